@@ -1,0 +1,19 @@
+kind: Criterion
+name: service
+values: [eks, gke, aks, oke, kind, bare-metal]
+---
+kind: Criterion
+name: accelerator
+values: [a100, h100, h200, b200, gb200, l40]
+---
+kind: Criterion
+name: os
+values: [ubuntu, rhel, cos, amazonlinux]
+---
+kind: Criterion
+name: platform
+values: [kubeflow, ray, nim]
+---
+kind: Criterion
+name: gpuMode
+values: [device-plugin, dra]

@@ -1,0 +1,26 @@
+kind: Component
+name: cert-manager
+description: Certificates for webhooks
+namespace: cert-manager
+chart: {repository: https://charts.jetstack.io, name: cert-manager, version: v1.17.2}
+values:
+  crds: {enabled: true}
+---
+kind: Chart
+name: cert-manager
+kinds:
+  # Both controllers know when these are ready.
+  cert-manager.io/Certificate: {stage: withWorkload}
+  cert-manager.io/Issuer: {stage: withWorkload}
+  cert-manager.io/ClusterIssuer: {stage: withWorkload}
+  acme.cert-manager.io/Challenge: {finalizer: acme.cert-manager.io/finalizer}
+injects: [cert-manager.io/inject-ca-from, cert-manager.io/inject-ca-from-secret, cert-manager.io/inject-apiserver-ca]
+hooks:
+  Job/*startupapicheck: {action: drop, because: later stages wait for the webhook and retry}
+scheduling:
+  system:
+    nodeSelector: [nodeSelector, webhook.nodeSelector, cainjector.nodeSelector]
+    tolerations: [tolerations, webhook.tolerations, cainjector.tolerations]
+linked:
+  pins:
+    startupapicheck.enabled: false

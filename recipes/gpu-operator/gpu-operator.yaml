@@ -1,0 +1,54 @@
+kind: Component
+name: gpu-operator
+description: NVIDIA's driver and GPU allocation, by device plugin or by DRA
+namespace: gpu-operator
+namespaceLabels:
+  # The driver and its helpers run privileged.
+  pod-security.kubernetes.io/enforce: privileged
+chart: {repository: https://helm.ngc.nvidia.com/nvidia, name: gpu-operator, version: v26.7.0}
+values:
+  driver:
+    # An NVIDIADriver of its own keeps the driver loaded through a change of GPU mode.
+    nvidiaDriverCRD: {enabled: true}
+---
+kind: Chart
+name: gpu-operator
+kinds:
+  nvidia.com/GPUCluster:
+    finalizer: gpucluster.nvidia.com/dra-resourceclaim
+    ready: {field: state, equals: [ready]}
+  nvidia.com/ClusterPolicy:
+    ready: {field: state, equals: [ready]}
+  nvidia.com/NVIDIADriver:
+    ready: {field: state, equals: [ready]}
+  resource.nvidia.com/ComputeDomain:
+    finalizer: resource.nvidia.com/computeDomain
+exclusive:
+  - [nvidia.com/GPUCluster, nvidia.com/ClusterPolicy]
+hooks:
+  Job/*upgrade-crd: {action: drop, because: the CRD stage updates the CRDs}
+scheduling:
+  system:
+    nodeSelector: [operator.nodeSelector, node-feature-discovery.master.nodeSelector, node-feature-discovery.gc.nodeSelector]
+    tolerations: [operator.tolerations, node-feature-discovery.master.tolerations, node-feature-discovery.gc.tolerations]
+  gpu:
+    # The operator places its agents by the labels that node discovery sets, so it takes no selector.
+    tolerations: [daemonsets.tolerations, node-feature-discovery.worker.tolerations]
+linked:
+  source: {repository: https://github.com/NVIDIA/gpu-operator, tag: vVERSION, path: deployments/gpu-operator}
+  pins:
+    operator.upgradeCRD: false
+    operator.cleanupCRD: false
+    node-feature-discovery.postDeleteCleanup: false
+  tolerated:
+    Job/gpu-operator-cleanup-gpucluster: it has no switch, and deletes a GPUCluster that an earlier step of the removal has already deleted
+  replaces:
+    - switch: gpuCluster.deployCR
+      versions: ">= 26.7"
+      manifest: gpu-cluster.yaml
+      covers: [draDriver, dcgm, dcgmExporter, hostPaths]
+      passes: [dcgmExporter.config]
+    - switch: driver.nvidiaDriverCRD.deployDefaultCR
+      when: [driver.enabled, driver.nvidiaDriverCRD.enabled]
+      manifest: driver.yaml
+      covers: [driver, gds, gdrcopy]

@@ -1,0 +1,158 @@
+//! The command line: arguments in, text and an exit status out.
+
+mod compile;
+mod inspect;
+mod list;
+mod live;
+mod setup;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use aicr::cache::Cache;
+use aicr::diagnostic::{Report, Result, Severity};
+use aicr::helm::Progress;
+use aicr::language::Delivery;
+use aicr::resolve::{Override, Overrides};
+use aicr::session::Session;
+use clap::{Args, Parser, Subcommand};
+
+/// Compile recipes for GPU clusters into ordered Argo CD or Flux manifests.
+#[derive(Parser)]
+#[command(
+    name = "aicr",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Exit status: 0 success; 1 refused, or something found; 2 wrong usage; 3 could not find out.
+
+Examples:
+  aicr init                                 # start a project
+  aicr compile --target argocd --commit     # write out/argocd/ and commit it
+  aicr diff --base origin/main              # see what a merge would do"
+)]
+struct Cli {
+    /// The project's folder
+    #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", display_order = 100)]
+    root: PathBuf,
+    /// Where charts and renders are kept [default: the user's cache folder]
+    #[arg(
+        long,
+        value_name = "DIR",
+        global = true,
+        env = "AICR_CACHE_DIR",
+        hide_env_values = true,
+        display_order = 101
+    )]
+    cache_dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(setup::InitArgs),
+    Compile(compile::CompileArgs),
+    Diff(compile::DiffArgs),
+    Plan(inspect::PlanArgs),
+    Values(inspect::ValuesArgs),
+    List(list::ListArgs),
+    Preflight(live::PreflightArgs),
+    Teardown(live::TeardownArgs),
+    Import(setup::ImportArgs),
+    Contract(setup::ContractArgs),
+    Cache(setup::CacheArgs),
+    Schema(setup::SchemaArgs),
+    Completions(setup::CompletionsArgs),
+    /// Print the command reference as Markdown
+    #[command(hide = true)]
+    Reference,
+}
+
+/// The flags that change what the sources compile to.
+#[derive(Args)]
+struct SourceArgs {
+    /// Render or link every chart, whatever the recipes say
+    #[arg(long, value_name = "HOW")]
+    charts: Option<Delivery>,
+    /// Take NAME-VERSION.tgz from this folder, and use no network
+    #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
+    chart_dir: Option<PathBuf>,
+    /// Set a value above all layers; repeatable
+    #[arg(long, value_name = "COMPONENT:KEY=VALUE")]
+    set: Vec<Override>,
+}
+
+/// How a command that ran to its end turned out.
+#[derive(Clone, Copy)]
+enum Status {
+    Success,
+    /// Stale output, an open hazard or a blocked removal.
+    Found,
+}
+
+impl Status {
+    fn found_if(is_found: bool) -> Self {
+        if is_found { Self::Found } else { Self::Success }
+    }
+}
+
+/// What every command works with.
+struct Context<'a> {
+    root: PathBuf,
+    cache: Cache,
+    progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+impl Context<'_> {
+    fn session(&self, sources: SourceArgs, clusters: Vec<String>) -> Session<'_> {
+        Session {
+            root: self.root.clone(),
+            cache: &self.cache,
+            progress: self.progress,
+            chart_dir: sources.chart_dir,
+            overrides: Overrides { charts: sources.charts, set: sources.set },
+            clusters,
+            target: None,
+            updates_lock: false,
+            is_tidying: false,
+        }
+    }
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let spinner = terminal::Spinner::default();
+    let cache =
+        cli.cache_dir.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(|| cli.root.join(".aicr")).join("aicr"));
+    let context = Context { root: cli.root, cache: Cache::new(cache), progress: &|progress| spinner.show(progress) };
+    let mut report = Report::default();
+    let result = dispatch(cli.command, &context, &mut report).and_then(|status| terminal::finish().map(|()| status));
+    let status = report.keep(result);
+    terminal::diagnostics(&report);
+    ExitCode::from(match (status, report.severity()) {
+        (Some(Status::Success), _) => 0,
+        (None, Some(Severity::Unverified)) => 3,
+        _ => 1,
+    })
+}
+
+fn dispatch(command: Command, context: &Context, report: &mut Report) -> Result<Status> {
+    match command {
+        Command::Init(args) => setup::init(args, context),
+        Command::Compile(args) => compile::compile(args, context, report),
+        Command::Diff(args) => compile::diff(args, context, report),
+        Command::Plan(args) => inspect::plan(args, context, report),
+        Command::Values(args) => inspect::values(args, context, report),
+        Command::List(args) => list::list(&args, context, report),
+        Command::Preflight(args) => live::preflight(&args, context, report),
+        Command::Teardown(args) => live::teardown(&args, context, report),
+        Command::Import(args) => setup::import(&args, context, report),
+        Command::Contract(args) => setup::contract(args, context, report),
+        Command::Cache(args) => setup::cache(&args, context),
+        Command::Schema(args) => setup::schema(&args),
+        Command::Completions(args) => Ok(setup::completions(&args)),
+        Command::Reference => Ok(setup::reference()),
+    }
+}

@@ -1,0 +1,44 @@
+//! SHA-256, the one hash behind the lock, the cache and content-addressed names.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+/// A SHA-256 in hexadecimal.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Digest(String);
+
+impl Digest {
+    /// The hash of the parts laid end to end.
+    pub fn of<B: AsRef<[u8]>>(parts: impl IntoIterator<Item = B>) -> Self {
+        let mut hasher = Sha256::new();
+        for part in parts {
+            hasher.update(part);
+        }
+        Self(hex::encode(hasher.finalize()))
+    }
+
+    /// The hash of data, whatever the order of its keys.
+    pub fn of_data(data: &impl Serialize) -> Self {
+        let mut value: Value = serde_json::to_value(data).expect("our types have only text keys");
+        value.sort_all_objects();
+        Self::of([value.to_string()])
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| Self(text.to_owned()))
+    }
+
+    pub fn full(&self) -> &str {
+        &self.0
+    }
+
+    /// The first 64 bits: enough to tell versions of one thing apart.
+    pub fn short(&self) -> &str {
+        self.prefix(16)
+    }
+
+    pub fn prefix(&self, length: usize) -> &str {
+        self.0.get(..length).unwrap_or(&self.0)
+    }
+}

@@ -1,0 +1,190 @@
+//! One Kubernetes object on its way through the compiler.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Body, group_of, text};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::language::{GroupKind, Injected, Pattern};
+use crate::yaml::{self, Node};
+
+/// What makes two objects the same one to the API server.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectId {
+    pub kind: GroupKind,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn of(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        Self {
+            kind: GroupKind::of(group_of(text(&object["apiVersion"])), text(&object["kind"])),
+            namespace: metadata["namespace"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
+            name: metadata["name"].as_str().unwrap_or(text(&metadata["generateName"])).to_owned(),
+        }
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.as_str() == kind
+    }
+
+    pub fn matches(&self, pattern: &Pattern) -> bool {
+        pattern.matches(self.kind.kind(), &self.name)
+    }
+
+    /// The form that `hooks`, `patches` and the like select it by.
+    pub fn selector(&self) -> String {
+        format!("{}/{}", self.kind.kind(), self.name)
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.selector())?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// The file of a chart, such as `widget/templates/service.yaml`.
+    Chart(String),
+    Manifest(Arc<Node>),
+    Compiler,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Chart(file) => f.write_str(file),
+            Self::Manifest(node) => node.span.fmt(f),
+            Self::Compiler => f.write_str("aicr"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub id: ObjectId,
+    pub api_version: String,
+    pub metadata: Map<String, Value>,
+    pub body: Arc<Body>,
+    pub origin: Origin,
+}
+
+impl Object {
+    /// The objects in a document: itself, or the items of a list.
+    pub fn all_in(mut document: Value, origin: &Origin) -> Result<Vec<Self>> {
+        let is_list = text(&document["kind"]).ends_with("List") && document["metadata"]["name"].is_null();
+        match document.get_mut("items").filter(|_| is_list).map(Value::take) {
+            Some(Value::Array(items)) => {
+                let nested = items.into_iter().filter(|item| !item.is_null()).map(|item| Self::all_in(item, origin));
+                Ok(nested.collect::<Result<Vec<_>>>()?.concat())
+            }
+            Some(Value::Null) => Ok(Vec::new()),
+            _ => Ok(vec![Self::new(document, origin.clone())?]),
+        }
+    }
+
+    pub fn new(document: Value, origin: Origin) -> Result<Self> {
+        let id = ObjectId::of(&document);
+        let api_version = text(&document["apiVersion"]).to_owned();
+        let required = [("apiVersion", api_version.as_str()), ("kind", id.kind.kind()), ("metadata.name", &id.name)];
+        let missing = required.iter().find(|(_, value)| value.is_empty()).map(|(field, _)| *field);
+        let (None, Value::Object(mut fields)) = (missing, document) else {
+            let field = missing.unwrap_or("kind");
+            let error = Diagnostic::error(format!("a document from {origin} has no text for `{field}`"));
+            return origin
+                .point(error, &[])
+                .hint("every Kubernetes object needs apiVersion, kind and metadata.name")
+                .into();
+        };
+        let [_, _, metadata] = ["apiVersion", "kind", "metadata"].map(|key| fields.shift_remove(key));
+        let metadata = if let Some(Value::Object(metadata)) = metadata { metadata } else { Map::new() };
+        Ok(Self { body: Arc::new(Body::new(&id.kind, fields)), id, api_version, metadata, origin })
+    }
+
+    /// An object that the compiler itself writes.
+    pub fn generated(document: Value) -> Self {
+        Self::new(document, Origin::Compiler).expect("the compiler names the objects that it makes")
+    }
+
+    pub fn head(&self) -> Value {
+        json!({"apiVersion": self.api_version, "kind": self.id.kind.kind(), "metadata": self.metadata})
+    }
+
+    /// The YAML above the body; the two together are the document.
+    pub fn head_yaml(&self) -> String {
+        yaml::write(&self.head())
+    }
+
+    pub fn to_value(&self) -> Value {
+        let mut value = self.head();
+        for (key, field) in self.body.value().as_object().into_iter().flatten() {
+            value[key] = field.clone();
+        }
+        value
+    }
+
+    /// A top-level field other than the metadata, or null.
+    pub fn field(&self, name: &str) -> &Value {
+        &self.body.value()[name]
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.get("annotations")?.get(key)?.as_str()
+    }
+
+    pub fn annotate(&mut self, key: &str, value: impl Into<String>) {
+        let annotations = self.metadata.entry("annotations").or_insert(Value::Null);
+        if !annotations.is_object() {
+            *annotations = json!({});
+        }
+        annotations[key] = value.into().into();
+    }
+
+    pub fn set_namespace(&mut self, namespace: Option<&str>) {
+        self.id.namespace = namespace.map(str::to_owned);
+        match namespace {
+            Some(namespace) => self.metadata.insert("namespace".into(), namespace.into()),
+            None => self.metadata.shift_remove("namespace"),
+        };
+    }
+
+    /// The template of the pods that it runs, if it is a workload.
+    pub fn pod_spec(&self) -> Option<&Value> {
+        let pointer = match self.id.kind.as_str() {
+            "Pod" => "/spec",
+            "batch/CronJob" => "/spec/jobTemplate/spec/template/spec",
+            "batch/Job" | "apps/Deployment" | "apps/DaemonSet" | "apps/StatefulSet" | "apps/ReplicaSet" => {
+                "/spec/template/spec"
+            }
+            _ => return None,
+        };
+        self.body.value().pointer(pointer)
+    }
+
+    /// Whether it runs to completion.
+    pub fn is_task(&self) -> bool {
+        self.id.is("batch/Job") || self.id.is("Pod")
+    }
+
+    pub fn injected(&self) -> Option<Injected> {
+        Some(Injected { kind: self.id.kind.clone(), name: self.id.name.clone(), field: self.body.injected? })
+    }
+}
+
+impl Origin {
+    /// Adds the place of a field to a diagnostic, if the object was written by hand.
+    pub fn point(&self, diagnostic: Diagnostic, path: &[&str]) -> Diagnostic {
+        match self {
+            Self::Manifest(node) => diagnostic.at(node.place(path)),
+            Self::Chart(_) | Self::Compiler => diagnostic,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Components, and the fields that any layer can set on one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{ComponentName, HazardName, Namespace, Pattern, ReleaseName, VersionRange};
+
+/// One optional chart, plus manifests of our own.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct ComponentDocument {
+    pub name: ComponentName,
+    #[serde(flatten)]
+    pub spec: ComponentSpec,
+}
+
+/// A component's fields. A later layer's maps merge into an earlier one's, and its lists replace.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(deny_unknown_fields)]
+pub struct ComponentSpec {
+    /// One line for `aicr list`.
+    pub description: Option<String>,
+    /// `false` takes the component out of the cluster.
+    pub enabled: Option<bool>,
+    /// `true` makes this entry tune the component only where another layer adds it.
+    pub if_present: bool,
+    /// `true` starts from this entry, ignoring what earlier layers say under the same name.
+    pub standalone: bool,
+    /// Where it is installed. By default, a namespace of its own name.
+    pub namespace: Option<Namespace>,
+    /// Labels for that namespace.
+    pub namespace_labels: BTreeMap<String, String>,
+    /// Other namespaces that a linked chart's values send objects to.
+    pub extra_namespaces: Vec<Namespace>,
+    /// Helm's release name. By default, the component's.
+    pub release: Option<ReleaseName>,
+    pub chart: Option<ChartReference>,
+    /// Whether the chart is rendered into Git or linked. By default, as the cluster says.
+    pub charts: Option<Delivery>,
+    /// The chart's values, which manifests can read too.
+    pub values: Map<String, Value>,
+    /// Handlebars templates of further objects, relative to this file.
+    pub manifests: Vec<String>,
+    /// A local chart of further objects, which sees the values under the component's name.
+    pub manifest_chart: Option<String>,
+    /// Components to install first, where that cannot be inferred.
+    pub depends_on: Vec<ComponentName>,
+    /// Components that cannot share a cluster with this one, each with the reason.
+    pub conflicts_with: BTreeMap<ComponentName, String>,
+    /// Versions that this layer needs.
+    pub requires: Option<Requirement>,
+    /// What to do with the chart's hooks, by `Kind/name`.
+    pub hooks: IndexMap<Pattern, HookAction>,
+    /// Names of Secrets whose payload may be written to Git.
+    pub allow_secrets: Vec<String>,
+    /// Changes to the objects that are written out. One that matches nothing is an error.
+    pub patches: Vec<Patch>,
+    /// Objects to leave out, by `Kind/name`.
+    pub omit: Vec<Pattern>,
+    /// `false` removes the component's custom resources and keeps its operator.
+    pub resources: Option<bool>,
+    /// Objects that are never pruned or deleted, by `Kind/name`.
+    pub retain: Vec<Pattern>,
+    /// Objects for which this component's copy wins over another's, by `Kind/name`.
+    pub owns: Vec<Pattern>,
+    /// Hazards that have been read and accepted.
+    #[serde(skip_serializing)]
+    pub accept: Vec<HazardName>,
+}
+
+/// A chart in a repository, or on disk.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChartReference {
+    /// An `https://` repository or an `oci://` registry path, without the chart's name.
+    pub repository: Option<String>,
+    pub name: Option<String>,
+    /// One exact version.
+    pub version: Option<String>,
+    /// A folder or `.tgz`, relative to this file.
+    pub path: Option<String>,
+}
+
+/// `rendered` writes a chart's objects to Git; `linked` writes a reference and values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Delivery {
+    #[default]
+    Rendered,
+    Linked,
+}
+
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rendered => "rendered",
+            Self::Linked => "linked",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HookAction {
+    Run,
+    Drop,
+}
+
+/// Versions outside which a layer cannot work.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Requirement {
+    pub kubernetes: Option<VersionRange>,
+    /// Versions of the component's chart.
+    pub chart: Option<VersionRange>,
+    /// The reason, shown in the error.
+    pub because: Option<String>,
+}
+
+/// A change to every object that `target` matches.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    /// `Kind/name`, where `*` stands for any text.
+    pub target: Pattern,
+    /// A JSON merge patch: maps merge, lists replace and `null` deletes.
+    pub merge: Option<Map<String, Value>>,
+    /// JSON Patch operations.
+    pub json: Option<Vec<Value>>,
+}

@@ -1,0 +1,137 @@
+//! What is true of a chart, whichever component uses it.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{GroupKind, HookAction, Pattern, Pools, ValuePath, VersionRange};
+
+/// Facts about a chart, found by the chart's name.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChartFacts {
+    pub name: String,
+    /// The custom kinds that its operator serves, by `group/Kind`. Once this is given, kinds
+    /// that it leaves out are taken to have no finalizer.
+    pub kinds: Option<BTreeMap<GroupKind, KindFacts>>,
+    /// Sets of kinds of which a cluster may hold only one.
+    #[serde(default)]
+    pub exclusive: Vec<Vec<GroupKind>>,
+    /// Decisions about its hooks, by `Kind/name`.
+    #[serde(default)]
+    pub hooks: IndexMap<Pattern, HookDecision>,
+    /// Annotations that ask its operator to fill something in, so that their bearers follow it.
+    #[serde(default)]
+    pub injects: Vec<String>,
+    /// Where the cluster's node selectors and tolerations go in its values.
+    #[serde(default)]
+    pub scheduling: Pools<SchedulingPaths>,
+    #[serde(default)]
+    pub linked: LinkFacts,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct KindFacts {
+    /// The finalizer that only the operator clears. The operator stays while any such resource exists.
+    pub finalizer: Option<String>,
+    /// `true` keeps the operator for this kind although it has no finalizer of its own.
+    pub needs_operator: bool,
+    pub ready: Option<Readiness>,
+    pub stage: KindStage,
+}
+
+impl KindFacts {
+    pub fn holds_operator(&self) -> bool {
+        self.finalizer.is_some() || self.needs_operator
+    }
+}
+
+/// A resource is ready when `field` equals `equals`, or when `condition` is true.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Readiness {
+    /// A field of `status`.
+    #[schemars(extend("format" = "identifier"))]
+    pub field: Option<String>,
+    /// The values of that field that mean ready.
+    #[serde(default)]
+    pub equals: Vec<String>,
+    /// A type in `status.conditions`.
+    pub condition: Option<String>,
+}
+
+/// `resources`: after the operator. `withWorkload`: beside another chart's workloads, which need it
+/// to start. `withOperator`: beside its own operator too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum KindStage {
+    #[default]
+    Resources,
+    WithWorkload,
+    WithOperator,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HookDecision {
+    pub action: HookAction,
+    pub because: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct SchedulingPaths {
+    pub node_selector: Vec<ValuePath>,
+    pub tolerations: Vec<ValuePath>,
+}
+
+/// What makes the chart safe to link.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LinkFacts {
+    /// Why it must be rendered.
+    pub refuse: Option<String>,
+    /// Values that switch harmful hooks off. Setting one otherwise is an error.
+    pub pins: IndexMap<ValuePath, Value>,
+    /// Hooks and custom resources that may stay in the linked chart, each with the reason.
+    pub tolerated: IndexMap<Pattern, String>,
+    /// Resources that come from our templates in place of the chart's.
+    pub replaces: Vec<Replacement>,
+    /// Where the publisher keeps the chart's source, so that its `crds/` can be a stage of their own.
+    pub source: Option<ChartSourceInGit>,
+}
+
+/// A resource that a later stage writes, with the chart's copy switched off.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replacement {
+    /// The value that makes the chart ship it.
+    pub switch: ValuePath,
+    /// Other values that must be true as well.
+    #[serde(default)]
+    pub when: Vec<ValuePath>,
+    /// The chart versions that have it.
+    pub versions: Option<VersionRange>,
+    /// Our template, relative to this file.
+    pub manifest: String,
+    /// Values that mean something only through this resource: a key under them that nothing reads is an error.
+    #[serde(default)]
+    pub covers: Vec<ValuePath>,
+    /// Keys under those that the chart itself still reads.
+    #[serde(default)]
+    pub passes: Vec<ValuePath>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChartSourceInGit {
+    pub repository: String,
+    /// The release tag, where `VERSION` stands for the chart's version without a leading `v`.
+    pub tag: String,
+    /// The chart's folder there.
+    pub path: String,
+}

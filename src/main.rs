@@ -1,0 +1,11 @@
+//! The `aicr` command.
+
+mod cli;
+
+/// The compiler allocates many small strings on every core, which this does in half the system allocator's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

@@ -1,0 +1,223 @@
+//! Who defines and serves each custom kind, and what that obliges an operator to outlive.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::hooks::Kept;
+use super::{Content, Planned, Policy, StageId};
+use crate::diagnostic::{Diagnostic, Report};
+use crate::expand::Expanded;
+use crate::kubernetes::{ADMISSION_POLICIES_SINCE, Object, items, text};
+use crate::language::{ComponentName, Crd, GroupKind, Scope};
+use crate::resolve::Stack;
+
+/// A kind whose resources keep an operator from being removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Hold {
+    pub kind: GroupKind,
+    /// The name of its CRD.
+    pub crd: String,
+    pub scope: Scope,
+    /// Nothing is known of the kind, so only a resource that has a finalizer counts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_finalized: bool,
+}
+
+pub struct Definition {
+    pub crd: Crd,
+    pub owner: ComponentName,
+    /// Whether it is inside a linked chart, and in that chart's `crds/` or its templates.
+    pub linked: Option<LinkedCrd>,
+    servers: BTreeSet<ComponentName>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LinkedCrd {
+    InFolder,
+    Templated,
+}
+
+#[derive(Default)]
+pub struct Operators {
+    pub definitions: BTreeMap<GroupKind, Definition>,
+    pub holds: BTreeMap<ComponentName, Vec<Hold>>,
+    /// Each kind with a rival, the rival, and the component that says so.
+    rivals: BTreeSet<(GroupKind, GroupKind, ComponentName)>,
+}
+
+impl Operators {
+    pub(super) fn of(expanded: &[Expanded], kept: &[Vec<Kept>]) -> Self {
+        let mut operators = Self::default();
+        let mut running = Vec::new();
+        for (each, objects) in expanded.iter().zip(kept) {
+            let written = objects.iter().filter_map(|kept| Some((kept.object.body.crd.as_ref()?, None)));
+            let linked = each.link.iter().flat_map(|link| &link.crds);
+            let linked = linked.map(|each| {
+                (&each.crd, Some(if each.folder.is_some() { LinkedCrd::InFolder } else { LinkedCrd::Templated }))
+            });
+            for (crd, linked) in written.chain(linked) {
+                let definition = Definition {
+                    crd: crd.clone(),
+                    owner: each.component.name.clone(),
+                    linked,
+                    servers: BTreeSet::new(),
+                };
+                operators.definitions.entry(crd.kind.clone()).or_insert(definition);
+            }
+            if each.link.as_ref().is_some_and(|link| link.contract.workloads)
+                || objects.iter().any(|kept| kept.object.pod_spec().is_some())
+            {
+                running.push((each, objects));
+            }
+        }
+        for (kind, definition) in &mut operators.definitions {
+            let declaring: Vec<_> =
+                running.iter().filter(|(each, _)| each.component.kind_facts(kind).is_some()).collect();
+            let shipping: Vec<_> =
+                running.iter().filter(|(each, _)| each.crds().any(|crd| crd.kind == *kind)).collect();
+            let reconciling: Vec<_> = running
+                .iter()
+                .filter(|(_, objects)| objects.iter().any(|kept| reconciles(&kept.object, &definition.crd)))
+                .collect();
+            for (each, _) in
+                [declaring, shipping, reconciling].into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+            {
+                let component = each.component;
+                definition.servers.insert(component.name.clone());
+                let is_described = component.facts.as_ref().is_some_and(|facts| facts.kinds.is_some());
+                if !is_described || component.kind_facts(kind).is_some_and(|facts| facts.holds_operator()) {
+                    let hold = Hold {
+                        kind: kind.clone(),
+                        crd: definition.crd.name(),
+                        scope: definition.crd.scope,
+                        if_finalized: !is_described,
+                    };
+                    operators.holds.entry(component.name.clone()).or_default().push(hold);
+                }
+            }
+        }
+        for component in expanded.iter().map(|each| each.component) {
+            for kinds in component.facts.iter().flat_map(|facts| &facts.exclusive) {
+                let pairs = kinds
+                    .iter()
+                    .flat_map(|kind| kinds.iter().filter(move |rival| *rival != kind).map(move |rival| (kind, rival)));
+                operators
+                    .rivals
+                    .extend(pairs.map(|(kind, rival)| (kind.clone(), rival.clone(), component.name.clone())));
+            }
+        }
+        operators
+    }
+
+    /// The components whose operators act on a kind.
+    pub fn servers(&self, kind: &GroupKind) -> impl Iterator<Item = &ComponentName> {
+        self.definitions.get(kind).into_iter().flat_map(|definition| &definition.servers)
+    }
+
+    pub fn must_finalize(&self, kind: &GroupKind) -> bool {
+        self.holds.values().flatten().any(|hold| hold.kind == *kind && !hold.if_finalized)
+    }
+
+    pub fn is_exclusive(&self, kind: &GroupKind) -> bool {
+        self.rivals_of(kind).next().is_some()
+    }
+
+    pub fn rivals_of<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a GroupKind> {
+        self.rivals.iter().filter(move |(each, ..)| each == kind).map(|(_, rival, _)| rival)
+    }
+
+    /// The components that need a guard stage, each with the policies that keep its exclusive kinds apart.
+    pub(super) fn guards(
+        &self,
+        stack: &Stack,
+        stages: &BTreeMap<StageId, Content>,
+        report: &mut Report,
+    ) -> BTreeMap<ComponentName, Vec<Planned>> {
+        let mut guards: BTreeMap<_, Vec<_>> =
+            self.holds.keys().map(|component| (component.clone(), Vec::new())).collect();
+        let is_deployed = |kind: &GroupKind| stages.values().flat_map(Content::kinds).any(|each| each == kind);
+        for (kind, rival, component) in &self.rivals {
+            if kind < rival && is_deployed(kind) && is_deployed(rival) {
+                let error =
+                    Diagnostic::error(format!("a cluster cannot have both a {} and a {}", kind.kind(), rival.kind()));
+                report.push(
+                    error
+                        .at(stack.components[component].place(&["values"]))
+                        .hint("switch one off in the values, or list it under `omit`"),
+                );
+            }
+            let (Some(kind), Some(rival)) = (self.definitions.get(kind), self.definitions.get(rival)) else { continue };
+            if stack.cluster.kubernetes.minor() >= ADMISSION_POLICIES_SINCE {
+                guards.entry(component.clone()).or_default().extend(exclusion(&kind.crd, &rival.crd));
+            }
+        }
+        guards
+    }
+
+    /// A policy and bindings that deny the matched requests while `expression` is false of any resource of a kind.
+    pub fn denial(
+        name: &str,
+        watched: &Crd,
+        namespaces: &[&str],
+        rules: serde_json::Value,
+        expression: &str,
+        message: &str,
+    ) -> Vec<Object> {
+        let api_version = "admissionregistration.k8s.io/v1";
+        let version = watched.versions.first().map_or("v1", String::as_str);
+        let policy = json!({
+            "apiVersion": api_version,
+            "kind": "ValidatingAdmissionPolicy",
+            "metadata": {"name": name},
+            "spec": {
+                "failurePolicy": "Fail",
+                "paramKind": {"apiVersion": format!("{}/{version}", watched.kind.group()), "kind": watched.kind.kind()},
+                "matchConstraints": rules,
+                "validations": [{"expression": expression, "message": message}],
+            },
+        });
+        let binding = |namespace: Option<&&str>| {
+            let mut reference = json!({"selector": {}, "parameterNotFoundAction": "Allow"});
+            namespace.into_iter().for_each(|namespace| reference["namespace"] = json!(namespace));
+            json!({
+                "apiVersion": api_version,
+                "kind": "ValidatingAdmissionPolicyBinding",
+                "metadata": {"name": namespace.map_or(name.to_owned(), |namespace| format!("{name}.{namespace}"))},
+                "spec": {"policyName": name, "validationActions": ["Deny"], "paramRef": reference},
+            })
+        };
+        let bindings = if namespaces.is_empty() {
+            vec![binding(None)]
+        } else {
+            namespaces.iter().map(Some).map(binding).collect()
+        };
+        [policy].into_iter().chain(bindings).map(Object::generated).collect()
+    }
+}
+
+/// Whether a role lets its holder write a kind's status or finalizers, as only its operator does.
+fn reconciles(role: &Object, crd: &Crd) -> bool {
+    let marks = [format!("{}/status", crd.plural), format!("{}/finalizers", crd.plural)];
+    let grants = |rule: &serde_json::Value| {
+        items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
+            && items(&rule["resources"])
+                .iter()
+                .any(|resource| resource == "*" || marks.iter().any(|mark| mark == text(resource)))
+            && items(&rule["verbs"]).iter().any(|verb| ["*", "update", "patch"].contains(&text(verb)))
+    };
+    role.id.kind.kind().ends_with("Role") && items(role.field("rules")).iter().any(grants)
+}
+
+/// Denies the creation of one kind while its rival exists or is terminating.
+fn exclusion(created: &Crd, rival: &Crd) -> impl Iterator<Item = Planned> {
+    let rules = json!({"resourceRules": [
+        {"apiGroups": [created.kind.group()], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [created.plural]},
+    ]});
+    let name = format!("aicr-no-{}-beside-{}", created.plural, rival.plural);
+    let message = format!("a {} cannot be created while a {} exists", created.kind.kind(), rival.kind.kind());
+    let objects = Operators::denial(&name, rival, &[], rules, "params == null", &message);
+    objects.into_iter().map(|object| Planned { object, policy: Policy::Managed })
+}

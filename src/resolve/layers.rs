@@ -1,0 +1,314 @@
+//! Which layers apply to a cluster, in what order, and whether they agree.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::{ChartSource, catalog_entry};
+use crate::diagnostic::{Diagnostic, Report, Result, join};
+use crate::digest::Digest;
+use crate::language::*;
+use crate::load::{Loaded, Project};
+use crate::source::Span;
+use crate::yaml::Node;
+
+/// A layer's place in the order; later wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Component,
+    Recipe,
+    Overlay { specificity: usize },
+    Cluster,
+}
+
+struct Layer<'a> {
+    rank: Rank,
+    node: &'a Node,
+    components: &'a Components,
+    accept: &'a [HazardName],
+    catalog_entry: Option<(String, Digest)>,
+}
+
+/// What one layer says about one component.
+pub struct Entry<'a> {
+    rank: Rank,
+    node: &'a Node,
+    pub spec: &'a ComponentSpec,
+}
+
+pub struct Layers<'a> {
+    project: &'a Project,
+    cluster: &'a Loaded<Cluster>,
+    layers: Vec<Layer<'a>>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn of(project: &'a Project, cluster: &'a Loaded<Cluster>, report: &mut Report) -> Result<Self> {
+        let mut layers = Vec::new();
+        let mut criteria = cluster.criteria.clone();
+        if let Some(name) = &cluster.recipe {
+            let Some(recipe) = project.recipes.get(name) else {
+                return Diagnostic::unknown("recipe", name, project.recipes.keys())
+                    .at(cluster.node.place(&["recipe"]))
+                    .into();
+            };
+            criteria.insert("recipe".into(), name.clone());
+            check_requirement(
+                &format!("the recipe `{name}`"),
+                recipe.requires.as_ref(),
+                &recipe.node,
+                cluster,
+                None,
+                report,
+            );
+            let catalog_entry = catalog_entry(Kind::Recipe, name, recipe);
+            layers.push(Layer {
+                rank: Rank::Recipe,
+                node: &recipe.node,
+                components: &recipe.components,
+                accept: &recipe.accept,
+                catalog_entry,
+            });
+        }
+        for (name, overlay) in &project.overlays {
+            if overlay.criteria.iter().any(|(key, value)| criteria.get(key) != Some(value)) {
+                continue;
+            }
+            let what = join(overlay.criteria.iter().map(|(key, value)| format!("`{key}: {value}`")));
+            if let Some(reason) = &overlay.refuse {
+                let error = Diagnostic::error(format!("a cluster with {what} cannot work: {reason}"));
+                report.push(
+                    error
+                        .at(cluster.node.place(&["criteria"]))
+                        .at(overlay.node.place(&["refuse"]))
+                        .hint("change one of those criteria"),
+                );
+            }
+            let subject = if what.is_empty() { "an overlay".into() } else { what };
+            check_requirement(&subject, overlay.requires.as_ref(), &overlay.node, cluster, None, report);
+            layers.push(Layer {
+                rank: Rank::Overlay { specificity: overlay.criteria.len() },
+                node: &overlay.node,
+                components: &overlay.components,
+                accept: &overlay.accept,
+                catalog_entry: catalog_entry(Kind::Overlay, name, overlay),
+            });
+        }
+        layers.push(Layer {
+            rank: Rank::Cluster,
+            node: &cluster.node,
+            components: &cluster.components,
+            accept: &[],
+            catalog_entry: None,
+        });
+        layers.sort_by_key(|layer| layer.rank);
+        Ok(Self { project, cluster, layers })
+    }
+
+    pub fn accepted(&self) -> BTreeSet<HazardName> {
+        self.layers.iter().flat_map(|layer| layer.accept).chain(&self.project.settings.accept).cloned().collect()
+    }
+
+    pub fn catalog_entries(&self) -> BTreeMap<String, Digest> {
+        self.layers.iter().filter_map(|layer| layer.catalog_entry.clone()).collect()
+    }
+
+    /// The lock's record of a component's own document, if that is used and built in.
+    pub fn base_entry(&self, name: &ComponentName) -> Option<(String, Digest)> {
+        let is_used = self.entries(name).first().is_some_and(|entry| entry.rank == Rank::Component);
+        catalog_entry(Kind::Component, name.as_str(), self.project.components.get(name).filter(|_| is_used)?)
+    }
+
+    /// The components that some layer adds. A name that nothing defines is reported.
+    pub fn component_names(&self, report: &mut Report) -> BTreeSet<&'a ComponentName> {
+        let mentions = || self.layers.iter().flat_map(|layer| layer.components.iter().map(move |entry| (layer, entry)));
+        let defines = |spec: &ComponentSpec| {
+            !spec.manifests.is_empty()
+                || spec.manifest_chart.is_some()
+                || spec.chart.as_ref().is_some_and(|chart| chart.repository.is_some() || chart.path.is_some())
+        };
+        let inline = mentions().filter(|(_, (_, spec))| defines(spec)).map(|(_, (name, _))| name);
+        let known: BTreeSet<_> = self.project.components.keys().chain(inline).collect();
+        let defined_elsewhere =
+            |name| self.project.clusters.values().any(|other| other.components.get(name).is_some_and(defines));
+        let mut names = BTreeSet::new();
+        for (layer, (name, spec)) in mentions() {
+            if known.contains(name) {
+                names.extend((!spec.if_present).then_some(name));
+            } else if !(spec.if_present && defined_elsewhere(name)) {
+                report.push(
+                    Diagnostic::unknown("component", name.as_str(), &known)
+                        .at(layer.node.place(&["components", name.as_str()])),
+                );
+            }
+        }
+        names
+    }
+
+    /// What each layer says about a component, lowest first.
+    pub fn entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
+        let base = self.project.components.get(name).map(|base| Entry {
+            rank: Rank::Component,
+            node: &base.node,
+            spec: &base.spec,
+        });
+        let above = self.layers.iter().filter_map(|layer| {
+            Some(Entry {
+                rank: layer.rank,
+                node: layer.node.find(&["components", name.as_str()])?,
+                spec: layer.components.get(name)?,
+            })
+        });
+        let mut entries: Vec<_> = base.into_iter().chain(above).collect();
+        entries.drain(..entries.iter().rposition(|entry| entry.spec.standalone).unwrap_or(0));
+        entries
+    }
+
+    pub fn check_entries(
+        &self,
+        name: &ComponentName,
+        entries: &[Entry],
+        merged: &Node,
+        chart: Option<&ChartSource>,
+        report: &mut Report,
+    ) {
+        let chart = chart.map(|chart| (chart, merged.place(&["chart", "version"])));
+        for (index, entry) in entries.iter().enumerate() {
+            check_requirement(
+                &format!("`{name}`"),
+                entry.spec.requires.as_ref(),
+                entry.node,
+                self.cluster,
+                chart,
+                report,
+            );
+            for peer in entries[..index].iter().filter(|peer| peer.rank == entry.rank) {
+                let higher: Vec<_> = entries.iter().filter(|other| other.rank > entry.rank).collect();
+                for (path, [first, second]) in disagreements(peer.node, entry.node) {
+                    if higher.iter().all(|other| other.node.find(&path).is_none()) {
+                        report.push(
+                            Diagnostic::error(format!(
+                                "two equally specific overlays disagree on `{}` of `{name}`",
+                                path.join(".")
+                            ))
+                            .at(first)
+                            .at(second)
+                            .hint("settle it in an overlay that matches both, or in the cluster"),
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The places where the order of two layers would decide the result.
+fn disagreements<'n>(first: &'n Node, second: &'n Node) -> Vec<(Vec<&'n str>, [&'n Span; 2])> {
+    const PER_LAYER: [&str; 4] = ["requires", "accept", "ifPresent", "description"];
+    fn compare<'n>(
+        first: &'n Node,
+        second: &'n Node,
+        path: &[&'n str],
+        found: &mut Vec<(Vec<&'n str>, [&'n Span; 2])>,
+    ) {
+        use crate::yaml::Content::Map;
+        if let (Map(_), Map(others)) = (&first.content, &second.content) {
+            for (key, value) in
+                first.entries().filter(|(key, _)| !path.is_empty() || !PER_LAYER.contains(&key.as_str()))
+            {
+                others.get(key).into_iter().for_each(|other| compare(value, other, &[path, &[key]].concat(), found));
+            }
+        } else if first != second {
+            found.push((path.to_vec(), [&first.span, &second.span]));
+        }
+    }
+    let mut found = Vec::new();
+    compare(first, second, &[], &mut found);
+    found
+}
+
+fn check_requirement(
+    subject: &str,
+    requirement: Option<&Requirement>,
+    layer: &Node,
+    cluster: &Loaded<Cluster>,
+    chart: Option<(&ChartSource, &Span)>,
+    report: &mut Report,
+) {
+    let Some(requirement) = requirement else { return };
+    let kubernetes = (
+        "kubernetes",
+        "Kubernetes".to_owned(),
+        &requirement.kubernetes,
+        cluster.kubernetes.to_string(),
+        cluster.node.place(&["kubernetes"]),
+    );
+    let chart = chart.map(|(chart, place)| {
+        ("chart", format!("the chart {}", chart.name), &requirement.chart, chart.version.clone(), place)
+    });
+    for (field, what, range, actual, place) in [kubernetes].into_iter().chain(chart) {
+        if let Some(range) = range.as_ref().filter(|range| !range.allows(&actual)) {
+            let reason = requirement.because.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            report.push(
+                Diagnostic::error(format!("{subject} needs {what} {range}, not {actual}{reason}"))
+                    .at(place)
+                    .at(layer.place(&["requires", field]))
+                    .hint("use a version in that range, or do without what needs it"),
+            );
+        }
+    }
+}
+
+/// All fields of a component, from one or more entries.
+pub fn merge(entries: &[Entry]) -> Node {
+    let mut merged = Node::empty(&entries[0].node.span);
+    for entry in entries {
+        // A chart moved between a repository and a path keeps nothing of its former address.
+        if let (Some(chart), Some(upper)) = (merged.get_mut("chart"), &entry.spec.chart) {
+            if upper.path.is_some() {
+                *chart = Node::empty(&chart.span);
+            } else if upper.repository.is_some() {
+                chart.remove("path");
+            }
+        }
+        merged.merge(entry.node);
+    }
+    merged.remove("name");
+    merged
+}
+
+/// A component's values. The cluster's scheduling goes in just below the cluster's own entry.
+pub fn merge_values(
+    entries: &[Entry],
+    facts: Option<&Loaded<ChartFacts>>,
+    cluster: &Loaded<Cluster>,
+    place: &Span,
+) -> Node {
+    let (below, own) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
+    let scheduling = facts.map(|facts| scheduling_values(&facts.scheduling, cluster));
+    let below = below.iter().filter_map(|entry| entry.node.get("values"));
+    let own = own.iter().filter_map(|entry| entry.node.get("values"));
+    let mut values = Node::empty(place);
+    below.chain(&scheduling).chain(own).for_each(|layer| values.merge(layer));
+    values
+}
+
+fn scheduling_values(paths: &Pools<SchedulingPaths>, cluster: &Loaded<Cluster>) -> Node {
+    let mut values = Node::empty(&cluster.node.span);
+    let mut tolerated: BTreeMap<&ValuePath, Vec<&Toleration>> = BTreeMap::new();
+    let pools = [("system", &paths.system, &cluster.scheduling.system), ("gpu", &paths.gpu, &cluster.scheduling.gpu)];
+    for (pool, paths, placement) in pools {
+        if let Some(selector) = cluster.node.find(&["scheduling", pool, "nodeSelector"]) {
+            paths.node_selector.iter().for_each(|path| values.merge(&selector.clone().nested(&path.keys())));
+        }
+        let Some(written) = cluster.node.find(&["scheduling", pool, "tolerations"]) else { continue };
+        for path in &paths.tolerations {
+            // An agent for every node is listed under both pools, and gets the tolerations of both.
+            let all = tolerated.entry(path).or_default();
+            let new: Vec<_> = placement.tolerations.iter().filter(|each| !all.contains(each)).collect();
+            all.extend(new);
+            values.merge(&Node::new(json!(all), &written.span).nested(&path.keys()));
+        }
+    }
+    values
+}
