@@ -1,0 +1,8 @@
+//! Tests that need Helm. Those in `real` also need third-party charts and recipes. `scripts/test` runs them.
+
+mod fetching;
+mod real;
+mod rendering;
+#[path = "../support/mod.rs"]
+mod support;
+mod traps;

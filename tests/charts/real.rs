@@ -1,0 +1,348 @@
+//! The real charts, and NVIDIA AICR's recipes.
+
+use std::collections::BTreeMap;
+
+use aicr::kubernetes::{ObjectId, items, text};
+use serde_json::{Value, json};
+
+use crate::support::stacks::{combinations, imported_training_recipe};
+use crate::support::{Project, Run, parse, parse_all, repository_root, test_data, tree};
+
+const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
+
+/// What a chart needs as a user's own component: fields of the component, and APIs that the cluster provides.
+fn decisions(chart: &str) -> (Value, &'static [&'static str]) {
+    match chart {
+        "kube-prometheus-stack" => (
+            json!({"values": {"grafana": {"admin": {"existingSecret": "grafana"}}}, "allowSecrets": ["alertmanager-*"]}),
+            &[],
+        ),
+        "nvidia-dra-driver-gpu" => (json!({"values": {"gpuResourcesEnabledOverride": true}}), &[]),
+        "k8s-ephemeral-storage-metrics" => (json!({}), &["monitoring.coreos.com/v1/ServiceMonitor"]),
+        _ => (json!({}), &[]),
+    }
+}
+
+/// Takes off an object what the compiler says that it rewrites.
+fn without_rewrites(mut object: Value) -> Value {
+    let remove = |object: &mut Value, pointer: &str, key: &str| {
+        object.pointer_mut(pointer).and_then(Value::as_object_mut).and_then(|all| all.shift_remove(key))
+    };
+    if let Some(name) = remove(&mut object, "/metadata/annotations", "aicr.dev/task") {
+        object["metadata"]["name"] = name;
+    }
+    for pointer in ["/metadata", "/spec/template/metadata"] {
+        let is_ours = |key: &str| {
+            ["helm.sh/hook", "helm.sh/resource-policy", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"]
+                .iter()
+                .any(|start| key.starts_with(start))
+        };
+        if let Some(Value::Object(all)) = object.pointer_mut(&format!("{pointer}/annotations")) {
+            all.retain(|key, _| !is_ours(key));
+        }
+        if object.pointer(&format!("{pointer}/annotations")).is_some_and(|all| all.is_null() || *all == json!({})) {
+            remove(&mut object, pointer, "annotations");
+        }
+    }
+    if object["kind"] == "Job" {
+        ["ttlSecondsAfterFinished", "activeDeadlineSeconds"].map(|key| remove(&mut object, "/spec", key));
+    }
+    let webhooks = (0..items(&object["webhooks"]).len()).map(|index| format!("/webhooks/{index}/clientConfig"));
+    for holder in webhooks.chain(["/spec/conversion/webhook/clientConfig".into()]) {
+        remove(&mut object, &holder, "caBundle");
+    }
+    remove(&mut object, "/metadata", "namespace");
+    object
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn every_object_of_every_chart_is_kept_or_accounted_for() {
+    let archives: Vec<_> = std::fs::read_dir(test_data("charts"))
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "tgz"))
+        .collect();
+    assert_eq!(archives.len(), 20);
+    for archive in archives {
+        let project = Project::with("").using_real_charts();
+        let (mut component, provides) = decisions(&aicr::helm::ChartFiles::identify(&archive).unwrap().0);
+        component["chart"] = json!({"path": archive});
+        project.write("values.yaml", &component["values"].to_string().replace("null", "{}"));
+        let cluster = json!({"kind": "Cluster", "name": "c", "kubernetes": "1.34", "provides": provides, "components": {"mine": component}});
+        project.write("recipes/main.yaml", &aicr::yaml::write(&cluster));
+        project.compile();
+        let plan = project.aicr("plan c --format json").ok().json();
+        let dropped: Vec<_> = items(&plan["fates"])
+            .iter()
+            .filter(|fate| fate["outcome"] == "dropped" && fate["reason"] != "")
+            .map(|fate| &fate["object"])
+            .collect();
+        let written: Vec<_> =
+            project.objects("argocd", "c").into_iter().map(|(_, object)| without_rewrites(object)).collect();
+
+        let version = aicr::language::KubernetesVersion::parse("1.34").unwrap();
+        let built_in =
+            aicr::kubernetes::apis::served_by(&version).map(|api| format!("{}/{}", api.api_version, api.kind.kind()));
+        let apis: Vec<_> = built_in.chain(provides.iter().map(ToString::to_string)).collect();
+        let arguments = format!(
+            "template mine {} -n mine --include-crds --kube-version 1.34.0 -f values.yaml -a {}",
+            archive.display(),
+            apis.join(",")
+        );
+        let printed = parse_all(&project.run("helm", &arguments));
+        assert!(!printed.is_empty());
+        for object in
+            printed.iter().flat_map(|document| document["items"].as_array().cloned().unwrap_or(vec![document.clone()]))
+        {
+            let id = ObjectId::of(&object);
+            let is_dropped = dropped.iter().any(|each| each["kind"] == id.kind.as_str() && each["name"] == *id.name);
+            assert!(
+                is_dropped || written.contains(&without_rewrites(object)),
+                "{}: {id} is lost or altered",
+                archive.display()
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn the_catalogs_contracts_are_what_the_charts_give() {
+    let checked_in = tree(&repository_root().join("recipes/contracts"));
+    let project = Project::with("").using_real_charts();
+    let components = tree(&repository_root().join("recipes"))
+        .into_values()
+        .filter(|text| text.contains("kind: Component"))
+        .flat_map(|text| parse_all(&text));
+    let by_chart: BTreeMap<_, _> = components
+        .filter(|each| each["kind"] == "Component")
+        .map(|each| (text(&each["chart"]["name"]).to_owned(), text(&each["name"]).to_owned()))
+        .collect();
+    for contract in checked_in.values().map(|text| parse(text)) {
+        project
+            .aicr(&format!("contract {} --version {}", by_chart[text(&contract["chart"])], text(&contract["version"])))
+            .ok();
+    }
+    for (name, made) in project.tree("recipes/contracts") {
+        assert!(checked_in[&name] == made, "recipes/contracts/{name} is stale: run `aicr contract`");
+    }
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn our_templates_give_the_charts_own_specs() {
+    let pod =
+        json!({"args": ["a"], "env": [{"name": "A", "value": "1"}], "imagePullSecrets": ["pull"], "version": "1.10"});
+    let mut tuned = json!({
+        "driver": {
+            "rdma": {"enabled": true}, "secretEnv": "env", "repoConfig": {"configMapName": "repo"}, "certConfig": {"name": "cert"},
+            "licensingConfig": {"secretName": "licence"}, "kernelModuleConfig": {"name": "modules"}, "virtualTopology": {"config": "topology"},
+            "resources": {"limits": {"cpu": "1"}}, "livenessProbe": {"periodSeconds": 5}, "startupProbe": null,
+        },
+        "daemonsets": {"labels": {"a": "b"}, "annotations": {"c": "d"}, "tolerations": [{"key": "k", "operator": "Exists"}]},
+        "gds": {"enabled": true}, "gdrcopy": {"enabled": true},
+    });
+    json_patch::merge(&mut tuned, &json!({"driver": pod, "gds": pod, "gdrcopy": pod}));
+    let mut newer = tuned.clone();
+    json_patch::merge(
+        &mut newer,
+        &json!({
+            "driver": {"hostNetwork": true, "upgradePolicy": {"autoUpgrade": false, "drain": {"enable": true, "podSelector": "a=b"}, "gpuPodDeletion": {"force": true}}},
+            "dcgm": pod, "dcgmExporter": {"hostPID": true, "enablePodLabels": true, "config": {"name": "metrics"}}, "hostPaths": {"kubeletRootDir": "/k"},
+            "draDriver": {"featureGates": {"A": true}, "gpus": {"kubeletPlugin": {"env": pod["env"]}}, "computeDomains": {"enabled": false}},
+        }),
+    );
+    json_patch::merge(
+        &mut tuned,
+        &json!({"driver": {"version": "580.105.08", "nvidiaDriverCRD": {"nodeSelector": {"a": "b"}}}}),
+    );
+    let cases = [
+        ("v26.7.0", "dra", json!({})),
+        ("v26.7.0", "dra", newer),
+        ("v26.7.0", "device-plugin", json!({})),
+        ("v25.10.1", "device-plugin", json!({})),
+        ("v25.10.1", "device-plugin", tuned),
+    ];
+    let mut drivers = Vec::new();
+    for (version, mode, values) in cases {
+        let [linked, rendered] = ["linked", "rendered"].map(|charts| {
+            let component = json!({"chart": {"version": version}, "values": values});
+            let cluster = json!({"kind": "Cluster", "name": "c", "kubernetes": "1.34", "charts": charts, "criteria": {"gpuMode": mode}, "components": {"gpu-operator": component}});
+            let project = Project::with(&aicr::yaml::write(&cluster)).using_real_charts();
+            project.compile();
+            json!(["NVIDIADriver", "GPUCluster"].map(|kind| project.find(kind, "").map(|(_, object)| json!([object["metadata"]["name"], object["spec"]]))))
+        });
+        assert!(
+            linked == rendered,
+            "{version} {mode}: {:#?}",
+            [0, 1].map(|index| aicr::diff::fields::compare(&rendered[index][1], &linked[index][1]))
+        );
+        assert_eq!(linked[1].is_null(), mode != "dra");
+        drivers.push(linked[0].clone());
+    }
+    assert_eq!(drivers[0], drivers[2], "both modes keep the same NVIDIADriver");
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn a_field_that_gpucluster_lacks_is_named_with_its_line() {
+    let project = Project::starter().using_real_charts();
+    project.write("recipes/clusters/sample.yaml", "apiVersion: nvidia.com/v1alpha1\nkind: GPUCluster\nmetadata: {name: sample}\nspec:\n  draDriver: {}\n  hostPaths:\n    rootFS: /\n");
+    project.append(CLUSTER, "components: {gpu-operator: {manifests: [sample.yaml]}}\n");
+    project
+        .aicr("compile --charts rendered")
+        .refused("`spec.hostPaths.rootFS` is not a field")
+        .says("recipes/clusters/sample.yaml:7");
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn real_upgrades_give_short_reports() {
+    for (component, old, new) in [
+        ("gpu-operator", "v25.10.1", "v26.7.0"),
+        ("kubeflow-trainer", "2.1.0", "2.3.0"),
+        ("network-operator", "25.1.0", "26.4.1"),
+    ] {
+        let project = Project::with("").using_real_charts();
+        project.components(&format!("{component}: {{chart: {{version: {old}}}}}"));
+        project.compile();
+        project.commit_all();
+        project.replace("recipes/main.yaml", old, new);
+        let report = project
+            .aicr("diff --base HEAD --format markdown")
+            .says(&format!("chart {component}: {old} -> {new}"))
+            .says("image ")
+            .omits("helm.sh/chart")
+            .omits(" cut;");
+        assert!(report.stdout.lines().count() < 300, "{}", report.stdout);
+    }
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn a_switch_of_charts_is_a_hazard_only_where_it_would_delete() {
+    let cases = [
+        ("argocd", "dra", "rendered", "linked", false),
+        ("argocd", "dra", "linked", "rendered", false),
+        ("argocd", "device-plugin", "rendered", "linked", true),
+        ("argocd", "device-plugin", "linked", "rendered", true),
+        ("flux", "dra", "rendered", "linked", true),
+        ("flux", "dra", "linked", "rendered", true),
+    ];
+    for (target, mode, from, to, is_hazard) in cases {
+        let project = Project::with(&format!(
+            "kind: Cluster\nname: c\nkubernetes: 1.34\ncriteria: {{gpuMode: {mode}}}\ncomponents: [gpu-operator]\n"
+        ))
+        .using_real_charts();
+        let compile = |charts: &str| project.aicr(&format!("compile --target {target} --charts {charts}"));
+        compile(from).ok();
+        let second = compile(to);
+        assert_eq!(
+            second.hazards().iter().any(|name| name.starts_with("charts-switch/")),
+            is_hazard,
+            "{target} {mode} {to}: {}",
+            second.text()
+        );
+        if second.exits(i32::from(is_hazard)).status == 1 && to == "linked" {
+            project.replace("recipes/main.yaml", "[gpu-operator]", "{gpu-operator: {retain: ['*']}}");
+            compile(from).ok();
+            project.replace("recipes/main.yaml", "retain: ['*']", "");
+            compile(to).ok();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn every_valid_combination_compiles_for_both_targets() {
+    let project = combinations();
+    for (target, charts) in [("argocd", "rendered"), ("flux", "rendered")] {
+        project.aicr(&format!("compile --target {target} --charts {charts}")).ok();
+    }
+    let everything = project.tree("out/argocd/_shared");
+    for (path, object) in everything
+        .iter()
+        .filter(|(path, _)| !path.contains("customresourcedefinition_"))
+        .map(|(path, text)| (path, parse(text)))
+    {
+        let tolerations = items(&object["spec"]["template"]["spec"]["tolerations"]);
+        assert!(
+            !tolerations.iter().any(|each| each["operator"] == "Exists" && text(&each["key"]).is_empty()),
+            "{path} tolerates every taint"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs helm, flux and the real charts"]
+fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
+    let project = imported_training_recipe();
+    project.write("recipes/text.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: text}\ndata: {a: '${X} $${Y}', 'on': 'no', b: '2024-01-02', c: '1e3', '80': '0644'}\n");
+    project.append("recipes/c/cluster.yaml", "  text: {manifests: [../text.yaml]}\n");
+    project.compile();
+    project.aicr("compile --target flux").ok();
+    let by_id = |objects: Vec<Value>| {
+        objects.into_iter().map(|object| (ObjectId::of(&object), without_rewrites(object))).collect::<BTreeMap<_, _>>()
+    };
+    let mut built = Vec::new();
+    for (file, stage) in project
+        .tree("out/flux/c/apps")
+        .into_iter()
+        .filter(|(file, _)| file.ends_with(".stage.yaml"))
+        .map(|(file, text)| (file, parse(&text)))
+    {
+        let arguments = format!(
+            "build kustomization {} --dry-run --path {} --kustomization-file out/flux/c/apps/{file}",
+            text(&stage["metadata"]["name"]),
+            text(&stage["spec"]["path"])
+        );
+        let objects = parse_all(&Run::of(project.command("flux").args(arguments.split(' '))).ok().stdout);
+        built.extend(objects.into_iter().filter(|_| !file.contains("-guard.")));
+    }
+    for object in &mut built {
+        let labels = object["metadata"]["labels"].as_object_mut().unwrap();
+        labels.retain(|key, _| !key.starts_with("kustomize.toolkit.fluxcd.io/"));
+    }
+    let (built, expected) =
+        (by_id(built), by_id(project.objects("argocd", "c").into_iter().map(|(_, object)| object).collect()));
+    assert_eq!(built.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
+    for (id, object) in &expected {
+        let is_nothing =
+            |value: &Option<Value>| value.as_ref().is_none_or(|value| value.is_null() || *value == json!({}));
+        let changes = aicr::diff::fields::compare(object, &built[id]);
+        assert!(
+            changes.iter().all(|change| is_nothing(&change.before) && is_nothing(&change.after)),
+            "{id}: {changes:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs NVIDIA AICR's recipes"]
+fn imported_values_equal_upstreams() {
+    let data = test_data("upstream-aicr");
+    let project = Project::with("");
+    let recipes = tree(&data.join("resolved"));
+    assert_eq!(recipes.len(), 6);
+    for name in recipes.keys().map(|file| file.trim_end_matches(".yaml")) {
+        project.aicr(&format!("import {0}/resolved/{name}.yaml --data {0}/data --name {name}", data.display())).ok();
+        let expected = tree(&data.join("expected").join(name));
+        assert_eq!(expected.len(), items(&parse(&recipes[&format!("{name}.yaml")])["componentRefs"]).len());
+        for (file, values) in expected {
+            let ours = parse(&project.aicr(&format!("values {name} {}", file.trim_end_matches(".yaml"))).ok().stdout);
+            assert_eq!(ours, Some(parse(&values)).filter(Value::is_object).unwrap_or(json!({})), "{name} {file}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm, the real charts and NVIDIA AICR's recipes"]
+fn the_imported_runtime_is_an_ordinary_object_in_a_later_wave() {
+    let project = imported_training_recipe();
+    project.compile();
+    assert!(project.object("ClusterTrainingRuntime", "torch-distributed")["metadata"]["annotations"].is_null());
+    assert!(project.wave("c", "kubeflow-trainer") < project.wave("c", "kubeflow-trainer-resources"));
+    assert!(project.find("Skyhook", "").is_some() && project.find("ConfigMap", "dcgm-exporter").is_some());
+}

@@ -1,0 +1,154 @@
+//! How Helm is run, and the cache in front of it.
+
+use std::os::unix::fs::PermissionsExt;
+
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use serde_json::json;
+
+use crate::support::{CONFIG_MAP, Project, Run};
+
+/// Puts a `helm` in front of the real one that notes each render's release. Returns a reader of those notes.
+fn spy_on_helm(project: &mut Project) -> impl Fn() -> Vec<String> + use<> {
+    let (folder, real) = (project.home.path().join("bin"), which::which("helm").unwrap());
+    let log = folder.join("log");
+    let script =
+        format!("#!/bin/sh\n[ $1 = template ] && echo $2 >> {}\nexec {} \"$@\"\n", log.display(), real.display());
+    project.write("../bin/helm", &script);
+    std::fs::set_permissions(folder.join("helm"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    project.environment.insert("PATH", format!("{}:{}", folder.display(), project.environment["PATH"]));
+    move || {
+        let notes = std::fs::read_to_string(&log).unwrap_or_default();
+        std::fs::write(&log, "").unwrap();
+        notes.lines().map(str::to_owned).collect()
+    }
+}
+
+fn printing(expression: &str) -> String {
+    CONFIG_MAP.replace("{a: b}", &format!("\n  a: {{{{ {expression} | toJson | quote }}}}"))
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn nothing_of_the_environment_reaches_a_render() {
+    let mut project =
+        Project::of_chart(&printing("list .Release.Namespace .Release.Name .Capabilities.KubeVersion.Version"), "");
+    project.write("../no-kubeconfig", "not: [a kubeconfig");
+    project.environment.extend([("HELM_NAMESPACE", "leaked".into()), ("HELM_DEBUG", "true".into())]);
+    project.compile();
+    assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], r#"["w","w","v1.34.0"]"#);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn helms_own_failure_is_passed_on() {
+    let project = Project::of_chart("{{ required \"give a licence\" .Values.licence }}", "");
+    project.aicr("compile").refused("give a licence").says("recipes/main.yaml:4").says("aicr values");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn any_text_reaches_a_chart_unchanged() {
+    let words = "(y|on|Off|null|~|=|<<|0x1F|0o7|089|1_000|1e3|1:30|2024-01-02)";
+    let texts = prop::collection::vec(
+        prop_oneof![words, "[-+0-9._exo:]{1,6}", "[ a\n\t#:'\"|>&*!%@`{}\\[\\],?\\\\é-]{0,8}"],
+        2000,
+    );
+    let texts = texts.new_tree(&mut proptest::test_runner::TestRunner::deterministic()).unwrap().current();
+    let values = json!({"list": texts, "keys": texts.iter().map(|text| (text.clone(), json!(1))).collect::<serde_json::Value>()});
+    let project = Project::of_chart(&printing(".Values"), &format!("values: {values}"));
+    project.compile();
+    let seen: serde_json::Value =
+        serde_json::from_str(project.object("ConfigMap", "settings")["data"]["a"].as_str().unwrap()).unwrap();
+    assert!(seen == values, "{:?}", aicr::diff::fields::compare(&values, &seen).first());
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_cache_saves_renders_and_never_changes_a_result() {
+    let mut project =
+        Project::of_chart(&printing("list .Values .Release.Namespace .Capabilities.KubeVersion.Minor"), "");
+    project.chart("other", CONFIG_MAP);
+    project.components("w: {chart: {path: w}, values: {a: 1}}, other: {chart: {path: other}}");
+    let renders = spy_on_helm(&mut project);
+    project.compile();
+    assert_eq!(renders().len(), 4, "each chart twice, to see that it is stable");
+    let cold = project.tree("out");
+    project.remove("out");
+    project.compile();
+    assert!(renders().is_empty() && project.tree("out") == cold);
+
+    for (path, bytes) in crate::support::tree(&project.home.path().join(".cache"))
+        .keys()
+        .zip([b"".as_slice(), b"damaged"].iter().cycle())
+    {
+        std::fs::write(project.home.path().join(".cache").join(path), bytes).unwrap();
+    }
+    project.aicr("compile --check").ok();
+    assert_eq!(renders().len(), 4);
+
+    let edits = [
+        ("recipes/main.yaml", "a: 1", "a: 2", 2),
+        ("recipes/main.yaml", "w: {chart", "w: {namespace: moved, chart", 2),
+        ("recipes/w/templates/all.yaml", "list", "list 1", 2),
+        ("recipes/main.yaml", "1.34", "1.33", 4),
+    ];
+    for (path, from, to, count) in edits {
+        let before = project.objects("argocd", "c");
+        project.replace(path, from, to);
+        project.compile();
+        assert_eq!(renders().len(), count, "{to}");
+        assert_ne!(project.objects("argocd", "c"), before, "{to}");
+    }
+    project.aicr("cache clear").ok();
+    assert!(crate::support::tree(&project.home.path().join(".cache")).is_empty());
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn projects_can_fill_one_cache_at_once() {
+    let cache = tempfile::tempdir().unwrap();
+    let projects = [(); 4].map(|()| Project::of_chart(CONFIG_MAP, ""));
+    let arguments = format!("compile --cache-dir {}", cache.path().display());
+    std::thread::scope(|scope| projects.iter().for_each(|project| drop(scope.spawn(|| project.aicr(&arguments).ok()))));
+    assert!(projects.iter().all(|project| project.tree("out") == projects[0].tree("out")));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn another_helm_needs_an_explicit_update() {
+    let project = Project::of_chart(CONFIG_MAP, "");
+    project.compile();
+    let version = project.yaml("aicr.lock")["helm"].take();
+    project.replace("aicr.lock", version.as_str().unwrap(), "3.1");
+    project.aicr("compile").refused("was made with Helm 3.1");
+    project.aicr("compile --update-lock").ok();
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn imported_templates_keep_a_false_that_helms_default_would_replace() {
+    let project = Project::with("");
+    project.write("data/registry.yaml", "components: []\n");
+    let body = "\n{{- $w := index .Values \"w\" }}\n  a: \"{{ $w.off | default true }} {{ default \"d\" $w.none }} {{ .Chart.Version }} {{ .Release.Namespace }}\"";
+    project.write("data/map.yaml", &CONFIG_MAP.replace(" {a: b}", body));
+    let reference = "{name: w, namespace: there, source: '', overrides: {'off': false}, manifestFiles: [map.yaml]}";
+    project.write(
+        "recipe.yaml",
+        &format!("kind: RecipeResult\napiVersion: aicr.nvidia.com/v1alpha1\ncomponentRefs: [{reference}]\n"),
+    );
+    project.aicr("import recipe.yaml --data data --name c").ok();
+    project.compile();
+    assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], "false d 0.1.0 there");
+}
+
+#[test]
+#[ignore = "needs helm and actionlint"]
+fn the_github_workflow_passes_actionlint() {
+    let project = Project::empty();
+    project.git("init --quiet");
+    project.aicr("-C 'platform/gpu: a' init --ci github").ok();
+    Run::of(project.command("actionlint").arg(".github/workflows/aicr.yaml")).ok();
+    let ours = crate::support::repository_root().join(".github/workflows");
+    Run::of(project.command("actionlint").args(crate::support::tree(&ours).keys().map(|name| ours.join(name)))).ok();
+}

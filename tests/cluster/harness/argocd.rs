@@ -1,0 +1,130 @@
+//! The real Argo CD: its repo-server and application controller, with Redis.
+
+use std::net::TcpStream;
+use std::path::Path;
+
+use aicr::kubernetes::text;
+use serde_json::{Value, json};
+
+use super::api::{Api, namespace};
+use super::kubernetes::Kubernetes;
+use super::{Process, free_port, until};
+use crate::support::{parse_all, tree};
+
+pub const APPLICATIONS: &str = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications";
+
+/// Argo CD's CRDs from the folder in `AICR_TEST_ARGOCD_CRDS`, or else ones that take any field.
+pub fn crds() -> Vec<Value> {
+    if let Some(folder) = std::env::var_os("AICR_TEST_ARGOCD_CRDS") {
+        let documents = tree(Path::new(&folder)).into_values().flat_map(|text| parse_all(&text));
+        return documents.filter(|document| document["kind"] == "CustomResourceDefinition").collect();
+    }
+    let open = |kind: &str| {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.argoproj.io")},
+            "spec": {
+                "group": "argoproj.io",
+                "names": {"kind": kind, "plural": plural},
+                "scope": "Namespaced",
+                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+            },
+        })
+    };
+    ["Application", "AppProject"].map(open).into()
+}
+
+pub fn start(cluster: &Kubernetes, binary: &Path) -> Vec<Process> {
+    let api = &cluster.api;
+    let metadata =
+        |name: &str| json!({"name": name, "namespace": "argocd", "labels": {"app.kubernetes.io/part-of": "argocd"}});
+    let settings = [
+        namespace("argocd"),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm")}),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata("argocd-secret"), "stringData": {"server.secretkey": "test"}}),
+    ];
+    crds().iter().chain(&settings).for_each(|object| drop(api.apply(object)));
+    until("Argo CD's API", || api.exists(APPLICATIONS));
+
+    let [redis, repositories, metrics, controller_metrics] = [(); 4].map(|()| free_port().to_string());
+    let (redis_address, repositories_address) = (format!("127.0.0.1:{redis}"), format!("127.0.0.1:{repositories}"));
+    let redis = cluster
+        .spawn(cluster.command("redis-server").args(["--bind", "127.0.0.1", "--port", &redis, "--save", ""]), "redis");
+    let part = |name: &str| {
+        let mut command = cluster.command(binary);
+        command.env("ARGOCD_BINARY_NAME", name).env("ARGOCD_GPG_ENABLED", "false").args(["--redis", &redis_address]);
+        for variable in
+            ["ARGOCD_ASK_PASS_SOCK", "ARGOCD_PLUGINSOCKFILEPATH", "ARGOCD_TLS_DATA_PATH", "ARGOCD_SSH_DATA_PATH"]
+        {
+            command.env(variable, cluster.folder().join(variable.to_lowercase()));
+        }
+        command
+    };
+    let mut server = part("argocd-repo-server");
+    server.args([
+        "--address=127.0.0.1",
+        "--port",
+        &repositories,
+        "--metrics-address=127.0.0.1",
+        "--metrics-port",
+        &metrics,
+        "--revision-cache-expiration=2s",
+    ]);
+    let server = cluster.spawn(&mut server, "repo-server");
+    until("the repo-server", || {
+        TcpStream::connect(&repositories_address).is_ok() && TcpStream::connect(&redis_address).is_ok()
+    });
+    let mut controller = part("argocd-application-controller");
+    controller.env("ARGOCD_FAKE_IN_CLUSTER", "true").env("ARGOCD_SYNC_WAVE_DELAY", "1");
+    controller.args([
+        "--namespace=argocd",
+        "--repo-server",
+        &repositories_address,
+        "--metrics-port",
+        &controller_metrics,
+    ]);
+    controller.args(["--app-resync=10", "--app-resync-jitter=0", "--repo-error-grace-period-seconds=0"]);
+    vec![cluster.spawn(&mut controller, "application-controller"), server, redis]
+}
+
+/// Does to one Application what a webhook does.
+pub fn refresh(api: &Api, name: &str) {
+    let _ = api.patch(
+        &format!("{APPLICATIONS}/{name}"),
+        &json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}}),
+    );
+}
+
+/// Passes once the root is at `commit`, and it and all its children are Synced and Healthy.
+pub fn settled(api: &Api, root: &str, commit: &str) -> Result<(), String> {
+    let all = api.list(APPLICATIONS);
+    let unsettled = all.iter().filter(|application| {
+        let status = &application["status"];
+        let is_behind = application["metadata"]["name"] == root && status["sync"]["revision"] != commit;
+        is_behind
+            || status["sync"]["status"] != "Synced"
+            || status["health"]["status"] != "Healthy"
+            || application["operation"].is_object()
+    });
+    let describe = |application: &Value| {
+        let status = &application["status"];
+        let drifted = aicr::kubernetes::items(&status["resources"])
+            .iter()
+            .filter(|each| each["status"] == "OutOfSync")
+            .map(|each| text(&each["name"]));
+        let (sync, health, operation) =
+            (&status["sync"]["status"], &status["health"]["status"], &status["operationState"]["message"]);
+        format!(
+            "\n{} {sync} {health} {operation} {} {:?}",
+            application["metadata"]["name"],
+            status["conditions"],
+            drifted.take(4).collect::<Vec<_>>()
+        )
+    };
+    Some(unsettled.map(describe).collect::<String>())
+        .filter(|state| !state.is_empty() || all.is_empty())
+        .map_or(Ok(()), Err)
+}

@@ -1,0 +1,234 @@
+//! Stands in for a controller whose binary is not at hand. It reads only the committed output, and
+//! follows the order written there: Argo CD's waves, or Flux's `dependsOn` and unordered deletion.
+//! It shows that the order is right; only the real controller shows that the order is obeyed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use aicr::kubernetes::{items, text};
+use aicr::language::Target;
+use aicr::store::Store;
+use serde_json::Value;
+
+use super::Loop;
+use super::api::{Api, has_condition, is_rolled_out};
+use crate::support::parse;
+
+#[derive(Default)]
+pub struct Shared {
+    /// The commit at which everything is applied and healthy.
+    pub settled_at: Option<String>,
+    pub is_paused: bool,
+    pub is_root_deleted: bool,
+    pub must_resync: bool,
+    pub live_stages: usize,
+}
+
+pub struct Driver {
+    pub shared: Arc<Mutex<Shared>>,
+    _loop: Loop,
+}
+
+#[derive(Clone, PartialEq)]
+struct Stage {
+    /// Its Application or Kustomization.
+    definition: Value,
+    objects: Vec<Value>,
+}
+
+struct State {
+    api: Api,
+    target: Target,
+    repository: PathBuf,
+    commit: String,
+    wanted: BTreeMap<String, Arc<Stage>>,
+    live: BTreeMap<String, Arc<Stage>>,
+    healthy: BTreeSet<String>,
+}
+
+fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
+    text(&object["metadata"]["annotations"][key])
+}
+
+fn is_delete_hook(object: &Value) -> bool {
+    annotation(object, "argocd.argoproj.io/hook") == "PreDelete"
+}
+
+fn wave(stage: &Stage) -> i64 {
+    annotation(&stage.definition, "argocd.argoproj.io/sync-wave").parse().unwrap_or(0)
+}
+
+impl Driver {
+    pub fn start(api: Api, target: Target, repository: PathBuf) -> Self {
+        let shared = Arc::new(Mutex::new(Shared::default()));
+        let mut state = State {
+            api,
+            target,
+            repository,
+            commit: String::new(),
+            wanted: BTreeMap::new(),
+            live: BTreeMap::new(),
+            healthy: BTreeSet::new(),
+        };
+        let control = shared.clone();
+        let step = move || {
+            let mut control = control.lock().unwrap();
+            if !control.is_paused {
+                state.read_git(control.is_root_deleted);
+                let is_settled = state.reconcile(std::mem::take(&mut control.must_resync));
+                control.settled_at = is_settled.then(|| state.commit.clone());
+                control.live_stages = state.live.len();
+            }
+        };
+        Self { shared, _loop: Loop::start(step) }
+    }
+}
+
+impl State {
+    fn read_git(&mut self, is_root_deleted: bool) {
+        let repository = git2::Repository::open(&self.repository).unwrap();
+        let tip = repository.refname_to_id("refs/heads/main").unwrap();
+        if is_root_deleted {
+            return self.wanted.clear();
+        }
+        if std::mem::replace(&mut self.commit, tip.to_string()) == self.commit {
+            return;
+        }
+        let store = Store::commit(&repository, Some(tip), "").unwrap();
+        let documents = |folder: &str| {
+            let files = store.files(folder.trim_start_matches("./")).unwrap().into_iter();
+            files
+                .filter(|(name, _)| name.ends_with(".yaml") && name != "kustomization.yaml")
+                .map(|(_, text)| parse(&text))
+                .collect::<Vec<_>>()
+        };
+        let stage = |definition: Value| {
+            let spec = &definition["spec"];
+            let sources = [spec, &spec["source"]]
+                .into_iter()
+                .chain(items(&spec["sources"]))
+                .filter(|source| source["path"].is_string());
+            let objects =
+                sources.flat_map(|source| match source["directory"]["jsonnet"]["tlas"][0]["value"].as_str() {
+                    Some(inline) => serde_json::from_str(inline).unwrap(),
+                    None => documents(text(&source["path"])),
+                });
+            (
+                text(&definition["metadata"]["name"]).to_owned(),
+                Arc::new(Stage { objects: objects.collect(), definition }),
+            )
+        };
+        let definitions = documents(&format!("out/{}/lab/apps", self.target));
+        self.wanted = definitions
+            .into_iter()
+            .filter(|each| each["metadata"]["labels"]["aicr.dev/stage"].is_string())
+            .map(stage)
+            .collect();
+        self.healthy.clear();
+    }
+
+    /// Goes as far as it can without waiting, and says whether that was all the way.
+    fn reconcile(&mut self, must_resync: bool) -> bool {
+        if must_resync {
+            self.healthy.clear();
+        }
+        let wanted = self.wanted.clone();
+        let mut stages: Vec<_> = wanted.iter().collect();
+        stages.sort_by_key(|(_, stage)| wave(stage));
+        for (name, stage) in &stages {
+            let earlier = |(other, each): &&(&String, &Arc<Stage>)| {
+                wave(each) < wave(stage)
+                    || items(&stage.definition["spec"]["dependsOn"]).iter().any(|needed| needed["name"] == **other)
+            };
+            let is_due = !self.healthy.contains(*name)
+                && stages.iter().filter(earlier).all(|(other, _)| self.healthy.contains(*other));
+            if is_due && self.sync(name, stage) {
+                self.healthy.insert((*name).clone());
+            }
+        }
+        let removed: Vec<_> = self
+            .live
+            .iter()
+            .filter(|(name, _)| !wanted.contains_key(*name))
+            .map(|(name, stage)| (name.clone(), stage.clone()))
+            .collect();
+        let is_gated = stages.iter().any(|(name, stage)| wave(stage) < 0 && !self.healthy.contains(*name));
+        let last_wave = removed.iter().map(|(_, stage)| wave(stage)).max();
+        for (name, stage) in removed.iter().filter(|(_, stage)| !is_gated && Some(wave(stage)) == last_wave) {
+            if self.remove(stage) {
+                self.live.remove(name);
+            }
+        }
+        removed.is_empty() && wanted.keys().all(|name| self.healthy.contains(name))
+    }
+
+    fn sync(&mut self, name: &str, stage: &Arc<Stage>) -> bool {
+        let identity = |object: &Value| aicr::kubernetes::ObjectId::of(object);
+        let before = self.live.get(name).map(|before| before.objects.clone()).unwrap_or_default();
+        let dropped: Vec<_> =
+            before.into_iter().filter(|old| stage.objects.iter().all(|new| identity(new) != identity(old))).collect();
+        if self.target == Target::ArgoCd && !self.delete(&dropped) {
+            return false;
+        }
+        let own = (self.target == Target::Flux).then_some(&stage.definition);
+        let applied: Vec<_> = own
+            .into_iter()
+            .chain(&stage.objects)
+            .filter(|object| !is_delete_hook(object))
+            .map(|object| self.api.try_apply(object, ""))
+            .collect();
+        if applied.iter().any(Result::is_err) {
+            return false;
+        }
+        self.delete(&dropped);
+        self.live.insert(name.to_owned(), stage.clone());
+        applied.iter().flatten().all(is_healthy)
+    }
+
+    fn remove(&self, stage: &Stage) -> bool {
+        if self.target == Target::Flux {
+            let is_admitted =
+                matches!(self.api.delete(&self.api.path_of(&stage.definition).unwrap()), Ok(_) | Err((404, _)));
+            return is_admitted
+                && (stage.definition["spec"]["deletionPolicy"] == "Orphan" || self.delete(&stage.objects));
+        }
+        let account = stage
+            .objects
+            .iter()
+            .find(|object| object["kind"] == "ServiceAccount")
+            .and_then(|account| self.api.path_of(account));
+        let mut hooks = stage
+            .objects
+            .iter()
+            .filter(|object| is_delete_hook(object) && account.as_ref().is_some_and(|path| self.api.exists(path)));
+        hooks.all(|hook| self.api.try_apply(hook, "").is_ok_and(|job| is_healthy(&job))) && self.delete(&stage.objects)
+    }
+
+    /// Deletes what is not protected, and says whether all that is gone.
+    fn delete(&self, objects: &[Value]) -> bool {
+        let is_protected = |object: &&Value| {
+            annotation(object, "argocd.argoproj.io/sync-options").contains("Prune=false")
+                || annotation(object, "kustomize.toolkit.fluxcd.io/prune") == "disabled"
+        };
+        let paths: Vec<_> = objects
+            .iter()
+            .filter(|object| !is_protected(object))
+            .filter_map(|object| self.api.path_of(object))
+            .collect();
+        paths.iter().for_each(|path| drop(self.api.delete(path)));
+        paths.iter().all(|path| !self.api.exists(path))
+    }
+}
+
+fn is_healthy(object: &Value) -> bool {
+    match text(&object["kind"]) {
+        "Deployment" | "DaemonSet" => is_rolled_out(object),
+        "Job" => has_condition(object, "Complete"),
+        "CustomResourceDefinition" => has_condition(object, "Established"),
+        "GPUCluster" | "ClusterPolicy" | "NVIDIADriver" => {
+            object["status"]["state"] == "ready" && !object["spec"].to_string().contains(super::stand_in::BROKEN)
+        }
+        _ => true,
+    }
+}

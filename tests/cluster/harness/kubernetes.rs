@@ -1,0 +1,125 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::api::{Api, TOKEN, kubeconfig};
+use super::{Process, free_port, sealed, until};
+
+pub struct Kubernetes {
+    processes: Vec<Process>,
+    pub api: Api,
+    pub kubeconfig: PathBuf,
+    folder: TempDir,
+}
+
+impl Kubernetes {
+    /// Only the API server and its storage.
+    pub fn bare() -> Self {
+        let folder = tempfile::Builder::new().prefix("aicr-cluster-").tempdir().unwrap();
+        let home = folder.path();
+        let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let port = free_port();
+        let mut etcd = sealed("etcd", home);
+        etcd.args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--listen-client-urls",
+            &client,
+            "--advertise-client-urls",
+            &client,
+        ]);
+        etcd.args([
+            "--listen-peer-urls",
+            &peer,
+            "--initial-advertise-peer-urls",
+            &peer,
+            &format!("--initial-cluster=default={peer}"),
+        ]);
+        let etcd = Process::start(&mut etcd, &home.join("etcd.log"));
+
+        assert!(
+            sealed("openssl", home).args(["genrsa", "-out", "accounts.key", "2048"]).output().unwrap().status.success()
+        );
+        fs::write(home.join("tokens.csv"), format!("{TOKEN},admin,admin,system:masters\n")).unwrap();
+        let mut server = sealed("kube-apiserver", home);
+        server.args([
+            &format!("--etcd-servers={client}"),
+            &format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1",
+            "--cert-dir=certificates",
+        ]);
+        server.args([
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.96.0.0/16",
+        ]);
+        server.args([
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--allow-privileged",
+            "--enable-priority-and-fairness=false",
+        ]);
+        server.args([
+            "--service-account-key-file=accounts.key",
+            "--service-account-signing-key-file=accounts.key",
+            "--service-account-issuer=test",
+        ]);
+        // No pod runs, so no webhook can answer; routing by endpoints keeps the server from dialling any Service.
+        server.args([
+            "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ServiceAccount",
+            "--enable-aggregator-routing",
+        ]);
+        // A watch then replays any part of the past from etcd.
+        server.args(["--watch-cache=false", "--etcd-compaction-interval=0"]);
+        let server = Process::start(server.env("GOGC", "300"), &home.join("apiserver.log"));
+
+        let api = Api::new(port);
+        let path = home.join("kubeconfig");
+        fs::write(&path, kubeconfig(&api.address, TOKEN)).unwrap();
+        let cluster = Self { processes: vec![server, etcd], api, kubeconfig: path, folder };
+        until("the API server", || {
+            cluster.api.raw("GET", "/readyz", [("Accept", "*/*"), ("Content-Type", "text/plain")], b"").0 == 200
+        });
+        cluster
+    }
+
+    /// With the controllers that collect garbage and delete namespaces.
+    pub fn start() -> Self {
+        let mut cluster = Self::bare();
+        let mut manager = cluster.command("kube-controller-manager");
+        manager.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
+        manager
+            .arg("--controllers=garbage-collector-controller,namespace-controller,clusterrole-aggregation-controller");
+        let manager = cluster.spawn(&mut manager, "controller-manager");
+        cluster.processes.insert(0, manager);
+        cluster
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// A command that knows this cluster and no other.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+        let mut command = sealed(program, self.folder());
+        command.env("KUBECONFIG", &self.kubeconfig).env("GOGC", "300");
+        command
+    }
+
+    pub fn spawn(&self, command: &mut std::process::Command, name: &str) -> Process {
+        Process::start(command, &self.folder().join(format!("{name}.log")))
+    }
+}
+
+impl Drop for Kubernetes {
+    fn drop(&mut self) {
+        self.processes.clear();
+        if std::thread::panicking() && std::env::var_os("AICR_TEST_KEEP_LOGS").is_some() {
+            self.folder.disable_cleanup(true);
+            eprintln!("the cluster's logs are in {}", self.folder().display());
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A cluster made of local processes, and the controllers and stand-ins that run against it.
+
+pub mod api;
+mod argocd;
+mod driver;
+mod flux;
+pub mod kubernetes;
+pub mod stand_in;
+pub mod world;
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+pub use argocd::crds as argocd_crds;
+pub use flux::crds as flux_crds;
+
+/// A child process, killed with its own children when dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command, log: &Path) -> Self {
+        let log = File::create(log).unwrap();
+        let child = command.process_group(0).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        Self(child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program())))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            let _ = rustix::process::kill_process_group(
+                rustix::process::Pid::from_child(&self.0),
+                rustix::process::Signal::KILL,
+            );
+            let _ = self.0.wait();
+        }
+    }
+}
+
+/// A command with nothing of the environment but `PATH`, at home in `folder`.
+pub fn sealed(program: impl AsRef<std::ffi::OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .env("HOME", folder)
+        .env("TMPDIR", folder)
+        .current_dir(folder);
+    command
+}
+
+/// An optional program: at the path in `variable`, or on `PATH`.
+pub fn program(name: &str, variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).or_else(|| which::which(name).ok())
+}
+
+/// A port below the ephemeral range, so that no connection takes it before its server starts.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let first = 12_000 + (std::process::id() % 40) as u16 * 500;
+    let mut candidates = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed) % 500).take(500);
+    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+}
+
+/// A thread that repeats a step until dropped.
+pub struct Loop(Arc<AtomicBool>, Option<JoinHandle<()>>);
+
+impl Loop {
+    pub fn start(mut step: impl FnMut() + Send + 'static) -> Self {
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = stop.clone();
+        let thread = std::thread::spawn(move || {
+            while !stopped.load(Ordering::Relaxed) {
+                step();
+                std::thread::sleep(Duration::from_millis(400));
+            }
+        });
+        Self(stop, Some(thread))
+    }
+}
+
+impl Drop for Loop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+        let has_failed = self.1.take().unwrap().join().is_err();
+        assert!(!has_failed || std::thread::panicking(), "a background loop panicked");
+    }
+}
+
+/// Waits until `check` passes, and else panics with what it last said.
+#[track_caller]
+pub fn eventually(what: &str, mut check: impl FnMut() -> Result<(), String>) {
+    let started = Instant::now();
+    while let Err(state) = check() {
+        assert!(started.elapsed() < Duration::from_secs(300), "waited in vain for {what}: {state}");
+        std::thread::sleep(Duration::from_millis(400));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut is_done: impl FnMut() -> bool) {
+    eventually(what, || if is_done() { Ok(()) } else { Err("not yet".into()) });
+}
+
+/// Asserts that `holds` is true again and again for some seconds.
+#[track_caller]
+pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while started.elapsed() < Duration::from_secs(seconds) {
+        assert!(holds(), "no longer true: {what}");
+        std::thread::sleep(Duration::from_millis(500));
+    }
+}

@@ -1,0 +1,283 @@
+//! A project, its Git server, a cluster and a controller, joined as they are in production.
+
+use std::cell::Cell;
+use std::io::Write;
+use std::path::PathBuf;
+
+use aicr::kubernetes::text;
+use aicr::language::{Delivery, Target};
+use serde_json::{Value, json};
+
+use super::api::{Api, namespace};
+use super::argocd::{self, APPLICATIONS};
+use super::driver::Driver;
+use super::flux::{self, KUSTOMIZATIONS};
+use super::kubernetes::Kubernetes;
+use super::stand_in::StandIn;
+use super::{Process, eventually, program, until};
+use crate::support::server::Server;
+use crate::support::{Project, Run, parse, test_data};
+
+/// The name of the cluster under test.
+pub const LAB: &str = "lab";
+
+#[derive(Clone)]
+pub struct Setup {
+    pub target: Target,
+    pub charts: Delivery,
+    pub layout: &'static str,
+    pub gpu_operator: Option<PathBuf>,
+    pub sabotage: Option<Sabotage>,
+}
+
+/// What is taken out of the output before it is pushed, to show that a scenario can fail.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sabotage {
+    Order,
+    Guards,
+}
+
+impl Setup {
+    pub fn of(target: Target) -> Self {
+        Self { target, charts: Delivery::Rendered, layout: "own", gpu_operator: None, sabotage: None }
+    }
+}
+
+/// Fields are dropped in order, so the cluster goes last.
+pub struct World {
+    driver: Option<Driver>,
+    _controller: Vec<Process>,
+    pub stand_in: StandIn,
+    _server: Server,
+    pub project: Project,
+    pub setup: Setup,
+    pub api: Api,
+    is_bootstrapped: Cell<bool>,
+    pub cluster: Kubernetes,
+}
+
+impl World {
+    pub fn start(setup: Setup) -> Self {
+        let cluster = Kubernetes::start();
+        let api = cluster.api.clone();
+        let mut project = Project::empty().using_real_charts();
+        project.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
+        let git = project.home.path().join("git");
+        let server = Server::of_sources(git.clone(), test_data("charts"));
+        let base = format!("http://{}", server.address);
+        let mirrors = json!({
+            "https://helm.ngc.nvidia.com/nvidia": format!("{base}/charts"),
+            "oci://ghcr.io/kubeflow/charts": format!("{base}/charts"),
+            "https://github.com/NVIDIA": format!("{base}/git"),
+        });
+        let settings = json!({"repository": format!("{base}/git/ops.git"), "target": setup.target, "layout": setup.layout, "timeoutSeconds": 40, "mirrors": mirrors});
+        project.write("aicr.yaml", &aicr::yaml::write(&settings));
+        project.git("init --quiet --bare ../git/ops.git");
+        project.commit_all();
+        project.git("push --quiet ../git/ops.git main");
+        if setup.charts == Delivery::Linked {
+            publish_gpu_operator_source(&project);
+        }
+        if setup.target == Target::Flux {
+            flux::crds(&cluster).iter().chain([&namespace("flux-system")]).for_each(|object| drop(api.apply(object)));
+            until("Flux's API", || api.exists(KUSTOMIZATIONS));
+        }
+        let controller = match setup.target {
+            Target::ArgoCd => program("argocd", "AICR_TEST_ARGOCD").map(|binary| argocd::start(&cluster, &binary)),
+            Target::Flux => flux::binaries().map(|binaries| flux::start(&cluster, &binaries)),
+        };
+        let ran = if controller.is_some() { "the real controller" } else { "the test driver" };
+        // Straight to the terminal: the test runner would swallow `eprintln!`.
+        let _ = writeln!(std::io::stderr(), "{} runs on {ran}", std::thread::current().name().unwrap_or_default());
+        Self {
+            driver: controller.is_none().then(|| Driver::start(api.clone(), setup.target, git.join("ops.git"))),
+            _controller: controller.unwrap_or_default(),
+            stand_in: StandIn::start(api.clone(), cluster.folder().into(), setup.gpu_operator.clone()),
+            _server: server,
+            is_bootstrapped: Cell::new(false),
+            project,
+            setup,
+            api,
+            cluster,
+        }
+    }
+
+    pub fn is_real(&self) -> bool {
+        self.driver.is_none()
+    }
+
+    pub fn is_flux(&self) -> bool {
+        self.setup.target == Target::Flux
+    }
+
+    /// Describes the cluster anew, and compiles.
+    pub fn describe(&self, mode: &str, components: &Value, accept: &[String]) -> Run {
+        let cluster = json!({
+            "kind": "Cluster", "name": LAB, "kubernetes": "1.34", "charts": self.setup.charts,
+            "criteria": {"gpuMode": mode}, "components": components, "accept": accept,
+        });
+        self.project.write("recipes/lab.yaml", &aicr::yaml::write(&cluster));
+        self.project.aicr("compile")
+    }
+
+    /// Describes the cluster, commits and pushes. Returns the cluster's revision from before.
+    #[track_caller]
+    pub fn deploy(&self, mode: &str, components: &Value) -> u64 {
+        self.describe(mode, components, &[]).ok();
+        self.push()
+    }
+
+    pub fn push(&self) -> u64 {
+        let before = self.api.revision();
+        self.setup.sabotage.into_iter().for_each(|sabotage| self.sabotage(sabotage));
+        self.project.commit_all();
+        self.project.git("push --quiet ../git/ops.git main");
+        if self.is_real() && !self.is_bootstrapped.replace(true) {
+            self.bootstrap();
+        }
+        before
+    }
+
+    /// Pushes the exact inverse of the last commit, output included, without compiling.
+    pub fn revert(&self) -> u64 {
+        self.project.git("revert --no-edit HEAD");
+        self.push()
+    }
+
+    /// The steps in the lifecycle page.
+    fn bootstrap(&self) {
+        let folder = format!("out/{}/{LAB}/bootstrap", self.setup.target);
+        if self.is_flux() {
+            self.project.run("kubectl", &format!("apply -k {folder}"));
+            let source = format!("/apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system/gitrepositories/{LAB}");
+            self.api.patch(&source, &json!({"spec": {"interval": "2s"}})).unwrap();
+        } else {
+            self.project.run(
+                "kubectl",
+                &format!("-n argocd patch configmap argocd-cm --patch-file {folder}/argocd-cm/patch.yaml"),
+            );
+            self.project.run("kubectl", &format!("apply -f {folder}"));
+        }
+    }
+
+    fn sabotage(&self, sabotage: Sabotage) {
+        let folder = format!("out/{}/{LAB}/apps", self.setup.target);
+        let is_guard =
+            |name: &str| sabotage == Sabotage::Guards && (name.contains("-guard") || name.contains("-removal"));
+        for (name, content) in self.project.tree(&folder) {
+            let mut document = parse(&content);
+            for pointer in ["/resources", "/spec/dependsOn"] {
+                let Some(Value::Array(listed)) = document.pointer_mut(pointer) else { continue };
+                listed.retain(|each| {
+                    !is_guard(&each.to_string()) && (sabotage != Sabotage::Order || pointer == "/resources")
+                });
+            }
+            if sabotage == Sabotage::Order && document["kind"] == "Application" {
+                document["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"] = "0".into();
+            }
+            match is_guard(&name) {
+                true => self.project.remove(&format!("{folder}/{name}")),
+                false => self.project.write(&format!("{folder}/{name}"), &aicr::yaml::write(&document)),
+            }
+        }
+    }
+
+    fn stages_path(&self) -> &'static str {
+        if self.is_flux() { KUSTOMIZATIONS } else { APPLICATIONS }
+    }
+
+    pub fn stages(&self) -> Vec<Value> {
+        self.api.list(self.stages_path())
+    }
+
+    pub fn state(&self) -> Result<(), String> {
+        let commit = self.project.git("rev-parse HEAD");
+        match &self.driver {
+            Some(driver) => (driver.shared.lock().unwrap().settled_at == Some(commit))
+                .then_some(())
+                .ok_or("the driver is at work".into()),
+            None if self.is_flux() => flux::settled(&self.api, LAB, &commit),
+            None => argocd::settled(&self.api, LAB, &commit),
+        }
+    }
+
+    #[track_caller]
+    pub fn settle(&self) {
+        eventually("everything to be synced and healthy", || self.state());
+    }
+
+    /// Holds the root back, or lets it go on.
+    pub fn pause_root(&self, is_paused: bool) {
+        let patch = match &self.driver {
+            Some(driver) => return driver.shared.lock().unwrap().is_paused = is_paused,
+            None if self.is_flux() => json!({"spec": {"suspend": is_paused}}),
+            None => json!({"spec": {"syncPolicy": {"automated": {"enabled": !is_paused}}}}),
+        };
+        self.api.patch(&format!("{}/{LAB}", self.stages_path()), &patch).unwrap();
+    }
+
+    /// Has every child look at Git, and waits until it has.
+    pub fn refresh_children(&self) {
+        if self.is_real() && !self.is_flux() {
+            self.stages().iter().for_each(|stage| argocd::refresh(&self.api, text(&stage["metadata"]["name"])));
+            until("the children to refresh", || {
+                self.stages()
+                    .iter()
+                    .all(|stage| stage["metadata"]["annotations"]["argocd.argoproj.io/refresh"].is_null())
+            });
+        }
+    }
+
+    /// Has one stage apply everything again.
+    pub fn resync(&self, stage: &str) {
+        let path = format!("{}/{LAB}-{stage}", self.stages_path());
+        if let Some(driver) = &self.driver {
+            driver.shared.lock().unwrap().must_resync = true;
+            until("the driver", || !driver.shared.lock().unwrap().must_resync);
+        } else if self.is_flux() {
+            self.api
+                .patch(&path, &json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": "again"}}}))
+                .unwrap();
+            until("the re-sync", || self.api.get(&path).unwrap()["status"]["lastHandledReconcileAt"] == "again");
+        } else {
+            let options = self.api.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
+            self.api.patch(&path, &json!({"operation": {"sync": {"prune": true, "syncOptions": options}}})).unwrap();
+            until("the re-sync", || self.api.get(&path).unwrap()["operation"].is_null());
+        }
+        self.settle();
+    }
+
+    pub fn delete_root(&self) {
+        match &self.driver {
+            Some(driver) => driver.shared.lock().unwrap().is_root_deleted = true,
+            None => drop(self.api.delete(&format!("{}/{LAB}", self.stages_path())).unwrap()),
+        }
+    }
+
+    pub fn stage_count(&self) -> usize {
+        self.driver.as_ref().map_or_else(|| self.stages().len(), |driver| driver.shared.lock().unwrap().live_stages)
+    }
+
+    /// What the guards' Jobs have printed.
+    pub fn guard_logs(&self) -> String {
+        let logs = std::fs::read_dir(self.cluster.folder())
+            .unwrap()
+            .flatten()
+            .filter(|entry| entry.path().extension().is_some_and(|ending| ending == "job"));
+        logs.map(|entry| std::fs::read_to_string(entry.path()).unwrap()).collect()
+    }
+}
+
+/// A repository that has the chart's source at each release's tag, as its publisher's does.
+fn publish_gpu_operator_source(project: &Project) {
+    project.git("init --quiet ../git/gpu-operator");
+    let folder = project.home.path().join("git/gpu-operator/deployments");
+    for version in ["v25.10.1", "v26.7.0"] {
+        let _ = std::fs::remove_dir_all(&folder);
+        let archive = std::fs::File::open(test_data("charts").join(format!("gpu-operator-{version}.tgz"))).unwrap();
+        tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(&folder).unwrap();
+        for step in ["add --all", "commit --quiet --message release", &format!("tag {version}")] {
+            project.git(&format!("-C ../git/gpu-operator {step}"));
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! The scenarios, for each target. Several share one cluster, since starting it is the slow part.
+
+use std::time::Duration;
+
+use aicr::language::{Delivery, Target};
+use serde_json::json;
+
+use crate::harness::stand_in::{FLAKY, NIM_OPERATOR};
+use crate::harness::world::{Sabotage, Setup, World};
+use crate::harness::{program, throughout, until};
+use crate::scenarios::*;
+use crate::support::{deployment, job};
+
+macro_rules! for_target {
+    ($module:ident, $target:expr) => {
+        mod $module {
+            use super::*;
+
+            fn world(change: impl FnOnce(&mut Setup)) -> World {
+                let mut setup = Setup::of($target);
+                change(&mut setup);
+                World::start(setup)
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn installs_resyncs_switches_mode_and_uninstalls() {
+                let world = world(|_| ());
+                install(&world, "dra", &both());
+                resync(&world);
+                // Only a real controller has retries to run out of.
+                switch_modes(&world, &both(), if world.is_real() { BEYOND_DEFAULT_RETRIES } else { Duration::from_secs(6) });
+                delete_root(&world);
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn upgrades_and_takes_a_fix() {
+                let world = world(|_| ());
+                install(&world, "device-plugin", &both_old());
+                upgrade(&world);
+                fix_gets_through(&world, "device-plugin", &both());
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn removes_a_component() {
+                let world = world(|_| ());
+                install(&world, "dra", &gpu_only());
+                remove(&world, &gpu_only());
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn holds_a_removal_for_a_users_resource() {
+                blocked_removal(&world(|_| ()));
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn shared_layout_keeps_the_order() {
+                let world = world(|setup| setup.layout = "shared");
+                install(&world, "device-plugin", &both_old());
+                upgrade(&world);
+                world.deploy("device-plugin", &json!({"gpu-operator": {"values": {"clusterPolicy": {"deployCR": false}}}, "kubeflow-trainer": {}}));
+                world.settle();
+                world.deploy("dra", &both());
+                world.settle();
+                fix_gets_through(&world, "dra", &both());
+                remove(&world, &both());
+                delete_root(&world);
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            #[should_panic(expected = "out of order")]
+            fn install_fails_without_the_order() {
+                install(&world(|setup| setup.sabotage = Some(Sabotage::Order)), "dra", &gpu_only());
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            #[should_panic(expected = "stranded")]
+            fn removal_fails_without_what_orders_it() {
+                let cause = if $target == Target::Flux { Sabotage::Guards } else { Sabotage::Order };
+                let world = world(|setup| setup.sabotage = Some(cause));
+                world.deploy("dra", &gpu_only());
+                world.settle();
+                remove(&world, &gpu_only());
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            #[should_panic(expected = "stranded")]
+            fn blocked_removal_fails_without_the_guard() {
+                blocked_removal(&world(|setup| setup.sabotage = Some(Sabotage::Guards)));
+            }
+
+            /// What the test driver cannot stand in for.
+            mod real_controller {
+                use super::*;
+
+                fn real_world(change: impl FnOnce(&mut Setup)) -> World {
+                    let world = world(change);
+                    assert!(world.is_real(), "this test needs the controller's binaries");
+                    world
+                }
+
+                #[test]
+                #[ignore = "needs the real controller"]
+                fn linked_charts_go_through_the_whole_life() {
+                    let world = real_world(|setup| setup.charts = Delivery::Linked);
+                    install(&world, "device-plugin", &both_old());
+                    upgrade(&world);
+                    resync(&world);
+                    world.deploy("dra", &both());
+                    world.settle();
+                    switch_modes(&world, &both(), Duration::from_secs(6));
+                    fix_gets_through(&world, "dra", &both());
+                    remove(&world, &both());
+                    delete_root(&world);
+                }
+
+                #[test]
+                #[ignore = "needs the real controller"]
+                fn jobs_run_once_for_each_spec() {
+                    run_jobs(&real_world(|_| ()));
+                }
+
+                #[test]
+                #[ignore = "needs the real controller"]
+                fn teardown_removes_everything_and_can_be_repeated() {
+                    tear_down(&real_world(|_| ()));
+                }
+            }
+
+            #[test]
+            #[ignore = "needs the GPU Operator's binary"]
+            fn real_gpu_operator_finalizes_before_it_goes() {
+                let binary = program("gpu-operator", "AICR_TEST_GPU_OPERATOR").expect("this test needs the GPU Operator's binary");
+                let world = world(|setup| setup.gpu_operator = Some(binary));
+                world.deploy("dra", &gpu_only());
+                remove(&world, &gpu_only());
+            }
+        }
+    };
+}
+
+for_target!(argocd, Target::ArgoCd);
+for_target!(flux, Target::Flux);
+
+#[test]
+#[ignore = "needs a cluster and the real charts"]
+fn deleting_argocds_root_waits_for_a_users_resource() {
+    let world = World::start(Setup::of(Target::ArgoCd));
+    world.deploy("dra", &json!({"k8s-nim-operator": {}}));
+    world.settle();
+    let service = create_nim_service(&world, "team-a");
+    world.delete_root();
+    until("the guard to name the resource", || world.guard_logs().contains("team-a/llama"));
+    throughout(8, "the operator is kept", || world.api.exists(NIM_OPERATOR));
+    world.api.delete(&service).unwrap();
+    until("every stage to go", || world.stage_count() == 0);
+    assert!(!world.api.exists(&service) && !world.api.exists(NIM_OPERATOR));
+}
+
+#[test]
+#[ignore = "needs a cluster and the real charts"]
+fn reverting_the_commit_that_added_a_component_is_guarded_under_argocd() {
+    let world = World::start(Setup::of(Target::ArgoCd));
+    world.project.write("recipes/objects.yaml", crate::support::CONFIG_MAP);
+    let other = json!({"manifests": ["objects.yaml"]});
+    world.deploy("dra", &json!({"other": other}));
+    world.deploy("dra", &json!({"other": other, "k8s-nim-operator": {}}));
+    world.settle();
+    let service = create_nim_service(&world, "team-a");
+    world.pause_root(true);
+    world.revert();
+    world.refresh_children();
+    world.pause_root(false);
+    until("the guard to name the resource", || world.guard_logs().contains("team-a/llama"));
+    throughout(8, "the operator is kept", || world.api.exists(NIM_OPERATOR));
+    world.api.delete(&service).unwrap();
+    world.settle();
+    until("the operator to go", || !world.api.exists(NIM_OPERATOR));
+    assert!(!world.api.exists(&service));
+}
+
+fn run_jobs(world: &World) {
+    let api = &world.api;
+    // Flux never runs a failed Job again, so only Argo CD gets one.
+    let first = if world.is_flux() { "prepare" } else { FLAKY };
+    let template = [
+        job(first, "pre-install", ""),
+        deployment("app", ""),
+        job("announce", "post-install", ""),
+        job("erase", "pre-delete", ""),
+    ];
+    world.project.chart("app", &template.concat());
+    let components = json!({"app": {"chart": {"path": "app"}}});
+    let jobs = |name: &str| {
+        let all = api
+            .list("/apis/batch/v1/jobs")
+            .into_iter()
+            .filter(|job| job["metadata"]["name"].as_str().unwrap().starts_with(name));
+        all.map(|mut job| (job["metadata"]["name"].take(), job["metadata"]["uid"].take())).collect::<Vec<_>>()
+    };
+    let start = world.deploy("dra", &components);
+    world.settle();
+    let (prepared, announced) = (jobs(first), jobs("announce"));
+    let path = format!("/apis/batch/v1/namespaces/app/jobs/{}", prepared[0].0.as_str().unwrap());
+    assert_eq!(
+        api.history(&path, start).iter().filter(|event| event.action == "ADDED").count(),
+        if world.is_flux() { 1 } else { 2 }
+    );
+    assert!(
+        api.first(&path, start, |event| event.object["status"]["succeeded"] == 1)
+            < api.created("/apis/apps/v1/namespaces/app/deployments/app", start)
+    );
+    assert!(announced.len() == 1 && jobs("erase").is_empty());
+
+    ["app-setup", "app"].into_iter().for_each(|stage| world.resync(stage));
+    assert_eq!((jobs(first), jobs("announce")), (prepared.clone(), announced.clone()));
+    world.project.replace("recipes/app/templates/all.yaml", "announce:1", "announce:2");
+    world.deploy("dra", &components);
+    world.settle();
+    assert!(jobs("announce").iter().any(|job| !announced.contains(job)));
+    assert_eq!(jobs(first), prepared);
+}
+
+fn tear_down(world: &World) {
+    let api = &world.api;
+    let start = world.deploy("dra", &json!({"gpu-operator": {}, "k8s-nim-operator": {}}));
+    world.settle();
+    let service = create_nim_service(world, "team-a");
+    world.project.aicr("teardown lab --yes").refused("delete nimservices.apps.nvidia.com llama -n team-a");
+    world.project.aicr("teardown lab --component gpu-operator").refused("--yes");
+    assert!(world.state().is_ok() || world.is_flux());
+    api.delete(&service).unwrap();
+
+    let mut interrupted =
+        world.project.aicr_command("teardown lab --yes").stdout(std::process::Stdio::null()).spawn().unwrap();
+    until("the teardown to begin", || api.is_terminating(GPU_CLUSTER) || !api.exists(GPU_CLUSTER));
+    interrupted.kill().unwrap();
+    interrupted.wait().unwrap();
+    world.project.aicr("teardown lab --yes").ok().says("retained: the CRD gpuclusters.nvidia.com, with 0 resources");
+    assert!(api.deleted(GPU_CLUSTER, start) < api.deleted(crate::harness::stand_in::GPU_OPERATOR, start));
+    assert_eq!(world.stage_count(), 0);
+    assert!(api.list("/apis/apps/v1/deployments").is_empty());
+    assert!(api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_empty());
+
+    let rule = json!({"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeatureRule", "metadata": {"name": "users"}, "spec": {"rules": []}});
+    api.apply(&rule);
+    world
+        .project
+        .aicr("teardown lab --yes --delete-crds")
+        .ok()
+        .says("nodefeaturerules.nfd.k8s-sigs.io, with 1 resource");
+    until("the unused CRDs to go", || !api.exists(&format!("{CRDS}/gpuclusters.nvidia.com")));
+    assert!(api.exists(&api.path_of(&rule).unwrap()));
+}

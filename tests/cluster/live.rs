@@ -1,0 +1,162 @@
+//! `preflight`, and what `teardown` does when it cannot see, through a proxy that injects faults.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::harness::api::{Api, kubeconfig, namespace};
+use crate::harness::kubernetes::Kubernetes;
+use crate::harness::{argocd_crds, until};
+use crate::support::server::{Reply, Server, header};
+use crate::support::{CONFIG_MAP, Project, crd, deployment, parse};
+
+fn widget(namespace: &str, name: &str) -> Value {
+    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name, "namespace": namespace, "finalizers": ["example.com/drain"]}})
+}
+
+fn namespaced(kind: &str) -> String {
+    crd(kind, "").replace("scope: Cluster", "scope: Namespaced")
+}
+
+/// A compiled cluster `c` with an operator `w` and its own Widget, and a component `plain` without CRDs.
+fn project(cluster: &Kubernetes) -> Project {
+    let mut project = Project::of_manifests(
+        &format!(
+            "{}{}---\n{}",
+            namespaced("Widget"),
+            deployment("operator", ""),
+            aicr::yaml::write(&widget("w", "ours"))
+        ),
+        "",
+    );
+    project.write("recipes/plain.yaml", CONFIG_MAP);
+    project.components("w: {manifests: [objects.yaml]}, plain: {manifests: [plain.yaml]}");
+    project.compile();
+    project.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
+    project
+}
+
+fn install(api: &Api) {
+    [parse(&namespaced("Widget")), namespace("w"), namespace("team"), widget("w", "ours")]
+        .iter()
+        .for_each(|object| drop(api.apply(object)));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn preflight_finds_what_would_be_stranded() {
+    let cluster = Kubernetes::bare();
+    let (api, project) = (&cluster.api, project(&cluster));
+    project.aicr("preflight c").ok().says("clear");
+    install(api);
+    let mut owned = widget("w", "made-by-ours");
+    owned["metadata"]["ownerReferences"] = json!([{"apiVersion": "example.com/v1", "kind": "Widget", "name": "ours", "uid": api.uid(&api.path_of(&widget("w", "ours")).unwrap())}]);
+    api.apply(&owned);
+    project.aicr("preflight c").ok();
+
+    let path = api.path_of(&api.apply(&widget("team", "ours"))).unwrap();
+    project
+        .aicr("preflight c --context test")
+        .refused("kubectl --context test delete widgets.example.com ours -n team");
+    project.aicr("preflight c --component plain").ok();
+    api.delete(&path).unwrap();
+    project.aicr("preflight c --timeout 1").refused("still terminating");
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| project.aicr("preflight c"));
+        std::thread::sleep(Duration::from_secs(2));
+        api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
+        waiting.join().unwrap().ok();
+    });
+
+    // A CRD of the component's group that the inventory does not know, with more resources than fit a page.
+    api.apply(&parse(&namespaced("Gadget")));
+    for index in 0..510 {
+        api.apply(&json!({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": widget("team", &format!("g{index}"))["metadata"]}));
+    }
+    project.aicr("preflight c --component w").refused("would strand 510 resources");
+    project.aicr("preflight c --context other").exits(3);
+}
+
+/// Answers with `status` to the requests whose address contains `part`, so many `times`.
+#[derive(Clone, Copy, Default)]
+struct Fault {
+    part: &'static str,
+    status: u16,
+    times: usize,
+}
+
+const HANG: u16 = 0;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_error_is_never_read_as_nothing_there() {
+    let cluster = Kubernetes::bare();
+    let api = cluster.api.clone();
+    let mut project = project(&cluster);
+    install(&api);
+    let metadata = json!({"name": "c-w", "namespace": "argocd", "labels": {"aicr.dev/cluster": "c", "aicr.dev/stage": "w", "aicr.dev/component": "w"}});
+    let spec = project.yaml("out/argocd/c/apps/w.yaml")["spec"].take();
+    let application =
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec});
+    argocd_crds().iter().chain([&namespace("argocd"), &application]).for_each(|object| drop(api.apply(object)));
+
+    let (fault, methods) = (Arc::new(Mutex::new(Fault::default())), Arc::new(Mutex::new(Vec::new())));
+    let (current, seen, upstream) = (fault.clone(), methods.clone(), api.clone());
+    let proxy = Server::start(move |request, body| {
+        seen.lock().unwrap().push(request.method().to_string());
+        let mut fault = current.lock().unwrap();
+        if fault.times > 0 && request.url().contains(fault.part) {
+            fault.times -= 1;
+            let status = fault.status;
+            drop(fault);
+            std::thread::sleep(Duration::from_secs(if status == HANG { 3 } else { 0 }));
+            return Reply::new(status.max(200), "text/html", "<html>a gateway</html>");
+        }
+        let headers = [("Accept", &*header(request, "Accept")), ("Content-Type", &*header(request, "Content-Type"))];
+        let (status, text) = upstream.raw(request.method().as_str(), request.url(), headers, &body);
+        Reply::new(status, "application/json", text)
+    });
+    project.write("../proxied", &kubeconfig(&format!("http://{}", proxy.address), "any"));
+    project.environment.insert("KUBECONFIG", project.home.path().join("proxied").to_string_lossy().into());
+
+    let users = api.path_of(&api.apply(&widget("team", "theirs"))).unwrap();
+    for status in [502, 429, 401, HANG] {
+        *fault.lock().unwrap() = Fault { part: "/widgets", status, times: 2 };
+        project.aicr("preflight c --request-timeout 2").refused("theirs -n team");
+    }
+    for (part, status) in [
+        ("/v1/widgets", 502),
+        ("/v1/widgets", 403),
+        ("/v1/widgets", 200),
+        ("definitions/widgets", 404),
+        ("definitions?", 401),
+    ] {
+        *fault.lock().unwrap() = Fault { part, status, times: usize::MAX };
+        project.aicr("teardown c --yes --delete-crds").exits(3).says("could not verify");
+    }
+    assert!(methods.lock().unwrap().iter().all(|method| method == "GET"));
+
+    // The check passes, and the fault starts before the operator's turn.
+    for path in [users, api.path_of(&widget("w", "ours")).unwrap()] {
+        api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
+    }
+    *fault.lock().unwrap() = Fault { part: "/applications/c", status: 429, times: 3 };
+    std::thread::scope(|scope| {
+        let teardown = scope.spawn(|| project.aicr("teardown c --yes"));
+        until("the teardown to start", || fault.lock().unwrap().times < 3);
+        *fault.lock().unwrap() = Fault { part: "/v1/widgets", status: 502, times: usize::MAX };
+        teardown.join().unwrap().exits(3);
+    });
+    assert!(!methods.lock().unwrap().contains(&"DELETE".into()) && api.exists(&api.path_of(&application).unwrap()));
+
+    *fault.lock().unwrap() = Fault::default();
+    let service = json!({"service": {"namespace": "w", "name": "gone"}});
+    let webhook = json!({"name": "a.example.com", "clientConfig": service, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+    api.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "left"}, "webhooks": [webhook]}));
+    project
+        .aicr("teardown c --yes")
+        .refused("has no backend: validatingwebhookconfigurations left")
+        .says("retained: the CRD widgets.example.com, with 2 resources");
+    assert!(!api.exists(&api.path_of(&application).unwrap()));
+}

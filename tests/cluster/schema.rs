@@ -1,0 +1,117 @@
+//! Our schema check agrees with a real API server, over generated valid and invalid resources.
+
+use std::io::Write;
+
+use aicr::kubernetes::{items, text};
+use proptest::prelude::*;
+use proptest::test_runner::TestRng;
+use serde_json::{Value, json};
+
+use crate::harness::api::Api;
+use crate::harness::kubernetes::Kubernetes;
+use crate::support::{Project, crd, parse};
+
+/// A value that mostly follows its schema.
+fn generate(schema: &Value, depth: u32, random: &mut TestRng) -> Value {
+    let samples = [
+        json!("a"),
+        json!("ab"),
+        json!("10%"),
+        json!("1Gi"),
+        json!("2026-01-02T03:04:05Z"),
+        json!(""),
+        json!(0),
+        json!(3),
+        json!(-1),
+        json!(70000),
+        json!(1.5),
+        json!(true),
+        json!([]),
+        json!({}),
+        json!(null),
+    ];
+    let pick = |from: &[Value], random: &mut TestRng| from[random.random_range(0..from.len())].clone();
+    match text(&schema["type"]) {
+        _ if random.random_ratio(1, 30) => pick(&samples, random),
+        _ if schema["enum"].is_array() => pick(items(&schema["enum"]), random),
+        "object" => {
+            let fields = schema["properties"].as_object().cloned().unwrap_or_default();
+            let mut value = json!({});
+            for (name, field) in &fields {
+                let is_required = items(&schema["required"]).contains(&json!(name));
+                if if is_required {
+                    random.random_ratio(29, 30)
+                } else {
+                    depth < 5 && random.random_ratio(2, fields.len().max(3) as u32)
+                } {
+                    value[name] = generate(field, depth + 1, random);
+                }
+            }
+            if schema["additionalProperties"].is_object() || random.random_ratio(1, 30) {
+                value["extra"] = generate(&schema["additionalProperties"], depth + 1, random);
+            }
+            value
+        }
+        "array" => (0..random.random_range(0..3)).map(|_| generate(&schema["items"], depth + 1, random)).collect(),
+        "string" => pick(&samples[..6], random),
+        "integer" => pick(&samples[6..10], random),
+        "number" => pick(&samples[6..11], random),
+        "boolean" => random.random::<bool>().into(),
+        _ => pick(&samples[..8], random),
+    }
+}
+
+fn assert_agreement(api: &Api, definition: &Value, cases: usize) {
+    api.apply(definition);
+    let (spec, mut random) = (&definition["spec"], TestRng::deterministic_rng(Default::default()));
+    let version = items(&spec["versions"]).iter().find(|version| version["storage"] == true).unwrap();
+    let head = json!({"apiVersion": format!("{}/{}", text(&spec["group"]), text(&version["name"])), "kind": spec["names"]["kind"], "metadata": {"name": "default", "namespace": "default"}});
+    crate::harness::until("the CRD to be served", || api.path_of(&head).is_some());
+    let collection = api
+        .path_of(&head)
+        .unwrap()
+        .replace("/default/", "/\0/")
+        .replace("/default", "?dryRun=All&fieldValidation=Strict")
+        .replace('\0', "default");
+    let mut valid = 0;
+    for _ in 0..cases {
+        let mut resource = head.clone();
+        resource["spec"] = generate(&version["schema"]["openAPIV3Schema"]["properties"]["spec"], 0, &mut random);
+        let (ours, servers) =
+            (aicr::check::schema::validate(version, resource.clone()), api.post(&collection, &resource));
+        assert!(matches!(servers, Ok(_) | Err((400 | 422, _))), "{servers:?}");
+        assert_eq!(ours.is_empty(), servers.is_ok(), "{resource}\nours: {ours:?}\nthe server's: {:?}", servers.err());
+        valid += usize::from(ours.is_empty());
+    }
+    let _ = writeln!(
+        std::io::stderr(),
+        "{}: agreed on {valid} valid and {} invalid resources",
+        head["kind"],
+        cases - valid
+    );
+    assert!(valid > cases / 30 && valid < cases - cases / 30, "the sample is one-sided");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn on_a_crd_with_every_kind_of_rule() {
+    let properties = "low: {type: integer, minimum: 0, default: 1}, high: {type: integer, maximum: 3, exclusiveMaximum: true}, step: {type: number, multipleOf: 3},
+        when: {type: string, format: date-time}, short: {type: string, minLength: 1, maxLength: 2, nullable: true}, size: {x-kubernetes-int-or-string: true, pattern: '%$'},
+        set: {type: array, items: {type: string}, x-kubernetes-list-type: set, maxItems: 2}, open: {type: object, x-kubernetes-preserve-unknown-fields: true},
+        keyed: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k], items: {type: object, required: [k], properties: {k: {type: string, enum: [a, b]}}}},
+        one: {type: object, properties: {a: {type: string}, b: {type: string}}, oneOf: [{required: [a]}, {required: [b]}]},
+        range: {type: object, properties: {a: {type: integer, default: 0}, b: {type: integer}}, x-kubernetes-validations: [{rule: 'self.a <= self.b'}, {rule: 'self == oldSelf'}]}";
+    assert_agreement(&Kubernetes::bare().api, &parse(&crd("Widget", &properties.replace('\n', " "))), 1500);
+}
+
+#[test]
+#[ignore = "needs a cluster and the real charts"]
+fn real_crds() {
+    let project = Project::with("").using_real_charts();
+    project.components("gpu-operator: {}, kubeflow-trainer: {}, k8s-nim-operator: {}");
+    project.compile();
+    let cluster = Kubernetes::bare();
+    for name in ["gpuclusters", "nvidiadrivers", "nimservices", "clustertrainingruntimes", "trainjobs"] {
+        assert_agreement(&cluster.api, &project.object("CustomResourceDefinition", name), 300);
+    }
+}

@@ -1,0 +1,63 @@
+//! The smaller commands, and manners on a terminal.
+
+use std::process::Stdio;
+
+use crate::support::{Project, parse};
+
+#[test]
+fn init_overwrites_nothing_and_takes_the_remote() {
+    let project = Project::empty();
+    project.git("init --quiet");
+    project.git("remote add origin https://me:hunter22@git.example.com/ops.git");
+    project.aicr("init").ok();
+    assert_eq!(project.yaml("aicr.yaml")["repository"], "https://git.example.com/ops.git");
+    project.write("aicr.yaml", "repository: ours\n");
+    project.aicr("init").refused("exist already");
+    project.aicr("init --ci gitlab").ok();
+    assert_eq!(project.read("aicr.yaml"), "repository: ours\n");
+    assert!(parse(&project.read(".gitlab-ci.yml"))["aicr-review"]["script"].is_array());
+}
+
+#[test]
+fn init_points_editors_at_schemas_that_exist() {
+    let project = Project::starter();
+    for path in ["aicr.yaml", "recipes/clusters/h100-eks.yaml", "overlays/site.yaml"] {
+        let text = project.read(path);
+        let schema = text.lines().next().unwrap().split_once("$schema=").unwrap().1;
+        assert!(project.root.join(path).with_file_name(schema).exists());
+    }
+    let schema = project.aicr("schema cluster").ok().json();
+    assert_eq!(schema["properties"]["kind"]["const"], "Cluster");
+    assert_eq!(schema["additionalProperties"], false);
+}
+
+#[test]
+fn wrong_usage_exits_2() {
+    let project = Project::starter();
+    for arguments in ["", "compile --target helm", "compile --check --commit", "compile --branch x", "plan", "diff"] {
+        project.aicr(arguments).exits(2);
+    }
+    project.aicr("plan h100-ek").refused("did you mean `h100-eks`");
+    Project::empty().aicr("compile").refused("aicr init");
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let project = Project::starter();
+    for arguments in ["schema", "completions bash", "plan h100-eks", "list", "compile"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = project.aicr_command(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{arguments}: {output:?}");
+    }
+}
+
+#[test]
+fn colour_is_for_terminals_and_yields_to_no_color() {
+    let mut project = Project::empty();
+    project.aicr("compile").omits("\x1b[");
+    project.environment.insert("CLICOLOR_FORCE", "1".into());
+    project.aicr("compile").says("\x1b[");
+    project.environment.insert("NO_COLOR", "1".into());
+    project.aicr("compile").omits("\x1b[");
+}

@@ -1,0 +1,138 @@
+//! Many clusters in one project.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use crate::support::{Project, crd, deployment};
+
+pub fn fleet(size: usize) -> Project {
+    let project = Project::with("kind: Component\nname: w\nmanifests: [objects.yaml]\nvalues: {tag: one}\n");
+    project.write(
+        "recipes/objects.yaml",
+        &(crd("Widget", "") + &deployment("app", "").replace("app:1", "app:{{values.tag}}")),
+    );
+    for index in 0..size {
+        project.write(
+            &format!("recipes/c{index}.yaml"),
+            &format!(
+                "kind: Cluster\nname: c{index}\nkubernetes: 1.34\ndestination: {{name: c{index}}}\ncomponents: [w]\n"
+            ),
+        );
+    }
+    project
+}
+
+pub fn retag(project: &Project, cluster: usize, tag: &str) {
+    project.replace(&format!("recipes/c{cluster}.yaml"), "[w]", &format!("{{w: {{values: {{tag: {tag}}}}}}}"));
+}
+
+/// Asserts that every path that an Application reads exists.
+pub fn assert_whole(project: &Project) {
+    let applications = project.tree("out/argocd").into_iter().filter(|(path, _)| path.contains("/apps/"));
+    let paths: Vec<_> = applications
+        .flat_map(|(_, text)| {
+            text.lines().filter_map(|line| line.trim().strip_prefix("path: ")).map(str::to_owned).collect::<Vec<_>>()
+        })
+        .collect();
+    assert!(!paths.is_empty());
+    paths.iter().for_each(|path| assert!(project.exists(path), "{path} is missing"));
+}
+
+fn shared(project: &Project) -> usize {
+    std::fs::read_dir(project.root.join("out/argocd/_shared")).unwrap().count()
+}
+
+#[test]
+fn a_fleet_stores_each_stage_once_and_a_change_touches_one_cluster() {
+    let project = fleet(12);
+    project.compile();
+    project.commit_all();
+    assert_eq!(shared(&project), 3);
+    let identity =
+        |path: &str| project.root.join(path).metadata().map(|file| (file.ino(), file.modified().unwrap())).unwrap();
+    let untouched = ["out/argocd/c1/inventory.yaml", "out/argocd/c0/apps/w-crds.yaml"];
+    let before = untouched.map(identity);
+    retag(&project, 0, "two");
+    project.aicr("compile --cluster c0").ok();
+    assert!(
+        project
+            .git("status --porcelain out")
+            .lines()
+            .all(|line| line.contains("/c0/") || line.contains("?? out/argocd/_shared/"))
+    );
+    assert_eq!(untouched.map(identity), before);
+    assert_eq!(shared(&project), 4);
+    project.aicr("compile --check").ok();
+
+    project.replace("recipes/c0.yaml", "two", "three");
+    project.aicr("compile --cluster c0").ok();
+    assert_eq!(shared(&project), 4, "a folder that nothing refers to is removed");
+    assert_whole(&project);
+}
+
+#[test]
+fn a_growing_fleet_leaves_its_first_clusters_alone() {
+    let project = fleet(10);
+    let last = project.read("recipes/c9.yaml");
+    project.remove("recipes/c9.yaml");
+    project.compile();
+    project.commit_all();
+    project.write("recipes/c9.yaml", &last);
+    project.compile();
+    assert_eq!(project.git("diff --stat"), "");
+    project.append("aicr.yaml", "layout: shared\n");
+    project.aicr("diff --base HEAD").ok().omits("Objects");
+    project.compile();
+    assert!(!project.exists("out/argocd/c0/manifests"));
+    assert_whole(&project);
+}
+
+#[test]
+fn a_change_shared_by_many_clusters_is_shown_once() {
+    let project = fleet(12);
+    retag(&project, 3, "pinned");
+    project.compile();
+    project.commit_all();
+    project.replace("recipes/main.yaml", "one", "two");
+    let report = project.aicr("diff --base HEAD --format json").ok().json();
+    assert_eq!(report["objects"].as_array().unwrap().len(), 1);
+    assert_eq!(report["objects"][0]["clusters"].as_array().unwrap().len(), 11);
+}
+
+#[test]
+fn a_compile_killed_at_any_moment_leaves_every_cluster_whole() {
+    for layout in ["own", "shared"] {
+        let project = fleet(20);
+        project.append("aicr.yaml", &format!("layout: {layout}\n"));
+        project.compile();
+        project.commit_all();
+        project.replace("recipes/main.yaml", "one", "next0");
+        let started = std::time::Instant::now();
+        project.aicr("compile --commit").ok();
+        let whole_run = started.elapsed();
+        for round in 1..=12 {
+            project.replace("recipes/main.yaml", &format!("next{}", round - 1), &format!("next{round}"));
+            let mut compile =
+                project.aicr_command("compile --commit").stdout(std::process::Stdio::null()).spawn().unwrap();
+            std::thread::sleep(Duration::from_millis(1) + whole_run * round / 12);
+            compile.kill().unwrap();
+            compile.wait().unwrap();
+            assert_whole(&project);
+            project.aicr("compile --check").omits("edited by hand");
+            // As after a killed `git`, a lock file can be left.
+            for lock in ["index.lock", "refs/heads/main.lock"] {
+                let _ = std::fs::remove_file(project.root.join(".git").join(lock));
+            }
+            project.git("fsck --no-dangling");
+        }
+        project.aicr("compile --commit").ok();
+        assert_eq!(project.git("status --porcelain out"), "");
+    }
+}
+
+#[test]
+fn two_compiles_can_run_at_once() {
+    let project = fleet(12);
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| project.compile()))));
+    project.aicr("compile --check").ok();
+}

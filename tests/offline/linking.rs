@@ -1,0 +1,70 @@
+//! Linked charts are held to their contracts.
+
+use serde_json::json;
+
+use crate::support::{CONFIG_MAP, Project, deployment, parse};
+
+const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
+
+fn starter_with(components: &str) -> Project {
+    let project = Project::starter();
+    project.append(CLUSTER, &format!("components:\n  {components}\n"));
+    project
+}
+
+#[test]
+fn the_driver_version_reaches_our_template_and_nulls_reach_helm() {
+    let project = starter_with("gpu-operator: {values: {operator: {resources: {limits: null}}}}");
+    project.aicr("compile --set gpu-operator:driver.version=580.10").ok();
+    let driver = project
+        .objects("argocd", "h100-eks")
+        .into_iter()
+        .find(|(_, object)| object["kind"] == "NVIDIADriver")
+        .unwrap()
+        .1;
+    assert_eq!(driver["spec"]["version"], "580.10");
+    let application = project.yaml("out/argocd/h100-eks/apps/gpu-operator.yaml");
+    let values = parse(application["spec"]["source"]["helm"]["values"].as_str().unwrap());
+    assert_eq!(values["operator"]["resources"], json!({"limits": null}));
+    assert_eq!(
+        [&values["gpuCluster"]["deployCR"], &values["driver"]["nvidiaDriverCRD"]["deployDefaultCR"]],
+        [false, false]
+    );
+}
+
+#[test]
+fn what_would_make_a_link_unsafe_is_refused() {
+    let cases = [
+        ("gpu-operator: {values: {operator: {cleanupCRD: true}}}", "`operator.cleanupCRD` must be false"),
+        ("gpu-operator: {values: {operator: null}}", "must be false"),
+        (
+            "kubeflow-trainer: {values: {runtimes: {torchDistributed: {enabled: true}}}}",
+            "set `runtimes.torchDistributed.enabled` to false",
+        ),
+        ("gpu-operator: {chart: {version: v26.9.0}}", "aicr contract gpu-operator --version v26.9.0"),
+        ("gpu-operator: {values: {driver: {verison: x}}}", "did you mean `driver.version`"),
+        ("gpu-operator: {values: {hostPaths: {rootFS: /}}}", "`hostPaths.rootFS` would be ignored"),
+        ("gpu-operator: {patches: [{target: Deployment/gpu-operator, merge: {}}]}", "charts: rendered"),
+    ];
+    for (components, reason) in cases {
+        starter_with(components).aicr("compile").refused(reason);
+    }
+}
+
+#[test]
+fn a_field_that_the_crd_lacks_is_found_without_the_chart() {
+    let patch = "gpu-operator:\n    patches:\n      - target: GPUCluster\n        merge:\n          spec:\n            hostPaths:\n              rootFS: /";
+    insta::assert_snapshot!(starter_with(patch).aicr("compile").exits(1).stderr);
+}
+
+#[test]
+fn own_configuration_precedes_a_linked_chart_and_own_workloads_follow_it() {
+    let project = starter_with("gpu-operator: {manifests: [extra.yaml]}");
+    project.write("recipes/clusters/extra.yaml", &format!("{CONFIG_MAP}{}", deployment("helper", "")));
+    project.compile();
+    let stage_of = |kind: &str| {
+        project.objects("argocd", "h100-eks").into_iter().find(|(_, object)| object["kind"] == kind).unwrap().0
+    };
+    assert_eq!([stage_of("ConfigMap"), stage_of("Deployment")], ["gpu-operator/setup", "gpu-operator/resources"]);
+    assert!(project.wave("h100-eks", "gpu-operator-setup") < project.wave("h100-eks", "gpu-operator"));
+}

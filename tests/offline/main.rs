@@ -1,0 +1,18 @@
+//! Tests that need nothing but `git`.
+
+mod commands;
+mod emit;
+mod example;
+mod fleet;
+mod hazards;
+mod import;
+mod language;
+mod linking;
+mod mistakes;
+mod planning;
+mod properties;
+mod publishing;
+mod review;
+#[path = "../support/mod.rs"]
+mod support;
+mod templates;

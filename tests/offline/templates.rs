@@ -1,0 +1,42 @@
+//! Manifests as Handlebars templates.
+
+use serde_json::json;
+
+use crate::support::Project;
+
+const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{name}}-settings\n";
+
+#[test]
+fn a_value_stays_one_value_wherever_it_is_put() {
+    let hostile = "a\"'\n---\nkind: Secret\nx: {y}} #<&>=";
+    let body = "data:\n  plain: {{values.v}}\n  quoted: \"<{{values.v}}>\"\n  raw: {{{values.v}}}\n  looked-up: {{lookup values \"v\"}}\n  block: |\n    {{values.v}}\n";
+    let project = Project::of_manifests(&format!("{HEAD}{body}"), &format!("values: {{v: {}}}", json!(hostile)));
+    project.compile();
+    let expected = json!({"plain": hostile, "quoted": format!("<{hostile}>"), "raw": hostile, "looked-up": hostile, "block": format!("{hostile}\n")});
+    assert_eq!(project.object("ConfigMap", "w-settings")["data"], expected);
+    assert_eq!(project.objects("argocd", "c").len(), 2);
+}
+
+#[test]
+fn a_lone_expression_keeps_its_type_and_quotes_make_text() {
+    let body = "spec:\n  number: {{values.n}}\n  text: \"{{values.n}}\"\n  map: {{values.m}}\n  absent: {{optional values.none}}\n  kept: '\\{{ $labels.x }}'\n  \
+                list:\n  {{#each values.m}}\n    - {{@key}}={{this}}\n  {{/each}}\n  cluster: {{cluster.name}}\n";
+    let project = Project::of_manifests(&format!("{HEAD}{body}"), "values: {n: 5, m: {a: 'on'}}");
+    project.compile();
+    let expected = json!({"number": 5, "text": "5", "map": {"a": "on"}, "kept": "{{ $labels.x }}", "list": ["a=on"], "cluster": "c"});
+    assert_eq!(project.object("ConfigMap", "w")["spec"], expected);
+}
+
+#[test]
+fn mistakes_point_into_the_template() {
+    let cases = [
+        "data:\n  a: {{values.missing}}",
+        "data:\n  a: x{{values.m}}",
+        "{{#if values.none}}\na: 1\n{{/if}}\ndata:\n  a: 1\n  a: 2",
+        "data: {{#if}",
+    ];
+    let errors = cases.map(|body| {
+        Project::of_manifests(&format!("{HEAD}{body}\n"), "values: {m: {a: 1}}").aicr("compile").exits(1).stderr
+    });
+    insta::assert_snapshot!(errors.join("\n"));
+}
