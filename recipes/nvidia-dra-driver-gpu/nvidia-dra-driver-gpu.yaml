@@ -1,0 +1,41 @@
+kind: Component
+name: nvidia-dra-driver-gpu
+description: ComputeDomains for NVLink between nodes, beside the device plugin
+namespace: nvidia-dra-driver
+namespaceLabels:
+  # The kubelet plugin runs privileged.
+  pod-security.kubernetes.io/enforce: privileged
+chart: {repository: https://helm.ngc.nvidia.com/nvidia, name: nvidia-dra-driver-gpu, version: 25.12.0}
+# gpu-operator ships the same CRDs, and only a rendered copy can be left out.
+charts: rendered
+dependsOn: [gpu-operator]
+requires:
+  kubernetes: ">= 1.32"
+  because: earlier versions have no Dynamic Resource Allocation that it can use
+values:
+  # Before Kubernetes 1.34, set `resourceApiVersion` to the beta API that the cluster `provides`.
+  # Where gpu-operator puts the driver.
+  nvidiaDriverRoot: /run/nvidia/driver
+  # The device plugin hands out the GPUs; `gpuMode: dra` is the way to change that.
+  resources:
+    gpus: {enabled: false}
+  # The chart asks for a control-plane node, which managed clusters do not have.
+  controller: {affinity: null}
+  kubeletPlugin:
+    tolerations:
+      - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+---
+kind: Chart
+name: nvidia-dra-driver-gpu
+kinds:
+  # Its readiness follows the workloads that use it, so nothing waits for it.
+  resource.nvidia.com/ComputeDomain: {finalizer: resource.nvidia.com/computeDomain}
+scheduling:
+  system:
+    nodeSelector: [controller.nodeSelector, webhook.nodeSelector]
+    tolerations: [controller.tolerations, webhook.tolerations]
+  gpu:
+    nodeSelector: [kubeletPlugin.nodeSelector]
+    tolerations: [kubeletPlugin.tolerations]
+linked:
+  source: {repository: https://github.com/NVIDIA/k8s-dra-driver-gpu, tag: vVERSION, path: deployments/helm/nvidia-dra-driver-gpu}
