@@ -14,3 +14,7 @@ components:
     values:
       clusterPolicy: {deployCR: false}
       gpuCluster: {deployCR: true}
+  nvidia-dra-driver-gpu:
+    ifPresent: true
+    conflictsWith:
+      gpu-operator: "with `gpuMode: dra` the operator runs this same driver itself"

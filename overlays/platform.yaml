@@ -9,3 +9,9 @@ name: nim
 description: Adds the NIM Operator
 match: {platform: nim}
 components: [cert-manager, k8s-nim-operator]
+---
+kind: Overlay
+name: ray
+description: Adds KubeRay
+match: {platform: ray}
+components: [kuberay-operator]

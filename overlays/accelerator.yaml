@@ -1,0 +1,56 @@
+kind: Overlay
+name: gb200
+description: Adds ComputeDomains, which NVLink between nodes needs
+match: {accelerator: gb200}
+components: [nvidia-dra-driver-gpu]
+---
+kind: Overlay
+name: gb200-dra
+description: Leaves ComputeDomains to the GPUCluster
+match: {accelerator: gb200, gpuMode: dra}
+components:
+  nvidia-dra-driver-gpu: {ifPresent: true, enabled: false}
+---
+kind: Overlay
+name: eks-h200
+description: Runs the EFA plugin on H200 instances, which its chart does not list
+match: {service: eks, accelerator: h200}
+components:
+  aws-efa:
+    ifPresent: true
+    values:
+      supportedInstanceLabels:
+        values: [p5e.48xlarge, p5en.48xlarge]
+---
+kind: Overlay
+name: eks-l40
+description: Runs the EFA plugin on L40S instances, which its chart does not list
+match: {service: eks, accelerator: l40}
+components:
+  aws-efa:
+    ifPresent: true
+    values:
+      supportedInstanceLabels:
+        values: [g6e.8xlarge, g6e.12xlarge, g6e.16xlarge, g6e.24xlarge, g6e.48xlarge]
+---
+kind: Overlay
+name: eks-gb200
+description: Runs the EFA plugin on GB200 instances, which its chart does not list
+match: {service: eks, accelerator: gb200}
+components:
+  aws-efa:
+    ifPresent: true
+    values:
+      supportedInstanceLabels:
+        values: [p6e-gb200.36xlarge]
+---
+kind: Overlay
+name: eks-b200
+description: Asks for an EFA plugin that knows B200 instances
+match: {service: eks, accelerator: b200}
+components:
+  aws-efa:
+    ifPresent: true
+    requires:
+      chart: ">= 0.5.10"
+      because: earlier plugins take the NVLink controllers of a B200 instance for adapters

@@ -1,0 +1,53 @@
+kind: Overlay
+name: eks-cos
+description: Refuses Container-Optimized OS on EKS
+match: {service: eks, os: cos}
+refuse: Container-Optimized OS gets its GPU driver from GKE
+---
+kind: Overlay
+name: aks-cos
+description: Refuses Container-Optimized OS on AKS
+match: {service: aks, os: cos}
+refuse: Container-Optimized OS gets its GPU driver from GKE
+---
+kind: Overlay
+name: oke-cos
+description: Refuses Container-Optimized OS on OKE
+match: {service: oke, os: cos}
+refuse: Container-Optimized OS gets its GPU driver from GKE
+---
+kind: Overlay
+name: kind-cos
+description: Refuses Container-Optimized OS on kind
+match: {service: kind, os: cos}
+refuse: Container-Optimized OS gets its GPU driver from GKE
+---
+kind: Overlay
+name: bare-metal-cos
+description: Refuses Container-Optimized OS on bare metal
+match: {service: bare-metal, os: cos}
+refuse: Container-Optimized OS gets its GPU driver from GKE
+---
+kind: Overlay
+name: gke-amazonlinux
+description: Refuses Amazon Linux on GKE
+match: {service: gke, os: amazonlinux}
+refuse: GKE has no node image with Amazon Linux
+---
+kind: Overlay
+name: gke-rhel
+description: Refuses RHEL on GKE
+match: {service: gke, os: rhel}
+refuse: GKE has no node image with RHEL
+---
+kind: Overlay
+name: aks-amazonlinux
+description: Refuses Amazon Linux on AKS
+match: {service: aks, os: amazonlinux}
+refuse: AKS has no node image with Amazon Linux
+---
+kind: Overlay
+name: aks-rhel
+description: Refuses RHEL on AKS
+match: {service: aks, os: rhel}
+refuse: AKS has no node image with RHEL
