@@ -17,3 +17,15 @@ values: [kubeflow, ray, nim]
 kind: Criterion
 name: gpuMode
 values: [device-plugin, dra]
+---
+kind: Criterion
+name: monitoring
+values: [prometheus]
+---
+kind: Criterion
+name: scheduler
+values: [kai, kueue]
+---
+kind: Criterion
+name: nodeDiscovery
+values: [standalone]

@@ -1,0 +1,12 @@
+kind: Overlay
+name: prometheus
+description: Adds Prometheus, and has it collect the GPUs' metrics
+match: {monitoring: prometheus}
+components:
+  kube-prometheus-stack: {}
+  gpu-operator:
+    ifPresent: true
+    values:
+      dcgmExporter:
+        # A metric keeps the name of the pod that uses the GPU, not the exporter's.
+        serviceMonitor: {enabled: true, honorLabels: true}

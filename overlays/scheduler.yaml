@@ -1,0 +1,11 @@
+kind: Overlay
+name: kai
+description: Adds the KAI Scheduler
+match: {scheduler: kai}
+components: [kai-scheduler]
+---
+kind: Overlay
+name: kueue
+description: Adds Kueue
+match: {scheduler: kueue}
+components: [kueue]
