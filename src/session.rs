@@ -265,11 +265,16 @@ impl Session<'_> {
         let has_output =
             |store: &Store, target| store.names(&target_folder(&project, target)).is_ok_and(|names| !names.is_empty());
         // Output that is kept on a branch of its own is not in the work tree.
-        let current =
-            if Target::ALL.into_iter().any(|target| has_output(&work_tree, target)) { &work_tree } else { &base };
+        let is_apart =
+            !Target::ALL.into_iter().any(|target| has_output(&work_tree, target) || has_output(&committed, target));
+        let current = if is_apart { &base } else { &work_tree };
+        let is_in_use = |target| {
+            has_output(current, target)
+                || (project.settings.target == target && project.settings.node.get("target").is_some())
+        };
         let mut targets: Vec<_> = Target::ALL
             .into_iter()
-            .filter(|target| self.target.map_or(has_output(current, *target), |chosen| chosen == *target))
+            .filter(|target| self.target.map_or(is_in_use(*target), |chosen| chosen == *target))
             .collect();
         if targets.is_empty() {
             targets.push(project.settings.target);

@@ -4,7 +4,9 @@ chart: aws-ebs-csi-driver
 version: "2.55.0"
 workloads: true
 clusterKinds:
+- monitoring.coreos.com/ServiceMonitor
 - rbac.authorization.k8s.io/ClusterRole
 - rbac.authorization.k8s.io/ClusterRoleBinding
+- snapshot.storage.k8s.io/VolumeSnapshotClass
 - storage.k8s.io/CSIDriver
 - storage.k8s.io/StorageClass

@@ -8,6 +8,7 @@ clusterKinds:
 - monitoring.coreos.com/PodMonitor
 - nfd.k8s-sigs.io/NodeFeatureRule
 - nvidia.com/ClusterPolicy
+- nvidia.com/GPUCluster
 - nvidia.com/NVIDIADriver
 - rbac.authorization.k8s.io/ClusterRole
 - rbac.authorization.k8s.io/ClusterRoleBinding

@@ -9,6 +9,7 @@ clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition
 - cert-manager.io/Certificate
 - cert-manager.io/Issuer
+- monitoring.coreos.com/ServiceMonitor
 - rbac.authorization.k8s.io/ClusterRole
 - rbac.authorization.k8s.io/ClusterRoleBinding
 crds:

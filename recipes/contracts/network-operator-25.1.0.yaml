@@ -8,6 +8,7 @@ clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition
 - cert-manager.io/Certificate
 - cert-manager.io/Issuer
+- monitoring.coreos.com/PodMonitor
 - nfd.k8s-sigs.io/NodeFeatureRule
 - rbac.authorization.k8s.io/ClusterRole
 - rbac.authorization.k8s.io/ClusterRoleBinding

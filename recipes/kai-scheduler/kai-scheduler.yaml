@@ -4,6 +4,8 @@ description: Gang scheduling and fair shares of GPUs, for pods that name it as t
 namespace: kai-scheduler
 chart: {repository: oci://ghcr.io/nvidia/kai-scheduler, name: kai-scheduler, version: v0.13.0}
 charts: rendered
+conflictsWith:
+  kueue: each keeps its own quotas, so by default both would promise the same GPUs
 values:
   # GPUs reach pods through CDI, and not every cluster has a RuntimeClass for them.
   admission: {gpuPodRuntimeClassName: ""}

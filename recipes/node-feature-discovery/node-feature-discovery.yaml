@@ -1,4 +1,3 @@
-# overlays/node-discovery.yaml repeats this component: change both.
 kind: Component
 name: node-feature-discovery
 description: Labels nodes with their hardware, apart from the GPU Operator

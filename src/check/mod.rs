@@ -82,7 +82,7 @@ fn unserved(stack: &Stack, plan: &Plan, object: &Object) -> Problem {
     (!served.iter().any(|each| each == api_version)).then(|| {
         let error = Diagnostic::error(format!("{} is {api_version}, which {server} does not serve", object.id));
         let hint = match served.is_empty() {
-            true => format!("switch it off; or, if the cluster has this API enabled, add:  provides: [{api_version}]"),
+            true => format!("switch it off, or pick another version in the values; if the cluster does serve this one, add:  provides: [{api_version}]"),
             false => format!("use {}", join(served)),
         };
         (error.hint(hint), "apiVersion")

@@ -100,7 +100,7 @@ pub fn import(args: &ImportArgs, context: &Context, report: &mut Report) -> Resu
 Examples:
   aicr contract gpu-operator --version v26.3.3")]
 pub struct ContractArgs {
-    /// The component whose chart and values to use
+    /// The component whose chart and values to use, or that chart's name
     component: String,
     /// The chart's version [default: the component's]
     #[arg(long)]

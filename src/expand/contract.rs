@@ -12,7 +12,7 @@ use crate::diagnostic::{Context, Report, Result};
 use crate::helm::{ChartFiles, Helm, Request, crds_folder};
 use crate::kubernetes::{CRD, Object, apis, group_of, items, text};
 use crate::language::*;
-use crate::load::{Project, typed};
+use crate::load::{Loaded, Project, typed};
 use crate::resolve::{self, Component, Overrides, Stack};
 use crate::source::Source;
 use crate::yaml::{self, Node};
@@ -22,7 +22,7 @@ const FIELD_DEPTH: usize = 2;
 /// The version that a component is rendered for if no cluster of the project defines it.
 const KUBERNETES: &str = "1.34";
 
-/// The contract of a component's chart, at `version` if that is given.
+/// The contract of a component's chart, at `version` if that is given. `name` may be the chart's.
 pub fn for_component(
     project: &Project,
     name: &str,
@@ -30,6 +30,14 @@ pub fn for_component(
     helm: &Helm,
     report: &mut Report,
 ) -> Result<Contract> {
+    let uses_chart = |each: &&Arc<Loaded<ComponentDocument>>| {
+        each.spec.chart.as_ref().is_some_and(|chart| chart.name.as_deref() == Some(name))
+    };
+    let name = project
+        .components
+        .get(name)
+        .or_else(|| project.components.values().find(uses_chart))
+        .map_or(name, |each| each.name.as_str());
     let place = Source::detached("aicr contract", name).line_span(1);
     let defining = project
         .clusters
@@ -116,9 +124,8 @@ fn generate(stack: &Stack, component: &Component, helm: &Helm) -> Result<Contrac
         Some(each) => each.item.crd.scope == Scope::Cluster,
         None => apis::scope_of(kind) != Some(Scope::Namespaced),
     };
-    let named = apis::served_by(&stack.cluster.kubernetes)
-        .map(|api| api.kind.clone())
-        .filter(|kind| templates_of(&files).any(|(_, body)| names_kind(&body, kind.kind())));
+    let named: Vec<_> =
+        templates_of(&files).flat_map(|(_, body)| kinds_named(&body, &stack.cluster.kubernetes)).collect();
     contract.cluster_kinds =
         everything().map(|object| object.id.kind.clone()).chain(named).filter(is_cluster_scoped).collect();
 
@@ -197,6 +204,24 @@ fn templates_of(files: &ChartFiles) -> impl Iterator<Item = (&String, std::borro
         .iter()
         .filter(|(name, _)| name.split('/').any(|part| part == "templates"))
         .map(|(name, bytes)| (name, String::from_utf8_lossy(bytes)))
+}
+
+/// The kinds that a template spells out, which a list or a text value may switch on as well as a boolean.
+fn kinds_named(template: &str, version: &KubernetesVersion) -> Vec<GroupKind> {
+    let field = |name: &'static str| {
+        template
+            .lines()
+            .filter_map(move |line| line.strip_prefix(name))
+            .map(|rest| rest.trim().trim_matches(['"', '\'']))
+    };
+    let pairs = field("apiVersion: ")
+        .zip(field("kind: "))
+        .filter(|(api_version, kind)| !api_version.contains('{') && !kind.contains('{'));
+    let custom =
+        pairs.filter(|(api_version, _)| !apis::BUILT_INS.iter().any(|api| api.kind.group() == group_of(api_version)));
+    let built_in =
+        apis::served_by(version).filter(|api| names_kind(template, api.kind.kind())).map(|api| api.kind.clone());
+    custom.map(|(api_version, kind)| GroupKind::of(group_of(api_version), kind)).chain(built_in).collect()
 }
 
 fn names_kind(template: &str, kind: &str) -> bool {

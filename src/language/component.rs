@@ -51,8 +51,8 @@ pub struct ComponentSpec {
     pub manifest_chart: Option<String>,
     /// Components to install first, where that cannot be inferred.
     pub depends_on: Vec<ComponentName>,
-    /// Components that cannot share a cluster with this one, each with the reason.
-    pub conflicts_with: BTreeMap<ComponentName, String>,
+    /// Components that cannot share a cluster with this one, each with the reason. A later `null` lifts one.
+    pub conflicts_with: BTreeMap<ComponentName, Option<String>>,
     /// Versions that this layer needs.
     pub requires: Option<Requirement>,
     /// What to do with the chart's hooks, by `Kind/name`.

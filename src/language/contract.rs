@@ -16,7 +16,7 @@ pub struct Contract {
     pub version: String,
     /// Whether it runs anything, as a chart of CRDs alone does not.
     pub workloads: bool,
-    /// Every cluster-scoped kind it can ship.
+    /// Every kind it can ship that is, or may be, cluster-scoped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster_kinds: BTreeSet<GroupKind>,
     /// Namespaces it writes to besides its own.

@@ -21,6 +21,7 @@ pub fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
             *node = Node::empty(&span);
             conform(node, schema, report);
         }
+        Content::Scalar { value: Value::Null, .. } if allows("null") => {}
         Content::Map(_) if allows("object") => conform_fields(node, schema, report),
         Content::List(items) if allows("array") => {
             items.iter_mut().for_each(|item| conform(item, &schema["items"], report));
@@ -90,8 +91,8 @@ fn conform_fields(node: &mut Node, schema: &Value, report: &mut Report) {
     });
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     for field in required.filter(|field| !misspelt && !entries.contains_key(*field)) {
-        let about = schema["properties"][field]["description"].as_str().map(|text| format!(" {text}"));
-        let hint = format!("add `{field}:`.{}", about.unwrap_or_default());
+        let about = schema["properties"][field]["description"].as_str().map(|text| format!("  # {text}"));
+        let hint = format!("add `{field}:`{}", about.unwrap_or_default());
         report.push(Diagnostic::error(format!("the field `{field}` is missing")).at(&node.span).hint(hint));
     }
 }

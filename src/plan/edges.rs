@@ -64,6 +64,17 @@ pub fn infer(
         }
     }
 
+    for definition in operators.definitions.values() {
+        let starting = definition
+            .users
+            .iter()
+            .filter(|user| **user != definition.owner)
+            .filter_map(|user| stages.of(user).find(|id| id.role > Role::Crds));
+        for (later, crds) in starting.filter_map(|later| Some((later, stages.defining(definition)?))) {
+            preferred.push((later, crds, format!("its operator watches {}", definition.crd.kind.kind())));
+        }
+    }
+
     let webhooks: Vec<_> =
         stages.objects().filter(|(_, object)| object.id.kind.kind().ends_with("WebhookConfiguration")).collect();
     for (id, content) in contents {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Content, Stage, StageId};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::resolve::Stack;
 
 #[derive(Default)]
 pub struct Graph(BTreeMap<StageId, BTreeMap<StageId, String>>);
@@ -35,10 +36,10 @@ impl Graph {
     }
 
     /// The stages with their waves, earliest first.
-    pub fn into_stages(mut self, contents: BTreeMap<StageId, Content>) -> Result<Vec<Stage>> {
+    pub fn into_stages(mut self, stack: &Stack, contents: BTreeMap<StageId, Content>) -> Result<Vec<Stage>> {
         let mut waves = BTreeMap::new();
         for id in contents.keys() {
-            self.wave(id, &mut Vec::new(), &mut waves)?;
+            self.wave(id, &mut Vec::new(), &mut waves).map_err(|cycle| self.explain(stack, &cycle))?;
         }
         let stages = contents.into_iter().map(|(id, content)| Stage {
             wave: waves[&id],
@@ -51,27 +52,20 @@ impl Graph {
         Ok(stages)
     }
 
+    /// A stage's depth, or else a cycle that it lies on or behind, with its first stage again at the end.
     fn wave<'a>(
         &'a self,
         id: &'a StageId,
         trail: &mut Vec<&'a StageId>,
         waves: &mut BTreeMap<StageId, u32>,
-    ) -> Result<u32> {
+    ) -> std::result::Result<u32, Vec<&'a StageId>> {
         if let Some(wave) = waves.get(id) {
             return Ok(*wave);
         }
         let start = trail.iter().position(|each| *each == id);
         trail.push(id);
         if let Some(start) = start {
-            let steps = trail[start..]
-                .windows(2)
-                .map(|pair| format!("{} follows {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]]));
-            return Diagnostic::error(format!(
-                "these stages wait for one another in a cycle\n{}",
-                steps.collect::<Vec<_>>().join("\n")
-            ))
-            .hint("remove a `dependsOn`, or move one of these objects to a component of its own")
-            .into();
+            return Err(trail.split_off(start));
         }
         let mut wave = 0;
         for earlier in self.before(id) {
@@ -80,5 +74,18 @@ impl Graph {
         trail.pop();
         waves.insert(id.clone(), wave);
         Ok(wave)
+    }
+
+    fn explain(&self, stack: &Stack, cycle: &[&StageId]) -> Diagnostic {
+        let steps: Vec<_> = cycle
+            .windows(2)
+            .map(|pair| format!("{} follows {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]]))
+            .collect();
+        let error = Diagnostic::error(format!("these stages wait for one another in a cycle\n{}", steps.join("\n")));
+        let components: BTreeSet<_> = cycle.iter().filter_map(|id| id.component.as_ref()).collect();
+        let places = components.into_iter().map(|name| stack.components[name].place(&["dependsOn"]));
+        places
+            .fold(error, Diagnostic::at)
+            .hint("remove a `dependsOn`, or move one of these objects to a component of its own")
     }
 }

@@ -85,7 +85,7 @@ pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mu
     let graph = edges::infer(project, stack, &operators, &stages, report);
     report.checkpoint()?;
     fates.sort_by(|a, b| a.component.cmp(&b.component));
-    Ok(Plan { stages: graph.into_stages(stages)?, operators, fates })
+    Ok(Plan { stages: graph.into_stages(stack, stages)?, operators, fates })
 }
 
 fn stage_component(

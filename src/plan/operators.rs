@@ -32,6 +32,8 @@ pub struct Definition {
     /// Whether it is inside a linked chart, and in that chart's `crds/` or its templates.
     pub linked: Option<LinkedCrd>,
     servers: BTreeSet<ComponentName>,
+    /// The components whose workloads expect it to be there: its servers, and any other whose chart has a copy.
+    pub users: BTreeSet<ComponentName>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +66,7 @@ impl Operators {
                     owner: each.component.name.clone(),
                     linked,
                     servers: BTreeSet::new(),
+                    users: BTreeSet::new(),
                 };
                 operators.definitions.entry(crd.kind.clone()).or_insert(definition);
             }
@@ -82,11 +85,13 @@ impl Operators {
                 .iter()
                 .filter(|(_, objects)| objects.iter().any(|kept| reconciles(&kept.object, &definition.crd)))
                 .collect();
+            definition.users = shipping.iter().map(|(each, _)| each.component.name.clone()).collect();
             for (each, _) in
                 [declaring, shipping, reconciling].into_iter().find(|found| !found.is_empty()).unwrap_or_default()
             {
                 let component = each.component;
                 definition.servers.insert(component.name.clone());
+                definition.users.insert(component.name.clone());
                 let is_described = component.facts.as_ref().is_some_and(|facts| facts.kinds.is_some());
                 if !is_described || component.kind_facts(kind).is_some_and(|facts| facts.holds_operator()) {
                     let hold = Hold {

@@ -56,6 +56,20 @@ pub fn settle(expanded: &[Expanded], kept: &mut [Vec<Kept>], fates: &mut Vec<Fat
         };
         for other in claims.iter().enumerate().filter(|(index, _)| *index != position).map(|(_, claim)| claim) {
             let is_same = winner.is_same_as(other);
+            if is_same && other.written.is_none() {
+                let [first, second] = [winner, other].map(component);
+                let error = Diagnostic::error(format!(
+                    "the linked charts of `{}` and `{}` would both own {id}",
+                    first.name, second.name
+                ));
+                report.push(
+                    error
+                        .at(first.place(&["chart"]))
+                        .at(second.place(&["chart"]))
+                        .hint("set `charts: rendered` on one of them"),
+                );
+                continue;
+            }
             if !is_same && (!is_named(winner) || is_named(other) || other.written.is_none()) {
                 let from = |claim: &Claim| match claim.written {
                     Some((_, object)) => format!("`{}` ({})", component(claim).name, object.origin),

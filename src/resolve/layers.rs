@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
-
 use super::{ChartSource, catalog_entry};
 use crate::diagnostic::{Diagnostic, Report, Result, join};
 use crate::digest::Digest;
 use crate::language::*;
 use crate::load::{Loaded, Project};
 use crate::source::Span;
-use crate::yaml::Node;
+use crate::yaml::{Content, Node};
 
 /// A layer's place in the order; later wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,6 +100,8 @@ impl<'a> Layers<'a> {
             catalog_entry: None,
         });
         layers.sort_by_key(|layer| layer.rank);
+        // What follows from criteria that cannot work would only be noise.
+        report.checkpoint()?;
         Ok(Self { project, cluster, layers })
     }
 
@@ -211,8 +211,7 @@ fn disagreements<'n>(first: &'n Node, second: &'n Node) -> Vec<(Vec<&'n str>, [&
         path: &[&'n str],
         found: &mut Vec<(Vec<&'n str>, [&'n Span; 2])>,
     ) {
-        use crate::yaml::Content::Map;
-        if let (Map(_), Map(others)) = (&first.content, &second.content) {
+        if let (Content::Map(_), Content::Map(others)) = (&first.content, &second.content) {
             for (key, value) in
                 first.entries().filter(|(key, _)| !path.is_empty() || !PER_LAYER.contains(&key.as_str()))
             {
@@ -259,6 +258,20 @@ fn check_requirement(
     }
 }
 
+/// Warns if a disabled component is asked for above the layer that disables it.
+pub fn note_if_overruled(name: &ComponentName, entries: &[Entry], report: &mut Report) {
+    let Some(disabling) = entries.iter().rfind(|entry| entry.spec.enabled.is_some()) else { return };
+    if let Some(asking) = entries.iter().rfind(|entry| entry.rank > disabling.rank && !entry.spec.if_present) {
+        let warning = Diagnostic::warning(format!("`{name}` is left out, because an earlier layer disables it"));
+        report.push(
+            warning
+                .at(&asking.node.span)
+                .at(disabling.node.place(&["enabled"]))
+                .hint("to have it, set `enabled: true`"),
+        );
+    }
+}
+
 /// All fields of a component, from one or more entries.
 pub fn merge(entries: &[Entry]) -> Node {
     let mut merged = Node::empty(&entries[0].node.span);
@@ -285,30 +298,32 @@ pub fn merge_values(
     place: &Span,
 ) -> Node {
     let (below, own) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
-    let scheduling = facts.map(|facts| scheduling_values(&facts.scheduling, cluster));
-    let below = below.iter().filter_map(|entry| entry.node.get("values"));
-    let own = own.iter().filter_map(|entry| entry.node.get("values"));
     let mut values = Node::empty(place);
-    below.chain(&scheduling).chain(own).for_each(|layer| values.merge(layer));
+    below.iter().filter_map(|entry| entry.node.get("values")).for_each(|layer| values.merge(layer));
+    facts.into_iter().for_each(|facts| schedule(&facts.scheduling, cluster, &mut values));
+    own.iter().filter_map(|entry| entry.node.get("values")).for_each(|layer| values.merge(layer));
     values
 }
 
-fn scheduling_values(paths: &Pools<SchedulingPaths>, cluster: &Loaded<Cluster>) -> Node {
-    let mut values = Node::empty(&cluster.node.span);
-    let mut tolerated: BTreeMap<&ValuePath, Vec<&Toleration>> = BTreeMap::new();
-    let pools = [("system", &paths.system, &cluster.scheduling.system), ("gpu", &paths.gpu, &cluster.scheduling.gpu)];
-    for (pool, paths, placement) in pools {
-        if let Some(selector) = cluster.node.find(&["scheduling", pool, "nodeSelector"]) {
-            paths.node_selector.iter().for_each(|path| values.merge(&selector.clone().nested(&path.keys())));
-        }
-        let Some(written) = cluster.node.find(&["scheduling", pool, "tolerations"]) else { continue };
-        for path in &paths.tolerations {
-            // An agent for every node is listed under both pools, and gets the tolerations of both.
-            let all = tolerated.entry(path).or_default();
-            let new: Vec<_> = placement.tolerations.iter().filter(|each| !all.contains(each)).collect();
-            all.extend(new);
-            values.merge(&Node::new(json!(all), &written.span).nested(&path.keys()));
-        }
+fn schedule(paths: &Pools<SchedulingPaths>, cluster: &Loaded<Cluster>, values: &mut Node) {
+    let pools = [("system", &paths.system), ("gpu", &paths.gpu)];
+    let written = |pool: &str, field: &str| cluster.node.find(&["scheduling", pool, field]);
+    for (selector, paths) in pools.iter().filter_map(|(pool, paths)| Some((written(pool, "nodeSelector")?, paths))) {
+        paths.node_selector.iter().for_each(|path| values.merge(&selector.clone().nested(&path.keys())));
     }
-    values
+    for path in pools.iter().flat_map(|(_, paths)| &paths.tolerations).collect::<BTreeSet<_>>() {
+        // An agent for every node is listed under both pools, and gets the tolerations of both.
+        // For a pool that the cluster says nothing about, it keeps those it had.
+        let lists: Vec<_> = pools
+            .iter()
+            .filter(|(_, paths)| paths.tolerations.contains(path))
+            .map(|(pool, _)| written(pool, "tolerations"))
+            .collect();
+        let Some(place) = lists.iter().flatten().next() else { continue };
+        let mut all: Vec<Node> = Vec::new();
+        for toleration in lists.iter().filter_map(|list| list.or(values.find(&path.keys()))).flat_map(Node::items) {
+            all.extend((!all.contains(toleration)).then(|| toleration.clone()));
+        }
+        values.merge(&Node { content: Content::List(all), span: place.span.clone() }.nested(&path.keys()));
+    }
 }

@@ -137,7 +137,7 @@ pub fn resolve(
     };
     let mut broken = BTreeSet::new();
     for name in layers.component_names(report) {
-        match component(project, &layers, name, overrides, &mut stack) {
+        match component(project, &layers, name, overrides, &mut stack, report) {
             Ok(resolved) => stack.components.extend(resolved.map(|resolved| (name.clone(), resolved))),
             Err(errors) => {
                 broken.insert(name);
@@ -165,12 +165,14 @@ fn component(
     name: &ComponentName,
     overrides: &Overrides,
     stack: &mut Stack,
+    warnings: &mut Report,
 ) -> Result<Option<Component>> {
     let cluster = stack.cluster.clone();
     let mut report = Report::default();
     let entries = layers.entries(name);
     let mut spec: Loaded<ComponentSpec> = typed(layers::merge(&entries))?;
     if spec.enabled == Some(false) {
+        layers::note_if_overruled(name, &entries, warnings);
         return Ok(None);
     }
     let chart = chart::of(name, &spec, &project.settings)?;
@@ -270,13 +272,14 @@ fn check_relations(
         error = error.at(component.place(&["dependsOn", &index.to_string()]));
         report.push(disabled.into_iter().fold(error, |error, node| error.at(&node.span)));
     }
-    for (other, reason) in
-        component.spec.conflicts_with.iter().filter(|(other, _)| stack.components.contains_key(*other))
-    {
+    let conflicts = component.spec.conflicts_with.iter().filter_map(|(other, reason)| Some((other, reason.as_ref()?)));
+    for (other, reason) in conflicts.filter(|(other, _)| stack.components.contains_key(*other)) {
         report.push(
             Diagnostic::error(format!("`{name}` and `{other}` cannot share a cluster: {reason}"))
                 .at(component.place(&["conflictsWith", other.as_str()]))
-                .hint("set `enabled: false` on one of them"),
+                .hint(format!(
+                    "leave one out; or, if that does not hold here, add to `{name}`:  conflictsWith: {{{other}: null}}"
+                )),
         );
     }
 }

@@ -45,7 +45,8 @@ fn without_rewrites(mut object: Value) -> Value {
         }
     }
     if object["kind"] == "Job" {
-        ["ttlSecondsAfterFinished", "activeDeadlineSeconds"].map(|key| remove(&mut object, "/spec", key));
+        remove(&mut object, "/spec", "ttlSecondsAfterFinished");
+        remove(&mut object, "/spec", "activeDeadlineSeconds");
     }
     let webhooks = (0..items(&object["webhooks"]).len()).map(|index| format!("/webhooks/{index}/clientConfig"));
     for holder in webhooks.chain(["/spec/conversion/webhook/clientConfig".into()]) {
@@ -112,18 +113,8 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
 fn the_catalogs_contracts_are_what_the_charts_give() {
     let checked_in = tree(&repository_root().join("recipes/contracts"));
     let project = Project::with("").using_real_charts();
-    let components = tree(&repository_root().join("recipes"))
-        .into_values()
-        .filter(|text| text.contains("kind: Component"))
-        .flat_map(|text| parse_all(&text));
-    let by_chart: BTreeMap<_, _> = components
-        .filter(|each| each["kind"] == "Component")
-        .map(|each| (text(&each["chart"]["name"]).to_owned(), text(&each["name"]).to_owned()))
-        .collect();
     for contract in checked_in.values().map(|text| parse(text)) {
-        project
-            .aicr(&format!("contract {} --version {}", by_chart[text(&contract["chart"])], text(&contract["version"])))
-            .ok();
+        project.aicr(&format!("contract {} --version {}", text(&contract["chart"]), text(&contract["version"]))).ok();
     }
     for (name, made) in project.tree("recipes/contracts") {
         assert!(checked_in[&name] == made, "recipes/contracts/{name} is stale: run `aicr contract`");

@@ -93,7 +93,7 @@ fn a_change_shared_by_many_clusters_is_shown_once() {
     retag(&project, 3, "pinned");
     project.compile();
     project.commit_all();
-    project.replace("recipes/main.yaml", "one", "two");
+    project.replace("recipes/main.yaml", "tag: one", "tag: two");
     let report = project.aicr("diff --base HEAD --format json").ok().json();
     assert_eq!(report["objects"].as_array().unwrap().len(), 1);
     assert_eq!(report["objects"][0]["clusters"].as_array().unwrap().len(), 11);
@@ -106,7 +106,7 @@ fn a_compile_killed_at_any_moment_leaves_every_cluster_whole() {
         project.append("aicr.yaml", &format!("layout: {layout}\n"));
         project.compile();
         project.commit_all();
-        project.replace("recipes/main.yaml", "one", "next0");
+        project.replace("recipes/main.yaml", "tag: one", "tag: next0");
         let started = std::time::Instant::now();
         project.aicr("compile --commit").ok();
         let whole_run = started.elapsed();

@@ -245,7 +245,7 @@ impl Project {
     }
 
     pub fn aicr_command(&self, arguments: &str) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_aicr"));
+        let mut command = self.command(std::env::var("AICR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_aicr").into()));
         command.args(shlex::split(arguments).unwrap());
         command
     }

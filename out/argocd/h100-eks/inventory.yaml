@@ -90,6 +90,7 @@ components:
       - apiextensions.k8s.io/CustomResourceDefinition
       - cert-manager.io/Certificate
       - cert-manager.io/Issuer
+      - monitoring.coreos.com/ServiceMonitor
       - rbac.authorization.k8s.io/ClusterRole
       - rbac.authorization.k8s.io/ClusterRoleBinding
       - trainer.kubeflow.org/ClusterTrainingRuntime
@@ -172,11 +173,11 @@ files:
   apps/gpu-operator.yaml: d6c7811e1c4c817e
   apps/kubeflow-trainer-guard.yaml: 8f47d7457491feff
   apps/kubeflow-trainer-resources.yaml: 4231217bcec0c2fa
-  apps/kubeflow-trainer.project.yaml: 4ca16dcf043bbf6a
+  apps/kubeflow-trainer.project.yaml: f8b9ae2d12ac7fbf
   apps/kubeflow-trainer.yaml: 3dd1ebfa6c8d5bca
   apps/namespaces.project.yaml: 4fe95d6e735f3daa
   apps/namespaces.yaml: 3a113cc8c54156ee
-  bootstrap/argocd-cm/patch.yaml: 50a8d81eb423ff14
+  bootstrap/argocd-cm/patch.yaml: 8f2a516cc2bd1e1c
   bootstrap/project.yaml: 8233c522ee6baea9
   bootstrap/root.yaml: 052c6f3da114039b
   guard/objects.jsonnet: c4a797002755e4c3

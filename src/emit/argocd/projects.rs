@@ -23,6 +23,10 @@ pub fn root_name(emitter: &Emitter) -> String {
 pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let plan = &emitter.prepared.plan;
     let inventory = &mut emitter.inventory;
+    let may_be_cluster_scoped = |kind: &&GroupKind| {
+        plan.operators.definitions.get(*kind).map(|each| each.crd.scope).or_else(|| apis::scope_of(kind))
+            != Some(Scope::Namespaced)
+    };
     for stage in &plan.stages {
         let Some(record) = stage.id.component.as_ref().and_then(|name| inventory.components.get_mut(name)) else {
             continue;
@@ -36,21 +40,13 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
         }
         match &stage.content {
             Content::Objects(objects) => {
-                for id in objects.iter().map(|planned| &planned.object.id) {
-                    let scope = plan
-                        .operators
-                        .definitions
-                        .get(&id.kind)
-                        .map(|each| each.crd.scope)
-                        .or_else(|| apis::scope_of(&id.kind));
-                    grants.namespaces.extend(id.namespace.clone());
-                    grants.cluster_kinds.extend((scope != Some(Scope::Namespaced)).then(|| id.kind.clone()));
-                }
+                grants.namespaces.extend(objects.iter().filter_map(|planned| planned.object.id.namespace.clone()));
+                grants.cluster_kinds.extend(stage.content.kinds().filter(may_be_cluster_scoped).cloned());
             }
             Content::Chart(link) => {
                 grants.repositories.insert(chart_repository(link).to_owned());
                 grants.namespaces.extend(link.namespaces.iter().map(ToString::to_string));
-                grants.cluster_kinds.extend(link.contract.cluster_kinds.iter().cloned());
+                grants.cluster_kinds.extend(link.contract.cluster_kinds.iter().filter(may_be_cluster_scoped).cloned());
             }
             Content::CrdFolders(folders) => {
                 grants.repositories.insert(folders.repository.clone());

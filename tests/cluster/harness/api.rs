@@ -27,7 +27,12 @@ pub struct Event {
 
 impl Api {
     pub fn new(port: u16) -> Self {
-        let tls = TlsConfig::builder().disable_verification(true).build();
+        #[allow(
+            deprecated,
+            reason = "the product's client uses this provider, and a second one would make the choice ambiguous"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).disable_verification(true).build();
         let agent =
             ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false).build().into();
         Self { address: format!("https://127.0.0.1:{port}"), agent, user: None, discovered: Arc::default() }

@@ -28,6 +28,8 @@ spec:
     kind: Certificate
   - group: cert-manager.io
     kind: Issuer
+  - group: monitoring.coreos.com
+    kind: ServiceMonitor
   - group: rbac.authorization.k8s.io
     kind: ClusterRole
   - group: rbac.authorization.k8s.io

@@ -136,6 +136,113 @@ data:
     end
     if status["state"] == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.kai.scheduler_Config: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Ready" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.kai.scheduler_SchedulingShard: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Ready" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.kueue.x-k8s.io_AdmissionCheck: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Active" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.kueue.x-k8s.io_ClusterQueue: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Active" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.kueue.x-k8s.io_LocalQueue: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Active" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.mellanox.com_HostDeviceNetwork: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["state"] == "ready" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.mellanox.com_IPoIBNetwork: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["state"] == "ready" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.mellanox.com_MacvlanNetwork: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["state"] == "ready" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.mellanox.com_NicClusterPolicy: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["state"] == "ready" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.mellanox.com_NicNodePolicy: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["state"] == "ready" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.monitoring.coreos.com_Alertmanager: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Available" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.monitoring.coreos.com_PrometheusAgent: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Available" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.monitoring.coreos.com_ThanosRuler: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Available" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.nvidia.com_ClusterPolicy: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
@@ -156,4 +263,20 @@ data:
       return {status = "Progressing", message = "Waiting for its operator"}
     end
     if status["state"] == "ready" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.ray.io_RayService: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Ready" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.skyhook.nvidia.com_Skyhook: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["status"] == "complete" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
