@@ -28,18 +28,16 @@ pub fn cluster_removal(before: &Inventory) -> Hazard {
 }
 
 pub fn target_switch(old: Target, new: Target) -> Hazard {
-    Hazard::new(
-        HazardKind::TargetSwitch,
-        &format!("{old}-to-{new}"),
-        &(old, new),
-        format!(
-            "the {old} output is gone while {new} takes over: deleting what is left of {old} would delete the stack"
-        ),
-    )
-    .step(format!(
-        "keep the {old} output, set `retain: [\"*\"]` on each rendered component and merge; then delete the {old} root"
-    ))
-    .step(format!("bootstrap {new}, take `retain` out, delete the {old} output and accept this"))
+    let summary = format!(
+        "the {old} output is gone while {new} takes over: deleting what is left of {old} would delete the stack"
+    );
+    let detach = match old {
+        Target::ArgoCd => "take the finalizers off each Application and delete it",
+        Target::Flux => "suspend each Kustomization and HelmRelease and delete it",
+    };
+    Hazard::new(HazardKind::TargetSwitch, &format!("{old}-to-{new}"), &(old, new), summary)
+        .step(format!("first let go of the stack without deleting it: starting with the root, {detach}"))
+        .step(format!("then accept this, merge, and bootstrap {new}"))
 }
 
 pub fn compare(before: &Inventory, after: &Inventory, findings: &mut Findings) {

@@ -84,8 +84,8 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
             project.objects("argocd", "c").into_iter().map(|(_, object)| without_rewrites(object)).collect();
 
         let version = aicr::language::KubernetesVersion::parse("1.34").unwrap();
-        let built_in =
-            aicr::kubernetes::apis::served_by(&version).map(|api| format!("{}/{}", api.api_version, api.kind.kind()));
+        let built_in = aicr::kubernetes::apis::served_by(&version)
+            .map(|api| format!("{0},{0}/{1}", api.api_version, api.kind.kind()));
         let apis: Vec<_> = built_in.chain(provides.iter().map(ToString::to_string)).collect();
         let arguments = format!(
             "template mine {} -n mine --include-crds --kube-version 1.34.0 -f values.yaml -a {}",

@@ -75,7 +75,10 @@ macro_rules! for_target {
             #[ignore = "needs a cluster and the real charts"]
             #[should_panic(expected = "out of order")]
             fn install_fails_without_the_order() {
-                install(&world(|setup| setup.sabotage = Some(Sabotage::Order)), "dra", &gpu_only());
+                // Slow enough that retries cannot happen to land in the right order.
+                let slow = Duration::from_secs(45);
+                let world = world(|setup| (setup.sabotage, setup.start_up) = (Some(Sabotage::Order), slow));
+                install(&world, "dra", &gpu_only());
             }
 
             #[test]

@@ -10,10 +10,9 @@ use aicr::kubernetes::{items, text};
 use serde_json::{Value, json};
 
 use super::api::{Api, is_rolled_out, kubeconfig};
+use super::world::Setup;
 use super::{Loop, Process, sealed};
 
-/// Long enough that a controller which does not wait is caught.
-const START_UP: Duration = Duration::from_secs(4);
 /// An image or a version with this in it never becomes ready.
 pub const BROKEN: &str = "broken";
 /// A Job of this name fails the first time that it is created.
@@ -55,6 +54,7 @@ pub struct StandIn {
 struct State {
     api: Api,
     folder: PathBuf,
+    start_up: Duration,
     finalizing: Arc<Mutex<Duration>>,
     first_seen: BTreeMap<String, Instant>,
     running: BTreeMap<String, Process>,
@@ -64,7 +64,7 @@ struct State {
 }
 
 impl StandIn {
-    pub fn start(api: Api, folder: PathBuf, gpu_operator: Option<PathBuf>) -> Self {
+    pub fn start(api: Api, folder: PathBuf, setup: &Setup) -> Self {
         let finalizing = Arc::new(Mutex::new(Duration::from_secs(4)));
         let mut state = State {
             api,
@@ -73,7 +73,8 @@ impl StandIn {
             first_seen: BTreeMap::new(),
             running: BTreeMap::new(),
             failed_once: BTreeSet::new(),
-            gpu_operator,
+            start_up: setup.start_up,
+            gpu_operator: setup.gpu_operator.clone(),
         };
         let step = move || {
             state.workloads();
@@ -103,7 +104,7 @@ impl State {
             {
                 let generation = &workload["metadata"]["generation"];
                 if workload["spec"].to_string().contains(BROKEN)
-                    || !self.has_waited(format!("{}{generation}", workload["metadata"]["uid"]), START_UP)
+                    || !self.has_waited(format!("{}{generation}", workload["metadata"]["uid"]), self.start_up)
                 {
                     continue;
                 }

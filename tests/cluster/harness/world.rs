@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use aicr::kubernetes::text;
 use aicr::language::{Delivery, Target};
@@ -26,6 +27,8 @@ pub struct Setup {
     pub target: Target,
     pub charts: Delivery,
     pub layout: &'static str,
+    /// How long a workload takes to become ready.
+    pub start_up: Duration,
     pub gpu_operator: Option<PathBuf>,
     pub sabotage: Option<Sabotage>,
 }
@@ -39,7 +42,14 @@ pub enum Sabotage {
 
 impl Setup {
     pub fn of(target: Target) -> Self {
-        Self { target, charts: Delivery::Rendered, layout: "own", gpu_operator: None, sabotage: None }
+        Self {
+            target,
+            charts: Delivery::Rendered,
+            layout: "own",
+            start_up: Duration::from_secs(4),
+            gpu_operator: None,
+            sabotage: None,
+        }
     }
 }
 
@@ -92,7 +102,7 @@ impl World {
         Self {
             driver: controller.is_none().then(|| Driver::start(api.clone(), setup.target, git.join("ops.git"))),
             _controller: controller.unwrap_or_default(),
-            stand_in: StandIn::start(api.clone(), cluster.folder().into(), setup.gpu_operator.clone()),
+            stand_in: StandIn::start(api.clone(), cluster.folder().into(), &setup),
             _server: server,
             is_bootstrapped: Cell::new(false),
             project,
