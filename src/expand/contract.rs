@@ -217,8 +217,7 @@ fn kinds_named(template: &str, version: &KubernetesVersion) -> Vec<GroupKind> {
     let pairs = field("apiVersion: ")
         .zip(field("kind: "))
         .filter(|(api_version, kind)| !api_version.contains('{') && !kind.contains('{'));
-    let custom =
-        pairs.filter(|(api_version, _)| !apis::BUILT_INS.iter().any(|api| api.kind.group() == group_of(api_version)));
+    let custom = pairs.filter(|(api_version, _)| !apis::is_built_in_group(group_of(api_version)));
     let built_in =
         apis::served_by(version).filter(|api| names_kind(template, api.kind.kind())).map(|api| api.kind.clone());
     custom.map(|(api_version, kind)| GroupKind::of(group_of(api_version), kind)).chain(built_in).collect()
@@ -255,9 +254,7 @@ fn switches(files: &ChartFiles, values: &Value) -> BTreeMap<ValuePath, bool> {
         name.ends_with(".tpl")
             || body.contains("helm.sh/hook")
             || apis::HOLD_DATA.iter().any(|kind| names_kind(body, kind))
-            || groups().any(|group| {
-                group == "apiextensions.k8s.io" || !apis::BUILT_INS.iter().any(|api| api.kind.group() == group)
-            })
+            || groups().any(|group| group == "apiextensions.k8s.io" || !apis::is_built_in_group(group))
     };
     let mut conditions = String::new();
     for (_, body) in templates_of(files).filter(|(name, body)| is_telling(name, body)) {

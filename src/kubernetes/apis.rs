@@ -1,5 +1,6 @@
 //! Kubernetes' own APIs: their scope, and the versions that serve them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -17,7 +18,7 @@ pub struct BuiltIn {
     pub minors: Range<u64>,
 }
 
-pub static BUILT_INS: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
+static BUILT_INS: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
     let mut all = Vec::new();
     for line in include_str!("apis.txt").lines().filter(|line| !line.starts_with('#')) {
         let [api_version, first, last, kinds @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else { continue };
@@ -31,13 +32,14 @@ pub static BUILT_INS: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
     all
 });
 
-/// Every version of a kind that Kubernetes has served by default.
-pub fn versions_of(kind: &GroupKind) -> impl Iterator<Item = &'static BuiltIn> {
-    BUILT_INS.iter().filter(move |api| api.kind == *kind)
+pub fn scope_of(kind: &GroupKind) -> Option<Scope> {
+    static SCOPES: LazyLock<BTreeMap<&GroupKind, Scope>> =
+        LazyLock::new(|| BUILT_INS.iter().map(|api| (&api.kind, api.scope)).collect());
+    SCOPES.get(kind).copied()
 }
 
-pub fn scope_of(kind: &GroupKind) -> Option<Scope> {
-    versions_of(kind).next().map(|api| api.scope)
+pub fn is_built_in_group(group: &str) -> bool {
+    BUILT_INS.iter().any(|api| api.kind.group() == group)
 }
 
 /// Whether a kind needs a CRD or an extension server.

@@ -124,13 +124,21 @@ pub struct FluxSettings {
     pub source: Option<String>,
     /// The Secret that holds credentials for `repository`.
     pub secret: Option<String>,
+    /// kustomize-controller's ServiceAccount, as which stages with custom resources are applied.
+    pub service_account: String,
     /// A webhook receiver, for syncing on push.
     pub receiver: Option<Receiver>,
 }
 
 impl Default for FluxSettings {
     fn default() -> Self {
-        Self { namespace: Namespace::new("flux-system"), source: None, secret: None, receiver: None }
+        Self {
+            namespace: Namespace::new("flux-system"),
+            source: None,
+            secret: None,
+            service_account: "kustomize-controller".into(),
+            receiver: None,
+        }
     }
 }
 

@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 
 use crate::harness::api::{Api, namespace};
 use crate::harness::kubernetes::Kubernetes;
-use crate::harness::{argocd_crds, flux_crds};
+use crate::harness::{argocd_crds, flux_installation};
 use crate::support::stacks::{combinations, imported_training_recipe};
 use crate::support::{Project, parse};
 
 fn with_controllers_crds() -> Kubernetes {
     let cluster = Kubernetes::bare();
-    let namespaces = ["argocd", "flux-system"].map(namespace);
+
     argocd_crds()
         .iter()
-        .chain(&flux_crds(&cluster))
-        .chain(&namespaces)
+        .chain(&flux_installation(&cluster))
+        .chain([&namespace("argocd")])
         .for_each(|object| drop(cluster.api.apply(object)));
     cluster
 }

@@ -284,7 +284,10 @@ pub fn fix_gets_through(world: &World, mode: &str, components: &Value) {
         world.deploy(mode, &with(components, &json!({"gpu-operator": {"values": values}})));
         until("the bad commit to arrive", is_broken);
         throughout(3, "the bad commit is applied", is_broken);
-        assert!(world.state().is_err());
+        // The resource's status has no generation, so Flux may have passed on the one from before.
+        world.recheck("gpu-operator-resources");
+        until("the controller to be waiting", || world.state().is_err());
+        throughout(5, "the controller is waiting", || world.state().is_err());
         world.deploy(mode, components);
         world.settle();
         assert!(!is_broken());

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Emitter, Files, Folder, Text};
 use crate::expand::CrdFolders;
-use crate::kubernetes::Object;
+use crate::kubernetes::{Object, apis};
 use crate::language::{InjectedField, Layout, Readiness};
 use crate::plan::{Content, Planned, Policy, Role, Stage, StageId};
 
@@ -134,6 +134,10 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
     });
     if let Some(kubeconfig) = kubeconfig(emitter).filter(|_| stage.content.link().is_none()) {
         spec["kubeConfig"] = kubeconfig;
+    } else if stage.objects().iter().any(|planned| apis::is_custom(&planned.object.id.kind)) {
+        // The controller's own client learns an API group's versions once. If that was while its CRDs were
+        // being created, health checks fail until a restart. Naming an account gets a fresh client each time.
+        spec["serviceAccountName"] = json!(emitter.site.project.settings.flux.service_account);
     }
     let known = emitter.site.project.readiness();
     let objects = stage.objects().iter().map(|planned| &planned.object);

@@ -19,10 +19,16 @@ pub fn binaries() -> Option<Vec<PathBuf>> {
         .collect()
 }
 
-/// Flux's CRDs, as its command line prints them.
-pub fn crds(cluster: &Kubernetes) -> Vec<Value> {
+/// Flux's CRDs, namespace and accounts, as its command line prints them.
+pub fn installation(cluster: &Kubernetes) -> Vec<Value> {
     let printed = Run::of(cluster.command("flux").args(["install", "--export"])).ok().stdout;
-    parse_all(&printed).into_iter().filter(|document| document["kind"] == "CustomResourceDefinition").collect()
+    parse_all(&printed)
+        .into_iter()
+        .filter(|document| {
+            ["Namespace", "CustomResourceDefinition", "ServiceAccount", "ClusterRoleBinding"]
+                .contains(&text(&document["kind"]))
+        })
+        .collect()
 }
 
 pub fn start(cluster: &Kubernetes, binaries: &[PathBuf]) -> Vec<Process> {

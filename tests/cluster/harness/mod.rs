@@ -19,7 +19,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub use argocd::crds as argocd_crds;
-pub use flux::crds as flux_crds;
+pub use flux::installation as flux_installation;
 
 /// A child process, killed with its own children when dropped.
 pub struct Process(pub Child);

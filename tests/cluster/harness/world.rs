@@ -9,7 +9,7 @@ use aicr::kubernetes::text;
 use aicr::language::{Delivery, Target};
 use serde_json::{Value, json};
 
-use super::api::{Api, namespace};
+use super::api::Api;
 use super::argocd::{self, APPLICATIONS};
 use super::driver::Driver;
 use super::flux::{self, KUSTOMIZATIONS};
@@ -89,7 +89,7 @@ impl World {
             publish_gpu_operator_source(&project);
         }
         if setup.target == Target::Flux {
-            flux::crds(&cluster).iter().chain([&namespace("flux-system")]).for_each(|object| drop(api.apply(object)));
+            flux::installation(&cluster).iter().for_each(|object| drop(api.apply(object)));
             until("Flux's API", || api.exists(KUSTOMIZATIONS));
         }
         let controller = match setup.target {
@@ -238,6 +238,16 @@ impl World {
         }
     }
 
+    /// Has Flux look at a stage's health again, as Argo CD and the driver do all the time.
+    pub fn recheck(&self, stage: &str) -> String {
+        let token = self.api.revision().to_string();
+        if self.is_real() && self.is_flux() {
+            let patch = json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": token}}});
+            self.api.patch(&format!("{KUSTOMIZATIONS}/{LAB}-{stage}"), &patch).unwrap();
+        }
+        token
+    }
+
     /// Has one stage apply everything again.
     pub fn resync(&self, stage: &str) {
         let path = format!("{}/{LAB}-{stage}", self.stages_path());
@@ -245,10 +255,8 @@ impl World {
             driver.shared.lock().unwrap().must_resync = true;
             until("the driver", || !driver.shared.lock().unwrap().must_resync);
         } else if self.is_flux() {
-            self.api
-                .patch(&path, &json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": "again"}}}))
-                .unwrap();
-            until("the re-sync", || self.api.get(&path).unwrap()["status"]["lastHandledReconcileAt"] == "again");
+            let token = self.recheck(stage);
+            until("the re-sync", || self.api.get(&path).unwrap()["status"]["lastHandledReconcileAt"] == token);
         } else {
             let options = self.api.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
             self.api.patch(&path, &json!({"operation": {"sync": {"prune": true, "syncOptions": options}}})).unwrap();
