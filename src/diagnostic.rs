@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use crate::secrets;
 use crate::source::Span;
 
 pub type Result<T> = std::result::Result<T, Report>;
@@ -68,7 +69,7 @@ impl Diagnostic {
         self
     }
 
-    /// The text for a terminal, with colour codes.
+    /// The text for a terminal. A line of a Secret is named, and never quoted.
     pub fn render(&self, renderer: &Renderer) -> String {
         let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
         let mut lines = self.message.lines();
@@ -76,6 +77,12 @@ impl Diagnostic {
         for span in &self.spans {
             let text = &span.source.text;
             let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
+            let document_start = text[..start].rfind("\n---").unwrap_or(0);
+            let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
+            if secrets::mentions_secret(&text[document_start..document_end]) {
+                group = group.element(Origin::path(&span.source.name).line(span.line()));
+                continue;
+            }
             let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
             let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));
             let mark = AnnotationKind::Primary.span(start..end);

@@ -38,6 +38,11 @@ impl Digest {
         self.prefix(16)
     }
 
+    /// `stem` with some of the hash after it, cut to the 63 characters of a label's value.
+    pub fn name_after(&self, stem: &str) -> String {
+        format!("{}-{}", stem[..stem.floor_char_boundary(54)].trim_end_matches(['-', '.']), self.prefix(8))
+    }
+
     pub fn prefix(&self, length: usize) -> &str {
         self.0.get(..length).unwrap_or(&self.0)
     }

@@ -4,6 +4,7 @@
 //! [`load`] → [`resolve`] → [`expand`] → [`plan`] → [`check`] → [`emit`] → [`publish`].
 //! [`pipeline`] runs it over a fleet, and [`session`] joins it to Git. The library never prints.
 
+pub mod baseline;
 pub mod cache;
 pub mod catalog;
 pub mod check;
@@ -25,7 +26,9 @@ pub mod plan;
 pub mod publish;
 pub mod resolve;
 pub mod scaffold;
+mod secrets;
 pub mod session;
 pub mod source;
 pub mod store;
+mod template;
 pub mod yaml;

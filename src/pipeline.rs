@@ -6,10 +6,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
+use crate::baseline::{Baseline, Stored};
 use crate::cache::Cache;
 use crate::diagnostic::{Diagnostic, Report, Result};
-use crate::diff::{Comparer, Review, Stored};
-use crate::emit::{self, Inventory, Output, Prepared, Site};
+use crate::diff::{Comparer, Review};
+use crate::emit::{self, Output, Prepared, Site};
 use crate::helm::Helm;
 use crate::language::{Cluster, ClusterName, HazardName, Target};
 use crate::load::{Loaded, Project};
@@ -67,6 +68,7 @@ pub fn build(
         prepare(project, target, stack, name, tools, report).map(Arc::new)
     })?;
 
+    refuse_shared_destinations(&groups, report)?;
     let mut pins = tools.helm.pins();
     pins.catalog = stacks
         .iter()
@@ -80,6 +82,34 @@ pub fn build(
     let mut clusters: Vec<_> = pairs.collect();
     clusters.sort_by(|a, b| a.0.name.cmp(&b.0.name));
     Ok(Build { clusters, pins, is_complete: chosen.is_empty() })
+}
+
+/// Clusters that get the same objects.
+type Group<'a> = (&'a Arc<Stack>, &'a [Arc<Loaded<Cluster>>]);
+
+/// Two roots that deploy one component to one cluster would fight over it.
+fn refuse_shared_destinations(groups: &[Group], report: &mut Report) -> Result<()> {
+    let mut deployed = BTreeMap::new();
+    for (stack, cluster) in
+        groups.iter().flat_map(|(stack, clusters)| clusters.iter().map(move |cluster| (stack, cluster)))
+    {
+        let mut claims = stack.components.keys().filter(|_| cluster.destination.is_remote());
+        if let Some((name, other)) =
+            claims.find_map(|name| Some((name, deployed.insert((&cluster.destination, name), cluster)?)))
+        {
+            let error = Diagnostic::error(format!(
+                "`{}` and `{}` both deploy `{name}` to one destination",
+                other.name, cluster.name
+            ));
+            report.push(
+                error
+                    .at(other.node.place(&["destination"]))
+                    .at(cluster.node.place(&["destination"]))
+                    .hint("give each its own"),
+            );
+        }
+    }
+    report.checkpoint()
 }
 
 fn prepare(
@@ -120,21 +150,6 @@ pub fn in_parallel<I: Sync, T: Send>(
     Ok(values)
 }
 
-/// The earlier output: for each cluster, the first of these stores that has it.
-#[derive(Clone, Copy)]
-pub struct Baseline<'a>(pub &'a [&'a Store]);
-
-impl<'a> Baseline<'a> {
-    fn find(self, folder: &str, cluster: &str) -> Result<Option<(&'a Store, Inventory)>> {
-        for store in self.0 {
-            if let Some(inventory) = store.inventory(&format!("{folder}/{cluster}"))? {
-                return Ok(Some((store, inventory)));
-            }
-        }
-        Ok(None)
-    }
-}
-
 /// A target's output for the built clusters, and how it differs from what was there.
 pub struct Compiled {
     /// The target's folder, from the project's root.
@@ -153,29 +168,25 @@ pub fn target_folder(project: &Project, target: Target) -> String {
 pub fn compile(
     site: &Site,
     build: &Build,
-    history: Baseline,
-    base: Option<Baseline>,
+    history: &Baseline,
+    base: Option<&Baseline>,
     current: &Store,
     report: &mut Report,
 ) -> Result<Compiled> {
     let project = site.project;
     let folder = target_folder(project, site.target);
-    let comparer = Comparer::new(site.target, &folder);
+    let comparer = Comparer::new(site.target);
     let compared = base.unwrap_or(history);
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let name = cluster.name.as_str();
-        let previous = history.find(&folder, name)?;
+        let previous = history.find(name)?;
         let (inventory, output) =
-            emit::emit(site, cluster, prepared, previous.as_ref().map(|(_, inventory)| inventory))?;
-        let before = base.map_or(Ok(previous), |base| base.find(&folder, name))?;
-        let mut findings = comparer.cluster(
-            before.as_ref().map(|(store, inventory)| Stored { store, inventory }),
-            &inventory,
-            &output,
-        )?;
+            emit::emit(site, cluster, prepared, previous.as_ref().map(|stored| &stored.inventory))?;
+        let before = base.map_or(Ok(previous), |base| base.find(name))?;
+        let mut findings = comparer.cluster(before.as_ref(), &inventory, &output)?;
         for other in Target::ALL.into_iter().filter(|other| *other != site.target) {
             let there = format!("{}/{name}/{}", target_folder(project, other), emit::INVENTORY_FILE);
-            if compared.0[0].read(&there)?.is_some() && current.read(&there)?.is_none() {
+            if compared.has(&there)? && current.read(&there)?.is_none() {
                 findings.note_switch_from(other, site.target);
             }
         }
@@ -198,20 +209,9 @@ pub fn compile(
         compiled.review.add(&cluster, findings);
         compiled.outputs.insert(cluster, output);
     }
-    let stored: Vec<_> = compared
-        .0
-        .iter()
-        .filter(|_| build.is_complete)
-        .map(|store| store.names(&compiled.folder))
-        .collect::<Result<_>>()?;
-    for name in stored
-        .concat()
-        .into_iter()
-        .collect::<BTreeSet<_>>()
-        .iter()
-        .filter(|name| !project.clusters.contains_key(name.as_str()))
-    {
-        if let Some((_, inventory)) = compared.find(&compiled.folder, name)? {
+    let stored = if build.is_complete { compared.names()? } else { BTreeSet::new() };
+    for name in stored.iter().filter(|name| !project.clusters.contains_key(name.as_str())) {
+        if let Some(Stored { inventory, .. }) = compared.find(name)? {
             let mut findings = comparer.removed_cluster(&inventory);
             findings.accept(|hazard| is_accepted_anywhere(project, hazard));
             compiled.review.add(&inventory.cluster, findings);

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 
 use git2::Oid;
 
+use crate::baseline::Baseline;
 use crate::cache::Cache;
 use crate::diagnostic::{Diagnostic, Report, Result};
 use crate::diff::Review;
-use crate::emit::{Inventory, SHARED, Site};
+use crate::emit::Site;
 use crate::helm::{Helm, Progress};
 use crate::language::Target;
 use crate::load::{self, Project};
 use crate::lock::{LOCK_FILE, Lock};
-use crate::pipeline::{self, Baseline, Build, Compiled, Tools, target_folder};
+use crate::pipeline::{self, Build, Compiled, Tools, target_folder};
 use crate::publish::git::Git;
+use crate::publish::message::SourceCommit;
 use crate::publish::remote::Remote;
 use crate::publish::{self, Changes, disk, message};
 use crate::resolve::Overrides;
@@ -130,8 +132,14 @@ impl Session<'_> {
     ) -> Result<Draft> {
         let target = self.target.unwrap_or(project.settings.target);
         let (build, lock) = self.build(project, target, &[&Store::Disk(self.root.clone()), current], report)?;
-        let compiled =
-            pipeline::compile(&self.site(project, target, git), &build, Baseline(history), None, current, report)?;
+        let compiled = pipeline::compile(
+            &self.site(project, target, git),
+            &build,
+            &Baseline::new(project, target, history)?,
+            None,
+            current,
+            report,
+        )?;
         compiled.review.refuse_hazards()?;
         Ok(Draft { target, out: project.settings.out.clone(), compiled, lock })
     }
@@ -146,12 +154,12 @@ impl Session<'_> {
         let _turn = disk::take_turn(&self.root)?;
         let git = Git::discover(&self.root)?;
         match &destination.branch {
-            Some(branch) => self.onto_branch(Git::require(git.as_ref())?, branch, destination, announce, report),
-            None => self.into_work_tree(git.as_ref(), destination, announce, report),
+            Some(branch) => self.on_branch(Git::require(git.as_ref())?, branch, destination, announce, report),
+            None => self.in_work_tree(git.as_ref(), destination, announce, report),
         }
     }
 
-    fn into_work_tree(
+    fn in_work_tree(
         &self,
         git: Option<&Git>,
         destination: &Destination,
@@ -205,7 +213,7 @@ impl Session<'_> {
         Ok(Outcome { compiled: draft.compiled, changes, commit: commit.map(|(commit, _)| commit) })
     }
 
-    fn onto_branch(
+    fn on_branch(
         &self,
         git: &Git,
         branch: &str,
@@ -219,6 +227,17 @@ impl Session<'_> {
                 .into();
         }
         let project = self.load(report)?;
+        if project.settings.branch != branch {
+            let warning = Diagnostic::warning(format!(
+                "the output goes to `{branch}`, and tells the controller to follow `{}`",
+                project.settings.branch
+            ));
+            report.push(
+                warning
+                    .at(project.settings.node.place(&["branch"]))
+                    .hint("that is right only if one is merged into the other"),
+            );
+        }
         let prefix = published_prefix(&project, Some(git));
         let mut prepare = |tip: Option<Oid>| {
             let store = git.store(tip, prefix)?;
@@ -281,12 +300,13 @@ impl Session<'_> {
         }
         let review = |target| {
             let (build, _) = self.build(&project, target, &[&work_tree, current], report)?;
-            let history = [&committed, &work_tree, &base];
+            let history = Baseline::new(&project, target, &[&committed, &work_tree, &base])?;
+            let base = Baseline::new(&project, target, &[&base])?;
             let compiled = pipeline::compile(
                 &self.site(&project, target, Some(git)),
                 &build,
-                Baseline(&history),
-                Some(Baseline(&[&base])),
+                &history,
+                Some(&base),
                 current,
                 report,
             )?;
@@ -308,57 +328,31 @@ impl Draft {
         if changes.is_empty() {
             return Ok(None);
         }
-        let text = message::write(self.target, changes, &self.compiled.review, git.head());
+        let text =
+            message::write(self.target, changes, &self.compiled.review, git.head().and_then(|head| git.source(head)));
         Ok(Some((git.write_commit(parent, prefix, changes, &text)?, changes.files().map(|(path, _)| path).collect())))
     }
 }
 
 /// The project's folder in the repository that the controller reads.
-fn published_prefix<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a str {
+pub(crate) fn published_prefix<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a str {
     project.settings.path.as_deref().or(git.map(|git| git.prefix.as_str())).unwrap_or_default()
 }
 
 /// A slow job must not undo what a later one has published.
 fn refuse_older_sources(git: &Git, tip: Option<Oid>) -> Result<()> {
-    let published = tip.and_then(|tip| message::source_of(&git.message(tip)?));
-    match published.zip(git.head()).filter(|(published, head)| published != head && git.contains(*published, *head)) {
-        Some((published, _)) => Diagnostic::error(format!("the branch holds output of a later commit, {published}"))
-            .hint("publish from the newest commit; to go back, revert the change to the sources")
-            .into(),
+    let published = tip.and_then(|tip| SourceCommit::of_output(&git.message(tip)?));
+    // A stale or shallow clone has never seen the later commit, and has only its date to go by.
+    let is_later = |(published, ours): &(SourceCommit, SourceCommit)| match git.source(published.id) {
+        Some(_) => published.id != ours.id && git.contains(published.id, ours.id),
+        None => published.time > ours.time,
+    };
+    match published.zip(git.head().and_then(|head| git.source(head))).filter(is_later) {
+        Some((published, _)) => {
+            Diagnostic::error(format!("the branch holds output of a later commit, {}", published.id))
+                .hint("publish from the newest commit; to go back, revert the change to the sources")
+                .into()
+        }
         None => Ok(()),
     }
-}
-
-/// A cluster's inventory: from `revision` if that is given, else from the work tree or else the last commit.
-pub fn stored_inventory(
-    project: &Project,
-    cluster: &str,
-    target: Option<Target>,
-    revision: Option<&str>,
-) -> Result<Inventory> {
-    let git = Git::discover(&project.root)?;
-    let stores = match revision {
-        Some(revision) => {
-            let git = Git::require(git.as_ref())?;
-            vec![git.store(Some(git.resolve(revision)?), published_prefix(project, Some(git)))?]
-        }
-        None => [Ok(Store::Disk(project.root.clone()))]
-            .into_iter()
-            .chain(git.iter().map(|git| git.store(git.head(), &git.prefix)))
-            .collect::<Result<_>>()?,
-    };
-    let targets = target.map_or_else(|| [&[project.settings.target], &Target::ALL[..]].concat(), |target| vec![target]);
-    let mut known = Vec::new();
-    for (store, target) in stores.iter().flat_map(|store| targets.iter().map(move |target| (store, *target))) {
-        let folder = target_folder(project, target);
-        known.extend(store.names(&folder)?.into_iter().filter(|name| name != SHARED));
-        if let Some(inventory) = store.inventory(&format!("{folder}/{cluster}"))? {
-            return Ok(inventory);
-        }
-    }
-    let error = Diagnostic {
-        message: format!("there is no output for the cluster `{cluster}`"),
-        ..Diagnostic::unknown("cluster", cluster, known)
-    };
-    error.hint("run `aicr compile`, or name a commit that has it with `--from`").into()
 }

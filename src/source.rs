@@ -97,6 +97,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn text(&self) -> &str {
+        self.source.text.get(self.range.clone()).unwrap_or_default()
+    }
+
     /// The line it starts on, counted from 1.
     pub fn line(&self) -> usize {
         let before = self.source.text.bytes().take(self.range.start);

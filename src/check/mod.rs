@@ -27,7 +27,7 @@ pub fn check(stack: &Stack, expanded: &[Expanded], plan: &Plan, cache: &Cache, r
         for (problem, path) in problems.into_iter().flatten() {
             report.push(locate(problem, component, object, &[path]));
         }
-        for violation in schema::metadata(object) {
+        for violation in schema::text_fields(object) {
             report.push(invalid(component, object, &violation));
         }
         if apis::is_custom(&object.id.kind) {

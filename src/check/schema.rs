@@ -57,18 +57,23 @@ pub fn against_outline(outline: &BTreeMap<String, String>, body: &Value) -> Vec<
     found
 }
 
-/// Labels and annotations that YAML read as something other than text.
-pub fn metadata(object: &Object) -> Vec<Violation> {
-    let entries = ["labels", "annotations"]
+/// Labels, annotations and configuration that YAML read as something other than text.
+pub fn text_fields(object: &Object) -> Vec<Violation> {
+    let metadata = ["labels", "annotations"]
         .into_iter()
-        .filter_map(|section| Some((section, object.metadata.get(section)?.as_object()?)));
-    let entries = entries.flat_map(|(section, all)| all.iter().map(move |(key, value)| (section, key, value)));
-    let violation = |(section, key, _): (&str, &String, _)| Violation {
-        path: vec!["metadata".into(), section.into(), key.clone()],
-        problem: "must be text".into(),
-        hint: Some("put it in quotes".into()),
-    };
-    entries.filter(|(.., value)| !value.is_string() && !value.is_null()).map(violation).collect()
+        .filter_map(|key| Some((vec!["metadata", key], object.metadata.get(key)?)));
+    let has_data = object.id.is("ConfigMap") || object.id.is("Secret");
+    let data = ["data", "stringData"].into_iter().filter(|_| has_data).map(|key| (vec![key], object.field(key)));
+    let mut found = Vec::new();
+    for (path, section) in metadata.chain(data) {
+        for (key, _) in
+            section.as_object().into_iter().flatten().filter(|(_, value)| !value.is_string() && !value.is_null())
+        {
+            let path = path.iter().copied().chain([key.as_str()]).map(str::to_owned).collect();
+            found.push(Violation { path, problem: "must be text".into(), hint: Some("put it in quotes".into()) });
+        }
+    }
+    found
 }
 
 fn unknown_field<'a>(mut path: Vec<String>, key: &str, known: impl Iterator<Item = &'a str>) -> Violation {

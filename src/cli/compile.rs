@@ -82,7 +82,9 @@ pub fn compile(args: CompileArgs, context: &Context, report: &mut Report) -> Res
         line(format!("{place} is up to date ({clusters})"));
     } else if action == Action::Check {
         list_stale(&changes);
-        line(format!("{place} is stale: run `aicr compile`"));
+        let target = compiled.folder.rsplit('/').next().unwrap_or_default();
+        let branch = destination.branch.map(|branch| format!(" --commit --branch {branch}")).unwrap_or_default();
+        line(format!("{place} is stale: run `aicr compile --target {target}{branch}`"));
     } else {
         line(format!("compiled {clusters} into {place}: {} changed", count(changed, "file")));
     }

@@ -9,7 +9,6 @@ use aicr::emit::Inventory;
 use aicr::language::Target;
 use aicr::live::{self, Access, Api, Leftovers, Selection, Teardown};
 use aicr::load;
-use aicr::session::stored_inventory;
 use clap::Args;
 
 use super::terminal::{line, print};
@@ -44,7 +43,7 @@ struct ClusterArgs {
 
 impl ClusterArgs {
     fn inventory(&self, context: &Context, report: &mut Report) -> Result<Inventory> {
-        stored_inventory(&load::load(&context.root, report)?, &self.cluster, self.target, self.from.as_deref())
+        live::stored_inventory(&load::load(&context.root, report)?, &self.cluster, self.target, self.from.as_deref())
     }
 
     fn connect(&self, context: Option<&String>) -> Result<Api> {

@@ -3,6 +3,7 @@
 use super::{Findings, Hazard, HazardKind, VersionChange, Versioned};
 use crate::diagnostic::{count, join};
 use crate::emit::{ChartRecord, ComponentRecord, Inventory};
+use crate::kubernetes::ADMISSION_POLICIES_SINCE;
 use crate::language::{ComponentName, Delivery, Scope, Target, parse_version};
 use crate::plan::Role;
 
@@ -27,16 +28,21 @@ pub fn cluster_removal(before: &Inventory) -> Hazard {
     .step("a renamed cluster is a removed one: keep the old name if you can")
 }
 
+/// The step that makes a controller let go of a stack.
+fn detaching(target: Target) -> String {
+    let how = match target {
+        Target::ArgoCd => "take the finalizers off each Application and delete it",
+        Target::Flux => "suspend each Kustomization and HelmRelease and delete it",
+    };
+    format!("first let go of the stack without deleting it: starting with the root, {how}")
+}
+
 pub fn target_switch(old: Target, new: Target) -> Hazard {
     let summary = format!(
         "the {old} output is gone while {new} takes over: deleting what is left of {old} would delete the stack"
     );
-    let detach = match old {
-        Target::ArgoCd => "take the finalizers off each Application and delete it",
-        Target::Flux => "suspend each Kustomization and HelmRelease and delete it",
-    };
     Hazard::new(HazardKind::TargetSwitch, &format!("{old}-to-{new}"), &(old, new), summary)
-        .step(format!("first let go of the stack without deleting it: starting with the root, {detach}"))
+        .step(detaching(old))
         .step(format!("then accept this, merge, and bootstrap {new}"))
 }
 
@@ -58,9 +64,22 @@ pub fn compare(before: &Inventory, after: &Inventory, findings: &mut Findings) {
         );
         findings.hazards.push(hazard.step("for another cluster, add a new Cluster and tear this one down; for a new address of the same one, accept this"));
     }
+    if before.controller != after.controller {
+        let (old, new) = (&before.controller, &after.controller);
+        let summary = format!(
+            "the controller's namespace changes from {old} to {new}: the root in {old} would prune every stage"
+        );
+        let hazard = Hazard::new(HazardKind::Destination, new.as_str(), &old, summary);
+        findings
+            .hazards
+            .push(hazard.step(detaching(after.target)).step("then accept this, merge, and bootstrap again"));
+    }
     for (name, new) in &after.components {
         match before.components.get(name) {
-            Some(old) => compare_component(name, old, new, after.target, findings),
+            Some(old) => {
+                compare_component(name, old, new, after.target, findings);
+                compare_exclusive(name, old, new, after.target, findings);
+            }
             None => findings.notes.push(format!(
                 "{name} is added{}",
                 new.chart.as_ref().map(|chart| format!(", at {}", chart.version)).unwrap_or_default()
@@ -99,23 +118,58 @@ fn compare_component(
     target: Target,
     findings: &mut Findings,
 ) {
+    let mut is_reinstalled = old.namespace != new.namespace;
     if let Some((before, after)) = old.chart.as_ref().zip(new.chart.as_ref()) {
         compare_chart(name, before, after, findings);
-        let is_relocated =
-            (&before.release, &before.name, &old.namespace) != (&after.release, &after.name, &new.namespace);
-        if target == Target::Flux && [before.delivery, after.delivery] == [Delivery::Linked; 2] && is_relocated {
-            let summary = format!("the release, chart or namespace of {name} changes: Flux would uninstall it first");
-            let transition =
-                [(&before.release, &before.name, &old.namespace), (&after.release, &after.name, &new.namespace)];
-            findings.hazards.push(
-                Hazard::new(HazardKind::Reinstall, name.as_str(), &transition, summary)
-                    .step("keep them as they are, or remove the component in one change and add it in another"),
-            );
-        }
+        let is_helm_release = target == Target::Flux && [before.delivery, after.delivery] == [Delivery::Linked; 2];
+        is_reinstalled |= is_helm_release && (&before.release, &before.name) != (&after.release, &after.name);
     }
+    if is_reinstalled {
+        let identity = |record: &ComponentRecord| match &record.chart {
+            Some(chart) => format!("the release {} of {} in {}", chart.release, chart.name, record.namespace),
+            None => record.namespace.to_string(),
+        };
+        let summary =
+            format!("{name} would be deleted and installed anew, without its resources' state or its volumes");
+        let details = [format!("from {}", identity(old)), format!("to {}", identity(new))];
+        let hazard = Hazard::new(HazardKind::Reinstall, name.as_str(), &details, summary).details(details.clone());
+        findings
+            .hazards
+            .push(hazard.step("keep it as it is, or remove the component in one change and add it in another"));
+    }
+    let released: Vec<_> =
+        old.holds.iter().filter(|hold| !new.retained && new.holds.iter().all(|each| each.kind != hold.kind)).collect();
+    if !released.is_empty() {
+        let kinds = join(released.iter().map(|hold| hold.kind.kind()));
+        let summary = format!("{name} stops looking after {kinds}: any that are left could stay Terminating");
+        findings.hazards.push(
+            Hazard::new(HazardKind::Removal, name.as_str(), &released, summary)
+                .details(released.iter().map(|hold| format!("kubectl get {} -A", hold.crd)))
+                .step("first commit: change nothing else, and take the output's own out with `omit`")
+                .step("second commit, once none is left on the cluster: make this change, and accept it"),
+        );
+    }
+}
+
+fn compare_exclusive(
+    name: &ComponentName,
+    old: &ComponentRecord,
+    new: &ComponentRecord,
+    target: Target,
+    findings: &mut Findings,
+) {
     for (kind, was) in old.exclusive.iter().filter(|(kind, _)| !new.exclusive.contains_key(*kind)) {
         for (rival, is) in new.exclusive.iter().filter(|(rival, _)| was.rivals.contains(*rival)) {
             let (kind, rival) = (kind.kind(), rival.kind());
+            if was.retained {
+                let summary = format!("the {kind} is retained, so it would stay and the {rival} be denied for ever");
+                let hazard =
+                    Hazard::new(HazardKind::ExclusiveSwitch, name.as_str(), &(kind, rival, "retained"), summary);
+                findings
+                    .hazards
+                    .push(hazard.step(format!("first commit: change nothing else, and stop retaining the {kind}")));
+                continue;
+            }
             if was.role < is.role || (target == Target::ArgoCd && [was.role, is.role] == [Role::Resources; 2]) {
                 findings.notes.push(format!("the {kind} is deleted and finalized, and then the {rival} is created"));
                 continue;
@@ -133,6 +187,12 @@ fn compare_component(
 fn compare_chart(name: &ComponentName, before: &ChartRecord, after: &ChartRecord, findings: &mut Findings) {
     if before.delivery != after.delivery {
         findings.notes.push(format!("{name} goes from {} to {}", before.delivery, after.delivery));
+    }
+    for (what, old, new) in [
+        ("source", before.source.as_str(), after.source.as_str()),
+        ("release", before.release.as_str(), after.release.as_str()),
+    ] {
+        findings.notes.extend((old != new).then(|| format!("the {what} of {name} goes from {old} to {new}")));
     }
     if (&before.name, &before.version) == (&after.name, &after.version) {
         return;
@@ -161,7 +221,8 @@ fn compare_chart(name: &ComponentName, before: &ChartRecord, after: &ChartRecord
 fn removal(name: &ComponentName, old: &ComponentRecord, after: &Inventory, findings: &mut Findings) {
     let kinds = join(old.holds.iter().map(|hold| hold.kind.kind()));
     // Under Flux an admission policy is the only guard, and it sees neither other namespaces nor other clusters.
-    let is_blind = old.holds.iter().any(|hold| hold.scope == Scope::Namespaced || after.destination.is_remote());
+    let has_no_policies = after.destination.is_remote() || after.kubernetes.minor() < ADMISSION_POLICIES_SINCE;
+    let is_blind = old.holds.iter().any(|hold| hold.scope == Scope::Namespaced || has_no_policies);
     if after.target == Target::Flux && (!old.own_resources.is_empty() || (is_blind && !old.drained)) {
         let summary = format!(
             "{name} is removed while resources may still need it: Flux deletes in no order, so they could stay Terminating"

@@ -1,6 +1,6 @@
 //! Changes to a CRD that lose data, or that the API server refuses.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Hazard, HazardKind};
 use crate::kubernetes::{Object, items, text};
@@ -61,9 +61,20 @@ fn narrowings(old: &Value, new: &Value, path: &str, losses: &mut Vec<String>) {
         (None, Some(_)) => lose(format!("is limited to {}", new["enum"])),
         _ => {}
     }
-    if new["pattern"].is_string() && old["pattern"] != new["pattern"] {
-        lose(format!("must now match {}", text(&new["pattern"])));
+    for keyword in ["pattern", "format", "multipleOf", "exclusiveMinimum", "exclusiveMaximum", "x-kubernetes-list-type"]
+    {
+        let asks_nothing = [json!(null), json!(false), json!("atomic"), json!("int64")].contains(&new[keyword]);
+        if !asks_nothing && old[keyword] != new[keyword] {
+            lose(format!("gets {keyword} {}", new[keyword]));
+        }
     }
+    let rules = |schema: &'_ Value| {
+        items(&schema["x-kubernetes-validations"]).iter().map(|each| text(&each["rule"]).to_owned()).collect::<Vec<_>>()
+    };
+    rules(new)
+        .iter()
+        .filter(|rule| !rules(old).contains(rule))
+        .for_each(|rule| lose(format!("gets the rule {}", rule.trim())));
     for (keywords, sign) in [
         (["minimum", "minLength", "minItems", "minProperties"], 1.0),
         (["maximum", "maxLength", "maxItems", "maxProperties"], -1.0),

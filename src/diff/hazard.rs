@@ -75,7 +75,11 @@ fn immutable_fields(object: &Object) -> &'static [&'static str] {
         "PersistentVolumeClaim" => {
             &["spec.accessModes", "spec.storageClassName", "spec.volumeMode", "spec.selector", "spec.dataSource"]
         }
-        "Pod" => &["spec.volumes", "spec.nodeSelector", "spec.serviceAccountName"],
+        "PersistentVolume" => {
+            &["spec.csi", "spec.nfs", "spec.hostPath", "spec.local", "spec.nodeAffinity", "spec.volumeMode"]
+        }
+        "ResourceQuota" => &["spec.scopes", "spec.scopeSelector"],
+        "Pod" => &["spec"],
         "storage.k8s.io/StorageClass" => &["provisioner", "parameters", "reclaimPolicy", "volumeBindingMode"],
         "storage.k8s.io/CSIDriver" => &["spec.attachRequired", "spec.volumeLifecycleModes"],
         "scheduling.k8s.io/PriorityClass" => &["value", "preemptionPolicy"],
@@ -103,12 +107,23 @@ fn is_default(change: &Change) -> bool {
     change.before.iter().chain(&change.after).all(is_assumed)
 }
 
+/// The size that a quantity such as `10Gi` stands for.
+fn bytes(quantity: Option<&serde_json::Value>) -> Option<f64> {
+    let Some(text) = quantity?.as_str() else { return quantity?.as_f64() };
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = unit.chars().next().map_or(Some(0), |prefix| " KMGTPE".find(prefix.to_ascii_uppercase()))?;
+    Some(number.parse::<f64>().ok()? * if unit.ends_with('i') { 1024_f64 } else { 1000.0 }.powi(power as i32))
+}
+
 pub(super) fn immutable(before: &Object, changes: &[Change]) -> Option<Hazard> {
-    let fields = immutable_fields(before);
-    let fixed: Vec<_> = changes
-        .iter()
-        .filter(|change| fields.iter().any(|field| change.path.is_under(field)) && !is_default(change))
-        .collect();
+    let is_fixed = |change: &&Change| match before.id.kind.as_str() {
+        "Pod" if change.path.names().next_back() == Some("image") => false,
+        "PersistentVolumeClaim" if change.path.is_under("spec.resources.requests.storage") => {
+            bytes(change.after.as_ref()) < bytes(change.before.as_ref())
+        }
+        _ => immutable_fields(before).iter().any(|field| change.path.is_under(field)) && !is_default(change),
+    };
+    let fixed: Vec<_> = changes.iter().filter(is_fixed).collect();
     fixed.first()?;
     let transition: Vec<_> =
         fixed.iter().map(|change| (change.path.to_string(), &change.before, &change.after)).collect();

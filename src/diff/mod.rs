@@ -15,12 +15,12 @@ use serde::Serialize;
 
 pub use hazard::{Hazard, HazardKind};
 
+use crate::baseline::Stored;
 use crate::diagnostic::{Diagnostic, Report, Result};
 use crate::digest::Digest;
 use crate::emit::{Inventory, Output};
 use crate::language::{ClusterName, HazardName, Target};
 use crate::memo::Memo;
-use crate::store::Store;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct VersionChange {
@@ -136,33 +136,26 @@ impl Review {
     }
 }
 
-/// A cluster's earlier output.
-#[derive(Clone, Copy)]
-pub struct Stored<'a> {
-    pub store: &'a Store,
-    pub inventory: &'a Inventory,
-}
-
 /// Compares clusters, reading each distinct set of changed stages once.
 pub struct Comparer {
     target: Target,
-    folder: String,
     compared: Memo<Digest, Result<Findings>>,
 }
 
 impl Comparer {
-    pub fn new(target: Target, folder: &str) -> Self {
-        Self { target, folder: folder.to_owned(), compared: Memo::default() }
+    pub fn new(target: Target) -> Self {
+        Self { target, compared: Memo::default() }
     }
 
-    pub fn cluster(&self, before: Option<Stored>, after: &Inventory, output: &Output) -> Result<Findings> {
+    pub fn cluster(&self, before: Option<&Stored>, after: &Inventory, output: &Output) -> Result<Findings> {
         let Some(before) = before else { return Ok(components::new_cluster(after)) };
-        if before.inventory == after {
+        if before.inventory == *after {
             return Ok(Findings::default());
         }
-        let sides = objects::Sides { target: self.target, folder: &self.folder, before, after, output };
+        let sides =
+            objects::Sides { target: self.target, place: before.place, before: &before.inventory, after, output };
         let mut findings = self.compared.get(sides.key(), || sides.compare())?;
-        components::compare(before.inventory, after, &mut findings);
+        components::compare(&before.inventory, after, &mut findings);
         Ok(findings)
     }
 

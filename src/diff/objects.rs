@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::present::Presenter;
-use super::{Action, Findings, Hazard, HazardKind, ObjectChange, Stored, crd, fields, hazard};
+use super::{Action, Findings, Hazard, HazardKind, ObjectChange, crd, fields, hazard};
+use crate::baseline::Place;
 use crate::diagnostic::{Result, count};
 use crate::digest::Digest;
 use crate::emit::{self, Inventory, Output, SHARED, StageRecord};
@@ -15,8 +16,9 @@ use crate::yaml;
 
 pub struct Sides<'a> {
     pub target: Target,
-    pub folder: &'a str,
-    pub before: Stored<'a>,
+    /// Where the earlier output is.
+    pub place: &'a Place<'a>,
+    pub before: &'a Inventory,
     pub after: &'a Inventory,
     pub output: &'a Output,
 }
@@ -48,10 +50,6 @@ fn differing<'a>(side: &'a Inventory, other: &'a Inventory) -> impl Iterator<Ite
     })
 }
 
-fn is_object_file(name: &str) -> bool {
-    name.contains('_') && name.ends_with(".yaml") && !name.contains("_aicr-marker-")
-}
-
 impl<'a> Sides<'a> {
     /// Equal for clusters on which [`Self::compare`] finds the same.
     pub fn key(&self) -> Digest {
@@ -61,20 +59,22 @@ impl<'a> Sides<'a> {
             };
             differing(side, other).map(content).collect::<Vec<_>>()
         };
-        Digest::of_data(&[side(self.before.inventory, self.after), side(self.after, self.before.inventory)])
+        let finalized: Vec<_> =
+            self.after.components.keys().map(|name| self.finalized_by(name)).filter(|all| !all.is_empty()).collect();
+        Digest::of_data(&(side(self.before, self.after), side(self.after, self.before), finalized))
     }
 
     fn old_files(&self) -> Result<BTreeMap<String, File<'a>>> {
-        let inventory = self.before.inventory;
+        let inventory = self.before;
         let mut files = BTreeMap::new();
         for stage in differing(inventory, self.after).filter(|stage| stage.values.is_none()) {
             let own = stage.folder.as_ref().map(|folder| format!("{}/{folder}", inventory.cluster));
             let Some(folder) = own.or(stage.shared.as_ref().map(|name| format!("{SHARED}/{name}"))) else { continue };
-            let stored = self.before.store.files(&format!("{}/{folder}", self.folder))?;
+            let stored = self.place.store.files(&format!("{}/{folder}", self.place.folder))?;
             files.extend(
                 stored
                     .into_iter()
-                    .filter(|(name, _)| is_object_file(name))
+                    .filter(|(name, _)| emit::kind_in_file(name).is_some())
                     .map(|(name, text)| (name, File { stage, text })),
             );
         }
@@ -83,7 +83,7 @@ impl<'a> Sides<'a> {
 
     fn new_files(&self) -> BTreeMap<String, File<'a>> {
         let mut files = BTreeMap::new();
-        for stage in differing(self.after, self.before.inventory).filter(|stage| stage.values.is_none()) {
+        for stage in differing(self.after, self.before).filter(|stage| stage.values.is_none()) {
             let shared = stage
                 .shared
                 .iter()
@@ -93,7 +93,7 @@ impl<'a> Sides<'a> {
                 self.output.files.iter().filter_map(|(path, text)| {
                     Some((path.strip_prefix(stage.folder.as_ref()?)?.strip_prefix('/')?, text))
                 });
-            let all = shared.chain(own).filter(|(name, _)| is_object_file(name));
+            let all = shared.chain(own).filter(|(name, _)| emit::kind_in_file(name).is_some());
             files.extend(all.map(|(name, text)| (name.to_owned(), File { stage, text: text.parts().concat() })));
         }
         files
@@ -102,7 +102,29 @@ impl<'a> Sides<'a> {
     /// What a component's delivery changes to, if it does.
     fn switch(&self, component: Option<&ComponentName>) -> Option<Delivery> {
         let delivery = |inventory: &Inventory| Some(inventory.components.get(component?)?.chart.as_ref()?.delivery);
-        delivery(self.before.inventory).zip(delivery(self.after)).filter(|(old, new)| old != new).map(|(_, new)| new)
+        delivery(self.before).zip(delivery(self.after)).filter(|(old, new)| old != new).map(|(_, new)| new)
+    }
+
+    /// The output's own resources that go, of the kinds that a surviving component must finalize.
+    fn finalized_by(&self, component: &ComponentName) -> Vec<&'a String> {
+        let records = self.before.components.get(component).zip(self.after.components.get(component));
+        records.into_iter().flat_map(|(old, new)| old.own_resources.difference(&new.own_resources)).collect()
+    }
+
+    /// An operator's stage is updated before its resources' is, so what it prunes cannot finalize them.
+    fn early_operator(&self, stage: &StageRecord, removed: &Object) -> Option<Hazard> {
+        let is_operator =
+            stage.role == Role::Operator && ["apps/Deployment", "apps/StatefulSet"].contains(&removed.id.kind.as_str());
+        let resources =
+            Some(self.finalized_by(stage.component.as_ref().filter(|_| is_operator)?)).filter(|all| !all.is_empty())?;
+        let summary = format!("{} would be deleted before resources that it may have to finalize", removed.id);
+        let hazard = Hazard::new(HazardKind::Removal, &removed.id.selector(), &resources, summary)
+            .details(resources.iter().map(ToString::to_string));
+        Some(
+            hazard
+                .step("first commit: take only those resources out, with `omit` or `resources: false`")
+                .step("second commit: the rest"),
+        )
     }
 
     pub fn compare(&self) -> Result<Findings> {
@@ -110,7 +132,7 @@ impl<'a> Sides<'a> {
         let secrets = old
             .iter()
             .chain(&new)
-            .filter(|(name, _)| name.starts_with("secret_"))
+            .filter(|(name, _)| emit::kind_in_file(name) == Some("secret"))
             .filter_map(|(_, file)| file.object());
         let presenter = Presenter::hiding(secrets);
         let mut findings = Findings::default();
@@ -137,8 +159,10 @@ impl<'a> Sides<'a> {
                     let Some(object) = file.head() else { continue };
                     match (&file.stage.component, self.switch(file.stage.component.as_ref())) {
                         (Some(component), Some(Delivery::Rendered)) => {
-                            let is_crossing = file.stage.role != Role::Crds
-                                && (self.target == Target::Flux || file.stage.role != Role::Operator);
+                            let was_in_chart =
+                                self.before.stage(&file.stage.name).is_some_and(|stage| stage.values.is_some());
+                            let is_crossing =
+                                if was_in_chart { self.target == Target::Flux } else { file.stage.role != Role::Crds };
                             crossing.entry(component).or_default().extend(is_crossing.then(|| object.id.to_string()));
                         }
                         _ => findings.objects.push(entry(file.stage, object.id.to_string(), Action::Added).into()),
@@ -156,20 +180,28 @@ impl<'a> Sides<'a> {
                 _ => {
                     let action =
                         if emit::is_retained(self.target, &object) { Action::Retained } else { Action::Removed };
+                    findings.hazards.extend(
+                        (action == Action::Removed).then(|| self.early_operator(file.stage, &object)).flatten(),
+                    );
                     findings.objects.push(entry(file.stage, object.id.to_string(), action).into());
                 }
             }
         }
         for ((from, to), objects) in moved.into_iter().filter(|(_, objects)| !objects.is_empty()) {
-            findings.hazards.extend(self.before.inventory.stage(from).map(|from| move_hazard(from, to, &objects)));
+            let Some(from) = self.before.stage(from) else { continue };
+            let is_guarded = from.component.iter().any(|name| {
+                !self.after.components.contains_key(name)
+                    && self.before.components.get(name).is_some_and(|record| !record.holds.is_empty())
+            });
+            findings.hazards.push(move_hazard(from, to, &objects, is_guarded));
         }
         for (component, objects) in crossing.into_iter().filter(|(_, objects)| !objects.is_empty()) {
             findings
                 .hazards
                 .extend(self.switch(Some(component)).map(|delivery| switch_hazard(component, delivery, objects)));
         }
-        for stage in differing(self.after, self.before.inventory) {
-            let earlier = self.before.inventory.stage(&stage.name).and_then(|earlier| earlier.values.as_ref());
+        for stage in differing(self.after, self.before) {
+            let earlier = self.before.stage(&stage.name).and_then(|earlier| earlier.values.as_ref());
             if let Some((before, after)) = earlier.zip(stage.values.as_ref()).filter(|(before, after)| before != after)
             {
                 let fields =
@@ -205,9 +237,13 @@ fn changed(stage: &StageRecord, before: &Object, after: &Object, presenter: &Pre
     }));
 }
 
-fn move_hazard(from: &StageRecord, to: &str, objects: &[Object]) -> Hazard {
+fn move_hazard(from: &StageRecord, to: &str, objects: &[Object], is_guarded: bool) -> Hazard {
     let ids: Vec<_> = objects.iter().map(|object| object.id.to_string()).collect();
-    let pattern = if let [only] = objects { only.id.selector() } else { "*".into() };
+    // An operator's guard stands down only when all of its component is retained.
+    let pattern = match objects {
+        [only] if !is_guarded => only.id.selector(),
+        _ => "*".into(),
+    };
     let summary =
         format!("{} would be deleted on the way from the stage {} to {to}", count(ids.len(), "object"), from.name);
     Hazard::new(HazardKind::Move, &from.name, &(to, &ids), summary)

@@ -6,8 +6,7 @@ use serde_json::Value;
 use super::fields::{Change, Step};
 use super::{FieldChange, VersionChange, Versioned};
 use crate::kubernetes::{CRD, Object, text};
-
-const HIDDEN: &str = "(hidden)";
+use crate::secrets::{self, HIDDEN};
 
 /// Whether a change only follows from a new version number, or rewords documentation.
 pub fn is_churn(change: &Change, object: &Object) -> bool {
@@ -21,36 +20,17 @@ pub fn is_churn(change: &Change, object: &Object) -> bool {
     }
 }
 
-/// Whether a key or a variable of this name is likely to hold a credential, and not to name one.
-fn is_sensitive(name: &str) -> bool {
-    let name = name.to_lowercase().replace(['_', '-', '.'], "");
-    [
-        "password",
-        "passwd",
-        "passphrase",
-        "token",
-        "secret",
-        "secretkey",
-        "apikey",
-        "accesskey",
-        "privatekey",
-        "credentials",
-    ]
-    .iter()
-    .any(|word| name.ends_with(word))
-}
-
 pub struct Presenter {
     /// The payloads of Secrets, which are hidden wherever else they turn up.
     secrets: Vec<String>,
 }
 
 impl Presenter {
-    pub fn hiding(secrets: impl Iterator<Item = Object>) -> Self {
+    pub fn hiding(objects: impl Iterator<Item = Object>) -> Self {
         /// Hiding every `1` or `true` would hide the whole report.
         const SHORTEST: usize = 6;
         let mut payloads = Vec::new();
-        for secret in secrets {
+        for secret in objects {
             for value in ["data", "stringData"]
                 .into_iter()
                 .filter_map(|key| secret.field(key).as_object())
@@ -88,7 +68,7 @@ impl Presenter {
     pub fn field(&self, change: &Change, is_secret: bool) -> FieldChange {
         let mut names = change.path.names().rev();
         let name = names.next().filter(|last| *last != "value").or_else(|| names.next()).unwrap_or_default();
-        let is_hidden = is_secret || is_sensitive(name);
+        let is_hidden = is_secret || secrets::may_be_credential(name);
         let [mut before, mut after] =
             [&change.before, &change.after].map(|value| value.as_ref().map(|value| self.value(value, is_hidden)));
         if let (Some(old), Some(new)) = (&mut before, &mut after)
@@ -99,6 +79,10 @@ impl Presenter {
                 lines.iter_all_changes().filter(|line| line.tag() == tag).map(|line| line.value()).collect::<String>()
             };
             (*old, *new) = (side(similar::ChangeTag::Delete), side(similar::ChangeTag::Insert));
+        }
+        // What differs may be just what was hidden.
+        if before == after {
+            (before, after) = (Some(HIDDEN.into()), Some(HIDDEN.into()));
         }
         FieldChange { path: self.redacted(change.path.to_string()), before, after }
     }
@@ -139,11 +123,13 @@ impl Presenter {
     fn masked(&self, value: &Value, is_hidden: bool) -> Value {
         match value {
             Value::String(_) | Value::Number(_) if is_hidden => HIDDEN.into(),
-            Value::String(text) => self.redacted(text.clone()).into(),
+            _ if secrets::is_embedded_secret(value) => HIDDEN.into(),
+            Value::String(text) => secrets::without_credentials(&self.redacted(text.clone())).into(),
             Value::Array(all) => all.iter().map(|item| self.masked(item, is_hidden)).collect(),
             Value::Object(fields) => {
-                let hides =
-                    |key: &str| is_hidden || is_sensitive(if key == "value" { text(&value["name"]) } else { key });
+                let hides = |key: &str| {
+                    is_hidden || secrets::may_be_credential(if key == "value" { text(&value["name"]) } else { key })
+                };
                 fields.iter().map(|(key, field)| (key.clone(), self.masked(field, hides(key)))).collect()
             }
             other => other.clone(),

@@ -96,3 +96,12 @@ fn file_name(id: &ObjectId) -> String {
     }
     format!("{}_{}.yaml", &stem[..stem.len().min(LONGEST_STEM)], Digest::of_data(id).prefix(8))
 }
+
+/// The start of the name of a ConfigMap that only steers the controller.
+pub const MARKER: &str = "aicr-marker-";
+
+/// The kind, in lower case, of the stack's object in a file of this name. Markers and listings have none.
+pub fn kind_in_file(name: &str) -> Option<&str> {
+    let (kind, rest) = name.strip_suffix(".yaml")?.split_once('_')?;
+    (!rest.contains(&format!("_{MARKER}"))).then_some(kind)
+}

@@ -10,7 +10,7 @@ use crate::diagnostic::Result;
 use crate::digest::Digest;
 use crate::language::*;
 use crate::plan::{Hold, Plan, Policy, Role, Stage};
-use crate::resolve::Component;
+use crate::resolve::{ChartLocation, Component};
 use crate::yaml;
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
@@ -25,6 +25,7 @@ pub struct Inventory {
     pub layout: Layout,
     /// The controller's namespace.
     pub controller: Namespace,
+    pub kubernetes: KubernetesVersion,
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
@@ -57,7 +58,7 @@ pub struct ComponentRecord {
     pub namespace: Namespace,
     #[serde(default, skip_serializing_if = "is_default")]
     pub chart: Option<ChartRecord>,
-    /// A hash of its chart, values and templates.
+    /// A hash of its fields, chart and templates.
     pub inputs: String,
     /// The components that its stages follow.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -74,6 +75,9 @@ pub struct ComponentRecord {
     /// Whether it says `resources: false`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drained: bool,
+    /// Whether it says `retain: ["*"]`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retained: bool,
     /// The exclusive kinds that it deploys.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclusive: BTreeMap<GroupKind, ExclusiveRecord>,
@@ -85,6 +89,8 @@ pub struct ComponentRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ChartRecord {
+    /// Its repository after mirrors, or its path.
+    pub source: String,
     pub name: String,
     pub version: String,
     pub release: ReleaseName,
@@ -95,6 +101,8 @@ pub struct ChartRecord {
 #[serde(deny_unknown_fields)]
 pub struct ExclusiveRecord {
     pub role: Role,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retained: bool,
     pub rivals: BTreeSet<GroupKind>,
 }
 
@@ -173,6 +181,9 @@ impl ComponentRecord {
             .flat_map(|stage| stage.after.keys())
             .filter_map(|id| id.component.clone())
             .filter(|other| other != name);
+        let is_retained = |kind: &GroupKind| {
+            plan.objects().any(|(_, each)| each.object.id.kind == *kind && each.policy == Policy::Retained)
+        };
         let exclusive = stages.flat_map(|stage| {
             stage.content.kinds().filter(|kind| operators.is_exclusive(kind)).map(move |kind| (kind, stage.id.role))
         });
@@ -182,6 +193,11 @@ impl ComponentRecord {
         Self {
             namespace: component.namespace.clone(),
             chart: component.chart.as_ref().map(|chart| ChartRecord {
+                source: match &chart.location {
+                    ChartLocation::Remote { address: place, .. } | ChartLocation::Local { shown: place, .. } => {
+                        place.clone()
+                    }
+                },
                 name: chart.name.clone(),
                 version: chart.version.clone(),
                 release: component.release.clone(),
@@ -192,10 +208,18 @@ impl ComponentRecord {
             crds: crds.map(|(_, definition)| definition.crd.name()).collect(),
             own_resources: own_resources.collect(),
             holds,
+            retained: component.is_retained_whole(),
             drained: component.spec.resources == Some(false),
             exclusive: exclusive
                 .map(|(kind, role)| {
-                    (kind.clone(), ExclusiveRecord { role, rivals: operators.rivals_of(kind).cloned().collect() })
+                    (
+                        kind.clone(),
+                        ExclusiveRecord {
+                            role,
+                            retained: is_retained(kind),
+                            rivals: operators.rivals_of(kind).cloned().collect(),
+                        },
+                    )
                 })
                 .collect(),
             grants: Grants::default(),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub use files::{Files, Folder, HEADER, Text};
+pub use files::{Files, Folder, HEADER, Text, kind_in_file};
 pub use inventory::*;
 
 use crate::diagnostic::{Diagnostic, Report, Result};
@@ -99,23 +99,46 @@ pub fn emit(
             Target::ArgoCd => settings.argocd.namespace.clone(),
             Target::Flux => settings.flux.namespace.clone(),
         },
+        kubernetes: cluster.kubernetes.clone(),
         destination: cluster.destination.clone(),
         components: prepared.components.clone(),
         removed: BTreeMap::new(),
         stages: Vec::new(),
         files: BTreeMap::new(),
     };
+    let emptied = emptied_guards(site, prepared, previous);
+    let stages = prepared.plan.stages.iter().chain(&emptied).collect();
     let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
-    let mut emitter = Emitter { site, cluster, prepared, inventory, output, report: Report::default() };
+    let mut emitter = Emitter { site, cluster, prepared, stages, inventory, output, report: Report::default() };
     match site.target {
         Target::ArgoCd => argocd::emit(&mut emitter, previous),
         Target::Flux => flux::emit(&mut emitter),
     }
     let Emitter { mut inventory, mut output, mut report, .. } = emitter;
     report.checkpoint()?;
+    inventory.stages.sort_by_key(|stage| stage.wave);
     inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
     output.files.insert(INVENTORY_FILE.into(), Text::yaml(&inventory));
     Ok((inventory, output))
+}
+
+/// The guards that surviving components no longer need. Deleting one would set it off under Argo CD and
+/// orphan its policies under Flux, so it stays, empty, until it is tidied away.
+fn emptied_guards(site: &Site, prepared: &Prepared, previous: Option<&Inventory>) -> Vec<Stage> {
+    let Some(previous) = previous else { return Vec::new() };
+    let guards = previous.stages.iter().filter(|stage| stage.role == Role::Guard).filter_map(|stage| {
+        let name = stage.component.as_ref().filter(|name| prepared.components.contains_key(*name))?;
+        let id = StageId::of(name, Role::Guard);
+        let is_forgotten = site.is_tidying && previous.components.get(name)?.holds.is_empty();
+        let is_needed = prepared.plan.stages.iter().any(|planned| planned.id == id);
+        (!is_needed && !is_forgotten).then(|| Stage {
+            id,
+            wave: stage.wave,
+            after: BTreeMap::new(),
+            content: Content::Objects(Vec::new()),
+        })
+    });
+    guards.collect()
 }
 
 /// What the two emitters share while they write one cluster.
@@ -123,6 +146,8 @@ struct Emitter<'a> {
     site: &'a Site<'a>,
     cluster: &'a Loaded<Cluster>,
     prepared: &'a Prepared,
+    /// The plan's, and the guards that have been emptied.
+    stages: Vec<&'a Stage>,
     inventory: Inventory,
     output: Output,
     report: Report,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{render, template};
+use super::render;
 use crate::diagnostic::{Context, Report, Result};
 use crate::helm::{ChartFiles, Helm, Request, crds_folder};
 use crate::kubernetes::{CRD, Object, apis, group_of, items, text};
@@ -15,6 +15,7 @@ use crate::language::*;
 use crate::load::{Loaded, Project, typed};
 use crate::resolve::{self, Component, Overrides, Stack};
 use crate::source::Source;
+use crate::template;
 use crate::yaml::{self, Node};
 
 /// Levels of a schema to record, counting `spec`.

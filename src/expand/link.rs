@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Report, Result};
-use crate::kubernetes::apis;
+use crate::kubernetes::{apis, items, text};
 use crate::language::*;
 use crate::load::{Loaded, Project};
 use crate::resolve::{Component, Linking};
+use crate::secrets;
 
 /// A chart that the controller renders, and what it will ship under these values.
 #[derive(Clone)]
@@ -86,6 +87,7 @@ pub fn check(project: &Project, component: &Component, linking: &Linking) -> Res
             refuse(format!("a {} {danger}", kind.kind()), [&resource.when, &resource.unless]);
         }
     }
+    refuse_credentials(component, &mut report);
     report.checkpoint()?;
 
     let crd_folders = facts.source.as_ref().map(|source| CrdFolders {
@@ -114,4 +116,25 @@ pub fn check(project: &Project, component: &Component, linking: &Linking) -> Res
             .collect(),
         hooks,
     })
+}
+
+/// A linked chart's Secrets cannot be seen, but what they are made from is written to Git with its values.
+fn refuse_credentials(component: &Component, report: &mut Report) {
+    for (keys, node) in component.values.leaves() {
+        let (path, value) = (ValuePath::from_keys(&keys), node.to_value());
+        let is_credential = keys.last().is_some_and(|key| secrets::is_credential(key)) && !text(&value).is_empty();
+        let has_secret = items(&value).iter().chain([&value]).any(secrets::is_embedded_secret);
+        if (is_credential || has_secret)
+            && !component.spec.allow_secrets.iter().any(|pattern| glob(pattern, path.as_str()))
+        {
+            report.push(
+                Diagnostic::error(format!(
+                    "`{path}` of `{}`, at {}, looks secret and would be written to the output",
+                    component.name, node.span
+                ))
+                .hint("create a Secret outside Git, and use the chart's option for an existing one")
+                .hint(format!("or, if it holds nothing secret, add:  allowSecrets: [{path}]")),
+            );
+        }
+    }
 }

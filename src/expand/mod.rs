@@ -4,7 +4,6 @@ pub mod contract;
 mod edit;
 mod link;
 mod render;
-pub mod template;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +19,7 @@ use crate::kubernetes::{Object, ObjectId, apis};
 use crate::language::{ClusterName, Crd, GroupKind, Scope};
 use crate::load::Project;
 use crate::resolve::{Component, Stack};
+use crate::template;
 
 /// What one component consists of, before anything is ordered.
 pub struct Expanded<'a> {
@@ -56,7 +56,7 @@ pub fn expand<'a>(
         let link = component.linking.as_ref().and_then(|linking| report.keep(link::check(project, component, linking)));
         let templates: Vec<_> = component.manifests.iter().map(|source| &source.text).collect();
         let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
-        let inputs = Digest::of_data(&(chart, &component.spec.values, &component.namespace, templates));
+        let inputs = Digest::of_data(&(chart, &component.spec.data, component.delivery(), templates));
         all.push(Expanded { component, objects, link, omitted: Vec::new(), unstable: BTreeMap::new(), inputs });
     }
     let renders = render::charts(stack, &all, helm, report);

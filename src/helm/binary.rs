@@ -23,7 +23,7 @@ pub struct Binary {
 
 pub struct Printed {
     pub text: String,
-    /// Lines in which Helm says that it left an object out.
+    /// The unknown hook events for which Helm left an object out, one on a line.
     pub notes: String,
 }
 
@@ -140,7 +140,9 @@ impl Binary {
             return error.hint("switch parts of the chart off").into();
         }
         let stderr = String::from_utf8_lossy(&output.stderr);
-        let skipped = stderr.lines().filter_map(|line| Some(&line[line.find("skipping unknown hook")?..]));
+        let skipped = stderr
+            .lines()
+            .filter_map(|line| line.contains("skipping unknown hook").then(|| line.rsplit(['=', ' ']).next())?);
         let notes = skipped.collect::<Vec<_>>().join("\n");
         Ok(Printed {
             text: String::from_utf8(output.stdout)

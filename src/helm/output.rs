@@ -59,7 +59,10 @@ impl Rendered {
         {
             objects.extend(Object::all_in(document.root, &Origin::Chart(file_at(document.offset)))?);
         }
-        let skipped = printed.notes.lines().map(|note| format!("Helm left an object of {chart} out: {note}"));
+        let skipped = printed
+            .notes
+            .lines()
+            .map(|note| format!("Helm left an object of {chart} out, because it does not know the hook {note}"));
         Ok(Self { objects, warnings: warnings.messages().map(str::to_owned).chain(skipped).collect() })
     }
 

@@ -93,6 +93,10 @@ impl Object {
 
     pub fn new(document: Value, origin: Origin) -> Result<Self> {
         let id = ObjectId::of(&document);
+        if is_deeper_than(&document, yaml::MAX_DEPTH) {
+            let error = Diagnostic::error(format!("{id} nests deeper than the limit of {} levels", yaml::MAX_DEPTH));
+            return origin.point(error, &[]).hint("flatten the values that it inserts").into();
+        }
         let api_version = text(&document["apiVersion"]).to_owned();
         let required = [("apiVersion", api_version.as_str()), ("kind", id.kind.kind()), ("metadata.name", &id.name)];
         let missing = required.iter().find(|(_, value)| value.is_empty()).map(|(field, _)| *field);
@@ -187,4 +191,9 @@ impl Origin {
             Self::Chart(_) | Self::Compiler => diagnostic,
         }
     }
+}
+
+fn is_deeper_than(value: &Value, levels: usize) -> bool {
+    let mut inner = super::items(value).iter().chain(value.as_object().into_iter().flat_map(Map::values));
+    inner.any(|each| levels == 0 || is_deeper_than(each, levels - 1))
 }

@@ -57,7 +57,7 @@ pub struct ComponentSpec {
     pub requires: Option<Requirement>,
     /// What to do with the chart's hooks, by `Kind/name`.
     pub hooks: IndexMap<Pattern, HookAction>,
-    /// Names of Secrets whose payload may be written to Git.
+    /// Names of Secrets whose payload may be written to Git; for a linked chart, paths in its values.
     pub allow_secrets: Vec<String>,
     /// Changes to the objects that are written out. One that matches nothing is an error.
     pub patches: Vec<Patch>,

@@ -16,6 +16,7 @@ pub struct ChartFacts {
     pub name: String,
     /// The custom kinds that its operator serves, by `group/Kind`. Once this is given, kinds
     /// that it leaves out are taken to have no finalizer.
+    #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
     pub kinds: Option<BTreeMap<GroupKind, KindFacts>>,
     /// Sets of kinds of which a cluster may hold only one.
     #[serde(default)]

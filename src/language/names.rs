@@ -52,7 +52,7 @@ text_type!(Namespace, {"type": "string", "format": "label"});
 text_type!(ReleaseName, {"type": "string", "format": "label"});
 text_type!(
     /// A kind with its API group, as `example.com/Widget`. A core kind stands alone.
-    GroupKind, {"type": "string"});
+    GroupKind, {"type": "string", "format": "group-kind"});
 text_type!(
     /// Objects by `Kind/name`, where `*` stands for any text. `Kind` alone means all of them.
     Pattern, {"type": "string"});

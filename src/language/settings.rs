@@ -47,7 +47,7 @@ fn default_branch() -> String {
     "main".into()
 }
 
-fn default_out() -> String {
+pub(crate) fn default_out() -> String {
     "out".into()
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod leftovers;
 mod preflight;
+mod stored;
 mod teardown;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 pub use api::{Access, Api};
 pub use leftovers::{Leftovers, delete_unused_crds};
 pub use preflight::{Blocker, preflight};
+pub use stored::stored_inventory;
 pub use teardown::Teardown;
 
 use crate::diagnostic::{Diagnostic, Result};

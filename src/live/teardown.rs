@@ -13,6 +13,7 @@ use crate::diagnostic::{Diagnostic, Result, join};
 use crate::emit::{CLUSTER_LABEL, COMPONENT_LABEL, STAGE_LABEL, argocd, flux};
 use crate::kubernetes::{items, text};
 use crate::language::Target;
+use crate::plan::{Role, StageId};
 
 pub struct Teardown<'a> {
     /// Where the controller runs.
@@ -187,7 +188,9 @@ impl Teardown<'_> {
         let mut components = self.selection.components.clone();
         components.retain(|name, _| {
             round.iter().any(|stage| {
-                [name.to_string(), format!("{name}-guard")].iter().any(|each| each == label(stage, STAGE_LABEL))
+                [Role::Operator, Role::Guard]
+                    .into_iter()
+                    .any(|role| StageId::of(name, role).to_string() == label(stage, STAGE_LABEL))
             })
         });
         if components.is_empty() {

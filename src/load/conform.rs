@@ -82,6 +82,17 @@ fn conform_fields(node: &mut Node, schema: &Value, report: &mut Report) {
             if let Some(problem) = text_problem(key, &schema["propertyNames"]) {
                 report.push(problem.at(&value.span));
             }
+            let is_component = schema["additionalProperties"]["properties"].get("enabled").is_some();
+            if is_component
+                && value.to_value().is_null()
+                && ["null", "~"].iter().any(|word| value.span.text().ends_with(word))
+            {
+                report.push(
+                    Diagnostic::error("`null` does not remove a component")
+                        .at(&value.span)
+                        .hint("write `{enabled: false}` to remove it, or `{}` to add it"),
+                );
+            }
             match schema["additionalProperties"].get("type") {
                 Some(_) => conform(value, &schema["additionalProperties"], report),
                 None => keep_version_digits(value, key, report),
@@ -104,6 +115,7 @@ fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
     let (what, hint) = match schema["format"].as_str()? {
         "label" if !is_label(text) => ("name", "use at most 63 lower-case letters, digits and inner dashes"),
         "label" if is_device_name(text) => ("name", "Windows cannot check out a folder of this name"),
+        "group-kind" if text.matches('/').count() > 1 => ("kind", "write it as group/Kind, without a version"),
         "identifier" if !text.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
             ("field name", "use letters and digits")
         }

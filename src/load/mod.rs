@@ -61,9 +61,13 @@ pub struct Project {
 
 pub fn load(root: &Path, report: &mut Report) -> Result<Project> {
     if !root.join(SETTINGS_FILE).exists() {
-        return Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", root.display()))
-            .hint("start a project with `aicr init`, or name one with `-C DIR`")
-            .into();
+        let above = std::path::absolute(root)
+            .ok()
+            .and_then(|root| root.ancestors().find(|folder| folder.join(SETTINGS_FILE).exists()).map(Path::to_owned));
+        let hint = above.map_or("start a project with `aicr init`, or name one with `-C DIR`".into(), |folder| {
+            format!("pass `-C {}`", folder.display())
+        });
+        return Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", root.display())).hint(hint).into();
     }
     let settings = Source::read(&root.join(SETTINGS_FILE), SETTINGS_FILE)?;
     let own = project_files(root, report);
@@ -180,8 +184,8 @@ fn project_files(root: &Path, report: &mut Report) -> Vec<Arc<Source>> {
     for folder in ["recipes", "overlays"].map(|name| root.join(name)).into_iter().filter(|path| path.exists()) {
         let walk = walkdir::WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| {
-            !entry.file_name().to_string_lossy().starts_with('.')
-                && !(entry.file_type().is_dir() && is_chart(entry.path()))
+            let is_hidden = entry.file_name().to_string_lossy().starts_with('.');
+            !(is_hidden || entry.file_type().is_dir() && is_chart(entry.path()))
         }) {
             let Some(entry) = report.keep(entry.context(|| format!("cannot list {}", folder.display()))) else {
                 continue;
@@ -213,7 +217,22 @@ fn read_documents(source: &Arc<Source>) -> (Vec<(Kind, Node)>, Report) {
         Err(errors) => return (Vec::new(), errors),
     };
     let mut documents = Vec::new();
-    for mut node in nodes.into_iter().filter(|node| node.get("apiVersion").is_none()) {
+    for mut node in nodes {
+        if let Some(version) = node.get("apiVersion") {
+            // Other tools have a `kind: Cluster` or `Component` too, but not with our fields.
+            let has_our_fields = ["name", "match"].iter().any(|field| node.get(field).is_some())
+                || version.as_str().is_some_and(|text| text.starts_with("aicr.dev"));
+            if has_our_fields
+                && Kind::ALL.iter().any(|kind| node.get("kind").and_then(Node::as_str) == Some(&kind.name()))
+            {
+                report.push(
+                    Diagnostic::error("with an `apiVersion`, this would be taken for a Kubernetes object")
+                        .at(&version.span)
+                        .hint("remove the line"),
+                );
+            }
+            continue;
+        }
         if let Some(kind) = report.keep(take_kind(&mut node)).flatten() {
             expand_component_list(&mut node);
             conform::conform(&mut node, kind.schema(), &mut report);
@@ -299,7 +318,7 @@ fn read_settings(source: &Arc<Source>, report: &mut Report) -> Option<Loaded<Set
 }
 
 /// A relative path in normal form, or `None` if it could leave its folder.
-fn inner_path(text: &str) -> Option<String> {
+pub(crate) fn inner_path(text: &str) -> Option<String> {
     let parts = Path::new(text).components().filter(|part| *part != Component::CurDir).map(|part| match part {
         Component::Normal(name) => name.to_str().filter(|name| !name.contains(['\\', ';'])),
         _ => None,

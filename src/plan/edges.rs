@@ -87,7 +87,7 @@ pub fn infer(
         {
             let Some(definition) = operators.definitions.get(kind) else {
                 if !stack.provides(&api_version, kind.kind()) {
-                    report.push(unprovided(project, stack, id, kind, &api_version, object));
+                    report.push(unprovided(project, stack, operators, id, (kind, &api_version), object));
                 }
                 continue;
             };
@@ -162,9 +162,9 @@ fn intercepts(configuration: &Object, plural: &str, kind: &GroupKind) -> bool {
 fn unprovided(
     project: &Project,
     stack: &Stack,
+    operators: &Operators,
     stage: &StageId,
-    kind: &GroupKind,
-    api_version: &str,
+    (kind, api_version): (&GroupKind, &str),
     object: Option<&Object>,
 ) -> Diagnostic {
     let api = format!("{api_version}/{}", kind.kind());
@@ -173,6 +173,17 @@ fn unprovided(
     error = object.into_iter().fold(error, |error, object| object.origin.point(error, &["kind"]));
     if let Some(component) = stage.component.as_ref().filter(|_| error.spans.is_empty()) {
         error = error.at(stack.components[component].place(&["chart"]));
+    }
+    let built_in = apis::served_by(&stack.cluster.kubernetes).map(|api| (api.kind.kind(), api.api_version.to_owned()));
+    let custom = operators
+        .definitions
+        .iter()
+        .filter_map(|(kind, each)| Some((kind.kind(), format!("{}/{}", kind.group(), each.crd.versions.first()?))));
+    let mut known = built_in.chain(custom);
+    if let Some((near, version)) =
+        known.find(|(name, _)| strsim::damerau_levenshtein(&name.to_lowercase(), &kind.kind().to_lowercase()) <= 1)
+    {
+        error = error.hint(format!("did you mean `apiVersion: {version}` and `kind: {near}`?"));
     }
     let chart =
         project.charts.values().find(|chart| chart.kinds.as_ref().is_some_and(|kinds| kinds.contains_key(kind)));

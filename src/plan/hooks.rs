@@ -199,7 +199,6 @@ fn strip_annotations(annotations: Option<&mut Value>) {
 
 /// A Job named after its spec, since that is immutable, and without a TTL, which would make it run for ever.
 fn as_task(object: &Object) -> Object {
-    const NAME_ROOM: usize = 54;
     let mut value = object.to_value();
     strip_annotations(value.pointer_mut("/spec/template/metadata/annotations"));
     if let Some(spec) = value["spec"].as_object_mut() {
@@ -210,9 +209,7 @@ fn as_task(object: &Object) -> Object {
         }
     }
     let name = &object.id.name;
-    let hash = Digest::of_data(&(name, &value["spec"]));
-    let stem = name[..name.floor_char_boundary(NAME_ROOM)].trim_end_matches(['-', '.']);
-    value["metadata"]["name"] = format!("{stem}-{}", hash.prefix(8)).into();
+    value["metadata"]["name"] = Digest::of_data(&(name, &value["spec"])).name_after(name).into();
     let mut task = Object { origin: object.origin.clone(), ..Object::generated(value) };
     task.metadata.shift_remove("generateName");
     task.annotate(TASK_NAME, name);
@@ -234,9 +231,10 @@ fn note_linked_hooks(expanded: &Expanded, fates: &mut Vec<Fate>) {
 fn warn_of_idle_decisions(expanded: &Expanded, report: &mut Report) {
     let component = expanded.component;
     let is_hook = |object: &&Object| Events::of(object).is_some();
-    for pattern in component.spec.hooks.keys().filter(|_| expanded.link.is_none()) {
+    for pattern in component.spec.hooks.keys() {
         if !expanded.objects.iter().filter(is_hook).any(|object| object.id.matches(pattern)) {
-            let warning = Diagnostic::warning(format!("`{pattern}` matches no hook of `{}`", component.name));
+            let reach = if expanded.link.is_some() { "; a linked chart's are out of reach" } else { "" };
+            let warning = Diagnostic::warning(format!("`{pattern}` matches no hook of `{}`{reach}", component.name));
             report.push(warning.at(component.place(&["hooks", pattern.as_str()])).hint("`aicr plan` lists the hooks"));
         }
     }

@@ -1,6 +1,7 @@
 //! Phase 4: sorts a stack's objects into stages and orders them, giving a [`Plan`].
 //! Both emitters translate this one plan; neither decides an order or a policy.
 
+pub mod admission;
 mod edges;
 mod graph;
 mod hooks;
@@ -70,6 +71,7 @@ pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mu
     let declared = namespaces::take(expanded, &mut kept);
     owners::settle(expanded, &mut kept, &mut fates, report);
     let operators = Operators::of(expanded, &kept);
+    operators.refuse_misspelt_kinds(stack, report);
 
     let mut stages = BTreeMap::new();
     for (each, objects) in expanded.iter().zip(kept) {
@@ -122,7 +124,8 @@ fn stage_component(
             _ if is_custom && !starts_workloads => id(Role::Resources),
             // A linked chart is a stage to itself: what it may mount goes before it, and what may need it after.
             _ if is_linked && (is_custom || usage::is_configuration(&object)) => id(Role::Setup),
-            _ if is_linked => id(Role::Resources),
+            // A Job makes Argo CD wait for all beside it, and a resource may never become ready.
+            _ if is_linked => StageId { step: usize::from(object.is_task()), ..id(Role::Resources) },
             _ => id(Role::Operator),
         };
         if is_custom && stage.role == Role::Resources && component.spec.resources == Some(false) {
@@ -142,12 +145,12 @@ fn stage_component(
 
 fn policy(operators: &Operators, object: &Object, is_retained: bool, is_marked_keep: bool) -> Policy {
     let kind = &object.id.kind;
-    if is_retained || object.id.is(CRD) || apis::HOLD_DATA.contains(&kind.as_str()) {
+    if object.is_task() && object.annotation(TASK_NAME).is_some() {
+        Policy::Task
+    } else if is_retained || object.id.is(CRD) || apis::HOLD_DATA.contains(&kind.as_str()) {
         Policy::Retained
     } else if operators.is_exclusive(kind) {
         Policy::Exclusive
-    } else if object.is_task() && object.annotation(TASK_NAME).is_some() {
-        Policy::Task
     } else if is_marked_keep && !operators.must_finalize(kind) {
         Policy::Retained
     } else {

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::hooks::Kept;
-use super::{Content, Planned, Policy, StageId};
+use super::{Content, Planned, Policy, StageId, admission};
 use crate::diagnostic::{Diagnostic, Report};
 use crate::expand::Expanded;
 use crate::kubernetes::{ADMISSION_POLICIES_SINCE, Object, items, text};
@@ -93,7 +92,9 @@ impl Operators {
                 definition.servers.insert(component.name.clone());
                 definition.users.insert(component.name.clone());
                 let is_described = component.facts.as_ref().is_some_and(|facts| facts.kinds.is_some());
-                if !is_described || component.kind_facts(kind).is_some_and(|facts| facts.holds_operator()) {
+                let may_hold = !is_described || component.kind_facts(kind).is_some_and(|facts| facts.holds_operator());
+                // An operator that is never deleted needs no guard.
+                if may_hold && !component.is_retained_whole() {
                     let hold = Hold {
                         kind: kind.clone(),
                         crd: definition.crd.name(),
@@ -115,6 +116,28 @@ impl Operators {
             }
         }
         operators
+    }
+
+    /// A slip in a chart's facts would silently leave the real kind unguarded.
+    pub(super) fn refuse_misspelt_kinds(&self, stack: &Stack, report: &mut Report) {
+        for facts in stack
+            .components
+            .values()
+            .filter_map(|component| component.facts.as_ref())
+            .filter(|facts| !facts.is_built_in())
+        {
+            let Some(kinds) = &facts.kinds else { continue };
+            let undescribed =
+                || self.definitions.keys().filter(|kind| !kinds.contains_key(*kind)).map(GroupKind::as_str);
+            for kind in kinds.keys().filter(|kind| !self.definitions.contains_key(*kind)).map(GroupKind::as_str) {
+                if undescribed()
+                    .any(|real| strsim::damerau_levenshtein(&real.to_lowercase(), &kind.to_lowercase()) <= 2)
+                {
+                    report
+                        .push(Diagnostic::unknown("kind", kind, undescribed()).at(facts.node.place(&["kinds", kind])));
+                }
+            }
+        }
     }
 
     /// The components whose operators act on a kind.
@@ -156,50 +179,14 @@ impl Operators {
             }
             let (Some(kind), Some(rival)) = (self.definitions.get(kind), self.definitions.get(rival)) else { continue };
             if stack.cluster.kubernetes.minor() >= ADMISSION_POLICIES_SINCE {
-                guards.entry(component.clone()).or_default().extend(exclusion(&kind.crd, &rival.crd));
+                let policies = admission::exclusion(&kind.crd, &rival.crd).into_iter();
+                guards
+                    .entry(component.clone())
+                    .or_default()
+                    .extend(policies.map(|object| Planned { object, policy: Policy::Managed }));
             }
         }
         guards
-    }
-
-    /// A policy and bindings that deny the matched requests while `expression` is false of any resource of a kind.
-    pub fn denial(
-        name: &str,
-        watched: &Crd,
-        namespaces: &[&str],
-        rules: serde_json::Value,
-        expression: &str,
-        message: &str,
-    ) -> Vec<Object> {
-        let api_version = "admissionregistration.k8s.io/v1";
-        let version = watched.versions.first().map_or("v1", String::as_str);
-        let policy = json!({
-            "apiVersion": api_version,
-            "kind": "ValidatingAdmissionPolicy",
-            "metadata": {"name": name},
-            "spec": {
-                "failurePolicy": "Fail",
-                "paramKind": {"apiVersion": format!("{}/{version}", watched.kind.group()), "kind": watched.kind.kind()},
-                "matchConstraints": rules,
-                "validations": [{"expression": expression, "message": message}],
-            },
-        });
-        let binding = |namespace: Option<&&str>| {
-            let mut reference = json!({"selector": {}, "parameterNotFoundAction": "Allow"});
-            namespace.into_iter().for_each(|namespace| reference["namespace"] = json!(namespace));
-            json!({
-                "apiVersion": api_version,
-                "kind": "ValidatingAdmissionPolicyBinding",
-                "metadata": {"name": namespace.map_or(name.to_owned(), |namespace| format!("{name}.{namespace}"))},
-                "spec": {"policyName": name, "validationActions": ["Deny"], "paramRef": reference},
-            })
-        };
-        let bindings = if namespaces.is_empty() {
-            vec![binding(None)]
-        } else {
-            namespaces.iter().map(Some).map(binding).collect()
-        };
-        [policy].into_iter().chain(bindings).map(Object::generated).collect()
     }
 }
 
@@ -214,15 +201,4 @@ fn reconciles(role: &Object, crd: &Crd) -> bool {
             && items(&rule["verbs"]).iter().any(|verb| ["*", "update", "patch"].contains(&text(verb)))
     };
     role.id.kind.kind().ends_with("Role") && items(role.field("rules")).iter().any(grants)
-}
-
-/// Denies the creation of one kind while its rival exists or is terminating.
-fn exclusion(created: &Crd, rival: &Crd) -> impl Iterator<Item = Planned> {
-    let rules = json!({"resourceRules": [
-        {"apiGroups": [created.kind.group()], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [created.plural]},
-    ]});
-    let name = format!("aicr-no-{}-beside-{}", created.plural, rival.plural);
-    let message = format!("a {} cannot be created while a {} exists", created.kind.kind(), rival.kind.kind());
-    let objects = Operators::denial(&name, rival, &[], rules, "params == null", &message);
-    objects.into_iter().map(|object| Planned { object, policy: Policy::Managed })
 }

@@ -9,6 +9,7 @@ use git2::build::TreeUpdateBuilder;
 use git2::{ErrorCode, FileMode, Oid, Repository, RepositoryState};
 
 use super::Changes;
+use super::message::SourceCommit;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::source::slashed;
 use crate::store::{Store, join_path};
@@ -89,6 +90,11 @@ impl Git {
     /// Whether `ancestor` is `commit` or lies in its history.
     pub fn contains(&self, commit: Oid, ancestor: Oid) -> bool {
         commit == ancestor || self.repository.graph_descendant_of(commit, ancestor).unwrap_or(false)
+    }
+
+    /// A commit as trailers record it, if this repository has it.
+    pub fn source(&self, id: Oid) -> Option<SourceCommit> {
+        Some(SourceCommit { id, time: self.repository.find_commit(id).ok()?.time().seconds() })
     }
 
     pub fn message(&self, commit: Oid) -> Option<String> {

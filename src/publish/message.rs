@@ -9,9 +9,26 @@ use crate::diff::show::cluster_list;
 use crate::emit::INVENTORY_FILE;
 use crate::language::{ClusterName, Target};
 
-pub const SOURCE_TRAILER: &str = "Aicr-Source-Commit: ";
+const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";
+const TIME_TRAILER: &str = "Aicr-Source-Time: ";
 
-pub fn write(target: Target, changes: &Changes, review: &Review, source: Option<Oid>) -> String {
+/// The commit that output was compiled from.
+#[derive(Clone, Copy)]
+pub struct SourceCommit {
+    pub id: Oid,
+    /// When it was committed, in Unix seconds.
+    pub time: i64,
+}
+
+impl SourceCommit {
+    /// From the trailers of a commit of output.
+    pub fn of_output(message: &str) -> Option<Self> {
+        let trailer = |name: &str| message.lines().rev().find_map(|line| line.strip_prefix(name));
+        Some(Self { id: trailer(COMMIT_TRAILER)?.parse().ok()?, time: trailer(TIME_TRAILER)?.parse().ok()? })
+    }
+}
+
+pub fn write(target: Target, changes: &Changes, review: &Review, source: Option<SourceCommit>) -> String {
     const MOST_LINES: usize = 40;
     let verb = |change: &FolderChange| match change.deletes.iter().any(|path| path == INVENTORY_FILE) {
         true => "Remove",
@@ -49,11 +66,8 @@ pub fn write(target: Target, changes: &Changes, review: &Review, source: Option<
     }
     lines.push(format!("{} changed", count(changes.files().count(), "file")));
     let body: String = lines.iter().map(|line| format!("- {}\n", line.replace(char::is_control, " "))).collect();
-    let source = source.map(|commit| format!("{SOURCE_TRAILER}{commit}\n")).unwrap_or_default();
+    let source = source
+        .map(|SourceCommit { id, time }| format!("{COMMIT_TRAILER}{id}\n{TIME_TRAILER}{time}\n"))
+        .unwrap_or_default();
     format!("{subject}\n\n{body}\nAicr-Target: {target}\n{source}")
-}
-
-/// The commit that an earlier output was compiled from.
-pub fn source_of(message: &str) -> Option<Oid> {
-    message.lines().rev().find_map(|line| line.strip_prefix(SOURCE_TRAILER)?.parse().ok())
 }

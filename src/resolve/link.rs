@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{ChartLocation, Component};
 use crate::diagnostic::{Diagnostic, Report, Result, join};
-use crate::expand::template;
 use crate::language::{Contract, LinkFacts, Replacement, ValuePath, is_truthy};
 use crate::load::{Loaded, Project, contract_key};
 use crate::source::{Source, Span};
+use crate::template;
 use crate::yaml::Node;
 
 pub struct Linking {
@@ -40,6 +40,11 @@ pub fn link(project: &Project, component: &mut Component) -> Result<Linking> {
     };
     let Some(contract) = project.contracts.get(&contract_key(&chart.name, &chart.version)) else {
         let error = refuse(format!("no contract shows {} {} to be safe", chart.name, chart.version));
+        let versions = project.contracts.values().filter(|each| each.chart == chart.name).map(|each| &each.version);
+        let error = Some(join(versions))
+            .into_iter()
+            .filter(|all| !all.is_empty())
+            .fold(error, |error, all| error.hint(format!("or use a version that has one: {all}")));
         return error.hint(format!("or make one with `aicr contract {name} --version {}`", chart.version)).into();
     };
     let over_defaults = |values: &Node| {

@@ -19,6 +19,7 @@ use crate::digest::Digest;
 use crate::language::*;
 use crate::load::{Loaded, Project, typed};
 use crate::source::{Source, Span};
+use crate::template;
 use crate::yaml::Node;
 use layers::Layers;
 
@@ -79,6 +80,11 @@ impl Component {
         if self.linking.is_some() { Delivery::Linked } else { Delivery::Rendered }
     }
 
+    /// Whether nothing of it is ever deleted. A linked chart's objects are out of `retain`'s reach.
+    pub fn is_retained_whole(&self) -> bool {
+        self.linking.is_none() && self.spec.retain.iter().any(|pattern| ["*", "*/*"].contains(&pattern.as_str()))
+    }
+
     pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
         self.facts.as_ref()?.kinds.as_ref()?.get(kind)
     }
@@ -87,7 +93,7 @@ impl Component {
 impl Stack {
     /// Whether a template reads the cluster's name, so that the stack cannot be shared.
     pub fn reads_cluster_name(&self) -> bool {
-        self.components.values().flat_map(|each| &each.manifests).any(|source| source.text.contains("cluster.name"))
+        self.components.values().flat_map(|each| &each.manifests).any(template::reads_cluster_name)
     }
 
     pub fn component(&self, name: &str) -> Result<&Component> {
@@ -197,11 +203,17 @@ fn component(
     let manifests: Vec<_> = listed.iter().filter_map(|item| report.keep(read(item))).collect();
     let manifest_chart = spec.node.get("manifestChart").and_then(|path| report.keep(ChartSource::local(path)));
     if chart.is_none() && listed.is_empty() && spec.manifest_chart.is_none() && spec.node.get("manifests").is_none() {
-        report.push(
-            Diagnostic::error(format!("`{name}` has neither a chart nor manifests"))
-                .at(&spec.node.span)
-                .hint("add `chart:` or `manifests:`"),
-        );
+        report.push(Diagnostic::error(format!("`{name}` has neither a chart nor manifests")).at(&spec.node.span).hint(
+            "add `chart:` or `manifests:`; a Component replaces the catalog's whole, so to tune one, use an Overlay",
+        ));
+    }
+
+    if let Some((scheduling, chart)) = cluster.node.get("scheduling").zip(chart.as_ref()).filter(|_| facts.is_none()) {
+        let warning = Diagnostic::warning(format!(
+            "`scheduling` does not reach `{name}`: nothing says where it goes in the chart's values"
+        ));
+        warnings
+            .push(warning.at(&scheduling.span).hint(format!("give the paths in a `kind: Chart` named {}", chart.name)));
     }
 
     let mut component = Component {

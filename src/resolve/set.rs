@@ -25,6 +25,9 @@ impl FromStr for Override {
         if keys.iter().any(String::is_empty) {
             return Err("a key is empty; write a dot inside a key as \\.");
         }
+        if keys.len() > crate::yaml::MAX_DEPTH {
+            return Err("it nests deeper than the limit");
+        }
         if keys.iter().any(|key| key.ends_with(']')) {
             return Err("a list is replaced whole; write it as KEY={a,b}");
         }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use node::{Content, Node};
-pub use read::{Dialect, Document};
+pub use read::{Dialect, Document, MAX_DEPTH};
 pub use scalar::number_changes;
 
 use crate::diagnostic::{Context, Report, Result};

@@ -13,7 +13,7 @@ use crate::diagnostic::{Diagnostic, Report, Result};
 use crate::source::{Source, Span};
 
 /// The deepest CRD in the charts we test nests about 35 levels.
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 const MAX_ALIASED_NODES: usize = 250_000;
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use serde_json::json;
 
-use crate::support::{CONFIG_MAP, Project, Run};
+use crate::support::{CONFIG_MAP, Project, Run, crd, deployment};
 
 /// Puts a `helm` in front of the real one that notes each render's release. Returns a reader of those notes.
 fn spy_on_helm(project: &mut Project) -> impl Fn() -> Vec<String> + use<> {
@@ -96,6 +96,7 @@ fn the_cache_saves_renders_and_never_changes_a_result() {
     for (path, from, to, count) in edits {
         let before = project.objects("argocd", "c");
         project.replace(path, from, to);
+        project.remove("out");
         project.compile();
         assert_eq!(renders().len(), count, "{to}");
         assert_ne!(project.objects("argocd", "c"), before, "{to}");
@@ -151,4 +152,12 @@ fn the_github_workflow_passes_actionlint() {
     Run::of(project.command("actionlint").arg(".github/workflows/aicr.yaml")).ok();
     let ours = crate::support::repository_root().join(".github/workflows");
     Run::of(project.command("actionlint").args(crate::support::tree(&ours).keys().map(|name| ours.join(name)))).ok();
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_slip_in_a_charts_facts_does_not_leave_a_kind_unguarded() {
+    let project = Project::of_chart(&(crd("Widget", "") + &deployment("operator", "")), "");
+    project.write("recipes/facts.yaml", "kind: Chart\nname: w\nkinds: {example.com/Widgit: {finalizer: a/b}}\n");
+    project.aicr("compile").refused("did you mean `example.com/Widget`?");
 }

@@ -58,6 +58,12 @@ macro_rules! for_target {
 
             #[test]
             #[ignore = "needs a cluster and the real charts"]
+            fn renames_an_operator_without_deleting_it() {
+                rename(&world(|_| ()));
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
             fn shared_layout_keeps_the_order() {
                 let world = world(|setup| setup.layout = "shared");
                 install(&world, "device-plugin", &both_old());

@@ -293,3 +293,22 @@ pub fn fix_gets_through(world: &World, mode: &str, components: &Value) {
         assert!(!is_broken());
     }
 }
+
+/// The two commits that the `move` hazard asks for keep an operator running, while a user's resource needs it.
+pub fn rename(world: &World) {
+    let api = &world.api;
+    world.deploy("dra", &json!({"k8s-nim-operator": {}}));
+    world.settle();
+    let service = create_nim_service(world, "nim-operator");
+    let operator = api.uid(NIM_OPERATOR);
+    let chart =
+        json!({"repository": "https://helm.ngc.nvidia.com/nvidia", "name": "k8s-nim-operator", "version": "3.1.2"});
+    let renamed = json!({"serving": {"chart": chart, "namespace": "nim-operator", "release": "k8s-nim-operator"}});
+    world.describe("dra", &renamed, &[]).refused("retain: [\"*\"]");
+    for step in [json!({"k8s-nim-operator": {"retain": ["*"]}}), renamed] {
+        world.deploy("dra", &step);
+        world.settle();
+    }
+    assert!(world.stages().iter().all(|stage| stage["metadata"]["labels"]["aicr.dev/component"] != "k8s-nim-operator"));
+    assert!(api.uid(NIM_OPERATOR) == operator && !api.is_terminating(&service));
+}

@@ -133,3 +133,26 @@ fn names_that_would_collide_or_overflow_are_refused() {
         project.aicr("compile").refused(reason);
     }
 }
+
+#[test]
+fn a_guard_that_is_no_longer_needed_is_emptied_and_then_tidied() {
+    let project = stack();
+    project.compile();
+    project.define("manifests: [objects.yaml], retain: ['*']");
+    project.aicr("compile --tidy").ok();
+    let guard = project.yaml("out/argocd/c/apps/w-guard.yaml");
+    assert_eq!(guard["spec"]["syncPolicy"]["automated"]["allowEmpty"], true);
+    project.aicr("compile --check").ok();
+    project.aicr("compile --tidy").ok();
+    assert!(!project.exists("out/argocd/c/apps/w-guard.yaml"));
+}
+
+#[test]
+fn two_clusters_cannot_deploy_one_component_to_one_destination() {
+    let project = stack();
+    project.append("recipes/main.yaml", "destination: {name: edge}\n");
+    project.write("recipes/copy.yaml", &project.read("recipes/main.yaml").replace("name: c\n", "name: d\n"));
+    project.aicr("compile").refused("`c` and `d` both deploy `w` to one destination");
+    project.replace("recipes/copy.yaml", "edge", "other");
+    project.compile();
+}

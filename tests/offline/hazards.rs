@@ -37,6 +37,12 @@ fn changed(before: &str, from: &str, to: &str) -> Project {
     project
 }
 
+/// A CRD, its operator and one resource.
+fn with_operator(target: &str) -> Project {
+    let manifests = crd("Widget", "") + &deployment("operator", "") + &resource("Widget", "one", "");
+    committed(Project::of_manifests(&manifests, ""), target)
+}
+
 #[test]
 fn an_immutable_field() {
     let set = deployment("db", "").replace("Deployment", "StatefulSet")
@@ -49,6 +55,9 @@ fn an_immutable_field() {
     settle(&changed(&set, "db:1", "db:2"));
     settle(&changed(binding, "name: one", "name: two"));
     settle(&changed(binding, "{kind: Role", "{apiGroup: rbac.authorization.k8s.io, kind: Role"));
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {resources: {requests: {storage: 1Gi}}}\n";
+    assert_hazard(&changed(claim, "1Gi", "1G"), "immutable");
+    settle(&changed(claim, "1Gi", "2000Mi"));
 }
 
 #[test]
@@ -61,6 +70,8 @@ fn a_crd_that_loses_something() {
         ("[a, b]", "[a]"),
         ("maximum: 5", "maximum: 4"),
         ("type: integer", "type: string"),
+        ("maximum: 5", "maximum: 5, x-kubernetes-validations: [{rule: self > 1}]"),
+        ("type: string", "type: string, format: hostname"),
         ("properties: { size", "required: [size]\n              properties: { size"),
     ];
     harmful.into_iter().for_each(|(from, to)| assert_hazard(&changed(&before, from, to), "crd"));
@@ -114,7 +125,7 @@ fn a_downgrade_and_only_that_transition_is_accepted() {
     project
         .write("recipes/contract.yaml", "kind: Contract\nchart: kubeflow-trainer\nversion: 2.0.0\nworkloads: true\n");
     project.write(CLUSTER, &back.replace("2.1.0}", "2.0.0}, manifests: []"));
-    assert_hazard(&project, "downgrade");
+    project.aicr("compile").refused("accept: [downgrade/").omits(&name);
 }
 
 #[test]
@@ -150,8 +161,7 @@ fn a_switch_of_target_but_not_a_second_one() {
 
 #[test]
 fn a_removal_under_flux_takes_two_commits_and_under_argocd_one() {
-    let manifests = crd("Widget", "") + &deployment("operator", "") + &resource("Widget", "one", "");
-    let argocd = committed(Project::of_manifests(&manifests, ""), "argocd");
+    let argocd = with_operator("argocd");
     argocd.components("");
     argocd
         .aicr("diff --base HEAD")
@@ -160,7 +170,7 @@ fn a_removal_under_flux_takes_two_commits_and_under_argocd_one() {
         .says("leaves Git and stays on the cluster");
     settle(&argocd);
 
-    let flux = committed(Project::of_manifests(&manifests, ""), "flux");
+    let flux = with_operator("flux");
     flux.components("");
     assert_hazard(&flux, "removal");
     flux.define("manifests: [objects.yaml], resources: false");
@@ -192,4 +202,73 @@ fn a_linked_release_that_flux_would_reinstall() {
         .for_each(|project| project.append(CLUSTER, "components: {kubeflow-trainer: {release: other}}\n"));
     assert_hazard(&flux, "reinstall");
     settle(&argocd);
+}
+
+#[test]
+fn an_operator_is_renamed_once_all_of_it_is_retained() {
+    for (target, guard) in [("argocd", "w-guard.yaml"), ("flux", "w-guard.stage.yaml")] {
+        let project = with_operator(target);
+        let renamed = "renamed: {namespace: w, manifests: [objects.yaml]}";
+        project.components(renamed);
+        project.aicr("compile").refused("retain: [\"*\"]");
+        project.define("manifests: [objects.yaml], retain: ['*']");
+        settle(&project);
+        let emptied = project.read(&format!("out/{target}/c/apps/{guard}"));
+        assert!(
+            !emptied.contains("pre-delete") && !project.tree("out").values().any(|text| text.contains("aicr-keep"))
+        );
+        project.components(renamed);
+        settle(&project);
+        assert!(!project.exists("out/argocd/c/apps/w-removal.yaml"));
+    }
+}
+
+#[test]
+fn an_operator_that_leaves_a_component_that_stays() {
+    for target in ["argocd", "flux"] {
+        let project = with_operator(target);
+        project.define("manifests: [objects.yaml], omit: [Deployment]");
+        project.aicr("compile").refused("w stops looking after Widget");
+
+        project.append("recipes/objects.yaml", &deployment("helper", ""));
+        project.define("manifests: [objects.yaml], omit: [Deployment/operator, Widget]");
+        assert_hazard(&project, "removal");
+        for omitted in ["Widget", "Deployment/operator, Widget"] {
+            project.define(&format!("manifests: [objects.yaml], omit: [{omitted}]"));
+            settle(&project);
+        }
+    }
+}
+
+#[test]
+fn a_retained_exclusive_kind_blocks_its_rival() {
+    let project = committed(Project::starter(), "argocd");
+    project.append(CLUSTER, "components: {gpu-operator: {retain: [GPUCluster]}}\n");
+    settle(&project);
+    project.replace(CLUSTER, "gpuMode: dra", "gpuMode: device-plugin");
+    project.replace(CLUSTER, "retain: [GPUCluster]", "");
+    assert_hazard(&project, "exclusive-switch");
+    project.aicr("compile").refused("stop retaining the GPUCluster");
+}
+
+#[test]
+fn a_component_or_a_controller_in_another_namespace() {
+    for target in ["argocd", "flux"] {
+        let project = committed(Project::of_manifests(CONFIG_MAP, ""), target);
+        project.define("manifests: [objects.yaml], namespace: elsewhere");
+        assert_hazard(&project, "reinstall");
+        project.define("manifests: [objects.yaml], namespace: w");
+        settle(&project);
+        project.append("aicr.yaml", &format!("{target}: {{namespace: gitops}}\n"));
+        assert_hazard(&project, "destination");
+    }
+}
+
+#[test]
+fn a_new_output_folder_hides_no_hazard() {
+    let project = changed(&deployment("app", ""), "app: app", "app: other");
+    project.append("aicr.yaml", "out: deploy\n");
+    assert_hazard(&project, "immutable");
+    project.write("recipes/objects.yaml", &deployment("app", ""));
+    project.aicr("diff --base HEAD").ok().says("bootstrap/ changes").omits("new cluster");
 }

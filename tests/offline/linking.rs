@@ -68,3 +68,11 @@ fn own_configuration_precedes_a_linked_chart_and_own_workloads_follow_it() {
     assert_eq!([stage_of("ConfigMap"), stage_of("Deployment")], ["gpu-operator/setup", "gpu-operator/resources"]);
     assert!(project.wave("h100-eks", "gpu-operator-setup") < project.wave("h100-eks", "gpu-operator"));
 }
+
+#[test]
+fn a_credential_in_a_linked_charts_values_needs_a_decision() {
+    let values = "values: {registry: {password: hunter22, existingToken: name}}";
+    let refusal = starter_with(&format!("kubeflow-trainer: {{{values}}}")).aicr("compile");
+    refusal.refused("allowSecrets: [registry.password]").omits("hunter22").omits("existingToken");
+    starter_with(&format!("kubeflow-trainer: {{{values}, allowSecrets: [registry.password]}}")).compile();
+}

@@ -1,6 +1,6 @@
 //! Bad input names its file, line, text and repair.
 
-use crate::support::{CONFIG_MAP, Project};
+use crate::support::{CONFIG_MAP, Project, deployment};
 
 const CLUSTER: &str = "kind: Cluster\nname: c\nkubernetes: 1.34\n";
 
@@ -127,4 +127,44 @@ fn credentials_in_addresses_are_refused_without_being_shown() {
         "{CLUSTER}components: {{w: {{chart: {{repository: 'https://me:hunter22@example.com', version: 1.0.0}}}}}}"
     ));
     project.aicr("compile").refused("holds credentials").omits("hunter22");
+}
+
+#[test]
+fn what_would_be_silently_ignored_is_refused() {
+    let cases = [
+        (format!("apiVersion: aicr.dev/v1\n{CLUSTER}"), "would be taken for a Kubernetes object"),
+        (format!("{CLUSTER}components: {{gpu-operator: null}}"), "`null` does not remove a component"),
+        (format!("{CLUSTER}---\nkind: Chart\nname: w\nkinds: {{example.com/v1/Widget: {{}}}}"), "without a version"),
+    ];
+    for (recipes, reason) in cases {
+        Project::with(&recipes).aicr("compile").refused(reason);
+    }
+    Project::of_manifests("", "").aicr("compile").refused("is empty");
+}
+
+#[test]
+fn slips_in_a_manifest_come_with_their_repair() {
+    let cases = [
+        (CONFIG_MAP.replace("a: b", "port: 8080"), "put it in quotes"),
+        (deployment("app", "").replace("apps/v1", "app/v1"), "did you mean `apiVersion: apps/v1`"),
+        (CONFIG_MAP.replace("{a: b}", "\n  a: {{ .Values.a }}"), "write `{{values.x}}`"),
+    ];
+    for (manifest, repair) in cases {
+        Project::of_manifests(&manifest, "").aicr("compile").refused(repair);
+    }
+}
+
+#[test]
+fn values_cannot_nest_past_the_limit_by_adding_up() {
+    let nested = |inner: &str| format!("{}{inner}{}", "[".repeat(60), "]".repeat(60));
+    let manifest = format!("{CONFIG_MAP}more: {}\n", nested(" {{values.a}} "));
+    let project = Project::of_manifests(&manifest, &format!("values: {{a: {}}}", nested("1")));
+    project.aicr("compile").refused("deeper than the limit of 100");
+    project.aicr(&format!("compile --set w:{}a=1", "a.".repeat(200))).exits(2).says("deeper than the limit");
+}
+
+#[test]
+fn an_error_in_a_secret_does_not_quote_it() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {key: hunter22, key: hunter23}\n";
+    Project::of_manifests(secret, "").aicr("compile").refused("recipes/objects.yaml:4").omits("hunter2");
 }

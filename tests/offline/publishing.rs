@@ -49,7 +49,7 @@ fn the_first_commit_of_a_new_repository_holds_only_output() {
 fn a_commit_says_what_changed_and_leaves_other_work_alone() {
     let project = repository();
     project.aicr("compile --commit").ok();
-    let source = project.git("rev-parse HEAD");
+    let (source, time) = (project.git("rev-parse HEAD"), project.git("log -1 --format=%ct"));
     project.write("staged.txt", "one");
     project.git("add staged.txt");
     project.write("staged.txt", "two");
@@ -59,7 +59,9 @@ fn a_commit_says_what_changed_and_leaves_other_work_alone() {
     project.aicr(&format!("compile --commit {CHANGE}")).ok();
     assert_eq!(project.git("status --porcelain"), before);
     assert_eq!(project.git("show :staged.txt"), "one");
-    insta::assert_snapshot!(project.git("log -1 --format='%an <%ae>%n%B'").replace(&source, "SOURCE"));
+    insta::assert_snapshot!(
+        project.git("log -1 --format='%an <%ae>%n%B'").replace(&source, "SOURCE").replace(&time, "TIME")
+    );
 }
 
 #[test]
@@ -119,6 +121,17 @@ fn output_of_older_sources_does_not_replace_newer() {
     project.aicr("compile --commit --branch deploy").ok();
     project.git("checkout --quiet HEAD^");
     project.aicr("compile --commit --branch deploy").refused("output of a later commit");
+}
+
+#[test]
+fn a_stale_clone_does_not_replace_newer_output() {
+    let mut newer = repository();
+    let stale = clone_of(&with_origin(&newer), "");
+    newer.append("recipes/clusters/h100-eks.yaml", "components: {gpu-operator: {values: {driver: {version: new}}}}\n");
+    newer.environment.insert("GIT_COMMITTER_DATE", "2090-01-01T00:00:00Z".into());
+    newer.commit_all();
+    newer.aicr("compile --push --branch deploy").ok();
+    stale.aicr("compile --push --branch deploy").refused("output of a later commit");
 }
 
 #[test]

@@ -106,3 +106,11 @@ fn an_unknown_base_names_its_cause() {
     base(CONFIG_MAP, "").aicr("diff --base nowhere").refused("`nowhere` is not a commit");
     Project::starter().aicr("diff --base main").refused("not in a Git repository");
 }
+
+#[test]
+fn credentials_inside_other_text_are_hidden() {
+    let data = "{url: 'postgres://app:hunter1@db/app', ini: \"user=app\\npassword=hunter1\\n\", embedded: \"kind: Secret\\nstringData: {a: hunter1}\"}";
+    let project = base(&CONFIG_MAP.replace("{a: b}", data), "");
+    project.replace("recipes/objects.yaml", "hunter1", "hunter2");
+    project.aicr("diff --base HEAD").ok().says("data.url").says("data.ini").says("data.embedded").omits("hunter");
+}

@@ -4,15 +4,17 @@ cluster: h100-eks
 target: argocd
 layout: own
 controller: argocd
+kubernetes: "1.34"
 components:
   gpu-operator:
     namespace: gpu-operator
     chart:
+      source: https://helm.ngc.nvidia.com/nvidia
       name: gpu-operator
       version: v26.7.0
       release: gpu-operator
       delivery: linked
-    inputs: a2c12498c9efb9dc
+    inputs: adef011b3c3a3b24
     crds:
     - clusterpolicies.nvidia.com
     - computedomaincliques.resource.nvidia.com
@@ -57,11 +59,12 @@ components:
   kubeflow-trainer:
     namespace: kubeflow
     chart:
+      source: oci://ghcr.io/kubeflow/charts
       name: kubeflow-trainer
       version: "2.3.0"
       release: kubeflow-trainer
       delivery: linked
-    inputs: 08801be775a80ca9
+    inputs: 4bfdc164b44584c3
     crds:
     - clustertrainingruntimes.trainer.kubeflow.org
     - jobsets.jobset.x-k8s.io
@@ -142,12 +145,12 @@ stages:
   component: gpu-operator
   role: guard
   wave: 2
-  digest: 250311caae85c6dc
+  digest: f14867e77eb7f38a
 - name: kubeflow-trainer-guard
   component: kubeflow-trainer
   role: guard
   wave: 2
-  digest: e38f00f8ec2eb512
+  digest: 1f5f4b7b9ba5b5ac
 - name: gpu-operator-resources
   component: gpu-operator
   role: resources
@@ -167,11 +170,11 @@ stages:
   - ClusterTrainingRuntime/torch-distributed
 files:
   apps/gpu-operator-crds.yaml: fd965254c2ba55f6
-  apps/gpu-operator-guard.yaml: 7da531efbd9c942a
+  apps/gpu-operator-guard.yaml: 60ebbecd61c80a1a
   apps/gpu-operator-resources.yaml: 9e1438d839db5fcb
   apps/gpu-operator.project.yaml: 42a01d2fcd508fd1
   apps/gpu-operator.yaml: d6c7811e1c4c817e
-  apps/kubeflow-trainer-guard.yaml: 8f47d7457491feff
+  apps/kubeflow-trainer-guard.yaml: fc9ae25866a1b1ac
   apps/kubeflow-trainer-resources.yaml: 4231217bcec0c2fa
   apps/kubeflow-trainer.project.yaml: f8b9ae2d12ac7fbf
   apps/kubeflow-trainer.yaml: 3dd1ebfa6c8d5bca

@@ -4,15 +4,17 @@ cluster: h100-eks
 target: flux
 layout: own
 controller: flux-system
+kubernetes: "1.34"
 components:
   gpu-operator:
     namespace: gpu-operator
     chart:
+      source: https://helm.ngc.nvidia.com/nvidia
       name: gpu-operator
       version: v26.7.0
       release: gpu-operator
       delivery: linked
-    inputs: a2c12498c9efb9dc
+    inputs: adef011b3c3a3b24
     crds:
     - clusterpolicies.nvidia.com
     - computedomaincliques.resource.nvidia.com
@@ -39,11 +41,12 @@ components:
   kubeflow-trainer:
     namespace: kubeflow
     chart:
+      source: oci://ghcr.io/kubeflow/charts
       name: kubeflow-trainer
       version: "2.3.0"
       release: kubeflow-trainer
       delivery: linked
-    inputs: 08801be775a80ca9
+    inputs: 4bfdc164b44584c3
     crds:
     - clustertrainingruntimes.trainer.kubeflow.org
     - jobsets.jobset.x-k8s.io
@@ -145,15 +148,15 @@ files:
   apps/gpu-operator-crds.source.yaml: 62b8f126673896be
   apps/gpu-operator-crds.stage.yaml: c35df4e489964c3c
   apps/gpu-operator-guard.stage.yaml: 5c67b264b65d2e94
-  apps/gpu-operator-resources.stage.yaml: 5aa996e5ee2db9a5
+  apps/gpu-operator-resources.stage.yaml: be1a3ab368fdff6e
   apps/gpu-operator.stage.yaml: 033a4e3734e1258b
   apps/kubeflow-trainer-guard.stage.yaml: 02d0fc27b81a0a8c
-  apps/kubeflow-trainer-resources.stage.yaml: 7d4335c178942f7f
+  apps/kubeflow-trainer-resources.stage.yaml: 03f0507df20e61ab
   apps/kubeflow-trainer.stage.yaml: 47df010ea99a89cc
   apps/kustomization.yaml: 28345fc1b7500bfc
   apps/namespaces.stage.yaml: 3c3b9635f14a0b10
   bootstrap/kustomization.yaml: 1728ce390f5b15c1
-  bootstrap/root.yaml: 4f57eaf1bc464a48
+  bootstrap/root.yaml: 0b9cdc980b970d9e
   bootstrap/source.yaml: 02c070561e34d7ec
   manifests/gpu-operator/guard/kustomization.yaml: 31a91fc229c338cd
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-computedomains.resource.nvi_be59e5d7.yaml: 99de78633f228774

@@ -30,10 +30,12 @@ pub fn before_deletion(emitter: &Emitter, component: &ComponentName, record: &Co
     objects
 }
 
-/// Runs before a removal starts, so it overlooks the output's own resources and what others own.
+/// Runs before a removal starts, so it overlooks the output's own resources. It also overlooks what is
+/// owned by a resource of a held kind, since that owner is either ours or counted itself.
 pub fn before_removal(emitter: &Emitter, component: &ComponentName, record: &ComponentRecord) -> Vec<Value> {
-    let ours = record.own_resources.iter().map(String::as_str).collect::<Vec<_>>().join("\n");
-    let overlooked = json!([{"name": "OURS", "value": ours}, {"name": "SKIP_OWNED", "value": "true"}]);
+    let ours = record.own_resources.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+    let owners = record.holds.iter().map(|hold| hold.kind.kind()).collect::<Vec<_>>().join(" ");
+    let overlooked = json!([{"name": "OURS", "value": ours}, {"name": "OWNERS", "value": owners}]);
     objects(emitter, &format!("aicr-removal-{component}"), record, overlooked)
 }
 
@@ -85,7 +87,7 @@ fn objects(emitter: &Emitter, name: &str, record: &ComponentRecord, mut environm
     if !system.tolerations.is_empty() {
         pod["tolerations"] = json!(system.tolerations);
     }
-    let job = format!("{}-{}", name[..name.len().min(54)].trim_end_matches('-'), Digest::of_data(&pod).prefix(8));
+    let job = Digest::of_data(&pod).name_after(name);
     let rbac = "rbac.authorization.k8s.io";
     vec![
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}),

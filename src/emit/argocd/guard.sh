@@ -1,22 +1,23 @@
 # Ends when no resource needs the operator. A failed read counts as a resource.
-holders() {
-  crd=`kubectl get crd "$1" --ignore-not-found -o name` || { echo "$1 could not be read"; return; }
+list() {
+  crd=`kubectl get crd "$1" --ignore-not-found -o name` || { echo "$1 unreadable"; return; }
   [ -n "$crd" ] || return 0
-  [ -z "$SKIP_OWNED" ] && wanted="$2" || wanted="and ($2) (not .metadata.ownerReferences)"
-  line="$1 {{or .metadata.namespace \"\"}}/{{.metadata.name}}{{\"\\n\"}}"
-  kubectl get "$1" -A -o go-template="{{range .items}}{{if $wanted}}$line{{end}}{{end}}" || echo "$1 could not be read"
+  line="$1 {{or .metadata.namespace \"\"}}/{{.metadata.name}}{{range .metadata.ownerReferences}} {{.kind}}{{end}}"
+  kubectl get "$1" -A -o go-template="{{range .items}}{{if $2}}$line{{\"\\n\"}}{{end}}{{end}}" || echo "$1 unreadable"
 }
-survey() {
-  for kind in $KINDS; do holders "$kind" true; done
-  for kind in $KINDS_IF_FINALIZED; do holders "$kind" .metadata.finalizers; done
+holders() {
+  { for kind in $KINDS; do list "$kind" true; done
+    for kind in $KINDS_IF_FINALIZED; do list "$kind" .metadata.finalizers; done
+  } | while read -r crd name owners; do
+    case ",$OURS," in *",$crd $name,"*) continue ;; esac
+    for owner in $owners; do case " $OWNERS " in *" $owner "*) continue 2 ;; esac; done
+    echo "$crd $name"
+  done
 }
-nl='
-'
 while :; do
-  found=`survey` || exit 1
-  left=`echo "$found" | while read -r one; do case "$nl$OURS$nl$nl" in *"$nl$one$nl"*) ;; *) echo "$one" ;; esac; done` || exit 1
+  left=`holders` || exit 1
   [ -n "$left" ] || exit 0
-  [ "$left" = "$said" ] || echo "The operator stays until these are gone:$nl$left"
+  [ "$left" = "$said" ] || printf 'The operator stays until these are gone:\n%s\n' "$left"
   said=$left
   sleep 5
 done

@@ -39,6 +39,8 @@ struct Child<'a> {
     injected: Vec<(Injected, Option<&'a str>)>,
     /// Whether it holds custom resources whose CRDs an earlier stage has applied.
     has_resources: bool,
+    /// Whether it is meant to have no objects.
+    is_empty: bool,
     /// `pre-delete` or `post-delete`, for the hooks that it has.
     delete_hooks: Vec<&'static str>,
     /// Says why the root is waiting, for a child that may take any time.
@@ -56,7 +58,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
         _ => {}
     }
     projects::grant(emitter, previous);
-    for stage in &emitter.prepared.plan.stages {
+    for stage in emitter.stages.clone() {
         let child = stage_child(emitter, stage);
         application(emitter, child);
     }
@@ -102,6 +104,7 @@ fn stage_child<'a>(emitter: &mut Emitter<'a>, stage: &'a Stage) -> Child<'a> {
                 objects.extend(guard::before_deletion(emitter, component, record));
                 child.delete_hooks.push("pre-delete");
             }
+            child.is_empty = objects.is_empty();
             emitter.record(stage, &json!(objects));
             child.sources.push(guard::inline_source(emitter, &objects));
         }
@@ -243,6 +246,9 @@ fn application(emitter: &mut Emitter, mut child: Child) {
     }
     child.options.extend((!child.injected.is_empty()).then_some("RespectIgnoreDifferences=true"));
     spec["syncPolicy"] = sync_policy(RETRIES, settings.timeout_seconds.div_ceil(RETRIES), &child.options);
+    if child.is_empty {
+        spec["syncPolicy"]["automated"]["allowEmpty"] = true.into();
+    }
     if !child.injected.is_empty() {
         spec["ignoreDifferences"] =
             child.injected.iter().map(|(injected, namespace)| ignore_rule(injected, *namespace)).collect();

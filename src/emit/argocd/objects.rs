@@ -5,7 +5,7 @@ use serde_json::json;
 use super::WAVE;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::digest::Digest;
-use crate::emit::Folder;
+use crate::emit::files::{Folder, MARKER};
 use crate::kubernetes::{CRD, Object};
 use crate::plan::{Planned, Policy, Stage};
 use crate::resolve::Stack;
@@ -61,7 +61,7 @@ fn annotated(planned: &Planned, home: &str) -> Vec<Object> {
         Object::generated(json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": format!("aicr-marker-{}", Digest::of_data(id).prefix(10)), "namespace": id.namespace.as_deref().unwrap_or(home)},
+            "metadata": {"name": format!("{MARKER}{}", Digest::of_data(id).prefix(10)), "namespace": id.namespace.as_deref().unwrap_or(home)},
             "data": {"object": id.selector(), "purpose": purpose},
         }))
     };

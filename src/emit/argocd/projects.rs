@@ -57,9 +57,15 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let Some(previous) = previous else { return };
     // Tidying forgets only what an earlier commit took away, never what this one does.
     let is_tidying = emitter.site.is_tidying;
+    let has_same_manifests = |name: &ComponentName| {
+        let mut folders = emitter.prepared.folders.iter().filter(|(id, _)| id.component.as_ref() == Some(name));
+        folders.all(|(id, folder)| {
+            previous.stage(&id.to_string()).is_some_and(|stage| stage.digest == folder.digest.short())
+        })
+    };
     for (name, before) in previous.components.iter().chain(previous.removed.iter().filter(|_| !is_tidying)) {
         match inventory.components.get_mut(name) {
-            Some(record) if is_tidying && record.inputs == before.inputs => {}
+            Some(record) if is_tidying && record.inputs == before.inputs && has_same_manifests(name) => {}
             Some(record) => {
                 record.grants.repositories.extend(before.grants.repositories.iter().cloned());
                 record.grants.namespaces.extend(before.grants.namespaces.iter().cloned());

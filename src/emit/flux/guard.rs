@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::emit::{CLUSTER_LABEL, COMPONENT_LABEL, Emitter, STAGE_LABEL};
 use crate::kubernetes::ADMISSION_POLICIES_SINCE;
 use crate::language::Scope;
-use crate::plan::{Operators, Planned, Policy, Role, Stage};
+use crate::plan::{Planned, Policy, Role, Stage, admission};
 
 /// The plan's own policies, and ours.
 pub fn objects(emitter: &Emitter, stage: &Stage) -> Vec<Planned> {
@@ -55,7 +55,7 @@ fn deletion_policies(emitter: &Emitter, stage: &Stage) -> Vec<Planned> {
         let message = format!("{component} stays until no {} is left for it to finalize", hold.kind.kind());
         let crd = &plan.operators.definitions[&hold.kind].crd;
         let name = format!("aicr-keep-{component}-for-{}", hold.crd);
-        for object in Operators::denial(&name, crd, &Vec::from_iter(namespaces), rules.clone(), is_clear, &message) {
+        for object in admission::denial(&name, crd, &Vec::from_iter(namespaces), &rules, is_clear, &message) {
             // A binding stays when its namespace leaves the output: its resources may still be terminating.
             let policy = if object.id.kind.kind().ends_with("Binding") { Policy::Retained } else { Policy::Managed };
             objects.push(Planned { object, policy });

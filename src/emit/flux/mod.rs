@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Emitter, Files, Folder, Text};
+use crate::digest::Digest;
 use crate::expand::CrdFolders;
 use crate::kubernetes::{Object, apis};
 use crate::language::{InjectedField, Layout, Readiness};
@@ -53,7 +54,7 @@ pub(super) fn emit(emitter: &mut Emitter) {
     if destination.is_remote() && destination.kubeconfig_secret.is_none() {
         emitter.refuse_destination("`kubeconfigSecret`");
     }
-    for stage in &emitter.prepared.plan.stages {
+    for stage in emitter.stages.clone() {
         kustomization(emitter, stage);
     }
     bootstrap(emitter);
@@ -177,11 +178,7 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
     let spec = json!({"url": folders.repository, "ref": {"tag": folders.tag}, "interval": "24h", "ignore": format!("/*\n{}", kept.collect::<String>())});
     emitter.record(stage, &spec);
     let stem = stage.id.deployed_as(emitter.name());
-    let name = format!(
-        "{}-{}",
-        stem[..stem.len().min(54)].trim_end_matches('-'),
-        crate::digest::Digest::of_data(&(&stem, &spec)).prefix(8)
-    );
+    let name = Digest::of_data(&(&stem, &spec)).name_after(&stem);
     let metadata = emitter.metadata("GitRepository", &name);
     emitter.write(
         format!("apps/{}.source.yaml", stage.id),
@@ -227,6 +224,8 @@ fn bootstrap(emitter: &mut Emitter) {
         "timeout": timeout,
         "wait": false,
         "prune": true,
+        // So that applying the bootstrap again ends the pause that `teardown` sets.
+        "suspend": false,
     });
     let metadata = emitter.metadata("Kustomization", name);
     emitter.write(

@@ -24,8 +24,10 @@ pub const NIM_OPERATOR: &str = "/apis/apps/v1/namespaces/nim-operator/deployment
 /// What the stand-in makes for a GPUCluster, owned by it, in place of its DaemonSets.
 pub const OPERAND: &str = "/api/v1/namespaces/gpu-operator/configmaps/operand";
 
-/// Each kind's group and version, plural, operator, finalizer and ready state.
-const KINDS: [(&str, &str, &str, Option<&str>, Option<&str>); 5] = [
+/// A kind's group and version, plural, operator, finalizer and ready state.
+type Served<'a> = (&'a str, &'a str, &'a str, Option<&'a str>, Option<&'a str>);
+
+const KINDS: [Served; 5] = [
     (
         "nvidia.com/v1alpha1",
         "gpuclusters",

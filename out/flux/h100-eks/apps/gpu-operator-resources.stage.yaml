@@ -25,6 +25,7 @@ spec:
   wait: true
   prune: true
   deletionPolicy: WaitForTermination
+  serviceAccountName: kustomize-controller
   healthCheckExprs:
   - apiVersion: nvidia.com/v1alpha1
     kind: GPUCluster

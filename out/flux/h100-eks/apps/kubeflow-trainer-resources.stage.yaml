@@ -24,3 +24,4 @@ spec:
   wait: true
   prune: true
   deletionPolicy: WaitForTermination
+  serviceAccountName: kustomize-controller

@@ -16,3 +16,4 @@ spec:
   timeout: 600s
   wait: false
   prune: true
+  suspend: false

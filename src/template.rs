@@ -30,6 +30,11 @@ handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(ran
 
 /// The objects of a manifest.
 pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
+    if source.text.trim().is_empty() {
+        return Diagnostic::error(format!("{} is empty", source.name))
+            .hint("to remove its objects, take it out of `manifests`")
+            .into();
+    }
     // `None` stands for an optional value that is empty.
     let inserted: Mutex<Vec<Option<Value>>> = Mutex::default();
     let inserter = |is_optional: bool| {
@@ -66,7 +71,7 @@ pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Resu
         };
         Diagnostic::error(problem)
             .at(&source.line_span(error.line_no.unwrap_or(1)))
-            .hint("set it under `values`, or use `{{optional …}}`")
+            .hint("set it under `values`, since a chart's own defaults are not visible; or use `{{optional …}}`")
             .hint(ESCAPE_HINT)
     })?;
     drop(registry);
@@ -94,10 +99,14 @@ pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Resu
 fn compile(source: &Arc<Source>) -> Result<Template> {
     Template::compile(&source.text).map_err(|error| {
         let line = error.pos().map_or(1, |(line, _)| line);
-        Diagnostic::error(format!("invalid template: {}", error.reason()))
-            .at(&source.line_span(line))
-            .hint(ESCAPE_HINT)
-            .into()
+        let place = source.line_span(line);
+        if place.text().contains(".Values") {
+            return Diagnostic::error("this is a Go template, and manifests are Handlebars")
+                .at(&place)
+                .hint("write `{{values.x}}`, or use `manifestChart`")
+                .into();
+        }
+        Diagnostic::error(format!("invalid template: {}", error.reason())).at(&place).hint(ESCAPE_HINT).into()
     })
 }
 
@@ -132,12 +141,28 @@ fn tokenise(template: &mut Template, source: &Arc<Source>) -> Result<()> {
 
 /// The paths under `values` that a template can read for one version of its chart.
 pub fn values_read(source: &Arc<Source>, chart_version: &str) -> BTreeSet<ValuePath> {
-    fn visit_call(call: &HelperTemplate, version: &str, found: &mut BTreeSet<ValuePath>) {
+    paths_read(source, Some(chart_version))
+        .iter()
+        .filter_map(|path| path.strip_prefix("values."))
+        .map(ValuePath::new)
+        .collect()
+}
+
+/// Whether a template can see the cluster's name, by that path or through all of `cluster`.
+pub fn reads_cluster_name(source: &Arc<Source>) -> bool {
+    source.text.contains("cluster")
+        && paths_read(source, None).iter().any(|path| path.ends_with("cluster") || path.ends_with("cluster.name"))
+}
+
+/// Every path in a template. With a version, those in branches for other versions are left out.
+fn paths_read(source: &Arc<Source>, chart_version: Option<&str>) -> BTreeSet<String> {
+    fn visit_call(call: &HelperTemplate, version: Option<&str>, found: &mut BTreeSet<String>) {
         let mut branches = [call.template.as_ref(), call.inverse.as_ref()];
         for parameter in call.params.iter().chain([&call.name]) {
             match parameter {
                 Parameter::Subexpression(inner) => {
-                    if let (TemplateElement::Expression(test), Some("if")) = (inner.as_element(), call.name.as_name())
+                    if let (TemplateElement::Expression(test), Some("if"), Some(version)) =
+                        (inner.as_element(), call.name.as_name(), version)
                         && let (Some("satisfies"), [_, Parameter::Literal(range)]) =
                             (test.name.as_name(), &test.params[..])
                     {
@@ -147,14 +172,12 @@ pub fn values_read(source: &Arc<Source>, chart_version: &str) -> BTreeSet<ValueP
                     }
                     visit(std::slice::from_ref(inner.as_element()), version, found);
                 }
-                other => {
-                    found.extend(other.as_name().and_then(|name| name.strip_prefix("values.")).map(ValuePath::new))
-                }
+                other => found.extend(other.as_name().map(str::to_owned)),
             }
         }
         branches.into_iter().flatten().for_each(|branch| visit(&branch.elements, version, found));
     }
-    fn visit(elements: &[TemplateElement], version: &str, found: &mut BTreeSet<ValuePath>) {
+    fn visit(elements: &[TemplateElement], version: Option<&str>, found: &mut BTreeSet<String>) {
         for element in elements {
             if let TemplateElement::Expression(call)
             | TemplateElement::HtmlExpression(call)
