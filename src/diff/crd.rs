@@ -33,12 +33,20 @@ pub fn hazard(before: &Object, after: &Object) -> Option<Hazard> {
         }
     }
     losses.first()?;
+    // Only the first few are shown, and a field that goes matters more than a new limit.
+    losses.sort_by_key(|loss| loss.contains(" gets "));
+    let drops_storage = losses.iter().any(|loss| loss.ends_with("is dropped"));
     let name = &before.id.name;
     let summary = format!("the CRD {name} narrows: existing resources could lose fields or become invalid");
     let hazard = Hazard::new(HazardKind::Crd, name, &losses, summary)
         .step(format!("see whether any resource relies on these, and change it first:  kubectl get {name} -A -o yaml"))
-        .step("to drop a stored version, go through a release that serves both and rewrite every resource");
-    Some(hazard.details(losses))
+        .details(losses);
+    Some(match drops_storage {
+        true => {
+            hazard.step("to drop a stored version, go through a release that serves both and rewrite every resource")
+        }
+        false => hazard,
+    })
 }
 
 fn narrowings(old: &Value, new: &Value, path: &str, losses: &mut Vec<String>) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::present::Presenter;
+use super::present::{Presenter, comparable, is_churn};
 use super::{Action, Findings, Hazard, HazardKind, ObjectChange, crd, fields, hazard};
 use crate::baseline::Place;
 use crate::diagnostic::{Result, count};
@@ -221,14 +221,14 @@ fn entry(stage: &StageRecord, object: String, action: Action) -> ObjectChange {
 }
 
 fn changed(stage: &StageRecord, before: &Object, after: &Object, presenter: &Presenter, findings: &mut Findings) {
-    let changes = fields::compare(&before.to_value(), &after.to_value());
+    let changes = fields::compare(&comparable(before), &comparable(after));
     findings.hazards.extend(if before.id.is(CRD) {
         crd::hazard(before, after)
     } else {
         hazard::immutable(before, &changes)
     });
     findings.versions.extend(changes.iter().filter_map(|change| presenter.image(change, after)));
-    let (folded, shown): (Vec<_>, Vec<_>) = changes.iter().partition(|change| super::present::is_churn(change, after));
+    let (folded, shown): (Vec<_>, Vec<_>) = changes.iter().partition(|change| is_churn(change, after));
     let fields = shown.iter().map(|change| presenter.object_field(change, after)).collect();
     findings.objects.push(Arc::new(ObjectChange {
         fields,

@@ -1,12 +1,40 @@
 //! Turns a raw change into what a reviewer may and wants to see.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use base64::Engine;
 use serde_json::Value;
 
 use super::fields::{Change, Step};
 use super::{FieldChange, VersionChange, Versioned};
-use crate::kubernetes::{CRD, Object, text};
+use crate::diagnostic::join;
+use crate::kubernetes::{CRD, Object, items, text};
 use crate::secrets::{self, HIDDEN};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// An object as it is compared. A role's rules have no key and no order, so they become the verbs on each resource.
+pub fn comparable(object: &Object) -> Value {
+    let mut value = object.to_value();
+    if object.id.kind.group() != RBAC || !value["rules"].is_array() {
+        return value;
+    }
+    let mut grants: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for rule in items(object.field("rules")) {
+        let listed = |field: &str| items(&rule[field]).iter().map(text);
+        let names: BTreeSet<_> = listed("resourceNames").collect();
+        let names = if names.is_empty() { String::new() } else { format!(" named {}", join(names)) };
+        let resources = listed("apiGroups").flat_map(|group| {
+            listed("resources")
+                .map(move |resource| if group.is_empty() { resource.into() } else { format!("{group}/{resource}") })
+        });
+        for resource in resources.chain(listed("nonResourceURLs").map(str::to_owned)) {
+            grants.entry(resource + &names).or_default().extend(listed("verbs"));
+        }
+    }
+    value["rules"] = grants.into_iter().map(|(resource, verbs)| (resource, join(verbs))).collect();
+    value
+}
 
 /// Whether a change only follows from a new version number, or rewords documentation.
 pub fn is_churn(change: &Change, object: &Object) -> bool {
@@ -48,6 +76,17 @@ impl Presenter {
     }
 
     pub fn object_field(&self, change: &Change, object: &Object) -> FieldChange {
+        if object.id.kind.group() == RBAC && change.path.is_under("rules") {
+            // Verbs on `secrets` or on a `token` are not credentials.
+            let verbs = |value: &Option<Value>| {
+                value.as_ref().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+            };
+            return FieldChange {
+                path: change.path.to_string(),
+                before: verbs(&change.before),
+                after: verbs(&change.after),
+            };
+        }
         if !object.id.is(CRD) {
             return self.field(
                 change,
@@ -122,7 +161,7 @@ impl Presenter {
 
     fn masked(&self, value: &Value, is_hidden: bool) -> Value {
         match value {
-            Value::String(_) | Value::Number(_) if is_hidden => HIDDEN.into(),
+            Value::String(_) | Value::Number(_) if is_hidden && value != "" => HIDDEN.into(),
             _ if secrets::is_embedded_secret(value) => HIDDEN.into(),
             Value::String(text) => secrets::without_credentials(&self.redacted(text.clone())).into(),
             Value::Array(all) => all.iter().map(|item| self.masked(item, is_hidden)).collect(),

@@ -126,7 +126,8 @@ fn object_lines(review: &Review, most_fields: usize) -> Vec<String> {
         }
         let folded = stage.iter().filter(|(change, _)| is_churn(change)).count();
         lines.extend(
-            (folded > 0).then(|| format!("# {} with only new version labels or descriptions", count(folded, "object"))),
+            (folded > 0)
+                .then(|| format!("# {} with only new version labels, descriptions or order", count(folded, "object"))),
         );
     }
     lines

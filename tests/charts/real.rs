@@ -198,6 +198,7 @@ fn real_upgrades_give_short_reports() {
     ] {
         let project = Project::with("").using_real_charts();
         project.components(&format!("{component}: {{chart: {{version: {old}}}}}"));
+        project.append("recipes/main.yaml", "provides: [nfd.k8s-sigs.io/v1alpha1]\n");
         project.compile();
         project.commit_all();
         project.replace("recipes/main.yaml", old, new);

@@ -16,7 +16,11 @@ const CLUSTER_POLICY: &str = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy
 const DRIVER: &str = "/apis/nvidia.com/v1alpha1/nvidiadrivers/default";
 const RUNTIME: &str = "/apis/trainer.kubeflow.org/v1alpha1/clustertrainingruntimes/torch-distributed";
 const GPU_ACCESS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/gpu-operator";
-const CERTIFICATE: &str = "/api/v1/namespaces/kubeflow/secrets/jobset-webhook-server-cert";
+/// Secrets that the charts ship empty, and that operators fill.
+const CERTIFICATES: [&str; 2] = [
+    "/api/v1/namespaces/kubeflow/secrets/jobset-webhook-server-cert",
+    "/api/v1/namespaces/kubeflow/secrets/kubeflow-trainer-webhook-cert",
+];
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// Argo CD's five default retries are over after 5 + 10 + 20 + 40 + 80 seconds.
@@ -46,6 +50,18 @@ fn with(components: &Value, change: &Value) -> Value {
 
 fn is_ready(event: &Event) -> bool {
     is_rolled_out(&event.object)
+}
+
+fn issue_certificates(world: &World) {
+    for path in CERTIFICATES {
+        world.api.patch(path, &json!({"data": {"tls.crt": "Y2VydA=="}})).unwrap();
+    }
+}
+
+fn assert_certificates_kept(world: &World) {
+    for path in CERTIFICATES {
+        assert_eq!(world.api.get(path).unwrap()["data"]["tls.crt"], "Y2VydA==", "{path}");
+    }
 }
 
 /// 1. CRDs, then operators, then resources; and it stays so.
@@ -78,11 +94,11 @@ pub fn install(world: &World, mode: &str, components: &Value) {
 pub fn resync(world: &World) {
     let api = &world.api;
     let uid = api.uid(RUNTIME);
-    api.patch(CERTIFICATE, &json!({"data": {"tls.crt": "Y2VydA=="}})).unwrap();
+    issue_certificates(world);
     api.patch("/api/v1/namespaces/gpu-operator", &json!({"metadata": {"labels": {"set-by": "operator"}}})).unwrap();
     ["namespaces", "kubeflow-trainer", "kubeflow-trainer-resources"].into_iter().for_each(|stage| world.resync(stage));
     assert_eq!(api.uid(RUNTIME), uid);
-    assert_eq!(api.get(CERTIFICATE).unwrap()["data"]["tls.crt"], "Y2VydA==");
+    assert_certificates_kept(world);
     assert_eq!(api.get("/api/v1/namespaces/gpu-operator").unwrap()["metadata"]["labels"]["set-by"], "operator");
 }
 
@@ -96,7 +112,7 @@ pub fn upgrade(world: &World) {
         definitions.iter().map(String::as_str).chain([RUNTIME, DRIVER]).map(|path| api.uid(path)).collect::<Vec<_>>()
     };
     let before = identities();
-    api.patch(CERTIFICATE, &json!({"data": {"tls.crt": "Y2VydA=="}})).unwrap();
+    issue_certificates(world);
     // The new CRDs drop fields that nothing here uses; accepting that is part of the commit.
     let accepted = world.describe("device-plugin", &both(), &[]).hazards();
     assert!(accepted.iter().all(|name| name.starts_with("crd/")), "{accepted:?}");
@@ -119,7 +135,7 @@ pub fn upgrade(world: &World) {
     ];
     assert!(steps.is_sorted(), "out of order: CRD, operator, ready, resource at {steps:?}");
     assert_eq!(identities(), before);
-    assert_eq!(api.get(CERTIFICATE).unwrap()["data"]["tls.crt"], "Y2VydA==");
+    assert_certificates_kept(world);
 }
 
 /// 4. From DRA to the device plugin and back. Where one commit is refused, its two steps are taken.

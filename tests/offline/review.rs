@@ -114,3 +114,20 @@ fn credentials_inside_other_text_are_hidden() {
     project.replace("recipes/objects.yaml", "hunter1", "hunter2");
     project.aicr("diff --base HEAD").ok().says("data.url").says("data.ini").says("data.embedded").omits("hunter");
 }
+
+#[test]
+fn a_role_is_compared_by_what_it_grants() {
+    let role = |rules: &str| {
+        format!("apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {{name: r}}\nrules: [{rules}]\n")
+    };
+    let project = base(&role("{apiGroups: [''], resources: [pods, secrets], verbs: [list, get]}"), "");
+    let rules = "{apiGroups: [apps], resources: [deployments], resourceNames: [app], verbs: [patch]}, \
+                 {apiGroups: [''], resources: [secrets], verbs: [get, delete]}, {apiGroups: [''], resources: [pods], verbs: [get, list]}";
+    project.write("recipes/objects.yaml", &role(rules));
+    project
+        .aicr("diff --base HEAD")
+        .ok()
+        .says("rules.secrets: get, list -> delete, get")
+        .says("rules[\"apps/deployments named app\"]: patch")
+        .omits("pods");
+}
