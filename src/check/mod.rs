@@ -9,7 +9,7 @@ use crate::cache::{Cache, Shelf};
 use crate::diagnostic::{Diagnostic, Report, Result, join};
 use crate::digest::Digest;
 use crate::expand::Expanded;
-use crate::kubernetes::{Object, ObjectId, Origin, apis, items};
+use crate::kubernetes::{Object, ObjectId, Origin, apis};
 use crate::language::{GroupKind, glob};
 use crate::plan::{Plan, TASK_NAME};
 use crate::resolve::{Component, Stack};
@@ -119,11 +119,7 @@ fn check_resources(
     }
     let mut is_valid = true;
     for (component, object) in resources {
-        let mut versions = items(&definition.field("spec")["versions"]).iter();
-        let Some(version) = versions.find(|version| object.api_version.rsplit('/').next() == version["name"].as_str())
-        else {
-            continue;
-        };
+        let Some(version) = definition.body.version_for(object) else { continue };
         for violation in schema::validate(version, object.to_value()) {
             is_valid = false;
             report.push(invalid(component, object, &violation));

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::diagnostic::{Diagnostic, join};
-use crate::kubernetes::{Object, items, text};
+use crate::kubernetes::{Object, field_schema, items, text};
 use crate::memo::Memo;
 
 #[derive(Debug)]
@@ -83,11 +83,6 @@ fn unknown_field<'a>(mut path: Vec<String>, key: &str, known: impl Iterator<Item
         problem: "is not a field of its CRD".into(),
         hint: Diagnostic::unknown("field", key, known).hints.pop(),
     }
-}
-
-/// The schema of a field of an object.
-fn field_schema<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
-    schema["properties"].get(key).or(schema.get("additionalProperties").filter(|each| each.is_object()))
 }
 
 /// Drops the nulls that the schema does not allow, and fills in its defaults.

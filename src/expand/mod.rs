@@ -3,6 +3,7 @@
 pub mod contract;
 mod edit;
 mod link;
+mod nulls;
 mod render;
 
 use std::collections::BTreeMap;
@@ -89,6 +90,7 @@ pub fn expand<'a>(
         }
     }
     report.checkpoint()?;
+    nulls::drop_forbidden(&mut all);
     Ok(all)
 }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CRD, items, text};
+use super::{CRD, Object, items, text};
 use crate::digest::Digest;
 use crate::language::{Crd, GroupKind, InjectedField, Scope, is_truthy};
 use crate::yaml;
@@ -41,6 +41,13 @@ impl Body {
 
     pub fn json(&self) -> &str {
         &self.json
+    }
+
+    /// If this is a resource's CRD, its entry for that resource's version.
+    pub fn version_for(&self, resource: &Object) -> Option<&Value> {
+        self.crd.as_ref().filter(|crd| crd.kind == resource.id.kind)?;
+        let wanted = resource.api_version.rsplit('/').next();
+        items(&self.value()["spec"]["versions"]).iter().find(|version| version["name"].as_str() == wanted)
     }
 
     pub fn value(&self) -> &Value {

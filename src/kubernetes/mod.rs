@@ -27,3 +27,8 @@ pub fn items(value: &Value) -> &[Value] {
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+/// The schema of a field of an object.
+pub fn field_schema<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
+    schema["properties"].get(key).or(schema.get("additionalProperties").filter(|each| each.is_object()))
+}

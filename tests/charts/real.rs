@@ -53,7 +53,21 @@ fn without_rewrites(mut object: Value) -> Value {
         remove(&mut object, &holder, "caBundle");
     }
     remove(&mut object, "/metadata", "namespace");
+    if aicr::kubernetes::apis::is_custom(&ObjectId::of(&object).kind) {
+        remove_nulls(&mut object);
+    }
     object
+}
+
+fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Array(all) => all.iter_mut().for_each(remove_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(remove_nulls);
+        }
+        _ => {}
+    }
 }
 
 #[test]

@@ -146,3 +146,13 @@ fn apis_that_the_clusters_version_does_not_serve_are_refused() {
     project.replace("recipes/main.yaml", "1.34", "1.24");
     project.compile();
 }
+
+#[test]
+fn a_null_stays_only_where_its_crd_allows_one() {
+    let properties = "plain: {type: object}, nullable: {type: string, nullable: true}, \
+                      open: {type: object, x-kubernetes-preserve-unknown-fields: true}";
+    let widget = resource("Widget", "one", "plain: null, nullable: null, open: {a: null}");
+    let project = Project::of_manifests(&(crd("Widget", properties) + &widget), "");
+    project.compile();
+    assert_eq!(project.object("Widget", "one")["spec"], serde_json::json!({"nullable": null, "open": {"a": null}}));
+}
