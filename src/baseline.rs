@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexSet;
 
 use crate::diagnostic::Result;
-use crate::emit::Inventory;
+use crate::emit::{INVENTORY_FILE, Inventory};
 use crate::language::{Target, default_out};
 use crate::load::{Project, SETTINGS_FILE, inner_path};
 use crate::store::Store;
@@ -24,6 +24,7 @@ pub struct Place<'a> {
 pub struct Stored<'a> {
     pub place: &'a Place<'a>,
     pub inventory: Inventory,
+    text: String,
 }
 
 impl<'a> Baseline<'a> {
@@ -39,11 +40,17 @@ impl<'a> Baseline<'a> {
         Ok(Self(places))
     }
 
-    pub fn find(&self, cluster: &str) -> Result<Option<Stored<'_>>> {
+    /// `known` is the cluster's output in another baseline; if this is the same, it is not parsed again.
+    pub fn find(&self, cluster: &str, known: Option<&Stored>) -> Result<Option<Stored<'_>>> {
         for place in &self.0 {
-            if let Some(inventory) = place.store.inventory(&format!("{}/{cluster}", place.folder))? {
-                return Ok(Some(Stored { place, inventory }));
-            }
+            let path = format!("{}/{cluster}/{INVENTORY_FILE}", place.folder);
+            let Some(text) = place.store.read(&path)? else { continue };
+            let same = known.filter(|known| known.text == text).map(|known| Ok(known.inventory.clone()));
+            return Ok(Some(Stored {
+                place,
+                inventory: same.unwrap_or_else(|| Inventory::parse(&path, &text))?,
+                text,
+            }));
         }
         Ok(None)
     }

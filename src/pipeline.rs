@@ -179,10 +179,13 @@ pub fn compile(
     let compared = base.unwrap_or(history);
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let name = cluster.name.as_str();
-        let previous = history.find(name)?;
+        let previous = history.find(name, None)?;
         let (inventory, output) =
             emit::emit(site, cluster, prepared, previous.as_ref().map(|stored| &stored.inventory))?;
-        let before = base.map_or(Ok(previous), |base| base.find(name))?;
+        let before = match base {
+            Some(base) => base.find(name, previous.as_ref())?,
+            None => previous,
+        };
         let mut findings = comparer.cluster(before.as_ref(), &inventory, &output)?;
         for other in Target::ALL.into_iter().filter(|other| *other != site.target) {
             let there = format!("{}/{name}/{}", target_folder(project, other), emit::INVENTORY_FILE);
@@ -211,7 +214,7 @@ pub fn compile(
     }
     let stored = if build.is_complete { compared.names()? } else { BTreeSet::new() };
     for name in stored.iter().filter(|name| !project.clusters.contains_key(name.as_str())) {
-        if let Some(Stored { inventory, .. }) = compared.find(name)? {
+        if let Some(Stored { inventory, .. }) = compared.find(name, None)? {
             let mut findings = comparer.removed_cluster(&inventory);
             findings.accept(|hazard| is_accepted_anywhere(project, hazard));
             compiled.review.add(&inventory.cluster, findings);

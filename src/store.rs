@@ -1,23 +1,21 @@
 //! Output as it is stored: in the work tree, or in a commit. Paths start at the project's root.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use git2::{ErrorCode, ObjectType, Oid, Repository};
+use git2::{ObjectType, Oid, Repository, TreeEntry};
 
 use crate::diagnostic::{Context, Result};
 use crate::emit::{INVENTORY_FILE, Inventory};
+use crate::memo::Memo;
 use crate::source::slashed;
 
 pub enum Store {
     Disk(PathBuf),
-    Git {
-        repository: Mutex<Repository>,
-        /// The project's tree, if the commit has one.
-        tree: Option<Oid>,
-    },
+    Git(GitFolder),
 }
 
 /// Joins two parts of a path in Git, either of which may be empty.
@@ -29,8 +27,10 @@ impl Store {
     /// The folder `prefix` of a commit; with no commit, an empty store.
     pub fn commit(repository: &Repository, commit: Option<Oid>, prefix: &str) -> Result<Self> {
         let root = commit.map(|commit| repository.find_commit(commit).map(|commit| commit.tree_id())).transpose()?;
-        let tree = find(repository, root, prefix)?.map(|(id, _)| id);
-        Ok(Self::Git { repository: Mutex::new(Repository::open(repository.path())?), tree })
+        let repository = Mutex::new(Repository::open(repository.path())?);
+        let mut folder = GitFolder { repository, root, listings: Memo::default() };
+        folder.root = if let Some(Entry::Folder(id)) = folder.find(prefix)? { Some(id) } else { None };
+        Ok(Self::Git(folder))
     }
 
     /// A file's text with Unix line ends, whatever `core.autocrlf` has done to it.
@@ -47,11 +47,10 @@ impl Store {
                 }
                 other => Some(other.context(|| format!("cannot read {path}"))?),
             },
-            Self::Git { repository, tree } => {
-                let repository = repository.lock().unwrap_or_else(PoisonError::into_inner);
-                let blob = find(&repository, *tree, path)?.filter(|(_, kind)| *kind == Some(ObjectType::Blob));
-                blob.map(|(id, _)| repository.find_blob(id).map(|blob| blob.content().to_vec())).transpose()?
-            }
+            Self::Git(git) => match git.find(path)? {
+                Some(Entry::File(id)) => Some(git.bytes(id)?),
+                _ => None,
+            },
         };
         Ok(bytes.map(decode))
     }
@@ -65,17 +64,7 @@ impl Store {
                 .flatten()
                 .map(|entry| entry.file_name().to_string_lossy().into())
                 .collect(),
-            Self::Git { repository, tree } => {
-                let repository = repository.lock().unwrap_or_else(PoisonError::into_inner);
-                let Some((id, Some(ObjectType::Tree))) = find(&repository, *tree, folder)? else {
-                    return Ok(Vec::new());
-                };
-                repository
-                    .find_tree(id)?
-                    .iter()
-                    .map(|entry| String::from_utf8_lossy(entry.name_bytes()).into())
-                    .collect()
-            }
+            Self::Git(git) => git.listing(git.find(folder)?)?.keys().cloned().collect(),
         };
         names.sort();
         Ok(names)
@@ -96,12 +85,7 @@ impl Store {
                     }
                 }
             }
-            Self::Git { repository, tree } => {
-                let repository = repository.lock().unwrap_or_else(PoisonError::into_inner);
-                if let Some((id, Some(ObjectType::Tree))) = find(&repository, *tree, folder)? {
-                    collect(&repository, id, "", &mut files)?;
-                }
-            }
+            Self::Git(git) => git.collect(git.find(folder)?, "", &mut files)?,
         }
         Ok(files)
     }
@@ -117,26 +101,60 @@ fn decode(bytes: Vec<u8>) -> String {
     if text.contains('\r') { text.replace("\r\n", "\n") } else { text }
 }
 
-fn find(repository: &Repository, tree: Option<Oid>, path: &str) -> Result<Option<(Oid, Option<ObjectType>)>> {
-    let Some(tree) = tree else { return Ok(None) };
-    if path.is_empty() {
-        return Ok(Some((tree, Some(ObjectType::Tree))));
-    }
-    match repository.find_tree(tree)?.get_path(Path::new(path)) {
-        Ok(entry) => Ok(Some((entry.id(), entry.kind()))),
-        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
-        Err(error) => Err(error.into()),
-    }
+/// A folder of a commit.
+pub struct GitFolder {
+    repository: Mutex<Repository>,
+    /// `None` if the commit does not have it.
+    root: Option<Oid>,
+    /// libgit2 would read a fleet's large tree anew for every path through it.
+    listings: Memo<Oid, Result<Arc<Listing>>>,
 }
 
-fn collect(repository: &Repository, tree: Oid, folder: &str, files: &mut Vec<(String, String)>) -> Result<()> {
-    for entry in &repository.find_tree(tree)? {
-        let path = join_path(folder, &String::from_utf8_lossy(entry.name_bytes()));
-        match entry.kind() {
-            Some(ObjectType::Tree) => collect(repository, entry.id(), &path, files)?,
-            Some(ObjectType::Blob) => files.push((path, decode(repository.find_blob(entry.id())?.content().to_vec()))),
-            _ => {}
-        }
+type Listing = BTreeMap<String, Entry>;
+
+#[derive(Clone, Copy)]
+enum Entry {
+    File(Oid),
+    Folder(Oid),
+}
+
+impl GitFolder {
+    fn repository(&self) -> MutexGuard<'_, Repository> {
+        self.repository.lock().unwrap_or_else(PoisonError::into_inner)
     }
-    Ok(())
+
+    /// What is in a folder; nothing for anything else.
+    fn listing(&self, entry: Option<Entry>) -> Result<Arc<Listing>> {
+        let Some(Entry::Folder(id)) = entry else { return Ok(Arc::default()) };
+        self.listings.get(id, || {
+            let entry = |entry: TreeEntry| {
+                let name = String::from_utf8_lossy(entry.name_bytes()).into();
+                match entry.kind()? {
+                    ObjectType::Blob => Some((name, Entry::File(entry.id()))),
+                    ObjectType::Tree => Some((name, Entry::Folder(entry.id()))),
+                    _ => None,
+                }
+            };
+            Ok(Arc::new(self.repository().find_tree(id)?.iter().filter_map(entry).collect()))
+        })
+    }
+
+    fn find(&self, path: &str) -> Result<Option<Entry>> {
+        let mut names = path.split('/').filter(|name| !name.is_empty());
+        names.try_fold(self.root.map(Entry::Folder), |parent, name| Ok(self.listing(parent)?.get(name).copied()))
+    }
+
+    fn bytes(&self, id: Oid) -> Result<Vec<u8>> {
+        Ok(self.repository().find_blob(id)?.content().to_vec())
+    }
+
+    fn collect(&self, entry: Option<Entry>, folder: &str, files: &mut Vec<(String, String)>) -> Result<()> {
+        for (name, entry) in self.listing(entry)?.iter() {
+            match entry {
+                Entry::File(id) => files.push((join_path(folder, name), decode(self.bytes(*id)?))),
+                Entry::Folder(_) => self.collect(Some(*entry), &join_path(folder, name), files)?,
+            }
+        }
+        Ok(())
+    }
 }

@@ -62,9 +62,8 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
         let child = stage_child(emitter, stage);
         application(emitter, child);
     }
-    let whole = Digest::of_data(&(&emitter.inventory.stages, &emitter.inventory.components));
     for (name, record) in emitter.inventory.removed.clone().iter().filter(|(_, record)| !record.holds.is_empty()) {
-        let child = removal_child(emitter, name, record, &whole);
+        let child = removal_child(emitter, name, record);
         application(emitter, child);
     }
     emitter.output.files.insert(guard::PROGRAM_FILE.into(), Text::generated(guard::PROGRAM));
@@ -164,16 +163,12 @@ fn chart_source(link: &Link) -> Value {
 
 /// Holds a removal before anything is deleted, so that a revert finds everything in place. Its
 /// second source vanishes with any change to the cluster, which sends the root to the newest commit.
-fn removal_child<'a>(
-    emitter: &mut Emitter,
-    name: &'a ComponentName,
-    record: &ComponentRecord,
-    whole: &Digest,
-) -> Child<'a> {
+fn removal_child<'a>(emitter: &mut Emitter, name: &'a ComponentName, record: &ComponentRecord) -> Child<'a> {
+    let whole = Digest::of_data(&(&emitter.inventory.stages, &emitter.inventory.components));
     let stage = format!("{name}-removal");
     let objects = guard::before_removal(emitter, name, record);
     Child {
-        sources: vec![guard::inline_source(emitter, &objects), revision_source(emitter, &stage, whole)],
+        sources: vec![guard::inline_source(emitter, &objects), revision_source(emitter, &stage, &whole)],
         stage,
         component: Some(name),
         wave: REMOVAL_WAVE,
