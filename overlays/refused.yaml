@@ -51,3 +51,27 @@ name: aks-rhel
 description: Refuses RHEL on AKS
 match: {service: aks, os: rhel}
 refuse: AKS has no node image with RHEL
+---
+kind: Overlay
+name: gke-aws
+description: Refuses the components for EC2 on GKE
+match: {service: gke}
+components:
+  aws-efa: &ec2 {ifPresent: true, refuse: it needs EC2 nodes}
+  aws-ebs-csi-driver: *ec2
+---
+kind: Overlay
+name: aks-aws
+description: Refuses the components for EC2 on AKS
+match: {service: aks}
+components:
+  aws-efa: &ec2 {ifPresent: true, refuse: it needs EC2 nodes}
+  aws-ebs-csi-driver: *ec2
+---
+kind: Overlay
+name: oke-aws
+description: Refuses the components for EC2 on OKE
+match: {service: oke}
+components:
+  aws-efa: &ec2 {ifPresent: true, refuse: it needs EC2 nodes}
+  aws-ebs-csi-driver: *ec2

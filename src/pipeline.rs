@@ -159,6 +159,14 @@ pub struct Compiled {
     pub is_complete: bool,
 }
 
+impl Compiled {
+    /// Whether a generated file at this path, from the project's root, is for this run to write or delete.
+    pub fn replaces(&self, path: &str) -> bool {
+        let inner = path.strip_prefix(&self.folder).and_then(|rest| rest.strip_prefix('/')?.split_once('/'));
+        inner.is_some_and(|(cluster, _)| self.is_complete || self.outputs.contains_key(cluster))
+    }
+}
+
 pub fn target_folder(project: &Project, target: Target) -> String {
     format!("{}/{target}", project.settings.out)
 }

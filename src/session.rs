@@ -207,8 +207,14 @@ impl Session<'_> {
         if destination.action != Action::Check {
             disk::apply(&self.root, &draft.out, &changes)?;
         }
-        if let Some((git, (commit, paths))) = committing.zip(commit.as_ref()) {
-            git.check_in(git.head(), *commit, paths)?;
+        if let Some(git) = committing {
+            // What an earlier run staged must not outlive this one, or the user's next commit would undo it.
+            let staged =
+                git.staged_output()?.into_iter().filter(|path| path == LOCK_FILE || draft.compiled.replaces(path));
+
+            // The index goes first, so that a run that is killed in between leaves nothing staged for undoing.
+            git.stage(&commit.iter().flat_map(|(_, paths)| paths.clone()).chain(staged).collect())?;
+            commit.as_ref().map_or(Ok(()), |(commit, _)| git.move_head(*commit))?;
         }
         Ok(Outcome { compiled: draft.compiled, changes, commit: commit.map(|(commit, _)| commit) })
     }

@@ -57,7 +57,13 @@ pub fn expand<'a>(
         let link = component.linking.as_ref().and_then(|linking| report.keep(link::check(project, component, linking)));
         let templates: Vec<_> = component.manifests.iter().map(|source| &source.text).collect();
         let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
-        let inputs = Digest::of_data(&(chart, &component.spec.data, component.delivery(), templates));
+        // The fields as they were written, so that a new field in the language changes no inventory.
+        let mut written = component.spec.node.to_value();
+        written
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| !["accept", "description"].contains(&key.as_str())));
+        let inputs = Digest::of_data(&(chart, written, &component.spec.values, component.delivery(), templates));
         all.push(Expanded { component, objects, link, omitted: Vec::new(), unstable: BTreeMap::new(), inputs });
     }
     let renders = render::charts(stack, &all, helm, report);

@@ -53,6 +53,8 @@ pub struct ComponentSpec {
     pub depends_on: Vec<ComponentName>,
     /// Components that cannot share a cluster with this one, each with the reason. A later `null` lifts one.
     pub conflicts_with: BTreeMap<ComponentName, Option<String>>,
+    /// Why the component cannot work where this layer applies.
+    pub refuse: Option<String>,
     /// Versions that this layer needs.
     pub requires: Option<Requirement>,
     /// What to do with the chart's hooks, by `Kind/name`.

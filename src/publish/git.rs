@@ -11,6 +11,8 @@ use git2::{ErrorCode, FileMode, Oid, Repository, RepositoryState};
 use super::Changes;
 use super::message::SourceCommit;
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::emit::HEADER;
+use crate::lock::LOCK_FILE;
 use crate::source::slashed;
 use crate::store::{Store, join_path};
 
@@ -169,17 +171,35 @@ impl Git {
         moved.map(drop).context(|| format!("cannot move the branch {branch}"))
     }
 
-    /// Makes `commit` the current one. The index learns of `paths` first, so that a run that is
-    /// killed in between leaves them staged, and never staged for undoing.
-    pub fn check_in(&self, parent: Option<Oid>, commit: Oid, paths: &BTreeSet<String>) -> Result<()> {
+    /// The generated files that are staged otherwise than the last commit has them, from the project's root.
+    pub fn staged_output(&self) -> Result<Vec<String>> {
+        let repository = &self.repository;
+        let tree = self.head().map(|head| repository.find_commit(head)?.tree()).transpose()?;
+        let staged = repository.diff_tree_to_index(tree.as_ref(), None, None)?;
+        let is_generated =
+            |id| repository.find_blob(id).is_ok_and(|blob| blob.content().starts_with(HEADER.as_bytes()));
+        let ours = staged.deltas().filter_map(|delta| {
+            let path = slashed(delta.new_file().path()?.strip_prefix(&self.prefix).ok()?);
+            (path == LOCK_FILE || is_generated(delta.old_file().id()) || is_generated(delta.new_file().id()))
+                .then_some(path)
+        });
+        Ok(ours.collect())
+    }
+
+    /// Stages files as the work tree has them.
+    pub fn stage(&self, paths: &BTreeSet<String>) -> Result<()> {
         let mut index = self.repository.index()?;
         for path in paths.iter().map(|path| join_path(&self.prefix, path)) {
             let exists = self.top().join(&path).exists();
             if exists { index.add_path(Path::new(&path)) } else { index.remove_path(Path::new(&path)) }?;
         }
-        index.write()?;
+        if paths.is_empty() { Ok(()) } else { Ok(index.write()?) }
+    }
+
+    /// Makes `commit`, a child of the current one, the current one.
+    pub fn move_head(&self, commit: Oid) -> Result<()> {
         match self.current_branch() {
-            Some(branch) => self.advance(&branch, parent, commit),
+            Some(branch) => self.advance(&branch, self.head(), commit),
             None => Ok(self.repository.set_head_detached(commit)?),
         }
     }

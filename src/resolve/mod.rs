@@ -284,6 +284,13 @@ fn check_relations(
         error = error.at(component.place(&["dependsOn", &index.to_string()]));
         report.push(disabled.into_iter().fold(error, |error, node| error.at(&node.span)));
     }
+    if let Some(reason) = &component.spec.refuse {
+        report.push(
+            Diagnostic::error(format!("`{name}` cannot work on this cluster: {reason}"))
+                .at(component.place(&["refuse"]))
+                .hint("leave it out, or change the criteria"),
+        );
+    }
     let conflicts = component.spec.conflicts_with.iter().filter_map(|(other, reason)| Some((other, reason.as_ref()?)));
     for (other, reason) in conflicts.filter(|(other, _)| stack.components.contains_key(*other)) {
         report.push(

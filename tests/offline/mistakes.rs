@@ -43,6 +43,9 @@ fn combinations_that_cannot_work_say_why() {
         errors(&format!("{CLUSTER}{needs}"))
             .contains("`gpu-operator` needs `cert-manager`, which this cluster does not run")
     );
+    assert!(
+        errors(&format!("{CLUSTER}criteria: {{service: gke}}\ncomponents: [aws-efa]")).contains("it needs EC2 nodes")
+    );
     let both = "charts: linked\ncomponents: {gpu-operator: {values: {gpuCluster: {deployCR: true}}}}";
     assert!(errors(&format!("{CLUSTER}{both}")).contains("cannot have both a ClusterPolicy and a GPUCluster"));
 }

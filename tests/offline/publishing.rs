@@ -73,6 +73,19 @@ fn output_that_was_written_earlier_is_still_committed() {
 }
 
 #[test]
+fn output_that_was_staged_earlier_does_not_stay_staged() {
+    let project = repository();
+    project.aicr("compile --commit").ok();
+    for flags in ["", "--set gpu-operator:operator.logging.level=debug"] {
+        project.aicr(&format!("compile {CHANGE}")).ok();
+        project.git("add --all");
+        project.compile();
+        project.aicr(&format!("compile --commit {flags}")).ok();
+        assert_eq!(project.git("status --porcelain"), "");
+    }
+}
+
+#[test]
 fn check_writes_nothing_and_names_hand_edits() {
     let project = Project::starter();
     project.aicr("compile --check").refused("is stale");

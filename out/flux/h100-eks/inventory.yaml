@@ -14,7 +14,7 @@ components:
       version: v26.7.0
       release: gpu-operator
       delivery: linked
-    inputs: adef011b3c3a3b24
+    inputs: 34e492aa9cf9a84f
     crds:
     - clusterpolicies.nvidia.com
     - computedomaincliques.resource.nvidia.com
@@ -46,7 +46,7 @@ components:
       version: "2.3.0"
       release: kubeflow-trainer
       delivery: linked
-    inputs: 4bfdc164b44584c3
+    inputs: 6a2cc0e29034a382
     crds:
     - clustertrainingruntimes.trainer.kubeflow.org
     - jobsets.jobset.x-k8s.io
