@@ -95,14 +95,15 @@ fn real_example_in_both_modes_and_for_both_targets() {
 fn real_catalog_in_every_distinct_stack() {
     let cluster = with_controllers_crds();
     let project = combinations();
-    // The components that no recipe or overlay adds.
+    // The components that no recipe or overlay adds, on APIs that the stacks before them have brought.
+    let provided = json!(["nfd.k8s-sigs.io/v1alpha1", "monitoring.coreos.com/v1/ServiceMonitor"]);
     let listed = project.aicr("list --format json").ok().json();
     for name in items(&listed["components"]).iter().map(|component| text(&component["name"])) {
         let needed = crate::support::stacks::with_what_it_needs(name);
         project.append(
             "recipes/main.yaml",
             &format!(
-                "---\nkind: Cluster\nname: only-{}\nkubernetes: 1.34\ncomponents: {}\n",
+                "---\nkind: Cluster\nname: only-{}\nkubernetes: 1.34\nprovides: {provided}\ncomponents: {}\n",
                 &aicr::digest::Digest::of([name]).prefix(4),
                 json!(needed)
             ),

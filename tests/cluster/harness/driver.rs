@@ -55,6 +55,17 @@ fn is_delete_hook(object: &Value) -> bool {
     annotation(object, "argocd.argoproj.io/hook") == "PreDelete"
 }
 
+/// Whether the output tells its controller to leave a live Secret's data alone.
+fn is_only_created(stage: &Stage, object: &Value) -> bool {
+    let ignores_data = |rule: &Value| {
+        rule["kind"] == object["kind"]
+            && rule["name"] == object["metadata"]["name"]
+            && rule["jsonPointers"][0] == "/data"
+    };
+    annotation(object, "kustomize.toolkit.fluxcd.io/ssa") == "IfNotPresent"
+        || items(&stage.definition["spec"]["ignoreDifferences"]).iter().any(ignores_data)
+}
+
 fn wave(stage: &Stage) -> i64 {
     annotation(&stage.definition, "argocd.argoproj.io/sync-wave").parse().unwrap_or(0)
 }
@@ -176,6 +187,9 @@ impl State {
             .into_iter()
             .chain(&stage.objects)
             .filter(|object| !is_delete_hook(object))
+            .filter(|object| {
+                !(is_only_created(stage, object) && self.api.path_of(object).is_some_and(|path| self.api.exists(&path)))
+            })
             .map(|object| self.api.try_apply(object, ""))
             .collect();
         if applied.iter().any(Result::is_err) {
