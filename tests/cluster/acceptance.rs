@@ -27,8 +27,16 @@ fn with_controllers_crds() -> Kubernetes {
 /// Only what later objects depend on is stored, so that stacks which exclude each other can share a server.
 fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String>) -> usize {
     let before = seen.len();
-    let mut submit = |file: &str| {
-        if !seen.insert(aicr::digest::Digest::of([file]).full().into()) {
+    let mut submit = |cluster: &str, file: &str| {
+        // What differs only in the cluster's name is submitted once.
+        if !seen.insert(
+            aicr::digest::Digest::of([file
+                .replace(&format!("{cluster}-"), "")
+                .replace(&format!("{cluster}/"), "")
+                .replace(&format!(": {cluster}\n"), "")])
+            .full()
+            .into(),
+        ) {
             return;
         }
         let object = parse(file);
@@ -52,8 +60,10 @@ fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String
     };
     let root = format!("out/{target}");
     let all = project.tree(&root);
-    let under = |folder: String| {
-        all.iter().filter(move |(path, _)| path.starts_with(&format!("{folder}/"))).map(|(_, file)| file)
+    let mut folders = BTreeSet::new();
+    let mut under = |folder: String| {
+        let is_new = folders.insert(folder.clone());
+        all.range(format!("{folder}/")..format!("{folder}0")).filter(move |_| is_new).map(|(_, file)| file)
     };
     for (cluster, inventory) in
         all.iter().filter_map(|(path, file)| Some((path.strip_suffix("/inventory.yaml")?, parse(file))))
@@ -67,8 +77,8 @@ fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String
         let stages = items(&inventory["stages"]).iter().filter_map(folder);
         stages
             .chain(["apps", "bootstrap"].map(|folder| format!("{cluster}/{folder}")))
-            .flat_map(under)
-            .for_each(|file| submit(file));
+            .flat_map(&mut under)
+            .for_each(|file| submit(cluster, file));
     }
     seen.len() - before
 }

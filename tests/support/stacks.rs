@@ -1,8 +1,12 @@
 //! Large projects on the real charts.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use aicr::diagnostic::Report;
+use aicr::digest::Digest;
 use aicr::kubernetes::{items, text};
-use serde_json::json;
+use rayon::prelude::*;
+use serde_json::{Value, json};
 
 use super::{Project, test_data};
 
@@ -40,7 +44,7 @@ pub fn combinations() -> Project {
             clusters.last_mut().unwrap()["criteria"][text(&criterion["name"])] = value.into();
         }
     }
-    let write = |clusters: &[&serde_json::Value]| {
+    let write = |clusters: &[&Value]| {
         project.write(
             "recipes/main.yaml",
             &clusters.iter().map(|cluster| format!("---\n{}", aicr::yaml::write(cluster))).collect::<String>(),
@@ -50,28 +54,24 @@ pub fn combinations() -> Project {
     write(&Vec::from_iter(&clusters));
 
     let loaded = aicr::load::load(&project.root, &mut Report::default()).unwrap();
-    let mut distinct = std::collections::BTreeMap::new();
-    for cluster in &clusters {
-        match aicr::resolve::resolve(
-            &loaded,
-            &loaded.clusters[text(&cluster["name"])],
-            &Default::default(),
-            &mut Report::default(),
-        ) {
-            Ok(stack) => drop(
-                distinct
-                    .entry(
-                        json!(stack.components.values().map(|each| (&each.name, &each.spec.data)).collect::<Vec<_>>())
-                            .to_string(),
-                    )
-                    .or_insert(cluster),
-            ),
-            Err(errors) => assert!(
-                errors.messages().all(|message| message.contains("cannot")),
-                "{cluster} fails without saying why:\n{errors}"
-            ),
+    let stack_of = |cluster: &Value| {
+        let cluster = &loaded.clusters[text(&cluster["name"])];
+        match aicr::resolve::resolve(&loaded, cluster, &Default::default(), &mut Report::default()) {
+            Ok(stack) => Some(Digest::of_data(&Vec::from_iter(
+                stack.components.values().map(|each| (&each.name, &each.spec.data)),
+            ))),
+            Err(errors) => {
+                assert!(
+                    errors.messages().all(|message| message.contains("cannot")),
+                    "{} fails without saying why:\n{errors}",
+                    cluster.name
+                );
+                None
+            }
         }
-    }
+    };
+    let distinct: BTreeMap<_, _> =
+        clusters.par_iter().filter_map(|cluster| Some((stack_of(cluster)?, cluster))).collect();
     eprintln!("{} combinations give {} stacks", clusters.len(), distinct.len());
     write(&Vec::from_iter(distinct.into_values()));
     project
@@ -81,5 +81,5 @@ pub fn combinations() -> Project {
 pub fn with_what_it_needs(name: &str) -> Vec<String> {
     let catalog = aicr::load::catalog_only(&mut Report::default()).unwrap();
     let needed = catalog.components[name].spec.depends_on.iter().flat_map(|other| with_what_it_needs(other.as_str()));
-    needed.chain([name.to_owned()]).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    needed.chain([name.to_owned()]).collect::<BTreeSet<_>>().into_iter().collect()
 }
