@@ -132,6 +132,14 @@ macro_rules! for_target {
 
                 #[test]
                 #[ignore = "needs the real controller"]
+                fn a_remote_cluster_is_installed_and_removed() {
+                    for charts in [Delivery::Rendered, Delivery::Linked] {
+                        remote(&real_world(|setup| (setup.is_remote, setup.charts) = (true, charts)));
+                    }
+                }
+
+                #[test]
+                #[ignore = "needs the real controller"]
                 fn jobs_run_once_for_each_spec() {
                     run_jobs(&real_world(|_| ()));
                 }

@@ -328,3 +328,24 @@ pub fn rename(world: &World) {
     assert!(world.stages().iter().all(|stage| stage["metadata"]["labels"]["aicr.dev/component"] != "k8s-nim-operator"));
     assert!(api.uid(NIM_OPERATOR) == operator && !api.is_terminating(&service));
 }
+
+/// With the controller in another cluster, on which nothing of the stack may land.
+pub fn remote(world: &World) {
+    install(world, "dra", &both());
+    assert!(
+        !world.control.exists(&crd("gpuclusters.nvidia.com")) && !world.control.exists("/api/v1/namespaces/kubeflow")
+    );
+    let start = world.api.revision();
+    if world.is_flux() {
+        world.deploy("dra", &with(&both(), &json!({"gpu-operator": {"resources": false}})));
+        world.settle();
+        world.project.aicr("preflight lab --component gpu-operator").ok();
+    }
+    world.deploy("dra", &json!({"kubeflow-trainer": {}}));
+    assert_finalized_first(world, start);
+    world.settle();
+    world.project.aicr("teardown lab --yes").refused("--controller-context");
+    world.project.aicr("teardown lab --yes --controller-context hub").ok();
+    assert!(world.api.deleted(RUNTIME, start) < world.api.deleted(TRAINER, start));
+    assert_eq!(world.stage_count(), 0);
+}

@@ -47,6 +47,9 @@ pub fn start(cluster: &Kubernetes, binaries: &[PathBuf]) -> Vec<Process> {
             let (storage, folder) = (address(), cluster.folder().join("artifacts"));
             std::fs::create_dir(&folder).unwrap();
             command.args(["--storage-addr", &storage, "--storage-adv-addr", &storage, "--storage-path"]).arg(folder);
+        } else {
+            // A remote test cluster's certificate is its own.
+            command.arg("--insecure-kubeconfig-tls");
         }
         cluster.spawn(&mut command, &name)
     });

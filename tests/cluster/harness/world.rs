@@ -9,7 +9,7 @@ use aicr::kubernetes::text;
 use aicr::language::{Delivery, Target};
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{Api, TOKEN, kubeconfig};
 use super::argocd::{self, APPLICATIONS};
 use super::driver::Driver;
 use super::flux::{self, KUSTOMIZATIONS};
@@ -30,6 +30,8 @@ pub struct Setup {
     /// How long a workload takes to become ready.
     pub start_up: Duration,
     pub gpu_operator: Option<PathBuf>,
+    /// Whether the controller runs in a cluster of its own.
+    pub is_remote: bool,
     pub sabotage: Option<Sabotage>,
 }
 
@@ -48,6 +50,7 @@ impl Setup {
             layout: "own",
             start_up: Duration::from_secs(4),
             gpu_operator: None,
+            is_remote: false,
             sabotage: None,
         }
     }
@@ -61,8 +64,12 @@ pub struct World {
     _server: Server,
     pub project: Project,
     pub setup: Setup,
+    /// The cluster that runs the stack.
     pub api: Api,
+    /// The one that runs the controller.
+    pub control: Api,
     is_bootstrapped: Cell<bool>,
+    _hub: Option<Kubernetes>,
     pub cluster: Kubernetes,
 }
 
@@ -71,7 +78,12 @@ impl World {
         let cluster = Kubernetes::start();
         let api = cluster.api.clone();
         let mut project = Project::empty().using_real_charts();
-        project.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
+        let hub = setup.is_remote.then(Kubernetes::start);
+        let home = hub.as_ref().unwrap_or(&cluster);
+        let control = home.api.clone();
+        project.write("../hub", &kubeconfig(&control.address, TOKEN).replace("\"test\"", "\"hub\""));
+        let files = format!("{}:{}", cluster.kubeconfig.display(), project.home.path().join("hub").display());
+        project.environment.insert("KUBECONFIG", files);
         let git = project.home.path().join("git");
         let server = Server::of_sources(git.clone(), test_data("charts"));
         let base = format!("http://{}", server.address);
@@ -89,13 +101,16 @@ impl World {
             publish_gpu_operator_source(&project);
         }
         if setup.target == Target::Flux {
-            flux::installation(&cluster).iter().for_each(|object| drop(api.apply(object)));
-            until("Flux's API", || api.exists(KUSTOMIZATIONS));
+            flux::installation(home).iter().for_each(|object| drop(control.apply(object)));
+            until("Flux's API", || control.exists(KUSTOMIZATIONS));
         }
         let controller = match setup.target {
-            Target::ArgoCd => program("argocd", "AICR_TEST_ARGOCD").map(|binary| argocd::start(&cluster, &binary)),
-            Target::Flux => flux::binaries().map(|binaries| flux::start(&cluster, &binaries)),
+            Target::ArgoCd => program("argocd", "AICR_TEST_ARGOCD").map(|binary| argocd::start(home, &binary)),
+            Target::Flux => flux::binaries().map(|binaries| flux::start(home, &binaries)),
         };
+        if setup.is_remote {
+            control.apply(&credentials(setup.target, &api));
+        }
         let ran = if controller.is_some() { "the real controller" } else { "the test driver" };
         // Straight to the terminal: the test runner would swallow `eprintln!`.
         let _ = writeln!(std::io::stderr(), "{} runs on {ran}", std::thread::current().name().unwrap_or_default());
@@ -108,6 +123,8 @@ impl World {
             project,
             setup,
             api,
+            control,
+            _hub: hub,
             cluster,
         }
     }
@@ -125,6 +142,7 @@ impl World {
         let cluster = json!({
             "kind": "Cluster", "name": LAB, "kubernetes": "1.34", "charts": self.setup.charts,
             "criteria": {"gpuMode": mode}, "components": components, "accept": accept,
+            "destination": if self.setup.is_remote { json!({"name": LAB, "kubeconfigSecret": LAB}) } else { json!({}) },
         });
         self.project.write("recipes/lab.yaml", &aicr::yaml::write(&cluster));
         self.project.aicr("compile")
@@ -158,15 +176,17 @@ impl World {
     fn bootstrap(&self) {
         let folder = format!("out/{}/{LAB}/bootstrap", self.setup.target);
         if self.is_flux() {
-            self.project.run("kubectl", &format!("apply -k {folder}"));
+            self.project.run("kubectl", &format!("--context hub apply -k {folder}"));
             let source = format!("/apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system/gitrepositories/{LAB}");
-            self.api.patch(&source, &json!({"spec": {"interval": "2s"}})).unwrap();
+            self.control.patch(&source, &json!({"spec": {"interval": "2s"}})).unwrap();
         } else {
             self.project.run(
                 "kubectl",
-                &format!("-n argocd patch configmap argocd-cm --patch-file {folder}/argocd-cm/patch.yaml"),
+                &format!(
+                    "--context hub -n argocd patch configmap argocd-cm --patch-file {folder}/argocd-cm/patch.yaml"
+                ),
             );
-            self.project.run("kubectl", &format!("apply -f {folder}"));
+            self.project.run("kubectl", &format!("--context hub apply -f {folder}"));
         }
     }
 
@@ -197,7 +217,7 @@ impl World {
     }
 
     pub fn stages(&self) -> Vec<Value> {
-        self.api.list(self.stages_path())
+        self.control.list(self.stages_path())
     }
 
     pub fn state(&self) -> Result<(), String> {
@@ -206,8 +226,8 @@ impl World {
             Some(driver) => (driver.shared.lock().unwrap().settled_at == Some(commit))
                 .then_some(())
                 .ok_or("the driver is at work".into()),
-            None if self.is_flux() => flux::settled(&self.api, LAB, &commit),
-            None => argocd::settled(&self.api, LAB, &commit),
+            None if self.is_flux() => flux::settled(&self.control, LAB, &commit),
+            None => argocd::settled(&self.control, LAB, &commit),
         }
     }
 
@@ -223,13 +243,13 @@ impl World {
             None if self.is_flux() => json!({"spec": {"suspend": is_paused}}),
             None => json!({"spec": {"syncPolicy": {"automated": {"enabled": !is_paused}}}}),
         };
-        self.api.patch(&format!("{}/{LAB}", self.stages_path()), &patch).unwrap();
+        self.control.patch(&format!("{}/{LAB}", self.stages_path()), &patch).unwrap();
     }
 
     /// Has every child look at Git, and waits until it has.
     pub fn refresh_children(&self) {
         if self.is_real() && !self.is_flux() {
-            self.stages().iter().for_each(|stage| argocd::refresh(&self.api, text(&stage["metadata"]["name"])));
+            self.stages().iter().for_each(|stage| argocd::refresh(&self.control, text(&stage["metadata"]["name"])));
             until("the children to refresh", || {
                 self.stages()
                     .iter()
@@ -240,10 +260,10 @@ impl World {
 
     /// Has Flux look at a stage's health again, as Argo CD and the driver do all the time.
     pub fn recheck(&self, stage: &str) -> String {
-        let token = self.api.revision().to_string();
+        let token = self.control.revision().to_string();
         if self.is_real() && self.is_flux() {
             let patch = json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": token}}});
-            self.api.patch(&format!("{KUSTOMIZATIONS}/{LAB}-{stage}"), &patch).unwrap();
+            self.control.patch(&format!("{KUSTOMIZATIONS}/{LAB}-{stage}"), &patch).unwrap();
         }
         token
     }
@@ -256,11 +276,13 @@ impl World {
             until("the driver", || !driver.shared.lock().unwrap().must_resync);
         } else if self.is_flux() {
             let token = self.recheck(stage);
-            until("the re-sync", || self.api.get(&path).unwrap()["status"]["lastHandledReconcileAt"] == token);
+            until("the re-sync", || self.control.get(&path).unwrap()["status"]["lastHandledReconcileAt"] == token);
         } else {
-            let options = self.api.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
-            self.api.patch(&path, &json!({"operation": {"sync": {"prune": true, "syncOptions": options}}})).unwrap();
-            until("the re-sync", || self.api.get(&path).unwrap()["operation"].is_null());
+            let options = self.control.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
+            self.control
+                .patch(&path, &json!({"operation": {"sync": {"prune": true, "syncOptions": options}}}))
+                .unwrap();
+            until("the re-sync", || self.control.get(&path).unwrap()["operation"].is_null());
         }
         self.settle();
     }
@@ -268,7 +290,7 @@ impl World {
     pub fn delete_root(&self) {
         match &self.driver {
             Some(driver) => driver.shared.lock().unwrap().is_root_deleted = true,
-            None => drop(self.api.delete(&format!("{}/{LAB}", self.stages_path())).unwrap()),
+            None => drop(self.control.delete(&format!("{}/{LAB}", self.stages_path())).unwrap()),
         }
     }
 
@@ -284,6 +306,20 @@ impl World {
             .filter(|entry| entry.path().extension().is_some_and(|ending| ending == "job"));
         logs.map(|entry| std::fs::read_to_string(entry.path()).unwrap()).collect()
     }
+}
+
+/// The Secret through which a controller reaches another cluster.
+fn credentials(target: Target, remote: &Api) -> Value {
+    let (namespace, data) = match target {
+        Target::Flux => ("flux-system", json!({"value": kubeconfig(&remote.address, TOKEN)})),
+        Target::ArgoCd => {
+            let config = json!({"bearerToken": TOKEN, "tlsClientConfig": {"insecure": true}});
+            ("argocd", json!({"name": LAB, "server": remote.address, "config": config.to_string()}))
+        }
+    };
+    let metadata =
+        json!({"name": LAB, "namespace": namespace, "labels": {"argocd.argoproj.io/secret-type": "cluster"}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
 }
 
 /// A repository that has the chart's source at each release's tag, as its publisher's does.
