@@ -196,12 +196,17 @@ impl<T> Context<T> for Option<T> {
     }
 }
 
+/// The number of slips between two names, whatever their case.
+pub fn slips(first: &str, second: &str) -> usize {
+    strsim::damerau_levenshtein(&first.to_lowercase(), &second.to_lowercase())
+}
+
 /// The known name that `name` is most likely a slip for.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
     known
         .into_iter()
-        .map(|each| (strsim::damerau_levenshtein(&name, &each.to_lowercase()), each))
+        .map(|each| (slips(&name, each), each))
         .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
         .min()
         .map(|(_, each)| each)

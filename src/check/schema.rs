@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::diagnostic::{Diagnostic, join};
-use crate::kubernetes::{Object, field_schema, items, text};
+use crate::kubernetes::{Object, drop_forbidden_nulls, field_schema, items, text};
 use crate::memo::Memo;
 
 #[derive(Debug)]
@@ -25,6 +25,7 @@ pub fn validate(version: &Value, mut resource: Value) -> Vec<Violation> {
     if let Some(fields) = resource.as_object_mut().filter(|_| version["subresources"]["status"].is_object()) {
         fields.shift_remove("status");
     }
+    drop_forbidden_nulls(schema, &mut resource);
     fill_defaults(schema, &mut resource);
     let mut walk = Walk::default();
     walk.value(schema, &resource, Strictness::Resource);
@@ -85,14 +86,10 @@ fn unknown_field<'a>(mut path: Vec<String>, key: &str, known: impl Iterator<Item
     }
 }
 
-/// Drops the nulls that the schema does not allow, and fills in its defaults.
 fn fill_defaults(schema: &Value, value: &mut Value) {
     match value {
         Value::Array(all) => all.iter_mut().for_each(|item| fill_defaults(&schema["items"], item)),
         Value::Object(fields) => {
-            fields.retain(|key, field| {
-                !field.is_null() || field_schema(schema, key).is_none_or(|each| each["nullable"] == true)
-            });
             for (key, property) in schema["properties"].as_object().into_iter().flatten() {
                 if let Some(default) = property.get("default").filter(|_| !fields.contains_key(key)) {
                     fields.insert(key.clone(), default.clone());

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::fields::Change;
 use crate::digest::Digest;
-use crate::kubernetes::{Object, text};
+use crate::kubernetes::{Object, RBAC, text};
 use crate::language::{HazardName, is_truthy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -99,7 +99,7 @@ fn is_default(change: &Change) -> bool {
         ("reclaimPolicy", "Delete"),
         ("volumeBindingMode", "Immediate"),
         ("preemptionPolicy", "PreemptLowerPriority"),
-        ("apiGroup", "rbac.authorization.k8s.io"),
+        ("apiGroup", RBAC),
     ];
     let field = change.path.names().next_back().unwrap_or_default();
     let is_assumed =

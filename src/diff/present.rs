@@ -8,10 +8,8 @@ use serde_json::Value;
 use super::fields::{Change, Step};
 use super::{FieldChange, VersionChange, Versioned};
 use crate::diagnostic::join;
-use crate::kubernetes::{CRD, Object, items, text};
+use crate::kubernetes::{CRD, Object, RBAC, items, text};
 use crate::secrets::{self, HIDDEN};
-
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// An object as it is compared. A role's rules have no key and no order, so they become the verbs on each resource.
 pub fn comparable(object: &Object) -> Value {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::render;
 use crate::diagnostic::{Context, Report, Result};
 use crate::helm::{ChartFiles, Helm, Request, crds_folder};
-use crate::kubernetes::{CRD, Object, apis, group_of, items, text};
+use crate::kubernetes::{CRD, Object, RBAC, apis, group_of, items, text};
 use crate::language::*;
 use crate::load::{Loaded, Project, typed};
 use crate::resolve::{self, Component, Overrides, Stack};
@@ -191,7 +191,7 @@ fn hook_summary(object: &Object) -> Option<HookSummary> {
     let events = object
         .annotation("helm.sh/hook")
         .filter(|events| events.split(',').any(|event| !event.trim().starts_with("test")))?;
-    let is_support = object.id.is("ServiceAccount") || object.id.kind.group() == "rbac.authorization.k8s.io";
+    let is_support = object.id.is("ServiceAccount") || object.id.kind.group() == RBAC;
     (!is_support).then(|| HookSummary {
         kind: object.id.kind.kind().to_owned(),
         name: object.id.name.clone(),

@@ -1,9 +1,7 @@
 //! Nulls that a CRD does not allow. The API server drops them on creation, but refuses them in a server-side apply.
 
-use serde_json::Value;
-
 use super::Expanded;
-use crate::kubernetes::{Object, apis, field_schema};
+use crate::kubernetes::{Object, apis, drop_forbidden_nulls};
 
 /// Drops them from every resource whose CRD is written out.
 pub fn drop_forbidden(all: &mut [Expanded]) {
@@ -17,19 +15,7 @@ pub fn drop_forbidden(all: &mut [Expanded]) {
     for object in resources.filter(|object| apis::is_custom(&object.id.kind) && object.body.json().contains(":null")) {
         let Some(version) = definitions.iter().find_map(|definition| definition.version_for(object)) else { continue };
         let mut value = object.to_value();
-        prune(&version["schema"]["openAPIV3Schema"], &mut value);
+        drop_forbidden_nulls(&version["schema"]["openAPIV3Schema"], &mut value);
         *object = Object { origin: object.origin.clone(), ..Object::generated(value) };
-    }
-}
-
-fn prune(schema: &Value, value: &mut Value) {
-    match value {
-        Value::Array(all) => all.iter_mut().for_each(|item| prune(&schema["items"], item)),
-        Value::Object(fields) => fields.retain(|key, field| {
-            let Some(schema) = field_schema(schema, key) else { return true };
-            prune(schema, field);
-            !field.is_null() || schema["nullable"] == true
-        }),
-        _ => {}
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::graph::Graph;
 use super::operators::{Definition, LinkedCrd};
 use super::{Content, Operators, Role, StageId, namespaces};
-use crate::diagnostic::{Diagnostic, Report, join};
+use crate::diagnostic::{Diagnostic, Report, join, slips};
 use crate::kubernetes::{Object, apis, items};
 use crate::language::{ComponentName, GroupKind};
 use crate::load::Project;
@@ -180,9 +180,7 @@ fn unprovided(
         .iter()
         .filter_map(|(kind, each)| Some((kind.kind(), format!("{}/{}", kind.group(), each.crd.versions.first()?))));
     let mut known = built_in.chain(custom);
-    if let Some((near, version)) =
-        known.find(|(name, _)| strsim::damerau_levenshtein(&name.to_lowercase(), &kind.kind().to_lowercase()) <= 1)
-    {
+    if let Some((near, version)) = known.find(|(name, _)| slips(name, kind.kind()) <= 1) {
         error = error.hint(format!("did you mean `apiVersion: {version}` and `kind: {near}`?"));
     }
     let chart =

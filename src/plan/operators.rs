@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hooks::Kept;
 use super::{Content, Planned, Policy, StageId, admission};
-use crate::diagnostic::{Diagnostic, Report};
+use crate::diagnostic::{Diagnostic, Report, slips};
 use crate::expand::Expanded;
 use crate::kubernetes::{ADMISSION_POLICIES_SINCE, Object, items, text};
 use crate::language::{ComponentName, Crd, GroupKind, Scope};
@@ -130,9 +130,7 @@ impl Operators {
             let undescribed =
                 || self.definitions.keys().filter(|kind| !kinds.contains_key(*kind)).map(GroupKind::as_str);
             for kind in kinds.keys().filter(|kind| !self.definitions.contains_key(*kind)).map(GroupKind::as_str) {
-                if undescribed()
-                    .any(|real| strsim::damerau_levenshtein(&real.to_lowercase(), &kind.to_lowercase()) <= 2)
-                {
+                if undescribed().any(|real| slips(real, kind) <= 2) {
                     report
                         .push(Diagnostic::unknown("kind", kind, undescribed()).at(facts.node.place(&["kinds", kind])));
                 }

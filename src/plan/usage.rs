@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::kubernetes::{CRD, Object, items, text};
-
-const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::kubernetes::{CRD, Object, RBAC, items, text};
 
 /// Whether it only describes, so that it is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::git_source;
 use crate::digest::Digest;
 use crate::emit::{ComponentRecord, Emitter};
+use crate::kubernetes::RBAC;
 use crate::language::ComponentName;
 
 /// Argo CD reads a delete hook from Git as it deletes, and skips it if the path is gone. So a guard's
@@ -88,15 +89,14 @@ fn objects(emitter: &Emitter, name: &str, record: &ComponentRecord, mut environm
         pod["tolerations"] = json!(system.tolerations);
     }
     let job = Digest::of_data(&pod).name_after(name);
-    let rbac = "rbac.authorization.k8s.io";
     vec![
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}),
-        json!({"apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": {"name": name}, "rules": lists.chain([definitions]).collect::<Value>()}),
+        json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": {"name": name}, "rules": lists.chain([definitions]).collect::<Value>()}),
         json!({
-            "apiVersion": format!("{rbac}/v1"),
+            "apiVersion": format!("{RBAC}/v1"),
             "kind": "ClusterRoleBinding",
             "metadata": {"name": name},
-            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name},
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
         }),
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": job, "namespace": namespace}, "spec": {"backoffLimit": 1000, "template": {"spec": pod}}}),

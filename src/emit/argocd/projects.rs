@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
 use crate::emit::{Emitter, Grants, Inventory};
-use crate::kubernetes::{CRD, apis};
+use crate::kubernetes::{CRD, RBAC, apis};
 use crate::language::{ComponentName, Destination, GroupKind, Scope};
 use crate::plan::{Content, Role};
 
@@ -34,9 +34,7 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
         let grants = &mut record.grants;
         grants.namespaces.insert(record.namespace.to_string());
         if stage.id.role == Role::Guard && !record.holds.is_empty() {
-            grants.cluster_kinds.extend(
-                ["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of("rbac.authorization.k8s.io", kind)),
-            );
+            grants.cluster_kinds.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
         }
         match &stage.content {
             Content::Objects(objects) => {
