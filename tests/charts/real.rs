@@ -17,7 +17,9 @@ fn decisions(chart: &str) -> (Value, &'static [&'static str]) {
             json!({"values": {"grafana": {"admin": {"existingSecret": "grafana"}}}, "allowSecrets": ["alertmanager-*"]}),
             &[],
         ),
-        "nvidia-dra-driver-gpu" => (json!({"values": {"gpuResourcesEnabledOverride": true}}), &[]),
+        "nvidia-dra-driver-gpu" | "dra-driver-nvidia-gpu" => {
+            (json!({"values": {"gpuResourcesEnabledOverride": true}}), &[])
+        }
         "k8s-ephemeral-storage-metrics" => (json!({}), &["monitoring.coreos.com/v1/ServiceMonitor"]),
         _ => (json!({}), &[]),
     }
@@ -73,16 +75,13 @@ fn remove_nulls(value: &mut Value) {
 #[test]
 #[ignore = "needs helm and the real charts"]
 fn every_object_of_every_chart_is_kept_or_accounted_for() {
-    let archives: Vec<_> = std::fs::read_dir(test_data("charts"))
-        .unwrap()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|ending| ending == "tgz"))
-        .collect();
-    assert_eq!(archives.len(), 20);
-    for archive in archives {
+    let index = parse(&std::fs::read_to_string(test_data("charts/index.yaml")).unwrap());
+    let releases: Vec<_> = index["entries"].as_object().unwrap().values().flat_map(items).collect();
+    assert!(releases.len() >= 26, "the index lists only {} charts", releases.len());
+    for release in releases {
+        let archive = test_data("charts").join(text(&release["urls"][0]));
         let project = Project::with("").using_real_charts();
-        let (mut component, provides) = decisions(&aicr::helm::ChartFiles::identify(&archive).unwrap().0);
+        let (mut component, provides) = decisions(text(&release["name"]));
         component["chart"] = json!({"path": archive});
         project.write("values.yaml", &component["values"].to_string().replace("null", "{}"));
         let cluster = json!({"kind": "Cluster", "name": "c", "kubernetes": "1.34", "provides": provides, "components": {"mine": component}});
