@@ -7,10 +7,9 @@ mod support;
 use std::process::Stdio;
 use std::time::Instant;
 
-use aicr::kubernetes::text;
 use serde_json::{Value, json};
 use support::stacks::imported_training_recipe;
-use support::{Project, Run, test_data};
+use support::{Project, Run, test_data, text, to_yaml};
 
 const RUNS: usize = 7;
 const FLEET_RUNS: usize = 3;
@@ -57,7 +56,7 @@ fn stack() -> Project {
     project.environment.insert("AICR_CACHE_DIR", project.root.join("cache").to_string_lossy().into());
     project.write(".gitignore", "/cache\n");
     let decisions = project.yaml("recipes/c/cluster.yaml")["components"].take();
-    project.write("overlays/decisions.yaml", &aicr::yaml::write(&json!({"kind": "Overlay", "components": decisions})));
+    project.write("overlays/decisions.yaml", &to_yaml(&json!({"kind": "Overlay", "components": decisions})));
     project
 }
 
@@ -78,7 +77,7 @@ fn helmfile(project: &Project) -> Measure {
     let releases: Vec<Value> = releases.collect();
     assert_eq!(releases.len(), 11);
     let file = json!({"kubeVersion": "1.34.0", "apiVersions": ["resource.k8s.io/v1"], "releases": releases});
-    project.write("peer/helmfile.yaml", &aicr::yaml::write(&file));
+    project.write("peer/helmfile.yaml", &to_yaml(&file));
     measure(project, RUNS, "helmfile", "--quiet --file peer/helmfile.yaml template --include-crds --skip-deps", |_| ())
 }
 
@@ -93,9 +92,7 @@ fn fleet(size: usize) -> Project {
         })
     };
     project.remove("recipes/c/cluster.yaml");
-    (0..size).for_each(|index| {
-        project.write(&format!("recipes/fleet/gpu-{index}.yaml"), &aicr::yaml::write(&cluster(index)))
-    });
+    (0..size).for_each(|index| project.write(&format!("recipes/fleet/gpu-{index}.yaml"), &to_yaml(&cluster(index))));
     project.compile();
     project
 }
@@ -135,7 +132,7 @@ fn main() {
     row("The same with `--check`", aicr(&one, RUNS, "compile --check", |_| ()), 1.0 / 20.0);
     let change = |project: &Project, run: usize| {
         let values = json!({"gpu-operator": {"values": {"operator": {"logging": {"level": format!("level-{run}")}}}}});
-        project.write("overlays/change.yaml", &aicr::yaml::write(&json!({"kind": "Overlay", "components": values})));
+        project.write("overlays/change.yaml", &to_yaml(&json!({"kind": "Overlay", "components": values})));
     };
     row("One GPU Operator value changed", aicr(&one, RUNS, "compile", |run| change(&one, run)), 1.0 / 3.0);
     let linked = Project::starter();

@@ -32,3 +32,7 @@ pub mod source;
 pub mod store;
 mod template;
 pub mod yaml;
+
+pub use check::schema::validate as validate_resource;
+pub use kubernetes::apis::served_by as built_in_apis;
+pub use language::{Delivery, KubernetesVersion, Scope, Target};

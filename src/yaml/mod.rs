@@ -51,3 +51,41 @@ pub fn write(data: &impl Serialize) -> String {
     options.folded_wrap_chars = usize::MAX;
     serde_saphyr::to_string_with_options(data, options).expect("JSON-shaped data can always be written as YAML")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Any text, with a good share of what YAML gives a meaning to.
+    fn awkward_text() -> impl Strategy<Value = String> {
+        let words = "(y|N|on|Off|yes|null|~|=|<<|---|\\.\\.\\.|\\.inf|\\.NaN|0x1F|0o7|0b1|089|1_000|1e3|1:30|2024-01-02|2024-01-02 03:04:05)";
+        prop_oneof![
+            any::<String>(),
+            words,
+            "[-+0-9._exo:]{1,6}",
+            "[ a\n\r\t#:'\"|>&*!%@`{}\\[\\],?\\\\\u{85}\u{2028}\u{feff}-]{0,8}"
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_text_survives_our_yaml(text in awkward_text()) {
+            let document = json!({"value": text, "list": [text, {"inner": text}], "keys": {&text: 1}});
+            prop_assert_eq!(read_value("test", &write(&document)).unwrap(), document);
+        }
+
+        #[test]
+        fn no_text_makes_the_reader_panic(text in "[a-c0 \n:#'\"|>&*!{}\\[\\],?<é-]{0,40}") {
+            let source = Source::detached("input", &text);
+            if let Err(report) = read_nodes(&source, &mut Default::default()) {
+                prop_assert!(report.to_string().contains("input"));
+            }
+        }
+    }
+}

@@ -1,11 +1,10 @@
 //! Charts from repositories and registries on loopback, and their pins in the lock.
 
-use aicr::digest::Digest;
 use base64::Engine;
 use serde_json::json;
 
 use crate::support::server::{Reply, Server, file, header};
-use crate::support::{CONFIG_MAP, Project, crd, deployment, job, resource};
+use crate::support::{CONFIG_MAP, Project, crd, deployment, job, resource, sha256};
 
 /// A project with `site/w-1.0.0.tgz` and an index.
 fn publisher(template: &str) -> Project {
@@ -47,18 +46,15 @@ fn an_archive_is_pinned_and_then_needs_no_network() {
     let address = format!("http://{}", server.address);
     project.define(&format!("chart: {{repository: '{address}', name: w, version: 1.0.0}}"));
     project.compile();
-    let digest = Digest::of([std::fs::read(project.root.join("site/w-1.0.0.tgz")).unwrap()]);
-    assert_eq!(
-        project.yaml("aicr.lock")["charts"],
-        json!({format!("{address}/w@1.0.0"): format!("sha256:{}", digest.full())})
-    );
+    let digest = sha256(std::fs::read(project.root.join("site/w-1.0.0.tgz")).unwrap());
+    assert_eq!(project.yaml("aicr.lock")["charts"], json!({format!("{address}/w@1.0.0"): format!("sha256:{digest}")}));
 
     project.replace("recipes/w/templates/all.yaml", "a: b", "a: tampered");
     package(&project);
     project.aicr("compile --check").ok();
     project.aicr("compile --chart-dir site").refused("is not the one in aicr.lock");
     project.aicr("cache clear").ok();
-    project.aicr("compile").refused("is not the one in aicr.lock").says(digest.full());
+    project.aicr("compile").refused("is not the one in aicr.lock").says(&digest);
     project.aicr("compile --update-lock").ok();
     assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], "tampered");
 
@@ -100,7 +96,7 @@ fn the_users_registry_login_works() {
         br#"{"name":"w","version":"1.0.0","apiVersion":"v2"}"#.to_vec(),
         std::fs::read(project.root.join("site/w-1.0.0.tgz")).unwrap(),
     ];
-    let name = |bytes: &[u8]| format!("sha256:{}", Digest::of([bytes]).full());
+    let name = |bytes: &[u8]| format!("sha256:{}", sha256(bytes));
     let describe = |kind: &str, bytes: &[u8]| json!({"mediaType": format!("application/vnd.cncf.helm.{kind}"), "digest": name(bytes), "size": bytes.len()});
     let kind = "application/vnd.oci.image.manifest.v1+json";
     let manifest = json!({"schemaVersion": 2, "mediaType": kind, "config": describe("config.v1+json", &blobs[0]), "layers": [describe("chart.content.v1.tar+gzip", &blobs[1])]});

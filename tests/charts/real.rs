@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use aicr::kubernetes::{ObjectId, items, text};
+use aicr::KubernetesVersion;
 use serde_json::{Value, json};
 
 use crate::support::stacks::{combinations, imported_training_recipe};
-use crate::support::{Project, Run, parse, parse_all, repository_root, test_data, tree};
+use crate::support::{
+    Project, Run, group_kind, identity, items, parse, parse_all, repository_root, test_data, text, to_yaml, tree,
+};
 
 const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
 
@@ -55,7 +57,8 @@ fn without_rewrites(mut object: Value) -> Value {
         remove(&mut object, &holder, "caBundle");
     }
     remove(&mut object, "/metadata", "namespace");
-    if aicr::kubernetes::apis::is_custom(&ObjectId::of(&object).kind) {
+    let version = KubernetesVersion::parse("1.34").unwrap();
+    if aicr::built_in_apis(&version).all(|api| object["apiVersion"] != api.api_version) {
         remove_nulls(&mut object);
     }
     object
@@ -85,7 +88,7 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
         component["chart"] = json!({"path": archive});
         project.write("values.yaml", &component["values"].to_string().replace("null", "{}"));
         let cluster = json!({"kind": "Cluster", "name": "c", "kubernetes": "1.34", "provides": provides, "components": {"mine": component}});
-        project.write("recipes/main.yaml", &aicr::yaml::write(&cluster));
+        project.write("recipes/main.yaml", &to_yaml(&cluster));
         project.compile();
         let plan = project.aicr("plan c --format json").ok().json();
         let dropped: Vec<_> = items(&plan["fates"])
@@ -96,9 +99,9 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
         let written: Vec<_> =
             project.objects("argocd", "c").into_iter().map(|(_, object)| without_rewrites(object)).collect();
 
-        let version = aicr::language::KubernetesVersion::parse("1.34").unwrap();
-        let built_in = aicr::kubernetes::apis::served_by(&version)
-            .map(|api| format!("{0},{0}/{1}", api.api_version, api.kind.kind()));
+        let version = KubernetesVersion::parse("1.34").unwrap();
+        let built_in =
+            aicr::built_in_apis(&version).map(|api| format!("{0},{0}/{1}", api.api_version, api.kind.kind()));
         let apis: Vec<_> = built_in.chain(provides.iter().map(ToString::to_string)).collect();
         let arguments = format!(
             "template mine {} -n mine --include-crds --kube-version 1.34.0 -f values.yaml -a {}",
@@ -110,8 +113,10 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
         for object in
             printed.iter().flat_map(|document| document["items"].as_array().cloned().unwrap_or(vec![document.clone()]))
         {
-            let id = ObjectId::of(&object);
-            let is_dropped = dropped.iter().any(|each| each["kind"] == id.kind.as_str() && each["name"] == *id.name);
+            let id = identity(&object);
+            let is_dropped = dropped
+                .iter()
+                .any(|each| each["kind"] == group_kind(&object) && each["name"] == object["metadata"]["name"]);
             assert!(
                 is_dropped || written.contains(&without_rewrites(object)),
                 "{}: {id} is lost or altered",
@@ -174,14 +179,14 @@ fn our_templates_give_the_charts_own_specs() {
         let [linked, rendered] = ["linked", "rendered"].map(|charts| {
             let component = json!({"chart": {"version": version}, "values": values});
             let cluster = json!({"kind": "Cluster", "name": "c", "kubernetes": "1.34", "charts": charts, "criteria": {"gpuMode": mode}, "components": {"gpu-operator": component}});
-            let project = Project::with(&aicr::yaml::write(&cluster)).using_real_charts();
+            let project = Project::with(&to_yaml(&cluster)).using_real_charts();
             project.compile();
             json!(["NVIDIADriver", "GPUCluster"].map(|kind| project.find(kind, "").map(|(_, object)| json!([object["metadata"]["name"], object["spec"]]))))
         });
         assert!(
             linked == rendered,
             "{version} {mode}: {:#?}",
-            [0, 1].map(|index| aicr::diff::fields::compare(&rendered[index][1], &linked[index][1]))
+            [0, 1].map(|index| json_patch::diff(&rendered[index][1], &linked[index][1]))
         );
         assert_eq!(linked[1].is_null(), mode != "dra");
         drivers.push(linked[0].clone());
@@ -289,7 +294,7 @@ fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
     project.compile();
     project.aicr("compile --target flux").ok();
     let by_id = |objects: Vec<Value>| {
-        objects.into_iter().map(|object| (ObjectId::of(&object), without_rewrites(object))).collect::<BTreeMap<_, _>>()
+        objects.into_iter().map(|object| (identity(&object), without_rewrites(object))).collect::<BTreeMap<_, _>>()
     };
     let mut built = Vec::new();
     for (file, stage) in project
@@ -314,13 +319,20 @@ fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
         (by_id(built), by_id(project.objects("argocd", "c").into_iter().map(|(_, object)| object).collect()));
     assert_eq!(built.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
     for (id, object) in &expected {
-        let is_nothing =
-            |value: &Option<Value>| value.as_ref().is_none_or(|value| value.is_null() || *value == json!({}));
-        let changes = aicr::diff::fields::compare(object, &built[id]);
-        assert!(
-            changes.iter().all(|change| is_nothing(&change.before) && is_nothing(&change.after)),
-            "{id}: {changes:?}"
-        );
+        let changes = json_patch::diff(&without_empty_fields(object), &without_empty_fields(&built[id]));
+        assert!(changes.is_empty(), "{id}: {changes}");
+    }
+}
+
+/// Kustomize drops nulls and empty maps, which mean nothing to the API server.
+fn without_empty_fields(value: &Value) -> Value {
+    match value {
+        Value::Array(all) => all.iter().map(without_empty_fields).collect(),
+        Value::Object(fields) => {
+            let cleaned = fields.iter().map(|(key, field)| (key.clone(), without_empty_fields(field)));
+            cleaned.filter(|(_, field)| !field.is_null() && *field != json!({})).collect()
+        }
+        other => other.clone(),
     }
 }
 

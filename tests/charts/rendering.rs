@@ -60,7 +60,7 @@ fn any_text_reaches_a_chart_unchanged() {
     project.compile();
     let seen: serde_json::Value =
         serde_json::from_str(project.object("ConfigMap", "settings")["data"]["a"].as_str().unwrap()).unwrap();
-    assert!(seen == values, "{:?}", aicr::diff::fields::compare(&values, &seen).first());
+    assert!(seen == values, "{:?}", json_patch::diff(&values, &seen).first());
 }
 
 #[test]

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use aicr::kubernetes::{apis, items, text};
-use aicr::language::Scope;
+use aicr::Scope;
 use serde_json::{Value, json};
 
 use crate::harness::api::{Api, namespace};
 use crate::harness::kubernetes::Kubernetes;
 use crate::harness::{argocd_crds, flux_installation};
 use crate::support::stacks::{combinations, imported_training_recipe};
-use crate::support::{Project, parse};
+use crate::support::{Project, items, parse, sha256, text};
 
 fn with_controllers_crds() -> Kubernetes {
     let cluster = Kubernetes::bare();
@@ -29,14 +28,11 @@ fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String
     let before = seen.len();
     let mut submit = |cluster: &str, file: &str| {
         // What differs only in the cluster's name is submitted once.
-        if !seen.insert(
-            aicr::digest::Digest::of([file
-                .replace(&format!("{cluster}-"), "")
-                .replace(&format!("{cluster}/"), "")
-                .replace(&format!(": {cluster}\n"), "")])
-            .full()
-            .into(),
-        ) {
+        let anonymous = file
+            .replace(&format!("{cluster}-"), "")
+            .replace(&format!("{cluster}/"), "")
+            .replace(&format!(": {cluster}\n"), "");
+        if !seen.insert(sha256(anonymous)) {
             return;
         }
         let object = parse(file);
@@ -114,7 +110,7 @@ fn real_catalog_in_every_distinct_stack() {
             "recipes/main.yaml",
             &format!(
                 "---\nkind: Cluster\nname: only-{}\nkubernetes: 1.34\nprovides: {provided}\ncomponents: {}\n",
-                &aicr::digest::Digest::of([name]).prefix(4),
+                &sha256(name)[..4],
                 json!(needed)
             ),
         );
@@ -164,7 +160,7 @@ fn our_table_of_built_in_apis_is_the_servers() {
         served.extend(resources.map(|each| format!("{version} {} {}", text(&each["kind"]), each["namespaced"])));
     }
     let version = serde_json::from_value(json!(format!("1.{}", text(&api.get("/version").unwrap()["minor"])))).unwrap();
-    let ours = apis::served_by(&version)
+    let ours = aicr::built_in_apis(&version)
         .map(|each| format!("{} {} {}", each.api_version, each.kind.kind(), each.scope == Scope::Namespaced));
     assert_eq!(ours.collect::<BTreeSet<_>>(), served);
 }

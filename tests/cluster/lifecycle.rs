@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aicr::language::{Delivery, Target};
+use aicr::{Delivery, Target};
 use serde_json::json;
 
 use crate::harness::stand_in::{FLAKY, NIM_OPERATOR};

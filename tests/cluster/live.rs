@@ -9,7 +9,7 @@ use crate::harness::api::{Api, kubeconfig, namespace};
 use crate::harness::kubernetes::Kubernetes;
 use crate::harness::{argocd_crds, until};
 use crate::support::server::{Reply, Server, header};
-use crate::support::{CONFIG_MAP, Project, crd, deployment, parse};
+use crate::support::{CONFIG_MAP, Project, crd, deployment, parse, to_yaml};
 
 fn widget(namespace: &str, name: &str) -> Value {
     json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name, "namespace": namespace, "finalizers": ["example.com/drain"]}})
@@ -22,12 +22,7 @@ fn namespaced(kind: &str) -> String {
 /// A compiled cluster `c` with an operator `w` and its own Widget, and a component `plain` without CRDs.
 fn project(cluster: &Kubernetes) -> Project {
     let mut project = Project::of_manifests(
-        &format!(
-            "{}{}---\n{}",
-            namespaced("Widget"),
-            deployment("operator", ""),
-            aicr::yaml::write(&widget("w", "ours"))
-        ),
+        &format!("{}{}---\n{}", namespaced("Widget"), deployment("operator", ""), to_yaml(&widget("w", "ours"))),
         "",
     );
     project.write("recipes/plain.yaml", CONFIG_MAP);

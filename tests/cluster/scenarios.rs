@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use aicr::language::Delivery;
+use aicr::Delivery;
 use serde_json::{Value, json};
 
 use crate::harness::api::{Event, has_condition, is_rolled_out, namespace};

@@ -2,14 +2,13 @@
 
 use std::io::Write;
 
-use aicr::kubernetes::{items, text};
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
 use serde_json::{Value, json};
 
 use crate::harness::api::Api;
 use crate::harness::kubernetes::Kubernetes;
-use crate::support::{Project, crd, parse};
+use crate::support::{Project, crd, items, parse, text};
 
 /// A value that mostly follows its schema.
 fn generate(schema: &Value, depth: u32, random: &mut TestRng) -> Value {
@@ -72,8 +71,7 @@ fn assert_agreement(api: &Api, definition: &Value, cases: usize) {
     for _ in 0..cases {
         let mut resource = head.clone();
         resource["spec"] = generate(&version["schema"]["openAPIV3Schema"]["properties"]["spec"], 0, &mut random);
-        let (ours, servers) =
-            (aicr::check::schema::validate(version, resource.clone()), api.post(&collection, &resource));
+        let (ours, servers) = (aicr::validate_resource(version, resource.clone()), api.post(&collection, &resource));
         assert!(matches!(servers, Ok(_) | Err((400 | 422, _))), "{servers:?}");
         // The CEL library does not always tell a rule that fails to evaluate from one that it cannot run.
         if ours.is_empty() && servers.as_ref().is_err_and(|(_, reason)| reason.contains("evaluating rule")) {

@@ -4,41 +4,12 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::{Project, crd, deployment, job, parse, resource};
+use crate::support::{Project, crd, deployment, job, resource};
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() }
-}
-
-/// Any text, with a good share of what YAML gives a meaning to.
-pub fn awkward_text() -> impl Strategy<Value = String> {
-    let words = "(y|N|on|Off|yes|null|~|=|<<|---|\\.\\.\\.|\\.inf|\\.NaN|0x1F|0o7|0b1|089|1_000|1e3|1:30|2024-01-02|2024-01-02 03:04:05)";
-    prop_oneof![
-        any::<String>(),
-        words,
-        "[-+0-9._exo:]{1,6}",
-        "[ a\n\r\t#:'\"|>&*!%@`{}\\[\\],?\\\\\u{85}\u{2028}\u{feff}-]{0,8}"
-    ]
-}
-
-proptest! {
-    #![proptest_config(seeded(3000))]
-
-    #[test]
-    fn any_text_survives_our_yaml(text in awkward_text()) {
-        let document = json!({"value": text, "list": [text, {"inner": text}], "keys": {&text: 1}});
-        prop_assert_eq!(parse(&aicr::yaml::write(&document)), document);
-    }
-
-    #[test]
-    fn no_text_makes_the_reader_panic(text in "[a-c0 \n:#'\"|>&*!{}\\[\\],?<é-]{0,40}") {
-        let source = aicr::source::Source::detached("input", &text);
-        if let Err(report) = aicr::yaml::read_nodes(&source, &mut Default::default()) {
-            prop_assert!(report.to_string().contains("input"));
-        }
-    }
 }
 
 proptest! {

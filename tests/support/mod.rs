@@ -3,6 +3,7 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
 
+mod data;
 pub mod server;
 pub mod stacks;
 
@@ -14,6 +15,8 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use data::*;
+
 pub fn repository_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
@@ -22,16 +25,6 @@ pub fn repository_root() -> &'static Path {
 pub fn test_data(name: &str) -> PathBuf {
     let root = std::env::var_os("AICR_TEST_DATA").map_or(repository_root().join("../shared"), PathBuf::from);
     root.join(name).canonicalize().unwrap_or_else(|_| panic!("this test needs {name}/ in {}", root.display()))
-}
-
-pub fn parse(text: &str) -> Value {
-    aicr::yaml::read_value("test", text).unwrap()
-}
-
-pub fn parse_all(text: &str) -> Vec<Value> {
-    let source = aicr::source::Source::detached("test", text);
-    let documents = aicr::yaml::read_values(&source, aicr::yaml::Dialect::Kubernetes, &mut Default::default());
-    documents.unwrap().into_iter().map(|document| document.root).collect()
 }
 
 /// Every file under a folder, by its path there.
@@ -175,7 +168,9 @@ impl Project {
     }
 
     pub fn write(&self, path: &str, text: &str) {
-        aicr::scaffold::write(&self.root.join(path), text).unwrap();
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
     }
 
     pub fn append(&self, path: &str, text: &str) {

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aicr::diagnostic::Report;
 use aicr::digest::Digest;
-use aicr::kubernetes::{items, text};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Project, test_data};
+use super::{Project, items, parse, repository_root, test_data, text, to_yaml};
 
 /// NVIDIA AICR's H100 training recipe as the cluster `c`, with the decisions that the errors ask for.
 pub fn imported_training_recipe() -> Project {
@@ -47,7 +46,7 @@ pub fn combinations() -> Project {
     let write = |clusters: &[&Value]| {
         project.write(
             "recipes/main.yaml",
-            &clusters.iter().map(|cluster| format!("---\n{}", aicr::yaml::write(cluster))).collect::<String>(),
+            &clusters.iter().map(|cluster| format!("---\n{}", to_yaml(cluster))).collect::<String>(),
         )
     };
     clusters.iter_mut().enumerate().for_each(|(index, cluster)| cluster["name"] = format!("c{index}").into());
@@ -78,8 +77,12 @@ pub fn combinations() -> Project {
 }
 
 /// A component of the catalog, and all that it depends on.
-pub fn with_what_it_needs(name: &str) -> Vec<String> {
-    let catalog = aicr::load::catalog_only(&mut Report::default()).unwrap();
-    let needed = catalog.components[name].spec.depends_on.iter().flat_map(|other| with_what_it_needs(other.as_str()));
-    needed.chain([name.to_owned()]).collect::<BTreeSet<_>>().into_iter().collect()
+pub fn with_what_it_needs(name: &str) -> BTreeSet<String> {
+    let file = repository_root().join(format!("recipes/{name}/{name}.yaml"));
+    let component = parse(&std::fs::read_to_string(file).unwrap());
+    let mut names = BTreeSet::from([name.to_owned()]);
+    for needed in items(&component["dependsOn"]) {
+        names.extend(with_what_it_needs(text(needed)));
+    }
+    names
 }

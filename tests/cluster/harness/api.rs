@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use aicr::kubernetes::{items, text};
 use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
+
+use crate::support::{items, text};
 
 pub const TOKEN: &str = "test-admin";
 

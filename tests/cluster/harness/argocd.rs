@@ -3,13 +3,12 @@
 use std::net::TcpStream;
 use std::path::Path;
 
-use aicr::kubernetes::text;
 use serde_json::{Value, json};
 
 use super::api::{Api, namespace};
 use super::kubernetes::Kubernetes;
 use super::{Process, free_port, until};
-use crate::support::{parse_all, tree};
+use crate::support::{items, parse_all, text, tree};
 
 pub const APPLICATIONS: &str = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications";
 
@@ -111,7 +110,7 @@ pub fn settled(api: &Api, root: &str, commit: &str) -> Result<(), String> {
     });
     let describe = |application: &Value| {
         let status = &application["status"];
-        let drifted = aicr::kubernetes::items(&status["resources"])
+        let drifted = items(&status["resources"])
             .iter()
             .filter(|each| each["status"] == "OutOfSync")
             .map(|each| text(&each["name"]));

@@ -3,17 +3,15 @@
 //! It shows that the order is right; only the real controller shows that the order is obeyed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use aicr::kubernetes::{items, text};
-use aicr::language::Target;
-use aicr::store::Store;
+use aicr::Target;
 use serde_json::Value;
 
 use super::Loop;
 use super::api::{Api, has_condition, is_rolled_out};
-use crate::support::parse;
+use crate::support::{identity, items, parse, text};
 
 #[derive(Default)]
 pub struct Shared {
@@ -106,13 +104,18 @@ impl State {
         if std::mem::replace(&mut self.commit, tip.to_string()) == self.commit {
             return;
         }
-        let store = Store::commit(&repository, Some(tip), "").unwrap();
+        let tree = repository.find_commit(tip).unwrap().tree().unwrap();
         let documents = |folder: &str| {
-            let files = store.files(folder.trim_start_matches("./")).unwrap().into_iter();
-            files
-                .filter(|(name, _)| name.ends_with(".yaml") && name != "kustomization.yaml")
-                .map(|(_, text)| parse(&text))
-                .collect::<Vec<_>>()
+            let mut documents = Vec::new();
+            let entry = tree.get_path(Path::new(folder.trim_start_matches("./"))).unwrap();
+            for file in &repository.find_tree(entry.id()).unwrap() {
+                let name = String::from_utf8_lossy(file.name_bytes());
+                if name.ends_with(".yaml") && name != "kustomization.yaml" {
+                    let blob = repository.find_blob(file.id()).unwrap();
+                    documents.push(parse(str::from_utf8(blob.content()).unwrap()));
+                }
+            }
+            documents
         };
         let stage = |definition: Value| {
             let spec = &definition["spec"];
@@ -175,7 +178,6 @@ impl State {
     }
 
     fn sync(&mut self, name: &str, stage: &Arc<Stage>) -> bool {
-        let identity = |object: &Value| aicr::kubernetes::ObjectId::of(object);
         let before = self.live.get(name).map(|before| before.objects.clone()).unwrap_or_default();
         let dropped: Vec<_> =
             before.into_iter().filter(|old| stage.objects.iter().all(|new| identity(new) != identity(old))).collect();

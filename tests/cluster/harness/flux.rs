@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use aicr::kubernetes::{items, text};
 use serde_json::Value;
 
 use super::api::{Api, has_condition, is_rolled_out};
 use super::kubernetes::Kubernetes;
 use super::{Process, free_port};
-use crate::support::{Run, parse_all};
+use crate::support::{Run, items, parse_all, text};
 
 pub const KUSTOMIZATIONS: &str = "/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux-system/kustomizations";
 

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use aicr::kubernetes::{items, text};
 use serde_json::{Value, json};
 
 use super::api::{Api, is_rolled_out, kubeconfig};
 use super::world::Setup;
 use super::{Loop, Process, sealed};
+use crate::support::{items, text};
 
 /// An image or a version with this in it never becomes ready.
 pub const BROKEN: &str = "broken";

@@ -5,8 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aicr::kubernetes::text;
-use aicr::language::{Delivery, Target};
+use aicr::{Delivery, Target};
 use serde_json::{Value, json};
 
 use super::api::{Api, TOKEN, kubeconfig};
@@ -17,7 +16,7 @@ use super::kubernetes::Kubernetes;
 use super::stand_in::StandIn;
 use super::{Process, eventually, program, until};
 use crate::support::server::Server;
-use crate::support::{Project, Run, parse, test_data};
+use crate::support::{Project, Run, parse, test_data, text, to_yaml};
 
 /// The name of the cluster under test.
 pub const LAB: &str = "lab";
@@ -93,7 +92,7 @@ impl World {
             "https://github.com/NVIDIA": format!("{base}/git"),
         });
         let settings = json!({"repository": format!("{base}/git/ops.git"), "target": setup.target, "layout": setup.layout, "timeoutSeconds": 40, "mirrors": mirrors});
-        project.write("aicr.yaml", &aicr::yaml::write(&settings));
+        project.write("aicr.yaml", &to_yaml(&settings));
         project.git("init --quiet --bare ../git/ops.git");
         project.commit_all();
         project.git("push --quiet ../git/ops.git main");
@@ -144,7 +143,7 @@ impl World {
             "criteria": {"gpuMode": mode}, "components": components, "accept": accept,
             "destination": if self.setup.is_remote { json!({"name": LAB, "kubeconfigSecret": LAB}) } else { json!({}) },
         });
-        self.project.write("recipes/lab.yaml", &aicr::yaml::write(&cluster));
+        self.project.write("recipes/lab.yaml", &to_yaml(&cluster));
         self.project.aicr("compile")
     }
 
@@ -207,7 +206,7 @@ impl World {
             }
             match is_guard(&name) {
                 true => self.project.remove(&format!("{folder}/{name}")),
-                false => self.project.write(&format!("{folder}/{name}"), &aicr::yaml::write(&document)),
+                false => self.project.write(&format!("{folder}/{name}"), &to_yaml(&document)),
             }
         }
     }
