@@ -1,10 +1,10 @@
 //! `compile` and `diff`.
 
-use aicr::diagnostic::{Diagnostic, Report, Result, count};
-use aicr::diff::show;
+use aicr::base::diagnostic::{Diagnostic, Report, Result, count};
+use aicr::change::show;
 use aicr::language::Target;
-use aicr::publish::Changes;
-use aicr::session::{Action, Destination, Outcome, Session};
+use aicr::ops::publish::Changes;
+use aicr::ops::session::{Action, Destination, Outcome, Session};
 use clap::{ArgGroup, Args, ValueEnum};
 
 use super::terminal::{self, advise, line};

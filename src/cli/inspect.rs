@@ -1,10 +1,10 @@
 //! `plan` and `values`.
 
-use aicr::diagnostic::{Report, Result};
-use aicr::plan::show;
-use aicr::resolve::resolve;
-use aicr::store::Store;
-use aicr::yaml::{self, Node};
+use aicr::base::diagnostic::{Report, Result};
+use aicr::base::yaml::{self, Node};
+use aicr::compile::plan::show;
+use aicr::compile::resolve::resolve;
+use aicr::host::store::Store;
 use clap::{Args, ValueEnum};
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 //! `list`.
 
-use aicr::diagnostic::{Report, Result, join};
+use aicr::base::diagnostic::{Report, Result, join};
+use aicr::compile::load::{self, Project, SETTINGS_FILE};
 use aicr::language::{Components, Criteria};
-use aicr::load::{self, Project, SETTINGS_FILE};
 use clap::{Args, ValueEnum};
 use serde_json::{Map, Value};
 

@@ -4,11 +4,11 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aicr::diagnostic::{Context as _, Diagnostic, Report, Result, count, join};
-use aicr::emit::Inventory;
+use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result, count, join};
+use aicr::compile::emit::Inventory;
+use aicr::compile::load;
 use aicr::language::Target;
-use aicr::live::{self, Access, Api, Leftovers, Selection, Teardown};
-use aicr::load;
+use aicr::ops::live::{self, Access, Api, Leftovers, Selection, Teardown};
 use clap::Args;
 
 use super::terminal::{line, print};

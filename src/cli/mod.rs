@@ -10,12 +10,12 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use aicr::cache::Cache;
-use aicr::diagnostic::{Report, Result, Severity};
-use aicr::helm::Progress;
+use aicr::base::diagnostic::{Report, Result, Severity};
+use aicr::compile::resolve::{Override, Overrides};
+use aicr::host::cache::Cache;
+use aicr::host::helm::Progress;
 use aicr::language::Delivery;
-use aicr::resolve::{Override, Overrides};
-use aicr::session::Session;
+use aicr::ops::session::Session;
 use clap::{Args, Parser, Subcommand};
 
 /// Compile recipes for GPU clusters into ordered Argo CD or Flux manifests.

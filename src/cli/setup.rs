@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use aicr::cache::Shelf;
-use aicr::diagnostic::{Context as _, Diagnostic, Report, Result, count};
-use aicr::expand::contract;
-use aicr::helm::Helm;
-use aicr::import::Import;
+use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result, count};
+use aicr::compile::expand::contract;
+use aicr::compile::load::{self, SETTINGS_FILE};
+use aicr::host::cache::Shelf;
+use aicr::host::helm::Helm;
+use aicr::inventory::lock::Lock;
 use aicr::language::{ClusterName, Kind, KubernetesVersion, Settings, any_document_schema, is_label, schema_of};
-use aicr::load::{self, SETTINGS_FILE};
-use aicr::lock::Lock;
-use aicr::publish::git::Git;
-use aicr::scaffold::{self, CiService, NewFiles, PLACEHOLDER_REPOSITORY};
+use aicr::ops::import::Import;
+use aicr::ops::publish::git::Git;
+use aicr::ops::scaffold::{self, CiService, NewFiles, PLACEHOLDER_REPOSITORY};
 use clap::{Args, CommandFactory, ValueEnum};
 
 use super::terminal::{advise, line, print};

@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use aicr::diagnostic::{Context, Report, Result};
-use aicr::helm::Progress;
+use aicr::base::diagnostic::{Context, Report, Result};
+use aicr::host::helm::Progress;
 use annotate_snippets::Renderer;
 use indicatif::ProgressBar;
 

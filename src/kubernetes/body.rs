@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{CRD, Object, items, text};
-use crate::digest::Digest;
+use crate::base::digest::Digest;
+use crate::base::yaml;
 use crate::language::{Crd, GroupKind, InjectedField, Scope, is_truthy};
-use crate::yaml;
 
 /// Held as text and parsed on demand: nine tenths of a stack is CRD schemas that planning never reads.
 #[derive(Debug, Serialize, Deserialize)]

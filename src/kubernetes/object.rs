@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Body, group_of, text};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::yaml::{self, Node};
 use crate::language::{GroupKind, Injected, Pattern};
-use crate::yaml::{self, Node};
 
 /// What makes two objects the same one to the API server.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aicr::diagnostic::Report;
-use aicr::digest::Digest;
+use aicr::base::diagnostic::Report;
+use aicr::base::digest::Digest;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
@@ -52,10 +52,10 @@ pub fn combinations() -> Project {
     clusters.iter_mut().enumerate().for_each(|(index, cluster)| cluster["name"] = format!("c{index}").into());
     write(&Vec::from_iter(&clusters));
 
-    let loaded = aicr::load::load(&project.root, &mut Report::default()).unwrap();
+    let loaded = aicr::compile::load::load(&project.root, &mut Report::default()).unwrap();
     let stack_of = |cluster: &Value| {
         let cluster = &loaded.clusters[text(&cluster["name"])];
-        match aicr::resolve::resolve(&loaded, cluster, &Default::default(), &mut Report::default()) {
+        match aicr::compile::resolve::resolve(&loaded, cluster, &Default::default(), &mut Report::default()) {
             Ok(stack) => Some(Digest::of_data(&Vec::from_iter(
                 stack.components.values().map(|each| (&each.name, &each.spec.data)),
             ))),

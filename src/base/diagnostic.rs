@@ -1,0 +1,223 @@
+//! Errors and warnings as data: a message, the places it concerns, and the repair.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use crate::base::secrets;
+use crate::base::source::Span;
+
+pub type Result<T> = std::result::Result<T, Report>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Warning,
+    /// A cluster, remote or chart repository was out of reach, so the answer is unknown.
+    Unverified,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    pub spans: Vec<Span>,
+    pub hints: Vec<String>,
+}
+
+impl Diagnostic {
+    fn new(severity: Severity, message: impl Into<String>) -> Self {
+        Self { severity, message: message.into(), spans: Vec::new(), hints: Vec::new() }
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(Severity::Error, message)
+    }
+
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, message)
+    }
+
+    pub fn unverified(message: impl Into<String>) -> Self {
+        Self::new(Severity::Unverified, message)
+    }
+
+    /// An error for a name that does not exist, with the nearest one that does.
+    pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known: BTreeSet<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        let error = Self::error(format!("unknown {what} `{name}`"));
+        if let Some(near) = nearest(name, known.iter().map(String::as_str)) {
+            return error.hint(format!("did you mean `{near}`?"));
+        }
+        match known.len() {
+            0 => error.hint("there are none here"),
+            1..=30 => error.hint(format!("expected one of: {}", join(&known))),
+            more => error.hint(format!("expected one of: {} and {} more", join(known.iter().take(30)), more - 30)),
+        }
+    }
+
+    #[must_use]
+    pub fn at(mut self, span: &Span) -> Self {
+        self.spans.push(span.clone());
+        self
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    /// The text for a terminal. A line of a Secret is named, and never quoted.
+    pub fn render(&self, renderer: &Renderer) -> String {
+        let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
+        let mut lines = self.message.lines();
+        let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
+        for span in &self.spans {
+            let text = &span.source.text;
+            let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
+            let document_start = text[..start].rfind("\n---").unwrap_or(0);
+            let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
+            if secrets::mentions_secret(&text[document_start..document_end]) {
+                group = group.element(Origin::path(&span.source.name).line(span.line()));
+                continue;
+            }
+            let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
+            let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));
+            let mark = AnnotationKind::Primary.span(start..end);
+            group = group.element(Snippet::source(text).path(&span.source.name).annotation(mark));
+        }
+        let detail = lines.collect::<Vec<_>>().join("\n");
+        if !detail.is_empty() {
+            group = group.element(Level::NOTE.message(detail));
+        }
+        for hint in &self.hints {
+            group = group.element(Level::HELP.with_name("hint").message(hint));
+        }
+        renderer.render(&[group])
+    }
+}
+
+/// Everything that one run has to say. As an error it holds at least one that is no warning.
+#[derive(Clone, Default)]
+pub struct Report(Vec<Diagnostic>);
+
+impl Report {
+    pub fn push(&mut self, diagnostic: Diagnostic) {
+        self.0.push(diagnostic);
+    }
+
+    pub fn merge(&mut self, other: Report) {
+        self.0.extend(other.0);
+    }
+
+    /// Keeps the value of a step, or its errors, so that the run can go on to find more.
+    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|errors| self.merge(errors)).ok()
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|diagnostic| diagnostic.message.as_str())
+    }
+
+    /// Changes each diagnostic, as when a place in generated text is traced to its source.
+    #[must_use]
+    pub fn map(self, change: impl Fn(Diagnostic) -> Diagnostic) -> Self {
+        Self(self.0.into_iter().map(change).collect())
+    }
+
+    pub fn severity(&self) -> Option<Severity> {
+        self.0.iter().map(|diagnostic| diagnostic.severity).max()
+    }
+
+    /// Ends a phase: fails with all that was collected if any of it is an error.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        if self.severity() > Some(Severity::Warning) { Err(std::mem::take(self)) } else { Ok(()) }
+    }
+
+    /// Points the diagnostics that have no place yet at `span`.
+    #[must_use]
+    pub fn or_at(self, span: &Span) -> Self {
+        self.map(|diagnostic| if diagnostic.spans.is_empty() { diagnostic.at(span) } else { diagnostic })
+    }
+
+    /// Each distinct diagnostic once: clusters that share a recipe share its mistakes.
+    pub fn render(&self, renderer: &Renderer) -> String {
+        let texts: indexmap::IndexSet<String> = self.0.iter().map(|each| each.render(renderer)).collect();
+        texts.into_iter().map(|text| text + "\n").collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(&Renderer::plain()))
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl From<Diagnostic> for Report {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
+    }
+}
+
+impl<T> From<Diagnostic> for Result<T> {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Err(diagnostic.into())
+    }
+}
+
+impl From<git2::Error> for Report {
+    fn from(error: git2::Error) -> Self {
+        Diagnostic::error(format!("Git failed: {}", error.message())).into()
+    }
+}
+
+/// Turns a failure of the outside world into a diagnostic that says what was being done.
+pub trait Context<T> {
+    fn context(self, doing: impl FnOnce() -> String) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, doing: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|cause| Diagnostic::error(format!("{}: {cause}", doing())).into())
+    }
+}
+
+impl<T> Context<T> for Option<T> {
+    fn context(self, problem: impl FnOnce() -> String) -> Result<T> {
+        self.ok_or_else(|| Diagnostic::error(problem()).into())
+    }
+}
+
+/// The number of slips between two names, whatever their case.
+pub fn slips(first: &str, second: &str) -> usize {
+    strsim::damerau_levenshtein(&first.to_lowercase(), &second.to_lowercase())
+}
+
+/// The known name that `name` is most likely a slip for.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    known
+        .into_iter()
+        .map(|each| (slips(&name, each), each))
+        .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
+        .min()
+        .map(|(_, each)| each)
+}
+
+/// Items separated by commas.
+pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A number with its noun: `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

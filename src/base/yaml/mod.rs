@@ -1,0 +1,91 @@
+//! All YAML passes through here. It is read as Kubernetes reads it, and written so that
+//! YAML 1.1, YAML 1.2 and Go readers agree on what it means.
+
+mod node;
+mod read;
+mod scalar;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use node::{Content, Node};
+pub use read::{Dialect, Document, MAX_DEPTH};
+pub use scalar::number_changes;
+
+use crate::base::diagnostic::{Context, Report, Result};
+use crate::base::source::Source;
+
+/// The documents of a hand-written file, with the place of every value.
+pub fn read_nodes(source: &Arc<Source>, warnings: &mut Report) -> Result<Vec<Node>> {
+    let documents = read::documents(source, Dialect::HandWritten, warnings)?;
+    Ok(documents.into_iter().map(|document| document.root).collect())
+}
+
+/// The documents of a stream, without places.
+pub fn read_values(source: &Arc<Source>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<Value>>> {
+    read::documents(source, dialect, warnings)
+}
+
+/// The first document of a machine-written text, or null if it has none.
+pub fn read_value(name: &str, text: &str) -> Result<Value> {
+    let documents = read_values(&Source::detached(name, text), Dialect::Kubernetes, &mut Report::default())?;
+    Ok(documents.into_iter().next().map(|document| document.root).unwrap_or_default())
+}
+
+/// A file that the compiler wrote earlier. One from a newer format is refused before it is interpreted.
+pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32) -> Result<T> {
+    let value = read_value(name, text)?;
+    match value["format"].as_u64() {
+        Some(found) if found > u64::from(format) => None
+            .context(|| format!("{name} has format {found}, and this aicr reads up to format {format}: upgrade aicr")),
+        _ => serde_json::from_value(value).context(|| format!("{name} is damaged; restore it from Git")),
+    }
+}
+
+/// One document, with every ambiguous string quoted and no line folded.
+pub fn write(data: &impl Serialize) -> String {
+    let mut options = serde_saphyr::SerializerOptions::default();
+    options.folded_wrap_chars = usize::MAX;
+    serde_saphyr::to_string_with_options(data, options).expect("JSON-shaped data can always be written as YAML")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Any text, with a good share of what YAML gives a meaning to.
+    fn awkward_text() -> impl Strategy<Value = String> {
+        let words = "(y|N|on|Off|yes|null|~|=|<<|---|\\.\\.\\.|\\.inf|\\.NaN|0x1F|0o7|0b1|089|1_000|1e3|1:30|2024-01-02|2024-01-02 03:04:05)";
+        prop_oneof![
+            any::<String>(),
+            words,
+            "[-+0-9._exo:]{1,6}",
+            "[ a\n\r\t#:'\"|>&*!%@`{}\\[\\],?\\\\\u{85}\u{2028}\u{feff}-]{0,8}"
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_text_survives_our_yaml(text in awkward_text()) {
+            let document = json!({"value": text, "list": [text, {"inner": text}], "keys": {&text: 1}});
+            prop_assert_eq!(read_value("test", &write(&document)).unwrap(), document);
+        }
+
+        #[test]
+        fn no_text_makes_the_reader_panic(text in "[a-c0 \n:#'\"|>&*!{}\\[\\],?<é-]{0,40}") {
+            let source = Source::detached("input", &text);
+            if let Err(report) = read_nodes(&source, &mut Default::default()) {
+                prop_assert!(report.to_string().contains("input"));
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A YAML value that remembers where it was written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::read::Tree;
+use crate::base::source::{Source, Span};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub content: Content,
+    /// Starts at the value's key, if it has one.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum Content {
+    /// `spelling` is what was typed, for an unquoted number or boolean.
+    Scalar {
+        value: Value,
+        spelling: Option<String>,
+    },
+    List(Vec<Node>),
+    Map(IndexMap<String, Node>),
+}
+
+impl Node {
+    /// Data that all comes from one place.
+    pub fn new(value: Value, span: &Span) -> Self {
+        let content = match value {
+            Value::Array(items) => Content::List(items.into_iter().map(|item| Self::new(item, span)).collect()),
+            Value::Object(map) => {
+                Content::Map(map.into_iter().map(|(key, item)| (key, Self::new(item, span))).collect())
+            }
+            value => Content::Scalar { value, spelling: None },
+        };
+        Self { content, span: span.clone() }
+    }
+
+    pub fn empty(span: &Span) -> Self {
+        Self { content: Content::Map(IndexMap::new()), span: span.clone() }
+    }
+
+    /// This node inside one mapping for each key of `path`.
+    #[must_use]
+    pub fn nested<S: AsRef<str>>(self, path: &[S]) -> Self {
+        path.iter().rev().fold(self, |inner, key| Self {
+            span: inner.span.clone(),
+            content: Content::Map(IndexMap::from([(key.as_ref().to_owned(), inner)])),
+        })
+    }
+
+    pub fn to_value(&self) -> Value {
+        match &self.content {
+            Content::Scalar { value, .. } => value.clone(),
+            Content::List(items) => items.iter().map(Self::to_value).collect(),
+            Content::Map(map) => map.iter().map(|(key, node)| (key.clone(), node.to_value())).collect(),
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match &self.content {
+            Content::Scalar { value, .. } => value.as_str(),
+            _ => None,
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &Node)> {
+        let map = if let Content::Map(map) = &self.content { Some(map) } else { None };
+        map.into_iter().flatten()
+    }
+
+    pub fn items(&self) -> &[Node] {
+        if let Content::List(items) = &self.content { items } else { &[] }
+    }
+
+    /// The value under a key, or under an index written as text.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        match &self.content {
+            Content::Map(map) => map.get(key),
+            Content::List(items) => items.get(key.parse::<usize>().ok()?),
+            Content::Scalar { .. } => None,
+        }
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        if let Content::Map(map) = &mut self.content { map.get_mut(key) } else { None }
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Node> {
+        if let Content::Map(map) = &mut self.content { map.shift_remove(key) } else { None }
+    }
+
+    pub fn find<S: AsRef<str>>(&self, path: &[S]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, key| node.get(key.as_ref()))
+    }
+
+    /// The place of the value at `path`, or of the nearest thing around it.
+    pub fn place<S: AsRef<str>>(&self, path: &[S]) -> &Span {
+        let nearest = (0..=path.len()).rev().find_map(|length| self.find(&path[..length]));
+        &nearest.unwrap_or(self).span
+    }
+
+    /// Lays `upper` over this node: mappings merge deeply, and anything else replaces.
+    pub fn merge(&mut self, upper: &Node) {
+        let (Content::Map(lower), Content::Map(entries)) = (&mut self.content, &upper.content) else {
+            return self.clone_from(upper);
+        };
+        for (key, node) in entries {
+            match lower.get_mut(key) {
+                Some(existing) => existing.merge(node),
+                None => drop(lower.insert(key.clone(), node.clone())),
+            }
+        }
+    }
+
+    /// Every value that a merge replaces whole, with the keys that lead to it.
+    pub fn leaves(&self) -> Vec<(Vec<&str>, &Node)> {
+        let mut leaves = Vec::new();
+        for (key, node) in self.entries() {
+            let below = node.leaves();
+            if below.is_empty() {
+                leaves.push((vec![key.as_str()], node));
+            }
+            leaves.extend(below.into_iter().map(|(path, leaf)| ([&[key.as_str()], &path[..]].concat(), leaf)));
+        }
+        leaves
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_value() == other.to_value()
+    }
+}
+
+impl Tree for Node {
+    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self {
+        let spelling = unquoted.filter(|_| value.is_number() || value.is_boolean()).map(str::to_owned);
+        Self { content: Content::Scalar { value, spelling }, span: source.span(range) }
+    }
+    fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self {
+        Self { content: Content::List(items), span: source.span(range.start..usize::MAX) }
+    }
+    fn map(entries: IndexMap<String, Self>, source: &Arc<Source>, range: Range<usize>) -> Self {
+        Self { content: Content::Map(entries), span: source.span(range.start..usize::MAX) }
+    }
+    fn keyed(mut self, key: Range<usize>) -> Self {
+        let is_scalar = matches!(self.content, Content::Scalar { .. });
+        self.span.range = key.start..if is_scalar { self.span.range.end.max(key.end) } else { key.end };
+        self
+    }
+    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>> {
+        match self.content {
+            Content::Map(entries) => Some(vec![entries]),
+            Content::List(items) => items.into_iter().map(|item| item.into_merged()?.pop()).collect(),
+            Content::Scalar { .. } => None,
+        }
+    }
+    fn is_null(&self) -> bool {
+        matches!(self.content, Content::Scalar { value: Value::Null, .. })
+    }
+}

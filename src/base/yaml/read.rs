@@ -1,0 +1,265 @@
+//! Builds trees from the parser's events, within fixed limits.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::scalar;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::source::{Source, Span};
+
+/// The deepest CRD in the charts we test nests about 35 levels.
+pub const MAX_DEPTH: usize = 100;
+const MAX_ALIASED_NODES: usize = 250_000;
+const MAX_ALIASED_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// Keys keep their spelling, and a repeated key is an error.
+    HandWritten,
+    /// As kubectl reads: the key `on` is `true`, and the last of two equal keys wins.
+    Kubernetes,
+}
+
+pub struct Document<T> {
+    pub root: T,
+    /// Where in the source its first value starts.
+    pub offset: usize,
+}
+
+/// What the reader can build: plain values, or nodes that remember their place.
+pub trait Tree: Clone + PartialEq {
+    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    fn map(entries: IndexMap<String, Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    /// Notes the key under which the value was written.
+    fn keyed(self, key: Range<usize>) -> Self;
+    /// The mappings that this value stands for after `<<`, or `None` if it is something else.
+    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>>;
+    fn is_null(&self) -> bool;
+}
+
+impl Tree for Value {
+    fn scalar(value: Value, _: Option<&str>, _: &Arc<Source>, _: Range<usize>) -> Self {
+        value
+    }
+    fn list(items: Vec<Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
+        Value::Array(items)
+    }
+    fn map(entries: IndexMap<String, Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
+        Value::Object(entries.into_iter().collect())
+    }
+    fn keyed(self, _: Range<usize>) -> Self {
+        self
+    }
+    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>> {
+        match self {
+            Value::Object(entries) => Some(vec![entries.into_iter().collect()]),
+            Value::Array(items) => items.into_iter().map(|item| item.into_merged()?.pop()).collect(),
+            _ => None,
+        }
+    }
+    fn is_null(&self) -> bool {
+        Value::is_null(self)
+    }
+}
+
+/// How much has been built: aliases are charged what their anchor cost.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+}
+
+struct Anchor<T> {
+    value: T,
+    size: Size,
+    height: usize,
+}
+
+struct Reader<'a, T> {
+    source: &'a Arc<Source>,
+    parser: Parser<'a, granit_parser::StrInput<'a>>,
+    dialect: Dialect,
+    anchors: BTreeMap<usize, Anchor<T>>,
+    built: Size,
+    aliased: Size,
+    deepest: usize,
+    warnings: &'a mut Report,
+}
+
+/// The documents of a source that are not empty.
+pub fn documents<T: Tree>(source: &Arc<Source>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<T>>> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    options.block_scalar_eof_without_line_feed = true;
+    let mut reader = Reader::<T> {
+        source,
+        parser: Parser::new_from_str_with_options(&source.text, options),
+        dialect,
+        anchors: BTreeMap::new(),
+        built: Size::default(),
+        aliased: Size::default(),
+        deepest: 0,
+        warnings,
+    };
+    let mut documents = Vec::new();
+    loop {
+        let (event, range) = reader.next()?;
+        if matches!(event, Event::StreamEnd { .. }) {
+            return Ok(documents);
+        }
+        if event.is_node() {
+            let offset = range.start;
+            let root = reader.value(event, range, 0)?;
+            if !root.is_null() {
+                documents.push(Document { root, offset });
+            }
+        }
+    }
+}
+
+impl<'a, T: Tree> Reader<'a, T> {
+    fn span(&self, range: Range<usize>) -> Span {
+        self.source.span(range)
+    }
+
+    fn refuse<R>(&self, message: &str, hint: &str, range: Range<usize>) -> Result<R> {
+        Diagnostic::error(message).at(&self.span(range)).hint(hint).into()
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Range<usize>)> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.byte_range().unwrap_or_default())),
+            Some(Err(error)) => Diagnostic::error(format!("invalid YAML: {}", error.info()))
+                .at(&self.source.line_span(error.marker().line()))
+                .hint("indent with spaces, and quote text that holds `: ` or starts with a symbol")
+                .into(),
+            None => self.refuse("invalid YAML: the file ends too early", "close what is open", 0..0),
+        }
+    }
+
+    fn descend(&mut self, depth: usize, range: &Range<usize>) -> Result<()> {
+        self.deepest = self.deepest.max(depth);
+        if depth > MAX_DEPTH {
+            let message = format!("nesting is deeper than the limit of {MAX_DEPTH} levels");
+            return self.refuse(&message, "flatten the data", range.clone());
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, event: Event<'a>, range: Range<usize>, depth: usize) -> Result<T> {
+        let (before, deepest_before) = (self.built, std::mem::replace(&mut self.deepest, 0));
+        self.descend(depth, &range)?;
+        self.built.nodes += 1;
+        let anchor = event.anchor_id();
+        let value = match event {
+            Event::Alias { anchor_id, .. } => self.alias(anchor_id, range, depth)?,
+            Event::Scalar { value: text, style, tag, .. } => {
+                self.built.bytes += text.len();
+                let (value, unquoted) = self.scalar(&text, style, tag.as_deref(), &range)?;
+                T::scalar(value, unquoted.then_some(&text), self.source, range)
+            }
+            Event::SequenceStart { .. } => {
+                let mut items = Vec::new();
+                loop {
+                    match self.next()? {
+                        (Event::SequenceEnd { .. }, _) => break T::list(items, self.source, range),
+                        (event, range) => items.push(self.value(event, range, depth + 1)?),
+                    }
+                }
+            }
+            _ => T::map(self.entries(depth)?, self.source, range),
+        };
+        if let Some(id) = anchor {
+            let size = Size { nodes: self.built.nodes - before.nodes, bytes: self.built.bytes - before.bytes };
+            self.anchors.insert(id, Anchor { value: value.clone(), size, height: self.deepest - depth });
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(value)
+    }
+
+    fn alias(&mut self, id: usize, range: Range<usize>, depth: usize) -> Result<T> {
+        let Some((size, height)) = self.anchors.get(&id).map(|anchor| (anchor.size, anchor.height)) else {
+            return self.refuse("an alias refers to a value that contains it", "write the value out", range);
+        };
+        self.descend(depth + height, &range)?;
+        for total in [&mut self.built, &mut self.aliased] {
+            total.nodes += size.nodes;
+            total.bytes += size.bytes;
+        }
+        if self.aliased.nodes > MAX_ALIASED_NODES || self.aliased.bytes > MAX_ALIASED_BYTES {
+            let megabytes = MAX_ALIASED_BYTES >> 20;
+            let message = format!("aliases expand past the limit of {MAX_ALIASED_NODES} values or {megabytes} MiB");
+            return self.refuse(&message, "use fewer nested aliases", range);
+        }
+        Ok(self.anchors[&id].value.clone())
+    }
+
+    /// A scalar's value, and whether that was guessed from its spelling.
+    fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>, range: &Range<usize>) -> Result<(Value, bool)> {
+        let guessed = match tag.map(Tag::core_suffix) {
+            None => matches!(style, ScalarStyle::Plain { .. }),
+            Some(Some("int" | "float" | "bool" | "null")) => true,
+            Some(None) if self.dialect == Dialect::HandWritten => {
+                return self.refuse(
+                    "YAML tags have no meaning here",
+                    "quote the text if it starts with `!`",
+                    range.clone(),
+                );
+            }
+            Some(_) => false,
+        };
+        match if guessed { scalar::resolve(text) } else { Some(text.into()) } {
+            Some(value) => Ok((value, guessed)),
+            None => self.refuse("Kubernetes cannot hold this number", "quote it to make it text", range.clone()),
+        }
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<IndexMap<String, T>> {
+        let mut entries: IndexMap<String, T> = IndexMap::new();
+        let mut merged = Vec::new();
+        loop {
+            let (text, unquoted, at) = match self.next()? {
+                (Event::MappingEnd { .. }, _) => break,
+                (Event::Scalar { value, style, .. }, at) => (value, matches!(style, ScalarStyle::Plain { .. }), at),
+                (_, at) => {
+                    return self.refuse("a key must be plain text", "quote text that starts with `{` or `[`", at);
+                }
+            };
+            self.built.bytes += text.len();
+            let (event, range) = self.next()?;
+            let value = self.value(event, range, depth + 1)?;
+            if unquoted && text == "<<" {
+                let Some(maps) = value.into_merged() else {
+                    return self.refuse("`<<` merges only mappings", "quote it to make it a key", at);
+                };
+                merged.extend(maps);
+                continue;
+            }
+            let key = match (self.dialect == Dialect::Kubernetes && unquoted).then(|| scalar::resolve(&text)) {
+                Some(Some(other @ (Value::Bool(_) | Value::Number(_)))) => other.to_string(),
+                _ => text.into_owned(),
+            };
+            let (index, earlier) = entries.insert_full(key, value.keyed(at.clone()));
+            if let (Some(earlier), Some((key, later))) = (earlier, entries.get_index(index)) {
+                if self.dialect == Dialect::HandWritten {
+                    return self.refuse(&format!("the key `{key}` is given twice"), "keep one, or join the two", at);
+                }
+                if earlier != *later {
+                    let name = &self.source.name;
+                    self.warnings
+                        .push(Diagnostic::warning(format!("{name} gives the key `{key}` two values; the last wins")));
+                }
+            }
+        }
+        for (key, value) in merged.into_iter().flatten() {
+            entries.entry(key).or_insert(value);
+        }
+        Ok(entries)
+    }
+}

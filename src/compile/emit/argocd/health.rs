@@ -1,0 +1,56 @@
+//! The health checks that `argocd-cm` needs. They are the same for every cluster of a project.
+
+use serde_json::{Value, json};
+
+use crate::compile::load::Project;
+use crate::language::Readiness;
+
+/// On a child: the seconds after which the root stops waiting for it and looks for a newer commit.
+pub const TIMEOUT: &str = "aicr.dev/timeout-seconds";
+/// On a child with no timeout: what the root is waiting for.
+pub const WAITING: &str = "aicr.dev/waiting-for";
+
+/// A merge patch for `argocd-cm`.
+pub fn patch(project: &Project) -> Value {
+    let mut data = json!({"resource.customizations.health.argoproj.io_Application": include_str!("application.lua")});
+    for (kind, readiness) in project.readiness() {
+        data[format!("resource.customizations.health.{}_{}", kind.group(), kind.kind())] =
+            resource_check(readiness).into();
+    }
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "argocd-cm", "namespace": project.settings.argocd.namespace, "labels": {"app.kubernetes.io/part-of": "argocd"}},
+        "data": data,
+    })
+}
+
+/// A Lua string that holds `text` and can do nothing else.
+fn quoted(text: &str) -> String {
+    let escaped = text.bytes().map(|byte| match byte {
+        b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03}"),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+fn resource_check(readiness: &Readiness) -> String {
+    let mut lua = String::from(
+        "local status = obj.status or {}\n\
+         if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then\n  \
+           return {status = \"Progressing\", message = \"Waiting for its operator\"}\n\
+         end\n",
+    );
+    for (field, value) in
+        readiness.field.iter().flat_map(|field| readiness.equals.iter().map(move |value| (field, value)))
+    {
+        lua += &format!("if status[{}] == {} then return {{status = \"Healthy\"}} end\n", quoted(field), quoted(value));
+    }
+    if let Some(condition) = &readiness.condition {
+        lua += &format!(
+            "for _, c in ipairs(status.conditions or {{}}) do\n  if c.type == {} and c.status == \"True\" then return {{status = \"Healthy\"}} end\nend\n",
+            quoted(condition)
+        );
+    }
+    lua + "return {status = \"Progressing\", message = \"Not ready\"}\n"
+}

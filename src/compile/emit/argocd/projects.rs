@@ -1,0 +1,124 @@
+//! AppProjects: one for each component, allowing only what it needs or has needed.
+
+use serde_json::{Value, json};
+
+use super::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
+use crate::compile::emit::{Emitter, Grants, Inventory};
+use crate::compile::plan::{Content, Role};
+use crate::kubernetes::{CRD, RBAC, apis};
+use crate::language::{ComponentName, Destination, GroupKind, Scope};
+
+/// An Application must name a namespace even if, as the first stage, it writes to none.
+pub const NO_NAMESPACE: &str = "default";
+
+pub fn name(emitter: &Emitter, component: Option<&ComponentName>) -> String {
+    format!("{}-{}", emitter.name(), component.map_or("namespaces", ComponentName::as_str))
+}
+
+pub fn root_name(emitter: &Emitter) -> String {
+    format!("{}-root", emitter.name())
+}
+
+/// Records what each component may do, and carries over the components that have been removed.
+pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
+    let plan = &emitter.prepared.plan;
+    let inventory = &mut emitter.inventory;
+    let may_be_cluster_scoped = |kind: &&GroupKind| {
+        plan.operators.definitions.get(*kind).map(|each| each.crd.scope).or_else(|| apis::scope_of(kind))
+            != Some(Scope::Namespaced)
+    };
+    for stage in &plan.stages {
+        let Some(record) = stage.id.component.as_ref().and_then(|name| inventory.components.get_mut(name)) else {
+            continue;
+        };
+        let grants = &mut record.grants;
+        grants.namespaces.insert(record.namespace.to_string());
+        if stage.id.role == Role::Guard && !record.holds.is_empty() {
+            grants.cluster_kinds.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
+        }
+        match &stage.content {
+            Content::Objects(objects) => {
+                grants.namespaces.extend(objects.iter().filter_map(|planned| planned.object.id.namespace.clone()));
+                grants.cluster_kinds.extend(stage.content.kinds().filter(may_be_cluster_scoped).cloned());
+            }
+            Content::Chart(link) => {
+                grants.repositories.insert(chart_repository(link).to_owned());
+                grants.namespaces.extend(link.namespaces.iter().map(ToString::to_string));
+                grants.cluster_kinds.extend(link.contract.cluster_kinds.iter().filter(may_be_cluster_scoped).cloned());
+            }
+            Content::CrdFolders(folders) => {
+                grants.repositories.insert(folders.repository.clone());
+                grants.cluster_kinds.insert(GroupKind::new(CRD));
+            }
+        }
+    }
+    let Some(previous) = previous else { return };
+    // Tidying forgets only what an earlier commit took away, never what this one does.
+    let is_tidying = emitter.site.is_tidying;
+    let has_same_manifests = |name: &ComponentName| {
+        let mut folders = emitter.prepared.folders.iter().filter(|(id, _)| id.component.as_ref() == Some(name));
+        folders.all(|(id, folder)| {
+            previous.stage(&id.to_string()).is_some_and(|stage| stage.digest == folder.digest.short())
+        })
+    };
+    for (name, before) in previous.components.iter().chain(previous.removed.iter().filter(|_| !is_tidying)) {
+        match inventory.components.get_mut(name) {
+            Some(record) if is_tidying && record.inputs == before.inputs && has_same_manifests(name) => {}
+            Some(record) => {
+                record.grants.repositories.extend(before.grants.repositories.iter().cloned());
+                record.grants.namespaces.extend(before.grants.namespaces.iter().cloned());
+                record.grants.cluster_kinds.extend(before.grants.cluster_kinds.iter().cloned());
+            }
+            None => {
+                let mut record = before.clone();
+                record.grants.cluster_kinds.extend((!record.holds.is_empty()).then(|| GroupKind::new("Namespace")));
+                inventory.removed.insert(name.clone(), record);
+            }
+        }
+    }
+}
+
+pub fn write(emitter: &mut Emitter) {
+    let namespaces = Grants {
+        namespaces: [NO_NAMESPACE.into()].into(),
+        cluster_kinds: [GroupKind::new("Namespace")].into(),
+        ..Grants::default()
+    };
+    let records = emitter.inventory.components.iter().chain(&emitter.inventory.removed);
+    let all: Vec<_> =
+        records.map(|(name, record)| (Some(name.clone()), record.grants.clone())).chain([(None, namespaces)]).collect();
+    let repository = &emitter.site.project.settings.repository;
+    for (component, grants) in all {
+        let mut spec = json!({
+            "sourceRepos": ([repository].into_iter().chain(&grants.repositories).collect::<Vec<_>>()),
+            "destinations": grants.namespaces.iter().map(|namespace| destination(emitter, namespace)).collect::<Value>(),
+            "clusterResourceWhitelist": kinds(&grants.cluster_kinds),
+        });
+        if component.is_none() {
+            spec["namespaceResourceBlacklist"] = json!([{"group": "*", "kind": "*"}]);
+        }
+        let mut metadata = emitter.metadata("AppProject", &name(emitter, component.as_ref()));
+        metadata["annotations"] = json!({WAVE: PROJECT_WAVE.to_string()});
+        // Makes the project outlive its Applications, which cannot be deleted without it.
+        metadata["finalizers"] = json!([CASCADE]);
+        let file = format!("apps/{}.project.yaml", component.as_ref().map_or("namespaces", ComponentName::as_str));
+        emitter
+            .write(file, &json!({"apiVersion": API_VERSION, "kind": "AppProject", "metadata": metadata, "spec": spec}));
+    }
+
+    let mut metadata = emitter.metadata("AppProject", &root_name(emitter));
+    metadata["finalizers"] = json!([CASCADE]);
+    let spec = json!({
+        "sourceRepos": [repository],
+        "destinations": [{"server": Destination::IN_CLUSTER, "namespace": emitter.inventory.controller}],
+        "namespaceResourceWhitelist": kinds(&["AppProject", "Application"].map(|kind| GroupKind::of("argoproj.io", kind))),
+    });
+    emitter.write(
+        "bootstrap/project.yaml",
+        &json!({"apiVersion": API_VERSION, "kind": "AppProject", "metadata": metadata, "spec": spec}),
+    );
+}
+
+fn kinds<'a>(kinds: impl IntoIterator<Item = &'a GroupKind>) -> Value {
+    kinds.into_iter().map(|kind| json!({"group": kind.group(), "kind": kind.kind()})).collect()
+}

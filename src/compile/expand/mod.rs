@@ -1,0 +1,152 @@
+//! Phase 3: turns each component of a stack into objects, or into a link to its chart.
+
+pub mod contract;
+mod edit;
+mod link;
+mod nulls;
+mod render;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub use link::{CrdFolders, Link};
+
+use crate::base::diagnostic::{Report, Result};
+use crate::base::digest::Digest;
+use crate::base::fields;
+use crate::compile::load::Project;
+use crate::compile::resolve::{Component, Stack};
+use crate::compile::template;
+use crate::host::helm::Helm;
+use crate::kubernetes::{Object, ObjectId, apis};
+use crate::language::{ClusterName, Crd, GroupKind, Scope};
+
+/// What one component consists of, before anything is ordered.
+pub struct Expanded<'a> {
+    pub component: &'a Component,
+    pub objects: Vec<Object>,
+    pub link: Option<Link>,
+    /// Objects that `omit` left out.
+    pub omitted: Vec<ObjectId>,
+    /// Objects that came out differently in a second render, with the first field that did.
+    pub unstable: BTreeMap<ObjectId, String>,
+    /// A hash of the chart, values and templates that it was made from.
+    pub inputs: Digest,
+}
+
+impl Expanded<'_> {
+    /// The CRDs that it brings, written out or linked.
+    pub fn crds(&self) -> impl Iterator<Item = &Crd> {
+        let linked = self.link.iter().flat_map(|link| &link.crds).map(|each| &each.crd);
+        self.objects.iter().filter_map(|object| object.body.crd.as_ref()).chain(linked)
+    }
+}
+
+/// `name` is given if the stack's templates read it.
+pub fn expand<'a>(
+    project: &Project,
+    stack: &'a Stack,
+    name: Option<&ClusterName>,
+    helm: &Helm,
+    report: &mut Report,
+) -> Result<Vec<Expanded<'a>>> {
+    let mut all = Vec::new();
+    for component in stack.components.values() {
+        let objects = own_objects(stack, component, name, report);
+        let link = component.linking.as_ref().and_then(|linking| report.keep(link::check(project, component, linking)));
+        let templates: Vec<_> = component.manifests.iter().map(|source| &source.text).collect();
+        let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
+        // The fields as they were written, so that a new field in the language changes no inventory.
+        let mut written = component.spec.node.to_value();
+        written
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| !["accept", "description"].contains(&key.as_str())));
+        let inputs = Digest::of_data(&(chart, written, &component.spec.values, component.delivery(), templates));
+        all.push(Expanded { component, objects, link, omitted: Vec::new(), unstable: BTreeMap::new(), inputs });
+    }
+    let renders = render::charts(stack, &all, helm, report);
+    report.checkpoint()?;
+
+    let mut repeats: BTreeMap<usize, Vec<Object>> = BTreeMap::new();
+    for render in renders.iter().filter(|render| render.repeat.is_some()) {
+        repeats.insert(render.owner, all[render.owner].objects.clone());
+    }
+    for render in renders {
+        let expanded = &mut all[render.owner];
+        expanded.objects.extend(render.result.objects.iter().cloned());
+        expanded.inputs = Digest::of_data(&(&expanded.inputs, &render.chart));
+        if let Some(repeat) = repeats.get_mut(&render.owner) {
+            repeat.extend(render.repeat.unwrap_or(render.result).objects.iter().cloned());
+        }
+    }
+
+    let contracted = project.contracts.values().flat_map(|contract| &contract.crds).map(|each| &each.item.crd);
+    let scopes: BTreeMap<GroupKind, Scope> =
+        contracted.chain(all.iter().flat_map(Expanded::crds)).map(|crd| (crd.kind.clone(), crd.scope)).collect();
+    for (index, expanded) in all.iter_mut().enumerate() {
+        let component = expanded.component;
+        expanded.omitted = edit::apply(component, &mut expanded.objects, report);
+        place_in_namespaces(component, &mut expanded.objects, &scopes);
+        if let Some(mut repeat) = repeats.remove(&index) {
+            edit::apply(component, &mut repeat, &mut Report::default());
+            place_in_namespaces(component, &mut repeat, &scopes);
+            expanded.unstable = differences(&expanded.objects, &repeat);
+        }
+    }
+    report.checkpoint()?;
+    nulls::drop_forbidden(&mut all);
+    Ok(all)
+}
+
+fn own_objects(stack: &Stack, component: &Component, name: Option<&ClusterName>, report: &mut Report) -> Vec<Object> {
+    let replacements = component
+        .linking
+        .iter()
+        .flat_map(|linking| linking.templates.iter().map(|source| (source, linking.asked.clone())));
+    let manifests = component.manifests.iter().map(|source| (source, Value::Object(component.spec.values.clone())));
+    let mut objects = Vec::new();
+    for (source, values) in replacements.chain(manifests) {
+        let cluster = &stack.cluster;
+        let mut data = json!({
+            "name": component.name,
+            "namespace": component.namespace,
+            "release": component.release,
+            "chart": component.chart.as_ref().map(|chart| json!({"name": chart.name, "version": chart.version})),
+            "values": values,
+            "cluster": {"kubernetes": cluster.kubernetes, "criteria": cluster.criteria, "scheduling": cluster.scheduling},
+        });
+        if let Some(name) = name {
+            data["cluster"]["name"] = json!(name);
+        }
+        let rendered = template::render(source, &data, report);
+        objects.extend(report.keep(rendered).into_iter().flatten());
+    }
+    objects
+}
+
+/// Gives namespaced objects the component's namespace if they name none, and takes it from the
+/// others. A kind of unknown scope gets one: the API server ignores it where it does not belong.
+fn place_in_namespaces(component: &Component, objects: &mut [Object], scopes: &BTreeMap<GroupKind, Scope>) {
+    for object in objects {
+        match scopes.get(&object.id.kind).copied().or_else(|| apis::scope_of(&object.id.kind)) {
+            Some(Scope::Cluster) => object.set_namespace(None),
+            _ if object.id.namespace.is_none() => object.set_namespace(Some(component.namespace.as_str())),
+            _ => {}
+        }
+    }
+}
+
+fn differences(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, String> {
+    let differing = first.iter().filter_map(|object| {
+        let mut twins = second.iter().filter(|other| other.id == object.id).peekable();
+        let Some(twin) = twins.peek().copied() else { return Some((object.id.clone(), "metadata.name".into())) };
+        if twins.any(|other| other.metadata == object.metadata && other.body.json() == object.body.json()) {
+            return None;
+        }
+        let change = fields::compare(&object.to_value(), &twin.to_value()).into_iter().next();
+        Some((object.id.clone(), change.map_or("the order of its fields".into(), |change| change.path.to_string())))
+    });
+    differing.collect()
+}

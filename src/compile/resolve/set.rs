@@ -1,0 +1,57 @@
+//! `--set component:a.b=value`.
+
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use crate::base::source::Source;
+use crate::base::yaml::Node;
+use crate::language::{ComponentName, ValuePath};
+
+/// One value from the command line.
+#[derive(Clone, Debug)]
+pub struct Override {
+    pub component: ComponentName,
+    pub values: Node,
+}
+
+impl FromStr for Override {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('=').and_then(|(target, value)| Some((target.split_once(':')?, value)));
+        let ((component, path), value) = parts.ok_or("write it as COMPONENT:KEY.KEY=VALUE")?;
+        let keys = ValuePath::new(path).keys();
+        if keys.iter().any(String::is_empty) {
+            return Err("a key is empty; write a dot inside a key as \\.");
+        }
+        if keys.len() > crate::base::yaml::MAX_DEPTH {
+            return Err("it nests deeper than the limit");
+        }
+        if keys.iter().any(|key| key.ends_with(']')) {
+            return Err("a list is replaced whole; write it as KEY={a,b}");
+        }
+        let value = match value.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')) {
+            Some(inner) if !inner.contains([':', '{']) => {
+                inner.split(',').filter(|item| !item.is_empty()).map(scalar).collect()
+            }
+            _ => scalar(value),
+        };
+        let place = Source::detached("--set", &format!("{component}:{path}")).line_span(1);
+        Ok(Self { component: ComponentName::new(component), values: Node::new(value, &place).nested(&keys) })
+    }
+}
+
+/// As Helm types it: only booleans, null and plain integers are not text, so `580.10` keeps its digits.
+fn scalar(text: &str) -> Value {
+    match text.to_lowercase().as_str() {
+        "true" => true.into(),
+        "false" => false.into(),
+        "null" => Value::Null,
+        _ => text
+            .parse::<i64>()
+            .ok()
+            .filter(|number| number.to_string() == text)
+            .map_or_else(|| text.into(), Value::from),
+    }
+}

@@ -1,0 +1,116 @@
+//! Puts values in place of a printed template's tokens, and traces each line back to the template.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{CLOSE, OPEN};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::source::{Source, Span};
+use crate::base::yaml::{Content, Node};
+
+pub struct Filler<'a> {
+    source: &'a Arc<Source>,
+    printed: &'a Arc<Source>,
+    inserted: Vec<Option<Value>>,
+    lines: Vec<(usize, Range<usize>)>,
+}
+
+impl<'a> Filler<'a> {
+    /// `inserted` has the value of each token, or `None` for an optional one that is empty.
+    pub fn new(source: &'a Arc<Source>, printed: &'a Arc<Source>, inserted: Vec<Option<Value>>) -> Self {
+        Self { source, printed, inserted, lines: trace_lines(&source.text, &printed.text) }
+    }
+
+    /// The node with its tokens replaced, or `None` if it was an optional value that is empty.
+    pub fn fill(&self, node: Node) -> Result<Option<Node>> {
+        let span = self.trace(&node.span);
+        let content = match node.content {
+            Content::List(items) => {
+                Content::List(items.into_iter().filter_map(|item| self.fill(item).transpose()).collect::<Result<_>>()?)
+            }
+            Content::Map(entries) => {
+                let mut filled = indexmap::IndexMap::new();
+                for (key, value) in entries {
+                    let (Some(key), Some(value)) = (self.interpolate(&key, &span)?, self.fill(value)?) else {
+                        continue;
+                    };
+                    if let Some(earlier) = filled.insert(key.clone(), value) {
+                        return Diagnostic::error(format!("the key `{key}` is given twice"))
+                            .at(&earlier.span)
+                            .hint("keep one")
+                            .into();
+                    }
+                }
+                Content::Map(filled)
+            }
+            Content::Scalar { value: Value::String(text), .. } => {
+                let is_unquoted =
+                    self.printed.text.get(..node.span.range.end).is_some_and(|before| before.ends_with(CLOSE));
+                match self.whole_token(&text).filter(|_| is_unquoted) {
+                    Some(value) => return Ok(value.clone().map(|value| Node::new(value, &span))),
+                    None => return Ok(self.interpolate(&text, &span)?.map(|text| Node::new(text.into(), &span))),
+                }
+            }
+            other => other,
+        };
+        Ok(Some(Node { content, span }))
+    }
+
+    fn whole_token(&self, text: &str) -> Option<&Option<Value>> {
+        self.inserted.get(text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?.parse::<usize>().ok()?)
+    }
+
+    fn interpolate(&self, text: &str, span: &Span) -> Result<Option<String>> {
+        if self.whole_token(text) == Some(&None) {
+            return Ok(None);
+        }
+        let mut filled = String::new();
+        for piece in text.split_inclusive(CLOSE) {
+            let (literal, token) = piece.split_at(piece.rfind(OPEN).unwrap_or(piece.len()));
+            filled += literal;
+            match self.whole_token(token) {
+                None => filled += token,
+                Some(None) => {}
+                Some(Some(Value::String(text))) => filled += text,
+                Some(Some(value @ (Value::Number(_) | Value::Bool(_)))) => filled += &value.to_string(),
+                Some(Some(_)) => {
+                    let error = Diagnostic::error("a null, list or mapping cannot be part of a text").at(span);
+                    return error.hint("write `key: {{…}}`, alone and unquoted, to insert it as data").into();
+                }
+            }
+        }
+        Ok(Some(filled))
+    }
+
+    /// The template line that printed a place.
+    pub fn trace(&self, printed: &Span) -> Span {
+        let line = self.lines.partition_point(|(start, _)| *start <= printed.range.start).saturating_sub(1);
+        self.source.span(self.lines.get(line).map_or(0..0, |(_, range)| range.clone()))
+    }
+}
+
+/// For each printed line, its offset and the text of the template line that printed it. Blocks add
+/// and remove lines, so that is the next template line that starts the same way, or else the last.
+fn trace_lines(template: &str, printed: &str) -> Vec<(usize, Range<usize>)> {
+    fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+        text.split_inclusive('\n').scan(0, |offset, line| {
+            let start = std::mem::replace(offset, *offset + line.len());
+            let indent = line.len() - line.trim_start_matches(' ').len();
+            let opening = line.split([OPEN, '{', '\\']).next().unwrap_or_default();
+            Some((start + indent..start + line.trim_end().len().max(indent), opening))
+        })
+    }
+    let mut alike: BTreeMap<&str, Vec<Range<usize>>> = BTreeMap::new();
+    lines(template).for_each(|(range, opening)| alike.entry(opening).or_default().push(range));
+    let mut latest = 0..0;
+    let traced = lines(printed).map(|(range, opening)| {
+        let candidates = alike.get(opening).map_or(&[][..], Vec::as_slice);
+        let next = candidates.partition_point(|candidate| candidate.start < latest.end);
+        latest = candidates.get(next).or(candidates.last()).unwrap_or(&latest).clone();
+        (range.start, latest.clone())
+    });
+    traced.collect()
+}

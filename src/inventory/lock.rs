@@ -1,0 +1,80 @@
+//! `aicr.lock`: what the output depends on that is not in the project.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::diagnostic::{Diagnostic, Report, Result, join};
+use crate::base::yaml;
+
+pub const LOCK_FILE: &str = "aicr.lock";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    format: u32,
+    /// Helm's minor version, if anything is rendered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<String>,
+    /// `sha256:…` of each archive, by `repository/name@version`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub charts: BTreeMap<String, String>,
+    /// A hash of each entry of the built-in catalog that is in use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub catalog: BTreeMap<String, String>,
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { format: FORMAT, helm: None, charts: BTreeMap::new(), catalog: BTreeMap::new() }
+    }
+}
+
+impl Lock {
+    pub fn parse(text: Option<&str>) -> Result<Self> {
+        text.map_or_else(|| Ok(Self::default()), |text| yaml::read_versioned(LOCK_FILE, text, FORMAT))
+    }
+
+    pub fn text(&self) -> String {
+        format!(
+            "# Written by aicr. Commit it with the output; change it with `aicr compile --update-lock`.\n{}",
+            yaml::write(self)
+        )
+    }
+
+    /// Adds the pins of `other` that this lock lacks, for a run that saw only some clusters.
+    pub fn keep_pins_of(&mut self, other: &Self) {
+        self.helm = self.helm.take().or_else(|| other.helm.clone());
+        for (ours, theirs) in [(&mut self.charts, &other.charts), (&mut self.catalog, &other.catalog)] {
+            for (key, pin) in theirs {
+                ours.entry(key.clone()).or_insert_with(|| pin.clone());
+            }
+        }
+    }
+
+    /// Reports what has changed under the pins of `locked`. Archives are checked as they are opened.
+    pub fn check_against(&self, locked: &Self, report: &mut Report) {
+        let hint = "to take the change, run `aicr compile --update-lock` and review the difference";
+        if let (Some(now), Some(then)) = (&self.helm, &locked.helm)
+            && now != then
+        {
+            let error = Diagnostic::error(format!(
+                "{LOCK_FILE} was made with Helm {then}, and this is Helm {now}, which can render differently"
+            ));
+            report.push(error.hint(format!("install Helm {then}")).hint(hint));
+        }
+        let changed: Vec<_> = self
+            .catalog
+            .iter()
+            .filter(|(key, now)| locked.catalog.get(*key).is_some_and(|then| then != *now))
+            .collect();
+        if !changed.is_empty() {
+            let names = join(changed.iter().map(|(key, _)| key));
+            report.push(
+                Diagnostic::error(format!("the catalog in this aicr differs from the one in {LOCK_FILE}: {names}"))
+                    .hint(hint),
+            );
+        }
+    }
+}

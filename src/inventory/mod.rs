@@ -1,0 +1,3 @@
+//! The formats that are stored in Git.
+
+pub mod lock;

@@ -1,0 +1,64 @@
+//! Wraps a component's Go templates as a small chart, so that Helm renders them.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use regex::{Captures, Regex};
+use serde_json::json;
+
+use super::data_file;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::source::{Source, slashed};
+use crate::base::yaml::{self, Node};
+use crate::ops::scaffold::NewFiles;
+
+pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>) -> Result<NewFiles> {
+    let version = version.map_or("0.1.0", |version| version.trim_start_matches('v'));
+    let mut files = NewFiles::from([(
+        "Chart.yaml".into(),
+        yaml::write(&json!({"apiVersion": "v2", "name": chart, "version": version})),
+    )]);
+    for (index, written) in templates.iter().enumerate() {
+        let path = data_file(data, written)?;
+        let source = Source::read(&path, &slashed(&path))?;
+        // Helm skips a template that starts with `_`, and two folders may use one name.
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_usable = !name.starts_with(['_', '.']) && !files.contains_key(&format!("templates/{name}"));
+        files.insert(
+            if is_usable { format!("templates/{name}") } else { format!("templates/{index}-{name}") },
+            with_strict_default(&source)?,
+        );
+    }
+    Ok(files)
+}
+
+/// Helm's `default` also replaces `false` and `0`; NVIDIA AICR's replaces only nil and empty text.
+/// Spelling that out keeps an `enabled: false` from turning true.
+fn with_strict_default(source: &Arc<Source>) -> Result<String> {
+    const OPERAND: &str = r#"("[^"]*"|[$.\w-]+)"#;
+    let pattern = |text: String| Regex::new(&text).expect("these patterns are constant");
+    static ACTION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("this pattern is constant"));
+    let piped = pattern(format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*){OPERAND}\s*\|\s*default\s+{OPERAND}"));
+    let called = pattern(format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*)default\s+{OPERAND}\s+{OPERAND}"));
+    let left = pattern(r"[\s(|{]default\s".into());
+    let strict = |start: &str, value: &str, fallback: &str| {
+        format!(r#"{start}ternary {fallback} {value} (or (kindIs "invalid" {value}) (eq (toString {value}) ""))"#)
+    };
+    let mut unsupported = None;
+    let text = ACTION.replace_all(&source.text, |action: &Captures| {
+        let text = piped.replace_all(&action[0], |found: &Captures| strict(&found[1], &found[2], &found[3]));
+        let text = called.replace_all(&text, |found: &Captures| strict(&found[1], &found[3], &found[2])).into_owned();
+        if left.is_match(&text) && !text.contains("/*") {
+            unsupported = action.get(0).map(|found| found.range());
+        }
+        text
+    });
+    match unsupported {
+        Some(range) => Diagnostic::error("this use of `default` cannot be carried over, because Helm's differs")
+            .at(&source.span(range))
+            .hint("put its value in a variable first, and write `$value | default \"x\"`")
+            .into(),
+        None => Ok(text.into_owned()),
+    }
+}

@@ -1,0 +1,53 @@
+//! A component's values, as NVIDIA AICR computes them when it is given no flags.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{data_file, field, list, read_document};
+use crate::base::diagnostic::{Report, Result};
+use crate::base::yaml::{Content, Node};
+
+pub fn merged(
+    data: &Path,
+    name: &str,
+    reference: &Node,
+    registered: Option<&Node>,
+    report: &mut Report,
+) -> Result<Value> {
+    let mut values = Node::empty(&reference.span);
+    if let Some(file) = reference.get("valuesFile").filter(|_| field(reference, "valuesFile").is_some()) {
+        let base = Some(data.join("components").join(name).join("values.yaml")).filter(|path| path.is_file());
+        for path in base.into_iter().chain([data_file(data, file)?]) {
+            values.merge(&read_document(&path, report)?);
+        }
+    }
+    reference
+        .get("overrides")
+        .into_iter()
+        .filter(|overrides| overrides.entries().next().is_some())
+        .for_each(|overrides| values.merge(overrides));
+    // Its default for both pools is to tolerate every taint, whatever the files say.
+    for pool in ["system", "accelerated"].iter().filter_map(|pool| registered?.find(&["nodeScheduling", pool])) {
+        for path in list(pool, "tolerationPaths").iter().filter_map(Node::as_str) {
+            values.merge(
+                &Node::new(json!([{"operator": "Exists"}]), &pool.span).nested(&path.split('.').collect::<Vec<_>>()),
+            );
+        }
+    }
+    Ok(as_yaml_1_2(&values))
+}
+
+/// Its reader takes only `true` and `false` for booleans, so `on` is text.
+fn as_yaml_1_2(node: &Node) -> Value {
+    match &node.content {
+        Content::Scalar { value: Value::Bool(flag), spelling: Some(text) }
+            if !text.eq_ignore_ascii_case(&flag.to_string()) =>
+        {
+            text.as_str().into()
+        }
+        Content::Scalar { value, .. } => value.clone(),
+        Content::List(items) => items.iter().map(as_yaml_1_2).collect(),
+        Content::Map(entries) => entries.iter().map(|(key, value)| (key.clone(), as_yaml_1_2(value))).collect(),
+    }
+}

@@ -1,0 +1,41 @@
+//! The edge towards a running cluster: checks a removal, and carries one out.
+
+mod api;
+mod leftovers;
+mod preflight;
+mod stored;
+mod teardown;
+
+use std::collections::BTreeMap;
+
+pub use api::{Access, Api};
+pub use leftovers::{Leftovers, delete_unused_crds};
+pub use preflight::{Blocker, preflight};
+pub use stored::stored_inventory;
+pub use teardown::Teardown;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::compile::emit::{ComponentRecord, Inventory};
+use crate::language::ComponentName;
+
+/// What is to be removed: a whole stack, or one component of it.
+pub struct Selection<'a> {
+    pub inventory: &'a Inventory,
+    pub components: BTreeMap<&'a ComponentName, &'a ComponentRecord>,
+    pub is_whole: bool,
+}
+
+impl<'a> Selection<'a> {
+    /// Components that have left the recipe count too: the cluster may still run them.
+    pub fn new(inventory: &'a Inventory, component: Option<&str>) -> Result<Self> {
+        let all = || inventory.components.iter().chain(&inventory.removed);
+        let components: BTreeMap<_, _> =
+            all().filter(|(name, _)| component.is_none_or(|chosen| name.as_str() == chosen)).collect();
+        match component {
+            Some(name) if components.is_empty() => {
+                Diagnostic::unknown("component", name, all().map(|(name, _)| name)).into()
+            }
+            _ => Ok(Self { inventory, components, is_whole: component.is_none() }),
+        }
+    }
+}
