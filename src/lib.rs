@@ -9,6 +9,7 @@ pub mod kubernetes;
 pub mod language;
 pub mod ops;
 
-pub use compile::check::schema::validate as validate_resource;
 pub use kubernetes::apis::served_by as built_in_apis;
-pub use language::{Delivery, KubernetesVersion, Scope, Target};
+pub use kubernetes::schema::validate as validate_resource;
+pub use kubernetes::{KubernetesVersion, Scope};
+pub use language::{Delivery, Target};

@@ -1,12 +1,15 @@
 //! Errors and warnings as data: a message, the places it concerns, and the repair.
 
 use std::collections::BTreeSet;
+use std::error::Error;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
-use crate::base::secrets;
-use crate::base::source::Span;
+use super::secrets;
+use super::source::Span;
+use super::words::{join, nearest};
 
 pub type Result<T> = std::result::Result<T, Report>;
 
@@ -24,11 +27,13 @@ pub struct Diagnostic {
     pub message: String,
     pub spans: Vec<Span>,
     pub hints: Vec<String>,
+    /// The failure behind it, which is printed after the message.
+    pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Diagnostic {
     fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), spans: Vec::new(), hints: Vec::new() }
+        Self { severity, message: message.into(), spans: Vec::new(), hints: Vec::new(), cause: None }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -70,23 +75,23 @@ impl Diagnostic {
     }
 
     /// The text for a terminal. A line of a Secret is named, and never quoted.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl Error + Send + Sync + 'static) -> Self {
+        self.cause = Some(Arc::new(cause));
+        self
+    }
+
+    /// The text for a terminal. The message's first line is the title, and the rest a note.
     pub fn render(&self, renderer: &Renderer) -> String {
         let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
-        let mut lines = self.message.lines();
+        let message = match &self.cause {
+            Some(cause) => format!("{}: {cause}", self.message),
+            None => self.message.clone(),
+        };
+        let mut lines = message.lines();
         let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
         for span in &self.spans {
-            let text = &span.source.text;
-            let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
-            let document_start = text[..start].rfind("\n---").unwrap_or(0);
-            let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
-            if secrets::mentions_secret(&text[document_start..document_end]) {
-                group = group.element(Origin::path(&span.source.name).line(span.line()));
-                continue;
-            }
-            let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
-            let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));
-            let mark = AnnotationKind::Primary.span(start..end);
-            group = group.element(Snippet::source(text).path(&span.source.name).annotation(mark));
+            group = group.element(quote(span));
         }
         let detail = lines.collect::<Vec<_>>().join("\n");
         if !detail.is_empty() {
@@ -97,6 +102,20 @@ impl Diagnostic {
         }
         renderer.render(&[group])
     }
+}
+
+/// The first line of a span, with the span marked. A line of a Secret is named, and never quoted.
+fn quote(span: &Span) -> Element<'_> {
+    let text = &span.source.text;
+    let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
+    let document_start = text[..start].rfind("\n---").unwrap_or(0);
+    let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
+    if secrets::mentions_secret(&text[document_start..document_end]) {
+        return Origin::path(&span.source.name).line(span.line()).into();
+    }
+    let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
+    let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));
+    Snippet::source(text).path(&span.source.name).annotation(AnnotationKind::Primary.span(start..end)).into()
 }
 
 /// Everything that one run has to say. As an error it holds at least one that is no warning.
@@ -117,8 +136,8 @@ impl Report {
         result.map_err(|errors| self.merge(errors)).ok()
     }
 
-    pub fn messages(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|diagnostic| diagnostic.message.as_str())
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0
     }
 
     /// Changes each diagnostic, as when a place in generated text is traced to its source.
@@ -131,9 +150,13 @@ impl Report {
         self.0.iter().map(|diagnostic| diagnostic.severity).max()
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.severity() > Some(Severity::Warning)
+    }
+
     /// Ends a phase: fails with all that was collected if any of it is an error.
     pub fn checkpoint(&mut self) -> Result<()> {
-        if self.severity() > Some(Severity::Warning) { Err(std::mem::take(self)) } else { Ok(()) }
+        if self.has_errors() { Err(std::mem::take(self)) } else { Ok(()) }
     }
 
     /// Points the diagnostics that have no place yet at `span`.
@@ -184,9 +207,9 @@ pub trait Context<T> {
     fn context(self, doing: impl FnOnce() -> String) -> Result<T>;
 }
 
-impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+impl<T, E: Error + Send + Sync + 'static> Context<T> for std::result::Result<T, E> {
     fn context(self, doing: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|cause| Diagnostic::error(format!("{}: {cause}", doing())).into())
+        self.map_err(|cause| Diagnostic::error(doing()).caused_by(cause).into())
     }
 }
 
@@ -194,30 +217,4 @@ impl<T> Context<T> for Option<T> {
     fn context(self, problem: impl FnOnce() -> String) -> Result<T> {
         self.ok_or_else(|| Diagnostic::error(problem()).into())
     }
-}
-
-/// The number of slips between two names, whatever their case.
-pub fn slips(first: &str, second: &str) -> usize {
-    strsim::damerau_levenshtein(&first.to_lowercase(), &second.to_lowercase())
-}
-
-/// The known name that `name` is most likely a slip for.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    known
-        .into_iter()
-        .map(|each| (slips(&name, each), each))
-        .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
-        .min()
-        .map(|(_, each)| each)
-}
-
-/// Items separated by commas.
-pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// A number with its noun: `1 file`, `2 files`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

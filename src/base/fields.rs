@@ -1,8 +1,8 @@
 //! Compares two values field by field, matching list items by their key.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 /// The fields that identify an item in Kubernetes' lists, most telling first.
@@ -23,6 +23,10 @@ impl FieldPath {
         self.0.iter().map(|(Step::Field(name) | Step::Item(name))| name.as_str())
     }
 
+    pub fn last_name(&self) -> &str {
+        self.names().next_back().unwrap_or_default()
+    }
+
     /// Whether this is the field at a dotted path, or lies under it.
     pub fn is_under(&self, dotted: &str) -> bool {
         let mut names = self.names();
@@ -32,23 +36,26 @@ impl FieldPath {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(index, step)| match step {
-            Step::Field(name) if name.contains(['.', '/', ' ']) => write!(f, "[{name:?}]"),
-            Step::Field(name) if index == 0 => f.write_str(name),
-            Step::Field(name) => write!(f, ".{name}"),
-            Step::Item(key) => write!(f, "[{key}]"),
-        })
+        for (index, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Field(name) if name.contains(['.', '/', ' ']) => write!(f, "[{name:?}]")?,
+                Step::Field(name) if index == 0 => f.write_str(name)?,
+                Step::Field(name) => write!(f, ".{name}")?,
+                Step::Item(key) => write!(f, "[{key}]")?,
+            }
+        }
+        Ok(())
     }
 }
 
 #[derive(Debug)]
-pub struct Change {
+pub struct Difference {
     pub path: FieldPath,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
 
-pub fn compare(before: &Value, after: &Value) -> Vec<Change> {
+pub fn compare(before: &Value, after: &Value) -> Vec<Difference> {
     let mut walk = Walk::default();
     walk.values(Some(before), Some(after));
     walk.changes
@@ -57,7 +64,7 @@ pub fn compare(before: &Value, after: &Value) -> Vec<Change> {
 #[derive(Default)]
 struct Walk {
     path: FieldPath,
-    changes: Vec<Change>,
+    changes: Vec<Difference>,
 }
 
 impl Walk {
@@ -68,7 +75,7 @@ impl Walk {
     }
 
     fn note(&mut self, before: Option<Value>, after: Option<Value>) {
-        self.changes.push(Change { path: self.path.clone(), before, after });
+        self.changes.push(Difference { path: self.path.clone(), before, after });
     }
 
     fn values(&mut self, before: Option<&Value>, after: Option<&Value>) {
@@ -87,43 +94,57 @@ impl Walk {
     }
 
     fn lists(&mut self, old: &[Value], new: &[Value]) {
-        if let Some((old_keys, new_keys)) = ITEM_KEYS.iter().find_map(|field| keys(old, field).zip(keys(new, field))) {
-            let item = |keys: &[String], key| keys.iter().position(|each| each == key);
-            for key in new_keys.iter().chain(old_keys.iter().filter(|key| !new_keys.contains(key))) {
-                self.below(
-                    Step::Item(key.clone()),
-                    item(&old_keys, key).map(|index| &old[index]),
-                    item(&new_keys, key).map(|index| &new[index]),
-                );
+        for field in ITEM_KEYS {
+            if let (Some(old), Some(new)) = (by_key(old, field), by_key(new, field)) {
+                return self.keyed_lists(&old, &new);
             }
-            let common = |keys: &[String], others: &[String]| {
-                keys.iter().filter(|key| others.contains(key)).cloned().collect::<Value>()
-            };
-            self.below(
-                Step::Item("order".into()),
-                Some(&common(&old_keys, &new_keys)),
-                Some(&common(&new_keys, &old_keys)),
-            );
-            return;
         }
-        // Without a key, the items that are on one side only are paired up if that can be right.
-        let [gone, come]: [Vec<_>; 2] = [(old, new), (new, old)]
-            .map(|(side, other)| side.iter().enumerate().filter(|(_, item)| !other.contains(item)).collect());
-        if gone.is_empty() && come.is_empty() {
+        self.unkeyed_lists(old, new);
+    }
+
+    fn keyed_lists(&mut self, old: &KeyedItems, new: &KeyedItems) {
+        for key in new.keys().chain(old.keys().filter(|key| !new.contains_key(*key))) {
+            self.below(Step::Item(key.clone()), old.get(key).copied(), new.get(key).copied());
+        }
+        let old_order: Value = old.keys().filter(|key| new.contains_key(*key)).cloned().collect();
+        let new_order: Value = new.keys().filter(|key| old.contains_key(*key)).cloned().collect();
+        self.below(Step::Item("order".into()), Some(&old_order), Some(&new_order));
+    }
+
+    /// Items that are on one side only count as changed if they are at the same positions.
+    fn unkeyed_lists(&mut self, old: &[Value], new: &[Value]) {
+        let removed: Vec<usize> = (0..old.len()).filter(|index| !new.contains(&old[*index])).collect();
+        let added: Vec<usize> = (0..new.len()).filter(|index| !old.contains(&new[*index])).collect();
+        if removed.is_empty() && added.is_empty() {
             self.note(Some(old.into()), Some(new.into()));
-        } else if old.len() == new.len() && gone.iter().map(|each| each.0).eq(come.iter().map(|each| each.0)) {
-            gone.iter()
-                .for_each(|(index, item)| self.below(Step::Item(index.to_string()), Some(item), Some(&new[*index])));
+        } else if old.len() == new.len() && removed == added {
+            for index in removed {
+                self.below(Step::Item(index.to_string()), Some(&old[index]), Some(&new[index]));
+            }
         } else {
-            gone.iter().for_each(|(index, item)| self.below(Step::Item(index.to_string()), Some(item), None));
-            come.iter().for_each(|(index, item)| self.below(Step::Item(index.to_string()), None, Some(item)));
+            for index in removed {
+                self.below(Step::Item(index.to_string()), Some(&old[index]), None);
+            }
+            for index in added {
+                self.below(Step::Item(index.to_string()), None, Some(&new[index]));
+            }
         }
     }
 }
 
-/// Each item's value of a field, if all have one and no two the same.
-fn keys(items: &[Value], field: &str) -> Option<Vec<String>> {
-    let keys =
-        items.iter().map(|item| item.get(field).map(|key| key.as_str().map_or_else(|| key.to_string(), str::to_owned)));
-    keys.collect::<Option<Vec<_>>>().filter(|keys| keys.iter().collect::<BTreeSet<_>>().len() == keys.len())
+type KeyedItems<'a> = IndexMap<String, &'a Value>;
+
+/// The items by their value of a field, if all have one and no two the same.
+fn by_key<'a>(list: &'a [Value], field: &str) -> Option<KeyedItems<'a>> {
+    let mut keyed = KeyedItems::new();
+    for item in list {
+        let key = match item.get(field)? {
+            Value::String(key) => key.clone(),
+            other => other.to_string(),
+        };
+        if keyed.insert(key, item).is_some() {
+            return None;
+        }
+    }
+    Some(keyed)
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::diagnostic::{Context, Diagnostic, Result};
-use crate::compile::catalog;
+use super::diagnostic::{Context, Diagnostic, Result};
+use super::paths::slashed;
 
 /// The largest recipe or manifest that is read.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -71,7 +71,7 @@ impl Source {
         let name = slashed(&Path::new(&self.name).with_file_name(relative));
         match &self.home {
             Home::Disk(path) => Self::read(&path.with_file_name(relative), &name),
-            Home::Catalog(path) => catalog::file(&path.with_file_name(relative)),
+            Home::Catalog(path) => crate::compile::catalog::file(&path.with_file_name(relative)),
             Home::Nowhere => None.context(|| format!("{} cannot refer to files", self.name)),
         }
     }
@@ -115,9 +115,4 @@ impl fmt::Display for Span {
             _ => write!(f, "{}:{}", self.source.name, self.line()),
         }
     }
-}
-
-/// A path as Git and our messages write it on every platform.
-pub fn slashed(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use indexmap::IndexSet;
 
 use crate::base::diagnostic::Result;
+use crate::base::paths::inner_path;
 use crate::base::yaml;
-use crate::compile::emit::{INVENTORY_FILE, Inventory};
-use crate::compile::load::{Project, SETTINGS_FILE, inner_path};
+use crate::compile::emit::inventory::{INVENTORY_FILE, Inventory};
+use crate::compile::load::{Project, SETTINGS_FILE};
 use crate::host::store::Store;
 use crate::language::{Target, default_out};
 

@@ -1,11 +1,13 @@
 //! What two inventories tell apart from their objects: charts, components and the cluster itself.
 
-use super::{Findings, Hazard, HazardKind, VersionChange, Versioned};
-use crate::base::diagnostic::{count, join};
-use crate::compile::emit::{ChartRecord, ComponentRecord, Inventory};
-use crate::compile::plan::Role;
-use crate::kubernetes::ADMISSION_POLICIES_SINCE;
-use crate::language::{ComponentName, Delivery, Scope, Target, parse_version};
+use super::hazard::{Hazard, HazardKind};
+use super::{Findings, VersionChange, Versioned};
+use crate::base::words::{count, join};
+use crate::compile::emit::inventory::{ChartRecord, ComponentRecord, Inventory};
+use crate::compile::plan::stage::Role;
+use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
+use crate::kubernetes::{Scope, parse_version};
+use crate::language::{ComponentName, Delivery, Target};
 
 pub fn new_cluster(after: &Inventory) -> Findings {
     let note = format!(

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Hazard, HazardKind};
-use crate::kubernetes::{Object, items, text};
+use super::hazard::{Hazard, HazardKind};
+use crate::base::json::{items, text};
+use crate::kubernetes::Object;
 
 pub fn hazard(before: &Object, after: &Object) -> Option<Hazard> {
     let (old, new) = (before.field("spec"), after.field("spec"));

@@ -4,9 +4,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::base::digest::Digest;
-use crate::base::fields::Change;
-use crate::kubernetes::{Object, RBAC, text};
-use crate::language::{HazardName, is_truthy};
+use crate::base::fields::Difference;
+use crate::base::json::{is_truthy, text};
+use crate::kubernetes::Object;
+use crate::kubernetes::apis::RBAC;
+use crate::language::HazardName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -91,7 +93,7 @@ fn immutable_fields(object: &Object) -> &'static [&'static str] {
 }
 
 /// Whether a change only spells out, or stops spelling out, what the API server assumes.
-fn is_default(change: &Change) -> bool {
+fn is_default(change: &Difference) -> bool {
     const DEFAULTS: [(&str, &str); 7] = [
         ("type", "Opaque"),
         ("podManagementPolicy", "OrderedReady"),
@@ -115,8 +117,8 @@ fn bytes(quantity: Option<&serde_json::Value>) -> Option<f64> {
     Some(number.parse::<f64>().ok()? * if unit.ends_with('i') { 1024_f64 } else { 1000.0 }.powi(power as i32))
 }
 
-pub(super) fn immutable(before: &Object, changes: &[Change]) -> Option<Hazard> {
-    let is_fixed = |change: &&Change| match before.id.kind.as_str() {
+pub(super) fn immutable(before: &Object, changes: &[Difference]) -> Option<Hazard> {
+    let is_fixed = |change: &&Difference| match before.id.kind.as_str() {
         "Pod" if change.path.names().next_back() == Some("image") => false,
         "PersistentVolumeClaim" if change.path.is_under("spec.resources.requests.storage") => {
             bytes(change.after.as_ref()) < bytes(change.before.as_ref())

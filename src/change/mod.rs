@@ -1,11 +1,11 @@
 //! What new output changes on the clusters, and which of those changes are hazards.
 
 pub mod baseline;
-mod components;
-mod crd;
-mod hazard;
-mod objects;
-mod present;
+pub mod components;
+pub mod crd;
+pub mod hazard;
+pub mod objects;
+pub mod present;
 pub mod show;
 
 use std::collections::BTreeMap;
@@ -13,14 +13,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use hazard::{Hazard, HazardKind};
-
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
-use crate::change::baseline::Stored;
-use crate::compile::emit::{Inventory, Output};
+use crate::compile::emit::Output;
+use crate::compile::emit::inventory::Inventory;
 use crate::language::{ClusterName, HazardName, Target};
+use baseline::Stored;
+use hazard::Hazard;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct VersionChange {

@@ -3,16 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::baseline::Place;
+use super::hazard::{self, Hazard, HazardKind};
 use super::present::{Presenter, comparable, is_churn};
-use super::{Action, Findings, Hazard, HazardKind, ObjectChange, crd, hazard};
-use crate::base::diagnostic::{Result, count};
+use super::{Action, Findings, ObjectChange, crd};
+use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
-use crate::base::fields;
-use crate::base::yaml;
-use crate::change::baseline::Place;
-use crate::compile::emit::{self, Inventory, Output, SHARED, StageRecord};
-use crate::compile::plan::{Role, TASK_NAME};
-use crate::kubernetes::{CRD, Object, Origin};
+use crate::base::words::count;
+use crate::base::{fields, yaml};
+use crate::compile::emit::files::kind_in_file;
+use crate::compile::emit::inventory::{Inventory, StageRecord};
+use crate::compile::emit::{self, Output, SHARED};
+use crate::compile::plan::hooks::TASK_NAME;
+use crate::compile::plan::stage::Role;
+use crate::kubernetes::apis::CRD;
+use crate::kubernetes::{Object, Origin};
 use crate::language::{ComponentName, Delivery, Target};
 
 pub struct Sides<'a> {
@@ -75,7 +80,7 @@ impl<'a> Sides<'a> {
             files.extend(
                 stored
                     .into_iter()
-                    .filter(|(name, _)| emit::kind_in_file(name).is_some())
+                    .filter(|(name, _)| kind_in_file(name).is_some())
                     .map(|(name, text)| (name, File { stage, text })),
             );
         }
@@ -94,7 +99,7 @@ impl<'a> Sides<'a> {
                 self.output.files.iter().filter_map(|(path, text)| {
                     Some((path.strip_prefix(stage.folder.as_ref()?)?.strip_prefix('/')?, text))
                 });
-            let all = shared.chain(own).filter(|(name, _)| emit::kind_in_file(name).is_some());
+            let all = shared.chain(own).filter(|(name, _)| kind_in_file(name).is_some());
             files.extend(all.map(|(name, text)| (name.to_owned(), File { stage, text: text.parts().concat() })));
         }
         files
@@ -133,7 +138,7 @@ impl<'a> Sides<'a> {
         let secrets = old
             .iter()
             .chain(&new)
-            .filter(|(name, _)| emit::kind_in_file(name) == Some("secret"))
+            .filter(|(name, _)| kind_in_file(name) == Some("secret"))
             .filter_map(|(_, file)| file.object());
         let presenter = Presenter::hiding(secrets);
         let mut findings = Findings::default();

@@ -6,10 +6,12 @@ use base64::Engine;
 use serde_json::Value;
 
 use super::{FieldChange, VersionChange, Versioned};
-use crate::base::diagnostic::join;
-use crate::base::fields::{Change, Step};
+use crate::base::fields::{Difference, Step};
+use crate::base::json::{items, text};
 use crate::base::secrets::{self, HIDDEN};
-use crate::kubernetes::{CRD, Object, RBAC, items, text};
+use crate::base::words::join;
+use crate::kubernetes::Object;
+use crate::kubernetes::apis::{CRD, RBAC};
 
 /// An object as it is compared. A role's rules have no key and no order, so they become the verbs on each resource.
 pub fn comparable(object: &Object) -> Value {
@@ -35,7 +37,7 @@ pub fn comparable(object: &Object) -> Value {
 }
 
 /// Whether a change only follows from a new version number, or rewords documentation.
-pub fn is_churn(change: &Change, object: &Object) -> bool {
+pub fn is_churn(change: &Difference, object: &Object) -> bool {
     let mut names = change.path.names().rev();
     let (last, parent) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
     let is_selector = change.path.names().any(|name| name == "selector");
@@ -73,7 +75,7 @@ impl Presenter {
         Self { secrets: payloads }
     }
 
-    pub fn object_field(&self, change: &Change, object: &Object) -> FieldChange {
+    pub fn object_field(&self, change: &Difference, object: &Object) -> FieldChange {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {
             // Verbs on `secrets` or on a `token` are not credentials.
             let verbs = |value: &Option<Value>| {
@@ -102,7 +104,7 @@ impl Presenter {
         FieldChange { path: path.to_string(), before: brief(&change.before), after: brief(&change.after) }
     }
 
-    pub fn field(&self, change: &Change, is_secret: bool) -> FieldChange {
+    pub fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
         let mut names = change.path.names().rev();
         let name = names.next().filter(|last| *last != "value").or_else(|| names.next()).unwrap_or_default();
         let is_hidden = is_secret || secrets::may_be_credential(name);
@@ -125,7 +127,7 @@ impl Presenter {
     }
 
     /// A container's image that changes.
-    pub fn image(&self, change: &Change, object: &Object) -> Option<VersionChange> {
+    pub fn image(&self, change: &Difference, object: &Object) -> Option<VersionChange> {
         let is_image = change.path.names().next_back() == Some("image") && object.pod_spec().is_some();
         let (before, after) =
             (change.before.as_ref()?.as_str()?, change.after.as_ref().filter(|_| is_image)?.as_str()?);

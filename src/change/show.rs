@@ -7,8 +7,9 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Action, FieldChange, Hazard, ObjectChange, Review, Versioned};
-use crate::base::diagnostic::{count, join};
+use super::hazard::Hazard;
+use super::{Action, FieldChange, ObjectChange, Review, Versioned};
+use crate::base::words::{count, join};
 use crate::language::{ClusterName, Target};
 
 /// What a comment on GitHub holds.

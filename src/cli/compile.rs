@@ -1,6 +1,7 @@
 //! `compile` and `diff`.
 
-use aicr::base::diagnostic::{Diagnostic, Report, Result, count};
+use aicr::base::diagnostic::{Diagnostic, Report, Result};
+use aicr::base::words::count;
 use aicr::change::show;
 use aicr::language::Target;
 use aicr::ops::publish::Changes;

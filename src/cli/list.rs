@@ -1,6 +1,7 @@
 //! `list`.
 
-use aicr::base::diagnostic::{Report, Result, join};
+use aicr::base::diagnostic::{Report, Result};
+use aicr::base::words::join;
 use aicr::compile::load::{self, Project, SETTINGS_FILE};
 use aicr::language::{Components, Criteria};
 use clap::{Args, ValueEnum};

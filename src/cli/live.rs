@@ -4,11 +4,15 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result, count, join};
-use aicr::compile::emit::Inventory;
+use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
+use aicr::base::words::{count, join};
+use aicr::compile::emit::inventory::Inventory;
 use aicr::compile::load;
 use aicr::language::Target;
-use aicr::ops::live::{self, Access, Api, Leftovers, Selection, Teardown};
+use aicr::ops::live::api::{Access, Api};
+use aicr::ops::live::leftovers::Leftovers;
+use aicr::ops::live::teardown::Teardown;
+use aicr::ops::live::{self, Selection};
 use clap::Args;
 
 use super::terminal::{line, print};
@@ -43,7 +47,12 @@ struct ClusterArgs {
 
 impl ClusterArgs {
     fn inventory(&self, context: &Context, report: &mut Report) -> Result<Inventory> {
-        live::stored_inventory(&load::load(&context.root, report)?, &self.cluster, self.target, self.from.as_deref())
+        live::stored::stored_inventory(
+            &load::load(&context.root, report)?,
+            &self.cluster,
+            self.target,
+            self.from.as_deref(),
+        )
     }
 
     fn connect(&self, context: Option<&String>) -> Result<Api> {
@@ -57,7 +66,7 @@ impl ClusterArgs {
     /// Runs the check and prints its result.
     fn is_clear(&self, api: &Api, selection: &Selection) -> Result<bool> {
         line(format!("checking {} on {}", self.component.as_ref().unwrap_or(&self.cluster), api.description));
-        let blockers = live::preflight(api, selection, Duration::from_secs(self.timeout), &line)?;
+        let blockers = live::preflight::preflight(api, selection, Duration::from_secs(self.timeout), &line)?;
         // The commands must reach the cluster that was checked.
         let flags = [
             ("kubeconfig", self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned())),
@@ -157,7 +166,7 @@ pub fn teardown(args: &TeardownArgs, context: &Context, report: &mut Report) -> 
     }
     teardown.run()?;
     if args.delete_crds {
-        live::delete_unused_crds(&workloads, &selection, &line)?;
+        live::leftovers::delete_unused_crds(&workloads, &selection, &line)?;
     }
 
     let leftovers = Leftovers::find(&workloads, &selection)?;

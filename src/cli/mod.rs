@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use aicr::base::diagnostic::{Report, Result, Severity};
-use aicr::compile::resolve::{Override, Overrides};
+use aicr::compile::resolve::Overrides;
+use aicr::compile::resolve::set::Override;
 use aicr::host::cache::Cache;
 use aicr::host::helm::Progress;
 use aicr::language::Delivery;

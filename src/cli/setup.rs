@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result, count};
+use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
+use aicr::base::words::count;
 use aicr::compile::expand::contract;
 use aicr::compile::load::{self, SETTINGS_FILE};
 use aicr::host::cache::Shelf;
 use aicr::host::helm::Helm;
 use aicr::inventory::lock::Lock;
-use aicr::language::{ClusterName, Kind, KubernetesVersion, Settings, any_document_schema, is_label, schema_of};
+use aicr::kubernetes::KubernetesVersion;
+use aicr::language::{ClusterName, Kind, Settings, any_document_schema, is_label, schema_of};
 use aicr::ops::import::Import;
 use aicr::ops::publish::git::Git;
 use aicr::ops::scaffold::{self, CiService, NewFiles, PLACEHOLDER_REPOSITORY};

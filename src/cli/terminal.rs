@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use aicr::base::diagnostic::{Context, Report, Result};
+use aicr::base::diagnostic::{Diagnostic, Report, Result};
 use aicr::host::helm::Progress;
 use annotate_snippets::Renderer;
 use indicatif::ProgressBar;
@@ -27,7 +27,10 @@ pub fn line(text: impl AsRef<str>) {
 
 /// Fails if some output was lost, as on a full disk.
 pub fn finish() -> Result<()> {
-    WRITE_FAILURE.get().map_or(Ok(()), Err).context(|| "cannot write the output".into())
+    match WRITE_FAILURE.get() {
+        Some(failure) => Diagnostic::error("cannot write the output").caused_by(failure).into(),
+        None => Ok(()),
+    }
 }
 
 /// Advice for a person, which a pipe is spared.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use include_dir::{Dir, DirEntry, File, include_dir};
 
 use crate::base::diagnostic::{Context, Result};
-use crate::base::source::{Home, Source, slashed};
+use crate::base::paths::slashed;
+use crate::base::source::{Home, Source};
 
 static FOLDERS: [(&str, Dir); 2] = [
     ("recipes", include_dir!("$CARGO_MANIFEST_DIR/recipes")),

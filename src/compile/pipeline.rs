@@ -6,13 +6,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
+use super::emit::inventory::INVENTORY_FILE;
+use super::emit::{self, Output, Prepared, Site};
+use super::load::{Loaded, Project};
+use super::resolve::{self, Overrides, Stack};
+use super::{check, expand, plan};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::parallel::in_parallel;
 use crate::change::baseline::{Baseline, Stored};
 use crate::change::{Comparer, Review};
-use crate::compile::emit::{self, Output, Prepared, Site};
-use crate::compile::load::{Loaded, Project};
-use crate::compile::resolve::{self, Overrides, Stack};
-use crate::compile::{check, expand, plan};
 use crate::host::cache::Cache;
 use crate::host::helm::Helm;
 use crate::host::store::Store;
@@ -127,29 +129,6 @@ fn prepare(
     emit::prepare(target, stack.clone(), plan, &inputs)
 }
 
-/// Runs `work` on every item, and fails with the errors of all of them.
-pub fn in_parallel<I: Sync, T: Send>(
-    items: &[I],
-    report: &mut Report,
-    work: impl Fn(&I, &mut Report) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let results: Vec<_> = items
-        .par_iter()
-        .map(|item| {
-            let mut own = Report::default();
-            let value = work(item, &mut own);
-            (own.keep(value), own)
-        })
-        .collect();
-    let mut values = Vec::new();
-    for (value, own) in results {
-        values.extend(value);
-        report.merge(own);
-    }
-    report.checkpoint()?;
-    Ok(values)
-}
-
 /// A target's output for the built clusters, and how it differs from what was there.
 pub struct Compiled {
     /// The target's folder, from the project's root.
@@ -196,7 +175,7 @@ pub fn compile(
         };
         let mut findings = comparer.cluster(before.as_ref(), &inventory, &output)?;
         for other in Target::ALL.into_iter().filter(|other| *other != site.target) {
-            let there = format!("{}/{name}/{}", target_folder(project, other), emit::INVENTORY_FILE);
+            let there = format!("{}/{name}/{}", target_folder(project, other), INVENTORY_FILE);
             if compared.has(&there)? && current.read(&there)?.is_none() {
                 findings.note_switch_from(other, site.target);
             }

@@ -10,17 +10,12 @@ use git2::{ObjectType, Oid, Repository, TreeEntry};
 
 use crate::base::diagnostic::{Context, Result};
 use crate::base::memo::Memo;
-use crate::base::source::slashed;
-use crate::compile::emit::{INVENTORY_FILE, Inventory};
+use crate::base::paths::{join_path, slashed};
+use crate::compile::emit::inventory::{INVENTORY_FILE, Inventory};
 
 pub enum Store {
     Disk(PathBuf),
     Git(GitFolder),
-}
-
-/// Joins two parts of a path in Git, either of which may be empty.
-pub fn join_path(folder: &str, name: &str) -> String {
-    [folder, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
 }
 
 impl Store {

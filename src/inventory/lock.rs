@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::diagnostic::{Diagnostic, Report, Result, join};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::words::join;
 use crate::base::yaml;
 
 pub const LOCK_FILE: &str = "aicr.lock";

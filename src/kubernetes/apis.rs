@@ -4,12 +4,20 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::group_of;
-use crate::language::{GroupKind, KubernetesVersion, Scope};
+use super::names::{GroupKind, Scope, group_of};
+use super::version::KubernetesVersion;
+
+pub const CRD: &str = "apiextensions.k8s.io/CustomResourceDefinition";
+
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// The first minor version that serves ValidatingAdmissionPolicy.
+pub const ADMISSION_POLICIES_SINCE: u64 = 30;
 
 /// Kinds whose deletion takes users' data with it.
 pub const HOLD_DATA: [&str; 2] = ["Namespace", "PersistentVolumeClaim"];
 
+/// One version of a built-in kind.
 pub struct BuiltIn {
     pub api_version: &'static str,
     pub kind: GroupKind,
@@ -42,11 +50,16 @@ pub fn is_built_in_group(group: &str) -> bool {
     BUILT_INS.iter().any(|api| api.kind.group() == group)
 }
 
+pub fn holds_data(kind: &GroupKind) -> bool {
+    HOLD_DATA.contains(&kind.as_str())
+}
+
 /// Whether a kind needs a CRD or an extension server.
 pub fn is_custom(kind: &GroupKind) -> bool {
     scope_of(kind).is_none()
 }
 
+/// The built-in kinds that a version of Kubernetes serves by default.
 pub fn served_by(version: &KubernetesVersion) -> impl Iterator<Item = &'static BuiltIn> {
     let minor = version.minor();
     BUILT_INS.iter().filter(move |api| api.minors.contains(&minor))

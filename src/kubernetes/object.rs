@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Body, group_of, text};
+use super::body::Body;
+use super::injected::Injected;
+use super::names::{GroupKind, Pattern, group_of};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::json::{entries, items, text};
 use crate::base::yaml::{self, Node};
-use crate::language::{GroupKind, Injected, Pattern};
 
 /// What makes two objects the same one to the API server.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,7 +48,10 @@ impl ObjectId {
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.selector())?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
+        Ok(())
     }
 }
 
@@ -81,14 +86,14 @@ impl Object {
     /// The objects in a document: itself, or the items of a list.
     pub fn all_in(mut document: Value, origin: &Origin) -> Result<Vec<Self>> {
         let is_list = text(&document["kind"]).ends_with("List") && document["metadata"]["name"].is_null();
-        match document.get_mut("items").filter(|_| is_list).map(Value::take) {
-            Some(Value::Array(items)) => {
-                let nested = items.into_iter().filter(|item| !item.is_null()).map(|item| Self::all_in(item, origin));
-                Ok(nested.collect::<Result<Vec<_>>>()?.concat())
+        if is_list && let Some(listed @ (Value::Array(_) | Value::Null)) = document.get_mut("items") {
+            let mut objects = Vec::new();
+            for item in listed.as_array_mut().into_iter().flatten().filter(|item| !item.is_null()) {
+                objects.extend(Self::all_in(item.take(), origin)?);
             }
-            Some(Value::Null) => Ok(Vec::new()),
-            _ => Ok(vec![Self::new(document, origin.clone())?]),
+            return Ok(objects);
         }
+        Ok(vec![Self::new(document, origin.clone())?])
     }
 
     pub fn new(document: Value, origin: Origin) -> Result<Self> {
@@ -118,6 +123,24 @@ impl Object {
         Self::new(document, Origin::Compiler).expect("the compiler names the objects that it makes")
     }
 
+    /// This object after an edit of its document that keeps its identity valid.
+    pub fn with_document(&self, document: Value) -> Self {
+        Self { origin: self.origin.clone(), ..Self::generated(document) }
+    }
+
+    /// The second half of its `apiVersion`.
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// If this is the CRD of `resource`, its entry in `spec.versions` for that resource.
+    pub fn crd_version_for(&self, resource: &Object) -> Option<&Value> {
+        if self.body.crd.as_ref()?.kind != resource.id.kind {
+            return None;
+        }
+        items(&self.field("spec")["versions"]).iter().find(|version| version["name"] == resource.version())
+    }
+
     pub fn head(&self) -> Value {
         json!({"apiVersion": self.api_version, "kind": self.id.kind.kind(), "metadata": self.metadata})
     }
@@ -129,7 +152,7 @@ impl Object {
 
     pub fn to_value(&self) -> Value {
         let mut value = self.head();
-        for (key, field) in self.body.value().as_object().into_iter().flatten() {
+        for (key, field) in entries(self.body.value()) {
             value[key] = field.clone();
         }
         value
@@ -194,6 +217,6 @@ impl Origin {
 }
 
 fn is_deeper_than(value: &Value, levels: usize) -> bool {
-    let mut inner = super::items(value).iter().chain(value.as_object().into_iter().flat_map(Map::values));
+    let mut inner = items(value).iter().chain(value.as_object().into_iter().flat_map(Map::values));
     inner.any(|each| levels == 0 || is_deeper_than(each, levels - 1))
 }

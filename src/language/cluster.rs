@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    ClusterName, ComponentName, ComponentSpec, Delivery, HazardName, KubernetesVersion, Namespace, Requirement,
-};
+use super::component::{ComponentSpec, Delivery, Requirement};
+use super::names::{ClusterName, ComponentName, HazardName};
+use crate::kubernetes::{KubernetesVersion, Namespace};
 
 pub type Criteria = BTreeMap<String, String>;
 pub type Components = IndexMap<ComponentName, ComponentSpec>;

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ComponentName, HazardName, Namespace, Pattern, ReleaseName, VersionRange};
+use super::names::{ComponentName, HazardName, ReleaseName};
+use crate::kubernetes::{Namespace, Pattern, VersionRange};
 
 /// One optional chart, plus manifests of our own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{GroupKind, Namespace, ValuePath, is_default};
+use super::names::ValuePath;
+use crate::base::json::{is_default, is_truthy};
+use crate::kubernetes::{Crd, GroupKind, Injected, Namespace};
 
 /// Written by `aicr contract`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -60,43 +62,6 @@ impl<T> Shipped<T> {
     }
 }
 
-/// Whether a chart's `if` takes a value for true.
-pub fn is_truthy(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Bool(flag) => *flag,
-        Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(entries) => !entries.is_empty(),
-    }
-}
-
-/// What planning needs to know of a CustomResourceDefinition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Crd {
-    pub kind: GroupKind,
-    pub plural: String,
-    pub scope: Scope,
-    /// The served versions, the stored one first.
-    pub versions: Vec<String>,
-    /// A hash of `spec`, to tell whether two charts ship the same definition.
-    pub spec: String,
-}
-
-impl Crd {
-    /// The name of the definition, which is also how kubectl addresses its resources.
-    pub fn name(&self) -> String {
-        format!("{}.{}", self.plural, self.kind.group())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Scope {
-    Cluster,
-    Namespaced,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CrdSummary {
     #[serde(flatten)]
@@ -117,23 +82,4 @@ pub struct HookSummary {
 pub struct ResourceSummary {
     pub kind: GroupKind,
     pub version: String,
-}
-
-/// A field of an object that the controller must neither compare nor reset.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Injected {
-    pub kind: GroupKind,
-    pub name: String,
-    pub field: InjectedField,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum InjectedField {
-    WebhookCaBundle,
-    ConversionCaBundle,
-    ServiceCaBundle,
-    SecretData,
-    AggregatedRules,
 }

@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{GroupKind, HookAction, Pattern, Pools, ValuePath, VersionRange};
+use super::cluster::Pools;
+use super::component::HookAction;
+use super::names::ValuePath;
+use crate::kubernetes::{GroupKind, Pattern, VersionRange};
 
 /// Facts about a chart, found by the chart's name.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

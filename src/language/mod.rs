@@ -5,77 +5,14 @@ mod cluster;
 mod component;
 mod contract;
 mod facts;
+mod kind;
 mod names;
 mod settings;
-mod version;
-
-use std::sync::OnceLock;
-
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde_json::{Value, json};
 
 pub use cluster::*;
 pub use component::*;
 pub use contract::*;
 pub use facts::*;
+pub use kind::*;
 pub use names::*;
 pub use settings::*;
-pub use version::*;
-
-/// The kinds of document under `recipes/` and `overlays/`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Component,
-    Recipe,
-    Overlay,
-    Cluster,
-    Chart,
-    Contract,
-    Criterion,
-}
-
-impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::Component, Self::Recipe, Self::Overlay, Self::Cluster, Self::Chart, Self::Contract, Self::Criterion];
-
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
-    /// The schema of a document of this kind, without its `kind` field.
-    pub fn schema(self) -> &'static Value {
-        static SCHEMAS: [OnceLock<Value>; Kind::ALL.len()] = [const { OnceLock::new() }; Kind::ALL.len()];
-        SCHEMAS[self as usize].get_or_init(match self {
-            Self::Component => schema_of::<ComponentDocument>,
-            Self::Recipe => schema_of::<Recipe>,
-            Self::Overlay => schema_of::<Overlay>,
-            Self::Cluster => schema_of::<Cluster>,
-            Self::Chart => schema_of::<ChartFacts>,
-            Self::Contract => schema_of::<Contract>,
-            Self::Criterion => schema_of::<Criterion>,
-        })
-    }
-
-    /// The schema of a whole document, for editors.
-    pub fn editor_schema(self) -> Value {
-        let mut schema = self.schema().clone();
-        schema["properties"]["kind"] = json!({"const": self.name()});
-        schema
-    }
-}
-
-/// One schema for any file under `recipes/` or `overlays/`, which picks by `kind`.
-pub fn any_document_schema() -> Value {
-    let case = |kind: Kind| json!({"if": {"properties": {"kind": {"const": kind.name()}}, "required": ["kind"]}, "then": kind.editor_schema()});
-    json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "aicr document", "allOf": Kind::ALL.map(case)})
-}
-
-pub fn schema_of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().to_value()
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

@@ -6,7 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HazardName, Namespace};
+use super::names::HazardName;
+use crate::kubernetes::Namespace;
 
 /// A project's settings.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

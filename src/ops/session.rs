@@ -5,7 +5,12 @@ use std::path::PathBuf;
 
 use git2::Oid;
 
+use super::publish::git::Git;
+use super::publish::message::{self, SourceCommit};
+use super::publish::remote::Remote;
+use super::publish::{self, Changes, disk};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::paths::join_path;
 use crate::change::Review;
 use crate::change::baseline::Baseline;
 use crate::compile::emit::Site;
@@ -14,13 +19,9 @@ use crate::compile::pipeline::{self, Build, Compiled, Tools, target_folder};
 use crate::compile::resolve::Overrides;
 use crate::host::cache::Cache;
 use crate::host::helm::{Helm, Progress};
-use crate::host::store::{Store, join_path};
+use crate::host::store::Store;
 use crate::inventory::lock::{LOCK_FILE, Lock};
 use crate::language::Target;
-use crate::ops::publish::git::Git;
-use crate::ops::publish::message::SourceCommit;
-use crate::ops::publish::remote::Remote;
-use crate::ops::publish::{self, Changes, disk, message};
 
 /// A project, and the choices that shape what it compiles to.
 pub struct Session<'a> {

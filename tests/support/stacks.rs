@@ -61,7 +61,7 @@ pub fn combinations() -> Project {
             ))),
             Err(errors) => {
                 assert!(
-                    errors.messages().all(|message| message.contains("cannot")),
+                    errors.diagnostics().iter().all(|each| each.message.contains("cannot")),
                     "{} fails without saying why:\n{errors}",
                     cluster.name
                 );

@@ -4,6 +4,7 @@
 mod node;
 mod read;
 mod scalar;
+mod tree;
 
 use std::sync::Arc;
 
@@ -11,12 +12,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::diagnostic::{Context, Diagnostic, Report, Result};
+use super::source::Source;
+
 pub use node::{Content, Node};
 pub use read::{Dialect, Document, MAX_DEPTH};
 pub use scalar::number_changes;
-
-use crate::base::diagnostic::{Context, Report, Result};
-use crate::base::source::Source;
 
 /// The documents of a hand-written file, with the place of every value.
 pub fn read_nodes(source: &Arc<Source>, warnings: &mut Report) -> Result<Vec<Node>> {
@@ -38,11 +39,13 @@ pub fn read_value(name: &str, text: &str) -> Result<Value> {
 /// A file that the compiler wrote earlier. One from a newer format is refused before it is interpreted.
 pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32) -> Result<T> {
     let value = read_value(name, text)?;
-    match value["format"].as_u64() {
-        Some(found) if found > u64::from(format) => None
-            .context(|| format!("{name} has format {found}, and this aicr reads up to format {format}: upgrade aicr")),
-        _ => serde_json::from_value(value).context(|| format!("{name} is damaged; restore it from Git")),
+    if let Some(found) = value["format"].as_u64()
+        && found > u64::from(format)
+    {
+        let message = format!("{name} has format {found}, and this aicr reads up to format {format}: upgrade aicr");
+        return Diagnostic::error(message).into();
     }
+    serde_json::from_value(value).context(|| format!("{name} is damaged; restore it from Git"))
 }
 
 /// One document, with every ambiguous string quoted and no line folded.
@@ -54,6 +57,7 @@ pub fn write(data: &impl Serialize) -> String {
 
 #[cfg(test)]
 mod tests {
+
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
     use serde_json::json;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::read::Tree;
+use super::tree::Tree;
 use crate::base::source::{Source, Span};
 
 #[derive(Clone, Debug)]
@@ -68,6 +68,19 @@ impl Node {
         }
     }
 
+    /// A scalar as it was typed, even if it reads as a number or a boolean.
+    pub fn as_typed(&self) -> Option<&str> {
+        match &self.content {
+            Content::Scalar { value, spelling } => spelling.as_deref().or(value.as_str()),
+            _ => None,
+        }
+    }
+
+    /// The items of the list under a key.
+    pub fn items_of(&self, key: &str) -> &[Node] {
+        self.get(key).map_or(&[], Node::items)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Node)> {
         let map = if let Content::Map(map) = &self.content { Some(map) } else { None };
         map.into_iter().flatten()
@@ -112,9 +125,16 @@ impl Node {
         for (key, node) in entries {
             match lower.get_mut(key) {
                 Some(existing) => existing.merge(node),
-                None => drop(lower.insert(key.clone(), node.clone())),
+                None => {
+                    lower.insert(key.clone(), node.clone());
+                }
             }
         }
+    }
+
+    /// Merges `value` in at `path`.
+    pub fn set<S: AsRef<str>>(&mut self, path: &[S], value: Node) {
+        self.merge(&value.nested(path));
     }
 
     /// Every value that a merge replaces whole, with the keys that lead to it.
@@ -139,7 +159,7 @@ impl PartialEq for Node {
 
 impl Tree for Node {
     fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self {
-        let spelling = unquoted.filter(|_| value.is_number() || value.is_boolean()).map(str::to_owned);
+        let spelling = if value.is_number() || value.is_boolean() { unquoted.map(str::to_owned) } else { None };
         Self { content: Content::Scalar { value, spelling }, span: source.span(range) }
     }
     fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self {

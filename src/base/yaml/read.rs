@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::scalar;
+use super::tree::Tree;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::{Source, Span};
 
@@ -29,43 +30,6 @@ pub struct Document<T> {
     pub root: T,
     /// Where in the source its first value starts.
     pub offset: usize,
-}
-
-/// What the reader can build: plain values, or nodes that remember their place.
-pub trait Tree: Clone + PartialEq {
-    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self;
-    fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
-    fn map(entries: IndexMap<String, Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
-    /// Notes the key under which the value was written.
-    fn keyed(self, key: Range<usize>) -> Self;
-    /// The mappings that this value stands for after `<<`, or `None` if it is something else.
-    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>>;
-    fn is_null(&self) -> bool;
-}
-
-impl Tree for Value {
-    fn scalar(value: Value, _: Option<&str>, _: &Arc<Source>, _: Range<usize>) -> Self {
-        value
-    }
-    fn list(items: Vec<Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
-        Value::Array(items)
-    }
-    fn map(entries: IndexMap<String, Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
-        Value::Object(entries.into_iter().collect())
-    }
-    fn keyed(self, _: Range<usize>) -> Self {
-        self
-    }
-    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>> {
-        match self {
-            Value::Object(entries) => Some(vec![entries.into_iter().collect()]),
-            Value::Array(items) => items.into_iter().map(|item| item.into_merged()?.pop()).collect(),
-            _ => None,
-        }
-    }
-    fn is_null(&self) -> bool {
-        Value::is_null(self)
-    }
 }
 
 /// How much has been built: aliases are charged what their anchor cost.
@@ -241,25 +205,38 @@ impl<'a, T: Tree> Reader<'a, T> {
                 merged.extend(maps);
                 continue;
             }
-            let key = match (self.dialect == Dialect::Kubernetes && unquoted).then(|| scalar::resolve(&text)) {
-                Some(Some(other @ (Value::Bool(_) | Value::Number(_)))) => other.to_string(),
-                _ => text.into_owned(),
-            };
-            let (index, earlier) = entries.insert_full(key, value.keyed(at.clone()));
-            if let (Some(earlier), Some((key, later))) = (earlier, entries.get_index(index)) {
-                if self.dialect == Dialect::HandWritten {
-                    return self.refuse(&format!("the key `{key}` is given twice"), "keep one, or join the two", at);
-                }
-                if earlier != *later {
-                    let name = &self.source.name;
-                    self.warnings
-                        .push(Diagnostic::warning(format!("{name} gives the key `{key}` two values; the last wins")));
-                }
-            }
+            let key = self.key(&text, unquoted);
+            self.insert(&mut entries, key, value, at)?;
         }
         for (key, value) in merged.into_iter().flatten() {
             entries.entry(key).or_insert(value);
         }
         Ok(entries)
+    }
+
+    fn key(&self, text: &str, is_unquoted: bool) -> String {
+        if is_unquoted
+            && self.dialect == Dialect::Kubernetes
+            && let Some(other @ (Value::Bool(_) | Value::Number(_))) = scalar::resolve(text)
+        {
+            return other.to_string();
+        }
+        text.to_owned()
+    }
+
+    /// Adds an entry, and deals with a repeated key as the dialect says.
+    fn insert(&mut self, entries: &mut IndexMap<String, T>, key: String, value: T, at: Range<usize>) -> Result<()> {
+        if let Some(earlier) = entries.get(&key) {
+            if self.dialect == Dialect::HandWritten {
+                return self.refuse(&format!("the key `{key}` is given twice"), "keep one, or join the two", at);
+            }
+            if *earlier != value {
+                let name = &self.source.name;
+                self.warnings
+                    .push(Diagnostic::warning(format!("{name} gives the key `{key}` two values; the last wins")));
+            }
+        }
+        entries.insert(key, value.keyed(at));
+        Ok(())
     }
 }

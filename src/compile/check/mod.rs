@@ -1,19 +1,19 @@
 //! Phase 5: refuses a plan that the API server would reject, or that would leak or never settle.
 //! What is unsafe only as a change from earlier output is found in [`crate::change`].
 
-pub mod schema;
-
 use std::collections::BTreeMap;
 
-use crate::base::diagnostic::{Diagnostic, Report, Result, join};
+use super::expand::Expanded;
+use super::plan::Plan;
+use super::plan::hooks::TASK_NAME;
+use super::resolve::{Component, Stack};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::compile::expand::Expanded;
-use crate::compile::plan::{Plan, TASK_NAME};
-use crate::compile::resolve::{Component, Stack};
+use crate::base::words::join;
+use crate::base::yaml::Node;
 use crate::host::cache::{Cache, Shelf};
-use crate::kubernetes::{Object, ObjectId, Origin, apis};
-use crate::language::{GroupKind, glob};
-use schema::Violation;
+use crate::kubernetes::schema::violation::Violation;
+use crate::kubernetes::{GroupKind, Object, ObjectId, Origin, apis, glob, schema};
 
 pub fn check(stack: &Stack, expanded: &[Expanded], plan: &Plan, cache: &Cache, report: &mut Report) -> Result<()> {
     let mut resources: BTreeMap<&GroupKind, Vec<(&Component, &Object)>> = BTreeMap::new();
@@ -27,7 +27,7 @@ pub fn check(stack: &Stack, expanded: &[Expanded], plan: &Plan, cache: &Cache, r
         for (problem, path) in problems.into_iter().flatten() {
             report.push(locate(problem, component, object, &[path]));
         }
-        for violation in schema::text_fields(object) {
+        for violation in schema::fields_that_must_be_text(object) {
             report.push(invalid(component, object, &violation));
         }
         if apis::is_custom(&object.id.kind) {
@@ -105,7 +105,7 @@ fn check_resources(
         let contracts = stack.components.values().filter_map(|component| component.linking.as_ref());
         for outline in contracts.filter_map(|linking| linking.contract.fields.get(kind)) {
             for (component, object) in resources {
-                schema::against_outline(outline, object.body.value())
+                schema::unknown_fields(outline, object.body.value())
                     .iter()
                     .for_each(|each| report.push(invalid(component, object, each)));
             }
@@ -119,7 +119,7 @@ fn check_resources(
     }
     let mut is_valid = true;
     for (component, object) in resources {
-        let Some(version) = definition.body.version_for(object) else { continue };
+        let Some(version) = definition.crd_version_for(object) else { continue };
         for violation in schema::validate(version, object.to_value()) {
             is_valid = false;
             report.push(invalid(component, object, &violation));
@@ -143,7 +143,7 @@ fn locate(error: Diagnostic, component: &Component, object: &Object, path: &[&st
     let patched = patches.rev().find_map(|(index, _)| {
         let patch = component.spec.node.find(&["patches", &index.to_string()])?;
         let operations = patch.get("json").map_or(&[][..], |json| json.items());
-        let touches = |operation: &&crate::base::yaml::Node| {
+        let touches = |operation: &&Node| {
             operation.get("path").and_then(|path| path.as_str()).is_some_and(|path| pointer.starts_with(path))
         };
         patch.get("merge").and_then(|merge| merge.find(path)).or(operations.iter().rfind(touches))

@@ -8,10 +8,15 @@ use serde_json::Value;
 
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
+use crate::base::json::is_default;
 use crate::base::yaml;
-use crate::compile::plan::{Hold, Plan, Policy, Role, Stage};
-use crate::compile::resolve::{ChartLocation, Component};
-use crate::language::*;
+use crate::compile::plan::Plan;
+use crate::compile::plan::operators::Hold;
+use crate::compile::plan::stage::{Policy, Role, Stage};
+use crate::compile::resolve::Component;
+use crate::compile::resolve::chart::ChartLocation;
+use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace};
+use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
 pub const FORMAT: u32 = 1;

@@ -1,25 +1,25 @@
 //! Phase 6: writes a plan as the files of one controller, giving an [`Output`] for each cluster.
 
 pub mod argocd;
-mod files;
+pub mod files;
 pub mod flux;
-mod inventory;
+pub mod inventory;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub use files::{Files, Folder, HEADER, Text, kind_in_file};
-pub use inventory::*;
-
+use super::load::{Loaded, Project};
+use super::plan::Plan;
+use super::plan::stage::{Content, Role, Stage, StageId};
+use super::resolve::Stack;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::compile::load::{Loaded, Project};
-use crate::compile::plan::{Content, Plan, Role, Stage, StageId};
-use crate::compile::resolve::Stack;
 use crate::kubernetes::Object;
 use crate::language::{Cluster, ClusterName, ComponentName, Layout, Target};
+use files::{Files, Folder, Text};
+use inventory::{ComponentRecord, FORMAT, INVENTORY_FILE, Inventory, StageRecord};
 
 /// The folder beside the clusters' that holds what they share. No cluster can have this name.
 pub const SHARED: &str = "_shared";
@@ -49,7 +49,7 @@ pub fn prepare(
         plan.stages.iter().filter(|stage| matches!(stage.content, Content::Objects(_)) && stage.id.role != Role::Guard)
     {
         let folder = match target {
-            Target::ArgoCd => argocd::folder(&stack, stage),
+            Target::ArgoCd => argocd::objects::folder(&stack, stage),
             Target::Flux => Ok(flux::folder(stage.objects())),
         };
         folders.extend(report.keep(folder).map(|folder| (stage.id.clone(), Arc::new(folder))));
@@ -142,7 +142,7 @@ fn emptied_guards(site: &Site, prepared: &Prepared, previous: Option<&Inventory>
 }
 
 /// What the two emitters share while they write one cluster.
-struct Emitter<'a> {
+pub struct Emitter<'a> {
     site: &'a Site<'a>,
     cluster: &'a Loaded<Cluster>,
     prepared: &'a Prepared,
@@ -243,7 +243,7 @@ impl<'a> Emitter<'a> {
 /// Whether an object, as a target wrote it, is protected from pruning and deletion.
 pub fn is_retained(target: Target, object: &Object) -> bool {
     match target {
-        Target::ArgoCd => argocd::is_retained(object),
+        Target::ArgoCd => argocd::objects::is_retained(object),
         Target::Flux => flux::is_retained(object),
     }
 }

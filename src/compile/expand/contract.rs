@@ -9,14 +9,21 @@ use serde_json::{Value, json};
 
 use super::render;
 use crate::base::diagnostic::{Context, Report, Result};
+use crate::base::json::{items, text};
 use crate::base::source::Source;
 use crate::base::yaml::{self, Node};
 use crate::compile::load::{Loaded, Project, typed};
+use crate::compile::resolve::link::pin;
 use crate::compile::resolve::{self, Component, Overrides, Stack};
-use crate::compile::template;
-use crate::host::helm::{ChartFiles, Helm, Request, crds_folder};
-use crate::kubernetes::{CRD, Object, RBAC, apis, group_of, items, text};
-use crate::language::*;
+use crate::compile::template::reads::values_read;
+use crate::host::helm::files::ChartFiles;
+use crate::host::helm::output::crds_folder;
+use crate::host::helm::{Helm, Request};
+use crate::kubernetes::apis::{self, CRD, RBAC};
+use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope, group_of};
+use crate::language::{
+    ComponentDocument, Contract, CrdSummary, Delivery, HookSummary, ResourceSummary, Shipped, ValuePath,
+};
 
 /// Levels of a schema to record, counting `spec`.
 const FIELD_DEPTH: usize = 2;
@@ -64,13 +71,13 @@ fn generate(stack: &Stack, component: &Component, helm: &Helm) -> Result<Contrac
     let mut templates = component.manifests.clone();
     let mut needed = BTreeSet::new();
     if let Some(facts) = &component.facts {
-        resolve::pin(&facts.linked, &source.version, &facts.node.span, &mut values);
+        pin(&facts.linked, &source.version, &facts.node.span, &mut values);
         for each in &facts.linked.replaces {
             templates.push(facts.node.span.source.sibling(&each.manifest)?);
             needed.extend(each.when.iter().chain([&each.switch]).cloned());
         }
     }
-    needed.extend(templates.iter().flat_map(|each| template::values_read(each, &source.version)));
+    needed.extend(templates.iter().flat_map(|each| values_read(each, &source.version)));
 
     let defaults = default_values(&files)?;
     let mut effective = defaults.clone();

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::compile::resolve::Component;
-use crate::kubernetes::{Object, ObjectId};
-use crate::language::{Patch, Pattern};
+use crate::kubernetes::{Object, ObjectId, Pattern};
+use crate::language::Patch;
 
 /// Edits the objects, and returns those that were left out.
 pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Report) -> Vec<ObjectId> {

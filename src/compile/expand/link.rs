@@ -6,11 +6,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::{items, text};
 use crate::base::secrets;
 use crate::compile::load::{Loaded, Project};
-use crate::compile::resolve::{Component, Linking};
-use crate::kubernetes::{apis, items, text};
-use crate::language::*;
+use crate::compile::resolve::Component;
+use crate::compile::resolve::link::Linking;
+use crate::kubernetes::{Namespace, apis, glob};
+use crate::language::{
+    Contract, CrdSummary, HookSummary, KindFacts, LinkFacts, ReleaseName, ResourceSummary, Shipped, ValuePath,
+};
 
 /// A chart that the controller renders, and what it will ship under these values.
 #[derive(Clone)]

@@ -1,26 +1,25 @@
 //! Phase 3: turns each component of a stack into objects, or into a link to its chart.
 
 pub mod contract;
-mod edit;
-mod link;
-mod nulls;
-mod render;
+pub mod edit;
+pub mod link;
+pub mod nulls;
+pub mod render;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-pub use link::{CrdFolders, Link};
-
+use super::load::Project;
+use super::resolve::{Component, Stack};
+use super::template;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::fields;
-use crate::compile::load::Project;
-use crate::compile::resolve::{Component, Stack};
-use crate::compile::template;
 use crate::host::helm::Helm;
-use crate::kubernetes::{Object, ObjectId, apis};
-use crate::language::{ClusterName, Crd, GroupKind, Scope};
+use crate::kubernetes::{Crd, GroupKind, Object, ObjectId, Scope, apis};
+use crate::language::ClusterName;
+use link::Link;
 
 /// What one component consists of, before anything is ordered.
 pub struct Expanded<'a> {

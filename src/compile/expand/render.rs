@@ -10,9 +10,9 @@ use super::Expanded;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::compile::resolve::Stack;
-use crate::host::helm::{Helm, Outline, Rendered, Request};
-use crate::kubernetes::apis;
-use crate::language::{Crd, KubernetesVersion};
+use crate::host::helm::output::Rendered;
+use crate::host::helm::{Helm, Outline, Request};
+use crate::kubernetes::{Crd, KubernetesVersion, apis};
 
 /// A chart's CRDs can depend on another's; real stacks settle in the second round.
 const MAX_ROUNDS: usize = 5;

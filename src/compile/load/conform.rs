@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node, number_changes};
-use crate::language::{KubernetesVersion, VersionRange, is_device_name, is_label};
+use crate::kubernetes::{KubernetesVersion, VersionRange};
+use crate::language::{is_device_name, is_label};
 
 /// Reports where `node` departs from `schema`, and settles what the schema makes unambiguous:
 /// an unquoted `1.30` where text is due is that text, and a field left empty is absent.

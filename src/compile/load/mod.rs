@@ -1,25 +1,29 @@
 //! Phase 1: reads a project and the built-in catalog into a [`Project`].
 
-mod conform;
-mod criteria;
+pub mod conform;
+pub mod criteria;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Deref;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use conform::keep_version_digits;
-
-use crate::base::diagnostic::{Context, Diagnostic, Report, Result, nearest};
-use crate::base::source::{Home, Source, slashed};
+use super::catalog;
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result, Severity};
+use crate::base::paths::{inner_path, slashed};
+use crate::base::source::{Home, Source};
+use crate::base::words::nearest;
 use crate::base::yaml::{self, Content, Node};
-use crate::compile::catalog;
-use crate::language::*;
+use crate::kubernetes::GroupKind;
+use crate::language::{
+    ChartFacts, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, Kind, KindFacts, Overlay,
+    Readiness, Recipe, Settings, schema_of,
+};
 
 pub const SETTINGS_FILE: &str = "aicr.yaml";
 
@@ -285,7 +289,7 @@ fn read_settings(source: &Arc<Source>, report: &mut Report) -> Option<Loaded<Set
         report.push(error.at(&second.span).hint("move the others to a file under recipes/"));
     }
     conform::conform(&mut node, &schema_of::<Settings>(), report);
-    if report.severity() > Some(crate::base::diagnostic::Severity::Warning) {
+    if report.severity() > Some(Severity::Warning) {
         return None;
     }
     let mut settings: Loaded<Settings> = report.keep(typed(node))?;
@@ -315,13 +319,4 @@ fn read_settings(source: &Arc<Source>, report: &mut Report) -> Option<Loaded<Set
         report.push(error.hint("remove it, and give the controller its credentials in a Secret"));
     }
     Some(settings)
-}
-
-/// A relative path in normal form, or `None` if it could leave its folder.
-pub(crate) fn inner_path(text: &str) -> Option<String> {
-    let parts = Path::new(text).components().filter(|part| *part != Component::CurDir).map(|part| match part {
-        Component::Normal(name) => name.to_str().filter(|name| !name.contains(['\\', ';'])),
-        _ => None,
-    });
-    Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
 }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::kubernetes::Object;
-use crate::language::Crd;
+use crate::kubernetes::{Crd, Object};
 
 /// A policy and bindings that deny the requests in `rules` while `expression` is false of any resource of
 /// `watched`. A namespaced kind is watched only in `namespaces`.

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::graph::Graph;
-use super::operators::{Definition, LinkedCrd};
-use super::{Content, Operators, Role, StageId, namespaces};
-use crate::base::diagnostic::{Diagnostic, Report, join, slips};
+use super::namespaces;
+use super::operators::{Definition, LinkedCrd, Operators};
+use super::stage::{Content, Role, StageId};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::items;
+use crate::base::words::{join, typos_between};
 use crate::compile::load::Project;
 use crate::compile::resolve::Stack;
-use crate::kubernetes::{Object, apis, items};
-use crate::language::{ComponentName, GroupKind};
+use crate::kubernetes::{GroupKind, Object, apis};
+use crate::language::ComponentName;
 
 struct Stages<'a>(&'a BTreeMap<StageId, Content>);
 
@@ -180,7 +183,7 @@ fn unprovided(
         .iter()
         .filter_map(|(kind, each)| Some((kind.kind(), format!("{}/{}", kind.group(), each.crd.versions.first()?))));
     let mut known = built_in.chain(custom);
-    if let Some((near, version)) = known.find(|(name, _)| slips(name, kind.kind()) <= 1) {
+    if let Some((near, version)) = known.find(|(name, _)| typos_between(name, kind.kind()) <= 1) {
         error = error.hint(format!("did you mean `apiVersion: {version}` and `kind: {near}`?"));
     }
     let chart =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Content, Stage, StageId};
+use super::stage::{Content, Stage, StageId};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::compile::resolve::Stack;
 

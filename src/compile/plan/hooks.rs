@@ -9,8 +9,8 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
 use crate::compile::expand::Expanded;
 use crate::compile::resolve::Component;
-use crate::kubernetes::{Object, ObjectId};
-use crate::language::{GroupKind, HookAction};
+use crate::kubernetes::{GroupKind, Object, ObjectId};
+use crate::language::HookAction;
 
 /// The annotation that holds a Job's name from before its spec's hash was added.
 pub const TASK_NAME: &str = "aicr.dev/task";

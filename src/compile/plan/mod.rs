@@ -2,31 +2,30 @@
 //! Both emitters translate this one plan; neither decides an order or a policy.
 
 pub mod admission;
-mod edges;
-mod graph;
-mod hooks;
-mod namespaces;
-mod operators;
-mod owners;
+pub mod edges;
+pub mod graph;
+pub mod hooks;
+pub mod namespaces;
+pub mod operators;
+pub mod owners;
 pub mod show;
-mod stage;
-mod usage;
+pub mod stage;
+pub mod usage;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use hooks::TASK_NAME;
-pub use operators::{Hold, Operators};
-pub use stage::{Content, Planned, Policy, Role, Stage, StageId};
-
+use super::expand::Expanded;
+use super::load::Project;
+use super::resolve::Stack;
 use crate::base::diagnostic::{Report, Result};
-use crate::compile::expand::Expanded;
-use crate::compile::load::Project;
-use crate::compile::resolve::Stack;
-use crate::kubernetes::{CRD, Object, ObjectId, apis};
+use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::{Object, ObjectId};
 use crate::language::{ComponentName, KindStage};
-use hooks::{Kept, Timing};
+use hooks::{Kept, TASK_NAME, Timing};
+use operators::Operators;
+use stage::{Content, Planned, Policy, Role, Stage, StageId};
 
 pub struct Plan {
     /// In wave order.

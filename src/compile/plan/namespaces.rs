@@ -5,8 +5,9 @@ use std::collections::btree_map::Entry;
 
 use serde_json::{Value, json};
 
+use super::Fate;
 use super::hooks::Kept;
-use super::{Content, Fate, Planned, Policy, StageId};
+use super::stage::{Content, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::expand::Expanded;
 use crate::compile::load::Project;

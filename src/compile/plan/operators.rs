@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::admission;
 use super::hooks::Kept;
-use super::{Content, Planned, Policy, StageId, admission};
-use crate::base::diagnostic::{Diagnostic, Report, slips};
+use super::stage::{Content, Planned, Policy, StageId};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::{items, text};
+use crate::base::words::typos_between;
 use crate::compile::expand::Expanded;
 use crate::compile::resolve::Stack;
-use crate::kubernetes::{ADMISSION_POLICIES_SINCE, Object, items, text};
-use crate::language::{ComponentName, Crd, GroupKind, Scope};
+use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
+use crate::kubernetes::{Crd, GroupKind, Object, Scope};
+use crate::language::ComponentName;
 
 /// A kind whose resources keep an operator from being removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,7 +134,7 @@ impl Operators {
             let undescribed =
                 || self.definitions.keys().filter(|kind| !kinds.contains_key(*kind)).map(GroupKind::as_str);
             for kind in kinds.keys().filter(|kind| !self.definitions.contains_key(*kind)).map(GroupKind::as_str) {
-                if undescribed().any(|real| slips(real, kind) <= 2) {
+                if undescribed().any(|real| typos_between(real, kind) <= 2) {
                     report
                         .push(Diagnostic::unknown("kind", kind, undescribed()).at(facts.node.place(&["kinds", kind])));
                 }

@@ -6,8 +6,8 @@ use super::Fate;
 use super::hooks::Kept;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::expand::Expanded;
-use crate::kubernetes::{CRD, Object, ObjectId};
-use crate::language::{Crd, GroupKind};
+use crate::kubernetes::apis::CRD;
+use crate::kubernetes::{Crd, GroupKind, Object, ObjectId};
 
 /// One component's version of an object.
 #[derive(Clone, Copy)]

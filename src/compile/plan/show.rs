@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::{Content, Outcome, Plan, Role, Stage, StageId};
-use crate::base::diagnostic::{count, join};
+use super::stage::{Content, Role, Stage, StageId};
+use super::{Outcome, Plan};
+use crate::base::words::{count, join};
 use crate::kubernetes::apis;
 use crate::language::ClusterName;
 

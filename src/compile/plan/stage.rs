@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::compile::expand::{CrdFolders, Link};
-use crate::kubernetes::Object;
-use crate::language::{ClusterName, ComponentName, GroupKind};
+use crate::compile::expand::link::{CrdFolders, Link};
+use crate::kubernetes::{GroupKind, Object};
+use crate::language::{ClusterName, ComponentName};
 
 /// A stage's job. Within a component, stages install in this order and are removed in reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::kubernetes::{CRD, Object, RBAC, items, text};
+use crate::base::json::{items, text};
+use crate::kubernetes::Object;
+use crate::kubernetes::apis::{CRD, RBAC};
 
 /// Whether it only describes, so that it is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::source::slashed;
+use crate::base::paths::slashed;
 use crate::base::yaml::Node;
 use crate::compile::load::Loaded;
-use crate::host::helm::ChartFiles;
-use crate::language::{ComponentName, ComponentSpec, Settings, parse_version};
+use crate::host::helm::files::ChartFiles;
+use crate::kubernetes::parse_version;
+use crate::language::{ComponentName, ComponentSpec, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChartSource {

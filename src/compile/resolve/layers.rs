@@ -2,13 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{ChartSource, catalog_entry};
-use crate::base::diagnostic::{Diagnostic, Report, Result, join};
+use super::catalog_entry;
+use super::chart::ChartSource;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::Span;
+use crate::base::words::join;
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::{Loaded, Project};
-use crate::language::*;
+use crate::language::{
+    ChartFacts, Cluster, ComponentName, ComponentSpec, Components, HazardName, Kind, Pools, Requirement,
+    SchedulingPaths,
+};
 
 /// A layer's place in the order; later wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

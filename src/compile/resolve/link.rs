@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ChartLocation, Component};
-use crate::base::diagnostic::{Diagnostic, Report, Result, join};
+use super::Component;
+use super::chart::ChartLocation;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::is_truthy;
 use crate::base::source::{Source, Span};
+use crate::base::words::{join, nearest};
 use crate::base::yaml::Node;
 use crate::compile::load::{Loaded, Project, contract_key};
-use crate::compile::template;
-use crate::language::{Contract, LinkFacts, Replacement, ValuePath, is_truthy};
+use crate::compile::template::reads::values_read;
+use crate::language::{Contract, LinkFacts, Replacement, ValuePath};
 
 pub struct Linking {
     pub contract: Arc<Loaded<Contract>>,
@@ -109,14 +112,14 @@ fn refuse_ignored_keys<'a>(
     version: &str,
     report: &mut Report,
 ) {
-    let mut read: Vec<ValuePath> = templates.flat_map(|source| template::values_read(source, version)).collect();
+    let mut read: Vec<ValuePath> = templates.flat_map(|source| values_read(source, version)).collect();
     read.extend(in_use.iter().flat_map(|each| each.passes.iter().chain(&each.when).chain([&each.switch])).cloned());
     for (keys, node) in written.leaves() {
         let path = ValuePath::from_keys(&keys);
         let covering: Vec<_> =
             in_use.iter().filter(|each| each.covers.iter().any(|covered| covered.covers(&path))).collect();
         if !covering.is_empty() && !read.iter().any(|known| known.covers(&path) || path.covers(known)) {
-            let near = crate::base::diagnostic::nearest(path.as_str(), read.iter().map(ValuePath::as_str));
+            let near = nearest(path.as_str(), read.iter().map(ValuePath::as_str));
             let hint = near
                 .map_or("remove it, or set the field with `patches`".into(), |near| format!("did you mean `{near}`?"));
             let files = join(covering.iter().map(|each| &each.manifest));

@@ -1,27 +1,29 @@
 //! Phase 2: lays a cluster's layers over one another, giving a [`Stack`].
 
-mod chart;
-mod layers;
-mod link;
-mod set;
+pub mod chart;
+pub mod layers;
+pub mod link;
+pub mod set;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use chart::{ChartLocation, ChartSource};
-pub use link::{Linking, pin};
-pub use set::Override;
-
+use super::load::{Loaded, Project, typed};
+use super::template::reads::reads_cluster_name;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::{Source, Span};
 use crate::base::yaml::Node;
-use crate::compile::load::{Loaded, Project, typed};
-use crate::compile::template;
-use crate::language::*;
+use crate::kubernetes::{GroupKind, Namespace};
+use crate::language::{
+    ChartFacts, Cluster, ComponentName, ComponentSpec, Delivery, HazardName, Kind, KindFacts, ReleaseName,
+};
+use chart::ChartSource;
 use layers::Layers;
+use link::Linking;
+use set::Override;
 
 /// What the command line lays over every cluster.
 #[derive(Clone, Debug, Default)]
@@ -93,7 +95,7 @@ impl Component {
 impl Stack {
     /// Whether a template reads the cluster's name, so that the stack cannot be shared.
     pub fn reads_cluster_name(&self) -> bool {
-        self.components.values().flat_map(|each| &each.manifests).any(template::reads_cluster_name)
+        self.components.values().flat_map(|each| &each.manifests).any(reads_cluster_name)
     }
 
     pub fn component(&self, name: &str) -> Result<&Component> {

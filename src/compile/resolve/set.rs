@@ -18,7 +18,7 @@ pub struct Override {
 impl FromStr for Override {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let parts = text.split_once('=').and_then(|(target, value)| Some((target.split_once(':')?, value)));
         let ((component, path), value) = parts.ok_or("write it as COMPONENT:KEY.KEY=VALUE")?;
         let keys = ValuePath::new(path).keys();

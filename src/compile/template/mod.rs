@@ -3,8 +3,8 @@
 //! Every `{{…}}` prints a numbered token. The text is parsed with the tokens in it, and only
 //! then are they replaced, so no value can add a key, close a quote or start a document.
 
-mod fill;
-mod reads;
+pub mod fill;
+pub mod reads;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -14,15 +14,13 @@ use handlebars::{
 };
 use serde_json::Value;
 
-pub use reads::{reads_cluster_name, values_read};
-
+use super::load::conform::keep_version_digits;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::is_truthy;
 use crate::base::memo::Memo;
 use crate::base::source::Source;
 use crate::base::yaml;
-use crate::compile::load::keep_version_digits;
-use crate::kubernetes::{Object, Origin};
-use crate::language::{VersionRange, is_truthy};
+use crate::kubernetes::{Object, Origin, VersionRange};
 use fill::Filler;
 
 const OPEN: char = '\u{f0000}';
@@ -66,7 +64,7 @@ pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Resu
     registry.register_helper(INSERT, Box::new(inserter(false)));
     registry.register_helper(OPTIONAL, Box::new(inserter(true)));
     registry.register_helper("satisfies", Box::new(satisfies));
-    let mut template = compile(source)?;
+    let mut template = parse_once(source)?;
     tokenise(&mut template, source)?;
     registry.register_template("manifest", template);
     let printed = registry.render("manifest", data).map_err(|error| {
@@ -97,7 +95,7 @@ pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Resu
 }
 
 /// Parses each distinct template once, however many stacks and phases ask for it.
-fn compile(source: &Arc<Source>) -> Result<Template> {
+fn parse_once(source: &Arc<Source>) -> Result<Template> {
     static COMPILED: LazyLock<Memo<(String, String), Result<Template>>> = LazyLock::new(Memo::default);
     COMPILED.get((source.name.clone(), source.text.clone()), || parse(source))
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use handlebars::template::{HelperTemplate, Parameter, TemplateElement};
 
-use super::compile;
+use super::parse_once;
+use crate::base::json::text;
 use crate::base::source::Source;
-use crate::kubernetes::text;
-use crate::language::{ValuePath, VersionRange};
+use crate::kubernetes::VersionRange;
+use crate::language::ValuePath;
 
 /// The paths under `values` that a template can read for one version of its chart.
 pub fn values_read(source: &Arc<Source>, chart_version: &str) -> BTreeSet<ValuePath> {
@@ -60,6 +61,6 @@ fn paths_read(source: &Arc<Source>, chart_version: Option<&str>) -> BTreeSet<Str
     }
     let mut found = BTreeSet::new();
     // A template that does not compile is reported when it is rendered.
-    compile(source).into_iter().for_each(|template| visit(&template.elements, chart_version, &mut found));
+    parse_once(source).into_iter().for_each(|template| visit(&template.elements, chart_version, &mut found));
     found
 }

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::Request;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
+use crate::base::json::{items, text};
 use crate::base::yaml;
 use crate::host::cache::{Cache, Shelf};
-use crate::kubernetes::{items, text};
-use crate::language::parse_version;
+use crate::kubernetes::parse_version;
 
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::base::source::{MAX_FILE_BYTES, Source, slashed};
+use crate::base::paths::slashed;
+use crate::base::source::{MAX_FILE_BYTES, Source};
 use crate::base::yaml::{self, Content};
-use crate::compile::resolve::ChartSource;
+use crate::compile::resolve::chart::ChartSource;
 
 /// A chart's files by their path inside it.
 pub struct ChartFiles(pub BTreeMap<String, Vec<u8>>);

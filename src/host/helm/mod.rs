@@ -1,8 +1,8 @@
 //! The edge towards Helm: fetches charts, renders them, and remembers both.
 
-mod binary;
-mod files;
-mod output;
+pub mod binary;
+pub mod files;
+pub mod output;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,17 +11,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use files::ChartFiles;
-pub use output::Rendered;
-
+use super::cache::{Cache, Shelf};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
-use crate::compile::resolve::{ChartLocation, ChartSource};
-use crate::host::cache::{Cache, Shelf};
+use crate::compile::resolve::chart::{ChartLocation, ChartSource};
 use crate::inventory::lock::{LOCK_FILE, Lock};
-use crate::language::{Crd, Namespace, ReleaseName};
+use crate::kubernetes::{Crd, Namespace};
+use crate::language::ReleaseName;
 use binary::Binary;
+use files::ChartFiles;
+use output::Rendered;
 
 /// Something slow has begun or ended.
 pub enum Progress<'a> {
@@ -227,8 +227,6 @@ impl<'a> Helm<'a> {
         request.chart.with_path(|path| self.step(&label, || self.binary()?.template(path, request)))
     }
 }
-
-pub use output::crds_folder;
 
 impl Chart {
     pub fn files(&self) -> Result<ChartFiles> {

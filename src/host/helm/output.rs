@@ -63,7 +63,10 @@ impl Rendered {
             .notes
             .lines()
             .map(|note| format!("Helm left an object of {chart} out, because it does not know the hook {note}"));
-        Ok(Self { objects, warnings: warnings.messages().map(str::to_owned).chain(skipped).collect() })
+        Ok(Self {
+            objects,
+            warnings: warnings.diagnostics().iter().map(|each| each.message.clone()).chain(skipped).collect(),
+        })
     }
 
     pub fn to_stored(&self) -> Stored {

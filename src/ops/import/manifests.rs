@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::data_file;
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::source::{Source, slashed};
+use crate::base::paths::slashed;
+use crate::base::source::Source;
 use crate::base::yaml::{self, Node};
 use crate::ops::scaffold::NewFiles;
 

@@ -1,18 +1,21 @@
 //! Converts a resolved NVIDIA AICR recipe, once, into files of our language.
 
-mod manifests;
-mod values;
+pub mod manifests;
+pub mod values;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use super::scaffold::NewFiles;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
-use crate::base::source::{Source, slashed};
+use crate::base::json::is_truthy;
+use crate::base::paths::slashed;
+use crate::base::source::Source;
 use crate::base::yaml::{self, Content, Node};
-use crate::language::{ClusterName, KubernetesVersion, VersionRange, is_label, is_truthy, parse_version};
-use crate::ops::scaffold::NewFiles;
+use crate::kubernetes::{KubernetesVersion, VersionRange, parse_version};
+use crate::language::{ClusterName, is_label};
 
 /// Assumed when the recipe allows it and none is given.
 const USUAL_KUBERNETES: &str = "1.34";

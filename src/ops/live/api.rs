@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
-use crate::kubernetes::{items, text};
+use crate::base::json::{items, text};
 
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);

@@ -8,7 +8,7 @@ use super::Selection;
 use super::api::{Api, CRDS};
 use super::preflight::{Blocker, installed_crds};
 use crate::base::diagnostic::Result;
-use crate::kubernetes::{items, text};
+use crate::base::json::{items, text};
 
 #[derive(Default)]
 pub struct Leftovers {

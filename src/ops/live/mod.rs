@@ -1,21 +1,15 @@
 //! The edge towards a running cluster: checks a removal, and carries one out.
 
-mod api;
-mod leftovers;
-mod preflight;
-mod stored;
-mod teardown;
+pub mod api;
+pub mod leftovers;
+pub mod preflight;
+pub mod stored;
+pub mod teardown;
 
 use std::collections::BTreeMap;
 
-pub use api::{Access, Api};
-pub use leftovers::{Leftovers, delete_unused_crds};
-pub use preflight::{Blocker, preflight};
-pub use stored::stored_inventory;
-pub use teardown::Teardown;
-
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::compile::emit::{ComponentRecord, Inventory};
+use crate::compile::emit::inventory::{ComponentRecord, Inventory};
 use crate::language::ComponentName;
 
 /// What is to be removed: a whole stack, or one component of it.

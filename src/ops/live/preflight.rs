@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::Selection;
 use super::api::{Api, CRDS};
-use crate::base::diagnostic::{Result, count};
-use crate::compile::emit::resource_key;
-use crate::kubernetes::{items, text};
+use crate::base::diagnostic::Result;
+use crate::base::json::{items, text};
+use crate::base::words::count;
+use crate::compile::emit::inventory::resource_key;
 use crate::language::ComponentName;
 
 /// A resource that needs an operator.

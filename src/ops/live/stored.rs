@@ -1,7 +1,8 @@
 //! Finds the inventory that describes what a cluster runs.
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::compile::emit::{Inventory, SHARED};
+use crate::compile::emit::SHARED;
+use crate::compile::emit::inventory::Inventory;
 use crate::compile::load::Project;
 use crate::compile::pipeline::target_folder;
 use crate::host::store::Store;

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::Selection;
 use super::api::Api;
 use super::preflight::{self, Own};
-use crate::base::diagnostic::{Diagnostic, Result, join};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::json::{items, text};
+use crate::base::words::join;
 use crate::compile::emit::{CLUSTER_LABEL, COMPONENT_LABEL, STAGE_LABEL, argocd, flux};
-use crate::compile::plan::{Role, StageId};
-use crate::kubernetes::{items, text};
+use crate::compile::plan::stage::{Role, StageId};
 use crate::language::Target;
 
 pub struct Teardown<'a> {

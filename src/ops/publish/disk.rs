@@ -9,7 +9,9 @@ use rayon::prelude::*;
 
 use super::{Changes, FolderChange};
 use crate::base::diagnostic::{Context, Result};
-use crate::compile::emit::{INVENTORY_FILE, Text};
+use crate::base::paths::slashed;
+use crate::compile::emit::files::Text;
+use crate::compile::emit::inventory::INVENTORY_FILE;
 use crate::compile::load::SETTINGS_FILE;
 use crate::inventory::lock::LOCK_FILE;
 
@@ -71,7 +73,7 @@ fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     for entry in walkdir::WalkDir::new(live).min_depth(1).into_iter().filter(|_| live.is_dir()) {
         let entry = entry?;
         let path = entry.path().strip_prefix(live).unwrap_or(entry.path());
-        let name = crate::base::source::slashed(path);
+        let name = slashed(path);
         if !entry.file_type().is_dir()
             && !change.writes.contains_key(&name)
             && change.deletes.binary_search(&name).is_err()

@@ -11,9 +11,9 @@ use git2::{ErrorCode, FileMode, Oid, Repository, RepositoryState};
 use super::Changes;
 use super::message::SourceCommit;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
-use crate::base::source::slashed;
-use crate::compile::emit::HEADER;
-use crate::host::store::{Store, join_path};
+use crate::base::paths::{join_path, slashed};
+use crate::compile::emit::files::HEADER;
+use crate::host::store::Store;
 use crate::inventory::lock::LOCK_FILE;
 
 /// The repository that a project is in.

@@ -3,10 +3,10 @@
 use git2::Oid;
 
 use super::{Changes, FolderChange};
-use crate::base::diagnostic::{count, join};
+use crate::base::words::{count, join};
 use crate::change::Review;
 use crate::change::show::cluster_list;
-use crate::compile::emit::INVENTORY_FILE;
+use crate::compile::emit::inventory::INVENTORY_FILE;
 use crate::language::{ClusterName, Target};
 
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";

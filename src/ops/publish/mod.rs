@@ -9,8 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
-use crate::compile::emit::{Files, HEADER, INVENTORY_FILE, Inventory, SHARED, Text};
-use crate::compile::pipeline::{Compiled, in_parallel};
+use crate::base::parallel::in_parallel;
+use crate::compile::emit::SHARED;
+use crate::compile::emit::files::{Files, HEADER, Text};
+use crate::compile::emit::inventory::{INVENTORY_FILE, Inventory};
+use crate::compile::pipeline::Compiled;
 use crate::host::store::Store;
 use crate::inventory::lock::{LOCK_FILE, Lock};
 

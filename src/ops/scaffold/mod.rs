@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::base::diagnostic::{Context, Diagnostic, Result, join};
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::words::join;
 use crate::base::yaml;
 use crate::compile::catalog;
 use crate::compile::load::SETTINGS_FILE;

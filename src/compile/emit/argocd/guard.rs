@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::git_source;
 use crate::base::digest::Digest;
-use crate::compile::emit::{ComponentRecord, Emitter};
-use crate::kubernetes::RBAC;
+use crate::compile::emit::Emitter;
+use crate::compile::emit::inventory::ComponentRecord;
+use crate::kubernetes::apis::RBAC;
 use crate::language::ComponentName;
 
 /// Argo CD reads a delete hook from Git as it deletes, and skips it if the path is gone. So a guard's

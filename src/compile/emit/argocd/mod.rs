@@ -5,21 +5,22 @@
 //! a second source under `revisions/` that is named after the content. When the content changes,
 //! that path is gone and the child cannot sync until the root, in wave order, gives it the new one.
 
-mod guard;
-mod health;
-mod objects;
-mod projects;
+pub mod guard;
+pub mod health;
+pub mod objects;
+pub mod projects;
 
 use serde_json::{Value, json};
 
-pub use objects::{folder, is_retained};
-
-use super::{ComponentRecord, Emitter, Inventory, Text};
+use super::Emitter;
+use super::files::Text;
+use super::inventory::{ComponentRecord, Inventory};
 use crate::base::digest::Digest;
 use crate::base::yaml;
-use crate::compile::expand::Link;
-use crate::compile::plan::{Content, Role, Stage};
-use crate::language::{ComponentName, Destination, Injected, InjectedField, Layout};
+use crate::compile::expand::link::Link;
+use crate::compile::plan::stage::{Content, Role, Stage};
+use crate::kubernetes::{Injected, InjectedField, apis};
+use crate::language::{ComponentName, Destination, Layout};
 
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
@@ -118,7 +119,7 @@ fn stage_child<'a>(emitter: &mut Emitter<'a>, stage: &'a Stage) -> Child<'a> {
                 .iter()
                 .filter_map(|each| Some((each.object.injected()?, each.object.id.namespace.as_deref())))
                 .collect();
-            child.has_resources = stage.content.kinds().any(crate::kubernetes::apis::is_custom);
+            child.has_resources = stage.content.kinds().any(apis::is_custom);
             child.options.extend((stage.id.role == Role::Crds).then_some("ServerSideApply=true"));
         }
         (Content::CrdFolders(folders), _) => {

@@ -6,9 +6,10 @@ use super::WAVE;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::compile::emit::files::{Folder, MARKER};
-use crate::compile::plan::{Planned, Policy, Stage};
+use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::resolve::Stack;
-use crate::kubernetes::{CRD, Object};
+use crate::kubernetes::Object;
+use crate::kubernetes::apis::CRD;
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const SOURCE_LIMIT: usize = 10_000_000;

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
-use crate::compile::emit::{Emitter, Grants, Inventory};
-use crate::compile::plan::{Content, Role};
-use crate::kubernetes::{CRD, RBAC, apis};
-use crate::language::{ComponentName, Destination, GroupKind, Scope};
+use crate::compile::emit::Emitter;
+use crate::compile::emit::inventory::{Grants, Inventory};
+use crate::compile::plan::stage::{Content, Role};
+use crate::kubernetes::apis::{self, CRD, RBAC};
+use crate::kubernetes::{GroupKind, Scope};
+use crate::language::{ComponentName, Destination};
 
 /// An Application must name a namespace even if, as the first stage, it writes to none.
 pub const NO_NAMESPACE: &str = "default";

@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::compile::emit::{CLUSTER_LABEL, COMPONENT_LABEL, Emitter, STAGE_LABEL};
-use crate::compile::plan::{Planned, Policy, Role, Stage, admission};
-use crate::kubernetes::ADMISSION_POLICIES_SINCE;
-use crate::language::Scope;
+use crate::compile::plan::admission;
+use crate::compile::plan::stage::{Planned, Policy, Role, Stage};
+use crate::kubernetes::Scope;
+use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
 
 /// The plan's own policies, and ours.
 pub fn objects(emitter: &Emitter, stage: &Stage) -> Vec<Planned> {

@@ -1,20 +1,21 @@
 //! The Flux emitter: a root Kustomization whose children are the stages. They all read one
 //! source, so `dependsOn` orders updates as well as installs.
 
-mod guard;
-mod release;
+pub mod guard;
+pub mod release;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Emitter, Files, Folder, Text};
+use super::Emitter;
+use super::files::{Files, Folder, Text};
 use crate::base::digest::Digest;
-use crate::compile::expand::CrdFolders;
-use crate::compile::plan::{Content, Planned, Policy, Role, Stage, StageId};
-use crate::kubernetes::{Object, apis};
-use crate::language::{InjectedField, Layout, Readiness};
+use crate::compile::expand::link::CrdFolders;
+use crate::compile::plan::stage::{Content, Planned, Policy, Role, Stage, StageId};
+use crate::kubernetes::{GroupKind, InjectedField, Object, apis};
+use crate::language::{Layout, Readiness};
 
 pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
@@ -146,7 +147,7 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         .filter_map(|object| Some((&object.id.kind, (&object.api_version, known.get(&object.id.kind)?))))
         .collect();
     if !checked.is_empty() {
-        let check = |(kind, (api_version, readiness)): (&crate::language::GroupKind, (_, &&Readiness))| json!({"apiVersion": api_version, "kind": kind.kind(), "current": ready_expression(readiness)});
+        let check = |(kind, (api_version, readiness)): (&GroupKind, (_, &&Readiness))| json!({"apiVersion": api_version, "kind": kind.kind(), "current": ready_expression(readiness)});
         spec["healthCheckExprs"] = checked.into_iter().map(check).collect();
     }
     let metadata = emitter.stage_metadata("Kustomization", &stage.id.to_string(), stage.id.component.as_ref());

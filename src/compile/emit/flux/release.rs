@@ -5,10 +5,9 @@ use serde_json::{Value, json};
 use super::{INTERVAL, SOURCE_API_VERSION, kubeconfig, patience};
 use crate::base::yaml;
 use crate::compile::emit::Emitter;
-use crate::compile::expand::Link;
-use crate::compile::plan::{Planned, Policy, Stage};
-use crate::kubernetes::Object;
-use crate::language::{Injected, InjectedField};
+use crate::compile::expand::link::Link;
+use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::kubernetes::{Injected, InjectedField, Object};
 
 pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &Link) -> Vec<Planned> {
     let name = stage.id.deployed_as(emitter.name());

@@ -1,0 +1,26 @@
+//! Work on all cores, with its diagnostics in the order of the input.
+
+use rayon::prelude::*;
+
+use super::diagnostic::{Report, Result};
+
+/// Runs `work` on every item, and fails with the errors of all of them.
+pub fn in_parallel<I: Sync, T: Send>(
+    items: &[I],
+    report: &mut Report,
+    work: impl Fn(&I, &mut Report) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let run_one = |item| {
+        let mut own_report = Report::default();
+        let result = work(item, &mut own_report);
+        (own_report.keep(result), own_report)
+    };
+    let results: Vec<_> = items.par_iter().map(run_one).collect();
+    let mut values = Vec::new();
+    for (value, own_report) in results {
+        values.extend(value);
+        report.merge(own_report);
+    }
+    report.checkpoint()?;
+    Ok(values)
+}

@@ -1,0 +1,27 @@
+//! Paths as Git writes them: relative, with slashes, on every platform.
+
+use std::path::{Component, Path};
+
+pub fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// Joins two parts of a path, either of which may be empty.
+pub fn join_path(folder: &str, name: &str) -> String {
+    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+/// A relative path in normal form, or `None` if it could leave its folder.
+pub fn inner_path(text: &str) -> Option<String> {
+    let mut names = Vec::new();
+    for part in Path::new(text).components() {
+        match part {
+            Component::CurDir => {}
+            Component::Normal(name) => names.push(name.to_str()?),
+            _ => return None,
+        }
+    }
+    let path = names.join("/");
+    // Windows reads `\` as a separator, and Argo CD splits a list of paths at `;`.
+    if path.contains(['\\', ';']) { None } else { Some(path) }
+}

@@ -1,0 +1,25 @@
+//! Pieces of messages.
+
+use std::fmt::Display;
+
+/// Items separated by commas.
+pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A number with its noun: `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The number of typos between two names, whatever their case.
+pub fn typos_between(first: &str, second: &str) -> usize {
+    strsim::damerau_levenshtein(&first.to_lowercase(), &second.to_lowercase())
+}
+
+/// The known name that `name` is most likely a typo for.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let most_typos = name.to_lowercase().len().div_ceil(3);
+    let (typos, closest) = known.into_iter().map(|each| (typos_between(name, each), each)).min()?;
+    if typos <= most_typos { Some(closest) } else { None }
+}

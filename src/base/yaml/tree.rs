@@ -1,0 +1,46 @@
+//! The kinds of tree that the reader builds.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::base::source::Source;
+
+/// What the reader can build: plain values, or nodes that remember their place.
+pub trait Tree: Clone + PartialEq {
+    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    fn map(entries: IndexMap<String, Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    /// Notes the key under which the value was written.
+    fn keyed(self, key: Range<usize>) -> Self;
+    /// The mappings that this value stands for after `<<`, or `None` if it is something else.
+    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>>;
+    fn is_null(&self) -> bool;
+}
+
+impl Tree for Value {
+    fn scalar(value: Value, _: Option<&str>, _: &Arc<Source>, _: Range<usize>) -> Self {
+        value
+    }
+    fn list(items: Vec<Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
+        Value::Array(items)
+    }
+    fn map(entries: IndexMap<String, Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
+        Value::Object(entries.into_iter().collect())
+    }
+    fn keyed(self, _: Range<usize>) -> Self {
+        self
+    }
+    fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>> {
+        match self {
+            Value::Object(entries) => Some(vec![entries.into_iter().collect()]),
+            Value::Array(items) => items.into_iter().map(|item| item.into_merged()?.pop()).collect(),
+            _ => None,
+        }
+    }
+    fn is_null(&self) -> bool {
+        Value::is_null(self)
+    }
+}

@@ -1,0 +1,45 @@
+//! CustomResourceDefinitions in brief.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::names::{GroupKind, Scope};
+use crate::base::digest::Digest;
+use crate::base::json::{items, text};
+
+/// What planning needs to know of a CustomResourceDefinition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Crd {
+    pub kind: GroupKind,
+    pub plural: String,
+    pub scope: Scope,
+    /// The served versions, the stored one first.
+    pub versions: Vec<String>,
+    /// A hash of `spec`, to tell whether two charts ship the same definition.
+    pub spec: String,
+}
+
+impl Crd {
+    pub fn from_spec(spec: &Value) -> Self {
+        let mut served: Vec<_> = items(&spec["versions"]).iter().filter(|version| version["served"] == true).collect();
+        served.sort_by_key(|version| version["storage"] != true);
+        Self {
+            kind: GroupKind::of(text(&spec["group"]), text(&spec["names"]["kind"])),
+            plural: text(&spec["names"]["plural"]).to_owned(),
+            scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
+            versions: served.iter().map(|version| text(&version["name"]).to_owned()).collect(),
+            spec: Digest::of_data(spec).short().to_owned(),
+        }
+    }
+
+    /// The `apiVersion` of each served version, the stored one first.
+    pub fn api_versions(&self) -> impl Iterator<Item = String> {
+        self.versions.iter().map(|version| self.kind.api_version(version))
+    }
+
+    /// The name of the definition, which is also how kubectl addresses its resources.
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.plural, self.kind.group())
+    }
+}

@@ -1,0 +1,195 @@
+//! Validates objects offline, as the API server would.
+
+pub mod defaults;
+mod structural;
+pub mod violation;
+
+use std::collections::BTreeMap;
+
+use kube_cel::{ErrorKind, ValidationError, Validator};
+use serde_json::Value;
+
+use super::object::Object;
+use crate::base::json::entries;
+use defaults::{drop_forbidden_nulls, fill_defaults};
+use violation::Violation;
+
+/// Why the API server would reject a custom resource. `version` is an entry of its CRD's `spec.versions`.
+///
+/// Defaults are filled in, then the schema is checked, and then the CEL rules.
+pub fn validate(version: &Value, mut resource: Value) -> Vec<Violation> {
+    let schema = &version["schema"]["openAPIV3Schema"];
+    if version["subresources"]["status"].is_object()
+        && let Some(fields) = resource.as_object_mut()
+    {
+        fields.shift_remove("status");
+    }
+    drop_forbidden_nulls(schema, &mut resource);
+    fill_defaults(schema, &mut resource);
+    let violations = structural::violations(schema, &resource);
+    if violations.is_empty() { broken_rules(schema, &resource) } else { violations }
+}
+
+fn broken_rules(schema: &Value, resource: &Value) -> Vec<Violation> {
+    let Err(failures) = Validator::new().validate(schema, resource, None) else { return Vec::new() };
+    let mut violations = Vec::new();
+    for failure in failures.into_vec().into_iter().filter(is_certain) {
+        let path = failure.field_path.split(['.', '[', ']']).filter(|part| !part.is_empty());
+        violations.push(Violation {
+            path: path.map(str::to_owned).collect(),
+            problem: format!("breaks a rule: {}", failure.message),
+            hint: Some(format!("the rule is: {}", failure.rule.trim())),
+        });
+    }
+    violations
+}
+
+/// A rule that the CEL library cannot compile or evaluate is left to the API server.
+fn is_certain(failure: &ValidationError) -> bool {
+    match failure.kind {
+        ErrorKind::ValidationFailure => true,
+        ErrorKind::EvaluationError => failure.message.to_lowercase().contains("no such key"),
+        _ => false,
+    }
+}
+
+/// The upper levels of a schema: for each dotted path, the names of its fields with spaces between them.
+pub type FieldNames = BTreeMap<String, String>;
+
+/// The fields of an object's body that its CRD lacks, as far down as `known` goes.
+pub fn unknown_fields(known: &FieldNames, body: &Value) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    for (path, names) in known {
+        let written = path.split('.').fold(body, |value, key| &value[key]);
+        for (key, _) in entries(written) {
+            if !names.split(' ').any(|name| name == key) {
+                let path = path.split('.').map(str::to_owned).collect();
+                violations.push(Violation::unknown_field(path, key, names.split(' ')));
+            }
+        }
+    }
+    violations
+}
+
+/// Labels, annotations and configuration that YAML read as something other than text.
+pub fn fields_that_must_be_text(object: &Object) -> Vec<Violation> {
+    let mut sections = Vec::new();
+    for key in ["labels", "annotations"] {
+        if let Some(section) = object.metadata.get(key) {
+            sections.push((vec!["metadata", key], section));
+        }
+    }
+    if object.id.is("ConfigMap") || object.id.is("Secret") {
+        sections.extend(["data", "stringData"].map(|key| (vec![key], object.field(key))));
+    }
+    let mut violations = Vec::new();
+    for (path, section) in sections {
+        for (key, value) in entries(section) {
+            if !value.is_string() && !value.is_null() {
+                let path = path.iter().copied().chain([key.as_str()]).map(str::to_owned).collect();
+                violations.push(Violation {
+                    path,
+                    problem: "must be text".into(),
+                    hint: Some("put it in quotes".into()),
+                });
+            }
+        }
+    }
+    violations
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::base::yaml;
+
+    /// The problems of a resource with this `spec`, under a CRD with this schema for it.
+    fn problems(schema: &str, spec: &str) -> Vec<String> {
+        let [schema, spec] = [schema, spec].map(|text| yaml::read_value("test", text).unwrap());
+        let version = json!({"schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": schema}}}});
+        let resource =
+            json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "one"}, "spec": spec});
+        validate(&version, resource).iter().map(|each| format!("{} {}", each.path.join("."), each.problem)).collect()
+    }
+
+    #[test]
+    fn each_keyword_takes_a_value_at_its_edge_and_refuses_one_past_it() {
+        let cases = [
+            ("type: integer", "2", "2.5", "spec must be a whole number"),
+            ("type: number", "2.5", "a", "spec must be a number"),
+            ("type: string", "'2'", "2", "spec must be text"),
+            ("type: boolean", "true", "'true'", "spec must be true or false"),
+            ("type: array", "[]", "{}", "spec must be a list"),
+            ("type: object", "{}", "[]", "spec must be a mapping"),
+            ("x-kubernetes-int-or-string: true", "10%", "true", "spec must be a whole number or text"),
+            ("enum: [a, b]", "b", "c", r#"spec must be one of "a", "b""#),
+            ("minimum: 1", "1", "0", "spec must be at least 1"),
+            ("maximum: 1", "1", "2", "spec must be at most 1"),
+            ("minimum: 1, exclusiveMinimum: true", "2", "1", "spec must be above 1"),
+            ("maximum: 1, exclusiveMaximum: true", "0", "1", "spec must be below 1"),
+            ("multipleOf: 0.1", "0.3", "0.35", "spec must be a multiple of 0.1"),
+            ("minLength: 2", "ab", "é", "spec must have at least 2 characters"),
+            ("maxItems: 1", "[a]", "[a, b]", "spec must have at most 1 items"),
+            ("minProperties: 1, additionalProperties: true", "{a: b}", "{}", "spec must have at least 1 fields"),
+            ("pattern: '^a'", "ab", "ba", "spec must match ^a"),
+            ("format: date-time", "2026-01-02T03:04:05Z", "2026-01-02", "spec must have the format date-time"),
+            ("format: ipv4", "10.0.0.1", "10.0.0", "spec must have the format ipv4"),
+            ("format: ipv6", "'::1'", "10.0.0.1", "spec must have the format ipv6"),
+            ("format: byte", "YQ==", "YQ=", "spec must have the format byte"),
+            ("items: {type: string}", "[a]", "[a, 1]", "spec.1 must be text"),
+            ("x-kubernetes-list-type: set", "[a, b]", "[a, a]", "spec.1 repeats an earlier item"),
+            ("properties: {a: {}}", "{a: 1}", "{b: 1}", "spec.b is not a field of its CRD"),
+            ("properties: {a: {}}, required: [a]", "{a: 1}", "{a: null}", "spec.a is required"),
+            ("additionalProperties: {type: string}", "{a: b}", "{a: 1}", "spec.a must be text"),
+            ("allOf: [{minimum: 1}, {maximum: 2}]", "2", "3", "spec must be at most 2"),
+            ("anyOf: [{minimum: 1}]", "1", "0", r#"spec must fit at least one of [{"minimum":1}]"#),
+            ("oneOf: [{}, {minimum: 1}]", "0", "1", r#"spec must fit exactly one of [{},{"minimum":1}]"#),
+            ("not: {minimum: 1}", "0", "1", r#"spec must not fit {"minimum":1}"#),
+            (
+                "type: integer, x-kubernetes-validations: [{rule: self > 1, message: low}]",
+                "2",
+                "1",
+                "spec breaks a rule: low",
+            ),
+        ];
+        for (schema, valid, invalid, problem) in cases {
+            let schema = format!("{{{schema}}}");
+            assert_eq!(problems(&schema, valid), [""; 0], "{schema}");
+            assert_eq!(problems(&schema, invalid), [problem], "{schema}");
+        }
+    }
+
+    #[test]
+    fn items_of_a_map_list_are_told_apart_by_their_keys_alone() {
+        let schema =
+            "{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k], items: {properties: {k: {}, v: {}}}}";
+        assert_eq!(problems(schema, "[{k: a, v: 1}, {k: b, v: 1}]"), [""; 0]);
+        assert_eq!(problems(schema, "[{k: a, v: 1}, {k: a, v: 2}]"), ["spec.1 repeats an earlier item"]);
+    }
+
+    #[test]
+    fn what_the_server_fills_in_or_keeps_is_no_violation() {
+        let cases = [
+            ("{required: [a], properties: {a: {type: integer, default: 1}}}", "{}"),
+            ("{required: [a], properties: {a: {type: integer, nullable: true}}}", "{a: null}"),
+            ("{x-kubernetes-preserve-unknown-fields: true}", "{any: thing}"),
+            ("{x-kubernetes-embedded-resource: true}", "{apiVersion: v1, kind: Pod, metadata: {name: a}}"),
+            ("{type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}", "1"),
+        ];
+        for (schema, spec) in cases {
+            assert_eq!(problems(schema, spec), [""; 0], "{schema}");
+        }
+    }
+
+    #[test]
+    fn field_names_alone_find_a_typo() {
+        let known = FieldNames::from([("spec.driver".into(), "image version".into())]);
+        let found = unknown_fields(&known, &json!({"spec": {"other": 1, "driver": {"image": "a", "verison": "b"}}}));
+        assert_eq!(found.len(), 1);
+        assert_eq!(found[0].path, ["spec", "driver", "verison"]);
+        assert_eq!(found[0].hint.as_deref(), Some("did you mean `version`?"));
+    }
+}
