@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 use crate::base::diagnostic::Result;
 use crate::base::paths::inner_path;
 use crate::base::yaml;
-use crate::compile::emit::inventory::{INVENTORY_FILE, Inventory};
 use crate::compile::load::{Project, SETTINGS_FILE};
 use crate::host::store::Store;
+use crate::inventory::{INVENTORY_FILE, Inventory};
 use crate::language::{Target, default_out};
 
 /// For each cluster, the first of these places that has it.

@@ -3,8 +3,7 @@
 use super::hazard::{Hazard, HazardKind};
 use super::{Findings, VersionChange, Versioned};
 use crate::base::words::{count, join};
-use crate::compile::emit::inventory::{ChartRecord, ComponentRecord, Inventory};
-use crate::compile::plan::stage::Role;
+use crate::inventory::{ChartRecord, ComponentRecord, Inventory, Role};
 use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
 use crate::kubernetes::{Scope, parse_version};
 use crate::language::{ComponentName, Delivery, Target};
@@ -139,8 +138,11 @@ fn compare_component(
             .hazards
             .push(hazard.step("keep it as it is, or remove the component in one change and add it in another"));
     }
-    let released: Vec<_> =
-        old.holds.iter().filter(|hold| !new.retained && new.holds.iter().all(|each| each.kind != hold.kind)).collect();
+    let released: Vec<_> = old
+        .guarded_kinds
+        .iter()
+        .filter(|hold| !new.retained && new.guarded_kinds.iter().all(|each| each.kind != hold.kind))
+        .collect();
     if !released.is_empty() {
         let kinds = join(released.iter().map(|hold| hold.kind.kind()));
         let summary = format!("{name} stops looking after {kinds}: any that are left could stay Terminating");
@@ -161,7 +163,7 @@ fn compare_exclusive(
     findings: &mut Findings,
 ) {
     for (kind, was) in old.exclusive.iter().filter(|(kind, _)| !new.exclusive.contains_key(*kind)) {
-        for (rival, is) in new.exclusive.iter().filter(|(rival, _)| was.rivals.contains(*rival)) {
+        for (rival, is) in new.exclusive.iter().filter(|(rival, _)| was.excludes.contains(*rival)) {
             let (kind, rival) = (kind.kind(), rival.kind());
             if was.retained {
                 let summary = format!("the {kind} is retained, so it would stay and the {rival} be denied for ever");
@@ -221,23 +223,23 @@ fn compare_chart(name: &ComponentName, before: &ChartRecord, after: &ChartRecord
 }
 
 fn removal(name: &ComponentName, old: &ComponentRecord, after: &Inventory, findings: &mut Findings) {
-    let kinds = join(old.holds.iter().map(|hold| hold.kind.kind()));
+    let kinds = join(old.guarded_kinds.iter().map(|hold| hold.kind.kind()));
     // Under Flux an admission policy is the only guard, and it sees neither other namespaces nor other clusters.
     let has_no_policies = after.destination.is_remote() || after.kubernetes.minor() < ADMISSION_POLICIES_SINCE;
-    let is_blind = old.holds.iter().any(|hold| hold.scope == Scope::Namespaced || has_no_policies);
-    if after.target == Target::Flux && (!old.own_resources.is_empty() || (is_blind && !old.drained)) {
+    let is_blind = old.guarded_kinds.iter().any(|hold| hold.scope == Scope::Namespaced || has_no_policies);
+    if after.target == Target::Flux && (!old.own_resources.is_empty() || (is_blind && !old.resources_disabled)) {
         let summary = format!(
             "{name} is removed while resources may still need it: Flux deletes in no order, so they could stay Terminating"
         );
         findings.hazards.push(
-            Hazard::new(HazardKind::Removal, name.as_str(), &(&old.holds, &old.own_resources), summary)
+            Hazard::new(HazardKind::Removal, name.as_str(), &(&old.guarded_kinds, &old.own_resources), summary)
                 .details([format!("kinds that need it: {kinds}")].into_iter().chain(old.own_resources.iter().cloned()))
                 .step(format!("first commit: keep {name} and set `resources: false` on it"))
                 .step(format!("once that has synced, run `aicr preflight CLUSTER --component {name}` until it is clear: the cluster alone cannot protect users' resources in other namespaces"))
                 .step(format!("second commit: remove {name}")),
         );
     }
-    let guard = if old.holds.is_empty() || after.target == Target::Flux {
+    let guard = if old.guarded_kinds.is_empty() || after.target == Target::Flux {
         String::new()
     } else {
         format!(" once users have no {kinds} left")

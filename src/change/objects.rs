@@ -11,11 +11,8 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::words::count;
 use crate::base::{fields, yaml};
-use crate::compile::emit::files::kind_in_file;
-use crate::compile::emit::inventory::{Inventory, StageRecord};
-use crate::compile::emit::{self, Output, SHARED};
-use crate::compile::plan::hooks::TASK_NAME;
-use crate::compile::plan::stage::Role;
+use crate::compile::emit;
+use crate::inventory::{Inventory, Output, Role, SHARED, StageRecord, TASK_NAME, kind_in_file};
 use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Object, Origin};
 use crate::language::{ComponentName, Delivery, Target};
@@ -197,7 +194,7 @@ impl<'a> Sides<'a> {
             let Some(from) = self.before.stage(from) else { continue };
             let is_guarded = from.component.iter().any(|name| {
                 !self.after.components.contains_key(name)
-                    && self.before.components.get(name).is_some_and(|record| !record.holds.is_empty())
+                    && self.before.components.get(name).is_some_and(|record| !record.guarded_kinds.is_empty())
             });
             findings.hazards.push(move_hazard(from, to, &objects, is_guarded));
         }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
 use aicr::base::words::{count, join};
-use aicr::compile::emit::inventory::Inventory;
 use aicr::compile::load;
+use aicr::inventory::Inventory;
 use aicr::language::Target;
 use aicr::ops::live::api::{Access, Api};
 use aicr::ops::live::leftovers::Leftovers;

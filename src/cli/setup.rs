@@ -8,7 +8,7 @@ use aicr::compile::expand::contract;
 use aicr::compile::load::{self, SETTINGS_FILE};
 use aicr::host::cache::Shelf;
 use aicr::host::helm::Helm;
-use aicr::inventory::lock::Lock;
+use aicr::inventory::Lock;
 use aicr::kubernetes::KubernetesVersion;
 use aicr::language::{ClusterName, Kind, Settings, any_document_schema, is_label, schema_of};
 use aicr::ops::import::Import;

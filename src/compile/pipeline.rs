@@ -6,11 +6,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::emit::inventory::INVENTORY_FILE;
-use super::emit::{self, Output, Prepared, Site};
+use super::emit::emitter::{EmitOptions, Prepared};
 use super::load::{Loaded, Project};
 use super::resolve::{self, Overrides, Stack};
-use super::{check, expand, plan};
+use super::{check, emit, expand, plan};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
 use crate::change::baseline::{Baseline, Stored};
@@ -18,7 +17,7 @@ use crate::change::{Comparer, Review};
 use crate::host::cache::Cache;
 use crate::host::helm::Helm;
 use crate::host::store::Store;
-use crate::inventory::lock::Lock;
+use crate::inventory::{INVENTORY_FILE, Lock, Output, target_folder};
 use crate::language::{Cluster, ClusterName, HazardName, Target};
 
 /// The edges that planning needs.
@@ -146,38 +145,34 @@ impl Compiled {
     }
 }
 
-pub fn target_folder(project: &Project, target: Target) -> String {
-    format!("{}/{target}", project.settings.out)
-}
-
 /// Emits on top of `history`, and compares with `base` if that is given and else with `history`.
 /// `current` is where the output goes.
 pub fn compile(
-    site: &Site,
+    options: &EmitOptions,
     build: &Build,
     history: &Baseline,
     base: Option<&Baseline>,
     current: &Store,
     report: &mut Report,
 ) -> Result<Compiled> {
-    let project = site.project;
-    let folder = target_folder(project, site.target);
-    let comparer = Comparer::new(site.target);
+    let project = options.project;
+    let folder = target_folder(&project.settings.out, options.target);
+    let comparer = Comparer::new(options.target);
     let compared = base.unwrap_or(history);
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let name = cluster.name.as_str();
         let previous = history.find(name, None)?;
         let (inventory, output) =
-            emit::emit(site, cluster, prepared, previous.as_ref().map(|stored| &stored.inventory))?;
+            emit::emit(options, cluster, prepared, previous.as_ref().map(|stored| &stored.inventory))?;
         let before = match base {
             Some(base) => base.find(name, previous.as_ref())?,
             None => previous,
         };
         let mut findings = comparer.cluster(before.as_ref(), &inventory, &output)?;
-        for other in Target::ALL.into_iter().filter(|other| *other != site.target) {
-            let there = format!("{}/{name}/{}", target_folder(project, other), INVENTORY_FILE);
+        for other in Target::ALL.into_iter().filter(|other| *other != options.target) {
+            let there = format!("{}/{name}/{}", target_folder(&project.settings.out, other), INVENTORY_FILE);
             if compared.has(&there)? && current.read(&there)?.is_none() {
-                findings.note_switch_from(other, site.target);
+                findings.note_switch_from(other, options.target);
             }
         }
         findings.accept(|hazard| prepared.stack.accepted.contains(hazard) || cluster.accept.contains(hazard));

@@ -11,7 +11,7 @@ use git2::{ObjectType, Oid, Repository, TreeEntry};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::memo::Memo;
 use crate::base::paths::{join_path, slashed};
-use crate::compile::emit::inventory::{INVENTORY_FILE, Inventory};
+use crate::inventory::{INVENTORY_FILE, Inventory};
 
 pub enum Store {
     Disk(PathBuf),

@@ -65,13 +65,14 @@ impl Lock {
             ));
             report.push(error.hint(format!("install Helm {then}")).hint(hint));
         }
-        let changed: Vec<_> = self
-            .catalog
-            .iter()
-            .filter(|(key, now)| locked.catalog.get(*key).is_some_and(|then| then != *now))
-            .collect();
+        let mut changed = Vec::new();
+        for (entry, now) in &self.catalog {
+            if locked.catalog.get(entry).is_some_and(|then| then != now) {
+                changed.push(entry);
+            }
+        }
         if !changed.is_empty() {
-            let names = join(changed.iter().map(|(key, _)| key));
+            let names = join(changed);
             report.push(
                 Diagnostic::error(format!("the catalog in this aicr differs from the one in {LOCK_FILE}: {names}"))
                     .hint(hint),

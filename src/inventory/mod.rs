@@ -1,3 +1,11 @@
-//! The formats that are stored in Git.
+//! The formats that are stored in Git: the lock, a cluster's inventory, and the files around it.
 
-pub mod lock;
+mod files;
+mod lock;
+mod output;
+mod record;
+
+pub use files::*;
+pub use lock::*;
+pub use output::*;
+pub use record::*;

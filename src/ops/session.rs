@@ -13,14 +13,14 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::join_path;
 use crate::change::Review;
 use crate::change::baseline::Baseline;
-use crate::compile::emit::Site;
+use crate::compile::emit::emitter::EmitOptions;
 use crate::compile::load::{self, Project};
-use crate::compile::pipeline::{self, Build, Compiled, Tools, target_folder};
+use crate::compile::pipeline::{self, Build, Compiled, Tools};
 use crate::compile::resolve::Overrides;
 use crate::host::cache::Cache;
 use crate::host::helm::{Helm, Progress};
 use crate::host::store::Store;
-use crate::inventory::lock::{LOCK_FILE, Lock};
+use crate::inventory::{LOCK_FILE, Lock, target_folder};
 use crate::language::Target;
 
 /// A project, and the choices that shape what it compiles to.
@@ -82,9 +82,9 @@ impl Session<'_> {
         report: &mut Report,
     ) -> Result<(Build, Lock)> {
         if project.clusters.is_empty()
-            && stores
-                .iter()
-                .all(|store| store.names(&target_folder(project, target)).is_ok_and(|names| names.is_empty()))
+            && stores.iter().all(|store| {
+                store.names(&target_folder(&project.settings.out, target)).is_ok_and(|names| names.is_empty())
+            })
         {
             return Diagnostic::error("the project has no cluster")
                 .hint("add a `kind: Cluster` document under recipes/")
@@ -113,11 +113,11 @@ impl Session<'_> {
         Ok((build, lock))
     }
 
-    fn site<'p>(&self, project: &'p Project, target: Target, git: Option<&Git>) -> Site<'p> {
-        Site {
+    fn site<'p>(&self, project: &'p Project, target: Target, git: Option<&Git>) -> EmitOptions<'p> {
+        EmitOptions {
             project,
             target,
-            path: join_path(published_prefix(project, git), &target_folder(project, target)),
+            path: join_path(published_prefix(project, git), &target_folder(&project.settings.out, target)),
             is_tidying: self.is_tidying,
         }
     }
@@ -288,8 +288,9 @@ impl Session<'_> {
         let git = Git::require(git.as_ref())?;
         let base = git.store(Some(git.resolve(revision)?), published_prefix(&project, Some(git)))?;
         let (committed, work_tree) = (git.store(git.head(), &git.prefix)?, Store::Disk(self.root.clone()));
-        let has_output =
-            |store: &Store, target| store.names(&target_folder(&project, target)).is_ok_and(|names| !names.is_empty());
+        let has_output = |store: &Store, target| {
+            store.names(&target_folder(&project.settings.out, target)).is_ok_and(|names| !names.is_empty())
+        };
         // Output that is kept on a branch of its own is not in the work tree.
         let is_apart =
             !Target::ALL.into_iter().any(|target| has_output(&work_tree, target) || has_output(&committed, target));

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use super::expand::Expanded;
 use super::plan::Plan;
-use super::plan::hooks::TASK_NAME;
 use super::resolve::{Component, Stack};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::host::cache::{Cache, Shelf};
+use crate::inventory::TASK_NAME;
 use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{GroupKind, Object, ObjectId, Origin, apis, glob, schema};
 

@@ -7,12 +7,13 @@ use serde_json::Value;
 use super::graph::Graph;
 use super::namespaces;
 use super::operators::{Definition, LinkedCrd, Operators};
-use super::stage::{Content, Role, StageId};
+use super::stage::{Content, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::items;
 use crate::base::words::{join, typos_between};
 use crate::compile::load::Project;
 use crate::compile::resolve::Stack;
+use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, Object, apis};
 use crate::language::ComponentName;
 

@@ -9,11 +9,9 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
 use crate::compile::expand::Expanded;
 use crate::compile::resolve::Component;
+use crate::inventory::TASK_NAME;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
 use crate::language::HookAction;
-
-/// The annotation that holds a Job's name from before its spec's hash was added.
-pub const TASK_NAME: &str = "aicr.dev/task";
 
 /// A controller cannot take a fix while it waits for a Job, so none may run for ever.
 const TASK_DEADLINE_SECONDS: u32 = 3600;

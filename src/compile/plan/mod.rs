@@ -20,12 +20,13 @@ use super::expand::Expanded;
 use super::load::Project;
 use super::resolve::Stack;
 use crate::base::diagnostic::{Report, Result};
+use crate::inventory::{Role, TASK_NAME};
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::{Object, ObjectId};
 use crate::language::{ComponentName, KindStage};
-use hooks::{Kept, TASK_NAME, Timing};
+use hooks::{Kept, Timing};
 use operators::Operators;
-use stage::{Content, Planned, Policy, Role, Stage, StageId};
+use stage::{Content, Planned, Policy, Stage, StageId};
 
 pub struct Plan {
     /// In wave order.

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use super::admission;
 use super::hooks::Kept;
 use super::stage::{Content, Planned, Policy, StageId};
@@ -12,22 +10,10 @@ use crate::base::json::{items, text};
 use crate::base::words::typos_between;
 use crate::compile::expand::Expanded;
 use crate::compile::resolve::Stack;
+use crate::inventory::GuardedKind;
 use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
-use crate::kubernetes::{Crd, GroupKind, Object, Scope};
+use crate::kubernetes::{Crd, GroupKind, Object};
 use crate::language::ComponentName;
-
-/// A kind whose resources keep an operator from being removed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Hold {
-    pub kind: GroupKind,
-    /// The name of its CRD.
-    pub crd: String,
-    pub scope: Scope,
-    /// Nothing is known of the kind, so only a resource that has a finalizer counts.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub if_finalized: bool,
-}
 
 pub struct Definition {
     pub crd: Crd,
@@ -48,7 +34,7 @@ pub enum LinkedCrd {
 #[derive(Default)]
 pub struct Operators {
     pub definitions: BTreeMap<GroupKind, Definition>,
-    pub holds: BTreeMap<ComponentName, Vec<Hold>>,
+    pub guarded_kinds: BTreeMap<ComponentName, Vec<GuardedKind>>,
     /// Each kind with a rival, the rival, and the component that says so.
     rivals: BTreeSet<(GroupKind, GroupKind, ComponentName)>,
 }
@@ -99,13 +85,13 @@ impl Operators {
                 let may_hold = !is_described || component.kind_facts(kind).is_some_and(|facts| facts.holds_operator());
                 // An operator that is never deleted needs no guard.
                 if may_hold && !component.is_retained_whole() {
-                    let hold = Hold {
+                    let hold = GuardedKind {
                         kind: kind.clone(),
                         crd: definition.crd.name(),
                         scope: definition.crd.scope,
                         if_finalized: !is_described,
                     };
-                    operators.holds.entry(component.name.clone()).or_default().push(hold);
+                    operators.guarded_kinds.entry(component.name.clone()).or_default().push(hold);
                 }
             }
         }
@@ -148,14 +134,14 @@ impl Operators {
     }
 
     pub fn must_finalize(&self, kind: &GroupKind) -> bool {
-        self.holds.values().flatten().any(|hold| hold.kind == *kind && !hold.if_finalized)
+        self.guarded_kinds.values().flatten().any(|hold| hold.kind == *kind && !hold.if_finalized)
     }
 
     pub fn is_exclusive(&self, kind: &GroupKind) -> bool {
-        self.rivals_of(kind).next().is_some()
+        self.excluded_by(kind).next().is_some()
     }
 
-    pub fn rivals_of<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a GroupKind> {
+    pub fn excluded_by<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a GroupKind> {
         self.rivals.iter().filter(move |(each, ..)| each == kind).map(|(_, rival, _)| rival)
     }
 
@@ -167,7 +153,7 @@ impl Operators {
         report: &mut Report,
     ) -> BTreeMap<ComponentName, Vec<Planned>> {
         let mut guards: BTreeMap<_, Vec<_>> =
-            self.holds.keys().map(|component| (component.clone(), Vec::new())).collect();
+            self.guarded_kinds.keys().map(|component| (component.clone(), Vec::new())).collect();
         let is_deployed = |kind: &GroupKind| stages.values().flat_map(Content::kinds).any(|each| each == kind);
         for (kind, rival, component) in &self.rivals {
             if kind < rival && is_deployed(kind) && is_deployed(rival) {

@@ -4,14 +4,15 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::stage::{Content, Role, Stage, StageId};
+use super::stage::{Content, Stage, StageId};
 use super::{Outcome, Plan};
 use crate::base::words::{count, join};
+use crate::inventory::Role;
 use crate::kubernetes::apis;
 use crate::language::ClusterName;
 
 fn summary(plan: &Plan, stage: &Stage) -> String {
-    let holds = stage.id.component.as_ref().and_then(|component| plan.operators.holds.get(component));
+    let holds = stage.id.component.as_ref().and_then(|component| plan.operators.guarded_kinds.get(component));
     match (&stage.content, holds) {
         (Content::Chart(link), _) => format!("linked chart {} {}", link.contract.chart, link.contract.version),
         (Content::CrdFolders(folders), _) => format!("CRDs from {} at {}", folders.repository, folders.tag),

@@ -3,25 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::compile::expand::link::{CrdFolders, Link};
+use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, Object};
 use crate::language::{ClusterName, ComponentName};
-
-/// A stage's job. Within a component, stages install in this order and are removed in reverse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Namespaces,
-    Crds,
-    /// What must be there or have finished before the workloads start.
-    Setup,
-    Operator,
-    /// Keeps the operator while resources need it, and exclusive kinds apart.
-    Guard,
-    Resources,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StageId {

@@ -16,7 +16,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::compile::resolve::chart::{ChartLocation, ChartSource};
-use crate::inventory::lock::{LOCK_FILE, Lock};
+use crate::inventory::{LOCK_FILE, Lock};
 use crate::kubernetes::{Crd, Namespace};
 use crate::language::ReleaseName;
 use binary::Binary;

@@ -9,7 +9,7 @@ pub mod teardown;
 use std::collections::BTreeMap;
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::compile::emit::inventory::{ComponentRecord, Inventory};
+use crate::inventory::{ComponentRecord, Inventory};
 use crate::language::ComponentName;
 
 /// What is to be removed: a whole stack, or one component of it.

@@ -11,7 +11,7 @@ use super::api::{Api, CRDS};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::base::words::count;
-use crate::compile::emit::inventory::resource_key;
+use crate::inventory::resource_key;
 use crate::language::ComponentName;
 
 /// A resource that needs an operator.
@@ -107,7 +107,7 @@ fn survey(api: &Api, selection: &Selection, own: Own) -> Result<Vec<Blocker>> {
     for (component, crds) in installed_crds(api, selection)? {
         let record = selection.components[component];
         for crd in crds {
-            let always_holds = record.holds.iter().any(|hold| hold.crd == crd && !hold.if_finalized);
+            let always_holds = record.guarded_kinds.iter().any(|hold| hold.crd == crd && !hold.if_finalized);
             for metadata in api.resources_of(&crd)? {
                 let key = resource_key(&crd, metadata["namespace"].as_str(), text(&metadata["name"]));
                 let is_finalized =

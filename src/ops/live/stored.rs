@@ -1,11 +1,9 @@
 //! Finds the inventory that describes what a cluster runs.
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::compile::emit::SHARED;
-use crate::compile::emit::inventory::Inventory;
 use crate::compile::load::Project;
-use crate::compile::pipeline::target_folder;
 use crate::host::store::Store;
+use crate::inventory::{Inventory, SHARED, target_folder};
 use crate::language::Target;
 use crate::ops::publish::git::Git;
 use crate::ops::session::published_prefix;
@@ -31,7 +29,7 @@ pub fn stored_inventory(
     let targets = target.map_or_else(|| [&[project.settings.target], &Target::ALL[..]].concat(), |target| vec![target]);
     let mut known = Vec::new();
     for (store, target) in stores.iter().flat_map(|store| targets.iter().map(move |target| (store, *target))) {
-        let folder = target_folder(project, target);
+        let folder = target_folder(&project.settings.out, target);
         known.extend(store.names(&folder)?.into_iter().filter(|name| name != SHARED));
         if let Some(inventory) = store.inventory(&format!("{folder}/{cluster}"))? {
             return Ok(inventory);

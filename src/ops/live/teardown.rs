@@ -12,8 +12,9 @@ use super::preflight::{self, Own};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::json::{items, text};
 use crate::base::words::join;
-use crate::compile::emit::{CLUSTER_LABEL, COMPONENT_LABEL, STAGE_LABEL, argocd, flux};
-use crate::compile::plan::stage::{Role, StageId};
+use crate::compile::emit::{argocd, flux};
+use crate::compile::plan::stage::StageId;
+use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, Role, STAGE_LABEL};
 use crate::language::Target;
 
 pub struct Teardown<'a> {
@@ -46,8 +47,8 @@ impl Teardown<'_> {
 
     fn stages_path(&self) -> String {
         match self.target() {
-            Target::ArgoCd => self.collection(argocd::API_VERSION, "applications"),
-            Target::Flux => self.collection(flux::API_VERSION, "kustomizations"),
+            Target::ArgoCd => self.collection(argocd::common::API_VERSION, "applications"),
+            Target::Flux => self.collection(flux::common::API_VERSION, "kustomizations"),
         }
     }
 
@@ -66,7 +67,8 @@ impl Teardown<'_> {
     fn live_rounds(&self) -> Result<Vec<Vec<Value>>> {
         let mut stages = self.selected(self.controller, &self.stages_path())?;
         stages.retain(|stage| !label(stage, STAGE_LABEL).is_empty());
-        let wave = |stage: &Value| text(&stage["metadata"]["annotations"][argocd::WAVE]).parse::<i64>().unwrap_or(0);
+        let wave =
+            |stage: &Value| text(&stage["metadata"]["annotations"][argocd::common::WAVE]).parse::<i64>().unwrap_or(0);
         let mut rounds = Vec::new();
         while let Some(last_wave) = stages.iter().map(wave).max() {
             let needed: BTreeSet<_> = stages
@@ -100,7 +102,7 @@ impl Teardown<'_> {
                 .into();
         }
         let rounds = self.live_rounds()?;
-        let expects_crds = self.selection.components.values().any(|record| !record.holds.is_empty());
+        let expects_crds = self.selection.components.values().any(|record| !record.guarded_kinds.is_empty());
         let finds_none = || {
             Ok::<_, crate::base::diagnostic::Report>(
                 preflight::installed_crds(self.workloads, self.selection)?.values().all(Vec::is_empty),
@@ -152,8 +154,8 @@ impl Teardown<'_> {
         self.controller.delete(&root)?;
         self.await_gone(&root)?;
         let rest = match self.target() {
-            Target::ArgoCd => self.collection(argocd::API_VERSION, "appprojects"),
-            Target::Flux => self.collection(flux::SOURCE_API_VERSION, "gitrepositories"),
+            Target::ArgoCd => self.collection(argocd::common::API_VERSION, "appprojects"),
+            Target::Flux => self.collection(flux::common::SOURCE_API_VERSION, "gitrepositories"),
         };
         self.delete_selected(self.controller, &rest)
     }

@@ -10,10 +10,8 @@ use rayon::prelude::*;
 use super::{Changes, FolderChange};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::slashed;
-use crate::compile::emit::files::Text;
-use crate::compile::emit::inventory::INVENTORY_FILE;
 use crate::compile::load::SETTINGS_FILE;
-use crate::inventory::lock::LOCK_FILE;
+use crate::inventory::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";
 

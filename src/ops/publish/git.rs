@@ -12,9 +12,8 @@ use super::Changes;
 use super::message::SourceCommit;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::paths::{join_path, slashed};
-use crate::compile::emit::files::HEADER;
 use crate::host::store::Store;
-use crate::inventory::lock::LOCK_FILE;
+use crate::inventory::{HEADER, LOCK_FILE};
 
 /// The repository that a project is in.
 pub struct Git {

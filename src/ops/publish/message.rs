@@ -6,7 +6,7 @@ use super::{Changes, FolderChange};
 use crate::base::words::{count, join};
 use crate::change::Review;
 use crate::change::show::cluster_list;
-use crate::compile::emit::inventory::INVENTORY_FILE;
+use crate::inventory::INVENTORY_FILE;
 use crate::language::{ClusterName, Target};
 
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";

@@ -10,12 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
-use crate::compile::emit::SHARED;
-use crate::compile::emit::files::{Files, HEADER, Text};
-use crate::compile::emit::inventory::{INVENTORY_FILE, Inventory};
 use crate::compile::pipeline::Compiled;
 use crate::host::store::Store;
-use crate::inventory::lock::{LOCK_FILE, Lock};
+use crate::inventory::{Files, HEADER, INVENTORY_FILE, Inventory, LOCK_FILE, Lock, SHARED, Text};
 
 /// What has to happen to one folder that is replaced as a whole: a cluster's, or a shared one.
 #[derive(Default)]

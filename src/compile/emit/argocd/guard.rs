@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::git_source;
+use super::common::git_source;
 use crate::base::digest::Digest;
-use crate::compile::emit::Emitter;
-use crate::compile::emit::inventory::ComponentRecord;
+use crate::compile::emit::emitter::Emitter;
+use crate::inventory::ComponentRecord;
 use crate::kubernetes::apis::RBAC;
 use crate::language::ComponentName;
 
@@ -36,7 +36,7 @@ pub fn before_deletion(emitter: &Emitter, component: &ComponentName, record: &Co
 /// owned by a resource of a held kind, since that owner is either ours or counted itself.
 pub fn before_removal(emitter: &Emitter, component: &ComponentName, record: &ComponentRecord) -> Vec<Value> {
     let ours = record.own_resources.iter().map(String::as_str).collect::<Vec<_>>().join(",");
-    let owners = record.holds.iter().map(|hold| hold.kind.kind()).collect::<Vec<_>>().join(" ");
+    let owners = record.guarded_kinds.iter().map(|guarded| guarded.kind.kind()).collect::<Vec<_>>().join(" ");
     let overlooked = json!([{"name": "OURS", "value": ours}, {"name": "OWNERS", "value": owners}]);
     objects(emitter, &format!("aicr-removal-{component}"), record, overlooked)
 }
@@ -47,10 +47,10 @@ fn objects(emitter: &Emitter, name: &str, record: &ComponentRecord, mut environm
     let namespace = &record.namespace;
     let crds = |if_finalized: bool| {
         record
-            .holds
+            .guarded_kinds
             .iter()
-            .filter(|hold| hold.if_finalized == if_finalized)
-            .map(|hold| hold.crd.as_str())
+            .filter(|guarded| guarded.if_finalized == if_finalized)
+            .map(|guarded| guarded.crd.as_str())
             .collect::<Vec<_>>()
     };
     let settings = [("KINDS", crds(false).join(" ")), ("KINDS_IF_FINALIZED", crds(true).join(" "))];
@@ -59,9 +59,9 @@ fn objects(emitter: &Emitter, name: &str, record: &ComponentRecord, mut environm
         all.retain(|each| each["value"] != "");
     }
     let lists = record
-        .holds
+        .guarded_kinds
         .iter()
-        .filter_map(|hold| hold.crd.split_once('.'))
+        .filter_map(|guarded| guarded.crd.split_once('.'))
         .map(|(plural, group)| json!({"apiGroups": [group], "resources": [plural], "verbs": ["list"]}));
     let definitions = json!({
         "apiGroups": ["apiextensions.k8s.io"],
@@ -75,7 +75,7 @@ fn objects(emitter: &Emitter, name: &str, record: &ComponentRecord, mut environm
         "securityContext": {"runAsNonRoot": true, "runAsUser": NOBODY, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [{
             "name": "wait",
-            "image": emitter.site.project.settings.argocd.guard_image,
+            "image": emitter.options.project.settings.argocd.guard_image,
             "command": ["sh", "-c", include_str!("guard.sh")],
             "env": environment,
             "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},

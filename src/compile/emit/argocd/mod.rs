@@ -5,29 +5,23 @@
 //! a second source under `revisions/` that is named after the content. When the content changes,
 //! that path is gone and the child cannot sync until the root, in wave order, gives it the new one.
 
-pub mod guard;
-pub mod health;
+pub mod common;
+mod guard;
+mod health;
 pub mod objects;
-pub mod projects;
+mod projects;
 
 use serde_json::{Value, json};
 
-use super::Emitter;
-use super::files::Text;
-use super::inventory::{ComponentRecord, Inventory};
+use super::emitter::Emitter;
 use crate::base::digest::Digest;
 use crate::base::yaml;
 use crate::compile::expand::link::Link;
-use crate::compile::plan::stage::{Content, Role, Stage};
+use crate::compile::plan::stage::{Content, Stage};
+use crate::inventory::{ComponentRecord, Inventory, Role, Text};
 use crate::kubernetes::{Injected, InjectedField, apis};
 use crate::language::{ComponentName, Destination, Layout};
-
-pub const API_VERSION: &str = "argoproj.io/v1alpha1";
-pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
-const PROJECT_WAVE: i64 = -2;
-/// Below every stage, because Argo CD prunes the last stage in the wave of the first.
-const REMOVAL_WAVE: i64 = -1;
-const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
+use common::{API_VERSION, CASCADE, REMOVAL_WAVE, WAVE, chart_repository, destination, git_source};
 
 /// What differs between the children.
 #[derive(Default)]
@@ -63,20 +57,17 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
         let child = stage_child(emitter, stage);
         application(emitter, child);
     }
-    for (name, record) in emitter.inventory.removed.clone().iter().filter(|(_, record)| !record.holds.is_empty()) {
+    for (name, record) in
+        emitter.inventory.removed.clone().iter().filter(|(_, record)| !record.guarded_kinds.is_empty())
+    {
         let child = removal_child(emitter, name, record);
         application(emitter, child);
     }
     emitter.output.files.insert(guard::PROGRAM_FILE.into(), Text::generated(guard::PROGRAM));
     projects::write(emitter);
     root(emitter);
-    let patch = health::patch(emitter.site.project);
+    let patch = health::patch(emitter.options.project);
     emitter.write("bootstrap/argocd-cm/patch.yaml", &patch);
-}
-
-fn git_source(emitter: &Emitter, path: &str) -> Value {
-    let settings = &emitter.site.project.settings;
-    json!({"repoURL": settings.repository, "targetRevision": settings.branch, "path": path})
 }
 
 /// A source without objects, which exists only while `digest` is current.
@@ -100,7 +91,7 @@ fn stage_child<'a>(emitter: &mut Emitter<'a>, stage: &'a Stage) -> Child<'a> {
         (Content::Objects(policies), Some(component)) if stage.id.role == Role::Guard => {
             let mut objects: Vec<_> = policies.iter().map(|planned| planned.object.to_value()).collect();
             let record = &emitter.inventory.components[component];
-            if !record.holds.is_empty() {
+            if !record.guarded_kinds.is_empty() {
                 objects.extend(guard::before_deletion(emitter, component, record));
                 child.delete_hooks.push("pre-delete");
             }
@@ -148,11 +139,6 @@ fn stage_child<'a>(emitter: &mut Emitter<'a>, stage: &'a Stage) -> Child<'a> {
     child
 }
 
-/// Argo CD takes a registry's address without its scheme.
-fn chart_repository(link: &Link) -> &str {
-    link.repository.trim_start_matches("oci://")
-}
-
 fn chart_source(link: &Link) -> Value {
     // As text, because `valuesObject` loses nulls.
     let mut helm = json!({"releaseName": link.release, "values": yaml::write(&link.values)});
@@ -182,15 +168,6 @@ fn removal_child<'a>(emitter: &mut Emitter, name: &'a ComponentName, record: &Co
     }
 }
 
-fn destination(emitter: &Emitter, namespace: &str) -> Value {
-    match &emitter.cluster.destination {
-        Destination { name: Some(name), .. } => json!({"name": name, "namespace": namespace}),
-        Destination { server, .. } => {
-            json!({"server": server.as_deref().unwrap_or(Destination::IN_CLUSTER), "namespace": namespace})
-        }
-    }
-}
-
 fn sync_policy(retries: u32, longest_wait: u32, options: &[&str]) -> Value {
     json!({
         "automated": {"prune": true, "selfHeal": true},
@@ -203,7 +180,7 @@ fn sync_policy(retries: u32, longest_wait: u32, options: &[&str]) -> Value {
 fn application(emitter: &mut Emitter, mut child: Child) {
     /// A retry keeps its old sources, so a child's retries must end before a fix can reach it.
     const RETRIES: u32 = 20;
-    let settings = &emitter.site.project.settings;
+    let settings = &emitter.options.project.settings;
     let mut metadata = emitter.stage_metadata("Application", &child.stage, child.component);
     metadata["annotations"] = json!({WAVE: child.wave.to_string()});
     match child.waiting {
@@ -285,7 +262,7 @@ fn root(emitter: &mut Emitter) {
         "project": projects::root_name(emitter),
         "destination": {"server": Destination::IN_CLUSTER, "namespace": emitter.inventory.controller},
         "source": git_source(emitter, &path),
-        "syncPolicy": sync_policy(RETRIES, emitter.site.project.settings.timeout_seconds.div_ceil(10), &[]),
+        "syncPolicy": sync_policy(RETRIES, emitter.options.project.settings.timeout_seconds.div_ceil(10), &[]),
     });
     emitter.write(
         "bootstrap/root.yaml",

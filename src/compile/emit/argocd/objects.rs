@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::WAVE;
+use super::common::WAVE;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::digest::Digest;
-use crate::compile::emit::files::{Folder, MARKER};
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::resolve::Stack;
+use crate::inventory::{Folder, MARKER};
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::CRD;
 
@@ -82,7 +82,7 @@ fn annotated(planned: &Planned, home: &str) -> Vec<Object> {
             vec![object, marker("Starts a sync when this Job changes.")]
         }
         // Argo CD prunes in reverse among the pruned waves. Pruned together, the resource takes the
-        // marker's wave, and is gone before wave 0 creates its rival: in either direction, and after a revert.
+        // marker's wave, and is gone before wave 0 creates the other kind: in either direction, and after a revert.
         Policy::Exclusive => {
             let mut marker = marker("Has this resource pruned before anything takes its place.");
             marker.annotate(WAVE, "-1");

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
-use crate::compile::emit::Emitter;
-use crate::compile::emit::inventory::{Grants, Inventory};
-use crate::compile::plan::stage::{Content, Role};
+use super::common::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
+use crate::compile::emit::emitter::Emitter;
+use crate::compile::plan::stage::Content;
+use crate::inventory::{Grants, Inventory, Role};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
 use crate::language::{ComponentName, Destination};
@@ -35,7 +35,7 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
         };
         let grants = &mut record.grants;
         grants.namespaces.insert(record.namespace.to_string());
-        if stage.id.role == Role::Guard && !record.holds.is_empty() {
+        if stage.id.role == Role::Guard && !record.guarded_kinds.is_empty() {
             grants.cluster_kinds.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
         }
         match &stage.content {
@@ -56,14 +56,18 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
     }
     let Some(previous) = previous else { return };
     // Tidying forgets only what an earlier commit took away, never what this one does.
-    let is_tidying = emitter.site.is_tidying;
+    let is_tidying = emitter.options.is_tidying;
     let has_same_manifests = |name: &ComponentName| {
         let mut folders = emitter.prepared.folders.iter().filter(|(id, _)| id.component.as_ref() == Some(name));
         folders.all(|(id, folder)| {
             previous.stage(&id.to_string()).is_some_and(|stage| stage.digest == folder.digest.short())
         })
     };
-    for (name, before) in previous.components.iter().chain(previous.removed.iter().filter(|_| !is_tidying)) {
+    let mut earlier = Vec::from_iter(&previous.components);
+    if !is_tidying {
+        earlier.extend(&previous.removed);
+    }
+    for (name, before) in earlier {
         match inventory.components.get_mut(name) {
             Some(record) if is_tidying && record.inputs == before.inputs && has_same_manifests(name) => {}
             Some(record) => {
@@ -73,7 +77,10 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
             }
             None => {
                 let mut record = before.clone();
-                record.grants.cluster_kinds.extend((!record.holds.is_empty()).then(|| GroupKind::new("Namespace")));
+                record
+                    .grants
+                    .cluster_kinds
+                    .extend((!record.guarded_kinds.is_empty()).then(|| GroupKind::new("Namespace")));
                 inventory.removed.insert(name.clone(), record);
             }
         }
@@ -89,7 +96,7 @@ pub fn write(emitter: &mut Emitter) {
     let records = emitter.inventory.components.iter().chain(&emitter.inventory.removed);
     let all: Vec<_> =
         records.map(|(name, record)| (Some(name.clone()), record.grants.clone())).chain([(None, namespaces)]).collect();
-    let repository = &emitter.site.project.settings.repository;
+    let repository = &emitter.options.project.settings.repository;
     for (component, grants) in all {
         let mut spec = json!({
             "sourceRepos": ([repository].into_iter().chain(&grants.repositories).collect::<Vec<_>>()),

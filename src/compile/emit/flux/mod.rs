@@ -1,26 +1,25 @@
 //! The Flux emitter: a root Kustomization whose children are the stages. They all read one
 //! source, so `dependsOn` orders updates as well as installs.
 
-pub mod guard;
-pub mod release;
+pub mod common;
+mod guard;
+mod release;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Emitter;
-use super::files::{Files, Folder, Text};
+use super::emitter::Emitter;
 use crate::base::digest::Digest;
 use crate::compile::expand::link::CrdFolders;
-use crate::compile::plan::stage::{Content, Planned, Policy, Role, Stage, StageId};
-use crate::kubernetes::{GroupKind, InjectedField, Object, apis};
+use crate::compile::plan::stage::{Content, Planned, Policy, Stage, StageId};
+use crate::inventory::{Files, Folder, Role, Text};
+use crate::kubernetes::{InjectedField, Object, apis};
 use crate::language::{Layout, Readiness};
+use common::{API_VERSION, INTERVAL, SOURCE_API_VERSION, kubeconfig, timeouts};
 
-pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
-pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
 const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
-const INTERVAL: &str = "10m";
 
 pub fn folder(objects: &[Planned]) -> Folder {
     let annotated = objects.iter().map(|planned| {
@@ -67,17 +66,7 @@ pub(super) fn emit(emitter: &mut Emitter) {
 }
 
 fn source_name(emitter: &Emitter) -> String {
-    emitter.site.project.settings.flux.source.clone().unwrap_or_else(|| emitter.name().to_string())
-}
-
-/// The `timeout` and `retryInterval` of anything that waits.
-fn patience(emitter: &Emitter) -> (String, String) {
-    let seconds = emitter.site.project.settings.timeout_seconds;
-    (format!("{seconds}s"), format!("{}s", seconds.div_ceil(20)))
-}
-
-fn kubeconfig(emitter: &Emitter) -> Option<Value> {
-    emitter.cluster.destination.kubeconfig_secret.as_ref().map(|secret| json!({"secretRef": {"name": secret}}))
+    emitter.options.project.settings.flux.source.clone().unwrap_or_else(|| emitter.name().to_string())
 }
 
 /// A guard needs only CRDs, so it installs beside the operator and adds no level to the chain.
@@ -99,7 +88,7 @@ fn dependencies<'a>(stages: &'a [Stage], stage: &'a Stage) -> BTreeSet<&'a Stage
 }
 
 fn kustomization(emitter: &mut Emitter, stage: &Stage) {
-    let (timeout, retry) = patience(emitter);
+    let (timeout, retry) = timeouts(emitter);
     // A child that did not wait for the root could apply a new commit under its old spec.
     let earlier =
         dependencies(&emitter.prepared.plan.stages, stage).into_iter().map(|id| id.deployed_as(emitter.name()));
@@ -134,27 +123,40 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         // A guard's policies must outlive the commit that removes it along with its operator.
         "deletionPolicy": if is_permanent || stage.id.role == Role::Guard { "Orphan" } else { "WaitForTermination" },
     });
-    if let Some(kubeconfig) = kubeconfig(emitter).filter(|_| stage.content.link().is_none()) {
+    if let Some(kubeconfig) = kubeconfig(emitter)
+        && stage.content.link().is_none()
+    {
         spec["kubeConfig"] = kubeconfig;
     } else if stage.objects().iter().any(|planned| apis::is_custom(&planned.object.id.kind)) {
         // The controller's own client learns an API group's versions once. If that was while its CRDs were
         // being created, health checks fail until a restart. Naming an account gets a fresh client each time.
-        spec["serviceAccountName"] = json!(emitter.site.project.settings.flux.service_account);
+        spec["serviceAccountName"] = json!(emitter.options.project.settings.flux.service_account);
     }
-    let known = emitter.site.project.readiness();
-    let objects = stage.objects().iter().map(|planned| &planned.object);
-    let checked: BTreeMap<_, _> = objects
-        .filter_map(|object| Some((&object.id.kind, (&object.api_version, known.get(&object.id.kind)?))))
-        .collect();
-    if !checked.is_empty() {
-        let check = |(kind, (api_version, readiness)): (&GroupKind, (_, &&Readiness))| json!({"apiVersion": api_version, "kind": kind.kind(), "current": ready_expression(readiness)});
-        spec["healthCheckExprs"] = checked.into_iter().map(check).collect();
+    let checks = health_checks(emitter, stage);
+    if !checks.is_empty() {
+        spec["healthCheckExprs"] = checks.into();
     }
     let metadata = emitter.stage_metadata("Kustomization", &stage.id.to_string(), stage.id.component.as_ref());
     emitter.write(
         format!("apps/{}.stage.yaml", stage.id),
         &json!({"apiVersion": API_VERSION, "kind": "Kustomization", "metadata": metadata, "spec": spec}),
     );
+}
+
+/// An expression for each of a stage's kinds whose readiness is known.
+fn health_checks(emitter: &Emitter, stage: &Stage) -> Vec<Value> {
+    let known = emitter.options.project.readiness();
+    let mut checks = BTreeMap::new();
+    for Planned { object, .. } in stage.objects() {
+        let kind = &object.id.kind;
+        if let Some(readiness) = known.get(kind) {
+            checks.insert(
+                kind,
+                json!({"apiVersion": object.api_version, "kind": kind.kind(), "current": ready_expression(readiness)}),
+            );
+        }
+    }
+    checks.into_values().collect()
 }
 
 /// JSON's strings and lists are CEL's too, so the values stay text.
@@ -190,19 +192,21 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
 
 /// Flux does not take Git's short `user@host:path` form.
 fn git_url(address: &str) -> String {
-    match address.split_once(':').filter(|_| !address.contains("://")) {
-        Some((host, path)) => format!("ssh://{host}/{path}"),
-        None => address.to_owned(),
+    match address.split_once(':') {
+        Some((host, path)) if !address.contains("://") => format!("ssh://{host}/{path}"),
+        _ => address.to_owned(),
     }
 }
 
 fn bootstrap(emitter: &mut Emitter) {
-    let settings = &emitter.site.project.settings;
+    let settings = &emitter.options.project.settings;
     let name = emitter.name().as_str();
     if settings.flux.source.is_none() {
         let mut spec =
             json!({"url": git_url(&settings.repository), "ref": {"branch": settings.branch}, "interval": "1m"});
-        settings.flux.secret.iter().for_each(|secret| spec["secretRef"] = json!({"name": secret}));
+        if let Some(secret) = &settings.flux.secret {
+            spec["secretRef"] = json!({"name": secret});
+        }
         let metadata = emitter.metadata("GitRepository", name);
         emitter.write(
             "bootstrap/source.yaml",
@@ -215,7 +219,7 @@ fn bootstrap(emitter: &mut Emitter) {
         let metadata = emitter.metadata("Receiver", name);
         emitter.write("bootstrap/receiver.yaml", &json!({"apiVersion": "notification.toolkit.fluxcd.io/v1", "kind": "Receiver", "metadata": metadata, "spec": spec}));
     }
-    let (timeout, retry) = patience(emitter);
+    let (timeout, retry) = timeouts(emitter);
     // The children wait for the root, so it must not wait for them.
     let spec = json!({
         "sourceRef": source,

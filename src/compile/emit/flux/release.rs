@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INTERVAL, SOURCE_API_VERSION, kubeconfig, patience};
+use super::common::{INTERVAL, SOURCE_API_VERSION, kubeconfig, timeouts};
 use crate::base::yaml;
-use crate::compile::emit::Emitter;
+use crate::compile::emit::emitter::Emitter;
 use crate::compile::expand::link::Link;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::kubernetes::{Injected, InjectedField, Object};
@@ -29,7 +29,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &Link) -> Vec<Planned
         spec["chart"] = json!({"spec": {"chart": chart, "version": version, "sourceRef": {"kind": "HelmRepository", "name": name}}});
         ("HelmRepository", json!({"url": link.repository, "interval": INTERVAL}))
     };
-    let (timeout, retry) = patience(emitter);
+    let (timeout, retry) = timeouts(emitter);
     let crds = if link.crd_folders.is_some() { "Skip" } else { "CreateReplace" };
     // Remediation would uninstall or roll back; a retry leaves what runs alone.
     let action = |event: &str| {

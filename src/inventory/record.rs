@@ -1,5 +1,5 @@
 //! `inventory.yaml`: what a cluster's output consists of. The next compile, `diff`, `preflight`
-//! and `teardown` read it, so a change here needs a new [`FORMAT`] and a migration.
+//! and `teardown` read it, so a change here needs a new [`INVENTORY_FORMAT`] and a migration.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,19 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::diagnostic::Result;
-use crate::base::digest::Digest;
 use crate::base::json::is_default;
 use crate::base::yaml;
-use crate::compile::plan::Plan;
-use crate::compile::plan::operators::Hold;
-use crate::compile::plan::stage::{Policy, Role, Stage};
-use crate::compile::resolve::Component;
-use crate::compile::resolve::chart::ChartLocation;
-use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace};
+use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Scope};
 use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
-pub const FORMAT: u32 = 1;
+pub const INVENTORY_FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,7 +39,7 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn parse(path: &str, text: &str) -> Result<Self> {
-        yaml::read_versioned(path, text, FORMAT)
+        yaml::read_versioned(path, text, INVENTORY_FORMAT)
     }
 
     pub fn stage(&self, name: &str) -> Option<&StageRecord> {
@@ -72,14 +66,14 @@ pub struct ComponentRecord {
     #[serde(default, skip_serializing_if = "is_default")]
     pub crds: BTreeSet<String>,
     /// Kinds that keep its operator.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub holds: Vec<Hold>,
+    #[serde(rename = "holds", default, skip_serializing_if = "is_default")]
+    pub guarded_kinds: Vec<GuardedKind>,
     /// Resources of those kinds that the output itself removes in order, as `crd namespace/name`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub own_resources: BTreeSet<String>,
     /// Whether it says `resources: false`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub drained: bool,
+    #[serde(rename = "drained", default, skip_serializing_if = "is_default")]
+    pub resources_disabled: bool,
     /// Whether it says `retain: ["*"]`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retained: bool,
@@ -108,7 +102,36 @@ pub struct ExclusiveRecord {
     pub role: Role,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retained: bool,
-    pub rivals: BTreeSet<GroupKind>,
+    /// The kinds that cannot share a cluster with it.
+    #[serde(rename = "rivals")]
+    pub excludes: BTreeSet<GroupKind>,
+}
+
+/// A kind whose resources keep an operator from being removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct GuardedKind {
+    pub kind: GroupKind,
+    /// The name of its CRD.
+    pub crd: String,
+    pub scope: Scope,
+    /// Nothing is known of the kind, so only a resource that has a finalizer counts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_finalized: bool,
+}
+
+/// A stage's job. Within a component, stages install in this order and are removed in reverse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Namespaces,
+    Crds,
+    /// What must be there or have finished before the workloads start.
+    Setup,
+    Operator,
+    /// Keeps the operator while resources need it, and exclusive kinds apart.
+    Guard,
+    Resources,
 }
 
 /// These only grow: Argo CD orphans, and does not delete, what a project no longer allows.
@@ -146,88 +169,7 @@ pub struct StageRecord {
     pub values: Option<Value>,
 }
 
-impl StageRecord {
-    pub(super) fn of(stage: &Stage, digest: &str) -> Self {
-        Self {
-            name: stage.id.to_string(),
-            component: stage.id.component.clone(),
-            role: stage.id.role,
-            wave: stage.wave,
-            digest: digest.to_owned(),
-            folder: None,
-            shared: None,
-            objects: Vec::new(),
-            values: stage.content.link().map(|link| link.values.clone()),
-        }
-    }
-}
-
 /// How guards and `preflight` name one resource.
 pub fn resource_key(crd: &str, namespace: Option<&str>, name: &str) -> String {
     format!("{crd} {}/{name}", namespace.unwrap_or_default())
-}
-
-impl ComponentRecord {
-    pub(super) fn of(component: &Component, plan: &Plan, inputs: &Digest) -> Self {
-        let name = &component.name;
-        let operators = &plan.operators;
-        let holds = operators.holds.get(name).cloned().unwrap_or_default();
-        let own_resources =
-            plan.objects().filter(|(_, planned)| planned.policy != Policy::Retained).filter_map(|(_, planned)| {
-                let id = &planned.object.id;
-                holds
-                    .iter()
-                    .find(|hold| hold.kind == id.kind)
-                    .map(|hold| resource_key(&hold.crd, id.namespace.as_deref(), &id.name))
-            });
-        let stages = plan.stages.iter().filter(|stage| stage.id.component.as_ref() == Some(name));
-        let needs = stages
-            .clone()
-            .flat_map(|stage| stage.after.keys())
-            .filter_map(|id| id.component.clone())
-            .filter(|other| other != name);
-        let is_retained = |kind: &GroupKind| {
-            plan.objects().any(|(_, each)| each.object.id.kind == *kind && each.policy == Policy::Retained)
-        };
-        let exclusive = stages.flat_map(|stage| {
-            stage.content.kinds().filter(|kind| operators.is_exclusive(kind)).map(move |kind| (kind, stage.id.role))
-        });
-        let crds = operators.definitions.iter().filter(|(kind, definition)| {
-            definition.owner == *name || operators.servers(kind).any(|server| server == name)
-        });
-        Self {
-            namespace: component.namespace.clone(),
-            chart: component.chart.as_ref().map(|chart| ChartRecord {
-                source: match &chart.location {
-                    ChartLocation::Remote { address: place, .. } | ChartLocation::Local { shown: place, .. } => {
-                        place.clone()
-                    }
-                },
-                name: chart.name.clone(),
-                version: chart.version.clone(),
-                release: component.release.clone(),
-                delivery: component.delivery(),
-            }),
-            inputs: inputs.short().to_owned(),
-            needs: needs.collect(),
-            crds: crds.map(|(_, definition)| definition.crd.name()).collect(),
-            own_resources: own_resources.collect(),
-            holds,
-            retained: component.is_retained_whole(),
-            drained: component.spec.resources == Some(false),
-            exclusive: exclusive
-                .map(|(kind, role)| {
-                    (
-                        kind.clone(),
-                        ExclusiveRecord {
-                            role,
-                            retained: is_retained(kind),
-                            rivals: operators.rivals_of(kind).cloned().collect(),
-                        },
-                    )
-                })
-                .collect(),
-            grants: Grants::default(),
-        }
-    }
 }

@@ -1,0 +1,33 @@
+//! What Applications, guards and AppProjects have in common.
+
+use serde_json::{Value, json};
+
+use crate::compile::emit::emitter::Emitter;
+use crate::compile::expand::link::Link;
+use crate::language::Destination;
+
+pub const API_VERSION: &str = "argoproj.io/v1alpha1";
+pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
+pub const PROJECT_WAVE: i64 = -2;
+/// Below every stage, because Argo CD prunes the last stage in the wave of the first.
+pub const REMOVAL_WAVE: i64 = -1;
+pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
+
+pub fn git_source(emitter: &Emitter, path: &str) -> Value {
+    let settings = &emitter.options.project.settings;
+    json!({"repoURL": settings.repository, "targetRevision": settings.branch, "path": path})
+}
+
+/// Argo CD takes a registry's address without its scheme.
+pub fn chart_repository(link: &Link) -> &str {
+    link.repository.trim_start_matches("oci://")
+}
+
+pub fn destination(emitter: &Emitter, namespace: &str) -> Value {
+    match &emitter.cluster.destination {
+        Destination { name: Some(name), .. } => json!({"name": name, "namespace": namespace}),
+        Destination { server, .. } => {
+            json!({"server": server.as_deref().unwrap_or(Destination::IN_CLUSTER), "namespace": namespace})
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What the inventory records of a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::base::digest::Digest;
+use crate::compile::plan::Plan;
+use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::compile::resolve::Component;
+use crate::compile::resolve::chart::ChartLocation;
+use crate::inventory::{ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, StageRecord, resource_key};
+use crate::kubernetes::GroupKind;
+use crate::language::ComponentName;
+
+pub fn stage_record(stage: &Stage, digest: &str) -> StageRecord {
+    StageRecord {
+        name: stage.id.to_string(),
+        component: stage.id.component.clone(),
+        role: stage.id.role,
+        wave: stage.wave,
+        digest: digest.to_owned(),
+        folder: None,
+        shared: None,
+        objects: Vec::new(),
+        values: stage.content.link().map(|link| link.values.clone()),
+    }
+}
+
+pub fn component_record(component: &Component, plan: &Plan, inputs: &Digest) -> ComponentRecord {
+    let name = &component.name;
+    let guarded_kinds = plan.operators.guarded_kinds.get(name).cloned().unwrap_or_default();
+    ComponentRecord {
+        namespace: component.namespace.clone(),
+        chart: chart_record(component),
+        inputs: inputs.short().to_owned(),
+        needs: needed_components(plan, name),
+        crds: crd_names(plan, name),
+        own_resources: own_resources(plan, &guarded_kinds),
+        guarded_kinds,
+        retained: component.is_retained_whole(),
+        resources_disabled: component.spec.resources == Some(false),
+        exclusive: exclusive_kinds(plan, name),
+        grants: Grants::default(),
+    }
+}
+
+fn chart_record(component: &Component) -> Option<ChartRecord> {
+    let chart = component.chart.as_ref()?;
+    let source = match &chart.location {
+        ChartLocation::Remote { address, .. } => address,
+        ChartLocation::Local { shown, .. } => shown,
+    };
+    Some(ChartRecord {
+        source: source.clone(),
+        name: chart.name.clone(),
+        version: chart.version.clone(),
+        release: component.release.clone(),
+        delivery: component.delivery(),
+    })
+}
+
+fn stages_of<'a>(plan: &'a Plan, name: &'a ComponentName) -> impl Iterator<Item = &'a Stage> {
+    plan.stages.iter().filter(move |stage| stage.id.component.as_ref() == Some(name))
+}
+
+fn needed_components(plan: &Plan, name: &ComponentName) -> BTreeSet<ComponentName> {
+    let earlier = stages_of(plan, name).flat_map(|stage| stage.after.keys());
+    earlier.filter_map(|id| id.component.clone()).filter(|other| other != name).collect()
+}
+
+/// The CRDs that a component brings or serves.
+fn crd_names(plan: &Plan, name: &ComponentName) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (kind, definition) in &plan.operators.definitions {
+        if definition.owner == *name || plan.operators.servers(kind).any(|server| server == name) {
+            names.insert(definition.crd.name());
+        }
+    }
+    names
+}
+
+/// The resources of the guarded kinds that the output itself removes, whichever component has them.
+fn own_resources(plan: &Plan, guarded_kinds: &[GuardedKind]) -> BTreeSet<String> {
+    let mut resources = BTreeSet::new();
+    for (_, Planned { object, policy }) in plan.objects() {
+        if *policy != Policy::Retained
+            && let Some(guarded) = guarded_kinds.iter().find(|guarded| guarded.kind == object.id.kind)
+        {
+            resources.insert(resource_key(&guarded.crd, object.id.namespace.as_deref(), &object.id.name));
+        }
+    }
+    resources
+}
+
+fn exclusive_kinds(plan: &Plan, name: &ComponentName) -> BTreeMap<GroupKind, ExclusiveRecord> {
+    let mut records = BTreeMap::new();
+    for stage in stages_of(plan, name) {
+        for kind in stage.content.kinds().filter(|kind| plan.operators.is_exclusive(kind)) {
+            let retained =
+                plan.objects().any(|(_, each)| each.object.id.kind == *kind && each.policy == Policy::Retained);
+            let excludes = plan.operators.excluded_by(kind).cloned().collect();
+            records.insert(kind.clone(), ExclusiveRecord { role: stage.id.role, retained, excludes });
+        }
+    }
+    records
+}

@@ -1,0 +1,33 @@
+//! One cluster's output, and the names by which later commands find their way in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::files::{Files, Folder};
+use crate::language::Target;
+
+/// The folder beside the clusters' that holds what they share. No cluster can have this name.
+pub const SHARED: &str = "_shared";
+
+/// The labels by which our health check and `teardown` know a stage's Application or Kustomization.
+pub const CLUSTER_LABEL: &str = "aicr.dev/cluster";
+pub const COMPONENT_LABEL: &str = "aicr.dev/component";
+pub const STAGE_LABEL: &str = "aicr.dev/stage";
+
+/// The annotation that holds a Job's name from before its spec's hash was added.
+pub const TASK_NAME: &str = "aicr.dev/task";
+
+/// The folder of a target's output, from the project's root.
+pub fn target_folder(out: &str, target: Target) -> String {
+    format!("{out}/{target}")
+}
+
+/// One cluster's files.
+pub struct Output {
+    /// By their path in the cluster's folder, the inventory among them.
+    pub files: Files,
+    /// The shared folders that it refers to, by name.
+    pub shared: BTreeMap<String, Arc<Folder>>,
+    /// The kind and name of everything that it creates in the controller's namespace.
+    pub names: BTreeSet<String>,
+}
