@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use crate::base::diagnostic::Result;
 use crate::base::paths::inner_path;
 use crate::base::yaml;
-use crate::compile::load::{Project, SETTINGS_FILE};
+use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::host::store::Store;
 use crate::inventory::{INVENTORY_FILE, Inventory};
 use crate::language::{Target, default_out};

@@ -67,7 +67,7 @@ pub struct ValuesArgs {
 pub fn values(args: ValuesArgs, context: &Context, report: &mut Report) -> Result<Status> {
     let session = context.session(args.sources, Vec::new());
     let project = session.load(report)?;
-    let stack = resolve(&project, project.cluster(&args.cluster)?, &session.overrides, report)?;
+    let stack = resolve(&session.host(), &project, project.cluster(&args.cluster)?, &session.overrides, report)?;
     session.overrides.require_components([&stack], report)?;
     let component = stack.component(&args.component)?;
     let show = |values: &Node| {

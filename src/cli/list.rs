@@ -2,7 +2,8 @@
 
 use aicr::base::diagnostic::{Report, Result};
 use aicr::base::words::join;
-use aicr::compile::load::{self, Project, SETTINGS_FILE};
+use aicr::compile::load;
+use aicr::compile::load::project::{Project, SETTINGS_FILE};
 use aicr::language::{Components, Criteria};
 use clap::{Args, ValueEnum};
 use serde_json::{Map, Value};
@@ -126,7 +127,11 @@ impl Table {
 
 pub fn list(args: &ListArgs, context: &Context, report: &mut Report) -> Result<Status> {
     let is_project = context.root.join(SETTINGS_FILE).exists() || !context.root.is_dir();
-    let tables = tables(&if is_project { load::load(&context.root, report) } else { load::catalog_only(report) }?);
+    let tables = tables(&if is_project {
+        context.session(Default::default(), Vec::new()).load(report)
+    } else {
+        load::catalog_only(report)
+    }?);
     let each = |show: fn(&Table) -> String| {
         tables.iter().filter(|table| !table.rows.is_empty()).map(show).collect::<Vec<_>>().join("\n")
     };

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
 use aicr::base::words::{count, join};
-use aicr::compile::load;
 use aicr::inventory::Inventory;
 use aicr::language::Target;
 use aicr::ops::live::api::{Access, Api};
@@ -48,7 +47,8 @@ struct ClusterArgs {
 impl ClusterArgs {
     fn inventory(&self, context: &Context, report: &mut Report) -> Result<Inventory> {
         live::stored::stored_inventory(
-            &load::load(&context.root, report)?,
+            &context.root,
+            &context.session(Default::default(), Vec::new()).load(report)?,
             &self.cluster,
             self.target,
             self.from.as_deref(),

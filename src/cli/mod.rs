@@ -72,7 +72,7 @@ enum Command {
 }
 
 /// The flags that change what the sources compile to.
-#[derive(Args)]
+#[derive(Args, Default)]
 struct SourceArgs {
     /// Render or link every chart, whatever the recipes say
     #[arg(long, value_name = "HOW")]

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
 use aicr::base::words::count;
 use aicr::compile::expand::contract;
-use aicr::compile::load::{self, SETTINGS_FILE};
-use aicr::host::cache::Shelf;
-use aicr::host::helm::Helm;
-use aicr::inventory::Lock;
+use aicr::compile::load::project::SETTINGS_FILE;
+use aicr::host::cache::Section;
+use aicr::host::world::Host;
 use aicr::kubernetes::KubernetesVersion;
 use aicr::language::{ClusterName, Kind, Settings, any_document_schema, is_label, schema_of};
 use aicr::ops::import::Import;
@@ -82,7 +81,7 @@ pub struct ImportArgs {
 }
 
 pub fn import(args: &ImportArgs, context: &Context, report: &mut Report) -> Result<Status> {
-    if let Some(existing) = load::load(&context.root, report)?.clusters.get(&args.name) {
+    if let Some(existing) = context.session(Default::default(), Vec::new()).load(report)?.clusters.get(&args.name) {
         let error =
             Diagnostic::error(format!("nothing was written, because the cluster `{}` exists already", args.name));
         return error.at(existing.node.place(&["name"])).hint("choose another `--name`").into();
@@ -113,10 +112,9 @@ pub struct ContractArgs {
 }
 
 pub fn contract(args: ContractArgs, context: &Context, report: &mut Report) -> Result<Status> {
-    let project = load::load(&context.root, report)?;
-    let no_pins = Lock::default();
-    let helm = Helm::new(&context.cache, args.chart_dir, &no_pins, context.progress);
-    let made = contract::for_component(&project, &args.component, args.version.as_deref(), &helm, report)?;
+    let project = context.session(Default::default(), Vec::new()).load(report)?;
+    let host = Host::new(&context.root, &context.cache, args.chart_dir.as_deref(), context.progress);
+    let made = contract::for_component(&project, &args.component, args.version.as_deref(), &host, report)?;
     let path = format!("recipes/contracts/{}-{}.yaml", made.chart, made.version);
     scaffold::write(&context.root.join(&path), &contract::document(&made))?;
     line(format!("wrote {path}: {}, {}", count(made.crds.len(), "CRD"), count(made.hooks.len(), "hook")));
@@ -146,9 +144,9 @@ pub fn cache(args: &CacheArgs, context: &Context) -> Result<Status> {
         context.cache.clear()?;
     }
     line(context.cache.root().to_string_lossy());
-    for shelf in Shelf::ALL {
-        let (entries, bytes) = context.cache.usage(shelf);
-        line(format!("  {:9} {entries:6} {:>12}", shelf.name(), indicatif::HumanBytes(bytes).to_string()));
+    for section in Section::ALL {
+        let (entries, bytes) = context.cache.usage(section);
+        line(format!("  {:9} {entries:6} {:>12}", section.name(), indicatif::HumanBytes(bytes).to_string()));
     }
     Ok(Status::Success)
 }

@@ -7,40 +7,44 @@ use include_dir::{Dir, DirEntry, File, include_dir};
 
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::slashed;
-use crate::base::source::{Home, Source};
+use crate::base::source::{Location, SourceFile};
 
 static FOLDERS: [(&str, Dir); 2] = [
     ("recipes", include_dir!("$CARGO_MANIFEST_DIR/recipes")),
     ("overlays", include_dir!("$CARGO_MANIFEST_DIR/overlays")),
 ];
 
+/// What the name of each of its files starts with.
+pub const PREFIX: &str = "catalog:";
+
 /// Every file of the catalog, in path order.
-pub fn files() -> Vec<Arc<Source>> {
-    fn visit(folder: &str, dir: &Dir, found: &mut Vec<Arc<Source>>) {
-        for entry in dir.entries() {
-            match entry {
-                DirEntry::Dir(dir) => visit(folder, dir, found),
-                DirEntry::File(file) => found.extend(source(folder, file)),
-            }
-        }
-    }
+pub fn files() -> Vec<Arc<SourceFile>> {
     let mut found = Vec::new();
     for (folder, dir) in &FOLDERS {
-        visit(folder, dir, &mut found);
+        collect(folder, dir, &mut found);
     }
     found
 }
 
-/// The file at a path such as `recipes/cert-manager/component.yaml`.
-pub fn file(path: &Path) -> Result<Arc<Source>> {
-    FOLDERS
-        .iter()
-        .find_map(|(folder, dir)| source(folder, dir.get_file(path.strip_prefix(folder).ok()?)?))
-        .context(|| format!("the catalog has no file {}", slashed(path)))
+fn collect(folder: &str, dir: &Dir, found: &mut Vec<Arc<SourceFile>>) {
+    for entry in dir.entries() {
+        match entry {
+            DirEntry::Dir(dir) => collect(folder, dir, found),
+            DirEntry::File(file) => found.extend(source_file(folder, file)),
+        }
+    }
 }
 
-fn source(folder: &str, file: &File) -> Option<Arc<Source>> {
-    let path = Path::new(folder).join(file.path());
-    let name = format!("catalog:{}", slashed(&path));
-    Some(Source::new(name, file.contents_utf8()?, Home::Catalog(path)))
+/// The file at a path such as `recipes/cert-manager/cert-manager.yaml`.
+pub fn file(path: &str) -> Result<Arc<SourceFile>> {
+    let found = FOLDERS.iter().find_map(|(folder, dir)| {
+        let inner = Path::new(path).strip_prefix(folder).ok()?;
+        source_file(folder, dir.get_file(inner)?)
+    });
+    found.context(|| format!("the catalog has no file {path}"))
+}
+
+fn source_file(folder: &str, file: &File) -> Option<Arc<SourceFile>> {
+    let name = format!("{PREFIX}{folder}/{}", slashed(file.path()));
+    Some(SourceFile::new(name, file.contents_utf8()?, Location::Catalog))
 }

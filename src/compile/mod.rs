@@ -9,3 +9,4 @@ pub mod pipeline;
 pub mod plan;
 pub mod resolve;
 pub mod template;
+pub mod world;

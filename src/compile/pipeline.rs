@@ -7,23 +7,22 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::emit::emitter::{EmitOptions, Prepared};
-use super::load::{Loaded, Project};
+use super::load::project::{Loaded, Project};
 use super::resolve::{self, Overrides, Stack};
+use super::world::World;
 use super::{check, emit, expand, plan};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
 use crate::change::baseline::{Baseline, Stored};
 use crate::change::{Comparer, Review};
-use crate::host::cache::Cache;
-use crate::host::helm::Helm;
 use crate::host::store::Store;
-use crate::inventory::{INVENTORY_FILE, Lock, Output, target_folder};
+use crate::inventory::{INVENTORY_FILE, Lock, Output, archive_pin, target_folder};
 use crate::language::{Cluster, ClusterName, HazardName, Target};
 
-/// The edges that planning needs.
+/// What charts are rendered with, and held to.
 pub struct Tools<'a> {
-    pub helm: &'a Helm<'a>,
-    pub cache: &'a Cache,
+    pub world: &'a dyn World,
+    pub locked: &'a Lock,
 }
 
 /// The checked plans of the chosen clusters.
@@ -56,7 +55,7 @@ pub fn build(
     alike.sort_by(|a, b| a[0].name.cmp(&b[0].name));
 
     let stacks = in_parallel(&alike, report, |group, report| {
-        resolve::resolve(project, &group[0], overrides, report).map(Arc::new)
+        resolve::resolve(tools.world, project, &group[0], overrides, report).map(Arc::new)
     })?;
     overrides.require_components(stacks.iter().map(Arc::as_ref), report)?;
     let mut groups = Vec::new();
@@ -70,7 +69,11 @@ pub fn build(
     })?;
 
     refuse_shared_destinations(&groups, report)?;
-    let mut pins = tools.helm.pins();
+    let mut pins = Lock::default();
+    for (chart, digest) in prepared.iter().flat_map(|each| &each.rendered) {
+        pins.helm = Some(tools.world.helm_version()?);
+        pins.charts.extend(chart.lock_key().map(|key| (key, archive_pin(digest))));
+    }
     pins.catalog = stacks
         .iter()
         .flat_map(|stack| &stack.catalog)
@@ -121,11 +124,12 @@ fn prepare(
     tools: &Tools,
     report: &mut Report,
 ) -> Result<Prepared> {
-    let expanded = expand::expand(project, stack, name, tools.helm, report)?;
+    let expanded = expand::expand(project, stack, name, tools.world, tools.locked, report)?;
     let plan = plan::plan(project, stack, &expanded, report)?;
-    check::check(stack, &expanded, &plan, tools.cache, report)?;
+    check::check(stack, &expanded, &plan, tools.world, report)?;
     let inputs = expanded.iter().map(|each| (each.component.name.clone(), each.inputs.clone())).collect();
-    emit::prepare(target, stack.clone(), plan, &inputs)
+    let rendered = expanded.iter().flat_map(|each| each.rendered.clone()).collect();
+    emit::prepare(target, stack.clone(), plan, &inputs, rendered)
 }
 
 /// A target's output for the built clusters, and how it differs from what was there.

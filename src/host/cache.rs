@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shelf {
+pub enum Section {
     /// Chart archives, by their SHA-256.
     Archives,
     /// What a call of Helm printed, as a hash, by everything that goes into the call.
@@ -23,7 +23,7 @@ pub enum Shelf {
     Notes,
 }
 
-impl Shelf {
+impl Section {
     pub const ALL: [Self; 4] = [Self::Archives, Self::Renders, Self::Objects, Self::Notes];
 
     pub fn name(self) -> String {
@@ -44,49 +44,53 @@ impl Cache {
         &self.root
     }
 
-    fn path(&self, shelf: Shelf, key: &Digest) -> PathBuf {
+    fn path(&self, section: Section, key: &Digest) -> PathBuf {
         // An archive is the same to every build; all else depends on the code that made it.
-        let build = if shelf == Shelf::Archives { "" } else { concat!("-", env!("AICR_BUILD")) };
-        self.root.join(shelf.name()).join(format!("{}{build}", key.full()))
+        let build = if section == Section::Archives { "" } else { concat!("-", env!("AICR_BUILD")) };
+        self.root.join(section.name()).join(format!("{}{build}", key.full()))
     }
 
-    pub fn get<T: DeserializeOwned>(&self, shelf: Shelf, key: &Digest) -> Option<T> {
-        let bytes = fs::read(self.path(shelf, key)).ok()?;
+    pub fn get<T: DeserializeOwned>(&self, section: Section, key: &Digest) -> Option<T> {
+        let bytes = fs::read(self.path(section, key)).ok()?;
         let (data, checksum) = bytes.split_last_chunk()?;
-        (crc32fast::hash(data).to_le_bytes() == *checksum).then(|| postcard::from_bytes(data).ok())?
+        if crc32fast::hash(data).to_le_bytes() != *checksum {
+            return None;
+        }
+        postcard::from_bytes(data).ok()
     }
 
-    pub fn put(&self, shelf: Shelf, key: &Digest, entry: &impl Serialize) {
+    pub fn put(&self, section: Section, key: &Digest, entry: &impl Serialize) {
         let Ok(mut bytes) = postcard::to_stdvec(entry) else { return };
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        let _ = self.write(shelf, key, &bytes);
+        let _ = self.write(section, key, &bytes);
     }
 
     /// The rename makes an entry appear whole to a concurrent run. Entries are private to
     /// the user, as temporary files are, because a render can hold Secrets.
-    fn write(&self, shelf: Shelf, key: &Digest, bytes: &[u8]) -> io::Result<()> {
-        let folder = self.root.join(shelf.name());
+    fn write(&self, section: Section, key: &Digest, bytes: &[u8]) -> io::Result<()> {
+        let folder = self.root.join(section.name());
         fs::create_dir_all(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
-        file.persist(self.path(shelf, key))?;
+        file.persist(self.path(section, key))?;
         Ok(())
     }
 
-    /// The number of entries on a shelf, and their bytes.
-    pub fn usage(&self, shelf: Shelf) -> (usize, u64) {
-        let entries = fs::read_dir(self.root.join(shelf.name())).into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| entry.metadata().ok())
-            .fold((0, 0), |(count, bytes), file| (count + 1, bytes + file.len()))
+    /// The number of entries in a section, and their bytes.
+    pub fn usage(&self, section: Section) -> (usize, u64) {
+        let entries = fs::read_dir(self.root.join(section.name())).into_iter().flatten().flatten();
+        let sizes: Vec<u64> = entries.filter_map(|entry| Some(entry.metadata().ok()?.len())).collect();
+        (sizes.len(), sizes.iter().sum())
     }
 
-    /// Removes our shelves, and nothing else that the folder may hold.
+    /// Removes our sections, and nothing else that the folder may hold.
     pub fn clear(&self) -> Result<()> {
-        let mut folders =
-            Shelf::ALL.into_iter().map(|shelf| self.root.join(shelf.name())).filter(|folder| folder.exists());
-        folders.try_for_each(|folder| {
-            fs::remove_dir_all(&folder).context(|| format!("cannot remove {}", folder.display()))
-        })
+        for section in Section::ALL {
+            let folder = self.root.join(section.name());
+            if folder.exists() {
+                fs::remove_dir_all(&folder).context(|| format!("cannot remove {}", folder.display()))?;
+            }
+        }
+        Ok(())
     }
 }

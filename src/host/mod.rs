@@ -1,5 +1,7 @@
-//! The outside world: Helm, the cache, the disk, Git and API servers.
+//! The outside world: the disk, Helm, the cache, Git and API servers.
 
 pub mod cache;
+pub mod files;
 pub mod helm;
 pub mod store;
+pub mod world;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
 use crate::base::words::join;
 use crate::base::yaml;
 
@@ -30,6 +31,15 @@ impl Default for Lock {
     fn default() -> Self {
         Self { format: FORMAT, helm: None, charts: BTreeMap::new(), catalog: BTreeMap::new() }
     }
+}
+
+/// How the lock writes the hash of an archive.
+pub fn archive_pin(digest: &Digest) -> String {
+    format!("sha256:{}", digest.full())
+}
+
+pub fn pinned_digest(pin: &str) -> Option<Digest> {
+    Digest::parse(pin.strip_prefix("sha256:")?)
 }
 
 impl Lock {

@@ -14,12 +14,14 @@ use crate::base::paths::join_path;
 use crate::change::Review;
 use crate::change::baseline::Baseline;
 use crate::compile::emit::emitter::EmitOptions;
-use crate::compile::load::{self, Project};
+use crate::compile::load;
+use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::pipeline::{self, Build, Compiled, Tools};
 use crate::compile::resolve::Overrides;
 use crate::host::cache::Cache;
-use crate::host::helm::{Helm, Progress};
+use crate::host::helm::Progress;
 use crate::host::store::Store;
+use crate::host::world::Host;
 use crate::inventory::{LOCK_FILE, Lock, target_folder};
 use crate::language::Target;
 
@@ -69,8 +71,24 @@ struct Draft {
 }
 
 impl Session<'_> {
+    pub fn host(&self) -> Host<'_> {
+        Host::new(&self.root, self.cache, self.chart_dir.as_deref(), self.progress)
+    }
+
     pub fn load(&self, report: &mut Report) -> Result<Project> {
-        load::load(&self.root, report)
+        if !self.root.join(SETTINGS_FILE).exists() {
+            return self.no_project().into();
+        }
+        load::load(&self.host(), report)
+    }
+
+    fn no_project(&self) -> Diagnostic {
+        let error = Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", self.root.display()));
+        let absolute = std::path::absolute(&self.root).unwrap_or_default();
+        match absolute.ancestors().find(|folder| folder.join(SETTINGS_FILE).exists()) {
+            Some(folder) => error.hint(format!("pass `-C {}`", folder.display())),
+            None => error.hint("start a project with `aicr init`, or name one with `-C DIR`"),
+        }
     }
 
     /// Builds, held to the pins in `stores`' locks; returns the lock to store with the output.
@@ -95,13 +113,12 @@ impl Session<'_> {
             locked.keep_pins_of(&Lock::parse(store.read(LOCK_FILE)?.as_deref())?);
         }
         let binding = if self.updates_lock { Lock::default() } else { locked.clone() };
-        let helm = Helm::new(self.cache, self.chart_dir.clone(), &binding, self.progress);
         let build = pipeline::build(
             project,
             target,
             &self.clusters,
             &self.overrides,
-            &Tools { helm: &helm, cache: self.cache },
+            &Tools { world: &self.host(), locked: &binding },
             report,
         )?;
         build.pins.check_against(&binding, report);

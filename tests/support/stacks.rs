@@ -52,10 +52,12 @@ pub fn combinations() -> Project {
     clusters.iter_mut().enumerate().for_each(|(index, cluster)| cluster["name"] = format!("c{index}").into());
     write(&Vec::from_iter(&clusters));
 
-    let loaded = aicr::compile::load::load(&project.root, &mut Report::default()).unwrap();
+    let cache = aicr::host::cache::Cache::new(project.home.path().into());
+    let host = aicr::host::world::Host::new(&project.root, &cache, None, &|_| {});
+    let loaded = aicr::compile::load::load(&host, &mut Report::default()).unwrap();
     let stack_of = |cluster: &Value| {
         let cluster = &loaded.clusters[text(&cluster["name"])];
-        match aicr::compile::resolve::resolve(&loaded, cluster, &Default::default(), &mut Report::default()) {
+        match aicr::compile::resolve::resolve(&host, &loaded, cluster, &Default::default(), &mut Report::default()) {
             Ok(stack) => Some(Digest::of_data(&Vec::from_iter(
                 stack.components.values().map(|each| (&each.name, &each.spec.data)),
             ))),

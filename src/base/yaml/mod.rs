@@ -13,26 +13,26 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::diagnostic::{Context, Diagnostic, Report, Result};
-use super::source::Source;
+use super::source::SourceFile;
 
 pub use node::{Content, Node};
 pub use read::{Dialect, Document, MAX_DEPTH};
 pub use scalar::number_changes;
 
 /// The documents of a hand-written file, with the place of every value.
-pub fn read_nodes(source: &Arc<Source>, warnings: &mut Report) -> Result<Vec<Node>> {
+pub fn read_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
     let documents = read::documents(source, Dialect::HandWritten, warnings)?;
     Ok(documents.into_iter().map(|document| document.root).collect())
 }
 
 /// The documents of a stream, without places.
-pub fn read_values(source: &Arc<Source>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<Value>>> {
+pub fn read_values(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<Value>>> {
     read::documents(source, dialect, warnings)
 }
 
 /// The first document of a machine-written text, or null if it has none.
 pub fn read_value(name: &str, text: &str) -> Result<Value> {
-    let documents = read_values(&Source::detached(name, text), Dialect::Kubernetes, &mut Report::default())?;
+    let documents = read_values(&SourceFile::detached(name, text), Dialect::Kubernetes, &mut Report::default())?;
     Ok(documents.into_iter().next().map(|document| document.root).unwrap_or_default())
 }
 
@@ -86,7 +86,7 @@ mod tests {
 
         #[test]
         fn no_text_makes_the_reader_panic(text in "[a-c0 \n:#'\"|>&*!{}\\[\\],?<é-]{0,40}") {
-            let source = Source::detached("input", &text);
+            let source = SourceFile::detached("input", &text);
             if let Err(report) = read_nodes(&source, &mut Default::default()) {
                 prop_assert!(report.to_string().contains("input"));
             }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::tree::Tree;
-use crate::base::source::{Source, Span};
+use crate::base::source::{SourceFile, Span};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -59,6 +59,10 @@ impl Node {
             Content::List(items) => items.iter().map(Self::to_value).collect(),
             Content::Map(map) => map.iter().map(|(key, node)| (key.clone(), node.to_value())).collect(),
         }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.content, Content::Scalar { value: Value::Null, .. })
     }
 
     pub fn as_str(&self) -> Option<&str> {
@@ -158,14 +162,14 @@ impl PartialEq for Node {
 }
 
 impl Tree for Node {
-    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self {
+    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<SourceFile>, range: Range<usize>) -> Self {
         let spelling = if value.is_number() || value.is_boolean() { unquoted.map(str::to_owned) } else { None };
         Self { content: Content::Scalar { value, spelling }, span: source.span(range) }
     }
-    fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self {
+    fn list(items: Vec<Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self {
         Self { content: Content::List(items), span: source.span(range.start..usize::MAX) }
     }
-    fn map(entries: IndexMap<String, Self>, source: &Arc<Source>, range: Range<usize>) -> Self {
+    fn map(entries: IndexMap<String, Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self {
         Self { content: Content::Map(entries), span: source.span(range.start..usize::MAX) }
     }
     fn keyed(mut self, key: Range<usize>) -> Self {
@@ -181,6 +185,6 @@ impl Tree for Node {
         }
     }
     fn is_null(&self) -> bool {
-        matches!(self.content, Content::Scalar { value: Value::Null, .. })
+        Node::is_null(self)
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::scalar;
 use super::tree::Tree;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::source::{Source, Span};
+use crate::base::source::{SourceFile, Span};
 
 /// The deepest CRD in the charts we test nests about 35 levels.
 pub const MAX_DEPTH: usize = 100;
@@ -46,7 +46,7 @@ struct Anchor<T> {
 }
 
 struct Reader<'a, T> {
-    source: &'a Arc<Source>,
+    source: &'a Arc<SourceFile>,
     parser: Parser<'a, granit_parser::StrInput<'a>>,
     dialect: Dialect,
     anchors: BTreeMap<usize, Anchor<T>>,
@@ -57,7 +57,11 @@ struct Reader<'a, T> {
 }
 
 /// The documents of a source that are not empty.
-pub fn documents<T: Tree>(source: &Arc<Source>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<T>>> {
+pub fn documents<T: Tree>(
+    source: &Arc<SourceFile>,
+    dialect: Dialect,
+    warnings: &mut Report,
+) -> Result<Vec<Document<T>>> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     options.block_scalar_eof_without_line_feed = true;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::base::source::Source;
+use crate::base::source::SourceFile;
 
 /// What the reader can build: plain values, or nodes that remember their place.
 pub trait Tree: Clone + PartialEq {
-    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<Source>, range: Range<usize>) -> Self;
-    fn list(items: Vec<Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
-    fn map(entries: IndexMap<String, Self>, source: &Arc<Source>, range: Range<usize>) -> Self;
+    fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<SourceFile>, range: Range<usize>) -> Self;
+    fn list(items: Vec<Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self;
+    fn map(entries: IndexMap<String, Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self;
     /// Notes the key under which the value was written.
     fn keyed(self, key: Range<usize>) -> Self;
     /// The mappings that this value stands for after `<<`, or `None` if it is something else.
@@ -21,13 +21,13 @@ pub trait Tree: Clone + PartialEq {
 }
 
 impl Tree for Value {
-    fn scalar(value: Value, _: Option<&str>, _: &Arc<Source>, _: Range<usize>) -> Self {
+    fn scalar(value: Value, _: Option<&str>, _: &Arc<SourceFile>, _: Range<usize>) -> Self {
         value
     }
-    fn list(items: Vec<Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
+    fn list(items: Vec<Self>, _: &Arc<SourceFile>, _: Range<usize>) -> Self {
         Value::Array(items)
     }
-    fn map(entries: IndexMap<String, Self>, _: &Arc<Source>, _: Range<usize>) -> Self {
+    fn map(entries: IndexMap<String, Self>, _: &Arc<SourceFile>, _: Range<usize>) -> Self {
         Value::Object(entries.into_iter().collect())
     }
     fn keyed(self, _: Range<usize>) -> Self {

@@ -6,16 +6,16 @@ use std::collections::BTreeMap;
 use super::expand::Expanded;
 use super::plan::Plan;
 use super::resolve::{Component, Stack};
+use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::words::join;
 use crate::base::yaml::Node;
-use crate::host::cache::{Cache, Shelf};
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{GroupKind, Object, ObjectId, Origin, apis, glob, schema};
 
-pub fn check(stack: &Stack, expanded: &[Expanded], plan: &Plan, cache: &Cache, report: &mut Report) -> Result<()> {
+pub fn check(stack: &Stack, expanded: &[Expanded], plan: &Plan, world: &dyn World, report: &mut Report) -> Result<()> {
     let mut resources: BTreeMap<&GroupKind, Vec<(&Component, &Object)>> = BTreeMap::new();
     for (stage, planned) in plan.objects() {
         let object = &planned.object;
@@ -35,7 +35,7 @@ pub fn check(stack: &Stack, expanded: &[Expanded], plan: &Plan, cache: &Cache, r
         }
     }
     for (kind, resources) in resources {
-        check_resources(stack, plan, kind, &resources, cache, report);
+        check_resources(stack, plan, kind, &resources, world, report);
     }
     report.checkpoint()
 }
@@ -95,7 +95,7 @@ fn check_resources(
     plan: &Plan,
     kind: &GroupKind,
     resources: &[(&Component, &Object)],
-    cache: &Cache,
+    world: &dyn World,
     report: &mut Report,
 ) {
     let written = plan.objects().find_map(|(_, planned)| {
@@ -114,20 +114,17 @@ fn check_resources(
     };
     let identities = resources.iter().map(|(_, object)| format!("{}{}\n", object.head(), object.body.json()));
     let key = Digest::of([crd.spec.clone()].into_iter().chain(identities));
-    if cache.get::<()>(Shelf::Notes, &key).is_some() {
-        return;
-    }
-    let mut is_valid = true;
-    for (component, object) in resources {
-        let Some(version) = definition.crd_version_for(object) else { continue };
-        for violation in schema::validate(version, object.to_value()) {
-            is_valid = false;
-            report.push(invalid(component, object, &violation));
+    world.run_check(&key, &mut || {
+        let mut is_valid = true;
+        for (component, object) in resources {
+            let Some(version) = definition.crd_version_for(object) else { continue };
+            for violation in schema::validate(version, object.to_value()) {
+                is_valid = false;
+                report.push(invalid(component, object, &violation));
+            }
         }
-    }
-    if is_valid {
-        cache.put(Shelf::Notes, &key, &());
-    }
+        is_valid
+    });
 }
 
 fn invalid(component: &Component, object: &Object, violation: &Violation) -> Diagnostic {

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use super::record::stage_record;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
-use crate::compile::load::{Loaded, Project};
+use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::resolve::Stack;
+use crate::compile::world::chart::Chart;
 use crate::inventory::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, STAGE_LABEL, Text,
 };
@@ -21,6 +22,7 @@ use crate::language::{Cluster, ClusterName, ComponentName, Layout, Target};
 pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
+    pub rendered: Vec<(Chart, Digest)>,
     pub folders: BTreeMap<StageId, Arc<Folder>>,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
 }

@@ -8,10 +8,11 @@ mod record;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::load::Loaded;
+use super::load::project::Loaded;
 use super::plan::Plan;
 use super::plan::stage::{Content, Stage, StageId};
 use super::resolve::Stack;
+use super::world::chart::Chart;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::inventory::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Output, Role, Text};
@@ -25,6 +26,7 @@ pub fn prepare(
     stack: Arc<Stack>,
     plan: Plan,
     inputs: &BTreeMap<ComponentName, Digest>,
+    rendered: Vec<(Chart, Digest)>,
 ) -> Result<Prepared> {
     let mut report = Report::default();
     let mut folders = BTreeMap::new();
@@ -40,7 +42,7 @@ pub fn prepare(
     report.checkpoint()?;
     let record =
         |(name, component): (&ComponentName, _)| (name.clone(), component_record(component, &plan, &inputs[name]));
-    Ok(Prepared { components: stack.components.iter().map(record).collect(), stack, plan, folders })
+    Ok(Prepared { components: stack.components.iter().map(record).collect(), stack, plan, folders, rendered })
 }
 
 /// `previous` is the cluster's last inventory: a removal has to know what it removes.

@@ -6,7 +6,7 @@ use crate::base::digest::Digest;
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::resolve::Component;
-use crate::compile::resolve::chart::ChartLocation;
+use crate::compile::world::chart::ChartLocation;
 use crate::inventory::{ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, StageRecord, resource_key};
 use crate::kubernetes::GroupKind;
 use crate::language::ComponentName;
@@ -47,7 +47,7 @@ fn chart_record(component: &Component) -> Option<ChartRecord> {
     let chart = component.chart.as_ref()?;
     let source = match &chart.location {
         ChartLocation::Remote { address, .. } => address,
-        ChartLocation::Local { shown, .. } => shown,
+        ChartLocation::Local { path, .. } => path,
     };
     Some(ChartRecord {
         source: source.clone(),

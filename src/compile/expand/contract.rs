@@ -10,15 +10,16 @@ use serde_json::{Value, json};
 use super::render;
 use crate::base::diagnostic::{Context, Report, Result};
 use crate::base::json::{items, text};
-use crate::base::source::Source;
+use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
-use crate::compile::load::{Loaded, Project, typed};
+use crate::compile::load::files::read_sibling;
+use crate::compile::load::project::{Loaded, Project};
 use crate::compile::resolve::link::pin;
 use crate::compile::resolve::{self, Component, Overrides, Stack};
 use crate::compile::template::reads::values_read;
-use crate::host::helm::files::ChartFiles;
-use crate::host::helm::output::crds_folder;
-use crate::host::helm::{Helm, Request};
+use crate::compile::world::World;
+use crate::compile::world::chart::ChartFiles;
+use crate::compile::world::render::{RenderRequest, crds_folder};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope, group_of};
 use crate::language::{
@@ -35,7 +36,7 @@ pub fn for_component(
     project: &Project,
     name: &str,
     version: Option<&str>,
-    helm: &Helm,
+    world: &dyn World,
     report: &mut Report,
 ) -> Result<Contract> {
     let uses_chart = |each: &&Arc<Loaded<ComponentDocument>>| {
@@ -46,7 +47,7 @@ pub fn for_component(
         .get(name)
         .or_else(|| project.components.values().find(uses_chart))
         .map_or(name, |each| each.name.as_str());
-    let place = Source::detached("aicr contract", name).line_span(1);
+    let place = SourceFile::detached("aicr contract", name).line_span(1);
     let defining = project
         .clusters
         .values()
@@ -59,21 +60,21 @@ pub fn for_component(
     cluster
         .merge(&Node::new(json!({"components": {name: {"enabled": true, "dependsOn": [], "chart": chart}}}), &place));
     let overrides = Overrides { charts: Some(Delivery::Rendered), set: Vec::new() };
-    let stack = resolve::resolve(project, &Arc::new(typed(cluster)?), &overrides, report)?;
-    generate(&stack, stack.component(name)?, helm)
+    let stack = resolve::resolve(world, project, &Arc::new(Loaded::from_node(cluster)?), &overrides, report)?;
+    generate(&stack, stack.component(name)?, world)
 }
 
-fn generate(stack: &Stack, component: &Component, helm: &Helm) -> Result<Contract> {
+fn generate(stack: &Stack, component: &Component, world: &dyn World) -> Result<Contract> {
     let source = component.chart.as_ref().context(|| format!("`{}` has no chart", component.name))?;
-    let chart = helm.chart(source)?;
-    let files = chart.files()?;
+    let chart_digest = world.open_chart(source, None)?;
+    let files = world.chart_files(source)?;
     let mut values = component.values.clone();
     let mut templates = component.manifests.clone();
     let mut needed = BTreeSet::new();
     if let Some(facts) = &component.facts {
         pin(&facts.linked, &source.version, &facts.node.span, &mut values);
         for each in &facts.linked.replaces {
-            templates.push(facts.node.span.source.sibling(&each.manifest)?);
+            templates.push(read_sibling(world, &facts.node.span.source, &each.manifest)?);
             needed.extend(each.when.iter().chain([&each.switch]).cloned());
         }
     }
@@ -86,8 +87,9 @@ fn generate(stack: &Stack, component: &Component, helm: &Helm) -> Result<Contrac
     let switches: Vec<_> =
         switches(&files, &effective).into_iter().filter(|(path, _)| !pinned.contains(path)).collect();
     let render = |values: &Node| {
-        let request = Request {
-            chart: chart.clone(),
+        let request = RenderRequest {
+            chart: source.clone(),
+            chart_digest: chart_digest.clone(),
             release: component.release.clone(),
             namespace: component.namespace.clone(),
             values: Arc::new(values.to_value()),
@@ -95,7 +97,7 @@ fn generate(stack: &Stack, component: &Component, helm: &Helm) -> Result<Contrac
             apis: render::built_in_apis(&stack.cluster.kubernetes),
             is_repeat: false,
         };
-        helm.objects_once(&request).map(|rendered| rendered.objects)
+        world.render_once(&request).map(|rendered| rendered.objects.clone())
     };
     let baseline = render(&values)?;
     // A switch that the chart refuses to render with cannot ship anything.
@@ -208,7 +210,6 @@ fn hook_summary(object: &Object) -> Option<HookSummary> {
 
 fn templates_of(files: &ChartFiles) -> impl Iterator<Item = (&String, std::borrow::Cow<'_, str>)> {
     files
-        .0
         .iter()
         .filter(|(name, _)| name.split('/').any(|part| part == "templates"))
         .map(|(name, bytes)| (name, String::from_utf8_lossy(bytes)))
@@ -238,9 +239,9 @@ fn names_kind(template: &str, kind: &str) -> bool {
 /// The chart's `values.yaml` over those of its unpacked subcharts.
 fn default_values(files: &ChartFiles) -> Result<Value> {
     let mut found: Vec<_> =
-        files.0.iter().filter_map(|(name, bytes)| Some((name.strip_suffix("values.yaml")?, name, bytes))).collect();
+        files.iter().filter_map(|(name, bytes)| Some((name.strip_suffix("values.yaml")?, name, bytes))).collect();
     found.sort_by_key(|(folder, ..)| std::cmp::Reverse(folder.len()));
-    let place = Source::detached("values.yaml", "").line_span(1);
+    let place = SourceFile::detached("values.yaml", "").line_span(1);
     let mut merged = Node::empty(&place);
     for (folder, name, bytes) in found {
         let parts: Vec<_> = folder.split_terminator('/').collect();
@@ -270,15 +271,11 @@ fn switches(files: &ChartFiles, values: &Value) -> BTreeMap<ValuePath, bool> {
         conditions.extend(body.lines().filter(|line| line.starts_with("{{")).flat_map(|line| [line, " "]));
     }
     conditions.extend(
-        files
-            .0
-            .iter()
-            .filter(|(name, _)| name.ends_with("Chart.yaml"))
-            .map(|(_, bytes)| String::from_utf8_lossy(bytes)),
+        files.iter().filter(|(name, _)| name.ends_with("Chart.yaml")).map(|(_, bytes)| String::from_utf8_lossy(bytes)),
     );
     let subcharts: BTreeSet<_> =
-        files.0.keys().filter_map(|name| name.strip_prefix("charts/")?.split('/').next()).collect();
-    let values = Node::new(values.clone(), &Source::detached("values.yaml", "").line_span(1));
+        files.keys().filter_map(|name| name.strip_prefix("charts/")?.split('/').next()).collect();
+    let values = Node::new(values.clone(), &SourceFile::detached("values.yaml", "").line_span(1));
     let leaves = values.leaves().into_iter().filter_map(|(keys, node)| {
         let inner = if keys.len() > 1 && subcharts.contains(keys[0]) { &keys[1..] } else { &keys[..] };
         let tail = inner[inner.len().saturating_sub(2)..].join(".");
@@ -290,7 +287,7 @@ fn switches(files: &ChartFiles, values: &Value) -> BTreeMap<ValuePath, bool> {
     leaves.collect()
 }
 
-fn field_outlines(objects: &[Object], templates: &[Arc<Source>]) -> BTreeMap<GroupKind, BTreeMap<String, String>> {
+fn field_outlines(objects: &[Object], templates: &[Arc<SourceFile>]) -> BTreeMap<GroupKind, BTreeMap<String, String>> {
     fn visit(schema: &Value, path: &str, depth: usize, outline: &mut BTreeMap<String, String>) {
         let Some(fields) =
             schema["properties"].as_object().filter(|_| schema["x-kubernetes-preserve-unknown-fields"] != true)

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::secrets;
-use crate::compile::load::{Loaded, Project};
+use crate::compile::load::project::{Loaded, Project};
 use crate::compile::resolve::Component;
 use crate::compile::resolve::link::Linking;
 use crate::kubernetes::{Namespace, apis, glob};

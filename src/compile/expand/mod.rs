@@ -10,16 +10,19 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::load::Project;
+use super::load::project::Project;
 use super::resolve::{Component, Stack};
 use super::template;
+use super::world::World;
+use super::world::chart::Chart;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::fields;
-use crate::host::helm::Helm;
+use crate::inventory::Lock;
 use crate::kubernetes::{Crd, GroupKind, Object, ObjectId, Scope, apis};
 use crate::language::ClusterName;
 use link::Link;
+use render::{Render, RenderJob, Renderer};
 
 /// What one component consists of, before anything is ordered.
 pub struct Expanded<'a> {
@@ -32,6 +35,8 @@ pub struct Expanded<'a> {
     pub unstable: BTreeMap<ObjectId, String>,
     /// A hash of the chart, values and templates that it was made from.
     pub inputs: Digest,
+    /// The charts that were rendered for it, with their hashes.
+    pub rendered: Vec<(Chart, Digest)>,
 }
 
 impl Expanded<'_> {
@@ -47,7 +52,8 @@ pub fn expand<'a>(
     project: &Project,
     stack: &'a Stack,
     name: Option<&ClusterName>,
-    helm: &Helm,
+    world: &dyn World,
+    locked: &Lock,
     report: &mut Report,
 ) -> Result<Vec<Expanded<'a>>> {
     let mut all = Vec::new();
@@ -63,20 +69,50 @@ pub fn expand<'a>(
             .into_iter()
             .for_each(|fields| fields.retain(|key, _| !["accept", "description"].contains(&key.as_str())));
         let inputs = Digest::of_data(&(chart, written, &component.spec.values, component.delivery(), templates));
-        all.push(Expanded { component, objects, link, omitted: Vec::new(), unstable: BTreeMap::new(), inputs });
+        all.push(Expanded {
+            component,
+            objects,
+            link,
+            omitted: Vec::new(),
+            unstable: BTreeMap::new(),
+            inputs,
+            rendered: Vec::new(),
+        });
     }
-    let renders = render::charts(stack, &all, helm, report);
+    let mut jobs = Vec::new();
+    for component in stack.components.values() {
+        let job = |chart: &Chart, values| RenderJob {
+            component: component.name.clone(),
+            chart: chart.clone(),
+            release: component.release.clone(),
+            namespace: component.namespace.clone(),
+            values,
+            place: component.place(&["chart"]).clone(),
+        };
+        let values = &component.spec.values;
+        if component.linking.is_none() {
+            jobs.extend(component.chart.as_ref().map(|chart| job(chart, json!(values))));
+        }
+        jobs.extend(
+            component.manifest_chart.as_ref().map(|chart| job(chart, json!({component.name.as_str(): values}))),
+        );
+    }
+    let known_apis = render::known_apis(&stack.cluster, all.iter().flat_map(Expanded::crds));
+    let renders =
+        Renderer { world, locked, kubernetes: &stack.cluster.kubernetes, known_apis }.render_all(&jobs, report);
+    let owner = |render: &Render| stack.components.keys().take_while(|name| **name != render.component).count();
     report.checkpoint()?;
 
     let mut repeats: BTreeMap<usize, Vec<Object>> = BTreeMap::new();
     for render in renders.iter().filter(|render| render.repeat.is_some()) {
-        repeats.insert(render.owner, all[render.owner].objects.clone());
+        repeats.insert(owner(render), all[owner(render)].objects.clone());
     }
     for render in renders {
-        let expanded = &mut all[render.owner];
+        let expanded = &mut all[owner(&render)];
         expanded.objects.extend(render.result.objects.iter().cloned());
-        expanded.inputs = Digest::of_data(&(&expanded.inputs, &render.chart));
-        if let Some(repeat) = repeats.get_mut(&render.owner) {
+        expanded.inputs = Digest::of_data(&(&expanded.inputs, &render.chart_digest));
+        expanded.rendered.push((render.chart.clone(), render.chart_digest.clone()));
+        if let Some(repeat) = repeats.get_mut(&owner(&render)) {
             repeat.extend(render.repeat.unwrap_or(render.result).objects.iter().cloned());
         }
     }

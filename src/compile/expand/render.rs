@@ -4,23 +4,36 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde_json::json;
+use serde_json::Value;
 
-use super::Expanded;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::compile::resolve::Stack;
-use crate::host::helm::output::Rendered;
-use crate::host::helm::{Helm, Outline, Request};
-use crate::kubernetes::{Crd, KubernetesVersion, apis};
+use crate::base::source::Span;
+use crate::compile::world::World;
+use crate::compile::world::chart::Chart;
+use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::inventory::{LOCK_FILE, Lock, archive_pin, pinned_digest};
+use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
+use crate::language::{Cluster, ComponentName, ReleaseName};
 
-/// A chart's CRDs can depend on another's; real stacks settle in the second round.
+/// A chart's CRDs can depend on another's; real stacks need two rounds.
 const MAX_ROUNDS: usize = 5;
 
+/// A chart that is to be rendered.
+pub struct RenderJob {
+    pub component: ComponentName,
+    pub chart: Chart,
+    pub release: ReleaseName,
+    pub namespace: Namespace,
+    pub values: Value,
+    /// Where errors point.
+    pub place: Span,
+}
+
 pub struct Render {
-    /// The index of its component.
-    pub owner: usize,
-    pub chart: Digest,
+    pub component: ComponentName,
+    pub chart: Chart,
+    pub chart_digest: Digest,
     pub result: Arc<Rendered>,
     /// A second render, if that came out differently.
     pub repeat: Option<Arc<Rendered>>,
@@ -28,126 +41,155 @@ pub struct Render {
 
 /// What a cluster of this version serves, in both forms that charts ask for.
 pub fn built_in_apis(version: &KubernetesVersion) -> BTreeSet<String> {
-    apis::served_by(version)
-        .flat_map(|api| [api.api_version.to_owned(), format!("{}/{}", api.api_version, api.kind.kind())])
-        .collect()
+    let mut names = BTreeSet::new();
+    for api in apis::served_by(version) {
+        names.insert(api.api_version.to_owned());
+        names.insert(format!("{}/{}", api.api_version, api.kind.kind()));
+    }
+    names
+}
+
+/// The APIs that a cluster has before any chart is rendered.
+pub fn known_apis<'a>(cluster: &Cluster, crds: impl Iterator<Item = &'a Crd>) -> BTreeSet<String> {
+    let mut names = built_in_apis(&cluster.kubernetes);
+    names.extend(crds.flat_map(apis_of));
+    for api in &cluster.provides {
+        let group_version = api.split('/').take(2).collect::<Vec<_>>().join("/");
+        names.extend([api.clone(), group_version]);
+    }
+    names
 }
 
 fn apis_of(crd: &Crd) -> impl Iterator<Item = String> {
-    let group_versions = crd.versions.iter().map(|version| format!("{}/{version}", crd.kind.group()));
-    group_versions.flat_map(|group_version| [format!("{group_version}/{}", crd.kind.kind()), group_version])
+    crd.api_versions().flat_map(|api_version| [format!("{api_version}/{}", crd.kind.kind()), api_version])
 }
 
-pub fn charts(stack: &Stack, all: &[Expanded], helm: &Helm, report: &mut Report) -> Vec<Render> {
-    let mut base = built_in_apis(&stack.cluster.kubernetes);
-    base.extend(all.iter().flat_map(Expanded::crds).flat_map(apis_of));
-    for api in &stack.cluster.provides {
-        base.extend([api.clone(), api.split('/').take(2).collect::<Vec<_>>().join("/")]);
-    }
-    let mut wanted = Vec::new();
-    for (owner, component) in all.iter().map(|expanded| expanded.component).enumerate() {
-        let values = &component.spec.values;
-        wanted.extend(
-            component.chart.as_ref().filter(|_| component.linking.is_none()).map(|chart| (owner, chart, json!(values))),
-        );
-        wanted.extend(
-            component.manifest_chart.as_ref().map(|chart| (owner, chart, json!({component.name.as_str(): values}))),
-        );
-    }
-    if wanted.is_empty() || report.keep(helm.require()).is_none() {
-        return Vec::new();
-    }
-    let place = |owner: usize| all[owner].component.place(&["chart"]);
-    let opened: Vec<_> =
-        wanted.into_par_iter().map(|(owner, chart, values)| (owner, helm.chart(chart), values)).collect();
-    let (owners, requests): (Vec<_>, Vec<_>) = opened
-        .into_iter()
-        .filter_map(|(owner, chart, values)| {
-            let component = all[owner].component;
-            let request = Request {
-                chart: report.keep(chart.map_err(|errors| errors.or_at(place(owner))))?,
-                release: component.release.clone(),
-                namespace: component.namespace.clone(),
-                values: Arc::new(values),
-                kubernetes: stack.cluster.kubernetes.full(),
-                apis: base.clone(),
-                is_repeat: true,
-            };
-            Some((owner, request))
-        })
-        .unzip();
-
-    let Some(settled) = report.keep(settle(requests, &base, helm)) else { return Vec::new() };
-    let finished: Vec<_> = settled
-        .into_par_iter()
-        .zip(owners)
-        .map(|(attempt, owner)| finish(attempt, owner, helm).map_err(|errors| errors.or_at(place(owner))))
-        .collect();
-    let renders: Vec<_> = finished.into_iter().filter_map(|render| report.keep(render)).collect();
-    for render in &renders {
-        render
-            .result
-            .warnings
-            .iter()
-            .for_each(|warning| report.push(Diagnostic::warning(warning).at(place(render.owner))));
-    }
-    renders
+/// What the charts of one stack are rendered with.
+pub struct Renderer<'a> {
+    pub world: &'a dyn World,
+    pub locked: &'a Lock,
+    pub kubernetes: &'a KubernetesVersion,
+    pub known_apis: BTreeSet<String>,
 }
 
-struct Attempt {
-    request: Request,
-    outline: Result<Arc<Outline>>,
-    /// What the first round printed, which can stand in for the repeat.
-    earlier: Option<Digest>,
+/// One job on its way through the rounds.
+struct Attempt<'a> {
+    job: &'a RenderJob,
+    request: RenderRequest,
+    /// A failure may be for want of an API, so it counts only in the last round.
+    brief: Result<Arc<RenderBrief>>,
+    /// What an earlier round printed. If the last one prints the same, the chart is stable.
+    earlier_output: Option<Digest>,
 }
 
-/// Renders in rounds until no chart's APIs change. A failure may be for want of an API, so it counts only then.
-fn settle(requests: Vec<Request>, base: &BTreeSet<String>, helm: &Helm) -> Result<Vec<Attempt>> {
-    let first = requests.into_par_iter().with_max_len(1).map(|request| Attempt {
-        outline: helm.outline(&request),
-        request,
-        earlier: None,
-    });
-    let mut attempts: Vec<_> = first.collect();
-    for _ in 0..MAX_ROUNDS {
-        // As at a first install, a chart sees its own `crds/` but not the CRDs that it is about to template.
-        let visible_to = |viewer: usize| {
-            let outlines = attempts
-                .iter()
-                .enumerate()
-                .filter_map(|(index, attempt)| Some((index, attempt.outline.as_ref().ok()?)));
-            let crds = outlines.flat_map(|(index, outline)| {
-                outline.crds.iter().filter(move |(_, is_template)| index != viewer || !is_template)
-            });
-            crds.flat_map(|(crd, _)| apis_of(crd)).chain(base.iter().cloned()).collect::<BTreeSet<_>>()
-        };
-        let visible: Vec<_> = (0..attempts.len()).map(visible_to).collect();
-        if attempts.iter().zip(&visible).all(|(attempt, apis)| attempt.request.apis == *apis) {
-            return Ok(attempts);
+impl Renderer<'_> {
+    /// The renders that succeeded; the others are in the report.
+    pub fn render_all(&self, jobs: &[RenderJob], report: &mut Report) -> Vec<Render> {
+        if jobs.is_empty() || report.keep(self.world.helm_version()).is_none() {
+            return Vec::new();
         }
-        attempts
-            .par_iter_mut()
-            .zip(visible)
-            .with_max_len(1)
-            .filter(|(attempt, apis)| attempt.request.apis != *apis)
-            .for_each(|(attempt, apis)| {
-                attempt.request.apis = apis;
-                attempt.request.is_repeat = false;
-                let earlier = std::mem::replace(&mut attempt.outline, helm.outline(&attempt.request));
-                attempt.earlier = attempt.earlier.take().or(earlier.ok().map(|outline| outline.output.clone()));
-            });
+        let first_round: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| self.first_attempt(job)).collect();
+        let mut attempts: Vec<_> = first_round.into_iter().filter_map(|attempt| report.keep(attempt)).collect();
+        if report.keep(self.repeat_until_apis_agree(&mut attempts)).is_none() {
+            return Vec::new();
+        }
+        let finish = |attempt: &Attempt| self.finish(attempt).map_err(|errors| errors.or_at(&attempt.job.place));
+        let finished: Vec<_> = attempts.par_iter().map(finish).collect();
+        let finished: Vec<_> = finished.into_iter().map(|render| report.keep(render)).collect();
+        for (render, attempt) in finished.iter().zip(&attempts) {
+            for warning in render.iter().flat_map(|render| &render.result.warnings) {
+                report.push(Diagnostic::warning(warning).at(&attempt.job.place));
+            }
+        }
+        finished.into_iter().flatten().collect()
     }
-    Diagnostic::error("the charts of this cluster keep changing their CRDs in answer to one another's")
-        .hint("switch such CRDs on or off in the charts' values")
-        .into()
-}
 
-/// Loads the objects, and renders once more unless two rounds have already printed the same.
-fn finish(attempt: Attempt, owner: usize, helm: &Helm) -> Result<Render> {
-    attempt.outline?;
-    let [request, again] = [false, true].map(|is_repeat| Request { is_repeat, ..attempt.request.clone() });
-    let output = &helm.outline(&request)?.output;
-    let is_stable = attempt.earlier.as_ref() == Some(output) || helm.outline(&again)?.output == *output;
-    let repeat = if is_stable { None } else { Some(helm.objects(&again)?) };
-    Ok(Render { owner, chart: again.chart.digest.clone(), result: helm.objects(&request)?, repeat })
+    fn first_attempt<'j>(&self, job: &'j RenderJob) -> Result<Attempt<'j>> {
+        let request = RenderRequest {
+            chart: job.chart.clone(),
+            chart_digest: self.open_pinned(&job.chart).map_err(|errors| errors.or_at(&job.place))?,
+            release: job.release.clone(),
+            namespace: job.namespace.clone(),
+            values: Arc::new(job.values.clone()),
+            kubernetes: self.kubernetes.full(),
+            apis: self.known_apis.clone(),
+            // This round doubles as the repeat.
+            is_repeat: true,
+        };
+        Ok(Attempt { job, brief: self.world.render_in_brief(&request), request, earlier_output: None })
+    }
+
+    /// Opens a chart, and fails if its archive is not the one in the lock.
+    fn open_pinned(&self, chart: &Chart) -> Result<Digest> {
+        let Some(pin) = chart.lock_key().and_then(|key| self.locked.charts.get(&key)) else {
+            return self.world.open_chart(chart, None);
+        };
+        let digest = self.world.open_chart(chart, pinned_digest(pin).as_ref())?;
+        let found = archive_pin(&digest);
+        if found != *pin {
+            let message =
+                format!("the archive of {chart} is not the one in {LOCK_FILE}\nlocked: {pin}\nfound:  {found}");
+            return Diagnostic::error(message)
+                .hint(
+                    "a published version should never change; if you trust this one, run `aicr compile --update-lock`",
+                )
+                .into();
+        }
+        Ok(digest)
+    }
+
+    /// Renders in rounds until each chart has seen the CRDs that the others end up with.
+    fn repeat_until_apis_agree(&self, attempts: &mut [Attempt]) -> Result<()> {
+        for _ in 0..MAX_ROUNDS {
+            let visible: Vec<_> = (0..attempts.len()).map(|viewer| self.apis_visible_to(viewer, attempts)).collect();
+            let outdated = attempts.iter_mut().zip(visible).filter(|(attempt, apis)| attempt.request.apis != *apis);
+            let outdated: Vec<_> = outdated.collect();
+            if outdated.is_empty() {
+                return Ok(());
+            }
+            outdated.into_par_iter().with_max_len(1).for_each(|(attempt, apis)| self.render_again(attempt, apis));
+        }
+        Diagnostic::error("the charts of this cluster keep changing their CRDs in answer to one another's")
+            .hint("switch such CRDs on or off in the charts' values")
+            .into()
+    }
+
+    /// As at a first install, a chart sees its own `crds/` but not the CRDs that it is about to template.
+    fn apis_visible_to(&self, viewer: usize, attempts: &[Attempt]) -> BTreeSet<String> {
+        let mut names = self.known_apis.clone();
+        for (index, attempt) in attempts.iter().enumerate() {
+            let Ok(brief) = &attempt.brief else { continue };
+            names.extend(brief.plain_crds.iter().flat_map(apis_of));
+            if index != viewer {
+                names.extend(brief.templated_crds.iter().flat_map(apis_of));
+            }
+        }
+        names
+    }
+
+    fn render_again(&self, attempt: &mut Attempt, apis: BTreeSet<String>) {
+        if let (None, Ok(brief)) = (&attempt.earlier_output, &attempt.brief) {
+            attempt.earlier_output = Some(brief.output.clone());
+        }
+        attempt.request.apis = apis;
+        attempt.request.is_repeat = false;
+        attempt.brief = self.world.render_in_brief(&attempt.request);
+    }
+
+    /// Loads the objects, and renders once more unless two rounds have already printed the same.
+    fn finish(&self, attempt: &Attempt) -> Result<Render> {
+        attempt.brief.clone()?;
+        let request = RenderRequest { is_repeat: false, ..attempt.request.clone() };
+        let again = RenderRequest { is_repeat: true, ..attempt.request.clone() };
+        let output = &self.world.render_in_brief(&request)?.output;
+        let is_stable =
+            attempt.earlier_output.as_ref() == Some(output) || self.world.render_in_brief(&again)?.output == *output;
+        Ok(Render {
+            component: attempt.job.component.clone(),
+            repeat: if is_stable { None } else { Some(self.world.render(&again)?) },
+            result: self.world.render(&request)?,
+            chart: request.chart,
+            chart_digest: request.chart_digest,
+        })
+    }
 }

@@ -1,8 +1,11 @@
 //! Checks a document against its kind's schema, reporting every mistake with its place.
 
-use serde_json::Value;
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
 
 use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::{items, text};
+use crate::base::source::Span;
 use crate::base::yaml::{Content, Node, number_changes};
 use crate::kubernetes::{KubernetesVersion, VersionRange};
 use crate::language::{is_device_name, is_label};
@@ -11,101 +14,116 @@ use crate::language::{is_device_name, is_label};
 /// an unquoted `1.30` where text is due is that text, and a field left empty is absent.
 pub fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
     let schema = schema["anyOf"].get(0).unwrap_or(schema);
-    let allows =
-        |name: &str| schema["type"] == name || schema["type"].as_array().is_some_and(|all| all.contains(&name.into()));
     if schema.get("type").is_none() {
         return keep_version_digits(node, "", report);
     }
     let span = node.span.clone();
     match &mut node.content {
-        Content::Scalar { value: Value::Null, .. } if allows("object") => {
+        Content::Scalar { value: Value::Null, .. } if allows(schema, "object") => {
             *node = Node::empty(&span);
             conform(node, schema, report);
         }
-        Content::Scalar { value: Value::Null, .. } if allows("null") => {}
-        Content::Map(_) if allows("object") => conform_fields(node, schema, report),
-        Content::List(items) if allows("array") => {
-            items.iter_mut().for_each(|item| conform(item, &schema["items"], report));
-        }
-        Content::Scalar { value, spelling } if allows("string") && !value.is_null() => {
-            if let Some(text) = spelling.take() {
-                *value = text.into();
+        Content::Scalar { value: Value::Null, .. } if allows(schema, "null") => {}
+        Content::Map(fields) if allows(schema, "object") => match schema["properties"].as_object() {
+            Some(properties) => conform_fields(fields, &span, schema, properties, report),
+            None => conform_entries(fields, schema, report),
+        },
+        Content::List(list) if allows(schema, "array") => {
+            for item in list {
+                conform(item, &schema["items"], report);
             }
-            if let Some(problem) = text_problem(value.as_str().unwrap_or_default(), schema) {
+        }
+        Content::Scalar { value, spelling } if allows(schema, "string") && !value.is_null() => {
+            if let Some(typed) = spelling.take() {
+                *value = typed.into();
+            }
+            if let Some(problem) = text_problem(text(value), schema) {
                 report.push(problem.at(&span));
             }
         }
-        Content::Scalar { value: Value::Bool(_), .. } if allows("boolean") => {}
-        Content::Scalar { value, .. } if allows("integer") && value.is_i64() => {
+        Content::Scalar { value: Value::Bool(_), .. } if allows(schema, "boolean") => {}
+        Content::Scalar { value, .. } if allows(schema, "integer") && value.is_i64() => {
             if value.as_i64() < schema["minimum"].as_i64() {
-                report.push(
-                    Diagnostic::error("this number is too small")
-                        .at(&span)
-                        .hint(format!("the least is {}", schema["minimum"])),
-                );
+                let error = Diagnostic::error("this number is too small").at(&span);
+                report.push(error.hint(format!("the least is {}", schema["minimum"])));
             }
         }
-        _ => {
-            let (wanted, example) = [
-                ("object", "a mapping", "`key: value` lines, indented"),
-                ("array", "a list", "`[a, b]`, or `- item` lines"),
-                ("boolean", "true or false", "it without quotes"),
-                ("integer", "a whole number", "it without quotes or units"),
-            ]
-            .into_iter()
-            .find_map(|(name, wanted, example)| allows(name).then_some((wanted, example)))
-            .unwrap_or(("text", "it on the same line, in quotes"));
-            report
-                .push(Diagnostic::error(format!("expected {wanted} here")).at(&span).hint(format!("write {example}")));
-        }
+        _ => report.push(wrong_type(schema).at(&span)),
     }
 }
 
-fn conform_fields(node: &mut Node, schema: &Value, report: &mut Report) {
-    let Content::Map(entries) = &mut node.content else { return };
-    let fields = schema["properties"].as_object();
-    let mut misspelt = false;
-    entries.retain(|key, value| match fields.and_then(|fields| fields.get(key)) {
-        Some(_) if matches!(value.content, Content::Scalar { value: Value::Null, .. }) => false,
-        Some(field) => {
-            conform(value, field, report);
-            true
-        }
-        // A place to define anchors, as in Compose files.
-        None if fields.is_some() && key.starts_with("x-") => false,
-        None if fields.is_some() => {
-            misspelt = true;
-            report
-                .push(Diagnostic::unknown("field", key, fields.into_iter().flat_map(|all| all.keys())).at(&value.span));
-            false
-        }
-        None => {
-            if let Some(problem) = text_problem(key, &schema["propertyNames"]) {
-                report.push(problem.at(&value.span));
+fn allows(schema: &Value, type_name: &str) -> bool {
+    schema["type"] == type_name || items(&schema["type"]).contains(&type_name.into())
+}
+
+fn wrong_type(schema: &Value) -> Diagnostic {
+    let (wanted, example) = if allows(schema, "object") {
+        ("a mapping", "`key: value` lines, indented")
+    } else if allows(schema, "array") {
+        ("a list", "`[a, b]`, or `- item` lines")
+    } else if allows(schema, "boolean") {
+        ("true or false", "it without quotes")
+    } else if allows(schema, "integer") {
+        ("a whole number", "it without quotes or units")
+    } else {
+        ("text", "it on the same line, in quotes")
+    };
+    Diagnostic::error(format!("expected {wanted} here")).hint(format!("write {example}"))
+}
+
+/// A mapping whose fields the schema names.
+fn conform_fields(
+    fields: &mut IndexMap<String, Node>,
+    span: &Span,
+    schema: &Value,
+    properties: &Map<String, Value>,
+    report: &mut Report,
+) {
+    let mut has_unknown_field = false;
+    for (key, value) in fields.iter_mut() {
+        match properties.get(key) {
+            Some(_) if value.is_null() => {}
+            Some(property) => conform(value, property, report),
+            // A place to define anchors, as in Compose files.
+            None if key.starts_with("x-") => {}
+            None => {
+                has_unknown_field = true;
+                report.push(Diagnostic::unknown("field", key, properties.keys()).at(&value.span));
             }
-            let is_component = schema["additionalProperties"]["properties"].get("enabled").is_some();
-            if is_component
-                && value.to_value().is_null()
-                && ["null", "~"].iter().any(|word| value.span.text().ends_with(word))
-            {
-                report.push(
-                    Diagnostic::error("`null` does not remove a component")
-                        .at(&value.span)
-                        .hint("write `{enabled: false}` to remove it, or `{}` to add it"),
-                );
-            }
-            match schema["additionalProperties"].get("type") {
-                Some(_) => conform(value, &schema["additionalProperties"], report),
-                None => keep_version_digits(value, key, report),
-            }
-            true
         }
-    });
-    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    for field in required.filter(|field| !misspelt && !entries.contains_key(*field)) {
-        let about = schema["properties"][field]["description"].as_str().map(|text| format!("  # {text}"));
-        let hint = format!("add `{field}:`{}", about.unwrap_or_default());
-        report.push(Diagnostic::error(format!("the field `{field}` is missing")).at(&node.span).hint(hint));
+    }
+    fields.retain(|key, value| properties.contains_key(key) && !value.is_null());
+    // A field that seems to be missing is then most likely the misspelt one.
+    if has_unknown_field {
+        return;
+    }
+    for field in items(&schema["required"]).iter().map(text).filter(|field| !fields.contains_key(*field)) {
+        let hint = match properties[field]["description"].as_str() {
+            Some(description) => format!("add `{field}:`  # {description}"),
+            None => format!("add `{field}:`"),
+        };
+        report.push(Diagnostic::error(format!("the field `{field}` is missing")).at(span).hint(hint));
+    }
+}
+
+/// A mapping whose keys are the user's.
+fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: &mut Report) {
+    let entry_schema = &schema["additionalProperties"];
+    let is_component = entry_schema["properties"].get("enabled").is_some();
+    for (key, value) in by_key {
+        if let Some(problem) = text_problem(key, &schema["propertyNames"]) {
+            report.push(problem.at(&value.span));
+        }
+        let is_written_null = value.is_null() && ["null", "~"].iter().any(|word| value.span.text().ends_with(word));
+        if is_component && is_written_null {
+            let error = Diagnostic::error("`null` does not remove a component").at(&value.span);
+            report.push(error.hint("write `{enabled: false}` to remove it, or `{}` to add it"));
+        }
+        if entry_schema.get("type").is_some() {
+            conform(value, entry_schema, report);
+        } else {
+            keep_version_digits(value, key, report);
+        }
     }
 }
 
@@ -135,8 +153,16 @@ fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
 /// digits would change stays text. Any other number that would read differently draws a warning.
 pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
     match &mut node.content {
-        Content::Map(entries) => entries.iter_mut().for_each(|(key, value)| keep_version_digits(value, key, report)),
-        Content::List(items) => items.iter_mut().for_each(|item| keep_version_digits(item, key, report)),
+        Content::Map(fields) => {
+            for (key, value) in fields {
+                keep_version_digits(value, key, report);
+            }
+        }
+        Content::List(list) => {
+            for item in list {
+                keep_version_digits(item, key, report);
+            }
+        }
         Content::Scalar { value, spelling } => {
             let Some(text) = spelling.take().filter(|text| number_changes(text, value)) else { return };
             let key = key.to_lowercase();

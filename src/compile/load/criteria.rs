@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Project;
+use super::project::Project;
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::language::Criteria;
 
@@ -25,7 +25,7 @@ impl Project {
     }
 }
 
-pub fn check(project: &Project, report: &mut Report) {
+pub fn check_criteria(project: &Project, report: &mut Report) {
     let known = project.vocabulary();
     for cluster in project.clusters.values() {
         for (name, value) in &cluster.criteria {

@@ -11,7 +11,7 @@ use super::stage::{Content, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::items;
 use crate::base::words::{join, typos_between};
-use crate::compile::load::Project;
+use crate::compile::load::project::Project;
 use crate::compile::resolve::Stack;
 use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, Object, apis};

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::expand::Expanded;
-use super::load::Project;
+use super::load::project::Project;
 use super::resolve::Stack;
 use crate::base::diagnostic::{Report, Result};
 use crate::inventory::{Role, TASK_NAME};

@@ -10,7 +10,7 @@ use super::hooks::Kept;
 use super::stage::{Content, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::expand::Expanded;
-use crate::compile::load::Project;
+use crate::compile::load::project::Project;
 use crate::compile::resolve::Stack;
 use crate::kubernetes::Object;
 use crate::language::ComponentName;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog_entry;
-use super::chart::ChartSource;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::Span;
 use crate::base::words::join;
 use crate::base::yaml::{Content, Node};
-use crate::compile::load::{Loaded, Project};
+use crate::compile::load::project::{Loaded, Project};
+use crate::compile::world::chart::Chart;
 use crate::language::{
     ChartFacts, Cluster, ComponentName, ComponentSpec, Components, HazardName, Kind, Pools, Requirement,
     SchedulingPaths,
@@ -174,7 +174,7 @@ impl<'a> Layers<'a> {
         name: &ComponentName,
         entries: &[Entry],
         merged: &Node,
-        chart: Option<&ChartSource>,
+        chart: Option<&Chart>,
         report: &mut Report,
     ) {
         let chart = chart.map(|chart| (chart, merged.place(&["chart", "version"])));
@@ -236,7 +236,7 @@ fn check_requirement(
     requirement: Option<&Requirement>,
     layer: &Node,
     cluster: &Loaded<Cluster>,
-    chart: Option<(&ChartSource, &Span)>,
+    chart: Option<(&Chart, &Span)>,
     report: &mut Report,
 ) {
     let Some(requirement) = requirement else { return };

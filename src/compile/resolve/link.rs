@@ -5,14 +5,16 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Component;
-use super::chart::ChartLocation;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
-use crate::base::source::{Source, Span};
+use crate::base::source::{SourceFile, Span};
 use crate::base::words::{join, nearest};
 use crate::base::yaml::Node;
-use crate::compile::load::{Loaded, Project, contract_key};
+use crate::compile::load::files::read_sibling;
+use crate::compile::load::project::{Loaded, Project, contract_key};
 use crate::compile::template::reads::values_read;
+use crate::compile::world::World;
+use crate::compile::world::chart::ChartLocation;
 use crate::language::{Contract, LinkFacts, Replacement, ValuePath};
 
 pub struct Linking {
@@ -20,14 +22,14 @@ pub struct Linking {
     /// The chart repository, after mirrors.
     pub repository: String,
     /// Our templates for what was switched off in the chart.
-    pub templates: Vec<Arc<Source>>,
+    pub templates: Vec<Arc<SourceFile>>,
     /// The values as asked for, over the chart's defaults: what those templates read.
     pub asked: Value,
     /// The values that the chart gets, over its defaults.
     pub effective: Value,
 }
 
-pub fn link(project: &Project, component: &mut Component) -> Result<Linking> {
+pub fn link(world: &dyn World, project: &Project, component: &mut Component) -> Result<Linking> {
     let Some(chart) = &component.chart else { unreachable!("only a component with a chart is linked") };
     let name = &component.name;
     let refuse = |reason: String| {
@@ -63,7 +65,10 @@ pub fn link(project: &Project, component: &mut Component) -> Result<Linking> {
         let in_use = replacements(&facts.linked, &chart.version)
             .filter(|each| is_on(&each.switch) && each.when.iter().all(is_on));
         let in_use: Vec<_> = in_use.collect();
-        templates = in_use.iter().map(|each| facts.node.span.source.sibling(&each.manifest)).collect::<Result<_>>()?;
+        templates = in_use
+            .iter()
+            .map(|each| read_sibling(world, &facts.node.span.source, &each.manifest))
+            .collect::<Result<_>>()?;
         let readers = templates.iter().chain(&component.manifests);
         refuse_ignored_keys(&in_use, readers, &component.values, &chart.version, &mut report);
         for (path, pinned) in &facts.linked.pins {
@@ -107,7 +112,7 @@ pub fn pin(facts: &LinkFacts, version: &str, place: &Span, values: &mut Node) {
 
 fn refuse_ignored_keys<'a>(
     in_use: &[&Replacement],
-    templates: impl Iterator<Item = &'a Arc<Source>>,
+    templates: impl Iterator<Item = &'a Arc<SourceFile>>,
     written: &Node,
     version: &str,
     report: &mut Report,

@@ -10,17 +10,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::load::{Loaded, Project, typed};
+use super::load::files::read_sibling;
+use super::load::project::{Loaded, Project, contract_key};
 use super::template::reads::reads_cluster_name;
+use super::world::World;
+use super::world::chart::Chart;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::base::source::{Source, Span};
+use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::kubernetes::{GroupKind, Namespace};
 use crate::language::{
     ChartFacts, Cluster, ComponentName, ComponentSpec, Delivery, HazardName, Kind, KindFacts, ReleaseName,
 };
-use chart::ChartSource;
+use chart::{chart_at, chart_of};
 use layers::Layers;
 use link::Linking;
 use set::Override;
@@ -63,12 +66,12 @@ pub struct Component {
     pub spec: Loaded<ComponentSpec>,
     pub namespace: Namespace,
     pub release: ReleaseName,
-    pub chart: Option<ChartSource>,
+    pub chart: Option<Chart>,
     pub facts: Option<Arc<Loaded<ChartFacts>>>,
     /// The values that the chart gets.
     pub values: Node,
-    pub manifests: Vec<Arc<Source>>,
-    pub manifest_chart: Option<ChartSource>,
+    pub manifests: Vec<Arc<SourceFile>>,
+    pub manifest_chart: Option<Chart>,
     pub linking: Option<Linking>,
 }
 
@@ -131,6 +134,7 @@ pub fn stack_key(cluster: &Loaded<Cluster>) -> Digest {
 }
 
 pub fn resolve(
+    world: &dyn World,
     project: &Project,
     cluster: &Arc<Loaded<Cluster>>,
     overrides: &Overrides,
@@ -145,7 +149,7 @@ pub fn resolve(
     };
     let mut broken = BTreeSet::new();
     for name in layers.component_names(report) {
-        match component(project, &layers, name, overrides, &mut stack, report) {
+        match component(world, project, &layers, name, overrides, &mut stack, report) {
             Ok(resolved) => stack.components.extend(resolved.map(|resolved| (name.clone(), resolved))),
             Err(errors) => {
                 broken.insert(name);
@@ -168,6 +172,7 @@ pub fn resolve(
 }
 
 fn component(
+    world: &dyn World,
     project: &Project,
     layers: &Layers,
     name: &ComponentName,
@@ -178,12 +183,12 @@ fn component(
     let cluster = stack.cluster.clone();
     let mut report = Report::default();
     let entries = layers.entries(name);
-    let mut spec: Loaded<ComponentSpec> = typed(layers::merge(&entries))?;
+    let mut spec: Loaded<ComponentSpec> = Loaded::from_node(layers::merge(&entries))?;
     if spec.enabled == Some(false) {
         layers::note_if_overruled(name, &entries, warnings);
         return Ok(None);
     }
-    let chart = chart::of(name, &spec, &project.settings)?;
+    let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts = chart.as_ref().and_then(|chart| project.charts.get(&chart.name)).cloned();
     layers.check_entries(name, &entries, &spec.node, chart.as_ref(), &mut report);
     stack.accepted.extend(entries.iter().flat_map(|entry| entry.spec.accept.iter().cloned()));
@@ -200,10 +205,11 @@ fn component(
 
     let listed = spec.node.get("manifests").map_or(&[][..], Node::items);
     let read = |item: &Node| {
-        item.span.source.sibling(item.as_str().unwrap_or_default()).map_err(|errors| errors.or_at(&item.span))
+        read_sibling(world, &item.span.source, item.as_str().unwrap_or_default())
+            .map_err(|errors| errors.or_at(&item.span))
     };
     let manifests: Vec<_> = listed.iter().filter_map(|item| report.keep(read(item))).collect();
-    let manifest_chart = spec.node.get("manifestChart").and_then(|path| report.keep(ChartSource::local(path)));
+    let manifest_chart = spec.node.get("manifestChart").and_then(|path| report.keep(chart_at(world, path)));
     if chart.is_none() && listed.is_empty() && spec.manifest_chart.is_none() && spec.node.get("manifests").is_none() {
         report.push(Diagnostic::error(format!("`{name}` has neither a chart nor manifests")).at(&spec.node.span).hint(
             "add `chart:` or `manifests:`; a Component replaces the catalog's whole, so to tune one, use an Overlay",
@@ -233,7 +239,7 @@ fn component(
     if component.chart.is_some()
         && overrides.charts.or(component.spec.charts).unwrap_or(cluster.charts) == Delivery::Linked
     {
-        component.linking = report.keep(link::link(project, &mut component));
+        component.linking = report.keep(link::link(world, project, &mut component));
     }
     note_catalog_files(&component, &mut stack.catalog);
     report.checkpoint()?;
@@ -249,11 +255,7 @@ fn note_catalog_files(component: &Component, catalog: &mut BTreeMap<String, Dige
     catalog.extend(component.facts.iter().filter_map(|facts| catalog_entry(Kind::Chart, &facts.name, facts)));
     let mut templates: Vec<_> = component.manifests.iter().collect();
     if let Some(Linking { contract, templates: replacements, .. }) = &component.linking {
-        catalog.extend(catalog_entry(
-            Kind::Contract,
-            &crate::compile::load::contract_key(&contract.chart, &contract.version),
-            contract,
-        ));
+        catalog.extend(catalog_entry(Kind::Contract, &contract_key(&contract.chart, &contract.version), contract));
         templates.extend(replacements);
     }
     for template in templates {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use crate::base::source::Source;
+use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
 use crate::language::{ComponentName, ValuePath};
 
@@ -37,7 +37,7 @@ impl FromStr for Override {
             }
             _ => scalar(value),
         };
-        let place = Source::detached("--set", &format!("{component}:{path}")).line_span(1);
+        let place = SourceFile::detached("--set", &format!("{component}:{path}")).line_span(1);
         Ok(Self { component: ComponentName::new(component), values: Node::new(value, &place).nested(&keys) })
     }
 }

@@ -8,19 +8,19 @@ use serde_json::Value;
 
 use super::{CLOSE, OPEN};
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::source::{Source, Span};
+use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::{Content, Node};
 
 pub struct Filler<'a> {
-    source: &'a Arc<Source>,
-    printed: &'a Arc<Source>,
+    source: &'a Arc<SourceFile>,
+    printed: &'a Arc<SourceFile>,
     inserted: Vec<Option<Value>>,
     lines: Vec<(usize, Range<usize>)>,
 }
 
 impl<'a> Filler<'a> {
     /// `inserted` has the value of each token, or `None` for an optional one that is empty.
-    pub fn new(source: &'a Arc<Source>, printed: &'a Arc<Source>, inserted: Vec<Option<Value>>) -> Self {
+    pub fn new(source: &'a Arc<SourceFile>, printed: &'a Arc<SourceFile>, inserted: Vec<Option<Value>>) -> Self {
         Self { source, printed, inserted, lines: trace_lines(&source.text, &printed.text) }
     }
 

@@ -18,7 +18,7 @@ use super::load::conform::keep_version_digits;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
 use crate::base::memo::Memo;
-use crate::base::source::Source;
+use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::kubernetes::{Object, Origin, VersionRange};
 use fill::Filler;
@@ -32,7 +32,7 @@ const ESCAPE_HINT: &str = "to keep braces as text, as in a Prometheus rule, writ
 handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
 
 /// The objects of a manifest.
-pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
+pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
     if source.text.trim().is_empty() {
         return Diagnostic::error(format!("{} is empty", source.name))
             .hint("to remove its objects, take it out of `manifests`")
@@ -79,7 +79,7 @@ pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Resu
     })?;
     drop(registry);
 
-    let printed = Source::detached(&source.name, &printed);
+    let printed = SourceFile::detached(&source.name, &printed);
     let filler = Filler::new(source, &printed, inserted.into_inner().unwrap_or_else(PoisonError::into_inner));
     let retrace = |mut diagnostic: Diagnostic| {
         diagnostic.spans = diagnostic.spans.iter().map(|span| filler.trace(span)).collect();
@@ -95,12 +95,12 @@ pub fn render(source: &Arc<Source>, data: &Value, warnings: &mut Report) -> Resu
 }
 
 /// Parses each distinct template once, however many stacks and phases ask for it.
-fn parse_once(source: &Arc<Source>) -> Result<Template> {
+fn parse_once(source: &Arc<SourceFile>) -> Result<Template> {
     static COMPILED: LazyLock<Memo<(String, String), Result<Template>>> = LazyLock::new(Memo::default);
     COMPILED.get((source.name.clone(), source.text.clone()), || parse(source))
 }
 
-fn parse(source: &Arc<Source>) -> Result<Template> {
+fn parse(source: &Arc<SourceFile>) -> Result<Template> {
     Template::compile(&source.text).map_err(|error| {
         let line = error.pos().map_or(1, |(line, _)| line);
         let place = source.line_span(line);
@@ -115,7 +115,7 @@ fn parse(source: &Arc<Source>) -> Result<Template> {
 }
 
 /// Routes everything that a template prints through the helper that prints tokens.
-fn tokenise(template: &mut Template, source: &Arc<Source>) -> Result<()> {
+fn tokenise(template: &mut Template, source: &Arc<SourceFile>) -> Result<()> {
     for (index, element) in template.elements.iter_mut().enumerate() {
         match element {
             TemplateElement::RawString(_) | TemplateElement::Comment(_) => {}

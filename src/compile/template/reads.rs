@@ -7,12 +7,12 @@ use handlebars::template::{HelperTemplate, Parameter, TemplateElement};
 
 use super::parse_once;
 use crate::base::json::text;
-use crate::base::source::Source;
+use crate::base::source::SourceFile;
 use crate::kubernetes::VersionRange;
 use crate::language::ValuePath;
 
 /// The paths under `values` that a template can read for one version of its chart.
-pub fn values_read(source: &Arc<Source>, chart_version: &str) -> BTreeSet<ValuePath> {
+pub fn values_read(source: &Arc<SourceFile>, chart_version: &str) -> BTreeSet<ValuePath> {
     paths_read(source, Some(chart_version))
         .iter()
         .filter_map(|path| path.strip_prefix("values."))
@@ -21,13 +21,13 @@ pub fn values_read(source: &Arc<Source>, chart_version: &str) -> BTreeSet<ValueP
 }
 
 /// Whether a template can see the cluster's name, by that path or through all of `cluster`.
-pub fn reads_cluster_name(source: &Arc<Source>) -> bool {
+pub fn reads_cluster_name(source: &Arc<SourceFile>) -> bool {
     source.text.contains("cluster")
         && paths_read(source, None).iter().any(|path| path.ends_with("cluster") || path.ends_with("cluster.name"))
 }
 
 /// Every path in a template. With a version, those in branches for other versions are left out.
-fn paths_read(source: &Arc<Source>, chart_version: Option<&str>) -> BTreeSet<String> {
+fn paths_read(source: &Arc<SourceFile>, chart_version: Option<&str>) -> BTreeSet<String> {
     fn visit_call(call: &HelperTemplate, version: Option<&str>, found: &mut BTreeSet<String>) {
         let mut branches = [call.template.as_ref(), call.inverse.as_ref()];
         for parameter in call.params.iter().chain([&call.name]) {

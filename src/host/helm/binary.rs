@@ -1,17 +1,21 @@
 //! Runs the installed `helm`.
 
+use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
-use super::Request;
-use crate::base::diagnostic::{Context, Diagnostic, Result};
+use super::error::HelmError;
+use super::output::Printed;
+use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 use crate::base::json::{items, text};
 use crate::base::yaml;
-use crate::host::cache::{Cache, Shelf};
+use crate::compile::world::chart::Chart;
+use crate::compile::world::render::RenderRequest;
+use crate::host::cache::{Cache, Section};
 use crate::kubernetes::parse_version;
 
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
@@ -21,31 +25,22 @@ pub struct Binary {
     version: String,
 }
 
-pub struct Printed {
-    pub text: String,
-    /// The unknown hook events for which Helm left an object out, one on a line.
-    pub notes: String,
-}
-
 impl Binary {
     pub fn find(cache: &Cache) -> Result<Self> {
-        let Ok(path) = which::which("helm") else {
-            return Diagnostic::error("rendering a chart needs Helm 3 or 4, and there is no `helm` on PATH")
-                .hint("install it from https://helm.sh, or use `--charts linked`, which needs none")
-                .into();
-        };
+        let Ok(path) = which::which("helm") else { return Err(HelmError::NotInstalled.into()) };
         let identity = identity(&path);
-        if let Some(version) = identity.as_ref().and_then(|key| cache.get(Shelf::Notes, key)) {
+        if let Some(version) = identity.as_ref().and_then(|key| cache.get(Section::Notes, key)) {
             return Ok(Self { path, version });
         }
         let output = Command::new(&path).args(["version", "--template", "{{.Version}}"]).output();
         let output = output.context(|| format!("cannot run {}", path.display()))?;
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         if !parse_version(&version).is_some_and(|version| (3..=4).contains(&version.major)) {
-            let message = format!("{} is not Helm 3 or 4\n{version}{}", path.display(), complaint(&output));
-            return Diagnostic::error(message).hint("install a current Helm from https://helm.sh").into();
+            return Err(HelmError::Unsupported { path, version, complaint: complaint(&output) }.into());
         }
-        identity.inspect(|key| cache.put(Shelf::Notes, key, &version));
+        if let Some(key) = identity {
+            cache.put(Section::Notes, &key, &version);
+        }
         Ok(Self { path, version })
     }
 
@@ -58,35 +53,35 @@ impl Binary {
     }
 
     /// Downloads an archive, with the user's environment, so that their logins and proxies work.
-    pub fn pull(&self, address: &str, name: &str, version: &str) -> Result<Vec<u8>> {
+    pub fn pull(&self, address: &str, chart: &Chart) -> Result<Vec<u8>> {
+        let name = &chart.name;
         let folder = tempfile::tempdir().context(|| "cannot make a temporary folder".into())?;
         let mut command = Command::new(&self.path);
-        command.args(["pull", "--version", version, "--destination"]).arg(folder.path());
+        command.args(["pull", "--version", &chart.version, "--destination"]).arg(folder.path());
         if let Some(registry) = address.strip_prefix("oci://") {
             command.arg(format!("{address}/{name}"));
-            command.args(is_loopback(registry).then_some("--plain-http"));
+            if is_loopback(registry) {
+                command.arg("--plain-http");
+            }
         } else if let Some(alias) = self.added_repository(address) {
             command.arg(format!("{alias}/{name}"));
         } else {
             command.args([name, "--repo", address]);
         }
         let output = command.stdin(Stdio::null()).output().context(|| "cannot run helm".into())?;
-        let archive = std::fs::read_dir(folder.path()).ok().and_then(|mut entries| entries.next()?.ok());
-        if let Some(archive) = archive.filter(|_| output.status.success()) {
-            return std::fs::read(archive.path()).context(|| "cannot read the downloaded chart".into());
-        }
-        let cause = complaint(&output);
-        if ["not found in", "no chart version found", "no chart name found", ": not found"]
-            .iter()
-            .any(|sign| cause.contains(sign))
+        if output.status.success()
+            && let Ok(mut entries) = fs::read_dir(folder.path())
+            && let Some(Ok(archive)) = entries.next()
         {
-            let error = Diagnostic::error(format!("{address} has no chart {name} {version}\n{cause}"));
-            return error.hint("check the chart's name and version").into();
+            return fs::read(archive.path()).context(|| "cannot read the downloaded chart".into());
         }
-        Diagnostic::unverified(format!("cannot fetch {name} {version} from {address}\n{cause}"))
-            .hint("check the network, or log in with `helm registry login` or `helm repo add`")
-            .hint("to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml")
-            .into()
+        // Helm's exit status is the same for every failure.
+        const NOT_FOUND: [&str; 4] = ["not found in", "no chart version found", "no chart name found", ": not found"];
+        let (address, chart, complaint) = (address.to_owned(), chart.clone(), complaint(&output));
+        if NOT_FOUND.iter().any(|sign| complaint.contains(sign)) {
+            return Err(HelmError::NoSuchChart { address, chart, complaint }.into());
+        }
+        Err(HelmError::Unreachable { address, chart, complaint }.into())
     }
 
     /// The name under which the user added a repository, freshly indexed. Helm uses its credentials only by that name.
@@ -99,56 +94,49 @@ impl Binary {
         Some(alias.to_owned())
     }
 
-    /// Renders with nothing from the environment: no kubeconfig, namespace, plugin or time zone.
-    pub fn template(&self, chart: &Path, request: &Request) -> Result<Printed> {
+    /// Renders the chart at `path`.
+    pub fn template(&self, path: &Path, request: &RenderRequest) -> Result<Printed> {
+        let path = std::path::absolute(path).context(|| "cannot locate the chart".into())?;
+        let mut command = self.sealed_command(request.is_repeat);
+        command.args(["template", request.release.as_str()]).arg(path);
+        command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
+        command.args(["--include-crds", "--values", "-"]);
+        command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = child.context(|| "cannot run helm".into())?;
+        if let Some(mut input) = child.stdin.take() {
+            // If Helm stops before it has read the values, its own message says why.
+            let _ = input.write_all(yaml::write(&request.values).as_bytes());
+        }
+        let output = child.wait_with_output().context(|| "cannot run helm".into())?;
+
+        let chart = request.chart.clone();
+        if !output.status.success() {
+            let release = request.release.clone();
+            return Err(HelmError::RenderFailed { chart, release, complaint: complaint(&output) }.into());
+        }
+        if output.stdout.len() > MAX_OUTPUT_BYTES {
+            return Err(HelmError::TooLarge { chart, mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
+        }
+        Ok(Printed {
+            unknown_hooks: unknown_hooks(&output),
+            text: String::from_utf8(output.stdout)
+                .context(|| format!("{chart} renders something that is not UTF-8"))?,
+        })
+    }
+
+    /// Helm with nothing from the environment: no kubeconfig, namespace, plugin or time zone.
+    fn sealed_command(&self, is_repeat: bool) -> Command {
         let mut command = Command::new(&self.path);
         // Version managers' shims need these two to find the real binary.
         command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         let nothing = if cfg!(windows) { "NUL" } else { "/dev/null" };
         command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, nothing)));
         // A repeat runs in another zone, so that a template which prints the time differs even within a second.
-        command.env("TZ", if request.is_repeat { "Etc/GMT-14" } else { "UTC" });
+        command.env("TZ", if is_repeat { "Etc/GMT-14" } else { "UTC" });
         // Helm lives for a moment; collecting less garbage makes it a third faster.
         command.env("GOGC", "400");
         command
-            .args(["template", request.release.as_str()])
-            .arg(std::path::absolute(chart).context(|| "cannot locate the chart".into())?);
-        command.args([
-            "--namespace",
-            request.namespace.as_str(),
-            "--kube-version",
-            &request.kubernetes,
-            "--include-crds",
-            "--values",
-            "-",
-        ]);
-        command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = child.context(|| "cannot run helm".into())?;
-        // If Helm stops before it has read the values, its own message says why.
-        let _ = child.stdin.take().map(|mut input| input.write_all(yaml::write(&request.values).as_bytes()));
-        let output = child.wait_with_output().context(|| "cannot run helm".into())?;
-        let label = &request.chart.label;
-        if !output.status.success() {
-            return Diagnostic::error(format!("Helm cannot render {label}\n{}", complaint(&output)))
-                .hint(format!("see the values that it got with `aicr values CLUSTER {} --explain`", request.release))
-                .into();
-        }
-        if output.stdout.len() > MAX_OUTPUT_BYTES {
-            let error =
-                Diagnostic::error(format!("{label} renders more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20));
-            return error.hint("switch parts of the chart off").into();
-        }
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        let skipped = stderr
-            .lines()
-            .filter_map(|line| line.contains("skipping unknown hook").then(|| line.rsplit(['=', ' ']).next())?);
-        let notes = skipped.collect::<Vec<_>>().join("\n");
-        Ok(Printed {
-            text: String::from_utf8(output.stdout)
-                .context(|| format!("{label} renders something that is not UTF-8"))?,
-            notes,
-        })
     }
 }
 
@@ -163,6 +151,13 @@ fn identity(path: &Path) -> Option<Digest> {
 /// Registries on this machine speak plain HTTP, as container tools assume too.
 fn is_loopback(registry: &str) -> bool {
     matches!(registry.split([':', '/']).next(), Some("localhost" | "127.0.0.1"))
+}
+
+/// The hook events that Helm does not know, and for which it left an object out.
+fn unknown_hooks(output: &Output) -> Vec<String> {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let warnings = stderr.lines().filter(|line| line.contains("skipping unknown hook"));
+    warnings.filter_map(|line| line.rsplit(['=', ' ']).next()).map(str::to_owned).collect()
 }
 
 fn complaint(output: &Output) -> String {

@@ -1,103 +1,112 @@
-//! From the text that Helm prints to objects.
+//! From the text that Helm prints to objects, and their form in the cache.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::binary::Printed;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::source::Source;
+use crate::base::digest::Digest;
+use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Dialect};
+use crate::compile::world::chart::Chart;
+use crate::compile::world::render::Rendered;
 use crate::kubernetes::{Body, Object, ObjectId, Origin};
 
-pub struct Rendered {
-    pub objects: Vec<Object>,
-    pub warnings: Vec<String>,
+pub struct Printed {
+    pub text: String,
+    /// The hook events for which Helm left an object out.
+    pub unknown_hooks: Vec<String>,
 }
 
-/// The cached form of [`Rendered`].
+impl Printed {
+    pub fn digest(&self) -> Digest {
+        Digest::of([&self.text].into_iter().chain(&self.unknown_hooks))
+    }
+
+    pub fn parse(&self, chart: &Chart) -> Result<Rendered> {
+        let output = SourceFile::detached(format!("the output of {chart}"), &self.text);
+        let templates = template_starts(&output.text);
+        let template_at = |offset: usize| {
+            let earlier = templates.range(..=offset).next_back();
+            earlier.map_or_else(|| chart.to_string(), |(_, name)| (*name).to_owned())
+        };
+        // The offending line is not quoted: it could be a Secret's.
+        let name_the_template = |error: Diagnostic| {
+            let template = template_at(error.spans.first().map_or(0, |span| span.range.start));
+            Diagnostic::error(format!("{template} renders what cannot be read: {}", error.message))
+                .hint("check the values that this template prints")
+        };
+        let mut report = Report::default();
+        let documents = yaml::read_values(&output, Dialect::Kubernetes, &mut report);
+        let mut objects = Vec::new();
+        for document in documents.map_err(|errors| errors.map(name_the_template))? {
+            if document.root != json!({}) {
+                objects.extend(Object::all_in(document.root, &Origin::Chart(template_at(document.offset)))?);
+            }
+        }
+        let mut warnings: Vec<_> = report.diagnostics().iter().map(|warning| warning.message.clone()).collect();
+        for event in &self.unknown_hooks {
+            warnings.push(format!("Helm left an object of {chart} out, because it does not know the hook {event}"));
+        }
+        Ok(Rendered { objects, warnings })
+    }
+}
+
+/// The name of each file of the chart, by the offset at which its output starts. Helm marks
+/// each document of a template, but only the first document of a file in `crds/`.
+fn template_starts(output: &str) -> BTreeMap<usize, &str> {
+    const MARK: &str = "# Source: ";
+    let mut starts = BTreeMap::new();
+    for (offset, _) in output.match_indices(MARK) {
+        if (offset == 0 || output[..offset].ends_with('\n'))
+            && let Some(name) = output[offset + MARK.len()..].lines().next()
+        {
+            starts.insert(offset, name);
+        }
+    }
+    starts
+}
+
 #[derive(Serialize, Deserialize)]
-pub struct Stored {
-    objects: Vec<StoredObject>,
+pub struct CachedRender {
+    objects: Vec<CachedObject>,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredObject {
+struct CachedObject {
     id: ObjectId,
     api_version: String,
     metadata: String,
     body: Arc<Body>,
-    file: String,
+    template: String,
 }
 
-impl Rendered {
-    pub fn parse(chart: &str, printed: &Printed) -> Result<Self> {
-        const MARK: &str = "# Source: ";
-        let source = Source::detached(format!("the output of {chart}"), &printed.text);
-        let starts_line = |offset: usize| offset == 0 || source.text.as_bytes()[offset - 1] == b'\n';
-        let marks: Vec<usize> =
-            source.text.match_indices(MARK).map(|(offset, _)| offset).filter(|offset| starts_line(*offset)).collect();
-        // Helm marks each template document, but only the first document of a file in crds/.
-        let file_at = |offset: usize| {
-            let mark = marks[..marks.partition_point(|mark| *mark <= offset)].last();
-            mark.and_then(|mark| source.text[mark + MARK.len()..].lines().next()).unwrap_or(chart).to_owned()
-        };
-        let mut warnings = Report::default();
-        // The offending line is not quoted: it could be a Secret's.
-        let documents = yaml::read_values(&source, Dialect::Kubernetes, &mut warnings).map_err(|errors| {
-            errors.map(|error| {
-                let file = file_at(error.spans.first().map_or(0, |span| span.range.start));
-                Diagnostic::error(format!("{file} renders what cannot be read: {}", error.message))
-                    .hint("check the values that this template prints")
-            })
-        })?;
-        let mut objects = Vec::new();
-        for document in
-            documents.into_iter().filter(|document| document.root.as_object().is_none_or(|map| !map.is_empty()))
-        {
-            objects.extend(Object::all_in(document.root, &Origin::Chart(file_at(document.offset)))?);
-        }
-        let skipped = printed
-            .notes
-            .lines()
-            .map(|note| format!("Helm left an object of {chart} out, because it does not know the hook {note}"));
-        Ok(Self {
-            objects,
-            warnings: warnings.diagnostics().iter().map(|each| each.message.clone()).chain(skipped).collect(),
-        })
-    }
-
-    pub fn to_stored(&self) -> Stored {
-        let objects = self.objects.iter().map(|object| StoredObject {
+impl From<&Rendered> for CachedRender {
+    fn from(rendered: &Rendered) -> Self {
+        let objects = rendered.objects.iter().map(|object| CachedObject {
             id: object.id.clone(),
             api_version: object.api_version.clone(),
             metadata: Value::Object(object.metadata.clone()).to_string(),
             body: object.body.clone(),
-            file: object.origin.to_string(),
+            template: object.origin.to_string(),
         });
-        Stored { objects: objects.collect(), warnings: self.warnings.clone() }
+        Self { objects: objects.collect(), warnings: rendered.warnings.clone() }
     }
+}
 
-    pub fn from_stored(stored: Stored) -> Self {
-        let objects = stored.objects.into_iter().map(|object| Object {
+impl From<CachedRender> for Rendered {
+    fn from(cached: CachedRender) -> Self {
+        let objects = cached.objects.into_iter().map(|object| Object {
             id: object.id,
             api_version: object.api_version,
             metadata: serde_json::from_str(&object.metadata)
                 .expect("this JSON was written from a map and has a checksum"),
             body: object.body,
-            origin: Origin::Chart(object.file),
+            origin: Origin::Chart(object.template),
         });
-        Self { objects: objects.collect(), warnings: stored.warnings }
+        Self { objects: objects.collect(), warnings: cached.warnings }
     }
-}
-
-/// The folder, inside its chart, of an object that Helm copied from a `crds/` and did not template.
-pub fn crds_folder(object: &Object) -> Option<&str> {
-    let Origin::Chart(file) = &object.origin else { return None };
-    let (folder, _) = file.split_once('/')?.1.rsplit_once('/')?;
-    let parts: Vec<_> = folder.split('/').collect();
-    // Skip each `charts/NAME`, since a subchart may itself be named `crds`.
-    (parts.chunks(2).find(|pair| pair[0] != "charts")?[0] == "crds").then_some(folder)
 }

@@ -9,8 +9,9 @@ use serde_json::json;
 use super::data_file;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::slashed;
-use crate::base::source::Source;
+use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
+use crate::host::files::read_source;
 use crate::ops::scaffold::NewFiles;
 
 pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>) -> Result<NewFiles> {
@@ -21,7 +22,7 @@ pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>)
     )]);
     for (index, written) in templates.iter().enumerate() {
         let path = data_file(data, written)?;
-        let source = Source::read(&path, &slashed(&path))?;
+        let source = read_source(&path, &slashed(&path))?;
         // Helm skips a template that starts with `_`, and two folders may use one name.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_usable = !name.starts_with(['_', '.']) && !files.contains_key(&format!("templates/{name}"));
@@ -35,7 +36,7 @@ pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>)
 
 /// Helm's `default` also replaces `false` and `0`; NVIDIA AICR's replaces only nil and empty text.
 /// Spelling that out keeps an `enabled: false` from turning true.
-fn with_strict_default(source: &Arc<Source>) -> Result<String> {
+fn with_strict_default(source: &Arc<SourceFile>) -> Result<String> {
     const OPERAND: &str = r#"("[^"]*"|[$.\w-]+)"#;
     let pattern = |text: String| Regex::new(&text).expect("these patterns are constant");
     static ACTION: LazyLock<Regex> =

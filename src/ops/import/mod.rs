@@ -12,8 +12,8 @@ use super::scaffold::NewFiles;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
 use crate::base::paths::slashed;
-use crate::base::source::Source;
 use crate::base::yaml::{self, Content, Node};
+use crate::host::files::read_source;
 use crate::kubernetes::{KubernetesVersion, VersionRange, parse_version};
 use crate::language::{ClusterName, is_label};
 
@@ -55,7 +55,7 @@ fn list<'n>(node: &'n Node, key: &str) -> &'n [Node] {
 }
 
 fn read_document(path: &Path, report: &mut Report) -> Result<Node> {
-    let source = Source::read(path, &slashed(path))?;
+    let source = read_source(path, &slashed(path))?;
     let mut documents = yaml::read_nodes(&source, report)?.into_iter();
     let first = documents.next().unwrap_or_else(|| Node::empty(&source.line_span(1)));
     match documents.next() {

@@ -1,7 +1,9 @@
 //! Finds the inventory that describes what a cluster runs.
 
+use std::path::Path;
+
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::compile::load::Project;
+use crate::compile::load::project::Project;
 use crate::host::store::Store;
 use crate::inventory::{Inventory, SHARED, target_folder};
 use crate::language::Target;
@@ -10,18 +12,19 @@ use crate::ops::session::published_prefix;
 
 /// A cluster's inventory: from `revision` if that is given, else from the work tree or else the last commit.
 pub fn stored_inventory(
+    root: &Path,
     project: &Project,
     cluster: &str,
     target: Option<Target>,
     revision: Option<&str>,
 ) -> Result<Inventory> {
-    let git = Git::discover(&project.root)?;
+    let git = Git::discover(root)?;
     let stores = match revision {
         Some(revision) => {
             let git = Git::require(git.as_ref())?;
             vec![git.store(Some(git.resolve(revision)?), published_prefix(project, Some(git)))?]
         }
-        None => [Ok(Store::Disk(project.root.clone()))]
+        None => [Ok(Store::Disk(root.to_owned()))]
             .into_iter()
             .chain(git.iter().map(|git| git.store(git.head(), &git.prefix)))
             .collect::<Result<_>>()?,

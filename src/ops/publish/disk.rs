@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::{Changes, FolderChange};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::slashed;
-use crate::compile::load::SETTINGS_FILE;
+use crate::compile::load::project::SETTINGS_FILE;
 use crate::inventory::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";

@@ -10,7 +10,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::words::join;
 use crate::base::yaml;
 use crate::compile::catalog;
-use crate::compile::load::SETTINGS_FILE;
+use crate::compile::load::project::SETTINGS_FILE;
 use crate::language::{Settings, any_document_schema, schema_of};
 
 /// Files to create, by their path from some folder.
@@ -39,7 +39,7 @@ pub fn starter(repository: &str, branch: &str) -> Result<NewFiles> {
                 modeline(".aicr/settings.schema.json")
             ),
         ),
-        (EXAMPLE.into(), modeline("../../.aicr/document.schema.json") + &catalog::file(Path::new(EXAMPLE))?.text),
+        (EXAMPLE.into(), modeline("../../.aicr/document.schema.json") + &catalog::file(EXAMPLE)?.text),
         ("overlays/site.yaml".into(), modeline("../.aicr/document.schema.json") + overlay),
     ]);
     Ok(files)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::compile::load::Project;
+use crate::compile::load::project::Project;
 use crate::language::Readiness;
 
 /// On a child: the seconds after which the root stops waiting for it and looks for a newer commit.

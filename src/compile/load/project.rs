@@ -1,0 +1,84 @@
+//! What `load` gives: every document in force.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::source::Location;
+use crate::base::yaml::Node;
+use crate::kubernetes::GroupKind;
+use crate::language::{
+    ChartFacts, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, KindFacts, Overlay,
+    Readiness, Recipe, Settings,
+};
+
+pub const SETTINGS_FILE: &str = "aicr.yaml";
+
+/// A document as its type, together with the place of each of its values.
+#[derive(Debug)]
+pub struct Loaded<T> {
+    pub data: T,
+    pub node: Node,
+}
+
+impl<T> Deref for Loaded<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        &self.data
+    }
+}
+
+impl<T: DeserializeOwned> Loaded<T> {
+    /// The typed form of a node that has passed its schema.
+    pub fn from_node(node: Node) -> Result<Self> {
+        match serde_json::from_value(node.to_value()) {
+            Ok(data) => Ok(Self { data, node }),
+            Err(cause) => Diagnostic::error("invalid document").caused_by(cause).at(&node.span).into(),
+        }
+    }
+}
+
+impl<T> Loaded<T> {
+    pub fn is_built_in(&self) -> bool {
+        self.node.span.source.location == Location::Catalog
+    }
+}
+
+pub type Index<K, T> = BTreeMap<K, Arc<Loaded<T>>>;
+
+/// Every document in force: the catalog's, and the project's, which replace them by name.
+pub struct Project {
+    pub settings: Loaded<Settings>,
+    pub components: Index<ComponentName, ComponentDocument>,
+    pub recipes: Index<String, Recipe>,
+    pub overlays: Index<String, Overlay>,
+    pub clusters: Index<ClusterName, Cluster>,
+    pub charts: Index<String, ChartFacts>,
+    /// By `chart@version`.
+    pub contracts: Index<String, Contract>,
+    pub criteria: Index<String, Criterion>,
+}
+
+pub fn contract_key(chart: &str, version: &str) -> String {
+    format!("{chart}@{version}")
+}
+
+impl Project {
+    pub fn cluster(&self, name: &str) -> Result<&Arc<Loaded<Cluster>>> {
+        self.clusters.get(name).ok_or_else(|| Diagnostic::unknown("cluster", name, self.clusters.keys()).into())
+    }
+
+    /// What the facts of any chart say about a kind.
+    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
+        self.charts.values().find_map(|chart| chart.kinds.as_ref()?.get(kind))
+    }
+
+    /// Every kind whose readiness is known.
+    pub fn readiness(&self) -> BTreeMap<&GroupKind, &Readiness> {
+        let kinds = self.charts.values().flat_map(|chart| chart.kinds.iter().flatten());
+        kinds.filter_map(|(kind, facts)| Some((kind, facts.ready.as_ref()?))).collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads `aicr.yaml`.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::conform;
+use super::project::{Loaded, SETTINGS_FILE};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::paths::inner_path;
+use crate::base::source::SourceFile;
+use crate::base::yaml::{self, Node};
+use crate::language::{Settings, schema_of};
+
+/// `None` if it has mistakes of form, which are then in the report.
+pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Loaded<Settings>> {
+    let documents = yaml::read_nodes(file, report);
+    let mut documents = report.keep(documents)?.into_iter();
+    let mut node = documents.next().unwrap_or_else(|| Node::new(Value::Null, &file.line_span(1)));
+    if let Some(second) = documents.next() {
+        let error = Diagnostic::error(format!("{SETTINGS_FILE} holds more than one document"));
+        report.push(error.at(&second.span).hint("move the others to a file under recipes/"));
+    }
+    conform::conform(&mut node, &schema_of::<Settings>(), report);
+    if report.has_errors() {
+        return None;
+    }
+    let mut settings = report.keep(Loaded::from_node(node))?;
+    normalise_out(&mut settings, report);
+    normalise_path(&mut settings, report);
+    refuse_password(&settings, report);
+    Some(settings)
+}
+
+fn normalise_out(settings: &mut Loaded<Settings>, report: &mut Report) {
+    const TAKEN: [&str; 4] = ["", "recipes", "overlays", ".git"];
+    let out = inner_path(&settings.out).unwrap_or_default();
+    if TAKEN.contains(&out.split('/').next().unwrap_or_default()) {
+        let error = Diagnostic::error("`out` must be a folder of its own inside the project");
+        report.push(
+            error.at(settings.node.place(&["out"])).hint("to publish elsewhere, use `compile --branch` or `--remote`"),
+        );
+    }
+    settings.data.out = out;
+}
+
+fn normalise_path(settings: &mut Loaded<Settings>, report: &mut Report) {
+    let Some(path) = &settings.data.path else { return };
+    settings.data.path = inner_path(path);
+    if settings.path.is_none() {
+        let error = Diagnostic::error("`path` must stay inside the repository");
+        report.push(error.at(settings.node.place(&["path"])).hint("write it as `platform/gpu`, or `.` for the top"));
+    }
+}
+
+fn refuse_password(settings: &Settings, report: &mut Report) {
+    if settings.repository.starts_with("http")
+        && let Some(authority) = settings.repository.split('/').nth(2)
+        && let Some((login, _host)) = authority.split_once('@')
+        && login.contains(':')
+    {
+        let message =
+            format!("`repository` in {SETTINGS_FILE} holds a password, which would be copied into the output");
+        report.push(Diagnostic::error(message).hint("remove it, and give the controller its credentials in a Secret"));
+    }
+}

@@ -1,0 +1,49 @@
+//! The compiler's only way to the outside.
+
+pub mod chart;
+pub mod render;
+
+use std::sync::Arc;
+
+use crate::base::diagnostic::Result;
+use crate::base::digest::Digest;
+use crate::base::source::SourceFile;
+use chart::{Chart, ChartFiles};
+use render::{RenderBrief, RenderRequest, Rendered};
+
+/// Files and Helm. `host` implements it for real, and tests do from memory.
+///
+/// Paths start at the project's root. Asking twice must give the same answer, except that a chart
+/// may print something else for a request with `is_repeat` set.
+pub trait World: Sync {
+    fn read_file(&self, path: &str) -> Result<Arc<SourceFile>>;
+
+    /// The files under a folder, in path order. Hidden ones are left out, as are the folders that `skips` picks.
+    fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>>;
+
+    /// The chart in the folder or archive at a path, or `None` if nothing is there.
+    fn local_chart(&self, path: &str) -> Result<Option<Chart>>;
+
+    /// Finds or fetches a chart, and gives the hash of its content. An archive with the `pinned` hash needs no fetching.
+    fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest>;
+
+    fn chart_files(&self, chart: &Chart) -> Result<ChartFiles>;
+
+    /// Helm's minor version. Fails if Helm is not installed.
+    fn helm_version(&self) -> Result<String>;
+
+    fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>>;
+
+    /// As [`Self::render`], for a caller that needs no objects yet.
+    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>>;
+
+    /// As [`Self::render`], for a result that nobody will ask for again.
+    fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
+        self.render(request)
+    }
+
+    /// Runs a slow check, which says whether it passed. One whose `key` has passed before may be skipped.
+    fn run_check(&self, _key: &Digest, check: &mut dyn FnMut() -> bool) {
+        check();
+    }
+}

@@ -1,0 +1,63 @@
+//! What goes into a call of Helm, and what comes out.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::chart::Chart;
+use crate::base::digest::Digest;
+use crate::kubernetes::{Crd, Namespace, Object, Origin};
+use crate::language::ReleaseName;
+
+/// Everything that decides what Helm prints, besides Helm itself.
+#[derive(Clone, Serialize)]
+pub struct RenderRequest {
+    #[serde(skip)]
+    pub chart: Chart,
+    /// The hash of the chart's content.
+    pub chart_digest: Digest,
+    pub release: ReleaseName,
+    pub namespace: Namespace,
+    pub values: Arc<Value>,
+    pub kubernetes: String,
+    pub apis: BTreeSet<String>,
+    /// Asks for a second, independent render of the same thing.
+    pub is_repeat: bool,
+}
+
+pub struct Rendered {
+    pub objects: Vec<Object>,
+    pub warnings: Vec<String>,
+}
+
+/// All that is needed of a render until every chart has seen the others' CRDs.
+#[derive(Serialize, Deserialize)]
+pub struct RenderBrief {
+    /// The hash of what Helm printed.
+    pub output: Digest,
+    /// The CRDs in `crds/` folders, which Helm installs before it renders.
+    pub plain_crds: Vec<Crd>,
+    pub templated_crds: Vec<Crd>,
+}
+
+impl RenderBrief {
+    pub fn new(output: Digest, rendered: &Rendered) -> Self {
+        let mut brief = Self { output, plain_crds: Vec::new(), templated_crds: Vec::new() };
+        for object in &rendered.objects {
+            let list = if crds_folder(object).is_some() { &mut brief.plain_crds } else { &mut brief.templated_crds };
+            list.extend(object.body.crd.clone());
+        }
+        brief
+    }
+}
+
+/// The folder, inside its chart, of an object that Helm copied from a `crds/` and did not template.
+pub fn crds_folder(object: &Object) -> Option<&str> {
+    let Origin::Chart(file) = &object.origin else { return None };
+    let (folder, _) = file.split_once('/')?.1.rsplit_once('/')?;
+    let parts: Vec<_> = folder.split('/').collect();
+    // Skip each `charts/NAME`, since a subchart may itself be named `crds`.
+    (parts.chunks(2).find(|pair| pair[0] != "charts")?[0] == "crds").then_some(folder)
+}

@@ -1,0 +1,44 @@
+//! The ways in which Helm fails, and what to tell the user about each.
+
+use std::path::PathBuf;
+
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::compile::world::chart::Chart;
+use crate::language::ReleaseName;
+
+/// `complaint` is what Helm wrote to its standard error.
+#[derive(Debug, thiserror::Error)]
+pub enum HelmError {
+    #[error("rendering a chart needs Helm 3 or 4, and there is no `helm` on PATH")]
+    NotInstalled,
+    #[error("{} is not Helm 3 or 4\n{version}{complaint}", path.display())]
+    Unsupported { path: PathBuf, version: String, complaint: String },
+    #[error("{address} has no chart {chart}\n{complaint}")]
+    NoSuchChart { address: String, chart: Chart, complaint: String },
+    #[error("cannot fetch {chart} from {address}\n{complaint}")]
+    Unreachable { address: String, chart: Chart, complaint: String },
+    #[error("Helm cannot render {chart}\n{complaint}")]
+    RenderFailed { chart: Chart, release: ReleaseName, complaint: String },
+    #[error("{chart} renders more than the limit of {mebibytes} MiB")]
+    TooLarge { chart: Chart, mebibytes: usize },
+}
+
+impl From<HelmError> for Report {
+    fn from(error: HelmError) -> Self {
+        let refusal = Diagnostic::error(error.to_string());
+        Self::from(match &error {
+            HelmError::NotInstalled => {
+                refusal.hint("install it from https://helm.sh, or use `--charts linked`, which needs none")
+            }
+            HelmError::Unsupported { .. } => refusal.hint("install a current Helm from https://helm.sh"),
+            HelmError::NoSuchChart { .. } => refusal.hint("check the chart's name and version"),
+            HelmError::Unreachable { .. } => Diagnostic::unverified(error.to_string())
+                .hint("check the network, or log in with `helm registry login` or `helm repo add`")
+                .hint("to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml"),
+            HelmError::RenderFailed { release, .. } => {
+                refusal.hint(format!("see the values that it got with `aicr values CLUSTER {release} --explain`"))
+            }
+            HelmError::TooLarge { .. } => refusal.hint("switch parts of the chart off"),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! The real [`World`].
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::cache::{Cache, Section};
+use super::files::{self, read_source};
+use super::helm::{Helm, OnProgress, charts};
+use crate::base::diagnostic::Result;
+use crate::base::digest::Digest;
+use crate::base::source::SourceFile;
+use crate::compile::world::World;
+use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+
+/// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
+pub struct Host<'a> {
+    root: &'a Path,
+    cache: &'a Cache,
+    helm: Helm<'a>,
+}
+
+impl<'a> Host<'a> {
+    /// With `chart_dir`, archives come from that folder and never from the network.
+    pub fn new(root: &'a Path, cache: &'a Cache, chart_dir: Option<&'a Path>, progress: OnProgress<'a>) -> Self {
+        Self { root, cache, helm: Helm::new(root, cache, chart_dir, progress) }
+    }
+}
+
+impl World for Host<'_> {
+    fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
+        read_source(&self.root.join(path), path)
+    }
+
+    fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
+        files::list_files(self.root, folder, skips)
+    }
+
+    fn local_chart(&self, path: &str) -> Result<Option<Chart>> {
+        let on_disk = self.root.join(path);
+        if !on_disk.exists() {
+            return Ok(None);
+        }
+        let (name, version) = charts::identify(&on_disk)?;
+        let location = ChartLocation::Local { path: path.to_owned(), is_archive: on_disk.is_file() };
+        Ok(Some(Chart { name, version, location }))
+    }
+
+    fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest> {
+        Ok(self.helm.open(chart, pinned)?.digest.clone())
+    }
+
+    fn chart_files(&self, chart: &Chart) -> Result<ChartFiles> {
+        self.helm.open(chart, None)?.with_path(charts::read_files)
+    }
+
+    fn helm_version(&self) -> Result<String> {
+        self.helm.minor_version()
+    }
+
+    fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
+        self.helm.render(request)
+    }
+
+    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
+        self.helm.render_in_brief(request)
+    }
+
+    fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
+        self.helm.render_once(request).map(Arc::new)
+    }
+
+    fn run_check(&self, key: &Digest, check: &mut dyn FnMut() -> bool) {
+        let has_passed_before = self.cache.get::<()>(Section::Notes, key).is_some();
+        if !has_passed_before && check() {
+            self.cache.put(Section::Notes, key, &());
+        }
+    }
+}
