@@ -8,5 +8,6 @@ pub mod load;
 pub mod pipeline;
 pub mod plan;
 pub mod resolve;
+pub mod sources;
 pub mod template;
 pub mod world;

@@ -126,7 +126,7 @@ fn prepare(
 ) -> Result<Prepared> {
     let expanded = expand::expand(project, stack, name, tools.world, tools.locked, report)?;
     let plan = plan::plan(project, stack, &expanded, report)?;
-    check::check(stack, &expanded, &plan, tools.world, report)?;
+    check::check(tools.world, stack, &expanded, &plan, report)?;
     let inputs = expanded.iter().map(|each| (each.component.name.clone(), each.inputs.clone())).collect();
     let rendered = expanded.iter().flat_map(|each| each.rendered.clone()).collect();
     emit::prepare(target, stack.clone(), plan, &inputs, rendered)

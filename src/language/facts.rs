@@ -49,7 +49,7 @@ pub struct KindFacts {
 }
 
 impl KindFacts {
-    pub fn holds_operator(&self) -> bool {
+    pub fn keeps_operator(&self) -> bool {
         self.finalizer.is_some() || self.needs_operator
     }
 }

@@ -4,12 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::digest::Digest;
 use crate::compile::plan::Plan;
-use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::resolve::Component;
+use crate::compile::sources::block::Block;
+use crate::compile::sources::link::{ChartLink, Link};
 use crate::compile::world::chart::ChartLocation;
 use crate::inventory::{ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, StageRecord, resource_key};
 use crate::kubernetes::GroupKind;
 use crate::language::ComponentName;
+
+/// The linked chart that a stage deploys, if it does.
+pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
+    match &stage.content {
+        Content::Block(Block { link: Link::Chart(link), .. }) => Some(link),
+        _ => None,
+    }
+}
 
 pub fn stage_record(stage: &Stage, digest: &str) -> StageRecord {
     StageRecord {
@@ -21,7 +31,7 @@ pub fn stage_record(stage: &Stage, digest: &str) -> StageRecord {
         folder: None,
         shared: None,
         objects: Vec::new(),
-        values: stage.content.link().map(|link| link.values.clone()),
+        values: chart_link(stage).map(|link| link.values.clone()),
     }
 }
 
@@ -70,8 +80,8 @@ fn needed_components(plan: &Plan, name: &ComponentName) -> BTreeSet<ComponentNam
 /// The CRDs that a component brings or serves.
 fn crd_names(plan: &Plan, name: &ComponentName) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for (kind, definition) in &plan.operators.definitions {
-        if definition.owner == *name || plan.operators.servers(kind).any(|server| server == name) {
+    for definition in plan.operators.definitions.values() {
+        if definition.owner == *name || definition.operators.contains(name) {
             names.insert(definition.crd.name());
         }
     }
@@ -94,7 +104,7 @@ fn own_resources(plan: &Plan, guarded_kinds: &[GuardedKind]) -> BTreeSet<String>
 fn exclusive_kinds(plan: &Plan, name: &ComponentName) -> BTreeMap<GroupKind, ExclusiveRecord> {
     let mut records = BTreeMap::new();
     for stage in stages_of(plan, name) {
-        for kind in stage.content.kinds().filter(|kind| plan.operators.is_exclusive(kind)) {
+        for kind in stage.content.kinds().into_iter().filter(|kind| plan.operators.is_exclusive(kind)) {
             let retained =
                 plan.objects().any(|(_, each)| each.object.id.kind == *kind && each.policy == Policy::Retained);
             let excludes = plan.operators.excluded_by(kind).cloned().collect();

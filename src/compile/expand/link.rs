@@ -1,6 +1,6 @@
-//! Holds a linked chart to its contract.
+//! Holds a linked chart to its contract, and summarises what it will ship.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -8,118 +8,162 @@ use serde_json::Value;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::secrets;
-use crate::compile::load::project::{Loaded, Project};
+use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Component;
-use crate::compile::resolve::link::Linking;
-use crate::kubernetes::{Namespace, apis, glob};
-use crate::language::{
-    Contract, CrdSummary, HookSummary, KindFacts, LinkFacts, ReleaseName, ResourceSummary, Shipped, ValuePath,
-};
+use crate::compile::sources::block::Block;
+use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
+use crate::inventory::Role;
+use crate::kubernetes::{GroupKind, apis, glob};
+use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, ValuePath};
 
-/// A chart that the controller renders, and what it will ship under these values.
-#[derive(Clone)]
-pub struct Link {
-    pub repository: String,
-    pub contract: Arc<Loaded<Contract>>,
-    pub release: ReleaseName,
-    pub namespace: Namespace,
-    /// Every namespace that it writes to, its own included.
-    pub namespaces: BTreeSet<Namespace>,
-    pub values: Value,
-    pub crds: Vec<CrdSummary>,
-    pub crd_folders: Option<CrdFolders>,
-    pub resources: Vec<ResourceSummary>,
-    /// Hooks that stay in the chart, each with the reason it is harmless.
-    pub hooks: Vec<(HookSummary, String)>,
+/// A chart's contract, read under the values that the chart gets.
+pub struct Shipment<'a> {
+    pub component: &'a Component,
+    pub contract: &'a Arc<Loaded<Contract>>,
+    /// The values that the chart gets, over its defaults.
+    pub values: &'a Value,
 }
 
-/// A chart's `crds/` folders in its publisher's Git repository.
-#[derive(Clone)]
-pub struct CrdFolders {
-    pub repository: String,
-    pub tag: String,
-    pub paths: BTreeSet<String>,
-}
-
-pub fn check(project: &Project, component: &Component, linking: &Linking) -> Result<Link> {
-    fn shipped<'a, T>(all: &'a [Shipped<T>], values: &'a Value) -> impl Iterator<Item = &'a Shipped<T>> {
-        all.iter().filter(|each| each.is_on(values))
+impl Shipment<'_> {
+    fn shipped<'s, T>(&'s self, all: &'s [Shipped<T>]) -> impl Iterator<Item = &'s Shipped<T>> {
+        all.iter().filter(|each| each.is_on(self.values))
     }
-    let Linking { contract, effective, .. } = linking;
-    let no_facts = LinkFacts::default();
-    let facts = component.facts.as_ref().map_or(&no_facts, |facts| &facts.linked);
-    let tolerated = |kind: &str, name: &str| {
-        facts.tolerated.iter().find(|(pattern, _)| pattern.matches(kind, name)).map(|(_, reason)| reason.clone())
-    };
-    let mut report = Report::default();
-    let mut refuse = |what: String, switches: [&std::collections::BTreeMap<ValuePath, bool>; 2]| {
-        let [when, unless] = switches;
-        let culprit = when.keys().find_map(|path| Some((path, component.values.find(&path.keys())?)));
-        let mut error =
-            Diagnostic::error(format!("`{}` cannot be linked: its chart would ship {what}", component.name))
-                .at(culprit.map_or(component.place(&["chart"]), |(_, node)| &node.span));
-        let cure = culprit
-            .map(|(path, _)| (path, !when[path]))
-            .or(unless.iter().next_back().map(|(path, value)| (path, *value)));
-        if let Some((path, value)) = cure {
-            error = error.hint(format!("set `{path}` to {value}"));
-        }
-        report.push(error.hint(
-            "or set `charts: rendered`; or, if it is harmless, list it under `linked.tolerated` in a `kind: Chart`",
-        ));
-    };
 
-    let mut hooks = Vec::new();
-    for hook in shipped(&contract.hooks, effective) {
-        let HookSummary { kind, name, events } = &hook.item;
-        match tolerated(kind, name) {
-            Some(reason) => hooks.push((hook.item.clone(), reason)),
-            None => refuse(format!("the {events} hook {kind}/{name}"), [&hook.when, &hook.unless]),
-        }
+    fn link_facts(&self) -> Option<&LinkFacts> {
+        Some(&self.component.facts.as_ref()?.linked)
     }
-    let crds: Vec<_> = shipped(&contract.crds, effective).map(|each| each.item.clone()).collect();
-    let is_described = component.facts.as_ref().is_some_and(|facts| facts.kinds.is_some());
-    for resource in shipped(&contract.resources, effective) {
-        let kind = &resource.item.kind;
-        let is_own = crds.iter().any(|each| each.crd.kind == *kind);
-        let may_hang = component.kind_facts(kind).map_or(is_own && !is_described, KindFacts::holds_operator);
-        let danger = match apis::is_custom(kind) {
-            true => may_hang.then_some("beside the operator that may have to finalize it"),
-            false => Some("that cannot be protected from pruning"),
+
+    /// Why the chart's facts let an object stay in it, if they do.
+    fn tolerance(&self, kind: &str, name: &str) -> Option<&String> {
+        let (_, reason) = self.link_facts()?.tolerated.iter().find(|(pattern, _)| pattern.matches(kind, name))?;
+        Some(reason)
+    }
+
+    /// Fails if the chart would ship what only our own stages can make safe.
+    pub fn require_safe(&self) -> Result<()> {
+        let mut report = Report::default();
+        for hook in self.shipped(&self.contract.hooks) {
+            let HookSummary { kind, name, events } = &hook.item;
+            if self.tolerance(kind, name).is_none() {
+                report.push(self.refusal(&format!("the {events} hook {kind}/{name}"), hook));
+            }
+        }
+        for resource in self.shipped(&self.contract.resources) {
+            let kind = &resource.item.kind;
+            if let Some(danger) = self.danger_of(kind)
+                && self.tolerance(kind.kind(), "*").is_none()
+            {
+                report.push(self.refusal(&format!("a {} {danger}", kind.kind()), resource));
+            }
+        }
+        refuse_credentials(self.component, &mut report);
+        report.checkpoint()
+    }
+
+    fn danger_of(&self, kind: &GroupKind) -> Option<&'static str> {
+        // A contract lists a built-in kind only if it holds data.
+        if !apis::is_custom(kind) {
+            return Some("that cannot be protected from pruning");
+        }
+        let may_need_operator = match self.component.kind_facts(kind) {
+            Some(facts) => facts.keeps_operator(),
+            None => {
+                !self.component.describes_kinds()
+                    && self.shipped(&self.contract.crds).any(|each| each.item.crd.kind == *kind)
+            }
         };
-        if let Some(danger) = danger.filter(|_| tolerated(kind.kind(), "*").is_none()) {
-            refuse(format!("a {} {danger}", kind.kind()), [&resource.when, &resource.unless]);
+        may_need_operator.then_some("beside the operator that may have to finalize it")
+    }
+
+    /// Points at the value that switched the thing on, or else names one that switches it off.
+    fn refusal<T>(&self, what: &str, shipped: &Shipped<T>) -> Diagnostic {
+        let component = self.component;
+        let mut error =
+            Diagnostic::error(format!("`{}` cannot be linked: its chart would ship {what}", component.name));
+        let switched_on =
+            shipped.when.iter().find_map(|(path, value)| Some((path, value, component.values.find(&path.keys())?)));
+        if let Some((path, value, written)) = switched_on {
+            error = error.at(&written.span).hint(format!("set `{path}` to {}", !value));
+        } else {
+            error = error.at(component.place(&["chart"]));
+            if let Some((path, value)) = shipped.unless.last_key_value() {
+                error = error.hint(format!("set `{path}` to {value}"));
+            }
+        }
+        error.hint(
+            "or set `charts: rendered`; or, if it is harmless, list it under `linked.tolerated` in a `kind: Chart`",
+        )
+    }
+
+    /// The chart, and before it its `crds/` folders if their source is known.
+    pub fn blocks(&self, repository: &str, settings: &Settings) -> Vec<Block> {
+        let Some(folders) = self.crd_folders(settings) else {
+            return vec![self.chart_block(repository, false)];
+        };
+        let in_folders = self.shipped(&self.contract.crds).filter(|each| each.item.folder.is_some());
+        let crds = Block {
+            role: Role::Crds,
+            description: format!("CRDs from {} at {}", folders.repository, folders.tag),
+            crds: in_folders.map(|each| each.item.crd.clone()).collect(),
+            resources: Vec::new(),
+            has_workloads: false,
+            namespaces: BTreeSet::new(),
+            hooks: Vec::new(),
+            field_names: BTreeMap::new(),
+            link: Link::CrdFolders(Box::new(folders)),
+        };
+        vec![crds, self.chart_block(repository, true)]
+    }
+
+    fn crd_folders(&self, settings: &Settings) -> Option<CrdFolders> {
+        let source = self.link_facts()?.source.as_ref()?;
+        let folders = self.shipped(&self.contract.crds).filter_map(|each| each.item.folder.as_ref());
+        let paths: BTreeSet<_> = folders.map(|folder| format!("{}/{folder}", source.path)).collect();
+        if paths.is_empty() {
+            return None;
+        }
+        let tag = source.tag.replace("VERSION", self.contract.version.trim_start_matches('v'));
+        Some(CrdFolders { repository: settings.mirrored(&source.repository), tag, paths })
+    }
+
+    fn chart_block(&self, repository: &str, skips_crd_folders: bool) -> Block {
+        let (component, contract) = (self.component, self.contract);
+        let crds = self.shipped(&contract.crds).filter(|each| !skips_crd_folders || each.item.folder.is_none());
+        let crds: Vec<_> = crds.map(|each| each.item.crd.clone()).collect();
+        let resources = self.shipped(&contract.resources).map(|each| each.item.clone());
+        let resources: Vec<_> = resources.filter(|each| apis::is_custom(&each.kind)).collect();
+        let mut hooks = Vec::new();
+        for Shipped { item: hook, .. } in self.shipped(&contract.hooks) {
+            if let Some(reason) = self.tolerance(&hook.kind, &hook.name) {
+                hooks.push((hook.clone(), reason.clone()));
+            }
+        }
+        let mut namespaces = contract.namespaces.clone();
+        namespaces.extend(component.spec.extra_namespaces.iter().chain([&component.namespace]).cloned());
+        let link = ChartLink {
+            repository: repository.to_owned(),
+            contract: contract.clone(),
+            release: component.release.clone(),
+            namespace: component.namespace.clone(),
+            namespaces: namespaces.clone(),
+            values: component.values.to_value(),
+            skips_crd_folders,
+            has_crds: !crds.is_empty(),
+            has_resources: !resources.is_empty(),
+            hook_events: hooks.iter().map(|(hook, _)| hook.events.clone()).collect(),
+        };
+        Block {
+            role: if contract.workloads || skips_crd_folders { Role::Operator } else { Role::Crds },
+            description: format!("linked chart {} {}", contract.chart, contract.version),
+            crds,
+            resources,
+            has_workloads: contract.workloads,
+            namespaces: if contract.workloads { namespaces } else { BTreeSet::new() },
+            hooks,
+            field_names: contract.fields.clone(),
+            link: Link::Chart(Box::new(link)),
         }
     }
-    refuse_credentials(component, &mut report);
-    report.checkpoint()?;
-
-    let crd_folders = facts.source.as_ref().map(|source| CrdFolders {
-        repository: project.settings.mirrored(&source.repository),
-        tag: source.tag.replace("VERSION", contract.version.trim_start_matches('v')),
-        paths: crds.iter().filter_map(|each| Some(format!("{}/{}", source.path, each.folder.as_ref()?))).collect(),
-    });
-    Ok(Link {
-        repository: linking.repository.clone(),
-        contract: contract.clone(),
-        release: component.release.clone(),
-        namespace: component.namespace.clone(),
-        namespaces: contract
-            .namespaces
-            .iter()
-            .chain(&component.spec.extra_namespaces)
-            .chain([&component.namespace])
-            .cloned()
-            .collect(),
-        values: component.values.to_value(),
-        crds,
-        crd_folders: crd_folders.filter(|folders| !folders.paths.is_empty()),
-        resources: shipped(&contract.resources, effective)
-            .map(|each| each.item.clone())
-            .filter(|each| apis::is_custom(&each.kind))
-            .collect(),
-        hooks,
-    })
 }
 
 /// A linked chart's Secrets cannot be seen, but what they are made from is written to Git with its values.
@@ -128,13 +172,12 @@ fn refuse_credentials(component: &Component, report: &mut Report) {
         let (path, value) = (ValuePath::from_keys(&keys), node.to_value());
         let is_credential = keys.last().is_some_and(|key| secrets::is_credential(key)) && !text(&value).is_empty();
         let has_secret = items(&value).iter().chain([&value]).any(secrets::is_embedded_secret);
-        if (is_credential || has_secret)
-            && !component.spec.allow_secrets.iter().any(|pattern| glob(pattern, path.as_str()))
-        {
+        let is_allowed = component.spec.allow_secrets.iter().any(|pattern| glob(pattern, path.as_str()));
+        if (is_credential || has_secret) && !is_allowed {
+            let (name, place) = (&component.name, &node.span);
             report.push(
                 Diagnostic::error(format!(
-                    "`{path}` of `{}`, at {}, looks secret and would be written to the output",
-                    component.name, node.span
+                    "`{path}` of `{name}`, at {place}, looks secret and would be written to the output"
                 ))
                 .hint("create a Secret outside Git, and use the chart's option for an existing one")
                 .hint(format!("or, if it holds nothing secret, add:  allowSecrets: [{path}]")),

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::load::project::Project;
 use super::resolve::{Component, Stack};
+use super::sources::block::Block;
 use super::template;
 use super::world::World;
 use super::world::chart::Chart;
@@ -21,14 +22,14 @@ use crate::base::fields;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, GroupKind, Object, ObjectId, Scope, apis};
 use crate::language::ClusterName;
-use link::Link;
+use link::Shipment;
 use render::{Render, RenderJob, Renderer};
 
 /// What one component consists of, before anything is ordered.
 pub struct Expanded<'a> {
     pub component: &'a Component,
     pub objects: Vec<Object>,
-    pub link: Option<Link>,
+    pub blocks: Vec<Block>,
     /// Objects that `omit` left out.
     pub omitted: Vec<ObjectId>,
     /// Objects that came out differently in a second render, with the first field that did.
@@ -42,7 +43,7 @@ pub struct Expanded<'a> {
 impl Expanded<'_> {
     /// The CRDs that it brings, written out or linked.
     pub fn crds(&self) -> impl Iterator<Item = &Crd> {
-        let linked = self.link.iter().flat_map(|link| &link.crds).map(|each| &each.crd);
+        let linked = self.blocks.iter().flat_map(|block| &block.crds);
         self.objects.iter().filter_map(|object| object.body.crd.as_ref()).chain(linked)
     }
 }
@@ -59,7 +60,13 @@ pub fn expand<'a>(
     let mut all = Vec::new();
     for component in stack.components.values() {
         let objects = own_objects(stack, component, name, report);
-        let link = component.linking.as_ref().and_then(|linking| report.keep(link::check(project, component, linking)));
+        let mut blocks = Vec::new();
+        if let Some(linking) = &component.linking {
+            let shipment = Shipment { component, contract: &linking.contract, values: &linking.effective };
+            if report.keep(shipment.require_safe()).is_some() {
+                blocks = shipment.blocks(&linking.repository, &project.settings);
+            }
+        }
         let templates: Vec<_> = component.manifests.iter().map(|source| &source.text).collect();
         let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
         // The fields as they were written, so that a new field in the language changes no inventory.
@@ -72,7 +79,7 @@ pub fn expand<'a>(
         all.push(Expanded {
             component,
             objects,
-            link,
+            blocks,
             omitted: Vec::new(),
             unstable: BTreeMap::new(),
             inputs,

@@ -44,12 +44,12 @@ pub fn denial(
     [policy].into_iter().chain(bindings).map(Object::generated).collect()
 }
 
-/// Denies the creation of one kind while its rival exists or is terminating.
-pub fn exclusion(created: &Crd, rival: &Crd) -> Vec<Object> {
+/// Denies the creation of one kind while a resource of another exists or is terminating.
+pub fn exclusion(created: &Crd, existing: &Crd) -> Vec<Object> {
     let rules = json!({"resourceRules": [
         {"apiGroups": [created.kind.group()], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [created.plural]},
     ]});
-    let name = format!("aicr-no-{}-beside-{}", created.plural, rival.plural);
-    let message = format!("a {} cannot be created while a {} exists", created.kind.kind(), rival.kind.kind());
-    denial(&name, rival, &[], &rules, "params == null", &message)
+    let name = format!("aicr-no-{}-beside-{}", created.plural, existing.plural);
+    let message = format!("a {} cannot be created while a {} exists", created.kind.kind(), existing.kind.kind());
+    denial(&name, existing, &[], &rules, "params == null", &message)
 }

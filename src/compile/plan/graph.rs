@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::stage::{Content, Stage, StageId};
+use super::stage::{Contents, Stage, StageId};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::compile::resolve::Stack;
 
@@ -10,25 +10,23 @@ use crate::compile::resolve::Stack;
 pub struct Graph(BTreeMap<StageId, BTreeMap<StageId, String>>);
 
 impl Graph {
-    /// `later` cannot work before `earlier`. The first reason given for a pair is kept.
-    pub fn require(&mut self, later: &StageId, earlier: &StageId, reason: impl FnOnce() -> String) {
-        if later != earlier && !self.0.get(later).is_some_and(|after| after.contains_key(earlier)) {
-            self.0.entry(later.clone()).or_default().insert(earlier.clone(), reason());
+    /// Puts `later` after `earlier`. The first reason given for a pair is kept.
+    pub fn add(&mut self, later: &StageId, earlier: &StageId, reason: String) {
+        if later != earlier {
+            self.0.entry(later.clone()).or_default().entry(earlier.clone()).or_insert(reason);
         }
     }
 
-    /// As [`Self::require`], unless `earlier` already has to follow `later`.
-    pub fn prefer(&mut self, later: &StageId, earlier: &StageId, reason: impl FnOnce() -> String) {
+    /// Whether `later` is `earlier`, or has to come after it by any path.
+    pub fn follows(&self, later: &StageId, earlier: &StageId) -> bool {
         let mut seen = BTreeSet::new();
-        let mut pending = vec![earlier];
+        let mut pending = vec![later];
         while let Some(stage) = pending.pop() {
             if seen.insert(stage) {
                 pending.extend(self.before(stage));
             }
         }
-        if !seen.contains(later) {
-            self.require(later, earlier, reason);
-        }
+        seen.contains(earlier)
     }
 
     fn before(&self, stage: &StageId) -> impl Iterator<Item = &StageId> + use<'_> {
@@ -36,7 +34,7 @@ impl Graph {
     }
 
     /// The stages with their waves, earliest first.
-    pub fn into_stages(mut self, stack: &Stack, contents: BTreeMap<StageId, Content>) -> Result<Vec<Stage>> {
+    pub fn into_stages(mut self, stack: &Stack, contents: Contents) -> Result<Vec<Stage>> {
         let mut waves = BTreeMap::new();
         for id in contents.keys() {
             self.wave(id, &mut Vec::new(), &mut waves).map_err(|cycle| self.explain(stack, &cycle))?;
@@ -81,11 +79,12 @@ impl Graph {
             .windows(2)
             .map(|pair| format!("{} follows {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]]))
             .collect();
-        let error = Diagnostic::error(format!("these stages wait for one another in a cycle\n{}", steps.join("\n")));
+        let mut error =
+            Diagnostic::error(format!("these stages wait for one another in a cycle\n{}", steps.join("\n")));
         let components: BTreeSet<_> = cycle.iter().filter_map(|id| id.component.as_ref()).collect();
-        let places = components.into_iter().map(|name| stack.components[name].place(&["dependsOn"]));
-        places
-            .fold(error, Diagnostic::at)
-            .hint("remove a `dependsOn`, or move one of these objects to a component of its own")
+        for name in components {
+            error = error.at(stack.components[name].place(&["dependsOn"]));
+        }
+        error.hint("remove a `dependsOn`, or move one of these objects to a component of its own")
     }
 }

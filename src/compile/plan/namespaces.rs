@@ -5,104 +5,138 @@ use std::collections::btree_map::Entry;
 
 use serde_json::{Value, json};
 
-use super::Fate;
-use super::hooks::Kept;
-use super::stage::{Content, Planned, Policy, StageId};
+use super::decision::Decision;
+use super::member::Member;
+use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::compile::expand::Expanded;
+use crate::base::json::entries;
 use crate::compile::load::project::Project;
 use crate::compile::resolve::Stack;
-use crate::kubernetes::Object;
+use crate::inventory::Role;
+use crate::kubernetes::{Namespace, Object};
 use crate::language::ComponentName;
 
+/// A Namespace object, and the component that it came from.
+pub struct Declared {
+    component: ComponentName,
+    object: Object,
+}
+
 /// Takes the Namespace objects out of the components, which would otherwise contend for them.
-pub fn take(expanded: &[Expanded], kept: &mut [Vec<Kept>]) -> Vec<(ComponentName, Object)> {
+pub fn take_declared(members: &mut [Member]) -> Vec<Declared> {
     let mut declared = Vec::new();
-    for (each, objects) in expanded.iter().zip(kept) {
-        let namespaces = objects.extract_if(.., |kept| kept.object.id.is("Namespace"));
-        declared.extend(namespaces.map(|kept| (each.component.name.clone(), kept.object)));
+    for member in members {
+        for kept in member.objects.extract_if(.., |kept| kept.object.id.is("Namespace")) {
+            declared.push(Declared { component: member.component.name.clone(), object: kept.object });
+        }
     }
     declared
 }
 
-pub fn stage(
+pub fn add_stage(
     project: &Project,
     stack: &Stack,
-    mut declared: Vec<(ComponentName, Object)>,
-    stages: &BTreeMap<StageId, Content>,
-    fates: &mut Vec<Fate>,
+    mut declared: Vec<Declared>,
+    contents: &mut Contents,
+    decisions: &mut Vec<Decision>,
     report: &mut Report,
-) -> Vec<Planned> {
-    let settings = &project.settings;
-    let is_foreign = |name: &str| {
-        let mut named =
-            stack.cluster.existing_namespaces.iter().chain([&settings.argocd.namespace, &settings.flux.namespace]);
-        name == "default" || name.starts_with("kube-") || named.any(|each| each.as_str() == name)
-    };
-    for (component, object) in declared.extract_if(.., |(_, object)| is_foreign(&object.id.name)) {
-        fates.push(Fate::dropped(&component, &object.id, "something else manages this namespace"));
+) {
+    for each in declared.extract_if(.., |each| is_managed_elsewhere(project, stack, &each.object.id.name)) {
+        decisions.push(Decision::dropped(&each.component, &each.object.id, "something else manages this namespace"));
     }
-    let namespace =
-        |metadata: Value| Object::generated(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+    declared.extend(labelled_namespaces(project, stack, report));
+    refuse_disagreements(stack, &declared, report);
+
+    let mut namespaces = merge_copies(declared);
+    for (id, content) in contents.iter() {
+        for name in used_by(stack, id, content) {
+            if !is_managed_elsewhere(project, stack, name) {
+                namespaces.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
+            }
+        }
+    }
+    if !namespaces.is_empty() {
+        let planned = namespaces.into_values().map(|object| Planned { object, policy: Policy::Retained });
+        contents.insert(StageId::NAMESPACES, Content::Objects(planned.collect()));
+    }
+}
+
+/// The namespaces that a stage writes to. A guard's Job runs in its component's.
+pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> Vec<&'a str> {
+    let mut names: Vec<_> = match content {
+        Content::Objects(objects) => objects.iter().filter_map(|each| each.object.id.namespace.as_deref()).collect(),
+        Content::Block(block) => block.namespaces.iter().map(Namespace::as_str).collect(),
+    };
+    if let (Role::Guard, Some(component)) = (id.role, &id.component) {
+        names.push(stack.components[component].namespace.as_str());
+    }
+    names
+}
+
+fn is_managed_elsewhere(project: &Project, stack: &Stack, name: &str) -> bool {
+    let controllers = [&project.settings.argocd.namespace, &project.settings.flux.namespace];
+    let is_listed = stack.cluster.existing_namespaces.iter().chain(controllers).any(|each| each.as_str() == name);
+    is_listed || name == "default" || name.starts_with("kube-")
+}
+
+fn namespace(metadata: Value) -> Object {
+    Object::generated(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+}
+
+/// A Namespace for each component that has `namespaceLabels`.
+fn labelled_namespaces(project: &Project, stack: &Stack, report: &mut Report) -> Vec<Declared> {
+    let mut declared = Vec::new();
     for component in stack.components.values().filter(|each| !each.spec.namespace_labels.is_empty()) {
-        if is_foreign(component.namespace.as_str()) {
-            let error = Diagnostic::error(format!(
-                "the namespace {} is managed elsewhere, so it cannot be labelled here",
-                component.namespace
-            ));
+        let name = &component.namespace;
+        if is_managed_elsewhere(project, stack, name.as_str()) {
             report.push(
-                error
+                Diagnostic::error(format!("the namespace {name} is managed elsewhere, so it cannot be labelled here"))
                     .at(component.place(&["namespaceLabels"]))
                     .hint("label it where it is managed, or use another namespace"),
             );
         }
-        declared.push((
-            component.name.clone(),
-            namespace(json!({"name": component.namespace, "labels": component.spec.namespace_labels})),
-        ));
+        let object = namespace(json!({"name": name, "labels": component.spec.namespace_labels}));
+        declared.push(Declared { component: component.name.clone(), object });
     }
+    declared
+}
 
-    let mut merged: BTreeMap<String, Object> = BTreeMap::new();
-    let mut setters: BTreeMap<(String, &str, String), (ComponentName, Value)> = BTreeMap::new();
-    for (component, object) in declared {
+/// Two components must not give one label or annotation of a namespace different values.
+fn refuse_disagreements(stack: &Stack, declared: &[Declared], report: &mut Report) {
+    let mut first_set = BTreeMap::new();
+    for Declared { component, object } in declared {
+        let name = &object.id.name;
         for section in ["labels", "annotations"] {
-            for (key, value) in object.metadata.get(section).and_then(Value::as_object).into_iter().flatten() {
-                let (first, earlier) = setters
-                    .entry((object.id.name.clone(), section, key.clone()))
-                    .or_insert((component.clone(), value.clone()));
-                if earlier != value && *first != component {
-                    let error = Diagnostic::error(format!(
-                        "`{first}` and `{component}` disagree on `{key}` of the namespace {}",
-                        object.id.name
-                    ));
-                    let places =
-                        [&*first, &component].map(|name| stack.components[name].place(&["namespaceLabels", key]));
+            for (key, value) in object.metadata.get(section).into_iter().flat_map(entries) {
+                let (first, first_value) = *first_set.entry((name, section, key)).or_insert((component, value));
+                if first != component && first_value != value {
                     report.push(
-                        error.at(places[0]).at(places[1]).hint("give both the same value, or each its own namespace"),
+                        Diagnostic::error(format!(
+                            "`{first}` and `{component}` disagree on `{key}` of the namespace {name}"
+                        ))
+                        .at(stack.components[first].place(&["namespaceLabels", key]))
+                        .at(stack.components[component].place(&["namespaceLabels", key]))
+                        .hint("give both the same value, or each its own namespace"),
                     );
                 }
             }
         }
+    }
+}
+
+fn merge_copies(declared: Vec<Declared>) -> BTreeMap<String, Object> {
+    let mut merged = BTreeMap::new();
+    for Declared { object, .. } in declared {
         match merged.entry(object.id.name.clone()) {
-            Entry::Vacant(place) => drop(place.insert(object)),
+            Entry::Vacant(place) => {
+                place.insert(object);
+            }
             Entry::Occupied(mut earlier) => {
-                let mut value = earlier.get().to_value();
-                json_patch::merge(&mut value, &object.to_value());
-                earlier.insert(Object::generated(value));
+                let mut document = earlier.get().to_value();
+                json_patch::merge(&mut document, &object.to_value());
+                earlier.insert(Object::generated(document));
             }
         }
     }
-    for name in stages.iter().flat_map(|(id, content)| used_by(stack, id, content)).filter(|name| !is_foreign(name)) {
-        merged.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
-    }
-    merged.into_values().map(|object| Planned { object, policy: Policy::Retained }).collect()
-}
-
-/// The namespaces that a stage writes to. A guard's Job runs in its component's.
-pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> impl Iterator<Item = &'a str> + use<'a> {
-    let linked = content.link().filter(|link| link.contract.workloads).into_iter().flat_map(|link| &link.namespaces);
-    let guarded =
-        id.component.as_ref().filter(|_| id.role == super::Role::Guard).map(|name| &stack.components[name].namespace);
-    let written = content.objects().iter().filter_map(|planned| planned.object.id.namespace.as_deref());
-    written.chain(linked.chain(guarded).map(|namespace| namespace.as_str()))
+    merged
 }

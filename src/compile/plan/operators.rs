@@ -2,139 +2,93 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::admission;
-use super::hooks::Kept;
-use super::stage::{Content, Planned, Policy, StageId};
+use serde_json::Value;
+
+use super::member::Member;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
 use crate::base::words::typos_between;
-use crate::compile::expand::Expanded;
-use crate::compile::resolve::Stack;
+use crate::compile::resolve::{Component, Stack};
 use crate::inventory::GuardedKind;
-use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
-use crate::kubernetes::{Crd, GroupKind, Object};
-use crate::language::ComponentName;
+use crate::kubernetes::{Crd, GroupKind};
+use crate::language::{ComponentName, KindFacts};
 
+/// A custom kind whose CRD is in the stack.
 pub struct Definition {
     pub crd: Crd,
+    /// The component that deploys the CRD.
     pub owner: ComponentName,
-    /// Whether it is inside a linked chart, and in that chart's `crds/` or its templates.
-    pub linked: Option<LinkedCrd>,
-    servers: BTreeSet<ComponentName>,
-    /// The components whose workloads expect it to be there: its servers, and any other whose chart has a copy.
-    pub users: BTreeSet<ComponentName>,
+    /// The components whose workloads act on its resources.
+    pub operators: BTreeSet<ComponentName>,
+    /// The components whose workloads expect the CRD to be there: its operators, and any other whose chart has a copy.
+    pub watchers: BTreeSet<ComponentName>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LinkedCrd {
-    InFolder,
-    Templated,
+/// No resource of `kind` may be created while one of `other` exists.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Exclusion {
+    pub kind: GroupKind,
+    pub other: GroupKind,
+    /// The component whose facts say so.
+    pub component: ComponentName,
 }
 
 #[derive(Default)]
 pub struct Operators {
     pub definitions: BTreeMap<GroupKind, Definition>,
     pub guarded_kinds: BTreeMap<ComponentName, Vec<GuardedKind>>,
-    /// Each kind with a rival, the rival, and the component that says so.
-    rivals: BTreeSet<(GroupKind, GroupKind, ComponentName)>,
+    /// Each pair, in both directions.
+    pub exclusions: BTreeSet<Exclusion>,
 }
 
 impl Operators {
-    pub(super) fn of(expanded: &[Expanded], kept: &[Vec<Kept>]) -> Self {
-        let mut operators = Self::default();
-        let mut running = Vec::new();
-        for (each, objects) in expanded.iter().zip(kept) {
-            let written = objects.iter().filter_map(|kept| Some((kept.object.body.crd.as_ref()?, None)));
-            let linked = each.link.iter().flat_map(|link| &link.crds);
-            let linked = linked.map(|each| {
-                (&each.crd, Some(if each.folder.is_some() { LinkedCrd::InFolder } else { LinkedCrd::Templated }))
-            });
-            for (crd, linked) in written.chain(linked) {
-                let definition = Definition {
-                    crd: crd.clone(),
-                    owner: each.component.name.clone(),
-                    linked,
-                    servers: BTreeSet::new(),
-                    users: BTreeSet::new(),
-                };
-                operators.definitions.entry(crd.kind.clone()).or_insert(definition);
-            }
-            if each.link.as_ref().is_some_and(|link| link.contract.workloads)
-                || objects.iter().any(|kept| kept.object.pod_spec().is_some())
-            {
-                running.push((each, objects));
-            }
-        }
-        for (kind, definition) in &mut operators.definitions {
-            let declaring: Vec<_> =
-                running.iter().filter(|(each, _)| each.component.kind_facts(kind).is_some()).collect();
-            let shipping: Vec<_> =
-                running.iter().filter(|(each, _)| each.crds().any(|crd| crd.kind == *kind)).collect();
-            let reconciling: Vec<_> = running
-                .iter()
-                .filter(|(_, objects)| objects.iter().any(|kept| reconciles(&kept.object, &definition.crd)))
-                .collect();
-            definition.users = shipping.iter().map(|(each, _)| each.component.name.clone()).collect();
-            for (each, _) in
-                [declaring, shipping, reconciling].into_iter().find(|found| !found.is_empty()).unwrap_or_default()
-            {
-                let component = each.component;
-                definition.servers.insert(component.name.clone());
-                definition.users.insert(component.name.clone());
-                let is_described = component.facts.as_ref().is_some_and(|facts| facts.kinds.is_some());
-                let may_hold = !is_described || component.kind_facts(kind).is_some_and(|facts| facts.holds_operator());
-                // An operator that is never deleted needs no guard.
-                if may_hold && !component.is_retained_whole() {
-                    let hold = GuardedKind {
-                        kind: kind.clone(),
-                        crd: definition.crd.name(),
-                        scope: definition.crd.scope,
-                        if_finalized: !is_described,
-                    };
-                    operators.guarded_kinds.entry(component.name.clone()).or_default().push(hold);
+    pub(super) fn find(members: &[Member]) -> Self {
+        let running: Vec<_> = members.iter().filter(|member| member.has_workloads()).collect();
+        let mut found = Self::default();
+        for (kind, (crd, owner)) in deployed_crds(members) {
+            let operators = operators_of(crd, &running);
+            for Member { component, .. } in &operators {
+                if let Some(guarded) = guarded_kind(component, crd) {
+                    found.guarded_kinds.entry(component.name.clone()).or_default().push(guarded);
                 }
             }
+            let shipping = running.iter().filter(|member| ships(member, crd));
+            let definition = Definition {
+                crd: crd.clone(),
+                owner: owner.clone(),
+                operators: operators.iter().map(|member| member.component.name.clone()).collect(),
+                watchers: operators.iter().chain(shipping).map(|member| member.component.name.clone()).collect(),
+            };
+            found.definitions.insert(kind.clone(), definition);
         }
-        for component in expanded.iter().map(|each| each.component) {
-            for kinds in component.facts.iter().flat_map(|facts| &facts.exclusive) {
-                let pairs = kinds
-                    .iter()
-                    .flat_map(|kind| kinds.iter().filter(move |rival| *rival != kind).map(move |rival| (kind, rival)));
-                operators
-                    .rivals
-                    .extend(pairs.map(|(kind, rival)| (kind.clone(), rival.clone(), component.name.clone())));
-            }
+        for member in members {
+            found.exclusions.extend(exclusions_of(member.component));
         }
-        operators
+        found
     }
 
-    /// A slip in a chart's facts would silently leave the real kind unguarded.
+    /// A typo in a chart's facts would silently leave the real kind unguarded.
     pub(super) fn refuse_misspelt_kinds(&self, stack: &Stack, report: &mut Report) {
-        for facts in stack
-            .components
-            .values()
-            .filter_map(|component| component.facts.as_ref())
-            .filter(|facts| !facts.is_built_in())
-        {
-            let Some(kinds) = &facts.kinds else { continue };
-            let undescribed =
-                || self.definitions.keys().filter(|kind| !kinds.contains_key(*kind)).map(GroupKind::as_str);
-            for kind in kinds.keys().filter(|kind| !self.definitions.contains_key(*kind)).map(GroupKind::as_str) {
-                if undescribed().any(|real| typos_between(real, kind) <= 2) {
-                    report
-                        .push(Diagnostic::unknown("kind", kind, undescribed()).at(facts.node.place(&["kinds", kind])));
+        const MOST_TYPOS: usize = 2;
+        let all_facts = stack.components.values().filter_map(|component| component.facts.as_ref());
+        for facts in all_facts.filter(|facts| !facts.is_built_in()) {
+            let Some(described) = &facts.kinds else { continue };
+            let undescribed: Vec<_> = self.definitions.keys().filter(|kind| !described.contains_key(*kind)).collect();
+            for kind in described.keys().filter(|kind| !self.definitions.contains_key(*kind)).map(GroupKind::as_str) {
+                if undescribed.iter().any(|real| typos_between(real.as_str(), kind) <= MOST_TYPOS) {
+                    report.push(Diagnostic::unknown("kind", kind, &undescribed).at(facts.node.place(&["kinds", kind])));
                 }
             }
         }
     }
 
-    /// The components whose operators act on a kind.
-    pub fn servers(&self, kind: &GroupKind) -> impl Iterator<Item = &ComponentName> {
-        self.definitions.get(kind).into_iter().flat_map(|definition| &definition.servers)
+    pub fn serves(&self, component: &ComponentName, kind: &GroupKind) -> bool {
+        self.definitions.get(kind).is_some_and(|definition| definition.operators.contains(component))
     }
 
+    /// Whether every resource of a kind is known to need its operator in order to go.
     pub fn must_finalize(&self, kind: &GroupKind) -> bool {
-        self.guarded_kinds.values().flatten().any(|hold| hold.kind == *kind && !hold.if_finalized)
+        self.guarded_kinds.values().flatten().any(|guarded| guarded.kind == *kind && !guarded.if_finalized)
     }
 
     pub fn is_exclusive(&self, kind: &GroupKind) -> bool {
@@ -142,51 +96,82 @@ impl Operators {
     }
 
     pub fn excluded_by<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a GroupKind> {
-        self.rivals.iter().filter(move |(each, ..)| each == kind).map(|(_, rival, _)| rival)
-    }
-
-    /// The components that need a guard stage, each with the policies that keep its exclusive kinds apart.
-    pub(super) fn guards(
-        &self,
-        stack: &Stack,
-        stages: &BTreeMap<StageId, Content>,
-        report: &mut Report,
-    ) -> BTreeMap<ComponentName, Vec<Planned>> {
-        let mut guards: BTreeMap<_, Vec<_>> =
-            self.guarded_kinds.keys().map(|component| (component.clone(), Vec::new())).collect();
-        let is_deployed = |kind: &GroupKind| stages.values().flat_map(Content::kinds).any(|each| each == kind);
-        for (kind, rival, component) in &self.rivals {
-            if kind < rival && is_deployed(kind) && is_deployed(rival) {
-                let error =
-                    Diagnostic::error(format!("a cluster cannot have both a {} and a {}", kind.kind(), rival.kind()));
-                report.push(
-                    error
-                        .at(stack.components[component].place(&["values"]))
-                        .hint("switch one off in the values, or list it under `omit`"),
-                );
-            }
-            let (Some(kind), Some(rival)) = (self.definitions.get(kind), self.definitions.get(rival)) else { continue };
-            if stack.cluster.kubernetes.minor() >= ADMISSION_POLICIES_SINCE {
-                let policies = admission::exclusion(&kind.crd, &rival.crd).into_iter();
-                guards
-                    .entry(component.clone())
-                    .or_default()
-                    .extend(policies.map(|object| Planned { object, policy: Policy::Managed }));
-            }
-        }
-        guards
+        self.exclusions.iter().filter(move |each| each.kind == *kind).map(|each| &each.other)
     }
 }
 
-/// Whether a role lets its holder write a kind's status or finalizers, as only its operator does.
-fn reconciles(role: &Object, crd: &Crd) -> bool {
-    let marks = [format!("{}/status", crd.plural), format!("{}/finalizers", crd.plural)];
-    let grants = |rule: &serde_json::Value| {
+/// Each CRD that the stack deploys, with its owner.
+fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd, &'a ComponentName)> {
+    let mut crds = BTreeMap::new();
+    for member in members {
+        let written = member.objects.iter().filter_map(|kept| kept.object.body.crd.as_ref());
+        let summarised = member.blocks().iter().flat_map(|block| &block.crds);
+        for crd in written.chain(summarised) {
+            crds.entry(&crd.kind).or_insert((crd, &member.component.name));
+        }
+    }
+    crds
+}
+
+/// The members that serve a kind, by the best evidence that any has: facts, then a copy of the CRD, then a role.
+fn operators_of<'a, 'm>(crd: &Crd, running: &[&'a Member<'m>]) -> Vec<&'a Member<'m>> {
+    let tests: [fn(&Member, &Crd) -> bool; 3] = [declares, ships, may_reconcile];
+    for is_operator in tests {
+        let operators: Vec<_> = running.iter().copied().filter(|member| is_operator(member, crd)).collect();
+        if !operators.is_empty() {
+            return operators;
+        }
+    }
+    Vec::new()
+}
+
+fn declares(member: &Member, crd: &Crd) -> bool {
+    member.component.kind_facts(&crd.kind).is_some()
+}
+
+/// Whether its sources have the CRD, even if another component's copy is deployed.
+fn ships(member: &Member, crd: &Crd) -> bool {
+    member.expanded.crds().any(|shipped| shipped.kind == crd.kind)
+}
+
+/// Whether one of its roles may write the kind's status or finalizers, as only an operator does.
+fn may_reconcile(member: &Member, crd: &Crd) -> bool {
+    let telling = ["*".to_owned(), format!("{}/status", crd.plural), format!("{}/finalizers", crd.plural)];
+    let grants_it = |rule: &Value| {
         items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
-            && items(&rule["resources"])
-                .iter()
-                .any(|resource| resource == "*" || marks.iter().any(|mark| mark == text(resource)))
+            && items(&rule["resources"]).iter().any(|resource| telling.iter().any(|each| each == text(resource)))
             && items(&rule["verbs"]).iter().any(|verb| ["*", "update", "patch"].contains(&text(verb)))
     };
-    role.id.kind.kind().ends_with("Role") && items(role.field("rules")).iter().any(grants)
+    let mut roles =
+        member.objects.iter().map(|kept| &kept.object).filter(|object| object.id.kind.kind().ends_with("Role"));
+    roles.any(|role| items(role.field("rules")).iter().any(grants_it))
+}
+
+/// How a kind keeps the component that serves it, if it does.
+fn guarded_kind(operator: &Component, crd: &Crd) -> Option<GuardedKind> {
+    // An operator that is never deleted needs no guard.
+    if operator.is_retained_whole() {
+        return None;
+    }
+    let is_described = operator.describes_kinds();
+    if is_described && !operator.kind_facts(&crd.kind).is_some_and(KindFacts::keeps_operator) {
+        return None;
+    }
+    Some(GuardedKind { kind: crd.kind.clone(), crd: crd.name(), scope: crd.scope, if_finalized: !is_described })
+}
+
+fn exclusions_of(component: &Component) -> Vec<Exclusion> {
+    let mut exclusions = Vec::new();
+    for kinds in component.facts.iter().flat_map(|facts| &facts.exclusive) {
+        for kind in kinds {
+            for other in kinds.iter().filter(|other| *other != kind) {
+                exclusions.push(Exclusion {
+                    kind: kind.clone(),
+                    other: other.clone(),
+                    component: component.name.clone(),
+                });
+            }
+        }
+    }
+    exclusions
 }

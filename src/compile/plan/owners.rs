@@ -2,23 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Fate;
-use super::hooks::Kept;
+use super::decision::Decision;
+use super::member::{Kept, Member};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::compile::expand::Expanded;
+use crate::compile::resolve::Component;
+use crate::compile::sources::block::Block;
 use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Crd, GroupKind, Object, ObjectId};
 
 /// One component's version of an object.
-#[derive(Clone, Copy)]
-struct Claim<'a> {
-    owner: usize,
-    /// Its index among the owner's objects; a linked chart's CRD has none.
+struct ObjectCopy<'a> {
+    /// The index of its member.
+    member: usize,
+    component: &'a Component,
+    /// The object, with its index in that member. A CRD inside a block has none.
     written: Option<(usize, &'a Object)>,
     crd: Option<&'a Crd>,
 }
 
-impl Claim<'_> {
+impl ObjectCopy<'_> {
+    fn is_in_block(&self) -> bool {
+        self.written.is_none()
+    }
+
+    /// Whether its component lists it under `owns`.
+    fn is_claimed(&self, id: &ObjectId) -> bool {
+        self.component.spec.owns.iter().any(|pattern| id.matches(pattern))
+    }
+
     /// CRDs are the same if their specs are: each chart adds its own labels.
     fn is_same_as(&self, other: &Self) -> bool {
         match (self.written, other.written) {
@@ -26,84 +37,80 @@ impl Claim<'_> {
             _ => self.crd == other.crd,
         }
     }
+
+    fn origin(&self) -> String {
+        match self.written {
+            Some((_, object)) => format!("`{}` ({})", self.component.name, object.origin),
+            None => format!("`{}` (its {})", self.component.name, Block::NOUN),
+        }
+    }
 }
 
 /// Removes all copies of each object but its owner's.
-pub fn settle(expanded: &[Expanded], kept: &mut [Vec<Kept>], fates: &mut Vec<Fate>, report: &mut Report) {
-    let mut claims: BTreeMap<ObjectId, Vec<Claim>> = BTreeMap::new();
-    for (owner, (each, objects)) in expanded.iter().zip(kept.iter()).enumerate() {
-        for crd in each.link.iter().flat_map(|link| &link.crds).map(|each| &each.crd) {
-            let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: crd.name() };
-            claims.entry(id).or_default().push(Claim { owner, written: None, crd: Some(crd) });
-        }
-        for (index, Kept { object, .. }) in objects.iter().enumerate() {
-            claims.entry(object.id.clone()).or_default().push(Claim {
-                owner,
-                written: Some((index, object)),
-                crd: object.body.crd.as_ref(),
-            });
-        }
-    }
+pub fn drop_copies(members: &mut [Member], decisions: &mut Vec<Decision>, report: &mut Report) {
     let mut losers = BTreeSet::new();
-    for (id, claims) in claims.iter().filter(|(_, claims)| claims.len() > 1) {
-        let component = |claim: &Claim| expanded[claim.owner].component;
-        let is_named = |claim: &Claim| component(claim).spec.owns.iter().any(|pattern| id.matches(pattern));
-        // A linked chart's copy cannot be taken out, so it wins whoever is named.
-        let Some((position, winner)) =
-            claims.iter().enumerate().min_by_key(|(_, claim)| (claim.written.is_some(), !is_named(claim)))
-        else {
-            continue;
-        };
-        for other in claims.iter().enumerate().filter(|(index, _)| *index != position).map(|(_, claim)| claim) {
-            let is_same = winner.is_same_as(other);
-            if is_same && other.written.is_none() {
-                let [first, second] = [winner, other].map(component);
-                let error = Diagnostic::error(format!(
-                    "the linked charts of `{}` and `{}` would both own {id}",
-                    first.name, second.name
-                ));
-                report.push(
-                    error
-                        .at(first.place(&["chart"]))
-                        .at(second.place(&["chart"]))
-                        .hint("set `charts: rendered` on one of them"),
-                );
-                continue;
-            }
-            if !is_same && (!is_named(winner) || is_named(other) || other.written.is_none()) {
-                let from = |claim: &Claim| match claim.written {
-                    Some((_, object)) => format!("`{}` ({})", component(claim).name, object.origin),
-                    None => format!("`{}` (its linked chart)", component(claim).name),
-                };
-                let hint = match (winner.owner == other.owner, winner.written) {
-                    (true, _) => "switch one off in the values; to change a chart's object, use `patches`".into(),
-                    (false, Some(_)) => {
-                        format!("name the owner by adding to one of the two:  owns: [{}]", id.selector())
-                    }
-                    (false, None) => {
-                        format!("set `charts: rendered` on both, and add to one of the two:  owns: [{}]", id.selector())
-                    }
-                };
-                let error = Diagnostic::error(format!(
-                    "{id} comes in two differing copies, from {} and {}",
-                    from(winner),
-                    from(other)
-                ));
-                report.push(
-                    error.at(component(winner).place(&["chart"])).at(component(other).place(&["chart"])).hint(hint),
-                );
-            } else if let Some((index, _)) = other.written {
-                let which = if is_same { "the same" } else { "another" };
-                fates.push(Fate::dropped(
-                    &component(other).name,
-                    id,
-                    format!("{} owns {which} copy", component(winner).name),
-                ));
-                losers.insert((other.owner, index));
+    for (id, mut copies) in copies_by_id(members) {
+        let winner = copies.remove(winner_among(&id, &copies));
+        for loser in copies {
+            let is_same = winner.is_same_as(&loser);
+            let is_outranked = winner.is_claimed(&id) && !loser.is_claimed(&id);
+            match loser.written {
+                Some((index, _)) if is_same || is_outranked => {
+                    let reason =
+                        format!("{} owns {} copy", winner.component.name, if is_same { "the same" } else { "another" });
+                    decisions.push(Decision::dropped(&loser.component.name, &id, reason));
+                    losers.insert((loser.member, index));
+                }
+                None if is_same => report.push(two_blocks(&id, &winner, &loser)),
+                _ => report.push(differing_copies(&id, &winner, &loser)),
             }
         }
     }
-    for (owner, index) in losers.into_iter().rev() {
-        kept[owner].remove(index);
+    for (member, index) in losers.into_iter().rev() {
+        members[member].objects.remove(index);
     }
+}
+
+fn copies_by_id<'a>(members: &'a [Member]) -> BTreeMap<ObjectId, Vec<ObjectCopy<'a>>> {
+    let mut copies: BTreeMap<ObjectId, Vec<ObjectCopy>> = BTreeMap::new();
+    for (member, each) in members.iter().enumerate() {
+        let component = each.component;
+        for crd in each.blocks().iter().flat_map(|block| &block.crds) {
+            let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: crd.name() };
+            copies.entry(id).or_default().push(ObjectCopy { member, component, written: None, crd: Some(crd) });
+        }
+        for (index, Kept { object, .. }) in each.objects.iter().enumerate() {
+            let copy = ObjectCopy { member, component, written: Some((index, object)), crd: object.body.crd.as_ref() };
+            copies.entry(object.id.clone()).or_default().push(copy);
+        }
+    }
+    copies
+}
+
+/// A block's copy cannot be taken out, so it wins. Then comes one that is claimed, and then the first.
+fn winner_among(id: &ObjectId, copies: &[ObjectCopy]) -> usize {
+    let rank = |index: &usize| (!copies[*index].is_in_block(), !copies[*index].is_claimed(id));
+    (0..copies.len()).min_by_key(rank).unwrap_or(0)
+}
+
+fn two_blocks(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
+    let (first, second) = (first.component, second.component);
+    Diagnostic::error(format!("the {}s of `{}` and `{}` would both own {id}", Block::NOUN, first.name, second.name))
+        .at(first.place(&["chart"]))
+        .at(second.place(&["chart"]))
+        .hint(format!("{} on one of them", Block::WAY_OUT))
+}
+
+fn differing_copies(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
+    let hint = if first.member == second.member {
+        "switch one off in the values; to change a chart's object, use `patches`".into()
+    } else if first.is_in_block() {
+        format!("{} on both, and add to one of the two:  owns: [{}]", Block::WAY_OUT, id.selector())
+    } else {
+        format!("name the owner by adding to one of the two:  owns: [{}]", id.selector())
+    };
+    Diagnostic::error(format!("{id} comes in two differing copies, from {} and {}", first.origin(), second.origin()))
+        .at(first.component.place(&["chart"]))
+        .at(second.component.place(&["chart"]))
+        .hint(hint)
 }

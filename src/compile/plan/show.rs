@@ -4,28 +4,29 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::stage::{Content, Stage, StageId};
-use super::{Outcome, Plan};
+use super::Plan;
+use super::decision::Outcome;
+use super::stage::{Stage, StageId};
 use crate::base::words::{count, join};
 use crate::inventory::Role;
 use crate::kubernetes::apis;
 use crate::language::ClusterName;
 
 fn summary(plan: &Plan, stage: &Stage) -> String {
-    let holds = stage.id.component.as_ref().and_then(|component| plan.operators.guarded_kinds.get(component));
-    match (&stage.content, holds) {
-        (Content::Chart(link), _) => format!("linked chart {} {}", link.contract.chart, link.contract.version),
-        (Content::CrdFolders(folders), _) => format!("CRDs from {} at {}", folders.repository, folders.tag),
-        (_, Some(holds)) if stage.id.role == Role::Guard => {
-            format!("keeps the operator for {}", join(holds.iter().map(|hold| hold.kind.kind())))
-        }
-        (Content::Objects(objects), _)
-            if objects.len() <= 3 && objects.iter().all(|each| apis::is_custom(&each.object.id.kind)) =>
-        {
-            join(objects.iter().map(|each| each.object.id.selector()))
-        }
-        (Content::Objects(objects), _) => count(objects.len(), "object"),
+    const MOST_NAMED: usize = 3;
+    if let Some(block) = stage.content.block() {
+        return block.description.clone();
     }
+    if let (Role::Guard, Some(component)) = (stage.id.role, &stage.id.component)
+        && let Some(guarded) = plan.operators.guarded_kinds.get(component)
+    {
+        return format!("keeps the operator for {}", join(guarded.iter().map(|each| each.kind.kind())));
+    }
+    let objects = stage.objects();
+    if objects.len() <= MOST_NAMED && objects.iter().all(|each| apis::is_custom(&each.object.id.kind)) {
+        return join(objects.iter().map(|each| each.object.id.selector()));
+    }
+    count(objects.len(), "object")
 }
 
 /// The edges that no longer path implies.
@@ -49,35 +50,37 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
             }
         }
     }
-    for fates in plan.fates.chunk_by(|a, b| a.component == b.component) {
-        let _ = writeln!(out, "\nhooks and omissions of {}", fates[0].component);
-        for fate in fates {
-            let events = fate.hook.as_ref().map(|events| format!(" ({events})")).unwrap_or_default();
-            let outcome = match fate.outcome {
+    for decisions in plan.decisions.chunk_by(|a, b| a.component == b.component) {
+        let _ = writeln!(out, "\nhooks and omissions of {}", decisions[0].component);
+        for decision in decisions {
+            let events = decision.hook.as_ref().map(|events| format!(" ({events})")).unwrap_or_default();
+            let outcome = match decision.outcome {
                 Outcome::Kept => "kept",
                 Outcome::Run => "run",
                 Outcome::Dropped => "dropped",
                 Outcome::Tolerated => "tolerated",
             };
-            let _ = writeln!(out, "  {outcome} {}{events}: {}", fate.object.selector(), fate.reason);
+            let _ = writeln!(out, "  {outcome} {}{events}: {}", decision.object.selector(), decision.reason);
         }
     }
     out
 }
 
 pub fn json(cluster: &ClusterName, plan: &Plan) -> Value {
-    let stages = plan.stages.iter().map(|stage| {
-        json!({
+    let mut stages = Vec::new();
+    for stage in &plan.stages {
+        let edge = |(earlier, reason): (&StageId, _)| json!({"stage": earlier.deployed_as(cluster), "reason": reason});
+        stages.push(json!({
             "name": stage.id.deployed_as(cluster),
             "component": stage.id.component,
             "role": stage.id.role,
             "wave": stage.wave,
             "summary": summary(plan, stage),
-            "after": stage.after.iter().map(|(earlier, reason)| json!({"stage": earlier.deployed_as(cluster), "reason": reason})).collect::<Value>(),
+            "after": stage.after.iter().map(edge).collect::<Value>(),
             "objects": stage.objects().iter().map(|planned| json!(planned.object.id)).collect::<Value>(),
-        })
-    });
-    json!({"cluster": cluster, "stages": stages.collect::<Value>(), "fates": plan.fates})
+        }));
+    }
+    json!({"cluster": cluster, "stages": stages, "fates": plan.decisions})
 }
 
 pub fn mermaid(plan: &Plan) -> String {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::compile::expand::link::{CrdFolders, Link};
+use crate::compile::sources::block::Block;
 use crate::inventory::Role;
-use crate::kubernetes::{GroupKind, Object};
-use crate::language::{ClusterName, ComponentName};
+use crate::kubernetes::{GroupKind, Object, apis};
+use crate::language::{ClusterName, ComponentName, ResourceSummary};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StageId {
@@ -67,24 +67,64 @@ impl Stage {
 
 pub enum Content {
     Objects(Vec<Planned>),
-    Chart(Box<Link>),
-    CrdFolders(CrdFolders),
+    Block(Block),
 }
+
+/// A stack's stages before they are ordered.
+pub type Contents = BTreeMap<StageId, Content>;
 
 impl Content {
     pub fn objects(&self) -> &[Planned] {
-        if let Self::Objects(objects) = self { objects } else { &[] }
+        match self {
+            Self::Objects(objects) => objects,
+            Self::Block(_) => &[],
+        }
     }
 
-    pub fn link(&self) -> Option<&Link> {
-        if let Self::Chart(link) = self { Some(link) } else { None }
+    pub fn block(&self) -> Option<&Block> {
+        match self {
+            Self::Objects(_) => None,
+            Self::Block(block) => Some(block),
+        }
     }
 
     /// The kind of each object that it is known to deploy.
-    pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
-        let linked = self.link().into_iter().flat_map(|link| &link.resources).map(|each| &each.kind);
-        self.objects().iter().map(|planned| &planned.object.id.kind).chain(linked)
+    pub fn kinds(&self) -> Vec<&GroupKind> {
+        match self {
+            Self::Objects(objects) => objects.iter().map(|planned| &planned.object.id.kind).collect(),
+            Self::Block(block) => block.resources.iter().map(|resource| &resource.kind).collect(),
+        }
     }
+
+    pub fn custom_resources(&self) -> Vec<CustomResource<'_>> {
+        let mut resources = Vec::new();
+        for Planned { object, .. } in self.objects() {
+            if apis::is_custom(&object.id.kind) {
+                resources.push(CustomResource {
+                    kind: &object.id.kind,
+                    api_version: object.api_version.clone(),
+                    object: Some(object),
+                });
+            }
+        }
+        for ResourceSummary { kind, version } in self.block().into_iter().flat_map(|block| &block.resources) {
+            resources.push(CustomResource { kind, api_version: kind.api_version(version), object: None });
+        }
+        resources
+    }
+
+    pub fn has_crd_of(&self, kind: &GroupKind) -> bool {
+        let written = self.objects().iter().filter_map(|planned| planned.object.body.crd.as_ref());
+        let summarised = self.block().into_iter().flat_map(|block| &block.crds);
+        written.chain(summarised).any(|crd| crd.kind == *kind)
+    }
+}
+
+pub struct CustomResource<'a> {
+    pub kind: &'a GroupKind,
+    pub api_version: String,
+    /// `None` if it is inside a block.
+    pub object: Option<&'a Object>,
 }
 
 #[derive(Clone)]
@@ -102,6 +142,6 @@ pub enum Policy {
     Retained,
     /// Runs to completion, once for each spec.
     Task,
-    /// Managed, and must be gone before a rival kind is created.
+    /// Managed, and must be gone before a kind that it excludes is created.
     Exclusive,
 }

@@ -90,6 +90,11 @@ impl Component {
         self.linking.is_none() && self.spec.retain.iter().any(|pattern| ["*", "*/*"].contains(&pattern.as_str()))
     }
 
+    /// Whether its facts list the kinds that its operator serves.
+    pub fn describes_kinds(&self) -> bool {
+        self.facts.as_ref().is_some_and(|facts| facts.kinds.is_some())
+    }
+
     pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
         self.facts.as_ref()?.kinds.as_ref()?.get(kind)
     }

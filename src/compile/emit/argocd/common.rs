@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::compile::emit::emitter::Emitter;
-use crate::compile::expand::link::Link;
+use crate::compile::sources::link::ChartLink;
 use crate::language::Destination;
 
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
@@ -19,7 +19,7 @@ pub fn git_source(emitter: &Emitter, path: &str) -> Value {
 }
 
 /// Argo CD takes a registry's address without its scheme.
-pub fn chart_repository(link: &Link) -> &str {
+pub fn chart_repository(link: &ChartLink) -> &str {
     link.repository.trim_start_matches("oci://")
 }
 

@@ -16,8 +16,9 @@ use serde_json::{Value, json};
 use super::emitter::Emitter;
 use crate::base::digest::Digest;
 use crate::base::yaml;
-use crate::compile::expand::link::Link;
 use crate::compile::plan::stage::{Content, Stage};
+use crate::compile::sources::block::Block;
+use crate::compile::sources::link::{ChartLink, Link};
 use crate::inventory::{ComponentRecord, Inventory, Role, Text};
 use crate::kubernetes::{Injected, InjectedField, apis};
 use crate::language::{ComponentName, Destination, Layout};
@@ -110,10 +111,10 @@ fn stage_child<'a>(emitter: &mut Emitter<'a>, stage: &'a Stage) -> Child<'a> {
                 .iter()
                 .filter_map(|each| Some((each.object.injected()?, each.object.id.namespace.as_deref())))
                 .collect();
-            child.has_resources = stage.content.kinds().any(apis::is_custom);
+            child.has_resources = stage.content.kinds().into_iter().any(apis::is_custom);
             child.options.extend((stage.id.role == Role::Crds).then_some("ServerSideApply=true"));
         }
-        (Content::CrdFolders(folders), _) => {
+        (Content::Block(Block { link: Link::CrdFolders(folders), .. }), _) => {
             child.sources.extend(
                 folders
                     .paths
@@ -123,26 +124,23 @@ fn stage_child<'a>(emitter: &mut Emitter<'a>, stage: &'a Stage) -> Child<'a> {
             child.options.push("ServerSideApply=true");
             emitter.record(stage, &json!(child.sources));
         }
-        (Content::Chart(link), _) => {
+        (Content::Block(Block { link: Link::Chart(link), .. }), _) => {
             child.sources.push(chart_source(link));
-            let has_crds = link.crds.iter().any(|each| each.folder.is_none() || link.crd_folders.is_none());
-            child.options.extend(has_crds.then_some("ServerSideApply=true"));
-            child.has_resources = !has_crds && !link.resources.is_empty();
+            child.options.extend(link.has_crds.then_some("ServerSideApply=true"));
+            child.has_resources = !link.has_crds && link.has_resources;
             child.injected = link.contract.injected.iter().map(|each| (each.clone(), None)).collect();
-            child.delete_hooks = ["pre-delete", "post-delete"]
-                .into_iter()
-                .filter(|event| link.hooks.iter().any(|(hook, _)| hook.events.contains(event)))
-                .collect();
+            child.delete_hooks =
+                ["pre-delete", "post-delete"].into_iter().filter(|event| link.has_hook_for(event)).collect();
             emitter.record(stage, &json!(child.sources));
         }
     }
     child
 }
 
-fn chart_source(link: &Link) -> Value {
+fn chart_source(link: &ChartLink) -> Value {
     // As text, because `valuesObject` loses nulls.
     let mut helm = json!({"releaseName": link.release, "values": yaml::write(&link.values)});
-    if link.crd_folders.is_some() {
+    if link.skips_crd_folders {
         helm["skipCrds"] = true.into();
     }
     json!({"repoURL": chart_repository(link), "chart": link.contract.chart, "targetRevision": link.contract.version, "helm": helm})

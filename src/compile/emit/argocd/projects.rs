@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::common::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::Content;
+use crate::compile::sources::block::Block;
+use crate::compile::sources::link::Link;
 use crate::inventory::{Grants, Inventory, Role};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
@@ -41,14 +43,14 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
         match &stage.content {
             Content::Objects(objects) => {
                 grants.namespaces.extend(objects.iter().filter_map(|planned| planned.object.id.namespace.clone()));
-                grants.cluster_kinds.extend(stage.content.kinds().filter(may_be_cluster_scoped).cloned());
+                grants.cluster_kinds.extend(stage.content.kinds().into_iter().filter(may_be_cluster_scoped).cloned());
             }
-            Content::Chart(link) => {
+            Content::Block(Block { link: Link::Chart(link), .. }) => {
                 grants.repositories.insert(chart_repository(link).to_owned());
                 grants.namespaces.extend(link.namespaces.iter().map(ToString::to_string));
                 grants.cluster_kinds.extend(link.contract.cluster_kinds.iter().filter(may_be_cluster_scoped).cloned());
             }
-            Content::CrdFolders(folders) => {
+            Content::Block(Block { link: Link::CrdFolders(folders), .. }) => {
                 grants.repositories.insert(folders.repository.clone());
                 grants.cluster_kinds.insert(GroupKind::new(CRD));
             }

@@ -11,9 +11,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::emitter::Emitter;
+use super::record::chart_link;
 use crate::base::digest::Digest;
-use crate::compile::expand::link::CrdFolders;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage, StageId};
+use crate::compile::sources::block::Block;
+use crate::compile::sources::link::{CrdFolders, Link};
 use crate::inventory::{Files, Folder, Role, Text};
 use crate::kubernetes::{InjectedField, Object, apis};
 use crate::language::{Layout, Readiness};
@@ -73,8 +75,8 @@ fn source_name(emitter: &Emitter) -> String {
 fn dependencies<'a>(stages: &'a [Stage], stage: &'a Stage) -> BTreeSet<&'a StageId> {
     if stage.id.role == Role::Guard {
         let is_own = |other: &Stage| other.id.component == stage.id.component;
-        let defines = |other: &&Stage| match other.content.link() {
-            Some(link) => is_own(other) && link.crd_folders.is_none(),
+        let defines = |other: &&Stage| match chart_link(other) {
+            Some(link) => is_own(other) && !link.skips_crd_folders,
             None => is_own(other) && other.id.role == Role::Crds,
         };
         let own: BTreeSet<_> = stages.iter().filter(defines).map(|other| &other.id).collect();
@@ -101,16 +103,16 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
             emitter.place(stage, &folder, emitter.inventory.layout)
         }
         Content::Objects(_) => emitter.place(stage, &emitter.prepared.folders[&stage.id], emitter.inventory.layout),
-        Content::Chart(link) => {
+        Content::Block(Block { link: Link::Chart(link), .. }) => {
             let folder = Arc::new(folder(&release::objects(emitter, stage, link)));
             emitter.place(stage, &folder, Layout::Own)
         }
-        Content::CrdFolders(folders) => {
+        Content::Block(Block { link: Link::CrdFolders(folders), .. }) => {
             source = crd_source(emitter, stage, folders);
             String::new()
         }
     };
-    let is_permanent = matches!(stage.id.role, Role::Namespaces | Role::Crds) && stage.content.link().is_none();
+    let is_permanent = matches!(stage.id.role, Role::Namespaces | Role::Crds) && chart_link(stage).is_none();
     let mut spec = json!({
         "sourceRef": {"kind": "GitRepository", "name": source},
         "path": format!("./{path}"),
@@ -124,7 +126,7 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         "deletionPolicy": if is_permanent || stage.id.role == Role::Guard { "Orphan" } else { "WaitForTermination" },
     });
     if let Some(kubeconfig) = kubeconfig(emitter)
-        && stage.content.link().is_none()
+        && chart_link(stage).is_none()
     {
         spec["kubeConfig"] = kubeconfig;
     } else if stage.objects().iter().any(|planned| apis::is_custom(&planned.object.id.kind)) {

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::common::{INTERVAL, SOURCE_API_VERSION, kubeconfig, timeouts};
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
-use crate::compile::expand::link::Link;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::compile::sources::link::ChartLink;
 use crate::kubernetes::{Injected, InjectedField, Object};
 
-pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &Link) -> Vec<Planned> {
+pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Planned> {
     let name = stage.id.deployed_as(emitter.name());
     let (chart, version) = (&link.contract.chart, &link.contract.version);
     let mut spec =
@@ -30,10 +30,10 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &Link) -> Vec<Planned
         ("HelmRepository", json!({"url": link.repository, "interval": INTERVAL}))
     };
     let (timeout, retry) = timeouts(emitter);
-    let crds = if link.crd_folders.is_some() { "Skip" } else { "CreateReplace" };
+    let crds = if link.skips_crd_folders { "Skip" } else { "CreateReplace" };
     // Remediation would uninstall or roll back; a retry leaves what runs alone.
     let action = |event: &str| {
-        let is_hooked = link.hooks.iter().any(|(hook, _)| hook.events.contains(event));
+        let is_hooked = link.has_hook_for(event);
         json!({"crds": crds, "disableHooks": !is_hooked, "strategy": {"name": "RetryOnFailure", "retryInterval": retry}})
     };
     let injected = &link.contract.injected;

@@ -1,0 +1,73 @@
+//! Finds the line that a field of an object came from.
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::yaml::Node;
+use crate::compile::resolve::Component;
+use crate::kubernetes::schema::violation::Violation;
+use crate::kubernetes::{Object, Origin};
+
+/// An object, and the component that deploys it.
+#[derive(Clone, Copy)]
+pub struct Owned<'a> {
+    pub component: &'a Component,
+    pub object: &'a Object,
+}
+
+impl<'a> Owned<'a> {
+    pub fn invalid(self, violation: &Violation) -> Diagnostic {
+        let path: Vec<_> = violation.path.iter().map(String::as_str).collect();
+        let error =
+            Diagnostic::error(format!("{} is invalid: `{}` {}", self.object.id, path.join("."), violation.problem));
+        self.point_at(error, &path).hint(violation.hint.as_deref().unwrap_or("the API server would reject it"))
+    }
+
+    /// Points at what set a field: a patch, a value, a manifest, or else the chart.
+    pub fn point_at(self, mut error: Diagnostic, path: &[&str]) -> Diagnostic {
+        if let Some(patch) = self.last_patch_of(path) {
+            return error.at(&patch.span);
+        }
+        let value = self.value_copied_to(path);
+        if let Origin::Manifest(manifest) = &self.object.origin {
+            if let Some(value) = value
+                && manifest.span.source.text.contains("values.")
+            {
+                error = error.at(&value.span);
+            }
+            return error.at(manifest.place(path));
+        }
+        error.message += &format!("\nit comes from {}", self.object.origin);
+        error.at(value.map_or(self.component.place(&["chart"]), |value| &value.span))
+    }
+
+    fn last_patch_of(self, path: &[&str]) -> Option<&'a Node> {
+        let spec = &self.component.spec;
+        let pointer = format!("/{}", path.join("/"));
+        let touches_field =
+            |operation: &&Node| operation.get("path").and_then(Node::as_str).is_some_and(|at| pointer.starts_with(at));
+        for (patch, written) in spec.patches.iter().zip(spec.node.items_of("patches")).rev() {
+            if !self.object.id.matches(&patch.target) {
+                continue;
+            }
+            let merged = written.get("merge").and_then(|merge| merge.find(path));
+            if let Some(node) = merged.or(written.items_of("json").iter().rfind(touches_field)) {
+                return Some(node);
+            }
+        }
+        None
+    }
+
+    /// Charts mostly copy values into a spec under the same keys, so this is the value whose keys end most like the field's.
+    fn value_copied_to(self, path: &[&str]) -> Option<&'a Node> {
+        let values = &self.component.values;
+        let keys = path.strip_prefix(&["spec"])?;
+        let leaves = values.leaves();
+        for skipped in 0..keys.len() {
+            let tail = &keys[skipped..];
+            let leaf = leaves.iter().find(|(leaf_keys, _)| leaf_keys.ends_with(tail)).map(|(_, node)| *node);
+            if let Some(node) = leaf.or(values.find(tail)) {
+                return Some(node);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,38 @@
+//! Checks the custom resources of one kind against what is known of their schema.
+
+use super::blame::Owned;
+use crate::base::diagnostic::Report;
+use crate::base::digest::Digest;
+use crate::compile::expand::Expanded;
+use crate::compile::world::World;
+use crate::kubernetes::{GroupKind, Object, schema};
+
+pub fn check_against_crd(world: &dyn World, definition: &Object, resources: &[Owned], report: &mut Report) {
+    let mut inputs = Vec::from_iter(definition.body.crd.as_ref().map(|crd| crd.spec.clone()));
+    for Owned { object, .. } in resources {
+        inputs.push(format!("{}{}\n", object.head(), object.body.json()));
+    }
+    world.run_check(&Digest::of(inputs), &mut || {
+        let mut is_valid = true;
+        for owned in resources {
+            let Some(version) = definition.crd_version_for(owned.object) else { continue };
+            for violation in schema::validate(version, owned.object.to_value()) {
+                is_valid = false;
+                report.push(owned.invalid(&violation));
+            }
+        }
+        is_valid
+    });
+}
+
+/// Of a CRD inside a block, only some names of fields are known.
+pub fn check_against_blocks(expanded: &[Expanded], kind: &GroupKind, resources: &[Owned], report: &mut Report) {
+    let blocks = expanded.iter().flat_map(|each| &each.blocks);
+    for known in blocks.filter_map(|block| block.field_names.get(kind)) {
+        for owned in resources {
+            for violation in schema::unknown_fields(known, owned.object.body.value()) {
+                report.push(owned.invalid(&violation));
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The stages between operators and their resources.
+
+use std::collections::BTreeMap;
+
+use super::admission;
+use super::operators::{Exclusion, Operators};
+use super::stage::{Content, Contents, Planned, Policy, StageId};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::compile::resolve::Stack;
+use crate::inventory::Role;
+use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
+use crate::kubernetes::{GroupKind, Object};
+use crate::language::ComponentName;
+
+/// Adds a guard stage for each operator that resources may keep, and for each that has exclusive kinds.
+/// It holds the policies that keep those kinds apart. The emitters add what keeps the operator.
+pub fn add_guards(stack: &Stack, operators: &Operators, contents: &mut Contents, report: &mut Report) {
+    let mut guards: BTreeMap<&ComponentName, Vec<Object>> = BTreeMap::new();
+    for component in operators.guarded_kinds.keys() {
+        guards.insert(component, Vec::new());
+    }
+    for exclusion in &operators.exclusions {
+        refuse_both_kinds(stack, exclusion, contents, report);
+        if stack.cluster.kubernetes.minor() >= ADMISSION_POLICIES_SINCE
+            && let Some(created) = operators.definitions.get(&exclusion.kind)
+            && let Some(existing) = operators.definitions.get(&exclusion.other)
+        {
+            guards.entry(&exclusion.component).or_default().extend(admission::exclusion(&created.crd, &existing.crd));
+        }
+    }
+    for (component, policies) in guards {
+        let planned = policies.into_iter().map(|object| Planned { object, policy: Policy::Managed });
+        contents.insert(StageId::of(component, Role::Guard), Content::Objects(planned.collect()));
+    }
+}
+
+fn refuse_both_kinds(stack: &Stack, exclusion: &Exclusion, contents: &Contents, report: &mut Report) {
+    let Exclusion { kind, other, component } = exclusion;
+    let is_deployed = |kind: &GroupKind| contents.values().any(|content| content.kinds().contains(&kind));
+    // Each pair is listed in both directions, and one error is enough.
+    if kind < other && is_deployed(kind) && is_deployed(other) {
+        report.push(
+            Diagnostic::error(format!("a cluster cannot have both a {} and a {}", kind.kind(), other.kind()))
+                .at(stack.components[component].place(&["values"]))
+                .hint("switch one off in the values, or list it under `omit`"),
+        );
+    }
+}

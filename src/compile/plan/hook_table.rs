@@ -1,0 +1,134 @@
+//! Whether one hook is kept, run or dropped.
+
+use std::fmt;
+
+use super::decision::Outcome;
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::compile::resolve::Component;
+use crate::kubernetes::{Object, Pattern};
+use crate::language::HookAction;
+
+/// An object's hook events in Helm's words, including those written for Argo CD.
+pub struct Events(Vec<String>);
+
+impl Events {
+    /// `None` for an object that is no hook.
+    pub fn of(object: &Object) -> Option<Self> {
+        let written = object.annotation("helm.sh/hook").or(object.annotation("argocd.argoproj.io/hook"))?;
+        let mut events = Vec::new();
+        for event in written.split(',') {
+            match event.trim().to_lowercase().as_str() {
+                "" => {}
+                "presync" => events.push("pre-install".into()),
+                "sync" | "postsync" => events.push("post-install".into()),
+                other => events.push(other.to_owned()),
+            }
+        }
+        if events.is_empty() { None } else { Some(Self(events)) }
+    }
+
+    fn has(&self, event: &str) -> bool {
+        self.0.iter().any(|each| each == event)
+    }
+
+    fn at_install(&self) -> bool {
+        self.0.iter().any(|event| event.ends_with("-install"))
+    }
+
+    fn at_upgrade(&self) -> bool {
+        self.0.iter().any(|event| event.ends_with("-upgrade"))
+    }
+
+    fn are_tests(&self) -> bool {
+        self.0.iter().all(|event| event.starts_with("test"))
+    }
+
+    pub fn before_workloads(&self) -> bool {
+        self.has("pre-install") || (!self.at_install() && self.has("pre-upgrade"))
+    }
+}
+
+impl fmt::Display for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join(","))
+    }
+}
+
+#[derive(Clone)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub reason: String,
+}
+
+impl Verdict {
+    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { outcome, reason: reason.into() }
+    }
+}
+
+/// `None` if the user has to decide, which is then in the report.
+pub fn decide(component: &Component, hook: &Object, events: &Events, report: &mut Report) -> Option<Verdict> {
+    let chosen = chosen_action(component, hook);
+    if let Some((HookAction::Drop, reason)) = chosen {
+        return Some(Verdict::new(Outcome::Dropped, reason));
+    }
+    if !events.at_install() && !events.at_upgrade() {
+        refuse_running_by_name(component, hook, events, report);
+        let reason = if events.are_tests() {
+            "a test hook"
+        } else {
+            "a delete or rollback hook; reverse order and finalizers take over"
+        };
+        return Some(Verdict::new(Outcome::Dropped, reason));
+    }
+    if !hook.is_task() {
+        return Some(Verdict::new(Outcome::Kept, "an ordinary object, updated in place"));
+    }
+    let timing = if events.before_workloads() { "runs before the workloads" } else { "runs beside the workloads" };
+    if let Some((HookAction::Run, reason)) = chosen {
+        return Some(Verdict::new(Outcome::Run, format!("{timing}: {reason}")));
+    }
+    if events.at_install() {
+        return Some(Verdict::new(Outcome::Run, timing));
+    }
+    report.push(undecided_upgrade_job(component, hook));
+    None
+}
+
+/// The entry of the component's `hooks` that names a hook most exactly.
+fn own_entry<'a>(component: &'a Component, hook: &Object) -> Option<(&'a Pattern, &'a HookAction)> {
+    let matching = component.spec.hooks.iter().filter(|(pattern, _)| hook.id.matches(pattern));
+    matching.max_by_key(|(pattern, _)| pattern.as_str().replace('*', "").len())
+}
+
+/// What the component, or else its chart's facts, say to do with a hook, and why.
+fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAction, &'a str)> {
+    if let Some((_, action)) = own_entry(component, hook) {
+        return Some((*action, "as `hooks` says"));
+    }
+    let (_, known) = component.facts.as_ref()?.hooks.iter().find(|(pattern, _)| hook.id.matches(pattern))?;
+    Some((known.action, &known.because))
+}
+
+/// A `run` with a wildcard is meant for other hooks, and one that names a delete hook is a mistake.
+fn refuse_running_by_name(component: &Component, hook: &Object, events: &Events, report: &mut Report) {
+    if let Some((pattern, HookAction::Run)) = own_entry(component, hook)
+        && !pattern.as_str().contains('*')
+    {
+        report.push(
+            Diagnostic::error(format!("{} is a {events} hook, and must never run at install", hook.id.selector()))
+                .at(component.place(&["hooks", pattern.as_str()]))
+                .hint("remove this line; reverse order and finalizers do its work"),
+        );
+    }
+}
+
+fn undecided_upgrade_job(component: &Component, hook: &Object) -> Diagnostic {
+    let (name, job) = (&component.name, hook.id.selector());
+    Diagnostic::error(format!(
+        "{job} of `{name}` runs only on upgrades, which a controller cannot tell from an install"
+    ))
+    .at(component.place(&["chart"]))
+    .hint(format!("if it only updates CRDs, their stage does that; add to `{name}`:  hooks: {{{job}: drop}}"))
+    .hint(format!("if it is safe on a fresh cluster, add:  hooks: {{{job}: run}}"))
+}

@@ -1,0 +1,62 @@
+//! Refuses a custom resource whose API nothing provides.
+
+use super::operators::Operators;
+use super::stage::{Contents, CustomResource};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::words::typos_between;
+use crate::compile::load::project::Project;
+use crate::compile::resolve::{Component, Stack};
+use crate::kubernetes::{Origin, apis};
+use crate::language::ChartFacts;
+
+pub fn refuse_missing_apis(
+    project: &Project,
+    stack: &Stack,
+    operators: &Operators,
+    contents: &Contents,
+    report: &mut Report,
+) {
+    for (id, content) in contents {
+        let Some(name) = &id.component else { continue };
+        for resource in content.custom_resources() {
+            let is_defined = operators.definitions.contains_key(resource.kind);
+            if !is_defined && !stack.provides(&resource.api_version, resource.kind.kind()) {
+                report.push(missing_api(project, stack, operators, &stack.components[name], &resource));
+            }
+        }
+    }
+}
+
+fn missing_api(
+    project: &Project,
+    stack: &Stack,
+    operators: &Operators,
+    component: &Component,
+    resource: &CustomResource,
+) -> Diagnostic {
+    let kind = resource.kind.kind();
+    let api = format!("{}/{kind}", resource.api_version);
+    let place = match resource.object.map(|object| &object.origin) {
+        Some(Origin::Manifest(node)) => node.place(&["kind"]),
+        _ => component.place(&["chart"]),
+    };
+    let mut error =
+        Diagnostic::error(format!("`{}` has a {kind}, and nothing provides {api}", component.name)).at(place);
+    if let Some((api_version, near)) = similar_api(stack, operators, kind) {
+        error = error.hint(format!("did you mean `apiVersion: {api_version}` and `kind: {near}`?"));
+    }
+    let serves_it = |chart: &ChartFacts| chart.kinds.as_ref().is_some_and(|kinds| kinds.contains_key(resource.kind));
+    error = match project.charts.values().find(|chart| serves_it(chart)) {
+        Some(chart) => error.hint(format!("add a component with the chart {}", chart.name)),
+        None => error.hint("add the component that brings its CRD"),
+    };
+    error.hint(format!("or, if the cluster has it already, add to the cluster:  provides: [{api}]"))
+}
+
+/// The `apiVersion` and name of a kind that the cluster has, and that is at most one typo away.
+fn similar_api<'a>(stack: &Stack, operators: &'a Operators, kind: &str) -> Option<(String, &'a str)> {
+    let built_in = apis::served_by(&stack.cluster.kubernetes).map(|api| (api.api_version.to_owned(), api.kind.kind()));
+    let crds = operators.definitions.values().map(|definition| &definition.crd);
+    let custom = crds.filter_map(|crd| Some((crd.api_versions().next()?, crd.kind.kind())));
+    built_in.chain(custom).find(|(_, name)| typos_between(name, kind) <= 1)
+}

@@ -1,0 +1,50 @@
+//! What the emitters need in order to have a controller fetch a chart.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::compile::load::project::Loaded;
+use crate::kubernetes::Namespace;
+use crate::language::{Contract, ReleaseName};
+
+#[derive(Clone)]
+pub enum Link {
+    Chart(Box<ChartLink>),
+    CrdFolders(Box<CrdFolders>),
+}
+
+/// A chart that the controller renders, and what it will ship under these values.
+#[derive(Clone)]
+pub struct ChartLink {
+    /// After mirrors.
+    pub repository: String,
+    pub contract: Arc<Loaded<Contract>>,
+    pub release: ReleaseName,
+    pub namespace: Namespace,
+    /// Every namespace that it writes to, its own included.
+    pub namespaces: BTreeSet<Namespace>,
+    pub values: Value,
+    /// Whether an earlier stage applies its `crds/` folders.
+    pub skips_crd_folders: bool,
+    /// Whether any CRD is applied with the chart itself.
+    pub has_crds: bool,
+    pub has_resources: bool,
+    /// The events of each hook that stays in it.
+    pub hook_events: Vec<String>,
+}
+
+impl ChartLink {
+    pub fn has_hook_for(&self, event: &str) -> bool {
+        self.hook_events.iter().any(|events| events.contains(event))
+    }
+}
+
+/// A chart's `crds/` folders in its publisher's Git repository.
+#[derive(Clone)]
+pub struct CrdFolders {
+    pub repository: String,
+    pub tag: String,
+    pub paths: BTreeSet<String>,
+}
