@@ -3,6 +3,7 @@
 pub mod baseline;
 pub mod components;
 pub mod crd;
+pub mod fleet;
 pub mod hazard;
 pub mod objects;
 pub mod present;

@@ -3,7 +3,7 @@
 use aicr::base::diagnostic::{Report, Result};
 use aicr::base::yaml::{self, Node};
 use aicr::compile::plan::show;
-use aicr::compile::resolve::resolve;
+use aicr::compile::stack::Stack;
 use aicr::host::store::Store;
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -67,8 +67,8 @@ pub struct ValuesArgs {
 pub fn values(args: ValuesArgs, context: &Context, report: &mut Report) -> Result<Status> {
     let session = context.session(args.sources, Vec::new());
     let project = session.load(report)?;
-    let stack = resolve(&session.host(), &project, project.cluster(&args.cluster)?, &session.overrides, report)?;
-    session.overrides.require_components([&stack], report)?;
+    let stack = Stack::resolve(&session.host(), &project, project.cluster(&args.cluster)?, &session.overrides, report)?;
+    session.overrides.require_components(&stack.components.keys().collect(), report)?;
     let component = stack.component(&args.component)?;
     let show = |values: &Node| {
         if args.explain && values.entries().next().is_some() {
@@ -78,12 +78,10 @@ pub fn values(args: ValuesArgs, context: &Context, report: &mut Report) -> Resul
         }
     };
     terminal::print(&show(&component.values));
-    if let Some(linking) = component.linking.as_ref().filter(|linking| args.explain && !linking.templates.is_empty()) {
-        let names = linking.templates.iter().map(|template| format!("#   {}\n", template.name));
-        terminal::print(&format!(
-            "# The chart is linked, so these templates write the resources that it has switched off:\n{}",
-            names.collect::<String>()
-        ));
+    if args.explain {
+        for comment in component.sources.iter().filter_map(|source| source.comment_on_values()) {
+            terminal::print(&comment);
+        }
     }
     Ok(Status::Success)
 }

@@ -11,8 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use aicr::base::diagnostic::{Report, Result, Severity};
-use aicr::compile::resolve::Overrides;
-use aicr::compile::resolve::set::Override;
+use aicr::compile::resolve::overrides::{Override, Overrides};
 use aicr::host::cache::Cache;
 use aicr::host::helm::Progress;
 use aicr::language::Delivery;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
 use aicr::base::words::count;
-use aicr::compile::expand::contract;
 use aicr::compile::load::project::SETTINGS_FILE;
 use aicr::host::cache::Section;
 use aicr::host::world::Host;
 use aicr::kubernetes::KubernetesVersion;
 use aicr::language::{ClusterName, Kind, Settings, any_document_schema, is_label, schema_of};
+use aicr::ops::contract::{contract_file, contract_for};
 use aicr::ops::import::Import;
 use aicr::ops::publish::git::Git;
 use aicr::ops::scaffold::{self, CiService, NewFiles, PLACEHOLDER_REPOSITORY};
@@ -114,9 +114,9 @@ pub struct ContractArgs {
 pub fn contract(args: ContractArgs, context: &Context, report: &mut Report) -> Result<Status> {
     let project = context.session(Default::default(), Vec::new()).load(report)?;
     let host = Host::new(&context.root, &context.cache, args.chart_dir.as_deref(), context.progress);
-    let made = contract::for_component(&project, &args.component, args.version.as_deref(), &host, report)?;
+    let made = contract_for(&host, &project, &args.component, args.version.as_deref(), report)?;
     let path = format!("recipes/contracts/{}-{}.yaml", made.chart, made.version);
-    scaffold::write(&context.root.join(&path), &contract::document(&made))?;
+    scaffold::write(&context.root.join(&path), &contract_file(&made))?;
     line(format!("wrote {path}: {}, {}", count(made.crds.len(), "CRD"), count(made.hooks.len(), "hook")));
     Ok(Status::Success)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use include_dir::{Dir, DirEntry, File, include_dir};
 
 use crate::base::diagnostic::{Context, Result};
+use crate::base::digest::Digest;
 use crate::base::paths::slashed;
 use crate::base::source::{Location, SourceFile};
 
@@ -47,4 +48,13 @@ pub fn file(path: &str) -> Result<Arc<SourceFile>> {
 fn source_file(folder: &str, file: &File) -> Option<Arc<SourceFile>> {
     let name = format!("{PREFIX}{folder}/{}", slashed(file.path()));
     Some(SourceFile::new(name, file.contents_utf8()?, Location::Catalog))
+}
+
+/// The name and hash under which the lock records something of the catalog.
+pub type CatalogEntry = (String, Digest);
+
+/// How the lock records a file, if it comes from the catalog.
+pub fn entry_for(file: &SourceFile) -> Option<CatalogEntry> {
+    let path = file.name.strip_prefix(PREFIX)?;
+    Some((path.to_owned(), Digest::of([&file.text])))
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::apis::RBAC;
 use super::body::Body;
 use super::injected::Injected;
 use super::names::{GroupKind, Pattern, group_of};
@@ -194,6 +195,11 @@ impl Object {
             _ => return None,
         };
         self.body.value().pointer(pointer)
+    }
+
+    /// Whether it is a ServiceAccount, a role or a binding.
+    pub fn is_access(&self) -> bool {
+        self.id.is("ServiceAccount") || self.id.kind.group() == RBAC
     }
 
     /// Whether it runs to completion.

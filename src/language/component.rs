@@ -77,6 +77,20 @@ pub struct ComponentSpec {
     pub accept: Vec<HazardName>,
 }
 
+impl ComponentSpec {
+    /// Whether it has a source, and so can stand without a Component of its name.
+    pub fn names_a_source(&self) -> bool {
+        self.names_files() || self.chart.as_ref().is_some_and(|chart| chart.repository.is_some())
+    }
+
+    /// Whether it has paths, whose meaning depends on the file that it is in.
+    pub fn names_files(&self) -> bool {
+        !self.manifests.is_empty()
+            || self.manifest_chart.is_some()
+            || self.chart.as_ref().is_some_and(|chart| chart.path.is_some())
+    }
+}
+
 /// A chart in a repository, or on disk.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

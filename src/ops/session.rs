@@ -13,11 +13,12 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::join_path;
 use crate::change::Review;
 use crate::change::baseline::Baseline;
+use crate::change::fleet::{self, Compiled};
+use crate::compile::build::{Build, Builder};
 use crate::compile::emit::emitter::EmitOptions;
 use crate::compile::load;
 use crate::compile::load::project::{Project, SETTINGS_FILE};
-use crate::compile::pipeline::{self, Build, Compiled, Tools};
-use crate::compile::resolve::Overrides;
+use crate::compile::resolve::overrides::Overrides;
 use crate::host::cache::Cache;
 use crate::host::helm::Progress;
 use crate::host::store::Store;
@@ -113,16 +114,8 @@ impl Session<'_> {
             locked.keep_pins_of(&Lock::parse(store.read(LOCK_FILE)?.as_deref())?);
         }
         let binding = if self.updates_lock { Lock::default() } else { locked.clone() };
-        let build = pipeline::build(
-            project,
-            target,
-            &self.clusters,
-            &self.overrides,
-            &Tools { world: &self.host(), locked: &binding },
-            report,
-        )?;
-        build.pins.check_against(&binding, report);
-        report.checkpoint()?;
+        let builder = Builder { world: &self.host(), project, target, overrides: &self.overrides, locked: &binding };
+        let build = builder.build(&self.clusters, report)?;
         let mut lock = build.pins.clone();
         if !build.is_complete {
             lock.keep_pins_of(&locked);
@@ -150,7 +143,7 @@ impl Session<'_> {
     ) -> Result<Draft> {
         let target = self.target.unwrap_or(project.settings.target);
         let (build, lock) = self.build(project, target, &[&Store::Disk(self.root.clone()), current], report)?;
-        let compiled = pipeline::compile(
+        let compiled = fleet::compile(
             &self.site(project, target, git),
             &build,
             &Baseline::new(project, target, history)?,
@@ -327,7 +320,7 @@ impl Session<'_> {
             let (build, _) = self.build(&project, target, &[&work_tree, current], report)?;
             let history = Baseline::new(&project, target, &[&committed, &work_tree, &base])?;
             let base = Baseline::new(&project, target, &[&base])?;
-            let compiled = pipeline::compile(
+            let compiled = fleet::compile(
                 &self.site(&project, target, Some(git)),
                 &build,
                 &history,

@@ -57,7 +57,8 @@ pub fn combinations() -> Project {
     let loaded = aicr::compile::load::load(&host, &mut Report::default()).unwrap();
     let stack_of = |cluster: &Value| {
         let cluster = &loaded.clusters[text(&cluster["name"])];
-        match aicr::compile::resolve::resolve(&host, &loaded, cluster, &Default::default(), &mut Report::default()) {
+        match aicr::compile::stack::Stack::resolve(&host, &loaded, cluster, &Default::default(), &mut Report::default())
+        {
             Ok(stack) => Some(Digest::of_data(&Vec::from_iter(
                 stack.components.values().map(|each| (&each.name, &each.spec.data)),
             ))),

@@ -2,7 +2,7 @@
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::yaml::Node;
-use crate::compile::resolve::Component;
+use crate::compile::stack::Component;
 use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{Object, Origin};
 

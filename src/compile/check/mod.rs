@@ -7,10 +7,10 @@ mod resources;
 
 use std::collections::BTreeMap;
 
-use super::expand::Expanded;
 use super::plan::Plan;
 use super::plan::stage::Planned;
-use super::resolve::Stack;
+use super::stack::Stack;
+use super::transform::Expanded;
 use super::world::World;
 use crate::base::diagnostic::{Report, Result};
 use crate::kubernetes::{GroupKind, Object, apis, schema};

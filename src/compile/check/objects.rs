@@ -6,7 +6,7 @@ use super::blame::Owned;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::join;
 use crate::compile::plan::operators::Operators;
-use crate::compile::resolve::Stack;
+use crate::compile::stack::Stack;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::{Object, ObjectId, apis, glob};
 

@@ -3,7 +3,7 @@
 use super::blame::Owned;
 use crate::base::diagnostic::Report;
 use crate::base::digest::Digest;
-use crate::compile::expand::Expanded;
+use crate::compile::transform::Expanded;
 use crate::compile::world::World;
 use crate::kubernetes::{GroupKind, Object, schema};
 

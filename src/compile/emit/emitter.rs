@@ -11,8 +11,7 @@ use crate::base::digest::Digest;
 use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Stage, StageId};
-use crate::compile::resolve::Stack;
-use crate::compile::world::chart::Chart;
+use crate::compile::stack::Stack;
 use crate::inventory::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, STAGE_LABEL, Text,
 };
@@ -22,7 +21,6 @@ use crate::language::{Cluster, ClusterName, ComponentName, Layout, Target};
 pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
-    pub rendered: Vec<(Chart, Digest)>,
     pub folders: BTreeMap<StageId, Arc<Folder>>,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
 }

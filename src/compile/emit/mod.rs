@@ -11,38 +11,33 @@ use std::sync::Arc;
 use super::load::project::Loaded;
 use super::plan::Plan;
 use super::plan::stage::{Content, Stage, StageId};
-use super::resolve::Stack;
-use super::world::chart::Chart;
+use super::stack::Stack;
+use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
-use crate::base::digest::Digest;
 use crate::inventory::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Output, Role, Text};
 use crate::kubernetes::Object;
-use crate::language::{Cluster, ComponentName, Layout, Target};
+use crate::language::{Cluster, Layout, Target};
 use emitter::{EmitOptions, Emitter, Prepared};
 use record::component_record;
 
-pub fn prepare(
-    target: Target,
-    stack: Arc<Stack>,
-    plan: Plan,
-    inputs: &BTreeMap<ComponentName, Digest>,
-    rendered: Vec<(Chart, Digest)>,
-) -> Result<Prepared> {
+pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expanded]) -> Result<Prepared> {
     let mut report = Report::default();
     let mut folders = BTreeMap::new();
-    for stage in
-        plan.stages.iter().filter(|stage| matches!(stage.content, Content::Objects(_)) && stage.id.role != Role::Guard)
-    {
+    for stage in plan.stages.iter().filter(|stage| stage.content.block().is_none() && stage.id.role != Role::Guard) {
         let folder = match target {
             Target::ArgoCd => argocd::objects::folder(&stack, stage),
             Target::Flux => Ok(flux::folder(stage.objects())),
         };
-        folders.extend(report.keep(folder).map(|folder| (stage.id.clone(), Arc::new(folder))));
+        if let Some(folder) = report.keep(folder) {
+            folders.insert(stage.id.clone(), Arc::new(folder));
+        }
     }
     report.checkpoint()?;
-    let record =
-        |(name, component): (&ComponentName, _)| (name.clone(), component_record(component, &plan, &inputs[name]));
-    Ok(Prepared { components: stack.components.iter().map(record).collect(), stack, plan, folders, rendered })
+    let mut components = BTreeMap::new();
+    for Expanded { component, inputs, .. } in expanded {
+        components.insert(component.name.clone(), component_record(component, &plan, inputs));
+    }
+    Ok(Prepared { stack, plan, folders, components })
 }
 
 /// `previous` is the cluster's last inventory: a removal has to know what it removes.

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::base::digest::Digest;
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
-use crate::compile::resolve::Component;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, Link};
+use crate::compile::stack::Component;
 use crate::compile::world::chart::ChartLocation;
 use crate::inventory::{ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, StageRecord, resource_key};
 use crate::kubernetes::GroupKind;
@@ -64,7 +64,7 @@ fn chart_record(component: &Component) -> Option<ChartRecord> {
         name: chart.name.clone(),
         version: chart.version.clone(),
         release: component.release.clone(),
-        delivery: component.delivery(),
+        delivery: component.delivery,
     })
 }
 

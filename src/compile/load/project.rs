@@ -7,11 +7,13 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::digest::Digest;
 use crate::base::source::Location;
 use crate::base::yaml::Node;
+use crate::compile::catalog::CatalogEntry;
 use crate::kubernetes::GroupKind;
 use crate::language::{
-    ChartFacts, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, KindFacts, Overlay,
+    ChartFacts, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, Kind, KindFacts, Overlay,
     Readiness, Recipe, Settings,
 };
 
@@ -42,6 +44,14 @@ impl<T: DeserializeOwned> Loaded<T> {
 }
 
 impl<T> Loaded<T> {
+    /// How the lock records this document, if it comes from the catalog.
+    pub fn catalog_entry(&self, kind: Kind, name: &str) -> Option<CatalogEntry> {
+        if !self.is_built_in() {
+            return None;
+        }
+        Some((format!("{}/{name}", kind.name()), Digest::of_data(&self.node.to_value())))
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.node.span.source.location == Location::Catalog
     }

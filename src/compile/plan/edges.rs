@@ -7,7 +7,7 @@ use super::namespaces;
 use super::operators::{Definition, Operators};
 use super::stage::{Contents, CustomResource, StageId};
 use crate::base::json::items;
-use crate::compile::resolve::{Component, Stack};
+use crate::compile::stack::{Component, Stack};
 use crate::inventory::Role;
 use crate::kubernetes::{Crd, Object};
 use crate::language::ComponentName;
@@ -178,10 +178,10 @@ impl<'a> Rules<'a> {
 
 /// Whether a webhook configuration names a kind's group, and rejects requests while it is down.
 fn must_admit(configuration: &Object, crd: &Crd) -> bool {
-    let names_kind = |rule: &Value| {
+    let lists_kind = |rule: &Value| {
         items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
             && items(&rule["resources"]).iter().any(|resource| *resource == crd.plural || resource == "*")
     };
     let mut webhooks = items(configuration.field("webhooks")).iter();
-    webhooks.any(|webhook| webhook["failurePolicy"] != "Ignore" && items(&webhook["rules"]).iter().any(names_kind))
+    webhooks.any(|webhook| webhook["failurePolicy"] != "Ignore" && items(&webhook["rules"]).iter().any(lists_kind))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::stage::{Contents, Stage, StageId};
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::compile::resolve::Stack;
+use crate::compile::stack::Stack;
 
 #[derive(Default)]
 pub struct Graph(BTreeMap<StageId, BTreeMap<StageId, String>>);

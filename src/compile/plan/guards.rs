@@ -6,7 +6,7 @@ use super::admission;
 use super::operators::{Exclusion, Operators};
 use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::compile::resolve::Stack;
+use crate::compile::stack::Stack;
 use crate::inventory::Role;
 use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
 use crate::kubernetes::{GroupKind, Object};

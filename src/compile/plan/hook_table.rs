@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::decision::Outcome;
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::compile::resolve::Component;
+use crate::compile::stack::Component;
 use crate::kubernetes::{Object, Pattern};
 use crate::language::HookAction;
 

@@ -11,9 +11,9 @@ use super::usage;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
 use crate::base::json::entries;
-use crate::compile::expand::Expanded;
-use crate::compile::resolve::Component;
 use crate::compile::sources::block::Block;
+use crate::compile::stack::Component;
+use crate::compile::transform::Expanded;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
 

@@ -1,8 +1,8 @@
 //! A component while it is being planned.
 
-use crate::compile::expand::Expanded;
-use crate::compile::resolve::Component;
 use crate::compile::sources::block::Block;
+use crate::compile::stack::Component;
+use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
 
 /// A component, and those of its objects that are still to be deployed.

@@ -5,7 +5,7 @@ use super::stage::{Contents, CustomResource};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::typos_between;
 use crate::compile::load::project::Project;
-use crate::compile::resolve::{Component, Stack};
+use crate::compile::stack::{Component, Stack};
 use crate::kubernetes::{Origin, apis};
 use crate::language::ChartFacts;
 

@@ -18,9 +18,9 @@ pub mod stage;
 mod staging;
 mod usage;
 
-use super::expand::Expanded;
 use super::load::project::Project;
-use super::resolve::Stack;
+use super::stack::Stack;
+use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
 use decision::Decision;
 use operators::Operators;

@@ -11,7 +11,7 @@ use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
 use crate::compile::load::project::Project;
-use crate::compile::resolve::Stack;
+use crate::compile::stack::Stack;
 use crate::inventory::Role;
 use crate::kubernetes::{Namespace, Object};
 use crate::language::ComponentName;

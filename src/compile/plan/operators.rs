@@ -8,7 +8,8 @@ use super::member::Member;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
 use crate::base::words::typos_between;
-use crate::compile::resolve::{Component, Stack};
+use crate::compile::sources::block::crds_in;
+use crate::compile::stack::{Component, Stack};
 use crate::inventory::GuardedKind;
 use crate::kubernetes::{Crd, GroupKind};
 use crate::language::{ComponentName, KindFacts};
@@ -104,9 +105,7 @@ impl Operators {
 fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd, &'a ComponentName)> {
     let mut crds = BTreeMap::new();
     for member in members {
-        let written = member.objects.iter().filter_map(|kept| kept.object.body.crd.as_ref());
-        let summarised = member.blocks().iter().flat_map(|block| &block.crds);
-        for crd in written.chain(summarised) {
+        for crd in crds_in(member.objects.iter().map(|kept| &kept.object), member.blocks()) {
             crds.entry(&crd.kind).or_insert((crd, &member.component.name));
         }
     }

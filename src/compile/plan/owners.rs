@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::decision::Decision;
 use super::member::{Kept, Member};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::compile::resolve::Component;
 use crate::compile::sources::block::Block;
+use crate::compile::stack::Component;
 use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Crd, GroupKind, Object, ObjectId};
 

@@ -6,7 +6,7 @@ use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId};
 use super::usage;
 use crate::compile::load::project::Project;
-use crate::compile::resolve::Component;
+use crate::compile::stack::Component;
 use crate::inventory::{Role, TASK_NAME};
 use crate::kubernetes::GroupKind;
 use crate::kubernetes::apis::{self, CRD};

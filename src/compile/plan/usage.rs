@@ -12,11 +12,7 @@ use crate::kubernetes::apis::{CRD, RBAC};
 /// Whether it only describes, so that it is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {
     const KINDS: [&str; 4] = ["ConfigMap", "Secret", "ResourceQuota", "LimitRange"];
-    is_access(object) || KINDS.contains(&object.id.kind.as_str()) || object.id.kind.kind().ends_with("Class")
-}
-
-fn is_access(object: &Object) -> bool {
-    object.id.is("ServiceAccount") || object.id.kind.group() == RBAC
+    object.is_access() || KINDS.contains(&object.id.kind.as_str()) || object.id.kind.kind().ends_with("Class")
 }
 
 /// A kind and a name that a pod spec mentions.
@@ -132,7 +128,7 @@ pub fn only_used_by(objects: &[Object], dropped: &BTreeSet<usize>) -> BTreeMap<u
     for user in dropped {
         for index in needed_by(objects, *user) {
             let object = &objects[index];
-            let may_go = if Events::of(object).is_some() { is_configuration(object) } else { is_access(object) };
+            let may_go = if Events::of(object).is_some() { is_configuration(object) } else { object.is_access() };
             if may_go && !dropped.contains(&index) {
                 candidates.insert(index, *user);
             }

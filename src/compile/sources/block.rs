@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::link::Link;
 use crate::inventory::Role;
 use crate::kubernetes::schema::FieldNames;
-use crate::kubernetes::{Crd, GroupKind, Namespace};
+use crate::kubernetes::{Crd, GroupKind, Namespace, Object};
 use crate::language::{HookSummary, ResourceSummary};
 
 /// Objects of which only this summary is known. They become one stage, and are ordered as a whole.
@@ -33,4 +33,13 @@ impl Block {
     pub const NOUN: &str = "linked chart";
     /// How a user gets objects in place of one.
     pub const WAY_OUT: &str = "set `charts: rendered`";
+}
+
+/// The CRDs among some objects and inside some blocks.
+pub fn crds_in<'a>(
+    objects: impl IntoIterator<Item = &'a Object>,
+    blocks: &'a [Block],
+) -> impl Iterator<Item = &'a Crd> {
+    let written = objects.into_iter().filter_map(|object| object.body.crd.as_ref());
+    written.chain(blocks.iter().flat_map(|block| &block.crds))
 }

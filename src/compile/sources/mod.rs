@@ -1,4 +1,41 @@
-//! Where a component's objects come from.
+//! Where a component's objects come from. A kind of source is a file here that implements
+//! [`Source`], and a line in [`find_all`].
 
 pub mod block;
+pub mod helm;
 pub mod link;
+pub mod linked;
+mod manifest_chart;
+mod manifests;
+mod rendered_chart;
+pub mod source;
+pub mod template;
+
+use super::load::project::Project;
+use super::resolve::Resolved;
+use super::world::World;
+use crate::base::diagnostic::Report;
+use crate::language::Delivery;
+use linked::LinkedChart;
+use manifest_chart::ManifestChart;
+use manifests::Manifests;
+use rendered_chart::RenderedChart;
+use source::Source;
+
+/// A component's sources, in the order in which their objects are written. A source may adjust its values.
+pub fn find_all(
+    world: &dyn World,
+    project: &Project,
+    component: &mut Resolved,
+    report: &mut Report,
+) -> Vec<Box<dyn Source>> {
+    let mut sources = Vec::new();
+    sources.extend(Manifests::find(world, component, report));
+    sources.extend(ManifestChart::find(world, component, report));
+    // The chart comes first, and is found last: a linked one must know what the others read of its values.
+    let chart = match component.delivery {
+        Delivery::Rendered => RenderedChart::find(component),
+        Delivery::Linked => report.keep(LinkedChart::find(world, project, component, &sources)),
+    };
+    chart.into_iter().chain(sources).collect()
+}

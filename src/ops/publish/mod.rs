@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
-use crate::compile::pipeline::Compiled;
+use crate::change::fleet::Compiled;
 use crate::host::store::Store;
 use crate::inventory::{Files, HEADER, INVENTORY_FILE, Inventory, LOCK_FILE, Lock, SHARED, Text};
 

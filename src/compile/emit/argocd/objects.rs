@@ -6,7 +6,7 @@ use super::common::WAVE;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
-use crate::compile::resolve::Stack;
+use crate::compile::stack::Stack;
 use crate::inventory::{Folder, MARKER};
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::CRD;

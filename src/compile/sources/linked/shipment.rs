@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::secrets;
 use crate::compile::load::project::Loaded;
-use crate::compile::resolve::Component;
+use crate::compile::resolve::Resolved;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
 use crate::inventory::Role;
@@ -18,7 +18,7 @@ use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, Value
 
 /// A chart's contract, read under the values that the chart gets.
 pub struct Shipment<'a> {
-    pub component: &'a Component,
+    pub component: &'a Resolved,
     pub contract: &'a Arc<Loaded<Contract>>,
     /// The values that the chart gets, over its defaults.
     pub values: &'a Value,
@@ -167,7 +167,7 @@ impl Shipment<'_> {
 }
 
 /// A linked chart's Secrets cannot be seen, but what they are made from is written to Git with its values.
-fn refuse_credentials(component: &Component, report: &mut Report) {
+fn refuse_credentials(component: &Resolved, report: &mut Report) {
     for (keys, node) in component.values.leaves() {
         let (path, value) = (ValuePath::from_keys(&keys), node.to_value());
         let is_credential = keys.last().is_some_and(|key| secrets::is_credential(key)) && !text(&value).is_empty();

@@ -6,21 +6,23 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{CLOSE, OPEN};
+use super::parse::{CLOSE, OPEN};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::{Content, Node};
 
+/// The value of each token, or `None` for an optional one that is empty.
+pub type Inserted = Vec<Option<Value>>;
+
 pub struct Filler<'a> {
     source: &'a Arc<SourceFile>,
     printed: &'a Arc<SourceFile>,
-    inserted: Vec<Option<Value>>,
+    inserted: Inserted,
     lines: Vec<(usize, Range<usize>)>,
 }
 
 impl<'a> Filler<'a> {
-    /// `inserted` has the value of each token, or `None` for an optional one that is empty.
-    pub fn new(source: &'a Arc<SourceFile>, printed: &'a Arc<SourceFile>, inserted: Vec<Option<Value>>) -> Self {
+    pub fn new(source: &'a Arc<SourceFile>, printed: &'a Arc<SourceFile>, inserted: Inserted) -> Self {
         Self { source, printed, inserted, lines: trace_lines(&source.text, &printed.text) }
     }
 
@@ -49,10 +51,11 @@ impl<'a> Filler<'a> {
             Content::Scalar { value: Value::String(text), .. } => {
                 let is_unquoted =
                     self.printed.text.get(..node.span.range.end).is_some_and(|before| before.ends_with(CLOSE));
-                match self.whole_token(&text).filter(|_| is_unquoted) {
-                    Some(value) => return Ok(value.clone().map(|value| Node::new(value, &span))),
-                    None => return Ok(self.interpolate(&text, &span)?.map(|text| Node::new(text.into(), &span))),
-                }
+                let filled = match self.whole_token(&text) {
+                    Some(value) if is_unquoted => value.clone(),
+                    _ => self.interpolate(&text, &span)?.map(Value::String),
+                };
+                return Ok(filled.map(|value| Node::new(value, &span)));
             }
             other => other,
         };
@@ -95,22 +98,32 @@ impl<'a> Filler<'a> {
 /// For each printed line, its offset and the text of the template line that printed it. Blocks add
 /// and remove lines, so that is the next template line that starts the same way, or else the last.
 fn trace_lines(template: &str, printed: &str) -> Vec<(usize, Range<usize>)> {
-    fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-        text.split_inclusive('\n').scan(0, |offset, line| {
-            let start = std::mem::replace(offset, *offset + line.len());
-            let indent = line.len() - line.trim_start_matches(' ').len();
-            let opening = line.split([OPEN, '{', '\\']).next().unwrap_or_default();
-            Some((start + indent..start + line.trim_end().len().max(indent), opening))
-        })
+    let mut by_opening: BTreeMap<&str, Vec<Range<usize>>> = BTreeMap::new();
+    for (range, opening) in line_openings(template) {
+        by_opening.entry(opening).or_default().push(range);
     }
-    let mut alike: BTreeMap<&str, Vec<Range<usize>>> = BTreeMap::new();
-    lines(template).for_each(|(range, opening)| alike.entry(opening).or_default().push(range));
+    let mut traced = Vec::new();
     let mut latest = 0..0;
-    let traced = lines(printed).map(|(range, opening)| {
-        let candidates = alike.get(opening).map_or(&[][..], Vec::as_slice);
+    for (range, opening) in line_openings(printed) {
+        let candidates = by_opening.get(opening).map_or(&[][..], Vec::as_slice);
         let next = candidates.partition_point(|candidate| candidate.start < latest.end);
-        latest = candidates.get(next).or(candidates.last()).unwrap_or(&latest).clone();
-        (range.start, latest.clone())
-    });
-    traced.collect()
+        if let Some(candidate) = candidates.get(next).or(candidates.last()) {
+            latest = candidate.clone();
+        }
+        traced.push((range.start, latest.clone()));
+    }
+    traced
+}
+
+/// For each line, where its text is, and how it starts before any expression or token.
+fn line_openings(text: &str) -> Vec<(Range<usize>, &str)> {
+    let mut lines = Vec::new();
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        let indent = line.len() - line.trim_start_matches(' ').len();
+        let opening = line.split([OPEN, '{', '\\']).next().unwrap_or_default();
+        lines.push((start + indent..start + line.trim_end().len().max(indent), opening));
+        start += line.len();
+    }
+    lines
 }

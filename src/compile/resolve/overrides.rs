@@ -1,18 +1,42 @@
-//! `--set component:a.b=value`.
+//! What the command line lays over every cluster.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use serde_json::Value;
 
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
-use crate::base::yaml::Node;
-use crate::language::{ComponentName, ValuePath};
+use crate::base::yaml::{self, Node};
+use crate::language::{ComponentName, Delivery, ValuePath};
 
-/// One value from the command line.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub charts: Option<Delivery>,
+    pub set: Vec<Override>,
+}
+
+impl Overrides {
+    pub(crate) fn apply(&self, component: &ComponentName, values: &mut Node) {
+        for each in self.set.iter().filter(|each| each.component == *component) {
+            values.merge(&each.values);
+        }
+    }
+
+    /// Fails if `--set` names a component that is not among the `known` ones.
+    pub fn require_components(&self, known: &BTreeSet<&ComponentName>, report: &mut Report) -> Result<()> {
+        for each in self.set.iter().filter(|each| !known.contains(&each.component)) {
+            report.push(Diagnostic::unknown("component", each.component.as_str(), known).at(&each.values.span));
+        }
+        report.checkpoint()
+    }
+}
+
+/// One value, parsed from `COMPONENT:KEY.KEY=VALUE`.
 #[derive(Clone, Debug)]
 pub struct Override {
-    pub component: ComponentName,
-    pub values: Node,
+    component: ComponentName,
+    values: Node,
 }
 
 impl FromStr for Override {
@@ -25,7 +49,7 @@ impl FromStr for Override {
         if keys.iter().any(String::is_empty) {
             return Err("a key is empty; write a dot inside a key as \\.");
         }
-        if keys.len() > crate::base::yaml::MAX_DEPTH {
+        if keys.len() > yaml::MAX_DEPTH {
             return Err("it nests deeper than the limit");
         }
         if keys.iter().any(|key| key.ends_with(']')) {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
-use crate::compile::resolve::Component;
+use crate::compile::sources::block::Block;
+use crate::compile::stack::Component;
 use crate::kubernetes::{Object, ObjectId, Pattern};
 use crate::language::Patch;
 
@@ -37,8 +38,9 @@ fn require_match(component: &Component, pattern: &Pattern, objects: &[Object]) -
     }
     let mut error = Diagnostic::unknown("object", pattern.as_str(), objects.iter().map(|object| object.id.selector()));
     error.message = format!("`{pattern}` matches no object of `{}`", component.name);
-    if component.linking.is_some() {
-        error = error.hint("a linked chart's own objects are out of reach; set `charts: rendered` to change them");
+    if component.has_blocks() {
+        error =
+            error.hint(format!("a {}'s own objects are out of reach; {} to change them", Block::NOUN, Block::WAY_OUT));
     }
     error.into()
 }

@@ -1,0 +1,154 @@
+//! Runs the phases up to the checked plan over a fleet, doing each distinct thing once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::emit::emitter::Prepared;
+use super::load::project::{Loaded, Project};
+use super::resolve::overrides::Overrides;
+use super::stack::Stack;
+use super::transform::{self, Expanded};
+use super::world::World;
+use super::{check, emit, plan};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
+use crate::base::parallel::in_parallel;
+use crate::inventory::{Lock, archive_pin};
+use crate::language::{Cluster, ClusterName, Target};
+
+pub struct Builder<'a> {
+    pub world: &'a dyn World,
+    pub project: &'a Project,
+    pub target: Target,
+    pub overrides: &'a Overrides,
+    /// The pins that Helm, archives and the catalog are held to.
+    pub locked: &'a Lock,
+}
+
+/// The checked plans of the chosen clusters.
+pub struct Build {
+    /// In name order.
+    pub clusters: Vec<(Arc<Loaded<Cluster>>, Arc<Prepared>)>,
+    /// What they were made with.
+    pub pins: Lock,
+    /// Whether these are all of the project's clusters, so that any other output is left over.
+    pub is_complete: bool,
+}
+
+/// Clusters that get the same objects.
+struct Group {
+    stack: Arc<Stack>,
+    clusters: Vec<Arc<Loaded<Cluster>>>,
+    /// The name of its only cluster, if the stack reads that.
+    cluster_name: Option<ClusterName>,
+}
+
+impl Builder<'_> {
+    /// `chosen` names the clusters to build; with none, all are.
+    pub fn build(&self, chosen: &[String], report: &mut Report) -> Result<Build> {
+        let groups = self.resolve_groups(self.choose_clusters(chosen, report)?, report)?;
+        let results = in_parallel(&groups, report, |group, report| self.prepare(group, report))?;
+        refuse_shared_destinations(&groups, report);
+        report.checkpoint()?;
+
+        let mut build = Build { clusters: Vec::new(), pins: Lock::default(), is_complete: chosen.is_empty() };
+        for (group, (prepared, pins)) in groups.into_iter().zip(results) {
+            build.pins.keep_pins_of(&pins);
+            build.clusters.extend(group.clusters.into_iter().map(|cluster| (cluster, prepared.clone())));
+        }
+        build.clusters.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        build.pins.check_against(self.locked, report);
+        report.checkpoint()?;
+        Ok(build)
+    }
+
+    fn choose_clusters(&self, chosen: &[String], report: &mut Report) -> Result<Vec<Arc<Loaded<Cluster>>>> {
+        for name in chosen {
+            report.keep(self.project.cluster(name));
+        }
+        report.checkpoint()?;
+        let is_chosen = |name: &ClusterName| chosen.is_empty() || chosen.iter().any(|each| each == name.as_str());
+        Ok(self.project.clusters.values().filter(|cluster| is_chosen(&cluster.name)).cloned().collect())
+    }
+
+    /// Resolves one stack for each set of clusters that are written alike.
+    fn resolve_groups(&self, clusters: Vec<Arc<Loaded<Cluster>>>, report: &mut Report) -> Result<Vec<Group>> {
+        let keys: Vec<_> = clusters.par_iter().map(|cluster| Stack::key(cluster)).collect();
+        let mut alike: IndexMap<Digest, Vec<_>> = IndexMap::new();
+        for (key, cluster) in keys.into_iter().zip(clusters) {
+            alike.entry(key).or_default().push(cluster);
+        }
+        let alike: Vec<_> = alike.into_values().collect();
+        let stacks = in_parallel(&alike, report, |clusters, report| {
+            Stack::resolve(self.world, self.project, &clusters[0], self.overrides, report).map(Arc::new)
+        })?;
+        self.overrides
+            .require_components(&stacks.iter().flat_map(|stack| stack.components.keys()).collect(), report)?;
+
+        let mut groups = Vec::new();
+        for (stack, clusters) in stacks.into_iter().zip(alike) {
+            if !stack.reads_cluster_name() {
+                groups.push(Group { stack, clusters, cluster_name: None });
+                continue;
+            }
+            for cluster in clusters {
+                groups.push(Group {
+                    stack: stack.clone(),
+                    cluster_name: Some(cluster.name.clone()),
+                    clusters: vec![cluster],
+                });
+            }
+        }
+        Ok(groups)
+    }
+
+    /// A group's checked plan, and what it was made with.
+    fn prepare(&self, group: &Group, report: &mut Report) -> Result<(Arc<Prepared>, Lock)> {
+        let stack = &group.stack;
+        let expanded =
+            transform::expand(self.world, self.project, stack, group.cluster_name.as_ref(), self.locked, report)?;
+        let plan = plan::plan(self.project, stack, &expanded, report)?;
+        check::check(self.world, stack, &expanded, &plan, report)?;
+        let prepared = emit::prepare(self.target, stack.clone(), plan, &expanded)?;
+        Ok((Arc::new(prepared), self.pins(stack, &expanded)?))
+    }
+
+    fn pins(&self, stack: &Stack, expanded: &[Expanded]) -> Result<Lock> {
+        let mut pins = Lock::default();
+        for (entry, digest) in &stack.catalog {
+            pins.catalog.insert(entry.clone(), digest.short().to_owned());
+        }
+        for (chart, digest) in expanded.iter().flat_map(|each| &each.rendered_charts) {
+            pins.helm = Some(self.world.helm_version()?);
+            if let Some(key) = chart.lock_key() {
+                pins.charts.insert(key, archive_pin(digest));
+            }
+        }
+        Ok(pins)
+    }
+}
+
+/// Two roots that deploy one component to one cluster would fight over it.
+fn refuse_shared_destinations(groups: &[Group], report: &mut Report) {
+    let mut deployers = BTreeMap::new();
+    for group in groups {
+        for cluster in group.clusters.iter().filter(|cluster| cluster.destination.is_remote()) {
+            for name in group.stack.components.keys() {
+                let Some(other) = deployers.insert((&cluster.destination, name), cluster) else { continue };
+                report.push(
+                    Diagnostic::error(format!(
+                        "`{}` and `{}` both deploy `{name}` to one destination",
+                        other.name, cluster.name
+                    ))
+                    .at(other.node.place(&["destination"]))
+                    .at(cluster.node.place(&["destination"]))
+                    .hint("give each its own"),
+                );
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Merges what the layers say about one component, and finds where they disagree.
+
+use super::layers::{Entry, Rank};
+use super::scheduling;
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::source::Span;
+use crate::base::yaml::{Content, Node};
+use crate::compile::load::project::Loaded;
+use crate::language::{ChartFacts, Cluster, ComponentName};
+
+/// All fields of a component, from one or more entries.
+pub fn merge_fields(entries: &[Entry]) -> Node {
+    let mut merged = Node::empty(&entries[0].node.span);
+    for entry in entries {
+        // A chart moved between a repository and a path keeps nothing of its former address.
+        if let (Some(chart), Some(upper)) = (merged.get_mut("chart"), &entry.spec.chart) {
+            if upper.path.is_some() {
+                *chart = Node::empty(&chart.span);
+            } else if upper.repository.is_some() {
+                chart.remove("path");
+            }
+        }
+        merged.merge(entry.node);
+    }
+    merged.remove("name");
+    merged
+}
+
+/// A component's values. The cluster's scheduling goes in just below the cluster's own entry.
+pub fn merge_values(
+    entries: &[Entry],
+    facts: Option<&Loaded<ChartFacts>>,
+    cluster: &Loaded<Cluster>,
+    place: &Span,
+) -> Node {
+    let (below_cluster, of_cluster) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
+    let mut values = Node::empty(place);
+    for layer in below_cluster.iter().filter_map(|entry| entry.node.get("values")) {
+        values.merge(layer);
+    }
+    if let Some(facts) = facts {
+        scheduling::apply(cluster, &facts.scheduling, &mut values);
+    }
+    for layer in of_cluster.iter().filter_map(|entry| entry.node.get("values")) {
+        values.merge(layer);
+    }
+    values
+}
+
+/// Warns if a disabled component is asked for above the layer that disables it.
+pub fn warn_if_asked_for_later(name: &ComponentName, entries: &[Entry], report: &mut Report) {
+    let Some(disabling) = entries.iter().rfind(|entry| entry.spec.enabled.is_some()) else { return };
+    if let Some(asking) = entries.iter().rfind(|entry| entry.rank > disabling.rank && !entry.spec.if_present) {
+        report.push(
+            Diagnostic::warning(format!("`{name}` is left out, because an earlier layer disables it"))
+                .at(&asking.node.span)
+                .at(disabling.node.place(&["enabled"]))
+                .hint("to have it, set `enabled: true`"),
+        );
+    }
+}
+
+/// Compares the entry at `index` with the earlier ones of its rank. Nothing orders those,
+/// so where they disagree a higher layer has to decide.
+pub fn refuse_disagreements(name: &ComponentName, entries: &[Entry], index: usize, report: &mut Report) {
+    let entry = &entries[index];
+    let mut found = Vec::new();
+    for peer in entries[..index].iter().filter(|peer| peer.rank == entry.rank) {
+        find_disagreements(peer.node, entry.node, &[], &mut found);
+    }
+    for Disagreement { path, first, second } in found {
+        let is_decided = entries.iter().any(|other| other.rank > entry.rank && other.node.find(&path).is_some());
+        if !is_decided {
+            report.push(
+                Diagnostic::error(format!(
+                    "two equally specific overlays disagree on `{}` of `{name}`",
+                    path.join(".")
+                ))
+                .at(first)
+                .at(second)
+                .hint("settle it in an overlay that matches both, or in the cluster"),
+            );
+        }
+    }
+}
+
+struct Disagreement<'a> {
+    path: Vec<&'a str>,
+    first: &'a Span,
+    second: &'a Span,
+}
+
+fn find_disagreements<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], found: &mut Vec<Disagreement<'a>>) {
+    /// Fields that say something about their own layer only.
+    const NOT_MERGED: [&str; 4] = ["requires", "accept", "ifPresent", "description"];
+    let (Content::Map(ours), Content::Map(theirs)) = (&first.content, &second.content) else {
+        if first != second {
+            found.push(Disagreement { path: path.to_vec(), first: &first.span, second: &second.span });
+        }
+        return;
+    };
+    for (key, value) in ours {
+        if path.is_empty() && NOT_MERGED.contains(&key.as_str()) {
+            continue;
+        }
+        if let Some(other) = theirs.get(key) {
+            find_disagreements(value, other, &[path, &[key]].concat(), found);
+        }
+    }
+}

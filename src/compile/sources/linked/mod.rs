@@ -1,0 +1,133 @@
+//! `chart` under `charts: linked`: the controller renders it, and its contract says what that gives.
+
+mod chart_text;
+mod shipment;
+pub mod survey;
+mod values;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::source::{Product, Source, SourceScope};
+use super::template::reads::values_read;
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::source::SourceFile;
+use crate::base::words::join;
+use crate::base::yaml::Node;
+use crate::compile::catalog::CatalogEntry;
+use crate::compile::load::files::read_sibling;
+use crate::compile::load::project::{Loaded, Project, contract_key};
+use crate::compile::resolve::Resolved;
+use crate::compile::world::World;
+use crate::compile::world::chart::{Chart, ChartLocation};
+use crate::language::{Contract, Kind};
+use shipment::Shipment;
+
+pub struct LinkedChart {
+    contract: Arc<Loaded<Contract>>,
+    /// The chart repository, after mirrors.
+    repository: String,
+    /// Our templates for what was switched off in the chart.
+    templates: Vec<Arc<SourceFile>>,
+    /// The values as they were asked for, over the chart's defaults. Those templates read them.
+    asked_values: Value,
+    /// The values that the chart gets, over its defaults.
+    pinned_values: Value,
+}
+
+impl LinkedChart {
+    /// Pins the component's values, so that its chart is safe to link.
+    pub fn find(
+        world: &dyn World,
+        project: &Project,
+        component: &mut Resolved,
+        others: &[Box<dyn Source>],
+    ) -> Result<Box<dyn Source>> {
+        let chart = component.chart.clone().context(|| format!("`{}` has no chart", component.name))?;
+        let (repository, contract) = repository_and_contract(project, component, &chart)?;
+        let over_defaults = |values: &Node| {
+            let mut merged = Value::Object(contract.defaults.clone());
+            json_patch::merge(&mut merged, &values.to_value());
+            merged
+        };
+        let asked_values = over_defaults(&component.values);
+        let mut templates = Vec::new();
+        if let Some(facts) = &component.facts {
+            let in_use = values::replacements_in_use(&facts.linked, &chart.version, &asked_values);
+            for replacement in &in_use {
+                templates.push(read_sibling(world, &facts.node.span.source, &replacement.manifest)?);
+            }
+            let readers = templates.iter().chain(others.iter().flat_map(|source| source.templates()));
+            let read = readers.flat_map(|file| values_read(file, &chart.version)).collect();
+            let mut report = Report::default();
+            values::refuse_ignored_keys(&in_use, read, &component.values, &mut report);
+            values::refuse_overridden_pins(component, facts, &mut report);
+            report.checkpoint()?;
+            values::pin(&facts.linked, &chart.version, facts.node.place(&["linked"]), &mut component.values);
+        }
+        let pinned_values = over_defaults(&component.values);
+        Ok(Box::new(Self { contract, repository, templates, asked_values, pinned_values }))
+    }
+}
+
+/// What a link is made of, or why there can be none.
+fn repository_and_contract(
+    project: &Project,
+    component: &Resolved,
+    chart: &Chart,
+) -> Result<(String, Arc<Loaded<Contract>>)> {
+    let name = &component.name;
+    let refusal = |reason: &str| {
+        Diagnostic::error(format!("`{name}` cannot be linked: {reason}"))
+            .at(component.place(&["chart", "version"]))
+            .hint(format!("set `charts: rendered` on `{name}`"))
+    };
+    if let Some(reason) = component.facts.as_ref().and_then(|facts| facts.linked.refuse.as_ref()) {
+        return refusal(reason).into();
+    }
+    let ChartLocation::Remote { address, .. } = &chart.location else {
+        return refusal("the controller cannot fetch a chart from a local path").into();
+    };
+    if let Some(contract) = project.contracts.get(&contract_key(&chart.name, &chart.version)) {
+        return Ok((address.clone(), contract.clone()));
+    }
+    let mut error = refusal(&format!("no contract shows {chart} to be safe"));
+    let versions = join(project.contracts.values().filter(|each| each.chart == chart.name).map(|each| &each.version));
+    if !versions.is_empty() {
+        error = error.hint(format!("or use a version that has one: {versions}"));
+    }
+    error.hint(format!("or make one with `aicr contract {name} --version {}`", chart.version)).into()
+}
+
+impl Source for LinkedChart {
+    fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
+        product.objects.extend(scope.render_templates(&self.templates, &self.asked_values, report));
+        let shipment = Shipment { component: scope.component, contract: &self.contract, values: &self.pinned_values };
+        if report.keep(shipment.require_safe()).is_some() {
+            product.blocks.extend(shipment.blocks(&self.repository, scope.settings));
+        }
+    }
+
+    fn templates(&self) -> &[Arc<SourceFile>] {
+        &self.templates
+    }
+
+    fn catalog_entry(&self) -> Option<CatalogEntry> {
+        self.contract.catalog_entry(Kind::Contract, &contract_key(&self.contract.chart, &self.contract.version))
+    }
+
+    fn yields_blocks(&self) -> bool {
+        true
+    }
+
+    fn comment_on_values(&self) -> Option<String> {
+        if self.templates.is_empty() {
+            return None;
+        }
+        let names: String = self.templates.iter().map(|template| format!("#   {}\n", template.name)).collect();
+        Some(format!(
+            "# The chart is linked, so these templates write the resources that it has switched off:\n{names}"
+        ))
+    }
+}

@@ -1,0 +1,235 @@
+//! Makes a chart's contract by rendering it once as linked, and once more for each switch
+//! that could add or remove a hook, a CRD or a custom resource.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde_json::{Map, Value, json};
+
+use super::{chart_text, values};
+use crate::base::diagnostic::{Context, Result};
+use crate::base::json::items;
+use crate::base::source::{SourceFile, Span};
+use crate::base::yaml::Node;
+use crate::compile::load::files::read_sibling;
+use crate::compile::resolve::Resolved;
+use crate::compile::sources::helm::built_in_apis;
+use crate::compile::sources::template::reads::values_read;
+use crate::compile::world::World;
+use crate::compile::world::chart::Chart;
+use crate::compile::world::render::{RenderRequest, Rendered, crds_folder};
+use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::schema::FieldNames;
+use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope};
+use crate::language::{Contract, CrdSummary, HookSummary, ResourceSummary, Shipped, ValuePath};
+
+/// Levels of a schema to record, counting `spec`.
+const FIELD_DEPTH: usize = 2;
+
+/// `templates` are the component's own manifests, which may be written against the chart's CRDs and values.
+pub fn make_contract(
+    world: &dyn World,
+    component: &Resolved,
+    mut templates: Vec<Arc<SourceFile>>,
+    kubernetes: &KubernetesVersion,
+) -> Result<Contract> {
+    let chart = component.chart.as_ref().context(|| format!("`{}` has no chart", component.name))?;
+    let files = world.chart_files(chart)?;
+    let mut values = component.values.clone();
+    let mut needed_defaults = BTreeSet::new();
+    if let Some(facts) = &component.facts {
+        values::pin(&facts.linked, &chart.version, &facts.node.span, &mut values);
+        for replacement in &facts.linked.replaces {
+            templates.push(read_sibling(world, &facts.node.span.source, &replacement.manifest)?);
+            needed_defaults.extend(replacement.when.iter().chain([&replacement.switch]).cloned());
+        }
+    }
+    needed_defaults.extend(templates.iter().flat_map(|file| values_read(file, &chart.version)));
+
+    let defaults = chart_text::default_values(&files, &values.span)?;
+    let mut effective = defaults.clone();
+    json_patch::merge(&mut effective, &values.to_value());
+    let mut switches = chart_text::switches(&files, &Node::new(effective, &values.span));
+    if let Some(facts) = &component.facts {
+        switches.retain(|path, _| !facts.linked.pins.contains_key(path));
+    }
+    let request = RenderRequest {
+        chart: chart.clone(),
+        chart_digest: world.open_chart(chart, None)?,
+        release: component.release.clone(),
+        namespace: component.namespace.clone(),
+        values: Arc::new(values.to_value()),
+        kubernetes: kubernetes.full(),
+        apis: built_in_apis(kubernetes),
+        is_repeat: false,
+    };
+    let survey = Survey::run(world, &request, &values, switches)?;
+
+    let mut contract = survey.contract(chart, &component.namespace);
+    contract.fields = field_names(&survey.usual.objects, &templates);
+    let shipped_kinds = survey.all_objects().map(|object| object.id.kind.clone());
+    let all_kinds = shipped_kinds.chain(chart_text::kinds_named(&files, kubernetes));
+    contract.cluster_kinds = all_kinds.filter(|kind| may_be_cluster_scoped(&contract, kind)).collect();
+    needed_defaults.extend(
+        switches_of(&contract.crds).chain(switches_of(&contract.hooks)).chain(switches_of(&contract.resources)),
+    );
+    contract.defaults = pick(&defaults, &needed_defaults, &values.span);
+    Ok(contract)
+}
+
+/// The renders of one chart.
+struct Survey {
+    usual: Arc<Rendered>,
+    variants: Vec<Variant>,
+}
+
+/// A render with one switch set to the opposite of its usual value.
+struct Variant {
+    path: ValuePath,
+    value: bool,
+    rendered: Arc<Rendered>,
+}
+
+impl Survey {
+    fn run(
+        world: &dyn World,
+        request: &RenderRequest,
+        values: &Node,
+        switches: BTreeMap<ValuePath, bool>,
+    ) -> Result<Self> {
+        let usual = world.render_once(request)?;
+        let flip = |(path, usual_value): (ValuePath, bool)| {
+            let mut flipped = values.clone();
+            flipped.set(&path.keys(), Node::new(json!(!usual_value), &values.span));
+            // A switch that the chart refuses to render with cannot ship anything.
+            let rendered =
+                world.render_once(&RenderRequest { values: Arc::new(flipped.to_value()), ..request.clone() }).ok()?;
+            Some(Variant { path, value: !usual_value, rendered })
+        };
+        Ok(Self { usual, variants: switches.into_par_iter().filter_map(flip).collect() })
+    }
+
+    fn all_objects(&self) -> impl Iterator<Item = &Object> {
+        self.usual.objects.iter().chain(self.variants.iter().flat_map(|variant| &variant.rendered.objects))
+    }
+
+    fn contract(&self, chart: &Chart, own_namespace: &Namespace) -> Contract {
+        let injected: BTreeSet<_> = self.all_objects().filter_map(Object::injected).collect();
+        let namespaces = self.all_objects().filter_map(|object| object.id.namespace.clone().map(Namespace::new));
+        Contract {
+            chart: chart.name.clone(),
+            version: chart.version.clone(),
+            workloads: self.usual.objects.iter().any(|object| !object.id.is(CRD)),
+            crds: self.shipped(crd_summary),
+            hooks: self.shipped(hook_summary),
+            resources: self.shipped(resource_summary),
+            injected: injected.into_iter().collect(),
+            namespaces: namespaces.filter(|namespace| namespace != own_namespace).collect(),
+            ..Contract::default()
+        }
+    }
+
+    /// What is usually shipped and which switches remove it, then what only a switch adds.
+    fn shipped<T: Clone + PartialEq>(&self, summarise: fn(&Object) -> Option<T>) -> Vec<Shipped<T>> {
+        let summaries = |rendered: &Rendered| rendered.objects.iter().filter_map(summarise).collect::<Vec<T>>();
+        let usual = summaries(&self.usual);
+        let mut all = Vec::new();
+        add_missing(&mut all, &usual);
+        for Variant { path, value, rendered } in &self.variants {
+            let present = summaries(rendered);
+            add_missing(&mut all, &present);
+            for each in &mut all {
+                let (is_usual, is_present) = (usual.contains(&each.item), present.contains(&each.item));
+                if is_usual && !is_present {
+                    each.unless.insert(path.clone(), *value);
+                } else if is_present && !is_usual {
+                    each.when.insert(path.clone(), *value);
+                }
+            }
+        }
+        all
+    }
+}
+
+fn add_missing<T: Clone + PartialEq>(all: &mut Vec<Shipped<T>>, summaries: &[T]) {
+    for item in summaries {
+        if all.iter().all(|each| each.item != *item) {
+            all.push(Shipped { item: item.clone(), when: BTreeMap::new(), unless: BTreeMap::new() });
+        }
+    }
+}
+
+fn crd_summary(object: &Object) -> Option<CrdSummary> {
+    Some(CrdSummary { crd: object.body.crd.clone()?, folder: crds_folder(object).map(str::to_owned) })
+}
+
+/// Hooks that do something or are something. Tests never run under a controller, and RBAC follows its Job.
+fn hook_summary(object: &Object) -> Option<HookSummary> {
+    let events = object.annotation("helm.sh/hook")?;
+    if object.is_access() || events.split(',').all(|event| event.trim().starts_with("test")) {
+        return None;
+    }
+    Some(HookSummary {
+        kind: object.id.kind.kind().to_owned(),
+        name: object.id.name.clone(),
+        events: events.to_owned(),
+    })
+}
+
+fn resource_summary(object: &Object) -> Option<ResourceSummary> {
+    let kind = &object.id.kind;
+    if !apis::is_custom(kind) && !apis::holds_data(kind) {
+        return None;
+    }
+    Some(ResourceSummary { kind: kind.clone(), version: object.version().to_owned() })
+}
+
+fn may_be_cluster_scoped(contract: &Contract, kind: &GroupKind) -> bool {
+    match contract.crds.iter().find(|each| each.item.crd.kind == *kind) {
+        Some(each) => each.item.crd.scope == Scope::Cluster,
+        None => apis::scope_of(kind) != Some(Scope::Namespaced),
+    }
+}
+
+fn switches_of<T>(all: &[Shipped<T>]) -> impl Iterator<Item = ValuePath> {
+    all.iter().flat_map(|each| each.when.keys().chain(each.unless.keys())).cloned()
+}
+
+/// Those of the values that are at the given paths.
+fn pick(values: &Value, paths: &BTreeSet<ValuePath>, place: &Span) -> Map<String, Value> {
+    let mut picked = Node::empty(place);
+    for path in paths {
+        if let Some(value) = path.find(values) {
+            picked.set(&path.keys(), Node::new(value.clone(), place));
+        }
+    }
+    picked.entries().map(|(key, node)| (key.clone(), node.to_value())).collect()
+}
+
+/// The upper levels of the stored schema of each kind that one of our templates writes.
+fn field_names(objects: &[Object], templates: &[Arc<SourceFile>]) -> BTreeMap<GroupKind, FieldNames> {
+    let mut by_kind = BTreeMap::new();
+    for object in objects {
+        if let Some(crd) = &object.body.crd
+            && templates.iter().any(|file| chart_text::names_kind(&file.text, crd.kind.kind()))
+            && let Some(stored) = crd.versions.first()
+            && let Some(version) = items(&object.field("spec")["versions"]).iter().find(|each| each["name"] == *stored)
+        {
+            let spec = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+            collect_field_names(spec, "spec", FIELD_DEPTH, by_kind.entry(crd.kind.clone()).or_default());
+        }
+    }
+    by_kind
+}
+
+fn collect_field_names(schema: &Value, path: &str, levels: usize, names: &mut FieldNames) {
+    let Some(fields) = schema["properties"].as_object() else { return };
+    if levels == 0 || schema["x-kubernetes-preserve-unknown-fields"] == true {
+        return;
+    }
+    names.insert(path.to_owned(), fields.keys().map(String::as_str).collect::<Vec<_>>().join(" "));
+    for (name, field) in fields {
+        collect_field_names(field, &format!("{path}.{name}"), levels - 1, names);
+    }
+}

@@ -1,0 +1,79 @@
+//! The values of a linked chart: harmful hooks pinned off, and resources moved to our templates.
+
+use serde_json::Value;
+
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::is_truthy;
+use crate::base::source::Span;
+use crate::base::words::{join, nearest};
+use crate::base::yaml::Node;
+use crate::compile::load::project::Loaded;
+use crate::compile::resolve::Resolved;
+use crate::language::{ChartFacts, LinkFacts, Replacement, ValuePath};
+
+fn replacements<'a>(facts: &'a LinkFacts, version: &str) -> Vec<&'a Replacement> {
+    facts.replaces.iter().filter(|each| each.versions.as_ref().is_none_or(|range| range.allows(version))).collect()
+}
+
+/// The resources that the chart would ship under these values, and that our templates write in its place.
+pub fn replacements_in_use<'a>(facts: &'a LinkFacts, version: &str, values: &Value) -> Vec<&'a Replacement> {
+    let is_on = |path: &ValuePath| path.find(values).is_some_and(is_truthy);
+    let mut in_use = replacements(facts, version);
+    in_use.retain(|each| is_on(&each.switch) && each.when.iter().all(is_on));
+    in_use
+}
+
+/// Sets the values that make a chart safe to link.
+pub fn pin(facts: &LinkFacts, version: &str, place: &Span, values: &mut Node) {
+    for (path, value) in &facts.pins {
+        values.set(&path.keys(), Node::new(value.clone(), place));
+    }
+    for replacement in replacements(facts, version) {
+        values.set(&replacement.switch.keys(), Node::new(false.into(), place));
+    }
+}
+
+pub fn refuse_overridden_pins(component: &Resolved, facts: &Loaded<ChartFacts>, report: &mut Report) {
+    for (path, pinned) in &facts.linked.pins {
+        let Some(written) = contradiction(&component.values, &path.keys(), pinned) else { continue };
+        report.push(
+            Diagnostic::error(format!("`{path}` must be {pinned} while `{}` is linked", component.name))
+                .at(&written.span)
+                .at(facts.node.place(&["linked", "pins", path.as_str()]))
+                .hint("it keeps a harmful hook or resource out of the chart; remove the setting, or set `charts: rendered`"),
+        );
+    }
+}
+
+/// The written value that differs from a pin, or that replaces a mapping on the way to it.
+fn contradiction<'a>(values: &'a Node, keys: &[String], pinned: &Value) -> Option<&'a Node> {
+    if let Some(written) = values.find(keys) {
+        return if written.to_value() == *pinned { None } else { Some(written) };
+    }
+    let nearest_parent = (1..keys.len()).rev().find_map(|length| values.find(&keys[..length]))?;
+    if nearest_parent.to_value().is_object() { None } else { Some(nearest_parent) }
+}
+
+/// Refuses a value that means something only through a replaced resource, and that no template reads.
+pub fn refuse_ignored_keys(in_use: &[&Replacement], mut read: Vec<ValuePath>, written: &Node, report: &mut Report) {
+    for replacement in in_use {
+        read.extend(replacement.passes.iter().chain(&replacement.when).chain([&replacement.switch]).cloned());
+    }
+    for (keys, node) in written.leaves() {
+        let path = ValuePath::from_keys(&keys);
+        let covering: Vec<_> =
+            in_use.iter().filter(|each| each.covers.iter().any(|covered| covered.covers(&path))).collect();
+        let is_read = read.iter().any(|known| known.covers(&path) || path.covers(known));
+        if covering.is_empty() || is_read {
+            continue;
+        }
+        let hint = match nearest(path.as_str(), read.iter().map(ValuePath::as_str)) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "remove it, or set the field with `patches`".into(),
+        };
+        let files = join(covering.iter().map(|each| &each.manifest));
+        report.push(
+            Diagnostic::error(format!("`{path}` would be ignored: {files} does not read it")).at(&node.span).hint(hint),
+        );
+    }
+}

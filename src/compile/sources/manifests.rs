@@ -1,0 +1,38 @@
+//! `manifests`: Handlebars templates of objects.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::source::{Product, Source, SourceScope};
+use crate::base::diagnostic::Report;
+use crate::base::source::SourceFile;
+use crate::compile::load::files::read_sibling;
+use crate::compile::resolve::Resolved;
+use crate::compile::world::World;
+
+pub struct Manifests {
+    templates: Vec<Arc<SourceFile>>,
+}
+
+impl Manifests {
+    pub fn find(world: &dyn World, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
+        let mut templates = Vec::new();
+        for path in component.spec.node.get("manifests")?.items() {
+            let file = read_sibling(world, &path.span.source, path.as_str().unwrap_or_default());
+            templates.extend(report.keep(file.map_err(|errors| errors.or_at(&path.span))));
+        }
+        Some(Box::new(Self { templates }))
+    }
+}
+
+impl Source for Manifests {
+    fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
+        product.objects.extend(scope.render_templates(&self.templates, &json!(scope.component.spec.values), report));
+        product.files.extend(self.templates.iter().cloned());
+    }
+
+    fn templates(&self) -> &[Arc<SourceFile>] {
+        &self.templates
+    }
+}

@@ -1,0 +1,98 @@
+//! What every kind of source does.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::block::Block;
+use super::helm::RenderJob;
+use super::template;
+use crate::base::diagnostic::Report;
+use crate::base::source::SourceFile;
+use crate::compile::catalog::CatalogEntry;
+use crate::compile::resolve::Resolved;
+use crate::compile::world::chart::Chart;
+use crate::kubernetes::Object;
+use crate::language::{Cluster, ClusterName, Settings};
+
+pub trait Source: Send + Sync {
+    /// Adds what it yields. Its mistakes go into the report.
+    fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report);
+
+    /// The Handlebars templates that it renders.
+    fn templates(&self) -> &[Arc<SourceFile>] {
+        &[]
+    }
+
+    /// What it uses of the catalog, besides those templates.
+    fn catalog_entry(&self) -> Option<CatalogEntry> {
+        None
+    }
+
+    /// Whether it yields blocks, whose objects no field of the component can reach.
+    fn yields_blocks(&self) -> bool {
+        false
+    }
+
+    /// A YAML comment for the end of `aicr values --explain`.
+    fn comment_on_values(&self) -> Option<String> {
+        None
+    }
+}
+
+/// All that a source may look at while it produces.
+pub struct SourceScope<'a> {
+    pub settings: &'a Settings,
+    pub cluster: &'a Cluster,
+    /// `None` if the result is for several clusters, which it is unless a template reads this.
+    pub cluster_name: Option<&'a ClusterName>,
+    pub component: &'a Resolved,
+}
+
+/// What the sources of one component yield.
+#[derive(Default)]
+pub struct Product {
+    pub objects: Vec<Object>,
+    /// Charts to render. That is done for the whole stack at once, since they see one another's CRDs.
+    pub charts: Vec<RenderJob>,
+    pub blocks: Vec<Block>,
+    /// The files that the component's fields name. Their text counts among its inputs.
+    pub files: Vec<Arc<SourceFile>>,
+}
+
+impl SourceScope<'_> {
+    /// The objects of templates that see these `values`.
+    pub fn render_templates(&self, templates: &[Arc<SourceFile>], values: &Value, report: &mut Report) -> Vec<Object> {
+        let (component, cluster) = (self.component, self.cluster);
+        let mut data = json!({
+            "name": component.name,
+            "namespace": component.namespace,
+            "release": component.release,
+            "chart": component.chart.as_ref().map(|chart| json!({"name": chart.name, "version": chart.version})),
+            "values": values,
+            "cluster": {"kubernetes": cluster.kubernetes, "criteria": cluster.criteria, "scheduling": cluster.scheduling},
+        });
+        if let Some(name) = self.cluster_name {
+            data["cluster"]["name"] = json!(name);
+        }
+        let mut objects = Vec::new();
+        for file in templates {
+            let rendered = template::render(file, &data, report);
+            objects.extend(report.keep(rendered).unwrap_or_default());
+        }
+        objects
+    }
+
+    /// A job for Helm, under the component's release name and namespace.
+    pub fn render_job(&self, chart: &Chart, values: Value) -> RenderJob {
+        let component = self.component;
+        RenderJob {
+            component: component.name.clone(),
+            chart: chart.clone(),
+            release: component.release.clone(),
+            namespace: component.namespace.clone(),
+            values,
+            place: component.place(&["chart"]).clone(),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Handlebars over YAML, without letting a value near the YAML parser.
+//!
+//! Every `{{…}}` prints a numbered token. The text is parsed with the tokens in it, and only
+//! then are they replaced, so no value can add a key, close a quote or start a document.
+
+mod fill;
+mod parse;
+pub mod reads;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use handlebars::{
+    Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderErrorReason, handlebars_helper,
+};
+use serde_json::Value;
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::is_truthy;
+use crate::base::source::SourceFile;
+use crate::base::yaml;
+use crate::compile::load::conform::keep_version_digits;
+use crate::kubernetes::{Object, Origin, VersionRange};
+use fill::{Filler, Inserted};
+use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, parse_once, tokenise};
+
+handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
+
+/// The objects of a manifest.
+pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
+    if source.text.trim().is_empty() {
+        let error = Diagnostic::error(format!("{} is empty", source.name));
+        return error.hint("to remove its objects, take it out of `manifests`").into();
+    }
+    let inserted = Mutex::default();
+    let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &inserted)?);
+    let filler = Filler::new(source, &printed, inserted.into_inner().unwrap_or_else(PoisonError::into_inner));
+    let point_into_template = |mut diagnostic: Diagnostic| {
+        diagnostic.spans = diagnostic.spans.iter().map(|span| filler.trace(span)).collect();
+        diagnostic
+    };
+    let mut objects = Vec::new();
+    for document in yaml::read_nodes(&printed, warnings).map_err(|errors| errors.map(point_into_template))? {
+        let Some(mut node) = filler.fill(document)? else { continue };
+        keep_version_digits(&mut node, "", warnings);
+        objects.extend(Object::all_in(node.to_value(), &Origin::Manifest(Arc::new(node)))?);
+    }
+    Ok(objects)
+}
+
+fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, inserted: &Mutex<Inserted>) -> Result<String> {
+    let mut template = parse_once(source)?;
+    tokenise(&mut template, source)?;
+    let mut registry = Handlebars::new();
+    registry.set_strict_mode(true);
+    registry.register_escape_fn(handlebars::no_escape);
+    registry.register_helper(INSERT, Box::new(TokenPrinter { inserted, is_optional: false }));
+    registry.register_helper(OPTIONAL, Box::new(TokenPrinter { inserted, is_optional: true }));
+    registry.register_helper("satisfies", Box::new(satisfies));
+    registry.register_template("manifest", template);
+    registry.render("manifest", data).or_else(|error| {
+        let problem = match error.reason() {
+            RenderErrorReason::MissingVariable(Some(path)) => format!("`{path}` has no value"),
+            other => other.to_string(),
+        };
+        Diagnostic::error(problem)
+            .at(&source.line_span(error.line_no.unwrap_or(1)))
+            .hint("set it under `values`, since a chart's own defaults are not visible; or use `{{optional …}}`")
+            .hint(ESCAPE_HINT)
+            .into()
+    })
+}
+
+/// The helper that prints a token, and notes the value that it stands for.
+struct TokenPrinter<'a> {
+    inserted: &'a Mutex<Inserted>,
+    is_optional: bool,
+}
+
+impl HelperDef for TokenPrinter<'_> {
+    fn call<'reg: 'rc, 'rc>(
+        &self,
+        helper: &Helper<'rc>,
+        _: &'reg Handlebars<'reg>,
+        _: &'rc handlebars::Context,
+        _: &mut RenderContext<'reg, 'rc>,
+        out: &mut dyn Output,
+    ) -> HelperResult {
+        let parameter = helper.param(0).ok_or(RenderErrorReason::ParamNotFoundForIndex(OPTIONAL, 0))?;
+        if parameter.is_value_missing() && !self.is_optional {
+            return Err(RenderErrorReason::MissingVariable(parameter.relative_path().cloned()).into());
+        }
+        let mut inserted = self.inserted.lock().unwrap_or_else(PoisonError::into_inner);
+        out.write(&format!("{OPEN}{}{CLOSE}", inserted.len()))?;
+        let is_left_out = self.is_optional && !is_truthy(parameter.value());
+        inserted.push(if is_left_out { None } else { Some(parameter.value().clone()) });
+        Ok(())
+    }
+}

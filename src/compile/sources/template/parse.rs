@@ -1,0 +1,71 @@
+//! Parses a template, and makes it print tokens in place of values.
+
+use std::sync::{Arc, LazyLock};
+
+use handlebars::Template;
+use handlebars::template::{Parameter, Subexpression, TemplateElement};
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::memo::Memo;
+use crate::base::source::SourceFile;
+
+/// A token is the number of a value between these two characters, which are for private use.
+pub const OPEN: char = '\u{f0000}';
+pub const CLOSE: char = '\u{f0001}';
+
+/// The helpers that print tokens.
+pub const INSERT: &str = "$insert";
+pub const OPTIONAL: &str = "optional";
+
+pub const ESCAPE_HINT: &str = "to keep braces as text, as in a Prometheus rule, write \\{{";
+
+/// Parses each distinct template once, however many stacks and phases ask for it.
+pub fn parse_once(source: &Arc<SourceFile>) -> Result<Template> {
+    static COMPILED: LazyLock<Memo<(String, String), Result<Template>>> = LazyLock::new(Memo::default);
+    COMPILED.get((source.name.clone(), source.text.clone()), || parse(source))
+}
+
+fn parse(source: &Arc<SourceFile>) -> Result<Template> {
+    Template::compile(&source.text).map_err(|error| {
+        let line = error.pos().map_or(1, |(line, _)| line);
+        let place = source.line_span(line);
+        if place.text().contains(".Values") {
+            return Diagnostic::error("this is a Go template, and manifests are Handlebars")
+                .at(&place)
+                .hint("write `{{values.x}}`, or use `manifestChart`")
+                .into();
+        }
+        Diagnostic::error(format!("invalid template: {}", error.reason())).at(&place).hint(ESCAPE_HINT).into()
+    })
+}
+
+/// Routes everything that a template prints through the helper that prints tokens.
+pub fn tokenise(template: &mut Template, source: &Arc<SourceFile>) -> Result<()> {
+    for (index, element) in template.elements.iter_mut().enumerate() {
+        match element {
+            TemplateElement::RawString(_) | TemplateElement::Comment(_) => {}
+            TemplateElement::HelperBlock(block) => {
+                for branch in block.template.iter_mut().chain(&mut block.inverse) {
+                    tokenise(branch, source)?;
+                }
+            }
+            TemplateElement::Expression(call) | TemplateElement::HtmlExpression(call) => {
+                if call.name.as_name() != Some(OPTIONAL) {
+                    let name = std::mem::replace(&mut call.name, Parameter::Name(INSERT.into()));
+                    let (params, hash) = (std::mem::take(&mut call.params), std::mem::take(&mut call.hash));
+                    call.params = vec![if params.is_empty() {
+                        name
+                    } else {
+                        Parameter::Subexpression(Subexpression::new(name, params, hash))
+                    }];
+                }
+            }
+            _ => {
+                let line = template.mapping.get(index).map_or(1, |place| place.0);
+                let error = Diagnostic::error("partials and decorators are not supported").at(&source.line_span(line));
+                return error.hint("write the text out").into();
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! Everything that one cluster runs: its components, each a list of sources.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::catalog::{self, CatalogEntry};
+use super::load::project::{Loaded, Project};
+use super::resolve::layers::Layers;
+use super::resolve::overrides::Overrides;
+use super::resolve::{self, Resolved};
+use super::sources;
+use super::sources::source::Source;
+use super::sources::template::reads::reads_cluster_name;
+use super::world::World;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
+use crate::base::source::SourceFile;
+use crate::base::yaml::Node;
+use crate::language::{Cluster, ComponentName, ComponentSpec, HazardName, Kind};
+
+/// It does not depend on the cluster's name or destination, so clusters that differ in nothing else share one.
+pub struct Stack {
+    pub cluster: Arc<Loaded<Cluster>>,
+    pub components: BTreeMap<ComponentName, Component>,
+    /// Hazards accepted by any layer but the cluster's own `accept`.
+    pub accepted: BTreeSet<HazardName>,
+    /// A hash of each entry of the built-in catalog that shaped it.
+    pub catalog: BTreeMap<String, Digest>,
+}
+
+pub struct Component {
+    resolved: Resolved,
+    pub sources: Vec<Box<dyn Source>>,
+}
+
+impl Deref for Component {
+    type Target = Resolved;
+    fn deref(&self) -> &Resolved {
+        &self.resolved
+    }
+}
+
+impl Component {
+    fn new(world: &dyn World, project: &Project, mut resolved: Resolved, report: &mut Report) -> Self {
+        let mut problems = Report::default();
+        let sources = sources::find_all(world, project, &mut resolved, &mut problems);
+        if sources.is_empty() && !problems.has_errors() {
+            let error = Diagnostic::error(format!("`{}` has neither a chart nor manifests", resolved.name));
+            problems.push(error.at(&resolved.spec.node.span).hint(
+                "add `chart:` or `manifests:`; a Component replaces the catalog's whole, so to tune one, use an Overlay",
+            ));
+        }
+        report.merge(problems);
+        Self { resolved, sources }
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Arc<SourceFile>> {
+        self.sources.iter().flat_map(|source| source.templates())
+    }
+
+    pub fn has_blocks(&self) -> bool {
+        self.sources.iter().any(|source| source.yields_blocks())
+    }
+
+    /// Whether nothing of it is ever deleted.
+    pub fn is_retained_whole(&self) -> bool {
+        !self.has_blocks() && self.spec.retain.iter().any(|pattern| ["*", "*/*"].contains(&pattern.as_str()))
+    }
+
+    fn catalog_entries(&self) -> Vec<CatalogEntry> {
+        let facts = self.facts.iter().filter_map(|facts| facts.catalog_entry(Kind::Chart, &facts.name));
+        let of_sources = self.sources.iter().filter_map(|source| source.catalog_entry());
+        facts.chain(of_sources).chain(self.templates().filter_map(|file| catalog::entry_for(file))).collect()
+    }
+}
+
+impl Stack {
+    pub fn resolve(
+        world: &dyn World,
+        project: &Project,
+        cluster: &Arc<Loaded<Cluster>>,
+        overrides: &Overrides,
+        report: &mut Report,
+    ) -> Result<Self> {
+        let layers = Layers::of(project, cluster, report)?;
+        let mut stack = Self {
+            cluster: cluster.clone(),
+            components: BTreeMap::new(),
+            accepted: layers.accepted(),
+            catalog: layers.catalog_entries(),
+        };
+        let mut broken = BTreeSet::new();
+        for name in layers.component_names(report) {
+            let mut problems = Report::default();
+            let resolved = resolve::resolve(world, &layers, name, overrides, &mut problems);
+            let resolved = problems.keep(resolved).flatten();
+            let component = resolved.map(|resolved| Component::new(world, project, resolved, &mut problems));
+            if problems.has_errors() {
+                broken.insert(name);
+            } else if let Some(component) = component {
+                stack.accepted.extend(component.accepted.iter().cloned());
+                stack.catalog.extend(layers.catalog_entry_of(name).into_iter().chain(component.catalog_entries()));
+                stack.components.insert(name.clone(), component);
+            }
+            report.merge(problems);
+        }
+        for component in stack.components.values() {
+            stack.refuse_missing_dependencies(project, component, &broken, report);
+            stack.refuse_what_cannot_work(component, report);
+        }
+        refuse_malformed_apis(cluster, report);
+        report.checkpoint()?;
+        Ok(stack)
+    }
+
+    /// Equal for clusters that resolve to the same stack, and found without resolving them.
+    pub fn key(cluster: &Loaded<Cluster>) -> Digest {
+        let components = cluster.node.get("components").map(Node::to_value);
+        let mut folder = None;
+        if cluster.components.values().any(ComponentSpec::names_files) {
+            folder = Path::new(&cluster.node.span.source.name).parent();
+        }
+        Digest::of_data(&(&cluster.data, components, folder))
+    }
+
+    /// Whether a template reads the cluster's name, so that its objects cannot be shared.
+    pub fn reads_cluster_name(&self) -> bool {
+        self.components.values().flat_map(Component::templates).any(reads_cluster_name)
+    }
+
+    pub fn component(&self, name: &str) -> Result<&Component> {
+        self.components.get(name).ok_or_else(|| Diagnostic::unknown("component", name, self.components.keys()).into())
+    }
+
+    /// Whether the cluster declares an API, by kind or by its whole group and version.
+    pub fn provides(&self, api_version: &str, kind: &str) -> bool {
+        self.cluster.provides.iter().any(|api| api == api_version || *api == format!("{api_version}/{kind}"))
+    }
+
+    /// A `broken` component has errors of its own, and is not reported as missing too.
+    fn refuse_missing_dependencies(
+        &self,
+        project: &Project,
+        component: &Component,
+        broken: &BTreeSet<&ComponentName>,
+        report: &mut Report,
+    ) {
+        let name = &component.name;
+        for (index, needed) in component.spec.depends_on.iter().enumerate() {
+            if self.components.contains_key(needed) || broken.contains(needed) {
+                continue;
+            }
+            let disabled = self.cluster.node.find(&["components", needed.as_str(), "enabled"]);
+            let mut error = if project.components.contains_key(needed) || disabled.is_some() {
+                Diagnostic::error(format!("`{name}` needs `{needed}`, which this cluster does not run")).hint(format!(
+                    "enable `{needed}`, or disable `{name}` too; if the cluster has it already, set `dependsOn` without it"
+                ))
+            } else {
+                Diagnostic::unknown(
+                    "component",
+                    needed.as_str(),
+                    self.components.keys().chain(project.components.keys()),
+                )
+            };
+            error = error.at(component.place(&["dependsOn", &index.to_string()]));
+            if let Some(disabled) = disabled {
+                error = error.at(&disabled.span);
+            }
+            report.push(error);
+        }
+    }
+
+    /// A component's `refuse` and `conflictsWith`.
+    fn refuse_what_cannot_work(&self, component: &Component, report: &mut Report) {
+        let name = &component.name;
+        if let Some(reason) = &component.spec.refuse {
+            report.push(
+                Diagnostic::error(format!("`{name}` cannot work on this cluster: {reason}"))
+                    .at(component.place(&["refuse"]))
+                    .hint("leave it out, or change the criteria"),
+            );
+        }
+        for (other, reason) in &component.spec.conflicts_with {
+            if let Some(reason) = reason
+                && self.components.contains_key(other)
+            {
+                let way_out = format!("conflictsWith: {{{other}: null}}");
+                report.push(
+                    Diagnostic::error(format!("`{name}` and `{other}` cannot share a cluster: {reason}"))
+                        .at(component.place(&["conflictsWith", other.as_str()]))
+                        .hint(format!("leave one out; or, if that does not hold here, add to `{name}`:  {way_out}")),
+                );
+            }
+        }
+    }
+}
+
+fn refuse_malformed_apis(cluster: &Loaded<Cluster>, report: &mut Report) {
+    for (index, api) in cluster.provides.iter().enumerate() {
+        if !(2..=3).contains(&api.split('/').count()) {
+            report.push(
+                Diagnostic::error(format!("`{api}` is not an API"))
+                    .at(cluster.node.place(&["provides", &index.to_string()]))
+                    .hint("write it as group/version/Kind, or group/version for all its kinds"),
+            );
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Changes that the API server would make itself, or would refuse an object for lacking.
+
+use std::collections::BTreeMap;
+
+use crate::compile::load::project::Project;
+use crate::kubernetes::schema::defaults::drop_forbidden_nulls;
+use crate::kubernetes::{Crd, GroupKind, Namespace, Object, Scope, apis};
+
+/// The scope of each custom kind in the stack, or in any contract.
+pub fn custom_scopes<'a>(project: &'a Project, crds: impl Iterator<Item = &'a Crd>) -> BTreeMap<GroupKind, Scope> {
+    let in_contracts = project.contracts.values().flat_map(|contract| &contract.crds).map(|each| &each.item.crd);
+    in_contracts.chain(crds).map(|crd| (crd.kind.clone(), crd.scope)).collect()
+}
+
+/// Gives namespaced objects the `default` namespace if they name none, and takes it from the
+/// others. A kind of unknown scope gets one: the API server ignores it where it does not belong.
+pub fn set_namespaces(objects: &mut [Object], default: &Namespace, custom_scopes: &BTreeMap<GroupKind, Scope>) {
+    for object in objects {
+        let scope = custom_scopes.get(&object.id.kind).copied().or_else(|| apis::scope_of(&object.id.kind));
+        if scope == Some(Scope::Cluster) {
+            object.set_namespace(None);
+        } else if object.id.namespace.is_none() {
+            object.set_namespace(Some(default.as_str()));
+        }
+    }
+}
+
+/// The API server drops such nulls on creation, but refuses them in a server-side apply.
+pub fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
+    let (definitions, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.body.crd.is_some());
+    for object in others {
+        if apis::is_custom(&object.id.kind)
+            && object.body.json().contains(":null")
+            && let Some(version) = definitions.iter().find_map(|definition| definition.crd_version_for(object))
+        {
+            let mut document = object.to_value();
+            drop_forbidden_nulls(&version["schema"]["openAPIV3Schema"], &mut document);
+            *object = object.with_document(document);
+        }
+    }
+}
