@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 
 use super::baseline::{Baseline, Stored};
-use super::{Comparer, Review};
+use super::compare::Comparer;
+use super::hazards::cluster::{removed_cluster, target_switch};
+use super::review::{Findings, Review};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
 use crate::compile::build::Build;
@@ -45,7 +47,7 @@ pub fn compile(
 ) -> Result<Compiled> {
     let project = options.project;
     let folder = target_folder(&project.settings.out, options.target);
-    let comparer = Comparer::new(options.target);
+    let comparer = Comparer::default();
     let compared = base.unwrap_or(history);
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let name = cluster.name.as_str();
@@ -56,19 +58,24 @@ pub fn compile(
             Some(base) => base.find(name, previous.as_ref())?,
             None => previous,
         };
-        let mut findings = comparer.cluster(before.as_ref(), &inventory, &output)?;
+        let mut findings = comparer.compare(before.as_ref(), &inventory, &output)?;
         for other in Target::ALL.into_iter().filter(|other| *other != options.target) {
             let there = format!("{}/{name}/{}", target_folder(&project.settings.out, other), INVENTORY_FILE);
             if compared.has(&there)? && current.read(&there)?.is_none() {
-                findings.note_switch_from(other, options.target);
+                findings.hazards.push(target_switch(other, options.target));
             }
         }
         findings.accept(|hazard| prepared.stack.accepted.contains(hazard) || cluster.accept.contains(hazard));
         Ok((cluster.name.clone(), output, findings))
     })?;
 
-    let mut compiled =
-        Compiled { folder, outputs: IndexMap::new(), review: Review::default(), is_complete: build.is_complete };
+    let mut compiled = Compiled {
+        folder,
+        outputs: IndexMap::new(),
+        review: Review::merge(options.target, Vec::new()),
+        is_complete: build.is_complete,
+    };
+    let mut all_findings = Vec::new();
     let mut names: BTreeMap<String, ClusterName> = BTreeMap::new();
     for (cluster, mut output, findings) in results {
         for name in std::mem::take(&mut output.names) {
@@ -79,18 +86,19 @@ pub fn compile(
                 );
             }
         }
-        compiled.review.add(&cluster, findings);
+        all_findings.push((cluster.clone(), findings));
         compiled.outputs.insert(cluster, output);
     }
     let stored = if build.is_complete { compared.names()? } else { BTreeSet::new() };
     for name in stored.iter().filter(|name| !project.clusters.contains_key(name.as_str())) {
         if let Some(Stored { inventory, .. }) = compared.find(name, None)? {
-            let mut findings = comparer.removed_cluster(&inventory);
+            let mut findings = Findings { hazards: vec![removed_cluster(&inventory)], ..Findings::default() };
             findings.accept(|hazard| is_accepted_anywhere(project, hazard));
-            compiled.review.add(&inventory.cluster, findings);
+            all_findings.push((inventory.cluster, findings));
         }
     }
     report.checkpoint()?;
+    compiled.review = Review::merge(options.target, all_findings);
     Ok(compiled)
 }
 

@@ -2,7 +2,7 @@
 
 use aicr::base::diagnostic::{Diagnostic, Report, Result};
 use aicr::base::words::count;
-use aicr::change::show;
+use aicr::change::report::{json, markdown, terminal::to_text};
 use aicr::language::Target;
 use aicr::ops::publish::Changes;
 use aicr::ops::session::{Action, Destination, Outcome, Session};
@@ -152,9 +152,9 @@ pub fn diff(args: DiffArgs, context: &Context, report: &mut Report) -> Result<St
         Session { target: args.target, updates_lock: args.update_lock, ..context.session(args.sources, args.clusters) };
     let reviews = session.diff(&args.base, report)?;
     terminal::print(&match args.format {
-        DiffFormat::Text => show::text(&reviews),
-        DiffFormat::Markdown => show::markdown(&reviews),
-        DiffFormat::Json => format!("{:#}\n", show::json(&reviews)),
+        DiffFormat::Text => reviews.iter().map(to_text).collect(),
+        DiffFormat::Markdown => markdown::to_markdown(&reviews),
+        DiffFormat::Json => format!("{:#}\n", json::to_json(&reviews)),
     });
-    Ok(Status::found_if(reviews.iter().any(|(_, review)| review.open_hazards().next().is_some())))
+    Ok(Status::found_if(reviews.iter().any(|review| review.open_hazards().next().is_some())))
 }

@@ -15,7 +15,7 @@ use crate::base::json::{entries, items, text};
 use crate::base::yaml::{self, Node};
 
 /// What makes two objects the same one to the API server.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId {
     pub kind: GroupKind,
     pub namespace: Option<String>,

@@ -105,7 +105,9 @@ pub struct ChartReference {
 }
 
 /// `rendered` writes a chart's objects to Git; `linked` writes a reference and values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Delivery {
     #[default]

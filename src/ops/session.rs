@@ -11,9 +11,10 @@ use super::publish::remote::Remote;
 use super::publish::{self, Changes, disk};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::join_path;
-use crate::change::Review;
 use crate::change::baseline::Baseline;
 use crate::change::fleet::{self, Compiled};
+use crate::change::report::refusal::refuse_open_hazards;
+use crate::change::review::Review;
 use crate::compile::build::{Build, Builder};
 use crate::compile::emit::emitter::EmitOptions;
 use crate::compile::load;
@@ -151,7 +152,7 @@ impl Session<'_> {
             current,
             report,
         )?;
-        compiled.review.refuse_hazards()?;
+        refuse_open_hazards(&compiled.review)?;
         Ok(Draft { target, out: project.settings.out.clone(), compiled, lock })
     }
 
@@ -292,7 +293,7 @@ impl Session<'_> {
     }
 
     /// Compares the output at a revision with what the sources compile to now, for each target that has any.
-    pub fn diff(&self, revision: &str, report: &mut Report) -> Result<Vec<(Target, Review)>> {
+    pub fn diff(&self, revision: &str, report: &mut Report) -> Result<Vec<Review>> {
         let project = self.load(report)?;
         let git = Git::discover(&self.root)?;
         let git = Git::require(git.as_ref())?;
@@ -328,7 +329,7 @@ impl Session<'_> {
                 current,
                 report,
             )?;
-            Ok((target, compiled.review))
+            Ok(compiled.review)
         };
         targets.into_iter().map(review).collect()
     }

@@ -4,8 +4,8 @@ use git2::Oid;
 
 use super::{Changes, FolderChange};
 use crate::base::words::{count, join};
-use crate::change::Review;
-use crate::change::show::cluster_list;
+use crate::change::report::lines::cluster_list;
+use crate::change::review::Review;
 use crate::inventory::INVENTORY_FILE;
 use crate::language::{ClusterName, Target};
 
@@ -47,13 +47,20 @@ pub fn write(target: Target, changes: &Changes, review: &Review, source: Option<
         let names: Vec<_> = changes.clusters.iter().filter(|change| verb(change) == wanted).map(name).collect();
         lines.extend((!names.is_empty()).then(|| format!("{wanted} {}", cluster_list(&names))));
     }
-    lines.extend(review.hazards.keys().map(|hazard| format!("Accept the hazard {}", hazard.name)));
-    lines
-        .extend(review.versions.keys().map(|change| format!("{}: {} -> {}", change.name, change.before, change.after)));
-    lines.extend(review.notes.keys().cloned());
-    let objects: Vec<_> = review.objects.keys().collect();
+    lines.extend(
+        review.hazards.iter().map(|each| &each.change).map(|hazard| format!("Accept the hazard {}", hazard.name)),
+    );
+    lines.extend(
+        review
+            .versions
+            .iter()
+            .map(|each| &each.change)
+            .map(|change| format!("{}: {} -> {}", change.name, change.before, change.after)),
+    );
+    lines.extend(review.notes.iter().map(|each| &each.change).map(ToString::to_string));
+    let objects: Vec<_> = review.objects.iter().map(|each| &each.change).collect();
     for stage in objects.chunk_by(|a, b| a.stage == b.stage) {
-        let names: indexmap::IndexSet<_> = stage.iter().map(|change| &change.object).collect();
+        let names: indexmap::IndexSet<_> = stage.iter().map(|change| change.object.to_string()).collect();
         lines.push(format!(
             "{}: {}",
             stage[0].stage,

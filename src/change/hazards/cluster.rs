@@ -1,0 +1,59 @@
+//! Hazards of a cluster as a whole.
+
+use super::hazard::{Hazard, HazardKind};
+use crate::change::transition::Transition;
+use crate::inventory::Inventory;
+use crate::language::Target;
+
+pub fn removed_cluster(before: &Inventory) -> Hazard {
+    let name = before.cluster.as_str();
+    let summary =
+        format!("the cluster {name} is removed: its stack would run on, with nothing to update or safely remove it");
+    Hazard::new(HazardKind::RemovedCluster, name, &before.stages, summary)
+        .step(format!("run `aicr teardown {name}` first, while its output is still in Git, and then accept this"))
+        .step("a renamed cluster is a removed one: keep the old name if you can")
+}
+
+pub fn target_switch(old: Target, new: Target) -> Hazard {
+    let summary = format!(
+        "the {old} output is gone while {new} takes over: deleting what is left of {old} would delete the stack"
+    );
+    Hazard::new(HazardKind::TargetSwitch, &format!("{old}-to-{new}"), &(old, new), summary)
+        .step(how_to_detach(old))
+        .step(format!("then accept this, merge, and bootstrap {new}"))
+}
+
+pub(super) fn new_destination(Transition { before, after }: Transition) -> Option<Hazard> {
+    if before.destination == after.destination {
+        return None;
+    }
+    let summary = "the destination changes: the stack would be installed there, and left unmanaged where it is".into();
+    let hazard = Hazard::new(
+        HazardKind::Destination,
+        after.cluster.as_str(),
+        &(&before.destination, &after.destination),
+        summary,
+    );
+    Some(hazard.step(
+        "for another cluster, add a new Cluster and tear this one down; for a new address of the same one, accept this",
+    ))
+}
+
+pub(super) fn new_controller_namespace(Transition { before, after }: Transition) -> Option<Hazard> {
+    let (old, new) = (&before.controller, &after.controller);
+    if old == new {
+        return None;
+    }
+    let summary =
+        format!("the controller's namespace changes from {old} to {new}: the root in {old} would prune every stage");
+    let hazard = Hazard::new(HazardKind::Destination, new.as_str(), old, summary);
+    Some(hazard.step(how_to_detach(after.target)).step("then accept this, merge, and bootstrap again"))
+}
+
+fn how_to_detach(target: Target) -> String {
+    let how = match target {
+        Target::ArgoCd => "take the finalizers off each Application and delete it",
+        Target::Flux => "suspend each Kustomization and HelmRelease and delete it",
+    };
+    format!("first let go of the stack without deleting it: starting with the root, {how}")
+}

@@ -1,0 +1,51 @@
+//! Changes that a controller cannot carry out safely. Each is found by one function, which has its
+//! tests beside it and is called from here. Two more, which need no [`Transition`], are in [`cluster`].
+
+mod charts_switch;
+pub mod cluster;
+mod crd;
+mod downgrade;
+pub mod exclusive;
+pub mod hazard;
+mod immutable;
+mod moves;
+mod reinstall;
+mod removal;
+
+use super::objects::ObjectDiff;
+use super::transition::Transition;
+use hazard::Hazard;
+
+/// The hazards that the two inventories show.
+pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    hazards.extend(cluster::new_destination(transition));
+    hazards.extend(cluster::new_controller_namespace(transition));
+    for update in transition.updates() {
+        hazards.extend(downgrade::downgrade(update));
+        hazards.extend(reinstall::reinstall(update));
+        hazards.extend(removal::unguarded_kinds(update));
+        hazards.extend(exclusive::unsafe_switches(update));
+    }
+    for (name, record) in transition.removed_components() {
+        hazards.extend(removal::unordered_removal(transition, name, record));
+        hazards.extend(moves::renamed_linked_charts(transition, name, record));
+    }
+    hazards
+}
+
+/// The hazards that take a look at the objects.
+pub(super) fn in_objects(transition: Transition, diff: &ObjectDiff) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for edited in &diff.edited {
+        hazards.extend(immutable::immutable_field(edited));
+        hazards.extend(crd::narrowed_crd(edited));
+    }
+    for removed in &diff.removed {
+        hazards.extend(removal::operator_before_its_resources(transition, removed));
+    }
+    hazards.extend(moves::moved_objects(transition, &diff.moved));
+    hazards.extend(charts_switch::to_linked(transition, &diff.no_longer_written));
+    hazards.extend(charts_switch::to_rendered(transition, &diff.now_written));
+    hazards
+}

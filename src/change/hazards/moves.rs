@@ -1,0 +1,68 @@
+//! Objects that would be deleted on the way from one stage to another.
+
+use std::collections::BTreeMap;
+
+use super::hazard::{Hazard, HazardKind};
+use crate::base::words::count;
+use crate::change::objects::{Moved, Placed};
+use crate::change::transition::Transition;
+use crate::compile::emit;
+use crate::inventory::{ComponentRecord, TASK_NAME};
+use crate::kubernetes::Object;
+use crate::language::{ComponentName, Delivery, Target};
+
+/// Whether its old stage would prune an object, at a loss. A Job is simply run again.
+pub fn is_lost_when_pruned(target: Target, object: &Object) -> bool {
+    !emit::is_retained(target, object) && object.annotation(TASK_NAME).is_none()
+}
+
+/// One hazard for each pair of stages.
+pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
+    let mut by_stages: BTreeMap<(&str, &str), Vec<&Placed>> = BTreeMap::new();
+    for Moved { from, to } in moved {
+        if is_lost_when_pruned(transition.target(), &from.object) {
+            by_stages.entry((&from.stage.name, &to.name)).or_default().push(from);
+        }
+    }
+    let mut hazards = Vec::new();
+    for ((from, to), placed) in by_stages {
+        let component = placed[0].stage.component.as_ref();
+        let ids: Vec<_> = placed.iter().map(|each| &each.object.id).collect();
+        // An operator's guard stands down only when all of its component is retained.
+        let pattern = match ids[..] {
+            [only] if !is_removed_operator(transition, component) => only.selector(),
+            _ => "*".into(),
+        };
+        let owner = component.map_or("its component", ComponentName::as_str);
+        let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        let summary =
+            format!("{} would be deleted on the way from the stage {from} to {to}", count(ids.len(), "object"));
+        let hazard = Hazard::new(HazardKind::Move, from, &(to, &names), summary)
+            .objects(ids)
+            .details(&names)
+            .step(format!("first commit: change nothing else, and add `retain: [\"{pattern}\"]` to {owner}"))
+            .step("second commit: make the move; `retain` can go afterwards");
+        hazards.push(hazard);
+    }
+    hazards
+}
+
+fn is_removed_operator(transition: Transition, component: Option<&ComponentName>) -> bool {
+    transition.removed_components().any(|(name, record)| Some(name) == component && !record.guarded_kinds.is_empty())
+}
+
+/// A linked chart's objects cannot be seen to move, so a new component with a removed one's chart counts as its new name.
+pub fn renamed_linked_charts(transition: Transition, name: &ComponentName, removed: &ComponentRecord) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for (new_name, added) in transition.added_components() {
+        if let (Some(old), Some(new)) = (&removed.chart, &added.chart)
+            && old.name == new.name
+            && [old.delivery, new.delivery].contains(&Delivery::Linked)
+        {
+            let summary =
+                format!("{name} is renamed to {new_name}: its linked chart would be uninstalled and installed again");
+            hazards.push(Hazard::new(HazardKind::Move, name.as_str(), new_name, summary).step("keep the old name"));
+        }
+    }
+    hazards
+}

@@ -1,0 +1,80 @@
+//! Changes that a reviewer should know of, and that are no hazard.
+
+use std::fmt;
+
+use crate::base::words::{count, join};
+use crate::kubernetes::GroupKind;
+use crate::language::{ComponentName, Delivery, ReleaseName};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Note {
+    NewCluster {
+        components: Vec<ComponentName>,
+    },
+    BootstrapChanged,
+    ComponentAdded {
+        component: ComponentName,
+        version: Option<String>,
+    },
+    /// `waits_for` has the kinds whose resources users must delete first.
+    ComponentRemoved {
+        component: ComponentName,
+        waits_for: Vec<GroupKind>,
+    },
+    DeliveryChanged {
+        component: ComponentName,
+        before: Delivery,
+        after: Delivery,
+    },
+    ChartSourceChanged {
+        component: ComponentName,
+        before: String,
+        after: String,
+    },
+    ReleaseChanged {
+        component: ComponentName,
+        before: ReleaseName,
+        after: ReleaseName,
+    },
+    ExclusiveKindReplaced {
+        before: GroupKind,
+        after: GroupKind,
+    },
+    OnlyControllerObjectsChanged,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NewCluster { components } => {
+                let number = count(components.len(), "component");
+                write!(f, "new cluster with {number}: {}; apply its bootstrap/ to start it", join(components))
+            }
+            Self::BootstrapChanged => f.write_str("bootstrap/ changes: apply it again by hand"),
+            Self::ComponentAdded { component, version: None } => write!(f, "{component} is added"),
+            Self::ComponentAdded { component, version: Some(version) } => {
+                write!(f, "{component} is added, at {version}")
+            }
+            Self::ComponentRemoved { component, waits_for } => {
+                write!(f, "{component} is removed")?;
+                if !waits_for.is_empty() {
+                    write!(f, " once users have no {} left", join(waits_for.iter().map(GroupKind::kind)))?;
+                }
+                f.write_str("; its CRDs and namespace stay")
+            }
+            Self::DeliveryChanged { component, before, after } => {
+                write!(f, "{component} goes from {before} to {after}")
+            }
+            Self::ChartSourceChanged { component, before, after } => {
+                write!(f, "the source of {component} goes from {before} to {after}")
+            }
+            Self::ReleaseChanged { component, before, after } => {
+                write!(f, "the release of {component} goes from {before} to {after}")
+            }
+            Self::ExclusiveKindReplaced { before, after } => {
+                write!(f, "the {} is deleted and finalized, and then the {} is created", before.kind(), after.kind())
+            }
+            Self::OnlyControllerObjectsChanged => f.write_str("only the controller's own objects change"),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Prints a review: for a terminal, a pull request, a program, a commit, and as the errors of `compile`.
+
+pub mod json;
+pub mod lines;
+pub mod markdown;
+pub mod refusal;
+pub mod terminal;
