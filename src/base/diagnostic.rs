@@ -27,7 +27,7 @@ pub struct Diagnostic {
     pub message: String,
     pub spans: Vec<Span>,
     pub hints: Vec<String>,
-    /// The failure behind it, which is printed after the message.
+    /// The failure behind it, for a caller that must tell one kind from another.
     pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -46,6 +46,11 @@ impl Diagnostic {
 
     pub fn unverified(message: impl Into<String>) -> Self {
         Self::new(Severity::Unverified, message)
+    }
+
+    /// An error whose message is the failure's own.
+    pub fn from_error(cause: impl Error + Send + Sync + 'static) -> Self {
+        Self { message: cause.to_string(), cause: Some(Arc::new(cause)), ..Self::error("") }
     }
 
     /// An error for a name that does not exist, with the nearest one that does.
@@ -75,20 +80,18 @@ impl Diagnostic {
     }
 
     /// The text for a terminal. A line of a Secret is named, and never quoted.
+    /// Adds a failure, and its text after the message.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Error + Send + Sync + 'static) -> Self {
+        self.message += &format!(": {cause}");
         self.cause = Some(Arc::new(cause));
         self
     }
 
     /// The text for a terminal. The message's first line is the title, and the rest a note.
-    pub fn render(&self, renderer: &Renderer) -> String {
+    fn render(&self, renderer: &Renderer) -> String {
         let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
-        let message = match &self.cause {
-            Some(cause) => format!("{}: {cause}", self.message),
-            None => self.message.clone(),
-        };
-        let mut lines = message.lines();
+        let mut lines = self.message.lines();
         let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
         for span in &self.spans {
             group = group.element(quote(span));
@@ -165,6 +168,11 @@ impl Report {
         self.map(|diagnostic| if diagnostic.spans.is_empty() { diagnostic.at(span) } else { diagnostic })
     }
 
+    /// As its `Display`, with colours for a terminal.
+    pub fn to_styled_text(&self) -> String {
+        self.render(&Renderer::styled())
+    }
+
     /// Each distinct diagnostic once: clusters that share a recipe share its mistakes.
     pub fn render(&self, renderer: &Renderer) -> String {
         let texts: indexmap::IndexSet<String> = self.0.iter().map(|each| each.render(renderer)).collect();
@@ -193,12 +201,6 @@ impl From<Diagnostic> for Report {
 impl<T> From<Diagnostic> for Result<T> {
     fn from(diagnostic: Diagnostic) -> Self {
         Err(diagnostic.into())
-    }
-}
-
-impl From<git2::Error> for Report {
-    fn from(error: git2::Error) -> Self {
-        Diagnostic::error(format!("Git failed: {}", error.message())).into()
     }
 }
 

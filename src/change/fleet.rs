@@ -1,12 +1,14 @@
-//! Runs the phases from `resolve` to `emit` over a fleet, doing each distinct thing once.
+//! Emits every built cluster on top of its history, and compares the two.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::baseline::{Baseline, Stored};
+use super::baseline::Stored;
 use super::compare::Comparer;
 use super::hazards::cluster::{removed_cluster, target_switch};
+use super::hazards::hazard::Hazard;
+use super::history::History;
 use super::review::{Findings, Review};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
@@ -14,92 +16,106 @@ use crate::compile::build::Build;
 use crate::compile::emit;
 use crate::compile::emit::emitter::EmitOptions;
 use crate::compile::load::project::Project;
-use crate::host::store::Store;
-use crate::inventory::{INVENTORY_FILE, Output, target_folder};
+use crate::inventory::{Output, inventory_path, target_folder};
 use crate::language::{ClusterName, HazardName, Target};
 
-/// A target's output for the built clusters, and how it differs from what was there.
+/// A target's output for the built clusters, and what it changes on them.
 pub struct Compiled {
     /// The target's folder, from the project's root.
     pub folder: String,
     pub outputs: IndexMap<ClusterName, Output>,
     pub review: Review,
+    /// Whether these are all of the project's clusters, so that any other output is left over.
     pub is_complete: bool,
 }
 
 impl Compiled {
     /// Whether a generated file at this path, from the project's root, is for this run to write or delete.
     pub fn replaces(&self, path: &str) -> bool {
-        let inner = path.strip_prefix(&self.folder).and_then(|rest| rest.strip_prefix('/')?.split_once('/'));
-        inner.is_some_and(|(cluster, _)| self.is_complete || self.outputs.contains_key(cluster))
+        let Some(inner) = path.strip_prefix(&format!("{}/", self.folder)) else { return false };
+        inner.split_once('/').is_some_and(|(cluster, _)| self.is_complete || self.outputs.contains_key(cluster))
     }
 }
 
-/// Emits on top of `history`, and compares with `base` if that is given and else with `history`.
-/// `current` is where the output goes.
-pub fn compile(
+pub fn emit_and_compare(
     options: &EmitOptions,
     build: &Build,
-    history: &Baseline,
-    base: Option<&Baseline>,
-    current: &Store,
+    history: &History,
     report: &mut Report,
 ) -> Result<Compiled> {
     let project = options.project;
-    let folder = target_folder(&project.settings.out, options.target);
     let comparer = Comparer::default();
-    let compared = base.unwrap_or(history);
+    // Each cluster is compared as soon as it is emitted, so that only a few inventories are in memory at a time.
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
-        let name = cluster.name.as_str();
-        let previous = history.find(name, None)?;
+        let inherited = history.inherited.find(cluster.name.as_str(), None)?;
         let (inventory, output) =
-            emit::emit(options, cluster, prepared, previous.as_ref().map(|stored| &stored.inventory))?;
-        let before = match base {
-            Some(base) => base.find(name, previous.as_ref())?,
-            None => previous,
-        };
-        let mut findings = comparer.compare(before.as_ref(), &inventory, &output)?;
-        for other in Target::ALL.into_iter().filter(|other| *other != options.target) {
-            let there = format!("{}/{name}/{}", target_folder(&project.settings.out, other), INVENTORY_FILE);
-            if compared.has(&there)? && current.read(&there)?.is_none() {
-                findings.hazards.push(target_switch(other, options.target));
-            }
-        }
+            emit::emit(options, cluster, prepared, inherited.as_ref().map(|stored| &stored.inventory))?;
+        let followed = history.followed.find(cluster.name.as_str(), inherited.as_ref())?;
+        let mut findings = comparer.compare(followed.as_ref(), &inventory, &output)?;
+        findings.hazards.extend(target_switches(options, history, &cluster.name)?);
         findings.accept(|hazard| prepared.stack.accepted.contains(hazard) || cluster.accept.contains(hazard));
-        Ok((cluster.name.clone(), output, findings))
+        Ok((output, findings))
     })?;
 
-    let mut compiled = Compiled {
-        folder,
-        outputs: IndexMap::new(),
-        review: Review::merge(options.target, Vec::new()),
-        is_complete: build.is_complete,
-    };
+    let mut outputs = IndexMap::new();
     let mut all_findings = Vec::new();
-    let mut names: BTreeMap<String, ClusterName> = BTreeMap::new();
-    for (cluster, mut output, findings) in results {
+    for ((cluster, _), (output, findings)) in build.clusters.iter().zip(results) {
+        outputs.insert(cluster.name.clone(), output);
+        all_findings.push((cluster.name.clone(), findings));
+    }
+    refuse_shared_names(project, &mut outputs, report);
+    if build.is_complete {
+        all_findings.extend(removed_clusters(project, history)?);
+    }
+    report.checkpoint()?;
+    Ok(Compiled {
+        folder: target_folder(&project.settings.out, options.target),
+        outputs,
+        review: Review::merge(options.target, all_findings),
+        is_complete: build.is_complete,
+    })
+}
+
+/// A hazard for each other target whose output for a cluster is followed, and has been deleted.
+fn target_switches(options: &EmitOptions, history: &History, cluster: &ClusterName) -> Result<Vec<Hazard>> {
+    let mut hazards = Vec::new();
+    for other in Target::ALL.into_iter().filter(|other| *other != options.target) {
+        let path = inventory_path(&target_folder(&options.project.settings.out, other), cluster.as_str());
+        if history.followed.store.read(&path)?.is_some() && history.replaced.read(&path)?.is_none() {
+            hazards.push(target_switch(other, options.target));
+        }
+    }
+    Ok(hazards)
+}
+
+/// One controller may run all clusters, so what they create in its namespace must not collide.
+fn refuse_shared_names(project: &Project, outputs: &mut IndexMap<ClusterName, Output>, report: &mut Report) {
+    let mut creators = BTreeMap::new();
+    for (cluster, output) in outputs {
         for name in std::mem::take(&mut output.names) {
-            if let Some(other) = names.insert(name.clone(), cluster.clone()) {
-                let error = Diagnostic::error(format!("`{other}` and `{cluster}` would both create the {name}"));
+            if let Some(other) = creators.insert(name.clone(), cluster) {
                 report.push(
-                    error.at(project.clusters[&cluster].node.place(&["name"])).hint("rename one of the clusters"),
+                    Diagnostic::error(format!("`{other}` and `{cluster}` would both create the {name}"))
+                        .at(project.clusters[cluster].node.place(&["name"]))
+                        .hint("rename one of the clusters"),
                 );
             }
         }
-        all_findings.push((cluster.clone(), findings));
-        compiled.outputs.insert(cluster, output);
     }
-    let stored = if build.is_complete { compared.names()? } else { BTreeSet::new() };
-    for name in stored.iter().filter(|name| !project.clusters.contains_key(name.as_str())) {
-        if let Some(Stored { inventory, .. }) = compared.find(name, None)? {
+}
+
+fn removed_clusters(project: &Project, history: &History) -> Result<Vec<(ClusterName, Findings)>> {
+    let mut removed = Vec::new();
+    for name in history.followed.names()? {
+        if !project.clusters.contains_key(name.as_str())
+            && let Some(Stored { inventory, .. }) = history.followed.find(&name, None)?
+        {
             let mut findings = Findings { hazards: vec![removed_cluster(&inventory)], ..Findings::default() };
             findings.accept(|hazard| is_accepted_anywhere(project, hazard));
-            all_findings.push((inventory.cluster, findings));
+            removed.push((inventory.cluster, findings));
         }
     }
-    report.checkpoint()?;
-    compiled.review = Review::merge(options.target, all_findings);
-    Ok(compiled)
+    Ok(removed)
 }
 
 /// A cluster that is gone matches no layer, so any layer may accept its going.

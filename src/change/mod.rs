@@ -1,13 +1,16 @@
-//! What new output changes on the clusters, and which of those changes are hazards.
+//! What earlier output hands on to new output, what the new output changes, and which of that is a hazard.
 
-pub mod baseline;
+mod baseline;
 mod compare;
 mod components;
+pub mod files;
 pub mod fleet;
 pub mod hazards;
+pub mod history;
 pub mod note;
 mod objects;
 mod present;
 pub mod report;
 pub mod review;
+pub mod store;
 mod transition;

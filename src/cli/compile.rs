@@ -1,15 +1,12 @@
 //! `compile` and `diff`.
 
-use aicr::base::diagnostic::{Diagnostic, Report, Result};
-use aicr::base::words::count;
-use aicr::change::report::{json, markdown, terminal::to_text};
-use aicr::language::Target;
-use aicr::ops::publish::Changes;
-use aicr::ops::session::{Action, Destination, Outcome, Session};
+use aicr::{
+    BuildOptions, Compilation, Diagnostic, PublishAction, Publishing, Report, Result, Target, Workspace, count,
+};
 use clap::{ArgGroup, Args, ValueEnum};
 
+use super::common::{SourceArgs, Status};
 use super::terminal::{self, advise, line};
-use super::{Context, SourceArgs, Status};
 
 const MOST_FILES_LISTED: usize = 30;
 
@@ -54,60 +51,66 @@ pub struct CompileArgs {
     tidy: bool,
 }
 
-pub fn compile(args: CompileArgs, context: &Context, report: &mut Report) -> Result<Status> {
-    let chosen = [(args.check, Action::Check), (args.push, Action::Push), (args.commit, Action::Commit)];
-    let action =
-        chosen.into_iter().find_map(|(is_chosen, action)| is_chosen.then_some(action)).unwrap_or(Action::Write);
-    let session = Session {
+impl CompileArgs {
+    fn action(&self) -> PublishAction {
+        if self.check {
+            PublishAction::Check
+        } else if self.push {
+            PublishAction::Push
+        } else if self.commit {
+            PublishAction::Commit
+        } else {
+            PublishAction::Write
+        }
+    }
+}
+
+pub fn compile(args: CompileArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let action = args.action();
+    let branch = args.branch.as_deref();
+    let options = BuildOptions {
         target: args.target,
         updates_lock: args.update_lock,
         is_tidying: args.tidy,
-        ..context.session(args.sources, args.clusters)
+        ..args.sources.into_options(args.clusters)
     };
-    let warn_of_edits = |changes: &Changes| {
-        for path in changes.hand_edits().filter(|_| action != Action::Check) {
-            let warning = Diagnostic::warning(format!("overwriting {path}, which was edited by hand"));
-            terminal::diagnostics(&warning.hint("make the change in a recipe, with `values` or `patches`").into());
-        }
-    };
-    let destination = Destination { action, branch: args.branch, remote: args.remote };
-    let Outcome { compiled, changes, commit } = session.compile(&destination, &warn_of_edits, report)?;
+    let publishing = Publishing { action, branch, remote: &args.remote, on_overwrite: &warn_of_overwriting };
+    let result = aicr::compile(workspace, &options, &publishing, report)?;
 
-    let place = destination
-        .branch
-        .as_ref()
-        .map_or(compiled.folder.clone(), |branch| format!("{} on {branch}", compiled.folder));
-    let clusters = count(compiled.outputs.len(), "cluster");
-    let changed = changes.files().count();
-    if changed == 0 {
+    let place = branch.map_or(result.folder.clone(), |branch| format!("{} on {branch}", result.folder));
+    let clusters = count(result.cluster_count, "cluster");
+    if result.changed_files.is_empty() {
         line(format!("{place} is up to date ({clusters})"));
-    } else if action == Action::Check {
-        list_stale(&changes);
-        let target = compiled.folder.rsplit('/').next().unwrap_or_default();
-        let branch = destination.branch.map(|branch| format!(" --commit --branch {branch}")).unwrap_or_default();
-        line(format!("{place} is stale: run `aicr compile --target {target}{branch}`"));
+    } else if action == PublishAction::Check {
+        list_stale_files(&result);
+        let branch_flags = branch.map(|branch| format!(" --commit --branch {branch}")).unwrap_or_default();
+        line(format!("{place} is stale: run `aicr compile --target {}{branch_flags}`", result.target));
+        return Ok(Status::Found);
     } else {
-        line(format!("compiled {clusters} into {place}: {} changed", count(changed, "file")));
+        line(format!("compiled {clusters} into {place}: {} changed", count(result.changed_files.len(), "file")));
     }
-    if let Some(commit) = commit {
-        line(format!(
-            "{} {:.12}",
-            if action == Action::Push { "committed and pushed" } else { "committed" },
-            commit.to_string()
-        ));
+    if let Some(commit) = &result.commit {
+        let verb = if action == PublishAction::Push { "committed and pushed" } else { "committed" };
+        line(format!("{verb} {commit:.12}"));
     }
-    if let Some(new) = changes.clusters.iter().find(|change| change.is_new && action != Action::Check) {
-        advise(&format!("once this is in the repository, start a new cluster from {}/bootstrap/", new.folder));
+    if let Some(folder) = result.new_clusters.first() {
+        advise(&format!("once this is in the repository, start a new cluster from {folder}/bootstrap/"));
     }
-    Ok(Status::found_if(action == Action::Check && changed > 0))
+    Ok(Status::Success)
 }
 
-fn list_stale(changes: &Changes) {
-    let edited: Vec<_> = changes.hand_edits().collect();
-    edited.iter().for_each(|path| line(format!("edited by hand: {path}")));
-    let others: Vec<_> = changes.files().filter(|(path, _)| !edited.contains(path)).collect();
-    for (path, text) in others.iter().take(MOST_FILES_LISTED) {
-        line(format!("{}: {path}", if text.is_some() { "stale" } else { "left over" }));
+fn warn_of_overwriting(path: &str) {
+    let warning = Diagnostic::warning(format!("overwriting {path}, which was edited by hand"));
+    terminal::diagnostics(&warning.hint("make the change in a recipe, with `values` or `patches`").into());
+}
+
+fn list_stale_files(result: &Compilation) {
+    for path in &result.hand_edits {
+        line(format!("edited by hand: {path}"));
+    }
+    let others: Vec<_> = result.changed_files.iter().filter(|file| !result.hand_edits.contains(&file.path)).collect();
+    for file in others.iter().take(MOST_FILES_LISTED) {
+        line(format!("{}: {}", if file.is_deleted { "left over" } else { "stale" }, file.path));
     }
     if others.len() > MOST_FILES_LISTED {
         line(format!("and {} more", others.len() - MOST_FILES_LISTED));
@@ -147,14 +150,17 @@ pub struct DiffArgs {
     update_lock: bool,
 }
 
-pub fn diff(args: DiffArgs, context: &Context, report: &mut Report) -> Result<Status> {
-    let session =
-        Session { target: args.target, updates_lock: args.update_lock, ..context.session(args.sources, args.clusters) };
-    let reviews = session.diff(&args.base, report)?;
+pub fn diff(args: DiffArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = BuildOptions {
+        target: args.target,
+        updates_lock: args.update_lock,
+        ..args.sources.into_options(args.clusters)
+    };
+    let diff = aicr::diff(workspace, &options, &args.base, report)?;
     terminal::print(&match args.format {
-        DiffFormat::Text => reviews.iter().map(to_text).collect(),
-        DiffFormat::Markdown => markdown::to_markdown(&reviews),
-        DiffFormat::Json => format!("{:#}\n", json::to_json(&reviews)),
+        DiffFormat::Text => diff.to_text(),
+        DiffFormat::Markdown => diff.to_markdown(),
+        DiffFormat::Json => format!("{:#}\n", diff.to_json()),
     });
-    Ok(Status::found_if(reviews.iter().any(|review| review.open_hazards().next().is_some())))
+    Ok(Status::found_if(diff.has_open_hazards()))
 }

@@ -8,7 +8,8 @@ use aicr::language::{Components, Criteria};
 use clap::{Args, ValueEnum};
 use serde_json::{Map, Value};
 
-use super::{Context, Status, terminal};
+use super::{Status, terminal};
+use aicr::Workspace;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ListFormat {
@@ -125,13 +126,9 @@ impl Table {
     }
 }
 
-pub fn list(args: &ListArgs, context: &Context, report: &mut Report) -> Result<Status> {
+pub fn list(args: &ListArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
     let is_project = context.root.join(SETTINGS_FILE).exists() || !context.root.is_dir();
-    let tables = tables(&if is_project {
-        context.session(Default::default(), Vec::new()).load(report)
-    } else {
-        load::catalog_only(report)
-    }?);
+    let tables = tables(&if is_project { context.load(report) } else { load::catalog_only(report) }?);
     let each = |show: fn(&Table) -> String| {
         tables.iter().filter(|table| !table.rows.is_empty()).map(show).collect::<Vec<_>>().join("\n")
     };

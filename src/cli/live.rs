@@ -14,8 +14,9 @@ use aicr::ops::live::teardown::Teardown;
 use aicr::ops::live::{self, Selection};
 use clap::Args;
 
+use super::Status;
 use super::terminal::{line, print};
-use super::{Context, Status};
+use aicr::Workspace;
 
 #[derive(Args)]
 struct ClusterArgs {
@@ -45,10 +46,11 @@ struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    fn inventory(&self, context: &Context, report: &mut Report) -> Result<Inventory> {
+    fn inventory(&self, context: &Workspace, report: &mut Report) -> Result<Inventory> {
         live::stored::stored_inventory(
+            &context.host(None),
             &context.root,
-            &context.session(Default::default(), Vec::new()).load(report)?,
+            &context.load(report)?,
             &self.cluster,
             self.target,
             self.from.as_deref(),
@@ -103,7 +105,7 @@ pub struct PreflightArgs {
     on: ClusterArgs,
 }
 
-pub fn preflight(PreflightArgs { on }: &PreflightArgs, context: &Context, report: &mut Report) -> Result<Status> {
+pub fn preflight(PreflightArgs { on }: &PreflightArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
     let inventory = on.inventory(context, report)?;
     let selection = Selection::new(&inventory, on.component.as_deref())?;
     Ok(Status::found_if(!on.is_clear(&on.connect(on.context.as_ref())?, &selection)?))
@@ -129,7 +131,7 @@ pub struct TeardownArgs {
     delete_crds: bool,
 }
 
-pub fn teardown(args: &TeardownArgs, context: &Context, report: &mut Report) -> Result<Status> {
+pub fn teardown(args: &TeardownArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
     let on = &args.on;
     let inventory = on.inventory(context, report)?;
     let selection = Selection::new(&inventory, on.component.as_deref())?;

@@ -1,5 +1,6 @@
 //! The command line: arguments in, text and an exit status out.
 
+mod common;
 mod compile;
 mod inspect;
 mod list;
@@ -10,13 +11,10 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use aicr::base::diagnostic::{Report, Result, Severity};
-use aicr::compile::resolve::overrides::{Override, Overrides};
-use aicr::host::cache::Cache;
-use aicr::host::helm::Progress;
-use aicr::language::Delivery;
-use aicr::ops::session::Session;
-use clap::{Args, Parser, Subcommand};
+use aicr::base::diagnostic::Severity;
+use aicr::{Cache, Report, Result, Workspace};
+use clap::{Parser, Subcommand};
+use common::Status;
 
 /// Compile recipes for GPU clusters into ordered Argo CD or Flux manifests.
 #[derive(Parser)]
@@ -70,63 +68,12 @@ enum Command {
     Reference,
 }
 
-/// The flags that change what the sources compile to.
-#[derive(Args, Default)]
-struct SourceArgs {
-    /// Render or link every chart, whatever the recipes say
-    #[arg(long, value_name = "HOW")]
-    charts: Option<Delivery>,
-    /// Take NAME-VERSION.tgz from this folder, and use no network
-    #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
-    chart_dir: Option<PathBuf>,
-    /// Set a value above all layers; repeatable
-    #[arg(long, value_name = "COMPONENT:KEY=VALUE")]
-    set: Vec<Override>,
-}
-
-/// How a command that ran to its end turned out.
-#[derive(Clone, Copy)]
-enum Status {
-    Success,
-    /// Stale output, an open hazard or a blocked removal.
-    Found,
-}
-
-impl Status {
-    fn found_if(is_found: bool) -> Self {
-        if is_found { Self::Found } else { Self::Success }
-    }
-}
-
-/// What every command works with.
-struct Context<'a> {
-    root: PathBuf,
-    cache: Cache,
-    progress: &'a (dyn Fn(Progress) + Sync),
-}
-
-impl Context<'_> {
-    fn session(&self, sources: SourceArgs, clusters: Vec<String>) -> Session<'_> {
-        Session {
-            root: self.root.clone(),
-            cache: &self.cache,
-            progress: self.progress,
-            chart_dir: sources.chart_dir,
-            overrides: Overrides { charts: sources.charts, set: sources.set },
-            clusters,
-            target: None,
-            updates_lock: false,
-            is_tidying: false,
-        }
-    }
-}
-
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
     let spinner = terminal::Spinner::default();
     let cache =
         cli.cache_dir.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(|| cli.root.join(".aicr")).join("aicr"));
-    let context = Context { root: cli.root, cache: Cache::new(cache), progress: &|progress| spinner.show(progress) };
+    let context = Workspace { root: cli.root, cache: Cache::new(cache), progress: &|progress| spinner.show(progress) };
     let mut report = Report::default();
     let result = dispatch(cli.command, &context, &mut report).and_then(|status| terminal::finish().map(|()| status));
     let status = report.keep(result);
@@ -138,7 +85,7 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command, context: &Context, report: &mut Report) -> Result<Status> {
+fn dispatch(command: Command, context: &Workspace, report: &mut Report) -> Result<Status> {
     match command {
         Command::Init(args) => setup::init(args, context),
         Command::Compile(args) => compile::compile(args, context, report),

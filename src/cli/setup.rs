@@ -6,17 +6,18 @@ use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
 use aicr::base::words::count;
 use aicr::compile::load::project::SETTINGS_FILE;
 use aicr::host::cache::Section;
+use aicr::host::git::repository::Git;
 use aicr::host::world::Host;
 use aicr::kubernetes::KubernetesVersion;
 use aicr::language::{ClusterName, Kind, Settings, any_document_schema, is_label, schema_of};
 use aicr::ops::contract::{contract_file, contract_for};
 use aicr::ops::import::Import;
-use aicr::ops::publish::git::Git;
 use aicr::ops::scaffold::{self, CiService, NewFiles, PLACEHOLDER_REPOSITORY};
 use clap::{Args, CommandFactory, ValueEnum};
 
 use super::terminal::{advise, line, print};
-use super::{Cli, Context, Status};
+use super::{Cli, Status};
+use aicr::Workspace;
 
 /// Write a starter project with one linked cluster
 #[derive(Args)]
@@ -33,11 +34,12 @@ pub struct InitArgs {
     ci: Option<CiService>,
 }
 
-pub fn init(args: InitArgs, context: &Context) -> Result<Status> {
+pub fn init(args: InitArgs, context: &Workspace) -> Result<Status> {
     let root = &context.root;
     std::fs::create_dir_all(root).context(|| format!("cannot create {}", root.display()))?;
     let git = Git::discover(root)?;
-    let (origin, branch) = git.as_ref().map(Git::origin).unwrap_or_default();
+    let (origin, branch) =
+        git.as_ref().map(|git| (git.origin_address(), git.origin_default_branch())).unwrap_or_default();
     let (repository, branch) = (args.repository.or(origin), branch.unwrap_or("main".into()));
     let adds_only_ci = args.ci.is_some() && root.join(SETTINGS_FILE).exists();
     let starter = if adds_only_ci {
@@ -80,8 +82,8 @@ pub struct ImportArgs {
     kubernetes: Option<KubernetesVersion>,
 }
 
-pub fn import(args: &ImportArgs, context: &Context, report: &mut Report) -> Result<Status> {
-    if let Some(existing) = context.session(Default::default(), Vec::new()).load(report)?.clusters.get(&args.name) {
+pub fn import(args: &ImportArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
+    if let Some(existing) = context.load(report)?.clusters.get(&args.name) {
         let error =
             Diagnostic::error(format!("nothing was written, because the cluster `{}` exists already", args.name));
         return error.at(existing.node.place(&["name"])).hint("choose another `--name`").into();
@@ -111,8 +113,8 @@ pub struct ContractArgs {
     chart_dir: Option<PathBuf>,
 }
 
-pub fn contract(args: ContractArgs, context: &Context, report: &mut Report) -> Result<Status> {
-    let project = context.session(Default::default(), Vec::new()).load(report)?;
+pub fn contract(args: ContractArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
+    let project = context.load(report)?;
     let host = Host::new(&context.root, &context.cache, args.chart_dir.as_deref(), context.progress);
     let made = contract_for(&host, &project, &args.component, args.version.as_deref(), report)?;
     let path = format!("recipes/contracts/{}-{}.yaml", made.chart, made.version);
@@ -139,7 +141,7 @@ pub struct CacheArgs {
     action: CacheAction,
 }
 
-pub fn cache(args: &CacheArgs, context: &Context) -> Result<Status> {
+pub fn cache(args: &CacheArgs, context: &Workspace) -> Result<Status> {
     if args.action == CacheAction::Clear {
         context.cache.clear()?;
     }

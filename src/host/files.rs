@@ -1,4 +1,4 @@
-//! Reads the files that users write.
+//! Reads files as text.
 
 use std::fs;
 use std::io::Read;
@@ -48,4 +48,10 @@ pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Ve
         }
     }
     paths
+}
+
+/// Output as it was written, whatever `core.autocrlf` has done to it since.
+pub fn stored_text(bytes: Vec<u8>) -> String {
+    let text = String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into());
+    if text.contains('\r') { text.replace("\r\n", "\n") } else { text }
 }

@@ -2,6 +2,8 @@
 
 pub mod cache;
 pub mod files;
+pub mod git;
 pub mod helm;
-pub mod store;
+pub mod output;
+mod work_tree;
 pub mod world;

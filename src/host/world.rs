@@ -1,29 +1,38 @@
 //! The real [`World`].
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::cache::{Cache, Section};
 use super::files::{self, read_source};
+use super::git::trees::GitTrees;
 use super::helm::{Helm, OnProgress, charts};
+use super::work_tree;
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::snapshot::Snapshot;
 
 /// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
 pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
     helm: Helm<'a>,
+    git_trees: OnceLock<Result<GitTrees>>,
 }
 
 impl<'a> Host<'a> {
     /// With `chart_dir`, archives come from that folder and never from the network.
     pub fn new(root: &'a Path, cache: &'a Cache, chart_dir: Option<&'a Path>, progress: OnProgress<'a>) -> Self {
-        Self { root, cache, helm: Helm::new(root, cache, chart_dir, progress) }
+        Self { root, cache, helm: Helm::new(root, cache, chart_dir, progress), git_trees: OnceLock::new() }
+    }
+
+    fn git_trees(&self) -> Result<&GitTrees> {
+        self.git_trees.get_or_init(|| GitTrees::open(self.root)).as_ref().map_err(Clone::clone)
     }
 }
 
@@ -68,6 +77,30 @@ impl World for Host<'_> {
 
     fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
         self.helm.render_once(request).map(Arc::new)
+    }
+
+    fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {
+        match snapshot {
+            Snapshot::WorkTree => work_tree::read(self.root, path),
+            Snapshot::GitTree(tree) => self.git_trees()?.read(tree, path),
+            Snapshot::Empty => Ok(None),
+        }
+    }
+
+    fn stored_names(&self, snapshot: &Snapshot, folder: &str) -> Result<Vec<String>> {
+        match snapshot {
+            Snapshot::WorkTree => Ok(work_tree::names(self.root, folder)),
+            Snapshot::GitTree(tree) => self.git_trees()?.names(tree, folder),
+            Snapshot::Empty => Ok(Vec::new()),
+        }
+    }
+
+    fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>> {
+        match snapshot {
+            Snapshot::WorkTree => work_tree::read_all(self.root, folder),
+            Snapshot::GitTree(tree) => self.git_trees()?.read_all(tree, folder),
+            Snapshot::Empty => Ok(BTreeMap::new()),
+        }
     }
 
     fn run_check(&self, key: &Digest, check: &mut dyn FnMut() -> bool) {

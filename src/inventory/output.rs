@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::files::{Files, Folder};
+use super::record::INVENTORY_FILE;
 use crate::language::Target;
 
 /// The folder beside the clusters' that holds what they share. No cluster can have this name.
@@ -20,6 +21,11 @@ pub const TASK_NAME: &str = "aicr.dev/task";
 /// The folder of a target's output, from the project's root.
 pub fn target_folder(out: &str, target: Target) -> String {
     format!("{out}/{target}")
+}
+
+/// Where a cluster's inventory is, given its target's folder.
+pub fn inventory_path(target_folder: &str, cluster: &str) -> String {
+    format!("{target_folder}/{cluster}/{INVENTORY_FILE}")
 }
 
 /// One cluster's files.

@@ -9,7 +9,6 @@ mod object;
 pub mod schema;
 mod version;
 
-pub use apis::{ADMISSION_POLICIES_SINCE, CRD, RBAC};
 pub use body::Body;
 pub use crd::Crd;
 pub use injected::{Injected, InjectedField};

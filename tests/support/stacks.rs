@@ -2,9 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aicr::base::diagnostic::Report;
-use aicr::base::digest::Digest;
-use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::{Project, items, parse, repository_root, test_data, text, to_yaml};
@@ -52,28 +49,19 @@ pub fn combinations() -> Project {
     clusters.iter_mut().enumerate().for_each(|(index, cluster)| cluster["name"] = format!("c{index}").into());
     write(&Vec::from_iter(&clusters));
 
-    let cache = aicr::host::cache::Cache::new(project.home.path().into());
-    let host = aicr::host::world::Host::new(&project.root, &cache, None, &|_| {});
-    let loaded = aicr::compile::load::load(&host, &mut Report::default()).unwrap();
-    let stack_of = |cluster: &Value| {
-        let cluster = &loaded.clusters[text(&cluster["name"])];
-        match aicr::compile::stack::Stack::resolve(&host, &loaded, cluster, &Default::default(), &mut Report::default())
-        {
-            Ok(stack) => Some(Digest::of_data(&Vec::from_iter(
-                stack.components.values().map(|each| (&each.name, &each.spec.data)),
-            ))),
-            Err(errors) => {
-                assert!(
-                    errors.diagnostics().iter().all(|each| each.message.contains("cannot")),
-                    "{} fails without saying why:\n{errors}",
-                    cluster.name
-                );
-                None
-            }
+    let cache = aicr::Cache::new(project.home.path().join("cache"));
+    let workspace = aicr::Workspace { root: project.root.clone(), cache, progress: &|_| {} };
+    let fingerprints = aicr::fingerprints(&workspace, &mut aicr::Report::default()).unwrap();
+    let mut distinct = BTreeMap::new();
+    for cluster in &clusters {
+        match &fingerprints[text(&cluster["name"])] {
+            Ok(fingerprint) => drop(distinct.insert(fingerprint, cluster)),
+            Err(errors) => assert!(
+                errors.diagnostics().iter().all(|each| each.message.contains("cannot")),
+                "{cluster} fails without saying why:\n{errors}"
+            ),
         }
-    };
-    let distinct: BTreeMap<_, _> =
-        clusters.par_iter().filter_map(|cluster| Some((stack_of(cluster)?, cluster))).collect();
+    }
     eprintln!("{} combinations give {} stacks", clusters.len(), distinct.len());
     write(&Vec::from_iter(distinct.into_values()));
     project

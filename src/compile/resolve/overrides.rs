@@ -24,7 +24,7 @@ impl Overrides {
     }
 
     /// Fails if `--set` names a component that is not among the `known` ones.
-    pub fn require_components(&self, known: &BTreeSet<&ComponentName>, report: &mut Report) -> Result<()> {
+    pub(crate) fn require_components(&self, known: &BTreeSet<&ComponentName>, report: &mut Report) -> Result<()> {
         for each in self.set.iter().filter(|each| !known.contains(&each.component)) {
             report.push(Diagnostic::unknown("component", each.component.as_str(), known).at(&each.values.span));
         }

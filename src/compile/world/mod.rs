@@ -2,7 +2,9 @@
 
 pub mod chart;
 pub mod render;
+pub mod snapshot;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::diagnostic::Result;
@@ -10,8 +12,9 @@ use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use chart::{Chart, ChartFiles};
 use render::{RenderBrief, RenderRequest, Rendered};
+use snapshot::Snapshot;
 
-/// Files and Helm. `host` implements it for real, and tests do from memory.
+/// Files, Helm and earlier output. `host` implements it for real, and tests do from memory.
 ///
 /// Paths start at the project's root. Asking twice must give the same answer, except that a chart
 /// may print something else for a request with `is_repeat` set.
@@ -41,6 +44,15 @@ pub trait World: Sync {
     fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
         self.render(request)
     }
+
+    /// A stored file's text, with Unix line ends whatever `core.autocrlf` has done to it.
+    fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>>;
+
+    /// The names in a stored folder, sorted.
+    fn stored_names(&self, snapshot: &Snapshot, folder: &str) -> Result<Vec<String>>;
+
+    /// Every file under a stored folder, by its path in that folder, with its text.
+    fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>>;
 
     /// Runs a slow check, which says whether it passed. One whose `key` has passed before may be skipped.
     fn run_check(&self, _key: &Digest, check: &mut dyn FnMut() -> bool) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::compile::world::chart::Chart;
 use crate::language::ReleaseName;
 
@@ -23,22 +23,31 @@ pub enum HelmError {
     TooLarge { chart: Chart, mebibytes: usize },
 }
 
+impl HelmError {
+    fn hints(&self) -> Vec<String> {
+        match self {
+            Self::NotInstalled => {
+                vec!["install it from https://helm.sh, or use `--charts linked`, which needs none".into()]
+            }
+            Self::Unsupported { .. } => vec!["install a current Helm from https://helm.sh".into()],
+            Self::NoSuchChart { .. } => vec!["check the chart's name and version".into()],
+            Self::Unreachable { .. } => vec![
+                "check the network, or log in with `helm registry login` or `helm repo add`".into(),
+                "to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml".into(),
+            ],
+            Self::RenderFailed { release, .. } => {
+                vec![format!("see the values that it got with `aicr values CLUSTER {release} --explain`")]
+            }
+            Self::TooLarge { .. } => vec!["switch parts of the chart off".into()],
+        }
+    }
+}
+
 impl From<HelmError> for Report {
     fn from(error: HelmError) -> Self {
-        let refusal = Diagnostic::error(error.to_string());
-        Self::from(match &error {
-            HelmError::NotInstalled => {
-                refusal.hint("install it from https://helm.sh, or use `--charts linked`, which needs none")
-            }
-            HelmError::Unsupported { .. } => refusal.hint("install a current Helm from https://helm.sh"),
-            HelmError::NoSuchChart { .. } => refusal.hint("check the chart's name and version"),
-            HelmError::Unreachable { .. } => Diagnostic::unverified(error.to_string())
-                .hint("check the network, or log in with `helm registry login` or `helm repo add`")
-                .hint("to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml"),
-            HelmError::RenderFailed { release, .. } => {
-                refusal.hint(format!("see the values that it got with `aicr values CLUSTER {release} --explain`"))
-            }
-            HelmError::TooLarge { .. } => refusal.hint("switch parts of the chart off"),
-        })
+        let severity =
+            if matches!(error, HelmError::Unreachable { .. }) { Severity::Unverified } else { Severity::Error };
+        let hints = error.hints();
+        Diagnostic { severity, hints, ..Diagnostic::from_error(error) }.into()
     }
 }

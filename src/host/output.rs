@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::{Changes, FolderChange};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::slashed;
+use crate::change::files::{FileChanges, FolderChange};
 use crate::compile::load::project::SETTINGS_FILE;
 use crate::inventory::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";
 
 /// Makes other compiles of this project wait until the value is dropped.
-pub fn take_turn(root: &Path) -> Result<Option<File>> {
+pub fn lock_project(root: &Path) -> Result<Option<File>> {
     // Without a project there is nothing to protect, and `load` says what is wrong.
     let Ok(file) = File::open(root.join(SETTINGS_FILE)) else { return Ok(None) };
     match file.lock() {
@@ -25,18 +25,27 @@ pub fn take_turn(root: &Path) -> Result<Option<File>> {
     }
 }
 
-pub fn apply(root: &Path, out: &str, changes: &Changes) -> Result<()> {
+pub fn write_changes(root: &Path, out: &str, changes: &FileChanges) -> Result<()> {
+    let failure = || format!("cannot write {out}");
     let staging = root.join(out).join(STAGING);
-    let clean = || match fs::remove_dir_all(&staging) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => Ok(()),
-    };
-    let result =
-        clean().and_then(|()| if changes.is_empty() { Ok(()) } else { stage_and_swap(root, &staging, changes) });
-    result.and(clean()).context(|| format!("cannot write {out}"))
+    // A run that was killed may have left one.
+    remove_if_present(&staging).context(failure)?;
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let written = stage_and_swap(root, &staging, changes);
+    let cleaned = remove_if_present(&staging);
+    written.and(cleaned).context(failure)
 }
 
-fn stage_and_swap(root: &Path, staging: &Path, changes: &Changes) -> io::Result<()> {
+fn remove_if_present(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+fn stage_and_swap(root: &Path, staging: &Path, changes: &FileChanges) -> io::Result<()> {
     fs::create_dir_all(staging)?;
     fs::write(staging.join(".gitignore"), "*\n")?;
     let folders: Vec<_> =
@@ -46,46 +55,59 @@ fn stage_and_swap(root: &Path, staging: &Path, changes: &Changes) -> io::Result<
         write(&staging.join(LOCK_FILE), lock)?;
         fs::rename(staging.join(LOCK_FILE), root.join(LOCK_FILE))?;
     }
-    folders.iter().try_for_each(|(change, staged)| swap(&root.join(&change.folder), staged, change))
+    for (change, staged) in &folders {
+        swap(&root.join(&change.folder), staged, change)?;
+    }
+    Ok(())
 }
 
 fn write(path: &Path, text: &Text) -> io::Result<()> {
     let mut file = File::create_new(path)?;
-    text.parts().iter().try_for_each(|part| file.write_all(part.as_bytes()))
+    for part in text.parts() {
+        file.write_all(part.as_bytes())?;
+    }
+    Ok(())
 }
 
 /// Builds a folder's next state. What stays is linked, so that it keeps its inode and times.
 fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
-    let mut made = PathBuf::new();
-    let mut place = |path: &Path| {
+    let mut last_parent = PathBuf::new();
+    let mut make_room_for = |path: &Path| {
         let target = staged.join(path);
-        if let Some(parent) = target.parent().filter(|parent| *parent != made) {
+        if let Some(parent) = target.parent().filter(|parent| *parent != last_parent) {
             fs::create_dir_all(parent)?;
-            made = parent.to_owned();
+            last_parent = parent.to_owned();
         }
         io::Result::Ok(target)
     };
     for (path, text) in &change.writes {
-        write(&place(Path::new(path))?, text)?;
+        write(&make_room_for(Path::new(path))?, text)?;
     }
-    for entry in walkdir::WalkDir::new(live).min_depth(1).into_iter().filter(|_| live.is_dir()) {
+    if !live.is_dir() {
+        return Ok(());
+    }
+    for entry in walkdir::WalkDir::new(live).min_depth(1) {
         let entry = entry?;
-        let path = entry.path().strip_prefix(live).unwrap_or(entry.path());
-        let name = slashed(path);
-        if !entry.file_type().is_dir()
-            && !change.writes.contains_key(&name)
-            && change.deletes.binary_search(&name).is_err()
-        {
-            let target = place(path)?;
-            fs::hard_link(entry.path(), &target).or_else(|_| fs::copy(entry.path(), &target).map(drop))?;
+        let inner = entry.path().strip_prefix(live).unwrap_or(entry.path());
+        let name = slashed(inner);
+        if entry.file_type().is_dir() || change.writes.contains_key(&name) || change.deletes.contains(&name) {
+            continue;
+        }
+        let target = make_room_for(inner)?;
+        if fs::hard_link(entry.path(), &target).is_err() {
+            fs::copy(entry.path(), &target)?;
         }
     }
     Ok(())
 }
 
+pub fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
 fn swap(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     if !live.exists() {
-        live.parent().map_or(Ok(()), fs::create_dir_all)?;
+        create_parent(live)?;
         return fs::rename(staged, live);
     }
     let swapped = if staged.exists() { exchange(staged, live) } else { fs::rename(live, staged) };
@@ -108,16 +130,18 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
 fn replace_file_by_file(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     let (inventory, others): (Vec<_>, Vec<_>) = change.writes.keys().partition(|path| *path == INVENTORY_FILE);
     for path in &change.deletes {
-        fs::remove_file(live.join(path))?;
-        let _ = live
-            .join(path)
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| folder.starts_with(live))
-            .try_for_each(fs::remove_dir);
+        let file = live.join(path);
+        fs::remove_file(&file)?;
+        for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(live)) {
+            let was_empty = fs::remove_dir(folder).is_ok();
+            if !was_empty {
+                break;
+            }
+        }
     }
-    others.into_iter().chain(inventory).try_for_each(|path| {
-        live.join(path).parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::rename(staged.join(path), live.join(path))
-    })
+    for path in others.into_iter().chain(inventory) {
+        create_parent(&live.join(path))?;
+        fs::rename(staged.join(path), live.join(path))?;
+    }
+    Ok(())
 }

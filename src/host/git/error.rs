@@ -1,0 +1,83 @@
+//! The ways in which Git stands in the way, and what to tell the user about each.
+
+use git2::RepositoryState;
+
+use crate::base::diagnostic::{Diagnostic, Report, Severity};
+
+/// `complaint` is what `git` printed. A `remote` holds no credentials.
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("the project is not in a Git repository")]
+    NoRepository,
+    #[error("`{revision}` is not a commit, branch or tag in this repository")]
+    UnknownRevision { revision: String, exists_on_origin: bool, is_shallow: bool },
+    #[error("`{0}` is not a valid branch name")]
+    InvalidBranch(String),
+    #[error("the branch {0} is checked out")]
+    CheckedOut(String),
+    #[error("Git is in the middle of something ({0:?})")]
+    OperationInProgress(RepositoryState),
+    #[error("Git does not know who you are")]
+    NoIdentity(#[source] git2::Error),
+    #[error("cannot sign the commit, as commit.gpgsign asks\n{complaint}")]
+    SigningFailed { complaint: String },
+    #[error("cannot reach the remote {remote}\n{complaint}")]
+    Unreachable { remote: String, complaint: String },
+    #[error("{remote} rejects the push to {branch}\n{complaint}")]
+    PushRejected { remote: String, branch: String, complaint: String },
+    #[error("the branch {branch} moved during each of {attempts} attempts to push")]
+    KeepsMoving { branch: String, attempts: u32 },
+    #[error("HEAD is detached at a commit that is not on {branch}, and a push would put it there")]
+    DetachedHead { branch: String },
+    #[error("{branch} has moved, and cannot be merged into this work tree\n{complaint}")]
+    MergeFailed { branch: String, complaint: String },
+    #[error("Git failed: {}", .0.message())]
+    Library(#[source] git2::Error),
+}
+
+impl GitError {
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::NoRepository => "run `git init` there",
+            Self::UnknownRevision { revision, exists_on_origin: true, .. } => {
+                return Some(format!("did you mean `origin/{revision}`?"));
+            }
+            Self::UnknownRevision { is_shallow: true, .. } => {
+                "this is a shallow clone; fetch it first, as in `git fetch --depth=1 origin main`, and use FETCH_HEAD"
+            }
+            Self::UnknownRevision { .. } => "check its spelling, or fetch it first",
+            Self::InvalidBranch(_) => "see `git check-ref-format`",
+            Self::CheckedOut(_) => "leave out `--branch` to commit where it is checked out",
+            Self::OperationInProgress(_) => {
+                "finish or abort it first; `aicr compile` without `--commit` settles conflicts in the output"
+            }
+            Self::NoIdentity(_) => "set `git config user.name` and `git config user.email`",
+            Self::Unreachable { .. } => {
+                "check `git remote -v`, the network and your credentials; `--remote` names another"
+            }
+            Self::PushRejected { .. } => {
+                "the branch has not moved, so this is no race: check its protection rules and your access"
+            }
+            Self::KeepsMoving { .. } => "run again when it is quieter",
+            Self::DetachedHead { .. } => "check out the branch, or publish only the output with `--branch NAME`",
+            Self::MergeFailed { .. } => "run `git pull`, settle what it reports, and compile again",
+            Self::SigningFailed { .. } | Self::Library(_) => return None,
+        };
+        Some(hint.to_owned())
+    }
+}
+
+impl From<GitError> for Report {
+    fn from(error: GitError) -> Self {
+        let severity =
+            if matches!(error, GitError::Unreachable { .. }) { Severity::Unverified } else { Severity::Error };
+        let hints = Vec::from_iter(error.hint());
+        Diagnostic { severity, hints, ..Diagnostic::from_error(error) }.into()
+    }
+}
+
+impl From<git2::Error> for Report {
+    fn from(error: git2::Error) -> Self {
+        GitError::Library(error).into()
+    }
+}

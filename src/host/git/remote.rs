@@ -1,0 +1,95 @@
+//! A branch of a remote repository, reached through the installed `git`. It is never forced.
+
+use std::time::Duration;
+
+use git2::Oid;
+
+use super::error::GitError;
+use super::repository::{Git, complaint, without_credentials};
+use crate::base::diagnostic::Result;
+
+/// Enough for each of a dozen racing publishers to get through.
+const MAX_ATTEMPTS: u32 = 20;
+/// Another push holds the branch's lock before it moves the tip, so one refusal proves nothing.
+const MAX_REFUSALS_AT_ONE_TIP: u32 = 3;
+
+pub struct Remote<'a> {
+    pub git: &'a Git,
+    /// A remote's name, or an address.
+    pub name: &'a str,
+    pub branch: &'a str,
+}
+
+impl Remote<'_> {
+    /// Fetches the branch and returns its tip, if the branch exists.
+    fn fetch(&self) -> Result<Option<Oid>> {
+        let reference = format!("refs/heads/{}", self.branch);
+        let listed = self.contact(&["ls-remote", "--", self.name, &reference])?;
+        let found = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, name)| *name == reference);
+        let Some(Ok(tip)) = found.map(|(id, _)| id.parse()) else { return Ok(None) };
+        let is_known = self.git.time_of(tip).is_some();
+        if !is_known {
+            self.contact(&["fetch", "--quiet", "--no-tags", "--", self.name, &reference])?;
+        }
+        Ok(Some(tip))
+    }
+
+    /// Runs a command that reads from the remote, and returns what it printed.
+    fn contact(&self, arguments: &[&str]) -> Result<String> {
+        let output = self.git.run(arguments, "")?;
+        if !output.status.success() {
+            return Err(GitError::Unreachable {
+                remote: without_credentials(self.name),
+                complaint: complaint(&output),
+            }
+            .into());
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// Pushes what `prepare` makes on top of the remote's tip, and starts over whenever that has moved.
+    /// `prepare` gives the commit, if there is anything to push, and a value to return.
+    pub fn publish<T>(&self, mut prepare: impl FnMut(Option<Oid>) -> Result<(Option<Oid>, T)>) -> Result<T> {
+        let branch = self.branch.to_owned();
+        let mut tip = self.fetch()?;
+        let mut refusals = 0;
+        for attempt in 1..=MAX_ATTEMPTS {
+            let (commit, value) = prepare(tip)?;
+            let Some(commit) = commit.filter(|commit| Some(*commit) != tip) else { return Ok(value) };
+            let output =
+                self.git.run(&["push", "--quiet", "--", self.name, &format!("{commit}:refs/heads/{branch}")], "")?;
+            if output.status.success() {
+                return Ok(value);
+            }
+            // Racing publishers wait for different times, since their process ids differ.
+            std::thread::sleep(Duration::from_millis(u64::from(attempt * (20 + std::process::id() % 60))));
+            let new_tip = self.fetch()?;
+            refusals = if new_tip == tip { refusals + 1 } else { 0 };
+            tip = new_tip;
+            if refusals == MAX_REFUSALS_AT_ONE_TIP {
+                let remote = without_credentials(self.name);
+                return Err(GitError::PushRejected { remote, branch, complaint: complaint(&output) }.into());
+            }
+        }
+        Err(GitError::KeepsMoving { branch, attempts: MAX_ATTEMPTS }.into())
+    }
+
+    /// Merges `tip` into the checked-out commit, so that what is compiled next includes what others have pushed.
+    pub fn catch_up(&self, tip: Option<Oid>) -> Result<()> {
+        let (git, branch) = (self.git, self.branch.to_owned());
+        let is_published = git.head().zip(tip).is_some_and(|(head, tip)| git.contains(tip, head));
+        if git.current_branch().is_none() && !is_published {
+            return Err(GitError::DetachedHead { branch }.into());
+        }
+        let Some(tip) = tip else { return Ok(()) };
+        if git.head().is_some_and(|head| git.contains(head, tip)) {
+            return Ok(());
+        }
+        let output = git.run(&["merge", "--quiet", "--no-edit", "--ff", &tip.to_string()], "")?;
+        if !output.status.success() {
+            git.run(&["merge", "--abort"], "")?;
+            return Err(GitError::MergeFailed { branch, complaint: complaint(&output) }.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! Reads earlier output from the disk.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::files::stored_text;
+use crate::base::diagnostic::{Context, Result};
+use crate::base::paths::slashed;
+
+pub fn read(root: &Path, path: &str) -> Result<Option<String>> {
+    const NO_FILE: [ErrorKind; 3] = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::IsADirectory];
+    match fs::read(root.join(path)) {
+        Err(error) if NO_FILE.contains(&error.kind()) => Ok(None),
+        other => Ok(Some(stored_text(other.context(|| format!("cannot read {path}"))?))),
+    }
+}
+
+pub fn names(root: &Path, folder: &str) -> Vec<String> {
+    let Ok(listing) = fs::read_dir(root.join(folder)) else { return Vec::new() };
+    let mut names: Vec<String> = listing.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    names.sort();
+    names
+}
+
+pub fn read_all(root: &Path, folder: &str) -> Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    let top = root.join(folder);
+    if !top.is_dir() {
+        return Ok(files);
+    }
+    for entry in walkdir::WalkDir::new(&top).min_depth(1) {
+        let entry = entry.context(|| format!("cannot list {folder}"))?;
+        let path = entry.path();
+        if entry.file_type().is_file() {
+            let bytes = fs::read(path).context(|| format!("cannot read {}", path.display()))?;
+            files.insert(slashed(path.strip_prefix(&top).unwrap_or(path)), stored_text(bytes));
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,64 @@
+//! A project's folder on this machine, and the choices that shape what it compiles to.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::compile::load;
+use crate::compile::load::project::{Project, SETTINGS_FILE};
+use crate::compile::resolve::overrides::Overrides;
+use crate::host::cache::Cache;
+use crate::host::git::repository::Git;
+use crate::host::helm::OnProgress;
+use crate::host::world::Host;
+use crate::language::Target;
+
+/// Where operations find the project and the cache.
+pub struct Workspace<'a> {
+    pub root: PathBuf,
+    pub cache: Cache,
+    /// Hears of downloads and renders as they start and end.
+    pub progress: OnProgress<'a>,
+}
+
+/// What to compile, and with which changes to the sources.
+#[derive(Default)]
+pub struct BuildOptions {
+    /// With none, all.
+    pub clusters: Vec<String>,
+    /// With none, the project's own choice.
+    pub target: Option<Target>,
+    pub overrides: Overrides,
+    /// A folder of archives to use in place of any network.
+    pub chart_dir: Option<PathBuf>,
+    /// Whether to take a changed Helm, archive or catalog into the lock.
+    pub updates_lock: bool,
+    /// Whether to forget earlier removals.
+    pub is_tidying: bool,
+}
+
+impl Workspace<'_> {
+    pub fn host<'h>(&'h self, chart_dir: Option<&'h Path>) -> Host<'h> {
+        Host::new(&self.root, &self.cache, chart_dir, self.progress)
+    }
+
+    pub fn has_project(&self) -> bool {
+        self.root.join(SETTINGS_FILE).exists()
+    }
+
+    pub fn load(&self, report: &mut Report) -> Result<Project> {
+        if self.has_project() {
+            return load::load(&self.host(None), report);
+        }
+        let error = Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", self.root.display()));
+        let absolute = std::path::absolute(&self.root).unwrap_or_default();
+        match absolute.ancestors().find(|folder| folder.join(SETTINGS_FILE).exists()) {
+            Some(folder) => error.hint(format!("pass `-C {}`", folder.display())).into(),
+            None => error.hint("start a project with `aicr init`, or name one with `-C DIR`").into(),
+        }
+    }
+}
+
+/// The project's folder in the repository that the controller reads.
+pub fn published_folder<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a str {
+    project.settings.path.as_deref().or(git.map(|git| git.prefix.as_str())).unwrap_or_default()
+}
