@@ -1,24 +1,50 @@
 //! Compiles recipes for GPU clusters into the Git tree that Argo CD or Flux deploys.
+//!
+//! Each operation takes a [`Workspace`], adds its warnings to a [`Report`], and fails with another
+//! that holds its errors. None prints. `docs/architecture.md` has the map of what is behind them.
 
-pub mod base;
-pub mod change;
-pub mod compile;
-pub mod host;
-pub mod inventory;
-pub mod kubernetes;
-pub mod language;
-pub mod ops;
+#![warn(clippy::too_many_lines)]
 
+mod base;
+mod change;
+mod compile;
+mod host;
+mod inventory;
+mod kubernetes;
+mod language;
+mod ops;
+
+// What all operations share.
+pub use base::diagnostic::{Diagnostic, Report, Result, Severity};
+pub use base::words::{count, join};
+pub use compile::resolve::overrides::{Override, Overrides};
+pub use host::cache::{Cache, CacheUsage};
+pub use host::helm::Progress;
+pub use language::{ClusterName, Delivery, Target};
+pub use ops::workspace::{BuildOptions, Workspace};
+
+// Compiling and reviewing.
+pub use change::hazards::hazard::{Hazard, HazardKind};
+pub use change::note::Note;
+pub use change::review::{Changed, FieldChange, Finding, ObjectAction, ObjectChange, Review, VersionChange, Versioned};
+pub use ops::diff::{Diff, diff};
+pub use ops::publish::{ChangedFile, Compilation, PublishAction, Publishing, compile};
+
+// Looking at a project, and setting one up.
+pub use ops::contract::{ContractFile, write_contract};
+pub use ops::import::{ImportOptions, import};
+pub use ops::init::{CiService, Initialised, init, json_schema};
+pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};
+pub use ops::list::{Table, list};
+
+// Removing from a running cluster.
+pub use host::kubernetes::{ApiClient, ClusterAccess};
+pub use ops::removal::leftovers::{Leftovers, delete_unused_crds};
+pub use ops::removal::preflight::{Blocker, preflight};
+pub use ops::removal::selection::{Removal, RemovalOptions};
+pub use ops::removal::teardown::Teardown;
+
+// What the compiler assumes of an API server, so that it can be held against a real one.
 pub use kubernetes::apis::served_by as built_in_apis;
 pub use kubernetes::schema::validate as validate_resource;
-pub use kubernetes::{KubernetesVersion, Scope};
-pub use language::{Delivery, Target};
-
-pub use base::diagnostic::{Diagnostic, Report, Result};
-pub use base::words::count;
-pub use compile::resolve::overrides::{Override, Overrides};
-pub use host::cache::Cache;
-pub use ops::diff::diff;
-pub use ops::inspect::{fingerprints, plan, values};
-pub use ops::publish::{Compilation, PublishAction, Publishing, compile};
-pub use ops::workspace::{BuildOptions, Workspace};
+pub use kubernetes::{GroupKind, KubernetesVersion, ObjectId, Scope};

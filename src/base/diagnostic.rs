@@ -174,7 +174,7 @@ impl Report {
     }
 
     /// Each distinct diagnostic once: clusters that share a recipe share its mistakes.
-    pub fn render(&self, renderer: &Renderer) -> String {
+    fn render(&self, renderer: &Renderer) -> String {
         let texts: indexmap::IndexSet<String> = self.0.iter().map(|each| each.render(renderer)).collect();
         texts.into_iter().map(|text| text + "\n").collect::<Vec<_>>().join("\n")
     }

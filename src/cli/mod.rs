@@ -2,18 +2,19 @@
 
 mod common;
 mod compile;
+mod help;
 mod inspect;
 mod list;
-mod live;
+mod removal;
 mod setup;
 mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use aicr::base::diagnostic::Severity;
-use aicr::{Cache, Report, Result, Workspace};
-use clap::{Parser, Subcommand};
+use aicr::{Cache, Report, Result, Severity, Workspace};
+use clap::{CommandFactory, Parser, Subcommand};
+
 use common::Status;
 
 /// Compile recipes for GPU clusters into ordered Argo CD or Flux manifests.
@@ -56,13 +57,13 @@ enum Command {
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
     List(list::ListArgs),
-    Preflight(live::PreflightArgs),
-    Teardown(live::TeardownArgs),
+    Preflight(removal::PreflightArgs),
+    Teardown(removal::TeardownArgs),
     Import(setup::ImportArgs),
     Contract(setup::ContractArgs),
     Cache(setup::CacheArgs),
     Schema(setup::SchemaArgs),
-    Completions(setup::CompletionsArgs),
+    Completions(help::CompletionsArgs),
     /// Print the command reference as Markdown
     #[command(hide = true)]
     Reference,
@@ -73,9 +74,10 @@ pub fn run() -> ExitCode {
     let spinner = terminal::Spinner::default();
     let cache =
         cli.cache_dir.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(|| cli.root.join(".aicr")).join("aicr"));
-    let context = Workspace { root: cli.root, cache: Cache::new(cache), progress: &|progress| spinner.show(progress) };
+    let workspace =
+        Workspace { root: cli.root, cache: Cache::new(cache), progress: &|progress| spinner.show(progress) };
     let mut report = Report::default();
-    let result = dispatch(cli.command, &context, &mut report).and_then(|status| terminal::finish().map(|()| status));
+    let result = dispatch(cli.command, &workspace, &mut report).and_then(|status| terminal::finish().map(|()| status));
     let status = report.keep(result);
     terminal::diagnostics(&report);
     ExitCode::from(match (status, report.severity()) {
@@ -85,21 +87,21 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command, context: &Workspace, report: &mut Report) -> Result<Status> {
+fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     match command {
-        Command::Init(args) => setup::init(args, context),
-        Command::Compile(args) => compile::compile(args, context, report),
-        Command::Diff(args) => compile::diff(args, context, report),
-        Command::Plan(args) => inspect::plan(args, context, report),
-        Command::Values(args) => inspect::values(args, context, report),
-        Command::List(args) => list::list(&args, context, report),
-        Command::Preflight(args) => live::preflight(&args, context, report),
-        Command::Teardown(args) => live::teardown(&args, context, report),
-        Command::Import(args) => setup::import(&args, context, report),
-        Command::Contract(args) => setup::contract(args, context, report),
-        Command::Cache(args) => setup::cache(&args, context),
+        Command::Init(args) => setup::init(args, workspace),
+        Command::Compile(args) => compile::compile(args, workspace, report),
+        Command::Diff(args) => compile::diff(args, workspace, report),
+        Command::Plan(args) => inspect::plan(args, workspace, report),
+        Command::Values(args) => inspect::values(args, workspace, report),
+        Command::List(args) => list::list(&args, workspace, report),
+        Command::Preflight(args) => removal::preflight(&args, workspace, report),
+        Command::Teardown(args) => removal::teardown(&args, workspace, report),
+        Command::Import(args) => setup::import(&args, workspace, report),
+        Command::Contract(args) => setup::contract(args, workspace, report),
+        Command::Cache(args) => setup::cache(&args, workspace),
         Command::Schema(args) => setup::schema(&args),
-        Command::Completions(args) => Ok(setup::completions(&args)),
-        Command::Reference => Ok(setup::reference()),
+        Command::Completions(args) => Ok(help::completions(&args, Cli::command())),
+        Command::Reference => Ok(help::reference(Cli::command())),
     }
 }

@@ -2,22 +2,11 @@
 
 use std::path::PathBuf;
 
-use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
-use aicr::base::words::count;
-use aicr::compile::load::project::SETTINGS_FILE;
-use aicr::host::cache::Section;
-use aicr::host::git::repository::Git;
-use aicr::host::world::Host;
-use aicr::kubernetes::KubernetesVersion;
-use aicr::language::{ClusterName, Kind, Settings, any_document_schema, is_label, schema_of};
-use aicr::ops::contract::{contract_file, contract_for};
-use aicr::ops::import::Import;
-use aicr::ops::scaffold::{self, CiService, NewFiles, PLACEHOLDER_REPOSITORY};
-use clap::{Args, CommandFactory, ValueEnum};
+use aicr::{CacheUsage, CiService, ClusterName, ImportOptions, KubernetesVersion, Report, Result, Workspace, count};
+use clap::{Args, ValueEnum};
 
-use super::terminal::{advise, line, print};
-use super::{Cli, Status};
-use aicr::Workspace;
+use super::common::Status;
+use super::terminal::{advise, line};
 
 /// Write a starter project with one linked cluster
 #[derive(Args)]
@@ -34,30 +23,14 @@ pub struct InitArgs {
     ci: Option<CiService>,
 }
 
-pub fn init(args: InitArgs, context: &Workspace) -> Result<Status> {
-    let root = &context.root;
-    std::fs::create_dir_all(root).context(|| format!("cannot create {}", root.display()))?;
-    let git = Git::discover(root)?;
-    let (origin, branch) =
-        git.as_ref().map(|git| (git.origin_address(), git.origin_default_branch())).unwrap_or_default();
-    let (repository, branch) = (args.repository.or(origin), branch.unwrap_or("main".into()));
-    let adds_only_ci = args.ci.is_some() && root.join(SETTINGS_FILE).exists();
-    let starter = if adds_only_ci {
-        NewFiles::new()
-    } else {
-        scaffold::starter(repository.as_deref().unwrap_or(PLACEHOLDER_REPOSITORY), &branch)?
-    };
-    let (top, folder) = git.as_ref().map_or((root.as_path(), ""), |git| (git.top(), &git.prefix));
-    let workflow = args.ci.map(|service| scaffold::workflow(service, folder, &branch)).unwrap_or_default();
-    scaffold::require_absent(top, &workflow)?;
-    scaffold::create(root, &starter)?;
-    scaffold::create(top, &workflow)?;
-    starter.keys().chain(workflow.keys()).for_each(|path| line(format!("wrote {path}")));
-    if !adds_only_ci {
-        advise(&format!(
-            "next: {}aicr compile --target argocd",
-            if repository.is_none() { "set `repository` in aicr.yaml, and run " } else { "" }
-        ));
+pub fn init(args: InitArgs, workspace: &Workspace) -> Result<Status> {
+    let written = aicr::init(workspace, args.repository, args.ci)?;
+    for path in &written.files {
+        line(format!("wrote {path}"));
+    }
+    if written.is_new_project {
+        let first = if written.lacks_repository { "set `repository` in aicr.yaml, and run " } else { "" };
+        advise(&format!("next: {first}aicr compile --target argocd"));
     }
     Ok(Status::Success)
 }
@@ -75,26 +48,32 @@ pub struct ImportArgs {
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// The new cluster's name
-    #[arg(long, value_name = "CLUSTER", value_parser = |name: &str| is_label(name).then(|| ClusterName::new(name)).ok_or("use lower-case letters, digits and dashes"))]
+    #[arg(long, value_name = "CLUSTER", value_parser = cluster_name)]
     name: ClusterName,
     /// The version that the cluster runs
-    #[arg(long, value_name = "VERSION", value_parser = |text: &str| KubernetesVersion::parse(text).ok_or("write it as 1.34"))]
+    #[arg(long, value_name = "VERSION", value_parser = kubernetes_version)]
     kubernetes: Option<KubernetesVersion>,
 }
 
-pub fn import(args: &ImportArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
-    if let Some(existing) = context.load(report)?.clusters.get(&args.name) {
-        let error =
-            Diagnostic::error(format!("nothing was written, because the cluster `{}` exists already", args.name));
-        return error.at(existing.node.place(&["name"])).hint("choose another `--name`").into();
-    }
-    let files =
-        Import { recipe: &args.recipe, data: &args.data, name: &args.name, kubernetes: args.kubernetes.as_ref() }
-            .convert(report)?;
-    scaffold::create(&context.root, &files)?;
+pub fn import(args: &ImportArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = ImportOptions {
+        recipe: &args.recipe,
+        data: &args.data,
+        name: &args.name,
+        kubernetes: args.kubernetes.as_ref(),
+    };
+    let files = aicr::import(workspace, &options, report)?;
     line(format!("wrote {} under recipes/{}/", count(files.len(), "file"), args.name));
     advise(&format!("next: aicr plan {}", args.name));
     Ok(Status::Success)
+}
+
+fn cluster_name(text: &str) -> std::result::Result<ClusterName, &'static str> {
+    ClusterName::parse(text).ok_or("use lower-case letters, digits and dashes")
+}
+
+fn kubernetes_version(text: &str) -> std::result::Result<KubernetesVersion, &'static str> {
+    KubernetesVersion::parse(text).ok_or("write it as 1.34")
 }
 
 /// Record what a component's chart ships, so that it can be linked
@@ -113,13 +92,10 @@ pub struct ContractArgs {
     chart_dir: Option<PathBuf>,
 }
 
-pub fn contract(args: ContractArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
-    let project = context.load(report)?;
-    let host = Host::new(&context.root, &context.cache, args.chart_dir.as_deref(), context.progress);
-    let made = contract_for(&host, &project, &args.component, args.version.as_deref(), report)?;
-    let path = format!("recipes/contracts/{}-{}.yaml", made.chart, made.version);
-    scaffold::write(&context.root.join(&path), &contract_file(&made))?;
-    line(format!("wrote {path}: {}, {}", count(made.crds.len(), "CRD"), count(made.hooks.len(), "hook")));
+pub fn contract(args: ContractArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let file =
+        aicr::write_contract(workspace, &args.component, args.version.as_deref(), args.chart_dir.as_deref(), report)?;
+    line(format!("wrote {}: {}, {}", file.path, count(file.crd_count, "CRD"), count(file.hook_count, "hook")));
     Ok(Status::Success)
 }
 
@@ -141,14 +117,13 @@ pub struct CacheArgs {
     action: CacheAction,
 }
 
-pub fn cache(args: &CacheArgs, context: &Workspace) -> Result<Status> {
+pub fn cache(args: &CacheArgs, workspace: &Workspace) -> Result<Status> {
     if args.action == CacheAction::Clear {
-        context.cache.clear()?;
+        workspace.cache.clear()?;
     }
-    line(context.cache.root().to_string_lossy());
-    for section in Section::ALL {
-        let (entries, bytes) = context.cache.usage(section);
-        line(format!("  {:9} {entries:6} {:>12}", section.name(), indicatif::HumanBytes(bytes).to_string()));
+    line(workspace.cache.root().to_string_lossy());
+    for CacheUsage { section, entries, bytes } in workspace.cache.usage() {
+        line(format!("  {section:9} {entries:6} {:>12}", indicatif::HumanBytes(bytes).to_string()));
     }
     Ok(Status::Success)
 }
@@ -166,53 +141,6 @@ pub struct SchemaArgs {
 }
 
 pub fn schema(args: &SchemaArgs) -> Result<Status> {
-    let schema = match args.kind.as_deref() {
-        None => any_document_schema(),
-        Some("settings") => schema_of::<Settings>(),
-        Some(name) => match Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name)) {
-            Some(kind) => kind.editor_schema(),
-            None => {
-                return Diagnostic::unknown(
-                    "kind",
-                    name,
-                    Kind::ALL.map(Kind::name).into_iter().chain(["settings".into()]),
-                )
-                .into();
-            }
-        },
-    };
-    line(format!("{schema:#}"));
+    line(format!("{:#}", aicr::json_schema(args.kind.as_deref())?));
     Ok(Status::Success)
-}
-
-/// Print a completion script for a shell
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  source <(aicr completions bash)
-  aicr completions fish > ~/.config/fish/completions/aicr.fish")]
-pub struct CompletionsArgs {
-    /// The shell
-    shell: clap_complete::Shell,
-}
-
-pub fn completions(args: &CompletionsArgs) -> Status {
-    let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "aicr", &mut script);
-    print(&String::from_utf8_lossy(&script));
-    Status::Success
-}
-
-pub fn reference() -> Status {
-    let mut root = Cli::command().term_width(100).disable_help_subcommand(true);
-    root.build();
-    print(&format!(
-        "# Commands\n\nThis page is the output of `aicr reference`.\n\n```text\n{}```\n",
-        root.render_help()
-    ));
-    for command in root.get_subcommands_mut().filter(|command| !command.is_hide_set()) {
-        let help = command.render_help();
-        print(&format!("\n## {}\n\n```text\n{help}```\n", command.get_name()));
-    }
-    Status::Success
 }

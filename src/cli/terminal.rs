@@ -4,9 +4,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use aicr::base::diagnostic::{Diagnostic, Report, Result};
-use aicr::host::helm::Progress;
-use annotate_snippets::Renderer;
+use aicr::{Diagnostic, Progress, Report, Result};
 use indicatif::ProgressBar;
 
 static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
@@ -41,24 +39,34 @@ pub fn advise(text: &str) {
 }
 
 pub fn diagnostics(report: &Report) {
-    let _ = anstream::stderr().write_all(report.render(&Renderer::styled()).as_bytes());
+    let _ = anstream::stderr().write_all(report.to_styled_text().as_bytes());
 }
 
 /// Shows what Helm is doing, on a terminal only, and leaves no trace.
 #[derive(Default)]
-pub struct Spinner(Mutex<(Vec<String>, Option<ProgressBar>)>);
+pub struct Spinner(Mutex<SpinnerState>);
+
+#[derive(Default)]
+struct SpinnerState {
+    running: Vec<String>,
+    bar: Option<ProgressBar>,
+}
 
 impl Spinner {
     pub fn show(&self, progress: Progress) {
-        let (running, bar) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let SpinnerState { running, bar } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match progress {
             Progress::Started(label) => running.push(label.to_owned()),
             Progress::Finished(label) => {
-                drop(running.iter().position(|each| each == label).map(|index| running.remove(index)))
+                if let Some(index) = running.iter().position(|each| each == label) {
+                    running.remove(index);
+                }
             }
         }
         if running.is_empty() {
-            bar.take().inspect(ProgressBar::finish_and_clear);
+            if let Some(bar) = bar.take() {
+                bar.finish_and_clear();
+            }
         } else if io::stderr().is_terminal() {
             let bar = bar.get_or_insert_with(ProgressBar::new_spinner);
             bar.enable_steady_tick(Duration::from_millis(100));

@@ -31,6 +31,13 @@ impl Section {
     }
 }
 
+pub struct CacheUsage {
+    pub section: String,
+    pub entries: usize,
+    pub bytes: u64,
+}
+
+/// A folder of chart archives and renders, which any number of runs may share.
 pub struct Cache {
     root: PathBuf,
 }
@@ -50,7 +57,7 @@ impl Cache {
         self.root.join(section.name()).join(format!("{}{build}", key.full()))
     }
 
-    pub fn get<T: DeserializeOwned>(&self, section: Section, key: &Digest) -> Option<T> {
+    pub(crate) fn get<T: DeserializeOwned>(&self, section: Section, key: &Digest) -> Option<T> {
         let bytes = fs::read(self.path(section, key)).ok()?;
         let (data, checksum) = bytes.split_last_chunk()?;
         if crc32fast::hash(data).to_le_bytes() != *checksum {
@@ -59,7 +66,7 @@ impl Cache {
         postcard::from_bytes(data).ok()
     }
 
-    pub fn put(&self, section: Section, key: &Digest, entry: &impl Serialize) {
+    pub(crate) fn put(&self, section: Section, key: &Digest, entry: &impl Serialize) {
         let Ok(mut bytes) = postcard::to_stdvec(entry) else { return };
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         let _ = self.write(section, key, &bytes);
@@ -76,11 +83,15 @@ impl Cache {
         Ok(())
     }
 
-    /// The number of entries in a section, and their bytes.
-    pub fn usage(&self, section: Section) -> (usize, u64) {
-        let entries = fs::read_dir(self.root.join(section.name())).into_iter().flatten().flatten();
-        let sizes: Vec<u64> = entries.filter_map(|entry| Some(entry.metadata().ok()?.len())).collect();
-        (sizes.len(), sizes.iter().sum())
+    /// What each section holds.
+    pub fn usage(&self) -> Vec<CacheUsage> {
+        let mut usage = Vec::new();
+        for section in Section::ALL {
+            let files = fs::read_dir(self.root.join(section.name())).into_iter().flatten().flatten();
+            let sizes: Vec<u64> = files.filter_map(|file| Some(file.metadata().ok()?.len())).collect();
+            usage.push(CacheUsage { section: section.name(), entries: sizes.len(), bytes: sizes.iter().sum() });
+        }
+        usage
     }
 
     /// Removes our sections, and nothing else that the folder may hold.

@@ -4,6 +4,8 @@ pub mod cache;
 pub mod files;
 pub mod git;
 pub mod helm;
+pub mod kubernetes;
+pub mod new_files;
 pub mod output;
 mod work_tree;
 pub mod world;

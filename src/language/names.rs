@@ -28,6 +28,12 @@ pub fn is_device_name(text: &str) -> bool {
     }
 }
 
+impl ClusterName {
+    pub fn parse(text: &str) -> Option<Self> {
+        if is_label(text) { Some(Self::new(text)) } else { None }
+    }
+}
+
 impl ValuePath {
     pub fn from_keys<S: AsRef<str>>(keys: &[S]) -> Self {
         Self(keys.iter().map(|key| key.as_ref().replace('.', "\\.")).collect::<Vec<_>>().join("."))

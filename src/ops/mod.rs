@@ -3,9 +3,10 @@
 pub mod contract;
 pub mod diff;
 pub mod import;
+pub mod init;
 pub mod inspect;
-pub mod live;
+pub mod list;
 pub mod publish;
+pub mod removal;
 pub mod run;
-pub mod scaffold;
 pub mod workspace;

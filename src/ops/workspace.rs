@@ -37,15 +37,15 @@ pub struct BuildOptions {
 }
 
 impl Workspace<'_> {
-    pub fn host<'h>(&'h self, chart_dir: Option<&'h Path>) -> Host<'h> {
+    pub(crate) fn host<'h>(&'h self, chart_dir: Option<&'h Path>) -> Host<'h> {
         Host::new(&self.root, &self.cache, chart_dir, self.progress)
     }
 
-    pub fn has_project(&self) -> bool {
+    pub(crate) fn has_project(&self) -> bool {
         self.root.join(SETTINGS_FILE).exists()
     }
 
-    pub fn load(&self, report: &mut Report) -> Result<Project> {
+    pub(crate) fn load(&self, report: &mut Report) -> Result<Project> {
         if self.has_project() {
             return load::load(&self.host(None), report);
         }

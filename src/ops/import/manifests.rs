@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock};
 use regex::{Captures, Regex};
 use serde_json::json;
 
-use super::data_file;
+use super::upstream::data_file;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::slashed;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 use crate::host::files::read_source;
-use crate::ops::scaffold::NewFiles;
+use crate::host::new_files::NewFiles;
 
 pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>) -> Result<NewFiles> {
     let version = version.map_or("0.1.0", |version| version.trim_start_matches('v'));

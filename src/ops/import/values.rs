@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{data_file, field, list, read_document};
+use super::upstream::{data_file, field, read_document};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::yaml::{Content, Node};
 
@@ -16,23 +16,26 @@ pub fn merged(
     report: &mut Report,
 ) -> Result<Value> {
     let mut values = Node::empty(&reference.span);
-    if let Some(file) = reference.get("valuesFile").filter(|_| field(reference, "valuesFile").is_some()) {
-        let base = Some(data.join("components").join(name).join("values.yaml")).filter(|path| path.is_file());
-        for path in base.into_iter().chain([data_file(data, file)?]) {
-            values.merge(&read_document(&path, report)?);
+    if field(reference, "valuesFile").is_some()
+        && let Some(file) = reference.get("valuesFile")
+    {
+        let own_file = data_file(data, file)?;
+        let base_file = data.join("components").join(name).join("values.yaml");
+        if base_file.is_file() {
+            values.merge(&read_document(&base_file, report)?);
         }
+        values.merge(&read_document(&own_file, report)?);
     }
-    reference
-        .get("overrides")
-        .into_iter()
-        .filter(|overrides| overrides.entries().next().is_some())
-        .for_each(|overrides| values.merge(overrides));
+    if let Some(overrides) = reference.get("overrides")
+        && overrides.entries().next().is_some()
+    {
+        values.merge(overrides);
+    }
     // Its default for both pools is to tolerate every taint, whatever the files say.
     for pool in ["system", "accelerated"].iter().filter_map(|pool| registered?.find(&["nodeScheduling", pool])) {
-        for path in list(pool, "tolerationPaths").iter().filter_map(Node::as_str) {
-            values.merge(
-                &Node::new(json!([{"operator": "Exists"}]), &pool.span).nested(&path.split('.').collect::<Vec<_>>()),
-            );
+        for path in pool.items_of("tolerationPaths").iter().filter_map(Node::as_str) {
+            let keys: Vec<_> = path.split('.').collect();
+            values.set(&keys, Node::new(json!([{"operator": "Exists"}]), &pool.span));
         }
     }
     Ok(as_yaml_1_2(&values))

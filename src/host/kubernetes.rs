@@ -24,14 +24,14 @@ pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 /// How to reach a cluster. With nothing given, as kubectl would.
 #[derive(Clone)]
-pub struct Access {
+pub struct ClusterAccess {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub request_timeout: Duration,
 }
 
-pub struct Api {
-    access: Access,
+pub struct ApiClient {
+    access: ClusterAccess,
     runtime: Runtime,
     client: RefCell<Client>,
     /// The context and its server, for showing what is about to be touched.
@@ -46,13 +46,35 @@ enum Reply {
     Expired,
 }
 
-fn unverified(cause: impl std::fmt::Display) -> Report {
-    Diagnostic::unverified(format!("could not verify: {cause}"))
-        .hint("check the kubeconfig, the context and your access, and run again")
-        .into()
+/// Why there is no clear answer.
+#[derive(Debug, thiserror::Error)]
+enum ApiError {
+    #[error(transparent)]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error(transparent)]
+    Client(#[from] kube::Error),
+    #[error(transparent)]
+    InvalidRequest(#[from] http::Error),
+    #[error("no answer in time")]
+    Timeout,
+    #[error("{}", format!("{status} {message}").trim())]
+    Status { status: StatusCode, message: String },
+    #[error("{method} {path} on {cluster}\n{cause}")]
+    Request { method: Method, path: String, cluster: String, cause: Box<ApiError> },
+    #[error("{path} answers 410 Gone")]
+    Gone { path: String },
+    #[error("{path} cannot be listed on {cluster}")]
+    NotAList { path: String, cluster: String },
+    #[error("{crd} serves no version")]
+    NoVersion { crd: String },
 }
 
-impl Access {
+fn unverified(cause: impl Into<ApiError>) -> Report {
+    let error = Diagnostic::unverified("could not verify").caused_by(cause.into());
+    error.hint("check the kubeconfig, the context and your access, and run again").into()
+}
+
+impl ClusterAccess {
     async fn connect(&self) -> Result<(Client, String)> {
         let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unverified)?;
         let context = self.context.clone().or(file.current_context.clone());
@@ -64,8 +86,8 @@ impl Access {
     }
 }
 
-impl Api {
-    pub fn connect(access: Access) -> Result<Self> {
+impl ApiClient {
+    pub fn connect(access: ClusterAccess) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -74,18 +96,24 @@ impl Api {
         Ok(Self { access, runtime, client: client.into(), description })
     }
 
-    async fn exchange(
-        client: Client,
-        request: Request<Vec<u8>>,
-    ) -> std::result::Result<(StatusCode, Value), kube::Error> {
-        let response = client.send(request.map(Into::into)).await?;
-        let status = response.status();
-        Ok((status, serde_json::from_slice(&response.into_body().collect_bytes().await?).unwrap_or_default()))
+    /// Sends a request once. A body that is not JSON reads as null.
+    fn send(&self, request: Request<Vec<u8>>) -> std::result::Result<(StatusCode, Value), ApiError> {
+        let client = self.client.borrow().clone();
+        let exchange = async {
+            let response = client.send(request.map(Into::into)).await?;
+            let status = response.status();
+            let body = response.into_body().collect_bytes().await?;
+            Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+        };
+        let in_time =
+            self.runtime.block_on(async { tokio::time::timeout(self.access.request_timeout, exchange).await });
+        in_time.unwrap_or(Err(ApiError::Timeout))
     }
 
     fn request(&self, method: Method, path: &str, accept: &str, body: Option<&Value>) -> Result<Reply> {
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { WHOLE };
-        let mut problem = String::new();
+        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        let mut failure = ApiError::Timeout;
         for attempt in 0..ATTEMPTS {
             if attempt > 0 {
                 std::thread::sleep(FIRST_PAUSE * (1 << (attempt - 1)));
@@ -95,57 +123,49 @@ impl Api {
                 .uri(path)
                 .header("Accept", accept)
                 .header("Content-Type", content_type);
-            let request =
-                request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default()).map_err(unverified)?;
-            let exchange = Self::exchange(self.client.borrow().clone(), request);
-            let (status, answer) = match self
-                .runtime
-                .block_on(async { tokio::time::timeout(self.access.request_timeout, exchange).await })
-            {
-                Ok(Ok(reply)) => reply,
-                Ok(Err(error)) => {
-                    problem = error.to_string();
-                    continue;
-                }
-                Err(_) => {
-                    problem = "no answer in time".into();
+            let (status, answer) = match self.send(request.body(body.clone()).map_err(unverified)?) {
+                Ok(reply) => reply,
+                Err(error) => {
+                    failure = error;
                     continue;
                 }
             };
-            problem = format!("{status} {}", text(&answer["message"]));
+            failure = ApiError::Status { status, message: text(&answer["message"]).to_owned() };
             match status {
                 _ if status.is_success() && answer["kind"].is_string() => return Ok(Reply::Found(answer)),
                 StatusCode::NOT_FOUND if answer["reason"] == "NotFound" => return Ok(Reply::NotFound),
                 StatusCode::GONE => return Ok(Reply::Expired),
-                // Reading the kubeconfig again picks up a token that has been renewed.
-                StatusCode::UNAUTHORIZED => drop(self.client.replace(self.runtime.block_on(self.access.connect())?.0)),
+                StatusCode::UNAUTHORIZED => self.reconnect()?,
                 StatusCode::FORBIDDEN | StatusCode::UNPROCESSABLE_ENTITY => break,
                 _ => {}
             }
         }
-        Err(unverified(format!(
-            "{method} {} on {}\n{}",
-            path.split('?').next().unwrap_or(path),
-            self.description,
-            problem.trim()
-        )))
+        let path = path.split('?').next().unwrap_or(path).to_owned();
+        Err(unverified(ApiError::Request { method, path, cluster: self.description.clone(), cause: Box::new(failure) }))
     }
 
-    pub fn get(&self, path: &str) -> Result<Option<Value>> {
+    /// Reading the kubeconfig again picks up a token that has been renewed.
+    fn reconnect(&self) -> Result<()> {
+        let (client, _) = self.runtime.block_on(self.access.connect())?;
+        self.client.replace(client);
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Result<Option<Value>> {
         match self.request(Method::GET, path, WHOLE, None)? {
             Reply::Found(object) => Ok(Some(object)),
             Reply::NotFound => Ok(None),
-            Reply::Expired => Err(unverified(format!("{path} answers 410 Gone"))),
+            Reply::Expired => Err(unverified(ApiError::Gone { path: path.to_owned() })),
         }
     }
 
     /// Every item, across pages. `path` may end in a query.
-    pub fn list(&self, path: &str) -> Result<Vec<Value>> {
+    pub(crate) fn list(&self, path: &str) -> Result<Vec<Value>> {
         self.pages(path, WHOLE)
     }
 
     /// As [`Self::list`], with only each item's metadata.
-    pub fn list_metadata(&self, path: &str) -> Result<Vec<Value>> {
+    pub(crate) fn list_metadata(&self, path: &str) -> Result<Vec<Value>> {
         self.pages(path, METADATA_ONLY)
     }
 
@@ -156,12 +176,8 @@ impl Api {
                 .append_pair("limit", &PAGE_SIZE.to_string())
                 .append_pair("continue", &token)
                 .finish();
-            match self.request(
-                Method::GET,
-                &format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' }),
-                accept,
-                None,
-            )? {
+            let separator = if path.contains('?') { '&' } else { '?' };
+            match self.request(Method::GET, &format!("{path}{separator}{query}"), accept, None)? {
                 Reply::Found(page) if text(&page["kind"]).ends_with("List") => {
                     all.extend(items(&page["items"]).iter().cloned());
                     token = text(&page["metadata"]["continue"]).to_owned();
@@ -172,30 +188,35 @@ impl Api {
                 Reply::Expired if restarts < ATTEMPTS => {
                     (all, token, restarts) = (Vec::new(), String::new(), restarts + 1)
                 }
-                _ => return Err(unverified(format!("{path} cannot be listed on {}", self.description))),
+                _ => {
+                    return Err(unverified(ApiError::NotAList {
+                        path: path.to_owned(),
+                        cluster: self.description.clone(),
+                    }));
+                }
             }
         }
     }
 
     /// Deletes in the background, so that what an object owns outlives its finalizer. One that is gone is no error.
-    pub fn delete(&self, path: &str) -> Result<()> {
+    pub(crate) fn delete(&self, path: &str) -> Result<()> {
         self.request(Method::DELETE, path, WHOLE, Some(&serde_json::json!({"propagationPolicy": "Background"})))
             .map(drop)
     }
 
-    pub fn patch(&self, path: &str, merge: &Value) -> Result<()> {
+    pub(crate) fn patch(&self, path: &str, merge: &Value) -> Result<()> {
         self.request(Method::PATCH, path, WHOLE, Some(merge)).map(drop)
     }
 
     /// The metadata of every resource of a CRD, in all namespaces; none if the CRD is not installed.
-    pub fn resources_of(&self, crd: &str) -> Result<Vec<Value>> {
+    pub(crate) fn resources_of(&self, crd: &str) -> Result<Vec<Value>> {
         let Some(definition) = self.get(&format!("{CRDS}/{crd}"))? else { return Ok(Vec::new()) };
         let spec = &definition["spec"];
         // The stored version needs no conversion webhook, which may be gone.
         let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
         let version = served
             .max_by_key(|version| version["storage"] == true)
-            .ok_or_else(|| unverified(format!("{crd} serves no version")))?;
+            .ok_or_else(|| unverified(ApiError::NoVersion { crd: crd.to_owned() }))?;
         let listed = self.list_metadata(&format!(
             "/apis/{}/{}/{}",
             text(&spec["group"]),

@@ -4,19 +4,14 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aicr::base::diagnostic::{Context as _, Diagnostic, Report, Result};
-use aicr::base::words::{count, join};
-use aicr::inventory::Inventory;
-use aicr::language::Target;
-use aicr::ops::live::api::{Access, Api};
-use aicr::ops::live::leftovers::Leftovers;
-use aicr::ops::live::teardown::Teardown;
-use aicr::ops::live::{self, Selection};
+use aicr::{
+    ApiClient, ClusterAccess, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Target, Teardown,
+    Workspace, count, join,
+};
 use clap::Args;
 
-use super::Status;
+use super::common::Status;
 use super::terminal::{line, print};
-use aicr::Workspace;
 
 #[derive(Args)]
 struct ClusterArgs {
@@ -46,19 +41,18 @@ struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    fn inventory(&self, context: &Workspace, report: &mut Report) -> Result<Inventory> {
-        live::stored::stored_inventory(
-            &context.host(None),
-            &context.root,
-            &context.load(report)?,
-            &self.cluster,
-            self.target,
-            self.from.as_deref(),
-        )
+    fn removal(&self, workspace: &Workspace, report: &mut Report) -> Result<Removal> {
+        let options = RemovalOptions {
+            cluster: &self.cluster,
+            component: self.component.as_deref(),
+            target: self.target,
+            revision: self.from.as_deref(),
+        };
+        Removal::find(workspace, &options, report)
     }
 
-    fn connect(&self, context: Option<&String>) -> Result<Api> {
-        Api::connect(Access {
+    fn connect(&self, context: Option<&String>) -> Result<ApiClient> {
+        ApiClient::connect(ClusterAccess {
             kubeconfig: self.kubeconfig.clone(),
             context: context.cloned(),
             request_timeout: Duration::from_secs(self.request_timeout),
@@ -66,31 +60,36 @@ impl ClusterArgs {
     }
 
     /// Runs the check and prints its result.
-    fn is_clear(&self, api: &Api, selection: &Selection) -> Result<bool> {
+    fn is_clear(&self, api: &ApiClient, removal: &Removal) -> Result<bool> {
         line(format!("checking {} on {}", self.component.as_ref().unwrap_or(&self.cluster), api.description));
-        let blockers = live::preflight::preflight(api, selection, Duration::from_secs(self.timeout), &line)?;
-        // The commands must reach the cluster that was checked.
-        let flags = [
-            ("kubeconfig", self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned())),
-            ("context", self.context.clone()),
-        ];
-        let flags: String = flags
-            .iter()
-            .filter_map(|(flag, value)| Some(format!(" --{flag} {}", shlex::try_quote(value.as_ref()?).ok()?)))
-            .collect();
+        let blockers = aicr::preflight(api, removal, Duration::from_secs(self.timeout), &line)?;
+        let kubectl = self.kubectl();
         for same in blockers.chunk_by(|a, b| a.component == b.component) {
             line(format!("blocked: removing {} would strand {}", same[0].component, count(same.len(), "resource")));
             for blocker in same {
-                line(match blocker.is_terminating {
-                    true => format!("  kubectl{flags} describe {blocker}  # still terminating"),
-                    false => format!("  kubectl{flags} delete {blocker}"),
-                });
+                if blocker.is_terminating {
+                    line(format!("  {kubectl} describe {blocker}  # still terminating"));
+                } else {
+                    line(format!("  {kubectl} delete {blocker}"));
+                }
             }
         }
         if blockers.is_empty() {
             line("clear: nothing would be stranded");
         }
         Ok(blockers.is_empty())
+    }
+
+    /// The start of a command that reaches the cluster that was checked.
+    fn kubectl(&self) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let mut command = String::from("kubectl");
+        for (flag, value) in [("kubeconfig", kubeconfig.as_deref()), ("context", self.context.as_deref())] {
+            if let Some(Ok(quoted)) = value.map(shlex::try_quote) {
+                command += &format!(" --{flag} {quoted}");
+            }
+        }
+        command
     }
 }
 
@@ -105,10 +104,10 @@ pub struct PreflightArgs {
     on: ClusterArgs,
 }
 
-pub fn preflight(PreflightArgs { on }: &PreflightArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
-    let inventory = on.inventory(context, report)?;
-    let selection = Selection::new(&inventory, on.component.as_deref())?;
-    Ok(Status::found_if(!on.is_clear(&on.connect(on.context.as_ref())?, &selection)?))
+pub fn preflight(PreflightArgs { on }: &PreflightArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let removal = on.removal(workspace, report)?;
+    let api = on.connect(on.context.as_ref())?;
+    Ok(Status::found_if(!on.is_clear(&api, &removal)?))
 }
 
 /// Check, then remove a stack from a live cluster in reverse order
@@ -131,53 +130,35 @@ pub struct TeardownArgs {
     delete_crds: bool,
 }
 
-pub fn teardown(args: &TeardownArgs, context: &Workspace, report: &mut Report) -> Result<Status> {
+pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let on = &args.on;
-    let inventory = on.inventory(context, report)?;
-    let selection = Selection::new(&inventory, on.component.as_deref())?;
-    if inventory.destination.is_remote() && args.controller_context.is_none() {
+    let removal = on.removal(workspace, report)?;
+    if removal.is_remote() && args.controller_context.is_none() {
         let error = Diagnostic::error(format!("the controller of {} runs in another cluster", on.cluster));
         return error.hint("name that one with `--controller-context`, and this one with `--context`").into();
     }
     let workloads = on.connect(on.context.as_ref())?;
     let separate = args.controller_context.as_ref().map(|name| on.connect(Some(name))).transpose()?;
-    if !on.is_clear(&workloads, &selection)? {
+    if !on.is_clear(&workloads, &removal)? {
         return Ok(Status::Found);
     }
-    let controller = separate.as_ref().unwrap_or(&workloads);
     let teardown = Teardown {
-        controller,
+        controller: separate.as_ref().unwrap_or(&workloads),
         workloads: &workloads,
-        selection: &selection,
-        patience: Duration::from_secs(on.timeout),
-        say: &line,
+        removal: &removal,
+        timeout: Duration::from_secs(on.timeout),
+        on_step: &line,
     };
-    let rounds = teardown.plan()?;
-    line(format!(
-        "{} to remove, through {} on {}",
-        count(rounds.concat().len(), "stage"),
-        inventory.target,
-        controller.description
-    ));
-    rounds.iter().enumerate().for_each(|(index, round)| line(format!("  {}. {}", index + 1, join(round))));
-    if args.delete_crds {
-        line("  then each of its CRDs that has no resources");
-    }
+    print_plan(&teardown, args.delete_crds)?;
     if !args.yes {
         confirm(&on.cluster)?;
     }
     teardown.run()?;
     if args.delete_crds {
-        live::leftovers::delete_unused_crds(&workloads, &selection, &line)?;
+        aicr::delete_unused_crds(&workloads, &removal, &line)?;
     }
-
-    let leftovers = Leftovers::find(&workloads, &selection)?;
-    leftovers.stuck.iter().for_each(|resource| line(format!("stuck terminating: {resource}")));
-    leftovers.unbacked.iter().for_each(|object| line(format!("has no backend: {object}")));
-    leftovers
-        .crds
-        .iter()
-        .for_each(|(crd, resources)| line(format!("retained: the CRD {crd}, with {}", count(*resources, "resource"))));
+    let leftovers = Leftovers::find(&workloads, &removal)?;
+    print_leftovers(&leftovers);
     line(match &on.component {
         Some(name) => format!(
             "removed {name}, and paused the root: take {name} out of the recipe, merge, and apply bootstrap/ again"
@@ -187,12 +168,39 @@ pub fn teardown(args: &TeardownArgs, context: &Workspace, report: &mut Report) -
     Ok(Status::found_if(leftovers.need_attention()))
 }
 
+fn print_plan(teardown: &Teardown, deletes_crds: bool) -> Result<()> {
+    let rounds = teardown.plan()?;
+    let stages = count(rounds.concat().len(), "stage");
+    line(format!("{stages} to remove, through {} on {}", teardown.removal.target(), teardown.controller.description));
+    for (index, round) in rounds.iter().enumerate() {
+        line(format!("  {}. {}", index + 1, join(round)));
+    }
+    if deletes_crds {
+        line("  then each of its CRDs that has no resources");
+    }
+    Ok(())
+}
+
+fn print_leftovers(leftovers: &Leftovers) {
+    for resource in &leftovers.stuck {
+        line(format!("stuck terminating: {resource}"));
+    }
+    for object in &leftovers.unbacked {
+        line(format!("has no backend: {object}"));
+    }
+    for (crd, resources) in &leftovers.crds {
+        line(format!("retained: the CRD {crd}, with {}", count(*resources, "resource")));
+    }
+}
+
 fn confirm(cluster: &str) -> Result<()> {
     if !std::io::stdin().is_terminal() {
         return Diagnostic::error("nothing was removed: there is no terminal to ask at").hint("pass `--yes`").into();
     }
     print(&format!("Type {cluster} to go on: "));
     let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).context(|| "cannot read the answer".into())?;
+    if let Err(cause) = std::io::stdin().read_line(&mut answer) {
+        return Diagnostic::error("cannot read the answer").caused_by(cause).into();
+    }
     if answer.trim() == cluster { Ok(()) } else { Diagnostic::error("nothing was removed").into() }
 }

@@ -1,0 +1,36 @@
+//! Writes files that are the user's from then on.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use super::output::create_parent;
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::words::join;
+
+/// Texts, by their path from some folder.
+pub type NewFiles = BTreeMap<String, String>;
+
+/// Fails if any of the files exists.
+pub fn require_absent(root: &Path, files: &NewFiles) -> Result<()> {
+    let existing: Vec<_> = files.keys().filter(|path| root.join(path).symlink_metadata().is_ok()).collect();
+    if existing.is_empty() {
+        return Ok(());
+    }
+    Diagnostic::error(format!("nothing was written, because these exist already: {}", join(existing)))
+        .hint("move them away, or choose another name or folder")
+        .into()
+}
+
+/// Writes all of the files, or none if any exists.
+pub fn create_files(root: &Path, files: &NewFiles) -> Result<()> {
+    require_absent(root, files)?;
+    for (path, text) in files {
+        write_file(&root.join(path), text)?;
+    }
+    Ok(())
+}
+
+pub fn write_file(path: &Path, text: &str) -> Result<()> {
+    create_parent(path).and_then(|()| fs::write(path, text)).context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,49 @@
+//! Reads NVIDIA AICR's files.
+
+use std::path::Path;
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::is_truthy;
+use crate::base::paths::slashed;
+use crate::base::yaml::{self, Node};
+use crate::host::files::read_source;
+
+/// A field's text as it was typed, unless it is absent or empty.
+pub fn field<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
+    node.get(key)?.as_typed().filter(|text| !text.is_empty())
+}
+
+pub fn read_document(path: &Path, report: &mut Report) -> Result<Node> {
+    let source = read_source(path, &slashed(path))?;
+    let mut documents = yaml::read_nodes(&source, report)?.into_iter();
+    let first = documents.next().unwrap_or_else(|| Node::empty(&source.line_span(1)));
+    match documents.next() {
+        Some(second) => {
+            Diagnostic::error("only one document is expected here").at(&second.span).hint("split the file").into()
+        }
+        None => Ok(first),
+    }
+}
+
+pub fn refuse_unknown_fields(node: &Node, known: &[&str], report: &mut Report) {
+    for (key, value) in
+        node.entries().filter(|(key, value)| !known.contains(&key.as_str()) && is_truthy(&value.to_value()))
+    {
+        let error = Diagnostic::error(format!("the field `{key}` cannot be carried over")).at(&value.span);
+        report.push(error.hint("take it out of the recipe, and say what it did in the imported files"));
+    }
+}
+
+/// A file that the recipe names, which must lie in the data folder.
+pub fn data_file(data: &Path, written: &Node) -> Result<std::path::PathBuf> {
+    let relative = Path::new(written.as_str().unwrap_or_default());
+    if relative.components().all(|part| matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir))
+        && data.join(relative).is_file()
+    {
+        return Ok(data.join(relative));
+    }
+    Diagnostic::error(format!("{} has no file `{}`", data.display(), relative.display()))
+        .at(&written.span)
+        .hint("`--data` names the folder with registry.yaml")
+        .into()
+}

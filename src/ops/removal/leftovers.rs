@@ -1,0 +1,78 @@
+//! What is still on a cluster after a teardown.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::preflight::{Blocker, OnStep, installed_crds};
+use super::selection::Removal;
+use crate::base::diagnostic::Result;
+use crate::base::json::{items, text};
+use crate::host::kubernetes::{ApiClient, CRDS};
+
+#[derive(Default)]
+pub struct Leftovers {
+    /// Resources that are terminating, with no operator to finish that.
+    pub stuck: Vec<Blocker>,
+    /// Webhook configurations and APIServices whose Service is gone, as kubectl names them.
+    pub unbacked: BTreeSet<String>,
+    /// The retained CRDs, each with its number of resources.
+    pub crds: BTreeMap<String, usize>,
+}
+
+impl Leftovers {
+    pub fn find(api: &ApiClient, removal: &Removal) -> Result<Self> {
+        let mut found = Self::default();
+        for (component, crd) in installed_crds(api, removal)? {
+            let resources = api.resources_of(&crd)?;
+            let blockers = resources.iter().map(|metadata| Blocker::new(component, &crd, metadata));
+            found.stuck.extend(blockers.filter(|blocker| blocker.is_terminating));
+            found.crds.insert(crd, resources.len());
+        }
+        let collections = [
+            ("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
+            ("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+            ("apiregistration.k8s.io", "apiservices"),
+        ];
+        for (group, plural) in collections {
+            for object in api.list(&format!("/apis/{group}/v1/{plural}"))? {
+                if calls_a_removed_service(api, removal, &object)? {
+                    found.unbacked.insert(format!("{plural} {}", text(&object["metadata"]["name"])));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether any of it can harm the cluster, as a retained CRD cannot.
+    pub fn need_attention(&self) -> bool {
+        !self.stuck.is_empty() || !self.unbacked.is_empty()
+    }
+}
+
+/// Whether a webhook configuration or an APIService names a Service that is gone from a removed component's namespace.
+fn calls_a_removed_service(api: &ApiClient, removal: &Removal, object: &Value) -> Result<bool> {
+    let of_webhooks = items(&object["webhooks"]).iter().map(|webhook| &webhook["clientConfig"]["service"]);
+    for service in of_webhooks.chain([&object["spec"]["service"]]) {
+        let (namespace, name) = (text(&service["namespace"]), text(&service["name"]));
+        let is_ours = removal.components.values().any(|record| record.namespace.as_str() == namespace);
+        if is_ours && api.get(&format!("/api/v1/namespaces/{namespace}/services/{name}"))?.is_none() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Deletes the CRDs that the removed components brought, that no other component uses, and that have no resources.
+pub fn delete_unused_crds(api: &ApiClient, removal: &Removal, on_step: OnStep) -> Result<()> {
+    let in_use: BTreeSet<_> = removal.staying().flat_map(|(_, record)| &record.crds).collect();
+    let brought: BTreeSet<_> = removal.components.values().flat_map(|record| &record.crds).collect();
+    for crd in brought.difference(&in_use) {
+        let path = format!("{CRDS}/{crd}");
+        if api.get(&path)?.is_some() && api.resources_of(crd)?.is_empty() {
+            on_step(format!("deleting the CRD {crd}"));
+            api.delete(&path)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! `preflight` and `teardown`: check a removal on a running cluster, and carry one out.
+
+pub mod leftovers;
+pub mod preflight;
+pub mod selection;
+pub mod teardown;
