@@ -13,6 +13,8 @@ mod inventory;
 mod kubernetes;
 mod language;
 mod ops;
+#[cfg(test)]
+mod testing;
 
 // What all operations share.
 pub use base::diagnostic::{Diagnostic, Report, Result, Severity};

@@ -70,3 +70,63 @@ impl<'a> History<'a> {
 fn has_output(store: &Store, out: &str) -> bool {
     Target::ALL.into_iter().any(|target| store.has_anything_in(&target_folder(out, target)))
 }
+
+#[cfg(test)]
+mod tests {
+
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::base::words::join;
+    use crate::testing::memory::MemoryWorld;
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::Sandbox;
+
+    /// The stored output of a cluster whose only component has this name.
+    fn output_with(component: &str) -> BTreeMap<String, String> {
+        Sandbox::new().manifests(component, CONFIG_MAP).output()
+    }
+
+    fn commit(name: &str) -> Snapshot {
+        Snapshot::GitTree(name.into())
+    }
+
+    /// A world in which each snapshot's cluster has a component that is named after that snapshot.
+    fn world(has_work_tree: bool) -> MemoryWorld {
+        let commits = ["head", "base"].map(|name| (name.to_owned(), output_with(name)));
+        MemoryWorld {
+            work_tree: if has_work_tree { output_with("disk") } else { BTreeMap::new() },
+            commits: commits.into(),
+        }
+    }
+
+    /// Where the followed and the inherited output come from, and what is replaced.
+    fn parts(world: &MemoryWorld, situation: &Situation) -> ([String; 2], Snapshot) {
+        let history = History::choose(world, situation, "out", Target::ArgoCd).unwrap();
+        let source = |baseline: &Baseline| join(baseline.find("c", None).unwrap().unwrap().inventory.components.keys());
+        ([source(&history.followed), source(&history.inherited)], history.replaced.snapshot)
+    }
+
+    #[test]
+    fn a_compile_goes_by_the_last_commit_and_else_by_the_work_tree() {
+        for (last_commit, source) in [(Some(commit("head")), "head"), (Some(Snapshot::Empty), "disk"), (None, "disk")] {
+            let (sources, replaced) = parts(&world(true), &Situation::WorkTree { last_commit });
+            assert_eq!((sources, replaced), ([source; 2].map(String::from), Snapshot::WorkTree));
+        }
+    }
+
+    #[test]
+    fn a_branch_goes_by_its_tip_alone() {
+        let (sources, replaced) = parts(&world(true), &Situation::Branch { tip: commit("base") });
+        assert_eq!((sources, replaced), (["base"; 2].map(String::from), commit("base")));
+    }
+
+    #[test]
+    fn a_review_is_judged_against_the_base_and_inherits_what_compile_would() {
+        let review = |last_commit| Situation::Review { base: commit("base"), last_commit };
+        let (sources, replaced) = parts(&world(true), &review(commit("head")));
+        assert_eq!((sources, replaced), (["base", "head"].map(String::from), Snapshot::WorkTree));
+        let (sources, replaced) = parts(&world(false), &review(Snapshot::Empty));
+        assert_eq!((sources, replaced), (["base"; 2].map(String::from), commit("base")));
+    }
+}

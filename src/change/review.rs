@@ -146,3 +146,40 @@ fn distinct<T: Clone + Ord>(by_cluster: &[(ClusterName, Findings)], list: fn(&Fi
     }
     clusters_by_change.into_iter().map(|(change, clusters)| Finding { change: change.clone(), clusters }).collect()
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::kubernetes::GroupKind;
+    use crate::testing::objects::{CONFIG_MAP, manifest};
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn objects_of_one_name_in_two_groups_are_two_changes() {
+        let widgets = ["a.example.com/v1", "b.example.com/v1"].map(|api| manifest(api, "Widget", "one", "", ""));
+        let project = Sandbox::of(CONFIG_MAP).cluster("provides: [a.example.com/v1, b.example.com/v1]");
+        let review = project.review(|project| project.manifests("w", &(CONFIG_MAP.to_owned() + &widgets.concat())));
+        let changed: Vec<_> = review.objects.iter().map(|finding| finding.change.object.clone()).collect();
+        let widget = |group| {
+            Changed::Object(ObjectId {
+                kind: GroupKind::of(group, "Widget"),
+                namespace: Some("w".into()),
+                name: "one".into(),
+            })
+        };
+        assert_eq!(changed, [widget("a.example.com"), widget("b.example.com")]);
+    }
+
+    #[test]
+    fn a_hazard_is_accepted_by_its_name_in_any_layer() {
+        let project = Sandbox::of(CONFIG_MAP);
+        let edit = |project: Sandbox| project.set("w", "namespace: other");
+        let accept = format!("accept: ['{}']", project.hazard(edit).name);
+        assert!(project.hazard(|project| edit(project).settings(&accept)).accepted);
+        assert!(project.hazard(|project| edit(project).document(&format!("kind: Overlay, {accept}"))).accepted);
+        assert!(project.hazard(|project| edit(project).cluster(&accept)).accepted);
+        assert!(project.hazard(|project| edit(project).set("w", &accept)).accepted);
+        assert!(!project.hazard(|project| project.set("w", "namespace: third").cluster(&accept)).accepted);
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONFIG_MAP, Project, crd, deployment, hook, job, resource};
+use crate::support::{CONFIG_MAP, Project, access, crd, deployment, hook, job, resource};
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
@@ -16,16 +16,6 @@ fn compiled(template: &str, fields: &str) -> Project {
 
 fn stage(project: &Project, kind: &str, name: &str) -> Option<String> {
     project.find(kind, name).map(|(stage, _)| stage.trim_start_matches("w/").to_owned())
-}
-
-/// An account with a role and a binding, all hooks for `events`.
-fn access(name: &str, events: &str) -> String {
-    let metadata = format!("metadata: {{name: {name}, {} }}", hook(events));
-    let rbac = "apiVersion: rbac.authorization.k8s.io/v1";
-    format!(
-        "---\napiVersion: v1\nkind: ServiceAccount\n{metadata}\n---\n{rbac}\nkind: Role\n{metadata}\n---\n{rbac}\nkind: RoleBinding\n{metadata}\n\
-         roleRef: {{kind: Role, name: {name}}}\nsubjects: [{{kind: ServiceAccount, name: {name}}}]\n"
-    )
 }
 
 fn secret(metadata: &str, data: &str) -> String {

@@ -58,3 +58,49 @@ fn charts_switch(component: &ComponentName, delivery: Delivery, ids: &[&ObjectId
         .objects(ids.iter().copied())
         .details(&names)
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::base::words::join;
+    use crate::testing::objects::{resource, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    const CONTRACT: &str = "workloads: true";
+
+    /// A chart with a CRD, a Deployment and, if asked for, a resource.
+    fn rendered(project: Sandbox, has_resource: bool) -> Sandbox {
+        let widget = if has_resource { resource("Widget", "one", "") } else { String::new() };
+        project.chart("w", &(widget_operator() + &widget))
+    }
+
+    fn project(target: Target) -> Sandbox {
+        Sandbox::new().target(target).facts("w", "kinds: {}")
+    }
+
+    fn lost(hazards: &[Hazard]) -> String {
+        join(hazards.iter().flat_map(|hazard| &hazard.objects).map(ObjectId::selector))
+    }
+
+    #[test]
+    fn linking_loses_what_changes_its_owner_and_is_not_retained() {
+        let link = |project: Sandbox| project.linked("w", CONTRACT).set("w", "retain: null");
+        rendered(project(Target::ArgoCd), false).assert_safe(link);
+        let hazard = rendered(project(Target::ArgoCd), true).hazard(link);
+        assert_eq!(hazard.name.as_str(), "charts-switch/w@61506c6f");
+        assert_eq!(lost(&[hazard]), "Widget/one");
+        assert_eq!(lost(&rendered(project(Target::Flux), false).hazards(link)), "Deployment/operator");
+        rendered(project(Target::Flux), true).set("w", "retain: ['*']").assert_safe(link);
+    }
+
+    #[test]
+    fn rendering_loses_what_changes_its_owner_but_no_crd() {
+        let linked = |target| project(target).linked("w", CONTRACT);
+        linked(Target::ArgoCd).assert_safe(|project| rendered(project, false));
+        let hazard = linked(Target::ArgoCd).hazard(|project| rendered(project, true));
+        assert_eq!(hazard.name.as_str(), "charts-switch/w@47ad516a");
+        assert_eq!(lost(&[hazard]), "Widget/one");
+        assert_eq!(lost(&linked(Target::Flux).hazards(|project| rendered(project, false))), "Deployment/operator");
+    }
+}

@@ -57,3 +57,44 @@ fn how_to_detach(target: Target) -> String {
     };
     format!("first let go of the stack without deleting it: starting with the root, {how}")
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn a_renamed_cluster_is_a_removed_one() {
+        let hazard = Sandbox::of(CONFIG_MAP).hazard(|project| project.cluster("name: d"));
+        assert_eq!(hazard.name.as_str(), "removed-cluster/c@70835c05");
+    }
+
+    #[test]
+    fn a_switch_of_target_is_a_hazard_once_the_old_output_is_deleted() {
+        let project = Sandbox::of(CONFIG_MAP);
+        assert_eq!(
+            project.hazard(|project| project.target(Target::Flux)).name.as_str(),
+            "target-switch/argocd-to-flux@fa639c34"
+        );
+        project.assert_safe(|mut project| {
+            project.world.work_tree.extend(project.output());
+            project.target(Target::Flux)
+        });
+    }
+
+    #[test]
+    fn a_new_destination() {
+        let hazard = Sandbox::of(CONFIG_MAP).hazard(|project| project.cluster("destination: {name: edge}"));
+        assert_eq!(hazard.name.as_str(), "destination/c@d3f57e46");
+    }
+
+    #[test]
+    fn a_new_namespace_for_the_controller_but_not_for_the_other_one() {
+        let project = Sandbox::of(CONFIG_MAP);
+        let hazard = project.hazard(|project| project.settings("argocd: {namespace: gitops}"));
+        assert_eq!(hazard.name.as_str(), "destination/gitops@c54caca3");
+        project.assert_safe(|project| project.settings("flux: {namespace: gitops}"));
+    }
+}

@@ -194,3 +194,84 @@ fn tighter_bounds(old: &Value, new: &Value) -> Vec<Narrowing> {
     }
     narrowings
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::crd;
+    use crate::testing::sandbox::{Sandbox, hazards_of_replacing};
+
+    /// What is lost when the schema of the field `f` changes.
+    fn lost(from: &str, to: &str) -> Vec<String> {
+        let project = |schema: &str| Sandbox::of(&crd("Widget", &format!("f: {{ {schema} }}")));
+        let details = project(from).hazards(|_| project(to)).into_iter().flat_map(|hazard| hazard.details);
+        details.map(|detail| detail.trim_start_matches("v1.spec.").to_owned()).collect()
+    }
+
+    #[test]
+    fn each_narrowing_is_a_hazard_and_its_reverse_is_not() {
+        let open = "x-kubernetes-preserve-unknown-fields: true";
+        let cases = [
+            ("", "type: string", "f becomes string"),
+            ("type: number", "type: integer", "f becomes integer"),
+            ("type: string, x-kubernetes-int-or-string: true", "type: integer", "f becomes integer"),
+            ("enum: [a, b]", "enum: [a]", r#"f no longer allows "b""#),
+            ("", "enum: [a]", r#"f is limited to ["a"]"#),
+            ("", "pattern: a", r#"f gets pattern "a""#),
+            ("format: int64", "format: int32", r#"f gets format "int32""#),
+            ("", "multipleOf: 2", "f gets multipleOf 2"),
+            ("exclusiveMinimum: false", "exclusiveMinimum: true", "f gets exclusiveMinimum true"),
+            ("x-kubernetes-list-type: atomic", "x-kubernetes-list-type: set", r#"f gets x-kubernetes-list-type "set""#),
+            ("", "x-kubernetes-validations: [{rule: self > 1}]", "f gets the rule self > 1"),
+            ("minimum: 1", "minimum: 2", "f gets minimum 2"),
+            ("maxLength: 2", "maxLength: 1", "f gets maxLength 1"),
+            ("", "maxItems: 1", "f gets maxItems 1"),
+            (open, "", "f no longer keeps unknown fields"),
+            ("additionalProperties: {}", "", "f no longer keeps unknown fields"),
+            ("", "required: [a]", "f.a becomes required"),
+            ("properties: {a: {}}", "", "f.a is removed"),
+            ("properties: {status: {}}", "", "f.status is removed"),
+            ("items: {}", "items: {type: string}", "f[] becomes string"),
+            ("additionalProperties: {}", "additionalProperties: {type: string}", "f[] becomes string"),
+        ];
+        for (wide, narrow, loss) in cases {
+            assert_eq!(lost(wide, narrow), [loss]);
+            assert_eq!(lost(narrow, wide), [""; 0], "{loss}");
+        }
+    }
+
+    #[test]
+    fn what_no_resource_can_notice_is_no_hazard() {
+        let constraints =
+            "minimum: 1, maximum: 2, pattern: a, required: [a], x-kubernetes-validations: [{rule: 'true'}]";
+        assert_eq!(lost(constraints, &format!("{constraints}, description: new")), [""; 0]);
+        assert_eq!(lost("", "required: [a], properties: {a: {default: 1}}"), [""; 0]);
+        assert_eq!(lost("properties: {a: {}}", "x-kubernetes-preserve-unknown-fields: true"), [""; 0]);
+        let with_status = crd("Widget", "") + "            status: {type: object}\n";
+        assert_eq!(hazards_of_replacing(&with_status, "status: {type: object}", ""), []);
+    }
+
+    #[test]
+    fn fields_that_go_are_listed_before_new_constraints() {
+        let found = lost("properties: {a: {}}", "minProperties: 1, x-kubernetes-validations: [{rule: 'true'}]");
+        assert_eq!(found, ["f.a is removed", "f gets the rule true", "f gets minProperties 1"]);
+    }
+
+    #[test]
+    fn a_new_scope() {
+        let hazards = hazards_of_replacing(&crd("Widget", ""), "scope: Cluster", "scope: Namespaced");
+        assert_eq!(hazards[0].name.as_str(), "crd/widgets.example.com@76d07a27");
+        assert_eq!(hazards[0].steps.len(), 1);
+    }
+
+    #[test]
+    fn only_a_stored_version_may_not_go_and_only_a_served_one_may_not_narrow() {
+        let hazards = hazards_of_replacing(&crd("Widget", ""), "name: v1", "name: v2");
+        assert_eq!(hazards[0].details, ["v1, in which its resources are stored, is dropped"]);
+        assert!(hazards[0].steps[1].starts_with("to drop a stored version"));
+        let unserved = "    - {name: v0, served: false, storage: false, schema: {openAPIV3Schema: {type: object} } }\n";
+        let with_unserved = crd("Widget", "") + unserved;
+        assert_eq!(hazards_of_replacing(&with_unserved, unserved, ""), []);
+        assert_eq!(hazards_of_replacing(&with_unserved, "{type: object}", "{type: string}"), []);
+    }
+}

@@ -52,3 +52,64 @@ pub(super) fn unsafe_switches(update: Update) -> Vec<Hazard> {
     }
     hazards
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{crd, resource, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    fn template(kind: &str) -> String {
+        widget_operator() + &crd("Gadget", "") + &resource(kind, "one", "")
+    }
+
+    /// With a Widget. The arguments are the `stage` in the facts of each kind.
+    fn project(widget: &str, gadget: &str) -> Sandbox {
+        let kinds = format!("example.com/Widget: {{stage: {widget}}}, example.com/Gadget: {{stage: {gadget}}}");
+        let facts = format!("kinds: {{{kinds}}}, exclusive: [[example.com/Widget, example.com/Gadget]]");
+        Sandbox::new().chart("w", &template("Widget")).facts("w", &facts)
+    }
+
+    fn switch(project: Sandbox) -> Sandbox {
+        project.chart("w", &template("Gadget")).set("w", "retain: null")
+    }
+
+    #[test]
+    fn within_the_resources_stage_only_argocd_prunes_first() {
+        let project = project("resources", "resources");
+        let review = project.review(switch);
+        assert!(review.hazards.is_empty());
+        assert_eq!(
+            review.notes[0].change.to_string(),
+            "the Widget is deleted and finalized, and then the Gadget is created"
+        );
+        assert_eq!(project.target(Target::Flux).hazard(switch).name.as_str(), "exclusive-switch/w@4f67e1b7");
+    }
+
+    #[test]
+    fn across_stages_the_old_kind_must_be_in_the_earlier_one() {
+        for target in Target::ALL {
+            project("withOperator", "resources").target(target).assert_safe(switch);
+            for widget in ["resources", "withOperator"] {
+                assert_eq!(
+                    project(widget, "withOperator").target(target).hazard(switch).kind,
+                    HazardKind::ExclusiveSwitch
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_retained_kind_never_goes() {
+        let hazard = project("resources", "resources").set("w", "retain: [Widget]").hazard(switch);
+        assert_eq!(hazard.name.as_str(), "exclusive-switch/w@44deffd3");
+        assert!(hazard.steps[0].ends_with("stop retaining the Widget"));
+    }
+
+    #[test]
+    fn kinds_of_different_sets_do_not_exclude_each_other() {
+        let facts = "kinds: {}, exclusive: [[example.com/Widget, example.com/A], [example.com/Gadget, example.com/B]]";
+        Sandbox::new().chart("w", &template("Widget")).facts("w", facts).target(Target::Flux).assert_safe(switch);
+    }
+}

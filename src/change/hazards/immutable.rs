@@ -93,3 +93,93 @@ fn bytes_in(quantity: &Value) -> Option<f64> {
     let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
     Some(number.parse::<f64>().ok()? * base.powi(power as i32))
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{deployment, manifest};
+    use crate::testing::sandbox::{Sandbox, hazards_of_replacing};
+
+    /// The fields that are refused when the value at a dotted path changes.
+    fn refused(api: &str, other_fields: &str, path: &str, [from, to]: [&str; 2]) -> Vec<String> {
+        let (api_version, kind) = api.rsplit_once('/').unwrap();
+        let project = |value: &str| {
+            let nested = path.rsplit('.').fold(value.to_owned(), |inner, key| format!("{{{key}: {inner} }}"));
+            let field = nested[1..nested.len() - 1].to_owned();
+            Sandbox::of(&manifest(api_version, kind, "it", "", &format!("{field}\n{other_fields}")))
+                .set("w", "allowSecrets: [it]")
+        };
+        project(from).hazards(|_| project(to)).into_iter().flat_map(|hazard| hazard.details).collect()
+    }
+
+    #[test]
+    fn each_kinds_fixed_fields_and_no_others() {
+        let cases = [
+            ("apps/v1/Deployment", "spec.selector"),
+            ("apps/v1/DaemonSet", "spec.selector"),
+            ("apps/v1/ReplicaSet", "spec.selector"),
+            (
+                "apps/v1/StatefulSet",
+                "spec.selector spec.serviceName spec.volumeClaimTemplates spec.podManagementPolicy",
+            ),
+            ("rbac.authorization.k8s.io/v1/RoleBinding", "roleRef.name"),
+            ("rbac.authorization.k8s.io/v1/ClusterRoleBinding", "roleRef.name"),
+            ("v1/Service", "spec.clusterIP spec.clusterIPs spec.loadBalancerClass"),
+            ("v1/Secret", "type"),
+            (
+                "v1/PersistentVolumeClaim",
+                "spec.accessModes spec.storageClassName spec.volumeMode spec.selector spec.dataSource",
+            ),
+            ("v1/PersistentVolume", "spec.csi spec.nfs spec.hostPath spec.local spec.nodeAffinity spec.volumeMode"),
+            ("v1/ResourceQuota", "spec.scopes spec.scopeSelector"),
+            ("v1/Pod", "spec.hostname"),
+            ("storage.k8s.io/v1/StorageClass", "provisioner parameters reclaimPolicy volumeBindingMode"),
+            ("storage.k8s.io/v1/CSIDriver", "spec.attachRequired spec.volumeLifecycleModes"),
+            ("scheduling.k8s.io/v1/PriorityClass", "value preemptionPolicy"),
+            ("node.k8s.io/v1/RuntimeClass", "handler"),
+            ("networking.k8s.io/v1/IngressClass", "spec.controller"),
+            ("resource.k8s.io/v1/ResourceClaim", "spec.devices"),
+            ("resource.k8s.io/v1/ResourceClaimTemplate", "spec.spec"),
+        ];
+        for (api, paths) in cases {
+            for path in paths.split(' ') {
+                assert_eq!(refused(api, "", path, ["a", "b"]), [path], "{api}");
+            }
+            assert_eq!(refused(api, "", "other", ["a", "b"]), [""; 0], "{api}");
+        }
+    }
+
+    #[test]
+    fn the_name_covers_the_old_and_the_new_value() {
+        let hazards = hazards_of_replacing(&deployment("app", ""), "app: app", "app: other");
+        assert_eq!(hazards[0].name.as_str(), "immutable/Deployment/app@db1dda56");
+        assert_ne!(hazards_of_replacing(&deployment("app", ""), "app: app", "app: third")[0].name, hazards[0].name);
+    }
+
+    #[test]
+    fn data_is_fixed_once_it_is_marked_immutable() {
+        for api in ["v1/ConfigMap", "v1/Secret"] {
+            assert_eq!(refused(api, "immutable: true", "data.key", ["a", "b"]), ["data.key"]);
+            assert_eq!(refused(api, "immutable: false", "data.key", ["a", "b"]), [""; 0]);
+            assert_eq!(refused(api, "", "immutable", ["true", "false"]), ["immutable"]);
+        }
+    }
+
+    #[test]
+    fn a_default_may_be_spelt_out_and_a_pods_image_may_change() {
+        assert_eq!(refused("v1/Secret", "", "type", ["null", "Opaque"]), [""; 0]);
+        assert_eq!(refused("v1/Secret", "", "type", ["Opaque", "kubernetes.io/tls"]), ["type"]);
+        assert_eq!(
+            refused("v1/Pod", "", "spec.containers", ["[{name: a, image: one}]", "[{name: a, image: two}]"]),
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn a_claim_may_grow_and_not_shrink() {
+        let shrinks =
+            |sizes| !refused("v1/PersistentVolumeClaim", "", "spec.resources.requests.storage", sizes).is_empty();
+        assert_eq!([["1Gi", "1G"], ["1T", "999G"], ["1025", "1Ki"]].map(shrinks), [true; 3]);
+        assert_eq!([["1Gi", "2000Mi"], ["1Gi", "1024Mi"], ["999", "1k"]].map(shrinks), [false; 3]);
+    }
+}

@@ -66,3 +66,53 @@ pub fn renamed_linked_charts(transition: Transition, name: &ComponentName, remov
     }
     hazards
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::kubernetes::{GroupKind, ObjectId};
+    use crate::testing::objects::{CONFIG_MAP, job, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    fn rename(project: Sandbox) -> Sandbox {
+        project.without("w").set("renamed", "namespace: w, manifests: [w.yaml]")
+    }
+
+    #[test]
+    fn an_object_that_changes_stage_unless_it_was_retained_or_is_a_job() {
+        for target in Target::ALL {
+            let project = Sandbox::of(&(CONFIG_MAP.to_owned() + &job("j", "", ""))).target(target);
+            let hazard = project.hazard(rename);
+            assert_eq!(hazard.name.as_str(), "move/w@5a8b1786");
+            let moved =
+                ObjectId { kind: GroupKind::new("ConfigMap"), namespace: Some("w".into()), name: "settings".into() };
+            assert_eq!(hazard.objects, [moved]);
+            assert!(hazard.steps[0].ends_with("add `retain: [\"ConfigMap/settings\"]` to w"));
+            project.set("w", "retain: [ConfigMap]").assert_safe(rename);
+        }
+    }
+
+    #[test]
+    fn an_operator_must_be_retained_whole() {
+        let hazard = Sandbox::of(&widget_operator()).hazard(rename);
+        assert!(hazard.steps[0].ends_with("add `retain: [\"*\"]` to w"));
+    }
+
+    #[test]
+    fn a_linked_chart_under_a_new_name() {
+        let replace_by = |chart: &'static str| {
+            move |project: Sandbox| {
+                project
+                    .without("w")
+                    .linked("renamed", "workloads: true")
+                    .set("renamed", &format!("chart: {{name: {chart}}}"))
+            }
+        };
+        let project = Sandbox::new().linked("w", "workloads: true");
+        assert_eq!(project.hazard(replace_by("w")).name.as_str(), "move/w@b88c871e");
+        project.assert_safe(replace_by("renamed"));
+        let retained = Sandbox::new().chart("w", CONFIG_MAP).set("w", "retain: ['*']");
+        retained.assert_safe(|project| project.without("w").set("renamed", "namespace: w, chart: {path: w}"));
+    }
+}

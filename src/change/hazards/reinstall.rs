@@ -30,3 +30,34 @@ fn installation(record: &ComponentRecord) -> String {
         None => record.namespace.to_string(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn a_new_namespace() {
+        let hazard = Sandbox::of(CONFIG_MAP).hazard(|project| project.set("w", "namespace: other"));
+        assert_eq!(hazard.name.as_str(), "reinstall/w@7a2ff6a7");
+        assert_eq!(hazard.details, ["from w", "to other"]);
+    }
+
+    #[test]
+    fn a_new_release_or_chart_name_only_for_a_helm_release() {
+        let new_release = |project: Sandbox| project.set("w", "release: other");
+        let new_chart = |project: Sandbox| {
+            project
+                .document("kind: Contract, chart: other, version: 1.0.0, workloads: true")
+                .set("w", "chart: {name: other}")
+        };
+        let linked = Sandbox::new().linked("w", "workloads: true");
+        assert_eq!(linked.clone().target(Target::Flux).hazard(new_release).kind, HazardKind::Reinstall);
+        assert_eq!(linked.clone().target(Target::Flux).hazard(new_chart).kind, HazardKind::Reinstall);
+        linked.clone().target(Target::Flux).assert_safe(|project| project.set("w", "values: {a: 1}"));
+        linked.assert_safe(new_release);
+        Sandbox::new().chart("w", CONFIG_MAP).target(Target::Flux).assert_safe(new_release);
+    }
+}

@@ -72,3 +72,72 @@ pub fn operator_before_its_resources(transition: Transition, Placed { stage, obj
         .step("second commit: the rest");
     Some(hazard)
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{CONFIG_MAP, deployment, resource, widget_operator};
+    use crate::testing::sandbox::{Sandbox, widget_summary};
+
+    fn remove(project: Sandbox) -> Sandbox {
+        project.without("w")
+    }
+
+    #[test]
+    fn a_component_that_stops_serving_a_kind_unless_it_is_retained() {
+        let project = Sandbox::of(&widget_operator());
+        let hazard = project.hazard(|project| project.set("w", "omit: [Deployment]"));
+        assert_eq!(hazard.name.as_str(), "removal/w@ad17a396");
+        project.assert_safe(|project| project.set("w", "retain: ['*']"));
+        project.assert_safe(|project| project.set("w", "values: {a: 1}"));
+    }
+
+    #[test]
+    fn under_flux_a_component_must_not_go_with_its_own_resources() {
+        let project = Sandbox::of(&(widget_operator() + &resource("Widget", "one", "")));
+        project.assert_safe(remove);
+        let project = project.target(Target::Flux);
+        assert_eq!(project.hazard(remove).name.as_str(), "removal/w@63ebad7b");
+        project.set("w", "resources: false").assert_safe(remove);
+    }
+
+    #[test]
+    fn under_flux_a_component_must_be_drained_where_a_policy_cannot_see_all_resources() {
+        let guarded = Sandbox::of(&widget_operator()).target(Target::Flux);
+        guarded.assert_safe(remove);
+        guarded.clone().cluster("kubernetes: '1.30'").assert_safe(remove);
+        let unguarded = [
+            guarded.clone().manifests("w", &widget_operator().replace("scope: Cluster", "scope: Namespaced")),
+            guarded.clone().cluster("destination: {kubeconfigSecret: edge}"),
+            guarded.cluster("kubernetes: '1.29'"),
+        ];
+        for project in unguarded {
+            assert_eq!(project.hazard(remove).kind, HazardKind::Removal);
+            project.set("w", "resources: false").assert_safe(remove);
+        }
+    }
+
+    #[test]
+    fn a_workload_must_not_go_in_one_commit_with_resources_that_it_may_finalize() {
+        let set = deployment("set", "").replace("Deployment", "StatefulSet");
+        let manifests = [CONFIG_MAP, &widget_operator(), &set, &resource("Widget", "one", "")].concat();
+        let project = Sandbox::of(&manifests);
+        let omit = |objects: &'static str| {
+            move |project: Sandbox| project.set("w", &format!("omit: [{objects}], retain: null"))
+        };
+        assert_eq!(project.hazard(omit("Deployment, Widget")).name.as_str(), "removal/Deployment/operator@d3088ac2");
+        assert_eq!(project.hazard(omit("StatefulSet, Widget")).objects[0].selector(), "StatefulSet/set");
+        for objects in ["Deployment", "Widget", "ConfigMap, Widget"] {
+            project.assert_safe(omit(objects));
+        }
+        project.set("w", "retain: [Deployment]").assert_safe(omit("Deployment, Widget"));
+    }
+
+    #[test]
+    fn a_workload_that_follows_its_operator_is_no_operator() {
+        let manifests = deployment("client", "") + &resource("Widget", "one", "");
+        let project = Sandbox::of(&manifests).linked("w", &format!("workloads: true, crds: [{}]", widget_summary("")));
+        project.assert_safe(|project| project.set("w", "omit: [Deployment, Widget]"));
+    }
+}

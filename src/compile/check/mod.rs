@@ -42,3 +42,49 @@ pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Pla
     }
     report.checkpoint()
 }
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use crate::testing::memory::RANDOM;
+    use crate::testing::objects::{crd, job, manifest, resource};
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn an_object_that_differs_between_renders_is_refused_unless_it_is_dropped() {
+        let map = manifest("v1", "ConfigMap", "m", "", &format!("data: {{a: {RANDOM}}}"));
+        Sandbox::new().chart("w", &map).assert_refused(&["`data.a` of ConfigMap/m in w"]);
+        Sandbox::new().chart("w", &job("j", "", &format!("hostname: {RANDOM}"))).assert_refused(&["of Job/j in w"]);
+        assert!(!Sandbox::new().chart("w", &map).set("w", "omit: [ConfigMap]").plan().has("ConfigMap/m"));
+    }
+
+    #[test]
+    fn a_secret_with_a_payload_needs_allowing() {
+        let secret =
+            |data: &str| Sandbox::of(&manifest("v1", "Secret", "login", "", &format!("stringData: {{key: '{data}'}}")));
+        secret("word").assert_refused(&["allowSecrets: [login]"]);
+        secret("word").set("w", "allowSecrets: [other]").assert_refused(&["allowSecrets: [login]"]);
+        assert!(secret("word").set("w", "allowSecrets: [Secret/log*]").plan().has("Secret/login"));
+        assert!(secret("").plan().has("Secret/login"));
+    }
+
+    #[test]
+    fn an_api_version_must_be_served_or_declared() {
+        let project = Sandbox::of(&manifest("policy/v1beta1", "PodDisruptionBudget", "b", "", ""));
+        project.assert_refused(&["which Kubernetes 1.34 does not serve", "use policy/v1"]);
+        for change in ["kubernetes: '1.24'", "provides: [policy/v1beta1]"] {
+            assert!(project.clone().cluster(change).plan().has("PodDisruptionBudget/b"));
+        }
+    }
+
+    #[test]
+    fn a_null_stays_only_where_its_crd_allows_one() {
+        let properties = "plain: {type: object}, nullable: {type: string, nullable: true}, \
+                          open: {type: object, x-kubernetes-preserve-unknown-fields: true}";
+        let widget = resource("Widget", "one", "plain: null, nullable: null, open: {a: null}");
+        let plan = Sandbox::of(&(crd("Widget", properties) + &widget)).plan();
+        assert_eq!(plan.object("Widget/one")["spec"], json!({"nullable": null, "open": {"a": null}}));
+    }
+}

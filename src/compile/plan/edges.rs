@@ -185,3 +185,154 @@ fn must_admit(configuration: &Object, crd: &Crd) -> bool {
     let mut webhooks = items(configuration.field("webhooks")).iter();
     webhooks.any(|webhook| webhook["failurePolicy"] != "Ignore" && items(&webhook["rules"]).iter().any(lists_kind))
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{CONFIG_MAP, crd, deployment, job, manifest, resource, widget_operator};
+    use crate::testing::sandbox::{Sandbox, widget_summary};
+
+    /// Components in `default`, so that they have no edge to a namespace.
+    fn stack(components: &[(&str, &str)]) -> Sandbox {
+        let mut project = Sandbox::new();
+        for (name, manifests) in components {
+            project = project.chart(name, manifests).set(name, "namespace: default");
+        }
+        project
+    }
+
+    fn webhook(group: &str, resource: &str, policy: &str) -> String {
+        let body = format!(
+            "webhooks: [{{name: a, failurePolicy: {policy}, rules: [{{apiGroups: ['{group}'], resources: ['{resource}']}}]}}]"
+        );
+        manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", &body)
+    }
+
+    #[test]
+    fn a_stage_follows_the_namespaces_only_if_it_uses_one_of_them() {
+        let plan = stack(&[("a", CONFIG_MAP)]).manifests("b", CONFIG_MAP).plan();
+        assert_eq!(plan.edges_of("a"), [""; 0]);
+        assert_eq!(plan.edges_of("b"), ["namespaces: it uses the namespace b"]);
+    }
+
+    #[test]
+    fn each_stage_of_a_component_follows_the_one_before() {
+        let plan =
+            stack(&[("w", &(widget_operator() + &job("j", "pre-install", "") + &resource("Widget", "one", "")))])
+                .plan();
+        assert_eq!(plan.edges_of("w-setup"), ["w-crds: it needs its CRDs"]);
+        assert_eq!(plan.edges_of("w"), ["w-setup: its setup comes first"]);
+        assert_eq!(plan.edges_of("w-guard"), ["w: it must be removed before the operator"]);
+        assert_eq!(
+            plan.edges_of("w-resources"),
+            ["w-crds: its Widget needs its CRD", "w-guard: its resources need their operator"]
+        );
+    }
+
+    #[test]
+    fn a_resource_follows_its_crd_and_the_guard_of_its_operator_but_not_that_ones_resources() {
+        let operator = widget_operator() + &resource("Widget", "own", "");
+        let plan = stack(&[("op", &operator), ("app", &resource("Widget", "one", ""))]).plan();
+        assert_eq!(
+            plan.edges_of("app-resources"),
+            ["op-crds: its Widget needs its CRD", "op-guard: its Widget needs that operator"]
+        );
+    }
+
+    #[test]
+    fn a_resource_follows_a_webhook_that_would_reject_it_while_down() {
+        let cases = [
+            (webhook("example.com", "widgets", "Fail"), true),
+            (webhook("example.com", "*", "Fail"), true),
+            (webhook("example.com", "widgets", "Ignore"), false),
+            (webhook("example.com", "gadgets", "Fail"), false),
+            (webhook("other.com", "widgets", "Fail"), false),
+        ];
+        for (webhook, follows) in cases {
+            let plan =
+                stack(&[("crds", &crd("Widget", "")), ("gate", &webhook), ("app", &resource("Widget", "one", ""))])
+                    .plan();
+            let edge = "gate: its Widget needs that webhook".to_owned();
+            assert_eq!(plan.edges_of("app-resources").contains(&edge), follows, "{webhook}");
+        }
+    }
+
+    #[test]
+    fn workloads_follow_a_crd_that_their_chart_has_and_another_component_deploys() {
+        let project = stack(&[("a", &crd("Widget", "")), ("b", &widget_operator())]);
+        assert_eq!(project.plan().edges_of("b"), ["a-crds: its operator watches Widget"]);
+        let project = project.chart("by-facts", &deployment("app", "")).set("by-facts", "namespace: default");
+        let plan = project.facts("by-facts", "kinds: {example.com/Widget: {}}").plan();
+        assert_eq!(["b", "by-facts"].map(|stage| plan.edges_of(stage)), [["a-crds: its operator watches Widget"]; 2]);
+    }
+
+    #[test]
+    fn an_object_that_asks_for_injection_follows_the_injector() {
+        let asking = |name: &str| manifest("v1", "ConfigMap", name, "annotations: {example.com/inject: ca}", "");
+        let injector = deployment("injector", "")
+            + &crd("Widget", "").replace(".com}", ".com, annotations: {example.com/inject: ca}}");
+        let project = stack(&[("ca", &injector), ("asks", &asking("one")), ("quiet", CONFIG_MAP)]);
+        let plan = project.facts("ca", "kinds: {}, injects: [example.com/inject]").plan();
+        assert_eq!(plan.edges_of("asks"), ["ca: ConfigMap/one asks for example.com/inject"]);
+        assert_eq!(["quiet", "ca-crds"].map(|stage| plan.edges_of(stage).len()), [0, 0]);
+    }
+
+    #[test]
+    fn depends_on_waits_for_the_other_components_operator_and_resources_but_lets_crds_go_ahead() {
+        let needed = widget_operator() + &resource("Widget", "one", "");
+        let project = stack(&[("needed", &needed), ("app", &(crd("Gadget", "") + &deployment("app", "")))]);
+        let plan = project.set("app", "dependsOn: [needed]").plan();
+        let reason = "app lists needed under dependsOn";
+        assert_eq!(
+            plan.edges_of("app")[1..],
+            [format!("needed-guard: {reason}"), format!("needed-resources: {reason}")]
+        );
+        assert_eq!(plan.edges_of("app-crds"), [""; 0]);
+    }
+
+    #[test]
+    fn a_component_of_crds_alone_can_depend_on_another() {
+        let plan = stack(&[("a", CONFIG_MAP), ("b", &crd("Widget", ""))]).set("b", "dependsOn: [a]").plan();
+        assert_eq!(plan.edges_of("b-crds"), ["a: b lists a under dependsOn"]);
+    }
+
+    #[test]
+    fn depending_on_a_component_whose_resources_need_you_is_no_cycle() {
+        let project =
+            stack(&[("a", &widget_operator()), ("b", &(deployment("b", "") + &resource("Widget", "monitor", "")))]);
+        let plan = project.set("a", "dependsOn: [b]").plan();
+        assert_eq!(plan.stages(), ["a-crds", "b", "a", "a-guard", "b-resources"]);
+    }
+
+    #[test]
+    fn a_resource_inside_a_block_follows_its_operator_unless_that_closes_a_cycle() {
+        let contract = "workloads: true, resources: [{kind: example.com/Widget, version: v1}]";
+        let project = stack(&[("op", &widget_operator())]).linked("app", contract).set("app", "namespace: default");
+        assert_eq!(
+            project.plan().edges_of("app"),
+            ["op-crds: its Widget needs its CRD", "op-guard: its Widget needs that operator"]
+        );
+        assert_eq!(project.set("op", "dependsOn: [app]").plan().edges_of("app"), ["op-crds: its Widget needs its CRD"]);
+    }
+
+    #[test]
+    fn a_written_resource_in_a_cycle_is_refused() {
+        let app = deployment("app", "") + &resource("Widget", "needed", "");
+        let project = stack(&[("op", &widget_operator()), ("app", &app)]).set("op", "dependsOn: [app]");
+        let project = project.facts("op", "kinds: {example.com/Widget: {stage: withWorkload}}");
+        project.assert_refused(&["in a cycle", "app follows op: its Widget needs that operator"]);
+    }
+
+    #[test]
+    fn a_resource_follows_the_block_that_has_its_crd() {
+        let source = "linked: {source: {repository: 'https://git.example.com/w', tag: VERSION, path: chart}}";
+        let edge = |folder: &str| {
+            let project =
+                stack(&[("app", &resource("Widget", "one", ""))]).facts("op", &format!("kinds: {{}}, {source}"));
+            let crds = format!("workloads: true, crds: [{}]", widget_summary(folder));
+            project.linked("op", &crds).plan().edges_of("app-resources").remove(0)
+        };
+        assert_eq!(edge("folder: crds"), "op-crds: its Widget needs its CRD");
+        assert_eq!(edge(""), "op: its Widget needs its CRD");
+    }
+}

@@ -46,3 +46,50 @@ fn refuse_both_kinds(stack: &Stack, exclusion: &Exclusion, contents: &Contents, 
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use crate::testing::objects::{crd, resource, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    const POLICIES: [&str; 2] = [
+        "ValidatingAdmissionPolicy/aicr-no-widgets-beside-gadgets",
+        "ValidatingAdmissionPolicy/aicr-no-gadgets-beside-widgets",
+    ];
+
+    fn exclusive(resources: &str) -> Sandbox {
+        let facts = "kinds: {}, exclusive: [[example.com/Widget, example.com/Gadget]]";
+        Sandbox::new().chart("w", &(widget_operator() + &crd("Gadget", "") + resources)).facts("w", facts)
+    }
+
+    #[test]
+    fn a_guard_stands_between_an_operator_and_its_resources() {
+        let plan = Sandbox::of(&(widget_operator() + &resource("Widget", "one", ""))).plan();
+        assert_eq!(plan.stages(), ["namespaces", "w-crds", "w", "w-guard", "w-resources"]);
+    }
+
+    #[test]
+    fn each_exclusive_kind_is_denied_while_the_other_exists() {
+        let plan = exclusive(&resource("Widget", "one", "")).plan();
+        assert_eq!(POLICIES.map(|policy| plan.stage_of(policy)), ["w-guard"; 2]);
+        let spec = &plan.object(POLICIES[0])["spec"];
+        assert_eq!(spec["paramKind"], json!({"apiVersion": "example.com/v1", "kind": "Gadget"}));
+        assert_eq!(spec["matchConstraints"]["resourceRules"][0]["resources"], json!(["widgets"]));
+        assert_eq!(spec["validations"][0]["expression"], "params == null");
+    }
+
+    #[test]
+    fn a_cluster_without_admission_policies_gets_none() {
+        assert!(exclusive("").cluster("kubernetes: '1.30'").plan().has(POLICIES[0]));
+        assert!(!exclusive("").cluster("kubernetes: '1.29'").plan().has(POLICIES[0]));
+    }
+
+    #[test]
+    fn both_kinds_at_once_are_refused() {
+        let both = resource("Widget", "one", "") + &resource("Gadget", "one", "");
+        exclusive(&both).assert_refused(&["cannot have both a Gadget and a Widget"]);
+    }
+}

@@ -132,3 +132,75 @@ fn undecided_upgrade_job(component: &Component, hook: &Object) -> Diagnostic {
     .hint(format!("if it only updates CRDs, their stage does that; add to `{name}`:  hooks: {{{job}: drop}}"))
     .hint(format!("if it is safe on a fresh cluster, add:  hooks: {{{job}: run}}"))
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{hook, job, manifest};
+    use crate::testing::sandbox::Sandbox;
+
+    const BEFORE: &str = "Run Job/j: runs before the workloads";
+    const BESIDE: &str = "Run Job/j: runs beside the workloads";
+
+    #[test]
+    fn a_jobs_events_decide_whether_and_when_it_runs() {
+        let cases = [
+            ("pre-install", BEFORE),
+            ("pre-install, post-upgrade", BEFORE),
+            ("post-install", BESIDE),
+            ("post-install,pre-upgrade", BESIDE),
+            ("test,post-install", BESIDE),
+            ("test-success", "Dropped Job/j: a test hook"),
+            ("test,pre-delete", "Dropped Job/j: a delete or rollback hook; reverse order and finalizers take over"),
+        ];
+        for (events, decision) in cases {
+            assert_eq!(Sandbox::of(&job("j", events, "")).plan().decisions(), [decision], "{events}");
+        }
+    }
+
+    #[test]
+    fn hooks_written_for_argocd_count_as_helms() {
+        for (phase, decision) in [("PreSync", BEFORE), ("Sync", BESIDE), ("PostSync", BESIDE)] {
+            let hook = job("j", phase, "").replace("helm.sh/hook:", "argocd.argoproj.io/hook:");
+            assert_eq!(Sandbox::of(&hook).plan().decisions(), [decision], "{phase}");
+        }
+    }
+
+    #[test]
+    fn a_hook_that_does_not_run_is_an_ordinary_object() {
+        let plan = Sandbox::of(&manifest("v1", "ConfigMap", "m", &hook("pre-upgrade"), "")).plan();
+        assert_eq!(plan.decisions(), ["Kept ConfigMap/m: an ordinary object, updated in place"]);
+        assert_eq!(plan.stage_of("ConfigMap/m"), "w");
+    }
+
+    #[test]
+    fn a_job_for_upgrades_only_needs_a_decision() {
+        for (events, timing) in [("pre-upgrade", BEFORE), ("post-upgrade", BESIDE)] {
+            let project = Sandbox::of(&job("j", events, ""));
+            project.assert_refused(&["hooks: {Job/j: drop}", "hooks: {Job/j: run}"]);
+            assert_eq!(
+                project.set("w", "hooks: {Job/j: run}").plan().decisions(),
+                [format!("{timing}: as `hooks` says")]
+            );
+        }
+    }
+
+    #[test]
+    fn the_most_exact_entry_wins_and_facts_come_last() {
+        let project = Sandbox::new()
+            .chart("w", &job("j", "post-install", ""))
+            .facts("w", "hooks: {Job/j: {action: drop, because: known}}");
+        assert_eq!(project.plan().decisions(), ["Dropped Job/j: known"]);
+        assert!(project.clone().set("w", "hooks: {'Job/*': run}").plan().has("Job/j"));
+        for entries in ["Job/j: drop, 'Job/*': run", "'Job/*': run, Job/j: drop"] {
+            assert!(!project.clone().set("w", &format!("hooks: {{{entries}}}")).plan().has("Job/j"), "{entries}");
+        }
+    }
+
+    #[test]
+    fn a_delete_hook_never_runs_at_install() {
+        let project = Sandbox::of(&job("j", "pre-delete", ""));
+        project.clone().set("w", "hooks: {Job/j: run}").assert_refused(&["must never run at install"]);
+        assert!(!project.set("w", "hooks: {'Job/*': run}").plan().has("Job/j"));
+    }
+}

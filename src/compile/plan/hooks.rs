@@ -175,3 +175,80 @@ fn warn_of_unused_entries(expanded: &Expanded, report: &mut Report) {
         report.push(warning.hint("`aicr plan` lists the hooks"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use crate::testing::objects::{CONFIG_MAP, access, job, manifest};
+    use crate::testing::sandbox::Sandbox;
+
+    fn weighted(name: &str, weight: &str, pod: &str) -> String {
+        job(name, "pre-install", pod)
+            .replace("annotations: {", &format!("annotations: {{helm.sh/hook-weight: '{weight}', "))
+    }
+
+    #[test]
+    fn each_weight_is_a_step_and_what_jobs_share_comes_with_the_first() {
+        let pod = "serviceAccountName: shared";
+        let jobs = [
+            weighted("late", "10", pod),
+            weighted("soon", " -5", pod),
+            job("usual", "pre-install", ""),
+            job("after", "post-install", ""),
+        ];
+        let plan = Sandbox::of(&(jobs.concat() + &access("shared", ""))).plan();
+        let stages =
+            ["Job/soon", "ServiceAccount/shared", "Job/usual", "Job/late", "Job/after"].map(|each| plan.stage_of(each));
+        assert_eq!(stages, ["w-setup", "w-setup", "w-setup-2", "w-setup-3", "w"]);
+    }
+
+    #[test]
+    fn annotations_that_order_or_delete_go_and_others_stay() {
+        let overruled = "helm.sh/hook-weight: '1', helm.sh/resource-policy: keep, \
+                         argocd.argoproj.io/hook-delete-policy: HookSucceeded, argocd.argoproj.io/sync-wave: '1'";
+        let map = |name: &str, own: &str| {
+            manifest("v1", "ConfigMap", name, &format!("annotations: {{{overruled}, {own} }}"), "")
+        };
+        let plan = Sandbox::of(&(map("bare", "") + &map("noted", "note: kept"))).plan();
+        assert_eq!(plan.object("ConfigMap/bare")["metadata"], json!({"name": "bare", "namespace": "w"}));
+        assert_eq!(plan.object("ConfigMap/noted")["metadata"]["annotations"], json!({"note": "kept"}));
+    }
+
+    #[test]
+    fn a_job_has_a_deadline_and_no_ttl_and_is_named_after_its_spec() {
+        let written = |manifest: &str| Sandbox::of(manifest).plan().object("Job/j");
+        let plain = job("j", "", "");
+        let first = written(&plain);
+        assert_eq!(first["spec"]["activeDeadlineSeconds"], 3600);
+        assert_eq!(first["spec"].get("ttlSecondsAfterFinished"), None);
+        let limited = written(&(plain.clone() + "  activeDeadlineSeconds: 5\n"));
+        assert_eq!(limited["spec"]["activeDeadlineSeconds"], 5);
+        assert_ne!(limited["metadata"]["name"], first["metadata"]["name"]);
+        assert_eq!(written(&plain.replace("name: j,", "generateName: j,"))["metadata"].get("generateName"), None);
+        let annotated = written(&(plain + "    metadata: {annotations: {helm.sh/hook: test}}\n"));
+        assert_eq!(annotated["spec"]["template"]["metadata"]["annotations"], json!({}));
+    }
+
+    #[test]
+    fn omitted_objects_and_hooks_inside_blocks_are_listed() {
+        let plan = Sandbox::of(CONFIG_MAP)
+            .set("w", "omit: [ConfigMap]")
+            .linked("w", "workloads: true, hooks: [{kind: Job, name: tidy, events: pre-delete}]")
+            .facts("w", "linked: {tolerated: {Job/tidy: harmless}}")
+            .plan();
+        assert_eq!(
+            plan.decisions(),
+            ["Dropped ConfigMap/settings: listed under `omit`", "Tolerated Job/tidy: harmless"]
+        );
+    }
+
+    #[test]
+    fn an_entry_that_matches_no_hook_draws_a_warning() {
+        let warnings =
+            |events: &str| Sandbox::of(&job("j", events, "")).set("w", "hooks: {Job/j: drop}").plan().warnings;
+        assert!(warnings("").contains("`Job/j` matches no hook of `w`"));
+        assert_eq!(warnings("post-install"), "");
+    }
+}

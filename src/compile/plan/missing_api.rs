@@ -60,3 +60,36 @@ fn similar_api<'a>(stack: &Stack, operators: &'a Operators, kind: &str) -> Optio
     let custom = crds.filter_map(|crd| Some((crd.api_versions().next()?, crd.kind.kind())));
     built_in.chain(custom).find(|(_, name)| typos_between(name, kind) <= 1)
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{crd, resource};
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn a_resource_needs_a_crd_or_a_declaration_of_its_api() {
+        let project = Sandbox::of(&resource("Widget", "one", ""));
+        project.assert_refused(&["recipes/w.yaml:3", "provides: [example.com/v1/Widget]"]);
+        for api in ["example.com/v1/Widget", "example.com/v1"] {
+            assert!(project.clone().cluster(&format!("provides: [{api}]")).plan().has("Widget/one"));
+        }
+        for api in ["example.com/v1/Gadget", "example.com/v2"] {
+            project.clone().cluster(&format!("provides: [{api}]")).assert_refused(&["nothing provides"]);
+        }
+    }
+
+    #[test]
+    fn so_does_one_inside_a_block() {
+        let project =
+            Sandbox::new().linked("w", "workloads: true, resources: [{kind: example.com/Widget, version: v1}]");
+        project.assert_refused(&["`w` has a Widget, and nothing provides example.com/v1/Widget"]);
+    }
+
+    #[test]
+    fn the_hints_name_a_similar_kind_and_the_chart_that_serves_it() {
+        Sandbox::of(&(crd("Widget", "") + &resource("Widgit", "one", ""))).assert_refused(&["`kind: Widget`?"]);
+        let project = Sandbox::of(&resource("Widget", "one", "")).facts("maker", "kinds: {example.com/Widget: {}}");
+        project.assert_refused(&["add a component with the chart maker"]);
+    }
+}

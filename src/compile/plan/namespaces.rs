@@ -140,3 +140,63 @@ fn merge_copies(declared: Vec<Declared>) -> BTreeMap<String, Object> {
     }
     merged
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{CONFIG_MAP, manifest, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    fn namespaces_of(project: &Sandbox) -> Vec<String> {
+        let plan = project.plan();
+        let objects = plan.prepared.plan.objects().filter(|(stage, _)| stage.id == StageId::NAMESPACES);
+        objects.map(|(_, planned)| planned.object.id.name.clone()).collect()
+    }
+
+    #[test]
+    fn only_namespaces_that_nothing_else_manages_are_written() {
+        let used = ["default", "kube-system", "argocd", "flux-system", "theirs", "ours"];
+        let maps = used.map(|name| manifest("v1", "ConfigMap", "m", &format!("namespace: {name}"), ""));
+        let project = Sandbox::of(&(maps.concat() + &manifest("v1", "Namespace", "theirs", "", "")))
+            .cluster("existingNamespaces: [theirs]");
+        assert_eq!(namespaces_of(&project), ["ours"]);
+        assert_eq!(project.plan().policy_of("Namespace/ours"), Policy::Retained);
+        assert_eq!(project.plan().decisions(), ["Dropped Namespace/theirs: something else manages this namespace"]);
+    }
+
+    #[test]
+    fn a_block_with_workloads_and_a_guard_need_their_namespaces() {
+        let linked = |workloads| {
+            Sandbox::new()
+                .linked("w", &format!("workloads: {workloads}, namespaces: [known]"))
+                .set("w", "extraNamespaces: [extra]")
+        };
+        assert_eq!(namespaces_of(&linked(true)), ["extra", "known", "w"]);
+        assert_eq!(namespaces_of(&linked(false)), [""; 0]);
+        let elsewhere = widget_operator().replace("{name: operator}", "{name: operator, namespace: other}");
+        assert_eq!(namespaces_of(&Sandbox::of(&elsewhere)), ["other", "w"]);
+    }
+
+    #[test]
+    fn copies_and_labels_of_one_namespace_are_merged_unless_they_disagree() {
+        let declared = manifest("v1", "Namespace", "shared", "labels: {a: one}", "");
+        let project = Sandbox::new().manifests("a", &declared).manifests("b", CONFIG_MAP).set("b", "namespace: shared");
+        let plan = project.clone().set("b", "namespaceLabels: {a: one, b: two}").plan();
+        assert_eq!(plan.stage_of("Namespace/shared"), "namespaces");
+        assert_eq!(plan.object("Namespace/shared")["metadata"]["labels"], json!({"a": "one", "b": "two"}));
+        let plan = project.clone().set("b", "namespaceLabels: {b: two}").plan();
+        assert_eq!(plan.object("Namespace/shared")["metadata"]["labels"], json!({"a": "one", "b": "two"}));
+        project
+            .set("b", "namespaceLabels: {a: two}")
+            .assert_refused(&["`a` and `b` disagree on `a` of the namespace shared"]);
+    }
+
+    #[test]
+    fn a_component_may_relabel_its_own_namespace_but_not_a_foreign_one() {
+        let project = Sandbox::of(&manifest("v1", "Namespace", "w", "labels: {a: chart}", ""))
+            .set("w", "namespaceLabels: {a: own}");
+        assert_eq!(project.plan().object("Namespace/w")["metadata"]["labels"], json!({"a": "own"}));
+        project.set("w", "namespace: kube-system").assert_refused(&["kube-system is managed elsewhere"]);
+    }
+}

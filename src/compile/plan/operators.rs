@@ -174,3 +174,96 @@ fn exclusions_of(component: &Component) -> Vec<Exclusion> {
     }
     exclusions
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{CONFIG_MAP, crd, deployment, manifest, widget_operator};
+    use crate::testing::sandbox::{Sandbox, widget_summary};
+
+    fn role(group: &str, resource: &str, verb: &str) -> String {
+        let rules = format!("rules: [{{apiGroups: [{group}], resources: ['{resource}'], verbs: ['{verb}']}}]");
+        manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "role", "", &rules)
+    }
+
+    fn operators_of_widgets(project: &Sandbox) -> Vec<String> {
+        let plan = project.plan();
+        plan.prepared.plan.operators.definitions["example.com/Widget"]
+            .operators
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    /// For each guarded kind, its name and whether only a resource with a finalizer counts.
+    fn guarded(project: &Sandbox) -> Vec<(String, bool)> {
+        let plan = project.plan();
+        let all = plan.prepared.plan.operators.guarded_kinds.values().flatten();
+        all.map(|guarded| (guarded.kind.kind().to_owned(), guarded.if_finalized)).collect()
+    }
+
+    #[test]
+    fn facts_count_before_a_copy_of_the_crd_and_that_before_a_role() {
+        let reconciler = deployment("app", "") + &role("example.com", "widgets/status", "update");
+        let project = Sandbox::new().manifests("crds", &crd("Widget", "")).manifests("by-role", &reconciler);
+        assert_eq!(operators_of_widgets(&project), ["by-role"]);
+        let project = project.manifests("with-copy", &widget_operator());
+        assert_eq!(operators_of_widgets(&project), ["with-copy"]);
+        let project =
+            project.chart("by-facts", &deployment("app", "")).facts("by-facts", "kinds: {example.com/Widget: {}}");
+        assert_eq!(operators_of_widgets(&project), ["by-facts"]);
+    }
+
+    #[test]
+    fn only_a_role_that_writes_status_or_finalizers_marks_an_operator() {
+        let cases = [
+            ("example.com", "widgets/finalizers", "patch", true),
+            ("example.com", "*", "*", true),
+            ("example.com", "widgets", "update", false),
+            ("example.com", "widgets/status", "get", false),
+            ("other.com", "widgets/status", "update", false),
+        ];
+        for (group, resource, verb, is_operator) in cases {
+            let project = Sandbox::new().manifests("crds", &crd("Widget", ""));
+            let project = project.manifests("app", &(deployment("app", "") + &role(group, resource, verb)));
+            assert_eq!(operators_of_widgets(&project) == ["app"], is_operator, "{group} {resource} {verb}");
+        }
+    }
+
+    #[test]
+    fn a_block_is_an_operator_if_it_has_workloads() {
+        for (workloads, operators) in [(true, vec!["w"]), (false, vec![])] {
+            let contract = format!("workloads: {workloads}, crds: [{}]", widget_summary(""));
+            assert_eq!(operators_of_widgets(&Sandbox::new().linked("w", &contract)), operators);
+        }
+    }
+
+    #[test]
+    fn facts_say_which_kinds_keep_an_operator() {
+        let project = Sandbox::new().chart("w", &(widget_operator() + &crd("Gadget", "")));
+        assert_eq!(guarded(&project), [("Gadget".into(), true), ("Widget".into(), true)]);
+        let described = |widget: &str| {
+            guarded(&project.clone().facts("w", &format!("kinds: {{example.com/Widget: {{{widget}}}}}")))
+        };
+        assert_eq!(described("finalizer: a/b"), [("Widget".into(), false)]);
+        assert_eq!(described("needsOperator: true"), [("Widget".into(), false)]);
+        assert_eq!(described(""), []);
+    }
+
+    #[test]
+    fn an_operator_that_is_retained_whole_needs_no_guard_unless_it_is_in_a_block() {
+        assert_eq!(guarded(&Sandbox::of(&widget_operator()).set("w", "retain: ['*']")), []);
+        assert_eq!(guarded(&Sandbox::of(&widget_operator()).set("w", "retain: [Deployment]")).len(), 1);
+        let linked = Sandbox::of(CONFIG_MAP).linked("w", &format!("workloads: true, crds: [{}]", widget_summary("")));
+        assert_eq!(guarded(&linked.set("w", "retain: ['*']")).len(), 1);
+    }
+
+    #[test]
+    fn a_misspelt_kind_in_facts_is_refused_and_one_of_another_version_is_not() {
+        let project = |kind: &str| {
+            Sandbox::new().chart("w", &widget_operator()).facts("w", &format!("kinds: {{example.com/{kind}: {{}}}}"))
+        };
+        project("Widgit").assert_refused(&["did you mean `example.com/Widget`?"]);
+        assert_eq!(guarded(&project("Sprocket")), []);
+    }
+}

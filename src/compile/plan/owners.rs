@@ -114,3 +114,60 @@ fn differing_copies(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> D
         .at(second.component.place(&["chart"]))
         .hint(hint)
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{crd, manifest};
+    use crate::testing::sandbox::{Sandbox, widget_summary};
+
+    const WIDGETS: &str = "CustomResourceDefinition/widgets.example.com";
+
+    fn differing() -> Sandbox {
+        Sandbox::new().manifests("a", &crd("Widget", "")).manifests("b", &crd("Widget", "size: {type: integer}"))
+    }
+
+    fn with_linked_widgets(project: Sandbox, component: &str) -> Sandbox {
+        project.linked(component, &format!("workloads: false, crds: [{}]", widget_summary("")))
+    }
+
+    #[test]
+    fn the_first_of_equal_copies_is_deployed_and_a_crds_labels_do_not_count() {
+        let labelled = crd("Widget", "").replace("widgets.example.com}", "widgets.example.com, labels: {of: b}}");
+        let plan = Sandbox::new().manifests("a", &crd("Widget", "")).manifests("b", &labelled).plan();
+        assert_eq!(plan.stages(), ["a-crds"]);
+        assert_eq!(plan.decisions(), [format!("Dropped {WIDGETS}: a owns the same copy")]);
+    }
+
+    #[test]
+    fn any_other_object_must_be_equal_throughout() {
+        let map = |labels: &str| manifest("v1", "ConfigMap", "m", &format!("labels: {{{labels}}}"), "");
+        assert_eq!(
+            Sandbox::of(&(map("") + &map(""))).plan().decisions(),
+            ["Dropped ConfigMap/m: w owns the same copy"]
+        );
+        Sandbox::of(&(map("") + &map("a: b"))).assert_refused(&["two differing copies", "use `patches`"]);
+    }
+
+    #[test]
+    fn differing_copies_need_exactly_one_owner() {
+        let owns = "owns: [CustomResourceDefinition]";
+        differing().assert_refused(&["recipes/a.yaml", "recipes/b.yaml", &format!("owns: [{WIDGETS}]")]);
+        assert_eq!(differing().set("b", owns).plan().stages(), ["b-crds"]);
+        differing().set("a", owns).set("b", owns).assert_refused(&["two differing copies"]);
+    }
+
+    #[test]
+    fn a_blocks_copy_wins_whoever_claims_it() {
+        let claimed = |properties| Sandbox::new().manifests("a", &crd("Widget", properties)).set("a", "owns: ['*']");
+        assert_eq!(with_linked_widgets(claimed(""), "b").plan().stages(), ["b-crds"]);
+        with_linked_widgets(claimed("size: {type: integer}"), "b")
+            .assert_refused(&["`b` (its linked chart)", "rendered` on both"]);
+    }
+
+    #[test]
+    fn two_blocks_cannot_share_a_crd() {
+        let project = with_linked_widgets(with_linked_widgets(Sandbox::new(), "a"), "b");
+        project.assert_refused(&["the linked charts of `a` and `b` would both own"]);
+    }
+}

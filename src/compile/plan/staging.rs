@@ -106,3 +106,97 @@ impl Rules<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{CONFIG_MAP, access, crd, deployment, job, manifest, resource, widget_operator};
+    use crate::testing::sandbox::{Sandbox, widget_summary};
+
+    const CLAIM: &str = "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n";
+    const KEEP: &str = "annotations: {helm.sh/resource-policy: keep}";
+
+    #[test]
+    fn crds_workloads_and_resources_each_get_a_stage() {
+        let plan = Sandbox::of(&(CONFIG_MAP.to_owned() + &widget_operator() + &resource("Widget", "one", ""))).plan();
+        assert_eq!(plan.stage_of("CustomResourceDefinition/widgets.example.com"), "w-crds");
+        assert_eq!(plan.stage_of("Deployment/operator"), "w");
+        assert_eq!(plan.stage_of("ConfigMap/settings"), "w");
+        assert_eq!(plan.stage_of("Widget/one"), "w-resources");
+    }
+
+    #[test]
+    fn facts_put_a_resource_beside_the_workloads_that_need_it() {
+        let stages = |stage: &str| {
+            let plan = Sandbox::new()
+                .chart("op", &(widget_operator() + &resource("Widget", "own", "")))
+                .facts("op", &format!("kinds: {{example.com/Widget: {{stage: {stage}}}}}"))
+                .manifests("app", &(deployment("app", "") + &resource("Widget", "used", "")))
+                .manifests("idle", &resource("Widget", "alone", ""))
+                .plan();
+            ["Widget/own", "Widget/used", "Widget/alone"].map(|widget| plan.stage_of(widget))
+        };
+        assert_eq!(stages("resources"), ["op-resources", "app-resources", "idle-resources"]);
+        assert_eq!(stages("withWorkload"), ["op-resources", "app", "idle-resources"]);
+        assert_eq!(stages("withOperator"), ["op", "app", "idle-resources"]);
+    }
+
+    #[test]
+    fn configuration_goes_before_a_block_and_workloads_and_then_jobs_after_it() {
+        let class = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", "", "value: 1");
+        let manifests = [CONFIG_MAP, &class, &access("app", ""), &deployment("app", ""), &job("work", "", "")].concat();
+        let plan = Sandbox::of(&(manifests + &resource("Widget", "needed", "")))
+            .linked("w", "workloads: true")
+            .facts("other", "kinds: {example.com/Widget: {stage: withWorkload}}")
+            .cluster("provides: [example.com/v1]")
+            .plan();
+        assert_eq!(plan.stages(), ["namespaces", "w-setup", "w", "w-resources", "w-resources-2"]);
+        for before in ["ConfigMap/settings", "PriorityClass/high", "ServiceAccount/app", "Role/app", "Widget/needed"] {
+            assert_eq!(plan.stage_of(before), "w-setup", "{before}");
+        }
+        assert_eq!([plan.stage_of("Deployment/app"), plan.stage_of("Job/work")], ["w-resources", "w-resources-2"]);
+    }
+
+    #[test]
+    fn own_crds_do_not_share_a_stage_with_a_block_of_crds() {
+        let contract = format!("workloads: false, crds: [{}]", widget_summary(""));
+        let plan = Sandbox::of(&crd("Gadget", "")).linked("w", &contract).plan();
+        assert_eq!(plan.stages(), ["w-crds", "w-crds-2"]);
+        assert_eq!(plan.stage_of("CustomResourceDefinition/gadgets.example.com"), "w-crds-2");
+    }
+
+    #[test]
+    fn resources_false_drops_only_custom_resources() {
+        let manifests = crd("Widget", "") + &resource("Widget", "one", "") + &deployment("helper", "");
+        let plan = Sandbox::of(&manifests).linked("w", "workloads: true").set("w", "resources: false").plan();
+        assert_eq!(plan.decisions(), ["Dropped Widget/one: `resources: false`"]);
+        assert!(!plan.has("Widget/one"));
+        assert_eq!(plan.stage_of("Deployment/helper"), "w-resources");
+    }
+
+    #[test]
+    fn what_holds_data_or_is_listed_is_retained() {
+        let manifests = [CONFIG_MAP, CLAIM, &widget_operator(), &job("work", "", "")].concat();
+        let plan = Sandbox::of(&manifests).set("w", "retain: [ConfigMap, Job]").plan();
+        for retained in
+            ["ConfigMap/settings", "PersistentVolumeClaim/data", "CustomResourceDefinition/widgets.example.com"]
+        {
+            assert_eq!(plan.policy_of(retained), Policy::Retained, "{retained}");
+        }
+        assert_eq!(plan.policy_of("Deployment/operator"), Policy::Managed);
+        assert_eq!(plan.policy_of("Job/work"), Policy::Task);
+    }
+
+    #[test]
+    fn keep_yields_to_a_known_finalizer_and_to_an_exclusive_kind() {
+        let policy = |facts: &str| {
+            let widget = manifest("example.com/v1", "Widget", "one", KEEP, "");
+            Sandbox::new().chart("w", &(widget_operator() + &widget)).facts("w", facts).plan().policy_of("Widget/one")
+        };
+        assert_eq!(policy(""), Policy::Retained);
+        assert_eq!(policy("kinds: {example.com/Widget: {}}"), Policy::Retained);
+        assert_eq!(policy("kinds: {example.com/Widget: {finalizer: a/b}}"), Policy::Managed);
+        assert_eq!(policy("exclusive: [[example.com/Widget, example.com/Gadget]]"), Policy::Exclusive);
+    }
+}

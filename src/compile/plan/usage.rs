@@ -168,3 +168,92 @@ fn binds_what_stays(binding: &Object, objects: &[Object], going: &BTreeSet<usize
     }
     subjects(binding).iter().any(|subject| !going_accounts.contains(subject))
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{access, deployment, hook, job, manifest, resource};
+    use crate::testing::sandbox::Sandbox;
+
+    fn binding(name: &str, role: &str, subjects: &str) -> String {
+        let body = format!("roleRef: {{kind: Role, name: {role}}}\nsubjects: [{subjects}]");
+        manifest("rbac.authorization.k8s.io/v1", "RoleBinding", name, "", &body)
+    }
+
+    #[test]
+    fn what_a_setup_job_refers_to_comes_with_it() {
+        let cases = [
+            ("v1", "ServiceAccount", "serviceAccountName: it"),
+            ("v1", "ServiceAccount", "serviceAccount: it"),
+            ("v1", "ConfigMap", "volumes: [{name: v, configMap: {name: it}}]"),
+            ("v1", "ConfigMap", "initContainers: [{envFrom: [{configMapRef: {name: it}}]}]"),
+            ("v1", "ConfigMap", "initContainers: [{env: [{valueFrom: {configMapKeyRef: {name: it}}}]}]"),
+            ("v1", "Secret", "volumes: [{name: v, secret: {secretName: it}}]"),
+            ("v1", "Secret", "initContainers: [{envFrom: [{secretRef: {name: it}}]}]"),
+            ("v1", "Secret", "initContainers: [{env: [{valueFrom: {secretKeyRef: {name: it}}}]}]"),
+            ("v1", "Secret", "imagePullSecrets: [{name: it}]"),
+            ("v1", "PersistentVolumeClaim", "volumes: [{name: v, persistentVolumeClaim: {claimName: it}}]"),
+            ("scheduling.k8s.io/v1", "PriorityClass", "priorityClassName: it"),
+            ("node.k8s.io/v1", "RuntimeClass", "runtimeClassName: it"),
+        ];
+        for (api_version, kind, pod) in cases {
+            let objects = ["it", "other"].map(|name| manifest(api_version, kind, name, "", ""));
+            let plan = Sandbox::of(&(objects.concat() + &job("j", "pre-install", pod))).plan();
+            assert_eq!(["it", "other"].map(|name| plan.stage_of(&format!("{kind}/{name}"))), ["w-setup", "w"], "{pod}");
+        }
+    }
+
+    #[test]
+    fn a_namesake_in_another_namespace_does_not() {
+        let elsewhere = manifest("v1", "ServiceAccount", "it", "namespace: other", "");
+        let its_binding = binding("it", "any", "{kind: ServiceAccount, name: it, namespace: other}");
+        let plan = Sandbox::of(&(elsewhere + &its_binding + &job("j", "pre-install", "serviceAccountName: it"))).plan();
+        assert_eq!([plan.stage_of("ServiceAccount/it"), plan.stage_of("RoleBinding/it")], ["w", "w"]);
+    }
+
+    #[test]
+    fn an_account_brings_its_roles_and_a_secret_what_issues_it() {
+        let certificate = resource("Certificate", "tls", "secretName: tls, issuerRef: {name: ca}");
+        let pod = "imagePullSecrets: [{name: tls}]";
+        let manifests =
+            [access("default", ""), certificate, resource("Issuer", "ca", ""), job("j", "pre-install", pod)];
+        let plan = Sandbox::of(&manifests.concat()).cluster("provides: [example.com/v1]").plan();
+        for needed in ["Role/default", "RoleBinding/default", "Certificate/tls", "Issuer/ca"] {
+            assert_eq!(plan.stage_of(needed), "w-setup", "{needed}");
+        }
+    }
+
+    /// Which of a dropped Job's account, role and binding stay, beside these other objects.
+    fn access_that_stays(others: &str) -> [bool; 3] {
+        let plan = Sandbox::of(&(access("it", "") + &job("j", "pre-delete", "serviceAccountName: it") + others)).plan();
+        ["ServiceAccount/it", "Role/it", "RoleBinding/it"].map(|object| plan.has(object))
+    }
+
+    #[test]
+    fn access_goes_with_a_dropped_job_unless_something_else_may_use_it() {
+        assert_eq!(access_that_stays(""), [false; 3]);
+        assert_eq!(access_that_stays(&deployment("app", "serviceAccountName: it")), [true; 3]);
+        assert_eq!(access_that_stays(&manifest("v1", "ConfigMap", "m", "", "data: {account: it}")), [true; 3]);
+    }
+
+    #[test]
+    fn a_binding_stays_for_its_other_subjects_and_for_a_workload_that_does_not_name_its_account() {
+        let dropped = access("it", "") + &job("j", "pre-delete", "serviceAccountName: it");
+        let shared = binding("shared", "viewer", "{kind: ServiceAccount, name: it}, {kind: Group, name: all}");
+        assert!(Sandbox::of(&(dropped + &shared)).plan().has("RoleBinding/shared"));
+        let on_default = access("default", "") + &job("j", "pre-delete", "") + &deployment("app", "");
+        assert!(Sandbox::of(&on_default).plan().has("RoleBinding/default"));
+    }
+
+    #[test]
+    fn configuration_goes_with_a_dropped_job_only_if_it_is_a_hook_too() {
+        let stays = |kind: &str, events: &str, volume: &str| {
+            let pod = format!("volumes: [{{name: v, {volume}}}]");
+            let manifests = manifest("v1", kind, "it", &hook(events), "") + &job("j", "test", &pod);
+            Sandbox::of(&manifests).plan().has(&format!("{kind}/it"))
+        };
+        assert!(!stays("ConfigMap", "pre-install", "configMap: {name: it}"));
+        assert!(stays("ConfigMap", "", "configMap: {name: it}"));
+        assert!(stays("PersistentVolumeClaim", "pre-install", "persistentVolumeClaim: {claimName: it}"));
+    }
+}

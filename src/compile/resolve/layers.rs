@@ -182,3 +182,112 @@ fn overlay_layer<'a>(
         catalog_entry: overlay.catalog_entry(Kind::Overlay, name),
     }
 }
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::Sandbox;
+
+    fn project() -> Sandbox {
+        let component = "kind: Component, name: w, manifests: [], values: {from: component, list: [1, 2], map: {a: 1}}";
+        Sandbox::new().document(component).cluster("criteria: {service: eks, os: ubuntu}")
+    }
+
+    fn overlay(criteria: &str, fields: &str) -> String {
+        format!("kind: Overlay, match: {{{criteria}}}, components: {{w: {{{fields}}}}}")
+    }
+
+    fn has_component(project: &Sandbox) -> bool {
+        project.plan().prepared.stack.components.contains_key("w")
+    }
+
+    #[test]
+    fn each_layer_wins_over_those_below_it() {
+        let source = |project: &Sandbox| project.plan().values_of("w")["from"].take();
+        let project = project().set("w", "");
+        assert_eq!(source(&project), "component");
+        let project =
+            project.document("kind: Recipe, name: r, components: {w: {values: {from: recipe}}}").cluster("recipe: r");
+        assert_eq!(source(&project), "recipe");
+        let project = project.document(&overlay("service: eks, recipe: r", "values: {from: specific}"));
+        let project = project.document(&overlay("service: eks", "values: {from: general}"));
+        assert_eq!(source(&project), "specific");
+        assert_eq!(source(&project.set("w", "values: {from: cluster}")), "cluster");
+    }
+
+    #[test]
+    fn maps_merge_and_lists_replace() {
+        let values = project().document(&overlay("", "values: {list: [3], map: {b: null}}")).plan().values_of("w");
+        assert_eq!(values, json!({"from": "component", "list": [3], "map": {"a": 1, "b": null}}));
+    }
+
+    #[test]
+    fn an_overlay_applies_only_if_all_its_criteria_hold() {
+        assert!(has_component(&project().document(&overlay("service: eks, os: ubuntu", ""))));
+        assert!(!has_component(&project().document(&overlay("service: gke, os: ubuntu", ""))));
+    }
+
+    #[test]
+    fn if_present_tunes_a_component_without_adding_it() {
+        let project = project().document(&overlay("", "ifPresent: true, values: {from: overlay}"));
+        assert!(!has_component(&project));
+        assert_eq!(project.set("w", "").plan().values_of("w")["from"], "overlay");
+    }
+
+    #[test]
+    fn standalone_ignores_the_layers_below() {
+        let project = project().set("w", "standalone: true, manifests: [], values: {own: true}");
+        assert_eq!(project.plan().values_of("w"), json!({"own": true}));
+    }
+
+    #[test]
+    fn a_disabled_component_comes_back_only_when_enabled() {
+        let asked_for = project().document(&overlay("", "enabled: false")).set("w", "");
+        assert!(!has_component(&asked_for));
+        assert!(asked_for.plan().warnings.contains("an earlier layer disables it"));
+        assert!(has_component(&asked_for.set("w", "enabled: true")));
+    }
+
+    #[test]
+    fn equally_specific_overlays_must_agree_unless_a_higher_layer_decides() {
+        let first = project().document(&overlay("service: eks", "description: one, values: {map: {x: 1}}"));
+        let with = |fields| first.clone().document(&overlay("os: ubuntu", fields));
+        assert!(has_component(&with("description: two, values: {map: {x: 1, z: 2}}")));
+        let disagreeing = with("values: {map: {x: 2}}");
+        disagreeing.assert_refused(&["disagree on `values.map.x` of `w`"]);
+        assert_eq!(disagreeing.set("w", "values: {map: {x: 3}}").plan().values_of("w")["map"]["x"], 3);
+    }
+
+    #[test]
+    fn each_layers_requirement_is_checked() {
+        let too_old = "requires: {kubernetes: '>= 1.35', because: it is new}";
+        let reason = "needs Kubernetes >= 1.35, not 1.34: it is new";
+        project().document(&format!("kind: Recipe, name: r, {too_old}")).cluster("recipe: r").assert_refused(&[reason]);
+        project().document(&format!("kind: Overlay, {too_old}")).assert_refused(&[reason]);
+        project()
+            .document(&overlay("", too_old))
+            .set("w", "requires: {kubernetes: '>= 1.0'}")
+            .assert_refused(&[reason]);
+        project()
+            .chart("w", "")
+            .set("w", "requires: {chart: '>= 2'}")
+            .assert_refused(&["needs the chart w >= 2, not 1.0.0"]);
+    }
+
+    #[test]
+    fn a_chart_that_moves_to_a_path_forgets_its_repository() {
+        let remote = overlay("", "chart: {repository: 'https://charts.example.com', version: 9.0.0}");
+        assert!(project().document(&remote).chart("w", CONFIG_MAP).plan().has("ConfigMap/settings"));
+    }
+
+    #[test]
+    fn a_conflict_is_refused_until_a_later_null_lifts_it() {
+        let project =
+            project().manifests("other", CONFIG_MAP).document(&overlay("", "conflictsWith: {other: it is so}"));
+        project.assert_refused(&["`w` and `other` cannot share a cluster: it is so"]);
+        assert!(has_component(&project.document(&overlay("os: ubuntu", "conflictsWith: {other: null}"))));
+    }
+}

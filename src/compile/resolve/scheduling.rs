@@ -50,3 +50,46 @@ pub fn warn_if_set(cluster: &Loaded<Cluster>, component: &ComponentName, chart: 
     let hint = format!("give the paths in a `kind: Chart` named {}", chart.name);
     report.push(Diagnostic::warning(message).at(&scheduling.span).hint(hint));
 }
+
+#[cfg(test)]
+mod tests {
+
+    use crate::base::json::{items, text};
+    use crate::base::words::join;
+    use crate::testing::sandbox::Sandbox;
+
+    fn agent(values: &str) -> Sandbox {
+        let paths = "scheduling: {system: {nodeSelector: [a.selector], tolerations: [all]}, gpu: {tolerations: [all]}}";
+        let overlay = format!("kind: Overlay, components: {{w: {{values: {{{values}}}}}}}");
+        Sandbox::new().chart("w", "").facts("w", paths).document(&overlay)
+    }
+
+    #[test]
+    fn scheduling_lies_between_the_overlays_and_the_clusters_own_values() {
+        let project =
+            agent("a: {selector: {pool: overlay}}").cluster("scheduling: {system: {nodeSelector: {pool: system}}}");
+        assert_eq!(project.plan().values_of("w")["a"]["selector"]["pool"], "system");
+        let project = project.set("w", "values: {a: {selector: {pool: own}}}");
+        assert_eq!(project.plan().values_of("w")["a"]["selector"]["pool"], "own");
+    }
+
+    #[test]
+    fn an_agent_gets_the_tolerations_of_both_pools_and_keeps_its_own_for_one_that_has_none() {
+        let keys = |pools: &str| {
+            let values = agent("all: [{key: own}]").cluster(&format!("scheduling: {{{pools}}}")).plan().values_of("w");
+            join(items(&values["all"]).iter().map(|each| text(&each["key"])))
+        };
+        assert_eq!(
+            keys("system: {tolerations: [{key: s}, {key: both}]}, gpu: {tolerations: [{key: both}, {key: g}]}"),
+            "s, both, g"
+        );
+        assert_eq!(keys("gpu: {tolerations: [{key: g}]}"), "own, g");
+        assert_eq!(keys(""), "own");
+    }
+
+    #[test]
+    fn a_chart_without_facts_draws_a_warning() {
+        let project = Sandbox::new().chart("w", "").cluster("scheduling: {system: {nodeSelector: {pool: system}}}");
+        assert!(project.plan().warnings.contains("`scheduling` does not reach `w`"));
+    }
+}

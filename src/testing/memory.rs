@@ -1,0 +1,111 @@
+//! A [`World`] without a disk, Git or Helm.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::digest::Digest;
+use crate::base::json::text;
+use crate::base::paths::join_path;
+use crate::base::source::{Location, SourceFile};
+use crate::base::yaml;
+use crate::compile::world::World;
+use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::snapshot::Snapshot;
+use crate::host::helm::output::Printed;
+
+/// In a chart's template, text that comes out differently in a repeated render.
+pub const RANDOM: &str = "RANDOM";
+
+type Texts = BTreeMap<String, String>;
+
+/// Its charts are local folders, whose templates are printed as they are.
+#[derive(Clone, Default)]
+pub struct MemoryWorld {
+    pub work_tree: Texts,
+    /// By the name in [`Snapshot::GitTree`].
+    pub commits: BTreeMap<String, Texts>,
+}
+
+impl MemoryWorld {
+    fn under(&self, snapshot: &Snapshot, folder: &str) -> Texts {
+        let all = match snapshot {
+            Snapshot::WorkTree => &self.work_tree,
+            Snapshot::GitTree(name) => &self.commits[name],
+            Snapshot::Empty => return Texts::new(),
+        };
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        all.iter().filter_map(|(path, text)| Some((path.strip_prefix(&prefix)?.to_owned(), text.clone()))).collect()
+    }
+
+    fn files_of(&self, chart: &Chart) -> Result<Texts> {
+        match &chart.location {
+            ChartLocation::Local { path, .. } => Ok(self.under(&Snapshot::WorkTree, path)),
+            ChartLocation::Remote { .. } => Diagnostic::unverified(format!("cannot fetch {chart}")).into(),
+        }
+    }
+
+    fn print(&self, request: &RenderRequest) -> Result<Printed> {
+        let mut text = String::new();
+        for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| *path != "Chart.yaml") {
+            let template = template.replace(RANDOM, if request.is_repeat { "heads" } else { "tails" });
+            text += &format!("---\n# Source: {}/{path}\n{template}\n", request.chart.name);
+        }
+        Ok(Printed { text, unknown_hooks: Vec::new() })
+    }
+}
+
+impl World for MemoryWorld {
+    fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
+        let text = self.work_tree.get(path).context(|| format!("cannot read {path}"))?;
+        Ok(SourceFile::new(path, text, Location::Disk))
+    }
+
+    fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
+        let is_skipped = |path: &str| path.match_indices('/').any(|(slash, _)| skips(&path[..slash]));
+        let paths = self.under(&Snapshot::WorkTree, folder).into_keys().map(|path| join_path(folder, &path));
+        paths.filter(|path| !is_skipped(path)).map(Ok).collect()
+    }
+
+    fn local_chart(&self, path: &str) -> Result<Option<Chart>> {
+        let Some(file) = self.work_tree.get(&join_path(path, "Chart.yaml")) else { return Ok(None) };
+        let fields = yaml::read_value(path, file)?;
+        let location = ChartLocation::Local { path: path.into(), is_archive: false };
+        Ok(Some(Chart { name: text(&fields["name"]).into(), version: text(&fields["version"]).into(), location }))
+    }
+
+    fn open_chart(&self, chart: &Chart, _: Option<&Digest>) -> Result<Digest> {
+        Ok(Digest::of_data(&self.files_of(chart)?))
+    }
+
+    fn chart_files(&self, chart: &Chart) -> Result<ChartFiles> {
+        Ok(self.files_of(chart)?.into_iter().map(|(path, text)| (path, text.into_bytes())).collect())
+    }
+
+    fn helm_version(&self) -> Result<String> {
+        Ok("4.2".into())
+    }
+
+    fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
+        self.print(request)?.parse(&request.chart).map(Arc::new)
+    }
+
+    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
+        Ok(Arc::new(RenderBrief::new(self.print(request)?.digest(), &*self.render(request)?)))
+    }
+
+    fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {
+        Ok(self.under(snapshot, "").remove(path))
+    }
+
+    fn stored_names(&self, snapshot: &Snapshot, folder: &str) -> Result<Vec<String>> {
+        let paths = self.under(snapshot, folder);
+        let names: BTreeSet<_> = paths.keys().filter_map(|path| path.split('/').next()).map(str::to_owned).collect();
+        Ok(names.into_iter().collect())
+    }
+
+    fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<Texts> {
+        Ok(self.under(snapshot, folder))
+    }
+}

@@ -1,0 +1,6 @@
+//! Compiles projects that exist only in memory.
+
+pub mod memory;
+pub mod objects;
+pub mod outcome;
+pub mod sandbox;

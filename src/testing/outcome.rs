@@ -1,0 +1,72 @@
+//! Questions that tests ask of a plan. Objects are named as `Kind/name`, and a Job by its first name.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::compile::emit::emitter::Prepared;
+use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::inventory::TASK_NAME;
+
+pub struct PlanOutcome {
+    pub prepared: Arc<Prepared>,
+    pub warnings: String,
+}
+
+impl PlanOutcome {
+    fn find(&self, selector: &str) -> Option<(&Stage, &Planned)> {
+        self.prepared.plan.objects().find(|(_, Planned { object, .. })| {
+            let name = object.annotation(TASK_NAME).unwrap_or(&object.id.name);
+            format!("{}/{name}", object.id.kind.kind()) == selector
+        })
+    }
+
+    #[track_caller]
+    fn require(&self, selector: &str) -> (&Stage, &Planned) {
+        let Some(found) = self.find(selector) else { panic!("{selector} is not in the plan") };
+        found
+    }
+
+    pub fn has(&self, selector: &str) -> bool {
+        self.find(selector).is_some()
+    }
+
+    #[track_caller]
+    pub fn stage_of(&self, selector: &str) -> String {
+        self.require(selector).0.id.to_string()
+    }
+
+    #[track_caller]
+    pub fn policy_of(&self, selector: &str) -> Policy {
+        self.require(selector).1.policy
+    }
+
+    #[track_caller]
+    pub fn object(&self, selector: &str) -> Value {
+        self.require(selector).1.object.to_value()
+    }
+
+    /// In wave order.
+    pub fn stages(&self) -> Vec<String> {
+        self.prepared.plan.stages.iter().map(|stage| stage.id.to_string()).collect()
+    }
+
+    /// The stages that one follows directly, as `stage: reason`.
+    #[track_caller]
+    pub fn edges_of(&self, stage: &str) -> Vec<String> {
+        let found = self.prepared.plan.stages.iter().find(|each| each.id.to_string() == stage);
+        let Some(found) = found else { panic!("{stage} is not among {:?}", self.stages()) };
+        found.after.iter().map(|(earlier, reason)| format!("{earlier}: {reason}")).collect()
+    }
+
+    /// As `Outcome Kind/name: reason`.
+    pub fn decisions(&self) -> Vec<String> {
+        let all = self.prepared.plan.decisions.iter();
+        all.map(|each| format!("{:?} {}: {}", each.outcome, each.object.selector(), each.reason)).collect()
+    }
+
+    #[track_caller]
+    pub fn values_of(&self, component: &str) -> Value {
+        self.prepared.stack.components[component].values.to_value()
+    }
+}
