@@ -326,10 +326,12 @@ mod tests {
     #[test]
     fn a_resource_follows_the_block_that_has_its_crd() {
         let source = "linked: {source: {repository: 'https://git.example.com/w', tag: VERSION, path: chart}}";
+        let gadgets =
+            "{kind: example.com/Gadget, plural: gadgets, scope: Cluster, versions: [v1], spec: x, folder: crds}";
         let edge = |folder: &str| {
             let project =
                 stack(&[("app", &resource("Widget", "one", ""))]).facts("op", &format!("kinds: {{}}, {source}"));
-            let crds = format!("workloads: true, crds: [{}]", widget_summary(folder));
+            let crds = format!("workloads: true, crds: [{gadgets}, {}]", widget_summary(folder));
             project.linked("op", &crds).plan().edges_of("app-resources").remove(0)
         };
         assert_eq!(edge("folder: crds"), "op-crds: its Widget needs its CRD");
