@@ -1,4 +1,5 @@
-//! Each hazard, and its safe twin.
+//! Hazards from commit to commit: the refusal, accepting it, and the safe steps that it names.
+//! When each one applies is tested in `src/change/hazards`.
 
 use crate::support::{CONFIG_MAP, Project, crd, deployment, resource};
 
@@ -6,13 +7,13 @@ const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
 
 fn committed(project: Project, target: &str) -> Project {
     project.append("aicr.yaml", &format!("target: {target}\n"));
-    settle(&project);
+    compile_and_commit(&project);
     project
 }
 
 /// Compiles and commits a change that must be free of hazards.
 #[track_caller]
-fn settle(project: &Project) {
+fn compile_and_commit(project: &Project) {
     project.compile();
     project.commit_all();
 }
@@ -44,46 +45,12 @@ fn with_operator(target: &str) -> Project {
 }
 
 #[test]
-fn an_immutable_field() {
-    let set = deployment("db", "").replace("Deployment", "StatefulSet")
-        + "  volumeClaimTemplates: [{metadata: {name: data}, spec: {resources: {requests: {storage: 1Gi}}}}]\n";
-    let binding = "apiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\nmetadata: {name: b}\nroleRef: {kind: Role, name: reader}\nsubjects: [{kind: User, name: one}]\n";
+fn an_immutable_field_and_a_narrowed_crd() {
     assert_hazard(&changed(&deployment("app", ""), "app: app", "app: other"), "immutable");
-    assert_hazard(&changed(&set, "1Gi", "2Gi"), "immutable");
-    assert_hazard(&changed(binding, "reader", "writer"), "immutable");
-    settle(&changed(&deployment("app", ""), "app:1", "app:2"));
-    settle(&changed(&set, "db:1", "db:2"));
-    settle(&changed(binding, "name: one", "name: two"));
-    settle(&changed(binding, "{kind: Role", "{apiGroup: rbac.authorization.k8s.io, kind: Role"));
-    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {resources: {requests: {storage: 1Gi}}}\n";
-    assert_hazard(&changed(claim, "1Gi", "1G"), "immutable");
-    settle(&changed(claim, "1Gi", "2000Mi"));
-}
-
-#[test]
-fn a_crd_that_loses_something() {
-    let before = crd("Widget", "size: {type: integer, maximum: 5}, mode: {type: string, enum: [a, b]}");
-    let harmful = [
-        ("name: v1", "name: v2"),
-        ("scope: Cluster", "scope: Namespaced"),
-        ("size: {type: integer, maximum: 5},", ""),
-        ("[a, b]", "[a]"),
-        ("maximum: 5", "maximum: 4"),
-        ("type: integer", "type: string"),
-        ("maximum: 5", "maximum: 5, x-kubernetes-validations: [{rule: self > 1}]"),
-        ("type: string", "type: string, format: hostname"),
-        ("properties: { size", "required: [size]\n              properties: { size"),
-    ];
-    harmful.into_iter().for_each(|(from, to)| assert_hazard(&changed(&before, from, to), "crd"));
-    let added = "  versions:\n    - {name: v2, served: true, storage: false}\n";
-    for (from, to) in [
-        ("[a, b]", "[a, b, c]"),
-        ("maximum: 5", "maximum: 6"),
-        ("size:", "more: {type: string}, size:"),
-        ("  versions:\n", added),
-    ] {
-        settle(&changed(&before, from, to));
-    }
+    compile_and_commit(&changed(&deployment("app", ""), "app:1", "app:2"));
+    let widgets = crd("Widget", "size: {type: integer, maximum: 5}");
+    assert_hazard(&changed(&widgets, "maximum: 5", "maximum: 4"), "crd");
+    compile_and_commit(&changed(&widgets, "maximum: 5", "maximum: 6"));
 }
 
 #[test]
@@ -94,9 +61,9 @@ fn an_object_that_moves_unless_it_was_retained_first() {
         project.components(renamed);
         assert_hazard(&project, "move");
         project.define("manifests: [objects.yaml], retain: [ConfigMap/settings]");
-        settle(&project);
+        compile_and_commit(&project);
         project.components(renamed);
-        settle(&project);
+        compile_and_commit(&project);
     }
 }
 
@@ -118,9 +85,9 @@ fn a_downgrade_and_only_that_transition_is_accepted() {
     assert_hazard(&project, "downgrade");
     let name = project.aicr("compile").hazards().remove(0);
     project.write("overlays/site.yaml", &format!("kind: Overlay\naccept: [{name}]\n"));
-    settle(&project);
+    compile_and_commit(&project);
     project.write(CLUSTER, &original);
-    settle(&project);
+    compile_and_commit(&project);
 
     project
         .write("recipes/contract.yaml", "kind: Contract\nchart: kubeflow-trainer\nversion: 2.0.0\nworkloads: true\n");
@@ -132,22 +99,13 @@ fn a_downgrade_and_only_that_transition_is_accepted() {
 fn a_removed_cluster_but_not_an_added_or_skipped_one() {
     let project = committed(Project::starter(), "argocd");
     project.write("recipes/second.yaml", "kind: Cluster\nname: second\nkubernetes: 1.34\n");
-    settle(&project);
+    compile_and_commit(&project);
     project.remove("recipes/second.yaml");
     project.aicr("compile --cluster h100-eks").ok();
     assert_hazard(&project, "removed-cluster");
     project.append("aicr.yaml", &format!("accept: [{}]\n", project.aicr("compile").hazards()[0]));
     project.compile();
     assert!(!project.exists("out/argocd/second"));
-}
-
-#[test]
-fn a_changed_destination() {
-    let project = committed(Project::starter(), "argocd");
-    project.append(CLUSTER, "description: the same place\n");
-    settle(&project);
-    project.append(CLUSTER, "destination: {name: elsewhere}\n");
-    assert_hazard(&project, "destination");
 }
 
 #[test]
@@ -168,19 +126,19 @@ fn a_removal_under_flux_takes_two_commits_and_under_argocd_one() {
         .ok()
         .says("w is removed once users have no Widget left")
         .says("leaves Git and stays on the cluster");
-    settle(&argocd);
+    compile_and_commit(&argocd);
 
     let flux = with_operator("flux");
     flux.components("");
     assert_hazard(&flux, "removal");
     flux.define("manifests: [objects.yaml], resources: false");
-    settle(&flux);
+    compile_and_commit(&flux);
     flux.components("");
-    settle(&flux);
+    compile_and_commit(&flux);
 }
 
 #[test]
-fn an_exclusive_kind_that_would_come_before_its_rival_goes() {
+fn an_exclusive_kind_that_would_come_before_the_other_goes() {
     for target in ["argocd", "flux"] {
         let project = committed(Project::starter(), target);
         let dra = project.read(CLUSTER);
@@ -189,19 +147,9 @@ fn an_exclusive_kind_that_would_come_before_its_rival_goes() {
         assert_hazard(&project, "exclusive-switch");
         for step in [format!("{dra}components: {{gpu-operator: {{omit: [GPUCluster]}}}}\n"), plugin, dra.clone()] {
             project.write(CLUSTER, &step);
-            settle(&project);
+            compile_and_commit(&project);
         }
     }
-}
-
-#[test]
-fn a_linked_release_that_flux_would_reinstall() {
-    let [flux, argocd] = ["flux", "argocd"].map(|target| committed(Project::starter(), target));
-    [&flux, &argocd]
-        .iter()
-        .for_each(|project| project.append(CLUSTER, "components: {kubeflow-trainer: {release: other}}\n"));
-    assert_hazard(&flux, "reinstall");
-    settle(&argocd);
 }
 
 #[test]
@@ -212,55 +160,14 @@ fn an_operator_is_renamed_once_all_of_it_is_retained() {
         project.components(renamed);
         project.aicr("compile").refused("retain: [\"*\"]");
         project.define("manifests: [objects.yaml], retain: ['*']");
-        settle(&project);
+        compile_and_commit(&project);
         let emptied = project.read(&format!("out/{target}/c/apps/{guard}"));
         assert!(
             !emptied.contains("pre-delete") && !project.tree("out").values().any(|text| text.contains("aicr-keep"))
         );
         project.components(renamed);
-        settle(&project);
+        compile_and_commit(&project);
         assert!(!project.exists("out/argocd/c/apps/w-removal.yaml"));
-    }
-}
-
-#[test]
-fn an_operator_that_leaves_a_component_that_stays() {
-    for target in ["argocd", "flux"] {
-        let project = with_operator(target);
-        project.define("manifests: [objects.yaml], omit: [Deployment]");
-        project.aicr("compile").refused("w stops looking after Widget");
-
-        project.append("recipes/objects.yaml", &deployment("helper", ""));
-        project.define("manifests: [objects.yaml], omit: [Deployment/operator, Widget]");
-        assert_hazard(&project, "removal");
-        for omitted in ["Widget", "Deployment/operator, Widget"] {
-            project.define(&format!("manifests: [objects.yaml], omit: [{omitted}]"));
-            settle(&project);
-        }
-    }
-}
-
-#[test]
-fn a_retained_exclusive_kind_blocks_its_rival() {
-    let project = committed(Project::starter(), "argocd");
-    project.append(CLUSTER, "components: {gpu-operator: {retain: [GPUCluster]}}\n");
-    settle(&project);
-    project.replace(CLUSTER, "gpuMode: dra", "gpuMode: device-plugin");
-    project.replace(CLUSTER, "retain: [GPUCluster]", "");
-    assert_hazard(&project, "exclusive-switch");
-    project.aicr("compile").refused("stop retaining the GPUCluster");
-}
-
-#[test]
-fn a_component_or_a_controller_in_another_namespace() {
-    for target in ["argocd", "flux"] {
-        let project = committed(Project::of_manifests(CONFIG_MAP, ""), target);
-        project.define("manifests: [objects.yaml], namespace: elsewhere");
-        assert_hazard(&project, "reinstall");
-        project.define("manifests: [objects.yaml], namespace: w");
-        settle(&project);
-        project.append("aicr.yaml", &format!("{target}: {{namespace: gitops}}\n"));
-        assert_hazard(&project, "destination");
     }
 }
 
