@@ -111,7 +111,12 @@ fn projects_can_fill_one_cache_at_once() {
     let cache = tempfile::tempdir().unwrap();
     let projects = [(); 4].map(|()| Project::of_chart(CONFIG_MAP, ""));
     let arguments = format!("compile --cache-dir {}", cache.path().display());
-    std::thread::scope(|scope| projects.iter().for_each(|project| drop(scope.spawn(|| project.aicr(&arguments).ok()))));
+    std::thread::scope(|scope| {
+        for project in &projects {
+            scope.spawn(|| project.aicr(&arguments).ok());
+        }
+    });
+    assert!(projects[0].find("ConfigMap", "settings").is_some());
     assert!(projects.iter().all(|project| project.tree("out") == projects[0].tree("out")));
 }
 
@@ -156,7 +161,7 @@ fn the_github_workflow_passes_actionlint() {
 
 #[test]
 #[ignore = "needs helm"]
-fn a_slip_in_a_charts_facts_does_not_leave_a_kind_unguarded() {
+fn a_typo_in_a_charts_facts_does_not_leave_a_kind_unguarded() {
     let project = Project::of_chart(&(crd("Widget", "") + &deployment("operator", "")), "");
     project.write("recipes/facts.yaml", "kind: Chart\nname: w\nkinds: {example.com/Widgit: {finalizer: a/b}}\n");
     project.aicr("compile").refused("did you mean `example.com/Widget`?");

@@ -105,7 +105,7 @@ traps! {
         project.chart("w", "");
         project.compile();
         assert!(project.tree("out/argocd/c/manifests") == before);
-        assert!(before.values().all(|text| text.contains("Prune=false,Delete=false")));
+        assert!(project.object("CustomResourceDefinition", "widgets")["metadata"]["annotations"][SYNC_OPTIONS].as_str().unwrap().contains("Prune=false,Delete=false"));
     }
 
     fn keep_protects_from_pruning_and_deletion_unless_an_operator_must_finalize() {
@@ -271,7 +271,9 @@ traps! {
     fn only_our_own_files_are_replaced() {
         let project = compiled(CONFIG_MAP, "");
         let foreign = ["out/argocd/other/app.yaml", "out/README.md", "out/argocd/c/manifests/w/operator/NOTES"];
-        foreign.iter().for_each(|path| project.write(path, "theirs"));
+        for path in foreign {
+            project.write(path, "theirs");
+        }
         project.chart("w", &deployment("app", ""));
         project.compile();
         assert!(foreign.iter().all(|path| project.exists(path)));

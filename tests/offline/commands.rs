@@ -55,9 +55,9 @@ fn a_closed_pipe_is_no_failure() {
 #[test]
 fn colour_is_for_terminals_and_yields_to_no_color() {
     let mut project = Project::empty();
-    project.aicr("compile").omits("\x1b[");
+    project.aicr("compile").says("error").omits("\x1b[");
     project.environment.insert("CLICOLOR_FORCE", "1".into());
     project.aicr("compile").says("\x1b[");
     project.environment.insert("NO_COLOR", "1".into());
-    project.aicr("compile").omits("\x1b[");
+    project.aicr("compile").says("error").omits("\x1b[");
 }

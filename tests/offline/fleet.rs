@@ -35,7 +35,9 @@ pub fn assert_whole(project: &Project) {
         })
         .collect();
     assert!(!paths.is_empty());
-    paths.iter().for_each(|path| assert!(project.exists(path), "{path} is missing"));
+    for path in paths {
+        assert!(project.exists(&path), "{path} is missing");
+    }
 }
 
 fn shared(project: &Project) -> usize {
@@ -54,12 +56,9 @@ fn a_fleet_stores_each_stage_once_and_a_change_touches_one_cluster() {
     let before = untouched.map(identity);
     retag(&project, 0, "two");
     project.aicr("compile --cluster c0").ok();
-    assert!(
-        project
-            .git("status --porcelain out")
-            .lines()
-            .all(|line| line.contains("/c0/") || line.contains("?? out/argocd/_shared/"))
-    );
+    let status = project.git("status --porcelain out");
+    let (of_c0, others): (Vec<_>, Vec<_>) = status.lines().partition(|line| line.contains("/c0/"));
+    assert!(!of_c0.is_empty() && others.len() == 1 && others[0].starts_with("?? out/argocd/_shared/"), "{status}");
     assert_eq!(untouched.map(identity), before);
     assert_eq!(shared(&project), 4);
     project.aicr("compile --check").ok();
@@ -81,7 +80,7 @@ fn a_growing_fleet_leaves_its_first_clusters_alone() {
     project.compile();
     assert_eq!(project.git("diff --stat"), "");
     project.append("aicr.yaml", "layout: shared\n");
-    project.aicr("diff --base HEAD").ok().omits("Objects");
+    project.aicr("diff --base HEAD").ok().says("only the controller's own objects change").omits("Objects");
     project.compile();
     assert!(!project.exists("out/argocd/c0/manifests"));
     assert_whole(&project);
@@ -118,7 +117,8 @@ fn a_compile_killed_at_any_moment_leaves_every_cluster_whole() {
             compile.kill().unwrap();
             compile.wait().unwrap();
             assert_whole(&project);
-            project.aicr("compile --check").omits("edited by hand");
+            let check = project.aicr("compile --check").omits("edited by hand");
+            assert_eq!(check.stderr, "");
             // As after a killed `git`, a lock file can be left.
             for lock in ["index.lock", "refs/heads/main.lock"] {
                 let _ = std::fs::remove_file(project.root.join(".git").join(lock));
@@ -133,6 +133,10 @@ fn a_compile_killed_at_any_moment_leaves_every_cluster_whole() {
 #[test]
 fn two_compiles_can_run_at_once() {
     let project = fleet(12);
-    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| project.compile()))));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| project.compile());
+        }
+    });
     project.aicr("compile --check").ok();
 }

@@ -96,13 +96,12 @@ fn nothing_can_be_written_outside_the_output_folder() {
         "",
     );
     project.compile();
-    let everything = crate::support::tree(project.home.path());
-    assert!(
-        everything
-            .keys()
-            .filter(|path| path.contains("configmap"))
-            .all(|path| path.starts_with("project/out/argocd/c/manifests/w/operator/"))
-    );
+    let mut everything = crate::support::tree(project.home.path());
+    everything.retain(|path, _| !path.starts_with("project/recipes/"));
+    let with_the_object: Vec<_> =
+        everything.iter().filter(|(_, text)| text.contains("a: b")).map(|(path, _)| path).collect();
+    assert_eq!(with_the_object.len(), 1, "{with_the_object:?}");
+    assert_eq!(with_the_object[0].rsplit_once('/').unwrap().0, "project/out/argocd/c/manifests/w/operator");
 }
 
 #[test]
@@ -146,7 +145,7 @@ fn what_would_be_silently_ignored_is_refused() {
 }
 
 #[test]
-fn slips_in_a_manifest_come_with_their_repair() {
+fn typos_in_a_manifest_come_with_their_repair() {
     let cases = [
         (CONFIG_MAP.replace("a: b", "port: 8080"), "put it in quotes"),
         (deployment("app", "").replace("apps/v1", "app/v1"), "did you mean `apiVersion: apps/v1`"),

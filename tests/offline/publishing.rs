@@ -40,7 +40,9 @@ fn the_first_commit_of_a_new_repository_holds_only_output() {
     assert!(!project.exists("out"));
     project.git("init --quiet");
     project.aicr("compile --target argocd --commit").ok().says("committed");
-    assert!(project.git("ls-files").lines().all(|path| path == "aicr.lock" || path.starts_with("out/argocd/")));
+    let mut output = vec!["aicr.lock".to_owned()];
+    output.extend(project.tree("out").keys().map(|path| format!("out/{path}")));
+    assert_eq!(project.git("ls-files").lines().collect::<Vec<_>>(), output);
     project.aicr("compile --target argocd --commit").ok().says("up to date").omits("committed");
     assert_eq!(project.git("rev-list --count HEAD"), "1");
 }

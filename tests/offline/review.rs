@@ -76,14 +76,15 @@ fn secret_values_show_nowhere() {
             .omits("hunter");
     }
     project.aicr("compile --commit").ok();
-    assert!(!project.git("log -1 --format=%B").contains("hunter"));
+    let message = project.git("log -1 --format=%B");
+    assert!(message.contains("Secret/login") && !message.contains("hunter"), "{message}");
 }
 
 #[test]
 fn text_from_a_chart_stays_text() {
     let project = base(CONFIG_MAP, "");
     project.replace("recipes/objects.yaml", "{a: b}", "{a: \"\\n```\\n# @everyone <img>\\e[2J\\n\"}");
-    project.aicr("diff --base HEAD").ok().omits("\x1b");
+    project.aicr("diff --base HEAD").ok().says("@everyone").omits("\x1b");
     let comment = project.aicr("diff --base HEAD --format markdown").ok().stdout;
     let inside = comment.split("````diff\n").nth(1).unwrap().split("\n````\n").next().unwrap();
     assert!(inside.contains("@everyone") && !comment.replace(inside, "").contains("@everyone"));
