@@ -5,7 +5,7 @@ use std::time::Duration;
 use aicr::{Delivery, Target};
 use serde_json::json;
 
-use crate::harness::stand_in::{FLAKY, NIM_OPERATOR};
+use crate::harness::stand_in::{BROKEN, FLAKY, NIM_OPERATOR};
 use crate::harness::world::{Sabotage, Setup, World};
 use crate::harness::{program, throughout, until};
 use crate::scenarios::*;
@@ -48,6 +48,17 @@ macro_rules! for_target {
                 let world = world(|_| ());
                 install(&world, "dra", &gpu_only());
                 remove(&world, &gpu_only());
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn trouble_in_a_settled_stack_is_noticed() {
+                let world = world(|_| ());
+                world.deploy("dra", &json!({"k8s-nim-operator": {}}));
+                world.settle();
+                assert_eq!(world.trouble(), [""; 0]);
+                world.deploy("dra", &json!({"k8s-nim-operator": {"values": {"operator": {"image": {"tag": BROKEN}}}}}));
+                until("the broken operator to count as trouble", || !world.trouble().is_empty());
             }
 
             #[test]
@@ -236,7 +247,8 @@ fn run_jobs(world: &World) {
     );
     assert!(announced.len() == 1 && jobs("erase").is_empty());
 
-    ["app-setup", "app"].into_iter().for_each(|stage| world.resync(stage));
+    world.resync("app-setup");
+    world.resync("app");
     assert_eq!((jobs(first), jobs("announce")), (prepared.clone(), announced.clone()));
     world.project.replace("recipes/app/templates/all.yaml", "announce:1", "announce:2");
     world.deploy("dra", &components);
@@ -252,7 +264,7 @@ fn tear_down(world: &World) {
     let service = create_nim_service(world, "team-a");
     world.project.aicr("teardown lab --yes").refused("delete nimservices.apps.nvidia.com llama -n team-a");
     world.project.aicr("teardown lab --component gpu-operator").refused("--yes");
-    assert!(world.state().is_ok() || world.is_flux());
+    assert_eq!(world.trouble(), [""; 0], "a teardown that was refused has changed something");
     api.delete(&service).unwrap();
 
     let mut interrupted =

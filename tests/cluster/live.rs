@@ -1,5 +1,6 @@
 //! `preflight`, and what `teardown` does when it cannot see, through a proxy that injects faults.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -33,9 +34,7 @@ fn project(cluster: &Kubernetes) -> Project {
 }
 
 fn install(api: &Api) {
-    [parse(&namespaced("Widget")), namespace("w"), namespace("team"), widget("w", "ours")]
-        .iter()
-        .for_each(|object| drop(api.apply(object)));
+    api.apply_all(&[parse(&namespaced("Widget")), namespace("w"), namespace("team"), widget("w", "ours")]);
 }
 
 #[test]
@@ -94,7 +93,8 @@ fn an_error_is_never_read_as_nothing_there() {
     let spec = project.yaml("out/argocd/c/apps/w.yaml")["spec"].take();
     let application =
         json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec});
-    argocd_crds().iter().chain([&namespace("argocd"), &application]).for_each(|object| drop(api.apply(object)));
+    api.apply_all(&argocd_crds());
+    api.apply_all(&[namespace("argocd"), application.clone()]);
 
     let (fault, methods) = (Arc::new(Mutex::new(Fault::default())), Arc::new(Mutex::new(Vec::new())));
     let (current, seen, upstream) = (fault.clone(), methods.clone(), api.clone());
@@ -130,9 +130,9 @@ fn an_error_is_never_read_as_nothing_there() {
         *fault.lock().unwrap() = Fault { part, status, times: usize::MAX };
         project.aicr("teardown c --yes --delete-crds").exits(3).says("could not verify");
     }
-    assert!(methods.lock().unwrap().iter().all(|method| method == "GET"));
+    assert_eq!(BTreeSet::from_iter(methods.lock().unwrap().clone()), ["GET".to_owned()].into());
 
-    // The check passes, and the fault starts before the operator's turn.
+    // The check passes, and the fault starts before the operator is removed.
     for path in [users, api.path_of(&widget("w", "ours")).unwrap()] {
         api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
     }

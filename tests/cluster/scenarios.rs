@@ -85,7 +85,7 @@ pub fn install(world: &World, mode: &str, components: &Value) {
         assert!(is_in_order, "out of order: {definition}, then {operator} ready, then {resource}");
     }
     let quiet = api.revision();
-    throughout(12, "synced and healthy", || world.state().is_ok() || world.is_flux());
+    throughout(12, "nothing fails or drifts", || world.trouble().is_empty());
     world.settle();
     assert!(api.history(GPU_OPERATOR, quiet).is_empty(), "the operator keeps being rewritten");
 }
@@ -96,7 +96,9 @@ pub fn resync(world: &World) {
     let uid = api.uid(RUNTIME);
     issue_certificates(world);
     api.patch("/api/v1/namespaces/gpu-operator", &json!({"metadata": {"labels": {"set-by": "operator"}}})).unwrap();
-    ["namespaces", "kubeflow-trainer", "kubeflow-trainer-resources"].into_iter().for_each(|stage| world.resync(stage));
+    for stage in ["namespaces", "kubeflow-trainer", "kubeflow-trainer-resources"] {
+        world.resync(stage);
+    }
     assert_eq!(api.uid(RUNTIME), uid);
     assert_certificates_kept(world);
     assert_eq!(api.get("/api/v1/namespaces/gpu-operator").unwrap()["metadata"]["labels"]["set-by"], "operator");
@@ -116,6 +118,7 @@ pub fn upgrade(world: &World) {
     // The new CRDs drop fields that nothing here uses; accepting that is part of the commit.
     let accepted = world.describe("device-plugin", &both(), &[]).hazards();
     assert!(accepted.iter().all(|name| name.starts_with("crd/")), "{accepted:?}");
+    assert_eq!(accepted.is_empty(), world.setup.charts == Delivery::Linked, "only rendered CRDs are compared");
     world.describe("device-plugin", &both(), &accepted).ok();
     world.pause_root(true);
     let start = world.push();
@@ -280,14 +283,13 @@ pub fn delete_root(world: &World) {
         assert!(api.deleted(RUNTIME, start) < api.deleted(TRAINER, start));
         assert!(api.exists(&crd("trainjobs.trainer.kubeflow.org")));
     }
-    for collection in
-        ["/api/v1/namespaces", CRDS, "/apis/nvidia.com/v1alpha1/nvidiadrivers", "/apis/apps/v1/deployments"]
-    {
-        assert!(
-            api.list(collection).iter().all(|object| object["metadata"]["deletionTimestamp"].is_null()),
-            "{collection}"
-        );
+    for collection in ["/api/v1/namespaces", CRDS] {
+        let kept = api.list(collection);
+        let terminating: Vec<_> =
+            kept.iter().filter(|each| each["metadata"]["deletionTimestamp"].is_string()).collect();
+        assert!(!kept.is_empty() && terminating.is_empty(), "{collection}: {terminating:?}");
     }
+    assert!(!api.exists(DRIVER));
     assert!(api.list("/apis/apps/v1/deployments").is_empty());
 }
 
@@ -325,7 +327,7 @@ pub fn rename(world: &World) {
         world.deploy("dra", &step);
         world.settle();
     }
-    assert!(world.stages().iter().all(|stage| stage["metadata"]["labels"]["aicr.dev/component"] != "k8s-nim-operator"));
+    assert_eq!(world.live_components(), ["serving"]);
     assert!(api.uid(NIM_OPERATOR) == operator && !api.is_terminating(&service));
 }
 

@@ -153,6 +153,13 @@ impl Api {
         })
     }
 
+    #[track_caller]
+    pub fn apply_all(&self, objects: &[Value]) {
+        for object in objects {
+            self.apply(object);
+        }
+    }
+
     pub fn revision(&self) -> u64 {
         text(&self.get("/api/v1/namespaces?limit=1").unwrap()["metadata"]["resourceVersion"]).parse().unwrap()
     }
@@ -161,7 +168,7 @@ impl Api {
     pub fn history(&self, path: &str, since: u64) -> Vec<Event> {
         let (collection, name) = path.rsplit_once('/').unwrap();
         let query = format!(
-            "{collection}?watch=true&resourceVersion={since}&timeoutSeconds=2&fieldSelector=metadata.name%3D{name}"
+            "{collection}?watch=true&resourceVersion={since}&timeoutSeconds=1&fieldSelector=metadata.name%3D{name}"
         );
         let (status, lines) =
             self.raw("GET", &query, [("Accept", "application/json"), ("Content-Type", "application/json")], b"");

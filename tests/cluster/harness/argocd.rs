@@ -45,7 +45,8 @@ pub fn start(cluster: &Kubernetes, binary: &Path) -> Vec<Process> {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm")}),
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata("argocd-secret"), "stringData": {"server.secretkey": "test"}}),
     ];
-    crds().iter().chain(&settings).for_each(|object| drop(api.apply(object)));
+    api.apply_all(&crds());
+    api.apply_all(&settings);
     until("Argo CD's API", || api.exists(APPLICATIONS));
 
     let [redis, repositories, metrics, controller_metrics] = [(); 4].map(|()| free_port().to_string());

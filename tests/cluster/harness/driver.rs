@@ -20,7 +20,7 @@ pub struct Shared {
     pub is_paused: bool,
     pub is_root_deleted: bool,
     pub must_resync: bool,
-    pub live_stages: usize,
+    live: Vec<Arc<Stage>>,
 }
 
 pub struct Driver {
@@ -87,10 +87,29 @@ impl Driver {
                 state.read_git(control.is_root_deleted);
                 let is_settled = state.reconcile(std::mem::take(&mut control.must_resync));
                 control.settled_at = is_settled.then(|| state.commit.clone());
-                control.live_stages = state.live.len();
+                control.live = state.live.values().cloned().collect();
             }
         };
         Self { shared, _loop: Loop::start(step) }
+    }
+
+    /// The Application or Kustomization of each stage that it has applied and not removed.
+    pub fn live_stages(&self) -> Vec<Value> {
+        self.shared.lock().unwrap().live.iter().map(|stage| stage.definition.clone()).collect()
+    }
+
+    /// The workloads and resources of those stages that are now gone or unhealthy.
+    pub fn unhealthy(&self, api: &Api) -> Vec<String> {
+        let stages = self.shared.lock().unwrap().live.clone();
+        let mut found = Vec::new();
+        for object in stages.iter().flat_map(|stage| &stage.objects) {
+            let is_watched = ["Deployment", "DaemonSet", "GPUCluster", "ClusterPolicy", "NVIDIADriver"]
+                .contains(&text(&object["kind"]));
+            if is_watched && !api.get(&api.path_of(object).unwrap()).is_some_and(|live| is_healthy(&live)) {
+                found.push(identity(object));
+            }
+        }
+        found
     }
 }
 
@@ -105,6 +124,9 @@ impl State {
             return;
         }
         let tree = repository.find_commit(tip).unwrap().tree().unwrap();
+        if tree.get_name("out").is_none() {
+            return;
+        }
         let documents = |folder: &str| {
             let mut documents = Vec::new();
             let entry = tree.get_path(Path::new(folder.trim_start_matches("./"))).unwrap();
@@ -232,7 +254,9 @@ impl State {
             .filter(|object| !is_protected(object))
             .filter_map(|object| self.api.path_of(object))
             .collect();
-        paths.iter().for_each(|path| drop(self.api.delete(path)));
+        for path in &paths {
+            let _ = self.api.delete(path);
+        }
         paths.iter().all(|path| !self.api.exists(path))
     }
 }

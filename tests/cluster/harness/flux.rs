@@ -75,3 +75,21 @@ pub fn settled(api: &Api, root: &str, commit: &str) -> Result<(), String> {
         .filter(|state| !state.is_empty() || all.is_empty())
         .map_or(Ok(()), Err)
 }
+
+/// The Kustomizations that are suspended, going or failing. One that reconciles, or waits for one that does, is fine.
+pub fn trouble(api: &Api) -> Vec<String> {
+    let is_failure = |condition: &Value| {
+        condition["type"] == "Ready" && condition["status"] == "False" && condition["reason"] != "DependencyNotReady"
+    };
+    let mut found = Vec::new();
+    for each in api.list(KUSTOMIZATIONS) {
+        let conditions = &each["status"]["conditions"];
+        if each["spec"]["suspend"] == true
+            || each["metadata"]["deletionTimestamp"].is_string()
+            || items(conditions).iter().any(is_failure)
+        {
+            found.push(format!("{} {conditions}", each["metadata"]["name"]));
+        }
+    }
+    found
+}

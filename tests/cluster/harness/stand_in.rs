@@ -195,7 +195,9 @@ impl State {
                 self.running.remove(operator);
                 continue;
             };
-            if let Some(binary) = self.gpu_operator.as_ref().filter(|_| operator == GPU_OPERATOR) {
+            if let Some(binary) = &self.gpu_operator
+                && operator == GPU_OPERATOR
+            {
                 if let Some(mut command) =
                     (!self.running.contains_key(operator)).then(|| self.command_of(&deployment, binary)).flatten()
                 {

@@ -1,6 +1,7 @@
 //! A project, its Git server, a cluster and a controller, joined as they are in production.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -100,7 +101,7 @@ impl World {
             publish_gpu_operator_source(&project);
         }
         if setup.target == Target::Flux {
-            flux::installation(home).iter().for_each(|object| drop(control.apply(object)));
+            control.apply_all(&flux::installation(home));
             until("Flux's API", || control.exists(KUSTOMIZATIONS));
         }
         let controller = match setup.target {
@@ -156,7 +157,9 @@ impl World {
 
     pub fn push(&self) -> u64 {
         let before = self.api.revision();
-        self.setup.sabotage.into_iter().for_each(|sabotage| self.sabotage(sabotage));
+        if let Some(sabotage) = self.setup.sabotage {
+            self.sabotage(sabotage);
+        }
         self.project.commit_all();
         self.project.git("push --quiet ../git/ops.git main");
         if self.is_real() && !self.is_bootstrapped.replace(true) {
@@ -215,8 +218,12 @@ impl World {
         if self.is_flux() { KUSTOMIZATIONS } else { APPLICATIONS }
     }
 
+    /// The live Applications or Kustomizations.
     pub fn stages(&self) -> Vec<Value> {
-        self.control.list(self.stages_path())
+        match &self.driver {
+            Some(driver) => driver.live_stages(),
+            None => self.control.list(self.stages_path()),
+        }
     }
 
     pub fn state(&self) -> Result<(), String> {
@@ -235,6 +242,26 @@ impl World {
         eventually("everything to be synced and healthy", || self.state());
     }
 
+    /// What is failing, paused or gone in a stack that had settled. A routine reconciliation is not.
+    pub fn trouble(&self) -> Vec<String> {
+        match &self.driver {
+            Some(driver) => driver.unhealthy(&self.api),
+            None if self.is_flux() => flux::trouble(&self.control),
+            None => {
+                let root = self.control.get(&format!("{APPLICATIONS}/{LAB}")).unwrap();
+                let is_paused = root["spec"]["syncPolicy"]["automated"].is_null();
+                self.state().err().into_iter().chain(is_paused.then(|| "the root is paused".into())).collect()
+            }
+        }
+    }
+
+    /// The components that have a stage on the cluster.
+    pub fn live_components(&self) -> Vec<String> {
+        let stages = self.stages();
+        let labels = stages.iter().filter_map(|stage| stage["metadata"]["labels"]["aicr.dev/component"].as_str());
+        BTreeSet::from_iter(labels).into_iter().map(str::to_owned).collect()
+    }
+
     /// Holds the root back, or lets it go on.
     pub fn pause_root(&self, is_paused: bool) {
         let patch = match &self.driver {
@@ -248,7 +275,9 @@ impl World {
     /// Has every child look at Git, and waits until it has.
     pub fn refresh_children(&self) {
         if self.is_real() && !self.is_flux() {
-            self.stages().iter().for_each(|stage| argocd::refresh(&self.control, text(&stage["metadata"]["name"])));
+            for stage in self.stages() {
+                argocd::refresh(&self.control, text(&stage["metadata"]["name"]));
+            }
             until("the children to refresh", || {
                 self.stages()
                     .iter()
@@ -294,7 +323,7 @@ impl World {
     }
 
     pub fn stage_count(&self) -> usize {
-        self.driver.as_ref().map_or_else(|| self.stages().len(), |driver| driver.shared.lock().unwrap().live_stages)
+        self.stages().len()
     }
 
     /// What the guards' Jobs have printed.
