@@ -59,19 +59,19 @@ fn without_rewrites(mut object: Value) -> Value {
     remove(&mut object, "/metadata", "namespace");
     let version = KubernetesVersion::parse("1.34").unwrap();
     if aicr::built_in_apis(&version).all(|api| object["apiVersion"] != api.api_version) {
-        remove_nulls(&mut object);
+        return without_nulls(&object);
     }
     object
 }
 
-fn remove_nulls(value: &mut Value) {
+fn without_nulls(value: &Value) -> Value {
     match value {
-        Value::Array(all) => all.iter_mut().for_each(remove_nulls),
+        Value::Array(all) => all.iter().map(without_nulls).collect(),
         Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(remove_nulls);
+            let set = fields.iter().filter(|(_, field)| !field.is_null());
+            set.map(|(key, field)| (key.clone(), without_nulls(field))).collect()
         }
-        _ => {}
+        other => other.clone(),
     }
 }
 
@@ -93,8 +93,8 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
         let plan = project.aicr("plan c --format json").ok().json();
         let dropped: Vec<_> = items(&plan["fates"])
             .iter()
-            .filter(|fate| fate["outcome"] == "dropped" && fate["reason"] != "")
-            .map(|fate| &fate["object"])
+            .filter(|decision| decision["outcome"] == "dropped" && decision["reason"] != "")
+            .map(|decision| &decision["object"])
             .collect();
         let written: Vec<_> =
             project.objects("argocd", "c").into_iter().map(|(_, object)| without_rewrites(object)).collect();
@@ -134,8 +134,10 @@ fn the_catalogs_contracts_are_what_the_charts_give() {
     for contract in checked_in.values().map(|text| parse(text)) {
         project.aicr(&format!("contract {} --version {}", text(&contract["chart"]), text(&contract["version"]))).ok();
     }
-    for (name, made) in project.tree("recipes/contracts") {
-        assert!(checked_in[&name] == made, "recipes/contracts/{name} is stale: run `aicr contract`");
+    let made = project.tree("recipes/contracts");
+    assert!(!checked_in.is_empty());
+    for (name, contract) in &checked_in {
+        assert!(made.get(name) == Some(contract), "recipes/contracts/{name} is stale: run `aicr contract`");
     }
 }
 
@@ -188,6 +190,7 @@ fn our_templates_give_the_charts_own_specs() {
             "{version} {mode}: {:#?}",
             [0, 1].map(|index| json_patch::diff(&rendered[index][1], &linked[index][1]))
         );
+        assert!(linked[0][1].is_object(), "{version} {mode} has no NVIDIADriver");
         assert_eq!(linked[1].is_null(), mode != "dra");
         drivers.push(linked[0].clone());
     }
@@ -266,22 +269,19 @@ fn a_switch_of_charts_is_a_hazard_only_where_it_would_delete() {
 
 #[test]
 #[ignore = "needs helm and the real charts"]
-fn every_valid_combination_compiles_for_both_targets() {
+fn valid_combinations_compile_for_both_targets() {
     let project = combinations();
-    for (target, charts) in [("argocd", "rendered"), ("flux", "rendered")] {
-        project.aicr(&format!("compile --target {target} --charts {charts}")).ok();
+    for target in ["argocd", "flux"] {
+        project.aicr(&format!("compile --target {target} --charts rendered")).ok();
     }
-    let everything = project.tree("out/argocd/_shared");
-    for (path, object) in everything
-        .iter()
-        .filter(|(path, _)| !path.contains("customresourcedefinition_"))
-        .map(|(path, text)| (path, parse(text)))
-    {
+    let mut workloads = project.tree("out/argocd/_shared");
+    workloads.retain(|path, file| !path.contains("customresourcedefinition_") && file.contains("tolerations:"));
+    assert!(!workloads.is_empty());
+    for (path, file) in workloads {
+        let object = parse(&file);
         let tolerations = items(&object["spec"]["template"]["spec"]["tolerations"]);
-        assert!(
-            !tolerations.iter().any(|each| each["operator"] == "Exists" && text(&each["key"]).is_empty()),
-            "{path} tolerates every taint"
-        );
+        let tolerates_all = |each: &Value| each["operator"] == "Exists" && text(&each["key"]).is_empty();
+        assert!(!tolerations.iter().any(tolerates_all), "{path} tolerates every taint");
     }
 }
 
@@ -309,12 +309,15 @@ fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
             text(&stage["spec"]["path"])
         );
         let objects = parse_all(&Run::of(project.command("flux").args(arguments.split(' '))).ok().stdout);
-        built.extend(objects.into_iter().filter(|_| !file.contains("-guard.")));
+        if !file.contains("-guard.") {
+            built.extend(objects);
+        }
     }
     for object in &mut built {
         let labels = object["metadata"]["labels"].as_object_mut().unwrap();
         labels.retain(|key, _| !key.starts_with("kustomize.toolkit.fluxcd.io/"));
     }
+    assert!(built.len() > 300, "only {} objects were built", built.len());
     let (built, expected) =
         (by_id(built), by_id(project.objects("argocd", "c").into_iter().map(|(_, object)| object).collect()));
     assert_eq!(built.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());

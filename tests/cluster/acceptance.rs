@@ -7,76 +7,82 @@ use serde_json::{Value, json};
 
 use crate::harness::api::{Api, namespace};
 use crate::harness::kubernetes::Kubernetes;
-use crate::harness::{argocd_crds, flux_installation};
+use crate::harness::{argocd_crds, eventually, flux_installation};
 use crate::support::stacks::{combinations, imported_training_recipe};
-use crate::support::{Project, items, parse, sha256, text};
+use crate::support::{Project, identity, items, parse, sha256, text};
 
 fn with_controllers_crds() -> Kubernetes {
     let cluster = Kubernetes::bare();
-
-    argocd_crds()
-        .iter()
-        .chain(&flux_installation(&cluster))
-        .chain([&namespace("argocd")])
-        .for_each(|object| drop(cluster.api.apply(object)));
+    cluster.api.apply_all(&argocd_crds());
+    cluster.api.apply_all(&flux_installation(&cluster));
+    cluster.api.apply(&namespace("argocd"));
     cluster
 }
 
 /// Submits all of a project's output for a target, and returns how many distinct objects that was.
-/// Only what later objects depend on is stored, so that stacks which exclude each other can share a server.
 fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String>) -> usize {
     let before = seen.len();
-    let mut submit = |cluster: &str, file: &str| {
-        // What differs only in the cluster's name is submitted once.
-        let anonymous = file
-            .replace(&format!("{cluster}-"), "")
-            .replace(&format!("{cluster}/"), "")
-            .replace(&format!(": {cluster}\n"), "");
-        if !seen.insert(sha256(anonymous)) {
-            return;
-        }
-        let object = parse(file);
-        let inline = [&object["spec"]["source"], &object["spec"]["sources"][0]]
-            .map(|source| source["directory"]["jsonnet"]["tlas"][0]["value"].as_str());
-        let inline = inline.into_iter().flatten().flat_map(|json| serde_json::from_str::<Vec<Value>>(json).unwrap());
-        for object in inline.chain([object.clone()]).filter(|object| object["metadata"].is_object()) {
-            if ["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])) {
-                api.apply(&object);
+    let all = project.tree(&format!("out/{target}"));
+    let mut seen_folders = BTreeSet::new();
+    for (path, inventory) in &all {
+        let Some(cluster) = path.strip_suffix("/inventory.yaml") else { continue };
+        for folder in folders_in_order(cluster, &parse(inventory)) {
+            if !seen_folders.insert(folder.clone()) {
                 continue;
             }
-            crate::harness::eventually(&format!("{} {}", object["kind"], object["metadata"]["name"]), || {
-                match api.try_apply(&object, "&dryRun=All") {
-                    Err((404 | 429 | 503, reason)) => Err(reason),
-                    other => other.map(drop).map_err(|failure| {
-                        panic!("{} {} was rejected: {failure:?}", object["kind"], object["metadata"]["name"])
-                    }),
+            for (_, file) in all.range(format!("{folder}/")..format!("{folder}0")) {
+                // What differs only in the cluster's name is submitted once.
+                let anonymous = file
+                    .replace(&format!("{cluster}-"), "")
+                    .replace(&format!("{cluster}/"), "")
+                    .replace(&format!(": {cluster}\n"), "");
+                if seen.insert(sha256(anonymous)) {
+                    for object in objects_in(file) {
+                        submit_object(api, &object);
+                    }
                 }
-            });
+            }
         }
-    };
-    let root = format!("out/{target}");
-    let all = project.tree(&root);
-    let mut folders = BTreeSet::new();
-    let mut under = |folder: String| {
-        let is_new = folders.insert(folder.clone());
-        all.range(format!("{folder}/")..format!("{folder}0")).filter(move |_| is_new).map(|(_, file)| file)
-    };
-    for (cluster, inventory) in
-        all.iter().filter_map(|(path, file)| Some((path.strip_suffix("/inventory.yaml")?, parse(file))))
-    {
-        let folder = |stage: &Value| {
-            stage["folder"]
-                .as_str()
-                .map(|folder| format!("{cluster}/{folder}"))
-                .or(stage["shared"].as_str().map(|name| format!("_shared/{name}")))
-        };
-        let stages = items(&inventory["stages"]).iter().filter_map(folder);
-        stages
-            .chain(["apps", "bootstrap"].map(|folder| format!("{cluster}/{folder}")))
-            .flat_map(&mut under)
-            .for_each(|file| submit(cluster, file));
     }
     seen.len() - before
+}
+
+/// A cluster's stages in wave order, then the controller's own objects.
+fn folders_in_order(cluster: &str, inventory: &Value) -> Vec<String> {
+    let mut folders = Vec::new();
+    for stage in items(&inventory["stages"]) {
+        folders.extend(stage["folder"].as_str().map(|own| format!("{cluster}/{own}")));
+        folders.extend(stage["shared"].as_str().map(|shared| format!("_shared/{shared}")));
+    }
+    folders.extend([format!("{cluster}/apps"), format!("{cluster}/bootstrap")]);
+    folders
+}
+
+/// A file's object, after those of a guard that travel inside it.
+fn objects_in(file: &str) -> Vec<Value> {
+    let document = parse(file);
+    let mut objects = Vec::new();
+    for source in [&document["spec"]["source"], &document["spec"]["sources"][0]] {
+        if let Some(inline) = source["directory"]["jsonnet"]["tlas"][0]["value"].as_str() {
+            objects.extend(serde_json::from_str::<Vec<Value>>(inline).unwrap());
+        }
+    }
+    objects.push(document);
+    objects.retain(|object| object["metadata"].is_object());
+    objects
+}
+
+/// Only what later objects depend on is stored, so that stacks which exclude each other can share a server.
+fn submit_object(api: &Api, object: &Value) {
+    if ["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])) {
+        api.apply(object);
+        return;
+    }
+    eventually(&identity(object), || match api.try_apply(object, "&dryRun=All") {
+        Ok(_) => Ok(()),
+        Err((404 | 429 | 503, reason)) => Err(reason),
+        Err(failure) => panic!("{} was rejected: {failure:?}", identity(object)),
+    });
 }
 
 #[test]
@@ -98,7 +104,7 @@ fn real_example_in_both_modes_and_for_both_targets() {
 
 #[test]
 #[ignore = "needs a cluster and the real charts"]
-fn real_catalog_in_every_distinct_stack() {
+fn real_catalog_in_its_distinct_stacks() {
     let cluster = with_controllers_crds();
     let project = combinations();
     // The components that no recipe or overlay adds, on APIs that the stacks before them have brought.

@@ -1,10 +1,11 @@
 //! Large projects on the real charts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::{Project, items, parse, repository_root, test_data, text, to_yaml};
+use super::{Project, items, parse, repository_root, sha256, test_data, text, to_yaml};
 
 /// NVIDIA AICR's H100 training recipe as the cluster `c`, with the decisions that the errors ask for.
 pub fn imported_training_recipe() -> Project {
@@ -21,50 +22,94 @@ pub fn imported_training_recipe() -> Project {
     project
 }
 
+/// Whether tests take every combination of the catalog's recipes and criteria, and not a sample.
+pub fn is_exhaustive() -> bool {
+    std::env::var_os("AICR_TEST_EXHAUSTIVE").is_some()
+}
+
 /// One cluster for each distinct stack that some recipe and criteria resolve to. A criterion may also be left out.
+///
+/// Unless the run is exhaustive, this is a seeded sample in which each recipe and each value of a criterion occurs.
 pub fn combinations() -> Project {
+    const SAMPLE: usize = 2000;
     let project = Project::with("").using_real_charts();
     project.append("aicr.yaml", "layout: shared\n");
-    let catalog = project.aicr("list --format json").ok().json();
-    let mut clusters: Vec<_> = items(&catalog["recipes"])
-        .iter()
-        .map(|recipe| json!({"kind": "Cluster", "kubernetes": "1.34", "recipe": recipe["name"], "criteria": {}}))
-        .collect();
-    for criterion in items(&catalog["criteria"]) {
-        for (cluster, value) in clusters
-            .clone()
-            .iter()
-            .flat_map(|cluster| text(&criterion["values"]).split(", ").map(move |value| (cluster, value)))
-        {
-            clusters.push(cluster.clone());
-            clusters.last_mut().unwrap()["criteria"][text(&criterion["name"])] = value.into();
+    let mut clusters = every_combination(&project.aicr("list --format json").ok().json());
+    let choices: BTreeSet<_> = clusters.iter().flat_map(choices_of).collect();
+    if !is_exhaustive() {
+        clusters.sort_by_cached_key(|cluster| sha256(cluster.to_string()));
+        clusters.truncate(SAMPLE);
+    }
+    let resolved = with_fingerprints(&project, &clusters);
+    let covered: BTreeSet<_> = resolved.iter().flat_map(|(_, cluster)| choices_of(cluster)).collect();
+    assert_eq!(covered, choices, "some choice occurs in no cluster that works");
+
+    let (mut stacks, mut seen_choices) = (BTreeMap::new(), BTreeSet::new());
+    for (fingerprint, cluster) in resolved {
+        let choices = BTreeSet::from_iter(choices_of(&cluster));
+        if is_exhaustive() || !choices.is_subset(&seen_choices) {
+            seen_choices.extend(choices);
+            stacks.insert(fingerprint, cluster);
         }
     }
-    let write = |clusters: &[&Value]| {
-        project.write(
-            "recipes/main.yaml",
-            &clusters.iter().map(|cluster| format!("---\n{}", to_yaml(cluster))).collect::<String>(),
-        )
-    };
-    clusters.iter_mut().enumerate().for_each(|(index, cluster)| cluster["name"] = format!("c{index}").into());
-    write(&Vec::from_iter(&clusters));
+    let _ = writeln!(
+        std::io::stderr(),
+        "{} combinations were resolved, and {} stacks are compiled",
+        clusters.len(),
+        stacks.len()
+    );
+    write_clusters(&project, stacks.values());
+    project
+}
 
+fn every_combination(catalog: &Value) -> Vec<Value> {
+    let mut clusters = Vec::new();
+    for recipe in items(&catalog["recipes"]) {
+        clusters.push(json!({"kind": "Cluster", "kubernetes": "1.34", "recipe": recipe["name"], "criteria": {}}));
+    }
+    for criterion in items(&catalog["criteria"]) {
+        for without in clusters.clone() {
+            for value in text(&criterion["values"]).split(", ") {
+                let mut with = without.clone();
+                with["criteria"][text(&criterion["name"])] = value.into();
+                clusters.push(with);
+            }
+        }
+    }
+    for (index, cluster) in clusters.iter_mut().enumerate() {
+        cluster["name"] = format!("c{index}").into();
+    }
+    clusters
+}
+
+/// A cluster's recipe and criteria, as `name=value`.
+fn choices_of(cluster: &Value) -> Vec<String> {
+    let criteria = cluster["criteria"].as_object().unwrap().iter().map(|(name, value)| format!("{name}={value}"));
+    criteria.chain([format!("recipe={}", cluster["recipe"])]).collect()
+}
+
+/// The clusters that resolve, each with a hash of its stack. The others must say why they cannot work.
+fn with_fingerprints(project: &Project, clusters: &[Value]) -> Vec<(String, Value)> {
+    write_clusters(project, clusters);
     let cache = aicr::Cache::new(project.home.path().join("cache"));
     let workspace = aicr::Workspace { root: project.root.clone(), cache, progress: &|_| {} };
     let fingerprints = aicr::fingerprints(&workspace, &mut aicr::Report::default()).unwrap();
-    let mut distinct = BTreeMap::new();
-    for cluster in &clusters {
+    let mut resolved = Vec::new();
+    for cluster in clusters {
         match &fingerprints[text(&cluster["name"])] {
-            Ok(fingerprint) => drop(distinct.insert(fingerprint, cluster)),
-            Err(errors) => assert!(
-                errors.diagnostics().iter().all(|each| each.message.contains("cannot")),
-                "{cluster} fails without saying why:\n{errors}"
-            ),
+            Ok(fingerprint) => resolved.push((fingerprint.clone(), cluster.clone())),
+            Err(errors) => {
+                let says_why = errors.diagnostics().iter().all(|each| each.message.contains("cannot"));
+                assert!(says_why, "{cluster} fails without saying why:\n{errors}");
+            }
         }
     }
-    eprintln!("{} combinations give {} stacks", clusters.len(), distinct.len());
-    write(&Vec::from_iter(distinct.into_values()));
-    project
+    resolved
+}
+
+fn write_clusters<'a>(project: &Project, clusters: impl IntoIterator<Item = &'a Value>) {
+    let documents: String = clusters.into_iter().map(|cluster| format!("---\n{}", to_yaml(cluster))).collect();
+    project.write("recipes/main.yaml", &documents);
 }
 
 /// A component of the catalog, and all that it depends on.
