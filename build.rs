@@ -12,7 +12,10 @@ fn fingerprint(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     }
     let mut entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     entries.sort();
-    entries.iter().try_for_each(|entry| fingerprint(entry, hasher))
+    for entry in &entries {
+        fingerprint(entry, hasher)?;
+    }
+    Ok(())
 }
 
 fn main() -> io::Result<()> {

@@ -92,7 +92,9 @@ fn fleet(size: usize) -> Project {
         })
     };
     project.remove("recipes/c/cluster.yaml");
-    (0..size).for_each(|index| project.write(&format!("recipes/fleet/gpu-{index}.yaml"), &to_yaml(&cluster(index))));
+    for index in 0..size {
+        project.write(&format!("recipes/fleet/gpu-{index}.yaml"), &to_yaml(&cluster(index)));
+    }
     project.compile();
     project
 }
@@ -123,7 +125,10 @@ fn main() {
 
     row(
         "One cluster, empty cache",
-        aicr(&one, RUNS, "compile", |_| ["cache", "out"].iter().for_each(|path| delete(&one, path))),
+        aicr(&one, RUNS, "compile", |_| {
+            delete(&one, "cache");
+            delete(&one, "out");
+        }),
         2.0,
     );
     row("One cluster, warm cache, output deleted", aicr(&one, RUNS, "compile", |_| delete(&one, "out")), 1.0 / 8.0);

@@ -1,5 +1,7 @@
 //! The `aicr` command.
 
+#![warn(clippy::too_many_lines)]
+
 mod cli;
 
 /// The compiler allocates many small strings on every core, which this does in half the system allocator's time.

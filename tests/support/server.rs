@@ -39,10 +39,9 @@ impl Server {
                     let mut response = Response::from_data(reply.body)
                         .with_status_code(reply.status)
                         .with_chunked_threshold(usize::MAX);
-                    reply
-                        .headers
-                        .iter()
-                        .for_each(|(name, value)| response.add_header(Header::from_bytes(&**name, &**value).unwrap()));
+                    for (name, value) in &reply.headers {
+                        response.add_header(Header::from_bytes(&**name, &**value).unwrap());
+                    }
                     let _ = request.respond(response);
                 });
             }

@@ -25,6 +25,13 @@ pub fn root_name(emitter: &Emitter) -> String {
 
 /// Records what each component may do, and carries over the components that have been removed.
 pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
+    grant_what_stages_need(emitter);
+    if let Some(previous) = previous {
+        keep_earlier_grants(emitter, previous);
+    }
+}
+
+fn grant_what_stages_need(emitter: &mut Emitter) {
     let plan = &emitter.prepared.plan;
     let inventory = &mut emitter.inventory;
     let may_be_cluster_scoped = |kind: &&GroupKind| {
@@ -56,7 +63,10 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
             }
         }
     }
-    let Some(previous) = previous else { return };
+}
+
+fn keep_earlier_grants(emitter: &mut Emitter, previous: &Inventory) {
+    let inventory = &mut emitter.inventory;
     // Tidying forgets only what an earlier commit took away, never what this one does.
     let is_tidying = emitter.options.is_tidying;
     let has_same_manifests = |name: &ComponentName| {
