@@ -13,6 +13,7 @@ mod planning;
 mod properties;
 mod publishing;
 mod review;
+mod structure;
 #[path = "../support/mod.rs"]
 mod support;
 mod templates;
