@@ -2,11 +2,17 @@
 
 use std::fs;
 
-use crate::support::{Project, repository_root, tree};
+use crate::support::{Project, Run, repository_root, tree};
 
 fn without_helm(mut project: Project) -> Project {
     project.environment.insert("PATH", String::new());
     project
+}
+
+fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let page = fs::read_to_string(repository_root().join(page)).unwrap();
+    let opening = format!("```{language}\n");
+    page.split(&opening).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -57,8 +63,24 @@ fn the_walk_through_shows_the_real_report() {
     let project = Project::starter();
     project.compile();
     project.commit_all();
-    let page = fs::read_to_string(repository_root().join("docs/reviewing.md")).unwrap();
-    let block = |language: &str| page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
-    project.append("recipes/clusters/h100-eks.yaml", block("yaml"));
-    assert_eq!(project.aicr("diff --base HEAD").exits(1).stdout, block("text"));
+    project.append("recipes/clusters/h100-eks.yaml", &code_blocks("docs/reviewing.md", "yaml")[0]);
+    assert_eq!(project.aicr("diff --base HEAD").exits(1).stdout, code_blocks("docs/reviewing.md", "text")[0]);
+}
+
+#[test]
+fn the_first_change_works_as_typed() {
+    let project = Project::empty();
+    let remote = project.home.path().join("gitops.git").display().to_string();
+    project.git(&format!("init --bare {remote}"));
+    project.git(&format!("config --global url.{remote}.pushInsteadOf https://git.example.com/platform/gitops.git"));
+
+    let commands = code_blocks("docs/first-change.md", "sh").concat();
+    let script = format!("aicr() {{ \"$AICR\" \"$@\"; }}\n{commands}");
+    let binary = project.aicr_command("").get_program().to_owned();
+    let run = Run::of(project.command("sh").args(["-ec", &script]).env("AICR", binary)).ok();
+
+    run.says(&code_blocks("docs/first-change.md", "text")[0]);
+    assert_eq!(project.git("status --porcelain"), "");
+    let pushed = project.git(&format!("--git-dir {remote} diff main pin-driver -- out"));
+    assert!(pushed.contains("+  version: \"580.105.08\""), "{pushed}");
 }
