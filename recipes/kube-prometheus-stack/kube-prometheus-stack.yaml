@@ -41,11 +41,12 @@ kinds:
   monitoring.coreos.com/Alertmanager: {ready: *available}
   monitoring.coreos.com/ThanosRuler: {ready: *available}
   monitoring.coreos.com/AlertmanagerConfig: {}
-  monitoring.coreos.com/PodMonitor: {}
-  monitoring.coreos.com/Probe: {}
-  monitoring.coreos.com/PrometheusRule: {}
-  monitoring.coreos.com/ScrapeConfig: {}
-  monitoring.coreos.com/ServiceMonitor: {}
+  # No workload needs these, so none has to wait for this operator.
+  monitoring.coreos.com/PodMonitor: &late {stage: resources}
+  monitoring.coreos.com/Probe: *late
+  monitoring.coreos.com/PrometheusRule: *late
+  monitoring.coreos.com/ScrapeConfig: *late
+  monitoring.coreos.com/ServiceMonitor: *late
 hooks:
   Job/*admission-create: {action: run, because: it makes the certificate that the operator mounts}
   Job/*admission-patch: {action: run, because: it gives the webhooks that certificate's CA}

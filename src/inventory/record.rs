@@ -131,7 +131,13 @@ pub enum Role {
     Operator,
     /// Keeps the operator while resources need it, and exclusive kinds apart.
     Guard,
+    /// The resources of one kind that excludes another, so that the one can go while the other waits.
+    Exclusive,
     Resources,
+    /// Hooks that Helm runs after another post-install Job has finished.
+    Post,
+    /// No objects: the wait of those that list the component under `dependsOn`.
+    Ready,
 }
 
 /// These only grow: Argo CD orphans, and does not delete, what a project no longer allows.

@@ -197,6 +197,16 @@ impl Object {
         self.body.value().pointer(pointer)
     }
 
+    /// The webhooks of a webhook configuration, and none of anything else.
+    pub fn webhooks(&self) -> &[Value] {
+        if self.id.kind.kind().ends_with("WebhookConfiguration") { items(self.field("webhooks")) } else { &[] }
+    }
+
+    /// Whether it is a Deployment or a StatefulSet: a workload that can be ready although a node is down.
+    pub fn is_service_workload(&self) -> bool {
+        self.id.is("apps/Deployment") || self.id.is("apps/StatefulSet")
+    }
+
     /// Whether it is a ServiceAccount, a role or a binding.
     pub fn is_access(&self) -> bool {
         self.id.is("ServiceAccount") || self.id.kind.group() == RBAC

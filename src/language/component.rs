@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::names::{ComponentName, HazardName, ReleaseName};
-use crate::kubernetes::{Namespace, Pattern, VersionRange};
+use crate::kubernetes::{Crd, GroupKind, Namespace, Pattern, Scope, VersionRange};
 
 /// One optional chart, plus manifests of our own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -72,6 +72,13 @@ pub struct ComponentSpec {
     pub retain: Vec<Pattern>,
     /// Objects for which this component's copy wins over another's, by `Kind/name`.
     pub owns: Vec<Pattern>,
+    /// Fields that something in the cluster sets, and that the controller must leave alone.
+    pub ignore: Vec<Ignore>,
+    /// CRDs that its Jobs or its operator create, so that no source shows them.
+    pub installs_crds: Vec<InstalledCrd>,
+    /// Seconds that one wait may take before the controller looks for a newer commit. By default, the project's.
+    #[schemars(range(min = 10))]
+    pub timeout_seconds: Option<u32>,
     /// Hazards that have been read and accepted.
     #[serde(skip_serializing)]
     pub accept: Vec<HazardName>,
@@ -152,4 +159,38 @@ pub struct Patch {
     pub merge: Option<Map<String, Value>>,
     /// JSON Patch operations.
     pub json: Option<Vec<Value>>,
+}
+
+/// Fields of every object that `target` matches. They are set when it is created, and never again.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ignore {
+    /// `Kind/name`, where `*` stands for any text.
+    pub target: Pattern,
+    /// JSON pointers, such as `/spec/replicas`.
+    pub paths: Vec<String>,
+}
+
+/// A CRD that is created while the component runs.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InstalledCrd {
+    pub kind: GroupKind,
+    #[schemars(extend("format" = "label"))]
+    pub plural: String,
+    #[schemars(extend("format" = "label"))]
+    pub version: String,
+    pub scope: Scope,
+}
+
+impl InstalledCrd {
+    pub fn summary(&self) -> Crd {
+        Crd {
+            kind: self.kind.clone(),
+            plural: self.plural.clone(),
+            scope: self.scope,
+            versions: vec![self.version.clone()],
+            spec: String::new(),
+        }
+    }
 }

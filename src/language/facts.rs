@@ -45,7 +45,7 @@ pub struct KindFacts {
     /// `true` keeps the operator for this kind although it has no finalizer of its own.
     pub needs_operator: bool,
     pub ready: Option<Readiness>,
-    pub stage: KindStage,
+    pub stage: Option<KindStage>,
 }
 
 impl KindFacts {
@@ -68,12 +68,11 @@ pub struct Readiness {
     pub condition: Option<String>,
 }
 
-/// `resources`: after the operator. `withWorkload`: beside another chart's workloads, which need it
-/// to start. `withOperator`: beside its own operator too.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+/// `withWorkload`, the default: after its operator, and beside another chart's workloads, which may need it
+/// to start. `withOperator`: beside its own operator too. `resources`: after any chart's workloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum KindStage {
-    #[default]
     Resources,
     WithWorkload,
     WithOperator,

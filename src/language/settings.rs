@@ -31,7 +31,7 @@ pub struct Settings {
     pub mirrors: BTreeMap<String, String>,
     /// Where manifests are written. By default a new cluster shares once the project has ten.
     pub layout: Option<Layout>,
-    /// Seconds that a stage may take before the controller looks for a newer commit.
+    /// Seconds that one wait may take before the controller looks for a newer commit.
     #[serde(default = "default_timeout")]
     #[schemars(range(min = 10))]
     pub timeout_seconds: u32,

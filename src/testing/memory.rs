@@ -18,6 +18,9 @@ use crate::host::helm::output::Printed;
 /// In a chart's template, text that comes out differently in a repeated render.
 pub const RANDOM: &str = "RANDOM";
 
+/// In a template, makes the rest of its line vanish on an upgrade.
+pub const INSTALL_ONLY: &str = "INSTALL_ONLY ";
+
 type Texts = BTreeMap<String, String>;
 
 /// Its charts are local folders, whose templates are printed as they are.
@@ -50,6 +53,7 @@ impl MemoryWorld {
         let mut text = String::new();
         for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| *path != "Chart.yaml") {
             let template = template.replace(RANDOM, if request.is_repeat { "heads" } else { "tails" });
+            let template = template.replace(INSTALL_ONLY, if request.is_upgrade { "#" } else { "" });
             text += &format!("---\n# Source: {}/{path}\n{template}\n", request.chart.name);
         }
         Ok(Printed { text, unknown_hooks: Vec::new() })

@@ -25,6 +25,11 @@ pub fn hook(events: &str) -> String {
     }
 }
 
+/// A hook with this weight.
+pub fn weighted(hook: &str, weight: &str) -> String {
+    hook.replace("annotations: {", &format!("annotations: {{helm.sh/hook-weight: '{weight}', "))
+}
+
 /// A cluster-scoped CRD of `example.com/v1`, whose spec has these properties.
 pub fn crd(kind: &str, properties: &str) -> String {
     let plural = format!("{}s", kind.to_lowercase());

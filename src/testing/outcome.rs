@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::inventory::TASK_NAME;
+use crate::kubernetes::ObjectId;
 
 pub struct PlanOutcome {
     pub prepared: Arc<Prepared>,
@@ -51,12 +52,42 @@ impl PlanOutcome {
         self.prepared.plan.stages.iter().map(|stage| stage.id.to_string()).collect()
     }
 
+    #[track_caller]
+    fn stage(&self, name: &str) -> &Stage {
+        let found = self.prepared.plan.stages.iter().find(|each| each.id.to_string() == name);
+        let Some(found) = found else { panic!("{name} is not among {:?}", self.stages()) };
+        found
+    }
+
     /// The stages that one follows directly, as `stage: reason`.
     #[track_caller]
     pub fn edges_of(&self, stage: &str) -> Vec<String> {
-        let found = self.prepared.plan.stages.iter().find(|each| each.id.to_string() == stage);
-        let Some(found) = found else { panic!("{stage} is not among {:?}", self.stages()) };
-        found.after.iter().map(|(earlier, reason)| format!("{earlier}: {reason}")).collect()
+        self.stage(stage).after.iter().map(|(earlier, reason)| format!("{earlier}: {reason}")).collect()
+    }
+
+    /// As `Kind/name: reason`.
+    #[track_caller]
+    pub fn waits_of(&self, stage: &str) -> Vec<String> {
+        self.stage(stage).waits.iter().map(|(id, wait)| format!("{}: {}", self.selector(id), wait.reason)).collect()
+    }
+
+    #[track_caller]
+    pub fn essential_in(&self, stage: &str) -> Vec<String> {
+        self.stage(stage).essential.iter().map(|id| self.selector(id)).collect()
+    }
+
+    /// As `Kind/name paths`.
+    #[track_caller]
+    pub fn ignored_in(&self, stage: &str) -> Vec<String> {
+        let ignored = self.stage(stage).ignored.iter();
+        ignored
+            .map(|each| format!("{}/{} {}", each.kind, each.name.as_deref().unwrap_or("*"), each.paths.join(" ")))
+            .collect()
+    }
+
+    fn selector(&self, id: &ObjectId) -> String {
+        let found = self.prepared.plan.objects().find(|(_, planned)| planned.object.id == *id);
+        found.and_then(|(_, planned)| planned.task.as_ref()).map_or(id, |task| &task.original).selector()
     }
 
     /// As `Outcome Kind/name: reason`.

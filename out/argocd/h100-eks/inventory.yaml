@@ -35,7 +35,7 @@ components:
     - gpuclusters.nvidia.com /gpu-cluster
     exclusive:
       nvidia.com/GPUCluster:
-        role: resources
+        role: exclusive
         rivals:
         - nvidia.com/ClusterPolicy
     grants:
@@ -151,15 +151,14 @@ stages:
   role: guard
   wave: 2
   digest: 1f5f4b7b9ba5b5ac
-- name: gpu-operator-resources
+- name: gpu-operator-exclusive-2
   component: gpu-operator
-  role: resources
+  role: exclusive
   wave: 3
-  digest: 5a620aec7c2e07cd
-  folder: manifests/gpu-operator/resources
+  digest: ff03621d26e4a7a6
+  folder: manifests/gpu-operator/exclusive-2
   objects:
   - GPUCluster/gpu-cluster
-  - NVIDIADriver/default
 - name: kubeflow-trainer-resources
   component: kubeflow-trainer
   role: resources
@@ -168,10 +167,19 @@ stages:
   folder: manifests/kubeflow-trainer/resources
   objects:
   - ClusterTrainingRuntime/torch-distributed
+- name: gpu-operator-resources
+  component: gpu-operator
+  role: resources
+  wave: 4
+  digest: 6bcece4cd2f684eb
+  folder: manifests/gpu-operator/resources
+  objects:
+  - NVIDIADriver/default
 files:
   apps/gpu-operator-crds.yaml: fd965254c2ba55f6
+  apps/gpu-operator-exclusive-2.yaml: afff33cd64582a46
   apps/gpu-operator-guard.yaml: 60ebbecd61c80a1a
-  apps/gpu-operator-resources.yaml: 9e1438d839db5fcb
+  apps/gpu-operator-resources.yaml: 7bca7944993fd2c5
   apps/gpu-operator.project.yaml: 42a01d2fcd508fd1
   apps/gpu-operator.yaml: d6c7811e1c4c817e
   apps/kubeflow-trainer-guard.yaml: fc9ae25866a1b1ac
@@ -184,12 +192,13 @@ files:
   bootstrap/project.yaml: 8233c522ee6baea9
   bootstrap/root.yaml: 052c6f3da114039b
   guard/objects.jsonnet: c4a797002755e4c3
-  manifests/gpu-operator/resources/configmap_gpu-operator_aicr-marker-8b0c9d34af.yaml: 1601f712d34b097f
-  manifests/gpu-operator/resources/gpucluster_nvidia.com_gpu-cluster.yaml: eadcdaa46b71fb21
+  manifests/gpu-operator/exclusive-2/configmap_gpu-operator_aicr-marker-8b0c9d34af.yaml: 1601f712d34b097f
+  manifests/gpu-operator/exclusive-2/gpucluster_nvidia.com_gpu-cluster.yaml: eadcdaa46b71fb21
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: 725ac8fc72ed294b
   manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: bfa864928d709819
   manifests/namespaces/namespace_gpu-operator.yaml: 561bbfab113b1852
   manifests/namespaces/namespace_kubeflow.yaml: 99a20bd7ca15da1e
-  revisions/gpu-operator-resources-5a620aec7c2e07cd/current: 00967014f9bd88c2
+  revisions/gpu-operator-exclusive-2-ff03621d26e4a7a6/current: 6bd8664864ceffc0
+  revisions/gpu-operator-resources-6bcece4cd2f684eb/current: 00967014f9bd88c2
   revisions/kubeflow-trainer-resources-ac26a478e009ba92/current: 3b33c3eef74d7a3d
   revisions/namespaces-0a7cff722f219638/current: d5ea99646e0ffa31

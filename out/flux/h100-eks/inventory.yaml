@@ -35,7 +35,7 @@ components:
     - gpuclusters.nvidia.com /gpu-cluster
     exclusive:
       nvidia.com/GPUCluster:
-        role: resources
+        role: exclusive
         rivals:
         - nvidia.com/ClusterPolicy
   kubeflow-trainer:
@@ -127,15 +127,14 @@ stages:
   wave: 2
   digest: e61c1ff40d0d39fa
   folder: manifests/kubeflow-trainer/guard
-- name: gpu-operator-resources
+- name: gpu-operator-exclusive-2
   component: gpu-operator
-  role: resources
+  role: exclusive
   wave: 3
-  digest: 7aab9df030159c38
-  folder: manifests/gpu-operator/resources
+  digest: 528d21550fb26898
+  folder: manifests/gpu-operator/exclusive-2
   objects:
   - GPUCluster/gpu-cluster
-  - NVIDIADriver/default
 - name: kubeflow-trainer-resources
   component: kubeflow-trainer
   role: resources
@@ -144,20 +143,31 @@ stages:
   folder: manifests/kubeflow-trainer/resources
   objects:
   - ClusterTrainingRuntime/torch-distributed
+- name: gpu-operator-resources
+  component: gpu-operator
+  role: resources
+  wave: 4
+  digest: c12447590f4f55b1
+  folder: manifests/gpu-operator/resources
+  objects:
+  - NVIDIADriver/default
 files:
   apps/gpu-operator-crds.source.yaml: 62b8f126673896be
   apps/gpu-operator-crds.stage.yaml: c35df4e489964c3c
+  apps/gpu-operator-exclusive-2.stage.yaml: 13b87b7ad5332301
   apps/gpu-operator-guard.stage.yaml: 5c67b264b65d2e94
-  apps/gpu-operator-resources.stage.yaml: be1a3ab368fdff6e
+  apps/gpu-operator-resources.stage.yaml: 1c72d82870124991
   apps/gpu-operator.stage.yaml: 033a4e3734e1258b
   apps/kubeflow-trainer-guard.stage.yaml: 02d0fc27b81a0a8c
   apps/kubeflow-trainer-resources.stage.yaml: 03f0507df20e61ab
   apps/kubeflow-trainer.stage.yaml: 47df010ea99a89cc
-  apps/kustomization.yaml: 28345fc1b7500bfc
+  apps/kustomization.yaml: 2ac747f971389d4e
   apps/namespaces.stage.yaml: 3c3b9635f14a0b10
   bootstrap/kustomization.yaml: 1728ce390f5b15c1
   bootstrap/root.yaml: 0b9cdc980b970d9e
   bootstrap/source.yaml: 02c070561e34d7ec
+  manifests/gpu-operator/exclusive-2/gpucluster_nvidia.com_gpu-cluster.yaml: eadcdaa46b71fb21
+  manifests/gpu-operator/exclusive-2/kustomization.yaml: 70c59c5d7c2b7556
   manifests/gpu-operator/guard/kustomization.yaml: 31a91fc229c338cd
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-computedomains.resource.nvi_be59e5d7.yaml: 99de78633f228774
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-gpuclusters.nvidia.com.yaml: 5a2178862c14fc35
@@ -170,8 +180,7 @@ files:
   manifests/gpu-operator/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: a4db04eec00e8f60
   manifests/gpu-operator/operator/helmrepository_source.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: 63e3a12a391ecd2c
   manifests/gpu-operator/operator/kustomization.yaml: 1c3a7d9fc87fac26
-  manifests/gpu-operator/resources/gpucluster_nvidia.com_gpu-cluster.yaml: eadcdaa46b71fb21
-  manifests/gpu-operator/resources/kustomization.yaml: 235488fa949727f4
+  manifests/gpu-operator/resources/kustomization.yaml: bbc022a666feee49
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: 725ac8fc72ed294b
   manifests/kubeflow-trainer/guard/kustomization.yaml: 5cb6f7e74c21999c
   manifests/kubeflow-trainer/guard/validatingadmissionpolicy_aicr-keep-kubeflow-trainer-for-clustertrainingruntimes_d2a443d5.yaml: 28b3254aa13142ee

@@ -26,7 +26,7 @@ pub(crate) fn switches<'a>(Update { target, before, after, .. }: Update<'a>) -> 
         for (new_kind, new) in after.exclusive.iter().filter(|(kind, _)| old.excludes.contains(*kind)) {
             // Within one stage, only Argo CD can be made to prune before it applies.
             let is_ordered_within_stage =
-                target == Target::ArgoCd && old.role == Role::Resources && new.role == Role::Resources;
+                target == Target::ArgoCd && old.role == Role::Exclusive && new.role == Role::Exclusive;
             let old_is_pruned_first = old.role < new.role || is_ordered_within_stage;
             switches.push(Switch { old_kind, new_kind, old_is_retained: old.retained, old_is_pruned_first });
         }

@@ -95,6 +95,9 @@ fn emptied_guards(options: &EmitOptions, prepared: &Prepared, previous: Option<&
             id,
             wave: stage.wave,
             after: BTreeMap::new(),
+            waits: BTreeMap::new(),
+            essential: BTreeSet::new(),
+            ignored: Vec::new(),
             content: Content::Objects(Vec::new()),
         })
     });

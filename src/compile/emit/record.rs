@@ -91,7 +91,7 @@ fn crd_names(plan: &Plan, name: &ComponentName) -> BTreeSet<String> {
 /// The resources of the guarded kinds that the output itself removes, whichever component has them.
 fn own_resources(plan: &Plan, guarded_kinds: &[GuardedKind]) -> BTreeSet<String> {
     let mut resources = BTreeSet::new();
-    for (_, Planned { object, policy }) in plan.objects() {
+    for (_, Planned { object, policy, .. }) in plan.objects() {
         if *policy != Policy::Retained
             && let Some(guarded) = guarded_kinds.iter().find(|guarded| guarded.kind == object.id.kind)
         {

@@ -1,154 +1,266 @@
-//! Infers which stage follows which. Each rule is one method of [`Rules`].
-
-use serde_json::Value;
+//! Infers which stage follows which, and asks for the waits that give each edge its meaning.
+//! Each rule is one method of [`Rules`].
 
 use super::graph::Graph;
 use super::namespaces;
 use super::operators::{Definition, Operators};
+use super::servers::{self, Index};
 use super::stage::{Contents, CustomResource, StageId};
-use crate::base::json::items;
+use super::waits::Requests;
+use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
 use crate::inventory::Role;
-use crate::kubernetes::{Crd, Object};
-use crate::language::ComponentName;
+use crate::kubernetes::GroupKind;
+use crate::language::{ComponentName, KindStage};
 
-pub fn infer(stack: &Stack, operators: &Operators, contents: &Contents) -> Graph {
-    let mut rules = Rules { stack, operators, contents, graph: Graph::default(), preferred: Vec::new() };
-    rules.objects_follow_their_namespace();
-    rules.stages_of_a_component_follow_one_another();
-    rules.workloads_follow_the_crds_they_watch();
-    rules.resources_follow_what_serves_them();
-    for component in stack.components.values() {
-        rules.annotated_objects_follow_their_injector(component);
-        rules.a_component_follows_its_dependencies(component);
-    }
-    let Rules { mut graph, preferred, .. } = rules;
-    for PreferredEdge { later, earlier, reason } in preferred {
-        if !graph.follows(earlier, later) {
-            graph.add(later, earlier, reason);
-        }
-    }
-    graph
+pub struct Rules<'a> {
+    pub project: &'a Project,
+    pub stack: &'a Stack,
+    pub operators: &'a Operators,
+    pub contents: &'a Contents,
+    pub index: &'a Index,
 }
 
-struct Rules<'a> {
-    stack: &'a Stack,
-    operators: &'a Operators,
-    contents: &'a Contents,
-    graph: Graph,
-    preferred: Vec<PreferredEdge<'a>>,
+#[derive(Default)]
+pub struct Inferred {
+    pub graph: Graph,
+    pub waits: Requests,
+    /// Edges that are left out if they would close a cycle.
+    preferred: Vec<(StageId, StageId, String)>,
+    /// The edges of resources that were put beside workloads only in case those need them.
+    of_movable: Vec<(StageId, StageId, GroupKind)>,
 }
 
-/// An edge that is left out if it would close a cycle.
-struct PreferredEdge<'a> {
-    later: &'a StageId,
-    earlier: &'a StageId,
-    reason: String,
+impl Inferred {
+    /// A stage, and a kind in it whose operator has to follow that very stage.
+    pub fn misplaced(&self) -> Option<(&StageId, &GroupKind)> {
+        let mut cyclic = self.of_movable.iter().filter(|(later, earlier, _)| self.graph.follows(earlier, later));
+        cyclic.next().map(|(stage, _, kind)| (stage, kind))
+    }
 }
 
 impl<'a> Rules<'a> {
-    fn objects_follow_their_namespace(&mut self) {
+    pub fn infer(&self) -> Inferred {
+        let mut found = Inferred::default();
+        self.objects_follow_their_namespace(&mut found);
+        for name in self.stack.components.keys() {
+            self.stages_of_a_component_follow_one_another(name, &mut found);
+        }
+        self.workloads_follow_the_crds_they_watch(&mut found);
+        self.resources_follow_what_serves_them(&mut found);
+        for component in self.stack.components.values() {
+            self.annotated_objects_follow_their_injector(component, &mut found);
+            self.a_component_follows_the_workloads_of_its_dependencies(component, &mut found);
+        }
+        for (later, earlier, reason) in std::mem::take(&mut found.preferred) {
+            if !found.graph.follows(&earlier, &later) {
+                found.graph.add(&later, &earlier, reason);
+            }
+        }
+        for component in self.stack.components.values() {
+            self.a_component_waits_for_its_dependencies(component, &mut found);
+        }
+        found
+    }
+
+    fn objects_follow_their_namespace(&self, found: &mut Inferred) {
         let Some(namespaces) = self.contents.get(&StageId::NAMESPACES) else { return };
         let is_created = |name: &&str| namespaces.objects().iter().any(|each| each.object.id.name == *name);
         for (id, content) in self.contents {
             if let Some(name) = namespaces::used_by(self.stack, id, content).into_iter().find(is_created) {
-                self.graph.add(id, &StageId::NAMESPACES, format!("it uses the namespace {name}"));
+                found.graph.add(id, &StageId::NAMESPACES, format!("it uses the namespace {name}"));
             }
         }
     }
 
-    fn stages_of_a_component_follow_one_another(&mut self) {
-        for name in self.stack.components.keys() {
-            for pair in self.stages_of(name).windows(2) {
-                let (earlier, later) = (pair[0], pair[1]);
-                let reason = match (earlier.role, later.role) {
-                    (Role::Crds, _) => "it needs its CRDs",
-                    (Role::Setup, _) => "its setup comes first",
-                    (_, Role::Guard) => "it must be removed before the operator",
-                    _ => "its resources need their operator",
-                };
-                self.graph.add(later, earlier, reason.into());
+    fn stages_of_a_component_follow_one_another(&self, name: &ComponentName, found: &mut Inferred) {
+        let mut stages = self.stages_of(name);
+        if let Some(position) = stages.iter().position(|id| id.role == Role::Guard) {
+            let guard = stages.remove(position);
+            if let Some(operator) = position.checked_sub(1) {
+                found.graph.add(guard, stages[operator], "it must be removed before the operator".into());
+            }
+            if let Some(next) = stages.get(position) {
+                found.graph.add(next, guard, "it must be removed before the guard".into());
+            }
+        }
+        for pair in stages.windows(2) {
+            let (earlier, later) = (pair[0], pair[1]);
+            let reason = match (earlier.role, later.role) {
+                (Role::Crds, _) => "it needs its CRDs",
+                (Role::Setup, _) => "its setup comes first",
+                (_, Role::Post) => "its hooks have a higher weight",
+                (Role::Operator, _) => "its resources come after its workloads",
+                _ => "it is the next stage of its component",
+            };
+            found.graph.add(later, earlier, reason.into());
+            if later.role == Role::Post {
+                let jobs = self.post_install_jobs_before(later);
+                found.waits.add(earlier, jobs, "hooks of a higher weight follow it");
+            }
+        }
+        for stage in stages {
+            if stage.role == Role::Crds {
+                found.waits.add(stage, self.index.matching(|id, _| id == stage), "it must be established");
+            } else if stage.role == Role::Setup {
+                found.waits.add(stage, self.jobs_in(stage), "it is a setup Job");
             }
         }
     }
 
-    fn workloads_follow_the_crds_they_watch(&mut self) {
+    /// The Jobs of the weight before that of a `post` stage.
+    fn post_install_jobs_before(&self, post: &StageId) -> Vec<usize> {
+        if let Some(step) = post.step.checked_sub(1) {
+            return self.jobs_in(&StageId { step, ..post.clone() });
+        }
+        let earlier = self.contents.iter().filter(|(id, _)| id.component == post.component && id.role < Role::Post);
+        let planned = earlier.flat_map(|(_, content)| content.objects());
+        let hooks: Vec<_> = planned.filter(|each| each.task.as_ref().is_some_and(|task| task.is_post_hook)).collect();
+        self.index.matching(|_, object| hooks.iter().any(|hook| hook.object.id == object.id))
+    }
+
+    fn workloads_follow_the_crds_they_watch(&self, found: &mut Inferred) {
         for definition in self.operators.definitions.values() {
             let Some(crds) = self.stage_with_crd(definition) else { continue };
             for watcher in definition.watchers.iter().filter(|watcher| **watcher != definition.owner) {
                 if let Some(later) = self.first_stage_after_crds(watcher) {
                     let reason = format!("its operator watches {}", definition.crd.kind.kind());
-                    self.preferred.push(PreferredEdge { later, earlier: crds, reason });
+                    found.preferred.push((later.clone(), crds.clone(), reason));
                 }
             }
         }
     }
 
     /// That is their CRD, their operator, and any webhook that must admit them.
-    fn resources_follow_what_serves_them(&mut self) {
-        let webhooks: Vec<_> =
-            self.objects().filter(|(_, object)| object.id.kind.kind().ends_with("WebhookConfiguration")).collect();
+    fn resources_follow_what_serves_them(&self, found: &mut Inferred) {
+        let configurations = self.index.matching(|_, object| !object.webhooks().is_empty());
         for (id, content) in self.contents {
-            for resource in content.custom_resources() {
+            let mut resources = content.custom_resources();
+            resources.sort_by_key(|resource| resource.kind);
+            resources.dedup_by_key(|resource| resource.kind);
+            for resource in resources {
                 let Some(definition) = self.operators.definitions.get(resource.kind) else { continue };
-                if let Some(crds) = self.stage_with_crd(definition) {
-                    self.graph.add(id, crds, format!("its {} needs its CRD", resource.kind.kind()));
-                }
+                let (crd, kind) = (&definition.crd, resource.kind.kind());
+                self.follow_crd(id, &resource, definition, found);
                 for operator in &definition.operators {
-                    self.follow_service(id, &resource, operator, "operator");
+                    let Some(serving) = self.follow_service(id, &resource, operator, "that operator", found) else {
+                        continue;
+                    };
+                    found.waits.add(serving, self.index.operators_of(serving, crd), &format!("it serves {kind}"));
                 }
-                for (stage, webhook) in &webhooks {
-                    if let Some(owner) = &stage.component
-                        && must_admit(webhook, &definition.crd)
-                    {
-                        self.follow_service(id, &resource, owner, "webhook");
+                for configuration in &configurations {
+                    let Some(owner) = &self.index.stages[*configuration].component else { continue };
+                    for webhook in servers::admitting(&self.index.objects[*configuration], crd) {
+                        let Some(serving) = self.follow_service(id, &resource, owner, "that webhook", found) else {
+                            continue;
+                        };
+                        let mut backends = self.index.backends_of(&webhook["clientConfig"]);
+                        backends.retain(|each| self.index.objects[*each].is_service_workload());
+                        found.waits.add(serving, backends, &format!("it serves a webhook for {kind}"));
                     }
                 }
             }
         }
     }
 
-    fn follow_service(
-        &mut self,
-        later: &'a StageId,
-        resource: &CustomResource,
-        provider: &ComponentName,
-        service: &str,
-    ) {
-        if later.component.as_ref() == Some(provider) {
-            return;
-        }
-        let Some(earlier) = self.serving_stage(provider) else { return };
-        let reason = format!("its {} needs that {service}", resource.kind.kind());
-        if resource.object.is_some() {
-            self.graph.add(later, earlier, reason);
-        } else {
-            // What is inside a block cannot be moved out of a cycle; there, retries get it through.
-            self.preferred.push(PreferredEdge { later, earlier, reason });
+    fn follow_crd(&self, later: &StageId, resource: &CustomResource, definition: &Definition, found: &mut Inferred) {
+        let kind = resource.kind.kind();
+        if let Some(crds) = self.stage_with_crd(definition) {
+            found.graph.add(later, crds, format!("its {kind} needs its CRD"));
+        } else if let Some(installer) = self.follow_service(later, resource, &definition.owner, "its CRD", found) {
+            found.waits.add(installer, self.jobs_in(installer), &format!("it may install the CRD of {kind}"));
+            found.waits.add_installed_crd(installer, &definition.crd);
         }
     }
 
-    fn annotated_objects_follow_their_injector(&mut self, injector: &Component) {
+    /// Puts a resource after a component's workloads, and returns their stage unless it cannot come after them.
+    fn follow_service(
+        &self,
+        later: &StageId,
+        resource: &CustomResource,
+        provider: &ComponentName,
+        need: &str,
+        found: &mut Inferred,
+    ) -> Option<&'a StageId> {
+        let earlier = self.serving_stage(provider)?;
+        if later.component.as_ref() == Some(provider) {
+            return (earlier < later).then_some(earlier);
+        }
+        let reason = format!("its {} needs {need}", resource.kind.kind());
+        if resource.object.is_none() {
+            // What is inside a block cannot be moved out of a cycle; there, retries get it through.
+            found.preferred.push((later.clone(), earlier.clone(), reason));
+            return Some(earlier);
+        }
+        found.graph.add(later, earlier, reason);
+        let must_stay =
+            self.project.kind_facts(resource.kind).is_some_and(|facts| facts.stage == Some(KindStage::WithOperator));
+        if later.role <= Role::Operator && !must_stay {
+            found.of_movable.push((later.clone(), earlier.clone(), resource.kind.clone()));
+        }
+        Some(earlier)
+    }
+
+    fn annotated_objects_follow_their_injector(&self, injector: &Component, found: &mut Inferred) {
         let (Some(facts), Some(serving)) = (&injector.facts, self.serving_stage(&injector.name)) else { return };
         for annotation in &facts.injects {
-            for (id, object) in self.objects() {
-                if id.component.as_ref() != Some(&injector.name) && object.annotation(annotation).is_some() {
-                    self.graph.add(id, serving, format!("{} asks for {annotation}", object.id.selector()));
-                }
+            let asking = self.index.matching(|id, object| {
+                id.component.as_ref() != Some(&injector.name) && object.annotation(annotation).is_some()
+            });
+            for each in asking {
+                let reason = format!("{} asks for {annotation}", self.index.objects[each].id.selector());
+                found.graph.add(&self.index.stages[each], serving, reason);
+                let workloads = self.index.without_clients(self.workloads_in(serving));
+                found.waits.add(serving, workloads, &format!("it may answer {annotation}"));
             }
         }
     }
 
-    fn a_component_follows_its_dependencies(&mut self, component: &Component) {
-        let name = &component.name;
-        let Some(first) = self.first_stage_after_crds(name).or(self.stages_of(name).first().copied()) else { return };
-        for needed in &component.spec.depends_on {
-            let Some(last) = self.stages_of(needed).pop() else { continue };
-            let reason = format!("{name} lists {needed} under dependsOn");
-            self.graph.add(first, self.serving_stage(needed).unwrap_or(last), reason.clone());
-            // Its resources may themselves need this component, as a monitor needs the monitoring stack.
-            self.preferred.push(PreferredEdge { later: first, earlier: last, reason });
+    fn a_component_follows_the_workloads_of_its_dependencies(&self, component: &Component, found: &mut Inferred) {
+        for (first, needed, reason) in self.dependencies_of(component) {
+            if let Some(earlier) = self.serving_stage(needed).or(self.stages_of(needed).first().copied()) {
+                found.graph.add(first, earlier, reason);
+            }
         }
+    }
+
+    /// Goes on to all of each dependency, unless its resources need this component, as a monitor needs the monitoring stack.
+    fn a_component_waits_for_its_dependencies(&self, component: &Component, found: &mut Inferred) {
+        let readiness = self.project.readiness();
+        for (first, needed, reason) in self.dependencies_of(component) {
+            let Some(last) = self.stages_of(needed).into_iter().rfind(|id| id.role != Role::Guard) else { continue };
+            let serving = self.serving_stage(needed);
+            if found.graph.follows(last, first) {
+                if let Some(serving) = serving {
+                    found.waits.add(serving, self.workloads_in(serving), &reason);
+                }
+                continue;
+            }
+            let awaited = self.index.matching(|id, object| {
+                id.component.as_ref() == Some(needed)
+                    && (object.is_service_workload() || readiness.contains_key(&object.id.kind))
+            });
+            let mut earlier = last.clone();
+            if !awaited.is_empty() {
+                earlier = StageId::of(needed, Role::Ready);
+                found.graph.add(&earlier, last, "all of its component must be applied".into());
+                found.waits.add(&earlier, awaited, &reason);
+            }
+            if let Some(serving) = serving {
+                found.graph.remove(first, serving, &reason);
+            }
+            found.graph.add(first, &earlier, reason);
+        }
+    }
+
+    /// For each entry of `dependsOn`: the stage that waits, the component that it waits for, and the reason.
+    fn dependencies_of(&self, component: &'a Component) -> Vec<(&'a StageId, &'a ComponentName, String)> {
+        let name = &component.name;
+        let Some(first) = self.first_stage_after_crds(name).or(self.stages_of(name).first().copied()) else {
+            return Vec::new();
+        };
+        let needed = component.spec.depends_on.iter();
+        needed.map(|needed| (first, needed, format!("{name} lists {needed} under dependsOn"))).collect()
     }
 
     /// A component's stages, in order.
@@ -157,33 +269,27 @@ impl<'a> Rules<'a> {
     }
 
     fn first_stage_after_crds(&self, component: &ComponentName) -> Option<&'a StageId> {
-        self.stages_of(component).into_iter().find(|id| id.role > Role::Crds)
+        self.stages_of(component).into_iter().find(|id| id.role > Role::Crds && id.role != Role::Guard)
     }
 
-    /// The stage after which a component's operator is up and guarded.
+    /// The stage after which a component's operator is up.
     fn serving_stage(&self, component: &ComponentName) -> Option<&'a StageId> {
-        self.stages_of(component).into_iter().rfind(|id| id.role <= Role::Guard)
+        self.stages_of(component).into_iter().rfind(|id| id.role <= Role::Operator)
     }
 
     fn stage_with_crd(&self, definition: &Definition) -> Option<&'a StageId> {
         self.stages_of(&definition.owner).into_iter().find(|id| self.contents[*id].has_crd_of(&definition.crd.kind))
     }
 
-    fn objects(&self) -> impl Iterator<Item = (&'a StageId, &'a Object)> + use<'a> {
-        self.contents
-            .iter()
-            .flat_map(|(id, content)| content.objects().iter().map(move |planned| (id, &planned.object)))
+    fn workloads_in(&self, stage: &StageId) -> Vec<usize> {
+        self.index.matching(|id, object| id == stage && object.is_service_workload())
     }
-}
 
-/// Whether a webhook configuration names a kind's group, and rejects requests while it is down.
-fn must_admit(configuration: &Object, crd: &Crd) -> bool {
-    let lists_kind = |rule: &Value| {
-        items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
-            && items(&rule["resources"]).iter().any(|resource| *resource == crd.plural || resource == "*")
-    };
-    let mut webhooks = items(configuration.field("webhooks")).iter();
-    webhooks.any(|webhook| webhook["failurePolicy"] != "Ignore" && items(&webhook["rules"]).iter().any(lists_kind))
+    fn jobs_in(&self, stage: &StageId) -> Vec<usize> {
+        let planned = self.contents.get(stage).map(|content| content.objects()).unwrap_or_default();
+        let is_job = |id| planned.iter().any(|each| each.task.is_some() && each.object.id == id);
+        self.index.matching(|id, object| id == stage && object.is_task() && is_job(object.id.clone()))
+    }
 }
 
 #[cfg(test)]
@@ -223,19 +329,21 @@ mod tests {
         assert_eq!(plan.edges_of("w-setup"), ["w-crds: it needs its CRDs"]);
         assert_eq!(plan.edges_of("w"), ["w-setup: its setup comes first"]);
         assert_eq!(plan.edges_of("w-guard"), ["w: it must be removed before the operator"]);
-        assert_eq!(
-            plan.edges_of("w-resources"),
-            ["w-crds: its Widget needs its CRD", "w-guard: its resources need their operator"]
-        );
+        let edges = [
+            "w-crds: its Widget needs its CRD",
+            "w: its resources come after its workloads",
+            "w-guard: it must be removed before the guard",
+        ];
+        assert_eq!(plan.edges_of("w-resources"), edges);
     }
 
     #[test]
-    fn a_resource_follows_its_crd_and_the_guard_of_its_operator_but_not_that_ones_resources() {
+    fn a_resource_follows_its_crd_and_its_operator_but_not_that_ones_resources() {
         let operator = widget_operator() + &resource("Widget", "own", "");
         let plan = stack(&[("op", &operator), ("app", &resource("Widget", "one", ""))]).plan();
         assert_eq!(
             plan.edges_of("app-resources"),
-            ["op-crds: its Widget needs its CRD", "op-guard: its Widget needs that operator"]
+            ["op-crds: its Widget needs its CRD", "op: its Widget needs that operator"]
         );
     }
 
@@ -282,11 +390,8 @@ mod tests {
         let needed = widget_operator() + &resource("Widget", "one", "");
         let project = stack(&[("needed", &needed), ("app", &(crd("Gadget", "") + &deployment("app", "")))]);
         let plan = project.set("app", "dependsOn: [needed]").plan();
-        let reason = "app lists needed under dependsOn";
-        assert_eq!(
-            plan.edges_of("app")[1..],
-            [format!("needed-guard: {reason}"), format!("needed-resources: {reason}")]
-        );
+        assert_eq!(plan.edges_of("app")[1..], ["needed-ready: app lists needed under dependsOn"]);
+        assert_eq!(plan.edges_of("needed-ready"), ["needed-resources: all of its component must be applied"]);
         assert_eq!(plan.edges_of("app-crds"), [""; 0]);
     }
 
@@ -302,6 +407,7 @@ mod tests {
             stack(&[("a", &widget_operator()), ("b", &(deployment("b", "") + &resource("Widget", "monitor", "")))]);
         let plan = project.set("a", "dependsOn: [b]").plan();
         assert_eq!(plan.stages(), ["a-crds", "b", "a", "a-guard", "b-resources"]);
+        assert_eq!(plan.waits_of("b"), ["Deployment/b: a lists b under dependsOn"]);
     }
 
     #[test]
@@ -310,16 +416,25 @@ mod tests {
         let project = stack(&[("op", &widget_operator())]).linked("app", contract).set("app", "namespace: default");
         assert_eq!(
             project.plan().edges_of("app"),
-            ["op-crds: its Widget needs its CRD", "op-guard: its Widget needs that operator"]
+            ["op-crds: its Widget needs its CRD", "op: its Widget needs that operator"]
         );
         assert_eq!(project.set("op", "dependsOn: [app]").plan().edges_of("app"), ["op-crds: its Widget needs its CRD"]);
     }
 
     #[test]
-    fn a_written_resource_in_a_cycle_is_refused() {
+    fn a_resource_of_another_operator_stands_beside_the_workloads() {
+        let app = deployment("app", "") + &resource("Widget", "needed", "");
+        let project = stack(&[("op", &widget_operator()), ("app", &app)]);
+        assert_eq!(project.plan().stage_of("Widget/needed"), "app");
+        let provided = stack(&[("app", &app)]).cluster("provides: [example.com/v1]");
+        assert_eq!(provided.plan().stage_of("Widget/needed"), "app");
+    }
+
+    #[test]
+    fn a_resource_that_must_stay_in_a_cycle_is_refused() {
         let app = deployment("app", "") + &resource("Widget", "needed", "");
         let project = stack(&[("op", &widget_operator()), ("app", &app)]).set("op", "dependsOn: [app]");
-        let project = project.facts("op", "kinds: {example.com/Widget: {stage: withWorkload}}");
+        let project = project.facts("op", "kinds: {example.com/Widget: {stage: withOperator}}");
         project.assert_refused(&["in a cycle", "app follows op: its Widget needs that operator"]);
     }
 

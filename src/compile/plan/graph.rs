@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::stage::{Contents, Stage, StageId};
+use super::stage::{Contents, StageId};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::compile::stack::Stack;
+use crate::inventory::Role;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Graph(BTreeMap<StageId, BTreeMap<StageId, String>>);
 
 impl Graph {
@@ -15,6 +16,27 @@ impl Graph {
         if later != earlier {
             self.0.entry(later.clone()).or_default().entry(earlier.clone()).or_insert(reason);
         }
+    }
+
+    /// Takes an edge out, if this is the reason that it has.
+    pub fn remove(&mut self, later: &StageId, earlier: &StageId, reason: &str) {
+        if let Some(edges) = self.0.get_mut(later) {
+            edges.retain(|id, own| id != earlier || own != reason);
+        }
+    }
+
+    /// Whether anything but a guard, which needs no workload, follows a stage.
+    pub fn is_followed(&self, stage: &StageId) -> bool {
+        self.0.iter().any(|(later, edges)| later.role != Role::Guard && edges.contains_key(stage))
+    }
+
+    /// Every stage that follows another.
+    pub fn followers(&self) -> impl Iterator<Item = &StageId> {
+        self.0.keys()
+    }
+
+    pub fn edges_of(&self, stage: &StageId) -> BTreeMap<StageId, String> {
+        self.0.get(stage).cloned().unwrap_or_default()
     }
 
     /// Whether `later` is `earlier`, or has to come after it by any path.
@@ -33,21 +55,13 @@ impl Graph {
         self.0.get(stage).into_iter().flat_map(BTreeMap::keys)
     }
 
-    /// The stages with their waves, earliest first.
-    pub fn into_stages(mut self, stack: &Stack, contents: Contents) -> Result<Vec<Stage>> {
+    /// The depth of each stage.
+    pub fn waves(&self, stack: &Stack, contents: &Contents) -> Result<BTreeMap<StageId, u32>> {
         let mut waves = BTreeMap::new();
         for id in contents.keys() {
             self.wave(id, &mut Vec::new(), &mut waves).map_err(|cycle| self.explain(stack, &cycle))?;
         }
-        let stages = contents.into_iter().map(|(id, content)| Stage {
-            wave: waves[&id],
-            after: self.0.remove(&id).unwrap_or_default(),
-            id,
-            content,
-        });
-        let mut stages: Vec<_> = stages.collect();
-        stages.sort_by_key(|stage| stage.wave);
-        Ok(stages)
+        Ok(waves)
     }
 
     /// A stage's depth, or else a cycle that it lies on or behind, with its first stage again at the end.

@@ -29,7 +29,7 @@ pub fn add_guards(stack: &Stack, operators: &Operators, contents: &mut Contents,
         }
     }
     for (component, policies) in guards {
-        let planned = policies.into_iter().map(|object| Planned { object, policy: Policy::Managed });
+        let planned = policies.into_iter().map(|object| Planned::new(object, Policy::Managed));
         contents.insert(StageId::of(component, Role::Guard), Content::Objects(planned.collect()));
     }
 }

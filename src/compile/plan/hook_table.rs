@@ -19,8 +19,8 @@ impl Events {
         for event in written.split(',') {
             match event.trim().to_lowercase().as_str() {
                 "" => {}
-                "presync" => events.push("pre-install".into()),
-                "sync" | "postsync" => events.push("post-install".into()),
+                "presync" => events.extend(["pre-install".into(), "pre-upgrade".into()]),
+                "sync" | "postsync" => events.extend(["post-install".into(), "post-upgrade".into()]),
                 other => events.push(other.to_owned()),
             }
         }
@@ -31,11 +31,11 @@ impl Events {
         self.0.iter().any(|each| each == event)
     }
 
-    fn at_install(&self) -> bool {
+    pub fn at_install(&self) -> bool {
         self.0.iter().any(|event| event.ends_with("-install"))
     }
 
-    fn at_upgrade(&self) -> bool {
+    pub fn at_upgrade(&self) -> bool {
         self.0.iter().any(|event| event.ends_with("-upgrade"))
     }
 
@@ -89,7 +89,8 @@ pub fn decide(component: &Component, hook: &Object, events: &Events, report: &mu
         return Some(Verdict::new(Outcome::Run, format!("{timing}: {reason}")));
     }
     if events.at_install() {
-        return Some(Verdict::new(Outcome::Run, timing));
+        let when = if events.at_upgrade() { "" } else { ", at install only" };
+        return Some(Verdict::new(Outcome::Run, format!("{timing}{when}")));
     }
     report.push(undecided_upgrade_job(component, hook));
     None
@@ -99,6 +100,11 @@ pub fn decide(component: &Component, hook: &Object, events: &Events, report: &mu
 fn own_entry<'a>(component: &'a Component, hook: &Object) -> Option<(&'a Pattern, &'a HookAction)> {
     let matching = component.spec.hooks.iter().filter(|(pattern, _)| hook.id.matches(pattern));
     matching.max_by_key(|(pattern, _)| pattern.as_str().replace('*', "").len())
+}
+
+/// Whether the component's `hooks` say `run` for this very hook.
+pub fn is_run_by_name(component: &Component, hook: &Object) -> bool {
+    matches!(own_entry(component, hook), Some((pattern, HookAction::Run)) if !pattern.as_str().contains('*'))
 }
 
 /// What the component, or else its chart's facts, say to do with a hook, and why.
@@ -112,8 +118,8 @@ fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAct
 
 /// A `run` with a wildcard is meant for other hooks, and one that names a delete hook is a mistake.
 fn refuse_running_by_name(component: &Component, hook: &Object, events: &Events, report: &mut Report) {
-    if let Some((pattern, HookAction::Run)) = own_entry(component, hook)
-        && !pattern.as_str().contains('*')
+    if let Some((pattern, _)) = own_entry(component, hook)
+        && is_run_by_name(component, hook)
     {
         report.push(
             Diagnostic::error(format!("{} is a {events} hook, and must never run at install", hook.id.selector()))
@@ -145,11 +151,11 @@ mod tests {
     #[test]
     fn a_jobs_events_decide_whether_and_when_it_runs() {
         let cases = [
-            ("pre-install", BEFORE),
+            ("pre-install", "Run Job/j: runs before the workloads, at install only"),
             ("pre-install, post-upgrade", BEFORE),
-            ("post-install", BESIDE),
+            ("post-install,post-upgrade", BESIDE),
             ("post-install,pre-upgrade", BESIDE),
-            ("test,post-install", BESIDE),
+            ("test,post-install", "Run Job/j: runs beside the workloads, at install only"),
             ("test-success", "Dropped Job/j: a test hook"),
             ("test,pre-delete", "Dropped Job/j: a delete or rollback hook; reverse order and finalizers take over"),
         ];

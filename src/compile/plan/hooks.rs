@@ -1,24 +1,19 @@
 //! Replaces a component's Helm hooks by ordinary objects and setup steps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::decision::{Decision, Outcome};
 use super::hook_table::{self, Events, Verdict};
-use super::member::{Kept, Member};
-use super::usage;
+use super::member::{Kept, Member, Phase};
+use super::{tasks, usage, weights};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::digest::Digest;
 use crate::base::json::entries;
 use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
-use crate::inventory::TASK_NAME;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
-
-/// A controller cannot take a fix while it waits for a Job, so none may run for ever.
-const TASK_DEADLINE_SECONDS: u32 = 3600;
 
 /// Annotations by which a chart would order or delete things behind the plan's back.
 const OVERRULED: [&str; 4] =
@@ -27,7 +22,13 @@ const OVERRULED: [&str; 4] =
 /// By the index of an object in its component. An ordinary object has none.
 type Verdicts = BTreeMap<usize, Verdict>;
 
-pub fn replace_hooks<'a>(expanded: &'a Expanded, decisions: &mut Vec<Decision>, report: &mut Report) -> Member<'a> {
+/// `awaited_jobs` has the names by which the stack's pods ask for Jobs.
+pub fn replace_hooks<'a>(
+    expanded: &'a Expanded,
+    awaited_jobs: &BTreeSet<String>,
+    decisions: &mut Vec<Decision>,
+    report: &mut Report,
+) -> Member<'a> {
     let component = expanded.component;
     decisions.extend(expanded.omitted.iter().map(|id| Decision::dropped(&component.name, id, "listed under `omit`")));
     decisions.extend(hooks_inside_blocks(expanded));
@@ -35,7 +36,8 @@ pub fn replace_hooks<'a>(expanded: &'a Expanded, decisions: &mut Vec<Decision>, 
 
     let mut verdicts = judge(component, &expanded.objects, report);
     drop_what_only_dropped_hooks_use(&expanded.objects, &mut verdicts);
-    let setup_steps = setup_steps(&expanded.objects, &verdicts);
+    let running: Vec<_> = with_outcome(&verdicts, Outcome::Run).collect();
+    let phases = weights::phases(&expanded.objects, &running);
 
     let mut objects = Vec::new();
     for (index, object) in expanded.objects.iter().enumerate() {
@@ -51,14 +53,20 @@ pub fn replace_hooks<'a>(expanded: &'a Expanded, decisions: &mut Vec<Decision>, 
                 reason,
             });
         }
-        let written = match outcome {
+        let plain = without_overruled_annotations(object);
+        let (written, task) = match outcome {
             Some(Outcome::Dropped) => continue,
-            Some(Outcome::Run) => as_task(&without_overruled_annotations(object)),
-            _ => without_overruled_annotations(object),
+            Some(Outcome::Run) => {
+                let (job, task) =
+                    tasks::as_task(expanded, index, &without_overruled_pod_annotations(&plain), awaited_jobs);
+                (job, Some(task))
+            }
+            _ => (plain, None),
         };
         let policy = object.annotation("helm.sh/resource-policy").unwrap_or_default();
         let is_marked_keep = policy.trim().eq_ignore_ascii_case("keep");
-        objects.push(Kept { object: written, setup_step: setup_steps.get(&index).copied(), is_marked_keep });
+        let phase = phases.get(&index).copied().unwrap_or(Phase::Main);
+        objects.push(Kept { object: written, phase, is_marked_keep, task });
     }
     Member { component, expanded, objects }
 }
@@ -90,27 +98,6 @@ fn drop_what_only_dropped_hooks_use(objects: &[Object], verdicts: &mut Verdicts)
     }
 }
 
-/// Helm runs hooks by weight. Each weight becomes a step, which takes what its Jobs refer to with it.
-fn setup_steps(objects: &[Object], verdicts: &Verdicts) -> BTreeMap<usize, usize> {
-    let mut jobs_by_weight: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
-    for index in with_outcome(verdicts, Outcome::Run) {
-        let job = &objects[index];
-        if Events::of(job).is_some_and(|events| events.before_workloads()) {
-            let weight = job.annotation("helm.sh/hook-weight").and_then(|weight| weight.trim().parse().ok());
-            jobs_by_weight.entry(weight.unwrap_or(0)).or_default().push(index);
-        }
-    }
-    let mut steps = BTreeMap::new();
-    for (step, jobs) in jobs_by_weight.into_values().enumerate() {
-        for job in jobs {
-            for index in usage::needed_by(objects, job).into_iter().chain([job]) {
-                steps.entry(index).or_insert(step);
-            }
-        }
-    }
-    steps
-}
-
 fn without_overruled_annotations(object: &Object) -> Object {
     let mut plain = object.clone();
     if let Some(annotations) = plain.metadata.get_mut("annotations") {
@@ -128,25 +115,12 @@ fn remove_overruled(annotations: &mut Value) {
     }
 }
 
-/// A Job named after its spec, since that is immutable, and without a TTL, which would make it run again and again.
-fn as_task(job: &Object) -> Object {
+fn without_overruled_pod_annotations(job: &Object) -> Object {
     let mut document = job.to_value();
     if let Some(annotations) = document.pointer_mut("/spec/template/metadata/annotations") {
         remove_overruled(annotations);
     }
-    if let Some(spec) = document["spec"].as_object_mut() {
-        spec.shift_remove("ttlSecondsAfterFinished");
-        let deadline = spec.entry("activeDeadlineSeconds").or_insert(Value::Null);
-        if deadline.is_null() {
-            *deadline = TASK_DEADLINE_SECONDS.into();
-        }
-    }
-    let name = &job.id.name;
-    document["metadata"]["name"] = Digest::of_data(&(name, &document["spec"])).name_after(name).into();
-    let mut task = job.with_document(document);
-    task.metadata.shift_remove("generateName");
-    task.annotate(TASK_NAME, name);
-    task
+    job.with_document(document)
 }
 
 fn hooks_inside_blocks(expanded: &Expanded) -> Vec<Decision> {
@@ -181,28 +155,8 @@ mod tests {
 
     use serde_json::json;
 
-    use crate::testing::objects::{CONFIG_MAP, access, job, manifest};
+    use crate::testing::objects::{CONFIG_MAP, job, manifest};
     use crate::testing::sandbox::Sandbox;
-
-    fn weighted(name: &str, weight: &str, pod: &str) -> String {
-        job(name, "pre-install", pod)
-            .replace("annotations: {", &format!("annotations: {{helm.sh/hook-weight: '{weight}', "))
-    }
-
-    #[test]
-    fn each_weight_is_a_step_and_what_jobs_share_comes_with_the_first() {
-        let pod = "serviceAccountName: shared";
-        let jobs = [
-            weighted("late", "10", pod),
-            weighted("soon", " -5", pod),
-            job("usual", "pre-install", ""),
-            job("after", "post-install", ""),
-        ];
-        let plan = Sandbox::of(&(jobs.concat() + &access("shared", ""))).plan();
-        let stages =
-            ["Job/soon", "ServiceAccount/shared", "Job/usual", "Job/late", "Job/after"].map(|each| plan.stage_of(each));
-        assert_eq!(stages, ["w-setup", "w-setup", "w-setup-2", "w-setup-3", "w"]);
-    }
 
     #[test]
     fn annotations_that_order_or_delete_go_and_others_stay() {
@@ -214,21 +168,6 @@ mod tests {
         let plan = Sandbox::of(&(map("bare", "") + &map("noted", "note: kept"))).plan();
         assert_eq!(plan.object("ConfigMap/bare")["metadata"], json!({"name": "bare", "namespace": "w"}));
         assert_eq!(plan.object("ConfigMap/noted")["metadata"]["annotations"], json!({"note": "kept"}));
-    }
-
-    #[test]
-    fn a_job_has_a_deadline_and_no_ttl_and_is_named_after_its_spec() {
-        let written = |manifest: &str| Sandbox::of(manifest).plan().object("Job/j");
-        let plain = job("j", "", "");
-        let first = written(&plain);
-        assert_eq!(first["spec"]["activeDeadlineSeconds"], 3600);
-        assert_eq!(first["spec"].get("ttlSecondsAfterFinished"), None);
-        let limited = written(&(plain.clone() + "  activeDeadlineSeconds: 5\n"));
-        assert_eq!(limited["spec"]["activeDeadlineSeconds"], 5);
-        assert_ne!(limited["metadata"]["name"], first["metadata"]["name"]);
-        assert_eq!(written(&plain.replace("name: j,", "generateName: j,"))["metadata"].get("generateName"), None);
-        let annotated = written(&(plain + "    metadata: {annotations: {helm.sh/hook: test}}\n"));
-        assert_eq!(annotated["spec"]["template"]["metadata"]["annotations"], json!({}));
     }
 
     #[test]

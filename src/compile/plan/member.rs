@@ -1,5 +1,6 @@
 //! A component while it is being planned.
 
+use super::stage::Task;
 use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
@@ -15,9 +16,21 @@ pub struct Member<'a> {
 /// An object without Helm's annotations, and what they said.
 pub struct Kept {
     pub object: Object,
-    /// The step of the setup that it belongs to, if it must come before the workloads.
-    pub setup_step: Option<usize>,
+    pub phase: Phase,
     pub is_marked_keep: bool,
+    pub task: Option<Task>,
+}
+
+/// Where hook weights put an object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// In this step before the workloads, because a Job there refers to it or is it.
+    Setup(usize),
+    /// In this step before the workloads, by its weight alone.
+    SetupByWeight(usize),
+    Main,
+    /// In this step after the first post-install Jobs.
+    Post(usize),
 }
 
 impl Member<'_> {

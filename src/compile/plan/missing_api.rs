@@ -50,6 +50,13 @@ fn missing_api(
         Some(chart) => error.hint(format!("add a component with the chart {}", chart.name)),
         None => error.hint("add the component that brings its CRD"),
     };
+    let (plural, version) = (format!("{}s", kind.to_lowercase()), resource.api_version.rsplit('/').next());
+    error = error.hint(format!(
+        "or, if a Job or an operator creates that CRD, add to its component, with the CRD's own plural and scope:  \
+         installsCrds: [{{kind: {}, plural: {plural}, version: {}, scope: Namespaced}}]",
+        resource.kind,
+        version.unwrap_or_default()
+    ));
     error.hint(format!("or, if the cluster has it already, add to the cluster:  provides: [{api}]"))
 }
 

@@ -8,23 +8,35 @@ mod graph;
 mod guards;
 mod hook_table;
 mod hooks;
+mod ignored;
 mod member;
 mod missing_api;
-mod namespaces;
+pub mod namespaces;
 pub mod operators;
 mod owners;
+#[cfg(test)]
+mod properties;
+mod roles;
+mod servers;
 pub mod show;
 pub mod stage;
 mod staging;
-mod usage;
+mod tasks;
+pub mod usage;
+mod waits;
+mod weights;
 
 use super::load::project::Project;
 use super::stack::Stack;
 use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
+use crate::inventory::Role;
 use decision::Decision;
+use edges::Rules;
 use operators::Operators;
-use stage::{Contents, Planned, Stage};
+use servers::Index;
+use stage::{Content, Contents, Planned, Stage, StageId};
+use waits::Waiting;
 
 pub struct Plan {
     /// In wave order.
@@ -35,6 +47,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether anything but a guard, which needs no workload, follows a stage.
+    pub fn is_followed(&self, stage: &StageId) -> bool {
+        self.stages.iter().any(|later| later.id.role != Role::Guard && later.after.contains_key(stage))
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = (&Stage, &Planned)> {
         self.stages.iter().flat_map(|stage| stage.objects().iter().map(move |planned| (stage, planned)))
     }
@@ -42,7 +59,9 @@ impl Plan {
 
 pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mut Report) -> Result<Plan> {
     let mut decisions = Vec::new();
-    let mut members: Vec<_> = expanded.iter().map(|each| hooks::replace_hooks(each, &mut decisions, report)).collect();
+    let awaited_jobs = tasks::awaited_jobs(expanded);
+    let mut members: Vec<_> =
+        expanded.iter().map(|each| hooks::replace_hooks(each, &awaited_jobs, &mut decisions, report)).collect();
     let declared_namespaces = namespaces::take_declared(&mut members);
     owners::drop_copies(&mut members, &mut decisions, report);
     let operators = Operators::find(&members);
@@ -57,7 +76,38 @@ pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mu
 
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
     report.checkpoint()?;
-    let stages = edges::infer(stack, &operators, &contents).into_stages(stack, contents)?;
+    let mut stages = order(project, stack, &operators, contents)?;
+    ignored::find(expanded, &mut stages, report);
+    report.checkpoint()?;
     decisions.sort_by(|a, b| a.component.cmp(&b.component));
     Ok(Plan { stages, operators, decisions })
+}
+
+/// The stages with their edges and waits, earliest first.
+fn order(project: &Project, stack: &Stack, operators: &Operators, mut contents: Contents) -> Result<Vec<Stage>> {
+    let (index, inferred) = loop {
+        let index = Index::new(&contents);
+        let inferred = Rules { project, stack, operators, contents: &contents, index: &index }.infer();
+        match inferred.misplaced() {
+            Some((stage, kind)) => staging::postpone(&mut contents, stage, kind),
+            None => break (index, inferred),
+        }
+    };
+    let graph = &inferred.graph;
+    for ready in graph.followers().filter(|id| id.role == Role::Ready) {
+        contents.insert(ready.clone(), Content::Objects(Vec::new()));
+    }
+    let waves = graph.waves(stack, &contents)?;
+    let waiting = Waiting { operators, contents: &contents, index: &index, graph };
+    let granted = waiting.grant(inferred.waits);
+    let found: Vec<_> =
+        contents.keys().map(|id| (waiting.waits_of(id, &granted), waiting.essential_in(id, &granted))).collect();
+
+    let mut stages = Vec::new();
+    for ((id, content), (waits, essential)) in contents.into_iter().zip(found) {
+        let (wave, after) = (waves[&id], graph.edges_of(&id));
+        stages.push(Stage { id, wave, after, waits, essential, ignored: Vec::new(), content });
+    }
+    stages.sort_by_key(|stage| stage.wave);
+    Ok(stages)
 }

@@ -56,7 +56,7 @@ pub fn add_stage(
         }
     }
     if !namespaces.is_empty() {
-        let planned = namespaces.into_values().map(|object| Planned { object, policy: Policy::Retained });
+        let planned = namespaces.into_values().map(|object| Planned::new(object, Policy::Retained));
         contents.insert(StageId::NAMESPACES, Content::Objects(planned.collect()));
     }
 }
@@ -73,7 +73,7 @@ pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> Vec<
     names
 }
 
-fn is_managed_elsewhere(project: &Project, stack: &Stack, name: &str) -> bool {
+pub fn is_managed_elsewhere(project: &Project, stack: &Stack, name: &str) -> bool {
     let controllers = [&project.settings.argocd.namespace, &project.settings.flux.namespace];
     let is_listed = stack.cluster.existing_namespaces.iter().chain(controllers).any(|each| each.as_str() == name);
     is_listed || name == "default" || name.starts_with("kube-")

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::member::Member;
+use super::roles;
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::json::{items, text};
 use crate::base::words::typos_between;
 use crate::compile::sources::block::crds_in;
 use crate::compile::stack::{Component, Stack};
@@ -96,6 +94,11 @@ impl Operators {
         self.excluded_by(kind).next().is_some()
     }
 
+    /// The place of an exclusive kind among those that it excludes, by name.
+    pub fn exclusive_rank(&self, kind: &GroupKind) -> usize {
+        self.excluded_by(kind).filter(|other| *other < kind).collect::<BTreeSet<_>>().len()
+    }
+
     pub fn excluded_by<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a GroupKind> {
         self.exclusions.iter().filter(move |each| each.kind == *kind).map(|each| &each.other)
     }
@@ -106,6 +109,11 @@ fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd,
     let mut crds = BTreeMap::new();
     for member in members {
         for crd in crds_in(member.objects.iter().map(|kept| &kept.object), member.blocks()) {
+            crds.entry(&crd.kind).or_insert((crd, &member.component.name));
+        }
+    }
+    for member in members {
+        for crd in &member.expanded.installed_crds {
             crds.entry(&crd.kind).or_insert((crd, &member.component.name));
         }
     }
@@ -133,17 +141,8 @@ fn ships(member: &Member, crd: &Crd) -> bool {
     member.expanded.crds().any(|shipped| shipped.kind == crd.kind)
 }
 
-/// Whether one of its roles may write the kind's status or finalizers, as only an operator does.
 fn may_reconcile(member: &Member, crd: &Crd) -> bool {
-    let telling = ["*".to_owned(), format!("{}/status", crd.plural), format!("{}/finalizers", crd.plural)];
-    let grants_it = |rule: &Value| {
-        items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
-            && items(&rule["resources"]).iter().any(|resource| telling.iter().any(|each| each == text(resource)))
-            && items(&rule["verbs"]).iter().any(|verb| ["*", "update", "patch"].contains(&text(verb)))
-    };
-    let mut roles =
-        member.objects.iter().map(|kept| &kept.object).filter(|object| object.id.kind.kind().ends_with("Role"));
-    roles.any(|role| items(role.field("rules")).iter().any(grants_it))
+    member.objects.iter().any(|kept| roles::may_reconcile(&kept.object, crd))
 }
 
 /// How a kind keeps the component that serves it, if it does.

@@ -2,14 +2,16 @@
 
 use std::fmt::Write;
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::Plan;
 use super::decision::Outcome;
 use super::stage::{Stage, StageId};
 use crate::base::words::{count, join};
+use crate::compile::sources::block::Block;
 use crate::inventory::Role;
-use crate::kubernetes::apis;
+use crate::kubernetes::apis::{self, CRD};
 use crate::language::ClusterName;
 
 fn summary(plan: &Plan, stage: &Stage) -> String {
@@ -22,11 +24,31 @@ fn summary(plan: &Plan, stage: &Stage) -> String {
     {
         return format!("keeps the operator for {}", join(guarded.iter().map(|each| each.kind.kind())));
     }
+    if stage.id.role == Role::Ready {
+        return "only waits".into();
+    }
     let objects = stage.objects();
     if objects.len() <= MOST_NAMED && objects.iter().all(|each| apis::is_custom(&each.object.id.kind)) {
         return join(objects.iter().map(|each| each.object.id.selector()));
     }
     count(objects.len(), "object")
+}
+
+/// What a stage waits for, as the objects and their reason.
+fn waits(plan: &Plan, stage: &Stage) -> Vec<(String, String)> {
+    let mut by_reason: IndexMap<&str, Vec<String>> = IndexMap::new();
+    for (id, wait) in &stage.waits {
+        let named = if id.is(CRD) { id.name.clone() } else { id.selector() };
+        by_reason.entry(&wait.reason).or_default().push(named);
+    }
+    let mut waits: Vec<_> = by_reason.into_iter().map(|(reason, names)| (join(names), reason.to_owned())).collect();
+    if stage.content.block().is_some_and(|block| block.has_workloads) && plan.is_followed(&stage.id) {
+        waits.push((
+            format!("the Deployments and StatefulSets of the {}", Block::NOUN),
+            "any may be its operator".into(),
+        ));
+    }
+    waits
 }
 
 /// The edges that no longer path implies.
@@ -47,6 +69,13 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
             let _ = writeln!(out, "  {}: {}", stage.id, summary(plan, stage));
             for (earlier, reason) in &stage.after {
                 let _ = writeln!(out, "    after {earlier}: {reason}");
+            }
+            for (objects, reason) in waits(plan, stage) {
+                let _ = writeln!(out, "    waits for {objects}: {reason}");
+            }
+            for each in &stage.ignored {
+                let name = each.name.as_deref().unwrap_or("*");
+                let _ = writeln!(out, "    leaves alone {} of {}/{name}", join(&each.paths), each.kind);
             }
         }
     }
@@ -77,6 +106,7 @@ pub fn json(cluster: &ClusterName, plan: &Plan) -> Value {
             "wave": stage.wave,
             "summary": summary(plan, stage),
             "after": stage.after.iter().map(edge).collect::<Value>(),
+            "waits": stage.waits.iter().map(|(id, wait)| json!({"object": id, "reason": wait.reason})).collect::<Value>(),
             "objects": stage.objects().iter().map(|planned| json!(planned.object.id)).collect::<Value>(),
         }));
     }

@@ -1,11 +1,11 @@
 //! Stages: the units that a controller deploys and waits for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::compile::sources::block::Block;
 use crate::inventory::Role;
-use crate::kubernetes::{GroupKind, Object, apis};
+use crate::kubernetes::{GroupKind, Object, ObjectId, apis};
 use crate::language::{ClusterName, ComponentName, ResourceSummary};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,13 +50,53 @@ impl fmt::Display for StageId {
     }
 }
 
+/// It is applied once the stages that it follows are done, and is done once its `waits` hold.
+#[derive(Clone)]
 pub struct Stage {
     pub id: StageId,
     /// Its depth in the graph.
     pub wave: u32,
     /// The stages it follows, each with the reason.
     pub after: BTreeMap<StageId, String>,
+    /// What must be ready for it to be done. A block is also done only once its own workloads are ready.
+    pub waits: Waits,
+    /// Its objects that an operator cannot, or perhaps cannot, do without.
+    pub essential: BTreeSet<ObjectId>,
+    pub ignored: Vec<IgnoredFields>,
     pub content: Content,
+}
+
+/// By the object that is waited for.
+pub type Waits = BTreeMap<ObjectId, Wait>;
+
+#[derive(Clone)]
+pub struct Wait {
+    pub api_version: String,
+    pub reason: String,
+}
+
+/// Fields that the controller sets when it creates an object, and then leaves alone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IgnoredFields {
+    /// `None` stands for any, here and below; only the objects of a block are named so loosely.
+    pub group: Option<String>,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// JSON pointers.
+    pub paths: Vec<String>,
+}
+
+impl IgnoredFields {
+    pub fn of(id: &ObjectId, paths: Vec<String>) -> Self {
+        Self {
+            group: Some(id.kind.group().to_owned()),
+            kind: id.kind.kind().to_owned(),
+            namespace: id.namespace.clone(),
+            name: Some(id.name.clone()),
+            paths,
+        }
+    }
 }
 
 impl Stage {
@@ -65,6 +105,7 @@ impl Stage {
     }
 }
 
+#[derive(Clone)]
 pub enum Content {
     Objects(Vec<Planned>),
     Block(Block),
@@ -131,6 +172,36 @@ pub struct CustomResource<'a> {
 pub struct Planned {
     pub object: Object,
     pub policy: Policy,
+    /// Set if it runs to completion.
+    pub task: Option<Task>,
+}
+
+impl Planned {
+    pub fn new(object: Object, policy: Policy) -> Self {
+        Self { object, policy, task: None }
+    }
+}
+
+/// What is known of a Job besides its object.
+#[derive(Clone)]
+pub struct Task {
+    /// Its identity in its chart.
+    pub original: ObjectId,
+    /// Its name with a hash of its spec alone.
+    pub spec_name: String,
+    pub rerun: Rerun,
+    /// Whether a pod asks for it by name, so that it keeps the name and is replaced to run again.
+    pub keeps_name: bool,
+    /// Whether Helm runs it after everything else, so that no operator of its chart can depend on it.
+    pub is_post_hook: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rerun {
+    /// When its spec changes; or, for an upgrade hook, what it reads.
+    OnChange,
+    /// It is for installs only.
+    Never,
 }
 
 /// What a controller may do to an object.
@@ -140,7 +211,7 @@ pub enum Policy {
     Managed,
     /// Never pruned or deleted.
     Retained,
-    /// Runs to completion, once for each spec.
+    /// Runs to completion.
     Task,
     /// Managed, and must be gone before a kind that it excludes is created.
     Exclusive,

@@ -1,15 +1,15 @@
 //! Gives each object its stage and its policy.
 
 use super::decision::Decision;
-use super::member::{Kept, Member};
+use super::member::{Kept, Member, Phase};
 use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId};
-use super::usage;
+use super::{roles, servers, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
-use crate::inventory::{Role, TASK_NAME};
-use crate::kubernetes::GroupKind;
+use crate::inventory::Role;
 use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::{GroupKind, Object};
 use crate::language::KindStage;
 
 pub fn assign_stages(
@@ -24,11 +24,19 @@ pub fn assign_stages(
         contents.insert(StageId::of(&component.name, block.role), Content::Block(block.clone()));
     }
     let has_block = !member.blocks().is_empty();
-    let rules = Rules { project, operators, component, has_block, has_workloads: has_block || member.has_workloads() };
+    let objects = || member.objects.iter().map(|kept| &kept.object);
+    let rules = Rules {
+        project,
+        operators,
+        component,
+        has_block,
+        has_workloads: has_block || member.has_workloads(),
+        may_create_crds: objects().any(roles::may_create_crds),
+        webhooks: objects().filter(|object| !object.webhooks().is_empty()).cloned().collect(),
+    };
     for kept in member.objects {
         let mut stage = rules.stage_of(&kept);
-        let is_resource = stage.role == Role::Resources && apis::is_custom(&kept.object.id.kind);
-        if is_resource && component.spec.resources == Some(false) {
+        if component.spec.resources == Some(false) && rules.is_resource(&kept, &stage) {
             decisions.push(Decision::dropped(&component.name, &kept.object.id, "`resources: false`"));
             continue;
         }
@@ -38,8 +46,21 @@ pub fn assign_stages(
         }
         let policy = rules.policy_of(&kept);
         if let Content::Objects(objects) = contents.entry(stage).or_insert(Content::Objects(Vec::new())) {
-            objects.push(Planned { object: kept.object, policy });
+            objects.push(Planned { object: kept.object, policy, task: kept.task });
         }
+    }
+}
+
+/// Moves a kind's resources from beside a component's workloads to after them.
+pub fn postpone(contents: &mut Contents, from: &StageId, kind: &GroupKind) {
+    let Some(Content::Objects(objects)) = contents.get_mut(from) else { return };
+    let moved: Vec<_> = objects.extract_if(.., |planned| planned.object.id.kind == *kind).collect();
+    if objects.is_empty() {
+        contents.remove(from);
+    }
+    let later = StageId { role: Role::Resources, step: 0, ..from.clone() };
+    if let Content::Objects(objects) = contents.entry(later).or_insert(Content::Objects(Vec::new())) {
+        objects.extend(moved);
     }
 }
 
@@ -50,6 +71,8 @@ struct Rules<'a> {
     component: &'a Component,
     has_block: bool,
     has_workloads: bool,
+    may_create_crds: bool,
+    webhooks: Vec<Object>,
 }
 
 impl Rules<'_> {
@@ -60,11 +83,19 @@ impl Rules<'_> {
         if object.id.is(CRD) {
             return stage(Role::Crds, 0);
         }
-        if let Some(step) = kept.setup_step {
-            return stage(Role::Setup, step);
+        let is_own_resource = is_custom && self.serves(&object.id.kind);
+        match kept.phase {
+            Phase::Setup(step) => return stage(Role::Setup, step),
+            Phase::SetupByWeight(step) if !is_own_resource => return stage(Role::Setup, step),
+            Phase::Post(step) if !is_own_resource => return stage(Role::Post, step),
+            _ => {}
         }
-        if is_custom && !self.workloads_need(&object.id.kind) {
-            return stage(Role::Resources, 0);
+        if is_custom && !self.workloads_may_need(&object.id.kind) {
+            return if self.operators.is_exclusive(&object.id.kind) {
+                stage(Role::Exclusive, self.operators.exclusive_rank(&object.id.kind))
+            } else {
+                stage(Role::Resources, 0)
+            };
         }
         if !self.has_block {
             return stage(Role::Operator, 0);
@@ -73,27 +104,45 @@ impl Rules<'_> {
         if is_custom || usage::is_configuration(object) {
             return stage(Role::Setup, 0);
         }
-        // A Job makes Argo CD wait for all beside it, and a resource may never become ready.
         stage(Role::Resources, if object.is_task() { 1 } else { 0 })
     }
 
-    /// Whether the component's workloads need resources of this kind in order to start.
-    fn workloads_need(&self, kind: &GroupKind) -> bool {
+    /// Whether the component's own workloads or webhooks have to be up for a kind, or may bring its CRD.
+    fn serves(&self, kind: &GroupKind) -> bool {
+        let Some(definition) = self.operators.definitions.get(kind) else { return self.may_create_crds };
+        self.operators.serves(&self.component.name, kind)
+            || self.webhooks.iter().any(|each| servers::admitting(each, &definition.crd).next().is_some())
+    }
+
+    fn stage_by_facts(&self, kind: &GroupKind) -> Option<KindStage> {
+        self.project.kind_facts(kind)?.stage
+    }
+
+    /// Whether the component's workloads may need resources of this kind in order to start.
+    fn workloads_may_need(&self, kind: &GroupKind) -> bool {
         if !self.has_workloads {
             return false;
         }
-        match self.project.kind_facts(kind).map(|facts| facts.stage).unwrap_or_default() {
-            KindStage::Resources => false,
-            KindStage::WithWorkload => !self.operators.serves(&self.component.name, kind),
-            KindStage::WithOperator => true,
+        match self.stage_by_facts(kind) {
+            None => !self.serves(kind) && !self.operators.is_exclusive(kind),
+            Some(KindStage::Resources) => false,
+            Some(KindStage::WithWorkload) => !self.operators.serves(&self.component.name, kind),
+            Some(KindStage::WithOperator) => true,
         }
+    }
+
+    /// Whether `resources: false` takes an object out: any custom resource that no workload is known to need.
+    fn is_resource(&self, kept: &Kept, stage: &StageId) -> bool {
+        let kind = &kept.object.id.kind;
+        let is_only_guessed = self.stage_by_facts(kind).is_none() && !matches!(kept.phase, Phase::Setup(_));
+        apis::is_custom(kind) && (stage.role > Role::Guard || is_only_guessed)
     }
 
     fn policy_of(&self, kept: &Kept) -> Policy {
         let object = &kept.object;
         let kind = &object.id.kind;
         let is_listed_under_retain = self.component.spec.retain.iter().any(|pattern| object.id.matches(pattern));
-        if object.is_task() && object.annotation(TASK_NAME).is_some() {
+        if kept.task.is_some() {
             Policy::Task
         } else if is_listed_under_retain || object.id.is(CRD) || apis::holds_data(kind) {
             Policy::Retained

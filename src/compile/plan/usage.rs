@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::hook_table::Events;
 use crate::base::json::{entries, items, text};
 use crate::kubernetes::Object;
-use crate::kubernetes::apis::{CRD, RBAC};
+use crate::kubernetes::apis::{self, CRD, RBAC};
 
 /// Whether it only describes, so that it is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {
@@ -24,21 +24,60 @@ enum Subject<'a> {
     UserOrGroup,
 }
 
-/// The objects that a workload refers to: its account with that one's roles, and what it mounts or reads.
-pub fn needed_by(objects: &[Object], workload: usize) -> BTreeSet<usize> {
-    let Some(pod) = objects[workload].pod_spec() else { return BTreeSet::new() };
-    let namespace = objects[workload].id.namespace.as_deref();
-    let account = pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default");
-    let mut references = BTreeSet::from([("ServiceAccount", account)]);
-    collect_references(pod, &mut references);
+/// Whether a reference counts that a pod starts without.
+#[derive(Clone, Copy, PartialEq)]
+enum Optional {
+    Counted,
+    Skipped,
+}
 
+/// The objects that a workload or a custom resource refers to: its account with that one's roles, what it
+/// mounts or reads, the classes that it names, and the resources that have its Secrets made.
+pub fn needed_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
+    let object = &objects[user];
+    let namespace = object.id.namespace.as_deref();
+    let mut references = BTreeSet::new();
     let mut needed = BTreeSet::new();
+    if let Some(pod) = object.pod_spec() {
+        let account = pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default");
+        references.insert(("ServiceAccount", account));
+        needed.extend(roles_and_bindings_of(objects, Subject::Account { name: account, namespace }));
+    } else if !apis::is_custom(&object.id.kind) {
+        return needed;
+    }
+    collect_references(object.field("spec"), Optional::Counted, &mut references);
+    for (kind, name) in references.clone() {
+        if let Some(claim) = find(objects, kind, name, namespace).filter(|_| kind == "PersistentVolumeClaim") {
+            collect_references(objects[claim].field("spec"), Optional::Counted, &mut references);
+        }
+    }
     for (kind, name) in &references {
         needed.extend(find(objects, kind, name, namespace));
     }
-    needed.extend(roles_and_bindings_of(objects, Subject::Account { name: account, namespace }));
-    needed.extend(issuers_of_secrets(objects, &references));
+    needed.extend(makers_of_secrets(objects, &references, namespace));
+    needed.remove(&user);
     needed
+}
+
+/// Whether a workload cannot start without a Secret or ConfigMap that is not among the objects.
+pub fn lacks_an_input(objects: &[Object], workload: &Object) -> bool {
+    let mut references = BTreeSet::new();
+    collect_references(workload.field("spec"), Optional::Skipped, &mut references);
+    let namespace = workload.id.namespace.as_deref();
+    references.iter().any(|(kind, name)| {
+        let is_input = ["Secret", "ConfigMap"].contains(kind) && *name != "kube-root-ca.crt";
+        let makers = || makers_of_secrets(objects, &BTreeSet::from([(*kind, *name)]), namespace);
+        is_input && find(objects, kind, name, namespace).is_none() && makers().is_empty()
+    })
+}
+
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["initContainers"]).iter().chain(items(&pod["containers"]))
+}
+
+/// The parts of a text that could each be a DNS label.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|word| !word.is_empty())
 }
 
 fn find(objects: &[Object], kind: &str, name: &str, namespace: Option<&str>) -> Option<usize> {
@@ -47,16 +86,21 @@ fn find(objects: &[Object], kind: &str, name: &str, namespace: Option<&str>) -> 
     })
 }
 
-fn collect_references<'a>(value: &'a Value, found: &mut BTreeSet<Reference<'a>>) {
+fn collect_references<'a>(value: &'a Value, optional: Optional, found: &mut BTreeSet<Reference<'a>>) {
     for item in items(value) {
-        collect_references(item, found);
+        collect_references(item, optional, found);
     }
     for (key, field) in entries(value) {
+        if optional == Optional::Skipped && (field["optional"] == true || key == "imagePullSecrets") {
+            continue;
+        }
         let reference = match key.as_str() {
             "configMap" | "configMapRef" | "configMapKeyRef" => ("ConfigMap", text(&field["name"])),
             "secret" | "secretRef" | "secretKeyRef" => {
                 ("Secret", field["secretName"].as_str().unwrap_or(text(&field["name"])))
             }
+            "storageClassName" => ("StorageClass", text(field)),
+            "ingressClassName" => ("IngressClass", text(field)),
             "claimName" => ("PersistentVolumeClaim", text(field)),
             "priorityClassName" => ("PriorityClass", text(field)),
             "runtimeClassName" => ("RuntimeClass", text(field)),
@@ -65,7 +109,7 @@ fn collect_references<'a>(value: &'a Value, found: &mut BTreeSet<Reference<'a>>)
                 continue;
             }
             _ => {
-                collect_references(field, found);
+                collect_references(field, optional, found);
                 continue;
             }
         };
@@ -102,23 +146,37 @@ fn subjects(object: &Object) -> Vec<Subject<'_>> {
     subjects
 }
 
-/// The resources that have a referenced Secret issued, and the issuers that they name.
-fn issuers_of_secrets(objects: &[Object], references: &BTreeSet<Reference>) -> Vec<usize> {
+/// The resources that have a referenced Secret made, and the issuers or stores that those name.
+fn makers_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, namespace: Option<&str>) -> Vec<usize> {
     let mut found = Vec::new();
-    for (index, request) in objects.iter().enumerate().filter(|(_, object)| !object.id.is(CRD)) {
-        let spec = request.field("spec");
-        if !spec["secretName"].as_str().is_some_and(|name| references.contains(&("Secret", name))) {
+    for (index, maker) in objects.iter().enumerate() {
+        if !apis::is_custom(&maker.id.kind) || maker.id.namespace.as_deref() != namespace {
             continue;
         }
-        let is_issuer = |Object { id, .. }: &Object| {
-            id.kind.group() == request.id.kind.group()
-                && id.kind != request.id.kind
-                && id.name == text(&spec["issuerRef"]["name"])
-        };
+        if !secret_made_by(maker).is_some_and(|name| references.contains(&("Secret", name))) {
+            continue;
+        }
         found.push(index);
-        found.extend(objects.iter().position(is_issuer));
+        for (_, reference) in entries(maker.field("spec")).filter(|(key, _)| key.ends_with("Ref")) {
+            let is_named = |Object { id, .. }: &Object| {
+                id.kind.group() == maker.id.kind.group()
+                    && id.kind != maker.id.kind
+                    && id.name == text(&reference["name"])
+            };
+            found.extend(objects.iter().position(is_named));
+        }
     }
     found
+}
+
+/// The Secret that a custom resource asks for, in any of the ways that are common.
+fn secret_made_by(resource: &Object) -> Option<&str> {
+    let spec = resource.field("spec");
+    if !resource.id.kind.kind().ends_with("Secret") {
+        return spec["secretName"].as_str();
+    }
+    let names = [&spec["secretName"], &spec["target"]["name"], &spec["destination"]["name"]];
+    Some(names.into_iter().find_map(Value::as_str).unwrap_or(&resource.id.name))
 }
 
 /// The objects that serve only the `dropped` workloads, each with one that it serves. In doubt an

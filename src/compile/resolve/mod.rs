@@ -16,7 +16,9 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::kubernetes::{GroupKind, Namespace};
-use crate::language::{ChartFacts, ComponentName, ComponentSpec, Delivery, HazardName, KindFacts, ReleaseName};
+use crate::language::{
+    ChartFacts, ComponentName, ComponentSpec, Delivery, HazardName, KindFacts, ReleaseName, Settings,
+};
 use chart::chart_of;
 use layers::Layers;
 use overrides::Overrides;
@@ -42,6 +44,11 @@ impl Resolved {
     /// Where a field was last set.
     pub fn place(&self, path: &[&str]) -> &Span {
         self.spec.node.place(path)
+    }
+
+    /// The seconds that one of its waits may take.
+    pub fn timeout(&self, settings: &Settings) -> u32 {
+        self.spec.timeout_seconds.unwrap_or(settings.timeout_seconds)
     }
 
     /// Whether its facts list the kinds that its operator serves.

@@ -13,7 +13,7 @@ use crate::compile::world::World;
 use crate::compile::world::chart::Chart;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::inventory::{LOCK_FILE, Lock, archive_pin, pinned_digest};
-use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
+use crate::kubernetes::{Crd, KubernetesVersion, Namespace, Object, apis};
 use crate::language::{Cluster, ComponentName, ReleaseName};
 
 /// A chart's CRDs can depend on another's; real stacks need two rounds.
@@ -37,6 +37,8 @@ pub struct Render {
     pub result: Arc<Rendered>,
     /// A second render, if that came out differently.
     pub repeat: Option<Arc<Rendered>>,
+    /// Webhook configurations as an upgrade renders them, if any starts out lenient.
+    pub webhooks_on_upgrade: Vec<Object>,
 }
 
 /// What a cluster of this version serves, in both forms that charts ask for.
@@ -115,6 +117,7 @@ impl Renderer<'_> {
             apis: self.known_apis.clone(),
             // This round doubles as the repeat.
             is_repeat: true,
+            is_upgrade: false,
         };
         Ok(Attempt { job, brief: self.world.render_in_brief(&request), request, earlier_output: None })
     }
@@ -184,12 +187,27 @@ impl Renderer<'_> {
         let output = &self.world.render_in_brief(&request)?.output;
         let is_stable =
             attempt.earlier_output.as_ref() == Some(output) || self.world.render_in_brief(&again)?.output == *output;
+        let result = self.world.render(&request)?;
         Ok(Render {
+            webhooks_on_upgrade: self.webhooks_on_upgrade(&request, &result),
             component: attempt.job.component.clone(),
             repeat: if is_stable { None } else { Some(self.world.render(&again)?) },
-            result: self.world.render(&request)?,
+            result,
             chart: request.chart,
             chart_digest: request.chart_digest,
         })
+    }
+
+    /// A chart whose controller tightens a webhook says so by rendering `failurePolicy: Ignore` only at install.
+    fn webhooks_on_upgrade(&self, request: &RenderRequest, at_install: &Rendered) -> Vec<Object> {
+        let starts_lenient = |object: &Object| object.webhooks().iter().any(|each| each["failurePolicy"] == "Ignore");
+        if !at_install.objects.iter().any(starts_lenient) {
+            return Vec::new();
+        }
+        // Some charts refuse to render an upgrade without a cluster, and so say nothing.
+        let Ok(upgrade) = self.world.render(&RenderRequest { is_upgrade: true, ..request.clone() }) else {
+            return Vec::new();
+        };
+        upgrade.objects.iter().filter(|object| !object.webhooks().is_empty()).cloned().collect()
     }
 }

@@ -32,7 +32,7 @@ pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Repo
         .collect()
 }
 
-fn require_match(component: &Component, pattern: &Pattern, objects: &[Object]) -> Result<()> {
+pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object]) -> Result<()> {
     if objects.iter().any(|object| object.id.matches(pattern)) {
         return Ok(());
     }

@@ -1,6 +1,6 @@
 //! Collects what each component's sources yield, and makes the changes that need no plan, giving an [`Expanded`].
 
-mod edit;
+pub mod edit;
 mod normalise;
 
 use std::collections::BTreeMap;
@@ -17,13 +17,17 @@ use crate::base::digest::Digest;
 use crate::base::fields;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
-use crate::language::ClusterName;
+use crate::language::{ClusterName, InstalledCrd};
 
 /// What one component consists of, before anything is ordered.
 pub struct Expanded<'a> {
     pub component: &'a Component,
     pub objects: Vec<Object>,
     pub blocks: Vec<Block>,
+    /// The CRDs of its `installsCrds`.
+    pub installed_crds: Vec<Crd>,
+    /// Webhook configurations as an upgrade of its charts would have them.
+    pub webhooks_on_upgrade: Vec<Object>,
     /// Objects that `omit` left out.
     pub omitted: Vec<ObjectId>,
     /// Objects that came out differently in a second render, with the first field that did.
@@ -35,9 +39,9 @@ pub struct Expanded<'a> {
 }
 
 impl Expanded<'_> {
-    /// The CRDs that it brings, as objects or inside blocks.
+    /// The CRDs that it brings, as objects, inside blocks or while it runs.
     pub fn crds(&self) -> impl Iterator<Item = &Crd> {
-        crds_in(&self.objects, &self.blocks)
+        crds_in(&self.objects, &self.blocks).chain(&self.installed_crds)
     }
 }
 
@@ -60,7 +64,9 @@ pub fn expand<'a>(
         products.push(product);
     }
     let jobs: Vec<_> = products.iter_mut().flat_map(|product| std::mem::take(&mut product.charts)).collect();
-    let known_apis = known_apis(&stack.cluster, products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks)));
+    let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
+    let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks));
+    let known_apis = known_apis(&stack.cluster, shipped.chain(&installed));
     let renders =
         Renderer { world, locked, kubernetes: &stack.cluster.kubernetes, known_apis }.render_all(&jobs, report);
     report.checkpoint()?;
@@ -88,6 +94,10 @@ pub fn expand<'a>(
     Ok(all)
 }
 
+fn installed_crds(component: &Component) -> Vec<Crd> {
+    component.spec.installs_crds.iter().map(InstalledCrd::summary).collect()
+}
+
 fn assemble<'a>(component: &'a Component, product: Product, renders: &[&Render]) -> Expanded<'a> {
     let inputs = inputs_digest(component, &product, renders);
     let mut objects = product.objects;
@@ -96,6 +106,8 @@ fn assemble<'a>(component: &'a Component, product: Product, renders: &[&Render])
         component,
         objects,
         blocks: product.blocks,
+        installed_crds: installed_crds(component),
+        webhooks_on_upgrade: renders.iter().flat_map(|render| &render.webhooks_on_upgrade).cloned().collect(),
         omitted: Vec::new(),
         unstable: BTreeMap::new(),
         inputs,

@@ -25,6 +25,8 @@ pub struct RenderRequest {
     pub apis: BTreeSet<String>,
     /// Asks for a second, independent render of the same thing.
     pub is_repeat: bool,
+    /// Asks for what Helm would render for an upgrade.
+    pub is_upgrade: bool,
 }
 
 pub struct Rendered {

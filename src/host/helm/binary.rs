@@ -101,6 +101,9 @@ impl Binary {
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
         command.args(["--include-crds", "--values", "-"]);
+        if request.is_upgrade {
+            command.arg("--is-upgrade");
+        }
         command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = child.context(|| "cannot run helm".into())?;

@@ -9,9 +9,9 @@ metadata:
     aicr.dev/stage: gpu-operator-resources
     aicr.dev/component: gpu-operator
   annotations:
-    argocd.argoproj.io/sync-wave: "3"
+    argocd.argoproj.io/sync-wave: "4"
     aicr.dev/timeout-seconds: "600"
-    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/manifests/gpu-operator/resources;/out/argocd/h100-eks/revisions/gpu-operator-resources-5a620aec7c2e07cd
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/manifests/gpu-operator/resources;/out/argocd/h100-eks/revisions/gpu-operator-resources-6bcece4cd2f684eb
     argocd.argoproj.io/compare-options: ServerSideDiff=true
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
@@ -26,7 +26,7 @@ spec:
     path: out/argocd/h100-eks/manifests/gpu-operator/resources
   - repoURL: https://github.com/example/gitops.git
     targetRevision: main
-    path: out/argocd/h100-eks/revisions/gpu-operator-resources-5a620aec7c2e07cd
+    path: out/argocd/h100-eks/revisions/gpu-operator-resources-6bcece4cd2f684eb
   syncPolicy:
     automated:
       prune: true

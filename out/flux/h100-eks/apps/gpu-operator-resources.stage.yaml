@@ -15,10 +15,8 @@ spec:
   path: ./out/flux/h100-eks/manifests/gpu-operator/resources
   dependsOn:
   - name: h100-eks
-  - name: h100-eks-namespaces
   - name: h100-eks-gpu-operator-crds
-  - name: h100-eks-gpu-operator
-  - name: h100-eks-gpu-operator-guard
+  - name: h100-eks-gpu-operator-exclusive-2
   interval: 10m
   retryInterval: 30s
   timeout: 600s
@@ -27,9 +25,6 @@ spec:
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller
   healthCheckExprs:
-  - apiVersion: nvidia.com/v1alpha1
-    kind: GPUCluster
-    current: (has(status.state) && status.state in ["ready"])
   - apiVersion: nvidia.com/v1alpha1
     kind: NVIDIADriver
     current: (has(status.state) && status.state in ["ready"])

@@ -63,7 +63,7 @@ fn deletion_policies(emitter: &Emitter, stage: &Stage) -> Vec<Planned> {
         for object in admission::denial(&name, crd, &Vec::from_iter(namespaces), &rules, is_clear, &message) {
             // A binding stays when its namespace leaves the output: its resources may still be terminating.
             let policy = if object.id.kind.kind().ends_with("Binding") { Policy::Retained } else { Policy::Managed };
-            objects.push(Planned { object, policy });
+            objects.push(Planned::new(object, policy));
         }
     }
     objects

@@ -56,7 +56,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     let planned = documents.map(|(api_version, kind, spec)| {
         let document =
             json!({"apiVersion": api_version, "kind": kind, "metadata": emitter.metadata(kind, &name), "spec": spec});
-        Planned { object: Object::generated(document), policy: Policy::Managed }
+        Planned::new(Object::generated(document), Policy::Managed)
     });
     planned.into()
 }

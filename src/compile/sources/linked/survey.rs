@@ -63,6 +63,7 @@ pub fn make_contract(
         kubernetes: kubernetes.full(),
         apis: built_in_apis(kubernetes),
         is_repeat: false,
+        is_upgrade: false,
     };
     let survey = Survey::run(world, &request, &values, switches)?;
 

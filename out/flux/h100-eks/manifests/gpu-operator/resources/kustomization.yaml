@@ -2,5 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- gpucluster_nvidia.com_gpu-cluster.yaml
 - nvidiadriver_nvidia.com_default.yaml

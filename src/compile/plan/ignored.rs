@@ -1,0 +1,218 @@
+//! Fields that another controller owns, which Git must not set back.
+
+use serde_json::Value;
+
+use super::stage::{Content, IgnoredFields, Planned, Stage};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::{items, text};
+use crate::compile::sources::block::Block;
+use crate::compile::stack::Component;
+use crate::compile::transform::{Expanded, edit};
+use crate::inventory::Role;
+use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::{Object, group_of};
+use crate::language::Ignore;
+
+/// Fills in each stage's `ignored`.
+pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
+    let autoscalers: Vec<_> =
+        expanded.iter().flat_map(|each| &each.objects).filter(|object| scale_target(object).is_some()).collect();
+    for each in expanded {
+        refuse_mistakes(each, report);
+        for stage in stages.iter_mut().filter(|stage| stage.id.component.as_ref() == Some(&each.component.name)) {
+            stage.ignored = match &stage.content {
+                Content::Objects(objects) => {
+                    objects.iter().filter_map(|planned| of_object(expanded, each, planned, &autoscalers)).collect()
+                }
+                Content::Block(block) if block.role == Role::Operator => of_block(each.component, &autoscalers),
+                Content::Block(_) => Vec::new(),
+            };
+        }
+    }
+}
+
+/// What an autoscaler scales. Those of Kubernetes and of others all name it in this field.
+fn scale_target(object: &Object) -> Option<&Value> {
+    if !object.id.is("autoscaling/HorizontalPodAutoscaler") && !apis::is_custom(&object.id.kind) {
+        return None;
+    }
+    object.field("spec").get("scaleTargetRef")
+}
+
+fn kind_of_target(target: &Value) -> &str {
+    target["kind"].as_str().unwrap_or("Deployment")
+}
+
+fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, autoscalers: &[&Object]) -> Option<IgnoredFields> {
+    let object = &planned.object;
+    let scales_it = |autoscaler: &&Object| {
+        let target = scale_target(autoscaler).unwrap_or(&Value::Null);
+        autoscaler.id.namespace == object.id.namespace
+            && kind_of_target(target) == object.id.kind.kind()
+            && target["name"] == object.id.name
+    };
+    let mut paths = webhook_fields(owner, object);
+    if autoscalers.iter().any(scales_it) {
+        paths.push(replicas_path(all, object));
+    }
+    let named = planned.task.as_ref().map_or(&object.id, |task| &task.original);
+    for entry in owner.component.spec.ignore.iter().filter(|entry| named.matches(&entry.target)) {
+        paths.extend(entry.paths.iter().cloned());
+    }
+    paths.sort();
+    paths.dedup();
+    if paths.is_empty() { None } else { Some(IgnoredFields::of(&object.id, paths)) }
+}
+
+/// A custom kind says in its CRD where its number of replicas is.
+fn replicas_path(all: &[Expanded], object: &Object) -> String {
+    let mut crds = all.iter().flat_map(|each| &each.objects).filter(|each| each.id.is(CRD));
+    let version = crds.find_map(|crd| crd.crd_version_for(object));
+    let path = version.and_then(|version| version["subresources"]["scale"]["specReplicasPath"].as_str());
+    path.unwrap_or(".spec.replicas").replace('.', "/")
+}
+
+/// What a webhook's controller fills in: rules that the chart leaves empty, and a policy that it sets only at install.
+fn webhook_fields(owner: &Expanded, object: &Object) -> Vec<String> {
+    let on_upgrade =
+        owner.webhooks_on_upgrade.iter().find(|each| each.id.kind == object.id.kind && each.id.name == object.id.name);
+    let mut paths = Vec::new();
+    for (index, webhook) in object.webhooks().iter().enumerate() {
+        if webhook["rules"].is_array() && items(&webhook["rules"]).is_empty() {
+            paths.push(format!("/webhooks/{index}/rules"));
+        }
+        let later = on_upgrade.and_then(|each| each.webhooks().iter().find(|other| other["name"] == webhook["name"]));
+        if webhook["failurePolicy"] == "Ignore" && later.is_some_and(|later| later["failurePolicy"] != "Ignore") {
+            paths.push(format!("/webhooks/{index}/failurePolicy"));
+        }
+    }
+    paths
+}
+
+/// A block's objects cannot be seen, so its rules name whatever may be in it.
+fn of_block(component: &Component, autoscalers: &[&Object]) -> Vec<IgnoredFields> {
+    let mut ignored = Vec::new();
+    for autoscaler in
+        autoscalers.iter().filter(|each| each.id.namespace.as_deref() == Some(component.namespace.as_str()))
+    {
+        let Some(target) = scale_target(autoscaler) else { continue };
+        ignored.push(IgnoredFields {
+            group: Some(group_of(target["apiVersion"].as_str().unwrap_or("apps/v1")).to_owned()),
+            kind: kind_of_target(target).to_owned(),
+            namespace: autoscaler.id.namespace.clone(),
+            name: Some(text(&target["name"]).to_owned()),
+            paths: vec!["/spec/replicas".into()],
+        });
+    }
+    for entry in &component.spec.ignore {
+        if let Some((kind, name)) = exact_target(entry) {
+            let (kind, name) = (kind.to_owned(), name.map(str::to_owned));
+            ignored.push(IgnoredFields { group: None, kind, namespace: None, name, paths: entry.paths.clone() });
+        }
+    }
+    ignored
+}
+
+/// The kind, and the name unless it is any, of a target that a controller can match by itself.
+fn exact_target(entry: &Ignore) -> Option<(&str, Option<&str>)> {
+    let target = entry.target.as_str();
+    let (kind, name) = target.split_once('/').unwrap_or((target, "*"));
+    let is_plain = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c));
+    match name {
+        "*" if is_plain(kind) => Some((kind, None)),
+        _ if is_plain(kind) && is_plain(name) => Some((kind, Some(name))),
+        _ => None,
+    }
+}
+
+fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
+    let component = expanded.component;
+    for (index, entry) in component.spec.ignore.iter().enumerate() {
+        let index = index.to_string();
+        let place = component.place(&["ignore", &index]);
+        if expanded.blocks.is_empty() {
+            report.keep(
+                edit::require_match(component, &entry.target, &expanded.objects).map_err(|each| each.or_at(place)),
+            );
+        } else if exact_target(entry).is_none() {
+            let message = format!("`{}` cannot be matched against the objects of a {}", entry.target, Block::NOUN);
+            report.push(Diagnostic::error(message).at(place).hint(format!("name one object, or {}", Block::WAY_OUT)));
+        }
+        if entry.paths.is_empty() {
+            report.push(Diagnostic::error("`paths` names no field").at(place).hint("add one, such as /spec/replicas"));
+        }
+        for (position, path) in entry.paths.iter().enumerate() {
+            if !path.starts_with('/') || path.ends_with('/') || path.split('/').any(|key| key == "*") {
+                report.push(
+                    Diagnostic::error(format!("`{path}` is not a JSON pointer to one field"))
+                        .at(component.place(&["ignore", &index, "paths", &position.to_string()]))
+                        .hint(
+                            "write it as /spec/replicas, with a number for an item of a list and ~1 for a / in a key",
+                        ),
+                );
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::memory::INSTALL_ONLY;
+    use crate::testing::objects::{CONFIG_MAP, deployment, manifest, resource};
+    use crate::testing::sandbox::Sandbox;
+
+    fn autoscaler(target: &str) -> String {
+        let spec = format!("spec: {{scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {target}}}}}");
+        manifest("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", "namespace: w", &spec)
+    }
+
+    #[test]
+    fn replicas_are_left_to_any_autoscaler_of_any_component() {
+        let workloads = deployment("web", "") + &deployment("fixed", "");
+        let project = Sandbox::of(&workloads).cluster("provides: [example.com/v1]");
+        let foreign = resource("Scaler", "scaler", "scaleTargetRef: {name: web}");
+        for scaler in [autoscaler("web"), foreign] {
+            let plan = project.clone().manifests("other", &scaler).set("other", "namespace: w").plan();
+            assert_eq!(plan.ignored_in("w"), ["Deployment/web /spec/replicas"], "{scaler}");
+        }
+        let elsewhere = autoscaler("web").replace("namespace: w", "namespace: other");
+        assert_eq!(project.manifests("other", &elsewhere).plan().ignored_in("w"), [""; 0]);
+    }
+
+    #[test]
+    fn a_failure_policy_is_left_alone_only_if_the_chart_sets_it_just_at_install() {
+        let ignored = |line: &str| {
+            let body = format!("webhooks:\n- name: a\n  {line}\n- name: b\n  failurePolicy: Ignore");
+            let webhook =
+                manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", &body);
+            Sandbox::new().chart("w", &webhook).plan().ignored_in("w")
+        };
+        assert_eq!(ignored("failurePolicy: Ignore"), [""; 0]);
+        assert_eq!(
+            ignored(&format!("{INSTALL_ONLY}failurePolicy: Ignore")),
+            ["ValidatingWebhookConfiguration/hook /webhooks/0/failurePolicy"]
+        );
+        assert_eq!(ignored("rules: []"), ["ValidatingWebhookConfiguration/hook /webhooks/0/rules"]);
+    }
+
+    #[test]
+    fn ignore_names_any_other_field() {
+        let project = |entry: &str| Sandbox::of(CONFIG_MAP).set("w", &format!("ignore: [{{{entry}}}]"));
+        assert_eq!(
+            project("target: 'ConfigMap/s*', paths: [/data/a]").plan().ignored_in("w"),
+            ["ConfigMap/settings /data/a"]
+        );
+        project("target: ConfigMap/setings, paths: [/data]").assert_refused(&["did you mean `ConfigMap/settings`?"]);
+        project("target: ConfigMap, paths: [data.a]").assert_refused(&["`data.a` is not a JSON pointer"]);
+        project("target: ConfigMap, paths: []").assert_refused(&["names no field"]);
+    }
+
+    #[test]
+    fn a_block_takes_rules_that_name_their_objects_exactly() {
+        let project = Sandbox::of(&autoscaler("web")).linked("w", "workloads: true");
+        let plan = project.clone().set("w", "ignore: [{target: Service, paths: [/spec/type]}]").plan();
+        assert_eq!(plan.ignored_in("w"), ["Deployment/web /spec/replicas", "Service/* /spec/type"]);
+        project.set("w", "ignore: [{target: 'Service/a*', paths: [/spec]}]").assert_refused(&["charts: rendered"]);
+    }
+}

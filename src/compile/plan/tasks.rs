@@ -1,0 +1,166 @@
+//! Names each Job so that it runs again exactly when it should: a Job's spec is immutable, and a new name is a new run.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::hook_table::{self, Events};
+use super::stage::{Rerun, Task};
+use super::usage;
+use crate::base::digest::Digest;
+use crate::base::json::{items, text};
+use crate::compile::transform::Expanded;
+use crate::inventory::TASK_NAME;
+use crate::kubernetes::Object;
+
+/// On the pod of a Job that keeps its name: a hash of what it reads, so that a change there changes its spec.
+const READS: &str = "aicr.dev/reads";
+
+/// The Job to write for the object at `index`, of which `job` is the copy without Helm's annotations.
+pub fn as_task(expanded: &Expanded, index: usize, job: &Object, awaited_jobs: &BTreeSet<String>) -> (Object, Task) {
+    let original = &expanded.objects[index];
+    let name = &original.id.name;
+    let mut document = job.to_value();
+    if let Some(spec) = document["spec"].as_object_mut() {
+        // A controller would create the Job again each time that it had expired.
+        spec.shift_remove("ttlSecondsAfterFinished");
+    }
+    let events = Events::of(original);
+    let runs_on_upgrades = events.as_ref().is_some_and(Events::at_upgrade)
+        || (events.is_some() && hook_table::is_run_by_name(expanded.component, original));
+    let task = Task {
+        original: original.id.clone(),
+        spec_name: spec_name(name, &document["spec"]),
+        rerun: if events.is_none() || runs_on_upgrades { Rerun::OnChange } else { Rerun::Never },
+        keeps_name: original.id.is("batch/Job") && awaited_jobs.contains(name),
+        is_post_hook: events.is_some_and(|events| !events.before_workloads()),
+    };
+
+    let reads = if runs_on_upgrades { digest_of_reads(&expanded.objects, index) } else { None };
+    let written_name = match (task.keeps_name, reads) {
+        (true, Some(reads)) => {
+            let annotation = json!({"spec": {"template": {"metadata": {"annotations": {READS: reads.short()}}}}});
+            json_patch::merge(&mut document, &annotation);
+            name.clone()
+        }
+        (true, None) => name.clone(),
+        (false, Some(reads)) => Digest::of_data(&(&task.spec_name, reads)).name_after(name),
+        (false, None) => task.spec_name.clone(),
+    };
+    document["metadata"]["name"] = written_name.into();
+    let mut written = job.with_document(document);
+    written.metadata.shift_remove("generateName");
+    written.annotate(TASK_NAME, name);
+    (written, task)
+}
+
+/// Clusters have finished Jobs under these names, so the same spec must keep giving the same one.
+fn spec_name(name: &str, spec: &Value) -> String {
+    const DEADLINE_IN_HASH: u32 = 3600;
+    let mut hashed = spec.clone();
+    if hashed.is_object() && hashed["activeDeadlineSeconds"].is_null() {
+        hashed["activeDeadlineSeconds"] = DEADLINE_IN_HASH.into();
+    }
+    Digest::of_data(&(name, hashed)).name_after(name)
+}
+
+/// A hash of the ConfigMaps and Secrets of its component that a Job mounts or reads, if there are any.
+fn digest_of_reads(objects: &[Object], job: usize) -> Option<Digest> {
+    let mut read = Vec::new();
+    for index in usage::needed_by(objects, job) {
+        let object = &objects[index];
+        if object.id.is("ConfigMap") || object.id.is("Secret") {
+            read.push((&object.id, object.body.value()));
+        }
+    }
+    read.sort_by_key(|(id, _)| *id);
+    if read.is_empty() { None } else { Some(Digest::of_data(&read)) }
+}
+
+/// The names by which any pod of the stack asks for a Job, as in `kubectl wait job/NAME`.
+pub fn awaited_jobs(all: &[Expanded]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for object in all.iter().flat_map(|each| &each.objects) {
+        let Some(pod) = object.pod_spec() else { continue };
+        for container in usage::containers(pod) {
+            names.extend(jobs_named_in(container).into_iter().filter(|name| *name != object.id.name));
+        }
+    }
+    names
+}
+
+fn jobs_named_in(container: &Value) -> Vec<String> {
+    /// The words after which tools take a Job's name, and how many words of flags may come between.
+    const SIGNS: [&str; 5] = ["job", "jobs", "job-name", "job-wr", "job-we"];
+    const MOST_BETWEEN: usize = 3;
+    let line = items(&container["command"]).iter().chain(items(&container["args"]));
+    let words: Vec<_> = line.flat_map(|part| usage::words(text(part))).collect();
+    let mut names = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        if SIGNS.contains(word) {
+            names.extend(words[index + 1..].iter().take(MOST_BETWEEN + 1).map(ToString::to_string));
+        }
+    }
+    for variable in items(&container["env"]) {
+        if text(&variable["name"]).split('_').any(|part| part == "JOB" || part == "JOBS") {
+            names.extend(usage::words(text(&variable["value"])).map(str::to_owned));
+        }
+    }
+    names
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{deployment, job, manifest};
+    use crate::testing::sandbox::Sandbox;
+
+    const MOUNT: &str = "volumes: [{name: v, configMap: {name: steps}}]";
+
+    fn steps(script: &str) -> String {
+        manifest("v1", "ConfigMap", "steps", "", &format!("data: {{run: {script}}}"))
+    }
+
+    #[test]
+    fn a_job_has_no_ttl_and_is_named_after_its_spec() {
+        let written = |manifest: &str| Sandbox::of(manifest).plan().object("Job/j");
+        let plain = job("j", "", "");
+        let first = written(&plain);
+        assert_eq!(first["spec"].get("ttlSecondsAfterFinished"), None);
+        assert_ne!(written(&plain.replace("j:1", "j:2"))["metadata"]["name"], first["metadata"]["name"]);
+        assert_eq!(written(&plain.replace("name: j,", "generateName: j,"))["metadata"].get("generateName"), None);
+        let annotated = written(&(plain + "    metadata: {annotations: {helm.sh/hook: test}}\n"));
+        assert_eq!(annotated["spec"]["template"]["metadata"]["annotations"], serde_json::json!({}));
+    }
+
+    #[test]
+    fn only_an_upgrade_hook_gets_a_new_name_when_what_it_reads_changes() {
+        for (events, is_renamed) in [("post-install,post-upgrade", true), ("post-install", false), ("", false)] {
+            let name = |script| {
+                Sandbox::of(&(steps(script) + &job("j", events, MOUNT))).plan().object("Job/j")["metadata"]["name"]
+                    .take()
+            };
+            assert_eq!(name("one") != name("two"), is_renamed, "{events}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_a_pod_asks_for_keeps_its_name_and_changes_its_spec_instead() {
+        let cases = [
+            ("args: [wait, --for=condition=complete, job/step]", true),
+            ("args: [job-wr, step]", true),
+            ("command: [sh, -c, 'kubectl wait jobs.batch -n w step']", true),
+            ("env: [{name: WAIT_FOR_JOB, value: step}]", true),
+            ("args: [--mode=step]", false),
+        ];
+        for (container, keeps_name) in cases {
+            let written = |script| {
+                let waiting = deployment("web", &format!("initContainers: [{{name: hold, {container}}}]"));
+                let manifests = steps(script) + &job("step", "post-install,post-upgrade", MOUNT) + &waiting;
+                Sandbox::of(&manifests).plan().object("Job/step")
+            };
+            assert_eq!(written("one")["metadata"]["name"] == "step", keeps_name, "{container}");
+            assert_eq!(written("one")["spec"] != written("two")["spec"], keeps_name, "{container}");
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! What each stage waits for before those that follow it may go on: only what an edge has a reason for, and
+//! never what itself needs something that comes later.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::graph::Graph;
+use super::operators::Operators;
+use super::servers::{Index, device_domains};
+use super::stage::{Contents, StageId, Wait, Waits};
+use crate::inventory::Role;
+use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::{Crd, GroupKind, ObjectId};
+
+/// The waits that the edges ask for, by stage.
+#[derive(Default)]
+pub struct Requests {
+    /// By the object's place in the [`Index`], with the reason.
+    objects: BTreeMap<StageId, BTreeMap<usize, String>>,
+    /// CRDs that are created while the stage runs.
+    installed_crds: BTreeMap<StageId, BTreeSet<String>>,
+}
+
+impl Requests {
+    /// The first reason given for an object is kept.
+    pub fn add(&mut self, stage: &StageId, objects: impl IntoIterator<Item = usize>, reason: &str) {
+        let waits = self.objects.entry(stage.clone()).or_default();
+        for object in objects {
+            waits.entry(object).or_insert_with(|| reason.to_owned());
+        }
+    }
+
+    pub fn add_installed_crd(&mut self, stage: &StageId, crd: &Crd) {
+        self.installed_crds.entry(stage.clone()).or_default().insert(crd.name());
+    }
+}
+
+pub struct Waiting<'a> {
+    pub operators: &'a Operators,
+    pub contents: &'a Contents,
+    pub index: &'a Index,
+    pub graph: &'a Graph,
+}
+
+impl Waiting<'_> {
+    /// The requests that can be met. A stage that nothing follows waits for nothing.
+    pub fn grant(&self, mut requests: Requests) -> Requests {
+        // Which stage must be done before which, counting what the granted waits need.
+        let mut order = self.graph.clone();
+        for (stage, objects) in &mut requests.objects {
+            objects.retain(|object, _| {
+                if !self.graph.is_followed(stage) {
+                    return false;
+                }
+                let needed = self.stages_needed_by(*object).into_iter();
+                let first: BTreeSet<_> = needed.flat_map(|each| self.graph.edges_of(each).into_keys()).collect();
+                if first.iter().any(|each| order.follows(each, stage)) {
+                    return false;
+                }
+                for each in &first {
+                    order.add(stage, each, String::new());
+                }
+                true
+            });
+        }
+        requests
+    }
+
+    pub fn waits_of(&self, stage: &StageId, granted: &Requests) -> Waits {
+        let mut waits = Waits::new();
+        for (object, reason) in granted.objects.get(stage).into_iter().flatten() {
+            let object = &self.index.objects[*object];
+            waits.insert(object.id.clone(), Wait { api_version: object.api_version.clone(), reason: reason.clone() });
+        }
+        for name in granted.installed_crds.get(stage).into_iter().flatten() {
+            let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: name.clone() };
+            let reason = "it is listed under installsCrds".into();
+            waits.insert(id, Wait { api_version: "apiextensions.k8s.io/v1".into(), reason });
+        }
+        waits
+    }
+
+    /// The stages that must have been applied for an object to become ready.
+    fn stages_needed_by(&self, object: usize) -> BTreeSet<&StageId> {
+        let mut stages = BTreeSet::new();
+        for needed in self.index.needs_of(object).into_iter().chain([object]) {
+            let (stage, needed) = (&self.index.stages[needed], &self.index.objects[needed]);
+            stages.insert(stage);
+            // Storage and devices are there only once their operator has its resources.
+            if needed.id.is("storage.k8s.io/StorageClass") {
+                stages.extend(self.resource_stages(|other| other.component == stage.component));
+            }
+            for domain in device_domains(needed) {
+                let definitions = self.operators.definitions.iter();
+                for (kind, _) in definitions.filter(|(kind, _)| kind.group() == domain) {
+                    stages.extend(self.resource_stages(|other| self.contents[other].kinds().contains(&kind)));
+                }
+            }
+        }
+        stages
+    }
+
+    fn resource_stages(&self, is_wanted: impl Fn(&StageId) -> bool) -> Vec<&StageId> {
+        self.contents.keys().filter(|id| id.role < Role::Post && is_wanted(id)).collect()
+    }
+
+    /// The objects of an operator's stage that have to be there before its resources, and until those are gone.
+    pub fn essential_in(&self, stage: &StageId, granted: &Requests) -> BTreeSet<ObjectId> {
+        if stage.role != Role::Operator || !self.graph.is_followed(stage) {
+            return BTreeSet::new();
+        }
+        let mut roots: Vec<_> = granted.objects.get(stage).into_iter().flat_map(BTreeMap::keys).copied().collect();
+        let guarded = stage.component.as_ref().and_then(|name| self.operators.guarded_kinds.get(name));
+        for guarded in guarded.into_iter().flatten() {
+            roots.extend(self.index.writers_of(stage, &self.operators.definitions[&guarded.kind].crd));
+        }
+        if roots.is_empty() {
+            return BTreeSet::new();
+        }
+        for planned in self.contents[stage].objects() {
+            for webhook in planned.object.webhooks() {
+                roots.extend(self.index.backends_of(&webhook["clientConfig"]));
+            }
+            let is_ordinary_job = planned.task.as_ref().is_some_and(|task| !task.is_post_hook);
+            if is_ordinary_job || apis::is_custom(&planned.object.id.kind) {
+                roots.extend(self.index.matching(|_, object| object.id == planned.object.id));
+            }
+        }
+        let all = roots.iter().flat_map(|root| self.index.needs_of(*root)).chain(roots.iter().copied());
+        all.filter(|each| self.index.stages[*each] == *stage).map(|each| self.index.objects[each].id.clone()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{crd, deployment, job, manifest, resource, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    const SERVES: &str = "Deployment/operator: it serves Widget";
+
+    fn with_widget(manifests: &str) -> Sandbox {
+        Sandbox::of(&(manifests.to_owned() + &resource("Widget", "one", "")))
+    }
+
+    /// A workload with an account of its own, whose role has this rule on `example.com`.
+    fn workload_with_rule(name: &str, resource: &str, verb: &str) -> String {
+        let rbac = "rbac.authorization.k8s.io/v1";
+        let rules = format!("rules: [{{apiGroups: [example.com], resources: [{resource}], verbs: [{verb}]}}]");
+        let binding =
+            format!("roleRef: {{kind: Role, name: {name}}}\nsubjects: [{{kind: ServiceAccount, name: {name}}}]");
+        deployment(name, &format!("serviceAccountName: {name}"))
+            + &manifest(rbac, "Role", name, "", &rules)
+            + &manifest(rbac, "RoleBinding", name, "", &binding)
+    }
+
+    fn service(name: &str) -> String {
+        manifest("v1", "Service", name, "", &format!("spec: {{selector: {{app: {name}}}}}"))
+    }
+
+    #[test]
+    fn resources_wait_for_their_operator_and_for_nothing_beside_it() {
+        let beside = [
+            deployment("other", ""),
+            deployment("agent", "").replace("Deployment", "DaemonSet"),
+            manifest("v1", "PersistentVolumeClaim", "data", "", ""),
+            manifest("v1", "Service", "public", "", "spec: {type: LoadBalancer}"),
+            job("announce", "post-install", ""),
+        ];
+        let plan = with_widget(&(widget_operator() + &beside.concat())).plan();
+        assert_eq!(plan.waits_of("w-crds"), ["CustomResourceDefinition/widgets.example.com: it must be established"]);
+        assert_eq!(plan.waits_of("w"), [SERVES]);
+        assert_eq!(plan.waits_of("w-resources"), [""; 0]);
+        assert_eq!(plan.essential_in("w"), ["Deployment/operator"]);
+    }
+
+    #[test]
+    fn an_operator_without_resources_is_not_waited_for() {
+        assert_eq!(Sandbox::of(&widget_operator()).plan().waits_of("w"), [""; 0]);
+    }
+
+    #[test]
+    fn roles_tell_an_operator_from_a_reader_and_from_a_namesake() {
+        let reader = workload_with_rule("reader", "widgets", "watch");
+        let base = crd("Widget", "") + &deployment("operator", "") + &reader;
+        assert_eq!(with_widget(&base).plan().waits_of("w"), ["Deployment/reader: it serves Widget"]);
+        let plan = with_widget(&(base + &workload_with_rule("real", "widgets/status", "patch"))).plan();
+        assert_eq!(plan.waits_of("w"), ["Deployment/real: it serves Widget"]);
+    }
+
+    #[test]
+    fn an_operator_on_every_node_is_not_waited_for_but_is_essential() {
+        let agent = workload_with_rule("agent", "widgets", "update").replace("Deployment", "DaemonSet");
+        let plan = with_widget(&(crd("Widget", "") + &agent + &deployment("ui", ""))).plan();
+        assert_eq!(plan.waits_of("w"), [""; 0]);
+        assert!(plan.essential_in("w").contains(&"DaemonSet/agent".into()));
+    }
+
+    #[test]
+    fn a_workload_that_reads_what_the_operator_makes_is_no_operator() {
+        let reads = "volumes: [{name: v, secret: {secretName: made-for-one}}]";
+        let manifests = crd("Widget", "") + &deployment("server", "") + &deployment("client", reads);
+        assert_eq!(with_widget(&manifests).plan().waits_of("w"), ["Deployment/server: it serves Widget"]);
+    }
+
+    #[test]
+    fn a_webhook_is_waited_for_through_the_workload_behind_its_service() {
+        let body = "webhooks: [{name: a, clientConfig: {service: {name: checker, namespace: w}}, \
+                    rules: [{apiGroups: [example.com], resources: [widgets]}]}]";
+        let webhook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", body);
+        let plan =
+            with_widget(&(widget_operator() + &webhook + &service("checker") + &deployment("checker", ""))).plan();
+        assert_eq!(plan.waits_of("w"), ["Deployment/checker: it serves a webhook for Widget", SERVES]);
+    }
+
+    #[test]
+    fn what_an_operator_calls_is_essential() {
+        let operator = widget_operator().replace("name: main,", "name: main, args: ['--store=store.w.svc:5432'],");
+        let plan = with_widget(&(operator + &service("store") + &deployment("store", "") + &service("ui"))).plan();
+        assert_eq!(plan.essential_in("w"), ["Service/store", "Deployment/operator", "Deployment/store"]);
+        assert_eq!(plan.waits_of("w"), [SERVES]);
+    }
+
+    #[test]
+    fn depends_on_waits_for_deployments_stateful_sets_and_resources_with_a_rule() {
+        let manifests = [
+            widget_operator(),
+            crd("Gadget", ""),
+            deployment("set", "").replace("Deployment", "StatefulSet"),
+            deployment("agent", "").replace("Deployment", "DaemonSet"),
+            resource("Widget", "one", ""),
+            resource("Gadget", "one", ""),
+        ];
+        let project = Sandbox::new().chart("a", &manifests.concat()).manifests("b", &deployment("b", ""));
+        let plan = project.facts("a", "kinds: {example.com/Widget: {ready: {condition: Ready}}}");
+        let waits = plan.set("b", "dependsOn: [a]").plan().waits_of("a-ready");
+        let reason = ": b lists a under dependsOn";
+        assert_eq!(
+            waits,
+            ["Deployment/operator", "StatefulSet/set", "Widget/one"].map(|each| each.to_owned() + reason)
+        );
+    }
+
+    #[test]
+    fn nothing_waits_for_a_workload_whose_class_storage_or_device_comes_later() {
+        let class = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", "", "value: 1");
+        let storage = manifest("storage.k8s.io/v1", "StorageClass", "fast", "", "provisioner: example.com/disk");
+        let claim = manifest("v1", "PersistentVolumeClaim", "data", "", "spec: {storageClassName: fast}");
+        let devices =
+            deployment("app", "").replace("name: main,", "name: main, resources: {limits: {example.com/gpu: 1}},");
+        let cases = [
+            deployment("app", "priorityClassName: high"),
+            deployment("app", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]") + &claim,
+            devices,
+        ];
+        let provider = [class, storage, widget_operator(), resource("Widget", "one", "")].concat();
+        for app in cases {
+            let project = Sandbox::new().manifests("a", &(app.clone() + &deployment("free", "")));
+            let plan = project.manifests("b", &provider).set("b", "dependsOn: [a]").plan();
+            assert_eq!(plan.waits_of("a-ready"), ["Deployment/free: b lists a under dependsOn"], "{app}");
+        }
+    }
+
+    #[test]
+    fn a_crd_that_a_job_installs_is_waited_for_once_it_is_declared() {
+        let project = Sandbox::new().manifests("a", &(job("crds", "post-install", "") + &deployment("operator", "")));
+        let project = project.manifests("b", &resource("Widget", "one", ""));
+        let declaration = "installsCrds: [{kind: example.com/Widget, plural: widgets, version: v1, scope: Namespaced}]";
+        project.assert_refused(&[declaration]);
+        let plan = project.set("a", declaration).plan();
+        assert!(plan.edges_of("b-resources").contains(&"a: its Widget needs its CRD".into()));
+        let waits = [
+            "CustomResourceDefinition/widgets.example.com: it is listed under installsCrds",
+            SERVES,
+            "Job/crds: it may install the CRD of Widget",
+        ];
+        assert_eq!(plan.waits_of("a"), waits);
+    }
+}

@@ -1,0 +1,137 @@
+//! Turns hook weights into steps. Helm creates hooks by weight and waits only for Jobs, so each weight that
+//! has a Job ends a step. Objects are given by their index.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::hook_table::Events;
+use super::member::Phase;
+use super::usage;
+use crate::kubernetes::Object;
+
+/// The phase of each object that is not in the main one. `running` has the Jobs that are run.
+pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
+    let (before, after) = hooks_by_weight(objects);
+    let mut phases = BTreeMap::new();
+
+    let setup_weights = weights_of_jobs(&before, running);
+    for (weight, index) in &before {
+        let step = setup_weights.range(..weight).count();
+        if running.contains(index) {
+            for needed in usage::needed_by(objects, *index).into_iter().chain([*index]) {
+                let earliest = match phases.get(&needed) {
+                    Some(Phase::Setup(earlier) | Phase::SetupByWeight(earlier)) => step.min(*earlier),
+                    _ => step,
+                };
+                phases.insert(needed, Phase::Setup(earliest));
+            }
+        } else if step < setup_weights.len() {
+            phases.entry(*index).or_insert(Phase::SetupByWeight(step));
+        }
+    }
+
+    let post_weights = weights_of_jobs(&after, running);
+    // The latest first, so that what several steps use ends up in the earliest.
+    let mut post_steps = BTreeMap::new();
+    for (weight, index) in after.iter().rev() {
+        let step = post_weights.range(..weight).count();
+        post_steps.entry(*index).or_insert(step);
+        if running.contains(index) {
+            post_steps.extend(usage::needed_by(objects, *index).into_iter().map(|needed| (needed, step)));
+        }
+    }
+    let used_by_workloads = used_by_ordinary_workloads(objects);
+    for (_, index) in after {
+        if let Some(step) = post_steps[&index].checked_sub(1)
+            && !used_by_workloads.contains(&index)
+        {
+            phases.entry(index).or_insert(Phase::Post(step));
+        }
+    }
+    phases
+}
+
+/// Hooks as weight and index, in Helm's order.
+type Weighted = BTreeSet<(i64, usize)>;
+
+/// The hooks that run before the workloads, and those that run after them.
+fn hooks_by_weight(objects: &[Object]) -> (Weighted, Weighted) {
+    let (mut before, mut after) = (Weighted::new(), Weighted::new());
+    for (index, object) in objects.iter().enumerate() {
+        let Some(events) = Events::of(object).filter(|events| events.at_install() || events.at_upgrade()) else {
+            continue;
+        };
+        let written = object.annotation("helm.sh/hook-weight").or(object.annotation("argocd.argoproj.io/sync-wave"));
+        let weight = written.and_then(|weight| weight.trim().parse().ok()).unwrap_or(0);
+        if events.before_workloads() {
+            before.insert((weight, index));
+        } else {
+            after.insert((weight, index));
+        }
+    }
+    (before, after)
+}
+
+fn weights_of_jobs(hooks: &Weighted, running: &[usize]) -> BTreeSet<i64> {
+    hooks.iter().filter(|(_, index)| running.contains(index)).map(|(weight, _)| *weight).collect()
+}
+
+fn used_by_ordinary_workloads(objects: &[Object]) -> BTreeSet<usize> {
+    let ordinary = (0..objects.len()).filter(|index| Events::of(&objects[*index]).is_none());
+    ordinary.flat_map(|index| usage::needed_by(objects, index)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{access, deployment, hook, job, manifest, weighted};
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn each_weight_is_a_step_and_what_jobs_share_comes_with_the_first() {
+        let pod = "serviceAccountName: shared";
+        let jobs = [
+            weighted(&job("late", "pre-install", pod), "10"),
+            weighted(&job("soon", "pre-install", pod), " -5"),
+            job("usual", "pre-install", ""),
+            job("after", "post-install", ""),
+        ];
+        let plan = Sandbox::of(&(jobs.concat() + &access("shared", ""))).plan();
+        let stages =
+            ["Job/soon", "ServiceAccount/shared", "Job/usual", "Job/late", "Job/after"].map(|each| plan.stage_of(each));
+        assert_eq!(stages, ["w-setup", "w-setup", "w-setup-2", "w-setup-3", "w"]);
+    }
+
+    #[test]
+    fn a_hook_of_any_kind_comes_no_later_than_a_job_of_its_weight() {
+        let agent = |name: &str, weight: &str| {
+            weighted(&manifest("apps/v1", "DaemonSet", name, &hook("pre-install"), ""), weight)
+        };
+        let jobs = job("first", "pre-install", "") + &weighted(&job("second", "pre-install", ""), "5");
+        let agents = [agent("a", "-5"), agent("b", "0"), agent("c", "1"), agent("d", "6")];
+        let plan = Sandbox::of(&(jobs + &agents.concat())).plan();
+        let stages = ["a", "b", "c", "d"].map(|name| plan.stage_of(&format!("DaemonSet/{name}")));
+        assert_eq!(stages, ["w-setup", "w-setup", "w-setup-2", "w"]);
+        assert_eq!(plan.waits_of("w-setup"), ["Job/first: it is a setup Job"]);
+    }
+
+    #[test]
+    fn a_later_post_install_hook_waits_for_the_jobs_before_it_unless_they_or_a_workload_use_it() {
+        let map = |name: &str| weighted(&manifest("v1", "ConfigMap", name, &hook("post-install"), ""), "9");
+        let mounts = |name: &str| format!("volumes: [{{name: v, configMap: {{name: {name}}}}}]");
+        let manifests = [
+            deployment("app", &mounts("of-app")),
+            job("first", "post-install", &mounts("of-first")),
+            weighted(&job("second", "post-install", ""), "5"),
+            map("of-app"),
+            map("of-first"),
+            map("last"),
+        ];
+        let plan = Sandbox::of(&manifests.concat()).plan();
+        for beside in ["Job/first", "ConfigMap/of-app", "ConfigMap/of-first"] {
+            assert_eq!(plan.stage_of(beside), "w", "{beside}");
+        }
+        assert_eq!([plan.stage_of("Job/second"), plan.stage_of("ConfigMap/last")], ["w-post", "w-post-2"]);
+        assert_eq!(plan.waits_of("w"), ["Job/first: hooks of a higher weight follow it"]);
+        assert_eq!(plan.waits_of("w-post"), ["Job/second: hooks of a higher weight follow it"]);
+    }
+}
