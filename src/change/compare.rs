@@ -52,10 +52,16 @@ fn stages_key(transition: Transition) -> Digest {
     for side in [transition.reversed(), transition] {
         // The digest of a stage with values covers the cluster's name too.
         let content = |stage: &StageRecord| stage.values.clone().unwrap_or_else(|| stage.digest.as_str().into());
-        sides.push(Vec::from_iter(side.changed_stages().map(|stage| (&stage.name, stage.wave, content(stage)))));
+        sides.push(Vec::from_iter(
+            side.changed_stages().map(|stage| (&stage.name, stage.deployed_by(), stage.wave, content(stage))),
+        ));
     }
     let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));
-    Digest::of_data(&(sides, Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty()))))
+    Digest::of_data(&(
+        sides,
+        transition.is_migration(),
+        Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
+    ))
 }
 
 fn object_findings(transition: Transition, diff: &ObjectDiff) -> Findings {

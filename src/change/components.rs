@@ -5,7 +5,6 @@ use super::note::Note;
 use super::review::{VersionChange, Versioned};
 use super::transition::{Transition, Update};
 use crate::inventory::Inventory;
-use crate::language::Target;
 
 pub fn chart_version(update: Update) -> Option<VersionChange> {
     let (old, new) = update.charts()?;
@@ -24,21 +23,37 @@ pub fn notes(transition: Transition) -> Vec<Note> {
     if bootstrap_files(transition.before) != bootstrap_files(transition.after) {
         notes.push(Note::BootstrapChanged);
     }
+    if transition.is_migration() {
+        notes.push(Note::FormatChanged);
+    }
     for (name, record) in transition.added_components() {
         let version = record.chart.as_ref().map(|chart| chart.version.clone());
         notes.push(Note::ComponentAdded { component: name.clone(), version });
     }
     for (name, record) in transition.removed_components() {
-        let waits_for = match transition.target() {
-            Target::ArgoCd => record.guarded_kinds.iter().map(|guarded| guarded.kind.clone()).collect(),
-            Target::Flux => Vec::new(),
-        };
+        let waits_for = record.guarded_kinds.iter().map(|guarded| guarded.kind.clone()).collect();
         notes.push(Note::ComponentRemoved { component: name.clone(), waits_for });
     }
     for update in transition.updates() {
         notes.extend(chart_notes(update));
+        if !transition.is_migration() {
+            notes.extend(jobs_that_do_not_run(update));
+        }
         for switch in exclusive::switches(update).iter().filter(|switch| switch.is_safe()) {
             notes.push(Note::ExclusiveKindReplaced { before: switch.old_kind.clone(), after: switch.new_kind.clone() });
+        }
+    }
+    notes
+}
+
+/// The Jobs for installs only that are new or have changed.
+fn jobs_that_do_not_run(update: Update) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for (job, now) in &update.after.jobs {
+        let before = update.before.jobs.get(job);
+        let has_changed = before.is_none_or(|before| before.planned != now.planned);
+        if has_changed && now.deployed.as_ref() != Some(&now.planned) {
+            notes.push(Note::InstallJobNotRun { component: update.name.clone(), job: job.clone() });
         }
     }
     notes

@@ -8,7 +8,10 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
 use crate::base::paths::join_path;
-use crate::inventory::{Files, HEADER, INVENTORY_FILE, Inventory, LOCK_FILE, Lock, SHARED, Text, inventory_path};
+use crate::inventory::{
+    Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, Lock, SHARED, Text, folders_in_listing,
+    inventory_path,
+};
 
 /// What has to happen to one folder that is replaced as a whole: a cluster's, or a shared one.
 #[derive(Default)]
@@ -42,7 +45,9 @@ pub struct FileChanges {
 impl FileChanges {
     pub fn find(store: &Store, compiled: &Compiled, lock: &Lock, report: &mut Report) -> Result<Self> {
         let clusters = cluster_changes(store, compiled, report)?;
-        let in_use: BTreeMap<_, _> = compiled.outputs.values().flat_map(|output| &output.shared).collect();
+        let stages: BTreeMap<_, _> = compiled.outputs.values().flat_map(|output| &output.shared).collect();
+        let stages = in_parallel(&Vec::from_iter(stages), report, |(name, folder), _| Ok(folder.as_shared(name)))?;
+        let in_use: BTreeMap<_, _> = stages.into_iter().flatten().collect();
         let mut unused = possibly_unused_shared(store, compiled, &clusters)?;
         unused.retain(|name| !in_use.contains_key(name));
         if !compiled.is_complete {
@@ -50,8 +55,8 @@ impl FileChanges {
         }
 
         let shared_folder = |name: &str| format!("{}/{SHARED}/{name}", compiled.folder);
-        let new_shared = in_parallel(&Vec::from_iter(in_use), report, |(name, folder), _| {
-            let mut change = compare_folder(store, shared_folder(name), &folder.files)?;
+        let new_shared = in_parallel(&Vec::from_iter(in_use), report, |(name, files), _| {
+            let mut change = compare_folder(store, shared_folder(name), files)?;
             // Its name fixes its content, so any difference was made by hand.
             if !change.is_new {
                 change.hand_edits = change.paths().cloned().collect();
@@ -133,17 +138,36 @@ fn possibly_unused_shared(store: &Store, compiled: &Compiled, clusters: &[Folder
     if compiled.is_complete {
         return Ok(store.names(&join_path(&compiled.folder, SHARED))?.into_iter().collect());
     }
-    Ok(clusters.iter().flat_map(|change| change.referred_to.iter().cloned()).collect())
+    with_listed_folders(
+        store,
+        compiled,
+        clusters.iter().flat_map(|change| change.referred_to.iter().cloned()).collect(),
+    )
 }
 
 fn keep_what_others_use(store: &Store, compiled: &Compiled, unused: &mut BTreeSet<String>) -> Result<()> {
     if unused.is_empty() {
         return Ok(());
     }
+    // By their text, so that a damaged inventory keeps its folders too.
+    let mut stages = BTreeSet::new();
     for (_, inventory) in other_inventories(store, compiled)? {
-        unused.retain(|name| !inventory.contains(name.as_str()));
+        let named = inventory.lines().filter_map(|line| line.trim_start().strip_prefix("shared: "));
+        stages.extend(named.map(|name| name.trim().trim_matches('"').to_owned()));
     }
+    let used = with_listed_folders(store, compiled, stages)?;
+    unused.retain(|name| !used.contains(name));
     Ok(())
+}
+
+/// The shared folders of some stages, and those of their objects.
+fn with_listed_folders(store: &Store, compiled: &Compiled, stages: BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let mut all = stages.clone();
+    for stage in stages {
+        let listing = store.read(&format!("{}/{SHARED}/{stage}/{LISTING}", compiled.folder))?.unwrap_or_default();
+        all.extend(folders_in_listing(&listing).map(str::to_owned));
+    }
+    Ok(all)
 }
 
 /// A stored file is ours if the inventory lists it or it starts with our header. Any other is kept.

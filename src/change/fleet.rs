@@ -15,7 +15,9 @@ use crate::base::parallel::in_parallel;
 use crate::compile::build::Build;
 use crate::compile::emit;
 use crate::compile::emit::emitter::EmitOptions;
+use crate::compile::emit::jobs::Previous;
 use crate::compile::load::project::Project;
+use crate::compile::world::snapshot::Snapshot;
 use crate::inventory::{Output, inventory_path, target_folder};
 use crate::language::{ClusterName, HazardName, Target};
 
@@ -48,8 +50,11 @@ pub fn emit_and_compare(
     // Each cluster is compared as soon as it is emitted, so that only a few inventories are in memory at a time.
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let inherited = history.inherited.find(cluster.name.as_str(), None)?;
-        let (inventory, output) =
-            emit::emit(options, cluster, prepared, inherited.as_ref().map(|stored| &stored.inventory))?;
+        let previous = inherited.as_ref().map(|stored| Previous {
+            inventory: &stored.inventory,
+            is_committed: stored.place.store.snapshot != Snapshot::WorkTree,
+        });
+        let (inventory, output) = emit::emit(options, cluster, prepared, previous)?;
         let followed = history.followed.find(cluster.name.as_str(), inherited.as_ref())?;
         let mut findings = comparer.compare(followed.as_ref(), &inventory, &output)?;
         findings.hazards.extend(target_switches(options, history, &cluster.name)?);

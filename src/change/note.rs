@@ -40,6 +40,11 @@ pub enum Note {
         before: GroupKind,
         after: GroupKind,
     },
+    InstallJobNotRun {
+        component: ComponentName,
+        job: String,
+    },
+    FormatChanged,
     OnlyControllerObjectsChanged,
 }
 
@@ -74,6 +79,14 @@ impl fmt::Display for Note {
             Self::ExclusiveKindReplaced { before, after } => {
                 write!(f, "the {} is deleted and finalized, and then the {} is created", before.kind(), after.kind())
             }
+            Self::InstallJobNotRun { component, job } => write!(
+                f,
+                "{job} is for installs only and does not run; to run it, name it with `run` under the `hooks` of {component}"
+            ),
+            Self::FormatChanged => f.write_str(
+                "the output goes to a new format, and running objects stay as they are; \
+                 once every cluster has synced, run `aicr compile --tidy`",
+            ),
             Self::OnlyControllerObjectsChanged => f.write_str("only the controller's own objects change"),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::baseline::Place;
 use super::transition::Transition;
@@ -12,7 +12,8 @@ use crate::base::json::{items, text};
 use crate::base::paths::join_path;
 use crate::base::words::join;
 use crate::base::yaml;
-use crate::inventory::{Output, SHARED, StageRecord, kind_in_file};
+use crate::compile::emit::argocd::common::WAVE;
+use crate::inventory::{DIGEST, LISTING, Output, SHARED, StageRecord, folders_in_listing, kind_in_file};
 use crate::kubernetes::apis::RBAC;
 use crate::kubernetes::{Object, Origin};
 use crate::language::Delivery;
@@ -38,9 +39,10 @@ pub struct Placed<'a> {
     pub object: Object,
 }
 
+/// An object that goes from one Application or Kustomization to another.
 pub struct Moved<'a> {
     pub from: Placed<'a>,
-    pub to: &'a StageRecord,
+    pub to: Placed<'a>,
 }
 
 pub struct Edited<'a> {
@@ -100,10 +102,10 @@ impl<'a> ObjectDiff<'a> {
     }
 
     fn pair(&mut self, transition: Transition, old: &ObjectFile<'a>, new: &ObjectFile<'a>) {
-        if old.stage.name != new.stage.name
-            && let Some(from) = old.placed()
+        if old.stage.deployed_by() != new.stage.deployed_by()
+            && let (Some(from), Some(to)) = (old.placed(), new.placed())
         {
-            self.moved.push(Moved { from, to: new.stage });
+            self.moved.push(Moved { from, to });
         }
         if old.text == new.text {
             return;
@@ -112,7 +114,9 @@ impl<'a> ObjectDiff<'a> {
             return self.add(transition, new);
         };
         let differences = fields::compare(&comparable(&before), &comparable(&after));
-        self.edited.push(Edited { stage: new.stage, before, after, differences });
+        if !differences.is_empty() {
+            self.edited.push(Edited { stage: new.stage, before, after, differences });
+        }
     }
 
     fn add(&mut self, transition: Transition, new: &ObjectFile<'a>) {
@@ -136,7 +140,12 @@ fn old_files<'a>(transition: Transition<'a>, place: &Place) -> Result<ObjectFile
             (None, Some(shared)) => format!("{}/{SHARED}/{shared}", place.folder),
             (None, None) => continue,
         };
-        for (name, text) in place.store.files(&folder)? {
+        let mut stored = place.store.files(&folder)?;
+        let listing = stored.remove(LISTING).unwrap_or_default();
+        for listed in folders_in_listing(&listing) {
+            stored.extend(place.store.files(&format!("{}/{SHARED}/{listed}", place.folder))?);
+        }
+        for (name, text) in stored {
             if kind_in_file(&name).is_some() {
                 files.insert(name, ObjectFile { stage, text });
             }
@@ -167,6 +176,13 @@ fn new_files<'a>(transition: Transition<'a>, output: &Output) -> ObjectFiles<'a>
 /// An object as it is compared. A role's rules have no key and no order, so they become the verbs on each resource.
 fn comparable(object: &Object) -> Value {
     let mut document = object.to_value();
+    // These follow from the plan and from the rest of the object.
+    if let Some(Value::Object(annotations)) = document.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| key != WAVE && key != DIGEST);
+        if annotations.is_empty() {
+            json_patch::merge(&mut document, &json!({"metadata": {"annotations": null}}));
+        }
+    }
     if object.id.kind.group() != RBAC || !document["rules"].is_array() {
         return document;
     }

@@ -1,6 +1,7 @@
 //! One cluster's inventory before and after a change.
 
 use crate::inventory::{ChartRecord, ComponentRecord, Inventory, Role, StageRecord};
+use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
 use crate::language::{ComponentName, Delivery, Target};
 
 #[derive(Clone, Copy)]
@@ -14,6 +15,8 @@ pub struct Transition<'a> {
 pub struct Update<'a> {
     pub name: &'a ComponentName,
     pub target: Target,
+    /// Whether the cluster is new enough for admission policies.
+    pub has_policies: bool,
     pub before: &'a ComponentRecord,
     pub after: &'a ComponentRecord,
 }
@@ -30,13 +33,19 @@ impl<'a> Transition<'a> {
         self.after.target
     }
 
+    /// Whether the output goes from an earlier format to today's.
+    pub fn is_migration(self) -> bool {
+        self.before.format < self.after.format
+    }
+
     pub fn reversed(self) -> Self {
         Self { before: self.after, after: self.before }
     }
 
     pub fn update_of(self, name: &ComponentName) -> Option<Update<'a>> {
         let (name, after) = self.after.components.get_key_value(name)?;
-        Some(Update { name, target: self.target(), before: self.before.components.get(name)?, after })
+        let has_policies = self.after.kubernetes.minor() >= ADMISSION_POLICIES_SINCE;
+        Some(Update { name, target: self.target(), has_policies, before: self.before.components.get(name)?, after })
     }
 
     pub fn updates(self) -> impl Iterator<Item = Update<'a>> {
@@ -53,8 +62,11 @@ impl<'a> Transition<'a> {
 
     /// The stages that are new or have other content. Guards are left out: they have no objects of the stack's own.
     pub fn changed_stages(self) -> impl Iterator<Item = &'a StageRecord> {
-        let is_same =
-            |stage: &StageRecord| self.before.stage(&stage.name).is_some_and(|old| old.digest == stage.digest);
+        let is_same = |stage: &StageRecord| {
+            self.before.stage(&stage.name).is_some_and(|old| {
+                (&old.digest, &old.values, old.deployed_by()) == (&stage.digest, &stage.values, stage.deployed_by())
+            })
+        };
         self.after.stages.iter().filter(move |stage| stage.role != Role::Guard && !is_same(stage))
     }
 

@@ -112,7 +112,7 @@ impl Builder<'_> {
             transform::expand(self.world, self.project, stack, group.cluster_name.as_ref(), self.locked, report)?;
         let plan = plan::plan(self.project, stack, &expanded, report)?;
         check::check(self.world, stack, &expanded, &plan, report)?;
-        let prepared = emit::prepare(self.target, stack.clone(), plan, &expanded)?;
+        let prepared = emit::prepare(self.project, self.target, stack.clone(), plan, &expanded)?;
         Ok((Arc::new(prepared), self.pins(stack, &expanded)?))
     }
 

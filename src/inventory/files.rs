@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::json;
 
 use crate::base::digest::Digest;
 use crate::base::yaml;
@@ -41,16 +42,25 @@ impl Text {
         Self::generated(&yaml::write(document))
     }
 
+    /// Several documents in one file.
+    pub fn documents(documents: &[impl Serialize]) -> Self {
+        Self::generated(&documents.iter().map(yaml::write).collect::<Vec<_>>().join("---\n"))
+    }
+
+    /// A `kustomization.yaml` that lists files and folders.
+    pub fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Self {
+        let resources: Vec<_> = entries.into_iter().map(|entry| entry.as_ref().to_owned()).collect();
+        Self::yaml(
+            &json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources}),
+        )
+    }
+
     pub fn object(object: &Object) -> Self {
         Self::new(&format!("{HEADER}{}", object.head_yaml()), Some(object.body.clone()))
     }
 
     pub fn parts(&self) -> [&str; 2] {
         [&self.head, self.body.as_ref().map_or("", |body| body.yaml())]
-    }
-
-    pub fn size(&self) -> usize {
-        self.parts().map(str::len).iter().sum()
     }
 
     pub fn digest(&self) -> &str {
@@ -63,16 +73,34 @@ impl Text {
     }
 }
 
-/// A stage's manifests: one file for each object.
+/// The file by which Kustomize knows a folder.
+pub const LISTING: &str = "kustomization.yaml";
+
+/// A stage's manifests: one file for each object, and their listing.
 pub struct Folder {
     pub files: Files,
     pub digest: Digest,
 }
 
 impl Folder {
-    pub fn new(files: Files) -> Self {
+    pub fn new(mut files: Files) -> Self {
+        files.insert(LISTING.into(), Text::listing(files.keys()));
         let digest = Digest::of(files.iter().flat_map(|(name, text)| [name, "\0", text.digest(), "\0"]));
         Self { files, digest }
+    }
+
+    /// As it is stored in the shared layout: a folder for each file, so that stages which differ in one
+    /// object share all others, and under `name` one that lists those.
+    pub fn as_shared(&self, name: &str) -> BTreeMap<String, Files> {
+        let mut folders = BTreeMap::new();
+        for (file, text) in self.files.iter().filter(|(file, _)| *file != LISTING) {
+            let kind = file.split(['_', '.']).next().unwrap_or_default();
+            let files = Files::from([(file.clone(), text.clone()), (LISTING.into(), Text::listing([file]))]);
+            folders.insert(format!("{kind}.{}", Digest::of([file, text.digest()]).short()), files);
+        }
+        let listing = Text::listing(folders.keys().map(|folder| format!("../{folder}")));
+        folders.insert(name.to_owned(), Files::from([(LISTING.into(), listing)]));
+        folders
     }
 
     pub fn files_of(objects: impl IntoIterator<Item = Object>) -> Files {
@@ -97,7 +125,12 @@ fn file_name(id: &ObjectId) -> String {
     format!("{}_{}.yaml", &stem[..stem.len().min(LONGEST_STEM)], Digest::of_data(id).prefix(8))
 }
 
-/// The start of the name of a ConfigMap that only steers the controller.
+/// The other shared folders that one's listing names.
+pub fn folders_in_listing(listing: &str) -> impl Iterator<Item = &str> {
+    listing.lines().filter_map(|line| Some(line.split_once("../")?.1.trim_end_matches('"')))
+}
+
+/// The start of the name of an object that only steers the controller.
 pub const MARKER: &str = "aicr-marker-";
 
 /// The kind, in lower case, of the stack's object in a file of this name. Markers and listings have none.

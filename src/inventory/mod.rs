@@ -2,6 +2,7 @@
 
 mod files;
 mod lock;
+mod migrate;
 mod output;
 mod record;
 

@@ -10,13 +10,19 @@ use crate::language::Target;
 /// The folder beside the clusters' that holds what they share. No cluster can have this name.
 pub const SHARED: &str = "_shared";
 
-/// The labels by which our health check and `teardown` know a stage's Application or Kustomization.
+/// The labels by which `teardown` knows an Application or Kustomization. Only the latter names its stage.
 pub const CLUSTER_LABEL: &str = "aicr.dev/cluster";
 pub const COMPONENT_LABEL: &str = "aicr.dev/component";
 pub const STAGE_LABEL: &str = "aicr.dev/stage";
 
 /// The annotation that holds a Job's name from before its spec's hash was added.
 pub const TASK_NAME: &str = "aicr.dev/task";
+
+/// The annotation by which a wait knows that an object is that of its own commit.
+pub const DIGEST: &str = "aicr.dev/digest";
+
+/// Flux: the Kustomization that watches what no stage waits for, without the cluster's name in front.
+pub const HEALTH: &str = "health";
 
 /// The folder of a target's output, from the project's root.
 pub fn target_folder(out: &str, target: Target) -> String {

@@ -1,23 +1,22 @@
 //! `inventory.yaml`: what a cluster's output consists of. The next compile, `diff`, `preflight`
-//! and `teardown` read it, so a change here needs a new [`INVENTORY_FORMAT`] and a migration.
+//! and `teardown` read it, so a change here needs a new [`INVENTORY_FORMAT`] and a step in `migrate`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::diagnostic::Result;
 use crate::base::json::is_default;
-use crate::base::yaml;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Scope};
 use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
-pub const INVENTORY_FORMAT: u32 = 1;
+pub const INVENTORY_FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Inventory {
+    /// The format that it was written in, which is also that of the output around it.
     pub format: u32,
     pub cluster: ClusterName,
     pub target: Target,
@@ -33,13 +32,22 @@ pub struct Inventory {
     pub removed: BTreeMap<ComponentName, ComponentRecord>,
     /// In wave order.
     pub stages: Vec<StageRecord>,
+    /// Stages that are gone from the plan, and that the output still has to empty or let go of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retired: Vec<StageOutline>,
     /// A hash of every other file in the cluster's folder.
     pub files: BTreeMap<String, String>,
 }
 
 impl Inventory {
-    pub fn parse(path: &str, text: &str) -> Result<Self> {
-        yaml::read_versioned(path, text, INVENTORY_FORMAT)
+    /// Whether its output has an Application or Kustomization for each stage, and nothing to hand on of Jobs.
+    pub fn is_format_1(&self) -> bool {
+        self.format == 1
+    }
+
+    /// A component that it deploys, or has removed.
+    pub fn component(&self, name: &ComponentName) -> Option<&ComponentRecord> {
+        self.components.get(name).or(self.removed.get(name))
     }
 
     pub fn stage(&self, name: &str) -> Option<&StageRecord> {
@@ -80,9 +88,32 @@ pub struct ComponentRecord {
     /// The exclusive kinds that it deploys.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclusive: BTreeMap<GroupKind, ExclusiveRecord>,
+    /// Its Jobs, by their identity in their chart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub jobs: BTreeMap<String, JobRecord>,
+    /// Whether nothing creates its namespace, since it has no object there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub without_namespace: bool,
     /// Argo CD: what its AppProject allows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,
+}
+
+impl ComponentRecord {
+    /// Where its markers are, and where the Jobs that wait on its behalf run.
+    pub fn home(&self) -> &str {
+        if self.without_namespace { "default" } else { self.namespace.as_str() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JobRecord {
+    /// The name that a first install would give it, which changes with all that it depends on.
+    pub planned: String,
+    /// The name that it has on this cluster; none if the cluster was installed before the Job was added.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deployed: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -173,9 +204,60 @@ pub struct StageRecord {
     /// The values of its linked chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Option<Value>,
+    /// Argo CD: the Application that deploys it, if that has another name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub application: Option<String>,
+    /// Its resources that keep an operator, as `crd namespace/name`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Vec<String>,
+}
+
+impl StageRecord {
+    /// The Application or Kustomization that deploys it, without the cluster's name in front.
+    pub fn deployed_by(&self) -> &str {
+        self.application.as_ref().unwrap_or(&self.name)
+    }
+
+    /// `None` for the stage of namespaces, which no component has.
+    pub fn outline(&self) -> Option<StageOutline> {
+        Some(StageOutline {
+            name: self.name.clone(),
+            component: self.component.clone()?,
+            role: self.role,
+            deployed_by: self.deployed_by().to_owned(),
+            resources: self.resources.clone(),
+            linked: self.values.is_some(),
+            handed_over: false,
+        })
+    }
+}
+
+/// What a removal needs to know of a stage.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct StageOutline {
+    pub name: String,
+    pub component: ComponentName,
+    pub role: Role,
+    pub deployed_by: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Vec<String>,
+    /// Whether it deploys a linked chart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub linked: bool,
+    /// Whether another Application takes its objects over, so that its own must not prune them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handed_over: bool,
 }
 
 /// How guards and `preflight` name one resource.
 pub fn resource_key(crd: &str, namespace: Option<&str>, name: &str) -> String {
     format!("{crd} {}/{name}", namespace.unwrap_or_default())
+}
+
+/// The CRD, namespace and name in a [`resource_key`].
+pub fn resource_in_key(key: &str) -> (&str, Option<&str>, &str) {
+    let (crd, rest) = key.split_once(' ').unwrap_or_default();
+    let (namespace, name) = rest.split_once('/').unwrap_or_default();
+    (crd, Some(namespace).filter(|namespace| !namespace.is_empty()), name)
 }

@@ -3,4 +3,5 @@
 pub mod memory;
 pub mod objects;
 pub mod outcome;
+pub mod released;
 pub mod sandbox;

@@ -157,14 +157,22 @@ impl Sandbox {
     /// The files of a first compile, by their paths in the project.
     #[track_caller]
     pub fn output(&self) -> BTreeMap<String, String> {
-        let compiled = self.compile_in(&Situation::Branch { tip: Snapshot::Empty });
-        let mut files = BTreeMap::new();
-        for (cluster, output) in &compiled.outputs {
-            for (path, text) in &output.files {
-                files.insert(format!("{}/{cluster}/{path}", compiled.folder), text.parts().concat());
-            }
-        }
-        files
+        files_of(&self.compile_in(&Situation::Branch { tip: Snapshot::Empty }))
+    }
+
+    /// Compiles on top of the commit `last`.
+    #[track_caller]
+    pub fn compile_on_last(&self) -> Compiled {
+        self.compile_in(&Situation::WorkTree { last_commit: Some(Snapshot::GitTree("last".into())) })
+    }
+
+    /// With what it compiles to now as the commit `last`.
+    #[track_caller]
+    pub fn committed(mut self) -> Self {
+        let files =
+            if self.world.commits.contains_key("last") { files_of(&self.compile_on_last()) } else { self.output() };
+        self.world.commits.insert("last".into(), files);
+        self
     }
 
     /// What an edit changes, once this project's output is committed.
@@ -172,7 +180,7 @@ impl Sandbox {
     pub fn review(&self, edit: impl FnOnce(Self) -> Self) -> Review {
         let mut after = edit(self.clone());
         after.world.commits.insert("last".into(), self.output());
-        after.compile_in(&Situation::WorkTree { last_commit: Some(Snapshot::GitTree("last".into())) }).review
+        after.compile_on_last().review
     }
 
     /// The hazards of an edit.
@@ -193,6 +201,17 @@ impl Sandbox {
     pub fn assert_safe(&self, edit: impl FnOnce(Self) -> Self) {
         assert_eq!(self.hazards(edit), []);
     }
+}
+
+/// The clusters' own files, by their paths in the project.
+fn files_of(compiled: &Compiled) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    for (cluster, output) in &compiled.outputs {
+        for (path, text) in &output.files {
+            files.insert(format!("{}/{cluster}/{path}", compiled.folder), text.parts().concat());
+        }
+    }
+    files
 }
 
 /// The hazards of replacing some text in a component's manifests.

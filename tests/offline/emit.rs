@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::support::{CONFIG_MAP, Project, crd, deployment, job, resource};
+use crate::support::{CONFIG_MAP, Project, crd, deployment, job, manifest, parse_all, resource, text};
 
 fn stack() -> Project {
     let claim = "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {}\n";
     let manifests = crd("Widget", "")
         + &deployment("operator", "")
-        + &job("prepare", "pre-install", "")
+        + &job("prepare", "pre-install,pre-upgrade", "")
         + claim
         + &resource("Widget", "one", "");
     Project::of_manifests(&manifests, "")
@@ -16,6 +16,8 @@ fn stack() -> Project {
 
 #[test]
 fn a_small_stack_for_each_target() {
+    // The script is tested by running it.
+    let script = regex::Regex::new(r"(?s)# Ends once the conditions.*?\n( *- wait\n)").unwrap();
     for target in ["argocd", "flux"] {
         let project = stack();
         project.aicr(&format!("compile --target {target}")).ok();
@@ -24,13 +26,16 @@ fn a_small_stack_for_each_target() {
             .tree(&format!("out/{target}/c"))
             .into_iter()
             .filter(|(path, _)| !path.contains("argocd-cm") && path != "inventory.yaml");
-        insta::assert_snapshot!(target, files.map(|(path, text)| format!("=== {path}\n{text}")).collect::<String>());
+        let all: String = files.map(|(path, text)| format!("=== {path}\n{text}")).collect();
+        insta::assert_snapshot!(target, script.replace_all(&all, "SCRIPT\n$1"));
     }
 }
 
 #[test]
-fn readiness_facts_become_text_in_lua_and_in_cel() {
+fn readiness_facts_stay_text_in_lua_in_cel_and_in_a_gate() {
     let project = stack();
+    project.write("recipes/plain.yaml", CONFIG_MAP);
+    project.components("w: {manifests: [objects.yaml]}, after: {manifests: [plain.yaml], dependsOn: [w]}");
     project.write("recipes/facts.yaml", "kind: Chart\nname: w\nkinds:\n  example.com/Widget: {ready: {field: state, equals: [\"a\\\" or true --\\n\"]}}\n");
     project.compile();
     let checks = project.yaml("out/argocd/c/bootstrap/argocd-cm/patch.yaml")["data"].take();
@@ -41,8 +46,10 @@ fn readiness_facts_become_text_in_lua_and_in_cel() {
             .contains(r#"status["state"] == "a\034 or true --\010""#)
     );
     assert!(checks["resource.customizations.health.nvidia.com_GPUCluster"].is_string());
+    let gate = project.read("out/argocd/c/manifests/after/operator/aicr-order.yaml");
+    assert!(gate.contains(" state=a%22+or+true+--%0A\n"), "{gate}");
     project.aicr("compile --target flux").ok();
-    let check = project.yaml("out/flux/c/apps/w-resources.stage.yaml")["spec"]["healthCheckExprs"][0]["current"].take();
+    let check = project.yaml("out/flux/c/apps/w-ready.stage.yaml")["spec"]["healthCheckExprs"][0]["current"].take();
     assert_eq!(check, r#"(has(status.state) && status.state in ["a\" or true --\n"])"#);
 }
 
@@ -98,14 +105,14 @@ fn projects_narrow_only_when_tidied() {
 
     project.components("");
     project.aicr("compile --tidy").ok();
-    assert!(project.wave("c", "w-removal") < 0);
+    assert!(project.read("out/argocd/c/applications/w/aicr-order.yaml").contains("unused widgets.example.com"));
     project.aicr("compile --check").ok();
     project.aicr("compile --tidy").ok();
-    assert!(!project.exists("out/argocd/c/apps/w-removal.yaml") && !project.exists("out/argocd/c/apps/w.project.yaml"));
+    assert!(!project.exists("out/argocd/c/apps/w.yaml") && !project.exists("out/argocd/c/apps/w.project.yaml"));
 }
 
 #[test]
-fn a_stage_above_argocds_limit_is_refused() {
+fn no_source_is_a_plain_directory_whose_size_argocd_limits() {
     let map = |index: usize| {
         format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: m{index}}}\ndata:\n  a: {{{{values.text}}}}\n")
     };
@@ -113,8 +120,95 @@ fn a_stage_above_argocds_limit_is_refused() {
         &(0..11).map(map).collect::<String>(),
         &format!("values: {{text: {}}}", "x".repeat(950_000)),
     );
-    project.aicr("compile").refused("above Argo CD's limit of 10,000,000");
+    project.compile();
+    let source = project.yaml("out/argocd/c/apps/w.yaml")["spec"]["source"].take();
+    assert!(source["directory"].is_null() && project.exists(&format!("{}/kustomization.yaml", text(&source["path"]))));
+}
+
+#[test]
+fn a_kind_that_argocd_would_skip_is_refused() {
+    let project = Project::of_manifests(&manifest("v1", "Endpoints", "etcd", "", ""), "");
+    project.aicr("compile").refused("a stock `argocd-cm` excludes its kind").says("argocd: {includes: [Endpoints]}");
     project.aicr("compile --target flux").ok();
+    project.append("aicr.yaml", "argocd: {includes: [Endpoints]}\n");
+    project.compile();
+}
+
+#[test]
+fn a_managed_argocd_is_reached_under_its_own_address() {
+    let project = stack();
+    project.append("aicr.yaml", "argocd: {server: 'arn:aws:eks:eu-west-1:1:cluster/hub'}\n");
+    project.compile();
+    assert!(project.tree("out").values().all(|text| !text.contains("kubernetes.default.svc")));
+    for path in ["bootstrap/project.yaml", "apps/w.project.yaml"] {
+        assert_eq!(project.yaml(&format!("out/argocd/c/{path}"))["spec"]["sourceNamespaces"], json!(["argocd"]));
+    }
+}
+
+#[test]
+fn a_guards_pod_suits_openshift_and_a_private_registry() {
+    let project = stack();
+    let pod = || {
+        project.aicr("compile --target flux").ok();
+        parse_all(&project.read("out/flux/c/health/guards.yaml")).pop().unwrap()["spec"]["template"]["spec"].take()
+    };
+    assert_eq!(pod()["securityContext"]["runAsUser"], 65534);
+    project.append("recipes/main.yaml", "provides: [security.openshift.io/v1]\n");
+    project.append("aicr.yaml", "flux: {guardImage: example.com/kubectl:1, guardPullSecrets: [mirror]}\n");
+    let pod = pod();
+    assert_eq!(pod["securityContext"].get("runAsUser"), None);
+    assert_eq!(
+        [&pod["imagePullSecrets"][0]["name"], &pod["containers"][0]["image"]],
+        ["mirror", "example.com/kubectl:1"]
+    );
+}
+
+#[test]
+fn flux_reaches_private_repositories_and_names_an_account_everywhere() {
+    let project = Project::starter();
+    project.append(
+        "aicr.yaml",
+        "target: flux\nmirrors: {'oci://ghcr.io': 'oci://mirror.example.com', 'https://github.com': 'git@git.example.com:mirror'}\n\
+         flux:\n  serviceAccount: applier\n  repositories:\n    oci://mirror.example.com: {secret: pull, certSecret: ca, provider: aws}\n    \
+         'git@git.example.com:mirror': {secret: key}\n",
+    );
+    project.compile();
+    let documents: Vec<_> = project.tree("out/flux").values().flat_map(|text| parse_all(text)).collect();
+    let spec_at = |url: &str| &documents.iter().find(|each| each["spec"]["url"] == url).unwrap()["spec"];
+    let registry = spec_at("oci://mirror.example.com/kubeflow/charts");
+    let fields =
+        [&registry["type"], &registry["secretRef"]["name"], &registry["certSecretRef"]["name"], &registry["provider"]];
+    assert_eq!(fields, ["oci", "pull", "ca", "aws"]);
+    assert_eq!(spec_at("ssh://git@git.example.com/mirror/NVIDIA/gpu-operator")["secretRef"]["name"], "key");
+    let appliers = documents.iter().filter(|each| each["spec"]["prune"].is_boolean() || each["kind"] == "HelmRelease");
+    assert!(
+        appliers.clone().count() > 10 && appliers.clone().all(|each| each["spec"]["serviceAccountName"] == "applier")
+    );
+}
+
+#[test]
+fn a_components_timeout_bounds_its_own_waits_and_no_others() {
+    let project = stack();
+    project.define("manifests: [objects.yaml], timeoutSeconds: 3600");
+    project.compile();
+    assert_eq!(project.object("Deployment", "operator")["spec"]["progressDeadlineSeconds"], 3600);
+    assert_eq!(project.object("Job", "prepare")["spec"]["activeDeadlineSeconds"], 3600);
+    project.aicr("compile --target flux").ok();
+    let timeout = |stage: &str| project.yaml(&format!("out/flux/c/apps/{stage}.stage.yaml"))["spec"]["timeout"].take();
+    assert_eq!(["w", "health", "namespaces"].map(timeout), ["3600s", "3600s", "600s"]);
+}
+
+#[test]
+fn a_revert_of_the_output_that_added_an_operator_is_a_hazard() {
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    project.compile();
+    project.commit_all();
+    project.write("recipes/operator.yaml", &(crd("Widget", "") + &deployment("operator", "")));
+    project.components("w: {manifests: [objects.yaml]}, op: {manifests: [operator.yaml]}");
+    project.compile();
+    project.commit_all();
+    project.git("revert --no-edit HEAD");
+    project.aicr("diff --base HEAD~1").refused("the output of op is deleted, not emptied");
 }
 
 #[test]
@@ -137,14 +231,14 @@ fn names_that_would_collide_or_overflow_are_refused() {
 #[test]
 fn a_guard_that_is_no_longer_needed_is_emptied_and_then_tidied() {
     let project = stack();
+    project.append("aicr.yaml", "target: flux\n");
     project.compile();
     project.define("manifests: [objects.yaml], retain: ['*']");
     project.aicr("compile --tidy").ok();
-    let guard = project.yaml("out/argocd/c/apps/w-guard.yaml");
-    assert_eq!(guard["spec"]["syncPolicy"]["automated"]["allowEmpty"], true);
+    assert_eq!(project.yaml("out/flux/c/removed/w-guard/kustomization.yaml")["resources"], json!([]));
     project.aicr("compile --check").ok();
     project.aicr("compile --tidy").ok();
-    assert!(!project.exists("out/argocd/c/apps/w-guard.yaml"));
+    assert!(!project.exists("out/flux/c/apps/w-guard.stage.yaml"));
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn resources_follow_their_operator_which_follows_its_crds() {
     let stage_of = |kind: &str| {
         project.objects("argocd", "h100-eks").into_iter().find(|(_, object)| object["kind"] == kind).unwrap().0
     };
-    assert_eq!(stage_of("GPUCluster"), "gpu-operator/resources");
+    assert_eq!(stage_of("GPUCluster"), "gpu-operator/exclusive-2");
     assert_eq!(stage_of("ClusterTrainingRuntime"), "kubeflow-trainer/resources");
 }
 

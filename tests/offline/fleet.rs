@@ -3,13 +3,13 @@
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use crate::support::{Project, crd, deployment};
+use crate::support::{Project, crd, deployment, items, text};
 
 pub fn fleet(size: usize) -> Project {
     let project = Project::with("kind: Component\nname: w\nmanifests: [objects.yaml]\nvalues: {tag: one}\n");
     project.write(
         "recipes/objects.yaml",
-        &(crd("Widget", "") + &deployment("app", "").replace("app:1", "app:{{values.tag}}")),
+        &(crd("Widget", "") + &deployment("fixed", "") + &deployment("app", "").replace("app:1", "app:{{values.tag}}")),
     );
     for index in 0..size {
         project.write(
@@ -26,46 +26,53 @@ pub fn retag(project: &Project, cluster: usize, tag: &str) {
     project.replace(&format!("recipes/c{cluster}.yaml"), "[w]", &format!("{{w: {{values: {{tag: {tag}}}}}}}"));
 }
 
-/// Asserts that every path that an Application reads exists.
+/// Asserts that every path that an Application reads exists, at any depth.
 pub fn assert_whole(project: &Project) {
     let applications = project.tree("out/argocd").into_iter().filter(|(path, _)| path.contains("/apps/"));
-    let paths: Vec<_> = applications
+    let mut paths: Vec<_> = applications
         .flat_map(|(_, text)| {
             text.lines().filter_map(|line| line.trim().strip_prefix("path: ")).map(str::to_owned).collect::<Vec<_>>()
         })
         .collect();
     assert!(!paths.is_empty());
-    for path in paths {
+    while let Some(path) = paths.pop() {
         assert!(project.exists(&path), "{path} is missing");
+        if !path.ends_with(".yaml") {
+            let listing = project.yaml(&format!("{path}/kustomization.yaml"));
+            paths.extend(items(&listing["resources"]).iter().map(|entry| format!("{path}/{}", text(entry))));
+        }
     }
 }
 
-fn shared(project: &Project) -> usize {
-    std::fs::read_dir(project.root.join("out/argocd/_shared")).unwrap().count()
+/// The number of stored copies of objects of a kind.
+fn shared(project: &Project, kind: &str) -> usize {
+    project.tree("out/argocd/_shared").keys().filter(|path| path.contains(&format!("/{kind}_"))).count()
 }
 
 #[test]
-fn a_fleet_stores_each_stage_once_and_a_change_touches_one_cluster() {
+fn a_fleet_stores_each_object_once_and_a_change_touches_a_few_files() {
     let project = fleet(12);
     project.compile();
     project.commit_all();
-    assert_eq!(shared(&project), 3);
+    assert_eq!(shared(&project, "deployment"), 2);
     let identity =
         |path: &str| project.root.join(path).metadata().map(|file| (file.ino(), file.modified().unwrap())).unwrap();
-    let untouched = ["out/argocd/c1/inventory.yaml", "out/argocd/c0/apps/w-crds.yaml"];
+    let untouched = ["out/argocd/c1/inventory.yaml", "out/argocd/c0/apps/w.yaml"];
     let before = untouched.map(identity);
     retag(&project, 0, "two");
     project.aicr("compile --cluster c0").ok();
-    let status = project.git("status --porcelain out");
+    let status = project.git("status --porcelain --untracked-files=all out");
     let (of_c0, others): (Vec<_>, Vec<_>) = status.lines().partition(|line| line.contains("/c0/"));
-    assert!(!of_c0.is_empty() && others.len() == 1 && others[0].starts_with("?? out/argocd/_shared/"), "{status}");
+    assert_eq!([of_c0.len(), others.len()], [2, 3], "{status}");
+    assert!(others.iter().all(|line| line.starts_with("?? out/argocd/_shared/")), "{status}");
     assert_eq!(untouched.map(identity), before);
-    assert_eq!(shared(&project), 4);
+    assert_eq!(shared(&project, "deployment"), 3);
     project.aicr("compile --check").ok();
 
     project.replace("recipes/c0.yaml", "two", "three");
     project.aicr("compile --cluster c0").ok();
-    assert_eq!(shared(&project), 4, "a folder that nothing refers to is removed");
+    assert_eq!(shared(&project, "deployment"), 3, "a folder that nothing refers to is removed");
+    project.aicr("compile --check").ok();
     assert_whole(&project);
 }
 

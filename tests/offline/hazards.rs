@@ -118,23 +118,17 @@ fn a_switch_of_target_but_not_a_second_one() {
 }
 
 #[test]
-fn a_removal_under_flux_takes_two_commits_and_under_argocd_one() {
-    let argocd = with_operator("argocd");
-    argocd.components("");
-    argocd
-        .aicr("diff --base HEAD")
-        .ok()
-        .says("w is removed once users have no Widget left")
-        .says("leaves Git and stays on the cluster");
-    compile_and_commit(&argocd);
-
-    let flux = with_operator("flux");
-    flux.components("");
-    assert_hazard(&flux, "removal");
-    flux.define("manifests: [objects.yaml], resources: false");
-    compile_and_commit(&flux);
-    flux.components("");
-    compile_and_commit(&flux);
+fn a_removal_takes_one_commit() {
+    for target in ["argocd", "flux"] {
+        let project = with_operator(target);
+        project.components("");
+        project
+            .aicr("diff --base HEAD")
+            .ok()
+            .says("w is removed once users have no Widget left")
+            .says("leaves Git and stays on the cluster");
+        compile_and_commit(&project);
+    }
 }
 
 #[test]
@@ -144,7 +138,11 @@ fn an_exclusive_kind_that_would_come_before_the_other_goes() {
         let dra = project.read(CLUSTER);
         let plugin = dra.replace("gpuMode: dra", "gpuMode: device-plugin");
         project.write(CLUSTER, &plugin);
-        assert_hazard(&project, "exclusive-switch");
+        if target == "argocd" {
+            assert_hazard(&project, "exclusive-switch");
+        } else {
+            project.aicr("diff --base HEAD").ok().says("the GPUCluster is deleted and finalized");
+        }
         for step in [format!("{dra}components: {{gpu-operator: {{omit: [GPUCluster]}}}}\n"), plugin, dra.clone()] {
             project.write(CLUSTER, &step);
             compile_and_commit(&project);
@@ -154,7 +152,7 @@ fn an_exclusive_kind_that_would_come_before_the_other_goes() {
 
 #[test]
 fn an_operator_is_renamed_once_all_of_it_is_retained() {
-    for (target, guard) in [("argocd", "w-guard.yaml"), ("flux", "w-guard.stage.yaml")] {
+    for (target, guard) in [("argocd", "w.yaml"), ("flux", "w-guard.stage.yaml")] {
         let project = with_operator(target);
         let renamed = "renamed: {namespace: w, manifests: [objects.yaml]}";
         project.components(renamed);
@@ -167,7 +165,7 @@ fn an_operator_is_renamed_once_all_of_it_is_retained() {
         );
         project.components(renamed);
         compile_and_commit(&project);
-        assert!(!project.exists("out/argocd/c/apps/w-removal.yaml"));
+        assert!(!project.tree("out").values().any(|text| text.contains("aicr-remove")));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONFIG_MAP, Project, parse};
+use crate::support::{CONFIG_MAP, Project, parse, parse_all};
 
 const BASE: &str =
     "kind: Component\nname: w\nmanifests: [objects.yaml]\nvalues: {a: {b: 1, c: 1}, list: [1, 2], from: component}\n";
@@ -106,10 +106,10 @@ fn scheduling_is_set_once_and_reaches_each_chart() {
     let spec = |kind: &str| objects.iter().find(|(_, object)| object["kind"] == kind).unwrap().1["spec"].to_string();
     assert!(spec("NVIDIADriver").contains(r#""tolerations":[{"key":"gpu","operator":"Exists"}]"#));
     assert!(spec("ClusterTrainingRuntime").contains(r#""nodeSelector":{"pool":"gpu"}"#));
-    assert!(
-        project
-            .read("out/argocd/h100-eks/apps/gpu-operator-guard.yaml")
-            .contains(r#""nodeSelector":{"pool":"system"}"#)
+    let hold = parse_all(&project.read("out/argocd/h100-eks/manifests/gpu-operator/guard/aicr-order.yaml"));
+    assert_eq!(
+        hold.iter().find(|each| each["kind"] == "Pod").unwrap()["spec"]["nodeSelector"],
+        json!({"pool": "system"})
     );
 }
 
@@ -140,7 +140,7 @@ fn mirrors_replace_whole_path_segments() {
     );
     project.compile();
     let source = |stage: &str| {
-        project.yaml(&format!("out/argocd/h100-eks/apps/{stage}.yaml"))["spec"]["source"]["repoURL"].take()
+        project.yaml(&format!("out/argocd/h100-eks/apps/{stage}.yaml"))["spec"]["sources"][0]["repoURL"].take()
     };
     assert_eq!(
         [source("gpu-operator"), source("kubeflow-trainer")],
@@ -162,10 +162,10 @@ fn a_changed_catalog_needs_an_explicit_update() {
 
 #[test]
 fn files_of_a_newer_format_are_refused() {
-    for path in ["aicr.lock", "out/argocd/h100-eks/inventory.yaml"] {
+    for (path, format) in [("aicr.lock", 1), ("out/argocd/h100-eks/inventory.yaml", 2)] {
         let project = Project::starter();
         project.compile();
-        project.replace(path, "format: 1", "format: 2\nnovel: true");
-        project.aicr("compile").refused("has format 2").says("upgrade aicr");
+        project.replace(path, &format!("format: {format}"), "format: 9\nnovel: true");
+        project.aicr("compile").refused("has format 9").says("upgrade aicr");
     }
 }

@@ -24,7 +24,7 @@ fn the_driver_version_reaches_our_template_and_nulls_reach_helm() {
         .1;
     assert_eq!(driver["spec"]["version"], "580.10");
     let application = project.yaml("out/argocd/h100-eks/apps/gpu-operator.yaml");
-    let values = parse(application["spec"]["source"]["helm"]["values"].as_str().unwrap());
+    let values = parse(application["spec"]["sources"][0]["helm"]["values"].as_str().unwrap());
     assert_eq!(values["operator"]["resources"], json!({"limits": null}));
     assert_eq!(
         [&values["gpuCluster"]["deployCR"], &values["driver"]["nvidiaDriverCRD"]["deployDefaultCR"]],

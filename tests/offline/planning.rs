@@ -36,7 +36,7 @@ fn a_resource_follows_another_components_operator_and_strangers_install_together
 }
 
 #[test]
-fn a_certificate_stays_with_its_workload_and_injection_follows_cert_manager() {
+fn a_certificate_comes_before_its_workload_and_injection_follows_cert_manager() {
     let certificate =
         "---\napiVersion: cert-manager.io/v1\nkind: Certificate\nmetadata: {name: tls}\nspec: {secretName: tls}\n";
     let injected = crd("Widget", "")
@@ -44,7 +44,7 @@ fn a_certificate_stays_with_its_workload_and_injection_follows_cert_manager() {
     let project = Project::of_manifests(&(deployment("hook", "") + certificate + &injected), "");
     project.replace("recipes/main.yaml", "components: {", "components: {cert-manager: {charts: linked}, ");
     project.compile();
-    assert_eq!(project.find("Certificate", "tls").unwrap().0, "w/operator");
+    assert_eq!(project.find("Certificate", "tls").unwrap().0, "w/setup");
     assert!(project.wave("c", "cert-manager") < project.wave("c", "w-crds"));
 }
 

@@ -43,8 +43,10 @@ proptest! {
             prop_assert_eq!(stage["wave"].as_u64(), Some(earlier.max().map_or(0, |wave| wave + 1)));
         }
         for (index, (uses, ..)) in shapes.iter().enumerate() {
-            let (resources, operator) = (format!("c-p{index}-resources"), format!("c-p{}", uses % shapes.len()));
-            prop_assert!(waves[&resources] > waves[&operator]);
+            let holds_it = |stage: &&Value| stage["objects"].to_string().contains(&format!("\"of{index}\""));
+            let wave = stages.iter().find(holds_it).unwrap()["wave"].as_u64().unwrap();
+            let operator = format!("c-p{}", uses % shapes.len());
+            prop_assert!(wave > waves[&operator]);
         }
     }
 }

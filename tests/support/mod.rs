@@ -6,6 +6,7 @@
 mod data;
 #[path = "../../src/testing/objects.rs"]
 mod objects;
+mod released;
 pub mod server;
 pub mod stacks;
 
@@ -212,7 +213,11 @@ impl Project {
     /// The objects under a cluster's `manifests/`, each with its stage's folder.
     pub fn objects(&self, target: &str, cluster: &str) -> Vec<(String, Value)> {
         let files = self.tree(&format!("out/{target}/{cluster}/manifests")).into_iter();
-        let files = files.filter(|(path, _)| !path.ends_with("/kustomization.yaml") && !path.contains("aicr-marker"));
+        let files = files.filter(|(path, _)| {
+            !path.ends_with("/kustomization.yaml")
+                && !path.contains("aicr-marker")
+                && !path.ends_with("/aicr-order.yaml")
+        });
         files.map(|(path, text)| (path.rsplit_once('/').unwrap().0.to_owned(), parse(&text))).collect()
     }
 
@@ -230,8 +235,8 @@ impl Project {
 
     #[track_caller]
     pub fn wave(&self, cluster: &str, stage: &str) -> i64 {
-        let application = self.yaml(&format!("out/argocd/{cluster}/apps/{stage}.yaml"));
-        application["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].as_str().unwrap().parse().unwrap()
+        let inventory = self.yaml(&format!("out/argocd/{cluster}/inventory.yaml"));
+        items(&inventory["stages"]).iter().find(|each| each["name"] == stage).unwrap()["wave"].as_i64().unwrap()
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {

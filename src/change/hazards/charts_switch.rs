@@ -10,13 +10,13 @@ use super::moves::is_lost_when_pruned;
 use crate::base::words::count;
 use crate::change::objects::Placed;
 use crate::change::transition::Transition;
-use crate::inventory::Role;
+use crate::inventory::{Role, StageRecord};
 use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, Delivery, Target};
 
 pub fn to_linked(transition: Transition, no_longer_written: &[Placed]) -> Vec<Hazard> {
     let is_lost = |Placed { stage, object }: &&Placed| {
-        let changes_owner = transition.target() == Target::Flux || stage.role != Role::Operator;
+        let changes_owner = transition.target() == Target::Flux || !is_in_main_application(stage);
         changes_owner && is_lost_when_pruned(transition.target(), object)
     };
     let mut hazards = Vec::new();
@@ -29,9 +29,11 @@ pub fn to_linked(transition: Transition, no_longer_written: &[Placed]) -> Vec<Ha
 }
 
 pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard> {
-    let is_lost = |Placed { stage, .. }: &&Placed| {
-        let stage_had_the_chart = transition.before.stage(&stage.name).is_some_and(|old| old.values.is_some());
-        if stage_had_the_chart { transition.target() == Target::Flux } else { stage.role != Role::Crds }
+    let is_lost = |Placed { stage, .. }: &&Placed| match transition.target() {
+        Target::ArgoCd => stage.role != Role::Crds && !is_in_main_application(stage),
+        Target::Flux => {
+            stage.role != Role::Crds || transition.before.stage(&stage.name).is_some_and(|old| old.values.is_some())
+        }
     };
     let mut hazards = Vec::new();
     for (component, ids) in by_component(now_written.iter().filter(is_lost)) {
@@ -39,6 +41,11 @@ pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard
         hazards.push(charts_switch(component, Delivery::Rendered, &ids).step(step));
     }
     hazards
+}
+
+/// A linked chart is in the Application that has its component's name.
+fn is_in_main_application(stage: &StageRecord) -> bool {
+    stage.component.as_ref().is_some_and(|component| component.as_str() == stage.deployed_by())
 }
 
 fn by_component<'a>(objects: impl Iterator<Item = &'a Placed<'a>>) -> BTreeMap<&'a ComponentName, Vec<&'a ObjectId>> {
@@ -75,6 +82,11 @@ mod tests {
         project.chart("w", &(widget_operator() + &widget))
     }
 
+    /// Argo CD cannot wait for a StatefulSet in a wave, so the resource has an Application of its own.
+    fn with_resources_apart(project: Sandbox) -> Sandbox {
+        project.chart("w", &(widget_operator().replace("Deployment", "StatefulSet") + &resource("Widget", "one", "")))
+    }
+
     fn project(target: Target) -> Sandbox {
         Sandbox::new().target(target).facts("w", "kinds: {}")
     }
@@ -86,8 +98,8 @@ mod tests {
     #[test]
     fn linking_loses_what_changes_its_owner_and_is_not_retained() {
         let link = |project: Sandbox| project.linked("w", CONTRACT).set("w", "retain: null");
-        rendered(project(Target::ArgoCd), false).assert_safe(link);
-        let hazard = rendered(project(Target::ArgoCd), true).hazard(link);
+        rendered(project(Target::ArgoCd), true).assert_safe(link);
+        let hazard = with_resources_apart(project(Target::ArgoCd)).hazard(link);
         assert_eq!(hazard.name.as_str(), "charts-switch/w@61506c6f");
         assert_eq!(lost(&[hazard]), "Widget/one");
         assert_eq!(lost(&rendered(project(Target::Flux), false).hazards(link)), "Deployment/operator");
@@ -97,8 +109,8 @@ mod tests {
     #[test]
     fn rendering_loses_what_changes_its_owner_but_no_crd() {
         let linked = |target| project(target).linked("w", CONTRACT);
-        linked(Target::ArgoCd).assert_safe(|project| rendered(project, false));
-        let hazard = linked(Target::ArgoCd).hazard(|project| rendered(project, true));
+        linked(Target::ArgoCd).assert_safe(|project| rendered(project, true));
+        let hazard = linked(Target::ArgoCd).hazard(with_resources_apart);
         assert_eq!(hazard.name.as_str(), "charts-switch/w@47ad516a");
         assert_eq!(lost(&[hazard]), "Widget/one");
         assert_eq!(lost(&linked(Target::Flux).hazards(|project| rendered(project, false))), "Deployment/operator");

@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn a_renamed_cluster_is_a_removed_one() {
         let hazard = Sandbox::of(CONFIG_MAP).hazard(|project| project.cluster("name: d"));
-        assert_eq!(hazard.name.as_str(), "removed-cluster/c@70835c05");
+        assert_eq!(hazard.name.as_str(), "removed-cluster/c@91c4d141");
     }
 
     #[test]

@@ -20,14 +20,16 @@ impl Switch<'_> {
     }
 }
 
-pub(crate) fn switches<'a>(Update { target, before, after, .. }: Update<'a>) -> Vec<Switch<'a>> {
+pub(crate) fn switches<'a>(Update { target, has_policies, before, after, .. }: Update<'a>) -> Vec<Switch<'a>> {
     let mut switches = Vec::new();
     for (old_kind, old) in before.exclusive.iter().filter(|(kind, _)| !after.exclusive.contains_key(*kind)) {
         for (new_kind, new) in after.exclusive.iter().filter(|(kind, _)| old.excludes.contains(*kind)) {
-            // Within one stage, only Argo CD can be made to prune before it applies.
-            let is_ordered_within_stage =
-                target == Target::ArgoCd && old.role == Role::Exclusive && new.role == Role::Exclusive;
-            let old_is_pruned_first = old.role < new.role || is_ordered_within_stage;
+            // Under Flux the old kind's stage is emptied at once, and a policy denies the new kind until it is gone.
+            let has_own_way_out = match target {
+                Target::ArgoCd => new.role == Role::Exclusive,
+                Target::Flux => has_policies,
+            };
+            let old_is_pruned_first = old.role < new.role || (old.role == Role::Exclusive && has_own_way_out);
             switches.push(Switch { old_kind, new_kind, old_is_retained: old.retained, old_is_pruned_first });
         }
     }
@@ -76,7 +78,7 @@ mod tests {
     }
 
     #[test]
-    fn within_the_resources_stage_only_argocd_prunes_first() {
+    fn among_resources_one_commit_is_enough_if_flux_has_policies_to_help() {
         let project = project("resources", "resources");
         let review = project.review(switch);
         assert!(review.hazards.is_empty());
@@ -84,20 +86,20 @@ mod tests {
             review.notes[0].change.to_string(),
             "the Widget is deleted and finalized, and then the Gadget is created"
         );
-        assert_eq!(project.target(Target::Flux).hazard(switch).name.as_str(), "exclusive-switch/w@4f67e1b7");
+        let project = project.target(Target::Flux);
+        project.assert_safe(switch);
+        assert_eq!(project.cluster("kubernetes: '1.29'").hazard(switch).name.as_str(), "exclusive-switch/w@4f67e1b7");
     }
 
     #[test]
     fn across_stages_the_old_kind_must_be_in_the_earlier_one() {
         for target in Target::ALL {
             project("withOperator", "resources").target(target).assert_safe(switch);
-            for widget in ["resources", "withOperator"] {
-                assert_eq!(
-                    project(widget, "withOperator").target(target).hazard(switch).kind,
-                    HazardKind::ExclusiveSwitch
-                );
-            }
+            let beside_the_operator = project("withOperator", "withOperator").target(target);
+            assert_eq!(beside_the_operator.hazard(switch).kind, HazardKind::ExclusiveSwitch);
         }
+        assert_eq!(project("resources", "withOperator").hazard(switch).kind, HazardKind::ExclusiveSwitch);
+        project("resources", "withOperator").target(Target::Flux).assert_safe(switch);
     }
 
     #[test]

@@ -22,6 +22,7 @@ pub enum HazardKind {
     Immutable,
     Crd,
     Downgrade,
+    Migration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,12 +6,14 @@ use super::hazard::{Hazard, HazardKind};
 use crate::base::fields::Difference;
 use crate::base::json::{is_truthy, text};
 use crate::change::objects::Edited;
+use crate::inventory::TASK_NAME;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::RBAC;
 
 pub fn immutable_field(Edited { before, differences, .. }: &Edited) -> Option<Hazard> {
     let refused: Vec<_> = differences.iter().filter(|difference| is_refused(before, difference)).collect();
-    if refused.is_empty() {
+    // A Job is replaced, or left as it is.
+    if refused.is_empty() || before.annotation(TASK_NAME).is_some() {
         return None;
     }
     let transition: Vec<_> = refused.iter().map(|each| (each.path.to_string(), &each.before, &each.after)).collect();

@@ -8,6 +8,7 @@ mod downgrade;
 pub mod exclusive;
 pub mod hazard;
 mod immutable;
+mod migration;
 mod moves;
 mod reinstall;
 mod removal;
@@ -45,6 +46,8 @@ pub(super) fn in_objects(transition: Transition, diff: &ObjectDiff) -> Vec<Hazar
         hazards.extend(removal::operator_before_its_resources(transition, removed));
     }
     hazards.extend(moves::moved_objects(transition, &diff.moved));
+    hazards.extend(migration::removed_on_the_way(transition, diff));
+    hazards.extend(migration::jobs_that_move(transition, &diff.moved));
     hazards.extend(charts_switch::to_linked(transition, &diff.no_longer_written));
     hazards.extend(charts_switch::to_rendered(transition, &diff.now_written));
     hazards

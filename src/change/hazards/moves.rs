@@ -6,8 +6,8 @@ use super::hazard::{Hazard, HazardKind};
 use crate::base::words::count;
 use crate::change::objects::{Moved, Placed};
 use crate::change::transition::Transition;
-use crate::compile::emit;
-use crate::inventory::{ComponentRecord, TASK_NAME};
+use crate::compile::emit::{self, flux};
+use crate::inventory::{ComponentRecord, Role, TASK_NAME};
 use crate::kubernetes::Object;
 use crate::language::{ComponentName, Delivery, Target};
 
@@ -16,12 +16,31 @@ pub fn is_lost_when_pruned(target: Target, object: &Object) -> bool {
     !emit::is_retained(target, object) && object.annotation(TASK_NAME).is_none()
 }
 
+/// Whether the new owner has an object before the old one prunes it, within one component.
+fn is_taken_over(transition: Transition, Moved { from, to }: &Moved) -> bool {
+    if from.stage.component != to.stage.component {
+        return false;
+    }
+    let old_owner = from.stage.deployed_by();
+    let old_owner_stays = transition.after.stages.iter().any(|stage| stage.deployed_by() == old_owner);
+    let goes_earlier = (to.stage.role, to.stage.wave) < (from.stage.role, from.stage.wave);
+    match transition.target() {
+        // The Applications of the earlier format never prune again, or only behind a gate.
+        Target::ArgoCd => transition.is_migration() && (!old_owner_stays || goes_earlier),
+        // A stage follows the earlier ones, and one that is emptied follows them all.
+        Target::Flux => {
+            let waits = from.stage.role != Role::Exclusive && (goes_earlier || !old_owner_stays);
+            waits && !flux::objects::is_only_created(&to.object)
+        }
+    }
+}
+
 /// One hazard for each pair of stages.
 pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
     let mut by_stages: BTreeMap<(&str, &str), Vec<&Placed>> = BTreeMap::new();
-    for Moved { from, to } in moved {
-        if is_lost_when_pruned(transition.target(), &from.object) {
-            by_stages.entry((&from.stage.name, &to.name)).or_default().push(from);
+    for each @ Moved { from, to } in moved {
+        if is_lost_when_pruned(transition.target(), &from.object) && !is_taken_over(transition, each) {
+            by_stages.entry((from.stage.deployed_by(), to.stage.deployed_by())).or_default().push(from);
         }
     }
     let mut hazards = Vec::new();
@@ -35,8 +54,7 @@ pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
         };
         let owner = component.map_or("its component", ComponentName::as_str);
         let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
-        let summary =
-            format!("{} would be deleted on the way from the stage {from} to {to}", count(ids.len(), "object"));
+        let summary = format!("{} would be deleted on the way from {from} to {to}", count(ids.len(), "object"));
         let hazard = Hazard::new(HazardKind::Move, from, &(to, &names), summary)
             .objects(ids)
             .details(&names)
@@ -91,6 +109,19 @@ mod tests {
             assert!(hazard.steps[0].ends_with("add `retain: [\"ConfigMap/settings\"]` to w"));
             project.set("w", "retain: [ConfigMap]").assert_safe(rename);
         }
+    }
+
+    #[test]
+    fn within_a_component_only_flux_has_stages_to_move_between_and_only_a_later_one_loses() {
+        let mount = "volumes: [{name: v, configMap: {name: settings}}]";
+        let with_job =
+            |pod: &str| CONFIG_MAP.to_owned() + &job("j", "pre-install,pre-upgrade", pod) + &widget_operator();
+        let (early, late) = (with_job(mount), with_job(""));
+        let flux = |manifests: &str| Sandbox::of(manifests).target(Target::Flux);
+        Sandbox::of(&early).assert_safe(|project| project.manifests("w", &late));
+        Sandbox::of(&late).assert_safe(|project| project.manifests("w", &early));
+        flux(&late).assert_safe(|project| project.manifests("w", &early));
+        assert_eq!(flux(&early).hazard(|project| project.manifests("w", &late)).kind, HazardKind::Move);
     }
 
     #[test]

@@ -6,8 +6,7 @@ use crate::change::objects::Placed;
 use crate::change::transition::{Transition, Update};
 use crate::compile::emit;
 use crate::inventory::{ComponentRecord, Role};
-use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
-use crate::kubernetes::{GroupKind, Scope};
+use crate::kubernetes::GroupKind;
 use crate::language::{ComponentName, Target};
 
 /// A component stays, and no longer serves or guards some kinds.
@@ -26,37 +25,27 @@ pub fn unguarded_kinds(Update { name, before, after, .. }: Update) -> Option<Haz
     Some(hazard)
 }
 
-/// A component is removed under Flux, which deletes in no order.
+/// An operator's output is simply gone, as after a revert of the commit that added it, so nothing removes it in order.
 pub fn unordered_removal(transition: Transition, name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
-    let after = transition.after;
-    // An admission policy is the only guard, and it sees neither other namespaces nor other clusters.
-    let has_policies = !after.destination.is_remote() && after.kubernetes.minor() >= ADMISSION_POLICIES_SINCE;
-    let policies_see_all = record.guarded_kinds.iter().all(|guarded| has_policies && guarded.scope == Scope::Cluster);
-    let is_safe = record.own_resources.is_empty() && (policies_see_all || record.resources_disabled);
-    if after.target != Target::Flux || is_safe {
+    if record.guarded_kinds.is_empty() || transition.after.removed.contains_key(name) {
         return None;
     }
     let kinds = join(record.guarded_kinds.iter().map(|guarded| guarded.kind.kind()));
-    let summary = format!(
-        "{name} is removed while resources may still need it: Flux deletes in no order, so they could stay Terminating"
-    );
+    let summary = match transition.target() {
+        Target::ArgoCd => format!("the output of {name} is deleted, not emptied: Argo CD would leave it running"),
+        Target::Flux => format!("the output of {name} is deleted, not emptied: resources could stay Terminating"),
+    };
     let hazard =
         Hazard::new(HazardKind::Removal, name.as_str(), &(&record.guarded_kinds, &record.own_resources), summary)
             .details([format!("kinds that need it: {kinds}")])
-            .details(&record.own_resources)
-            .step(format!("first commit: keep {name} and set `resources: false` on it"))
-            .step(format!(
-                "once that has synced, run `aicr preflight CLUSTER --component {name}` until it is clear: \
-             the cluster alone cannot protect users' resources in other namespaces"
-            ))
-            .step(format!("second commit: remove {name}"));
+            .step("put the output back as the clusters have it, commit, and compile: that writes the removal")
+            .step("revert recipes, never output; and use `--tidy` only in a change of its own");
     Some(hazard)
 }
 
 /// An operator's stage is updated before its resources' is, so a workload that it prunes cannot finalize them.
 pub fn operator_before_its_resources(transition: Transition, Placed { stage, object }: &Placed) -> Option<Hazard> {
-    let is_operator =
-        stage.role == Role::Operator && (object.id.is("apps/Deployment") || object.id.is("apps/StatefulSet"));
+    let is_operator = stage.role == Role::Operator && object.is_service_workload();
     if !is_operator || emit::is_retained(transition.target(), object) {
         return None;
     }
@@ -94,27 +83,15 @@ mod tests {
     }
 
     #[test]
-    fn under_flux_a_component_must_not_go_with_its_own_resources() {
-        let project = Sandbox::of(&(widget_operator() + &resource("Widget", "one", "")));
-        project.assert_safe(remove);
-        let project = project.target(Target::Flux);
-        assert_eq!(project.hazard(remove).name.as_str(), "removal/w@63ebad7b");
-        project.set("w", "resources: false").assert_safe(remove);
-    }
-
-    #[test]
-    fn under_flux_a_component_must_be_drained_where_a_policy_cannot_see_all_resources() {
-        let guarded = Sandbox::of(&widget_operator()).target(Target::Flux);
-        guarded.assert_safe(remove);
-        guarded.clone().cluster("kubernetes: '1.30'").assert_safe(remove);
-        let unguarded = [
-            guarded.clone().manifests("w", &widget_operator().replace("scope: Cluster", "scope: Namespaced")),
-            guarded.clone().cluster("destination: {kubeconfigSecret: edge}"),
-            guarded.cluster("kubernetes: '1.29'"),
-        ];
-        for project in unguarded {
-            assert_eq!(project.hazard(remove).kind, HazardKind::Removal);
-            project.set("w", "resources: false").assert_safe(remove);
+    fn an_operator_goes_with_its_resources_in_one_commit_under_both_targets() {
+        let manifests =
+            widget_operator().replace("scope: Cluster", "scope: Namespaced") + &resource("Widget", "one", "");
+        for target in Target::ALL {
+            let project = Sandbox::of(&manifests).target(target);
+            project.assert_safe(remove);
+            project
+                .cluster("kubernetes: '1.29', destination: {name: edge, kubeconfigSecret: edge}")
+                .assert_safe(remove);
         }
     }
 
@@ -122,7 +99,7 @@ mod tests {
     fn a_workload_must_not_go_in_one_commit_with_resources_that_it_may_finalize() {
         let set = deployment("set", "").replace("Deployment", "StatefulSet");
         let manifests = [CONFIG_MAP, &widget_operator(), &set, &resource("Widget", "one", "")].concat();
-        let project = Sandbox::of(&manifests);
+        let project = Sandbox::of(&manifests).target(Target::Flux);
         let omit = |objects: &'static str| {
             move |project: Sandbox| project.set("w", &format!("omit: [{objects}], retain: null"))
         };

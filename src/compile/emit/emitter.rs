@@ -5,24 +5,56 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::record::stage_record;
+use super::jobs::JobNames;
+use super::retire;
+use super::waiter::Waiter;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
+use crate::base::memo::Memo;
 use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
-use crate::compile::plan::stage::{Stage, StageId};
+use crate::compile::plan::stage::{Planned, Stage, StageId};
 use crate::compile::stack::Stack;
 use crate::inventory::{
-    CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, STAGE_LABEL, Text,
+    CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, StageRecord, Text, resource_key,
 };
-use crate::language::{Cluster, ClusterName, ComponentName, Layout, Target};
+use crate::kubernetes::Object;
+use crate::language::{Cluster, ClusterName, ComponentName, Layout, Settings, Target};
 
 /// A checked plan, with the parts of its output that are the same for every cluster that runs it.
 pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
-    pub folders: BTreeMap<StageId, Arc<Folder>>,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
+    /// Clusters with the same plan differ only in what their history has made of its Jobs.
+    pub(super) staged: Memo<JobNames, Arc<Staged>>,
+}
+
+/// A plan's stages as one target writes them.
+pub struct Staged {
+    /// In wave order, with the Jobs' names on this cluster.
+    pub stages: Vec<Stage>,
+    /// Of each stage whose manifests do not depend on the cluster's name.
+    pub folders: BTreeMap<StageId, Arc<Folder>>,
+    /// Without the place and the digest of their folders.
+    pub records: BTreeMap<StageId, StageRecord>,
+    /// None under Flux.
+    pub applications: Vec<Application>,
+}
+
+/// The stages that Argo CD deploys together.
+pub struct Application {
+    /// Without the cluster's name in front.
+    pub name: String,
+    pub component: Option<ComponentName>,
+    /// In order.
+    pub stages: Vec<StageId>,
+    /// Whether it has Jobs that wait, and so a ClusterRole for them.
+    pub has_waiters: bool,
+    /// Whether one of those holds up its deletion.
+    pub is_guarded: bool,
+    /// A patch that gives its block's marker the digest. It travels in the spec, to change together with the block.
+    pub block_marker: Option<Value>,
 }
 
 /// What emitting depends on besides the plan.
@@ -40,8 +72,7 @@ pub struct Emitter<'a> {
     pub options: &'a EmitOptions<'a>,
     pub cluster: &'a Loaded<Cluster>,
     pub prepared: &'a Prepared,
-    /// The plan's, and the guards that have been emptied.
-    pub stages: Vec<&'a Stage>,
+    pub staged: &'a Staged,
     pub inventory: Inventory,
     pub output: Output,
     pub report: Report,
@@ -52,40 +83,78 @@ impl<'a> Emitter<'a> {
         &self.cluster.name
     }
 
-    /// The path, in the repository, of something in the cluster's folder.
+    /// The path, in the repository, of something that is given from the cluster's folder.
     pub fn path(&self, inner: &str) -> String {
-        format!("{}/{}/{inner}", self.options.path, self.name())
+        match inner.strip_prefix("../") {
+            Some(beside) => format!("{}/{beside}", self.options.path),
+            None => format!("{}/{}/{inner}", self.options.path, self.name()),
+        }
     }
 
-    /// Writes a stage's manifests, records the stage, and returns their path in the repository.
+    pub fn settings(&self) -> &'a Settings {
+        &self.options.project.settings
+    }
+
+    /// The seconds that one wait of a component may take; the project's for none, or for one that is removed.
+    pub fn timeout(&self, component: Option<&ComponentName>) -> u32 {
+        let component = component.and_then(|name| self.prepared.stack.components.get(name));
+        component.map_or(self.settings().timeout_seconds, |component| component.timeout(self.settings()))
+    }
+
+    pub fn waiter<'w>(&self, namespace: &'w str, name: String) -> Waiter<'w>
+    where
+        'a: 'w,
+    {
+        Waiter { settings: self.settings(), target: self.options.target, cluster: self.cluster, namespace, name }
+    }
+
+    /// Writes a stage's manifests, records the stage, and returns their path from the cluster's folder.
     pub fn place(&mut self, stage: &Stage, folder: &Arc<Folder>, layout: Layout) -> String {
-        let mut record = stage_record(stage, folder.digest.short());
+        let mut record = self.staged.records[&stage.id].clone();
+        record.digest = folder.digest.short().to_owned();
         let path = match layout {
             Layout::Shared => {
-                let name = format!("{}-{}", stage.id, folder.digest.short());
+                let name = format!("{}_{}", stage.id, folder.digest.short());
                 self.output.shared.insert(name.clone(), folder.clone());
-                let path = format!("{}/{SHARED}/{name}", self.options.path);
+                let path = format!("../{SHARED}/{name}");
                 record.shared = Some(name);
                 path
             }
             Layout::Own => {
                 let inner = format!("manifests/{}", stage.id.folder());
-                self.output
-                    .files
-                    .extend(folder.files.iter().map(|(name, text)| (format!("{inner}/{name}"), text.clone())));
+                self.write_folder(&inner, folder);
                 record.objects = stage.objects().iter().map(|planned| planned.object.id.to_string()).collect();
-                let path = self.path(&inner);
-                record.folder = Some(inner);
-                path
+                record.folder = Some(inner.clone());
+                inner
             }
         };
         self.inventory.stages.push(record);
         path
     }
 
+    pub fn write_folder(&mut self, path: &str, folder: &Folder) {
+        self.output.files.extend(folder.files.iter().map(|(name, text)| (format!("{path}/{name}"), text.clone())));
+    }
+
     /// Records a stage that has no folder.
     pub fn record(&mut self, stage: &Stage, content: &Value) {
-        self.inventory.stages.push(stage_record(stage, Digest::of_data(content).short()));
+        let digest = Digest::of_data(content).short().to_owned();
+        self.inventory.stages.push(StageRecord { digest, ..self.staged.records[&stage.id].clone() });
+    }
+
+    /// Takes over removed components and retired stages, once all stages of the plan are recorded.
+    pub fn carry_over(&mut self, previous: Option<&Inventory>) {
+        let Some(previous) = previous else { return };
+        retire::carry_over(&mut self.inventory, previous, self.options.is_tidying);
+        let plan = &self.prepared.plan;
+        for record in self.inventory.removed.values_mut() {
+            // A resource that the output keeps counts like a user's: nothing is going to remove it.
+            for (_, Planned { object: Object { id, .. }, .. }) in plan.objects() {
+                if let Some(guarded) = record.guarded_kinds.iter().find(|guarded| guarded.kind == id.kind) {
+                    record.own_resources.remove(&resource_key(&guarded.crd, id.namespace.as_deref(), &id.name));
+                }
+            }
+        }
     }
 
     /// The metadata of an object in the controller's namespace.
@@ -108,10 +177,9 @@ impl<'a> Emitter<'a> {
         json!({"name": name, "namespace": self.inventory.controller, "labels": {CLUSTER_LABEL: self.name()}})
     }
 
-    /// The metadata of a stage's Application or Kustomization.
-    pub fn stage_metadata(&mut self, kind: &str, stage: &str, component: Option<&ComponentName>) -> Value {
-        let mut metadata = self.metadata(kind, &format!("{}-{stage}", self.name()));
-        metadata["labels"][STAGE_LABEL] = stage.into();
+    /// The metadata of an Application or Kustomization below the root.
+    pub fn child_metadata(&mut self, kind: &str, name: &str, component: Option<&ComponentName>) -> Value {
+        let mut metadata = self.metadata(kind, &format!("{}-{name}", self.name()));
         if let Some(component) = component {
             metadata["labels"][COMPONENT_LABEL] = json!(component);
         }

@@ -3,41 +3,53 @@
 pub mod argocd;
 pub mod emitter;
 pub mod flux;
+pub mod jobs;
 mod record;
+mod retire;
+mod waiter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::load::project::Loaded;
+use super::load::project::{Loaded, Project};
 use super::plan::Plan;
-use super::plan::stage::{Content, Stage, StageId};
 use super::stack::Stack;
 use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
-use crate::inventory::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Output, Role, Text};
+use crate::base::memo::Memo;
+use crate::inventory::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Output, Text};
 use crate::kubernetes::Object;
 use crate::language::{Cluster, Layout, Target};
-use emitter::{EmitOptions, Emitter, Prepared};
-use record::component_record;
+use emitter::{EmitOptions, Emitter, Prepared, Staged};
+use jobs::{JobNames, Previous};
+use record::{component_record, stage_record};
 
-pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expanded]) -> Result<Prepared> {
-    let mut report = Report::default();
-    let mut folders = BTreeMap::new();
-    for stage in plan.stages.iter().filter(|stage| stage.content.block().is_none() && stage.id.role != Role::Guard) {
-        let folder = match target {
-            Target::ArgoCd => argocd::objects::folder(&stack, stage),
-            Target::Flux => Ok(flux::folder(stage.objects())),
-        };
-        if let Some(folder) = report.keep(folder) {
-            folders.insert(stage.id.clone(), Arc::new(folder));
-        }
+pub fn prepare(
+    project: &Project,
+    target: Target,
+    stack: Arc<Stack>,
+    plan: Plan,
+    expanded: &[Expanded],
+) -> Result<Prepared> {
+    if target == Target::ArgoCd {
+        argocd::objects::refuse_excluded_kinds(&project.settings, &stack, &plan)?;
     }
-    report.checkpoint()?;
     let mut components = BTreeMap::new();
-    for Expanded { component, inputs, .. } in expanded {
-        components.insert(component.name.clone(), component_record(component, &plan, inputs));
+    for each in expanded {
+        components.insert(each.component.name.clone(), component_record(project, &stack, &plan, each));
     }
-    Ok(Prepared { stack, plan, folders, components })
+    Ok(Prepared { stack, plan, components, staged: Memo::default() })
+}
+
+fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged {
+    let stages = jobs::renamed(&prepared.plan.stages, names);
+    let records = stages.iter().map(|stage| (stage.id.clone(), stage_record(&prepared.plan, stage))).collect();
+    let mut staged = Staged { stages, records, folders: BTreeMap::new(), applications: Vec::new() };
+    match options.target {
+        Target::ArgoCd => argocd::stage(options.project, prepared, &mut staged),
+        Target::Flux => flux::stage(&mut staged),
+    }
+    staged
 }
 
 /// `previous` is the cluster's last inventory: a removal has to know what it removes.
@@ -45,11 +57,15 @@ pub fn emit(
     options: &EmitOptions,
     cluster: &Loaded<Cluster>,
     prepared: &Prepared,
-    previous: Option<&Inventory>,
+    previous: Option<Previous>,
 ) -> Result<(Inventory, Output)> {
     const CLUSTERS_WORTH_SHARING: usize = 10;
     let settings = &options.project.settings;
     let by_size = if options.project.clusters.len() >= CLUSTERS_WORTH_SHARING { Layout::Shared } else { Layout::Own };
+    let mut components = prepared.components.clone();
+    let names = jobs::name_jobs(&prepared.plan, previous, &mut components);
+    let staged = prepared.staged.get(names.clone(), || Arc::new(stage(options, prepared, &names)));
+    let previous = previous.map(|previous| previous.inventory);
     let inventory = Inventory {
         format: INVENTORY_FORMAT,
         cluster: cluster.name.clone(),
@@ -61,18 +77,18 @@ pub fn emit(
         },
         kubernetes: cluster.kubernetes.clone(),
         destination: cluster.destination.clone(),
-        components: prepared.components.clone(),
+        components,
         removed: BTreeMap::new(),
         stages: Vec::new(),
+        retired: Vec::new(),
         files: BTreeMap::new(),
     };
-    let emptied = emptied_guards(options, prepared, previous);
-    let stages = prepared.plan.stages.iter().chain(&emptied).collect();
     let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
-    let mut emitter = Emitter { options, cluster, prepared, stages, inventory, output, report: Report::default() };
+    let mut emitter =
+        Emitter { options, cluster, prepared, staged: &staged, inventory, output, report: Report::default() };
     match options.target {
         Target::ArgoCd => argocd::emit(&mut emitter, previous),
-        Target::Flux => flux::emit(&mut emitter),
+        Target::Flux => flux::emit(&mut emitter, previous),
     }
     let Emitter { mut inventory, mut output, mut report, .. } = emitter;
     report.checkpoint()?;
@@ -82,32 +98,10 @@ pub fn emit(
     Ok((inventory, output))
 }
 
-/// The guards that surviving components no longer need. Deleting one would set it off under Argo CD and
-/// orphan its policies under Flux, so it stays, empty, until it is tidied away.
-fn emptied_guards(options: &EmitOptions, prepared: &Prepared, previous: Option<&Inventory>) -> Vec<Stage> {
-    let Some(previous) = previous else { return Vec::new() };
-    let guards = previous.stages.iter().filter(|stage| stage.role == Role::Guard).filter_map(|stage| {
-        let name = stage.component.as_ref().filter(|name| prepared.components.contains_key(*name))?;
-        let id = StageId::of(name, Role::Guard);
-        let is_forgotten = options.is_tidying && previous.components.get(name)?.guarded_kinds.is_empty();
-        let is_needed = prepared.plan.stages.iter().any(|planned| planned.id == id);
-        (!is_needed && !is_forgotten).then(|| Stage {
-            id,
-            wave: stage.wave,
-            after: BTreeMap::new(),
-            waits: BTreeMap::new(),
-            essential: BTreeSet::new(),
-            ignored: Vec::new(),
-            content: Content::Objects(Vec::new()),
-        })
-    });
-    guards.collect()
-}
-
 /// Whether an object, as a target wrote it, is protected from pruning and deletion.
 pub fn is_retained(target: Target, object: &Object) -> bool {
     match target {
         Target::ArgoCd => argocd::objects::is_retained(object),
-        Target::Flux => flux::is_retained(object),
+        Target::Flux => flux::objects::is_retained(object),
     }
 }

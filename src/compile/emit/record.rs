@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::base::digest::Digest;
-use crate::compile::plan::Plan;
+use crate::compile::load::project::Project;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
+use crate::compile::plan::{Plan, namespaces};
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, Link};
-use crate::compile::stack::Component;
+use crate::compile::stack::{Component, Stack};
+use crate::compile::transform::Expanded;
 use crate::compile::world::chart::ChartLocation;
 use crate::inventory::{ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, StageRecord, resource_key};
-use crate::kubernetes::GroupKind;
+use crate::kubernetes::{GroupKind, apis};
 use crate::language::ComponentName;
 
 /// The linked chart that a stage deploys, if it does.
@@ -21,22 +22,41 @@ pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
     }
 }
 
-pub fn stage_record(stage: &Stage, digest: &str) -> StageRecord {
+pub fn stage_record(plan: &Plan, stage: &Stage) -> StageRecord {
     StageRecord {
         name: stage.id.to_string(),
         component: stage.id.component.clone(),
         role: stage.id.role,
         wave: stage.wave,
-        digest: digest.to_owned(),
+        digest: String::new(),
         folder: None,
         shared: None,
         objects: Vec::new(),
         values: chart_link(stage).map(|link| link.values.clone()),
+        application: None,
+        resources: guarded_resources(plan, stage),
     }
 }
 
-pub fn component_record(component: &Component, plan: &Plan, inputs: &Digest) -> ComponentRecord {
-    let name = &component.name;
+/// The resources of a stage that keep any operator.
+fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
+    let mut resources = BTreeSet::new();
+    for Planned { object, .. } in stage.objects().iter().filter(|planned| apis::is_custom(&planned.object.id.kind)) {
+        let mut kinds = plan.operators.guarded_kinds.values().flatten();
+        if let Some(guarded) = kinds.find(|guarded| guarded.kind == object.id.kind) {
+            resources.insert(resource_key(&guarded.crd, object.id.namespace.as_deref(), &object.id.name));
+        }
+    }
+    resources.into_iter().collect()
+}
+
+pub fn component_record(project: &Project, stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
+    let Expanded { component, inputs, .. } = expanded;
+    let (name, namespace) = (&component.name, component.namespace.as_str());
+    let is_used = |stage: &Stage| namespaces::used_by(stack, &stage.id, &stage.content).contains(&namespace);
+    let has_namespace = stages_of(plan, name).any(is_used)
+        || plan.objects().any(|(_, Planned { object, .. })| object.id.is("Namespace") && object.id.name == namespace)
+        || namespaces::is_managed_elsewhere(project, stack, namespace);
     let guarded_kinds = plan.operators.guarded_kinds.get(name).cloned().unwrap_or_default();
     ComponentRecord {
         namespace: component.namespace.clone(),
@@ -49,6 +69,8 @@ pub fn component_record(component: &Component, plan: &Plan, inputs: &Digest) -> 
         retained: component.is_retained_whole(),
         resources_disabled: component.spec.resources == Some(false),
         exclusive: exclusive_kinds(plan, name),
+        jobs: BTreeMap::new(),
+        without_namespace: !has_namespace,
         grants: Grants::default(),
     }
 }

@@ -422,10 +422,12 @@ mod tests {
     }
 
     #[test]
-    fn a_resource_of_another_operator_stands_beside_the_workloads() {
+    fn a_resource_of_another_operator_stands_beside_the_workloads_or_before_them_if_a_webhook_judges_it() {
         let app = deployment("app", "") + &resource("Widget", "needed", "");
         let project = stack(&[("op", &widget_operator()), ("app", &app)]);
         assert_eq!(project.plan().stage_of("Widget/needed"), "app");
+        let admitted = project.chart("op", &(widget_operator() + &webhook("example.com", "widgets", "Fail")));
+        assert_eq!(admitted.plan().stage_of("Widget/needed"), "app-setup");
         let provided = stack(&[("app", &app)]).cluster("provides: [example.com/v1]");
         assert_eq!(provided.plan().stage_of("Widget/needed"), "app");
     }

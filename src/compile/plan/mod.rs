@@ -14,8 +14,6 @@ mod missing_api;
 pub mod namespaces;
 pub mod operators;
 mod owners;
-#[cfg(test)]
-mod properties;
 mod roles;
 mod servers;
 pub mod show;
@@ -111,3 +109,6 @@ fn order(project: &Project, stack: &Stack, operators: &Operators, mut contents: 
     stages.sort_by_key(|stage| stage.wave);
     Ok(stages)
 }
+
+#[cfg(test)]
+mod properties;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::member::Member;
 use super::roles;
+use super::servers::admitting;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::typos_between;
 use crate::compile::sources::block::crds_in;
@@ -21,6 +22,8 @@ pub struct Definition {
     pub operators: BTreeSet<ComponentName>,
     /// The components whose workloads expect the CRD to be there: its operators, and any other whose chart has a copy.
     pub watchers: BTreeSet<ComponentName>,
+    /// The components with a webhook that rejects its resources while it is down. A block that serves it may have one.
+    pub admitters: BTreeSet<ComponentName>,
 }
 
 /// No resource of `kind` may be created while one of `other` exists.
@@ -56,6 +59,7 @@ impl Operators {
                 crd: crd.clone(),
                 owner: owner.clone(),
                 operators: operators.iter().map(|member| member.component.name.clone()).collect(),
+                admitters: admitters_of(crd, members, &operators),
                 watchers: operators.iter().chain(shipping).map(|member| member.component.name.clone()).collect(),
             };
             found.definitions.insert(kind.clone(), definition);
@@ -83,6 +87,11 @@ impl Operators {
 
     pub fn serves(&self, component: &ComponentName, kind: &GroupKind) -> bool {
         self.definitions.get(kind).is_some_and(|definition| definition.operators.contains(component))
+    }
+
+    /// Whether a webhook of the stack may reject a kind for a while, even after its pod is ready.
+    pub fn is_admitted(&self, kind: &GroupKind) -> bool {
+        self.definitions.get(kind).is_some_and(|definition| !definition.admitters.is_empty())
     }
 
     /// Whether every resource of a kind is known to need its operator in order to go.
@@ -130,6 +139,13 @@ fn operators_of<'a, 'm>(crd: &Crd, running: &[&'a Member<'m>]) -> Vec<&'a Member
         }
     }
     Vec::new()
+}
+
+fn admitters_of(crd: &Crd, members: &[Member], operators: &[&Member]) -> BTreeSet<ComponentName> {
+    let has_webhook =
+        |member: &&Member| member.objects.iter().any(|kept| admitting(&kept.object, crd).next().is_some());
+    let with_block = operators.iter().copied().filter(|member| !member.blocks().is_empty());
+    members.iter().filter(has_webhook).chain(with_block).map(|member| member.component.name.clone()).collect()
 }
 
 fn declares(member: &Member, crd: &Crd) -> bool {

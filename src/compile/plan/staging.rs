@@ -4,12 +4,12 @@ use super::decision::Decision;
 use super::member::{Kept, Member, Phase};
 use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId};
-use super::{roles, servers, usage};
+use super::{roles, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
 use crate::inventory::Role;
+use crate::kubernetes::GroupKind;
 use crate::kubernetes::apis::{self, CRD};
-use crate::kubernetes::{GroupKind, Object};
 use crate::language::KindStage;
 
 pub fn assign_stages(
@@ -24,15 +24,13 @@ pub fn assign_stages(
         contents.insert(StageId::of(&component.name, block.role), Content::Block(block.clone()));
     }
     let has_block = !member.blocks().is_empty();
-    let objects = || member.objects.iter().map(|kept| &kept.object);
     let rules = Rules {
         project,
         operators,
         component,
         has_block,
         has_workloads: has_block || member.has_workloads(),
-        may_create_crds: objects().any(roles::may_create_crds),
-        webhooks: objects().filter(|object| !object.webhooks().is_empty()).cloned().collect(),
+        may_create_crds: member.objects.iter().any(|kept| roles::may_create_crds(&kept.object)),
     };
     for kept in member.objects {
         let mut stage = rules.stage_of(&kept);
@@ -72,7 +70,6 @@ struct Rules<'a> {
     has_block: bool,
     has_workloads: bool,
     may_create_crds: bool,
-    webhooks: Vec<Object>,
 }
 
 impl Rules<'_> {
@@ -97,6 +94,10 @@ impl Rules<'_> {
                 stage(Role::Resources, 0)
             };
         }
+        // If it were rejected beside a workload that needs it, Argo CD would wait for that one and never try again.
+        if is_custom && !is_own_resource && self.operators.is_admitted(&object.id.kind) {
+            return stage(Role::Setup, 0);
+        }
         if !self.has_block {
             return stage(Role::Operator, 0);
         }
@@ -110,8 +111,7 @@ impl Rules<'_> {
     /// Whether the component's own workloads or webhooks have to be up for a kind, or may bring its CRD.
     fn serves(&self, kind: &GroupKind) -> bool {
         let Some(definition) = self.operators.definitions.get(kind) else { return self.may_create_crds };
-        self.operators.serves(&self.component.name, kind)
-            || self.webhooks.iter().any(|each| servers::admitting(each, &definition.crd).next().is_some())
+        definition.operators.contains(&self.component.name) || definition.admitters.contains(&self.component.name)
     }
 
     fn stage_by_facts(&self, kind: &GroupKind) -> Option<KindStage> {

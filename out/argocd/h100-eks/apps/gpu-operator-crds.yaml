@@ -6,11 +6,10 @@ metadata:
   namespace: argocd
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator-crds
     aicr.dev/component: gpu-operator
   annotations:
     argocd.argoproj.io/sync-wave: "0"
-    aicr.dev/timeout-seconds: "600"
+    argocd.argoproj.io/compare-options: ServerSideDiff=false
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -25,17 +24,36 @@ spec:
   - repoURL: https://github.com/NVIDIA/gpu-operator
     targetRevision: v26.7.0
     path: deployments/gpu-operator/crds
+  - repoURL: https://github.com/example/gitops.git
+    targetRevision: main
+    path: out/argocd/h100-eks/linked/gpu-operator-crds
+    kustomize:
+      patches:
+      - target:
+          kind: PodTemplate
+          name: aicr-marker-gpu-operator-crds
+        patch: |
+          apiVersion: v1
+          kind: PodTemplate
+          metadata:
+            name: aicr-marker-gpu-operator-crds
+            annotations:
+              aicr.dev/digest: 4ba29567d7664c17
   syncPolicy:
     automated:
       prune: true
       selfHeal: true
+      allowEmpty: true
     syncOptions:
     - PrunePropagationPolicy=background
+    - ApplyOutOfSyncOnly=true
+    - SkipDryRunOnMissingResource=true
+    - RespectIgnoreDifferences=true
     - ServerSideApply=true
     retry:
-      limit: 20
+      limit: 60
       refresh: true
       backoff:
         duration: 5s
         factor: 2
-        maxDuration: 30s
+        maxDuration: 5s

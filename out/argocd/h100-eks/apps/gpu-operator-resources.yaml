@@ -6,35 +6,36 @@ metadata:
   namespace: argocd
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator-resources
     aicr.dev/component: gpu-operator
   annotations:
-    argocd.argoproj.io/sync-wave: "4"
-    aicr.dev/timeout-seconds: "600"
-    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/manifests/gpu-operator/resources;/out/argocd/h100-eks/revisions/gpu-operator-resources-6bcece4cd2f684eb
-    argocd.argoproj.io/compare-options: ServerSideDiff=true
+    argocd.argoproj.io/sync-wave: "0"
+    argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/sync-options: Prune=false
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
+  - pre-delete-finalizer.argocd.argoproj.io
+  - pre-delete-finalizer.argocd.argoproj.io/cleanup
 spec:
   project: h100-eks-gpu-operator
   destination:
     server: https://kubernetes.default.svc
     namespace: gpu-operator
-  sources:
-  - repoURL: https://github.com/example/gitops.git
+  source:
+    repoURL: https://github.com/example/gitops.git
     targetRevision: main
-    path: out/argocd/h100-eks/manifests/gpu-operator/resources
-  - repoURL: https://github.com/example/gitops.git
-    targetRevision: main
-    path: out/argocd/h100-eks/revisions/gpu-operator-resources-6bcece4cd2f684eb
+    path: out/argocd/h100-eks/applications/gpu-operator-resources
   syncPolicy:
     automated:
       prune: true
       selfHeal: true
+      allowEmpty: true
     syncOptions:
     - PrunePropagationPolicy=background
+    - ApplyOutOfSyncOnly=true
+    - SkipDryRunOnMissingResource=true
+    - RespectIgnoreDifferences=true
     retry:
-      limit: 20
+      limit: -1
       refresh: true
       backoff:
         duration: 5s

@@ -39,5 +39,7 @@ spec:
     kind: ClusterRole
   - group: rbac.authorization.k8s.io
     kind: ClusterRoleBinding
+  - group: scheduling.k8s.io
+    kind: PriorityClass
   - group: security.openshift.io
     kind: SecurityContextConstraints

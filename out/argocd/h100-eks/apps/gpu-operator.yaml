@@ -6,11 +6,11 @@ metadata:
   namespace: argocd
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator
     aicr.dev/component: gpu-operator
   annotations:
-    argocd.argoproj.io/sync-wave: "1"
-    aicr.dev/timeout-seconds: "600"
+    argocd.argoproj.io/sync-wave: "0"
+    argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/sync-options: Prune=false
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
   - pre-delete-finalizer.argocd.argoproj.io
@@ -20,8 +20,8 @@ spec:
   destination:
     server: https://kubernetes.default.svc
     namespace: gpu-operator
-  source:
-    repoURL: https://helm.ngc.nvidia.com/nvidia
+  sources:
+  - repoURL: https://helm.ngc.nvidia.com/nvidia
     chart: gpu-operator
     targetRevision: v26.7.0
     helm:
@@ -41,16 +41,35 @@ spec:
         node-feature-discovery:
           postDeleteCleanup: false
       skipCrds: true
+  - repoURL: https://github.com/example/gitops.git
+    targetRevision: main
+    path: out/argocd/h100-eks/linked/gpu-operator
+    kustomize:
+      patches:
+      - target:
+          kind: PodTemplate
+          name: aicr-marker-gpu-operator
+        patch: |
+          apiVersion: v1
+          kind: PodTemplate
+          metadata:
+            name: aicr-marker-gpu-operator
+            annotations:
+              aicr.dev/digest: f13c2a69b20b4d5b
   syncPolicy:
     automated:
       prune: true
       selfHeal: true
+      allowEmpty: true
     syncOptions:
     - PrunePropagationPolicy=background
+    - ApplyOutOfSyncOnly=true
+    - SkipDryRunOnMissingResource=true
+    - RespectIgnoreDifferences=true
     retry:
-      limit: 20
+      limit: 60
       refresh: true
       backoff:
         duration: 5s
         factor: 2
-        maxDuration: 30s
+        maxDuration: 5s

@@ -6,35 +6,36 @@ metadata:
   namespace: argocd
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: kubeflow-trainer-resources
     aicr.dev/component: kubeflow-trainer
   annotations:
-    argocd.argoproj.io/sync-wave: "3"
-    aicr.dev/timeout-seconds: "600"
-    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/manifests/kubeflow-trainer/resources;/out/argocd/h100-eks/revisions/kubeflow-trainer-resources-ac26a478e009ba92
-    argocd.argoproj.io/compare-options: ServerSideDiff=true
+    argocd.argoproj.io/sync-wave: "0"
+    argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/sync-options: Prune=false
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
+  - pre-delete-finalizer.argocd.argoproj.io
+  - pre-delete-finalizer.argocd.argoproj.io/cleanup
 spec:
   project: h100-eks-kubeflow-trainer
   destination:
     server: https://kubernetes.default.svc
     namespace: kubeflow
-  sources:
-  - repoURL: https://github.com/example/gitops.git
+  source:
+    repoURL: https://github.com/example/gitops.git
     targetRevision: main
-    path: out/argocd/h100-eks/manifests/kubeflow-trainer/resources
-  - repoURL: https://github.com/example/gitops.git
-    targetRevision: main
-    path: out/argocd/h100-eks/revisions/kubeflow-trainer-resources-ac26a478e009ba92
+    path: out/argocd/h100-eks/applications/kubeflow-trainer-resources
   syncPolicy:
     automated:
       prune: true
       selfHeal: true
+      allowEmpty: true
     syncOptions:
     - PrunePropagationPolicy=background
+    - ApplyOutOfSyncOnly=true
+    - SkipDryRunOnMissingResource=true
+    - RespectIgnoreDifferences=true
     retry:
-      limit: 20
+      limit: -1
       refresh: true
       backoff:
         duration: 5s

@@ -34,5 +34,7 @@ spec:
     kind: ClusterRole
   - group: rbac.authorization.k8s.io
     kind: ClusterRoleBinding
+  - group: scheduling.k8s.io
+    kind: PriorityClass
   - group: trainer.kubeflow.org
     kind: ClusterTrainingRuntime

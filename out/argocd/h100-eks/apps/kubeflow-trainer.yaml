@@ -6,20 +6,22 @@ metadata:
   namespace: argocd
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: kubeflow-trainer
     aicr.dev/component: kubeflow-trainer
   annotations:
-    argocd.argoproj.io/sync-wave: "1"
-    aicr.dev/timeout-seconds: "600"
+    argocd.argoproj.io/sync-wave: "0"
+    argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/sync-options: Prune=false
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
+  - pre-delete-finalizer.argocd.argoproj.io
+  - pre-delete-finalizer.argocd.argoproj.io/cleanup
 spec:
   project: h100-eks-kubeflow-trainer
   destination:
     server: https://kubernetes.default.svc
     namespace: kubeflow
-  source:
-    repoURL: ghcr.io/kubeflow/charts
+  sources:
+  - repoURL: ghcr.io/kubeflow/charts
     chart: kubeflow-trainer
     targetRevision: "2.3.0"
     helm:
@@ -30,21 +32,39 @@ spec:
           nodes: 1
         runtimes:
           defaultEnabled: false
+  - repoURL: https://github.com/example/gitops.git
+    targetRevision: main
+    path: out/argocd/h100-eks/linked/kubeflow-trainer
+    kustomize:
+      patches:
+      - target:
+          kind: PodTemplate
+          name: aicr-marker-kubeflow-trainer
+        patch: |
+          apiVersion: v1
+          kind: PodTemplate
+          metadata:
+            name: aicr-marker-kubeflow-trainer
+            annotations:
+              aicr.dev/digest: b4d620eaf0dc1c94
   syncPolicy:
     automated:
       prune: true
       selfHeal: true
+      allowEmpty: true
     syncOptions:
     - PrunePropagationPolicy=background
-    - ServerSideApply=true
+    - ApplyOutOfSyncOnly=true
+    - SkipDryRunOnMissingResource=true
     - RespectIgnoreDifferences=true
+    - ServerSideApply=true
     retry:
-      limit: 20
+      limit: 60
       refresh: true
       backoff:
         duration: 5s
         factor: 2
-        maxDuration: 30s
+        maxDuration: 5s
   ignoreDifferences:
   - kind: Secret
     name: jobset-webhook-server-cert

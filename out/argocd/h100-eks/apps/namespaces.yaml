@@ -6,11 +6,9 @@ metadata:
   namespace: argocd
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: namespaces
   annotations:
-    argocd.argoproj.io/sync-wave: "0"
-    aicr.dev/timeout-seconds: "600"
-    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/manifests/namespaces;/out/argocd/h100-eks/revisions/namespaces-0a7cff722f219638
+    argocd.argoproj.io/sync-wave: "-1"
+    argocd.argoproj.io/compare-options: ServerSideDiff=false
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -18,21 +16,22 @@ spec:
   destination:
     server: https://kubernetes.default.svc
     namespace: default
-  sources:
-  - repoURL: https://github.com/example/gitops.git
+  source:
+    repoURL: https://github.com/example/gitops.git
     targetRevision: main
-    path: out/argocd/h100-eks/manifests/namespaces
-  - repoURL: https://github.com/example/gitops.git
-    targetRevision: main
-    path: out/argocd/h100-eks/revisions/namespaces-0a7cff722f219638
+    path: out/argocd/h100-eks/applications/namespaces
   syncPolicy:
     automated:
       prune: true
       selfHeal: true
+      allowEmpty: true
     syncOptions:
     - PrunePropagationPolicy=background
+    - ApplyOutOfSyncOnly=true
+    - SkipDryRunOnMissingResource=true
+    - RespectIgnoreDifferences=true
     retry:
-      limit: 20
+      limit: -1
       refresh: true
       backoff:
         duration: 5s

@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator-crds
     aicr.dev/component: gpu-operator
+    aicr.dev/stage: gpu-operator-crds
 spec:
   sourceRef:
     kind: GitRepository
@@ -18,6 +18,7 @@ spec:
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: false
   deletionPolicy: Orphan
+  serviceAccountName: kustomize-controller
+  wait: true

@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator-exclusive-2
     aicr.dev/component: gpu-operator
+    aicr.dev/stage: gpu-operator-exclusive-2
 spec:
   sourceRef:
     kind: GitRepository
@@ -15,18 +15,12 @@ spec:
   path: ./out/flux/h100-eks/manifests/gpu-operator/exclusive-2
   dependsOn:
   - name: h100-eks
-  - name: h100-eks-namespaces
   - name: h100-eks-gpu-operator-crds
   - name: h100-eks-gpu-operator
   - name: h100-eks-gpu-operator-guard
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller
-  healthCheckExprs:
-  - apiVersion: nvidia.com/v1alpha1
-    kind: GPUCluster
-    current: (has(status.state) && status.state in ["ready"])

@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator-resources
     aicr.dev/component: gpu-operator
+    aicr.dev/stage: gpu-operator-resources
 spec:
   sourceRef:
     kind: GitRepository
@@ -20,11 +20,6 @@ spec:
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller
-  healthCheckExprs:
-  - apiVersion: nvidia.com/v1alpha1
-    kind: NVIDIADriver
-    current: (has(status.state) && status.state in ["ready"])

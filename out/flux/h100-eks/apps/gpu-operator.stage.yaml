@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: gpu-operator
     aicr.dev/component: gpu-operator
+    aicr.dev/stage: gpu-operator
 spec:
   sourceRef:
     kind: GitRepository
@@ -20,6 +20,7 @@ spec:
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: true
   deletionPolicy: WaitForTermination
+  serviceAccountName: kustomize-controller
+  wait: true

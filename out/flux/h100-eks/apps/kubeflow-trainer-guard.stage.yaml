@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: kubeflow-trainer-guard
     aicr.dev/component: kubeflow-trainer
+    aicr.dev/stage: kubeflow-trainer-guard
 spec:
   sourceRef:
     kind: GitRepository
@@ -19,6 +19,6 @@ spec:
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: true
   deletionPolicy: Orphan
+  serviceAccountName: kustomize-controller

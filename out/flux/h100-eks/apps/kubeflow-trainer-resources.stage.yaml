@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: kubeflow-trainer-resources
     aicr.dev/component: kubeflow-trainer
+    aicr.dev/stage: kubeflow-trainer-resources
 spec:
   sourceRef:
     kind: GitRepository
@@ -15,13 +15,11 @@ spec:
   path: ./out/flux/h100-eks/manifests/kubeflow-trainer/resources
   dependsOn:
   - name: h100-eks
-  - name: h100-eks-namespaces
   - name: h100-eks-kubeflow-trainer
   - name: h100-eks-kubeflow-trainer-guard
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller

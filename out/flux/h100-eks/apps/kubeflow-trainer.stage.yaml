@@ -6,8 +6,8 @@ metadata:
   namespace: flux-system
   labels:
     aicr.dev/cluster: h100-eks
-    aicr.dev/stage: kubeflow-trainer
     aicr.dev/component: kubeflow-trainer
+    aicr.dev/stage: kubeflow-trainer
 spec:
   sourceRef:
     kind: GitRepository
@@ -19,6 +19,7 @@ spec:
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: true
   deletionPolicy: WaitForTermination
+  serviceAccountName: kustomize-controller
+  wait: true

@@ -8,6 +8,7 @@ resources:
 - gpu-operator-guard.stage.yaml
 - gpu-operator-resources.stage.yaml
 - gpu-operator.stage.yaml
+- health.stage.yaml
 - kubeflow-trainer-guard.stage.yaml
 - kubeflow-trainer-resources.stage.yaml
 - kubeflow-trainer.stage.yaml

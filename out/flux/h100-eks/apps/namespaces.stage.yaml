@@ -17,6 +17,6 @@ spec:
   interval: 10m
   retryInterval: 30s
   timeout: 600s
-  wait: true
   prune: false
   deletionPolicy: Orphan
+  serviceAccountName: kustomize-controller

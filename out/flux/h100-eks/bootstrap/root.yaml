@@ -17,3 +17,4 @@ spec:
   wait: false
   prune: true
   suspend: false
+  serviceAccountName: kustomize-controller

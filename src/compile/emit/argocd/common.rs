@@ -9,8 +9,6 @@ use crate::language::Destination;
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
 pub const PROJECT_WAVE: i64 = -2;
-/// Below every stage, because Argo CD prunes the last stage in the wave of the first.
-pub const REMOVAL_WAVE: i64 = -1;
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
 pub fn git_source(emitter: &Emitter, path: &str) -> Value {
@@ -27,7 +25,19 @@ pub fn destination(emitter: &Emitter, namespace: &str) -> Value {
     match &emitter.cluster.destination {
         Destination { name: Some(name), .. } => json!({"name": name, "namespace": namespace}),
         Destination { server, .. } => {
-            json!({"server": server.as_deref().unwrap_or(Destination::IN_CLUSTER), "namespace": namespace})
+            json!({"server": server.as_ref().unwrap_or(&emitter.settings().argocd.server), "namespace": namespace})
         }
+    }
+}
+
+pub fn refuse_unclear_destination(emitter: &mut Emitter) {
+    match &emitter.cluster.destination {
+        Destination { server: Some(_), name: Some(_), .. } => {
+            emitter.refuse_destination("only one of `server` and `name`")
+        }
+        Destination { server: None, name: None, kubeconfig_secret: Some(_) } => {
+            emitter.refuse_destination("`server` or `name`")
+        }
+        _ => {}
     }
 }

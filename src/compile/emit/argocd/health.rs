@@ -1,18 +1,14 @@
-//! The health checks that `argocd-cm` needs. They are the same for every cluster of a project.
+//! Health checks for `argocd-cm`, so that users see how their resources fare. No wait depends on them.
+//! They are the same for every cluster of a project.
 
 use serde_json::{Value, json};
 
 use crate::compile::load::project::Project;
 use crate::language::Readiness;
 
-/// On a child: the seconds after which the root stops waiting for it and looks for a newer commit.
-pub const TIMEOUT: &str = "aicr.dev/timeout-seconds";
-/// On a child with no timeout: what the root is waiting for.
-pub const WAITING: &str = "aicr.dev/waiting-for";
-
 /// A merge patch for `argocd-cm`.
 pub fn patch(project: &Project) -> Value {
-    let mut data = json!({"resource.customizations.health.argoproj.io_Application": include_str!("application.lua")});
+    let mut data = json!({});
     for (kind, readiness) in project.readiness() {
         data[format!("resource.customizations.health.{}_{}", kind.group(), kind.kind())] =
             resource_check(readiness).into();

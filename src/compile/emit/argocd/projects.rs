@@ -7,7 +7,7 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::Content;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::Link;
-use crate::inventory::{Grants, Inventory, Role};
+use crate::inventory::{ComponentRecord, Grants, Inventory};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
 use crate::language::{ComponentName, Destination};
@@ -23,12 +23,21 @@ pub fn root_name(emitter: &Emitter) -> String {
     format!("{}-root", emitter.name())
 }
 
-/// Records what each component may do, and carries over the components that have been removed.
+/// Records what each component may do.
 pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
     grant_what_stages_need(emitter);
     if let Some(previous) = previous {
         keep_earlier_grants(emitter, previous);
     }
+    for record in emitter.inventory.removed.values_mut() {
+        allow_waiters(record);
+        record.grants.cluster_kinds.insert(GroupKind::new("Namespace"));
+    }
+}
+
+fn allow_waiters(record: &mut ComponentRecord) {
+    record.grants.namespaces.insert(record.home().to_owned());
+    record.grants.cluster_kinds.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
 }
 
 fn grant_what_stages_need(emitter: &mut Emitter) {
@@ -38,15 +47,21 @@ fn grant_what_stages_need(emitter: &mut Emitter) {
         plan.operators.definitions.get(*kind).map(|each| each.crd.scope).or_else(|| apis::scope_of(kind))
             != Some(Scope::Namespaced)
     };
+    for application in emitter.staged.applications.iter().filter(|application| application.has_waiters) {
+        if let Some(record) = application.component.as_ref().and_then(|name| inventory.components.get_mut(name)) {
+            allow_waiters(record);
+            if application.is_guarded {
+                record.grants.cluster_kinds.insert(GroupKind::new("scheduling.k8s.io/PriorityClass"));
+            }
+        }
+    }
     for stage in &plan.stages {
         let Some(record) = stage.id.component.as_ref().and_then(|name| inventory.components.get_mut(name)) else {
             continue;
         };
+        let own_namespaces = [record.namespace.to_string(), record.home().to_owned()];
         let grants = &mut record.grants;
-        grants.namespaces.insert(record.namespace.to_string());
-        if stage.id.role == Role::Guard && !record.guarded_kinds.is_empty() {
-            grants.cluster_kinds.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
-        }
+        grants.namespaces.extend(own_namespaces);
         match &stage.content {
             Content::Objects(objects) => {
                 grants.namespaces.extend(objects.iter().filter_map(|planned| planned.object.id.namespace.clone()));
@@ -70,32 +85,26 @@ fn keep_earlier_grants(emitter: &mut Emitter, previous: &Inventory) {
     // Tidying forgets only what an earlier commit took away, never what this one does.
     let is_tidying = emitter.options.is_tidying;
     let has_same_manifests = |name: &ComponentName| {
-        let mut folders = emitter.prepared.folders.iter().filter(|(id, _)| id.component.as_ref() == Some(name));
+        let mut folders = emitter.staged.folders.iter().filter(|(id, _)| id.component.as_ref() == Some(name));
         folders.all(|(id, folder)| {
             previous.stage(&id.to_string()).is_some_and(|stage| stage.digest == folder.digest.short())
         })
     };
-    let mut earlier = Vec::from_iter(&previous.components);
-    if !is_tidying {
-        earlier.extend(&previous.removed);
-    }
-    for (name, before) in earlier {
-        match inventory.components.get_mut(name) {
-            Some(record) if is_tidying && record.inputs == before.inputs && has_same_manifests(name) => {}
-            Some(record) => {
-                record.grants.repositories.extend(before.grants.repositories.iter().cloned());
-                record.grants.namespaces.extend(before.grants.namespaces.iter().cloned());
-                record.grants.cluster_kinds.extend(before.grants.cluster_kinds.iter().cloned());
-            }
-            None => {
-                let mut record = before.clone();
-                record
-                    .grants
-                    .cluster_kinds
-                    .extend((!record.guarded_kinds.is_empty()).then(|| GroupKind::new("Namespace")));
-                inventory.removed.insert(name.clone(), record);
-            }
+    for (name, record) in &mut inventory.components {
+        let Some(before) = previous.component(name) else { continue };
+        if is_tidying && record.inputs == before.inputs && has_same_manifests(name) {
+            continue;
         }
+        record.grants.repositories.extend(before.grants.repositories.iter().cloned());
+        record.grants.namespaces.extend(before.grants.namespaces.iter().cloned());
+        record.grants.cluster_kinds.extend(before.grants.cluster_kinds.iter().cloned());
+    }
+}
+
+/// A managed Argo CD, which has no in-cluster address, takes Applications only from namespaces that their project names.
+fn name_source_namespace(emitter: &Emitter, spec: &mut Value) {
+    if emitter.settings().argocd.server != Destination::IN_CLUSTER {
+        spec["sourceNamespaces"] = json!([emitter.inventory.controller]);
     }
 }
 
@@ -115,6 +124,7 @@ pub fn write(emitter: &mut Emitter) {
             "destinations": grants.namespaces.iter().map(|namespace| destination(emitter, namespace)).collect::<Value>(),
             "clusterResourceWhitelist": kinds(&grants.cluster_kinds),
         });
+        name_source_namespace(emitter, &mut spec);
         if component.is_none() {
             spec["namespaceResourceBlacklist"] = json!([{"group": "*", "kind": "*"}]);
         }
@@ -129,11 +139,12 @@ pub fn write(emitter: &mut Emitter) {
 
     let mut metadata = emitter.metadata("AppProject", &root_name(emitter));
     metadata["finalizers"] = json!([CASCADE]);
-    let spec = json!({
+    let mut spec = json!({
         "sourceRepos": [repository],
-        "destinations": [{"server": Destination::IN_CLUSTER, "namespace": emitter.inventory.controller}],
+        "destinations": [{"server": emitter.settings().argocd.server, "namespace": emitter.inventory.controller}],
         "namespaceResourceWhitelist": kinds(&["AppProject", "Application"].map(|kind| GroupKind::of("argoproj.io", kind))),
     });
+    name_source_namespace(emitter, &mut spec);
     emitter.write(
         "bootstrap/project.yaml",
         &json!({"apiVersion": API_VERSION, "kind": "AppProject", "metadata": metadata, "spec": spec}),

@@ -1,5 +1,5 @@
 //! Admission policies that keep an operator's Kustomization while its resources exist.
-//! Flux deletes in no order, but it tries a denied deletion again.
+//! They are for the deletion of the root, which Flux carries out in no order; but it tries a denied deletion again.
 
 use std::collections::BTreeSet;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::common::{INTERVAL, SOURCE_API_VERSION, kubeconfig, timeouts};
+use super::common::{INTERVAL, SOURCE_API_VERSION, Side, add_access, add_identity, ignore_rule, timeouts};
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
@@ -18,18 +18,16 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
         // A chart of CRDs alone has no namespace of its own to keep Helm's record in.
         spec["storageNamespace"] = "kube-system".into();
     }
-    let (kind, source) = if link.repository.starts_with("oci://") {
-        spec["chartRef"] = json!({"kind": "OCIRepository", "name": name});
-        let layer = json!({"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "operation": "copy"});
-        (
-            "OCIRepository",
-            json!({"url": format!("{}/{chart}", link.repository), "ref": {"tag": version.replace('+', "_")}, "layerSelector": layer, "interval": "24h"}),
-        )
-    } else {
-        spec["chart"] = json!({"spec": {"chart": chart, "version": version, "sourceRef": {"kind": "HelmRepository", "name": name}}});
-        ("HelmRepository", json!({"url": link.repository, "interval": INTERVAL}))
-    };
-    let (timeout, retry) = timeouts(emitter);
+    // Through an OCIRepository, helm-controller would add the digest to the chart's version, and so to image tags.
+    spec["chart"] =
+        json!({"spec": {"chart": chart, "version": version, "sourceRef": {"kind": "HelmRepository", "name": name}}});
+    let mut source = json!({"url": link.repository, "interval": INTERVAL});
+    if link.repository.starts_with("oci://") {
+        source["type"] = "oci".into();
+    }
+    add_access(emitter, &link.repository, false, &mut source);
+    add_identity(emitter, Side::Stack, &mut spec);
+    let (timeout, retry) = timeouts(emitter, stage.id.component.as_ref());
     let crds = if link.skips_crd_folders { "Skip" } else { "CreateReplace" };
     // Remediation would uninstall or roll back; a retry leaves what runs alone.
     let action = |event: &str| {
@@ -40,19 +38,21 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     json_patch::merge(
         &mut spec,
         &json!({
-            "kubeConfig": kubeconfig(emitter),
             "interval": INTERVAL,
             "timeout": timeout,
+            "waitStrategy": {"name": "poller"},
+            "healthCheckExprs": never_waited_for(),
             "install": action("install"),
             "upgrade": action("upgrade"),
             "rollback": {"disableHooks": true},
             "uninstall": {"disableHooks": true},
-            "driftDetection": {"mode": "enabled", "ignore": injected.iter().map(ignore_rule).collect::<Value>()},
+            "driftDetection": {"mode": "enabled", "ignore": injected.iter().map(injected_rule).chain(stage.ignored.iter().map(ignore_rule)).collect::<Value>()},
             "postRenderers": [{"kustomize": {"patches": injected.iter().filter_map(empty_secret).chain([keep_crds()]).collect::<Value>()}}],
         }),
     );
     spec["values"] = link.values.clone();
-    let documents = [(SOURCE_API_VERSION, kind, source), ("helm.toolkit.fluxcd.io/v2", "HelmRelease", spec)];
+    let documents =
+        [(SOURCE_API_VERSION, "HelmRepository", source), ("helm.toolkit.fluxcd.io/v2", "HelmRelease", spec)];
     let planned = documents.map(|(api_version, kind, spec)| {
         let document =
             json!({"apiVersion": api_version, "kind": kind, "metadata": emitter.metadata(kind, &name), "spec": spec});
@@ -61,7 +61,13 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     planned.into()
 }
 
-fn ignore_rule(injected: &Injected) -> Value {
+/// Helm would wait for all of a chart, which a node that is down or a claim that is unused never lets end.
+fn never_waited_for() -> Value {
+    let kinds = [("apps/v1", "DaemonSet"), ("v1", "PersistentVolumeClaim"), ("v1", "Service")];
+    kinds.map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind, "current": "true"})).into()
+}
+
+fn injected_rule(injected: &Injected) -> Value {
     let path = match injected.field {
         // A JSON pointer has no wildcard for "each webhook".
         InjectedField::WebhookCaBundle => "/webhooks",

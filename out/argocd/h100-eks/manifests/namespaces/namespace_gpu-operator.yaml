@@ -6,5 +6,6 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
   annotations:
+    argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous

@@ -4,5 +4,6 @@ kind: Namespace
 metadata:
   name: kubeflow
   annotations:
+    argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous

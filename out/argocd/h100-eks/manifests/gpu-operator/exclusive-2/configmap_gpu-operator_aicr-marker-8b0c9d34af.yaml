@@ -5,7 +5,7 @@ metadata:
   name: aicr-marker-8b0c9d34af
   namespace: gpu-operator
   annotations:
-    argocd.argoproj.io/sync-wave: "-1"
+    argocd.argoproj.io/sync-wave: "-198"
 data:
   object: GPUCluster/gpu-cluster
   purpose: Has this resource pruned before anything takes its place.

@@ -3,6 +3,8 @@ apiVersion: nvidia.com/v1alpha1
 kind: GPUCluster
 metadata:
   name: gpu-cluster
+  annotations:
+    argocd.argoproj.io/sync-wave: "0"
 spec:
   daemonsets:
     labels: {}

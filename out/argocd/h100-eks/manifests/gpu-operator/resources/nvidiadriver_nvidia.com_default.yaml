@@ -3,6 +3,8 @@ apiVersion: nvidia.com/v1alpha1
 kind: NVIDIADriver
 metadata:
   name: default
+  annotations:
+    argocd.argoproj.io/sync-wave: "0"
 spec:
   repository: nvcr.io/nvidia
   image: driver

@@ -5,6 +5,8 @@ metadata:
   name: torch-distributed
   labels:
     trainer.kubeflow.org/framework: torch
+  annotations:
+    argocd.argoproj.io/sync-wave: "0"
 spec:
   mlPolicy:
     numNodes: 1

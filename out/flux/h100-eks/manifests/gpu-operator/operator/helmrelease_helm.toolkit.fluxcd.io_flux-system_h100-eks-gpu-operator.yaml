@@ -17,8 +17,21 @@ spec:
       sourceRef:
         kind: HelmRepository
         name: h100-eks-gpu-operator
+  serviceAccountName: kustomize-controller
   interval: 10m
   timeout: 600s
+  waitStrategy:
+    name: poller
+  healthCheckExprs:
+  - apiVersion: apps/v1
+    kind: DaemonSet
+    current: "true"
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    current: "true"
+  - apiVersion: v1
+    kind: Service
+    current: "true"
   install:
     crds: Skip
     disableHooks: true

@@ -10,11 +10,28 @@ spec:
   releaseName: kubeflow-trainer
   targetNamespace: kubeflow
   storageNamespace: kubeflow
-  chartRef:
-    kind: OCIRepository
-    name: h100-eks-kubeflow-trainer
+  chart:
+    spec:
+      chart: kubeflow-trainer
+      version: "2.3.0"
+      sourceRef:
+        kind: HelmRepository
+        name: h100-eks-kubeflow-trainer
+  serviceAccountName: kustomize-controller
   interval: 10m
   timeout: 600s
+  waitStrategy:
+    name: poller
+  healthCheckExprs:
+  - apiVersion: apps/v1
+    kind: DaemonSet
+    current: "true"
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    current: "true"
+  - apiVersion: v1
+    kind: Service
+    current: "true"
   install:
     crds: CreateReplace
     disableHooks: true

@@ -3,4 +3,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml
-- ocirepository_source.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml
+- helmrepository_source.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml

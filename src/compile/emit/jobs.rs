@@ -1,0 +1,183 @@
+//! What a cluster's history means for its Jobs, and the two forms in which a Job is written.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::waiter::ENDLESS;
+use crate::compile::plan::Plan;
+use crate::compile::plan::stage::{Content, Planned, Rerun, Stage, Task};
+use crate::inventory::{ComponentRecord, Inventory, JobRecord};
+use crate::kubernetes::{Object, ObjectId};
+use crate::language::ComponentName;
+
+/// The Jobs that this cluster has under another name than the planned one, or not at all.
+pub type JobNames = BTreeMap<ObjectId, Option<String>>;
+
+/// A cluster's last inventory.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub inventory: &'a Inventory,
+    /// Output that was never committed was never installed.
+    pub is_committed: bool,
+}
+
+/// Decides each Job's name on one cluster, and records it in its component.
+pub fn name_jobs(
+    plan: &Plan,
+    previous: Option<Previous>,
+    components: &mut BTreeMap<ComponentName, ComponentRecord>,
+) -> JobNames {
+    let mut names = JobNames::new();
+    for (stage, Planned { object, task, .. }) in plan.objects() {
+        let (Some(task), Some(component)) = (task, &stage.id.component) else { continue };
+        let planned = object.id.name.clone();
+        let deployed = match previous {
+            Some(previous) => deployed_name(previous, component, task, &planned),
+            None => Some(planned.clone()),
+        };
+        if deployed.as_ref() != Some(&planned) {
+            names.insert(object.id.clone(), deployed.clone());
+        }
+        if let Some(record) = components.get_mut(component) {
+            record.jobs.insert(task.original.to_string(), JobRecord { planned, deployed });
+        }
+    }
+    names
+}
+
+fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, planned: &str) -> Option<String> {
+    let Some(installed) = previous.inventory.components.get(component) else { return Some(planned.to_owned()) };
+    if previous.inventory.is_format_1() {
+        return Some(if task.keeps_name { planned.to_owned() } else { task.spec_name.clone() });
+    }
+    match (installed.jobs.get(&task.original.to_string()), task.rerun) {
+        (Some(before), Rerun::Never) => before.deployed.clone(),
+        (None, Rerun::Never) if previous.is_committed => None,
+        (Some(before), Rerun::OnChange) if before.planned == planned && before.deployed.is_some() => {
+            before.deployed.clone()
+        }
+        _ => Some(planned.to_owned()),
+    }
+}
+
+/// The stages with those names in place.
+pub fn renamed(stages: &[Stage], names: &JobNames) -> Vec<Stage> {
+    let mut stages = stages.to_vec();
+    for (planned, deployed) in names {
+        let deployed = deployed.as_ref().map(|name| ObjectId { name: name.clone(), ..planned.clone() });
+        for stage in &mut stages {
+            rename(stage, planned, deployed.as_ref());
+        }
+    }
+    stages
+}
+
+fn rename(stage: &mut Stage, from: &ObjectId, to: Option<&ObjectId>) {
+    if let (Some(wait), Some(to)) = (stage.waits.remove(from), to) {
+        stage.waits.insert(to.clone(), wait);
+    }
+    if stage.essential.remove(from) {
+        stage.essential.extend(to.cloned());
+    }
+    let Content::Objects(objects) = &mut stage.content else { return };
+    let Some(position) = objects.iter().position(|planned| planned.object.id == *from) else { return };
+    match to {
+        Some(to) => {
+            let object = &mut objects[position].object;
+            object.id = to.clone();
+            object.metadata.insert("name".into(), to.name.clone().into());
+        }
+        None => drop(objects.remove(position)),
+    }
+}
+
+/// Whether a change to a Job's spec replaces it. Any other is created once under each name, and never updated.
+pub fn is_replaced(task: &Task) -> bool {
+    task.keeps_name && task.rerun == Rerun::OnChange
+}
+
+/// A Job that Kubernetes itself tries again until it succeeds, since no controller does so for an ordinary
+/// object. Its deadline, if it has one, holds for each attempt.
+pub fn retrying(job: &Object) -> Object {
+    let mut document = job.to_value();
+    let Some(spec) = document["spec"].as_object_mut() else { return job.clone() };
+    if job.id.is("Pod") {
+        spec.insert("restartPolicy".into(), "OnFailure".into());
+        spec.shift_remove("activeDeadlineSeconds");
+        return job.with_document(document);
+    }
+    spec.insert("backoffLimit".into(), ENDLESS.into());
+    spec.shift_remove("podFailurePolicy");
+    if let Some(deadline) = spec.shift_remove("activeDeadlineSeconds").filter(Value::is_number)
+        && let Some(Value::Object(pod)) = document.pointer_mut("/spec/template/spec")
+    {
+        pod.entry("activeDeadlineSeconds").or_insert(deadline);
+    }
+    job.with_document(document)
+}
+
+/// A Job that fails after `timeout`, unless it has a deadline of its own.
+pub fn with_deadline(job: &Object, timeout: u32) -> Object {
+    let mut document = job.to_value();
+    if document["spec"].is_object() && document["spec"]["activeDeadlineSeconds"].is_null() {
+        document["spec"]["activeDeadlineSeconds"] = timeout.into();
+    }
+    job.with_document(document)
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::job;
+    use crate::testing::released::{edited, released};
+    use crate::testing::sandbox::Sandbox;
+
+    /// The files of the charts' Jobs in the last commit.
+    fn jobs(project: &Sandbox) -> Vec<String> {
+        let names = project.world.commits["last"].keys().filter_map(|path| path.rsplit('/').next());
+        let mut jobs: Vec<_> = names.filter(|name| name.starts_with("job_")).map(str::to_owned).collect();
+        jobs.sort();
+        jobs
+    }
+
+    #[test]
+    fn jobs_keep_their_names_from_format_1_until_they_are_due_again() {
+        for case in ["argocd-own", "flux-own"] {
+            let before = jobs(&released(case));
+            let migrated = released(case).committed();
+            assert_eq!(jobs(&migrated), before);
+            assert_eq!(
+                migrated.clone().committed().world.commits,
+                migrated.world.commits,
+                "a second compile changes nothing"
+            );
+            let after =
+                jobs(&edited(edited(migrated, "store", "run: one", "run: two"), "app", "seed:1", "seed:2").committed());
+            assert_eq!([after[0] == before[0], after[1] == before[1]], [true, false], "{before:?} {after:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_for_installs_that_comes_with_an_upgrade_is_left_out_unless_it_is_asked_for() {
+        let installed = Sandbox::of(&job("plain", "", ""));
+        let upgrade =
+            |project: Sandbox| project.manifests("w", &(job("plain", "", "") + &job("seed", "post-install", "")));
+        assert!(
+            installed.review(upgrade).notes[0].change.to_string().starts_with("Job/seed in w is for installs only")
+        );
+        let upgraded = upgrade(installed.committed()).committed();
+        assert_eq!(jobs(&upgraded).len(), 1);
+        assert_eq!(jobs(&upgraded.clone().committed()).len(), 1);
+        assert_eq!(jobs(&upgraded.set("w", "hooks: {Job/seed: run}").committed()).len(), 2);
+    }
+
+    #[test]
+    fn a_job_that_no_controller_would_run_again_never_fails_for_good() {
+        let limited = job("j", "", "") + "  backoffLimit: 0\n  activeDeadlineSeconds: 90\n";
+        let (_, text) = Sandbox::of(&limited).output().into_iter().find(|(path, _)| path.contains("/job_")).unwrap();
+        let spec = crate::base::yaml::read_value("job", &text).unwrap()["spec"].take();
+        assert_eq!([&spec["backoffLimit"], &spec["template"]["spec"]["activeDeadlineSeconds"]], [1_000_000, 90]);
+        assert_eq!(spec.get("activeDeadlineSeconds"), None);
+    }
+}
