@@ -210,19 +210,27 @@ impl ApiClient {
 
     /// The metadata of every resource of a CRD, in all namespaces; none if the CRD is not installed.
     pub(crate) fn resources_of(&self, crd: &str) -> Result<Vec<Value>> {
-        let Some(definition) = self.get(&format!("{CRDS}/{crd}"))? else { return Ok(Vec::new()) };
+        let Some((base, plural)) = self.api_of(crd)? else { return Ok(Vec::new()) };
+        let listed = self.list_metadata(&format!("{base}/{plural}"))?;
+        Ok(listed.into_iter().map(|mut item| item["metadata"].take()).collect())
+    }
+
+    pub(crate) fn delete_resource(&self, crd: &str, namespace: Option<&str>, name: &str) -> Result<()> {
+        let Some((base, plural)) = self.api_of(crd)? else { return Ok(()) };
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        self.delete(&format!("{base}{scope}/{plural}/{name}"))
+    }
+
+    /// The path of a CRD's group and version, and its plural, if it is installed.
+    fn api_of(&self, crd: &str) -> Result<Option<(String, String)>> {
+        let Some(definition) = self.get(&format!("{CRDS}/{crd}"))? else { return Ok(None) };
         let spec = &definition["spec"];
         // The stored version needs no conversion webhook, which may be gone.
         let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
         let version = served
             .max_by_key(|version| version["storage"] == true)
             .ok_or_else(|| unverified(ApiError::NoVersion { crd: crd.to_owned() }))?;
-        let listed = self.list_metadata(&format!(
-            "/apis/{}/{}/{}",
-            text(&spec["group"]),
-            text(&version["name"]),
-            text(&spec["names"]["plural"])
-        ))?;
-        Ok(listed.into_iter().map(|mut item| item["metadata"].take()).collect())
+        let base = format!("/apis/{}/{}", text(&spec["group"]), text(&version["name"]));
+        Ok(Some((base, text(&spec["names"]["plural"]).to_owned())))
     }
 }

@@ -140,7 +140,7 @@ fn an_error_is_never_read_as_nothing_there() {
     std::thread::scope(|scope| {
         let teardown = scope.spawn(|| project.aicr("teardown c --yes"));
         until("the teardown to start", || fault.lock().unwrap().times < 3);
-        *fault.lock().unwrap() = Fault { part: "/v1/widgets", status: 502, times: usize::MAX };
+        *fault.lock().unwrap() = Fault { part: "/widgets", status: 502, times: usize::MAX };
         teardown.join().unwrap().exits(3);
     });
     assert!(!methods.lock().unwrap().contains(&"DELETE".into()) && api.exists(&api.path_of(&application).unwrap()));
@@ -152,6 +152,6 @@ fn an_error_is_never_read_as_nothing_there() {
     project
         .aicr("teardown c --yes")
         .refused("has no backend: validatingwebhookconfigurations left")
-        .says("retained: the CRD widgets.example.com, with 2 resources");
+        .says("retained: the CRD widgets.example.com, with 1 resource");
     assert!(!api.exists(&api.path_of(&application).unwrap()));
 }

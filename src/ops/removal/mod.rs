@@ -2,5 +2,6 @@
 
 pub mod leftovers;
 pub mod preflight;
+mod rounds;
 pub mod selection;
 pub mod teardown;

@@ -1,21 +1,20 @@
 //! Removes a stack in reverse order. Each step starts from what is on the cluster, so an
 //! interrupted run can simply be repeated.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::preflight::{OnStep, OwnResources, installed_crds, wait_for_blockers};
+use super::rounds::{Child, rounds};
 use super::selection::Removal;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::json::{items, text};
 use crate::base::words::join;
 use crate::compile::emit::{argocd, flux};
-use crate::compile::plan::stage::StageId;
 use crate::host::kubernetes::ApiClient;
-use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, Role, STAGE_LABEL};
-use crate::language::Target;
+use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, resource_in_key};
+use crate::language::{ComponentName, Target};
 
 pub struct Teardown<'a> {
     /// Where the controller runs.
@@ -63,29 +62,17 @@ impl Teardown<'_> {
         Ok(all)
     }
 
-    /// The live stages in the order of their removal; those of one round go together.
-    fn live_rounds(&self) -> Result<Vec<Vec<Value>>> {
-        let mut stages = self.selected(self.controller, &self.stages_path())?;
-        stages.retain(|stage| !label(stage, STAGE_LABEL).is_empty());
-        let wave =
-            |stage: &Value| text(&stage["metadata"]["annotations"][argocd::common::WAVE]).parse::<i64>().unwrap_or(0);
-        let mut rounds = Vec::new();
-        while let Some(last_wave) = stages.iter().map(wave).max() {
-            let needed: BTreeSet<_> = stages
-                .iter()
-                .flat_map(|stage| items(&stage["spec"]["dependsOn"]))
-                .map(|each| text(&each["name"]).to_owned())
-                .collect();
-            let round: Vec<_> =
-                stages.extract_if(.., |stage| wave(stage) == last_wave && !needed.contains(name_of(stage))).collect();
-            if round.is_empty() {
-                return Diagnostic::error("the live stages depend on one another in a cycle")
-                    .hint("let the controller sync first")
-                    .into();
+    /// The live Applications or Kustomizations below the root, in the order of their removal.
+    fn live_rounds(&self) -> Result<Vec<Vec<Child>>> {
+        let inventory = &self.removal.inventory;
+        let mut children = Vec::new();
+        for live in self.selected(self.controller, &self.stages_path())? {
+            if name_of(&live) != inventory.cluster.as_str() {
+                let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
+                children.push(Child::new(inventory, name_of(&live), component));
             }
-            rounds.push(round);
         }
-        Ok(rounds)
+        Ok(rounds(inventory, children))
     }
 
     /// The names of the stages that would be removed, round by round.
@@ -95,7 +82,7 @@ impl Teardown<'_> {
         if !rounds.is_empty() {
             self.refuse_wrong_cluster()?;
         }
-        Ok(rounds.iter().map(|round| round.iter().map(|stage| name_of(stage).to_owned()).collect()).collect())
+        Ok(rounds.iter().map(|round| round.iter().map(|child| child.name.clone()).collect()).collect())
     }
 
     fn refuse_if_needed(&self) -> Result<()> {
@@ -129,8 +116,12 @@ impl Teardown<'_> {
         let root = format!("{}/{}", self.stages_path(), self.removal.inventory.cluster);
         self.pause(&root)?;
         for round in self.live_rounds()? {
+            (self.on_step)(format!("removing {}", join(round.iter().map(|child| &child.name))));
+            if self.target() == Target::ArgoCd {
+                self.remove_resources_beside_operators(&round)?;
+            }
             self.wait_for_resources(&round)?;
-            self.remove_stages(&round)?;
+            self.remove_children(&round)?;
         }
         if self.target() == Target::Flux {
             self.remove_orphaned_policies()?;
@@ -141,21 +132,53 @@ impl Teardown<'_> {
         Ok(())
     }
 
-    fn remove_stages(&self, stages: &[Value]) -> Result<()> {
-        (self.on_step)(format!("removing {}", join(stages.iter().map(name_of))));
-        let paths: Vec<_> = stages.iter().map(|stage| format!("{}/{}", self.stages_path(), name_of(stage))).collect();
+    fn path_of(&self, child: &Child) -> String {
+        format!("{}/{}", self.stages_path(), child.name)
+    }
+
+    /// An Application would delete its operator as soon as its resources are gone, though what they own may not be.
+    fn remove_resources_beside_operators(&self, round: &[Child]) -> Result<()> {
+        for child in round {
+            self.pause(&self.path_of(child))?;
+            let Some(record) = child.component.as_ref().and_then(|name| self.removal.components.get(name)) else {
+                continue;
+            };
+            let resources = child.stages.iter().flat_map(|stage| &stage.resources);
+            for resource in resources.filter(|resource| record.own_resources.contains(*resource)) {
+                let (crd, namespace, name) = resource_in_key(resource);
+                self.workloads.delete_resource(crd, namespace, name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_children(&self, children: &[Child]) -> Result<()> {
+        let paths: Vec<_> = children.iter().map(|child| self.path_of(child)).collect();
         for path in &paths {
             match self.target() {
-                Target::ArgoCd => self.pause(path)?,
-                // Flux orphans the contents of a suspended Kustomization.
-                Target::Flux => self.controller.patch(path, &json!({"spec": {"suspend": false}}))?,
+                Target::ArgoCd => {
+                    self.controller.delete(path)?;
+                    self.skip_delete_hooks(path)?;
+                }
+                Target::Flux => {
+                    // Flux orphans the contents of a suspended Kustomization.
+                    self.controller.patch(path, &json!({"spec": {"suspend": false}}))?;
+                    self.controller.delete(path)?;
+                }
             }
-            self.controller.delete(path)?;
         }
         for path in &paths {
             self.wait_until_gone(path)?;
         }
         Ok(())
+    }
+
+    /// The guard's check has just been made, and its Job may have no folder or no image any more.
+    fn skip_delete_hooks(&self, path: &str) -> Result<()> {
+        let Some(application) = self.controller.get(path)? else { return Ok(()) };
+        let mut finalizers = items(&application["metadata"]["finalizers"]).to_vec();
+        finalizers.retain(|each| !text(each).starts_with("pre-delete-finalizer."));
+        self.controller.patch(path, &json!({"metadata": {"finalizers": finalizers}}))
     }
 
     fn remove_orphaned_policies(&self) -> Result<()> {
@@ -209,11 +232,10 @@ impl Teardown<'_> {
     }
 
     /// Before an operator or its guard goes, makes sure that nothing needs it any more.
-    fn wait_for_resources(&self, round: &[Value]) -> Result<()> {
-        let is_in_round = |id: StageId| round.iter().any(|stage| label(stage, STAGE_LABEL) == id.to_string());
+    fn wait_for_resources(&self, round: &[Child]) -> Result<()> {
         let mut operators = self.removal.clone();
         operators.components.retain(|name, _| {
-            is_in_round(StageId::of(name, Role::Operator)) || is_in_round(StageId::of(name, Role::Guard))
+            round.iter().any(|child| child.component.as_ref() == Some(name) && child.may_have_operator())
         });
         if operators.components.is_empty() {
             return Ok(());
