@@ -5,11 +5,12 @@ use std::time::Duration;
 use aicr::{Delivery, Target};
 use serde_json::json;
 
-use crate::harness::stand_in::{BROKEN, FLAKY, NIM_OPERATOR};
-use crate::harness::world::{Sabotage, Setup, World};
+use crate::harness::kubelet::BROKEN;
+use crate::harness::operators::{GPU_OPERATOR, NIM_OPERATOR};
+use crate::harness::sabotage::Sabotage;
+use crate::harness::world::{Setup, World};
 use crate::harness::{program, throughout, until};
 use crate::scenarios::*;
-use crate::support::{deployment, job};
 
 macro_rules! for_target {
     ($module:ident, $target:expr) => {
@@ -57,8 +58,10 @@ macro_rules! for_target {
                 world.deploy("dra", &json!({"k8s-nim-operator": {}}));
                 world.settle();
                 assert_eq!(world.trouble(), [""; 0]);
+                until("a real controller to show that", || !world.is_real() || world.looks_healthy());
                 world.deploy("dra", &json!({"k8s-nim-operator": {"values": {"operator": {"image": {"tag": BROKEN}}}}}));
                 until("the broken operator to count as trouble", || !world.trouble().is_empty());
+                until("a real controller to show that", || !world.is_real() || (world.synced().is_ok() && !world.looks_healthy()));
             }
 
             #[test]
@@ -79,11 +82,8 @@ macro_rules! for_target {
                 let world = world(|setup| setup.layout = "shared");
                 install(&world, "device-plugin", &both_old());
                 upgrade(&world);
-                world.deploy("device-plugin", &json!({"gpu-operator": {"values": {"clusterPolicy": {"deployCR": false}}}, "kubeflow-trainer": {}}));
-                world.settle();
                 world.deploy("dra", &both());
                 world.settle();
-                fix_gets_through(&world, "dra", &both());
                 remove(&world, &both());
                 delete_root(&world);
             }
@@ -151,12 +151,6 @@ macro_rules! for_target {
 
                 #[test]
                 #[ignore = "needs the real controller"]
-                fn jobs_run_once_for_each_spec() {
-                    run_jobs(&real_world(|_| ()));
-                }
-
-                #[test]
-                #[ignore = "needs the real controller"]
                 fn teardown_removes_everything_and_can_be_repeated() {
                     tear_down(&real_world(|_| ()));
                 }
@@ -194,7 +188,7 @@ fn deleting_argocds_root_waits_for_a_users_resource() {
 
 #[test]
 #[ignore = "needs a cluster and the real charts"]
-fn reverting_the_commit_that_added_a_component_is_guarded_under_argocd() {
+fn reverting_the_commit_that_added_an_operator_leaves_it_running_under_argocd() {
     let world = World::start(Setup::of(Target::ArgoCd));
     world.project.write("recipes/objects.yaml", crate::support::CONFIG_MAP);
     let other = json!({"manifests": ["objects.yaml"]});
@@ -206,55 +200,13 @@ fn reverting_the_commit_that_added_a_component_is_guarded_under_argocd() {
     world.revert();
     world.refresh_children();
     world.pause_root(false);
-    until("the guard to name the resource", || world.guard_logs().contains("team-a/llama"));
-    throughout(8, "the operator is kept", || world.api.exists(NIM_OPERATOR));
+    throughout(20, "the operator is kept", || world.api.exists(NIM_OPERATOR));
     world.api.delete(&service).unwrap();
-    world.settle();
-    until("the operator to go", || !world.api.exists(NIM_OPERATOR));
-    assert!(!world.api.exists(&service));
-}
-
-fn run_jobs(world: &World) {
-    let api = &world.api;
-    // Flux never runs a failed Job again, so only Argo CD gets one.
-    let first = if world.is_flux() { "prepare" } else { FLAKY };
-    let template = [
-        job(first, "pre-install", ""),
-        deployment("app", ""),
-        job("announce", "post-install", ""),
-        job("erase", "pre-delete", ""),
-    ];
-    world.project.chart("app", &template.concat());
-    let components = json!({"app": {"chart": {"path": "app"}}});
-    let jobs = |name: &str| {
-        let all = api
-            .list("/apis/batch/v1/jobs")
-            .into_iter()
-            .filter(|job| job["metadata"]["name"].as_str().unwrap().starts_with(name));
-        all.map(|mut job| (job["metadata"]["name"].take(), job["metadata"]["uid"].take())).collect::<Vec<_>>()
-    };
-    let start = world.deploy("dra", &components);
-    world.settle();
-    let (prepared, announced) = (jobs(first), jobs("announce"));
-    let path = format!("/apis/batch/v1/namespaces/app/jobs/{}", prepared[0].0.as_str().unwrap());
-    assert_eq!(
-        api.history(&path, start).iter().filter(|event| event.action == "ADDED").count(),
-        if world.is_flux() { 1 } else { 2 }
-    );
-    assert!(
-        api.first(&path, start, |event| event.object["status"]["succeeded"] == 1)
-            < api.created("/apis/apps/v1/namespaces/app/deployments/app", start)
-    );
-    assert!(announced.len() == 1 && jobs("erase").is_empty());
-
-    world.resync("app-setup");
-    world.resync("app");
-    assert_eq!((jobs(first), jobs("announce")), (prepared.clone(), announced.clone()));
-    world.project.replace("recipes/app/templates/all.yaml", "announce:1", "announce:2");
-    world.deploy("dra", &components);
-    world.settle();
-    assert!(jobs("announce").iter().any(|job| !announced.contains(job)));
-    assert_eq!(jobs(first), prepared);
+    until("the resource to be finalized", || !world.api.exists(&service));
+    if world.is_real() {
+        world.project.aicr("teardown lab --component k8s-nim-operator --from HEAD~2 --yes").ok();
+        assert!(!world.api.exists(NIM_OPERATOR));
+    }
 }
 
 fn tear_down(world: &World) {
@@ -273,7 +225,7 @@ fn tear_down(world: &World) {
     interrupted.kill().unwrap();
     interrupted.wait().unwrap();
     world.project.aicr("teardown lab --yes").ok().says("retained: the CRD gpuclusters.nvidia.com, with 0 resources");
-    assert!(api.deleted(GPU_CLUSTER, start) < api.deleted(crate::harness::stand_in::GPU_OPERATOR, start));
+    assert!(api.deleted(GPU_CLUSTER, start) < api.deleted(GPU_OPERATOR, start));
     assert_eq!(world.stage_count(), 0);
     assert!(api.list("/apis/apps/v1/deployments").is_empty());
     assert!(api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_empty());

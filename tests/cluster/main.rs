@@ -1,9 +1,13 @@
 //! Tests against a real API server on loopback. `scripts/test` runs them.
 
 mod acceptance;
+mod charts;
 mod harness;
+mod jobs;
 mod lifecycle;
 mod live;
+mod migration;
+mod never_green;
 mod scenarios;
 mod schema;
 #[path = "../support/mod.rs"]

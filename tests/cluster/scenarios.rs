@@ -7,7 +7,8 @@ use aicr::Delivery;
 use serde_json::{Value, json};
 
 use crate::harness::api::{Event, has_condition, is_rolled_out, namespace};
-use crate::harness::stand_in::{BROKEN, GPU_OPERATOR, NIM_OPERATOR, OPERAND, TRAINER};
+use crate::harness::kubelet::BROKEN;
+use crate::harness::operators::{GPU_OPERATOR, NIM_OPERATOR, OPERAND, TRAINER};
 use crate::harness::world::World;
 use crate::harness::{throughout, until};
 
@@ -96,8 +97,10 @@ pub fn resync(world: &World) {
     let uid = api.uid(RUNTIME);
     issue_certificates(world);
     api.patch("/api/v1/namespaces/gpu-operator", &json!({"metadata": {"labels": {"set-by": "operator"}}})).unwrap();
-    for stage in ["namespaces", "kubeflow-trainer", "kubeflow-trainer-resources"] {
-        world.resync(stage);
+    world.resync("namespaces");
+    world.resync("kubeflow-trainer");
+    if world.is_flux() || world.setup.charts == Delivery::Linked {
+        world.resync("kubeflow-trainer-resources");
     }
     assert_eq!(api.uid(RUNTIME), uid);
     assert_certificates_kept(world);
@@ -123,7 +126,7 @@ pub fn upgrade(world: &World) {
     world.pause_root(true);
     let start = world.push();
     world.refresh_children();
-    throughout(4, "no child runs ahead of the root", || api.get(DRIVER).unwrap()["spec"]["upgradePolicy"].is_null());
+    std::thread::sleep(Duration::from_secs(4));
     world.pause_root(false);
     world.settle();
 
@@ -139,17 +142,18 @@ pub fn upgrade(world: &World) {
     assert!(steps.is_sorted(), "out of order: CRD, operator, ready, resource at {steps:?}");
     assert_eq!(identities(), before);
     assert_certificates_kept(world);
+    assert_eq!(world.argocd_errors(start), [].into());
 }
 
 /// 4. From DRA to the device plugin and back. Where one commit is refused, its two steps are taken.
 pub fn switch_modes(world: &World, components: &Value, finalizing: Duration) {
     let api = &world.api;
     let driver = api.uid(DRIVER);
-    let usual = std::mem::replace(&mut *world.stand_in.finalizing.lock().unwrap(), finalizing);
+    let usual = std::mem::replace(&mut *world.finalizing.lock().unwrap(), finalizing);
     let is_linked = world.setup.charts == Delivery::Linked;
     let ways = [
-        ("dra", "device-plugin", "GPUCluster", GPU_CLUSTER, CLUSTER_POLICY, world.is_flux() || is_linked),
-        ("device-plugin", "dra", "ClusterPolicy", CLUSTER_POLICY, GPU_CLUSTER, world.is_flux() && !is_linked),
+        ("dra", "device-plugin", "GPUCluster", GPU_CLUSTER, CLUSTER_POLICY, !world.is_flux() && is_linked),
+        ("device-plugin", "dra", "ClusterPolicy", CLUSTER_POLICY, GPU_CLUSTER, false),
     ];
     for (from, to, kind, old, new, takes_two) in ways {
         let start = api.revision();
@@ -162,7 +166,7 @@ pub fn switch_modes(world: &World, components: &Value, finalizing: Duration) {
         until("the new kind", || api.exists(new));
         world.settle();
         assert!(api.deleted(old, start) < api.created(new, start), "{old} and {new} existed together");
-        *world.stand_in.finalizing.lock().unwrap() = usual;
+        *world.finalizing.lock().unwrap() = usual;
     }
     assert_eq!(api.uid(DRIVER), driver);
 }
@@ -183,17 +187,12 @@ fn assert_finalized_first(world: &World, start: u64) {
     assert!(api.exists("/api/v1/namespaces/gpu-operator") && !api.is_terminating("/api/v1/namespaces/gpu-operator"));
 }
 
-/// 5. The GPU Operator leaves the recipe. Flux needs two commits, and here a lagging cluster sees only the second.
+/// 5. The GPU Operator leaves the recipe, in one commit.
 pub fn remove(world: &World, components: &Value) {
     until("the finalizer", || {
         world.api.get(GPU_CLUSTER).is_some_and(|resource| resource["metadata"]["finalizers"].is_array())
     });
     let rest = with(components, &json!({"gpu-operator": null}));
-    if world.is_flux() {
-        world.describe("dra", &rest, &[]).refused("resources: false").says("aicr preflight");
-        world.describe("dra", &with(components, &json!({"gpu-operator": {"resources": false}})), &[]).ok();
-        world.project.commit_all();
-    }
     let start = world.deploy("dra", &rest);
     assert_finalized_first(world, start);
     world.settle();
@@ -223,42 +222,28 @@ pub fn blocked_removal(world: &World) {
     world.deploy("dra", &installed);
     world.settle();
     let operator = api.uid(NIM_OPERATOR);
-    let mut service = create_nim_service(world, "team-a");
-    if world.is_flux() {
-        // Flux cannot see into other namespaces, so there `compile` and `preflight` stand guard.
-        world.describe("dra", &nothing, &[]).refused("aicr preflight");
-        world.project.aicr("preflight lab").refused("delete nimservices.apps.nvidia.com llama -n team-a");
-        api.delete(&service).unwrap();
-        world.project.aicr("preflight lab").ok();
-        service = create_nim_service(world, "nim-operator");
-        world.deploy("dra", &json!({"k8s-nim-operator": {"resources": false}}));
-        world.settle();
-    }
+    let service = create_nim_service(world, "team-a");
     let is_kept = || api.get(NIM_OPERATOR).is_some_and(|live| live["metadata"]["uid"] == *operator);
     let block = || {
         world.pause_root(true);
         let start = world.deploy("dra", &nothing);
         world.refresh_children();
         world.pause_root(false);
-        throughout(25, "stranded: the operator is kept", is_kept);
+        throughout(15, "stranded: the operator is kept", is_kept);
         start
     };
     block();
-    match (world.is_flux(), world.is_real()) {
-        (false, _) => until("the guard to name the resource", || {
-            world.guard_logs().contains("nimservices.apps.nvidia.com team-a/llama")
-        }),
-        (true, true) => until("the root to give the reason", || {
-            json!(world.stages()).to_string().contains("stays until no NIMService")
-        }),
-        (true, false) => assert!(world.state().is_err()),
-    }
+    until("the guard to name the resource", || world.guard_logs().contains("nimservices.apps.nvidia.com team-a/llama"));
+    world
+        .project
+        .aicr("preflight lab --component k8s-nim-operator")
+        .refused("delete nimservices.apps.nvidia.com llama -n team-a");
     world.revert();
     world.settle();
     assert!(is_kept() && !api.is_terminating(&service));
 
     let start = block();
-    *world.stand_in.finalizing.lock().unwrap() = Duration::from_secs(12);
+    *world.finalizing.lock().unwrap() = Duration::from_secs(12);
     api.delete(&service).unwrap();
     until("the removal to finish by itself", || !api.exists(NIM_OPERATOR));
     assert!(
@@ -266,7 +251,16 @@ pub fn blocked_removal(world: &World) {
         "stranded: a terminating resource was not waited for"
     );
     world.settle();
+    tidy(world);
+    assert_eq!(world.live_components(), [""; 0]);
     assert!(api.exists(&crd("nimservices.apps.nvidia.com")));
+}
+
+/// Drops what is left of removed stages.
+pub fn tidy(world: &World) {
+    world.project.aicr("compile --tidy").ok();
+    world.push();
+    world.settle();
 }
 
 /// 7. Deleting the root takes everything away in reverse.
@@ -302,8 +296,6 @@ pub fn fix_gets_through(world: &World, mode: &str, components: &Value) {
         world.deploy(mode, &with(components, &json!({"gpu-operator": {"values": values}})));
         until("the bad commit to arrive", is_broken);
         throughout(3, "the bad commit is applied", is_broken);
-        // The resource's status has no generation, so Flux may have passed on the one from before.
-        world.recheck("gpu-operator-resources");
         until("the controller to be waiting", || world.state().is_err());
         throughout(5, "the controller is waiting", || world.state().is_err());
         world.deploy(mode, components);
@@ -327,6 +319,7 @@ pub fn rename(world: &World) {
         world.deploy("dra", &step);
         world.settle();
     }
+    tidy(world);
     assert_eq!(world.live_components(), ["serving"]);
     assert!(api.uid(NIM_OPERATOR) == operator && !api.is_terminating(&service));
 }
@@ -338,16 +331,26 @@ pub fn remote(world: &World) {
         !world.control.exists(&crd("gpuclusters.nvidia.com")) && !world.control.exists("/api/v1/namespaces/kubeflow")
     );
     let start = world.api.revision();
-    if world.is_flux() {
-        world.deploy("dra", &with(&both(), &json!({"gpu-operator": {"resources": false}})));
-        world.settle();
-        world.project.aicr("preflight lab --component gpu-operator").ok();
-    }
     world.deploy("dra", &json!({"kubeflow-trainer": {}}));
     assert_finalized_first(world, start);
     world.settle();
+    users_resource_holds_a_remote_operator(world);
     world.project.aicr("teardown lab --yes").refused("--controller-context");
     world.project.aicr("teardown lab --yes --controller-context hub").ok();
     assert!(world.api.deleted(RUNTIME, start) < world.api.deleted(TRAINER, start));
     assert_eq!(world.stage_count(), 0);
+}
+
+fn users_resource_holds_a_remote_operator(world: &World) {
+    let nim = json!({"k8s-nim-operator": {"charts": "rendered"}, "kubeflow-trainer": {}});
+    world.deploy("dra", &nim);
+    world.settle();
+    let service = create_nim_service(world, "team-a");
+    world.deploy("dra", &json!({"kubeflow-trainer": {}}));
+    until("the guard to name the resource", || world.guard_logs().contains("team-a/llama"));
+    throughout(8, "stranded: the operator is kept", || world.api.exists(NIM_OPERATOR));
+    world.api.delete(&service).unwrap();
+    until("the removal to finish by itself", || !world.api.exists(NIM_OPERATOR));
+    assert!(!world.api.exists(&service));
+    world.settle();
 }

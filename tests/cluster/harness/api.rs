@@ -104,6 +104,11 @@ impl Api {
         self.send("DELETE", path, "application/json", &json!({"propagationPolicy": "Background"}))
     }
 
+    /// As a kubelet does once a pod has stopped.
+    pub fn delete_at_once(&self, path: &str) {
+        let _ = self.send("DELETE", path, "application/json", &json!({"gracePeriodSeconds": 0}));
+    }
+
     /// Where an object lives, if the server knows its kind.
     pub fn path_of(&self, object: &Value) -> Option<String> {
         let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
@@ -209,8 +214,16 @@ impl Api {
     }
 }
 
+/// Whether an object's controller has seen its present spec.
+pub fn is_observed(object: &Value) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+}
+
+/// Whether all of a Deployment's or StatefulSet's pods are of its present spec, and ready.
 pub fn is_rolled_out(workload: &Value) -> bool {
-    workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
+    let counts = ["replicas", "updatedReplicas", "availableReplicas"]
+        .map(|field| workload["status"][field].as_u64().unwrap_or(0));
+    is_observed(workload) && counts.iter().all(|count| workload["spec"]["replicas"] == *count)
 }
 
 pub fn has_condition(object: &Value, condition: &str) -> bool {

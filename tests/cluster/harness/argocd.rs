@@ -8,15 +8,19 @@ use serde_json::{Value, json};
 use super::api::{Api, namespace};
 use super::kubernetes::Kubernetes;
 use super::{Process, free_port, until};
-use crate::support::{items, parse_all, text, tree};
+use crate::support::{items, parse_all, text};
 
 pub const APPLICATIONS: &str = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications";
 
-/// Argo CD's CRDs from the folder in `AICR_TEST_ARGOCD_CRDS`, or else ones that take any field.
+/// The documents of Argo CD's own `install.yaml`, if `AICR_TEST_ARGOCD_INSTALL` names one.
+fn installation() -> Option<Vec<Value>> {
+    Some(parse_all(&std::fs::read_to_string(std::env::var_os("AICR_TEST_ARGOCD_INSTALL")?).unwrap()))
+}
+
+/// Argo CD's own CRDs, or else ones that take any field.
 pub fn crds() -> Vec<Value> {
-    if let Some(folder) = std::env::var_os("AICR_TEST_ARGOCD_CRDS") {
-        let documents = tree(Path::new(&folder)).into_values().flat_map(|text| parse_all(&text));
-        return documents.filter(|document| document["kind"] == "CustomResourceDefinition").collect();
+    if let Some(documents) = installation() {
+        return documents.into_iter().filter(|document| document["kind"] == "CustomResourceDefinition").collect();
     }
     let open = |kind: &str| {
         let plural = format!("{}s", kind.to_lowercase());
@@ -40,9 +44,11 @@ pub fn start(cluster: &Kubernetes, binary: &Path) -> Vec<Process> {
     let api = &cluster.api;
     let metadata =
         |name: &str| json!({"name": name, "namespace": "argocd", "labels": {"app.kubernetes.io/part-of": "argocd"}});
+    let documents = installation().expect("the real Argo CD needs AICR_TEST_ARGOCD_INSTALL, for its stock argocd-cm");
+    let stock = documents.iter().find(|each| each["metadata"]["name"] == "argocd-cm").unwrap();
     let settings = [
         namespace("argocd"),
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm")}),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm"), "data": stock["data"]}),
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata("argocd-secret"), "stringData": {"server.secretkey": "test"}}),
     ];
     api.apply_all(&crds());
@@ -90,6 +96,17 @@ pub fn start(cluster: &Kubernetes, binary: &Path) -> Vec<Process> {
     vec![cluster.spawn(&mut controller, "application-controller"), server, redis]
 }
 
+/// Switches Jsonnet off unless it is needed, and names a registry that is reached without TLS.
+pub fn configure(api: &Api, needs_jsonnet: bool, registry: Option<&str>) {
+    let data = json!({"data": {"jsonnet.enable": needs_jsonnet.to_string()}});
+    api.patch("/api/v1/namespaces/argocd/configmaps/argocd-cm", &data).unwrap();
+    if let Some(url) = registry {
+        let metadata = json!({"name": "registry", "namespace": "argocd", "labels": {"argocd.argoproj.io/secret-type": "repository"}});
+        let fields = json!({"name": "registry", "url": url, "type": "helm", "enableOCI": "true", "insecureOCIForceHttp": "true"});
+        api.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": fields}));
+    }
+}
+
 /// Does to one Application what a webhook does.
 pub fn refresh(api: &Api, name: &str) {
     let _ = api.patch(
@@ -98,15 +115,20 @@ pub fn refresh(api: &Api, name: &str) {
     );
 }
 
-/// Passes once the root is at `commit`, and it and all its children are Synced and Healthy.
-pub fn settled(api: &Api, root: &str, commit: &str) -> Result<(), String> {
+/// Passes once every Application has synced `commit`.
+pub fn synced(api: &Api, commit: &str) -> Result<(), String> {
     let all = api.list(APPLICATIONS);
     let unsettled = all.iter().filter(|application| {
-        let status = &application["status"];
-        let is_behind = application["metadata"]["name"] == root && status["sync"]["revision"] != commit;
-        is_behind
-            || status["sync"]["status"] != "Synced"
-            || status["health"]["status"] != "Healthy"
+        let sync = &application["status"]["sync"];
+        let is_at_commit = sync["revision"] == commit || items(&sync["revisions"]).iter().any(|each| each == commit);
+        let is_of_spec = ["source", "sources"].iter().all(|field| {
+            application["spec"][field].is_null() || application["spec"][field] == sync["comparedTo"][field]
+        });
+        // One that reads only a chart's repository, as format 1 had them, is at no commit of ours.
+        let reads_git = application["spec"].to_string().contains("ops.git");
+        (reads_git && !is_at_commit)
+            || !is_of_spec
+            || sync["status"] != "Synced"
             || application["operation"].is_object()
     });
     let describe = |application: &Value| {

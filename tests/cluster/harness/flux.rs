@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::api::{Api, has_condition, is_rolled_out};
+use super::api::{Api, has_condition, is_observed};
 use super::kubernetes::Kubernetes;
 use super::{Process, free_port};
 use crate::support::{Run, items, parse_all, text};
@@ -21,16 +21,22 @@ pub fn binaries() -> Option<Vec<PathBuf>> {
 /// Flux's CRDs, namespace and accounts, as its command line prints them.
 pub fn installation(cluster: &Kubernetes) -> Vec<Value> {
     let printed = Run::of(cluster.command("flux").args(["install", "--export"])).ok().stdout;
-    parse_all(&printed)
-        .into_iter()
-        .filter(|document| {
-            ["Namespace", "CustomResourceDefinition", "ServiceAccount", "ClusterRoleBinding"]
-                .contains(&text(&document["kind"]))
-        })
-        .collect()
+    let mut documents = parse_all(&printed);
+    let kinds = ["Namespace", "CustomResourceDefinition", "ServiceAccount", "ClusterRoleBinding"];
+    documents.retain(|document| kinds.contains(&text(&document["kind"])));
+    // The command line at hand is of Flux 2.8, and `ignore` came with 2.9.
+    for crd in documents.iter_mut().filter(|each| each["spec"]["names"]["kind"] == "Kustomization") {
+        let fields = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+        if fields["ignore"].is_null() {
+            fields["ignore"] =
+                json!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        }
+    }
+    documents
 }
 
-pub fn start(cluster: &Kubernetes, binaries: &[PathBuf]) -> Vec<Process> {
+/// A multi-tenancy lockdown has everything without an account of its own act as one that may do nothing.
+pub fn start(cluster: &Kubernetes, binaries: &[PathBuf], is_locked_down: bool) -> Vec<Process> {
     let address = || format!("127.0.0.1:{}", free_port());
     let started = binaries.iter().map(|binary| {
         let name = binary.file_name().unwrap().to_string_lossy();
@@ -49,20 +55,30 @@ pub fn start(cluster: &Kubernetes, binaries: &[PathBuf]) -> Vec<Process> {
         } else {
             // A remote test cluster's certificate is its own.
             command.arg("--insecure-kubeconfig-tls");
+            if is_locked_down {
+                command.args(["--default-service-account=default", "--no-cross-namespace-refs=true"]);
+            }
         }
         cluster.spawn(&mut command, &name)
     });
     started.collect()
 }
 
-/// Passes once every Kustomization is Ready, and those that read our repository are at `commit`.
-pub fn settled(api: &Api, root: &str, commit: &str) -> Result<(), String> {
-    let all = api.list(KUSTOMIZATIONS);
+/// All but the one that only watches, which is never Ready while a node is down.
+fn stages(api: &Api) -> Vec<Value> {
+    let mut all = api.list(KUSTOMIZATIONS);
+    all.retain(|each| each["metadata"]["labels"]["aicr.dev/stage"] != "health");
+    all
+}
+
+/// Passes once every stage is Ready, and those that read our repository are at `commit`.
+pub fn synced(api: &Api, root: &str, commit: &str) -> Result<(), String> {
+    let all = stages(api);
     let unsettled = all.iter().filter(|each| {
         let is_behind = each["spec"]["sourceRef"]["name"] == root
             && !text(&each["status"]["lastAppliedRevision"]).ends_with(commit);
         is_behind
-            || !is_rolled_out(each)
+            || !is_observed(each)
             || !has_condition(each, "Ready")
             || each["metadata"]["deletionTimestamp"].is_string()
     });
@@ -82,7 +98,7 @@ pub fn trouble(api: &Api) -> Vec<String> {
         condition["type"] == "Ready" && condition["status"] == "False" && condition["reason"] != "DependencyNotReady"
     };
     let mut found = Vec::new();
-    for each in api.list(KUSTOMIZATIONS) {
+    for each in stages(api) {
         let conditions = &each["status"]["conditions"];
         if each["spec"]["suspend"] == true
             || each["metadata"]["deletionTimestamp"].is_string()

@@ -69,7 +69,7 @@ impl Kubernetes {
         ]);
         // No pod runs, so no webhook can answer; routing by endpoints keeps the server from dialling any Service.
         server.args([
-            "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ServiceAccount",
+            "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ServiceAccount,TaintNodesByCondition",
             "--enable-aggregator-routing",
         ]);
         // A watch then replays any part of the past from etcd.
@@ -86,13 +86,28 @@ impl Kubernetes {
         cluster
     }
 
-    /// With the controllers that collect garbage and delete namespaces.
+    /// With the controllers that make pods, bind claims, scale, collect garbage and delete namespaces.
     pub fn start() -> Self {
         let mut cluster = Self::bare();
         let mut manager = cluster.command("kube-controller-manager");
         manager.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
-        manager
-            .arg("--controllers=garbage-collector-controller,namespace-controller,clusterrole-aggregation-controller");
+        const CONTROLLERS: [&str; 13] = [
+            "deployment",
+            "replicaset",
+            "daemonset",
+            "statefulset",
+            "job",
+            "horizontal-pod-autoscaler",
+            "persistentvolume-binder",
+            "persistentvolumeclaim-protection",
+            "serviceaccount",
+            "resourcequota",
+            "garbage-collector",
+            "namespace",
+            "clusterrole-aggregation",
+        ];
+        manager.arg(format!("--controllers={}", CONTROLLERS.map(|name| format!("{name}-controller")).join(",")));
+        manager.arg("--flex-volume-plugin-dir=volume-plugins");
         let manager = cluster.spawn(&mut manager, "controller-manager");
         cluster.processes.insert(0, manager);
         cluster

@@ -4,17 +4,21 @@ pub mod api;
 mod argocd;
 mod driver;
 mod flux;
+pub mod kubelet;
 pub mod kubernetes;
-pub mod stand_in;
+pub mod operators;
+mod registry;
+pub mod sabotage;
 pub mod world;
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -61,12 +65,20 @@ pub fn program(name: &str, variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).or_else(|| which::which(name).ok())
 }
 
-/// A port below the ephemeral range, so that no connection takes it before its server starts.
+/// A port from the system, which this process has not been given before.
 pub fn free_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let first = 12_000 + (std::process::id() % 40) as u16 * 500;
-    let mut candidates = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed) % 500).take(500);
-    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    loop {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        // A connection that this side closes first keeps the port out of the system's own choices for a minute.
+        let client = TcpStream::connect(address).unwrap();
+        drop(listener.accept().unwrap());
+        drop(client);
+        if GIVEN.lock().unwrap().insert(address.port()) {
+            return address.port();
+        }
+    }
 }
 
 /// A thread that repeats a step until dropped.

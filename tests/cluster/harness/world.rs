@@ -1,23 +1,30 @@
 //! A project, its Git server, a cluster and a controller, joined as they are in production.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use aicr::{Delivery, Target};
 use serde_json::{Value, json};
 
-use super::api::{Api, TOKEN, kubeconfig};
+use super::api::{Api, TOKEN, has_condition, is_rolled_out, kubeconfig};
 use super::argocd::{self, APPLICATIONS};
 use super::driver::Driver;
 use super::flux::{self, KUSTOMIZATIONS};
+use super::kubelet::{BROKEN, Kubelet};
 use super::kubernetes::Kubernetes;
-use super::stand_in::StandIn;
-use super::{Process, eventually, program, until};
+use super::operators::Operators;
+use super::registry::Registry;
+use super::sabotage::Sabotage;
+use super::{Loop, Process, eventually, program, until};
 use crate::support::server::Server;
-use crate::support::{Project, Run, parse, test_data, text, to_yaml};
+use crate::support::{Project, Run, identity, test_data, text, to_yaml};
+
+/// A Deployment with this in its name is not expected to become ready.
+pub const STUCK: &str = "stuck";
 
 /// The name of the cluster under test.
 pub const LAB: &str = "lab";
@@ -33,13 +40,9 @@ pub struct Setup {
     /// Whether the controller runs in a cluster of its own.
     pub is_remote: bool,
     pub sabotage: Option<Sabotage>,
-}
-
-/// What is taken out of the output before it is pushed, to show that a scenario can fail.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sabotage {
-    Order,
-    Guards,
+    pub is_node_down: bool,
+    /// Whether the first output is of format 1, which needs Jsonnet, knows no plain-HTTP registry and names no account.
+    pub starts_released: bool,
 }
 
 impl Setup {
@@ -48,10 +51,12 @@ impl Setup {
             target,
             charts: Delivery::Rendered,
             layout: "own",
-            start_up: Duration::from_secs(4),
+            start_up: Duration::from_secs(3),
             gpu_operator: None,
             is_remote: false,
             sabotage: None,
+            is_node_down: true,
+            starts_released: false,
         }
     }
 }
@@ -60,7 +65,10 @@ impl Setup {
 pub struct World {
     driver: Option<Driver>,
     _controller: Vec<Process>,
-    pub stand_in: StandIn,
+    _stand_ins: [Loop; 2],
+    _registry: Option<Registry>,
+    /// How long finalizing takes.
+    pub finalizing: Arc<Mutex<Duration>>,
     _server: Server,
     pub project: Project,
     pub setup: Setup,
@@ -87,12 +95,21 @@ impl World {
         let git = project.home.path().join("git");
         let server = Server::of_sources(git.clone(), test_data("charts"));
         let base = format!("http://{}", server.address);
+        let registry = (setup.charts == Delivery::Linked && !setup.starts_released).then(|| {
+            let archives =
+                ["2.1.0", "2.3.0"].map(|version| test_data("charts").join(format!("kubeflow-trainer-{version}.tgz")));
+            Registry::start(home, &archives.each_ref().map(PathBuf::as_path))
+        });
+        let oci = registry.as_ref().map(|registry| format!("oci://{}", registry.path));
         let mirrors = json!({
             "https://helm.ngc.nvidia.com/nvidia": format!("{base}/charts"),
-            "oci://ghcr.io/kubeflow/charts": format!("{base}/charts"),
+            "oci://ghcr.io/kubeflow/charts": oci.clone().unwrap_or(format!("{base}/charts")),
             "https://github.com/NVIDIA": format!("{base}/git"),
         });
-        let settings = json!({"repository": format!("{base}/git/ops.git"), "target": setup.target, "layout": setup.layout, "timeoutSeconds": 40, "mirrors": mirrors});
+        let mut settings = json!({"repository": format!("{base}/git/ops.git"), "target": setup.target, "layout": setup.layout, "timeoutSeconds": 40, "mirrors": mirrors});
+        if let Some(oci) = oci {
+            settings["flux"] = json!({"repositories": {oci: {"insecure": true}}});
+        }
         project.write("aicr.yaml", &to_yaml(&settings));
         project.git("init --quiet --bare ../git/ops.git");
         project.commit_all();
@@ -106,18 +123,34 @@ impl World {
         }
         let controller = match setup.target {
             Target::ArgoCd => program("argocd", "AICR_TEST_ARGOCD").map(|binary| argocd::start(home, &binary)),
-            Target::Flux => flux::binaries().map(|binaries| flux::start(home, &binaries)),
+            Target::Flux => flux::binaries()
+                .map(|binaries| flux::start(home, &binaries, !setup.starts_released && !setup.is_remote)),
         };
+        if let (Target::ArgoCd, Some(_)) = (setup.target, &controller) {
+            argocd::configure(&control, setup.starts_released, registry.as_ref().map(|each| each.path.as_str()));
+        }
         if setup.is_remote {
             control.apply(&credentials(setup.target, &api));
         }
         let ran = if controller.is_some() { "the real controller" } else { "the test driver" };
         // Straight to the terminal: the test runner would swallow `eprintln!`.
         let _ = writeln!(std::io::stderr(), "{} runs on {ran}", std::thread::current().name().unwrap_or_default());
+        let finalizing = Arc::new(Mutex::new(Duration::from_secs(4)));
+        let mut kubelet = Kubelet::new(api.clone(), cluster.folder().into(), setup.start_up, setup.is_node_down);
+        let mut operators = Operators {
+            api: api.clone(),
+            folder: cluster.folder().into(),
+            finalizing: finalizing.clone(),
+            gpu_operator: setup.gpu_operator.clone(),
+            running_gpu_operator: None,
+            going_since: BTreeMap::new(),
+        };
         Self {
             driver: controller.is_none().then(|| Driver::start(api.clone(), setup.target, git.join("ops.git"))),
             _controller: controller.unwrap_or_default(),
-            stand_in: StandIn::start(api.clone(), cluster.folder().into(), &setup),
+            _stand_ins: [Loop::start(move || kubelet.step()), Loop::start(move || operators.step())],
+            _registry: registry,
+            finalizing,
             _server: server,
             is_bootstrapped: Cell::new(false),
             project,
@@ -158,7 +191,7 @@ impl World {
     pub fn push(&self) -> u64 {
         let before = self.api.revision();
         if let Some(sabotage) = self.setup.sabotage {
-            self.sabotage(sabotage);
+            sabotage.commit_on(&self.project, self.setup.target);
         }
         self.project.commit_all();
         self.project.git("push --quiet ../git/ops.git main");
@@ -174,44 +207,20 @@ impl World {
         self.push()
     }
 
-    /// The steps in the lifecycle page.
-    fn bootstrap(&self) {
+    /// The steps in the lifecycle page. Only format 1 gets its patch for `argocd-cm`.
+    pub fn bootstrap(&self) {
         let folder = format!("out/{}/{LAB}/bootstrap", self.setup.target);
         if self.is_flux() {
             self.project.run("kubectl", &format!("--context hub apply -k {folder}"));
             let source = format!("/apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system/gitrepositories/{LAB}");
             self.control.patch(&source, &json!({"spec": {"interval": "2s"}})).unwrap();
-        } else {
-            self.project.run(
-                "kubectl",
-                &format!(
-                    "--context hub -n argocd patch configmap argocd-cm --patch-file {folder}/argocd-cm/patch.yaml"
-                ),
-            );
-            self.project.run("kubectl", &format!("--context hub apply -f {folder}"));
+            return;
         }
-    }
-
-    fn sabotage(&self, sabotage: Sabotage) {
-        let folder = format!("out/{}/{LAB}/apps", self.setup.target);
-        let is_guard =
-            |name: &str| sabotage == Sabotage::Guards && (name.contains("-guard") || name.contains("-removal"));
-        for (name, content) in self.project.tree(&folder) {
-            let mut document = parse(&content);
-            for pointer in ["/resources", "/spec/dependsOn"] {
-                let Some(Value::Array(listed)) = document.pointer_mut(pointer) else { continue };
-                listed.retain(|each| {
-                    !is_guard(&each.to_string()) && (sabotage != Sabotage::Order || pointer == "/resources")
-                });
-            }
-            if sabotage == Sabotage::Order && document["kind"] == "Application" {
-                document["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"] = "0".into();
-            }
-            match is_guard(&name) {
-                true => self.project.remove(&format!("{folder}/{name}")),
-                false => self.project.write(&format!("{folder}/{name}"), &to_yaml(&document)),
-            }
+        if self.setup.starts_released {
+            let patch = format!("patch configmap argocd-cm --patch-file {folder}/argocd-cm/patch.yaml");
+            self.project.run("kubectl", &format!("--context hub -n argocd {patch}"));
         }
+        self.project.run("kubectl", &format!("--context hub apply -f {folder}"));
     }
 
     fn stages_path(&self) -> &'static str {
@@ -221,38 +230,90 @@ impl World {
     /// The live Applications or Kustomizations.
     pub fn stages(&self) -> Vec<Value> {
         match &self.driver {
-            Some(driver) => driver.live_stages(),
+            Some(driver) => driver.shared.lock().unwrap().children.clone(),
             None => self.control.list(self.stages_path()),
         }
     }
 
-    pub fn state(&self) -> Result<(), String> {
+    /// Passes once the controller has carried out the last commit.
+    pub fn synced(&self) -> Result<(), String> {
         let commit = self.project.git("rev-parse HEAD");
         match &self.driver {
-            Some(driver) => (driver.shared.lock().unwrap().settled_at == Some(commit))
-                .then_some(())
-                .ok_or("the driver is at work".into()),
-            None if self.is_flux() => flux::settled(&self.control, LAB, &commit),
-            None => argocd::settled(&self.control, LAB, &commit),
+            Some(driver) => {
+                let shared = driver.shared.lock().unwrap();
+                if shared.commit == commit && shared.unsynced.is_empty() {
+                    Ok(())
+                } else {
+                    Err(format!("{:?}", shared.unsynced))
+                }
+            }
+            None if self.is_flux() => flux::synced(&self.control, LAB, &commit),
+            None => argocd::synced(&self.control, &commit),
         }
+    }
+
+    /// The Deployments, the chart's Jobs and the GPU drivers that are not ready, though they should be.
+    fn unready(&self) -> Vec<String> {
+        let name = |object: &Value| text(&object["metadata"]["name"]).to_owned();
+        let mut found = self.api.list("/apis/apps/v1/deployments");
+        found.retain(|each| !is_rolled_out(each) && !name(each).contains(STUCK));
+        let jobs = self.api.list("/apis/batch/v1/jobs").into_iter();
+        found.extend(jobs.filter(|job| !has_condition(job, "Complete") && !name(job).starts_with("aicr-")));
+        let drivers = self.api.list("/apis/nvidia.com/v1alpha1/nvidiadrivers").into_iter();
+        found.extend(drivers.filter(|driver| driver["spec"].to_string().contains(BROKEN)));
+        found.iter().map(identity).collect()
+    }
+
+    pub fn state(&self) -> Result<(), String> {
+        self.synced()?;
+        let unready = self.unready();
+        if unready.is_empty() { Ok(()) } else { Err(format!("unready: {unready:?}")) }
     }
 
     #[track_caller]
     pub fn settle(&self) {
-        eventually("everything to be synced and healthy", || self.state());
+        eventually("everything to be synced and ready", || self.state());
     }
 
-    /// What is failing, paused or gone in a stack that had settled. A routine reconciliation is not.
+    /// What is failing, paused or unready in a stack that had settled. A routine reconciliation is not.
     pub fn trouble(&self) -> Vec<String> {
-        match &self.driver {
-            Some(driver) => driver.unhealthy(&self.api),
-            None if self.is_flux() => flux::trouble(&self.control),
-            None => {
-                let root = self.control.get(&format!("{APPLICATIONS}/{LAB}")).unwrap();
-                let is_paused = root["spec"]["syncPolicy"]["automated"].is_null();
-                self.state().err().into_iter().chain(is_paused.then(|| "the root is paused".into())).collect()
+        let mut found = self.unready();
+        if self.is_real() && self.is_flux() {
+            found.extend(flux::trouble(&self.control));
+            return found;
+        }
+        found.extend(self.synced().err());
+        if self.is_real()
+            && self.control.get(&format!("{APPLICATIONS}/{LAB}")).unwrap()["spec"]["syncPolicy"]["automated"].is_null()
+        {
+            found.push("the root is paused".into());
+        }
+        found
+    }
+
+    /// Whether a real controller tells its users that all is well.
+    pub fn looks_healthy(&self) -> bool {
+        let is_healthy = |each: &Value| each["status"]["health"]["status"] == "Healthy" || has_condition(each, "Ready");
+        self.stages().iter().all(is_healthy)
+    }
+
+    /// Every error condition and Degraded root that a real Argo CD has shown since a revision.
+    pub fn argocd_errors(&self, since: u64) -> BTreeSet<String> {
+        let mut errors = BTreeSet::new();
+        if !self.is_real() || self.is_flux() {
+            return errors;
+        }
+        for name in self.stages().iter().map(|each| text(&each["metadata"]["name"])) {
+            for event in self.control.history(&format!("{APPLICATIONS}/{name}"), since) {
+                let status = &event.object["status"];
+                let has_failed = status["conditions"].to_string().contains("Error")
+                    || (name == LAB && status["health"]["status"] == "Degraded");
+                if has_failed {
+                    errors.insert(format!("{name}: {} {}", status["health"]["status"], status["conditions"]));
+                }
             }
         }
+        errors
     }
 
     /// The components that have a stage on the cluster.
@@ -262,14 +323,22 @@ impl World {
         BTreeSet::from_iter(labels).into_iter().map(str::to_owned).collect()
     }
 
-    /// Holds the root back, or lets it go on.
     pub fn pause_root(&self, is_paused: bool) {
+        self.pause(LAB, is_paused);
+    }
+
+    /// Holds an Application or Kustomization back, or lets it go on.
+    pub fn pause(&self, name: &str, is_paused: bool) {
         let patch = match &self.driver {
-            Some(driver) => return driver.shared.lock().unwrap().is_paused = is_paused,
+            Some(driver) => {
+                let paused = &mut driver.shared.lock().unwrap().paused;
+                paused.retain(|each| each != name);
+                return paused.extend(is_paused.then(|| name.to_owned()));
+            }
             None if self.is_flux() => json!({"spec": {"suspend": is_paused}}),
             None => json!({"spec": {"syncPolicy": {"automated": {"enabled": !is_paused}}}}),
         };
-        self.control.patch(&format!("{}/{LAB}", self.stages_path()), &patch).unwrap();
+        self.control.patch(&format!("{}/{name}", self.stages_path()), &patch).unwrap();
     }
 
     /// Has every child look at Git, and waits until it has.
@@ -286,27 +355,22 @@ impl World {
         }
     }
 
-    /// Has Flux look at a stage's health again, as Argo CD and the driver do all the time.
-    pub fn recheck(&self, stage: &str) -> String {
-        let token = self.control.revision().to_string();
-        if self.is_real() && self.is_flux() {
-            let patch = json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": token}}});
-            self.control.patch(&format!("{KUSTOMIZATIONS}/{LAB}-{stage}"), &patch).unwrap();
-        }
-        token
-    }
-
-    /// Has one stage apply everything again.
+    /// Has one Application or Kustomization apply everything again.
     pub fn resync(&self, stage: &str) {
         let path = format!("{}/{LAB}-{stage}", self.stages_path());
         if let Some(driver) = &self.driver {
             driver.shared.lock().unwrap().must_resync = true;
             until("the driver", || !driver.shared.lock().unwrap().must_resync);
         } else if self.is_flux() {
-            let token = self.recheck(stage);
+            let token = self.control.revision().to_string();
+            self.control
+                .patch(&path, &json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": token}}}))
+                .unwrap();
             until("the re-sync", || self.control.get(&path).unwrap()["status"]["lastHandledReconcileAt"] == token);
         } else {
-            let options = self.control.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
+            let mut options = self.control.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
+            options.as_array_mut().unwrap().retain(|option| option != "ApplyOutOfSyncOnly=true");
+            // With a node down, such a sync is safe only because no agent is in an early wave.
             self.control
                 .patch(&path, &json!({"operation": {"sync": {"prune": true, "syncOptions": options}}}))
                 .unwrap();
