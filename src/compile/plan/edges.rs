@@ -11,7 +11,7 @@ use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
 use crate::inventory::Role;
 use crate::kubernetes::GroupKind;
-use crate::language::{ComponentName, KindStage};
+use crate::language::{ComponentName, KindFacts, KindStage};
 
 pub struct Rules<'a> {
     pub project: &'a Project,
@@ -142,7 +142,8 @@ impl<'a> Rules<'a> {
                 let Some(definition) = self.operators.definitions.get(resource.kind) else { continue };
                 let (crd, kind) = (&definition.crd, resource.kind.kind());
                 self.follow_crd(id, &resource, definition, found);
-                for operator in &definition.operators {
+                for operator in definition.operators.iter().filter(|each| self.needs_operator(id, resource.kind, each))
+                {
                     let Some(serving) = self.follow_service(id, &resource, operator, "that operator", found) else {
                         continue;
                     };
@@ -161,6 +162,14 @@ impl<'a> Rules<'a> {
                 }
             }
         }
+    }
+
+    /// A monitor or the like, which no workload needs and nothing finalizes, is just as good before its operator.
+    fn needs_operator(&self, stage: &StageId, kind: &GroupKind, operator: &ComponentName) -> bool {
+        let only_describes = |facts: &KindFacts| {
+            facts.stage == Some(KindStage::Resources) && !facts.keeps_operator() && facts.ready.is_none()
+        };
+        stage.component.as_ref() == Some(operator) || !self.project.kind_facts(kind).is_some_and(only_describes)
     }
 
     fn follow_crd(&self, later: &StageId, resource: &CustomResource, definition: &Definition, found: &mut Inferred) {
@@ -430,6 +439,20 @@ mod tests {
         assert_eq!(admitted.plan().stage_of("Widget/needed"), "app-setup");
         let provided = stack(&[("app", &app)]).cluster("provides: [example.com/v1]");
         assert_eq!(provided.plan().stage_of("Widget/needed"), "app");
+    }
+
+    #[test]
+    fn a_resource_that_nothing_needs_or_finalizes_waits_only_for_its_crd() {
+        let project = stack(&[
+            ("op", &widget_operator()),
+            ("app", &(deployment("app", "") + &resource("Widget", "monitor", ""))),
+        ]);
+        let edges = |facts: &str| {
+            let facts = format!("kinds: {{example.com/Widget: {{stage: resources, {facts}}}}}");
+            project.clone().facts("op", &facts).plan().edges_of("app-resources")[1..].to_vec()
+        };
+        assert_eq!(edges(""), ["op-crds: its Widget needs its CRD"]);
+        assert_eq!(edges("finalizer: a/b").len(), 2);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::stage::{Contents, StageId};
 use super::{roles, usage};
 use crate::base::json::{entries, items, text};
+use crate::inventory::Role;
 use crate::kubernetes::{Crd, Object};
 
 /// Every written object of a stack, with its stage. Objects are given by their index here.
@@ -109,9 +110,12 @@ impl Index {
     }
 
     /// The Jobs and Services of its own component that a workload names in its command, variables or
-    /// configuration, and the workloads behind those Services.
+    /// configuration, and the workloads behind those Services. Helm runs a setup Job before any of those exist.
     fn mentioned_by(&self, workload: usize, referred_to: &BTreeSet<usize>) -> Vec<usize> {
         let Some(pod) = self.objects[workload].pod_spec() else { return Vec::new() };
+        if self.stages[workload].role == Role::Setup {
+            return Vec::new();
+        }
         let mut texts = Vec::new();
         for container in usage::containers(pod) {
             texts.extend(items(&container["command"]).iter().chain(items(&container["args"])).map(text));

@@ -8,7 +8,7 @@ use super::hook_table::{self, Events};
 use super::stage::{Rerun, Task};
 use super::usage;
 use crate::base::digest::Digest;
-use crate::base::json::{items, text};
+use crate::base::json::{entries, items, text};
 use crate::compile::transform::Expanded;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::Object;
@@ -80,30 +80,39 @@ fn digest_of_reads(objects: &[Object], job: usize) -> Option<Digest> {
 /// The names by which any pod of the stack asks for a Job, as in `kubectl wait job/NAME`.
 pub fn awaited_jobs(all: &[Expanded]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for object in all.iter().flat_map(|each| &each.objects) {
-        let Some(pod) = object.pod_spec() else { continue };
-        for container in usage::containers(pod) {
-            names.extend(jobs_named_in(container).into_iter().filter(|name| *name != object.id.name));
+    for Expanded { objects, .. } in all {
+        for (index, object) in objects.iter().enumerate() {
+            let Some(pod) = object.pod_spec() else { continue };
+            let mut named: Vec<_> = usage::containers(pod).flat_map(jobs_named_in).collect();
+            for needed in usage::needed_by(objects, index) {
+                let lines = entries(objects[needed].field("data")).flat_map(|(_, script)| text(script).lines());
+                named.extend(lines.filter(|line| line.contains("kubectl")).flat_map(|line| jobs_after_signs([line])));
+            }
+            names.extend(named.into_iter().filter(|name| *name != object.id.name));
         }
     }
     names
 }
 
 fn jobs_named_in(container: &Value) -> Vec<String> {
+    let mut names = jobs_after_signs(items(&container["command"]).iter().chain(items(&container["args"])).map(text));
+    for variable in items(&container["env"]) {
+        if text(&variable["name"]).split('_').any(|part| part == "JOB" || part == "JOBS") {
+            names.extend(usage::words(text(&variable["value"])).map(str::to_owned));
+        }
+    }
+    names
+}
+
+fn jobs_after_signs<'a>(command: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     /// The words after which tools take a Job's name, and how many words of flags may come between.
     const SIGNS: [&str; 5] = ["job", "jobs", "job-name", "job-wr", "job-we"];
     const MOST_BETWEEN: usize = 3;
-    let line = items(&container["command"]).iter().chain(items(&container["args"]));
-    let words: Vec<_> = line.flat_map(|part| usage::words(text(part))).collect();
+    let words: Vec<_> = command.into_iter().flat_map(usage::words).collect();
     let mut names = Vec::new();
     for (index, word) in words.iter().enumerate() {
         if SIGNS.contains(word) {
             names.extend(words[index + 1..].iter().take(MOST_BETWEEN + 1).map(ToString::to_string));
-        }
-    }
-    for variable in items(&container["env"]) {
-        if text(&variable["name"]).split('_').any(|part| part == "JOB" || part == "JOBS") {
-            names.extend(usage::words(text(&variable["value"])).map(str::to_owned));
         }
     }
     names
@@ -142,6 +151,12 @@ mod tests {
             };
             assert_eq!(name("one") != name("two"), is_renamed, "{events}");
         }
+    }
+
+    #[test]
+    fn a_script_that_a_pod_mounts_may_ask_for_a_job_too() {
+        let manifests = steps("kubectl wait job/step") + &job("step", "post-install", "") + &deployment("web", MOUNT);
+        assert_eq!(Sandbox::of(&manifests).plan().object("Job/step")["metadata"]["name"], "step");
     }
 
     #[test]

@@ -113,20 +113,22 @@ impl Waiting<'_> {
         for guarded in guarded.into_iter().flatten() {
             roots.extend(self.index.writers_of(stage, &self.operators.definitions[&guarded.kind].crd));
         }
-        if roots.is_empty() {
-            return BTreeSet::new();
-        }
+        let is_operator = !roots.is_empty();
         for planned in self.contents[stage].objects() {
+            // A webhook without its backend may reject anything, even the pod that waits.
             for webhook in planned.object.webhooks() {
                 roots.extend(self.index.backends_of(&webhook["clientConfig"]));
             }
             let is_ordinary_job = planned.task.as_ref().is_some_and(|task| !task.is_post_hook);
-            if is_ordinary_job || apis::is_custom(&planned.object.id.kind) {
+            if is_operator && (is_ordinary_job || apis::is_custom(&planned.object.id.kind)) {
                 roots.extend(self.index.matching(|_, object| object.id == planned.object.id));
             }
         }
-        let all = roots.iter().flat_map(|root| self.index.needs_of(*root)).chain(roots.iter().copied());
-        all.filter(|each| self.index.stages[*each] == *stage).map(|each| self.index.objects[each].id.clone()).collect()
+        let mut all: BTreeSet<_> = roots.iter().flat_map(|root| self.index.needs_of(*root)).collect();
+        all.extend(roots);
+        let is_later = |other: &&StageId| *other != stage && self.graph.follows(other, stage);
+        all.retain(|each| self.index.stages[*each] == *stage && !self.stages_needed_by(*each).iter().any(is_later));
+        all.into_iter().map(|each| self.index.objects[each].id.clone()).collect()
     }
 }
 
@@ -213,11 +215,37 @@ mod tests {
     }
 
     #[test]
+    fn a_webhooks_backend_is_essential_even_without_an_operator_and_what_needs_a_later_resource_is_not() {
+        let body = "webhooks: [{name: a, clientConfig: {service: {name: injector, namespace: w}}}]";
+        let webhook = manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "hook", "", body);
+        let project = with_widget(&(webhook + &service("injector") + &deployment("injector", "")));
+        let project = project
+            .cluster("provides: [example.com/v1]")
+            .facts("other", "kinds: {example.com/Widget: {stage: resources}}");
+        assert_eq!(project.plan().essential_in("w"), ["Deployment/injector"]);
+
+        let operator = crd("Widget", "secretName: {type: string}") + &deployment("operator", "");
+        let operator = operator.replace("name: main,", "name: main, args: [ui],").replace("Cluster", "Namespaced");
+        let ui = service("ui") + &deployment("ui", "volumes: [{name: v, secret: {secretName: made}}]");
+        let plan = Sandbox::of(&(operator + &ui + &resource("Widget", "one", "secretName: made"))).plan();
+        assert_eq!(plan.waits_of("w"), [""; 0]);
+        assert!(!plan.essential_in("w").contains(&"Deployment/ui".into()));
+    }
+
+    #[test]
     fn what_an_operator_calls_is_essential() {
         let operator = widget_operator().replace("name: main,", "name: main, args: ['--store=store.w.svc:5432'],");
         let plan = with_widget(&(operator + &service("store") + &deployment("store", "") + &service("ui"))).plan();
         assert_eq!(plan.essential_in("w"), ["Service/store", "Deployment/operator", "Deployment/store"]);
         assert_eq!(plan.waits_of("w"), [SERVES]);
+    }
+
+    #[test]
+    fn a_setup_job_that_names_a_later_service_is_still_waited_for() {
+        let certify =
+            job("certify", "pre-install", "").replace("name: main,", "name: main, args: ['--host=app.w.svc'],");
+        let plan = Sandbox::of(&(certify + &service("app") + &deployment("app", ""))).plan();
+        assert_eq!(plan.waits_of("w-setup"), ["Job/certify: it is a setup Job"]);
     }
 
     #[test]
