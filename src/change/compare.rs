@@ -53,7 +53,9 @@ fn stages_key(transition: Transition) -> Digest {
         // The digest of a stage with values covers the cluster's name too.
         let content = |stage: &StageRecord| stage.values.clone().unwrap_or_else(|| stage.digest.as_str().into());
         sides.push(Vec::from_iter(
-            side.changed_stages().map(|stage| (&stage.name, stage.deployed_by(), stage.wave, content(stage))),
+            side.changed_stages().map(|stage| {
+                (&stage.name, stage.deployed_by(), &stage.former_applications, stage.wave, content(stage))
+            }),
         ));
     }
     let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));

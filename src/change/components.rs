@@ -51,7 +51,7 @@ fn jobs_that_do_not_run(update: Update) -> Vec<Note> {
     let mut notes = Vec::new();
     for (job, now) in &update.after.jobs {
         let before = update.before.jobs.get(job);
-        let has_changed = before.is_none_or(|before| before.planned != now.planned);
+        let has_changed = before.is_none_or(|before| before != now);
         if has_changed && now.deployed.as_ref() != Some(&now.planned) {
             notes.push(Note::InstallJobNotRun { component: update.name.clone(), job: job.clone() });
         }

@@ -13,7 +13,7 @@ enum PlanFormat {
     Mermaid,
 }
 
-/// Show a cluster's stages and waves, the reason for each edge, and what becomes of each hook
+/// Show a cluster's stages and waves, what each waits for and why, and what becomes of each hook
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

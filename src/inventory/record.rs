@@ -109,9 +109,10 @@ impl ComponentRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct JobRecord {
+    pub stage: String,
     /// The name that a first install would give it, which changes with all that it depends on.
     pub planned: String,
-    /// The name that it has on this cluster; none if the cluster was installed before the Job was added.
+    /// The name that it has on this cluster; none for one that is for installs and must not be created there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deployed: Option<String>,
 }
@@ -207,6 +208,9 @@ pub struct StageRecord {
     /// Argo CD: the Application that deploys it, if that has another name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub application: Option<String>,
+    /// Argo CD: the Applications that deployed it before, and may still track its objects.
+    #[serde(rename = "formerApplications", default, skip_serializing_if = "is_default")]
+    pub former_applications: BTreeSet<String>,
     /// Its resources that keep an operator, as `crd namespace/name`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<String>,

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::stacks::{combinations, imported_training_recipe};
 use crate::support::{
-    Project, Run, group_kind, identity, items, parse, parse_all, repository_root, test_data, text, to_yaml, tree,
+    Project, Run, SYNC_WAVE, annotation_keys, group_kind, identity, items, parse, parse_all, repository_root,
+    test_data, text, to_yaml, tree,
 };
 
 const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
@@ -37,9 +38,9 @@ fn without_rewrites(mut object: Value) -> Value {
     }
     for pointer in ["/metadata", "/spec/template/metadata"] {
         let is_ours = |key: &str| {
-            ["helm.sh/hook", "helm.sh/resource-policy", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"]
-                .iter()
-                .any(|start| key.starts_with(start))
+            let helms = ["helm.sh/hook", "helm.sh/resource-policy"];
+            let ours = ["argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "aicr.dev/"];
+            helms.iter().chain(&ours).any(|start| key.starts_with(start))
         };
         if let Some(Value::Object(all)) = object.pointer_mut(&format!("{pointer}/annotations")) {
             all.retain(|key, _| !is_ours(key));
@@ -50,7 +51,13 @@ fn without_rewrites(mut object: Value) -> Value {
     }
     if object["kind"] == "Job" {
         remove(&mut object, "/spec", "ttlSecondsAfterFinished");
-        remove(&mut object, "/spec", "activeDeadlineSeconds");
+        for limit in ["activeDeadlineSeconds", "backoffLimit"] {
+            remove(&mut object, "/spec", limit);
+        }
+        remove(&mut object, "/spec/template/spec", "activeDeadlineSeconds");
+    }
+    if object["kind"] == "Deployment" {
+        remove(&mut object, "/spec", "progressDeadlineSeconds");
     }
     let webhooks = (0..items(&object["webhooks"]).len()).map(|index| format!("/webhooks/{index}/clientConfig"));
     for holder in webhooks.chain(["/spec/conversion/webhook/clientConfig".into()]) {
@@ -239,8 +246,8 @@ fn a_switch_of_charts_is_a_hazard_only_where_it_would_delete() {
     let cases = [
         ("argocd", "dra", "rendered", "linked", false),
         ("argocd", "dra", "linked", "rendered", false),
-        ("argocd", "device-plugin", "rendered", "linked", true),
-        ("argocd", "device-plugin", "linked", "rendered", true),
+        ("argocd", "device-plugin", "rendered", "linked", false),
+        ("argocd", "device-plugin", "linked", "rendered", false),
         ("flux", "dra", "rendered", "linked", true),
         ("flux", "dra", "linked", "rendered", true),
     ];
@@ -309,9 +316,7 @@ fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
             text(&stage["spec"]["path"])
         );
         let objects = parse_all(&Run::of(project.command("flux").args(arguments.split(' '))).ok().stdout);
-        if !file.contains("-guard.") {
-            built.extend(objects);
-        }
+        built.extend(objects.into_iter().filter(|object| !text(&object["metadata"]["name"]).starts_with("aicr-")));
     }
     for object in &mut built {
         let labels = object["metadata"]["labels"].as_object_mut().unwrap();
@@ -320,7 +325,12 @@ fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
     assert!(built.len() > 300, "only {} objects were built", built.len());
     let (built, expected) =
         (by_id(built), by_id(project.objects("argocd", "c").into_iter().map(|(_, object)| object).collect()));
-    assert_eq!(built.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
+    let in_only_one: Vec<_> = built
+        .keys()
+        .chain(expected.keys())
+        .filter(|id| built.contains_key(*id) != expected.contains_key(*id))
+        .collect();
+    assert!(in_only_one.is_empty(), "{in_only_one:?}");
     for (id, object) in &expected {
         let changes = json_patch::diff(&without_empty_fields(object), &without_empty_fields(&built[id]));
         assert!(changes.is_empty(), "{id}: {changes}");
@@ -362,7 +372,8 @@ fn imported_values_equal_upstreams() {
 fn the_imported_runtime_is_an_ordinary_object_in_a_later_wave() {
     let project = imported_training_recipe();
     project.compile();
-    assert!(project.object("ClusterTrainingRuntime", "torch-distributed")["metadata"]["annotations"].is_null());
+    let runtime = project.object("ClusterTrainingRuntime", "torch-distributed");
+    assert_eq!(annotation_keys(&runtime), [SYNC_WAVE]);
     assert!(project.wave("c", "kubeflow-trainer") < project.wave("c", "kubeflow-trainer-resources"));
     assert!(project.find("Skyhook", "").is_some() && project.find("ConfigMap", "dcgm-exporter").is_some());
 }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONFIG_MAP, Project, access, crd, deployment, hook, job, resource};
+use crate::support::{
+    CONFIG_MAP, Project, SYNC_WAVE, access, annotation_keys, crd, deployment, hook, job, resource, sync_wave,
+};
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
@@ -48,15 +50,15 @@ traps! {
     fn a_hook_account_that_a_workload_uses_is_updated_in_place() {
         let upgrade = job("upgrade", "pre-upgrade", "serviceAccountName: app");
         let project = compiled(&(access("app", "pre-install,pre-upgrade") + &deployment("app", "serviceAccountName: app") + &upgrade), "hooks: {Job/upgrade: drop}");
-        assert_eq!(project.object("ServiceAccount", "app")["metadata"], json!({"name": "app", "namespace": "w"}));
+        assert_eq!(annotation_keys(&project.object("ServiceAccount", "app")), [SYNC_WAVE]);
         assert!(project.find("RoleBinding", "app").is_some());
     }
 
     fn a_hook_resource_is_an_ordinary_object_in_a_later_wave() {
         let runtime = resource("Widget", "one", "").replace("name: one", &format!("name: one, {}", hook("pre-install,post-upgrade")));
         let project = compiled(&(crd("Widget", "") + &deployment("operator", "") + &runtime), "");
-        assert_eq!(project.object("Widget", "one")["metadata"], json!({"name": "one"}));
-        assert!(project.wave("c", "w") < project.wave("c", "w-resources"));
+        assert_eq!(annotation_keys(&project.object("Widget", "one")), [SYNC_WAVE]);
+        assert!(sync_wave(&project.object("Deployment", "operator")) < sync_wave(&project.object("Widget", "one")));
     }
 
     fn an_install_job_is_dropped_only_by_decision() {
@@ -74,7 +76,7 @@ traps! {
     fn a_post_install_job_does_not_wait_for_the_workloads() {
         let project = compiled(&(deployment("app", "volumes: [{name: a, secret: {secretName: made}}]") + &job("make", "post-install", "")), "");
         assert_eq!(stage(&project, "Job", "make"), stage(&project, "Deployment", "app"));
-        assert!(project.object("Job", "make")["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].is_null());
+        assert!(sync_wave(&project.object("Job", "make")) <= sync_wave(&project.object("Deployment", "app")));
     }
 
     fn pre_install_jobs_keep_the_order_of_their_weights() {
@@ -114,7 +116,7 @@ traps! {
         project.write("recipes/facts.yaml", "kind: Chart\nname: w\nkinds: {example.com/Widget: {finalizer: example.com/drain}}\n");
         project.compile();
         assert_eq!(project.object("ConfigMap", "settings")["metadata"]["annotations"][SYNC_OPTIONS], "Prune=false,Delete=false");
-        assert!(project.object("Widget", "one")["metadata"]["annotations"].is_null());
+        assert_eq!(annotation_keys(&project.object("Widget", "one")), [SYNC_WAVE]);
         project.aicr("compile --target flux").ok();
         let map = project.objects("flux", "c").into_iter().find(|(_, object)| object["kind"] == "ConfigMap").unwrap().1;
         assert_eq!(map["metadata"]["annotations"], json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}));
@@ -123,19 +125,9 @@ traps! {
     fn an_operator_outlives_its_resources_and_waves_wait() {
         let project = compiled(&(crd("Widget", "") + &deployment("operator", "") + &resource("Widget", "one", "")), "");
         assert!([project.wave("c", "w"), project.wave("c", "w-guard"), project.wave("c", "w-resources")].is_sorted_by(|a, b| a < b));
-        assert!(project.yaml("out/argocd/c/bootstrap/argocd-cm/patch.yaml")["data"]["resource.customizations.health.argoproj.io_Application"].is_string());
-        let spec = project.yaml("out/argocd/c/apps/w-resources.yaml");
-        assert_eq!(spec["metadata"]["annotations"]["argocd.argoproj.io/compare-options"], "ServerSideDiff=true");
-        assert!(spec["spec"]["syncPolicy"]["retry"]["limit"].as_u64() > Some(5));
-    }
-
-    fn an_update_has_to_pass_through_the_root() {
-        let project = compiled(&deployment("app", ""), "");
-        let revision = project.yaml("out/argocd/c/apps/w.yaml")["spec"]["sources"][1]["path"].take();
-        assert!(project.exists(revision.as_str().unwrap()));
-        project.replace("recipes/w/templates/all.yaml", "app:1", "app:2");
-        project.compile();
-        assert!(!project.exists(revision.as_str().unwrap()));
+        assert!(sync_wave(&project.object("Deployment", "operator")) < sync_wave(&project.object("Widget", "one")));
+        let application = project.yaml("out/argocd/c/apps/w.yaml");
+        assert_eq!(application["spec"]["syncPolicy"]["retry"]["limit"], -1);
     }
 
     fn a_placeholder_bundle_is_removed_and_a_real_one_kept() {
@@ -189,7 +181,7 @@ traps! {
     }
 
     fn text_that_looks_like_something_else_stays_text() {
-        let text = compiled(&CONFIG_MAP.replace("{a: b}", "{a: \"1e3\", \"on\": \"no\", c: =, d: 2024-01-02}"), "").tree("out/argocd/c/manifests/w").into_values().collect::<String>();
+        let text = compiled(&CONFIG_MAP.replace("{a: b}", "{a: \"1e3\", \"on\": \"no\", c: =, d: 2024-01-02}"), "").read("out/argocd/c/manifests/w/operator/configmap_w_settings.yaml");
         assert!(text.ends_with("data:\n  a: \"1e3\"\n  \"on\": \"no\"\n  c: \"=\"\n  d: \"2024-01-02\"\n"), "{text}");
     }
 
@@ -217,7 +209,7 @@ traps! {
         let long = "x".repeat(250);
         let roles = [("a:b", "w"), ("a-b", "w"), ("A-b", "w"), ("a-b", "v"), (&long, "w"), (&format!("{long}y"), "w")];
         let project = compiled(&roles.map(|(name, namespace)| role(name, namespace)).concat(), "");
-        let names: std::collections::BTreeSet<_> = project.tree("out/argocd/c/manifests/w/operator").into_keys().map(|name| name.to_lowercase()).collect();
+        let names: std::collections::BTreeSet<_> = project.tree("out/argocd/c/manifests/w/operator").into_keys().filter(|name| name.starts_with("role_")).map(|name| name.to_lowercase()).collect();
         assert_eq!(names.len(), roles.len());
         assert!(names.iter().all(|name| name.len() < 100 && !name.contains(':')));
         project.object("Role", "a:b");

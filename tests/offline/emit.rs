@@ -105,7 +105,7 @@ fn projects_narrow_only_when_tidied() {
 
     project.components("");
     project.aicr("compile --tidy").ok();
-    assert!(project.read("out/argocd/c/applications/w/aicr-order.yaml").contains("unused widgets.example.com"));
+    assert!(project.read("out/argocd/c/manifests/w/aicr-order.yaml").contains("unused widgets.example.com"));
     project.aicr("compile --check").ok();
     project.aicr("compile --tidy").ok();
     assert!(!project.exists("out/argocd/c/apps/w.yaml") && !project.exists("out/argocd/c/apps/w.project.yaml"));

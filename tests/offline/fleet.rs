@@ -89,7 +89,7 @@ fn a_growing_fleet_leaves_its_first_clusters_alone() {
     project.append("aicr.yaml", "layout: shared\n");
     project.aicr("diff --base HEAD").ok().says("only the controller's own objects change").omits("Objects");
     project.compile();
-    assert!(!project.exists("out/argocd/c0/manifests"));
+    assert!(!project.exists("out/argocd/c0/manifests/w/operator"));
     assert_whole(&project);
 }
 

@@ -52,3 +52,14 @@ pub fn identity(object: &Value) -> String {
     let metadata = &object["metadata"];
     format!("{} {}/{}", group_kind(object), text(&metadata["namespace"]), text(&metadata["name"]))
 }
+
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+
+#[track_caller]
+pub fn sync_wave(object: &Value) -> i64 {
+    text(&object["metadata"]["annotations"][SYNC_WAVE]).parse().unwrap()
+}
+
+pub fn annotation_keys(object: &Value) -> Vec<String> {
+    object["metadata"]["annotations"].as_object().map(|all| all.keys().cloned().collect()).unwrap_or_default()
+}

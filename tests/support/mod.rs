@@ -214,9 +214,8 @@ impl Project {
     pub fn objects(&self, target: &str, cluster: &str) -> Vec<(String, Value)> {
         let files = self.tree(&format!("out/{target}/{cluster}/manifests")).into_iter();
         let files = files.filter(|(path, _)| {
-            !path.ends_with("/kustomization.yaml")
-                && !path.contains("aicr-marker")
-                && !path.ends_with("/aicr-order.yaml")
+            let ours = ["/kustomization.yaml", "/needs-kustomize.json", "/aicr-order.yaml", "/aicr-handed-over.yaml"];
+            !path.contains("aicr-marker") && !ours.iter().any(|file| path.ends_with(file))
         });
         files.map(|(path, text)| (path.rsplit_once('/').unwrap().0.to_owned(), parse(&text))).collect()
     }

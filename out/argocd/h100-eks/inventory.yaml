@@ -118,7 +118,7 @@ stages:
   component: gpu-operator
   role: operator
   wave: 1
-  digest: 589909b33b434b97
+  digest: 53a804ce78c6d01f
   folder: manifests/gpu-operator/operator
   values:
     driver:
@@ -150,7 +150,7 @@ stages:
   component: gpu-operator
   role: guard
   wave: 2
-  digest: ebf9bd59ba54cc49
+  digest: 621f0443f6cc7680
   folder: manifests/gpu-operator/guard
   objects:
   - ValidatingAdmissionPolicy/aicr-no-clusterpolicies-beside-gpuclusters
@@ -162,14 +162,14 @@ stages:
   component: kubeflow-trainer
   role: guard
   wave: 2
-  digest: 0b42f210f7c62f8e
+  digest: d879cedaf416130b
   folder: manifests/kubeflow-trainer/guard
   application: kubeflow-trainer
 - name: gpu-operator-exclusive-2
   component: gpu-operator
   role: exclusive
   wave: 3
-  digest: b26a219705ce33fe
+  digest: 429dd868359da59a
   folder: manifests/gpu-operator/exclusive-2
   objects:
   - GPUCluster/gpu-cluster
@@ -180,7 +180,7 @@ stages:
   component: kubeflow-trainer
   role: resources
   wave: 3
-  digest: 4d0626881ace4e8b
+  digest: c3599f1d67fb010e
   folder: manifests/kubeflow-trainer/resources
   objects:
   - ClusterTrainingRuntime/torch-distributed
@@ -196,8 +196,11 @@ stages:
   - NVIDIADriver/default
 files:
   applications/gpu-operator-resources/kustomization.yaml: 9beb81e524ce18e4
+  applications/gpu-operator-resources/needs-kustomize.json: c7218ee0dd4fe3cd
   applications/kubeflow-trainer-resources/kustomization.yaml: 3046447efccf1c08
+  applications/kubeflow-trainer-resources/needs-kustomize.json: c7218ee0dd4fe3cd
   applications/namespaces/kustomization.yaml: dc487e6696f5eb05
+  applications/namespaces/needs-kustomize.json: c7218ee0dd4fe3cd
   apps/gpu-operator-crds.yaml: ab10065f977ef5ab
   apps/gpu-operator-resources.yaml: 3c690ba05efffc7c
   apps/gpu-operator.project.yaml: af490d3ded3f7dd9
@@ -211,29 +214,32 @@ files:
   bootstrap/project.yaml: 8233c522ee6baea9
   bootstrap/root.yaml: 052c6f3da114039b
   linked/gpu-operator-crds/kustomization.yaml: a72eb83b9e3cd7ad
+  linked/gpu-operator-crds/needs-kustomize.json: c7218ee0dd4fe3cd
   linked/gpu-operator/kustomization.yaml: 0dd29c544cdf2624
+  linked/gpu-operator/needs-kustomize.json: c7218ee0dd4fe3cd
   linked/kubeflow-trainer/kustomization.yaml: 6e0fc57d3fda1579
+  linked/kubeflow-trainer/needs-kustomize.json: c7218ee0dd4fe3cd
   manifests/gpu-operator/crds/aicr-order.yaml: e0bc799c189a1ea9
   manifests/gpu-operator/crds/kustomization.yaml: a86843525a4753e8
-  manifests/gpu-operator/exclusive-2/aicr-order.yaml: 6c121cbe7e9a0774
+  manifests/gpu-operator/exclusive-2/aicr-order.yaml: f7e7fd25ac363a99
   manifests/gpu-operator/exclusive-2/configmap_gpu-operator_aicr-marker-8b0c9d34af.yaml: 0a304d2db6b6b5aa
   manifests/gpu-operator/exclusive-2/gpucluster_nvidia.com_gpu-cluster.yaml: 009e59bdccfb843e
   manifests/gpu-operator/exclusive-2/kustomization.yaml: 72da343a19248c91
-  manifests/gpu-operator/guard/aicr-order.yaml: fcdef87aefc09386
+  manifests/gpu-operator/guard/aicr-order.yaml: 9b6231f7b2453569
   manifests/gpu-operator/guard/kustomization.yaml: 02f6fbfa58a5d859
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-no-clusterpolicies-beside-gpuclusters.yaml: e311d0efad993369
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-no-gpuclusters-beside-clusterpolicies.yaml: e19a46ac427772bb
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-clusterpolicies-beside-gpuclusters.yaml: 009dee9f8be812e3
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-gpuclusters-beside-clusterpolicies.yaml: 803b0355eb9237c6
-  manifests/gpu-operator/operator/aicr-order.yaml: cf83caee97317eef
+  manifests/gpu-operator/operator/aicr-order.yaml: 12a975988e2839e6
   manifests/gpu-operator/operator/kustomization.yaml: a86843525a4753e8
   manifests/gpu-operator/resources/kustomization.yaml: bbc022a666feee49
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: ea577a95e4ac459d
-  manifests/kubeflow-trainer/guard/aicr-order.yaml: 65ccb79cfa6ba366
+  manifests/kubeflow-trainer/guard/aicr-order.yaml: 35310a12f6fc7dec
   manifests/kubeflow-trainer/guard/kustomization.yaml: a86843525a4753e8
   manifests/kubeflow-trainer/operator/aicr-order.yaml: b2b8afc70088604b
   manifests/kubeflow-trainer/operator/kustomization.yaml: a86843525a4753e8
-  manifests/kubeflow-trainer/resources/aicr-order.yaml: 37e23f7262f8a5bc
+  manifests/kubeflow-trainer/resources/aicr-order.yaml: 7493a9a067ddce2b
   manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 4e56bb762778448a
   manifests/kubeflow-trainer/resources/kustomization.yaml: e74634550c32225c
   manifests/namespaces/kustomization.yaml: 4040a2444203b381

@@ -162,7 +162,7 @@ files:
   apps/gpu-operator-guard.stage.yaml: 6b6e1aa1ccb3653a
   apps/gpu-operator-resources.stage.yaml: f9cb0d659eb81b7b
   apps/gpu-operator.stage.yaml: 3678c75c1a68ba49
-  apps/health.stage.yaml: cd76c735ce352408
+  apps/health.stage.yaml: e5bf8481cd2d78e3
   apps/kubeflow-trainer-guard.stage.yaml: 530c51c0631364a2
   apps/kubeflow-trainer-resources.stage.yaml: 76371d55fc50afb0
   apps/kubeflow-trainer.stage.yaml: 8328ba0b444fa0ea
@@ -171,7 +171,7 @@ files:
   bootstrap/kustomization.yaml: 1728ce390f5b15c1
   bootstrap/root.yaml: be5cdf5275977d37
   bootstrap/source.yaml: 02c070561e34d7ec
-  health/guards.yaml: d88bc75ab761b757
+  health/guards.yaml: e630652a68ea9e17
   health/kustomization.yaml: 4fb28e0972ef5236
   manifests/gpu-operator/exclusive-2/gpucluster_nvidia.com_gpu-cluster.yaml: eadcdaa46b71fb21
   manifests/gpu-operator/exclusive-2/kustomization.yaml: 70c59c5d7c2b7556

@@ -22,6 +22,7 @@ pub enum HazardKind {
     Immutable,
     Crd,
     Downgrade,
+    AwaitedJob,
     Migration,
 }
 

@@ -1,6 +1,7 @@
 //! Changes that a controller cannot carry out safely. Each is found by one function, which has its
 //! tests beside it and is called from here. Two more, which need no [`Transition`], are in [`cluster`].
 
+mod awaited_job;
 mod charts_switch;
 pub mod cluster;
 mod crd;
@@ -26,6 +27,7 @@ pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
         hazards.extend(downgrade::downgrade(update));
         hazards.extend(reinstall::reinstall(update));
         hazards.extend(removal::unguarded_kinds(update));
+        hazards.extend(awaited_job::job_under_another_name(update));
         hazards.extend(exclusive::unsafe_switches(update));
     }
     for (name, record) in transition.removed_components() {

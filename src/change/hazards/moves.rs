@@ -26,7 +26,8 @@ fn is_taken_over(transition: Transition, Moved { from, to }: &Moved) -> bool {
     let goes_earlier = (to.stage.role, to.stage.wave) < (from.stage.role, from.stage.wave);
     match transition.target() {
         // The Applications of the earlier format never prune again, or only behind a gate.
-        Target::ArgoCd => transition.is_migration() && (!old_owner_stays || goes_earlier),
+        Target::ArgoCd if transition.is_migration() => !old_owner_stays || goes_earlier,
+        Target::ArgoCd => to.stage.former_applications.contains(old_owner),
         // A stage follows the earlier ones, and one that is emptied follows them all.
         Target::Flux => {
             let waits = from.stage.role != Role::Exclusive && (goes_earlier || !old_owner_stays);
@@ -52,13 +53,14 @@ pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
             [only] if !is_removed_operator(transition, component) => only.selector(),
             _ => "*".into(),
         };
+        let with = if transition.is_migration() { ", with the release of aicr that wrote the output" } else { "" };
         let owner = component.map_or("its component", ComponentName::as_str);
         let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
         let summary = format!("{} would be deleted on the way from {from} to {to}", count(ids.len(), "object"));
         let hazard = Hazard::new(HazardKind::Move, from, &(to, &names), summary)
             .objects(ids)
             .details(&names)
-            .step(format!("first commit: change nothing else, and add `retain: [\"{pattern}\"]` to {owner}"))
+            .step(format!("first commit{with}: change nothing else, and add `retain: [\"{pattern}\"]` to {owner}"))
             .step("second commit: make the move; `retain` can go afterwards");
         hazards.push(hazard);
     }
@@ -90,7 +92,7 @@ mod tests {
 
     use super::*;
     use crate::kubernetes::{GroupKind, ObjectId};
-    use crate::testing::objects::{CONFIG_MAP, job, widget_operator};
+    use crate::testing::objects::{CONFIG_MAP, job, resource, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
     fn rename(project: Sandbox) -> Sandbox {
@@ -122,6 +124,20 @@ mod tests {
         Sandbox::of(&late).assert_safe(|project| project.manifests("w", &early));
         flux(&late).assert_safe(|project| project.manifests("w", &early));
         assert_eq!(flux(&early).hazard(|project| project.manifests("w", &late)).kind, HazardKind::Move);
+    }
+
+    #[test]
+    fn argocd_hands_resources_over_when_they_get_an_application_of_their_own_or_lose_it() {
+        let together = widget_operator() + &resource("Widget", "one", "");
+        let apart = together.replace("Deployment", "StatefulSet");
+        for (from, to, old_folder) in
+            [(&together, &apart, "manifests/w"), (&apart, &together, "applications/w-resources")]
+        {
+            Sandbox::of(from).assert_safe(|project| project.manifests("w", to));
+            let changed = Sandbox::of(from).committed().manifests("w", to).committed().committed();
+            let stand_ins = &changed.world.commits["last"][&format!("out/argocd/c/{old_folder}/aicr-handed-over.yaml")];
+            assert!(stand_ins.contains("name: one") && stand_ins.contains("hook: Skip"), "{stand_ins}");
+        }
     }
 
     #[test]

@@ -32,32 +32,39 @@ pub fn name_jobs(
     for (stage, Planned { object, task, .. }) in plan.objects() {
         let (Some(task), Some(component)) = (task, &stage.id.component) else { continue };
         let planned = object.id.name.clone();
-        let deployed = match previous {
-            Some(previous) => deployed_name(previous, component, task, &planned),
-            None => Some(planned.clone()),
-        };
-        if deployed.as_ref() != Some(&planned) {
-            names.insert(object.id.clone(), deployed.clone());
+        let mut job = JobRecord { stage: stage.id.to_string(), deployed: Some(planned.clone()), planned };
+        if let Some(previous) = previous {
+            job.deployed = deployed_name(previous, component, task, &job);
+        }
+        if job.deployed.as_ref() != Some(&job.planned) {
+            names.insert(object.id.clone(), job.deployed.clone());
         }
         if let Some(record) = components.get_mut(component) {
-            record.jobs.insert(task.original.to_string(), JobRecord { planned, deployed });
+            record.jobs.insert(task.original.to_string(), job);
         }
     }
     names
 }
 
-fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, planned: &str) -> Option<String> {
-    let Some(installed) = previous.inventory.components.get(component) else { return Some(planned.to_owned()) };
+fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job: &JobRecord) -> Option<String> {
+    let planned = Some(job.planned.clone());
+    // A removal that is called off finds its Jobs in place, and one that has finished has pruned them.
+    let Some(earlier) = previous.inventory.component(component) else { return planned };
+    let is_installed = previous.inventory.components.contains_key(component);
     if previous.inventory.is_format_1() {
-        return Some(if task.keeps_name { planned.to_owned() } else { task.spec_name.clone() });
+        return if task.keeps_name { planned } else { Some(task.spec_name.clone()) };
     }
-    match (installed.jobs.get(&task.original.to_string()), task.rerun) {
-        (Some(before), Rerun::Never) => before.deployed.clone(),
-        (None, Rerun::Never) if previous.is_committed => None,
-        (Some(before), Rerun::OnChange) if before.planned == planned && before.deployed.is_some() => {
-            before.deployed.clone()
+    let before = earlier.jobs.get(&task.original.to_string());
+    let name_before = before.filter(|before| before.stage == job.stage).and_then(|before| before.deployed.clone());
+    match task.rerun {
+        Rerun::OnChange => name_before.filter(|_| before.is_some_and(|each| each.planned == job.planned)).or(planned),
+        // Under a new name, or in a new stage, it would run again.
+        Rerun::Never
+            if is_installed && (previous.is_committed || before.is_some_and(|each| each.deployed.is_none())) =>
+        {
+            name_before
         }
-        _ => Some(planned.to_owned()),
+        Rerun::Never => name_before.or(planned),
     }
 }
 
@@ -129,7 +136,7 @@ pub fn with_deadline(job: &Object, timeout: u32) -> Object {
 #[cfg(test)]
 mod tests {
 
-    use crate::testing::objects::job;
+    use crate::testing::objects::{job, weighted};
     use crate::testing::released::{edited, released};
     use crate::testing::sandbox::Sandbox;
 
@@ -170,6 +177,19 @@ mod tests {
         assert_eq!(jobs(&upgraded).len(), 1);
         assert_eq!(jobs(&upgraded.clone().committed()).len(), 1);
         assert_eq!(jobs(&upgraded.set("w", "hooks: {Job/seed: run}").committed()).len(), 2);
+    }
+
+    #[test]
+    fn a_job_for_installs_is_not_created_again_in_another_stage_or_after_a_removal_is_called_off() {
+        let seed = job("seed", "post-install", "");
+        let installed = Sandbox::of(&seed).committed();
+        let sooner = weighted(&job("sooner", "post-install,post-upgrade", ""), "-1");
+        let after = jobs(&installed.clone().manifests("w", &(sooner + &seed)).committed());
+        assert!(after.len() == 1 && after[0].contains("sooner"), "{after:?}");
+
+        let changed = seed.replace("seed:1", "seed:2");
+        let removed = installed.clone().manifests("w", &changed).committed().without("w").committed();
+        assert_eq!(jobs(&removed.manifests("w", &changed).committed()), jobs(&installed));
     }
 
     #[test]

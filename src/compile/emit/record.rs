@@ -34,6 +34,7 @@ pub fn stage_record(plan: &Plan, stage: &Stage) -> StageRecord {
         objects: Vec::new(),
         values: chart_link(stage).map(|link| link.values.clone()),
         application: None,
+        former_applications: BTreeSet::new(),
         resources: guarded_resources(plan, stage),
     }
 }

@@ -30,7 +30,6 @@ pub struct ChartLink {
     pub skips_crd_folders: bool,
     /// Whether any CRD is applied with the chart itself.
     pub has_crds: bool,
-    pub has_resources: bool,
     /// The events of each hook that stays in it.
     pub hook_events: Vec<String>,
 }

@@ -25,11 +25,11 @@ spec:
   healthChecks:
   - apiVersion: batch/v1
     kind: Job
-    name: aicr-guard-gpu-operator-31e5d45a
+    name: aicr-guard-gpu-operator-58a442da
     namespace: gpu-operator
   - apiVersion: batch/v1
     kind: Job
-    name: aicr-guard-kubeflow-trainer-8ad70455
+    name: aicr-guard-kubeflow-trainer-2856a10c
     namespace: kubeflow
   - apiVersion: nvidia.com/v1alpha1
     kind: GPUCluster

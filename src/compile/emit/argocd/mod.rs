@@ -6,6 +6,7 @@
 pub mod common;
 mod folders;
 mod gates;
+mod handover;
 mod health;
 mod hooks;
 mod ignore;
@@ -23,7 +24,7 @@ use super::retire::Leaving;
 use crate::base::yaml;
 use crate::compile::plan::stage::Stage;
 use crate::compile::sources::link::{ChartLink, Link};
-use crate::inventory::{Files, Folder, Inventory, LISTING, StageOutline, Text};
+use crate::inventory::{Inventory, LISTING, StageOutline, Text};
 use crate::language::ComponentName;
 use common::{API_VERSION, CASCADE, WAVE, chart_repository, destination, git_source};
 
@@ -34,12 +35,17 @@ pub(super) use folders::stage;
 struct Child<'a> {
     name: &'a str,
     component: Option<&'a ComponentName>,
+    /// Its own folder, the folders of its stages, and any hooks that it has besides. Paths start at the cluster's folder.
+    folder: String,
+    stage_folders: Vec<String>,
+    hooks: Vec<Value>,
+    /// Those of a linked chart, and the patch for its marker.
     sources: Vec<Value>,
+    block_marker: Option<&'a Value>,
     /// Whether a later commit may change its sources, which only the end of its retries lets through.
     has_changing_sources: bool,
     options: Vec<&'static str>,
     ignore_rules: Vec<Value>,
-    is_diffed_by_server: bool,
     /// `pre-delete` or `post-delete`, for the hooks that it has.
     delete_hooks: BTreeSet<&'static str>,
     /// Whether its guard needs its folder, so that the root must not prune it when a revert takes both away.
@@ -53,6 +59,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let staged = emitter.staged;
     let children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
     emitter.carry_over(previous);
+    handover::record(emitter, previous);
     projects::grant(emitter, previous);
     for child in children {
         write_application(emitter, child);
@@ -74,29 +81,53 @@ fn live_child<'a>(emitter: &mut Emitter<'a>, application: &'a Application) -> Ch
         name: &application.name,
         component: application.component.as_ref(),
         is_guarded: application.is_guarded,
+        block_marker: application.block_marker.as_ref(),
         ..Child::default()
     };
     if application.is_guarded {
         child.delete_hooks.insert("pre-delete");
     }
     let staged = emitter.staged;
-    let mut folders = Vec::new();
     for stage in staged.stages.iter().filter(|stage| application.stages.contains(&stage.id)) {
         let path = emitter.place(stage, &staged.folders[&stage.id], emitter.inventory.layout);
-        folders.push(format!("../../{path}"));
+        child.stage_folders.push(path);
         child.ignore_rules.extend(ignore::rules(application, stage));
         add_block(&mut child, stage);
     }
     // With the same path, an Application that sees a switch of delivery before its spec does would prune the chart.
-    let path = format!("{}/{}", if child.has_changing_sources { "linked" } else { "applications" }, application.name);
-    emitter.output.files.insert(format!("{path}/{LISTING}"), Text::listing(folders));
-    let mut source = git_source(emitter, &emitter.path(&path));
-    if let Some(marker) = &application.block_marker {
+    child.folder = if child.has_changing_sources { format!("linked/{}", child.name) } else { source_folder(&child) };
+    child
+}
+
+/// Writes a child's own folder, and returns the source that reads it.
+fn write_source(emitter: &mut Emitter, child: &Child) -> Value {
+    let inside = format!("{}/", child.folder);
+    let relative = |folder: &String| folder.strip_prefix(&inside).map_or(format!("../../{folder}"), str::to_owned);
+    let mut entries: Vec<_> = child.stage_folders.iter().map(relative).collect();
+    let stand_ins = handover::stand_ins(emitter, child.name);
+    for (file, documents) in [(hooks::FILE, &child.hooks), (handover::FILE, &stand_ins)] {
+        if !documents.is_empty() {
+            emitter.output.files.insert(format!("{inside}{file}"), Text::documents(documents));
+            entries.push(file.into());
+        }
+    }
+    emitter.output.files.insert(format!("{inside}{LISTING}"), Text::listing(entries));
+    // With Kustomize switched off, Argo CD would find no object here and prune them all. It stops at this file instead.
+    let tripwire = "{\"error\": \"This folder needs Kustomize: take kustomize.enable out of argocd-cm.\"}\n";
+    emitter.output.files.insert(format!("{inside}needs-kustomize.json"), Text::verbatim(tripwire));
+
+    let mut source = git_source(emitter, &emitter.path(&child.folder));
+    if let Some(marker) = child.block_marker {
         let target = json!({"kind": marker["kind"], "name": marker["metadata"]["name"]});
         source["kustomize"] = json!({"patches": [{"target": target, "patch": yaml::write(marker)}]});
     }
-    child.sources.push(source);
-    child
+    source
+}
+
+/// A component's main Application reads the folder that has its stages.
+fn source_folder(child: &Child) -> String {
+    let is_main = child.component.is_some_and(|component| component.as_str() == child.name);
+    format!("{}/{}", if is_main { "manifests" } else { "applications" }, child.name)
 }
 
 fn add_block(child: &mut Child, stage: &Stage) {
@@ -112,8 +143,6 @@ fn add_block(child: &mut Child, stage: &Stage) {
         Link::Chart(link) => {
             child.sources.push(chart_source(link));
             child.options.extend(link.has_crds.then_some("ServerSideApply=true"));
-            // Only the server knows which defaults a CRD adds.
-            child.is_diffed_by_server = !link.has_crds && link.has_resources;
             child
                 .delete_hooks
                 .extend(["pre-delete", "post-delete"].into_iter().filter(|event| link.has_hook_for(event)));
@@ -131,28 +160,24 @@ fn chart_source(link: &ChartLink) -> Value {
 }
 
 /// The Application of stages that are gone. It prunes what is left of them, unless another has taken that over.
-fn retired_child<'a>(emitter: &mut Emitter, stages: &'a [StageOutline]) -> Child<'a> {
+fn retired_child<'a>(emitter: &Emitter, stages: &'a [StageOutline]) -> Child<'a> {
     let (name, component) = (&stages[0].deployed_by, &stages[0].component);
     let is_linked = stages.iter().any(|stage| stage.linked);
     let is_inert = stages.iter().any(|stage| stage.handed_over);
     let mut child =
         Child { name, component: Some(component), has_changing_sources: is_linked, is_inert, ..Child::default() };
-    let mut files = Files::new();
     if let (false, Some(record)) = (is_inert, emitter.inventory.removed.get(component)) {
         let leaving = Leaving { components: &emitter.inventory.removed, stages: &emitter.inventory.retired };
         let waiter = emitter.waiter(record.home(), format!("aicr-remove-{name}"));
         let seconds = hooks::attempt_seconds(emitter.timeout(None), is_linked);
-        let documents = removal::hooks(&leaving, component, name, &waiter, seconds);
-        if !documents.is_empty() {
-            files.insert(hooks::FILE.into(), Text::documents(&documents));
+        child.hooks = removal::hooks(&leaving, component, name, &waiter, seconds);
+        if !child.hooks.is_empty() {
             // A cluster may see the removal without ever having seen the component.
             child.options.push("CreateNamespace=true");
         }
     }
     // A retry that outlives a revert must find no folder: without the chart, it would prune the chart's objects.
-    let path = format!("{}/{name}", if is_linked { "removed" } else { "applications" });
-    emitter.write_folder(&path, &Folder::new(files));
-    child.sources.push(git_source(emitter, &emitter.path(&path)));
+    child.folder = if is_linked { format!("removed/{name}") } else { source_folder(&child) };
     child
 }
 
@@ -188,13 +213,15 @@ fn child_sync_policy(child: &Child, timeout: u32) -> Value {
 
 /// It names no `manifest-generate-paths`: with those, a commit that lands during a sync can be synced without hooks.
 fn write_application(emitter: &mut Emitter, mut child: Child) {
+    let source = write_source(emitter, &child);
+    child.sources.push(source);
     let mut metadata = emitter.child_metadata("Application", child.name, child.component);
     // The root waits for neither. These only get a head start.
     let goes_first = child.component.is_none() || child.is_inert;
     metadata["annotations"] = json!({
         WAVE: if goes_first { "-1" } else { "0" },
         // The server would refuse to compare a resource with a field that only this commit's CRD has.
-        "argocd.argoproj.io/compare-options": format!("ServerSideDiff={}", child.is_diffed_by_server),
+        "argocd.argoproj.io/compare-options": "ServerSideDiff=false",
     });
     if child.is_guarded {
         metadata["annotations"][objects::SYNC_OPTIONS] = "Prune=false".into();

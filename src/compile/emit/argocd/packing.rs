@@ -58,13 +58,15 @@ pub fn pack(stages: &[Stage], operators: &Operators) -> Vec<Application> {
 }
 
 fn split(stages: &[&Stage], operators: &Operators) -> Vec<Application> {
-    let resources = stages.iter().filter(|stage| stage.id.role > Role::Guard).flat_map(|stage| stage.content.kinds());
-    let may_be_rejected = resources.into_iter().any(|kind| operators.is_admitted(kind));
+    let must_end_at_operator = resources_need_their_own(stages, operators);
     let mut applications: Vec<Application> = Vec::new();
     let mut previous: Option<&Stage> = None;
     for stage in stages {
         let is_guard = stage.id.role == Role::Guard;
-        let continues = is_guard || previous.is_some_and(|previous| can_share(previous, stage, may_be_rejected));
+        let continues = is_guard
+            || previous.is_some_and(|previous| {
+                !(must_end_at_operator && previous.id.role == Role::Operator) && can_share(previous, stage)
+            });
         match applications.last_mut() {
             Some(application) if continues => application.stages.push(stage.id.clone()),
             _ => applications.push(Application::new(stage.id.component.clone(), vec![stage.id.clone()])),
@@ -76,14 +78,20 @@ fn split(stages: &[&Stage], operators: &Operators) -> Vec<Application> {
     applications
 }
 
-/// Whether a stage can be an early wave of the Application that has the next one.
-fn can_share(earlier: &Stage, later: &Stage, resources_may_be_rejected: bool) -> bool {
+/// Whether a component's resources would hold up the workloads with which they share the last wave.
+fn resources_need_their_own(stages: &[&Stage], operators: &Operators) -> bool {
+    let Some(workloads) = stages.iter().find(|stage| stage.id.role == Role::Operator) else { return false };
+    let later: Vec<_> = stages.iter().filter(|stage| stage.id.role > Role::Guard).collect();
+    let is_anothers_workload = |id: &StageId| id.component != workloads.id.component && id.role > Role::Crds;
+    let mut edges = later.iter().flat_map(|stage| stage.after.keys());
+    let waits_for_more = edges.any(|id| is_anothers_workload(id) && !workloads.after.contains_key(id));
     // Once an object is rejected, Argo CD waits for the rest of even the last wave before it tries again.
-    let may_hang = earlier.id.role == Role::Operator
-        && earlier.objects().iter().any(|planned| may_never_be_ready(&planned.object));
-    if may_hang && resources_may_be_rejected {
-        return false;
-    }
+    let may_be_rejected = later.iter().flat_map(|stage| stage.content.kinds()).any(|kind| operators.is_admitted(kind));
+    waits_for_more || (may_be_rejected && workloads.objects().iter().any(|planned| may_never_be_ready(&planned.object)))
+}
+
+/// Whether a stage can be an early wave of the Application that has the next one.
+fn can_share(earlier: &Stage, later: &Stage) -> bool {
     let has_block = earlier.content.block().is_some() || later.content.block().is_some();
     let mut early = earlier.objects().iter().filter(|planned| must_be_early(earlier, planned));
     !has_block && later.id.role != Role::Post && early.all(|planned| times_out(earlier, planned))
@@ -114,7 +122,10 @@ fn times_out(stage: &Stage, planned: &Planned) -> bool {
     let object = &planned.object;
     match &planned.task {
         // As a hook with a deadline. A hook cannot be left as it is while its spec changes.
-        Some(task) => stage.id.role == Role::Setup && task.rerun == Rerun::OnChange && !task.keeps_name,
+        Some(task) => {
+            let is_awaited_setup = stage.id.role == Role::Setup && stage.waits.contains_key(&object.id);
+            is_awaited_setup && task.rerun == Rerun::OnChange && !task.keeps_name
+        }
         None => is_ready_at_once(object) || (object.id.is("apps/Deployment") && object.field("spec")["paused"] != true),
     }
 }
@@ -181,6 +192,16 @@ mod tests {
         {
             assert_eq!(wave_of(&project, last), 0, "{last}");
         }
+    }
+
+    #[test]
+    fn workloads_do_not_share_the_gate_of_a_resource_whose_operator_follows_them() {
+        let project =
+            Sandbox::of(&(deployment("agent", "").replace("Deployment", "DaemonSet") + &resource("Widget", "one", "")));
+        assert_eq!(
+            applications(&project.manifests("op", &widget_operator()).set("op", "dependsOn: [w]")),
+            ["w-resources", "w"]
+        );
     }
 
     #[test]

@@ -149,7 +149,6 @@ impl Shipment<'_> {
             values: component.values.to_value(),
             skips_crd_folders,
             has_crds: !crds.is_empty(),
-            has_resources: !resources.is_empty(),
             hook_events: hooks.iter().map(|(hook, _)| hook.events.clone()).collect(),
         };
         Block {

@@ -50,7 +50,7 @@ subjects:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: aicr-guard-gpu-operator-31e5d45a
+  name: aicr-guard-gpu-operator-58a442da
   namespace: gpu-operator
 spec:
   backoffLimit: 1000000
@@ -87,7 +87,7 @@ spec:
           get() { kubectl get "$1" "$3" -n "$2" --ignore-not-found -o go-template="$4"; }
           DIGEST='{{with .metadata.annotations}}{{or (index . "aicr.dev/digest") "-"}}{{else}}-{{end}}'
           TRUE='{{range .status.conditions}}{{if eq .status "True"}} condition={{urlquery .type}}{{end}}{{end}}'
-          ROLLOUT='{{.kind}} {{.metadata.generation}} {{or .status.observedGeneration 0}} {{.spec.replicas}} {{or .status.replicas 0}} {{or .status.updatedReplicas 0}} {{or .status.availableReplicas 0}} {{with .spec.updateStrategy}}{{.type}} {{with .rollingUpdate}}{{.partition}}{{end}}{{end}}'
+          ROLLOUT='{{.kind}} {{.metadata.generation}} {{or .status.observedGeneration 0}} {{.spec.replicas}} {{or .status.replicas 0}} {{or .status.updatedReplicas 0}} {{or .status.availableReplicas 0}} {{with .spec.updateStrategy}}{{.type}} {{with .rollingUpdate}}{{or .partition 0}}{{end}}{{end}}'
           OWNER='{{with .metadata.annotations}}{{with index . "argocd.argoproj.io/tracking-id"}}{{.}}{{end}}{{end}}:{{with .metadata.labels}}{{with index . "app.kubernetes.io/instance"}}{{.}}{{end}}{{end}}'
 
           # Kind, generation, observed generation; wanted, present, updated and available pods; strategy, partition.
@@ -308,7 +308,7 @@ spec:
       get() { kubectl get "$1" "$3" -n "$2" --ignore-not-found -o go-template="$4"; }
       DIGEST='{{with .metadata.annotations}}{{or (index . "aicr.dev/digest") "-"}}{{else}}-{{end}}'
       TRUE='{{range .status.conditions}}{{if eq .status "True"}} condition={{urlquery .type}}{{end}}{{end}}'
-      ROLLOUT='{{.kind}} {{.metadata.generation}} {{or .status.observedGeneration 0}} {{.spec.replicas}} {{or .status.replicas 0}} {{or .status.updatedReplicas 0}} {{or .status.availableReplicas 0}} {{with .spec.updateStrategy}}{{.type}} {{with .rollingUpdate}}{{.partition}}{{end}}{{end}}'
+      ROLLOUT='{{.kind}} {{.metadata.generation}} {{or .status.observedGeneration 0}} {{.spec.replicas}} {{or .status.replicas 0}} {{or .status.updatedReplicas 0}} {{or .status.availableReplicas 0}} {{with .spec.updateStrategy}}{{.type}} {{with .rollingUpdate}}{{or .partition 0}}{{end}}{{end}}'
       OWNER='{{with .metadata.annotations}}{{with index . "argocd.argoproj.io/tracking-id"}}{{.}}{{end}}{{end}}:{{with .metadata.labels}}{{with index . "app.kubernetes.io/instance"}}{{.}}{{end}}{{end}}'
 
       # Kind, generation, observed generation; wanted, present, updated and available pods; strategy, partition.
