@@ -9,7 +9,7 @@ use crate::harness::api::{Api, namespace};
 use crate::harness::kubernetes::Kubernetes;
 use crate::harness::{argocd_crds, eventually, flux_installation};
 use crate::support::stacks::{combinations, imported_training_recipe};
-use crate::support::{Project, identity, items, parse, sha256, text};
+use crate::support::{Project, identity, items, parse, parse_all, sha256, text};
 
 fn with_controllers_crds() -> Kubernetes {
     let cluster = Kubernetes::bare();
@@ -26,18 +26,27 @@ fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String
     let mut seen_folders = BTreeSet::new();
     for (path, inventory) in &all {
         let Some(cluster) = path.strip_suffix("/inventory.yaml") else { continue };
-        for folder in folders_in_order(cluster, &parse(inventory)) {
+        let mut pending = folders_in_order(cluster, &parse(inventory));
+        pending.reverse();
+        while let Some(folder) = pending.pop() {
             if !seen_folders.insert(folder.clone()) {
                 continue;
             }
-            for (_, file) in all.range(format!("{folder}/")..format!("{folder}0")) {
+            for (path, file) in all.range(format!("{folder}/")..format!("{folder}0")) {
+                if path.ends_with("/kustomization.yaml") {
+                    let listing = parse(file);
+                    let beside =
+                        items(&listing["resources"]).iter().filter_map(|entry| text(entry).strip_prefix("../"));
+                    pending.extend(beside.map(|name| format!("_shared/{name}")));
+                    continue;
+                }
                 // What differs only in the cluster's name is submitted once.
                 let anonymous = file
                     .replace(&format!("{cluster}-"), "")
                     .replace(&format!("{cluster}/"), "")
                     .replace(&format!(": {cluster}\n"), "");
                 if seen.insert(sha256(anonymous)) {
-                    for object in objects_in(file) {
+                    for object in parse_all(file) {
                         submit_object(api, &object);
                     }
                 }
@@ -54,27 +63,15 @@ fn folders_in_order(cluster: &str, inventory: &Value) -> Vec<String> {
         folders.extend(stage["folder"].as_str().map(|own| format!("{cluster}/{own}")));
         folders.extend(stage["shared"].as_str().map(|shared| format!("_shared/{shared}")));
     }
-    folders.extend([format!("{cluster}/apps"), format!("{cluster}/bootstrap")]);
+    folders.extend(["health", "apps", "bootstrap"].map(|folder| format!("{cluster}/{folder}")));
     folders
-}
-
-/// A file's object, after those of a guard that travel inside it.
-fn objects_in(file: &str) -> Vec<Value> {
-    let document = parse(file);
-    let mut objects = Vec::new();
-    for source in [&document["spec"]["source"], &document["spec"]["sources"][0]] {
-        if let Some(inline) = source["directory"]["jsonnet"]["tlas"][0]["value"].as_str() {
-            objects.extend(serde_json::from_str::<Vec<Value>>(inline).unwrap());
-        }
-    }
-    objects.push(document);
-    objects.retain(|object| object["metadata"].is_object());
-    objects
 }
 
 /// Only what later objects depend on is stored, so that stacks which exclude each other can share a server.
 fn submit_object(api: &Api, object: &Value) {
-    if ["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])) {
+    let is_class_of_a_guard =
+        object["kind"] == "PriorityClass" && text(&object["metadata"]["name"]).starts_with("aicr-");
+    if is_class_of_a_guard || ["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])) {
         api.apply(object);
         return;
     }
@@ -143,7 +140,7 @@ fn a_null_in_a_helm_releases_values_is_stored() {
     let project = Project::starter();
     project.aicr("compile --target flux --set gpu-operator:operator.resources.limits=null").ok();
     let built = project.run("flux", "build kustomization h100-eks-gpu-operator --dry-run --path out/flux/h100-eks/manifests/gpu-operator/operator --kustomization-file out/flux/h100-eks/apps/gpu-operator.stage.yaml");
-    let release = crate::support::parse_all(&built).into_iter().find(|object| object["kind"] == "HelmRelease").unwrap();
+    let release = parse_all(&built).into_iter().find(|object| object["kind"] == "HelmRelease").unwrap();
     assert_eq!(cluster.api.apply(&release)["spec"]["values"]["operator"]["resources"], json!({"limits": null}));
 }
 

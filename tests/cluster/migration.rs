@@ -154,7 +154,7 @@ fn format_1_deadlocks_while_a_node_is_down_and_todays_does_not(target: Target) {
 }
 
 /// On the real charts, with the binary of that release, which `AICR_TEST_RELEASED` names.
-mod real_controller {
+mod real_release {
     use super::*;
 
     fn real_charts(target: Target, charts: Delivery) {

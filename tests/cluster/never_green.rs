@@ -11,6 +11,7 @@ use crate::harness::api::{Event, is_rolled_out, namespace};
 use crate::harness::kubelet::{BROKEN, CRASH};
 use crate::harness::world::{LAB, Setup, World};
 use crate::harness::{throughout, until};
+use crate::scenarios::tidy;
 use crate::support::{deployment, hook, job, manifest, parse, resource, text, weighted};
 
 crate::on_both_targets!(installs_and_upgrades, trouble_stays_where_it_is, both_ends_of_an_edge_change_in_order);
@@ -110,6 +111,7 @@ fn installs_and_upgrades(target: Target) {
             "db",
             claim("data", "fast")
                 + &deployment("db", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]")
+                + &deployment("cache", "").replace("kind: Deployment", "kind: StatefulSet")
                 + &claim("unused", "lazy"),
         ),
         ("model", with_container_fields(&deployment("model", ""), "resources: {limits: {example.com/gpu: 1}}")),
@@ -146,6 +148,8 @@ fn installs_and_upgrades(target: Target) {
         api.first(&deployment_path("flows", "flow-operator"), start, is_ready)
             < api.created(&resource_path("runs", "flows", "one"), start)
     );
+    let cache = api.first("/apis/apps/v1/namespaces/db/statefulsets/cache", start, is_ready);
+    assert!(cache < api.created(&deployment_path("next", "next"), start));
     assert!(!is_rolled_out(&api.get(&deployment_path("store", "stuck")).unwrap()));
     assert!(!world.is_real() || !world.looks_healthy(), "the controller hides what is unready");
 
@@ -290,6 +294,18 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
     assert!(rolled_out < changed(&used) && rolled_out < changed(&own) && changed(&own) < changed(&after));
     assert_eq!(world.argocd_errors(start), [].into());
 
+    // Under Argo CD, an operator that needs a Job has its resources in an Application of their own.
+    let uid = api.uid(&own);
+    let template = world.project.read("recipes/base/templates/all.yaml");
+    for (extra, size) in [(job("certify", "", ""), 3), (String::new(), 4)] {
+        world.project.chart("base", &(template.replace("size: 2", &format!("size: {size}")) + &extra));
+        world.deploy("dra", &components);
+        world.settle();
+        assert_eq!((api.uid(&own), api.get(&own).unwrap()["spec"]["size"].take()), (uid.clone(), json!(size)));
+    }
+    tidy(&world);
+    assert_eq!(api.uid(&own), uid);
+
     // Flux gives the deletion of its root no order between components, so there a commit removes them.
     let start = api.revision();
     if world.is_flux() {
@@ -301,4 +317,21 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
     assert!(!api.exists(&used) && !api.exists(&own), "stranded");
     assert!(api.deleted(&used, start) < api.deleted(&base_operator, start));
     assert!([&after, &own, &base_operator].map(|path| api.deleted(path, start)).is_sorted());
+}
+
+#[test]
+#[ignore = "needs the real controller"]
+fn with_kustomize_off_the_real_argocd_stops_and_says_why() {
+    let world = World::start(Setup::of(Target::ArgoCd));
+    assert!(world.is_real(), "this test needs the controller's binaries");
+    world.deploy("dra", &charts(&world, &[("store", operator("Store") + &resource("Store", "main", ""))]));
+    world.settle();
+    let off = json!({"data": {"kustomize.enable": "false"}});
+    world.control.patch("/api/v1/namespaces/argocd/configmaps/argocd-cm", &off).unwrap();
+    world.push();
+    until("the reason", || json!(world.stages()).to_string().contains("This folder needs Kustomize"));
+    let paths = [deployment_path("store", "store-operator"), resource_path("store", "stores", "main")];
+    throughout(20, "nothing is pruned", || {
+        paths.iter().all(|path| world.api.exists(path) && !world.api.is_terminating(path))
+    });
 }

@@ -171,9 +171,13 @@ impl Api {
 
     /// Every change to one object after a revision, replayed from etcd by a watch.
     pub fn history(&self, path: &str, since: u64) -> Vec<Event> {
+        self.replay(path, since, 1)
+    }
+
+    fn replay(&self, path: &str, since: u64, seconds: u32) -> Vec<Event> {
         let (collection, name) = path.rsplit_once('/').unwrap();
         let query = format!(
-            "{collection}?watch=true&resourceVersion={since}&timeoutSeconds=1&fieldSelector=metadata.name%3D{name}"
+            "{collection}?watch=true&resourceVersion={since}&timeoutSeconds={seconds}&fieldSelector=metadata.name%3D{name}"
         );
         let (status, lines) =
             self.raw("GET", &query, [("Accept", "application/json"), ("Content-Type", "application/json")], b"");
@@ -190,7 +194,9 @@ impl Api {
     /// The revision of the first change after `since` that passes a test.
     #[track_caller]
     pub fn first(&self, path: &str, since: u64, test: impl Fn(&Event) -> bool) -> u64 {
-        let mut replays = (0..3).filter_map(|_| self.history(path, since).into_iter().find(&test));
+        // A busy server may not get through the history in a second.
+        let mut replays =
+            [1, 3, 15].into_iter().filter_map(|seconds| self.replay(path, since, seconds).into_iter().find(&test));
         replays.next().unwrap_or_else(|| panic!("the expected change to {path} never happened")).revision
     }
 

@@ -245,7 +245,10 @@ impl Operation {
         let skips_unchanged =
             self.definition["spec"]["syncPolicy"]["syncOptions"].to_string().contains("ApplyOutOfSyncOnly");
         let mut waves: BTreeMap<i64, Vec<Task>> = BTreeMap::new();
-        for object in objects.iter().filter(|each| hook(each) != "PreDelete" && !self.done.contains(&identity(each))) {
+        for object in objects
+            .iter()
+            .filter(|each| !["PreDelete", "Skip"].contains(&hook(each)) && !self.done.contains(&identity(each)))
+        {
             if !hook(object).is_empty() || !skips_unchanged || !applied.is_current(owner, object) {
                 waves.entry(wave(object)).or_default().push(Task::Apply(object.clone()));
             }

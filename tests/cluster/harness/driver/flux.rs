@@ -123,6 +123,7 @@ fn reconcile(context: &mut Context, name: &str, child: &mut Child, was_ready: bo
             && before.iter().any(|each| each["metadata"]["name"] == stale["metadata"]["name"])
         {
             applied.delete(&stale);
+            applied.forget(&stale);
         }
     }
     let named = items(&spec["healthChecks"])

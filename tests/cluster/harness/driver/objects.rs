@@ -74,9 +74,13 @@ impl Applied {
         }
         let is_gone = self.live(object).is_none();
         if is_gone {
-            self.owners.remove(&identity(object));
+            self.forget(object);
         }
         is_gone
+    }
+
+    pub fn forget(&mut self, object: &Value) {
+        self.owners.remove(&identity(object));
     }
 
     /// By the checks that both controllers have built in. A custom resource has none.
