@@ -11,6 +11,9 @@ use serde::de::DeserializeOwned;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 
+/// Starts the name of an entry that is still being written.
+const UNFINISHED: &str = ".aicr-unfinished-";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
     /// Chart archives, by their SHA-256.
@@ -58,12 +61,7 @@ impl Cache {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, section: Section, key: &Digest) -> Option<T> {
-        let bytes = fs::read(self.path(section, key)).ok()?;
-        let (data, checksum) = bytes.split_last_chunk()?;
-        if crc32fast::hash(data).to_le_bytes() != *checksum {
-            return None;
-        }
-        postcard::from_bytes(data).ok()
+        postcard::from_bytes(&read_checked(&self.path(section, key))?).ok()
     }
 
     pub(crate) fn put(&self, section: Section, key: &Digest, entry: &impl Serialize) {
@@ -77,31 +75,53 @@ impl Cache {
     fn write(&self, section: Section, key: &Digest, bytes: &[u8]) -> io::Result<()> {
         let folder = self.root.join(section.name());
         fs::create_dir_all(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
         file.write_all(bytes)?;
         file.persist(self.path(section, key))?;
         Ok(())
+    }
+
+    /// The folder may be one that holds other things, even under a section's name.
+    fn entries(&self, section: Section) -> Vec<PathBuf> {
+        let files = fs::read_dir(self.root.join(section.name())).into_iter().flatten().flatten();
+        files.map(|file| file.path()).filter(|path| is_entry(path)).collect()
     }
 
     /// What each section holds.
     pub fn usage(&self) -> Vec<CacheUsage> {
         let mut usage = Vec::new();
         for section in Section::ALL {
-            let files = fs::read_dir(self.root.join(section.name())).into_iter().flatten().flatten();
-            let sizes: Vec<u64> = files.filter_map(|file| Some(file.metadata().ok()?.len())).collect();
+            let sizes: Vec<u64> =
+                self.entries(section).iter().filter_map(|path| Some(path.metadata().ok()?.len())).collect();
             usage.push(CacheUsage { section: section.name(), entries: sizes.len(), bytes: sizes.iter().sum() });
         }
         usage
     }
 
-    /// Removes our sections, and nothing else that the folder may hold.
+    /// Removes our entries, and nothing else.
     pub fn clear(&self) -> Result<()> {
-        for section in Section::ALL {
-            let folder = self.root.join(section.name());
-            if folder.exists() {
-                fs::remove_dir_all(&folder).context(|| format!("cannot remove {}", folder.display()))?;
-            }
+        for path in Section::ALL.into_iter().flat_map(|section| self.entries(section)) {
+            fs::remove_file(&path).context(|| format!("cannot remove {}", path.display()))?;
         }
         Ok(())
+    }
+}
+
+/// A file's data, if the checksum at its end is right.
+fn read_checked(path: &Path) -> Option<Vec<u8>> {
+    let mut bytes = fs::read(path).ok()?;
+    let checksum = bytes.split_off(bytes.len().checked_sub(size_of::<u32>())?);
+    (checksum == crc32fast::hash(&bytes).to_le_bytes()).then_some(bytes)
+}
+
+fn is_entry(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match name.split_once('-') {
+        _ if name.starts_with(UNFINISHED) => true,
+        Some((key, build)) => {
+            Digest::parse(key).is_some() && build.len() == 16 && u64::from_str_radix(build, 16).is_ok()
+        }
+        // Other programs name files by their hash too.
+        None => Digest::parse(&name).is_some() && read_checked(path).is_some(),
     }
 }
