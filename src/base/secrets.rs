@@ -52,3 +52,17 @@ pub fn without_credentials(text: &str) -> Cow<'_, str> {
     });
     ASSIGNED.replace_all(text, format!("${{1}}${{2}}{HIDDEN}${{3}}"))
 }
+
+/// An address without its login. One for SSH keeps its user, which is no secret and which it needs.
+pub fn without_login(address: &str) -> String {
+    let Some((scheme, rest)) = address.split_once("://") else { return address.to_owned() };
+    match rest.rsplit_once('@') {
+        Some((login, place)) if scheme.contains("ssh") => {
+            format!("{scheme}://{}@{place}", login.split(':').next().unwrap_or_default())
+        }
+        Some((login, place)) if !login.split(':').next().unwrap_or_default().contains('/') => {
+            format!("{scheme}://{place}")
+        }
+        _ => address.to_owned(),
+    }
+}

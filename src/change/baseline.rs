@@ -2,27 +2,37 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
-
 use super::store::Store;
 use crate::base::diagnostic::Result;
-use crate::base::paths::inner_path;
-use crate::base::yaml;
-use crate::compile::load::project::SETTINGS_FILE;
+use crate::compile::world::World;
+use crate::compile::world::snapshot::Snapshot;
 use crate::inventory::{Inventory, inventory_path, target_folder};
-use crate::language::{Target, default_out};
+use crate::language::Target;
+
+/// Where a project's output is, or was.
+#[derive(Clone)]
+pub struct Home {
+    pub snapshot: Snapshot,
+    /// What `out` was there.
+    pub out: String,
+    /// Whether it is on a branch of its own, without the sources.
+    pub is_apart: bool,
+}
+
+impl Home {
+    pub fn work_tree(out: &str) -> Self {
+        Self { snapshot: Snapshot::WorkTree, out: out.to_owned(), is_apart: false }
+    }
+}
 
 /// Where earlier output is looked for. For each cluster, the first place that has it counts.
-#[derive(Clone)]
 pub struct Baseline<'a> {
-    /// The store that counts first.
-    pub store: Store<'a>,
-    places: Vec<Place<'a>>,
+    pub places: Vec<Place<'a>>,
 }
 
 /// A target's folder in a store.
-#[derive(Clone)]
 pub struct Place<'a> {
+    pub home: Home,
     pub store: Store<'a>,
     pub folder: String,
 }
@@ -35,19 +45,13 @@ pub struct Stored<'a> {
 }
 
 impl<'a> Baseline<'a> {
-    /// The output under `out`, or else under the folder that the store's own settings name.
-    pub fn new(store: Store<'a>, out: &str, target: Target) -> Result<Self> {
-        let mut outs = IndexSet::from([out.to_owned()]);
-        outs.extend(stored_out(&store)?);
-        let places =
-            outs.iter().map(|out| Place { store: store.clone(), folder: target_folder(out, target) }).collect();
-        Ok(Self { store, places })
-    }
-
-    /// Takes the clusters that this one lacks from another.
-    pub fn or_else(mut self, fallback: Self) -> Self {
-        self.places.extend(fallback.places);
-        self
+    pub fn new<'h>(world: &'a dyn World, homes: impl IntoIterator<Item = &'h Home>, target: Target) -> Self {
+        let place = |home: &Home| Place {
+            store: Store { world, snapshot: home.snapshot.clone() },
+            folder: target_folder(&home.out, target),
+            home: home.clone(),
+        };
+        Self { places: homes.into_iter().map(place).collect() }
     }
 
     /// `known` is the cluster's output in another baseline; if this is the same, it is not parsed again.
@@ -64,19 +68,14 @@ impl<'a> Baseline<'a> {
         Ok(None)
     }
 
-    /// The names in the target's folder, in any of the places.
+    /// The names in the target's folder, in the first place and in the work tree. Other places may be long out of use.
     pub fn names(&self) -> Result<BTreeSet<String>> {
         let mut names = BTreeSet::new();
-        for place in &self.places {
-            names.extend(place.store.names(&place.folder)?);
+        for (index, place) in self.places.iter().enumerate() {
+            if index == 0 || place.home.snapshot == Snapshot::WorkTree {
+                names.extend(place.store.names(&place.folder)?);
+            }
         }
         Ok(names)
     }
-}
-
-/// The `out` in a store's settings, if it has any that can be read.
-fn stored_out(store: &Store) -> Result<Option<String>> {
-    let Some(text) = store.read(SETTINGS_FILE)? else { return Ok(None) };
-    let Ok(settings) = yaml::read_value(SETTINGS_FILE, &text) else { return Ok(None) };
-    Ok(inner_path(settings["out"].as_str().unwrap_or(&default_out())))
 }

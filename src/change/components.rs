@@ -34,6 +34,9 @@ pub fn notes(transition: Transition) -> Vec<Note> {
         let waits_for = record.guarded_kinds.iter().map(|guarded| guarded.kind.clone()).collect();
         notes.push(Note::ComponentRemoved { component: name.clone(), waits_for });
     }
+    for name in transition.before.removed.keys().filter(|name| transition.after.component(name).is_none()) {
+        notes.push(Note::RemovalForgotten { component: name.clone() });
+    }
     for update in transition.updates() {
         notes.extend(chart_notes(update));
         if !transition.is_migration() {

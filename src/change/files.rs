@@ -12,6 +12,7 @@ use crate::inventory::{
     Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, Lock, SHARED, Text, folders_in_listing,
     inventory_path,
 };
+use crate::language::ClusterName;
 
 /// What has to happen to one folder that is replaced as a whole: a cluster's, or a shared one.
 #[derive(Default)]
@@ -28,6 +29,11 @@ pub struct FolderChange {
 }
 
 impl FolderChange {
+    /// The cluster whose folder it is.
+    pub fn cluster(&self) -> ClusterName {
+        ClusterName::new(self.folder.rsplit('/').next().unwrap_or_default())
+    }
+
     /// Those that are written, then those that are deleted.
     fn paths(&self) -> impl Iterator<Item = &String> {
         self.writes.keys().chain(&self.deletes)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::baseline::Stored;
+use super::baseline::{Place, Stored};
 use super::compare::Comparer;
 use super::hazards::cluster::{removed_cluster, target_switch};
 use super::hazards::hazard::Hazard;
@@ -32,6 +32,12 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// Whether a path, from the project's root, is that of a file in a cluster's own folder.
+    pub fn has_file(&self, path: &str) -> bool {
+        let inner = path.strip_prefix(&format!("{}/", self.folder)).and_then(|inner| inner.split_once('/'));
+        inner.is_some_and(|(cluster, file)| self.outputs.get(cluster).is_some_and(|each| each.files.contains_key(file)))
+    }
+
     /// Whether a generated file at this path, from the project's root, is for this run to write or delete.
     pub fn replaces(&self, path: &str) -> bool {
         let Some(inner) = path.strip_prefix(&format!("{}/", self.folder)) else { return false };
@@ -50,8 +56,10 @@ pub fn emit_and_compare(
     // Each cluster is compared as soon as it is emitted, so that only a few inventories are in memory at a time.
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let inherited = history.inherited.find(cluster.name.as_str(), None)?;
+        let merged = history.merged.find(cluster.name.as_str(), inherited.as_ref())?;
+        let restored = inherited.as_ref().zip(merged).map(|(ours, theirs)| ours.inventory.with_lost(&theirs.inventory));
         let previous = inherited.as_ref().map(|stored| Previous {
-            inventory: &stored.inventory,
+            inventory: restored.as_ref().unwrap_or(&stored.inventory),
             is_committed: stored.place.store.snapshot != Snapshot::WorkTree,
         });
         let (inventory, output) = emit::emit(options, cluster, prepared, previous)?;
@@ -84,9 +92,15 @@ pub fn emit_and_compare(
 /// A hazard for each other target whose output for a cluster is followed, and has been deleted.
 fn target_switches(options: &EmitOptions, history: &History, cluster: &ClusterName) -> Result<Vec<Hazard>> {
     let mut hazards = Vec::new();
+    let is_replaced = |place: &&Place| !place.home.is_apart && history.replaced.snapshot == Snapshot::WorkTree;
+    let Some(Place { home, store, .. }) = history.followed.places.first().filter(is_replaced) else {
+        return Ok(hazards);
+    };
     for other in Target::ALL.into_iter().filter(|other| *other != options.target) {
-        let path = inventory_path(&target_folder(&options.project.settings.out, other), cluster.as_str());
-        if history.followed.store.read(&path)?.is_some() && history.replaced.read(&path)?.is_none() {
+        let [then, now] = [&home.out, &options.project.settings.out]
+            .map(|out| inventory_path(&target_folder(out, other), cluster.as_str()));
+        let is_deleted = history.replaced.read(&then)?.is_none() && history.replaced.read(&now)?.is_none();
+        if is_deleted && store.read(&then)?.is_some() {
             hazards.push(target_switch(other, options.target));
         }
     }

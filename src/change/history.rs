@@ -1,6 +1,6 @@
 //! Which earlier output plays which part in a run. [`History::choose`] is the only place that decides.
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Home};
 use super::store::Store;
 use crate::base::diagnostic::Result;
 use crate::compile::world::World;
@@ -8,14 +8,26 @@ use crate::compile::world::snapshot::Snapshot;
 use crate::inventory::{Lock, target_folder};
 use crate::language::Target;
 
-/// What a run does, with the commits that it has to go by.
-pub enum Situation {
-    /// Compiling into the work tree. Outside a Git repository there is no `last_commit`.
-    WorkTree { last_commit: Option<Snapshot> },
-    /// Compiling onto a branch that is not checked out.
-    Branch { tip: Snapshot },
-    /// Showing what merging the work tree into `base` would do.
-    Review { base: Snapshot, last_commit: Snapshot },
+/// What a run does, with the output that it has to go by. Outside a Git repository there is none.
+#[derive(Default)]
+pub struct Situation {
+    pub purpose: Purpose,
+    /// What the clusters follow, where that may differ from `committed`.
+    pub followed: Vec<Home>,
+    /// What the new output builds on.
+    pub committed: Vec<Home>,
+    /// Output that `committed` should already include. A merge or a revert may have lost its removals.
+    pub merged: Option<Home>,
+}
+
+#[derive(Default)]
+pub enum Purpose {
+    #[default]
+    WorkTree,
+    /// Compiling onto this tip of a branch that is not checked out.
+    Branch(Snapshot),
+    /// Showing what merging the work tree into `followed` would do.
+    Review,
 }
 
 pub struct History<'a> {
@@ -23,6 +35,8 @@ pub struct History<'a> {
     pub followed: Baseline<'a>,
     /// What hands pending removals, permissions and the layout on to the new output.
     pub inherited: Baseline<'a>,
+    /// What hands on the removals that `inherited` has lost.
+    pub merged: Baseline<'a>,
     /// What the new output replaces.
     pub replaced: Store<'a>,
     /// Where the sources are. The pins in its lock count before those in `replaced`.
@@ -30,27 +44,28 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn choose(world: &'a dyn World, situation: &Situation, out: &str, target: Target) -> Result<Self> {
+    pub fn choose(world: &'a dyn World, situation: &Situation, out: &str, target: Target) -> Self {
+        let Situation { purpose, followed, committed, merged } = situation;
         let store = |snapshot: &Snapshot| Store { world, snapshot: snapshot.clone() };
-        let baseline = |snapshot: &Snapshot| Baseline::new(store(snapshot), out, target);
+        let baseline = |homes: &[&[Home]]| Baseline::new(world, homes.iter().copied().flatten(), target);
+        // Clusters run what is committed, so the work tree counts only for one that never was.
+        let on_disk = &[Home::work_tree(out)];
         let work_tree = &Snapshot::WorkTree;
-        let (followed, inherited, replaced) = match situation {
-            Situation::WorkTree { last_commit: None } => (baseline(work_tree)?, baseline(work_tree)?, work_tree),
-            Situation::WorkTree { last_commit: Some(last_commit) } => {
-                // Clusters run what is committed, so the work tree counts only for one that never was.
-                let committed = baseline(last_commit)?.or_else(baseline(work_tree)?);
-                (committed.clone(), committed, work_tree)
+        let (followed, inherited, replaced) = match purpose {
+            Purpose::WorkTree => {
+                (baseline(&[followed, committed, on_disk]), baseline(&[committed, on_disk]), work_tree)
             }
-            Situation::Branch { tip } => (baseline(tip)?, baseline(tip)?, tip),
-            Situation::Review { base, last_commit } => {
-                // The new output must be what `compile` would write here.
-                let inherited = baseline(last_commit)?.or_else(baseline(work_tree)?).or_else(baseline(base)?);
-                let is_on_a_branch_of_its_own =
-                    !has_output(&store(work_tree), out) && !has_output(&store(last_commit), out);
-                (baseline(base)?, inherited, if is_on_a_branch_of_its_own { base } else { work_tree })
-            }
+            Purpose::Branch(tip) => (baseline(&[followed, committed]), baseline(&[committed]), tip),
+            // The new output must be what `compile` would write.
+            Purpose::Review => match followed.first() {
+                Some(base) if base.is_apart || (committed.is_empty() && !has_output(&store(work_tree), out)) => {
+                    (baseline(&[followed]), baseline(&[followed]), &base.snapshot)
+                }
+                _ => (baseline(&[followed]), baseline(&[committed, on_disk, followed]), work_tree),
+            },
         };
-        Ok(Self { followed, inherited, replaced: store(replaced), sources: store(work_tree) })
+        let merged = Baseline::new(world, merged, target);
+        Self { followed, inherited, merged, replaced: store(replaced), sources: store(work_tree) }
     }
 
     /// The pins that the new output is held to.
@@ -80,15 +95,15 @@ mod tests {
     use crate::base::words::join;
     use crate::testing::memory::MemoryWorld;
     use crate::testing::objects::CONFIG_MAP;
-    use crate::testing::sandbox::Sandbox;
+    use crate::testing::sandbox::{Sandbox, home};
 
     /// The stored output of a cluster whose only component has this name.
     fn output_with(component: &str) -> BTreeMap<String, String> {
         Sandbox::new().manifests(component, CONFIG_MAP).output()
     }
 
-    fn commit(name: &str) -> Snapshot {
-        Snapshot::GitTree(name.into())
+    fn commit(name: &str) -> Vec<Home> {
+        vec![home(name)]
     }
 
     /// A world in which each snapshot's cluster has a component that is named after that snapshot.
@@ -102,31 +117,34 @@ mod tests {
 
     /// Where the followed and the inherited output come from, and what is replaced.
     fn parts(world: &MemoryWorld, situation: &Situation) -> ([String; 2], Snapshot) {
-        let history = History::choose(world, situation, "out", Target::ArgoCd).unwrap();
+        let history = History::choose(world, situation, "out", Target::ArgoCd);
         let source = |baseline: &Baseline| join(baseline.find("c", None).unwrap().unwrap().inventory.components.keys());
         ([source(&history.followed), source(&history.inherited)], history.replaced.snapshot)
     }
 
     #[test]
     fn a_compile_goes_by_the_last_commit_and_else_by_the_work_tree() {
-        for (last_commit, source) in [(Some(commit("head")), "head"), (Some(Snapshot::Empty), "disk"), (None, "disk")] {
-            let (sources, replaced) = parts(&world(true), &Situation::WorkTree { last_commit });
+        for (committed, source) in [(commit("head"), "head"), (Vec::new(), "disk")] {
+            let (sources, replaced) = parts(&world(true), &Situation { committed, ..Situation::default() });
             assert_eq!((sources, replaced), ([source; 2].map(String::from), Snapshot::WorkTree));
         }
     }
 
     #[test]
     fn a_branch_goes_by_its_tip_alone() {
-        let (sources, replaced) = parts(&world(true), &Situation::Branch { tip: commit("base") });
-        assert_eq!((sources, replaced), (["base"; 2].map(String::from), commit("base")));
+        let tip = home("base").snapshot;
+        let situation =
+            Situation { purpose: Purpose::Branch(tip.clone()), committed: commit("base"), ..Situation::default() };
+        assert_eq!(parts(&world(true), &situation), (["base"; 2].map(String::from), tip));
     }
 
     #[test]
     fn a_review_is_judged_against_the_base_and_inherits_what_compile_would() {
-        let review = |last_commit| Situation::Review { base: commit("base"), last_commit };
+        let review =
+            |committed| Situation { purpose: Purpose::Review, followed: commit("base"), committed, merged: None };
         let (sources, replaced) = parts(&world(true), &review(commit("head")));
         assert_eq!((sources, replaced), (["base", "head"].map(String::from), Snapshot::WorkTree));
-        let (sources, replaced) = parts(&world(false), &review(Snapshot::Empty));
-        assert_eq!((sources, replaced), (["base"; 2].map(String::from), commit("base")));
+        let (sources, replaced) = parts(&world(false), &review(Vec::new()));
+        assert_eq!((sources, replaced), (["base"; 2].map(String::from), home("base").snapshot));
     }
 }

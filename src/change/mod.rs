@@ -1,6 +1,6 @@
 //! What earlier output hands on to new output, what the new output changes, and which of that is a hazard.
 
-mod baseline;
+pub mod baseline;
 mod compare;
 mod components;
 pub mod files;

@@ -21,6 +21,9 @@ pub enum Note {
         component: ComponentName,
         waits_for: Vec<GroupKind>,
     },
+    RemovalForgotten {
+        component: ComponentName,
+    },
     DeliveryChanged {
         component: ComponentName,
         before: Delivery,
@@ -66,6 +69,9 @@ impl fmt::Display for Note {
                     write!(f, " once users have no {} left", join(waits_for.iter().map(GroupKind::kind)))?;
                 }
                 f.write_str("; its CRDs and namespace stay")
+            }
+            Self::RemovalForgotten { component } => {
+                write!(f, "the removal of {component} is forgotten, with its guard: it must have finished by now")
             }
             Self::DeliveryChanged { component, before, after } => {
                 write!(f, "{component} goes from {before} to {after}")

@@ -43,6 +43,9 @@ pub struct CompileArgs {
     /// The remote to push to; with --branch, also another repository's address
     #[arg(long, value_name = "NAME", default_value = "origin", requires = "push")]
     remote: String,
+    /// Skip Git's pre-commit and commit-msg hooks
+    #[arg(long, requires = "in_git")]
+    no_verify: bool,
     /// Take a changed Helm version, chart archive or catalog into aicr.lock
     #[arg(long)]
     update_lock: bool,
@@ -74,7 +77,13 @@ pub fn compile(args: CompileArgs, workspace: &Workspace, report: &mut Report) ->
         is_tidying: args.tidy,
         ..args.sources.into_options(args.clusters)
     };
-    let publishing = Publishing { action, branch, remote: &args.remote, on_overwrite: &warn_of_overwriting };
+    let publishing = Publishing {
+        action,
+        branch,
+        remote: &args.remote,
+        runs_hooks: !args.no_verify,
+        on_overwrite: &warn_of_overwriting,
+    };
     let result = aicr::compile(workspace, &options, &publishing, report)?;
 
     let place = branch.map_or(result.folder.clone(), |branch| format!("{} on {branch}", result.folder));

@@ -20,6 +20,9 @@ pub fn read_source(path: &Path, name: &str) -> Result<Arc<SourceFile>> {
         return error.hint("split it into several files").into();
     }
     match String::from_utf8(bytes) {
+        Ok(text) if text.starts_with("version https://git-lfs.github.com/spec/") => {
+            Diagnostic::error(format!("{name} is only a pointer into Git LFS")).hint("run `git lfs pull`").into()
+        }
         Ok(text) => Ok(SourceFile::new(name, &text, Location::Disk)),
         Err(cause) => {
             Diagnostic::error(format!("{name} is not UTF-8 text")).caused_by(cause).hint("save it as UTF-8").into()
@@ -30,7 +33,8 @@ pub fn read_source(path: &Path, name: &str) -> Result<Arc<SourceFile>> {
 /// See [`World::list_files`](crate::compile::world::World::list_files).
 pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
     let top = root.join(folder);
-    if !top.exists() {
+    // A link that leads nowhere is reported below.
+    if !top.exists() && !top.is_symlink() {
         return Vec::new();
     }
     let path_of = |entry: &walkdir::DirEntry| slashed(entry.path().strip_prefix(root).unwrap_or(entry.path()));

@@ -15,8 +15,14 @@ use crate::inventory::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";
 
+/// Set for the programs that we start. A hook that runs aicr would otherwise wait for ever.
+pub const HOLDS_LOCK: &str = "AICR_HOLDS_LOCK";
+
 /// Makes other compiles of this project wait until the value is dropped.
 pub fn lock_project(root: &Path) -> Result<Option<File>> {
+    if std::env::var_os(HOLDS_LOCK).is_some() {
+        return Ok(None);
+    }
     // Without a project there is nothing to protect, and `load` says what is wrong.
     let Ok(file) = File::open(root.join(SETTINGS_FILE)) else { return Ok(None) };
     match file.lock() {

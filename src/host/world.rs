@@ -1,16 +1,19 @@
 //! The real [`World`].
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::cache::{Cache, Section};
 use super::files::{self, read_source};
+use super::git::status::require_checked_out;
 use super::git::trees::GitTrees;
 use super::helm::{Helm, OnProgress, charts};
 use super::work_tree;
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
+use crate::base::memo::Memo;
+use crate::base::paths::{inner_path, join_path};
 use crate::base::source::SourceFile;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
@@ -23,12 +26,58 @@ pub struct Host<'a> {
     cache: &'a Cache,
     helm: Helm<'a>,
     git_trees: OnceLock<Result<GitTrees>>,
+    local_charts: Memo<String, Result<Option<Chart>>>,
+    sources: Mutex<BTreeMap<String, SourcePath>>,
+}
+
+/// How a path among the sources was read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SourcePath {
+    File,
+    /// Searched for documents.
+    Folder,
+    Chart,
+    Archive,
 }
 
 impl<'a> Host<'a> {
     /// With `chart_dir`, archives come from that folder and never from the network.
     pub fn new(root: &'a Path, cache: &'a Cache, chart_dir: Option<&'a Path>, progress: OnProgress<'a>) -> Self {
-        Self { root, cache, helm: Helm::new(root, cache, chart_dir, progress), git_trees: OnceLock::new() }
+        Self {
+            root,
+            cache,
+            helm: Helm::new(root, cache, chart_dir, progress),
+            git_trees: OnceLock::new(),
+            local_charts: Memo::default(),
+            sources: Mutex::default(),
+        }
+    }
+
+    fn note_source(&self, path: &str, kind: SourcePath) {
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), kind);
+    }
+
+    /// What has been read of the sources so far: where it is found, and where a link there leads.
+    pub fn sources_read(&self) -> Vec<(PathBuf, SourcePath)> {
+        let root = self.root.canonicalize().unwrap_or_default();
+        let mut paths = Vec::new();
+        for (path, kind) in self.sources.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            paths.extend(inner_path(path).map(|inner| (root.join(inner), *kind)));
+            paths.extend(root.join(path).canonicalize().map(|real| (real, *kind)));
+        }
+        paths
+    }
+
+    fn find_local_chart(&self, path: &str) -> Result<Option<Chart>> {
+        let on_disk = self.root.join(path);
+        require_checked_out(&on_disk)?;
+        if !on_disk.exists() {
+            return Ok(None);
+        }
+        let is_archive = on_disk.is_file();
+        self.note_source(path, if is_archive { SourcePath::Archive } else { SourcePath::Chart });
+        let (name, version) = charts::identify(&on_disk)?;
+        Ok(Some(Chart { name, version, location: ChartLocation::Local { path: path.to_owned(), is_archive } }))
     }
 
     fn git_trees(&self) -> Result<&GitTrees> {
@@ -38,21 +87,21 @@ impl<'a> Host<'a> {
 
 impl World for Host<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
-        read_source(&self.root.join(path), path)
+        let file = read_source(&self.root.join(path), path)?;
+        self.note_source(path, SourcePath::File);
+        Ok(file)
     }
 
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
+        if let Err(errors) = require_checked_out(&self.root.join(folder)) {
+            return vec![Err(errors)];
+        }
+        self.note_source(folder, SourcePath::Folder);
         files::list_files(self.root, folder, skips)
     }
 
     fn local_chart(&self, path: &str) -> Result<Option<Chart>> {
-        let on_disk = self.root.join(path);
-        if !on_disk.exists() {
-            return Ok(None);
-        }
-        let (name, version) = charts::identify(&on_disk)?;
-        let location = ChartLocation::Local { path: path.to_owned(), is_archive: on_disk.is_file() };
-        Ok(Some(Chart { name, version, location }))
+        self.local_charts.get(path.to_owned(), || self.find_local_chart(path))
     }
 
     fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest> {
@@ -60,7 +109,7 @@ impl World for Host<'_> {
     }
 
     fn chart_files(&self, chart: &Chart) -> Result<ChartFiles> {
-        self.helm.open(chart, None)?.with_path(charts::read_files)
+        self.helm.open(chart, None)?.files()
     }
 
     fn helm_version(&self) -> Result<String> {
@@ -82,7 +131,7 @@ impl World for Host<'_> {
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {
         match snapshot {
             Snapshot::WorkTree => work_tree::read(self.root, path),
-            Snapshot::GitTree(tree) => self.git_trees()?.read(tree, path),
+            Snapshot::Commit { id, folder } => self.git_trees()?.read(id, &join_path(folder, path)),
             Snapshot::Empty => Ok(None),
         }
     }
@@ -90,7 +139,7 @@ impl World for Host<'_> {
     fn stored_names(&self, snapshot: &Snapshot, folder: &str) -> Result<Vec<String>> {
         match snapshot {
             Snapshot::WorkTree => Ok(work_tree::names(self.root, folder)),
-            Snapshot::GitTree(tree) => self.git_trees()?.names(tree, folder),
+            Snapshot::Commit { id, folder: top } => self.git_trees()?.names(id, &join_path(top, folder)),
             Snapshot::Empty => Ok(Vec::new()),
         }
     }
@@ -98,7 +147,7 @@ impl World for Host<'_> {
     fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>> {
         match snapshot {
             Snapshot::WorkTree => work_tree::read_all(self.root, folder),
-            Snapshot::GitTree(tree) => self.git_trees()?.read_all(tree, folder),
+            Snapshot::Commit { id, folder: top } => self.git_trees()?.read_all(id, &join_path(top, folder)),
             Snapshot::Empty => Ok(BTreeMap::new()),
         }
     }

@@ -35,6 +35,9 @@ pub struct Inventory {
     /// Stages that are gone from the plan, and that the output still has to empty or let go of.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retired: Vec<StageOutline>,
+    /// How often `--tidy` has forgotten something. It tells a removal that was tidied from one that was lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tidied: u32,
     /// A hash of every other file in the cluster's folder.
     pub files: BTreeMap<String, String>,
 }
@@ -52,6 +55,23 @@ impl Inventory {
 
     pub fn stage(&self, name: &str) -> Option<&StageRecord> {
         self.stages.iter().find(|stage| stage.name == name)
+    }
+
+    /// With what an earlier or merged inventory knows, and this one has lost to a revert or a conflict.
+    pub fn with_lost(&self, other: &Self) -> Self {
+        let mut whole = self.clone();
+        if other.tidied < self.tidied {
+            return whole;
+        }
+        let is_lost = |name: &ComponentName| self.component(name).is_none();
+        for (records, theirs) in [(&mut whole.components, &other.components), (&mut whole.removed, &other.removed)] {
+            records.extend(theirs.clone().into_iter().filter(|(name, _)| is_lost(name)));
+        }
+        whole.stages.extend(other.stages.iter().filter(|stage| stage.component.as_ref().is_some_and(is_lost)).cloned());
+        let is_known = |name: &str| self.stage(name).is_some() || self.retired.iter().any(|stage| stage.name == name);
+        whole.retired.extend(other.retired.iter().filter(|stage| !is_known(&stage.name)).cloned());
+        whole.tidied = other.tidied;
+        whole
     }
 
     pub fn shared_folders(&self) -> impl Iterator<Item = &String> {

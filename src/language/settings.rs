@@ -45,7 +45,7 @@ pub struct Settings {
     pub accept: Vec<HazardName>,
 }
 
-fn default_branch() -> String {
+pub(crate) fn default_branch() -> String {
     "main".into()
 }
 

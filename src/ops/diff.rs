@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::earlier::Finder;
 use super::run::Run;
-use super::workspace::{BuildOptions, Workspace, published_folder};
-use crate::base::diagnostic::{Report, Result};
-use crate::change::history::Situation;
+use super::workspace::{BuildOptions, Workspace, is_published_elsewhere, published_folder};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::change::history::{Purpose, Situation};
 use crate::change::report::{markdown, terminal};
 use crate::change::review::Review;
 use crate::host::git::repository::Git;
@@ -39,24 +40,35 @@ impl Diff {
 
 /// Compares the output at the revision `base` with what the sources compile to now.
 pub fn diff(workspace: &Workspace, options: &BuildOptions, base: &str, report: &mut Report) -> Result<Diff> {
-    let project = workspace.load(report)?;
+    let host = workspace.host(options.chart_dir.as_deref());
+    let project = workspace.load_with(&host, report)?;
     let git = Git::discover(&workspace.root)?;
     let git = Git::require(git.as_ref())?;
     let folder = published_folder(&project, Some(git));
-    let situation =
-        Situation::Review { base: git.snapshot(Some(git.resolve(base)?), folder)?, last_commit: git.last_commit()? };
-    let host = workspace.host(options.chart_dir.as_deref());
+    let finder = Finder::new(&host, git, &project);
+    let (last, other) = finder.sides();
+    let situation = Situation {
+        purpose: Purpose::Review,
+        followed: Vec::from_iter(finder.require_as_of(Some(git.resolve(base)?))?),
+        committed: Vec::from_iter(finder.in_commit(last)?),
+        merged: finder.in_commit(other)?,
+    };
+    if situation.followed.is_empty() && situation.committed.is_empty() && is_published_elsewhere(&project, git) {
+        return Diagnostic::unverified(format!("`{base}` has no output, and the clusters follow another repository"))
+            .hint(format!("fetch its branch {}, and pass `--base FETCH_HEAD`", project.settings.branch))
+            .into();
+    }
     let run_for = |target| Run::new(&host, &project, options, target, &situation);
 
     let mut runs = Vec::new();
     if options.target.is_none() {
         for target in Target::ALL {
-            runs.push(run_for(target)?);
+            runs.push(run_for(target));
         }
         runs.retain(is_in_use);
     }
     if runs.is_empty() {
-        runs.push(run_for(options.target.unwrap_or(project.settings.target))?);
+        runs.push(run_for(options.target.unwrap_or(project.settings.target)));
     }
     let mut reviews = Vec::new();
     for run in runs {

@@ -43,8 +43,7 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
     let project = workspace.load(report)?;
     let host = workspace.host(options.chart_dir.as_deref());
     let target = options.target.unwrap_or(project.settings.target);
-    let (build, _) =
-        Run::new(&host, &project, options, target, &Situation::WorkTree { last_commit: None })?.build(report)?;
+    let (build, _) = Run::new(&host, &project, options, target, &Situation::default()).build(report)?;
     Ok(build
         .clusters
         .into_iter()

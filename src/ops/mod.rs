@@ -2,6 +2,7 @@
 
 pub mod contract;
 pub mod diff;
+mod earlier;
 pub mod import;
 pub mod init;
 pub mod inspect;
@@ -9,4 +10,5 @@ pub mod list;
 pub mod publish;
 pub mod removal;
 pub mod run;
+mod safeguards;
 pub mod workspace;

@@ -1,25 +1,31 @@
 //! `compile`: brings the work tree, a branch or a remote in line with the sources.
 
-use std::collections::BTreeSet;
+use std::path::Path;
 
 use git2::Oid;
 
+use super::earlier::Finder;
 use super::run::Run;
-use super::workspace::{BuildOptions, Workspace, published_folder};
+use super::safeguards::{refuse_ignored_output, refuse_older_sources, refuse_uncommitted_sources};
+use super::workspace::{BuildOptions, Workspace, is_published_elsewhere, published_folder};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::paths::slashed;
+use crate::change::baseline::Home;
 use crate::change::files::FileChanges;
 use crate::change::fleet::Compiled;
-use crate::change::history::Situation;
-use crate::change::report::commit::{SourceCommit, commit_message};
+use crate::change::history::{Purpose, Situation};
+use crate::change::report::commit::{Provenance, SourceCommit, commit_message};
 use crate::change::report::refusal::refuse_open_hazards;
 use crate::change::store::Store;
 use crate::compile::load::project::Project;
 use crate::compile::world::snapshot::Snapshot;
+use crate::host::git::commit::NewCommit;
 use crate::host::git::error::GitError;
 use crate::host::git::remote::Remote;
-use crate::host::git::repository::Git;
+use crate::host::git::repository::{Git, Position, snapshot};
 use crate::host::output::{lock_project, write_changes};
-use crate::inventory::{LOCK_FILE, Lock};
+use crate::host::world::Host;
+use crate::inventory::{HEADER, LOCK_FILE, Lock};
 use crate::language::Target;
 
 /// Where compiled output goes.
@@ -29,6 +35,8 @@ pub struct Publishing<'a> {
     pub branch: Option<&'a str>,
     /// A remote's name, or an address.
     pub remote: &'a str,
+    /// Whether Git's commit hooks run.
+    pub runs_hooks: bool,
     /// Hears of each file that was edited by hand, before it is overwritten.
     pub on_overwrite: &'a dyn Fn(&str),
 }
@@ -61,7 +69,7 @@ pub struct ChangedFile {
     pub is_deleted: bool,
 }
 
-/// Compiles the project and stores the output. Fails, having changed nothing, if a hazard is open.
+/// Compiles the project and stores the output. If a hazard is open it fails, having changed nothing.
 pub fn compile(
     workspace: &Workspace,
     options: &BuildOptions,
@@ -75,7 +83,8 @@ pub fn compile(
     match (publishing.branch, publishing.action) {
         (Some(branch), _) => publisher.on_branch(Git::require(git)?, branch, report),
         (None, PublishAction::Check | PublishAction::Write) => publisher.in_work_tree(git, report),
-        (None, PublishAction::Commit | PublishAction::Push) => publisher.on_current_branch(Git::require(git)?, report),
+        (None, PublishAction::Commit) => Ok(publisher.commit_on_head(Git::require(git)?, None, report)?.result),
+        (None, PublishAction::Push) => publisher.push_current_branch(Git::require(git)?, report),
     }
 }
 
@@ -93,135 +102,207 @@ struct NewOutput {
     out: String,
 }
 
-/// A commit that no reference points to yet, and what is in it.
-struct NewCommit {
-    id: Oid,
-    paths: BTreeSet<String>,
+/// What became of the branch that is checked out.
+struct OnHead {
+    before: Position,
+    commit: Option<Oid>,
+    result: Compilation,
 }
 
+/// The commit that is compiled, and the branch that its output goes to.
+struct Tips<'a> {
+    source: Option<Oid>,
+    branch: &'a str,
+    tip: Option<Oid>,
+}
+
+/// The remote's branch that a push goes to, and its tip.
+type PushTarget<'a> = (&'a Remote<'a>, Option<Oid>);
+
 impl Publisher<'_> {
+    fn host(&self) -> Host<'_> {
+        self.workspace.host(self.options.chart_dir.as_deref())
+    }
+
     fn in_work_tree(&self, git: Option<&Git>, report: &mut Report) -> Result<Compilation> {
-        let situation = Situation::WorkTree { last_commit: git.map(Git::last_commit).transpose()? };
-        let output = self.compile(&self.workspace.load(report)?, git, &situation, report)?;
+        let host = self.host();
+        let project = self.workspace.load_with(&host, report)?;
+        let mut situation = Situation::default();
+        if let Some(git) = git {
+            let finder = Finder::new(&host, git, &project);
+            let (last, other) = finder.sides();
+            situation.committed.extend(finder.as_of(last)?);
+            situation.merged = finder.in_commit(other)?;
+        }
+        let output = self.compile(&host, &project, git, &situation, report)?;
         let changes = self.update_work_tree(&output, report)?;
+        if let Some(git) = git.filter(|git| !self.is_only_a_preview(git, &project, &situation)) {
+            refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
+        }
         Ok(compilation(&output, &changes, None))
     }
 
-    /// The work tree changes only once the commit has been made, and pushed if that was asked for.
-    fn on_current_branch(&self, git: &Git, report: &mut Report) -> Result<Compilation> {
-        git.require_no_operation()?;
-        let (output, commit) = if self.publishing.action == PublishAction::Push {
-            self.push_current_branch(git, report)?
-        } else {
-            self.commit_on_head(git, report)?
-        };
-        let changes = self.update_work_tree(&output, report)?;
-
-        // What an earlier run staged must not outlive this one, or the user's next commit would undo it.
-        let mut paths = commit.as_ref().map(|commit| commit.paths.clone()).unwrap_or_default();
-        paths.extend(
-            git.staged_output()?.into_iter().filter(|path| path == LOCK_FILE || output.compiled.replaces(path)),
-        );
-        // The index goes first, so that a run that is killed in between leaves nothing staged for undoing.
-        git.stage(&paths)?;
-        if let Some(commit) = &commit {
-            git.move_head(commit.id)?;
-        }
-        Ok(compilation(&output, &changes, commit.map(|commit| commit.id)))
+    /// Whether the work tree's output is not meant for Git, since it is published on another branch or repository.
+    fn is_only_a_preview(&self, git: &Git, project: &Project, situation: &Situation) -> bool {
+        let branch = &project.settings.branch;
+        let is_yet_to_start = git.local_tip(branch).or(git.fetched_tip(branch)).is_none()
+            && project.settings.node.get("branch").is_some()
+            && git.current_branch().as_ref() != Some(branch);
+        is_published_elsewhere(project, git)
+            || situation.committed.first().map_or(is_yet_to_start, |home| home.is_apart)
     }
 
-    fn push_current_branch(&self, git: &Git, report: &mut Report) -> Result<(NewOutput, Option<NewCommit>)> {
-        let branch = match git.current_branch() {
-            Some(branch) => branch,
+    /// A push that fails takes its commit back, so that the next attempt can start from the remote's new tip.
+    fn push_current_branch(&self, git: &Git, report: &mut Report) -> Result<Compilation> {
+        git.require_no_operation()?;
+        let checked_out = git.current_branch();
+        let branch = match &checked_out {
+            Some(branch) => branch.clone(),
             None => self.workspace.load(report)?.settings.branch.clone(),
         };
         let remote = Remote { git, name: self.publishing.remote, branch: &branch };
-        remote.publish(|tip| {
+        let prepare = |tip| {
+            git.require_position(&Position { branch: checked_out.clone(), commit: git.head() })?;
             remote.catch_up(tip)?;
-            let (output, commit) = self.commit_on_head(git, report)?;
-            let to_push = commit.as_ref().map(|commit| commit.id).or(git.head());
-            Ok((to_push, (output, commit)))
-        })
+            let done = self.commit_on_head(git, Some((&remote, tip)), report)?;
+            Ok((done.commit.or(done.before.commit), done))
+        };
+        let abandon = |done: OnHead| done.commit.map_or(Ok(()), |commit| git.take_back(&done.before, commit));
+        Ok(remote.publish(prepare, abandon)?.result)
     }
 
-    fn commit_on_head(&self, git: &Git, report: &mut Report) -> Result<(NewOutput, Option<NewCommit>)> {
-        let last_commit = git.last_commit()?;
-        let situation = Situation::WorkTree { last_commit: Some(last_commit.clone()) };
-        let output = self.compile(&self.workspace.load(report)?, Some(git), &situation, report)?;
-        let changes = self.changes_to(last_commit, &output, report)?;
-        let commit = write_commit(git, git.head(), &git.prefix, &output, &changes)?;
-        Ok((output, commit))
+    fn commit_on_head(&self, git: &Git, push: Option<PushTarget>, report: &mut Report) -> Result<OnHead> {
+        git.require_no_operation()?;
+        let before = git.position();
+        let host = self.host();
+        let project = self.workspace.load_with(&host, report)?;
+        let finder = Finder::new(&host, git, &project);
+        let committed = Vec::from_iter(finder.require_as_of(before.commit)?);
+        let mut situation =
+            Situation { committed, merged: finder.in_commit(finder.sides().1)?, ..Situation::default() };
+        if let Some(push) = push {
+            let deployed = finder.in_commit(deployed_commit(&project, push, before.commit)?)?;
+            situation.followed.extend(deployed.clone());
+            situation.merged = deployed.or(situation.merged);
+        }
+        let output = self.compile(&host, &project, Some(git), &situation, report)?;
+        let to_commit = self.changes_to(snapshot(before.commit, &git.prefix), &output, report)?;
+
+        git.require_position(&before)?;
+        // Hooks and filters look at the work tree.
+        let changes = self.update_work_tree(&output, report)?;
+        refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
+        let message = self.message(git, before.commit, &output, &to_commit);
+        let new = self.new_commit(&git.prefix, &to_commit, &message);
+        // What an earlier run staged must not outlive this one, or the user's next commit would undo it.
+        let is_output = |path: &str| {
+            Path::new(path).strip_prefix(&git.prefix).is_ok_and(|inner| self.is_output(&output, &slashed(inner)))
+        };
+        let commit = git.commit_on(&before, &new, &is_output)?;
+        Ok(OnHead { before, commit, result: compilation(&output, &changes, commit) })
+    }
+
+    /// Whether a path of the project is for this run to write or delete, and is no file of the user's.
+    fn is_output(&self, output: &NewOutput, path: &str) -> bool {
+        let is_generated = || match std::fs::read(self.workspace.root.join(path)) {
+            Ok(bytes) => bytes.starts_with(HEADER.trim_end().as_bytes()) || output.compiled.has_file(path),
+            Err(_) => true,
+        };
+        path == LOCK_FILE || (output.compiled.replaces(path) && is_generated())
     }
 
     fn on_branch(&self, git: &Git, branch: &str, report: &mut Report) -> Result<Compilation> {
         let Publishing { action, remote, .. } = *self.publishing;
         Git::require_valid_branch(branch)?;
-        let project = self.workspace.load(report)?;
+        let source = git.head();
+        let host = self.host();
+        let project = self.workspace.load_with(&host, report)?;
         warn_if_not_followed(&project, branch, report);
         // A branch of another repository has nothing to do with the local one of the same name.
         let is_of_this_repository = remote == "origin" || action != PublishAction::Push;
         let may_move_local = is_of_this_repository && !git.is_checked_out(branch);
-        let local = git.tip(&format!("refs/heads/{branch}"));
+        let local = git.local_tip(branch);
+        let mut commit_on = |tip| self.commit_on_tip(&host, git, &project, Tips { source, branch, tip }, report);
 
         let (commit, result) = if action == PublishAction::Push {
-            Remote { git, name: remote, branch }.publish(|tip| {
-                let (commit, result) = self.commit_on_tip(git, &project, tip, report)?;
-                Ok((commit, (commit, result)))
-            })?
+            let prepare = |tip| commit_on(tip).map(|(commit, result)| (commit, (commit, result)));
+            Remote { git, name: remote, branch }.publish(prepare, |_| Ok(()))?
         } else if may_move_local || action == PublishAction::Check {
-            let fetched = git.tip(&format!("refs/remotes/{remote}/{branch}"));
-            let tip = fetched.filter(|fetched| is_fast_forward(git, local, *fetched)).or(local);
-            self.commit_on_tip(git, &project, tip, report)?
+            commit_on(Finder::new(&host, git, &project).tip_of(branch)?)?
         } else {
             return Err(GitError::CheckedOut(branch.to_owned()).into());
         };
         if let Some(commit) = commit
             && may_move_local
-            && is_fast_forward(git, local, commit)
+            && !git.is_checked_out(branch)
+            && local.is_none_or(|local| git.contains(commit, local))
         {
-            git.advance(branch, local, commit)?;
+            git.move_reference(&format!("refs/heads/{branch}"), local, Some(commit))?;
         }
         Ok(result)
     }
 
     fn commit_on_tip(
         &self,
+        host: &Host,
         git: &Git,
         project: &Project,
-        tip: Option<Oid>,
+        Tips { source, branch, tip }: Tips,
         report: &mut Report,
     ) -> Result<(Option<Oid>, Compilation)> {
         let folder = published_folder(project, Some(git));
-        let snapshot = git.snapshot(tip, folder)?;
-        let output = self.compile(project, Some(git), &Situation::Branch { tip: snapshot.clone() }, report)?;
-        let changes = self.changes_to(snapshot, &output, report)?;
-        if self.publishing.action == PublishAction::Check {
+        let replaced = snapshot(tip, folder);
+        let mut finder = Finder::new(host, git, project);
+        finder.known_tip = Some((branch, tip));
+        let committed = homes_for_branch(&finder, source, tip)?;
+        let mut situation = Situation { committed, purpose: Purpose::Branch(replaced.clone()), ..Situation::default() };
+        if project.settings.branch != branch && self.publishing.remote == "origin" {
+            situation.followed.extend(finder.in_commit(finder.tip_of(&project.settings.branch)?)?);
+        }
+        let output = self.compile(host, project, Some(git), &situation, report)?;
+        let changes = self.changes_to(replaced, &output, report)?;
+        if self.publishing.action == PublishAction::Check || changes.is_empty() {
             return Ok((None, compilation(&output, &changes, None)));
         }
-        if let Some(tip) = tip
-            && output.compiled.is_complete
-            && !changes.is_empty()
-        {
-            refuse_older_sources(git, tip)?;
+        if let Some(tip) = tip {
+            refuse_older_sources(git, tip, &output.compiled, &changes)?;
         }
         self.announce_overwrites(&changes);
-        let commit = write_commit(git, tip, folder, &output, &changes)?.map(|commit| commit.id);
+        let message = self.message(git, source, &output, &changes);
+        let commit = git.commit_aside(tip, &self.new_commit(folder, &changes, &message))?;
         Ok((commit, compilation(&output, &changes, commit)))
     }
 
     fn compile(
         &self,
+        host: &Host,
         project: &Project,
         git: Option<&Git>,
         situation: &Situation,
         report: &mut Report,
     ) -> Result<NewOutput> {
-        let host = self.workspace.host(self.options.chart_dir.as_deref());
         let target = self.options.target.unwrap_or(project.settings.target);
-        let run = Run::new(&host, project, self.options, target, situation)?;
+        let run = Run::new(host, project, self.options, target, situation);
         let (compiled, lock) = run.compile(published_folder(project, git), report)?;
         refuse_open_hazards(&compiled.review)?;
+        if self.publishing.action == PublishAction::Push {
+            refuse_uncommitted_sources(Git::require(git)?, &host.sources_read())?;
+        }
         Ok(NewOutput { compiled, lock, out: project.settings.out.clone() })
+    }
+
+    fn message(&self, git: &Git, source: Option<Oid>, output: &NewOutput, changes: &FileChanges) -> String {
+        let compiled = &output.compiled;
+        let provenance = Provenance {
+            target: compiled.review.target,
+            clusters: if compiled.is_complete { Vec::new() } else { compiled.outputs.keys().cloned().collect() },
+            source: source.and_then(|id| Some(SourceCommit { id: id.to_string(), time: git.time_of(id)? })),
+        };
+        commit_message(&compiled.review, changes, &self.options.overrides, &provenance)
+    }
+
+    fn new_commit<'c>(&self, folder: &'c str, changes: &'c FileChanges, message: &'c str) -> NewCommit<'c> {
+        NewCommit { folder, changes, message, runs_hooks: self.publishing.runs_hooks }
     }
 
     fn changes_to(&self, snapshot: Snapshot, output: &NewOutput, report: &mut Report) -> Result<FileChanges> {
@@ -262,25 +343,19 @@ fn compilation(output: &NewOutput, changes: &FileChanges, commit: Option<Oid>) -
     }
 }
 
-/// A commit of `changes` in `folder`, unless there are none.
-fn write_commit(
-    git: &Git,
-    parent: Option<Oid>,
-    folder: &str,
-    output: &NewOutput,
-    changes: &FileChanges,
-) -> Result<Option<NewCommit>> {
-    if changes.is_empty() {
-        return Ok(None);
-    }
-    let source = git.head().and_then(|head| Some(SourceCommit { id: head.to_string(), time: git.time_of(head)? }));
-    let message = commit_message(&output.compiled.review, changes, source.as_ref());
-    let id = git.write_commit(parent, folder, changes, &message)?;
-    Ok(Some(NewCommit { id, paths: changes.files().map(|(path, _)| path).collect() }))
+/// The newest commit of the remote's followed branch that `head` includes. Later ones, pushed or not, are not deployed.
+fn deployed_commit(project: &Project, (remote, tip): PushTarget, head: Option<Oid>) -> Result<Option<Oid>> {
+    let followed = &project.settings.branch;
+    let followed_tip = if followed == remote.branch { tip } else { Remote { branch: followed, ..*remote }.fetch()? };
+    Ok(head.zip(followed_tip).and_then(|(head, followed_tip)| remote.git.merge_base(head, followed_tip)).or(tip))
 }
 
-fn is_fast_forward(git: &Git, from: Option<Oid>, to: Oid) -> bool {
-    from.is_none_or(|from| git.contains(to, from))
+/// A cluster that a branch lacks may have been deployed from wherever output went before.
+fn homes_for_branch(finder: &Finder, source: Option<Oid>, tip: Option<Oid>) -> Result<Vec<Home>> {
+    match finder.in_commit(tip)? {
+        Some(on_branch) => Ok([on_branch].into_iter().chain(finder.in_commit(source)?).collect()),
+        None => Ok(Vec::from_iter(finder.require_as_of(source)?)),
+    }
 }
 
 fn warn_if_not_followed(project: &Project, branch: &str, report: &mut Report) {
@@ -294,21 +369,4 @@ fn warn_if_not_followed(project: &Project, branch: &str, report: &mut Report) {
             .hint("that is right only if one is merged into the other"),
         );
     }
-}
-
-/// A slow job must not undo what a later one has published.
-fn refuse_older_sources(git: &Git, tip: Oid) -> Result<()> {
-    let Some(published) = git.message(tip).as_deref().and_then(SourceCommit::in_message) else { return Ok(()) };
-    let (Ok(theirs), Some(ours)) = (published.id.parse::<Oid>(), git.head()) else { return Ok(()) };
-    let is_later = match git.time_of(theirs) {
-        Some(_) => theirs != ours && git.contains(theirs, ours),
-        // A stale or shallow clone has never seen the later commit, and has only its date to go by.
-        None => git.time_of(ours).is_some_and(|our_time| published.time > our_time),
-    };
-    if is_later {
-        return Diagnostic::error(format!("the branch holds output of a later commit, {theirs}"))
-            .hint("publish from the newest commit; to go back, revert the change to the sources")
-            .into();
-    }
-    Ok(())
 }

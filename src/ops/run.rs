@@ -28,9 +28,9 @@ impl<'a> Run<'a> {
         options: &'a BuildOptions,
         target: Target,
         situation: &Situation,
-    ) -> Result<Self> {
-        let history = History::choose(world, situation, &project.settings.out, target)?;
-        Ok(Self { world, project, options, target, history })
+    ) -> Self {
+        let history = History::choose(world, situation, &project.settings.out, target);
+        Self { world, project, options, target, history }
     }
 
     /// What the new output replaces.

@@ -46,8 +46,12 @@ impl Workspace<'_> {
     }
 
     pub(crate) fn load(&self, report: &mut Report) -> Result<Project> {
+        self.load_with(&self.host(None), report)
+    }
+
+    pub(crate) fn load_with(&self, host: &Host, report: &mut Report) -> Result<Project> {
         if self.has_project() {
-            return load::load(&self.host(None), report);
+            return load::load(host, report);
         }
         let error = Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", self.root.display()));
         let absolute = std::path::absolute(&self.root).unwrap_or_default();
@@ -61,4 +65,15 @@ impl Workspace<'_> {
 /// The project's folder in the repository that the controller reads.
 pub fn published_folder<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a str {
     project.settings.path.as_deref().or(git.map(|git| git.prefix.as_str())).unwrap_or_default()
+}
+
+/// Whether the controller reads another repository than `origin`. One repository has several
+/// addresses, on several hosts if it is mirrored, so only the last part of each is compared.
+pub fn is_published_elsewhere(project: &Project, git: &Git) -> bool {
+    let name_in = |address: &str| {
+        let path = address.trim_end_matches('/').trim_end_matches(".git");
+        path.rsplit(['/', ':']).next().unwrap_or_default().to_lowercase()
+    };
+    let origin = git.origin_address().filter(|address| address.contains(':') && !address.starts_with("file:"));
+    origin.is_some_and(|origin| name_in(&origin) != name_in(&project.settings.repository))
 }

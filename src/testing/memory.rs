@@ -27,7 +27,7 @@ type Texts = BTreeMap<String, String>;
 #[derive(Clone, Default)]
 pub struct MemoryWorld {
     pub work_tree: Texts,
-    /// By the name in [`Snapshot::GitTree`].
+    /// By the id in [`Snapshot::Commit`].
     pub commits: BTreeMap<String, Texts>,
 }
 
@@ -35,7 +35,7 @@ impl MemoryWorld {
     fn under(&self, snapshot: &Snapshot, folder: &str) -> Texts {
         let all = match snapshot {
             Snapshot::WorkTree => &self.work_tree,
-            Snapshot::GitTree(name) => &self.commits[name],
+            Snapshot::Commit { id, .. } => &self.commits[id],
             Snapshot::Empty => return Texts::new(),
         };
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };

@@ -10,9 +10,10 @@ use super::outcome::PlanOutcome;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::yaml;
+use crate::change::baseline::Home;
 use crate::change::fleet::Compiled;
 use crate::change::hazards::hazard::Hazard;
-use crate::change::history::Situation;
+use crate::change::history::{Purpose, Situation};
 use crate::change::review::Review;
 use crate::compile::build::Build;
 use crate::compile::load;
@@ -120,13 +121,13 @@ impl Sandbox {
         let mut report = Report::default();
         let result = load::load(&world, &mut report).and_then(|project| {
             let options = BuildOptions::default();
-            work(&Run::new(&world, &project, &options, project.settings.target, situation)?, &mut report)
+            work(&Run::new(&world, &project, &options, project.settings.target, situation), &mut report)
         });
         (report.keep(result), report)
     }
 
     fn build(&self) -> (Option<Build>, Report) {
-        self.run(&Situation::WorkTree { last_commit: None }, |run, report| Ok(run.build(report)?.0))
+        self.run(&Situation::default(), |run, report| Ok(run.build(report)?.0))
     }
 
     /// The plan of `c`, which must have no errors.
@@ -157,13 +158,13 @@ impl Sandbox {
     /// The files of a first compile, by their paths in the project.
     #[track_caller]
     pub fn output(&self) -> BTreeMap<String, String> {
-        files_of(&self.compile_in(&Situation::Branch { tip: Snapshot::Empty }))
+        files_of(&self.compile_in(&Situation { purpose: Purpose::Branch(Snapshot::Empty), ..Situation::default() }))
     }
 
     /// Compiles on top of the commit `last`.
     #[track_caller]
     pub fn compile_on_last(&self) -> Compiled {
-        self.compile_in(&Situation::WorkTree { last_commit: Some(Snapshot::GitTree("last".into())) })
+        self.compile_in(&Situation { committed: vec![home("last")], ..Situation::default() })
     }
 
     /// With what it compiles to now as the commit `last`.
@@ -201,6 +202,11 @@ impl Sandbox {
     pub fn assert_safe(&self, edit: impl FnOnce(Self) -> Self) {
         assert_eq!(self.hazards(edit), []);
     }
+}
+
+/// The output in one of a [`MemoryWorld`]'s commits.
+pub fn home(commit: &str) -> Home {
+    Home { snapshot: Snapshot::Commit { id: commit.into(), folder: String::new() }, out: "out".into(), is_apart: false }
 }
 
 /// The clusters' own files, by their paths in the project.

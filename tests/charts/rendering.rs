@@ -1,22 +1,16 @@
 //! How Helm is run, and the cache in front of it.
 
-use std::os::unix::fs::PermissionsExt;
-
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use serde_json::json;
 
+use crate::support::git::{clone_of, script, with_origin};
 use crate::support::{CONFIG_MAP, Project, Run, crd, deployment};
 
 /// Puts a `helm` in front of the real one that notes each render's release. Returns a reader of those notes.
 fn spy_on_helm(project: &mut Project) -> impl Fn() -> Vec<String> + use<> {
-    let (folder, real) = (project.home.path().join("bin"), which::which("helm").unwrap());
-    let log = folder.join("log");
-    let script =
-        format!("#!/bin/sh\n[ $1 = template ] && echo $2 >> {}\nexec {} \"$@\"\n", log.display(), real.display());
-    project.write("../bin/helm", &script);
-    std::fs::set_permissions(folder.join("helm"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    project.environment.insert("PATH", format!("{}:{}", folder.display(), project.environment["PATH"]));
+    let log = project.home.path().join("log");
+    before_each_render(project, &format!("echo $2 >> {}", log.display()));
     move || {
         let notes = std::fs::read_to_string(&log).unwrap_or_default();
         std::fs::write(&log, "").unwrap();
@@ -165,4 +159,65 @@ fn a_typo_in_a_charts_facts_does_not_leave_a_kind_unguarded() {
     let project = Project::of_chart(&(crd("Widget", "") + &deployment("operator", "")), "");
     project.write("recipes/facts.yaml", "kind: Chart\nname: w\nkinds: {example.com/Widgit: {finalizer: a/b}}\n");
     project.aicr("compile").refused("did you mean `example.com/Widget`?");
+}
+
+/// Puts a `helm` in front of the real one that runs some commands before each render.
+fn before_each_render(project: &mut Project, commands: &str) {
+    let real = which::which("helm").unwrap();
+    script(project, "../bin/helm", &format!("[ $1 = template ] && {{ {commands}; }}\nexec {} \"$@\"", real.display()));
+    let path = format!("{}/bin:{}", project.home.path().display(), project.environment["PATH"]);
+    project.environment.insert("PATH", path);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn an_edit_during_a_compile_does_not_outlive_it() {
+    for is_archive in [false, true] {
+        let mut project = Project::of_chart(CONFIG_MAP, "");
+        let pack = "tar czf recipes/w.tgz -C recipes w";
+        if is_archive {
+            project.run("sh", &format!("-c '{pack}'"));
+            project.define("chart: {path: w.tgz}");
+        }
+        let edit = "sed -i 's/a: b/a: edited/' recipes/w/templates/all.yaml";
+        let commands = format!("cd {}; {edit}; {pack}", project.root.display());
+        before_each_render(&mut project, &commands);
+        project.compile();
+        assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], "b");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_local_chart_gives_the_same_output_in_every_checkout() {
+    let project = Project::of_chart(&printing("list (.Files.Get \"unix\") (.Files.Get \"windows\")"), "");
+    project.write("recipes/w/unix", "a\n");
+    project.write("recipes/w/windows", "a\r\n");
+    project.write(".gitignore", ".DS_Store\n");
+    project.commit_all();
+    project.aicr("compile --commit").ok();
+    assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], r#"["a\n","a\r\n"]"#);
+    let clone = clone_of(&with_origin(&project), "--config core.autocrlf=true");
+    clone.write("recipes/w/.DS_Store", "");
+    clone.aicr("compile --check").ok();
+    clone.aicr("compile --push").ok();
+    clone.write("recipes/w/templates/new.yaml", "");
+    clone.aicr("compile --push").refused("recipes/w/templates/new.yaml");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn helm_is_ended_once_it_has_printed_too_much() {
+    let mut project = Project::of_chart("", "");
+    before_each_render(&mut project, "exec cat /dev/zero");
+    project.aicr("compile").refused("renders more than the limit of 256 MiB");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn proxies_and_trusted_certificates_reach_helm() {
+    let mut project = Project::of_chart("", "");
+    before_each_render(&mut project, "echo \"saw $SSL_CERT_FILE $no_proxy $OTHER.\" >&2; exit 1");
+    project.environment.extend([("SSL_CERT_FILE", "ca".into()), ("no_proxy", "here".into()), ("OTHER", "x".into())]);
+    project.aicr("compile").refused("saw ca here .");
 }

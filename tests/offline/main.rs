@@ -1,9 +1,11 @@
 //! Tests that need nothing but `git`.
 
+mod baselines;
 mod commands;
 mod emit;
 mod example;
 mod fleet;
+mod git_habits;
 mod hazards;
 mod import;
 mod language;

@@ -1,9 +1,8 @@
 //! `--check`, `--commit`, `--branch` and `--push`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::fleet::{assert_whole, fleet, retag};
 use crate::support::Project;
+use crate::support::git::{clone_of, script, with_origin};
 
 const CHANGE: &str = "--set gpu-operator:driver.version=580.10";
 const ROOT: &str = "out/argocd/h100-eks/bootstrap/root.yaml";
@@ -12,25 +11,6 @@ fn repository() -> Project {
     let project = Project::starter();
     project.commit_all();
     project
-}
-
-/// Gives a repository a bare `origin`, and returns that one's address.
-fn with_origin(project: &Project) -> String {
-    project.git("clone --quiet --bare . ../origin.git");
-    let address = format!("file://{}", project.home.path().join("origin.git").display());
-    project.git(&format!("remote add origin {address}"));
-    address
-}
-
-fn clone_of(address: &str, options: &str) -> Project {
-    let project = Project::empty();
-    project.git(&format!("clone --quiet {options} {address} ."));
-    project
-}
-
-fn script(project: &Project, path: &str, text: &str) {
-    project.write(path, &format!("#!/bin/sh\n{text}\n"));
-    std::fs::set_permissions(project.root.join(path), std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[test]
@@ -155,6 +135,7 @@ fn output_can_go_to_another_repository() {
         let project = repository();
         project.git("init --quiet --bare ../other.git");
         project.append("aicr.yaml", "path: clusters\n");
+        project.commit_all();
         let head = project.git("rev-parse main");
         project.aicr(&format!("compile --target {target} --push --branch main --remote ../other.git")).ok();
         assert!(
@@ -177,6 +158,7 @@ fn eight_racing_publishers_all_land() {
         std::thread::scope(|scope| {
             for (index, publisher) in publishers.iter().enumerate() {
                 retag(publisher, index, &format!("tag{index}"));
+                publisher.commit_all();
                 retag(&origin, index, &format!("tag{index}"));
                 scope
                     .spawn(move || publisher.aicr(&format!("compile --cluster c{index} --commit --push {flags}")).ok());
@@ -274,6 +256,6 @@ fn identity_and_signing_are_the_users() {
     let commit = project.git("cat-file commit HEAD");
     assert!(commit.contains("gpgsig") && commit.contains("author Robot"), "{commit}");
     project.git("config gpg.program false");
-    project.aicr(&format!("compile --commit {CHANGE}")).refused("cannot sign");
-    assert_eq!(project.git("status --porcelain"), "");
+    project.aicr(&format!("compile --commit {CHANGE}")).refused("failed to sign");
+    assert_eq!(project.git("diff --cached --name-only"), "");
 }

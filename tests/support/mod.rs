@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod data;
+pub mod git;
 #[path = "../../src/testing/objects.rs"]
 mod objects;
 mod released;

@@ -8,11 +8,22 @@ use super::lines::cluster_list;
 use crate::base::words::{count, join};
 use crate::change::files::{FileChanges, FolderChange};
 use crate::change::review::{Finding, Review};
+use crate::compile::resolve::overrides::Overrides;
 use crate::inventory::{INVENTORY_FILE, LOCK_FILE};
 use crate::language::{ClusterName, Target};
 
+const TARGET_TRAILER: &str = "Aicr-Target: ";
+const CLUSTERS_TRAILER: &str = "Aicr-Clusters: ";
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";
 const TIME_TRAILER: &str = "Aicr-Source-Time: ";
+
+/// What a commit's trailers say of the run that made it.
+pub struct Provenance {
+    pub target: Target,
+    /// None if it compiled them all.
+    pub clusters: Vec<ClusterName>,
+    pub source: Option<SourceCommit>,
+}
 
 /// The commit that output was compiled from.
 pub struct SourceCommit {
@@ -21,11 +32,31 @@ pub struct SourceCommit {
     pub time: i64,
 }
 
-impl SourceCommit {
-    /// From the trailers of a commit of output.
+impl Provenance {
+    /// A squash indents the messages that it joins.
     pub fn in_message(message: &str) -> Option<Self> {
-        let trailer = |name: &str| message.lines().rev().find_map(|line| line.strip_prefix(name));
-        Some(Self { id: trailer(COMMIT_TRAILER)?.to_owned(), time: trailer(TIME_TRAILER)?.parse().ok()? })
+        let trailer = |name: &str| message.lines().rev().find_map(|line| line.trim_start().strip_prefix(name));
+        let source = trailer(COMMIT_TRAILER).zip(trailer(TIME_TRAILER).and_then(|time| time.parse().ok()));
+        Some(Self {
+            target: Target::ALL.into_iter().find(|target| trailer(TARGET_TRAILER) == Some(&target.to_string()))?,
+            clusters: trailer(CLUSTERS_TRAILER).unwrap_or_default().split_whitespace().map(ClusterName::new).collect(),
+            source: source.map(|(id, time)| SourceCommit { id: id.to_owned(), time }),
+        })
+    }
+
+    pub fn covers(&self, cluster: &ClusterName) -> bool {
+        self.clusters.is_empty() || self.clusters.contains(cluster)
+    }
+
+    fn trailers(&self) -> String {
+        let mut trailers = format!("{TARGET_TRAILER}{}\n", self.target);
+        if !self.clusters.is_empty() {
+            trailers += &format!("{CLUSTERS_TRAILER}{}\n", join(&self.clusters).replace(',', ""));
+        }
+        if let Some(SourceCommit { id, time }) = &self.source {
+            trailers += &format!("{COMMIT_TRAILER}{id}\n{TIME_TRAILER}{time}\n");
+        }
+        trailers
     }
 }
 
@@ -37,9 +68,15 @@ enum Verb {
     Remove,
 }
 
-pub fn commit_message(review: &Review, changes: &FileChanges, source: Option<&SourceCommit>) -> String {
+pub fn commit_message(
+    review: &Review,
+    changes: &FileChanges,
+    overrides: &Overrides,
+    provenance: &Provenance,
+) -> String {
     const MOST_LINES: usize = 40;
     let mut lines = if changes.clusters.len() > 1 { cluster_lines(changes) } else { Vec::new() };
+    lines.extend(overrides.set.iter().map(|each| format!("Set {} on the command line", each.name())));
     lines.extend(review_lines(review));
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();
@@ -51,18 +88,14 @@ pub fn commit_message(review: &Review, changes: &FileChanges, source: Option<&So
     for line in lines {
         message += &format!("- {}\n", line.replace(char::is_control, " "));
     }
-    message += &format!("\nAicr-Target: {}\n", review.target);
-    if let Some(SourceCommit { id, time }) = source {
-        message += &format!("{COMMIT_TRAILER}{id}\n{TIME_TRAILER}{time}\n");
-    }
-    message
+    format!("{message}\n{}", provenance.trailers())
 }
 
 fn subject(target: Target, changes: &FileChanges) -> String {
     match &changes.clusters[..] {
         [] if changes.lock.is_some() => format!("Update {LOCK_FILE}"),
         [] => format!("Update the shared {target} output"),
-        [only] => format!("{:?} the {target} output of {}", verb(only), cluster_of(only)),
+        [only] => format!("{:?} the {target} output of {}", verb(only), only.cluster()),
         several => format!("Update the {target} output of {}", count(several.len(), "cluster")),
     }
 }
@@ -77,14 +110,10 @@ fn verb(change: &FolderChange) -> Verb {
     }
 }
 
-fn cluster_of(change: &FolderChange) -> ClusterName {
-    ClusterName::new(change.folder.rsplit('/').next().unwrap_or_default())
-}
-
 fn cluster_lines(changes: &FileChanges) -> Vec<String> {
     let mut by_verb: BTreeMap<Verb, Vec<ClusterName>> = BTreeMap::new();
     for change in &changes.clusters {
-        by_verb.entry(verb(change)).or_default().push(cluster_of(change));
+        by_verb.entry(verb(change)).or_default().push(change.cluster());
     }
     by_verb.iter().map(|(verb, clusters)| format!("{verb:?} {}", cluster_list(clusters))).collect()
 }

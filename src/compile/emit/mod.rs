@@ -81,6 +81,7 @@ pub fn emit(
         removed: BTreeMap::new(),
         stages: Vec::new(),
         retired: Vec::new(),
+        tidied: 0,
         files: BTreeMap::new(),
     };
     let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };

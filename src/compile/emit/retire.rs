@@ -13,6 +13,8 @@ use crate::language::{ComponentName, Target};
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
     let mut components = Vec::from_iter(&previous.components);
     let mut stages = Vec::new();
+    let forgets = is_tidying && !(previous.removed.is_empty() && previous.retired.is_empty());
+    inventory.tidied = previous.tidied + u32::from(forgets);
     if !is_tidying {
         components.extend(&previous.removed);
         stages.extend(previous.retired.iter().cloned());

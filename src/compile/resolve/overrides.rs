@@ -39,6 +39,13 @@ pub struct Override {
     values: Node,
 }
 
+impl Override {
+    /// As `COMPONENT:KEY.KEY`, without the value.
+    pub(crate) fn name(&self) -> &str {
+        self.values.span.text()
+    }
+}
+
 impl FromStr for Override {
     type Err = &'static str;
 

@@ -124,7 +124,8 @@ fn inputs_digest(component: &Component, product: &Product, renders: &[&Render]) 
     written.remove("description");
     let texts: Vec<_> = product.files.iter().map(|file| &file.text).collect();
     let mut digest = Digest::of_data(&(chart, written.to_value(), &component.spec.values, component.delivery, texts));
-    for render in renders {
+    // A folder may hold files that only this machine has.
+    for render in renders.iter().filter(|render| render.chart.lock_key().is_some()) {
         digest = Digest::of_data(&(&digest, &render.chart_digest));
     }
     digest

@@ -3,8 +3,11 @@
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Snapshot {
     WorkTree,
-    /// The folder in a commit, by the id of its tree.
-    GitTree(String),
-    /// A branch without commits, or a commit without the folder.
+    /// A folder of a commit, from the repository's top.
+    Commit {
+        id: String,
+        folder: String,
+    },
+    /// A branch without commits.
     Empty,
 }

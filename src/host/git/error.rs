@@ -17,10 +17,16 @@ pub enum GitError {
     CheckedOut(String),
     #[error("Git is in the middle of something ({0:?})")]
     OperationInProgress(RepositoryState),
-    #[error("Git does not know who you are")]
-    NoIdentity(#[source] git2::Error),
-    #[error("cannot sign the commit, as commit.gpgsign asks\n{complaint}")]
-    SigningFailed { complaint: String },
+    #[error("`git commit` fails\n{complaint}")]
+    CommitFailed { complaint: String },
+    #[error("HEAD moved while aicr ran, so nothing was committed")]
+    HeadMoved,
+    #[error("Git has {0}, and this sparse checkout lacks it")]
+    NotCheckedOut(String),
+    #[error("the submodule {0} is not checked out")]
+    EmptySubmodule(String),
+    #[error("`git {command}` fails\n{complaint}")]
+    Failed { command: String, complaint: String },
     #[error("cannot reach the remote {remote}\n{complaint}")]
     Unreachable { remote: String, complaint: String },
     #[error("{remote} rejects the push to {branch}\n{complaint}")]
@@ -51,7 +57,14 @@ impl GitError {
             Self::OperationInProgress(_) => {
                 "finish or abort it first; `aicr compile` without `--commit` settles conflicts in the output"
             }
-            Self::NoIdentity(_) => "set `git config user.name` and `git config user.email`",
+            Self::CommitFailed { .. } => "settle what it reports; `--no-verify` skips hooks, as it does for Git",
+            Self::HeadMoved => "run it again",
+            Self::NotCheckedOut(_) => {
+                "what it holds would count as removed: add its folder with `git sparse-checkout add`"
+            }
+            Self::EmptySubmodule(_) => {
+                "what it holds would count as removed: run `git submodule update --init --recursive`"
+            }
             Self::Unreachable { .. } => {
                 "check `git remote -v`, the network and your credentials; `--remote` names another"
             }
@@ -61,7 +74,7 @@ impl GitError {
             Self::KeepsMoving { .. } => "run again when it is quieter",
             Self::DetachedHead { .. } => "check out the branch, or publish only the output with `--branch NAME`",
             Self::MergeFailed { .. } => "run `git pull`, settle what it reports, and compile again",
-            Self::SigningFailed { .. } | Self::Library(_) => return None,
+            Self::Failed { .. } | Self::Library(_) => return None,
         };
         Some(hint.to_owned())
     }

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use git2::Oid;
 
+use super::command::complaint;
 use super::error::GitError;
-use super::repository::{Git, complaint, without_credentials};
+use super::repository::Git;
 use crate::base::diagnostic::Result;
+use crate::base::secrets::without_login;
 
 /// Enough for each of a dozen racing publishers to get through.
 const MAX_ATTEMPTS: u32 = 20;
@@ -20,9 +22,15 @@ pub struct Remote<'a> {
     pub branch: &'a str,
 }
 
+enum Push {
+    Landed,
+    /// The branch has moved to this tip.
+    Overtaken(Option<Oid>),
+}
+
 impl Remote<'_> {
     /// Fetches the branch and returns its tip, if the branch exists.
-    fn fetch(&self) -> Result<Option<Oid>> {
+    pub fn fetch(&self) -> Result<Option<Oid>> {
         let reference = format!("refs/heads/{}", self.branch);
         let listed = self.contact(&["ls-remote", "--", self.name, &reference])?;
         let found = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, name)| *name == reference);
@@ -36,42 +44,57 @@ impl Remote<'_> {
 
     /// Runs a command that reads from the remote, and returns what it printed.
     fn contact(&self, arguments: &[&str]) -> Result<String> {
-        let output = self.git.run(arguments, "")?;
+        let output = self.git.command(arguments).output()?;
         if !output.status.success() {
-            return Err(GitError::Unreachable {
-                remote: without_credentials(self.name),
-                complaint: complaint(&output),
-            }
-            .into());
+            return Err(
+                GitError::Unreachable { remote: without_login(self.name), complaint: complaint(&output) }.into()
+            );
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     /// Pushes what `prepare` makes on top of the remote's tip, and starts over whenever that has moved.
-    /// `prepare` gives the commit, if there is anything to push, and a value to return.
-    pub fn publish<T>(&self, mut prepare: impl FnMut(Option<Oid>) -> Result<(Option<Oid>, T)>) -> Result<T> {
-        let branch = self.branch.to_owned();
+    /// `prepare` gives the commit, if there is anything to push, and a value to return. If the push
+    /// fails, `abandon` gets that value.
+    pub fn publish<T>(
+        &self,
+        mut prepare: impl FnMut(Option<Oid>) -> Result<(Option<Oid>, T)>,
+        abandon: impl Fn(T) -> Result<()>,
+    ) -> Result<T> {
         let mut tip = self.fetch()?;
-        let mut refusals = 0;
         for attempt in 1..=MAX_ATTEMPTS {
             let (commit, value) = prepare(tip)?;
             let Some(commit) = commit.filter(|commit| Some(*commit) != tip) else { return Ok(value) };
-            let output =
-                self.git.run(&["push", "--quiet", "--", self.name, &format!("{commit}:refs/heads/{branch}")], "")?;
-            if output.status.success() {
+            let outcome = self.push(commit, tip, attempt);
+            if let Ok(Push::Landed) = outcome {
                 return Ok(value);
             }
+            abandon(value)?;
+            if let Push::Overtaken(new_tip) = outcome? {
+                tip = new_tip;
+            }
+        }
+        Err(GitError::KeepsMoving { branch: self.branch.to_owned(), attempts: MAX_ATTEMPTS }.into())
+    }
+
+    fn push(&self, commit: Oid, tip: Option<Oid>, attempt: u32) -> Result<Push> {
+        let refspec = format!("{commit}:refs/heads/{}", self.branch);
+        let mut refusal = String::new();
+        for _ in 0..MAX_REFUSALS_AT_ONE_TIP {
+            let output = self.git.command(&["push", "--quiet", "--", self.name, &refspec]).output()?;
+            if output.status.success() {
+                return Ok(Push::Landed);
+            }
+            refusal = complaint(&output);
             // Racing publishers wait for different times, since their process ids differ.
             std::thread::sleep(Duration::from_millis(u64::from(attempt * (20 + std::process::id() % 60))));
             let new_tip = self.fetch()?;
-            refusals = if new_tip == tip { refusals + 1 } else { 0 };
-            tip = new_tip;
-            if refusals == MAX_REFUSALS_AT_ONE_TIP {
-                let remote = without_credentials(self.name);
-                return Err(GitError::PushRejected { remote, branch, complaint: complaint(&output) }.into());
+            if new_tip != tip {
+                return Ok(Push::Overtaken(new_tip));
             }
         }
-        Err(GitError::KeepsMoving { branch, attempts: MAX_ATTEMPTS }.into())
+        let (remote, branch) = (without_login(self.name), self.branch.to_owned());
+        Err(GitError::PushRejected { remote, branch, complaint: refusal }.into())
     }
 
     /// Merges `tip` into the checked-out commit, so that what is compiled next includes what others have pushed.
@@ -85,9 +108,9 @@ impl Remote<'_> {
         if git.head().is_some_and(|head| git.contains(head, tip)) {
             return Ok(());
         }
-        let output = git.run(&["merge", "--quiet", "--no-edit", "--ff", &tip.to_string()], "")?;
+        let output = git.command(&["merge", "--quiet", "--no-edit", "--ff", &tip.to_string()]).output()?;
         if !output.status.success() {
-            git.run(&["merge", "--abort"], "")?;
+            git.command(&["merge", "--abort"]).output()?;
             return Err(GitError::MergeFailed { branch, complaint: complaint(&output) }.into());
         }
         Ok(())

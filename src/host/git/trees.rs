@@ -1,18 +1,23 @@
-//! Reads earlier output from Git's trees, without a checkout.
+//! Reads earlier output from Git's trees, as a checkout would have it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use git2::{ObjectType, Oid, Repository};
+use git2::{AttrCheckFlags, ObjectType, Oid};
 
+use super::commit::EMPTY_TREE;
+use super::error::GitError;
+use super::repository::Git;
 use crate::base::diagnostic::Result;
 use crate::base::memo::Memo;
 use crate::base::paths::join_path;
 use crate::host::files::stored_text;
 
+/// Paths start at the repository's top.
 pub struct GitTrees {
-    repository: Mutex<Repository>,
+    git: Mutex<Git>,
+    has_filters: bool,
     /// libgit2 would read a fleet's large tree anew for every path through it.
     listings: Memo<Oid, Result<Arc<Listing>>>,
 }
@@ -28,36 +33,58 @@ enum TreeEntry {
 impl GitTrees {
     /// Those of the repository that `root` is in.
     pub fn open(root: &Path) -> Result<Self> {
-        Ok(Self { repository: Mutex::new(Repository::discover(root)?), listings: Memo::default() })
+        let git = Git::discover(root)?.ok_or(GitError::NoRepository)?;
+        let has_filters = git.repository.config()?.entries(Some("^filter\\."))?.next().is_some();
+        // libgit2 would look for attributes in the index too, and cannot read a split or sparse one.
+        git.repository.set_index(&mut git2::Index::new()?)?;
+        Ok(Self { git: Mutex::new(git), has_filters, listings: Memo::default() })
     }
 
-    pub fn read(&self, tree: &str, path: &str) -> Result<Option<String>> {
-        match self.find(tree, path)? {
-            Some(TreeEntry::File(id)) => Ok(Some(self.text_of(id)?)),
+    pub fn read(&self, commit: &str, path: &str) -> Result<Option<String>> {
+        match self.find(commit, path)? {
+            Some(TreeEntry::File(id)) => Ok(Some(self.text_of(id, path, None)?)),
             _ => Ok(None),
         }
     }
 
-    pub fn names(&self, tree: &str, folder: &str) -> Result<Vec<String>> {
-        Ok(self.listing(self.find(tree, folder)?)?.keys().cloned().collect())
+    pub fn names(&self, commit: &str, folder: &str) -> Result<Vec<String>> {
+        Ok(self.listing(self.find(commit, folder)?)?.keys().cloned().collect())
     }
 
-    pub fn read_all(&self, tree: &str, folder: &str) -> Result<BTreeMap<String, String>> {
+    pub fn read_all(&self, commit: &str, folder: &str) -> Result<BTreeMap<String, String>> {
         let mut files = BTreeMap::new();
-        self.collect(self.find(tree, folder)?, "", &mut files)?;
+        let Some(TreeEntry::Folder(tree)) = self.find(commit, folder)? else { return Ok(files) };
+        let mut pending = vec![(String::new(), tree)];
+        while let Some((path, inner_tree)) = pending.pop() {
+            for (name, entry) in self.listing(Some(TreeEntry::Folder(inner_tree)))?.iter() {
+                let inner = join_path(&path, name);
+                match entry {
+                    TreeEntry::Folder(id) => pending.push((inner, *id)),
+                    TreeEntry::File(id) => {
+                        let text = self.text_of(*id, &join_path(folder, &inner), Some(tree))?;
+                        files.insert(inner, text);
+                    }
+                }
+            }
+        }
         Ok(files)
     }
 
-    fn repository(&self) -> MutexGuard<'_, Repository> {
-        self.repository.lock().unwrap_or_else(PoisonError::into_inner)
+    fn git(&self) -> MutexGuard<'_, Git> {
+        self.git.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// What is in a folder; nothing for anything else.
     fn listing(&self, folder: Option<TreeEntry>) -> Result<Arc<Listing>> {
         let Some(TreeEntry::Folder(id)) = folder else { return Ok(Arc::default()) };
         self.listings.get(id, || {
+            let git = self.git();
+            if git.repository.find_tree(id).is_err() {
+                // In a partial clone, this fetches it.
+                git.command(&["cat-file", "-t", &id.to_string()]).text()?;
+            }
             let mut listing = Listing::new();
-            for entry in &self.repository().find_tree(id)? {
+            for entry in &git.repository.find_tree(id)? {
                 let found = match entry.kind() {
                     Some(ObjectType::Blob) => TreeEntry::File(entry.id()),
                     Some(ObjectType::Tree) => TreeEntry::Folder(entry.id()),
@@ -69,28 +96,25 @@ impl GitTrees {
         })
     }
 
-    fn find(&self, tree: &str, path: &str) -> Result<Option<TreeEntry>> {
-        let mut entry = Some(TreeEntry::Folder(tree.parse()?));
+    fn find(&self, commit: &str, path: &str) -> Result<Option<TreeEntry>> {
+        let mut entry = Some(TreeEntry::Folder(self.git().repository.find_commit(commit.parse()?)?.tree_id()));
         for name in path.split('/').filter(|name| !name.is_empty()) {
             entry = self.listing(entry)?.get(name).copied();
         }
         Ok(entry)
     }
 
-    fn text_of(&self, file: Oid) -> Result<String> {
-        let bytes = self.repository().find_blob(file)?.content().to_vec();
-        Ok(stored_text(bytes))
-    }
-
-    fn collect(&self, folder: Option<TreeEntry>, path: &str, files: &mut BTreeMap<String, String>) -> Result<()> {
-        for (name, entry) in self.listing(folder)?.iter() {
-            let inner = join_path(path, name);
-            if let TreeEntry::File(id) = entry {
-                files.insert(inner, self.text_of(*id)?);
-            } else {
-                self.collect(Some(*entry), &inner, files)?;
-            }
+    /// `wanted_tree` is a tree around the file of which all files will be read.
+    fn text_of(&self, file: Oid, path: &str, wanted_tree: Option<Oid>) -> Result<String> {
+        let git = self.git();
+        let filter = || git.repository.get_attr_bytes(Path::new(path), "filter", AttrCheckFlags::FILE_THEN_INDEX);
+        let is_filtered = self.has_filters && filter()?.is_some();
+        match (git.repository.find_blob(file), wanted_tree) {
+            (Ok(blob), _) if !is_filtered => return Ok(stored_text(blob.content().to_vec())),
+            // In a partial clone, this fetches all of the tree's files in one request.
+            (Err(_), Some(tree)) => drop(git.command(&["diff", "--shortstat", EMPTY_TREE, &tree.to_string()]).text()?),
+            _ => {}
         }
-        Ok(())
+        Ok(stored_text(git.command(&["cat-file", "--filters", &format!("--path={path}"), &file.to_string()]).bytes()?))
     }
 }

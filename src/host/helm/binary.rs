@@ -1,7 +1,7 @@
 //! Runs the installed `helm`.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -105,21 +105,15 @@ impl Binary {
             command.arg("--is-upgrade");
         }
         command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = child.context(|| "cannot run helm".into())?;
-        if let Some(mut input) = child.stdin.take() {
-            // If Helm stops before it has read the values, its own message says why.
-            let _ = input.write_all(yaml::write(&request.values).as_bytes());
-        }
-        let output = child.wait_with_output().context(|| "cannot run helm".into())?;
+        let output = run_within_limit(command, &yaml::write(&request.values)).context(|| "cannot run helm".into())?;
 
         let chart = request.chart.clone();
+        if output.stdout.len() > MAX_OUTPUT_BYTES {
+            return Err(HelmError::TooLarge { chart, mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
+        }
         if !output.status.success() {
             let release = request.release.clone();
             return Err(HelmError::RenderFailed { chart, release, complaint: complaint(&output) }.into());
-        }
-        if output.stdout.len() > MAX_OUTPUT_BYTES {
-            return Err(HelmError::TooLarge { chart, mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
         }
         Ok(Printed {
             unknown_hooks: unknown_hooks(&output),
@@ -131,8 +125,7 @@ impl Binary {
     /// Helm with nothing from the environment: no kubeconfig, namespace, plugin or time zone.
     fn sealed_command(&self, is_repeat: bool) -> Command {
         let mut command = Command::new(&self.path);
-        // Version managers' shims need these two to find the real binary.
-        command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy())));
         let nothing = if cfg!(windows) { "NUL" } else { "/dev/null" };
         command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, nothing)));
         // A repeat runs in another zone, so that a template which prints the time differs even within a second.
@@ -141,6 +134,39 @@ impl Binary {
         command.env("GOGC", "400");
         command
     }
+}
+
+/// Version managers' shims need the first two to find the real binary. With the others, Helm fetches
+/// what a values schema refers to.
+fn is_passed_on(variable: &str) -> bool {
+    const NAMES: [&str; 8] =
+        ["PATH", "HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+    NAMES.contains(&variable.to_uppercase().as_str())
+}
+
+/// Ends the program as soon as it has printed more than the limit.
+fn run_within_limit(mut command: Command, input: &str) -> io::Result<Output> {
+    const LONGEST_COMPLAINT: u64 = 1 << 20;
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (Some(mut stdin), Some(out), Some(mut err)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    };
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // If Helm stops before it has read the values, its own message says why.
+            let _ = stdin.write_all(input.as_bytes());
+            drop(stdin);
+            err.by_ref()
+                .take(LONGEST_COMPLAINT)
+                .read_to_end(&mut stderr)
+                .and_then(|_| io::copy(&mut err, &mut io::sink()))
+        });
+        out.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut stdout)?;
+        if stdout.len() > MAX_OUTPUT_BYTES { child.kill() } else { Ok(()) }
+    })?;
+    Ok(Output { status: child.wait()?, stdout, stderr })
 }
 
 /// A key that changes whenever the binary does. A shim has none: its target can change behind it.

@@ -5,62 +5,138 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use tempfile::TempDir;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::base::paths::slashed;
-use crate::base::source::{MAX_FILE_BYTES, SourceFile};
+use crate::base::paths::{inner_path, join_path, slashed};
+use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::compile::world::chart::{Chart, ChartFiles};
+use crate::host::git::status::with_converted_line_ends;
+use crate::host::output::create_parent;
 
-/// A chart whose content is at hand.
+/// For all of a chart's files together, unpacked.
+const MAX_CHART_BYTES: u64 = 256 << 20;
+
+/// The name of a copy in its temporary folder.
+const COPY: &str = "chart";
+
+/// A chart as it was read, once. Helm gets a copy of that, so an edit meanwhile cannot end up under the old digest.
 pub struct OpenChart {
+    /// The hash of an archive's bytes, or of a folder's names and contents.
     pub digest: Digest,
     content: ChartContent,
+    copy: OnceLock<Result<TempDir>>,
 }
 
 enum ChartContent {
-    OnDisk(PathBuf),
+    Folder(ChartFiles),
     Archive(Vec<u8>),
 }
 
 impl OpenChart {
-    /// Its digest is the hash of an archive's bytes, or of a folder's names and contents.
-    pub fn on_disk(path: PathBuf) -> Result<Self> {
-        let digest = if path.is_dir() {
-            let hashes = read_files(&path)?.into_iter().map(|(name, bytes)| (name, Digest::of([bytes])));
-            Digest::of_data(&BTreeMap::from_iter(hashes))
-        } else {
-            Digest::of([fs::read(&path).context(|| format!("cannot read {}", path.display()))?])
-        };
-        Ok(Self { digest, content: ChartContent::OnDisk(path) })
+    pub fn on_disk(path: &Path) -> Result<Self> {
+        let failure = || format!("cannot read the chart {}", path.display());
+        if !path.is_dir() {
+            return Ok(Self::of_archive(File::open(path).and_then(|file| Budget::new().read(file)).context(failure)?));
+        }
+        let mut files = ChartFiles::new();
+        visit(path, &mut |name, bytes| {
+            files.insert(name, bytes);
+            ControlFlow::Continue(())
+        })?;
+        restore_line_ends(path, &mut files)?;
+        Ok(Self::of_files(files))
     }
 
-    pub fn in_memory(archive: Vec<u8>) -> Self {
-        Self { digest: Digest::of([&archive]), content: ChartContent::Archive(archive) }
+    pub fn of_archive(archive: Vec<u8>) -> Self {
+        Self { digest: Digest::of([&archive]), content: ChartContent::Archive(archive), copy: OnceLock::new() }
     }
 
-    /// Gives `work` a path at which the chart is, for as long as it runs.
-    pub fn with_path<T>(&self, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    pub fn of_files(files: ChartFiles) -> Self {
+        let hashes = BTreeMap::from_iter(files.iter().map(|(name, bytes)| (name, Digest::of([bytes]))));
+        Self { digest: Digest::of_data(&hashes), content: ChartContent::Folder(files), copy: OnceLock::new() }
+    }
+
+    /// Where Helm can read it, for as long as this value lives.
+    pub fn path(&self) -> Result<PathBuf> {
+        let write = || self.write_copy().context(|| "cannot write a temporary copy of a chart".into());
+        Ok(self.copy.get_or_init(write).as_ref().map_err(Clone::clone)?.path().join(COPY))
+    }
+
+    fn write_copy(&self) -> io::Result<TempDir> {
+        let folder = TempDir::new()?;
+        let copy = folder.path().join(COPY);
         match &self.content {
-            ChartContent::OnDisk(path) => work(path),
-            ChartContent::Archive(bytes) => {
-                let failure = || "cannot write a temporary file".to_owned();
-                let file = tempfile::Builder::new().suffix(".tgz").tempfile().context(failure)?;
-                fs::write(&file, bytes).context(failure)?;
-                work(file.path())
+            ChartContent::Archive(bytes) => fs::write(copy, bytes)?,
+            ChartContent::Folder(files) => {
+                for (name, bytes) in files {
+                    let file =
+                        copy.join(inner_path(name).ok_or_else(|| io::Error::other(format!("{name} lies outside")))?);
+                    create_parent(&file).and_then(|()| fs::write(&file, bytes))?;
+                }
             }
         }
+        Ok(folder)
+    }
+
+    /// Its files, with those of packed subcharts in folders of their own.
+    pub fn files(&self) -> Result<ChartFiles> {
+        let mut pending = match &self.content {
+            ChartContent::Folder(files) => Vec::from_iter(files.clone()),
+            ChartContent::Archive(bytes) => vec![(".tgz".to_owned(), bytes.clone())],
+        };
+        let mut budget = Budget::new();
+        let mut files = ChartFiles::new();
+        while let Some((name, bytes)) = pending.pop() {
+            let is_chart = name == ".tgz" || Path::new(&name).parent().is_some_and(|folder| folder.ends_with("charts"));
+            let Some(folder) = name.strip_suffix(".tgz").filter(|_| is_chart) else {
+                files.insert(name, bytes);
+                continue;
+            };
+            let unpacked = visit_archive(&bytes[..], &mut budget, &mut |inner, bytes| {
+                pending.push((join_path(folder, &inner), bytes));
+                ControlFlow::Continue(())
+            });
+            unpacked.context(|| format!("cannot unpack the chart {name}"))?;
+        }
+        Ok(files)
     }
 }
 
-pub fn read_files(chart: &Path) -> Result<ChartFiles> {
-    let mut files = ChartFiles::new();
-    visit(chart, &mut |name, bytes| {
-        files.insert(name, bytes);
-        ControlFlow::Continue(())
-    })?;
-    Ok(files)
+/// Undoes what `core.autocrlf` or an editor did. A file that a template copies stays as it is in Git.
+fn restore_line_ends(chart: &Path, files: &mut ChartFiles) -> Result<()> {
+    let mut texts: Vec<_> =
+        files.iter_mut().filter(|(_, bytes)| bytes.contains(&b'\r') && str::from_utf8(bytes).is_ok()).collect();
+    if texts.is_empty() {
+        return Ok(());
+    }
+    let converted = with_converted_line_ends(chart)?;
+    texts.retain(|(name, _)| converted.contains(name) || name.split('/').any(|part| part == "templates"));
+    for (_, bytes) in texts {
+        *bytes = String::from_utf8_lossy(bytes).replace("\r\n", "\n").into_bytes();
+    }
+    Ok(())
+}
+
+/// The bytes that may still be read of one chart.
+struct Budget(u64);
+
+impl Budget {
+    fn new() -> Self {
+        Self(MAX_CHART_BYTES)
+    }
+
+    fn read(&mut self, file: impl Read) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        file.take(self.0 + 1).read_to_end(&mut bytes)?;
+        let too_large = || io::Error::other(format!("it is larger than the limit of {} MiB", MAX_CHART_BYTES >> 20));
+        self.0 = self.0.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+        Ok(bytes)
+    }
 }
 
 /// The name and version in a chart's `Chart.yaml`.
@@ -84,29 +160,32 @@ pub fn identify(chart: &Path) -> Result<(String, String)> {
 type Visitor<'a> = &'a mut dyn FnMut(String, Vec<u8>) -> ControlFlow<()>;
 
 fn visit(chart: &Path, visitor: Visitor) -> Result<()> {
-    let result = if chart.is_dir() { visit_folder(chart, visitor) } else { visit_archive(chart, visitor) };
+    let budget = &mut Budget::new();
+    let result = if chart.is_dir() {
+        visit_folder(chart, budget, visitor)
+    } else {
+        File::open(chart).and_then(|archive| visit_archive(archive, budget, visitor))
+    };
     result.context(|| format!("cannot read the chart {}", chart.display()))
 }
 
-fn visit_folder(chart: &Path, visitor: Visitor) -> io::Result<()> {
+fn visit_folder(chart: &Path, budget: &mut Budget, visitor: Visitor) -> io::Result<()> {
     let walk = walkdir::WalkDir::new(chart).follow_links(true).sort_by_file_name().into_iter();
     for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
         let entry = entry?;
         let name = slashed(entry.path().strip_prefix(chart).unwrap_or(entry.path()));
-        if entry.file_type().is_file() && visitor(name, fs::read(entry.path())?).is_break() {
+        if entry.file_type().is_file() && visitor(name, budget.read(File::open(entry.path())?)?).is_break() {
             break;
         }
     }
     Ok(())
 }
 
-fn visit_archive(chart: &Path, visitor: Visitor) -> io::Result<()> {
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(chart)?)).entries()? {
+fn visit_archive(archive: impl Read, budget: &mut Budget, visitor: Visitor) -> io::Result<()> {
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(archive)).entries()? {
         let entry = entry?;
         let name = slashed(&entry.path()?.components().skip(1).collect::<PathBuf>());
-        let mut bytes = Vec::new();
-        entry.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-        if visitor(name, bytes).is_break() {
+        if entry.header().entry_type().is_file() && visitor(name, budget.read(entry)?).is_break() {
             break;
         }
     }

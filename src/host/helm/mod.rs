@@ -71,9 +71,9 @@ impl<'a> Helm<'a> {
     pub fn open(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Arc<OpenChart>> {
         self.charts.get(chart.clone(), || {
             let opened = match (&chart.location, self.chart_dir) {
-                (ChartLocation::Local { path, .. }, _) => OpenChart::on_disk(self.root.join(path))?,
+                (ChartLocation::Local { path, .. }, _) => OpenChart::on_disk(&self.root.join(path))?,
                 (ChartLocation::Remote { .. }, Some(folder)) => {
-                    OpenChart::on_disk(charts::find_archive(folder, chart)?)?
+                    OpenChart::on_disk(&charts::find_archive(folder, chart)?)?
                 }
                 (ChartLocation::Remote { address, .. }, None) => self.fetch(chart, address, pinned)?,
             };
@@ -83,11 +83,11 @@ impl<'a> Helm<'a> {
 
     fn fetch(&self, chart: &Chart, address: &str, pinned: Option<&Digest>) -> Result<OpenChart> {
         if let Some(archive) = pinned.and_then(|digest| self.cache.get(Section::Archives, digest)) {
-            return Ok(OpenChart::in_memory(archive));
+            return Ok(OpenChart::of_archive(archive));
         }
         let archive = self.with_progress(&format!("fetching {chart}"), || self.binary()?.pull(address, chart))?;
         self.cache.put(Section::Archives, &Digest::of([&archive]), &archive);
-        Ok(OpenChart::in_memory(archive))
+        Ok(OpenChart::of_archive(archive))
     }
 
     pub fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
@@ -129,6 +129,6 @@ impl<'a> Helm<'a> {
     fn template(&self, request: &RenderRequest) -> Result<Printed> {
         let label = format!("rendering {}", request.chart);
         let chart = self.open(&request.chart, None)?;
-        chart.with_path(|path| self.with_progress(&label, || self.binary()?.template(path, request)))
+        self.with_progress(&label, || self.binary()?.template(&chart.path()?, request))
     }
 }

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::change::baseline::Home;
 use crate::change::store::Store;
 use crate::compile::load::project::Project;
-use crate::compile::world::snapshot::Snapshot;
 use crate::host::git::repository::Git;
+use crate::host::world::Host;
 use crate::inventory::{ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
 use crate::language::{ComponentName, Target};
-use crate::ops::workspace::{Workspace, published_folder};
+use crate::ops::earlier::Finder;
+use crate::ops::workspace::Workspace;
 
 /// Names a whole stack, or one component of it.
 pub struct RemovalOptions<'a> {
@@ -66,10 +68,10 @@ fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOpt
     };
     let host = workspace.host(None);
     let mut known = Vec::new();
-    for snapshot in snapshots_to_search(workspace, project, options.revision)? {
+    for Home { snapshot, out, .. } in homes_to_search(workspace, &host, project, options.revision)? {
         let store = Store { world: &host, snapshot };
         for target in &targets {
-            let folder = target_folder(&project.settings.out, *target);
+            let folder = target_folder(&out, *target);
             let path = inventory_path(&folder, options.cluster);
             if let Some(text) = store.read(&path)? {
                 return Inventory::parse(&path, &text);
@@ -82,12 +84,15 @@ fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOpt
     error.hint("run `aicr compile`, or name a commit that has it with `--from`").into()
 }
 
-fn snapshots_to_search(workspace: &Workspace, project: &Project, revision: Option<&str>) -> Result<Vec<Snapshot>> {
+fn homes_to_search(workspace: &Workspace, host: &Host, project: &Project, revision: Option<&str>) -> Result<Vec<Home>> {
     let git = Git::discover(&workspace.root)?;
     if let Some(revision) = revision {
         let git = Git::require(git.as_ref())?;
-        return Ok(vec![git.snapshot(Some(git.resolve(revision)?), published_folder(project, Some(git)))?]);
+        return Ok(Vec::from_iter(Finder::new(host, git, project).in_commit(Some(git.resolve(revision)?))?));
     }
-    let last_commit = git.as_ref().map(Git::last_commit).transpose()?;
-    Ok([Snapshot::WorkTree].into_iter().chain(last_commit).collect())
+    let mut homes = vec![Home::work_tree(&project.settings.out)];
+    if let Some(git) = &git {
+        homes.extend(Finder::new(host, git, project).as_of(git.head())?);
+    }
+    Ok(homes)
 }

@@ -1,0 +1,230 @@
+//! Finds the commits that hold a project's earlier output, wherever its settings once put it.
+
+use std::cell::OnceCell;
+
+use git2::Oid;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths::{inner_path, join_path};
+use crate::base::yaml;
+use crate::change::baseline::Home;
+use crate::change::store::Store;
+use crate::compile::load::project::{Project, SETTINGS_FILE};
+use crate::compile::world::World;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::{Git, snapshot};
+use crate::inventory::{INVENTORY_FILE, LOCK_FILE, target_folder};
+use crate::language::{Target, default_branch, default_out};
+
+/// Where one version of the settings puts output.
+#[derive(Clone, PartialEq)]
+struct Placement {
+    /// The project's folder in its own repository.
+    folder: String,
+    path: Option<String>,
+    out: String,
+    branch: String,
+}
+
+pub struct Finder<'a> {
+    world: &'a dyn World,
+    git: &'a Git,
+    project: &'a Project,
+    current: Placement,
+    former: OnceCell<Result<Vec<Placement>>>,
+    /// A branch whose tip the caller has from its remote.
+    pub known_tip: Option<(&'a str, Option<Oid>)>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(world: &'a dyn World, git: &'a Git, project: &'a Project) -> Self {
+        let settings = &project.settings;
+        let current = Placement {
+            folder: git.prefix.clone(),
+            path: settings.path.clone(),
+            out: settings.out.clone(),
+            branch: settings.branch.clone(),
+        };
+        Self { world, git, project, current, former: OnceCell::new(), known_tip: None }
+    }
+
+    /// The commit that a compile in the work tree builds on, and another whose removals it must not lose.
+    /// In a merge they are its two sides, the one with more of the followed branch first.
+    pub fn sides(&self) -> (Option<Oid>, Option<Oid>) {
+        let (git, branch) = (self.git, &self.current.branch);
+        let Some(head) = git.head() else { return (None, None) };
+        let followed = git.fetched_tip(branch).or(git.local_tip(branch));
+        let fork_of = |commit| git.merge_base(commit, followed?);
+        let Some(theirs) = git.merge_head() else { return (Some(head), fork_of(head).filter(|fork| *fork != head)) };
+        match (fork_of(head), fork_of(theirs)) {
+            (Some(our_fork), Some(their_fork)) if !git.contains(our_fork, their_fork) => (Some(theirs), Some(head)),
+            _ => (Some(head), Some(theirs)),
+        }
+    }
+
+    /// The output in one commit.
+    pub fn in_commit(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+        let Some(commit) = commit else { return Ok(None) };
+        if let Some(home) = self.home(commit, &self.current)? {
+            return Ok(Some(home));
+        }
+        let own = self.stored_placement(commit, &self.current.folder)?;
+        for placement in own.iter().chain(self.former_placements()?) {
+            if let Some(home) = self.home(commit, placement)? {
+                return Ok(Some(home));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The output that goes with a commit of sources: in it, on a branch that the settings name or have
+    /// named, or else in the last commit before it was deleted, which the clusters go on running.
+    pub fn as_of(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+        let Some(commit) = commit else { return Ok(None) };
+        if let Some(home) = self.in_commit(Some(commit))? {
+            return Ok(Some(home));
+        }
+        let former_branches = self.former_placements()?.iter().map(|placement| &placement.branch);
+        for branch in indexmap::IndexSet::<_>::from_iter([&self.current.branch].into_iter().chain(former_branches)) {
+            let tip = self.tip_of(branch)?.filter(|tip| !self.git.contains(*tip, commit));
+            if let Some(home) = self.in_commit(tip)? {
+                return Ok(Some(home));
+            }
+        }
+        for earlier in self.git.history(commit).skip(1) {
+            if let Some(home) = self.in_commit(Some(earlier))? {
+                return Ok(Some(home).filter(|home| self.has_one_of_our_clusters(home)));
+            }
+            if !self.has_project(earlier)? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// As [`Self::as_of`], for a run that publishes or reviews. Where the project has been compiled
+    /// before and this clone cannot show the result, its clusters must not pass for new.
+    pub fn require_as_of(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+        let home = self.as_of(commit)?;
+        let lock = self.store(commit, &self.current.folder).read(LOCK_FILE)?;
+        if home.is_none() && lock.is_some() && self.git.is_shallow() {
+            return Diagnostic::unverified(
+                "cannot find the output that the clusters follow, and this clone is shallow",
+            )
+            .hint("run `git fetch --unshallow`")
+            .into();
+        }
+        Ok(home)
+    }
+
+    /// The newest that this clone has of a branch. `origin` is asked only if the clone would not know of it.
+    pub fn tip_of(&self, branch: &str) -> Result<Option<Oid>> {
+        let git = self.git;
+        if let Some((_, tip)) = self.known_tip.filter(|(name, _)| *name == branch) {
+            return Ok(tip);
+        }
+        match (git.local_tip(branch), git.fetched_tip(branch)) {
+            (None, None) if git.has_only_some_branches() => Remote { git, name: "origin", branch }.fetch(),
+            (Some(local), Some(fetched)) if git.contains(fetched, local) => Ok(Some(fetched)),
+            (local, fetched) => Ok(local.or(fetched)),
+        }
+    }
+
+    fn store(&self, commit: Option<Oid>, folder: &str) -> Store<'a> {
+        Store { world: self.world, snapshot: snapshot(commit, folder) }
+    }
+
+    fn home(&self, commit: Oid, placement: &Placement) -> Result<Option<Home>> {
+        for folder in [&placement.folder].into_iter().chain(&placement.path) {
+            let store = self.store(Some(commit), folder);
+            if Target::ALL.into_iter().any(|target| store.has_anything_in(&target_folder(&placement.out, target))) {
+                let is_apart = !store.names("")?.iter().any(|name| name == SETTINGS_FILE);
+                let home = Home { snapshot: store.snapshot, out: placement.out.clone(), is_apart };
+                // Another project may have taken a place that ours has left.
+                if *placement == self.current || self.has_one_of_our_clusters(&home) {
+                    return Ok(Some(home));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_one_of_our_clusters(&self, home: &Home) -> bool {
+        let store = Store { world: self.world, snapshot: home.snapshot.clone() };
+        let has =
+            |folder: String| store.names(&folder).is_ok_and(|names| names.iter().any(|each| each == INVENTORY_FILE));
+        self.project.clusters.keys().any(|cluster| {
+            Target::ALL.into_iter().any(|target| has(format!("{}/{cluster}", target_folder(&home.out, target))))
+        })
+    }
+
+    fn has_project(&self, commit: Oid) -> Result<bool> {
+        for placement in [&self.current].into_iter().chain(self.former_placements()?) {
+            if self.store(Some(commit), &placement.folder).names("")?.iter().any(|name| name == SETTINGS_FILE) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Those in the history of HEAD, newest first.
+    fn former_placements(&self) -> Result<&[Placement]> {
+        let find = || {
+            let mut placements = Vec::new();
+            let mut folder = self.current.folder.clone();
+            for commit in self.git.head().into_iter().flat_map(|head| self.git.history(head)) {
+                let stored = self.stored_placement(commit, &folder)?;
+                let Some(placement) = stored.map_or_else(|| self.moved_from(commit), |found| Ok(Some(found)))? else {
+                    break;
+                };
+                folder = placement.folder.clone();
+                if placement != self.current && !placements.contains(&placement) {
+                    placements.push(placement);
+                }
+            }
+            Ok(placements)
+        };
+        self.former.get_or_init(find).as_deref().map_err(Clone::clone)
+    }
+
+    fn stored_placement(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
+        let Some(text) = self.store(Some(commit), folder).read(SETTINGS_FILE)? else { return Ok(None) };
+        // Settings that cannot be read were never compiled, so the defaults serve as well as any.
+        let settings = yaml::read_value(SETTINGS_FILE, &text).unwrap_or_default();
+        let field = |name: &str| settings[name].as_str();
+        Ok(Some(Placement {
+            folder: folder.to_owned(),
+            path: field("path").and_then(inner_path),
+            out: field("out").and_then(inner_path).unwrap_or_else(default_out),
+            branch: field("branch").map_or_else(default_branch, str::to_owned),
+        }))
+    }
+
+    /// The project in a commit that is no longer where it was, and had a cluster of ours.
+    fn moved_from(&self, commit: Oid) -> Result<Option<Placement>> {
+        let mut candidates = Vec::new();
+        for folder in self.git.folders_with(commit, SETTINGS_FILE)? {
+            if !self.git.still_has(&join_path(&folder, SETTINGS_FILE))?
+                && let Some(placement) = self.stored_placement(commit, &folder)?
+            {
+                let tip = self.git.fetched_tip(&placement.branch).or(self.git.local_tip(&placement.branch));
+                let known = self.known_tip.and_then(|(_, tip)| tip);
+                for each in [Some(commit), tip, known].into_iter().flatten() {
+                    if self.home(each, &placement)?.is_some() {
+                        candidates.push(placement);
+                        break;
+                    }
+                }
+            }
+        }
+        if let [first, second, ..] = &candidates[..] {
+            let (first, second) = (&first.folder, &second.folder);
+            return Diagnostic::error(format!(
+                "cannot tell whether this project was moved from `{first}` or `{second}`"
+            ))
+            .hint("move one project at a time, and compile and commit each before the next")
+            .into();
+        }
+        Ok(candidates.pop())
+    }
+}

@@ -1,0 +1,115 @@
+//! What must hold in Git before output is stored or published.
+
+use std::path::{Path, PathBuf};
+
+use git2::Oid;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::words::{count, join};
+use crate::change::files::FileChanges;
+use crate::change::fleet::Compiled;
+use crate::change::report::commit::Provenance;
+use crate::compile::load::files::is_yaml;
+use crate::host::git::repository::Git;
+use crate::host::git::status::{FileState, Uncommitted};
+use crate::host::world::SourcePath;
+use crate::inventory::LOCK_FILE;
+
+const MOST_NAMED: usize = 5;
+
+fn first_few(paths: &[String]) -> String {
+    let named = join(paths.iter().take(MOST_NAMED));
+    match paths.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// A controller would take an ignored file for a deleted object.
+pub fn refuse_ignored_output(git: &Git, compiled: &Compiled, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
+    let mut ignored = git.ignored_files(&[&compiled.folder, LOCK_FILE])?;
+    ignored.retain(|path| is_ours(path));
+    let Some(first) = ignored.first() else { return Ok(()) };
+    let message = format!("Git ignores {} of the output\n{}", count(ignored.len(), "file"), first_few(&ignored));
+    Diagnostic::error(message)
+        .hint(format!("the rule is {}", git.ignoring_rule(first)?))
+        .hint(format!(
+            "narrow it, or end the project's .gitignore with the lines `!/{0}/`, `!/{0}/**` and `!/{LOCK_FILE}`",
+            compiled.folder.split('/').next().unwrap_or_default()
+        ))
+        .into()
+}
+
+/// Nobody could review or reproduce such a deployment, and the next publish would undo it.
+pub fn refuse_uncommitted_sources(git: &Git, sources: &[(PathBuf, SourcePath)]) -> Result<()> {
+    let top = git.top().canonicalize().unwrap_or_default();
+    let uncommitted = git.uncommitted()?;
+    let mut found = Vec::new();
+    for (path, kind) in sources {
+        let Ok(path) = path.strip_prefix(&top) else {
+            // The lock pins an archive, wherever it is.
+            found.extend((*kind != SourcePath::Archive).then(|| path.display().to_string()));
+            continue;
+        };
+        found.extend(uncommitted.iter().filter(|each| affects(each, path, *kind)).map(|each| each.path.clone()));
+    }
+    found.sort();
+    found.dedup();
+    if found.is_empty() {
+        return Ok(());
+    }
+    Diagnostic::error(format!("the push would deploy sources that are in no commit\n{}", first_few(&found)))
+        .hint("commit them first, or set them aside with `git stash --include-untracked`")
+        .into()
+}
+
+fn affects(change: &Uncommitted, source: &Path, kind: SourcePath) -> bool {
+    let changed = Path::new(&change.path);
+    let inside = changed.strip_prefix(source).ok();
+    match (kind, change.state) {
+        (SourcePath::Archive, FileState::Ignored) => false,
+        (SourcePath::Folder, state) => state == FileState::Deleted && inside.is_some() && is_yaml(&change.path),
+        // Such as what `helm dependency build` fetches, or what an editor leaves.
+        (SourcePath::Chart, FileState::Ignored) if inside.is_some_and(|inner| !inner.as_os_str().is_empty()) => {
+            is_yaml(&change.path)
+        }
+        _ => inside.is_some() || source.starts_with(changed),
+    }
+}
+
+/// A slow job, or a stale clone, must not undo what a later one has published on a branch.
+pub fn refuse_older_sources(git: &Git, tip: Oid, compiled: &Compiled, changes: &FileChanges) -> Result<()> {
+    let Some(ours) = git.head() else { return Ok(()) };
+    let mut unseen: Vec<_> = changes.clusters.iter().map(|change| change.cluster()).collect();
+    for message in git.messages(tip)? {
+        let Some(published) = Provenance::in_message(&message) else { continue };
+        if published.target != compiled.review.target || !unseen.iter().any(|cluster| published.covers(cluster)) {
+            continue;
+        }
+        if let Some(source) = &published.source
+            && let Ok(theirs) = source.id.parse()
+            && is_later(git, theirs, source.time, ours)
+        {
+            return Diagnostic::error(format!("the branch holds output of a later commit, {theirs}"))
+                .hint("publish from a commit that includes it; to go back, revert the change to the sources")
+                .into();
+        }
+        unseen.retain(|cluster| !published.covers(cluster));
+        if unseen.is_empty() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid) -> bool {
+    if git.contains(ours, theirs) {
+        return false;
+    }
+    let main = git.origin_default_branch().unwrap_or("main".into());
+    let mut main_tips = git.fetched_tip(&main).into_iter().chain(git.local_tip(&main));
+    // A commit that was squashed, or that this clone has never seen, has only its date to go by.
+    git.contains(theirs, ours)
+        || main_tips.any(|tip| git.contains(tip, theirs))
+        || git.time_of(ours).is_some_and(|our_time| their_time > our_time)
+}

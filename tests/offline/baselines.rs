@@ -1,0 +1,164 @@
+//! Hazards are judged against what the clusters follow, wherever that is.
+
+use crate::support::git::{clone_of, with_origin};
+use crate::support::{CONFIG_MAP, Project, crd, deployment};
+
+const HAZARD: &str = "immutable/Deployment/app";
+
+/// A project in `folder`, whose output has been published with these flags.
+fn deployed(folder: &str, settings: &str, flags: &str) -> Project {
+    let mut project = Project::empty();
+    let top = project.root.clone();
+    project.git("init --quiet");
+    project.root = top.join(folder);
+    project.write("aicr.yaml", &format!("repository: https://git.example.com/origin.git\n{settings}\n"));
+    project.write("recipes/objects.yaml", &deployment("app", ""));
+    project.define("manifests: [objects.yaml]");
+    project.commit_all();
+    project.aicr(&format!("compile --commit {flags}")).ok();
+    project
+}
+
+fn change_selector(project: &Project) {
+    project.replace("recipes/objects.yaml", "app: app", "app: other");
+    project.commit_all();
+}
+
+fn settings(project: &Project, fields: &str) {
+    project.write("aicr.yaml", &format!("repository: https://git.example.com/origin.git\n{fields}\n"));
+}
+
+#[test]
+fn output_is_found_after_the_settings_change() {
+    let on_deploy = "--branch deploy";
+    for (before, flags_before, after, flags_after) in [
+        ("", "", "out: deploy", ""),
+        ("out: a/b", "", "", ""),
+        ("", "", "branch: deploy", on_deploy),
+        ("branch: deploy", on_deploy, "", ""),
+        ("branch: deploy", on_deploy, "branch: live", "--branch live"),
+        ("branch: deploy", on_deploy, "branch: deploy\nout: other", on_deploy),
+        ("branch: deploy", on_deploy, "branch: deploy\npath: clusters", on_deploy),
+    ] {
+        let project = deployed("", before, flags_before);
+        project.git("tag before");
+        settings(&project, after);
+        project.commit_all();
+        change_selector(&project);
+        for command in [&format!("compile --commit {flags_after}"), "compile", "diff --base before", "diff --base HEAD"]
+        {
+            project.aicr(command).refused(HAZARD);
+        }
+    }
+}
+
+#[test]
+fn output_is_found_after_it_was_deleted_or_the_project_moved() {
+    let project = deployed("", "", "");
+    project.git("rm -r --quiet out");
+    change_selector(&project);
+    project.aicr("compile").refused(HAZARD);
+
+    for (fields, flags) in [("", ""), ("branch: deploy", "--branch deploy")] {
+        let mut project = deployed("old", fields, flags);
+        project.git("checkout --quiet -b topic");
+        let moved = project.root.with_file_name("new");
+        std::fs::rename(&project.root, &moved).unwrap();
+        project.root = moved;
+        project.replace("recipes/objects.yaml", "app: app", "app: other");
+        for _committed in [false, true] {
+            project.aicr(&format!("compile --commit {flags}")).refused(HAZARD);
+            project.aicr("diff --base main").refused(HAZARD);
+            project.commit_all();
+        }
+    }
+}
+
+#[test]
+fn a_neighbouring_project_is_no_baseline() {
+    let mut project = deployed("first", "", "");
+    project.root = project.root.with_file_name("second");
+    settings(&project, "");
+    project.write("recipes/objects.yaml", &deployment("app", "").replace("app: app", "app: other"));
+    project.define("manifests: [objects.yaml]");
+    project.aicr("diff --base main").ok().says("new cluster");
+}
+
+#[test]
+fn a_clone_that_lacks_the_baseline_fetches_it_or_stops() {
+    let origin = deployed("", "branch: deploy", "--branch deploy");
+    change_selector(&origin);
+    let clone = clone_of(&with_origin(&origin), "--depth=1");
+    clone.aicr("compile --commit --branch deploy").refused(HAZARD);
+    origin.remove("../origin.git");
+    clone.aicr("compile").exits(3).says("cannot reach the remote origin");
+
+    let origin = deployed("", "", "");
+    origin.git("rm -r --quiet out");
+    change_selector(&origin);
+    let clone = clone_of(&with_origin(&origin), "--depth=1");
+    clone.aicr("compile --push").exits(3).says("git fetch --unshallow");
+
+    let project = deployed("", "", "--branch published");
+    project.git("remote add origin https://git.example.com/sources.git");
+    project.aicr("diff --base main").exits(3).says("the clusters follow another repository");
+}
+
+#[test]
+fn a_push_is_judged_against_the_remote_whatever_was_committed_since() {
+    for branch in ["main", "topic"] {
+        let project = deployed("", "", "");
+        with_origin(&project);
+        project.git(&format!("checkout --quiet -B {branch}"));
+        project.define("manifests: [objects.yaml], retain: ['*']");
+        project.commit_all();
+        project.aicr("compile --commit").ok();
+        project.components("renamed: {namespace: w, manifests: [objects.yaml]}");
+        project.commit_all();
+        project.aicr("compile --commit").ok();
+        project.aicr("compile --push").refused("move/");
+        project.git("push --quiet origin HEAD~2:main");
+        project.aicr("compile --push").ok();
+    }
+}
+
+/// `main` has added and removed an operator since `topic`, which is checked out, branched off.
+fn behind_a_removal() -> Project {
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    let publish = || {
+        project.commit_all();
+        project.aicr("compile --commit").ok();
+    };
+    project.write("recipes/operator.yaml", &(crd("Widget", "") + &deployment("operator", "")));
+    publish();
+    project.git("branch topic");
+    for others in ["gone: {manifests: [operator.yaml]}", ""] {
+        project.components(&format!("w: {{manifests: [objects.yaml]}}, {others}"));
+        publish();
+    }
+    project.git("checkout --quiet topic");
+    project.replace("recipes/objects.yaml", "{a: b}", "{a: topic}");
+    publish();
+    project
+}
+
+#[test]
+fn a_merge_keeps_the_other_sides_pending_removal_however_it_is_settled() {
+    let has_removal = |project: &Project| project.exists("out/argocd/c/apps/gone.yaml");
+    let during = behind_a_removal();
+    during.git("merge --quiet --no-commit --strategy=ours main");
+    during.compile();
+    assert!(has_removal(&during));
+
+    let afterwards = behind_a_removal();
+    afterwards.git("merge --quiet --no-edit --strategy=ours main");
+    afterwards.aicr("compile --check").refused("is stale");
+    afterwards.aicr("compile --commit").ok();
+    assert!(afterwards.tree("out") == during.tree("out"));
+
+    // What is tidied on purpose stays so, and the reviewer is told.
+    afterwards.aicr("compile --tidy --commit").ok();
+    afterwards.aicr("compile --check").ok();
+    assert!(!has_removal(&afterwards));
+    afterwards.aicr("diff --base main").ok().says("the removal of gone is forgotten");
+}

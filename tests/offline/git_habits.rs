@@ -1,0 +1,262 @@
+//! Commits and pushes in repositories as teams set them up. Nothing may be lost, and nothing slip in.
+
+use crate::support::git::{clone_of, script, with_origin};
+use crate::support::{CONFIG_MAP, Project, manifest};
+
+const SETTINGS: &str = "out/argocd/c/manifests/w/operator/configmap_w_settings.yaml";
+const SITE: &str = "kind: Overlay\ncomponents: {site: {manifests: [objects.yaml]}}\n";
+
+fn repository() -> Project {
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    project.commit_all();
+    project
+}
+
+fn set(project: &Project, value: &str) {
+    project.write("recipes/objects.yaml", &CONFIG_MAP.replace("{a: b}", &format!("{{a: {value}}}")));
+    project.git("commit --quiet --message edit recipes");
+}
+
+/// What a hook runs to act as the user does in another terminal.
+fn as_the_user(project: &Project, commands: &str) -> String {
+    format!("unset GIT_DIR GIT_INDEX_FILE; cd {}; rm -f \"$OLDPWD/$0\" \"$0\"; {commands}", project.root.display())
+}
+
+#[test]
+fn a_commit_made_meanwhile_is_never_dropped() {
+    let commit = "echo work > mine; git add mine; git commit --quiet --no-verify --message mine mine";
+    for (hook, flags, status) in [
+        ("../origin.git/hooks/pre-receive", "--push", 0),
+        (".git/hooks/pre-push", "--push", 0),
+        (".git/hooks/pre-commit", "--commit", 1),
+        (".git/hooks/commit-msg", "--push", 1),
+    ] {
+        let project = repository();
+        with_origin(&project);
+        let quarantine = "unset GIT_QUARANTINE_PATH GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES";
+        script(&project, hook, &format!("{quarantine}; {}", as_the_user(&project, commit)));
+        project.aicr(&format!("compile {flags}")).exits(status);
+        assert_eq!(project.git("show main:mine"), "work", "{hook}");
+        project.aicr("compile --commit").ok();
+        assert_eq!(project.git("status --porcelain"), "", "{hook}");
+    }
+}
+
+#[test]
+fn a_branch_checked_out_meanwhile_is_left_alone() {
+    let project = repository();
+    with_origin(&project);
+    project.git("branch feature");
+    let feature = project.git("rev-parse feature");
+    script(&project, ".git/hooks/pre-push", &as_the_user(&project, "git checkout --quiet feature; exit 1"));
+    project.aicr("compile --push").ok();
+    assert_eq!(project.git("rev-parse HEAD"), feature);
+    assert_eq!(project.git("status --porcelain"), "");
+}
+
+#[test]
+fn filters_apply_on_every_branch_and_their_files_are_read_back() {
+    for (flags, branch) in [("", "main"), ("--branch deploy", "deploy")] {
+        let secret = manifest("v1", "Secret", "login", "", "stringData: {key: plain-word}");
+        let project = Project::of_manifests(&secret, "allowSecrets: [login]");
+        project
+            .write(".gitattributes", "*secret* filter=crypt\nobjects.yaml filter=crypt\ninventory.yaml filter=crypt\n");
+        project.git("init --quiet");
+        // As git-crypt does, it needs the repository's own Git folder.
+        project.write(".git/key", "");
+        let keyed = |program| format!("'test -e \"$(git rev-parse --git-dir)/key\" && {program}'");
+        project.git(&format!("config filter.crypt.clean {}", keyed("base64")));
+        project.git(&format!("config filter.crypt.smudge {}", keyed("base64 -d")));
+        project.git("config filter.crypt.required true");
+        project.commit_all();
+        project.aicr(&format!("compile --commit {flags}")).ok().says("committed");
+        assert!(!project.git(&format!("log --patch {branch}")).contains("plain-word"));
+        project.git(&format!("cat-file -e {branch}:.gitattributes"));
+        project.aicr(&format!("compile --check {flags}")).ok();
+        project.aicr(&format!("diff --base {branch}")).ok().says("no change");
+    }
+}
+
+#[test]
+fn hooks_run_and_can_refuse_amend_or_call_aicr() {
+    for (flags, branch) in [("", "main"), ("--branch deploy", "deploy")] {
+        let project = repository();
+        script(&project, ".git/hooks/pre-commit", "git diff --cached | grep forbidden && exit 1; exit 0");
+        script(&project, ".git/hooks/commit-msg", "echo Change-Id: I1 >> \"$1\"");
+        project.aicr(&format!("compile --commit {flags}")).ok();
+        assert!(project.git(&format!("log -1 --format=%B {branch}")).ends_with("Change-Id: I1"));
+        project.write("recipes/objects.yaml", &CONFIG_MAP.replace("{a: b}", "{a: forbidden}"));
+        project.aicr(&format!("compile --commit {flags}")).refused("`git commit` fails");
+        assert_eq!(project.git("diff --cached --name-only"), "");
+        project.aicr(&format!("compile --commit --no-verify {flags}")).ok().says("committed");
+    }
+    let project = repository();
+    script(&project, ".git/hooks/pre-commit", &format!("{} compile --check", env!("CARGO_BIN_EXE_aicr")));
+    project.aicr("compile --commit").ok().says("committed");
+}
+
+#[test]
+fn configuration_from_the_environment_counts() {
+    let global = [("GIT_CONFIG_GLOBAL", "../other-config")];
+    let counted = [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "user.name"), ("GIT_CONFIG_VALUE_0", "Robot")];
+    for variables in [&global[..], &counted] {
+        let mut project = repository();
+        project.write("../other-config", "[user]\nname = Robot\nemail = robot@example.com\n");
+        let home = format!("{}/", project.home.path().display());
+        project.environment.extend(variables.iter().map(|(name, value)| (*name, value.replace("../", &home))));
+        project.aicr("compile --commit").ok();
+        project.aicr("compile --commit --branch deploy").ok();
+        assert_eq!(project.git("log --no-walk --format=%an main deploy"), "Robot\nRobot");
+    }
+}
+
+#[test]
+fn every_kind_of_index_and_clone_works() {
+    let origin = repository();
+    origin.write("elsewhere/file", "");
+    origin.commit_all();
+    origin.aicr("compile --commit").ok();
+    origin.aicr("compile --commit --branch deploy").ok();
+    let address = with_origin(&origin);
+    for (options, step) in [
+        ("--config core.splitIndex=true", "status"),
+        ("--config index.version=4 --config core.untrackedCache=true", "status"),
+        ("", "sparse-checkout set --sparse-index recipes out"),
+        ("--filter=blob:none --sparse", "sparse-checkout set --sparse-index recipes"),
+        ("--filter=tree:0", "status"),
+        ("--config core.autocrlf=true", "status"),
+    ] {
+        let clone = clone_of(&address, options);
+        clone.git(step);
+        set(&clone, "new");
+        clone.aicr("diff --base origin/deploy").ok().says("data.a: b -> new");
+        for (flags, branch) in [("", "main"), ("--branch deploy", "deploy")] {
+            clone.aicr(&format!("compile --commit {flags}")).ok();
+            let changed = clone.git(&format!("show --format= --name-only {branch}"));
+            assert_eq!(changed, format!("out/argocd/c/inventory.yaml\n{SETTINGS}"), "{options} {step}");
+        }
+        assert_eq!(clone.git("status --porcelain"), "", "{options} {step}");
+    }
+}
+
+#[test]
+fn sources_that_were_never_checked_out_are_an_error_and_deleted_ones_are_not() {
+    let site = Project::empty();
+    site.write("site.yaml", SITE);
+    site.write("objects.yaml", CONFIG_MAP);
+    site.commit_all();
+    let origin = repository();
+    origin.git(&format!("-c protocol.file.allow=always submodule --quiet add {} overlays/site", site.root.display()));
+    origin.commit_all();
+    origin.aicr("compile --commit").ok();
+    let clone = clone_of(&with_origin(&origin), "");
+    for command in ["compile", "compile --push", "diff --base HEAD", "plan c"] {
+        clone.aicr(command).refused("the submodule overlays/site is not checked out");
+    }
+
+    let project = repository();
+    project.write("overlays/site.yaml", SITE);
+    project.write("overlays/objects.yaml", CONFIG_MAP);
+    project.commit_all();
+    for patterns in ["recipes", "--no-cone /* !site.yaml"] {
+        project.git(&format!("sparse-checkout set {patterns}"));
+        project.aicr("compile").refused("this sparse checkout lacks it");
+    }
+    project.git("sparse-checkout disable");
+    project.write("overlays/site.yaml", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n");
+    project.aicr("compile").refused("git lfs pull");
+    project.remove("overlays");
+    project.compile();
+    std::os::unix::fs::symlink("../nowhere", project.root.join("overlays")).unwrap();
+    project.aicr("compile").refused("cannot list");
+}
+
+#[test]
+fn a_push_takes_only_committed_sources() {
+    type Edit = fn(&Project);
+    let edits: [(&str, Edit); 5] = [
+        ("recipes/objects.yaml", |project| project.append("recipes/objects.yaml", "# edit\n")),
+        ("aicr.yaml", |project| project.append("aicr.yaml", "timeoutSeconds: 60\n")),
+        ("overlays/new.yaml", |project| project.write("overlays/new.yaml", "kind: Overlay\n")),
+        ("overlays/local.yaml", |project| project.write("overlays/local.yaml", "kind: Overlay\n")),
+        ("overlays/old.yaml", |project| project.remove("overlays/old.yaml")),
+    ];
+    for (path, edit) in edits {
+        let project = repository();
+        project.write("overlays/old.yaml", "kind: Overlay\n");
+        project.write(".gitignore", "local.yaml\n");
+        project.commit_all();
+        with_origin(&project);
+        project.write("recipes/NOTES.md", "no source");
+        edit(&project);
+        for flags in ["", "--branch deploy"] {
+            project.aicr(&format!("compile --push {flags}")).refused("in no commit").says(path).omits("NOTES");
+        }
+        project.git(&format!("add --force {path}"));
+        project.git("commit --quiet --message edit");
+        project.aicr("compile --push").ok();
+    }
+}
+
+#[test]
+fn older_sources_never_replace_newer_output() {
+    let project = repository();
+    project.write("recipes/other.yaml", "kind: Cluster\nname: other\nkubernetes: 1.34\n");
+    project.commit_all();
+    with_origin(&project);
+    project.aicr("compile --push --branch deploy").ok();
+    set(&project, "slow");
+    project.git("tag slow");
+    set(&project, "new");
+    project.aicr("compile --push --branch deploy").ok();
+    // Neither a commit by hand nor one for another cluster or target hides the newer one.
+    project.git("worktree add --quiet ../deploy deploy");
+    project.git("-C ../deploy commit --quiet --allow-empty --message by-hand");
+    project.git("worktree remove ../deploy");
+    project.git("push --quiet origin deploy");
+    project.git("checkout --quiet slow");
+    project.aicr("compile --push --branch deploy --target flux").ok();
+    for flags in ["", "--cluster c"] {
+        project.aicr(&format!("compile --push --branch deploy {flags}")).refused("output of a later commit");
+    }
+    // Nor may a branch that lacks it, however recent.
+    set(&project, "aside");
+    project.aicr("compile --push --branch deploy").refused("output of a later commit");
+}
+
+#[test]
+fn ignored_output_is_an_error_unless_it_is_published_elsewhere() {
+    for rule in ["configmap_*", "out/", "*.lock", "*.json"] {
+        let project = repository();
+        project.write(".gitignore", &format!("{rule}\n"));
+        for flags in ["", "--check", "--commit"] {
+            project.aicr(&format!("compile {flags}")).refused(&format!("the rule is .gitignore:1:{rule}"));
+        }
+        project.append(".gitignore", "!/out/\n!/out/**\n!/aicr.lock\n");
+        project.aicr("compile --commit").ok();
+    }
+    let project = repository();
+    project.write(".gitignore", ".DS_Store\n");
+    project.write("out/argocd/c/.DS_Store", "");
+    project.compile();
+    project.write(".gitignore", "out/\n");
+    project.append("aicr.yaml", "branch: deploy\n");
+    project.compile();
+    project.aicr("compile --commit --branch deploy").ok();
+    project.compile();
+}
+
+#[test]
+fn clearing_the_cache_deletes_only_its_entries() {
+    let project = Project::empty();
+    let hash = "ab".repeat(32);
+    let theirs = ["notes/todo.txt".to_owned(), "objects/pack/file".into(), format!("archives/{hash}")];
+    for path in theirs.iter().chain([&format!("notes/{hash}-0123456789abcdef")]) {
+        project.write(path, "content");
+    }
+    project.aicr("--cache-dir . cache clear").ok();
+    assert_eq!(
+        project.tree("").into_keys().rev().collect::<Vec<_>>(),
+        [&theirs[1], &theirs[0], &theirs[2]].map(String::clone)
+    );
+}
