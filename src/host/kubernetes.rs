@@ -1,9 +1,9 @@
 //! Requests to an API server. Whatever is not a clear answer is tried again and then reported
 //! as unverified: an error never passes for "nothing there".
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, Request, StatusCode};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -11,11 +11,16 @@ use kube::{Client, Config};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use super::tls;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(60);
+/// For how many request timeouts a fault that may pass is waited out.
+const PATIENCE: u32 = 3;
 const PAGE_SIZE: usize = 500;
 const WHOLE: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -34,8 +39,15 @@ pub struct ApiClient {
     access: ClusterAccess,
     runtime: Runtime,
     client: RefCell<Client>,
+    has_answered: Cell<bool>,
     /// The context and its server, for showing what is about to be touched.
     pub description: String,
+}
+
+struct Answer {
+    status: StatusCode,
+    body: Value,
+    retry_after: Option<Duration>,
 }
 
 enum Reply {
@@ -74,9 +86,20 @@ fn unverified(cause: impl Into<ApiError>) -> Report {
     error.hint("check the kubeconfig, the context and your access, and run again").into()
 }
 
+/// As for kubectl, a file in `KUBECONFIG` that does not exist is passed over.
+fn usual_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::KubeconfigError> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let existing: Vec<_> = std::env::split_paths(&listed).filter(|path| path.is_file()).collect();
+    if existing.is_empty() {
+        return Kubeconfig::read();
+    }
+    existing.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+}
+
 impl ClusterAccess {
     async fn connect(&self) -> Result<(Client, String)> {
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unverified)?;
+        let file = self.kubeconfig.as_ref().map_or_else(usual_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
+        tls::take_any_client_certificate();
         let context = self.context.clone().or(file.current_context.clone());
         let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
         let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(unverified)?;
@@ -93,17 +116,19 @@ impl ApiClient {
             .build()
             .context(|| "cannot start the network runtime".into())?;
         let (client, description) = runtime.block_on(access.connect())?;
-        Ok(Self { access, runtime, client: client.into(), description })
+        Ok(Self { access, runtime, client: client.into(), has_answered: false.into(), description })
     }
 
     /// Sends a request once. A body that is not JSON reads as null.
-    fn send(&self, request: Request<Vec<u8>>) -> std::result::Result<(StatusCode, Value), ApiError> {
+    fn send(&self, request: Request<Vec<u8>>) -> std::result::Result<Answer, ApiError> {
         let client = self.client.borrow().clone();
         let exchange = async {
             let response = client.send(request.map(Into::into)).await?;
             let status = response.status();
-            let body = response.into_body().collect_bytes().await?;
-            Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+            let seconds =
+                response.headers().get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let body = serde_json::from_slice(&response.into_body().collect_bytes().await?).unwrap_or_default();
+            Ok(Answer { status, body, retry_after: seconds.map(Duration::from_secs) })
         };
         let in_time =
             self.runtime.block_on(async { tokio::time::timeout(self.access.request_timeout, exchange).await });
@@ -113,10 +138,18 @@ impl ApiClient {
     fn request(&self, method: Method, path: &str, accept: &str, body: Option<&Value>) -> Result<Reply> {
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { WHOLE };
         let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        let started = Instant::now();
         let mut failure = ApiError::Timeout;
-        for attempt in 0..ATTEMPTS {
+        let mut retry_after: Option<Duration> = None;
+        for attempt in 0.. {
+            if attempt >= ATTEMPTS
+                && !(self.may_pass(&failure) && started.elapsed() < self.access.request_timeout * PATIENCE)
+            {
+                break;
+            }
             if attempt > 0 {
-                std::thread::sleep(FIRST_PAUSE * (1 << (attempt - 1)));
+                let usual = (FIRST_PAUSE * (1 << (attempt - 1).min(ATTEMPTS))).min(LONGEST_PAUSE);
+                std::thread::sleep(retry_after.take().unwrap_or_default().clamp(usual, LONGEST_ASKED_PAUSE));
             }
             let request = Request::builder()
                 .method(&method)
@@ -124,7 +157,11 @@ impl ApiClient {
                 .header("Accept", accept)
                 .header("Content-Type", content_type);
             let (status, answer) = match self.send(request.body(body.clone()).map_err(unverified)?) {
-                Ok(reply) => reply,
+                Ok(answer) => {
+                    self.has_answered.set(true);
+                    retry_after = answer.retry_after;
+                    (answer.status, answer.body)
+                }
                 Err(error) => {
                     failure = error;
                     continue;
@@ -142,6 +179,14 @@ impl ApiClient {
         }
         let path = path.split('?').next().unwrap_or(path).to_owned();
         Err(unverified(ApiError::Request { method, path, cluster: self.description.clone(), cause: Box::new(failure) }))
+    }
+
+    /// Whether the server is only busy or restarting. One that has never answered is more likely the wrong one.
+    fn may_pass(&self, failure: &ApiError) -> bool {
+        match failure {
+            ApiError::Status { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+            _ => self.has_answered.get(),
+        }
     }
 
     /// Reading the kubeconfig again picks up a token that has been renewed.

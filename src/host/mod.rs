@@ -7,5 +7,6 @@ pub mod helm;
 pub mod kubernetes;
 pub mod new_files;
 pub mod output;
+mod tls;
 mod work_tree;
 pub mod world;

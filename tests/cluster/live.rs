@@ -128,7 +128,7 @@ fn an_error_is_never_read_as_nothing_there() {
         ("definitions?", 401),
     ] {
         *fault.lock().unwrap() = Fault { part, status, times: usize::MAX };
-        project.aicr("teardown c --yes --delete-crds").exits(3).says("could not verify");
+        project.aicr("teardown c --yes --delete-crds --request-timeout 2").exits(3).says("could not verify");
     }
     assert_eq!(BTreeSet::from_iter(methods.lock().unwrap().clone()), ["GET".to_owned()].into());
 
@@ -138,7 +138,7 @@ fn an_error_is_never_read_as_nothing_there() {
     }
     *fault.lock().unwrap() = Fault { part: "/applications/c", status: 429, times: 3 };
     std::thread::scope(|scope| {
-        let teardown = scope.spawn(|| project.aicr("teardown c --yes"));
+        let teardown = scope.spawn(|| project.aicr("teardown c --yes --request-timeout 2"));
         until("the teardown to start", || fault.lock().unwrap().times < 3);
         *fault.lock().unwrap() = Fault { part: "/widgets", status: 502, times: usize::MAX };
         teardown.join().unwrap().exits(3);
@@ -154,4 +154,39 @@ fn an_error_is_never_read_as_nothing_there() {
         .refused("has no backend: validatingwebhookconfigurations left")
         .says("retained: the CRD widgets.example.com, with 1 resource");
     assert!(!api.exists(&api.path_of(&application).unwrap()));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_kubeconfig_that_kubectl_takes_is_taken_and_a_busy_server_is_waited_for() {
+    let cluster = Kubernetes::bare();
+    let mut project = project(&cluster);
+    install(&cluster.api);
+    project.run("openssl", "req -new -newkey rsa:2048 -nodes -keyout ../key -subj /CN=old -out ../request");
+    project.run("openssl", "x509 -req -in ../request -signkey ../key -out ../certificate");
+    assert!(project.run("openssl", "x509 -in ../certificate -text").contains("Version: 1"));
+    let mut config = parse(&std::fs::read_to_string(&cluster.kubeconfig).unwrap());
+    config["users"][0]["user"]["client-certificate"] = "certificate".into();
+    config["users"][0]["user"]["client-key"] = "key".into();
+    project.write("../old", &to_yaml(&config));
+    project.environment.insert("KUBECONFIG", "../missing:../old".into());
+    project.aicr("preflight c").ok();
+
+    let (times, upstream) = (Arc::new(Mutex::new(Vec::new())), cluster.api.clone());
+    let seen = times.clone();
+    let proxy = Server::start(move |request, body| {
+        let mut seen = seen.lock().unwrap();
+        seen.push(std::time::Instant::now());
+        if seen.len() <= 6 {
+            let headers = Vec::from_iter((seen.len() == 1).then(|| ("Retry-After".into(), "2".into())));
+            return Reply { status: 429, headers, body: Vec::new() };
+        }
+        let headers = [("Accept", &*header(request, "Accept")), ("Content-Type", "application/json")];
+        let (status, text) = upstream.raw("GET", request.url(), headers, &body);
+        Reply::new(status, "application/json", text)
+    });
+    project.write("../old", &kubeconfig(&format!("http://{}", proxy.address), "any"));
+    project.aicr("preflight c").ok();
+    let times = times.lock().unwrap();
+    assert!(times[1] - times[0] >= Duration::from_secs(2));
 }
