@@ -48,5 +48,6 @@ pub use ops::removal::teardown::Teardown;
 
 // What the compiler assumes of an API server, so that it can be held against a real one.
 pub use kubernetes::apis::served_by as built_in_apis;
+pub use kubernetes::schema::built_in::violations as validate_built_in;
 pub use kubernetes::schema::validate as validate_resource;
 pub use kubernetes::{GroupKind, KubernetesVersion, ObjectId, Scope};

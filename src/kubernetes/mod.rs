@@ -3,10 +3,14 @@
 pub mod apis;
 mod body;
 mod crd;
+mod fields;
 mod injected;
 mod names;
 mod object;
+pub mod quantity;
 pub mod schema;
+pub mod strategic;
+pub mod updates;
 mod version;
 
 pub use body::Body;

@@ -86,7 +86,12 @@ pub struct Object {
 impl Object {
     /// The objects in a document: itself, or the items of a list.
     pub fn all_in(mut document: Value, origin: &Origin) -> Result<Vec<Self>> {
-        let is_list = text(&document["kind"]).ends_with("List") && document["metadata"]["name"].is_null();
+        let is_list = match text(&document["kind"]).strip_suffix("List") {
+            // A custom kind may end in `List` too, but then it has a name and its items are no objects.
+            Some("") => true,
+            Some(_) => document["metadata"]["name"].is_null() || document["items"][0]["apiVersion"].is_string(),
+            None => false,
+        };
         if is_list && let Some(listed @ (Value::Array(_) | Value::Null)) = document.get_mut("items") {
             let mut objects = Vec::new();
             for item in listed.as_array_mut().into_iter().flatten().filter(|item| !item.is_null()) {
@@ -186,15 +191,19 @@ impl Object {
 
     /// The template of the pods that it runs, if it is a workload.
     pub fn pod_spec(&self) -> Option<&Value> {
-        let pointer = match self.id.kind.as_str() {
+        let pointer = self.pod_spec_pointer()?;
+        self.body.value().pointer(pointer)
+    }
+
+    pub fn pod_spec_pointer(&self) -> Option<&'static str> {
+        Some(match self.id.kind.as_str() {
             "Pod" => "/spec",
             "batch/CronJob" => "/spec/jobTemplate/spec/template/spec",
             "batch/Job" | "apps/Deployment" | "apps/DaemonSet" | "apps/StatefulSet" | "apps/ReplicaSet" => {
                 "/spec/template/spec"
             }
             _ => return None,
-        };
-        self.body.value().pointer(pointer)
+        })
     }
 
     /// The webhooks of a webhook configuration, and none of anything else.

@@ -186,8 +186,8 @@ traps! {
     }
 
     fn numbers_are_read_as_kubernetes_reads_them() {
-        let project = compiled(&deployment("app", "numbers: {a: 0555, b: 0644, c: 089, d: 1234e567, e: 9007199254740993}"), "");
-        assert_eq!(project.object("Deployment", "app")["spec"]["template"]["spec"]["numbers"], json!({"a": 365, "b": 420, "c": 89, "d": "1234e567", "e": 9007199254740993u64}));
+        let project = compiled(&(crd("Widget", "numbers: {x-kubernetes-preserve-unknown-fields: true}") + &resource("Widget", "one", "numbers: {a: 0555, b: 0644, c: 089, d: 1234e567, e: 9007199254740993}")), "");
+        assert_eq!(project.object("Widget", "one")["spec"]["numbers"], json!({"a": 365, "b": 420, "c": 89, "d": "1234e567", "e": 9007199254740993u64}));
     }
 
     fn a_null_removes_a_default_even_in_a_subchart() {

@@ -1,6 +1,7 @@
 //! Tests against a real API server on loopback. `scripts/test` runs them.
 
 mod acceptance;
+mod built_in;
 mod charts;
 mod harness;
 mod jobs;
@@ -12,3 +13,4 @@ mod scenarios;
 mod schema;
 #[path = "../support/mod.rs"]
 mod support;
+mod updates;

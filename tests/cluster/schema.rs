@@ -114,3 +114,76 @@ fn real_crds() {
         assert_agreement(&cluster.api, &project.object("CustomResourceDefinition", name), 300);
     }
 }
+
+/// Where Go and Rust differ. Each schema has values separated by `|`.
+#[test]
+#[ignore = "needs a cluster"]
+fn on_patterns_formats_and_rules_that_are_easily_misread() {
+    let rule = |schema: &str, rule: &str| format!("{schema}, x-kubernetes-validations: [{{rule: \"{rule}\"}}]");
+    let of_two = |inner: &str| format!("type: object, properties: {{a: {{{inner}}}, b: {{{inner}}} }}");
+    let (word, text_as) = ("type: string, maxLength: 9", |keyword: &str| format!("type: string, {keyword}"));
+    let items = format!("type: array, maxItems: 9, items: {{{} }}", of_two(word));
+    let exact = [
+        (text_as("pattern: '^[+--]+$'"), "'+,-' | a"),
+        (text_as("pattern: '^[a-z--9]+$'"), "'a.5' | A"),
+        (text_as("pattern: '^[a&&b~~c]+$'"), "'a&~c' | d"),
+        (text_as(r"pattern: '^\<[[a]\>$'"), "'<[>' | a"),
+        (text_as(r"pattern: '^[\w-.]+\d$'"), "a-.1 | é1 | a٣"),
+        (text_as("pattern: '^[]a[:digit:]-]+$'"), "']1-' | b"),
+        (text_as("format: duration"), "1h30m | 1.5s | '3 days' | '0' | '5' | soon"),
+        (
+            text_as("format: uuid"),
+            "123e4567-e89b-12d3-a456-426614174000 | 123E4567E89B12D3A456426614174000 | 123e4567-x",
+        ),
+        (text_as("format: cidr"), "10.0.0.1/8 | 010.0.0.0/8 | '::/0' | 10.0.0.0/33 | 10.0.0.0"),
+        (text_as("format: date"), "'2024-02-29' | '2025-02-29' | '20240229'"),
+        (
+            text_as("format: date-time"),
+            "'2024-02-29t01:02:03.5+01:00' | '2024-02-29 01:02:03Z' | '2024-02-29T24:00:00Z'",
+        ),
+        (text_as("format: uri"), "'https://a/b c' | /a | 'urn:a' | a/b | ''"),
+        (text_as("format: hostname"), "a | a-b.example.com | ab-c | a_b | a.b1 | -a.com | é.com"),
+        (text_as("format: ipv4"), "01.2.3.4 | '::1'"),
+        (rule(&of_two("type: number"), "self.a / 2.0 == self.b"), "{a: 1, b: 0.5} | {a: 2, b: 1} | {a: 1, b: 0}"),
+        (rule(word, "size(self) <= 2"), "ab | abc | éé"),
+    ];
+    let all_valid = [
+        (
+            rule(
+                &format!("type: object, properties: {{namespace: {{{word}}} }}"),
+                "has(self.namespace) && self.namespace == 'a'",
+            ),
+            "{namespace: a}",
+        ),
+        (rule(&items, "self.exists(each, each.a == 'a')"), "[{b: a}, {a: a}]"),
+        (rule(&of_two(word), "self.a == 'a' || self.b == 'b'"), "{b: b}"),
+        (
+            rule(
+                &of_two(&format!("type: array, maxItems: 9, items: {{{word}}}, x-kubernetes-list-type: set")),
+                "self.a == self.b",
+            ),
+            "{a: [a, b], b: [b, a]}",
+        ),
+        (rule(&of_two(&format!("{word}, nullable: true")), "!has(self.a)"), "{a: null}"),
+        (rule(word, "self.matches('^[a&&b]$')"), "a"),
+    ];
+    let cases: Vec<_> = exact.iter().chain(&all_valid).collect();
+    let properties: Vec<_> =
+        cases.iter().enumerate().map(|(index, (schema, _))| format!("f{index}: {{{schema} }}")).collect();
+    let (cluster, definition) = (Kubernetes::bare(), parse(&crd("Widget", &properties.join(", "))));
+    cluster.api.apply(&definition);
+    let widget = |spec: &str| parse(&crate::support::resource("Widget", "one", spec));
+    cluster.api.apply(&widget(""));
+    cluster.api.delete(&cluster.api.path_of(&widget("")).unwrap()).unwrap();
+    let mut disagreements = Vec::new();
+    for (index, (schema, values)) in cases.iter().enumerate() {
+        for value in values.split(" | ") {
+            let resource = widget(&format!("f{index}: {value}"));
+            let ours = aicr::validate_resource(&definition["spec"]["versions"][0], resource.clone());
+            if ours.is_empty() != cluster.api.try_apply(&resource, "&dryRun=All").is_ok() {
+                disagreements.push(format!("{value} under {schema}: {ours:?}"));
+            }
+        }
+    }
+    assert!(disagreements.is_empty(), "{disagreements:#?}");
+}

@@ -92,7 +92,7 @@ fn nothing_can_be_written_outside_the_output_folder() {
         project.aicr("compile").refused("`out` must be a folder of its own");
     }
     let project = Project::of_manifests(
-        &CONFIG_MAP.replace("{name: settings}", "{name: ../../../../../x, namespace: ../..}"),
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: ../../../../../x, labels: {a: b} }",
         "",
     );
     project.compile();

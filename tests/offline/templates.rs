@@ -21,10 +21,12 @@ fn a_value_stays_one_value_wherever_it_is_put() {
 fn a_lone_expression_keeps_its_type_and_quotes_make_text() {
     let body = "spec:\n  number: {{values.n}}\n  text: \"{{values.n}}\"\n  map: {{values.m}}\n  absent: {{optional values.none}}\n  kept: '\\{{ $labels.x }}'\n  \
                 list:\n  {{#each values.m}}\n    - {{@key}}={{this}}\n  {{/each}}\n  cluster: {{cluster.name}}\n";
-    let project = Project::of_manifests(&format!("{HEAD}{body}"), "values: {n: 5, m: {a: 'on'}}");
+    let head = HEAD.replace("v1\nkind: ConfigMap", "example.com/v1\nkind: Widget");
+    let project = Project::of_manifests(&format!("{head}{body}"), "values: {n: 5, m: {a: 'on'}}");
+    project.append("recipes/main.yaml", "provides: [example.com/v1]\n");
     project.compile();
     let expected = json!({"number": 5, "text": "5", "map": {"a": "on"}, "kept": "{{ $labels.x }}", "list": ["a=on"], "cluster": "c"});
-    assert_eq!(project.object("ConfigMap", "w")["spec"], expected);
+    assert_eq!(project.object("Widget", "w")["spec"], expected);
 }
 
 #[test]

@@ -6,8 +6,9 @@ mod read;
 mod scalar;
 mod tree;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -36,6 +37,12 @@ pub fn read_value(name: &str, text: &str) -> Result<Value> {
     Ok(documents.into_iter().next().map(|document| document.root).unwrap_or_default())
 }
 
+/// The documents in a text that may be no YAML at all.
+pub fn documents_in(text: &str) -> Vec<Value> {
+    let documents = read_values(&SourceFile::detached("text", text), Dialect::Kubernetes, &mut Report::default());
+    documents.into_iter().flatten().map(|document| document.root).collect()
+}
+
 /// A file that the compiler wrote earlier. One from a newer format is refused before it is interpreted.
 pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32) -> Result<T> {
     let value = read_value(name, text)?;
@@ -50,9 +57,17 @@ pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32) 
 
 /// One document, with every ambiguous string quoted and no line folded.
 pub fn write(data: &impl Serialize) -> String {
-    let mut options = serde_saphyr::SerializerOptions::default();
-    options.folded_wrap_chars = usize::MAX;
-    serde_saphyr::to_string_with_options(data, options).expect("JSON-shaped data can always be written as YAML")
+    static STARTS_WITH_TAB: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\|[-+0-9]*\n[ \n]*\t").expect("this pattern is constant"));
+    let with_blocks = |has_blocks| {
+        let mut options = serde_saphyr::SerializerOptions::default();
+        options.folded_wrap_chars = usize::MAX;
+        options.prefer_block_scalars = has_blocks;
+        serde_saphyr::to_string_with_options(data, options).expect("JSON-shaped data can always be written as YAML")
+    };
+    let text = with_blocks(true);
+    // Go takes a tab at the start of a block for indentation, and refuses it.
+    if text.contains('\t') && STARTS_WITH_TAB.is_match(&text) { with_blocks(false) } else { text }
 }
 
 #[cfg(test)]

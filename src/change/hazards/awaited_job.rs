@@ -30,7 +30,7 @@ mod tests {
     #[test]
     fn a_wait_that_an_upgrade_adds_for_a_job_that_has_run_under_its_hash() {
         let with = |pod: &str| job("seed", "post-install", "") + &deployment("app", pod);
-        let waiting = with("initContainers: [{name: hold, args: [wait, job/seed]}]");
+        let waiting = with("initContainers: [{name: hold, image: a, args: [wait, job/seed]}]");
         let project = Sandbox::of(&with(""));
         assert_eq!(project.hazard(|project| project.manifests("w", &waiting)).kind, HazardKind::AwaitedJob);
         project.assert_safe(|project| project.manifests("w", &waiting).set("w", "hooks: {Job/seed: run}"));

@@ -48,7 +48,7 @@ impl<'a> Owned<'a> {
             if !self.object.id.matches(&patch.target) {
                 continue;
             }
-            let merged = written.get("merge").and_then(|merge| merge.find(path));
+            let merged = written.get("merge").or(written.get("strategic")).and_then(|merge| merge.find(path));
             if let Some(node) = merged.or(written.items_of("json").iter().rfind(touches_field)) {
                 return Some(node);
             }

@@ -13,7 +13,7 @@ use super::stack::Stack;
 use super::transform::Expanded;
 use super::world::World;
 use crate::base::diagnostic::{Report, Result};
-use crate::kubernetes::{GroupKind, Object, apis, schema};
+use crate::kubernetes::{GroupKind, Object, apis};
 use blame::Owned;
 
 pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Plan, report: &mut Report) -> Result<()> {
@@ -24,14 +24,15 @@ pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Pla
         };
         let owned = Owned { component: owner.component, object };
         objects::refuse_unstable(owned, &owner.unstable, report);
-        objects::refuse_secret_payload(owned, report);
+        objects::refuse_credentials(owned, report);
         objects::refuse_unserved_version(owned, stack, &plan.operators, report);
-        for violation in schema::fields_that_must_be_text(object) {
-            report.push(owned.invalid(&violation));
-        }
+        objects::refuse_invalid(owned, &stack.cluster.kubernetes, report);
         if apis::is_custom(&object.id.kind) {
             by_kind.entry(&object.id.kind).or_default().push(owned);
         }
+    }
+    for each in expanded {
+        objects::warn_of_variations(each, plan, report);
     }
     for (kind, of_kind) in by_kind {
         let is_its_crd = |object: &&Object| object.body.crd.as_ref().is_some_and(|crd| crd.kind == *kind);

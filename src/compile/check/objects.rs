@@ -5,16 +5,52 @@ use std::collections::BTreeMap;
 use super::blame::Owned;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::join;
+use crate::base::{secrets, yaml};
+use crate::compile::plan::Plan;
 use crate::compile::plan::operators::Operators;
 use crate::compile::stack::Stack;
+use crate::compile::transform::{Expanded, Variation};
+use crate::compile::world::render::Occasion;
 use crate::inventory::TASK_NAME;
-use crate::kubernetes::{Object, ObjectId, apis, glob};
+use crate::kubernetes::{KubernetesVersion, Object, ObjectId, Origin, apis, schema};
+
+/// An object's identity in its chart.
+fn original_id(object: &Object) -> ObjectId {
+    ObjectId { name: object.annotation(TASK_NAME).unwrap_or(&object.id.name).to_owned(), ..object.id.clone() }
+}
+
+/// Says where the output is not what Helm would give on a cluster. What the plan drops or leaves to others is no such place.
+pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report) {
+    let component = expanded.component;
+    for Variation { occasion, object, field } in &expanded.on_a_cluster {
+        let is_planned = || plan.objects().any(|(_, planned)| original_id(&planned.object) == *object);
+        let is_left_to_others = |field: &str| field.ends_with(".failurePolicy") || field.ends_with(".caBundle");
+        let what = match field.as_deref() {
+            None if component.spec.hooks.iter().any(|(pattern, _)| object.matches(pattern)) => continue,
+            None => format!("{object} is missing"),
+            Some(field) if is_left_to_others(field) || !is_planned() || expanded.unstable.contains_key(object) => {
+                continue;
+            }
+            Some("metadata.name") => format!("{object} is there"),
+            Some(field) => format!("`{field}` of {object} is as it is"),
+        };
+        let cause = match occasion {
+            Occasion::Lookups => "its `lookup` finds nothing without a cluster",
+            _ => "it tells an install from an upgrade, and is always rendered as an install",
+        };
+        let way_out = match field {
+            Some(_) => "choose with the chart's values or with `patches`, or `omit` the object",
+            None => "add it under `manifests` if you need it, or name it with `drop` under `hooks`",
+        };
+        let warning = Diagnostic::warning(format!("in `{}`, {what} only because {cause}", component.name));
+        report.push(warning.at(component.place(&["chart"])).hint(way_out));
+    }
+}
 
 /// `unstable` has the objects that came out differently in a second render, by their first names.
 pub fn refuse_unstable(owned: Owned, unstable: &BTreeMap<ObjectId, String>, report: &mut Report) {
     let Owned { component, object } = owned;
-    let name = object.annotation(TASK_NAME).unwrap_or(&object.id.name).to_owned();
-    let original = ObjectId { name, ..object.id.clone() };
+    let original = original_id(object);
     let Some(field) = unstable.get(&original) else { return };
     let error =
         Diagnostic::error(format!("`{}` renders differently each time: `{field}` of {original}", component.name)).hint(
@@ -24,18 +60,53 @@ pub fn refuse_unstable(owned: Owned, unstable: &BTreeMap<ObjectId, String>, repo
     report.push(owned.point_at(error, &["kind"]));
 }
 
-pub fn refuse_secret_payload(owned: Owned, report: &mut Report) {
+pub fn refuse_credentials(owned: Owned, report: &mut Report) {
     let Owned { component, object } = owned;
     let (owner, name) = (&component.name, &object.id.name);
-    let has_payload = object.id.is("Secret") && object.body.injected.is_none();
-    let is_allowed =
-        component.spec.allow_secrets.iter().any(|pattern| glob(pattern.trim_start_matches("Secret/"), name));
-    if has_payload && !is_allowed {
+    if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
+        return;
+    }
+    if object.id.is("Secret") && object.body.injected.is_none() {
         let error =
             Diagnostic::error(format!("the Secret {name} of `{owner}` has a payload, which would be written to Git"))
                 .hint("create the Secret outside Git, and use the chart's option for an existing one")
                 .hint(format!("or, if it holds nothing secret, add to `{owner}`:  allowSecrets: [{name}]"));
-        report.push(owned.point_at(error, &["kind"]));
+        return report.push(owned.point_at(error, &["kind"]));
+    }
+    for path in secrets::find_clear(&object.to_value(), &yaml::documents_in) {
+        let path: Vec<_> = path.iter().map(String::as_str).collect();
+        let error = Diagnostic::error(format!(
+            "`{}` of {} holds a credential, which would be written to Git",
+            path.join("."),
+            object.id
+        ))
+        .hint("create a Secret outside Git, and refer to that")
+        .hint(format!(
+            "or, if it is nothing secret, add to `{owner}`:  allowSecrets: [{}]",
+            original_id(object).selector()
+        ));
+        report.push(owned.point_at(error, &path));
+    }
+}
+
+pub fn refuse_invalid(owned: Owned, kubernetes: &KubernetesVersion, report: &mut Report) {
+    let object = owned.object;
+    // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
+    if object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_)) {
+        return;
+    }
+    let document = object.to_value();
+    for violation in schema::built_in::violations(kubernetes, &document) {
+        report.push(owned.invalid(&violation));
+    }
+    if schema::is_partial_workload(&document) {
+        let warning =
+            Diagnostic::warning(format!("{} lacks its selector or template, so it cannot be created", object.id));
+        report.push(
+            owned
+                .point_at(warning, &["spec"])
+                .hint("that is right only if it exists, and this sets some of its fields"),
+        );
     }
 }
 

@@ -170,7 +170,7 @@ mod tests {
         ];
         for (container, keeps_name) in cases {
             let written = |script| {
-                let waiting = deployment("web", &format!("initContainers: [{{name: hold, {container}}}]"));
+                let waiting = deployment("web", &format!("initContainers: [{{name: hold, image: a, {container}}}]"));
                 let manifests = steps(script) + &job("step", "post-install,post-upgrade", MOUNT) + &waiting;
                 Sandbox::of(&manifests).plan().object("Job/step")
             };

@@ -156,7 +156,7 @@ mod tests {
     }
 
     fn service(name: &str) -> String {
-        manifest("v1", "Service", name, "", &format!("spec: {{selector: {{app: {name}}}}}"))
+        manifest("v1", "Service", name, "", &format!("spec: {{selector: {{app: {name}}}, ports: [{{port: 80}}]}}"))
     }
 
     #[test]
@@ -165,7 +165,7 @@ mod tests {
             deployment("other", ""),
             deployment("agent", "").replace("Deployment", "DaemonSet"),
             manifest("v1", "PersistentVolumeClaim", "data", "", ""),
-            manifest("v1", "Service", "public", "", "spec: {type: LoadBalancer}"),
+            manifest("v1", "Service", "public", "", "spec: {type: LoadBalancer, ports: [{port: 80}]}"),
             job("announce", "post-install", ""),
         ];
         let plan = with_widget(&(widget_operator() + &beside.concat())).plan();

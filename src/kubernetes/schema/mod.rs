@@ -1,23 +1,35 @@
 //! Validates objects offline, as the API server would.
 
+pub mod built_in;
 pub mod defaults;
+mod formats;
+mod rules;
 mod structural;
+mod validation;
 pub mod violation;
 
 use std::collections::BTreeMap;
 
-use kube_cel::{ErrorKind, ValidationError, Validator};
 use serde_json::Value;
 
-use super::object::Object;
 use crate::base::json::entries;
 use defaults::{drop_forbidden_nulls, fill_defaults};
+pub use validation::is_partial_workload;
 use violation::Violation;
 
-/// Why the API server would reject a custom resource. `version` is an entry of its CRD's `spec.versions`.
-///
-/// Defaults are filled in, then the schema is checked, and then the CEL rules.
-pub fn validate(version: &Value, mut resource: Value) -> Vec<Violation> {
+/// Why the API server would reject a new custom resource. `version` is an entry of its CRD's `spec.versions`.
+pub fn validate(version: &Value, resource: Value) -> Vec<Violation> {
+    let (schema, resource) = (&version["schema"]["openAPIV3Schema"], as_stored(version, resource));
+    let violations = structural::violations(schema, &resource);
+    if violations.is_empty() { rules::broken(schema, &resource) } else { violations }
+}
+
+/// Why it would reject the change from one valid resource to another.
+pub fn validate_update(version: &Value, old: Value, new: Value) -> Vec<Violation> {
+    rules::broken_by_update(&version["schema"]["openAPIV3Schema"], &as_stored(version, old), &as_stored(version, new))
+}
+
+fn as_stored(version: &Value, mut resource: Value) -> Value {
     let schema = &version["schema"]["openAPIV3Schema"];
     if version["subresources"]["status"].is_object()
         && let Some(fields) = resource.as_object_mut()
@@ -26,31 +38,7 @@ pub fn validate(version: &Value, mut resource: Value) -> Vec<Violation> {
     }
     drop_forbidden_nulls(schema, &mut resource);
     fill_defaults(schema, &mut resource);
-    let violations = structural::violations(schema, &resource);
-    if violations.is_empty() { broken_rules(schema, &resource) } else { violations }
-}
-
-fn broken_rules(schema: &Value, resource: &Value) -> Vec<Violation> {
-    let Err(failures) = Validator::new().validate(schema, resource, None) else { return Vec::new() };
-    let mut violations = Vec::new();
-    for failure in failures.into_vec().into_iter().filter(is_certain) {
-        let path = failure.field_path.split(['.', '[', ']']).filter(|part| !part.is_empty());
-        violations.push(Violation {
-            path: path.map(str::to_owned).collect(),
-            problem: format!("breaks a rule: {}", failure.message),
-            hint: Some(format!("the rule is: {}", failure.rule.trim())),
-        });
-    }
-    violations
-}
-
-/// A rule that the CEL library cannot compile or evaluate is left to the API server.
-fn is_certain(failure: &ValidationError) -> bool {
-    match failure.kind {
-        ErrorKind::ValidationFailure => true,
-        ErrorKind::EvaluationError => failure.message.to_lowercase().contains("no such key"),
-        _ => false,
-    }
+    resource
 }
 
 /// The upper levels of a schema: for each dotted path, the names of its fields with spaces between them.
@@ -65,33 +53,6 @@ pub fn unknown_fields(known: &FieldNames, body: &Value) -> Vec<Violation> {
             if !names.split(' ').any(|name| name == key) {
                 let path = path.split('.').map(str::to_owned).collect();
                 violations.push(Violation::unknown_field(path, key, names.split(' ')));
-            }
-        }
-    }
-    violations
-}
-
-/// Labels, annotations and configuration that YAML read as something other than text.
-pub fn fields_that_must_be_text(object: &Object) -> Vec<Violation> {
-    let mut sections = Vec::new();
-    for key in ["labels", "annotations"] {
-        if let Some(section) = object.metadata.get(key) {
-            sections.push((vec!["metadata", key], section));
-        }
-    }
-    if object.id.is("ConfigMap") || object.id.is("Secret") {
-        sections.extend(["data", "stringData"].map(|key| (vec![key], object.field(key))));
-    }
-    let mut violations = Vec::new();
-    for (path, section) in sections {
-        for (key, value) in entries(section) {
-            if !value.is_string() && !value.is_null() {
-                let path = path.iter().copied().chain([key.as_str()]).map(str::to_owned).collect();
-                violations.push(Violation {
-                    path,
-                    problem: "must be text".into(),
-                    hint: Some("put it in quotes".into()),
-                });
             }
         }
     }

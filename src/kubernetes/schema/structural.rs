@@ -1,15 +1,13 @@
 //! Checks a value against a CRD's OpenAPI schema, with unknown fields refused.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::defaults::field_schema;
+use super::formats::{has_format, matches};
 use super::violation::Violation;
 use crate::base::json::{items, text};
-use crate::base::memo::Memo;
 use crate::base::words::join;
 
 pub fn violations(schema: &Value, resource: &Value) -> Vec<Violation> {
@@ -133,19 +131,12 @@ impl Walk {
 
     fn string(&mut self, schema: &Value, value: &str) {
         if let Some(pattern) = schema["pattern"].as_str()
-            && misses_pattern(pattern, value)
+            && !matches(pattern, value)
         {
             self.fail(format!("must match {pattern}"));
         }
         let format = text(&schema["format"]);
-        let is_malformed = match format {
-            "date-time" => value.parse::<k8s_openapi::jiff::Timestamp>().is_err(),
-            "ipv4" => value.parse::<std::net::Ipv4Addr>().is_err(),
-            "ipv6" => value.parse::<std::net::Ipv6Addr>().is_err(),
-            "byte" => misses_pattern("^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$", value),
-            _ => false,
-        };
-        if is_malformed {
+        if !has_format(format, value) {
             self.fail(format!("must have the format {format}"));
         }
         self.size(schema, "Length", value.chars().count(), "characters");
@@ -198,10 +189,4 @@ fn wrong_type(schema: &Value, value: &Value) -> Option<&'static str> {
         _ => return None,
     };
     if is_right { None } else { Some(wanted) }
-}
-
-/// A pattern that does not compile here is left to the API server.
-fn misses_pattern(pattern: &str, value: &str) -> bool {
-    static COMPILED: LazyLock<Memo<String, Option<Regex>>> = LazyLock::new(Memo::default);
-    COMPILED.get(pattern.to_owned(), || Regex::new(pattern).ok()).is_some_and(|regex| !regex.is_match(value))
 }

@@ -79,7 +79,7 @@ pub fn annotated(planned: &Planned, position: &Position) -> Vec<Object> {
         None => planned.object.clone(),
     };
     object.annotate(WAVE, position.wave.to_string());
-    if object.id.is(CRD) || object.body.json().len() > LARGEST_CLIENT_SIDE {
+    if object.id.is(CRD) || annotation_bytes(&object) > LARGEST_CLIENT_SIDE {
         add_option(&mut object, SYNC_OPTIONS, "ServerSideApply=true");
     }
     let mut beside = None;
@@ -111,6 +111,12 @@ pub fn annotated(planned: &Planned, position: &Position) -> Vec<Object> {
         }
     }
     [object].into_iter().chain(beside).collect()
+}
+
+/// What its annotations would hold with that copy among them. Go writes some characters as six bytes.
+fn annotation_bytes(object: &Object) -> usize {
+    let as_go_writes = |json: &str| json.len() + 5 * json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
+    as_go_writes(object.body.json()) + 2 * as_go_writes(&object.head().to_string())
 }
 
 fn marker(Object { id, .. }: &Object, home: &str, wave: i64, purpose: &str) -> Object {

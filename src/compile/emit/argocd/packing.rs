@@ -172,7 +172,7 @@ mod tests {
         deployment("agent", "").replace("Deployment", "DaemonSet")
             + &deployment("other", "")
             + &manifest("v1", "PersistentVolumeClaim", "data", "", "")
-            + &manifest("v1", "Service", "public", "", "spec: {type: LoadBalancer}")
+            + &manifest("v1", "Service", "public", "", "spec: {type: LoadBalancer, ports: [{port: 80}]}")
             + &job("announce", "post-install", "")
     }
 
