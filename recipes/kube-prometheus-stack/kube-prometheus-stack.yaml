@@ -35,11 +35,11 @@ kind: Chart
 name: kube-prometheus-stack
 kinds:
   # No finalizers while the operator's StatusForConfigurationResources gate is off, as it is by default.
-  # Argo CD knows when a Prometheus is ready.
-  monitoring.coreos.com/Prometheus: {}
-  monitoring.coreos.com/PrometheusAgent: {ready: &available {condition: Available}}
-  monitoring.coreos.com/Alertmanager: {ready: *available}
-  monitoring.coreos.com/ThanosRuler: {ready: *available}
+  # Argo CD knows when a Prometheus is ready. The claims of all four stay, unless their retention policy says otherwise.
+  monitoring.coreos.com/Prometheus: {holdsData: false}
+  monitoring.coreos.com/PrometheusAgent: &server {ready: {condition: Available}, holdsData: false}
+  monitoring.coreos.com/Alertmanager: *server
+  monitoring.coreos.com/ThanosRuler: *server
   monitoring.coreos.com/AlertmanagerConfig: {}
   # No workload needs these, so none has to wait for this operator.
   monitoring.coreos.com/PodMonitor: &late {stage: resources}

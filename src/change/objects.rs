@@ -13,9 +13,9 @@ use crate::base::paths::join_path;
 use crate::base::words::join;
 use crate::base::yaml;
 use crate::compile::emit::argocd::common::WAVE;
-use crate::inventory::{DIGEST, LISTING, Output, SHARED, StageRecord, folders_in_listing, kind_in_file};
-use crate::kubernetes::apis::RBAC;
-use crate::kubernetes::{Object, Origin};
+use crate::inventory::{DIGEST, LISTING, Output, SHARED, StageRecord, Text, folders_in_listing, kind_in_file};
+use crate::kubernetes::apis::{CRD, RBAC};
+use crate::kubernetes::{GroupKind, Object, Origin};
 use crate::language::Delivery;
 
 /// What happens to the objects of one cluster. An object can be both moved and edited.
@@ -29,11 +29,13 @@ pub struct ObjectDiff<'a> {
     pub now_written: Vec<Placed<'a>>,
     /// The reverse of those.
     pub no_longer_written: Vec<Placed<'a>>,
-    /// The Secrets of both sides.
+    /// The Secrets of both sides, changed or not.
     pub secrets: Vec<Object>,
+    /// The new CRDs of the edited resources, if they have rules for updates.
+    pub definitions: BTreeMap<GroupKind, Object>,
 }
 
-/// An object without its body, and its stage.
+/// An object and its stage. A CRD comes without its body.
 pub struct Placed<'a> {
     pub stage: &'a StageRecord,
     pub object: Object,
@@ -61,12 +63,11 @@ struct ObjectFile<'a> {
 type ObjectFiles<'a> = BTreeMap<String, ObjectFile<'a>>;
 
 impl<'a> ObjectFile<'a> {
-    /// Leaves out the body, which for a CRD is a thousand times the rest.
     fn placed(&self) -> Option<Placed<'a>> {
         const HEAD_LINES: [&str; 6] = ["#", " ", "\n", "apiVersion:", "kind:", "metadata:"];
         let is_head = |line: &&str| HEAD_LINES.iter().any(|start| line.starts_with(start));
-        let head: String = self.text.split_inclusive('\n').take_while(is_head).collect();
-        Some(Placed { stage: self.stage, object: parse_object(&head)? })
+        let head = parse_object(&self.text.split_inclusive('\n').take_while(is_head).collect::<String>())?;
+        Some(Placed { stage: self.stage, object: if head.id.is(CRD) { head } else { parse_object(&self.text)? } })
     }
 }
 
@@ -81,11 +82,10 @@ impl<'a> ObjectDiff<'a> {
         let mut old_files = old_files(transition, place)?;
         let new_files = new_files(transition, output);
         let mut diff = Self::default();
-        for (name, file) in old_files.iter().chain(&new_files) {
-            if kind_in_file(name) == Some("secret") {
-                diff.secrets.extend(parse_object(&file.text));
-            }
+        for (_, file) in old_files.iter().filter(|(name, _)| kind_in_file(name) == Some("secret")) {
+            diff.secrets.extend(parse_object(&file.text));
         }
+        diff.secrets.extend(files_of_kind(output, "secret").filter_map(|text| parse_object(&text.parts().concat())));
         for (name, new) in &new_files {
             match old_files.remove(name) {
                 Some(old) => diff.pair(transition, &old, new),
@@ -96,6 +96,14 @@ impl<'a> ObjectDiff<'a> {
             match transition.new_delivery(old.stage) {
                 Some(Delivery::Linked) => diff.no_longer_written.extend(old.placed()),
                 _ => diff.removed.extend(old.placed()),
+            }
+        }
+        let edited_kinds: BTreeSet<_> = diff.edited.iter().map(|each| each.after.id.kind.clone()).collect();
+        for text in files_of_kind(output, "customresourcedefinition") {
+            if let Some(crd) = text.crd().filter(|crd| edited_kinds.contains(&crd.kind))
+                && text.parts()[1].contains("oldSelf")
+            {
+                diff.definitions.extend(parse_object(&text.parts().concat()).map(|object| (crd.kind.clone(), object)));
             }
         }
         Ok(diff)
@@ -125,6 +133,12 @@ impl<'a> ObjectDiff<'a> {
             _ => self.added.extend(new.placed()),
         }
     }
+}
+
+/// The files of all stages, changed or not, with objects of a kind as file names have it.
+pub fn files_of_kind<'a>(output: &'a Output, kind: &'a str) -> impl Iterator<Item = &'a Text> {
+    let all = output.files.iter().chain(output.shared.values().flat_map(|folder| &folder.files));
+    all.filter(move |(path, _)| path.rsplit('/').next().and_then(kind_in_file) == Some(kind)).map(|(_, text)| text)
 }
 
 /// The changed stages whose files are the stack's objects. Those of a stage with `values` are the controller's.

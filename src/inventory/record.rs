@@ -12,6 +12,7 @@ use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout,
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
 pub const INVENTORY_FORMAT: u32 = 2;
+pub const USUAL_VERSION: &str = "v1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -57,6 +58,17 @@ impl Inventory {
         self.stages.iter().find(|stage| stage.name == name)
     }
 
+    /// The versions in which a CRD has stored resources. Format 1 did not record them, so there any may have.
+    pub fn stored_versions(&self, crd: &str) -> Option<BTreeSet<String>> {
+        let records: Vec<_> =
+            self.components.values().chain(self.removed.values()).filter(|each| each.crds.contains(crd)).collect();
+        if records.is_empty() {
+            return Some(BTreeSet::new());
+        }
+        let recorded = records.iter().find_map(|record| record.stored_versions.get(crd)).cloned();
+        (!self.is_format_1()).then(|| recorded.unwrap_or([USUAL_VERSION.to_owned()].into()))
+    }
+
     /// With what an earlier or merged inventory knows, and this one has lost to a revert or a conflict.
     pub fn with_lost(&self, other: &Self) -> Self {
         let mut whole = self.clone();
@@ -93,6 +105,9 @@ pub struct ComponentRecord {
     /// The names of the CRDs that it brings or serves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub crds: BTreeSet<String>,
+    /// Each version in which a CRD that it brings has ever stored resources, unless that is [`USUAL_VERSION`] alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stored_versions: BTreeMap<String, BTreeSet<String>>,
     /// Kinds that keep its operator.
     #[serde(rename = "holds", default, skip_serializing_if = "is_default")]
     pub guarded_kinds: Vec<GuardedKind>,

@@ -44,6 +44,8 @@ pub struct KindFacts {
     pub finalizer: Option<String>,
     /// `true` keeps the operator for this kind although it has no finalizer of its own.
     pub needs_operator: bool,
+    /// Whether deleting such a resource deletes data. By default, if it asks for a volume.
+    pub holds_data: Option<bool>,
     pub ready: Option<Readiness>,
     pub stage: Option<KindStage>,
 }

@@ -1,5 +1,6 @@
 //! Changes to a CRD that lose data, or that the API server refuses.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::{Value, json};
@@ -7,13 +8,15 @@ use serde_json::{Value, json};
 use super::hazard::{Hazard, HazardKind};
 use crate::base::json::{entries, items, text};
 use crate::change::objects::Edited;
+use crate::change::transition::Transition;
 use crate::kubernetes::apis::CRD;
 
-pub fn narrowed_crd(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+pub fn narrowed_crd(transition: Transition, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     if !before.id.is(CRD) {
         return None;
     }
-    let mut losses = losses(before.field("spec"), after.field("spec"));
+    let mut losses =
+        losses(before.field("spec"), after.field("spec"), transition.before.stored_versions(&before.id.name));
     if losses.is_empty() {
         return None;
     }
@@ -28,7 +31,7 @@ pub fn narrowed_crd(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
         .step(format!("see whether any resource relies on these, and change it first:  kubectl get {name} -A -o yaml"));
     if losses.iter().any(|loss| matches!(loss, Loss::StoredVersion(_))) {
         hazard =
-            hazard.step("to drop a stored version, go through a release that serves both and rewrite every resource");
+            hazard.step("to drop a stored version, go through a release that serves both, rewrite every resource, and take it out of the CRD's status.storedVersions");
     }
     Some(hazard)
 }
@@ -83,8 +86,8 @@ impl fmt::Display for Loss {
     }
 }
 
-/// What is lost between two versions of a CRD's `spec`.
-fn losses(old: &Value, new: &Value) -> Vec<Loss> {
+/// What is lost between two versions of a CRD's `spec`. `stored` has the versions that ever stored, if those are known.
+fn losses(old: &Value, new: &Value, stored: Option<BTreeSet<String>>) -> Vec<Loss> {
     let mut losses = Vec::new();
     if old["scope"] != new["scope"] {
         losses.push(Loss::Scope { before: text(&old["scope"]).into(), after: text(&new["scope"]).into() });
@@ -92,7 +95,9 @@ fn losses(old: &Value, new: &Value) -> Vec<Loss> {
     for version in items(&old["versions"]) {
         let name = text(&version["name"]);
         match items(&new["versions"]).iter().find(|each| each["name"] == name) {
-            None if version["storage"] == true => losses.push(Loss::StoredVersion(name.into())),
+            None if version["storage"] == true || stored.as_ref().is_none_or(|all| all.contains(name)) => {
+                losses.push(Loss::StoredVersion(name.into()))
+            }
             Some(next) if version["served"] == true && next["served"] == true => {
                 // The status is the operator's own, and it writes that anew.
                 let mut old_schema = version["schema"]["openAPIV3Schema"].clone();
@@ -198,6 +203,7 @@ fn tighter_bounds(old: &Value, new: &Value) -> Vec<Narrowing> {
 #[cfg(test)]
 mod tests {
 
+    use crate::base::words::join;
     use crate::testing::objects::crd;
     use crate::testing::sandbox::{Sandbox, hazards_of_replacing};
 
@@ -273,5 +279,23 @@ mod tests {
         let with_unserved = crd("Widget", "") + unserved;
         assert_eq!(hazards_of_replacing(&with_unserved, unserved, ""), []);
         assert_eq!(hazards_of_replacing(&with_unserved, "{type: object}", "{type: string}"), []);
+    }
+
+    #[test]
+    fn a_version_that_once_stored_may_not_go_releases_later() {
+        let release = |project: Sandbox, versions: &[&str]| {
+            let entry =
+                |name: &&str| format!("{{name: {name}, served: true, storage: {} }}", Some(name) == versions.last());
+            let text = crd("Widget", "");
+            let head = text.split("  versions:").next().unwrap();
+            project.manifests("w", &format!("{head}  versions: [{}]\n", join(versions.iter().map(entry))))
+        };
+        let hazards_after = |releases: &[&[&str]]| {
+            let deployed = releases.iter().fold(Sandbox::new(), |project, each| release(project, each).committed());
+            release(deployed, &["v2"]).compile_on_last().review.hazards.len()
+        };
+        assert_eq!(hazards_after(&[&["v1"], &["v1", "v2"]]), 1);
+        assert_eq!(hazards_after(&[&["v1beta1"], &["v1beta1", "v2"], &["v1beta1", "v1", "v2"]]), 1);
+        assert_eq!(hazards_after(&[&["v1", "v2"]]), 0);
     }
 }

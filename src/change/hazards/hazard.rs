@@ -15,6 +15,7 @@ pub enum HazardKind {
     Destination,
     TargetSwitch,
     ChartsSwitch,
+    Data,
     Removal,
     ExclusiveSwitch,
     Move,
@@ -24,6 +25,7 @@ pub enum HazardKind {
     Downgrade,
     AwaitedJob,
     Migration,
+    Meaning,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

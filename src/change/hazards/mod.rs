@@ -1,14 +1,16 @@
 //! Changes that a controller cannot carry out safely. Each is found by one function, which has its
-//! tests beside it and is called from here. Two more, which need no [`Transition`], are in [`cluster`].
+//! tests beside it and is called from here. Those that need no [`Transition`] are in [`cluster`] and [`meaning`].
 
 mod awaited_job;
 mod charts_switch;
 pub mod cluster;
 mod crd;
+pub mod data;
 mod downgrade;
 pub mod exclusive;
 pub mod hazard;
 mod immutable;
+pub mod meaning;
 mod migration;
 mod moves;
 mod reinstall;
@@ -16,6 +18,7 @@ mod removal;
 
 use super::objects::ObjectDiff;
 use super::transition::Transition;
+use data::DataKinds;
 use hazard::Hazard;
 
 /// The hazards that the two inventories show.
@@ -38,14 +41,18 @@ pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
 }
 
 /// The hazards that take a look at the objects.
-pub(super) fn in_objects(transition: Transition, diff: &ObjectDiff) -> Vec<Hazard> {
+pub(super) fn in_objects(transition: Transition, diff: &ObjectDiff, data_kinds: &DataKinds) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for edited in &diff.edited {
-        hazards.extend(immutable::immutable_field(edited));
-        hazards.extend(crd::narrowed_crd(edited));
+        hazards.extend(immutable::immutable_field(transition, edited));
+        let definition = diff.definitions.get(&edited.after.id.kind);
+        hazards.extend(definition.and_then(|definition| immutable::broken_transition_rule(definition, edited)));
+        hazards.extend(crd::narrowed_crd(transition, edited));
+        hazards.extend(data::scaled_away(edited));
     }
     for removed in &diff.removed {
         hazards.extend(removal::operator_before_its_resources(transition, removed));
+        hazards.extend(data::deleted_with_its_data(transition.target(), data_kinds, removed));
     }
     hazards.extend(moves::moved_objects(transition, &diff.moved));
     hazards.extend(migration::removed_on_the_way(transition, diff));

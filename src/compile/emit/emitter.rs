@@ -14,6 +14,7 @@ use crate::base::memo::Memo;
 use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Planned, Stage, StageId};
+use crate::compile::rereading::Rereading;
 use crate::compile::stack::Stack;
 use crate::inventory::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, StageRecord, Text, resource_key,
@@ -26,6 +27,7 @@ pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
+    pub rereadings: Vec<Rereading>,
     /// Clusters with the same plan differ only in what their history has made of its Jobs.
     pub(super) staged: Memo<JobNames, Arc<Staged>>,
 }

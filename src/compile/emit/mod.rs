@@ -38,7 +38,9 @@ pub fn prepare(
     for each in expanded {
         components.insert(each.component.name.clone(), component_record(project, &stack, &plan, each));
     }
-    Ok(Prepared { stack, plan, components, staged: Memo::default() })
+    let rereadings =
+        stack.rereadings.iter().chain(expanded.iter().flat_map(|each| &each.rereadings)).cloned().collect();
+    Ok(Prepared { stack, plan, components, rereadings, staged: Memo::default() })
 }
 
 fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged {
@@ -66,6 +68,9 @@ pub fn emit(
     let names = jobs::name_jobs(&prepared.plan, previous, &mut components);
     let staged = prepared.staged.get(names.clone(), || Arc::new(stage(options, prepared, &names)));
     let previous = previous.map(|previous| previous.inventory);
+    if let Some(previous) = previous {
+        record::add_earlier_stored_versions(&prepared.plan, previous, &mut components);
+    }
     let inventory = Inventory {
         format: INVENTORY_FORMAT,
         cluster: cluster.name.clone(),
@@ -105,4 +110,9 @@ pub fn is_retained(target: Target, object: &Object) -> bool {
         Target::ArgoCd => argocd::objects::is_retained(object),
         Target::Flux => flux::objects::is_retained(object),
     }
+}
+
+pub fn is_applied_on_the_server(target: Target, object: &Object) -> bool {
+    let options = object.annotation(argocd::objects::SYNC_OPTIONS).unwrap_or_default();
+    target == Target::Flux || options.contains("ServerSideApply=true")
 }

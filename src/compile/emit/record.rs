@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::compile::load::project::Project;
+use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::plan::{Plan, namespaces};
 use crate::compile::sources::block::Block;
@@ -10,7 +11,10 @@ use crate::compile::sources::link::{ChartLink, Link};
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::Expanded;
 use crate::compile::world::chart::ChartLocation;
-use crate::inventory::{ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, StageRecord, resource_key};
+use crate::inventory::{
+    ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, Inventory, StageRecord, USUAL_VERSION,
+    resource_key,
+};
 use crate::kubernetes::{GroupKind, apis};
 use crate::language::ComponentName;
 
@@ -65,6 +69,7 @@ pub fn component_record(project: &Project, stack: &Stack, plan: &Plan, expanded:
         inputs: inputs.short().to_owned(),
         needs: needed_components(plan, name),
         crds: crd_names(plan, name),
+        stored_versions: stored_versions(plan, name, None),
         own_resources: own_resources(plan, &guarded_kinds),
         guarded_kinds,
         retained: component.is_retained_whole(),
@@ -109,6 +114,36 @@ fn crd_names(plan: &Plan, name: &ComponentName) -> BTreeSet<String> {
         }
     }
     names
+}
+
+pub fn add_earlier_stored_versions(
+    plan: &Plan,
+    previous: &Inventory,
+    components: &mut BTreeMap<ComponentName, ComponentRecord>,
+) {
+    for (name, record) in components {
+        record.stored_versions = stored_versions(plan, name, Some(previous));
+    }
+}
+
+fn stored_versions(
+    plan: &Plan,
+    name: &ComponentName,
+    previous: Option<&Inventory>,
+) -> BTreeMap<String, BTreeSet<String>> {
+    let mut by_crd = BTreeMap::new();
+    for Definition { crd, .. } in plan.operators.definitions.values().filter(|each| each.owner == *name) {
+        let mut versions: BTreeSet<_> = crd.versions.first().cloned().into_iter().collect();
+        if let Some(previous) = previous {
+            versions.extend(
+                previous.stored_versions(&crd.name()).unwrap_or_else(|| crd.versions.iter().cloned().collect()),
+            );
+        }
+        if !versions.iter().eq([USUAL_VERSION]) {
+            by_crd.insert(crd.name(), versions);
+        }
+    }
+    by_crd
 }
 
 /// The resources of the guarded kinds that the output itself removes, whichever component has them.

@@ -1,0 +1,155 @@
+//! Changes that delete volumes along with what owns them. A PersistentVolumeClaim itself is never pruned.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::hazard::{Hazard, HazardKind};
+use crate::base::json::{entries, is_truthy, items};
+use crate::change::objects::{Edited, Placed};
+use crate::compile::emit::is_retained;
+use crate::kubernetes::quantity::amount_of;
+use crate::kubernetes::{GroupKind, Object, apis};
+use crate::language::Target;
+
+/// What charts' facts say of kinds: whether deleting one of their resources deletes data.
+pub type DataKinds = BTreeMap<GroupKind, bool>;
+
+const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
+
+pub fn deleted_with_its_data(target: Target, kinds: &DataKinds, Placed { object, .. }: &Placed) -> Option<Hazard> {
+    if is_retained(target, object) {
+        return None;
+    }
+    let (id, spec) = (&object.id, object.field("spec"));
+    let (reason, way) = match id.kind.as_str() {
+        "PersistentVolume" if spec["persistentVolumeReclaimPolicy"] == "Delete" => {
+            ("its storage is deleted with it", "set its reclaim policy to Retain")
+        }
+        _ if spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object) => {
+            ("its claims are deleted with it", "set `whenDeleted: Retain` on it")
+        }
+        _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| asks_for_volumes(spec)) => {
+            ("its operator may delete its volumes with it", "back its data up")
+        }
+        _ => return None,
+    };
+    let hazard = Hazard::new(HazardKind::Data, &id.selector(), id, format!("{id} is deleted, and {reason}"))
+        .objects([id])
+        .step(format!("to keep it running, first commit:  retain: [{}]", id.selector()))
+        .step(format!("or, in a first commit, {way}"));
+    Some(hazard)
+}
+
+pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+    if before.body.crd.is_some() || after.field("spec")[POLICY]["whenScaled"] != "Delete" || !has_claims(before) {
+        return None;
+    }
+    let [from, to] = [before, after].map(|object| object.field("spec")["replicas"].as_u64().unwrap_or(1));
+    let summary = format!("{} goes from {from} replicas to {to}, and the claims of the others are deleted", before.id);
+    let hazard = Hazard::new(HazardKind::Data, &before.id.selector(), &(&before.id, from, to), summary);
+    (to < from).then(|| hazard.objects([&before.id]).step("to keep them, first commit: set `whenScaled: Retain`"))
+}
+
+fn has_claims(object: &Object) -> bool {
+    asks_for_volumes(object.field("spec"))
+}
+
+/// By the ways in which operators' resources commonly do.
+fn asks_for_volumes(value: &Value) -> bool {
+    const TEMPLATES: [&str; 6] = [
+        "claimtemplate",
+        "claimtemplates",
+        "claimspec",
+        "pvctemplate",
+        "datavolumetemplates",
+        "persistentvolumeclaimname",
+    ];
+    const SECTIONS: [&str; 4] = ["storage", "persistence", "pvc", "volume"];
+    let asks = |(key, field): (&String, &Value)| {
+        let key = key.to_lowercase();
+        let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
+        let has_size = amount_of(field).is_some() && field.is_string()
+            || ["size", "storageClass", "storageClassName"].iter().any(|name| is_truthy(&field[name]));
+        // Scratch space and devices are claimed by template too.
+        let is_transient = key.contains("ephemeral") || key.contains("resourceclaim");
+        let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
+        !is_transient
+            && !is_off
+            && ((ends_in(&TEMPLATES) && is_truthy(field))
+                || (ends_in(&SECTIONS) && has_size)
+                || asks_for_volumes(field))
+    };
+    entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{CONFIG_MAP, manifest, resource};
+    use crate::testing::sandbox::{Sandbox, hazards_of_replacing};
+
+    fn stateful_set(policy: &str) -> String {
+        let spec = format!(
+            "spec: {{replicas: 3, volumeClaimTemplates: [{{metadata: {{name: d}} }}], {POLICY}: {{{policy}}} }}"
+        );
+        manifest("apps/v1", "StatefulSet", "db", "", &spec)
+    }
+
+    fn loses_data(project: &Sandbox) -> bool {
+        let [by_object, by_component] = [
+            project.hazards(|each| each.manifests("w", CONFIG_MAP).set("w", "retain: null")),
+            project.hazards(|each| each.without("w")),
+        ]
+        .map(|hazards| hazards.iter().any(|hazard| hazard.kind == HazardKind::Data));
+        assert_eq!(by_object, by_component);
+        by_object
+    }
+
+    #[test]
+    fn claims_that_go_with_their_workload() {
+        assert!(loses_data(&Sandbox::of(&stateful_set("whenDeleted: Delete"))));
+        assert!(!loses_data(&Sandbox::of(&stateful_set("whenDeleted: Delete")).set("w", "retain: [StatefulSet]")));
+        assert!(!loses_data(&Sandbox::of(&stateful_set("whenScaled: Delete"))));
+        for (policy, replicas, hazards) in
+            [("whenScaled: Delete", "2", 1), ("whenScaled: Delete", "4", 0), ("", "2", 0)]
+        {
+            assert_eq!(hazards_of_replacing(&stateful_set(policy), "3", replicas).len(), hazards);
+        }
+        for (policy, is_lost) in [("Delete", true), ("Retain", false)] {
+            let volume = manifest(
+                "v1",
+                "PersistentVolume",
+                "v",
+                "",
+                &format!("spec: {{persistentVolumeReclaimPolicy: {policy}}}"),
+            );
+            assert_eq!(loses_data(&Sandbox::of(&volume)), is_lost);
+        }
+    }
+
+    #[test]
+    fn resources_for_which_an_operator_keeps_volumes() {
+        let project = |spec: &str| Sandbox::of(&resource("Store", "one", spec)).cluster("provides: [example.com/v1]");
+        for spec in [
+            "storage: {size: 1Gi}",
+            "persistence: {storage: 1Gi}",
+            "storage: {pvc: {create: true, size: 1Gi} }",
+            "nodeSets: [{volumeClaimTemplates: [{metadata: {name: d} }] }]",
+        ] {
+            assert!(loses_data(&project(spec)), "{spec}");
+            assert!(!loses_data(&project(spec).facts("x", "kinds: {example.com/Store: {holdsData: false}}")));
+        }
+        for spec in [
+            "size: 3",
+            "storage: {type: ephemeral, size: 1Gi}",
+            "storage: {pvc: {create: false, name: theirs} }",
+            "limits: {ephemeral-storage: 1Gi}",
+            "volumes: [{ephemeral: {volumeClaimTemplate: {spec: {} } } }]",
+        ] {
+            assert!(!loses_data(&project(spec)), "{spec}");
+        }
+        assert!(loses_data(&project("").facts("x", "kinds: {example.com/Store: {holdsData: true}}")));
+    }
+}
