@@ -79,7 +79,6 @@ impl Diagnostic {
         self
     }
 
-    /// The text for a terminal. A line of a Secret is named, and never quoted.
     /// Adds a failure, and its text after the message.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Error + Send + Sync + 'static) -> Self {
@@ -91,7 +90,8 @@ impl Diagnostic {
     /// The text for a terminal. The message's first line is the title, and the rest a note.
     fn render(&self, renderer: &Renderer) -> String {
         let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
-        let mut lines = self.message.lines();
+        let message = secrets::without_credentials(&self.message);
+        let mut lines = message.lines();
         let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
         for span in &self.spans {
             group = group.element(quote(span));
@@ -101,19 +101,20 @@ impl Diagnostic {
             group = group.element(Level::NOTE.message(detail));
         }
         for hint in &self.hints {
-            group = group.element(Level::HELP.with_name("hint").message(hint));
+            group = group.element(Level::HELP.with_name("hint").message(secrets::without_credentials(hint)));
         }
         renderer.render(&[group])
     }
 }
 
-/// The first line of a span, with the span marked. A line of a Secret is named, and never quoted.
+/// The first line of a span, with the span marked. One that may show a credential is named, and not quoted.
 fn quote(span: &Span) -> Element<'_> {
     let text = &span.source.text;
     let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
     let document_start = text[..start].rfind("\n---").unwrap_or(0);
     let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
-    if secrets::mentions_secret(&text[document_start..document_end]) {
+    let line_start = text[..start].rfind('\n').map_or(0, |end| end + 1);
+    if secrets::is_doubtful_line(&text[document_start..document_end], line_start.saturating_sub(document_start)) {
         return Origin::path(&span.source.name).line(span.line()).into();
     }
     let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);

@@ -1,10 +1,14 @@
 //! Compares one cluster's new output with what it follows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::baseline::Stored;
+use super::hazards::data::DataKinds;
 use super::note::Note;
-use super::objects::{Edited, ObjectDiff, Placed};
+use super::objects::{Edited, ObjectDiff, Placed, files_of_kind};
 use super::present::{Presenter, is_cosmetic};
 use super::review::{Changed, Findings, ObjectAction, ObjectChange};
 use super::transition::Transition;
@@ -13,17 +17,33 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::fields;
 use crate::base::memo::Memo;
+use crate::base::secrets::{self, Mask};
 use crate::compile::emit;
+use crate::compile::load::project::Project;
+use crate::compile::stack::Stack;
 use crate::inventory::{Inventory, Output, StageRecord};
+use crate::language::ValuePath;
 
 /// Reads each distinct set of changed stages once, however many clusters have it.
-#[derive(Default)]
 pub struct Comparer {
+    data_kinds: DataKinds,
     by_stages: Memo<Digest, Result<Findings>>,
 }
 
 impl Comparer {
-    pub fn compare(&self, before: Option<&Stored>, after: &Inventory, output: &Output) -> Result<Findings> {
+    pub fn new(project: &Project) -> Self {
+        let kinds = project.charts.values().flat_map(|chart| chart.kinds.iter().flatten());
+        let data_kinds = kinds.filter_map(|(kind, facts)| Some((kind.clone(), facts.holds_data?))).collect();
+        Self { data_kinds, by_stages: Memo::default() }
+    }
+
+    pub fn compare(
+        &self,
+        before: Option<&Stored>,
+        after: &Inventory,
+        output: &Output,
+        stack: &Stack,
+    ) -> Result<Findings> {
         let Some(stored) = before else {
             let note = Note::NewCluster { components: after.components.keys().cloned().collect() };
             return Ok(Findings { notes: vec![note], ..Findings::default() });
@@ -32,9 +52,9 @@ impl Comparer {
             return Ok(Findings::default());
         }
         let transition = Transition { before: &stored.inventory, after };
-        let mut findings = self.by_stages.get(stages_key(transition), || {
+        let mut findings = self.by_stages.get(stages_key(transition, output, stack), || {
             let diff = ObjectDiff::new(transition, stored.place, output)?;
-            Ok(object_findings(transition, &diff))
+            Ok(object_findings(transition, &diff, &self.data_kinds, stack))
         })?;
         findings.hazards.extend(hazards::in_inventories(transition));
         findings.versions.extend(transition.updates().filter_map(components::chart_version));
@@ -47,7 +67,7 @@ impl Comparer {
 }
 
 /// Equal for clusters on which [`object_findings`] finds the same.
-fn stages_key(transition: Transition) -> Digest {
+fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest {
     let mut sides = Vec::new();
     for side in [transition.reversed(), transition] {
         // The digest of a stage with values covers the cluster's name too.
@@ -59,16 +79,28 @@ fn stages_key(transition: Transition) -> Digest {
         ));
     }
     let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));
+    let consulted = files_of_kind(output, "secret").chain(files_of_kind(output, "customresourcedefinition"));
     Digest::of_data(&(
         sides,
+        Vec::from_iter(consulted.map(|text| text.digest())),
+        Vec::from_iter(transition.before.components.values().map(|record| &record.stored_versions)),
+        Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
+        transition.after.kubernetes.minor(),
         transition.is_migration(),
         Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
     ))
 }
 
-fn object_findings(transition: Transition, diff: &ObjectDiff) -> Findings {
-    let presenter = Presenter::hiding(&diff.secrets);
-    let mut findings = Findings { hazards: hazards::in_objects(transition, diff), ..Findings::default() };
+fn object_findings(transition: Transition, diff: &ObjectDiff, data_kinds: &DataKinds, stack: &Stack) -> Findings {
+    let edited =
+        diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
+    let payloads: BTreeSet<_> =
+        diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())).collect();
+    let mut findings = Findings { hazards: hazards::in_objects(transition, diff, data_kinds), ..Findings::default() };
+    let mask = Mask { payloads: payloads.clone(), ..Mask::default() };
+    for detail in findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details) {
+        *detail = mask.words(detail);
+    }
     let mut changes = Vec::new();
     for Placed { stage, object } in &diff.added {
         changes.push(object_change(stage, Changed::Object(object.id.clone()), ObjectAction::Added));
@@ -78,7 +110,10 @@ fn object_findings(transition: Transition, diff: &ObjectDiff) -> Findings {
             if emit::is_retained(transition.target(), object) { ObjectAction::Retained } else { ObjectAction::Removed };
         changes.push(object_change(stage, Changed::Object(object.id.clone()), action));
     }
-    for Edited { stage, after, differences, .. } in &diff.edited {
+    for Edited { stage, before, after, differences } in &diff.edited {
+        let sides =
+            [before, after].map(|object| if object.body.crd.is_some() { Value::Null } else { object.to_value() });
+        let presenter = Presenter::new(&payloads, &sides.each_ref());
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         for difference in differences {
             findings.versions.extend(presenter.image(difference, after));
@@ -90,18 +125,33 @@ fn object_findings(transition: Transition, diff: &ObjectDiff) -> Findings {
         }
         changes.push(change);
     }
-    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, &presenter)));
+    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, &payloads, stack)));
     findings.objects = changes.into_iter().map(Arc::new).collect();
     findings
 }
 
-fn changed_values(transition: Transition, stage: &StageRecord, presenter: &Presenter) -> Option<ObjectChange> {
+fn changed_values(
+    transition: Transition,
+    stage: &StageRecord,
+    payloads: &BTreeSet<String>,
+    stack: &Stack,
+) -> Option<ObjectChange> {
     let before = transition.before.stage(&stage.name)?.values.as_ref()?;
     let after = stage.values.as_ref()?;
     if before == after {
         return None;
     }
-    let fields = fields::compare(before, after).iter().map(|difference| presenter.field(difference, false)).collect();
+    let spec = &stack.components.get(stage.component.as_ref()?)?.spec;
+    let presenter = Presenter::new(payloads, &[before, after]);
+    let is_allowed = |path: ValuePath| {
+        spec.allows_secret_value(&path) || spec.allow_secrets.iter().any(|each| path.covers(&ValuePath::new(each)))
+    };
+    let mut fields = Vec::new();
+    for difference in fields::compare(before, after) {
+        fields.push(
+            presenter.field(&difference, is_allowed(ValuePath::from_keys(&Vec::from_iter(difference.path.names())))),
+        );
+    }
     Some(ObjectChange { fields, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })
 }
 

@@ -4,6 +4,7 @@ use super::hazards::exclusive;
 use super::note::Note;
 use super::review::{VersionChange, Versioned};
 use super::transition::{Transition, Update};
+use crate::base::secrets::without_login;
 use crate::inventory::Inventory;
 
 pub fn chart_version(update: Update) -> Option<VersionChange> {
@@ -76,7 +77,7 @@ fn chart_notes(update: Update) -> Vec<Note> {
     if old.source != new.source {
         notes.push(Note::ChartSourceChanged {
             component: component.clone(),
-            before: old.source.clone(),
+            before: without_login(&old.source),
             after: new.source.clone(),
         });
     }

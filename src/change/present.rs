@@ -1,12 +1,12 @@
 //! Turns a difference into what a reviewer may and wants to see.
 
-use base64::Engine;
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::review::{FieldChange, VersionChange, Versioned};
 use crate::base::fields::{Difference, Step};
-use crate::base::json::{entries, text};
-use crate::base::secrets::{self, HIDDEN};
+use crate::base::secrets::{self, HIDDEN, Mask};
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{CRD, RBAC};
 
@@ -22,37 +22,23 @@ pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
     }
 }
 
+/// Shows the changes to one object, or to one linked chart's values.
 pub struct Presenter {
-    /// The payloads of Secrets, which are hidden wherever else they turn up.
-    secrets: Vec<String>,
+    mask: Mask,
 }
 
 impl Presenter {
-    pub fn hiding(secrets: &[Object]) -> Self {
-        /// Hiding every `1` or `true` would hide the whole report.
-        const SHORTEST: usize = 6;
-        let mut payloads = Vec::new();
-        for secret in secrets {
-            for (_, value) in entries(secret.field("data")).chain(entries(secret.field("stringData"))) {
-                let decoded = base64::engine::general_purpose::STANDARD.decode(text(value));
-                payloads.extend(decoded.ok().and_then(|bytes| String::from_utf8(bytes).ok()));
-                payloads.push(text(value).to_owned());
-            }
-        }
-        payloads.retain(|payload| payload.len() >= SHORTEST);
-        payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
-        Self { secrets: payloads }
+    /// `payloads` are hidden wherever they turn up. `sides` are what is compared.
+    pub fn new(payloads: &BTreeSet<String>, sides: &[&Value]) -> Self {
+        let values = sides.iter().flat_map(|side| secrets::doubtful_in(side)).collect();
+        Self { mask: Mask { values, payloads: payloads.clone() } }
     }
 
     pub fn object_field(&self, change: &Difference, object: &Object) -> FieldChange {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {
             return verbs_field(change);
         }
-        if object.id.is(CRD) {
-            return self.schema_field(change);
-        }
-        let is_payload = object.id.is("Secret") && !change.path.is_under("metadata") && !change.path.is_under("type");
-        self.field(change, is_payload)
+        if object.id.is(CRD) { self.schema_field(change) } else { self.field(change, false) }
     }
 
     /// A schema reads best as the path of the field that it describes, and a new field needs no more than its type.
@@ -62,11 +48,7 @@ impl Presenter {
         let mut path = change.path.clone();
         path.0.retain(|step| !matches!(step, Step::Field(name) if SCAFFOLDING.contains(&name.as_str())));
         let brief = |schema: &Value| {
-            if is_whole_field {
-                schema["type"].as_str().unwrap_or("field").to_owned()
-            } else {
-                self.value(schema, false)
-            }
+            if is_whole_field { schema["type"].as_str().unwrap_or("field").to_owned() } else { self.value(schema) }
         };
         FieldChange {
             path: path.to_string(),
@@ -76,14 +58,8 @@ impl Presenter {
     }
 
     pub fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
-        // A variable's `value` goes by the variable's name.
-        let name = match change.path.last_name() {
-            "value" => change.path.names().nth_back(1).unwrap_or_default(),
-            other => other,
-        };
-        let is_hidden = is_secret || secrets::may_be_credential(name);
-        let mut before = change.before.as_ref().map(|value| self.value(value, is_hidden));
-        let mut after = change.after.as_ref().map(|value| self.value(value, is_hidden));
+        let show = |value: &Value| if is_secret { HIDDEN.into() } else { self.value(value) };
+        let (mut before, mut after) = (change.before.as_ref().map(show), change.after.as_ref().map(show));
         if let (Some(old), Some(new)) = (&mut before, &mut after)
             && (old.contains('\n') || new.contains('\n'))
         {
@@ -93,7 +69,7 @@ impl Presenter {
         if before == after {
             (before, after) = (Some(HIDDEN.into()), Some(HIDDEN.into()));
         }
-        FieldChange { path: self.redacted(change.path.to_string()), before, after }
+        FieldChange { path: self.mask.words(&change.path.to_string()), before, after }
     }
 
     /// A container's image that changes.
@@ -104,35 +80,15 @@ impl Presenter {
         let (old_image, new_image) = (change.before.as_ref()?.as_str()?, change.after.as_ref()?.as_str()?);
         let ((old_name, old_tag), (name, tag)) = (name_and_tag(old_image), name_and_tag(new_image));
         let before = if old_name == name { old_tag } else { old_image };
-        let [name, before, after] = [name, before, tag].map(|part| self.redacted(part.to_owned()));
+        let [name, before, after] = [name, before, tag].map(|part| self.mask.words(part));
         Some(VersionChange { kind: Versioned::Image, name, before, after })
     }
 
-    fn redacted(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, HIDDEN))
-    }
-
-    fn value(&self, value: &Value, is_hidden: bool) -> String {
-        match self.masked(value, is_hidden) {
+    fn value(&self, value: &Value) -> String {
+        match self.mask.value(value) {
             // Text that could pass for another type keeps its quotes.
             Value::String(text) if serde_json::from_str::<Value>(&text).is_err() && !text.is_empty() => text,
             other => other.to_string(),
-        }
-    }
-
-    fn masked(&self, value: &Value, is_hidden: bool) -> Value {
-        match value {
-            Value::String(_) | Value::Number(_) if is_hidden && value != "" => HIDDEN.into(),
-            _ if secrets::is_embedded_secret(value) => HIDDEN.into(),
-            Value::String(text) => secrets::without_credentials(&self.redacted(text.clone())).into(),
-            Value::Array(all) => all.iter().map(|item| self.masked(item, is_hidden)).collect(),
-            Value::Object(fields) => {
-                let hides = |key: &str| {
-                    is_hidden || secrets::may_be_credential(if key == "value" { text(&value["name"]) } else { key })
-                };
-                fields.iter().map(|(key, field)| (key.clone(), self.masked(field, hides(key)))).collect()
-            }
-            other => other.clone(),
         }
     }
 }

@@ -55,11 +55,14 @@ pub struct ValuesArgs {
     /// Add the file and line that set each value
     #[arg(long)]
     explain: bool,
+    /// Print what looks like a credential too, as when the values are for Helm
+    #[arg(long)]
+    show_secrets: bool,
 }
 
 pub fn values(args: ValuesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let overrides = args.sources.into_options(Vec::new()).overrides;
-    let values = aicr::values(workspace, &overrides, &args.cluster, &args.component, report)?;
+    let options = args.sources.into_options(Vec::new());
+    let values = aicr::values(workspace, &options, (&args.cluster, &args.component), args.show_secrets, report)?;
     terminal::print(&if args.explain { values.to_explained_yaml() } else { values.to_yaml() });
     Ok(Status::Success)
 }

@@ -10,13 +10,16 @@ use super::run::Run;
 use super::workspace::{BuildOptions, Workspace};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
+use crate::base::secrets::{HIDDEN, Mask, doubtful_in, payloads_in};
 use crate::base::yaml::{self, Node};
 use crate::change::history::Situation;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::plan::show;
 use crate::compile::resolve::overrides::Overrides;
-use crate::compile::stack::Stack;
-use crate::language::ClusterName;
+use crate::compile::stack::{Component, Stack};
+use crate::compile::transform::expand;
+use crate::inventory::Lock;
+use crate::language::{ClusterName, ValuePath};
 
 /// One cluster's stages and waves.
 pub struct ClusterPlan {
@@ -87,19 +90,46 @@ fn explained(mapping: &Node) -> String {
     out
 }
 
+/// What may be a credential is hidden, unless `shows_secrets` is set.
 pub fn values(
     workspace: &Workspace,
-    overrides: &Overrides,
-    cluster: &str,
-    component: &str,
+    options: &BuildOptions,
+    (cluster, component): (&str, &str),
+    shows_secrets: bool,
     report: &mut Report,
 ) -> Result<Values> {
     let project = workspace.load(report)?;
-    let stack = Stack::resolve(&workspace.host(None), &project, project.cluster(cluster)?, overrides, report)?;
+    let (host, overrides) = (workspace.host(options.chart_dir.as_deref()), &options.overrides);
+    let cluster = project.cluster(cluster)?;
+    let stack = Stack::resolve(&host, &project, cluster, overrides, report)?;
     overrides.require_components(&stack.components.keys().collect(), report)?;
     let component = stack.component(component)?;
     let comments = component.sources.iter().filter_map(|source| source.comment_on_values()).collect();
-    Ok(Values { values: component.values.clone(), comments })
+    if shows_secrets {
+        return Ok(Values { values: component.values.clone(), comments });
+    }
+    let mut mask = Mask { values: doubtful_in(&component.values.to_value()), ..Mask::default() };
+    if !component.spec.allow_secrets.is_empty() && !component.has_blocks() {
+        // Only a render shows which values end up in a Secret. This is also the command for a chart that fails to.
+        let expanded = expand(&host, &project, &stack, Some(&cluster.name), &Lock::default(), &mut Report::default());
+        let objects =
+            expanded.iter().flatten().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
+        mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();
+    }
+    Ok(Values { values: masked(component, &mask), comments })
+}
+
+fn masked(component: &Component, mask: &Mask) -> Node {
+    const SHORTEST_PART: usize = 6;
+    let mut values = component.values.clone();
+    for (keys, node) in component.values.leaves() {
+        let is_in_payload =
+            |text: &str| text.len() >= SHORTEST_PART && mask.payloads.iter().any(|each| each.contains(text));
+        let is_hidden = component.spec.allows_secret_value(&ValuePath::from_keys(&keys))
+            || node.as_str().is_some_and(is_in_payload);
+        values.set(&keys, Node::new(if is_hidden { HIDDEN.into() } else { mask.value(&node.to_value()) }, &node.span));
+    }
+    values
 }
 
 /// For each cluster, a hash of its components with their merged fields, or why it has none.

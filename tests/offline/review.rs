@@ -65,7 +65,7 @@ fn secret_values_show_nowhere() {
             "name: main,",
             "name: main, args: [\"--use={{values.a}}\"], env: [{name: API_TOKEN, value: \"{{values.b}}\"}],",
         );
-    let project = base(&manifests, "allowSecrets: [login], values: {a: hunter-one, b: hunter-two}");
+    let project = base(&manifests, "allowSecrets: [login, Deployment/app], values: {a: hunter-one, b: hunter-two}");
     project.replace("recipes/main.yaml", "hunter-", "hunter-new-");
     for format in ["text", "markdown", "json"] {
         project
@@ -111,7 +111,7 @@ fn an_unknown_base_names_its_cause() {
 #[test]
 fn credentials_inside_other_text_are_hidden() {
     let data = "{url: 'postgres://app:hunter1@db/app', ini: \"user=app\\npassword=hunter1\\n\", embedded: \"kind: Secret\\nstringData: {a: hunter1}\"}";
-    let project = base(&CONFIG_MAP.replace("{a: b}", data), "");
+    let project = base(&CONFIG_MAP.replace("{a: b}", data), "allowSecrets: [ConfigMap/settings]");
     project.replace("recipes/objects.yaml", "hunter1", "hunter2");
     project.aicr("diff --base HEAD").ok().says("data.url").says("data.ini").says("data.embedded").omits("hunter");
 }

@@ -66,6 +66,9 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
             Kind::Criterion => add(&mut project.criteria, node, |each| each.name.clone(), report),
         }
     }
+    for destination in project.clusters.values().filter_map(|cluster| cluster.node.get("destination")) {
+        settings::refuse_logins(destination, report);
+    }
     criteria::check_criteria(&project, report);
     report.checkpoint()?;
     Ok(project)

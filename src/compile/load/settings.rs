@@ -8,6 +8,7 @@ use super::conform;
 use super::project::{Loaded, SETTINGS_FILE};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::paths::inner_path;
+use crate::base::secrets;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 use crate::language::{Settings, schema_of};
@@ -28,7 +29,7 @@ pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Load
     let mut settings = report.keep(Loaded::from_node(node))?;
     normalise_out(&mut settings, report);
     normalise_path(&mut settings, report);
-    refuse_password(&settings, report);
+    refuse_logins(&settings.node, report);
     Some(settings)
 }
 
@@ -53,14 +54,13 @@ fn normalise_path(settings: &mut Loaded<Settings>, report: &mut Report) {
     }
 }
 
-fn refuse_password(settings: &Settings, report: &mut Report) {
-    if settings.repository.starts_with("http")
-        && let Some(authority) = settings.repository.split('/').nth(2)
-        && let Some((login, _host)) = authority.split_once('@')
-        && login.contains(':')
-    {
-        let message =
-            format!("`repository` in {SETTINGS_FILE} holds a password, which would be copied into the output");
-        report.push(Diagnostic::error(message).hint("remove it, and give the controller its credentials in a Secret"));
+/// Addresses are copied into the output.
+pub fn refuse_logins(node: &Node, report: &mut Report) {
+    for (keys, value) in node.leaves() {
+        if keys.iter().copied().chain(value.as_str()).any(secrets::has_login) {
+            let message = format!("`{}` holds a password or token, which would be copied into the output", keys[0]);
+            let hint = "remove it: give the controller its credentials in a Secret, and Helm its own with `helm repo add` or `helm registry login`";
+            report.push(Diagnostic::error(message).at(&value.span).hint(hint));
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! From a `chart:` field to one exact chart.
 
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::secrets::without_login;
 use crate::base::source::Location;
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
@@ -62,8 +63,7 @@ fn remote_chart(
         let message = format!("`{repository}` is not a chart repository");
         return refuse("repository", message, "start it with https:// or oci://");
     }
-    if repository.split('/').nth(2).is_some_and(|host| host.contains('@')) {
-        // No place is given, since that would quote them.
+    if without_login(repository) != repository {
         let message =
             format!("the chart repository of `{component}` holds credentials, which would be copied into the lock");
         return Diagnostic::error(message).hint("remove them, and use `helm repo add` or `helm registry login`").into();

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::workspace::Workspace;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::secrets::{has_login, without_login};
 use crate::base::yaml;
 use crate::compile::catalog;
 use crate::compile::load::project::SETTINGS_FILE;
@@ -37,7 +38,9 @@ pub fn init(workspace: &Workspace, repository: Option<String>, ci: Option<CiServ
     fs::create_dir_all(root).context(|| format!("cannot create {}", root.display()))?;
     let git = Git::discover(root)?;
     let git = git.as_ref();
-    let repository = repository.or_else(|| git?.origin_address());
+    let repository = repository
+        .map(|address| if has_login(&address) { without_login(&address) } else { address })
+        .or_else(|| git?.origin_address());
     let branch = git.and_then(Git::origin_default_branch).unwrap_or("main".into());
     let (top, folder) = git.map_or((root.as_path(), ""), |git| (git.top(), &git.prefix));
 

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::json::{items, text};
-use crate::base::secrets;
+use crate::base::{secrets, yaml};
 use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Resolved;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
 use crate::inventory::Role;
-use crate::kubernetes::{GroupKind, apis, glob};
+use crate::kubernetes::{GroupKind, apis};
 use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, ValuePath};
 
 /// A chart's contract, read under the values that the chart gets.
@@ -167,12 +166,12 @@ impl Shipment<'_> {
 
 /// A linked chart's Secrets cannot be seen, but what they are made from is written to Git with its values.
 fn refuse_credentials(component: &Resolved, report: &mut Report) {
+    let found = secrets::find_clear(&component.values.to_value(), &yaml::documents_in);
     for (keys, node) in component.values.leaves() {
-        let (path, value) = (ValuePath::from_keys(&keys), node.to_value());
-        let is_credential = keys.last().is_some_and(|key| secrets::is_credential(key)) && !text(&value).is_empty();
-        let has_secret = items(&value).iter().chain([&value]).any(secrets::is_embedded_secret);
-        let is_allowed = component.spec.allow_secrets.iter().any(|pattern| glob(pattern, path.as_str()));
-        if (is_credential || has_secret) && !is_allowed {
+        let path = ValuePath::from_keys(&keys);
+        let is_secret =
+            found.iter().any(|inner| inner.len() >= keys.len() && inner.iter().zip(&keys).all(|(a, b)| a == b));
+        if is_secret && !component.spec.allows_secret_value(&path) {
             let (name, place) = (&component.name, &node.span);
             report.push(
                 Diagnostic::error(format!(

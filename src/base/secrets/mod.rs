@@ -1,0 +1,287 @@
+//! Finds credentials by their place, their name and their shape. Only what is clear is refused in the
+//! output, while whatever is doubtful is hidden in reports and messages.
+
+mod names;
+mod shapes;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::json::{entries, items, text};
+use super::words::typos_between;
+use names::{Meaning, meaning_of};
+pub use shapes::{HIDDEN, has_login, without_credentials, without_doubtful, without_login};
+use shapes::{decoded, holds_credential, is_clear, is_placeholder};
+
+pub fn is_doubtful_name(name: &str) -> bool {
+    meaning_of(name) != Meaning::Harmless
+}
+
+/// Whether YAML or JSON text has a Secret in it, even a misspelt one.
+pub fn mentions_secret(text: &str) -> bool {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i-u)\bkind\\?["']?\s*:\s*\\?["']?Secrets?\b|\bstring_?data\\?["']?\s*:"#)
+            .expect("this pattern is constant")
+    });
+    SIGN.is_match(text)
+}
+
+/// The fields of a Secret that hold its payload. None for anything else.
+fn payload_fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let is_secret = value["kind"].as_str().is_some_and(|kind| kind.len() < 9 && typos_between(kind, "Secret") <= 1);
+    entries(value).filter(move |(key, _)| {
+        (is_secret && typos_between(key, "data") <= 1)
+            || (key.len() > 8 && key.len() < 12 && typos_between(key, "stringData") <= 1)
+    })
+}
+
+/// One scalar, with what is known of it.
+struct Leaf<'a> {
+    path: &'a [String],
+    text: &'a str,
+    /// Of its own name: its key, or the variable or flag that it is the value of.
+    meaning: Meaning,
+    is_under_doubtful_name: bool,
+    is_payload: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Surroundings {
+    meaning: Meaning,
+    is_under_doubtful_name: bool,
+    is_payload: bool,
+}
+
+fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &mut dyn FnMut(Leaf)) {
+    let Surroundings { meaning, is_under_doubtful_name, is_payload } = around;
+    if value.is_string() || value.is_number() {
+        let text = value.as_str().map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
+        return visitor(Leaf { path, text: &text, meaning, is_under_doubtful_name, is_payload });
+    }
+    let payload_keys: Vec<_> = payload_fields(value).map(|(key, _)| key).collect();
+    for (key, field) in entries(value) {
+        let name = if key == "value" { value["name"].as_str().or(value["key"].as_str()).unwrap_or(key) } else { key };
+        // What a reference to a Secret holds is a name and a key.
+        let is_reference = ["name", "key", "namespace"].contains(&name) || name.ends_with("Name");
+        let inner = Surroundings {
+            meaning: meaning_of(name),
+            is_under_doubtful_name: !is_reference && (is_under_doubtful_name || meaning != Meaning::Harmless),
+            is_payload: is_payload || payload_keys.contains(&key),
+        };
+        path.push(key.clone());
+        visit(field, inner, path, visitor);
+        path.pop();
+    }
+    for (index, item) in items(value).iter().enumerate() {
+        let flag = text(&value[index.wrapping_sub(1)]);
+        let follows_flag = flag.starts_with("--") && !flag.contains('=') && !text(item).starts_with('-');
+        let meaning = if follows_flag { meaning_of(flag) } else { meaning.min(Meaning::Doubtful) };
+        path.push(index.to_string());
+        visit(item, Surroundings { meaning, ..around }, path, visitor);
+        path.pop();
+    }
+}
+
+fn visit_all(value: &Value, visitor: &mut dyn FnMut(Leaf)) {
+    let around = Surroundings { meaning: Meaning::Harmless, is_under_doubtful_name: false, is_payload: false };
+    visit(value, around, &mut Vec::new(), visitor);
+}
+
+/// The paths of the values that surely are, or hold, credentials. `parse` reads the documents in a text.
+pub fn find_clear(value: &Value, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
+    let mut found = Vec::new();
+    visit_all(value, &mut |leaf| {
+        let embeds_secret = || {
+            let has_payload = |document: &Value| !payloads_in(document).is_empty();
+            mentions_secret(leaf.text) && parse(leaf.text).iter().any(has_payload)
+        };
+        let is_number = leaf.text.parse::<f64>().is_ok();
+        let is_named = !is_number && is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
+        if (leaf.is_payload && !is_placeholder(leaf.text)) || is_named || holds_credential(leaf.text) || embeds_secret()
+        {
+            found.push(leaf.path.to_vec());
+        }
+    });
+    found
+}
+
+/// The payloads of the Secrets anywhere in a value, as written and decoded.
+pub fn payloads_in(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        if leaf.is_payload && !is_placeholder(leaf.text) {
+            found.extend(decoded(leaf.text).into_iter().chain([leaf.text.to_owned()]));
+        }
+    });
+    found
+}
+
+/// The texts in a value that may be credentials, for their place or their name.
+pub fn doubtful_in(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        if leaf.is_payload
+            || leaf.is_under_doubtful_name
+            || leaf.meaning != Meaning::Harmless
+            || mentions_secret(leaf.text)
+        {
+            found.insert(leaf.text.to_owned());
+        }
+    });
+    found.remove("");
+    found
+}
+
+/// Hides texts that are known to be secret, and whatever else looks so.
+#[derive(Clone, Default)]
+pub struct Mask {
+    /// Hidden where they are a whole value.
+    pub values: BTreeSet<String>,
+    /// Hidden inside other values too.
+    pub payloads: BTreeSet<String>,
+}
+
+impl Mask {
+    /// A name or a message without the known texts.
+    pub fn words(&self, text: &str) -> String {
+        /// Hiding every `1` or `true` would hide the whole report.
+        const SHORTEST: usize = 6;
+        let mut payloads: Vec<_> =
+            self.payloads.iter().map(|each| each.trim()).filter(|each| each.len() >= SHORTEST).collect();
+        payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
+        without_credentials(&payloads.into_iter().fold(text.to_owned(), |text, payload| text.replace(payload, HIDDEN)))
+            .into()
+    }
+
+    pub fn value(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) if self.values.contains(text) || self.payloads.contains(text) => HIDDEN.into(),
+            Value::Number(number) if self.values.contains(&number.to_string()) => HIDDEN.into(),
+            Value::String(text) => without_doubtful(&self.words(text)).into(),
+            Value::Array(all) => all.iter().map(|item| self.value(item)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (self.words(key), self.value(field))).collect(),
+            other => other.clone(),
+        }
+    }
+}
+
+/// Whether a line of a YAML document may show a credential, given the lines before it.
+pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
+    let line = document[line_start..].lines().next().unwrap_or_default();
+    let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+    let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
+    let mut indent = indent_of(line);
+    let mut earlier = document[..line_start].lines().rev().filter(|each| !each.trim().is_empty()).peekable();
+    // A variable has its name on the line before.
+    let mut is_doubtful = line.contains("value:")
+        && earlier.peek().is_some_and(|before| is_doubtful_name(before.rsplit(':').next().unwrap_or_default()));
+    for outer in earlier {
+        if indent_of(outer) < indent {
+            indent = indent_of(outer);
+            let feeds_secrets = name_in(outer).trim() == "values" && document.contains("allowSecrets");
+            is_doubtful |= feeds_secrets || is_doubtful_name(&name_in(outer));
+        }
+    }
+    let has_variable = line.contains("value:") && line.split([':', ',']).any(is_doubtful_name);
+    let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
+    is_doubtful
+        || has_variable
+        || feeds_secrets
+        || mentions_secret(document)
+        || without_doubtful(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+
+    const RANDOM: &str = "q7Zx2Lp9Rt4Vb8Nc3Kd6Wf1H";
+
+    fn is_refused(value: &Value) -> bool {
+        !find_clear(value, &|text| Vec::from_iter(serde_json::from_str(text).ok())).is_empty()
+    }
+
+    fn shown(value: &Value) -> String {
+        Mask { values: doubtful_in(value), payloads: BTreeSet::new() }.value(value).to_string()
+    }
+
+    #[test]
+    fn what_is_clear_is_refused_and_hidden() {
+        let secret = json!({"kind": "Secret", "stringData": {"a": "hunter"}});
+        for value in [
+            json!({"dbPassword": "hunter"}),
+            json!({"env": [{"name": "SMTP_PASSWD", "value": "hunter"}]}),
+            json!({"args": ["--admin-token", "hunter"]}),
+            json!({"args": ["--admin-token=hunter2"]}),
+            json!({"ini": "user = a\npassword = hunter2\n"}),
+            json!({"a": "postgres://app:hunter@db/app"}),
+            json!({"a": "https://bob@example.com:hun/hunter@git.example.com/"}),
+            json!({"a": format!("https://hunter{RANDOM}@git.example.com/")}),
+            json!({"a": format!("see hf_hunter{RANDOM}")}),
+            json!({"a": format!("-----BEGIN RSA {0} KEY-----\nhunter{RANDOM}\n-----END", "PRIVATE")}),
+            json!({"signingKey": format!("hunter{RANDOM}")}),
+            json!({"extraObjects": [secret]}),
+            json!({"policy": {"object": {"kind": "secret", "Data": {"a": "hunter"}}}}),
+            json!({"text": secret.to_string()}),
+        ] {
+            assert!(is_refused(&value), "{value}");
+            assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
+        }
+    }
+
+    #[test]
+    fn what_is_doubtful_is_only_hidden() {
+        for value in [
+            json!({"pin": "hunter"}),
+            json!({"credentials": {"first": "hunter"}}),
+            json!({"unheardOf": format!("hunter{RANDOM}")}),
+            json!({"yaml": "auth:\n  first: hunter\n"}),
+            json!({"command": "login --pass hunter"}),
+        ] {
+            assert!(!is_refused(&value), "{value}");
+            assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
+        }
+    }
+
+    #[test]
+    fn references_and_placeholders_are_not_refused() {
+        for value in [
+            json!({"password": "$(PASSWORD)", "token": "", "apiKey": "ENC[AES256_GCM,data:a1]"}),
+            json!({"secretKeys": {"adminPassword": "admin-password"}, "secretKey": "token"}),
+            json!({"url": "postgres://app:${PASSWORD}@db", "maxToken": 4096}),
+            json!({"generate": {"kind": "Secret", "data": {"a": "{{ request.object.data.a }}"}}}),
+            json!({"script": "token=$(cat /var/run/token)\nbearer_token_file: /var/run/k8s/token"}),
+        ] {
+            assert!(!is_refused(&value), "{value}");
+        }
+    }
+
+    #[test]
+    fn what_a_reviewer_needs_is_shown() {
+        let value = json!({
+            "image": format!("nvcr.io/nvidia/k8s/dcgm-exporter:4.2.3-4.1.3-ubuntu22.04@sha256:{}", "1a2b".repeat(16)),
+            "valueFrom": {"secretKeyRef": {"name": "login", "key": "word"}},
+            "volumes": [{"secret": {"secretName": "tls"}}],
+            "existingSecret": "login",
+            "repository": "ssh://git@git.example.com/ops.git",
+            "args": ["--leader-elect", "--metrics-bind-address=:8443", "p5.48xlarge", "NVIDIA-H100-80GB-HBM3"],
+        });
+        assert!(!is_refused(&value));
+        assert_eq!(shown(&value), value.to_string());
+    }
+
+    #[test]
+    fn an_address_loses_its_whole_login() {
+        assert_eq!(without_login("https://bob@example.com:a/b@git.example.com/g.git"), "https://git.example.com/g.git");
+        assert_eq!(without_login("ssh://git:word@git.example.com/g.git"), "ssh://git@git.example.com/g.git");
+        for plain in ["git@example.com:g.git", "https://git.example.com:8443/g@v1"] {
+            assert_eq!(without_login(plain), plain);
+        }
+    }
+}

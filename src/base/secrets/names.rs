@@ -1,0 +1,50 @@
+//! What the name of a field, variable or flag says about its value.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Meaning {
+    Harmless,
+    /// A credential in some charts, and the name of a Secret or of a key in others.
+    Doubtful,
+    Credential,
+}
+
+/// Endings, however the name is divided into words.
+const CREDENTIALS: &str =
+    "password passwd passphrase token apikey privatekey clientsecret secretaccesskey sharedsecret";
+const DOUBTFUL: &str = "pass pwd pw pin psk secret secrets credential credentials creds passwords tokens auth \
+                        authorization bearer cookie salt dsn license licence community";
+/// Words that make a `key` doubtful.
+const OF_KEYS: &str = "access account admin app encryption hmac integration master routing service shared signing";
+/// Last words of what only points to a credential, or switches it on.
+const REFERENCES: &str = "name names namespace ref file path dir url type mode method enabled";
+
+/// The words in `dbPassword`, `DB_PASSWORD` or `--db.password`, in lower case.
+fn words_in(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (previous, letter) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
+        if previous.is_ascii_lowercase() && letter.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}
+
+pub fn meaning_of(name: &str) -> Meaning {
+    let words = words_in(name);
+    let has = |wanted: &str| wanted.split(' ').any(|each| words.iter().any(|word| word == each));
+    let (joined, last) = (words.concat(), words.last().map_or("", String::as_str));
+    if REFERENCES.split(' ').any(|each| each == last) || has("existing checksum pull automount") {
+        Meaning::Harmless
+    } else if CREDENTIALS.split(' ').any(|ending| joined.ends_with(ending)) {
+        Meaning::Credential
+    } else if has(DOUBTFUL)
+        || has(CREDENTIALS)
+        || joined.ends_with("connectionstring")
+        || (last == "key" && has(OF_KEYS))
+    {
+        Meaning::Doubtful
+    } else {
+        Meaning::Harmless
+    }
+}
