@@ -11,6 +11,19 @@ pub fn join_path(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
 }
 
+/// A path without `.`, and without each `..` that follows a name.
+pub fn normal_path(text: &str) -> String {
+    let mut names: Vec<&str> = Vec::new();
+    for name in text.split('/').filter(|name| *name != ".") {
+        if name == ".." && names.last().is_some_and(|last| *last != "..") {
+            names.pop();
+        } else {
+            names.push(name);
+        }
+    }
+    names.join("/")
+}
+
 /// A relative path in normal form, or `None` if it could leave its folder.
 pub fn inner_path(text: &str) -> Option<String> {
     let mut names = Vec::new();

@@ -8,6 +8,7 @@ use super::baseline::{Place, Stored};
 use super::compare::Comparer;
 use super::hazards::cluster::{removed_cluster, target_switch};
 use super::hazards::hazard::Hazard;
+use super::hazards::meaning::changed_meanings;
 use super::history::History;
 use super::review::{Findings, Review};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
@@ -52,7 +53,7 @@ pub fn emit_and_compare(
     report: &mut Report,
 ) -> Result<Compiled> {
     let project = options.project;
-    let comparer = Comparer::default();
+    let comparer = Comparer::new(project);
     // Each cluster is compared as soon as it is emitted, so that only a few inventories are in memory at a time.
     let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
         let inherited = history.inherited.find(cluster.name.as_str(), None)?;
@@ -64,8 +65,11 @@ pub fn emit_and_compare(
         });
         let (inventory, output) = emit::emit(options, cluster, prepared, previous)?;
         let followed = history.followed.find(cluster.name.as_str(), inherited.as_ref())?;
-        let mut findings = comparer.compare(followed.as_ref(), &inventory, &output)?;
+        let mut findings = comparer.compare(followed.as_ref(), &inventory, &output, &prepared.stack)?;
         findings.hazards.extend(target_switches(options, history, &cluster.name)?);
+        findings
+            .hazards
+            .extend(followed.iter().flat_map(|each| changed_meanings(&each.inventory, &prepared.rereadings)));
         findings.accept(|hazard| prepared.stack.accepted.contains(hazard) || cluster.accept.contains(hazard));
         Ok((output, findings))
     })?;

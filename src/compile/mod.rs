@@ -10,6 +10,7 @@ pub mod check;
 pub mod emit;
 pub mod load;
 pub mod plan;
+pub mod rereading;
 pub mod resolve;
 pub mod sources;
 pub mod stack;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use super::catalog::{self, CatalogEntry};
 use super::load::project::{Loaded, Project};
+use super::rereading::Rereading;
 use super::resolve::layers::Layers;
 use super::resolve::overrides::Overrides;
-use super::resolve::{self, Resolved};
+use super::resolve::{self, Resolved, former};
 use super::sources;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
@@ -17,7 +18,6 @@ use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
-use crate::base::yaml::Node;
 use crate::language::{Cluster, ComponentName, ComponentSpec, HazardName, Kind};
 
 /// It does not depend on the cluster's name or destination, so clusters that differ in nothing else share one.
@@ -28,6 +28,7 @@ pub struct Stack {
     pub accepted: BTreeSet<HazardName>,
     /// A hash of each entry of the built-in catalog that shaped it.
     pub catalog: BTreeMap<String, Digest>,
+    pub rereadings: Vec<Rereading>,
 }
 
 pub struct Component {
@@ -90,9 +91,11 @@ impl Stack {
             components: BTreeMap::new(),
             accepted: layers.accepted(),
             catalog: layers.catalog_entries(),
+            rereadings: Vec::new(),
         };
         let mut broken = BTreeSet::new();
         for name in layers.component_names(report) {
+            stack.rereadings.extend(former::rereadings(&layers, name));
             let mut problems = Report::default();
             let resolved = resolve::resolve(world, &layers, name, overrides, &mut problems);
             let resolved = problems.keep(resolved).flatten();
@@ -117,12 +120,19 @@ impl Stack {
 
     /// Equal for clusters that resolve to the same stack, and found without resolving them.
     pub fn key(cluster: &Loaded<Cluster>) -> Digest {
-        let components = cluster.node.get("components").map(Node::to_value);
-        let mut folder = None;
-        if cluster.components.values().any(ComponentSpec::names_files) {
-            folder = Path::new(&cluster.node.span.source.name).parent();
+        // As it was written: an empty list, an empty key and the order of keys can each change the output.
+        let mut written = cluster.node.clone();
+        for field in ["name", "description", "destination", "accept"] {
+            written.remove(field);
         }
-        Digest::of_data(&(&cluster.data, components, folder))
+        let has_paths = cluster.components.values().any(ComponentSpec::names_files)
+            || written
+                .get("components")
+                .iter()
+                .flat_map(|all| all.entries())
+                .any(|(_, each)| each.get("manifests").is_some());
+        let folder = Path::new(&cluster.node.span.source.name).parent().filter(|_| has_paths);
+        Digest::of_data(&(written.to_value(), written.empty_keys(), folder))
     }
 
     /// Whether a template reads the cluster's name, so that its objects cannot be shared.
@@ -155,7 +165,7 @@ impl Stack {
             let disabled = self.cluster.node.find(&["components", needed.as_str(), "enabled"]);
             let mut error = if project.components.contains_key(needed) || disabled.is_some() {
                 Diagnostic::error(format!("`{name}` needs `{needed}`, which this cluster does not run")).hint(format!(
-                    "enable `{needed}`, or disable `{name}` too; if the cluster has it already, set `dependsOn` without it"
+                    "enable `{needed}`, or disable `{name}` too; if the cluster has it already, set `dependsOn: {{remove: [{needed}]}}`"
                 ))
             } else {
                 Diagnostic::unknown(

@@ -88,7 +88,7 @@ pub struct Overlay {
     pub accept: Vec<HazardName>,
 }
 
-/// The values that a criterion can take. Overlays add those they match on.
+/// The values that a criterion can take.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Criterion {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::names::{ComponentName, HazardName, ReleaseName};
-use crate::kubernetes::{Crd, GroupKind, Namespace, Pattern, Scope, VersionRange};
+use super::names::{ComponentName, HazardName, ReleaseName, ValuePath};
+use crate::kubernetes::{Crd, GroupKind, Namespace, ObjectId, Pattern, Scope, VersionRange, glob};
 
 /// One optional chart, plus manifests of our own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -20,7 +21,21 @@ pub struct ComponentDocument {
     pub spec: ComponentSpec,
 }
 
-/// A component's fields. A later layer's maps merge into an earlier one's, and its lists replace.
+/// The fields that add up across layers.
+pub const LIST_FIELDS: [&str; 10] = [
+    "manifests",
+    "patches",
+    "ignore",
+    "omit",
+    "retain",
+    "owns",
+    "dependsOn",
+    "allowSecrets",
+    "extraNamespaces",
+    "installsCrds",
+];
+
+/// A component's fields. A later layer's maps merge into an earlier one's, and its lists add to those.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(deny_unknown_fields)]
@@ -38,6 +53,8 @@ pub struct ComponentSpec {
     /// Labels for that namespace.
     pub namespace_labels: BTreeMap<String, String>,
     /// Other namespaces that a linked chart's values send objects to.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<Namespace>")]
     pub extra_namespaces: Vec<Namespace>,
     /// Helm's release name. By default, the component's.
     pub release: Option<ReleaseName>,
@@ -47,10 +64,14 @@ pub struct ComponentSpec {
     /// The chart's values, which manifests can read too.
     pub values: Map<String, Value>,
     /// Handlebars templates of further objects, relative to this file.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<String>")]
     pub manifests: Vec<String>,
     /// A local chart of further objects, which sees the values under the component's name.
     pub manifest_chart: Option<String>,
     /// Components to install first, where that cannot be inferred.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<ComponentName>")]
     pub depends_on: Vec<ComponentName>,
     /// Components that cannot share a cluster with this one, each with the reason. A later `null` lifts one.
     pub conflicts_with: BTreeMap<ComponentName, Option<String>>,
@@ -60,21 +81,35 @@ pub struct ComponentSpec {
     pub requires: Option<Requirement>,
     /// What to do with the chart's hooks, by `Kind/name`.
     pub hooks: IndexMap<Pattern, HookAction>,
-    /// Names of Secrets whose payload may be written to Git; for a linked chart, paths in its values.
+    /// What may bring a credential into Git: a Secret by name, another object by `Kind/name`, a linked chart's value by its path.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<String>")]
     pub allow_secrets: Vec<String>,
     /// Changes to the objects that are written out. One that matches nothing is an error.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<Patch>")]
     pub patches: Vec<Patch>,
     /// Objects to leave out, by `Kind/name`.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<Pattern>")]
     pub omit: Vec<Pattern>,
     /// `false` removes the component's custom resources and keeps its operator.
     pub resources: Option<bool>,
     /// Objects that are never pruned or deleted, by `Kind/name`.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<Pattern>")]
     pub retain: Vec<Pattern>,
     /// Objects for which this component's copy wins over another's, by `Kind/name`.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<Pattern>")]
     pub owns: Vec<Pattern>,
     /// Fields that something in the cluster sets, and that the controller must leave alone.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<Ignore>")]
     pub ignore: Vec<Ignore>,
     /// CRDs that its Jobs or its operator create, so that no source shows them.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<InstalledCrd>")]
     pub installs_crds: Vec<InstalledCrd>,
     /// Seconds that one wait may take before the controller looks for a newer commit. By default, the project's.
     #[schemars(range(min = 10))]
@@ -84,10 +119,47 @@ pub struct ComponentSpec {
     pub accept: Vec<HazardName>,
 }
 
+/// What a layer adds to a list.
+fn added_items<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    let added = match Value::deserialize(deserializer)? {
+        Value::Object(mut edit) => edit.remove("replace").unwrap_or(Value::Array(Vec::new())),
+        list => list,
+    };
+    serde_json::from_value(added).map_err(serde::de::Error::custom)
+}
+
+fn list_schema<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    let item = generator.subschema_for::<T>();
+    let mut unwanted = item.clone();
+    unwanted.remove("required");
+    json_schema!({
+        "type": ["array", "object"],
+        "items": item,
+        "properties": {
+            "remove": {"description": "Entries of lower layers to take out.", "type": "array", "items": unwanted},
+            "replace": {"description": "The whole list, whatever lower layers say.", "type": "array", "items": item},
+        },
+        "additionalProperties": false,
+    })
+}
+
 impl ComponentSpec {
     /// Whether it has a source, and so can stand without a Component of its name.
     pub fn names_a_source(&self) -> bool {
         self.names_files() || self.chart.as_ref().is_some_and(|chart| chart.repository.is_some())
+    }
+
+    /// Whether `allowSecrets` names a value, or one around it.
+    pub fn allows_secret_value(&self, path: &ValuePath) -> bool {
+        self.allow_secrets.iter().any(|pattern| glob(pattern, path.as_str()) || ValuePath::new(pattern).covers(path))
+    }
+
+    /// Whether `allowSecrets` names an object. A Secret needs no kind before its name.
+    pub fn allows_secret_in(&self, id: &ObjectId) -> bool {
+        let names = |pattern: &String| {
+            glob(pattern, &id.name) && id.is("Secret") || pattern.contains('/') && glob(pattern, &id.selector())
+        };
+        self.allow_secrets.iter().any(names)
     }
 
     /// Whether it has paths, whose meaning depends on the file that it is in.
@@ -157,6 +229,8 @@ pub struct Patch {
     pub target: Pattern,
     /// A JSON merge patch: maps merge, lists replace and `null` deletes.
     pub merge: Option<Map<String, Value>>,
+    /// A strategic merge patch, as `kubectl patch` takes: containers, ports and the like merge by their key.
+    pub strategic: Option<Map<String, Value>>,
     /// JSON Patch operations.
     pub json: Option<Vec<Value>>,
 }

@@ -67,6 +67,9 @@ fn cluster_running(project: &Project, name: &str, version: Option<&str>) -> Resu
         _ => Node::new(json!({"name": "contract", "kubernetes": KUBERNETES}), &place),
     };
     let chart = version.map_or(json!({}), |version| json!({"version": version}));
-    cluster.set(&["components", name], Node::new(json!({"enabled": true, "dependsOn": [], "chart": chart}), &place));
+    cluster.set(
+        &["components", name],
+        Node::new(json!({"enabled": true, "dependsOn": {"replace": []}, "chart": chart}), &place),
+    );
     Loaded::from_node(cluster)
 }

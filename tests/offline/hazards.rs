@@ -91,7 +91,7 @@ fn a_downgrade_and_only_that_transition_is_accepted() {
 
     project
         .write("recipes/contract.yaml", "kind: Contract\nchart: kubeflow-trainer\nversion: 2.0.0\nworkloads: true\n");
-    project.write(CLUSTER, &back.replace("2.1.0}", "2.0.0}, manifests: []"));
+    project.write(CLUSTER, &back.replace("2.1.0}", "2.0.0}, manifests: {replace: []}"));
     project.aicr("compile").refused("accept: [downgrade/").omits(&name);
 }
 

@@ -18,7 +18,7 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Content {
-    /// `spelling` is what was typed, for an unquoted number or boolean.
+    /// `spelling` is what was typed, for an unquoted number or boolean. It is empty where nothing was.
     Scalar {
         value: Value,
         spelling: Option<String>,
@@ -63,6 +63,26 @@ impl Node {
 
     pub fn is_null(&self) -> bool {
         matches!(self.content, Content::Scalar { value: Value::Null, .. })
+    }
+
+    /// Whether it is a key with nothing after it, as when its only child is commented out.
+    pub fn is_left_empty(&self) -> bool {
+        matches!(self.content, Content::Scalar { value: Value::Null, spelling: Some(_) })
+    }
+
+    /// For each null in it, whether that was left empty.
+    pub fn empty_keys(&self) -> Vec<bool> {
+        let inner = self.items().iter().chain(self.entries().map(|(_, node)| node));
+        inner.flat_map(Self::empty_keys).chain(self.is_null().then(|| self.is_left_empty())).collect()
+    }
+
+    /// An empty key says nothing. Only a `null` that is written out deletes.
+    #[must_use]
+    pub fn without_empty_keys(&self) -> Self {
+        let Content::Map(map) = &self.content else { return self.clone() };
+        let said = map.iter().filter(|(_, node)| !node.is_left_empty());
+        let content = Content::Map(said.map(|(key, node)| (key.clone(), node.without_empty_keys())).collect());
+        Self { content, span: self.span.clone() }
     }
 
     pub fn as_str(&self) -> Option<&str> {
@@ -163,7 +183,13 @@ impl PartialEq for Node {
 
 impl Tree for Node {
     fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<SourceFile>, range: Range<usize>) -> Self {
-        let spelling = if value.is_number() || value.is_boolean() { unquoted.map(str::to_owned) } else { None };
+        let spelling = match value {
+            Value::Number(_) | Value::Bool(_) => unquoted.map(str::to_owned),
+            Value::Null if !["null", "Null", "NULL", "~"].contains(&source.span(range.clone()).text()) => {
+                Some(String::new())
+            }
+            _ => None,
+        };
         Self { content: Content::Scalar { value, spelling }, span: source.span(range) }
     }
     fn list(items: Vec<Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
+use crate::base::secrets;
 use crate::base::source::Span;
 use crate::base::yaml::{Content, Node, number_changes};
 use crate::kubernetes::{KubernetesVersion, VersionRange};
@@ -24,6 +25,10 @@ pub fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
             conform(node, schema, report);
         }
         Content::Scalar { value: Value::Null, .. } if allows(schema, "null") => {}
+        // Most likely one item of a list, without its dash.
+        Content::Map(fields) if is_list_or_edit(schema) && fields.contains_key("target") => {
+            report.push(wrong_type(schema).at(&span))
+        }
         Content::Map(fields) if allows(schema, "object") => match schema["properties"].as_object() {
             Some(properties) => conform_fields(fields, &span, schema, properties, report),
             None => conform_entries(fields, schema, report),
@@ -56,8 +61,12 @@ fn allows(schema: &Value, type_name: &str) -> bool {
     schema["type"] == type_name || items(&schema["type"]).contains(&type_name.into())
 }
 
+fn is_list_or_edit(schema: &Value) -> bool {
+    schema["properties"].get("remove").is_some()
+}
+
 fn wrong_type(schema: &Value) -> Diagnostic {
-    let (wanted, example) = if allows(schema, "object") {
+    let (wanted, example) = if allows(schema, "object") && !is_list_or_edit(schema) {
         ("a mapping", "`key: value` lines, indented")
     } else if allows(schema, "array") {
         ("a list", "`[a, b]`, or `- item` lines")
@@ -114,8 +123,7 @@ fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: 
         if let Some(problem) = text_problem(key, &schema["propertyNames"]) {
             report.push(problem.at(&value.span));
         }
-        let is_written_null = value.is_null() && ["null", "~"].iter().any(|word| value.span.text().ends_with(word));
-        if is_component && is_written_null {
+        if is_component && value.is_null() && !value.is_left_empty() {
             let error = Diagnostic::error("`null` does not remove a component").at(&value.span);
             report.push(error.hint("write `{enabled: false}` to remove it, or `{}` to add it"));
         }
@@ -164,7 +172,11 @@ pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
             }
         }
         Content::Scalar { value, spelling } => {
-            let Some(text) = spelling.take().filter(|text| number_changes(text, value)) else { return };
+            let Some(text) = spelling.take_if(|text| number_changes(text, value)) else { return };
+            if secrets::is_doubtful_name(key) && !key.ends_with("ersion") {
+                let warning = Diagnostic::warning(format!("`{key}` is read as a number with other digits"));
+                return report.push(warning.at(&node.span).hint("put it in quotes"));
+            }
             let key = key.to_lowercase();
             if ["version", "versions", "tag", "revision"].iter().any(|suffix| key.ends_with(suffix)) {
                 *value = text.into();

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::project::Project;
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
+use crate::base::words::join;
 use crate::language::Criteria;
 
 type Vocabulary<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
@@ -30,7 +31,7 @@ pub fn check_criteria(project: &Project, report: &mut Report) {
     for cluster in project.clusters.values() {
         for (name, value) in &cluster.criteria {
             if let Some(error) = unknown(&known, name, value) {
-                let hint = "a criterion of your own needs an overlay that matches on it, or a `kind: Criterion`";
+                let hint = "a criterion or value of your own needs a `kind: Criterion`";
                 report.push(error.at(cluster.node.place(&["criteria", name])).hint(hint));
             }
         }
@@ -39,7 +40,12 @@ pub fn check_criteria(project: &Project, report: &mut Report) {
     known.insert("recipe", project.recipes.keys().map(String::as_str).collect());
     for overlay in project.overlays.values().filter(|overlay| !overlay.is_built_in()) {
         for (name, value) in &overlay.criteria {
-            if let Some(mut problem) = unknown(&known, name, value) {
+            if let Some(declared) = project.criteria.get(name).filter(|declared| !declared.values.contains(value)) {
+                let all = join(declared.values.iter().chain([value]));
+                let hint = format!("if it is meant, declare it:  {{kind: Criterion, name: {name}, values: [{all}]}}");
+                let error = Diagnostic::unknown(name, value, &declared.values);
+                report.push(error.at(overlay.node.place(&["match", name])).hint(hint));
+            } else if let Some(mut problem) = unknown(&known, name, value) {
                 // A new value may be waiting for its first cluster.
                 if known.contains_key(name.as_str()) {
                     problem.severity = Severity::Warning;

@@ -12,22 +12,24 @@ use crate::base::yaml::{self, Content, Node};
 use crate::language::Kind;
 
 pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
-    let is_manifest = file.text.lines().any(|line| line.starts_with("apiVersion:"));
-    let names_our_kind = file.text.lines().any(is_our_kind_line);
-    if is_manifest && !names_our_kind {
+    let is_manifest = |text: &str| text.lines().any(|line| line.starts_with("apiVersion:"));
+    if file.text.split("\n---").all(|part| (is_manifest(part) && !looks_like_ours(part)) || is_blank(part)) {
         return Ok(Vec::new());
     }
     let mut warnings = Report::default();
     let nodes = match yaml::read_nodes(file, &mut warnings) {
         Ok(nodes) => nodes,
         // A template is not YAML until it is rendered.
-        Err(_) if file.text.contains("{{") && (is_manifest || !names_our_kind) => Vec::new(),
+        Err(_) if file.text.contains("{{") && !file.text.split("\n---").any(looks_like_ours) => Vec::new(),
         Err(errors) => return Err(errors),
     };
     report.merge(warnings);
     let mut documents = Vec::new();
     for mut node in nodes {
-        if let Some(api_version) = node.get("apiVersion") {
+        if let Some(item) = node.items().iter().find(|item| has_our_kind(item) && item.get("apiVersion").is_none()) {
+            let error = Diagnostic::error("a document cannot be an item of a list").at(&item.span);
+            report.push(error.hint("put `---` between documents"));
+        } else if let Some(api_version) = node.get("apiVersion") {
             refuse_if_meant_for_us(&node, api_version, report);
         } else if let Some(Some(kind)) = report.keep(take_kind(&mut node)) {
             expand_component_list(&mut node);
@@ -38,31 +40,57 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
     Ok(documents)
 }
 
-fn is_our_kind_line(line: &str) -> bool {
-    let Some(rest) = line.strip_prefix("kind:") else { return false };
-    let before_comment = rest.split('#').next().unwrap_or_default();
-    Kind::named(before_comment.trim().trim_matches(['"', '\''])).is_some()
+fn is_blank(text: &str) -> bool {
+    text.lines().all(|line| line.trim().is_empty() || line.starts_with(['#', '-']) && !line.starts_with("- "))
 }
 
-/// Other tools have a `kind: Cluster` or `Component` too, but not with our fields.
+/// By its text alone, for one document that may not be YAML or may not be read. Other tools have a
+/// `kind: Cluster` or `Component` too, but with an `apiVersion` and without our fields.
+fn looks_like_ours(text: &str) -> bool {
+    let unindented = text.lines().filter_map(|line| line.split_once(':'));
+    let fields: Vec<_> = unindented.map(|(key, rest)| (key.trim_end().trim_matches(['"', '\'']), rest)).collect();
+    let has = |name: &str| fields.iter().any(|(key, _)| *key == name);
+    let names_our_kind = fields.iter().any(|(key, rest)| {
+        let kind = rest.split('#').next().unwrap_or_default().trim().trim_matches(['"', '\'']);
+        *key == "kind" && Kind::named(kind).is_some()
+    });
+    if has("apiVersion") {
+        return names_our_kind
+            && (!has("metadata") || OUR_FIELDS.into_iter().any(has) || text.contains("apiVersion: aicr"));
+    }
+    names_our_kind || has("components") || has("match")
+}
+
+fn has_our_kind(document: &Node) -> bool {
+    document.get("kind").and_then(Node::as_str).and_then(Kind::named).is_some()
+}
+
 fn refuse_if_meant_for_us(document: &Node, api_version: &Node, report: &mut Report) {
-    let has_our_kind = document.get("kind").and_then(Node::as_str).and_then(Kind::named).is_some();
-    let has_our_group = api_version.as_str().is_some_and(|text| text.starts_with("aicr.dev"));
-    if has_our_kind && (has_our_fields(document) || has_our_group) {
+    let is_ours = match api_version.as_str().unwrap_or_default() {
+        group if group.starts_with("aicr.dev") => true,
+        group if group.contains("k8s.io/") => false,
+        _ => has_our_fields(document),
+    };
+    if has_our_kind(document) && is_ours {
         let error = Diagnostic::error("with an `apiVersion`, this would be taken for a Kubernetes object");
         report.push(error.at(&api_version.span).hint("remove the line"));
     }
 }
 
+/// No Kubernetes object has one of these at its top.
+const OUR_FIELDS: [&str; 5] = ["name", "match", "components", "criteria", "chart"];
+
 fn has_our_fields(document: &Node) -> bool {
-    document.get("name").is_some() || document.get("match").is_some()
+    OUR_FIELDS.iter().any(|field| document.get(field).is_some())
 }
 
 /// A document's kind. One that looks like ours but names none is an error, since skipping it would drop a layer.
 fn take_kind(document: &mut Node) -> Result<Option<Kind>> {
-    const TELLING_FIELDS: [&str; 7] = ["match", "criteria", "recipe", "components", "chart", "manifests", "Kind"];
+    const TELLING_FIELDS: [&str; 6] = ["match", "criteria", "recipe", "components", "chart", "manifests"];
     let Some(field) = document.remove("kind") else {
-        if TELLING_FIELDS.iter().all(|key| document.get(key).is_none()) {
+        let has_misspelt_kind = document.entries().any(|(_, value)| value.as_str().and_then(Kind::named).is_some())
+            && document.entries().any(|(key, _)| nearest(key, ["kind"]).is_some());
+        if TELLING_FIELDS.iter().all(|key| document.get(key).is_none()) && !has_misspelt_kind {
             return Ok(None);
         }
         return Diagnostic::error("this document has no `kind`")

@@ -3,29 +3,72 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use super::project::SETTINGS_FILE;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json;
+use crate::base::paths::join_path;
 use crate::base::source::{Location, SourceFile};
+use crate::base::words::typos_between;
+use crate::base::yaml;
 use crate::compile::catalog;
 use crate::compile::world::World;
+use crate::compile::world::snapshot::Snapshot;
+use crate::language::Kind;
 
 pub fn is_yaml(path: &str) -> bool {
     let ending = Path::new(path).extension().unwrap_or_default();
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
+const FOLDERS: [&str; 2] = ["recipes", "overlays"];
+
 /// The YAML files under `recipes/` and `overlays/`, leaving out hidden files and local charts.
 pub fn project_files(world: &dyn World, report: &mut Report) -> Vec<Arc<SourceFile>> {
     let mut files = Vec::new();
-    for folder in ["recipes", "overlays"] {
+    let mut strays = Vec::new();
+    for folder in FOLDERS {
         for listed in world.list_files(folder, &|inner| is_chart(world, inner)) {
-            if let Some(path) = report.keep(listed)
-                && is_yaml(&path)
-            {
-                files.extend(report.keep(world.read_file(&path)));
+            match report.keep(listed) {
+                Some(path) if is_yaml(&path) => files.extend(report.keep(world.read_file(&path))),
+                Some(path) if has_slipped_ending(&path) => strays.push(path),
+                _ => {}
             }
         }
     }
+    warn_of_strays(world, strays, report);
     files
+}
+
+/// An ending such as `.bak` or `.disabled` sets a file aside on purpose. These do not.
+fn has_slipped_ending(path: &str) -> bool {
+    let ending = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    ["", "json", "txt"].contains(&ending.as_str()) || typos_between(&ending, "yaml") == 1
+}
+
+/// Documents of ours that are not read, for their file's name or for where it is.
+fn warn_of_strays(world: &dyn World, mut paths: Vec<String>, report: &mut Report) {
+    const LIKELY_FOLDERS: [&str; 6] = ["recipe", "overlay", "cluster", "clusters", "component", "components"];
+    let names_in = |folder: &str| world.stored_names(&Snapshot::WorkTree, folder).unwrap_or_default();
+    for name in names_in("").into_iter().filter(|name| !name.starts_with('.') && name != SETTINGS_FILE) {
+        let is_likely =
+            LIKELY_FOLDERS.contains(&name.as_str()) || FOLDERS.iter().any(|each| typos_between(each, &name) < 2);
+        if is_likely && !FOLDERS.contains(&name.as_str()) {
+            paths.extend(names_in(&name).iter().filter(|file| is_yaml(file)).map(|file| join_path(&name, file)));
+        } else if is_yaml(&name) {
+            paths.push(name);
+        }
+    }
+    for path in paths {
+        let text = world.stored_file(&Snapshot::WorkTree, &path).ok().flatten().unwrap_or_default();
+        let is_ours =
+            |document: &Value| document["apiVersion"].is_null() && Kind::named(json::text(&document["kind"])).is_some();
+        if yaml::documents_in(&text).iter().any(is_ours) {
+            let warning = Diagnostic::warning(format!("{path} holds a document of ours, and is not read"));
+            report.push(warning.hint("give it the ending .yaml under recipes/ or overlays/, or .off to set it aside"));
+        }
+    }
 }
 
 fn is_chart(world: &dyn World, folder: &str) -> bool {

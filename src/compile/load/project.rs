@@ -81,6 +81,13 @@ impl Project {
         self.clusters.get(name).ok_or_else(|| Diagnostic::unknown("cluster", name, self.clusters.keys()).into())
     }
 
+    /// What any Component, Recipe or Overlay says about a component, whichever clusters it applies to.
+    pub fn entries_for(&self, name: &ComponentName) -> Vec<&Node> {
+        let layers = self.recipes.values().map(|each| &each.node).chain(self.overlays.values().map(|each| &each.node));
+        let in_layers = layers.filter_map(|layer| layer.find(&["components", name.as_str()]));
+        self.components.get(name).map(|each| &each.node).into_iter().chain(in_layers).collect()
+    }
+
     /// What the facts of any chart say about a kind.
     pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
         self.charts.values().find_map(|chart| chart.kinds.as_ref()?.get(kind))

@@ -76,7 +76,7 @@ pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> Vec<
 pub fn is_managed_elsewhere(project: &Project, stack: &Stack, name: &str) -> bool {
     let controllers = [&project.settings.argocd.namespace, &project.settings.flux.namespace];
     let is_listed = stack.cluster.existing_namespaces.iter().chain(controllers).any(|each| each.as_str() == name);
-    is_listed || name == "default" || name.starts_with("kube-")
+    is_listed || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
 }
 
 fn namespace(metadata: Value) -> Object {

@@ -16,7 +16,11 @@ use crate::language::{Cluster, ComponentName, ComponentSpec, Components, HazardN
 pub enum Rank {
     Component,
     Recipe,
-    Overlay { specificity: usize },
+    /// The project's own are above the catalog's, however specific.
+    Overlay {
+        is_own: bool,
+        specificity: usize,
+    },
     Cluster,
 }
 
@@ -115,11 +119,25 @@ impl<'a> Layers<'a> {
 
     /// What each layer says about a component, lowest first.
     pub fn entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
+        self.entries_in(self.layers.iter(), name)
+    }
+
+    /// In the order that they had before the project's overlays were put above the catalog's.
+    pub fn former_entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
+        let mut layers: Vec<_> = self.layers.iter().collect();
+        layers.sort_by_key(|layer| match layer.rank {
+            Rank::Overlay { specificity, .. } => Rank::Overlay { is_own: false, specificity },
+            other => other,
+        });
+        self.entries_in(layers.into_iter(), name)
+    }
+
+    fn entries_in<'l>(&'l self, layers: impl Iterator<Item = &'l Layer<'a>>, name: &ComponentName) -> Vec<Entry<'a>> {
         let mut entries = Vec::new();
         if let Some(document) = self.project.components.get(name) {
             entries.push(Entry { rank: Rank::Component, node: &document.node, spec: &document.spec });
         }
-        for layer in &self.layers {
+        for layer in layers {
             if let Some(spec) = layer.components.get(name)
                 && let Some(node) = layer.node.find(&["components", name.as_str()])
             {
@@ -175,7 +193,7 @@ fn overlay_layer<'a>(
         Requires { subject, requirement, layer: &overlay.node }.check_kubernetes(cluster, report);
     }
     Layer {
-        rank: Rank::Overlay { specificity: overlay.criteria.len() },
+        rank: Rank::Overlay { is_own: !overlay.is_built_in(), specificity: overlay.criteria.len() },
         node: &overlay.node,
         components: &overlay.components,
         accept: &overlay.accept,
@@ -222,6 +240,21 @@ mod tests {
     fn maps_merge_and_lists_replace() {
         let values = project().document(&overlay("", "values: {list: [3], map: {b: null}}")).plan().values_of("w");
         assert_eq!(values, json!({"from": "component", "list": [3], "map": {"a": 1, "b": null}}));
+    }
+
+    #[test]
+    fn only_a_null_that_is_written_out_deletes() {
+        let values = |written: &str| {
+            let overlay =
+                format!("kind: Overlay\nx-none: &none null\ncomponents:\n  w:\n    values:\n      map:{written}\n");
+            project().file("overlays/site.yaml", &overlay).plan().values_of("w")["map"].take()
+        };
+        for says_nothing in ["", " # null", "\n        # a: 2", "\n        a:", " {a: }", " {}"] {
+            assert_eq!(values(says_nothing), json!({"a": 1}), "{says_nothing}");
+        }
+        for deletes in [" null", " ~", " NULL # gone", "\n        null", " *none"] {
+            assert_eq!(values(deletes), json!(null), "{deletes}");
+        }
     }
 
     #[test]

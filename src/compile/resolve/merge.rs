@@ -1,15 +1,30 @@
 //! Merges what the layers say about one component, and finds where they disagree.
 
 use super::layers::{Entry, Rank};
-use super::scheduling;
+use super::{lists, scheduling};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::source::Span;
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;
-use crate::language::{ChartFacts, Cluster, ComponentName};
+use crate::language::{ChartFacts, Cluster, ComponentName, LIST_FIELDS};
 
 /// All fields of a component, from one or more entries.
 pub fn merge_fields(entries: &[Entry]) -> Node {
+    let mut merged = merge_nodes(entries, Node::without_empty_keys);
+    for field in LIST_FIELDS {
+        if let Some(list) = lists::add_up(field, entries) {
+            merged.set(&[field], list);
+        }
+    }
+    merged
+}
+
+/// As [`merge_fields`], except that every list and every empty key replaces what is below it.
+pub fn merge_whole(entries: &[Entry]) -> Node {
+    merge_nodes(entries, Node::clone)
+}
+
+fn merge_nodes(entries: &[Entry], prepare: fn(&Node) -> Node) -> Node {
     let mut merged = Node::empty(&entries[0].node.span);
     for entry in entries {
         // A chart moved between a repository and a path keeps nothing of its former address.
@@ -20,7 +35,7 @@ pub fn merge_fields(entries: &[Entry]) -> Node {
                 chart.remove("path");
             }
         }
-        merged.merge(entry.node);
+        merged.merge(&prepare(entry.node));
     }
     merged.remove("name");
     merged
@@ -36,13 +51,13 @@ pub fn merge_values(
     let (below_cluster, of_cluster) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
     let mut values = Node::empty(place);
     for layer in below_cluster.iter().filter_map(|entry| entry.node.get("values")) {
-        values.merge(layer);
+        values.merge(&layer.without_empty_keys());
     }
     if let Some(facts) = facts {
         scheduling::apply(cluster, &facts.scheduling, &mut values);
     }
     for layer in of_cluster.iter().filter_map(|entry| entry.node.get("values")) {
-        values.merge(layer);
+        values.merge(&layer.without_empty_keys());
     }
     values
 }
@@ -69,7 +84,9 @@ pub fn refuse_disagreements(name: &ComponentName, entries: &[Entry], index: usiz
         find_disagreements(peer.node, entry.node, &[], &mut found);
     }
     for Disagreement { path, first, second } in found {
-        let is_decided = entries.iter().any(|other| other.rank > entry.rank && other.node.find(&path).is_some());
+        let is_decided = entries
+            .iter()
+            .any(|other| other.rank > entry.rank && other.node.find(&path).is_some_and(|node| !node.is_left_empty()));
         if !is_decided {
             report.push(
                 Diagnostic::error(format!(
@@ -94,7 +111,7 @@ fn find_disagreements<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], f
     /// Fields that say something about their own layer only.
     const NOT_MERGED: [&str; 4] = ["requires", "accept", "ifPresent", "description"];
     let (Content::Map(ours), Content::Map(theirs)) = (&first.content, &second.content) else {
-        if first != second {
+        if first != second && !first.is_left_empty() && !second.is_left_empty() {
             found.push(Disagreement { path: path.to_vec(), first: &first.span, second: &second.span });
         }
         return;
@@ -103,7 +120,12 @@ fn find_disagreements<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], f
         if path.is_empty() && NOT_MERGED.contains(&key.as_str()) {
             continue;
         }
-        if let Some(other) = theirs.get(key) {
+        if path.is_empty() && LIST_FIELDS.contains(&key.as_str()) {
+            // Lists add up, unless both start afresh.
+            if let (Some(one), Some(other)) = (value.get("replace"), second.find(&[key, "replace"])) {
+                find_disagreements(one, other, &[key, "replace"], found);
+            }
+        } else if let Some(other) = theirs.get(key) {
             find_disagreements(value, other, &[path, &[key]].concat(), found);
         }
     }

@@ -1,7 +1,9 @@
 //! Lays a cluster's layers over one another, giving a [`Resolved`] for each component.
 
 pub mod chart;
+pub mod former;
 pub mod layers;
+mod lists;
 mod merge;
 pub mod overrides;
 mod requirements;
@@ -76,6 +78,7 @@ pub fn resolve(
         merge::warn_if_asked_for_later(name, &entries, report);
         return Ok(None);
     }
+    lists::refuse_idle_removals(project, name, &entries, report);
     let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts = chart.as_ref().and_then(|chart| project.charts.get(&chart.name)).cloned();
     for (index, entry) in entries.iter().enumerate() {
@@ -92,8 +95,8 @@ pub fn resolve(
     let mut values = merge::merge_values(&entries, facts.as_deref(), cluster, &spec.node.span);
     overrides.apply(name, &mut values);
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
-    if let (Some(chart), None) = (&chart, &facts) {
-        scheduling::warn_if_set(cluster, name, chart, report);
+    if let Some(chart) = &chart {
+        scheduling::warn_if_unplaced(cluster, name, chart, facts.as_deref(), report);
     }
     let chosen_delivery = overrides.charts.or(spec.charts).unwrap_or(cluster.charts);
     Ok(Some(Resolved {

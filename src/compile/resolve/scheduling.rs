@@ -6,7 +6,7 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;
 use crate::compile::world::chart::Chart;
-use crate::language::{Cluster, ComponentName, Pools, SchedulingPaths, ValuePath};
+use crate::language::{ChartFacts, Cluster, ComponentName, Pools, SchedulingPaths, ValuePath};
 
 pub fn apply(cluster: &Loaded<Cluster>, paths: &Pools<SchedulingPaths>, values: &mut Node) {
     let pools = [("system", &paths.system), ("gpu", &paths.gpu)];
@@ -42,12 +42,22 @@ fn set_tolerations(keys: &[String], lists: &[Option<&Node>], values: &mut Node) 
     values.set(keys, Node { content: Content::List(tolerations), span: first_written.span.clone() });
 }
 
-/// For a chart without facts.
-pub fn warn_if_set(cluster: &Loaded<Cluster>, component: &ComponentName, chart: &Chart, report: &mut Report) {
-    let Some(scheduling) = cluster.node.get("scheduling") else { return };
+/// For a chart of which nothing says where `scheduling` goes. The catalog's say so wherever they have pods.
+pub fn warn_if_unplaced(
+    cluster: &Loaded<Cluster>,
+    component: &ComponentName,
+    chart: &Chart,
+    facts: Option<&Loaded<ChartFacts>>,
+    report: &mut Report,
+) {
+    let is_placed = facts.is_some_and(|facts| facts.is_built_in() || facts.node.get("scheduling").is_some());
+    let Some(scheduling) = cluster.node.get("scheduling").filter(|_| !is_placed) else { return };
     let message =
         format!("`scheduling` does not reach `{component}`: nothing says where it goes in the chart's values");
-    let hint = format!("give the paths in a `kind: Chart` named {}", chart.name);
+    let hint = format!(
+        "give the paths in a `kind: Chart` named {}, or `scheduling: {{}}` there if it has no pods",
+        chart.name
+    );
     report.push(Diagnostic::warning(message).at(&scheduling.span).hint(hint));
 }
 
@@ -88,8 +98,10 @@ mod tests {
     }
 
     #[test]
-    fn a_chart_without_facts_draws_a_warning() {
+    fn a_chart_without_such_facts_draws_a_warning() {
         let project = Sandbox::new().chart("w", "").cluster("scheduling: {system: {nodeSelector: {pool: system}}}");
-        assert!(project.plan().warnings.contains("`scheduling` does not reach `w`"));
+        let warns = |project: Sandbox| project.plan().warnings.contains("`scheduling` does not reach `w`");
+        assert!(warns(project.clone()) && warns(project.clone().facts("w", "hooks: {}")));
+        assert!(!warns(project.facts("w", "scheduling: {}")));
     }
 }

@@ -1,12 +1,15 @@
 //! A component's `omit` and `patches`.
 
+use json_patch::PatchOperation;
 use serde_json::Value;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::json::{entries, items, text};
+use crate::base::source::MAX_FILE_BYTES;
+use crate::base::yaml::Node;
 use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
-use crate::kubernetes::{Object, ObjectId, Pattern};
-use crate::language::Patch;
+use crate::kubernetes::{Object, ObjectId, Pattern, apis, strategic};
 
 /// Edits the objects, and returns those that were left out.
 pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Report) -> Vec<ObjectId> {
@@ -15,7 +18,9 @@ pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Repo
         let place = component.place(&["patches", &index.to_string()]);
         report.keep(require_match(component, &patch.target, objects).map_err(|errors| errors.or_at(place)));
         for object in objects.iter_mut().filter(|object| object.id.matches(&patch.target)) {
-            if let Some(patched) = report.keep(patched(object, patch).map_err(|errors| errors.or_at(place))) {
+            if let Some(patched) = report
+                .keep(patched(object, &spec.node.items_of("patches")[index]).map_err(|errors| errors.or_at(place)))
+            {
                 *object = patched;
             }
         }
@@ -42,23 +47,69 @@ pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object
         error =
             error.hint(format!("a {}'s own objects are out of reach; {} to change them", Block::NOUN, Block::WAY_OUT));
     }
-    error.into()
+    error.hint("to take out an entry of a lower layer, write `{remove: [...]}` in place of the list").into()
 }
 
-fn patched(object: &Object, patch: &Patch) -> Result<Object> {
-    let mut value = object.to_value();
-    match (&patch.merge, &patch.json) {
-        (Some(merge), None) => json_patch::merge(&mut value, &Value::Object(merge.clone())),
-        (None, Some(operations)) => {
+fn patched(object: &Object, patch: &Node) -> Result<Object> {
+    let before = object.to_value();
+    let mut value = before.clone();
+    let [merge, strategic, json] =
+        ["merge", "strategic", "json"].map(|form| patch.get(form).map(|each| each.without_empty_keys().to_value()));
+    let failure = || format!("cannot patch {}", object.id);
+    match (merge, strategic, json) {
+        (Some(merge), None, None) => {
+            json_patch::merge(&mut value, &merge);
+            refuse_lost_images(object, &before, &value)?;
+        }
+        (None, Some(strategic), None) => strategic::patch(&mut value, &strategic).context(failure)?,
+        (None, None, Some(operations)) => {
             let operations: json_patch::Patch =
-                serde_json::from_value(operations.clone().into()).context(|| "invalid JSON patch".into())?;
-            json_patch::patch(&mut value, &operations).context(|| format!("cannot patch {}", object.id))?;
+                serde_json::from_value(operations).context(|| "invalid JSON patch".into())?;
+            for operation in operations.chunks(1) {
+                json_patch::patch(&mut value, operation).context(failure)?;
+                // Each `copy` can double the object, in size and in depth.
+                if matches!(operation, [PatchOperation::Copy(_)]) {
+                    refuse_outgrown(object, &value)?;
+                }
+            }
         }
         _ => {
-            return Diagnostic::error("a patch needs either `merge` or `json`")
-                .hint("give exactly one of the two")
+            return Diagnostic::error("a patch needs one of `merge`, `strategic` and `json`")
+                .hint("give exactly one")
                 .into();
         }
     }
     Object::new(value, object.origin.clone())
+}
+
+fn refuse_outgrown(object: &Object, patched: &Value) -> Result<()> {
+    if Object::new(patched.clone(), object.origin.clone())?.body.json().len() as u64 > MAX_FILE_BYTES {
+        return Diagnostic::error(format!("{} grows past the limit of {} MiB", object.id, MAX_FILE_BYTES >> 20)).into();
+    }
+    Ok(())
+}
+
+/// A merge patch replaces a list whole, so one that tunes a container drops the rest of it.
+fn refuse_lost_images(object: &Object, before: &Value, after: &Value) -> Result<()> {
+    for (key, field) in entries(after) {
+        refuse_lost_images(object, &before[key], field)?;
+        let is_container_list = key == "containers" || key.ends_with("Containers");
+        let all_had_one =
+            !items(&before[key]).is_empty() && items(&before[key]).iter().all(|each| each["image"].is_string());
+        if is_container_list
+            && all_had_one
+            && let Some(container) = items(field).iter().find(|container| container["image"].is_null())
+        {
+            let name = text(&container["name"]);
+            let way_out =
+                if apis::is_custom(&object.id.kind) { "use `json`" } else { "write `strategic` in place of `merge`" };
+            return Diagnostic::error(format!(
+                "this patch leaves the container `{name}` of {} without an image",
+                object.id
+            ))
+            .hint(format!("`merge` replaces the whole list; to change one container, {way_out}"))
+            .into();
+        }
+    }
+    Ok(())
 }

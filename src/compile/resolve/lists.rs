@@ -1,0 +1,147 @@
+//! A component's own lists, which add up across layers.
+
+use super::layers::{Entry, Rank};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::paths::normal_path;
+use crate::base::yaml::{Content, Node};
+use crate::compile::load::project::Project;
+use crate::language::{ComponentName, LIST_FIELDS};
+
+/// The list that all entries together give, if any has one.
+pub fn add_up(field: &str, entries: &[Entry]) -> Option<Node> {
+    let span = entries.iter().rev().find_map(|entry| entry.node.get(field))?.span.clone();
+    let mut items: Vec<Node> = Vec::new();
+    // Nothing orders the layers of one rank, so none of them takes out what another adds.
+    for peers in entries.chunk_by(|a, b| a.rank == b.rank) {
+        let lists: Vec<_> = peers.iter().filter_map(|entry| entry.node.get(field)).collect();
+        if lists.iter().any(|list| list.get("replace").is_some()) {
+            items.clear();
+        }
+        for unwanted in lists.iter().flat_map(|list| list.items_of("remove")) {
+            items.retain(|item| !names(field, unwanted, item));
+        }
+        for list in lists {
+            let below = items.len();
+            for item in added_by(list) {
+                // A patch is a step, and may be meant to follow itself.
+                if field == "patches" || !items[..below].iter().any(|earlier| is_same(field, earlier, item)) {
+                    items.push(item.clone());
+                }
+            }
+        }
+    }
+    Some(Node { content: Content::List(items), span })
+}
+
+fn added_by(list: &Node) -> &[Node] {
+    list.get("replace").unwrap_or(list).items()
+}
+
+/// The file that an entry of `manifests` leads to.
+fn path_of(item: &Node) -> String {
+    normal_path(&item.span.source.sibling(item.as_str().unwrap_or_default()))
+}
+
+fn is_same(field: &str, first: &Node, second: &Node) -> bool {
+    if field == "manifests" { path_of(first) == path_of(second) } else { first == second }
+}
+
+/// Whether an entry under `remove` stands for an item: as that was written, by the same file, or by some of its fields.
+fn names(field: &str, unwanted: &Node, item: &Node) -> bool {
+    let has_its_fields = || unwanted.entries().all(|(key, value)| item.get(key) == Some(value));
+    unwanted == item || is_same(field, unwanted, item) || (unwanted.entries().next().is_some() && has_its_fields())
+}
+
+/// An entry under `remove` that stands for nothing is a typo. An overlay's may be meant for other clusters.
+pub fn refuse_idle_removals(project: &Project, name: &ComponentName, entries: &[Entry], report: &mut Report) {
+    for (index, entry) in entries.iter().enumerate() {
+        for field in LIST_FIELDS {
+            let Some(list) = entry.node.get(field).filter(|list| list.get("remove").is_some()) else { continue };
+            if list.get("replace").is_some() {
+                let error = Diagnostic::error("a list takes `remove` or `replace`, and not both").at(&list.span);
+                report.push(error.hint("leave what is unwanted out of `replace`"));
+            }
+            let layers = match entry.rank {
+                Rank::Cluster => entries[..index].iter().map(|below| below.node).collect(),
+                _ => project.entries_for(name),
+            };
+            let known: Vec<_> = layers.iter().filter_map(|layer| layer.get(field)).flat_map(added_by).collect();
+            for unwanted in list.items_of("remove") {
+                if !known.iter().any(|item| names(field, unwanted, item)) {
+                    let mut error = Diagnostic::unknown("entry", label(unwanted), known.iter().map(|item| label(item)));
+                    error.message = format!("no lower layer has `{}` in the `{field}` of `{name}`", label(unwanted));
+                    report.push(error.at(&unwanted.span));
+                }
+            }
+        }
+    }
+}
+
+pub fn label(item: &Node) -> &str {
+    item.get("target").or(item.get("kind")).unwrap_or(item).as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use crate::testing::objects::manifest;
+    use crate::testing::sandbox::Sandbox;
+
+    /// The component `w` has `low.yaml`, and an overlay adds `middle.yaml`.
+    fn project() -> Sandbox {
+        let mut project = Sandbox::new().document("kind: Component, name: w, manifests: [low.yaml]");
+        for name in ["low", "middle", "high"] {
+            project = project.file(&format!("recipes/{name}.yaml"), &manifest("v1", "ConfigMap", name, "", ""));
+        }
+        project.document("kind: Overlay, components: {w: {manifests: [middle.yaml]}}")
+    }
+
+    fn deployed(project: &Sandbox) -> Vec<&'static str> {
+        let plan = project.plan();
+        ["low", "middle", "high"].into_iter().filter(|name| plan.has(&format!("ConfigMap/{name}"))).collect()
+    }
+
+    #[test]
+    fn lists_add_up_unless_a_layer_removes_or_replaces() {
+        for (list, expected) in [
+            ("[high.yaml]", &["low", "middle", "high"][..]),
+            ("[]", &["low", "middle"]),
+            ("[../recipes/low.yaml]", &["low", "middle"]),
+            ("{remove: [./low.yaml]}", &["middle"]),
+            ("{replace: [high.yaml]}", &["high"]),
+        ] {
+            assert_eq!(deployed(&project().set("w", &format!("manifests: {list}"))), expected, "{list}");
+        }
+    }
+
+    #[test]
+    fn patches_apply_in_the_order_of_their_layers_and_are_removed_by_target() {
+        let patch = |data: &str| format!("patches: [{{target: ConfigMap/low, merge: {{data: {{{data}}}}}}}]");
+        let project = project().document(&format!("kind: Overlay, components: {{w: {{{}}}}}", patch("a: low, b: low")));
+        assert_eq!(
+            project.clone().set("w", &patch("b: high")).plan().object("ConfigMap/low")["data"],
+            json!({"a": "low", "b": "high"})
+        );
+        let removed = project.set("w", "patches: {remove: [{target: ConfigMap/low}]}");
+        assert!(removed.plan().object("ConfigMap/low")["data"].is_null());
+    }
+
+    #[test]
+    fn a_removal_must_stand_for_something() {
+        project().set("w", "manifests: {remove: [lwo.yaml]}").assert_refused(&["no lower layer", "`low.yaml`?"]);
+        let for_others = "kind: Overlay, match: {service: gke}, components: {w: {manifests: [high.yaml]}}";
+        let project = project().document("kind: Overlay, components: {w: {manifests: {remove: [high.yaml]}}}");
+        project.assert_refused(&["no lower layer"]);
+        assert_eq!(deployed(&project.document(for_others)), ["low", "middle"]);
+    }
+
+    #[test]
+    fn the_catalogs_manifests_and_the_projects_are_both_deployed() {
+        let project = project().cluster("charts: linked, criteria: {service: gke, os: cos}");
+        let plan = project.document("kind: Overlay, components: {gpu-operator: {manifests: [high.yaml]}}").plan();
+        assert!(plan.has("ConfigMap/high"));
+        assert!(plan.prepared.plan.objects().any(|(_, planned)| planned.object.id.is("ResourceQuota")));
+    }
+}
