@@ -71,7 +71,9 @@ spec:
   {{/if}}
   {{#if (satisfies chart.version ">= 26.7")}}
   default: true
-  hostNetwork: {{optional values.driver.hostNetwork}}
+  {{#if values.driver.hostNetwork}}
+  hostNetwork: true
+  {{/if}}
   upgradePolicy:
     autoUpgrade: {{values.driver.upgradePolicy.autoUpgrade}}
     maxParallelUpgrades: {{values.driver.upgradePolicy.maxParallelUpgrades}}

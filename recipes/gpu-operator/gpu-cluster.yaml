@@ -33,7 +33,9 @@ spec:
     args: {{optional values.dcgm.args}}
     env: {{optional values.dcgm.env}}
     resources: {{optional values.dcgm.resources}}
-    hostNetwork: {{optional values.dcgm.hostNetwork}}
+    {{#if values.dcgm.hostNetwork}}
+    hostNetwork: true
+    {{/if}}
   dcgmExporter:
     enabled: {{values.dcgmExporter.enabled}}
     repository: {{optional values.dcgmExporter.repository}}
@@ -44,14 +46,22 @@ spec:
     args: {{optional values.dcgmExporter.args}}
     env: {{optional values.dcgmExporter.env}}
     resources: {{optional values.dcgmExporter.resources}}
-    hostNetwork: {{optional values.dcgmExporter.hostNetwork}}
-    hostPID: {{optional values.dcgmExporter.hostPID}}
+    {{#if values.dcgmExporter.hostNetwork}}
+    hostNetwork: true
+    {{/if}}
+    {{#if values.dcgmExporter.hostPID}}
+    hostPID: true
+    {{/if}}
     annotations: {{optional values.dcgmExporter.annotations}}
     service: {{optional values.dcgmExporter.service}}
     serviceMonitor: {{optional values.dcgmExporter.serviceMonitor}}
     hpcJobMapping: {{optional values.dcgmExporter.hpcJobMapping}}
-    enablePodLabels: {{optional values.dcgmExporter.enablePodLabels}}
-    enablePodUID: {{optional values.dcgmExporter.enablePodUID}}
+    {{#if values.dcgmExporter.enablePodLabels}}
+    enablePodLabels: true
+    {{/if}}
+    {{#if values.dcgmExporter.enablePodUID}}
+    enablePodUID: true
+    {{/if}}
     podLabelAllowlistRegex: {{optional values.dcgmExporter.podLabelAllowlistRegex}}
     {{#if values.dcgmExporter.config.name}}
     config:

@@ -28,7 +28,7 @@ impl Manifests {
 
 impl Source for Manifests {
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
-        product.objects.extend(scope.render_templates(&self.templates, &json!(scope.component.spec.values), report));
+        scope.render_templates(&self.templates, &json!(scope.component.spec.values), product, report);
         product.files.extend(self.templates.iter().cloned());
     }
 

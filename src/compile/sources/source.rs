@@ -10,6 +10,7 @@ use super::template;
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
 use crate::compile::catalog::CatalogEntry;
+use crate::compile::rereading::Rereading;
 use crate::compile::resolve::Resolved;
 use crate::compile::world::chart::Chart;
 use crate::kubernetes::Object;
@@ -58,11 +59,18 @@ pub struct Product {
     pub blocks: Vec<Block>,
     /// The files that the component's fields name. Their text counts among its inputs.
     pub files: Vec<Arc<SourceFile>>,
+    pub rereadings: Vec<Rereading>,
 }
 
 impl SourceScope<'_> {
-    /// The objects of templates that see these `values`.
-    pub fn render_templates(&self, templates: &[Arc<SourceFile>], values: &Value, report: &mut Report) -> Vec<Object> {
+    /// Adds the objects of templates that see these `values`.
+    pub fn render_templates(
+        &self,
+        templates: &[Arc<SourceFile>],
+        values: &Value,
+        product: &mut Product,
+        report: &mut Report,
+    ) {
         let (component, cluster) = (self.component, self.cluster);
         let mut data = json!({
             "name": component.name,
@@ -75,12 +83,16 @@ impl SourceScope<'_> {
         if let Some(name) = self.cluster_name {
             data["cluster"]["name"] = json!(name);
         }
-        let mut objects = Vec::new();
         for file in templates {
             let rendered = template::render(file, &data, report);
-            objects.extend(report.keep(rendered).unwrap_or_default());
+            let Some(rendered) = report.keep(rendered) else { continue };
+            product.objects.extend(rendered.objects);
+            product.rereadings.extend(rendered.optional_but_false.iter().map(|path| Rereading {
+                component: component.name.clone(),
+                change: format!("`optional` keeps the 0 or false in `{path}`"),
+                edit: format!("put its line in {} inside `{{{{#if {path}}}}}`", file.name),
+            }));
         }
-        objects
     }
 
     /// A job for Helm, under the component's release name and namespace.

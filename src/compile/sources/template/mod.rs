@@ -7,6 +7,8 @@ mod fill;
 mod parse;
 pub mod reads;
 
+use std::collections::BTreeSet;
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use handlebars::{
@@ -16,24 +18,43 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
-use crate::base::source::SourceFile;
+use crate::base::source::{MAX_FILE_BYTES, SourceFile};
 use crate::base::yaml;
 use crate::compile::load::conform::keep_version_digits;
 use crate::kubernetes::{Object, Origin, VersionRange};
 use fill::{Filler, Inserted};
-use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, parse_once, tokenise};
+use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, STEP, parse_once, tokenise};
 
 handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
 
-/// The objects of a manifest.
-pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
+/// The blocks that one template may run, and the bytes that it may print and insert.
+const MAX_STEPS: usize = 250_000;
+const MAX_BYTES: usize = MAX_FILE_BYTES as usize;
+
+pub struct RenderedTemplate {
+    pub objects: Vec<Object>,
+    /// The paths that `optional` was given, and that hold 0 or false.
+    pub optional_but_false: BTreeSet<String>,
+}
+
+/// What the helpers note while a template prints.
+#[derive(Default)]
+struct Notes {
+    inserted: Inserted,
+    inserted_bytes: usize,
+    steps: usize,
+    optional_but_false: BTreeSet<String>,
+}
+
+pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<RenderedTemplate> {
     if source.text.trim().is_empty() {
         let error = Diagnostic::error(format!("{} is empty", source.name));
         return error.hint("to remove its objects, take it out of `manifests`").into();
     }
-    let inserted = Mutex::default();
-    let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &inserted)?);
-    let filler = Filler::new(source, &printed, inserted.into_inner().unwrap_or_else(PoisonError::into_inner));
+    let notes = Mutex::default();
+    let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &notes)?);
+    let Notes { inserted, optional_but_false, .. } = notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let filler = Filler::new(source, &printed, inserted);
     let point_into_template = |mut diagnostic: Diagnostic| {
         diagnostic.spans = diagnostic.spans.iter().map(|span| filler.trace(span)).collect();
         diagnostic
@@ -44,35 +65,83 @@ pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> 
         keep_version_digits(&mut node, "", warnings);
         objects.extend(Object::all_in(node.to_value(), &Origin::Manifest(Arc::new(node)))?);
     }
-    Ok(objects)
+    Ok(RenderedTemplate { objects, optional_but_false })
 }
 
-fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, inserted: &Mutex<Inserted>) -> Result<String> {
+fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes>) -> Result<String> {
     let mut template = parse_once(source)?;
     tokenise(&mut template, source)?;
     let mut registry = Handlebars::new();
     registry.set_strict_mode(true);
     registry.register_escape_fn(handlebars::no_escape);
-    registry.register_helper(INSERT, Box::new(TokenPrinter { inserted, is_optional: false }));
-    registry.register_helper(OPTIONAL, Box::new(TokenPrinter { inserted, is_optional: true }));
+    registry.register_helper(INSERT, Box::new(TokenPrinter { notes, is_optional: false }));
+    registry.register_helper(OPTIONAL, Box::new(TokenPrinter { notes, is_optional: true }));
     registry.register_helper("satisfies", Box::new(satisfies));
+    registry.register_helper(STEP, Box::new(StepCounter(notes)));
     registry.register_template("manifest", template);
-    registry.render("manifest", data).or_else(|error| {
-        let problem = match error.reason() {
-            RenderErrorReason::MissingVariable(Some(path)) => format!("`{path}` has no value"),
-            other => other.to_string(),
-        };
-        Diagnostic::error(problem)
-            .at(&source.line_span(error.line_no.unwrap_or(1)))
-            .hint("set it under `values`, since a chart's own defaults are not visible; or use `{{optional …}}`")
-            .hint(ESCAPE_HINT)
-            .into()
-    })
+    let mut printed = Capped(Vec::new());
+    let Err(error) = registry.render_to_write("manifest", data, &mut printed) else {
+        return Ok(String::from_utf8_lossy(&printed.0).into());
+    };
+    let problem = match error.reason() {
+        RenderErrorReason::IOError(limit) => {
+            return Diagnostic::error(format!("{} {limit}", source.name)).hint("loop over less, or split it").into();
+        }
+        RenderErrorReason::MissingVariable(Some(path)) => format!("`{path}` has no value"),
+        other => other.to_string(),
+    };
+    Diagnostic::error(problem)
+        .at(&source.line_span(error.line_no.unwrap_or(1)))
+        .hint("set it under `values`, since a chart's own defaults are not visible; or use `{{optional …}}`")
+        .hint(ESCAPE_HINT)
+        .into()
+}
+
+fn require_within_limit(bytes: usize) -> io::Result<()> {
+    if bytes > MAX_BYTES {
+        return Err(io::Error::other(format!("gives more than the limit of {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+/// A buffer that refuses to grow past the limit.
+struct Capped(Vec<u8>);
+
+impl io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        require_within_limit(self.0.len() + bytes.len())?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The helper that ends loops which print nothing and would run for ever.
+struct StepCounter<'a>(&'a Mutex<Notes>);
+
+impl HelperDef for StepCounter<'_> {
+    fn call<'reg: 'rc, 'rc>(
+        &self,
+        _: &Helper<'rc>,
+        _: &'reg Handlebars<'reg>,
+        _: &'rc handlebars::Context,
+        _: &mut RenderContext<'reg, 'rc>,
+        _: &mut dyn Output,
+    ) -> HelperResult {
+        let mut notes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        notes.steps += 1;
+        if notes.steps > MAX_STEPS {
+            return Err(io::Error::other(format!("runs more than the limit of {MAX_STEPS} blocks")).into());
+        }
+        Ok(())
+    }
 }
 
 /// The helper that prints a token, and notes the value that it stands for.
 struct TokenPrinter<'a> {
-    inserted: &'a Mutex<Inserted>,
+    notes: &'a Mutex<Notes>,
     is_optional: bool,
 }
 
@@ -89,10 +158,17 @@ impl HelperDef for TokenPrinter<'_> {
         if parameter.is_value_missing() && !self.is_optional {
             return Err(RenderErrorReason::MissingVariable(parameter.relative_path().cloned()).into());
         }
-        let mut inserted = self.inserted.lock().unwrap_or_else(PoisonError::into_inner);
-        out.write(&format!("{OPEN}{}{CLOSE}", inserted.len()))?;
-        let is_left_out = self.is_optional && !is_truthy(parameter.value());
-        inserted.push(if is_left_out { None } else { Some(parameter.value().clone()) });
+        let value = parameter.value();
+        let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        notes.inserted_bytes += value.to_string().len();
+        require_within_limit(notes.inserted_bytes)?;
+        out.write(&format!("{OPEN}{}{CLOSE}", notes.inserted.len()))?;
+        let is_idle = self.is_optional && !is_truthy(value);
+        let is_left_out = is_idle && !value.is_number() && !value.is_boolean();
+        if is_idle && !is_left_out {
+            notes.optional_but_false.extend(parameter.relative_path().cloned());
+        }
+        notes.inserted.push(if is_left_out { None } else { Some(value.clone()) });
         Ok(())
     }
 }
