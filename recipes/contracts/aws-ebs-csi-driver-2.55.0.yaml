@@ -10,3 +10,10 @@ clusterKinds:
 - snapshot.storage.k8s.io/VolumeSnapshotClass
 - storage.k8s.io/CSIDriver
 - storage.k8s.io/StorageClass
+valueKeys:
+  "": additionalDaemonSets awsAccessSecret controller customLabels debugLogs defaultStorageClass fips fullnameOverride helmTester image imagePullSecrets nameOverride node nodeAllocatableUpdatePeriodSeconds nodeComponentOnly proxy sidecars storageClasses useOldCSIDriver volumeSnapshotClasses
+  controller: additionalArgs affinity batching containerSecurityContext defaultFsType deploymentAnnotations dnsConfig enableMetrics enableNodeLocalVolumes enablePrometheusAnnotations env envFrom extraCreateMetadata extraVolumeTags httpEndpoint initContainers k8sTagClusterId logLevel loggingFormat nodeSelector otelTracing podAnnotations podDisruptionBudget podLabels priorityClassName region replicaCount resources revisionHistoryLimit sdkDebugLog securityContext serviceAccount serviceMonitor socketDirVolume tolerations topologySpreadConstraints updateStrategy userAgentExtra volumeModificationFeature volumeMounts volumes
+  defaultStorageClass: enabled
+  helmTester: enabled image
+  proxy: http_proxy no_proxy
+  sidecars: attacher livenessProbe metadataLabeler nodeDriverRegistrar provisioner resizer snapshotter volumemodifier

@@ -3,3 +3,7 @@ kind: Contract
 chart: aws-efa-k8s-device-plugin
 version: v0.5.3
 workloads: true
+valueKeys:
+  "": additionalPodAnnotations additionalPodLabels fullnameOverride image imagePullSecrets nameOverride nodeSelector resources securityContext serviceAccount supportedInstanceLabels tolerations
+  image: repository tag
+  supportedInstanceLabels: keys values

@@ -66,6 +66,13 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: cert-manager-webhook
   field: webhookCaBundle
+valueKeys:
+  "": acmesolver affinity approveSignerNames automountServiceAccountToken cainjector clusterResourceNamespace config containerSecurityContext crds creator deploymentAnnotations disableAutoApproval dns01RecursiveNameservers dns01RecursiveNameserversOnly enableCertificateOwnerRef enableServiceLinks enabled extraArgs extraEnv extraObjects featureGates fullnameOverride global hostAliases http_proxy https_proxy image ingressShim installCRDs livenessProbe maxConcurrentChallenges nameOverride namespace no_proxy nodeSelector podAnnotations podDisruptionBudget podDnsConfig podDnsPolicy podLabels prometheus replicaCount resources securityContext serviceAccount serviceAnnotations serviceIPFamilies serviceIPFamilyPolicy serviceLabels startupapicheck strategy tolerations topologySpreadConstraints volumeMounts volumes webhook
+  acmesolver: image
+  crds: enabled keep
+  global: commonLabels imagePullSecrets leaderElection logLevel podSecurityPolicy priorityClassName rbac revisionHistoryLimit
+  prometheus: enabled podmonitor servicemonitor
+  serviceAccount: annotations automountServiceAccountToken create labels name
 defaults:
   prometheus:
     podmonitor:

@@ -90,6 +90,30 @@ fields:
     spec.resources: limits requests
     spec.startupProbe: failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds
     spec.virtualTopologyConfig: name
+valueKeys:
+  "": ccManager cdi daemonsets dcgm dcgmExporter devicePlugin driver featureGates fullnameOverride gc gdrcopy gds gfd global hostPaths image imagePullSecrets kataManager master mig migManager nameOverride namespaceOverride nfd node-feature-discovery nodeStatusExporter operator platform postDeleteCleanup priorityClassName prometheus psa sandboxDevicePlugin sandboxWorkloads toolkit topologyUpdater validator vfioManager vgpuDeviceManager vgpuManager worker
+  ccManager: args defaultMode enabled env image imagePullPolicy imagePullSecrets repository resources version
+  cdi: default enabled
+  daemonsets: annotations labels priorityClassName rollingUpdate tolerations updateStrategy
+  dcgm: args enabled env image imagePullPolicy imagePullSecrets repository resources version
+  dcgmExporter: args config enabled env hostPID hpcJobMapping image imagePullPolicy imagePullSecrets repository resources service serviceMonitor version
+  devicePlugin: args config enabled env image imagePullPolicy imagePullSecrets mps repository resources version
+  gfd: args enabled env image imagePullPolicy imagePullSecrets repository resources version
+  hostPaths: driverInstallDir rootFS
+  kataManager: args config enabled env image imagePullPolicy imagePullSecrets repository resources version
+  mig: strategy
+  migManager: args config enabled env gpuClientsConfig image imagePullPolicy imagePullSecrets repository resources version
+  nfd: enabled nodefeaturerules
+  node-feature-discovery: ccManager cdi daemonsets dcgm dcgmExporter devicePlugin driver featureGates fullnameOverride gc gdrcopy gds gfd global hostPaths image imagePullSecrets kataManager master mig migManager nameOverride namespaceOverride nfd nodeStatusExporter operator platform postDeleteCleanup priorityClassName prometheus psa sandboxDevicePlugin sandboxWorkloads toolkit topologyUpdater validator vfioManager vgpuDeviceManager vgpuManager worker
+  nodeStatusExporter: args enabled env image imagePullPolicy imagePullSecrets repository resources version
+  operator: affinity annotations cleanupCRD defaultGPUMode image imagePullPolicy imagePullSecrets initContainer labels logging nodeSelector priorityClassName repository resources runtimeClass tolerations upgradeCRD use_ocp_driver_toolkit version
+  platform: openshift
+  psa: enabled
+  sandboxDevicePlugin: args enabled env image imagePullPolicy imagePullSecrets repository resources version
+  sandboxWorkloads: defaultWorkload enabled
+  validator: args cuda driver env image imagePullPolicy imagePullSecrets plugin repository resources toolkit version vfioPCI vgpuDevices vgpuManager
+  vfioManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
+  vgpuDeviceManager: args config enabled env image imagePullPolicy imagePullSecrets repository resources version
 defaults:
   daemonsets:
     labels: {}

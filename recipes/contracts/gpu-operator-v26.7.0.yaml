@@ -127,6 +127,33 @@ fields:
     spec.startupProbe: failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds
     spec.upgradePolicy: autoUpgrade drain maxParallelUpgrades maxUnavailable podDeletion waitForCompletion
     spec.virtualTopologyConfig: name
+valueKeys:
+  "": ccManager cdi checksumValuesOnly clusterPolicy daemonsets dcgm dcgmExporter devicePlugin draDriver driver extraObjects featureGates fullnameOverride gc gdrcopy gds gfd global gpuCluster hostPaths image imagePullSecrets kataManager kataSandboxDevicePlugin master mig migManager nameOverride namespaceOverride nfd node-feature-discovery nodeStatusExporter operator platform postDeleteCleanup priorityClassName prometheus psa sandboxDevicePlugin sandboxWorkloads toolkit topologyUpdater validator vfioManager vgpuDeviceManager vgpuManager worker
+  ccManager: args defaultMode enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  cdi: enabled nriPluginEnabled
+  clusterPolicy: deployCR
+  dcgm: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  dcgmExporter: annotations args config enablePodLabels enablePodUID enabled env hostNetwork hostPID hpcJobMapping image imagePullPolicy imagePullSecrets podLabelAllowlistRegex repository resources service serviceMonitor version
+  devicePlugin: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets mps repository resources version
+  draDriver: computeDomains featureGates gpus image imagePullPolicy imagePullSecrets repository version
+  gfd: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  gpuCluster: deployCR
+  hostPaths: driverInstallDir kubeletRootDir rootFS
+  kataManager: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  kataSandboxDevicePlugin: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  mig: strategy
+  migManager: args config enabled env gpuClientsConfig hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  nfd: enabled nodefeaturerules
+  node-feature-discovery: ccManager cdi checksumValuesOnly clusterPolicy daemonsets dcgm dcgmExporter devicePlugin draDriver driver extraObjects featureGates fullnameOverride gc gdrcopy gds gfd global gpuCluster hostPaths image imagePullSecrets kataManager kataSandboxDevicePlugin master mig migManager nameOverride namespaceOverride nfd nodeStatusExporter operator platform postDeleteCleanup priorityClassName prometheus psa sandboxDevicePlugin sandboxWorkloads toolkit topologyUpdater validator vfioManager vgpuDeviceManager vgpuManager worker
+  nodeStatusExporter: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  operator: affinity annotations cleanupCRD defaultGPUMode env image imagePullPolicy imagePullSecrets labels logging metrics nodeSelector priorityClassName repository resources runtimeClass tolerations upgradeCRD use_ocp_driver_toolkit version
+  platform: openshift
+  psa: enabled
+  sandboxDevicePlugin: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  sandboxWorkloads: defaultWorkload enabled mode
+  validator: args cuda driver env hostNetwork image imagePullPolicy imagePullSecrets plugin repository resources toolkit version vfioPCI vgpuDevices vgpuManager
+  vfioManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  vgpuDeviceManager: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
 defaults:
   clusterPolicy:
     deployCR: true

@@ -92,6 +92,11 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: k8s-nim-operator-validating-webhook-configuration
   field: webhookCaBundle
+valueKeys:
+  "": dynamo fullnameOverride metricsService nameOverride nfd operator
+  dynamo: enabled
+  metricsService: ports type
+  nfd: nodeFeatureRules
 defaults:
   nfd:
     nodeFeatureRules:

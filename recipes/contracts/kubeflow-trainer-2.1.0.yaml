@@ -74,6 +74,11 @@ fields:
     spec.mlPolicy: mpi numNodes torch
     spec.podGroupPolicy: coscheduling volcano
     spec.template: metadata spec
+valueKeys:
+  "": certManager commonLabels controller fullnameOverride image jobset manager nameOverride prometheus webhook
+  jobset: certManager commonLabels controller fullnameOverride image install manager nameOverride prometheus webhook
+  manager: affinity annotations clusterRole clusterRoleBinding config configmap deployment env envFrom labels name nodeSelector replicas resources securityContext selectorLabels service serviceAccount tolerations volumeMounts volumes
+  webhook: failurePolicy host labels mutatingWebhookConfiguration name port secret service validatingWebhookConfiguration
 defaults:
   jobset:
     certManager:

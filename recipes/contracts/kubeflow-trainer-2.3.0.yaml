@@ -126,6 +126,15 @@ fields:
     spec.mlPolicy: flux jax mpi numNodes torch xgboost
     spec.podGroupPolicy: coscheduling volcano
     spec.template: metadata spec
+valueKeys:
+  "": affinity certManager commonLabels controller crds dataCache enableCertManager enablePrometheus fullnameOverride gangSchedulingManagement image imagePullSecrets jobset kubernetesClusterDomain lws manager nameOverride nodeSelector podAnnotations podSecurityContext prometheus replicaCount resources runtimes securityContext service serviceAccount tolerations webhook
+  crds: enabled
+  dataCache: cacheImage enabled lws runtimes
+  jobset: affinity certManager commonLabels controller crds dataCache enableCertManager enablePrometheus fullnameOverride gangSchedulingManagement image imagePullSecrets install kubernetesClusterDomain manager nameOverride nodeSelector podAnnotations podSecurityContext prometheus replicaCount resources runtimes securityContext service serviceAccount tolerations webhook
+  lws: affinity certManager commonLabels controller crds dataCache enableCertManager enablePrometheus fullnameOverride gangSchedulingManagement image imagePullSecrets kubernetesClusterDomain manager nameOverride nodeSelector podAnnotations podSecurityContext prometheus replicaCount resources runtimes securityContext service serviceAccount tolerations webhook
+  manager: affinity clusterRole clusterRoleBinding config configmap deployment env envFrom labels name nodeSelector podAnnotations pullPolicy replicas repository resources securityContext selectorLabels service serviceAccount tag tolerations volumeMounts volumes
+  runtimes: commonLabels deepspeedDistributed defaultEnabled enabled installer jaxDistributed manifests mlxDistributed torchDistributed torchDistributedWithCache torchtuneDistributed xgboostDistributed
+  webhook: failurePolicy host labels mutatingWebhookConfiguration name port secret service validatingWebhookConfiguration
 defaults:
   crds:
     enabled: true

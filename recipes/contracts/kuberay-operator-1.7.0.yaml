@@ -45,6 +45,15 @@ resources:
   version: v1
   when:
     metrics.serviceMonitor.enabled: true
+valueKeys:
+  "": affinity annotations batchScheduler componentOverride configuration crNamespacedRbacEnable env featureGates fullnameOverride image imagePullSecrets kubeClient labels leaderElectionEnabled livenessProbe logging metrics nameOverride nodeSelector operatorCommand podSecurityContext priorityClassName rbacEnable readinessProbe reconcileConcurrency replicas resources securityContext service serviceAccount singleNamespaceInstall tolerations useKubernetesProxy watchNamespace
+  configuration: defaultContainerEnvs defaultPodAnnotations defaultPodLabels enabled headSidecarContainers workerSidecarContainers
+  image: pullPolicy repository tag
+  livenessProbe: failureThreshold initialDelaySeconds periodSeconds
+  logging: baseDir fileEncoder fileName sizeLimit stdoutEncoder
+  readinessProbe: failureThreshold initialDelaySeconds periodSeconds
+  service: name port type
+  serviceAccount: create name
 defaults:
   metrics:
     serviceMonitor:

@@ -145,6 +145,16 @@ injected:
 - kind: rbac.authorization.k8s.io/ClusterRole
   name: kueue-batch-user-role
   field: aggregatedRules
+valueKeys:
+  "": certManager controllerManager enableCertManager enableKueueViz enableMutatingAdmissionPolicy enablePrometheus enableVisibilityAPF enableVisibilityAuthReaderRoleBinding fullnameOverride kubernetesClusterDomain kueueViz managerConfig metrics metricsService mutatingWebhook nameOverride serviceAccount webhookService
+  certManager: issuerRef
+  controllerManager: dnsPolicy featureGates hostNetwork imagePullSecrets labels livenessProbe manager nodeSelector podDisruptionBudget readinessProbe replicas strategy tolerations topologySpreadConstraints
+  kueueViz: backend frontend
+  managerConfig: controllerManagerConfigYaml
+  metrics: prometheusNamespace serviceMonitor
+  metricsService: annotations labels ports type
+  mutatingWebhook: reinvocationPolicy
+  webhookService: ipDualStack labels ports type
 defaults:
   enableCertManager: false
   enablePrometheus: false

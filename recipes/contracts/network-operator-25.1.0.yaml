@@ -222,6 +222,17 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: network-operator-validating-webhook-configuration
   field: webhookCaBundle
+valueKeys:
+  "": configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenance-operator-chart maintenanceOperator master metricsService nameOverride namespaceOverride nfd nic-configuration-operator-chart nicConfigurationOperator node-feature-discovery operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriov-network-operator sriovNetworkOperator sriovOperatorConfig supportedExtraNICs test topologyUpdater upgradeCRDs webhookService worker
+  maintenance-operator-chart: configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  maintenanceOperator: enabled
+  nfd: deployNodeFeatureRules enabled
+  nic-configuration-operator-chart: configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  nicConfigurationOperator: enabled
+  node-feature-discovery: configDaemon enableNodeFeatureApi extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  sriov-network-operator: configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  sriovNetworkOperator: enabled
+  test: pf
 defaults:
   maintenanceOperator:
     enabled: false

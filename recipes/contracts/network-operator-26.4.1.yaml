@@ -211,6 +211,15 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: network-operator-validating-webhook-configuration
   field: webhookCaBundle
+valueKeys:
+  "": checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenance-operator-chart maintenanceOperator master nameOverride namespaceOverride nfd node-feature-discovery operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriov-network-operator sriovNetworkOperator sriovOperatorConfig supportedExtraNICs test topologyUpdater upgradeCRDs webhookService worker
+  maintenance-operator-chart: checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenanceOperator master metricsService nameOverride namespaceOverride nfd operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  maintenanceOperator: drainControllerRequestorID enabled nodeMaintenanceNamePrefix nodeMaintenanceNamespace requestorID useDrainControllerRequestor useRequestor
+  nfd: deployNodeFeatureRules enabled
+  node-feature-discovery: checksumValuesOnly draDriver enableNodeFeatureApi extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenanceOperator master nameOverride namespaceOverride nfd operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  sriov-network-operator: checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenanceOperator master nameOverride namespaceOverride nfd operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
+  sriovNetworkOperator: enabled
+  test: pf
 defaults:
   maintenanceOperator:
     enabled: false

@@ -35,6 +35,14 @@ resources:
   version: v1
   when:
     prometheus.enable: true
+valueKeys:
+  "": checksumValuesOnly featureGates fullnameOverride gc global image imagePullSecrets master nameOverride namespaceOverride postDeleteCleanup priorityClassName prometheus topologyUpdater worker
+  gc: affinity annotations deploymentAnnotations dnsPolicy enable extraArgs extraEnvs hostNetwork hostUsers initContainers interval labels livenessProbe networkPolicy nodeSelector podDisruptionBudget podSecurityContext port rbac readinessProbe replicaCount resources revisionHistoryLimit serviceAccount serviceAccountName tolerations
+  image: pullPolicy repository tag
+  master: affinity annotations config denyLabelNs deploymentAnnotations dnsPolicy enable enableTaints extraArgs extraEnvs extraLabelNs hostNetwork hostUsers initContainers instance labels livenessProbe networkPolicy nfdApiParallelism nodeSelector podDisruptionBudget podSecurityContext port rbac readinessProbe replicaCount resources resyncPeriod revisionHistoryLimit securityContext serviceAccount serviceAccountName startupProbe tolerations
+  prometheus: enable labels scrapeInterval
+  topologyUpdater: affinity annotations config createCRDs daemonsetAnnotations dnsPolicy enable extraArgs extraEnvs hostNetwork hostUsers initContainers kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir labels livenessProbe networkPolicy nodeSelector podSecurityContext podSetFingerprint port rbac readinessProbe resources revisionHistoryLimit securityContext serviceAccount serviceAccountName tolerations updateInterval watchNamespace
+  worker: affinity annotations config daemonsetAnnotations dnsPolicy enable extraArgs extraEnvs hostNetwork hostUsers initContainers labels livenessProbe mountUsrSrc networkPolicy nodeSelector ownerRefs podSecurityContext port priorityClassName rbac readinessProbe resources revisionHistoryLimit securityContext serviceAccount serviceAccountName tolerations updateStrategy
 defaults:
   prometheus:
     enable: false

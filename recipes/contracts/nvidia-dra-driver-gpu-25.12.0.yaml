@@ -41,6 +41,13 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: nvidia-dra-driver-gpu-webhook-config
   field: webhookCaBundle
+valueKeys:
+  "": allowDefaultNamespace controller featureGates fullnameOverride gpuResourcesEnabledOverride image imagePullSecrets kubeletPlugin logVerbosity maskNvidiaDriverParams nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaCtkPath nvidiaDriverRoot resourceApiVersion resources selectorLabelsOverride serviceAccount webhook
+  controller: affinity containers networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations
+  image: pullPolicy repository tag
+  kubeletPlugin: affinity containers kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations updateStrategy
+  serviceAccount: annotations create name
+  webhook: affinity containerPort containers enabled failurePolicy nodeSelector podAnnotations podSecurityContext priorityClassName replicas resources securityContext serviceAccount servicePort strategy tls tolerations
 defaults:
   webhook:
     enabled: false

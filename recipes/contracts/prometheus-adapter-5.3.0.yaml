@@ -24,6 +24,17 @@ injected:
 - kind: apiregistration.k8s.io/APIService
   name: v1beta1.custom.metrics.k8s.io
   field: serviceCaBundle
+valueKeys:
+  "": affinity automountServiceAccountToken certManager customAnnotations customLabels deploymentAnnotations dnsConfig dnsPolicy env extraArguments extraContainers extraManifests extraVolumeMounts extraVolumes fullnameOverride hostNetwork image listenPort livenessProbe logLevel metricsRelistInterval nameOverride namespaceOverride nodeSelector podAnnotations podDisruptionBudget podLabels podSecurityContext priorityClassName prometheus rbac readinessProbe replicas resources revisionHistoryLimit rules securityContext service serviceAccount startupProbe strategy tls tolerations topologySpreadConstraints
+  certManager: caCertDuration caCertRevisionHistoryLimit certDuration certRevisionHistoryLimit enabled
+  hostNetwork: enabled
+  image: pullPolicy pullSecrets repository tag
+  prometheus: path port url
+  rbac: create customMetrics externalMetrics useAuthReaderClusterRole
+  rules: custom default existing external resource
+  service: annotations clusterIP ipDualStack port type
+  serviceAccount: annotations automountServiceAccountToken create name
+  tls: ca certificate enable key
 defaults:
   certManager:
     enabled: false

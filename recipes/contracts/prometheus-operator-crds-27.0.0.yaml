@@ -86,6 +86,9 @@ crds:
   spec: 0ed3d7626152c7bb
   unless:
     crds.thanosrulers.enabled: false
+valueKeys:
+  "": alertmanagerconfigs alertmanagers annotations crds podmonitors probes prometheusagents prometheuses prometheusrules scrapeconfigs servicemonitors thanosrulers
+  crds: alertmanagerconfigs alertmanagers annotations podmonitors probes prometheusagents prometheuses prometheusrules scrapeconfigs servicemonitors thanosrulers
 defaults:
   crds:
     alertmanagerconfigs:

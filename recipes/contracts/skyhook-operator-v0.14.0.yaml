@@ -41,6 +41,14 @@ injected:
 - kind: apiextensions.k8s.io/CustomResourceDefinition
   name: skyhooks.skyhook.nvidia.com
   field: conversionCaBundle
+valueKeys:
+  "": cleanup controllerManager estimatedNodeCount estimatedPackageCount fullnameOverride imagePullSecret kubernetesClusterDomain limitRange metrics metricsService nameOverride rbac serviceAccount useHostNetwork webhook webhookService
+  cleanup: enabled jobTimeoutSeconds
+  controllerManager: kubeRbacProxy manager nodeAffinity podDisruptionBudget replicas selectors serviceAccount tolerations
+  metrics: addServiceAccountBinding serviceAccountName serviceAccountNamespace
+  metricsService: annotations ports type
+  webhook: enable removalDigest removalImage removalTag secretName serviceName
+  webhookService: ports type
 defaults:
   webhook:
     enable: true

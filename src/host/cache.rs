@@ -22,7 +22,7 @@ pub enum Section {
     Renders,
     /// Parsed objects, by the hash of the text they were read from.
     Objects,
-    /// Helm's version, by its binary; and which resources have passed which schema.
+    /// Helm's version, by its binary; charts' outlines; and which resources have passed which schema.
     Notes,
 }
 

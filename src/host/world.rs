@@ -17,6 +17,7 @@ use crate::base::paths::{inner_path, join_path};
 use crate::base::source::SourceFile;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
 
@@ -110,6 +111,10 @@ impl World for Host<'_> {
 
     fn chart_files(&self, chart: &Chart) -> Result<ChartFiles> {
         self.helm.open(chart, None)?.files()
+    }
+
+    fn chart_outline(&self, chart: &Chart) -> Result<Arc<ChartOutline>> {
+        self.helm.outline(chart)
     }
 
     fn helm_version(&self) -> Result<String> {

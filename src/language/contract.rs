@@ -37,6 +37,9 @@ pub struct Contract {
     /// The upper levels of the schemas that our own manifests are written against: field names by kind and path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fields: BTreeMap<GroupKind, BTreeMap<String, String>>,
+    /// The keys that its values have at the top, and in each mapping there that is not free-form.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub value_keys: BTreeMap<String, String>,
     /// The chart's defaults for the switches above and for the values that our templates read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub defaults: Map<String, Value>,

@@ -11,7 +11,7 @@ use crate::base::source::{Location, SourceFile};
 use crate::base::yaml;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
 use crate::host::helm::output::Printed;
 
@@ -19,7 +19,7 @@ use crate::host::helm::output::Printed;
 pub const RANDOM: &str = "RANDOM";
 
 /// In a template, makes the rest of its line vanish on an upgrade.
-pub const INSTALL_ONLY: &str = "INSTALL_ONLY ";
+pub const INSTALL_ONLY: &str = "{{ .Release.IsInstall }} ";
 
 type Texts = BTreeMap<String, String>;
 
@@ -53,7 +53,7 @@ impl MemoryWorld {
         let mut text = String::new();
         for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| *path != "Chart.yaml") {
             let template = template.replace(RANDOM, if request.is_repeat { "heads" } else { "tails" });
-            let template = template.replace(INSTALL_ONLY, if request.is_upgrade { "#" } else { "" });
+            let template = template.replace(INSTALL_ONLY, if request.occasion == Occasion::Upgrade { "#" } else { "" });
             text += &format!("---\n# Source: {}/{path}\n{template}\n", request.chart.name);
         }
         Ok(Printed { text, unknown_hooks: Vec::new() })

@@ -93,10 +93,17 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
         let project = Project::with("").using_real_charts();
         let (mut component, provides) = decisions(text(&release["name"]));
         component["chart"] = json!({"path": archive});
-        project.write("values.yaml", &component["values"].to_string().replace("null", "{}"));
+        // Every value that it documents is given as a user's, and must draw no alarm.
+        let mut values = Some(parse(&project.run("helm", &format!("show values {}", archive.display()))))
+            .filter(Value::is_object)
+            .unwrap_or(json!({}));
+        json_patch::merge(&mut values, component.get("values").unwrap_or(&json!({})));
+        component["values"] = values;
+        project.write("values.yaml", &component["values"].to_string());
         let cluster = json!({"kind": "Cluster", "name": "c", "kubernetes": "1.34", "provides": provides, "components": {"mine": component}});
         project.write("recipes/main.yaml", &to_yaml(&cluster));
-        project.compile();
+        project.write("recipes/main.yaml", &project.read("recipes/main.yaml").replace(": 100.0\n", ": 100\n"));
+        assert_eq!(warnings(&project.compile()), [""; 0]);
         let plan = project.aicr("plan c --format json").ok().json();
         let dropped: Vec<_> = items(&plan["fates"])
             .iter()
@@ -131,6 +138,36 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
             );
         }
     }
+}
+
+/// The titles of the warnings that a run printed.
+fn warnings(run: &Run) -> Vec<&str> {
+    run.stderr.lines().filter_map(|line| line.strip_prefix("warning: ")).collect()
+}
+
+#[test]
+#[ignore = "needs helm, the real charts and NVIDIA AICR's recipes"]
+fn upstreams_recipes_draw_no_false_alarm() {
+    let data = test_data("upstream-aicr");
+    let mut found = Vec::new();
+    for (file, recipe) in tree(&data.join("resolved")) {
+        let project = Project::with("").using_real_charts();
+        project
+            .aicr(&format!("import {0}/resolved/{file} --data {0}/data --name c --kubernetes 1.34", data.display()))
+            .ok();
+        let mut decisions =
+            "components:\n  kube-prometheus-stack: {allowSecrets: [alertmanager-*, grafana]}\n".to_owned();
+        for lacking in ["nvsentinel", "kgateway", "kgateway-crds", "dynamo-crds", "dynamo-platform"] {
+            if recipe.contains(&format!("name: {lacking}\n")) {
+                decisions += &format!("  {lacking}: {{enabled: false}}\n");
+            }
+        }
+        project.append("recipes/c/cluster.yaml", &decisions);
+        found.extend(warnings(&project.compile()).into_iter().map(str::to_owned));
+    }
+    // These two are true: that chart has both under `manager.config`.
+    let unread = ["leaderElection", "metrics"];
+    assert_eq!(found, unread.map(|key| format!("kubeflow-trainer 2.1.0 does not read the value `manager.{key}`")));
 }
 
 #[test]
@@ -279,7 +316,7 @@ fn a_switch_of_charts_is_a_hazard_only_where_it_would_delete() {
 fn valid_combinations_compile_for_both_targets() {
     let project = combinations();
     for target in ["argocd", "flux"] {
-        project.aicr(&format!("compile --target {target} --charts rendered")).ok();
+        assert_eq!(warnings(&project.aicr(&format!("compile --target {target} --charts rendered")).ok()), [""; 0]);
     }
     let mut workloads = project.tree("out/argocd/_shared");
     workloads.retain(|path, file| !path.contains("customresourcedefinition_") && file.contains("tolerations:"));
@@ -361,7 +398,9 @@ fn imported_values_equal_upstreams() {
         let expected = tree(&data.join("expected").join(name));
         assert_eq!(expected.len(), items(&parse(&recipes[&format!("{name}.yaml")])["componentRefs"]).len());
         for (file, values) in expected {
-            let ours = parse(&project.aicr(&format!("values {name} {}", file.trim_end_matches(".yaml"))).ok().stdout);
+            let ours = parse(
+                &project.aicr(&format!("values {name} {} --show-secrets", file.trim_end_matches(".yaml"))).ok().stdout,
+            );
             assert_eq!(ours, Some(parse(&values)).filter(Value::is_object).unwrap_or(json!({})), "{name} {file}");
         }
     }

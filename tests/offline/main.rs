@@ -15,6 +15,7 @@ mod planning;
 mod properties;
 mod publishing;
 mod review;
+mod safety;
 mod structure;
 #[path = "../support/mod.rs"]
 mod support;

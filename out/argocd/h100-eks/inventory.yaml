@@ -24,6 +24,21 @@ components:
     - nodefeaturerules.nfd.k8s-sigs.io
     - nodefeatures.nfd.k8s-sigs.io
     - nvidiadrivers.nvidia.com
+    storedVersions:
+      computedomaincliques.resource.nvidia.com:
+      - v1beta1
+      computedomains.resource.nvidia.com:
+      - v1beta1
+      gpuclusters.nvidia.com:
+      - v1alpha1
+      nodefeaturegroups.nfd.k8s-sigs.io:
+      - v1alpha1
+      nodefeaturerules.nfd.k8s-sigs.io:
+      - v1alpha1
+      nodefeatures.nfd.k8s-sigs.io:
+      - v1alpha1
+      nvidiadrivers.nvidia.com:
+      - v1alpha1
     holds:
     - kind: nvidia.com/GPUCluster
       crd: gpuclusters.nvidia.com
@@ -71,6 +86,15 @@ components:
     - jobsets.jobset.x-k8s.io
     - trainingruntimes.trainer.kubeflow.org
     - trainjobs.trainer.kubeflow.org
+    storedVersions:
+      clustertrainingruntimes.trainer.kubeflow.org:
+      - v1alpha1
+      jobsets.jobset.x-k8s.io:
+      - v1alpha2
+      trainingruntimes.trainer.kubeflow.org:
+      - v1alpha1
+      trainjobs.trainer.kubeflow.org:
+      - v1alpha1
     holds:
     - kind: trainer.kubeflow.org/ClusterTrainingRuntime
       crd: clustertrainingruntimes.trainer.kubeflow.org

@@ -138,7 +138,10 @@ fn hooks_inside_blocks(expanded: &Expanded) -> Vec<Decision> {
 fn warn_of_unused_entries(expanded: &Expanded, report: &mut Report) {
     let component = expanded.component;
     for pattern in component.spec.hooks.keys() {
-        if expanded.objects.iter().any(|object| object.id.matches(pattern) && Events::of(object).is_some()) {
+        let is_for_upgrades = expanded.on_a_cluster.iter().any(|each| each.object.matches(pattern));
+        if is_for_upgrades
+            || expanded.objects.iter().any(|object| object.id.matches(pattern) && Events::of(object).is_some())
+        {
             continue;
         }
         let mut message = format!("`{pattern}` matches no hook of `{}`", component.name);

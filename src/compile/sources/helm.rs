@@ -1,6 +1,6 @@
 //! Renders a stack's charts, each knowing the APIs that the others add.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -11,9 +11,9 @@ use crate::base::digest::Digest;
 use crate::base::source::Span;
 use crate::compile::world::World;
 use crate::compile::world::chart::Chart;
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
 use crate::inventory::{LOCK_FILE, Lock, archive_pin, pinned_digest};
-use crate::kubernetes::{Crd, KubernetesVersion, Namespace, Object, apis};
+use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
 use crate::language::{Cluster, ComponentName, ReleaseName};
 
 /// A chart's CRDs can depend on another's; real stacks need two rounds.
@@ -32,13 +32,12 @@ pub struct RenderJob {
 
 pub struct Render {
     pub component: ComponentName,
-    pub chart: Chart,
-    pub chart_digest: Digest,
+    pub request: RenderRequest,
     pub result: Arc<Rendered>,
     /// A second render, if that came out differently.
     pub repeat: Option<Arc<Rendered>>,
-    /// Webhook configurations as an upgrade renders them, if any starts out lenient.
-    pub webhooks_on_upgrade: Vec<Object>,
+    /// What it gives on other occasions than an install, where that differs.
+    pub otherwise: BTreeMap<Occasion, Arc<Rendered>>,
 }
 
 /// What a cluster of this version serves, in both forms that charts ask for.
@@ -117,7 +116,7 @@ impl Renderer<'_> {
             apis: self.known_apis.clone(),
             // This round doubles as the repeat.
             is_repeat: true,
-            is_upgrade: false,
+            occasion: Occasion::Install,
         };
         Ok(Attempt { job, brief: self.world.render_in_brief(&request), request, earlier_output: None })
     }
@@ -189,25 +188,26 @@ impl Renderer<'_> {
             attempt.earlier_output.as_ref() == Some(output) || self.world.render_in_brief(&again)?.output == *output;
         let result = self.world.render(&request)?;
         Ok(Render {
-            webhooks_on_upgrade: self.webhooks_on_upgrade(&request, &result),
+            otherwise: self.on_other_occasions(&request, output)?,
             component: attempt.job.component.clone(),
             repeat: if is_stable { None } else { Some(self.world.render(&again)?) },
             result,
-            chart: request.chart,
-            chart_digest: request.chart_digest,
+            request,
         })
     }
 
-    /// A chart whose controller tightens a webhook says so by rendering `failurePolicy: Ignore` only at install.
-    fn webhooks_on_upgrade(&self, request: &RenderRequest, at_install: &Rendered) -> Vec<Object> {
-        let starts_lenient = |object: &Object| object.webhooks().iter().any(|each| each["failurePolicy"] == "Ignore");
-        if !at_install.objects.iter().any(starts_lenient) {
-            return Vec::new();
+    fn on_other_occasions(&self, request: &RenderRequest, usual: &Digest) -> Result<BTreeMap<Occasion, Arc<Rendered>>> {
+        let outline = self.world.chart_outline(&request.chart)?;
+        let mut renders = BTreeMap::new();
+        for (occasion, may_matter) in
+            [(Occasion::Upgrade, outline.tells_install_from_upgrade), (Occasion::Lookups, outline.calls_lookup)]
+        {
+            let trial = RenderRequest { occasion, ..request.clone() };
+            // A chart that refuses, as some do an upgrade without a cluster, says nothing about its objects.
+            if may_matter && self.world.render_in_brief(&trial).is_ok_and(|brief| brief.output != *usual) {
+                renders.insert(occasion, self.world.render(&trial)?);
+            }
         }
-        // Some charts refuse to render an upgrade without a cluster, and so say nothing.
-        let Ok(upgrade) = self.world.render(&RenderRequest { is_upgrade: true, ..request.clone() }) else {
-            return Vec::new();
-        };
-        upgrade.objects.iter().filter(|object| !object.webhooks().is_empty()).cloned().collect()
+        Ok(renders)
     }
 }

@@ -7,6 +7,7 @@ pub mod link;
 pub mod linked;
 mod manifest_chart;
 mod manifests;
+pub mod misread;
 mod rendered_chart;
 pub mod source;
 pub mod template;

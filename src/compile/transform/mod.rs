@@ -4,20 +4,25 @@ pub mod edit;
 mod normalise;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::load::project::Project;
+use super::rereading::Rereading;
 use super::sources::block::{Block, crds_in};
 use super::sources::helm::{Render, Renderer, known_apis};
+use super::sources::misread::report_misread_values;
 use super::sources::source::{Product, SourceScope};
+use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
 use super::world::World;
 use super::world::chart::Chart;
+use super::world::render::{Occasion, Rendered};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::fields;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
-use crate::language::{ClusterName, InstalledCrd};
+use crate::language::{ClusterName, InstalledCrd, ValuePath};
 
 /// What one component consists of, before anything is ordered.
 pub struct Expanded<'a> {
@@ -32,10 +37,21 @@ pub struct Expanded<'a> {
     pub omitted: Vec<ObjectId>,
     /// Objects that came out differently in a second render, with the first field that did.
     pub unstable: BTreeMap<ObjectId, String>,
+    /// Objects that a real cluster would get otherwise.
+    pub on_a_cluster: Vec<Variation>,
+    pub rereadings: Vec<Rereading>,
     /// A hash of the fields, charts and files that it was made from.
     pub inputs: Digest,
     /// The charts that were rendered for it, with their hashes.
     pub rendered_charts: Vec<(Chart, Digest)>,
+}
+
+/// How an object is rendered on another occasion than an install without a cluster.
+pub struct Variation {
+    pub occasion: Occasion,
+    pub object: ObjectId,
+    /// The first field that differs; none if only that occasion has the object.
+    pub field: Option<String>,
 }
 
 impl Expanded<'_> {
@@ -71,48 +87,94 @@ pub fn expand<'a>(
         Renderer { world, locked, kubernetes: &stack.cluster.kubernetes, known_apis }.render_all(&jobs, report);
     report.checkpoint()?;
 
+    let renders_of =
+        |component: &Component| Vec::from_iter(renders.iter().filter(|each| each.component == component.name));
     let mut all = Vec::new();
-    let mut second_renders = Vec::new();
-    for (component, product) in stack.components.values().zip(products) {
-        let own_renders: Vec<_> = renders.iter().filter(|render| render.component == component.name).collect();
-        second_renders.push(second_render(&product, &own_renders));
-        all.push(assemble(component, product, &own_renders));
+    for (component, product) in stack.components.values().zip(&products) {
+        all.push(assemble(component, product, &renders_of(component)));
+        report_misread(world, component, &renders_of(component), report)?;
     }
     let scopes = normalise::custom_scopes(project, all.iter().flat_map(Expanded::crds));
-    for (expanded, second_render) in all.iter_mut().zip(second_renders) {
+    for (expanded, product) in all.iter_mut().zip(&products) {
         let component = expanded.component;
-        expanded.omitted = edit::apply(component, &mut expanded.objects, report);
-        normalise::set_namespaces(&mut expanded.objects, &component.namespace, &scopes);
-        if let Some(mut second) = second_render {
-            edit::apply(component, &mut second, &mut Report::default());
-            normalise::set_namespaces(&mut second, &component.namespace, &scopes);
-            expanded.unstable = unstable_objects(&expanded.objects, &second);
+        let own_renders = renders_of(component);
+        let finish = |objects: &mut Vec<Object>, report: &mut Report| {
+            let omitted = edit::apply(component, objects, report);
+            normalise::set_namespaces(objects, &component.namespace, &scopes);
+            omitted
+        };
+        expanded.omitted = finish(&mut expanded.objects, report);
+        let other_render = |pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>| {
+            let mut objects = with_other_renders(product, &own_renders, pick)?;
+            finish(&mut objects, &mut Report::default());
+            Some(objects)
+        };
+        if let Some(second) = other_render(&|render| render.repeat.clone()) {
+            expanded.unstable = differing_objects(&expanded.objects, &second);
+        }
+        for occasion in [Occasion::Upgrade, Occasion::Lookups] {
+            if let Some(other) = other_render(&|render| render.otherwise.get(&occasion).cloned()) {
+                expanded.on_a_cluster.extend(variations(occasion, &expanded.objects, &other));
+            }
         }
     }
     report.checkpoint()?;
+    for expanded in &mut all {
+        drop_overridden_entries(expanded);
+    }
     normalise::drop_nulls_that_crds_forbid(all.iter_mut().flat_map(|each| &mut each.objects).collect());
     Ok(all)
+}
+
+fn drop_overridden_entries(expanded: &mut Expanded) {
+    for object in &mut expanded.objects {
+        if normalise::drop_overridden_entries(object) {
+            expanded.rereadings.push(Rereading {
+                component: expanded.component.name.clone(),
+                change: format!("{} lists a variable or pull secret twice, and keeps only the last", object.id),
+                edit: "do nothing: the values stay the same, but its pods restart once".into(),
+            });
+        }
+    }
 }
 
 fn installed_crds(component: &Component) -> Vec<Crd> {
     component.spec.installs_crds.iter().map(InstalledCrd::summary).collect()
 }
 
-fn assemble<'a>(component: &'a Component, product: Product, renders: &[&Render]) -> Expanded<'a> {
-    let inputs = inputs_digest(component, &product, renders);
-    let mut objects = product.objects;
-    objects.extend(renders.iter().flat_map(|render| &render.result.objects).cloned());
+fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]) -> Expanded<'a> {
+    let rendered = renders.iter().flat_map(|render| &render.result.objects);
+    let on_upgrade = renders.iter().filter_map(|render| render.otherwise.get(&Occasion::Upgrade));
+    let webhooks = on_upgrade.flat_map(|render| &render.objects).filter(|object| !object.webhooks().is_empty());
+    let charts = renders.iter().map(|render| (render.request.chart.clone(), render.request.chart_digest.clone()));
     Expanded {
         component,
-        objects,
-        blocks: product.blocks,
+        objects: product.objects.iter().chain(rendered).cloned().collect(),
+        blocks: product.blocks.clone(),
         installed_crds: installed_crds(component),
-        webhooks_on_upgrade: renders.iter().flat_map(|render| &render.webhooks_on_upgrade).cloned().collect(),
+        webhooks_on_upgrade: webhooks.cloned().collect(),
         omitted: Vec::new(),
         unstable: BTreeMap::new(),
-        inputs,
-        rendered_charts: renders.iter().map(|render| (render.chart.clone(), render.chart_digest.clone())).collect(),
+        on_a_cluster: Vec::new(),
+        rereadings: product.rereadings.clone(),
+        inputs: inputs_digest(component, product, renders),
+        rendered_charts: charts.collect(),
     }
+}
+
+/// The values are for the component's chart, and for its manifests too.
+fn report_misread(world: &dyn World, component: &Component, renders: &[&Render], report: &mut Report) -> Result<()> {
+    let (main, others): (Vec<&Render>, Vec<_>) =
+        renders.iter().partition(|render| Some(&render.request.chart) == component.chart.as_ref());
+    let Some(main) = main.first() else { return Ok(()) };
+    let outlines =
+        others.iter().map(|render| world.chart_outline(&render.request.chart)).collect::<Result<Vec<_>>>()?;
+    let is_read_elsewhere = |path: &ValuePath| {
+        let mut in_manifests = component.templates().flat_map(|file| values_read(file, &main.request.chart.version));
+        in_manifests.any(|read| read.covers(path) || path.covers(&read))
+            || outlines.iter().any(|outline| path.keys().last().is_some_and(|key| outline.words.contains(key)))
+    };
+    report_misread_values(world, main, &component.values, &is_read_elsewhere, report)
 }
 
 /// Inventories store this, so the same inputs must keep giving the same hash.
@@ -125,23 +187,45 @@ fn inputs_digest(component: &Component, product: &Product, renders: &[&Render]) 
     let texts: Vec<_> = product.files.iter().map(|file| &file.text).collect();
     let mut digest = Digest::of_data(&(chart, written.to_value(), &component.spec.values, component.delivery, texts));
     // A folder may hold files that only this machine has.
-    for render in renders.iter().filter(|render| render.chart.lock_key().is_some()) {
-        digest = Digest::of_data(&(&digest, &render.chart_digest));
+    for render in renders.iter().filter(|render| render.request.chart.lock_key().is_some()) {
+        digest = Digest::of_data(&(&digest, &render.request.chart_digest));
     }
     digest
 }
 
-/// All of a component's objects as a second render gave them, if that differed.
-fn second_render(product: &Product, renders: &[&Render]) -> Option<Vec<Object>> {
-    if renders.iter().all(|render| render.repeat.is_none()) {
-        return None;
+/// All of a component's objects, with the renders that `pick` gives in place of the usual ones, if it gives any.
+fn with_other_renders(
+    product: &Product,
+    renders: &[&Render],
+    pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>,
+) -> Option<Vec<Object>> {
+    renders.iter().find_map(|render| pick(render))?;
+    let mut objects = product.objects.clone();
+    for render in renders {
+        objects.extend(pick(render).unwrap_or(render.result.clone()).objects.iter().cloned());
     }
-    let rendered = renders.iter().flat_map(|render| &render.repeat.as_ref().unwrap_or(&render.result).objects);
-    Some(product.objects.iter().chain(rendered).cloned().collect())
+    Some(objects)
 }
 
-fn unstable_objects(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, String> {
-    let mut unstable = BTreeMap::new();
+fn variations(occasion: Occasion, usual: &[Object], other: &[Object]) -> Vec<Variation> {
+    // Once Helm has made such an object it leaves it there, as we do.
+    let is_made_once = |id: &ObjectId| {
+        let stays = |object: &Object| {
+            ["helm.sh/resource-policy", "helm.sh/hook"].iter().any(|key| object.annotation(key).is_some())
+        };
+        other.iter().all(|each| each.id != *id)
+            && usual.iter().any(|each| each.id == *id && (stays(each) || each.is_task()))
+    };
+    let differing = differing_objects(usual, other).into_iter().filter(|(id, _)| !is_made_once(id));
+    let differing = differing.map(|(object, field)| (object, Some(field)));
+    let further = other.iter().filter(|each| usual.iter().all(|object| object.id != each.id));
+    let all = differing.chain(further.map(|object| (object.id.clone(), None)));
+    all.map(|(object, field)| Variation { occasion, object, field }).collect()
+}
+
+/// The objects of `first` that `second` lacks or has otherwise, each with the first field that differs.
+fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, String> {
+    let mut differing = BTreeMap::new();
     for object in first {
         let namesakes: Vec<_> = second.iter().filter(|other| other.id == object.id).collect();
         if namesakes.iter().any(|other| other.metadata == object.metadata && other.body.json() == object.body.json()) {
@@ -154,7 +238,7 @@ fn unstable_objects(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, S
                 None => "the order of its fields".into(),
             },
         };
-        unstable.insert(object.id.clone(), field);
+        differing.insert(object.id.clone(), field);
     }
-    unstable
+    differing
 }

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
+use crate::base::json::text;
 use crate::compile::load::project::Project;
 use crate::kubernetes::schema::defaults::drop_forbidden_nulls;
 use crate::kubernetes::{Crd, GroupKind, Namespace, Object, Scope, apis};
@@ -36,6 +39,46 @@ pub fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
             let mut document = object.to_value();
             drop_forbidden_nulls(&version["schema"]["openAPIV3Schema"], &mut document);
             *object = object.with_document(document);
+        }
+    }
+}
+
+/// Server-side apply refuses a variable or a pull secret that is listed twice, as when a user's follows the
+/// chart's default. The last one counts, and so stays. Returns whether any was dropped.
+pub fn drop_overridden_entries(object: &mut Object) -> bool {
+    let Some(pointer) = object.pod_spec_pointer() else { return false };
+    let Some(mut pod) = object.pod_spec().cloned() else { return false };
+    drop_overridden(pod.get_mut("imagePullSecrets"));
+    for list in ["initContainers", "containers"] {
+        for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            drop_overridden(container.get_mut("env"));
+        }
+    }
+    if object.pod_spec() == Some(&pod) {
+        return false;
+    }
+    let mut document = object.to_value();
+    if let Some(old) = document.pointer_mut(pointer) {
+        *old = pod;
+    }
+    *object = object.with_document(document);
+    true
+}
+
+fn drop_overridden(list: Option<&mut Value>) {
+    let Some(Value::Array(all)) = list else { return };
+    let mut index = 0;
+    while index < all.len() {
+        let name = &all[index]["name"];
+        let later = &all[index + 1..];
+        // An entry that reads the earlier value as `$(NAME)` needs both. That is refused by the check.
+        let is_overridden = later.iter().position(|each| each["name"] == *name).is_some_and(|last| {
+            !later[..=last].iter().any(|each| text(&each["value"]).contains(&format!("$({})", text(name))))
+        });
+        if is_overridden {
+            all.remove(index);
+        } else {
+            index += 1;
         }
     }
 }

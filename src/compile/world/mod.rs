@@ -1,6 +1,7 @@
 //! The compiler's only way to the outside.
 
 pub mod chart;
+pub mod outline;
 pub mod render;
 pub mod snapshot;
 
@@ -11,6 +12,7 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use chart::{Chart, ChartFiles};
+use outline::ChartOutline;
 use render::{RenderBrief, RenderRequest, Rendered};
 use snapshot::Snapshot;
 
@@ -31,6 +33,10 @@ pub trait World: Sync {
     fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest>;
 
     fn chart_files(&self, chart: &Chart) -> Result<ChartFiles>;
+
+    fn chart_outline(&self, chart: &Chart) -> Result<Arc<ChartOutline>> {
+        Ok(Arc::new(ChartOutline::of(&self.chart_files(chart)?)))
+    }
 
     /// Helm's minor version. Fails if Helm is not installed.
     fn helm_version(&self) -> Result<String>;

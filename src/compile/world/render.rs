@@ -25,8 +25,16 @@ pub struct RenderRequest {
     pub apis: BTreeSet<String>,
     /// Asks for a second, independent render of the same thing.
     pub is_repeat: bool,
-    /// Asks for what Helm would render for an upgrade.
-    pub is_upgrade: bool,
+    pub occasion: Occasion,
+}
+
+/// Output is always that of an install. The others show what would be different on a real cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Occasion {
+    Install,
+    Upgrade,
+    /// An install on which every `lookup` finds something.
+    Lookups,
 }
 
 pub struct Rendered {

@@ -12,9 +12,10 @@ use super::output::Printed;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 use crate::base::json::{items, text};
+use crate::base::secrets::{Mask, doubtful_in};
 use crate::base::yaml;
 use crate::compile::world::chart::Chart;
-use crate::compile::world::render::RenderRequest;
+use crate::compile::world::render::{Occasion, RenderRequest};
 use crate::host::cache::{Cache, Section};
 use crate::kubernetes::parse_version;
 
@@ -101,7 +102,7 @@ impl Binary {
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
         command.args(["--include-crds", "--values", "-"]);
-        if request.is_upgrade {
+        if request.occasion == Occasion::Upgrade {
             command.arg("--is-upgrade");
         }
         command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
@@ -113,7 +114,10 @@ impl Binary {
         }
         if !output.status.success() {
             let release = request.release.clone();
-            return Err(HelmError::RenderFailed { chart, release, complaint: complaint(&output) }.into());
+            // A schema or a template may quote the value that it refuses.
+            let complaint =
+                Mask { payloads: doubtful_in(&request.values), ..Mask::default() }.words(&complaint(&output));
+            return Err(HelmError::RenderFailed { chart, release, complaint }.into());
         }
         Ok(Printed {
             unknown_hooks: unknown_hooks(&output),

@@ -13,7 +13,8 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::compile::world::chart::{Chart, ChartLocation};
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::outline::{ChartOutline, with_answered_lookups};
+use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
 use binary::Binary;
 use charts::OpenChart;
 use output::{CachedRender, Printed};
@@ -33,6 +34,7 @@ pub struct Helm<'a> {
     progress: OnProgress<'a>,
     binary: OnceLock<Result<Binary>>,
     charts: Memo<Chart, Result<Arc<OpenChart>>>,
+    outlines: Memo<Digest, Result<Arc<ChartOutline>>>,
     /// By the hash of the request.
     briefs: Memo<Digest, Result<Arc<RenderBrief>>>,
     /// By the hash of what Helm printed, which many requests share.
@@ -48,6 +50,7 @@ impl<'a> Helm<'a> {
             progress,
             binary: OnceLock::new(),
             charts: Memo::default(),
+            outlines: Memo::default(),
             briefs: Memo::default(),
             outputs: Memo::default(),
         }
@@ -90,6 +93,18 @@ impl<'a> Helm<'a> {
         Ok(OpenChart::of_archive(archive))
     }
 
+    pub fn outline(&self, chart: &Chart) -> Result<Arc<ChartOutline>> {
+        let chart = self.open(chart, None)?;
+        self.outlines.get(chart.digest.clone(), || {
+            if let Some(outline) = self.cache.get(Section::Notes, &chart.digest) {
+                return Ok(Arc::new(outline));
+            }
+            let outline = ChartOutline::of(&chart.files()?);
+            self.cache.put(Section::Notes, &chart.digest, &outline);
+            Ok(Arc::new(outline))
+        })
+    }
+
     pub fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
         let key = Digest::of_data(&(request, self.binary()?.version()));
         self.briefs.get(key.clone(), || {
@@ -128,7 +143,10 @@ impl<'a> Helm<'a> {
 
     fn template(&self, request: &RenderRequest) -> Result<Printed> {
         let label = format!("rendering {}", request.chart);
-        let chart = self.open(&request.chart, None)?;
+        let mut chart = self.open(&request.chart, None)?;
+        if request.occasion == Occasion::Lookups {
+            chart = Arc::new(OpenChart::of_files(with_answered_lookups(&chart.files()?, &request.apis)));
+        }
         self.with_progress(&label, || self.binary()?.template(&chart.path()?, request))
     }
 }

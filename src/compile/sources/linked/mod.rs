@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::misread::{Knowledge, suspects};
 use super::source::{Product, Source, SourceScope};
 use super::template::reads::values_read;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
@@ -21,7 +22,7 @@ use crate::compile::load::project::{Loaded, Project, contract_key};
 use crate::compile::resolve::Resolved;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartLocation};
-use crate::language::{Contract, Kind};
+use crate::language::{Contract, Kind, ValuePath};
 use shipment::Shipment;
 
 pub struct LinkedChart {
@@ -34,6 +35,8 @@ pub struct LinkedChart {
     asked_values: Value,
     /// The values that the chart gets, over its defaults.
     pinned_values: Value,
+    /// The values that the component's own manifests read.
+    read_by_manifests: Vec<ValuePath>,
 }
 
 impl LinkedChart {
@@ -67,7 +70,9 @@ impl LinkedChart {
             values::pin(&facts.linked, &chart.version, facts.node.place(&["linked"]), &mut component.values);
         }
         let pinned_values = over_defaults(&component.values);
-        Ok(Box::new(Self { contract, repository, templates, asked_values, pinned_values }))
+        let manifests = others.iter().flat_map(|source| source.templates());
+        let read_by_manifests = manifests.flat_map(|file| values_read(file, &chart.version)).collect();
+        Ok(Box::new(Self { contract, repository, templates, asked_values, pinned_values, read_by_manifests }))
     }
 }
 
@@ -102,7 +107,15 @@ fn repository_and_contract(
 
 impl Source for LinkedChart {
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
-        product.objects.extend(scope.render_templates(&self.templates, &self.asked_values, report));
+        let defaults = Value::Object(self.contract.defaults.clone());
+        for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&self.contract.value_keys)) {
+            let path = suspect.path();
+            if self.read_by_manifests.iter().any(|read| read.covers(&path) || path.covers(read)) {
+                continue;
+            }
+            report.push(suspect.diagnostic(&format!("{} {}", self.contract.chart, self.contract.version)));
+        }
+        scope.render_templates(&self.templates, &self.asked_values, product, report);
         let shipment = Shipment { component: scope.component, contract: &self.contract, values: &self.pinned_values };
         if report.keep(shipment.require_safe()).is_some() {
             product.blocks.extend(shipment.blocks(&self.repository, scope.settings));

@@ -18,7 +18,7 @@ use crate::compile::sources::helm::built_in_apis;
 use crate::compile::sources::template::reads::values_read;
 use crate::compile::world::World;
 use crate::compile::world::chart::Chart;
-use crate::compile::world::render::{RenderRequest, Rendered, crds_folder};
+use crate::compile::world::render::{Occasion, RenderRequest, Rendered, crds_folder};
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::schema::FieldNames;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope};
@@ -63,7 +63,7 @@ pub fn make_contract(
         kubernetes: kubernetes.full(),
         apis: built_in_apis(kubernetes),
         is_repeat: false,
-        is_upgrade: false,
+        occasion: Occasion::Install,
     };
     let survey = Survey::run(world, &request, &values, switches)?;
 
@@ -75,6 +75,7 @@ pub fn make_contract(
     needed_defaults.extend(
         switches_of(&contract.crds).chain(switches_of(&contract.hooks)).chain(switches_of(&contract.resources)),
     );
+    contract.value_keys = world.chart_outline(chart)?.key_names();
     contract.defaults = pick(&defaults, &needed_defaults, &values.span);
     Ok(contract)
 }

@@ -1,0 +1,187 @@
+//! Values that a chart cannot read as they were meant. Its files suggest them, and a trial render proves each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::helm::Render;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::entries;
+use crate::base::source::Location;
+use crate::base::words::{nearest, typos_between};
+use crate::base::yaml::Node;
+use crate::compile::world::World;
+use crate::compile::world::outline::{ChartOutline, ROOT};
+use crate::compile::world::render::RenderRequest;
+use crate::language::ValuePath;
+
+/// A value of the project's own that looks wrong.
+pub struct Suspect<'a> {
+    pub keys: Vec<&'a str>,
+    pub node: &'a Node,
+    pub mistake: Mistake,
+}
+
+pub enum Mistake {
+    /// With the keys of what was most likely meant.
+    Misnamed(String),
+    /// Several keys written as one.
+    Dotted,
+    QuotedFalse,
+}
+
+/// What is known of a chart besides its defaults.
+#[derive(Clone, Copy)]
+pub enum Knowledge<'a> {
+    Outline(&'a ChartOutline),
+    /// As a contract has them.
+    KeyNames(&'a BTreeMap<String, String>),
+}
+
+pub fn suspects<'a>(values: &'a Node, defaults: &Value, knowledge: Knowledge) -> Vec<Suspect<'a>> {
+    let mut search = Search { all_defaults: defaults, knowledge, found: Vec::new() };
+    search.visit(values, defaults, &[]);
+    search.found.retain(|suspect| suspect.node.span.source.location != Location::Catalog);
+    search.found
+}
+
+struct Search<'a, 'c> {
+    all_defaults: &'c Value,
+    knowledge: Knowledge<'c>,
+    found: Vec<Suspect<'a>>,
+}
+
+impl<'a> Search<'a, '_> {
+    fn visit(&mut self, values: &'a Node, defaults: &Value, parents: &[&'a str]) {
+        for (key, node) in values.entries().filter(|(key, _)| *key != "global") {
+            let keys = [parents, &[key]].concat();
+            let is_false = node.as_str().is_some_and(|text| ["false", "no", "off"].contains(&&*text.to_lowercase()));
+            let mistake = match defaults.get(key) {
+                Some(Value::Bool(_)) if is_false => Some(Mistake::QuotedFalse),
+                Some(_) => None,
+                None if key.split_once('.').is_some_and(|(first, _)| defaults[first].is_object()) => {
+                    Some(Mistake::Dotted)
+                }
+                None => self.likely_meant(key, defaults, parents).map(Mistake::Misnamed),
+            };
+            match mistake {
+                Some(mistake) => self.found.push(Suspect { keys, node, mistake }),
+                None => self.visit(node, &defaults[key], &keys),
+            }
+        }
+    }
+
+    /// For a key that has no default and that no template seems to read, the nearest one that is real.
+    fn likely_meant(&self, key: &str, siblings: &Value, parents: &[&str]) -> Option<String> {
+        let path_of = |name: &str| ValuePath::from_keys(&[parents, &[name]].concat()).to_string();
+        let outline = match self.knowledge {
+            Knowledge::Outline(outline) => outline,
+            Knowledge::KeyNames(names) => {
+                let known = names.get(&parents.join("."))?.split(' ');
+                return nearest_key(key, known).filter(|near| *near != key).map(path_of);
+            }
+        };
+        let near =
+            nearest_key(key, entries(siblings).map(|(name, _)| name.as_str()).chain(outline.keys_read_under(parents)));
+        if outline.is_free_form(parents) {
+            // Only a slip of the finger counts.
+            let is_slip = key.len() > 4 && !outline.words.contains(key);
+            return near.filter(|_| is_slip).map(path_of);
+        }
+        let is_searched = outline.own_keys(parents).is_empty()
+            && outline.ends.contains(ROOT)
+            && outline.steps.contains(&format!(".{key}"));
+        if near == Some(key) || is_searched || (key == "enabled" && outline.subcharts.contains(*parents.last()?)) {
+            return None;
+        }
+        let completed =
+            || entries(siblings).map(|(name, _)| name).find(|name| name.starts_with(key.trim_end_matches('s')));
+        near.or(completed().map(String::as_str)).map(path_of).or_else(|| elsewhere(self.all_defaults, key, parents))
+    }
+}
+
+fn nearest_key<'k>(key: &str, known: impl Iterator<Item = &'k str>) -> Option<&'k str> {
+    let known: Vec<_> = known.collect();
+    let exact = known.iter().copied().find(|name| *name == key);
+    exact.or(nearest(key, known).filter(|near| typos_between(key, near) <= 2))
+}
+
+/// The same key one level below or above where it was written.
+fn elsewhere(all_defaults: &Value, key: &str, parents: &[&str]) -> Option<String> {
+    let at = |keys: &[&str]| keys.iter().fold(all_defaults, |value, key| &value[key]);
+    let below = entries(at(parents)).map(|(name, _)| [parents, &[name]].concat());
+    let above = parents.split_last().filter(|_| at(parents).is_object()).map(|(_, rest)| rest.to_vec());
+    let keys = below.chain(above).find(|keys| at(keys).get(key).is_some())?;
+    Some(ValuePath::from_keys(&[&keys[..], &[key]].concat()).to_string())
+}
+
+impl Suspect<'_> {
+    pub fn path(&self) -> ValuePath {
+        ValuePath::from_keys(&self.keys)
+    }
+
+    pub fn diagnostic(&self, chart: &str) -> Diagnostic {
+        let path = self.path();
+        let unread = Diagnostic::warning(format!("{chart} does not read the value `{path}`"));
+        let diagnostic = match &self.mistake {
+            Mistake::Misnamed(meant) => unread.hint(format!("did you mean `{meant}`?")),
+            Mistake::Dotted => {
+                unread.hint(format!("did you mean `{}`? Write each key on a level of its own", self.keys.join(".")))
+            }
+            Mistake::QuotedFalse => Diagnostic::error(format!("`{path}` is text, which {chart} takes for true"))
+                .hint("write false without quotes; or true, to keep what it has meant so far"),
+        };
+        diagnostic.at(&self.node.span)
+    }
+}
+
+/// `is_read_elsewhere` picks the values that the component's other sources read.
+pub fn report_misread_values(
+    world: &dyn World,
+    render: &Render,
+    values: &Node,
+    is_read_elsewhere: &dyn Fn(&ValuePath) -> bool,
+    report: &mut Report,
+) -> Result<()> {
+    let request = &render.request;
+    let outline = world.chart_outline(&request.chart)?;
+    let trial = |keys: &[&str], value: Option<bool>| RenderRequest {
+        values: Arc::new(changed(values, keys, value).to_value()),
+        ..request.clone()
+    };
+    // A render that fails, as against a schema, has noticed the change.
+    let output_with = |keys: &[&str], value| Some(world.render_in_brief(&trial(keys, value)).ok()?.output.clone());
+    let has_other_objects_if_false = |keys: &[&str]| {
+        let other = world.render(&trial(keys, Some(false)));
+        other.is_ok_and(|other| other.objects.len() != render.result.objects.len())
+    };
+    let as_written = Some(world.render_in_brief(request)?.output.clone());
+    for suspect in suspects(values, &outline.defaults(), Knowledge::Outline(&outline)) {
+        let keys = &suspect.keys;
+        let is_proven = match suspect.mistake {
+            Mistake::QuotedFalse => {
+                has_other_objects_if_false(keys)
+                    || (output_with(keys, Some(true)) == as_written && output_with(keys, Some(false)) != as_written)
+            }
+            _ => !is_read_elsewhere(&suspect.path()) && output_with(keys, None) == as_written,
+        };
+        if is_proven {
+            report.push(suspect.diagnostic(&request.chart.to_string()));
+        }
+    }
+    Ok(())
+}
+
+/// The values with one of them set to a boolean, or taken out.
+fn changed(values: &Node, keys: &[&str], value: Option<bool>) -> Node {
+    let mut changed = values.clone();
+    if let Some(value) = value {
+        changed.set(keys, Node::new(value.into(), &values.span));
+    } else if let Some((key, parents)) = keys.split_last()
+        && let Some(parent) = parents.iter().try_fold(&mut changed, |node, each| node.get_mut(each))
+    {
+        parent.remove(key);
+    }
+    changed
+}
