@@ -50,10 +50,10 @@ impl<'a> History<'a> {
         let baseline = |homes: &[&[Home]]| Baseline::new(world, homes.iter().copied().flatten(), target);
         // Clusters run what is committed, so the work tree counts only for one that never was.
         let on_disk = &[Home::work_tree(out)];
-        let work_tree = &Snapshot::WorkTree;
+        let (work_tree, lost) = (&Snapshot::WorkTree, merged.as_slice());
         let (followed, inherited, replaced) = match purpose {
             Purpose::WorkTree => {
-                (baseline(&[followed, committed, on_disk]), baseline(&[committed, on_disk]), work_tree)
+                (baseline(&[followed, committed, lost, on_disk]), baseline(&[committed, lost, on_disk]), work_tree)
             }
             Purpose::Branch(tip) => (baseline(&[followed, committed]), baseline(&[committed]), tip),
             // The new output must be what `compile` would write.
@@ -61,7 +61,7 @@ impl<'a> History<'a> {
                 Some(base) if base.is_apart || (committed.is_empty() && !has_output(&store(work_tree), out)) => {
                     (baseline(&[followed]), baseline(&[followed]), &base.snapshot)
                 }
-                _ => (baseline(&[followed]), baseline(&[committed, on_disk, followed]), work_tree),
+                _ => (baseline(&[followed]), baseline(&[committed, lost, on_disk, followed]), work_tree),
             },
         };
         let merged = Baseline::new(world, merged, target);

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use git2::Oid;
+use indexmap::IndexSet;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::{inner_path, join_path};
@@ -13,7 +14,7 @@ use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::world::World;
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
-use crate::inventory::{INVENTORY_FILE, LOCK_FILE, target_folder};
+use crate::inventory::{INVENTORY_FILE, target_folder};
 use crate::language::{Target, default_branch, default_out};
 
 /// Where one version of the settings puts output.
@@ -34,6 +35,8 @@ pub struct Finder<'a> {
     former: OnceCell<Result<Vec<Placement>>>,
     /// A branch whose tip the caller has from its remote.
     pub known_tip: Option<(&'a str, Option<Oid>)>,
+    /// The remote that is being pushed to, which is then asked for other branches too.
+    pub remote: Option<&'a str>,
 }
 
 impl<'a> Finder<'a> {
@@ -45,7 +48,7 @@ impl<'a> Finder<'a> {
             out: settings.out.clone(),
             branch: settings.branch.clone(),
         };
-        Self { world, git, project, current, former: OnceCell::new(), known_tip: None }
+        Self { world, git, project, current, former: OnceCell::new(), known_tip: None, remote: None }
     }
 
     /// The commit that a compile in the work tree builds on, and another whose removals it must not lose.
@@ -84,11 +87,13 @@ impl<'a> Finder<'a> {
         if let Some(home) = self.in_commit(Some(commit))? {
             return Ok(Some(home));
         }
-        let former_branches = self.former_placements()?.iter().map(|placement| &placement.branch);
-        for branch in indexmap::IndexSet::<_>::from_iter([&self.current.branch].into_iter().chain(former_branches)) {
-            let tip = self.tip_of(branch)?.filter(|tip| !self.git.contains(*tip, commit));
-            if let Some(home) = self.in_commit(tip)? {
-                return Ok(Some(home));
+        for branch in self.branches()? {
+            let Some(tip) = self.tip_of(branch)?.filter(|tip| !self.git.contains(*tip, commit)) else { continue };
+            let is_apart = self.git.merge_base(tip, commit).is_none();
+            for each in self.git.history(tip).take(if is_apart { usize::MAX } else { 1 }) {
+                if let Some(home) = self.in_commit(Some(each))? {
+                    return Ok(Some(home));
+                }
             }
         }
         for earlier in self.git.history(commit).skip(1) {
@@ -102,19 +107,23 @@ impl<'a> Finder<'a> {
         Ok(None)
     }
 
-    /// As [`Self::as_of`], for a run that publishes or reviews. Where the project has been compiled
-    /// before and this clone cannot show the result, its clusters must not pass for new.
+    /// The branch that the clusters are to follow, and then those that they have followed.
+    pub fn branches(&self) -> Result<IndexSet<&str>> {
+        let placements = [&self.current].into_iter().chain(self.former_placements()?);
+        Ok(placements.map(|placement| placement.branch.as_str()).collect())
+    }
+
+    /// As [`Self::as_of`], for a run that publishes or reviews. Before a project passes for new, a
+    /// shallow clone fetches the rest of its history.
     pub fn require_as_of(&self, commit: Option<Oid>) -> Result<Option<Home>> {
         let home = self.as_of(commit)?;
-        let lock = self.store(commit, &self.current.folder).read(LOCK_FILE)?;
-        if home.is_none() && lock.is_some() && self.git.is_shallow() {
-            return Diagnostic::unverified(
-                "cannot find the output that the clusters follow, and this clone is shallow",
-            )
-            .hint("run `git fetch --unshallow`")
-            .into();
+        if home.is_some() || !self.git.is_shallow() || !commit.map_or(Ok(false), |commit| self.has_project(commit))? {
+            return Ok(home);
         }
-        Ok(home)
+        Remote { git: self.git, name: "origin", branch: "" }.deepen()?;
+        let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
+        let finder = Finder::new(self.world, Git::require(deeper.as_ref())?, self.project);
+        Finder { known_tip: self.known_tip, remote: self.remote, ..finder }.as_of(commit)
     }
 
     /// The newest that this clone has of a branch. `origin` is asked only if the clone would not know of it.
@@ -122,6 +131,11 @@ impl<'a> Finder<'a> {
         let git = self.git;
         if let Some((_, tip)) = self.known_tip.filter(|(name, _)| *name == branch) {
             return Ok(tip);
+        }
+        if let Some(name) = self.remote
+            && let Some(tip) = (Remote { git, name, branch }).fetch()?
+        {
+            return Ok(Some(tip));
         }
         match (git.local_tip(branch), git.fetched_tip(branch)) {
             (None, None) if git.has_only_some_branches() => Remote { git, name: "origin", branch }.fetch(),
@@ -141,7 +155,8 @@ impl<'a> Finder<'a> {
                 let is_apart = !store.names("")?.iter().any(|name| name == SETTINGS_FILE);
                 let home = Home { snapshot: store.snapshot, out: placement.out.clone(), is_apart };
                 // Another project may have taken a place that ours has left.
-                if *placement == self.current || self.has_one_of_our_clusters(&home) {
+                let is_in_our_folder = !is_apart && *folder == self.current.folder;
+                if *placement == self.current || is_in_our_folder || self.has_one_of_our_clusters(&home) {
                     return Ok(Some(home));
                 }
             }

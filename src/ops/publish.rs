@@ -1,12 +1,13 @@
 //! `compile`: brings the work tree, a branch or a remote in line with the sources.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use git2::Oid;
 
 use super::earlier::Finder;
 use super::run::Run;
-use super::safeguards::{refuse_ignored_output, refuse_older_sources, refuse_uncommitted_sources};
+use super::safeguards::{main_tips, refuse_ignored_output, refuse_older_sources, refuse_uncommitted_sources};
 use super::workspace::{BuildOptions, Workspace, is_published_elsewhere, published_folder};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::slashed;
@@ -25,7 +26,7 @@ use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, Position, snapshot};
 use crate::host::output::{lock_project, write_changes};
 use crate::host::world::Host;
-use crate::inventory::{HEADER, LOCK_FILE, Lock};
+use crate::inventory::{HEADER, LOCK_FILE, Lock, target_folder};
 use crate::language::Target;
 
 /// Where compiled output goes.
@@ -181,9 +182,14 @@ impl Publisher<'_> {
         let mut situation =
             Situation { committed, merged: finder.in_commit(finder.sides().1)?, ..Situation::default() };
         if let Some(push) = push {
-            let deployed = finder.in_commit(deployed_commit(&project, push, before.commit)?)?;
+            let deployed_commit = deployed_commit(&finder, push, before.commit)?;
+            let deployed = finder.in_commit(deployed_commit)?;
             situation.followed.extend(deployed.clone());
             situation.merged = deployed.or(situation.merged);
+            if let Some((deployed, head)) = deployed_commit.zip(before.commit) {
+                let unpushed = git.paths_between(&deployed.to_string(), &head.to_string())?;
+                self.judge_other_output(&host, &project, git, &situation, &unpushed)?;
+            }
         }
         let output = self.compile(&host, &project, Some(git), &situation, report)?;
         let to_commit = self.changes_to(snapshot(before.commit, &git.prefix), &output, report)?;
@@ -200,6 +206,31 @@ impl Publisher<'_> {
         };
         let commit = git.commit_on(&before, &new, &is_output)?;
         Ok(OnHead { before, commit, result: compilation(&output, &changes, commit) })
+    }
+
+    /// Unpushed commits go too, and may change clusters or a target that this run leaves out.
+    fn judge_other_output(
+        &self,
+        host: &Host,
+        project: &Project,
+        git: &Git,
+        situation: &Situation,
+        unpushed: &BTreeSet<String>,
+    ) -> Result<()> {
+        let own_target = self.options.target.unwrap_or(project.settings.target);
+        let everything = BuildOptions { clusters: Vec::new(), ..self.options.clone() };
+        for target in
+            Target::ALL.into_iter().filter(|target| *target != own_target || !self.options.clusters.is_empty())
+        {
+            let folder = Path::new(&git.prefix).join(target_folder(&project.settings.out, target));
+            if git.top().join(&folder).exists() && unpushed.iter().any(|path| Path::new(path).starts_with(&folder)) {
+                let run = Run::new(host, project, &everything, target, situation);
+                refuse_open_hazards(
+                    &run.compile(published_folder(project, Some(git)), &mut Report::default())?.0.review,
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether a path of the project is for this run to write or delete, and is no file of the user's.
@@ -254,6 +285,7 @@ impl Publisher<'_> {
         let replaced = snapshot(tip, folder);
         let mut finder = Finder::new(host, git, project);
         finder.known_tip = Some((branch, tip));
+        finder.remote = Some(self.publishing.remote).filter(|_| self.publishing.action == PublishAction::Push);
         let committed = homes_for_branch(&finder, source, tip)?;
         let mut situation = Situation { committed, purpose: Purpose::Branch(replaced.clone()), ..Situation::default() };
         if project.settings.branch != branch && self.publishing.remote == "origin" {
@@ -265,7 +297,7 @@ impl Publisher<'_> {
             return Ok((None, compilation(&output, &changes, None)));
         }
         if let Some(tip) = tip {
-            refuse_older_sources(git, tip, &output.compiled, &changes)?;
+            refuse_older_sources(git, tip, &main_tips(git, finder.remote)?, &output.compiled, &changes)?;
         }
         self.announce_overwrites(&changes);
         let message = self.message(git, source, &output, &changes);
@@ -344,10 +376,14 @@ fn compilation(output: &NewOutput, changes: &FileChanges, commit: Option<Oid>) -
 }
 
 /// The newest commit of the remote's followed branch that `head` includes. Later ones, pushed or not, are not deployed.
-fn deployed_commit(project: &Project, (remote, tip): PushTarget, head: Option<Oid>) -> Result<Option<Oid>> {
-    let followed = &project.settings.branch;
-    let followed_tip = if followed == remote.branch { tip } else { Remote { branch: followed, ..*remote }.fetch()? };
-    Ok(head.zip(followed_tip).and_then(|(head, followed_tip)| remote.git.merge_base(head, followed_tip)).or(tip))
+fn deployed_commit(finder: &Finder, (remote, tip): PushTarget, head: Option<Oid>) -> Result<Option<Oid>> {
+    for branch in finder.branches()? {
+        let followed = if branch == remote.branch { tip } else { Remote { branch, ..*remote }.fetch()? };
+        if let Some(shared) = head.zip(followed).and_then(|(head, followed)| remote.git.merge_base(head, followed)) {
+            return Ok(Some(shared));
+        }
+    }
+    Ok(tip)
 }
 
 /// A cluster that a branch lacks may have been deployed from wherever output went before.

@@ -10,6 +10,7 @@ use crate::change::files::FileChanges;
 use crate::change::fleet::Compiled;
 use crate::change::report::commit::Provenance;
 use crate::compile::load::files::is_yaml;
+use crate::host::git::remote::Remote;
 use crate::host::git::repository::Git;
 use crate::host::git::status::{FileState, Uncommitted};
 use crate::host::world::SourcePath;
@@ -68,17 +69,28 @@ fn affects(change: &Uncommitted, source: &Path, kind: SourcePath) -> bool {
     let inside = changed.strip_prefix(source).ok();
     match (kind, change.state) {
         (SourcePath::Archive, FileState::Ignored) => false,
-        (SourcePath::Folder, state) => state == FileState::Deleted && inside.is_some() && is_yaml(&change.path),
+        // Without an ending it may have been a submodule, or a link to a folder.
+        (SourcePath::Folder, state) => {
+            state == FileState::Deleted && inside.is_some() && (is_yaml(&change.path) || changed.extension().is_none())
+        }
         // Such as what `helm dependency build` fetches, or what an editor leaves.
         (SourcePath::Chart, FileState::Ignored) if inside.is_some_and(|inner| !inner.as_os_str().is_empty()) => {
-            is_yaml(&change.path)
+            let is_hidden = changed.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'));
+            !is_hidden && (is_yaml(&change.path) || changed.iter().any(|part| part == "templates"))
         }
         _ => inside.is_some() || source.starts_with(changed),
     }
 }
 
 /// A slow job, or a stale clone, must not undo what a later one has published on a branch.
-pub fn refuse_older_sources(git: &Git, tip: Oid, compiled: &Compiled, changes: &FileChanges) -> Result<()> {
+/// `main_tips` are those of the branch that sources are merged into.
+pub fn refuse_older_sources(
+    git: &Git,
+    tip: Oid,
+    main_tips: &[Oid],
+    compiled: &Compiled,
+    changes: &FileChanges,
+) -> Result<()> {
     let Some(ours) = git.head() else { return Ok(()) };
     let mut unseen: Vec<_> = changes.clusters.iter().map(|change| change.cluster()).collect();
     for message in git.messages(tip)? {
@@ -87,8 +99,8 @@ pub fn refuse_older_sources(git: &Git, tip: Oid, compiled: &Compiled, changes: &
             continue;
         }
         if let Some(source) = &published.source
-            && let Ok(theirs) = source.id.parse()
-            && is_later(git, theirs, source.time, ours)
+            && let Ok(theirs) = git.parse_id(&source.id)
+            && is_later(git, theirs, source.time, ours, main_tips)
         {
             return Diagnostic::error(format!("the branch holds output of a later commit, {theirs}"))
                 .hint("publish from a commit that includes it; to go back, revert the change to the sources")
@@ -102,14 +114,29 @@ pub fn refuse_older_sources(git: &Git, tip: Oid, compiled: &Compiled, changes: &
     Ok(())
 }
 
-fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid) -> bool {
+fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid, main_tips: &[Oid]) -> bool {
     if git.contains(ours, theirs) {
-        return false;
+        // A later commit that goes back to their sources publishes nothing, and so leaves no trailer.
+        let changes_project = |tip: Oid| {
+            let paths = git.paths_between(&theirs.to_string(), &tip.to_string()).unwrap_or_default();
+            paths.iter().any(|path| Path::new(path).starts_with(&git.prefix) && !path.ends_with(".md"))
+        };
+        return ours != theirs
+            && main_tips.iter().any(|tip| *tip != ours && git.contains(*tip, ours) && !changes_project(*tip));
     }
-    let main = git.origin_default_branch().unwrap_or("main".into());
-    let mut main_tips = git.fetched_tip(&main).into_iter().chain(git.local_tip(&main));
-    // A commit that was squashed, or that this clone has never seen, has only its date to go by.
+    // A commit that was squashed has only its date to go by.
     git.contains(theirs, ours)
-        || main_tips.any(|tip| git.contains(tip, theirs))
+        || main_tips.iter().any(|tip| git.contains(*tip, theirs))
         || git.time_of(ours).is_some_and(|our_time| their_time > our_time)
+}
+
+/// Those that this clone knows of, and the one that a remote has now.
+pub fn main_tips(git: &Git, remote: Option<&str>) -> Result<Vec<Oid>> {
+    let names = git.origin_default_branch().map_or(vec!["main".into(), "master".into()], |name| vec![name]);
+    let mut tips: Vec<_> =
+        names.iter().flat_map(|name| [git.fetched_tip(name), git.local_tip(name)]).flatten().collect();
+    if let Some(name) = remote {
+        tips.extend(Remote { git, name, branch: "" }.fetch_default()?);
+    }
+    Ok(tips)
 }

@@ -21,7 +21,7 @@ pub struct Workspace<'a> {
 }
 
 /// What to compile, and with which changes to the sources.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct BuildOptions {
     /// With none, all.
     pub clusters: Vec<String>,

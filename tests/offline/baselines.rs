@@ -97,7 +97,12 @@ fn a_clone_that_lacks_the_baseline_fetches_it_or_stops() {
     origin.git("rm -r --quiet out");
     change_selector(&origin);
     let clone = clone_of(&with_origin(&origin), "--depth=1");
-    clone.aicr("compile --push").exits(3).says("git fetch --unshallow");
+    clone.aicr("compile --push").refused(HAZARD);
+
+    let origin = deployed("", "branch: deploy", "--branch deploy");
+    settings(&origin, "branch: live\nout: other");
+    change_selector(&origin);
+    clone_of(&with_origin(&origin), "--depth=1").aicr("compile --push --branch live").refused(HAZARD);
 
     let project = deployed("", "", "--branch published");
     project.git("remote add origin https://git.example.com/sources.git");
@@ -108,6 +113,7 @@ fn a_clone_that_lacks_the_baseline_fetches_it_or_stops() {
 fn a_push_is_judged_against_the_remote_whatever_was_committed_since() {
     for branch in ["main", "topic"] {
         let project = deployed("", "", "");
+        project.write("recipes/other.yaml", "kind: Cluster\nname: other\nkubernetes: 1.34\n");
         with_origin(&project);
         project.git(&format!("checkout --quiet -B {branch}"));
         project.define("manifests: [objects.yaml], retain: ['*']");
@@ -116,7 +122,9 @@ fn a_push_is_judged_against_the_remote_whatever_was_committed_since() {
         project.components("renamed: {namespace: w, manifests: [objects.yaml]}");
         project.commit_all();
         project.aicr("compile --commit").ok();
-        project.aicr("compile --push").refused("move/");
+        for flags in ["", "--cluster other", "--target flux"] {
+            project.aicr(&format!("compile --push {flags}")).refused("move/");
+        }
         project.git("push --quiet origin HEAD~2:main");
         project.aicr("compile --push").ok();
     }
@@ -149,6 +157,11 @@ fn a_merge_keeps_the_other_sides_pending_removal_however_it_is_settled() {
     during.git("merge --quiet --no-commit --strategy=ours main");
     during.compile();
     assert!(has_removal(&during));
+
+    let squashed = behind_a_removal();
+    squashed.git("merge --quiet --squash --strategy=ours main");
+    squashed.compile();
+    assert!(has_removal(&squashed));
 
     let afterwards = behind_a_removal();
     afterwards.git("merge --quiet --no-edit --strategy=ours main");

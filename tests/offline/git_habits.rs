@@ -260,3 +260,83 @@ fn clearing_the_cache_deletes_only_its_entries() {
         [&theirs[1], &theirs[0], &theirs[2]].map(String::clone)
     );
 }
+
+#[test]
+fn a_filtered_file_is_never_plain_on_another_branch_or_path() {
+    let project = repository();
+    project.aicr("compile --commit --branch old").ok();
+    project.git("config filter.crypt.clean base64");
+    project.git("config filter.crypt.smudge 'base64 -d'");
+    project.write(".gitattributes", "out/** filter=crypt\n");
+    project.commit_all();
+    project.aicr("compile --commit").ok();
+    project.append("aicr.yaml", "path: clusters\n");
+    project.aicr("compile --commit --branch new").ok();
+    assert!(!project.git(&format!("show new:clusters/{SETTINGS}")).contains("kind:"));
+
+    project.git("worktree add --quiet ../old old");
+    project.write("../old/clusters/.gitattributes", "* text=auto\n");
+    for step in ["-C ../old add --all", "-C ../old commit --quiet -m attributes", "worktree remove ../old"] {
+        project.git(step);
+    }
+    project.aicr("compile --commit --branch old").refused("and the branch has none");
+
+    // The last commit's files are read by that commit's attributes.
+    project.write(".gitattributes", "");
+    project.aicr("diff --base HEAD").ok();
+}
+
+#[test]
+fn hooks_for_another_branch_find_their_scripts() {
+    let project = repository();
+    script(&project, ".githooks/pre-commit", "./scripts/lint");
+    script(&project, "scripts/lint", "git diff --cached | grep forbidden && exit 1; exit 0");
+    project.commit_all();
+    project.git("config core.hooksPath .githooks");
+    project.aicr("compile --commit --branch deploy").ok();
+    assert_eq!(project.git("ls-tree --name-only deploy"), "aicr.lock\nout");
+    project.replace("recipes/objects.yaml", "a: b", "a: forbidden");
+    project.aicr("compile --commit --branch deploy").refused("forbidden");
+}
+
+#[test]
+fn a_repository_may_use_sha256() {
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    project.git("init --quiet --object-format=sha256");
+    project.commit_all();
+    with_origin(&project);
+    for flags in ["--push", "--push --branch deploy"] {
+        project.aicr(&format!("compile {flags}")).ok().says("pushed");
+    }
+}
+
+#[test]
+fn what_git_status_does_not_show_as_an_edit_is_not_pushed_either() {
+    let project = repository();
+    project.write("site/site.yaml", SITE);
+    project.write("site/objects.yaml", &CONFIG_MAP.replace("settings", "site"));
+    std::os::unix::fs::symlink("../site", project.root.join("recipes/site")).unwrap();
+    project.commit_all();
+    with_origin(&project);
+    project.git("update-index --assume-unchanged recipes/objects.yaml");
+    project.append("recipes/objects.yaml", "# edit\n");
+    std::fs::remove_file(project.root.join("recipes/site")).unwrap();
+    project.aicr("compile --push --branch deploy").refused("recipes/objects.yaml, recipes/site");
+}
+
+#[test]
+fn a_reverted_or_stale_commit_does_not_publish() {
+    let project = repository();
+    let stale = clone_of(&with_origin(&project), "");
+    let publish = |project: &Project| project.aicr("compile --push --branch deploy");
+    set(&project, "new");
+    publish(&project).ok();
+    set(&project, "reverted");
+    project.git("revert --no-edit HEAD");
+    project.git("push --quiet origin main");
+    project.git("checkout --quiet HEAD^");
+    publish(&project).refused("output of a later commit");
+    stale.write("README.md", "");
+    stale.commit_all();
+    publish(&stale).refused("output of a later commit");
+}

@@ -13,9 +13,6 @@ use super::repository::{Git, Position};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::join_path;
 use crate::change::files::FileChanges;
-use crate::host::output::create_parent;
-
-pub const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
 pub struct NewCommit<'a> {
     /// The project's folder in the commit.
@@ -26,15 +23,15 @@ pub struct NewCommit<'a> {
 }
 
 /// An index of our own, and the work tree that it is filled from.
-struct Draft<'a> {
+pub(super) struct Draft<'a> {
     git: &'a Git,
     /// Inside the Git folder, where `includeIf "gitdir:…"` still matches.
-    scratch: TempDir,
+    pub scratch: TempDir,
     work_tree: PathBuf,
 }
 
 impl<'a> Draft<'a> {
-    fn new(git: &'a Git, work_tree: &Path) -> Result<Self> {
+    pub fn new(git: &'a Git, work_tree: &Path) -> Result<Self> {
         let scratch = TempDir::with_prefix_in("aicr-", git.repository.path());
         Ok(Self {
             git,
@@ -47,7 +44,7 @@ impl<'a> Draft<'a> {
         self.scratch.path().join("index")
     }
 
-    fn command(&self, arguments: &[&str]) -> GitCommand {
+    pub fn command(&self, arguments: &[&str]) -> GitCommand {
         // The other half of a split index would be looked for in the Git folder.
         let arguments = [&["-c", "core.splitIndex=false"], arguments].concat();
         let command = GitCommand::new(&self.work_tree, &arguments).env("GIT_INDEX_FILE", self.index());
@@ -58,14 +55,14 @@ impl<'a> Draft<'a> {
     }
 
     /// Adds the changed files as the work tree has them, through their filters. Returns the tree.
-    fn add(&self, new: &NewCommit, further: &[String]) -> Result<String> {
+    pub fn add(&self, new: &NewCommit, further: &[String]) -> Result<String> {
         let mut written = further.to_vec();
         let mut entries = String::new();
         for (path, text) in new.changes.files() {
             let path = join_path(new.folder, &path);
             match text {
                 Some(_) => written.push(path),
-                None => entries += &format!("0 {}\t{path}\0", Oid::ZERO_SHA1),
+                None => entries += &format!("0 {}\t{path}\0", self.git.no_id()),
             }
         }
         let blobs = self.command(&["hash-object", "-w", "--stdin-paths"]).input(written.join("\n")).text()?;
@@ -76,11 +73,16 @@ impl<'a> Draft<'a> {
         self.command(&["write-tree", "--missing-ok"]).text()
     }
 
-    fn commit(&self, new: &NewCommit, prepare: impl FnOnce(GitCommand) -> GitCommand) -> Result<()> {
+    pub fn commit(
+        &self,
+        new: &NewCommit,
+        options: &[&str],
+        prepare: impl FnOnce(GitCommand) -> GitCommand,
+    ) -> Result<()> {
         // Housekeeping would outlive the scratch folder.
         let mut arguments = vec!["-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "--quiet", "--file=-"];
         arguments.extend((!new.runs_hooks).then_some("--no-verify"));
-        let output = prepare(self.command(&arguments)).input(new.message).output()?;
+        let output = prepare(self.command(&[options, &arguments].concat())).input(new.message).output()?;
         if !output.status.success() {
             return Err(GitError::CommitFailed { complaint: complaint(&output) }.into());
         }
@@ -89,8 +91,8 @@ impl<'a> Draft<'a> {
 }
 
 impl Git {
-    fn tree_of(&self, commit: Option<Oid>) -> Result<String> {
-        let Some(commit) = commit else { return Ok(EMPTY_TREE.into()) };
+    pub(super) fn tree_of(&self, commit: Option<Oid>) -> Result<String> {
+        let Some(commit) = commit else { return self.empty_tree() };
         Ok(self.repository.find_commit(commit)?.tree_id().to_string())
     }
 
@@ -123,7 +125,7 @@ impl Git {
         if tree == old_tree {
             return Ok(None);
         }
-        if let Err(errors) = draft.commit(new, |command| command) {
+        if let Err(errors) = draft.commit(new, &[], |command| command) {
             self.reset_index(&self.tree_of(self.head())?, &|path| changed.contains(path))?;
             return Err(errors);
         }
@@ -147,7 +149,7 @@ impl Git {
         Ok(commit)
     }
 
-    fn paths_between(&self, old: &str, new: &str) -> Result<BTreeSet<String>> {
+    pub fn paths_between(&self, old: &str, new: &str) -> Result<BTreeSet<String>> {
         let command = self.command(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new]);
         Ok(command.records()?.into_iter().collect())
     }
@@ -179,65 +181,5 @@ impl Git {
             self.command(&["read-tree", "-m", "-u", &commit.to_string(), &self.tree_of(position.commit)?]).text()?;
         }
         Ok(())
-    }
-
-    /// A commit on top of `parent` that no reference points to yet, made in a checkout of its own.
-    pub fn commit_aside(&self, parent: Option<Oid>, new: &NewCommit) -> Result<Option<Oid>> {
-        let failure = || "cannot write a temporary checkout".to_owned();
-        let checkout = TempDir::new().context(failure)?;
-        let draft = Draft::new(self, checkout.path())?;
-        let old_tree = self.tree_of(parent)?;
-        draft.command(&["-c", "core.sparseCheckout=false", "read-tree", &old_tree]).text()?;
-
-        // Hooks get the project, and the files at the top that configure them.
-        let mut files = draft.command(&["ls-files", "-z"]).records()?;
-        let configures = |path: &str| path.starts_with('.') || !path.contains('/') || path.ends_with("/.gitattributes");
-        files.retain(|path| Path::new(path).starts_with(new.folder) || configures(path));
-        draft.command(&["checkout-index", "-z", "--stdin"]).input(files.join("\0")).text()?;
-        for (path, text) in new.changes.files() {
-            let file = checkout.path().join(new.folder).join(path);
-            let done = match text {
-                Some(text) => create_parent(&file).and_then(|()| fs::write(&file, text.parts().concat())),
-                None => fs::remove_file(&file),
-            };
-            done.context(failure)?;
-        }
-        let attributes = self.copy_attributes(checkout.path(), new)?;
-        if draft.add(new, &attributes)? == old_tree {
-            return Ok(None);
-        }
-        // git-crypt finds its key only from the real Git folder, so no filter may run again under the other.
-        let all = draft.command(&["ls-files", "-z"]).bytes()?;
-        draft.command(&["update-index", "--assume-unchanged", "-z", "--stdin"]).input(all).text()?;
-
-        // As for a linked work tree, a Git folder of its own gives the checkout its own HEAD.
-        let own_folder = draft.scratch.path();
-        let common = self.repository.commondir().to_string_lossy();
-        let head = parent.map_or("ref: refs/worktree/output".into(), |parent| parent.to_string());
-        fs::write(own_folder.join("commondir"), &*common).context(failure)?;
-        fs::write(own_folder.join("HEAD"), head).context(failure)?;
-        draft.commit(new, |command| command.env("GIT_DIR", own_folder))?;
-        Ok(Some(draft.command(&["rev-parse", "HEAD"]).env("GIT_DIR", own_folder).text()?.parse()?))
-    }
-
-    /// What the work tree's attributes would encrypt must not be plain on a branch that has none. So such
-    /// a branch gets them. Returns the files that were copied.
-    fn copy_attributes(&self, checkout: &Path, new: &NewCommit) -> Result<Vec<String>> {
-        let paths: Vec<_> = new.changes.files().map(|(path, _)| join_path(new.folder, &path)).collect();
-        let answers = self.command(&["check-attr", "-z", "--stdin", "filter"]).input(paths.join("\0")).records()?;
-        let mut copied = Vec::new();
-        for [path, _, filter] in answers.as_chunks().0 {
-            if filter == "unspecified" || filter == "unset" {
-                continue;
-            }
-            for folder in Path::new(path).ancestors().skip(1) {
-                let file = join_path(&folder.to_string_lossy(), ".gitattributes");
-                if self.top().join(&file).is_file() && !checkout.join(&file).exists() {
-                    fs::copy(self.top().join(&file), checkout.join(&file)).context(|| format!("cannot copy {file}"))?;
-                    copied.push(file);
-                }
-            }
-        }
-        Ok(copied)
     }
 }

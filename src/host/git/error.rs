@@ -19,6 +19,8 @@ pub enum GitError {
     OperationInProgress(RepositoryState),
     #[error("`git commit` fails\n{complaint}")]
     CommitFailed { complaint: String },
+    #[error("the work tree has a filter for {0}, such as one that encrypts, and the branch has none")]
+    WouldBeUnfiltered(String),
     #[error("HEAD moved while aicr ran, so nothing was committed")]
     HeadMoved,
     #[error("Git has {0}, and this sparse checkout lacks it")]
@@ -58,6 +60,7 @@ impl GitError {
                 "finish or abort it first; `aicr compile` without `--commit` settles conflicts in the output"
             }
             Self::CommitFailed { .. } => "settle what it reports; `--no-verify` skips hooks, as it does for Git",
+            Self::WouldBeUnfiltered(_) => "add it to the branch's .gitattributes",
             Self::HeadMoved => "run it again",
             Self::NotCheckedOut(_) => {
                 "what it holds would count as removed: add its folder with `git sparse-checkout add`"

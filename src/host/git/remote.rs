@@ -31,13 +31,26 @@ enum Push {
 impl Remote<'_> {
     /// Fetches the branch and returns its tip, if the branch exists.
     pub fn fetch(&self) -> Result<Option<Oid>> {
-        let reference = format!("refs/heads/{}", self.branch);
-        let listed = self.contact(&["ls-remote", "--", self.name, &reference])?;
+        self.fetch_reference(&format!("refs/heads/{}", self.branch))
+    }
+
+    /// The same for the remote's default branch.
+    pub fn fetch_default(&self) -> Result<Option<Oid>> {
+        self.fetch_reference("HEAD")
+    }
+
+    /// Fetches the history that a shallow clone lacks.
+    pub fn deepen(&self) -> Result<()> {
+        self.contact(&["fetch", "--quiet", "--no-tags", "--unshallow", "--", self.name]).map(drop)
+    }
+
+    fn fetch_reference(&self, reference: &str) -> Result<Option<Oid>> {
+        let listed = self.contact(&["ls-remote", "--", self.name, reference])?;
         let found = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, name)| *name == reference);
-        let Some(Ok(tip)) = found.map(|(id, _)| id.parse()) else { return Ok(None) };
+        let Some(Ok(tip)) = found.map(|(id, _)| self.git.parse_id(id)) else { return Ok(None) };
         let is_known = self.git.time_of(tip).is_some();
         if !is_known {
-            self.contact(&["fetch", "--quiet", "--no-tags", "--", self.name, &reference])?;
+            self.contact(&["fetch", "--quiet", "--no-tags", "--", self.name, reference])?;
         }
         Ok(Some(tip))
     }

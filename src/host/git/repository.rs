@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
-use git2::{ErrorCode, Oid, Repository, RepositoryOpenFlags, RepositoryState};
+use git2::{ErrorCode, ObjectFormat, Oid, Repository, RepositoryOpenFlags, RepositoryState};
 
 use super::command::GitCommand;
 use super::error::GitError;
@@ -59,6 +59,20 @@ impl Git {
         GitCommand::new(self.top(), arguments)
     }
 
+    /// An object's id as Git prints it, under the hash that this repository uses.
+    pub fn parse_id(&self, text: &str) -> Result<Oid> {
+        Ok(Oid::from_str_ext(text, self.repository.object_format())?)
+    }
+
+    /// The id that stands for no object.
+    pub(super) fn no_id(&self) -> Oid {
+        if self.repository.object_format() == ObjectFormat::Sha256 { Oid::ZERO_SHA256 } else { Oid::ZERO_SHA1 }
+    }
+
+    pub(super) fn empty_tree(&self) -> Result<String> {
+        self.command(&["hash-object", "-t", "tree", "--stdin"]).text()
+    }
+
     /// The address of `origin`, without any login.
     pub fn origin_address(&self) -> Option<String> {
         Some(without_login(&self.repository.config().ok()?.get_string("remote.origin.url").ok()?))
@@ -72,9 +86,11 @@ impl Git {
         self.repository.head().ok()?.target()
     }
 
-    /// The commit that is being merged in, during a merge.
+    /// The commit that is being merged in, during a merge. A squash names it only in the message that it prepares.
     pub fn merge_head(&self) -> Option<Oid> {
-        Some(self.repository.revparse_single("MERGE_HEAD").ok()?.id())
+        let squashed = fs::read_to_string(self.repository.path().join("SQUASH_MSG")).unwrap_or_default();
+        let revision = squashed.lines().find_map(|line| line.strip_prefix("commit ")).unwrap_or("MERGE_HEAD");
+        Some(self.repository.revparse_single(revision).ok()?.id())
     }
 
     /// The branch that is checked out, even if it has no commit yet.
@@ -116,9 +132,13 @@ impl Git {
         self.repository.refname_to_id(&format!("refs/heads/{branch}")).ok()
     }
 
-    /// Where a branch of `origin` was when it was last fetched.
+    /// Where a branch of `origin`, or else of another remote, was when it was last fetched.
     pub fn fetched_tip(&self, branch: &str) -> Option<Oid> {
-        self.repository.refname_to_id(&format!("refs/remotes/origin/{branch}")).ok()
+        let on = |remote: &str| self.repository.refname_to_id(&format!("refs/remotes/{remote}/{branch}")).ok();
+        if self.repository.find_remote("origin").is_ok() {
+            return on("origin");
+        }
+        self.repository.remotes().ok()?.iter_bytes().find_map(|remote| on(&String::from_utf8_lossy(remote)))
     }
 
     /// Whether `ancestor` is `commit` or lies in its history.
@@ -172,7 +192,7 @@ impl Git {
 
     /// Moves or deletes a reference, unless someone else has moved it from `from`.
     pub fn move_reference(&self, reference: &str, from: Option<Oid>, to: Option<Oid>) -> Result<()> {
-        let [from, to] = [from, to].map(|commit| commit.unwrap_or(Oid::ZERO_SHA1).to_string());
+        let [from, to] = [from, to].map(|commit| commit.unwrap_or(self.no_id()).to_string());
         self.command(&["update-ref", "--no-deref", "-m", "aicr compile", reference, &to, &from]).text().map(drop)
     }
 }

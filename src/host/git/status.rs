@@ -135,6 +135,27 @@ impl Git {
             };
             found.push(Uncommitted { path: path.trim_end_matches('/').to_owned(), state });
         }
+        found.extend(self.edited_in_hiding()?.into_iter().map(|path| Uncommitted { path, state: FileState::Changed }));
         Ok(found)
+    }
+
+    /// The files that differ from the index, and that `git status` was told to pass over.
+    fn edited_in_hiding(&self) -> Result<Vec<String>> {
+        let mut hidden = Vec::new();
+        for record in self.list_files(&["-v", "--stage"], "")? {
+            if let Some((fields, path)) = record.split_once('\t').filter(|_| !record.starts_with('H'))
+                && self.top().join(path).is_file()
+            {
+                hidden.push((path.to_owned(), fields.split(' ').nth(2).unwrap_or_default().to_owned()));
+            }
+        }
+        let paths: String = hidden.iter().map(|(path, _)| format!("{path}\n")).collect();
+        let blobs = self.command(&["hash-object", "--stdin-paths"]).input(paths).text()?;
+        Ok(hidden
+            .into_iter()
+            .zip(blobs.lines())
+            .filter(|((_, staged), now)| staged != now)
+            .map(|((path, _), _)| path)
+            .collect())
     }
 }

@@ -6,13 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use git2::{AttrCheckFlags, ObjectType, Oid};
 
-use super::commit::EMPTY_TREE;
+use super::aside::ATTRIBUTES;
+use super::commit::Draft;
 use super::error::GitError;
 use super::repository::Git;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Context, Result};
 use crate::base::memo::Memo;
-use crate::base::paths::join_path;
+use crate::base::paths::{join_path, slashed};
 use crate::host::files::stored_text;
+use crate::host::output::create_parent;
 
 /// Paths start at the repository's top.
 pub struct GitTrees {
@@ -42,7 +44,7 @@ impl GitTrees {
 
     pub fn read(&self, commit: &str, path: &str) -> Result<Option<String>> {
         match self.find(commit, path)? {
-            Some(TreeEntry::File(id)) => Ok(Some(self.text_of(id, path, None)?)),
+            Some(TreeEntry::File(id)) => Ok(Some(self.text_of(id, (commit, path), None)?)),
             _ => Ok(None),
         }
     }
@@ -61,7 +63,7 @@ impl GitTrees {
                 match entry {
                     TreeEntry::Folder(id) => pending.push((inner, *id)),
                     TreeEntry::File(id) => {
-                        let text = self.text_of(*id, &join_path(folder, &inner), Some(tree))?;
+                        let text = self.text_of(*id, (commit, &join_path(folder, &inner)), Some(tree))?;
                         files.insert(inner, text);
                     }
                 }
@@ -97,7 +99,8 @@ impl GitTrees {
     }
 
     fn find(&self, commit: &str, path: &str) -> Result<Option<TreeEntry>> {
-        let mut entry = Some(TreeEntry::Folder(self.git().repository.find_commit(commit.parse()?)?.tree_id()));
+        let id = self.git().parse_id(commit)?;
+        let mut entry = Some(TreeEntry::Folder(self.git().repository.find_commit(id)?.tree_id()));
         for name in path.split('/').filter(|name| !name.is_empty()) {
             entry = self.listing(entry)?.get(name).copied();
         }
@@ -105,16 +108,38 @@ impl GitTrees {
     }
 
     /// `wanted_tree` is a tree around the file of which all files will be read.
-    fn text_of(&self, file: Oid, path: &str, wanted_tree: Option<Oid>) -> Result<String> {
-        let git = self.git();
-        let filter = || git.repository.get_attr_bytes(Path::new(path), "filter", AttrCheckFlags::FILE_THEN_INDEX);
-        let is_filtered = self.has_filters && filter()?.is_some();
-        match (git.repository.find_blob(file), wanted_tree) {
-            (Ok(blob), _) if !is_filtered => return Ok(stored_text(blob.content().to_vec())),
-            // In a partial clone, this fetches all of the tree's files in one request.
-            (Err(_), Some(tree)) => drop(git.command(&["diff", "--shortstat", EMPTY_TREE, &tree.to_string()]).text()?),
-            _ => {}
+    fn text_of(&self, file: Oid, (commit, path): (&str, &str), wanted_tree: Option<Oid>) -> Result<String> {
+        let stored = self.blob(file, wanted_tree)?;
+        let has_filter_now = || -> Result<bool> {
+            let flags = AttrCheckFlags::FILE_THEN_INDEX;
+            Ok(self.git().repository.get_attr_bytes(Path::new(path), "filter", flags)?.is_some())
+        };
+        let is_yaml = || str::from_utf8(&stored).is_ok_and(|text| text.contains(": "));
+        if !self.has_filters || path.ends_with(ATTRIBUTES) || (is_yaml() && !has_filter_now()?) {
+            return Ok(stored_text(stored));
         }
-        Ok(stored_text(git.command(&["cat-file", "--filters", &format!("--path={path}"), &file.to_string()]).bytes()?))
+        // The attributes that count are those of its own commit.
+        let failure = || "cannot write a temporary checkout".to_owned();
+        let checkout = tempfile::TempDir::new().context(failure)?;
+        for folder in Path::new(path).ancestors().skip(1) {
+            if let Some(text) = self.read(commit, &slashed(&folder.join(ATTRIBUTES)))? {
+                let copy = checkout.path().join(folder).join(ATTRIBUTES);
+                create_parent(&copy).and_then(|()| std::fs::write(&copy, text)).context(failure)?;
+            }
+        }
+        let arguments = ["cat-file", "--filters", &format!("--path={path}"), &file.to_string()];
+        Ok(stored_text(Draft::new(&self.git(), checkout.path())?.command(&arguments).bytes()?))
+    }
+
+    fn blob(&self, file: Oid, wanted_tree: Option<Oid>) -> Result<Vec<u8>> {
+        let git = self.git();
+        if let Ok(blob) = git.repository.find_blob(file) {
+            return Ok(blob.content().to_vec());
+        }
+        if let Some(tree) = wanted_tree {
+            // In a partial clone, this fetches all of the tree's files in one request.
+            git.command(&["diff", "--shortstat", &git.empty_tree()?, &tree.to_string()]).text()?;
+        }
+        git.command(&["cat-file", "blob", &file.to_string()]).bytes()
     }
 }

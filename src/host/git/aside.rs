@@ -1,0 +1,107 @@
+//! A commit for a branch that is not checked out, made in a temporary checkout.
+
+use std::fs;
+use std::path::Path;
+
+use git2::Oid;
+use tempfile::TempDir;
+
+use super::command::GitCommand;
+use super::commit::{Draft, NewCommit};
+use super::error::GitError;
+use super::repository::Git;
+use crate::base::diagnostic::{Context, Result};
+use crate::base::paths::{join_path, slashed};
+use crate::host::output::create_parent;
+
+pub const ATTRIBUTES: &str = ".gitattributes";
+
+fn failure() -> String {
+    "cannot write a temporary checkout".into()
+}
+
+impl Git {
+    /// A commit on top of `parent` that no reference points to yet, unless Git finds that it changes nothing.
+    pub fn commit_aside(&self, parent: Option<Oid>, new: &NewCommit) -> Result<Option<Oid>> {
+        let checkout = TempDir::new().context(failure)?;
+        let draft = Draft::new(self, checkout.path())?;
+        let old_tree = self.tree_of(parent)?;
+        draft.command(&["-c", "core.sparseCheckout=false", "read-tree", &old_tree]).text()?;
+        let mut files = draft.command(&["ls-files", "-z"]).records()?;
+        files.retain(|path| Path::new(path).starts_with(new.folder) || Path::new(path).ends_with(ATTRIBUTES));
+        draft.command(&["checkout-index", "-z", "--stdin"]).input(files.join("\0")).text()?;
+        for (path, text) in new.changes.files() {
+            let file = checkout.path().join(new.folder).join(path);
+            let done = match text {
+                Some(text) => create_parent(&file).and_then(|()| fs::write(&file, text.parts().concat())),
+                None => fs::remove_file(&file),
+            };
+            done.context(failure)?;
+        }
+        let attributes = self.carry_filters_over(&draft, checkout.path(), new)?;
+        if draft.add(new, &attributes)? == old_tree {
+            return Ok(None);
+        }
+        // git-crypt finds its key only from the real Git folder, so no filter may run again under the other.
+        let all = draft.command(&["ls-files", "-z"]).bytes()?;
+        draft.command(&["update-index", "--assume-unchanged", "-z", "--stdin"]).input(all).text()?;
+
+        // As for a linked work tree, a Git folder of its own gives the checkout its own HEAD.
+        let own_folder = draft.scratch.path();
+        let head = parent.map_or("ref: refs/worktree/output".into(), |parent| parent.to_string());
+        fs::write(own_folder.join("commondir"), &*self.repository.commondir().to_string_lossy()).context(failure)?;
+        fs::write(own_folder.join("HEAD"), head).context(failure)?;
+        let hooks = self.top().join(self.command(&["rev-parse", "--git-path", "hooks"]).text()?);
+        if ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"]
+            .iter()
+            .any(|name| hooks.join(name).exists())
+        {
+            self.add_sources_for_hooks(checkout.path())?;
+        }
+        let hooks = format!("core.hooksPath={}", hooks.display());
+        draft.commit(new, &["-c", &hooks], |command| command.env("GIT_DIR", own_folder))?;
+        self.parse_id(&draft.command(&["rev-parse", "HEAD"]).env("GIT_DIR", own_folder).text()?).map(Some)
+    }
+
+    /// Hooks expect their scripts and settings. They get them as untracked files, where the branch has none of that name.
+    fn add_sources_for_hooks(&self, checkout: &Path) -> Result<()> {
+        let sources = Draft::new(self, checkout)?;
+        sources.command(&["-c", "core.sparseCheckout=false", "read-tree", &self.tree_of(self.head())?]).text()?;
+        sources.command(&["checkout-index", "--all", "--quiet"]).output().map(drop)
+    }
+
+    /// What the work tree's attributes would encrypt must not be plain on a branch. One that has no
+    /// attributes gets them. Returns the files that were copied.
+    fn carry_filters_over(&self, draft: &Draft, checkout: &Path, new: &NewCommit) -> Result<Vec<String>> {
+        const ASK: [&str; 4] = ["check-attr", "-z", "--stdin", "filter"];
+        let mut paths: Vec<_> = new.changes.files().filter(|(_, text)| text.is_some()).map(|(path, _)| path).collect();
+        let mut is_filtered = have_filters(self.command(&ASK), &self.prefix, &paths)?.into_iter();
+        paths.retain(|_| is_filtered.next() == Some(true));
+        let mut copied = Vec::new();
+        for path in &paths {
+            for folder in Path::new(&join_path(&self.prefix, path)).ancestors().skip(1) {
+                let source = self.top().join(folder).join(ATTRIBUTES);
+                let place = folder
+                    .strip_prefix(&self.prefix)
+                    .map_or(slashed(folder), |inner| join_path(new.folder, &slashed(inner)));
+                let file = join_path(&place, ATTRIBUTES);
+                let copy = checkout.join(&file);
+                if source.is_file() && !copy.exists() {
+                    create_parent(&copy).and_then(|()| fs::copy(source, &copy)).context(failure)?;
+                    copied.push(file);
+                }
+            }
+        }
+        match have_filters(draft.command(&ASK), new.folder, &paths)?.iter().position(|has_one| !has_one) {
+            Some(index) => Err(GitError::WouldBeUnfiltered(join_path(new.folder, &paths[index])).into()),
+            None => Ok(copied),
+        }
+    }
+}
+
+/// For each path in a folder, whether `git check-attr` gives it a filter.
+fn have_filters(check_attr: GitCommand, folder: &str, paths: &[String]) -> Result<Vec<bool>> {
+    let input: String = paths.iter().map(|path| join_path(folder, path) + "\0").collect();
+    let answers = check_attr.input(input).records()?;
+    Ok(answers.as_chunks().0.iter().map(|[_, _, filter]| filter != "unspecified" && filter != "unset").collect())
+}
