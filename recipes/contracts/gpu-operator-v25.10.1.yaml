@@ -98,6 +98,9 @@ valueKeys:
   dcgm: args enabled env image imagePullPolicy imagePullSecrets repository resources version
   dcgmExporter: args config enabled env hostPID hpcJobMapping image imagePullPolicy imagePullSecrets repository resources service serviceMonitor version
   devicePlugin: args config enabled env image imagePullPolicy imagePullSecrets mps repository resources version
+  driver: args certConfig enabled env image imagePullPolicy imagePullSecrets kernelModuleConfig kernelModuleType licensingConfig livenessProbe manager nvidiaDriverCRD rdma readinessProbe repoConfig repository resources secretEnv startupProbe upgradePolicy usePrecompiled version virtualTopology
+  gdrcopy: args enabled env image imagePullPolicy imagePullSecrets repository version
+  gds: args enabled env image imagePullPolicy imagePullSecrets repository version
   gfd: args enabled env image imagePullPolicy imagePullSecrets repository resources version
   hostPaths: driverInstallDir rootFS
   kataManager: args config enabled env image imagePullPolicy imagePullSecrets repository resources version
@@ -111,9 +114,11 @@ valueKeys:
   psa: enabled
   sandboxDevicePlugin: args enabled env image imagePullPolicy imagePullSecrets repository resources version
   sandboxWorkloads: defaultWorkload enabled
+  toolkit: enabled env image imagePullPolicy imagePullSecrets installDir repository resources version
   validator: args cuda driver env image imagePullPolicy imagePullSecrets plugin repository resources toolkit version vfioPCI vgpuDevices vgpuManager
   vfioManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
   vgpuDeviceManager: args config enabled env image imagePullPolicy imagePullSecrets repository resources version
+  vgpuManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
 defaults:
   daemonsets:
     labels: {}

@@ -132,10 +132,14 @@ valueKeys:
   ccManager: args defaultMode enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   cdi: enabled nriPluginEnabled
   clusterPolicy: deployCR
+  daemonsets: annotations labels priorityClassName rollingUpdate tolerations updateStrategy
   dcgm: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   dcgmExporter: annotations args config enablePodLabels enablePodUID enabled env hostNetwork hostPID hpcJobMapping image imagePullPolicy imagePullSecrets podLabelAllowlistRegex repository resources service serviceMonitor version
   devicePlugin: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets mps repository resources version
   draDriver: computeDomains featureGates gpus image imagePullPolicy imagePullSecrets repository version
+  driver: args certConfig enabled env hostNetwork image imagePullPolicy imagePullSecrets kernelModuleConfig kernelModuleType licensingConfig livenessProbe manager nvidiaDriverCRD rdma readinessProbe repoConfig repository resources secretEnv startupProbe upgradePolicy usePrecompiled version virtualTopology
+  gdrcopy: args enabled env image imagePullPolicy imagePullSecrets repository version
+  gds: args enabled env image imagePullPolicy imagePullSecrets repository version
   gfd: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   gpuCluster: deployCR
   hostPaths: driverInstallDir kubeletRootDir rootFS
@@ -151,9 +155,11 @@ valueKeys:
   psa: enabled
   sandboxDevicePlugin: args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   sandboxWorkloads: defaultWorkload enabled mode
+  toolkit: enabled env hostNetwork image imagePullPolicy imagePullSecrets installDir repository resources version
   validator: args cuda driver env hostNetwork image imagePullPolicy imagePullSecrets plugin repository resources toolkit version vfioPCI vgpuDevices vgpuManager
   vfioManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   vgpuDeviceManager: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+  vgpuManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets kernelModuleConfig repository resources version
 defaults:
   clusterPolicy:
     deployCR: true

@@ -20,7 +20,9 @@ resources:
     prometheus.rules.enable: true
 valueKeys:
   "": affinity client_go_burst client_go_qps containerSecurityContext deploy_labels deploy_type dev fullnameOverride image interval kubelet log_level max_node_concurrency metrics nameOverride nodeSelector podAnnotations podSecurityContext pod_labels pprof priorityClassName prometheus rbac resources revisionHistoryLimit serviceAccount serviceMonitor tolerations
+  containerSecurityContext: allowPrivilegeEscalation capabilities privileged readOnlyRootFilesystem runAsNonRoot
   dev: enabled grow shrink
+  image: imagePullPolicy imagePullSecrets repository tag
   kubelet: insecure readOnlyPort scrape
   metrics: adjusted_polling_rate ephemeral_storage_container_limit_percentage ephemeral_storage_container_volume_limit_percentage ephemeral_storage_container_volume_usage ephemeral_storage_inodes ephemeral_storage_node_available ephemeral_storage_node_capacity ephemeral_storage_node_percentage ephemeral_storage_pod_usage gc_batch_size gc_enabled gc_interval port
   prometheus: additionalLabels enable release rules

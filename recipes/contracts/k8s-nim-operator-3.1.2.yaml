@@ -97,6 +97,7 @@ valueKeys:
   dynamo: enabled
   metricsService: ports type
   nfd: nodeFeatureRules
+  operator: admissionController affinity annotations args containerSecurityContext image log nodeSelector podAnnotations podSecurityContext replicas resources tolerations upgradeCRD
 defaults:
   nfd:
     nodeFeatureRules:

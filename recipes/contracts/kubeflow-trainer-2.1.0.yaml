@@ -76,6 +76,7 @@ fields:
     spec.template: metadata spec
 valueKeys:
   "": certManager commonLabels controller fullnameOverride image jobset manager nameOverride prometheus webhook
+  image: pullPolicy pullSecrets registry repository tag
   jobset: certManager commonLabels controller fullnameOverride image install manager nameOverride prometheus webhook
   manager: affinity annotations clusterRole clusterRoleBinding config configmap deployment env envFrom labels name nodeSelector replicas resources securityContext selectorLabels service serviceAccount tolerations volumeMounts volumes
   webhook: failurePolicy host labels mutatingWebhookConfiguration name port secret service validatingWebhookConfiguration

@@ -130,6 +130,7 @@ valueKeys:
   "": affinity certManager commonLabels controller crds dataCache enableCertManager enablePrometheus fullnameOverride gangSchedulingManagement image imagePullSecrets jobset kubernetesClusterDomain lws manager nameOverride nodeSelector podAnnotations podSecurityContext prometheus replicaCount resources runtimes securityContext service serviceAccount tolerations webhook
   crds: enabled
   dataCache: cacheImage enabled lws runtimes
+  image: manager pullPolicy pullSecrets registry repository tag
   jobset: affinity certManager commonLabels controller crds dataCache enableCertManager enablePrometheus fullnameOverride gangSchedulingManagement image imagePullSecrets install kubernetesClusterDomain manager nameOverride nodeSelector podAnnotations podSecurityContext prometheus replicaCount resources runtimes securityContext service serviceAccount tolerations webhook
   lws: affinity certManager commonLabels controller crds dataCache enableCertManager enablePrometheus fullnameOverride gangSchedulingManagement image imagePullSecrets kubernetesClusterDomain manager nameOverride nodeSelector podAnnotations podSecurityContext prometheus replicaCount resources runtimes securityContext service serviceAccount tolerations webhook
   manager: affinity clusterRole clusterRoleBinding config configmap deployment env envFrom labels name nodeSelector podAnnotations pullPolicy replicas repository resources securityContext selectorLabels service serviceAccount tag tolerations volumeMounts volumes

@@ -52,6 +52,7 @@ valueKeys:
   livenessProbe: failureThreshold initialDelaySeconds periodSeconds
   logging: baseDir fileEncoder fileName sizeLimit stdoutEncoder
   readinessProbe: failureThreshold initialDelaySeconds periodSeconds
+  securityContext: allowPrivilegeEscalation capabilities readOnlyRootFilesystem runAsNonRoot seccompProfile
   service: name port type
   serviceAccount: create name
 defaults:

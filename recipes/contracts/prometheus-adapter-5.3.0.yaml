@@ -29,9 +29,11 @@ valueKeys:
   certManager: caCertDuration caCertRevisionHistoryLimit certDuration certRevisionHistoryLimit enabled
   hostNetwork: enabled
   image: pullPolicy pullSecrets repository tag
+  podDisruptionBudget: enabled maxUnavailable minAvailable unhealthyPodEvictionPolicy
   prometheus: path port url
   rbac: create customMetrics externalMetrics useAuthReaderClusterRole
   rules: custom default existing external resource
+  securityContext: allowPrivilegeEscalation capabilities readOnlyRootFilesystem runAsNonRoot runAsUser seccompProfile
   service: annotations clusterIP ipDualStack port type
   serviceAccount: annotations automountServiceAccountToken create name
   tls: ca certificate enable key

@@ -1,6 +1,8 @@
-//! Pieces of messages.
+//! Pieces of messages, and finding words in text.
 
 use std::fmt::Display;
+
+use regex::Regex;
 
 /// Items separated by commas.
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -22,4 +24,9 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let most_typos = name.to_lowercase().len().div_ceil(3);
     let (typos, closest) = known.into_iter().map(|each| (typos_between(name, each), each)).min()?;
     if typos <= most_typos { Some(closest) } else { None }
+}
+
+/// A regular expression that is written in our source.
+pub fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("our own patterns are valid")
 }

@@ -1,6 +1,7 @@
 //! Emits every built cluster on top of its history, and compares the two.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -10,7 +11,8 @@ use super::hazards::cluster::{removed_cluster, target_switch};
 use super::hazards::hazard::Hazard;
 use super::hazards::meaning::changed_meanings;
 use super::history::History;
-use super::review::{Findings, Review};
+use super::review::{Changed, Findings, ObjectAction, ObjectChange, Review};
+use super::transition::Transition;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
 use crate::compile::build::Build;
@@ -67,9 +69,14 @@ pub fn emit_and_compare(
         let followed = history.followed.find(cluster.name.as_str(), inherited.as_ref())?;
         let mut findings = comparer.compare(followed.as_ref(), &inventory, &output, &prepared.stack)?;
         findings.hazards.extend(target_switches(options, history, &cluster.name)?);
-        findings
-            .hazards
-            .extend(followed.iter().flat_map(|each| changed_meanings(&each.inventory, &prepared.rereadings)));
+        if let Some(followed) = &followed {
+            let transition = Transition { before: &followed.inventory, after: &inventory };
+            findings.hazards.extend(changed_meanings(
+                transition,
+                &stages_that_change(&findings.objects),
+                &prepared.rereadings,
+            ));
+        }
         findings.accept(|hazard| prepared.stack.accepted.contains(hazard) || cluster.accept.contains(hazard));
         Ok((output, findings))
     })?;
@@ -91,6 +98,14 @@ pub fn emit_and_compare(
         review: Review::merge(options.target, all_findings),
         is_complete: build.is_complete,
     })
+}
+
+/// A new format rewrites Jobs by itself, so that does not count. One whose own spec changes gets a new name.
+fn stages_that_change(changes: &[Arc<ObjectChange>]) -> BTreeSet<&str> {
+    let is_rewritten_job = |change: &ObjectChange| {
+        change.action == ObjectAction::Changed && matches!(&change.object, Changed::Object(id) if id.is("batch/Job"))
+    };
+    changes.iter().filter(|each| !is_rewritten_job(each)).map(|each| each.stage.as_str()).collect()
 }
 
 /// A hazard for each other target whose output for a cluster is followed, and has been deleted.

@@ -38,7 +38,8 @@ impl Presenter {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {
             return verbs_field(change);
         }
-        if object.id.is(CRD) { self.schema_field(change) } else { self.field(change, false) }
+        let is_payload = object.id.is("Secret") && !change.path.is_under("metadata") && !change.path.is_under("type");
+        if object.id.is(CRD) { self.schema_field(change) } else { self.field(change, is_payload) }
     }
 
     /// A schema reads best as the path of the field that it describes, and a new field needs no more than its type.

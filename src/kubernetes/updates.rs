@@ -131,6 +131,7 @@ fn service_case(old: &Value, new: &Value, path: &FieldPath) -> Option<bool> {
     let both_are = |service_type: &str| old["type"] == service_type && new["type"] == service_type;
     let has_no_address = old["type"] == "ExternalName" || new["type"] == "ExternalName";
     match field {
+        "type" if old["clusterIP"] == "None" => Some(new["type"] == "NodePort" || new["type"] == "LoadBalancer"),
         "loadBalancerClass" if !both_are("LoadBalancer") => Some(false),
         "healthCheckNodePort" if !both_are("LoadBalancer") || old["externalTrafficPolicy"] != "Local" => Some(false),
         // The server keeps what it allocated.
@@ -169,6 +170,7 @@ fn is_assumed(field: &str, value: &Value) -> bool {
         "volumeLifecycleModes" => json!(["Persistent"]),
         "allocationMode" => json!("ExactCount"),
         "count" => json!(1),
+        "value" => json!(0),
         "readOnly" => json!(false),
         _ => Value::Null,
     };

@@ -125,7 +125,7 @@ fn masked(component: &Component, mask: &Mask) -> Node {
     for (keys, node) in component.values.leaves() {
         let is_in_payload =
             |text: &str| text.len() >= SHORTEST_PART && mask.payloads.iter().any(|each| each.contains(text));
-        let is_hidden = component.spec.allows_secret_value(&ValuePath::from_keys(&keys))
+        let is_hidden = (component.has_blocks() && component.spec.allows_secret_value(&ValuePath::from_keys(&keys)))
             || node.as_str().is_some_and(is_in_payload);
         values.set(&keys, Node::new(if is_hidden { HIDDEN.into() } else { mask.value(&node.to_value()) }, &node.span));
     }

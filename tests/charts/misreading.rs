@@ -34,6 +34,8 @@ fn a_value_that_the_chart_cannot_read_is_reported_with_the_nearest_key() {
         ("image: {tga: b}", "image.tag"),
         ("image.tag: b", "image.tag"),
         ("tag: b", "image.tag"),
+        ("w: {image: {tag: b} }", "image"),
+        ("metrics: {settings: {Level: 2} }", "metrics.settings.level"),
         ("metrics: {enable: true}", "metrics.enabled"),
         ("undeclred: a", "undeclared"),
         ("inner: {color: blue}", "inner.colour"),

@@ -4,7 +4,7 @@ use aicr::KubernetesVersion;
 use serde_json::{Value, json};
 
 use crate::harness::kubernetes::Kubernetes;
-use crate::support::{parse, parse_all};
+use crate::support::{manifest, parse, parse_all};
 
 const OBJECTS: &str = r#"
 apiVersion: apps/v1
@@ -150,6 +150,7 @@ fn rules_about_a_whole_object() {
     let (cluster, version) = (Kubernetes::bare(), KubernetesVersion::parse("1.34").unwrap());
     let map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}, "data": data});
     let deployment = |from: &str, to: &str| parse(&OBJECTS.split("---").next().unwrap().replace(from, to));
+    let other = |api_version, kind, body| parse(&manifest(api_version, kind, "a", "namespace: default", body));
     for (object, is_valid) in [
         (map("a.b", json!({"a": "x".repeat(1 << 20)})), true),
         (map("a", json!({"a": "x".repeat((1 << 20) + 1)})), false),
@@ -164,6 +165,25 @@ fn rules_about_a_whole_object() {
         (deployment("name: http, ", "name: a-port-name-too-long, "), false),
         (deployment("protocol: TCP}", "protocol: UDP}, {containerPort: 80}"), true),
         (deployment("protocol: TCP}", "protocol: TCP}, {containerPort: 80}"), false),
+        (deployment("cpu: 500m", "nvidia.com/gpu: 1"), false),
+        (deployment("cpu: 1}", "nvidia.com/gpu: 0.5}"), false),
+        (deployment("cpu: 1}", "nvidia.com/gpu: 1}"), true),
+        (deployment("Exists", "Exists, value: a"), false),
+        (deployment("nodeSelector:", "restartPolicy: Never\n      nodeSelector:"), false),
+        (deployment("nodeSelector:", "initContainers: [{name: main, image: a}]\n      nodeSelector:"), false),
+        (deployment("{httpGet:", "{exec: {command: [a]}, httpGet:"), false),
+        (deployment("persistentVolumeClaim:", "emptyDir: {}, persistentVolumeClaim:"), false),
+        (other("v1", "Service", "spec: {ports: [{port: 80, nodePort: 30080}]}"), false),
+        (other("v1", "Service", "spec: {ports: [{port: 80}, {port: 81}]}"), false),
+        (other("policy/v1", "PodDisruptionBudget", "spec: {minAvailable: 1, maxUnavailable: 1}"), false),
+        (
+            other(
+                "rbac.authorization.k8s.io/v1",
+                "ClusterRoleBinding",
+                "roleRef: {kind: ClusterRole, name: a}\nsubjects: [{kind: ServiceAccount, name: a}]",
+            ),
+            false,
+        ),
         // It came with 1.35.
         (deployment("nodeSelector:", "workloadRef: {name: a}\n      nodeSelector:"), false),
     ] {

@@ -62,7 +62,7 @@ fn cases() -> Vec<(&'static str, String, String)> {
         case(
             "v1/Service",
             "spec: {ports: [{port: 80}], clusterIP: None}",
-            "spec: {clusterIP: null} | spec: {clusterIP: 127.96.0.99}",
+            "spec: {clusterIP: null} | spec: {clusterIP: null, type: NodePort} | spec: {clusterIP: 127.96.0.99}",
         ),
         case(
             "v1/Service",

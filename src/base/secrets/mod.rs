@@ -11,10 +11,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::json::{entries, items, text};
-use super::words::typos_between;
+use super::words::{pattern, typos_between};
 use names::{Meaning, meaning_of};
 pub use shapes::{HIDDEN, has_login, without_credentials, without_doubtful, without_login};
-use shapes::{decoded, holds_credential, is_clear, is_placeholder};
+use shapes::{decoded, holds_credential, is_clear, is_filled_in, is_mixed, is_setting};
 
 pub fn is_doubtful_name(name: &str) -> bool {
     meaning_of(name) != Meaning::Harmless
@@ -22,10 +22,8 @@ pub fn is_doubtful_name(name: &str) -> bool {
 
 /// Whether YAML or JSON text has a Secret in it, even a misspelt one.
 pub fn mentions_secret(text: &str) -> bool {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)\bkind\\?["']?\s*:\s*\\?["']?Secrets?\b|\bstring_?data\\?["']?\s*:"#)
-            .expect("this pattern is constant")
-    });
+    static SIGN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?i-u)\bkind\\?["']?\s*:\s*\\?["']?Secrets?\b|\bstring_?data\\?["']?\s*:"#));
     SIGN.is_match(text)
 }
 
@@ -66,10 +64,15 @@ fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &
         let name = if key == "value" { value["name"].as_str().or(value["key"].as_str()).unwrap_or(key) } else { key };
         // What a reference to a Secret holds is a name and a key.
         let is_reference = ["name", "key", "namespace"].contains(&name) || name.ends_with("Name");
+        // Under `auth` there is as much that a reviewer needs, and its credentials have names of their own.
+        let is_in_section =
+            meaning != Meaning::Harmless && !path.last().is_some_and(|last| last.to_lowercase().contains("auth"));
+        // A policy that generates a Secret has all of it under `data`.
+        let is_head = ["apiVersion", "kind", "metadata", "type"].contains(&name);
         let inner = Surroundings {
             meaning: meaning_of(name),
-            is_under_doubtful_name: !is_reference && (is_under_doubtful_name || meaning != Meaning::Harmless),
-            is_payload: is_payload || payload_keys.contains(&key),
+            is_under_doubtful_name: !is_reference && (is_under_doubtful_name || is_in_section),
+            is_payload: (is_payload && !is_head) || payload_keys.contains(&key),
         };
         path.push(key.clone());
         visit(field, inner, path, visitor);
@@ -78,7 +81,9 @@ fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &
     for (index, item) in items(value).iter().enumerate() {
         let flag = text(&value[index.wrapping_sub(1)]);
         let follows_flag = flag.starts_with("--") && !flag.contains('=') && !text(item).starts_with('-');
-        let meaning = if follows_flag { meaning_of(flag) } else { meaning.min(Meaning::Doubtful) };
+        let meaning = if follows_flag { meaning_of(flag) } else { meaning };
+        // What follows a flag may be a subcommand.
+        let meaning = if follows_flag && is_mixed(text(item)) { meaning } else { meaning.min(Meaning::Doubtful) };
         path.push(index.to_string());
         visit(item, Surroundings { meaning, ..around }, path, visitor);
         path.pop();
@@ -98,10 +103,11 @@ pub fn find_clear(value: &Value, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<
             let has_payload = |document: &Value| !payloads_in(document).is_empty();
             mentions_secret(leaf.text) && parse(leaf.text).iter().any(has_payload)
         };
-        let is_number = leaf.text.parse::<f64>().is_ok();
-        let is_named = !is_number && is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
-        if (leaf.is_payload && !is_placeholder(leaf.text)) || is_named || holds_credential(leaf.text) || embeds_secret()
-        {
+        if leaf.path.iter().any(|key| key.starts_with("encrypted") || key == "sops") {
+            return;
+        }
+        let is_named = is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
+        if (leaf.is_payload && !is_filled_in(leaf.text)) || is_named || holds_credential(leaf.text) || embeds_secret() {
             found.push(leaf.path.to_vec());
         }
     });
@@ -112,7 +118,7 @@ pub fn find_clear(value: &Value, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<
 pub fn payloads_in(value: &Value) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     visit_all(value, &mut |leaf| {
-        if leaf.is_payload && !is_placeholder(leaf.text) {
+        if leaf.is_payload && !is_filled_in(leaf.text) {
             found.extend(decoded(leaf.text).into_iter().chain([leaf.text.to_owned()]));
         }
     });
@@ -123,11 +129,8 @@ pub fn payloads_in(value: &Value) -> BTreeSet<String> {
 pub fn doubtful_in(value: &Value) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     visit_all(value, &mut |leaf| {
-        if leaf.is_payload
-            || leaf.is_under_doubtful_name
-            || leaf.meaning != Meaning::Harmless
-            || mentions_secret(leaf.text)
-        {
+        let is_named = leaf.is_under_doubtful_name || leaf.meaning != Meaning::Harmless;
+        if ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text) {
             found.insert(leaf.text.to_owned());
         }
     });
@@ -153,12 +156,15 @@ impl Mask {
             self.payloads.iter().map(|each| each.trim()).filter(|each| each.len() >= SHORTEST).collect();
         payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
         without_credentials(&payloads.into_iter().fold(text.to_owned(), |text, payload| text.replace(payload, HIDDEN)))
-            .into()
     }
 
     pub fn value(&self, value: &Value) -> Value {
         match value {
-            Value::String(text) if self.values.contains(text) || self.payloads.contains(text) => HIDDEN.into(),
+            Value::String(text)
+                if self.values.contains(text) || (self.payloads.contains(text) && !is_setting(text)) =>
+            {
+                HIDDEN.into()
+            }
             Value::Number(number) if self.values.contains(&number.to_string()) => HIDDEN.into(),
             Value::String(text) => without_doubtful(&self.words(text)).into(),
             Value::Array(all) => all.iter().map(|item| self.value(item)).collect(),
@@ -175,9 +181,12 @@ pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
     let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
     let mut indent = indent_of(line);
     let mut earlier = document[..line_start].lines().rev().filter(|each| !each.trim().is_empty()).peekable();
-    // A variable has its name on the line before.
-    let mut is_doubtful = line.contains("value:")
-        && earlier.peek().is_some_and(|before| is_doubtful_name(before.rsplit(':').next().unwrap_or_default()));
+    // A variable has its name on a neighbouring line, and an argument its flag.
+    let names = |other: &str| is_doubtful_name(other.rsplit(':').next().unwrap_or_default());
+    let (before, after) =
+        (earlier.peek().copied().unwrap_or_default(), document[line_start..].lines().nth(1).unwrap_or_default());
+    let mut is_doubtful =
+        (line.contains("value:") && (names(before) || names(after))) || (before.contains("--") && names(before));
     for outer in earlier {
         if indent_of(outer) < indent {
             indent = indent_of(outer);
@@ -185,7 +194,7 @@ pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
             is_doubtful |= feeds_secrets || is_doubtful_name(&name_in(outer));
         }
     }
-    let has_variable = line.contains("value:") && line.split([':', ',']).any(is_doubtful_name);
+    let has_variable = (line.contains("value:") || line.contains("--")) && line.split([':', ',']).any(is_doubtful_name);
     let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
     is_doubtful
         || has_variable
@@ -217,7 +226,17 @@ mod tests {
         for value in [
             json!({"dbPassword": "hunter"}),
             json!({"env": [{"name": "SMTP_PASSWD", "value": "hunter"}]}),
-            json!({"args": ["--admin-token", "hunter"]}),
+            json!({"args": ["--admin-token", "hunter2"]}),
+            json!({"AWS_SECRET_ACCESS_KEY": format!("/hunter{RANDOM}")}),
+            json!({"REGISTRY_PULL_PASSWORD": "super-secret-hunter"}),
+            json!({"DB_PASS": "$2a$hunter"}),
+            json!({"a": {"kind": "Secret", "stringData": {"a": "hunter in ${HOME}"}}}),
+            json!({"a": "app:hunter2@tcp(db:3306)/app"}),
+            json!({"a": "curl -u admin:hunter2 localhost"}),
+            json!({"a": "mysql -h db -phunter2"}),
+            json!({"a": "<password>hunter2</password>"}),
+            json!({"a": "port 1\nrequirepass hunter2\n"}),
+            json!({"a": "- name: DB_PASSWORD\n  value: hunter2\n"}),
             json!({"args": ["--admin-token=hunter2"]}),
             json!({"ini": "user = a\npassword = hunter2\n"}),
             json!({"a": "postgres://app:hunter@db/app"}),
@@ -256,6 +275,12 @@ mod tests {
             json!({"secretKeys": {"adminPassword": "admin-password"}, "secretKey": "token"}),
             json!({"url": "postgres://app:${PASSWORD}@db", "maxToken": 4096}),
             json!({"generate": {"kind": "Secret", "data": {"a": "{{ request.object.data.a }}"}}}),
+            json!({"encryptedData": {"password": RANDOM}}),
+            json!({"AUTH_CLIENT_ID": RANDOM, "secret-hash": RANDOM, "EOS_TOKEN": "[EOS]", "idToken": "24h"}),
+            json!({"TLS_PRIVATE_KEY": "certs/tls.key", "DB_PASSWORD": "op://prod/db/field", "DISABLE_PASSWORD": "always"}),
+            json!({"args": ["--service-account-token", "serve", "hf_hub_enable_hf_transfer_flag"]}),
+            json!({"a": format!("docker://nginx:1.25-a@sha256:{}", "1a2b".repeat(16))}),
+            json!({"pattern": {"kind": "Secret", "data": {"password": "?*"}}, "b": {"kind": "Secret", "data": {"type": "Opaque"}}}),
             json!({"script": "token=$(cat /var/run/token)\nbearer_token_file: /var/run/k8s/token"}),
         ] {
             assert!(!is_refused(&value), "{value}");
@@ -269,6 +294,9 @@ mod tests {
             "valueFrom": {"secretKeyRef": {"name": "login", "key": "word"}},
             "volumes": [{"secret": {"secretName": "tls"}}],
             "existingSecret": "login",
+            "auth": {"issuer": "https://login.example.com", "replicas": 1, "enabled": "true"},
+            "flags": ["--anonymous-auth=false", "--max-num-batched-tokens=8192", "subnet-0a1b2c3d4e5f67a8b"],
+            "images": ["ghcr.io/external-secrets/external-secrets:v0.9.1", format!("app:{}", "1a2b".repeat(10))],
             "repository": "ssh://git@git.example.com/ops.git",
             "args": ["--leader-elect", "--metrics-bind-address=:8443", "p5.48xlarge", "NVIDIA-H100-80GB-HBM3"],
         });

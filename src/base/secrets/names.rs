@@ -10,13 +10,14 @@ pub enum Meaning {
 
 /// Endings, however the name is divided into words.
 const CREDENTIALS: &str =
-    "password passwd passphrase token apikey privatekey clientsecret secretaccesskey sharedsecret";
+    "password passwd passphrase token apikey privatekey clientsecret secretaccesskey sharedsecret requirepass";
 const DOUBTFUL: &str = "pass pwd pw pin psk secret secrets credential credentials creds passwords tokens auth \
                         authorization bearer cookie salt dsn license licence community";
 /// Words that make a `key` doubtful.
 const OF_KEYS: &str = "access account admin app encryption hmac integration master routing service shared signing";
 /// Last words of what only points to a credential, or switches it on.
-const REFERENCES: &str = "name names namespace ref file path dir url type mode method enabled";
+const REFERENCES: &str =
+    "name names namespace ref file path dir url type mode method enabled id ids hash count ttl image";
 
 /// The words in `dbPassword`, `DB_PASSWORD` or `--db.password`, in lower case.
 fn words_in(name: &str) -> Vec<String> {
@@ -34,9 +35,15 @@ pub fn meaning_of(name: &str) -> Meaning {
     let words = words_in(name);
     let has = |wanted: &str| wanted.split(' ').any(|each| words.iter().any(|word| word == each));
     let (joined, last) = (words.concat(), words.last().map_or("", String::as_str));
-    if REFERENCES.split(' ').any(|each| each == last) || has("existing checksum pull automount") {
+    let names_a_secret = (has("existing pull") && has("secret secrets")) || joined == "existingtoken";
+    let is_switch =
+        words.first().is_some_and(|first| ["use", "enable", "disable", "allow", "automount"].contains(&first.as_str()));
+    if REFERENCES.split(' ').any(|each| each == last) || names_a_secret || is_switch || has("checksum") {
         Meaning::Harmless
-    } else if CREDENTIALS.split(' ').any(|ending| joined.ends_with(ending)) {
+    } else if CREDENTIALS.split(' ').any(|ending| joined.ends_with(ending))
+        || last == "pwd"
+        || (last == "pass" && words.len() > 1)
+    {
         Meaning::Credential
     } else if has(DOUBTFUL)
         || has(CREDENTIALS)

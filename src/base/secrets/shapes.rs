@@ -1,23 +1,19 @@
 //! What a text looks like, whatever it is called.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use regex::{Captures, Regex};
 
 use super::names::{Meaning, meaning_of};
+use crate::base::words::pattern;
 
 pub const HIDDEN: &str = "(hidden)";
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("these patterns are constant")
-}
 
 /// Forms that their issuers made recognisable.
 static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
-        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+[A-Za-z0-9+/][^-]{20}[^-]*",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+(?:Proc-Type[^\n]*\s+DEK-Info[^\n]*\s+)?[A-Za-z0-9+/][^-]{20}[^-]*",
         r"AGE-SECRET-KEY-1[A-Z0-9]{20}[A-Z0-9]*",
         r"(?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|gldt-|glrt-|hf_|nvapi-|npm_|pypi-Ag|dckr_pat_|glsa_|glc_|hvs\.|xox[abprs]-|[sr]k_live_|sk-ant-|sk-proj-|AIza|ya29\.)[A-Za-z0-9_-]{20}[A-Za-z0-9_.-]*",
         r"eyJ[A-Za-z0-9_-]{8}[A-Za-z0-9_-]*\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]{10}[A-Za-z0-9_-]*",
@@ -32,18 +28,58 @@ static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
 static LOGIN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"://([^/\s"'<>,:]+:[0-9]*[^\s"'<>,@0-9/][^\s"'<>,@]*/[^\s"'<>,@]*|[^/\s"'<>,]+)@"#));
 
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"([A-Za-z][A-Za-z0-9_.-]*)(\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:Bearer |Basic )?)([^\s"'\\&;,{}\[\]]+)"#)
+/// Passwords where common programs take them. The first group that matches is the password.
+static PLACED: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = [
+        r#"[A-Za-z0-9_]+:([^\s"':@/]+)@(?:tcp|unix)\("#,
+        r#"\s(?:-u|--user)[ =]["']?[^\s"':]+:([^\s"']+)"#,
+        r#"mysql[a-z]* [^\n]*?-p([^\s"'-][^\s"']*)"#,
+        r#"(?i-u:<[a-z]*password>)([^<\s]+)<"#,
+        r#"(?:\s|^)(?:--[a-z-]*)?(?:password|requirepass) +["']?([^\s"'=:-][^\s"']*)"#,
+        r#"name["']?: *["']?[A-Za-z0-9_]*(?:PASSWORD|TOKEN|API_KEY)["']?,?\s+["']?value["']?: *["']?([^\s"',}]+)"#,
+    ];
+    pattern(&forms.join("|"))
 });
 
-/// Whether a text only stands for a credential that comes from elsewhere, or is encrypted.
-pub fn is_placeholder(text: &str) -> bool {
-    const SIGNS: [&str; 7] = ["{{", "${", "$(", "%s", "***", "xxx", "XXX"];
-    const STARTS: [&str; 10] = ["$", "<", "/", "%", "(", "ENC[", "vault:", "ref+", "file:", "env:"];
-    const WORDS: [&str; 9] = ["", "true", "false", "yes", "no", "none", "null", "auto", "required"];
-    SIGNS.iter().any(|sign| text.contains(sign))
-        || STARTS.iter().any(|start| text.starts_with(start))
-        || WORDS.contains(&text.trim().to_lowercase().as_str())
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:Bearer |Basic )?([^\s"'\\&;,{}\[\]]+)"#)
+});
+
+/// Whether a payload is filled in by someone else, is encrypted, or is a policy's wildcard.
+pub fn is_filled_in(text: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\{\{|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
+        )
+    });
+    FORM.is_match(text.trim())
+}
+
+/// Whether a value is a switch, a small number or a duration, which tells nothing whatever it is called.
+pub fn is_setting(text: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?i-u:true|false|yes|no|on|off|none|null|auto|required|optional|enabled|disabled|[0-9.]{0,5}|(?:[0-9]+(?:ms|s|m|h|d))+)$",
+        )
+    });
+    FORM.is_match(text.trim())
+}
+
+/// Whether a value under the name of a credential only says where to find one.
+fn is_placeholder(text: &str) -> bool {
+    const SIGNS: [&str; 7] = ["${", "$(", "%s", "***", "xxx", "XXX", "://"];
+    static FORM: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?:\[.*\]|\(.*|%.*%|/.*|[A-Za-z0-9_./-]+\.(?:key|pem|json|txt))$"));
+    is_filled_in(text)
+        || is_setting(text)
+        || SIGNS.iter().any(|sign| text.contains(sign))
+        || (FORM.is_match(text) && !is_random(text))
+}
+
+/// In running text a word such as `token` is followed by anything, so there a value must look the part too.
+pub fn is_mixed(value: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    value.len() >= 6 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !value.contains('(')
 }
 
 /// Whether a word was made up by a machine: it keeps going between digits, capitals and small letters.
@@ -61,7 +97,8 @@ pub fn is_random(word: &str) -> bool {
 /// Whether a value is surely a credential, given what it is called.
 pub fn is_clear(meaning: Meaning, value: &str) -> bool {
     // As in `secretKeys: {password: admin-password}`.
-    let names_a_key = || meaning_of(value) != Meaning::Harmless && !value.contains(|c: char| c.is_ascii_digit());
+    let names_a_key =
+        || (meaning_of(value) == Meaning::Credential || value.to_lowercase().ends_with("key")) && !is_mixed(value);
     match meaning {
         _ if is_placeholder(value) => false,
         Meaning::Credential => !names_a_key(),
@@ -77,32 +114,51 @@ fn is_clear_login(login: &str) -> bool {
     }
 }
 
+/// An image's `name:tag@sha256:…` only looks like one.
+fn logins_in(text: &str) -> impl Iterator<Item = Captures<'_>> {
+    LOGIN.captures_iter(text).filter(|found| !text[found.get_match().end()..].starts_with("sha256:"))
+}
+
 pub fn has_login(text: &str) -> bool {
-    text.contains('@') && LOGIN.captures_iter(text).any(|found| is_clear_login(&found[1]))
+    text.contains('@') && logins_in(text).any(|found| is_clear_login(&found[1]))
+}
+
+/// Some prefixes of tokens start ordinary names too.
+fn is_issued(found: &str) -> bool {
+    found.contains(|c: char| c.is_ascii_digit())
+        && found.contains(char::is_uppercase)
+        && !found.contains("XXX")
+        && !found.contains("xxx")
 }
 
 /// Whether a text surely has a credential somewhere in it.
 pub fn holds_credential(text: &str) -> bool {
     const START_OF_ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
-    // In running text a word such as `token:` is followed by anything, so the value must look the part too.
-    let is_assigned = |found: Captures| {
-        let (meaning, value) = (meaning_of(&found[1]), &found[3]);
-        let is_mixed =
-            value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic) && !value.contains('(');
-        value.len() >= 6 && is_mixed && is_clear(meaning, value)
-    };
-    let has_encoded_key =
-        text.starts_with(START_OF_ENCODED_PEM) && decoded(text).is_some_and(|pem| ISSUED.is_match(&pem));
-    let is_issued = ISSUED.find_iter(text).any(|found| !is_placeholder(found.as_str()));
-    is_issued
+    const SHORTEST: usize = 10;
+    if text.len() < SHORTEST {
+        return false;
+    }
+    let has_encoded_key = text.match_indices(START_OF_ENCODED_PEM).any(|(start, _)| {
+        let word = text[start..].split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c)).next();
+        word.and_then(decoded).is_some_and(|pem| ISSUED.is_match(&pem))
+    });
+    let is_password = |meaning, value: &str| is_mixed(value) && is_clear(meaning, value);
+    let is_assigned = || ASSIGNMENT.captures_iter(text).any(|found| is_password(meaning_of(&found[1]), &found[2]));
+    let is_placed = || PLACED.captures_iter(text).any(|found| is_password(Meaning::Credential, password_in(&found)));
+    ISSUED.find_iter(text).any(|found| is_issued(found.as_str()))
         || has_login(text)
         || has_encoded_key
-        || (may_assign(text) && ASSIGNMENT.captures_iter(text).any(is_assigned))
+        || (may_assign(text) && (is_assigned() || is_placed()))
+}
+
+fn password_in<'t>(placed: &Captures<'t>) -> &'t str {
+    placed.iter().skip(1).flatten().next().map_or("", |found| found.as_str())
 }
 
 /// Much quicker than trying each assignment of a dashboard.
 fn may_assign(text: &str) -> bool {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| pattern("(?i-u)pass|token|secret|apikey|[_-]key|auth"));
+    static SIGN: LazyLock<Regex> =
+        LazyLock::new(|| pattern("(?i-u)pass|pwd|token|secret|apikey|[_-]key|auth|mysql|@tcp|@unix| -u|--user"));
     SIGN.is_match(text)
 }
 
@@ -111,24 +167,30 @@ pub fn decoded(base64: &str) -> Option<String> {
 }
 
 /// A message without logins and issued tokens.
-pub fn without_credentials(text: &str) -> Cow<'_, str> {
+pub fn without_credentials(text: &str) -> String {
     let hide_login = |found: &Captures| match found[1].split_once(':') {
         Some((user, _)) if !is_random(user) => format!("://{user}:{HIDDEN}@"),
         None if !is_clear_login(&found[1]) => found[0].to_owned(),
         _ => format!("://{HIDDEN}@"),
     };
-    match LOGIN.replace_all(text, hide_login) {
-        Cow::Borrowed(_) => ISSUED.replace_all(text, HIDDEN),
-        Cow::Owned(text) => ISSUED.replace_all(&text, HIDDEN).into_owned().into(),
-    }
+    let hide_token = |found: &Captures| if is_issued(&found[0]) { HIDDEN.to_owned() } else { found[0].to_owned() };
+    let text = if logins_in(text).next().is_some() { LOGIN.replace_all(text, hide_login) } else { text.into() };
+    ISSUED.replace_all(&text, hide_token).into_owned()
 }
 
 /// A value without anything that may be a credential.
 pub fn without_doubtful(text: &str) -> String {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?[ \t]*[:=][ \t]*|--([A-Za-z][A-Za-z0-9_.-]*)[ \t]+"#)
+        pattern(
+            r#"([A-Za-z][A-Za-z0-9_.-]*)(?:\\?["'][ \t]*:|[ \t]*=|[ \t]*:(?:[ \t]|$))[ \t]*|--([A-Za-z][A-Za-z0-9_.-]*)[ \t]+"#,
+        )
     });
-    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(sha[0-9]+:)?[A-Za-z0-9+/_-]{16}[A-Za-z0-9+/_-]*=*"));
+    // The group is for digests, tags that are commits, and a cloud's names for its resources.
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(sha[0-9]+:[0-9a-f]+|:[0-9a-f]{40}(?-u:\b)|[a-z]+-[0-9a-f]{17}(?-u:\b))|[A-Za-z0-9+/_-]{16}[A-Za-z0-9+/_-]*=*",
+        )
+    });
     let hide_word = |found: &Captures| {
         let is_hidden =
             found.get(1).is_none() && (is_random(&found[0]) || found[0].split(['/', '-', '_']).any(is_random));
@@ -137,10 +199,13 @@ pub fn without_doubtful(text: &str) -> String {
     let mut lines = Vec::new();
     // The indentation of a line whose name hides the lines under it.
     let mut hidden_block = None;
-    for line in without_credentials(text).split('\n') {
+    let hide_placed = |found: &Captures| found[0].replace(password_in(found), HIDDEN);
+    for line in PLACED.replace_all(&without_credentials(text), hide_placed).split('\n') {
         let indent = line.len() - line.trim_start().len();
         let is_doubtful = |found: &Captures| {
-            found.iter().skip(1).flatten().any(|name| meaning_of(name.as_str()) != Meaning::Harmless)
+            let value = line[found.get_match().end()..].trim_matches(['"', '\'', ',', ' ']);
+            let mut names = found.iter().skip(1).flatten();
+            (value.is_empty() || !is_setting(value)) && names.any(|name| meaning_of(name.as_str()) != Meaning::Harmless)
         };
         if hidden_block.is_some_and(|outer| indent > outer) {
             lines.push(format!("{}{HIDDEN}", &line[..indent]));

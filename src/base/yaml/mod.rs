@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::diagnostic::{Context, Diagnostic, Report, Result};
 use super::source::SourceFile;
+use super::words::pattern;
 
 pub use node::{Content, Node};
 pub use read::{Dialect, Document, MAX_DEPTH};
@@ -57,8 +58,7 @@ pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32) 
 
 /// One document, with every ambiguous string quoted and no line folded.
 pub fn write(data: &impl Serialize) -> String {
-    static STARTS_WITH_TAB: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\|[-+0-9]*\n[ \n]*\t").expect("this pattern is constant"));
+    static STARTS_WITH_TAB: LazyLock<Regex> = LazyLock::new(|| pattern(r"\|[-+0-9]*\n[ \n]*\t"));
     let with_blocks = |has_blocks| {
         let mut options = serde_saphyr::SerializerOptions::default();
         options.folded_wrap_chars = usize::MAX;

@@ -45,10 +45,17 @@ pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     if before.body.crd.is_some() || after.field("spec")[POLICY]["whenScaled"] != "Delete" || !has_claims(before) {
         return None;
     }
-    let [from, to] = [before, after].map(|object| object.field("spec")["replicas"].as_u64().unwrap_or(1));
-    let summary = format!("{} goes from {from} replicas to {to}, and the claims of the others are deleted", before.id);
+    let [from, to] = [before, after].map(|object| {
+        let spec = object.field("spec");
+        let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+        first..first + spec["replicas"].as_u64().unwrap_or(1)
+    });
+    if from.is_empty() || (to.start <= from.start && from.end <= to.end) {
+        return None;
+    }
+    let summary = format!("{} loses replicas, and their claims are deleted", before.id);
     let hazard = Hazard::new(HazardKind::Data, &before.id.selector(), &(&before.id, from, to), summary);
-    (to < from).then(|| hazard.objects([&before.id]).step("to keep them, first commit: set `whenScaled: Retain`"))
+    Some(hazard.objects([&before.id]).step("to keep them, first commit: set `whenScaled: Retain`"))
 }
 
 fn has_claims(object: &Object) -> bool {
@@ -71,8 +78,8 @@ fn asks_for_volumes(value: &Value) -> bool {
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
         let has_size = amount_of(field).is_some() && field.is_string()
             || ["size", "storageClass", "storageClassName"].iter().any(|name| is_truthy(&field[name]));
-        // Scratch space and devices are claimed by template too.
-        let is_transient = key.contains("ephemeral") || key.contains("resourceclaim");
+        // Scratch space and devices are claimed by template too, and a key with a dot is a quota's.
+        let is_transient = key.contains("ephemeral") || key.contains("resourceclaim") || key.contains('.');
         let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
         !is_transient
             && !is_off
@@ -80,7 +87,7 @@ fn asks_for_volumes(value: &Value) -> bool {
                 || (ends_in(&SECTIONS) && has_size)
                 || asks_for_volumes(field))
     };
-    entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
+    value["type"] == "persistent-claim" || entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
 }
 
 #[cfg(test)]
@@ -135,6 +142,7 @@ mod tests {
         for spec in [
             "storage: {size: 1Gi}",
             "persistence: {storage: 1Gi}",
+            "storage: {type: jbod, volumes: [{type: persistent-claim, size: 1Gi}] }",
             "storage: {pvc: {create: true, size: 1Gi} }",
             "nodeSets: [{volumeClaimTemplates: [{metadata: {name: d} }] }]",
         ] {
@@ -143,6 +151,7 @@ mod tests {
         }
         for spec in [
             "size: 3",
+            "hard: {requests.storage: 1Gi}",
             "storage: {type: ephemeral, size: 1Gi}",
             "storage: {pvc: {create: false, name: theirs} }",
             "limits: {ephemeral-storage: 1Gi}",

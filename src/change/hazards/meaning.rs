@@ -1,10 +1,18 @@
 //! Sources that a cluster has been running, and that now compile to something else although nobody changed them.
 
+use std::collections::BTreeSet;
+
 use super::hazard::{Hazard, HazardKind};
+use crate::change::transition::Transition;
 use crate::compile::rereading::Rereading;
 use crate::inventory::Inventory;
 
-pub fn changed_meanings(followed: &Inventory, rereadings: &[Rereading]) -> Vec<Hazard> {
+/// Where none of a component's stages is among the `changed`, its result is the same after all.
+pub fn changed_meanings(
+    Transition { before: followed, after }: Transition,
+    changed: &BTreeSet<&str>,
+    rereadings: &[Rereading],
+) -> Vec<Hazard> {
     if !followed.is_format_1() {
         return Vec::new();
     }
@@ -13,7 +21,13 @@ pub fn changed_meanings(followed: &Inventory, rereadings: &[Rereading]) -> Vec<H
         Hazard::new(HazardKind::Meaning, component.as_str(), change, summary)
             .step(format!("to keep the old result, {edit}"))
     };
-    rereadings.iter().map(hazard).collect()
+    let has_effect = |Rereading { component, .. }: &&Rereading| {
+        let mut stages =
+            followed.stages.iter().chain(&after.stages).filter(|stage| stage.component.as_ref() == Some(component));
+        let needs = |inventory: &Inventory| inventory.components.get(component).map(|record| record.needs.clone());
+        stages.any(|stage| changed.contains(stage.name.as_str())) || needs(followed) != needs(after)
+    };
+    rereadings.iter().filter(has_effect).map(hazard).collect()
 }
 
 #[cfg(test)]
@@ -21,13 +35,18 @@ mod tests {
 
     use super::*;
     use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::released::released;
     use crate::testing::sandbox::Sandbox;
 
-    /// The changed meanings in a project whose output is of this format.
+    /// The changed meanings in a project whose output is of this format, and had other objects and values.
     fn stops(project: &Sandbox, format: u32) -> Vec<String> {
         let mut project = project.clone().committed();
         for text in project.world.commits.values_mut().flat_map(|files| files.values_mut()) {
-            *text = text.replace("\nformat: 2\n", &format!("\nformat: {format}\n"));
+            *text =
+                text.replace("\nformat: 2\n", &format!("\nformat: {format}\n")).replace("  digest: ", "  digest: old");
+            *text = text
+                .replace("kind: ConfigMap\n", "kind: ConfigMap\nold: true\n")
+                .replace("  values:\n", "  values:\n    old: true\n");
         }
         let hazards = project.compile_on_last().review.hazards.into_iter().map(|finding| finding.change);
         hazards.filter(|hazard| hazard.kind == HazardKind::Meaning).map(|hazard| hazard.steps.concat()).collect()
@@ -75,5 +94,13 @@ mod tests {
             .set("w", "values: {count: 0}");
         assert_eq!(project.plan().object("ConfigMap/settings")["data"]["a"], "0");
         assert!(stops(&project, 1)[0].contains("{{#if"));
+    }
+
+    #[test]
+    fn a_change_without_effect_does_not_stop() {
+        let project = released("flux-own")
+            .file("overlays/site.yaml", "kind: Overlay\ncomponents:\n  store:\n    values:\n      unread:\n");
+        let review = project.compile_on_last().review;
+        assert!(review.hazards.is_empty());
     }
 }

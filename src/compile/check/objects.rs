@@ -9,10 +9,13 @@ use crate::base::{secrets, yaml};
 use crate::compile::plan::Plan;
 use crate::compile::plan::operators::Operators;
 use crate::compile::stack::Stack;
-use crate::compile::transform::{Expanded, Variation};
+use crate::compile::transform::Expanded;
+use crate::compile::transform::variation::Variation;
 use crate::compile::world::render::Occasion;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::{KubernetesVersion, Object, ObjectId, Origin, apis, schema};
+
+const MOST_FOR_ONE_OBJECT: usize = 10;
 
 /// An object's identity in its chart.
 fn original_id(object: &Object) -> ObjectId {
@@ -73,7 +76,7 @@ pub fn refuse_credentials(owned: Owned, report: &mut Report) {
                 .hint(format!("or, if it holds nothing secret, add to `{owner}`:  allowSecrets: [{name}]"));
         return report.push(owned.point_at(error, &["kind"]));
     }
-    for path in secrets::find_clear(&object.to_value(), &yaml::documents_in) {
+    for path in secrets::find_clear(&object.to_value(), &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT) {
         let path: Vec<_> = path.iter().map(String::as_str).collect();
         let error = Diagnostic::error(format!(
             "`{}` of {} holds a credential, which would be written to Git",
@@ -96,7 +99,7 @@ pub fn refuse_invalid(owned: Owned, kubernetes: &KubernetesVersion, report: &mut
         return;
     }
     let document = object.to_value();
-    for violation in schema::built_in::violations(kubernetes, &document) {
+    for violation in schema::built_in::violations(kubernetes, &document).into_iter().take(MOST_FOR_ONE_OBJECT) {
         report.push(owned.invalid(&violation));
     }
     if schema::is_partial_workload(&document) {

@@ -2,7 +2,7 @@
 //! those below it, a key left empty was a `null`, and the catalog's overlays ranked among the project's.
 
 use super::layers::{Entry, Layers};
-use super::lists::label;
+use super::lists::{has_same_items, label};
 use super::merge::{merge_fields, merge_whole};
 use crate::base::words::join;
 use crate::base::yaml::Node;
@@ -18,8 +18,15 @@ pub fn rereadings(layers: &Layers, name: &ComponentName) -> Vec<Rereading> {
     let mut note = |change: String, edit: String| found.push(Rereading { component: name.clone(), change, edit });
     for (keys, old) in then.leaves() {
         let is_edited_since = LIST_FIELDS.contains(&keys[0]) && entries.iter().any(|entry| edits(entry, keys[0]));
+        let is_same_list =
+            LIST_FIELDS.contains(&keys[0]) && has_same_items(keys[0], old.items(), now.items_of(keys[0]));
         let is_empty_mapping = old.to_value() == serde_json::json!({});
-        if now.find(&keys) == Some(old) || WITHOUT_EFFECT.contains(&keys[0]) || is_edited_since || is_empty_mapping {
+        if now.find(&keys) == Some(old)
+            || WITHOUT_EFFECT.contains(&keys[0])
+            || is_edited_since
+            || is_same_list
+            || is_empty_mapping
+        {
             continue;
         }
         let (path, place) = (ValuePath::from_keys(&keys), &old.span);

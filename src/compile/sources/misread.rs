@@ -63,12 +63,25 @@ impl<'a> Search<'a, '_> {
                 None if key.split_once('.').is_some_and(|(first, _)| defaults[first].is_object()) => {
                     Some(Mistake::Dotted)
                 }
-                None => self.likely_meant(key, defaults, parents).map(Mistake::Misnamed),
+                None => {
+                    // As when values are copied from a chart that has this one as a dependency.
+                    let is_real = |inner: &&String| parents.is_empty() && defaults[*inner].is_object();
+                    let wrapped = node.entries().map(|(inner, _)| inner).find(is_real).filter(|_| self.is_unknown(key));
+                    self.likely_meant(key, defaults, parents).or(wrapped.cloned()).map(Mistake::Misnamed)
+                }
             };
             match mistake {
                 Some(mistake) => self.found.push(Suspect { keys, node, mistake }),
                 None => self.visit(node, &defaults[key], &keys),
             }
+        }
+    }
+
+    /// Whether nothing reads a key at the top.
+    fn is_unknown(&self, key: &str) -> bool {
+        match self.knowledge {
+            Knowledge::Outline(outline) => !outline.keys_read_under(&[]).any(|known| known == key),
+            Knowledge::KeyNames(names) => names.get("").is_some_and(|known| !known.split(' ').any(|each| each == key)),
         }
     }
 
@@ -86,8 +99,10 @@ impl<'a> Search<'a, '_> {
             nearest_key(key, entries(siblings).map(|(name, _)| name.as_str()).chain(outline.keys_read_under(parents)));
         if outline.is_free_form(parents) {
             // Only a slip of the finger counts.
-            let is_slip = key.len() > 4 && !outline.words.contains(key);
-            return near.filter(|_| is_slip).map(path_of);
+            let is_slip = |near: &&str| {
+                *near != key && (near.eq_ignore_ascii_case(key) || (key.len() > 4 && !outline.words.contains(key)))
+            };
+            return near.filter(is_slip).map(path_of);
         }
         let is_searched = outline.own_keys(parents).is_empty()
             && outline.ends.contains(ROOT)

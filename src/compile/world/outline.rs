@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::chart::ChartFiles;
 use crate::base::json::{entries, items, text};
+use crate::base::words::pattern;
 use crate::base::yaml;
 
 /// What `.Values` is called in a chain of keys.
@@ -30,10 +31,6 @@ pub struct ChartOutline {
     pub ends: BTreeSet<String>,
     pub calls_lookup: bool,
     pub tells_install_from_upgrade: bool,
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("these patterns are constant")
 }
 
 static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
@@ -125,6 +122,8 @@ impl ChartOutline {
 
     /// For the top two levels of mappings that are not free-form: each one's path, and its keys with spaces between.
     pub fn key_names(&self) -> BTreeMap<String, String> {
+        /// Labels and the like come with fewer, even where a template takes them whole.
+        const FEWEST_FIXED_KEYS: usize = 4;
         let defaults = self.defaults();
         let sections = entries(&defaults).filter(|(_, inner)| entries(inner).next().is_some());
         let mut names = BTreeMap::new();
@@ -133,7 +132,7 @@ impl ChartOutline {
         {
             let keys: BTreeSet<_> =
                 entries(mapping).map(|(key, _)| key.as_str()).chain(self.keys_read_under(&parents)).collect();
-            if !self.is_free_form(&parents) {
+            if !self.is_free_form(&parents) || entries(mapping).count() >= FEWEST_FIXED_KEYS {
                 names.insert(parents.concat(), Vec::from_iter(keys).join(" "));
             }
         }

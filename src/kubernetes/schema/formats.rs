@@ -7,6 +7,7 @@ use k8s_openapi::jiff::civil::Date;
 use regex::Regex;
 
 use crate::base::memo::Memo;
+use crate::base::words::pattern;
 
 /// A pattern is in Go's syntax. One that does not compile here is left to the API server.
 pub fn matches(pattern: &str, value: &str) -> bool {
@@ -66,8 +67,7 @@ fn escape_from_go(escaped: char) -> String {
 
 /// A dash makes a range only between two single characters. `before` is the class so far, where only such a dash is bare.
 fn dash_in_class(before: &str, next: Option<char>) -> &'static str {
-    static NO_START: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(^|[^\\]\]|[^\\]-(\\?.)?)$").expect("this pattern is constant"));
+    static NO_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^\\]\]|[^\\]-(\\?.)?)$"));
     if next == Some(']') || NO_START.is_match(before) { r"\-" } else { "-" }
 }
 

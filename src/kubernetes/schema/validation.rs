@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::formats::matches;
 use super::violation::Violation;
-use crate::base::json::{entries, items, text};
+use crate::base::json::{entries, is_truthy, items, text};
 use crate::base::words::join;
 use crate::kubernetes::apis;
 use crate::kubernetes::object::ObjectId;
@@ -69,6 +69,14 @@ const ONE_OF: &[(&str, &[&str])] = &[
     ("ServiceBackendPort", &["name", "number"]),
 ];
 
+/// Fields of which a type takes at most one.
+const AT_MOST_ONE: &[(&str, &[&str])] = &[
+    ("Probe", &["exec", "httpGet", "tcpSocket", "grpc"]),
+    ("EnvVar", &["value", "valueFrom"]),
+    ("Volume", &["configMap", "secret", "emptyDir", "hostPath", "persistentVolumeClaim", "projected", "csi", "nfs"]),
+    ("PodDisruptionBudgetSpec", &["minAvailable", "maxUnavailable"]),
+];
+
 /// Fields that take a port's number or its name.
 const PORTS: &[(&str, &str)] = &[
     ("ContainerPort", "containerPort"),
@@ -129,6 +137,10 @@ pub fn of_part(type_name: &str, value: &Value) -> Vec<Violation> {
         let has_one = fields.iter().any(|field| !is_missing(&value[field]));
         found.require(has_one, &[], &format!("needs one of {}", join(*fields)));
     }
+    for (_, fields) in AT_MOST_ONE.iter().filter(|(name, _)| *name == type_name) {
+        let given: Vec<_> = fields.iter().filter(|field| !is_missing(&value[**field])).collect();
+        found.require(given.len() < 2, &[], &format!("takes only one of {}", join(&given)));
+    }
     for (_, field) in PORTS.iter().filter(|(name, _)| *name == type_name) {
         let port = &value[field];
         let is_name =
@@ -149,21 +161,11 @@ fn check_values(type_name: &str, value: &Value, found: &mut Found) {
     match type_name {
         "ObjectMeta" => found.labels(value, "labels"),
         "LabelSelector" => found.labels(value, "matchLabels"),
-        "PodSpec" => found.labels(value, "nodeSelector"),
+        "PodSpec" => check_pod(value, found),
         "Container" | "Volume" if !name.is_empty() => {
             found.require(matches(LABEL, name), &["name"], "must be at most 63 lower-case letters, digits and dashes");
         }
-        "ServiceSpec" => {
-            let needs_ports =
-                value["type"] != "ExternalName" && value["clusterIP"] != "None" && value["clusterIPs"][0] != "None";
-            let ports = items(&value["ports"]);
-            found.require(!needs_ports || !ports.is_empty(), &["ports"], "is required");
-            found.require(
-                ports.len() < 2 || ports.iter().all(|port| !is_missing(&port["name"])),
-                &["ports"],
-                "must each have a name",
-            );
-        }
+        "ServiceSpec" => check_service(value, found),
         "HTTPIngressPath" if value["pathType"] != "ImplementationSpecific" => {
             found.require(text(&value["path"]).starts_with('/'), &["path"], "must start with /");
         }
@@ -179,17 +181,21 @@ fn check_values(type_name: &str, value: &Value, found: &mut Found) {
                 schedule.is_empty() || schedule.contains(['@', '=']) || schedule.split_whitespace().count() == 5;
             found.require(is_valid, &["schedule"], "must have five fields");
         }
-        "EnvVar" => {
-            let has_both = !is_missing(&value["value"]) && !value["valueFrom"].is_null();
-            found.require(!has_both, &["valueFrom"], "cannot go with `value`");
+        "Toleration" => found.require(
+            value["operator"] != "Exists" || is_missing(&value["value"]),
+            &["value"],
+            "cannot go with `Exists`",
+        ),
+        "ClusterRoleBinding" => {
+            let has_namespace =
+                |subject: &Value| subject["kind"] != "ServiceAccount" || !is_missing(&subject["namespace"]);
+            found.require(
+                items(&value["subjects"]).iter().all(has_namespace),
+                &["subjects"],
+                "must name each account's namespace",
+            );
         }
-        "ResourceRequirements" => {
-            for (resource, request) in entries(&value["requests"]) {
-                let amounts = amount_of(request).zip(amount_of(&value["limits"][resource]));
-                let is_above = amounts.is_some_and(|(request, limit)| exceeds(request, limit));
-                found.require(!is_above, &["requests", resource], "is above its limit");
-            }
-        }
+        "ResourceRequirements" => check_resources(value, found),
         "DeploymentStrategy" => {
             let has_both = value["type"] == "Recreate" && !value["rollingUpdate"].is_null();
             found.require(!has_both, &["rollingUpdate"], "cannot go with `type: Recreate`");
@@ -200,6 +206,55 @@ fn check_values(type_name: &str, value: &Value, found: &mut Found) {
             found.require(is_valid, &["template", "spec", "restartPolicy"], "must be Never or OnFailure");
         }
         _ => {}
+    }
+}
+
+fn check_pod(value: &Value, found: &mut Found) {
+    found.labels(value, "nodeSelector");
+    let is_unique = |first: &Value| items(&value["containers"]).iter().all(|each| each["name"] != first["name"]);
+    found.require(
+        items(&value["initContainers"]).iter().all(is_unique),
+        &["initContainers"],
+        "must not have a container's name",
+    );
+}
+
+fn check_service(spec: &Value, found: &mut Found) {
+    let ports = items(&spec["ports"]);
+    let needs_ports = spec["type"] != "ExternalName" && spec["clusterIP"] != "None" && spec["clusterIPs"][0] != "None";
+    found.require(!needs_ports || !ports.is_empty(), &["ports"], "is required");
+    found.require(
+        ports.len() < 2 || ports.iter().all(|port| !is_missing(&port["name"])),
+        &["ports"],
+        "must each have a name",
+    );
+    let is_internal = is_missing(&spec["type"]) || spec["type"] == "ClusterIP";
+    let has_node_port = ports.iter().any(|port| is_truthy(&port["nodePort"]));
+    found.require(!is_internal || !has_node_port, &["ports"], "cannot have a `nodePort` in a ClusterIP Service");
+}
+
+fn check_resources(value: &Value, found: &mut Found) {
+    let is_device = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
+    for (resource, request) in entries(&value["requests"]) {
+        let Some(request) = amount_of(request) else { continue };
+        let limit = amount_of(&value["limits"][resource]);
+        found.require(
+            limit.is_none_or(|limit| !exceeds(request, limit)),
+            &["requests", resource],
+            "is above its limit",
+        );
+        found.require(
+            !is_device(resource) || limit.is_some_and(|limit| !exceeds(limit, request)),
+            &["requests", resource],
+            "needs an equal limit",
+        );
+    }
+    for (resource, limit) in entries(&value["limits"]).filter(|(resource, _)| is_device(resource)) {
+        found.require(
+            amount_of(limit).is_none_or(|limit| limit.fract() == 0.0),
+            &["limits", resource],
+            "must be a whole number",
+        );
     }
 }
 
@@ -216,6 +271,12 @@ pub fn of_object(object: &Value) -> Vec<Violation> {
     );
     let spec = &object["spec"];
     if id.kind.group() == "apps" {
+        let policy = &spec["template"]["spec"]["restartPolicy"];
+        found.require(
+            is_missing(policy) || policy == "Always",
+            &["spec", "template", "spec", "restartPolicy"],
+            "must be Always",
+        );
         for (key, value) in entries(&spec["selector"]["matchLabels"]) {
             let path = ["spec", "selector", "matchLabels", key];
             found.require(

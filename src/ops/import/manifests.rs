@@ -10,6 +10,7 @@ use super::upstream::data_file;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::slashed;
 use crate::base::source::SourceFile;
+use crate::base::words::pattern;
 use crate::base::yaml::{self, Node};
 use crate::host::files::read_source;
 use crate::host::new_files::NewFiles;
@@ -38,12 +39,10 @@ pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>)
 /// Spelling that out keeps an `enabled: false` from turning true.
 fn with_strict_default(source: &Arc<SourceFile>) -> Result<String> {
     const OPERAND: &str = r#"("[^"]*"|[$.\w-]+)"#;
-    let pattern = |text: String| Regex::new(&text).expect("these patterns are constant");
-    static ACTION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("this pattern is constant"));
-    let piped = pattern(format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*){OPERAND}\s*\|\s*default\s+{OPERAND}"));
-    let called = pattern(format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*)default\s+{OPERAND}\s+{OPERAND}"));
-    let left = pattern(r"[\s(|{]default\s".into());
+    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
+    let piped = pattern(&format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*){OPERAND}\s*\|\s*default\s+{OPERAND}"));
+    let called = pattern(&format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*)default\s+{OPERAND}\s+{OPERAND}"));
+    let left = pattern(r"[\s(|{]default\s");
     let strict = |start: &str, value: &str, fallback: &str| {
         format!(r#"{start}ternary {fallback} {value} (or (kindIs "invalid" {value}) (eq (toString {value}) ""))"#)
     };

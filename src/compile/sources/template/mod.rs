@@ -4,11 +4,11 @@
 //! then are they replaced, so no value can add a key, close a quote or start a document.
 
 mod fill;
+mod limits;
 mod parse;
 pub mod reads;
 
 use std::collections::BTreeSet;
-use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use handlebars::{
@@ -18,18 +18,15 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
-use crate::base::source::{MAX_FILE_BYTES, SourceFile};
+use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::compile::load::conform::keep_version_digits;
 use crate::kubernetes::{Object, Origin, VersionRange};
 use fill::{Filler, Inserted};
+use limits::{Capped, StepCounter, require_within_limit};
 use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, STEP, parse_once, tokenise};
 
 handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
-
-/// The blocks that one template may run, and the bytes that it may print and insert.
-const MAX_STEPS: usize = 250_000;
-const MAX_BYTES: usize = MAX_FILE_BYTES as usize;
 
 pub struct RenderedTemplate {
     pub objects: Vec<Object>,
@@ -42,7 +39,6 @@ pub struct RenderedTemplate {
 struct Notes {
     inserted: Inserted,
     inserted_bytes: usize,
-    steps: usize,
     optional_but_false: BTreeSet<String>,
 }
 
@@ -77,7 +73,7 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes
     registry.register_helper(INSERT, Box::new(TokenPrinter { notes, is_optional: false }));
     registry.register_helper(OPTIONAL, Box::new(TokenPrinter { notes, is_optional: true }));
     registry.register_helper("satisfies", Box::new(satisfies));
-    registry.register_helper(STEP, Box::new(StepCounter(notes)));
+    registry.register_helper(STEP, Box::new(StepCounter::default()));
     registry.register_template("manifest", template);
     let mut printed = Capped(Vec::new());
     let Err(error) = registry.render_to_write("manifest", data, &mut printed) else {
@@ -95,48 +91,6 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes
         .hint("set it under `values`, since a chart's own defaults are not visible; or use `{{optional …}}`")
         .hint(ESCAPE_HINT)
         .into()
-}
-
-fn require_within_limit(bytes: usize) -> io::Result<()> {
-    if bytes > MAX_BYTES {
-        return Err(io::Error::other(format!("gives more than the limit of {} MiB", MAX_BYTES >> 20)));
-    }
-    Ok(())
-}
-
-/// A buffer that refuses to grow past the limit.
-struct Capped(Vec<u8>);
-
-impl io::Write for Capped {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        require_within_limit(self.0.len() + bytes.len())?;
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The helper that ends loops which print nothing and would run for ever.
-struct StepCounter<'a>(&'a Mutex<Notes>);
-
-impl HelperDef for StepCounter<'_> {
-    fn call<'reg: 'rc, 'rc>(
-        &self,
-        _: &Helper<'rc>,
-        _: &'reg Handlebars<'reg>,
-        _: &'rc handlebars::Context,
-        _: &mut RenderContext<'reg, 'rc>,
-        _: &mut dyn Output,
-    ) -> HelperResult {
-        let mut notes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        notes.steps += 1;
-        if notes.steps > MAX_STEPS {
-            return Err(io::Error::other(format!("runs more than the limit of {MAX_STEPS} blocks")).into());
-        }
-        Ok(())
-    }
 }
 
 /// The helper that prints a token, and notes the value that it stands for.

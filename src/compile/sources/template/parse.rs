@@ -6,9 +6,11 @@ use handlebars::Template;
 use handlebars::template::{Parameter, Subexpression, TemplateElement};
 use regex::Regex;
 
+use super::limits::refuse_deep_nesting;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::memo::Memo;
 use crate::base::source::SourceFile;
+use crate::base::words::pattern;
 
 /// A token is the number of a value between these two characters, which are for private use.
 pub const OPEN: char = '\u{f0000}';
@@ -21,49 +23,12 @@ pub const OPTIONAL: &str = "optional";
 /// The helper that counts each run of a block.
 pub const STEP: &str = "aicr-step";
 
-/// Of blocks, counting each `else if`, and of brackets in one expression.
-const MAX_NESTING: usize = 30;
-
 pub const ESCAPE_HINT: &str = "to keep braces as text, as in a Prometheus rule, write \\{{";
 
 /// Parses each distinct template once, however many stacks and phases ask for it.
 pub fn parse_once(source: &Arc<SourceFile>) -> Result<Template> {
     static COMPILED: LazyLock<Memo<(String, String), Result<Template>>> = LazyLock::new(Memo::default);
     COMPILED.get((source.name.clone(), source.text.clone()), || parse(source))
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("these patterns are constant")
-}
-
-/// The parser and the renderer both recurse, and would overflow the stack.
-fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)\\?\{\{+~?\s*((?:"[^"\n]*"|'[^'\n]*'|.)*?)\}\}"#));
-    let mut levels_of_blocks: Vec<usize> = Vec::new();
-    for found in TAG.captures_iter(&source.text).filter(|found| !found[0].starts_with('\\')) {
-        let tag = &found[1];
-        match tag.chars().next() {
-            Some('!') => continue,
-            Some('/') => drop(levels_of_blocks.pop()),
-            Some('#') => levels_of_blocks.push(1),
-            _ if tag.starts_with("else") || tag.starts_with('^') => *levels_of_blocks.last_mut().unwrap_or(&mut 0) += 1,
-            _ => {}
-        }
-        let (mut brackets, mut most_brackets) = (0_usize, 0);
-        for character in tag.chars() {
-            brackets = (brackets + usize::from("([{".contains(character)))
-                .saturating_sub(usize::from(")]}".contains(character)));
-            most_brackets = most_brackets.max(brackets);
-        }
-        if levels_of_blocks.iter().sum::<usize>().max(most_brackets) > MAX_NESTING {
-            let error = Diagnostic::error(format!("the template nests deeper than the limit of {MAX_NESTING} levels"));
-            return error
-                .at(&source.span(found.get_match().range()))
-                .hint("flatten it; each `else if` is a level")
-                .into();
-        }
-    }
-    Ok(())
 }
 
 /// In a Grafana legend these names are labels of a series, and to us they are the component's.

@@ -1,0 +1,90 @@
+//! Keeps a template from running away with the stack, the memory or the time.
+
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use handlebars::{Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext};
+use regex::Regex;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::source::{MAX_FILE_BYTES, SourceFile};
+use crate::base::words::pattern;
+
+/// Of blocks, counting each `else if`, and of brackets in one expression.
+const MAX_NESTING: usize = 30;
+
+/// The blocks that one template may run, and the bytes that it may print and insert.
+const MAX_STEPS: usize = 250_000;
+const MAX_BYTES: usize = MAX_FILE_BYTES as usize;
+
+/// The parser and the renderer both recurse, and would overflow the stack.
+pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)\\?\{\{+~?\s*((?:"[^"\n]*"|'[^'\n]*'|.)*?)\}\}"#));
+    let mut levels_of_blocks: Vec<usize> = Vec::new();
+    for found in TAG.captures_iter(&source.text).filter(|found| !found[0].starts_with('\\')) {
+        let tag = &found[1];
+        match tag.chars().next() {
+            Some('!') => continue,
+            Some('/') => drop(levels_of_blocks.pop()),
+            Some('#') => levels_of_blocks.push(1),
+            _ if tag.starts_with("else") || tag.starts_with('^') => *levels_of_blocks.last_mut().unwrap_or(&mut 0) += 1,
+            _ => {}
+        }
+        let (mut brackets, mut most_brackets) = (0_usize, 0);
+        for character in tag.chars() {
+            brackets = (brackets + usize::from("([{".contains(character)))
+                .saturating_sub(usize::from(")]}".contains(character)));
+            most_brackets = most_brackets.max(brackets);
+        }
+        if levels_of_blocks.iter().sum::<usize>().max(most_brackets) > MAX_NESTING {
+            let error = Diagnostic::error(format!("the template nests deeper than the limit of {MAX_NESTING} levels"));
+            return error
+                .at(&source.span(found.get_match().range()))
+                .hint("flatten it; each `else if` is a level")
+                .into();
+        }
+    }
+    Ok(())
+}
+
+pub fn require_within_limit(bytes: usize) -> io::Result<()> {
+    if bytes > MAX_BYTES {
+        return Err(io::Error::other(format!("gives more than the limit of {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+/// A buffer that refuses to grow past the limit.
+pub struct Capped(pub Vec<u8>);
+
+impl io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        require_within_limit(self.0.len() + bytes.len())?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The helper that ends loops which print nothing and would run for ever.
+#[derive(Default)]
+pub struct StepCounter(AtomicUsize);
+
+impl HelperDef for StepCounter {
+    fn call<'reg: 'rc, 'rc>(
+        &self,
+        _: &Helper<'rc>,
+        _: &'reg Handlebars<'reg>,
+        _: &'rc handlebars::Context,
+        _: &mut RenderContext<'reg, 'rc>,
+        _: &mut dyn Output,
+    ) -> HelperResult {
+        if self.0.fetch_add(1, Ordering::Relaxed) >= MAX_STEPS {
+            return Err(io::Error::other(format!("runs more than the limit of {MAX_STEPS} blocks")).into());
+        }
+        Ok(())
+    }
+}

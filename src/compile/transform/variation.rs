@@ -1,0 +1,68 @@
+//! Compares a component's objects with those of another render of its charts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::base::fields;
+use crate::compile::sources::helm::Render;
+use crate::compile::sources::source::Product;
+use crate::compile::world::render::{Occasion, Rendered};
+use crate::kubernetes::{Object, ObjectId};
+
+/// How an object is rendered on another occasion than an install without a cluster.
+pub struct Variation {
+    pub occasion: Occasion,
+    pub object: ObjectId,
+    /// The first field that differs; none if only that occasion has the object.
+    pub field: Option<String>,
+}
+
+/// All of a component's objects, with the renders that `pick` gives in place of the usual ones, if it gives any.
+pub fn with_other_renders(
+    product: &Product,
+    renders: &[&Render],
+    pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>,
+) -> Option<Vec<Object>> {
+    renders.iter().find_map(|render| pick(render))?;
+    let mut objects = product.objects.clone();
+    for render in renders {
+        objects.extend(pick(render).unwrap_or(render.result.clone()).objects.iter().cloned());
+    }
+    Some(objects)
+}
+
+pub fn variations(occasion: Occasion, usual: &[Object], other: &[Object]) -> Vec<Variation> {
+    // Once Helm has made such an object it leaves it there, as we do.
+    let is_made_once = |id: &ObjectId| {
+        let stays = |object: &Object| {
+            ["helm.sh/resource-policy", "helm.sh/hook"].iter().any(|key| object.annotation(key).is_some())
+        };
+        other.iter().all(|each| each.id != *id)
+            && usual.iter().any(|each| each.id == *id && (stays(each) || each.is_task()))
+    };
+    let differing = differing_objects(usual, other).into_iter().filter(|(id, _)| !is_made_once(id));
+    let differing = differing.map(|(object, field)| (object, Some(field)));
+    let further = other.iter().filter(|each| usual.iter().all(|object| object.id != each.id));
+    let all = differing.chain(further.map(|object| (object.id.clone(), None)));
+    all.map(|(object, field)| Variation { occasion, object, field }).collect()
+}
+
+/// The objects of `first` that `second` lacks or has otherwise, each with the first field that differs.
+pub fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, String> {
+    let mut differing = BTreeMap::new();
+    for object in first {
+        let namesakes: Vec<_> = second.iter().filter(|other| other.id == object.id).collect();
+        if namesakes.iter().any(|other| other.metadata == object.metadata && other.body.json() == object.body.json()) {
+            continue;
+        }
+        let field = match namesakes.first() {
+            None => "metadata.name".into(),
+            Some(other) => match fields::compare(&object.to_value(), &other.to_value()).first() {
+                Some(difference) => difference.path.to_string(),
+                None => "the order of its fields".into(),
+            },
+        };
+        differing.insert(object.id.clone(), field);
+    }
+    differing
+}
