@@ -7,31 +7,32 @@ mod resources;
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::plan::Plan;
 use super::plan::stage::Planned;
 use super::stack::Stack;
 use super::transform::Expanded;
 use super::world::World;
 use crate::base::diagnostic::{Report, Result};
-use crate::kubernetes::{GroupKind, Object, apis};
+use crate::base::digest::Digest;
+use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use blame::Owned;
 
 pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Plan, report: &mut Report) -> Result<()> {
     let mut by_kind: BTreeMap<&GroupKind, Vec<Owned>> = BTreeMap::new();
-    for (stage, Planned { object, .. }) in plan.objects() {
-        let Some(owner) = expanded.iter().find(|each| Some(&each.component.name) == stage.id.component.as_ref()) else {
-            continue;
-        };
-        let owned = Owned { component: owner.component, object };
-        objects::refuse_unstable(owned, &owner.unstable, report);
-        objects::refuse_credentials(owned, report);
-        objects::refuse_unserved_version(owned, stack, &plan.operators, report);
-        objects::refuse_invalid(owned, &stack.cluster.kubernetes, report);
-        if apis::is_custom(&object.id.kind) {
-            by_kind.entry(&object.id.kind).or_default().push(owned);
-        }
-    }
     for each in expanded {
+        let component = each.component;
+        let own = plan.objects().filter(|(stage, _)| stage.id.component.as_ref() == Some(&component.name));
+        let own: Vec<_> = own.map(|(_, Planned { object, .. })| Owned { component, object }).collect();
+        for owned in own.iter().copied() {
+            objects::refuse_unstable(owned, &each.unstable, report);
+            objects::refuse_unserved_version(owned, stack, &plan.operators, report);
+            if apis::is_custom(&owned.object.id.kind) {
+                by_kind.entry(&owned.object.id.kind).or_default().push(owned);
+            }
+        }
+        check_contents(world, stack, each, &own, report);
         objects::warn_of_variations(each, plan, report);
     }
     for (kind, of_kind) in by_kind {
@@ -42,6 +43,26 @@ pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Pla
         }
     }
     report.checkpoint()
+}
+
+/// The checks that read every field of a component's objects.
+fn check_contents(world: &dyn World, stack: &Stack, expanded: &Expanded, own: &[Owned], report: &mut Report) {
+    let kubernetes = &stack.cluster.kubernetes;
+    // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
+    let is_generated = |object: &Object| object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_));
+    let checked: Vec<_> = own.iter().copied().filter(|owned| !is_generated(owned.object)).collect();
+    let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets]).to_string()];
+    for Owned { object, .. } in &checked {
+        inputs.push(format!("{}{}\n", object.head(), object.body.json()));
+    }
+    world.run_check(&Digest::of(inputs), &mut || {
+        let found_before = report.diagnostics().len();
+        for owned in checked.iter().copied() {
+            objects::refuse_credentials(owned, report);
+            objects::refuse_invalid(owned, kubernetes, report);
+        }
+        report.diagnostics().len() == found_before
+    });
 }
 
 #[cfg(test)]

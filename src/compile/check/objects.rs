@@ -13,7 +13,7 @@ use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::Variation;
 use crate::compile::world::render::Occasion;
 use crate::inventory::TASK_NAME;
-use crate::kubernetes::{KubernetesVersion, Object, ObjectId, Origin, apis, schema};
+use crate::kubernetes::{KubernetesVersion, Object, ObjectId, apis, schema};
 
 const MOST_FOR_ONE_OBJECT: usize = 10;
 
@@ -94,10 +94,6 @@ pub fn refuse_credentials(owned: Owned, report: &mut Report) {
 
 pub fn refuse_invalid(owned: Owned, kubernetes: &KubernetesVersion, report: &mut Report) {
     let object = owned.object;
-    // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
-    if object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_)) {
-        return;
-    }
     let document = object.to_value();
     for violation in schema::built_in::violations(kubernetes, &document).into_iter().take(MOST_FOR_ONE_OBJECT) {
         report.push(owned.invalid(&violation));

@@ -1,7 +1,7 @@
 //! The `pattern` and `format` of a text, as the API server reads them.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::jiff::civil::Date;
 use regex::Regex;
@@ -11,8 +11,10 @@ use crate::base::words::pattern;
 
 /// A pattern is in Go's syntax. One that does not compile here is left to the API server.
 pub fn matches(pattern: &str, value: &str) -> bool {
-    static COMPILED: LazyLock<Memo<String, Option<Regex>>> = LazyLock::new(Memo::default);
-    COMPILED.get(pattern.to_owned(), || Regex::new(&from_go(pattern)).ok()).is_none_or(|regex| regex.is_match(value))
+    // A clone of a `Regex` would start with empty caches.
+    static COMPILED: LazyLock<Memo<String, Option<Arc<Regex>>>> = LazyLock::new(Memo::default);
+    let compiled = COMPILED.get(pattern.to_owned(), || Regex::new(&from_go(pattern)).ok().map(Arc::new));
+    compiled.is_none_or(|regex| regex.is_match(value))
 }
 
 /// Go's classes are ASCII and have no operators, and to Go any escaped punctuation is itself.
