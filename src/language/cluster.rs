@@ -57,6 +57,10 @@ pub struct Recipe {
     pub name: String,
     /// One line for `aicr list`.
     pub description: Option<String>,
+    /// Recipes to build on. Each lies over those before it, and this one over them all.
+    #[serde(default)]
+    #[schemars(extend("type" = ["array", "string"]))]
+    pub extends: Vec<String>,
     pub requires: Option<Requirement>,
     #[serde(default)]
     #[schemars(schema_with = "components_schema")]

@@ -1,5 +1,7 @@
 //! `list`: what a project, or the catalog alone, has to offer.
 
+use indexmap::IndexSet;
+
 use super::workspace::Workspace;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::words::join;
@@ -45,7 +47,16 @@ fn clusters(project: &Project) -> Table {
 fn recipes(project: &Project) -> Table {
     let mut rows = Vec::new();
     for (name, recipe) in &project.recipes {
-        let added = recipe.components.iter().filter(|(_, spec)| !spec.if_present).map(|(name, _)| name);
+        let mut added = IndexSet::new();
+        for layer in project.lineage(name, &recipe.node.span).unwrap_or_default() {
+            for (component, spec) in &layer.components {
+                if spec.enabled == Some(false) {
+                    added.shift_remove(component);
+                } else if !spec.if_present {
+                    added.insert(component);
+                }
+            }
+        }
         rows.push(vec![name.clone(), join(added), or_blank(recipe.description.as_ref())]);
     }
     Table { title: "Recipes", columns: &["name", "components", "description"], rows }

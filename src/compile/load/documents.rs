@@ -32,7 +32,7 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
         } else if let Some(api_version) = node.get("apiVersion") {
             refuse_if_meant_for_us(&node, api_version, report);
         } else if let Some(Some(kind)) = report.keep(take_kind(&mut node)) {
-            expand_component_list(&mut node);
+            expand_short_forms(&mut node);
             conform::conform(&mut node, kind.schema(), report);
             documents.push((kind, node));
         }
@@ -109,8 +109,11 @@ fn take_kind(document: &mut Node) -> Result<Option<Kind>> {
     Ok(None)
 }
 
-/// Turns `components: [a, b]` into `components: {a: {}, b: {}}`.
-fn expand_component_list(document: &mut Node) {
+/// Turns `extends: a` into `extends: [a]`, and `components: [a, b]` into `components: {a: {}, b: {}}`.
+pub fn expand_short_forms(document: &mut Node) {
+    if let Some(base) = document.get_mut("extends").filter(|base| base.as_str().is_some()) {
+        base.content = Content::List(vec![base.clone()]);
+    }
     let Some(components) = document.get_mut("components") else { return };
     let Content::List(listed) = &components.content else { return };
     let mut by_name = IndexMap::new();

@@ -5,6 +5,7 @@ pub mod criteria;
 mod documents;
 pub mod files;
 pub mod project;
+mod recipes;
 mod settings;
 
 use std::collections::btree_map::Entry;
@@ -68,6 +69,9 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
     }
     for destination in project.clusters.values().filter_map(|cluster| cluster.node.get("destination")) {
         settings::refuse_logins(destination, report);
+    }
+    for recipe in project.recipes.values() {
+        report.keep(project.lineage(&recipe.name, &recipe.node.span));
     }
     criteria::check_criteria(&project, report);
     report.checkpoint()?;

@@ -9,13 +9,14 @@ use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::compile::catalog::CatalogEntry;
 use crate::compile::load::project::{Loaded, Project};
-use crate::language::{Cluster, ComponentName, ComponentSpec, Components, HazardName, Kind, Overlay};
+use crate::language::{Cluster, ComponentName, ComponentSpec, Components, HazardName, Kind, Overlay, Recipe};
 
 /// A layer's place in the order; later wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Component,
-    Recipe,
+    /// Counts from the lowest of those that the cluster's recipe extends.
+    Recipe(usize),
     /// The project's own are above the catalog's, however specific.
     Overlay {
         is_own: bool,
@@ -50,13 +51,19 @@ pub struct Layers<'a> {
 impl<'a> Layers<'a> {
     pub fn of(project: &'a Project, cluster: &'a Loaded<Cluster>, report: &mut Report) -> Result<Self> {
         let mut layers = Vec::new();
-        let mut criteria = cluster.criteria.clone();
+        let mut recipes = Vec::new();
         if let Some(name) = &cluster.recipe {
-            layers.push(recipe_layer(project, name, cluster, report)?);
-            criteria.insert("recipe".into(), name.clone());
+            recipes = project.lineage(name, cluster.node.place(&["recipe"]))?;
         }
+        for (position, recipe) in recipes.iter().enumerate() {
+            layers.push(recipe_layer(position, recipe, cluster, report));
+        }
+        let holds = |(key, value): (&String, &String)| match key.as_str() {
+            "recipe" => recipes.iter().any(|recipe| recipe.name == *value),
+            _ => cluster.criteria.get(key) == Some(value),
+        };
         for (name, overlay) in &project.overlays {
-            if overlay.criteria.iter().all(|(key, value)| criteria.get(key) == Some(value)) {
+            if overlay.criteria.iter().all(holds) {
                 layers.push(overlay_layer(name, overlay, cluster, report));
             }
         }
@@ -103,7 +110,7 @@ impl<'a> Layers<'a> {
                     if !spec.if_present {
                         added.insert(name);
                     }
-                } else if !(spec.if_present && self.some_cluster_defines(name)) {
+                } else if !(spec.if_present && self.is_defined_for_others(name)) {
                     let error = Diagnostic::unknown("component", name.as_str(), &defined);
                     report.push(error.at(layer.node.place(&["components", name.as_str()])));
                 }
@@ -112,9 +119,12 @@ impl<'a> Layers<'a> {
         added
     }
 
-    fn some_cluster_defines(&self, name: &ComponentName) -> bool {
-        let mut clusters = self.project.clusters.values();
-        clusters.any(|cluster| cluster.components.get(name).is_some_and(ComponentSpec::names_a_source))
+    fn is_defined_for_others(&self, name: &ComponentName) -> bool {
+        let project = self.project;
+        let recipes = project.recipes.values().map(|recipe| &recipe.components);
+        let overlays = project.overlays.values().map(|overlay| &overlay.components);
+        let mut all = recipes.chain(overlays).chain(project.clusters.values().map(|cluster| &cluster.components));
+        all.any(|components| components.get(name).is_some_and(ComponentSpec::names_a_source))
     }
 
     /// What each layer says about a component, lowest first.
@@ -152,25 +162,23 @@ impl<'a> Layers<'a> {
 }
 
 fn recipe_layer<'a>(
-    project: &'a Project,
-    name: &str,
+    position: usize,
+    recipe: &'a Loaded<Recipe>,
     cluster: &Loaded<Cluster>,
     report: &mut Report,
-) -> Result<Layer<'a>> {
-    let Some(recipe) = project.recipes.get(name) else {
-        return Diagnostic::unknown("recipe", name, project.recipes.keys()).at(cluster.node.place(&["recipe"])).into();
-    };
+) -> Layer<'a> {
+    let name = &recipe.name;
     if let Some(requirement) = &recipe.requires {
         Requires { subject: format!("the recipe `{name}`"), requirement, layer: &recipe.node }
             .check_kubernetes(cluster, report);
     }
-    Ok(Layer {
-        rank: Rank::Recipe,
+    Layer {
+        rank: Rank::Recipe(position),
         node: &recipe.node,
         components: &recipe.components,
         accept: &recipe.accept,
         catalog_entry: recipe.catalog_entry(Kind::Recipe, name),
-    })
+    }
 }
 
 fn overlay_layer<'a>(
