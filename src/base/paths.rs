@@ -38,3 +38,9 @@ pub fn inner_path(text: &str) -> Option<String> {
     // Windows reads `\` as a separator, and Argo CD splits a list of paths at `;`.
     if path.contains(['\\', ';']) { None } else { Some(path) }
 }
+
+/// What is left of an address after whole parts of its path.
+pub fn rest_after<'a>(address: &'a str, start: &str) -> Option<&'a str> {
+    let rest = address.strip_prefix(start.trim_end_matches('/'))?;
+    (rest.is_empty() || rest.starts_with('/')).then_some(rest)
+}

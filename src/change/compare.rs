@@ -85,6 +85,7 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
         Vec::from_iter(consulted.map(|text| text.digest())),
         Vec::from_iter(transition.before.components.values().map(|record| &record.stored_versions)),
         Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
+        stack.settings.doubtful_vars(),
         transition.after.kubernetes.minor(),
         transition.is_migration(),
         Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
@@ -94,8 +95,8 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
 fn object_findings(transition: Transition, diff: &ObjectDiff, data_kinds: &DataKinds, stack: &Stack) -> Findings {
     let edited =
         diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
-    let payloads: BTreeSet<_> =
-        diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())).collect();
+    let mut payloads = stack.settings.doubtful_vars();
+    payloads.extend(diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())));
     let mut findings = Findings { hazards: hazards::in_objects(transition, diff, data_kinds), ..Findings::default() };
     let mask = Mask { payloads: payloads.clone(), ..Mask::default() };
     for detail in findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details) {

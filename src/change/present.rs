@@ -66,8 +66,9 @@ impl Presenter {
         {
             (*old, *new) = differing_lines(old, new);
         }
-        // What differs may be just what was hidden.
-        if before == after {
+        // What differs may be just what was hidden, and what a hidden value replaces is most likely its like.
+        let is_hidden = |side: &Option<String>| side.as_ref().is_some_and(|text| text.contains(HIDDEN));
+        if before == after || (before.is_some() && !is_hidden(&before) && is_hidden(&after)) {
             (before, after) = (Some(HIDDEN.into()), Some(HIDDEN.into()));
         }
         FieldChange { path: self.mask.words(&change.path.to_string()), before, after }

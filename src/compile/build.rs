@@ -42,8 +42,6 @@ pub struct Build {
 struct Group {
     stack: Arc<Stack>,
     clusters: Vec<Arc<Loaded<Cluster>>>,
-    /// The name of its only cluster, if the stack reads that.
-    cluster_name: Option<ClusterName>,
 }
 
 impl Builder<'_> {
@@ -82,37 +80,33 @@ impl Builder<'_> {
             alike.entry(key).or_default().push(cluster);
         }
         let alike: Vec<_> = alike.into_values().collect();
-        let stacks = in_parallel(&alike, report, |clusters, report| {
-            Stack::resolve(self.world, self.project, &clusters[0], self.overrides, report).map(Arc::new)
-        })?;
+        let resolve = |cluster: &Arc<Loaded<Cluster>>, report: &mut Report| {
+            Stack::resolve(self.world, self.project, cluster, self.overrides, report).map(Arc::new)
+        };
+        let stacks = in_parallel(&alike, report, |clusters, report| resolve(&clusters[0], report))?;
         self.overrides
             .require_components(&stacks.iter().flat_map(|stack| stack.components.keys()).collect(), report)?;
 
-        let mut groups = Vec::new();
-        for (stack, clusters) in stacks.into_iter().zip(alike) {
-            if !stack.reads_cluster_name() {
-                groups.push(Group { stack, clusters, cluster_name: None });
-                continue;
+        let (mut groups, mut apart) = (Vec::new(), Vec::new());
+        for (stack, mut clusters) in stacks.into_iter().zip(alike) {
+            if stack.reads_cluster_name() {
+                apart.extend(clusters.split_off(1));
             }
-            for cluster in clusters {
-                groups.push(Group {
-                    stack: stack.clone(),
-                    cluster_name: Some(cluster.name.clone()),
-                    clusters: vec![cluster],
-                });
-            }
+            groups.push(Group { stack, clusters });
         }
+        groups.extend(in_parallel(&apart, report, |cluster, report| {
+            Ok(Group { stack: resolve(cluster, report)?, clusters: vec![cluster.clone()] })
+        })?);
         Ok(groups)
     }
 
     /// A group's checked plan, and what it was made with.
     fn prepare(&self, group: &Group, report: &mut Report) -> Result<(Arc<Prepared>, Lock)> {
         let stack = &group.stack;
-        let expanded =
-            transform::expand(self.world, self.project, stack, group.cluster_name.as_ref(), self.locked, report)?;
+        let expanded = transform::expand(self.world, self.project, stack, self.locked, report)?;
         let plan = plan::plan(self.project, stack, &expanded, report)?;
         check::check(self.world, stack, &expanded, &plan, report)?;
-        let prepared = emit::prepare(self.project, self.target, stack.clone(), plan, &expanded)?;
+        let prepared = emit::prepare(self.target, stack.clone(), plan, &expanded)?;
         Ok((Arc::new(prepared), self.pins(stack, &expanded)?))
     }
 

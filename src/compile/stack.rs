@@ -10,7 +10,8 @@ use super::load::project::{Loaded, Project};
 use super::rereading::Rereading;
 use super::resolve::layers::Layers;
 use super::resolve::overrides::Overrides;
-use super::resolve::{self, Resolved, former};
+use super::resolve::variables::Variables;
+use super::resolve::{self, Resolved, former, shared};
 use super::sources;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
@@ -18,11 +19,13 @@ use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
-use crate::language::{Cluster, ComponentName, ComponentSpec, HazardName, Kind};
+use crate::language::{Cluster, ComponentName, ComponentSpec, HazardName, Kind, SharedSettings};
 
-/// It does not depend on the cluster's name or destination, so clusters that differ in nothing else share one.
+/// Clusters that differ only in name and destination share one, unless it reads the name.
 pub struct Stack {
     pub cluster: Arc<Loaded<Cluster>>,
+    pub settings: Loaded<SharedSettings>,
+    pub variables: Variables,
     pub components: BTreeMap<ComponentName, Component>,
     /// Hazards accepted by any layer but the cluster's own `accept`.
     pub accepted: BTreeSet<HazardName>,
@@ -86,8 +89,11 @@ impl Stack {
         report: &mut Report,
     ) -> Result<Self> {
         let layers = Layers::of(project, cluster, report)?;
+        let (settings, variables) = shared::resolve(&layers, report)?;
         let mut stack = Self {
             cluster: cluster.clone(),
+            settings,
+            variables,
             components: BTreeMap::new(),
             accepted: layers.accepted(),
             catalog: layers.catalog_entries(),
@@ -97,7 +103,7 @@ impl Stack {
         for name in layers.component_names(report) {
             stack.rereadings.extend(former::rereadings(&layers, name));
             let mut problems = Report::default();
-            let resolved = resolve::resolve(world, &layers, name, overrides, &mut problems);
+            let resolved = resolve::resolve(world, &layers, &stack.variables, name, overrides, &mut problems);
             let resolved = problems.keep(resolved).flatten();
             let component = resolved.map(|resolved| Component::new(world, project, resolved, &mut problems));
             if problems.has_errors() {
@@ -135,9 +141,10 @@ impl Stack {
         Digest::of_data(&(written.to_value(), written.empty_keys(), folder))
     }
 
-    /// Whether a template reads the cluster's name, so that its objects cannot be shared.
+    /// Whether a value or a template reads the cluster's name, so that no other cluster can share it.
     pub fn reads_cluster_name(&self) -> bool {
-        self.components.values().flat_map(Component::templates).any(reads_cluster_name)
+        self.variables.has_read_cluster_name()
+            || self.components.values().flat_map(Component::templates).any(reads_cluster_name)
     }
 
     pub fn component(&self, name: &str) -> Result<&Component> {

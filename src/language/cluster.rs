@@ -15,7 +15,7 @@ pub type Components = IndexMap<ComponentName, ComponentSpec>;
 
 /// One cluster: what it is, and what it runs.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct Cluster {
     #[serde(skip_serializing)]
     pub name: ClusterName,
@@ -52,7 +52,6 @@ pub struct Cluster {
 
 /// A named set of components.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Recipe {
     pub name: String,
     /// One line for `aicr list`.
@@ -72,7 +71,6 @@ pub struct Recipe {
 
 /// Changes for every cluster whose criteria fit.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Overlay {
     /// Needed only to replace an overlay of the catalog.
     pub name: Option<String>,
@@ -101,7 +99,7 @@ pub struct Criterion {
 }
 
 /// Components by name, or a plain list of names, which `load` turns into the former.
-fn components_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(super) fn components_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({
         "type": ["object", "array"],
         "propertyNames": generator.subschema_for::<ComponentName>(),

@@ -1,6 +1,6 @@
 //! The kinds of document, and their JSON Schemas.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -10,6 +10,9 @@ use super::cluster::{Cluster, Criterion, Overlay, Recipe};
 use super::component::ComponentDocument;
 use super::contract::Contract;
 use super::facts::ChartFacts;
+use super::settings::Settings;
+use super::shared::SharedSettings;
+use crate::base::json::entries;
 
 /// The kinds of document under `recipes/` and `overlays/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,9 +43,9 @@ impl Kind {
         static SCHEMAS: [OnceLock<Value>; Kind::ALL.len()] = [const { OnceLock::new() }; Kind::ALL.len()];
         SCHEMAS[self as usize].get_or_init(match self {
             Self::Component => schema_of::<ComponentDocument>,
-            Self::Recipe => schema_of::<Recipe>,
-            Self::Overlay => schema_of::<Overlay>,
-            Self::Cluster => schema_of::<Cluster>,
+            Self::Recipe => layer_schema_of::<Recipe>,
+            Self::Overlay => layer_schema_of::<Overlay>,
+            Self::Cluster => layer_schema_of::<Cluster>,
             Self::Chart => schema_of::<ChartFacts>,
             Self::Contract => schema_of::<Contract>,
             Self::Criterion => schema_of::<Criterion>,
@@ -63,7 +66,22 @@ pub fn any_document_schema() -> Value {
     json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "aicr document", "allOf": Kind::ALL.map(case)})
 }
 
-pub fn schema_of<T: JsonSchema>() -> Value {
+pub fn settings_schema() -> Value {
+    layer_schema_of::<Settings>()
+}
+
+/// A layer's own fields, and those that all layers share.
+fn layer_schema_of<T: JsonSchema>() -> Value {
+    static SHARED: LazyLock<Value> = LazyLock::new(schema_of::<SharedSettings>);
+    let mut schema = schema_of::<T>();
+    for (name, property) in entries(&SHARED["properties"]) {
+        schema["properties"][name] = property.clone();
+    }
+    schema["additionalProperties"] = false.into();
+    schema
+}
+
+fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }

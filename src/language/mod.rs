@@ -4,15 +4,21 @@
 mod cluster;
 mod component;
 mod contract;
+mod controllers;
 mod facts;
 mod kind;
 mod names;
+mod references;
 mod settings;
+mod shared;
 
 pub use cluster::*;
 pub use component::*;
 pub use contract::*;
+pub use controllers::*;
 pub use facts::*;
 pub use kind::*;
 pub use names::*;
+pub use references::*;
 pub use settings::*;
+pub use shared::*;

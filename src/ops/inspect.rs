@@ -1,6 +1,6 @@
 //! `plan` and `values`, and which clusters are alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -11,6 +11,7 @@ use super::workspace::{BuildOptions, Workspace};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::secrets::{HIDDEN, Mask, doubtful_in, payloads_in};
+use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::change::history::Situation;
 use crate::compile::emit::emitter::Prepared;
@@ -57,6 +58,8 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
 /// The merged values that a component's chart gets.
 pub struct Values {
     values: Node,
+    /// Where the variables in each value are set, by the value's keys.
+    origins: BTreeMap<ValuePath, BTreeSet<String>>,
     comments: Vec<String>,
 }
 
@@ -68,26 +71,29 @@ impl Values {
     /// The same YAML, with the place that set each value as a comment.
     pub fn to_explained_yaml(&self) -> String {
         let is_empty = self.values.entries().next().is_none();
-        let values = if is_empty { self.to_yaml() } else { explained(&self.values) };
+        let values = if is_empty { self.to_yaml() } else { self.explained(&self.values, &[]) };
         values + &self.comments.concat()
     }
-}
 
-fn explained(mapping: &Node) -> String {
-    let mut out = String::new();
-    for (key, node) in mapping.entries() {
-        if node.entries().next().is_none() {
-            out += &yaml::write(&json!({key: node.to_value()})).replacen('\n', &format!("  # {}\n", node.span), 1);
-            continue;
+    fn explained(&self, mapping: &Node, parents: &[&str]) -> String {
+        let mut out = String::new();
+        for (key, node) in mapping.entries() {
+            let keys = [parents, &[key]].concat();
+            if node.entries().next().is_none() {
+                let origins = self.origins.get(&ValuePath::from_keys(&keys)).into_iter().flatten().cloned();
+                let comment = format!("  # {}\n", join([node.span.to_string()].into_iter().chain(origins)));
+                out += &yaml::write(&json!({key: node.to_value()})).replacen('\n', &comment, 1);
+                continue;
+            }
+            // Only the writer knows whether a key needs quotes.
+            out += yaml::write(&json!({key: {}})).trim_end().trim_end_matches("{}").trim_end();
+            out.push('\n');
+            for line in self.explained(node, &keys).lines() {
+                out += &format!("  {line}\n");
+            }
         }
-        // Only the writer knows whether a key needs quotes.
-        out += yaml::write(&json!({key: {}})).trim_end().trim_end_matches("{}").trim_end();
-        out.push('\n');
-        for line in explained(node).lines() {
-            out += &format!("  {line}\n");
-        }
+        out
     }
-    out
 }
 
 /// What may be a credential is hidden, unless `shows_secrets` is set.
@@ -105,18 +111,21 @@ pub fn values(
     overrides.require_components(&stack.components.keys().collect(), report)?;
     let component = stack.component(component)?;
     let comments = component.sources.iter().filter_map(|source| source.comment_on_values()).collect();
+    let leaves = component.values.leaves().into_iter();
+    let origins = leaves.map(|(keys, node)| (ValuePath::from_keys(&keys), stack.variables.origins(node))).collect();
     if shows_secrets {
-        return Ok(Values { values: component.values.clone(), comments });
+        return Ok(Values { values: component.values.clone(), origins, comments });
     }
     let mut mask = Mask { values: doubtful_in(&component.values.to_value()), ..Mask::default() };
     if !component.spec.allow_secrets.is_empty() && !component.has_blocks() {
         // Only a render shows which values end up in a Secret. This is also the command for a chart that fails to.
-        let expanded = expand(&host, &project, &stack, Some(&cluster.name), &Lock::default(), &mut Report::default());
+        let expanded = expand(&host, &project, &stack, &Lock::default(), &mut Report::default());
         let objects =
             expanded.iter().flatten().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
         mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();
     }
-    Ok(Values { values: masked(component, &mask), comments })
+    mask.payloads.extend(stack.settings.doubtful_vars());
+    Ok(Values { values: masked(component, &mask), origins, comments })
 }
 
 fn masked(component: &Component, mask: &Mask) -> Node {

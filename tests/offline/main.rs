@@ -20,3 +20,4 @@ mod structure;
 #[path = "../support/mod.rs"]
 mod support;
 mod templates;
+mod variables;

@@ -16,6 +16,9 @@ use names::{Meaning, meaning_of};
 pub use shapes::{HIDDEN, has_login, without_credentials, without_doubtful, without_login};
 use shapes::{decoded, holds_credential, is_clear, is_filled_in, is_mixed, is_setting};
 
+/// Of a text that is looked for inside others. Hiding every `1` or `true` would hide the whole report.
+const SHORTEST: usize = 6;
+
 pub fn is_doubtful_name(name: &str) -> bool {
     meaning_of(name) != Meaning::Harmless
 }
@@ -95,8 +98,9 @@ fn visit_all(value: &Value, visitor: &mut dyn FnMut(Leaf)) {
     visit(value, around, &mut Vec::new(), visitor);
 }
 
-/// The paths of the values that surely are, or hold, credentials. `parse` reads the documents in a text.
-pub fn find_clear(value: &Value, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
+/// The paths of the values that surely are, or hold, credentials, the `known` ones among them.
+/// `parse` reads the documents in a text.
+pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
     let mut found = Vec::new();
     visit_all(value, &mut |leaf| {
         let embeds_secret = || {
@@ -107,8 +111,25 @@ pub fn find_clear(value: &Value, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<
             return;
         }
         let is_named = is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
-        if (leaf.is_payload && !is_filled_in(leaf.text)) || is_named || holds_credential(leaf.text) || embeds_secret() {
+        let is_known = known.iter().any(|credential| leaf.text.contains(credential));
+        if (leaf.is_payload && !is_filled_in(leaf.text))
+            || is_named
+            || is_known
+            || holds_credential(leaf.text)
+            || embeds_secret()
+        {
             found.push(leaf.path.to_vec());
+        }
+    });
+    found
+}
+
+/// The texts whose names make them credentials, and that are long enough to be recognised elsewhere.
+pub fn clear_texts(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        if leaf.text.len() >= SHORTEST && is_clear(leaf.meaning, leaf.text) {
+            found.insert(leaf.text.to_owned());
         }
     });
     found
@@ -150,8 +171,6 @@ pub struct Mask {
 impl Mask {
     /// A name or a message without the known texts.
     pub fn words(&self, text: &str) -> String {
-        /// Hiding every `1` or `true` would hide the whole report.
-        const SHORTEST: usize = 6;
         let mut payloads: Vec<_> =
             self.payloads.iter().map(|each| each.trim()).filter(|each| each.len() >= SHORTEST).collect();
         payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
@@ -213,7 +232,7 @@ mod tests {
     const RANDOM: &str = "q7Zx2Lp9Rt4Vb8Nc3Kd6Wf1H";
 
     fn is_refused(value: &Value) -> bool {
-        !find_clear(value, &|text| Vec::from_iter(serde_json::from_str(text).ok())).is_empty()
+        !find_clear(value, &BTreeSet::new(), &|text| Vec::from_iter(serde_json::from_str(text).ok())).is_empty()
     }
 
     fn shown(value: &Value) -> String {

@@ -85,6 +85,15 @@ impl Node {
         Self { content, span: self.span.clone() }
     }
 
+    /// What is left of merged layers once each `null` has deleted its key.
+    #[must_use]
+    pub fn without_nulls(&self) -> Self {
+        let Content::Map(map) = &self.content else { return self.clone() };
+        let left = map.iter().filter(|(_, node)| !node.is_null());
+        let content = Content::Map(left.map(|(key, node)| (key.clone(), node.without_nulls())).collect());
+        Self { content, span: self.span.clone() }
+    }
+
     pub fn as_str(&self) -> Option<&str> {
         match &self.content {
             Content::Scalar { value, .. } => value.as_str(),

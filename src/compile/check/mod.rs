@@ -51,14 +51,15 @@ fn check_contents(world: &dyn World, stack: &Stack, expanded: &Expanded, own: &[
     // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
     let is_generated = |object: &Object| object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_));
     let checked: Vec<_> = own.iter().copied().filter(|owned| !is_generated(owned.object)).collect();
-    let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets]).to_string()];
+    let secret_vars = stack.settings.secret_vars();
+    let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets, secret_vars]).to_string()];
     for Owned { object, .. } in &checked {
         inputs.push(format!("{}{}\n", object.head(), object.body.json()));
     }
     world.run_check(&Digest::of(inputs), &mut || {
         let found_before = report.diagnostics().len();
         for owned in checked.iter().copied() {
-            objects::refuse_credentials(owned, report);
+            objects::refuse_credentials(owned, &secret_vars, report);
             objects::refuse_invalid(owned, kubernetes, report);
         }
         report.diagnostics().len() == found_before

@@ -1,6 +1,6 @@
 //! The checks that every object gets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::blame::Owned;
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -63,7 +63,8 @@ pub fn refuse_unstable(owned: Owned, unstable: &BTreeMap<ObjectId, String>, repo
     report.push(owned.point_at(error, &["kind"]));
 }
 
-pub fn refuse_credentials(owned: Owned, report: &mut Report) {
+/// `known` has texts that are credentials under any name.
+pub fn refuse_credentials(owned: Owned, known: &BTreeSet<String>, report: &mut Report) {
     let Owned { component, object } = owned;
     let (owner, name) = (&component.name, &object.id.name);
     if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
@@ -76,7 +77,9 @@ pub fn refuse_credentials(owned: Owned, report: &mut Report) {
                 .hint(format!("or, if it holds nothing secret, add to `{owner}`:  allowSecrets: [{name}]"));
         return report.push(owned.point_at(error, &["kind"]));
     }
-    for path in secrets::find_clear(&object.to_value(), &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT) {
+    for path in
+        secrets::find_clear(&object.to_value(), known, &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT)
+    {
         let path: Vec<_> = path.iter().map(String::as_str).collect();
         let error = Diagnostic::error(format!(
             "`{}` of {} holds a credential, which would be written to Git",

@@ -20,7 +20,7 @@ use crate::inventory::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, StageRecord, Text, resource_key,
 };
 use crate::kubernetes::Object;
-use crate::language::{Cluster, ClusterName, ComponentName, Layout, Settings, Target};
+use crate::language::{ArgoCdSettings, Cluster, ClusterName, ComponentName, FluxSettings, Layout, Settings, Target};
 
 /// A checked plan, with the parts of its output that are the same for every cluster that runs it.
 pub struct Prepared {
@@ -97,6 +97,14 @@ impl<'a> Emitter<'a> {
         &self.options.project.settings
     }
 
+    pub fn argocd(&self) -> &'a ArgoCdSettings {
+        &self.prepared.stack.settings.argocd
+    }
+
+    pub fn flux(&self) -> &'a FluxSettings {
+        &self.prepared.stack.settings.flux
+    }
+
     /// The seconds that one wait of a component may take; the project's for none, or for one that is removed.
     pub fn timeout(&self, component: Option<&ComponentName>) -> u32 {
         let component = component.and_then(|name| self.prepared.stack.components.get(name));
@@ -107,7 +115,13 @@ impl<'a> Emitter<'a> {
     where
         'a: 'w,
     {
-        Waiter { settings: self.settings(), target: self.options.target, cluster: self.cluster, namespace, name }
+        Waiter {
+            settings: &self.prepared.stack.settings,
+            target: self.options.target,
+            cluster: self.cluster,
+            namespace,
+            name,
+        }
     }
 
     /// Writes a stage's manifests, records the stage, and returns their path from the cluster's folder.

@@ -11,7 +11,7 @@ mod waiter;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::load::project::{Loaded, Project};
+use super::load::project::Loaded;
 use super::plan::Plan;
 use super::stack::Stack;
 use super::transform::Expanded;
@@ -24,19 +24,13 @@ use emitter::{EmitOptions, Emitter, Prepared, Staged};
 use jobs::{JobNames, Previous};
 use record::{component_record, stage_record};
 
-pub fn prepare(
-    project: &Project,
-    target: Target,
-    stack: Arc<Stack>,
-    plan: Plan,
-    expanded: &[Expanded],
-) -> Result<Prepared> {
+pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expanded]) -> Result<Prepared> {
     if target == Target::ArgoCd {
-        argocd::objects::refuse_excluded_kinds(&project.settings, &stack, &plan)?;
+        argocd::objects::refuse_excluded_kinds(&stack, &plan)?;
     }
     let mut components = BTreeMap::new();
     for each in expanded {
-        components.insert(each.component.name.clone(), component_record(project, &stack, &plan, each));
+        components.insert(each.component.name.clone(), component_record(&stack, &plan, each));
     }
     let rereadings =
         stack.rereadings.iter().chain(expanded.iter().flat_map(|each| &each.rereadings)).cloned().collect();
@@ -77,8 +71,8 @@ pub fn emit(
         target: options.target,
         layout: settings.layout.or(previous.map(|previous| previous.layout)).unwrap_or(by_size),
         controller: match options.target {
-            Target::ArgoCd => settings.argocd.namespace.clone(),
-            Target::Flux => settings.flux.namespace.clone(),
+            Target::ArgoCd => prepared.stack.settings.argocd.namespace.clone(),
+            Target::Flux => prepared.stack.settings.flux.namespace.clone(),
         },
         kubernetes: cluster.kubernetes.clone(),
         destination: cluster.destination.clone(),

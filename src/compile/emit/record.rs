@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::compile::load::project::Project;
 use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::plan::{Plan, namespaces};
@@ -55,13 +54,13 @@ fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
     resources.into_iter().collect()
 }
 
-pub fn component_record(project: &Project, stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
+pub fn component_record(stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
     let Expanded { component, inputs, .. } = expanded;
     let (name, namespace) = (&component.name, component.namespace.as_str());
     let is_used = |stage: &Stage| namespaces::used_by(stack, &stage.id, &stage.content).contains(&namespace);
     let has_namespace = stages_of(plan, name).any(is_used)
         || plan.objects().any(|(_, Planned { object, .. })| object.id.is("Namespace") && object.id.name == namespace)
-        || namespaces::is_managed_elsewhere(project, stack, namespace);
+        || namespaces::is_managed_elsewhere(stack, namespace);
     let guarded_kinds = plan.operators.guarded_kinds.get(name).cloned().unwrap_or_default();
     ComponentRecord {
         namespace: component.namespace.clone(),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::digest::Digest;
 use crate::inventory::GuardedKind;
 use crate::kubernetes::apis::RBAC;
-use crate::language::{Cluster, Settings, Target};
+use crate::language::{Cluster, SharedSettings, Target};
 
 /// So many attempts that a Job never fails for good.
 pub const ENDLESS: u32 = 1_000_000;
@@ -127,7 +127,7 @@ pub struct Waiting {
 
 /// Makes the objects of the waits in one namespace.
 pub struct Waiter<'a> {
-    pub settings: &'a Settings,
+    pub settings: &'a SharedSettings,
     pub target: Target,
     pub cluster: &'a Cluster,
     pub namespace: &'a str,

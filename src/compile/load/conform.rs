@@ -9,7 +9,7 @@ use crate::base::secrets;
 use crate::base::source::Span;
 use crate::base::yaml::{Content, Node, number_changes};
 use crate::kubernetes::{KubernetesVersion, VersionRange};
-use crate::language::{is_device_name, is_label};
+use crate::language::{LAYERED, is_device_name, is_label, is_variable_name, references_in};
 
 /// Reports where `node` departs from `schema`, and settles what the schema makes unambiguous:
 /// an unquoted `1.30` where text is due is that text, and a field left empty is absent.
@@ -101,7 +101,11 @@ fn conform_fields(
             }
         }
     }
-    fields.retain(|key, value| properties.contains_key(key) && !value.is_null());
+    fields.retain(|key, value| {
+        let Some(property) = properties.get(key) else { return false };
+        let can_delete = schema[LAYERED] == true || property[LAYERED] == true;
+        !value.is_null() || (can_delete && !value.is_left_empty())
+    });
     // A field that seems to be missing is then most likely the misspelt one.
     if has_unknown_field {
         return;
@@ -129,8 +133,27 @@ fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: 
         }
         if entry_schema.get("type").is_some() {
             conform(value, entry_schema, report);
-        } else {
+        } else if schema["propertyNames"]["format"] != "variable" {
+            // What the digits of a variable mean is decided where it is used.
             keep_version_digits(value, key, report);
+        }
+    }
+}
+
+/// A reference in a field that takes none would be taken as typed.
+pub fn refuse_idle_references(node: &Node, report: &mut Report) {
+    const FILLED_IN: [&str; 6] = ["vars", "values", "patches", "labels", "annotations", "images"];
+    const FREE_TEXT: [&str; 5] = ["description", "because", "refuse", "conflictsWith", "defaults"];
+    if let Some(reference) = references_in(node.as_str().unwrap_or_default()).first() {
+        let error = Diagnostic::error(format!("`{{{{{}}}}}` cannot be used in this field", reference.path));
+        report.push(error.at(&node.span).hint("write the text out, in the overlay or cluster that it is true of"));
+    }
+    for item in node.items() {
+        refuse_idle_references(item, report);
+    }
+    for (key, field) in node.entries() {
+        if !FILLED_IN.contains(&key.as_str()) && !FREE_TEXT.contains(&key.as_str()) && !key.starts_with("x-") {
+            refuse_idle_references(field, report);
         }
     }
 }
@@ -145,6 +168,9 @@ fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
         "group-kind" if text.matches('/').count() > 1 => ("kind", "write it as group/Kind, without a version"),
         "identifier" if !text.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
             ("field name", "use letters and digits")
+        }
+        "variable" if !is_variable_name(text) => {
+            ("name of a variable", "use letters, digits, `-` and `_`; nest in place of dots")
         }
         "kubernetes-version" if KubernetesVersion::parse(text).is_none() => {
             ("Kubernetes version", "write it as 1.34 or 1.34.2")

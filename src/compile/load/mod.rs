@@ -67,8 +67,8 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
             Kind::Criterion => add(&mut project.criteria, node, |each| each.name.clone(), report),
         }
     }
-    for destination in project.clusters.values().filter_map(|cluster| cluster.node.get("destination")) {
-        settings::refuse_logins(destination, report);
+    for layer in project.layers() {
+        settings::refuse_logins(layer, report);
     }
     for recipe in project.recipes.values() {
         report.keep(project.lineage(&recipe.name, &recipe.node.span));

@@ -81,10 +81,19 @@ impl Project {
         self.clusters.get(name).ok_or_else(|| Diagnostic::unknown("cluster", name, self.clusters.keys()).into())
     }
 
-    /// What any Component, Recipe or Overlay says about a component, whichever clusters it applies to.
+    /// The layers that may apply to several clusters.
+    fn common_layers(&self) -> impl Iterator<Item = &Node> {
+        let recipes = self.recipes.values().map(|each| &each.node);
+        [&self.settings.node].into_iter().chain(recipes).chain(self.overlays.values().map(|each| &each.node))
+    }
+
+    pub fn layers(&self) -> impl Iterator<Item = &Node> {
+        self.common_layers().chain(self.clusters.values().map(|each| &each.node))
+    }
+
+    /// What any document but a Cluster says about a component, whichever clusters it applies to.
     pub fn entries_for(&self, name: &ComponentName) -> Vec<&Node> {
-        let layers = self.recipes.values().map(|each| &each.node).chain(self.overlays.values().map(|each| &each.node));
-        let in_layers = layers.filter_map(|layer| layer.find(&["components", name.as_str()]));
+        let in_layers = self.common_layers().filter_map(|layer| layer.find(&["components", name.as_str()]));
         self.components.get(name).map(|each| &each.node).into_iter().chain(in_layers).collect()
     }
 

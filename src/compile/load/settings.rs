@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::conform;
 use super::project::{Loaded, SETTINGS_FILE};
+use super::{conform, documents};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::paths::inner_path;
 use crate::base::secrets;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
-use crate::language::{Settings, schema_of};
+use crate::language::{Settings, settings_schema};
 
 /// `None` if it has mistakes of form, which are then in the report.
 pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Loaded<Settings>> {
@@ -22,14 +22,15 @@ pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Load
         let error = Diagnostic::error(format!("{SETTINGS_FILE} holds more than one document"));
         report.push(error.at(&second.span).hint("move the others to a file under recipes/"));
     }
-    conform::conform(&mut node, &schema_of::<Settings>(), report);
+    documents::expand_short_forms(&mut node);
+    conform::refuse_idle_references(&node, report);
+    conform::conform(&mut node, &settings_schema(), report);
     if report.has_errors() {
         return None;
     }
     let mut settings = report.keep(Loaded::from_node(node))?;
     normalise_out(&mut settings, report);
     normalise_path(&mut settings, report);
-    refuse_logins(&settings.node, report);
     Some(settings)
 }
 
@@ -55,12 +56,16 @@ fn normalise_path(settings: &mut Loaded<Settings>, report: &mut Report) {
 }
 
 /// Addresses are copied into the output.
-pub fn refuse_logins(node: &Node, report: &mut Report) {
-    for (keys, value) in node.leaves() {
-        if keys.iter().copied().chain(value.as_str()).any(secrets::has_login) {
-            let message = format!("`{}` holds a password or token, which would be copied into the output", keys[0]);
-            let hint = "remove it: give the controller its credentials in a Secret, and Helm its own with `helm repo add` or `helm registry login`";
-            report.push(Diagnostic::error(message).at(&value.span).hint(hint));
+pub fn refuse_logins(layer: &Node, report: &mut Report) {
+    const WITH_ADDRESSES: [&str; 6] = ["repository", "mirrors", "destination", "argocd", "flux", "images"];
+    for field in WITH_ADDRESSES {
+        let Some(node) = layer.get(field) else { continue };
+        for (keys, value) in node.clone().nested(&[field]).leaves() {
+            if keys.iter().copied().chain(value.as_str()).any(secrets::has_login) {
+                let message = format!("`{}` holds a password or token, which would be copied into the output", keys[0]);
+                let hint = "remove it: give the controller its credentials in a Secret, and Helm its own with `helm repo add` or `helm registry login`";
+                report.push(Diagnostic::error(message).at(&value.span).hint(hint));
+            }
         }
     }
 }

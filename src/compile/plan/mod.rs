@@ -70,7 +70,7 @@ pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mu
         staging::assign_stages(project, &operators, member, &mut contents, &mut decisions);
     }
     guards::add_guards(stack, &operators, &mut contents, report);
-    namespaces::add_stage(project, stack, declared_namespaces, &mut contents, &mut decisions, report);
+    namespaces::add_stage(stack, declared_namespaces, &mut contents, &mut decisions, report);
 
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
     report.checkpoint()?;

@@ -10,7 +10,6 @@ use super::member::Member;
 use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
-use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use crate::inventory::Role;
 use crate::kubernetes::{Namespace, Object};
@@ -34,23 +33,22 @@ pub fn take_declared(members: &mut [Member]) -> Vec<Declared> {
 }
 
 pub fn add_stage(
-    project: &Project,
     stack: &Stack,
     mut declared: Vec<Declared>,
     contents: &mut Contents,
     decisions: &mut Vec<Decision>,
     report: &mut Report,
 ) {
-    for each in declared.extract_if(.., |each| is_managed_elsewhere(project, stack, &each.object.id.name)) {
+    for each in declared.extract_if(.., |each| is_managed_elsewhere(stack, &each.object.id.name)) {
         decisions.push(Decision::dropped(&each.component, &each.object.id, "something else manages this namespace"));
     }
-    declared.extend(labelled_namespaces(project, stack, report));
+    declared.extend(labelled_namespaces(stack, report));
     refuse_disagreements(stack, &declared, report);
 
     let mut namespaces = merge_copies(declared);
     for (id, content) in contents.iter() {
         for name in used_by(stack, id, content) {
-            if !is_managed_elsewhere(project, stack, name) {
+            if !is_managed_elsewhere(stack, name) {
                 namespaces.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
             }
         }
@@ -73,8 +71,8 @@ pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> Vec<
     names
 }
 
-pub fn is_managed_elsewhere(project: &Project, stack: &Stack, name: &str) -> bool {
-    let controllers = [&project.settings.argocd.namespace, &project.settings.flux.namespace];
+pub fn is_managed_elsewhere(stack: &Stack, name: &str) -> bool {
+    let controllers = [&stack.settings.argocd.namespace, &stack.settings.flux.namespace];
     let is_listed = stack.cluster.existing_namespaces.iter().chain(controllers).any(|each| each.as_str() == name);
     is_listed || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
 }
@@ -84,11 +82,11 @@ fn namespace(metadata: Value) -> Object {
 }
 
 /// A Namespace for each component that has `namespaceLabels`.
-fn labelled_namespaces(project: &Project, stack: &Stack, report: &mut Report) -> Vec<Declared> {
+fn labelled_namespaces(stack: &Stack, report: &mut Report) -> Vec<Declared> {
     let mut declared = Vec::new();
     for component in stack.components.values().filter(|each| !each.spec.namespace_labels.is_empty()) {
         let name = &component.namespace;
-        if is_managed_elsewhere(project, stack, name.as_str()) {
+        if is_managed_elsewhere(stack, name.as_str()) {
             report.push(
                 Diagnostic::error(format!("the namespace {name} is managed elsewhere, so it cannot be labelled here"))
                     .at(component.place(&["namespaceLabels"]))

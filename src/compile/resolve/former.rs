@@ -1,5 +1,6 @@
 //! Finds the fields of a component that inventory format 1 was compiled with other values of. Then a list replaced
-//! those below it, a key left empty was a `null`, and the catalog's overlays ranked among the project's.
+//! those below it, a key left empty was a `null`, the catalog's overlays ranked among the project's,
+//! and values had no references.
 
 use super::layers::{Entry, Layers};
 use super::lists::{has_same_items, label};
@@ -7,7 +8,7 @@ use super::merge::{merge_fields, merge_whole};
 use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::compile::rereading::Rereading;
-use crate::language::{ComponentName, LIST_FIELDS, ValuePath};
+use crate::language::{ComponentName, LIST_FIELDS, ValuePath, references_in};
 
 pub fn rereadings(layers: &Layers, name: &ComponentName) -> Vec<Rereading> {
     /// Fields that change no object.
@@ -47,6 +48,15 @@ pub fn rereadings(layers: &Layers, name: &ComponentName) -> Vec<Rereading> {
         for (keys, empty) in merge.leaves().into_iter().filter(|(_, node): &(_, &Node)| node.is_left_empty()) {
             let change = format!("a patch leaves `{}` empty, which no longer deletes it", ValuePath::from_keys(&keys));
             note(change, format!("write `null` at {}", empty.span));
+        }
+    }
+    for field in ["values", "patches"] {
+        let text = then.get(field).map(|node| node.to_value().to_string()).unwrap_or_default();
+        for reference in
+            references_in(&text).iter().filter(|each| !each.is_escaped && each.path.starts_with("cluster."))
+        {
+            let path = reference.path;
+            note(format!("`{{{{{path}}}}}` in `{field}` is filled in"), format!("write `\\{{{{{path}}}}}`"));
         }
     }
     found

@@ -15,6 +15,8 @@ use crate::language::{Cluster, ComponentName, ComponentSpec, Components, HazardN
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Component,
+    /// `aicr.yaml`.
+    Project,
     /// Counts from the lowest of those that the cluster's recipe extends.
     Recipe(usize),
     /// The project's own are above the catalog's, however specific.
@@ -25,7 +27,7 @@ pub enum Rank {
     Cluster,
 }
 
-/// A Recipe, an Overlay or the Cluster itself.
+/// `aicr.yaml`, a Recipe, an Overlay or the Cluster itself.
 struct Layer<'a> {
     rank: Rank,
     node: &'a Node,
@@ -34,7 +36,15 @@ struct Layer<'a> {
     catalog_entry: Option<CatalogEntry>,
 }
 
+/// A layer's document, or a part of it.
+#[derive(Clone, Copy)]
+pub struct Said<'a> {
+    pub rank: Rank,
+    pub node: &'a Node,
+}
+
 /// What one layer says about one component.
+#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub rank: Rank,
     pub node: &'a Node,
@@ -50,7 +60,14 @@ pub struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn of(project: &'a Project, cluster: &'a Loaded<Cluster>, report: &mut Report) -> Result<Self> {
-        let mut layers = Vec::new();
+        let settings = &project.settings;
+        let mut layers = vec![Layer {
+            rank: Rank::Project,
+            node: &settings.node,
+            components: &settings.components,
+            accept: &settings.accept,
+            catalog_entry: None,
+        }];
         let mut recipes = Vec::new();
         if let Some(name) = &cluster.recipe {
             recipes = project.lineage(name, cluster.node.place(&["recipe"]))?;
@@ -81,8 +98,13 @@ impl<'a> Layers<'a> {
         Ok(Self { project, cluster, layers })
     }
 
+    /// Lowest first.
+    pub fn documents(&self) -> impl Iterator<Item = Said<'a>> {
+        self.layers.iter().map(|layer| Said { rank: layer.rank, node: layer.node })
+    }
+
     pub fn accepted(&self) -> BTreeSet<HazardName> {
-        self.layers.iter().flat_map(|layer| layer.accept).chain(&self.project.settings.accept).cloned().collect()
+        self.layers.iter().flat_map(|layer| layer.accept).cloned().collect()
     }
 
     pub fn catalog_entries(&self) -> BTreeMap<String, Digest> {

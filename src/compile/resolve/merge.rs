@@ -1,6 +1,6 @@
 //! Merges what the layers say about one component, and finds where they disagree.
 
-use super::layers::{Entry, Rank};
+use super::layers::{Entry, Rank, Said};
 use super::{lists, scheduling};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::source::Span;
@@ -75,28 +75,21 @@ pub fn warn_if_asked_for_later(name: &ComponentName, entries: &[Entry], report: 
     }
 }
 
-/// Compares the entry at `index` with the earlier ones of its rank. Nothing orders those,
-/// so where they disagree a higher layer has to decide.
-pub fn refuse_disagreements(name: &ComponentName, entries: &[Entry], index: usize, report: &mut Report) {
-    let entry = &entries[index];
-    let mut found = Vec::new();
-    for peer in entries[..index].iter().filter(|peer| peer.rank == entry.rank) {
-        find_disagreements(peer.node, entry.node, &[], &mut found);
-    }
-    for Disagreement { path, first, second } in found {
-        let is_decided = entries
-            .iter()
-            .any(|other| other.rank > entry.rank && other.node.find(&path).is_some_and(|node| !node.is_left_empty()));
-        if !is_decided {
-            report.push(
-                Diagnostic::error(format!(
-                    "two equally specific overlays disagree on `{}` of `{name}`",
-                    path.join(".")
-                ))
-                .at(first)
-                .at(second)
-                .hint("settle it in an overlay that matches both, or in the cluster"),
-            );
+/// Nothing orders the layers of one rank, so where they disagree a higher one has to decide.
+/// `owner` follows the field's name in the message.
+pub fn refuse_disagreements(owner: &str, layers: &[Said], report: &mut Report) {
+    for (index, layer) in layers.iter().enumerate() {
+        let mut found = Vec::new();
+        for peer in layers[..index].iter().filter(|peer| peer.rank == layer.rank) {
+            find_disagreements(peer.node, layer.node, &[], &mut found);
+        }
+        for Disagreement { path, first, second } in found {
+            let decides = |other: &Said| other.node.find(&path).is_some_and(|node| !node.is_left_empty());
+            if !layers.iter().any(|other| other.rank > layer.rank && decides(other)) {
+                let message = format!("two equally specific overlays disagree on `{}`{owner}", path.join("."));
+                let error = Diagnostic::error(message).at(first).at(second);
+                report.push(error.hint("settle it in an overlay that matches both, or in the cluster"));
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Lays a cluster's layers over one another, giving a [`Resolved`] for each component.
 
 pub mod chart;
+mod filling;
 pub mod former;
 pub mod layers;
 mod lists;
@@ -8,6 +9,8 @@ mod merge;
 pub mod overrides;
 mod requirements;
 mod scheduling;
+pub mod shared;
+pub mod variables;
 
 use std::sync::Arc;
 
@@ -22,9 +25,10 @@ use crate::language::{
     ChartFacts, ComponentName, ComponentSpec, Delivery, HazardName, KindFacts, ReleaseName, Settings,
 };
 use chart::chart_of;
-use layers::Layers;
+use layers::{Entry, Layers, Said};
 use overrides::Overrides;
 use requirements::Requires;
+use variables::Variables;
 
 /// What all layers together say about one component.
 pub struct Resolved {
@@ -67,21 +71,24 @@ impl Resolved {
 pub fn resolve(
     world: &dyn World,
     layers: &Layers,
+    variables: &Variables,
     name: &ComponentName,
     overrides: &Overrides,
     report: &mut Report,
 ) -> Result<Option<Resolved>> {
     let (project, cluster) = (layers.project, layers.cluster);
-    let entries = layers.entries(name);
-    let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
-    if spec.enabled == Some(false) {
-        merge::warn_if_asked_for_later(name, &entries, report);
+    let written = layers.entries(name);
+    if written.iter().rev().find_map(|entry| entry.spec.enabled) == Some(false) {
+        merge::warn_if_asked_for_later(name, &written, report);
         return Ok(None);
     }
-    lists::refuse_idle_removals(project, name, &entries, report);
+    lists::refuse_idle_removals(project, name, &written, report);
+    let filled = filling::fill_entries(&written, variables, report)?;
+    let entries: Vec<_> = written.iter().zip(&filled).map(|(entry, node)| Entry { node, ..*entry }).collect();
+    let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts = chart.as_ref().and_then(|chart| project.charts.get(&chart.name)).cloned();
-    for (index, entry) in entries.iter().enumerate() {
+    for entry in &entries {
         if let Some(requirement) = &entry.spec.requires {
             let requires = Requires { subject: format!("`{name}`"), requirement, layer: entry.node };
             requires.check_kubernetes(cluster, report);
@@ -89,11 +96,12 @@ pub fn resolve(
                 requires.check_chart(chart, spec.node.place(&["chart", "version"]), report);
             }
         }
-        merge::refuse_disagreements(name, &entries, index, report);
     }
+    let said: Vec<_> = entries.iter().map(|entry| Said { rank: entry.rank, node: entry.node }).collect();
+    merge::refuse_disagreements(&format!(" of `{name}`"), &said, report);
 
     let mut values = merge::merge_values(&entries, facts.as_deref(), cluster, &spec.node.span);
-    overrides.apply(name, &mut values);
+    overrides.apply(name, variables, &mut values)?;
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
     if let Some(chart) = &chart {
         scheduling::warn_if_unplaced(cluster, name, chart, facts.as_deref(), report);

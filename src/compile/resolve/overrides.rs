@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
+use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
@@ -17,10 +18,11 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    pub(crate) fn apply(&self, component: &ComponentName, values: &mut Node) {
+    pub(crate) fn apply(&self, component: &ComponentName, variables: &Variables, values: &mut Node) -> Result<()> {
         for each in self.set.iter().filter(|each| each.component == *component) {
-            values.merge(&each.values);
+            values.merge(&variables.fill(&each.values)?);
         }
+        Ok(())
     }
 
     /// Fails if `--set` names a component that is not among the `known` ones.

@@ -12,9 +12,10 @@ use crate::base::source::SourceFile;
 use crate::compile::catalog::CatalogEntry;
 use crate::compile::rereading::Rereading;
 use crate::compile::resolve::Resolved;
+use crate::compile::resolve::variables::Variables;
 use crate::compile::world::chart::Chart;
 use crate::kubernetes::Object;
-use crate::language::{Cluster, ClusterName, Settings};
+use crate::language::{Settings, SharedSettings};
 
 pub trait Source: Send + Sync {
     /// Adds what it yields. Its mistakes go into the report.
@@ -44,9 +45,8 @@ pub trait Source: Send + Sync {
 /// All that a source may look at while it produces.
 pub struct SourceScope<'a> {
     pub settings: &'a Settings,
-    pub cluster: &'a Cluster,
-    /// `None` if the result is for several clusters, which it is unless a template reads this.
-    pub cluster_name: Option<&'a ClusterName>,
+    pub shared: &'a SharedSettings,
+    pub variables: &'a Variables,
     pub component: &'a Resolved,
 }
 
@@ -71,18 +71,16 @@ impl SourceScope<'_> {
         product: &mut Product,
         report: &mut Report,
     ) {
-        let (component, cluster) = (self.component, self.cluster);
-        let mut data = json!({
+        let component = self.component;
+        let data = json!({
             "name": component.name,
             "namespace": component.namespace,
             "release": component.release,
             "chart": component.chart.as_ref().map(|chart| json!({"name": chart.name, "version": chart.version})),
             "values": values,
-            "cluster": {"kubernetes": cluster.kubernetes, "criteria": cluster.criteria, "scheduling": cluster.scheduling},
+            "vars": self.shared.vars,
+            "cluster": self.variables.cluster(),
         });
-        if let Some(name) = self.cluster_name {
-            data["cluster"]["name"] = json!(name);
-        }
         for file in templates {
             let rendered = template::render(file, &data, report);
             let Some(rendered) = report.keep(rendered) else { continue };

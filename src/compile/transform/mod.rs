@@ -22,7 +22,7 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
-use crate::language::{ClusterName, InstalledCrd, ValuePath};
+use crate::language::{InstalledCrd, ValuePath};
 use variation::{Variation, differing_objects, variations, with_other_renders};
 
 /// What one component consists of, before anything is ordered.
@@ -54,18 +54,22 @@ impl Expanded<'_> {
     }
 }
 
-/// `cluster_name` is given if the stack's templates read it. Archives are held to the pins in `locked`.
+/// Archives are held to the pins in `locked`.
 pub fn expand<'a>(
     world: &dyn World,
     project: &Project,
     stack: &'a Stack,
-    cluster_name: Option<&ClusterName>,
     locked: &Lock,
     report: &mut Report,
 ) -> Result<Vec<Expanded<'a>>> {
     let mut products = Vec::new();
     for component in stack.components.values() {
-        let scope = SourceScope { settings: &project.settings, cluster: &stack.cluster, cluster_name, component };
+        let scope = SourceScope {
+            settings: &project.settings,
+            shared: &stack.settings,
+            variables: &stack.variables,
+            component,
+        };
         let mut product = Product::default();
         for source in &component.sources {
             source.produce(&scope, &mut product, report);

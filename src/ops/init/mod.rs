@@ -12,7 +12,7 @@ use crate::compile::catalog;
 use crate::compile::load::project::SETTINGS_FILE;
 use crate::host::git::repository::Git;
 use crate::host::new_files::{NewFiles, create_files, require_absent};
-use crate::language::{Kind, Settings, any_document_schema, schema_of};
+use crate::language::{Kind, any_document_schema, settings_schema};
 
 const EXAMPLE: &str = "recipes/clusters/h100-eks.yaml";
 const PLACEHOLDER_REPOSITORY: &str = "https://github.com/example/gitops.git";
@@ -61,7 +61,7 @@ pub fn init(workspace: &Workspace, repository: Option<String>, ci: Option<CiServ
 pub fn json_schema(kind: Option<&str>) -> Result<Value> {
     let Some(name) = kind else { return Ok(any_document_schema()) };
     if name == "settings" {
-        return Ok(schema_of::<Settings>());
+        return Ok(settings_schema());
     }
     if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name)) {
         return Ok(kind.editor_schema());
@@ -91,7 +91,7 @@ fn starter(repository: &str, branch: &str) -> Result<NewFiles> {
 
 fn schemas() -> NewFiles {
     let file = |name: &str, schema: Value| (format!(".aicr/{name}.schema.json"), format!("{schema}\n"));
-    NewFiles::from([file("settings", schema_of::<Settings>()), file("document", any_document_schema())])
+    NewFiles::from([file("settings", settings_schema()), file("document", any_document_schema())])
 }
 
 /// A workflow, by its path from the top of the repository. `folder` is the project's.

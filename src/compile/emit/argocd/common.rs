@@ -25,7 +25,7 @@ pub fn destination(emitter: &Emitter, namespace: &str) -> Value {
     match &emitter.cluster.destination {
         Destination { name: Some(name), .. } => json!({"name": name, "namespace": namespace}),
         Destination { server, .. } => {
-            json!({"server": server.as_ref().unwrap_or(&emitter.settings().argocd.server), "namespace": namespace})
+            json!({"server": server.as_ref().unwrap_or(&emitter.argocd().server), "namespace": namespace})
         }
     }
 }

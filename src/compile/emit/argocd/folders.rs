@@ -97,7 +97,7 @@ impl<'a> Writer<'a> {
     }
 
     fn waiter(&self, record: &'a ComponentRecord, name: String) -> Waiter<'a> {
-        let (settings, cluster) = (&self.project.settings, &self.prepared.stack.cluster);
+        let (settings, cluster) = (&self.prepared.stack.settings, &self.prepared.stack.cluster);
         Waiter { settings, target: Target::ArgoCd, cluster, namespace: record.home(), name }
     }
 

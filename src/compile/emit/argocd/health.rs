@@ -4,10 +4,11 @@
 use serde_json::{Value, json};
 
 use crate::compile::load::project::Project;
+use crate::kubernetes::Namespace;
 use crate::language::Readiness;
 
 /// A merge patch for `argocd-cm`.
-pub fn patch(project: &Project) -> Value {
+pub fn patch(project: &Project, namespace: &Namespace) -> Value {
     let mut data = json!({});
     for (kind, readiness) in project.readiness() {
         data[format!("resource.customizations.health.{}_{}", kind.group(), kind.kind())] =
@@ -16,7 +17,7 @@ pub fn patch(project: &Project) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"name": "argocd-cm", "namespace": project.settings.argocd.namespace, "labels": {"app.kubernetes.io/part-of": "argocd"}},
+        "metadata": {"name": "argocd-cm", "namespace": namespace, "labels": {"app.kubernetes.io/part-of": "argocd"}},
         "data": data,
     })
 }

@@ -72,7 +72,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     }
     projects::write(emitter);
     root(emitter);
-    let patch = health::patch(emitter.options.project);
+    let patch = health::patch(emitter.options.project, &emitter.inventory.controller);
     emitter.write("bootstrap/argocd-cm/patch.yaml", &patch);
 }
 
@@ -263,7 +263,7 @@ fn root(emitter: &mut Emitter) {
     metadata["finalizers"] = json!([format!("{CASCADE}/background")]);
     let spec = json!({
         "project": projects::root_name(emitter),
-        "destination": {"server": emitter.settings().argocd.server, "namespace": emitter.inventory.controller},
+        "destination": {"server": emitter.argocd().server, "namespace": emitter.inventory.controller},
         "source": git_source(emitter, &path),
         "syncPolicy": sync_policy(RETRIES, emitter.timeout(None).div_ceil(10), &[]),
     });

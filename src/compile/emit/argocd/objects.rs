@@ -13,14 +13,13 @@ use crate::compile::stack::Stack;
 use crate::inventory::MARKER;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::CRD;
-use crate::language::Settings;
 
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 /// Client-side apply copies an object into an annotation, and those hold 262,144 bytes in all.
 const LARGEST_CLIENT_SIDE: usize = 200_000;
 
 /// Argo CD would leave these out and still call the Application Synced.
-pub fn refuse_excluded_kinds(settings: &Settings, stack: &Stack, plan: &Plan) -> Result<()> {
+pub fn refuse_excluded_kinds(stack: &Stack, plan: &Plan) -> Result<()> {
     const EXCLUDED: [&str; 4] = [
         "Endpoints",
         "discovery.k8s.io/EndpointSlice",
@@ -30,8 +29,8 @@ pub fn refuse_excluded_kinds(settings: &Settings, stack: &Stack, plan: &Plan) ->
     let mut report = Report::default();
     for (stage, Planned { object, .. }) in plan.objects() {
         let kind = object.id.kind.kind();
-        let is_excluded =
-            EXCLUDED.contains(&object.id.kind.as_str()) && !settings.argocd.includes.iter().any(|each| each == kind);
+        let is_excluded = EXCLUDED.contains(&object.id.kind.as_str())
+            && !stack.settings.argocd.includes.iter().any(|each| each == kind);
         if let (true, Some(name)) = (is_excluded, &stage.id.component) {
             let error = Diagnostic::error(format!(
                 "Argo CD would never apply {}: a stock `argocd-cm` excludes its kind",

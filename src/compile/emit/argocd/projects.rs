@@ -103,7 +103,7 @@ fn keep_earlier_grants(emitter: &mut Emitter, previous: &Inventory) {
 
 /// A managed Argo CD, which has no in-cluster address, takes Applications only from namespaces that their project names.
 fn name_source_namespace(emitter: &Emitter, spec: &mut Value) {
-    if emitter.settings().argocd.server != Destination::IN_CLUSTER {
+    if emitter.argocd().server != Destination::IN_CLUSTER {
         spec["sourceNamespaces"] = json!([emitter.inventory.controller]);
     }
 }
@@ -141,7 +141,7 @@ pub fn write(emitter: &mut Emitter) {
     metadata["finalizers"] = json!([CASCADE]);
     let mut spec = json!({
         "sourceRepos": [repository],
-        "destinations": [{"server": emitter.settings().argocd.server, "namespace": emitter.inventory.controller}],
+        "destinations": [{"server": emitter.argocd().server, "namespace": emitter.inventory.controller}],
         "namespaceResourceWhitelist": kinds(&["AppProject", "Application"].map(|kind| GroupKind::of("argoproj.io", kind))),
     });
     name_source_namespace(emitter, &mut spec);

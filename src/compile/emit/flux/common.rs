@@ -29,7 +29,7 @@ pub enum Side {
 /// Says where to apply, and as whom. Under a multi-tenancy lockdown nothing works without an account. Naming one
 /// also gets each sync a fresh view of the API: the controller's own can miss a version of a new CRD until a restart.
 pub fn add_identity(emitter: &Emitter, side: Side, spec: &mut Value) {
-    let settings = &emitter.settings().flux;
+    let settings = emitter.flux();
     match (&emitter.cluster.destination.kubeconfig_secret, side) {
         (Some(secret), Side::Stack) => {
             spec["kubeConfig"] = json!({"secretRef": {"name": secret}});
@@ -42,7 +42,7 @@ pub fn add_identity(emitter: &Emitter, side: Side, spec: &mut Value) {
 }
 
 pub fn source_name(emitter: &Emitter) -> String {
-    emitter.settings().flux.source.clone().unwrap_or_else(|| emitter.name().to_string())
+    emitter.flux().source.clone().unwrap_or_else(|| emitter.name().to_string())
 }
 
 /// A Kustomization below the root.
@@ -106,7 +106,7 @@ pub fn git_url(address: &str) -> String {
 
 /// Adds what the settings say of reaching a repository. A GitRepository takes its CA from its one Secret.
 pub fn add_access(emitter: &Emitter, address: &str, is_git: bool, spec: &mut Value) {
-    let Some(access) = emitter.settings().flux.access_to(address) else { return };
+    let Some(access) = emitter.flux().access_to(address) else { return };
     if let Some(secret) = &access.secret {
         spec["secretRef"] = json!({"name": secret});
     }

@@ -117,10 +117,10 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
 fn bootstrap(emitter: &mut Emitter) {
     let settings = &emitter.options.project.settings;
     let name = emitter.name().as_str();
-    if settings.flux.source.is_none() {
+    if emitter.flux().source.is_none() {
         let mut spec =
             json!({"url": git_url(&settings.repository), "ref": {"branch": settings.branch}, "interval": "1m"});
-        if let Some(secret) = &settings.flux.secret {
+        if let Some(secret) = &emitter.flux().secret {
             spec["secretRef"] = json!({"name": secret});
         }
         let metadata = emitter.metadata("GitRepository", name);
@@ -130,7 +130,7 @@ fn bootstrap(emitter: &mut Emitter) {
         );
     }
     let source = json!({"kind": "GitRepository", "name": source_name(emitter)});
-    if let Some(receiver) = &settings.flux.receiver {
+    if let Some(receiver) = &emitter.flux().receiver {
         let spec = json!({"type": receiver.sender, "secretRef": {"name": receiver.secret}, "resources": [source]});
         let metadata = emitter.metadata("Receiver", name);
         emitter.write("bootstrap/receiver.yaml", &json!({"apiVersion": "notification.toolkit.fluxcd.io/v1", "kind": "Receiver", "metadata": metadata, "spec": spec}));

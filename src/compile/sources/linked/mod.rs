@@ -117,7 +117,7 @@ impl Source for LinkedChart {
         }
         scope.render_templates(&self.templates, &self.asked_values, product, report);
         let shipment = Shipment { component: scope.component, contract: &self.contract, values: &self.pinned_values };
-        if report.keep(shipment.require_safe()).is_some() {
+        if report.keep(shipment.require_safe(&scope.shared.secret_vars())).is_some() {
             product.blocks.extend(shipment.blocks(&self.repository, scope.settings));
         }
     }

@@ -39,7 +39,7 @@ impl Shipment<'_> {
     }
 
     /// Fails if the chart would ship what only our own stages can make safe.
-    pub fn require_safe(&self) -> Result<()> {
+    pub fn require_safe(&self, secret_vars: &BTreeSet<String>) -> Result<()> {
         let mut report = Report::default();
         for hook in self.shipped(&self.contract.hooks) {
             let HookSummary { kind, name, events } = &hook.item;
@@ -55,7 +55,7 @@ impl Shipment<'_> {
                 report.push(self.refusal(&format!("a {} {danger}", kind.kind()), resource));
             }
         }
-        refuse_credentials(self.component, &mut report);
+        refuse_credentials(self.component, secret_vars, &mut report);
         report.checkpoint()
     }
 
@@ -165,8 +165,8 @@ impl Shipment<'_> {
 }
 
 /// A linked chart's Secrets cannot be seen, but what they are made from is written to Git with its values.
-fn refuse_credentials(component: &Resolved, report: &mut Report) {
-    let found = secrets::find_clear(&component.values.to_value(), &yaml::documents_in);
+fn refuse_credentials(component: &Resolved, known: &BTreeSet<String>, report: &mut Report) {
+    let found = secrets::find_clear(&component.values.to_value(), known, &yaml::documents_in);
     for (keys, node) in component.values.leaves() {
         let path = ValuePath::from_keys(&keys);
         let is_secret =

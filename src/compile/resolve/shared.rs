@@ -1,0 +1,37 @@
+//! A cluster's `vars` and its other settings that are not those of one component.
+
+use serde_json::Value;
+
+use super::layers::{Layers, Said};
+use super::merge::refuse_disagreements;
+use super::variables::Variables;
+use crate::base::diagnostic::{Report, Result};
+use crate::base::yaml::Node;
+use crate::compile::load::project::Loaded;
+use crate::language::{SHARED_FIELDS, SharedSettings};
+
+pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSettings>, Variables)> {
+    let mut merged = Node::empty(&layers.cluster.node.span);
+    let mut written = Vec::new();
+    for Said { rank, node } in layers.documents() {
+        let mut shared = Node::empty(&node.span);
+        for field in SHARED_FIELDS {
+            if let Some(value) = node.get(field) {
+                shared.set(&[field], value.without_empty_keys());
+            }
+        }
+        merged.merge(&shared);
+        written.push((rank, shared));
+    }
+    let written: Vec<_> = written.iter().map(|(rank, node)| Said { rank: *rank, node }).collect();
+    refuse_disagreements("", &written, report);
+
+    let mut merged = merged.without_nulls();
+    let variables = Variables::new(merged.remove("vars"), layers.cluster);
+    let vars = variables.all()?;
+    let mut settings: Loaded<SharedSettings> = Loaded::from_node(variables.fill_texts(&merged)?)?;
+    if let Value::Object(vars) = vars {
+        settings.data.vars = vars;
+    }
+    Ok((settings, variables))
+}

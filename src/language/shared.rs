@@ -1,0 +1,42 @@
+//! What `aicr.yaml`, a Recipe, an Overlay and a Cluster can all set, besides components.
+
+use std::collections::BTreeSet;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::controllers::{ArgoCdSettings, FluxSettings};
+use crate::base::secrets;
+
+/// Marks a schema in which a `null` that is written out deletes what lower layers have said.
+pub const LAYERED: &str = "x-layered";
+
+pub const SHARED_FIELDS: [&str; 3] = ["vars", "argocd", "flux"];
+
+/// As all of a cluster's layers together give them.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SharedSettings {
+    /// Values that `{{vars.NAME}}` stands for.
+    #[schemars(schema_with = "vars_schema")]
+    pub vars: Map<String, Value>,
+    pub argocd: ArgoCdSettings,
+    pub flux: FluxSettings,
+}
+
+impl SharedSettings {
+    /// The variables that surely are credentials. They stay so under any other name.
+    pub fn secret_vars(&self) -> BTreeSet<String> {
+        secrets::clear_texts(&json!(self.vars))
+    }
+
+    /// Those that may be.
+    pub fn doubtful_vars(&self) -> BTreeSet<String> {
+        secrets::doubtful_in(&json!(self.vars))
+    }
+}
+
+fn vars_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "propertyNames": {"format": "variable"}, LAYERED: true})
+}
