@@ -19,7 +19,8 @@ use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
-use crate::language::{Cluster, ComponentName, ComponentSpec, HazardName, Kind, SharedSettings};
+use crate::base::yaml::Node;
+use crate::language::{Cluster, ComponentName, HazardName, Kind, PATH_FIELDS, PATH_LISTS, SharedSettings};
 
 /// Clusters that differ only in name and destination share one, unless it reads the name.
 pub struct Stack {
@@ -126,19 +127,19 @@ impl Stack {
 
     /// Equal for clusters that resolve to the same stack, and found without resolving them.
     pub fn key(cluster: &Loaded<Cluster>) -> Digest {
-        // As it was written: an empty list, an empty key and the order of keys can each change the output.
+        // As it was written: an empty list, an empty key, the digits of a number and the order of keys can each change the output.
         let mut written = cluster.node.clone();
         for field in ["name", "description", "destination", "accept"] {
             written.remove(field);
         }
-        let has_paths = cluster.components.values().any(ComponentSpec::names_files)
-            || written
-                .get("components")
-                .iter()
-                .flat_map(|all| all.entries())
-                .any(|(_, each)| each.get("manifests").is_some());
+        let names_paths = |entry: &Node| {
+            PATH_LISTS.iter().any(|list| entry.get(list).is_some())
+                || PATH_FIELDS.iter().any(|keys| entry.find(keys).is_some())
+        };
+        let has_paths =
+            written.get("components").iter().flat_map(|all| all.entries()).any(|(_, entry)| names_paths(entry));
         let folder = Path::new(&cluster.node.span.source.name).parent().filter(|_| has_paths);
-        Digest::of_data(&(written.to_value(), written.empty_keys(), folder))
+        Digest::of_data(&(written.to_value(), written.spellings(), folder))
     }
 
     /// Whether a value or a template reads the cluster's name, so that no other cluster can share it.

@@ -22,7 +22,8 @@ pub struct ComponentDocument {
 }
 
 /// The fields that add up across layers.
-pub const LIST_FIELDS: [&str; 10] = [
+pub const LIST_FIELDS: [&str; 11] = [
+    "valuesFiles",
     "manifests",
     "patches",
     "ignore",
@@ -34,6 +35,12 @@ pub const LIST_FIELDS: [&str; 10] = [
     "extraNamespaces",
     "installsCrds",
 ];
+
+/// The lists whose entries are paths.
+pub const PATH_LISTS: [&str; 2] = ["manifests", "valuesFiles"];
+
+/// The other fields that are paths.
+pub const PATH_FIELDS: [&[&str]; 2] = [&["chart", "path"], &["manifestChart"]];
 
 /// A component's fields. A later layer's maps merge into an earlier one's, and its lists add to those.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +70,10 @@ pub struct ComponentSpec {
     pub charts: Option<Delivery>,
     /// The chart's values, which manifests can read too.
     pub values: Map<String, Value>,
+    /// Files of values as Helm takes them, relative to this file. They apply in order, below this layer's `values`.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<String>")]
+    pub values_files: Vec<String>,
     /// Handlebars templates of further objects, relative to this file.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
@@ -146,7 +157,8 @@ fn list_schema<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
 impl ComponentSpec {
     /// Whether it has a source, and so can stand without a Component of its name.
     pub fn names_a_source(&self) -> bool {
-        self.names_files() || self.chart.as_ref().is_some_and(|chart| chart.repository.is_some())
+        let has_chart = self.chart.as_ref().is_some_and(|chart| chart.repository.is_some() || chart.path.is_some());
+        has_chart || !self.manifests.is_empty() || self.manifest_chart.is_some()
     }
 
     /// Whether `allowSecrets` names a value, or one around it.
@@ -160,13 +172,6 @@ impl ComponentSpec {
             glob(pattern, &id.name) && id.is("Secret") || pattern.contains('/') && glob(pattern, &id.selector())
         };
         self.allow_secrets.iter().any(names)
-    }
-
-    /// Whether it has paths, whose meaning depends on the file that it is in.
-    pub fn names_files(&self) -> bool {
-        !self.manifests.is_empty()
-            || self.manifest_chart.is_some()
-            || self.chart.as_ref().is_some_and(|chart| chart.path.is_some())
     }
 }
 

@@ -51,7 +51,7 @@ impl MemoryWorld {
 
     fn print(&self, request: &RenderRequest) -> Result<Printed> {
         let mut text = String::new();
-        for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| *path != "Chart.yaml") {
+        for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| path.contains('/')) {
             let template = template.replace(RANDOM, if request.is_repeat { "heads" } else { "tails" });
             let template = template.replace(INSTALL_ONLY, if request.occasion == Occasion::Upgrade { "#" } else { "" });
             text += &format!("---\n# Source: {}/{path}\n{template}\n", request.chart.name);

@@ -27,6 +27,12 @@ pub fn read_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec
     Ok(documents.into_iter().map(|document| document.root).collect())
 }
 
+/// The same for a file that was written for Helm or kubectl, read as they read it.
+pub fn read_foreign_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
+    let documents = read::documents(source, Dialect::Kubernetes, warnings)?;
+    Ok(documents.into_iter().map(|document| document.root).collect())
+}
+
 /// The documents of a stream, without places.
 pub fn read_values(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<Value>>> {
     read::documents(source, dialect, warnings)

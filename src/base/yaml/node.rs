@@ -70,10 +70,12 @@ impl Node {
         matches!(self.content, Content::Scalar { value: Value::Null, spelling: Some(_) })
     }
 
-    /// For each null in it, whether that was left empty.
-    pub fn empty_keys(&self) -> Vec<bool> {
-        let inner = self.items().iter().chain(self.entries().map(|(_, node)| node));
-        inner.flat_map(Self::empty_keys).chain(self.is_null().then(|| self.is_left_empty())).collect()
+    /// What its scalars say besides their values: the digits that were typed, or that a key was left empty.
+    pub fn spellings(&self) -> Vec<Option<&str>> {
+        if let Content::Scalar { spelling, .. } = &self.content {
+            return vec![spelling.as_deref()];
+        }
+        self.items().iter().chain(self.entries().map(|(_, node)| node)).flat_map(Self::spellings).collect()
     }
 
     /// An empty key says nothing. Only a `null` that is written out deletes.

@@ -48,18 +48,30 @@ fn is_blank(text: &str) -> bool {
 /// By its text alone, for one document that may not be YAML or may not be read. Other tools have a
 /// `kind: Cluster` or `Component` too, but with an `apiVersion` and without our fields.
 fn looks_like_ours(text: &str) -> bool {
-    let unindented = text.lines().filter_map(|line| line.split_once(':'));
-    let fields: Vec<_> = unindented.map(|(key, rest)| (key.trim_end().trim_matches(['"', '\'']), rest)).collect();
-    let has = |name: &str| fields.iter().any(|(key, _)| *key == name);
-    let names_our_kind = fields.iter().any(|(key, rest)| {
-        let kind = rest.split('#').next().unwrap_or_default().trim().trim_matches(['"', '\'']);
-        *key == "kind" && Kind::named(kind).is_some()
-    });
+    let has = |name: &str| top_fields(text).any(|(key, _)| key == name);
+    let names_our_kind = top_fields(text).any(is_our_kind);
     if has("apiVersion") {
         return names_our_kind
             && (!has("metadata") || OUR_FIELDS.into_iter().any(has) || text.contains("apiVersion: aicr"));
     }
     names_our_kind || has("components") || has("match")
+}
+
+/// Whether any document in a text has one of our kinds, and is no Kubernetes object.
+pub fn names_our_kind(text: &str) -> bool {
+    let is_object = |part: &&str| top_fields(part).any(|(key, _)| key == "apiVersion");
+    text.split("\n---").filter(|part| !is_object(part)).flat_map(top_fields).any(is_our_kind)
+}
+
+/// Each line's key, and the rest of it. An indented key keeps its indentation.
+fn top_fields(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields.map(|(key, rest)| (key.trim_end().trim_matches(['"', '\'']), rest))
+}
+
+fn is_our_kind((key, rest): (&str, &str)) -> bool {
+    let kind = rest.split('#').next().unwrap_or_default().trim().trim_matches(['"', '\'']);
+    key == "kind" && Kind::named(kind).is_some()
 }
 
 fn has_our_kind(document: &Node) -> bool {

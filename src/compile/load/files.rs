@@ -11,7 +11,7 @@ use crate::base::json;
 use crate::base::paths::join_path;
 use crate::base::source::{Location, SourceFile};
 use crate::base::words::typos_between;
-use crate::base::yaml;
+use crate::base::yaml::{self, Node};
 use crate::compile::catalog;
 use crate::compile::world::World;
 use crate::compile::world::snapshot::Snapshot;
@@ -75,6 +75,21 @@ fn is_chart(world: &dyn World, folder: &str) -> bool {
     let Ok(file) = world.read_file(&format!("{folder}/Chart.yaml")) else { return false };
     // On a case-blind disk our own `chart.yaml` answers to this name too.
     !file.text.lines().any(|line| line == "kind: Chart")
+}
+
+/// The path, from the project's root, that an entry in a recipe names.
+pub fn path_named_by(entry: &Node) -> Result<String> {
+    let written = entry.as_str().unwrap_or_default();
+    let (problem, hint) = if written.contains("://") {
+        ("is an address, and what it serves could change unseen", "download it, commit it, and give its path")
+    } else if Path::new(written).has_root() || written.starts_with("~/") {
+        ("is a path on one machine", "give it relative to this file")
+    } else if written.trim().is_empty() || written.contains('\\') {
+        ("is not a path", "give one relative to this file, with `/` between folders")
+    } else {
+        return Ok(entry.span.source.sibling(written));
+    };
+    Diagnostic::error(format!("`{written}` {problem}")).at(&entry.span).hint(hint).into()
 }
 
 /// Reads a file that `from` refers to by a relative path.

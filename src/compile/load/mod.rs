@@ -1,5 +1,6 @@
 //! Reads a project and the built-in catalog into a [`Project`].
 
+mod claims;
 pub mod conform;
 pub mod criteria;
 mod documents;
@@ -21,6 +22,7 @@ use crate::base::parallel::in_parallel;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
 use crate::language::{Kind, Overlay};
+use claims::Claims;
 use files::{is_yaml, project_files};
 use project::{Index, Loaded, Project, SETTINGS_FILE, contract_key};
 use settings::read_settings;
@@ -41,7 +43,7 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
     all_files.retain(|file| is_yaml(&file.name));
     all_files.extend(own_files);
     let settings = read_settings(settings, report);
-    let documents = in_parallel(&all_files, report, documents::read_documents)?;
+    let documents = read_all(&all_files, settings.as_ref().map(|settings| &settings.node), report)?;
     let mut project = Project {
         settings: settings.context(|| format!("{SETTINGS_FILE} is not valid"))?,
         components: Index::new(),
@@ -52,7 +54,7 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
         contracts: Index::new(),
         criteria: Index::new(),
     };
-    for (kind, node) in documents.into_iter().flatten() {
+    for (kind, node) in documents {
         match kind {
             Kind::Component => add(&mut project.components, node, |each| each.name.clone(), report),
             Kind::Recipe => add(&mut project.recipes, node, |each| each.name.clone(), report),
@@ -76,6 +78,28 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
     criteria::check_criteria(&project, report);
     report.checkpoint()?;
     Ok(project)
+}
+
+/// What is wrong with a file as a document of ours counts only if it is not there as another's source.
+fn read_all(files: &[Arc<SourceFile>], settings: Option<&Node>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
+    let read = in_parallel(files, report, |file, _| {
+        let mut problems = Report::default();
+        let documents = documents::read_documents(file, &mut problems);
+        Ok((problems.keep(documents).unwrap_or_default(), problems))
+    })?;
+    let mut claims = Claims::default();
+    for document in read.iter().flat_map(|(documents, _)| documents).map(|(_, node)| node).chain(settings) {
+        claims.add_those_of(document);
+    }
+    let mut all = Vec::new();
+    for (file, (documents, problems)) in files.iter().zip(read) {
+        if !claims.has(&file.name) || documents::names_our_kind(&file.text) {
+            report.merge(problems);
+        }
+        all.extend(documents);
+    }
+    report.checkpoint()?;
+    Ok(all)
 }
 
 fn overlay_name(overlay: &Loaded<Overlay>) -> String {

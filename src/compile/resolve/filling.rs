@@ -1,23 +1,52 @@
-//! Makes each layer's entry for a component ready to be merged: its variables are put in.
+//! Makes each layer's entry for a component ready to be merged: its values files and its variables are put in.
 
 use super::layers::Entry;
 use super::variables::Variables;
+use super::{lists, values_files};
 use crate::base::diagnostic::{Report, Result};
+use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::compile::load::conform::keep_version_digits;
+use crate::compile::world::World;
+use crate::language::ValuePath;
 
-/// A node for each of the entries.
-pub fn fill_entries(entries: &[Entry], variables: &Variables, report: &mut Report) -> Result<Vec<Node>> {
-    let mut nodes = Vec::new();
+#[derive(Default)]
+pub struct Filled {
+    /// One for each entry.
+    pub nodes: Vec<Node>,
+    /// The keys that values files leave empty. Helm takes those for `null`, and we do not.
+    pub empty_keys: Vec<(ValuePath, Span)>,
+}
+
+pub fn fill_entries(
+    world: &dyn World,
+    entries: &[Entry],
+    variables: &Variables,
+    report: &mut Report,
+) -> Result<Filled> {
+    let files_in_force = lists::add_up("valuesFiles", entries);
+    let is_in_force = |path: &&Node| files_in_force.iter().flat_map(Node::items).any(|each| each.span == path.span);
+    let mut filled = Filled::default();
     for entry in entries {
         let mut node = entry.node.clone();
-        for field in ["values", "patches"] {
-            if let Some(written) = node.get_mut(field) {
-                *written = variables.fill(written)?;
-                keep_version_digits(written, "", report);
-            }
+        let mut documents = Vec::new();
+        for path in entry.node.get("valuesFiles").into_iter().flat_map(lists::added_by).filter(is_in_force) {
+            documents.extend(values_files::read(world, path, report)?);
         }
-        nodes.push(node);
+        for (keys, leaf) in documents.iter().flat_map(Node::leaves).filter(|(_, leaf)| leaf.is_left_empty()) {
+            filled.empty_keys.push((ValuePath::from_keys(&keys), leaf.span.clone()));
+        }
+        documents.extend(node.remove("values"));
+        for document in documents {
+            let mut values = variables.fill(&document.without_empty_keys())?;
+            keep_version_digits(&mut values, "", report);
+            node.set(&["values"], values);
+        }
+        if let Some(patches) = node.get_mut("patches") {
+            *patches = variables.fill(patches)?;
+            keep_version_digits(patches, "", report);
+        }
+        filled.nodes.push(node);
     }
-    Ok(nodes)
+    Ok(filled)
 }

@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::paths::normal_path;
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Project;
-use crate::language::{ComponentName, LIST_FIELDS};
+use crate::language::{ComponentName, LIST_FIELDS, PATH_LISTS};
 
 /// The list that all entries together give, if any has one.
 pub fn add_up(field: &str, entries: &[Entry]) -> Option<Node> {
@@ -23,8 +23,10 @@ pub fn add_up(field: &str, entries: &[Entry]) -> Option<Node> {
         for list in lists {
             let below = items.len();
             for item in added_by(list) {
-                // A patch is a step, and may be meant to follow itself.
-                if field == "patches" || !items[..below].iter().any(|earlier| is_same(field, earlier, item)) {
+                // These are steps, and one may be meant to follow itself.
+                if ["patches", "valuesFiles"].contains(&field)
+                    || !items[..below].iter().any(|earlier| is_same(field, earlier, item))
+                {
                     items.push(item.clone());
                 }
             }
@@ -33,17 +35,17 @@ pub fn add_up(field: &str, entries: &[Entry]) -> Option<Node> {
     Some(Node { content: Content::List(items), span })
 }
 
-fn added_by(list: &Node) -> &[Node] {
+pub fn added_by(list: &Node) -> &[Node] {
     list.get("replace").unwrap_or(list).items()
 }
 
-/// The file that an entry of `manifests` leads to.
+/// The file that an entry leads to.
 fn path_of(item: &Node) -> String {
     normal_path(&item.span.source.sibling(item.as_str().unwrap_or_default()))
 }
 
 fn is_same(field: &str, first: &Node, second: &Node) -> bool {
-    if field == "manifests" { path_of(first) == path_of(second) } else { first == second }
+    if PATH_LISTS.contains(&field) { path_of(first) == path_of(second) } else { first == second }
 }
 
 /// In any order, unless they are patches.

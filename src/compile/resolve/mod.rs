@@ -10,6 +10,7 @@ pub mod overrides;
 mod requirements;
 mod scheduling;
 pub mod shared;
+mod values_files;
 pub mod variables;
 
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::kubernetes::{GroupKind, Namespace};
 use crate::language::{
-    ChartFacts, ComponentName, ComponentSpec, Delivery, HazardName, KindFacts, ReleaseName, Settings,
+    ChartFacts, ComponentName, ComponentSpec, Delivery, HazardName, KindFacts, ReleaseName, Settings, ValuePath,
 };
 use chart::chart_of;
 use layers::{Entry, Layers, Said};
@@ -42,6 +43,8 @@ pub struct Resolved {
     pub facts: Option<Arc<Loaded<ChartFacts>>>,
     /// The values that the chart gets.
     pub values: Node,
+    /// The keys that its values files leave empty.
+    pub empty_keys: Vec<(ValuePath, Span)>,
     /// Hazards accepted by any layer's entry for it.
     pub accepted: Vec<HazardName>,
 }
@@ -83,8 +86,8 @@ pub fn resolve(
         return Ok(None);
     }
     lists::refuse_idle_removals(project, name, &written, report);
-    let filled = filling::fill_entries(&written, variables, report)?;
-    let entries: Vec<_> = written.iter().zip(&filled).map(|(entry, node)| Entry { node, ..*entry }).collect();
+    let filled = filling::fill_entries(world, &written, variables, report)?;
+    let entries: Vec<_> = written.iter().zip(&filled.nodes).map(|(entry, node)| Entry { node, ..*entry }).collect();
     let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts = chart.as_ref().and_then(|chart| project.charts.get(&chart.name)).cloned();
@@ -117,5 +120,6 @@ pub fn resolve(
         chart,
         facts,
         values,
+        empty_keys: filled.empty_keys.clone(),
     }))
 }

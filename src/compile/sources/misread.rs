@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::helm::Render;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::json::entries;
+use crate::base::json::{entries, is_truthy};
 use crate::base::source::Location;
 use crate::base::words::{nearest, typos_between};
 use crate::base::yaml::Node;
+use crate::compile::resolve::Resolved;
 use crate::compile::world::World;
 use crate::compile::world::outline::{ChartOutline, ROOT};
 use crate::compile::world::render::RenderRequest;
@@ -151,16 +152,29 @@ impl Suspect<'_> {
     }
 }
 
+/// Whoever brings a values file from Helm must know where it gives another result here.
+pub fn warn_of_empty_keys(component: &Resolved, defaults: &Value, report: &mut Report) {
+    for (path, place) in &component.empty_keys {
+        if path.find(defaults).is_some_and(is_truthy) && component.values.find(&path.keys()).is_none() {
+            let message =
+                format!("`{path}` is left empty: the chart's default stays, where Helm alone would delete it");
+            report.push(Diagnostic::warning(message).at(place).hint("write `null` to delete it, or take the line out"));
+        }
+    }
+}
+
 /// `is_read_elsewhere` picks the values that the component's other sources read.
 pub fn report_misread_values(
     world: &dyn World,
     render: &Render,
-    values: &Node,
+    component: &Resolved,
     is_read_elsewhere: &dyn Fn(&ValuePath) -> bool,
     report: &mut Report,
 ) -> Result<()> {
-    let request = &render.request;
+    let (request, values) = (&render.request, &component.values);
     let outline = world.chart_outline(&request.chart)?;
+    let defaults = outline.defaults();
+    warn_of_empty_keys(component, &defaults, report);
     let trial = |keys: &[&str], value: Option<bool>| RenderRequest {
         values: Arc::new(changed(values, keys, value).to_value()),
         ..request.clone()
@@ -172,7 +186,7 @@ pub fn report_misread_values(
         other.is_ok_and(|other| other.objects.len() != render.result.objects.len())
     };
     let as_written = Some(world.render_in_brief(request)?.output.clone());
-    for suspect in suspects(values, &outline.defaults(), Knowledge::Outline(&outline)) {
+    for suspect in suspects(values, &defaults, Knowledge::Outline(&outline)) {
         let keys = &suspect.keys;
         let is_proven = match suspect.mistake {
             Mistake::QuotedFalse => {

@@ -171,7 +171,7 @@ fn report_misread(world: &dyn World, component: &Component, renders: &[&Render],
         in_manifests.any(|read| read.covers(path) || path.covers(&read))
             || outlines.iter().any(|outline| path.keys().last().is_some_and(|key| outline.words.contains(key)))
     };
-    report_misread_values(world, main, &component.values, &is_read_elsewhere, report)
+    report_misread_values(world, main, component, &is_read_elsewhere, report)
 }
 
 /// Inventories store this, so the same inputs must keep giving the same hash.

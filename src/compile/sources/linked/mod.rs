@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::misread::{Knowledge, suspects};
+use super::misread::{Knowledge, suspects, warn_of_empty_keys};
 use super::source::{Product, Source, SourceScope};
 use super::template::reads::values_read;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
@@ -108,6 +108,7 @@ fn repository_and_contract(
 impl Source for LinkedChart {
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
         let defaults = Value::Object(self.contract.defaults.clone());
+        warn_of_empty_keys(scope.component, &defaults, report);
         for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&self.contract.value_keys)) {
             let path = suspect.path();
             if self.read_by_manifests.iter().any(|read| read.covers(&path) || path.covers(read)) {

@@ -1,0 +1,114 @@
+//! `valuesFiles`: files that were written for Helm.
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::yaml::{self, Content, Node};
+use crate::compile::load::conform::keep_version_digits;
+use crate::compile::load::files::path_named_by;
+use crate::compile::world::World;
+
+/// The documents of the file that an entry names. As for Helm, there may be none or several.
+pub fn read(world: &dyn World, entry: &Node, report: &mut Report) -> Result<Vec<Node>> {
+    let path = path_named_by(entry)?;
+    if path.ends_with(".gotmpl") {
+        let error = Diagnostic::error(format!("{path} is a Go template, which Helm itself would not run"));
+        return error.at(&entry.span).hint("save it as .yaml, with {{vars.NAME}} for what varies").into();
+    }
+    let file = world.read_file(&path).map_err(|errors| errors.or_at(&entry.span))?;
+    let mut documents = yaml::read_foreign_nodes(&file, report)?;
+    for document in &mut documents {
+        refuse_what_is_not_values(document, entry)?;
+        // Any other number is what it has always been to Helm, and draws no warning.
+        keep_version_digits(document, "", &mut Report::default());
+    }
+    Ok(documents)
+}
+
+fn refuse_what_is_not_values(document: &Node, entry: &Node) -> Result<()> {
+    let has = |keys: &[&str]| document.find(keys).is_some();
+    let (problem, hint) = if !matches!(document.content, Content::Map(_)) {
+        ("holds no mapping of values", "write `key: value` lines, with a space after each colon")
+    } else if has(&["sops", "mac"]) {
+        (
+            "is encrypted, and values are rendered into Git in the clear",
+            "put what is secret in an encrypted Secret under `files`, and use the chart's value for an existing Secret",
+        )
+    } else if has(&["apiVersion"]) && has(&["kind"]) && has(&["metadata", "name"]) {
+        ("holds a Kubernetes object, and no values", "list it under `files`; of a HelmRelease, save only `spec.values`")
+    } else {
+        return Ok(());
+    };
+    Diagnostic::error(format!("{} {problem}", document.span.source.name)).at(&entry.span).hint(hint).into()
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::{Value, json};
+
+    use crate::testing::sandbox::Sandbox;
+
+    fn with(file: &str) -> Sandbox {
+        Sandbox::new().chart("w", "").file("recipes/values.yaml", file).set("w", "valuesFiles: [values.yaml]")
+    }
+
+    fn values(project: &Sandbox) -> Value {
+        project.plan().values_of("w")
+    }
+
+    #[test]
+    fn files_apply_in_order_below_their_own_layers_values_and_above_lower_layers() {
+        let project = with("{c: high file, d: high file, e: '{{cluster.name}}'}")
+            .file("overlays/one.yaml", "{a: one, b: one, c: one}")
+            .file("overlays/two.yaml", "{a: two, b: two}")
+            .file(
+                "overlays/site.yaml",
+                "kind: Overlay\ncomponents: {w: {valuesFiles: [one.yaml, two.yaml], values: {b: low, c: low}}}",
+            )
+            .set("w", "values: {d: high}");
+        assert_eq!(values(&project), json!({"a": "two", "b": "low", "c": "high file", "d": "high", "e": "c"}));
+        let removed = project.set("w", "valuesFiles: {remove: [../overlays/two.yaml]}");
+        assert_eq!(values(&removed)["a"], "one");
+    }
+
+    #[test]
+    fn a_file_is_read_as_helm_reads_it_wherever_it_is() {
+        for (file, expected) in [
+            ("", json!({})),
+            ("# nothing\n", json!({})),
+            ("\u{feff}a: 1\r\n---\r\nb: on\r\n", json!({"a": 1, "b": true})),
+            ("a: &x {k: 1}\nb: {<<: *x}\nb: {<<: *x}\n", json!({"a": {"k": 1}, "b": {"k": 1}})),
+            ("cpu: 1.0\ntag: 1.10\ngone: null\n", json!({"cpu": 1, "tag": "1.10", "gone": null})),
+            ("components: {a: 1}\nchart: x\n", json!({"components": {"a": 1}, "chart": "x"})),
+            ("kind: DaemonSet\nname: x\n", json!({"kind": "DaemonSet", "name": "x"})),
+        ] {
+            let plan = with(file).plan();
+            assert_eq!((plan.values_of("w"), plan.warnings.as_str()), (expected, ""), "{file}");
+        }
+    }
+
+    #[test]
+    fn an_empty_key_deletes_nothing_and_is_reported_where_helm_would_have() {
+        let project = with("probe:\n  # path: /\nlabels:\n").file("recipes/w/values.yaml", "# probe");
+        assert_eq!((values(&project), project.plan().warnings), (json!({}), String::new()));
+        let warnings = project.file("recipes/w/values.yaml", "probe: {path: /}\nlabels: {}").plan().warnings;
+        assert!(warnings.contains("`probe` is left empty") && !warnings.contains("`labels`"), "{warnings}");
+    }
+
+    #[test]
+    fn mistakes_point_into_the_file() {
+        with("a: 1\nb: '{{vars.c}}'").assert_refused(&["recipes/values.yaml:2"]);
+        with("a: 1\n b: 2").assert_refused(&["recipes/values.yaml:2"]);
+        with("a=1").assert_refused(&["holds no mapping"]);
+        with("a: ENC[x]\nsops: {mac: x}").assert_refused(&["is encrypted"]);
+        with("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}").assert_refused(&["under `files`"]);
+        with("").set("w", "valuesFiles: [/etc/values.yaml]").assert_refused(&["a path on one machine"]);
+        with("").set("w", "valuesFiles: [missing.yaml]").assert_refused(&["cannot read recipes/missing.yaml"]);
+    }
+
+    #[test]
+    fn equally_specific_overlays_must_agree_through_their_files_too() {
+        let project = with("").file("recipes/one.yaml", "a: 1");
+        let project = project.document("kind: Overlay, components: {w: {valuesFiles: [one.yaml]}}");
+        project.document("kind: Overlay, components: {w: {values: {a: 2}}}").assert_refused(&["recipes/one.yaml:1"]);
+    }
+}
