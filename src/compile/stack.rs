@@ -52,10 +52,19 @@ impl Component {
         let mut problems = Report::default();
         let sources = sources::find_all(world, project, &mut resolved, &mut problems);
         if sources.is_empty() && !problems.has_errors() {
-            let error = Diagnostic::error(format!("`{}` has neither a chart nor manifests", resolved.name));
+            let error = Diagnostic::error(format!("`{}` has nothing to deploy", resolved.name));
             problems.push(error.at(&resolved.spec.node.span).hint(
-                "add `chart:` or `manifests:`; a Component replaces the catalog's whole, so to tune one, use an Overlay",
+                "add `chart`, `manifests`, `files` or `kustomize`; a Component replaces the catalog's whole, so to tune one, use an Overlay",
             ));
+        }
+        let reads_values =
+            resolved.chart.is_some() || resolved.spec.manifest_chart.is_some() || !resolved.spec.manifests.is_empty();
+        if let Some((_, value)) =
+            resolved.values.entries().next().filter(|_| resolved.spec.is_literal() && !reads_values)
+        {
+            let error = Diagnostic::error(format!("nothing reads the values of `{}`", resolved.name)).at(&value.span);
+            problems
+                .push(error.hint("`files` and `kustomize` are taken literally; change their objects with `patches`"));
         }
         report.merge(problems);
         Self { resolved, sources }

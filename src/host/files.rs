@@ -39,7 +39,7 @@ pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Ve
     }
     let path_of = |entry: &walkdir::DirEntry| slashed(entry.path().strip_prefix(root).unwrap_or(entry.path()));
     let is_left_out = |entry: &walkdir::DirEntry| {
-        let is_hidden = entry.file_name().to_string_lossy().starts_with('.');
+        let is_hidden = entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.');
         is_hidden || (entry.file_type().is_dir() && skips(&path_of(entry)))
     };
     let walk = walkdir::WalkDir::new(&top).follow_links(true).sort_by_file_name();

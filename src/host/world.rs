@@ -27,6 +27,8 @@ pub struct Host<'a> {
     cache: &'a Cache,
     helm: Helm<'a>,
     git_trees: OnceLock<Result<GitTrees>>,
+    files: Memo<String, Result<Arc<SourceFile>>>,
+    checked_out: Memo<String, Result<()>>,
     local_charts: Memo<String, Result<Option<Chart>>>,
     sources: Mutex<BTreeMap<String, SourcePath>>,
 }
@@ -35,7 +37,7 @@ pub struct Host<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SourcePath {
     File,
-    /// Searched for documents.
+    /// Searched for documents or manifests.
     Folder,
     Chart,
     Archive,
@@ -49,6 +51,8 @@ impl<'a> Host<'a> {
             cache,
             helm: Helm::new(root, cache, chart_dir, progress),
             git_trees: OnceLock::new(),
+            files: Memo::default(),
+            checked_out: Memo::default(),
             local_charts: Memo::default(),
             sources: Mutex::default(),
         }
@@ -88,13 +92,13 @@ impl<'a> Host<'a> {
 
 impl World for Host<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
-        let file = read_source(&self.root.join(path), path)?;
+        let file = self.files.get(path.to_owned(), || read_source(&self.root.join(path), path))?;
         self.note_source(path, SourcePath::File);
         Ok(file)
     }
 
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
-        if let Err(errors) = require_checked_out(&self.root.join(folder)) {
+        if let Err(errors) = self.checked_out.get(folder.to_owned(), || require_checked_out(&self.root.join(folder))) {
             return vec![Err(errors)];
         }
         self.note_source(folder, SourcePath::Folder);

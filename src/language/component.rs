@@ -22,7 +22,8 @@ pub struct ComponentDocument {
 }
 
 /// The fields that add up across layers.
-pub const LIST_FIELDS: [&str; 11] = [
+pub const LIST_FIELDS: [&str; 12] = [
+    "files",
     "valuesFiles",
     "manifests",
     "patches",
@@ -37,7 +38,7 @@ pub const LIST_FIELDS: [&str; 11] = [
 ];
 
 /// The lists whose entries are paths.
-pub const PATH_LISTS: [&str; 2] = ["manifests", "valuesFiles"];
+pub const PATH_LISTS: [&str; 3] = ["manifests", "files", "valuesFiles"];
 
 /// The other fields that are paths.
 pub const PATH_FIELDS: [&[&str]; 2] = [&["chart", "path"], &["manifestChart"]];
@@ -78,6 +79,10 @@ pub struct ComponentSpec {
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub manifests: Vec<String>,
+    /// Files, folders and globs of plain manifests, relative to this file. They are taken literally.
+    #[serde(deserialize_with = "added_items")]
+    #[schemars(schema_with = "list_schema::<String>")]
+    pub files: Vec<String>,
     /// A local chart of further objects, which sees the values under the component's name.
     pub manifest_chart: Option<String>,
     /// Components to install first, where that cannot be inferred.
@@ -158,7 +163,12 @@ impl ComponentSpec {
     /// Whether it has a source, and so can stand without a Component of its name.
     pub fn names_a_source(&self) -> bool {
         let has_chart = self.chart.as_ref().is_some_and(|chart| chart.repository.is_some() || chart.path.is_some());
-        has_chart || !self.manifests.is_empty() || self.manifest_chart.is_some()
+        has_chart || !self.manifests.is_empty() || self.is_literal() || self.manifest_chart.is_some()
+    }
+
+    /// Whether it has a source that takes no values.
+    pub fn is_literal(&self) -> bool {
+        !self.files.is_empty()
     }
 
     /// Whether `allowSecrets` names a value, or one around it.

@@ -12,7 +12,7 @@ use super::component::HookAction;
 use super::names::ValuePath;
 use crate::kubernetes::{GroupKind, Pattern, VersionRange};
 
-/// Facts about a chart, found by the chart's name.
+/// Facts about a chart, found by the chart's name. A component of `files` or `kustomize` alone goes by its own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChartFacts {

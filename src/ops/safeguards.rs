@@ -71,7 +71,8 @@ fn affects(change: &Uncommitted, source: &Path, kind: SourcePath) -> bool {
         (SourcePath::Archive, FileState::Ignored) => false,
         // Without an ending it may have been a submodule, or a link to a folder.
         (SourcePath::Folder, state) => {
-            state == FileState::Deleted && inside.is_some() && (is_yaml(&change.path) || changed.extension().is_none())
+            let may_be_read = is_yaml(&change.path) || changed.extension().is_none_or(|ending| ending == "json");
+            state == FileState::Deleted && inside.is_some() && may_be_read
         }
         // Such as what `helm dependency build` fetches, or what an editor leaves.
         (SourcePath::Chart, FileState::Ignored) if inside.is_some_and(|inner| !inner.as_os_str().is_empty()) => {

@@ -69,7 +69,8 @@ impl World for MemoryWorld {
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
         let is_skipped = |path: &str| path.match_indices('/').any(|(slash, _)| skips(&path[..slash]));
         let paths = self.under(&Snapshot::WorkTree, folder).into_keys().map(|path| join_path(folder, &path));
-        paths.filter(|path| !is_skipped(path)).map(Ok).collect()
+        let itself = self.work_tree.contains_key(folder).then(|| folder.to_owned());
+        paths.chain(itself).filter(|path| !is_skipped(path)).map(Ok).collect()
     }
 
     fn local_chart(&self, path: &str) -> Result<Option<Chart>> {

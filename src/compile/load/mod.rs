@@ -7,6 +7,7 @@ mod documents;
 pub mod files;
 pub mod project;
 mod recipes;
+pub mod selection;
 mod settings;
 
 use std::collections::btree_map::Entry;
@@ -93,7 +94,7 @@ fn read_all(files: &[Arc<SourceFile>], settings: Option<&Node>, report: &mut Rep
     }
     let mut all = Vec::new();
     for (file, (documents, problems)) in files.iter().zip(read) {
-        if !claims.has(&file.name) || documents::names_our_kind(&file.text) {
+        if problems.severity().is_some() && (!claims.has(&file.name) || documents::names_our_kind(&file.text)) {
             report.merge(problems);
         }
         all.extend(documents);

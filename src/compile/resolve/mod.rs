@@ -90,7 +90,10 @@ pub fn resolve(
     let entries: Vec<_> = written.iter().zip(&filled.nodes).map(|(entry, node)| Entry { node, ..*entry }).collect();
     let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
-    let facts = chart.as_ref().and_then(|chart| project.charts.get(&chart.name)).cloned();
+    let facts = match &chart {
+        Some(chart) => project.charts.get(&chart.name).cloned(),
+        None => project.charts.get(name.as_str()).filter(|_| spec.is_literal()).cloned(),
+    };
     for entry in &entries {
         if let Some(requirement) = &entry.spec.requires {
             let requires = Requires { subject: format!("`{name}`"), requirement, layer: entry.node };
@@ -103,7 +106,8 @@ pub fn resolve(
     let said: Vec<_> = entries.iter().map(|entry| Said { rank: entry.rank, node: entry.node }).collect();
     merge::refuse_disagreements(&format!(" of `{name}`"), &said, report);
 
-    let mut values = merge::merge_values(&entries, facts.as_deref(), cluster, &spec.node.span);
+    let mut values =
+        merge::merge_values(&entries, facts.as_deref().filter(|_| chart.is_some()), cluster, &spec.node.span);
     overrides.apply(name, variables, &mut values)?;
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
     if let Some(chart) = &chart {

@@ -2,9 +2,11 @@
 //! [`Source`], and a line in [`find_all`].
 
 pub mod block;
+mod files;
 pub mod helm;
 pub mod link;
 pub mod linked;
+mod literal;
 mod manifest_chart;
 mod manifests;
 pub mod misread;
@@ -17,6 +19,7 @@ use super::resolve::Resolved;
 use super::world::World;
 use crate::base::diagnostic::Report;
 use crate::language::Delivery;
+use files::Files;
 use linked::LinkedChart;
 use manifest_chart::ManifestChart;
 use manifests::Manifests;
@@ -32,6 +35,7 @@ pub fn find_all(
 ) -> Vec<Box<dyn Source>> {
     let mut sources = Vec::new();
     sources.extend(Manifests::find(world, component, report));
+    sources.extend(Files::find(world, project, component, report));
     sources.extend(ManifestChart::find(world, component, report));
     // The chart comes first, and is found last: a linked one must know what the others read of its values.
     let chart = match component.delivery {

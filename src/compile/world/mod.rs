@@ -23,7 +23,7 @@ use snapshot::Snapshot;
 pub trait World: Sync {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>>;
 
-    /// The files under a folder, in path order. Hidden ones are left out, as are the folders that `skips` picks.
+    /// The file at a path, or those under it in path order. Hidden ones are left out, as are the folders that `skips` picks.
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>>;
 
     /// The chart in the folder or archive at a path, or `None` if nothing is there.

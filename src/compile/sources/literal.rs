@@ -1,0 +1,55 @@
+//! Objects from text that is taken as it stands, as kubectl would take it.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
+use crate::base::memo::Memo;
+use crate::base::source::SourceFile;
+use crate::base::yaml::{self, Node};
+use crate::kubernetes::{Object, Origin};
+use crate::language::Kind;
+
+/// Parses each distinct file once, however many stacks have it.
+pub fn objects_in(file: &Arc<SourceFile>, report: &mut Report) -> Vec<Object> {
+    static PARSED: LazyLock<Memo<Digest, (Vec<Object>, Report)>> = LazyLock::new(Memo::default);
+    let (objects, problems) = PARSED.get(Digest::of([&file.name, "\0", &file.text]), || {
+        let mut problems = Report::default();
+        let objects = parse(file, &mut problems);
+        (problems.keep(objects).unwrap_or_default(), problems)
+    });
+    report.merge(problems);
+    objects
+}
+
+fn parse(file: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Object>> {
+    let mut objects = Vec::new();
+    for document in yaml::read_foreign_nodes(file, warnings)? {
+        let is_ours = document.get("apiVersion").is_none() && kind_of(&document).and_then(Kind::named).is_some();
+        let value = document.to_value();
+        if !is_ours && value != serde_json::json!({}) {
+            refuse_what_is_no_object(&document)?;
+            objects.extend(Object::all_in(value, &Origin::Manifest(Arc::new(document)))?);
+        }
+    }
+    Ok(objects)
+}
+
+fn kind_of(document: &Node) -> Option<&str> {
+    document.get("kind")?.as_str()
+}
+
+fn refuse_what_is_no_object(document: &Node) -> Result<()> {
+    let api_version = document.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
+    let (what, hint) = if api_version.starts_with("kustomize.config.k8s.io/") {
+        ("is for Kustomize", "give its folder under `kustomize`")
+    } else if kind_of(document).is_none() && document.get("metadata").is_none() {
+        ("is not a Kubernetes object", "leave it out; data such as a dashboard goes inside a ConfigMap")
+    } else {
+        return Ok(());
+    };
+    Diagnostic::error(format!("a document in {} {what}", document.span.source.name))
+        .at(&document.span)
+        .hint(hint)
+        .into()
+}
