@@ -20,9 +20,9 @@ pub enum Section {
     Archives,
     /// What a call of Helm printed, as a hash, by everything that goes into the call.
     Renders,
-    /// Parsed objects, by the hash of the text they were read from.
+    /// Parsed objects, by the hash of the text they were read from; and Kustomize's output, by its inputs.
     Objects,
-    /// Helm's version, by its binary; charts' outlines; and which resources have passed which schema.
+    /// A program's version, by its binary; charts' outlines; and which resources have passed which schema.
     Notes,
 }
 

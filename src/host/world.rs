@@ -9,14 +9,17 @@ use super::files::{self, read_source};
 use super::git::status::require_checked_out;
 use super::git::trees::GitTrees;
 use super::helm::{Helm, OnProgress, charts};
+use super::kustomize::Kustomize;
+use super::kustomize::inputs::Inputs;
 use super::work_tree;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::paths::{inner_path, join_path};
 use crate::base::source::SourceFile;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
@@ -26,6 +29,8 @@ pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
     helm: Helm<'a>,
+    kustomize: OnceLock<Result<Kustomize>>,
+    builds: Memo<Base, Result<Arc<Built>>>,
     git_trees: OnceLock<Result<GitTrees>>,
     files: Memo<String, Result<Arc<SourceFile>>>,
     checked_out: Memo<String, Result<()>>,
@@ -39,6 +44,7 @@ pub enum SourcePath {
     File,
     /// Searched for documents or manifests.
     Folder,
+    /// The folder of a chart or of a kustomization.
     Chart,
     Archive,
 }
@@ -50,6 +56,8 @@ impl<'a> Host<'a> {
             root,
             cache,
             helm: Helm::new(root, cache, chart_dir, progress),
+            kustomize: OnceLock::new(),
+            builds: Memo::default(),
             git_trees: OnceLock::new(),
             files: Memo::default(),
             checked_out: Memo::default(),
@@ -83,6 +91,26 @@ impl<'a> Host<'a> {
         self.note_source(path, if is_archive { SourcePath::Archive } else { SourcePath::Chart });
         let (name, version) = charts::identify(&on_disk)?;
         Ok(Some(Chart { name, version, location: ChartLocation::Local { path: path.to_owned(), is_archive } }))
+    }
+
+    fn build_base(&self, base: &Base) -> Result<Arc<Built>> {
+        let project = self.root.canonicalize().context(|| format!("cannot read {}", self.root.display()))?;
+        let inputs = match base {
+            Base::Folder(folder) => {
+                require_checked_out(&project.join(folder))?;
+                Inputs::of(&project, &project.join(folder))?
+            }
+            Base::Remote(_) => Inputs::default(),
+        };
+        for folder in &inputs.folders {
+            self.note_source(&inputs.name_of(folder), SourcePath::Chart);
+        }
+        for file in &inputs.named_files {
+            self.note_source(&inputs.name_of(file), SourcePath::File);
+        }
+        let kustomize = self.kustomize.get_or_init(|| Kustomize::find(self.cache)).as_ref().map_err(Clone::clone)?;
+        let printed = kustomize.build(self.cache, &project, base, &inputs)?;
+        Ok(Arc::new(Built { output: SourceFile::detached(format!("the build of {base}"), &printed) }))
     }
 
     fn git_trees(&self) -> Result<&GitTrees> {
@@ -135,6 +163,10 @@ impl World for Host<'_> {
 
     fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
         self.helm.render_once(request).map(Arc::new)
+    }
+
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
+        self.builds.get(base.clone(), || self.build_base(base))
     }
 
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {

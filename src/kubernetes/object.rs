@@ -60,6 +60,8 @@ impl fmt::Display for ObjectId {
 pub enum Origin {
     /// The file of a chart, such as `widget/templates/service.yaml`.
     Chart(String),
+    /// What messages call the build.
+    Kustomize(String),
     Manifest(Arc<Node>),
     Compiler,
 }
@@ -67,7 +69,7 @@ pub enum Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Chart(file) => f.write_str(file),
+            Self::Chart(name) | Self::Kustomize(name) => f.write_str(name),
             Self::Manifest(node) => node.span.fmt(f),
             Self::Compiler => f.write_str("aicr"),
         }
@@ -236,7 +238,7 @@ impl Origin {
     pub fn point(&self, diagnostic: Diagnostic, path: &[&str]) -> Diagnostic {
         match self {
             Self::Manifest(node) => diagnostic.at(node.place(path)),
-            Self::Chart(_) | Self::Compiler => diagnostic,
+            Self::Chart(_) | Self::Kustomize(_) | Self::Compiler => diagnostic,
         }
     }
 }

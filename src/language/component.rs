@@ -41,7 +41,7 @@ pub const LIST_FIELDS: [&str; 12] = [
 pub const PATH_LISTS: [&str; 3] = ["manifests", "files", "valuesFiles"];
 
 /// The other fields that are paths.
-pub const PATH_FIELDS: [&[&str]; 2] = [&["chart", "path"], &["manifestChart"]];
+pub const PATH_FIELDS: [&[&str]; 3] = [&["chart", "path"], &["kustomize"], &["manifestChart"]];
 
 /// A component's fields. A later layer's maps merge into an earlier one's, and its lists add to those.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +83,9 @@ pub struct ComponentSpec {
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub files: Vec<String>,
+    /// A folder with a kustomization, relative to this file, or a remote one at a commit.
+    #[schemars(extend("x-layered" = true))]
+    pub kustomize: Option<String>,
     /// A local chart of further objects, which sees the values under the component's name.
     pub manifest_chart: Option<String>,
     /// Components to install first, where that cannot be inferred.
@@ -168,7 +171,7 @@ impl ComponentSpec {
 
     /// Whether it has a source that takes no values.
     pub fn is_literal(&self) -> bool {
-        !self.files.is_empty()
+        !self.files.is_empty() || self.kustomize.is_some()
     }
 
     /// Whether `allowSecrets` names a value, or one around it.

@@ -11,6 +11,7 @@ use crate::base::source::{Location, SourceFile};
 use crate::base::yaml;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
 use crate::host::helm::output::Printed;
@@ -98,6 +99,10 @@ impl World for MemoryWorld {
 
     fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
         Ok(Arc::new(RenderBrief::new(self.print(request)?.digest(), &*self.render(request)?)))
+    }
+
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
+        Diagnostic::error(format!("building {base} needs the real Kustomize")).into()
     }
 
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {

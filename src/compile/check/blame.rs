@@ -36,6 +36,9 @@ impl<'a> Owned<'a> {
             return error.at(manifest.place(path));
         }
         error.message += &format!("\nit comes from {}", self.object.origin);
+        if let Origin::Kustomize(_) = self.object.origin {
+            return error.at(self.component.place(&["kustomize"]));
+        }
         error.at(value.map_or(self.component.place(&["chart"]), |value| &value.span))
     }
 

@@ -1,9 +1,12 @@
 //! The files among our documents that are there as sources. They were written for other tools.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::selection::Selection;
+use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
+use crate::compile::world::kustomize::KUSTOMIZATION_FILES;
 
 /// By the path or glob, from the project's root.
 #[derive(Default)]
@@ -18,6 +21,13 @@ impl Claims {
                     self.add(path);
                 }
             }
+        }
+    }
+
+    /// Whatever is in the folder of a kustomization may be for that.
+    pub fn add_folder_of(&mut self, file: &Arc<SourceFile>) {
+        if KUSTOMIZATION_FILES.contains(&file.name.rsplit('/').next().unwrap_or_default()) {
+            self.add(&Node::new(".".into(), &file.line_span(1)));
         }
     }
 

@@ -92,6 +92,9 @@ fn read_all(files: &[Arc<SourceFile>], settings: Option<&Node>, report: &mut Rep
     for document in read.iter().flat_map(|(documents, _)| documents).map(|(_, node)| node).chain(settings) {
         claims.add_those_of(document);
     }
+    for file in files {
+        claims.add_folder_of(file);
+    }
     let mut all = Vec::new();
     for (file, (documents, problems)) in files.iter().zip(read) {
         if problems.severity().is_some() && (!claims.has(&file.name) || documents::names_our_kind(&file.text)) {

@@ -15,6 +15,7 @@ use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::load::selection::Selection;
 use crate::compile::resolve::Resolved;
 use crate::compile::world::World;
+use crate::compile::world::kustomize::KUSTOMIZATION_FILES;
 use crate::kubernetes::Object;
 
 pub struct Files {
@@ -76,7 +77,7 @@ fn select(world: &dyn World, entry: &Node, output_folder: &str, report: &mut Rep
 
 fn refuse_what_needs_building(path: &str) -> Result<()> {
     let (tool, way_out) = match path.rsplit('/').next().unwrap_or_default() {
-        "kustomization.yaml" | "kustomization.yml" => ("Kustomize", "`kustomize`"),
+        name if KUSTOMIZATION_FILES.contains(&name) => ("Kustomize", "`kustomize`"),
         "Chart.yaml" => ("Helm", "`chart: {path: …}`"),
         _ => return Ok(()),
     };

@@ -4,6 +4,7 @@
 pub mod block;
 mod files;
 pub mod helm;
+mod kustomization;
 pub mod link;
 pub mod linked;
 mod literal;
@@ -20,6 +21,7 @@ use super::world::World;
 use crate::base::diagnostic::Report;
 use crate::language::Delivery;
 use files::Files;
+use kustomization::Kustomization;
 use linked::LinkedChart;
 use manifest_chart::ManifestChart;
 use manifests::Manifests;
@@ -36,6 +38,7 @@ pub fn find_all(
     let mut sources = Vec::new();
     sources.extend(Manifests::find(world, component, report));
     sources.extend(Files::find(world, project, component, report));
+    sources.extend(Kustomization::find(world, component, report));
     sources.extend(ManifestChart::find(world, component, report));
     // The chart comes first, and is found last: a linked one must know what the others read of its values.
     let chart = match component.delivery {

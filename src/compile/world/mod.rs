@@ -1,6 +1,7 @@
 //! The compiler's only way to the outside.
 
 pub mod chart;
+pub mod kustomize;
 pub mod outline;
 pub mod render;
 pub mod snapshot;
@@ -12,11 +13,12 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use chart::{Chart, ChartFiles};
+use kustomize::{Base, Built};
 use outline::ChartOutline;
 use render::{RenderBrief, RenderRequest, Rendered};
 use snapshot::Snapshot;
 
-/// Files, Helm and earlier output. `host` implements it for real, and tests do from memory.
+/// Files, Helm, Kustomize and earlier output. `host` implements it for real, and tests do from memory.
 ///
 /// Paths start at the project's root. Asking twice must give the same answer, except that a chart
 /// may print something else for a request with `is_repeat` set.
@@ -50,6 +52,8 @@ pub trait World: Sync {
     fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
         self.render(request)
     }
+
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>>;
 
     /// A stored file's text, with Unix line ends whatever `core.autocrlf` has done to it.
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>>;

@@ -1,7 +1,6 @@
 //! Runs the installed `helm`.
 
 use std::fs;
-use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -10,16 +9,14 @@ use serde_json::Value;
 use super::error::HelmError;
 use super::output::Printed;
 use crate::base::diagnostic::{Context, Result};
-use crate::base::digest::Digest;
 use crate::base::json::{items, text};
 use crate::base::secrets::{Mask, doubtful_in};
 use crate::base::yaml;
 use crate::compile::world::chart::Chart;
 use crate::compile::world::render::{Occasion, RenderRequest};
 use crate::host::cache::{Cache, Section};
+use crate::host::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
 use crate::kubernetes::parse_version;
-
-const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 pub struct Binary {
     path: PathBuf,
@@ -130,8 +127,7 @@ impl Binary {
     fn sealed_command(&self, is_repeat: bool) -> Command {
         let mut command = Command::new(&self.path);
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy())));
-        let nothing = if cfg!(windows) { "NUL" } else { "/dev/null" };
-        command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, nothing)));
+        command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, NOTHING)));
         // A repeat runs in another zone, so that a template which prints the time differs even within a second.
         command.env("TZ", if is_repeat { "Etc/GMT-14" } else { "UTC" });
         // Helm lives for a moment; collecting less garbage makes it a third faster.
@@ -146,39 +142,6 @@ fn is_passed_on(variable: &str) -> bool {
     const NAMES: [&str; 8] =
         ["PATH", "HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
     NAMES.contains(&variable.to_uppercase().as_str())
-}
-
-/// Ends the program as soon as it has printed more than the limit.
-fn run_within_limit(mut command: Command, input: &str) -> io::Result<Output> {
-    const LONGEST_COMPLAINT: u64 = 1 << 20;
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let (Some(mut stdin), Some(out), Some(mut err)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return Err(io::ErrorKind::BrokenPipe.into());
-    };
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            // If Helm stops before it has read the values, its own message says why.
-            let _ = stdin.write_all(input.as_bytes());
-            drop(stdin);
-            err.by_ref()
-                .take(LONGEST_COMPLAINT)
-                .read_to_end(&mut stderr)
-                .and_then(|_| io::copy(&mut err, &mut io::sink()))
-        });
-        out.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut stdout)?;
-        if stdout.len() > MAX_OUTPUT_BYTES { child.kill() } else { Ok(()) }
-    })?;
-    Ok(Output { status: child.wait()?, stdout, stderr })
-}
-
-/// A key that changes whenever the binary does. A shim has none: its target can change behind it.
-fn identity(path: &Path) -> Option<Digest> {
-    const SMALLEST_HELM: u64 = 10 << 20;
-    let real = path.canonicalize().ok().filter(|real| real.file_stem().is_some_and(|stem| stem == "helm"))?;
-    let file = real.metadata().ok().filter(|file| file.len() > SMALLEST_HELM)?;
-    Some(Digest::of([format!("{real:?} {} {:?} {:?}", file.len(), file.modified().ok()?, file.created().ok())]))
 }
 
 /// Registries on this machine speak plain HTTP, as container tools assume too.

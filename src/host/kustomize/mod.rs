@@ -1,0 +1,114 @@
+//! Builds bases with the installed `kustomize`, or else with `kubectl kustomize`.
+
+pub mod inputs;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::cache::{Cache, Section};
+use super::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::digest::Digest;
+use crate::base::secrets::without_doubtful;
+use crate::base::words::pattern;
+use crate::compile::world::kustomize::{Base, is_commit};
+use inputs::Inputs;
+
+pub struct Kustomize {
+    path: PathBuf,
+    build_command: &'static str,
+    version: String,
+}
+
+impl Kustomize {
+    pub fn find(cache: &Cache) -> Result<Self> {
+        let (path, build_command, version_command) = match (which::which("kustomize"), which::which("kubectl")) {
+            (Ok(path), _) => (path, "build", ["version"].as_slice()),
+            (_, Ok(path)) => (path, "kustomize", ["version", "--client"].as_slice()),
+            _ => {
+                let error = Diagnostic::error("building a base needs `kustomize` or `kubectl`, and neither is on PATH");
+                return error.hint("install one of them").into();
+            }
+        };
+        let identity = identity(&path);
+        if let Some(version) = identity.as_ref().and_then(|key| cache.get(Section::Notes, key)) {
+            return Ok(Self { path, build_command, version });
+        }
+        let output = Command::new(&path).args(version_command).env("KUBECONFIG", NOTHING).output();
+        let output = output.context(|| format!("cannot run {}", path.display()))?;
+        let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        // Before 5, a generator took values from the environment.
+        if !output.status.success() || pattern(r"(?i)kustomize[^\n]*\bv[1-4]\.").is_match(&version) {
+            let error = Diagnostic::error(format!("{} is not Kustomize 5 or later\n{version}", path.display()));
+            return error.hint("install a current one").into();
+        }
+        if let Some(key) = identity {
+            cache.put(Section::Notes, &key, &version);
+        }
+        Ok(Self { path, build_command, version })
+    }
+
+    /// What Kustomize prints for a base with these inputs.
+    pub fn build(&self, cache: &Cache, project: &Path, base: &Base, inputs: &Inputs) -> Result<String> {
+        let digest = inputs.digest();
+        let key = Digest::of_data(&("kustomize", &self.version, base.to_string(), &digest));
+        if let Some(printed) = cache.get(Section::Objects, &key) {
+            return Ok(printed);
+        }
+        let printed = self.run(project, base)?;
+        if inputs.digest() == digest {
+            cache.put(Section::Objects, &key, &printed);
+        }
+        Ok(printed)
+    }
+
+    /// With the user's environment, so that Git has their logins.
+    fn run(&self, project: &Path, base: &Base) -> Result<String> {
+        let git_trace = tempfile::NamedTempFile::new().context(|| "cannot make a temporary file".into())?;
+        let mut command = Command::new(&self.path);
+        command.arg(self.build_command).env("KUBECONFIG", NOTHING).env("GIT_TRACE", git_trace.path());
+        match base {
+            Base::Folder(folder) => command.arg(project.join(folder)),
+            Base::Remote(address) => command.arg(address),
+        };
+        let output = run_within_limit(command, "").context(|| format!("cannot run {}", self.path.display()))?;
+        if output.stdout.len() > MAX_OUTPUT_BYTES {
+            let error =
+                Diagnostic::error(format!("{base} builds more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20));
+            return error.hint("split it into several components").into();
+        }
+        if !output.status.success() {
+            return failure(project, base, &String::from_utf8_lossy(&output.stderr)).into();
+        }
+        refuse_moving_references(base, &fs::read_to_string(git_trace.path()).unwrap_or_default())?;
+        String::from_utf8(output.stdout).context(|| format!("{base} builds something that is not UTF-8"))
+    }
+}
+
+fn failure(project: &Path, base: &Base, stderr: &str) -> Diagnostic {
+    let lines = stderr.lines().filter(|line| !line.starts_with("# Warning"));
+    let complaint = lines.collect::<Vec<_>>().join("\n").replace(&format!("{}/", project.display()), "");
+    let message =
+        format!("Kustomize cannot build {base}\n{}", without_doubtful(complaint.trim_start_matches("Error: ")));
+    if complaint.contains("git fetch") {
+        return Diagnostic::unverified(message).hint("check the network, the commit and your login for Git");
+    }
+    Diagnostic::error(message)
+        .hint("it is built without plugins, and a file must be under the kustomization that names it")
+}
+
+/// What a remote base names in turn shows only in what Git was asked to fetch.
+fn refuse_moving_references(base: &Base, git_trace: &str) -> Result<()> {
+    let fetches = git_trace.lines().filter_map(|line| Some(line.split_once("built-in: git fetch --depth=1 ")?.1));
+    for fetch in fetches {
+        if !is_commit(fetch.rsplit(' ').next().unwrap_or_default()) {
+            return Diagnostic::error(format!(
+                "a remote base of {base} names another that is not at a commit: {fetch}"
+            ))
+            .hint("copy that base into the repository, and pin what it names")
+            .into();
+        }
+    }
+    Ok(())
+}
