@@ -34,6 +34,7 @@ pub use ops::publish::{ChangedFile, Compilation, PublishAction, Publishing, comp
 
 // Looking at a project, and setting one up.
 pub use ops::contract::{ContractFile, write_contract};
+pub use ops::images::{ImageUse, Images, images};
 pub use ops::import::{ImportOptions, import};
 pub use ops::init::{CiService, Initialised, init, json_schema};
 pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};

@@ -21,6 +21,8 @@ scheduling:
   system:
     nodeSelector: [nodeSelector, webhook.nodeSelector, cainjector.nodeSelector]
     tolerations: [tolerations, webhook.tolerations, cainjector.tolerations]
+images:
+  arguments: [--acme-http01-solver-image]
 linked:
   pins:
     startupapicheck.enabled: false

@@ -34,6 +34,13 @@ scheduling:
   gpu:
     # The operator places its agents by the labels that node discovery sets, so it takes no selector.
     tolerations: [daemonsets.tolerations, node-feature-discovery.worker.tolerations]
+images:
+  variables: ["*_IMAGE"]
+  resources:
+    nvidia.com/GPUCluster: &parts ["repository/image:version", image]
+    nvidia.com/NVIDIADriver: *parts
+    # Kata's runtime classes name their artifacts by `url`.
+    nvidia.com/ClusterPolicy: ["repository/image:version", image, url]
 linked:
   source: {repository: https://github.com/NVIDIA/gpu-operator, tag: vVERSION, path: deployments/gpu-operator}
   pins:

@@ -22,6 +22,16 @@ scheduling:
   system:
     nodeSelector: [operator.nodeSelector]
     tolerations: [operator.tolerations]
+images:
+  resources:
+    apps.nvidia.com/NIMService: &parts ["repository:tag"]
+    apps.nvidia.com/NIMPipeline: *parts
+    apps.nvidia.com/NemoCustomizer: *parts
+    apps.nvidia.com/NemoDatastore: *parts
+    apps.nvidia.com/NemoEvaluator: *parts
+    apps.nvidia.com/NemoEntitystore: *parts
+    apps.nvidia.com/NemoGuardrail: *parts
+    apps.nvidia.com/NIMCache: [modelPuller]
 linked:
   source: {repository: https://github.com/NVIDIA/k8s-nim-operator, tag: vVERSION, path: deployments/helm/k8s-nim-operator}
   pins:

@@ -29,5 +29,9 @@ scheduling:
   system:
     nodeSelector: [global.nodeSelector]
     tolerations: [global.tolerations]
+images:
+  variables: [MS_REPOSITORY]
+  resources:
+    kai.scheduler/Config: ["repository/name:tag"]
 linked:
   refuse: its Config is a hook with no switch, so each upgrade would delete it and all that it owns

@@ -75,5 +75,12 @@ scheduling:
       - prometheus-node-exporter.tolerations
   gpu:
     tolerations: [prometheus-node-exporter.tolerations]
+images:
+  arguments: [--prometheus-config-reloader, "--*-default-base-image"]
+  resources:
+    monitoring.coreos.com/Alertmanager: [image]
+    monitoring.coreos.com/Prometheus: [image]
+    monitoring.coreos.com/PrometheusAgent: [image]
+    monitoring.coreos.com/ThanosRuler: [image]
 linked:
   refuse: it can make up a new Grafana password at every sync, and no contract can rule that out

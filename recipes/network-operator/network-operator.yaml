@@ -35,6 +35,11 @@ scheduling:
     tolerations: [operator.tolerations, node-feature-discovery.master.tolerations, node-feature-discovery.gc.tolerations]
   gpu:
     tolerations: [node-feature-discovery.worker.tolerations]
+images:
+  variables: ["*_IMAGE"]
+  resources:
+    mellanox.com/NicClusterPolicy: ["repository/image:version"]
+    mellanox.com/NicNodePolicy: ["repository/image:version"]
 linked:
   source: {repository: https://github.com/Mellanox/network-operator, tag: vVERSION, path: deployment/network-operator}
   pins:

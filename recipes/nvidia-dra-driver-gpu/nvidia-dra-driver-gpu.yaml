@@ -37,5 +37,7 @@ scheduling:
   gpu:
     nodeSelector: [kubeletPlugin.nodeSelector]
     tolerations: [kubeletPlugin.tolerations]
+images:
+  variables: [IMAGE_NAME]
 linked:
   source: {repository: https://github.com/NVIDIA/k8s-dra-driver-gpu, tag: vVERSION, path: deployments/helm/nvidia-dra-driver-gpu}

@@ -22,6 +22,10 @@ scheduling:
   system:
     nodeSelector: [controllerManager.selectors]
     tolerations: [controllerManager.tolerations]
+images:
+  variables: ["*_IMAGE"]
+  resources:
+    skyhook.nvidia.com/Skyhook: ["image:version", agentImageOverride]
 linked:
   pins:
     cleanup.enabled: false

@@ -9,6 +9,7 @@ use crate::base::fields::{Difference, Step};
 use crate::base::secrets::{self, HIDDEN, Mask};
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{CRD, RBAC};
+use crate::kubernetes::image::name_and_tag;
 
 /// Whether a change only follows from a new version number, or rewords documentation.
 pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
@@ -81,6 +82,7 @@ impl Presenter {
         }
         let (old_image, new_image) = (change.before.as_ref()?.as_str()?, change.after.as_ref()?.as_str()?);
         let ((old_name, old_tag), (name, tag)) = (name_and_tag(old_image), name_and_tag(new_image));
+        let [old_tag, tag] = [old_tag, tag].map(|each| each.trim_start_matches(':'));
         let before = if old_name == name { old_tag } else { old_image };
         let [name, before, after] = [name, before, tag].map(|part| self.mask.words(part));
         Some(VersionChange { kind: Versioned::Image, name, before, after })
@@ -110,11 +112,4 @@ fn differing_lines(old: &str, new: &str) -> (String, String) {
     let diff = similar::TextDiff::from_lines(old, new);
     let side = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).map(|line| line.value()).collect();
     (side(similar::ChangeTag::Delete), side(similar::ChangeTag::Insert))
-}
-
-/// A digest counts as a tag, and a registry's port does not.
-fn name_and_tag(image: &str) -> (&str, &str) {
-    let last_part = image.rfind('/').map_or(0, |slash| slash + 1);
-    let name_end = image[last_part..].find([':', '@']).map_or(image.len(), |offset| last_part + offset);
-    (&image[..name_end], image[name_end..].trim_start_matches(':'))
 }

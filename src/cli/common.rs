@@ -30,7 +30,7 @@ impl SourceArgs {
 #[derive(Clone, Copy)]
 pub enum Status {
     Success,
-    /// Stale output, an open hazard or a blocked removal.
+    /// Stale output, an open hazard, a blocked removal or an image from outside.
     Found,
 }
 

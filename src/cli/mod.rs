@@ -3,6 +3,7 @@
 mod common;
 mod compile;
 mod help;
+mod images;
 mod inspect;
 mod list;
 mod removal;
@@ -56,6 +57,7 @@ enum Command {
     Diff(compile::DiffArgs),
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
+    Images(images::ImagesArgs),
     List(list::ListArgs),
     Preflight(removal::PreflightArgs),
     Teardown(removal::TeardownArgs),
@@ -94,6 +96,7 @@ fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Res
         Command::Diff(args) => compile::diff(args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),
+        Command::Images(args) => images::images(args, workspace, report),
         Command::List(args) => list::list(&args, workspace, report),
         Command::Preflight(args) => removal::preflight(&args, workspace, report),
         Command::Teardown(args) => removal::teardown(&args, workspace, report),

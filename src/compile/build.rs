@@ -105,7 +105,7 @@ impl Builder<'_> {
         let stack = &group.stack;
         let expanded = transform::expand(self.world, self.project, stack, self.locked, report)?;
         let plan = plan::plan(self.project, stack, &expanded, report)?;
-        check::check(self.world, stack, &expanded, &plan, report)?;
+        check::check(self.world, self.project, stack, &expanded, &plan, report)?;
         let prepared = emit::prepare(self.target, stack.clone(), plan, &expanded)?;
         Ok((Arc::new(prepared), self.pins(stack, &expanded)?))
     }

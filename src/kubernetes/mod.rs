@@ -4,6 +4,7 @@ pub mod apis;
 mod body;
 mod crd;
 mod fields;
+pub mod image;
 mod injected;
 mod names;
 mod object;

@@ -34,7 +34,22 @@ pub struct ChartFacts {
     #[serde(default)]
     pub scheduling: Pools<SchedulingPaths>,
     #[serde(default)]
+    pub images: ImageFacts,
+    #[serde(default)]
     pub linked: LinkFacts,
+}
+
+/// Where its operator is told of images to start. Those of containers are found without this.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ImageFacts {
+    /// Variables of its containers. `*` stands for any text, here and in `arguments`.
+    pub variables: Vec<String>,
+    /// Flags of its containers, such as `--helper-image`.
+    pub arguments: Vec<String>,
+    /// For a kind, the fields that make up an image at any depth, as `image` or `repository/image:version`.
+    #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
+    pub resources: BTreeMap<GroupKind, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

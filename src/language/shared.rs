@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::controllers::{ArgoCdSettings, FluxSettings};
+use super::mirrors::ImageMirrors;
 use crate::base::secrets;
 
 /// Marks a schema in which a `null` that is written out deletes what lower layers have said.
 pub const LAYERED: &str = "x-layered";
 
-pub const SHARED_FIELDS: [&str; 3] = ["vars", "argocd", "flux"];
+pub const SHARED_FIELDS: [&str; 4] = ["vars", "images", "argocd", "flux"];
 
 /// As all of a cluster's layers together give them.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -21,6 +22,8 @@ pub struct SharedSettings {
     /// Values that `{{vars.NAME}}` stands for.
     #[schemars(schema_with = "vars_schema")]
     pub vars: Map<String, Value>,
+    /// Mirrors, by the start of the images' names that they replace. The longest wins.
+    pub images: ImageMirrors,
     pub argocd: ArgoCdSettings,
     pub flux: FluxSettings,
 }

@@ -3,6 +3,7 @@
 pub mod contract;
 pub mod diff;
 mod earlier;
+pub mod images;
 pub mod import;
 pub mod init;
 pub mod inspect;

@@ -9,17 +9,26 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::load::project::Project;
 use super::plan::Plan;
 use super::plan::stage::Planned;
 use super::stack::Stack;
 use super::transform::Expanded;
+use super::transform::images::Locator;
 use super::world::World;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use blame::Owned;
 
-pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Plan, report: &mut Report) -> Result<()> {
+pub fn check(
+    world: &dyn World,
+    project: &Project,
+    stack: &Stack,
+    expanded: &[Expanded],
+    plan: &Plan,
+    report: &mut Report,
+) -> Result<()> {
     let mut by_kind: BTreeMap<&GroupKind, Vec<Owned>> = BTreeMap::new();
     for each in expanded {
         let component = each.component;
@@ -28,6 +37,9 @@ pub fn check(world: &dyn World, stack: &Stack, expanded: &[Expanded], plan: &Pla
         for owned in own.iter().copied() {
             objects::refuse_unstable(owned, &each.unstable, report);
             objects::refuse_unserved_version(owned, stack, &plan.operators, report);
+            if !stack.settings.images.is_empty() {
+                Locator { project, component }.warn_of_unreached(&stack.settings.images, owned.object, report);
+            }
             if apis::is_custom(&owned.object.id.kind) {
                 by_kind.entry(&owned.object.id.kind).or_default().push(owned);
             }

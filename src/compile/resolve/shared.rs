@@ -1,11 +1,15 @@
 //! A cluster's `vars` and its other settings that are not those of one component.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::layers::{Layers, Said};
 use super::merge::refuse_disagreements;
 use super::variables::Variables;
-use crate::base::diagnostic::{Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::words::pattern;
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
 use crate::language::{SHARED_FIELDS, SharedSettings};
@@ -33,5 +37,24 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
     if let Value::Object(vars) = vars {
         settings.data.vars = vars;
     }
+    refuse_malformed_mirrors(&settings, report);
+    let SharedSettings { images, argocd, flux, .. } = &mut settings.data;
+    for guard_image in [&mut argocd.guard_image, &mut flux.guard_image] {
+        *guard_image = images.mirrored(guard_image).unwrap_or(guard_image.clone());
+    }
     Ok((settings, variables))
+}
+
+fn refuse_malformed_mirrors(settings: &Loaded<SharedSettings>, report: &mut Report) {
+    static PREFIX: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[a-z0-9][a-z0-9._-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*/?$"));
+    for (prefix, mirror) in &settings.images.0 {
+        for text in [prefix, mirror].into_iter().filter(|text| !PREFIX.is_match(text)) {
+            report.push(
+                Diagnostic::error(format!("`{text}` is not the start of an image's name"))
+                    .at(settings.node.place(&["images", prefix]))
+                    .hint("write a registry and any path in lower case, without a scheme, tag or `*`: registry.example.com/team"),
+            );
+        }
+    }
 }

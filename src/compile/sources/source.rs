@@ -10,6 +10,7 @@ use super::template;
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
 use crate::compile::catalog::CatalogEntry;
+use crate::compile::load::project::Loaded;
 use crate::compile::rereading::Rereading;
 use crate::compile::resolve::Resolved;
 use crate::compile::resolve::variables::Variables;
@@ -45,7 +46,7 @@ pub trait Source: Send + Sync {
 /// All that a source may look at while it produces.
 pub struct SourceScope<'a> {
     pub settings: &'a Settings,
-    pub shared: &'a SharedSettings,
+    pub shared: &'a Loaded<SharedSettings>,
     pub variables: &'a Variables,
     pub component: &'a Resolved,
 }

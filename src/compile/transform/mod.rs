@@ -1,6 +1,7 @@
 //! Collects what each component's sources yield, and makes the changes that need no plan, giving an [`Expanded`].
 
 pub mod edit;
+pub mod images;
 mod normalise;
 pub mod variation;
 
@@ -23,6 +24,7 @@ use crate::base::digest::Digest;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
 use crate::language::{InstalledCrd, ValuePath};
+use images::Locator;
 use variation::{Variation, differing_objects, variations, with_other_renders};
 
 /// What one component consists of, before anything is ordered.
@@ -98,6 +100,7 @@ pub fn expand<'a>(
         let finish = |objects: &mut Vec<Object>, report: &mut Report| {
             let omitted = edit::apply(component, objects, report);
             normalise::set_namespaces(objects, &component.namespace, &scopes);
+            Locator { project, component }.mirror(&stack.settings.images, objects);
             omitted
         };
         expanded.omitted = finish(&mut expanded.objects, report);

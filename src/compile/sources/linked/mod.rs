@@ -107,6 +107,12 @@ fn repository_and_contract(
 
 impl Source for LinkedChart {
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
+        if let Some(mirrors) = scope.shared.node.get("images").filter(|_| !scope.shared.images.is_empty()) {
+            let name = &scope.component.name;
+            let error = Diagnostic::error(format!("`{name}` is linked, and `images` cannot reach into a linked chart"));
+            return report
+                .push(error.at(&mirrors.span).hint(format!("set `charts: rendered` on `{name}`, or on the cluster")));
+        }
         let defaults = Value::Object(self.contract.defaults.clone());
         warn_of_empty_keys(scope.component, &defaults, report);
         for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&self.contract.value_keys)) {

@@ -1,0 +1,284 @@
+//! Finds the images that an object names, and puts mirrors in their place.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::{entries, items, text};
+use crate::base::words::pattern;
+use crate::compile::load::project::Project;
+use crate::compile::stack::Component;
+use crate::kubernetes::image::name_and_tag;
+use crate::kubernetes::{Object, glob};
+use crate::language::{ImageFacts, ImageMirrors};
+
+/// Is given each image, and may return another for it.
+type Replace<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
+
+/// Knows where the objects of one component have images.
+#[derive(Clone, Copy)]
+pub struct Locator<'a> {
+    pub project: &'a Project,
+    pub component: &'a Component,
+}
+
+pub struct Found {
+    /// In containers, and where facts say.
+    pub located: BTreeSet<String>,
+    /// Whatever else looks like an image.
+    pub others: BTreeSet<String>,
+}
+
+impl Locator<'_> {
+    pub fn mirror(self, mirrors: &ImageMirrors, objects: &mut [Object]) {
+        for object in objects.iter_mut().filter(|object| !mirrors.is_empty() && may_name_images(object)) {
+            let mut document = object.to_value();
+            self.visit(object, &mut document, &mut |image| mirrors.mirrored(image));
+            *object = object.with_document(document);
+        }
+    }
+
+    pub fn find(self, object: &Object) -> Found {
+        let mut found = Found { located: BTreeSet::new(), others: BTreeSet::new() };
+        if may_name_images(object) {
+            let mut body = object.body.value().clone();
+            self.visit(object, &mut body, &mut |image| {
+                found.located.insert(image.to_owned());
+                Some(String::new())
+            });
+            add_lookalikes("", &body, &mut found.others);
+        }
+        found
+    }
+
+    /// An image that was to be mirrored and is not would be pulled from outside.
+    pub fn warn_of_unreached(self, mirrors: &ImageMirrors, object: &Object, report: &mut Report) {
+        let name = &self.component.name;
+        for image in self.find(object).others.iter().filter(|image| mirrors.mirrored(image).is_some()) {
+            let chart = self.component.chart.as_ref().map_or(name.as_str(), |chart| &chart.name);
+            report.push(
+                Diagnostic::warning(format!("`images` does not reach {image} in {} of `{name}`", object.id))
+                    .hint(format!("say where it is under `images` in a `kind: Chart` named {chart}, or set it with values or `patches`")),
+            );
+        }
+    }
+
+    fn visit(self, object: &Object, document: &mut Value, replace: Replace) {
+        static NONE: LazyLock<ImageFacts> = LazyLock::new(ImageFacts::default);
+        let own = self.component.facts.as_ref().map_or(&*NONE, |facts| &facts.images);
+        let forms = self.project.charts.values().filter_map(|facts| facts.images.resources.get(&object.id.kind));
+        Walk { own, forms: forms.flatten().map(String::as_str).collect(), replace }.value("", document);
+    }
+}
+
+fn may_name_images(object: &Object) -> bool {
+    object.body.crd.is_none() && !object.id.is("Secret") && !object.is_access()
+}
+
+struct Walk<'a> {
+    own: &'a ImageFacts,
+    /// Of the object's kind.
+    forms: Vec<&'a str>,
+    replace: Replace<'a>,
+}
+
+impl Walk<'_> {
+    /// `key` is that of the value, or of the list that has it.
+    fn value(&mut self, key: &str, value: &mut Value) {
+        for item in value.as_array_mut().into_iter().flatten() {
+            self.value(key, item);
+        }
+        let Value::Object(fields) = value else { return };
+        if key == "containers" || key.ends_with("Containers") {
+            self.container(fields);
+        } else if key == "image" && fields.contains_key("reference") {
+            self.whole(fields.get_mut("reference"));
+        } else if let Some(form) = self.forms.iter().copied().find(|form| has_form(fields, form)) {
+            self.in_parts(fields, form);
+        }
+        for (inner_key, inner) in fields.iter_mut().filter(|(inner_key, _)| *inner_key != "metadata") {
+            self.value(inner_key, inner);
+        }
+    }
+
+    fn whole(&mut self, field: Option<&mut Value>) {
+        if let Some(Value::String(image)) = field
+            && !image.is_empty()
+            && let Some(other) = (self.replace)(image)
+        {
+            *image = other;
+        }
+    }
+
+    fn container(&mut self, container: &mut Map<String, Value>) {
+        let own = self.own;
+        let is_among = |patterns: &[String], name: &str| patterns.iter().any(|each| glob(each, name));
+        self.whole(container.get_mut("image"));
+        for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
+            if is_among(&own.variables, text(&variable["name"])) {
+                self.whole(variable.get_mut("value"));
+            }
+        }
+        for list in ["command", "args"] {
+            let mut follows_flag = false;
+            for argument in container.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+                let written = text(argument).to_owned();
+                if follows_flag {
+                    self.whole(Some(argument));
+                } else if let Some((flag, image)) = written.split_once('=')
+                    && is_among(&own.arguments, flag)
+                    && !image.is_empty()
+                    && let Some(other) = (self.replace)(image)
+                {
+                    *argument = format!("{flag}={other}").into();
+                }
+                follows_flag = !written.contains('=') && is_among(&own.arguments, &written);
+            }
+        }
+    }
+
+    fn in_parts(&mut self, fields: &mut Map<String, Value>, form: &str) {
+        let (keys, tag_key) = parts_of(form);
+        let name = keys.iter().map(|key| text(&fields[*key])).collect::<Vec<_>>().join("/");
+        let tag = match tag_key.and_then(|key| fields.get(key)) {
+            Some(Value::String(digest)) if digest.starts_with("sha256:") => format!("@{digest}"),
+            Some(Value::String(tag)) if !tag.is_empty() && name_and_tag(&name).1.is_empty() => format!(":{tag}"),
+            _ => String::new(),
+        };
+        let Some(other) = (self.replace)(&format!("{name}{tag}")) else { return };
+        // From the last field on, each keeps its text where it can, and the first takes what is left.
+        let mut rest = other.strip_suffix(&tag).unwrap_or(&other);
+        for key in keys[1..].iter().rev() {
+            let kept = rest.strip_suffix(text(&fields[*key])).and_then(|start| start.strip_suffix('/'));
+            let start = kept.or(rest.rsplit_once('/').map(|(start, _)| start)).unwrap_or_default();
+            fields[*key] = rest[start.len()..].trim_start_matches('/').into();
+            rest = start;
+        }
+        fields[keys[0]] = rest.into();
+    }
+}
+
+/// The fields that make up the name, and the one that has the tag.
+fn parts_of(form: &str) -> (Vec<&str>, Option<&str>) {
+    let (name, tag) = form.split_once(':').map_or((form, None), |(name, tag)| (name, Some(tag)));
+    (name.split('/').collect(), tag)
+}
+
+/// One bare word is not taken for an image: it is more often the end of a name that has no repository yet.
+fn has_form(fields: &Map<String, Value>, form: &str) -> bool {
+    let parts: Vec<_> = parts_of(form).0.iter().map(|key| fields.get(*key).map_or("", text)).collect();
+    let name = parts.join("/");
+    !parts.contains(&"") && name.contains(['/', ':']) && !name.contains("://")
+}
+
+/// An address in a registry, with a tag or under a name that speaks of images.
+fn add_lookalikes(name: &str, value: &Value, found: &mut BTreeSet<String>) {
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?-u)(?:^|[\s"'=,])((?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?/[a-z0-9._/-]+((?::\w[\w.-]*)?(?:@sha256:\w+)?))"#,
+        )
+    });
+    for item in items(value) {
+        add_lookalikes(name, item, found);
+    }
+    for (key, field) in entries(value).filter(|(key, _)| *key != "metadata") {
+        add_lookalikes(if key == "value" { text(&value["name"]) } else { key }, field, found);
+    }
+    for address in ADDRESS.captures_iter(text(value)) {
+        let name = name.to_lowercase();
+        if !address[2].is_empty() || name.contains("image") || name.ends_with("repository") {
+            found.insert(address[1].to_owned());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::{Value, json};
+
+    use crate::testing::objects::{deployment, manifest, resource};
+    use crate::testing::sandbox::Sandbox;
+
+    const MIRRORS: &str =
+        "images: {example.com: m.example/e, example.com/team/old: m.example/new, docker.io: m.example/hub}";
+
+    fn mirrored_widget(forms: &str, spec: &str) -> Value {
+        let project = Sandbox::of(&resource("Widget", "one", spec)).cluster("provides: [example.com/v1]");
+        let plan = project
+            .facts("op", &format!("images: {{resources: {{example.com/Widget: [{forms}]}}}}"))
+            .cluster(MIRRORS)
+            .plan();
+        assert_eq!(plan.warnings, "");
+        plan.object("Widget/one")["spec"].take()
+    }
+
+    #[test]
+    fn containers_are_reached_wherever_they_are_and_after_patches() {
+        let pod = "initContainers: [{name: i, image: busybox}], volumes: [{name: v, image: {reference: 'example.com/model:1'}}]";
+        let patch = "patches: [{target: Deployment, json: [{op: replace, path: /spec/template/spec/containers/0/image, value: 'a/b:2'}]}]";
+        let plan = Sandbox::of(&deployment("app", pod)).set("w", patch).settings(MIRRORS).plan();
+        let pod = plan.object("Deployment/app")["spec"]["template"]["spec"].take();
+        assert_eq!(
+            [
+                &pod["containers"][0]["image"],
+                &pod["initContainers"][0]["image"],
+                &pod["volumes"][0]["image"]["reference"]
+            ],
+            ["m.example/hub/a/b:2", "m.example/hub/library/busybox", "m.example/e/model:1"]
+        );
+        assert_eq!(
+            mirrored_widget("", "a: {containers: [{image: example.com/b}]}")["a"]["containers"][0]["image"],
+            "m.example/e/b"
+        );
+    }
+
+    #[test]
+    fn an_image_in_parts_stays_in_parts() {
+        let parts = |spec: &str| mirrored_widget("'repository/image:version', image", spec);
+        assert_eq!(
+            parts(
+                "a: [{repository: example.com, image: x/y, version: '1'}], image: 'example.com/z:2', b: {image: word}"
+            ),
+            json!({"a": [{"repository": "m.example/e", "image": "x/y", "version": "1"}], "image": "m.example/e/z:2", "b": {"image": "word"}})
+        );
+        assert_eq!(
+            parts("repository: example.com/team, image: old"),
+            json!({"repository": "m.example", "image": "new"})
+        );
+    }
+
+    #[test]
+    fn arguments_and_variables_are_reached_by_facts_and_reported_without() {
+        let container = "{name: a, image: a, args: ['--one=example.com/a:1', --two, 'example.com/b:1', example.com/key], env: [{name: A_IMAGE, value: example.com/c}]}";
+        let pod = manifest("v1", "Pod", "p", "", &format!("spec: {{containers: [{container}]}}"));
+        let project = Sandbox::new().chart("w", &pod).cluster(MIRRORS);
+        assert_eq!(project.plan().warnings.matches("`images` does not reach").count(), 3);
+        let plan = project.facts("w", "images: {arguments: [--one, --two], variables: ['*_IMAGE']}").plan();
+        let container = plan.object("Pod/p")["spec"]["containers"][0].take();
+        assert_eq!(container["args"], json!(["--one=m.example/e/a:1", "--two", "m.example/e/b:1", "example.com/key"]));
+        assert_eq!((&container["env"][0]["value"], plan.warnings.as_str()), (&json!("m.example/e/c"), ""));
+    }
+
+    #[test]
+    fn a_higher_layer_takes_a_mirror_out() {
+        let project = Sandbox::of(&deployment("app", "")).settings(MIRRORS);
+        for without in ["images: null", "images: {example.com: null}"] {
+            let plan = project.clone().file("overlays/a.yaml", &format!("kind: Overlay\n{without}")).plan();
+            assert!(plan.object("Deployment/app").to_string().contains("example.com/app:1"));
+        }
+    }
+
+    #[test]
+    fn a_linked_chart_and_a_malformed_prefix_are_refused() {
+        Sandbox::new().linked("w", "workloads: true").cluster(MIRRORS).assert_refused(&["`charts: rendered`"]);
+        for wrong in ["'*': m.example", "a.io: 'https://m.example'", "'a.io/b:1': m.example"] {
+            Sandbox::of("")
+                .cluster(&format!("images: {{{wrong}}}"))
+                .assert_refused(&["not the start of an image's name"]);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! `images`: the registries to pull from in place of the publishers'.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+
+use crate::base::paths::rest_after;
+use crate::kubernetes::image::{in_full, name_and_tag, prefixes_in_full};
+
+/// Replacements for the start of images' names.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ImageMirrors(pub BTreeMap<String, String>);
+
+impl JsonSchema for ImageMirrors {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "ImageMirrors".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "additionalProperties": {"type": ["string", "null"]}, "x-layered": true})
+    }
+}
+
+impl ImageMirrors {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `None` if no prefix fits, or if the image is in a mirror already.
+    pub fn mirrored(&self, image: &str) -> Option<String> {
+        let full = in_full(image);
+        let (name, tag) = name_and_tag(&full);
+        let fitting = self.0.iter().filter_map(|(prefix, mirror)| Some((after_prefix(name, prefix)?, mirror)));
+        let (rest, mirror) = fitting.min_by_key(|(rest, _)| rest.len())?;
+        // A mirror may lie under a prefix, as `docker.io/ours` does under `docker.io`.
+        let is_there = self.0.values().filter_map(|each| after_prefix(name, each)).any(|own| own.len() < rest.len());
+        (!is_there).then(|| format!("{}{rest}{tag}", mirror.trim_end_matches('/')))
+    }
+
+    /// Whether an image comes from the registry of any mirror.
+    pub fn serve(&self, image: &str) -> bool {
+        let full = in_full(image);
+        let registries = self.0.values().filter_map(|mirror| mirror.split('/').next());
+        self.mirrored(image).is_none() && registries.into_iter().any(|registry| after_prefix(&full, registry).is_some())
+    }
+}
+
+fn after_prefix<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+    prefixes_in_full(prefix).iter().find_map(|each| rest_after(name, each))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn the_longest_prefix_of_whole_parts_wins_and_short_names_count() {
+        let mirrors = [
+            ("nvcr.io", "m.example/nvcr/"),
+            ("nvcr.io/nvidia/k8s", "m.example/k8s"),
+            ("docker.io", "docker.io/ours"),
+            ("redis", "m.example/cache"),
+            ("bitnami", "m.example/b"),
+            ("localhost:5000", "m.example"),
+        ];
+        let mirrors = ImageMirrors(mirrors.into_iter().map(|(from, to)| (from.into(), to.into())).collect());
+        for (image, expected) in [
+            ("nvcr.io/nvidia/k8s/a:1@sha256:ab", "m.example/k8s/a:1@sha256:ab"),
+            ("nvcr.io/nvidia/k8s-plugin", "m.example/nvcr/nvidia/k8s-plugin"),
+            ("nginx:1", "docker.io/ours/library/nginx:1"),
+            ("index.docker.io/pytorch/pytorch", "docker.io/ours/pytorch/pytorch"),
+            ("docker.io/redis:7", "m.example/cache:7"),
+            ("bitnami/kubectl", "m.example/b/kubectl"),
+            ("localhost:5000/a:1", "m.example/a:1"),
+            ("ours/library/nginx:1", ""),
+            ("nvcr.io.example.com/a", ""),
+        ] {
+            assert_eq!(mirrors.mirrored(image).unwrap_or_default(), expected);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! `images`: what the clusters pull.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::run::Run;
+use super::workspace::{BuildOptions, Workspace};
+use crate::base::diagnostic::{Report, Result};
+use crate::change::history::Situation;
+use crate::compile::emit::emitter::Prepared;
+use crate::compile::load::project::Project;
+use crate::compile::transform::images::Locator;
+use crate::kubernetes::image::in_full;
+use crate::language::{ClusterName, ComponentName, Target};
+
+#[derive(Default, Serialize)]
+pub struct Images {
+    /// In name order.
+    pub images: Vec<ImageUse>,
+    /// The components whose charts are linked, so that their images are not known.
+    pub unseen: BTreeSet<ComponentName>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct ImageUse {
+    /// With its registry, after mirrors.
+    pub image: String,
+    /// None for the image of our own Jobs.
+    pub components: BTreeSet<ComponentName>,
+    pub clusters: BTreeSet<ClusterName>,
+}
+
+/// With `only_outside`, an image is listed only for the clusters whose mirrors do not serve it.
+pub fn images(
+    workspace: &Workspace,
+    options: &BuildOptions,
+    only_outside: bool,
+    report: &mut Report,
+) -> Result<Images> {
+    let project = workspace.load(report)?;
+    let host = workspace.host(options.chart_dir.as_deref());
+    let target = options.target.unwrap_or(project.settings.target);
+    let (build, _) = Run::new(&host, &project, options, target, &Situation::default()).build(report)?;
+
+    let mut by_stack = BTreeMap::new();
+    let mut uses: BTreeMap<String, ImageUse> = BTreeMap::new();
+    let mut unseen = BTreeSet::new();
+    for (cluster, prepared) in &build.clusters {
+        let stack = &prepared.stack;
+        unseen.extend(stack.components.values().filter(|each| each.has_blocks()).map(|each| each.name.clone()));
+        for (image, component) in
+            by_stack.entry(Arc::as_ptr(prepared)).or_insert_with(|| images_of(&project, prepared, target)).iter()
+        {
+            if !(only_outside && stack.settings.images.serve(image)) {
+                let entry = uses
+                    .entry(image.clone())
+                    .or_insert_with(|| ImageUse { image: image.clone(), ..ImageUse::default() });
+                entry.components.extend(component.clone());
+                entry.clusters.insert(cluster.name.clone());
+            }
+        }
+    }
+    Ok(Images { images: uses.into_values().collect(), unseen })
+}
+
+fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet<(String, Option<ComponentName>)> {
+    let stack = &prepared.stack;
+    let guard_image = match target {
+        Target::ArgoCd => &stack.settings.argocd.guard_image,
+        Target::Flux => &stack.settings.flux.guard_image,
+    };
+    let mut images = BTreeSet::from([(in_full(guard_image), None)]);
+    for (stage, planned) in prepared.plan.objects() {
+        let Some(name) = &stage.id.component else { continue };
+        let found = Locator { project, component: &stack.components[name] }.find(&planned.object);
+        images.extend(found.located.union(&found.others).map(|image| (in_full(image), Some(name.clone()))));
+    }
+    images
+}
