@@ -11,7 +11,7 @@ use super::rereading::Rereading;
 use super::resolve::layers::Layers;
 use super::resolve::overrides::Overrides;
 use super::resolve::variables::Variables;
-use super::resolve::{self, Resolved, former, shared};
+use super::resolve::{self, Resolved, application_metadata, former, shared};
 use super::sources;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
@@ -125,7 +125,10 @@ impl Stack {
             }
             report.merge(problems);
         }
+        let secret_vars = stack.settings.secret_vars();
+        application_metadata::check(&stack.settings.node, &cluster.kubernetes, &secret_vars, report);
         for component in stack.components.values() {
+            application_metadata::check(&component.spec.node, &cluster.kubernetes, &secret_vars, report);
             stack.refuse_missing_dependencies(project, component, &broken, report);
             stack.refuse_what_cannot_work(component, report);
         }

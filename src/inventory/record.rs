@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::base::json::is_default;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Scope};
@@ -129,7 +129,13 @@ pub struct ComponentRecord {
     /// Whether nothing creates its namespace, since it has no object there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub without_namespace: bool,
-    /// Argo CD: what its AppProject allows.
+    /// What it says itself under `argocd` or `flux`, which still holds while it is being removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Map<String, Value>,
+    /// Argo CD: whether it is synced by hand.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manual: bool,
+    /// Argo CD: what its AppProject allows, or what an existing one must.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::component::{ComponentSpec, Delivery, Requirement};
+use super::controllers::IN_CLUSTER;
 use super::names::{ClusterName, ComponentName, HazardName};
 use crate::kubernetes::{KubernetesVersion, Namespace};
 
@@ -169,12 +170,10 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
-
     /// Whether the controller runs in another cluster than the one it deploys to.
     pub fn is_remote(&self) -> bool {
         self.kubeconfig_secret.is_some()
             || self.name.as_deref().is_some_and(|name| name != "in-cluster")
-            || self.server.as_deref().is_some_and(|server| server != Self::IN_CLUSTER)
+            || self.server.as_deref().is_some_and(|server| server != IN_CLUSTER)
     }
 }

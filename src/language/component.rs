@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::controllers::{ApplicationSettings, KustomizationSettings};
 use super::names::{ComponentName, HazardName, ReleaseName, ValuePath};
 use crate::kubernetes::{Crd, GroupKind, Namespace, ObjectId, Pattern, Scope, VersionRange, glob};
 
@@ -133,6 +134,12 @@ pub struct ComponentSpec {
     /// Seconds that one wait may take before the controller looks for a newer commit. By default, the project's.
     #[schemars(range(min = 10))]
     pub timeout_seconds: Option<u32>,
+    /// Settings of its Applications, over the cluster's.
+    #[schemars(with = "ApplicationSettings")]
+    pub argocd: Option<Map<String, Value>>,
+    /// Settings of its Kustomizations, over the cluster's.
+    #[schemars(with = "KustomizationSettings")]
+    pub flux: Option<Map<String, Value>>,
     /// Hazards that have been read and accepted.
     #[serde(skip_serializing)]
     pub accept: Vec<HazardName>,

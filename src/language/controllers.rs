@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
-use super::cluster::Destination;
 use crate::base::paths::rest_after;
 use crate::kubernetes::Namespace;
 
+/// How Argo CD knows its own cluster, unless it is told otherwise.
+pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schemars(extend("x-layered" = true))]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct ArgoCdSettings {
     /// Where Argo CD runs.
     pub namespace: Namespace,
@@ -23,6 +27,44 @@ pub struct ArgoCdSettings {
     pub guard_image: String,
     /// Secrets for pulling that image, which each component's namespace must have.
     pub guard_pull_secrets: Vec<String>,
+    #[serde(flatten)]
+    pub applications: ApplicationSettings,
+}
+
+/// The part of `argocd` that a component can set too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields, extend("x-layered" = true))]
+pub struct ApplicationSettings {
+    /// An existing AppProject, in place of those that would be written.
+    #[schemars(extend("format" = "name"))]
+    pub project: Option<String>,
+    pub sync: SyncMode,
+    /// Labels for the Applications.
+    #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations for the Applications, such as subscriptions to notifications.
+    #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// With `manual`, a change is applied only when someone syncs its Application.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SyncMode {
+    #[default]
+    Automated,
+    Manual,
+}
+
+/// A cluster's settings with a component's own laid over them, where a `null` gives the default.
+pub fn with_own<T: Clone + Serialize + DeserializeOwned>(of_cluster: &T, own: &Map<String, Value>) -> T {
+    if own.is_empty() {
+        return of_cluster.clone();
+    }
+    let mut merged = json!(of_cluster);
+    json_patch::merge(&mut merged, &json!(own));
+    serde_json::from_value(merged).unwrap_or_else(|_| of_cluster.clone())
 }
 
 const GUARD_IMAGE: &str = "docker.io/alpine/kubectl:1.34.2";
@@ -31,17 +73,18 @@ impl Default for ArgoCdSettings {
     fn default() -> Self {
         Self {
             namespace: Namespace::new("argocd"),
-            server: Destination::IN_CLUSTER.into(),
+            server: IN_CLUSTER.into(),
             includes: Vec::new(),
             guard_image: GUARD_IMAGE.into(),
             guard_pull_secrets: Vec::new(),
+            applications: ApplicationSettings::default(),
         }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schemars(extend("x-layered" = true))]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct FluxSettings {
     /// Where Flux runs.
     pub namespace: Namespace,
@@ -49,10 +92,6 @@ pub struct FluxSettings {
     pub source: Option<String>,
     /// The Secret that holds credentials for `repository`.
     pub secret: Option<String>,
-    /// The ServiceAccount in that namespace as which everything is applied.
-    pub service_account: String,
-    /// The ServiceAccount of a remote cluster, in a namespace of that name, to act as in place of its kubeconfig's user.
-    pub remote_service_account: Option<String>,
     /// How to reach the repositories of linked charts, by the start of their address after mirrors.
     pub repositories: BTreeMap<String, RepositoryAccess>,
     /// The image of the Jobs that wait. It needs `sh` and `kubectl`.
@@ -61,6 +100,68 @@ pub struct FluxSettings {
     pub guard_pull_secrets: Vec<String>,
     /// A webhook receiver, for syncing on push.
     pub receiver: Option<Receiver>,
+    #[serde(flatten)]
+    pub kustomizations: KustomizationSettings,
+}
+
+/// The part of `flux` that a component can set too.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(deny_unknown_fields, extend("x-layered" = true))]
+pub struct KustomizationSettings {
+    /// The ServiceAccount in Flux's namespace as which everything is applied.
+    #[schemars(extend("format" = "name"))]
+    pub service_account: String,
+    /// The ServiceAccount of a remote cluster, in a namespace of that name, to act as in place of its kubeconfig's user.
+    #[schemars(extend("format" = "name"))]
+    pub remote_service_account: Option<String>,
+    /// How often drift is corrected. A commit does not wait for it.
+    #[schemars(extend("format" = "duration"))]
+    pub interval: String,
+    /// `true` applies nothing further, and holds back what follows.
+    pub suspend: bool,
+    pub decryption: Option<Decryption>,
+}
+
+impl Default for KustomizationSettings {
+    fn default() -> Self {
+        Self {
+            service_account: "kustomize-controller".into(),
+            remote_service_account: None,
+            interval: "10m".into(),
+            suspend: false,
+            decryption: None,
+        }
+    }
+}
+
+/// As in a Kustomization's spec.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-layered" = true))]
+pub struct Decryption {
+    #[serde(default)]
+    pub provider: DecryptionProvider,
+    /// The Secret in Flux's namespace that has the keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<NamedReference>,
+    /// The ServiceAccount whose cloud identity may use the keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_account_name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DecryptionProvider {
+    #[default]
+    Sops,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NamedReference {
+    #[schemars(extend("format" = "name"))]
+    pub name: String,
 }
 
 impl Default for FluxSettings {
@@ -69,12 +170,11 @@ impl Default for FluxSettings {
             namespace: Namespace::new("flux-system"),
             source: None,
             secret: None,
-            service_account: "kustomize-controller".into(),
-            remote_service_account: None,
             repositories: BTreeMap::new(),
             guard_image: GUARD_IMAGE.into(),
             guard_pull_secrets: Vec::new(),
             receiver: None,
+            kustomizations: KustomizationSettings::default(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod baselines;
 mod commands;
+mod controllers;
 mod emit;
 mod example;
 mod fleet;

@@ -24,6 +24,7 @@ pub enum HazardKind {
     Crd,
     Downgrade,
     AwaitedJob,
+    Pause,
     Migration,
     Meaning,
 }

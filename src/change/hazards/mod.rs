@@ -13,6 +13,7 @@ mod immutable;
 pub mod meaning;
 mod migration;
 mod moves;
+mod pause;
 mod reinstall;
 mod removal;
 
@@ -26,6 +27,7 @@ pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     hazards.extend(cluster::new_destination(transition));
     hazards.extend(cluster::new_controller_namespace(transition));
+    hazards.extend(pause::changes_before_it_is_manual(transition));
     for update in transition.updates() {
         hazards.extend(downgrade::downgrade(update));
         hazards.extend(reinstall::reinstall(update));
@@ -35,6 +37,7 @@ pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
     }
     for (name, record) in transition.removed_components() {
         hazards.extend(removal::unordered_removal(transition, name, record));
+        hazards.extend(pause::removed_while_suspended(name, record));
         hazards.extend(moves::renamed_linked_charts(transition, name, record));
     }
     hazards

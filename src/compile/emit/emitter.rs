@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::jobs::JobNames;
 use super::retire;
@@ -20,7 +20,10 @@ use crate::inventory::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, StageRecord, Text, resource_key,
 };
 use crate::kubernetes::Object;
-use crate::language::{ArgoCdSettings, Cluster, ClusterName, ComponentName, FluxSettings, Layout, Settings, Target};
+use crate::language::{
+    ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, FluxSettings, KustomizationSettings,
+    Layout, Settings, Target, with_own,
+};
 
 /// A checked plan, with the parts of its output that are the same for every cluster that runs it.
 pub struct Prepared {
@@ -103,6 +106,25 @@ impl<'a> Emitter<'a> {
 
     pub fn flux(&self) -> &'a FluxSettings {
         &self.prepared.stack.settings.flux
+    }
+
+    /// Those of a component, live or removed; the cluster's for none.
+    pub fn application_settings(&self, component: Option<&ComponentName>) -> ApplicationSettings {
+        with_own(&self.argocd().applications, &self.own_settings(component))
+    }
+
+    pub fn kustomization_settings(&self, component: Option<&ComponentName>) -> KustomizationSettings {
+        let mut own = self.own_settings(component);
+        // Once it is out of the recipes, nothing could end a suspension of its own.
+        if component.is_some_and(|name| self.inventory.removed.contains_key(name)) {
+            own.remove("suspend");
+        }
+        with_own(&self.flux().kustomizations, &own)
+    }
+
+    fn own_settings(&self, component: Option<&ComponentName>) -> Map<String, Value> {
+        let record = component.and_then(|name| self.inventory.component(name));
+        record.map(|record| record.settings.clone()).unwrap_or_default()
     }
 
     /// The seconds that one wait of a component may take; the project's for none, or for one that is removed.

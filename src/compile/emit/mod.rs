@@ -30,7 +30,7 @@ pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expand
     }
     let mut components = BTreeMap::new();
     for each in expanded {
-        components.insert(each.component.name.clone(), component_record(&stack, &plan, each));
+        components.insert(each.component.name.clone(), component_record(target, &stack, &plan, each));
     }
     let rereadings =
         stack.rereadings.iter().chain(expanded.iter().flat_map(|each| &each.rereadings)).cloned().collect();

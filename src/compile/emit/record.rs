@@ -15,7 +15,7 @@ use crate::inventory::{
     resource_key,
 };
 use crate::kubernetes::{GroupKind, apis};
-use crate::language::ComponentName;
+use crate::language::{ComponentName, Target};
 
 /// The linked chart that a stage deploys, if it does.
 pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
@@ -54,7 +54,7 @@ fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
     resources.into_iter().collect()
 }
 
-pub fn component_record(stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
+pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
     let Expanded { component, inputs, .. } = expanded;
     let (name, namespace) = (&component.name, component.namespace.as_str());
     let is_used = |stage: &Stage| namespaces::used_by(stack, &stage.id, &stage.content).contains(&namespace);
@@ -62,6 +62,10 @@ pub fn component_record(stack: &Stack, plan: &Plan, expanded: &Expanded) -> Comp
         || plan.objects().any(|(_, Planned { object, .. })| object.id.is("Namespace") && object.id.name == namespace)
         || namespaces::is_managed_elsewhere(stack, namespace);
     let guarded_kinds = plan.operators.guarded_kinds.get(name).cloned().unwrap_or_default();
+    let settings = match target {
+        Target::ArgoCd => &component.spec.argocd,
+        Target::Flux => &component.spec.flux,
+    };
     ComponentRecord {
         namespace: component.namespace.clone(),
         chart: chart_record(component),
@@ -76,6 +80,8 @@ pub fn component_record(stack: &Stack, plan: &Plan, expanded: &Expanded) -> Comp
         exclusive: exclusive_kinds(plan, name),
         jobs: BTreeMap::new(),
         without_namespace: !has_namespace,
+        settings: settings.clone().unwrap_or_default(),
+        manual: false,
         grants: Grants::default(),
     }
 }

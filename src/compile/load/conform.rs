@@ -1,12 +1,16 @@
 //! Checks a document against its kind's schema, reporting every mistake with its place.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
 use crate::base::secrets;
 use crate::base::source::Span;
+use crate::base::words::pattern;
 use crate::base::yaml::{Content, Node, number_changes};
 use crate::kubernetes::{KubernetesVersion, VersionRange};
 use crate::language::{LAYERED, is_device_name, is_label, is_variable_name, references_in};
@@ -159,6 +163,7 @@ pub fn refuse_idle_references(node: &Node, report: &mut Report) {
 }
 
 fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
+    static DURATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"));
     if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(&text.into())) {
         return Some(Diagnostic::unknown("value", text, choices.iter().filter_map(Value::as_str)));
     }
@@ -169,6 +174,8 @@ fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
         "identifier" if !text.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
             ("field name", "use letters and digits")
         }
+        "name" if !text.split('.').all(is_label) => ("name", "use lower-case letters, digits, inner dashes and dots"),
+        "duration" if !DURATION.is_match(text) => ("duration", "write it as 90s, 10m or 1h30m"),
         "variable" if !is_variable_name(text) => {
             ("name of a variable", "use letters, digits, `-` and `_`; nest in place of dots")
         }

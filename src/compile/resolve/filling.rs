@@ -46,6 +46,9 @@ pub fn fill_entries(
             *patches = variables.fill(patches)?;
             keep_version_digits(patches, "", report);
         }
+        if let Some(settings) = node.get_mut("argocd") {
+            *settings = variables.fill_texts(settings)?;
+        }
         filled.nodes.push(node);
     }
     Ok(filled)

@@ -1,5 +1,6 @@
 //! Lays a cluster's layers over one another, giving a [`Resolved`] for each component.
 
+pub mod application_metadata;
 pub mod chart;
 mod filling;
 pub mod former;

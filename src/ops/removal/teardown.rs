@@ -157,6 +157,7 @@ impl Teardown<'_> {
         for path in &paths {
             match self.target() {
                 Target::ArgoCd => {
+                    self.make_deletion_cascade(path)?;
                     self.controller.delete(path)?;
                     self.skip_delete_hooks(path)?;
                 }
@@ -171,6 +172,17 @@ impl Teardown<'_> {
             self.wait_until_gone(path)?;
         }
         Ok(())
+    }
+
+    /// The Application of a removal that is synced by hand has no finalizer, and may still have all its objects.
+    fn make_deletion_cascade(&self, path: &str) -> Result<()> {
+        let Some(application) = self.controller.get(path)? else { return Ok(()) };
+        let has_handed_over = items(&application["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
+        if has_handed_over || !items(&application["metadata"]["finalizers"]).is_empty() {
+            return Ok(());
+        }
+        let cascade = format!("{}/background", argocd::common::CASCADE);
+        self.controller.patch(path, &json!({"metadata": {"finalizers": [cascade]}}))
     }
 
     /// The guard's check has just been made, and its Job may have no folder or no image any more.

@@ -14,6 +14,7 @@ pub mod objects;
 mod packing;
 mod projects;
 mod removal;
+mod sync_policy;
 
 use std::collections::BTreeSet;
 
@@ -25,8 +26,9 @@ use crate::base::yaml;
 use crate::compile::plan::stage::Stage;
 use crate::compile::sources::link::{ChartLink, Link};
 use crate::inventory::{Inventory, LISTING, StageOutline, Text};
-use crate::language::ComponentName;
+use crate::language::{ApplicationSettings, ComponentName, SyncMode, with_own};
 use common::{API_VERSION, CASCADE, WAVE, chart_repository, destination, git_source};
+use sync_policy::Needs;
 
 pub(super) use folders::stage;
 
@@ -50,6 +52,8 @@ struct Child<'a> {
     delete_hooks: BTreeSet<&'static str>,
     /// Whether its guard needs its folder, so that the root must not prune it when a revert takes both away.
     is_guarded: bool,
+    /// Whether its stages are gone from the plan.
+    is_retired: bool,
     /// Whether it must neither sync nor delete anything.
     is_inert: bool,
 }
@@ -59,6 +63,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let staged = emitter.staged;
     let children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
     emitter.carry_over(previous);
+    record_manual_syncs(emitter);
     handover::record(emitter, previous);
     projects::grant(emitter, previous);
     for child in children {
@@ -70,7 +75,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
         let child = retired_child(emitter, stages);
         write_application(emitter, child);
     }
-    projects::write(emitter);
+    projects::write(emitter, previous);
     root(emitter);
     let patch = health::patch(emitter.options.project, &emitter.inventory.controller);
     emitter.write("bootstrap/argocd-cm/patch.yaml", &patch);
@@ -164,8 +169,14 @@ fn retired_child<'a>(emitter: &Emitter, stages: &'a [StageOutline]) -> Child<'a>
     let (name, component) = (&stages[0].deployed_by, &stages[0].component);
     let is_linked = stages.iter().any(|stage| stage.linked);
     let is_inert = stages.iter().any(|stage| stage.handed_over);
-    let mut child =
-        Child { name, component: Some(component), has_changing_sources: is_linked, is_inert, ..Child::default() };
+    let mut child = Child {
+        name,
+        component: Some(component),
+        has_changing_sources: is_linked,
+        is_retired: true,
+        is_inert,
+        ..Child::default()
+    };
     if let (false, Some(record)) = (is_inert, emitter.inventory.removed.get(component)) {
         let leaving = Leaving { components: &emitter.inventory.removed, stages: &emitter.inventory.retired };
         let waiter = emitter.waiter(record.home(), format!("aicr-remove-{name}"));
@@ -181,70 +192,28 @@ fn retired_child<'a>(emitter: &Emitter, stages: &'a [StageOutline]) -> Child<'a>
     child
 }
 
-fn sync_policy(retries: i64, longest_wait: u32, options: &[&str]) -> Value {
-    json!({
-        "automated": {"prune": true, "selfHeal": true},
-        // Foreground deletion would collect what a resource owns before its finalizer has run.
-        "syncOptions": ([&["PrunePropagationPolicy=background"], options].concat()),
-        "retry": {"limit": retries, "refresh": true, "backoff": {"duration": "5s", "factor": 2, "maxDuration": format!("{longest_wait}s")}},
-    })
-}
-
-fn child_sync_policy(child: &Child, timeout: u32) -> Value {
-    const WITHOUT_END: i64 = -1;
-    const OPTIONS: [&str; 3] = [
-        // Argo CD would otherwise wait, without end, for a workload that is unready and has not even changed.
-        "ApplyOutOfSyncOnly=true",
-        "SkipDryRunOnMissingResource=true",
-        "RespectIgnoreDifferences=true",
-    ];
-    if child.is_inert {
-        return json!({"syncOptions": ["Prune=false", "Delete=false"]});
-    }
-    let options = [OPTIONS.as_slice(), &child.options].concat();
-    let mut policy = if child.has_changing_sources {
-        sync_policy(timeout.div_ceil(10).into(), 5, &options)
-    } else {
-        sync_policy(WITHOUT_END, timeout.div_ceil(20).clamp(5, 30), &options)
-    };
-    policy["automated"]["allowEmpty"] = true.into();
-    policy
-}
-
 /// It names no `manifest-generate-paths`: with those, a commit that lands during a sync can be synced without hooks.
 fn write_application(emitter: &mut Emitter, mut child: Child) {
     let source = write_source(emitter, &child);
     child.sources.push(source);
-    let mut metadata = emitter.child_metadata("Application", child.name, child.component);
-    // The root waits for neither. These only get a head start.
-    let goes_first = child.component.is_none() || child.is_inert;
-    metadata["annotations"] = json!({
-        WAVE: if goes_first { "-1" } else { "0" },
-        // The server would refuse to compare a resource with a field that only this commit's CRD has.
-        "argocd.argoproj.io/compare-options": "ServerSideDiff=false",
-    });
-    if child.is_guarded {
-        metadata["annotations"][objects::SYNC_OPTIONS] = "Prune=false".into();
-    }
-    if !child.is_inert {
-        // Argo CD adds those of hooks itself; listing them keeps the root from taking them for drift and removing them.
-        let mut finalizers = vec![format!("{CASCADE}/background")];
-        for event in &child.delete_hooks {
-            finalizers.extend(["", "/cleanup"].map(|part| format!("{event}-finalizer.argocd.argoproj.io{part}")));
-        }
-        metadata["finalizers"] = finalizers.into();
-    }
-
+    let settings = emitter.application_settings(child.component);
+    let metadata = child_metadata(emitter, &child, &settings);
     let record = child.component.and_then(|name| emitter.inventory.component(name));
     let mut spec = json!({
-        "project": projects::name(emitter, child.component),
+        "project": settings.project.unwrap_or_else(|| projects::name(emitter, child.component)),
         "destination": destination(emitter, record.map_or(projects::NO_NAMESPACE, |record| record.namespace.as_str())),
     });
     match &mut child.sources[..] {
         [only] => spec["source"] = only.take(),
         all => spec["sources"] = json!(all),
     }
-    spec["syncPolicy"] = child_sync_policy(&child, emitter.timeout(child.component));
+    let needs = Needs {
+        mode: settings.sync,
+        timeout: emitter.timeout(child.component),
+        has_changing_sources: child.has_changing_sources,
+        options: &child.options,
+    };
+    spec["syncPolicy"] = if child.is_inert { sync_policy::inert() } else { sync_policy::of_child(needs) };
     if !child.ignore_rules.is_empty() {
         spec["ignoreDifferences"] = child.ignore_rules.into();
     }
@@ -254,18 +223,56 @@ fn write_application(emitter: &mut Emitter, mut child: Child) {
     );
 }
 
+fn child_metadata(emitter: &mut Emitter, child: &Child, settings: &ApplicationSettings) -> Value {
+    let mut metadata = emitter.child_metadata("Application", child.name, child.component);
+    // The root waits for neither. These only get a head start.
+    let goes_first = child.component.is_none() || child.is_inert;
+    metadata["annotations"] = json!({
+        WAVE: if goes_first { "-1" } else { "0" },
+        // The server would refuse to compare a resource with a field that only this commit's CRD has.
+        "argocd.argoproj.io/compare-options": "ServerSideDiff=false",
+    });
+    add_own_metadata(settings, &mut metadata);
+    // What is synced by hand must not be deleted by the root: neither after a revert, nor by tidying too soon.
+    let is_manual = settings.sync == SyncMode::Manual;
+    if child.is_guarded || (is_manual && !child.is_retired) {
+        metadata["annotations"][objects::SYNC_OPTIONS] = "Prune=false".into();
+    }
+    if child.is_inert || (is_manual && child.is_retired) {
+        return metadata;
+    }
+    // Argo CD adds those of hooks itself; listing them keeps the root from taking them for drift and removing them.
+    let mut finalizers = vec![format!("{CASCADE}/background")];
+    for event in &child.delete_hooks {
+        finalizers.extend(["", "/cleanup"].map(|part| format!("{event}-finalizer.argocd.argoproj.io{part}")));
+    }
+    metadata["finalizers"] = finalizers.into();
+    metadata
+}
+
+fn add_own_metadata(settings: &ApplicationSettings, metadata: &mut Value) {
+    json_patch::merge(metadata, &json!({"labels": settings.labels, "annotations": settings.annotations}));
+}
+
+fn record_manual_syncs(emitter: &mut Emitter) {
+    let of_cluster = &emitter.argocd().applications;
+    for record in emitter.inventory.components.values_mut().chain(emitter.inventory.removed.values_mut()) {
+        record.manual = with_own(of_cluster, &record.settings).sync == SyncMode::Manual;
+    }
+}
+
 fn root(emitter: &mut Emitter) {
-    /// Each retry takes the newest commit; with the default timeout they last four hours.
-    const RETRIES: i64 = 240;
+    let settings = &emitter.argocd().applications;
     let path = emitter.path("apps");
     let mut metadata = emitter.metadata("Application", emitter.name().as_str());
     metadata["annotations"] = json!({"argocd.argoproj.io/manifest-generate-paths": format!("/{path}")});
+    add_own_metadata(settings, &mut metadata);
     metadata["finalizers"] = json!([format!("{CASCADE}/background")]);
     let spec = json!({
-        "project": projects::root_name(emitter),
+        "project": settings.project.clone().unwrap_or_else(|| projects::root_name(emitter)),
         "destination": {"server": emitter.argocd().server, "namespace": emitter.inventory.controller},
         "source": git_source(emitter, &path),
-        "syncPolicy": sync_policy(RETRIES, emitter.timeout(None).div_ceil(10), &[]),
+        "syncPolicy": sync_policy::of_root(emitter.timeout(None)),
     });
     emitter.write(
         "bootstrap/root.yaml",

@@ -10,7 +10,7 @@ use crate::compile::sources::link::Link;
 use crate::inventory::{ComponentRecord, Grants, Inventory};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
-use crate::language::{ComponentName, Destination};
+use crate::language::{ComponentName, IN_CLUSTER};
 
 /// An Application must name a namespace even if, as the first stage, it writes to none.
 pub const NO_NAMESPACE: &str = "default";
@@ -103,12 +103,27 @@ fn keep_earlier_grants(emitter: &mut Emitter, previous: &Inventory) {
 
 /// A managed Argo CD, which has no in-cluster address, takes Applications only from namespaces that their project names.
 fn name_source_namespace(emitter: &Emitter, spec: &mut Value) {
-    if emitter.argocd().server != Destination::IN_CLUSTER {
+    if emitter.argocd().server != IN_CLUSTER {
         spec["sourceNamespaces"] = json!([emitter.inventory.controller]);
     }
 }
 
-pub fn write(emitter: &mut Emitter) {
+/// One that an existing project replaces stays until it is tidied: the root would wait for it to go before it
+/// changed the Applications, and it waits for those.
+fn is_wanted(emitter: &Emitter, previous: Option<&Inventory>, component: Option<&ComponentName>, file: &str) -> bool {
+    if emitter.application_settings(component).project.is_none() {
+        return true;
+    }
+    let Some(previous) = previous.filter(|previous| previous.files.contains_key(file)) else { return false };
+    let mut applications =
+        emitter.output.files.iter().filter(|(path, _)| path.starts_with("apps/") && !path.ends_with(".project.yaml"));
+    let have_moved_before =
+        applications.all(|(path, text)| previous.files.get(path).is_some_and(|old| old == text.digest()));
+    !(emitter.options.is_tidying && have_moved_before)
+}
+
+/// Comes after the Applications are written.
+pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let namespaces = Grants {
         namespaces: [NO_NAMESPACE.into()].into(),
         cluster_kinds: [GroupKind::new("Namespace")].into(),
@@ -119,6 +134,10 @@ pub fn write(emitter: &mut Emitter) {
         records.map(|(name, record)| (Some(name.clone()), record.grants.clone())).chain([(None, namespaces)]).collect();
     let repository = &emitter.options.project.settings.repository;
     for (component, grants) in all {
+        let file = format!("apps/{}.project.yaml", component.as_ref().map_or("namespaces", ComponentName::as_str));
+        if !is_wanted(emitter, previous, component.as_ref(), &file) {
+            continue;
+        }
         let mut spec = json!({
             "sourceRepos": ([repository].into_iter().chain(&grants.repositories).collect::<Vec<_>>()),
             "destinations": grants.namespaces.iter().map(|namespace| destination(emitter, namespace)).collect::<Value>(),
@@ -132,11 +151,16 @@ pub fn write(emitter: &mut Emitter) {
         metadata["annotations"] = json!({WAVE: PROJECT_WAVE.to_string()});
         // Makes the project outlive its Applications, which cannot be deleted without it.
         metadata["finalizers"] = json!([CASCADE]);
-        let file = format!("apps/{}.project.yaml", component.as_ref().map_or("namespaces", ComponentName::as_str));
         emitter
             .write(file, &json!({"apiVersion": API_VERSION, "kind": "AppProject", "metadata": metadata, "spec": spec}));
     }
+    if emitter.argocd().applications.project.is_none() {
+        write_root_project(emitter);
+    }
+}
 
+fn write_root_project(emitter: &mut Emitter) {
+    let repository = &emitter.settings().repository;
     let mut metadata = emitter.metadata("AppProject", &root_name(emitter));
     metadata["finalizers"] = json!([CASCADE]);
     let mut spec = json!({

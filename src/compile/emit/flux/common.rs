@@ -5,11 +5,10 @@ use serde_json::{Value, json};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::IgnoredFields;
 use crate::inventory::STAGE_LABEL;
-use crate::language::ComponentName;
+use crate::language::{ComponentName, KustomizationSettings};
 
 pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
-pub const INTERVAL: &str = "10m";
 /// The least that Flux accepts. A wait holds one of its few workers, so one that may take days looks only this long.
 pub const SHORTEST_TIMEOUT: u32 = 30;
 
@@ -28,8 +27,7 @@ pub enum Side {
 
 /// Says where to apply, and as whom. Under a multi-tenancy lockdown nothing works without an account. Naming one
 /// also gets each sync a fresh view of the API: the controller's own can miss a version of a new CRD until a restart.
-pub fn add_identity(emitter: &Emitter, side: Side, spec: &mut Value) {
-    let settings = emitter.flux();
+pub fn add_identity(emitter: &Emitter, settings: &KustomizationSettings, side: Side, spec: &mut Value) {
     match (&emitter.cluster.destination.kubeconfig_secret, side) {
         (Some(secret), Side::Stack) => {
             spec["kubeConfig"] = json!({"secretRef": {"name": secret}});
@@ -65,17 +63,21 @@ pub fn write_child(emitter: &mut Emitter, child: Child) {
     let depends_on: Value =
         [cluster.to_string()].into_iter().chain(earlier).map(|name| json!({"name": name})).collect();
     let (timeout, retry) = timeouts(emitter, child.component);
+    let settings = emitter.kustomization_settings(child.component);
     let mut spec = json!({
         "sourceRef": {"kind": "GitRepository", "name": source_name(emitter)},
         "path": format!("./{}", child.path),
         "dependsOn": depends_on,
-        "interval": INTERVAL,
+        "interval": settings.interval,
         "retryInterval": retry,
         "timeout": timeout,
         "prune": true,
         "deletionPolicy": "WaitForTermination",
     });
-    add_identity(emitter, child.side, &mut spec);
+    if settings.suspend {
+        spec["suspend"] = true.into();
+    }
+    add_identity(emitter, &settings, child.side, &mut spec);
     json_patch::merge(&mut spec, &child.fields);
     let mut metadata = emitter.child_metadata("Kustomization", child.name, child.component);
     metadata["labels"][STAGE_LABEL] = child.name.into();

@@ -21,8 +21,8 @@ use crate::compile::sources::link::{CrdFolders, Link};
 use crate::inventory::{Inventory, LISTING, Role, Text};
 use crate::language::Layout;
 use common::{
-    API_VERSION, Child, INTERVAL, SOURCE_API_VERSION, Side, add_access, add_identity, git_url, ignore_rule,
-    source_name, timeouts, write_child,
+    API_VERSION, Child, SOURCE_API_VERSION, Side, add_access, add_identity, git_url, ignore_rule, source_name,
+    timeouts, write_child,
 };
 
 /// Makes the folders that do not depend on the cluster's name.
@@ -75,6 +75,11 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         Content::Objects(_) => {
             if !stage.ignored.is_empty() {
                 fields["ignore"] = stage.ignored.iter().map(ignore_rule).collect();
+            }
+            if stage.id.role > Role::Crds
+                && let Some(decryption) = emitter.kustomization_settings(stage.id.component.as_ref()).decryption
+            {
+                fields["decryption"] = json!(decryption);
             }
             Some(emitter.place(stage, &staged.folders[&stage.id], emitter.inventory.layout))
         }
@@ -140,15 +145,15 @@ fn bootstrap(emitter: &mut Emitter) {
     let mut spec = json!({
         "sourceRef": source,
         "path": format!("./{}", emitter.path("apps")),
-        "interval": INTERVAL,
+        "interval": emitter.flux().kustomizations.interval,
         "retryInterval": retry,
         "timeout": timeout,
         "wait": false,
         "prune": true,
-        // So that applying the bootstrap again ends the pause that `teardown` sets.
+        // Whatever `flux.suspend` says, since only the root can undo that. Applying this ends a pause of `teardown`.
         "suspend": false,
     });
-    add_identity(emitter, Side::Controller, &mut spec);
+    add_identity(emitter, &emitter.flux().kustomizations, Side::Controller, &mut spec);
     let metadata = emitter.metadata("Kustomization", name);
     emitter.write(
         "bootstrap/root.yaml",

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::common::{INTERVAL, SOURCE_API_VERSION, Side, add_access, add_identity, ignore_rule, timeouts};
+use super::common::{SOURCE_API_VERSION, Side, add_access, add_identity, ignore_rule, timeouts};
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
@@ -11,6 +11,7 @@ use crate::kubernetes::{Injected, InjectedField, Object};
 
 pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Planned> {
     let name = stage.id.deployed_as(emitter.name());
+    let settings = emitter.kustomization_settings(stage.id.component.as_ref());
     let (chart, version) = (&link.contract.chart, &link.contract.version);
     let mut spec =
         json!({"releaseName": link.release, "targetNamespace": link.namespace, "storageNamespace": link.namespace});
@@ -21,12 +22,12 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     // Through an OCIRepository, helm-controller would add the digest to the chart's version, and so to image tags.
     spec["chart"] =
         json!({"spec": {"chart": chart, "version": version, "sourceRef": {"kind": "HelmRepository", "name": name}}});
-    let mut source = json!({"url": link.repository, "interval": INTERVAL});
+    let mut source = json!({"url": link.repository, "interval": settings.interval});
     if link.repository.starts_with("oci://") {
         source["type"] = "oci".into();
     }
     add_access(emitter, &link.repository, false, &mut source);
-    add_identity(emitter, Side::Stack, &mut spec);
+    add_identity(emitter, &settings, Side::Stack, &mut spec);
     let (timeout, retry) = timeouts(emitter, stage.id.component.as_ref());
     let crds = if link.skips_crd_folders { "Skip" } else { "CreateReplace" };
     // Remediation would uninstall or roll back; a retry leaves what runs alone.
@@ -38,7 +39,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     json_patch::merge(
         &mut spec,
         &json!({
-            "interval": INTERVAL,
+            "interval": settings.interval,
             "timeout": timeout,
             "waitStrategy": {"name": "poller"},
             "healthCheckExprs": never_waited_for(),

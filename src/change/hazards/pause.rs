@@ -1,0 +1,63 @@
+//! Changes that would get past a manual sync or a suspension.
+
+use super::hazard::{Hazard, HazardKind};
+use crate::change::transition::Transition;
+use crate::inventory::ComponentRecord;
+use crate::language::ComponentName;
+
+/// An Application may see a commit before the root has made it manual.
+pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for (name, before) in &transition.before.components {
+        let Some(after) = transition.after.component(name).filter(|after| after.manual && !before.manual) else {
+            continue;
+        };
+        let mut changed = transition.changed_stages().chain(transition.reversed().changed_stages());
+        if changed.any(|stage| stage.component.as_ref() == Some(name)) {
+            let summary = format!(
+                "{name} changes in the commit that makes its sync manual: that change may still sync by itself"
+            );
+            let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &[&before.inputs, &after.inputs], summary);
+            hazards.push(hazard.step("set `sync: manual` in a commit of its own, and let the root sync that"));
+        }
+    }
+    hazards
+}
+
+pub fn removed_while_suspended(name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
+    if record.settings.get("suspend")? != true {
+        return None;
+    }
+    let summary = format!("{name} is suspended, and removing it ends that: its objects would be deleted at once");
+    Some(Hazard::new(HazardKind::Pause, name.as_str(), &record.inputs, summary).step("take `suspend` off it first"))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::language::Target;
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn a_switch_to_manual_needs_a_commit_of_its_own() {
+        let manual = |project: Sandbox| project.cluster("argocd: {sync: manual}");
+        let edited = |project: Sandbox| project.manifests("w", &CONFIG_MAP.replace("a: b", "a: c"));
+        let project = Sandbox::of(CONFIG_MAP);
+        project.assert_safe(manual);
+        manual(project.clone()).assert_safe(edited);
+        assert_eq!(project.hazard(|project| manual(edited(project))).kind, HazardKind::Pause);
+        assert_eq!(project.hazard(|project| manual(project.without("w"))).kind, HazardKind::Pause);
+    }
+
+    #[test]
+    fn a_removal_ends_a_components_suspension_and_not_the_clusters() {
+        let project = Sandbox::of(CONFIG_MAP).target(Target::Flux);
+        project.clone().cluster("flux: {suspend: true}").assert_safe(|project| project.without("w"));
+        assert_eq!(
+            project.set("w", "flux: {suspend: true}").hazard(|project| project.without("w")).kind,
+            HazardKind::Pause
+        );
+    }
+}

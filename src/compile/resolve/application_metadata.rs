@@ -1,0 +1,34 @@
+//! Checks the labels and annotations that a project gives its Applications.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::secrets;
+use crate::base::yaml::{self, Node};
+use crate::kubernetes::{KubernetesVersion, schema};
+
+/// `owner` is a cluster's settings or a component's fields.
+pub fn check(owner: &Node, kubernetes: &KubernetesVersion, secret_vars: &BTreeSet<String>, report: &mut Report) {
+    const RESERVED: [&str; 3] = ["aicr.dev/", "argocd.argoproj.io/", "app.kubernetes.io/instance"];
+    for field in ["labels", "annotations"] {
+        let Some(written) = owner.find(&["argocd", field]).map(Node::without_nulls) else { continue };
+        for (key, value) in written.entries() {
+            let entry = json!({key: value.to_value()});
+            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "any", field: entry}});
+            let (problem, hint) = if RESERVED.iter().any(|start| key.starts_with(start)) {
+                ("steers how an Application is tracked, ordered or deleted".into(), "use a key of your own")
+            } else if let Some(violation) = schema::built_in::violations(kubernetes, &object).into_iter().next() {
+                (violation.problem, "the API server would reject it")
+            } else if !secrets::find_clear(&entry, secret_vars, &yaml::documents_in).is_empty() {
+                ("holds a credential, which would be written to Git".into(), "give it to Argo CD in a Secret")
+            } else {
+                continue;
+            };
+            report.push(
+                Diagnostic::error(format!("`{key}` under `argocd.{field}` {problem}")).at(&value.span).hint(hint),
+            );
+        }
+    }
+}
