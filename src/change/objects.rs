@@ -13,7 +13,9 @@ use crate::base::paths::join_path;
 use crate::base::words::join;
 use crate::base::yaml;
 use crate::compile::emit::argocd::common::WAVE;
-use crate::inventory::{DIGEST, LISTING, Output, SHARED, StageRecord, Text, folders_in_listing, kind_in_file};
+use crate::inventory::{
+    DIGEST, LISTING, Output, SHARED, StageRecord, Text, encrypted, file_name, folders_in_listing, kind_in_file,
+};
 use crate::kubernetes::apis::{CRD, RBAC};
 use crate::kubernetes::{GroupKind, Object, Origin};
 use crate::language::Delivery;
@@ -146,6 +148,17 @@ fn stages_with_objects<'a>(transition: Transition<'a>) -> impl Iterator<Item = &
     transition.changed_stages().filter(|stage| stage.values.is_none())
 }
 
+/// An encrypted file counts as one file for each of its objects.
+fn add_file<'a>(files: &mut ObjectFiles<'a>, name: String, file: ObjectFile<'a>) {
+    let Some(documents) = encrypted::documents_in(&file.text) else { return drop(files.insert(name, file)) };
+    for object in documents.into_iter().filter_map(|document| Object::new(document, Origin::Compiler).ok()) {
+        files.insert(
+            file_name(&object.id),
+            ObjectFile { stage: file.stage, text: Text::object(&object).parts().concat() },
+        );
+    }
+}
+
 fn old_files<'a>(transition: Transition<'a>, place: &Place) -> Result<ObjectFiles<'a>> {
     let mut files = ObjectFiles::new();
     for stage in stages_with_objects(transition.reversed()) {
@@ -161,7 +174,7 @@ fn old_files<'a>(transition: Transition<'a>, place: &Place) -> Result<ObjectFile
         }
         for (name, text) in stored {
             if kind_in_file(&name).is_some() {
-                files.insert(name, ObjectFile { stage, text });
+                add_file(&mut files, name, ObjectFile { stage, text });
             }
         }
     }
@@ -180,7 +193,7 @@ fn new_files<'a>(transition: Transition<'a>, output: &Output) -> ObjectFiles<'a>
             if let Some(name) = path.strip_prefix(&prefix)
                 && kind_in_file(name).is_some()
             {
-                files.insert(name.to_owned(), ObjectFile { stage, text: text.parts().concat() });
+                add_file(&mut files, name.to_owned(), ObjectFile { stage, text: text.parts().concat() });
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
+use super::check::Checker;
 use super::emit::emitter::Prepared;
 use super::load::project::{Loaded, Project};
 use super::resolve::overrides::Overrides;
@@ -105,7 +106,8 @@ impl Builder<'_> {
         let stack = &group.stack;
         let expanded = transform::expand(self.world, self.project, stack, self.locked, report)?;
         let plan = plan::plan(self.project, stack, &expanded, report)?;
-        check::check(self.world, self.project, stack, &expanded, &plan, report)?;
+        let checker = Checker { world: self.world, project: self.project, target: self.target, stack };
+        check::check(&checker, &expanded, &plan, report)?;
         let prepared = emit::prepare(self.target, stack.clone(), plan, &expanded)?;
         Ok((Arc::new(prepared), self.pins(stack, &expanded)?))
     }

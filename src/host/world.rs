@@ -23,6 +23,7 @@ use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
+use crate::kubernetes::sops;
 
 /// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
 pub struct Host<'a> {
@@ -105,12 +106,16 @@ impl<'a> Host<'a> {
         for folder in &inputs.folders {
             self.note_source(&inputs.name_of(folder), SourcePath::Chart);
         }
-        for file in &inputs.named_files {
-            self.note_source(&inputs.name_of(file), SourcePath::File);
+        let mut encrypted_inputs = Vec::new();
+        for path in &inputs.named_files {
+            let name = inputs.name_of(path);
+            self.note_source(&name, SourcePath::File);
+            // A generator's input need not be text.
+            encrypted_inputs.extend(read_source(path, &name).ok().filter(|file| sops::may_be_encrypted(&file.text)));
         }
         let kustomize = self.kustomize.get_or_init(|| Kustomize::find(self.cache)).as_ref().map_err(Clone::clone)?;
         let printed = kustomize.build(self.cache, &project, base, &inputs)?;
-        Ok(Arc::new(Built { output: SourceFile::detached(format!("the build of {base}"), &printed) }))
+        Ok(Arc::new(Built { output: SourceFile::detached(format!("the build of {base}"), &printed), encrypted_inputs }))
     }
 
     fn git_trees(&self) -> Result<&GitTrees> {

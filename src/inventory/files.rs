@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::encrypted;
 use crate::base::digest::Digest;
 use crate::base::yaml;
 use crate::kubernetes::{Body, Crd, Object, ObjectId, apis};
@@ -49,10 +50,17 @@ impl Text {
 
     /// A `kustomization.yaml` that lists files and folders.
     pub fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Self {
-        let resources: Vec<_> = entries.into_iter().map(|entry| entry.as_ref().to_owned()).collect();
-        Self::yaml(
-            &json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources}),
-        )
+        Self::yaml(&listing(entries))
+    }
+
+    /// One for these files, with what any that is encrypted needs.
+    fn listing_of(files: &Files) -> Self {
+        let mut document = listing(files.keys());
+        let patches: Vec<_> = files.values().flat_map(|text| encrypted::patches_for(&text.head)).collect();
+        if !patches.is_empty() {
+            document["patches"] = patches.into();
+        }
+        Self::yaml(&document)
     }
 
     pub fn object(object: &Object) -> Self {
@@ -77,6 +85,11 @@ impl Text {
     }
 }
 
+fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
+    let resources: Vec<_> = entries.into_iter().map(|entry| entry.as_ref().to_owned()).collect();
+    json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources})
+}
+
 /// The file by which Kustomize knows a folder.
 pub const LISTING: &str = "kustomization.yaml";
 
@@ -88,7 +101,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn new(mut files: Files) -> Self {
-        files.insert(LISTING.into(), Text::listing(files.keys()));
+        files.insert(LISTING.into(), Text::listing_of(&files));
         let digest = Digest::of(files.iter().flat_map(|(name, text)| [name, "\0", text.digest(), "\0"]));
         Self { files, digest }
     }
@@ -99,7 +112,8 @@ impl Folder {
         let mut folders = BTreeMap::new();
         for (file, text) in self.files.iter().filter(|(file, _)| *file != LISTING) {
             let kind = file.split(['_', '.']).next().unwrap_or_default();
-            let files = Files::from([(file.clone(), text.clone()), (LISTING.into(), Text::listing([file]))]);
+            let mut files = Files::from([(file.clone(), text.clone())]);
+            files.insert(LISTING.into(), Text::listing_of(&files));
             folders.insert(format!("{kind}.{}", Digest::of([file, text.digest()]).short()), files);
         }
         let listing = Text::listing(folders.keys().map(|folder| format!("../{folder}")));
@@ -107,14 +121,26 @@ impl Folder {
         folders
     }
 
+    /// An encrypted file is named after its first object.
     pub fn files_of(objects: impl IntoIterator<Item = Object>) -> Files {
-        objects.into_iter().map(|object| (file_name(&object.id), Text::object(&object))).collect()
+        let mut files = Files::new();
+        let mut by_encrypted_file: BTreeMap<String, Vec<Object>> = BTreeMap::new();
+        for object in objects {
+            match object.encrypted_file() {
+                Some(file) => by_encrypted_file.entry(file.text.clone()).or_default().push(object),
+                None => drop(files.insert(file_name(&object.id), Text::object(&object))),
+            }
+        }
+        for (text, objects) in by_encrypted_file {
+            files.insert(file_name(&objects[0].id), Text::generated(&encrypted::text_of(&text, &objects)));
+        }
+        files
     }
 }
 
 /// A name that is valid on Windows and distinct on a case-blind disk. If that takes any
 /// change to the identity, a hash of the original keeps it unique.
-fn file_name(id: &ObjectId) -> String {
+pub fn file_name(id: &ObjectId) -> String {
     const LONGEST_STEM: usize = 80;
     let kind = id.kind.kind().to_lowercase();
     let group = apis::is_custom(&id.kind).then(|| id.kind.group());

@@ -1,5 +1,6 @@
 //! The formats that are stored in Git: the lock, a cluster's inventory, and the files around it.
 
+pub mod encrypted;
 mod files;
 mod lock;
 mod migrate;

@@ -64,3 +64,8 @@ pub fn served_by(version: &KubernetesVersion) -> impl Iterator<Item = &'static B
     let minor = version.minor();
     BUILT_INS.iter().filter(move |api| api.minors.contains(&minor))
 }
+
+/// Whether resources of a kind stand for a Secret that their operator makes, as those of secret stores are named.
+pub fn makes_a_secret(kind: &GroupKind) -> bool {
+    is_custom(kind) && kind.kind().ends_with("Secret")
+}

@@ -10,6 +10,7 @@ mod names;
 mod object;
 pub mod quantity;
 pub mod schema;
+pub mod sops;
 pub mod strategic;
 pub mod updates;
 mod version;

@@ -12,6 +12,7 @@ use super::injected::Injected;
 use super::names::{GroupKind, Pattern, group_of};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::json::{entries, items, text};
+use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 
 /// What makes two objects the same one to the API server.
@@ -63,6 +64,8 @@ pub enum Origin {
     /// What messages call the build.
     Kustomize(String),
     Manifest(Arc<Node>),
+    /// A document of a file that SOPS has encrypted. That file is written whole, in place of its objects.
+    Encrypted(Arc<Node>),
     Compiler,
 }
 
@@ -70,7 +73,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chart(name) | Self::Kustomize(name) => f.write_str(name),
-            Self::Manifest(node) => node.span.fmt(f),
+            Self::Manifest(node) | Self::Encrypted(node) => node.span.fmt(f),
             Self::Compiler => f.write_str("aicr"),
         }
     }
@@ -223,6 +226,11 @@ impl Object {
         self.id.is("ServiceAccount") || self.id.kind.group() == RBAC
     }
 
+    /// The encrypted file that it is in, if it is in one.
+    pub fn encrypted_file(&self) -> Option<&SourceFile> {
+        if let Origin::Encrypted(document) = &self.origin { Some(&document.span.source) } else { None }
+    }
+
     /// Whether it runs to completion.
     pub fn is_task(&self) -> bool {
         self.id.is("batch/Job") || self.id.is("Pod")
@@ -237,7 +245,7 @@ impl Origin {
     /// Adds the place of a field to a diagnostic, if the object was written by hand.
     pub fn point(&self, diagnostic: Diagnostic, path: &[&str]) -> Diagnostic {
         match self {
-            Self::Manifest(node) => diagnostic.at(node.place(path)),
+            Self::Manifest(node) | Self::Encrypted(node) => diagnostic.at(node.place(path)),
             Self::Chart(_) | Self::Kustomize(_) | Self::Compiler => diagnostic,
         }
     }

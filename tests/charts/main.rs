@@ -5,6 +5,7 @@ mod kustomize;
 mod misreading;
 mod real;
 mod rendering;
+mod sops;
 #[path = "../support/mod.rs"]
 mod support;
 mod traps;

@@ -9,6 +9,7 @@ pub mod git;
 mod objects;
 mod released;
 pub mod server;
+mod sops;
 pub mod stacks;
 
 use std::collections::BTreeMap;

@@ -27,7 +27,7 @@ impl<'a> Owned<'a> {
             return error.at(&patch.span);
         }
         let value = self.value_copied_to(path);
-        if let Origin::Manifest(manifest) = &self.object.origin {
+        if let Origin::Manifest(manifest) | Origin::Encrypted(manifest) = &self.object.origin {
             if let Some(value) = value
                 && manifest.span.source.text.contains("values.")
             {

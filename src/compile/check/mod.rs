@@ -2,6 +2,7 @@
 //! What is unsafe only as a change from earlier output is found in `change`.
 
 mod blame;
+mod encrypted;
 mod objects;
 mod resources;
 
@@ -19,16 +20,18 @@ use super::world::World;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
+use crate::language::Target;
 use blame::Owned;
 
-pub fn check(
-    world: &dyn World,
-    project: &Project,
-    stack: &Stack,
-    expanded: &[Expanded],
-    plan: &Plan,
-    report: &mut Report,
-) -> Result<()> {
+pub struct Checker<'a> {
+    pub world: &'a dyn World,
+    pub project: &'a Project,
+    pub target: Target,
+    pub stack: &'a Stack,
+}
+
+pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut Report) -> Result<()> {
+    let Checker { world, project, target, stack } = *checker;
     let mut by_kind: BTreeMap<&GroupKind, Vec<Owned>> = BTreeMap::new();
     for each in expanded {
         let component = each.component;
@@ -44,6 +47,7 @@ pub fn check(
                 by_kind.entry(&owned.object.id.kind).or_default().push(owned);
             }
         }
+        encrypted::check(target, stack, &own, report);
         check_contents(world, stack, each, &own, report);
         objects::warn_of_variations(each, plan, report);
     }
@@ -66,11 +70,12 @@ fn check_contents(world: &dyn World, stack: &Stack, expanded: &Expanded, own: &[
     let secret_vars = stack.settings.secret_vars();
     let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets, secret_vars]).to_string()];
     for Owned { object, .. } in &checked {
-        inputs.push(format!("{}{}\n", object.head(), object.body.json()));
+        inputs.push(format!("{}{}{}\n", object.encrypted_file().is_some(), object.head(), object.body.json()));
     }
     world.run_check(&Digest::of(inputs), &mut || {
         let found_before = report.diagnostics().len();
-        for owned in checked.iter().copied() {
+        for Owned { component, object } in &checked {
+            let owned = Owned { component, object: &encrypted::without_ciphertext(object) };
             objects::refuse_credentials(owned, &secret_vars, report);
             objects::refuse_invalid(owned, kubernetes, report);
         }

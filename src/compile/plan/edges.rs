@@ -2,15 +2,15 @@
 //! Each rule is one method of [`Rules`].
 
 use super::graph::Graph;
-use super::namespaces;
 use super::operators::{Definition, Operators};
 use super::servers::{self, Index};
 use super::stage::{Contents, CustomResource, StageId};
 use super::waits::Requests;
+use super::{namespaces, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
 use crate::inventory::Role;
-use crate::kubernetes::GroupKind;
+use crate::kubernetes::{GroupKind, apis};
 use crate::language::{ComponentName, KindFacts, KindStage};
 
 pub struct Rules<'a> {
@@ -48,6 +48,7 @@ impl<'a> Rules<'a> {
         }
         self.workloads_follow_the_crds_they_watch(&mut found);
         self.resources_follow_what_serves_them(&mut found);
+        self.workloads_follow_the_secrets_they_read(&mut found);
         for component in self.stack.components.values() {
             self.annotated_objects_follow_their_injector(component, &mut found);
             self.a_component_follows_the_workloads_of_its_dependencies(component, &mut found);
@@ -126,6 +127,25 @@ impl<'a> Rules<'a> {
                 if let Some(later) = self.first_stage_after_crds(watcher) {
                     let reason = format!("its operator watches {}", definition.crd.kind.kind());
                     found.preferred.push((later.clone(), crds.clone(), reason));
+                }
+            }
+        }
+    }
+
+    /// Those that are kept in Git, sealed or encrypted, or that are fetched from a store.
+    fn workloads_follow_the_secrets_they_read(&self, found: &mut Inferred) {
+        let Index { objects, stages } = self.index;
+        let secrets =
+            self.index.matching(|_, object| apis::makes_a_secret(&object.id.kind) || object.encrypted_file().is_some());
+        if secrets.is_empty() {
+            return;
+        }
+        for workload in self.index.matching(|_, object| object.pod_spec().is_some()) {
+            for secret in usage::needed_by(objects, workload).into_iter().filter(|needed| secrets.contains(needed)) {
+                if stages[secret].component != stages[workload].component {
+                    let [reader, read] = [workload, secret].map(|each| objects[each].id.selector());
+                    let reason = format!("{reader} reads {read}");
+                    found.preferred.push((stages[workload].clone(), stages[secret].clone(), reason));
                 }
             }
         }

@@ -32,8 +32,8 @@ pub fn assign_stages(
         has_workloads: has_block || member.has_workloads(),
         may_create_crds: member.objects.iter().any(|kept| roles::may_create_crds(&kept.object)),
     };
-    for kept in member.objects {
-        let mut stage = rules.stage_of(&kept);
+    let stages: Vec<_> = member.objects.iter().map(|kept| rules.stage_with_its_file(kept, &member.objects)).collect();
+    for (kept, mut stage) in member.objects.into_iter().zip(stages) {
         if component.spec.resources == Some(false) && rules.is_resource(&kept, &stage) {
             decisions.push(Decision::dropped(&component.name, &kept.object.id, "`resources: false`"));
             continue;
@@ -73,6 +73,13 @@ struct Rules<'a> {
 }
 
 impl Rules<'_> {
+    /// An encrypted file cannot be split, so it goes with the earliest of its objects.
+    fn stage_with_its_file(&self, kept: &Kept, all: &[Kept]) -> StageId {
+        let Some(file) = kept.object.encrypted_file() else { return self.stage_of(kept) };
+        let of_file = all.iter().filter(|other| other.object.encrypted_file().is_some_and(|its| its.name == file.name));
+        of_file.map(|other| self.stage_of(other)).fold(self.stage_of(kept), StageId::min)
+    }
+
     fn stage_of(&self, kept: &Kept) -> StageId {
         let stage = |role, step| StageId { step, ..StageId::of(&self.component.name, role) };
         let object = &kept.object;
@@ -96,6 +103,9 @@ impl Rules<'_> {
         }
         // If it were rejected beside a workload that needs it, Argo CD would wait for that one and never try again.
         if is_custom && !is_own_resource && self.operators.is_admitted(&object.id.kind) {
+            return stage(Role::Setup, 0);
+        }
+        if !is_own_resource && apis::makes_a_secret(&object.id.kind) {
             return stage(Role::Setup, 0);
         }
         if !self.has_block {
@@ -205,6 +215,25 @@ mod tests {
             assert_eq!(plan.stage_of(before), "w-setup", "{before}");
         }
         assert_eq!([plan.stage_of("Deployment/app"), plan.stage_of("Job/work")], ["w-resources", "w-resources-2"]);
+    }
+
+    #[test]
+    fn what_stands_for_a_secret_goes_before_the_workloads_that_read_it() {
+        let reader = |name| deployment(name, "volumes: [{name: v, secret: {secretName: login}}]");
+        let open = "x: {type: object, x-kubernetes-preserve-unknown-fields: true}";
+        for (kind, spec) in [
+            ("SealedSecret", "x: {encryptedData: {password: AgBy3i4OJSWKPiTySYZZA9rO43cGDEq}}"),
+            ("ExternalSecret", "x: {data: [{secretKey: password, remoteRef: {key: prod/db, property: password}}]}"),
+        ] {
+            let plan = Sandbox::of(&(reader("near") + &resource(kind, "login", spec)))
+                .manifests("store", &(crd(kind, open).replace("Cluster", "Namespaced") + &deployment("operator", "")))
+                .manifests("far", &reader("far"))
+                .set("far", "namespace: w")
+                .plan();
+            assert_eq!([plan.stage_of(&format!("{kind}/login")), plan.stage_of("Deployment/near")], ["w-setup", "w"]);
+            assert!(plan.edges_of("w-setup").contains(&format!("store: its {kind} needs that operator")));
+            assert!(plan.edges_of("far").contains(&format!("w-setup: Deployment/far reads {kind}/login")));
+        }
     }
 
     #[test]

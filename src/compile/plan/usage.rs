@@ -172,7 +172,7 @@ fn makers_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, names
 /// The Secret that a custom resource asks for, in any of the ways that are common.
 fn secret_made_by(resource: &Object) -> Option<&str> {
     let spec = resource.field("spec");
-    if !resource.id.kind.kind().ends_with("Secret") {
+    if !apis::makes_a_secret(&resource.id.kind) {
         return spec["secretName"].as_str();
     }
     let names = [&spec["secretName"], &spec["target"]["name"], &spec["destination"]["name"]];

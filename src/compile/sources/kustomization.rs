@@ -6,7 +6,7 @@ use super::literal;
 use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::normal_path;
-use crate::base::source::Span;
+use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::compile::load::files::path_named_by;
 use crate::compile::resolve::Resolved;
@@ -48,7 +48,42 @@ impl Source for Kustomization {
             report.push(error.hint("to remove its objects, take `kustomize` out"));
         }
         let origin = Origin::Kustomize(output.name.clone());
-        product.objects.extend(objects.into_iter().map(|object| Object { origin: origin.clone(), ..object }));
+        let mut untraced = Vec::new();
+        for object in objects {
+            let list = if object.encrypted_file().is_some() { &mut untraced } else { &mut product.objects };
+            list.push(Object { origin: origin.clone(), ..object });
+        }
+        for file in &self.built.encrypted_inputs {
+            let traced = trace_to(file, &mut untraced, &product.objects);
+            product.objects.extend(report.keep(traced.map_err(|errors| errors.or_at(&self.place))).unwrap_or_default());
+        }
+        for object in untraced {
+            let error =
+                Diagnostic::error(format!("{} is encrypted, and in no file that can be written whole", object.id));
+            report.push(error.at(&self.place).hint("list its file under `files`, and leave its data unpatched"));
+        }
         product.files.push(output.clone());
     }
+}
+
+/// Takes the objects of an encrypted file out of `untraced`. Kustomize has sorted their keys, which SOPS would
+/// take for tampering, so it is the file that must be written.
+fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]) -> Result<Vec<Object>> {
+    let originals = literal::objects_in(file, &mut Report::default());
+    let mut traced = Vec::new();
+    for original in &originals {
+        if let Some(position) = untraced.iter().position(|built| built.body.value() == original.body.value()) {
+            traced.push(Object { origin: original.origin.clone(), ..untraced.remove(position) });
+        }
+    }
+    let is_for_an_operator = |original: &Object| plain.iter().any(|built| built.body.value() == original.body.value());
+    if traced.is_empty() && !originals.iter().any(is_for_an_operator) {
+        return Diagnostic::error(format!(
+            "{} is encrypted, and Kustomize would patch it or use its ciphertext",
+            file.name
+        ))
+        .hint("keep it as a whole Secret under `resources`, with only `data` and `stringData` encrypted")
+        .into();
+    }
+    Ok(traced)
 }

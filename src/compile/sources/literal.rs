@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::encrypted;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
-use crate::kubernetes::{Object, Origin};
+use crate::kubernetes::{Object, Origin, sops};
 use crate::language::Kind;
 
 /// Parses each distinct file once, however many stacks have it.
@@ -27,7 +28,9 @@ fn parse(file: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Object>> {
     for document in yaml::read_foreign_nodes(file, warnings)? {
         let is_ours = document.get("apiVersion").is_none() && kind_of(&document).and_then(Kind::named).is_some();
         let value = document.to_value();
-        if !is_ours && value != serde_json::json!({}) {
+        if sops::is_encrypted(&value) {
+            objects.push(encrypted::object_of(document)?);
+        } else if !is_ours && value != serde_json::json!({}) {
             refuse_what_is_no_object(&document)?;
             objects.extend(Object::all_in(value, &Origin::Manifest(Arc::new(document)))?);
         }

@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::literal;
 use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
+use crate::base::yaml;
 use crate::compile::load::files::read_sibling;
 use crate::compile::resolve::Resolved;
 use crate::compile::world::World;
+use crate::kubernetes::sops;
 
 pub struct Manifests {
     templates: Vec<Arc<SourceFile>>,
+    /// These must stay as they are.
+    encrypted: Vec<Arc<SourceFile>>,
 }
 
 impl Manifests {
@@ -22,14 +27,22 @@ impl Manifests {
             let file = read_sibling(world, &path.span.source, path.as_str().unwrap_or_default());
             templates.extend(report.keep(file.map_err(|errors| errors.or_at(&path.span))));
         }
-        Some(Box::new(Self { templates }))
+        let (encrypted, templates) = templates.into_iter().partition(|file| is_encrypted(file));
+        Some(Box::new(Self { templates, encrypted }))
     }
+}
+
+fn is_encrypted(file: &SourceFile) -> bool {
+    sops::may_be_encrypted(&file.text) && yaml::documents_in(&file.text).iter().any(sops::is_encrypted)
 }
 
 impl Source for Manifests {
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
         scope.render_templates(&self.templates, &json!(scope.component.spec.values), product, report);
-        product.files.extend(self.templates.iter().cloned());
+        for file in &self.encrypted {
+            product.objects.extend(literal::objects_in(file, report));
+        }
+        product.files.extend(self.templates.iter().chain(&self.encrypted).cloned());
     }
 
     fn templates(&self) -> &[Arc<SourceFile>] {

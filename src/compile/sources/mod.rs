@@ -2,6 +2,7 @@
 //! [`Source`], and a line in [`find_all`].
 
 pub mod block;
+mod encrypted;
 mod files;
 pub mod helm;
 mod kustomization;

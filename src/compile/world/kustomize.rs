@@ -30,6 +30,8 @@ impl fmt::Display for Base {
 pub struct Built {
     /// What Kustomize printed.
     pub output: Arc<SourceFile>,
+    /// The files that its kustomizations name and that SOPS has encrypted.
+    pub encrypted_inputs: Vec<Arc<SourceFile>>,
 }
 
 /// Whether Kustomize would fetch an entry.

@@ -1,0 +1,111 @@
+//! An encrypted file is written whole, so it must be wanted whole, by a controller that can decrypt it.
+
+use std::collections::BTreeMap;
+
+use super::blame::Owned;
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::yaml;
+use crate::compile::stack::Stack;
+use crate::kubernetes::{Object, Origin, sops};
+use crate::language::{Target, with_own};
+
+/// `own` has the objects of one component.
+pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) {
+    let mut by_file: BTreeMap<&str, Vec<Owned>> = BTreeMap::new();
+    for owned in own {
+        if let Some(file) = owned.object.encrypted_file() {
+            by_file.entry(&file.name).or_default().push(*owned);
+        }
+    }
+    for (name, objects) in by_file {
+        let component = objects[0].component;
+        let settings = with_own(&stack.settings.flux.kustomizations, &component.spec.flux.clone().unwrap_or_default());
+        let documents = objects[0].object.encrypted_file().map_or(0, |file| yaml::documents_in(&file.text).len());
+        let error = if target == Target::ArgoCd {
+            Diagnostic::error(format!("{name} is encrypted with SOPS, which Argo CD cannot decrypt"))
+                .hint("use a SealedSecret or an ExternalSecret, or create the Secret outside Git")
+                .hint("or deploy this cluster with Flux: `--target flux`")
+        } else if settings.decryption.is_none() {
+            Diagnostic::error(format!("{name} is encrypted with SOPS, and Flux is not told to decrypt it")).hint(format!(
+                "name the Secret that has the keys, by adding to `{}`:  flux: {{decryption: {{provider: sops, secretRef: {{name: sops-age}}}}}}",
+                component.name
+            ))
+        } else if objects.len() != documents || objects.iter().any(|owned| is_edited(owned.object)) {
+            Diagnostic::error(format!(
+                "{name} is encrypted as a whole, so all of it must be deployed, with its data unchanged"
+            ))
+            .hint(
+                "patch only its metadata, and keep each object that is plain, left out or shared in a file of its own",
+            )
+        } else {
+            continue;
+        };
+        report.push(objects[0].object.origin.point(error, &[]));
+    }
+}
+
+fn is_edited(object: &Object) -> bool {
+    let Origin::Encrypted(original) = &object.origin else { return false };
+    let original = Object::new(original.to_value(), Origin::Compiler);
+    !original.is_ok_and(|original| original.id.kind == object.id.kind && original.body.value() == object.body.value())
+}
+
+/// What the other checks see of an object: whatever is in the clear.
+pub fn without_ciphertext(object: &Object) -> Object {
+    if object.encrypted_file().is_none() {
+        return object.clone();
+    }
+    let mut document = object.to_value();
+    sops::blank_ciphertext(&mut document);
+    object.with_document(document)
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::language::Target;
+    use crate::testing::sandbox::Sandbox;
+
+    fn encrypted(name: &str, payload: &str) -> String {
+        format!(
+            "---\napiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}\ndata: {{a: 'ENC[AES256_GCM,data:{payload}]'}}\nsops: {{mac: x}}\n"
+        )
+    }
+
+    fn project(file: &str) -> Sandbox {
+        let project = Sandbox::new().target(Target::Flux).settings("flux: {decryption: {provider: sops}}");
+        project.file("recipes/secret.yaml", file).set("w", "files: [secret.yaml]")
+    }
+
+    #[test]
+    fn it_needs_no_allowing_but_flux_with_decryption() {
+        let file = encrypted("login", "1");
+        assert!(project(&file).plan().has("Secret/login"));
+        assert!(project(&file).set("w", "files: [], manifests: [secret.yaml]").plan().has("Secret/login"));
+        project(&file).target(Target::ArgoCd).assert_refused(&["Argo CD cannot decrypt", "SealedSecret"]);
+        project(&file).settings("flux: null").assert_refused(&["not told to decrypt"]);
+    }
+
+    #[test]
+    fn what_is_in_the_clear_is_checked_and_what_would_break_the_file_is_refused() {
+        let file = encrypted("login", "1");
+        project(&file.replace("{a:", "{b: aHVudGVyMg==, a:")).assert_refused(&["has a payload"]);
+        project(&file.replace("login", "'ENC[AES256_GCM,]'")).assert_refused(&["--encrypted-regex"]);
+        project(&file.replace("kind: Secret", "kind: Service")).assert_refused(&["only Secrets and ConfigMaps"]);
+        let both = project(&(file + &encrypted("other", "2")));
+        both.clone().set("w", "omit: [Secret/other]").assert_refused(&["as a whole"]);
+        both.set("w", "patches: [{target: Secret/other, merge: {type: a/b}}]").assert_refused(&["as a whole"]);
+    }
+
+    #[test]
+    fn review_sees_each_object_of_a_file() {
+        let [one, other, changed] =
+            [("one", "1"), ("other", "2"), ("other", "3")].map(|(name, data)| encrypted(name, data));
+        let changes = |after: String| {
+            let review = project(&(one.clone() + &other)).review(|project| project.file("recipes/secret.yaml", &after));
+            Vec::from_iter(review.objects.iter().map(|each| format!("{:?} {}", each.change.action, each.change.object)))
+        };
+        assert_eq!(changes(one.clone() + &changed), ["Changed Secret/other in w"]);
+        assert_eq!(changes(other.clone()), ["Removed Secret/one in w"]);
+    }
+}

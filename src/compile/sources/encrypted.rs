@@ -1,0 +1,29 @@
+//! The objects of a file that SOPS has encrypted.
+
+use std::sync::Arc;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::yaml::Node;
+use crate::kubernetes::{Object, ObjectId, Origin, apis, sops};
+
+pub fn object_of(mut document: Node) -> Result<Object> {
+    let name = document.span.source.name.clone();
+    let head = ["apiVersion", "kind", "metadata"].map(|field| document.get(field).map(Node::to_value));
+    if head.iter().any(|field| field.as_ref().is_none_or(sops::has_ciphertext)) {
+        return Diagnostic::error(format!("{name} is encrypted, and shows no kind and name in the clear"))
+            .hint("encrypt a Secret's manifest with `sops encrypt --encrypted-regex '^(data|stringData)$'`")
+            .into();
+    }
+    let id = ObjectId::of(&document.to_value());
+    // The operator of such a kind decrypts it in the cluster.
+    if apis::makes_a_secret(&id.kind) {
+        return Object::new(document.to_value(), Origin::Manifest(Arc::new(document)));
+    }
+    if !id.is("Secret") && !id.is("ConfigMap") {
+        return Diagnostic::error(format!("{name} has {id} encrypted, which could be neither planned nor checked"))
+            .hint("encrypt only Secrets and ConfigMaps, in a file of their own")
+            .into();
+    }
+    document.remove(sops::FIELD);
+    Object::new(document.to_value(), Origin::Encrypted(Arc::new(document)))
+}

@@ -1,0 +1,69 @@
+//! Encrypted files, with the real `sops` and `kustomize`.
+
+use serde_json::json;
+
+use crate::support::{Project, parse_all};
+
+/// Two objects, with keys out of order, a comment, and no namespace.
+const SECRETS: &str = "kind: Secret\napiVersion: v1\nmetadata: {name: a.login}\nstringData:\n  user: admin\n  # rotated yearly\n  password: hunter2\n\
+                       ---\nkind: ConfigMap\napiVersion: v1\nmetadata: {name: hosts}\ndata: {b: two, a: one}\n";
+
+fn project(layout: &str, fields: &str) -> Project {
+    let project = Project::with("");
+    project.append("aicr.yaml", &format!("target: flux\nlayout: {layout}\nflux: {{decryption: {{provider: sops}}}}\n"));
+    project.define(fields);
+    project
+}
+
+/// Asserts that the one encrypted file of the output decrypts, and returns the metadata that Flux would build.
+#[track_caller]
+fn deployed(project: &Project) -> Vec<serde_json::Value> {
+    project.compile().omits("warning");
+    let output = project.tree("out");
+    let encrypted: Vec<_> = output.iter().filter(|(_, text)| text.contains("ENC[")).map(|(path, _)| path).collect();
+    assert_eq!(encrypted.len(), 1, "{encrypted:?}");
+    assert!(output.values().all(|text| !text.contains("hunter2")));
+    project.decrypt(&format!("out/{}", encrypted[0])).ok().says("hunter2").omits("level=warn");
+    let folder = project.yaml("out/flux/c/apps/w.stage.yaml")["spec"]["path"].take();
+    parse_all(&project.run("kustomize", &format!("build {folder}")))
+        .iter()
+        .map(|object| object["metadata"].clone())
+        .collect()
+}
+
+#[test]
+#[ignore = "needs sops, age and kustomize"]
+fn an_encrypted_file_stays_whole_and_still_gets_its_namespace_and_policy() {
+    for layout in ["own", "shared"] {
+        let project = project(layout, "files: [secrets.yaml], retain: [Secret]");
+        project.write_encrypted("recipes/secrets.yaml", SECRETS);
+        let retained = json!({"name": "a.login", "namespace": "w", "annotations": {"kustomize.toolkit.fluxcd.io/prune": "disabled"}});
+        assert_eq!(deployed(&project), [json!({"name": "hosts", "namespace": "w"}), retained]);
+        project.aicr("compile --check").ok();
+    }
+}
+
+#[test]
+#[ignore = "needs sops, age and kustomize"]
+fn so_does_one_in_json_or_with_windows_line_ends() {
+    let project = project("own", "files: [secret.json]");
+    project.write_encrypted("recipes/secret.json", &parse_all(SECRETS)[0].to_string());
+    assert_eq!(deployed(&project).len(), 1);
+
+    project.define("files: [secrets.yaml]");
+    project.write_encrypted("recipes/secrets.yaml", SECRETS);
+    project.replace("recipes/secrets.yaml", "\n", "\r\n");
+    assert_eq!(deployed(&project).len(), 2);
+}
+
+#[test]
+#[ignore = "needs sops, age and kustomize"]
+fn and_one_in_a_base_unless_its_ciphertext_would_be_used() {
+    let project = project("own", "kustomize: base, allowSecrets: ['*']");
+    project.write_encrypted("recipes/base/secrets.yaml", SECRETS);
+    project.write("recipes/base/kustomization.yaml", "namespace: team\nnamePrefix: our-\nresources: [secrets.yaml]\n");
+    assert_eq!(deployed(&project)[1], json!({"name": "our-a.login", "namespace": "team"}));
+
+    project.write("recipes/base/kustomization.yaml", "secretGenerator: [{name: s, files: [secrets.yaml]}]\n");
+    project.aicr("compile").refused("use its ciphertext");
+}

@@ -1,0 +1,27 @@
+//! A key of a project's own, and the real `sops`.
+
+use super::{Project, Run};
+
+impl Project {
+    /// Makes a key on first use.
+    pub fn age_key(&self) -> String {
+        if !self.exists("../age.txt") {
+            self.run("age-keygen", "-o ../age.txt");
+        }
+        self.read("../age.txt")
+    }
+
+    pub fn write_encrypted(&self, path: &str, text: &str) {
+        self.age_key();
+        self.write(path, text);
+        let recipient = self.run("age-keygen", "-y ../age.txt");
+        self.run(
+            "sops",
+            &format!("encrypt --in-place --age {recipient} --encrypted-regex '^(data|stringData)$' {path}"),
+        );
+    }
+
+    pub fn decrypt(&self, path: &str) -> Run {
+        Run::of(self.command("sops").args(["decrypt", path]).env("SOPS_AGE_KEY", self.age_key()))
+    }
+}
