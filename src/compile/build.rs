@@ -117,10 +117,10 @@ impl Builder<'_> {
         for (entry, digest) in &stack.catalog {
             pins.catalog.insert(entry.clone(), digest.short().to_owned());
         }
-        for (chart, digest) in expanded.iter().flat_map(|each| &each.rendered_charts) {
+        for render in expanded.iter().flat_map(|each| &each.renders) {
             pins.helm = Some(self.world.helm_version()?);
-            if let Some(key) = chart.lock_key() {
-                pins.charts.insert(key, archive_pin(digest));
+            if let Some(key) = render.chart.lock_key() {
+                pins.charts.insert(key, archive_pin(&render.chart_digest));
             }
         }
         Ok(pins)

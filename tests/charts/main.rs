@@ -3,6 +3,7 @@
 mod fetching;
 mod kustomize;
 mod misreading;
+mod passwords;
 mod real;
 mod rendering;
 mod sops;

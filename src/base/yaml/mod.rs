@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::diagnostic::{Context, Diagnostic, Report, Result};
 use super::source::SourceFile;
-use super::words::pattern;
+use super::words::{join, pattern};
 
 pub use node::{Content, Node};
 pub use read::{Dialect, Document, MAX_DEPTH};
@@ -74,6 +74,22 @@ pub fn write(data: &impl Serialize) -> String {
     let text = with_blocks(true);
     // Go takes a tab at the start of a block for indentation, and refuses it.
     if text.contains('\t') && STARTS_WITH_TAB.is_match(&text) { with_blocks(false) } else { text }
+}
+
+/// In flow style, for a line that users paste.
+pub fn write_on_one_line(value: &Value) -> String {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z/][A-Za-z0-9/._~-]*$"));
+    match value {
+        Value::String(text) if WORD.is_match(text) && scalar::resolve(text).as_ref() == Some(value) => text.clone(),
+        Value::Array(items) => format!("[{}]", join(items.iter().map(write_on_one_line))),
+        Value::Object(fields) => {
+            let entry = |(key, field): (&String, _)| {
+                format!("{}: {}", write_on_one_line(&key.as_str().into()), write_on_one_line(field))
+            };
+            format!("{{{}}}", join(fields.iter().map(entry)))
+        }
+        other => other.to_string(),
+    }
 }
 
 #[cfg(test)]

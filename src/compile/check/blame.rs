@@ -3,8 +3,14 @@
 use crate::base::diagnostic::Diagnostic;
 use crate::base::yaml::Node;
 use crate::compile::stack::Component;
+use crate::inventory::TASK_NAME;
 use crate::kubernetes::schema::violation::Violation;
-use crate::kubernetes::{Object, Origin};
+use crate::kubernetes::{Object, ObjectId, Origin};
+
+/// An object's identity in its chart.
+pub fn original_id(object: &Object) -> ObjectId {
+    ObjectId { name: object.annotation(TASK_NAME).unwrap_or(&object.id.name).to_owned(), ..object.id.clone() }
+}
 
 /// An object, and the component that deploys it.
 #[derive(Clone, Copy)]

@@ -2,7 +2,9 @@
 //! What is unsafe only as a change from earlier output is found in `change`.
 
 mod blame;
+mod credentials;
 mod encrypted;
+mod existing_secret;
 mod objects;
 mod resources;
 
@@ -21,7 +23,8 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
-use blame::Owned;
+use blame::{Owned, original_id};
+use credentials::Leak;
 
 pub struct Checker<'a> {
     pub world: &'a dyn World,
@@ -38,7 +41,6 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         let own = plan.objects().filter(|(stage, _)| stage.id.component.as_ref() == Some(&component.name));
         let own: Vec<_> = own.map(|(_, Planned { object, .. })| Owned { component, object }).collect();
         for owned in own.iter().copied() {
-            objects::refuse_unstable(owned, &each.unstable, report);
             objects::refuse_unserved_version(owned, stack, &plan.operators, report);
             if !stack.settings.images.is_empty() {
                 Locator { project, component }.warn_of_unreached(&stack.settings.images, owned.object, report);
@@ -48,7 +50,10 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
             }
         }
         encrypted::check(target, stack, &own, report);
-        check_contents(world, stack, each, &own, report);
+        let (unstable, stable): (Vec<Owned>, Vec<Owned>) =
+            own.iter().partition(|owned| each.unstable.contains_key(&original_id(owned.object)));
+        let leaks = check_contents(world, stack, each, &stable, report);
+        credentials::refuse(world, each, &unstable, &leaks, report);
         objects::warn_of_variations(each, plan, report);
     }
     for (kind, of_kind) in by_kind {
@@ -61,8 +66,14 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
     report.checkpoint()
 }
 
-/// The checks that read every field of a component's objects.
-fn check_contents(world: &dyn World, stack: &Stack, expanded: &Expanded, own: &[Owned], report: &mut Report) {
+/// The checks that read every field of a component's objects. Credentials are returned, not reported.
+fn check_contents<'a>(
+    world: &dyn World,
+    stack: &Stack,
+    expanded: &Expanded,
+    own: &[Owned<'a>],
+    report: &mut Report,
+) -> Vec<Leak<'a>> {
     let kubernetes = &stack.cluster.kubernetes;
     // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
     let is_generated = |object: &Object| object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_));
@@ -72,15 +83,17 @@ fn check_contents(world: &dyn World, stack: &Stack, expanded: &Expanded, own: &[
     for Owned { object, .. } in &checked {
         inputs.push(format!("{}{}{}\n", object.encrypted_file().is_some(), object.head(), object.body.json()));
     }
+    let mut leaks = Vec::new();
     world.run_check(&Digest::of(inputs), &mut || {
         let found_before = report.diagnostics().len();
-        for Owned { component, object } in &checked {
-            let owned = Owned { component, object: &encrypted::without_ciphertext(object) };
-            objects::refuse_credentials(owned, &secret_vars, report);
-            objects::refuse_invalid(owned, kubernetes, report);
+        for owned in checked.iter().copied() {
+            let in_the_clear = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
+            leaks.extend(credentials::find(in_the_clear, &secret_vars).into_iter().map(|path| Leak { owned, path }));
+            objects::refuse_invalid(in_the_clear, kubernetes, report);
         }
-        report.diagnostics().len() == found_before
+        leaks.is_empty() && report.diagnostics().len() == found_before
     });
+    leaks
 }
 
 #[cfg(test)]

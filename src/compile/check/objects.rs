@@ -1,26 +1,17 @@
 //! The checks that every object gets.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::blame::Owned;
+use super::blame::{Owned, original_id};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::join;
-use crate::base::{secrets, yaml};
 use crate::compile::plan::Plan;
 use crate::compile::plan::operators::Operators;
 use crate::compile::stack::Stack;
 use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::Variation;
 use crate::compile::world::render::Occasion;
-use crate::inventory::TASK_NAME;
-use crate::kubernetes::{KubernetesVersion, Object, ObjectId, apis, schema};
+use crate::kubernetes::{KubernetesVersion, Object, apis, schema};
 
 const MOST_FOR_ONE_OBJECT: usize = 10;
-
-/// An object's identity in its chart.
-fn original_id(object: &Object) -> ObjectId {
-    ObjectId { name: object.annotation(TASK_NAME).unwrap_or(&object.id.name).to_owned(), ..object.id.clone() }
-}
 
 /// Says where the output is not what Helm would give on a cluster. What the plan drops or leaves to others is no such place.
 pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report) {
@@ -47,51 +38,6 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
         };
         let warning = Diagnostic::warning(format!("in `{}`, {what} only because {cause}", component.name));
         report.push(warning.at(component.place(&["chart"])).hint(way_out));
-    }
-}
-
-/// `unstable` has the objects that came out differently in a second render, by their first names.
-pub fn refuse_unstable(owned: Owned, unstable: &BTreeMap<ObjectId, String>, report: &mut Report) {
-    let Owned { component, object } = owned;
-    let original = original_id(object);
-    let Some(field) = unstable.get(&original) else { return };
-    let error =
-        Diagnostic::error(format!("`{}` renders differently each time: `{field}` of {original}", component.name)).hint(
-            "a template makes up a password, certificate or time; \
-         use the chart's option for an existing Secret or for issued certificates",
-        );
-    report.push(owned.point_at(error, &["kind"]));
-}
-
-/// `known` has texts that are credentials under any name.
-pub fn refuse_credentials(owned: Owned, known: &BTreeSet<String>, report: &mut Report) {
-    let Owned { component, object } = owned;
-    let (owner, name) = (&component.name, &object.id.name);
-    if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
-        return;
-    }
-    if object.id.is("Secret") && object.body.injected.is_none() {
-        let error =
-            Diagnostic::error(format!("the Secret {name} of `{owner}` has a payload, which would be written to Git"))
-                .hint("create the Secret outside Git, and use the chart's option for an existing one")
-                .hint(format!("or, if it holds nothing secret, add to `{owner}`:  allowSecrets: [{name}]"));
-        return report.push(owned.point_at(error, &["kind"]));
-    }
-    for path in
-        secrets::find_clear(&object.to_value(), known, &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT)
-    {
-        let path: Vec<_> = path.iter().map(String::as_str).collect();
-        let error = Diagnostic::error(format!(
-            "`{}` of {} holds a credential, which would be written to Git",
-            path.join("."),
-            object.id
-        ))
-        .hint("create a Secret outside Git, and refer to that")
-        .hint(format!(
-            "or, if it is nothing secret, add to `{owner}`:  allowSecrets: [{}]",
-            original_id(object).selector()
-        ));
-        report.push(owned.point_at(error, &path));
     }
 }
 

@@ -17,10 +17,10 @@ use super::sources::source::{Product, SourceScope};
 use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
 use super::world::World;
-use super::world::chart::Chart;
-use super::world::render::{Occasion, Rendered};
+use super::world::render::{Occasion, RenderRequest, Rendered};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
+use crate::base::fields::FieldPath;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
 use crate::language::{InstalledCrd, ValuePath};
@@ -38,15 +38,15 @@ pub struct Expanded<'a> {
     pub webhooks_on_upgrade: Vec<Object>,
     /// Objects that `omit` left out.
     pub omitted: Vec<ObjectId>,
-    /// Objects that came out differently in a second render, with the first field that did.
-    pub unstable: BTreeMap<ObjectId, String>,
+    /// Objects that came out differently in a second render, with the fields that did.
+    pub unstable: BTreeMap<ObjectId, Vec<FieldPath>>,
     /// Objects that a real cluster would get otherwise.
     pub on_a_cluster: Vec<Variation>,
     pub rereadings: Vec<Rereading>,
     /// A hash of the fields, charts and files that it was made from.
     pub inputs: Digest,
-    /// The charts that were rendered for it, with their hashes.
-    pub rendered_charts: Vec<(Chart, Digest)>,
+    /// What Helm was asked for it.
+    pub renders: Vec<RenderRequest>,
 }
 
 impl Expanded<'_> {
@@ -146,7 +146,6 @@ fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]
     let rendered = renders.iter().flat_map(|render| &render.result.objects);
     let on_upgrade = renders.iter().filter_map(|render| render.otherwise.get(&Occasion::Upgrade));
     let webhooks = on_upgrade.flat_map(|render| &render.objects).filter(|object| !object.webhooks().is_empty());
-    let charts = renders.iter().map(|render| (render.request.chart.clone(), render.request.chart_digest.clone()));
     Expanded {
         component,
         objects: product.objects.iter().chain(rendered).cloned().collect(),
@@ -158,7 +157,7 @@ fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]
         on_a_cluster: Vec::new(),
         rereadings: product.rereadings.clone(),
         inputs: inputs_digest(component, product, renders),
-        rendered_charts: charts.collect(),
+        renders: renders.iter().map(|render| render.request.clone()).collect(),
     }
 }
 

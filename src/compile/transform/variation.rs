@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::base::fields;
+use crate::base::fields::{self, FieldPath, Step};
 use crate::compile::sources::helm::Render;
 use crate::compile::sources::source::Product;
 use crate::compile::world::render::{Occasion, Rendered};
@@ -41,28 +41,32 @@ pub fn variations(occasion: Occasion, usual: &[Object], other: &[Object]) -> Vec
             && usual.iter().any(|each| each.id == *id && (stays(each) || each.is_task()))
     };
     let differing = differing_objects(usual, other).into_iter().filter(|(id, _)| !is_made_once(id));
-    let differing = differing.map(|(object, field)| (object, Some(field)));
+    let differing = differing.map(|(object, fields)| (object, Some(first_field(&fields))));
     let further = other.iter().filter(|each| usual.iter().all(|object| object.id != each.id));
     let all = differing.chain(further.map(|object| (object.id.clone(), None)));
     all.map(|(object, field)| Variation { occasion, object, field }).collect()
 }
 
-/// The objects of `first` that `second` lacks or has otherwise, each with the first field that differs.
-pub fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, String> {
+/// The objects of `first` that `second` lacks or has otherwise, each with the fields that differ.
+pub fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<ObjectId, Vec<FieldPath>> {
     let mut differing = BTreeMap::new();
     for object in first {
         let namesakes: Vec<_> = second.iter().filter(|other| other.id == object.id).collect();
         if namesakes.iter().any(|other| other.metadata == object.metadata && other.body.json() == object.body.json()) {
             continue;
         }
-        let field = match namesakes.first() {
-            None => "metadata.name".into(),
-            Some(other) => match fields::compare(&object.to_value(), &other.to_value()).first() {
-                Some(difference) => difference.path.to_string(),
-                None => "the order of its fields".into(),
-            },
+        let fields = match namesakes.first() {
+            None => vec![FieldPath(["metadata", "name"].map(|name| Step::Field(name.into())).into())],
+            Some(other) => {
+                fields::compare(&object.to_value(), &other.to_value()).into_iter().map(|each| each.path).collect()
+            }
         };
-        differing.insert(object.id.clone(), field);
+        differing.insert(object.id.clone(), fields);
     }
     differing
+}
+
+/// For messages.
+pub fn first_field(fields: &[FieldPath]) -> String {
+    fields.first().map_or("the order of its fields".into(), ToString::to_string)
 }

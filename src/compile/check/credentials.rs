@@ -1,0 +1,211 @@
+//! Refuses credentials, whether they are written out or made up at each render. Each cause gets one message.
+//!
+//! A line that a hint offers is the same in all of a component's messages, so that it is pasted once.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::blame::{Owned, original_id};
+use super::existing_secret::{self, ExistingSecret, has_payload, keys_of};
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::fields::{FieldPath, Step};
+use crate::base::secrets;
+use crate::base::words::join;
+use crate::base::yaml::{self, Node};
+use crate::compile::transform::Expanded;
+use crate::compile::transform::variation::first_field;
+use crate::compile::world::World;
+use crate::kubernetes::{Object, Origin};
+
+/// A credential that would be written to Git.
+pub struct Leak<'a> {
+    pub owned: Owned<'a>,
+    /// Empty for the payload of a Secret.
+    pub path: Vec<String>,
+}
+
+/// The paths of the credentials in an object. `known` has texts that are credentials under any name.
+pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>) -> Vec<Vec<String>> {
+    const MOST_FOR_ONE_OBJECT: usize = 10;
+    if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
+        return Vec::new();
+    }
+    if has_payload(object) {
+        return vec![Vec::new()];
+    }
+    secrets::find_clear(&object.to_value(), known, &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT).collect()
+}
+
+/// A Secret that cannot be in Git.
+struct Unwanted<'a> {
+    owned: Owned<'a>,
+    is_made_up: bool,
+    replacement: Option<ExistingSecret>,
+    /// Further Secrets that go with it.
+    others: Vec<&'a str>,
+}
+
+/// `unstable` has the objects that came out differently in a second render; `leaks` are in the others.
+pub fn refuse(world: &dyn World, expanded: &Expanded, unstable: &[Owned], leaks: &[Leak], report: &mut Report) {
+    let (made_up, varying): (Vec<Owned>, Vec<Owned>) = unstable.iter().partition(|owned| has_payload(owned.object));
+    let fields_of = |owned: &Owned| expanded.unstable[&original_id(owned.object)].as_slice();
+    let (following, others): (Vec<Owned>, Vec<Owned>) =
+        varying.iter().partition(|owned| !made_up.is_empty() && fields_of(owned).iter().all(follows_a_secret));
+    let written = leaks.iter().filter(|leak| leak.path.is_empty()).map(|leak| (leak.owned, false));
+    let secrets = group(world, expanded, made_up.iter().map(|owned| (*owned, true)).chain(written));
+    let lines = Lines::new(expanded, &secrets, &varying, leaks);
+
+    for secret in &secrets {
+        report.push(refuse_secret(secret, &following, &lines));
+    }
+    for owned in others {
+        let (name, id) = (&owned.component.name, original_id(owned.object));
+        let message = format!("`{name}` renders differently each time: `{}` of {id}", first_field(fields_of(&owned)));
+        let mut error = Diagnostic::error(message).hint(
+            "a template makes up a password, certificate or time; set it, or switch it off, with the chart's values",
+        );
+        if let Some(patches) = &lines.patches {
+            error = error.hint(format!("or do without it, by adding to `{name}`:  {patches}"));
+        }
+        report.push(owned.point_at(error, &["kind"]));
+    }
+    for Leak { owned, path } in leaks.iter().filter(|leak| !leak.path.is_empty()) {
+        let message =
+            format!("`{}` of {} holds a credential, which would be written to Git", path.join("."), owned.object.id);
+        let error =
+            Diagnostic::error(message).hint("create a Secret outside Git, and refer to that").hint(&lines.allowing);
+        report.push(owned.point_at(error, &Vec::from_iter(path.iter().map(String::as_str))));
+    }
+}
+
+/// Whether a field is a checksum of a Secret, or the CA of its certificate.
+fn follows_a_secret(field: &FieldPath) -> bool {
+    is_annotation(field) || field.last_name() == "caBundle"
+}
+
+fn is_annotation(field: &FieldPath) -> bool {
+    field.names().nth_back(1) == Some("annotations") && field.0.iter().all(|step| matches!(step, Step::Field(_)))
+}
+
+/// Secrets that one value replaces have one cause.
+fn group<'a>(
+    world: &dyn World,
+    expanded: &Expanded,
+    all: impl Iterator<Item = (Owned<'a>, bool)>,
+) -> Vec<Unwanted<'a>> {
+    let main = expanded.renders.iter().find(|render| Some(&render.chart) == expanded.component.chart.as_ref());
+    let mut groups: Vec<Unwanted> = Vec::new();
+    for (owned, is_made_up) in all {
+        let name = owned.object.id.name.as_str();
+        let request = main.filter(|main| is_from_chart(owned.object, &main.chart.name));
+        let goes_with =
+            |group: &&mut Unwanted| group.replacement.as_ref().is_some_and(|each| !each.remaining.contains(name));
+        match groups.iter_mut().find(goes_with).filter(|_| request.is_some()) {
+            Some(group) => group.others.push(name),
+            None => {
+                let replacement = request.and_then(|request| existing_secret::find(world, request, owned.object));
+                groups.push(Unwanted { owned, is_made_up, replacement, others: Vec::new() });
+            }
+        }
+    }
+    groups
+}
+
+fn is_from_chart(object: &Object, chart: &str) -> bool {
+    matches!(&object.origin, Origin::Chart(file) if file.split('/').next() == Some(chart))
+}
+
+/// What can be added to the component.
+struct Lines {
+    values: String,
+    omit: String,
+    /// Takes out the annotations that vary, if nothing else does.
+    patches: Option<String>,
+    /// Whether leaving the Secrets out is enough, with those patches.
+    can_omit: bool,
+    /// A whole hint.
+    allowing: String,
+}
+
+impl Lines {
+    fn new(expanded: &Expanded, secrets: &[Unwanted], varying: &[Owned], leaks: &[Leak]) -> Self {
+        let mut values = json!({});
+        for replacement in secrets.iter().filter_map(|secret| secret.replacement.as_ref()) {
+            json_patch::merge(&mut values, &replacement.values);
+        }
+        let irreplaceable = secrets.iter().filter(|secret| secret.replacement.is_none());
+        let omitted: Vec<_> = irreplaceable.map(|secret| secret.owned.object.id.selector()).collect();
+        let patches: Option<Vec<_>> =
+            varying.iter().map(|owned| without_varying_annotations(expanded, owned.object)).collect();
+        let name_of = |Leak { owned, path }: &Leak| {
+            if path.is_empty() { owned.object.id.name.clone() } else { original_id(owned.object).selector() }
+        };
+        let allowed: BTreeSet<_> = leaks.iter().map(name_of).collect();
+        let condition = if allowed.len() > 1 { "none of these holds anything" } else { "it holds nothing" };
+        Self {
+            values: format!("values: {}", yaml::write_on_one_line(&values)),
+            omit: format!("omit: {}", yaml::write_on_one_line(&json!(omitted))),
+            can_omit: patches.is_some(),
+            patches: patches
+                .filter(|all| !all.is_empty())
+                .map(|all| format!("patches: {}", yaml::write_on_one_line(&all.into()))),
+            allowing: format!(
+                "or, if {condition} secret, add to `{}`:  allowSecrets: {}",
+                expanded.component.name,
+                yaml::write_on_one_line(&json!(allowed))
+            ),
+        }
+    }
+}
+
+/// `None` if anything else of the object varies.
+fn without_varying_annotations(expanded: &Expanded, object: &Object) -> Option<Value> {
+    let id = original_id(object);
+    let fields =
+        Some(&expanded.unstable[&id]).filter(|fields| !fields.is_empty() && fields.iter().all(is_annotation))?;
+    let mut patch = Node::empty(&expanded.component.spec.node.span);
+    for field in fields {
+        patch.set(&Vec::from_iter(field.names()), Node::new(Value::Null, &patch.span));
+    }
+    Some(json!({"target": id.selector(), "merge": patch.to_value()}))
+}
+
+fn refuse_secret(secret: &Unwanted, following: &[Owned], lines: &Lines) -> Diagnostic {
+    let Owned { component, object } = secret.owned;
+    let (owner, name) = (&component.name, &object.id.name);
+    let mut message = if secret.is_made_up {
+        format!("`{owner}` renders differently each time: it makes up the Secret {name}")
+    } else {
+        format!("the Secret {name} of `{owner}` has a payload, which would be written to Git")
+    };
+    let dependants = following.iter().filter(|_| secret.is_made_up).map(|owned| original_id(owned.object).selector());
+    let dependants: Vec<_> = secret.others.iter().map(|other| format!("Secret/{other}")).chain(dependants).collect();
+    if !dependants.is_empty() {
+        message += &format!("\nthat also accounts for {}", join(dependants));
+    }
+    let create = |name: &str, keys: &BTreeSet<String>| {
+        let namespace = object.id.namespace.as_deref().unwrap_or_default();
+        format!(
+            "create the Secret {name} in {namespace}, sealed, from a store or by hand, with the keys: {}",
+            join(keys)
+        )
+    };
+    let mut error = Diagnostic::error(message);
+    if let Some(replacement) = &secret.replacement {
+        error = error.hint(create(&replacement.name, &replacement.keys));
+        error = error.hint(format!(
+            "then name it in the chart's `{}`, by adding to `{owner}`:  {}",
+            replacement.path, lines.values
+        ));
+    } else if secret.is_made_up && !lines.can_omit {
+        error = error.hint("use the chart's option for issued certificates, or for an existing Secret");
+    } else {
+        error = error.hint(create(name, &keys_of(object))).hint(format!("then add to `{owner}`:  {}", lines.omit));
+        error.hints.extend(lines.patches.iter().filter(|_| secret.is_made_up).map(|line| format!("and:  {line}")));
+    }
+    if !secret.is_made_up {
+        error = error.hint(&lines.allowing);
+    }
+    secret.owned.point_at(error, &["kind"])
+}
