@@ -75,7 +75,7 @@ impl Presenter {
         FieldChange { path: self.mask.words(&change.path.to_string()), before, after }
     }
 
-    /// A container's image that changes.
+    /// A container's image that changes, unless it only comes from another registry.
     pub fn image(&self, change: &Difference, object: &Object) -> Option<VersionChange> {
         if change.path.last_name() != "image" || object.pod_spec().is_none() {
             return None;
@@ -83,6 +83,10 @@ impl Presenter {
         let (old_image, new_image) = (change.before.as_ref()?.as_str()?, change.after.as_ref()?.as_str()?);
         let ((old_name, old_tag), (name, tag)) = (name_and_tag(old_image), name_and_tag(new_image));
         let [old_tag, tag] = [old_tag, tag].map(|each| each.trim_start_matches(':'));
+        let is_only_moved = old_tag == tag && old_name.rsplit('/').next() == name.rsplit('/').next();
+        if is_only_moved {
+            return None;
+        }
         let before = if old_name == name { old_tag } else { old_image };
         let [name, before, after] = [name, before, tag].map(|part| self.mask.words(part));
         Some(VersionChange { kind: Versioned::Image, name, before, after })

@@ -1,6 +1,7 @@
 //! Tests that need Helm. Those in `real` also need third-party charts and recipes. `scripts/test` runs them.
 
 mod fetching;
+mod fleet;
 mod kustomize;
 mod misreading;
 mod passwords;

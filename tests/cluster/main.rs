@@ -3,6 +3,7 @@
 mod acceptance;
 mod built_in;
 mod charts;
+mod fleet;
 mod harness;
 mod jobs;
 mod lifecycle;

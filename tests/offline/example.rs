@@ -2,17 +2,11 @@
 
 use std::fs;
 
-use crate::support::{Project, Run, repository_root, tree};
+use crate::support::{Project, Run, code_blocks, repository_root, tree};
 
 fn without_helm(mut project: Project) -> Project {
     project.environment.insert("PATH", String::new());
     project
-}
-
-fn code_blocks(page: &str, language: &str) -> Vec<String> {
-    let page = fs::read_to_string(repository_root().join(page)).unwrap();
-    let opening = format!("```{language}\n");
-    page.split(&opening).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
 }
 
 #[test]

@@ -32,6 +32,12 @@ pub fn test_data(name: &str) -> PathBuf {
     root.join(name).canonicalize().unwrap_or_else(|_| panic!("this test needs {name}/ in {}", root.display()))
 }
 
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let page = fs::read_to_string(repository_root().join(page)).unwrap();
+    let opening = format!("```{language}\n");
+    page.split(&opening).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
+}
+
 /// Every file under a folder, by its path there.
 pub fn tree(folder: &Path) -> BTreeMap<String, String> {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
@@ -128,6 +134,12 @@ impl Project {
         let project = Self::empty();
         project.aicr("init").ok();
         project
+    }
+
+    pub fn copy_fleet_example(&self) {
+        for (path, text) in tree(&repository_root().join("examples/fleet")) {
+            self.write(&path, &text);
+        }
     }
 
     /// A cluster `c` with a component `w` of these manifests, and any further `fields`.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::project::SETTINGS_FILE;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json;
-use crate::base::paths::join_path;
+use crate::base::paths::{join_path, normal_path};
 use crate::base::source::{Location, SourceFile};
 use crate::base::words::typos_between;
 use crate::base::yaml::{self, Node};
@@ -87,7 +87,7 @@ pub fn path_named_by(entry: &Node) -> Result<String> {
     } else if written.trim().is_empty() || written.contains('\\') {
         ("is not a path", "give one relative to this file, with `/` between folders")
     } else {
-        return Ok(entry.span.source.sibling(written));
+        return Ok(normal_path(entry.span.source.sibling(written).trim_end_matches('/')));
     };
     Diagnostic::error(format!("`{written}` {problem}")).at(&entry.span).hint(hint).into()
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::literal;
 use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::paths::normal_path;
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::compile::load::files::path_named_by;
@@ -34,7 +33,7 @@ fn base_named_by(field: &Node) -> Result<Base> {
         require_commit(written)?;
         return Ok(Base::Remote(written.to_owned()));
     }
-    let path = normal_path(path_named_by(field)?.trim_end_matches('/'));
+    let path = path_named_by(field)?;
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
     Ok(Base::Folder(if KUSTOMIZATION_FILES.contains(&name) { folder } else { &path }.to_owned()))
 }

@@ -19,6 +19,8 @@ use crate::support::{items, text};
 pub const GPU_OPERATOR: &str = "/apis/apps/v1/namespaces/gpu-operator/deployments/gpu-operator";
 pub const TRAINER: &str = "/apis/apps/v1/namespaces/kubeflow/deployments/kubeflow-trainer-controller-manager";
 pub const NIM_OPERATOR: &str = "/apis/apps/v1/namespaces/nim-operator/deployments/k8s-nim-operator";
+/// Its stand-in makes an empty Secret for each SealedSecret.
+pub const SEALED_SECRETS: &str = "/apis/apps/v1/namespaces/sealed-secrets/deployments/sealed-secrets";
 /// What the stand-in makes for a GPUCluster, owned by it, in place of its DaemonSets.
 pub const OPERAND: &str = "/api/v1/namespaces/gpu-operator/configmaps/operand";
 
@@ -95,6 +97,11 @@ impl Operators {
             );
             for resource in self.api.list(&format!("/apis/{base}/{plural}")) {
                 self.reconcile(&account, &path(base, plural, &resource), &resource, finalizer, ready);
+            }
+        }
+        if find(SEALED_SECRETS).is_some() {
+            for sealed in self.api.list("/apis/bitnami.com/v1alpha1/sealedsecrets") {
+                self.provide(&json!({"metadata": sealed["metadata"], "spec": {"secret": sealed["metadata"]["name"]}}));
             }
         }
         for kind in deployments.iter().filter_map(|each| text(&each["metadata"]["name"]).strip_suffix("-operator")) {

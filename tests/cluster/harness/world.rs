@@ -379,6 +379,14 @@ impl World {
         self.settle();
     }
 
+    /// Starts what `argocd app sync --prune` does: a sync of the newest commit, with the Application's own options.
+    pub fn sync_by_hand(&self, application: &str) {
+        let path = format!("{APPLICATIONS}/{LAB}-{application}");
+        let policy = self.control.get(&path).unwrap()["spec"]["syncPolicy"].take();
+        let sync = json!({"prune": true, "revision": self.project.git("rev-parse HEAD"), "syncOptions": policy["syncOptions"]});
+        self.control.patch(&path, &json!({"operation": {"sync": sync, "retry": policy["retry"]}})).unwrap();
+    }
+
     pub fn delete_root(&self) {
         match &self.driver {
             Some(driver) => driver.shared.lock().unwrap().is_root_deleted = true,

@@ -1,0 +1,1 @@
+resources: [priorities.yaml, research, product]

@@ -1,0 +1,2 @@
+namespace: product
+resources: [../../team]

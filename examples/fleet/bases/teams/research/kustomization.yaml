@@ -1,0 +1,2 @@
+namespace: research
+resources: [../../team]

@@ -1,0 +1,15 @@
+kind: Recipe
+name: add-ons
+description: What the platform team runs on every cluster
+components:
+  sealed-secrets:
+    chart: {repository: https://bitnami.github.io/sealed-secrets, version: 2.19.1}
+  portal:
+    chart: {path: ../charts/portal}
+    valuesFiles: [../values/portal.yaml]
+    files: [../secrets/portal-login.yaml]
+  teams:
+    kustomize: ../bases/teams
+  dashboards:
+    namespace: monitoring
+    files: ["../dashboards/*.yaml"]

@@ -1,0 +1,10 @@
+kind: Cluster
+name: aks-canary
+recipe: our-training
+kubernetes: "1.34"
+criteria:
+  service: aks
+  os: ubuntu
+  accelerator: h100
+  ring: canary
+vars: {account: 00000000-0000-4000-8000-000000000009}

@@ -1,0 +1,7 @@
+kind: Recipe
+name: our-training
+extends: [training, add-ons]
+---
+kind: Recipe
+name: our-inference
+extends: [inference, add-ons]
