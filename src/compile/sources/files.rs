@@ -40,7 +40,6 @@ impl Files {
                 has_objects |= !objects.is_empty();
                 by_path.insert(file.name.clone(), (file, objects));
             }
-            // It may be a download that failed, and its objects would be pruned.
             if !has_objects && !problems.has_errors() {
                 let error = Diagnostic::error(format!("`{}` matches no manifest", entry.as_str().unwrap_or_default()));
                 problems.push(error.hint("paths are relative to this file; to remove the objects, take the entry out"));
@@ -64,7 +63,7 @@ fn select(world: &dyn World, entry: &Node, output_folder: &str, report: &mut Rep
         }
         if path == selection.top || is_yaml(&path) || ending == "json" {
             refuse_what_needs_building(&path)?;
-            files.push(world.read_file(&path)?);
+            files.push(refuse_blank(world.read_file(&path)?)?);
         } else if typos_between(&ending, "yaml") == 1 {
             report.push(
                 Diagnostic::warning(format!("{path} is not read"))
@@ -73,6 +72,14 @@ fn select(world: &dyn World, entry: &Node, output_folder: &str, report: &mut Rep
         }
     }
     Ok(files)
+}
+
+/// It may be a download that failed, and its objects would be pruned.
+fn refuse_blank(file: Arc<SourceFile>) -> Result<Arc<SourceFile>> {
+    if file.text.trim().is_empty() {
+        return Diagnostic::error(format!("{} is empty", file.name)).hint("to remove its objects, delete it").into();
+    }
+    Ok(file)
 }
 
 fn refuse_what_needs_building(path: &str) -> Result<()> {
@@ -155,7 +162,8 @@ mod tests {
         with("vendor/board.json", r#"{"title": "GPUs"}"#)
             .assert_refused(&["vendor/board.json:1", "inside a ConfigMap"]);
         with("vendor/e.yaml", &CONFIG_MAP.replace("\ndata:", "\ndta:")).assert_refused(&["vendor/e.yaml:4"]);
-        with("vendor/e.yaml", "").set("w", "values: {a: 1}").assert_refused(&["nothing reads the values"]);
+        with("vendor/e.yaml", "").assert_refused(&["vendor/e.yaml is empty"]);
+        with("vendor/e.yaml", "# none").set("w", "values: {a: 1}").assert_refused(&["nothing reads the values"]);
         assert!(with("vendor/e.yamll", "").plan().warnings.contains("vendor/e.yamll is not read"));
         for (entry, cause) in [
             ("'*.yml'", "`*.yml` matches no manifest"),
@@ -164,7 +172,7 @@ mod tests {
             ("'[a.yaml'", "is not a glob"),
             ("'https://example.com/install.yaml'", "is an address"),
         ] {
-            project().file("recipes/empty.yaml", "").set("w", &format!("files: [{entry}]")).assert_refused(&[cause]);
+            project().file("recipes/empty.yaml", "# none").set("w", &format!("files: [{entry}]")).assert_refused(&[cause]);
         }
     }
 }
