@@ -144,7 +144,7 @@ traps! {
     fn a_render_that_differs_each_time_is_refused() {
         let project = Project::of_chart(&secret("", "key: {{ randAlphaNum 8 | printf \"hunter%s\" | b64enc }}"), "allowSecrets: [login]");
         for _warm in [false, true] {
-            project.aicr("compile").refused("`data.key` of Secret/login in w").omits("aHVudGVy");
+            project.aicr("compile").refused("it makes up the Secret login").omits("aHVudGVy");
         }
         Project::of_chart(&CONFIG_MAP.replace("{a: b}", "\n  a: {{ now | date \"15h\" }}"), "").aicr("compile").refused("renders differently each time");
         compiled(&job("probe-{{ randAlpha 5 | lower }}", "test", ""), "");
@@ -152,7 +152,7 @@ traps! {
 
     fn a_generated_certificate_and_its_bundle_are_refused_together() {
         let template = "{{ $ca := genCA \"ca\" 1 }}\n".to_owned() + &secret(&hook("pre-install"), "key: {{ $ca.Key | b64enc }}") + &webhook("{{ $ca.Cert | b64enc }}");
-        Project::of_chart(&template, "").aicr("compile").refused("Secret/login").says("`webhooks[a].clientConfig.caBundle`");
+        Project::of_chart(&template, "").aicr("compile").refused("the Secret login").says("`webhooks[a].clientConfig.caBundle`");
     }
 
     fn a_repeated_key_in_chart_output_is_read_as_helm_does() {
