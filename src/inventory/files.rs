@@ -53,16 +53,6 @@ impl Text {
         Self::yaml(&listing(entries))
     }
 
-    /// One for these files, with what any that is encrypted needs.
-    fn listing_of(files: &Files) -> Self {
-        let mut document = listing(files.keys());
-        let patches: Vec<_> = files.values().flat_map(|text| encrypted::patches_for(&text.head)).collect();
-        if !patches.is_empty() {
-            document["patches"] = patches.into();
-        }
-        Self::yaml(&document)
-    }
-
     pub fn object(object: &Object) -> Self {
         Self::new(&format!("{HEADER}{}", object.head_yaml()), Some(object.body.clone()))
     }
@@ -90,6 +80,16 @@ fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
     json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources})
 }
 
+/// A folder of one file, whose listing has what that needs if it is encrypted.
+fn alone(name: &str, text: &Text) -> Files {
+    let mut document = listing([name]);
+    let patches = encrypted::patches_for(&text.head);
+    if !patches.is_empty() {
+        document["patches"] = patches.into();
+    }
+    Files::from([(name.to_owned(), text.clone()), (LISTING.into(), Text::yaml(&document))])
+}
+
 /// The file by which Kustomize knows a folder.
 pub const LISTING: &str = "kustomization.yaml";
 
@@ -101,7 +101,19 @@ pub struct Folder {
 
 impl Folder {
     pub fn new(mut files: Files) -> Self {
-        files.insert(LISTING.into(), Text::listing_of(&files));
+        let mut entries = Vec::new();
+        for (name, text) in std::mem::take(&mut files) {
+            // Until it is patched, an encrypted object may have the identity of another.
+            if encrypted::patches_for(&text.head).is_empty() {
+                entries.push(name.clone());
+                files.insert(name, text);
+            } else {
+                let folder = format!("encrypted-{}", Digest::of([&name]).prefix(8));
+                files.extend(alone(&name, &text).into_iter().map(|(file, text)| (format!("{folder}/{file}"), text)));
+                entries.push(folder);
+            }
+        }
+        files.insert(LISTING.into(), Text::listing(entries));
         let digest = Digest::of(files.iter().flat_map(|(name, text)| [name, "\0", text.digest(), "\0"]));
         Self { files, digest }
     }
@@ -110,28 +122,30 @@ impl Folder {
     /// object share all others, and under `name` one that lists those.
     pub fn as_shared(&self, name: &str) -> BTreeMap<String, Files> {
         let mut folders = BTreeMap::new();
-        for (file, text) in self.files.iter().filter(|(file, _)| *file != LISTING) {
+        for (path, text) in self.files.iter().filter(|(path, _)| path.rsplit('/').next() != Some(LISTING)) {
+            let file = path.rsplit('/').next().unwrap_or_default();
             let kind = file.split(['_', '.']).next().unwrap_or_default();
-            let mut files = Files::from([(file.clone(), text.clone())]);
-            files.insert(LISTING.into(), Text::listing_of(&files));
-            folders.insert(format!("{kind}.{}", Digest::of([file, text.digest()]).short()), files);
+            folders.insert(format!("{kind}.{}", Digest::of([file, text.digest()]).short()), alone(file, text));
         }
         let listing = Text::listing(folders.keys().map(|folder| format!("../{folder}")));
         folders.insert(name.to_owned(), Files::from([(LISTING.into(), listing)]));
         folders
     }
 
-    /// An encrypted file is named after its first object.
+    /// An encrypted file is named after its first object, and is written once for each time that it is used.
     pub fn files_of(objects: impl IntoIterator<Item = Object>) -> Files {
         let mut files = Files::new();
-        let mut by_encrypted_file: BTreeMap<String, Vec<Object>> = BTreeMap::new();
+        let mut by_copy: BTreeMap<(String, usize), Vec<Object>> = BTreeMap::new();
+        let mut uses: BTreeMap<String, usize> = BTreeMap::new();
         for object in objects {
-            match object.encrypted_file() {
-                Some(file) => by_encrypted_file.entry(file.text.clone()).or_default().push(object),
-                None => drop(files.insert(file_name(&object.id), Text::object(&object))),
-            }
+            let Some(file) = object.encrypted_file() else {
+                files.insert(file_name(&object.id), Text::object(&object));
+                continue;
+            };
+            let copy = uses.entry(object.origin.to_string()).and_modify(|count| *count += 1).or_default();
+            by_copy.entry((file.text.clone(), *copy)).or_default().push(object);
         }
-        for (text, objects) in by_encrypted_file {
+        for ((text, _), objects) in by_copy {
             files.insert(file_name(&objects[0].id), Text::generated(&encrypted::text_of(&text, &objects)));
         }
         files

@@ -15,13 +15,12 @@ fn project(layout: &str, fields: &str) -> Project {
     project
 }
 
-/// Asserts that the one encrypted file of the output decrypts, and returns the metadata that Flux would build.
+/// Asserts that an encrypted file of the output decrypts, and returns the metadata that Flux would build.
 #[track_caller]
 fn deployed(project: &Project) -> Vec<serde_json::Value> {
     project.compile().omits("warning");
     let output = project.tree("out");
     let encrypted: Vec<_> = output.iter().filter(|(_, text)| text.contains("ENC[")).map(|(path, _)| path).collect();
-    assert_eq!(encrypted.len(), 1, "{encrypted:?}");
     assert!(output.values().all(|text| !text.contains("hunter2")));
     project.decrypt(&format!("out/{}", encrypted[0])).ok().says("hunter2").omits("level=warn");
     let folder = project.yaml("out/flux/c/apps/w.stage.yaml")["spec"]["path"].take();
@@ -64,6 +63,19 @@ fn and_one_in_a_base_unless_its_ciphertext_would_be_used() {
     project.write("recipes/base/kustomization.yaml", "namespace: team\nnamePrefix: our-\nresources: [secrets.yaml]\n");
     assert_eq!(deployed(&project)[1], json!({"name": "our-a.login", "namespace": "team"}));
 
+    project.write("recipes/base/kustomization.yaml", "resources: [secrets.yaml]\n");
+    for team in ["a", "b"] {
+        project.write(
+            &format!("recipes/{team}/kustomization.yaml"),
+            &format!("namespace: {team}\nresources: [../base]\n"),
+        );
+    }
+    project.write("recipes/teams/kustomization.yaml", "resources: [../a, ../b]\n");
+    project.define("kustomize: teams");
+    let namespaces: Vec<_> = deployed(&project).iter().map(|metadata| metadata["namespace"].clone()).collect();
+    assert_eq!(namespaces, ["a", "b", "a", "b"]);
+
+    project.define("kustomize: base, allowSecrets: ['*']");
     project.write("recipes/base/kustomization.yaml", "secretGenerator: [{name: s, files: [secrets.yaml]}]\n");
     project.aicr("compile").refused("use its ciphertext");
 }

@@ -30,7 +30,7 @@ pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) 
                 "name the Secret that has the keys, by adding to `{}`:  flux: {{decryption: {{provider: sops, secretRef: {{name: sops-age}}}}}}",
                 component.name
             ))
-        } else if objects.len() != documents || objects.iter().any(|owned| is_edited(owned.object)) {
+        } else if !has_each_equally_often(&objects, documents) || objects.iter().any(|owned| is_edited(owned.object)) {
             Diagnostic::error(format!(
                 "{name} is encrypted as a whole, so all of it must be deployed, with its data unchanged"
             ))
@@ -42,6 +42,15 @@ pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) 
         };
         report.push(objects[0].object.origin.point(error, &[]));
     }
+}
+
+/// Several overlays may each use the file, and each must use all of it.
+fn has_each_equally_often(objects: &[Owned], documents: usize) -> bool {
+    let mut uses: BTreeMap<String, usize> = BTreeMap::new();
+    for owned in objects {
+        *uses.entry(owned.object.origin.to_string()).or_default() += 1;
+    }
+    uses.values().all(|count| count * documents == objects.len())
 }
 
 fn is_edited(object: &Object) -> bool {

@@ -71,8 +71,8 @@ fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]
     let originals = literal::objects_in(file, &mut Report::default());
     let mut traced = Vec::new();
     for original in &originals {
-        if let Some(position) = untraced.iter().position(|built| built.body.value() == original.body.value()) {
-            traced.push(Object { origin: original.origin.clone(), ..untraced.remove(position) });
+        for built in untraced.extract_if(.., |built| built.body.value() == original.body.value()) {
+            traced.push(Object { origin: original.origin.clone(), ..built });
         }
     }
     let is_for_an_operator = |original: &Object| plain.iter().any(|built| built.body.value() == original.body.value());
