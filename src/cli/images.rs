@@ -28,7 +28,7 @@ pub struct ImagesArgs {
     /// The controller [default: `target` in aicr.yaml]
     #[arg(long)]
     target: Option<Target>,
-    /// List only what is in no registry that `images` leads to, and exit with 1 if there is any
+    /// List only what is not in the mirrors of `images`, and exit with 1 if there is any
     #[arg(long)]
     outside: bool,
     /// Text has one image on each line; JSON has its components and clusters too

@@ -1,6 +1,23 @@
 //! The names of container images.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::base::words::pattern;
+
 const DOCKER_HUB: &str = "docker.io";
+
+/// Registries on which anyone has an account, so that only a path there is one team's.
+pub const PUBLIC_REGISTRIES: [&str; 7] =
+    [DOCKER_HUB, "gcr.io", "ghcr.io", "nvcr.io", "public.ecr.aws", "quay.io", "registry.gitlab.com"];
+
+/// Not so a policy's pattern, or `auto`, which a webhook replaces.
+pub fn is_image(text: &str) -> bool {
+    static IMAGE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?-u)^(\w[\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:\w+)?$"));
+    IMAGE.is_match(text) && text != "auto"
+}
 
 /// A digest counts as a tag, and a registry's port does not. The tag keeps its `:` or `@`.
 pub fn name_and_tag(image: &str) -> (&str, &str) {

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use crate::base::paths::rest_after;
-use crate::kubernetes::image::{in_full, name_and_tag, prefixes_in_full};
+use crate::kubernetes::image::{PUBLIC_REGISTRIES, in_full, name_and_tag, prefixes_in_full};
 
 /// Replacements for the start of images' names.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,11 +38,14 @@ impl ImageMirrors {
         (!is_there).then(|| format!("{}{rest}{tag}", mirror.trim_end_matches('/')))
     }
 
-    /// Whether an image comes from the registry of any mirror.
+    /// Whether an image is in a mirror, or beside one in a private registry.
     pub fn serve(&self, image: &str) -> bool {
         let full = in_full(image);
-        let registries = self.0.values().filter_map(|mirror| mirror.split('/').next());
-        self.mirrored(image).is_none() && registries.into_iter().any(|registry| after_prefix(&full, registry).is_some())
+        let has_it = |mirror: &String| {
+            let private_registry = mirror.split('/').next().filter(|registry| !PUBLIC_REGISTRIES.contains(registry));
+            after_prefix(name_and_tag(&full).0, private_registry.unwrap_or(mirror)).is_some()
+        };
+        self.mirrored(image).is_none() && self.0.values().any(has_it)
     }
 }
 
@@ -79,5 +82,10 @@ mod tests {
         ] {
             assert_eq!(mirrors.mirrored(image).unwrap_or_default(), expected);
         }
+        let mirrors =
+            ImageMirrors([("a.io", "ghcr.io/ours"), ("b.io", "m.example/b")].map(|(a, b)| (a.into(), b.into())).into());
+        let served =
+            ["ghcr.io/ours/x:1", "m.example/own", "ghcr.io/theirs/x", "a.io/x"].map(|image| mirrors.serve(image));
+        assert_eq!(served, [true, true, false, false]);
     }
 }

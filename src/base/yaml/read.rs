@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -22,7 +23,7 @@ const MAX_ALIASED_BYTES: usize = 16 << 20;
 pub enum Dialect {
     /// Keys keep their spelling, and a repeated key is an error.
     HandWritten,
-    /// As kubectl reads: the key `on` is `true`, and the last of two equal keys wins.
+    /// As kubectl reads: the key `on` is `true`, and the last of two equal keys wins, even if `<<` brings it.
     Kubernetes,
 }
 
@@ -173,6 +174,13 @@ impl<'a, T: Tree> Reader<'a, T> {
         let guessed = match tag.map(Tag::core_suffix) {
             None => matches!(style, ScalarStyle::Plain { .. }),
             Some(Some("int" | "float" | "bool" | "null")) => true,
+            _ if tag.is_some_and(|tag| tag.to_string().ends_with("binary")) && self.dialect == Dialect::Kubernetes => {
+                let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+                let Ok(bytes) = bytes else {
+                    return self.refuse("this is not Base64", "remove the tag", range.clone());
+                };
+                return Ok((String::from_utf8_lossy(&bytes).into(), false));
+            }
             Some(None) if self.dialect == Dialect::HandWritten => {
                 return self.refuse(
                     "YAML tags have no meaning here",
@@ -206,7 +214,12 @@ impl<'a, T: Tree> Reader<'a, T> {
                 let Some(maps) = value.into_merged() else {
                     return self.refuse("`<<` merges only mappings", "quote it to make it a key", at);
                 };
-                merged.extend(maps);
+                if self.dialect == Dialect::Kubernetes {
+                    entries.retain(|key, _| !maps.iter().any(|map| map.contains_key(key)));
+                    merged.splice(..0, maps);
+                } else {
+                    merged.extend(maps);
+                }
                 continue;
             }
             let key = self.key(&text, unquoted);

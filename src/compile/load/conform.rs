@@ -211,7 +211,9 @@ pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
                 return report.push(warning.at(&node.span).hint("put it in quotes"));
             }
             let key = key.to_lowercase();
-            if ["version", "versions", "tag", "revision"].iter().any(|suffix| key.ends_with(suffix)) {
+            if ["version", "versions", "tag", "revision"].iter().any(|suffix| key.ends_with(suffix))
+                && !key.ends_with("conversion")
+            {
                 *value = text.into();
             } else if !key.ends_with("mode") {
                 let warning = Diagnostic::warning(format!("`{text}` is read as the number {value}"));

@@ -10,8 +10,9 @@ use super::merge::refuse_disagreements;
 use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::words::pattern;
-use crate::base::yaml::Node;
+use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;
+use crate::kubernetes::image;
 use crate::language::{SHARED_FIELDS, SharedSettings};
 
 pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSettings>, Variables)> {
@@ -31,6 +32,9 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
     refuse_disagreements("", &written, report);
 
     let mut merged = merged.without_nulls();
+    if let Some(vars) = merged.get("vars") {
+        refuse_words_for_booleans(vars, report);
+    }
     let variables = Variables::new(merged.remove("vars"), layers.cluster);
     let vars = variables.all()?;
     let mut settings: Loaded<SharedSettings> = Loaded::from_node(variables.fill_texts(&merged)?)?;
@@ -45,11 +49,27 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
     Ok((settings, variables))
 }
 
+/// Nothing tells whether `no` is for a switch or for the end of a host's name.
+fn refuse_words_for_booleans(node: &Node, report: &mut Report) {
+    if let Content::Scalar { value: Value::Bool(flag), spelling: Some(typed) } = &node.content
+        && !typed.eq_ignore_ascii_case(&flag.to_string())
+    {
+        let error = Diagnostic::error(format!("`{typed}` could be a boolean or a text")).at(&node.span);
+        report.push(error.hint(format!("write {flag}, or \"{typed}\"")));
+    }
+    for inner in node.items().iter().chain(node.entries().map(|(_, inner)| inner)) {
+        refuse_words_for_booleans(inner, report);
+    }
+}
+
 fn refuse_malformed_mirrors(settings: &Loaded<SharedSettings>, report: &mut Report) {
     static PREFIX: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[a-z0-9][a-z0-9._-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*/?$"));
     for (prefix, mirror) in &settings.images.0 {
-        for text in [prefix, mirror].into_iter().filter(|text| !PREFIX.is_match(text)) {
+        let has_registry = mirror.split('/').next().is_some_and(image::is_registry);
+        for text in
+            [prefix, mirror].into_iter().filter(|text| !PREFIX.is_match(text) || (*text == mirror && !has_registry))
+        {
             report.push(
                 Diagnostic::error(format!("`{text}` is not the start of an image's name"))
                     .at(settings.node.place(&["images", prefix]))

@@ -77,6 +77,11 @@ mod tests {
             ("# nothing\n", json!({})),
             ("\u{feff}a: 1\r\n---\r\nb: on\r\n", json!({"a": 1, "b": true})),
             ("a: &x {k: 1}\nb: {<<: *x}\nb: {<<: *x}\n", json!({"a": {"k": 1}, "b": {"k": 1}})),
+            (
+                "a: &x {k: 1}\nb: {k: 2, <<: *x}\nc: {<<: *x, k: 3}",
+                json!({"a": {"k": 1}, "b": {"k": 1}, "c": {"k": 3}}),
+            ),
+            ("a: !!binary aGk=\nconversion: 0.50", json!({"a": "hi", "conversion": 0.5})),
             ("cpu: 1.0\ntag: 1.10\ngone: null\n", json!({"cpu": 1, "tag": "1.10", "gone": null})),
             ("components: {a: 1}\nchart: x\n", json!({"components": {"a": 1}, "chart": "x"})),
             ("kind: DaemonSet\nname: x\n", json!({"kind": "DaemonSet", "name": "x"})),

@@ -284,6 +284,7 @@ mod tests {
         with("a: '{{vars.b}}', b: 'x{{vars.a}}'", "").assert_refused(&["vars.b -> vars.a -> vars.b", "site.yaml:2"]);
         with("a: 1", "x: '{{ vars.a | upper }}'").assert_refused(&["is not a reference"]);
         with("a: [1]", "x: 'v{{vars.a}}'").assert_refused(&["cannot be part of a text"]);
+        with("country: no", "").assert_refused(&["could be a boolean or a text"]);
         with("a.b: 1", "").assert_refused(&["not a valid name of a variable"]);
         with("a: b", "").set("w", "omit: ['{{vars.a}}']").assert_refused(&["cannot be used in this field"]);
     }

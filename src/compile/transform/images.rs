@@ -11,7 +11,7 @@ use crate::base::json::{entries, items, text};
 use crate::base::words::pattern;
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
-use crate::kubernetes::image::name_and_tag;
+use crate::kubernetes::image::{is_image, name_and_tag};
 use crate::kubernetes::{Object, glob};
 use crate::language::{ImageFacts, ImageMirrors};
 
@@ -106,7 +106,7 @@ impl Walk<'_> {
 
     fn whole(&mut self, field: Option<&mut Value>) {
         if let Some(Value::String(image)) = field
-            && !image.is_empty()
+            && is_image(image)
             && let Some(other) = (self.replace)(image)
         {
             *image = other;
@@ -130,7 +130,7 @@ impl Walk<'_> {
                     self.whole(Some(argument));
                 } else if let Some((flag, image)) = written.split_once('=')
                     && is_among(&own.arguments, flag)
-                    && !image.is_empty()
+                    && is_image(image)
                     && let Some(other) = (self.replace)(image)
                 {
                     *argument = format!("{flag}={other}").into();
@@ -171,21 +171,29 @@ fn parts_of(form: &str) -> (Vec<&str>, Option<&str>) {
 fn has_form(fields: &Map<String, Value>, form: &str) -> bool {
     let parts: Vec<_> = parts_of(form).0.iter().map(|key| fields.get(*key).map_or("", text)).collect();
     let name = parts.join("/");
-    !parts.contains(&"") && name.contains(['/', ':']) && !name.contains("://")
+    !parts.contains(&"") && name.contains(['/', ':']) && is_image(&name)
 }
 
-/// An address in a registry, with a tag or under a name that speaks of images.
+/// What is called an image, and any address in a registry that has a tag.
 fn add_lookalikes(name: &str, value: &Value, found: &mut BTreeSet<String>) {
     static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r#"(?-u)(?:^|[\s"'=,])((?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?/[a-z0-9._/-]+((?::\w[\w.-]*)?(?:@sha256:\w+)?))"#,
         )
     });
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)image["']?[:=] *["']?([^\s"',]+)"#));
     for item in items(value) {
         add_lookalikes(name, item, found);
     }
     for (key, field) in entries(value).filter(|(key, _)| *key != "metadata") {
         add_lookalikes(if key == "value" { text(&value["name"]) } else { key }, field, found);
+    }
+    let is_named_so = name.to_lowercase().ends_with("image");
+    let named = NAMED.captures_iter(text(value)).filter_map(|each| Some(each.get(1)?.as_str()));
+    for image in named.chain(is_named_so.then(|| text(value))) {
+        if is_image(image) && image.contains([':', '/']) {
+            found.insert(image.to_owned());
+        }
     }
     for address in ADDRESS.captures_iter(text(value)) {
         let name = name.to_lowercase();
@@ -264,6 +272,20 @@ mod tests {
     }
 
     #[test]
+    fn a_pattern_is_no_image_and_a_short_name_in_an_unknown_place_is_one() {
+        let patterns = json!([{"image": "!*:latest"}, {"image": "*:*"}, {"image": "auto"}]);
+        assert_eq!(mirrored_widget("", &format!("containers: {patterns}"))["containers"], patterns);
+        let map = manifest(
+            "v1",
+            "ConfigMap",
+            "m",
+            "",
+            r#"data: {helperImage: "busybox:1", pod: "image: a/b\n", image: none}"#,
+        );
+        assert_eq!(Sandbox::of(&map).cluster(MIRRORS).plan().warnings.matches("does not reach").count(), 2);
+    }
+
+    #[test]
     fn a_higher_layer_takes_a_mirror_out() {
         let project = Sandbox::of(&deployment("app", "")).settings(MIRRORS);
         for without in ["images: null", "images: {example.com: null}"] {
@@ -275,7 +297,7 @@ mod tests {
     #[test]
     fn a_linked_chart_and_a_malformed_prefix_are_refused() {
         Sandbox::new().linked("w", "workloads: true").cluster(MIRRORS).assert_refused(&["`charts: rendered`"]);
-        for wrong in ["'*': m.example", "a.io: 'https://m.example'", "'a.io/b:1': m.example"] {
+        for wrong in ["'*': m.example", "a.io: 'https://m.example'", "'a.io/b:1': m.example", "a.io: harbor"] {
             Sandbox::of("")
                 .cluster(&format!("images: {{{wrong}}}"))
                 .assert_refused(&["not the start of an image's name"]);
