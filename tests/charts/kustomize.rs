@@ -103,6 +103,8 @@ fn mistakes_name_their_cause() {
         ("helmCharts: [{name: a}]", "under the component's `chart`"),
         ("resources: []", "the build of base is empty"),
         ("secretGenerator: [{name: s, literals: [a=hunter2]}]", "has a payload"),
+        ("secretGenerator: [{name: s, literals: ['a: hunter2']}]", "cannot build"),
+        ("patches: [{patch: \"kind: Secret\\n stringData:\\n  a: hunter2\"}]", "cannot build"),
         ("resources: [bad.yaml]", "it comes from the build of base"),
     ] {
         let project = project();

@@ -82,7 +82,7 @@ fn each_cause_has_its_message_and_one_without_a_value_is_left_out() {
     };
     let all = with_value("db") + &with_value("cache") + &chart("fixed", "false", r#""""#);
     let project = project(&all, "db: {existingSecret: ''}\ncache: {existingSecret: ''}");
-    let refusal = project.aicr("compile").refused("omit: [Secret/fixed]").says("with the keys: password, unused");
+    let refusal = project.aicr("compile").refused("omit: [Secret/fixed]").says("Secret fixed in w");
     assert_eq!(refusal.stderr.matches("error").count(), 3, "{}", refusal.stderr);
     paste(&project, &refusal);
 }

@@ -152,7 +152,7 @@ traps! {
 
     fn a_generated_certificate_and_its_bundle_are_refused_together() {
         let template = "{{ $ca := genCA \"ca\" 1 }}\n".to_owned() + &secret(&hook("pre-install"), "key: {{ $ca.Key | b64enc }}") + &webhook("{{ $ca.Cert | b64enc }}");
-        Project::of_chart(&template, "").aicr("compile").refused("the Secret login").says("`webhooks[a].clientConfig.caBundle`");
+        Project::of_chart(&template, "").aicr("compile").refused("the Secret login").says("accounts for ValidatingWebhookConfiguration/hook");
     }
 
     fn a_repeated_key_in_chart_output_is_read_as_helm_does() {

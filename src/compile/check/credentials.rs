@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::blame::{Owned, original_id};
-use super::existing_secret::{self, ExistingSecret, has_payload, keys_of};
+use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::fields::{FieldPath, Step};
 use crate::base::secrets;
@@ -17,6 +17,7 @@ use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::first_field;
 use crate::compile::world::World;
 use crate::kubernetes::{Object, Origin};
+use crate::language::ValuePath;
 
 /// A credential that would be written to Git.
 pub struct Leak<'a> {
@@ -42,6 +43,8 @@ struct Unwanted<'a> {
     owned: Owned<'a>,
     is_made_up: bool,
     replacement: Option<ExistingSecret>,
+    /// Without one, the values that each take some of its keys from an existing Secret.
+    partial: BTreeSet<ValuePath>,
     /// Further Secrets that go with it.
     others: Vec<&'a str>,
 }
@@ -57,7 +60,7 @@ pub fn refuse(world: &dyn World, expanded: &Expanded, unstable: &[Owned], leaks:
     let lines = Lines::new(expanded, &secrets, &varying, leaks);
 
     for secret in &secrets {
-        report.push(refuse_secret(secret, &following, &lines));
+        report.push(refuse_secret(expanded, secret, &following, &lines));
     }
     for owned in others {
         let (name, id) = (&owned.component.name, original_id(owned.object));
@@ -104,8 +107,10 @@ fn group<'a>(
         match groups.iter_mut().find(goes_with).filter(|_| request.is_some()) {
             Some(group) => group.others.push(name),
             None => {
-                let replacement = request.and_then(|request| existing_secret::find(world, request, owned.object));
-                groups.push(Unwanted { owned, is_made_up, replacement, others: Vec::new() });
+                let mut partial = BTreeSet::new();
+                let replacement =
+                    request.and_then(|request| existing_secret::find(world, request, owned.object, &mut partial));
+                groups.push(Unwanted { owned, is_made_up, replacement, partial, others: Vec::new() });
             }
         }
     }
@@ -171,7 +176,7 @@ fn without_varying_annotations(expanded: &Expanded, object: &Object) -> Option<V
     Some(json!({"target": id.selector(), "merge": patch.to_value()}))
 }
 
-fn refuse_secret(secret: &Unwanted, following: &[Owned], lines: &Lines) -> Diagnostic {
+fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], lines: &Lines) -> Diagnostic {
     let Owned { component, object } = secret.owned;
     let (owner, name) = (&component.name, &object.id.name);
     let mut message = if secret.is_made_up {
@@ -195,14 +200,20 @@ fn refuse_secret(secret: &Unwanted, following: &[Owned], lines: &Lines) -> Diagn
     if let Some(replacement) = &secret.replacement {
         error = error.hint(create(&replacement.name, &replacement.keys));
         error = error.hint(format!(
-            "then name it in the chart's `{}`, by adding to `{owner}`:  {}",
+            "then name it in the chart's `{}`, by merging into `{owner}`:  {}",
             replacement.path, lines.values
         ));
     } else if secret.is_made_up && !lines.can_omit {
         error = error.hint("use the chart's option for issued certificates, or for an existing Secret");
     } else {
-        error = error.hint(create(name, &keys_of(object))).hint(format!("then add to `{owner}`:  {}", lines.omit));
+        error = error
+            .hint(create(name, &keys_needed(&expanded.objects, name, object)))
+            .hint(format!("then add to `{owner}`:  {}", lines.omit));
         error.hints.extend(lines.patches.iter().filter(|_| secret.is_made_up).map(|line| format!("and:  {line}")));
+    }
+    if secret.replacement.is_none() && !secret.partial.is_empty() {
+        error = error
+            .hint(format!("or take its keys from Secrets of your own, with the chart's {}", join(&secret.partial)));
     }
     if !secret.is_made_up {
         error = error.hint(&lines.allowing);

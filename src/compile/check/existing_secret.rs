@@ -28,8 +28,13 @@ pub struct ExistingSecret {
     pub remaining: BTreeSet<String>,
 }
 
-/// `secret` is one that `request` renders.
-pub fn find(world: &dyn World, request: &RenderRequest, secret: &Object) -> Option<ExistingSecret> {
+/// `secret` is one that `request` renders. A value that takes only some of its keys goes into `partial`.
+pub fn find(
+    world: &dyn World,
+    request: &RenderRequest,
+    secret: &Object,
+    partial: &mut BTreeSet<ValuePath>,
+) -> Option<ExistingSecret> {
     let outline = world.chart_outline(&request.chart).ok()?;
     let defaults = outline.defaults();
     let mut candidates = Vec::new();
@@ -52,12 +57,14 @@ pub fn find(world: &dyn World, request: &RenderRequest, secret: &Object) -> Opti
             trial.objects.iter().filter(|each| has_payload(each)).map(|each| each.id.name.clone()).collect();
         let is_read = trial.objects.iter().any(|object| object.body.json().contains(&name));
         if is_read && !remaining.contains(&secret.id.name) && !remaining.contains(&name) {
-            let mut needed = BTreeSet::new();
-            for object in trial.objects.iter().filter(|object| object.body.json().contains(&name)) {
-                add_keys_read(object.body.value(), &name, secret, &mut needed);
-            }
-            let needed = if needed.is_empty() { keys_of(secret) } else { needed };
+            let needed = keys_needed(&trial.objects, &name, secret);
             return Some(ExistingSecret { path: ValuePath::from_keys(keys), values, name, keys: needed, remaining });
+        }
+        let has_fewer_keys = |each: &Object| {
+            each.id.is("Secret") && each.id.name == secret.id.name && keys_of(each).len() < keys_of(secret).len()
+        };
+        if trial.objects.iter().any(has_fewer_keys) {
+            partial.insert(ValuePath::from_keys(keys));
         }
     }
     None
@@ -67,8 +74,17 @@ pub fn has_payload(object: &Object) -> bool {
     object.id.is("Secret") && object.body.injected.is_none()
 }
 
+/// The keys that objects read of the Secret `name`, which takes the place of `original`.
+pub fn keys_needed(objects: &[Object], name: &str, original: &Object) -> BTreeSet<String> {
+    let mut needed = BTreeSet::new();
+    for object in objects.iter().filter(|object| object.body.crd.is_none() && !object.is_access()) {
+        add_keys_read(object.body.value(), name, original, &mut needed);
+    }
+    if needed.is_empty() { keys_of(original) } else { needed }
+}
+
 /// Those that have a payload.
-pub fn keys_of(secret: &Object) -> BTreeSet<String> {
+fn keys_of(secret: &Object) -> BTreeSet<String> {
     let all = entries(secret.field("data")).chain(entries(secret.field("stringData")));
     all.filter(|(_, value)| !text(value).is_empty()).map(|(key, _)| key.clone()).collect()
 }
@@ -120,10 +136,13 @@ fn settings_for(keys: &[String], name: &str, defaults: &Value) -> Vec<Value> {
 
 /// Whatever takes the Secret whole needs the keys that the chart's own had.
 fn add_keys_read(value: &Value, name: &str, original: &Object, keys: &mut BTreeSet<String>) {
-    if value["name"] == name || value["secretName"] == name {
-        let named = [value].into_iter().chain(items(&value["items"])).filter_map(|each| each["key"].as_str());
-        let named: BTreeSet<_> = named.map(str::to_owned).collect();
-        keys.extend(if named.is_empty() { keys_of(original) } else { named });
+    for (_, reference) in entries(value).filter(|(field, _)| field.to_lowercase().contains("secret")) {
+        if reference["name"] == name || reference["secretName"] == name {
+            let named =
+                [reference].into_iter().chain(items(&reference["items"])).filter_map(|each| each["key"].as_str());
+            let named: BTreeSet<_> = named.map(str::to_owned).collect();
+            keys.extend(if named.is_empty() { keys_of(original) } else { named });
+        }
     }
     for inner in items(value).iter().chain(entries(value).map(|(_, field)| field)) {
         add_keys_read(inner, name, original, keys);

@@ -89,6 +89,20 @@ impl Inputs {
         Ok(())
     }
 
+    /// The values in those files that have a Secret. Kustomize quotes what it cannot read.
+    pub fn possible_payloads(&self) -> BTreeSet<String> {
+        let kustomizations = self.folders.iter().flat_map(|folder| KUSTOMIZATION_FILES.map(|name| folder.join(name)));
+        let mut payloads = BTreeSet::new();
+        for path in kustomizations.chain(self.named_files.iter().cloned()) {
+            let text = fs::read_to_string(&path).unwrap_or_default();
+            if text.to_lowercase().contains("secret") || path.extension().is_none_or(|ending| ending == "env") {
+                let pieces = text.split(|c: char| c.is_whitespace() || "=:,[]{}\"'".contains(c));
+                payloads.extend(pieces.filter(|piece| !piece.ends_with(".yaml")).map(str::to_owned));
+            }
+        }
+        payloads
+    }
+
     /// Reads every file again, so it tells whether one has changed since the last call.
     pub fn digest(&self) -> Digest {
         let mut parts = Vec::new();

@@ -10,7 +10,7 @@ use super::cache::{Cache, Section};
 use super::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
-use crate::base::secrets::without_doubtful;
+use crate::base::secrets::{Mask, without_doubtful};
 use crate::base::words::pattern;
 use crate::compile::world::kustomize::{Base, is_commit};
 use inputs::Inputs;
@@ -56,7 +56,7 @@ impl Kustomize {
         if let Some(printed) = cache.get(Section::Objects, &key) {
             return Ok(printed);
         }
-        let printed = self.run(project, base)?;
+        let printed = self.run(project, base, inputs)?;
         if inputs.digest() == digest {
             cache.put(Section::Objects, &key, &printed);
         }
@@ -64,7 +64,7 @@ impl Kustomize {
     }
 
     /// With the user's environment, so that Git has their logins.
-    fn run(&self, project: &Path, base: &Base) -> Result<String> {
+    fn run(&self, project: &Path, base: &Base, inputs: &Inputs) -> Result<String> {
         let git_trace = tempfile::NamedTempFile::new().context(|| "cannot make a temporary file".into())?;
         let mut command = Command::new(&self.path);
         command.arg(self.build_command).env("KUBECONFIG", NOTHING).env("GIT_TRACE", git_trace.path());
@@ -79,18 +79,21 @@ impl Kustomize {
             return error.hint("split it into several components").into();
         }
         if !output.status.success() {
-            return failure(project, base, &String::from_utf8_lossy(&output.stderr)).into();
+            let mask = Mask { payloads: inputs.possible_payloads(), ..Mask::default() };
+            return failure(project, base, &mask, &String::from_utf8_lossy(&output.stderr)).into();
         }
         refuse_moving_references(base, &fs::read_to_string(git_trace.path()).unwrap_or_default())?;
         String::from_utf8(output.stdout).context(|| format!("{base} builds something that is not UTF-8"))
     }
 }
 
-fn failure(project: &Path, base: &Base, stderr: &str) -> Diagnostic {
+fn failure(project: &Path, base: &Base, mask: &Mask, stderr: &str) -> Diagnostic {
     let lines = stderr.lines().filter(|line| !line.starts_with("# Warning"));
     let complaint = lines.collect::<Vec<_>>().join("\n").replace(&format!("{}/", project.display()), "");
-    let message =
-        format!("Kustomize cannot build {base}\n{}", without_doubtful(complaint.trim_start_matches("Error: ")));
+    let message = format!(
+        "Kustomize cannot build {base}\n{}",
+        without_doubtful(&mask.words(complaint.trim_start_matches("Error: ")))
+    );
     if complaint.contains("git fetch") {
         return Diagnostic::unverified(message).hint("check the network, the commit and your login for Git");
     }
