@@ -1,10 +1,13 @@
 //! The versions and notes that two inventories give, apart from their objects.
 
+use serde_json::{Value, json};
+
 use super::hazards::exclusive;
 use super::note::Note;
 use super::review::{VersionChange, Versioned};
 use super::transition::{Transition, Update};
-use crate::base::secrets::without_login;
+use crate::base::secrets::{Mask, without_login};
+use crate::base::{fields, yaml};
 use crate::inventory::Inventory;
 
 pub fn chart_version(update: Update) -> Option<VersionChange> {
@@ -45,6 +48,35 @@ pub fn notes(transition: Transition) -> Vec<Note> {
         }
         for switch in exclusive::switches(update).iter().filter(|switch| switch.is_safe()) {
             notes.push(Note::ExclusiveKindReplaced { before: switch.old_kind.clone(), after: switch.new_kind.clone() });
+        }
+    }
+    notes.extend(controller_notes(transition));
+    notes
+}
+
+fn controller_notes(transition: Transition) -> Vec<Note> {
+    let Transition { before, after } = transition;
+    let mut notes = Vec::new();
+    let of_components =
+        transition.updates().map(|update| (Some(update.name), &update.before.settings, &update.after.settings));
+    for (component, old, new) in [(None, &before.settings, &after.settings)].into_iter().chain(of_components) {
+        for difference in fields::compare(&json!(old), &json!(new)) {
+            let show = |value: Option<Value>| {
+                value.map_or("unset".into(), |value| yaml::write_on_one_line(&Mask::default().value(&value)))
+            };
+            notes.push(Note::SettingChanged {
+                component: component.cloned(),
+                name: format!("{}.{}", transition.target(), difference.path),
+                before: show(difference.before),
+                after: show(difference.after),
+            });
+        }
+    }
+    for name in after.components.keys().chain(after.removed.keys()) {
+        let is_suspended = after.setting(name, "suspend") == true;
+        if (is_suspended || after.is_manual(name)) && transition.changes_stages_of(name) {
+            let component = name.clone();
+            notes.push(if is_suspended { Note::Suspended { component } } else { Note::AwaitsManualSync { component } });
         }
     }
     notes

@@ -47,6 +47,19 @@ pub enum Note {
         component: ComponentName,
         job: String,
     },
+    /// Under `argocd` or `flux`, of a component or of the cluster.
+    SettingChanged {
+        component: Option<ComponentName>,
+        name: String,
+        before: String,
+        after: String,
+    },
+    AwaitsManualSync {
+        component: ComponentName,
+    },
+    Suspended {
+        component: ComponentName,
+    },
     FormatChanged,
     OnlyControllerObjectsChanged,
 }
@@ -89,6 +102,12 @@ impl fmt::Display for Note {
                 f,
                 "{job} is for installs only and does not run; to run it, name it with `run` under the `hooks` of {component}"
             ),
+            Self::SettingChanged { component, name, before, after } => {
+                let owner = component.as_ref().map_or("the cluster", ComponentName::as_str);
+                write!(f, "{name} of {owner} goes from {before} to {after}")
+            }
+            Self::AwaitsManualSync { component } => write!(f, "{component} changes only once it is synced by hand"),
+            Self::Suspended { component } => write!(f, "{component} is suspended, and changes only once that ends"),
             Self::FormatChanged => f.write_str(
                 "the output goes to a new format, and running objects stay as they are; \
                  once every cluster has synced, run `aicr compile --tidy`",

@@ -70,6 +70,11 @@ impl<'a> Transition<'a> {
         self.after.stages.iter().filter(move |stage| stage.role != Role::Guard && !is_same(stage))
     }
 
+    pub fn changes_stages_of(self, component: &ComponentName) -> bool {
+        let mut changed = self.changed_stages().chain(self.reversed().changed_stages());
+        changed.any(|stage| stage.component.as_ref() == Some(component))
+    }
+
     /// The delivery that a stage's component switches to, if it does.
     pub fn new_delivery(self, stage: &StageRecord) -> Option<Delivery> {
         let (before, after) = self.update_of(stage.component.as_ref()?)?.charts()?;

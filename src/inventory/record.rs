@@ -27,6 +27,9 @@ pub struct Inventory {
     pub kubernetes: KubernetesVersion,
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
+    /// What the cluster says under `argocd` or `flux`, of the fields that a component can set too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Map<String, Value>,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
     /// Components that are gone from the recipe, and that a lagging cluster may still run.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -52,6 +55,16 @@ impl Inventory {
     /// A component that it deploys, or has removed.
     pub fn component(&self, name: &ComponentName) -> Option<&ComponentRecord> {
         self.components.get(name).or(self.removed.get(name))
+    }
+
+    /// A setting of the controller, as it holds for a component. Null stands for the default.
+    pub fn setting(&self, component: &ComponentName, name: &str) -> &Value {
+        let own = self.component(component).and_then(|record| record.settings.get(name));
+        own.or(self.settings.get(name)).unwrap_or(&Value::Null)
+    }
+
+    pub fn is_manual(&self, component: &ComponentName) -> bool {
+        self.setting(component, "sync") == "manual"
     }
 
     pub fn stage(&self, name: &str) -> Option<&StageRecord> {
@@ -132,9 +145,6 @@ pub struct ComponentRecord {
     /// What it says itself under `argocd` or `flux`, which still holds while it is being removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Map<String, Value>,
-    /// Argo CD: whether it is synced by hand.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub manual: bool,
     /// Argo CD: what its AppProject allows, or what an existing one must.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,

@@ -54,8 +54,10 @@ fn a_manual_application_keeps_its_gates_and_the_root_can_delete_nothing_of_it() 
     );
     assert_eq!(application(&project, "other"), application(&automated, "other"));
 
+    project.aicr("compile --target flux").ok().says("`argocd.sync` holds nothing back under flux");
     project.commit_all();
     project.components(OTHER);
+    project.aicr("diff --base HEAD").says("w changes only once it is synced by hand");
     project.compile();
     let removed = application(&project, "w");
     assert!(removed["spec"]["syncPolicy"]["automated"].is_null() && removed["metadata"]["finalizers"].is_null());
@@ -101,6 +103,7 @@ fn a_components_flux_settings_lie_over_the_clusters_and_outlast_it() {
     project.commit_all();
     project.components(OTHER);
     project.append("recipes/main.yaml", "flux: {suspend: true}\n");
+    project.aicr("diff --base HEAD").says("flux.suspend of the cluster goes from unset to true").says("w is suspended");
     project.compile();
     assert_eq!(settings_of("apps/w-removal.stage"), json!(["5m", true, "team", null]));
     assert_eq!(settings_of("bootstrap/root"), json!(["1h", false, "kustomize-controller", null]));

@@ -9,11 +9,11 @@ use crate::language::ComponentName;
 pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for (name, before) in &transition.before.components {
-        let Some(after) = transition.after.component(name).filter(|after| after.manual && !before.manual) else {
+        let is_switched = transition.after.is_manual(name) && !transition.before.is_manual(name);
+        let Some(after) = transition.after.component(name).filter(|_| is_switched) else {
             continue;
         };
-        let mut changed = transition.changed_stages().chain(transition.reversed().changed_stages());
-        if changed.any(|stage| stage.component.as_ref() == Some(name)) {
+        if transition.changes_stages_of(name) {
             let summary = format!(
                 "{name} changes in the commit that makes its sync manual: that change may still sync by itself"
             );

@@ -19,7 +19,7 @@ use super::stack::Stack;
 use super::transform::Expanded;
 use super::transform::images::Locator;
 use super::world::World;
-use crate::base::diagnostic::{Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
@@ -56,6 +56,7 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         credentials::refuse(world, each, &unstable, &leaks, report);
         objects::warn_of_variations(each, plan, report);
     }
+    warn_of_idle_pauses(target, stack, report);
     for (kind, of_kind) in by_kind {
         let is_its_crd = |object: &&Object| object.body.crd.as_ref().is_some_and(|crd| crd.kind == *kind);
         match plan.objects().map(|(_, planned)| &planned.object).find(is_its_crd) {
@@ -64,6 +65,20 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         }
     }
     report.checkpoint()
+}
+
+/// Whoever has held changes back for one controller will not expect the other to apply them.
+fn warn_of_idle_pauses(target: Target, stack: &Stack, report: &mut Report) {
+    let (keys, pausing) = match target {
+        Target::ArgoCd => (["flux", "suspend"], json!(true)),
+        Target::Flux => (["argocd", "sync"], json!("manual")),
+    };
+    for owner in stack.components.values().map(|component| &component.spec.node).chain([&stack.settings.node]) {
+        if let Some(setting) = owner.find(&keys).filter(|setting| setting.to_value() == pausing) {
+            let warning = Diagnostic::warning(format!("`{}` holds nothing back under {target}", keys.join(".")));
+            report.push(warning.at(&setting.span).hint("Argo CD has `sync: manual`, and Flux `suspend: true`"));
+        }
+    }
 }
 
 /// The checks that read every field of a component's objects. Credentials are returned, not reported.

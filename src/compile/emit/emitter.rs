@@ -114,12 +114,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn kustomization_settings(&self, component: Option<&ComponentName>) -> KustomizationSettings {
-        let mut own = self.own_settings(component);
-        // Once it is out of the recipes, nothing could end a suspension of its own.
-        if component.is_some_and(|name| self.inventory.removed.contains_key(name)) {
-            own.remove("suspend");
-        }
-        with_own(&self.flux().kustomizations, &own)
+        with_own(&self.flux().kustomizations, &self.own_settings(component))
     }
 
     fn own_settings(&self, component: Option<&ComponentName>) -> Map<String, Value> {

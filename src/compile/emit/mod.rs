@@ -76,6 +76,7 @@ pub fn emit(
         },
         kubernetes: cluster.kubernetes.clone(),
         destination: cluster.destination.clone(),
+        settings: record::cluster_settings(options.target, &prepared.stack),
         components,
         removed: BTreeMap::new(),
         stages: Vec::new(),

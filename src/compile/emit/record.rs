@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::{Map, Value, json};
+
+use crate::base::json::entries;
 use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::plan::{Plan, namespaces};
@@ -15,7 +18,7 @@ use crate::inventory::{
     resource_key,
 };
 use crate::kubernetes::{GroupKind, apis};
-use crate::language::{ComponentName, Target};
+use crate::language::{ApplicationSettings, ComponentName, KustomizationSettings, Target};
 
 /// The linked chart that a stage deploys, if it does.
 pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
@@ -81,9 +84,20 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         jobs: BTreeMap::new(),
         without_namespace: !has_namespace,
         settings: settings.clone().unwrap_or_default(),
-        manual: false,
         grants: Grants::default(),
     }
+}
+
+/// Those that differ from the defaults.
+pub fn cluster_settings(target: Target, stack: &Stack) -> Map<String, Value> {
+    let (settings, defaults) = match target {
+        Target::ArgoCd => (json!(stack.settings.argocd.applications), json!(ApplicationSettings::default())),
+        Target::Flux => (json!(stack.settings.flux.kustomizations), json!(KustomizationSettings::default())),
+    };
+    entries(&settings)
+        .filter(|(name, value)| defaults[*name] != **value)
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 fn chart_record(component: &Component) -> Option<ChartRecord> {

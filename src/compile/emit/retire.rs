@@ -26,7 +26,10 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
     }
     for (name, record) in components {
         if !inventory.components.contains_key(name) {
-            inventory.removed.insert(name.clone(), record.clone());
+            let mut record = record.clone();
+            // Once it is out of the recipes, nothing could end a suspension of its own.
+            record.settings.shift_remove("suspend");
+            inventory.removed.insert(name.clone(), record);
         }
     }
     stages.retain(|stage| must_retire(inventory, stage));

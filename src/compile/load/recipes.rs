@@ -79,6 +79,8 @@ mod tests {
         let project = project().document(&recipe("base", "[]", "")).document(&recipe("top", "[base]", ""));
         let project = project.document("kind: Overlay, match: {recipe: base}, components: {w: {values: {a: 1}}}");
         assert_eq!(project.plan().values_of("w")["a"], 1);
+        let project = project.document("kind: Overlay, match: {recipe: top}, components: {w: {values: {a: 2}}}");
+        assert_eq!(project.plan().values_of("w")["a"], 2);
     }
 
     #[test]

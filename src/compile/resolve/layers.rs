@@ -1,5 +1,6 @@
 //! Which layers apply to a cluster, and in what order.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::requirements::Requires;
@@ -23,6 +24,8 @@ pub enum Rank {
     Overlay {
         is_own: bool,
         specificity: usize,
+        /// How far below the cluster's recipe is the one that it matches.
+        depth: Reverse<usize>,
     },
     Cluster,
 }
@@ -81,7 +84,9 @@ impl<'a> Layers<'a> {
         };
         for (name, overlay) in &project.overlays {
             if overlay.criteria.iter().all(holds) {
-                layers.push(overlay_layer(name, overlay, cluster, report));
+                let depth =
+                    recipes.iter().rev().position(|recipe| overlay.criteria.get("recipe") == Some(&recipe.name));
+                layers.push(overlay_layer(name, overlay, depth.unwrap_or(0), cluster, report));
             }
         }
         // Its `accept` is left out, so that clusters which differ only there share a stack.
@@ -158,7 +163,7 @@ impl<'a> Layers<'a> {
     pub fn former_entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
         let mut layers: Vec<_> = self.layers.iter().collect();
         layers.sort_by_key(|layer| match layer.rank {
-            Rank::Overlay { specificity, .. } => Rank::Overlay { is_own: false, specificity },
+            Rank::Overlay { specificity, depth, .. } => Rank::Overlay { is_own: false, specificity, depth },
             other => other,
         });
         self.entries_in(layers.into_iter(), name)
@@ -206,6 +211,7 @@ fn recipe_layer<'a>(
 fn overlay_layer<'a>(
     name: &str,
     overlay: &'a Loaded<Overlay>,
+    depth: usize,
     cluster: &Loaded<Cluster>,
     report: &mut Report,
 ) -> Layer<'a> {
@@ -223,7 +229,11 @@ fn overlay_layer<'a>(
         Requires { subject, requirement, layer: &overlay.node }.check_kubernetes(cluster, report);
     }
     Layer {
-        rank: Rank::Overlay { is_own: !overlay.is_built_in(), specificity: overlay.criteria.len() },
+        rank: Rank::Overlay {
+            is_own: !overlay.is_built_in(),
+            specificity: overlay.criteria.len(),
+            depth: Reverse(depth),
+        },
         node: &overlay.node,
         components: &overlay.components,
         accept: &overlay.accept,

@@ -172,7 +172,10 @@ mod tests {
             ("'[a.yaml'", "is not a glob"),
             ("'https://example.com/install.yaml'", "is an address"),
         ] {
-            project().file("recipes/empty.yaml", "# none").set("w", &format!("files: [{entry}]")).assert_refused(&[cause]);
+            project()
+                .file("recipes/empty.yaml", "# none")
+                .set("w", &format!("files: [{entry}]"))
+                .assert_refused(&[cause]);
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::base::yaml;
 use crate::compile::plan::stage::Stage;
 use crate::compile::sources::link::{ChartLink, Link};
 use crate::inventory::{Inventory, LISTING, StageOutline, Text};
-use crate::language::{ApplicationSettings, ComponentName, SyncMode, with_own};
+use crate::language::{ApplicationSettings, ComponentName, SyncMode};
 use common::{API_VERSION, CASCADE, WAVE, chart_repository, destination, git_source};
 use sync_policy::Needs;
 
@@ -63,7 +63,6 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let staged = emitter.staged;
     let children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
     emitter.carry_over(previous);
-    record_manual_syncs(emitter);
     handover::record(emitter, previous);
     projects::grant(emitter, previous);
     for child in children {
@@ -252,13 +251,6 @@ fn child_metadata(emitter: &mut Emitter, child: &Child, settings: &ApplicationSe
 
 fn add_own_metadata(settings: &ApplicationSettings, metadata: &mut Value) {
     json_patch::merge(metadata, &json!({"labels": settings.labels, "annotations": settings.annotations}));
-}
-
-fn record_manual_syncs(emitter: &mut Emitter) {
-    let of_cluster = &emitter.argocd().applications;
-    for record in emitter.inventory.components.values_mut().chain(emitter.inventory.removed.values_mut()) {
-        record.manual = with_own(of_cluster, &record.settings).sync == SyncMode::Manual;
-    }
 }
 
 fn root(emitter: &mut Emitter) {
