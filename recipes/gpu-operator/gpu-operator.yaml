@@ -34,6 +34,9 @@ scheduling:
   gpu:
     # The operator places its agents by the labels that node discovery sets, so it takes no selector.
     tolerations: [daemonsets.tolerations, node-feature-discovery.worker.tolerations]
+    keeps:
+      daemonsets.tolerations: [&gpu {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+      node-feature-discovery.worker.tolerations: [*gpu, {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}]
 images:
   variables: ["*_IMAGE"]
   resources:

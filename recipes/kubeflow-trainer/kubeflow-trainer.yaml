@@ -8,6 +8,8 @@ values:
   torchRuntime:
     image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
     nodes: 1
+    # Only some providers add this to a pod that asks for a GPU.
+    tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
 manifests: [torch-distributed.yaml]
 ---
 kind: Chart

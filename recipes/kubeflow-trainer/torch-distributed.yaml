@@ -23,7 +23,13 @@ spec:
               template:
                 spec:
                   nodeSelector: {{optional cluster.scheduling.gpu.nodeSelector}}
-                  tolerations: {{optional cluster.scheduling.gpu.tolerations}}
+                  tolerations:
+                    {{#each cluster.scheduling.gpu.tolerations}}
+                    - {{this}}
+                    {{/each}}
+                    {{#each values.torchRuntime.tolerations}}
+                    - {{this}}
+                    {{/each}}
                   containers:
                     - name: node
                       image: "{{values.torchRuntime.image}}"

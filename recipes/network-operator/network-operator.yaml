@@ -35,6 +35,11 @@ scheduling:
     tolerations: [operator.tolerations, node-feature-discovery.master.tolerations, node-feature-discovery.gc.tolerations]
   gpu:
     tolerations: [node-feature-discovery.worker.tolerations]
+    keeps:
+      node-feature-discovery.worker.tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
 images:
   variables: ["*_IMAGE"]
   resources:

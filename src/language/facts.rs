@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cluster::Pools;
+use super::cluster::{Pools, Toleration};
 use super::component::HookAction;
 use super::names::ValuePath;
 use crate::kubernetes::{GroupKind, Pattern, VersionRange};
@@ -107,6 +107,8 @@ pub struct HookDecision {
 pub struct SchedulingPaths {
     pub node_selector: Vec<ValuePath>,
     pub tolerations: Vec<ValuePath>,
+    /// What the chart tolerates at such a path by default, and must go on tolerating.
+    pub keeps: BTreeMap<ValuePath, Vec<Toleration>>,
 }
 
 /// What makes the chart safe to link.

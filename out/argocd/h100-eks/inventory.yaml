@@ -80,7 +80,7 @@ components:
       version: "2.3.0"
       release: kubeflow-trainer
       delivery: linked
-    inputs: 6a2cc0e29034a382
+    inputs: f741a9e963da23f5
     crds:
     - clustertrainingruntimes.trainer.kubeflow.org
     - jobsets.jobset.x-k8s.io
@@ -168,6 +168,10 @@ stages:
     torchRuntime:
       image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
       nodes: 1
+      tolerations:
+      - key: nvidia.com/gpu
+        operator: Exists
+        effect: NoSchedule
     runtimes:
       defaultEnabled: false
 - name: gpu-operator-guard
@@ -204,7 +208,7 @@ stages:
   component: kubeflow-trainer
   role: resources
   wave: 3
-  digest: c3599f1d67fb010e
+  digest: 7f80a914c41ddbbb
   folder: manifests/kubeflow-trainer/resources
   objects:
   - ClusterTrainingRuntime/torch-distributed
@@ -231,7 +235,7 @@ files:
   apps/gpu-operator.yaml: 7bae929434637374
   apps/kubeflow-trainer-resources.yaml: a31a35635fb693cb
   apps/kubeflow-trainer.project.yaml: db4ee8c17a760b24
-  apps/kubeflow-trainer.yaml: a4b1a95d4c62f4a6
+  apps/kubeflow-trainer.yaml: 7c56e85117df2887
   apps/namespaces.project.yaml: 4fe95d6e735f3daa
   apps/namespaces.yaml: 7629c6d02b8cce21
   bootstrap/argocd-cm/patch.yaml: 18db3095a4ac3030
@@ -263,8 +267,8 @@ files:
   manifests/kubeflow-trainer/guard/kustomization.yaml: a86843525a4753e8
   manifests/kubeflow-trainer/operator/aicr-order.yaml: b2b8afc70088604b
   manifests/kubeflow-trainer/operator/kustomization.yaml: a86843525a4753e8
-  manifests/kubeflow-trainer/resources/aicr-order.yaml: 7493a9a067ddce2b
-  manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 4e56bb762778448a
+  manifests/kubeflow-trainer/resources/aicr-order.yaml: ac386907e8c6910f
+  manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 4796f1357ee26059
   manifests/kubeflow-trainer/resources/kustomization.yaml: e74634550c32225c
   manifests/namespaces/kustomization.yaml: 4040a2444203b381
   manifests/namespaces/namespace_gpu-operator.yaml: 878a45e0a51d06c6

@@ -61,7 +61,7 @@ components:
       version: "2.3.0"
       release: kubeflow-trainer
       delivery: linked
-    inputs: 6a2cc0e29034a382
+    inputs: f741a9e963da23f5
     crds:
     - clustertrainingruntimes.trainer.kubeflow.org
     - jobsets.jobset.x-k8s.io
@@ -126,12 +126,16 @@ stages:
   component: kubeflow-trainer
   role: operator
   wave: 1
-  digest: c89383349910a5aa
+  digest: 6a2dca6fec503acd
   folder: manifests/kubeflow-trainer/operator
   values:
     torchRuntime:
       image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
       nodes: 1
+      tolerations:
+      - key: nvidia.com/gpu
+        operator: Exists
+        effect: NoSchedule
     runtimes:
       defaultEnabled: false
 - name: gpu-operator-guard
@@ -165,7 +169,7 @@ stages:
   component: kubeflow-trainer
   role: resources
   wave: 3
-  digest: 3fa0df2fa3eb4445
+  digest: 6bd8a7910e2630a5
   folder: manifests/kubeflow-trainer/resources
   objects:
   - ClusterTrainingRuntime/torch-distributed
@@ -220,10 +224,10 @@ files:
   manifests/kubeflow-trainer/guard/validatingadmissionpolicybinding_aicr-keep-kubeflow-trainer-for-clustertrainingr_a463da65.yaml: ece708be3940af64
   manifests/kubeflow-trainer/guard/validatingadmissionpolicybinding_aicr-keep-kubeflow-trainer-for-trainingruntimes_5f732240.yaml: 3d6c1bd642c63148
   manifests/kubeflow-trainer/guard/validatingadmissionpolicybinding_aicr-keep-kubeflow-trainer-for-trainjobs.traine_40215e28.yaml: 6d6902b4163f8556
-  manifests/kubeflow-trainer/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml: 95025ebb3c4ff7c1
+  manifests/kubeflow-trainer/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml: bdeca1a99343e4dc
   manifests/kubeflow-trainer/operator/helmrepository_source.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml: 02a7097102f11155
   manifests/kubeflow-trainer/operator/kustomization.yaml: a6b316e40875a631
-  manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: bfa864928d709819
+  manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 08913157fdbce706
   manifests/kubeflow-trainer/resources/kustomization.yaml: 8014e6a7fcf9278e
   manifests/namespaces/kustomization.yaml: 4040a2444203b381
   manifests/namespaces/namespace_gpu-operator.yaml: 59bae07bb175a806

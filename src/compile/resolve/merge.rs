@@ -54,7 +54,7 @@ pub fn merge_values(
         values.merge(&layer.without_empty_keys());
     }
     if let Some(facts) = facts {
-        scheduling::apply(cluster, &facts.scheduling, &mut values);
+        scheduling::apply(cluster, facts, &mut values);
     }
     for layer in of_cluster.iter().filter_map(|entry| entry.node.get("values")) {
         values.merge(&layer.without_empty_keys());

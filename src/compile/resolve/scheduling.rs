@@ -1,45 +1,43 @@
 //! Puts a cluster's node selectors and tolerations where a chart's facts say.
 
-use std::collections::BTreeMap;
-
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;
 use crate::compile::world::chart::Chart;
-use crate::language::{ChartFacts, Cluster, ComponentName, Pools, SchedulingPaths, ValuePath};
+use crate::language::{ChartFacts, Cluster, ComponentName};
 
-pub fn apply(cluster: &Loaded<Cluster>, paths: &Pools<SchedulingPaths>, values: &mut Node) {
-    let pools = [("system", &paths.system), ("gpu", &paths.gpu)];
-    for (pool, paths) in pools {
-        let Some(selector) = cluster.node.find(&["scheduling", pool, "nodeSelector"]) else { continue };
-        for path in &paths.node_selector {
-            values.set(&path.keys(), selector.clone());
+pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartFacts>, values: &mut Node) {
+    // A path's list starts with the system pool's, since each pool's go in front.
+    for (pool, paths) in [("gpu", &facts.scheduling.gpu), ("system", &facts.scheduling.system)] {
+        if let Some(selector) = cluster.node.find(&["scheduling", pool, "nodeSelector"]) {
+            for path in &paths.node_selector {
+                values.set(&path.keys(), selector.clone());
+            }
         }
-    }
-    // An agent for every node is listed under both pools, and gets the tolerations of both.
-    let mut lists_by_path: BTreeMap<&ValuePath, Vec<Option<&Node>>> = BTreeMap::new();
-    for (pool, paths) in pools {
+        let Some(written) = cluster.node.find(&["scheduling", pool, "tolerations"]) else { continue };
         for path in &paths.tolerations {
-            lists_by_path.entry(path).or_default().push(cluster.node.find(&["scheduling", pool, "tolerations"]));
+            let kept = |pool| facts.node.find(&["scheduling", pool, "keeps", path.as_str()]);
+            let present = values.find(&path.keys()).or(kept("gpu")).or(kept("system"));
+            values.set(&path.keys(), added_up(written, present));
         }
-    }
-    for (path, lists) in lists_by_path {
-        set_tolerations(&path.keys(), &lists, values);
     }
 }
 
-/// `lists` has `None` for a pool that the cluster says nothing about. For that one, the chart keeps those it had.
-fn set_tolerations(keys: &[String], lists: &[Option<&Node>], values: &mut Node) {
-    let Some(first_written) = lists.iter().flatten().next() else { return };
-    let mut tolerations: Vec<Node> = Vec::new();
-    for list in lists.iter().filter_map(|list| list.or(values.find(keys))) {
-        for toleration in list.items() {
-            if !tolerations.contains(toleration) {
-                tolerations.push(toleration.clone());
-            }
+fn added_up(written: &Node, present: Option<&Node>) -> Node {
+    let mut tolerations = written.items().to_vec();
+    for toleration in present.iter().flat_map(|list| list.items()) {
+        if !tolerations.iter().any(|each| covers(each, toleration)) {
+            tolerations.push(toleration.clone());
         }
     }
-    values.set(keys, Node { content: Content::List(tolerations), span: first_written.span.clone() });
+    Node { content: Content::List(tolerations), span: written.span.clone() }
+}
+
+/// Whether a toleration makes another one needless.
+fn covers(wide: &Node, narrow: &Node) -> bool {
+    let (wide, narrow) = (wide.to_value(), narrow.to_value());
+    let allows = |field: &str| wide[field].is_null() || wide[field] == narrow[field];
+    wide == narrow || (wide["operator"] == "Exists" && ["key", "effect", "tolerationSeconds"].into_iter().all(allows))
 }
 
 /// For a chart of which nothing says where `scheduling` goes. The catalog's say so wherever they have pods.
@@ -83,18 +81,32 @@ mod tests {
         assert_eq!(project.plan().values_of("w")["a"]["selector"]["pool"], "own");
     }
 
+    fn tolerated(project: Sandbox, pools: &str) -> String {
+        let values = project.cluster(&format!("scheduling: {{{pools}}}")).plan().values_of("w");
+        join(items(&values["all"]).iter().map(|each| text(&each["key"])))
+    }
+
     #[test]
-    fn an_agent_gets_the_tolerations_of_both_pools_and_keeps_its_own_for_one_that_has_none() {
-        let keys = |pools: &str| {
-            let values = agent("all: [{key: own}]").cluster(&format!("scheduling: {{{pools}}}")).plan().values_of("w");
-            join(items(&values["all"]).iter().map(|each| text(&each["key"])))
-        };
+    fn tolerations_add_to_those_of_lower_layers_and_an_agent_gets_those_of_both_pools() {
+        let keys = |pools: &str| tolerated(agent("all: [{key: own}]"), pools);
         assert_eq!(
             keys("system: {tolerations: [{key: s}, {key: both}]}, gpu: {tolerations: [{key: both}, {key: g}]}"),
-            "s, both, g"
+            "s, both, g, own"
         );
-        assert_eq!(keys("gpu: {tolerations: [{key: g}]}"), "own, g");
+        assert_eq!(keys("gpu: {tolerations: [{key: own, operator: Exists}]}"), "own");
+        assert_eq!(keys("gpu: {tolerations: [{key: own, operator: Exists, effect: NoExecute}]}"), "own, own");
+        assert_eq!(keys("gpu: {tolerations: []}"), "own");
         assert_eq!(keys(""), "own");
+    }
+
+    #[test]
+    fn and_to_those_that_the_chart_needs() {
+        let facts =
+            "scheduling: {system: {tolerations: [all]}, gpu: {tolerations: [all], keeps: {all: [{key: needed}]}}}";
+        let project = Sandbox::new().chart("w", "").facts("w", facts);
+        assert_eq!(tolerated(project.clone(), "gpu: {tolerations: [{key: g}]}"), "g, needed");
+        assert_eq!(tolerated(project.clone(), "system: {tolerations: [{key: s}]}"), "s, needed");
+        assert_eq!(tolerated(project, ""), "");
     }
 
     #[test]

@@ -30,6 +30,10 @@ spec:
         torchRuntime:
           image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
           nodes: 1
+          tolerations:
+          - key: nvidia.com/gpu
+            operator: Exists
+            effect: NoSchedule
         runtimes:
           defaultEnabled: false
   - repoURL: https://github.com/example/gitops.git
@@ -46,7 +50,7 @@ spec:
           metadata:
             name: aicr-marker-kubeflow-trainer
             annotations:
-              aicr.dev/digest: b4d620eaf0dc1c94
+              aicr.dev/digest: 95737a9d65fd148c
   syncPolicy:
     automated:
       prune: true

@@ -88,7 +88,7 @@ spec:
       - name: wait
         image: docker.io/alpine/kubectl:1.34.2
         args:
-        - applied kubeflow aicr-marker-kubeflow-trainer b4d620eaf0dc1c94
+        - applied kubeflow aicr-marker-kubeflow-trainer 95737a9d65fd148c
         - chart kubeflow aicr-marker-kubeflow-trainer
         env:
         - name: HOME

@@ -144,5 +144,9 @@ spec:
     torchRuntime:
       image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
       nodes: 1
+      tolerations:
+      - key: nvidia.com/gpu
+        operator: Exists
+        effect: NoSchedule
     runtimes:
       defaultEnabled: false

@@ -20,6 +20,10 @@ spec:
           spec:
             template:
               spec:
+                tolerations:
+                - key: nvidia.com/gpu
+                  operator: Exists
+                  effect: NoSchedule
                 containers:
                 - name: node
                   image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
