@@ -13,36 +13,42 @@ components:
 ---
 kind: Overlay
 name: eks-h200
-description: Runs the EFA plugin on H200 instances, which its chart does not list
+description: Runs an older EFA plugin on H200 instances, which its chart does not list
 match: {service: eks, accelerator: h200}
 components:
   aws-efa:
     ifPresent: true
-    values:
-      supportedInstanceLabels:
-        values: [p5e.48xlarge, p5en.48xlarge]
+    byVersion:
+      - versions: "< 0.5.30"
+        values:
+          supportedInstanceLabels:
+            values: [p5e.48xlarge, p5en.48xlarge]
 ---
 kind: Overlay
 name: eks-l40
-description: Runs the EFA plugin on L40S instances, which its chart does not list
+description: Runs an older EFA plugin on L40S instances, which its chart does not list
 match: {service: eks, accelerator: l40}
 components:
   aws-efa:
     ifPresent: true
-    values:
-      supportedInstanceLabels:
-        values: [g6e.8xlarge, g6e.12xlarge, g6e.16xlarge, g6e.24xlarge, g6e.48xlarge]
+    byVersion:
+      - versions: "< 0.5.30"
+        values:
+          supportedInstanceLabels:
+            values: [g6e.8xlarge, g6e.12xlarge, g6e.16xlarge, g6e.24xlarge, g6e.48xlarge]
 ---
 kind: Overlay
 name: eks-gb200
-description: Runs the EFA plugin on GB200 instances, which its chart does not list
+description: Runs an older EFA plugin on GB200 instances, which its chart does not list
 match: {service: eks, accelerator: gb200}
 components:
   aws-efa:
     ifPresent: true
-    values:
-      supportedInstanceLabels:
-        values: [p6e-gb200.36xlarge]
+    byVersion:
+      - versions: "< 0.5.30"
+        values:
+          supportedInstanceLabels:
+            values: [p6e-gb200.36xlarge]
 ---
 kind: Overlay
 name: eks-b200

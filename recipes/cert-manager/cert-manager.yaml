@@ -2,12 +2,17 @@ kind: Component
 name: cert-manager
 description: Certificates for webhooks
 namespace: cert-manager
-chart: {repository: https://charts.jetstack.io, name: cert-manager, version: v1.17.2}
+chart: {repository: https://charts.jetstack.io, name: cert-manager, version: v1.21.1}
 values:
   crds: {enabled: true}
 ---
 kind: Chart
 name: cert-manager
+byVersion:
+  - {versions: "1.21", supports: ">= 1.33, <= 1.36"}
+  - {versions: "1.20", supports: ">= 1.32, <= 1.35"}
+  - {versions: "1.19", supports: ">= 1.31, <= 1.35"}
+  - {versions: ">= 1.17, <= 1.18", supports: ">= 1.29, <= 1.33"}
 kinds:
   # Both controllers know when these are ready.
   cert-manager.io/Certificate: {stage: withWorkload}

@@ -2,6 +2,7 @@
 kind: Contract
 chart: aws-ebs-csi-driver
 version: "2.55.0"
+kubeVersion: ">=1.17.0-0"
 workloads: true
 clusterKinds:
 - monitoring.coreos.com/ServiceMonitor

@@ -2,6 +2,7 @@
 kind: Contract
 chart: cert-manager
 version: v1.17.2
+kubeVersion: ">= 1.22.0-0"
 workloads: true
 clusterKinds:
 - admissionregistration.k8s.io/MutatingWebhookConfiguration

@@ -2,6 +2,7 @@
 kind: Contract
 chart: gpu-operator
 version: v26.7.0
+kubeVersion: ">= 1.16.0-0"
 workloads: true
 clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition

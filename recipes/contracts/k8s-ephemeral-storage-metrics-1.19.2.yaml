@@ -2,6 +2,7 @@
 kind: Contract
 chart: k8s-ephemeral-storage-metrics
 version: "1.19.2"
+kubeVersion: ">=1.21.0-0"
 workloads: true
 clusterKinds:
 - monitoring.coreos.com/PrometheusRule

@@ -2,6 +2,7 @@
 kind: Contract
 chart: network-operator
 version: "25.1.0"
+kubeVersion: ">= 1.21.0"
 workloads: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration

@@ -2,6 +2,7 @@
 kind: Contract
 chart: network-operator
 version: "26.4.1"
+kubeVersion: ">= 1.21.0-0"
 workloads: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration

@@ -2,6 +2,7 @@
 kind: Contract
 chart: nvidia-dra-driver-gpu
 version: "25.12.0"
+kubeVersion: ">=1.32.0-0"
 workloads: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingAdmissionPolicy

@@ -2,6 +2,7 @@
 kind: Contract
 chart: prometheus-operator-crds
 version: "27.0.0"
+kubeVersion: ">=1.16.0-0"
 workloads: false
 clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition

@@ -2,6 +2,7 @@
 kind: Contract
 chart: skyhook-operator
 version: v0.14.0
+kubeVersion: ">=1.30.0-0"
 workloads: true
 clusterKinds:
 - admissionregistration.k8s.io/MutatingWebhookConfiguration

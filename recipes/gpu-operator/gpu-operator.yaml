@@ -6,6 +6,8 @@ namespaceLabels:
   # The driver and its helpers run privileged.
   pod-security.kubernetes.io/enforce: privileged
 chart: {repository: https://helm.ngc.nvidia.com/nvidia, name: gpu-operator, version: v26.7.0}
+# The standalone DRA driver ships them too, and a linked chart's copy cannot be left out.
+owns: [CustomResourceDefinition/computedomain*]
 values:
   driver:
     # An NVIDIADriver of its own keeps the driver loaded through a change of GPU mode.
@@ -13,6 +15,11 @@ values:
 ---
 kind: Chart
 name: gpu-operator
+byVersion:
+  - {versions: "26.7", supports: ">= 1.33, <= 1.36"}
+  - versions: "25.10"
+    supports: ">= 1.30, <= 1.35"
+    source: {repository: &git https://github.com/NVIDIA/gpu-operator, tag: vVERSION, path: &path deployments/gpu-operator, submodules: broken}
 kinds:
   nvidia.com/GPUCluster:
     finalizer: gpucluster.nvidia.com/dra-resourceclaim
@@ -45,7 +52,7 @@ images:
     # Kata's runtime classes name their artifacts by `url`.
     nvidia.com/ClusterPolicy: ["repository/image:version", image, url]
 linked:
-  source: {repository: https://github.com/NVIDIA/gpu-operator, tag: vVERSION, path: deployments/gpu-operator}
+  source: {repository: *git, tag: vVERSION, path: *path, submodules: elsewhere}
   pins:
     operator.upgradeCRD: false
     operator.cleanupCRD: false

@@ -2,13 +2,20 @@ kind: Component
 name: kai-scheduler
 description: Gang scheduling and fair shares of GPUs, for pods that name it as their scheduler
 namespace: kai-scheduler
-chart: {repository: oci://ghcr.io/nvidia/kai-scheduler, name: kai-scheduler, version: v0.13.0}
+chart: {repository: oci://ghcr.io/kai-scheduler/kai-scheduler, name: kai-scheduler, version: v0.17.0}
 charts: rendered
 conflictsWith:
   kueue: each keeps its own quotas, so by default both would promise the same GPUs
-values:
-  # GPUs reach pods through CDI, and not every cluster has a RuntimeClass for them.
-  admission: {gpuPodRuntimeClassName: ""}
+# GPUs reach pods through CDI, and not every cluster has a RuntimeClass for them.
+byVersion:
+  - {versions: "<= 0.13.0", chart: {repository: oci://ghcr.io/nvidia/kai-scheduler}}
+  - {versions: "< 0.17", values: {admission: {gpuPodRuntimeClassName: ""}}}
+  - versions: ">= 0.17"
+    values:
+      admission: {gpuFractionRuntimeClassName: ""}
+      # The Config is an ordinary object, and not a text that a hook applies.
+      kaiConfig: {render: true}
+      kaiConfigDeployer: {enabled: false}
 patches:
   # A shard that was kept would leave its scheduler running after removal.
   - target: SchedulingShard/default
@@ -34,4 +41,4 @@ images:
   resources:
     kai.scheduler/Config: ["repository/name:tag"]
 linked:
-  refuse: its Config is a hook with no switch, so each upgrade would delete it and all that it owns
+  refuse: it has hooks with no switch, and renders its Queues only at install

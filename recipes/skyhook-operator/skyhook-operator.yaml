@@ -5,17 +5,17 @@ namespace: skyhook
 namespaceLabels:
   # Packages run privileged, to change the host.
   pod-security.kubernetes.io/enforce: privileged
-chart: {repository: https://helm.ngc.nvidia.com/nvidia/skyhook, name: skyhook-operator, version: v0.14.0}
-requires:
-  kubernetes: ">= 1.30"
-  because: its chart allows no earlier version
+chart: {repository: https://helm.ngc.nvidia.com/nvidia/skyhook, name: skyhook-operator, version: v0.15.1}
 ---
 kind: Chart
 name: skyhook-operator
+otherNames: [nodewright]
 kinds:
   skyhook.nvidia.com/Skyhook:
     finalizer: skyhook.nvidia.com/skyhook
     ready: {field: status, equals: [complete]}
+  # Its name in the renamed chart.
+  nodewright.nvidia.com/NodeWright: {needsOperator: true}
 hooks:
   Job/*skyhook-cleanup: {action: drop, because: "it deletes every Skyhook in the cluster, whoever made it"}
 scheduling:
@@ -25,7 +25,8 @@ scheduling:
 images:
   variables: ["*_IMAGE"]
   resources:
-    skyhook.nvidia.com/Skyhook: ["image:version", agentImageOverride]
+    skyhook.nvidia.com/Skyhook: &parts ["image:version", agentImageOverride]
+    nodewright.nvidia.com/NodeWright: *parts
 linked:
   pins:
     cleanup.enabled: false

@@ -104,7 +104,7 @@ impl Builder<'_> {
     /// A group's checked plan, and what it was made with.
     fn prepare(&self, group: &Group, report: &mut Report) -> Result<(Arc<Prepared>, Lock)> {
         let stack = &group.stack;
-        let expanded = transform::expand(self.world, self.project, stack, self.locked, report)?;
+        let expanded = transform::expand(self.world, self.project, self.target, stack, self.locked, report)?;
         let plan = plan::plan(self.project, stack, &expanded, report)?;
         let checker = Checker { world: self.world, project: self.project, target: self.target, stack };
         check::check(&checker, &expanded, &plan, report)?;

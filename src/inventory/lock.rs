@@ -66,7 +66,7 @@ impl Lock {
 
     /// Reports what has changed under the pins of `locked`. Archives are checked as they are opened.
     pub fn check_against(&self, locked: &Self, report: &mut Report) {
-        let hint = "to take the change, run `aicr compile --update-lock` and review the difference";
+        let hint = "see what it changes with `aicr diff --update-lock`, and take it with `aicr compile --update-lock`";
         if let (Some(now), Some(then)) = (&self.helm, &locked.helm)
             && now != then
         {

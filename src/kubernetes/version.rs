@@ -32,6 +32,12 @@ impl KubernetesVersion {
         parse_version(&self.0).map_or(0, |version| version.minor)
     }
 
+    /// Whether it is in range. `1.34` stands for the latest patch of that release.
+    pub fn fits(&self, range: &VersionRange) -> bool {
+        let has_patch = self.0.split(['-', '+']).next().is_some_and(|numbers| numbers.matches('.').count() == 2);
+        if has_patch { range.allows(&self.0) } else { range.allows(&format!("1.{}.999", self.minor())) }
+    }
+
     /// With all three numbers, as Helm wants it.
     pub fn full(&self) -> String {
         parse_version(&self.0).map_or_else(|| self.0.clone(), |version| version.to_string())

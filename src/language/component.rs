@@ -72,6 +72,8 @@ pub struct ComponentSpec {
     pub charts: Option<Delivery>,
     /// The chart's values, which manifests can read too.
     pub values: Map<String, Value>,
+    /// Changes to this entry that hold for some versions of the chart only.
+    pub by_version: Vec<ForVersions>,
     /// Files of values as Helm takes them, relative to this file. They apply in order, below this layer's `values`.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
@@ -176,6 +178,12 @@ impl ComponentSpec {
         has_chart || !self.manifests.is_empty() || self.is_literal() || self.manifest_chart.is_some()
     }
 
+    /// The names that it gives its chart, in any version.
+    pub fn chart_names(&self) -> impl Iterator<Item = &str> {
+        let others = self.by_version.iter().filter_map(|each| each.chart.as_ref()?.name.as_deref());
+        others.chain(self.chart.as_ref().and_then(|chart| chart.name.as_deref()))
+    }
+
     /// Whether it has a source that takes no values.
     pub fn is_literal(&self) -> bool {
         !self.files.is_empty() || self.kustomize.is_some()
@@ -206,6 +214,26 @@ pub struct ChartReference {
     pub version: Option<String>,
     /// A folder or `.tgz`, relative to this file.
     pub path: Option<String>,
+}
+
+/// Lies over the rest of its entry, if the version that all layers settle on is in range.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForVersions {
+    pub versions: VersionRange,
+    /// Another component of the cluster, whose chart's version counts in place of this one's.
+    pub of: Option<ComponentName>,
+    /// Where those versions are published.
+    pub chart: Option<ChartAddress>,
+    #[serde(default)]
+    pub values: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChartAddress {
+    pub repository: Option<String>,
+    pub name: Option<String>,
 }
 
 /// `rendered` writes a chart's objects to Git; `linked` writes a reference and values.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::names::ValuePath;
 use crate::base::json::{is_default, is_truthy};
-use crate::kubernetes::{Crd, GroupKind, Injected, Namespace};
+use crate::kubernetes::{Crd, GroupKind, Injected, Namespace, VersionRange};
 
 /// Written by `aicr contract`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,9 @@ use crate::kubernetes::{Crd, GroupKind, Injected, Namespace};
 pub struct Contract {
     pub chart: String,
     pub version: String,
+    /// The Kubernetes versions that its `Chart.yaml` allows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kube_version: Option<VersionRange>,
     /// Whether it runs anything, as a chart of CRDs alone does not.
     pub workloads: bool,
     /// Every kind it can ship that is, or may be, cluster-scoped.

@@ -14,9 +14,15 @@ use crate::kubernetes::{GroupKind, Pattern, VersionRange};
 
 /// Facts about a chart, found by the chart's name. A component of `files` or `kustomize` alone goes by its own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ChartFacts {
     pub name: String,
+    /// Names under which other versions of it are published.
+    #[serde(default)]
+    pub other_names: Vec<String>,
+    /// What is true of some of its versions only. The first that fits and has a field counts.
+    #[serde(default)]
+    pub by_version: Vec<VersionFacts>,
     /// The custom kinds that its operator serves, by `group/Kind`. Once this is given, kinds
     /// that it leaves out are taken to have no finalizer.
     #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
@@ -37,6 +43,26 @@ pub struct ChartFacts {
     pub images: ImageFacts,
     #[serde(default)]
     pub linked: LinkFacts,
+}
+
+impl ChartFacts {
+    pub fn for_version(&self, version: &str) -> impl Iterator<Item = &VersionFacts> {
+        self.by_version.iter().filter(move |each| each.versions.allows(version))
+    }
+
+    pub fn source_in_git(&self, version: &str) -> Option<&ChartSourceInGit> {
+        self.for_version(version).find_map(|each| each.source.as_ref()).or(self.linked.source.as_ref())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VersionFacts {
+    pub versions: VersionRange,
+    /// The Kubernetes versions that its vendor supports. Any other draws a warning.
+    pub supports: Option<VersionRange>,
+    /// In place of `linked.source`.
+    pub source: Option<ChartSourceInGit>,
 }
 
 /// Where its operator is told of images to start. Those of containers are found without this.
@@ -156,4 +182,14 @@ pub struct ChartSourceInGit {
     pub tag: String,
     /// The chart's folder there.
     pub path: String,
+    /// Its submodules, if it has any. Argo CD clones them too.
+    pub submodules: Option<Submodules>,
+}
+
+/// `elsewhere`: on another host, which no mirror reaches. `broken`: they cannot be cloned at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Submodules {
+    Elsewhere,
+    Broken,
 }

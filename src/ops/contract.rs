@@ -39,7 +39,8 @@ pub fn write_contract(
     let name = component_name(&project, name);
     let cluster = Arc::new(cluster_running(&project, name, version)?);
     let overrides = Overrides { charts: Some(Delivery::Rendered), set: Vec::new() };
-    let stack = Stack::resolve(&host, &project, &cluster, &overrides, report)?;
+    // Its warnings would be about a cluster that may be made up.
+    let stack = Stack::resolve(&host, &project, &cluster, &overrides, &mut Report::default())?;
     let component = stack.component(name)?;
     let contract = make_contract(&host, component, component.templates().cloned().collect(), &cluster.kubernetes)?;
 
@@ -54,8 +55,7 @@ fn component_name<'a>(project: &'a Project, name: &'a str) -> &'a str {
     if project.components.contains_key(name) {
         return name;
     }
-    let uses_chart =
-        |spec: &ComponentSpec| spec.chart.as_ref().is_some_and(|chart| chart.name.as_deref() == Some(name));
+    let uses_chart = |spec: &ComponentSpec| spec.chart_names().any(|each| each == name);
     project.components.values().find(|each| uses_chart(&each.spec)).map_or(name, |each| each.name.as_str())
 }
 

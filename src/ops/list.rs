@@ -66,8 +66,8 @@ fn components(project: &Project) -> Table {
     let mut rows = Vec::new();
     for (name, component) in &project.components {
         let chart = component.spec.chart.clone().unwrap_or_default();
-        let chart_name = chart.name.as_deref().unwrap_or(name.as_str());
-        let contracts = project.contracts.values().filter(|contract| contract.chart == chart_name);
+        let names: Vec<_> = component.spec.chart_names().chain([name.as_str()]).collect();
+        let contracts = project.contracts.values().filter(|contract| names.contains(&contract.chart.as_str()));
         rows.push(vec![
             name.to_string(),
             or_blank(chart.version.as_ref().or(chart.path.as_ref())),

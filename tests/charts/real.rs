@@ -140,9 +140,10 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
     }
 }
 
-/// The titles of the warnings that a run printed.
+/// The titles of the warnings that a run printed, but for one that is true wherever that old chart is used.
 fn warnings(run: &Run) -> Vec<&str> {
-    run.stderr.lines().filter_map(|line| line.strip_prefix("warning: ")).collect()
+    let titles = run.stderr.lines().filter_map(|line| line.strip_prefix("warning: "));
+    titles.filter(|title| !title.starts_with("the vendor of cert-manager v1.17.2 supports")).collect()
 }
 
 #[test]
@@ -274,6 +275,27 @@ fn real_upgrades_give_short_reports() {
             .omits("helm.sh/chart")
             .omits(" cut;");
         assert!(report.stdout.lines().count() < 300, "{}", report.stdout);
+    }
+}
+
+#[test]
+#[ignore = "needs helm and the real charts"]
+fn the_charts_of_the_last_release_can_be_pinned_and_be_upgraded_in_place() {
+    let pins = "{cert-manager: {chart: {version: v1.17.2}}, kai-scheduler: {chart: {version: v0.13.0}}, \
+                aws-efa: {chart: {version: v0.5.3}}, skyhook-operator: {chart: {version: v0.14.0}}, \
+                nvidia-dra-driver-gpu: {chart: {version: 25.12.0}}, gpu-operator: {charts: linked}}";
+    let project = Project::with(&format!("kind: Cluster\nname: c\nkubernetes: 1.34\ncomponents: {pins}\n"));
+    let project = project.using_real_charts();
+    assert_eq!(warnings(&project.compile()), [""; 0]);
+    let lock = project.read("aicr.lock");
+    assert!(lock.contains("ghcr.io/nvidia/kai-scheduler") && lock.contains("nvidia/nvidia-dra-driver-gpu@25.12.0"));
+    project.commit_all();
+    project.replace("recipes/main.yaml", pins, &regex::Regex::new(r"chart: \{.*?\}").unwrap().replace_all(pins, ""));
+    let review = project.aicr("diff --base HEAD").exits(1).says("dra-driver-nvidia-gpu 0.4.1");
+    assert!(review.hazards().iter().all(|name| name.starts_with("crd/")), "{:?}", review.hazards());
+    assert_eq!(warnings(&review), [""; 0]);
+    for object in ["- Config/", "- Deployment/", "- DaemonSet/", "- Queue/"] {
+        assert!(!review.stdout.contains(object), "{}", review.stdout);
     }
 }
 

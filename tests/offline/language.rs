@@ -104,7 +104,9 @@ fn scheduling_is_set_once_and_reaches_each_chart() {
     project.compile();
     let objects = project.objects("argocd", "h100-eks");
     let spec = |kind: &str| objects.iter().find(|(_, object)| object["kind"] == kind).unwrap().1["spec"].to_string();
-    assert!(spec("NVIDIADriver").contains(r#""tolerations":[{"key":"gpu","operator":"Exists"}]"#));
+    assert!(
+        spec("NVIDIADriver").contains(r#""tolerations":[{"key":"gpu","operator":"Exists"},{"key":"nvidia.com/gpu","#)
+    );
     assert!(spec("ClusterTrainingRuntime").contains(r#""nodeSelector":{"pool":"gpu"}"#));
     let hold = parse_all(&project.read("out/argocd/h100-eks/manifests/gpu-operator/guard/aicr-order.yaml"));
     assert_eq!(

@@ -2,8 +2,7 @@ kind: Recipe
 name: add-ons
 description: What the platform team runs on every cluster
 components:
-  sealed-secrets:
-    chart: {repository: https://bitnami.github.io/sealed-secrets, version: 2.19.1}
+  sealed-secrets: {}
   portal:
     chart: {path: ../charts/portal}
     valuesFiles: [../values/portal.yaml]

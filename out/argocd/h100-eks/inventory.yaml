@@ -14,7 +14,7 @@ components:
       version: v26.7.0
       release: gpu-operator
       delivery: linked
-    inputs: 34e492aa9cf9a84f
+    inputs: de8998d5fd494bdb
     crds:
     - clusterpolicies.nvidia.com
     - computedomaincliques.resource.nvidia.com

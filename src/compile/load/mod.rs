@@ -10,6 +10,7 @@ mod recipes;
 pub mod selection;
 mod settings;
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fmt;
 use std::sync::Arc;
@@ -52,6 +53,7 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
         overlays: Index::new(),
         clusters: Index::new(),
         charts: Index::new(),
+        chart_names: BTreeMap::new(),
         contracts: Index::new(),
         criteria: Index::new(),
     };
@@ -63,7 +65,10 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
             // The catalog's cluster is only the example that `init` copies.
             Kind::Cluster if node.span.source.location == Location::Catalog => {}
             Kind::Cluster => add(&mut project.clusters, node, |each| each.name.clone(), report),
-            Kind::Chart => add(&mut project.charts, node, |each| each.name.clone(), report),
+            Kind::Chart => {
+                add(&mut project.charts, node, |each| each.name.clone(), report);
+                note_other_names(&mut project);
+            }
             Kind::Contract => {
                 add(&mut project.contracts, node, |each| contract_key(&each.chart, &each.version), report)
             }
@@ -104,6 +109,13 @@ fn read_all(files: &[Arc<SourceFile>], settings: Option<&Node>, report: &mut Rep
     }
     report.checkpoint()?;
     Ok(all)
+}
+
+/// These go on holding when a project's own facts replace the catalog's.
+fn note_other_names(project: &mut Project) {
+    for (name, facts) in &project.charts {
+        project.chart_names.extend(facts.other_names.iter().map(|other| (other.clone(), name.clone())));
+    }
 }
 
 fn overlay_name(overlay: &Loaded<Overlay>) -> String {

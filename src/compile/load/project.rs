@@ -67,6 +67,8 @@ pub struct Project {
     pub overlays: Index<String, Overlay>,
     pub clusters: Index<ClusterName, Cluster>,
     pub charts: Index<String, ChartFacts>,
+    /// The name that a chart's facts are under, by each of its other names.
+    pub chart_names: BTreeMap<String, String>,
     /// By `chart@version`.
     pub contracts: Index<String, Contract>,
     pub criteria: Index<String, Criterion>,
@@ -95,6 +97,10 @@ impl Project {
     pub fn entries_for(&self, name: &ComponentName) -> Vec<&Node> {
         let in_layers = self.common_layers().filter_map(|layer| layer.find(&["components", name.as_str()]));
         self.components.get(name).map(|each| &each.node).into_iter().chain(in_layers).collect()
+    }
+
+    pub fn facts_of(&self, chart: &str) -> Option<&Arc<Loaded<ChartFacts>>> {
+        self.charts.get(chart).or_else(|| self.charts.get(self.chart_names.get(chart)?))
     }
 
     /// What the facts of any chart say about a kind.

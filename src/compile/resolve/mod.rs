@@ -13,6 +13,7 @@ mod scheduling;
 pub mod shared;
 mod values_files;
 pub mod variables;
+mod versions;
 
 use std::sync::Arc;
 
@@ -87,12 +88,13 @@ pub fn resolve(
         return Ok(None);
     }
     lists::refuse_idle_removals(project, name, &written, report);
-    let filled = filling::fill_entries(world, &written, variables, report)?;
-    let entries: Vec<_> = written.iter().zip(&filled.nodes).map(|(entry, node)| Entry { node, ..*entry }).collect();
+    let settled = versions::settle(world, layers, name, &written);
+    let filled = filling::fill_entries(world, &with_nodes(&written, &settled), variables, report)?;
+    let entries = with_nodes(&written, &filled.nodes);
     let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts = match &chart {
-        Some(chart) => project.charts.get(&chart.name).cloned(),
+        Some(chart) => project.facts_of(&chart.name).cloned(),
         None => project.charts.get(name.as_str()).filter(|_| spec.is_literal()).cloned(),
     };
     for entry in &entries {
@@ -113,6 +115,9 @@ pub fn resolve(
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
     if let Some(chart) = &chart {
         scheduling::warn_if_unplaced(cluster, name, chart, facts.as_deref(), report);
+        if let Some(facts) = &facts {
+            versions::warn_if_unsupported(cluster, chart, facts, report);
+        }
     }
     let chosen_delivery = overrides.charts.or(spec.charts).unwrap_or(cluster.charts);
     Ok(Some(Resolved {
@@ -127,4 +132,8 @@ pub fn resolve(
         values,
         empty_keys: filled.empty_keys.clone(),
     }))
+}
+
+fn with_nodes<'a>(entries: &[Entry<'a>], nodes: &'a [Node]) -> Vec<Entry<'a>> {
+    entries.iter().zip(nodes).map(|(entry, node)| Entry { node, ..*entry }).collect()
 }

@@ -16,7 +16,7 @@ use crate::compile::resolve::Resolved;
 use crate::compile::resolve::variables::Variables;
 use crate::compile::world::chart::Chart;
 use crate::kubernetes::Object;
-use crate::language::{Settings, SharedSettings};
+use crate::language::{Cluster, Settings, SharedSettings, Target};
 
 pub trait Source: Send + Sync {
     /// Adds what it yields. Its mistakes go into the report.
@@ -46,6 +46,8 @@ pub trait Source: Send + Sync {
 /// All that a source may look at while it produces.
 pub struct SourceScope<'a> {
     pub settings: &'a Settings,
+    pub target: Target,
+    pub cluster: &'a Loaded<Cluster>,
     pub shared: &'a Loaded<SharedSettings>,
     pub variables: &'a Variables,
     pub component: &'a Resolved,

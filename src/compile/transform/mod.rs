@@ -23,7 +23,7 @@ use crate::base::digest::Digest;
 use crate::base::fields::FieldPath;
 use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
-use crate::language::{InstalledCrd, ValuePath};
+use crate::language::{InstalledCrd, Target, ValuePath};
 use images::Locator;
 use variation::{Variation, differing_objects, variations, with_other_renders};
 
@@ -60,24 +60,12 @@ impl Expanded<'_> {
 pub fn expand<'a>(
     world: &dyn World,
     project: &Project,
+    target: Target,
     stack: &'a Stack,
     locked: &Lock,
     report: &mut Report,
 ) -> Result<Vec<Expanded<'a>>> {
-    let mut products = Vec::new();
-    for component in stack.components.values() {
-        let scope = SourceScope {
-            settings: &project.settings,
-            shared: &stack.settings,
-            variables: &stack.variables,
-            component,
-        };
-        let mut product = Product::default();
-        for source in &component.sources {
-            source.produce(&scope, &mut product, report);
-        }
-        products.push(product);
-    }
+    let mut products = produce(project, target, stack, report);
     let jobs: Vec<_> = products.iter_mut().flat_map(|product| std::mem::take(&mut product.charts)).collect();
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
     let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks));
@@ -124,6 +112,26 @@ pub fn expand<'a>(
     }
     normalise::drop_nulls_that_crds_forbid(all.iter_mut().flat_map(|each| &mut each.objects).collect());
     Ok(all)
+}
+
+fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report) -> Vec<Product> {
+    let mut products = Vec::new();
+    for component in stack.components.values() {
+        let scope = SourceScope {
+            settings: &project.settings,
+            target,
+            cluster: &stack.cluster,
+            shared: &stack.settings,
+            variables: &stack.variables,
+            component,
+        };
+        let mut product = Product::default();
+        for source in &component.sources {
+            source.produce(&scope, &mut product, report);
+        }
+        products.push(product);
+    }
+    products
 }
 
 fn drop_overridden_entries(expanded: &mut Expanded) {

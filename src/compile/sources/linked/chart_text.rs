@@ -9,7 +9,7 @@ use crate::base::diagnostic::Result;
 use crate::base::source::Span;
 use crate::base::yaml::{self, Node};
 use crate::compile::world::chart::ChartFiles;
-use crate::kubernetes::{GroupKind, KubernetesVersion, apis, group_of};
+use crate::kubernetes::{GroupKind, KubernetesVersion, VersionRange, apis, group_of};
 use crate::language::ValuePath;
 
 /// The name and text of each template.
@@ -42,6 +42,12 @@ pub fn kinds_named(files: &ChartFiles, version: &KubernetesVersion) -> Vec<Group
         kinds.extend(built_in.map(|api| api.kind.clone()));
     }
     kinds
+}
+
+/// Helm takes a few more forms of range, such as `1.30 - 1.34`. Those are left to the controller.
+pub fn kube_version(files: &ChartFiles) -> Option<VersionRange> {
+    let metadata = yaml::read_value("Chart.yaml", &String::from_utf8_lossy(files.get("Chart.yaml")?)).ok()?;
+    VersionRange::parse(metadata["kubeVersion"].as_str().filter(|range| !range.contains(" - "))?)
 }
 
 /// The chart's `values.yaml` over those of its unpacked subcharts.

@@ -113,6 +113,12 @@ impl Source for LinkedChart {
             return report
                 .push(error.at(&mirrors.span).hint(format!("set `charts: rendered` on `{name}`, or on the cluster")));
         }
+        let (contract, kubernetes) = (&self.contract, &scope.cluster.kubernetes);
+        if let Some(range) = contract.kube_version.as_ref().filter(|range| !kubernetes.fits(range)) {
+            let message = format!("{} {} needs Kubernetes {range}, not {kubernetes}", contract.chart, contract.version);
+            let error = Diagnostic::error(message).at(scope.cluster.node.place(&["kubernetes"]));
+            return report.push(error.hint("its `kubeVersion` says so; use a version of the chart that allows yours"));
+        }
         let defaults = Value::Object(self.contract.defaults.clone());
         warn_of_empty_keys(scope.component, &defaults, report);
         for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&self.contract.value_keys)) {
@@ -125,7 +131,7 @@ impl Source for LinkedChart {
         scope.render_templates(&self.templates, &self.asked_values, product, report);
         let shipment = Shipment { component: scope.component, contract: &self.contract, values: &self.pinned_values };
         if report.keep(shipment.require_safe(&scope.shared.secret_vars())).is_some() {
-            product.blocks.extend(shipment.blocks(&self.repository, scope.settings));
+            product.blocks.extend(shipment.blocks(&self.repository, scope.settings, scope.target));
         }
     }
 

@@ -13,7 +13,7 @@ use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
 use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, apis};
-use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, ValuePath};
+use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, Submodules, Target, ValuePath};
 
 /// A chart's contract, read under the values that the chart gets.
 pub struct Shipment<'a> {
@@ -94,9 +94,9 @@ impl Shipment<'_> {
         )
     }
 
-    /// The chart, and before it its `crds/` folders if their source is known.
-    pub fn blocks(&self, repository: &str, settings: &Settings) -> Vec<Block> {
-        let Some(folders) = self.crd_folders(settings) else {
+    /// The chart, and before it its `crds/` folders if the controller can clone their source.
+    pub fn blocks(&self, repository: &str, settings: &Settings, target: Target) -> Vec<Block> {
+        let Some(folders) = self.crd_folders(settings, target) else {
             return vec![self.chart_block(repository, false)];
         };
         let in_folders = self.shipped(&self.contract.crds).filter(|each| each.item.folder.is_some());
@@ -114,15 +114,24 @@ impl Shipment<'_> {
         vec![crds, self.chart_block(repository, true)]
     }
 
-    fn crd_folders(&self, settings: &Settings) -> Option<CrdFolders> {
-        let source = self.link_facts()?.source.as_ref()?;
+    fn crd_folders(&self, settings: &Settings, target: Target) -> Option<CrdFolders> {
+        let source = self.component.facts.as_ref()?.source_in_git(&self.contract.version)?;
+        let repository = settings.mirrored(&source.repository);
+        let can_clone_submodules = match source.submodules {
+            Some(Submodules::Broken) => false,
+            Some(Submodules::Elsewhere) => repository == source.repository,
+            None => true,
+        };
+        if target == Target::ArgoCd && !can_clone_submodules {
+            return None;
+        }
         let folders = self.shipped(&self.contract.crds).filter_map(|each| each.item.folder.as_ref());
         let paths: BTreeSet<_> = folders.map(|folder| format!("{}/{folder}", source.path)).collect();
         if paths.is_empty() {
             return None;
         }
         let tag = source.tag.replace("VERSION", self.contract.version.trim_start_matches('v'));
-        Some(CrdFolders { repository: settings.mirrored(&source.repository), tag, paths })
+        Some(CrdFolders { repository, tag, paths })
     }
 
     fn chart_block(&self, repository: &str, skips_crd_folders: bool) -> Block {
@@ -181,5 +190,26 @@ fn refuse_credentials(component: &Resolved, known: &BTreeSet<String>, report: &m
                 .hint(format!("or, if it holds nothing secret, add:  allowSecrets: [{path}]")),
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::language::Target;
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn crds_come_from_git_only_if_the_controller_can_clone_it_with_its_submodules() {
+        let uses_git = |target, version: &str, mirrors: &str| {
+            let project = Sandbox::new().target(target).settings(&format!("mirrors: {{{mirrors}}}"));
+            let output =
+                project.set("gpu-operator", &format!("charts: linked, chart: {{version: {version}}}")).output();
+            output.values().any(|file| file.contains("deployments/gpu-operator/crds"))
+        };
+        let mirror = "'https://github.com': 'https://git.example.com'";
+        assert!(uses_git(Target::ArgoCd, "v26.7.0", ""));
+        assert!(!uses_git(Target::ArgoCd, "v26.7.0", mirror) && !uses_git(Target::ArgoCd, "v25.10.1", ""));
+        assert!(uses_git(Target::Flux, "v26.7.0", mirror) && uses_git(Target::Flux, "v25.10.1", ""));
     }
 }

@@ -68,6 +68,7 @@ pub fn make_contract(
     let survey = Survey::run(world, &request, &values, switches)?;
 
     let mut contract = survey.contract(chart, &component.namespace);
+    contract.kube_version = chart_text::kube_version(&files);
     contract.fields = field_names(&survey.usual.objects, &templates);
     let shipped_kinds = survey.all_objects().map(|object| object.id.kind.clone());
     let all_kinds = shipped_kinds.chain(chart_text::kinds_named(&files, kubernetes));

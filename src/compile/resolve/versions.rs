@@ -1,0 +1,122 @@
+//! What depends on a chart's version: an entry's `byVersion`, and the Kubernetes versions that its vendor supports.
+
+use super::chart::chart_of;
+use super::layers::{Entry, Layers};
+use super::merge::merge_fields;
+use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::yaml::Node;
+use crate::compile::load::project::Loaded;
+use crate::compile::world::World;
+use crate::compile::world::chart::Chart;
+use crate::language::{ChartFacts, Cluster, ComponentName, ComponentSpec};
+
+/// Each entry's node, with what its `byVersion` says of the versions in force.
+pub fn settle(world: &dyn World, layers: &Layers, name: &ComponentName, entries: &[Entry]) -> Vec<Node> {
+    let mut nodes = Vec::new();
+    for entry in entries {
+        let mut node = entry.node.clone();
+        node.remove("byVersion");
+        for (part, written) in entry.spec.by_version.iter().zip(entry.node.items_of("byVersion")) {
+            let version = chart_version(world, layers, part.of.as_ref().unwrap_or(name));
+            if version.is_some_and(|version| part.versions.allows(&version)) {
+                for field in ["chart", "values"] {
+                    if let Some(value) = written.get(field) {
+                        node.set(&[field], value.without_empty_keys());
+                    }
+                }
+            }
+        }
+        nodes.push(node);
+    }
+    nodes
+}
+
+/// `None` if the cluster does not run the component. Its mistakes are reported where it is resolved.
+fn chart_version(world: &dyn World, layers: &Layers, name: &ComponentName) -> Option<String> {
+    if !layers.component_names(&mut Report::default()).contains(name) {
+        return None;
+    }
+    let spec: Loaded<ComponentSpec> = Loaded::from_node(merge_fields(&layers.entries(name))).ok()?;
+    let chart = chart_of(world, name, &spec, &layers.project.settings).ok()??;
+    (spec.enabled != Some(false)).then_some(chart.version)
+}
+
+pub fn warn_if_unsupported(cluster: &Loaded<Cluster>, chart: &Chart, facts: &ChartFacts, report: &mut Report) {
+    let Some(range) = facts.for_version(&chart.version).find_map(|each| each.supports.as_ref()) else { return };
+    let actual = &cluster.kubernetes;
+    if !actual.fits(range) {
+        report.push(
+            Diagnostic::warning(format!("the vendor of {chart} supports Kubernetes {range}, not {actual}"))
+                .at(cluster.node.place(&["kubernetes"]))
+                .hint("it may still work; prefer a version of the chart that is supported there"),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use crate::testing::sandbox::Sandbox;
+
+    /// A chart that was published as `old` before version 2.
+    fn renamed() -> Sandbox {
+        let old = "{versions: '< 2', chart: {repository: 'https://old.example.com', name: old}, values: {a: old}}";
+        let beside = "{of: other, versions: '>= 1', values: {b: beside}}";
+        let chart = "chart: {repository: 'https://new.example.com', name: new, version: 2.0.0}";
+        Sandbox::new()
+            .document(&format!("kind: Component, name: w, {chart}, values: {{a: new}}, byVersion: [{old}, {beside}]"))
+            .document("kind: Contract, chart: new, version: 2.0.0, workloads: true")
+            .document("kind: Contract, chart: old, version: 1.0.0, workloads: true")
+            .set("w", "charts: linked")
+    }
+
+    fn address(project: &Sandbox) -> String {
+        project.plan().prepared.stack.components["w"].chart.as_ref().unwrap().lock_key().unwrap()
+    }
+
+    #[test]
+    fn a_pinned_version_brings_its_own_address_and_values_below_those_of_higher_layers() {
+        assert_eq!(address(&renamed()), "https://new.example.com/new@2.0.0");
+        assert_eq!(renamed().plan().values_of("w"), json!({"a": "new"}));
+        let pinned = renamed().set("w", "chart: {version: 1.0.0}");
+        assert_eq!(address(&pinned), "https://old.example.com/old@1.0.0");
+        assert_eq!(pinned.plan().values_of("w"), json!({"a": "old"}));
+        let own =
+            pinned.settings("components: {w: {chart: {repository: 'https://own.example.com'}, values: {a: own}}}");
+        assert_eq!(address(&own), "https://own.example.com/old@1.0.0");
+        assert_eq!(own.plan().values_of("w"), json!({"a": "own"}));
+    }
+
+    #[test]
+    fn another_components_version_counts_only_while_the_cluster_runs_it() {
+        let project = renamed().chart("other", "");
+        assert_eq!(project.plan().values_of("w")["b"], "beside");
+        assert_eq!(project.set("other", "enabled: false").plan().values_of("w"), json!({"a": "new"}));
+    }
+
+    #[test]
+    fn facts_follow_a_new_name_and_warn_beyond_the_vendors_support() {
+        let facts = "otherNames: [new], byVersion: [{versions: '2', supports: '>= 1.30, <= 1.33'}]";
+        let project = renamed().facts("old", facts);
+        assert!(
+            project.plan().warnings.contains("the vendor of new 2.0.0 supports Kubernetes >= 1.30, <= 1.33, not 1.34")
+        );
+        assert_eq!(project.clone().cluster("kubernetes: 1.33.9").plan().warnings, "");
+        assert_eq!(project.clone().set("w", "chart: {version: 1.0.0}").plan().warnings, "");
+        assert_eq!(project.facts("new", "hooks: {}").plan().warnings, "");
+    }
+
+    #[test]
+    fn a_linked_chart_is_held_to_its_kube_version() {
+        let project = Sandbox::new().linked("w", "workloads: true, kubeVersion: '>=1.34.2-0'");
+        project
+            .clone()
+            .cluster("kubernetes: 1.34.1")
+            .assert_refused(&["w 1.0.0 needs Kubernetes >=1.34.2-0, not 1.34.1"]);
+        for version in ["'1.34'", "1.34.2-gke.1", "'1.35'"] {
+            assert_eq!(project.clone().cluster(&format!("kubernetes: {version}")).plan().warnings, "");
+        }
+    }
+}
