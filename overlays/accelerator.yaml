@@ -1,8 +1,31 @@
 kind: Overlay
 name: gb200
-description: Adds ComputeDomains, which NVLink between nodes needs
+description: Adds ComputeDomains, which NVLink between nodes needs, and trains with an image for arm64
 match: {accelerator: gb200}
-components: [nvidia-dra-driver-gpu]
+components:
+  nvidia-dra-driver-gpu: {}
+  kubeflow-trainer:
+    ifPresent: true
+    values:
+      torchRuntime: {image: "nvcr.io/nvidia/pytorch:25.10-py3"}
+---
+kind: Overlay
+name: gke-gb200
+description: Tolerates the taint that GKE gives arm64 nodes
+match: {service: gke, accelerator: gb200}
+components:
+  gpu-operator:
+    ifPresent: true
+    values:
+      daemonsets: &tolerant
+        tolerations:
+          - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          - {key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule}
+      node-feature-discovery: {worker: *tolerant}
+  node-feature-discovery: {ifPresent: true, values: {worker: *tolerant}}
+  nvidia-dra-driver-gpu: {ifPresent: true, values: {kubeletPlugin: *tolerant}}
+  kubeflow-trainer: {ifPresent: true, values: {torchRuntime: *tolerant}}
+  kube-prometheus-stack: {ifPresent: true, values: {prometheus-node-exporter: *tolerant}}
 ---
 kind: Overlay
 name: gb200-dra
@@ -39,9 +62,15 @@ components:
 ---
 kind: Overlay
 name: eks-gb200
-description: Runs an older EFA plugin on GB200 instances, which its chart does not list
+description: A driver that works with EFA on GB200 instances, and an older EFA plugin there
 match: {service: eks, accelerator: gb200}
 components:
+  gpu-operator:
+    ifPresent: true
+    manifests: [gb200-module-parameters.yaml]
+    values:
+      # With 595.91.07, which has no such parameter, NCCL aborts over EFA.
+      driver: {version: "580.173.02", kernelModuleConfig: {name: nvidia-module-parameters}}
   aws-efa:
     ifPresent: true
     byVersion:

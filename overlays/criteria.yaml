@@ -8,7 +8,12 @@ values: [a100, h100, h200, b200, gb200, l40]
 ---
 kind: Criterion
 name: os
-values: [ubuntu, rhel, cos, amazonlinux]
+values: [ubuntu, rhel, cos, amazonlinux, oraclelinux]
+---
+# Whether the GPU nodes were made with their provider's NVIDIA software, or leave that to the GPU Operator.
+kind: Criterion
+name: gpuStack
+values: [provider, operator]
 ---
 kind: Criterion
 name: platform

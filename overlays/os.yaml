@@ -34,3 +34,9 @@ components:
   nvidia-dra-driver-gpu:
     ifPresent: true
     values: {nvidiaDriverRoot: /}
+---
+kind: Overlay
+name: oraclelinux
+description: Takes the nodes to have Oracle's GPU image
+match: {os: oraclelinux}
+assumes: {gpuStack: provider}

@@ -53,6 +53,18 @@ match: {service: aks, os: rhel}
 refuse: AKS has no node image with RHEL
 ---
 kind: Overlay
+name: gke-oraclelinux
+description: Refuses Oracle Linux on GKE
+match: {service: gke, os: oraclelinux}
+refuse: GKE has no node image with Oracle Linux
+---
+kind: Overlay
+name: aks-oraclelinux
+description: Refuses Oracle Linux on AKS
+match: {service: aks, os: oraclelinux}
+refuse: AKS has no node image with Oracle Linux
+---
+kind: Overlay
 name: gke-aws
 description: Refuses the components for EC2 on GKE
 match: {service: gke}

@@ -1,8 +1,15 @@
 kind: Overlay
 name: eks
-description: Does not monitor the control plane, which EKS hides
+description: Asks for the nodes' system, and does not monitor the control plane, which EKS hides
 match: {service: eks}
 components:
+  gpu-operator:
+    ifPresent: true
+    obstacles:
+      - name: eks-os
+        unless: {criteria: [os, gpuStack]}
+        because: "cannot be given the right GPU driver without the criterion `os`: on EKS, only some node images bring one"
+        instead: "set `os: amazonlinux` for Amazon's NVIDIA image, or `os: ubuntu` or `os: rhel` for the operator's driver"
   kube-prometheus-stack:
     ifPresent: true
     values:
@@ -12,8 +19,9 @@ components:
 ---
 kind: Overlay
 name: aks
-description: Does not monitor the control plane, which AKS hides
+description: Assumes the default node pool, and does not monitor the control plane, which AKS hides
 match: {service: aks}
+assumes: {gpuStack: provider}
 components:
   kube-prometheus-stack:
     ifPresent: true
@@ -24,8 +32,9 @@ components:
 ---
 kind: Overlay
 name: oke
-description: Does not monitor the control plane, which OKE hides
+description: Assumes the default node pool, and does not monitor the control plane, which OKE hides
 match: {service: oke}
+assumes: {gpuStack: provider}
 components:
   kube-prometheus-stack:
     ifPresent: true
@@ -36,11 +45,17 @@ components:
 ---
 kind: Overlay
 name: gke
-description: Quotas for critical pods, and GKE's containerd, DNS and hidden control plane
+description: Assumes the default node pool, and asks for its system; quotas for critical pods, and GKE's containerd, DNS and hidden control plane
 match: {service: gke}
+assumes: {gpuStack: provider}
 components:
   gpu-operator:
     ifPresent: true
+    obstacles:
+      - name: gke-os
+        unless: {criteria: [os]}
+        because: "cannot be set up for its GPUs without the criterion `os`: on GKE, the driver and the paths depend on the node image"
+        instead: "set `os: cos`, which is GKE's default, or `os: ubuntu`"
     manifests: [gke-quota.yaml]
     values:
       toolkit:

@@ -6,7 +6,7 @@ criteria:
   accelerator: h100
   os: ubuntu
   platform: kubeflow
-  gpuMode: dra
+  gpuMode: device-plugin
 kubernetes: "1.34"
 # Linked charts need no Helm. `rendered` writes every object to Git, where it can be reviewed.
 charts: linked

@@ -6,7 +6,8 @@ chart: {repository: oci://registry.k8s.io/kueue/charts, name: kueue, version: 0.
 values:
   managerConfig:
     # The webhooks take this selector too. They fail closed, so without it a Kueue that is down
-    # would stop every other component's pods. The chart takes one string: an override must repeat it.
+    # would stop every other component's pods. Without the mapping, it refuses a job that claims a GPU by DRA.
+    # The chart takes one string: an override must repeat it.
     controllerManagerConfigYaml: |
       apiVersion: config.kueue.x-k8s.io/v1beta2
       kind: Configuration
@@ -24,6 +25,9 @@ values:
           - ray.io/rayservice
           - statefulset
           - trainer.kubeflow.org/trainjob
+      resources:
+        deviceClassMappings:
+          - {name: nvidia.com/gpu, deviceClassNames: [gpu.nvidia.com]}
       controller:
         groupKindConcurrency: {Job.batch: 5, Pod: 5, Workload.kueue.x-k8s.io: 10}
 ---

@@ -10,6 +10,14 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 /// A number with its noun: `1 file`, `2 files`.
+pub fn cluster_list<T: Display>(clusters: &[T]) -> String {
+    const MOST: usize = 8;
+    if clusters.len() <= MOST + 1 {
+        return join(clusters);
+    }
+    format!("{} and {} more", join(&clusters[..MOST]), clusters.len() - MOST)
+}
+
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

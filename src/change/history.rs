@@ -5,7 +5,7 @@ use super::store::Store;
 use crate::base::diagnostic::Result;
 use crate::compile::world::World;
 use crate::compile::world::snapshot::Snapshot;
-use crate::inventory::{Lock, target_folder};
+use crate::inventory::{Lock, inventory_path, target_folder};
 use crate::language::Target;
 
 /// What a run does, with the output that it has to go by. Outside a Git repository there is none.
@@ -74,6 +74,18 @@ impl<'a> History<'a> {
         lock.keep_pins_of(&self.sources.lock()?);
         lock.keep_pins_of(&self.replaced.lock()?);
         Ok(lock)
+    }
+
+    /// Whether a cluster follows any output, under either controller.
+    pub fn is_deployed(&self, cluster: &str) -> Result<bool> {
+        for place in &self.followed.places {
+            for target in Target::ALL {
+                if place.store.read(&inventory_path(&target_folder(&place.home.out, target), cluster))?.is_some() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the work tree, or what is replaced, has anything in a folder.

@@ -9,6 +9,7 @@ pub mod hazards;
 pub mod history;
 pub mod note;
 mod objects;
+pub mod obstacles;
 mod present;
 pub mod report;
 pub mod review;

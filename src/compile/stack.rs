@@ -9,6 +9,7 @@ use super::catalog::{self, CatalogEntry};
 use super::load::project::{Loaded, Project};
 use super::rereading::Rereading;
 use super::resolve::layers::Layers;
+use super::resolve::obstacles::Standing;
 use super::resolve::overrides::Overrides;
 use super::resolve::variables::Variables;
 use super::resolve::{self, Resolved, application_metadata, former, shared};
@@ -158,6 +159,12 @@ impl Stack {
     pub fn reads_cluster_name(&self) -> bool {
         self.variables.has_read_cluster_name()
             || self.components.values().flat_map(Component::templates).any(reads_cluster_name)
+    }
+
+    /// Those that no layer accepts, for one of the clusters that have this stack.
+    pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &Standing> {
+        let all = self.components.values().flat_map(|component| &component.obstacles);
+        all.filter(|each| !self.accepted.contains(&each.name()) && !cluster.accept.contains(&each.name()))
     }
 
     pub fn component(&self, name: &str) -> Result<&Component> {

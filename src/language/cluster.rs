@@ -81,6 +81,9 @@ pub struct Overlay {
     #[serde(default, rename = "match")]
     pub criteria: Criteria,
     pub requires: Option<Requirement>,
+    /// Criteria for a matching cluster that does not give them. Other overlays then match on them too.
+    #[serde(default)]
+    pub assumes: Criteria,
     /// Why a cluster with these criteria cannot work.
     pub refuse: Option<String>,
     #[serde(default)]

@@ -99,6 +99,8 @@ pub struct ComponentSpec {
     pub conflicts_with: BTreeMap<ComponentName, Option<String>>,
     /// Why the component cannot work where this layer applies.
     pub refuse: Option<String>,
+    /// What keeps jobs from running where this layer applies. A new cluster is refused, and a deployed one is told.
+    pub obstacles: Vec<Obstacle>,
     /// Versions that this layer needs.
     pub requires: Option<Requirement>,
     /// What to do with the chart's hooks, by `Kind/name`.
@@ -272,6 +274,33 @@ pub struct Requirement {
     pub chart: Option<VersionRange>,
     /// The reason, shown in the error.
     pub because: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Obstacle {
+    /// Where it does not hold, any layer can `accept` it as `obstacle/NAME`.
+    #[schemars(extend("format" = "label"))]
+    pub name: String,
+    /// What goes wrong, following "the cluster".
+    pub because: String,
+    /// The nearest choice that works.
+    pub instead: String,
+    /// For a deployed cluster, if it cannot take that choice.
+    pub way_out: Option<String>,
+    #[serde(default)]
+    pub unless: Exemption,
+}
+
+/// Any one of these lifts an obstacle.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Exemption {
+    pub kubernetes: Option<VersionRange>,
+    /// Versions of the component's chart.
+    pub chart: Option<VersionRange>,
+    /// Criteria that the cluster gives, with any value.
+    pub criteria: Vec<String>,
 }
 
 /// A change to every object that `target` matches.

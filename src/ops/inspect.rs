@@ -8,19 +8,20 @@ use serde_json::{Value, json};
 
 use super::run::Run;
 use super::workspace::{BuildOptions, Workspace};
-use crate::base::diagnostic::{Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::base::digest::Digest;
 use crate::base::secrets::{HIDDEN, Mask, doubtful_in, payloads_in};
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::change::history::Situation;
 use crate::compile::emit::emitter::Prepared;
+use crate::compile::load::project::Loaded;
 use crate::compile::plan::show;
 use crate::compile::resolve::overrides::Overrides;
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::expand;
 use crate::inventory::Lock;
-use crate::language::{ClusterName, ValuePath};
+use crate::language::{Cluster, ClusterName, ValuePath};
 
 /// One cluster's stages and waves.
 pub struct ClusterPlan {
@@ -48,6 +49,12 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
     let host = workspace.host(options.chart_dir.as_deref());
     let target = options.target.unwrap_or(project.settings.target);
     let (build, _) = Run::new(&host, &project, options, target, &Situation::default()).build(report)?;
+    // Only `compile` and `diff` know whether a cluster is new.
+    for (cluster, prepared) in &build.clusters {
+        for obstacle in prepared.stack.obstacles(cluster) {
+            report.push(Diagnostic { severity: Severity::Warning, ..obstacle.diagnostic(&[cluster], false) });
+        }
+    }
     Ok(build
         .clusters
         .into_iter()
@@ -147,8 +154,11 @@ fn masked(component: &Component, mask: &Mask) -> Node {
 pub fn fingerprints(workspace: &Workspace, report: &mut Report) -> Result<BTreeMap<ClusterName, Result<String>>> {
     let project = workspace.load(report)?;
     let host = workspace.host(None);
-    let fingerprint = |cluster| {
+    let fingerprint = |cluster: &Arc<Loaded<Cluster>>| {
         let stack = Stack::resolve(&host, &project, cluster, &Overrides::default(), &mut Report::default())?;
+        if let Some(obstacle) = stack.obstacles(cluster).next() {
+            return obstacle.diagnostic(&[cluster], false).into();
+        }
         let fields: Vec<_> =
             stack.components.values().map(|component| (&component.name, &component.spec.data)).collect();
         Ok(Digest::of_data(&fields).full().to_owned())

@@ -5,6 +5,7 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::join_path;
 use crate::change::fleet::{Compiled, emit_and_compare};
 use crate::change::history::{History, Situation};
+use crate::change::obstacles::report_obstacles;
 use crate::change::store::Store;
 use crate::compile::build::{Build, Builder};
 use crate::compile::emit::emitter::EmitOptions;
@@ -60,6 +61,7 @@ impl<'a> Run<'a> {
     /// `published_folder` is where the project is in the repository that the controller reads.
     pub fn compile(&self, published_folder: &str, report: &mut Report) -> Result<(Compiled, Lock)> {
         let (build, lock) = self.build(report)?;
+        report_obstacles(&build, &self.history, report)?;
         let options = EmitOptions {
             project: self.project,
             target: self.target,

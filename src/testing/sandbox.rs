@@ -155,6 +155,11 @@ impl Sandbox {
         compiled
     }
 
+    /// The errors and warnings of a compile.
+    pub fn diagnostics_in(&self, situation: &Situation) -> String {
+        self.run(situation, |run, report| run.compile("", report)).1.to_string()
+    }
+
     /// The files of a first compile, by their paths in the project.
     #[track_caller]
     pub fn output(&self) -> BTreeMap<String, String> {

@@ -90,7 +90,8 @@ fn real_example_in_both_modes_and_for_both_targets() {
     for (mode, charts) in [("dra", "rendered"), ("device-plugin", "rendered"), ("dra", "linked")] {
         for target in ["argocd", "flux"] {
             let project = Project::starter().using_real_charts();
-            project.replace("recipes/clusters/h100-eks.yaml", "gpuMode: dra", &format!("gpuMode: {mode}"));
+            project.replace("recipes/clusters/h100-eks.yaml", "gpuMode: device-plugin", &format!("gpuMode: {mode}"));
+            project.replace("recipes/clusters/h100-eks.yaml", "1.34", "1.36");
             project.append("aicr.yaml", "flux: {receiver: {type: github, secret: hook}}\n");
             project.append("recipes/clusters/h100-eks.yaml", "destination: {name: edge, kubeconfigSecret: edge}\n");
             project.aicr(&format!("compile --target {target} --charts {charts}")).ok();

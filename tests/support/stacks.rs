@@ -31,15 +31,19 @@ pub fn is_exhaustive() -> bool {
 ///
 /// Unless the run is exhaustive, this is a seeded sample in which each recipe and each value of a criterion occurs.
 pub fn combinations() -> Project {
-    const SAMPLE: usize = 2000;
+    const SAMPLE: u64 = 2000;
     let project = Project::with("").using_real_charts();
     project.append("aicr.yaml", "layout: shared\n");
-    let mut clusters = every_combination(&project.aicr("list --format json").ok().json());
-    let choices: BTreeSet<_> = clusters.iter().flat_map(choices_of).collect();
-    if !is_exhaustive() {
-        clusters.sort_by_cached_key(|cluster| sha256(cluster.to_string()));
-        clusters.truncate(SAMPLE);
-    }
+    let axes = axes(&project.aicr("list --format json").ok().json());
+    let choices: BTreeSet<_> = axes
+        .iter()
+        .flat_map(|(name, values)| values.iter().flatten().map(move |value| format!("{name}={value}")))
+        .collect();
+    let total: u64 = axes.iter().map(|(_, values)| values.len() as u64).product();
+    let seeded = |seed: u64| u64::from_str_radix(&sha256(seed.to_string())[..12], 16).unwrap() % total;
+    let numbers: Vec<_> = if is_exhaustive() { (0..total).collect() } else { (0..SAMPLE).map(seeded).collect() };
+    let clusters: Vec<_> =
+        numbers.iter().enumerate().map(|(index, number)| combination(&axes, index, *number)).collect();
     let resolved = with_fingerprints(&project, &clusters);
     let covered: BTreeSet<_> = resolved.iter().flat_map(|(_, cluster)| choices_of(cluster)).collect();
     assert_eq!(covered, choices, "some choice occurs in no cluster that works");
@@ -62,30 +66,36 @@ pub fn combinations() -> Project {
     project
 }
 
-fn every_combination(catalog: &Value) -> Vec<Value> {
-    let mut clusters = Vec::new();
-    for recipe in items(&catalog["recipes"]) {
-        clusters.push(json!({"kind": "Cluster", "kubernetes": "1.34", "recipe": recipe["name"], "criteria": {}}));
-    }
+/// `recipe` and each criterion, with what a cluster can say for it.
+type Axes = Vec<(String, Vec<Option<String>>)>;
+
+fn axes(catalog: &Value) -> Axes {
+    let recipes = items(&catalog["recipes"]).iter().map(|recipe| Some(text(&recipe["name"]).to_owned()));
+    let mut axes = vec![("recipe".to_owned(), recipes.collect())];
     for criterion in items(&catalog["criteria"]) {
-        for without in clusters.clone() {
-            for value in text(&criterion["values"]).split(", ") {
-                let mut with = without.clone();
-                with["criteria"][text(&criterion["name"])] = value.into();
-                clusters.push(with);
-            }
-        }
+        let values = text(&criterion["values"]).split(", ").map(|value| Some(value.to_owned()));
+        axes.push((text(&criterion["name"]).to_owned(), values.chain([None]).collect()));
     }
-    for (index, cluster) in clusters.iter_mut().enumerate() {
-        cluster["name"] = format!("c{index}").into();
+    axes
+}
+
+/// Each axis takes one digit of `number`.
+fn combination(axes: &Axes, index: usize, mut number: u64) -> Value {
+    let mut criteria = serde_json::Map::new();
+    for (name, values) in axes {
+        criteria.extend(values[number as usize % values.len()].clone().map(|value| (name.clone(), value.into())));
+        number /= values.len() as u64;
     }
-    clusters
+    let kubernetes = if criteria.get("gpuMode").is_some_and(|mode| mode == "dra") { "1.36" } else { "1.34" };
+    let recipe = criteria.shift_remove("recipe");
+    json!({"kind": "Cluster", "name": format!("c{index}"), "kubernetes": kubernetes, "recipe": recipe, "criteria": criteria})
 }
 
 /// A cluster's recipe and criteria, as `name=value`.
 fn choices_of(cluster: &Value) -> Vec<String> {
-    let criteria = cluster["criteria"].as_object().unwrap().iter().map(|(name, value)| format!("{name}={value}"));
-    criteria.chain([format!("recipe={}", cluster["recipe"])]).collect()
+    let criteria =
+        cluster["criteria"].as_object().unwrap().iter().map(|(name, value)| format!("{name}={}", text(value)));
+    criteria.chain([format!("recipe={}", text(&cluster["recipe"]))]).collect()
 }
 
 /// The clusters that resolve, each with a hash of its stack. The others must say why they cannot work.

@@ -1,3 +1,7 @@
+# The node pools are made without the providers' drivers, so that the rings decide the version.
+kind: Overlay
+assumes: {gpuStack: operator}
+---
 # How the portal gets its cloud identity. Each cluster names its own `account`.
 kind: Overlay
 match: {service: eks}

@@ -14,7 +14,7 @@ components:
       version: v26.7.0
       release: gpu-operator
       delivery: linked
-    inputs: de8998d5fd494bdb
+    inputs: 3fe3ea00a733bdc9
     crds:
     - clusterpolicies.nvidia.com
     - computedomaincliques.resource.nvidia.com
@@ -46,13 +46,11 @@ components:
     - kind: resource.nvidia.com/ComputeDomain
       crd: computedomains.resource.nvidia.com
       scope: Namespaced
-    ownResources:
-    - gpuclusters.nvidia.com /gpu-cluster
     exclusive:
-      nvidia.com/GPUCluster:
-        role: exclusive
+      nvidia.com/ClusterPolicy:
+        role: operator
         rivals:
-        - nvidia.com/ClusterPolicy
+        - nvidia.com/GPUCluster
     grants:
       repositories:
       - https://github.com/NVIDIA/gpu-operator
@@ -149,15 +147,13 @@ stages:
       nvidiaDriverCRD:
         enabled: true
         deployDefaultCR: false
-    clusterPolicy:
-      deployCR: false
-    gpuCluster:
-      deployCR: false
     operator:
       upgradeCRD: false
       cleanupCRD: false
     node-feature-discovery:
       postDeleteCleanup: false
+    gpuCluster:
+      deployCR: false
 - name: kubeflow-trainer
   component: kubeflow-trainer
   role: operator
@@ -193,17 +189,14 @@ stages:
   digest: d879cedaf416130b
   folder: manifests/kubeflow-trainer/guard
   application: kubeflow-trainer
-- name: gpu-operator-exclusive-2
+- name: gpu-operator-resources
   component: gpu-operator
-  role: exclusive
+  role: resources
   wave: 3
-  digest: 429dd868359da59a
-  folder: manifests/gpu-operator/exclusive-2
+  digest: ded434536be55ad2
+  folder: manifests/gpu-operator/resources
   objects:
-  - GPUCluster/gpu-cluster
-  application: gpu-operator-resources
-  resources:
-  - gpuclusters.nvidia.com /gpu-cluster
+  - NVIDIADriver/default
 - name: kubeflow-trainer-resources
   component: kubeflow-trainer
   role: resources
@@ -214,16 +207,8 @@ stages:
   - ClusterTrainingRuntime/torch-distributed
   resources:
   - clustertrainingruntimes.trainer.kubeflow.org /torch-distributed
-- name: gpu-operator-resources
-  component: gpu-operator
-  role: resources
-  wave: 4
-  digest: beb4f9fc99bcae82
-  folder: manifests/gpu-operator/resources
-  objects:
-  - NVIDIADriver/default
 files:
-  applications/gpu-operator-resources/kustomization.yaml: 9beb81e524ce18e4
+  applications/gpu-operator-resources/kustomization.yaml: 4ce8705fa799b75d
   applications/gpu-operator-resources/needs-kustomize.json: c7218ee0dd4fe3cd
   applications/kubeflow-trainer-resources/kustomization.yaml: 3046447efccf1c08
   applications/kubeflow-trainer-resources/needs-kustomize.json: c7218ee0dd4fe3cd
@@ -232,7 +217,7 @@ files:
   apps/gpu-operator-crds.yaml: ab10065f977ef5ab
   apps/gpu-operator-resources.yaml: 3c690ba05efffc7c
   apps/gpu-operator.project.yaml: af490d3ded3f7dd9
-  apps/gpu-operator.yaml: 7bae929434637374
+  apps/gpu-operator.yaml: 34c73e5e86362a46
   apps/kubeflow-trainer-resources.yaml: a31a35635fb693cb
   apps/kubeflow-trainer.project.yaml: db4ee8c17a760b24
   apps/kubeflow-trainer.yaml: 7c56e85117df2887
@@ -249,10 +234,6 @@ files:
   linked/kubeflow-trainer/needs-kustomize.json: c7218ee0dd4fe3cd
   manifests/gpu-operator/crds/aicr-order.yaml: e0bc799c189a1ea9
   manifests/gpu-operator/crds/kustomization.yaml: a86843525a4753e8
-  manifests/gpu-operator/exclusive-2/aicr-order.yaml: f7e7fd25ac363a99
-  manifests/gpu-operator/exclusive-2/configmap_gpu-operator_aicr-marker-8b0c9d34af.yaml: 0a304d2db6b6b5aa
-  manifests/gpu-operator/exclusive-2/gpucluster_nvidia.com_gpu-cluster.yaml: 009e59bdccfb843e
-  manifests/gpu-operator/exclusive-2/kustomization.yaml: 72da343a19248c91
   manifests/gpu-operator/guard/aicr-order.yaml: 9b6231f7b2453569
   manifests/gpu-operator/guard/kustomization.yaml: 02f6fbfa58a5d859
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-no-clusterpolicies-beside-gpuclusters.yaml: e311d0efad993369
@@ -261,7 +242,8 @@ files:
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-gpuclusters-beside-clusterpolicies.yaml: 803b0355eb9237c6
   manifests/gpu-operator/operator/aicr-order.yaml: 12a975988e2839e6
   manifests/gpu-operator/operator/kustomization.yaml: a86843525a4753e8
-  manifests/gpu-operator/resources/kustomization.yaml: bbc022a666feee49
+  manifests/gpu-operator/resources/aicr-order.yaml: 7249dae6238383ed
+  manifests/gpu-operator/resources/kustomization.yaml: 4c79847c361f9b66
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: ea577a95e4ac459d
   manifests/kubeflow-trainer/guard/aicr-order.yaml: 35310a12f6fc7dec
   manifests/kubeflow-trainer/guard/kustomization.yaml: a86843525a4753e8

@@ -14,7 +14,7 @@ components:
       version: v26.7.0
       release: gpu-operator
       delivery: linked
-    inputs: de8998d5fd494bdb
+    inputs: 3fe3ea00a733bdc9
     crds:
     - clusterpolicies.nvidia.com
     - computedomaincliques.resource.nvidia.com
@@ -46,13 +46,11 @@ components:
     - kind: resource.nvidia.com/ComputeDomain
       crd: computedomains.resource.nvidia.com
       scope: Namespaced
-    ownResources:
-    - gpuclusters.nvidia.com /gpu-cluster
     exclusive:
-      nvidia.com/GPUCluster:
-        role: exclusive
+      nvidia.com/ClusterPolicy:
+        role: operator
         rivals:
-        - nvidia.com/ClusterPolicy
+        - nvidia.com/GPUCluster
   kubeflow-trainer:
     namespace: kubeflow
     chart:
@@ -106,22 +104,20 @@ stages:
   component: gpu-operator
   role: operator
   wave: 1
-  digest: 223b227e6b605b6e
+  digest: e0e51fc2bc4f85cb
   folder: manifests/gpu-operator/operator
   values:
     driver:
       nvidiaDriverCRD:
         enabled: true
         deployDefaultCR: false
-    clusterPolicy:
-      deployCR: false
-    gpuCluster:
-      deployCR: false
     operator:
       upgradeCRD: false
       cleanupCRD: false
     node-feature-discovery:
       postDeleteCleanup: false
+    gpuCluster:
+      deployCR: false
 - name: kubeflow-trainer
   component: kubeflow-trainer
   role: operator
@@ -155,16 +151,14 @@ stages:
   wave: 2
   digest: e61c1ff40d0d39fa
   folder: manifests/kubeflow-trainer/guard
-- name: gpu-operator-exclusive-2
+- name: gpu-operator-resources
   component: gpu-operator
-  role: exclusive
+  role: resources
   wave: 3
-  digest: 528d21550fb26898
-  folder: manifests/gpu-operator/exclusive-2
+  digest: c12447590f4f55b1
+  folder: manifests/gpu-operator/resources
   objects:
-  - GPUCluster/gpu-cluster
-  resources:
-  - gpuclusters.nvidia.com /gpu-cluster
+  - NVIDIADriver/default
 - name: kubeflow-trainer-resources
   component: kubeflow-trainer
   role: resources
@@ -175,34 +169,23 @@ stages:
   - ClusterTrainingRuntime/torch-distributed
   resources:
   - clustertrainingruntimes.trainer.kubeflow.org /torch-distributed
-- name: gpu-operator-resources
-  component: gpu-operator
-  role: resources
-  wave: 4
-  digest: c12447590f4f55b1
-  folder: manifests/gpu-operator/resources
-  objects:
-  - NVIDIADriver/default
 files:
   apps/gpu-operator-crds.source.yaml: 62b8f126673896be
   apps/gpu-operator-crds.stage.yaml: e291fd1207a64581
-  apps/gpu-operator-exclusive-2.stage.yaml: b87756daf356004d
   apps/gpu-operator-guard.stage.yaml: 6b6e1aa1ccb3653a
-  apps/gpu-operator-resources.stage.yaml: f9cb0d659eb81b7b
+  apps/gpu-operator-resources.stage.yaml: 7d8c07f6df66d52e
   apps/gpu-operator.stage.yaml: 3678c75c1a68ba49
-  apps/health.stage.yaml: e5bf8481cd2d78e3
+  apps/health.stage.yaml: c7d9ac1161708b0f
   apps/kubeflow-trainer-guard.stage.yaml: 530c51c0631364a2
   apps/kubeflow-trainer-resources.stage.yaml: 76371d55fc50afb0
   apps/kubeflow-trainer.stage.yaml: 8328ba0b444fa0ea
-  apps/kustomization.yaml: 5a47f0f0facd39d6
+  apps/kustomization.yaml: 37a21fa63932efc2
   apps/namespaces.stage.yaml: 18c12d74428560f5
   bootstrap/kustomization.yaml: 1728ce390f5b15c1
   bootstrap/root.yaml: be5cdf5275977d37
   bootstrap/source.yaml: 02c070561e34d7ec
   health/guards.yaml: e630652a68ea9e17
   health/kustomization.yaml: 4fb28e0972ef5236
-  manifests/gpu-operator/exclusive-2/gpucluster_nvidia.com_gpu-cluster.yaml: eadcdaa46b71fb21
-  manifests/gpu-operator/exclusive-2/kustomization.yaml: 70c59c5d7c2b7556
   manifests/gpu-operator/guard/kustomization.yaml: 31a91fc229c338cd
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-computedomains.resource.nvi_be59e5d7.yaml: 99de78633f228774
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-gpuclusters.nvidia.com.yaml: 5a2178862c14fc35
@@ -212,7 +195,7 @@ files:
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-keep-gpu-operator-for-gpuclusters.nvidia.c_de19cfb3.yaml: 2516d6144b010af0
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-clusterpolicies-beside-gpuclusters.yaml: d5e71909f9110a97
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-gpuclusters-beside-clusterpolicies.yaml: 85334d6bdb72707e
-  manifests/gpu-operator/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: c552b46e9808b31a
+  manifests/gpu-operator/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: 4c611f805aa1efb9
   manifests/gpu-operator/operator/helmrepository_source.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: 63e3a12a391ecd2c
   manifests/gpu-operator/operator/kustomization.yaml: 1c3a7d9fc87fac26
   manifests/gpu-operator/resources/kustomization.yaml: bbc022a666feee49

@@ -80,12 +80,21 @@ mod tests {
 
     #[test]
     fn so_does_an_overlay_that_the_catalogs_used_to_beat() {
-        let project = Sandbox::new().cluster("charts: linked, criteria: {service: gke, os: cos}");
+        let project = Sandbox::new().cluster("charts: linked, criteria: {service: gke, os: cos, gpuStack: operator}");
         let project =
             project.document("kind: Overlay, components: {gpu-operator: {values: {driver: {enabled: true}}}}");
         assert_eq!(project.plan().values_of("gpu-operator")["driver"]["enabled"], true);
         assert!(stops(&project, 1)[0].contains("set `values.driver.enabled` in the cluster"));
         assert_eq!(stops(&project.set("gpu-operator", "values: {driver: {enabled: false}}"), 1), [""; 0]);
+    }
+
+    #[test]
+    fn and_a_node_pool_that_is_now_taken_to_bring_its_driver() {
+        let project = Sandbox::new().cluster("charts: linked, criteria: {service: aks}").set("gpu-operator", "");
+        assert!(stops(&project, 1)[0].starts_with("to keep the old result, give it `gpuStack: operator`"));
+        for answer in ["operator", "provider"] {
+            assert_eq!(stops(&project.clone().cluster(&format!("criteria: {{gpuStack: {answer}}}")), 1), [""; 0]);
+        }
     }
 
     #[test]

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
-use super::lines::cluster_list;
-use crate::base::words::{count, join};
+use crate::base::words::{cluster_list, count, join};
 use crate::change::files::{FileChanges, FolderChange};
 use crate::change::review::{Finding, Review};
 use crate::compile::resolve::overrides::Overrides;

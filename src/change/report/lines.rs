@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::base::words::{count, join};
+use crate::base::words::{cluster_list, count};
 use crate::change::hazards::hazard::Hazard;
 use crate::change::note::Note;
 use crate::change::review::{FieldChange, Finding, ObjectAction, ObjectChange, Review, Versioned};
@@ -39,14 +39,6 @@ impl fmt::Display for Line {
 
 fn line(mark: Mark, text: String) -> Line {
     Line { mark, text }
-}
-
-pub fn cluster_list(clusters: &[ClusterName]) -> String {
-    const MOST: usize = 8;
-    if clusters.len() <= MOST + 1 {
-        return join(clusters);
-    }
-    format!("{} and {} more", join(&clusters[..MOST]), clusters.len() - MOST)
 }
 
 /// Text from a chart or a recipe on one line, unable to move a cursor or turn the text around.

@@ -1,7 +1,7 @@
 //! Reviews as a comment on a pull request.
 
-use super::lines::{Line, cluster_list, hazard_lines, headline, note_lines, object_lines, version_lines};
-use crate::base::words::count;
+use super::lines::{Line, hazard_lines, headline, note_lines, object_lines, version_lines};
+use crate::base::words::{cluster_list, count};
 use crate::change::review::{Finding, Review};
 
 /// What a comment on GitHub holds.

@@ -1,7 +1,8 @@
 //! Open hazards as errors.
 
-use super::lines::{cluster_list, how_to_accept, shown_details};
+use super::lines::{how_to_accept, shown_details};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::words::cluster_list;
 use crate::change::review::{Finding, Review};
 
 /// Fails with every hazard that has not been accepted.

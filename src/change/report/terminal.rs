@@ -2,7 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::lines::{Line, Mark, cluster_list, hazard_lines, headline, note_lines, object_lines, version_lines};
+use super::lines::{Line, Mark, hazard_lines, headline, note_lines, object_lines, version_lines};
+use crate::base::words::cluster_list;
 use crate::change::review::Review;
 
 const MOST_FIELDS: usize = 12;

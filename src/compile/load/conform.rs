@@ -147,7 +147,7 @@ fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: 
 /// A reference in a field that takes none would be taken as typed.
 pub fn refuse_idle_references(node: &Node, report: &mut Report) {
     const FILLED_IN: [&str; 6] = ["vars", "values", "patches", "labels", "annotations", "images"];
-    const FREE_TEXT: [&str; 5] = ["description", "because", "refuse", "conflictsWith", "defaults"];
+    const FREE_TEXT: [&str; 7] = ["description", "because", "instead", "wayOut", "refuse", "conflictsWith", "defaults"];
     if let Some(reference) = references_in(node.as_str().unwrap_or_default()).first() {
         let error = Diagnostic::error(format!("`{{{{{}}}}}` cannot be used in this field", reference.path));
         report.push(error.at(&node.span).hint("write the text out, in the overlay or cluster that it is true of"));

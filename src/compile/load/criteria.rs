@@ -36,9 +36,15 @@ pub fn check_criteria(project: &Project, report: &mut Report) {
             }
         }
     }
-    let mut known = project.declared_and(project.clusters.values().map(|cluster| &cluster.criteria));
+    let given = project.clusters.values().map(|cluster| &cluster.criteria);
+    let mut known = project.declared_and(given.chain(project.overlays.values().map(|overlay| &overlay.assumes)));
     known.insert("recipe", project.recipes.keys().map(String::as_str).collect());
     for overlay in project.overlays.values().filter(|overlay| !overlay.is_built_in()) {
+        for (name, value) in &overlay.assumes {
+            if let Some(error) = unknown(&project.vocabulary(), name, value) {
+                report.push(error.at(overlay.node.place(&["assumes", name])));
+            }
+        }
         for (name, value) in &overlay.criteria {
             if let Some(declared) = project.criteria.get(name).filter(|declared| !declared.values.contains(value)) {
                 let all = join(declared.values.iter().chain([value]));

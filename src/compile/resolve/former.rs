@@ -1,6 +1,6 @@
 //! Finds the fields of a component that inventory format 1 was compiled with other values of. Then a list replaced
 //! those below it, a key left empty was a `null`, the catalog's overlays ranked among the project's,
-//! and values had no references.
+//! values had no references, and no criterion was assumed.
 
 use super::layers::{Entry, Layers};
 use super::lists::{has_same_items, label};
@@ -8,7 +8,7 @@ use super::merge::{merge_fields, merge_whole};
 use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::compile::rereading::Rereading;
-use crate::language::{ComponentName, LIST_FIELDS, ValuePath, references_in};
+use crate::language::{ComponentName, LIST_FIELDS, Overlay, ValuePath, references_in};
 
 pub fn rereadings(layers: &Layers, name: &ComponentName) -> Vec<Rereading> {
     /// Fields that change no object.
@@ -57,6 +57,27 @@ pub fn rereadings(layers: &Layers, name: &ComponentName) -> Vec<Rereading> {
         {
             let path = reference.path;
             note(format!("`{{{{{path}}}}}` in `{field}` is filled in"), format!("write `\\{{{{{path}}}}}`"));
+        }
+    }
+    found.extend(assumptions(layers, name));
+    found
+}
+
+/// The assumed criteria for which an overlay tunes a component.
+fn assumptions(layers: &Layers, component: &ComponentName) -> Vec<Rereading> {
+    let project = layers.project;
+    let mut found = Vec::new();
+    for (name, value) in &layers.assumed {
+        let tunes_it =
+            |overlay: &Overlay| overlay.criteria.get(name) == Some(value) && overlay.components.contains_key(component);
+        if project.overlays.values().any(|overlay| tunes_it(overlay)) {
+            let others =
+                project.criteria.get(name).into_iter().flat_map(|each| &each.values).filter(|each| *each != value);
+            found.push(Rereading {
+                component: component.clone(),
+                change: format!("the cluster is taken to have the criterion `{name}: {value}`"),
+                edit: format!("give it `{name}: {}`; if that is right, give it `{name}: {value}`", join(others)),
+            });
         }
     }
     found

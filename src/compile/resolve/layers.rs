@@ -10,7 +10,7 @@ use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::compile::catalog::CatalogEntry;
 use crate::compile::load::project::{Loaded, Project};
-use crate::language::{Cluster, ComponentName, ComponentSpec, Components, HazardName, Kind, Overlay, Recipe};
+use crate::language::{Cluster, ComponentName, ComponentSpec, Components, Criteria, HazardName, Kind, Overlay, Recipe};
 
 /// A layer's place in the order; later wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +57,8 @@ pub struct Entry<'a> {
 pub struct Layers<'a> {
     pub project: &'a Project,
     pub cluster: &'a Loaded<Cluster>,
+    /// The criteria that the cluster does not give, and that an overlay assumes for it.
+    pub assumed: Criteria,
     /// Lowest first.
     layers: Vec<Layer<'a>>,
 }
@@ -78,12 +80,17 @@ impl<'a> Layers<'a> {
         for (position, recipe) in recipes.iter().enumerate() {
             layers.push(recipe_layer(position, recipe, cluster, report));
         }
-        let holds = |(key, value): (&String, &String)| match key.as_str() {
-            "recipe" => recipes.iter().any(|recipe| recipe.name == *value),
-            _ => cluster.criteria.get(key) == Some(value),
+        let fits = |overlay: &Overlay, assumed: &Criteria| {
+            overlay.criteria.iter().all(|(key, value)| match key.as_str() {
+                "recipe" => recipes.iter().any(|recipe| recipe.name == *value),
+                _ => cluster.criteria.get(key).or(assumed.get(key)) == Some(value),
+            })
         };
+        let assuming =
+            project.overlays.values().filter(|each| !each.assumes.is_empty() && fits(each, &Criteria::new()));
+        let assumed = assumptions(cluster, assuming.map(|each| &**each).collect());
         for (name, overlay) in &project.overlays {
-            if overlay.criteria.iter().all(holds) {
+            if fits(overlay, &assumed) {
                 let depth =
                     recipes.iter().rev().position(|recipe| overlay.criteria.get("recipe") == Some(&recipe.name));
                 layers.push(overlay_layer(name, overlay, depth.unwrap_or(0), cluster, report));
@@ -100,7 +107,7 @@ impl<'a> Layers<'a> {
         layers.sort_by_key(|layer| layer.rank);
         // What follows from criteria that cannot work would only be noise.
         report.checkpoint()?;
-        Ok(Self { project, cluster, layers })
+        Ok(Self { project, cluster, assumed, layers })
     }
 
     /// Lowest first.
@@ -186,6 +193,14 @@ impl<'a> Layers<'a> {
         }
         entries
     }
+}
+
+/// Where overlays differ, the highest wins.
+fn assumptions(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>) -> Criteria {
+    overlays.sort_by_key(|overlay| (!overlay.is_built_in(), overlay.criteria.len()));
+    let mut assumed: Criteria = overlays.iter().flat_map(|overlay| overlay.assumes.clone()).collect();
+    assumed.retain(|name, _| !cluster.criteria.contains_key(name));
+    assumed
 }
 
 fn recipe_layer<'a>(
@@ -301,6 +316,18 @@ mod tests {
     fn an_overlay_applies_only_if_all_its_criteria_hold() {
         assert!(has_component(&project().document(&overlay("service: eks, os: ubuntu", ""))));
         assert!(!has_component(&project().document(&overlay("service: gke, os: ubuntu", ""))));
+    }
+
+    #[test]
+    fn an_assumed_criterion_counts_unless_the_cluster_gives_its_own() {
+        let project = project()
+            .document("kind: Criterion, name: site, values: [east, west]")
+            .document("kind: Overlay, match: {os: ubuntu}, assumes: {site: east}")
+            .document(&overlay("site: east", ""));
+        assert!(has_component(&project));
+        assert!(!has_component(&project.clone().cluster("criteria: {site: west}")));
+        assert!(!has_component(&project.clone().cluster("criteria: {os: rhel}")));
+        project.document("kind: Overlay, assumes: {site: eest}").assert_refused(&["did you mean `east`?"]);
     }
 
     #[test]

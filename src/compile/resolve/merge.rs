@@ -38,6 +38,7 @@ fn merge_nodes(entries: &[Entry], prepare: fn(&Node) -> Node) -> Node {
         merged.merge(&prepare(entry.node));
     }
     merged.remove("name");
+    merged.remove("obstacles");
     merged
 }
 
@@ -102,7 +103,7 @@ struct Disagreement<'a> {
 
 fn find_disagreements<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], found: &mut Vec<Disagreement<'a>>) {
     /// Fields that say something about their own layer only.
-    const NOT_MERGED: [&str; 4] = ["requires", "accept", "ifPresent", "description"];
+    const NOT_MERGED: [&str; 5] = ["requires", "obstacles", "accept", "ifPresent", "description"];
     let (Content::Map(ours), Content::Map(theirs)) = (&first.content, &second.content) else {
         if first != second && !first.is_left_empty() && !second.is_left_empty() {
             found.push(Disagreement { path: path.to_vec(), first: &first.span, second: &second.span });

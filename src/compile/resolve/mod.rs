@@ -7,6 +7,7 @@ pub mod former;
 pub mod layers;
 mod lists;
 mod merge;
+pub mod obstacles;
 pub mod overrides;
 mod requirements;
 mod scheduling;
@@ -29,6 +30,7 @@ use crate::language::{
 };
 use chart::chart_of;
 use layers::{Entry, Layers, Said};
+use obstacles::Standing;
 use overrides::Overrides;
 use requirements::Requires;
 use variables::Variables;
@@ -49,6 +51,7 @@ pub struct Resolved {
     pub empty_keys: Vec<(ValuePath, Span)>,
     /// Hazards accepted by any layer's entry for it.
     pub accepted: Vec<HazardName>,
+    pub obstacles: Vec<Standing>,
 }
 
 impl Resolved {
@@ -126,6 +129,7 @@ pub fn resolve(
         release: spec.release.clone().unwrap_or_else(|| ReleaseName::new(name.as_str())),
         delivery: if chart.is_some() { chosen_delivery } else { Delivery::Rendered },
         accepted: entries.iter().flat_map(|entry| entry.spec.accept.clone()).collect(),
+        obstacles: obstacles::standing(&entries, cluster, chart.as_ref()),
         spec,
         chart,
         facts,

@@ -172,6 +172,8 @@ impl World {
 
     /// Describes the cluster anew, and compiles.
     pub fn describe(&self, mode: &str, components: &Value, accept: &[String]) -> Run {
+        // These tests are about order, and run no TrainJob.
+        let accept = [accept, &["obstacle/trainjob-under-dra".into()]].concat();
         let cluster = json!({
             "kind": "Cluster", "name": LAB, "kubernetes": "1.34", "charts": self.setup.charts,
             "criteria": {"gpuMode": mode}, "components": components, "accept": accept,

@@ -31,15 +31,13 @@ spec:
           nvidiaDriverCRD:
             enabled: true
             deployDefaultCR: false
-        clusterPolicy:
-          deployCR: false
-        gpuCluster:
-          deployCR: false
         operator:
           upgradeCRD: false
           cleanupCRD: false
         node-feature-discovery:
           postDeleteCleanup: false
+        gpuCluster:
+          deployCR: false
       skipCrds: true
   - repoURL: https://github.com/example/gitops.git
     targetRevision: main
@@ -55,7 +53,7 @@ spec:
           metadata:
             name: aicr-marker-gpu-operator
             annotations:
-              aicr.dev/digest: f13c2a69b20b4d5b
+              aicr.dev/digest: a890b735a4977f10
   syncPolicy:
     automated:
       prune: true

@@ -16,7 +16,8 @@ spec:
   dependsOn:
   - name: h100-eks
   - name: h100-eks-gpu-operator-crds
-  - name: h100-eks-gpu-operator-exclusive-2
+  - name: h100-eks-gpu-operator
+  - name: h100-eks-gpu-operator-guard
   interval: 10m
   retryInterval: 30s
   timeout: 600s

@@ -14,8 +14,8 @@ spec:
   path: ./out/flux/h100-eks/health
   dependsOn:
   - name: h100-eks
-  - name: h100-eks-kubeflow-trainer-resources
   - name: h100-eks-gpu-operator-resources
+  - name: h100-eks-kubeflow-trainer-resources
   interval: 10m
   retryInterval: 120s
   timeout: 600s
@@ -32,15 +32,9 @@ spec:
     name: aicr-guard-kubeflow-trainer-2856a10c
     namespace: kubeflow
   - apiVersion: nvidia.com/v1alpha1
-    kind: GPUCluster
-    name: gpu-cluster
-  - apiVersion: nvidia.com/v1alpha1
     kind: NVIDIADriver
     name: default
   healthCheckExprs:
-  - apiVersion: nvidia.com/v1alpha1
-    kind: GPUCluster
-    current: (has(status.state) && status.state in ["ready"])
   - apiVersion: nvidia.com/v1alpha1
     kind: NVIDIADriver
     current: (has(status.state) && status.state in ["ready"])

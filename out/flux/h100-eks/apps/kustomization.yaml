@@ -4,7 +4,6 @@ kind: Kustomization
 resources:
 - gpu-operator-crds.source.yaml
 - gpu-operator-crds.stage.yaml
-- gpu-operator-exclusive-2.stage.yaml
 - gpu-operator-guard.stage.yaml
 - gpu-operator-resources.stage.yaml
 - gpu-operator.stage.yaml

@@ -2,5 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- ../../manifests/gpu-operator/exclusive-2
 - ../../manifests/gpu-operator/resources

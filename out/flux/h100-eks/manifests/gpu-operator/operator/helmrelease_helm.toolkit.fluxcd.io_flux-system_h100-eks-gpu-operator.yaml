@@ -68,12 +68,10 @@ spec:
       nvidiaDriverCRD:
         enabled: true
         deployDefaultCR: false
-    clusterPolicy:
-      deployCR: false
-    gpuCluster:
-      deployCR: false
     operator:
       upgradeCRD: false
       cleanupCRD: false
     node-feature-discovery:
       postDeleteCleanup: false
+    gpuCluster:
+      deployCR: false

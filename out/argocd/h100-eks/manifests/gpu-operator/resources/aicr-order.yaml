@@ -62,7 +62,7 @@ subjects:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: aicr-gate-gpu-operator-exclusive-2
+  name: aicr-gate-gpu-operator-resources
   namespace: gpu-operator
   annotations:
     argocd.argoproj.io/hook: Sync
@@ -89,7 +89,7 @@ spec:
       - name: wait
         image: docker.io/alpine/kubectl:1.34.2
         args:
-        - applied gpu-operator aicr-marker-gpu-operator f13c2a69b20b4d5b
+        - applied gpu-operator aicr-marker-gpu-operator a890b735a4977f10
         - applied gpu-operator aicr-marker-gpu-operator-crds 4ba29567d7664c17
         - chart gpu-operator aicr-marker-gpu-operator
         env:
@@ -317,8 +317,6 @@ spec:
     env:
     - name: HOME
       value: /tmp
-    - name: OURS
-      value: gpuclusters.nvidia.com /gpu-cluster
     - name: OWNERS
       value: GPUCluster ComputeDomain
     command:

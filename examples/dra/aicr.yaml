@@ -1,0 +1,1 @@
+repository: https://github.com/example/gitops.git

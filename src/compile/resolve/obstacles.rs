@@ -1,0 +1,56 @@
+//! What keeps a cluster's jobs from running, although all that it gets can be applied.
+
+use super::layers::Entry;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::base::words::cluster_list;
+use crate::compile::load::project::Loaded;
+use crate::compile::world::chart::Chart;
+use crate::language::{Cluster, Exemption, HazardName, Obstacle};
+
+/// An obstacle that nothing lifts.
+pub struct Standing {
+    obstacle: Obstacle,
+    place: Span,
+}
+
+pub fn standing(entries: &[Entry], cluster: &Cluster, chart: Option<&Chart>) -> Vec<Standing> {
+    let mut found = Vec::new();
+    for entry in entries {
+        for (obstacle, written) in entry.spec.obstacles.iter().zip(entry.node.items_of("obstacles")) {
+            if !is_lifted(&obstacle.unless, cluster, chart) {
+                found.push(Standing { obstacle: obstacle.clone(), place: written.place(&["name"]).clone() });
+            }
+        }
+    }
+    found
+}
+
+fn is_lifted(unless: &Exemption, cluster: &Cluster, chart: Option<&Chart>) -> bool {
+    unless.kubernetes.as_ref().is_some_and(|range| cluster.kubernetes.fits(range))
+        || unless.chart.as_ref().zip(chart).is_some_and(|(range, chart)| range.allows(&chart.version))
+        || unless.criteria.iter().any(|name| cluster.criteria.contains_key(name))
+}
+
+impl Standing {
+    /// What it is accepted by.
+    pub fn name(&self) -> HazardName {
+        HazardName::new(format!("obstacle/{}", self.obstacle.name))
+    }
+
+    /// An error for clusters that are new, and a warning for those that are deployed. There must be at least one.
+    pub fn diagnostic(&self, clusters: &[&Loaded<Cluster>], are_deployed: bool) -> Diagnostic {
+        let Obstacle { because, instead, way_out, .. } = &self.obstacle;
+        let names: Vec<_> = clusters.iter().map(|cluster| &cluster.name).collect();
+        let message = format!("{} {because}", cluster_list(&names));
+        let diagnostic = if are_deployed {
+            Diagnostic::warning(message).hint(way_out.as_ref().unwrap_or(instead))
+        } else {
+            Diagnostic::error(message).hint(instead)
+        };
+        diagnostic
+            .at(clusters[0].node.place(&["criteria"]))
+            .at(&self.place)
+            .hint(format!("if that does not hold here, add to any layer:  accept: [{}]", self.name()))
+    }
+}
