@@ -159,46 +159,64 @@ defaults:
       relabelings: []
     version: 4.4.2-4.7.0-distroless
   driver:
-    certConfig:
-      name: ""
     enabled: true
-    env: []
-    image: driver
-    imagePullSecrets: []
-    kernelModuleConfig:
-      name: ""
+    nvidiaDriverCRD:
+      enabled: false
+      deployDefaultCR: true
+      driverType: gpu
+      nodeSelector: {}
     kernelModuleType: auto
-    licensingConfig:
-      nlsEnabled: true
-      secretName: ""
+    usePrecompiled: false
+    repository: nvcr.io/nvidia
+    image: driver
+    version: "580.105.08"
+    imagePullPolicy: IfNotPresent
+    imagePullSecrets: []
+    startupProbe:
+      initialDelaySeconds: 60
+      periodSeconds: 10
+      timeoutSeconds: 60
+      failureThreshold: 120
+    rdma:
+      enabled: false
+      useHostMofed: false
+    upgradePolicy:
+      autoUpgrade: true
+      maxParallelUpgrades: 1
+      maxUnavailable: 25%
+      waitForCompletion:
+        timeoutSeconds: 0
+        podSelector: ""
+      gpuPodDeletion:
+        force: false
+        timeoutSeconds: 300
+        deleteEmptyDir: false
+      drain:
+        enable: false
+        force: false
+        podSelector: ""
+        timeoutSeconds: 300
+        deleteEmptyDir: false
     manager:
       repository: nvcr.io/nvidia/cloud-native
       image: k8s-driver-manager
       version: v0.9.1
       imagePullPolicy: IfNotPresent
       env: []
-    nvidiaDriverCRD:
-      deployDefaultCR: true
-      driverType: gpu
-      enabled: false
-      nodeSelector: {}
-    rdma:
-      enabled: false
-      useHostMofed: false
+    env: []
+    resources: {}
     repoConfig:
       configMapName: ""
-    repository: nvcr.io/nvidia
-    resources: {}
-    secretEnv: ""
-    startupProbe:
-      initialDelaySeconds: 60
-      periodSeconds: 10
-      timeoutSeconds: 60
-      failureThreshold: 120
-    usePrecompiled: false
-    version: "580.105.08"
+    certConfig:
+      name: ""
+    licensingConfig:
+      secretName: ""
+      nlsEnabled: true
     virtualTopology:
       config: ""
+    kernelModuleConfig:
+      name: ""
+    secretEnv: ""
   gdrcopy:
     args: []
     enabled: false
@@ -219,6 +237,14 @@ defaults:
     version: "2.26.6"
   hostPaths:
     driverInstallDir: /run/nvidia/driver
+  mig:
+    strategy: single
+  migManager:
+    config:
+      default: all-disabled
+      create: false
+      name: ""
+      data: {}
   nfd:
     enabled: true
     nodefeaturerules: false
@@ -227,3 +253,13 @@ defaults:
       enable: false
   platform:
     openshift: false
+  toolkit:
+    enabled: true
+    repository: nvcr.io/nvidia/k8s
+    image: container-toolkit
+    version: v1.18.1
+    imagePullPolicy: IfNotPresent
+    imagePullSecrets: []
+    env: []
+    resources: {}
+    installDir: /usr/local/nvidia

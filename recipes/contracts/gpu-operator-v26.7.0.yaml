@@ -221,63 +221,65 @@ defaults:
     repository: nvcr.io/nvidia
     version: v0.5.0
   driver:
-    certConfig:
-      name: ""
     enabled: true
-    env: []
-    hostNetwork: false
-    image: driver
-    imagePullSecrets: []
-    kernelModuleConfig:
-      name: ""
+    nvidiaDriverCRD:
+      enabled: false
+      deployDefaultCR: true
+      driverType: gpu
+      nodeSelector: {}
     kernelModuleType: auto
-    licensingConfig:
-      nlsEnabled: true
-      secretName: ""
+    usePrecompiled: false
+    repository: nvcr.io/nvidia
+    image: driver
+    version: "595.91.07"
+    imagePullPolicy: IfNotPresent
+    imagePullSecrets: []
+    startupProbe:
+      initialDelaySeconds: 60
+      periodSeconds: 10
+      timeoutSeconds: 60
+      failureThreshold: 120
+    rdma:
+      enabled: false
+      useHostMofed: false
+    upgradePolicy:
+      autoUpgrade: true
+      maxParallelUpgrades: 1
+      maxUnavailable: 25%
+      waitForCompletion:
+        timeoutSeconds: 0
+        podSelector: ""
+      gpuPodDeletion:
+        force: false
+        timeoutSeconds: 300
+        deleteEmptyDir: false
+      drain:
+        enable: false
+        force: false
+        podSelector: ""
+        timeoutSeconds: 300
+        deleteEmptyDir: false
     manager:
       repository: nvcr.io/nvidia/cloud-native
       image: k8s-driver-manager
       version: v0.12.0
       imagePullPolicy: IfNotPresent
       env: []
-    nvidiaDriverCRD:
-      deployDefaultCR: true
-      driverType: gpu
-      enabled: false
-    rdma:
-      enabled: false
-      useHostMofed: false
+    env: []
+    resources: {}
     repoConfig:
       configMapName: ""
-    repository: nvcr.io/nvidia
-    resources: {}
-    secretEnv: ""
-    startupProbe:
-      initialDelaySeconds: 60
-      periodSeconds: 10
-      timeoutSeconds: 60
-      failureThreshold: 120
-    upgradePolicy:
-      autoUpgrade: true
-      drain:
-        deleteEmptyDir: false
-        enable: false
-        force: false
-        podSelector: ""
-        timeoutSeconds: 300
-      gpuPodDeletion:
-        force: false
-        timeoutSeconds: 300
-        deleteEmptyDir: false
-      maxParallelUpgrades: 1
-      maxUnavailable: 25%
-      waitForCompletion:
-        podSelector: ""
-        timeoutSeconds: 0
-    usePrecompiled: false
-    version: "595.91.07"
+    certConfig:
+      name: ""
+    licensingConfig:
+      secretName: ""
+      nlsEnabled: true
     virtualTopology:
       config: ""
+    kernelModuleConfig:
+      name: ""
+    secretEnv: ""
+    hostNetwork: false
   gdrcopy:
     args: []
     enabled: false
@@ -300,6 +302,14 @@ defaults:
     deployCR: false
   hostPaths:
     driverInstallDir: /run/nvidia/driver
+  mig:
+    strategy: single
+  migManager:
+    config:
+      default: all-disabled
+      create: false
+      name: ""
+      data: {}
   nfd:
     enabled: true
     nodefeaturerules: false
@@ -308,3 +318,14 @@ defaults:
       enable: false
   platform:
     openshift: false
+  toolkit:
+    enabled: true
+    repository: nvcr.io/nvidia/k8s
+    image: container-toolkit
+    version: v1.20.0
+    imagePullPolicy: IfNotPresent
+    imagePullSecrets: []
+    env: []
+    resources: {}
+    installDir: /usr/local/nvidia
+    hostNetwork: false

@@ -32,6 +32,29 @@ kinds:
     finalizer: resource.nvidia.com/computeDomain
 exclusive:
   - [nvidia.com/GPUCluster, nvidia.com/ClusterPolicy]
+againstSwitching: NVIDIA supports a GPUCluster only as a new installation, and no switch on a running cluster
+disruptive:
+  - what: the GPU driver
+    effect: GPU pods are evicted node by node, and the operator's resources are not ready until the last node is done
+    sections:
+      - {kind: nvidia.com/NVIDIADriver, path: spec, except: [upgradePolicy]}
+      - {kind: nvidia.com/ClusterPolicy, path: spec.driver, except: [upgradePolicy], unless: spec.driver.useNvidiaDriverCRD}
+      - {path: driver, except: [upgradePolicy], unless: driver.nvidiaDriverCRD.enabled}
+      - {kind: ConfigMap, path: data, containing: NVreg_}
+  - what: the container toolkit
+    effect: the container runtime is reconfigured and restarted on every GPU node, and running jobs can lose their GPUs
+    sections:
+      - {kind: nvidia.com/ClusterPolicy, path: spec.toolkit}
+      - {path: toolkit}
+  - what: the MIG layout
+    effect: GPUs are partitioned anew or offered under other names, which stops or strands the jobs on them
+    sections:
+      - {kind: nvidia.com/ClusterPolicy, path: spec.mig}
+      - {kind: nvidia.com/ClusterPolicy, path: spec.migManager.config.default}
+      - {kind: nvidia.com/ClusterPolicy, path: spec.migManager.config.name}
+      - {path: mig}
+      - {path: migManager.config}
+      - {kind: ConfigMap, path: data, containing: "mig-configs:"}
 hooks:
   Job/*upgrade-crd: {action: drop, because: the CRD stage updates the CRDs}
 scheduling:

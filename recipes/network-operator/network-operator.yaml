@@ -25,6 +25,13 @@ kinds:
   sriovnetwork.openshift.io/SriovNetworkPoolConfig: {finalizer: poolconfig.finalizers.sriovnetwork.openshift.io}
   sriovnetwork.openshift.io/SriovOperatorConfig: {finalizer: operatorconfig.finalizers.sriovnetwork.openshift.io}
   maintenance.nvidia.com/NodeMaintenance: {finalizer: maintenance.nvidia.com/finalizer}
+disruptive:
+  - what: the network driver
+    effect: it is reloaded node by node, which breaks running jobs' RDMA connections
+    atInstall: true
+    sections:
+      - {kind: mellanox.com/NicClusterPolicy, path: spec.ofedDriver, except: [upgradePolicy]}
+      - {kind: mellanox.com/NicNodePolicy, path: spec.ofedDriver, except: [upgradePolicy]}
 hooks:
   Job/*upgrade-crd: {action: drop, because: the CRD stage updates the CRDs}
   Job/*keep-ncp: {action: drop, because: "it shields a NicClusterPolicy from Helm, which does not run here"}

@@ -16,6 +16,15 @@ kinds:
     ready: {field: status, equals: [complete]}
   # Its name in the renamed chart.
   nodewright.nvidia.com/NodeWright: {needsOperator: true}
+disruptive:
+  - what: node tuning
+    effect: its packages run again on the nodes, and one with an interrupt drains them and may reboot them
+    atInstall: true
+    sections:
+      - {kind: skyhook.nvidia.com/Skyhook, path: spec.packages}
+      - {kind: skyhook.nvidia.com/Skyhook, path: spec.nodeSelectors}
+      - {kind: nodewright.nvidia.com/NodeWright, path: spec.packages}
+      - {kind: nodewright.nvidia.com/NodeWright, path: spec.nodeSelectors}
 hooks:
   Job/*skyhook-cleanup: {action: drop, because: "it deletes every Skyhook in the cluster, whoever made it"}
 scheduling:

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::baseline::Stored;
+use super::disruption::disruptions;
 use super::hazards::data::DataKinds;
 use super::note::Note;
 use super::objects::{Edited, ObjectDiff, Placed, files_of_kind};
@@ -25,16 +26,17 @@ use crate::inventory::{Inventory, Output, StageRecord};
 use crate::language::ValuePath;
 
 /// Reads each distinct set of changed stages once, however many clusters have it.
-pub struct Comparer {
+pub struct Comparer<'a> {
+    project: &'a Project,
     data_kinds: DataKinds,
     by_stages: Memo<Digest, Result<Findings>>,
 }
 
-impl Comparer {
-    pub fn new(project: &Project) -> Self {
+impl<'a> Comparer<'a> {
+    pub fn new(project: &'a Project) -> Self {
         let kinds = project.charts.values().flat_map(|chart| chart.kinds.iter().flatten());
         let data_kinds = kinds.filter_map(|(kind, facts)| Some((kind.clone(), facts.holds_data?))).collect();
-        Self { data_kinds, by_stages: Memo::default() }
+        Self { project, data_kinds, by_stages: Memo::default() }
     }
 
     pub fn compare(
@@ -54,9 +56,11 @@ impl Comparer {
         let transition = Transition { before: &stored.inventory, after };
         let mut findings = self.by_stages.get(stages_key(transition, output, stack), || {
             let diff = ObjectDiff::new(transition, stored.place, output)?;
-            Ok(object_findings(transition, &diff, &self.data_kinds, stack))
+            let payloads = payloads(&diff, stack);
+            let disruptions = disruptions(self.project, transition, &diff, &payloads);
+            Ok(Findings { disruptions, ..object_findings(transition, &diff, &self.data_kinds, &payloads, stack) })
         })?;
-        findings.hazards.extend(hazards::in_inventories(transition));
+        findings.hazards.extend(hazards::in_inventories(self.project, transition));
         findings.versions.extend(transition.updates().filter_map(components::chart_version));
         findings.notes.extend(components::notes(transition));
         if findings.is_empty() && stored.inventory.files != after.files {
@@ -66,7 +70,7 @@ impl Comparer {
     }
 }
 
-/// Equal for clusters on which [`object_findings`] finds the same.
+/// Equal for clusters on which [`object_findings`] and [`disruptions`] find the same.
 fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest {
     let mut sides = Vec::new();
     for side in [transition.reversed(), transition] {
@@ -86,17 +90,34 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
         Vec::from_iter(transition.before.components.values().map(|record| &record.stored_versions)),
         Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
         stack.settings.doubtful_vars(),
+        Vec::from_iter([transition.before, transition.after].map(chart_versions)),
         transition.after.kubernetes.minor(),
         transition.is_migration(),
         Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
     ))
 }
 
-fn object_findings(transition: Transition, diff: &ObjectDiff, data_kinds: &DataKinds, stack: &Stack) -> Findings {
+fn chart_versions(inventory: &Inventory) -> Vec<(&String, &String)> {
+    let charts = inventory.components.values().filter_map(|record| record.chart.as_ref());
+    charts.map(|chart| (&chart.name, &chart.version)).collect()
+}
+
+/// What must not be shown, wherever it turns up.
+fn payloads(diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
     let edited =
         diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
     let mut payloads = stack.settings.doubtful_vars();
     payloads.extend(diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())));
+    payloads
+}
+
+fn object_findings(
+    transition: Transition,
+    diff: &ObjectDiff,
+    data_kinds: &DataKinds,
+    payloads: &BTreeSet<String>,
+    stack: &Stack,
+) -> Findings {
     let mut findings = Findings { hazards: hazards::in_objects(transition, diff, data_kinds), ..Findings::default() };
     let mask = Mask { payloads: payloads.clone(), ..Mask::default() };
     for detail in findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details) {
@@ -114,7 +135,7 @@ fn object_findings(transition: Transition, diff: &ObjectDiff, data_kinds: &DataK
     for Edited { stage, before, after, differences } in &diff.edited {
         let sides =
             [before, after].map(|object| if object.body.crd.is_some() { Value::Null } else { object.to_value() });
-        let presenter = Presenter::new(&payloads, &sides.each_ref());
+        let presenter = Presenter::new(payloads, &sides.each_ref());
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         for difference in differences {
             findings.versions.extend(presenter.image(difference, after));
@@ -126,7 +147,7 @@ fn object_findings(transition: Transition, diff: &ObjectDiff, data_kinds: &DataK
         }
         changes.push(change);
     }
-    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, &payloads, stack)));
+    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, payloads, stack)));
     findings.objects = changes.into_iter().map(Arc::new).collect();
     findings
 }

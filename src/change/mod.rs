@@ -3,6 +3,7 @@
 pub mod baseline;
 mod compare;
 mod components;
+mod disruption;
 pub mod files;
 pub mod fleet;
 pub mod hazards;

@@ -17,6 +17,7 @@ pub struct Review {
     pub target: Target,
     /// The clusters on which anything changes.
     pub clusters: Vec<ClusterName>,
+    pub disruptions: Vec<Finding<Disruption>>,
     pub hazards: Vec<Finding<Hazard>>,
     pub versions: Vec<Finding<VersionChange>>,
     pub notes: Vec<Finding<Note>>,
@@ -27,6 +28,21 @@ pub struct Review {
 pub struct Finding<T> {
     pub change: T,
     pub clusters: Vec<ClusterName>,
+}
+
+/// A change that evicts or disturbs running jobs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Disruption {
+    pub what: String,
+    pub effect: String,
+    pub changes: Vec<DisruptingChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct DisruptingChange {
+    /// If it comes or goes as a whole, this says so, and there are no fields.
+    pub object: String,
+    pub fields: Vec<FieldChange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -93,6 +109,7 @@ pub struct FieldChange {
 /// What changes on one cluster.
 #[derive(Clone, Default)]
 pub(crate) struct Findings {
+    pub disruptions: Vec<Disruption>,
     pub hazards: Vec<Hazard>,
     pub versions: Vec<VersionChange>,
     pub notes: Vec<Note>,
@@ -117,6 +134,7 @@ impl Review {
         let mut review = Self {
             target,
             clusters: by_cluster.iter().filter(|(_, each)| !each.is_empty()).map(|(name, _)| name.clone()).collect(),
+            disruptions: distinct(&by_cluster, |each| &each.disruptions),
             hazards: distinct(&by_cluster, |each| &each.hazards),
             versions: distinct(&by_cluster, |each| &each.versions),
             notes: distinct(&by_cluster, |each| &each.notes),

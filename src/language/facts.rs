@@ -30,6 +30,11 @@ pub struct ChartFacts {
     /// Sets of kinds of which a cluster may hold only one.
     #[serde(default)]
     pub exclusive: Vec<Vec<GroupKind>>,
+    /// What its vendor says against going from one exclusive kind to another. With this, such a change is a hazard.
+    pub against_switching: Option<String>,
+    /// The changes that disturb running jobs.
+    #[serde(default)]
+    pub disruptive: Vec<DisruptiveChange>,
     /// Decisions about its hooks, by `Kind/name`.
     #[serde(default)]
     pub hooks: IndexMap<Pattern, HookDecision>,
@@ -63,6 +68,35 @@ pub struct VersionFacts {
     pub supports: Option<VersionRange>,
     /// In place of `linked.source`.
     pub source: Option<ChartSourceInGit>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DisruptiveChange {
+    /// What changes, such as `the GPU driver`.
+    pub what: String,
+    /// What that does to running jobs.
+    pub effect: String,
+    /// Whether it does that on the chart's first install too.
+    #[serde(default)]
+    pub at_install: bool,
+    pub sections: Vec<DisruptiveSection>,
+}
+
+/// A change anywhere under `path` counts, except in a part that says `enabled: false` before and after.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DisruptiveSection {
+    /// The objects that have it. Without this, it is in the chart's values, which stand for them while it is linked.
+    pub kind: Option<GroupKind>,
+    pub path: ValuePath,
+    /// Harmless fields directly under it.
+    #[serde(default)]
+    pub except: Vec<String>,
+    /// Another path. While that is true, the section has no effect.
+    pub unless: Option<ValuePath>,
+    /// A text that the section must have, for kinds that are in general use.
+    pub containing: Option<String>,
 }
 
 /// Where its operator is told of images to start. Those of containers are found without this.

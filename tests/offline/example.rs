@@ -27,7 +27,7 @@ fn checked_in_output_is_current_and_is_the_starters() {
 
 #[test]
 fn resources_follow_their_operator_which_follows_its_crds() {
-    let project = without_helm(Project::starter());
+    let project = without_helm(Project::starter_with_dra());
     project.compile();
     let wave = |stage| project.wave("h100-eks", stage);
     assert!(wave("gpu-operator-crds") < wave("gpu-operator") && wave("gpu-operator") < wave("gpu-operator-resources"));

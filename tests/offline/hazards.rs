@@ -134,16 +134,19 @@ fn a_removal_takes_one_commit() {
 #[test]
 fn an_exclusive_kind_that_would_come_before_the_other_goes() {
     for target in ["argocd", "flux"] {
-        let project = committed(Project::starter(), target);
+        let project = committed(Project::starter_with_dra(), target);
         let dra = project.read(CLUSTER);
         let plugin = dra.replace("gpuMode: dra", "gpuMode: device-plugin");
         project.write(CLUSTER, &plugin);
+        let unsupported = project.aicr("compile").refused("NVIDIA supports").hazards().remove(0);
+        assert!(unsupported.starts_with("unsupported-switch/"));
+        project.append("aicr.yaml", &format!("accept: [{unsupported}]\n"));
         if target == "argocd" {
             assert_hazard(&project, "exclusive-switch");
         } else {
             project.aicr("diff --base HEAD").ok().says("the GPUCluster is deleted and finalized");
         }
-        for step in [format!("{dra}components: {{gpu-operator: {{omit: [GPUCluster]}}}}\n"), plugin, dra.clone()] {
+        for step in [format!("{dra}components: {{gpu-operator: {{omit: [GPUCluster]}}}}\n"), plugin] {
             project.write(CLUSTER, &step);
             compile_and_commit(&project);
         }

@@ -154,9 +154,9 @@ fn mirrors_replace_whole_path_segments() {
 fn a_changed_catalog_needs_an_explicit_update() {
     let project = Project::starter();
     project.compile();
-    let pinned = project.yaml("aicr.lock")["catalog"]["Overlay/dra"].take();
+    let pinned = project.yaml("aicr.lock")["catalog"]["Overlay/eks"].take();
     project.replace("aicr.lock", pinned.as_str().unwrap(), "earlier");
-    project.aicr("compile").refused("Overlay/dra").says("--update-lock");
+    project.aicr("compile").refused("Overlay/eks").says("--update-lock");
     project.aicr("compile --update-lock").ok();
     project.aicr("compile --check").ok();
     assert!(project.yaml("aicr.lock")["helm"].is_null());

@@ -7,7 +7,7 @@ use crate::support::{CONFIG_MAP, Project, deployment, parse};
 const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
 
 fn starter_with(components: &str) -> Project {
-    let project = Project::starter();
+    let project = Project::starter_with_dra();
     project.append(CLUSTER, &format!("components:\n  {components}\n"));
     project
 }

@@ -136,6 +136,14 @@ impl Project {
         project
     }
 
+    /// The starter, with the cluster of `examples/dra` under its name.
+    pub fn starter_with_dra() -> Self {
+        let project = Self::starter();
+        let example = std::fs::read_to_string(repository_root().join("examples/dra/recipes/h100-dra.yaml")).unwrap();
+        project.write("recipes/clusters/h100-eks.yaml", &example.replace("h100-dra", "h100-eks"));
+        project
+    }
+
     pub fn copy_fleet_example(&self) {
         for (path, text) in tree(&repository_root().join("examples/fleet")) {
             self.write(&path, &text);

@@ -1,7 +1,8 @@
-//! A kind that would be applied while one that excludes it is still there.
+//! A kind that would be applied while one that excludes it is still there, or in its place against its vendor's word.
 
 use super::hazard::{Hazard, HazardKind};
 use crate::change::transition::Update;
+use crate::compile::load::project::Project;
 use crate::inventory::Role;
 use crate::kubernetes::GroupKind;
 use crate::language::Target;
@@ -55,6 +56,22 @@ pub(super) fn unsafe_switches(update: Update) -> Vec<Hazard> {
     hazards
 }
 
+pub(super) fn unsupported_switches(project: &Project, update: Update) -> Vec<Hazard> {
+    let facts = update.after.chart.as_ref().and_then(|chart| project.facts_of(&chart.name));
+    let Some(objection) = facts.and_then(|facts| facts.against_switching.as_ref()) else { return Vec::new() };
+    let name = update.name.as_str();
+    let mut hazards = Vec::new();
+    for switch in switches(update) {
+        let (old, new) = (switch.old_kind.kind(), switch.new_kind.kind());
+        let summary = format!("{name} goes from a {old} to a {new}: {objection}");
+        hazards.push(
+            Hazard::new(HazardKind::UnsupportedSwitch, name, &(old, new), summary)
+                .step(format!("make a new cluster with the {new}, and move the jobs there")),
+        );
+    }
+    hazards
+}
+
 #[cfg(test)]
 mod tests {
 
@@ -100,6 +117,16 @@ mod tests {
         }
         assert_eq!(project("resources", "withOperator").hazard(switch).kind, HazardKind::ExclusiveSwitch);
         project("resources", "withOperator").target(Target::Flux).assert_safe(switch);
+    }
+
+    #[test]
+    fn a_switch_that_the_vendor_does_not_support_is_a_hazard_in_either_direction() {
+        for [from, to] in [["dra", "device-plugin"], ["device-plugin", "dra"]] {
+            let mode = |project: Sandbox, mode: &str| project.cluster(&format!("criteria: {{gpuMode: {mode}}}"));
+            let project = Sandbox::new().target(Target::Flux).set("gpu-operator", "charts: linked");
+            let hazard = mode(project, from).hazard(|project| mode(project, to));
+            assert!(hazard.kind == HazardKind::UnsupportedSwitch && hazard.summary.contains("NVIDIA supports"));
+        }
     }
 
     #[test]

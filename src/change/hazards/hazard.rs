@@ -17,6 +17,7 @@ pub enum HazardKind {
     ChartsSwitch,
     Data,
     Removal,
+    UnsupportedSwitch,
     ExclusiveSwitch,
     Move,
     Reinstall,

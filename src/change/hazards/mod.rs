@@ -19,11 +19,12 @@ mod removal;
 
 use super::objects::ObjectDiff;
 use super::transition::Transition;
+use crate::compile::load::project::Project;
 use data::DataKinds;
 use hazard::Hazard;
 
 /// The hazards that the two inventories show.
-pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
+pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     hazards.extend(cluster::new_destination(transition));
     hazards.extend(cluster::new_controller_namespace(transition));
@@ -34,6 +35,7 @@ pub(super) fn in_inventories(transition: Transition) -> Vec<Hazard> {
         hazards.extend(removal::unguarded_kinds(update));
         hazards.extend(awaited_job::job_under_another_name(update));
         hazards.extend(exclusive::unsafe_switches(update));
+        hazards.extend(exclusive::unsupported_switches(project, update));
     }
     for (name, record) in transition.removed_components() {
         hazards.extend(removal::unordered_removal(transition, name, record));

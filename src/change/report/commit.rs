@@ -120,6 +120,9 @@ fn cluster_lines(changes: &FileChanges) -> Vec<String> {
 fn review_lines(review: &Review) -> Vec<String> {
     const MOST_NAMED: usize = 2;
     let mut lines = Vec::new();
+    for Finding { change, clusters } in &review.disruptions {
+        lines.push(format!("Disruptive: {} changes on {}", change.what, cluster_list(clusters)));
+    }
     for hazard in &review.hazards {
         lines.push(format!("Accept the hazard {}", hazard.change.name));
     }

@@ -8,14 +8,23 @@ use crate::change::review::{Finding, ObjectChange, Review};
 
 pub fn to_json(reviews: &[Review]) -> Value {
     let (mut hazards, mut versions, mut notes, mut objects) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut disruptions = Vec::new();
     for review in reviews {
+        disruptions.extend(listed(review, &review.disruptions, |disruption| json!(disruption)));
         hazards.extend(listed(review, &review.hazards, hazard));
         versions.extend(listed(review, &review.versions, |version| json!(version)));
         notes.extend(listed(review, &review.notes, |note| json!({"text": note.to_string()})));
         objects.extend(listed(review, &review.objects, |change| object(change)));
     }
     let open: usize = reviews.iter().map(|review| review.open_hazards().count()).sum();
-    json!({"openHazards": open, "hazards": hazards, "versions": versions, "notes": notes, "objects": objects})
+    json!({
+        "openHazards": open,
+        "disruptive": disruptions,
+        "hazards": hazards,
+        "versions": versions,
+        "notes": notes,
+        "objects": objects,
+    })
 }
 
 fn listed<T>(review: &Review, findings: &[Finding<T>], describe: fn(&T) -> Value) -> Vec<Value> {

@@ -103,6 +103,20 @@ pub fn hazard_lines(review: &Review, Finding { change: hazard, clusters }: &Find
     lines
 }
 
+/// Each always names its clusters. An object shows at most `most_fields` fields.
+pub fn disruption_lines(review: &Review, most_fields: usize) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for Finding { change: disruption, clusters } in &review.disruptions {
+        let (what, effect) = (printable(&disruption.what), printable(&disruption.effect));
+        lines.push(line(Mark::None, format!("{what} changes on {}: {effect}", cluster_list(clusters))));
+        for change in &disruption.changes {
+            lines.push(line(Mark::Changed, printable(&change.object)));
+            lines.extend(first_fields(&change.fields, most_fields));
+        }
+    }
+    lines
+}
+
 pub fn version_lines(review: &Review) -> Vec<Line> {
     let mut lines = Vec::new();
     for Finding { change, clusters } in &review.versions {
@@ -152,10 +166,15 @@ fn one_object(change: &ObjectChange, scope: &str, most_fields: usize) -> Vec<Lin
         ObjectAction::Retained => (Mark::Remark, " leaves Git and stays on the cluster"),
     };
     let mut lines = vec![line(mark, format!("{}{remark}{scope}", printable(&change.object.to_string())))];
-    lines.extend(change.fields.iter().take(most_fields).flat_map(field_lines));
-    if change.fields.len() > most_fields {
-        let noun = if most_fields == 0 { "field" } else { "more field" };
-        lines.push(line(Mark::None, format!("      … {}", count(change.fields.len() - most_fields, noun))));
+    lines.extend(first_fields(&change.fields, most_fields));
+    lines
+}
+
+fn first_fields(fields: &[FieldChange], most: usize) -> Vec<Line> {
+    let mut lines: Vec<_> = fields.iter().take(most).flat_map(field_lines).collect();
+    if fields.len() > most {
+        let noun = if most == 0 { "field" } else { "more field" };
+        lines.push(line(Mark::None, format!("      … {}", count(fields.len() - most, noun))));
     }
     lines
 }

@@ -1,6 +1,6 @@
 //! Reviews as a comment on a pull request.
 
-use super::lines::{Line, hazard_lines, headline, note_lines, object_lines, version_lines};
+use super::lines::{Line, disruption_lines, hazard_lines, headline, note_lines, object_lines, version_lines};
 use crate::base::words::{cluster_list, count};
 use crate::change::review::{Finding, Review};
 
@@ -46,6 +46,10 @@ fn one_review(review: &Review, detail: &Detail) -> String {
     let mut out = format!("## {}\n\n", headline(review));
     if !review.clusters.is_empty() {
         out += &format!("On {}.\n\n", cluster_list(&review.clusters));
+    }
+    let disruptions = Vec::from_iter(disruption_lines(review, detail.fields_per_object).iter().map(Line::to_string));
+    if !disruptions.is_empty() {
+        out += &format!("### :zap: Disruptive\n\n{}\n", fenced("diff", &disruptions));
     }
     out += &if detail.explains_hazards { explained_hazards(review) } else { named_hazards(review) };
     out += &section("Versions", "text", &version_lines(review), detail);

@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::lines::{Line, Mark, hazard_lines, headline, note_lines, object_lines, version_lines};
+use super::lines::{Line, Mark, disruption_lines, hazard_lines, headline, note_lines, object_lines, version_lines};
 use crate::base::words::cluster_list;
 use crate::change::review::Review;
 
@@ -14,6 +14,7 @@ pub fn to_text(review: &Review) -> String {
     if !review.clusters.is_empty() {
         out += &format!("on {}\n", cluster_list(&review.clusters));
     }
+    out += &section("Disruptive", &disruption_lines(review, MOST_FIELDS));
     for hazard in &review.hazards {
         let (label, style) = if hazard.change.accepted {
             ("accepted", AnsiColor::Yellow.on_default())

@@ -176,10 +176,25 @@ impl Operators {
             }
             let _ = set_finalizers([finalizers, vec![finalizer]].concat());
         } else if let Some(state) =
-            ready.map(|ready| if resource["spec"].to_string().contains(BROKEN) { "notReady" } else { ready })
+            ready.map(|ready| if self.can_work(resource) { ready } else { "notReady" })
             && resource["status"]["state"] != state
         {
-            let _ = account.patch(&format!("{path}/status"), &json!({"status": {"state": state}}));
+            let mut status = json!({"state": state});
+            if resource["kind"] == "ClusterPolicy" {
+                let is_ready = if state == "ready" { "True" } else { "False" };
+                let since = &metadata["creationTimestamp"];
+                status["conditions"] =
+                    json!([{"type": "Ready", "status": is_ready, "reason": "Test", "message": "", "lastTransitionTime": since}]);
+            }
+            let _ = account.patch(&format!("{path}/status"), &json!({"status": status}));
         }
+    }
+
+    /// The toolkit and the plugin of a ClusterPolicy wait for the driver.
+    fn can_work(&self, resource: &Value) -> bool {
+        let driver = &resource["spec"]["driver"];
+        let needs_driver = driver["enabled"] == true && driver["useNvidiaDriverCRD"] == true;
+        let lacks_driver = needs_driver && self.api.list("/apis/nvidia.com/v1alpha1/nvidiadrivers").is_empty();
+        !lacks_driver && !resource["spec"].to_string().contains(BROKEN)
     }
 }

@@ -186,7 +186,13 @@ impl World {
     /// Describes the cluster, commits and pushes. Returns the cluster's revision from before.
     #[track_caller]
     pub fn deploy(&self, mode: &str, components: &Value) -> u64 {
-        self.describe(mode, components, &[]).ok();
+        let mut run = self.describe(mode, components, &[]);
+        // A user may accept a switch of mode, and the order must then hold.
+        let switches = run.hazards().into_iter().filter(|name| name.starts_with("unsupported-switch/"));
+        if let switches @ [_, ..] = &Vec::from_iter(switches)[..] {
+            run = self.describe(mode, components, switches);
+        }
+        run.ok();
         self.push()
     }
 

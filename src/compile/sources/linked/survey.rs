@@ -40,6 +40,9 @@ pub fn make_contract(
     let mut needed_defaults = BTreeSet::new();
     if let Some(facts) = &component.facts {
         values::pin(&facts.linked, &chart.version, &facts.node.span, &mut values);
+        for section in facts.disruptive.iter().flat_map(|each| &each.sections).filter(|each| each.kind.is_none()) {
+            needed_defaults.extend(section.unless.iter().chain([&section.path]).cloned());
+        }
         for replacement in &facts.linked.replaces {
             templates.push(read_sibling(world, &facts.node.span.source, &replacement.manifest)?);
             needed_defaults.extend(replacement.when.iter().chain([&replacement.switch]).cloned());
