@@ -11,6 +11,7 @@ mod live;
 mod migration;
 mod never_green;
 mod scenarios;
+mod scheduling;
 mod schema;
 #[path = "../support/mod.rs"]
 mod support;

@@ -140,7 +140,7 @@ fn an_exclusive_kind_that_would_come_before_the_other_goes() {
         project.write(CLUSTER, &plugin);
         let unsupported = project.aicr("compile").refused("NVIDIA supports").hazards().remove(0);
         assert!(unsupported.starts_with("unsupported-switch/"));
-        project.append("aicr.yaml", &format!("accept: [{unsupported}]\n"));
+        project.write("overlays/accept.yaml", &format!("kind: Overlay\naccept: [{unsupported}]\n"));
         if target == "argocd" {
             assert_hazard(&project, "exclusive-switch");
         } else {

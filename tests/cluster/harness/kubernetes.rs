@@ -1,4 +1,4 @@
-//! etcd, kube-apiserver and kube-controller-manager on loopback.
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,9 @@ use tempfile::TempDir;
 
 use super::api::{Api, TOKEN, kubeconfig};
 use super::{Process, free_port, sealed, until};
+
+/// No pod runs, so no webhook can answer.
+const NO_WEBHOOKS: &str = "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook";
 
 pub struct Kubernetes {
     processes: Vec<Process>,
@@ -18,6 +21,10 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// Only the API server and its storage.
     pub fn bare() -> Self {
+        Self::api_server(&[NO_WEBHOOKS])
+    }
+
+    fn api_server(flags: &[&str]) -> Self {
         let folder = tempfile::Builder::new().prefix("aicr-cluster-").tempdir().unwrap();
         let home = folder.path();
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
@@ -67,11 +74,10 @@ impl Kubernetes {
             "--service-account-signing-key-file=accounts.key",
             "--service-account-issuer=test",
         ]);
-        // No pod runs, so no webhook can answer; routing by endpoints keeps the server from dialling any Service.
-        server.args([
-            "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ServiceAccount,TaintNodesByCondition",
-            "--enable-aggregator-routing",
-        ]);
+        // Routing by endpoints keeps the server from dialling any Service.
+        server
+            .args(["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition", "--enable-aggregator-routing"]);
+        server.args(flags);
         // A watch then replays any part of the past from etcd.
         server.args(["--watch-cache=false", "--etcd-compaction-interval=0"]);
         let server = Process::start(server.env("GOGC", "300"), &home.join("apiserver.log"));
@@ -88,7 +94,20 @@ impl Kubernetes {
 
     /// With the controllers that make pods, bind claims, scale, collect garbage and delete namespaces.
     pub fn start() -> Self {
-        let mut cluster = Self::bare();
+        Self::with_controllers(Self::bare())
+    }
+
+    /// With the scheduler too, and with webhooks on. `flags` go to it and to the API server.
+    pub fn with_scheduler(flags: &[&str]) -> Self {
+        let mut cluster = Self::with_controllers(Self::api_server(flags));
+        let mut scheduler = cluster.command("kube-scheduler");
+        scheduler.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
+        let scheduler = cluster.spawn(scheduler.args(flags), "scheduler");
+        cluster.processes.insert(0, scheduler);
+        cluster
+    }
+
+    fn with_controllers(mut cluster: Self) -> Self {
         let mut manager = cluster.command("kube-controller-manager");
         manager.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
         const CONTROLLERS: [&str; 13] = [

@@ -4,11 +4,13 @@ pub mod api;
 mod argocd;
 mod driver;
 mod flux;
+pub mod gpu_nodes;
 pub mod kubelet;
 pub mod kubernetes;
 pub mod operators;
 mod registry;
 pub mod sabotage;
+pub mod trainer;
 pub mod world;
 
 use std::collections::BTreeSet;
