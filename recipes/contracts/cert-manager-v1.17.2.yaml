@@ -51,6 +51,7 @@ crds:
   versions:
   - v1
   spec: 630d9213deec21c8
+smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PodMonitor
   version: v1

@@ -63,6 +63,7 @@ crds:
   spec: 481d7fb13930e200
   unless:
     crds.enabled: false
+smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PodMonitor
   version: v1

@@ -29,6 +29,7 @@ crds:
   - v1beta1
   spec: a1a626843bc98930
   folder: crds
+smallCrds: true
 resources:
 - kind: cert-manager.io/Certificate
   version: v1

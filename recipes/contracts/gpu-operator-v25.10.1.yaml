@@ -55,6 +55,7 @@ crds:
   folder: charts/node-feature-discovery/crds
   unless:
     nfd.enabled: false
+smallCrds: true
 resources:
 - kind: nvidia.com/ClusterPolicy
   version: v1

@@ -77,6 +77,7 @@ crds:
   folder: charts/node-feature-discovery/crds
   unless:
     nfd.enabled: false
+smallCrds: true
 hooks:
 - kind: Job
   name: gpu-operator-cleanup-gpucluster

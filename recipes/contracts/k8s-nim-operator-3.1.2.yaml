@@ -75,6 +75,7 @@ crds:
   - v1alpha1
   spec: 4b0e4d2ef81bd293
   folder: crds
+smallCrds: true
 resources:
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
   version: v1alpha1

@@ -182,6 +182,7 @@ crds:
   folder: charts/sriov-network-operator/crds
   when:
     sriovNetworkOperator.enabled: true
+smallCrds: true
 hooks:
 - kind: Job
   name: network-operator-keep-ncp

@@ -30,6 +30,7 @@ crds:
   - v1alpha1
   spec: f7f8760e6af4f38e
   folder: crds
+smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PodMonitor
   version: v1

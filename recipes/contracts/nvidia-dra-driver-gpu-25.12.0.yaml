@@ -29,6 +29,7 @@ crds:
   - v1beta1
   spec: 91f0659ae00a5121
   folder: crds
+smallCrds: true
 resources:
 - kind: cert-manager.io/Certificate
   version: v1

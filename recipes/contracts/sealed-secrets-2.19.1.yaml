@@ -18,6 +18,7 @@ crds:
   - v1alpha1
   spec: 17cc8b8b90ba63e2
   folder: crds
+smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PrometheusRule
   version: v1

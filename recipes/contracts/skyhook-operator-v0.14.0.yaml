@@ -23,6 +23,7 @@ crds:
   versions:
   - v1alpha1
   spec: 68a73187ddf43c6a
+smallCrds: true
 hooks:
 - kind: Job
   name: skyhook-operator-webhook-cleanup

@@ -23,6 +23,7 @@ crds:
   versions:
   - v1alpha1
   spec: 85694b6ee439cf0e
+smallCrds: true
 hooks:
 - kind: Job
   name: skyhook-operator-webhook-cleanup

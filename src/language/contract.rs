@@ -29,6 +29,9 @@ pub struct Contract {
     pub namespaces: BTreeSet<Namespace>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crds: Vec<Shipped<CrdSummary>>,
+    /// Whether each of those fits in the annotation that a client-side apply keeps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub small_crds: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<Shipped<HookSummary>>,
     /// Kinds of custom resource, and the built-in kinds that hold data.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::compile::load::project::Loaded;
 use crate::kubernetes::Namespace;
-use crate::language::{Contract, ReleaseName};
+use crate::language::{Contract, ReleaseName, ResourceSummary};
 
 #[derive(Clone)]
 pub enum Link {
@@ -30,6 +30,8 @@ pub struct ChartLink {
     pub skips_crd_folders: bool,
     /// Whether any CRD is applied with the chart itself.
     pub has_crds: bool,
+    /// The kinds of custom resource that it ships.
+    pub resources: Vec<ResourceSummary>,
     /// The events of each hook that stays in it.
     pub hook_events: Vec<String>,
 }

@@ -83,6 +83,16 @@ fn path(base: &str, plural: &str, object: &Value) -> String {
 impl Operators {
     pub fn step(&mut self) {
         let mut deployments = self.api.list("/apis/apps/v1/deployments");
+        // The real one reports on a ClusterPolicy before its own probe has passed.
+        if self.gpu_operator.is_none()
+            && deployments.iter().any(|each| path("apps/v1", "deployments", each) == GPU_OPERATOR)
+        {
+            for policy in
+                self.api.list("/apis/nvidia.com/v1/clusterpolicies").iter().filter(|each| each["status"].is_null())
+            {
+                self.report(&self.api, &path("nvidia.com/v1", "clusterpolicies", policy), policy, "notReady");
+            }
+        }
         deployments.retain(|each| each["status"]["readyReplicas"].is_number());
         let find = |wanted: &str| deployments.iter().find(|each| path("apps/v1", "deployments", each) == wanted);
         if let Some(binary) = self.gpu_operator.clone() {
@@ -175,19 +185,21 @@ impl Operators {
                 self.api.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
             }
             let _ = set_finalizers([finalizers, vec![finalizer]].concat());
-        } else if let Some(state) =
-            ready.map(|ready| if self.can_work(resource) { ready } else { "notReady" })
+        } else if let Some(state) = ready.map(|ready| if self.can_work(resource) { ready } else { "notReady" })
             && resource["status"]["state"] != state
         {
-            let mut status = json!({"state": state});
-            if resource["kind"] == "ClusterPolicy" {
-                let is_ready = if state == "ready" { "True" } else { "False" };
-                let since = &metadata["creationTimestamp"];
-                status["conditions"] =
-                    json!([{"type": "Ready", "status": is_ready, "reason": "Test", "message": "", "lastTransitionTime": since}]);
-            }
-            let _ = account.patch(&format!("{path}/status"), &json!({"status": status}));
+            self.report(account, path, resource, state);
         }
+    }
+
+    fn report(&self, account: &Api, path: &str, resource: &Value, state: &str) {
+        let mut status = json!({"state": state});
+        if resource["kind"] == "ClusterPolicy" {
+            let is_ready = if state == "ready" { "True" } else { "False" };
+            let since = &resource["metadata"]["creationTimestamp"];
+            status["conditions"] = json!([{"type": "Ready", "status": is_ready, "reason": "Test", "message": "", "lastTransitionTime": since}]);
+        }
+        let _ = account.patch(&format!("{path}/status"), &json!({"status": status}));
     }
 
     /// The toolkit and the plugin of a ClusterPolicy wait for the driver.

@@ -146,7 +146,9 @@ fn add_block(child: &mut Child, stage: &Stage) {
         }
         Link::Chart(link) => {
             child.sources.push(chart_source(link));
-            child.options.extend(link.has_crds.then_some("ServerSideApply=true"));
+            // Under a server-side apply, Argo CD can find a chart's custom resource out of sync for ever.
+            let is_better_without = link.contract.small_crds && !link.resources.is_empty();
+            child.options.extend((link.has_crds && !is_better_without).then_some("ServerSideApply=true"));
             child
                 .delete_hooks
                 .extend(["pre-delete", "post-delete"].into_iter().filter(|event| link.has_hook_for(event)));

@@ -157,6 +157,7 @@ impl Shipment<'_> {
             values: component.values.to_value(),
             skips_crd_folders,
             has_crds: !crds.is_empty(),
+            resources: resources.clone(),
             hook_events: hooks.iter().map(|(hook, _)| hook.events.clone()).collect(),
         };
         Block {

@@ -26,6 +26,8 @@ use crate::language::{Contract, CrdSummary, HookSummary, ResourceSummary, Shippe
 
 /// Levels of a schema to record, counting `spec`.
 const FIELD_DEPTH: usize = 2;
+/// An object's annotations may have 256 KiB in all.
+const LARGEST_SMALL_CRD: usize = 200_000;
 
 /// `templates` are the component's own manifests, which may be written against the chart's CRDs and values.
 pub fn make_contract(
@@ -123,11 +125,13 @@ impl Survey {
     fn contract(&self, chart: &Chart, own_namespace: &Namespace) -> Contract {
         let injected: BTreeSet<_> = self.all_objects().filter_map(Object::injected).collect();
         let namespaces = self.all_objects().filter_map(|object| object.id.namespace.clone().map(Namespace::new));
+        let crd_sizes = self.all_objects().filter(|object| object.id.is(CRD)).map(|crd| crd.body.json().len());
         Contract {
             chart: chart.name.clone(),
             version: chart.version.clone(),
             workloads: self.usual.objects.iter().any(|object| !object.id.is(CRD)),
             crds: self.shipped(crd_summary),
+            small_crds: crd_sizes.max().is_some_and(|size| size < LARGEST_SMALL_CRD),
             hooks: self.shipped(hook_summary),
             resources: self.shipped(resource_summary),
             injected: injected.into_iter().collect(),
