@@ -54,6 +54,17 @@ fn readiness_facts_stay_text_in_lua_in_cel_and_in_a_gate() {
 }
 
 #[test]
+fn a_helm_release_does_not_wait_for_its_own_resources() {
+    let project = Project::starter();
+    project.aicr("compile --target flux").ok();
+    let file = "helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml";
+    let release = project.yaml(&format!("out/flux/h100-eks/manifests/gpu-operator/operator/{file}"));
+    // It is not ready without the NVIDIADriver, which follows the release.
+    let passes = serde_json::json!({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "current": "true"});
+    assert!(release["spec"]["healthCheckExprs"].as_array().unwrap().contains(&passes));
+}
+
+#[test]
 fn a_remote_cluster_never_falls_back_to_the_controllers_own() {
     let project = stack();
     project.append("recipes/main.yaml", "destination: {name: edge}\n");

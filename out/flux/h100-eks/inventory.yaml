@@ -104,7 +104,7 @@ stages:
   component: gpu-operator
   role: operator
   wave: 1
-  digest: e0e51fc2bc4f85cb
+  digest: ff85ed9eb58d3ebd
   folder: manifests/gpu-operator/operator
   values:
     driver:
@@ -195,7 +195,7 @@ files:
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-keep-gpu-operator-for-gpuclusters.nvidia.c_de19cfb3.yaml: 2516d6144b010af0
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-clusterpolicies-beside-gpuclusters.yaml: d5e71909f9110a97
   manifests/gpu-operator/guard/validatingadmissionpolicybinding_aicr-no-gpuclusters-beside-clusterpolicies.yaml: 85334d6bdb72707e
-  manifests/gpu-operator/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: 4c611f805aa1efb9
+  manifests/gpu-operator/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: 65f0d21e72da0caf
   manifests/gpu-operator/operator/helmrepository_source.toolkit.fluxcd.io_flux-system_h100-eks-gpu-operator.yaml: 63e3a12a391ecd2c
   manifests/gpu-operator/operator/kustomization.yaml: 1c3a7d9fc87fac26
   manifests/gpu-operator/resources/kustomization.yaml: bbc022a666feee49

@@ -8,6 +8,7 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::sources::link::ChartLink;
 use crate::kubernetes::{Injected, InjectedField, Object};
+use crate::language::ResourceSummary;
 
 pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Planned> {
     let name = stage.id.deployed_as(emitter.name());
@@ -42,7 +43,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
             "interval": settings.interval,
             "timeout": timeout,
             "waitStrategy": {"name": "poller"},
-            "healthCheckExprs": never_waited_for(),
+            "healthCheckExprs": never_waited_for(link),
             "install": action("install"),
             "upgrade": action("upgrade"),
             "rollback": {"disableHooks": true},
@@ -62,10 +63,15 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     planned.into()
 }
 
-/// Helm would wait for all of a chart, which a node that is down or a claim that is unused never lets end.
-fn never_waited_for() -> Value {
-    let kinds = [("apps/v1", "DaemonSet"), ("v1", "PersistentVolumeClaim"), ("v1", "Service")];
-    kinds.map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind, "current": "true"})).into()
+/// Helm would wait for all of a chart. A node that is down or a claim that is unused never lets that end,
+/// nor does a custom resource that needs one of a later stage.
+fn never_waited_for(link: &ChartLink) -> Value {
+    let check = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "current": "true"});
+    let mut checks = vec![check("apps/v1", "DaemonSet"), check("v1", "PersistentVolumeClaim"), check("v1", "Service")];
+    for ResourceSummary { kind, version } in &link.resources {
+        checks.push(check(&format!("{}/{version}", kind.group()), kind.kind()));
+    }
+    checks.into()
 }
 
 fn injected_rule(injected: &Injected) -> Value {

@@ -32,6 +32,9 @@ spec:
   - apiVersion: v1
     kind: Service
     current: "true"
+  - apiVersion: nvidia.com/v1
+    kind: ClusterPolicy
+    current: "true"
   install:
     crds: Skip
     disableHooks: true
