@@ -39,14 +39,15 @@ pub fn init(args: InitArgs, workspace: &Workspace) -> Result<Status> {
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  aicr import path/to/bundle --name train-1 --kubernetes 1.34
   aicr import recipe.yaml --data ../nvidia-aicr/recipes --name train-1 --kubernetes 1.34")]
 pub struct ImportArgs {
-    /// The resolved recipe
-    #[arg(value_name = "RECIPE.yaml")]
+    /// The folder of a bundle, or a resolved recipe
+    #[arg(value_name = "BUNDLE|RECIPE.yaml")]
     recipe: PathBuf,
-    /// The folder with its registry.yaml and components/
+    /// For a recipe, the folder with its registry.yaml and components/
     #[arg(long, value_name = "DIR")]
-    data: PathBuf,
+    data: Option<PathBuf>,
     /// The new cluster's name
     #[arg(long, value_name = "CLUSTER", value_parser = cluster_name)]
     name: ClusterName,
@@ -58,7 +59,7 @@ pub struct ImportArgs {
 pub fn import(args: &ImportArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let options = ImportOptions {
         recipe: &args.recipe,
-        data: &args.data,
+        data: args.data.as_deref(),
         name: &args.name,
         kubernetes: args.kubernetes.as_ref(),
     };

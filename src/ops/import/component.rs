@@ -1,54 +1,57 @@
-//! Converts one entry of `componentRefs`.
+//! Converts one entry of `componentRefs`, with the data folder that it was resolved from.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::upstream::{field, refuse_unknown_fields};
+use super::upstream::{field, is_current};
 use super::{manifests, values};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::yaml::Node;
+use crate::compile::catalog;
 use crate::host::new_files::NewFiles;
-use crate::language::is_label;
 
-const COMPONENT_FIELDS: [&str; 10] = [
-    "name",
-    "namespace",
-    "chart",
-    "type",
-    "source",
-    "version",
-    "valuesFile",
-    "overrides",
-    "dependencyRefs",
-    "manifestFiles",
-];
+/// The bundler leaves it out unless a flag asks for it.
+const OPT_IN: &str = "dra-node-labeler";
 
-pub struct Converted {
-    pub name: String,
-    /// The component's fields in our language.
-    pub spec: Value,
-    /// Its manifest chart, if it has one, from the recipe's folder.
-    pub files: NewFiles,
+pub struct DataFolder<'a> {
+    pub path: &'a Path,
+    pub registry: Node,
 }
 
-pub fn convert_component(data: &Path, reference: &Node, registry: &Node, report: &mut Report) -> Result<Converted> {
-    let name = field(reference, "name").filter(|name| is_label(name));
-    let name = name.context(|| "a component needs a name of lower-case letters, digits and dashes".into())?;
-    refuse_unknown_fields(reference, &COMPONENT_FIELDS, report);
+pub struct Converted {
+    /// The component's fields in our language.
+    pub spec: Value,
+    /// Its manifest chart, if it has one, from that chart's folder.
+    pub chart_files: NewFiles,
+}
+
+pub fn convert_component(
+    data: &DataFolder,
+    recipe: &Node,
+    (name, reference): (&str, &Node),
+    report: &mut Report,
+) -> Result<Converted> {
     require_helm(name, reference)?;
-    let registered = registry.items_of("components").iter().find(|entry| field(entry, "name") == Some(name));
+    let registered = data.registry.items_of("components").iter().find(|entry| field(entry, "name") == Some(name));
     let setting =
         |key: &str, default_key: &str| field(reference, key).or_else(|| registered_default(registered?, default_key));
-    let mut values = values::merged(data, name, reference, registered, report)?;
+    let mut values = values::merged(data.path, name, reference, registered, is_current(recipe), report)?;
 
     let mut spec = json!({"standalone": true});
-    if reference.find(&["overrides", "enabled"]).is_some()
-        && values["enabled"] == false
-        && let Some(values) = values.as_object_mut()
-    {
-        values.shift_remove("enabled");
+    for switch in ["enabled", "install"] {
+        if reference.find(&["overrides", switch]).is_some()
+            && values[switch] == false
+            && let Some(values) = values.as_object_mut()
+        {
+            values.shift_remove(switch);
+            spec["enabled"] = false.into();
+        }
+    }
+    if name == OPT_IN {
         spec["enabled"] = false.into();
+        let message = format!("`{name}` is disabled, as in a bundle that is made without flags");
+        report.push(Diagnostic::warning(message).hint("if yours has it, import that bundle's folder"));
     }
     if let Some(namespace) = setting("namespace", "defaultNamespace") {
         spec["namespace"] = namespace.into();
@@ -60,22 +63,22 @@ pub fn convert_component(data: &Path, reference: &Node, registry: &Node, report:
         let version = version.context(|| format!("`{name}` has no version"))?;
         spec["chart"] = json!({"repository": repository, "name": chart, "version": version});
     }
-    let needed = reference.items_of("dependencyRefs");
-    if !needed.is_empty() {
-        spec["dependsOn"] = needed.iter().map(Node::to_value).collect();
+    let templates = [reference.items_of("preManifestFiles"), reference.items_of("manifestFiles")].concat();
+    let mut chart_files = manifests::templates(data.path, &templates)?;
+    if needs_gke_quota(recipe, registered) {
+        chart_files.insert("templates/gke-quota.yaml".into(), catalog::file("overlays/gke-quota.yaml")?.text.clone());
     }
-    let mut files = NewFiles::new();
-    let templates = reference.items_of("manifestFiles");
-    if !templates.is_empty() {
-        for (path, text) in manifests::wrap(data, templates, chart, version)? {
-            files.insert(format!("manifests/{name}/{path}"), text);
-        }
-        spec["manifestChart"] = format!("manifests/{name}").into();
-    } else if spec.get("chart").is_none() {
-        spec["manifests"] = json!([]);
+    if !chart_files.is_empty() {
+        chart_files.insert("Chart.yaml".into(), manifests::chart_metadata(chart, version));
     }
     spec["values"] = values;
-    Ok(Converted { name: name.to_owned(), spec, files })
+    Ok(Converted { spec, chart_files })
+}
+
+/// The bundler adds one, though no file of the recipe has it.
+fn needs_gke_quota(recipe: &Node, registered: Option<&Node>) -> bool {
+    recipe.get("criteria").and_then(|criteria| field(criteria, "service")) == Some("gke")
+        && registered.and_then(|entry| field(entry, "gkeCriticalPriority")) == Some("true")
 }
 
 fn require_helm(name: &str, reference: &Node) -> Result<()> {

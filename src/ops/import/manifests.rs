@@ -15,12 +15,13 @@ use crate::base::yaml::{self, Node};
 use crate::host::files::read_source;
 use crate::host::new_files::NewFiles;
 
-pub fn wrap(data: &Path, templates: &[Node], chart: &str, version: Option<&str>) -> Result<NewFiles> {
+pub fn chart_metadata(chart: &str, version: Option<&str>) -> String {
     let version = version.map_or("0.1.0", |version| version.trim_start_matches('v'));
-    let mut files = NewFiles::from([(
-        "Chart.yaml".into(),
-        yaml::write(&json!({"apiVersion": "v2", "name": chart, "version": version})),
-    )]);
+    yaml::write(&json!({"apiVersion": "v2", "name": chart, "version": version}))
+}
+
+pub fn templates(data: &Path, templates: &[Node]) -> Result<NewFiles> {
+    let mut files = NewFiles::new();
     for (index, written) in templates.iter().enumerate() {
         let path = data_file(data, written)?;
         let source = read_source(&path, &slashed(&path))?;

@@ -1,6 +1,6 @@
 //! Reads NVIDIA AICR's files.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
@@ -11,6 +11,11 @@ use crate::host::files::read_source;
 /// A field's text as it was typed, unless it is absent or empty.
 pub fn field<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
     node.get(key)?.as_typed().filter(|text| !text.is_empty())
+}
+
+/// Whether NVIDIA AICR 1.0 or later wrote a recipe.
+pub fn is_current(recipe: &Node) -> bool {
+    field(recipe, "apiVersion").is_some_and(|version| !version.contains("alpha"))
 }
 
 pub fn read_document(path: &Path, report: &mut Report) -> Result<Node> {
@@ -35,15 +40,17 @@ pub fn refuse_unknown_fields(node: &Node, known: &[&str], report: &mut Report) {
 }
 
 /// A file that the recipe names, which must lie in the data folder.
-pub fn data_file(data: &Path, written: &Node) -> Result<std::path::PathBuf> {
+pub fn data_file(data: &Path, written: &Node) -> Result<PathBuf> {
     let relative = Path::new(written.as_str().unwrap_or_default());
-    if relative.components().all(|part| matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir))
-        && data.join(relative).is_file()
-    {
+    if stays_inside(relative) && data.join(relative).is_file() {
         return Ok(data.join(relative));
     }
     Diagnostic::error(format!("{} has no file `{}`", data.display(), relative.display()))
         .at(&written.span)
         .hint("`--data` names the folder with registry.yaml")
         .into()
+}
+
+pub fn stays_inside(relative: &Path) -> bool {
+    relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }

@@ -8,11 +8,13 @@ use super::upstream::{data_file, field, read_document};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::yaml::{Content, Node};
 
+/// From 1.0 on, its default toleration is added to those under `overrides`, and does not replace them.
 pub fn merged(
     data: &Path,
     name: &str,
     reference: &Node,
     registered: Option<&Node>,
+    is_current: bool,
     report: &mut Report,
 ) -> Result<Value> {
     let mut values = Node::empty(&reference.span);
@@ -35,7 +37,9 @@ pub fn merged(
     for pool in ["system", "accelerated"].iter().filter_map(|pool| registered?.find(&["nodeScheduling", pool])) {
         for path in pool.items_of("tolerationPaths").iter().filter_map(Node::as_str) {
             let keys: Vec<_> = path.split('.').collect();
-            values.set(&keys, Node::new(json!([{"operator": "Exists"}]), &pool.span));
+            let own = reference.get("overrides").and_then(|all| all.find(&keys)).filter(|_| is_current);
+            let own = own.iter().flat_map(|list| list.items()).map(Node::to_value);
+            values.set(&keys, Node::new(own.chain([json!({"operator": "Exists"})]).collect(), &pool.span));
         }
     }
     Ok(as_yaml_1_2(&values))

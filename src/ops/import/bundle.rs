@@ -1,0 +1,147 @@
+//! Converts the releases of a bundle folder, which hold final values and rendered manifests.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::component::Converted;
+use super::manifests::chart_metadata;
+use super::upstream::{field, read_document, stays_inside};
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::paths::slashed;
+use crate::base::yaml::{self, Node};
+use crate::host::files::{list_files, read_source};
+use crate::host::new_files::NewFiles;
+
+pub const INFO_FILE: &str = "bundle-info.yaml";
+
+pub struct Bundle<'a> {
+    folder: &'a Path,
+    info: Node,
+}
+
+impl<'a> Bundle<'a> {
+    pub fn open(folder: &'a Path, report: &mut Report) -> Result<Self> {
+        if !folder.join(INFO_FILE).is_file() {
+            let error = Diagnostic::error(format!("{} is no bundle: it has no {INFO_FILE}", folder.display()));
+            return error.hint("for a bundle from before NVIDIA AICR 1.0, give its recipe.yaml and `--data`").into();
+        }
+        let info = read_document(&folder.join(INFO_FILE), report)?;
+        let deployer = info.get("build").and_then(|build| field(build, "deployer")).unwrap_or("helm");
+        if !["helm", "helmfile"].contains(&deployer) {
+            let error = Diagnostic::error(format!("a bundle for the deployer {deployer} cannot be carried over"));
+            return error.at(info.place(&["build", "deployer"])).hint("bundle it again with `--deployer helm`").into();
+        }
+        Ok(Self { folder, info })
+    }
+
+    pub fn recipe(&self, report: &mut Report) -> Result<Node> {
+        read_document(&self.folder.join("recipe.yaml"), report)
+    }
+
+    fn releases(&self) -> &[Node] {
+        self.info.get("layout").map_or(&[], |layout| layout.items_of("releases"))
+    }
+
+    /// What the recipe does not name would be lost.
+    pub fn refuse_releases_outside(&self, components: &[&str], report: &mut Report) {
+        for release in self.releases() {
+            let component = field(release, "component").unwrap_or_default();
+            if !components.contains(&component) {
+                let message = format!("the bundle has a release of `{component}`, which its recipe.yaml lacks");
+                report.push(Diagnostic::error(message).at(&release.span).hint("bundle it again"));
+            }
+        }
+    }
+
+    /// `None` if the bundler has left the component out.
+    pub fn convert(&self, name: &str, report: &mut Report) -> Result<Option<Converted>> {
+        let own: Vec<_> = self.releases().iter().filter(|release| field(release, "component") == Some(name)).collect();
+        let Some(main) = own.iter().find(|release| field(release, "name") == Some(name)).or(own.first()) else {
+            return Ok(None);
+        };
+        let mut converted = Converted { spec: json!({"standalone": true}), chart_files: NewFiles::new() };
+        converted.spec["namespace"] = field(main, "namespace").unwrap_or(name).into();
+        for release in &own {
+            let release_name = field(release, "name").unwrap_or(name);
+            let folder = self.folder_of(release)?;
+            if release_name == format!("{name}-readiness") {
+                let message = format!("`{release_name}` is skipped: it only waits for `{name}`, as `dependsOn` does");
+                report.push(Diagnostic::warning(message));
+            } else if folder.join("upstream.env").is_file() {
+                converted.spec["chart"] = chart_in(&folder.join("upstream.env"))?;
+                converted.spec["values"] = values_in(&folder, report)?;
+                if release_name != name {
+                    converted.spec["release"] = release_name.into();
+                }
+            } else {
+                add_local_chart(&folder, release_name, &mut converted.chart_files, report)?;
+            }
+        }
+        if !converted.chart_files.is_empty() {
+            converted.chart_files.insert("Chart.yaml".into(), chart_metadata(name, None));
+        }
+        Ok(Some(converted))
+    }
+
+    fn folder_of(&self, release: &Node) -> Result<PathBuf> {
+        let written = field(release, "path").unwrap_or_default();
+        let folder = self.folder.join(written);
+        let refusal = |message: String, hint: &str| Diagnostic::error(message).at(&release.span).hint(hint).into();
+        if !stays_inside(Path::new(written))
+            || !["upstream.env", "Chart.yaml"].iter().any(|file| folder.join(file).is_file())
+        {
+            return refusal(
+                format!("the bundle has no release in `{written}`"),
+                "give the whole folder, as it was made",
+            );
+        }
+        if folder.join("charts").is_dir() {
+            let message = format!("the vendored chart in `{written}` cannot be carried over");
+            return refusal(message, "bundle it again without `--vendor-charts`, and use `mirrors` or `--chart-dir`");
+        }
+        Ok(folder)
+    }
+}
+
+/// Lines such as `CHART='name'`. In a registry, that is the chart's whole address, and `REPO` is empty.
+fn chart_in(path: &Path) -> Result<Value> {
+    let source = read_source(path, &slashed(path))?;
+    let setting = |key: &str| {
+        let value = source.text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))?;
+        Some(value.trim().trim_matches(['\'', '"'])).filter(|value| !value.is_empty())
+    };
+    let required = |key: &str| setting(key).context(|| format!("{} has no {key}", source.name));
+    let chart = required("CHART")?;
+    let (repository, name) = match chart.rsplit_once('/') {
+        Some(address) if chart.starts_with("oci://") => address,
+        _ => (required("REPO")?, chart),
+    };
+    Ok(json!({"repository": repository, "name": name, "version": required("VERSION")?}))
+}
+
+/// As the bundle's script gives them to Helm.
+fn values_in(folder: &Path, report: &mut Report) -> Result<Value> {
+    let mut values = read_document(&folder.join("values.yaml"), report)?;
+    if folder.join("cluster-values.yaml").is_file() {
+        let per_cluster = read_document(&folder.join("cluster-values.yaml"), report)?;
+        if per_cluster.entries().next().is_some() {
+            values.merge(&per_cluster);
+        }
+    }
+    Ok(Some(values.to_value()).filter(Value::is_object).unwrap_or(json!({})))
+}
+
+/// All of a component's folders have the same values, so one chart can hold their templates.
+fn add_local_chart(folder: &Path, release: &str, files: &mut NewFiles, report: &mut Report) -> Result<()> {
+    for path in list_files(folder, "", &|_| false) {
+        let path = path?;
+        let Some(inner) = path.strip_prefix("templates/").or(path.strip_prefix("crds/")) else { continue };
+        let text = read_source(&folder.join(&path), &slashed(&folder.join(&path)))?.text.clone();
+        if text.contains(".Values") {
+            files.insert("values.yaml".into(), yaml::write(&values_in(folder, report)?));
+        }
+        files.insert(format!("{}{release}/{inner}", &path[..path.len() - inner.len()]), text);
+    }
+    Ok(())
+}
