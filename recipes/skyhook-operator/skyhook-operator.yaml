@@ -15,7 +15,9 @@ kinds:
     finalizer: skyhook.nvidia.com/skyhook
     ready: {field: status, equals: [complete]}
   # Its name in the renamed chart.
-  nodewright.nvidia.com/NodeWright: {needsOperator: true}
+  nodewright.nvidia.com/NodeWright:
+    finalizer: nodewright.nvidia.com/nodewright
+    ready: {field: status, equals: [complete]}
 disruptive:
   - what: node tuning
     effect: its packages run again on the nodes, and one with an interrupt drains them and may reboot them

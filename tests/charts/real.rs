@@ -245,7 +245,7 @@ fn our_templates_give_the_charts_own_specs() {
 #[test]
 #[ignore = "needs helm and the real charts"]
 fn a_field_that_gpucluster_lacks_is_named_with_its_line() {
-    let project = Project::starter().using_real_charts();
+    let project = Project::starter_with_dra().using_real_charts();
     project.write("recipes/clusters/sample.yaml", "apiVersion: nvidia.com/v1alpha1\nkind: GPUCluster\nmetadata: {name: sample}\nspec:\n  draDriver: {}\n  hostPaths:\n    rootFS: /\n");
     project.append(CLUSTER, "components: {gpu-operator: {manifests: [sample.yaml]}}\n");
     project

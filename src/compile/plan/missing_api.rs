@@ -47,7 +47,10 @@ fn missing_api(
     }
     let serves_it = |chart: &ChartFacts| chart.kinds.as_ref().is_some_and(|kinds| kinds.contains_key(resource.kind));
     error = match project.charts.values().find(|chart| serves_it(chart)) {
-        Some(chart) => error.hint(format!("add a component with the chart {}", chart.name)),
+        Some(chart) => {
+            let names = [std::slice::from_ref(&chart.name), &chart.other_names].concat().join(" or ");
+            error.hint(format!("add or enable a component that brings its CRD, such as one with the chart {names}"))
+        }
         None => error.hint("add the component that brings its CRD"),
     };
     let (plural, version) = (format!("{}s", kind.to_lowercase()), resource.api_version.rsplit('/').next());
@@ -97,6 +100,6 @@ mod tests {
     fn the_hints_name_a_similar_kind_and_the_chart_that_serves_it() {
         Sandbox::of(&(crd("Widget", "") + &resource("Widgit", "one", ""))).assert_refused(&["`kind: Widget`?"]);
         let project = Sandbox::of(&resource("Widget", "one", "")).facts("maker", "kinds: {example.com/Widget: {}}");
-        project.assert_refused(&["add a component with the chart maker"]);
+        project.assert_refused(&["such as one with the chart maker"]);
     }
 }
