@@ -40,8 +40,12 @@ pub use ops::init::{CiService, Initialised, init, json_schema};
 pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};
 pub use ops::list::{Table, list};
 
-// Removing from a running cluster.
+// Looking at running clusters.
 pub use host::kubernetes::{ApiClient, ClusterAccess};
+pub use ops::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
+pub use ops::status::{StatusOptions, status};
+
+// Removing from a running cluster.
 pub use ops::removal::leftovers::{Leftovers, delete_unused_crds};
 pub use ops::removal::preflight::{Blocker, preflight};
 pub use ops::removal::selection::{Removal, RemovalOptions};

@@ -9,7 +9,7 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// A number with its noun: `1 file`, `2 files`.
+/// The first few, and the number of the others.
 pub fn cluster_list<T: Display>(clusters: &[T]) -> String {
     const MOST: usize = 8;
     if clusters.len() <= MOST + 1 {
@@ -18,8 +18,22 @@ pub fn cluster_list<T: Display>(clusters: &[T]) -> String {
     format!("{} and {} more", join(&clusters[..MOST]), clusters.len() - MOST)
 }
 
+/// A number with its noun: `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Text from a chart, a recipe or a cluster on one line, unable to move a cursor or turn the text around.
+pub fn printable(text: &str) -> String {
+    let mut printable = String::new();
+    for character in text.chars() {
+        if character.is_control() || ('\u{202a}'..='\u{202e}').contains(&character) {
+            printable.extend(character.escape_default());
+        } else {
+            printable.push(character);
+        }
+    }
+    printable
 }
 
 /// The number of typos between two names, whatever their case.

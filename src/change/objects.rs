@@ -5,19 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::baseline::Place;
+use super::stage_files::{self, parse_object};
 use super::transition::Transition;
 use crate::base::diagnostic::Result;
 use crate::base::fields::{self, Difference};
 use crate::base::json::{items, text};
 use crate::base::paths::join_path;
 use crate::base::words::join;
-use crate::base::yaml;
 use crate::compile::emit::argocd::common::WAVE;
-use crate::inventory::{
-    DIGEST, LISTING, Output, SHARED, StageRecord, Text, encrypted, file_name, folders_in_listing, kind_in_file,
-};
+use crate::inventory::{DIGEST, Output, StageRecord, Text, kind_in_file};
 use crate::kubernetes::apis::{CRD, RBAC};
-use crate::kubernetes::{GroupKind, Object, Origin};
+use crate::kubernetes::{GroupKind, Object};
 use crate::language::Delivery;
 
 /// What happens to the objects of one cluster. An object can be both moved and edited.
@@ -71,11 +69,6 @@ impl<'a> ObjectFile<'a> {
         let head = parse_object(&self.text.split_inclusive('\n').take_while(is_head).collect::<String>())?;
         Some(Placed { stage: self.stage, object: if head.id.is(CRD) { head } else { parse_object(&self.text)? } })
     }
-}
-
-/// `None` for a file that was damaged by hand.
-fn parse_object(text: &str) -> Option<Object> {
-    Object::new(yaml::read_value("output", text).ok()?, Origin::Compiler).ok()
 }
 
 impl<'a> ObjectDiff<'a> {
@@ -148,34 +141,11 @@ fn stages_with_objects<'a>(transition: Transition<'a>) -> impl Iterator<Item = &
     transition.changed_stages().filter(|stage| stage.values.is_none())
 }
 
-/// An encrypted file counts as one file for each of its objects.
-fn add_file<'a>(files: &mut ObjectFiles<'a>, name: String, file: ObjectFile<'a>) {
-    let Some(documents) = encrypted::documents_in(&file.text) else { return drop(files.insert(name, file)) };
-    for object in documents.into_iter().filter_map(|document| Object::new(document, Origin::Compiler).ok()) {
-        files.insert(
-            file_name(&object.id),
-            ObjectFile { stage: file.stage, text: Text::object(&object).parts().concat() },
-        );
-    }
-}
-
 fn old_files<'a>(transition: Transition<'a>, place: &Place) -> Result<ObjectFiles<'a>> {
     let mut files = ObjectFiles::new();
     for stage in stages_with_objects(transition.reversed()) {
-        let folder = match (&stage.folder, &stage.shared) {
-            (Some(own), _) => format!("{}/{}/{own}", place.folder, transition.before.cluster),
-            (None, Some(shared)) => format!("{}/{SHARED}/{shared}", place.folder),
-            (None, None) => continue,
-        };
-        let mut stored = place.store.files(&folder)?;
-        let listing = stored.remove(LISTING).unwrap_or_default();
-        for listed in folders_in_listing(&listing) {
-            stored.extend(place.store.files(&format!("{}/{SHARED}/{listed}", place.folder))?);
-        }
-        for (name, text) in stored {
-            if kind_in_file(&name).is_some() {
-                add_file(&mut files, name, ObjectFile { stage, text });
-            }
+        for (name, file) in stage_files::stored(place, &transition.before.cluster, stage)? {
+            files.insert(name, ObjectFile { stage, text: file.text });
         }
     }
     Ok(files)
@@ -184,17 +154,8 @@ fn old_files<'a>(transition: Transition<'a>, place: &Place) -> Result<ObjectFile
 fn new_files<'a>(transition: Transition<'a>, output: &Output) -> ObjectFiles<'a> {
     let mut files = ObjectFiles::new();
     for stage in stages_with_objects(transition) {
-        let (all, prefix) = match (&stage.folder, &stage.shared) {
-            (Some(own), _) => (&output.files, format!("{own}/")),
-            (None, Some(shared)) => (&output.shared[shared].files, String::new()),
-            (None, None) => continue,
-        };
-        for (path, text) in all {
-            if let Some(name) = path.strip_prefix(&prefix)
-                && kind_in_file(name).is_some()
-            {
-                add_file(&mut files, name.to_owned(), ObjectFile { stage, text: text.parts().concat() });
-            }
+        for (name, file) in stage_files::compiled(output, stage) {
+            files.insert(name, ObjectFile { stage, text: file.text });
         }
     }
     files

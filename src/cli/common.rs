@@ -1,9 +1,10 @@
 //! What the commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use aicr::{BuildOptions, Delivery, Override, Overrides};
-use clap::Args;
+use aicr::{ApiClient, BuildOptions, ClusterAccess, Delivery, Override, Overrides, Result};
+use clap::{Args, ValueEnum};
 
 /// The flags that change what the sources compile to.
 #[derive(Args)]
@@ -26,11 +27,45 @@ impl SourceArgs {
     }
 }
 
+/// The flags that say how to reach a cluster.
+#[derive(Args)]
+pub struct AccessArgs {
+    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context of the cluster that runs the stack [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// How long to wait for one answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    request_timeout: u64,
+}
+
+impl AccessArgs {
+    pub fn connect(&self) -> Result<ApiClient> {
+        self.connect_to(self.context.as_ref())
+    }
+
+    pub fn connect_to(&self, context: Option<&String>) -> Result<ApiClient> {
+        ApiClient::connect(ClusterAccess {
+            kubeconfig: self.kubeconfig.clone(),
+            context: context.cloned(),
+            request_timeout: Duration::from_secs(self.request_timeout),
+        })
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
 /// How a command that ran to its end turned out.
 #[derive(Clone, Copy)]
 pub enum Status {
     Success,
-    /// Stale output, an open hazard, a blocked removal or an image from outside.
+    /// Such as stale output, an open hazard or a cluster that is held up.
     Found,
 }
 

@@ -1,16 +1,10 @@
 //! `images`.
 
 use aicr::{BuildOptions, Diagnostic, Report, Result, Target, Workspace, join};
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::common::{SourceArgs, Status};
+use super::common::{Format, SourceArgs, Status};
 use super::terminal;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ImagesFormat {
-    Text,
-    Json,
-}
 
 /// List the images that the clusters pull, with those that operators will start
 #[derive(Args)]
@@ -33,15 +27,15 @@ pub struct ImagesArgs {
     outside: bool,
     /// Text has one image on each line; JSON has its components and clusters too
     #[arg(long, default_value = "text")]
-    format: ImagesFormat,
+    format: Format,
 }
 
 pub fn images(args: ImagesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let options = BuildOptions { target: args.target, ..args.sources.into_options(args.clusters) };
     let found = aicr::images(workspace, &options, args.outside, report)?;
     terminal::print(&match args.format {
-        ImagesFormat::Text => found.images.iter().map(|each| format!("{}\n", each.image)).collect(),
-        ImagesFormat::Json => format!("{:#}\n", serde_json::json!(found)),
+        Format::Text => found.images.iter().map(|each| format!("{}\n", each.image)).collect(),
+        Format::Json => format!("{:#}\n", serde_json::json!(found)),
     });
     if !found.unseen.is_empty() {
         let message = format!("the images in these linked charts cannot be seen: {}", join(&found.unseen));

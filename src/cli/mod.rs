@@ -8,6 +8,7 @@ mod inspect;
 mod list;
 mod removal;
 mod setup;
+mod status;
 mod terminal;
 
 use std::path::PathBuf;
@@ -55,6 +56,7 @@ enum Command {
     Init(setup::InitArgs),
     Compile(compile::CompileArgs),
     Diff(compile::DiffArgs),
+    Status(status::StatusArgs),
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
     Images(images::ImagesArgs),
@@ -94,6 +96,7 @@ fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Res
         Command::Init(args) => setup::init(args, workspace),
         Command::Compile(args) => compile::compile(args, workspace, report),
         Command::Diff(args) => compile::diff(args, workspace, report),
+        Command::Status(args) => status::status(&args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),
         Command::Images(args) => images::images(args, workspace, report),

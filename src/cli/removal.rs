@@ -1,16 +1,14 @@
 //! `preflight` and `teardown`.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use aicr::{
-    ApiClient, ClusterAccess, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Target, Teardown,
-    Workspace, count, join,
+    ApiClient, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Target, Teardown, Workspace, count, join,
 };
 use clap::Args;
 
-use super::common::Status;
+use super::common::{AccessArgs, Status};
 use super::terminal::{line, print};
 
 #[derive(Args)]
@@ -26,18 +24,11 @@ struct ClusterArgs {
     /// Read the inventory from this commit, not from the work tree
     #[arg(long, value_name = "REF")]
     from: Option<String>,
-    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context of the cluster that runs the stack [default: the current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    access: AccessArgs,
     /// How long to wait for one thing to go
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u64,
-    /// How long to wait for one answer
-    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
-    request_timeout: u64,
 }
 
 impl ClusterArgs {
@@ -51,19 +42,11 @@ impl ClusterArgs {
         Removal::find(workspace, &options, report)
     }
 
-    fn connect(&self, context: Option<&String>) -> Result<ApiClient> {
-        ApiClient::connect(ClusterAccess {
-            kubeconfig: self.kubeconfig.clone(),
-            context: context.cloned(),
-            request_timeout: Duration::from_secs(self.request_timeout),
-        })
-    }
-
     /// Runs the check and prints its result.
     fn is_clear(&self, api: &ApiClient, removal: &Removal) -> Result<bool> {
         line(format!("checking {} on {}", self.component.as_ref().unwrap_or(&self.cluster), api.description));
         let blockers = aicr::preflight(api, removal, Duration::from_secs(self.timeout), &line)?;
-        let kubectl = self.kubectl();
+        let kubectl = api.kubectl();
         for same in blockers.chunk_by(|a, b| a.component == b.component) {
             line(format!("blocked: removing {} would strand {}", same[0].component, count(same.len(), "resource")));
             for blocker in same {
@@ -78,18 +61,6 @@ impl ClusterArgs {
             line("clear: nothing would be stranded");
         }
         Ok(blockers.is_empty())
-    }
-
-    /// The start of a command that reaches the cluster that was checked.
-    fn kubectl(&self) -> String {
-        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
-        let mut command = String::from("kubectl");
-        for (flag, value) in [("kubeconfig", kubeconfig.as_deref()), ("context", self.context.as_deref())] {
-            if let Some(Ok(quoted)) = value.map(shlex::try_quote) {
-                command += &format!(" --{flag} {quoted}");
-            }
-        }
-        command
     }
 }
 
@@ -106,7 +77,7 @@ pub struct PreflightArgs {
 
 pub fn preflight(PreflightArgs { on }: &PreflightArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let removal = on.removal(workspace, report)?;
-    let api = on.connect(on.context.as_ref())?;
+    let api = on.access.connect()?;
     Ok(Status::found_if(!on.is_clear(&api, &removal)?))
 }
 
@@ -137,8 +108,8 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
         let error = Diagnostic::error(format!("the controller of {} runs in another cluster", on.cluster));
         return error.hint("name that one with `--controller-context`, and this one with `--context`").into();
     }
-    let workloads = on.connect(on.context.as_ref())?;
-    let separate = args.controller_context.as_ref().map(|name| on.connect(Some(name))).transpose()?;
+    let workloads = on.access.connect()?;
+    let separate = args.controller_context.as_ref().map(|name| on.access.connect_to(Some(name))).transpose()?;
     if !on.is_clear(&workloads, &removal)? {
         return Ok(Status::Found);
     }

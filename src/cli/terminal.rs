@@ -38,6 +38,11 @@ pub fn advise(text: &str) {
     }
 }
 
+/// A line that is no part of the result.
+pub fn progress(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
 pub fn diagnostics(report: &Report) {
     let _ = anstream::stderr().write_all(report.to_styled_text().as_bytes());
 }

@@ -119,6 +119,23 @@ impl ApiClient {
         Ok(Self { access, runtime, client: client.into(), has_answered: false.into(), description })
     }
 
+    /// The start of a command that reaches the same cluster.
+    pub fn kubectl(&self) -> String {
+        format!("kubectl{}", self.flags())
+    }
+
+    /// The flags by which kubectl and flux reach it, each after a space.
+    pub(crate) fn flags(&self) -> String {
+        let kubeconfig = self.access.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let mut flags = String::new();
+        for (flag, value) in [("kubeconfig", kubeconfig.as_deref()), ("context", self.access.context.as_deref())] {
+            if let Some(Ok(quoted)) = value.map(shlex::try_quote) {
+                flags += &format!(" --{flag} {quoted}");
+            }
+        }
+        flags
+    }
+
     /// Sends a request once. A body that is not JSON reads as null.
     fn send(&self, request: Request<Vec<u8>>) -> std::result::Result<Answer, ApiError> {
         let client = self.client.borrow().clone();
@@ -206,25 +223,32 @@ impl ApiClient {
 
     /// Every item, across pages. `path` may end in a query.
     pub(crate) fn list(&self, path: &str) -> Result<Vec<Value>> {
-        self.pages(path, WHOLE)
+        self.pages(path, WHOLE, PAGE_SIZE)
+    }
+
+    /// As [`Self::list`], in one request however many there are.
+    pub(crate) fn list_at_once(&self, path: &str) -> Result<Vec<Value>> {
+        self.pages(path, WHOLE, 0)
     }
 
     /// As [`Self::list`], with only each item's metadata.
     pub(crate) fn list_metadata(&self, path: &str) -> Result<Vec<Value>> {
-        self.pages(path, METADATA_ONLY)
+        self.pages(path, METADATA_ONLY, PAGE_SIZE)
     }
 
-    fn pages(&self, path: &str, accept: &str) -> Result<Vec<Value>> {
+    fn pages(&self, path: &str, accept: &str, page_size: usize) -> Result<Vec<Value>> {
         let (mut all, mut token, mut restarts) = (Vec::new(), String::new(), 0);
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
-                .append_pair("limit", &PAGE_SIZE.to_string())
+                .append_pair("limit", &page_size.to_string())
                 .append_pair("continue", &token)
                 .finish();
             let separator = if path.contains('?') { '&' } else { '?' };
             match self.request(Method::GET, &format!("{path}{separator}{query}"), accept, None)? {
-                Reply::Found(page) if text(&page["kind"]).ends_with("List") => {
-                    all.extend(items(&page["items"]).iter().cloned());
+                Reply::Found(mut page) if text(&page["kind"]).ends_with("List") => {
+                    if let Value::Array(found) = page["items"].take() {
+                        all.extend(found);
+                    }
                     token = text(&page["metadata"]["continue"]).to_owned();
                     if token.is_empty() {
                         return Ok(all);

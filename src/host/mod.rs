@@ -1,6 +1,7 @@
 //! The outside world: the disk, Helm, Kustomize, the cache, Git and API servers.
 
 pub mod cache;
+pub mod discovery;
 pub mod files;
 pub mod git;
 pub mod helm;

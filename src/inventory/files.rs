@@ -177,6 +177,9 @@ pub fn folders_in_listing(listing: &str) -> impl Iterator<Item = &str> {
 /// The start of the name of an object that only steers the controller.
 pub const MARKER: &str = "aicr-marker-";
 
+/// The start of the name of each of our Jobs that wait.
+pub const WAITER: &str = "aicr-";
+
 /// The kind, in lower case, of the stack's object in a file of this name. Markers and listings have none.
 pub fn kind_in_file(name: &str) -> Option<&str> {
     let (kind, rest) = name.strip_suffix(".yaml")?.split_once('_')?;

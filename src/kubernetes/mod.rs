@@ -11,6 +11,7 @@ mod object;
 pub mod quantity;
 pub mod schema;
 pub mod sops;
+pub mod status;
 pub mod strategic;
 pub mod updates;
 mod version;

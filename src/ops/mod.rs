@@ -12,4 +12,5 @@ pub mod publish;
 pub mod removal;
 pub mod run;
 mod safeguards;
+pub mod status;
 pub mod workspace;

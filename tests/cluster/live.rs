@@ -1,6 +1,5 @@
 //! `preflight`, and what `teardown` does when it cannot see, through a proxy that injects faults.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::api::{Api, kubeconfig, namespace};
 use crate::harness::kubernetes::Kubernetes;
+use crate::harness::proxy::{HANG, Proxy};
 use crate::harness::{argocd_crds, until};
 use crate::support::server::{Reply, Server, header};
 use crate::support::{CONFIG_MAP, Project, crd, deployment, parse, to_yaml};
@@ -72,16 +72,6 @@ fn preflight_finds_what_would_be_stranded() {
     project.aicr("preflight c --context other").exits(3);
 }
 
-/// Answers with `status` to the requests whose address contains `part`, so many `times`.
-#[derive(Clone, Copy, Default)]
-struct Fault {
-    part: &'static str,
-    status: u16,
-    times: usize,
-}
-
-const HANG: u16 = 0;
-
 #[test]
 #[ignore = "needs a cluster"]
 fn an_error_is_never_read_as_nothing_there() {
@@ -96,28 +86,10 @@ fn an_error_is_never_read_as_nothing_there() {
     api.apply_all(&argocd_crds());
     api.apply_all(&[namespace("argocd"), application.clone()]);
 
-    let (fault, methods) = (Arc::new(Mutex::new(Fault::default())), Arc::new(Mutex::new(Vec::new())));
-    let (current, seen, upstream) = (fault.clone(), methods.clone(), api.clone());
-    let proxy = Server::start(move |request, body| {
-        seen.lock().unwrap().push(request.method().to_string());
-        let mut fault = current.lock().unwrap();
-        if fault.times > 0 && request.url().contains(fault.part) {
-            fault.times -= 1;
-            let status = fault.status;
-            drop(fault);
-            std::thread::sleep(Duration::from_secs(if status == HANG { 3 } else { 0 }));
-            return Reply::new(status.max(200), "text/html", "<html>a gateway</html>");
-        }
-        let headers = [("Accept", &*header(request, "Accept")), ("Content-Type", &*header(request, "Content-Type"))];
-        let (status, text) = upstream.raw(request.method().as_str(), request.url(), headers, &body);
-        Reply::new(status, "application/json", text)
-    });
-    project.write("../proxied", &kubeconfig(&format!("http://{}", proxy.address), "any"));
-    project.environment.insert("KUBECONFIG", project.home.path().join("proxied").to_string_lossy().into());
-
+    let proxy = Proxy::start(&api, &mut project);
     let users = api.path_of(&api.apply(&widget("team", "theirs"))).unwrap();
     for status in [502, 429, 401, HANG] {
-        *fault.lock().unwrap() = Fault { part: "/widgets", status, times: 2 };
+        proxy.fail("/widgets", status, 2);
         project.aicr("preflight c --request-timeout 2").refused("theirs -n team");
     }
     for (part, status) in [
@@ -127,32 +99,40 @@ fn an_error_is_never_read_as_nothing_there() {
         ("definitions/widgets", 404),
         ("definitions?", 401),
     ] {
-        *fault.lock().unwrap() = Fault { part, status, times: usize::MAX };
+        proxy.fail(part, status, usize::MAX);
         project.aicr("teardown c --yes --delete-crds --request-timeout 2").exits(3).says("could not verify");
     }
-    assert_eq!(BTreeSet::from_iter(methods.lock().unwrap().clone()), ["GET".to_owned()].into());
+    assert!(proxy.take_requests().iter().all(|each| each.starts_with("GET ")));
 
     // The check passes, and the fault starts before the operator is removed.
     for path in [users, api.path_of(&widget("w", "ours")).unwrap()] {
         api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
     }
-    *fault.lock().unwrap() = Fault { part: "/applications/c", status: 429, times: 3 };
+    proxy.fail("/applications/c", 429, 3);
     std::thread::scope(|scope| {
         let teardown = scope.spawn(|| project.aicr("teardown c --yes --request-timeout 2"));
-        until("the teardown to start", || fault.lock().unwrap().times < 3);
-        *fault.lock().unwrap() = Fault { part: "/widgets", status: 502, times: usize::MAX };
+        until("the teardown to start", || proxy.fault.lock().unwrap().times < 3);
+        proxy.fail("/widgets", 502, usize::MAX);
         teardown.join().unwrap().exits(3);
     });
-    assert!(!methods.lock().unwrap().contains(&"DELETE".into()) && api.exists(&api.path_of(&application).unwrap()));
+    assert!(
+        !proxy.take_requests().iter().any(|each| each.starts_with("DELETE "))
+            && api.exists(&api.path_of(&application).unwrap())
+    );
 
-    *fault.lock().unwrap() = Fault::default();
+    proxy.fail("", 0, 0);
     let service = json!({"service": {"namespace": "w", "name": "gone"}});
     let webhook = json!({"name": "a.example.com", "clientConfig": service, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
     api.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "left"}, "webhooks": [webhook]}));
-    project
-        .aicr("teardown c --yes")
-        .refused("has no backend: validatingwebhookconfigurations left")
-        .says("retained: the CRD widgets.example.com, with 1 resource");
+    std::thread::scope(|scope| {
+        let teardown = scope.spawn(|| project.aicr("teardown c --yes"));
+        // As Argo CD would, once it has deleted the Application's objects.
+        let path = api.path_of(&application).unwrap();
+        until("the Application's deletion", || api.is_terminating(&path));
+        api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
+        let run = teardown.join().unwrap().refused("has no backend: validatingwebhookconfigurations left");
+        run.says("retained: the CRD widgets.example.com, with 1 resource");
+    });
     assert!(!api.exists(&api.path_of(&application).unwrap()));
 }
 

@@ -13,6 +13,7 @@ mod never_green;
 mod scenarios;
 mod scheduling;
 mod schema;
+mod status;
 #[path = "../support/mod.rs"]
 mod support;
 mod updates;

@@ -12,6 +12,7 @@ use crate::base::json::{items, text};
 use crate::base::words::count;
 use crate::host::kubernetes::{ApiClient, CRDS};
 use crate::inventory::resource_key;
+use crate::kubernetes::status::is_owned_by;
 use crate::language::ComponentName;
 
 /// A resource that needs an operator.
@@ -134,8 +135,4 @@ fn find_blockers(api: &ApiClient, removal: &Removal, own: OwnResources) -> Resul
 /// The garbage collector's own finalizers need no operator.
 fn has_own_finalizer(metadata: &Value) -> bool {
     items(&metadata["finalizers"]).iter().any(|each| each != "foregroundDeletion" && each != "orphan")
-}
-
-fn is_owned_by(metadata: &Value, uids: &BTreeSet<String>) -> bool {
-    items(&metadata["ownerReferences"]).iter().any(|owner| uids.contains(text(&owner["uid"])))
 }

@@ -46,6 +46,11 @@ impl Removal {
         Ok(Self { inventory, components, is_whole_stack: options.component.is_none() })
     }
 
+    /// The components that an inventory has removed.
+    pub(crate) fn pending_in(inventory: &Inventory) -> Self {
+        Self { inventory: inventory.clone(), components: inventory.removed.clone(), is_whole_stack: false }
+    }
+
     pub fn target(&self) -> Target {
         self.inventory.target
     }

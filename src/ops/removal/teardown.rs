@@ -14,6 +14,7 @@ use crate::base::words::join;
 use crate::compile::emit::{argocd, flux};
 use crate::host::kubernetes::ApiClient;
 use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, resource_in_key};
+use crate::kubernetes::status::{label, name_of};
 use crate::language::{ComponentName, Target};
 
 pub struct Teardown<'a> {
@@ -25,14 +26,6 @@ pub struct Teardown<'a> {
     /// How long one step may take.
     pub timeout: Duration,
     pub on_step: OnStep<'a>,
-}
-
-fn name_of(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
-fn label<'v>(object: &'v Value, key: &str) -> &'v str {
-    text(&object["metadata"]["labels"][key])
 }
 
 impl Teardown<'_> {

@@ -45,6 +45,9 @@ impl Kubelet {
         for name in ["first", "second"] {
             let metadata = json!({"name": name, "labels": {"kubernetes.io/os": "linux"}});
             api.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+            let status = if name == "second" && is_second_node_down { "Unknown" } else { "True" };
+            let conditions = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+            api.patch(&format!("/api/v1/nodes/{name}/status"), &conditions).unwrap();
         }
         let (first_seen, running, failed_once) = Default::default();
         Self { api, folder, start_up, is_second_node_down, first_seen, running, failed_once }
@@ -64,8 +67,12 @@ impl Kubelet {
                 self.api.delete_at_once(&path_of(pod));
             } else if pod["metadata"]["annotations"][CRASH].is_string() {
                 self.report(pod, "Running", false);
-            } else if !has_condition(pod, "Ready") && self.can_start(pod) {
+            } else if has_condition(pod, "Ready") {
+                continue;
+            } else if self.can_start(pod) {
                 self.run(pod);
+            } else {
+                self.complain(pod);
             }
         }
     }
@@ -100,6 +107,39 @@ impl Kubelet {
         let mut arguments = containers(pod).flat_map(|each| items(&each["args"])).map(text);
         let is_whole = !containers(pod).any(|each| text(&each["image"]).contains(BROKEN));
         is_whole && has_inputs && arguments.all(|argument| self.lets_it_go_on(namespace, argument))
+    }
+
+    /// As a kubelet does: of a volume in an event, and of an image or a variable in the container's state.
+    fn complain(&self, pod: &Value) {
+        let (metadata, container) = (&pod["metadata"], &pod["spec"]["containers"][0]);
+        let namespace = format!("/api/v1/namespaces/{}", text(&metadata["namespace"]));
+        let missing_in = |part: &Value| {
+            let mut needed = Vec::new();
+            inputs_of(part, &mut needed);
+            let missing = needed.into_iter().find(|each| !self.api.exists(&format!("{namespace}/{each}")))?;
+            let (kind, name) = missing.split_once("s/")?;
+            Some(format!("{kind} \"{name}\" not found"))
+        };
+        let waiting = if let Some(missing) = missing_in(&pod["spec"]["volumes"]) {
+            let event = json!({
+                "metadata": {"name": metadata["name"]},
+                "involvedObject": {"kind": "Pod", "namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
+                "type": "Warning", "reason": "FailedMount", "message": format!("MountVolume.SetUp failed: {missing}"),
+            });
+            let _ = self.api.post(&format!("{namespace}/events"), &event);
+            json!({"reason": "ContainerCreating"})
+        } else if text(&container["image"]).contains(BROKEN) {
+            json!({"reason": "ImagePullBackOff", "message": format!("Back-off pulling image {}", container["image"])})
+        } else if let Some(missing) = missing_in(container) {
+            json!({"reason": "CreateContainerConfigError", "message": missing})
+        } else {
+            return;
+        };
+        if pod["status"]["containerStatuses"][0]["state"]["waiting"] != waiting {
+            let state = json!({"name": container["name"], "image": container["image"], "state": {"waiting": waiting}});
+            let _ =
+                self.api.patch(&format!("{}/status", path_of(pod)), &json!({"status": {"containerStatuses": [state]}}));
+        }
     }
 
     /// A container waits for `job/NAME` to complete, and for the object at `await=PATH` to exist.
@@ -160,7 +200,7 @@ impl Kubelet {
         if pod["status"]["phase"] != phase || has_condition(pod, "Ready") != is_ready {
             let _ = self.api.patch(
                 &format!("{}/status", path_of(pod)),
-                &json!({"status": {"phase": phase, "conditions": [ready]}}),
+                &json!({"status": {"phase": phase, "conditions": [ready], "containerStatuses": null}}),
             );
         }
     }

@@ -1,13 +1,14 @@
 //! A cluster made of local processes, and the controllers and stand-ins that run against it.
 
 pub mod api;
-mod argocd;
+pub mod argocd;
 mod driver;
 mod flux;
 pub mod gpu_nodes;
 pub mod kubelet;
 pub mod kubernetes;
 pub mod operators;
+pub mod proxy;
 mod registry;
 pub mod sabotage;
 pub mod trainer;

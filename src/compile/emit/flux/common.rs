@@ -9,6 +9,9 @@ use crate::language::{ComponentName, KustomizationSettings};
 
 pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
+pub const RELEASE_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
+/// The name under which Flux owns fields.
+pub const FIELD_MANAGER: &str = "kustomize-controller";
 /// The least that Flux accepts. A wait holds one of its few workers, so one that may take days looks only this long.
 pub const SHORTEST_TIMEOUT: u32 = 30;
 

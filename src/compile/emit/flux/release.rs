@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::common::{SOURCE_API_VERSION, Side, add_access, add_identity, ignore_rule, timeouts};
+use super::common::{RELEASE_API_VERSION, SOURCE_API_VERSION, Side, add_access, add_identity, ignore_rule, timeouts};
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
@@ -53,8 +53,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
         }),
     );
     spec["values"] = link.values.clone();
-    let documents =
-        [(SOURCE_API_VERSION, "HelmRepository", source), ("helm.toolkit.fluxcd.io/v2", "HelmRelease", spec)];
+    let documents = [(SOURCE_API_VERSION, "HelmRepository", source), (RELEASE_API_VERSION, "HelmRelease", spec)];
     let planned = documents.map(|(api_version, kind, spec)| {
         let document =
             json!({"apiVersion": api_version, "kind": kind, "metadata": emitter.metadata(kind, &name), "spec": spec});

@@ -1,0 +1,159 @@
+//! Reads an Application's status.
+
+use serde_json::Value;
+
+use super::committed::Committed;
+use super::controller::{Applied, Controller, Verdict};
+use super::holdup::{Holdup, State};
+use crate::base::diagnostic::Result;
+use crate::base::json::{items, text};
+use crate::base::words::cluster_list;
+use crate::inventory::WAITER;
+use crate::kubernetes::status::time;
+use crate::kubernetes::{GroupKind, ObjectId};
+use crate::language::ComponentName;
+
+pub struct ArgoCd;
+
+impl Controller for ArgoCd {
+    fn fetched(&self, _: &Committed, root: &Value) -> Result<String> {
+        Ok(our_revision(&root["status"]["sync"]).to_owned())
+    }
+
+    fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
+        sync_holdup(output, root, None)
+    }
+
+    fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
+        let has_handed_over = items(&child["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
+        if has_handed_over {
+            return Ok(Verdict::default());
+        }
+        let health = &child["status"]["health"];
+        let unhealthy = |state| {
+            let reason = format!("Argo CD finds it {} {}", text(&health["status"]), text(&health["message"]));
+            Holdup::new(state, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
+        };
+        let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, health: None };
+        match text(&health["status"]) {
+            _ if verdict.holdup.is_some() => {}
+            "Healthy" | "Suspended" => {}
+            // It knows kinds for which we have no rule.
+            "Degraded" => verdict.holdup = Some(unhealthy(State::Unready)),
+            _ => verdict.health = Some(unhealthy(State::Unready)),
+        }
+        Ok(verdict)
+    }
+
+    /// Hooks are listed only with the sync that runs them.
+    fn objects_of(&self, _: &Committed, child: &Value) -> Result<Vec<Applied>> {
+        let operation = &child["status"]["operationState"];
+        let of_sync =
+            if operation["phase"] == "Succeeded" { &[] } else { items(&operation["syncResult"]["resources"]) };
+        let staying = items(&child["status"]["resources"]).iter().filter(|each| each["requiresPruning"] != true);
+        let applied = |entry: &Value| {
+            let id = id_of(entry);
+            Applied { api_version: id.kind.api_version(text(&entry["version"])), id }
+        };
+        Ok(staying.chain(of_sync.iter().filter(|each| each["hookType"].is_string())).map(applied).collect())
+    }
+}
+
+fn id_of(entry: &Value) -> ObjectId {
+    ObjectId {
+        kind: GroupKind::of(text(&entry["group"]), text(&entry["kind"])),
+        namespace: entry["namespace"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
+        name: text(&entry["name"]).to_owned(),
+    }
+}
+
+/// Of several sources, the output's is the last.
+fn our_revision(result: &Value) -> &str {
+    text(items(&result["revisions"]).last().unwrap_or(&result["revision"]))
+}
+
+fn reads_our_output(application: &Value) -> bool {
+    let spec = &application["spec"];
+    let source = items(&spec["sources"]).last().unwrap_or(&spec["source"]);
+    text(&source["path"]).contains("argocd/")
+}
+
+fn has_sources_of_spec(application: &Value, result: &Value) -> bool {
+    let spec = &application["spec"];
+    ["source", "sources"].iter().all(|field| spec[field].is_null() || spec[field] == result[field])
+}
+
+fn sync_holdup(output: &Committed, application: &Value, component: Option<&ComponentName>) -> Result<Option<Holdup>> {
+    let (id, status) = (ObjectId::of(application), &application["status"]);
+    let is_committed = |result: &Value| match reads_our_output(application) {
+        true => output.is_in(our_revision(result), component),
+        false => Ok(true),
+    };
+    let error = items(&status["conditions"])
+        .iter()
+        .find(|each| each["type"] == "ComparisonError" || each["type"] == "InvalidSpecError");
+    let sync = &status["sync"];
+    if !is_committed(sync)? {
+        let failure = error.map_or("", |error| text(&error["message"]));
+        return Ok(Some(output.not_fetched(&id, our_revision(sync), failure)));
+    }
+    if let Some(error) = error {
+        return Ok(Some(
+            Holdup::new(State::Failed, id, text(&error["message"])).since(time(&error["lastTransitionTime"])),
+        ));
+    }
+    if !has_sources_of_spec(application, &sync["comparedTo"]) {
+        return Ok(Some(Holdup::new(State::Syncing, id, "Argo CD has yet to read its new spec").since(output.time())));
+    }
+
+    let operation = &status["operationState"];
+    let is_running = application["operation"].is_object();
+    let has_tried =
+        has_sources_of_spec(application, &operation["syncResult"]) && is_committed(&operation["syncResult"])?;
+    let holdup = match failure(application) {
+        Some(failure) if is_running || has_tried => failure.since(time(&operation["startedAt"])),
+        _ if is_running => {
+            Holdup::new(State::Syncing, id, text(&operation["message"])).since(time(&operation["startedAt"]))
+        }
+        _ if sync["status"] == "Synced" => return Ok(None),
+        _ => out_of_sync(output, application, has_tried),
+    };
+    Ok(Some(holdup))
+}
+
+/// Why its last sync has failed. A gate that gives up and is tried again has not.
+fn failure(application: &Value) -> Option<Holdup> {
+    let operation = &application["status"]["operationState"];
+    if operation["phase"] == "Succeeded" {
+        return None;
+    }
+    for entry in items(&operation["syncResult"]["resources"]) {
+        let is_failed_job = entry["hookPhase"] == "Failed" && !text(&entry["name"]).starts_with(WAITER);
+        if entry["status"] == "SyncFailed" || is_failed_job {
+            return Some(Holdup::new(State::Failed, id_of(entry), text(&entry["message"])));
+        }
+    }
+    let has_ended = operation["phase"] == "Failed" || operation["phase"] == "Error";
+    (has_ended && application["status"]["sync"]["status"] != "Synced")
+        .then(|| Holdup::new(State::Failed, ObjectId::of(application), text(&operation["message"])))
+}
+
+/// `has_synced` says whether a sync of the committed output has succeeded, so that the cluster must have changed since.
+fn out_of_sync(output: &Committed, application: &Value, has_synced: bool) -> Holdup {
+    let (id, status) = (ObjectId::of(application), &application["status"]);
+    let entries = items(&status["resources"]).iter().filter(|each| each["status"] == "OutOfSync");
+    let objects = Vec::from_iter(entries.map(id_of));
+    let automated = &application["spec"]["syncPolicy"]["automated"];
+    let is_manual = automated.is_null() || automated["enabled"] == false;
+    let holdup = match objects.first() {
+        Some(first) if has_synced => {
+            let reason = format!("changed on the cluster since the last sync: {}", cluster_list(&objects));
+            Holdup::new(State::Drift, first, reason)
+        }
+        _ => {
+            let state = if is_manual { State::ManualSync } else { State::Syncing };
+            Holdup::new(state, &id, format!("not synced yet: {}", cluster_list(&objects))).since(output.time())
+        }
+    };
+    if is_manual { holdup.hint(format!("argocd app sync --prune {}", id.name)) } else { holdup }
+}

@@ -1,0 +1,149 @@
+//! The committed output, and whether a revision that a controller reports has it.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use git2::Oid;
+
+use super::holdup::{Holdup, State};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::change::baseline::{Home, Place};
+use crate::change::store::Store;
+use crate::change::transition::Transition;
+use crate::compile::load::project::Project;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::Git;
+use crate::host::world::Host;
+use crate::inventory::{Inventory, inventory_path, target_folder};
+use crate::kubernetes::ObjectId;
+use crate::language::{ComponentName, Target};
+use crate::ops::earlier::Finder;
+use crate::ops::workspace::is_published_elsewhere;
+
+pub struct Commits<'a> {
+    host: &'a Host<'a>,
+    git: &'a Git,
+    finder: Finder<'a>,
+    remote: Remote<'a>,
+    /// The revisions for which the remote has been asked.
+    asked_for: RefCell<BTreeSet<Oid>>,
+}
+
+/// One cluster's output in one commit.
+pub struct Committed<'a> {
+    commits: &'a Commits<'a>,
+    pub commit: Oid,
+    pub place: Place<'a>,
+    pub inventory: Inventory,
+}
+
+impl<'a> Commits<'a> {
+    pub fn new(host: &'a Host<'a>, git: &'a Git, project: &'a Project) -> Self {
+        let settings = &project.settings;
+        let is_origin = git.origin_address().is_some() && !is_published_elsewhere(project, git);
+        let remote =
+            Remote { git, name: if is_origin { "origin" } else { &settings.repository }, branch: &settings.branch };
+        Self { host, git, finder: Finder::new(host, git, project), remote, asked_for: RefCell::default() }
+    }
+
+    /// The newest commit of the followed branch that this clone has, or else the remote's.
+    pub fn tip(&self, project: &Project) -> Result<Oid> {
+        let branch = self.remote.branch;
+        let own = if is_published_elsewhere(project, self.git) { None } else { self.finder.tip_of(branch)? };
+        match own.map_or_else(|| self.remote.fetch(), |tip| Ok(Some(tip)))? {
+            Some(tip) => Ok(tip),
+            None => Diagnostic::error(format!("there is no branch `{branch}`, which the clusters follow"))
+                .hint("publish the output, or name its commit with `--from`")
+                .into(),
+        }
+    }
+
+    pub fn home(&self, commit: Oid) -> Result<Option<Home>> {
+        self.finder.in_commit(Some(commit))
+    }
+
+    pub fn output(&'a self, commit: Oid, target: Target, cluster: &str) -> Result<Option<Committed<'a>>> {
+        let Some(home) = self.home(commit)? else { return Ok(None) };
+        let store = Store { world: self.host, snapshot: home.snapshot.clone() };
+        let place = Place { folder: target_folder(&home.out, target), store, home };
+        let path = inventory_path(&place.folder, cluster);
+        let Some(text) = place.store.read(&path)? else { return Ok(None) };
+        Ok(Some(Committed { commits: self, commit, place, inventory: Inventory::parse(&path, &text)? }))
+    }
+
+    /// A revision as either controller writes it. One that this clone lacks may be a later one, so it is fetched.
+    fn known(&self, revision: &str) -> Option<Oid> {
+        let commit = self.git.parse_id(commit_in(revision)).ok()?;
+        if self.git.time_of(commit).is_none() && self.asked_for.borrow_mut().insert(commit) {
+            // If that fails it stays unknown, and so never passes for the committed output.
+            let _ = self.remote.fetch();
+        }
+        self.git.time_of(commit).map(|_| commit)
+    }
+}
+
+/// Flux writes `BRANCH@sha1:COMMIT`.
+fn commit_in(revision: &str) -> &str {
+    revision.rsplit(':').next().unwrap_or_default()
+}
+
+impl<'a> Committed<'a> {
+    fn at(&self, commit: Oid) -> Result<Option<Self>> {
+        self.commits.output(commit, self.inventory.target, self.inventory.cluster.as_str())
+    }
+
+    /// A controller that has gone on to a later commit will never show this one, so the later one counts.
+    pub fn or_later(self, revision: &str) -> Result<Self> {
+        let is_later = |commit: &Oid| *commit != self.commit && self.commits.git.contains(*commit, self.commit);
+        let later = self.commits.known(revision).filter(is_later).map(|commit| self.at(commit)).transpose()?;
+        Ok(later.flatten().unwrap_or(self))
+    }
+
+    /// Whether a revision has this output: that of one component, or with none, all of it.
+    pub fn is_in(&self, revision: &str, component: Option<&ComponentName>) -> Result<bool> {
+        let Some(commit) = self.commits.known(revision) else { return Ok(false) };
+        if self.commits.git.contains(commit, self.commit) {
+            return Ok(true);
+        }
+        let Some(Self { inventory: before, .. }) = &self.at(commit)? else { return Ok(false) };
+        let transition = Transition { before, after: &self.inventory };
+        Ok(component.map_or(*before == self.inventory, |component| !transition.changes_stages_of(component)))
+    }
+
+    /// For a controller's object that is at `revision`. `failure` is its own reason, if it has one.
+    pub fn not_fetched(&self, object: &ObjectId, revision: &str, failure: &str) -> Holdup {
+        let mut reason = match commit_in(revision) {
+            "" => "it has no commit yet".to_owned(),
+            commit if self.commits.known(revision).is_none() => {
+                format!("it is at {commit:.12}, which this clone lacks")
+            }
+            commit => format!("it is at {commit:.12}"),
+        };
+        if !failure.is_empty() {
+            reason += &format!(": {failure}");
+        }
+        let hint = format!(
+            "see that the commit is pushed to {}; the controller then polls for it",
+            self.commits.remote.branch
+        );
+        Holdup::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
+    }
+
+    /// When it was committed, in Unix seconds.
+    pub fn time(&self) -> Option<i64> {
+        self.commits.git.time_of(self.commit)
+    }
+
+    /// A folder of the cluster's, from the project's root.
+    pub fn folder(&self, inner: &str) -> String {
+        format!("{}/{}/{inner}", self.place.folder, self.inventory.cluster)
+    }
+
+    /// Its Applications or Kustomizations below the root, without the cluster's name in front.
+    pub fn children(&self) -> impl Iterator<Item = &str> {
+        let ending = if self.inventory.target == Target::Flux { ".stage.yaml" } else { ".yaml" };
+        let names =
+            self.inventory.files.keys().filter_map(move |path| path.strip_prefix("apps/")?.strip_suffix(ending));
+        names.filter(|name| !name.contains('.'))
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds what has changed behind Flux's back. Flux does not report that, and mends it only at its next interval.
+//!
+//! Whoever changes a field takes it from Flux in `managedFields`. What the server or a webhook rewrites stays Flux's.
+
+use serde_json::Value;
+
+use super::committed::Committed;
+use super::holdup::{Holdup, State};
+use super::hub::Hub;
+use crate::base::diagnostic::Result;
+use crate::base::json::{entries, is_truthy, items};
+use crate::base::words::cluster_list;
+use crate::change::ignored::ignored_paths;
+use crate::change::stage_files::{self, parse_object};
+use crate::compile::emit::flux::common::FIELD_MANAGER;
+use crate::compile::emit::flux::objects::is_only_created;
+use crate::host::discovery::Discovery;
+use crate::inventory::{STAGE_LABEL, kind_in_file};
+use crate::kubernetes::status::{label, name_of};
+
+/// Secrets are not read, so that `status` needs no right to.
+pub fn holdups(cluster: &Discovery, hub: &Hub, output: &Committed, child: &Value) -> Result<Vec<Holdup>> {
+    let mut found = Vec::new();
+    let inventory = &output.inventory;
+    let Some(stage) = inventory.stage(label(child, STAGE_LABEL)).filter(|stage| stage.values.is_none()) else {
+        return Ok(found);
+    };
+    for (name, file) in stage_files::stored(&output.place, &inventory.cluster, stage)? {
+        if file.is_encrypted || kind_in_file(&name) == Some("secret") {
+            continue;
+        }
+        let Some(object) = parse_object(&file.text).filter(|each| !each.is_task() && !is_only_created(each)) else {
+            continue;
+        };
+        let reason = match cluster.get(&object.api_version, &object.id)? {
+            None => "it was deleted".to_owned(),
+            Some(live) => {
+                let changed = changed_fields(&object.to_value(), &live, &ignored_paths(child, &object.id));
+                if changed.is_empty() {
+                    continue;
+                }
+                format!("changed on the cluster: {}", cluster_list(&changed))
+            }
+        };
+        let hint =
+            format!("flux{} reconcile kustomization {} -n {}", hub.api().flags(), name_of(child), inventory.controller);
+        found.push(Holdup::new(State::Drift, &object.id, reason).hint(hint));
+    }
+    Ok(found)
+}
+
+/// As JSON pointers.
+fn changed_fields(wanted: &Value, live: &Value, ignored: &[&str]) -> Vec<String> {
+    let is_ours = |entry: &&Value| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null();
+    let ours = items(&live["metadata"]["managedFields"]).iter().find(is_ours).unwrap_or(&Value::Null);
+    let mut changed = Vec::new();
+    compare(wanted, live, &ours["fieldsV1"], "", &mut changed);
+    let is_under = |path: &str, pointer: &str| path == pointer || path.starts_with(&format!("{pointer}/"));
+    changed.retain(|path| !ignored.iter().chain(&["/status"]).any(|pointer| is_under(path, pointer)));
+    changed
+}
+
+/// `owned` is the part of Flux's `fieldsV1` for this value. One with no entries stands for all of the value.
+fn compare(wanted: &Value, live: &Value, owned: &Value, path: &str, changed: &mut Vec<String>) {
+    let is_owned_whole = owned.as_object().is_some_and(|inner| inner.is_empty());
+    // The server drops what is empty, and others may fill it.
+    let is_left_open = !is_truthy(wanted) && (live.is_null() || !(wanted.is_boolean() || wanted.is_number()));
+    if wanted == live || is_left_open || (is_owned_whole && !live.is_null()) {
+        return;
+    }
+    match (wanted, live) {
+        (Value::Object(fields), Value::Object(_)) => {
+            for (key, field) in fields {
+                let inner = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+                compare(field, &live[key], &owned[format!("f:{key}")], &inner, changed);
+            }
+        }
+        (Value::Array(all), Value::Array(_)) => {
+            for (index, item) in all.iter().enumerate() {
+                let (live_item, owned_item) = counterparts(item, live, owned).unwrap_or((&live[index], &Value::Null));
+                compare(item, live_item, owned_item, &format!("{path}/{index}"), changed);
+            }
+        }
+        _ => changed.push(path.to_owned()),
+    }
+}
+
+/// The live item of a list, and what Flux owns of it. An entry is named `k:` and the fields that identify its item.
+fn counterparts<'a>(item: &Value, live: &'a Value, owned: &'a Value) -> Option<(&'a Value, &'a Value)> {
+    if let Some(same) = items(live).iter().find(|each| *each == item) {
+        return Some((same, &Value::Null));
+    }
+    entries(owned).find_map(|(name, owned_item)| {
+        let key: Value = serde_json::from_str(name.strip_prefix("k:")?).ok()?;
+        // The server may have filled in a part of the key, such as a port's protocol.
+        let has_key = |each: &Value| entries(&key).all(|(field, value)| each[field].is_null() || each[field] == *value);
+        Some((items(live).iter().find(|each| has_key(each))?, owned_item)).filter(|_| has_key(item))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn changed(wanted: Value, mut live: Value, owned: Value, ignored: &[&str]) -> Vec<String> {
+        live["metadata"] = json!({"managedFields": [{"manager": FIELD_MANAGER, "fieldsV1": owned}]});
+        changed_fields(&wanted, &live, ignored)
+    }
+
+    #[test]
+    fn a_field_has_drifted_if_it_differs_and_is_no_longer_ours() {
+        let (wanted, live) = (json!({"spec": {"cpu": 0.5, "a": 1}}), json!({"spec": {"cpu": "500m", "a": 1, "b": 2}}));
+        assert_eq!(changed(wanted.clone(), live.clone(), json!({"f:spec": {"f:cpu": {}}}), &[]), [""; 0]);
+        assert_eq!(changed(wanted.clone(), live.clone(), json!({"f:spec": {"f:a": {}}}), &[]), ["/spec/cpu"]);
+        assert_eq!(changed(wanted, live, json!({"f:spec": {"f:a": {}}}), &["/spec/cpu"]), [""; 0]);
+    }
+
+    #[test]
+    fn items_are_paired_by_their_keys() {
+        let wanted = json!({"all": [{"name": "main", "image": "a", "flag": false}]});
+        let live = json!({"all": [{"name": "injected", "image": "x"}, {"name": "main", "image": "b"}]});
+        let owned = |fields| json!({"f:all": {r#"k:{"name":"main"}"#: fields}});
+        assert_eq!(changed(wanted.clone(), live.clone(), owned(json!({"f:image": {}})), &[]), [""; 0]);
+        assert_eq!(changed(wanted, live, owned(json!({"f:name": {}})), &[]), ["/all/0/image"]);
+    }
+}

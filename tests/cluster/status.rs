@@ -1,0 +1,271 @@
+//! `status`: on the real controllers, and without them on Applications whose status a test writes.
+
+use std::time::Duration;
+
+use aicr::{Delivery, Target};
+use serde_json::{Value, json};
+
+use crate::charts::*;
+use crate::harness::api::{Api, namespace};
+use crate::harness::argocd::APPLICATIONS;
+use crate::harness::kubelet::Kubelet;
+use crate::harness::kubernetes::Kubernetes;
+use crate::harness::proxy::Proxy;
+use crate::harness::world::{LAB, Setup, World};
+use crate::harness::{Loop, argocd_crds, eventually};
+use crate::support::{CONFIG_MAP, Project, deployment, items, parse, resource, text};
+
+/// Waits until the holdups are these, each as the parts that `STATE COMPONENT OBJECT REASON` must contain.
+#[track_caller]
+fn expect(project: &Project, flags: &str, expected: &[&[&str]]) {
+    eventually("those holdups", || {
+        let run = project.aicr(&format!("status {flags} --format json"));
+        assert!(run.status <= 1, "{}", run.text());
+        let line = |each: &Value| ["state", "component", "object", "reason"].map(|key| text(&each[key])).join(" ");
+        let lines = Vec::from_iter(items(&run.json()["clusters"][0]["holdups"]).iter().map(line));
+        let is_there = |parts: &&[&str]| lines.iter().any(|line| parts.iter().all(|part| line.contains(part)));
+        assert_eq!(run.status, i32::from(!lines.is_empty()));
+        if lines.len() == expected.len() && expected.iter().all(is_there) { Ok(()) } else { Err(run.text()) }
+    });
+    println!("{}", project.aicr(&format!("status {flags}")).text());
+}
+
+fn with_login_variable(workload: &str) -> String {
+    with_container_fields(workload, "envFrom: [{secretRef: {name: login}}]")
+}
+
+fn login(namespace: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": namespace}})
+}
+
+fn broken(workload: &str) -> String {
+    workload.replace(":1\"", ":broken\"")
+}
+
+fn names_each_cause(target: Target, is_remote: bool) {
+    let world = World::start(Setup { is_remote, ..Setup::of(target) });
+    assert!(world.is_real(), "this test needs the controller's binaries");
+    let (project, api) = (&world.project, &world.api);
+    let flags = if is_remote { "lab --context test --controller-context hub" } else { "lab" };
+    let describe = |base: &str, web: &str| {
+        charts(&world, &[("base", base.into()), ("user", resource("Widget", "used", "size: 1")), ("web", web.into())])
+    };
+    let (base, web) = (operator("Widget"), deployment("web", "") + &agent("agent") + &settings("colour", "red"));
+
+    world.describe("dra", &describe(&broken(&base), &with_login_variable(&deployment("web", ""))), &[]).ok();
+    project.commit_all();
+    expect(project, flags, &[&["no-bootstrap"], &["no-bootstrap", "/lab in"]]);
+    world.push();
+    let image = ["unready base Deployment/widget-operator in base", "ImagePullBackOff", "widget-operator:broken"];
+    let secret = ["unready web Deployment/web in web", r#"secret "login" not found"#];
+    expect(project, flags, &[&image, &secret, &["syncing user", "it waits for base"]]);
+    project.aicr(&format!("status {flags} --wait --timeout 3")).refused("gave up").says("s] lab: unready");
+
+    world.describe("dra", &describe(&base, &web), &[]).ok();
+    project.commit_all();
+    expect(project, flags, &[&["not-fetched", &project.git("rev-parse --short=12 HEAD^")]]);
+    world.push();
+    project.aicr(&format!("status {flags} --wait --timeout 280")).ok().says("has reached");
+    eventually("the remark", || {
+        let said = project.aicr(&format!("status {flags}")).text();
+        if said.contains("DaemonSet/agent in web is ready but for nodes that are down: second") {
+            Ok(())
+        } else {
+            Err(said)
+        }
+    });
+    if is_remote {
+        project.aicr("status lab --context hub --controller-context hub").exits(3).says("must name the cluster");
+        project.aicr("status --context hub").refused("unready");
+    }
+
+    let by_hand = if world.is_flux() { "flux: {suspend: true}" } else { "argocd: {sync: manual}" };
+    let mut components = describe(&base, &web);
+    json_patch::merge(&mut components["web"], &parse(by_hand));
+    world.deploy("dra", &components);
+    expect(project, flags, &[]);
+    api.patch(&settings_path("web", "colour"), &json!({"data": {"value": "green"}})).unwrap();
+    expect(project, flags, &[&["drift web ConfigMap/colour in web"]]);
+    describe(&base, &web.replace("red", "blue"));
+    world.deploy("dra", &components);
+    expect(project, flags, &[&[if world.is_flux() { "suspended web" } else { "manual-sync web" }]]);
+    world.deploy("dra", &describe(&base, &web));
+    expect(project, flags, &[]);
+
+    world.pause_root(true);
+    expect(project, flags, &[&["stale-bootstrap"]]);
+    world.pause_root(false);
+
+    let metadata = json!({"name": "theirs", "namespace": "default", "finalizers": ["example.com/keep"]});
+    let theirs = api.apply(&json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}));
+    world.deploy("dra", &json!({"web": components["web"].get("chart").map(|chart| json!({"chart": chart}))}));
+    expect(project, flags, &[&["removal-blocked base widgets.example.com theirs -n default"]]);
+    let path = api.path_of(&theirs).unwrap();
+    api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
+    api.delete(&path).unwrap();
+    expect(project, flags, &[]);
+    assert!(!api.exists(&deployment_path("base", "widget-operator")));
+}
+
+fn sees_into_a_linked_chart(target: Target) {
+    let world = World::start(Setup { charts: Delivery::Linked, ..Setup::of(target) });
+    assert!(world.is_real(), "this test needs the controller's binaries");
+    world.deploy("dra", &json!({"gpu-operator": {"values": {"operator": {"version": "broken"}}}}));
+    expect(&world.project, LAB, &[&["unready gpu-operator Deployment/gpu-operator", "ImagePullBackOff"]]);
+    world.deploy("dra", &json!({"gpu-operator": {}}));
+    expect(&world.project, LAB, &[]);
+}
+
+macro_rules! on_real_controller {
+    ($module:ident, $target:expr) => {
+        mod $module {
+            pub mod real_controller {
+                use super::super::*;
+
+                #[test]
+                #[ignore = "needs the real controller"]
+                fn local() {
+                    names_each_cause($target, false);
+                }
+
+                #[test]
+                #[ignore = "needs the real controller"]
+                fn remote() {
+                    names_each_cause($target, true);
+                }
+
+                #[test]
+                #[ignore = "needs the real controller"]
+                fn linked() {
+                    sees_into_a_linked_chart($target);
+                }
+            }
+        }
+    };
+}
+on_real_controller!(argocd, Target::ArgoCd);
+on_real_controller!(flux, Target::Flux);
+
+/// Applies a cluster's root and Applications, as Argo CD leaves them once it has synced HEAD.
+fn mark_synced(api: &Api, project: &Project, cluster: &str, resources: &Value) {
+    let commit = project.git("rev-parse HEAD");
+    for (path, file) in project.tree(&format!("out/argocd/{cluster}")) {
+        if !(path.starts_with("apps/") || path.starts_with("bootstrap/")) || path.contains("argocd-cm") {
+            continue;
+        }
+        let mut object = parse(&file);
+        if object["kind"] == "Application" {
+            let compared = json!({"source": object["spec"]["source"], "destination": object["spec"]["destination"]});
+            let sync = json!({"status": "Synced", "revision": commit, "comparedTo": compared});
+            let own = if path == "apps/w.yaml" { resources } else { &json!([]) };
+            object["status"] = json!({"sync": sync, "health": {"status": "Healthy"}, "resources": own});
+        }
+        api.apply(&object);
+    }
+}
+
+fn hub(api: &Api) {
+    api.apply_all(&argocd_crds());
+    api.apply(&namespace("argocd"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn follows_a_workload_down_to_its_pod() {
+    let cluster = Kubernetes::start();
+    let api = &cluster.api;
+    let mut kubelet = Kubelet::new(api.clone(), cluster.folder().into(), Duration::ZERO, true);
+    let _kubelet = Loop::start(move || kubelet.step());
+    let mounts_claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]";
+    let manifests = [
+        broken(&deployment("image", "")),
+        with_login_variable(&deployment("variable", "")),
+        deployment("volume", &reads_secret("login")),
+        deployment("storage", mounts_claim) + &claim("data", "absent") + &claim("unused", "absent"),
+        agent("agent") + &broken(&agent("bad-agent")),
+    ];
+    let mut project = Project::of_manifests(&manifests.concat(), "");
+    project.compile();
+    project.commit_all();
+    hub(api);
+    let objects = Vec::from_iter(project.objects("argocd", "c").into_iter().map(|(_, object)| object));
+    api.apply(&namespace("w"));
+    api.apply_all(&objects);
+    let entry = |object: &Value| {
+        let (group, version) = text(&object["apiVersion"]).split_once('/').unwrap_or(("", "v1"));
+        json!({"group": group, "version": version, "kind": object["kind"], "namespace": "w", "name": object["metadata"]["name"]})
+    };
+    mark_synced(api, &project, "c", &objects.iter().map(entry).collect());
+    let proxy = Proxy::start(api, &mut project);
+
+    let lasting: [&[&str]; 3] = [
+        &["Deployment/image", "container main: ImagePullBackOff", "image:broken"],
+        &["DaemonSet/bad-agent", "ImagePullBackOff"],
+        &["Deployment/storage", "PersistentVolumeClaim/data is not bound", r#""absent" not found"#],
+    ];
+    let of_login: [&[&str]; 2] =
+        [&["Deployment/variable", r#""login" not found"#], &["Deployment/volume", "FailedMount"]];
+    expect(&project, "c", &[&lasting[..], &of_login].concat());
+    api.apply(&login("w"));
+    expect(&project, "", &lasting);
+    project.aicr("status c").says("DaemonSet/agent in w is ready but for nodes that are down: second").says(", for ");
+    assert!(proxy.take_requests().iter().all(|each| each.starts_with("GET ") && !each.contains("/secrets")));
+    for part in ["/apis", "/applications", "/deployments", "/pods", "/events"] {
+        proxy.fail(part, 403, usize::MAX);
+        project.aicr("status c").exits(3).says("could not verify");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
+    let cluster = Kubernetes::bare();
+    let api = &cluster.api;
+    let mut project = Project::with("kind: Component\nname: w\nmanifests: [objects.yaml]\n");
+    project.write("recipes/objects.yaml", CONFIG_MAP);
+    let add = |project: &Project, name: &str, fields: &str| {
+        let cluster = format!("{{kind: Cluster, name: {name}, kubernetes: '1.34', components: {{w: {{}}}}, {fields}}}");
+        project.write(&format!("recipes/{name}.yaml"), &cluster);
+    };
+    let names = Vec::from_iter((0..12).map(|index| format!("c{index:02}")));
+    for (index, name) in names.iter().enumerate() {
+        add(&project, name, &format!("destination: {{name: {name}}}, criteria: {{ring: r{}}}", index / 2));
+    }
+    add(&project, "own", "");
+    project.write("recipes/rings.yaml", "{kind: Criterion, name: ring, values: [r0, r1, r2, r3, r4, r5]}");
+    project.compile();
+    project.commit_all();
+    let proxy = Proxy::start(api, &mut project);
+    project.aicr("status").refused("own  ").says("bootstrap missing").omits("not on this hub");
+    hub(api);
+    for name in &names[..11] {
+        mark_synced(api, &project, name, &json!([]));
+    }
+    proxy.take_requests();
+    project.aicr("status --match ring=r0").ok().says("c01").omits("c02");
+    let for_two = proxy.take_requests().len();
+    let states = |project: &Project| {
+        let all = project.aicr("status --format json").json();
+        items(&all["clusters"]).iter().map(|each| text(&each["state"]).to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(states(&project)[10..], ["reached", "no-bootstrap", "elsewhere"]);
+    assert_eq!(proxy.take_requests().len(), for_two);
+
+    // A commit holds up only the cluster that it changes, and a later one counts too.
+    project.replace("recipes/c00.yaml", "w: {}", "w: {namespaceLabels: {a: b}}");
+    project.compile();
+    project.commit_all();
+    assert_eq!(states(&project)[..2], ["not-fetched", "reached"]);
+    mark_synced(api, &project, "c00", &json!([]));
+    project.aicr("status c00 --from HEAD^").ok().says(&project.git("rev-parse --short=12 HEAD"));
+
+    let set =
+        |name: &str, status: Value| api.patch(&format!("{APPLICATIONS}/{name}"), &json!({"status": status})).unwrap();
+    set("c01-w", json!({"health": {"status": "Progressing"}}));
+    set("c02-w", json!({"conditions": [{"type": "ComparisonError", "message": "no path"}]}));
+    set("c03-w", json!({"sync": {"status": "OutOfSync"}}));
+    api.patch(&format!("{APPLICATIONS}/c04"), &json!({"spec": {"source": {"targetRevision": "old"}}})).unwrap();
+    assert_eq!(states(&project)[1..5], ["unready", "failed", "syncing", "stale-bootstrap"]);
+    project.aicr("status --match ring=none").refused("no cluster has");
+    project.aicr("status c99").refused("no output for the cluster `c99`");
+}
