@@ -10,6 +10,7 @@ use crate::base::json::{entries, items, text};
 use crate::change::objects::Edited;
 use crate::change::transition::Transition;
 use crate::kubernetes::apis::CRD;
+use crate::kubernetes::schema::new_rules::holds_for_all;
 
 pub fn narrowed_crd(transition: Transition, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     if !before.id.is(CRD) {
@@ -179,7 +180,10 @@ fn new_keywords(old: &Value, new: &Value) -> Vec<Narrowing> {
 fn new_rules(old: &Value, new: &Value) -> Vec<Narrowing> {
     let old_rules: Vec<_> = items(&old["x-kubernetes-validations"]).iter().map(|each| text(&each["rule"])).collect();
     let rules = items(&new["x-kubernetes-validations"]).iter().map(|each| text(&each["rule"]));
-    rules.filter(|rule| !old_rules.contains(rule)).map(|rule| Narrowing::Rule(rule.trim().into())).collect()
+    rules
+        .filter(|rule| !old_rules.contains(rule) && !holds_for_all(rule, old, new))
+        .map(|rule| Narrowing::Rule(rule.trim().into()))
+        .collect()
 }
 
 fn tighter_bounds(old: &Value, new: &Value) -> Vec<Narrowing> {
@@ -253,14 +257,18 @@ mod tests {
         assert_eq!(lost(constraints, &format!("{constraints}, description: new")), [""; 0]);
         assert_eq!(lost("", "required: [a], properties: {a: {default: 1}}"), [""; 0]);
         assert_eq!(lost("properties: {a: {}}", "x-kubernetes-preserve-unknown-fields: true"), [""; 0]);
+        assert_eq!(
+            lost("", "properties: {a: {}}, x-kubernetes-validations: [{rule: '!has(self.a) || self.a > 1'}]"),
+            [""; 0]
+        );
         let with_status = crd("Widget", "") + "            status: {type: object}\n";
         assert_eq!(hazards_of_replacing(&with_status, "status: {type: object}", ""), []);
     }
 
     #[test]
     fn fields_that_go_are_listed_before_new_constraints() {
-        let found = lost("properties: {a: {}}", "minProperties: 1, x-kubernetes-validations: [{rule: 'true'}]");
-        assert_eq!(found, ["f.a is removed", "f gets the rule true", "f gets minProperties 1"]);
+        let found = lost("properties: {a: {}}", "minProperties: 1, x-kubernetes-validations: [{rule: 'false'}]");
+        assert_eq!(found, ["f.a is removed", "f gets the rule false", "f gets minProperties 1"]);
     }
 
     #[test]

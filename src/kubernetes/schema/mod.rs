@@ -3,6 +3,7 @@
 pub mod built_in;
 pub mod defaults;
 mod formats;
+pub mod new_rules;
 mod rules;
 mod structural;
 mod validation;
