@@ -223,7 +223,7 @@ files:
   apps/kubeflow-trainer.yaml: 7c56e85117df2887
   apps/namespaces.project.yaml: 4fe95d6e735f3daa
   apps/namespaces.yaml: 7629c6d02b8cce21
-  bootstrap/argocd-cm/patch.yaml: 18db3095a4ac3030
+  bootstrap/argocd-cm/patch.yaml: a8629017cefcb895
   bootstrap/project.yaml: 8233c522ee6baea9
   bootstrap/root.yaml: 052c6f3da114039b
   linked/gpu-operator-crds/kustomization.yaml: a72eb83b9e3cd7ad

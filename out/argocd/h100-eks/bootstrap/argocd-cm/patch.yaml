@@ -177,6 +177,13 @@ data:
       if c.type == "Available" and c.status == "True" then return {status = "Healthy"} end
     end
     return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.nodewright.nvidia.com_NodeWright: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if status["status"] == "complete" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.nvidia.com_ClusterPolicy: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
