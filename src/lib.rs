@@ -28,7 +28,9 @@ pub use ops::workspace::{BuildOptions, Workspace};
 // Compiling and reviewing.
 pub use change::hazards::hazard::{Hazard, HazardKind};
 pub use change::note::Note;
-pub use change::review::{Changed, FieldChange, Finding, ObjectAction, ObjectChange, Review, VersionChange, Versioned};
+pub use change::review::{
+    Changed, FieldChange, Finding, ObjectAction, ObjectChange, Privilege, Review, VersionChange, Versioned,
+};
 pub use ops::diff::{Diff, diff};
 pub use ops::publish::{ChangedFile, Compilation, PublishAction, Publishing, compile};
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The fields that identify an item in Kubernetes' lists, most telling first.
 const ITEM_KEYS: [&str; 9] = ["name", "mountPath", "containerPort", "port", "key", "type", "alert", "record", "ip"];
@@ -61,10 +61,21 @@ pub fn compare(before: &Value, after: &Value) -> Vec<Difference> {
     walk.changes
 }
 
+impl Difference {
+    /// The same difference, as one for each scalar that changes inside a mapping or a list.
+    pub fn entries(&self) -> Vec<Self> {
+        let mut walk = Walk { path: self.path.clone(), changes: Vec::new(), is_by_entry: true };
+        walk.values(self.before.as_ref(), self.after.as_ref());
+        walk.changes
+    }
+}
+
 #[derive(Default)]
 struct Walk {
     path: FieldPath,
     changes: Vec<Difference>,
+    /// Whether to go on into what is on one side only, and into lists of scalars.
+    is_by_entry: bool,
 }
 
 impl Walk {
@@ -89,7 +100,34 @@ impl Walk {
             (Some(Value::Array(old)), Some(Value::Array(new))) if old.iter().chain(new).all(Value::is_object) => {
                 self.lists(old, new)
             }
+            (Some(Value::Array(old)), Some(Value::Array(new))) if self.is_by_entry => self.sequences(old, new),
+            (None, Some(whole)) if self.is_by_entry && has_entries(whole) => {
+                self.values(Some(&self.shell(whole)), after)
+            }
+            (Some(whole), None) if self.is_by_entry && has_entries(whole) => {
+                self.values(before, Some(&self.shell(whole)))
+            }
             _ => self.note(before.cloned(), after.cloned()),
+        }
+    }
+
+    /// A value without its entries. An item keeps the key that its path shows already, if it has more.
+    fn shell(&self, whole: &Value) -> Value {
+        let Some(Step::Item(name)) = self.path.0.last() else { return emptied(whole) };
+        let key = ITEM_KEYS.into_iter().find(|key| whole[key] == **name);
+        key.map(|key| json!({key: name})).filter(|shell| shell != whole).unwrap_or_else(|| emptied(whole))
+    }
+
+    /// An item is named by its index on the new side, unless it only goes.
+    fn sequences(&mut self, old: &[Value], new: &[Value]) {
+        let [old_texts, new_texts] = [old, new].map(|list| Vec::from_iter(list.iter().map(Value::to_string)));
+        for step in similar::capture_diff_slices(similar::Algorithm::Myers, &old_texts, &new_texts) {
+            let (_, going, coming) = step.as_tag_tuple();
+            for offset in 0..going.len().max(coming.len()) {
+                let (before, after) = (old[going.clone()].get(offset), new[coming.clone()].get(offset));
+                let start = if after.is_some() { coming.start } else { going.start };
+                self.below(Step::Item((start + offset).to_string()), before, after);
+            }
         }
     }
 
@@ -115,7 +153,9 @@ impl Walk {
     fn unkeyed_lists(&mut self, old: &[Value], new: &[Value]) {
         let removed: Vec<usize> = (0..old.len()).filter(|index| !new.contains(&old[*index])).collect();
         let added: Vec<usize> = (0..new.len()).filter(|index| !old.contains(&new[*index])).collect();
-        if removed.is_empty() && added.is_empty() {
+        if removed.is_empty() && added.is_empty() && self.is_by_entry {
+            self.sequences(old, new);
+        } else if removed.is_empty() && added.is_empty() {
             self.note(Some(old.into()), Some(new.into()));
         } else if old.len() == new.len() && removed == added {
             for index in removed {
@@ -130,6 +170,14 @@ impl Walk {
             }
         }
     }
+}
+
+fn has_entries(value: &Value) -> bool {
+    (value.is_object() || value.is_array()) && *value != emptied(value)
+}
+
+fn emptied(value: &Value) -> Value {
+    if value.is_array() { json!([]) } else { json!({}) }
 }
 
 type KeyedItems<'a> = IndexMap<String, &'a Value>;
@@ -147,4 +195,27 @@ fn by_key<'a>(list: &'a [Value], field: &str) -> Option<KeyedItems<'a>> {
         }
     }
     Some(keyed)
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    fn entries(before: Value, after: Value) -> Vec<String> {
+        let show = |side: &Option<Value>| side.as_ref().map_or("-".into(), Value::to_string);
+        let all = compare(&before, &after).into_iter().flat_map(|each| each.entries());
+        all.map(|each| format!("{} {} {}", each.path, show(&each.before), show(&each.after))).collect()
+    }
+
+    #[test]
+    fn lists_and_mappings_come_apart_into_what_changes() {
+        assert_eq!(
+            entries(json!({"a": [1, 2, 3, 4]}), json!({"a": [0, 1, 5, 3]})),
+            ["a[0] - 0", "a[2] 2 5", "a[3] 4 -"]
+        );
+        assert_eq!(entries(json!({}), json!({"a": {"b": [1], "c": {}}})), ["a.b[0] - 1", "a.c - {}"]);
+        let keyed = json!({"a": [{"name": "x"}, {"name": "y"}, {"name": "z", "v": 1}]});
+        assert_eq!(entries(keyed, json!({})), [r#"a[x].name "x" -"#, r#"a[y].name "y" -"#, "a[z].v 1 -"]);
+    }
 }

@@ -8,9 +8,11 @@ use serde_json::Value;
 use super::baseline::Stored;
 use super::disruption::disruptions;
 use super::hazards::data::DataKinds;
+use super::images::changed_images;
 use super::note::Note;
 use super::objects::{Edited, ObjectDiff, Placed, files_of_kind};
 use super::present::{Presenter, is_cosmetic};
+use super::privileges::new_privileges;
 use super::review::{Changed, Findings, ObjectAction, ObjectChange};
 use super::transition::Transition;
 use super::{components, hazards};
@@ -58,7 +60,12 @@ impl<'a> Comparer<'a> {
             let diff = ObjectDiff::new(transition, stored.place, output)?;
             let payloads = payloads(&diff, stack);
             let disruptions = disruptions(self.project, transition, &diff, &payloads);
-            Ok(Findings { disruptions, ..object_findings(transition, &diff, &self.data_kinds, &payloads, stack) })
+            let mut findings = object_findings(transition, &diff, &self.data_kinds, &payloads, stack);
+            findings.disruptions = disruptions;
+            findings.versions = changed_images(self.project, transition, &diff, stack);
+            findings.privileges = new_privileges(&diff);
+            hide(&mut findings, &Mask { payloads, ..Mask::default() });
+            Ok(findings)
         })?;
         findings.hazards.extend(hazards::in_inventories(self.project, transition));
         findings.versions.extend(transition.updates().filter_map(components::chart_version));
@@ -70,7 +77,7 @@ impl<'a> Comparer<'a> {
     }
 }
 
-/// Equal for clusters on which [`object_findings`] and [`disruptions`] find the same.
+/// Equal for clusters whose changed objects give the same findings.
 fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest {
     let mut sides = Vec::new();
     for side in [transition.reversed(), transition] {
@@ -91,6 +98,7 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
         Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
         stack.settings.doubtful_vars(),
         Vec::from_iter([transition.before, transition.after].map(chart_versions)),
+        Vec::from_iter(transition.updates().map(|update| update.name)),
         transition.after.kubernetes.minor(),
         transition.is_migration(),
         Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
@@ -111,6 +119,16 @@ fn payloads(diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
     payloads
 }
 
+/// In the findings whose texts no [`Presenter`] has made.
+fn hide(findings: &mut Findings, mask: &Mask) {
+    let details = findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details);
+    let versions = findings.versions.iter_mut().flat_map(|each| [&mut each.name, &mut each.before, &mut each.after]);
+    let gains = findings.privileges.iter_mut().flat_map(|each| &mut each.gains);
+    for text in details.chain(versions).chain(gains) {
+        *text = mask.words(text);
+    }
+}
+
 fn object_findings(
     transition: Transition,
     diff: &ObjectDiff,
@@ -119,10 +137,6 @@ fn object_findings(
     stack: &Stack,
 ) -> Findings {
     let mut findings = Findings { hazards: hazards::in_objects(transition, diff, data_kinds), ..Findings::default() };
-    let mask = Mask { payloads: payloads.clone(), ..Mask::default() };
-    for detail in findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details) {
-        *detail = mask.words(detail);
-    }
     let mut changes = Vec::new();
     for Placed { stage, object } in &diff.added {
         changes.push(object_change(stage, Changed::Object(object.id.clone()), ObjectAction::Added));
@@ -138,11 +152,10 @@ fn object_findings(
         let presenter = Presenter::new(payloads, &sides.each_ref());
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         for difference in differences {
-            findings.versions.extend(presenter.image(difference, after));
             if is_cosmetic(difference, after) {
                 change.folded += 1;
             } else {
-                change.fields.push(presenter.object_field(difference, after));
+                change.fields.extend(presenter.object_fields(difference, after));
             }
         }
         changes.push(change);
@@ -170,9 +183,8 @@ fn changed_values(
     };
     let mut fields = Vec::new();
     for difference in fields::compare(before, after) {
-        fields.push(
-            presenter.field(&difference, is_allowed(ValuePath::from_keys(&Vec::from_iter(difference.path.names())))),
-        );
+        let path = ValuePath::from_keys(&Vec::from_iter(difference.path.names()));
+        fields.extend(presenter.fields(&difference, is_allowed(path)));
     }
     Some(ObjectChange { fields, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })
 }

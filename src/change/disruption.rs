@@ -114,7 +114,7 @@ fn under(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<String>) ->
     let mut fields = Vec::new();
     for difference in fields::compare(&sides.before, &sides.after) {
         if sections.iter().any(|section| touches(section, &difference)) && !is_switched_off(sides, &difference) {
-            fields.push(presenter.field(&difference, false));
+            fields.extend(presenter.fields(&difference, false));
         }
     }
     (!fields.is_empty()).then_some(DisruptingChange { object, fields })

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::review::{FieldChange, VersionChange, Versioned};
+use super::review::FieldChange;
 use crate::base::fields::{Difference, Step};
 use crate::base::secrets::{self, HIDDEN, Mask};
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{CRD, RBAC};
-use crate::kubernetes::image::name_and_tag;
 
 /// Whether a change only follows from a new version number, or rewords documentation.
 pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
@@ -35,22 +34,36 @@ impl Presenter {
         Self { mask: Mask { values, payloads: payloads.clone() } }
     }
 
-    pub fn object_field(&self, change: &Difference, object: &Object) -> FieldChange {
+    /// A mapping or a list is shown as the entries that change.
+    pub fn object_fields(&self, change: &Difference, object: &Object) -> Vec<FieldChange> {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {
-            return verbs_field(change);
+            return change.entries().iter().map(verbs_field).collect();
+        }
+        if object.id.is(CRD) && is_whole_field(change) {
+            return vec![self.schema_field(change)];
+        }
+        if object.id.is(CRD) {
+            return change.entries().iter().map(|entry| self.schema_field(entry)).collect();
         }
         let is_payload = object.id.is("Secret") && !change.path.is_under("metadata") && !change.path.is_under("type");
-        if object.id.is(CRD) { self.schema_field(change) } else { self.field(change, is_payload) }
+        self.fields(change, is_payload)
+    }
+
+    pub fn fields(&self, change: &Difference, is_secret: bool) -> Vec<FieldChange> {
+        change.entries().iter().map(|entry| self.field(entry, is_secret)).collect()
     }
 
     /// A schema reads best as the path of the field that it describes, and a new field needs no more than its type.
     fn schema_field(&self, change: &Difference) -> FieldChange {
         const SCAFFOLDING: [&str; 3] = ["schema", "openAPIV3Schema", "properties"];
-        let is_whole_field = change.path.names().nth_back(1) == Some("properties");
         let mut path = change.path.clone();
         path.0.retain(|step| !matches!(step, Step::Field(name) if SCAFFOLDING.contains(&name.as_str())));
         let brief = |schema: &Value| {
-            if is_whole_field { schema["type"].as_str().unwrap_or("field").to_owned() } else { self.value(schema) }
+            if is_whole_field(change) {
+                schema["type"].as_str().unwrap_or("field").to_owned()
+            } else {
+                self.value(schema)
+            }
         };
         FieldChange {
             path: path.to_string(),
@@ -59,7 +72,7 @@ impl Presenter {
         }
     }
 
-    pub fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
+    fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
         let show = |value: &Value| if is_secret { HIDDEN.into() } else { self.value(value) };
         let (mut before, mut after) = (change.before.as_ref().map(show), change.after.as_ref().map(show));
         if let (Some(old), Some(new)) = (&mut before, &mut after)
@@ -75,23 +88,6 @@ impl Presenter {
         FieldChange { path: self.mask.words(&change.path.to_string()), before, after }
     }
 
-    /// A container's image that changes, unless it only comes from another registry.
-    pub fn image(&self, change: &Difference, object: &Object) -> Option<VersionChange> {
-        if change.path.last_name() != "image" || object.pod_spec().is_none() {
-            return None;
-        }
-        let (old_image, new_image) = (change.before.as_ref()?.as_str()?, change.after.as_ref()?.as_str()?);
-        let ((old_name, old_tag), (name, tag)) = (name_and_tag(old_image), name_and_tag(new_image));
-        let [old_tag, tag] = [old_tag, tag].map(|each| each.trim_start_matches(':'));
-        let is_only_moved = old_tag == tag && old_name.rsplit('/').next() == name.rsplit('/').next();
-        if is_only_moved {
-            return None;
-        }
-        let before = if old_name == name { old_tag } else { old_image };
-        let [name, before, after] = [name, before, tag].map(|part| self.mask.words(part));
-        Some(VersionChange { kind: Versioned::Image, name, before, after })
-    }
-
     fn value(&self, value: &Value) -> String {
         match self.mask.value(value) {
             // Text that could pass for another type keeps its quotes.
@@ -99,6 +95,10 @@ impl Presenter {
             other => other.to_string(),
         }
     }
+}
+
+fn is_whole_field(change: &Difference) -> bool {
+    change.path.names().nth_back(1) == Some("properties")
 }
 
 /// Nothing is hidden here: verbs on `secrets` or on a `token` are not credentials.

@@ -20,6 +20,7 @@ pub struct Review {
     pub disruptions: Vec<Finding<Disruption>>,
     pub hazards: Vec<Finding<Hazard>>,
     pub versions: Vec<Finding<VersionChange>>,
+    pub privileges: Vec<Finding<Privilege>>,
     pub notes: Vec<Finding<Note>>,
     pub objects: Vec<Finding<Arc<ObjectChange>>>,
 }
@@ -59,6 +60,13 @@ pub struct VersionChange {
 pub enum Versioned {
     Chart,
     Image,
+}
+
+/// What one object may do that it could not before.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Privilege {
+    pub object: String,
+    pub gains: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +120,7 @@ pub(crate) struct Findings {
     pub disruptions: Vec<Disruption>,
     pub hazards: Vec<Hazard>,
     pub versions: Vec<VersionChange>,
+    pub privileges: Vec<Privilege>,
     pub notes: Vec<Note>,
     pub objects: Vec<Arc<ObjectChange>>,
 }
@@ -137,6 +146,7 @@ impl Review {
             disruptions: distinct(&by_cluster, |each| &each.disruptions),
             hazards: distinct(&by_cluster, |each| &each.hazards),
             versions: distinct(&by_cluster, |each| &each.versions),
+            privileges: distinct(&by_cluster, |each| &each.privileges),
             notes: distinct(&by_cluster, |each| &each.notes),
             objects: distinct(&by_cluster, |each| &each.objects),
         };

@@ -76,7 +76,7 @@ fn names_each_cause(target: Target, is_remote: bool) {
     });
     if is_remote {
         project.aicr("status lab --context hub --controller-context hub").exits(3).says("must name the cluster");
-        project.aicr("status --context hub").refused("unready");
+        project.aicr("status --context hub").refused("to look down to the pods");
     }
 
     let by_hand = if world.is_flux() { "flux: {suspend: true}" } else { "argocd: {sync: manual}" };

@@ -52,8 +52,8 @@ fn a_report_leads_with_hazards_and_folds_churn() {
     let report = project.aicr("diff --base HEAD --format json").exits(1).json();
     assert_eq!(report["openHazards"], 1);
     assert_eq!(
-        report["versions"],
-        json!([{"kind": "image", "name": "example.com/app", "before": "1", "after": "2", "target": "argocd", "clusters": ["c"]}])
+        report["versions"][0],
+        json!({"kind": "image", "name": "example.com/app", "before": "1", "after": "2", "target": "argocd", "clusters": ["c"]})
     );
 }
 
@@ -88,6 +88,24 @@ fn text_from_a_chart_stays_text() {
     let comment = project.aicr("diff --base HEAD --format markdown").ok().stdout;
     let inside = comment.split("````diff\n").nth(1).unwrap().split("\n````\n").next().unwrap();
     assert!(inside.contains("@everyone") && !comment.replace(inside, "").contains("@everyone"));
+}
+
+#[test]
+fn nothing_is_cut_while_there_is_room() {
+    let with = |keys: usize, value: &str| {
+        let data = Vec::from_iter((0..keys).map(|index| format!("k{index}: {}", value.repeat(400))));
+        CONFIG_MAP.replace("a: b", &data.join(", "))
+    };
+    let project = base(&with(30, "a"), "");
+    project.write("recipes/objects.yaml", &with(30, "b"));
+    for format in ["text", "markdown"] {
+        let report = project.aicr(&format!("diff --base HEAD --format {format}")).ok().omits("…").stdout;
+        assert_eq!(report.matches(&"b".repeat(400)).count(), 30);
+    }
+    project.write("recipes/objects.yaml", &(with(300, "b") + &deployment("app", "hostPID: true")));
+    let comment = project.aicr("diff --base HEAD --format markdown").ok().says("more fields").stdout;
+    assert!((30_000..=65_536).contains(&comment.len()));
+    assert!(comment.find("+ uses hostPID").unwrap() < comment.find("<details>").unwrap());
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::base::words::{cluster_list, count, join};
 use crate::change::files::{FileChanges, FolderChange};
-use crate::change::review::{Finding, Review};
+use crate::change::note::Note;
+use crate::change::review::{Changed, Finding, ObjectAction, ObjectChange, Review};
 use crate::compile::resolve::overrides::Overrides;
 use crate::inventory::{INVENTORY_FILE, LOCK_FILE};
 use crate::language::{ClusterName, Target};
@@ -74,23 +75,68 @@ pub fn commit_message(
     provenance: &Provenance,
 ) -> String {
     const MOST_LINES: usize = 40;
-    let mut lines = if changes.clusters.len() > 1 { cluster_lines(changes) } else { Vec::new() };
-    lines.extend(overrides.set.iter().map(|each| format!("Set {} on the command line", each.name())));
+    let mut lines = Vec::from_iter(overrides.set.iter().map(|each| format!("Set {} on the command line", each.name())));
     lines.extend(review_lines(review));
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();
         lines.push(format!("and {more} more"));
     }
-    lines.push(format!("{} changed", count(changes.files().count(), "file")));
+    if changes.clusters.len() > 1 {
+        lines.extend(cluster_lines(changes));
+    }
 
-    let mut message = format!("{}\n\n", subject(review.target, changes));
+    let subject = match what_changes(review) {
+        Some(what) if changes.clusters.iter().all(|change| verb(change) == Verb::Update) => what,
+        _ => of_the_output(review.target, changes),
+    };
+    let mut message = format!("{}\n\n", subject.replace(char::is_control, " "));
     for line in lines {
         message += &format!("- {}\n", line.replace(char::is_control, " "));
     }
     format!("{message}\n{}", provenance.trailers())
 }
 
-fn subject(target: Target, changes: &FileChanges) -> String {
+/// The most telling change, and where it happens.
+fn what_changes(review: &Review) -> Option<String> {
+    let mut subjects = IndexSet::new();
+    for note in &review.notes {
+        subjects.extend(match &note.change {
+            Note::ComponentAdded { component, .. } => Some(format!("Add {component}")),
+            Note::ComponentRemoved { component, .. } => Some(format!("Remove {component}")),
+            _ => None,
+        });
+    }
+    // Charts come first, and bring their images along.
+    let first_kind = review.versions.first().map(|first| first.change.kind);
+    for Finding { change, .. } in review.versions.iter().filter(|each| Some(each.change.kind) == first_kind) {
+        let name = change.name.rsplit('/').next().unwrap_or_default();
+        subjects.insert(format!("Update {name} to {:.24}", change.after));
+    }
+    if subjects.is_empty() {
+        subjects.extend(review.objects.iter().map(|each| action_on(&each.change)));
+    }
+    let more = if subjects.len() > 1 { format!(" and {} more", subjects.len() - 1) } else { String::new() };
+    let place = match &review.clusters[..] {
+        [only] => only.to_string(),
+        several => count(several.len(), "cluster"),
+    };
+    Some(format!("{}{more} on {place}", subjects.first()?))
+}
+
+fn action_on(change: &ObjectChange) -> String {
+    let verb = match change.action {
+        ObjectAction::Added => "Add",
+        ObjectAction::Changed => "Change",
+        ObjectAction::Removed => "Remove",
+        ObjectAction::Retained => "Let go of",
+    };
+    match &change.object {
+        Changed::Object(id) => format!("{verb} {}", id.selector()),
+        Changed::ChartValues => format!("{verb} the values of {}", change.stage),
+    }
+}
+
+fn of_the_output(target: Target, changes: &FileChanges) -> String {
     match &changes.clusters[..] {
         [] if changes.lock.is_some() => format!("Update {LOCK_FILE}"),
         [] => format!("Update the shared {target} output"),
@@ -118,7 +164,7 @@ fn cluster_lines(changes: &FileChanges) -> Vec<String> {
 }
 
 fn review_lines(review: &Review) -> Vec<String> {
-    const MOST_NAMED: usize = 2;
+    const MOST_NAMED: usize = 4;
     let mut lines = Vec::new();
     for Finding { change, clusters } in &review.disruptions {
         lines.push(format!("Disruptive: {} changes on {}", change.what, cluster_list(clusters)));
@@ -129,11 +175,28 @@ fn review_lines(review: &Review) -> Vec<String> {
     for Finding { change, .. } in &review.versions {
         lines.push(format!("{}: {} -> {}", change.name, change.before, change.after));
     }
+    let privileged: IndexSet<_> = review.privileges.iter().map(|each| &each.change.object).collect();
+    if !privileged.is_empty() {
+        lines.push(format!("New privileges: {}", cluster_list(&Vec::from_iter(privileged))));
+    }
     lines.extend(review.notes.iter().map(|note| note.change.to_string()));
     for in_stage in review.objects.chunk_by(|a, b| a.change.stage == b.change.stage) {
-        let objects: IndexSet<_> = in_stage.iter().map(|each| &each.change.object).collect();
-        let names = if objects.len() <= MOST_NAMED { join(&objects) } else { count(objects.len(), "object") };
-        lines.push(format!("{}: {names}", in_stage[0].change.stage));
+        let stage = &in_stage[0].change.stage;
+        let mut paths_by_action: IndexMap<String, IndexSet<&String>> = IndexMap::new();
+        for Finding { change, .. } in in_stage {
+            paths_by_action.entry(action_on(change)).or_default().extend(change.fields.iter().map(|field| &field.path));
+        }
+        if paths_by_action.len() > MOST_NAMED {
+            lines.push(format!("{stage}: {}", count(paths_by_action.len(), "object")));
+            continue;
+        }
+        for (action, paths) in paths_by_action {
+            lines.push(match paths.len() {
+                0 => format!("{stage}: {action}"),
+                1..=MOST_NAMED => format!("{stage}: {action}: {}", join(paths)),
+                more => format!("{stage}: {action}: {more} fields"),
+            });
+        }
     }
     lines
 }

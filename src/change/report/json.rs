@@ -2,17 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::lines::shown_details;
 use crate::change::hazards::hazard::Hazard;
 use crate::change::review::{Finding, ObjectChange, Review};
 
 pub fn to_json(reviews: &[Review]) -> Value {
     let (mut hazards, mut versions, mut notes, mut objects) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut disruptions = Vec::new();
+    let (mut disruptions, mut privileges) = (Vec::new(), Vec::new());
     for review in reviews {
         disruptions.extend(listed(review, &review.disruptions, |disruption| json!(disruption)));
         hazards.extend(listed(review, &review.hazards, hazard));
         versions.extend(listed(review, &review.versions, |version| json!(version)));
+        privileges.extend(listed(review, &review.privileges, |privilege| json!(privilege)));
         notes.extend(listed(review, &review.notes, |note| json!({"text": note.to_string()})));
         objects.extend(listed(review, &review.objects, |change| object(change)));
     }
@@ -22,6 +22,7 @@ pub fn to_json(reviews: &[Review]) -> Value {
         "disruptive": disruptions,
         "hazards": hazards,
         "versions": versions,
+        "privileges": privileges,
         "notes": notes,
         "objects": objects,
     })
@@ -44,7 +45,7 @@ fn hazard(hazard: &Hazard) -> Value {
         "kind": hazard.kind,
         "name": hazard.name,
         "summary": hazard.summary,
-        "details": shown_details(hazard),
+        "details": hazard.details,
         "steps": hazard.steps,
     })
 }

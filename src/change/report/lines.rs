@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::base::words::{cluster_list, count};
+use crate::base::words::{cluster_list, count, printable};
 use crate::change::hazards::hazard::Hazard;
 use crate::change::note::Note;
 use crate::change::review::{FieldChange, Finding, ObjectAction, ObjectChange, Review, Versioned};
@@ -37,26 +37,20 @@ impl fmt::Display for Line {
     }
 }
 
-fn line(mark: Mark, text: String) -> Line {
+pub fn line(mark: Mark, text: String) -> Line {
     Line { mark, text }
 }
 
-/// Text from a chart or a recipe on one line, unable to move a cursor or turn the text around.
-fn printable(text: &str) -> String {
-    const LONGEST: usize = 300;
-    let mut printable = String::new();
-    for (index, character) in text.chars().enumerate() {
-        if index == LONGEST {
-            printable.push('…');
-            break;
-        }
-        if character.is_control() || ('\u{202a}'..='\u{202e}').contains(&character) {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
+/// How much is shown where room is short.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub fields_per_object: usize,
+    /// Of one text, and of one hazard's details.
+    pub lines_per_value: usize,
+}
+
+impl Limits {
+    pub const NONE: Self = Self { fields_per_object: usize::MAX, lines_per_value: usize::MAX };
 }
 
 pub fn headline(review: &Review) -> String {
@@ -79,11 +73,10 @@ fn scope(review: &Review, clusters: &[ClusterName]) -> String {
 }
 
 /// The first of a hazard's details, and the number of the others.
-pub fn shown_details(hazard: &Hazard) -> Vec<String> {
-    const MOST: usize = 12;
+pub fn shown_details(hazard: &Hazard, most: usize) -> Vec<String> {
     let mut details = hazard.details.clone();
-    if details.len() > MOST + 1 {
-        let more = details.split_off(MOST).len();
+    if details.len() > most.saturating_add(1) {
+        let more = details.split_off(most).len();
         details.push(format!("and {more} more"));
     }
     details
@@ -93,25 +86,31 @@ pub fn how_to_accept(hazard: &Hazard) -> String {
     format!("to go ahead anyway, add to any layer:  accept: [{}]", hazard.name)
 }
 
-pub fn hazard_lines(review: &Review, Finding { change: hazard, clusters }: &Finding<Hazard>) -> Vec<String> {
+pub fn hazard_lines(
+    review: &Review,
+    Finding { change: hazard, clusters }: &Finding<Hazard>,
+    limits: Limits,
+) -> Vec<String> {
     let mut lines = vec![format!("{}{}", printable(&hazard.summary), scope(review, clusters))];
     if !hazard.accepted {
-        lines.extend(shown_details(hazard).iter().map(|detail| format!("  {}", printable(detail))));
+        lines.extend(
+            shown_details(hazard, limits.lines_per_value).iter().map(|detail| format!("  {}", printable(detail))),
+        );
         lines.extend(hazard.steps.iter().map(|step| format!("> {}", printable(step))));
         lines.push(format!("> {}", how_to_accept(hazard)));
     }
     lines
 }
 
-/// Each always names its clusters. An object shows at most `most_fields` fields.
-pub fn disruption_lines(review: &Review, most_fields: usize) -> Vec<Line> {
+/// Each always names its clusters.
+pub fn disruption_lines(review: &Review, limits: Limits) -> Vec<Line> {
     let mut lines = Vec::new();
     for Finding { change: disruption, clusters } in &review.disruptions {
         let (what, effect) = (printable(&disruption.what), printable(&disruption.effect));
         lines.push(line(Mark::None, format!("{what} changes on {}: {effect}", cluster_list(clusters))));
         for change in &disruption.changes {
             lines.push(line(Mark::Changed, printable(&change.object)));
-            lines.extend(first_fields(&change.fields, most_fields));
+            lines.extend(first_fields(&change.fields, limits));
         }
     }
     lines
@@ -130,13 +129,22 @@ pub fn version_lines(review: &Review) -> Vec<Line> {
     lines
 }
 
+pub fn privilege_lines(review: &Review) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for Finding { change, clusters } in &review.privileges {
+        lines.push(line(Mark::None, printable(&change.object) + &scope(review, clusters)));
+        lines.extend(change.gains.iter().map(|gain| line(Mark::Added, printable(gain))));
+    }
+    lines
+}
+
 pub fn note_lines(review: &Review) -> Vec<Line> {
     let text = |note: &Finding<Note>| printable(&note.change.to_string()) + &scope(review, &note.clusters);
     review.notes.iter().map(|note| line(Mark::None, text(note))).collect()
 }
 
-/// The objects in wave order. Each shows at most `most_fields` fields.
-pub fn object_lines(review: &Review, most_fields: usize) -> Vec<Line> {
+/// The objects in wave order.
+pub fn object_lines(review: &Review, limits: Limits) -> Vec<Line> {
     let mut lines = Vec::new();
     for in_stage in review.objects.chunk_by(|a, b| (a.change.wave, &a.change.stage) == (b.change.wave, &b.change.stage))
     {
@@ -147,7 +155,7 @@ pub fn object_lines(review: &Review, most_fields: usize) -> Vec<Line> {
             if change.action == ObjectAction::Changed && change.fields.is_empty() {
                 folded += 1;
             } else {
-                lines.extend(one_object(change, &scope(review, clusters), most_fields));
+                lines.extend(one_object(change, &scope(review, clusters), limits));
             }
         }
         if folded > 0 {
@@ -158,7 +166,7 @@ pub fn object_lines(review: &Review, most_fields: usize) -> Vec<Line> {
     lines
 }
 
-fn one_object(change: &ObjectChange, scope: &str, most_fields: usize) -> Vec<Line> {
+fn one_object(change: &ObjectChange, scope: &str, limits: Limits) -> Vec<Line> {
     let (mark, remark) = match change.action {
         ObjectAction::Added => (Mark::Added, ""),
         ObjectAction::Changed => (Mark::Changed, ""),
@@ -166,12 +174,13 @@ fn one_object(change: &ObjectChange, scope: &str, most_fields: usize) -> Vec<Lin
         ObjectAction::Retained => (Mark::Remark, " leaves Git and stays on the cluster"),
     };
     let mut lines = vec![line(mark, format!("{}{remark}{scope}", printable(&change.object.to_string())))];
-    lines.extend(first_fields(&change.fields, most_fields));
+    lines.extend(first_fields(&change.fields, limits));
     lines
 }
 
-fn first_fields(fields: &[FieldChange], most: usize) -> Vec<Line> {
-    let mut lines: Vec<_> = fields.iter().take(most).flat_map(field_lines).collect();
+pub fn first_fields(fields: &[FieldChange], limits: Limits) -> Vec<Line> {
+    let most = limits.fields_per_object;
+    let mut lines: Vec<_> = fields.iter().take(most).flat_map(|field| field_lines(field, limits)).collect();
     if fields.len() > most {
         let noun = if most == 0 { "field" } else { "more field" };
         lines.push(line(Mark::None, format!("      … {}", count(fields.len() - most, noun))));
@@ -179,32 +188,28 @@ fn first_fields(fields: &[FieldChange], most: usize) -> Vec<Line> {
     lines
 }
 
-fn field_lines(field: &FieldChange) -> Vec<Line> {
+fn field_lines(field: &FieldChange, limits: Limits) -> Vec<Line> {
     let path = printable(&field.path);
-    match (&field.before, &field.after) {
-        (Some(before), Some(after)) if before.contains('\n') || after.contains('\n') => {
-            let mut lines = vec![line(Mark::None, format!("      {path}:"))];
-            lines.extend(text_lines(Mark::Removed, before));
-            lines.extend(text_lines(Mark::Added, after));
-            lines
+    if field.before.iter().chain(&field.after).any(|text| text.contains('\n')) {
+        let mut lines = vec![line(Mark::None, format!("      {path}:"))];
+        for (mark, side) in [(Mark::Removed, &field.before), (Mark::Added, &field.after)] {
+            lines.extend(text_lines(mark, side.as_deref().unwrap_or_default(), limits.lines_per_value));
         }
-        (Some(before), Some(after)) => {
-            vec![line(Mark::None, format!("      {path}: {} -> {}", printable(before), printable(after)))]
-        }
-        (Some(before), None) => vec![line(Mark::Removed, format!("    {path}: {}", printable(before)))],
-        (None, after) => {
-            vec![line(Mark::Added, format!("    {path}: {}", printable(after.as_deref().unwrap_or_default())))]
-        }
+        return lines;
     }
+    vec![match (field.before.as_deref().map(printable), field.after.as_deref().map(printable)) {
+        (Some(before), Some(after)) => line(Mark::None, format!("      {path}: {before} -> {after}")),
+        (Some(before), None) => line(Mark::Removed, format!("    {path}: {before}")),
+        (None, after) => line(Mark::Added, format!("    {path}: {}", after.unwrap_or_default())),
+    }]
 }
 
-fn text_lines(mark: Mark, text: &str) -> Vec<Line> {
-    const MOST: usize = 8;
+fn text_lines(mark: Mark, text: &str, most: usize) -> Vec<Line> {
     let mut lines: Vec<_> =
-        text.lines().take(MOST).map(|each| line(mark, format!("      {}", printable(each)))).collect();
+        text.lines().take(most).map(|each| line(mark, format!("      {}", printable(each)))).collect();
     let total = text.lines().count();
-    if total > MOST {
-        lines.push(line(mark, format!("      and {}", count(total - MOST, "more line"))));
+    if total > most {
+        lines.push(line(mark, format!("      and {}", count(total - most, "more line"))));
     }
     lines
 }

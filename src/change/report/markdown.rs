@@ -1,6 +1,8 @@
 //! Reviews as a comment on a pull request.
 
-use super::lines::{Line, disruption_lines, hazard_lines, headline, note_lines, object_lines, version_lines};
+use super::lines::{
+    Limits, Line, disruption_lines, hazard_lines, headline, note_lines, object_lines, privilege_lines, version_lines,
+};
 use crate::base::words::{cluster_list, count};
 use crate::change::review::{Finding, Review};
 
@@ -10,27 +12,51 @@ const COMMENT_LIMIT: usize = 65_536;
 const COMMENT_MARK: &str = "<!-- aicr diff -->";
 
 /// How much of a review is shown.
+#[derive(Clone, Copy)]
 struct Detail {
-    fields_per_object: usize,
-    lines_per_section: usize,
+    limits: Limits,
+    characters_per_line: usize,
+    object_lines: usize,
+    /// Of the sections that a reviewer needs more than the objects.
+    other_lines: usize,
     explains_hazards: bool,
 }
 
 /// From the fullest to the shortest.
-const LEVELS: [Detail; 7] = [
-    Detail { fields_per_object: 12, lines_per_section: usize::MAX, explains_hazards: true },
-    Detail { fields_per_object: 3, lines_per_section: usize::MAX, explains_hazards: true },
-    Detail { fields_per_object: 0, lines_per_section: usize::MAX, explains_hazards: true },
-    Detail { fields_per_object: 0, lines_per_section: 200, explains_hazards: true },
-    Detail { fields_per_object: 0, lines_per_section: 20, explains_hazards: true },
-    Detail { fields_per_object: 0, lines_per_section: 0, explains_hazards: true },
-    Detail { fields_per_object: 0, lines_per_section: 0, explains_hazards: false },
-];
+fn levels() -> Vec<Detail> {
+    const ALL: usize = usize::MAX;
+    let mut detail = Detail {
+        limits: Limits::NONE,
+        characters_per_line: ALL,
+        object_lines: ALL,
+        other_lines: ALL,
+        explains_hazards: true,
+    };
+    let mut levels = vec![detail];
+    for (characters, lines) in [(2000, 200), (300, 12)] {
+        (detail.characters_per_line, detail.limits.lines_per_value) = (characters, lines);
+        levels.push(detail);
+    }
+    for fields in [200, 100, 50, 25, 12, 6, 3, 0] {
+        detail.limits.fields_per_object = fields;
+        levels.push(detail);
+    }
+    for lines in [400, 200, 100, 20, 0] {
+        detail.object_lines = lines;
+        levels.push(detail);
+    }
+    for lines in [400, 200, 100, 20, 0] {
+        detail.other_lines = lines;
+        levels.push(detail);
+    }
+    levels.push(Detail { explains_hazards: false, ..detail });
+    levels
+}
 
 /// The fullest version that fits a comment. Every hazard is named in all of them.
 pub fn to_markdown(reviews: &[Review]) -> String {
     let mut comment = String::new();
-    for detail in &LEVELS {
+    for detail in &levels() {
         comment = format!("{COMMENT_MARK}\n");
         for review in reviews {
             comment += &one_review(review, detail);
@@ -47,22 +73,24 @@ fn one_review(review: &Review, detail: &Detail) -> String {
     if !review.clusters.is_empty() {
         out += &format!("On {}.\n\n", cluster_list(&review.clusters));
     }
-    let disruptions = Vec::from_iter(disruption_lines(review, detail.fields_per_object).iter().map(Line::to_string));
+    let disruptions = disruption_lines(review, detail.limits);
     if !disruptions.is_empty() {
-        out += &format!("### :zap: Disruptive\n\n{}\n", fenced("diff", &disruptions));
+        out += &format!("### :zap: Disruptive\n\n{}\n", fenced("diff", &shortened(&disruptions, detail)));
     }
-    out += &if detail.explains_hazards { explained_hazards(review) } else { named_hazards(review) };
-    out += &section("Versions", "text", &version_lines(review), detail);
-    out += &section("Notes", "text", &note_lines(review), detail);
-    out += &section("Objects", "diff", &object_lines(review, detail.fields_per_object), detail);
+    out += &if detail.explains_hazards { explained_hazards(review, detail) } else { named_hazards(review) };
+    out += &open("Versions", block("text", &version_lines(review), detail.other_lines, detail));
+    out += &open("New privileges", block("diff", &privilege_lines(review), detail.other_lines, detail));
+    out += &open("Notes", block("text", &note_lines(review), detail.other_lines, detail));
+    out += &folded_if_long("Objects", block("diff", &object_lines(review, detail.limits), detail.object_lines, detail));
     out
 }
 
-fn explained_hazards(review: &Review) -> String {
+fn explained_hazards(review: &Review, detail: &Detail) -> String {
     let mut out = String::new();
     for hazard in &review.hazards {
         let label = if hazard.change.accepted { "Accepted" } else { ":warning: Hazard" };
-        out += &format!("### {label} `{}`\n\n{}\n", hazard.change.name, fenced("text", &hazard_lines(review, hazard)));
+        let lines = shortened(&hazard_lines(review, hazard, detail.limits), detail);
+        out += &format!("### {label} `{}`\n\n{}\n", hazard.change.name, fenced("text", &lines));
     }
     out
 }
@@ -75,20 +103,34 @@ fn named_hazards(review: &Review) -> String {
     format!("### :warning: Hazards\n\n{}\n", fenced("text", &names))
 }
 
-fn section(title: &str, language: &str, lines: &[Line], detail: &Detail) -> String {
-    const LONGEST_UNFOLDED: usize = 40;
-    if lines.is_empty() {
-        return String::new();
-    }
-    let mut shown: Vec<_> = lines.iter().take(detail.lines_per_section).map(Line::to_string).collect();
+fn shortened(lines: &[impl ToString], detail: &Detail) -> Vec<String> {
+    let shorten = |line: String| match line.char_indices().nth(detail.characters_per_line) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    };
+    lines.iter().map(ToString::to_string).map(shorten).collect()
+}
+
+/// `None` if there are no lines.
+fn block(language: &str, lines: &[Line], most: usize, detail: &Detail) -> Option<String> {
+    let mut shown = shortened(&lines[..lines.len().min(most)], detail);
     if shown.len() < lines.len() {
         shown.push(format!("… {} cut; run `aicr diff` for all", count(lines.len() - shown.len(), "line")));
     }
-    let block = fenced(language, &shown);
-    if shown.len() <= LONGEST_UNFOLDED {
-        format!("### {title}\n\n{block}\n")
-    } else {
-        format!("<details><summary>{title}</summary>\n\n{block}\n</details>\n\n")
+    (!lines.is_empty()).then(|| fenced(language, &shown))
+}
+
+fn open(title: &str, block: Option<String>) -> String {
+    block.map(|block| format!("### {title}\n\n{block}\n")).unwrap_or_default()
+}
+
+fn folded_if_long(title: &str, block: Option<String>) -> String {
+    const LONGEST_UNFOLDED: usize = 42;
+    match block {
+        Some(block) if block.lines().count() > LONGEST_UNFOLDED => {
+            format!("<details><summary>{title}</summary>\n\n{block}\n</details>\n\n")
+        }
+        short => open(title, short),
     }
 }
 

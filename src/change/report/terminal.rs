@@ -2,11 +2,13 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::lines::{Line, Mark, disruption_lines, hazard_lines, headline, note_lines, object_lines, version_lines};
+use super::lines::{
+    Limits, Line, Mark, disruption_lines, hazard_lines, headline, note_lines, object_lines, privilege_lines,
+    version_lines,
+};
 use crate::base::words::cluster_list;
 use crate::change::review::Review;
 
-const MOST_FIELDS: usize = 12;
 const BOLD: Style = Style::new().bold();
 
 pub fn to_text(review: &Review) -> String {
@@ -14,7 +16,7 @@ pub fn to_text(review: &Review) -> String {
     if !review.clusters.is_empty() {
         out += &format!("on {}\n", cluster_list(&review.clusters));
     }
-    out += &section("Disruptive", &disruption_lines(review, MOST_FIELDS));
+    out += &section("Disruptive", &disruption_lines(review, Limits::NONE));
     for hazard in &review.hazards {
         let (label, style) = if hazard.change.accepted {
             ("accepted", AnsiColor::Yellow.on_default())
@@ -22,17 +24,18 @@ pub fn to_text(review: &Review) -> String {
             ("HAZARD", AnsiColor::Red.on_default().bold())
         };
         out += &format!("\n{style}{label} {}{style:#}\n", hazard.change.name);
-        for line in hazard_lines(review, hazard) {
+        for line in hazard_lines(review, hazard, Limits::NONE) {
             out += &format!("  {line}\n");
         }
     }
     out += &section("Versions", &version_lines(review));
+    out += &section("New privileges", &privilege_lines(review));
     out += &section("Notes", &note_lines(review));
-    out += &section("Objects", &object_lines(review, MOST_FIELDS));
+    out += &section("Objects", &object_lines(review, Limits::NONE));
     out
 }
 
-fn section(title: &str, lines: &[Line]) -> String {
+pub fn section(title: &str, lines: &[Line]) -> String {
     if lines.is_empty() {
         return String::new();
     }

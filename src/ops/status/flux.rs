@@ -113,7 +113,8 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         _ => State::Failed,
     };
     // It looks at everything again at each interval, and after each commit.
-    if has_applied && state == State::Syncing {
+    let has_failed_last = text(&status["history"][0]["lastReconciledStatus"]).ends_with("Failed");
+    if has_applied && state == State::Syncing && !has_failed_last {
         return Ok(None);
     }
     if ready["status"] == "True" || ready.is_null() {

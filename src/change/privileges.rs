@@ -1,0 +1,215 @@
+//! What the stack may do after a change, and could not before: verbs, host access, privileged pods and webhooks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::objects::{ObjectDiff, Placed};
+use super::review::Privilege;
+use crate::base::json::{entries, items, text};
+use crate::base::paths::join_path;
+use crate::base::words::join;
+use crate::inventory::TASK_NAME;
+use crate::kubernetes::Object;
+use crate::kubernetes::apis::RBAC;
+
+pub fn new_privileges(diff: &ObjectDiff) -> Vec<Privilege> {
+    let edited = diff.edited.iter().map(|each| (Some(&each.before), &each.after));
+    let added = diff.added.iter().map(|Placed { object, .. }| (earlier_run(diff, object), object));
+    let mut found = Vec::new();
+    for (before, after) in edited.chain(added).filter(|(_, after)| after.body.crd.is_none()) {
+        let mut gains = new_verbs(before, after);
+        gains.extend(&powers(after) - &before.map(powers).unwrap_or_default());
+        if !gains.is_empty() {
+            found.push(Privilege { object: after.id.to_string(), gains });
+        }
+    }
+    found
+}
+
+/// A Job gets a new name with each change.
+fn earlier_run<'a>(diff: &'a ObjectDiff, job: &Object) -> Option<&'a Object> {
+    let name = job.annotation(TASK_NAME)?;
+    let mut removed = diff.removed.iter().map(|each| &each.object);
+    removed.find(|each| each.annotation(TASK_NAME) == Some(name) && each.id.namespace == job.id.namespace)
+}
+
+fn words<'a>(rule: &'a Value, field: &str) -> Vec<&'a str> {
+    items(&rule[field]).iter().map(text).collect()
+}
+
+/// One resource or address that a role's rule is about.
+struct Grant<'a> {
+    group: &'a str,
+    resource: &'a str,
+    name: Option<&'a str>,
+}
+
+fn grants_in(rule: &Value) -> Vec<Grant<'_>> {
+    let mut names = Vec::from_iter(words(rule, "resourceNames").into_iter().map(Some));
+    if names.is_empty() {
+        names.push(None);
+    }
+    let addresses = words(rule, "nonResourceURLs").into_iter();
+    let mut grants = Vec::from_iter(addresses.map(|resource| Grant { group: "", resource, name: None }));
+    for group in words(rule, "apiGroups") {
+        for resource in words(rule, "resources") {
+            grants.extend(names.iter().map(|name| Grant { group, resource, name: *name }));
+        }
+    }
+    grants
+}
+
+fn allows(rule: &Value, grant: &Grant, verb: &str) -> bool {
+    let covers = |given: &str, wanted: &str| given == wanted || given == "*";
+    let is_about_it = |own: &Grant| {
+        covers(own.group, grant.group)
+            && covers(own.resource, grant.resource)
+            && own.resource.starts_with('/') == grant.resource.starts_with('/')
+            && (own.name.is_none() || own.name == grant.name)
+    };
+    words(rule, "verbs").iter().any(|given| covers(given, verb)) && grants_in(rule).iter().any(is_about_it)
+}
+
+/// As in `may get, list: pods, apps/deployments`.
+fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
+    let old_rules = before.map_or(&[][..], |role| items(role.field("rules")));
+    let mut by_resource: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for rule in items(after.field("rules")).iter().filter(|_| after.id.kind.group() == RBAC) {
+        for grant in grants_in(rule) {
+            let named = grant.name.map(|name| format!(" named {name}")).unwrap_or_default();
+            for verb in words(rule, "verbs") {
+                if !old_rules.iter().any(|old| allows(old, &grant, verb)) {
+                    by_resource.entry(join_path(grant.group, grant.resource) + &named).or_default().insert(verb);
+                }
+            }
+        }
+    }
+    let mut by_verbs: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (resource, verbs) in by_resource {
+        by_verbs.entry(join(verbs)).or_default().push(resource);
+    }
+    by_verbs.into_iter().map(|(verbs, resources)| format!("may {verbs}: {}", join(resources))).collect()
+}
+
+/// All but verbs, each in words that stay the same while it does.
+fn powers(object: &Object) -> BTreeSet<String> {
+    let mut found = Vec::new();
+    let role = object.field("roleRef");
+    for subject in items(object.field("subjects")).iter().filter(|_| object.id.kind.group() == RBAC) {
+        let name = join_path(text(&subject["namespace"]), text(&subject["name"]));
+        found.push(format!(
+            "gives {}/{} to {} {name}",
+            text(&role["kind"]),
+            text(&role["name"]),
+            text(&subject["kind"])
+        ));
+    }
+    for (key, value) in object.metadata.get("labels").into_iter().flat_map(entries) {
+        if object.id.is("Namespace") && key == "pod-security.kubernetes.io/enforce" && value == "privileged" {
+            found.push("admits privileged pods".to_owned());
+        }
+        if let Some(role) = key.strip_prefix("rbac.authorization.k8s.io/aggregate-to-").filter(|_| value == "true") {
+            found.push(format!("adds its rules to the role {role}"));
+        }
+    }
+    for webhook in object.webhooks() {
+        add_webhook(object, webhook, &mut found);
+    }
+    if !object.id.is("Secret") {
+        add_host_access("a container", object.body.value(), &mut found);
+    }
+    found.into_iter().collect()
+}
+
+fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>) {
+    let verb = if configuration.id.kind.kind().starts_with("Mutating") { "change" } else { "refuse" };
+    let name = text(&webhook["name"]);
+    for rule in items(&webhook["rules"]) {
+        let operations = join(BTreeSet::from_iter(words(rule, "operations")));
+        for Grant { group, resource, .. } in grants_in(rule) {
+            found.push(format!("webhook {name} can {verb} {operations} of {}", join_path(group, resource)));
+        }
+    }
+    if webhook["failurePolicy"] != "Ignore" {
+        found.push(format!("webhook {name} blocks its requests while it is down"));
+    }
+}
+
+/// At any depth, since an operator's resource may hold the spec of a pod. `owner` is the nearest name above.
+fn add_host_access(owner: &str, value: &Value, found: &mut Vec<String>) {
+    let owner = value["name"].as_str().unwrap_or(owner);
+    for (key, field) in entries(value) {
+        match key.as_str() {
+            "hostNetwork" | "hostPID" | "hostIPC" if field == true => found.push(format!("uses {key}")),
+            "privileged" if field == true => found.push(format!("{owner} is privileged")),
+            "hostPort" if field.as_i64() > Some(0) => found.push(format!("takes the host's port {field}")),
+            "hostPath" if field["path"].is_string() => {
+                found.push(format!("mounts the host's {}", text(&field["path"])))
+            }
+            "capabilities" => found.extend(words(field, "add").iter().map(|each| format!("has the capability {each}"))),
+            _ => add_host_access(owner, field, found),
+        }
+    }
+    for item in items(value) {
+        add_host_access(owner, item, found);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::{CONFIG_MAP, deployment, job, manifest};
+    use crate::testing::sandbox::Sandbox;
+
+    fn gains(before: &str, after: &str) -> Vec<String> {
+        let review = Sandbox::of(before).review(|project| project.manifests("w", after));
+        review.privileges.into_iter().flat_map(|each| each.change.gains).collect()
+    }
+
+    fn role(rules: &str) -> String {
+        manifest("rbac.authorization.k8s.io/v1", "Role", "r", "", &format!("rules: [{rules}]"))
+    }
+
+    #[test]
+    fn a_verb_is_new_unless_a_wider_rule_had_it() {
+        let rule = |resources: &str, verbs: &str| {
+            role(&format!("{{apiGroups: [''], resources: {resources}, verbs: [{verbs}]}}"))
+        };
+        let (named, all) = (rule("[pods], resourceNames: [a]", "get"), rule("[pods]", "get"));
+        assert_eq!(gains(&all, &rule("[pods, secrets]", "get, patch")), ["may get, patch: secrets", "may patch: pods"]);
+        assert_eq!(gains(&named, &all), ["may get: pods"]);
+        assert_eq!(gains(&all, &named), [""; 0]);
+        assert_eq!(gains(&rule("['*']", "'*'"), &all), [""; 0]);
+        assert_eq!(gains(&all, &rule("['*']", "'*'")), ["may *: *"]);
+    }
+
+    #[test]
+    fn host_access_is_new_once() {
+        let pod = "hostPID: true, volumes: [{name: v, hostPath: {path: /dev} }]";
+        let privileged =
+            deployment("app", pod).replace("name: main,", "name: main, securityContext: {privileged: true},");
+        assert_eq!(
+            gains(&deployment("app", ""), &privileged),
+            ["main is privileged", "mounts the host's /dev", "uses hostPID"]
+        );
+        assert_eq!(gains(&privileged, &deployment("app", "hostPID: false")), [""; 0]);
+        assert_eq!(gains(&job("task", "", pod), &job("task", "", pod).replace(":1", ":2")), [""; 0]);
+    }
+
+    #[test]
+    fn bindings_and_webhooks_count() {
+        let fields = "roleRef: {kind: ClusterRole, name: cluster-admin}\nsubjects: [{kind: Group, name: all}]";
+        let binding = manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "b", "", fields);
+        assert_eq!(gains(CONFIG_MAP, &binding), ["gives ClusterRole/cluster-admin to Group all"]);
+        let webhook = "webhooks: [{name: a.example.com, failurePolicy: Ignore, sideEffects: None, admissionReviewVersions: [v1], \
+                       clientConfig: {url: 'https://example.com'}, \
+                       rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]";
+        let lenient = manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "m", "", webhook);
+        assert_eq!(gains(CONFIG_MAP, &lenient), ["webhook a.example.com can change CREATE of pods"]);
+        assert_eq!(
+            gains(&lenient, &lenient.replace("Ignore", "Fail")),
+            ["webhook a.example.com blocks its requests while it is down"]
+        );
+    }
+}
