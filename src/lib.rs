@@ -43,7 +43,9 @@ pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};
 pub use ops::list::{Table, list};
 
 // Looking at running clusters.
+pub use change::live::{LiveAction, LiveChange, LiveDiff, UnfitResource};
 pub use host::kubernetes::{ApiClient, ClusterAccess};
+pub use ops::live::diff_live;
 pub use ops::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
 pub use ops::status::{StatusOptions, status};
 

@@ -10,6 +10,7 @@ pub mod hazards;
 pub mod history;
 pub mod ignored;
 mod images;
+pub mod live;
 pub mod note;
 mod objects;
 pub mod obstacles;

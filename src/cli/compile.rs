@@ -1,9 +1,9 @@
-//! `compile` and `diff`.
+//! `compile`.
 
 use aicr::{
     BuildOptions, Compilation, Diagnostic, PublishAction, Publishing, Report, Result, Target, Workspace, count,
 };
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args};
 
 use super::common::{SourceArgs, Status};
 use super::terminal::{self, advise, line};
@@ -124,52 +124,4 @@ fn list_stale_files(result: &Compilation) {
     if others.len() > MOST_FILES_LISTED {
         line(format!("and {} more", others.len() - MOST_FILES_LISTED));
     }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum DiffFormat {
-    Text,
-    Markdown,
-    Json,
-}
-
-/// Show what merging would change on the clusters; exit 1 if a hazard is open
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  aicr diff --base origin/main
-  aicr diff --base HEAD --format markdown > comment.md")]
-pub struct DiffArgs {
-    /// The commit whose output to compare with
-    #[arg(long, value_name = "REF")]
-    base: String,
-    /// The controller [default: each one that has output]
-    #[arg(long)]
-    target: Option<Target>,
-    /// Compare only this cluster; repeatable
-    #[arg(long = "cluster", value_name = "NAME")]
-    clusters: Vec<String>,
-    #[command(flatten)]
-    sources: SourceArgs,
-    /// Markdown is cut to fit a pull request's comment
-    #[arg(long, default_value = "text")]
-    format: DiffFormat,
-    /// Compare as if aicr.lock had been updated
-    #[arg(long)]
-    update_lock: bool,
-}
-
-pub fn diff(args: DiffArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options = BuildOptions {
-        target: args.target,
-        updates_lock: args.update_lock,
-        ..args.sources.into_options(args.clusters)
-    };
-    let diff = aicr::diff(workspace, &options, &args.base, report)?;
-    terminal::print(&match args.format {
-        DiffFormat::Text => diff.to_text(),
-        DiffFormat::Markdown => diff.to_markdown(),
-        DiffFormat::Json => format!("{:#}\n", diff.to_json()),
-    });
-    Ok(Status::found_if(diff.has_open_hazards()))
 }

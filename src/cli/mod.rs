@@ -2,6 +2,7 @@
 
 mod common;
 mod compile;
+mod diff;
 mod help;
 mod images;
 mod inspect;
@@ -55,7 +56,7 @@ struct Cli {
 enum Command {
     Init(setup::InitArgs),
     Compile(compile::CompileArgs),
-    Diff(compile::DiffArgs),
+    Diff(diff::DiffArgs),
     Status(status::StatusArgs),
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
@@ -95,7 +96,7 @@ fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Res
     match command {
         Command::Init(args) => setup::init(args, workspace),
         Command::Compile(args) => compile::compile(args, workspace, report),
-        Command::Diff(args) => compile::diff(args, workspace, report),
+        Command::Diff(args) => diff::diff(args, workspace, report),
         Command::Status(args) => status::status(&args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),

@@ -56,6 +56,47 @@ enum Reply {
     NotFound,
     /// A list was read too slowly, and must start over.
     Expired,
+    /// The server's verdict on the object of a dry run.
+    Refused(String),
+}
+
+#[derive(Clone, Copy)]
+enum Payload<'a> {
+    None,
+    Options(&'a Value),
+    MergePatch(&'a Value),
+    DryRun(&'a Value),
+}
+
+impl Payload<'_> {
+    fn content_type_and_body(self) -> (&'static str, Vec<u8>) {
+        match self {
+            Self::None => (WHOLE, Vec::new()),
+            Self::Options(body) => (WHOLE, body.to_string().into()),
+            Self::MergePatch(body) => ("application/merge-patch+json", body.to_string().into()),
+            Self::DryRun(body) => ("application/apply-patch+yaml", body.to_string().into()),
+        }
+    }
+}
+
+/// What an API server would make of an object.
+pub enum DryRun {
+    Stored(Value),
+    Refused(String),
+}
+
+/// Whether a failure is about the object that was sent, and not about the server or our rights.
+fn is_about_the_object(status: StatusCode, answer: &Value) -> bool {
+    const OUR_RIGHTS: [&str; 2] = [" is forbidden: User ", "attempting to grant RBAC permissions"];
+    const DESPITE_500: [&str; 2] = ["failed to create typed", "failed calling webhook"];
+    let says = |signs: [&str; 2]| signs.iter().any(|sign| text(&answer["message"]).contains(sign));
+    match status.as_u16() {
+        _ if answer["kind"] != "Status" => false,
+        400 | 404 | 409 | 413 | 422 => true,
+        403 => !says(OUR_RIGHTS),
+        500 => says(DESPITE_500),
+        _ => false,
+    }
 }
 
 /// Why there is no clear answer.
@@ -73,8 +114,8 @@ enum ApiError {
     Status { status: StatusCode, message: String },
     #[error("{method} {path} on {cluster}\n{cause}")]
     Request { method: Method, path: String, cluster: String, cause: Box<ApiError> },
-    #[error("{path} answers 410 Gone")]
-    Gone { path: String },
+    #[error("{path} gives no clear answer")]
+    Unclear { path: String },
     #[error("{path} cannot be listed on {cluster}")]
     NotAList { path: String, cluster: String },
     #[error("{crd} serves no version")]
@@ -152,9 +193,8 @@ impl ApiClient {
         in_time.unwrap_or(Err(ApiError::Timeout))
     }
 
-    fn request(&self, method: Method, path: &str, accept: &str, body: Option<&Value>) -> Result<Reply> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { WHOLE };
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+    fn request(&self, method: Method, path: &str, accept: &str, payload: Payload) -> Result<Reply> {
+        let (content_type, body) = payload.content_type_and_body();
         let started = Instant::now();
         let mut failure = ApiError::Timeout;
         let mut retry_after: Option<Duration> = None;
@@ -187,6 +227,9 @@ impl ApiClient {
             failure = ApiError::Status { status, message: text(&answer["message"]).to_owned() };
             match status {
                 _ if status.is_success() && answer["kind"].is_string() => return Ok(Reply::Found(answer)),
+                _ if matches!(payload, Payload::DryRun(_)) && is_about_the_object(status, &answer) => {
+                    return Ok(Reply::Refused(text(&answer["message"]).to_owned()));
+                }
                 StatusCode::NOT_FOUND if answer["reason"] == "NotFound" => return Ok(Reply::NotFound),
                 StatusCode::GONE => return Ok(Reply::Expired),
                 StatusCode::UNAUTHORIZED => self.reconnect()?,
@@ -214,10 +257,10 @@ impl ApiClient {
     }
 
     pub(crate) fn get(&self, path: &str) -> Result<Option<Value>> {
-        match self.request(Method::GET, path, WHOLE, None)? {
+        match self.request(Method::GET, path, WHOLE, Payload::None)? {
             Reply::Found(object) => Ok(Some(object)),
             Reply::NotFound => Ok(None),
-            Reply::Expired => Err(unverified(ApiError::Gone { path: path.to_owned() })),
+            Reply::Expired | Reply::Refused(_) => Err(unverified(ApiError::Unclear { path: path.to_owned() })),
         }
     }
 
@@ -244,7 +287,7 @@ impl ApiClient {
                 .append_pair("continue", &token)
                 .finish();
             let separator = if path.contains('?') { '&' } else { '?' };
-            match self.request(Method::GET, &format!("{path}{separator}{query}"), accept, None)? {
+            match self.request(Method::GET, &format!("{path}{separator}{query}"), accept, Payload::None)? {
                 Reply::Found(mut page) if text(&page["kind"]).ends_with("List") => {
                     if let Value::Array(found) = page["items"].take() {
                         all.extend(found);
@@ -269,12 +312,27 @@ impl ApiClient {
 
     /// Deletes in the background, so that what an object owns outlives its finalizer. One that is gone is no error.
     pub(crate) fn delete(&self, path: &str) -> Result<()> {
-        self.request(Method::DELETE, path, WHOLE, Some(&serde_json::json!({"propagationPolicy": "Background"})))
-            .map(drop)
+        self.request(
+            Method::DELETE,
+            path,
+            WHOLE,
+            Payload::Options(&serde_json::json!({"propagationPolicy": "Background"})),
+        )
+        .map(drop)
     }
 
     pub(crate) fn patch(&self, path: &str, merge: &Value) -> Result<()> {
-        self.request(Method::PATCH, path, WHOLE, Some(merge)).map(drop)
+        self.request(Method::PATCH, path, WHOLE, Payload::MergePatch(merge)).map(drop)
+    }
+
+    /// A server-side apply as `manager`, of which nothing is stored.
+    pub(crate) fn dry_run(&self, path: &str, object: &Value, manager: &str) -> Result<DryRun> {
+        let query = format!("{path}?dryRun=All&force=true&fieldManager={manager}");
+        match self.request(Method::PATCH, &query, WHOLE, Payload::DryRun(object))? {
+            Reply::Found(stored) => Ok(DryRun::Stored(stored)),
+            Reply::Refused(reason) => Ok(DryRun::Refused(reason)),
+            Reply::NotFound | Reply::Expired => Err(unverified(ApiError::Unclear { path: path.to_owned() })),
+        }
     }
 
     /// The metadata of every resource of a CRD, in all namespaces; none if the CRD is not installed.

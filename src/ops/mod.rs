@@ -8,6 +8,7 @@ pub mod import;
 pub mod init;
 pub mod inspect;
 pub mod list;
+pub mod live;
 pub mod publish;
 pub mod removal;
 pub mod run;

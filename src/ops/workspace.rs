@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::change::baseline::Home;
+use crate::change::store::Store;
 use crate::compile::load;
 use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::resolve::overrides::Overrides;
+use crate::compile::world::World;
 use crate::host::cache::Cache;
 use crate::host::git::repository::Git;
 use crate::host::helm::OnProgress;
 use crate::host::world::Host;
+use crate::inventory::target_folder;
 use crate::language::Target;
 
 /// Where operations find the project and the cache.
@@ -60,6 +64,20 @@ impl Workspace<'_> {
             None => error.hint("start a project with `aicr init`, or name one with `-C DIR`").into(),
         }
     }
+}
+
+/// The target that the settings name; else those that have output in the first home with any; else the default.
+pub fn targets_in_use(world: &dyn World, project: &Project, homes: &[Home]) -> Vec<Target> {
+    let settings = &project.settings;
+    for home in homes.iter().filter(|_| settings.node.get("target").is_none()) {
+        let store = Store { world, snapshot: home.snapshot.clone() };
+        let mut targets = Target::ALL.to_vec();
+        targets.retain(|target| store.has_anything_in(&target_folder(&home.out, *target)));
+        if !targets.is_empty() {
+            return targets;
+        }
+    }
+    vec![settings.target]
 }
 
 /// The project's folder in the repository that the controller reads.

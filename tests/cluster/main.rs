@@ -8,6 +8,7 @@ mod harness;
 mod jobs;
 mod lifecycle;
 mod live;
+mod live_diff;
 mod migration;
 mod never_green;
 mod scenarios;

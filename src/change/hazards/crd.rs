@@ -29,7 +29,7 @@ pub fn narrowed_crd(transition: Transition, Edited { before, after, .. }: &Edite
     let mut hazard = Hazard::new(HazardKind::Crd, name, &details, summary)
         .objects([&before.id])
         .details(&details)
-        .step(format!("see whether any resource relies on these, and change it first:  kubectl get {name} -A -o yaml"));
+        .step("see whether any resource relies on these, and change it first:  aicr diff --live CLUSTER");
     if losses.iter().any(|loss| matches!(loss, Loss::StoredVersion(_))) {
         hazard =
             hazard.step("to drop a stored version, go through a release that serves both, rewrite every resource, and take it out of the CRD's status.storedVersions");

@@ -135,7 +135,7 @@ fn folded_if_long(title: &str, block: Option<String>) -> String {
 }
 
 /// A code block whose fence is longer than any run of backticks in it, so that its content stays text.
-fn fenced(language: &str, lines: &[String]) -> String {
+pub fn fenced(language: &str, lines: &[String]) -> String {
     let body = lines.join("\n");
     let fence = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}{language}\n{body}\n{fence}\n")

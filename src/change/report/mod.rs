@@ -3,6 +3,7 @@
 pub mod commit;
 pub mod json;
 mod lines;
+mod live;
 pub mod markdown;
 pub mod refusal;
 pub mod terminal;

@@ -107,6 +107,17 @@ pub fn is_retained(target: Target, object: &Object) -> bool {
     }
 }
 
+/// Whether the controller deletes an object that leaves the output. Argo CD leaves its hooks.
+pub fn is_pruned(target: Target, object: &Object) -> bool {
+    !is_retained(target, object) && object.annotation(argocd::objects::HOOK).is_none()
+}
+
+/// Whether the controller deletes an object and makes it anew, where the server refuses to update it.
+pub fn is_replaced(object: &Object) -> bool {
+    let options = object.annotation(argocd::objects::SYNC_OPTIONS).unwrap_or_default();
+    options.contains("Force=true") || object.annotation(flux::objects::FORCE) == Some("enabled")
+}
+
 pub fn is_applied_on_the_server(target: Target, object: &Object) -> bool {
     let options = object.annotation(argocd::objects::SYNC_OPTIONS).unwrap_or_default();
     target == Target::Flux || options.contains("ServerSideApply=true")

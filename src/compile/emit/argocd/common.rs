@@ -8,6 +8,8 @@ use crate::language::Destination;
 
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
+/// The name under which Argo CD owns fields.
+pub const FIELD_MANAGER: &str = "argocd-controller";
 pub const PROJECT_WAVE: i64 = -2;
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 

@@ -14,6 +14,7 @@ use crate::inventory::MARKER;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::CRD;
 
+pub const HOOK: &str = "argocd.argoproj.io/hook";
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 /// Client-side apply copies an object into an annotation, and those hold 262,144 bytes in all.
 const LARGEST_CLIENT_SIDE: usize = 200_000;
@@ -92,7 +93,7 @@ pub fn annotated(planned: &Planned, position: &Position) -> Vec<Object> {
         // A hook that succeeded stays, so applying it again does nothing; one that failed is deleted
         // and made again by the retry. Hooks are never compared, so the marker is what starts a sync.
         Policy::Task if is_early => {
-            object.annotate("argocd.argoproj.io/hook", "Sync");
+            object.annotate(HOOK, "Sync");
             object.annotate("argocd.argoproj.io/hook-delete-policy", "HookFailed");
             beside = Some(marker(&object, position.home, position.wave, "Starts a sync when this Job changes."));
         }

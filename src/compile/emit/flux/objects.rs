@@ -5,6 +5,7 @@ use crate::compile::plan::stage::{Planned, Policy};
 use crate::inventory::Folder;
 use crate::kubernetes::{InjectedField, Object};
 
+pub const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
 const ONLY_CREATE: &str = "IfNotPresent";
@@ -18,7 +19,7 @@ fn annotated(planned: &Planned) -> Object {
     if let Some(task) = &planned.task {
         object = jobs::retrying(&object);
         if jobs::is_replaced(task) {
-            object.annotate("kustomize.toolkit.fluxcd.io/force", "enabled");
+            object.annotate(FORCE, "enabled");
         } else {
             only_create(&mut object);
         }

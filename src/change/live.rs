@@ -1,0 +1,163 @@
+//! What applying output would do to a running cluster, as a value, and the comparison of one object.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::present::Presenter;
+use super::review::FieldChange;
+use crate::base::fields::{self, Difference};
+use crate::base::json::text;
+use crate::inventory::DIGEST;
+use crate::kubernetes::Object;
+use crate::language::{ClusterName, ComponentName, Target};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The labels and annotations that a client adds as it applies an object.
+const BOOKKEEPING: [&str; 5] = [
+    LAST_APPLIED,
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/installation-id",
+    "kustomize.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/namespace",
+];
+
+#[derive(Serialize)]
+pub struct LiveDiff {
+    pub cluster: ClusterName,
+    pub target: Target,
+    /// In wave order. An object that would stay as it is has no entry.
+    pub objects: Vec<LiveChange>,
+    /// Existing resources that a new CRD would not take as they are.
+    pub unfit: Vec<UnfitResource>,
+    /// The components whose charts are linked, so that their objects are not known.
+    pub unseen: BTreeSet<ComponentName>,
+}
+
+#[derive(Serialize)]
+pub struct LiveChange {
+    pub stage: String,
+    pub object: String,
+    pub action: LiveAction,
+    /// Whether its pods would be replaced.
+    pub restarts: bool,
+    pub fields: Vec<FieldChange>,
+    /// Why it is refused, or why the server could not judge it.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LiveAction {
+    Added,
+    Changed,
+    /// It only gets the annotations that steer the controller.
+    Annotated,
+    /// A Job that is deleted and made anew.
+    Replaced,
+    Removed,
+    Refused,
+    /// It is there, and encrypted in the output.
+    Encrypted,
+    /// A webhook that must judge it could not.
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct UnfitResource {
+    pub resource: String,
+    pub problems: Vec<String>,
+}
+
+impl LiveDiff {
+    pub fn count(&self, action: LiveAction) -> usize {
+        self.objects.iter().filter(|each| each.action == action).count()
+    }
+
+    /// Whether anything would change or be refused.
+    pub fn finds_anything(&self) -> bool {
+        self.objects.len() > self.count(LiveAction::Encrypted) || !self.unfit.is_empty()
+    }
+}
+
+/// Sets what others own to what they have made it, as the controller does before it applies.
+pub fn keep_live_fields(wanted: &mut Value, live: &Value, pointers: &[&str]) {
+    for pointer in pointers {
+        let Some(field) = wanted.pointer_mut(pointer) else { continue };
+        if let Some(own) = live.pointer(pointer) {
+            *field = own.clone();
+        }
+    }
+}
+
+/// Between a live object and what a dry run has made of it.
+pub fn differences(live: &Value, result: &Value) -> Vec<Difference> {
+    fields::compare(&comparable(live), &comparable(result))
+}
+
+/// The fields that an earlier client-side apply has set and the output no longer has. Both controllers take
+/// them out, but a dry run does not, since to the server they are another manager's.
+pub fn dropped_fields(live: &Value, wanted: &Value, known: &[Difference]) -> Vec<Difference> {
+    let Ok(last) = serde_json::from_str(text(&live["metadata"]["annotations"][LAST_APPLIED])) else {
+        return Vec::new();
+    };
+    let entries = |from: &Value| Vec::from_iter(differences(from, wanted).iter().flat_map(Difference::entries));
+    let still_there = entries(live);
+    let mut dropped = entries(&last);
+    dropped.retain(|each| {
+        each.after.is_none()
+            && still_there.iter().any(|other| other.after.is_none() && other.path == each.path)
+            && !known.iter().any(|other| each.path.0.starts_with(&other.path.0))
+    });
+    dropped
+}
+
+fn comparable(object: &Value) -> Value {
+    let mut object = object.clone();
+    let of_server =
+        json!({"managedFields": null, "generation": null, "resourceVersion": null, "creationTimestamp": null});
+    let bookkeeping = Value::from_iter(BOOKKEEPING.map(|key| (key, Value::Null)));
+    json_patch::merge(&mut object, &json!({"status": null, "metadata": of_server}));
+    json_patch::merge(&mut object["metadata"], &json!({"labels": bookkeeping, "annotations": bookkeeping}));
+    // It follows from the template, and is for the workload's own controller.
+    json_patch::merge(
+        &mut object["metadata"]["annotations"],
+        &json!({"deprecated.daemonset.template.generation": null}),
+    );
+    object
+}
+
+/// `payloads` are hidden wherever they turn up.
+pub fn change_of(
+    stage: &str,
+    object: &Object,
+    live: &Value,
+    found: &[Difference],
+    payloads: &BTreeSet<String>,
+) -> LiveChange {
+    let sides = if object.body.crd.is_some() { Vec::new() } else { vec![comparable(live), object.to_value()] };
+    let presenter = Presenter::new(payloads, &Vec::from_iter(&sides));
+    let is_workload = object.is_service_workload() || object.id.is("apps/DaemonSet");
+    let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };
+    LiveChange {
+        restarts: is_workload && found.iter().any(|each| each.path.is_under("spec.template")),
+        fields: found.iter().filter(|each| each.path.last_name() != DIGEST).flat_map(|each| presenter.object_fields(each, object)).collect(),
+        ..LiveChange::new(stage, object, action)
+    }
+}
+
+fn only_steers(difference: &Difference) -> bool {
+    let key = difference.path.last_name();
+    let is_ours =
+        ["aicr.dev/", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"].iter().any(|start| key.starts_with(start));
+    difference.path.is_under("metadata.annotations") && is_ours
+}
+
+impl LiveChange {
+    pub fn new(stage: &str, object: &Object, action: LiveAction) -> Self {
+        let (stage, object) = (stage.to_owned(), object.id.to_string());
+        Self { stage, object, action, restarts: false, fields: Vec::new(), reason: None }
+    }
+}

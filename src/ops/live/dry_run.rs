@@ -1,0 +1,160 @@
+//! Applies each object as its controller would, by dry run.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::base::diagnostic::Result;
+use crate::base::json::items;
+use crate::base::secrets::{Mask, payloads_in};
+use crate::base::words::pattern;
+use crate::change::ignored::ignored_paths;
+use crate::change::live::{LiveAction, LiveChange, change_of, differences, dropped_fields, keep_live_fields};
+use crate::compile::emit::{self, argocd, flux};
+use crate::host::discovery::Discovery;
+use crate::host::kubernetes::DryRun;
+use crate::kubernetes::Object;
+use crate::language::Target;
+
+/// An object of the output.
+pub struct Wanted<'a> {
+    pub stage: &'a str,
+    /// Its Application or Kustomization.
+    pub child: &'a Value,
+    pub object: Object,
+    pub is_encrypted: bool,
+}
+
+pub struct Trial<'a> {
+    cluster: &'a Discovery<'a>,
+    target: Target,
+    /// Each with the live object, if there is one.
+    pub objects: Vec<(&'a Wanted<'a>, Option<Value>)>,
+    /// Of the Secrets of both sides.
+    pub mask: Mask,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(cluster: &'a Discovery<'a>, target: Target, wanted: &'a [Wanted<'a>]) -> Result<Self> {
+        let mut objects = Vec::new();
+        let mut payloads = BTreeSet::new();
+        for each in wanted {
+            let live = cluster.get(&each.object.api_version, &each.object.id)?;
+            if each.object.body.crd.is_none() {
+                payloads.extend(live.iter().chain([&each.object.to_value()]).flat_map(payloads_in));
+            }
+            objects.push((each, live));
+        }
+        Ok(Self { cluster, target, objects, mask: Mask { payloads, ..Mask::default() } })
+    }
+
+    pub fn changes(&self) -> Result<Vec<LiveChange>> {
+        let mut changes = Vec::new();
+        for (wanted, live) in &self.objects {
+            changes.extend(self.change(wanted, live.as_ref())?);
+        }
+        Ok(changes)
+    }
+
+    fn change(&self, wanted: &Wanted, live: Option<&Value>) -> Result<Option<LiveChange>> {
+        let Wanted { stage, child, object, is_encrypted } = wanted;
+        if *is_encrypted {
+            let action = if live.is_some() { LiveAction::Encrypted } else { LiveAction::Added };
+            return Ok(Some(LiveChange::new(stage, object, action)));
+        }
+        let mut document = object.to_value();
+        if let Some(live) = live {
+            if flux::objects::is_only_created(object) {
+                return Ok(None);
+            }
+            keep_live_fields(&mut document, live, &ignored_paths(child, &object.id));
+        }
+        let manager = match self.target {
+            Target::ArgoCd => argocd::common::FIELD_MANAGER,
+            Target::Flux => flux::common::FIELD_MANAGER,
+        };
+        let answer = match self.cluster.path_of(&object.api_version, &object.id)? {
+            Some(path) => self.cluster.api.dry_run(&path, &document, manager)?,
+            None => {
+                DryRun::Refused(format!("the cluster does not serve {} {}", object.api_version, object.id.kind.kind()))
+            }
+        };
+        Ok(match (answer, live) {
+            (DryRun::Stored(_), None) => Some(LiveChange::new(stage, object, LiveAction::Added)),
+            (DryRun::Stored(result), Some(live)) => self.compared(wanted, live, &result, &document),
+            (DryRun::Refused(reason), _) => Some(self.refused(wanted, live, &reason, &document)),
+        })
+    }
+
+    fn compared(&self, wanted: &Wanted, live: &Value, result: &Value, sent: &Value) -> Option<LiveChange> {
+        let mut found = differences(live, result);
+        found.extend(dropped_fields(live, sent, &found));
+        (!found.is_empty()).then(|| change_of(wanted.stage, &wanted.object, live, &found, &self.mask.payloads))
+    }
+
+    fn refused(&self, wanted: &Wanted, live: Option<&Value>, reason: &str, sent: &Value) -> LiveChange {
+        let Wanted { stage, object, .. } = wanted;
+        if let Some(earlier) = self.comes_first(object, reason) {
+            // Without the server, only the fields that the output sets can be compared.
+            let guess = live.and_then(|live| {
+                let mut result = live.clone();
+                json_patch::merge(&mut result, sent);
+                self.compared(wanted, live, &result, sent)
+            });
+            let action = if live.is_some() { LiveAction::Changed } else { LiveAction::Added };
+            let change = guess.unwrap_or_else(|| LiveChange::new(stage, object, action));
+            return LiveChange {
+                reason: Some(format!("the server cannot judge it before {}", earlier.id.selector())),
+                ..change
+            };
+        }
+        if live.is_some() && emit::is_replaced(object) && reason.contains("immutable") {
+            return LiveChange::new(stage, object, LiveAction::Replaced);
+        }
+        let is_unjudged = reason.contains("failed calling webhook") || reason.contains("does not support dry run");
+        let action = if is_unjudged { LiveAction::Unknown } else { LiveAction::Refused };
+        LiveChange {
+            reason: Some(self.mask.words(&without_values(object, reason))),
+            ..LiveChange::new(stage, object, action)
+        }
+    }
+
+    /// The object of the output that the server misses: a new namespace, account or class, or a new version of a CRD.
+    fn comes_first(&self, object: &Object, reason: &str) -> Option<&'a Object> {
+        let is_of_schema = reason.contains("does not serve") || reason.contains("field not declared in schema");
+        let is_missed = |other: &Object| {
+            let is_named = reason.contains(&format!("\"{}\" not found", other.id.name))
+                || reason.contains(&format!("{} was found", other.id.name));
+            is_named && reason.to_lowercase().contains(&other.id.kind.kind().to_lowercase())
+        };
+        for (Wanted { object: other, .. }, live) in &self.objects {
+            let matters = match (other.crd_version_for(object), live) {
+                (Some(_), None) => true,
+                (Some(version), Some(live)) => {
+                    let known = items(&live["spec"]["versions"]);
+                    let is_new = !known
+                        .iter()
+                        .any(|each| each["name"] == version["name"] && each["schema"] == version["schema"]);
+                    is_new && (is_of_schema || reason.contains(" is invalid: "))
+                }
+                (None, None) => is_missed(other),
+                (None, Some(_)) => false,
+            };
+            if matters {
+                return Some(other);
+            }
+        }
+        None
+    }
+}
+
+/// The server quotes what it refuses. That may be a whole spec, or a part of a payload that no mask knows.
+fn without_values(object: &Object, reason: &str) -> String {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)Invalid value: (?:[\w.&]*\{.*\}|\[.*\]): "));
+    match reason.split_once(": Invalid value") {
+        Some((field, _)) if object.id.is("Secret") => format!("{field}: Invalid value"),
+        _ => VALUE.replace_all(reason, "").into_owned(),
+    }
+}
