@@ -18,7 +18,7 @@ mod testing;
 
 // What all operations share.
 pub use base::diagnostic::{Diagnostic, Report, Result, Severity};
-pub use base::words::{count, join};
+pub use base::words::{cluster_list, count, join};
 pub use compile::resolve::overrides::{Override, Overrides};
 pub use host::cache::{Cache, CacheUsage};
 pub use host::helm::Progress;
@@ -41,6 +41,8 @@ pub use ops::import::{ImportOptions, import};
 pub use ops::init::{CiService, Initialised, init, json_schema};
 pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};
 pub use ops::list::{Table, list};
+pub use ops::outdated::{NewerChart, Outdated, OutdatedOptions, outdated};
+pub use ops::versions::{ChartVersion, VersionGroup, versions};
 
 // Looking at running clusters.
 pub use change::live::{LiveAction, LiveChange, LiveDiff, UnfitResource};

@@ -143,7 +143,11 @@ pub fn change_of(
     let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };
     LiveChange {
         restarts: is_workload && found.iter().any(|each| each.path.is_under("spec.template")),
-        fields: found.iter().filter(|each| each.path.last_name() != DIGEST).flat_map(|each| presenter.object_fields(each, object)).collect(),
+        fields: found
+            .iter()
+            .filter(|each| each.path.last_name() != DIGEST)
+            .flat_map(|each| presenter.object_fields(each, object))
+            .collect(),
         ..LiveChange::new(stage, object, action)
     }
 }

@@ -39,15 +39,8 @@ pub fn list(args: &ListArgs, workspace: &Workspace, report: &mut Report) -> Resu
 
 fn as_text(table: &Table) -> String {
     let header: Vec<_> = table.columns.iter().map(|column| column.to_uppercase()).collect();
-    let rows: Vec<_> = [&header].into_iter().chain(&table.rows).collect();
-    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..header.len()).map(width_of).collect();
-    let mut out = format!("{}\n", table.title);
-    for row in &rows {
-        let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
-        out += &format!("{}\n", padded.trim_end());
-    }
-    out
+    let rows = Vec::from_iter([header].into_iter().chain(table.rows.clone()));
+    format!("{}\n{}", table.title, terminal::columns(&rows, "  "))
 }
 
 fn as_markdown(table: &Table) -> String {

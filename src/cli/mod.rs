@@ -11,6 +11,7 @@ mod removal;
 mod setup;
 mod status;
 mod terminal;
+mod versions;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -60,6 +61,8 @@ enum Command {
     Status(status::StatusArgs),
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
+    Versions(versions::VersionsArgs),
+    Outdated(versions::OutdatedArgs),
     Images(images::ImagesArgs),
     List(list::ListArgs),
     Preflight(removal::PreflightArgs),
@@ -100,6 +103,8 @@ fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Res
         Command::Status(args) => status::status(&args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),
+        Command::Versions(args) => versions::versions(&args, workspace, report),
+        Command::Outdated(args) => versions::outdated(&args, workspace, report),
         Command::Images(args) => images::images(args, workspace, report),
         Command::List(args) => list::list(&args, workspace, report),
         Command::Preflight(args) => removal::preflight(&args, workspace, report),

@@ -23,6 +23,18 @@ pub fn line(text: impl AsRef<str>) {
     print(&format!("{}\n", text.as_ref()));
 }
 
+/// Rows of equal length as aligned lines.
+pub fn columns(rows: &[Vec<String>], indent: &str) -> String {
+    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
+    let mut out = String::new();
+    for row in rows {
+        let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        out += &format!("{indent}{}\n", padded.trim_end());
+    }
+    out
+}
+
 /// Fails if some output was lost, as on a full disk.
 pub fn finish() -> Result<()> {
     match WRITE_FAILURE.get() {

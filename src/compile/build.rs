@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
 use crate::inventory::{Lock, archive_pin};
-use crate::language::{Cluster, ClusterName, Target};
+use crate::language::{Cluster, Target};
 
 pub struct Builder<'a> {
     pub world: &'a dyn World,
@@ -48,7 +48,7 @@ struct Group {
 impl Builder<'_> {
     /// `chosen` names the clusters to build; with none, all are.
     pub fn build(&self, chosen: &[String], report: &mut Report) -> Result<Build> {
-        let groups = self.resolve_groups(self.choose_clusters(chosen, report)?, report)?;
+        let groups = self.resolve_groups(self.project.chosen_clusters(chosen, report)?, report)?;
         let results = in_parallel(&groups, report, |group, report| self.prepare(group, report))?;
         refuse_shared_destinations(&groups, report);
         report.checkpoint()?;
@@ -62,15 +62,6 @@ impl Builder<'_> {
         build.pins.check_against(self.locked, report);
         report.checkpoint()?;
         Ok(build)
-    }
-
-    fn choose_clusters(&self, chosen: &[String], report: &mut Report) -> Result<Vec<Arc<Loaded<Cluster>>>> {
-        for name in chosen {
-            report.keep(self.project.cluster(name));
-        }
-        report.checkpoint()?;
-        let is_chosen = |name: &ClusterName| chosen.is_empty() || chosen.iter().any(|each| each == name.as_str());
-        Ok(self.project.clusters.values().filter(|cluster| is_chosen(&cluster.name)).cloned().collect())
     }
 
     /// Resolves one stack for each set of clusters that are written alike.

@@ -22,3 +22,4 @@ mod structure;
 mod support;
 mod templates;
 mod variables;
+mod versions;

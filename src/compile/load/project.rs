@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::Location;
 use crate::base::yaml::Node;
@@ -79,6 +79,16 @@ pub fn contract_key(chart: &str, version: &str) -> String {
 }
 
 impl Project {
+    /// In name order. With no name, all.
+    pub fn chosen_clusters(&self, names: &[String], report: &mut Report) -> Result<Vec<Arc<Loaded<Cluster>>>> {
+        for name in names {
+            report.keep(self.cluster(name));
+        }
+        report.checkpoint()?;
+        let is_chosen = |name: &ClusterName| names.is_empty() || names.iter().any(|each| each == name.as_str());
+        Ok(self.clusters.values().filter(|cluster| is_chosen(&cluster.name)).cloned().collect())
+    }
+
     pub fn cluster(&self, name: &str) -> Result<&Arc<Loaded<Cluster>>> {
         self.clusters.get(name).ok_or_else(|| Diagnostic::unknown("cluster", name, self.clusters.keys()).into())
     }

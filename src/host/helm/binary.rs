@@ -145,7 +145,7 @@ fn is_passed_on(variable: &str) -> bool {
 }
 
 /// Registries on this machine speak plain HTTP, as container tools assume too.
-fn is_loopback(registry: &str) -> bool {
+pub fn is_loopback(registry: &str) -> bool {
     matches!(registry.split([':', '/']).next(), Some("localhost" | "127.0.0.1"))
 }
 

@@ -1,6 +1,6 @@
 //! Fetches charts and renders them with the installed Helm, doing neither twice.
 
-mod binary;
+pub(super) mod binary;
 pub mod charts;
 mod error;
 pub mod output;

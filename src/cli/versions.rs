@@ -1,0 +1,104 @@
+//! `versions` and `outdated`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use aicr::{NewerChart, OutdatedOptions, Report, Result, VersionGroup, Workspace, cluster_list, join};
+use clap::Args;
+use serde_json::json;
+
+use super::common::{Format, Status};
+use super::terminal;
+
+/// Show each component's chart version on each cluster, with alike clusters in one column
+#[derive(Args)]
+#[command(after_help = "\
+A dash means that those clusters lack the component, and `yes` that it has no chart.
+
+Examples:
+  aicr versions
+  aicr versions --format json")]
+pub struct VersionsArgs {
+    /// The clusters' names [default: all]
+    clusters: Vec<String>,
+    /// JSON has a group for each column
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+pub fn versions(args: &VersionsArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let groups = aicr::versions(workspace, &args.clusters, report)?;
+    terminal::print(&match args.format {
+        Format::Text => table_of(&groups),
+        Format::Json => format!("{:#}\n", json!({"groups": groups})),
+    });
+    Ok(Status::Success)
+}
+
+fn table_of(groups: &[VersionGroup]) -> String {
+    let mut header = vec!["COMPONENT".to_owned()];
+    let mut legend = String::new();
+    for VersionGroup { clusters, .. } in groups {
+        if let [only] = &clusters[..] {
+            header.push(only.to_string());
+        } else {
+            let title = format!("{}+{}", clusters[0], clusters.len() - 1);
+            legend += &format!("\n{title}: {}", join(clusters));
+            header.push(title);
+        }
+    }
+    let mut rows = vec![header];
+    for component in BTreeSet::from_iter(groups.iter().flat_map(|group| group.components.keys())) {
+        let cell = |group: &VersionGroup| match group.components.get(component) {
+            Some(Some(chart)) => chart.version.clone(),
+            Some(None) => "yes".to_owned(),
+            None => "-".to_owned(),
+        };
+        rows.push([component.to_string()].into_iter().chain(groups.iter().map(cell)).collect());
+    }
+    terminal::columns(&rows, "") + &legend + if legend.is_empty() { "" } else { "\n" }
+}
+
+/// List the charts that have newer versions; exit 1 if any has
+#[derive(Args)]
+#[command(after_help = "\
+Exits with 3 if a repository could not be read. Logins are those of Helm and Docker.
+
+Examples:
+  aicr outdated
+  aicr outdated h100-eks --pre-releases --format json")]
+pub struct OutdatedArgs {
+    /// The clusters' names [default: all]
+    clusters: Vec<String>,
+    /// Also offer versions such as 2.0.0-rc.1
+    #[arg(long)]
+    pre_releases: bool,
+    /// Look for NAME-VERSION.tgz in this folder, and use no network
+    #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
+    chart_dir: Option<PathBuf>,
+    /// JSON names every cluster
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+pub fn outdated(args: &OutdatedArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = OutdatedOptions {
+        clusters: &args.clusters,
+        chart_dir: args.chart_dir.as_deref(),
+        offers_pre_releases: args.pre_releases,
+    };
+    let found = aicr::outdated(workspace, &options, report)?;
+    let mut rows = vec![["COMPONENT", "VERSION", "PATCH", "LATEST", "CLUSTERS"].map(String::from).to_vec()];
+    for NewerChart { component, version, patch, latest, clusters, .. } in &found.outdated {
+        let patch = patch.clone().unwrap_or("-".into());
+        rows.push(vec![component.to_string(), version.clone(), patch, latest.clone(), cluster_list(clusters)]);
+    }
+    match args.format {
+        Format::Json => terminal::line(format!("{:#}", json!(found))),
+        Format::Text if !found.outdated.is_empty() => terminal::print(&terminal::columns(&rows, "")),
+        Format::Text if found.unknown.is_empty() => terminal::line("every chart is at its newest version"),
+        Format::Text => {}
+    }
+    report.checkpoint()?;
+    Ok(Status::found_if(!found.outdated.is_empty()))
+}

@@ -1,0 +1,164 @@
+//! The versions of a chart that its repository has: in an HTTP index, or as the tags of a registry.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::Agent;
+use ureq::tls::{RootCerts, TlsConfig};
+use url::Url;
+
+use super::helm::binary::is_loopback;
+use super::{logins, tls};
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::json::{items, text};
+use crate::base::memo::Memo;
+use crate::base::secrets::without_login;
+use crate::base::yaml;
+use crate::kubernetes::parse_version;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_ANSWER_BYTES: u64 = 256 << 20;
+
+pub struct Repositories<'a> {
+    agent: Agent,
+    /// A folder of archives to look in, in place of any network.
+    chart_dir: Option<&'a Path>,
+    indexes: Memo<String, Result<Arc<Value>>>,
+}
+
+struct Answer {
+    status: u16,
+    /// The headers `WWW-Authenticate` and `Link`.
+    challenge: String,
+    link: String,
+    body: String,
+}
+
+fn unreadable(address: &str, cause: impl std::fmt::Display) -> Report {
+    Diagnostic::unverified(format!("cannot read {}: {cause}", without_login(address)))
+        .hint("check the network and `mirrors`, or log in with `helm registry login` or `helm repo add`")
+        .into()
+}
+
+impl<'a> Repositories<'a> {
+    pub fn new(chart_dir: Option<&'a Path>) -> Self {
+        tls::take_any_client_certificate();
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+        let settings =
+            Agent::config_builder().tls_config(tls).http_status_as_error(false).timeout_global(Some(TIMEOUT));
+        Self { agent: settings.build().into(), chart_dir, indexes: Memo::default() }
+    }
+
+    /// Never empty: a repository that does not know the chart cannot tell what is newer.
+    pub fn versions(&self, address: &str, chart: &str) -> Result<Vec<String>> {
+        let versions = match (self.chart_dir, address.strip_prefix("oci://")) {
+            (Some(folder), _) => in_folder(folder, chart)?,
+            (None, Some(registry)) => self.tags(registry, chart)?,
+            (None, None) => {
+                let index = self.indexes.get(address.to_owned(), || self.index(address))?;
+                items(&index["entries"][chart])
+                    .iter()
+                    .filter_map(|each| each["version"].as_str())
+                    .map(str::to_owned)
+                    .collect()
+            }
+        };
+        if versions.is_empty() {
+            let place = self.chart_dir.map_or(without_login(address), |folder| folder.display().to_string());
+            return Diagnostic::unverified(format!("{place} has no chart {chart}")).into();
+        }
+        Ok(versions)
+    }
+
+    fn get(&self, address: &str, authorization: Option<&str>) -> Result<Answer> {
+        let mut request = self.agent.get(address);
+        if let Some(authorization) = authorization {
+            request = request.header("Authorization", authorization);
+        }
+        let mut response = request.call().map_err(|cause| unreadable(address, cause))?;
+        let header =
+            |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+        let (status, challenge, link) = (response.status().as_u16(), header("WWW-Authenticate"), header("Link"));
+        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string();
+        Ok(Answer { status, challenge, link, body: body.map_err(|cause| unreadable(address, cause))? })
+    }
+
+    fn index(&self, repository: &str) -> Result<Arc<Value>> {
+        let address = format!("{repository}/index.yaml");
+        let body = self.get(&address, logins::for_repository(repository).as_deref())?.body_of(&address)?;
+        match yaml::read_value("index.yaml", &body) {
+            Ok(index) if index["entries"].is_object() => Ok(Arc::new(index)),
+            _ => Err(unreadable(&address, "it is no index of charts")),
+        }
+    }
+
+    fn tags(&self, registry: &str, chart: &str) -> Result<Vec<String>> {
+        let (host, path) = registry
+            .split_once('/')
+            .map_or((registry, chart.to_owned()), |(host, path)| (host, format!("{path}/{chart}")));
+        let scheme = if is_loopback(host) { "http" } else { "https" };
+        let server = if host == "docker.io" { "registry-1.docker.io" } else { host };
+        let first = format!("{scheme}://{server}/v2/{path}/tags/list?n=1000");
+        let mut page = Url::parse(&first).map_err(|cause| unreadable(&first, cause))?;
+        let (mut tags, mut authorization, mut seen) = (Vec::new(), None, BTreeSet::new());
+        while seen.insert(page.clone()) {
+            let mut answer = self.get(page.as_str(), authorization.as_deref())?;
+            if answer.status == 401 {
+                authorization = self.authorize(host, &path, &answer.challenge)?;
+                answer = self.get(page.as_str(), authorization.as_deref())?;
+            }
+            let next = answer.next_page(&page);
+            let list: Value =
+                serde_json::from_str(&answer.body_of(&first)?).map_err(|cause| unreadable(&first, cause))?;
+            // A tag cannot hold a `+`.
+            tags.extend(items(&list["tags"]).iter().map(|tag| text(tag).replace('_', "+")));
+            match next {
+                Some(next) if next.host() != page.host() => break,
+                Some(next) => page = next,
+                None => return Ok(tags),
+            }
+        }
+        Err(unreadable(&first, "its pages go round in a circle, or lead to another host"))
+    }
+
+    /// The header that answers a registry's challenge.
+    fn authorize(&self, host: &str, path: &str, challenge: &str) -> Result<Option<String>> {
+        let login = logins::for_registry(host);
+        let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
+        let Some(realm) = parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer")) else {
+            return Ok(login);
+        };
+        let scope = format!("repository:{path}:pull");
+        let query = [("service", parameter("service").unwrap_or(host)), ("scope", &scope)];
+        let service = Url::parse_with_params(realm, query).map_err(|cause| unreadable(realm, cause))?;
+        let is_private = service.scheme() == "https" || is_loopback(service.authority());
+        let body = self.get(service.as_str(), login.as_deref().filter(|_| is_private))?.body_of(realm)?;
+        let granted: Value = serde_json::from_str(&body).unwrap_or_default();
+        Ok(granted["token"].as_str().or(granted["access_token"].as_str()).map(|token| format!("Bearer {token}")))
+    }
+}
+
+impl Answer {
+    fn body_of(self, address: &str) -> Result<String> {
+        if self.status == 200 { Ok(self.body) } else { Err(unreadable(address, format!("status {}", self.status))) }
+    }
+
+    fn next_page(&self, current: &Url) -> Option<Url> {
+        let link =
+            self.link.split('<').find(|link| link.split_once('>').is_some_and(|(_, rest)| rest.contains("next")))?;
+        current.join(link.split_once('>')?.0).ok()
+    }
+}
+
+fn in_folder(folder: &Path, chart: &str) -> Result<Vec<String>> {
+    let mut versions = Vec::new();
+    for entry in folder.read_dir().context(|| format!("cannot read {}", folder.display()))?.flatten() {
+        let file = entry.file_name().to_string_lossy().into_owned();
+        let version = file.strip_prefix(&format!("{chart}-")).and_then(|rest| rest.strip_suffix(".tgz"));
+        versions.extend(version.filter(|text| parse_version(text).is_some()).map(str::to_owned));
+    }
+    Ok(versions)
+}
