@@ -62,7 +62,7 @@ pub enum Format {
 }
 
 /// How a command that ran to its end turned out.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Success,
     /// Such as stale output, an open hazard or a cluster that is held up.

@@ -20,7 +20,7 @@ Examples:
   aicr compile --set gpu-operator:driver.version=580.105.08
   aicr compile --commit --branch deploy --push          # output on a branch of its own")]
 pub struct CompileArgs {
-    /// The controller [default: `target` in aicr.yaml, or argocd]
+    /// The controller [default: `target` in aicr.yaml, else each that has output, else argocd]
     #[arg(long)]
     target: Option<Target>,
     /// Compile only this cluster; repeatable
@@ -84,17 +84,26 @@ pub fn compile(args: CompileArgs, workspace: &Workspace, report: &mut Report) ->
         runs_hooks: !args.no_verify,
         on_overwrite: &warn_of_overwriting,
     };
-    let result = aicr::compile(workspace, &options, &publishing, report)?;
+    let first = aicr::compile(workspace, &options, &publishing, report)?;
+    let mut status = print_result(&first, &publishing);
+    for target in first.other_targets {
+        let result =
+            aicr::compile(workspace, &BuildOptions { target: Some(target), ..options.clone() }, &publishing, report)?;
+        status = status.max(print_result(&result, &publishing));
+    }
+    Ok(status)
+}
 
+fn print_result(result: &Compilation, &Publishing { action, branch, .. }: &Publishing) -> Status {
     let place = branch.map_or(result.folder.clone(), |branch| format!("{} on {branch}", result.folder));
     let clusters = count(result.cluster_count, "cluster");
     if result.changed_files.is_empty() {
         line(format!("{place} is up to date ({clusters})"));
     } else if action == PublishAction::Check {
-        list_stale_files(&result);
+        list_stale_files(result);
         let branch_flags = branch.map(|branch| format!(" --commit --branch {branch}")).unwrap_or_default();
         line(format!("{place} is stale: run `aicr compile --target {}{branch_flags}`", result.target));
-        return Ok(Status::Found);
+        return Status::Found;
     } else {
         line(format!("compiled {clusters} into {place}: {} changed", count(result.changed_files.len(), "file")));
     }
@@ -105,7 +114,7 @@ pub fn compile(args: CompileArgs, workspace: &Workspace, report: &mut Report) ->
     if let Some(folder) = result.new_clusters.first() {
         advise(&format!("once this is in the repository, start a new cluster from {folder}/bootstrap/"));
     }
-    Ok(Status::Success)
+    Status::Success
 }
 
 fn warn_of_overwriting(path: &str) {

@@ -42,15 +42,41 @@ pub fn pinned_digest(pin: &str) -> Option<Digest> {
     Digest::parse(pin.strip_prefix("sha256:")?)
 }
 
+/// A text as each side of a merge has it. Without Git's markers, both are the same.
+fn sides_of_conflicts(text: &str) -> (String, String) {
+    let (mut ours, mut theirs) = (String::new(), String::new());
+    let (mut is_ours, mut is_theirs) = (true, true);
+    for line in text.split_inclusive('\n') {
+        match line.get(..7) {
+            Some("<<<<<<<") => (is_ours, is_theirs) = (true, false),
+            Some("|||||||") => (is_ours, is_theirs) = (false, false),
+            Some("=======") => (is_ours, is_theirs) = (false, true),
+            Some(">>>>>>>") => (is_ours, is_theirs) = (true, true),
+            _ => {
+                ours += if is_ours { line } else { "" };
+                theirs += if is_theirs { line } else { "" };
+            }
+        }
+    }
+    (ours, theirs)
+}
+
 impl Lock {
+    /// One that a merge has left in conflict has the pins of both sides.
     pub fn parse(text: Option<&str>) -> Result<Self> {
-        text.map_or_else(|| Ok(Self::default()), |text| yaml::read_versioned(LOCK_FILE, text, FORMAT))
+        let Some(text) = text else { return Ok(Self::default()) };
+        let (ours, theirs) = sides_of_conflicts(text);
+        let mut lock: Self = yaml::read_versioned(LOCK_FILE, &ours, FORMAT)?;
+        if theirs != ours {
+            lock.keep_pins_of(&yaml::read_versioned(LOCK_FILE, &theirs, FORMAT)?);
+        }
+        Ok(lock)
     }
 
     pub fn text(&self) -> String {
         format!(
             "# Written by aicr. Commit it with the output; change it with `aicr compile --update-lock`.\n{}",
-            yaml::write(self)
+            yaml::with_groups_apart(&yaml::write(self), "charts", |entry| entry.split('@').next().unwrap_or_default())
         )
     }
 

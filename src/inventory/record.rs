@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::json::is_default;
+use crate::base::yaml;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Scope};
 use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
 
@@ -47,6 +48,14 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    pub fn to_yaml(&self) -> String {
+        /// `portal` for both `apps/portal.yaml` and `manifests/portal/…`.
+        fn stage_or_component(entry: &str) -> &str {
+            entry.split(['/', '.', ':']).nth(1).unwrap_or_default()
+        }
+        yaml::with_groups_apart(&yaml::write(self), "files", stage_or_component)
+    }
+
     /// Whether its output has an Application or Kustomization for each stage, and nothing to hand on of Jobs.
     pub fn is_format_1(&self) -> bool {
         self.format == 1

@@ -24,7 +24,7 @@ pub struct Settings {
     pub out: String,
     /// The project's folder in the repository that the controller reads. By default, where it is in this one.
     pub path: Option<String>,
-    /// The controller to compile for when `--target` is not given.
+    /// The controller to compile for when `--target` is not given. By default each that has output, or else Argo CD.
     #[serde(default)]
     pub target: Target,
     /// Replacements for the start of chart and Git repository addresses.

@@ -8,7 +8,7 @@ use git2::Oid;
 use super::earlier::Finder;
 use super::run::Run;
 use super::safeguards::{main_tips, refuse_ignored_output, refuse_older_sources, refuse_uncommitted_sources};
-use super::workspace::{BuildOptions, Workspace, is_published_elsewhere, published_folder};
+use super::workspace::{BuildOptions, Workspace, is_published_elsewhere, published_folder, targets_in_use};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::slashed;
 use crate::change::baseline::Home;
@@ -63,6 +63,8 @@ pub struct Compilation {
     pub new_clusters: Vec<String>,
     /// The commit that was made, if any.
     pub commit: Option<String>,
+    /// If no target was chosen, the others that have output. Each needs a run of its own.
+    pub other_targets: Vec<Target>,
 }
 
 pub struct ChangedFile {
@@ -101,6 +103,7 @@ struct NewOutput {
     lock: Lock,
     /// The project's `out`.
     out: String,
+    other_targets: Vec<Target>,
 }
 
 /// What became of the branch that is checked out.
@@ -139,6 +142,9 @@ impl Publisher<'_> {
         let changes = self.update_work_tree(&output, report)?;
         if let Some(git) = git.filter(|git| !self.is_only_a_preview(git, &project, &situation)) {
             refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
+            if self.publishing.action == PublishAction::Write && git.is_merging() {
+                git.stage(&|path| self.is_output(&output, path))?;
+            }
         }
         Ok(compilation(&output, &changes, None))
     }
@@ -217,7 +223,7 @@ impl Publisher<'_> {
         situation: &Situation,
         unpushed: &BTreeSet<String>,
     ) -> Result<()> {
-        let own_target = self.options.target.unwrap_or(project.settings.target);
+        let own_target = self.targets(host, project, situation)[0];
         let everything = BuildOptions { clusters: Vec::new(), ..self.options.clone() };
         for target in
             Target::ALL.into_iter().filter(|target| *target != own_target || !self.options.clusters.is_empty())
@@ -313,14 +319,24 @@ impl Publisher<'_> {
         situation: &Situation,
         report: &mut Report,
     ) -> Result<NewOutput> {
-        let target = self.options.target.unwrap_or(project.settings.target);
-        let run = Run::new(host, project, self.options, target, situation);
+        let mut targets = self.targets(host, project, situation);
+        let run = Run::new(host, project, self.options, targets.remove(0), situation);
         let (compiled, lock) = run.compile(published_folder(project, git), report)?;
         refuse_open_hazards(&compiled.review)?;
         if self.publishing.action == PublishAction::Push {
             refuse_uncommitted_sources(Git::require(git)?, &host.sources_read())?;
         }
-        Ok(NewOutput { compiled, lock, out: project.settings.out.clone() })
+        Ok(NewOutput { compiled, lock, out: project.settings.out.clone(), other_targets: targets })
+    }
+
+    /// Never empty.
+    fn targets(&self, host: &Host, project: &Project, situation: &Situation) -> Vec<Target> {
+        if let Some(target) = self.options.target {
+            return vec![target];
+        }
+        let (on_disk, committed) = (&[Home::work_tree(&project.settings.out)][..], &situation.committed[..]);
+        let homes = if self.publishing.branch.is_some() { [committed, on_disk] } else { [on_disk, committed] };
+        targets_in_use(host, project, &homes.concat())
     }
 
     fn message(&self, git: &Git, source: Option<Oid>, output: &NewOutput, changes: &FileChanges) -> String {
@@ -372,6 +388,7 @@ fn compilation(output: &NewOutput, changes: &FileChanges, commit: Option<Oid>) -
             .map(|change| change.folder.clone())
             .collect(),
         commit: commit.map(|commit| commit.to_string()),
+        other_targets: output.other_targets.clone(),
     }
 }
 

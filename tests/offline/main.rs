@@ -11,6 +11,7 @@ mod hazards;
 mod import;
 mod language;
 mod linking;
+mod merging;
 mod mistakes;
 mod planning;
 mod properties;

@@ -76,6 +76,25 @@ pub fn write(data: &impl Serialize) -> String {
     if text.contains('\t') && STARTS_WITH_TAB.is_match(&text) { with_blocks(false) } else { text }
 }
 
+/// Puts an empty line between the groups of entries under a top-level key. Git takes changes to neighbouring
+/// lines for a conflict, so this lets changes to different groups merge.
+pub fn with_groups_apart(document: &str, key: &str, group_of: fn(&str) -> &str) -> String {
+    let (mut spaced, mut is_inside, mut last_group) = (String::new(), false, None);
+    for line in document.split_inclusive('\n') {
+        match line.strip_prefix("  ") {
+            None => is_inside = line.strip_prefix(key) == Some(":\n"),
+            Some(entry)
+                if is_inside && last_group.replace(group_of(entry)).is_some_and(|last| last != group_of(entry)) =>
+            {
+                spaced.push('\n');
+            }
+            Some(_) => {}
+        }
+        spaced += line;
+    }
+    spaced
+}
+
 /// In flow style, for a line that users paste.
 pub fn write_on_one_line(value: &Value) -> String {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z/][A-Za-z0-9/._~-]*$"));

@@ -93,9 +93,10 @@ pub fn emit(
     }
     let Emitter { mut inventory, mut output, mut report, .. } = emitter;
     report.checkpoint()?;
+    output.files.insert(".gitattributes".into(), Text::generated(include_str!("gitattributes")));
     inventory.stages.sort_by_key(|stage| stage.wave);
     inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
-    output.files.insert(INVENTORY_FILE.into(), Text::yaml(&inventory));
+    output.files.insert(INVENTORY_FILE.into(), Text::generated(&inventory.to_yaml()));
     Ok((inventory, output))
 }
 

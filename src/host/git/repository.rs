@@ -190,6 +190,12 @@ impl Git {
         }
     }
 
+    /// Whether a merge, a rebase or the like has stopped, so that the index is what will be committed.
+    pub fn is_merging(&self) -> bool {
+        let is_under_way = !matches!(self.repository.state(), RepositoryState::Clean | RepositoryState::Bisect);
+        is_under_way || self.merge_head().is_some()
+    }
+
     /// Moves or deletes a reference, unless someone else has moved it from `from`.
     pub fn move_reference(&self, reference: &str, from: Option<Oid>, to: Option<Oid>) -> Result<()> {
         let [from, to] = [from, to].map(|commit| commit.unwrap_or(self.no_id()).to_string());

@@ -139,6 +139,18 @@ impl Git {
         Ok(found)
     }
 
+    /// Stages the files of the project that `is_chosen` takes, as the work tree has them. That settles their conflicts.
+    pub fn stage(&self, is_chosen: &dyn Fn(&str) -> bool) -> Result<()> {
+        let mut paths = String::new();
+        for Uncommitted { path, state } in self.uncommitted()? {
+            let inner = Path::new(&path).strip_prefix(&self.prefix).ok();
+            if state != FileState::Ignored && inner.is_some_and(|inner| is_chosen(&slashed(inner))) {
+                paths += &format!("{path}\0");
+            }
+        }
+        self.command(&["update-index", "--add", "--remove", "-z", "--stdin"]).input(paths).text().map(drop)
+    }
+
     /// The files that differ from the index, and that `git status` was told to pass over.
     fn edited_in_hiding(&self) -> Result<Vec<String>> {
         let mut hidden = Vec::new();
