@@ -38,9 +38,9 @@ pub use ops::publish::{ChangedFile, Compilation, PublishAction, Publishing, comp
 pub use ops::contract::{ContractFile, write_contract};
 pub use ops::images::{ImageUse, Images, images};
 pub use ops::import::{ImportOptions, import};
-pub use ops::init::{CiService, Initialised, init, json_schema};
+pub use ops::init::{CiService, InitOptions, Initialised, init, json_schema};
 pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};
-pub use ops::list::{Table, list};
+pub use ops::list::{Setting, Table, list, setting};
 pub use ops::outdated::{NewerChart, Outdated, OutdatedOptions, outdated};
 pub use ops::versions::{ChartVersion, VersionGroup, versions};
 

@@ -1,6 +1,6 @@
-//! `list`.
+//! `list` and `setting`.
 
-use aicr::{Report, Result, Table, Workspace};
+use aicr::{Report, Result, Setting, Table, Workspace};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
@@ -34,6 +34,21 @@ pub fn list(args: &ListArgs, workspace: &Workspace, report: &mut Report) -> Resu
         ListFormat::Markdown => with_rows.map(as_markdown).collect::<Vec<_>>().join("\n"),
         ListFormat::Json => format!("{:#}\n", as_json(&tables)),
     });
+    Ok(Status::Success)
+}
+
+/// Print one setting of aicr.yaml, or its default, for a script
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  aicr compile --push --branch \"$(aicr setting branch)\"")]
+pub struct SettingArgs {
+    /// Its name
+    name: Setting,
+}
+
+pub fn setting(args: &SettingArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    terminal::line(aicr::setting(workspace, args.name, report)?);
     Ok(Status::Success)
 }
 

@@ -65,6 +65,7 @@ enum Command {
     Outdated(versions::OutdatedArgs),
     Images(images::ImagesArgs),
     List(list::ListArgs),
+    Setting(list::SettingArgs),
     Preflight(removal::PreflightArgs),
     Teardown(removal::TeardownArgs),
     Import(setup::ImportArgs),
@@ -97,7 +98,7 @@ pub fn run() -> ExitCode {
 
 fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     match command {
-        Command::Init(args) => setup::init(args, workspace),
+        Command::Init(args) => setup::init(args, workspace, report),
         Command::Compile(args) => compile::compile(args, workspace, report),
         Command::Diff(args) => diff::diff(args, workspace, report),
         Command::Status(args) => status::status(&args, workspace, report),
@@ -107,6 +108,7 @@ fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Res
         Command::Outdated(args) => versions::outdated(&args, workspace, report),
         Command::Images(args) => images::images(args, workspace, report),
         Command::List(args) => list::list(&args, workspace, report),
+        Command::Setting(args) => list::setting(&args, workspace, report),
         Command::Preflight(args) => removal::preflight(&args, workspace, report),
         Command::Teardown(args) => removal::teardown(&args, workspace, report),
         Command::Import(args) => setup::import(&args, workspace, report),

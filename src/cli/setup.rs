@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use aicr::{CacheUsage, CiService, ClusterName, ImportOptions, KubernetesVersion, Report, Result, Workspace, count};
+use aicr::{
+    CacheUsage, CiService, ClusterName, ImportOptions, InitOptions, KubernetesVersion, Report, Result, Target,
+    Workspace, count,
+};
 use clap::{Args, ValueEnum};
 
 use super::common::Status;
@@ -13,7 +16,8 @@ use super::terminal::{advise, line};
 #[command(after_help = "\
 Examples:
   aicr init --repository https://github.com/acme/gitops.git
-  aicr init --ci github     # in a project, adds only the workflow")]
+  aicr init --target flux
+  aicr init --ci github --renovate    # in a project, adds only those")]
 pub struct InitArgs {
     /// Where the controller reads the output [default: the remote `origin`]
     #[arg(long, value_name = "URL")]
@@ -21,16 +25,24 @@ pub struct InitArgs {
     /// Also write a workflow that reviews pull requests and publishes merges
     #[arg(long, value_name = "SERVICE")]
     ci: Option<CiService>,
+    /// Also write a renovate.json that finds pinned chart versions
+    #[arg(long)]
+    renovate: bool,
+    /// The controller, written to aicr.yaml
+    #[arg(long)]
+    target: Option<Target>,
 }
 
-pub fn init(args: InitArgs, workspace: &Workspace) -> Result<Status> {
-    let written = aicr::init(workspace, args.repository, args.ci)?;
+pub fn init(args: InitArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options =
+        InitOptions { repository: args.repository, target: args.target, ci: args.ci, has_renovate: args.renovate };
+    let written = aicr::init(workspace, options, report)?;
     for path in &written.files {
         line(format!("wrote {path}"));
     }
     if written.is_new_project {
         let first = if written.lacks_repository { "set `repository` in aicr.yaml, and run " } else { "" };
-        advise(&format!("next: {first}aicr compile --target argocd"));
+        advise(&format!("next: {first}aicr compile --target {}", args.target.unwrap_or_default()));
     }
     Ok(Status::Success)
 }

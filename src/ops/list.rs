@@ -22,6 +22,24 @@ pub fn list(workspace: &Workspace, report: &mut Report) -> Result<Vec<Table>> {
     Ok(vec![clusters(&project), recipes(&project), components(&project), criteria(&project), overlays(&project)])
 }
 
+/// A setting that says where the output goes.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Setting {
+    Repository,
+    Branch,
+    Out,
+}
+
+/// With its default, if `aicr.yaml` leaves it out.
+pub fn setting(workspace: &Workspace, name: Setting, report: &mut Report) -> Result<String> {
+    let settings = workspace.load_settings(report)?;
+    Ok(match name {
+        Setting::Repository => settings.repository,
+        Setting::Branch => settings.branch,
+        Setting::Out => settings.out,
+    })
+}
+
 fn or_blank(text: Option<&String>) -> String {
     text.cloned().unwrap_or_default()
 }

@@ -14,7 +14,7 @@ use crate::host::git::repository::Git;
 use crate::host::helm::OnProgress;
 use crate::host::world::Host;
 use crate::inventory::target_folder;
-use crate::language::Target;
+use crate::language::{Settings, Target};
 
 /// Where operations find the project and the cache.
 pub struct Workspace<'a> {
@@ -54,8 +54,19 @@ impl Workspace<'_> {
     }
 
     pub(crate) fn load_with(&self, host: &Host, report: &mut Report) -> Result<Project> {
+        self.require_project()?;
+        load::load(host, report)
+    }
+
+    /// Whatever state the recipes are in.
+    pub(crate) fn load_settings(&self, report: &mut Report) -> Result<Settings> {
+        self.require_project()?;
+        Ok(load::settings_only(&self.host(None), report)?.data)
+    }
+
+    fn require_project(&self) -> Result<()> {
         if self.has_project() {
-            return load::load(host, report);
+            return Ok(());
         }
         let error = Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", self.root.display()));
         let absolute = std::path::absolute(&self.root).unwrap_or_default();

@@ -7,7 +7,9 @@ mod misreading;
 mod passwords;
 mod real;
 mod rendering;
+mod renovate;
 mod sops;
 #[path = "../support/mod.rs"]
 mod support;
 mod traps;
+mod workflows;

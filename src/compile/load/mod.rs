@@ -23,7 +23,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
-use crate::language::{Kind, Overlay};
+use crate::language::{Kind, Overlay, Settings};
 use claims::Claims;
 use files::{is_yaml, project_files};
 use project::{Index, Loaded, Project, SETTINGS_FILE, contract_key};
@@ -33,6 +33,12 @@ pub fn load(world: &dyn World, report: &mut Report) -> Result<Project> {
     let settings = world.read_file(SETTINGS_FILE)?;
     let own_files = project_files(world, report);
     assemble(&settings, own_files, report)
+}
+
+pub fn settings_only(world: &dyn World, report: &mut Report) -> Result<Loaded<Settings>> {
+    let settings = read_settings(&world.read_file(SETTINGS_FILE)?, report);
+    report.checkpoint()?;
+    settings.context(|| format!("{SETTINGS_FILE} is not valid"))
 }
 
 /// The catalog alone, for commands that make sense outside a project.

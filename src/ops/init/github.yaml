@@ -1,4 +1,6 @@
-# Set the repository variable AICR_GIT_URL to where aicr's source can be cloned.
+# Set two repository variables: AICR_GIT_URL, where aicr's source can be cloned, and AICR_GIT_REV, its commit or tag.
+# If the output has a branch of its own, let only a deploy key push to that, and keep the key as the secret
+# AICR_DEPLOY_KEY of the environment `aicr`, limited to the branch below. No pull request can then deploy.
 name: aicr
 on:
   pull_request:
@@ -13,8 +15,8 @@ defaults:
     shell: bash
     working-directory: THE_FOLDER
 env:
-  AICR_VERSION: THE_VERSION
   AICR_GIT_URL: ${{ vars.AICR_GIT_URL }}
+  AICR_GIT_REV: ${{ vars.AICR_GIT_REV }}
 jobs:
   review:
     if: github.event_name == 'pull_request'
@@ -25,36 +27,32 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          # The merge commit, and the base that is its first parent.
-          fetch-depth: 2
+          fetch-depth: 0
+          submodules: recursive
           persist-credentials: false
       - &cache
         uses: actions/cache@v4
         with:
-          path: |
-            ~/.cargo/bin/aicr
-            ~/.cache/aicr
-          key: aicr-${{ env.AICR_VERSION }}-${{ hashFiles('**/aicr.lock') }}
-          restore-keys: aicr-${{ env.AICR_VERSION }}-
+          path: ${{ runner.temp }}/aicr
+          key: aicr-${{ env.AICR_GIT_REV }}-${{ hashFiles('**/aicr.lock') }}
+          restore-keys: aicr-${{ env.AICR_GIT_REV }}-
       - &install
-        id: install
+        name: Install aicr and Helm
         run: |
-          command -v aicr || cargo install --locked --git "${AICR_GIT_URL:?set the repository variable}" --tag "v$AICR_VERSION" aicr
-          echo "helm=$(sed -n 's/^helm: "\(.*\)"/v\1.0/p' aicr.lock)" >> "$GITHUB_OUTPUT"
-      - &helm
-        if: steps.install.outputs.helm != ''
-        uses: azure/setup-helm@v4
-        with:
-          version: ${{ steps.install.outputs.helm }}
-      - name: Look for hazards
-        run: aicr diff --base HEAD^1 --format markdown | tee "$RUNNER_TEMP/review.md" >> "$GITHUB_STEP_SUMMARY"
+          echo "AICR_TOOLS=$RUNNER_TEMP/aicr" >> "$GITHUB_ENV"
+          AICR_TOOLS="$RUNNER_TEMP/aicr" sh .aicr/ci.sh install
+      - name: Look for hazards and stale output
+        # What is checked out is the merge, whose first parent is the base.
+        run: sh .aicr/ci.sh review HEAD^1 "$RUNNER_TEMP/review.md"
       - name: Post the review, or update it
-        if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}
+        if: ${{ !cancelled() }}
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.number }}
+          IS_FORK: ${{ github.event.pull_request.head.repo.fork }}
         run: |
-          [ -s "$RUNNER_TEMP/review.md" ] || printf '<!-- aicr diff -->\nThe recipes do not compile; see the log.\n' > "$RUNNER_TEMP/review.md"
+          cat "$RUNNER_TEMP/review.md" >> "$GITHUB_STEP_SUMMARY"
+          [ "$IS_FORK" != true ] || exit 0
           issues="repos/$GITHUB_REPOSITORY/issues"
           ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith("<!-- aicr diff -->"))) | .id'
           id=$(gh api --paginate "$issues/$NUMBER/comments" --jq "$ours" | tail -n 1)
@@ -63,21 +61,29 @@ jobs:
           else
             gh api --silent "$issues/$NUMBER/comments" --field "body=@$RUNNER_TEMP/review.md"
           fi
-      - name: Check that the output is current
-        if: ${{ !cancelled() }}
-        run: aicr compile --check
   publish:
     if: github.event_name == 'push'
     runs-on: ubuntu-latest
+    environment: aicr
     permissions:
       contents: write
+      pull-requests: write
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+          submodules: recursive
+          ssh-key: ${{ secrets.AICR_DEPLOY_KEY }}
       - *cache
       - *install
-      - *helm
-      - name: Publish what the merge has left stale
+      - name: Publish the output
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
           git config user.name 'github-actions[bot]'
           git config user.email '41898282+github-actions[bot]@users.noreply.github.com'
-          aicr compile --commit --push
+          sh .aicr/ci.sh publish
+          if [ "$(git rev-parse HEAD)" != "$GITHUB_SHA" ] && [ -z "$(gh pr list --head aicr/refresh --json number --jq '.[].number')" ]; then
+            gh pr create --head aicr/refresh --base "$GITHUB_REF_NAME" --title 'Refresh the output' \
+              --body 'A merge has left the output stale. If no checks run here, close and reopen this.'
+          fi

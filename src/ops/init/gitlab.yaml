@@ -1,47 +1,49 @@
-# Set two CI/CD variables: AICR_GIT_URL, where aicr's source can be cloned, and AICR_TOKEN,
-# a masked project access token with the scopes api and write_repository.
+# Set four CI/CD variables:
+#   AICR_GIT_URL, AICR_GIT_REV  Where aicr's source can be cloned, and its commit or tag.
+#   AICR_COMMENT_TOKEN          Masked. A project access token with the role Reporter and the scope api: it cannot push.
+#   AICR_PUSH_TOKEN             Masked and protected, with the environment scope `aicr`, so that no merge request has it.
+#                               A project access token with the scope write_repository.
+# If the output has a branch of its own, protect that, and let only the push token's user push to it.
 .aicr:
   image: rust:1.95
   variables:
-    AICR_VERSION: THE_VERSION
     AICR_FOLDER: THE_FOLDER
     AICR_BRANCH: THE_BRANCH
-    AICR_CACHE_DIR: $CI_PROJECT_DIR/.aicr-tools/cache
+    AICR_TOOLS: $CI_PROJECT_DIR/.aicr-tools
+    GIT_DEPTH: "0"
+    GIT_SUBMODULE_STRATEGY: recursive
   cache:
-    key: aicr-$AICR_VERSION
+    key: aicr-$AICR_GIT_REV
     paths: [.aicr-tools]
   before_script:
-    - export PATH="$CI_PROJECT_DIR/.aicr-tools/bin:$PATH"
-    - command -v aicr || cargo install --locked --root .aicr-tools --git "$AICR_GIT_URL" --tag "v$AICR_VERSION" aicr
     - cd "$AICR_FOLDER"
-    - |
-      helm=$(sed -n 's/^helm: "\(.*\)"/v\1.0/p' aicr.lock)
-      [ -z "$helm" ] || curl -fsSL "https://get.helm.sh/helm-$helm-linux-amd64.tar.gz" | tar -xz -C /usr/local/bin --strip-components=1 linux-amd64/helm
+    - sh .aicr/ci.sh install
 
 aicr-review:
   extends: .aicr
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - apt-get update -qq && apt-get install -y -qq jq
-    - git fetch --depth=1 origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
-    - status=0; aicr diff --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --format markdown > /tmp/review.md || status=$?
+    - command -v jq || { apt-get update -qq && apt-get install -y -qq jq; }
+    - comment=$(mktemp); status=0
+    - sh .aicr/ci.sh review "$CI_MERGE_REQUEST_DIFF_BASE_SHA" "$comment" || status=$?
     - |
-      [ -s /tmp/review.md ] || printf '<!-- aicr diff -->\nThe recipes do not compile; see the log.\n' > /tmp/review.md
       notes="$CI_API_V4_URL/projects/$CI_PROJECT_ID/merge_requests/$CI_MERGE_REQUEST_IID/notes"
-      api() { curl -fsS --header "PRIVATE-TOKEN: $AICR_TOKEN" "$@"; }
+      api() { curl -fsS --header "PRIVATE-TOKEN: $AICR_COMMENT_TOKEN" "$@"; }
       id=$(api "$notes?per_page=100&sort=asc" | jq 'first(.[] | select(.body | startswith("<!-- aicr diff -->")) | .id)')
-      api --request "$([ -n "$id" ] && echo PUT || echo POST)" --data-urlencode body@/tmp/review.md "$notes${id:+/$id}" > /dev/null
-    - aicr compile --check
+      api --request "$([ -n "$id" ] && echo PUT || echo POST)" --data-urlencode "body@$comment" "$notes${id:+/$id}" > /dev/null
     - exit "$status"
 
 aicr-publish:
   extends: .aicr
   resource_group: aicr-publish
+  environment: aicr
   rules:
     - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $AICR_BRANCH
   script:
     - git config user.name aicr
     - git config user.email "aicr@$CI_SERVER_HOST"
-    - git remote set-url origin "$CI_SERVER_PROTOCOL://oauth2:$AICR_TOKEN@$CI_SERVER_FQDN/$CI_PROJECT_PATH.git"
-    - aicr compile --commit --push
+    # In the environment, so that the token is not left in a clone that the runner uses again.
+    - export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=remote.origin.pushurl
+    - export GIT_CONFIG_VALUE_0="$CI_SERVER_PROTOCOL://oauth2:$AICR_PUSH_TOKEN@$CI_SERVER_FQDN/$CI_PROJECT_PATH.git"
+    - sh .aicr/ci.sh publish -o merge_request.create -o "merge_request.target=$AICR_BRANCH" -o merge_request.remove_source_branch

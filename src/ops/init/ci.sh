@@ -1,0 +1,56 @@
+#!/bin/sh
+# The steps of the workflow that `aicr init --ci` wrote. AICR_TOOLS is a folder that CI keeps between runs.
+set -eu
+cd "$(dirname "$0")/.."
+sources=THE_BRANCH
+PATH="${AICR_TOOLS:?}/bin:$PATH"
+export AICR_CACHE_DIR="$AICR_TOOLS/cache"
+
+install_aicr() {
+  command -v aicr && return
+  cargo install --locked --root "$AICR_TOOLS" --git "${AICR_GIT_URL:?set this variable to where aicr can be cloned}" \
+    --rev "${AICR_GIT_REV:?set this variable to the commit or tag of aicr to use}" aicr
+}
+
+# The newest patch of the minor version in the lock, or with no such line, the newest Helm.
+install_helm() {
+  branch=$(aicr setting branch)
+  minor=$({ cat aicr.lock || git show "origin/$branch:./aicr.lock"; } 2> /dev/null | sed -n 's/^helm: "\(.*\)".*/\1./p')
+  case $(helm version --template '{{.Version}}' 2> /dev/null) in "v$minor"*) return ;; esac
+  version=$(git ls-remote --tags --refs --sort=-v:refname https://github.com/helm/helm "v$minor*" | sed 's|.*/||' | grep -v -e - | sed -n 1p)
+  case $(uname -m) in aarch64 | arm64) platform=linux-arm64 ;; *) platform=linux-amd64 ;; esac
+  archive="helm-${version:?no such Helm was found}-$platform.tar.gz"
+  mkdir -p "$AICR_TOOLS/bin"
+  cd "$(mktemp -d)"
+  curl -fsSLO "https://get.helm.sh/$archive"
+  curl -fsSL "https://get.helm.sh/$archive.sha256sum" | sha256sum -c -
+  tar -xzf "$archive" -C "$AICR_TOOLS/bin" --strip-components=1 "$platform/helm"
+}
+
+# Writes the comment to the file $2. Fails on an open hazard, and on stale output beside the sources.
+review() {
+  status=0
+  aicr diff --base "$1" --format markdown > "$2" || status=$?
+  [ -s "$2" ] || printf '<!-- aicr diff -->\nThe recipes do not compile; see the log.\n' > "$2"
+  [ "$status" = 0 ] || exit "$status"
+  [ "$(aicr setting branch)" != "$sources" ] || aicr compile --check
+}
+
+# Output on a branch of its own is pushed there. Output beside the sources came with the merge, and is stale only
+# if two merges affect each other. It then goes to the branch aicr/refresh, with any options for `git push`.
+publish() {
+  branch=$(aicr setting branch)
+  [ "$branch" = "$sources" ] || exec aicr compile --push --branch "$branch"
+  merged=$(git rev-parse HEAD)
+  aicr compile --commit
+  [ "$(git rev-parse HEAD)" = "$merged" ] || git push --force "$@" origin HEAD:refs/heads/aicr/refresh
+}
+
+step=$1
+shift
+case $step in
+  install) install_aicr; install_helm ;;
+  review) review "$@" ;;
+  publish) publish "$@" ;;
+  *) echo "usage: ci.sh install | review BASE FILE | publish [OPTION...]" >&2; exit 2 ;;
+esac
