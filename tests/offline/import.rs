@@ -127,7 +127,8 @@ fn a_bundle_needs_no_data_folder() {
 #[test]
 fn a_bundle_that_cannot_be_carried_over_whole_is_refused() {
     type Spoil = fn(&Project);
-    let cases: [(Spoil, &str); 6] = [
+    let cases: [(Spoil, &str); 7] = [
+        (|project| project.write("b/bundle-info.yaml", ""), "lists no release"),
         (|project| project.replace("b/bundle-info.yaml", "helm", "argocd"), "the deployer argocd"),
         (|project| project.replace("b/bundle-info.yaml", "path: n-app", "path: ../b/n-app"), "no release in"),
         (|project| project.replace("b/bundle-info.yaml", "component: app", "component: other"), "`other`"),

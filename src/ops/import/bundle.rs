@@ -32,7 +32,12 @@ impl<'a> Bundle<'a> {
             let error = Diagnostic::error(format!("a bundle for the deployer {deployer} cannot be carried over"));
             return error.at(info.place(&["build", "deployer"])).hint("bundle it again with `--deployer helm`").into();
         }
-        Ok(Self { folder, info })
+        let bundle = Self { folder, info };
+        if bundle.releases().is_empty() {
+            let error = Diagnostic::error(format!("the {INFO_FILE} of {} lists no release", folder.display()));
+            return error.hint("bundle it again").into();
+        }
+        Ok(bundle)
     }
 
     pub fn recipe(&self, report: &mut Report) -> Result<Node> {
