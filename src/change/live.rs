@@ -9,8 +9,10 @@ use super::present::Presenter;
 use super::review::FieldChange;
 use crate::base::fields::{self, Difference};
 use crate::base::json::text;
+use crate::compile::emit::{argocd, flux, is_applied_on_the_server};
 use crate::inventory::DIGEST;
-use crate::kubernetes::Object;
+use crate::kubernetes::ownership::{managers, without_fields_of};
+use crate::kubernetes::{Object, strategic};
 use crate::language::{ClusterName, ComponentName, Target};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -97,21 +99,29 @@ pub fn differences(live: &Value, result: &Value) -> Vec<Difference> {
     fields::compare(&comparable(live), &comparable(result))
 }
 
-/// The fields that an earlier client-side apply has set and the output no longer has. Both controllers take
-/// them out, but a dry run does not, since to the server they are another manager's.
-pub fn dropped_fields(live: &Value, wanted: &Value, known: &[Difference]) -> Vec<Difference> {
-    let Ok(last) = serde_json::from_str(text(&live["metadata"]["annotations"][LAST_APPLIED])) else {
-        return Vec::new();
+/// What the controller would make of a live object, where a server-side apply alone would give something else:
+/// Argo CD applies most objects on the client, and Flux first takes over what kubectl has set.
+pub fn as_updated(target: Target, object: &Object, live: &Value, wanted: &Value) -> Option<Value> {
+    let is_own = |entry: &Value| match target {
+        Target::ArgoCd => {
+            let by_client =
+                [argocd::common::FIELD_MANAGER, "kubectl-client-side-apply"].contains(&text(&entry["manager"]));
+            by_client && live["metadata"]["annotations"][LAST_APPLIED].is_string()
+        }
+        Target::Flux => flux::common::takes_over(entry) || entry["manager"] == flux::common::FIELD_MANAGER,
     };
-    let entries = |from: &Value| Vec::from_iter(differences(from, wanted).iter().flat_map(Difference::entries));
-    let still_there = entries(live);
-    let mut dropped = entries(&last);
-    dropped.retain(|each| {
-        each.after.is_none()
-            && still_there.iter().any(|other| other.after.is_none() && other.path == each.path)
-            && !known.iter().any(|other| each.path.0.starts_with(&other.path.0))
-    });
-    dropped
+    let is_plain_apply = match target {
+        Target::ArgoCd => is_applied_on_the_server(target, object),
+        Target::Flux => !managers(live).any(flux::common::takes_over),
+    };
+    (!is_plain_apply).then(|| merged(without_fields_of(live, wanted, &is_own), wanted))
+}
+
+pub fn merged(mut live: Value, wanted: &Value) -> Value {
+    if strategic::patch(&mut live, wanted).is_err() {
+        json_patch::merge(&mut live, wanted);
+    }
+    live
 }
 
 fn comparable(object: &Value) -> Value {
@@ -140,9 +150,10 @@ pub fn change_of(
     let sides = if object.body.crd.is_some() { Vec::new() } else { vec![comparable(live), object.to_value()] };
     let presenter = Presenter::new(payloads, &Vec::from_iter(&sides));
     let is_workload = object.is_service_workload() || object.id.is("apps/DaemonSet");
+    let replaces_pods = is_workload && object.field("spec")["updateStrategy"]["type"] != "OnDelete";
     let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };
     LiveChange {
-        restarts: is_workload && found.iter().any(|each| each.path.is_under("spec.template")),
+        restarts: replaces_pods && found.iter().any(|each| each.path.is_under("spec.template")),
         fields: found
             .iter()
             .filter(|each| each.path.last_name() != DIGEST)

@@ -65,7 +65,7 @@ enum Payload<'a> {
     None,
     Options(&'a Value),
     MergePatch(&'a Value),
-    DryRun(&'a Value),
+    DryRun(&'static str, &'a Value),
 }
 
 impl Payload<'_> {
@@ -74,7 +74,7 @@ impl Payload<'_> {
             Self::None => (WHOLE, Vec::new()),
             Self::Options(body) => (WHOLE, body.to_string().into()),
             Self::MergePatch(body) => ("application/merge-patch+json", body.to_string().into()),
-            Self::DryRun(body) => ("application/apply-patch+yaml", body.to_string().into()),
+            Self::DryRun(content_type, body) => (content_type, body.to_string().into()),
         }
     }
 }
@@ -227,7 +227,7 @@ impl ApiClient {
             failure = ApiError::Status { status, message: text(&answer["message"]).to_owned() };
             match status {
                 _ if status.is_success() && answer["kind"].is_string() => return Ok(Reply::Found(answer)),
-                _ if matches!(payload, Payload::DryRun(_)) && is_about_the_object(status, &answer) => {
+                _ if matches!(payload, Payload::DryRun(..)) && is_about_the_object(status, &answer) => {
                     return Ok(Reply::Refused(text(&answer["message"]).to_owned()));
                 }
                 StatusCode::NOT_FOUND if answer["reason"] == "NotFound" => return Ok(Reply::NotFound),
@@ -326,9 +326,26 @@ impl ApiClient {
     }
 
     /// A server-side apply as `manager`, of which nothing is stored.
-    pub(crate) fn dry_run(&self, path: &str, object: &Value, manager: &str) -> Result<DryRun> {
-        let query = format!("{path}?dryRun=All&force=true&fieldManager={manager}");
-        match self.request(Method::PATCH, &query, WHOLE, Payload::DryRun(object))? {
+    pub(crate) fn try_apply(&self, path: &str, object: &Value, manager: &str) -> Result<DryRun> {
+        self.dry_run(
+            path,
+            &format!("force=true&fieldManager={manager}"),
+            Payload::DryRun("application/apply-patch+yaml", object),
+        )
+    }
+
+    /// The change from one state of an object to another, of which nothing is stored.
+    pub(crate) fn try_update(&self, path: &str, [from, to]: [&Value; 2], manager: &str) -> Result<DryRun> {
+        let operations = serde_json::json!(json_patch::diff(from, to));
+        self.dry_run(
+            path,
+            &format!("fieldValidation=Strict&fieldManager={manager}"),
+            Payload::DryRun("application/json-patch+json", &operations),
+        )
+    }
+
+    fn dry_run(&self, path: &str, query: &str, payload: Payload) -> Result<DryRun> {
+        match self.request(Method::PATCH, &format!("{path}?dryRun=All&{query}"), WHOLE, payload)? {
             Reply::Found(stored) => Ok(DryRun::Stored(stored)),
             Reply::Refused(reason) => Ok(DryRun::Refused(reason)),
             Reply::NotFound | Reply::Expired => Err(unverified(ApiError::Unclear { path: path.to_owned() })),

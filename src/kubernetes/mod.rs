@@ -8,6 +8,7 @@ pub mod image;
 mod injected;
 mod names;
 mod object;
+pub mod ownership;
 pub mod quantity;
 pub mod schema;
 pub mod sops;

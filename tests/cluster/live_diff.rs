@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::charts::settings;
+use crate::charts::{settings, with_container_fields};
 use crate::harness::api::{Api, kubeconfig, namespace};
 use crate::harness::kubernetes::Kubernetes;
 use crate::harness::proxy::Proxy;
@@ -176,6 +176,36 @@ fn says_what_would_change_restart_or_be_refused_and_stores_nothing() {
         proxy.fail(part, status, usize::MAX);
         project.aicr("diff --live c").exits(3).says("could not verify");
     }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_object_is_applied_as_its_controller_applies_it() {
+    let cluster = Kubernetes::bare();
+    let manifests = |port: u16, probe: &str, variable: &str| {
+        let fields = format!("livenessProbe: {{{probe}: {{port: 80}} }}, env: [{{name: A, {variable}}}]");
+        let ports = format!("spec: {{ports: [{{name: web, port: {port}}}]}}");
+        with_container_fields(&deployment("app", ""), &fields) + &manifest("v1", "Service", "app", "", &ports)
+    };
+    let mut project = Project::of_manifests(&manifests(80, "httpGet", "value: a"), "");
+    project.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
+    project.compile();
+    apply(&project, "argocd", "c", "--field-manager argocd-controller");
+    project.aicr("diff --live c").ok();
+    project.write(
+        "recipes/objects.yaml",
+        &manifests(81, "tcpSocket", "valueFrom: {fieldRef: {fieldPath: metadata.name} }"),
+    );
+    project.aicr("diff --live c").refused("2 changed; 1 workload would restart");
+    project.compile();
+    apply(&project, "argocd", "c", "--field-manager argocd-controller");
+    project.aicr("diff --live c").ok();
+
+    project.run("kubectl", "-n w delete deployment,service app");
+    project.aicr("compile --target flux").ok();
+    apply(&project, "flux", "c", AS_FLUX);
+    project.run("kubectl", "-n w set env deployment/app BY_HAND=1");
+    project.aicr("diff --live c --target flux").refused("1 workload would restart").says("env[BY_HAND]");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::harness::kubernetes::Kubernetes;
 use crate::harness::proxy::Proxy;
 use crate::harness::world::{LAB, Setup, World};
 use crate::harness::{Loop, argocd_crds, eventually};
+use crate::support::git::with_origin;
 use crate::support::{CONFIG_MAP, Project, deployment, items, parse, resource, text};
 
 /// Waits until the holdups are these, each as the parts that `STATE COMPONENT OBJECT REASON` must contain.
@@ -235,6 +236,10 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     project.write("recipes/rings.yaml", "{kind: Criterion, name: ring, values: [r0, r1, r2, r3, r4, r5]}");
     project.compile();
     project.commit_all();
+    with_origin(&project);
+    project.replace("aicr.yaml", "ops.git", "origin.git");
+    project.compile();
+    project.commit_all();
     let proxy = Proxy::start(api, &mut project);
     project.aicr("status").refused("own  ").says("bootstrap missing").omits("not on this hub");
     hub(api);
@@ -257,7 +262,13 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     project.commit_all();
     assert_eq!(states(&project)[..2], ["not-fetched", "reached"]);
     mark_synced(api, &project, "c00", &json!([]));
-    project.aicr("status c00 --from HEAD^").ok().says(&project.git("rev-parse --short=12 HEAD"));
+    project.aicr("status c00 --from HEAD^").ok().says(&project.git("rev-parse --short=12 HEAD")).says("has replaced");
+    project.git("push --quiet origin main");
+    project.git("reset --quiet --hard HEAD^");
+    project.git("update-ref refs/remotes/origin/main HEAD");
+    project.aicr("status c00").ok();
+    project.git("push --quiet --force origin main");
+    project.aicr("status c00").refused("commit not fetched");
 
     let set =
         |name: &str, status: Value| api.patch(&format!("{APPLICATIONS}/{name}"), &json!({"status": status})).unwrap();
@@ -265,7 +276,8 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     set("c02-w", json!({"conditions": [{"type": "ComparisonError", "message": "no path"}]}));
     set("c03-w", json!({"sync": {"status": "OutOfSync"}}));
     api.patch(&format!("{APPLICATIONS}/c04"), &json!({"spec": {"source": {"targetRevision": "old"}}})).unwrap();
-    assert_eq!(states(&project)[1..5], ["unready", "failed", "syncing", "stale-bootstrap"]);
+    api.delete(&format!("{APPLICATIONS}/c05-w")).unwrap();
+    assert_eq!(states(&project)[1..6], ["unready", "failed", "syncing", "stale-bootstrap", "drift"]);
     project.aicr("status --match ring=none").refused("no cluster has");
     project.aicr("status c99").refused("no output for the cluster `c99`");
 }

@@ -11,7 +11,7 @@ use crate::base::json::items;
 use crate::base::secrets::{Mask, payloads_in};
 use crate::base::words::pattern;
 use crate::change::ignored::ignored_paths;
-use crate::change::live::{LiveAction, LiveChange, change_of, differences, dropped_fields, keep_live_fields};
+use crate::change::live::{LiveAction, LiveChange, as_updated, change_of, differences, keep_live_fields, merged};
 use crate::compile::emit::{self, argocd, flux};
 use crate::host::discovery::Discovery;
 use crate::host::kubernetes::DryRun;
@@ -75,22 +75,25 @@ impl<'a> Trial<'a> {
             Target::ArgoCd => argocd::common::FIELD_MANAGER,
             Target::Flux => flux::common::FIELD_MANAGER,
         };
+        let updated = live.and_then(|live| as_updated(self.target, object, live, &document));
         let answer = match self.cluster.path_of(&object.api_version, &object.id)? {
-            Some(path) => self.cluster.api.dry_run(&path, &document, manager)?,
+            Some(path) => match live.zip(updated.as_ref()) {
+                Some((live, updated)) => self.cluster.api.try_update(&path, [live, updated], manager)?,
+                None => self.cluster.api.try_apply(&path, &document, manager)?,
+            },
             None => {
                 DryRun::Refused(format!("the cluster does not serve {} {}", object.api_version, object.id.kind.kind()))
             }
         };
         Ok(match (answer, live) {
             (DryRun::Stored(_), None) => Some(LiveChange::new(stage, object, LiveAction::Added)),
-            (DryRun::Stored(result), Some(live)) => self.compared(wanted, live, &result, &document),
+            (DryRun::Stored(result), Some(live)) => self.compared(wanted, live, &result),
             (DryRun::Refused(reason), _) => Some(self.refused(wanted, live, &reason, &document)),
         })
     }
 
-    fn compared(&self, wanted: &Wanted, live: &Value, result: &Value, sent: &Value) -> Option<LiveChange> {
-        let mut found = differences(live, result);
-        found.extend(dropped_fields(live, sent, &found));
+    fn compared(&self, wanted: &Wanted, live: &Value, result: &Value) -> Option<LiveChange> {
+        let found = differences(live, result);
         (!found.is_empty()).then(|| change_of(wanted.stage, &wanted.object, live, &found, &self.mask.payloads))
     }
 
@@ -99,9 +102,8 @@ impl<'a> Trial<'a> {
         if let Some(earlier) = self.comes_first(object, reason) {
             // Without the server, only the fields that the output sets can be compared.
             let guess = live.and_then(|live| {
-                let mut result = live.clone();
-                json_patch::merge(&mut result, sent);
-                self.compared(wanted, live, &result, sent)
+                let result = as_updated(self.target, object, live, sent).unwrap_or_else(|| merged(live.clone(), sent));
+                self.compared(wanted, live, &result)
             });
             let action = if live.is_some() { LiveAction::Changed } else { LiveAction::Added };
             let change = guess.unwrap_or_else(|| LiveChange::new(stage, object, action));
@@ -123,7 +125,9 @@ impl<'a> Trial<'a> {
 
     /// The object of the output that the server misses: a new namespace, account or class, or a new version of a CRD.
     fn comes_first(&self, object: &Object, reason: &str) -> Option<&'a Object> {
-        let is_of_schema = reason.contains("does not serve") || reason.contains("field not declared in schema");
+        let is_of_schema = reason.contains("does not serve")
+            || reason.contains("field not declared in schema")
+            || reason.contains("unknown field");
         let is_missed = |other: &Object| {
             let is_named = reason.contains(&format!("\"{}\" not found", other.id.name))
                 || reason.contains(&format!("{} was found", other.id.name));

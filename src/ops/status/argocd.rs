@@ -39,7 +39,7 @@ impl Controller for ArgoCd {
             _ if verdict.holdup.is_some() => {}
             "Healthy" | "Suspended" => {}
             // It knows kinds for which we have no rule.
-            "Degraded" => verdict.holdup = Some(unhealthy(State::Unready)),
+            "Degraded" | "Missing" => verdict.holdup = Some(unhealthy(State::Unready)),
             _ => verdict.health = Some(unhealthy(State::Unready)),
         }
         Ok(verdict)

@@ -48,7 +48,11 @@ fn stale_fields(wanted: &Value, live: &Value) -> Vec<String> {
         let is_paused =
             difference.path.is_under("syncPolicy.automated.enabled") && difference.after == Some(false.into());
         let is_dropped_default = difference.after.is_none() && !difference.before.as_ref().is_some_and(is_truthy);
-        let is_changed = difference.before.is_some() && !is_dropped_default;
+        let redirects = ["ref", "source", "sources", "suspend"].iter().any(|field| difference.path.is_under(field));
+        let is_changed = match difference.before {
+            Some(_) => !is_dropped_default,
+            None => redirects && difference.after.as_ref().is_some_and(is_truthy),
+        };
         if is_paused || (is_changed && !TIMES.contains(&difference.path.last_name())) {
             stale.push(format!("spec.{}", difference.path));
         }

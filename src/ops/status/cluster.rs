@@ -20,7 +20,8 @@ use crate::compile::load::project::Project;
 use crate::host::discovery::Discovery;
 use crate::host::kubernetes::ApiClient;
 use crate::inventory::{COMPONENT_LABEL, Inventory, STAGE_LABEL};
-use crate::kubernetes::status::{label, name_of};
+use crate::kubernetes::ObjectId;
+use crate::kubernetes::status::{label, name_of, time};
 use crate::language::{ComponentName, Target};
 use crate::ops::removal::preflight::preflight;
 use crate::ops::removal::selection::Removal;
@@ -40,15 +41,14 @@ pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<
     };
     let root = hub.root(&output.inventory)?;
     let fetched = root.as_ref().map(|root| controller.fetched(&output, root)).transpose()?;
-    let output = output.or_later(&fetched.unwrap_or_default())?;
-    let mut judge = Judge {
-        project,
-        hub,
-        controller,
-        output: &output,
-        holdups: bootstrap::holdups(hub, &output)?,
-        remarks: Vec::new(),
-    };
+    let later = output.later(&fetched.unwrap_or_default())?;
+    let is_replaced = later.as_ref().is_some_and(|later| later.inventory != output.inventory);
+    let remarks = Vec::from_iter(
+        is_replaced.then(|| format!("a later commit has replaced the output of {:.12}", output.commit.to_string())),
+    );
+    let output = later.unwrap_or(output);
+    let mut judge =
+        Judge { project, hub, controller, output: &output, holdups: bootstrap::holdups(hub, &output)?, remarks };
     if let Some(root) = root {
         judge.below(&root, workloads)?;
     }
@@ -76,7 +76,8 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn below(&mut self, root: &Value, workloads: Option<&ApiClient>) -> Result<()> {
-        let of_root = self.controller.judge_root(self.output, root)?;
+        let of_root = being_deleted(root)
+            .map_or_else(|| self.controller.judge_root(self.output, root), |going| Ok(Some(going)))?;
         let root_state = of_root.as_ref().map(|holdup| holdup.state);
         self.holdups.extend(of_root);
         if matches!(root_state, Some(State::NotFetched | State::NoBootstrap)) {
@@ -113,7 +114,7 @@ impl Judge<'_> {
             };
             let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
             let verdict = self.controller.judge_child(self.output, &live, component.as_ref())?;
-            let holdup = verdict.holdup.or(verdict.health.filter(|_| !sees_workloads));
+            let holdup = being_deleted(&live).or(verdict.holdup).or(verdict.health.filter(|_| !sees_workloads));
             children.push(Child { holdup: holdup.map(|each| each.of(component.as_ref())), live, component });
         }
         Ok(children)
@@ -154,7 +155,7 @@ impl Judge<'_> {
                 self.holdups.extend(workloads.judge(&object, home)?.map(|holdup| holdup.of(component.as_ref())));
             }
         }
-        self.remarks = workloads.remarks;
+        self.remarks.extend(workloads.remarks);
         Ok(())
     }
 
@@ -197,6 +198,11 @@ impl Judge<'_> {
             self.holdups.push(account);
         }
     }
+}
+
+fn being_deleted(object: &Value) -> Option<Holdup> {
+    let since = time(&object["metadata"]["deletionTimestamp"])?;
+    Some(Holdup::new(State::Drift, ObjectId::of(object), "it is being deleted").since(Some(since)))
 }
 
 fn explain_wait(

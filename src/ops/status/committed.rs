@@ -1,12 +1,12 @@
 //! The committed output, and whether a revision that a controller reports has it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use git2::Oid;
 
 use super::holdup::{Holdup, State};
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::change::baseline::{Home, Place};
 use crate::change::store::Store;
 use crate::change::transition::Transition;
@@ -25,6 +25,8 @@ pub struct Commits<'a> {
     git: &'a Git,
     finder: Finder<'a>,
     remote: Remote<'a>,
+    /// The newest that is known of the followed branch.
+    tip: Cell<Option<Oid>>,
     /// The revisions for which the remote has been asked.
     asked_for: RefCell<BTreeSet<Oid>>,
 }
@@ -43,19 +45,38 @@ impl<'a> Commits<'a> {
         let is_origin = git.origin_address().is_some() && !is_published_elsewhere(project, git);
         let remote =
             Remote { git, name: if is_origin { "origin" } else { &settings.repository }, branch: &settings.branch };
-        Self { host, git, finder: Finder::new(host, git, project), remote, asked_for: RefCell::default() }
+        Self {
+            host,
+            git,
+            finder: Finder::new(host, git, project),
+            remote,
+            tip: Cell::new(None),
+            asked_for: RefCell::default(),
+        }
     }
 
-    /// The newest commit of the followed branch that this clone has, or else the remote's.
-    pub fn tip(&self, project: &Project) -> Result<Oid> {
-        let branch = self.remote.branch;
-        let own = if is_published_elsewhere(project, self.git) { None } else { self.finder.tip_of(branch)? };
-        match own.map_or_else(|| self.remote.fetch(), |tip| Ok(Some(tip)))? {
-            Some(tip) => Ok(tip),
-            None => Diagnostic::error(format!("there is no branch `{branch}`, which the clusters follow"))
-                .hint("publish the output, or name its commit with `--from`")
-                .into(),
-        }
+    /// The tip of the followed branch on its remote, unless this clone has commits on top of that.
+    pub fn tip(&self, project: &Project, report: &mut Report) -> Result<Option<Oid>> {
+        let is_elsewhere = is_published_elsewhere(project, self.git);
+        let own = if is_elsewhere { None } else { self.finder.tip_of(self.remote.branch)? };
+        let has_no_remote = own.is_some() && self.git.origin_address().is_none();
+        let theirs = match if has_no_remote { Ok(None) } else { self.remote.fetch() } {
+            Err(errors) if own.is_some() => {
+                let hint = "this clone's newest commit is taken for the newest";
+                report.merge(errors.map(|error| Diagnostic {
+                    severity: Severity::Warning,
+                    hints: vec![hint.into()],
+                    ..error
+                }));
+                None
+            }
+            fetched => fetched?,
+        };
+        let is_unpushed = own.zip(theirs).is_some_and(|(own, theirs)| {
+            self.git.contains(own, theirs) && self.git.fetched_tip(self.remote.branch) != Some(own)
+        });
+        self.tip.set(if is_unpushed { own } else { theirs.or(own) });
+        Ok(self.tip.get())
     }
 
     pub fn home(&self, commit: Oid) -> Result<Option<Home>> {
@@ -71,14 +92,19 @@ impl<'a> Commits<'a> {
         Ok(Some(Committed { commits: self, commit, place, inventory: Inventory::parse(&path, &text)? }))
     }
 
-    /// A revision as either controller writes it. One that this clone lacks may be a later one, so it is fetched.
+    /// A revision as either controller writes it. One that is not known to be on the branch may be a later one.
     fn known(&self, revision: &str) -> Option<Oid> {
         let commit = self.git.parse_id(commit_in(revision)).ok()?;
-        if self.git.time_of(commit).is_none() && self.asked_for.borrow_mut().insert(commit) {
-            // If that fails it stays unknown, and so never passes for the committed output.
-            let _ = self.remote.fetch();
+        if !self.is_on_the_branch(commit) && self.asked_for.borrow_mut().insert(commit) {
+            // If this fails it stays unknown, and so never passes for the committed output.
+            self.tip.set(self.remote.fetch().ok().flatten().or(self.tip.get()));
         }
         self.git.time_of(commit).map(|_| commit)
+    }
+
+    /// Not so one that a forced push has taken back.
+    fn is_on_the_branch(&self, commit: Oid) -> bool {
+        self.tip.get().is_some_and(|tip| self.git.contains(tip, commit))
     }
 }
 
@@ -93,16 +119,21 @@ impl<'a> Committed<'a> {
     }
 
     /// A controller that has gone on to a later commit will never show this one, so the later one counts.
-    pub fn or_later(self, revision: &str) -> Result<Self> {
-        let is_later = |commit: &Oid| *commit != self.commit && self.commits.git.contains(*commit, self.commit);
-        let later = self.commits.known(revision).filter(is_later).map(|commit| self.at(commit)).transpose()?;
-        Ok(later.flatten().unwrap_or(self))
+    pub fn later(&self, revision: &str) -> Result<Option<Self>> {
+        self.commits
+            .known(revision)
+            .filter(|commit| self.comes_before(*commit))
+            .map_or(Ok(None), |commit| self.at(commit))
+    }
+
+    fn comes_before(&self, commit: Oid) -> bool {
+        commit != self.commit && self.commits.git.contains(commit, self.commit) && self.commits.is_on_the_branch(commit)
     }
 
     /// Whether a revision has this output: that of one component, or with none, all of it.
     pub fn is_in(&self, revision: &str, component: Option<&ComponentName>) -> Result<bool> {
         let Some(commit) = self.commits.known(revision) else { return Ok(false) };
-        if self.commits.git.contains(commit, self.commit) {
+        if commit == self.commit || self.comes_before(commit) {
             return Ok(true);
         }
         let Some(Self { inventory: before, .. }) = &self.at(commit)? else { return Ok(false) };

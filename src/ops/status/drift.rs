@@ -12,10 +12,11 @@ use crate::base::json::{entries, is_truthy, items};
 use crate::base::words::cluster_list;
 use crate::change::ignored::ignored_paths;
 use crate::change::stage_files::{self, parse_object};
-use crate::compile::emit::flux::common::FIELD_MANAGER;
+use crate::compile::emit::flux::common::{FIELD_MANAGER, takes_over};
 use crate::compile::emit::flux::objects::is_only_created;
 use crate::host::discovery::Discovery;
 use crate::inventory::{STAGE_LABEL, kind_in_file};
+use crate::kubernetes::ownership::{managers, names_item, without_fields_of};
 use crate::kubernetes::status::{label, name_of};
 
 /// Secrets are not read, so that `status` needs no right to.
@@ -51,10 +52,13 @@ pub fn holdups(cluster: &Discovery, hub: &Hub, output: &Committed, child: &Value
 
 /// As JSON pointers.
 fn changed_fields(wanted: &Value, live: &Value, ignored: &[&str]) -> Vec<String> {
-    let is_ours = |entry: &&Value| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null();
-    let ours = items(&live["metadata"]["managedFields"]).iter().find(is_ours).unwrap_or(&Value::Null);
+    let ours = managers(live).find(|entry| entry["manager"] == FIELD_MANAGER).unwrap_or(&Value::Null);
     let mut changed = Vec::new();
     compare(wanted, live, &ours["fieldsV1"], "", &mut changed);
+    if managers(live).any(takes_over) {
+        let added = json_patch::diff(live, &without_fields_of(live, wanted, &takes_over));
+        changed.extend(added.iter().map(|operation| operation.path().to_string()));
+    }
     let is_under = |path: &str, pointer: &str| path == pointer || path.starts_with(&format!("{pointer}/"));
     changed.retain(|path| !ignored.iter().chain(&["/status"]).any(|pointer| is_under(path, pointer)));
     changed
@@ -85,17 +89,13 @@ fn compare(wanted: &Value, live: &Value, owned: &Value, path: &str, changed: &mu
     }
 }
 
-/// The live item of a list, and what Flux owns of it. An entry is named `k:` and the fields that identify its item.
+/// The live item of a list, and what Flux owns of it.
 fn counterparts<'a>(item: &Value, live: &'a Value, owned: &'a Value) -> Option<(&'a Value, &'a Value)> {
     if let Some(same) = items(live).iter().find(|each| *each == item) {
         return Some((same, &Value::Null));
     }
-    entries(owned).find_map(|(name, owned_item)| {
-        let key: Value = serde_json::from_str(name.strip_prefix("k:")?).ok()?;
-        // The server may have filled in a part of the key, such as a port's protocol.
-        let has_key = |each: &Value| entries(&key).all(|(field, value)| each[field].is_null() || each[field] == *value);
-        Some((items(live).iter().find(|each| has_key(each))?, owned_item)).filter(|_| has_key(item))
-    })
+    let (name, owned_item) = entries(owned).find(|(name, _)| names_item(name, item))?;
+    Some((items(live).iter().find(|each| names_item(name, each))?, owned_item))
 }
 
 #[cfg(test)]
@@ -116,6 +116,14 @@ mod tests {
         assert_eq!(changed(wanted.clone(), live.clone(), json!({"f:spec": {"f:cpu": {}}}), &[]), [""; 0]);
         assert_eq!(changed(wanted.clone(), live.clone(), json!({"f:spec": {"f:a": {}}}), &[]), ["/spec/cpu"]);
         assert_eq!(changed(wanted, live, json!({"f:spec": {"f:a": {}}}), &["/spec/cpu"]), [""; 0]);
+    }
+
+    #[test]
+    fn what_kubectl_has_added_is_drift() {
+        let entry = |manager: &str, field: &str| json!({"manager": manager, "fieldsV1": {"f:spec": {field: {}}}});
+        let entries = [entry(FIELD_MANAGER, "f:a"), entry("kubectl-set", "f:b"), entry("operator", "f:c")];
+        let live = json!({"metadata": {"managedFields": entries}, "spec": {"a": 1, "b": 1, "c": 1}});
+        assert_eq!(changed_fields(&json!({"spec": {"a": 1}}), &live, &[]), ["/spec/b"]);
     }
 
     #[test]

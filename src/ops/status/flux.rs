@@ -101,7 +101,11 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         && status["lastAppliedRevision"].is_string()
         && (!reads_our_output || output.is_in(text(&status["lastAppliedRevision"]), component)?);
     if kustomization["spec"]["suspend"] == true {
-        let is_current = output.is_in(text(&status["lastAppliedRevision"]), component)?;
+        // Suspending it is a change of its spec, which it never observes.
+        let is_current = match reads_our_output {
+            true => output.is_in(text(&status["lastAppliedRevision"]), component)?,
+            false => status["lastAppliedRevision"].is_string(),
+        };
         let holdup = Holdup::new(State::Suspended, id, "it applies nothing while it is suspended").since(output.time());
         return Ok((!is_current).then_some(holdup));
     }

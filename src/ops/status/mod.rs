@@ -57,7 +57,15 @@ pub fn status(workspace: &Workspace, options: &StatusOptions, report: &mut Repor
     let git = Git::discover(&workspace.root)?;
     let git = Git::require(git.as_ref())?;
     let commits = Commits::new(&host, git, &project);
-    let commit = options.revision.map_or_else(|| commits.tip(&project), |revision| git.resolve(revision))?;
+    let tip = commits.tip(&project, report)?;
+    let Some(commit) = options.revision.map(|revision| git.resolve(revision)).transpose()?.or(tip) else {
+        return Diagnostic::error(format!(
+            "there is no branch `{}`, which the clusters follow",
+            project.settings.branch
+        ))
+        .hint("publish the output, or name its commit with `--from`")
+        .into();
+    };
     let targets = match options.target {
         Some(target) => vec![target],
         None => [project.settings.target].into_iter().chain(Target::ALL).collect(),

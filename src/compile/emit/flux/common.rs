@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::base::json::text;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::IgnoredFields;
 use crate::inventory::STAGE_LABEL;
@@ -14,6 +15,12 @@ pub const RELEASE_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
 pub const FIELD_MANAGER: &str = "kustomize-controller";
 /// The least that Flux accepts. A wait holds one of its few workers, so one that may take days looks only this long.
 pub const SHORTEST_TIMEOUT: u32 = 30;
+
+/// Whether Flux takes over the fields of an entry of `managedFields`, and so removes those that Git lacks.
+pub fn takes_over(entry: &Value) -> bool {
+    let manager = text(&entry["manager"]);
+    entry["subresource"].is_null() && (manager.starts_with("kubectl") || manager == "before-first-apply")
+}
 
 /// The `timeout` and `retryInterval` of anything that waits.
 pub fn timeouts(emitter: &Emitter, component: Option<&ComponentName>) -> (String, String) {

@@ -1,0 +1,98 @@
+//! Who has set which field of a live object, according to its `managedFields`.
+
+use serde_json::Value;
+
+use crate::base::json::{entries, items};
+
+/// The entries of `managedFields` that are about the object itself, and not its status or scale.
+pub fn managers(live: &Value) -> impl Iterator<Item = &Value> {
+    items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null())
+}
+
+/// Whether a name in `fieldsV1`, such as `k:{"name":"main"}` or `v:"a"`, stands for an item of a list.
+pub fn names_item(name: &str, item: &Value) -> bool {
+    let Some((form, Ok(key))) = name.split_once(':').map(|(form, key)| (form, serde_json::from_str::<Value>(key)))
+    else {
+        return false;
+    };
+    // The server may have filled in a part of the key, such as a port's protocol.
+    let has_key = || entries(&key).all(|(field, value)| item[field].is_null() || item[field] == *value);
+    (form == "k" && has_key()) || (form == "v" && key == *item)
+}
+
+/// A live object without the fields that only the managers which `is_chosen` picks own, and that `wanted` lacks.
+pub fn without_fields_of(live: &Value, wanted: &Value, is_chosen: &dyn Fn(&Value) -> bool) -> Value {
+    let (chosen, others): (Vec<_>, Vec<_>) =
+        items(&live["metadata"]["managedFields"]).iter().partition(|entry| is_chosen(entry));
+    let [chosen, others] = [chosen, others].map(|all| Vec::from_iter(all.into_iter().map(|entry| &entry["fieldsV1"])));
+    pruned(live, wanted, &chosen, &others).unwrap_or_default()
+}
+
+/// `chosen` and `others` are the managers' sets of fields at this value. `None` if nothing of it stays.
+fn pruned(live: &Value, wanted: &Value, chosen: &[&Value], others: &[&Value]) -> Option<Value> {
+    if chosen.is_empty() {
+        return Some(live.clone());
+    }
+    let is_owned_whole = |set: &&Value| entries(set).next().is_none() || set.get(".").is_some();
+    if wanted.is_null() && others.is_empty() && chosen.iter().any(is_owned_whole) {
+        return None;
+    }
+    let below = |inner: &Value, wanted: &Value, is_named: &dyn Fn(&str) -> bool| {
+        let [chosen, others] = [chosen, others].map(|sets| {
+            Vec::from_iter(
+                sets.iter().flat_map(|set| entries(set)).filter(|(name, _)| is_named(name)).map(|(_, set)| set),
+            )
+        });
+        pruned(inner, wanted, &chosen, &others)
+    };
+    Some(match live {
+        // A mapping such as a selector has one owner for all of it.
+        Value::Object(_)
+            if chosen.iter().all(|set| entries(set).next().is_none()) && wanted.is_object() && others.is_empty() =>
+        {
+            wanted.clone()
+        }
+        Value::Object(fields) => {
+            let field = |(key, inner): (&String, &Value)| {
+                Some((key.clone(), below(inner, &wanted[key], &|name| name.strip_prefix("f:") == Some(key))?))
+            };
+            fields.iter().filter_map(field).collect()
+        }
+        Value::Array(all) => {
+            let item = |inner: &Value| {
+                let name = chosen
+                    .iter()
+                    .flat_map(|set| entries(set))
+                    .map(|(name, _)| name)
+                    .find(|name| names_item(name, inner));
+                let counterpart = items(wanted).iter().find(|each| name.is_some_and(|name| names_item(name, each)));
+                below(inner, counterpart.unwrap_or(&Value::Null), &|name| names_item(name, inner))
+            };
+            all.iter().filter_map(item).collect()
+        }
+        scalar => scalar.clone(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_field_goes_unless_it_is_wanted_or_anothers_too() {
+        let item = json!({".": {}, "f:name": {}, "f:a": {}});
+        let ours = json!({"f:spec": {"f:gone": {}, "f:shared": {}, "f:selector": {}, "f:all": {r#"k:{"name":"x"}"#: item, r#"k:{"name":"y"}"#: item}}});
+        let metadata = json!({"managedFields": [{"manager": "ours", "fieldsV1": ours}, {"fieldsV1": {"f:spec": {"f:shared": {}}}}]});
+        let all = json!([{"name": "x", "a": 1}, {"name": "y", "a": 1}, {"name": "z"}]);
+        let live = json!({"metadata": metadata, "spec": {"gone": 1, "shared": 1, "unowned": 1, "selector": {"a": 1, "b": 1}, "all": all}});
+        let wanted = json!({"spec": {"selector": {"a": 1}, "all": [{"name": "x"}]}});
+        let left = without_fields_of(&live, &wanted, &|entry| entry["manager"] == "ours");
+        assert_eq!(
+            left["spec"],
+            json!({"shared": 1, "unowned": 1, "selector": {"a": 1}, "all": [{"name": "x"}, {"name": "z"}]})
+        );
+    }
+}
