@@ -25,6 +25,7 @@ use crate::compile::emit;
 use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use crate::inventory::{Inventory, Output, StageRecord};
+use crate::kubernetes::glob;
 use crate::language::ValuePath;
 
 /// Reads each distinct set of changed stages once, however many clusters have it.
@@ -60,7 +61,7 @@ impl<'a> Comparer<'a> {
             let diff = ObjectDiff::new(transition, stored.place, output)?;
             let payloads = payloads(&diff, stack);
             let disruptions = disruptions(self.project, transition, &diff, &payloads);
-            let mut findings = object_findings(transition, &diff, &self.data_kinds, &payloads, stack);
+            let mut findings = object_findings(transition, &diff, &self.data_kinds, &payloads);
             findings.disruptions = disruptions;
             findings.versions = changed_images(self.project, transition, &diff, stack);
             findings.privileges = new_privileges(&diff);
@@ -94,7 +95,9 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
     Digest::of_data(&(
         sides,
         Vec::from_iter(consulted.map(|text| text.digest())),
-        Vec::from_iter(transition.before.components.values().map(|record| &record.stored_versions)),
+        Vec::from_iter(
+            transition.before.components.values().map(|record| (&record.stored_versions, &record.secret_values)),
+        ),
         Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
         stack.settings.doubtful_vars(),
         Vec::from_iter([transition.before, transition.after].map(chart_versions)),
@@ -134,7 +137,6 @@ fn object_findings(
     diff: &ObjectDiff,
     data_kinds: &DataKinds,
     payloads: &BTreeSet<String>,
-    stack: &Stack,
 ) -> Findings {
     let mut findings = Findings { hazards: hazards::in_objects(transition, diff, data_kinds), ..Findings::default() };
     let mut changes = Vec::new();
@@ -160,31 +162,31 @@ fn object_findings(
         }
         changes.push(change);
     }
-    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, payloads, stack)));
+    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, payloads)));
     findings.objects = changes.into_iter().map(Arc::new).collect();
     findings
 }
 
-fn changed_values(
-    transition: Transition,
-    stage: &StageRecord,
-    payloads: &BTreeSet<String>,
-    stack: &Stack,
-) -> Option<ObjectChange> {
+fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeSet<String>) -> Option<ObjectChange> {
     let before = transition.before.stage(&stage.name)?.values.as_ref()?;
     let after = stage.values.as_ref()?;
     if before == after {
         return None;
     }
-    let spec = &stack.components.get(stage.component.as_ref()?)?.spec;
+    let name = stage.component.as_ref()?;
+    let records = [transition.before, transition.after].into_iter().filter_map(|side| side.component(name));
+    let allowed = Vec::from_iter(records.flat_map(|record| &record.secret_values));
     let presenter = Presenter::new(payloads, &[before, after]);
     let is_allowed = |path: ValuePath| {
-        spec.allows_secret_value(&path) || spec.allow_secrets.iter().any(|each| path.covers(&ValuePath::new(each)))
+        let overlaps = |pattern: ValuePath| pattern.covers(&path) || path.covers(&pattern);
+        allowed.iter().any(|pattern| glob(pattern, path.as_str()) || overlaps(ValuePath::new(*pattern)))
     };
     let mut fields = Vec::new();
     for difference in fields::compare(before, after) {
         let path = ValuePath::from_keys(&Vec::from_iter(difference.path.names()));
-        fields.extend(presenter.fields(&difference, is_allowed(path)));
+        // Format 1 did not record what was allowed.
+        let may_have_been_allowed = transition.is_migration() && difference.before.is_some();
+        fields.extend(presenter.fields(&difference, is_allowed(path) || may_have_been_allowed));
     }
     Some(ObjectChange { fields, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })
 }

@@ -76,7 +76,11 @@ impl Lock {
     pub fn text(&self) -> String {
         format!(
             "# Written by aicr. Commit it with the output; change it with `aicr compile --update-lock`.\n{}",
-            yaml::with_groups_apart(&yaml::write(self), "charts", |entry| entry.split('@').next().unwrap_or_default())
+            yaml::with_groups_apart(&yaml::write(self), "charts", |entry| entry
+                .split('@')
+                .next()
+                .and_then(|address| address.rsplit('/').next())
+                .unwrap_or_default())
         )
     }
 

@@ -154,6 +154,9 @@ pub struct ComponentRecord {
     /// What it says itself under `argocd` or `flux`, which still holds while it is being removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Map<String, Value>,
+    /// The `allowSecrets` of a linked chart, so that a report still hides those values when they go.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_values: Vec<String>,
     /// Argo CD: what its AppProject allows, or what an existing one must.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,

@@ -36,6 +36,13 @@ fn changes_to_different_components_merge_by_themselves() {
             project.git("merge --quiet --no-edit c");
         }
         project.aicr("compile --check").ok();
+
+        project.git("switch --quiet --create new main");
+        project.write("overlays/new.yaml", "{kind: Overlay, components: {ab: {manifests: [../recipes/a.yaml]}}}");
+        project.compile();
+        project.commit_all();
+        project.git("merge --quiet --no-edit b");
+        project.aicr("compile --check").ok();
     }
 }
 

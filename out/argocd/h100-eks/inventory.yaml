@@ -208,47 +208,65 @@ stages:
   resources:
   - clustertrainingruntimes.trainer.kubeflow.org /torch-distributed
 files:
+
+  # gitattributes
   .gitattributes: a19f5182386545cb
 
+  # gpu-operator-resources
   applications/gpu-operator-resources/kustomization.yaml: 4ce8705fa799b75d
   applications/gpu-operator-resources/needs-kustomize.json: c7218ee0dd4fe3cd
 
+  # kubeflow-trainer-resources
   applications/kubeflow-trainer-resources/kustomization.yaml: 3046447efccf1c08
   applications/kubeflow-trainer-resources/needs-kustomize.json: c7218ee0dd4fe3cd
 
+  # namespaces
   applications/namespaces/kustomization.yaml: dc487e6696f5eb05
   applications/namespaces/needs-kustomize.json: c7218ee0dd4fe3cd
 
+  # gpu-operator-crds
   apps/gpu-operator-crds.yaml: ab10065f977ef5ab
 
+  # gpu-operator-resources
   apps/gpu-operator-resources.yaml: 3c690ba05efffc7c
 
+  # gpu-operator
   apps/gpu-operator.project.yaml: af490d3ded3f7dd9
   apps/gpu-operator.yaml: 34c73e5e86362a46
 
+  # kubeflow-trainer-resources
   apps/kubeflow-trainer-resources.yaml: a31a35635fb693cb
 
+  # kubeflow-trainer
   apps/kubeflow-trainer.project.yaml: db4ee8c17a760b24
   apps/kubeflow-trainer.yaml: 7c56e85117df2887
 
+  # namespaces
   apps/namespaces.project.yaml: 4fe95d6e735f3daa
   apps/namespaces.yaml: 7629c6d02b8cce21
 
+  # argocd-cm
   bootstrap/argocd-cm/patch.yaml: a8629017cefcb895
 
+  # project
   bootstrap/project.yaml: 8233c522ee6baea9
 
+  # root
   bootstrap/root.yaml: 052c6f3da114039b
 
+  # gpu-operator-crds
   linked/gpu-operator-crds/kustomization.yaml: a72eb83b9e3cd7ad
   linked/gpu-operator-crds/needs-kustomize.json: c7218ee0dd4fe3cd
 
+  # gpu-operator
   linked/gpu-operator/kustomization.yaml: 0dd29c544cdf2624
   linked/gpu-operator/needs-kustomize.json: c7218ee0dd4fe3cd
 
+  # kubeflow-trainer
   linked/kubeflow-trainer/kustomization.yaml: 6e0fc57d3fda1579
   linked/kubeflow-trainer/needs-kustomize.json: c7218ee0dd4fe3cd
 
+  # gpu-operator
   manifests/gpu-operator/crds/aicr-order.yaml: e0bc799c189a1ea9
   manifests/gpu-operator/crds/kustomization.yaml: a86843525a4753e8
   manifests/gpu-operator/guard/aicr-order.yaml: 9b6231f7b2453569
@@ -263,6 +281,7 @@ files:
   manifests/gpu-operator/resources/kustomization.yaml: 4c79847c361f9b66
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: ea577a95e4ac459d
 
+  # kubeflow-trainer
   manifests/kubeflow-trainer/guard/aicr-order.yaml: 35310a12f6fc7dec
   manifests/kubeflow-trainer/guard/kustomization.yaml: a86843525a4753e8
   manifests/kubeflow-trainer/operator/aicr-order.yaml: b2b8afc70088604b
@@ -271,6 +290,7 @@ files:
   manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 4796f1357ee26059
   manifests/kubeflow-trainer/resources/kustomization.yaml: e74634550c32225c
 
+  # namespaces
   manifests/namespaces/kustomization.yaml: 4040a2444203b381
   manifests/namespaces/namespace_gpu-operator.yaml: 878a45e0a51d06c6
   manifests/namespaces/namespace_kubeflow.yaml: 5e32b1e0239e1388

@@ -170,39 +170,57 @@ stages:
   resources:
   - clustertrainingruntimes.trainer.kubeflow.org /torch-distributed
 files:
+
+  # gitattributes
   .gitattributes: a19f5182386545cb
 
+  # gpu-operator-crds
   apps/gpu-operator-crds.source.yaml: 62b8f126673896be
   apps/gpu-operator-crds.stage.yaml: e291fd1207a64581
 
+  # gpu-operator-guard
   apps/gpu-operator-guard.stage.yaml: 6b6e1aa1ccb3653a
 
+  # gpu-operator-resources
   apps/gpu-operator-resources.stage.yaml: 7d8c07f6df66d52e
 
+  # gpu-operator
   apps/gpu-operator.stage.yaml: 3678c75c1a68ba49
 
+  # health
   apps/health.stage.yaml: c7d9ac1161708b0f
 
+  # kubeflow-trainer-guard
   apps/kubeflow-trainer-guard.stage.yaml: 530c51c0631364a2
 
+  # kubeflow-trainer-resources
   apps/kubeflow-trainer-resources.stage.yaml: 76371d55fc50afb0
 
+  # kubeflow-trainer
   apps/kubeflow-trainer.stage.yaml: 8328ba0b444fa0ea
 
+  # kustomization
   apps/kustomization.yaml: 37a21fa63932efc2
 
+  # namespaces
   apps/namespaces.stage.yaml: 18c12d74428560f5
 
+  # kustomization
   bootstrap/kustomization.yaml: 1728ce390f5b15c1
 
+  # root
   bootstrap/root.yaml: be5cdf5275977d37
 
+  # source
   bootstrap/source.yaml: 02c070561e34d7ec
 
+  # guards
   health/guards.yaml: e630652a68ea9e17
 
+  # kustomization
   health/kustomization.yaml: 4fb28e0972ef5236
 
+  # gpu-operator
   manifests/gpu-operator/guard/kustomization.yaml: 31a91fc229c338cd
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-computedomains.resource.nvi_be59e5d7.yaml: 99de78633f228774
   manifests/gpu-operator/guard/validatingadmissionpolicy_aicr-keep-gpu-operator-for-gpuclusters.nvidia.com.yaml: 5a2178862c14fc35
@@ -218,6 +236,7 @@ files:
   manifests/gpu-operator/resources/kustomization.yaml: bbc022a666feee49
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: 725ac8fc72ed294b
 
+  # kubeflow-trainer
   manifests/kubeflow-trainer/guard/kustomization.yaml: 5cb6f7e74c21999c
   manifests/kubeflow-trainer/guard/validatingadmissionpolicy_aicr-keep-kubeflow-trainer-for-clustertrainingruntimes_d2a443d5.yaml: 28b3254aa13142ee
   manifests/kubeflow-trainer/guard/validatingadmissionpolicy_aicr-keep-kubeflow-trainer-for-trainingruntimes.traine_55dad0c5.yaml: 44d45967a1751789
@@ -231,6 +250,7 @@ files:
   manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 08913157fdbce706
   manifests/kubeflow-trainer/resources/kustomization.yaml: 8014e6a7fcf9278e
 
+  # namespaces
   manifests/namespaces/kustomization.yaml: 4040a2444203b381
   manifests/namespaces/namespace_gpu-operator.yaml: 59bae07bb175a806
   manifests/namespaces/namespace_kubeflow.yaml: 73711ddd6d2c9db5

@@ -76,17 +76,15 @@ pub fn write(data: &impl Serialize) -> String {
     if text.contains('\t') && STARTS_WITH_TAB.is_match(&text) { with_blocks(false) } else { text }
 }
 
-/// Puts an empty line between the groups of entries under a top-level key. Git takes changes to neighbouring
-/// lines for a conflict, so this lets changes to different groups merge.
+/// Puts an empty line and a heading before each group of entries under a top-level key. Git takes changes to
+/// neighbouring lines for a conflict, so this lets changes to different groups merge, and a new group too.
 pub fn with_groups_apart(document: &str, key: &str, group_of: fn(&str) -> &str) -> String {
     let (mut spaced, mut is_inside, mut last_group) = (String::new(), false, None);
     for line in document.split_inclusive('\n') {
-        match line.strip_prefix("  ") {
+        match line.strip_prefix("  ").map(group_of) {
             None => is_inside = line.strip_prefix(key) == Some(":\n"),
-            Some(entry)
-                if is_inside && last_group.replace(group_of(entry)).is_some_and(|last| last != group_of(entry)) =>
-            {
-                spaced.push('\n');
+            Some(group) if is_inside && last_group.replace(group) != Some(group) => {
+                spaced += &format!("\n  # {}\n", group.trim())
             }
             Some(_) => {}
         }
