@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::objects::{ObjectDiff, Placed};
 use super::review::Privilege;
-use crate::base::json::{entries, items, text};
+use crate::base::json::{entries, is_truthy, items, text};
 use crate::base::paths::join_path;
 use crate::base::words::join;
+use crate::base::yaml;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::RBAC;
@@ -20,6 +21,7 @@ pub fn new_privileges(diff: &ObjectDiff) -> Vec<Privilege> {
     for (before, after) in edited.chain(added).filter(|(_, after)| after.body.crd.is_none()) {
         let mut gains = new_verbs(before, after);
         gains.extend(&powers(after) - &before.map(powers).unwrap_or_default());
+        gains.extend(before.map(|before| loosened(before, after)).unwrap_or_default());
         if !gains.is_empty() {
             found.push(Privilege { object: after.id.to_string(), gains });
         }
@@ -113,6 +115,12 @@ fn powers(object: &Object) -> BTreeSet<String> {
             found.push(format!("adds its rules to the role {role}"));
         }
     }
+    for selector in items(&object.field("aggregationRule")["clusterRoleSelectors"]) {
+        found.push(format!("gathers the roles that match {}", yaml::write_on_one_line(selector)));
+    }
+    if let Some(pod) = object.pod_spec() {
+        add_writable_paths(pod, &mut found);
+    }
     for webhook in object.webhooks() {
         add_webhook(object, webhook, &mut found);
     }
@@ -122,13 +130,75 @@ fn powers(object: &Object) -> BTreeSet<String> {
     found.into_iter().collect()
 }
 
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["initContainers"]).iter().chain(items(&pod["containers"]))
+}
+
+fn add_writable_paths(pod: &Value, found: &mut Vec<String>) {
+    for mount in containers(pod).flat_map(|each| items(&each["volumeMounts"])).filter(|mount| mount["readOnly"] != true)
+    {
+        let volume = items(&pod["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
+        found.extend(
+            volume
+                .and_then(|volume| volume["hostPath"]["path"].as_str())
+                .map(|path| format!("writes to the host's {path}")),
+        );
+    }
+}
+
+/// The restrictions that an object had, and has no longer. A new object lacks most, so there they say nothing.
+fn loosened(before: &Object, after: &Object) -> Vec<String> {
+    let mut found = Vec::new();
+    let level = |object: &Object| {
+        let written =
+            object.metadata.get("labels").map_or("", |labels| text(&labels["pod-security.kubernetes.io/enforce"]));
+        ["baseline", "restricted"].iter().position(|level| *level == written)
+    };
+    if after.id.is("Namespace") && level(after) < level(before) {
+        found.push("enforces less Pod Security".to_owned());
+    }
+    let Some((old_pod, pod)) = before.pod_spec().zip(after.pod_spec()) else { return found };
+    if let Some(account) =
+        pod["serviceAccountName"].as_str().filter(|account| old_pod["serviceAccountName"] != *account)
+    {
+        found.push(format!("runs as the ServiceAccount {account}"));
+    }
+    for container in containers(pod) {
+        let Some(old) = containers(old_pod).find(|old| old["name"] == container["name"]) else { continue };
+        let gained = &liberties(pod, container) - &liberties(old_pod, old);
+        found.extend(gained.iter().map(|liberty| format!("{} {liberty}", text(&container["name"]))));
+    }
+    found
+}
+
+fn liberties(pod: &Value, container: &Value) -> BTreeSet<&'static str> {
+    let context = &container["securityContext"];
+    let setting = |field: &str| context.get(field).unwrap_or(&pod["securityContext"][field]);
+    let is_not_root = setting("runAsNonRoot") == true || setting("runAsUser").as_i64() > Some(0);
+    let all = [
+        (!is_not_root, "may run as root"),
+        (setting("runAsUser") == 0, "runs as root"),
+        (context["allowPrivilegeEscalation"] != false, "may escalate its privileges"),
+        (!words(&context["capabilities"], "drop").contains(&"ALL"), "keeps the default capabilities"),
+    ];
+    all.into_iter().filter(|(holds, _)| *holds).map(|(_, liberty)| liberty).collect()
+}
+
 fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>) {
     let verb = if configuration.id.kind.kind().starts_with("Mutating") { "change" } else { "refuse" };
     let name = text(&webhook["name"]);
     for rule in items(&webhook["rules"]) {
-        let operations = join(BTreeSet::from_iter(words(rule, "operations")));
         for Grant { group, resource, .. } in grants_in(rule) {
-            found.push(format!("webhook {name} can {verb} {operations} of {}", join_path(group, resource)));
+            let resource = join_path(group, resource);
+            found.extend(
+                words(rule, "operations").iter().map(|each| format!("webhook {name} can {verb} {each} of {resource}")),
+            );
+        }
+    }
+    let has_selector = |field: &str| entries(&webhook[field]).any(|(_, terms)| is_truthy(terms));
+    for (field, what) in [("namespaceSelector", "every namespace"), ("objectSelector", "objects with any labels")] {
+        if !has_selector(field) {
+            found.push(format!("webhook {name} sees {what}"));
         }
     }
     if webhook["failurePolicy"] != "Ignore" {
@@ -198,6 +268,19 @@ mod tests {
     }
 
     #[test]
+    fn a_restriction_that_goes_counts() {
+        let with = |fields: &str| {
+            deployment("app", "volumes: [{name: v, hostPath: {path: /} }]")
+                .replace("name: main,", &format!("name: main, {fields},"))
+        };
+        let strict =
+            with("securityContext: {runAsNonRoot: true}, volumeMounts: [{name: v, mountPath: /v, readOnly: true}]");
+        let loose = with("volumeMounts: [{name: v, mountPath: /v}]");
+        assert_eq!(gains(&strict, &loose), ["writes to the host's /", "main may run as root"]);
+        assert_eq!(gains(&loose, &strict), [""; 0]);
+    }
+
+    #[test]
     fn bindings_and_webhooks_count() {
         let fields = "roleRef: {kind: ClusterRole, name: cluster-admin}\nsubjects: [{kind: Group, name: all}]";
         let binding = manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "b", "", fields);
@@ -206,7 +289,10 @@ mod tests {
                        clientConfig: {url: 'https://example.com'}, \
                        rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]";
         let lenient = manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "m", "", webhook);
-        assert_eq!(gains(CONFIG_MAP, &lenient), ["webhook a.example.com can change CREATE of pods"]);
+        assert_eq!(gains(CONFIG_MAP, &lenient)[0], "webhook a.example.com can change CREATE of pods");
+        assert_eq!(gains(&lenient.replace("[CREATE]", "[CREATE, UPDATE]"), &lenient), [""; 0]);
+        let narrow = lenient.replace("sideEffects", "namespaceSelector: {matchLabels: {a: b} }, sideEffects");
+        assert_eq!(gains(&narrow, &lenient), ["webhook a.example.com sees every namespace"]);
         assert_eq!(
             gains(&lenient, &lenient.replace("Ignore", "Fail")),
             ["webhook a.example.com blocks its requests while it is down"]

@@ -81,6 +81,16 @@ fn secret_values_show_nowhere() {
 }
 
 #[test]
+fn a_value_stays_hidden_when_it_goes_with_its_permission() {
+    let project = Project::with("");
+    project.components("sealed-secrets: {charts: linked, allowSecrets: [extra.conn], values: {extra: {conn: hunter}}}");
+    project.compile();
+    project.commit_all();
+    project.components("sealed-secrets: {charts: linked}");
+    project.aicr("diff --base HEAD").ok().says("extra.conn: (hidden)").omits("hunter");
+}
+
+#[test]
 fn text_from_a_chart_stays_text() {
     let project = base(CONFIG_MAP, "");
     project.replace("recipes/objects.yaml", "{a: b}", "{a: \"\\n```\\n# @everyone <img>\\e[2J\\n\"}");

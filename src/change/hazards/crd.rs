@@ -119,7 +119,8 @@ fn compare_schemas(old: &Value, new: &Value, path: &str, losses: &mut Vec<Loss>)
     }
     let lost = |path: &str, narrowing| Loss::Field { path: path.to_owned(), narrowing };
     if type_narrows(old, new) {
-        return losses.push(lost(path, Narrowing::Type(text(&new["type"]).into())));
+        return losses
+            .push(lost(path, Narrowing::Type(new["type"].as_str().unwrap_or("an integer or a string").into())));
     }
     let narrowings = lost_enum_values(old, new).into_iter().chain(new_keywords(old, new)).chain(new_rules(old, new));
     losses.extend(narrowings.chain(tighter_bounds(old, new)).map(|narrowing| lost(path, narrowing)));
@@ -135,21 +136,34 @@ fn compare_schemas(old: &Value, new: &Value, path: &str, losses: &mut Vec<Loss>)
         let inner = format!("{path}.{field}");
         match new["properties"].get(field) {
             Some(next) => compare_schemas(schema, next, &inner, losses),
+            None if new["additionalProperties"].is_object() => {
+                compare_schemas(schema, &new["additionalProperties"], &inner, losses)
+            }
             None if keeps_unknown_fields(new) => {}
             None => losses.push(lost(&inner, Narrowing::Removed)),
         }
     }
-    for keyword in ["items", "additionalProperties"] {
-        if old[keyword].is_object() && new[keyword].is_object() {
-            compare_schemas(&old[keyword], &new[keyword], &format!("{path}[]"), losses);
+    if old["items"].is_object() && new["items"].is_object() {
+        compare_schemas(&old["items"], &new["items"], &format!("{path}[]"), losses);
+    }
+    // What a resource may have had under a name that the old schema did not list.
+    let anything = json!({});
+    let unlisted = Some(&old["additionalProperties"]).filter(|schema| schema.is_object());
+    if let Some(unlisted) = unlisted.or(keeps_unknown_fields(old).then_some(&anything)) {
+        if new["additionalProperties"].is_object() {
+            compare_schemas(unlisted, &new["additionalProperties"], &format!("{path}[]"), losses);
+        }
+        for (field, schema) in entries(&new["properties"]).filter(|(field, _)| old["properties"].get(field).is_none()) {
+            compare_schemas(unlisted, schema, &format!("{path}.{field}"), losses);
         }
     }
 }
 
 fn type_narrows(old: &Value, new: &Value) -> bool {
     match (text(&old["type"]), text(&new["type"])) {
-        (_, "") | ("integer", "number") => false,
         ("integer" | "string", _) if new["x-kubernetes-int-or-string"] == true => false,
+        (_, "") => new["x-kubernetes-int-or-string"] == true && old["x-kubernetes-int-or-string"] != true,
+        ("integer", "number") => false,
         (old_type, new_type) => old_type != new_type,
     }
 }
@@ -174,7 +188,24 @@ fn new_keywords(old: &Value, new: &Value) -> Vec<Narrowing> {
             narrowings.push(Narrowing::Constraint { keyword, value: new[keyword].to_string() });
         }
     }
+    // Kubernetes' own spelling of an integer or a string has an `anyOf`.
+    for keyword in ["oneOf", "anyOf", "allOf", "not"].into_iter().filter(|_| new["x-kubernetes-int-or-string"] != true)
+    {
+        let only_gains_choices =
+            keyword == "anyOf" && old[keyword].is_array() && is_among(&old[keyword], &new[keyword]);
+        if !new[keyword].is_null() && old[keyword] != new[keyword] && !only_gains_choices {
+            narrowings.push(Narrowing::Constraint { keyword, value: new[keyword].to_string() });
+        }
+    }
+    let keyword = "x-kubernetes-list-map-keys";
+    if new[keyword].is_array() && !is_among(&old[keyword], &new[keyword]) {
+        narrowings.push(Narrowing::Constraint { keyword, value: new[keyword].to_string() });
+    }
     narrowings
+}
+
+fn is_among(some: &Value, all: &Value) -> bool {
+    items(some).iter().all(|item| items(all).contains(item))
 }
 
 fn new_rules(old: &Value, new: &Value) -> Vec<Narrowing> {
@@ -193,7 +224,7 @@ fn tighter_bounds(old: &Value, new: &Value) -> Vec<Narrowing> {
     for keyword in LOWER.into_iter().chain(UPPER) {
         let Some(bound) = new[keyword].as_f64() else { continue };
         let is_tighter = match old[keyword].as_f64() {
-            None => true,
+            None => bound > 0.0 || !keyword.starts_with("min") || keyword == "minimum",
             Some(earlier) if LOWER.contains(&keyword) => bound > earlier,
             Some(earlier) => bound < earlier,
         };
@@ -241,6 +272,15 @@ mod tests {
             ("", "required: [a]", "f.a becomes required"),
             ("properties: {a: {}}", "", "f.a is removed"),
             ("properties: {status: {}}", "", "f.status is removed"),
+            ("", "oneOf: [{required: [a]}]", r#"f gets oneOf [{"required":["a"]}]"#),
+            (
+                "x-kubernetes-list-map-keys: [a, b]",
+                "x-kubernetes-list-map-keys: [a]",
+                r#"f gets x-kubernetes-list-map-keys ["a"]"#,
+            ),
+            (open, "additionalProperties: {type: string}", "f[] becomes string"),
+            (open, &format!("{open}, properties: {{a: {{type: string}} }}"), "f.a becomes string"),
+            ("", "x-kubernetes-int-or-string: true", "f becomes an integer or a string"),
             ("items: {}", "items: {type: string}", "f[] becomes string"),
             ("additionalProperties: {}", "additionalProperties: {type: string}", "f[] becomes string"),
         ];
@@ -261,6 +301,7 @@ mod tests {
             lost("", "properties: {a: {}}, x-kubernetes-validations: [{rule: '!has(self.a) || self.a > 1'}]"),
             [""; 0]
         );
+        assert_eq!(lost("", "minLength: 0"), [""; 0]);
         let with_status = crd("Widget", "") + "            status: {type: object}\n";
         assert_eq!(hazards_of_replacing(&with_status, "status: {type: object}", ""), []);
     }

@@ -15,9 +15,17 @@ const UNKNOWN: &str = "(1 / 0)";
 /// that alone, and must pass whatever the other fields are.
 pub fn holds_for_all(rule: &str, old: &Value, new: &Value) -> bool {
     static READ: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\bhas\(\s*self((?:\.\w+)+)\s*\)|\bself((?:\.\w+)+)(\()?"#)
+        pattern(
+            r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\bhas\(\s*(?:self|oldSelf)((?:\.\w+)+)\s*\)|\bself((?:\.\w+)+)(\()?"#,
+        )
     });
-    let known = READ.replace_all(rule, |found: &Captures| match (found.get(1), found.get(2)) {
+    static OPTIONAL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\bself\.\?(\w+)\.(?:hasValue\(\)|orValue\(([^()]*)\))"));
+    let plain = OPTIONAL.replace_all(rule, |found: &Captures| match found.get(2) {
+        Some(otherwise) => format!("(has(self.{0}) ? self.{0} : {1})", &found[1], otherwise.as_str()),
+        None => format!("has(self.{})", &found[1]),
+    });
+    let known = READ.replace_all(&plain, |found: &Captures| match (found.get(1), found.get(2)) {
         (Some(tested), _) => match new_field(tested.as_str(), old, new) {
             Some(Field::Absent) => "false".to_owned(),
             Some(Field::Default(_)) => "true".to_owned(),
@@ -49,11 +57,15 @@ enum Field<'a> {
 
 /// What every existing resource has at a path such as `.a.b`. `None` if that may differ between them.
 fn new_field<'a>(path: &str, mut old: &Value, mut new: &'a Value) -> Option<Field<'a>> {
-    let names = Vec::from_iter(path.split('.').skip(1));
+    // CEL writes a reserved word as `__word__`. A name that it escapes otherwise is not found.
+    let names = Vec::from_iter(
+        path.split('.')
+            .skip(1)
+            .map(|name| name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name)),
+    );
     for name in &names {
         let keeps_any_field =
             old["x-kubernetes-preserve-unknown-fields"] == true || !old["additionalProperties"].is_null();
-        // CEL escapes some names, which are then not found.
         new = new["properties"].get(name)?;
         old = match old["properties"].get(name) {
             Some(inner) => inner,
@@ -85,6 +97,9 @@ mod tests {
             "has(self.off) && self.off ? !has(self.a) || size(self.a) == 0 : true",
             "!has(self.inner) || !has(self.inner.c) || self.inner.c.all(x, x > 1)",
             "!(has(self.a) && has(self.b))",
+            "!self.?b.hasValue() || has(self.a)",
+            "!self.?b.orValue(false) || has(self.a)",
+            "!has(oldSelf.b) || has(self.b)",
         ] {
             assert!(holds_for_all(harmless, &old, &new), "{harmless}");
         }
