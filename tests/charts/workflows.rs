@@ -165,7 +165,7 @@ case "$* $answer" in *--paginate*'"id":7'*) echo 7 ;; esac"#,
             shell.env(name, text(value).replace("$CI_PROJECT_DIR", &runner.root.to_string_lossy()));
         }
         shell.env("CI_API_V4_URL", format!("http://{}", self.api.address));
-        shell.env("CI_MERGE_REQUEST_DIFF_BASE_SHA", runner.git("merge-base HEAD origin/main"));
+        shell.env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main");
         shell.envs([("CI_PROJECT_ID", "1"), ("CI_MERGE_REQUEST_IID", "3"), ("AICR_COMMENT_TOKEN", "comments")]);
         shell.envs([
             ("CI_SERVER_PROTOCOL", "gitlab"),
@@ -215,6 +215,13 @@ fn output_on_a_deploy_branch_is_reviewed_and_published_there() {
         assert_eq!(hosted.on_origin("log -1 --format=%s deploy"), "Update app to 2 on c");
         assert_eq!(hosted.on_origin("ls-tree --name-only deploy:gpu/out"), target);
         assert_eq!(hosted.on_origin("rev-parse main"), hosted.clone.git("rev-parse HEAD"));
+
+        // A branch from before that merge does not undo it.
+        hosted.clone.git("reset --quiet --hard HEAD~2");
+        hosted.clone.append("gpu/aicr.yaml", "# A remark\n");
+        hosted.clone.commit_all();
+        hosted.run(Job::Review).ok();
+        assert!(hosted.last_call().contains("no changes"));
     });
 }
 

@@ -168,7 +168,7 @@ mod real_release {
         world.push();
         world.settle();
         let before = running(&world);
-        world.project.compile();
+        world.project.aicr("compile --update-lock").ok();
         migrate(&world);
         world.settle();
         tidy(&world);

@@ -1,6 +1,7 @@
 # Set two repository variables: AICR_GIT_URL, where aicr's source can be cloned, and AICR_GIT_REV, its commit or tag.
 # If the output has a branch of its own, let only a deploy key push to that, and keep the key as the secret
 # AICR_DEPLOY_KEY of the environment `aicr`, limited to the branch below. No pull request can then deploy.
+# If it is beside the sources, let Actions create pull requests, under Settings > Actions > General.
 name: aicr
 on:
   pull_request:

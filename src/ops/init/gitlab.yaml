@@ -26,7 +26,11 @@ aicr-review:
   script:
     - command -v jq || { apt-get update -qq && apt-get install -y -qq jq; }
     - comment=$(mktemp); status=0
-    - sh .aicr/ci.sh review "$CI_MERGE_REQUEST_DIFF_BASE_SHA" "$comment" || status=$?
+    # What counts is the merge: the branch alone lacks what others have merged since, which would read as undone.
+    - git fetch origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"; base=$(git rev-parse FETCH_HEAD)
+    - git -c user.name=aicr -c "user.email=aicr@$CI_SERVER_HOST" merge --no-edit "$base"
+    - git submodule update --init --recursive
+    - sh .aicr/ci.sh review "$base" "$comment" || status=$?
     - |
       notes="$CI_API_V4_URL/projects/$CI_PROJECT_ID/merge_requests/$CI_MERGE_REQUEST_IID/notes"
       api() { curl -fsS --header "PRIVATE-TOKEN: $AICR_COMMENT_TOKEN" "$@"; }

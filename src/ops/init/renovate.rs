@@ -46,7 +46,7 @@ pub fn configuration(
             {"description": "aicr writes these", "matchFileNames": [output], "enabled": false},
             {
                 "description": "Renovate's own configuration must have this command under allowedCommands",
-                "matchDepTypes": ["aicr-chart"],
+                "matchFileNames": [in_project("**")],
                 "postUpgradeTasks": {"commands": [command], "fileFilters": generated, "executionMode": "branch"},
             },
         ],
