@@ -64,7 +64,7 @@ fn real_fleet_compiles_and_each_edit_shows_just_that() {
     let is_image = |path: &&str| {
         path.to_lowercase().contains("image")
             || path.ends_with("repository")
-            || path.ends_with("[cert-manager-controller].args")
+            || path.contains("[cert-manager-controller].args[")
     };
     assert!(changed_fields(&mirrored).iter().all(is_image), "{:#?}", changed_fields(&mirrored));
 }
