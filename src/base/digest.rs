@@ -25,6 +25,11 @@ impl Digest {
         Self::of([value.to_string()])
     }
 
+    /// The hash of data with its keys in their order, which is quicker. For keys of the cache.
+    pub fn of_written(data: &impl Serialize) -> Self {
+        Self::of([serde_json::to_vec(data).expect("our types have only text keys")])
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| Self(text.to_owned()))
     }

@@ -1,20 +1,78 @@
 //! Does each distinct piece of work once, however many threads ask for it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-pub struct Memo<K, V>(Mutex<BTreeMap<K, Arc<OnceLock<V>>>>);
+pub struct Memo<K, V> {
+    generations: Mutex<Generations<K, V>>,
+    /// How many keys make a generation.
+    limit: usize,
+}
+
+/// What is not asked for during a whole generation is forgotten.
+struct Generations<K, V> {
+    newer: BTreeMap<K, Arc<OnceLock<V>>>,
+    older: BTreeMap<K, Arc<OnceLock<V>>>,
+}
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self::of_last(usize::MAX)
     }
 }
 
-impl<K: Ord, V: Clone> Memo<K, V> {
+impl<K, V> Memo<K, V> {
+    /// One that holds at least this many of the keys last asked for, and at most twice as many.
+    pub fn of_last(limit: usize) -> Self {
+        Self { generations: Mutex::new(Generations { newer: BTreeMap::new(), older: BTreeMap::new() }), limit }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Generations<K, V>> {
+        self.generations.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<K: Ord + Clone, V: Clone> Memo<K, V> {
     /// `make` must not use the thread pool: a waiting thread could be handed work that waits for itself.
     pub fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
-        let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        cell.get_or_init(make).clone()
+        self.cell(&key).get_or_init(make).clone()
+    }
+
+    /// For work that may give nothing, which is not remembered. Two threads may both do it.
+    pub fn get_or_load(&self, key: &K, load: impl FnOnce() -> Option<V>) -> Option<V> {
+        let cell = self.cell(key);
+        if let Some(known) = cell.get() {
+            return Some(known.clone());
+        }
+        let loaded = load()?;
+        Some(cell.get_or_init(|| loaded).clone())
+    }
+
+    fn cell(&self, key: &K) -> Arc<OnceLock<V>> {
+        let Generations { newer, older } = &mut *self.lock();
+        if let Some(cell) = newer.get(key) {
+            return cell.clone();
+        }
+        let cell = older.remove(key).unwrap_or_default();
+        if newer.len() >= self.limit {
+            *older = std::mem::take(newer);
+        }
+        newer.insert(key.clone(), cell.clone());
+        cell
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn a_limited_memo_keeps_what_is_in_use_and_forgets_the_rest() {
+        let memo = Memo::of_last(3);
+        for key in 0..20 {
+            assert_eq!((memo.get(-1, || key), memo.get(key, || key)), (0, key));
+        }
+        assert_eq!((memo.get(19, || 99), memo.get(0, || 99)), (19, 99));
     }
 }

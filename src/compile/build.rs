@@ -10,6 +10,7 @@ use super::check::Checker;
 use super::emit::emitter::Prepared;
 use super::load::project::{Loaded, Project};
 use super::resolve::overrides::Overrides;
+use super::sources::precedent::Precedents;
 use super::stack::Stack;
 use super::transform::{self, Expanded};
 use super::world::World;
@@ -27,6 +28,7 @@ pub struct Builder<'a> {
     pub overrides: &'a Overrides,
     /// The pins that Helm, archives and the catalog are held to.
     pub locked: &'a Lock,
+    pub precedents: Precedents,
 }
 
 /// The checked plans of the chosen clusters.
@@ -95,7 +97,8 @@ impl Builder<'_> {
     /// A group's checked plan, and what it was made with.
     fn prepare(&self, group: &Group, report: &mut Report) -> Result<(Arc<Prepared>, Lock)> {
         let stack = &group.stack;
-        let expanded = transform::expand(self.world, self.project, self.target, stack, self.locked, report)?;
+        let expanded =
+            transform::expand(self.world, self.project, self.target, stack, (self.locked, &self.precedents), report)?;
         let plan = plan::plan(self.project, stack, &expanded, report)?;
         let checker = Checker { world: self.world, project: self.project, target: self.target, stack };
         check::check(&checker, &expanded, &plan, report)?;

@@ -18,6 +18,7 @@ use crate::compile::emit::emitter::Prepared;
 use crate::compile::load::project::Loaded;
 use crate::compile::plan::show;
 use crate::compile::resolve::overrides::Overrides;
+use crate::compile::sources::precedent::Precedents;
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::expand;
 use crate::inventory::Lock;
@@ -126,8 +127,14 @@ pub fn values(
     let mut mask = Mask { values: doubtful_in(&component.values.to_value()), ..Mask::default() };
     if !component.spec.allow_secrets.is_empty() && !component.has_blocks() {
         // Only a render shows which values end up in a Secret. This is also the command for a chart that fails to.
-        let expanded =
-            expand(&host, &project, project.settings.target, &stack, &Lock::default(), &mut Report::default());
+        let expanded = expand(
+            &host,
+            &project,
+            project.settings.target,
+            &stack,
+            (&Lock::default(), &Precedents::default()),
+            &mut Report::default(),
+        );
         let objects =
             expanded.iter().flatten().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
         mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();

@@ -49,8 +49,9 @@ impl<'a> Run<'a> {
         }
         let stored_lock = self.history.lock()?;
         let locked = if options.updates_lock { &Lock::default() } else { &stored_lock };
-        let build = Builder { world, project, target, overrides: &options.overrides, locked }
-            .build(&options.clusters, report)?;
+        let build =
+            Builder { world, project, target, overrides: &options.overrides, locked, precedents: Default::default() }
+                .build(&options.clusters, report)?;
         let mut lock = build.pins.clone();
         if !build.is_complete {
             lock.keep_pins_of(&stored_lock);

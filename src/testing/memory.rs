@@ -12,7 +12,7 @@ use crate::base::yaml;
 use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
 use crate::compile::world::kustomize::{Base, Built};
-use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
 use crate::host::helm::output::Printed;
 
@@ -54,7 +54,7 @@ impl MemoryWorld {
         let mut text = String::new();
         for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| path.contains('/')) {
             let template = template.replace(RANDOM, if request.is_repeat { "heads" } else { "tails" });
-            let template = template.replace(INSTALL_ONLY, if request.occasion == Occasion::Upgrade { "#" } else { "" });
+            let template = template.replace(INSTALL_ONLY, if request.occasion.is_upgrade() { "#" } else { "" });
             text += &format!("---\n# Source: {}/{path}\n{template}\n", request.chart.name);
         }
         Ok(Printed { text, unknown_hooks: Vec::new() })
@@ -98,7 +98,7 @@ impl World for MemoryWorld {
     }
 
     fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
-        Ok(Arc::new(RenderBrief::new(self.print(request)?.digest(), &*self.render(request)?)))
+        Ok(Arc::new(RenderBrief::new(Digest::of([self.print(request)?.text]), &*self.render(request)?)))
     }
 
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {

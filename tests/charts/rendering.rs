@@ -99,6 +99,57 @@ fn the_cache_saves_renders_and_never_changes_a_result() {
     assert!(crate::support::tree(&project.home.path().join(".cache")).is_empty());
 }
 
+/// Clusters `c0`, `c1` and so on of one chart, each with the values that `values_of` gives for its number.
+fn fleet_of(template: &str, size: usize, values_of: impl Fn(usize) -> String) -> Project {
+    let project = Project::with("");
+    project.append("aicr.yaml", "layout: own\n");
+    project.chart("w", template);
+    for index in 0..size {
+        let component = format!("{{chart: {{path: w}}, values: {{{}}}}}", values_of(index));
+        let cluster = format!("kind: Cluster\nname: c{index}\nkubernetes: '1.34'\ncomponents: {{w: {component}}}\n");
+        project.write(&format!("recipes/c{index}.yaml"), &cluster);
+    }
+    project
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn one_cluster_that_makes_a_password_up_is_refused_among_a_hundred_stable_ones() {
+    let template =
+        printing(r#"list .Values.name (eq .Values.mode "generate" | ternary (randAlphaNum 16) .Values.mode)"#);
+    let values_of = |index| format!("name: gpu-{index}, mode: {}", if index == 73 { "generate" } else { "fixed" });
+    let mut project = fleet_of(&template, 101, values_of);
+    let renders = spy_on_helm(&mut project);
+    project.aicr("compile").refused("`data.a` of ConfigMap/settings").says("recipes/c73.yaml").omits("c72.yaml");
+    let count = renders().len();
+    assert!((102..110).contains(&count), "{count} renders, where each stable cluster but the first needs one");
+
+    project.replace("recipes/c73.yaml", "generate", "given");
+    project.compile();
+    for (cluster, wanted) in [("c0", r#"["gpu-0","fixed"]"#), ("c73", r#"["gpu-73","given"]"#)] {
+        assert!(
+            project.objects("argocd", cluster).iter().any(|(_, object)| object["data"]["a"] == wanted),
+            "{cluster}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_value_that_shows_only_on_an_upgrade_is_tried_for_each_cluster() {
+    let template = printing(r#"list .Values.name (and .Release.IsUpgrade (eq .Values.mode "migrate"))"#);
+    let values_of = |index| format!("name: gpu-{index}, mode: {}", if index == 5 { "migrate" } else { "plain" });
+    fleet_of(&template, 6, values_of).compile().says("tells an install from an upgrade").says("recipes/c5.yaml");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_helm_that_is_killed_in_a_trial_is_not_taken_for_a_refusal() {
+    let mut project = Project::of_chart(&printing(".Release.IsUpgrade"), "");
+    before_each_render(&mut project, "case \"$*\" in *--is-upgrade*) kill -9 $$ ;; esac");
+    project.aicr("compile").exits(3).says("Helm did not finish rendering w");
+}
+
 #[test]
 #[ignore = "needs helm"]
 fn projects_can_fill_one_cache_at_once() {

@@ -18,36 +18,33 @@ use super::source::SourceFile;
 use super::words::{join, pattern};
 
 pub use node::{Content, Node};
-pub use read::{Dialect, Document, MAX_DEPTH};
+pub use read::{Dialect, MAX_DEPTH};
 pub use scalar::number_changes;
 
 /// The documents of a hand-written file, with the place of every value.
 pub fn read_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
-    let documents = read::documents(source, Dialect::HandWritten, warnings)?;
-    Ok(documents.into_iter().map(|document| document.root).collect())
+    read::documents(source, Dialect::HandWritten, warnings)
 }
 
 /// The same for a file that was written for Helm or kubectl, read as they read it.
 pub fn read_foreign_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
-    let documents = read::documents(source, Dialect::Kubernetes, warnings)?;
-    Ok(documents.into_iter().map(|document| document.root).collect())
+    read::documents(source, Dialect::Kubernetes, warnings)
 }
 
 /// The documents of a stream, without places.
-pub fn read_values(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Document<Value>>> {
+pub fn read_values(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Value>> {
     read::documents(source, dialect, warnings)
 }
 
 /// The first document of a machine-written text, or null if it has none.
 pub fn read_value(name: &str, text: &str) -> Result<Value> {
     let documents = read_values(&SourceFile::detached(name, text), Dialect::Kubernetes, &mut Report::default())?;
-    Ok(documents.into_iter().next().map(|document| document.root).unwrap_or_default())
+    Ok(documents.into_iter().next().unwrap_or_default())
 }
 
 /// The documents in a text that may be no YAML at all.
 pub fn documents_in(text: &str) -> Vec<Value> {
-    let documents = read_values(&SourceFile::detached("text", text), Dialect::Kubernetes, &mut Report::default());
-    documents.into_iter().flatten().map(|document| document.root).collect()
+    read_values(&SourceFile::detached("text", text), Dialect::Kubernetes, &mut Report::default()).unwrap_or_default()
 }
 
 /// A file that the compiler wrote earlier. One from a newer format is refused before it is interpreted.

@@ -27,12 +27,6 @@ pub enum Dialect {
     Kubernetes,
 }
 
-pub struct Document<T> {
-    pub root: T,
-    /// Where in the source its first value starts.
-    pub offset: usize,
-}
-
 /// How much has been built: aliases are charged what their anchor cost.
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -58,11 +52,7 @@ struct Reader<'a, T> {
 }
 
 /// The documents of a source that are not empty.
-pub fn documents<T: Tree>(
-    source: &Arc<SourceFile>,
-    dialect: Dialect,
-    warnings: &mut Report,
-) -> Result<Vec<Document<T>>> {
+pub fn documents<T: Tree>(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<T>> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     options.block_scalar_eof_without_line_feed = true;
@@ -83,10 +73,9 @@ pub fn documents<T: Tree>(
             return Ok(documents);
         }
         if event.is_node() {
-            let offset = range.start;
             let root = reader.value(event, range, 0)?;
             if !root.is_null() {
-                documents.push(Document { root, offset });
+                documents.push(root);
             }
         }
     }

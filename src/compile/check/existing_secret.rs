@@ -38,7 +38,7 @@ pub fn find(
     let outline = world.chart_outline(&request.chart).ok()?;
     let defaults = outline.defaults();
     let mut candidates = Vec::new();
-    add_candidates(&outline, &defaults, &[], &mut candidates);
+    add_candidates(&outline, defaults, &[], &mut candidates);
     let about_secret = format!("{} {} {}", secret.id.name, secret.origin, Vec::from_iter(keys_of(secret)).join(" "));
     candidates.sort_by_cached_key(|keys| (Reverse(likelihood(keys, &about_secret.to_lowercase())), keys.len()));
 
@@ -46,7 +46,7 @@ pub fn find(
     let name = format!("{}-existing", secret.id.name);
     let trials = candidates
         .iter()
-        .flat_map(|keys| settings_for(keys, &name, &defaults).into_iter().map(move |each| (keys, each)));
+        .flat_map(|keys| settings_for(keys, &name, defaults).into_iter().map(move |each| (keys, each)));
     for (keys, values) in trials.take(MOST_TRIALS) {
         let mut all_values = (*request.values).clone();
         json_patch::merge(&mut all_values, &values);

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::base::diagnostic::{Diagnostic, Report, Result};
+use super::precedent::{Precedent, Precedents};
+use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::base::digest::Digest;
 use crate::base::source::Span;
 use crate::compile::world::World;
@@ -17,7 +18,7 @@ use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
 use crate::language::{Cluster, ComponentName, ReleaseName};
 
 /// A chart's CRDs can depend on another's; real stacks need two rounds.
-const MAX_ROUNDS: usize = 5;
+const MAX_ROUNDS: usize = 6;
 
 /// A chart that is to be rendered.
 pub struct RenderJob {
@@ -38,6 +39,8 @@ pub struct Render {
     pub repeat: Option<Arc<Rendered>>,
     /// What it gives on other occasions than an install, where that differs.
     pub otherwise: BTreeMap<Occasion, Arc<Rendered>>,
+    /// Another cluster's render, from which only its changed values set this one apart.
+    pub precedent: Option<Arc<Precedent>>,
 }
 
 /// What a cluster of this version serves, in both forms that charts ask for.
@@ -70,7 +73,8 @@ pub struct Renderer<'a> {
     pub world: &'a dyn World,
     pub locked: &'a Lock,
     pub kubernetes: &'a KubernetesVersion,
-    pub known_apis: BTreeSet<String>,
+    pub known_apis: Arc<BTreeSet<String>>,
+    pub precedents: &'a Precedents,
 }
 
 /// One job on its way through the rounds.
@@ -79,8 +83,15 @@ struct Attempt<'a> {
     request: RenderRequest,
     /// A failure may be for want of an API, so it counts only in the last round.
     brief: Result<Arc<RenderBrief>>,
-    /// What an earlier round printed. If the last one prints the same, the chart is stable.
-    earlier_output: Option<Digest>,
+    first_round: FirstRound,
+}
+
+/// It finds the CRDs. As a repeat and a trial in one, it also shows that a chart is stable and the same on an upgrade.
+struct FirstRound {
+    request: RenderRequest,
+    brief: Result<Arc<RenderBrief>>,
+    /// If there are any, the brief is that of one of these, and Helm was not called.
+    precedents: Vec<Arc<Precedent>>,
 }
 
 impl Renderer<'_> {
@@ -95,7 +106,7 @@ impl Renderer<'_> {
             return Vec::new();
         }
         let finish = |attempt: &Attempt| self.finish(attempt).map_err(|errors| errors.or_at(&attempt.job.place));
-        let finished: Vec<_> = attempts.par_iter().map(finish).collect();
+        let finished: Vec<_> = attempts.par_iter().with_max_len(1).map(finish).collect();
         let finished: Vec<_> = finished.into_iter().map(|render| report.keep(render)).collect();
         for (render, attempt) in finished.iter().zip(&attempts) {
             for warning in render.iter().flat_map(|render| &render.result.warnings) {
@@ -106,46 +117,36 @@ impl Renderer<'_> {
     }
 
     fn first_attempt<'j>(&self, job: &'j RenderJob) -> Result<Attempt<'j>> {
+        let at_job = |errors: Report| errors.or_at(&job.place);
         let request = RenderRequest {
             chart: job.chart.clone(),
-            chart_digest: self.open_pinned(&job.chart).map_err(|errors| errors.or_at(&job.place))?,
+            chart_digest: open_pinned(self.world, self.locked, &job.chart).map_err(at_job)?,
             release: job.release.clone(),
             namespace: job.namespace.clone(),
             values: Arc::new(job.values.clone()),
             kubernetes: self.kubernetes.full(),
             apis: self.known_apis.clone(),
-            // This round doubles as the repeat.
             is_repeat: true,
             occasion: Occasion::Install,
         };
-        Ok(Attempt { job, brief: self.world.render_in_brief(&request), request, earlier_output: None })
-    }
-
-    /// Opens a chart, and fails if its archive is not the one in the lock.
-    fn open_pinned(&self, chart: &Chart) -> Result<Digest> {
-        let Some(pin) = chart.lock_key().and_then(|key| self.locked.charts.get(&key)) else {
-            return self.world.open_chart(chart, None);
+        let trials = self.world.chart_outline(&job.chart).map_err(at_job)?.trials();
+        let request = request.repeated(trials.first().copied().unwrap_or(Occasion::Install));
+        let precedents = self.precedents.like(&request);
+        let brief = match precedents.first() {
+            Some(precedent) => precedent.first_brief.clone(),
+            None => self.world.render_in_brief(&request),
         };
-        let digest = self.world.open_chart(chart, pinned_digest(pin).as_ref())?;
-        let found = archive_pin(&digest);
-        if found != *pin {
-            let message =
-                format!("the archive of {chart} is not the one in {LOCK_FILE}\nlocked: {pin}\nfound:  {found}");
-            return Diagnostic::error(message)
-                .hint(
-                    "a published version should never change; if you trust this one, run `aicr compile --update-lock`",
-                )
-                .into();
-        }
-        Ok(digest)
+        unless_refused(brief.clone()).map_err(at_job)?;
+        let first_round = FirstRound { request: request.clone(), brief: brief.clone(), precedents };
+        Ok(Attempt { job, request, brief, first_round })
     }
 
     /// Renders in rounds until each chart has seen the CRDs that the others end up with.
     fn repeat_until_apis_agree(&self, attempts: &mut [Attempt]) -> Result<()> {
         for _ in 0..MAX_ROUNDS {
             let visible: Vec<_> = (0..attempts.len()).map(|viewer| self.apis_visible_to(viewer, attempts)).collect();
-            let outdated = attempts.iter_mut().zip(visible).filter(|(attempt, apis)| attempt.request.apis != *apis);
-            let outdated: Vec<_> = outdated.collect();
+            let mut outdated: Vec<_> = attempts.iter_mut().zip(visible).collect();
+            outdated.retain(|(attempt, apis)| attempt.request.is_repeat || *attempt.request.apis != *apis);
             if outdated.is_empty() {
                 return Ok(());
             }
@@ -158,7 +159,7 @@ impl Renderer<'_> {
 
     /// As at a first install, a chart sees its own `crds/` but not the CRDs that it is about to template.
     fn apis_visible_to(&self, viewer: usize, attempts: &[Attempt]) -> BTreeSet<String> {
-        let mut names = self.known_apis.clone();
+        let mut names = (*self.known_apis).clone();
         for (index, attempt) in attempts.iter().enumerate() {
             let Ok(brief) = &attempt.brief else { continue };
             names.extend(brief.plain_crds.iter().flat_map(apis_of));
@@ -170,44 +171,90 @@ impl Renderer<'_> {
     }
 
     fn render_again(&self, attempt: &mut Attempt, apis: BTreeSet<String>) {
-        if let (None, Ok(brief)) = (&attempt.earlier_output, &attempt.brief) {
-            attempt.earlier_output = Some(brief.output.clone());
-        }
-        attempt.request.apis = apis;
+        attempt.request.apis = Arc::new(apis);
         attempt.request.is_repeat = false;
+        attempt.request.occasion = Occasion::Install;
         attempt.brief = self.world.render_in_brief(&attempt.request);
     }
 
-    /// Loads the objects, and renders once more unless two rounds have already printed the same.
-    fn finish(&self, attempt: &Attempt) -> Result<Render> {
-        attempt.brief.clone()?;
-        let request = RenderRequest { is_repeat: false, ..attempt.request.clone() };
-        let again = RenderRequest { is_repeat: true, ..attempt.request.clone() };
-        let output = &self.world.render_in_brief(&request)?.output;
-        let is_stable =
-            attempt.earlier_output.as_ref() == Some(output) || self.world.render_in_brief(&again)?.output == *output;
-        let result = self.world.render(&request)?;
-        Ok(Render {
-            otherwise: self.on_other_occasions(&request, output)?,
-            component: attempt.job.component.clone(),
-            repeat: if is_stable { None } else { Some(self.world.render(&again)?) },
-            result,
-            request,
-        })
+    /// Loads the objects, and renders again for whatever neither the first round nor a precedent has shown.
+    fn finish(&self, Attempt { job, request, brief, first_round }: &Attempt) -> Result<Render> {
+        let output = &brief.clone()?.output;
+        let result = self.world.render(request)?;
+        let precedent = first_round.precedents.iter().find(|each| each.explains(request, &result)).cloned();
+        let is_as_at_first =
+            first_round.precedents.is_empty() && first_round.brief.as_ref().is_ok_and(|each| each.output == *output);
+
+        let outline = self.world.chart_outline(&request.chart)?;
+        let mut trials = outline.trials();
+        let mut added_apis = request.apis.difference(&self.known_apis);
+        if precedent.as_ref().is_some_and(|each| each.is_same_on_all_occasions) {
+            trials.clear();
+        } else if is_as_at_first && !added_apis.any(|api| outline.has_trials_that_need(api)) {
+            trials.retain(|occasion| *occasion != first_round.request.occasion);
+        }
+        let (otherwise, is_as_in_a_trial) = self.run_trials(request, output, trials)?;
+
+        let again = request.repeated(Occasion::Install);
+        let is_stable = precedent.is_some()
+            || is_as_at_first
+            || is_as_in_a_trial
+            || self.world.render_in_brief(&again)?.output == *output;
+        if is_stable && precedent.is_none() {
+            let known = Precedent {
+                request: request.clone(),
+                result: result.clone(),
+                first_brief: first_round.brief.clone(),
+                is_same_on_all_occasions: otherwise.is_empty(),
+            };
+            self.precedents.add(&first_round.request, known);
+        }
+        let repeat = if is_stable { None } else { Some(self.world.render(&again)?) };
+        Ok(Render { component: job.component.clone(), request: request.clone(), result, repeat, otherwise, precedent })
     }
 
-    fn on_other_occasions(&self, request: &RenderRequest, usual: &Digest) -> Result<BTreeMap<Occasion, Arc<Rendered>>> {
-        let outline = self.world.chart_outline(&request.chart)?;
-        let mut renders = BTreeMap::new();
-        for (occasion, may_matter) in
-            [(Occasion::Upgrade, outline.tells_install_from_upgrade), (Occasion::Lookups, outline.calls_lookup)]
-        {
-            let trial = RenderRequest { occasion, ..request.clone() };
-            // A chart that refuses, as some do an upgrade without a cluster, says nothing about its objects.
-            if may_matter && self.world.render_in_brief(&trial).is_ok_and(|brief| brief.output != *usual) {
-                renders.insert(occasion, self.world.render(&trial)?);
+    /// The renders that differ from the `usual` output, and whether any did not.
+    fn run_trials(
+        &self,
+        request: &RenderRequest,
+        usual: &Digest,
+        mut trials: Vec<Occasion>,
+    ) -> Result<(BTreeMap<Occasion, Arc<Rendered>>, bool)> {
+        let (mut different, mut is_any_the_same) = (BTreeMap::new(), false);
+        while let Some(occasion) = trials.pop() {
+            let trial = request.repeated(occasion);
+            match unless_refused(self.world.render_in_brief(&trial))? {
+                Some(brief) if brief.output == *usual => is_any_the_same = true,
+                _ if occasion == Occasion::UpgradeWithLookups => trials.extend([Occasion::Upgrade, Occasion::Lookups]),
+                Some(_) => drop(different.insert(occasion, self.world.render(&trial)?)),
+                // A chart that refuses, as some do an upgrade without a cluster, says nothing about its objects.
+                None => {}
             }
         }
-        Ok(renders)
+        Ok((different, is_any_the_same))
     }
+}
+
+/// `None` if the chart refuses a trial. A Helm that could not run has shown nothing, and stays an error.
+pub fn unless_refused<T>(trial: Result<T>) -> Result<Option<T>> {
+    match trial {
+        Err(errors) if errors.severity() == Some(Severity::Unverified) => Err(errors),
+        other => Ok(other.ok()),
+    }
+}
+
+/// Opens a chart, and fails if its archive is not the one in the lock.
+pub fn open_pinned(world: &dyn World, locked: &Lock, chart: &Chart) -> Result<Digest> {
+    let Some(pin) = chart.lock_key().and_then(|key| locked.charts.get(&key)) else {
+        return world.open_chart(chart, None);
+    };
+    let digest = world.open_chart(chart, pinned_digest(pin).as_ref())?;
+    let found = archive_pin(&digest);
+    if found != *pin {
+        let message = format!("the archive of {chart} is not the one in {LOCK_FILE}\nlocked: {pin}\nfound:  {found}");
+        return Diagnostic::error(message)
+            .hint("a published version should never change; if you trust this one, run `aicr compile --update-lock`")
+            .into();
+    }
+    Ok(digest)
 }

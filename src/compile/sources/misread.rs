@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::helm::Render;
+use super::helm::{Render, unless_refused};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{entries, is_truthy};
 use crate::base::source::Location;
@@ -171,29 +171,29 @@ pub fn report_misread_values(
     is_read_elsewhere: &dyn Fn(&ValuePath) -> bool,
     report: &mut Report,
 ) -> Result<()> {
-    let (request, values) = (&render.request, &component.values);
+    let request = &render.request;
     let outline = world.chart_outline(&request.chart)?;
-    let defaults = outline.defaults();
-    warn_of_empty_keys(component, &defaults, report);
-    let trial = |keys: &[&str], value: Option<bool>| RenderRequest {
-        values: Arc::new(changed(values, keys, value).to_value()),
-        ..request.clone()
+    warn_of_empty_keys(component, outline.defaults(), report);
+    let mut found = suspects(&component.values, outline.defaults(), Knowledge::Outline(&outline));
+    let is_quoted = |suspect: &Suspect| matches!(suspect.mistake, Mistake::QuotedFalse);
+    found.retain(|suspect| is_quoted(suspect) || !is_read_elsewhere(&suspect.path()));
+
+    // A precedent reads the same values, and its trials have been made.
+    let proving = render.precedent.as_ref().map_or(request, |precedent| &precedent.request);
+    let are_unread = |suspects: &[&Suspect]| {
+        let mut values = (*proving.values).clone();
+        for (key, parents) in suspects.iter().filter_map(|suspect| suspect.keys.split_last()) {
+            let parent = parents.iter().try_fold(&mut values, |value, each| value.get_mut(each));
+            parent.and_then(Value::as_object_mut).map(|parent| parent.shift_remove(*key));
+        }
+        is_same_output(world, proving, &RenderRequest { values: Arc::new(values), ..proving.clone() })
     };
-    // A render that fails, as against a schema, has noticed the change.
-    let output_with = |keys: &[&str], value| Some(world.render_in_brief(&trial(keys, value)).ok()?.output.clone());
-    let has_other_objects_if_false = |keys: &[&str]| {
-        let other = world.render(&trial(keys, Some(false)));
-        other.is_ok_and(|other| other.objects.len() != render.result.objects.len())
-    };
-    let as_written = Some(world.render_in_brief(request)?.output.clone());
-    for suspect in suspects(values, &defaults, Knowledge::Outline(&outline)) {
-        let keys = &suspect.keys;
+    let misnamed: Vec<_> = found.iter().filter(|suspect| !is_quoted(suspect)).collect();
+    let is_none_read = misnamed.len() > 1 && are_unread(&misnamed)?;
+    for suspect in &found {
         let is_proven = match suspect.mistake {
-            Mistake::QuotedFalse => {
-                has_other_objects_if_false(keys)
-                    || (output_with(keys, Some(true)) == as_written && output_with(keys, Some(false)) != as_written)
-            }
-            _ => !is_read_elsewhere(&suspect.path()) && output_with(keys, None) == as_written,
+            Mistake::QuotedFalse => is_taken_for_true(world, render, &suspect.keys)?,
+            _ => is_none_read || are_unread(&[suspect])?,
         };
         if is_proven {
             report.push(suspect.diagnostic(&request.chart.to_string()));
@@ -202,15 +202,20 @@ pub fn report_misread_values(
     Ok(())
 }
 
-/// The values with one of them set to a boolean, or taken out.
-fn changed(values: &Node, keys: &[&str], value: Option<bool>) -> Node {
-    let mut changed = values.clone();
-    if let Some(value) = value {
-        changed.set(keys, Node::new(value.into(), &values.span));
-    } else if let Some((key, parents)) = keys.split_last()
-        && let Some(parent) = parents.iter().try_fold(&mut changed, |node, each| node.get_mut(each))
-    {
-        parent.remove(key);
+/// A render that fails, as against a schema, has noticed the change.
+fn is_same_output(world: &dyn World, usual: &RenderRequest, trial: &RenderRequest) -> Result<bool> {
+    let usual = world.render_in_brief(usual)?;
+    Ok(unless_refused(world.render_in_brief(trial))?.is_some_and(|trial| trial.output == usual.output))
+}
+
+fn is_taken_for_true(world: &dyn World, Render { request, result, .. }: &Render, keys: &[&str]) -> Result<bool> {
+    let [if_true, if_false] = [true, false].map(|value| {
+        let mut values = (*request.values).clone();
+        *keys.iter().fold(&mut values, |inner, key| &mut inner[key]) = value.into();
+        RenderRequest { values: Arc::new(values), ..request.clone() }
+    });
+    if unless_refused(world.render(&if_false))?.is_some_and(|other| other.objects.len() != result.objects.len()) {
+        return Ok(true);
     }
-    changed
+    Ok(is_same_output(world, request, &if_true)? && !is_same_output(world, request, &if_false)?)
 }

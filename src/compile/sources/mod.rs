@@ -12,6 +12,7 @@ mod literal;
 mod manifest_chart;
 mod manifests;
 pub mod misread;
+pub mod precedent;
 mod rendered_chart;
 pub mod source;
 pub mod template;

@@ -13,6 +13,7 @@ use super::rereading::Rereading;
 use super::sources::block::{Block, crds_in};
 use super::sources::helm::{Render, Renderer, known_apis};
 use super::sources::misread::report_misread_values;
+use super::sources::precedent::Precedents;
 use super::sources::source::{Product, SourceScope};
 use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
@@ -62,16 +63,16 @@ pub fn expand<'a>(
     project: &Project,
     target: Target,
     stack: &'a Stack,
-    locked: &Lock,
+    (locked, precedents): (&Lock, &Precedents),
     report: &mut Report,
 ) -> Result<Vec<Expanded<'a>>> {
     let mut products = produce(project, target, stack, report);
     let jobs: Vec<_> = products.iter_mut().flat_map(|product| std::mem::take(&mut product.charts)).collect();
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
     let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks));
-    let known_apis = known_apis(&stack.cluster, shipped.chain(&installed));
-    let renders =
-        Renderer { world, locked, kubernetes: &stack.cluster.kubernetes, known_apis }.render_all(&jobs, report);
+    let known_apis = Arc::new(known_apis(&stack.cluster, shipped.chain(&installed)));
+    let renders = Renderer { world, locked, kubernetes: &stack.cluster.kubernetes, known_apis, precedents }
+        .render_all(&jobs, report);
     report.checkpoint()?;
 
     let renders_of =

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::chart::ChartFiles;
+use super::render::Occasion;
 use crate::base::json::{entries, items, text};
 use crate::base::words::pattern;
 use crate::base::yaml;
@@ -29,8 +30,14 @@ pub struct ChartOutline {
     pub steps: BTreeSet<String>,
     /// The keys that end a chain. What is under one may be copied or searched whole.
     pub ends: BTreeSet<String>,
-    pub calls_lookup: bool,
-    pub tells_install_from_upgrade: bool,
+    calls_lookup: bool,
+    tells_install_from_upgrade: bool,
+    /// Whether one template does both, so that the one may hide the other.
+    mixes_the_two: bool,
+    /// What is quoted in the templates that do either, and may name an API.
+    apis_beside_them: BTreeSet<String>,
+    #[serde(skip)]
+    parsed_defaults: OnceLock<Value>,
 }
 
 static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
@@ -51,8 +58,10 @@ impl ChartOutline {
     pub fn of(files: &ChartFiles) -> Self {
         let mut outline = Self::default();
         for (_, template) in templates(files) {
-            for action in ACTION.find_iter(&template) {
-                outline.read_action(action.as_str());
+            let actions: Vec<_> = ACTION.find_iter(&template).map(|action| action.as_str()).collect();
+            outline.note_occasions(&actions);
+            for action in actions {
+                outline.read_action(action);
             }
         }
         for (name, bytes) in files {
@@ -67,9 +76,36 @@ impl ChartOutline {
         outline
     }
 
+    fn note_occasions(&mut self, actions: &[&str]) {
+        let looks_up = actions.iter().any(|action| LOOKUP.is_match(action));
+        let tells = actions.iter().any(|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
+        self.calls_lookup |= looks_up;
+        self.tells_install_from_upgrade |= tells;
+        self.mixes_the_two |= looks_up && tells;
+        if looks_up || tells {
+            let quoted = actions.iter().flat_map(|action| QUOTED.captures_iter(action));
+            self.apis_beside_them.extend(quoted.map(|found| found[1].to_owned()).filter(|text| text.contains('.')));
+        }
+    }
+
+    /// The occasions on which the chart may render otherwise than on an install.
+    pub fn trials(&self) -> Vec<Occasion> {
+        match (self.tells_install_from_upgrade, self.calls_lookup) {
+            (false, false) => Vec::new(),
+            (true, false) => vec![Occasion::Upgrade],
+            (false, true) => vec![Occasion::Lookups],
+            (true, true) if self.mixes_the_two => vec![Occasion::Upgrade, Occasion::Lookups],
+            (true, true) => vec![Occasion::UpgradeWithLookups],
+        }
+    }
+
+    /// Whether a trial may come out otherwise on a cluster that has this API.
+    pub fn has_trials_that_need(&self, api: &str) -> bool {
+        let group = api.split('/').next().unwrap_or_default();
+        self.apis_beside_them.iter().any(|quoted| quoted.contains(group))
+    }
+
     fn read_action(&mut self, action: &str) {
-        self.calls_lookup |= LOOKUP.is_match(action);
-        self.tells_install_from_upgrade |= action.contains(".IsInstall") || action.contains(".IsUpgrade");
         self.words.extend(WORD.find_iter(action).map(|word| word.as_str().to_owned()));
         self.steps.extend(QUOTED.captures_iter(action).map(|quoted| format!(".{}", &quoted[1])));
         for chain in CHAIN.find_iter(action) {
@@ -107,7 +143,7 @@ impl ChartOutline {
     /// The keys that templates read directly under a mapping, by the keys that lead to it.
     pub fn keys_read_under(&self, parents: &[&str]) -> impl Iterator<Item = &str> {
         let start = format!("{}.", self.own_keys(parents).last().unwrap_or(&ROOT));
-        self.steps.iter().filter_map(move |step| step.strip_prefix(&start))
+        self.steps.range(start.clone()..).map_while(move |step| step.strip_prefix(&start))
     }
 
     /// Whether a template takes a mapping, or one around it, as a whole. Any key may then be right in it.
@@ -125,10 +161,10 @@ impl ChartOutline {
         /// Labels and the like come with fewer, even where a template takes them whole.
         const FEWEST_FIXED_KEYS: usize = 4;
         let defaults = self.defaults();
-        let sections = entries(&defaults).filter(|(_, inner)| entries(inner).next().is_some());
+        let sections = entries(defaults).filter(|(_, inner)| entries(inner).next().is_some());
         let mut names = BTreeMap::new();
         for (parents, mapping) in
-            sections.map(|(key, inner)| (vec![key.as_str()], inner)).chain([(Vec::new(), &defaults)])
+            sections.map(|(key, inner)| (vec![key.as_str()], inner)).chain([(Vec::new(), defaults)])
         {
             let keys: BTreeSet<_> =
                 entries(mapping).map(|(key, _)| key.as_str()).chain(self.keys_read_under(&parents)).collect();
@@ -139,8 +175,8 @@ impl ChartOutline {
         names
     }
 
-    pub fn defaults(&self) -> Value {
-        serde_json::from_str(&self.defaults).unwrap_or_default()
+    pub fn defaults(&self) -> &Value {
+        self.parsed_defaults.get_or_init(|| serde_json::from_str(&self.defaults).unwrap_or_default())
     }
 }
 

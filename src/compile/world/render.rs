@@ -12,9 +12,8 @@ use crate::kubernetes::{Crd, Namespace, Object, Origin};
 use crate::language::ReleaseName;
 
 /// Everything that decides what Helm prints, besides Helm itself.
-#[derive(Clone, Serialize)]
+#[derive(Clone)]
 pub struct RenderRequest {
-    #[serde(skip)]
     pub chart: Chart,
     /// The hash of the chart's content.
     pub chart_digest: Digest,
@@ -22,10 +21,23 @@ pub struct RenderRequest {
     pub namespace: Namespace,
     pub values: Arc<Value>,
     pub kubernetes: String,
-    pub apis: BTreeSet<String>,
+    pub apis: Arc<BTreeSet<String>>,
     /// Asks for a second, independent render of the same thing.
     pub is_repeat: bool,
     pub occasion: Occasion,
+}
+
+impl RenderRequest {
+    pub fn digest(&self) -> Digest {
+        let Self { chart, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, occasion } = self;
+        let name = chart.to_string();
+        Digest::of_written(&(name, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, occasion))
+    }
+
+    /// A second render of the same thing, on some occasion.
+    pub fn repeated(&self, occasion: Occasion) -> Self {
+        Self { is_repeat: true, occasion, ..self.clone() }
+    }
 }
 
 /// Output is always that of an install. The others show what would be different on a real cluster.
@@ -35,6 +47,18 @@ pub enum Occasion {
     Upgrade,
     /// An install on which every `lookup` finds something.
     Lookups,
+    /// Both at once, which saves a render where neither makes a difference.
+    UpgradeWithLookups,
+}
+
+impl Occasion {
+    pub fn is_upgrade(self) -> bool {
+        matches!(self, Self::Upgrade | Self::UpgradeWithLookups)
+    }
+
+    pub fn finds_lookups(self) -> bool {
+        matches!(self, Self::Lookups | Self::UpgradeWithLookups)
+    }
 }
 
 pub struct Rendered {

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::error::HelmError;
 use super::output::Printed;
-use crate::base::diagnostic::{Context, Result};
+use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::json::{items, text};
 use crate::base::secrets::{Mask, doubtful_in};
 use crate::base::yaml;
 use crate::compile::world::chart::Chart;
-use crate::compile::world::render::{Occasion, RenderRequest};
+use crate::compile::world::render::RenderRequest;
 use crate::host::cache::{Cache, Section};
 use crate::host::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
 use crate::kubernetes::parse_version;
@@ -99,15 +99,19 @@ impl Binary {
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
         command.args(["--include-crds", "--values", "-"]);
-        if request.occasion == Occasion::Upgrade {
+        if request.occasion.is_upgrade() {
             command.arg("--is-upgrade");
         }
         command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
-        let output = run_within_limit(command, &yaml::write(&request.values)).context(|| "cannot run helm".into())?;
-
         let chart = request.chart.clone();
+        let broken = |why: String| Diagnostic::unverified(format!("Helm did not finish rendering {chart}: {why}"));
+        let output =
+            run_within_limit(command, &yaml::write(&request.values)).map_err(|cause| broken(cause.to_string()))?;
         if output.stdout.len() > MAX_OUTPUT_BYTES {
             return Err(HelmError::TooLarge { chart, mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
+        }
+        if output.status.code().is_none() {
+            return broken(output.status.to_string()).hint("the machine may have run out of memory").into();
         }
         if !output.status.success() {
             let release = request.release.clone();

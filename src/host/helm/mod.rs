@@ -14,10 +14,10 @@ use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::compile::world::outline::{ChartOutline, with_answered_lookups};
-use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use binary::Binary;
 use charts::OpenChart;
-use output::{CachedRender, Printed};
+use output::{CachedPiece, PieceList, Printed};
 
 /// Something slow has begun or ended.
 pub enum Progress<'a> {
@@ -38,7 +38,11 @@ pub struct Helm<'a> {
     /// By the hash of the request.
     briefs: Memo<Digest, Result<Arc<RenderBrief>>>,
     /// By the hash of what Helm printed, which many requests share.
-    outputs: Memo<Digest, Result<Arc<Rendered>>>,
+    outputs: Memo<Digest, Arc<Rendered>>,
+    /// By their own hash.
+    pieces: Memo<Digest, Arc<Rendered>>,
+    /// The copies for trials of `lookup`, by the chart and the APIs.
+    answered: Memo<Digest, Result<Arc<OpenChart>>>,
 }
 
 impl<'a> Helm<'a> {
@@ -51,8 +55,11 @@ impl<'a> Helm<'a> {
             binary: OnceLock::new(),
             charts: Memo::default(),
             outlines: Memo::default(),
-            briefs: Memo::default(),
-            outputs: Memo::default(),
+            // Enough for the stacks that all cores work on at once. The cache has the rest.
+            briefs: Memo::of_last(256 * rayon::current_num_threads()),
+            outputs: Memo::of_last(32 * rayon::current_num_threads()),
+            pieces: Memo::of_last(4096),
+            answered: Memo::of_last(32),
         }
     }
 
@@ -106,14 +113,12 @@ impl<'a> Helm<'a> {
     }
 
     pub fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
-        let key = Digest::of_data(&(request, self.binary()?.version()));
+        let key = Digest::of([request.digest().full(), self.binary()?.version()]);
         self.briefs.get(key.clone(), || {
             if let Some(brief) = self.cache.get(Section::Renders, &key) {
                 return Ok(Arc::new(brief));
             }
-            let printed = self.template(request)?;
-            let output = printed.digest();
-            let rendered = self.parsed(&output, || printed.parse(&request.chart))?;
+            let (output, rendered) = self.render_and_store(request)?;
             let brief = RenderBrief::new(output, &rendered);
             self.cache.put(Section::Renders, &key, &brief);
             Ok(Arc::new(brief))
@@ -121,7 +126,11 @@ impl<'a> Helm<'a> {
     }
 
     pub fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
-        self.parsed(&self.render_in_brief(request)?.output, || self.render_once(request))
+        let output = &self.render_in_brief(request)?.output;
+        match self.outputs.get_or_load(output, || self.load_output(output)) {
+            Some(rendered) => Ok(rendered),
+            None => Ok(self.render_and_store(request)?.1),
+        }
     }
 
     /// Renders without the cache.
@@ -129,23 +138,49 @@ impl<'a> Helm<'a> {
         self.template(request)?.parse(&request.chart)
     }
 
-    /// The objects in the output with this hash: from memory, from the cache, or else from `parse`.
-    fn parsed(&self, output: &Digest, parse: impl FnOnce() -> Result<Rendered>) -> Result<Arc<Rendered>> {
-        self.outputs.get(output.clone(), || {
-            if let Some(cached) = self.cache.get::<CachedRender>(Section::Objects, output) {
-                return Ok(Arc::new(cached.into()));
-            }
-            let rendered = parse()?;
-            self.cache.put(Section::Objects, output, &CachedRender::from(&rendered));
-            Ok(Arc::new(rendered))
-        })
+    fn load_output(&self, output: &Digest) -> Option<Arc<Rendered>> {
+        let list: PieceList = self.cache.get(Section::Renders, output)?;
+        let parsed: Option<Vec<_>> = list.pieces.iter().map(|piece| self.load_piece(piece)).collect();
+        Some(Arc::new(list.joined(&parsed?)))
+    }
+
+    fn load_piece(&self, digest: &Digest) -> Option<Arc<Rendered>> {
+        self.pieces
+            .get_or_load(digest, || Some(Arc::new(self.cache.get::<CachedPiece>(Section::Objects, digest)?.into())))
+    }
+
+    /// Calls Helm, and parses only the pieces that no render has had before. Gives the output's hash too.
+    fn render_and_store(&self, request: &RenderRequest) -> Result<(Digest, Arc<Rendered>)> {
+        let (chart, printed) = (&request.chart, self.template(request)?);
+        let mut list = PieceList { pieces: Vec::new(), warnings: printed.warnings(chart) };
+        let mut parsed = Vec::new();
+        for piece in printed.pieces() {
+            let digest = piece.digest(chart);
+            parsed.push(match self.load_piece(&digest) {
+                Some(known) => known,
+                None => {
+                    let new = piece.parse(chart)?;
+                    self.cache.put(Section::Objects, &digest, &CachedPiece::from(&new));
+                    self.pieces.get(digest.clone(), || Arc::new(new))
+                }
+            });
+            list.pieces.push(digest);
+        }
+        let output = list.digest();
+        let rendered = self.outputs.get(output.clone(), || {
+            self.cache.put(Section::Renders, &output, &list);
+            Arc::new(list.joined(&parsed))
+        });
+        Ok((output, rendered))
     }
 
     fn template(&self, request: &RenderRequest) -> Result<Printed> {
         let label = format!("rendering {}", request.chart);
         let mut chart = self.open(&request.chart, None)?;
-        if request.occasion == Occasion::Lookups {
-            chart = Arc::new(OpenChart::of_files(with_answered_lookups(&chart.files()?, &request.apis)));
+        if request.occasion.finds_lookups() {
+            chart = self.answered.get(Digest::of_data(&(&chart.digest, &request.apis)), || {
+                Ok(Arc::new(OpenChart::of_files(with_answered_lookups(&chart.files()?, &request.apis))))
+            })?;
         }
         self.with_progress(&label, || self.binary()?.template(&chart.path()?, request))
     }

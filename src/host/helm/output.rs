@@ -1,6 +1,5 @@
 //! From the text that Helm prints to objects, and their form in the cache.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,57 +19,87 @@ pub struct Printed {
     pub unknown_hooks: Vec<String>,
 }
 
+/// What starts the output of a chart's file. Helm marks each document of a template, but only the first of a file in `crds/`.
+const MARK: &str = "---\n# Source: ";
+
 impl Printed {
-    pub fn digest(&self) -> Digest {
-        Digest::of([&self.text].into_iter().chain(&self.unknown_hooks))
+    /// Its text, cut before each mark. Renders that differ in one object share all other pieces.
+    pub fn pieces(&self) -> Vec<Piece<'_>> {
+        let marks = self.text.match_indices(MARK).map(|(offset, _)| offset);
+        let ends = marks.filter(|offset| self.text[..*offset].ends_with('\n')).chain([self.text.len()]);
+        let (mut pieces, mut start) = (Vec::new(), 0);
+        for end in ends {
+            pieces.push(Piece(&self.text[start..end]));
+            start = end;
+        }
+        pieces
     }
 
     pub fn parse(&self, chart: &Chart) -> Result<Rendered> {
-        let output = SourceFile::detached(format!("the output of {chart}"), &self.text);
-        let templates = template_starts(&output.text);
-        let template_at = |offset: usize| {
-            let earlier = templates.range(..=offset).next_back();
-            earlier.map_or_else(|| chart.to_string(), |(_, name)| (*name).to_owned())
-        };
+        let parsed: Result<Vec<_>> = self.pieces().iter().map(|piece| piece.parse(chart).map(Arc::new)).collect();
+        Ok(PieceList { pieces: Vec::new(), warnings: self.warnings(chart) }.joined(&parsed?))
+    }
+
+    pub fn warnings(&self, chart: &Chart) -> Vec<String> {
+        let warning = |event| format!("Helm left an object of {chart} out, because it does not know the hook {event}");
+        self.unknown_hooks.iter().map(warning).collect()
+    }
+}
+
+/// Whole documents of one file of a chart.
+pub struct Piece<'a>(&'a str);
+
+impl Piece<'_> {
+    /// The chart counts, since warnings name it.
+    pub fn digest(&self, chart: &Chart) -> Digest {
+        Digest::of([&chart.to_string(), "\n", self.0])
+    }
+
+    pub fn parse(&self, chart: &Chart) -> Result<Rendered> {
+        let named = self.0.strip_prefix(MARK).and_then(|rest| rest.lines().next());
+        let template = named.map_or_else(|| chart.to_string(), str::to_owned);
         // The offending line is not quoted: it could be a Secret's.
         let name_the_template = |error: Diagnostic| {
-            let template = template_at(error.spans.first().map_or(0, |span| span.range.start));
             Diagnostic::error(format!("{template} renders what cannot be read: {}", error.message))
                 .hint("check the values that this template prints")
         };
         let mut report = Report::default();
+        let output = SourceFile::detached(format!("the output of {chart}"), self.0);
         let documents = yaml::read_values(&output, Dialect::Kubernetes, &mut report);
         let mut objects = Vec::new();
         for document in documents.map_err(|errors| errors.map(name_the_template))? {
-            if document.root != json!({}) {
-                objects.extend(Object::all_in(document.root, &Origin::Chart(template_at(document.offset)))?);
+            if document != json!({}) {
+                objects.extend(Object::all_in(document, &Origin::Chart(template.clone()))?);
             }
         }
-        let mut warnings: Vec<_> = report.diagnostics().iter().map(|warning| warning.message.clone()).collect();
-        for event in &self.unknown_hooks {
-            warnings.push(format!("Helm left an object of {chart} out, because it does not know the hook {event}"));
-        }
+        let warnings = report.diagnostics().iter().map(|warning| warning.message.clone()).collect();
         Ok(Rendered { objects, warnings })
     }
 }
 
-/// The name of each file of the chart, by the offset at which its output starts. Helm marks
-/// each document of a template, but only the first document of a file in `crds/`.
-fn template_starts(output: &str) -> BTreeMap<usize, &str> {
-    const MARK: &str = "# Source: ";
-    let mut starts = BTreeMap::new();
-    for (offset, _) in output.match_indices(MARK) {
-        if (offset == 0 || output[..offset].ends_with('\n'))
-            && let Some(name) = output[offset + MARK.len()..].lines().next()
-        {
-            starts.insert(offset, name);
+/// A render as the cache has it.
+#[derive(Serialize, Deserialize)]
+pub struct PieceList {
+    pub pieces: Vec<Digest>,
+    pub warnings: Vec<String>,
+}
+
+impl PieceList {
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.pieces.iter().map(Digest::full).chain(self.warnings.iter().map(String::as_str)))
+    }
+
+    /// `parsed` has what each piece holds.
+    pub fn joined(&self, parsed: &[Arc<Rendered>]) -> Rendered {
+        Rendered {
+            objects: parsed.iter().flat_map(|piece| &piece.objects).cloned().collect(),
+            warnings: parsed.iter().flat_map(|piece| &piece.warnings).chain(&self.warnings).cloned().collect(),
         }
     }
-    starts
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct CachedRender {
+pub struct CachedPiece {
     objects: Vec<CachedObject>,
     warnings: Vec<String>,
 }
@@ -84,7 +113,7 @@ struct CachedObject {
     template: String,
 }
 
-impl From<&Rendered> for CachedRender {
+impl From<&Rendered> for CachedPiece {
     fn from(rendered: &Rendered) -> Self {
         let objects = rendered.objects.iter().map(|object| CachedObject {
             id: object.id.clone(),
@@ -97,8 +126,8 @@ impl From<&Rendered> for CachedRender {
     }
 }
 
-impl From<CachedRender> for Rendered {
-    fn from(cached: CachedRender) -> Self {
+impl From<CachedPiece> for Rendered {
+    fn from(cached: CachedPiece) -> Self {
         let objects = cached.objects.into_iter().map(|object| Object {
             id: object.id,
             api_version: object.api_version,

@@ -66,7 +66,7 @@ pub fn make_contract(
         namespace: component.namespace.clone(),
         values: Arc::new(values.to_value()),
         kubernetes: kubernetes.full(),
-        apis: built_in_apis(kubernetes),
+        apis: Arc::new(built_in_apis(kubernetes)),
         is_repeat: false,
         occasion: Occasion::Install,
     };
