@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use indexmap::{IndexMap, IndexSet};
 
 use super::secrets;
 use super::source::Span;
@@ -13,7 +14,7 @@ use super::words::{join, nearest};
 
 pub type Result<T> = std::result::Result<T, Report>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
     Warning,
     /// A cluster, remote or chart repository was out of reach, so the answer is unknown.
@@ -176,7 +177,21 @@ impl Report {
 
     /// Each distinct diagnostic once: clusters that share a recipe share its mistakes.
     fn render(&self, renderer: &Renderer) -> String {
-        let texts: indexmap::IndexSet<String> = self.0.iter().map(|each| each.render(renderer)).collect();
+        const MOST_PLACES_OF_A_WARNING: usize = 5;
+        let mut by_words: IndexMap<_, IndexMap<_, &Diagnostic>> = IndexMap::new();
+        for each in &self.0 {
+            let places = Vec::from_iter(each.spans.iter().map(|span| (&span.source.name, span.range.start)));
+            by_words.entry((each.severity, &each.message, &each.hints)).or_default().entry(places).or_insert(each);
+        }
+        let mut texts = IndexSet::new();
+        for alike in by_words.values() {
+            if alike[0].severity == Severity::Warning && alike.len() > MOST_PLACES_OF_A_WARNING {
+                let hint = format!("the same holds in {} more places", alike.len() - 1);
+                texts.insert(alike[0].clone().hint(hint).render(renderer));
+            } else {
+                texts.extend(alike.values().map(|each| each.render(renderer)));
+            }
+        }
         texts.into_iter().map(|text| text + "\n").collect::<Vec<_>>().join("\n")
     }
 }
