@@ -11,3 +11,9 @@ spec:
   ref:
     branch: main
   interval: 1m
+  sparseCheckout:
+  - out/flux
+  ignore: |
+    /out/flux/*
+    !/out/flux/h100-eks/
+    !/out/flux/_shared/

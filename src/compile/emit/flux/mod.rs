@@ -10,7 +10,7 @@ mod removal;
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::emitter::{Emitter, Staged};
 use super::record::chart_link;
@@ -18,7 +18,7 @@ use crate::base::digest::Digest;
 use crate::compile::plan::stage::{Content, Stage, StageId};
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{CrdFolders, Link};
-use crate::inventory::{Inventory, LISTING, Role, Text};
+use crate::inventory::{Inventory, LISTING, Role, SHARED, Text};
 use crate::language::Layout;
 use common::{
     API_VERSION, Child, SOURCE_API_VERSION, Side, add_access, add_identity, git_url, ignore_rule, source_name,
@@ -119,12 +119,25 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
     name
 }
 
+/// The fields that keep other clusters, and the rest of the repository, out of a GitRepository's artifact.
+fn only_own_paths(emitter: &Emitter) -> Value {
+    let (folder, cluster) = (&emitter.options.path, emitter.name());
+    if !emitter.output.shared.is_empty() {
+        return json!({"sparseCheckout": [format!("{folder}/{cluster}"), format!("{folder}/{SHARED}")]});
+    }
+    // A sparse checkout fails on a folder that is missing. This way the cluster can still move to the shared layout.
+    let literal =
+        ["\\", "*", "?", "["].iter().fold(folder.clone(), |path, sign| path.replace(sign, &format!("\\{sign}")));
+    json!({"sparseCheckout": [folder], "ignore": format!("/{literal}/*\n!/{literal}/{cluster}/\n!/{literal}/{SHARED}/\n")})
+}
+
 fn bootstrap(emitter: &mut Emitter) {
     let settings = &emitter.options.project.settings;
     let name = emitter.name().as_str();
     if emitter.flux().source.is_none() {
         let mut spec =
             json!({"url": git_url(&settings.repository), "ref": {"branch": settings.branch}, "interval": "1m"});
+        json_patch::merge(&mut spec, &only_own_paths(emitter));
         if let Some(secret) = &emitter.flux().secret {
             spec["secretRef"] = json!({"name": secret});
         }
