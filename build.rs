@@ -1,4 +1,4 @@
-//! Fingerprints the source, so that the cache never serves what another build wrote, and
+//! Fingerprints the source and the catalog, so that the cache never serves what another build wrote, and
 //! rebuilds the binary when a file of the built-in catalog is added or removed.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -20,12 +20,10 @@ fn fingerprint(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for input in ["src", "Cargo.toml", "Cargo.lock"] {
+    for input in ["src", "recipes", "overlays", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
         fingerprint(Path::new(input), &mut hasher)?;
     }
     println!("cargo::rustc-env=AICR_BUILD={:016x}", hasher.finish());
-    println!("cargo::rerun-if-changed=recipes");
-    println!("cargo::rerun-if-changed=overlays");
     Ok(())
 }

@@ -18,10 +18,10 @@ mod testing;
 
 // What all operations share.
 pub use base::diagnostic::{Diagnostic, Report, Result, Severity};
+pub use base::progress::Progress;
 pub use base::words::{cluster_list, count, join};
 pub use compile::resolve::overrides::{Override, Overrides};
 pub use host::cache::{Cache, CacheUsage};
-pub use host::helm::Progress;
 pub use language::{ClusterName, Delivery, Target};
 pub use ops::workspace::{BuildOptions, Workspace};
 

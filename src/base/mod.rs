@@ -7,6 +7,7 @@ pub mod json;
 pub mod memo;
 pub mod parallel;
 pub mod paths;
+pub mod progress;
 pub mod secrets;
 pub mod source;
 pub mod text_type;

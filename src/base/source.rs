@@ -3,15 +3,18 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
 use super::paths::slashed;
 
 /// The largest recipe or manifest that is read.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Where a text came from, which decides what a path inside it is relative to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Location {
     Disk,
     Catalog,
@@ -20,23 +23,30 @@ pub enum Location {
 }
 
 /// A text with the name that messages call it by. A project's file is named by its path in the project.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SourceFile {
     pub name: String,
     pub text: String,
     pub location: Location,
+    #[serde(skip)]
+    digest: OnceLock<Digest>,
 }
 
 impl SourceFile {
     /// A text without its byte order mark and with Unix line ends.
     pub fn new(name: impl Into<String>, text: &str, location: Location) -> Arc<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        Arc::new(Self { name: name.into(), text, location })
+        Arc::new(Self { name: name.into(), text, location, digest: OnceLock::new() })
     }
 
     /// A text that is not a file.
     pub fn detached(name: impl Into<String>, text: &str) -> Arc<Self> {
         Self::new(name, text, Location::Text)
+    }
+
+    /// A hash of its name, its location and its text.
+    pub fn digest(&self) -> &Digest {
+        self.digest.get_or_init(|| Digest::of([&format!("{:?} {}\n", self.location, self.name), &self.text]))
     }
 
     /// The name of a file that this one refers to by a relative path.

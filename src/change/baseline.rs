@@ -40,8 +40,15 @@ pub struct Place<'a> {
 /// One cluster's earlier output.
 pub struct Stored<'a> {
     pub place: &'a Place<'a>,
-    pub inventory: Inventory,
-    text: String,
+    /// That of its inventory.
+    pub text: String,
+    path: String,
+}
+
+impl Stored<'_> {
+    pub fn inventory(&self) -> Result<Inventory> {
+        Inventory::parse(&self.path, &self.text)
+    }
 }
 
 impl<'a> Baseline<'a> {
@@ -54,16 +61,18 @@ impl<'a> Baseline<'a> {
         Self { places: homes.into_iter().map(place).collect() }
     }
 
-    /// `known` is the cluster's output in another baseline; if this is the same, it is not parsed again.
+    /// `known` is the cluster's output in another baseline. If this is in the same place, it is not read again.
     pub fn find(&self, cluster: &str, known: Option<&Stored>) -> Result<Option<Stored<'_>>> {
         for place in &self.places {
             let path = inventory_path(&place.folder, cluster);
-            let Some(text) = place.store.read(&path)? else { continue };
-            let inventory = match known {
-                Some(known) if known.text == text => known.inventory.clone(),
-                _ => Inventory::parse(&path, &text)?,
+            let same = known.filter(|known| known.path == path && known.place.store.snapshot == place.store.snapshot);
+            let text = match same {
+                Some(known) => Some(known.text.clone()),
+                None => place.store.read(&path)?,
             };
-            return Ok(Some(Stored { place, inventory, text }));
+            if let Some(text) = text {
+                return Ok(Some(Stored { place, text, path }));
+            }
         }
         Ok(None)
     }

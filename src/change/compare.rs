@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::baseline::Stored;
+use super::baseline::Place;
 use super::disruption::disruptions;
 use super::hazards::data::DataKinds;
 use super::images::changed_images;
@@ -42,23 +42,13 @@ impl<'a> Comparer<'a> {
         Self { project, data_kinds, by_stages: Memo::default() }
     }
 
-    pub fn compare(
-        &self,
-        before: Option<&Stored>,
-        after: &Inventory,
-        output: &Output,
-        stack: &Stack,
-    ) -> Result<Findings> {
-        let Some(stored) = before else {
-            let note = Note::NewCluster { components: after.components.keys().cloned().collect() };
-            return Ok(Findings { notes: vec![note], ..Findings::default() });
-        };
-        if stored.inventory == *after {
+    /// `place` has the earlier output.
+    pub fn compare(&self, transition: Transition, place: &Place, output: &Output, stack: &Stack) -> Result<Findings> {
+        if transition.before == transition.after {
             return Ok(Findings::default());
         }
-        let transition = Transition { before: &stored.inventory, after };
         let mut findings = self.by_stages.get(stages_key(transition, output, stack), || {
-            let diff = ObjectDiff::new(transition, stored.place, output)?;
+            let diff = ObjectDiff::new(transition, place, output)?;
             let payloads = payloads(&diff, stack);
             let disruptions = disruptions(self.project, transition, &diff, &payloads);
             let mut findings = object_findings(transition, &diff, &self.data_kinds, &payloads);
@@ -71,7 +61,7 @@ impl<'a> Comparer<'a> {
         findings.hazards.extend(hazards::in_inventories(self.project, transition));
         findings.versions.extend(transition.updates().filter_map(components::chart_version));
         findings.notes.extend(components::notes(transition));
-        if findings.is_empty() && stored.inventory.files != after.files {
+        if findings.is_empty() && transition.before.files != transition.after.files {
             findings.notes.push(Note::OnlyControllerObjectsChanged);
         }
         Ok(findings)

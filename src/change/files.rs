@@ -9,7 +9,7 @@ use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
 use crate::base::paths::join_path;
 use crate::inventory::{
-    Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, Lock, SHARED, Text, folders_in_listing,
+    Files, Folder, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, Lock, SHARED, Text, folders_in_listing,
     inventory_path,
 };
 use crate::language::ClusterName;
@@ -51,9 +51,7 @@ pub struct FileChanges {
 impl FileChanges {
     pub fn find(store: &Store, compiled: &Compiled, lock: &Lock, report: &mut Report) -> Result<Self> {
         let clusters = cluster_changes(store, compiled, report)?;
-        let stages: BTreeMap<_, _> = compiled.outputs.values().flat_map(|output| &output.shared).collect();
-        let stages = in_parallel(&Vec::from_iter(stages), report, |(name, folder), _| Ok(folder.as_shared(name)))?;
-        let in_use: BTreeMap<_, _> = stages.into_iter().flatten().collect();
+        let in_use = shared_folders(compiled, report)?;
         let mut unused = possibly_unused_shared(store, compiled, &clusters)?;
         unused.retain(|name| !in_use.contains_key(name));
         if !compiled.is_complete {
@@ -103,6 +101,26 @@ impl FileChanges {
     pub fn is_empty(&self) -> bool {
         self.files().next().is_none()
     }
+}
+
+/// By their names, those of the stages and those of their files.
+fn shared_folders(compiled: &Compiled, report: &mut Report) -> Result<BTreeMap<String, Files>> {
+    const STAGES_AT_ONCE: usize = 64;
+    let stages: BTreeMap<_, _> = compiled.outputs.values().flat_map(|output| &output.shared).collect();
+    let mut folders = BTreeMap::new();
+    for some in Vec::from_iter(stages).chunks(STAGES_AT_ONCE) {
+        let listed = in_parallel(some, report, |(name, stage), _| {
+            let files = stage.shared_files();
+            Ok(((*name).clone(), Folder::listing_of(files.keys()), files))
+        })?;
+        for (stage, listing, files) in listed {
+            folders.insert(stage, listing);
+            for (name, file) in files {
+                folders.entry(name).or_insert_with(|| file.folder());
+            }
+        }
+    }
+    Ok(folders)
 }
 
 fn without_empty(mut changes: Vec<FolderChange>) -> Vec<FolderChange> {

@@ -1,4 +1,4 @@
-//! Emits every built cluster on top of its history, and compares the two.
+//! Emits every cluster on top of its history, and compares the two.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,18 +11,20 @@ use super::hazards::cluster::{removed_cluster, target_switch};
 use super::hazards::hazard::Hazard;
 use super::hazards::meaning::changed_meanings;
 use super::history::History;
+use super::note::Note;
+use super::recall::{Heritage, Made, OutputMemory};
 use super::review::{Changed, Findings, ObjectAction, ObjectChange, Review};
 use super::transition::Transition;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::parallel::in_parallel;
-use crate::compile::build::Build;
+use crate::compile::build::{Builder, Group, Ingredients};
 use crate::compile::emit;
-use crate::compile::emit::emitter::EmitOptions;
+use crate::compile::emit::emitter::{EmitOptions, Prepared};
 use crate::compile::emit::jobs::Previous;
-use crate::compile::load::project::Project;
+use crate::compile::load::project::{Loaded, Project};
 use crate::compile::world::snapshot::Snapshot;
-use crate::inventory::{Output, inventory_path, target_folder};
-use crate::language::{ClusterName, HazardName, Target};
+use crate::inventory::{INVENTORY_FILE, Inventory, Lock, Output, inventory_path, target_folder};
+use crate::language::{Cluster, ClusterName, HazardName, Target};
 
 /// A target's output for the built clusters, and what it changes on them.
 pub struct Compiled {
@@ -48,56 +50,154 @@ impl Compiled {
     }
 }
 
-pub fn emit_and_compare(
-    options: &EmitOptions,
-    build: &Build,
-    history: &History,
-    report: &mut Report,
-) -> Result<Compiled> {
-    let project = options.project;
-    let comparer = Comparer::new(project);
-    // Each cluster is compared as soon as it is emitted, so that only a few inventories are in memory at a time.
-    let results = in_parallel(&build.clusters, report, |(cluster, prepared), _| {
-        let inherited = history.inherited.find(cluster.name.as_str(), None)?;
-        let merged = history.merged.find(cluster.name.as_str(), inherited.as_ref())?;
-        let restored = inherited.as_ref().zip(merged).map(|(ours, theirs)| ours.inventory.with_lost(&theirs.inventory));
-        let previous = inherited.as_ref().map(|stored| Previous {
-            inventory: restored.as_ref().unwrap_or(&stored.inventory),
-            is_committed: stored.place.store.snapshot != Snapshot::WorkTree,
-        });
-        let (inventory, output) = emit::emit(options, cluster, prepared, previous)?;
-        let followed = history.followed.find(cluster.name.as_str(), inherited.as_ref())?;
-        let mut findings = comparer.compare(followed.as_ref(), &inventory, &output, &prepared.stack)?;
-        findings.hazards.extend(target_switches(options, history, &cluster.name)?);
-        if let Some(followed) = &followed {
-            let transition = Transition { before: &followed.inventory, after: &inventory };
-            findings.hazards.extend(changed_meanings(
-                transition,
-                &stages_that_change(&findings.objects),
-                &prepared.rereadings,
-            ));
-        }
-        findings.accept(|hazard| prepared.stack.accepted.contains(hazard) || cluster.accept.contains(hazard));
-        Ok((output, findings))
-    })?;
+pub struct Fleet<'a> {
+    builder: &'a Builder<'a>,
+    options: &'a EmitOptions<'a>,
+    history: &'a History<'a>,
+    comparer: Comparer<'a>,
+    memory: OutputMemory<'a>,
+}
 
-    let mut outputs = IndexMap::new();
-    let mut all_findings = Vec::new();
-    for ((cluster, _), (output, findings)) in build.clusters.iter().zip(results) {
-        outputs.insert(cluster.name.clone(), output);
-        all_findings.push((cluster.name.clone(), findings));
+/// A cluster, and its output in each part of the history.
+struct Past<'a> {
+    cluster: &'a Loaded<Cluster>,
+    inherited: Option<Stored<'a>>,
+    /// Only if it is not the inherited one.
+    merged: Option<Stored<'a>>,
+    followed: Option<Stored<'a>>,
+}
+
+impl Past<'_> {
+    fn is_committed(&self) -> bool {
+        self.inherited.as_ref().is_some_and(|stored| stored.place.store.snapshot != Snapshot::WorkTree)
     }
-    refuse_shared_names(project, &mut outputs, report);
-    if build.is_complete {
-        all_findings.extend(removed_clusters(project, history)?);
+
+    fn heritage(&self) -> Heritage<'_> {
+        let [inherited, merged] = [&self.inherited, &self.merged].map(|each| each.as_ref().map(|stored| &*stored.text));
+        Heritage { inherited, merged, is_committed: self.is_committed() }
     }
-    report.checkpoint()?;
-    Ok(Compiled {
-        folder: target_folder(&project.settings.out, options.target),
-        outputs,
-        review: Review::merge(options.target, all_findings),
-        is_complete: build.is_complete,
-    })
+
+    /// Whether there is nothing to compare an output with, or nothing in which it differs.
+    fn needs_no_comparing(&self, output: &Output) -> bool {
+        self.followed.as_ref().is_none_or(|followed| output.files[INVENTORY_FILE].is(&followed.text))
+    }
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(builder: &'a Builder, options: &'a EmitOptions, history: &'a History) -> Self {
+        let (comparer, memory) = (Comparer::new(options.project), OutputMemory::new(builder, options));
+        Self { builder, options, history, comparer, memory }
+    }
+
+    /// The output of the groups' clusters, and the pins of what it was made with.
+    pub fn compile(&self, groups: &[Group], is_complete: bool, report: &mut Report) -> Result<(Compiled, Lock)> {
+        let EmitOptions { project, target, .. } = *self.options;
+        let (results, pins) =
+            self.builder.for_all(groups, report, |group, report| self.compile_group(group, report))?;
+        let names = groups.iter().flat_map(|group| &group.clusters).map(|cluster| &cluster.name);
+        let by_name: BTreeMap<_, _> = names.zip(results.into_iter().flatten()).collect();
+
+        let mut outputs = IndexMap::new();
+        let mut all_findings = Vec::new();
+        for (name, (output, findings)) in by_name {
+            outputs.insert(name.clone(), output);
+            all_findings.push((name.clone(), findings));
+        }
+        refuse_shared_names(project, &mut outputs, report);
+        if is_complete {
+            all_findings.extend(removed_clusters(project, self.history)?);
+        }
+        report.checkpoint()?;
+        let (folder, review) = (target_folder(&project.settings.out, target), Review::merge(target, all_findings));
+        Ok((Compiled { folder, outputs, review, is_complete }, pins))
+    }
+
+    fn compile_group(&self, group: &Group, report: &mut Report) -> Result<(Vec<(Output, Findings)>, Ingredients)> {
+        let pasts = in_parallel(&Vec::from_iter(&group.clusters), report, |cluster, _| self.past_of(cluster))?;
+        let heritages: Vec<_> = pasts.iter().map(Past::heritage).collect();
+        let is_settled =
+            |made: &Made| pasts.iter().zip(&made.outputs).all(|(past, each)| past.needs_no_comparing(each));
+        let (made, mut all_findings) = match self.memory.recall(group, &heritages).filter(is_settled) {
+            Some(made) => (made, Vec::from_iter(pasts.iter().map(|_| Findings::default()))),
+            None => {
+                let (prepared, mut made, findings) = self.make(group, &pasts)?;
+                if OutputMemory::is_worthwhile_for(group) {
+                    let mut fitting = Vec::from_iter(is_settled(&made).then_some(heritages));
+                    let inventories = self.inventories_if_lasting(&prepared, &pasts, &made.outputs);
+                    fitting.extend(inventories.as_ref().map(|all| all.iter().map(|each| Heritage::of(each)).collect()));
+                    self.memory.remember(group, &fitting, &mut made);
+                }
+                (made, findings)
+            }
+        };
+        for (Past { cluster, followed, .. }, findings) in pasts.iter().zip(&mut all_findings) {
+            if followed.is_none() {
+                findings.notes.push(Note::NewCluster { components: group.components.iter().cloned().collect() });
+            }
+            findings.hazards.extend(target_switches(self.options, self.history, &cluster.name)?);
+            findings.accept(|hazard| group.accepts(cluster, hazard));
+        }
+        report.merge(made.warnings);
+        Ok((made.outputs.into_iter().zip(all_findings).collect(), made.ingredients))
+    }
+
+    fn past_of<'c>(&'c self, cluster: &'c Loaded<Cluster>) -> Result<Past<'c>> {
+        let (name, history) = (cluster.name.as_str(), self.history);
+        let inherited = history.inherited.find(name, None)?;
+        let merged = history.merged.find(name, inherited.as_ref())?;
+        let merged = merged.filter(|merged| inherited.as_ref().is_some_and(|inherited| inherited.text != merged.text));
+        Ok(Past { cluster, followed: history.followed.find(name, inherited.as_ref())?, inherited, merged })
+    }
+
+    fn make(&self, group: &Group, pasts: &[Past]) -> Result<(Prepared, Made, Vec<Findings>)> {
+        let mut warnings = Report::default();
+        let prepared = self.builder.prepare(group, &mut warnings);
+        let Some((prepared, ingredients)) = warnings.keep(prepared) else { return Err(warnings) };
+        // Each cluster is compared as soon as it is emitted, so that only a few inventories are in memory at a time.
+        let results = in_parallel(pasts, &mut warnings, |past, _| self.emit_and_compare(&prepared, past))?;
+        let (outputs, findings) = results.into_iter().unzip();
+        Ok((prepared, Made { outputs, ingredients, warnings }, findings))
+    }
+
+    fn emit_and_compare(&self, prepared: &Prepared, past: &Past) -> Result<(Output, Findings)> {
+        let parse = |stored: &Option<Stored>| stored.as_ref().map(Stored::inventory).transpose();
+        let (inherited, merged) = (parse(&past.inherited)?, parse(&past.merged)?);
+        let restored = inherited.as_ref().zip(merged).map(|(ours, theirs)| ours.with_lost(&theirs));
+        let previous = restored.as_ref().or(inherited.as_ref());
+        let previous = previous.map(|inventory| Previous { inventory, is_committed: past.is_committed() });
+        let (after, output) = emit::emit(self.options, past.cluster, prepared, previous)?;
+
+        let Some(followed) = past.followed.as_ref().filter(|_| !past.needs_no_comparing(&output)) else {
+            return Ok((output, Findings::default()));
+        };
+        let before = match inherited {
+            Some(inherited) if past.heritage().inherited == Some(&followed.text) => inherited,
+            _ => followed.inventory()?,
+        };
+        let transition = Transition { before: &before, after: &after };
+        let mut findings = self.comparer.compare(transition, followed.place, &output, &prepared.stack)?;
+        let meanings = changed_meanings(transition, &stages_that_change(&findings.objects), &prepared.rereadings);
+        findings.hazards.extend(meanings);
+        Ok((output, findings))
+    }
+
+    /// The outputs' inventories, if emitting again once they are committed gives the same. The next run then need not.
+    fn inventories_if_lasting(&self, prepared: &Prepared, pasts: &[Past], outputs: &[Output]) -> Option<Vec<String>> {
+        let mut texts = Vec::new();
+        for (past, output) in pasts.iter().zip(outputs) {
+            let text = output.files[INVENTORY_FILE].parts().concat();
+            if past.heritage() != Heritage::of(&text) {
+                let previous =
+                    Previous { inventory: &Inventory::parse(INVENTORY_FILE, &text).ok()?, is_committed: true };
+                let (_, next) = emit::emit(self.options, past.cluster, prepared, Some(previous)).ok()?;
+                if !next.files[INVENTORY_FILE].is(&text) {
+                    return None;
+                }
+            }
+            texts.push(text);
+        }
+        Some(texts)
+    }
 }
 
 /// A new format rewrites Jobs by itself, so that does not count. One whose own spec changes gets a new name.
@@ -146,8 +246,9 @@ fn removed_clusters(project: &Project, history: &History) -> Result<Vec<(Cluster
     let mut removed = Vec::new();
     for name in history.followed.names()? {
         if !project.clusters.contains_key(name.as_str())
-            && let Some(Stored { inventory, .. }) = history.followed.find(&name, None)?
+            && let Some(stored) = history.followed.find(&name, None)?
         {
+            let inventory = stored.inventory()?;
             let mut findings = Findings { hazards: vec![removed_cluster(&inventory)], ..Findings::default() };
             findings.accept(|hazard| is_accepted_anywhere(project, hazard));
             removed.push((inventory.cluster, findings));

@@ -130,7 +130,9 @@ mod tests {
     /// Where the followed and the inherited output come from, and what is replaced.
     fn parts(world: &MemoryWorld, situation: &Situation) -> ([String; 2], Snapshot) {
         let history = History::choose(world, situation, "out", Target::ArgoCd);
-        let source = |baseline: &Baseline| join(baseline.find("c", None).unwrap().unwrap().inventory.components.keys());
+        let source = |baseline: &Baseline| {
+            join(baseline.find("c", None).unwrap().unwrap().inventory().unwrap().components.keys())
+        };
         ([source(&history.followed), source(&history.inherited)], history.replaced.snapshot)
     }
 

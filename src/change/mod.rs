@@ -16,6 +16,7 @@ mod objects;
 pub mod obstacles;
 mod present;
 mod privileges;
+mod recall;
 pub mod report;
 pub mod review;
 pub mod stage_files;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::history::History;
 use crate::base::diagnostic::{Report, Result};
-use crate::compile::build::Build;
+use crate::compile::build::{Group, by_name};
 
-pub fn report_obstacles(build: &Build, history: &History, report: &mut Report) -> Result<()> {
+pub fn report_obstacles(groups: &[Group], history: &History, report: &mut Report) -> Result<()> {
     let mut alike = BTreeMap::new();
-    for (cluster, prepared) in &build.clusters {
-        for obstacle in prepared.stack.obstacles(cluster) {
+    for (cluster, group) in by_name(groups) {
+        for obstacle in group.obstacles(cluster) {
             let key = (obstacle.name(), history.is_deployed(cluster.name.as_str())?);
             let (_, clusters) = alike.entry(key).or_insert((obstacle, Vec::new()));
             clusters.push(&**cluster);

@@ -49,6 +49,17 @@ struct Cli {
         display_order = 101
     )]
     cache_dir: Option<PathBuf>,
+    /// The size to which the cache is trimmed after a run
+    #[arg(
+        long,
+        value_name = "MB",
+        global = true,
+        env = "AICR_CACHE_LIMIT",
+        hide_env_values = true,
+        default_value_t = Cache::DEFAULT_MEGABYTES,
+        display_order = 102
+    )]
+    cache_limit: u64,
     #[command(subcommand)]
     command: Command,
 }
@@ -83,8 +94,8 @@ pub fn run() -> ExitCode {
     let spinner = terminal::Spinner::default();
     let cache =
         cli.cache_dir.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(|| cli.root.join(".aicr")).join("aicr"));
-    let workspace =
-        Workspace { root: cli.root, cache: Cache::new(cache), progress: &|progress| spinner.show(progress) };
+    let cache = Cache::with_limit(cache, cli.cache_limit);
+    let workspace = Workspace { root: cli.root, cache, progress: &|progress| spinner.show(progress) };
     let mut report = Report::default();
     let result = dispatch(cli.command, &workspace, &mut report).and_then(|status| terminal::finish().map(|()| status));
     let status = report.keep(result);

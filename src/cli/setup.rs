@@ -118,7 +118,7 @@ enum CacheAction {
     Clear,
 }
 
-/// Show or clear the cache of chart archives and renders
+/// Show or clear the cache of chart archives, renders and output
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -136,8 +136,9 @@ pub fn cache(args: &CacheArgs, workspace: &Workspace) -> Result<Status> {
     }
     line(workspace.cache.root().to_string_lossy());
     for CacheUsage { section, entries, bytes } in workspace.cache.usage() {
-        line(format!("  {section:9} {entries:6} {:>12}", indicatif::HumanBytes(bytes).to_string()));
+        line(format!("  {section:9} {entries:6} {:>12}", indicatif::DecimalBytes(bytes).to_string()));
     }
+    line(format!("  {:16} {:>12}", "limit", indicatif::DecimalBytes(workspace.cache.limit()).to_string()));
     Ok(Status::Success)
 }
 

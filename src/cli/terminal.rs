@@ -59,19 +59,21 @@ pub fn diagnostics(report: &Report) {
     let _ = anstream::stderr().write_all(report.to_styled_text().as_bytes());
 }
 
-/// Shows what Helm is doing, on a terminal only, and leaves no trace.
+/// Shows what is being done, on a terminal only, and leaves no trace.
 #[derive(Default)]
 pub struct Spinner(Mutex<SpinnerState>);
 
 #[derive(Default)]
 struct SpinnerState {
     running: Vec<String>,
+    /// Such as `12/40 clusters: `, while they are compiled.
+    count: String,
     bar: Option<ProgressBar>,
 }
 
 impl Spinner {
     pub fn show(&self, progress: Progress) {
-        let SpinnerState { running, bar } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let SpinnerState { running, count, bar } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match progress {
             Progress::Started(label) => running.push(label.to_owned()),
             Progress::Finished(label) => {
@@ -79,15 +81,24 @@ impl Spinner {
                     running.remove(index);
                 }
             }
+            Progress::HandedToGit(label) if io::stderr().is_terminal() => self::progress(label),
+            Progress::HandedToGit(_) => {}
+            Progress::Clusters { done, total } if done == total => count.clear(),
+            Progress::Clusters { done, total } => *count = format!("{done}/{total} clusters: "),
         }
         if running.is_empty() {
             if let Some(bar) = bar.take() {
                 bar.finish_and_clear();
             }
         } else if io::stderr().is_terminal() {
-            let bar = bar.get_or_insert_with(ProgressBar::new_spinner);
-            bar.enable_steady_tick(Duration::from_millis(100));
-            bar.set_message(running.join(", "));
+            let latest = running.last().map_or("", String::as_str);
+            bar.get_or_insert_with(new_spinner).set_message(format!("{count}{latest}"));
         }
     }
+}
+
+fn new_spinner() -> ProgressBar {
+    let bar = ProgressBar::new_spinner();
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar
 }

@@ -9,14 +9,13 @@ use super::catalog::{self, CatalogEntry};
 use super::load::project::{Loaded, Project};
 use super::rereading::Rereading;
 use super::resolve::layers::Layers;
-use super::resolve::obstacles::Standing;
 use super::resolve::overrides::Overrides;
 use super::resolve::variables::Variables;
 use super::resolve::{self, Resolved, application_metadata, former, shared};
 use super::sources;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
-use super::world::World;
+use super::world::ProjectFiles;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
@@ -49,7 +48,7 @@ impl Deref for Component {
 }
 
 impl Component {
-    fn new(world: &dyn World, project: &Project, mut resolved: Resolved, report: &mut Report) -> Self {
+    fn new(world: &dyn ProjectFiles, project: &Project, mut resolved: Resolved, report: &mut Report) -> Self {
         let mut problems = Report::default();
         let sources = sources::find_all(world, project, &mut resolved, &mut problems);
         if sources.is_empty() && !problems.has_errors() {
@@ -93,7 +92,7 @@ impl Component {
 
 impl Stack {
     pub fn resolve(
-        world: &dyn World,
+        world: &dyn ProjectFiles,
         project: &Project,
         cluster: &Arc<Loaded<Cluster>>,
         overrides: &Overrides,
@@ -159,12 +158,6 @@ impl Stack {
     pub fn reads_cluster_name(&self) -> bool {
         self.variables.has_read_cluster_name()
             || self.components.values().flat_map(Component::templates).any(reads_cluster_name)
-    }
-
-    /// Those that no layer accepts, for one of the clusters that have this stack.
-    pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &Standing> {
-        let all = self.components.values().flat_map(|component| &component.obstacles);
-        all.filter(|each| !self.accepted.contains(&each.name()) && !cluster.accept.contains(&each.name()))
     }
 
     pub fn component(&self, name: &str) -> Result<&Component> {

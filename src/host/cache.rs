@@ -1,9 +1,11 @@
-//! A content-addressed store of chart archives and renders. It only ever saves time: an entry
+//! A content-addressed store of chart archives, renders and output. It only ever saves time: an entry
 //! that is missing, damaged or unwritable is made again.
 
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,16 +20,18 @@ const UNFINISHED: &str = ".aicr-unfinished-";
 pub enum Section {
     /// Chart archives, by their SHA-256.
     Archives,
-    /// What a call of Helm printed, as a hash, by everything that goes into the call.
+    /// What a call of Helm printed, as a hash, by everything that goes into the call; and by that hash, its pieces.
     Renders,
     /// Parsed objects, by the hash of the text they were read from; and Kustomize's output, by its inputs.
     Objects,
+    /// Clusters' files, by everything that goes into them.
+    Outputs,
     /// A program's version, by its binary; charts' outlines; and which resources have passed which schema.
     Notes,
 }
 
 impl Section {
-    pub const ALL: [Self; 4] = [Self::Archives, Self::Renders, Self::Objects, Self::Notes];
+    pub const ALL: [Self; 5] = [Self::Archives, Self::Renders, Self::Objects, Self::Outputs, Self::Notes];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -40,14 +44,35 @@ pub struct CacheUsage {
     pub bytes: u64,
 }
 
-/// A folder of chart archives and renders, which any number of runs may share.
+/// A folder that any number of runs may share. Each that has added to it trims it as this value is dropped.
 pub struct Cache {
     root: PathBuf,
+    limit: u64,
+    has_grown: AtomicBool,
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        if *self.has_grown.get_mut() {
+            self.trim();
+        }
+    }
 }
 
 impl Cache {
+    pub const DEFAULT_MEGABYTES: u64 = 1000;
+
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self::with_limit(root, Self::DEFAULT_MEGABYTES)
+    }
+
+    pub fn with_limit(root: PathBuf, megabytes: u64) -> Self {
+        Self { root, limit: megabytes.saturating_mul(1_000_000), has_grown: AtomicBool::new(false) }
+    }
+
+    /// In bytes.
+    pub fn limit(&self) -> u64 {
+        self.limit
     }
 
     pub fn root(&self) -> &Path {
@@ -61,13 +86,26 @@ impl Cache {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, section: Section, key: &Digest) -> Option<T> {
-        postcard::from_bytes(&read_checked(&self.path(section, key))?).ok()
+        postcard::from_bytes(&self.get_bytes(section, key)?).ok()
+    }
+
+    pub(crate) fn get_bytes(&self, section: Section, key: &Digest) -> Option<Vec<u8>> {
+        let file = File::open(self.path(section, key)).ok()?;
+        mark_as_used(&file);
+        read_checked(&file)
     }
 
     pub(crate) fn put(&self, section: Section, key: &Digest, entry: &impl Serialize) {
-        let Ok(mut bytes) = postcard::to_stdvec(entry) else { return };
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        let _ = self.write(section, key, &bytes);
+        if let Ok(bytes) = postcard::to_stdvec(entry) {
+            self.put_bytes(section, key, &bytes);
+        }
+    }
+
+    pub(crate) fn put_bytes(&self, section: Section, key: &Digest, bytes: &[u8]) {
+        if self.get_bytes(section, key).is_none_or(|stored| stored != bytes) {
+            self.has_grown.store(true, Ordering::Relaxed);
+            let _ = self.write(section, key, bytes);
+        }
     }
 
     /// The rename makes an entry appear whole to a concurrent run. Entries are private to
@@ -77,8 +115,28 @@ impl Cache {
         fs::create_dir_all(&folder)?;
         let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
         file.write_all(bytes)?;
+        file.write_all(&crc32fast::hash(bytes).to_le_bytes())?;
         file.persist(self.path(section, key))?;
         Ok(())
+    }
+
+    /// Removes what has gone unused the longest, until the rest is within the limit.
+    fn trim(&self) {
+        let mut entries = Vec::new();
+        for path in Section::ALL.into_iter().flat_map(|section| self.entries(section)) {
+            if let Ok(file) = path.metadata() {
+                entries.push((file.modified().ok(), space_for(file.len()), path));
+            }
+        }
+        entries.sort();
+        let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
+        for (_, bytes, path) in entries {
+            if total <= self.limit {
+                break;
+            }
+            total -= bytes;
+            let _ = fs::remove_file(path);
+        }
     }
 
     /// The folder may be one that holds other things, even under a section's name.
@@ -92,7 +150,7 @@ impl Cache {
         let mut usage = Vec::new();
         for section in Section::ALL {
             let sizes: Vec<u64> =
-                self.entries(section).iter().filter_map(|path| Some(path.metadata().ok()?.len())).collect();
+                self.entries(section).iter().filter_map(|path| Some(space_for(path.metadata().ok()?.len()))).collect();
             usage.push(CacheUsage { section: section.name(), entries: sizes.len(), bytes: sizes.iter().sum() });
         }
         usage
@@ -107,9 +165,24 @@ impl Cache {
     }
 }
 
+/// Most entries are small, and a disk gives each a whole block.
+fn space_for(length: u64) -> u64 {
+    length.next_multiple_of(4096)
+}
+
+/// Only to the hour, which spares most runs a write for each read.
+#[expect(clippy::disallowed_methods, reason = "the clock decides only what is evicted")]
+fn mark_as_used(entry: &File) {
+    let (now, last) = (SystemTime::now(), entry.metadata().and_then(|file| file.modified()));
+    if last.is_ok_and(|last| last + Duration::from_hours(1) < now) {
+        let _ = entry.set_modified(now);
+    }
+}
+
 /// A file's data, if the checksum at its end is right.
-fn read_checked(path: &Path) -> Option<Vec<u8>> {
-    let mut bytes = fs::read(path).ok()?;
+fn read_checked(mut file: &File) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok()?;
     let checksum = bytes.split_off(bytes.len().checked_sub(size_of::<u32>())?);
     (checksum == crc32fast::hash(&bytes).to_le_bytes()).then_some(bytes)
 }
@@ -122,6 +195,34 @@ fn is_entry(path: &Path) -> bool {
             Digest::parse(key).is_some() && build.len() == 16 && u64::from_str_radix(build, 16).is_ok()
         }
         // Other programs name files by their hash too.
-        None => Digest::parse(&name).is_some() && read_checked(path).is_some(),
+        None => Digest::parse(&name).is_some() && File::open(path).is_ok_and(|file| read_checked(&file).is_some()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn what_has_gone_unused_the_longest_is_evicted_and_nothing_of_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Cache::with_limit(folder.path().into(), 1);
+        let key = |number: u8| Digest::of([[number]]);
+        let cache = open();
+        for number in 0..3 {
+            cache.put_bytes(Section::Objects, &key(number), &[number; 300_000]);
+            let written = SystemTime::UNIX_EPOCH + Duration::from_secs(number.into());
+            File::open(cache.path(Section::Objects, &key(number))).unwrap().set_modified(written).unwrap();
+        }
+        let foreign = folder.path().join("objects/notes.txt");
+        fs::write(&foreign, vec![0; 2_000_000]).unwrap();
+        cache.get_bytes(Section::Objects, &key(0)).unwrap();
+        cache.put_bytes(Section::Outputs, &key(3), &[3; 300_000]);
+        drop(cache);
+
+        let kept = [0, 1, 2].map(|number| open().get_bytes(Section::Objects, &key(number)).is_some());
+        assert_eq!((kept, foreign.exists()), ([true, false, true], true));
+        assert!(open().get_bytes(Section::Outputs, &key(3)).is_some());
     }
 }

@@ -8,7 +8,7 @@ use super::cache::{Cache, Section};
 use super::files::{self, read_source};
 use super::git::status::require_checked_out;
 use super::git::trees::GitTrees;
-use super::helm::{Helm, OnProgress, charts};
+use super::helm::{Helm, charts};
 use super::kustomize::Kustomize;
 use super::kustomize::inputs::Inputs;
 use super::work_tree;
@@ -16,19 +16,21 @@ use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::paths::{inner_path, join_path};
+use crate::base::progress::{OnProgress, Progress, during};
 use crate::base::source::SourceFile;
-use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
 use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
+use crate::compile::world::{ProjectFiles, World};
 use crate::kubernetes::sops;
 
 /// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
 pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
+    progress: OnProgress<'a>,
     helm: Helm<'a>,
     kustomize: OnceLock<Result<Kustomize>>,
     builds: Memo<Base, Result<Arc<Built>>>,
@@ -36,6 +38,7 @@ pub struct Host<'a> {
     files: Memo<String, Result<Arc<SourceFile>>>,
     checked_out: Memo<String, Result<()>>,
     local_charts: Memo<String, Result<Option<Chart>>>,
+    passed_checks: Memo<Digest, ()>,
     sources: Mutex<BTreeMap<String, SourcePath>>,
 }
 
@@ -56,6 +59,7 @@ impl<'a> Host<'a> {
         Self {
             root,
             cache,
+            progress,
             helm: Helm::new(root, cache, chart_dir, progress),
             kustomize: OnceLock::new(),
             builds: Memo::default(),
@@ -63,6 +67,7 @@ impl<'a> Host<'a> {
             files: Memo::default(),
             checked_out: Memo::default(),
             local_charts: Memo::default(),
+            passed_checks: Memo::default(),
             sources: Mutex::default(),
         }
     }
@@ -123,7 +128,7 @@ impl<'a> Host<'a> {
     }
 }
 
-impl World for Host<'_> {
+impl ProjectFiles for Host<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
         let file = self.files.get(path.to_owned(), || read_source(&self.root.join(path), path))?;
         self.note_source(path, SourcePath::File);
@@ -142,6 +147,12 @@ impl World for Host<'_> {
         self.local_charts.get(path.to_owned(), || self.find_local_chart(path))
     }
 
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
+        self.builds.get(base.clone(), || during(self.progress, &format!("building {base}"), || self.build_base(base)))
+    }
+}
+
+impl World for Host<'_> {
     fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest> {
         Ok(self.helm.open(chart, pinned)?.digest.clone())
     }
@@ -155,7 +166,7 @@ impl World for Host<'_> {
     }
 
     fn helm_version(&self) -> Result<String> {
-        self.helm.minor_version()
+        self.helm.version()
     }
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
@@ -168,10 +179,6 @@ impl World for Host<'_> {
 
     fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
         self.helm.render_once(request).map(Arc::new)
-    }
-
-    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
-        self.builds.get(base.clone(), || self.build_base(base))
     }
 
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {
@@ -198,10 +205,22 @@ impl World for Host<'_> {
         }
     }
 
+    fn recall(&self, key: &Digest) -> Option<Vec<u8>> {
+        self.cache.get_bytes(Section::Outputs, key)
+    }
+
+    fn remember(&self, key: &Digest, bytes: &[u8]) {
+        self.cache.put_bytes(Section::Outputs, key, bytes);
+    }
+
     fn run_check(&self, key: &Digest, check: &mut dyn FnMut() -> bool) {
-        let has_passed_before = self.cache.get::<()>(Section::Notes, key).is_some();
+        let has_passed_before = self.passed_checks.get_or_load(key, || self.cache.get(Section::Notes, key)).is_some();
         if !has_passed_before && check() {
             self.cache.put(Section::Notes, key, &());
         }
+    }
+
+    fn show(&self, progress: Progress) {
+        (self.progress)(progress);
     }
 }

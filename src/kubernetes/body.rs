@@ -1,6 +1,6 @@
 //! The part of an object below its metadata.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -14,7 +14,7 @@ use crate::base::yaml;
 /// Held as text and parsed on demand: nine tenths of a stack is CRD schemas that planning never reads.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Body {
-    yaml: String,
+    yaml: Arc<str>,
     json: String,
     pub crd: Option<Crd>,
     pub injected: Option<InjectedField>,
@@ -28,7 +28,7 @@ impl Body {
         let mut value = Value::Object(fields);
         let injected = take_injected_field(kind, &mut value);
         Self {
-            yaml: if is_empty { String::new() } else { yaml::write(&value) },
+            yaml: if is_empty { Arc::default() } else { yaml::write(&value).into() },
             json: value.to_string(),
             crd: (kind.as_str() == CRD).then(|| Crd::from_spec(&value["spec"])),
             injected,
@@ -36,7 +36,7 @@ impl Body {
         }
     }
 
-    pub fn yaml(&self) -> &str {
+    pub fn yaml(&self) -> &Arc<str> {
         &self.yaml
     }
 

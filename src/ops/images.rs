@@ -1,7 +1,6 @@
 //! `images`: what the clusters pull.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -42,24 +41,22 @@ pub fn images(
     let project = workspace.load(report)?;
     let host = workspace.host(options.chart_dir.as_deref());
     let target = options.target.unwrap_or(project.settings.target);
-    let (build, _) = Run::new(&host, &project, options, target, &Situation::default()).build(report)?;
+    let found = Run::new(&host, &project, options, target, &Situation::default()).plans(report, |prepared| {
+        let stack = &prepared.stack;
+        let mut images = images_of(&project, &prepared, target);
+        images.retain(|(image, _)| !(only_outside && stack.settings.images.serve(image)));
+        let linked = stack.components.values().filter(|each| each.has_blocks());
+        (images, Vec::from_iter(linked.map(|each| each.name.clone())))
+    })?;
 
-    let mut by_stack = BTreeMap::new();
     let mut uses: BTreeMap<String, ImageUse> = BTreeMap::new();
     let mut unseen = BTreeSet::new();
-    for (cluster, prepared) in &build.clusters {
-        let stack = &prepared.stack;
-        unseen.extend(stack.components.values().filter(|each| each.has_blocks()).map(|each| each.name.clone()));
-        for (image, component) in
-            by_stack.entry(Arc::as_ptr(prepared)).or_insert_with(|| images_of(&project, prepared, target)).iter()
-        {
-            if !(only_outside && stack.settings.images.serve(image)) {
-                let entry = uses
-                    .entry(image.clone())
-                    .or_insert_with(|| ImageUse { image: image.clone(), ..ImageUse::default() });
-                entry.components.extend(component.clone());
-                entry.clusters.insert(cluster.name.clone());
-            }
+    for (group, (images, linked)) in found {
+        unseen.extend(linked);
+        for (image, component) in images {
+            let entry = uses.entry(image.clone()).or_insert_with(|| ImageUse { image, ..ImageUse::default() });
+            entry.components.extend(component);
+            entry.clusters.extend(group.clusters.iter().map(|cluster| cluster.name.clone()));
         }
     }
     Ok(Images { images: uses.into_values().collect(), unseen })

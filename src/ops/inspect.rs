@@ -14,6 +14,7 @@ use crate::base::secrets::{HIDDEN, Mask, doubtful_in, payloads_in};
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::change::history::Situation;
+use crate::compile::build::Group;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::load::project::Loaded;
 use crate::compile::plan::show;
@@ -49,18 +50,20 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
     let project = workspace.load(report)?;
     let host = workspace.host(options.chart_dir.as_deref());
     let target = options.target.unwrap_or(project.settings.target);
-    let (build, _) = Run::new(&host, &project, options, target, &Situation::default()).build(report)?;
-    // Only `compile` and `diff` know whether a cluster is new.
-    for (cluster, prepared) in &build.clusters {
-        for obstacle in prepared.stack.obstacles(cluster) {
-            report.push(Diagnostic { severity: Severity::Warning, ..obstacle.diagnostic(&[cluster], false) });
+    let mut plans = Vec::new();
+    for (group, prepared) in
+        Run::new(&host, &project, options, target, &Situation::default()).plans(report, Arc::new)?
+    {
+        for cluster in &group.clusters {
+            // Only `compile` and `diff` know whether a cluster is new.
+            for obstacle in group.obstacles(cluster) {
+                report.push(Diagnostic { severity: Severity::Warning, ..obstacle.diagnostic(&[cluster], false) });
+            }
+            plans.push(ClusterPlan { cluster: cluster.name.clone(), prepared: prepared.clone() });
         }
     }
-    Ok(build
-        .clusters
-        .into_iter()
-        .map(|(cluster, prepared)| ClusterPlan { cluster: cluster.name.clone(), prepared })
-        .collect())
+    plans.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+    Ok(plans)
 }
 
 /// The merged values that a component's chart gets.
@@ -163,12 +166,13 @@ pub fn fingerprints(workspace: &Workspace, report: &mut Report) -> Result<BTreeM
     let host = workspace.host(None);
     let fingerprint = |cluster: &Arc<Loaded<Cluster>>| {
         let stack = Stack::resolve(&host, &project, cluster, &Overrides::default(), &mut Report::default())?;
-        if let Some(obstacle) = stack.obstacles(cluster).next() {
-            return obstacle.diagnostic(&[cluster], false).into();
-        }
         let fields: Vec<_> =
             stack.components.values().map(|component| (&component.name, &component.spec.data)).collect();
-        Ok(Digest::of_data(&fields).full().to_owned())
+        let digest = Digest::of_data(&fields);
+        match Group::new(stack, digest.clone()).obstacles(cluster).next() {
+            Some(obstacle) => obstacle.diagnostic(&[cluster], false).into(),
+            None => Ok(digest.full().to_owned()),
+        }
     };
     Ok(project.clusters.par_iter().map(|(name, cluster)| (name.clone(), fingerprint(cluster))).collect())
 }

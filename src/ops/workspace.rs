@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::progress::{OnProgress, during};
 use crate::change::baseline::Home;
 use crate::change::store::Store;
 use crate::compile::load;
@@ -11,7 +12,6 @@ use crate::compile::resolve::overrides::Overrides;
 use crate::compile::world::World;
 use crate::host::cache::Cache;
 use crate::host::git::repository::Git;
-use crate::host::helm::OnProgress;
 use crate::host::world::Host;
 use crate::inventory::target_folder;
 use crate::language::{Settings, Target};
@@ -20,7 +20,7 @@ use crate::language::{Settings, Target};
 pub struct Workspace<'a> {
     pub root: PathBuf,
     pub cache: Cache,
-    /// Hears of downloads and renders as they start and end.
+    /// Hears of whatever may be slow, as it starts and ends.
     pub progress: OnProgress<'a>,
 }
 
@@ -55,7 +55,7 @@ impl Workspace<'_> {
 
     pub(crate) fn load_with(&self, host: &Host, report: &mut Report) -> Result<Project> {
         self.require_project()?;
-        load::load(host, report)
+        during(self.progress, "reading the project", || load::load(host, report))
     }
 
     /// Whatever state the recipes are in.

@@ -9,11 +9,11 @@ use crate::base::json::text;
 use crate::base::paths::join_path;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml;
-use crate::compile::world::World;
 use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
 use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
+use crate::compile::world::{ProjectFiles, World};
 use crate::host::helm::output::Printed;
 
 /// In a chart's template, text that comes out differently in a repeated render.
@@ -61,7 +61,7 @@ impl MemoryWorld {
     }
 }
 
-impl World for MemoryWorld {
+impl ProjectFiles for MemoryWorld {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
         let text = self.work_tree.get(path).context(|| format!("cannot read {path}"))?;
         Ok(SourceFile::new(path, text, Location::Disk))
@@ -81,6 +81,12 @@ impl World for MemoryWorld {
         Ok(Some(Chart { name: text(&fields["name"]).into(), version: text(&fields["version"]).into(), location }))
     }
 
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
+        Diagnostic::error(format!("building {base} needs the real Kustomize")).into()
+    }
+}
+
+impl World for MemoryWorld {
     fn open_chart(&self, chart: &Chart, _: Option<&Digest>) -> Result<Digest> {
         Ok(Digest::of_data(&self.files_of(chart)?))
     }
@@ -90,7 +96,7 @@ impl World for MemoryWorld {
     }
 
     fn helm_version(&self) -> Result<String> {
-        Ok("4.2".into())
+        Ok("v4.2.0".into())
     }
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
@@ -99,10 +105,6 @@ impl World for MemoryWorld {
 
     fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
         Ok(Arc::new(RenderBrief::new(Digest::of([self.print(request)?.text]), &*self.render(request)?)))
-    }
-
-    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
-        Diagnostic::error(format!("building {base} needs the real Kustomize")).into()
     }
 
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {

@@ -1,6 +1,7 @@
 //! A project with one cluster, `c`, built up step by step. Fields are given as YAML in flow style.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ use crate::change::fleet::Compiled;
 use crate::change::hazards::hazard::Hazard;
 use crate::change::history::{Purpose, Situation};
 use crate::change::review::Review;
-use crate::compile::build::Build;
+use crate::compile::emit::emitter::Prepared;
 use crate::compile::load;
 use crate::compile::load::project::SETTINGS_FILE;
 use crate::compile::world::snapshot::Snapshot;
@@ -126,8 +127,8 @@ impl Sandbox {
         (report.keep(result), report)
     }
 
-    fn build(&self) -> (Option<Build>, Report) {
-        self.run(&Situation::default(), |run, report| Ok(run.build(report)?.0))
+    fn build(&self) -> (Option<Arc<Prepared>>, Report) {
+        self.run(&Situation::default(), |run, report| Ok(run.plans(report, Arc::new)?.remove(0).1))
     }
 
     /// The plan of `c`, which must have no errors.
@@ -135,7 +136,7 @@ impl Sandbox {
     pub fn plan(&self) -> PlanOutcome {
         let (build, report) = self.build();
         let Some(build) = build else { panic!("{report}") };
-        PlanOutcome { prepared: build.clusters[0].1.clone(), warnings: report.to_string() }
+        PlanOutcome { prepared: build, warnings: report.to_string() }
     }
 
     /// Asserts that there is an error, with all of these texts.

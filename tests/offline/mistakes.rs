@@ -97,7 +97,7 @@ fn nothing_can_be_written_outside_the_output_folder() {
     );
     project.compile();
     let mut everything = crate::support::tree(project.home.path());
-    everything.retain(|path, _| !path.starts_with("project/recipes/"));
+    everything.retain(|path, _| !path.starts_with("project/recipes/") && !path.starts_with(".cache/"));
     let with_the_object: Vec<_> =
         everything.iter().filter(|(_, text)| text.contains("a: b")).map(|(path, _)| path).collect();
     assert_eq!(with_the_object.len(), 1, "{with_the_object:?}");

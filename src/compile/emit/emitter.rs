@@ -72,6 +72,14 @@ pub struct EmitOptions<'a> {
     pub is_tidying: bool,
 }
 
+impl EmitOptions<'_> {
+    /// What a new cluster gets, unless the settings say otherwise.
+    pub fn layout_by_size(&self) -> Layout {
+        const CLUSTERS_WORTH_SHARING: usize = 10;
+        if self.project.clusters.len() >= CLUSTERS_WORTH_SHARING { Layout::Shared } else { Layout::Own }
+    }
+}
+
 /// What the two emitters share while they write one cluster.
 pub struct Emitter<'a> {
     pub options: &'a EmitOptions<'a>,

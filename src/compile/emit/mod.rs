@@ -19,7 +19,7 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::memo::Memo;
 use crate::inventory::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Output, Text};
 use crate::kubernetes::Object;
-use crate::language::{Cluster, Layout, Target};
+use crate::language::{Cluster, Target};
 use emitter::{EmitOptions, Emitter, Prepared, Staged};
 use jobs::{JobNames, Previous};
 use record::{component_record, stage_record};
@@ -55,9 +55,7 @@ pub fn emit(
     prepared: &Prepared,
     previous: Option<Previous>,
 ) -> Result<(Inventory, Output)> {
-    const CLUSTERS_WORTH_SHARING: usize = 10;
     let settings = &options.project.settings;
-    let by_size = if options.project.clusters.len() >= CLUSTERS_WORTH_SHARING { Layout::Shared } else { Layout::Own };
     let mut components = prepared.components.clone();
     let names = jobs::name_jobs(&prepared.plan, previous, &mut components);
     let staged = prepared.staged.get(names.clone(), || Arc::new(stage(options, prepared, &names)));
@@ -69,7 +67,7 @@ pub fn emit(
         format: INVENTORY_FORMAT,
         cluster: cluster.name.clone(),
         target: options.target,
-        layout: settings.layout.or(previous.map(|previous| previous.layout)).unwrap_or(by_size),
+        layout: settings.layout.or(previous.map(|previous| previous.layout)).unwrap_or(options.layout_by_size()),
         controller: match options.target {
             Target::ArgoCd => prepared.stack.settings.argocd.namespace.clone(),
             Target::Flux => prepared.stack.settings.flux.namespace.clone(),

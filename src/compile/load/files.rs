@@ -13,8 +13,8 @@ use crate::base::source::{Location, SourceFile};
 use crate::base::words::typos_between;
 use crate::base::yaml::{self, Node};
 use crate::compile::catalog;
-use crate::compile::world::World;
 use crate::compile::world::snapshot::Snapshot;
+use crate::compile::world::{ProjectFiles, World};
 use crate::language::Kind;
 
 pub fn is_yaml(path: &str) -> bool {
@@ -93,7 +93,7 @@ pub fn path_named_by(entry: &Node) -> Result<String> {
 }
 
 /// Reads a file that `from` refers to by a relative path.
-pub fn read_sibling(world: &dyn World, from: &SourceFile, relative: &str) -> Result<Arc<SourceFile>> {
+pub fn read_sibling(world: &dyn ProjectFiles, from: &SourceFile, relative: &str) -> Result<Arc<SourceFile>> {
     let name = from.sibling(relative);
     match from.location {
         Location::Disk => world.read_file(&name),

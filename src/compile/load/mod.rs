@@ -20,6 +20,7 @@ use serde::de::DeserializeOwned;
 use super::catalog;
 use super::world::World;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
@@ -50,6 +51,7 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
     let mut all_files = catalog::files();
     all_files.retain(|file| is_yaml(&file.name));
     all_files.extend(own_files);
+    let settings_digest = settings.digest();
     let settings = read_settings(settings, report);
     let documents = read_all(&all_files, settings.as_ref().map(|settings| &settings.node), report)?;
     let mut project = Project {
@@ -62,6 +64,7 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
         chart_names: BTreeMap::new(),
         contracts: Index::new(),
         criteria: Index::new(),
+        common_files: common_files(settings_digest, &documents),
     };
     for (kind, node) in documents {
         match kind {
@@ -90,6 +93,12 @@ fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report:
     criteria::check_criteria(&project, report);
     report.checkpoint()?;
     Ok(project)
+}
+
+fn common_files(settings: &Digest, documents: &[(Kind, Node)]) -> Digest {
+    let common = documents.iter().filter(|(kind, _)| *kind != Kind::Cluster).map(|(_, node)| &node.span.source);
+    let own = common.filter(|file| file.location != Location::Catalog);
+    Digest::of_written(&(settings, Vec::from_iter(own.map(|file| file.digest()))))
 }
 
 /// What is wrong with a file as a document of ours counts only if it is not there as another's source.

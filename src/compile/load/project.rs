@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 
@@ -24,6 +24,7 @@ pub const SETTINGS_FILE: &str = "aicr.yaml";
 pub struct Loaded<T> {
     pub data: T,
     pub node: Node,
+    digest: OnceLock<Digest>,
 }
 
 impl<T> Deref for Loaded<T> {
@@ -37,7 +38,7 @@ impl<T: DeserializeOwned> Loaded<T> {
     /// The typed form of a node that has passed its schema.
     pub fn from_node(node: Node) -> Result<Self> {
         match serde_json::from_value(node.to_value()) {
-            Ok(data) => Ok(Self { data, node }),
+            Ok(data) => Ok(Self { data, node, digest: OnceLock::new() }),
             Err(cause) => Diagnostic::error("invalid document").caused_by(cause).at(&node.span).into(),
         }
     }
@@ -49,7 +50,10 @@ impl<T> Loaded<T> {
         if !self.is_built_in() {
             return None;
         }
-        Some((format!("{}/{name}", kind.name()), Digest::of_data(&self.node.to_value())))
+        Some((
+            format!("{}/{name}", kind.name()),
+            self.digest.get_or_init(|| Digest::of_data(&self.node.to_value())).clone(),
+        ))
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -72,6 +76,8 @@ pub struct Project {
     /// By `chart@version`.
     pub contracts: Index<String, Contract>,
     pub criteria: Index<String, Criterion>,
+    /// A hash of the settings, and of the project's files that hold any document but a Cluster.
+    pub common_files: Digest,
 }
 
 pub fn contract_key(chart: &str, version: &str) -> String {

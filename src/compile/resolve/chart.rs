@@ -5,13 +5,13 @@ use crate::base::secrets::without_login;
 use crate::base::source::Location;
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::kubernetes::parse_version;
 use crate::language::{ChartReference, ComponentName, ComponentSpec, Settings};
 
 /// The folder or archive that a path in a recipe names.
-pub fn chart_at(world: &dyn World, path: &Node) -> Result<Chart> {
+pub fn chart_at(world: &dyn ProjectFiles, path: &Node) -> Result<Chart> {
     let written = path.as_str().unwrap_or_default().trim_start_matches("./");
     let file = &path.span.source;
     if file.location == Location::Disk
@@ -25,7 +25,7 @@ pub fn chart_at(world: &dyn World, path: &Node) -> Result<Chart> {
 
 /// The chart that a component's merged `chart:` field names, if it has one.
 pub fn chart_of(
-    world: &dyn World,
+    world: &dyn ProjectFiles,
     component: &ComponentName,
     spec: &Loaded<ComponentSpec>,
     settings: &Settings,

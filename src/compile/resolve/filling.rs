@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::compile::load::conform::keep_version_digits;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::language::ValuePath;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Filled {
 }
 
 pub fn fill_entries(
-    world: &dyn World,
+    world: &dyn ProjectFiles,
     entries: &[Entry],
     variables: &Variables,
     report: &mut Report,

@@ -19,7 +19,7 @@ mod versions;
 use std::sync::Arc;
 
 use super::load::project::Loaded;
-use super::world::World;
+use super::world::ProjectFiles;
 use super::world::chart::Chart;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::source::Span;
@@ -77,7 +77,7 @@ impl Resolved {
 
 /// `None` if the component is disabled. Mistakes that leave it usable go into the report.
 pub fn resolve(
-    world: &dyn World,
+    world: &dyn ProjectFiles,
     layers: &Layers,
     variables: &Variables,
     name: &ComponentName,

@@ -9,6 +9,7 @@ use crate::compile::world::chart::Chart;
 use crate::language::{Cluster, Exemption, HazardName, Obstacle};
 
 /// An obstacle that nothing lifts.
+#[derive(Clone)]
 pub struct Standing {
     obstacle: Obstacle,
     place: Span,

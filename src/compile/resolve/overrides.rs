@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 use crate::language::{ComponentName, Delivery, ValuePath};
@@ -18,6 +19,11 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    pub(crate) fn digest(&self) -> Digest {
+        let set = self.set.iter().map(|each| (&each.component, each.name(), each.values.to_value()));
+        Digest::of_written(&(self.charts, Vec::from_iter(set)))
+    }
+
     pub(crate) fn apply(&self, component: &ComponentName, variables: &Variables, values: &mut Node) -> Result<()> {
         for each in self.set.iter().filter(|each| each.component == *component) {
             values.merge(&variables.fill(&each.values)?);

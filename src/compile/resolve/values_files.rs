@@ -4,10 +4,10 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::yaml::{self, Content, Node};
 use crate::compile::load::conform::keep_version_digits;
 use crate::compile::load::files::path_named_by;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 
 /// The documents of the file that an entry names. As for Helm, there may be none or several.
-pub fn read(world: &dyn World, entry: &Node, report: &mut Report) -> Result<Vec<Node>> {
+pub fn read(world: &dyn ProjectFiles, entry: &Node, report: &mut Report) -> Result<Vec<Node>> {
     let path = path_named_by(entry)?;
     if path.ends_with(".gotmpl") {
         let error = Diagnostic::error(format!("{path} is a Go template, which Helm itself would not run"));

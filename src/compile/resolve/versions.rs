@@ -6,12 +6,12 @@ use super::merge::merge_fields;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::compile::world::chart::Chart;
 use crate::language::{ChartFacts, Cluster, ComponentName, ComponentSpec};
 
 /// Each entry's node, with what its `byVersion` says of the versions in force.
-pub fn settle(world: &dyn World, layers: &Layers, name: &ComponentName, entries: &[Entry]) -> Vec<Node> {
+pub fn settle(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName, entries: &[Entry]) -> Vec<Node> {
     let mut nodes = Vec::new();
     for entry in entries {
         let mut node = entry.node.clone();
@@ -32,7 +32,7 @@ pub fn settle(world: &dyn World, layers: &Layers, name: &ComponentName, entries:
 }
 
 /// `None` if the cluster does not run the component. Its mistakes are reported where it is resolved.
-fn chart_version(world: &dyn World, layers: &Layers, name: &ComponentName) -> Option<String> {
+fn chart_version(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName) -> Option<String> {
     if !layers.component_names(&mut Report::default()).contains(name) {
         return None;
     }

@@ -14,7 +14,7 @@ use crate::compile::load::files::is_yaml;
 use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::load::selection::Selection;
 use crate::compile::resolve::Resolved;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::compile::world::kustomize::KUSTOMIZATION_FILES;
 use crate::kubernetes::Object;
 
@@ -25,7 +25,7 @@ pub struct Files {
 
 impl Files {
     pub fn find(
-        world: &dyn World,
+        world: &dyn ProjectFiles,
         project: &Project,
         component: &Resolved,
         report: &mut Report,
@@ -52,7 +52,12 @@ impl Files {
 }
 
 /// A file that is named is taken whatever its ending. Of the others, only YAML and JSON are.
-fn select(world: &dyn World, entry: &Node, output_folder: &str, report: &mut Report) -> Result<Vec<Arc<SourceFile>>> {
+fn select(
+    world: &dyn ProjectFiles,
+    entry: &Node,
+    output_folder: &str,
+    report: &mut Report,
+) -> Result<Vec<Arc<SourceFile>>> {
     let selection = Selection::of(entry)?;
     let mut files = Vec::new();
     for listed in world.list_files(&selection.top, &|folder| folder == output_folder) {

@@ -9,7 +9,7 @@ use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::compile::load::files::path_named_by;
 use crate::compile::resolve::Resolved;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::compile::world::kustomize::{Base, Built, KUSTOMIZATION_FILES, is_remote, require_commit};
 use crate::kubernetes::{Object, Origin};
 
@@ -19,7 +19,7 @@ pub struct Kustomization {
 }
 
 impl Kustomization {
-    pub fn find(world: &dyn World, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
+    pub fn find(world: &dyn ProjectFiles, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
         let field = component.spec.node.get("kustomize").filter(|field| !field.is_null())?;
         let built = base_named_by(field).and_then(|base| world.kustomize(&base));
         let built = report.keep(built.map_err(|errors| errors.or_at(&field.span)))?;

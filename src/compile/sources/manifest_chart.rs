@@ -6,13 +6,13 @@ use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::Report;
 use crate::compile::resolve::Resolved;
 use crate::compile::resolve::chart::chart_at;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::compile::world::chart::Chart;
 
 pub struct ManifestChart(Chart);
 
 impl ManifestChart {
-    pub fn find(world: &dyn World, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
+    pub fn find(world: &dyn ProjectFiles, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
         let path = component.spec.node.get("manifestChart")?;
         Some(Box::new(Self(report.keep(chart_at(world, path))?)))
     }

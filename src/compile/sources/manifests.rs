@@ -11,7 +11,7 @@ use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::compile::load::files::read_sibling;
 use crate::compile::resolve::Resolved;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::kubernetes::sops;
 
 pub struct Manifests {
@@ -21,7 +21,7 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub fn find(world: &dyn World, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
+    pub fn find(world: &dyn ProjectFiles, component: &Resolved, report: &mut Report) -> Option<Box<dyn Source>> {
         let mut templates = Vec::new();
         for path in component.spec.node.get("manifests")?.items() {
             let file = read_sibling(world, &path.span.source, path.as_str().unwrap_or_default());

@@ -19,7 +19,7 @@ pub mod template;
 
 use super::load::project::Project;
 use super::resolve::Resolved;
-use super::world::World;
+use super::world::ProjectFiles;
 use crate::base::diagnostic::Report;
 use crate::language::Delivery;
 use files::Files;
@@ -32,7 +32,7 @@ use source::Source;
 
 /// A component's sources, in the order in which their objects are written. A source may adjust its values.
 pub fn find_all(
-    world: &dyn World,
+    world: &dyn ProjectFiles,
     project: &Project,
     component: &mut Resolved,
     report: &mut Report,

@@ -2,6 +2,7 @@
 
 pub mod chart;
 pub mod kustomize;
+pub mod noted;
 pub mod outline;
 pub mod render;
 pub mod snapshot;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
+use crate::base::progress::Progress;
 use crate::base::source::SourceFile;
 use chart::{Chart, ChartFiles};
 use kustomize::{Base, Built};
@@ -18,11 +20,8 @@ use outline::ChartOutline;
 use render::{RenderBrief, RenderRequest, Rendered};
 use snapshot::Snapshot;
 
-/// Files, Helm, Kustomize and earlier output. `host` implements it for real, and tests do from memory.
-///
-/// Paths start at the project's root. Asking twice must give the same answer, except that a chart
-/// may print something else for a request with `is_repeat` set.
-pub trait World: Sync {
+/// All that resolving a cluster may read. Paths start at the project's root, and asking twice gives the same answer.
+pub trait ProjectFiles: Sync {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>>;
 
     /// The file at a path, or those under it in path order. Hidden ones are left out, as are the folders that `skips` picks.
@@ -31,6 +30,14 @@ pub trait World: Sync {
     /// The chart in the folder or archive at a path, or `None` if nothing is there.
     fn local_chart(&self, path: &str) -> Result<Option<Chart>>;
 
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>>;
+}
+
+/// Those files, Helm, earlier output and the cache. `host` implements it for real, and tests do from memory.
+///
+/// Asking twice must give the same answer, except that a chart may print something else for a request
+/// with `is_repeat` set, and that the cache may forget.
+pub trait World: ProjectFiles {
     /// Finds or fetches a chart, and gives the hash of its content. An archive with the `pinned` hash needs no fetching.
     fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest>;
 
@@ -40,7 +47,7 @@ pub trait World: Sync {
         Ok(Arc::new(ChartOutline::of(&self.chart_files(chart)?)))
     }
 
-    /// Helm's minor version. Fails if Helm is not installed.
+    /// Helm's exact version. Fails if Helm is not installed.
     fn helm_version(&self) -> Result<String>;
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>>;
@@ -53,8 +60,6 @@ pub trait World: Sync {
         self.render(request)
     }
 
-    fn kustomize(&self, base: &Base) -> Result<Arc<Built>>;
-
     /// A stored file's text, with Unix line ends whatever `core.autocrlf` has done to it.
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>>;
 
@@ -64,8 +69,18 @@ pub trait World: Sync {
     /// Every file under a stored folder, by its path in that folder, with its text.
     fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>>;
 
+    /// What this build of the compiler has remembered under a key, in any run.
+    fn recall(&self, _key: &Digest) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// A key must always come with the same bytes.
+    fn remember(&self, _key: &Digest, _bytes: &[u8]) {}
+
     /// Runs a slow check, which says whether it passed. One whose `key` has passed before may be skipped.
     fn run_check(&self, _key: &Digest, check: &mut dyn FnMut() -> bool) {
         check();
     }
+
+    fn show(&self, _progress: Progress) {}
 }

@@ -46,10 +46,6 @@ impl Binary {
         &self.version
     }
 
-    pub fn minor_version(&self) -> String {
-        parse_version(&self.version).map(|version| format!("{}.{}", version.major, version.minor)).unwrap_or_default()
-    }
-
     /// Downloads an archive, with the user's environment, so that their logins and proxies work.
     pub fn pull(&self, address: &str, chart: &Chart) -> Result<Vec<u8>> {
         let name = &chart.name;

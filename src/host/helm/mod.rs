@@ -12,20 +12,13 @@ use super::cache::{Cache, Section};
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
+use crate::base::progress::{OnProgress, during};
 use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::compile::world::outline::{ChartOutline, with_answered_lookups};
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use binary::Binary;
 use charts::OpenChart;
 use output::{CachedPiece, PieceList, Printed};
-
-/// Something slow has begun or ended.
-pub enum Progress<'a> {
-    Started(&'a str),
-    Finished(&'a str),
-}
-
-pub type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
 
 pub struct Helm<'a> {
     root: &'a Path,
@@ -67,15 +60,8 @@ impl<'a> Helm<'a> {
         self.binary.get_or_init(|| Binary::find(self.cache)).as_ref().map_err(Clone::clone)
     }
 
-    pub fn minor_version(&self) -> Result<String> {
-        Ok(self.binary()?.minor_version())
-    }
-
-    fn with_progress<T>(&self, label: &str, work: impl FnOnce() -> T) -> T {
-        (self.progress)(Progress::Started(label));
-        let result = work();
-        (self.progress)(Progress::Finished(label));
-        result
+    pub fn version(&self) -> Result<String> {
+        Ok(self.binary()?.version().to_owned())
     }
 
     pub fn open(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Arc<OpenChart>> {
@@ -95,7 +81,7 @@ impl<'a> Helm<'a> {
         if let Some(archive) = pinned.and_then(|digest| self.cache.get(Section::Archives, digest)) {
             return Ok(OpenChart::of_archive(archive));
         }
-        let archive = self.with_progress(&format!("fetching {chart}"), || self.binary()?.pull(address, chart))?;
+        let archive = during(self.progress, &format!("fetching {chart}"), || self.binary()?.pull(address, chart))?;
         self.cache.put(Section::Archives, &Digest::of([&archive]), &archive);
         Ok(OpenChart::of_archive(archive))
     }
@@ -182,6 +168,6 @@ impl<'a> Helm<'a> {
                 Ok(Arc::new(OpenChart::of_files(with_answered_lookups(&chart.files()?, &request.apis))))
             })?;
         }
-        self.with_progress(&label, || self.binary()?.template(&chart.path()?, request))
+        during(self.progress, &label, || self.binary()?.template(&chart.path()?, request))
     }
 }

@@ -105,8 +105,9 @@ fn pruned(
 ) -> Result<Vec<LiveChange>> {
     let mut changes = Vec::new();
     let Some(stored) = followed.find(inventory.cluster.as_str(), None)? else { return Ok(changes) };
+    let before = stored.inventory()?;
     let staying: BTreeSet<_> = wanted.iter().map(|each| &each.object.id).collect();
-    for stage in stored.inventory.stages.iter().filter(|stage| has_own_objects(stage)) {
+    for stage in before.stages.iter().filter(|stage| has_own_objects(stage)) {
         let is_unchanged = inventory.stage(&stage.name).is_some_and(|new| new.digest == stage.digest);
         let now = stage.component.as_ref().and_then(|name| inventory.components.get(name));
         if is_unchanged || now.is_some_and(is_linked) {

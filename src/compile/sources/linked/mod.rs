@@ -20,7 +20,7 @@ use crate::compile::catalog::CatalogEntry;
 use crate::compile::load::files::read_sibling;
 use crate::compile::load::project::{Loaded, Project, contract_key};
 use crate::compile::resolve::Resolved;
-use crate::compile::world::World;
+use crate::compile::world::ProjectFiles;
 use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::language::{Contract, Kind, ValuePath};
 use shipment::Shipment;
@@ -42,7 +42,7 @@ pub struct LinkedChart {
 impl LinkedChart {
     /// Pins the component's values, so that its chart is safe to link.
     pub fn find(
-        world: &dyn World,
+        world: &dyn ProjectFiles,
         project: &Project,
         component: &mut Resolved,
         others: &[Box<dyn Source>],

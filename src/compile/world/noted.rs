@@ -1,0 +1,61 @@
+//! Notes what one cluster reads of the project, so that a later run can tell that none of it has changed.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+
+use super::ProjectFiles;
+use super::chart::Chart;
+use super::kustomize::{Base, Built};
+use crate::base::diagnostic::Result;
+use crate::base::digest::Digest;
+use crate::base::source::SourceFile;
+
+pub struct NotedFiles<'a> {
+    files: &'a dyn ProjectFiles,
+    answers: Mutex<BTreeSet<Digest>>,
+}
+
+impl<'a> NotedFiles<'a> {
+    pub fn new(files: &'a dyn ProjectFiles) -> Self {
+        Self { files, answers: Mutex::default() }
+    }
+
+    /// A hash of every question so far, with its answer.
+    pub fn digest(self) -> Digest {
+        Digest::of_written(&self.answers.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn note(&self, question: &str, about: &str, answer: impl Serialize) {
+        let digest = Digest::of_written(&(question, about, answer));
+        self.answers.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
+    }
+}
+
+impl ProjectFiles for NotedFiles<'_> {
+    fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
+        let file = self.files.read_file(path);
+        self.note("file", path, file.as_ref().ok().map(|file| file.digest()));
+        file
+    }
+
+    fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
+        let paths = self.files.list_files(folder, skips);
+        self.note("folder", folder, Vec::from_iter(paths.iter().map(|path| path.as_ref().ok())));
+        paths
+    }
+
+    fn local_chart(&self, path: &str) -> Result<Option<Chart>> {
+        let chart = self.files.local_chart(path);
+        self.note("chart", path, chart.as_ref().ok());
+        chart
+    }
+
+    fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
+        let built = self.files.kustomize(base);
+        let files = built.iter().flat_map(|built| built.encrypted_inputs.iter().chain([&built.output]));
+        self.note("base", &base.to_string(), Vec::from_iter(files.map(|file| file.digest())));
+        built
+    }
+}
