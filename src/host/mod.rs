@@ -5,6 +5,7 @@ pub mod discovery;
 pub mod files;
 pub mod git;
 pub mod helm;
+pub mod interrupt;
 pub mod kubernetes;
 mod kustomize;
 mod logins;

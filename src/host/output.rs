@@ -1,5 +1,5 @@
 //! Writes changes to the work tree. Each folder is built aside and swapped in with one rename,
-//! so a failed or killed run leaves every cluster's output whole.
+//! so a failed or killed run leaves every cluster's output whole. After Ctrl-C all of it is old, or all new.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::interrupt;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::slashed;
 use crate::change::files::{FileChanges, FolderChange};
@@ -39,9 +40,11 @@ pub fn write_changes(root: &Path, out: &str, changes: &FileChanges) -> Result<()
     if changes.is_empty() {
         return Ok(());
     }
-    let written = stage_and_swap(root, &staging, changes);
-    let cleaned = remove_if_present(&staging);
-    written.and(cleaned).context(failure)
+    interrupt::after(|| {
+        let written = stage_and_swap(root, &staging, changes);
+        let cleaned = remove_if_present(&staging);
+        written.and(cleaned).context(failure)
+    })
 }
 
 fn remove_if_present(folder: &Path) -> io::Result<()> {
@@ -77,6 +80,9 @@ fn write(path: &Path, text: &Text) -> io::Result<()> {
 
 /// Builds a folder's next state. What stays is linked, so that it keeps its inode and times.
 fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
+    if interrupt::is_pending() {
+        return Err(io::ErrorKind::Interrupted.into());
+    }
     let mut last_parent = PathBuf::new();
     let mut make_room_for = |path: &Path| {
         let target = staged.join(path);

@@ -11,6 +11,7 @@ use super::safeguards::{main_tips, refuse_ignored_output, refuse_older_sources, 
 use super::workspace::{BuildOptions, Workspace, is_published_elsewhere, published_folder, targets_in_use};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::slashed;
+use crate::base::progress::{Progress, during};
 use crate::change::baseline::Home;
 use crate::change::files::FileChanges;
 use crate::change::fleet::Compiled;
@@ -24,6 +25,7 @@ use crate::host::git::commit::NewCommit;
 use crate::host::git::error::GitError;
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, Position, snapshot};
+use crate::host::interrupt;
 use crate::host::output::{lock_project, write_changes};
 use crate::host::world::Host;
 use crate::inventory::{HEADER, LOCK_FILE, Lock, target_folder};
@@ -83,6 +85,9 @@ pub fn compile(
     let git = Git::discover(&workspace.root)?;
     let git = git.as_ref();
     let publisher = Publisher { workspace, options, publishing };
+    if publishing.action == PublishAction::Push {
+        (workspace.progress)(Progress::HandedToGit("fetching, and then pushing"));
+    }
     match (publishing.branch, publishing.action) {
         (Some(branch), _) => publisher.on_branch(Git::require(git)?, branch, report),
         (None, PublishAction::Check | PublishAction::Write) => publisher.in_work_tree(git, report),
@@ -210,7 +215,7 @@ impl Publisher<'_> {
         let is_output = |path: &str| {
             Path::new(path).strip_prefix(&git.prefix).is_ok_and(|inner| self.is_output(&output, &slashed(inner)))
         };
-        let commit = git.commit_on(&before, &new, &is_output)?;
+        let commit = self.committing(&to_commit, || git.commit_on(&before, &new, &is_output))?;
         Ok(OnHead { before, commit, result: compilation(&output, &changes, commit) })
     }
 
@@ -307,7 +312,8 @@ impl Publisher<'_> {
         }
         self.announce_overwrites(&changes);
         let message = self.message(git, source, &output, &changes);
-        let commit = git.commit_aside(tip, &self.new_commit(folder, &changes, &message))?;
+        let commit =
+            self.committing(&changes, || git.commit_aside(tip, &self.new_commit(folder, &changes, &message)))?;
         Ok((commit, compilation(&output, &changes, commit)))
     }
 
@@ -353,16 +359,28 @@ impl Publisher<'_> {
         NewCommit { folder, changes, message, runs_hooks: self.publishing.runs_hooks }
     }
 
+    fn committing<T>(&self, changes: &FileChanges, commit: impl FnOnce() -> T) -> T {
+        const MANY_FILES: usize = 2000;
+        if changes.files().nth(MANY_FILES).is_some() {
+            (self.workspace.progress)(Progress::HandedToGit("committing"));
+        }
+        interrupt::after(commit)
+    }
+
     fn changes_to(&self, snapshot: Snapshot, output: &NewOutput, report: &mut Report) -> Result<FileChanges> {
         let store = Store { world: &self.workspace.host(None), snapshot };
-        FileChanges::find(&store, &output.compiled, &output.lock, report)
+        during(self.workspace.progress, "comparing files", || {
+            FileChanges::find(&store, &output.compiled, &output.lock, report)
+        })
     }
 
     fn update_work_tree(&self, output: &NewOutput, report: &mut Report) -> Result<FileChanges> {
         let changes = self.changes_to(Snapshot::WorkTree, output, report)?;
         if self.publishing.action != PublishAction::Check {
             self.announce_overwrites(&changes);
-            write_changes(&self.workspace.root, &output.out, &changes)?;
+            during(self.workspace.progress, "writing files", || {
+                write_changes(&self.workspace.root, &output.out, &changes)
+            })?;
         }
         Ok(changes)
     }

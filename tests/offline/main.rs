@@ -1,6 +1,7 @@
 //! Tests that need nothing but `git`.
 
 mod baselines;
+mod caching;
 mod commands;
 mod controllers;
 mod emit;
