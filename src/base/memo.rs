@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+#[derive(Debug)]
 pub struct Memo<K, V> {
     generations: Mutex<Generations<K, V>>,
     /// How many keys make a generation.
@@ -10,6 +11,7 @@ pub struct Memo<K, V> {
 }
 
 /// What is not asked for during a whole generation is forgotten.
+#[derive(Debug)]
 struct Generations<K, V> {
     newer: BTreeMap<K, Arc<OnceLock<V>>>,
     older: BTreeMap<K, Arc<OnceLock<V>>>,

@@ -4,6 +4,9 @@ use rayon::prelude::*;
 
 use super::diagnostic::{Report, Result};
 
+/// Fewer are read or written before another core could start on them.
+pub const FILES_FOR_ONE_CORE: usize = 100;
+
 /// Runs `work` on every item, and fails with the errors of all of them.
 pub fn in_parallel<I: Sync, T: Send>(
     items: &[I],

@@ -176,8 +176,11 @@ impl<'a> Fleet<'a> {
         };
         let transition = Transition { before: &before, after: &after };
         let mut findings = self.comparer.compare(transition, followed.place, &output, &prepared.stack)?;
-        let meanings = changed_meanings(transition, &stages_that_change(&findings.objects), &prepared.rereadings);
-        findings.hazards.extend(meanings);
+        if before.is_format_1() {
+            let rereadings = [prepared.stack.rereadings(self.options.project)?, prepared.rereadings.clone()].concat();
+            let meanings = changed_meanings(transition, &stages_that_change(&findings.objects), &rereadings);
+            findings.hazards.extend(meanings);
+        }
         Ok((output, findings))
     }
 

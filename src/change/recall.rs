@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
+use crate::base::parallel::FILES_FOR_ONE_CORE;
 use crate::base::source::SourceFile;
 use crate::compile::build::{Builder, Group, Ingredients};
 use crate::compile::emit::emitter::EmitOptions;
@@ -139,7 +141,7 @@ impl<'a> OutputMemory<'a> {
             KeptText::Here(text) => Some((path, text)),
             KeptText::Apart(digest) => Some((path, self.texts.get_or_load(&digest, || self.read(&digest))?)),
         };
-        kept.into_iter().map(read_one).collect()
+        kept.into_par_iter().with_min_len(FILES_FOR_ONE_CORE).map(read_one).collect()
     }
 
     fn read<T: DeserializeOwned>(&self, key: &Digest) -> Option<T> {

@@ -32,7 +32,6 @@ pub struct Stack {
     pub accepted: BTreeSet<HazardName>,
     /// A hash of each entry of the built-in catalog that shaped it.
     pub catalog: BTreeMap<String, Digest>,
-    pub rereadings: Vec<Rereading>,
 }
 
 pub struct Component {
@@ -107,11 +106,9 @@ impl Stack {
             components: BTreeMap::new(),
             accepted: layers.accepted(),
             catalog: layers.catalog_entries(),
-            rereadings: Vec::new(),
         };
         let mut broken = BTreeSet::new();
         for name in layers.component_names(report) {
-            stack.rereadings.extend(former::rereadings(&layers, name));
             let mut problems = Report::default();
             let resolved = resolve::resolve(world, &layers, &stack.variables, name, overrides, &mut problems);
             let resolved = problems.keep(resolved).flatten();
@@ -152,6 +149,14 @@ impl Stack {
             written.get("components").iter().flat_map(|all| all.entries()).any(|(_, entry)| names_paths(entry));
         let folder = Path::new(&cluster.node.span.source.name).parent().filter(|_| has_paths);
         Digest::of_data(&(written.to_value(), written.spellings(), folder))
+    }
+
+    /// Where its layers meant something else to the release that wrote inventory format 1.
+    pub fn rereadings(&self, project: &Project) -> Result<Vec<Rereading>> {
+        // Resolving has given the warnings.
+        let report = &mut Report::default();
+        let layers = Layers::of(project, &self.cluster, report)?;
+        Ok(layers.component_names(report).into_iter().flat_map(|name| former::rereadings(&layers, name)).collect())
     }
 
     /// Whether a value or a template reads the cluster's name, so that no other cluster can share it.

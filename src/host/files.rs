@@ -30,7 +30,7 @@ pub fn read_source(path: &Path, name: &str) -> Result<Arc<SourceFile>> {
     }
 }
 
-/// See [`World::list_files`](crate::compile::world::World::list_files).
+/// See [`ProjectFiles::list_files`](crate::compile::world::ProjectFiles::list_files).
 pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
     let top = root.join(folder);
     // A link that leads nowhere is reported below.

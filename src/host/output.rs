@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::interrupt;
 use crate::base::diagnostic::{Context, Result};
+use crate::base::parallel::FILES_FOR_ONE_CORE;
 use crate::base::paths::slashed;
 use crate::change::files::{FileChanges, FolderChange};
 use crate::compile::load::project::SETTINGS_FILE;
@@ -92,9 +93,11 @@ fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
         }
         io::Result::Ok(target)
     };
+    let mut writes = Vec::new();
     for (path, text) in &change.writes {
-        write(&make_room_for(Path::new(path))?, text)?;
+        writes.push((make_room_for(Path::new(path))?, text));
     }
+    writes.par_iter().with_min_len(FILES_FOR_ONE_CORE).try_for_each(|(path, text)| write(path, text))?;
     if !live.is_dir() {
         return Ok(());
     }

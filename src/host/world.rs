@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::cache::{Cache, Section};
 use super::files::{self, read_source};
-use super::git::status::require_checked_out;
+use super::git::checkout::Checkouts;
 use super::git::trees::GitTrees;
 use super::helm::{Helm, charts};
 use super::kustomize::Kustomize;
@@ -36,6 +36,7 @@ pub struct Host<'a> {
     builds: Memo<Base, Result<Arc<Built>>>,
     git_trees: OnceLock<Result<GitTrees>>,
     files: Memo<String, Result<Arc<SourceFile>>>,
+    checkouts: Checkouts,
     checked_out: Memo<String, Result<()>>,
     local_charts: Memo<String, Result<Option<Chart>>>,
     passed_checks: Memo<Digest, ()>,
@@ -65,6 +66,7 @@ impl<'a> Host<'a> {
             builds: Memo::default(),
             git_trees: OnceLock::new(),
             files: Memo::default(),
+            checkouts: Checkouts::default(),
             checked_out: Memo::default(),
             local_charts: Memo::default(),
             passed_checks: Memo::default(),
@@ -89,7 +91,7 @@ impl<'a> Host<'a> {
 
     fn find_local_chart(&self, path: &str) -> Result<Option<Chart>> {
         let on_disk = self.root.join(path);
-        require_checked_out(&on_disk)?;
+        self.checkouts.require(&on_disk)?;
         if !on_disk.exists() {
             return Ok(None);
         }
@@ -103,7 +105,7 @@ impl<'a> Host<'a> {
         let project = self.root.canonicalize().context(|| format!("cannot read {}", self.root.display()))?;
         let inputs = match base {
             Base::Folder(folder) => {
-                require_checked_out(&project.join(folder))?;
+                self.checkouts.require(&project.join(folder))?;
                 Inputs::of(&project, &project.join(folder))?
             }
             Base::Remote(_) => Inputs::default(),
@@ -136,7 +138,8 @@ impl ProjectFiles for Host<'_> {
     }
 
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
-        if let Err(errors) = self.checked_out.get(folder.to_owned(), || require_checked_out(&self.root.join(folder))) {
+        if let Err(errors) = self.checked_out.get(folder.to_owned(), || self.checkouts.require(&self.root.join(folder)))
+        {
             return vec![Err(errors)];
         }
         self.note_source(folder, SourcePath::Folder);

@@ -30,7 +30,7 @@ struct Content {
 
 impl Text {
     fn new(head: &str, body: Option<&Body>) -> Self {
-        let digest = Digest::of([head, body.map_or("", |body| body.yaml())]);
+        let digest = body.map_or_else(|| Digest::of([head]), |body| body.digest_after(head));
         let crd = body.and_then(|body| body.crd.clone()).map(Box::new);
         Self(Arc::new(Content { head: head.into(), body: body.map(|body| body.yaml().clone()), crd, digest }))
     }

@@ -9,6 +9,8 @@ use super::apis::CRD;
 use super::crd::Crd;
 use super::injected::{InjectedField, take_injected_field};
 use super::names::GroupKind;
+use crate::base::digest::Digest;
+use crate::base::memo::Memo;
 use crate::base::yaml;
 
 /// Held as text and parsed on demand: nine tenths of a stack is CRD schemas that planning never reads.
@@ -20,6 +22,12 @@ pub struct Body {
     pub injected: Option<InjectedField>,
     #[serde(skip)]
     parsed: OnceLock<Value>,
+    #[serde(skip, default = "few_digests")]
+    digests: Memo<String, Digest>,
+}
+
+fn few_digests() -> Memo<String, Digest> {
+    Memo::of_last(2)
 }
 
 impl Body {
@@ -33,11 +41,19 @@ impl Body {
             crd: (kind.as_str() == CRD).then(|| Crd::from_spec(&value["spec"])),
             injected,
             parsed: OnceLock::new(),
+            digests: few_digests(),
         }
     }
 
     pub fn yaml(&self) -> &Arc<str> {
         &self.yaml
+    }
+
+    /// The hash of its YAML after a head. Every cluster of a fleet asks for the same ones.
+    pub fn digest_after(&self, head: &str) -> Digest {
+        const WORTH_REMEMBERING: usize = 8192;
+        let digest = || Digest::of([head, &self.yaml]);
+        if self.yaml.len() < WORTH_REMEMBERING { digest() } else { self.digests.get(head.to_owned(), digest) }
     }
 
     pub fn json(&self) -> &str {

@@ -7,15 +7,12 @@ use crate::change::transition::Transition;
 use crate::compile::rereading::Rereading;
 use crate::inventory::Inventory;
 
-/// Where none of a component's stages is among the `changed`, its result is the same after all.
+/// For earlier output of format 1. Where none of a component's stages is among the `changed`, its result is the same after all.
 pub fn changed_meanings(
     Transition { before: followed, after }: Transition,
     changed: &BTreeSet<&str>,
     rereadings: &[Rereading],
 ) -> Vec<Hazard> {
-    if !followed.is_format_1() {
-        return Vec::new();
-    }
     let hazard = |Rereading { component, change, edit }: &Rereading| {
         let summary = format!("this aicr reads {component} otherwise than the one that wrote the output: {change}");
         Hazard::new(HazardKind::Meaning, component.as_str(), change, summary)

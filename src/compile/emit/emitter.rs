@@ -30,6 +30,7 @@ pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
+    /// Those of its sources. The stack has those of its layers.
     pub rereadings: Vec<Rereading>,
     /// Clusters with the same plan differ only in what their history has made of its Jobs.
     pub(super) staged: Memo<JobNames, Arc<Staged>>,

@@ -32,8 +32,7 @@ pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expand
     for each in expanded {
         components.insert(each.component.name.clone(), component_record(target, &stack, &plan, each));
     }
-    let rereadings =
-        stack.rereadings.iter().chain(expanded.iter().flat_map(|each| &each.rereadings)).cloned().collect();
+    let rereadings = expanded.iter().flat_map(|each| &each.rereadings).cloned().collect();
     Ok(Prepared { stack, plan, components, rereadings, staged: Memo::default() })
 }
 

@@ -134,7 +134,7 @@ impl<'a> Rules<'a> {
 
     /// Those that are kept in Git, sealed or encrypted, or that are fetched from a store.
     fn workloads_follow_the_secrets_they_read(&self, found: &mut Inferred) {
-        let Index { objects, stages } = self.index;
+        let Index { objects, stages, .. } = self.index;
         let secrets =
             self.index.matching(|_, object| apis::makes_a_secret(&object.id.kind) || object.encrypted_file().is_some());
         if secrets.is_empty() {

@@ -1,5 +1,6 @@
 //! Which workloads serve a kind or a webhook, and what a workload needs, anywhere in the stack.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -14,15 +15,18 @@ use crate::kubernetes::{Crd, Object};
 pub struct Index {
     pub objects: Vec<Object>,
     pub stages: Vec<StageId>,
+    /// What each object refers to, once that has been asked.
+    references: Vec<OnceCell<BTreeSet<usize>>>,
 }
 
 impl Index {
     pub fn new(contents: &Contents) -> Self {
-        let mut index = Self { objects: Vec::new(), stages: Vec::new() };
+        let mut index = Self { objects: Vec::new(), stages: Vec::new(), references: Vec::new() };
         for (id, content) in contents {
             for planned in content.objects() {
                 index.objects.push(planned.object.clone());
                 index.stages.push(id.clone());
+                index.references.push(OnceCell::new());
             }
         }
         index
@@ -32,8 +36,12 @@ impl Index {
         (0..self.objects.len()).filter(|each| is_wanted(&self.stages[*each], &self.objects[*each])).collect()
     }
 
+    fn referred_to_by(&self, object: usize) -> &BTreeSet<usize> {
+        self.references[object].get_or_init(|| usage::needed_by(&self.objects, object))
+    }
+
     fn has_role(&self, workload: usize, is_telling: impl Fn(&Object) -> bool) -> bool {
-        usage::needed_by(&self.objects, workload).into_iter().any(|needed| is_telling(&self.objects[needed]))
+        self.referred_to_by(workload).iter().any(|needed| is_telling(&self.objects[*needed]))
     }
 
     /// The workloads of a stage, of any sort, whose roles let them change resources of a kind.
@@ -98,9 +106,9 @@ impl Index {
         let mut found = BTreeSet::new();
         let mut pending = vec![object];
         while let Some(next) = pending.pop() {
-            let referred_to = usage::needed_by(&self.objects, next);
-            let mentioned = self.mentioned_by(next, &referred_to);
-            for needed in referred_to.into_iter().chain(mentioned) {
+            let referred_to = self.referred_to_by(next);
+            let mentioned = self.mentioned_by(next, referred_to);
+            for needed in referred_to.iter().copied().chain(mentioned) {
                 if needed != object && found.insert(needed) {
                     pending.push(needed);
                 }

@@ -82,7 +82,7 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn find(objects: &[Object], kind: &str, name: &str, namespace: Option<&str>) -> Option<usize> {
     objects.iter().position(|Object { id, .. }| {
-        id.kind.kind() == kind && id.name == name && (id.namespace.is_none() || id.namespace.as_deref() == namespace)
+        id.name == name && id.kind.kind() == kind && (id.namespace.is_none() || id.namespace.as_deref() == namespace)
     })
 }
 
@@ -149,8 +149,11 @@ fn subjects(object: &Object) -> Vec<Subject<'_>> {
 /// The resources that have a referenced Secret made, and the issuers or stores that those name.
 fn makers_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, namespace: Option<&str>) -> Vec<usize> {
     let mut found = Vec::new();
+    if references.iter().all(|(kind, _)| *kind != "Secret") {
+        return found;
+    }
     for (index, maker) in objects.iter().enumerate() {
-        if !apis::is_custom(&maker.id.kind) || maker.id.namespace.as_deref() != namespace {
+        if maker.id.namespace.as_deref() != namespace || !apis::is_custom(&maker.id.kind) {
             continue;
         }
         if !secret_made_by(maker).is_some_and(|name| references.contains(&("Secret", name))) {

@@ -2,6 +2,7 @@
 //! a commit or reaches a remote: only it knows every filter, hook and format that a user can set up.
 
 mod aside;
+pub mod checkout;
 mod command;
 pub mod commit;
 pub mod error;

@@ -1,17 +1,11 @@
 //! Where the work tree and Git disagree in ways that a compile must not pass over.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::command::{GitCommand, is_installed};
-use super::error::GitError;
 use super::repository::Git;
 use crate::base::diagnostic::Result;
 use crate::base::paths::{join_path, slashed};
-
-const SUBMODULE: &str = "160000";
-const SYMBOLIC_LINK: &str = "120000";
 
 /// A path, from the top, that is not as the last commit has it. A folder stands for all that is in it.
 pub struct Uncommitted {
@@ -28,27 +22,13 @@ pub enum FileState {
 
 /// The repository around a path that need not exist, with `prefix` leading to that path. Without an installed
 /// `git` there is none: nothing can be committed from here then.
-fn repository_around(path: &Path) -> Result<Option<Git>> {
+pub(super) fn repository_around(path: &Path) -> Result<Option<Git>> {
     let Some(existing) = path.ancestors().find(|each| each.is_dir()).filter(|_| is_installed()) else {
         return Ok(None);
     };
     let Some(mut git) = Git::discover(existing)? else { return Ok(None) };
     git.prefix = join_path(&git.prefix, &slashed(path.strip_prefix(existing).unwrap_or(path)));
     Ok(Some(git))
-}
-
-/// Fails if Git has files at a path that were never checked out. A file that someone deleted is no such file.
-pub fn require_checked_out(path: &Path) -> Result<()> {
-    let mut pending = vec![path.to_owned()];
-    let mut seen = BTreeSet::new();
-    while let Some(path) = pending.pop() {
-        if seen.insert(path.canonicalize().unwrap_or(path.clone()))
-            && let Some(git) = repository_around(&path)?
-        {
-            pending.extend(git.require_own_files()?);
-        }
-    }
-    Ok(())
 }
 
 /// The files under a folder that Git has with Unix line ends, and has checked out with Windows'.
@@ -67,30 +47,9 @@ pub fn with_converted_line_ends(folder: &Path) -> Result<Vec<String>> {
 }
 
 impl Git {
-    fn list_files(&self, flags: &[&str], path: &str) -> Result<Vec<String>> {
+    pub(super) fn list_files(&self, flags: &[&str], path: &str) -> Result<Vec<String>> {
         let path = if path.is_empty() { "." } else { path };
         self.command(&[&["--literal-pathspecs", "ls-files", "-z"], flags, &["--", path]].concat()).records()
-    }
-
-    /// Returns the submodules and linked folders under `prefix`, which need the same check.
-    fn require_own_files(&self) -> Result<Vec<PathBuf>> {
-        let mut inner = Vec::new();
-        for record in self.list_files(&["-t", "--stage"], &self.prefix)? {
-            // As in `H 100644 BLOB 0<tab>PATH`, with `S` for a file that a sparse checkout skips.
-            let Some((fields, path)) = record.split_once('\t') else { continue };
-            let on_disk = self.top().join(path);
-            let mode = fields.split(' ').nth(1).unwrap_or_default();
-            if fields.starts_with('S') && !on_disk.exists() {
-                return Err(GitError::NotCheckedOut(path.into()).into());
-            }
-            if mode == SUBMODULE && !fs::read_dir(&on_disk).is_ok_and(|mut entries| entries.next().is_some()) {
-                return Err(GitError::EmptySubmodule(path.into()).into());
-            }
-            if [SUBMODULE, SYMBOLIC_LINK].contains(&mode) && on_disk.is_dir() {
-                inner.push(on_disk);
-            }
-        }
-        Ok(inner)
     }
 
     /// Whether a file, by its path from the top, is in the work tree or is left out only by a sparse checkout.
