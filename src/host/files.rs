@@ -1,4 +1,4 @@
-//! Reads files as text.
+//! Reads files as text, and makes room for temporary ones.
 
 use std::fs;
 use std::io::Read;
@@ -58,4 +58,12 @@ pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Ve
 pub fn stored_text(bytes: Vec<u8>) -> String {
     let text = String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into());
     if text.contains('\r') { text.replace("\r\n", "\n") } else { text }
+}
+
+/// A temporary folder that no other user can look into, even if a killed run leaves it behind.
+pub fn private_folder() -> std::io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("aicr-").tempdir()
 }

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::Path;
 
 use git2::Oid;
-use tempfile::TempDir;
 
 use super::command::GitCommand;
 use super::commit::{Draft, NewCommit};
@@ -12,6 +11,7 @@ use super::error::GitError;
 use super::repository::Git;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::{join_path, slashed};
+use crate::host::files::private_folder;
 use crate::host::output::create_parent;
 
 pub const ATTRIBUTES: &str = ".gitattributes";
@@ -23,7 +23,7 @@ fn failure() -> String {
 impl Git {
     /// A commit on top of `parent` that no reference points to yet, unless Git finds that it changes nothing.
     pub fn commit_aside(&self, parent: Option<Oid>, new: &NewCommit) -> Result<Option<Oid>> {
-        let checkout = TempDir::new().context(failure)?;
+        let checkout = private_folder().context(failure)?;
         let draft = Draft::new(self, checkout.path())?;
         let old_tree = self.tree_of(parent)?;
         draft.command(&["-c", "core.sparseCheckout=false", "read-tree", &old_tree]).text()?;

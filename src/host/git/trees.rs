@@ -13,7 +13,7 @@ use super::repository::Git;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::memo::Memo;
 use crate::base::paths::{join_path, slashed};
-use crate::host::files::stored_text;
+use crate::host::files::{private_folder, stored_text};
 use crate::host::output::create_parent;
 
 /// Paths start at the repository's top.
@@ -120,7 +120,7 @@ impl GitTrees {
         }
         // The attributes that count are those of its own commit.
         let failure = || "cannot write a temporary checkout".to_owned();
-        let checkout = tempfile::TempDir::new().context(failure)?;
+        let checkout = private_folder().context(failure)?;
         for folder in Path::new(path).ancestors().skip(1) {
             if let Some(text) = self.read(commit, &slashed(&folder.join(ATTRIBUTES)))? {
                 let copy = checkout.path().join(folder).join(ATTRIBUTES);

@@ -15,6 +15,7 @@ use crate::base::yaml;
 use crate::compile::world::chart::Chart;
 use crate::compile::world::render::RenderRequest;
 use crate::host::cache::{Cache, Section};
+use crate::host::files::private_folder;
 use crate::host::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
 use crate::kubernetes::parse_version;
 
@@ -49,7 +50,7 @@ impl Binary {
     /// Downloads an archive, with the user's environment, so that their logins and proxies work.
     pub fn pull(&self, address: &str, chart: &Chart) -> Result<Vec<u8>> {
         let name = &chart.name;
-        let folder = tempfile::tempdir().context(|| "cannot make a temporary folder".into())?;
+        let folder = private_folder().context(|| "cannot make a temporary folder".into())?;
         let mut command = Command::new(&self.path);
         command.args(["pull", "--version", &chart.version, "--destination"]).arg(folder.path());
         if let Some(registry) = address.strip_prefix("oci://") {

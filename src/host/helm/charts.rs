@@ -15,6 +15,7 @@ use crate::base::paths::{inner_path, join_path, slashed};
 use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::compile::world::chart::{Chart, ChartFiles};
+use crate::host::files::private_folder;
 use crate::host::git::status::with_converted_line_ends;
 use crate::host::output::create_parent;
 
@@ -68,7 +69,7 @@ impl OpenChart {
     }
 
     fn write_copy(&self) -> io::Result<TempDir> {
-        let folder = TempDir::new()?;
+        let folder = private_folder()?;
         let copy = folder.path().join(COPY);
         match &self.content {
             ChartContent::Archive(bytes) => fs::write(copy, bytes)?,
