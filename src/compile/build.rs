@@ -165,9 +165,13 @@ impl Builder<'_> {
     /// A group's checked plan.
     pub fn prepare(&self, group: &Group, report: &mut Report) -> Result<(Prepared, Ingredients)> {
         let Self { world, project, target, .. } = *self;
+        let files = NotedFiles::new(world);
         // Its warnings were given when the group was formed.
-        let stack = Stack::resolve(world, project, &group.clusters[0], self.overrides, &mut Report::default())?;
-        let stack = Arc::new(stack);
+        let stack =
+            Arc::new(Stack::resolve(&files, project, &group.clusters[0], self.overrides, &mut Report::default())?);
+        if files.digest() != group.files_read {
+            return Diagnostic::error("files were added or deleted while compiling").hint("run it again").into();
+        }
         let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.precedents), report)?;
         let plan = plan::plan(project, &stack, &expanded, report)?;
         check::check(&Checker { world, project, target, stack: &stack }, &expanded, &plan, report)?;

@@ -136,10 +136,33 @@ fn one_cluster_that_makes_a_password_up_is_refused_among_a_hundred_stable_ones()
 
 #[test]
 #[ignore = "needs helm"]
-fn a_value_that_shows_only_on_an_upgrade_is_tried_for_each_cluster() {
-    let template = printing(r#"list .Values.name (and .Release.IsUpgrade (eq .Values.mode "migrate"))"#);
-    let values_of = |index| format!("name: gpu-{index}, mode: {}", if index == 5 { "migrate" } else { "plain" });
-    fleet_of(&template, 6, values_of).compile().says("tells an install from an upgrade").says("recipes/c5.yaml");
+fn a_value_that_decides_a_trial_is_tried_for_each_cluster() {
+    let template = printing(r#"list .Values.mode (and .Release.IsUpgrade (eq .Values.mode "migrate"))"#);
+    let values_of = |index| format!("mode: {}", if index == 2 { "migrate".into() } else { format!("plain-{index}") });
+    fleet_of(&template, 3, values_of).compile().says("tells an install from an upgrade").says("recipes/c2.yaml");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_that_prints_any_part_of_the_date_is_refused() {
+    for expression in [r#"now | date "2006""#, r#"dateInZone "01-02" now "UTC""#] {
+        Project::of_chart(&printing(expression), "").aicr("compile").refused("`data.a` of ConfigMap/settings");
+    }
+    Project::of_chart(&printing(r#"empty now"#), "").compile();
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_file_that_comes_and_goes_during_a_compile_does_not_outlive_it() {
+    let mut project = fleet_of(CONFIG_MAP, 2, |index| format!("a: {index}"));
+    project.write("recipes/plain/one.yaml", &CONFIG_MAP.replace("settings", "one"));
+    project.replace("recipes/c1.yaml", "{w: ", "{plain: {files: [plain]}, w: ");
+    project.write("../scratch.yaml", &CONFIG_MAP.replace("settings", "scratch"));
+    before_each_render(&mut project, "mv ../scratch.yaml recipes/plain/ 2> /dev/null");
+    project.aicr("compile").refused("added or deleted while compiling");
+    project.remove("recipes/plain/scratch.yaml");
+    project.compile();
+    assert!(project.tree("out").keys().all(|path| !path.contains("scratch")));
 }
 
 #[test]

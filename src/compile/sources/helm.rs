@@ -129,8 +129,8 @@ impl Renderer<'_> {
             is_repeat: true,
             occasion: Occasion::Install,
         };
-        let trials = self.world.chart_outline(&job.chart).map_err(at_job)?.trials();
-        let request = request.repeated(trials.first().copied().unwrap_or(Occasion::Install));
+        let outline = self.world.chart_outline(&job.chart).map_err(at_job)?;
+        let request = request.repeated(outline.occasions.trials.first().copied().unwrap_or(Occasion::Install));
         let precedents = self.precedents.like(&request);
         let brief = match precedents.first() {
             Some(precedent) => precedent.first_brief.clone(),
@@ -186,11 +186,11 @@ impl Renderer<'_> {
             first_round.precedents.is_empty() && first_round.brief.as_ref().is_ok_and(|each| each.output == *output);
 
         let outline = self.world.chart_outline(&request.chart)?;
-        let mut trials = outline.trials();
+        let mut trials = outline.occasions.trials.clone();
         let mut added_apis = request.apis.difference(&self.known_apis);
-        if precedent.as_ref().is_some_and(|each| each.is_same_on_all_occasions) {
+        if precedent.as_ref().is_some_and(|each| each.settles_the_trials(request, &outline)) {
             trials.clear();
-        } else if is_as_at_first && !added_apis.any(|api| outline.has_trials_that_need(api)) {
+        } else if is_as_at_first && !added_apis.any(|api| outline.occasions.need(api)) {
             trials.retain(|occasion| *occasion != first_round.request.occasion);
         }
         let (otherwise, is_as_in_a_trial) = self.run_trials(request, output, trials)?;

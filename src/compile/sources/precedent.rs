@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
+use crate::base::fields;
+use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::kubernetes::Object;
 
@@ -59,6 +61,13 @@ impl Precedent {
             && ours.len() == theirs.len()
             && ours.iter().zip(theirs).all(|(old, new)| explain_object(old, new, &mut changes))
             && changes.iter().all(|change| change.is_seen)
+    }
+
+    /// Whether its trials found nothing, and no template that depends on an occasion reads a value that has changed.
+    pub fn settles_the_trials(&self, request: &RenderRequest, outline: &ChartOutline) -> bool {
+        let changed = fields::compare(&self.request.values, &request.values);
+        self.is_same_on_all_occasions
+            && !changed.iter().any(|each| outline.may_steer_a_trial(&Vec::from_iter(each.path.names())))
     }
 }
 

@@ -1,11 +1,14 @@
 //! The compiler's only way to the outside.
 
+pub mod altered;
 pub mod chart;
 pub mod kustomize;
 pub mod noted;
+pub mod occasions;
 pub mod outline;
 pub mod render;
 pub mod snapshot;
+mod template_text;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -41,7 +41,7 @@ impl RenderRequest {
 }
 
 /// Output is always that of an install. The others show what would be different on a real cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Occasion {
     Install,
     Upgrade,

@@ -13,8 +13,9 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::progress::{OnProgress, during};
+use crate::compile::world::altered::{on_another_day, with_answered_lookups};
 use crate::compile::world::chart::{Chart, ChartLocation};
-use crate::compile::world::outline::{ChartOutline, with_answered_lookups};
+use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use binary::Binary;
 use charts::OpenChart;
@@ -34,8 +35,7 @@ pub struct Helm<'a> {
     outputs: Memo<Digest, Arc<Rendered>>,
     /// By their own hash.
     pieces: Memo<Digest, Arc<Rendered>>,
-    /// The copies for trials of `lookup`, by the chart and the APIs.
-    answered: Memo<Digest, Result<Arc<OpenChart>>>,
+    altered: Memo<Digest, Result<Arc<OpenChart>>>,
 }
 
 impl<'a> Helm<'a> {
@@ -52,7 +52,7 @@ impl<'a> Helm<'a> {
             briefs: Memo::of_last(256 * rayon::current_num_threads()),
             outputs: Memo::of_last(32 * rayon::current_num_threads()),
             pieces: Memo::of_last(4096),
-            answered: Memo::of_last(32),
+            altered: Memo::of_last(32),
         }
     }
 
@@ -162,12 +162,27 @@ impl<'a> Helm<'a> {
 
     fn template(&self, request: &RenderRequest) -> Result<Printed> {
         let label = format!("rendering {}", request.chart);
-        let mut chart = self.open(&request.chart, None)?;
-        if request.occasion.finds_lookups() {
-            chart = self.answered.get(Digest::of_data(&(&chart.digest, &request.apis)), || {
-                Ok(Arc::new(OpenChart::of_files(with_answered_lookups(&chart.files()?, &request.apis))))
-            })?;
-        }
+        let chart = self.chart_for(request)?;
         during(self.progress, &label, || self.binary()?.template(&chart.path()?, request))
+    }
+
+    /// The chart itself, or the altered copy that a trial or a repeat takes.
+    fn chart_for(&self, request: &RenderRequest) -> Result<Arc<OpenChart>> {
+        let chart = self.open(&request.chart, None)?;
+        let is_later = request.is_repeat && self.outline(&request.chart)?.occasions.reads_the_clock;
+        let apis_to_find = request.occasion.finds_lookups().then_some(&request.apis);
+        if !is_later && apis_to_find.is_none() {
+            return Ok(chart);
+        }
+        self.altered.get(Digest::of_written(&(&chart.digest, is_later, apis_to_find)), || {
+            let mut files = chart.files()?;
+            if is_later {
+                files.extend(on_another_day(&files));
+            }
+            if let Some(apis) = apis_to_find {
+                files = with_answered_lookups(&files, apis);
+            }
+            Ok(Arc::new(OpenChart::of_files(files)))
+        })
     }
 }

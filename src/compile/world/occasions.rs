@@ -1,0 +1,158 @@
+//! Which trials a chart needs, and what may decide how they come out.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::altered::on_another_day;
+use super::chart::ChartFiles;
+use super::render::Occasion;
+use super::template_text::{CHAIN, LOOKUP, QUOTED, actions, templates};
+use crate::base::words::pattern;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Occasions {
+    /// Those on which the chart may render otherwise than on an install.
+    pub trials: Vec<Occasion>,
+    pub reads_the_clock: bool,
+    /// What is quoted in the templates that depend on an occasion, and in the helpers that those use.
+    quoted: BTreeSet<String>,
+    /// The last `parent.key` of each chain there.
+    ends: BTreeSet<String>,
+}
+
+/// A template, or one helper of a file of helpers.
+#[derive(Default)]
+struct Unit<'a> {
+    defines: Vec<&'a str>,
+    quoted: BTreeSet<&'a str>,
+    actions: Vec<&'a str>,
+}
+
+impl Unit<'_> {
+    fn uses(&self, other: &Self) -> bool {
+        other.defines.iter().any(|name| self.quoted.contains(name))
+    }
+}
+
+impl Occasions {
+    pub fn of(files: &ChartFiles) -> Self {
+        let mut occasions = Self { reads_the_clock: !on_another_day(files).is_empty(), ..Self::default() };
+        let texts: Vec<_> = templates(files).collect();
+        let units: Vec<_> = texts.iter().flat_map(|(name, text)| units_in(name, text)).collect();
+        let depending_on = |is_sign: &dyn Fn(&str) -> bool| {
+            let direct = (0..units.len()).filter(|unit| units[*unit].actions.iter().any(|action| is_sign(action)));
+            spread(&units, direct.collect(), |known, other| other.uses(known))
+        };
+        let on_upgrade = depending_on(&|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
+        let on_lookups = depending_on(&|action| LOOKUP.is_match(action));
+        if !on_upgrade.is_empty() && !on_lookups.is_empty() && on_upgrade.is_disjoint(&on_lookups) {
+            // In no template can the one hide the other.
+            occasions.trials.push(Occasion::UpgradeWithLookups);
+        } else {
+            occasions.trials.extend((!on_upgrade.is_empty()).then_some(Occasion::Upgrade));
+            occasions.trials.extend((!on_lookups.is_empty()).then_some(Occasion::Lookups));
+        }
+        for unit in spread(&units, &on_upgrade | &on_lookups, Unit::uses) {
+            occasions.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
+            for chain in units[unit].actions.iter().flat_map(|action| CHAIN.find_iter(action)) {
+                let keys: Vec<_> = chain.as_str().split('.').collect();
+                occasions.ends.insert(keys[keys.len() - 2..].join("."));
+            }
+        }
+        occasions
+    }
+
+    /// Whether a trial may come out otherwise on a cluster that has this API.
+    pub fn need(&self, api: &str) -> bool {
+        let group = api.split('/').next().unwrap_or_default();
+        self.quoted.iter().any(|quoted| quoted.contains(group))
+    }
+
+    /// Whether a trial may depend on the value of a key, or on anything under it.
+    pub fn read(&self, parent: &str, key: &str) -> bool {
+        self.ends.contains(&format!("{parent}.{key}"))
+            || self.ends.contains(&format!(".{key}"))
+            || self.quoted.iter().any(|quoted| quoted == key)
+    }
+}
+
+fn units_in<'a>(name: &str, template: &'a str) -> Vec<Unit<'a>> {
+    static DEFINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\{\{-?\s*(?:define|block)\s+"([^"]+)""#));
+    let has_only_helpers = name.rsplit('/').next().is_some_and(|file| file.starts_with('_'));
+    let (mut units, mut unit) = (Vec::new(), Unit::default());
+    for action in actions(template) {
+        if let Some(defined) = DEFINE.captures(action).and_then(|found| found.get(1)) {
+            if has_only_helpers {
+                units.push(std::mem::take(&mut unit));
+            }
+            unit.defines.push(defined.as_str());
+        }
+        unit.quoted.extend(QUOTED.captures_iter(action).filter_map(|found| Some(found.get(1)?.as_str())));
+        unit.actions.push(action);
+    }
+    units.push(unit);
+    units
+}
+
+/// The units in `found`, and all that `leads_to` reaches from them.
+fn spread<'a>(
+    units: &[Unit<'a>],
+    mut found: BTreeSet<usize>,
+    leads_to: impl Fn(&Unit<'a>, &Unit<'a>) -> bool,
+) -> BTreeSet<usize> {
+    let mut pending = Vec::from_iter(found.iter().copied());
+    while let Some(known) = pending.pop() {
+        for (index, other) in units.iter().enumerate() {
+            if leads_to(&units[known], other) && found.insert(index) {
+                pending.push(index);
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    fn occasions(files: &[(&str, &str)]) -> Occasions {
+        Occasions::of(
+            &files.iter().map(|(name, text)| (format!("templates/{name}"), text.as_bytes().to_vec())).collect(),
+        )
+    }
+
+    #[test]
+    fn helpers_count_where_they_are_used() {
+        let helpers = r#"{{ define "found" }}{{ lookup "v1" "Secret" "a" "b" }}{{ end }}
+            {{ define "mode" }}{{ .Values.app.mode }}{{ .Capabilities.APIVersions.Has "example.com/v1" }}{{ end }}
+            {{ define "name" }}{{ .Values.name }}{{ end }}"#;
+        let mut files = vec![
+            ("_helpers.tpl", helpers),
+            ("a.yaml", r#"{{ if and (include "mode" .) (include "found" .) }}{{ end }}"#),
+            ("b.yaml", r#"{{ include "name" . }}"#),
+            ("c.yaml", "{{ .Release.IsUpgrade }}"),
+        ];
+        let found = occasions(&files);
+        assert_eq!([found.read("app", "mode"), found.read("Values", "name")], [true, false]);
+        assert_eq!([found.need("example.com/v1/Widget"), found.need("other.io/v1")], [true, false]);
+        assert_eq!(found.trials, [Occasion::UpgradeWithLookups]);
+
+        files.push(("d.yaml", r#"{{ and .Release.IsInstall (include "found" .) }}"#));
+        assert_eq!(occasions(&files).trials, [Occasion::Upgrade, Occasion::Lookups]);
+    }
+
+    #[test]
+    fn only_the_function_reads_the_clock() {
+        for (template, reads_it) in [
+            (r#"{{ now | date "2006" }}"#, true),
+            (r#"{{ dateInZone "2006" (now) "UTC" }}"#, true),
+            (r#"now {{ .Values.now }} {{ $now }} {{ "right now " }} {{` {{ now }} `}}"#, false),
+        ] {
+            assert_eq!(occasions(&[("a.yaml", template)]).reads_the_clock, reads_it, "{template}");
+        }
+    }
+}
