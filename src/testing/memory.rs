@@ -17,7 +17,7 @@ use crate::compile::world::{ProjectFiles, World};
 use crate::host::helm::output::Printed;
 
 /// In a chart's template, text that comes out differently in a repeated render.
-pub const RANDOM: &str = "RANDOM";
+pub const RANDOM: &str = "{{ randAlpha 5 }}";
 
 /// In a template, makes the rest of its line vanish on an upgrade.
 pub const INSTALL_ONLY: &str = "{{ .Release.IsInstall }} ";

@@ -60,13 +60,13 @@ fn any_text_reaches_a_chart_unchanged() {
 #[test]
 #[ignore = "needs helm"]
 fn the_cache_saves_renders_and_never_changes_a_result() {
-    let mut project =
-        Project::of_chart(&printing("list .Values .Release.Namespace .Capabilities.KubeVersion.Minor"), "");
+    let template = printing("list .Values .Release.Namespace .Capabilities.KubeVersion.Minor (randAlpha 0)");
+    let mut project = Project::of_chart(&template, "");
     project.chart("other", CONFIG_MAP);
     project.components("w: {chart: {path: w}, values: {a: 1}}, other: {chart: {path: other}}");
     let renders = spy_on_helm(&mut project);
     project.compile();
-    assert_eq!(renders().len(), 4, "each chart twice, to see that it is stable");
+    assert_eq!(renders().len(), 3, "the chart that could make something up twice, and the other once");
     let cold = project.tree("out");
     project.remove("out");
     project.compile();
@@ -79,13 +79,13 @@ fn the_cache_saves_renders_and_never_changes_a_result() {
         std::fs::write(project.home.path().join(".cache").join(path), bytes).unwrap();
     }
     project.aicr("compile --check").ok();
-    assert_eq!(renders().len(), 4);
+    assert_eq!(renders().len(), 3);
 
     let edits = [
         ("recipes/main.yaml", "a: 1", "a: 2", 2),
         ("recipes/main.yaml", "w: {chart", "w: {namespace: moved, chart", 2),
         ("recipes/w/templates/all.yaml", "list", "list 1", 2),
-        ("recipes/main.yaml", "1.34", "1.33", 4),
+        ("recipes/main.yaml", "1.34", "1.33", 3),
     ];
     for (path, from, to, count) in edits {
         let before = project.objects("argocd", "c");

@@ -12,6 +12,7 @@ use crate::base::digest::Digest;
 use crate::base::source::Span;
 use crate::compile::world::World;
 use crate::compile::world::chart::Chart;
+use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
 use crate::inventory::{LOCK_FILE, Lock, archive_pin, pinned_digest};
 use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
@@ -84,13 +85,25 @@ struct Attempt<'a> {
     /// A failure may be for want of an API, so it counts only in the last round.
     brief: Result<Arc<RenderBrief>>,
     first_round: FirstRound,
+    outline: Arc<ChartOutline>,
+    /// Whether the chart can neither make anything up nor tell one occasion from another.
+    is_pure: bool,
+}
+
+impl Attempt<'_> {
+    /// Whether its last render is the output for a cluster with these APIs.
+    fn is_done_for(&self, apis: &BTreeSet<String>) -> bool {
+        let purity = self.outline.purity.as_ref().filter(|_| self.is_pure);
+        let mut differing = self.request.apis.symmetric_difference(apis);
+        !self.request.is_repeat && differing.all(|api| purity.is_some_and(|purity| !purity.reads(api)))
+    }
 }
 
 /// It finds the CRDs. As a repeat and a trial in one, it also shows that a chart is stable and the same on an upgrade.
 struct FirstRound {
     request: RenderRequest,
     brief: Result<Arc<RenderBrief>>,
-    /// If there are any, the brief is that of one of these, and Helm was not called.
+    /// If there are any, the brief may be that of one of these, and so shows nothing.
     precedents: Vec<Arc<Precedent>>,
 }
 
@@ -126,19 +139,24 @@ impl Renderer<'_> {
             values: Arc::new(job.values.clone()),
             kubernetes: self.kubernetes.full(),
             apis: self.known_apis.clone(),
-            is_repeat: true,
+            is_repeat: false,
             occasion: Occasion::Install,
         };
         let outline = self.world.chart_outline(&job.chart).map_err(at_job)?;
-        let request = request.repeated(outline.occasions.trials.first().copied().unwrap_or(Occasion::Install));
-        let precedents = self.precedents.like(&request);
-        let brief = match precedents.first() {
-            Some(precedent) => precedent.first_brief.clone(),
-            None => self.world.render_in_brief(&request),
+        let trials = &outline.occasions.trials;
+        let is_pure = trials.is_empty() && outline.purity.as_ref().is_some_and(|each| each.holds_with(&job.values));
+        let repeat = request.repeated(trials.first().copied().unwrap_or(Occasion::Install));
+        let precedents = self.precedents.like(&repeat);
+        // A pure chart's first round is its last, unless its precedent needed another.
+        let is_likely_final = is_pure && precedents.first().is_none_or(|each| each.request.apis == request.apis);
+        let (request, brief) = match precedents.first() {
+            _ if is_likely_final => (request.clone(), self.world.render_in_brief(&request)),
+            Some(precedent) => (repeat.clone(), precedent.first_brief.clone()),
+            None => (repeat.clone(), self.world.render_in_brief(&repeat)),
         };
         unless_refused(brief.clone()).map_err(at_job)?;
-        let first_round = FirstRound { request: request.clone(), brief: brief.clone(), precedents };
-        Ok(Attempt { job, request, brief, first_round })
+        let first_round = FirstRound { request: repeat, brief: brief.clone(), precedents };
+        Ok(Attempt { job, request, brief, first_round, outline, is_pure })
     }
 
     /// Renders in rounds until each chart has seen the CRDs that the others end up with.
@@ -146,7 +164,7 @@ impl Renderer<'_> {
         for _ in 0..MAX_ROUNDS {
             let visible: Vec<_> = (0..attempts.len()).map(|viewer| self.apis_visible_to(viewer, attempts)).collect();
             let mut outdated: Vec<_> = attempts.iter_mut().zip(visible).collect();
-            outdated.retain(|(attempt, apis)| attempt.request.is_repeat || *attempt.request.apis != *apis);
+            outdated.retain(|(attempt, apis)| !attempt.is_done_for(apis));
             if outdated.is_empty() {
                 return Ok(());
             }
@@ -178,17 +196,17 @@ impl Renderer<'_> {
     }
 
     /// Loads the objects, and renders again for whatever neither the first round nor a precedent has shown.
-    fn finish(&self, Attempt { job, request, brief, first_round }: &Attempt) -> Result<Render> {
+    fn finish(&self, attempt: &Attempt) -> Result<Render> {
+        let Attempt { job, request, brief, first_round, outline, is_pure } = attempt;
         let output = &brief.clone()?.output;
         let result = self.world.render(request)?;
         let precedent = first_round.precedents.iter().find(|each| each.explains(request, &result)).cloned();
         let is_as_at_first =
             first_round.precedents.is_empty() && first_round.brief.as_ref().is_ok_and(|each| each.output == *output);
 
-        let outline = self.world.chart_outline(&request.chart)?;
         let mut trials = outline.occasions.trials.clone();
         let mut added_apis = request.apis.difference(&self.known_apis);
-        if precedent.as_ref().is_some_and(|each| each.settles_the_trials(request, &outline)) {
+        if precedent.as_ref().is_some_and(|each| each.settles_the_trials(request, outline)) {
             trials.clear();
         } else if is_as_at_first && !added_apis.any(|api| outline.occasions.need(api)) {
             trials.retain(|occasion| *occasion != first_round.request.occasion);
@@ -196,7 +214,8 @@ impl Renderer<'_> {
         let (otherwise, is_as_in_a_trial) = self.run_trials(request, output, trials)?;
 
         let again = request.repeated(Occasion::Install);
-        let is_stable = precedent.is_some()
+        let is_stable = *is_pure
+            || precedent.is_some()
             || is_as_at_first
             || is_as_in_a_trial
             || self.world.render_in_brief(&again)?.output == *output;

@@ -1,27 +1,22 @@
 //! Copies of a chart that show what it would render on a cluster, or on another day. No output comes from one.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Captures;
 use serde_json::{Map, json};
 
 use super::chart::ChartFiles;
-use super::template_text::{ACTION, LOOKUP, QUOTED, WORD, templates};
-use crate::base::words::pattern;
+use super::template_text::{ACTION, EXACT_ACTION, LOOKUP, TOKEN, WORD, actions, is_template, quoted_in, templates};
 
 /// The templates that read the clock, as if every part of its time, from the year to the second, were another.
 pub fn on_another_day(files: &ChartFiles) -> ChartFiles {
-    /// A text, even one that a `}}` in it has cut short, or a name.
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(\\.|[^"\\])*"?|`[^`]*`?|[.$A-Za-z0-9_]+"#));
     let shift = |token: &Captures| {
         if &token[0] == "now" { r#"(dateModify "9637h13m7s" now)"#.into() } else { token[0].to_owned() }
     };
     let mut changed = ChartFiles::new();
-    for (name, template) in templates(files).filter(|(name, text)| name.contains("templates/") && text.contains("now"))
-    {
+    for (name, template) in templates(files).filter(|(name, text)| is_template(name) && text.contains("now")) {
         let later =
-            ACTION.replace_all(&template, |action: &Captures| TOKEN.replace_all(&action[0], shift).into_owned());
+            EXACT_ACTION.replace_all(&template, |action: &Captures| TOKEN.replace_all(&action[0], shift).into_owned());
         if later != template {
             changed.insert(name.clone(), later.as_bytes().to_vec());
         }
@@ -33,16 +28,18 @@ pub fn on_another_day(files: &ChartFiles) -> ChartFiles {
 /// names an API or a CRD which is not among the cluster's `apis` goes on finding nothing.
 pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> ChartFiles {
     let mut edited = files.clone();
-    let mut fields = Map::new();
+    let mut words = BTreeSet::new();
     for (name, template) in templates(files) {
-        for action in ACTION.find_iter(&template).map(|action| action.as_str()) {
-            let quoted = QUOTED.captures_iter(action).filter_map(|found| found.get(1));
-            // The value reads as text, and as Base64.
-            fields.extend(quoted.chain(WORD.find_iter(action)).map(|key| (key.as_str().to_owned(), "Zm91bmQx".into())));
+        for action in BTreeSet::from_iter(actions(&template)) {
+            words.extend(quoted_in(action).chain(WORD.find_iter(action).map(|word| word.as_str())).map(str::to_owned));
         }
-        let answered = ACTION.replace_all(&template, |action: &Captures| answer(&action[0], &template, apis));
-        edited.insert(name.clone(), answered.as_bytes().to_vec());
+        if template.contains("lookup") {
+            let answered = ACTION.replace_all(&template, |action: &Captures| answer(&action[0], &template, apis));
+            edited.insert(name.clone(), answered.as_bytes().to_vec());
+        }
     }
+    // The value reads as text, and as Base64.
+    let fields = Map::from_iter(words.into_iter().map(|word| (word, "Zm91bmQx".into())));
     let metadata =
         json!({"name": "found", "namespace": "found", "uid": "found", "labels": fields, "annotations": fields});
     let mut found = json!({"metadata": metadata, "data": fields, "spec": fields, "status": fields});

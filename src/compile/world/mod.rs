@@ -6,6 +6,7 @@ pub mod kustomize;
 pub mod noted;
 pub mod occasions;
 pub mod outline;
+pub mod purity;
 pub mod render;
 pub mod snapshot;
 mod template_text;

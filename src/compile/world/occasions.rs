@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::altered::on_another_day;
 use super::chart::ChartFiles;
 use super::render::Occasion;
-use super::template_text::{CHAIN, LOOKUP, QUOTED, actions, templates};
+use super::template_text::{CHAIN, LOOKUP, actions, quoted_in, templates};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -80,17 +80,19 @@ impl Occasions {
 }
 
 fn units_in<'a>(name: &str, template: &'a str) -> Vec<Unit<'a>> {
-    static DEFINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\{\{-?\s*(?:define|block)\s+"([^"]+)""#));
+    static DEFINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\{\{-?\s*(?:define|block)\s+""#));
     let has_only_helpers = name.rsplit('/').next().is_some_and(|file| file.starts_with('_'));
     let (mut units, mut unit) = (Vec::new(), Unit::default());
     for action in actions(template) {
-        if let Some(defined) = DEFINE.captures(action).and_then(|found| found.get(1)) {
+        if DEFINE.is_match(action)
+            && let Some(defined) = action.split('"').nth(1)
+        {
             if has_only_helpers {
                 units.push(std::mem::take(&mut unit));
             }
-            unit.defines.push(defined.as_str());
+            unit.defines.push(defined);
         }
-        unit.quoted.extend(QUOTED.captures_iter(action).filter_map(|found| Some(found.get(1)?.as_str())));
+        unit.quoted.extend(quoted_in(action));
         unit.actions.push(action);
     }
     units.push(unit);

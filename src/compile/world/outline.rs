@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::chart::ChartFiles;
 use super::occasions::Occasions;
-use super::template_text::{CHAIN, QUOTED, WORD, actions, templates};
+use super::purity::Purity;
+use super::template_text::{CHAIN, WORD, actions, quoted_in, templates};
 use crate::base::json::{entries, items, text};
 use crate::base::yaml;
 
@@ -29,17 +30,17 @@ pub struct ChartOutline {
     /// The keys that end a chain. What is under one may be copied or searched whole.
     pub ends: BTreeSet<String>,
     pub occasions: Occasions,
+    pub purity: Option<Purity>,
     #[serde(skip)]
     parsed_defaults: OnceLock<Value>,
 }
 
 impl ChartOutline {
     pub fn of(files: &ChartFiles) -> Self {
-        let mut outline = Self { occasions: Occasions::of(files), ..Self::default() };
-        for (_, template) in templates(files) {
-            for action in actions(&template) {
-                outline.read_action(action);
-            }
+        let mut outline = Self { occasions: Occasions::of(files), purity: Purity::of(files), ..Self::default() };
+        let texts: Vec<_> = templates(files).collect();
+        for action in BTreeSet::from_iter(texts.iter().flat_map(|(_, text)| actions(text))) {
+            outline.read_action(action);
         }
         for (name, bytes) in files {
             if name.ends_with("Chart.yaml")
@@ -55,7 +56,7 @@ impl ChartOutline {
 
     fn read_action(&mut self, action: &str) {
         self.words.extend(WORD.find_iter(action).map(|word| word.as_str().to_owned()));
-        self.steps.extend(QUOTED.captures_iter(action).map(|quoted| format!(".{}", &quoted[1])));
+        self.steps.extend(quoted_in(action).map(|quoted| format!(".{quoted}")));
         for chain in CHAIN.find_iter(action) {
             let keys: Vec<_> = chain.as_str().split('.').collect();
             self.steps.extend(keys.windows(2).map(|pair| pair.join(".")));

@@ -9,9 +9,15 @@ use super::chart::ChartFiles;
 use crate::base::words::pattern;
 
 pub static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
+/// Unlike [`ACTION`], this holds only for what Helm can parse, and is not cut short by a `}}` in a text or comment.
+pub static EXACT_ACTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r#"(?s)\{{\{{-?\s*/\*.*?\*/|\{{\{{(?:{LITERAL}|[^"`'])*?\}}\}}"#)));
+/// In such an action, a literal, a comment, or a name with its dots and `$`.
+pub static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?s){LITERAL}|/\*.*?\*/|[.$A-Za-z0-9_]+")));
+const LITERAL: &str = r#""(?:\\.|[^"\\])*"|`[^`]*`|'(?:\\.|[^'\\])*'"#;
 pub static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_-]+"));
 pub static CHAIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\.[A-Za-z0-9_]+)+"));
-pub static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([A-Za-z0-9_./-]+)""#));
+static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([A-Za-z0-9_./-]+)""#));
 pub static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([{(|=\s-])lookup(\s+["$.(`])"#));
 
 /// The files that Helm or `tpl` may run as templates.
@@ -22,6 +28,15 @@ pub fn templates(files: &ChartFiles) -> impl Iterator<Item = (&String, Cow<'_, s
     texts.filter(|(_, text)| text.contains("{{"))
 }
 
+pub fn quoted_in(action: &str) -> impl Iterator<Item = &str> {
+    QUOTED.find_iter(action).map(|found| found.as_str().trim_matches('"'))
+}
+
 pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     ACTION.find_iter(template).map(|action| action.as_str())
+}
+
+/// Whether Helm itself runs a file of a chart, and not only a `tpl` that may be given it.
+pub fn is_template(name: &str) -> bool {
+    name.starts_with("templates/") || name.contains("/templates/")
 }

@@ -1,0 +1,162 @@
+//! Charts that cannot make anything up, since they call no function that could. One render of those is enough.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::chart::ChartFiles;
+use super::template_text::{EXACT_ACTION, TOKEN, is_template};
+use crate::base::yaml;
+
+/// The keywords, and the functions whose result depends on their arguments alone. Any other may be random.
+static PURE: LazyLock<BTreeSet<&str>> =
+    LazyLock::new(|| include_str!("pure-functions.txt").split_whitespace().collect());
+
+/// What such a chart depends on besides its request.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Purity {
+    calls_tpl: bool,
+    reads_files: bool,
+    /// The APIs that it asks for by name.
+    apis: BTreeSet<String>,
+    /// Whether it looks at the APIs in any other way.
+    may_read_any_api: bool,
+    /// Whether a text in it holds `{{`, of which `tpl` could make any call.
+    writes_actions: bool,
+}
+
+impl Purity {
+    /// `None` if there is any doubt.
+    pub fn of(files: &ChartFiles) -> Option<Self> {
+        let mut purity = Self::default();
+        for (_, bytes) in files.iter().filter(|(name, _)| is_template(name) && !name.ends_with("NOTES.txt")) {
+            purity.read_template(str::from_utf8(bytes).ok()?)?;
+        }
+        if purity.calls_tpl {
+            // What it is given need not be a whole file, so such a text cannot be read as a template.
+            let may_be_given = |name: &str| !is_template(name) && (purity.reads_files || name.ends_with("values.yaml"));
+            let mut others = files.iter().filter(|(name, _)| may_be_given(name));
+            if purity.writes_actions || others.any(|(name, bytes)| has_an_action(name, &String::from_utf8_lossy(bytes)))
+            {
+                return None;
+            }
+        }
+        Some(purity)
+    }
+
+    fn read_template(&mut self, template: &str) -> Option<()> {
+        for action in EXACT_ACTION.find_iter(template) {
+            let tokens: Vec<_> = TOKEN.find_iter(action.as_str()).map(|token| token.as_str()).collect();
+            // The whole context holds every API, and prints with addresses in memory.
+            let is_hashing = tokens.iter().any(|token| token.ends_with("sum"));
+            if is_hashing && !tokens.iter().any(|token| *token == "include" || token.contains(".Values")) {
+                return None;
+            }
+            for (index, token) in tokens.iter().enumerate() {
+                self.read_token(token, tokens.get(index + 1).copied().unwrap_or_default())?;
+            }
+        }
+        Some(())
+    }
+
+    fn read_token(&mut self, token: &str, next: &str) -> Option<()> {
+        if token.starts_with("/*") {
+            return Some(());
+        }
+        let is_function = token.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+        // Of two files with one name, these two take either.
+        if (is_function && !PURE.contains(token)) || token.ends_with(".AsConfig") || token.ends_with(".AsSecrets") {
+            return None;
+        }
+        self.calls_tpl |= token == "tpl";
+        self.reads_files |= token.contains("Files");
+        self.writes_actions |= token.contains("{{");
+        let is_one_name = next.starts_with('"') && !next.contains('\\');
+        if token.ends_with(".APIVersions.Has") && is_one_name {
+            self.apis.insert(next.trim_matches('"').to_owned());
+        } else if token.contains("APIVersions") || token.trim_end_matches('"').ends_with("Capabilities") {
+            self.may_read_any_api = true;
+        }
+        Some(())
+    }
+
+    /// Whether it holds with these values, which `tpl` may run.
+    pub fn holds_with(&self, values: &Value) -> bool {
+        !self.calls_tpl || !values.to_string().contains("{{")
+    }
+
+    /// Whether the chart can tell that a cluster has this API.
+    pub fn reads(&self, api: &str) -> bool {
+        self.may_read_any_api || self.apis.contains(api)
+    }
+}
+
+/// In a values file, comments often show one.
+fn has_an_action(name: &str, text: &str) -> bool {
+    if !text.contains("{{") {
+        return false;
+    }
+    if !name.ends_with("values.yaml") {
+        return true;
+    }
+    yaml::read_value(name, text).map_or(true, |values| values.to_string().contains("{{"))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn purity(template: &str, other_files: &[(&str, &str)]) -> Option<Purity> {
+        let files = other_files.iter().copied().chain([("charts/inner/templates/_a.tpl", template)]);
+        Purity::of(&files.map(|(name, text)| (name.to_owned(), text.as_bytes().to_vec())).collect())
+    }
+
+    #[test]
+    fn any_way_to_a_random_function_is_found() {
+        for template in [
+            "{{ randAlphaNum 5 }}",
+            "{{- .Values.a | default (uuidv4) -}}",
+            "{{ keys .Values | first }}",
+            "{{ aFunctionOfALaterHelm }}",
+            r#"{{ printf "}}%s\"" (genCA "a" 1).Cert }}"#,
+            r#"{{/* it's "odd */}}{{ print '"' now }}"#,
+            r#"{{ tpl (printf "{{ %s 5 }}" .Values.function) . }}"#,
+            "{{ toString . | sha256sum }}",
+            r#"{{ (.Files.Glob "**").AsConfig }}"#,
+        ] {
+            assert!(purity(template, &[]).is_none(), "{template}");
+        }
+        assert!(purity("{{ tpl .Values.a . }}", &[("values.yaml", "a: '{{ now }}'")]).is_none());
+        assert!(purity(r#"{{ tpl (.Files.Get "a.md") . }}"#, &[("a.md", "{{ now }}")]).is_none());
+        assert!(!purity("{{ tpl .Values.a . }}", &[]).unwrap().holds_with(&json!({"a": ["{{ now }}"]})));
+    }
+
+    #[test]
+    fn a_word_that_is_no_call_is_harmless() {
+        let template = r#"now {{/* randAlpha }} */}}{{ tpl .Values.now $ | default "uuidv4" }}{{ $keys := 1.5 }}"#;
+        let found = purity(template, &[("values.yaml", "a: b # or {{ now }}"), ("README.md", "{{ now }}")]);
+        assert!(found.unwrap().holds_with(&json!({"a": "b"})));
+    }
+
+    #[test]
+    fn only_an_api_that_is_asked_for_by_name_is_known_to_be_the_only_one() {
+        for (template, reads) in [
+            ("{{ .Capabilities.KubeVersion.Minor }}", [false, false]),
+            (r#"{{ $.Capabilities.APIVersions.Has "a.io/v1" }}"#, [true, false]),
+            (r#"{{ .Capabilities.APIVersions.Has (print "a.io/" "v1") }}"#, [true, true]),
+            (r#"{{ .Values.api | .Capabilities.APIVersions.Has }}"#, [true, true]),
+            ("{{ toJson .Capabilities }}", [true, true]),
+        ] {
+            assert_eq!(
+                ["a.io/v1", "b.io/v1"].map(|api| purity(template, &[]).unwrap().reads(api)),
+                reads,
+                "{template}"
+            );
+        }
+    }
+}
