@@ -196,6 +196,9 @@ fn with_listed_folders(store: &Store, compiled: &Compiled, stages: BTreeSet<Stri
 
 /// A stored file is ours if the inventory lists it or it starts with our header. Any other is kept.
 fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<FolderChange> {
+    if store.world.surely_has(&store.snapshot, &folder, wanted) {
+        return Ok(FolderChange { folder, ..FolderChange::default() });
+    }
     let stored = store.files(&folder)?;
     let mut change = FolderChange { folder, is_new: stored.is_empty(), ..FolderChange::default() };
     for (path, text) in wanted {

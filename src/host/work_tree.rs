@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use super::files::stored_text;
 use crate::base::diagnostic::{Context, Result};
+use crate::base::parallel::FILES_FOR_ONE_CORE;
 use crate::base::paths::slashed;
+use crate::inventory::{Files, Text};
 
 pub fn read(root: &Path, path: &str) -> Result<Option<String>> {
     const NO_FILE: [ErrorKind; 3] = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::IsADirectory];
@@ -39,4 +43,19 @@ pub fn read_all(root: &Path, folder: &str) -> Result<BTreeMap<String, String>> {
         }
     }
     Ok(files)
+}
+
+/// Whether a folder has these files, byte for byte, and no others. It holds one at a time in memory for each core.
+pub fn has_exactly(folder: &Path, files: &Files) -> bool {
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+        let Ok(entry) = entry else { return false };
+        if !entry.file_type().is_dir() {
+            let name = slashed(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
+            let Some(text) = files.get(&name).filter(|_| entry.file_type().is_file()) else { return false };
+            found.push((entry.into_path(), text));
+        }
+    }
+    let is_same = |(path, text): &(PathBuf, &Text)| fs::read(path).is_ok_and(|bytes| text.is(bytes));
+    found.len() == files.len() && found.par_iter().with_min_len(FILES_FOR_ONE_CORE).all(is_same)
 }

@@ -24,6 +24,7 @@ use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::snapshot::Snapshot;
 use crate::compile::world::{ProjectFiles, World};
+use crate::inventory::Files;
 use crate::kubernetes::sops;
 
 /// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
@@ -206,6 +207,10 @@ impl World for Host<'_> {
             Snapshot::Commit { id, folder: top } => self.git_trees()?.read_all(id, &join_path(top, folder)),
             Snapshot::Empty => Ok(BTreeMap::new()),
         }
+    }
+
+    fn surely_has(&self, snapshot: &Snapshot, folder: &str, files: &Files) -> bool {
+        *snapshot == Snapshot::WorkTree && work_tree::has_exactly(&self.root.join(folder), files)
     }
 
     fn recall(&self, key: &Digest) -> Option<Vec<u8>> {

@@ -79,9 +79,9 @@ impl Text {
         self.0.body.as_ref().map(|_| &self.0.digest)
     }
 
-    pub fn is(&self, text: &str) -> bool {
-        let [head, body] = self.parts();
-        text.strip_prefix(head) == Some(body)
+    pub fn is(&self, text: impl AsRef<[u8]>) -> bool {
+        let [head, body] = self.parts().map(str::as_bytes);
+        text.as_ref().strip_prefix(head) == Some(body)
     }
 }
 

@@ -15,13 +15,13 @@ use std::collections::btree_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 
 use super::catalog;
 use super::world::World;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::base::parallel::in_parallel;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
 use crate::language::{Kind, Overlay, Settings};
@@ -32,8 +32,9 @@ use settings::read_settings;
 
 pub fn load(world: &dyn World, report: &mut Report) -> Result<Project> {
     let settings = world.read_file(SETTINGS_FILE)?;
-    let own_files = project_files(world, report);
-    assemble(&settings, own_files, report)
+    // Listing the project waits for Git, so the catalog is read meanwhile.
+    let (own, built_in) = rayon::join(|| read_files(project_files(world, report)), read_catalog);
+    assemble(&settings, built_in.into_iter().chain(own).collect(), report)
 }
 
 pub fn settings_only(world: &dyn World, report: &mut Report) -> Result<Loaded<Settings>> {
@@ -44,16 +45,33 @@ pub fn settings_only(world: &dyn World, report: &mut Report) -> Result<Loaded<Se
 
 /// The catalog alone, for commands that make sense outside a project.
 pub fn catalog_only(report: &mut Report) -> Result<Project> {
-    assemble(&SourceFile::detached(SETTINGS_FILE, "repository: none"), Vec::new(), report)
+    assemble(&SourceFile::detached(SETTINGS_FILE, "repository: none"), read_catalog(), report)
 }
 
-fn assemble(settings: &Arc<SourceFile>, own_files: Vec<Arc<SourceFile>>, report: &mut Report) -> Result<Project> {
-    let mut all_files = catalog::files();
-    all_files.retain(|file| is_yaml(&file.name));
-    all_files.extend(own_files);
+/// A file with its documents, and what is wrong with it as a file of ours.
+struct ReadFile {
+    file: Arc<SourceFile>,
+    documents: Vec<(Kind, Node)>,
+    problems: Report,
+}
+
+fn read_catalog() -> Vec<ReadFile> {
+    read_files(catalog::files().into_iter().filter(|file| is_yaml(&file.name)).collect())
+}
+
+fn read_files(files: Vec<Arc<SourceFile>>) -> Vec<ReadFile> {
+    let read_one = |file| {
+        let mut problems = Report::default();
+        let documents = documents::read_documents(&file, &mut problems);
+        ReadFile { file, documents: problems.keep(documents).unwrap_or_default(), problems }
+    };
+    files.into_par_iter().map(read_one).collect()
+}
+
+fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Report) -> Result<Project> {
     let settings_digest = settings.digest();
     let settings = read_settings(settings, report);
-    let documents = read_all(&all_files, settings.as_ref().map(|settings| &settings.node), report)?;
+    let documents = documents_in(files, settings.as_ref().map(|settings| &settings.node), report)?;
     let mut project = Project {
         settings: settings.context(|| format!("{SETTINGS_FILE} is not valid"))?,
         components: Index::new(),
@@ -102,21 +120,17 @@ fn common_files(settings: &Digest, documents: &[(Kind, Node)]) -> Digest {
 }
 
 /// What is wrong with a file as a document of ours counts only if it is not there as another's source.
-fn read_all(files: &[Arc<SourceFile>], settings: Option<&Node>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
-    let read = in_parallel(files, report, |file, _| {
-        let mut problems = Report::default();
-        let documents = documents::read_documents(file, &mut problems);
-        Ok((problems.keep(documents).unwrap_or_default(), problems))
-    })?;
+fn documents_in(files: Vec<ReadFile>, settings: Option<&Node>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
+    report.checkpoint()?;
     let mut claims = Claims::default();
-    for document in read.iter().flat_map(|(documents, _)| documents).map(|(_, node)| node).chain(settings) {
+    for document in files.iter().flat_map(|read| &read.documents).map(|(_, node)| node).chain(settings) {
         claims.add_those_of(document);
     }
-    for file in files {
-        claims.add_folder_of(file);
+    for read in &files {
+        claims.add_folder_of(&read.file);
     }
     let mut all = Vec::new();
-    for (file, (documents, problems)) in files.iter().zip(read) {
+    for ReadFile { file, documents, problems } in files {
         if problems.severity().is_some() && (!claims.has(&file.name) || documents::names_our_kind(&file.text)) {
             report.merge(problems);
         }

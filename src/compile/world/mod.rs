@@ -18,6 +18,7 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::progress::Progress;
 use crate::base::source::SourceFile;
+use crate::inventory::Files;
 use chart::{Chart, ChartFiles};
 use kustomize::{Base, Built};
 use outline::ChartOutline;
@@ -72,6 +73,11 @@ pub trait World: ProjectFiles {
 
     /// Every file under a stored folder, by its path in that folder, with its text.
     fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>>;
+
+    /// A quick way to find that a stored folder has these files and no others. If it says no, it may still have.
+    fn surely_has(&self, _snapshot: &Snapshot, _folder: &str, _files: &Files) -> bool {
+        false
+    }
 
     /// What this build of the compiler has remembered under a key, in any run.
     fn recall(&self, _key: &Digest) -> Option<Vec<u8>> {
