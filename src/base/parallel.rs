@@ -27,3 +27,16 @@ pub fn in_parallel<I: Sync, T: Send>(
     report.checkpoint()?;
     Ok(values)
 }
+
+/// Runs slow `work` on every item, the largest first, so that no core is left alone with one of those at the end.
+pub fn largest_first<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    size_of: impl Fn(&I) -> usize,
+    work: impl Fn(I) -> T + Sync,
+) -> Vec<T> {
+    let mut numbered = Vec::from_iter(items.into_iter().enumerate());
+    numbered.sort_by_key(|(_, item)| std::cmp::Reverse(size_of(item)));
+    let mut results: Vec<_> = numbered.into_iter().par_bridge().map(|(number, item)| (number, work(item))).collect();
+    results.sort_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, result)| result).collect()
+}

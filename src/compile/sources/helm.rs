@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::precedent::{Precedent, Precedents};
 use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::base::digest::Digest;
+use crate::base::parallel::largest_first;
 use crate::base::source::Span;
 use crate::compile::world::World;
 use crate::compile::world::chart::Chart;
@@ -78,6 +79,12 @@ pub struct Renderer<'a> {
     pub precedents: &'a Precedents,
 }
 
+struct OpenJob<'a> {
+    job: &'a RenderJob,
+    chart_digest: Digest,
+    outline: Arc<ChartOutline>,
+}
+
 /// One job on its way through the rounds.
 struct Attempt<'a> {
     job: &'a RenderJob,
@@ -113,13 +120,15 @@ impl Renderer<'_> {
         if jobs.is_empty() || report.keep(self.world.helm_version()).is_none() {
             return Vec::new();
         }
-        let first_round: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| self.first_attempt(job)).collect();
+        let opened: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| self.open(job)).collect();
+        let opened: Vec<_> = opened.into_iter().filter_map(|each| report.keep(each)).collect();
+        let first_round = largest_first(opened, |each| each.outline.bytes, |each| self.first_attempt(each));
         let mut attempts: Vec<_> = first_round.into_iter().filter_map(|attempt| report.keep(attempt)).collect();
         if report.keep(self.repeat_until_apis_agree(&mut attempts)).is_none() {
             return Vec::new();
         }
         let finish = |attempt: &Attempt| self.finish(attempt).map_err(|errors| errors.or_at(&attempt.job.place));
-        let finished: Vec<_> = attempts.par_iter().with_max_len(1).map(finish).collect();
+        let finished = largest_first(&attempts, |attempt| attempt.outline.bytes, finish);
         let finished: Vec<_> = finished.into_iter().map(|render| report.keep(render)).collect();
         for (render, attempt) in finished.iter().zip(&attempts) {
             for warning in render.iter().flat_map(|render| &render.result.warnings) {
@@ -129,11 +138,16 @@ impl Renderer<'_> {
         finished.into_iter().flatten().collect()
     }
 
-    fn first_attempt<'j>(&self, job: &'j RenderJob) -> Result<Attempt<'j>> {
+    fn open<'j>(&self, job: &'j RenderJob) -> Result<OpenJob<'j>> {
         let at_job = |errors: Report| errors.or_at(&job.place);
+        let chart_digest = open_pinned(self.world, self.locked, &job.chart).map_err(at_job)?;
+        Ok(OpenJob { job, chart_digest, outline: self.world.chart_outline(&job.chart).map_err(at_job)? })
+    }
+
+    fn first_attempt<'j>(&self, OpenJob { job, chart_digest, outline }: OpenJob<'j>) -> Result<Attempt<'j>> {
         let request = RenderRequest {
             chart: job.chart.clone(),
-            chart_digest: open_pinned(self.world, self.locked, &job.chart).map_err(at_job)?,
+            chart_digest,
             release: job.release.clone(),
             namespace: job.namespace.clone(),
             values: Arc::new(job.values.clone()),
@@ -142,7 +156,6 @@ impl Renderer<'_> {
             is_repeat: false,
             occasion: Occasion::Install,
         };
-        let outline = self.world.chart_outline(&job.chart).map_err(at_job)?;
         let trials = &outline.occasions.trials;
         let is_pure = trials.is_empty() && outline.purity.as_ref().is_some_and(|each| each.holds_with(&job.values));
         let repeat = request.repeated(trials.first().copied().unwrap_or(Occasion::Install));
@@ -154,7 +167,7 @@ impl Renderer<'_> {
             Some(precedent) => (repeat.clone(), precedent.first_brief.clone()),
             None => (repeat.clone(), self.world.render_in_brief(&repeat)),
         };
-        unless_refused(brief.clone()).map_err(at_job)?;
+        unless_refused(brief.clone()).map_err(|errors| errors.or_at(&job.place))?;
         let first_round = FirstRound { request: repeat, brief: brief.clone(), precedents };
         Ok(Attempt { job, request, brief, first_round, outline, is_pure })
     }
@@ -168,7 +181,11 @@ impl Renderer<'_> {
             if outdated.is_empty() {
                 return Ok(());
             }
-            outdated.into_par_iter().with_max_len(1).for_each(|(attempt, apis)| self.render_again(attempt, apis));
+            largest_first(
+                outdated,
+                |(attempt, _)| attempt.outline.bytes,
+                |(attempt, apis)| self.render_again(attempt, apis),
+            );
         }
         Diagnostic::error("the charts of this cluster keep changing their CRDs in answer to one another's")
             .hint("switch such CRDs on or off in the charts' values")

@@ -29,6 +29,8 @@ pub struct ChartOutline {
     pub steps: BTreeSet<String>,
     /// The keys that end a chain. What is under one may be copied or searched whole.
     pub ends: BTreeSet<String>,
+    /// Of all its files.
+    pub bytes: usize,
     pub occasions: Occasions,
     pub purity: Option<Purity>,
     #[serde(skip)]
@@ -38,6 +40,7 @@ pub struct ChartOutline {
 impl ChartOutline {
     pub fn of(files: &ChartFiles) -> Self {
         let mut outline = Self { occasions: Occasions::of(files), purity: Purity::of(files), ..Self::default() };
+        outline.bytes = files.values().map(Vec::len).sum();
         let texts: Vec<_> = templates(files).collect();
         for action in BTreeSet::from_iter(texts.iter().flat_map(|(_, text)| actions(text))) {
             outline.read_action(action);
