@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::altered::on_another_day;
 use super::chart::ChartFiles;
 use super::render::Occasion;
-use super::template_text::{CHAIN, LOOKUP, actions, quoted_in, templates};
+use super::template_text::{CHAIN, LOOKUP, actions, quoted_in, templates, without_quoted};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct Occasions {
     pub reads_the_clock: bool,
     /// What is quoted in the templates that depend on an occasion, and in the helpers that those use.
     quoted: BTreeSet<String>,
-    /// The last `parent.key` of each chain there.
+    /// The last `parent.key` of each chain there. A key that starts one, or is quoted, has no parent.
     ends: BTreeSet<String>,
 }
 
@@ -57,12 +57,23 @@ impl Occasions {
         }
         for unit in spread(&units, &on_upgrade | &on_lookups, Unit::uses) {
             occasions.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
-            for chain in units[unit].actions.iter().flat_map(|action| CHAIN.find_iter(action)) {
-                let keys: Vec<_> = chain.as_str().split('.').collect();
-                occasions.ends.insert(keys[keys.len() - 2..].join("."));
+            for action in &units[unit].actions {
+                occasions.note_keys_read(action);
             }
         }
         occasions
+    }
+
+    fn note_keys_read(&mut self, action: &str) {
+        static TAKES_KEYS: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"\b(index|get|dig|pluck|pick|list|splitList)\s"));
+        for chain in CHAIN.find_iter(&without_quoted(action)) {
+            let keys: Vec<_> = chain.as_str().split('.').collect();
+            self.ends.insert(keys[keys.len() - 2..].join("."));
+        }
+        if TAKES_KEYS.is_match(action) {
+            self.ends.extend(quoted_in(action).flat_map(|path| path.split('.')).map(|key| format!(".{key}")));
+        }
     }
 
     /// Whether a trial may come out otherwise on a cluster that has this API.
@@ -73,9 +84,7 @@ impl Occasions {
 
     /// Whether a trial may depend on the value of a key, or on anything under it.
     pub fn read(&self, parent: &str, key: &str) -> bool {
-        self.ends.contains(&format!("{parent}.{key}"))
-            || self.ends.contains(&format!(".{key}"))
-            || self.quoted.iter().any(|quoted| quoted == key)
+        self.ends.contains(&format!("{parent}.{key}")) || self.ends.contains(&format!(".{key}"))
     }
 }
 
@@ -130,7 +139,7 @@ mod tests {
     #[test]
     fn helpers_count_where_they_are_used() {
         let helpers = r#"{{ define "found" }}{{ lookup "v1" "Secret" "a" "b" }}{{ end }}
-            {{ define "mode" }}{{ .Values.app.mode }}{{ .Capabilities.APIVersions.Has "example.com/v1" }}{{ end }}
+            {{ define "mode" }}{{ .Values.app.mode }}{{ index .Values "tier" }}{{ print "a.Values.name" }}{{ .Capabilities.APIVersions.Has "example.com/v1" }}{{ end }}
             {{ define "name" }}{{ .Values.name }}{{ end }}"#;
         let mut files = vec![
             ("_helpers.tpl", helpers),
@@ -139,7 +148,10 @@ mod tests {
             ("c.yaml", "{{ .Release.IsUpgrade }}"),
         ];
         let found = occasions(&files);
-        assert_eq!([found.read("app", "mode"), found.read("Values", "name")], [true, false]);
+        assert_eq!(
+            [("app", "mode"), ("Values", "tier"), ("Values", "name")].map(|(parent, key)| found.read(parent, key)),
+            [true, true, false]
+        );
         assert_eq!([found.need("example.com/v1/Widget"), found.need("other.io/v1")], [true, false]);
         assert_eq!(found.trials, [Occasion::UpgradeWithLookups]);
 

@@ -32,6 +32,11 @@ pub fn quoted_in(action: &str) -> impl Iterator<Item = &str> {
     QUOTED.find_iter(action).map(|found| found.as_str().trim_matches('"'))
 }
 
+/// So that a helper's name is not taken for a chain of keys.
+pub fn without_quoted(action: &str) -> Cow<'_, str> {
+    QUOTED.replace_all(action, " ")
+}
+
 pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     ACTION.find_iter(template).map(|action| action.as_str())
 }
