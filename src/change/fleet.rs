@@ -188,7 +188,7 @@ impl<'a> Fleet<'a> {
     fn inventories_if_lasting(&self, prepared: &Prepared, pasts: &[Past], outputs: &[Output]) -> Option<Vec<String>> {
         let mut texts = Vec::new();
         for (past, output) in pasts.iter().zip(outputs) {
-            let text = output.files[INVENTORY_FILE].parts().concat();
+            let text = output.files[INVENTORY_FILE].whole();
             if past.heritage() != Heritage::of(&text) {
                 let previous =
                     Previous { inventory: &Inventory::parse(INVENTORY_FILE, &text).ok()?, is_committed: true };

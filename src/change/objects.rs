@@ -80,7 +80,7 @@ impl<'a> ObjectDiff<'a> {
         for (_, file) in old_files.iter().filter(|(name, _)| kind_in_file(name) == Some("secret")) {
             diff.secrets.extend(parse_object(&file.text));
         }
-        diff.secrets.extend(files_of_kind(output, "secret").filter_map(|text| parse_object(&text.parts().concat())));
+        diff.secrets.extend(files_of_kind(output, "secret").filter_map(|text| parse_object(&text.whole())));
         for (name, new) in &new_files {
             match old_files.remove(name) {
                 Some(old) => diff.pair(transition, &old, new),
@@ -96,9 +96,9 @@ impl<'a> ObjectDiff<'a> {
         let edited_kinds: BTreeSet<_> = diff.edited.iter().map(|each| each.after.id.kind.clone()).collect();
         for text in files_of_kind(output, "customresourcedefinition") {
             if let Some(crd) = text.crd().filter(|crd| edited_kinds.contains(&crd.kind))
-                && text.parts()[1].contains("oldSelf")
+                && text.body().contains("oldSelf")
             {
-                diff.definitions.extend(parse_object(&text.parts().concat()).map(|object| (crd.kind.clone(), object)));
+                diff.definitions.extend(parse_object(&text.whole()).map(|object| (crd.kind.clone(), object)));
             }
         }
         Ok(diff)

@@ -55,7 +55,7 @@ pub fn compiled(output: &Output, stage: &StageRecord) -> StageFiles {
         if let Some(name) = path.strip_prefix(&prefix)
             && kind_in_file(name).is_some()
         {
-            add(&mut files, name.to_owned(), text.parts().concat());
+            add(&mut files, name.to_owned(), text.whole());
         }
     }
     files
@@ -68,7 +68,7 @@ fn add(files: &mut StageFiles, name: String, text: String) {
         return;
     };
     for object in documents.into_iter().filter_map(|document| Object::new(document, Origin::Compiler).ok()) {
-        let text = Text::object(&object).parts().concat();
+        let text = Text::object(&object).whole();
         files.insert(file_name(&object.id), ObjectText { text, is_encrypted: true });
     }
 }

@@ -73,10 +73,8 @@ fn stage_and_swap(root: &Path, staging: &Path, changes: &FileChanges) -> io::Res
 
 fn write(path: &Path, text: &Text) -> io::Result<()> {
     let mut file = File::create_new(path)?;
-    for part in text.parts() {
-        file.write_all(part.as_bytes())?;
-    }
-    Ok(())
+    file.write_all(text.head().as_bytes())?;
+    file.write_all(text.body().as_bytes())
 }
 
 /// Builds a folder's next state. What stays is linked, so that it keeps its inode and times.

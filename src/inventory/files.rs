@@ -22,7 +22,8 @@ pub struct Text(Arc<Content>);
 
 #[derive(Serialize, Deserialize)]
 struct Content {
-    head: String,
+    /// Compressed, since a whole fleet's files are in memory until its hazards are known.
+    head: Box<[u8]>,
     body: Option<Arc<str>>,
     crd: Option<Box<Crd>>,
     digest: Digest,
@@ -32,7 +33,8 @@ impl Text {
     fn new(head: &str, body: Option<&Body>) -> Self {
         let digest = body.map_or_else(|| Digest::of([head]), |body| body.digest_after(head));
         let crd = body.and_then(|body| body.crd.clone()).map(Box::new);
-        Self(Arc::new(Content { head: head.into(), body: body.map(|body| body.yaml().clone()), crd, digest }))
+        let head = lz4_flex::block::compress_prepend_size(head.as_bytes()).as_slice().into();
+        Self(Arc::new(Content { head, body: body.map(|body| body.yaml().clone()), crd, digest }))
     }
 
     /// Text exactly as given.
@@ -62,8 +64,19 @@ impl Text {
         Self::new(&format!("{HEADER}{}", object.head_yaml()), Some(&object.body))
     }
 
-    pub fn parts(&self) -> [&str; 2] {
-        [&self.0.head, self.0.body.as_deref().unwrap_or_default()]
+    /// All of it, unless it is an object's file.
+    pub fn head(&self) -> String {
+        let bytes = lz4_flex::block::decompress_size_prepended(&self.0.head).ok();
+        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).expect("this was compressed from text")
+    }
+
+    /// What follows the head.
+    pub fn body(&self) -> &str {
+        self.0.body.as_deref().unwrap_or_default()
+    }
+
+    pub fn whole(&self) -> String {
+        self.head() + self.body()
     }
 
     pub fn crd(&self) -> Option<&Crd> {
@@ -80,8 +93,7 @@ impl Text {
     }
 
     pub fn is(&self, text: impl AsRef<[u8]>) -> bool {
-        let [head, body] = self.parts().map(str::as_bytes);
-        text.as_ref().strip_prefix(head) == Some(body)
+        text.as_ref().strip_prefix(self.head().as_bytes()) == Some(self.body().as_bytes())
     }
 }
 
@@ -93,7 +105,7 @@ fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
 /// A folder of one file, whose listing has what that needs if it is encrypted.
 fn alone(name: &str, text: &Text) -> Files {
     let mut document = listing([name]);
-    let patches = encrypted::patches_for(&text.0.head);
+    let patches = encrypted::patches_for(&text.head());
     if !patches.is_empty() {
         document["patches"] = patches.into();
     }
@@ -125,7 +137,7 @@ impl Folder {
         let mut entries = Vec::new();
         for (name, text) in std::mem::take(&mut files) {
             // Until it is patched, an encrypted object may have the identity of another.
-            if encrypted::patches_for(&text.0.head).is_empty() {
+            if encrypted::patches_for(&text.head()).is_empty() {
                 entries.push(name.clone());
                 files.insert(name, text);
             } else {

@@ -220,7 +220,7 @@ fn files_of(compiled: &Compiled) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for (cluster, output) in &compiled.outputs {
         for (path, text) in &output.files {
-            files.insert(format!("{}/{cluster}/{path}", compiled.folder), text.parts().concat());
+            files.insert(format!("{}/{cluster}/{path}", compiled.folder), text.whole());
         }
     }
     files

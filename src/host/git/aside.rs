@@ -33,7 +33,7 @@ impl Git {
         for (path, text) in new.changes.files() {
             let file = checkout.path().join(new.folder).join(path);
             let done = match text {
-                Some(text) => create_parent(&file).and_then(|()| fs::write(&file, text.parts().concat())),
+                Some(text) => create_parent(&file).and_then(|()| fs::write(&file, text.whole())),
                 None => fs::remove_file(&file),
             };
             done.context(failure)?;

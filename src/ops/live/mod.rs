@@ -46,7 +46,7 @@ pub fn diff_live(
     let run = Run::new(&host, &project, options, target, &situation);
     let (compiled, _) = run.compile(published_folder(&project, git.as_ref()), report)?;
     let output = &compiled.outputs[0];
-    let inventory = Inventory::parse(INVENTORY_FILE, &output.files[INVENTORY_FILE].parts().concat())?;
+    let inventory = Inventory::parse(INVENTORY_FILE, &output.files[INVENTORY_FILE].whole())?;
 
     let cluster = Discovery::of(api)?;
     let children = Vec::from_iter(inventory.stages.iter().map(|stage| child_of(output, target, stage)));
@@ -72,7 +72,7 @@ fn is_linked(record: &ComponentRecord) -> bool {
 fn child_of(output: &Output, target: Target, stage: &StageRecord) -> Value {
     let ending = if target == Target::Flux { "stage.yaml" } else { "yaml" };
     let file = output.files.get(&format!("apps/{}.{ending}", stage.deployed_by()));
-    file.and_then(|text| yaml::read_value("output", &text.parts().concat()).ok()).unwrap_or_default()
+    file.and_then(|text| yaml::read_value("output", &text.whole()).ok()).unwrap_or_default()
 }
 
 /// The files of other stages only steer the controller.
