@@ -1,15 +1,17 @@
 //! The example fleet, and the controllers' settings. The test driver knows none of those.
 
+use std::collections::BTreeSet;
+
 use aicr::Target;
 use serde_json::json;
 
 use crate::charts::*;
-use crate::harness::api::{Event, is_rolled_out};
+use crate::harness::api::{Event, is_observed, is_rolled_out};
 use crate::harness::operators::SEALED_SECRETS;
 use crate::harness::world::{LAB, Setup, World};
 use crate::harness::{throughout, until};
 use crate::scenarios::tidy;
-use crate::support::{deployment, parse, resource, to_yaml};
+use crate::support::{deployment, parse, resource, text, to_yaml};
 
 fn real_world(target: Target) -> World {
     let world = World::start(Setup::of(target));
@@ -138,6 +140,29 @@ mod flux {
         #[ignore = "needs the real controller"]
         fn a_cluster_of_the_example_installs() {
             super::super::a_cluster_of_the_example_installs(Target::Flux);
+        }
+
+        #[test]
+        #[ignore = "needs the real controller"]
+        fn a_cluster_fetches_no_other_clusters_files_in_either_layout() {
+            let world = real_world(Target::Flux);
+            let components = operator_and_user(&world);
+            let other = json!({"kind": "Cluster", "name": "lab-2", "kubernetes": "1.34", "components": components});
+            world.project.write("recipes/other.yaml", &to_yaml(&other));
+            for (layout, folders) in [("own", vec![LAB]), ("shared", vec!["_shared", LAB])] {
+                world.project.replace("aicr.yaml", "own", layout);
+                world.deploy("dra", &components);
+                world.settle();
+                world.bootstrap();
+                let source = format!("/apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system/gitrepositories/{LAB}");
+                until("the source", || is_observed(&world.control.get(&source).unwrap()));
+                let artifact = world.control.get(&source).unwrap()["status"]["artifact"]["path"].take();
+                let archive = world.cluster.folder().join("artifacts").join(text(&artifact));
+                let listing = world.project.run("tar", &format!("tzf {}", archive.display()));
+                let files = listing.lines().filter(|path| path.ends_with(".yaml"));
+                let found = BTreeSet::from_iter(files.map(|path| path.split('/').nth(2).unwrap_or(path)));
+                assert_eq!(Vec::from_iter(found), folders);
+            }
         }
 
         #[test]

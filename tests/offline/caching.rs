@@ -148,12 +148,12 @@ fn a_flux_cluster_fetches_all_that_it_applies_and_no_other_cluster() {
     };
     let own = source();
     project.commit_all();
-    assert_eq!(own["sparseCheckout"], serde_json::json!(["out/flux"]));
+    assert_eq!(own["sparseCheckout"], serde_json::json!(["out/flux/"]));
     project.write(".gitignore", own["ignore"].as_str().unwrap());
     let ignored = project.git("check-ignore --no-index out/flux/c0/apps/a out/flux/c1/apps/a out/flux/_shared/a/b");
     assert_eq!(ignored.trim(), "out/flux/c1/apps/a");
 
     project.remove(".gitignore");
     project.append("aicr.yaml", "layout: shared\n");
-    assert_eq!(source()["sparseCheckout"], serde_json::json!(["out/flux/c0", "out/flux/_shared"]));
+    assert_eq!(source()["sparseCheckout"], serde_json::json!(["out/flux/c0/", "out/flux/_shared/"]));
 }

@@ -212,7 +212,7 @@ files:
   bootstrap/root.yaml: be5cdf5275977d37
 
   # source
-  bootstrap/source.yaml: 9bb4a88ac3e554bd
+  bootstrap/source.yaml: 07ecbdd1ed2fedae
 
   # guards
   health/guards.yaml: e630652a68ea9e17

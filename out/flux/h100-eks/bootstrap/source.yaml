@@ -12,7 +12,7 @@ spec:
     branch: main
   interval: 1m
   sparseCheckout:
-  - out/flux
+  - out/flux/
   ignore: |
     /out/flux/*
     !/out/flux/h100-eks/

@@ -122,13 +122,14 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
 /// The fields that keep other clusters, and the rest of the repository, out of a GitRepository's artifact.
 fn only_own_paths(emitter: &Emitter) -> Value {
     let (folder, cluster) = (&emitter.options.path, emitter.name());
+    // Without its last slash, `gpu-1` would bring `gpu-10` along.
     if !emitter.output.shared.is_empty() {
-        return json!({"sparseCheckout": [format!("{folder}/{cluster}"), format!("{folder}/{SHARED}")]});
+        return json!({"sparseCheckout": [format!("{folder}/{cluster}/"), format!("{folder}/{SHARED}/")]});
     }
     // A sparse checkout fails on a folder that is missing. This way the cluster can still move to the shared layout.
     let literal =
         ["\\", "*", "?", "["].iter().fold(folder.clone(), |path, sign| path.replace(sign, &format!("\\{sign}")));
-    json!({"sparseCheckout": [folder], "ignore": format!("/{literal}/*\n!/{literal}/{cluster}/\n!/{literal}/{SHARED}/\n")})
+    json!({"sparseCheckout": [format!("{folder}/")], "ignore": format!("/{literal}/*\n!/{literal}/{cluster}/\n!/{literal}/{SHARED}/\n")})
 }
 
 fn bootstrap(emitter: &mut Emitter) {
