@@ -116,6 +116,9 @@ impl<'a> Finder<'a> {
     /// As [`Self::as_of`], for a run that publishes or reviews. Before a project passes for new, a
     /// shallow clone fetches the rest of its history.
     pub fn require_as_of(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+        if let Some(published) = self.on_branch_of_its_own(commit)? {
+            return Ok(Some(published));
+        }
         let home = self.as_of(commit)?;
         if home.is_some() || !self.git.is_shallow() || !commit.map_or(Ok(false), |commit| self.has_project(commit))? {
             return Ok(home);
@@ -124,6 +127,19 @@ impl<'a> Finder<'a> {
         let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
         let finder = Finder::new(self.world, Git::require(deeper.as_ref())?, self.project);
         Finder { known_tip: self.known_tip, remote: self.remote, ..finder }.as_of(commit)
+    }
+
+    /// The output on a branch without sources that a commit's settings name. What the commit itself has is left over.
+    fn on_branch_of_its_own(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+        let Some(commit) = commit else { return Ok(None) };
+        let Some(Placement { branch, .. }) = self.stored_placement(commit, &self.current.folder)? else {
+            return Ok(None);
+        };
+        let holds_sources = branch == default_branch() || self.git.current_branch().as_ref() == Some(&branch);
+        if holds_sources || self.in_commit(Some(commit))?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.in_commit(self.tip_of(&branch)?)?.filter(|home| home.is_apart))
     }
 
     /// The newest that this clone has of a branch. `origin` is asked only if the clone would not know of it.

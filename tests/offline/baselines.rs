@@ -175,3 +175,16 @@ fn a_merge_keeps_the_other_sides_pending_removal_however_it_is_settled() {
     assert!(!has_removal(&afterwards));
     afterwards.aicr("diff --base main").ok().says("the removal of gone is forgotten");
 }
+
+#[test]
+fn output_that_main_has_left_over_does_not_hide_what_its_own_branch_deploys() {
+    let project = Project::of_manifests(crate::support::CONFIG_MAP, "");
+    project.compile();
+    project.append("aicr.yaml", "branch: deploy\n");
+    project.replace("recipes/objects.yaml", "a: b", "a: deployed");
+    project.commit_all();
+    project.aicr("compile --commit --branch deploy").ok();
+    project.aicr("diff --base main").ok().omits("ConfigMap");
+    project.replace("recipes/objects.yaml", "a: deployed", "a: b");
+    project.aicr("diff --base main").ok().says("ConfigMap/settings").says("deployed");
+}
