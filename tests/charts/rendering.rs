@@ -148,7 +148,18 @@ fn a_chart_that_prints_any_part_of_the_date_is_refused() {
     for expression in [r#"now | date "2006""#, r#"dateInZone "01-02" now "UTC""#] {
         Project::of_chart(&printing(expression), "").aicr("compile").refused("`data.a` of ConfigMap/settings");
     }
-    Project::of_chart(&printing(r#"empty now"#), "").compile();
+    let through_tpl = Project::of_chart(&printing("tpl .Values.year ."), "");
+    through_tpl.write("recipes/w/values.yaml", "year: '{{ now | date \"2006\" }}'\n");
+    through_tpl.aicr("compile").refused("`data.a` of ConfigMap/settings");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn another_tools_template_is_neither_a_clock_nor_a_lookup() {
+    let expression = r#"list (empty now) (.Files.Get "files/templates/mail") `{{ now }} {{ (lookup "v1" "Secret" "a" "b").data }}` (lookup "v1" "Secret" "a" "b" | len | lt -1)"#;
+    let project = Project::of_chart(&printing(expression), "");
+    project.write("recipes/w/files/templates/mail", "Sent {{ now }}");
+    project.compile().omits("warning");
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl Attempt<'_> {
     }
 }
 
-/// It finds the CRDs. As a repeat and a trial in one, it also shows that a chart is stable and the same on an upgrade.
+/// It finds the CRDs. Unless the chart is pure, it is a repeat and a trial in one, to be held against the last round.
 struct FirstRound {
     request: RenderRequest,
     brief: Result<Arc<RenderBrief>>,
@@ -157,7 +157,8 @@ impl Renderer<'_> {
             occasion: Occasion::Install,
         };
         let trials = &outline.occasions.trials;
-        let is_pure = trials.is_empty() && outline.purity.as_ref().is_some_and(|each| each.holds_with(&job.values));
+        let is_pure = trials.is_empty()
+            && outline.purity.as_ref().is_some_and(|each| each.holds_with(outline.defaults(), &job.values));
         let repeat = request.repeated(trials.first().copied().unwrap_or(Occasion::Install));
         let precedents = self.precedents.like(&repeat);
         // A pure chart's first round is its last, unless its precedent needed another.

@@ -17,7 +17,7 @@ use crate::kubernetes::Object;
 
 const MOST_FOR_ONE_RELEASE: usize = 16;
 
-/// A render that came out the same twice.
+/// A render that is known to be stable.
 pub struct Precedent {
     pub request: RenderRequest,
     pub result: Arc<Rendered>,

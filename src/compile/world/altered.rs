@@ -6,7 +6,7 @@ use regex::Captures;
 use serde_json::{Map, json};
 
 use super::chart::ChartFiles;
-use super::template_text::{ACTION, EXACT_ACTION, LOOKUP, TOKEN, WORD, actions, is_template, quoted_in, templates};
+use super::template_text::{EXACT_ACTION, TOKEN, WORD, actions, is_template, lookups, quoted_in, templates};
 
 /// The templates that read the clock, as if every part of its time, from the year to the second, were another.
 pub fn on_another_day(files: &ChartFiles) -> ChartFiles {
@@ -34,7 +34,7 @@ pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> Cha
             words.extend(quoted_in(action).chain(WORD.find_iter(action).map(|word| word.as_str())).map(str::to_owned));
         }
         if template.contains("lookup") {
-            let answered = ACTION.replace_all(&template, |action: &Captures| answer(&action[0], &template, apis));
+            let answered = EXACT_ACTION.replace_all(&template, |action: &Captures| answer(&action[0], &template, apis));
             edited.insert(name.clone(), answered.as_bytes().to_vec());
         }
     }
@@ -77,5 +77,9 @@ fn answer(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
             call[0].into()
         }
     };
-    LOOKUP.replace_all(action, replace).into()
+    let mut answered = action.to_owned();
+    for call in Vec::from_iter(lookups(action)).iter().rev() {
+        answered.replace_range(call.get_match().range(), &replace(call));
+    }
+    answered
 }

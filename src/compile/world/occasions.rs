@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::altered::on_another_day;
 use super::chart::ChartFiles;
 use super::render::Occasion;
-use super::template_text::{CHAIN, LOOKUP, actions, quoted_in, templates, without_quoted};
+use super::template_text::{CHAIN, actions, lookups, quoted_in, templates, without_quoted};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Occasions {
             spread(&units, direct.collect(), |known, other| other.uses(known))
         };
         let on_upgrade = depending_on(&|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
-        let on_lookups = depending_on(&|action| LOOKUP.is_match(action));
+        let on_lookups = depending_on(&|action| action.contains("lookup") && lookups(action).next().is_some());
         if !on_upgrade.is_empty() && !on_lookups.is_empty() && on_upgrade.is_disjoint(&on_lookups) {
             // In no template can the one hide the other.
             occasions.trials.push(Occasion::UpgradeWithLookups);

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::chart::ChartFiles;
 use super::template_text::{EXACT_ACTION, TOKEN, is_template};
+use crate::base::json::{entries, items};
 use crate::base::yaml;
 
 /// The keywords, and the functions whose result depends on their arguments alone. Any other may be random.
@@ -82,15 +83,37 @@ impl Purity {
         Some(())
     }
 
-    /// Whether it holds with these values, which `tpl` may run.
-    pub fn holds_with(&self, values: &Value) -> bool {
-        !self.calls_tpl || !values.to_string().contains("{{")
+    /// Whether it holds with these values, which `tpl` may run and `toYaml` may print.
+    pub fn holds_with(&self, defaults: &Value, values: &Value) -> bool {
+        let has_template = self.calls_tpl && values.to_string().contains("{{");
+        !has_template && !has_keys_without_an_order(&[defaults, values])
     }
 
     /// Whether the chart can tell that a cluster has this API.
     pub fn reads(&self, api: &str) -> bool {
         self.may_read_any_api || self.apis.contains(api)
     }
+}
+
+/// Go's YAML sorts `a100` before `a10g`, that before `a30`, and that before `a100`, so it prints such keys in any order.
+/// It takes one start that ends in a digit, and goes on with a digit in one key and with a letter in another.
+fn has_keys_without_an_order(mappings: &[&Value]) -> bool {
+    let (mut before_digit, mut before_letter) = (BTreeSet::new(), BTreeSet::new());
+    let mut pending = mappings.to_vec();
+    while let Some(value) = pending.pop() {
+        pending.extend(items(value));
+        for (key, inner) in entries(value) {
+            pending.push(inner);
+            for (index, _) in key.match_indices(|each: char| each.is_ascii_digit()) {
+                match key[index + 1..].chars().next() {
+                    Some(next) if next.is_ascii_digit() => before_digit.insert(&key[..=index]),
+                    Some(next) if next.is_alphabetic() => before_letter.insert(&key[..=index]),
+                    _ => continue,
+                };
+            }
+        }
+    }
+    !before_digit.is_disjoint(&before_letter)
 }
 
 /// In a values file, comments often show one.
@@ -133,14 +156,22 @@ mod tests {
         }
         assert!(purity("{{ tpl .Values.a . }}", &[("values.yaml", "a: '{{ now }}'")]).is_none());
         assert!(purity(r#"{{ tpl (.Files.Get "a.md") . }}"#, &[("a.md", "{{ now }}")]).is_none());
-        assert!(!purity("{{ tpl .Values.a . }}", &[]).unwrap().holds_with(&json!({"a": ["{{ now }}"]})));
+        assert!(!purity("{{ tpl .Values.a . }}", &[]).unwrap().holds_with(&Value::Null, &json!({"a": ["{{ now }}"]})));
+    }
+
+    #[test]
+    fn keys_that_go_cannot_sort_are_a_doubt() {
+        let (printer, defaults) =
+            (purity("{{ toYaml .Values }}", &[]).unwrap(), json!({"gpus": {"a100": 1, "a30": 1}}));
+        assert!(printer.holds_with(&defaults, &json!({"gpus": {"h100": 1, "k8s": 1}})));
+        assert!(!printer.holds_with(&defaults, &json!({"gpus": {"a10g": 1}})));
     }
 
     #[test]
     fn a_word_that_is_no_call_is_harmless() {
         let template = r#"now {{/* randAlpha }} */}}{{ tpl .Values.now $ | default "uuidv4" }}{{ $keys := 1.5 }}"#;
         let found = purity(template, &[("values.yaml", "a: b # or {{ now }}"), ("README.md", "{{ now }}")]);
-        assert!(found.unwrap().holds_with(&json!({"a": "b"})));
+        assert!(found.unwrap().holds_with(&Value::Null, &json!({"a": "b"})));
     }
 
     #[test]

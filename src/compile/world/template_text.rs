@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::chart::ChartFiles;
 use crate::base::words::pattern;
@@ -18,7 +18,7 @@ const LITERAL: &str = r#""(?:\\.|[^"\\])*"|`[^`]*`|'(?:\\.|[^'\\])*'"#;
 pub static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_-]+"));
 pub static CHAIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\.[A-Za-z0-9_]+)+"));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([A-Za-z0-9_./-]+)""#));
-pub static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([{(|=\s-])lookup(\s+["$.(`])"#));
+static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([{(|=\s-])lookup(\s+["$.(`])"#));
 
 /// The files that Helm or `tpl` may run as templates.
 pub fn templates(files: &ChartFiles) -> impl Iterator<Item = (&String, Cow<'_, str>)> {
@@ -37,11 +37,19 @@ pub fn without_quoted(action: &str) -> Cow<'_, str> {
     QUOTED.replace_all(action, " ")
 }
 
+/// The calls of `lookup` in an action, each from the character before it. One between backticks is another tool's.
+pub fn lookups(action: &str) -> impl Iterator<Item = Captures<'_>> {
+    LOOKUP
+        .captures_iter(action)
+        .filter(|call| action[..call.get_match().start()].matches('`').count().is_multiple_of(2))
+}
+
 pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     ACTION.find_iter(template).map(|action| action.as_str())
 }
 
 /// Whether Helm itself runs a file of a chart, and not only a `tpl` that may be given it.
 pub fn is_template(name: &str) -> bool {
-    name.starts_with("templates/") || name.contains("/templates/")
+    let parts: Vec<_> = name.split('/').collect();
+    parts.chunks(2).find(|pair| pair[0] != "charts").is_some_and(|pair| pair[0] == "templates")
 }

@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::error::HelmError;
 use super::output::Printed;
@@ -22,14 +24,18 @@ use crate::kubernetes::parse_version;
 pub struct Binary {
     path: PathBuf,
     version: String,
+    /// Holds [`LATER_ZONE`], once a repeat needs it.
+    zones: OnceLock<Result<TempDir>>,
 }
+
+const LATER_ZONE: &str = "later";
 
 impl Binary {
     pub fn find(cache: &Cache) -> Result<Self> {
         let Ok(path) = which::which("helm") else { return Err(HelmError::NotInstalled.into()) };
         let identity = identity(&path);
         if let Some(version) = identity.as_ref().and_then(|key| cache.get(Section::Notes, key)) {
-            return Ok(Self { path, version });
+            return Ok(Self { path, version, zones: OnceLock::new() });
         }
         let output = Command::new(&path).args(["version", "--template", "{{.Version}}"]).output();
         let output = output.context(|| format!("cannot run {}", path.display()))?;
@@ -40,7 +46,7 @@ impl Binary {
         if let Some(key) = identity {
             cache.put(Section::Notes, &key, &version);
         }
-        Ok(Self { path, version })
+        Ok(Self { path, version, zones: OnceLock::new() })
     }
 
     pub fn version(&self) -> &str {
@@ -92,7 +98,7 @@ impl Binary {
     /// Renders the chart at `path`.
     pub fn template(&self, path: &Path, request: &RenderRequest) -> Result<Printed> {
         let path = std::path::absolute(path).context(|| "cannot locate the chart".into())?;
-        let mut command = self.sealed_command(request.is_repeat);
+        let mut command = self.sealed_command(request.is_repeat)?;
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
         command.args(["--include-crds", "--values", "-"]);
@@ -125,15 +131,29 @@ impl Binary {
     }
 
     /// Helm with nothing from the environment: no kubeconfig, namespace, plugin or time zone.
-    fn sealed_command(&self, is_repeat: bool) -> Command {
+    fn sealed_command(&self, is_repeat: bool) -> Result<Command> {
         let mut command = Command::new(&self.path);
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy())));
         command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, NOTHING)));
-        // A repeat runs in another zone, so that a template which prints the time differs even within a second.
-        command.env("TZ", if is_repeat { "Etc/GMT-14" } else { "UTC" });
+        // In that zone any date differs, even one that reaches a template through `tpl`.
+        command.env("TZ", if is_repeat { self.later_zone()? } else { "UTC".into() });
         // Helm lives for a moment; collecting less garbage makes it a third faster.
         command.env("GOGC", "400");
-        command
+        Ok(command)
+    }
+
+    /// The file of a time zone that is over a year ahead, in the format of RFC 8536.
+    fn later_zone(&self) -> Result<PathBuf> {
+        const SECONDS_AHEAD: u32 = ((400 * 24 + 7) * 60 + 11) * 60 + 5;
+        let write = || {
+            // No transitions, one type of time, and four bytes for its name.
+            let counts = [0, 0, 0, 0, 1, 4, SECONDS_AHEAD].map(u32::to_be_bytes).concat();
+            let folder = private_folder()?;
+            fs::write(folder.path().join(LATER_ZONE), [&b"TZif"[..], &[0; 16], &counts, b"\0\0LTR\0"].concat())?;
+            std::io::Result::Ok(folder)
+        };
+        let folder = self.zones.get_or_init(|| write().context(|| "cannot write a temporary file".into()));
+        Ok(folder.as_ref().map_err(Clone::clone)?.path().join(LATER_ZONE))
     }
 }
 
