@@ -66,9 +66,9 @@ impl Lock {
     pub fn parse(text: Option<&str>) -> Result<Self> {
         let Some(text) = text else { return Ok(Self::default()) };
         let (ours, theirs) = sides_of_conflicts(text);
-        let mut lock: Self = yaml::read_versioned(LOCK_FILE, &ours, FORMAT)?;
+        let mut lock: Self = yaml::read_versioned(LOCK_FILE, &ours, FORMAT, |_| ())?;
         if theirs != ours {
-            lock.keep_pins_of(&yaml::read_versioned(LOCK_FILE, &theirs, FORMAT)?);
+            lock.keep_pins_of(&yaml::read_versioned(LOCK_FILE, &theirs, FORMAT, |_| ())?);
         }
         Ok(lock)
     }
@@ -96,7 +96,7 @@ impl Lock {
 
     /// Reports what has changed under the pins of `locked`. Archives are checked as they are opened.
     pub fn check_against(&self, locked: &Self, report: &mut Report) {
-        let hint = "see what it changes with `aicr diff --update-lock`, and take it with `aicr compile --update-lock`";
+        let hint = "see what it changes with `aicr diff --base HEAD --update-lock`, and take it with `aicr compile --update-lock`";
         if let (Some(now), Some(then)) = (&self.helm, &locked.helm)
             && now != then
         {

@@ -1,5 +1,7 @@
 //! Reads an inventory of any released format.
 
+use serde_json::Value;
+
 use super::record::{INVENTORY_FORMAT, Inventory, Role, StageOutline};
 use crate::base::diagnostic::Result;
 use crate::base::yaml;
@@ -7,11 +9,21 @@ use crate::language::Delivery;
 
 impl Inventory {
     pub fn parse(path: &str, text: &str) -> Result<Self> {
-        let mut inventory: Self = yaml::read_versioned(path, text, INVENTORY_FORMAT)?;
+        let mut inventory: Self = yaml::read_versioned(path, text, INVENTORY_FORMAT, drop_unused_fields)?;
         if inventory.is_format_1() {
             inventory.retired = stages_of_pending_removals(&inventory);
         }
         Ok(inventory)
+    }
+}
+
+/// Format 1 recorded `resources: false`, for a removal that took two commits.
+fn drop_unused_fields(document: &mut Value) {
+    for group in ["components", "removed"] {
+        let records = document.get_mut(group).and_then(Value::as_object_mut).into_iter().flatten();
+        for record in records.filter_map(|(_, record)| record.as_object_mut()) {
+            record.shift_remove("drained");
+        }
     }
 }
 
@@ -78,6 +90,15 @@ mod tests {
             ["leaving", "leaving-guard", "leaving-resources"].iter().all(|name| retired(&after, false).contains(name))
         );
         assert_eq!(after.removed["leaving"].guarded_kinds, before.removed["leaving"].guarded_kinds);
+    }
+
+    #[test]
+    fn a_field_that_only_format_1_used_is_read_past() {
+        let project = released("flux-own");
+        let (path, text) =
+            project.world.commits["last"].iter().find(|(path, _)| path.ends_with("inventory.yaml")).unwrap();
+        let drained = text.replace("\n    inputs: ", "\n    drained: true\n    inputs: ");
+        assert!(drained != *text && Inventory::parse(path, &drained).unwrap() == inventory(&project));
     }
 
     #[test]

@@ -136,9 +136,6 @@ pub struct ComponentRecord {
     /// Resources of those kinds that the output itself removes in order, as `crd namespace/name`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub own_resources: BTreeSet<String>,
-    /// Whether it says `resources: false`.
-    #[serde(rename = "drained", default, skip_serializing_if = "is_default")]
-    pub resources_disabled: bool,
     /// Whether it says `retain: ["*"]`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retained: bool,

@@ -48,14 +48,15 @@ pub fn documents_in(text: &str) -> Vec<Value> {
 }
 
 /// A file that the compiler wrote earlier. One from a newer format is refused before it is interpreted.
-pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32) -> Result<T> {
-    let value = read_value(name, text)?;
+pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32, migrate: fn(&mut Value)) -> Result<T> {
+    let mut value = read_value(name, text)?;
     if let Some(found) = value["format"].as_u64()
         && found > u64::from(format)
     {
         let message = format!("{name} has format {found}, and this aicr reads up to format {format}: upgrade aicr");
         return Diagnostic::error(message).into();
     }
+    migrate(&mut value);
     serde_json::from_value(value).context(|| format!("{name} is damaged; restore it from Git"))
 }
 

@@ -79,7 +79,6 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         own_resources: own_resources(plan, &guarded_kinds),
         guarded_kinds,
         retained: component.is_retained_whole(),
-        resources_disabled: component.spec.resources == Some(false),
         exclusive: exclusive_kinds(plan, name),
         jobs: BTreeMap::new(),
         without_namespace: !has_namespace,
