@@ -22,9 +22,11 @@ pub fn removed_on_the_way(transition: Transition, diff: &ObjectDiff) -> Option<H
         count(ids.len(), "object")
     );
     let hazard = migration(transition, "removed", &ids, summary)?
-        .step("first commit: compile the recipes as the clusters run them; second commit: this change")
-        .step("if nothing was changed, a pod asks for that Job by a name that it never had: accept this");
-    Some(hazard)
+        .step("first commit: compile the recipes as the clusters run them; second commit: this change");
+    if !ids.iter().any(|id| id.is("batch/Job")) {
+        return Some(hazard.step("if nothing was changed, settle the `meaning` hazards first"));
+    }
+    Some(hazard.step("if nothing was changed, a pod asks for that Job by a name that it never had: accept this"))
 }
 
 /// Finished Jobs that Flux would prune from their old stage and create again in their new one.
