@@ -172,7 +172,12 @@ mod real_release {
         migrate(&world);
         world.settle();
         tidy(&world);
-        assert_eq!(running(&world), before);
+        // Flux upgrades a linked chart whose version or values are written anew, and Helm keeps a record of that.
+        let [before, after] = [before, running(&world)].map(|mut objects| {
+            objects.retain(|name, _| !name.contains("/sh.helm.release.v1."));
+            objects
+        });
+        assert_eq!(after, before);
     }
 
     fn rendered(target: Target) {
