@@ -9,11 +9,11 @@ chart: {repository: oci://registry.k8s.io/dra-driver-nvidia/charts, name: dra-dr
 # gpu-operator ships the same CRDs, and only a rendered copy can be left out.
 charts: rendered
 dependsOn: [gpu-operator]
+# Before Kubernetes 1.34, the cluster must list its beta of `resource.k8s.io` under `provides`.
 requires:
   kubernetes: ">= 1.32"
   because: earlier versions have no Dynamic Resource Allocation that it can use
 values:
-  # Before Kubernetes 1.34, set `resourceApiVersion` to the beta API that the cluster `provides`.
   # Where gpu-operator puts the driver.
   nvidiaDriverRoot: /run/nvidia/driver
   # The device plugin hands out the GPUs; `gpuMode: dra` is the way to change that.

@@ -35,6 +35,50 @@ fn nothing_of_the_environment_reaches_a_render() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_chart_sees_only_the_apis_that_its_cluster_serves() {
+    let helper = r#"{{ define "apiVersions.has" }}{{ .context.Capabilities.APIVersions.Has .api }}{{ end }}"#;
+    let questions = [
+        (r#".Capabilities.APIVersions.Has "policy/v1beta1""#, "false"),
+        (r#""autoscaling/v2beta2" | $.Capabilities.APIVersions.Has"#, "false"),
+        (r#"has "batch/v1beta1" .Capabilities.APIVersions"#, "false"),
+        (r#"include "apiVersions.has" (dict "context" $ "api" "resource.k8s.io/v1")"#, r#""false""#),
+        (r#".Capabilities.APIVersions.Has "resource.k8s.io/v1beta2""#, "true"),
+        (r#".Capabilities.APIVersions.Has "policy/v1""#, "true"),
+        (r#".Capabilities.APIVersions.Has "apps/v1/Deployment""#, "true"),
+        (r#".Capabilities.APIVersions.Has "v1""#, "true"),
+        (r#"print ".Capabilities.APIVersions""#, r#"".Capabilities.APIVersions""#),
+    ];
+    let asked = questions.map(|(question, _)| format!("({question})")).join(" ");
+    let project = Project::of_chart(&printing(&format!("list {asked}")), "");
+    project.write("recipes/w/templates/_helpers.tpl", helper);
+    project.replace("recipes/main.yaml", "1.34", "1.33");
+    project.append("recipes/main.yaml", "provides: [resource.k8s.io/v1beta2]\n");
+    project.compile();
+    let answers = questions.map(|(_, answer)| answer).join(",");
+    assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], format!("[{answers}]"));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_packed_chart_keeps_the_files_that_a_helmignore_around_it_names() {
+    let question = r#"list (.Capabilities.APIVersions.Has "policy/v1beta1") (.Files.Get "data.txt")"#;
+    let project = Project::of_chart("", "");
+    project.write("recipes/w/.helmignore", "*.txt\n");
+    project.chart("inner", &printing(question));
+    project.write("recipes/inner/data.txt", "kept");
+    project.run("helm", "package recipes/inner --destination recipes/w/charts");
+    project.compile();
+    assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], r#"[false,"kept"]"#);
+
+    project.run("helm", "package recipes/w --destination recipes");
+    project.remove("out");
+    project.define("chart: {path: w-1.0.0.tgz}");
+    project.compile();
+    assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], r#"[false,"kept"]"#);
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn helms_own_failure_is_passed_on() {
     let project = Project::of_chart("{{ required \"give a licence\" .Values.licence }}", "");
     project.aicr("compile").refused("give a licence").says("recipes/main.yaml:4").says("aicr values");
@@ -148,16 +192,36 @@ fn a_chart_that_prints_any_part_of_the_date_is_refused() {
     for expression in [r#"now | date "2006""#, r#"dateInZone "01-02" now "UTC""#] {
         Project::of_chart(&printing(expression), "").aicr("compile").refused("`data.a` of ConfigMap/settings");
     }
-    let through_tpl = Project::of_chart(&printing("tpl .Values.year ."), "");
-    through_tpl.write("recipes/w/values.yaml", "year: '{{ now | date \"2006\" }}'\n");
-    through_tpl.aicr("compile").refused("`data.a` of ConfigMap/settings");
+    for text in [r#"{{ dateInZone "2006" now "UTC" }}"#, "{{ div (now | unixEpoch) 3600 }}"] {
+        let in_defaults = Project::of_chart(&printing("tpl .Values.stamp ."), "");
+        in_defaults.write("recipes/w/values.yaml", &format!("stamp: '{text}'\n"));
+        let in_values = Project::of_chart(&printing("tpl .Values.stamp ."), &format!("values: {{stamp: '{text}'}}"));
+        let in_a_file = Project::of_chart(&printing(r#"tpl (.Files.Get "stamp") ."#), "");
+        in_a_file.write("recipes/w/stamp", text);
+        for project in [in_defaults, in_values, in_a_file] {
+            project.aicr("compile").refused("`data.a` of ConfigMap/settings");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn keys_that_helm_prints_in_any_order_are_written_in_one() {
+    let template = CONFIG_MAP.replace("{a: b}", "{{ toYaml .Values | nindent 2 }}");
+    let project = Project::of_chart(&template, "values: {a10g: x, a30: x, a100: x, l4: x, l40: x, l40s: x}");
+    for _ in 0..5 {
+        project.aicr("cache clear").ok();
+        project.compile();
+        let data = project.object("ConfigMap", "settings")["data"].take();
+        assert!(data.as_object().unwrap().keys().eq(["a100", "a10g", "a30", "l4", "l40", "l40s"]), "{data}");
+    }
 }
 
 #[test]
 #[ignore = "needs helm"]
 fn another_tools_template_is_neither_a_clock_nor_a_lookup() {
-    let expression = r#"list (empty now) (.Files.Get "files/templates/mail") `{{ now }} {{ (lookup "v1" "Secret" "a" "b").data }}` (lookup "v1" "Secret" "a" "b" | len | lt -1)"#;
-    let project = Project::of_chart(&printing(expression), "");
+    let expression = r#"list (empty now) (tpl "a" .) .Values.mail (.Files.Get "files/templates/mail") `{{ now }} {{ (lookup "v1" "Secret" "a" "b").data }}` (lookup "v1" "Secret" "a" "b" | len | lt -1)"#;
+    let project = Project::of_chart(&printing(expression), "values: {mail: 'At {{ now }}'}");
     project.write("recipes/w/files/templates/mail", "Sent {{ now }}");
     project.compile().omits("warning");
 }

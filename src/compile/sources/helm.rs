@@ -7,14 +7,14 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::precedent::{Precedent, Precedents};
-use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::largest_first;
 use crate::base::source::Span;
 use crate::compile::world::World;
 use crate::compile::world::chart::Chart;
 use crate::compile::world::outline::ChartOutline;
-use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::render::{Occasion, RenderBrief, RenderRequest, Rendered, unless_refused};
 use crate::inventory::{LOCK_FILE, Lock, archive_pin, pinned_digest};
 use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
 use crate::language::{Cluster, ComponentName, ReleaseName};
@@ -269,14 +269,6 @@ impl Renderer<'_> {
             }
         }
         Ok((different, is_any_the_same))
-    }
-}
-
-/// `None` if the chart refuses a trial. A Helm that could not run has shown nothing, and stays an error.
-pub fn unless_refused<T>(trial: Result<T>) -> Result<Option<T>> {
-    match trial {
-        Err(errors) if errors.severity() == Some(Severity::Unverified) => Err(errors),
-        other => Ok(other.ok()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::helm::{Render, unless_refused};
+use super::helm::Render;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{entries, is_truthy};
 use crate::base::source::Location;
@@ -14,7 +14,7 @@ use crate::base::yaml::Node;
 use crate::compile::resolve::Resolved;
 use crate::compile::world::World;
 use crate::compile::world::outline::{ChartOutline, ROOT};
-use crate::compile::world::render::RenderRequest;
+use crate::compile::world::render::{RenderRequest, unless_refused};
 use crate::language::ValuePath;
 
 /// A value of the project's own that looks wrong.

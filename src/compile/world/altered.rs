@@ -3,25 +3,71 @@
 use std::collections::BTreeSet;
 
 use regex::Captures;
-use serde_json::{Map, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use super::chart::ChartFiles;
 use super::template_text::{EXACT_ACTION, TOKEN, WORD, actions, is_template, lookups, quoted_in, templates};
 
-/// The templates that read the clock, as if every part of its time, from the year to the second, were another.
-pub fn on_another_day(files: &ChartFiles) -> ChartFiles {
-    let shift = |token: &Captures| {
-        if &token[0] == "now" { r#"(dateModify "9637h13m7s" now)"#.into() } else { token[0].to_owned() }
-    };
+/// What stands for `now` in a copy.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Clock {
+    Today,
+    /// In templates, every part of the time is another, from the year to the second.
+    LaterInTemplates,
+    /// So it is in values and other files too, since `tpl` runs them.
+    LaterEverywhere,
+    /// The render fails if `tpl` runs a value or a file that reads the time.
+    FailingInTexts,
+}
+
+impl Clock {
+    fn in_templates(self) -> &'static str {
+        match self {
+            Self::Today | Self::FailingInTexts => "now",
+            Self::LaterInTemplates | Self::LaterEverywhere => "(dateModify `9637h13m7s` now)",
+        }
+    }
+
+    fn in_texts(self) -> &'static str {
+        match self {
+            Self::Today | Self::LaterInTemplates => "now",
+            Self::LaterEverywhere => self.in_templates(),
+            Self::FailingInTexts => "(fail `the clock is read`)",
+        }
+    }
+}
+
+/// The files that such a clock changes.
+pub fn files_with_clock(clock: Clock, files: &ChartFiles) -> ChartFiles {
     let mut changed = ChartFiles::new();
-    for (name, template) in templates(files).filter(|(name, text)| is_template(name) && text.contains("now")) {
-        let later =
-            EXACT_ACTION.replace_all(&template, |action: &Captures| TOKEN.replace_all(&action[0], shift).into_owned());
-        if later != template {
-            changed.insert(name.clone(), later.as_bytes().to_vec());
+    for (name, text) in templates(files) {
+        let time = if is_template(name) { clock.in_templates() } else { clock.in_texts() };
+        let altered = with_time(time, &text);
+        if altered != text {
+            changed.insert(name.clone(), altered.into_bytes());
         }
     }
     changed
+}
+
+pub fn values_with_clock(clock: Clock, values: &Value) -> Value {
+    match values {
+        Value::String(text) => with_time(clock.in_texts(), text).into(),
+        Value::Array(items) => items.iter().map(|item| values_with_clock(clock, item)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key.clone(), values_with_clock(clock, field))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+fn with_time(time: &str, text: &str) -> String {
+    if !text.contains("now") {
+        return text.to_owned();
+    }
+    let replace = |token: &Captures| if &token[0] == "now" { time.to_owned() } else { token[0].to_owned() };
+    EXACT_ACTION.replace_all(text, |action: &Captures| TOKEN.replace_all(&action[0], replace).into_owned()).into_owned()
 }
 
 /// The chart as if every `lookup` found an object, in which every word of the chart is a key. One that

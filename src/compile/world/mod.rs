@@ -1,7 +1,9 @@
 //! The compiler's only way to the outside.
 
 pub mod altered;
+pub mod capabilities;
 pub mod chart;
+pub mod key_order;
 pub mod kustomize;
 pub mod noted;
 pub mod occasions;

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::altered::on_another_day;
+use super::altered::{Clock, files_with_clock};
 use super::chart::ChartFiles;
 use super::render::Occasion;
-use super::template_text::{CHAIN, actions, lookups, quoted_in, templates, without_quoted};
+use super::template_text::{CHAIN, actions, is_template, lookups, quoted_in, templates, without_quoted};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Occasions {
     /// Those on which the chart may render otherwise than on an install.
     pub trials: Vec<Occasion>,
     pub reads_the_clock: bool,
+    /// Whether a file that is no template calls `now`. That may be for `tpl`, or for another tool.
+    pub has_a_text_that_reads_the_clock: bool,
     /// What is quoted in the templates that depend on an occasion, and in the helpers that those use.
     quoted: BTreeSet<String>,
     /// The last `parent.key` of each chain there. A key that starts one, or is quoted, has no parent.
@@ -39,7 +41,14 @@ impl Unit<'_> {
 
 impl Occasions {
     pub fn of(files: &ChartFiles) -> Self {
-        let mut occasions = Self { reads_the_clock: !on_another_day(files).is_empty(), ..Self::default() };
+        let mut occasions = Self::default();
+        for name in files_with_clock(Clock::LaterEverywhere, files).keys() {
+            if is_template(name) {
+                occasions.reads_the_clock = true;
+            } else {
+                occasions.has_a_text_that_reads_the_clock = true;
+            }
+        }
         let texts: Vec<_> = templates(files).collect();
         let units: Vec<_> = texts.iter().flat_map(|(name, text)| units_in(name, text)).collect();
         let depending_on = |is_sign: &dyn Fn(&str) -> bool| {

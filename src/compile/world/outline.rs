@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::capabilities::built_in_apis_asked_for;
 use super::chart::ChartFiles;
 use super::occasions::Occasions;
 use super::purity::Purity;
@@ -31,6 +32,7 @@ pub struct ChartOutline {
     pub ends: BTreeSet<String>,
     /// Of all its files.
     pub bytes: usize,
+    pub built_in_apis_asked_for: BTreeSet<String>,
     pub occasions: Occasions,
     pub purity: Option<Purity>,
     #[serde(skip)]
@@ -40,6 +42,7 @@ pub struct ChartOutline {
 impl ChartOutline {
     pub fn of(files: &ChartFiles) -> Self {
         let mut outline = Self { occasions: Occasions::of(files), purity: Purity::of(files), ..Self::default() };
+        outline.built_in_apis_asked_for = built_in_apis_asked_for(files);
         outline.bytes = files.values().map(Vec::len).sum();
         let texts: Vec<_> = templates(files).collect();
         for action in BTreeSet::from_iter(texts.iter().flat_map(|(_, text)| actions(text))) {

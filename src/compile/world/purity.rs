@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chart::ChartFiles;
+use super::key_order::has_keys_without_an_order;
 use super::template_text::{EXACT_ACTION, TOKEN, is_template};
-use crate::base::json::{entries, items};
 use crate::base::yaml;
 
 /// The keywords, and the functions whose result depends on their arguments alone. Any other may be random.
@@ -93,27 +93,6 @@ impl Purity {
     pub fn reads(&self, api: &str) -> bool {
         self.may_read_any_api || self.apis.contains(api)
     }
-}
-
-/// Go's YAML sorts `a100` before `a10g`, that before `a30`, and that before `a100`, so it prints such keys in any order.
-/// It takes one start that ends in a digit, and goes on with a digit in one key and with a letter in another.
-fn has_keys_without_an_order(mappings: &[&Value]) -> bool {
-    let (mut before_digit, mut before_letter) = (BTreeSet::new(), BTreeSet::new());
-    let mut pending = mappings.to_vec();
-    while let Some(value) = pending.pop() {
-        pending.extend(items(value));
-        for (key, inner) in entries(value) {
-            pending.push(inner);
-            for (index, _) in key.match_indices(|each: char| each.is_ascii_digit()) {
-                match key[index + 1..].chars().next() {
-                    Some(next) if next.is_ascii_digit() => before_digit.insert(&key[..=index]),
-                    Some(next) if next.is_alphabetic() => before_letter.insert(&key[..=index]),
-                    _ => continue,
-                };
-            }
-        }
-    }
-    !before_digit.is_disjoint(&before_letter)
 }
 
 /// In a values file, comments often show one.

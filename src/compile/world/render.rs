@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chart::Chart;
+use crate::base::diagnostic::{Result, Severity};
 use crate::base::digest::Digest;
 use crate::kubernetes::{Crd, Namespace, Object, Origin};
 use crate::language::ReleaseName;
@@ -58,6 +59,14 @@ impl Occasion {
 
     pub fn finds_lookups(self) -> bool {
         matches!(self, Self::Lookups | Self::UpgradeWithLookups)
+    }
+}
+
+/// `None` if the chart refuses a trial. A Helm that could not run has shown nothing, and stays an error.
+pub fn unless_refused<T>(trial: Result<T>) -> Result<Option<T>> {
+    match trial {
+        Err(errors) if errors.severity() == Some(Severity::Unverified) => Err(errors),
+        other => Ok(other.ok()),
     }
 }
 

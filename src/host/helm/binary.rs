@@ -135,7 +135,7 @@ impl Binary {
         let mut command = Command::new(&self.path);
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy())));
         command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, NOTHING)));
-        // In that zone any date differs, even one that reaches a template through `tpl`.
+        // In that zone any date differs, even the one that `date` falls back on when it is given no time.
         command.env("TZ", if is_repeat { self.later_zone()? } else { "UTC".into() });
         // Helm lives for a moment; collecting less garbage makes it a third faster.
         command.env("GOGC", "400");

@@ -7,6 +7,8 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
@@ -57,7 +59,7 @@ impl OpenChart {
         Self { digest: Digest::of([&archive]), content: ChartContent::Archive(archive), copy: OnceLock::new() }
     }
 
-    pub fn of_files(files: ChartFiles) -> Self {
+    fn of_files(files: ChartFiles) -> Self {
         let hashes = BTreeMap::from_iter(files.iter().map(|(name, bytes)| (name, Digest::of([bytes]))));
         Self { digest: Digest::of_data(&hashes), content: ChartContent::Folder(files), copy: OnceLock::new() }
     }
@@ -93,8 +95,7 @@ impl OpenChart {
         let mut budget = Budget::new();
         let mut files = ChartFiles::new();
         while let Some((name, bytes)) = pending.pop() {
-            let is_chart = name == ".tgz" || Path::new(&name).parent().is_some_and(|folder| folder.ends_with("charts"));
-            let Some(folder) = name.strip_suffix(".tgz").filter(|_| is_chart) else {
+            let Some(folder) = folder_of_packed_chart(&name) else {
                 files.insert(name, bytes);
                 continue;
             };
@@ -106,6 +107,42 @@ impl OpenChart {
         }
         Ok(files)
     }
+
+    /// This chart with its [`Self::files`] altered. What was packed is packed again, since Helm applies
+    /// `.helmignore` to all that is in a folder, and to nothing in an archive.
+    pub fn with_files(&self, mut files: ChartFiles) -> Result<Self> {
+        let ChartContent::Folder(originals) = &self.content else { return Ok(Self::of_archive(pack(&files, "")?)) };
+        for name in originals.keys() {
+            if let Some(folder) = folder_of_packed_chart(name) {
+                let start = format!("{folder}/");
+                files.insert(name.clone(), pack(&files, &start)?);
+                files.retain(|each, _| !each.starts_with(&start) || originals.contains_key(each));
+            }
+        }
+        Ok(Self::of_files(files))
+    }
+}
+
+/// Where a file is unpacked, if it is the archive of a subchart or, without a name, of the chart itself.
+fn folder_of_packed_chart(name: &str) -> Option<&str> {
+    let is_chart = name == ".tgz" || Path::new(name).parent().is_some_and(|folder| folder.ends_with("charts"));
+    if is_chart { name.strip_suffix(".tgz") } else { None }
+}
+
+/// An archive of the files whose names have this start.
+fn pack(files: &ChartFiles, start: &str) -> Result<Vec<u8>> {
+    let write = || {
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
+        for (name, bytes) in files {
+            if let Some(inner) = name.strip_prefix(start) {
+                let mut header = tar::Header::new_gnu();
+                header.set_size(bytes.len() as u64);
+                archive.append_data(&mut header, format!("{COPY}/{inner}"), &bytes[..])?;
+            }
+        }
+        archive.into_inner()?.finish()
+    };
+    write().context(|| "cannot pack a copy of a chart".into())
 }
 
 /// Undoes what `core.autocrlf` or an editor did. A file that a template copies stays as it is in Git.

@@ -13,10 +13,11 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::progress::{OnProgress, during};
-use crate::compile::world::altered::{on_another_day, with_answered_lookups};
+use crate::compile::world::altered::{Clock, files_with_clock, values_with_clock, with_answered_lookups};
+use crate::compile::world::capabilities::seeing_only_the_last;
 use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::compile::world::outline::ChartOutline;
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered, unless_refused};
 use binary::Binary;
 use charts::OpenChart;
 use output::{CachedPiece, PieceList, Printed};
@@ -161,28 +162,48 @@ impl<'a> Helm<'a> {
     }
 
     fn template(&self, request: &RenderRequest) -> Result<Printed> {
-        let label = format!("rendering {}", request.chart);
-        let chart = self.chart_for(request)?;
-        during(self.progress, &label, || self.binary()?.template(&chart.path()?, request))
+        let clock = if request.is_repeat { self.clock_of_repeat(request)? } else { Clock::Today };
+        self.template_with(clock, request)
     }
 
-    /// The chart itself, or the altered copy that a trial or a repeat takes.
-    fn chart_for(&self, request: &RenderRequest) -> Result<Arc<OpenChart>> {
+    fn template_with(&self, clock: Clock, request: &RenderRequest) -> Result<Printed> {
+        let label = format!("rendering {}", request.chart);
+        let chart = self.chart_for(clock, request)?;
+        let request = RenderRequest { values: Arc::new(values_with_clock(clock, &request.values)), ..request.clone() };
+        during(self.progress, &label, || self.binary()?.template(&chart.path()?, &request))
+    }
+
+    /// A text that calls `now` may be meant for another tool, and must then stay as it is. Only a render tells.
+    fn clock_of_repeat(&self, request: &RenderRequest) -> Result<Clock> {
+        let occasions = &self.outline(&request.chart)?.occasions;
+        let has_such_a_text = occasions.has_a_text_that_reads_the_clock
+            || values_with_clock(Clock::FailingInTexts, &request.values) != *request.values;
+        if has_such_a_text && unless_refused(self.template_with(Clock::FailingInTexts, request))?.is_none() {
+            return Ok(Clock::LaterEverywhere);
+        }
+        Ok(if occasions.reads_the_clock { Clock::LaterInTemplates } else { Clock::Today })
+    }
+
+    /// The chart itself, or an altered copy: for a trial, for a repeat, or to hide the APIs that the cluster lacks.
+    fn chart_for(&self, clock: Clock, request: &RenderRequest) -> Result<Arc<OpenChart>> {
         let chart = self.open(&request.chart, None)?;
-        let is_later = request.is_repeat && self.outline(&request.chart)?.occasions.reads_the_clock;
+        let outline = self.outline(&request.chart)?;
         let apis_to_find = request.occasion.finds_lookups().then_some(&request.apis);
-        if !is_later && apis_to_find.is_none() {
+        let asks_for_a_missing_api = !outline.built_in_apis_asked_for.is_subset(&request.apis);
+        let apis_to_see = asks_for_a_missing_api.then_some(request.apis.len());
+        if clock == Clock::Today && apis_to_find.is_none() && apis_to_see.is_none() {
             return Ok(chart);
         }
-        self.altered.get(Digest::of_written(&(&chart.digest, is_later, apis_to_find)), || {
+        self.altered.get(Digest::of_written(&(&chart.digest, clock, apis_to_find, apis_to_see)), || {
             let mut files = chart.files()?;
-            if is_later {
-                files.extend(on_another_day(&files));
-            }
+            files.extend(files_with_clock(clock, &files));
             if let Some(apis) = apis_to_find {
                 files = with_answered_lookups(&files, apis);
             }
-            Ok(Arc::new(OpenChart::of_files(files)))
+            if let Some(count) = apis_to_see {
+                files.extend(seeing_only_the_last(count, &files));
+            }
+            Ok(Arc::new(chart.with_files(files)?))
         })
     }
 }

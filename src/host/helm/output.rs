@@ -10,6 +10,7 @@ use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Dialect};
 use crate::compile::world::chart::Chart;
+use crate::compile::world::key_order::settle_order;
 use crate::compile::world::render::Rendered;
 use crate::kubernetes::{Body, Object, ObjectId, Origin};
 
@@ -67,7 +68,8 @@ impl Piece<'_> {
         let output = SourceFile::detached(format!("the output of {chart}"), self.0);
         let documents = yaml::read_values(&output, Dialect::Kubernetes, &mut report);
         let mut objects = Vec::new();
-        for document in documents.map_err(|errors| errors.map(name_the_template))? {
+        for mut document in documents.map_err(|errors| errors.map(name_the_template))? {
+            settle_order(&mut document);
             if document != json!({}) {
                 objects.extend(Object::all_in(document, &Origin::Chart(template.clone()))?);
             }

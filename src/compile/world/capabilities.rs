@@ -1,0 +1,54 @@
+//! Helm tells a chart of every built-in API that it has ever known, and `--api-versions` only adds to those.
+//! A chart that may ask for one which the cluster lacks is rendered from a copy that sees only what was added.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::chart::ChartFiles;
+use super::template_text::{EXACT_ACTION, TOKEN, actions, is_template, quoted_in, templates};
+use crate::base::words::pattern;
+use crate::kubernetes::apis::is_built_in_group;
+
+const LIST: &str = ".Capabilities.APIVersions";
+
+/// The versions of built-in groups that are named in the files which look at the cluster's APIs.
+pub fn built_in_apis_asked_for(files: &ChartFiles) -> BTreeSet<String> {
+    // Libraries of helpers wrap the question, under names such as `capabilities.apiVersions.has`.
+    static ASKS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\.apiVersions\b"));
+    static GROUP_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([a-z0-9.]+)/v[0-9][a-z0-9]*$"));
+    let mut asked_for = BTreeSet::new();
+    for (_, template) in templates(files).filter(|(name, text)| is_template(name) && ASKS.is_match(text)) {
+        for quoted in actions(&template).flat_map(quoted_in) {
+            if GROUP_VERSION.captures(quoted).is_some_and(|found| is_built_in_group(&found[1])) {
+                asked_for.insert(quoted.to_owned());
+            }
+        }
+    }
+    asked_for
+}
+
+/// The templates that read the list of APIs, now reading only its last `count`: those that Helm is given.
+pub fn seeing_only_the_last(count: usize, files: &ChartFiles) -> ChartFiles {
+    let mut changed = ChartFiles::new();
+    for (name, template) in templates(files).filter(|(name, text)| is_template(name) && text.contains(LIST)) {
+        let narrowed = EXACT_ACTION.replace_all(&template, |action: &Captures| narrow(&action[0], count));
+        changed.insert(name.clone(), narrowed.as_bytes().to_vec());
+    }
+    changed
+}
+
+/// A slice of the list keeps its type, and so its method `Has`.
+fn narrow(action: &str, count: usize) -> String {
+    let narrow_token = |token: &Captures| {
+        let is_chain = token[0].starts_with(['.', '$']) && !action[..token.get_match().start()].ends_with(')');
+        match token[0].split_once(LIST) {
+            Some((context, method @ ("" | ".Has"))) if is_chain => {
+                format!("(slice {context}{LIST} (sub (len {context}{LIST}) {count})){method}")
+            }
+            _ => token[0].to_owned(),
+        }
+    };
+    TOKEN.replace_all(action, narrow_token).into_owned()
+}
