@@ -52,6 +52,7 @@ enum Narrowing {
     /// It becomes an enum.
     Enum(Value),
     UnknownFields,
+    Null,
     Constraint {
         keyword: &'static str,
         value: String,
@@ -80,6 +81,7 @@ impl fmt::Display for Loss {
                 Narrowing::EnumValue(value) => write!(f, "{path} no longer allows {value}"),
                 Narrowing::Enum(values) => write!(f, "{path} is limited to {values}"),
                 Narrowing::UnknownFields => write!(f, "{path} no longer keeps unknown fields"),
+                Narrowing::Null => write!(f, "{path} no longer allows null"),
                 Narrowing::Constraint { keyword, value } => write!(f, "{path} gets {keyword} {value}"),
                 Narrowing::Rule(rule) => write!(f, "{path} gets the rule {rule}"),
             },
@@ -134,6 +136,12 @@ fn compare_schemas(old: &Value, new: &Value, path: &str, losses: &mut Vec<Loss>)
     }
     for (field, schema) in entries(&old["properties"]) {
         let inner = format!("{path}.{field}");
+        // Any other null is only left out.
+        let needs_a_value =
+            items(&new["required"]).iter().any(|each| each == field) || !new["properties"][field]["default"].is_null();
+        if needs_a_value && loses_null(schema, &new["properties"][field]) {
+            losses.push(lost(&inner, Narrowing::Null));
+        }
         match new["properties"].get(field) {
             Some(next) => compare_schemas(schema, next, &inner, losses),
             None if new["additionalProperties"].is_object() => {
@@ -142,6 +150,11 @@ fn compare_schemas(old: &Value, new: &Value, path: &str, losses: &mut Vec<Loss>)
             None if keeps_unknown_fields(new) => {}
             None => losses.push(lost(&inner, Narrowing::Removed)),
         }
+    }
+    if loses_null(&old["items"], &new["items"])
+        || loses_null(&old["additionalProperties"], &new["additionalProperties"])
+    {
+        losses.push(lost(&format!("{path}[]"), Narrowing::Null));
     }
     if old["items"].is_object() && new["items"].is_object() {
         compare_schemas(&old["items"], &new["items"], &format!("{path}[]"), losses);
@@ -168,6 +181,10 @@ fn type_narrows(old: &Value, new: &Value) -> bool {
     }
 }
 
+fn loses_null(old: &Value, new: &Value) -> bool {
+    old["nullable"] == true && new.is_object() && new["nullable"] != true
+}
+
 fn keeps_unknown_fields(schema: &Value) -> bool {
     schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"].is_object()
 }
@@ -189,8 +206,10 @@ fn new_keywords(old: &Value, new: &Value) -> Vec<Narrowing> {
         }
     }
     // Kubernetes' own spelling of an integer or a string has an `anyOf`.
-    for keyword in ["oneOf", "anyOf", "allOf", "not"].into_iter().filter(|_| new["x-kubernetes-int-or-string"] != true)
-    {
+    if new["x-kubernetes-int-or-string"] == true {
+        return narrowings;
+    }
+    for keyword in ["oneOf", "anyOf", "allOf", "not"] {
         let only_gains_choices =
             keyword == "anyOf" && old[keyword].is_array() && is_among(&old[keyword], &new[keyword]);
         if !new[keyword].is_null() && old[keyword] != new[keyword] && !only_gains_choices {
@@ -281,6 +300,12 @@ mod tests {
             (open, "additionalProperties: {type: string}", "f[] becomes string"),
             (open, &format!("{open}, properties: {{a: {{type: string}} }}"), "f.a becomes string"),
             ("", "x-kubernetes-int-or-string: true", "f becomes an integer or a string"),
+            ("items: {nullable: true}", "items: {}", "f[] no longer allows null"),
+            (
+                "required: [a], properties: {a: {nullable: true}}",
+                "required: [a], properties: {a: {}}",
+                "f.a no longer allows null",
+            ),
             ("items: {}", "items: {type: string}", "f[] becomes string"),
             ("additionalProperties: {}", "additionalProperties: {type: string}", "f[] becomes string"),
         ];
@@ -302,6 +327,7 @@ mod tests {
             [""; 0]
         );
         assert_eq!(lost("", "minLength: 0"), [""; 0]);
+        assert_eq!(lost("nullable: true", ""), [""; 0]);
         let with_status = crd("Widget", "") + "            status: {type: object}\n";
         assert_eq!(hazards_of_replacing(&with_status, "status: {type: object}", ""), []);
     }

@@ -1,53 +1,122 @@
 //! Whether a new CEL rule holds for every resource that an earlier schema allowed.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use kube_cel::cel;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use crate::base::json::items;
 use crate::base::words::pattern;
 
 /// CEL's `&&`, `||` and `? :` pass over an error exactly where its value would not matter.
 const UNKNOWN: &str = "(1 / 0)";
 
+/// Each list that a rule goes through doubles the trials.
+const MOST_LISTS: usize = 6;
+
+/// A text, a test for a field, a macro over a list's items, or a field that is read.
+static READ: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = [
+        r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*""#,
+        r"\bhas\(\s*(?<tested>[A-Za-z_]\w*(?:\.\w+)+)\s*\)",
+        r"\b(?<list>[A-Za-z_]\w*(?:\.\w+)*)\.(?<macro>all|exists)\(\s*(?<item>\w+)\s*,",
+        r"\b(?<read>[A-Za-z_]\w*(?:\.\w+)+)(?<call>\()?",
+    ];
+    pattern(&forms.join("|"))
+});
+
 /// An existing resource has no field that is new in the schema, or else has its default. The rule is run on
-/// that alone, and must pass whatever the other fields are.
+/// that alone, and must pass whatever the other fields are, and whether each list is empty or not.
 pub fn holds_for_all(rule: &str, old: &Value, new: &Value) -> bool {
-    static READ: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\bhas\(\s*(?:self|oldSelf)((?:\.\w+)+)\s*\)|\bself((?:\.\w+)+)(\()?"#,
-        )
-    });
     static OPTIONAL: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"\bself\.\?(\w+)\.(?:hasValue\(\)|orValue\(([^()]*)\))"));
-    let plain = OPTIONAL.replace_all(rule, |found: &Captures| match found.get(2) {
-        Some(otherwise) => format!("(has(self.{0}) ? self.{0} : {1})", &found[1], otherwise.as_str()),
-        None => format!("has(self.{})", &found[1]),
+        LazyLock::new(|| pattern(r"\b(\w+)\.\?(\w+)\.(?:hasValue\(\)|orValue\(([^()]*)\))"));
+    let plain = OPTIONAL.replace_all(rule, |found: &Captures| match found.get(3) {
+        Some(otherwise) => format!("(has({0}.{1}) ? {0}.{1} : {2})", &found[1], &found[2], otherwise.as_str()),
+        None => format!("has({}.{})", &found[1], &found[2]),
     });
-    let known = READ.replace_all(&plain, |found: &Captures| match (found.get(1), found.get(2)) {
-        (Some(tested), _) => match new_field(tested.as_str(), old, new) {
-            Some(Field::Absent) => "false".to_owned(),
-            Some(Field::Default(_)) => "true".to_owned(),
-            None => UNKNOWN.to_owned(),
-        },
-        (_, Some(read)) => {
-            // In `self.list.all(`, the last name is that of a function.
-            let (path, call) = match found.get(3) {
-                Some(_) => {
-                    read.as_str().rsplit_once('.').map(|(path, name)| (path, format!(".{name}("))).unwrap_or_default()
-                }
-                None => (read.as_str(), String::new()),
+    let lists = READ.captures_iter(&plain).filter(|found| found.name("list").is_some()).count();
+    if lists > MOST_LISTS {
+        return false;
+    }
+    (0..1 << lists).all(|empty_lists| {
+        let variables = BTreeMap::from([("self".to_owned(), (old, new)), ("oldSelf".to_owned(), (old, new))]);
+        let mut trial = Trial { rule: &plain, variables, empty_lists };
+        let known = READ.replace_all(&plain, |found: &Captures| trial.what_is_known(found));
+        let program = cel::Program::compile(&known).ok();
+        program.and_then(|program| program.execute(&cel::Context::default()).ok()) == Some(cel::Value::Bool(true))
+    })
+}
+
+struct Trial<'a> {
+    rule: &'a str,
+    /// The old and the new schema of each.
+    variables: BTreeMap<String, (&'a Value, &'a Value)>,
+    /// A bit for each list that is still to come.
+    empty_lists: u32,
+}
+
+impl<'a> Trial<'a> {
+    fn what_is_known(&mut self, found: &Captures) -> String {
+        if let Some(tested) = found.name("tested") {
+            return match self.field(tested.as_str()) {
+                Some(Field::Absent) => "false".to_owned(),
+                Some(Field::Default(_)) => "true".to_owned(),
+                None => UNKNOWN.to_owned(),
             };
-            match new_field(path, old, new) {
-                Some(Field::Default(value)) => format!("({value}){call}"),
-                _ => format!("{UNKNOWN}{call}"),
-            }
         }
-        _ => found[0].to_owned(),
-    });
-    let result = cel::Program::compile(&known).ok().and_then(|program| program.execute(&cel::Context::default()).ok());
-    result == Some(cel::Value::Bool(true))
+        if let Some(list) = found.name("list") {
+            // The item's own name is left unbound, so that its value is unknown.
+            return format!("{}.{}(_,", self.enter_list(list.as_str(), &found["item"]), &found["macro"]);
+        }
+        let Some(read) = found.name("read") else { return found[0].to_owned() };
+        // In `self.name.startsWith(`, the last name is that of a function.
+        let (path, call) = match read.as_str().rsplit_once('.') {
+            Some((path, function)) if found.name("call").is_some() => (path, format!(".{function}(")),
+            _ => (read.as_str(), String::new()),
+        };
+        match self.field(path) {
+            Some(Field::Default(value)) => format!("({value}){call}"),
+            _ => format!("{UNKNOWN}{call}"),
+        }
+    }
+
+    fn field(&self, path: &str) -> Option<Field<'a>> {
+        let (variable, _) = path.split_once('.')?;
+        let (old, new) = self.variables.get(variable)?;
+        new_field(path, old, new)
+    }
+
+    /// What stands for the list: nothing, or one item that stands for all.
+    fn enter_list(&mut self, path: &str, item: &str) -> String {
+        let is_empty = self.empty_lists % 2 == 1;
+        self.empty_lists /= 2;
+        let schemas = self.schemas_of_items(path);
+        self.variables.remove(item);
+        if let Some(Field::Default(value)) = self.field(path) {
+            return format!("({value})");
+        }
+        let Some(schemas) = schemas else { return UNKNOWN.to_owned() };
+        self.variables.insert(item.to_owned(), schemas);
+        if is_empty { "[]" } else { "[0]" }.to_owned()
+    }
+
+    /// `None` unless it is an older list that every resource has, or that the rule asks for first.
+    fn schemas_of_items(&self, path: &str) -> Option<(&'a Value, &'a Value)> {
+        let mut names = path.split('.');
+        let mut so_far = names.next()?.to_owned();
+        let (mut old, mut new) = *self.variables.get(&so_far)?;
+        for name in names {
+            so_far += &format!(".{name}");
+            let is_required = items(&old["required"]).iter().any(|each| each == name);
+            if !is_required && !self.rule.contains(&format!("has({so_far})")) {
+                return None;
+            }
+            (old, new) = (old["properties"].get(name)?, new["properties"].get(name)?);
+        }
+        Some((old.get("items")?, new.get("items")?))
+    }
 }
 
 enum Field<'a> {
@@ -55,7 +124,7 @@ enum Field<'a> {
     Default(&'a Value),
 }
 
-/// What every existing resource has at a path such as `.a.b`. `None` if that may differ between them.
+/// What every existing resource has at a path such as `self.a.b`. `None` if that may differ between them.
 fn new_field<'a>(path: &str, mut old: &Value, mut new: &'a Value) -> Option<Field<'a>> {
     // CEL writes a reserved word as `__word__`. A name that it escapes otherwise is not found.
     let names = Vec::from_iter(
@@ -118,5 +187,35 @@ mod tests {
         }
         let open = json!({"x-kubernetes-preserve-unknown-fields": true});
         assert!(!holds_for_all("!has(self.b)", &open, &new));
+    }
+
+    #[test]
+    fn so_is_one_on_new_fields_of_a_lists_items() {
+        let with_items = |fields: Value| {
+            let list = json!({"items": {"properties": fields}});
+            json!({"required": ["ports"], "properties": {"ports": list, "spares": list}})
+        };
+        let old = with_items(json!({"a": {}}));
+        let new = with_items(json!({"a": {}, "b": {}, "off": {"default": false}}));
+        for harmless in [
+            "self.ports.all(p, !has(p.b) || p.b > p.a)",
+            "!self.ports.exists(p, has(p.b) && p.a == 1)",
+            "!has(self.spares) || self.spares.all(p, p.off ? has(p.a) : true)",
+            "self.ports.all(p, self.ports.all(q, !has(p.b) || !has(q.b) || p.b == q.b))",
+        ] {
+            assert!(holds_for_all(harmless, &old, &new), "{harmless}");
+        }
+        for harmful in [
+            "self.ports.all(p, has(p.b))",
+            "self.ports.all(p, p.a > 1)",
+            "self.ports.all(p, p == 0)",
+            "self.ports.exists(p, !has(p.b))",
+            "!self.ports.all(p, has(p.b))",
+            "self.spares.all(p, !has(p.b))",
+            "self.ports.filter(p, !has(p.b)).size() <= 1",
+        ] {
+            assert!(!holds_for_all(harmful, &old, &new), "{harmful}");
+        }
+        assert!(holds_for_all("self.all(p, !has(p.b))", &old["properties"]["ports"], &new["properties"]["ports"]));
     }
 }
