@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fleet::Compiled;
 use super::store::Store;
-use crate::base::diagnostic::{Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
 use crate::base::paths::join_path;
@@ -209,6 +209,9 @@ fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<Folde
     if change.writes.is_empty() && stored.len() == wanted.len() {
         return Ok(change);
     }
+    if !stored.contains_key(INVENTORY_FILE) {
+        refuse_users_files(&stored, &change)?;
+    }
     // An inventory in the middle of a merge conflict is about to be replaced like any other file.
     let inventory = stored.get(INVENTORY_FILE).and_then(|text| Inventory::parse(INVENTORY_FILE, text).ok());
     for (path, text) in &stored {
@@ -226,4 +229,18 @@ fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<Folde
         change.referred_to = inventory.shared_folders().cloned().collect();
     }
     Ok(change)
+}
+
+/// Where a cluster has no output yet, a file that is in the way is someone else's.
+fn refuse_users_files(stored: &BTreeMap<String, String>, change: &FolderChange) -> Result<()> {
+    if !change.writes.contains_key(INVENTORY_FILE) {
+        return Ok(());
+    }
+    for (path, new) in &change.writes {
+        if new.whole().starts_with(HEADER) && stored.get(path).is_some_and(|old| !old.starts_with(HEADER)) {
+            let error = Diagnostic::error(format!("{}/{path} is in the way of a generated file", change.folder));
+            return error.hint("move it, or set another `out` in aicr.yaml").into();
+        }
+    }
+    Ok(())
 }

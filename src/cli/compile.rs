@@ -84,13 +84,9 @@ pub fn compile(args: CompileArgs, workspace: &Workspace, report: &mut Report) ->
         runs_hooks: !args.no_verify,
         on_overwrite: &warn_of_overwriting,
     };
-    let first = aicr::compile(workspace, &options, &publishing, report)?;
-    let mut status = print_result(&first, &publishing);
-    for target in first.other_targets {
-        let result =
-            aicr::compile(workspace, &BuildOptions { target: Some(target), ..options.clone() }, &publishing, report)?;
-        status = status.max(print_result(&result, &publishing));
-    }
+    let mut status = Status::Success;
+    let mut print = |result: &Compilation| status = status.max(print_result(result, &publishing));
+    aicr::compile(workspace, &options, &publishing, report, &mut print)?;
     Ok(status)
 }
 

@@ -138,19 +138,27 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+/// Deletes a file, if it is there, and the folders up to `top` that this leaves empty.
+pub fn remove_with_empty_folders(file: &Path, top: &Path) -> io::Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        other => other?,
+    }
+    for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
+        let was_empty = fs::remove_dir(folder).is_ok();
+        if !was_empty {
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// For file systems that cannot swap folders, such as NFS and the layers of a container image.
 /// The inventory goes last, so an interrupted run shows up in `--check`.
 fn replace_file_by_file(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     let (inventory, others): (Vec<_>, Vec<_>) = change.writes.keys().partition(|path| *path == INVENTORY_FILE);
     for path in &change.deletes {
-        let file = live.join(path);
-        fs::remove_file(&file)?;
-        for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(live)) {
-            let was_empty = fs::remove_dir(folder).is_ok();
-            if !was_empty {
-                break;
-            }
-        }
+        remove_with_empty_folders(&live.join(path), live)?;
     }
     for path in others.into_iter().chain(inventory) {
         create_parent(&live.join(path))?;

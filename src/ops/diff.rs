@@ -49,7 +49,7 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: &str, report: &
     let (last, other) = finder.sides();
     let situation = Situation {
         purpose: Purpose::Review,
-        followed: Vec::from_iter(finder.require_as_of(Some(git.resolve(base)?))?),
+        followed: finder.require_as_of(None, Some(git.resolve(base)?), options)?,
         committed: Vec::from_iter(finder.in_commit(last)?),
         merged: finder.in_commit(other)?,
     };

@@ -13,7 +13,6 @@ pub mod outdated;
 pub mod publish;
 pub mod removal;
 pub mod run;
-mod safeguards;
 pub mod status;
 pub mod versions;
 pub mod workspace;

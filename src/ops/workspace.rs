@@ -80,7 +80,10 @@ impl Workspace<'_> {
 /// The target that the settings name; else those that have output in the first home with any; else the default.
 pub fn targets_in_use(world: &dyn World, project: &Project, homes: &[Home]) -> Vec<Target> {
     let settings = &project.settings;
-    for home in homes.iter().filter(|_| settings.node.get("target").is_none()) {
+    if settings.node.get("target").is_some() {
+        return vec![settings.target];
+    }
+    for home in homes {
         let store = Store { world, snapshot: home.snapshot.clone() };
         let mut targets = Target::ALL.to_vec();
         targets.retain(|target| store.has_anything_in(&target_folder(&home.out, *target)));
@@ -96,13 +99,22 @@ pub fn published_folder<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a s
     project.settings.path.as_deref().or(git.map(|git| git.prefix.as_str())).unwrap_or_default()
 }
 
-/// Whether the controller reads another repository than `origin`. One repository has several
+/// The remote that the controller reads, as far as the addresses tell; or else the origin.
+pub fn followed_remote(project: &Project, git: &Git) -> Option<String> {
+    let wanted = last_parts(&project.settings.repository, 2);
+    let mut remotes = git.origin().into_iter().chain(git.remotes());
+    remotes.find(|remote| git.address_of(remote).is_some_and(|each| last_parts(&each, 2) == wanted)).or(git.origin())
+}
+
+/// Whether the controller reads another repository than the origin. One repository has several
 /// addresses, on several hosts if it is mirrored, so only the last part of each is compared.
 pub fn is_published_elsewhere(project: &Project, git: &Git) -> bool {
-    let name_in = |address: &str| {
-        let path = address.trim_end_matches('/').trim_end_matches(".git");
-        path.rsplit(['/', ':']).next().unwrap_or_default().to_lowercase()
-    };
-    let origin = git.origin_address().filter(|address| address.contains(':') && !address.starts_with("file:"));
-    origin.is_some_and(|origin| name_in(&origin) != name_in(&project.settings.repository))
+    let Some(address) = git.origin_address() else { return false };
+    let is_hosted = address.contains(':') && !address.starts_with("file:");
+    is_hosted && last_parts(&address, 1) != last_parts(&project.settings.repository, 1)
+}
+
+fn last_parts(address: &str, count: usize) -> Vec<String> {
+    let path = address.trim_end_matches('/').trim_end_matches(".git");
+    path.rsplit(['/', ':']).take(count).map(str::to_lowercase).collect()
 }

@@ -350,6 +350,9 @@ fn a_local_chart_gives_the_same_output_in_every_checkout() {
     clone.write("recipes/w/.DS_Store", "");
     clone.aicr("compile --check").ok();
     clone.aicr("compile --push").ok();
+    clone.append(".git/info/exclude", "local.conf\n");
+    clone.write("recipes/w/local.conf", "");
+    clone.aicr("compile --push").refused("recipes/w/local.conf");
     clone.write("recipes/w/templates/new.yaml", "");
     clone.aicr("compile --push").refused("recipes/w/templates/new.yaml");
 }

@@ -1,7 +1,7 @@
 //! Hazards are judged against what the clusters follow, wherever that is.
 
 use crate::support::git::{clone_of, with_origin};
-use crate::support::{CONFIG_MAP, Project, crd, deployment};
+use crate::support::{CONFIG_MAP, Project, Run, crd, deployment};
 
 const HAZARD: &str = "immutable/Deployment/app";
 
@@ -158,6 +158,17 @@ fn a_merge_keeps_the_other_sides_pending_removal_however_it_is_settled() {
     during.compile();
     assert!(has_removal(&during));
 
+    let in_conflict = behind_a_removal();
+    in_conflict.git("checkout --quiet main");
+    in_conflict.append("recipes/main.yaml", "vars: {a: 1}\n");
+    in_conflict.replace("recipes/main.yaml", "objects.yaml]", "objects.yaml], timeoutSeconds: 99");
+    in_conflict.commit_all();
+    in_conflict.aicr("compile --commit").ok();
+    in_conflict.git("checkout --quiet topic");
+    Run::of(in_conflict.command("git").args(["merge", "main"])).exits(1).says("CONFLICT");
+    in_conflict.compile();
+    assert!(has_removal(&in_conflict) && in_conflict.read("out/argocd/c/inventory.yaml").contains("gone"));
+
     let squashed = behind_a_removal();
     squashed.git("merge --quiet --squash --strategy=ours main");
     squashed.compile();
@@ -187,4 +198,148 @@ fn output_that_main_has_left_over_does_not_hide_what_its_own_branch_deploys() {
     project.aicr("diff --base main").ok().omits("ConfigMap");
     project.replace("recipes/objects.yaml", "a: deployed", "a: b");
     project.aicr("diff --base main").ok().says("ConfigMap/settings").says("deployed");
+}
+
+/// Two clusters, `c` and `other`, that both run the Deployment and are published for both targets.
+fn deployed_twice_over(fields: &str, flags: &str) -> Project {
+    let project = deployed("", fields, flags);
+    project.write("recipes/other.yaml", &project.read("recipes/main.yaml").replace("name: c", "name: other"));
+    project.commit_all();
+    for target in ["argocd", "flux"] {
+        project.aicr(&format!("compile --commit --target {target} {flags}")).ok();
+    }
+    project
+}
+
+#[test]
+fn a_cluster_or_target_that_has_not_moved_yet_is_found_where_it_was() {
+    for (before, flags_before, after, flags) in
+        [("", "", "out: moved", ""), ("branch: deploy", "--branch deploy", "branch: live", "--branch live")]
+    {
+        let project = deployed_twice_over(before, flags_before);
+        settings(&project, after);
+        project.commit_all();
+        project.aicr(&format!("compile --commit --cluster c --target argocd {flags}")).ok();
+        change_selector(&project);
+        for left_out in ["--cluster other --target argocd", "--cluster c --target flux"] {
+            project.aicr(&format!("compile --commit {left_out} {flags}")).refused(HAZARD);
+            project.aicr(&format!("diff --base HEAD {left_out}")).refused(HAZARD);
+        }
+    }
+}
+
+#[test]
+fn one_clusters_deleted_output_is_found_unless_the_cluster_went_with_it() {
+    let project = deployed_twice_over("", "");
+    project.git("rm -r --quiet out/argocd/other");
+    change_selector(&project);
+    project.aicr("compile --commit --cluster other").refused(HAZARD);
+    clone_of(&with_origin(&project), "--depth=1").aicr("compile --commit --cluster other").refused(HAZARD);
+
+    let cluster = project.read("recipes/other.yaml");
+    project.git("rm --quiet recipes/other.yaml");
+    project.commit_all();
+    project.write("recipes/other.yaml", &cluster);
+    project.commit_all();
+    project.aicr("compile --commit --cluster other --target argocd").ok();
+
+    let project = deployed_twice_over("branch: deploy", "--branch deploy");
+    project.git("worktree add --quiet ../deploy deploy");
+    project.git("-C ../deploy rm -r --quiet out/argocd/other");
+    project.git("-C ../deploy commit --quiet --message by-hand");
+    project.git("worktree remove ../deploy");
+    change_selector(&project);
+    project.aicr("compile --commit --branch deploy --cluster other").refused(HAZARD);
+}
+
+#[test]
+fn output_that_was_left_behind_does_not_count_when_the_project_moves_back() {
+    for (first, first_flags, second, second_flags) in [
+        ("", "", "out: moved", ""),
+        ("", "", "branch: deploy", "--branch deploy"),
+        ("branch: deploy", "--branch deploy", "branch: live", "--branch live"),
+    ] {
+        let project = deployed("", first, first_flags);
+        settings(&project, second);
+        project.append("recipes/objects.yaml", &deployment("later", ""));
+        project.commit_all();
+        project.aicr(&format!("compile --commit {second_flags}")).ok();
+        settings(&project, first);
+        project.replace("recipes/objects.yaml", "app: later", "app: other");
+        project.commit_all();
+        project.aicr(&format!("compile --commit {first_flags}")).refused("immutable/Deployment/later");
+
+        // Once it has been published there, what counts is there again.
+        project.replace("recipes/objects.yaml", "app: other", "app: later");
+        project.append("recipes/objects.yaml", &deployment("last", ""));
+        project.commit_all();
+        project.aicr(&format!("compile --commit {first_flags}")).ok();
+        project.replace("recipes/objects.yaml", "app: last", "app: other");
+        project.aicr(&format!("compile --commit {first_flags}")).refused("immutable/Deployment/last");
+    }
+}
+
+#[test]
+fn a_branch_for_output_may_have_been_cut_from_main() {
+    let project = deployed("", "", "");
+    project.git("branch deploy");
+    settings(&project, "branch: deploy");
+    project.append("recipes/objects.yaml", &deployment("later", ""));
+    project.commit_all();
+    project.aicr("compile --commit --branch deploy").ok();
+    project.replace("recipes/objects.yaml", "app: later", "app: other");
+    project.aicr("diff --base main").refused("immutable/Deployment/later");
+}
+
+#[test]
+fn the_followed_branch_is_found_on_any_remote() {
+    let origin = deployed("", "branch: deploy", "--branch deploy");
+    let address = with_origin(&origin);
+    let renamed = clone_of(&address, "--origin upstream --single-branch");
+    change_selector(&renamed);
+    renamed.aicr("diff --base upstream/main").refused(HAZARD);
+
+    origin.git("clone --quiet --bare --single-branch ../origin.git ../fork.git");
+    let fork = clone_of(&address.replace("origin.git", "fork.git"), "");
+    fork.git(&format!("remote add --fetch upstream {address}"));
+    change_selector(&fork);
+    fork.aicr("diff --base upstream/main").refused(HAZARD);
+
+    // A local branch that has gone its own way is not what the clusters follow.
+    let clone = clone_of(&address, "");
+    clone.git("branch deploy main");
+    change_selector(&clone);
+    clone.aicr("diff --base main").refused(HAZARD);
+    clone.aicr("compile --commit --branch deploy").refused("each have commits that the other lacks");
+}
+
+#[test]
+fn a_push_takes_no_output_along_that_was_not_judged() {
+    let project = deployed_twice_over("", "");
+    with_origin(&project);
+    project.append("recipes/objects.yaml", &deployment("later", ""));
+    project.commit_all();
+    project.aicr("compile --push").ok();
+    project.git("revert --no-edit HEAD");
+    for flags in ["--target argocd", "--cluster c"] {
+        project.aicr(&format!("compile --push {flags}")).refused("not to what the sources give");
+    }
+    // Both targets go in one push, so the remote never has the revert as its tip.
+    let before = project.git("rev-parse origin/main");
+    project.aicr("compile --push").ok();
+    assert_eq!(project.git("rev-parse origin/main@{1}"), before);
+    assert_eq!(project.git(&format!("diff {before} origin/main")), "");
+
+    // What is up to date may go along, whatever has been done since to clusters that stay as they are.
+    project.replace("recipes/main.yaml", "objects.yaml]", "objects.yaml], timeoutSeconds: 99");
+    project.commit_all();
+    project.aicr("compile --commit --cluster c").ok();
+    change_selector_of_other(&project);
+    project.aicr("compile --push --cluster c --target argocd").ok();
+}
+
+fn change_selector_of_other(project: &Project) {
+    project.write("recipes/changed.yaml", &project.read("recipes/objects.yaml").replace("app: app", "app: other"));
+    project.replace("recipes/other.yaml", "objects.yaml", "changed.yaml");
+    project.commit_all();
 }

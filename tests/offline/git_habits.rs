@@ -1,7 +1,7 @@
 //! Commits and pushes in repositories as teams set them up. Nothing may be lost, and nothing slip in.
 
 use crate::support::git::{clone_of, script, with_origin};
-use crate::support::{CONFIG_MAP, Project, manifest};
+use crate::support::{CONFIG_MAP, Project, Run, manifest};
 
 const SETTINGS: &str = "out/argocd/c/manifests/w/operator/configmap_w_settings.yaml";
 const SITE: &str = "kind: Overlay\ncomponents: {site: {manifests: [objects.yaml]}}\n";
@@ -92,7 +92,11 @@ fn hooks_run_and_can_refuse_amend_or_call_aicr() {
     }
     let project = repository();
     script(&project, ".git/hooks/pre-commit", &format!("{} compile --check", env!("CARGO_BIN_EXE_aicr")));
-    project.aicr("compile --commit").ok().says("committed");
+    for flags in ["", "--target flux"] {
+        project.aicr(&format!("compile --commit {flags}")).ok().says("committed");
+    }
+    project.replace("recipes/objects.yaml", "a: b", "a: for-both");
+    project.aicr("compile --commit").ok().says("out/flux");
 }
 
 #[test]
@@ -150,6 +154,7 @@ fn sources_that_were_never_checked_out_are_an_error_and_deleted_ones_are_not() {
     origin.commit_all();
     origin.aicr("compile --commit").ok();
     let clone = clone_of(&with_origin(&origin), "");
+    clone.write("overlays/site/.DS_Store", "");
     for command in ["compile", "compile --push", "diff --base HEAD", "plan c"] {
         clone.aicr(command).refused("the submodule overlays/site is not checked out");
     }
@@ -163,6 +168,10 @@ fn sources_that_were_never_checked_out_are_an_error_and_deleted_ones_are_not() {
         project.aicr("compile").refused("this sparse checkout lacks it");
     }
     project.git("sparse-checkout disable");
+    project.git("update-index --assume-unchanged overlays/site.yaml");
+    project.remove("overlays/site.yaml");
+    project.aicr("compile").refused("told to assume it unchanged");
+    project.git("update-index --no-assume-unchanged overlays/site.yaml");
     project.write("overlays/site.yaml", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n");
     project.aicr("compile").refused("git lfs pull");
     project.remove("overlays");
@@ -339,4 +348,130 @@ fn a_reverted_or_stale_commit_does_not_publish() {
     stale.write("README.md", "");
     stale.commit_all();
     publish(&stale).refused("output of a later commit");
+}
+
+#[test]
+fn a_link_that_was_checked_out_as_a_file_is_an_error() {
+    let origin = repository();
+    origin.write("site/site.yaml", SITE);
+    origin.write("site/objects.yaml", &CONFIG_MAP.replace("settings", "site"));
+    std::os::unix::fs::symlink("../site", origin.root.join("recipes/site")).unwrap();
+    origin.commit_all();
+    clone_of(&with_origin(&origin), "--config core.symlinks=false").aicr("compile").refused("recipes/site is a link");
+}
+
+#[test]
+fn what_a_submodule_ignores_is_not_pushed() {
+    let site = Project::empty();
+    site.write(".gitignore", "local.yaml\n");
+    site.commit_all();
+    let project = repository();
+    project.git(&format!("-c protocol.file.allow=always submodule --quiet add {} overlays/site", site.root.display()));
+    project.commit_all();
+    with_origin(&project);
+    project.write("overlays/site/local.yaml", "kind: Overlay\n");
+    project.aicr("compile --push").refused("overlays/site/local.yaml");
+}
+
+#[test]
+fn a_push_that_fails_takes_back_only_its_own_files() {
+    let project = repository();
+    project.write("NOTES.md", "old\n");
+    project.commit_all();
+    with_origin(&project);
+    project.aicr("compile --push").ok();
+    project.write("recipes/objects.yaml", &CONFIG_MAP.replace("settings", "renamed"));
+    project.commit_all();
+    let (head, output) = (project.git("rev-parse HEAD"), project.tree("out"));
+    project.write("NOTES.md", "a day of work\n");
+    project.write("new.md", "and more\n");
+    script(&project, ".git/hooks/pre-commit", "git add --all");
+    script(&project, "../origin.git/hooks/pre-receive", "exit 1");
+    project.aicr("compile --push").refused("rejects the push");
+    assert_eq!(project.git("status --short").trim(), "M NOTES.md\n?? new.md");
+    assert_eq!([project.read("NOTES.md"), project.read("new.md")], ["a day of work\n", "and more\n"]);
+    assert!(project.git("rev-parse HEAD") == head && project.tree("out") == output);
+}
+
+#[test]
+fn a_push_does_not_merge_back_what_was_amended_away() {
+    let project = repository();
+    with_origin(&project);
+    project.write("overlays/mistake.yaml", "kind: Overlay\n");
+    project.write("README.md", "");
+    project.commit_all();
+    project.git("push --quiet origin main");
+    project.git("rm --quiet overlays/mistake.yaml");
+    project.git("commit --quiet --amend --message mended");
+    project.aicr("compile --push").refused("amended or rebased since it was pushed");
+}
+
+#[test]
+fn output_replaces_nothing_of_the_users() {
+    let project = repository();
+    project.write("elsewhere/README.md", "");
+    std::os::unix::fs::symlink("elsewhere", project.root.join("out")).unwrap();
+    project.commit_all();
+    project.aicr("compile --commit").refused("out is a link or a submodule");
+
+    let project = repository();
+    project.write("out/flux/c/apps/kustomization.yaml", "resources: [mine.yaml]\n");
+    project.aicr("compile --target flux").refused("out/flux/c/apps/kustomization.yaml is in the way");
+}
+
+#[test]
+fn ignored_output_is_an_error_in_a_fork_of_another_name() {
+    let project = repository();
+    project.aicr("compile --commit").ok();
+    project.git("remote add origin git@git.example.com:me/my-fork.git");
+    project.write(".gitignore", "configmap_*\n");
+    project.replace("recipes/objects.yaml", "settings", "renamed");
+    project.aicr("compile").refused("the rule is .gitignore:1");
+}
+
+#[test]
+fn sources_that_lack_what_was_published_are_older_wherever_that_came_from() {
+    let commit_later = |project: &Project| {
+        project.write("other.txt", "");
+        project.git("add other.txt");
+        let mut commit = project.command("git");
+        Run::of(
+            commit.args(["commit", "--quiet", "--message", "later"]).env("GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z"),
+        )
+        .ok();
+    };
+    let project = repository();
+    let stale = clone_of(&with_origin(&project), "");
+    project.git("init --quiet --bare ../deployed.git");
+    let publish = format!("compile --push --branch deploy --remote {}/deployed.git", project.home.path().display());
+    set(&project, "new");
+    project.git("push --quiet origin main");
+    project.aicr(&publish).ok();
+    commit_later(&stale);
+    stale.aicr(&publish).refused("output of a later commit");
+
+    project.git("checkout --quiet -b release");
+    set(&project, "released");
+    project.aicr(&publish).ok();
+    project.git("checkout --quiet -b topic main");
+    commit_later(&project);
+    project.aicr(&publish).refused("output of a later commit");
+}
+
+#[test]
+fn another_projects_output_on_the_branch_is_not_newer() {
+    let mut project = Project::empty();
+    project.git("init --quiet");
+    let top = project.root.clone();
+    for name in ["slow", "quick"] {
+        project.root = top.join(name);
+        project.write("aicr.yaml", "repository: https://git.example.com/origin.git\nbranch: deploy\n");
+        project.write("recipes/objects.yaml", CONFIG_MAP);
+        project.define("manifests: [objects.yaml]");
+        project.commit_all();
+    }
+    project.aicr("compile --commit --branch deploy").ok();
+    project.root = top.join("slow");
+    project.git("checkout --quiet HEAD^");
+    project.aicr("compile --commit --branch deploy").ok();
 }

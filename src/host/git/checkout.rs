@@ -19,8 +19,38 @@ pub struct Checkouts(Memo<PathBuf, Result<Arc<Vec<Entry>>>>);
 struct Entry {
     /// From the top.
     path: String,
+    kind: EntryKind,
+    /// By a sparse checkout.
     is_skipped: bool,
-    is_submodule: bool,
+    is_assumed_unchanged: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum EntryKind {
+    File,
+    Link,
+    Submodule,
+}
+
+impl Entry {
+    fn require_checked_out(&self, on_disk: &Path) -> Result<()> {
+        let path = self.path.clone();
+        let is_missing = on_disk.symlink_metadata().is_err();
+        let error = match self.kind {
+            _ if is_missing && self.is_skipped => GitError::NotCheckedOut(path),
+            _ if is_missing && self.is_assumed_unchanged => GitError::DeletedInHiding(path),
+            EntryKind::Submodule if !on_disk.join(".git").exists() => GitError::EmptySubmodule(path),
+            EntryKind::Link if holds_only_a_path(on_disk) => GitError::LinkAsFile(path),
+            _ => return Ok(()),
+        };
+        Err(error.into())
+    }
+}
+
+/// Where Git cannot make links, it writes each as a file with the link's text.
+fn holds_only_a_path(file: &Path) -> bool {
+    let leads_somewhere = |text: String| !text.contains('\n') && file.with_file_name(text).exists();
+    !file.is_symlink() && fs::read_to_string(file).is_ok_and(leads_somewhere)
 }
 
 impl Checkouts {
@@ -43,19 +73,14 @@ impl Checkouts {
         let entries = self.0.get(git.top().to_owned(), || unusual_entries(git).map(Arc::new))?;
         let prefix = Path::new(&git.prefix);
         let mut inner = Vec::new();
-        for Entry { path, is_skipped, is_submodule } in entries.iter() {
-            let is_inside = Path::new(path).starts_with(prefix);
-            let is_around = *is_submodule && prefix.starts_with(path);
+        for entry in entries.iter() {
+            let is_inside = Path::new(&entry.path).starts_with(prefix);
+            let is_around = entry.kind != EntryKind::File && prefix.starts_with(&entry.path);
             if !is_inside && !is_around {
                 continue;
             }
-            let on_disk = git.top().join(path);
-            if *is_skipped && !on_disk.exists() {
-                return Err(GitError::NotCheckedOut(path.into()).into());
-            }
-            if *is_submodule && !fs::read_dir(&on_disk).is_ok_and(|mut entries| entries.next().is_some()) {
-                return Err(GitError::EmptySubmodule(path.into()).into());
-            }
+            let on_disk = git.top().join(&entry.path);
+            entry.require_checked_out(&on_disk)?;
             if is_inside && on_disk.is_dir() {
                 inner.push(on_disk);
             }
@@ -65,15 +90,18 @@ impl Checkouts {
 }
 
 fn unusual_entries(git: &Git) -> Result<Vec<Entry>> {
-    const SUBMODULE: &str = "160000";
-    const SYMBOLIC_LINK: &str = "120000";
     let mut entries = Vec::new();
-    for record in git.list_files(&["-t", "--stage"], "")? {
-        // As in `H 100644 BLOB 0<tab>PATH`, with `S` for a file that a sparse checkout skips.
+    for record in git.list_files(&["-v", "--stage"], "")? {
+        // As in `H 100644 BLOB 0<tab>PATH`, with `S` for a file that is skipped, and in lower case if it is assumed unchanged.
         let Some((fields, path)) = record.split_once('\t') else { continue };
-        let (is_skipped, mode) = (fields.starts_with('S'), fields.split(' ').nth(1).unwrap_or_default());
-        if is_skipped || [SUBMODULE, SYMBOLIC_LINK].contains(&mode) {
-            entries.push(Entry { path: path.to_owned(), is_skipped, is_submodule: mode == SUBMODULE });
+        let kind = match fields.split(' ').nth(1) {
+            Some("160000") => EntryKind::Submodule,
+            Some("120000") => EntryKind::Link,
+            _ => EntryKind::File,
+        };
+        let (is_skipped, is_assumed_unchanged) = (fields.starts_with(['S', 's']), fields.starts_with('h'));
+        if kind != EntryKind::File || is_skipped || is_assumed_unchanged {
+            entries.push(Entry { path: path.to_owned(), kind, is_skipped, is_assumed_unchanged });
         }
     }
     Ok(entries)

@@ -4,15 +4,19 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use git2::Oid;
+use git2::{ObjectType, Oid};
 use tempfile::TempDir;
 
 use super::command::{GitCommand, complaint};
 use super::error::GitError;
 use super::repository::{Git, Position};
 use crate::base::diagnostic::{Context, Result};
-use crate::base::paths::join_path;
+use crate::base::paths::{join_path, slashed};
 use crate::change::files::FileChanges;
+use crate::host::output::remove_with_empty_folders;
+
+/// Tells the hooks of our commit which project's output it holds.
+const IS_COMMITTING: &str = "AICR_IS_COMMITTING";
 
 pub struct NewCommit<'a> {
     /// The project's folder in the commit.
@@ -20,6 +24,14 @@ pub struct NewCommit<'a> {
     pub changes: &'a FileChanges,
     pub message: &'a str,
     pub runs_hooks: bool,
+}
+
+/// A commit of ours on the branch that is checked out.
+pub struct MadeCommit {
+    pub id: Oid,
+    before: Position,
+    /// From the top. A hook may have added others.
+    own_files: BTreeSet<String>,
 }
 
 /// An index of our own, and the work tree that it is filled from.
@@ -82,7 +94,9 @@ impl<'a> Draft<'a> {
         // Housekeeping would outlive the scratch folder.
         let mut arguments = vec!["-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "--quiet", "--file=-"];
         arguments.extend((!new.runs_hooks).then_some("--no-verify"));
-        let output = prepare(self.command(&[options, &arguments].concat())).input(new.message).output()?;
+        let project = self.git.top().join(&self.git.prefix);
+        let command = self.command(&[options, &arguments].concat()).env(IS_COMMITTING, project);
+        let output = prepare(command).input(new.message).output()?;
         if !output.status.success() {
             return Err(GitError::CommitFailed { complaint: complaint(&output) }.into());
         }
@@ -96,6 +110,25 @@ impl Git {
         Ok(self.repository.find_commit(commit)?.tree_id().to_string())
     }
 
+    /// Whether this process runs in a hook of a commit that aicr is making for this project.
+    pub fn is_in_our_own_commit(&self) -> bool {
+        std::env::var_os(IS_COMMITTING).is_some_and(|project| self.top().join(&self.prefix) == Path::new(&project))
+    }
+
+    /// Fails unless a folder of the project, and each above it, is a plain one or is not there yet.
+    pub fn require_plain_folder(&self, folder: &str) -> Result<()> {
+        for each in Path::new(folder).ancestors().filter(|each| *each != Path::new("")) {
+            let path = join_path(&self.prefix, &slashed(each));
+            let in_head = self.repository.head().and_then(|head| head.peel_to_tree()?.get_path(Path::new(&path)));
+            if self.top().join(&path).is_symlink()
+                || in_head.is_ok_and(|entry| entry.kind() == Some(ObjectType::Commit))
+            {
+                return Err(GitError::NoFolder(path).into());
+            }
+        }
+        Ok(())
+    }
+
     pub fn require_position(&self, position: &Position) -> Result<()> {
         if self.position() == *position { Ok(()) } else { Err(GitError::HeadMoved.into()) }
     }
@@ -107,7 +140,7 @@ impl Git {
         position: &Position,
         new: &NewCommit,
         is_output: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<Oid>> {
+    ) -> Result<Option<MadeCommit>> {
         let old_tree = self.tree_of(position.commit)?;
         let draft = Draft::new(self, self.top())?;
         // A copy knows which files are unchanged, so Git need not read them all.
@@ -132,7 +165,7 @@ impl Git {
         let commit = self.require_child_of(position, new)?;
         let changed_by_hooks = self.paths_between(&tree, &commit.to_string())?;
         self.reset_index(&commit.to_string(), &|path| changed_by_hooks.contains(path))?;
-        Ok(Some(commit))
+        Ok(Some(MadeCommit { id: commit, before: position.clone(), own_files: changed }))
     }
 
     /// The commit just made. If another got in before `git commit` read HEAD, ours would revert it, and is taken back.
@@ -173,13 +206,22 @@ impl Git {
         Ok(())
     }
 
-    /// Takes back a commit of ours on `position`, with its files. It stays if anything has happened since.
-    pub fn take_back(&self, position: &Position, commit: Oid) -> Result<()> {
-        let is_untouched = self.position() == Position { commit: Some(commit), ..position.clone() };
-        if is_untouched && self.history(commit).nth(1) == position.commit {
-            self.move_reference(&position.reference(), Some(commit), position.commit)?;
-            self.command(&["read-tree", "-m", "-u", &commit.to_string(), &self.tree_of(position.commit)?]).text()?;
+    /// Takes back a commit of ours, unless anything has happened since. Of the work tree only our own files go back.
+    pub fn take_back(&self, MadeCommit { id, before, own_files }: &MadeCommit) -> Result<()> {
+        let is_untouched = self.position() == Position { commit: Some(*id), ..before.clone() };
+        if !is_untouched || self.history(*id).nth(1) != before.commit {
+            return Ok(());
         }
-        Ok(())
+        self.move_reference(&before.reference(), Some(*id), before.commit)?;
+        let old_tree = self.tree_of(before.commit)?;
+        let committed = self.paths_between(&old_tree, &id.to_string())?;
+        self.reset_index(&old_tree, &|path| committed.contains(path))?;
+        for path in own_files {
+            remove_with_empty_folders(&self.top().join(path), self.top())
+                .context(|| format!("cannot delete {path}"))?;
+        }
+        let mut earlier_files = self.list_files(&[], "")?;
+        earlier_files.retain(|path| own_files.contains(path));
+        self.command(&["checkout-index", "--index", "-z", "--stdin"]).input(earlier_files.join("\0")).text().map(drop)
     }
 }

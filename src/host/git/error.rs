@@ -25,6 +25,16 @@ pub enum GitError {
     HeadMoved,
     #[error("Git has {0}, and this sparse checkout lacks it")]
     NotCheckedOut(String),
+    #[error("Git has {0} and was told to assume it unchanged, but it is deleted")]
+    DeletedInHiding(String),
+    #[error("{0} is a link in Git, and a plain file in this checkout")]
+    LinkAsFile(String),
+    #[error("{0} is a link or a submodule, so the output in it cannot be committed here")]
+    NoFolder(String),
+    #[error("{0} has been amended or rebased since it was pushed, and a merge would bring the old commits back")]
+    Rewritten(String),
+    #[error("the local branch {0} and its remote each have commits that the other lacks")]
+    Diverged(String),
     #[error("the submodule {0} is not checked out")]
     EmptySubmodule(String),
     #[error("`git {command}` fails\n{complaint}")]
@@ -65,6 +75,13 @@ impl GitError {
             Self::NotCheckedOut(_) => {
                 "what it holds would count as removed: add its folder with `git sparse-checkout add`"
             }
+            Self::DeletedInHiding(_) => {
+                "restore it; or run `git update-index --no-assume-unchanged` on it, if it is to go"
+            }
+            Self::LinkAsFile(_) => "what it leads to would count as removed: clone with `-c core.symlinks=true`",
+            Self::NoFolder(_) => "set `out` to a plain folder; for another repository, use `--branch` and `--remote`",
+            Self::Rewritten(_) => "run `git push --force-with-lease` first, or `git pull` to keep both",
+            Self::Diverged(_) => "delete the local one to build on the remote's, or merge the two",
             Self::EmptySubmodule(_) => {
                 "what it holds would count as removed: run `git submodule update --init --recursive`"
             }

@@ -121,6 +121,9 @@ impl Remote<'_> {
         if git.head().is_some_and(|head| git.contains(head, tip)) {
             return Ok(());
         }
+        if !is_published && git.has_been_at(&branch, tip) {
+            return Err(GitError::Rewritten(branch).into());
+        }
         let output = git.command(&["merge", "--quiet", "--no-edit", "--ff", &tip.to_string()]).output()?;
         if !output.status.success() {
             git.command(&["merge", "--abort"]).output()?;

@@ -13,6 +13,8 @@ use crate::base::paths::slashed;
 use crate::base::secrets::without_login;
 use crate::compile::world::snapshot::Snapshot;
 
+const ORIGIN: &str = "origin";
+
 pub struct Git {
     pub(super) repository: Repository,
     /// The project's folder in it; empty at the top.
@@ -73,13 +75,29 @@ impl Git {
         self.command(&["hash-object", "-t", "tree", "--stdin"]).text()
     }
 
-    /// The address of `origin`, without any login.
+    /// The remote that the clone was made from: `origin`, or else the first that it has.
+    pub fn origin(&self) -> Option<String> {
+        let remotes = self.remotes();
+        remotes.iter().find(|name| *name == ORIGIN).or(remotes.first()).cloned()
+    }
+
+    pub fn remotes(&self) -> Vec<String> {
+        let Ok(names) = self.repository.remotes() else { return Vec::new() };
+        names.iter_bytes().map(|name| String::from_utf8_lossy(name).into()).collect()
+    }
+
+    /// Without any login.
+    pub fn address_of(&self, remote: &str) -> Option<String> {
+        Some(without_login(&self.repository.config().ok()?.get_string(&format!("remote.{remote}.url")).ok()?))
+    }
+
     pub fn origin_address(&self) -> Option<String> {
-        Some(without_login(&self.repository.config().ok()?.get_string("remote.origin.url").ok()?))
+        self.address_of(&self.origin()?)
     }
 
     pub fn origin_default_branch(&self) -> Option<String> {
-        symbolic_target(&self.repository, "refs/remotes/origin/HEAD", "refs/remotes/origin/")
+        let branches = format!("refs/remotes/{}/", self.origin()?);
+        symbolic_target(&self.repository, &format!("{branches}HEAD"), &branches)
     }
 
     pub fn head(&self) -> Option<Oid> {
@@ -115,10 +133,10 @@ impl Git {
         self.repository.is_shallow()
     }
 
-    /// Whether `origin` may have branches of which this clone has never heard.
-    pub fn has_only_some_branches(&self) -> bool {
-        let Ok(origin) = self.repository.find_remote("origin") else { return false };
-        self.is_shallow() || !origin.refspecs().any(|refspec| refspec.src_bytes().ends_with(b"*"))
+    /// Whether a remote may have branches of which this clone has never heard.
+    pub fn has_only_some_branches(&self, remote: &str) -> bool {
+        let Ok(remote) = self.repository.find_remote(remote) else { return false };
+        self.is_shallow() || !remote.refspecs().any(|refspec| refspec.src_bytes().ends_with(b"*"))
     }
 
     pub fn require_valid_branch(branch: &str) -> Result<()> {
@@ -132,13 +150,19 @@ impl Git {
         self.repository.refname_to_id(&format!("refs/heads/{branch}")).ok()
     }
 
-    /// Where a branch of `origin`, or else of another remote, was when it was last fetched.
+    /// Where a branch was when it was last fetched: from the origin, or else from another remote, as in a fork.
     pub fn fetched_tip(&self, branch: &str) -> Option<Oid> {
-        let on = |remote: &str| self.repository.refname_to_id(&format!("refs/remotes/{remote}/{branch}")).ok();
-        if self.repository.find_remote("origin").is_ok() {
-            return on("origin");
-        }
-        self.repository.remotes().ok()?.iter_bytes().find_map(|remote| on(&String::from_utf8_lossy(remote)))
+        self.origin().into_iter().chain(self.remotes()).find_map(|remote| self.tip_fetched_from(&remote, branch))
+    }
+
+    pub fn tip_fetched_from(&self, remote: &str, branch: &str) -> Option<Oid> {
+        self.repository.refname_to_id(&format!("refs/remotes/{remote}/{branch}")).ok()
+    }
+
+    /// Whether a local branch has ever been at a commit, as far as its log goes.
+    pub fn has_been_at(&self, branch: &str, commit: Oid) -> bool {
+        let log = self.repository.reflog(&format!("refs/heads/{branch}"));
+        log.is_ok_and(|log| log.iter().any(|entry| entry.id_new() == commit))
     }
 
     /// Whether `ancestor` is `commit` or lies in its history.
@@ -157,14 +181,25 @@ impl Git {
         std::iter::successors(Some(commit), parent)
     }
 
-    /// The messages of a commit and all its ancestors, newest first.
-    pub fn messages(&self, commit: Oid) -> Result<impl Iterator<Item = String>> {
+    /// A commit and all its ancestors, newest first.
+    pub fn ancestors(&self, commit: Oid) -> Result<impl Iterator<Item = Oid>> {
         let mut walk = self.repository.revwalk()?;
         walk.push(commit)?;
-        Ok(walk.flatten().filter_map(|each| self.message(each)))
+        Ok(walk.flatten())
     }
 
-    pub(super) fn message(&self, commit: Oid) -> Option<String> {
+    /// The hash of what a commit has at a path.
+    pub fn content_at(&self, commit: Oid, path: &str) -> Option<Oid> {
+        let tree = self.repository.find_commit(commit).ok()?.tree().ok()?;
+        if path.is_empty() { Some(tree.id()) } else { Some(tree.get_path(Path::new(path)).ok()?.id()) }
+    }
+
+    /// Whether a commit has something else at a path than its first parent.
+    pub fn changes(&self, commit: Oid, path: &str) -> bool {
+        self.content_at(commit, path) != self.history(commit).nth(1).and_then(|parent| self.content_at(parent, path))
+    }
+
+    pub fn message(&self, commit: Oid) -> Option<String> {
         Some(String::from_utf8_lossy(self.repository.find_commit(commit).ok()?.message_bytes()).into())
     }
 

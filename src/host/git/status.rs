@@ -23,9 +23,10 @@ pub enum FileState {
 /// The repository around a path that need not exist, with `prefix` leading to that path. Without an installed
 /// `git` there is none: nothing can be committed from here then.
 pub(super) fn repository_around(path: &Path) -> Result<Option<Git>> {
-    let Some(existing) = path.ancestors().find(|each| each.is_dir()).filter(|_| is_installed()) else {
+    if !is_installed() {
         return Ok(None);
-    };
+    }
+    let Some(existing) = path.ancestors().find(|each| each.is_dir()) else { return Ok(None) };
     let Some(mut git) = Git::discover(existing)? else { return Ok(None) };
     git.prefix = join_path(&git.prefix, &slashed(path.strip_prefix(existing).unwrap_or(path)));
     Ok(Some(git))
@@ -98,6 +99,23 @@ impl Git {
         Ok(found)
     }
 
+    /// The same, with what `git status` does not show of each submodule.
+    pub fn uncommitted_at_any_depth(&self) -> Result<Vec<Uncommitted>> {
+        let mut found = self.uncommitted()?;
+        for record in self.list_files(&["--stage"], "")? {
+            if record.starts_with("160000 ")
+                && let Some((_, folder)) = record.split_once('\t')
+                && self.top().join(folder).join(".git").exists()
+                && let Some(submodule) = Git::discover(&self.top().join(folder))?
+            {
+                for Uncommitted { path, state } in submodule.uncommitted_at_any_depth()? {
+                    found.push(Uncommitted { path: join_path(folder, &path), state });
+                }
+            }
+        }
+        Ok(found)
+    }
+
     /// Stages the files of the project that `is_chosen` takes, as the work tree has them. That settles their conflicts.
     pub fn stage(&self, is_chosen: &dyn Fn(&str) -> bool) -> Result<()> {
         let mut paths = String::new();
@@ -114,7 +132,8 @@ impl Git {
     fn edited_in_hiding(&self) -> Result<Vec<String>> {
         let mut hidden = Vec::new();
         for record in self.list_files(&["-v", "--stage"], "")? {
-            if let Some((fields, path)) = record.split_once('\t').filter(|_| !record.starts_with('H'))
+            if !record.starts_with('H')
+                && let Some((fields, path)) = record.split_once('\t')
                 && self.top().join(path).is_file()
             {
                 hidden.push((path.to_owned(), fields.split(' ').nth(2).unwrap_or_default().to_owned()));

@@ -195,6 +195,16 @@ pub fn identify(chart: &Path) -> Result<(String, String)> {
     identity.context(|| format!("the Chart.yaml of {} lacks a name or a version", chart.display()))
 }
 
+/// Whether a template of a chart may read any file of it.
+pub fn reads_its_files(chart: &Path) -> bool {
+    let mut does = false;
+    let visited = visit(chart, &mut |name, bytes| {
+        does |= name.contains("templates/") && String::from_utf8_lossy(&bytes).contains(".Files");
+        ControlFlow::Continue(())
+    });
+    does || visited.is_err()
+}
+
 type Visitor<'a> = &'a mut dyn FnMut(String, Vec<u8>) -> ControlFlow<()>;
 
 fn visit(chart: &Path, visitor: Visitor) -> Result<()> {

@@ -37,7 +37,7 @@ pub fn diff_live(
     let (mut situation, mut followed) = (Situation::default(), Vec::new());
     if let Some(git) = &git {
         let finder = Finder::new(&host, git, &project);
-        situation.committed.extend(finder.as_of(git.head())?);
+        situation.committed = finder.as_of(git.head(), options)?;
         followed.extend(finder.in_commit(git.fetched_tip(&project.settings.branch))?);
         followed.extend(finder.in_commit(git.local_tip(&project.settings.branch))?);
     }

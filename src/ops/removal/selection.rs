@@ -11,7 +11,7 @@ use crate::host::world::Host;
 use crate::inventory::{ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
 use crate::language::{ComponentName, Target};
 use crate::ops::earlier::Finder;
-use crate::ops::workspace::Workspace;
+use crate::ops::workspace::{BuildOptions, Workspace};
 
 /// Names a whole stack, or one component of it.
 pub struct RemovalOptions<'a> {
@@ -97,7 +97,7 @@ fn homes_to_search(workspace: &Workspace, host: &Host, project: &Project, revisi
     }
     let mut homes = vec![Home::work_tree(&project.settings.out)];
     if let Some(git) = &git {
-        homes.extend(Finder::new(host, git, project).as_of(git.head())?);
+        homes.extend(Finder::new(host, git, project).as_of(git.head(), &BuildOptions::default())?);
     }
     Ok(homes)
 }

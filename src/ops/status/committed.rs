@@ -18,13 +18,15 @@ use crate::inventory::{Inventory, inventory_path, target_folder};
 use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, Target};
 use crate::ops::earlier::Finder;
-use crate::ops::workspace::is_published_elsewhere;
+use crate::ops::workspace::{followed_remote, is_published_elsewhere};
 
 pub struct Commits<'a> {
     host: &'a Host<'a>,
     git: &'a Git,
     finder: Finder<'a>,
-    remote: Remote<'a>,
+    /// A remote's name, or an address.
+    remote: String,
+    branch: &'a str,
     /// The newest that is known of the followed branch.
     tip: Cell<Option<Oid>>,
     /// The revisions for which the remote has been asked.
@@ -42,14 +44,13 @@ pub struct Committed<'a> {
 impl<'a> Commits<'a> {
     pub fn new(host: &'a Host<'a>, git: &'a Git, project: &'a Project) -> Self {
         let settings = &project.settings;
-        let is_origin = git.origin_address().is_some() && !is_published_elsewhere(project, git);
-        let remote =
-            Remote { git, name: if is_origin { "origin" } else { &settings.repository }, branch: &settings.branch };
+        let own_remote = if is_published_elsewhere(project, git) { None } else { followed_remote(project, git) };
         Self {
             host,
             git,
             finder: Finder::new(host, git, project),
-            remote,
+            remote: own_remote.unwrap_or_else(|| settings.repository.clone()),
+            branch: &settings.branch,
             tip: Cell::new(None),
             asked_for: RefCell::default(),
         }
@@ -58,9 +59,9 @@ impl<'a> Commits<'a> {
     /// The tip of the followed branch on its remote, unless this clone has commits on top of that.
     pub fn tip(&self, project: &Project, report: &mut Report) -> Result<Option<Oid>> {
         let is_elsewhere = is_published_elsewhere(project, self.git);
-        let own = if is_elsewhere { None } else { self.finder.tip_of(self.remote.branch)? };
+        let own = if is_elsewhere { None } else { self.finder.tip_of(self.branch)? };
         let has_no_remote = own.is_some() && self.git.origin_address().is_none();
-        let theirs = match if has_no_remote { Ok(None) } else { self.remote.fetch() } {
+        let theirs = match if has_no_remote { Ok(None) } else { self.fetch() } {
             Err(errors) if own.is_some() => {
                 let hint = "this clone's newest commit is taken for the newest";
                 report.merge(errors.map(|error| Diagnostic {
@@ -73,10 +74,14 @@ impl<'a> Commits<'a> {
             fetched => fetched?,
         };
         let is_unpushed = own.zip(theirs).is_some_and(|(own, theirs)| {
-            self.git.contains(own, theirs) && self.git.fetched_tip(self.remote.branch) != Some(own)
+            self.git.contains(own, theirs) && self.git.fetched_tip(self.branch) != Some(own)
         });
         self.tip.set(if is_unpushed { own } else { theirs.or(own) });
         Ok(self.tip.get())
+    }
+
+    fn fetch(&self) -> Result<Option<Oid>> {
+        Remote { git: self.git, name: &self.remote, branch: self.branch }.fetch()
     }
 
     pub fn home(&self, commit: Oid) -> Result<Option<Home>> {
@@ -97,7 +102,7 @@ impl<'a> Commits<'a> {
         let commit = self.git.parse_id(commit_in(revision)).ok()?;
         if !self.is_on_the_branch(commit) && self.asked_for.borrow_mut().insert(commit) {
             // If this fails it stays unknown, and so never passes for the committed output.
-            self.tip.set(self.remote.fetch().ok().flatten().or(self.tip.get()));
+            self.tip.set(self.fetch().ok().flatten().or(self.tip.get()));
         }
         self.git.time_of(commit).map(|_| commit)
     }
@@ -153,10 +158,8 @@ impl<'a> Committed<'a> {
         if !failure.is_empty() {
             reason += &format!(": {failure}");
         }
-        let hint = format!(
-            "see that the commit is pushed to {}; the controller then polls for it",
-            self.commits.remote.branch
-        );
+        let hint =
+            format!("see that the commit is pushed to {}; the controller then polls for it", self.commits.branch);
         Holdup::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
     }
 

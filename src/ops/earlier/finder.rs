@@ -1,4 +1,4 @@
-//! Finds the commits that hold a project's earlier output, wherever its settings once put it.
+//! The places that a project's settings have ever given its output, and what a commit has there.
 
 use std::cell::OnceCell;
 
@@ -16,22 +16,23 @@ use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
 use crate::inventory::{INVENTORY_FILE, target_folder};
 use crate::language::{Target, default_branch, default_out};
+use crate::ops::workspace::followed_remote;
 
 /// Where one version of the settings puts output.
 #[derive(Clone, PartialEq)]
-struct Placement {
+pub(super) struct Placement {
     /// The project's folder in its own repository.
-    folder: String,
+    pub folder: String,
     path: Option<String>,
     out: String,
-    branch: String,
+    pub branch: String,
 }
 
 pub struct Finder<'a> {
-    world: &'a dyn World,
-    git: &'a Git,
-    project: &'a Project,
-    current: Placement,
+    pub(super) world: &'a dyn World,
+    pub(super) git: &'a Git,
+    pub(super) project: &'a Project,
+    pub(super) current: Placement,
     former: OnceCell<Result<Vec<Placement>>>,
     /// A branch whose tip the caller has from its remote.
     pub known_tip: Option<(&'a str, Option<Oid>)>,
@@ -80,69 +81,13 @@ impl<'a> Finder<'a> {
         Ok(None)
     }
 
-    /// The output that goes with a commit of sources: in it, on a branch that the settings name or have
-    /// named, or else in the last commit before it was deleted, which the clusters go on running.
-    pub fn as_of(&self, commit: Option<Oid>) -> Result<Option<Home>> {
-        let Some(commit) = commit else { return Ok(None) };
-        if let Some(home) = self.in_commit(Some(commit))? {
-            return Ok(Some(home));
-        }
-        for branch in self.branches()? {
-            let Some(tip) = self.tip_of(branch)?.filter(|tip| !self.git.contains(*tip, commit)) else { continue };
-            let is_apart = self.git.merge_base(tip, commit).is_none();
-            for each in self.git.history(tip).take(if is_apart { usize::MAX } else { 1 }) {
-                if let Some(home) = self.in_commit(Some(each))? {
-                    return Ok(Some(home));
-                }
-            }
-        }
-        for earlier in self.git.history(commit).skip(1) {
-            if let Some(home) = self.in_commit(Some(earlier))? {
-                return Ok(Some(home).filter(|home| self.has_one_of_our_clusters(home)));
-            }
-            if !self.has_project(earlier)? {
-                break;
-            }
-        }
-        Ok(None)
-    }
-
     /// The branch that the clusters are to follow, and then those that they have followed.
     pub fn branches(&self) -> Result<IndexSet<&str>> {
         let placements = [&self.current].into_iter().chain(self.former_placements()?);
         Ok(placements.map(|placement| placement.branch.as_str()).collect())
     }
 
-    /// As [`Self::as_of`], for a run that publishes or reviews. Before a project passes for new, a
-    /// shallow clone fetches the rest of its history.
-    pub fn require_as_of(&self, commit: Option<Oid>) -> Result<Option<Home>> {
-        if let Some(published) = self.on_branch_of_its_own(commit)? {
-            return Ok(Some(published));
-        }
-        let home = self.as_of(commit)?;
-        if home.is_some() || !self.git.is_shallow() || !commit.map_or(Ok(false), |commit| self.has_project(commit))? {
-            return Ok(home);
-        }
-        Remote { git: self.git, name: "origin", branch: "" }.deepen()?;
-        let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
-        let finder = Finder::new(self.world, Git::require(deeper.as_ref())?, self.project);
-        Finder { known_tip: self.known_tip, remote: self.remote, ..finder }.as_of(commit)
-    }
-
-    /// The output on a branch without sources that a commit's settings name. What the commit itself has is left over.
-    fn on_branch_of_its_own(&self, commit: Option<Oid>) -> Result<Option<Home>> {
-        let Some(commit) = commit else { return Ok(None) };
-        let Some(Placement { branch, .. }) = self.stored_placement(commit, &self.current.folder)? else {
-            return Ok(None);
-        };
-        let holds_sources = branch == default_branch() || self.git.current_branch().as_ref() == Some(&branch);
-        if holds_sources || self.in_commit(Some(commit))?.is_none() {
-            return Ok(None);
-        }
-        Ok(self.in_commit(self.tip_of(&branch)?)?.filter(|home| home.is_apart))
-    }
-
-    /// The newest that this clone has of a branch. `origin` is asked only if the clone would not know of it.
+    /// The newest that this clone has of a branch. Its remote is asked only if the clone would not know of it.
     pub fn tip_of(&self, branch: &str) -> Result<Option<Oid>> {
         let git = self.git;
         if let Some((_, tip)) = self.known_tip.filter(|(name, _)| *name == branch) {
@@ -153,18 +98,19 @@ impl<'a> Finder<'a> {
         {
             return Ok(Some(tip));
         }
-        match (git.local_tip(branch), git.fetched_tip(branch)) {
-            (None, None) if git.has_only_some_branches() => Remote { git, name: "origin", branch }.fetch(),
-            (Some(local), Some(fetched)) if git.contains(fetched, local) => Ok(Some(fetched)),
-            (local, fetched) => Ok(local.or(fetched)),
+        let Some(remote) = followed_remote(self.project, git) else { return Ok(git.local_tip(branch)) };
+        match (git.local_tip(branch), git.tip_fetched_from(&remote, branch).or(git.fetched_tip(branch))) {
+            (None, None) if git.has_only_some_branches(&remote) => Remote { git, name: &remote, branch }.fetch(),
+            (Some(local), Some(fetched)) if git.contains(local, fetched) => Ok(Some(local)),
+            (local, fetched) => Ok(fetched.or(local)),
         }
     }
 
-    fn store(&self, commit: Option<Oid>, folder: &str) -> Store<'a> {
+    pub(super) fn store(&self, commit: Option<Oid>, folder: &str) -> Store<'a> {
         Store { world: self.world, snapshot: snapshot(commit, folder) }
     }
 
-    fn home(&self, commit: Oid, placement: &Placement) -> Result<Option<Home>> {
+    pub(super) fn home(&self, commit: Oid, placement: &Placement) -> Result<Option<Home>> {
         for folder in [&placement.folder].into_iter().chain(&placement.path) {
             let store = self.store(Some(commit), folder);
             if Target::ALL.into_iter().any(|target| store.has_anything_in(&target_folder(&placement.out, target))) {
@@ -180,7 +126,7 @@ impl<'a> Finder<'a> {
         Ok(None)
     }
 
-    fn has_one_of_our_clusters(&self, home: &Home) -> bool {
+    pub(super) fn has_one_of_our_clusters(&self, home: &Home) -> bool {
         let store = Store { world: self.world, snapshot: home.snapshot.clone() };
         let has =
             |folder: String| store.names(&folder).is_ok_and(|names| names.iter().any(|each| each == INVENTORY_FILE));
@@ -189,7 +135,7 @@ impl<'a> Finder<'a> {
         })
     }
 
-    fn has_project(&self, commit: Oid) -> Result<bool> {
+    pub(super) fn has_project(&self, commit: Oid) -> Result<bool> {
         for placement in [&self.current].into_iter().chain(self.former_placements()?) {
             if self.store(Some(commit), &placement.folder).names("")?.iter().any(|name| name == SETTINGS_FILE) {
                 return Ok(true);
@@ -204,10 +150,7 @@ impl<'a> Finder<'a> {
             let mut placements = Vec::new();
             let mut folder = self.current.folder.clone();
             for commit in self.git.head().into_iter().flat_map(|head| self.git.history(head)) {
-                let stored = self.stored_placement(commit, &folder)?;
-                let Some(placement) = stored.map_or_else(|| self.moved_from(commit), |found| Ok(Some(found)))? else {
-                    break;
-                };
+                let Some(placement) = self.placement_in(commit, &folder)? else { break };
                 folder = placement.folder.clone();
                 if placement != self.current && !placements.contains(&placement) {
                     placements.push(placement);
@@ -218,7 +161,15 @@ impl<'a> Finder<'a> {
         self.former.get_or_init(find).as_deref().map_err(Clone::clone)
     }
 
-    fn stored_placement(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
+    /// That of a commit, given the folder that the project has in the next.
+    pub(super) fn placement_in(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
+        match self.stored_placement(commit, folder)? {
+            Some(placement) => Ok(Some(placement)),
+            None => self.moved_from(commit),
+        }
+    }
+
+    pub(super) fn stored_placement(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
         let Some(text) = self.store(Some(commit), folder).read(SETTINGS_FILE)? else { return Ok(None) };
         // Settings that cannot be read were never compiled, so the defaults serve as well as any.
         let settings = yaml::read_value(SETTINGS_FILE, &text).unwrap_or_default();

@@ -1,0 +1,267 @@
+//! Which of those places the clusters follow. Output that a move left behind gives way to newer, and a
+//! cluster that has not moved yet is found where it was.
+
+use git2::Oid;
+
+use super::finder::{Finder, Placement};
+use crate::base::diagnostic::Result;
+use crate::base::paths::join_path;
+use crate::change::baseline::Home;
+use crate::change::report::commit::Provenance;
+use crate::change::store::Store;
+use crate::compile::load::project::Loaded;
+use crate::compile::world::snapshot::Snapshot;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::{Git, snapshot};
+use crate::inventory::target_folder;
+use crate::language::{Cluster, Target, default_branch};
+use crate::ops::workspace::BuildOptions;
+
+/// A cluster that is to be compiled for a target, and has no output in the homes found so far.
+type Missing<'a> = (&'a Loaded<Cluster>, Target);
+
+/// For each cluster, the first home that has it counts.
+struct Search {
+    homes: Vec<Home>,
+    /// Whether a cluster passes for new only because the history ends.
+    needs_more_history: bool,
+}
+
+impl Finder<'_> {
+    /// The output that goes with a commit of sources. For each cluster, the first home that has it counts.
+    pub fn as_of(&self, sources: Option<Oid>, options: &BuildOptions) -> Result<Vec<Home>> {
+        let Some(sources) = sources else { return Ok(Vec::new()) };
+        Ok(self.search(None, sources, options)?.homes)
+    }
+
+    /// The same for a run that publishes or reviews, starting from `first` if that is known. Before a
+    /// cluster passes for new, a shallow clone fetches the rest of its history.
+    pub fn require_as_of(
+        &self,
+        first: Option<Home>,
+        sources: Option<Oid>,
+        options: &BuildOptions,
+    ) -> Result<Vec<Home>> {
+        let Some(sources) = sources else { return Ok(Vec::from_iter(first)) };
+        let first = match first {
+            Some(home) => Some(home),
+            None => self.in_place_of_what_is_left_over(sources)?,
+        };
+        let search = self.search(first.clone(), sources, options)?;
+        let Some(origin) = self.git.origin() else { return Ok(search.homes) };
+        if !search.needs_more_history || !self.git.is_shallow() {
+            return Ok(search.homes);
+        }
+        Remote { git: self.git, name: &origin, branch: "" }.deepen()?;
+        let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
+        let mut finder = Finder::new(self.world, Git::require(deeper.as_ref())?, self.project);
+        (finder.known_tip, finder.remote) = (self.known_tip, self.remote);
+        Ok(finder.search(first, sources, options)?.homes)
+    }
+
+    fn search(&self, first: Option<Home>, sources: Oid, options: &BuildOptions) -> Result<Search> {
+        let first = match first {
+            Some(home) => Some(home),
+            None => self.nearest(sources)?,
+        };
+        let Some(first) = first else {
+            return Ok(Search { homes: Vec::new(), needs_more_history: self.has_project(sources)? });
+        };
+        let mut homes = Vec::from_iter(self.newer_than(&first, sources)?);
+        homes.push(first);
+        let mut missing = self.missing_from(&homes, options);
+        self.add_what_was_deleted_by_hand(&mut homes, &mut missing)?;
+        let needs_more_history = self.add_former_homes(&mut homes, missing, sources)?;
+        Ok(Search { homes, needs_more_history })
+    }
+
+    /// Any output: in the commit, on a branch that the settings name or have named, or else in the last
+    /// commit before it was deleted, which the clusters go on running.
+    fn nearest(&self, sources: Oid) -> Result<Option<Home>> {
+        if let Some(home) = self.in_commit(Some(sources))? {
+            return Ok(Some(home));
+        }
+        for branch in self.branches()? {
+            let Some(tip) = self.tip_of(branch)?.filter(|tip| !self.git.contains(*tip, sources)) else { continue };
+            let is_apart = self.git.merge_base(tip, sources).is_none();
+            for each in self.git.history(tip).take(if is_apart { usize::MAX } else { 1 }) {
+                if let Some(home) = self.in_commit(Some(each))? {
+                    return Ok(Some(home));
+                }
+            }
+        }
+        for earlier in self.git.history(sources).skip(1) {
+            if let Some(home) = self.in_commit(Some(earlier))? {
+                return Ok(Some(home).filter(|home| self.has_one_of_our_clusters(home)));
+            }
+            if !self.has_project(earlier)? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// If a commit has output and its settings name a branch for output alone, what is on that branch.
+    fn in_place_of_what_is_left_over(&self, sources: Oid) -> Result<Option<Home>> {
+        match self.stored_placement(sources, &self.current.folder)? {
+            Some(placement) if self.in_commit(Some(sources))?.is_some() => {
+                self.on_branch_of_its_own(&placement, sources)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The output on a placement's branch, if it is published there from sources that are on another.
+    fn on_branch_of_its_own(&self, placement: &Placement, sources: Oid) -> Result<Option<Home>> {
+        let (git, branch) = (self.git, &placement.branch);
+        if *branch == default_branch() || git.current_branch().as_ref() == Some(branch) {
+            return Ok(None);
+        }
+        let Some(tip) = self.tip_of(branch)? else { return Ok(None) };
+        let Some(home) = self.home(tip, placement)? else { return Ok(None) };
+        // A branch that was cut from the sources' has their files, as they were then.
+        let is_fed_from_here = || {
+            self.last_source_of(&home).is_some_and(|source| git.contains(sources, source) && !git.contains(tip, source))
+        };
+        if !home.is_apart && !is_fed_from_here() {
+            return Ok(None);
+        }
+        Ok(Some(Home { is_apart: true, ..home }))
+    }
+
+    /// The output that the sources have where a placement puts it.
+    fn placed(&self, placement: &Placement, sources: Oid) -> Result<Option<Home>> {
+        match self.on_branch_of_its_own(placement, sources)? {
+            Some(home) => Ok(Some(home)),
+            None => self.home(sources, placement),
+        }
+    }
+
+    /// The output of settings that have held since a home was last written, as when a project moves back there.
+    fn newer_than(&self, home: &Home, sources: Oid) -> Result<Option<Home>> {
+        let git = self.git;
+        let Some((commit, out)) = self.commit_and_path(home) else { return Ok(None) };
+        let last_source = if home.is_apart { self.last_source_of(home) } else { None };
+        let is_written_since = |earlier: Oid| {
+            if home.is_apart {
+                last_source.is_some_and(|source| git.contains(source, earlier))
+                    || git.time_of(earlier) < git.time_of(commit)
+            } else {
+                git.content_at(earlier, &out) != git.content_at(commit, &out)
+            }
+        };
+        let mut last_settings = None;
+        for earlier in git.history(sources).take_while(|earlier| !is_written_since(*earlier)) {
+            let Some(placement) = self.stored_placement(earlier, &self.current.folder)? else { break };
+            if last_settings.replace(placement.clone()).as_ref() != Some(&placement)
+                && placement != self.current
+                && let Some(other) = self.placed(&placement, sources)?
+                && self.commit_and_path(&other) != Some((commit, out.clone()))
+            {
+                return Ok(Some(other));
+            }
+        }
+        Ok(None)
+    }
+
+    fn missing_from(&self, homes: &[Home], options: &BuildOptions) -> Vec<Missing<'_>> {
+        let on_disk = Home::work_tree(&self.project.settings.out);
+        let mut missing = Vec::new();
+        for target in Target::ALL {
+            let is_in_use = match options.target {
+                Some(chosen) => target == chosen,
+                None => homes.iter().chain([&on_disk]).any(|home| !self.clusters_in(home, target).is_empty()),
+            };
+            for (name, cluster) in &self.project.clusters {
+                if is_in_use
+                    && (options.clusters.is_empty() || options.clusters.iter().any(|each| each == name.as_str()))
+                {
+                    missing.push((cluster.as_ref(), target));
+                }
+            }
+        }
+        for home in homes {
+            self.take_found(home, &mut missing);
+        }
+        missing
+    }
+
+    /// Takes out the clusters that a home has, and says whether there were any.
+    fn take_found(&self, home: &Home, missing: &mut Vec<Missing>) -> bool {
+        let before = missing.len();
+        for target in Target::ALL {
+            let names = self.clusters_in(home, target);
+            missing.retain(|(cluster, wanted)| {
+                *wanted != target || names.binary_search(&cluster.name.to_string()).is_err()
+            });
+        }
+        missing.len() < before
+    }
+
+    /// On a branch for output alone, only a commit of ours ends a cluster.
+    fn add_what_was_deleted_by_hand(&self, homes: &mut Vec<Home>, missing: &mut Vec<Missing>) -> Result<()> {
+        let first = homes[0].clone();
+        let Snapshot::Commit { id, folder } = &first.snapshot else { return Ok(()) };
+        if !first.is_apart {
+            return Ok(());
+        }
+        for commit in self.git.history(self.git.parse_id(id)?) {
+            let home = Home { snapshot: snapshot(Some(commit), folder), ..first.clone() };
+            if self.take_found(&home, missing) {
+                homes.push(home);
+            }
+            if missing.is_empty() || self.provenance_of(commit).is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes back for as long as the sources have had each missing cluster: an earlier one of that name was
+    /// another. Says whether one was still there in the oldest commit.
+    fn add_former_homes(&self, homes: &mut Vec<Home>, mut missing: Vec<Missing>, sources: Oid) -> Result<bool> {
+        let mut last = self.current.clone();
+        for commit in self.git.history(sources) {
+            if missing.is_empty() {
+                break;
+            }
+            let Some(placement) = self.placement_in(commit, &last.folder)? else { return Ok(false) };
+            let store = self.store(Some(commit), &placement.folder);
+            missing.retain(|(cluster, _)| {
+                let file = store.read(&cluster.node.span.source.name).unwrap_or_default();
+                file.is_some_and(|text| text.contains(cluster.name.as_str()))
+            });
+            let moved_from = if placement == last { None } else { self.placed(&placement, sources)? };
+            for home in moved_from.into_iter().chain(self.home(commit, &placement)?) {
+                if self.take_found(&home, &mut missing) {
+                    homes.push(home);
+                }
+            }
+            last = placement;
+        }
+        Ok(!missing.is_empty())
+    }
+
+    /// In order.
+    fn clusters_in(&self, home: &Home, target: Target) -> Vec<String> {
+        let store = Store { world: self.world, snapshot: home.snapshot.clone() };
+        store.names(&target_folder(&home.out, target)).unwrap_or_default()
+    }
+
+    /// Its commit, and the path of `out` there.
+    fn commit_and_path(&self, home: &Home) -> Option<(Oid, String)> {
+        let Snapshot::Commit { id, folder } = &home.snapshot else { return None };
+        Some((self.git.parse_id(id).ok()?, join_path(folder, &home.out)))
+    }
+
+    /// The commit from which a home's output was last published.
+    fn last_source_of(&self, home: &Home) -> Option<Oid> {
+        let (commit, out) = self.commit_and_path(home)?;
+        let mut changes = self.git.history(commit).filter(|each| self.git.changes(*each, &out));
+        self.git.parse_id(&changes.find_map(|each| self.provenance_of(each))?.source?.id).ok()
+    }
+
+    fn provenance_of(&self, commit: Oid) -> Option<Provenance> {
+        Provenance::in_message(&self.git.message(commit)?)
+    }
+}

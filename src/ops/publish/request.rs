@@ -1,0 +1,46 @@
+//! What `compile` is asked to do, and what it has done.
+
+use crate::language::Target;
+
+/// Where compiled output goes.
+pub struct Publishing<'a> {
+    pub action: PublishAction,
+    /// A branch to use in place of the work tree.
+    pub branch: Option<&'a str>,
+    /// A remote's name, or an address.
+    pub remote: &'a str,
+    /// Whether Git's commit hooks run.
+    pub runs_hooks: bool,
+    /// Hears of each file that was edited by hand, before it is overwritten.
+    pub on_overwrite: &'a dyn Fn(&str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PublishAction {
+    /// Only finds the differences.
+    Check,
+    Write,
+    Commit,
+    Push,
+}
+
+/// How the work tree or the branch differed from the sources.
+pub struct Compilation {
+    pub target: Target,
+    /// The target's folder. Like the other paths, it starts at the project's root.
+    pub folder: String,
+    pub cluster_count: usize,
+    pub changed_files: Vec<ChangedFile>,
+    pub hand_edits: Vec<String>,
+    /// The folders of the clusters that had no output before.
+    pub new_clusters: Vec<String>,
+    /// The commit that was made, if any.
+    pub commit: Option<String>,
+    /// If no target was chosen, the others that have output. Each needs a run of its own.
+    pub(super) other_targets: Vec<Target>,
+}
+
+pub struct ChangedFile {
+    pub path: String,
+    pub is_deleted: bool,
+}

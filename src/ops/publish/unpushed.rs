@@ -1,0 +1,77 @@
+//! A push takes unpushed commits along, and those may change clusters or a target that the run leaves out.
+
+use std::collections::BTreeSet;
+
+use git2::Oid;
+
+use super::publisher::Publisher;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::paths::join_path;
+use crate::change::files::FileChanges;
+use crate::change::history::Situation;
+use crate::change::report::refusal::refuse_open_hazards;
+use crate::change::store::Store;
+use crate::compile::load::project::Project;
+use crate::host::git::repository::{Git, snapshot};
+use crate::host::world::Host;
+use crate::inventory::{SHARED, target_folder};
+use crate::language::Target;
+use crate::ops::run::Run;
+use crate::ops::workspace::{BuildOptions, published_folder};
+
+impl Publisher<'_> {
+    /// Only output that the sources give can be judged, so any other is refused.
+    pub fn judge_unpushed_output(
+        &self,
+        host: &Host,
+        project: &Project,
+        git: &Git,
+        situation: &Situation,
+        deployed: Oid,
+    ) -> Result<()> {
+        let Some(head) = git.head() else { return Ok(()) };
+        let unpushed = git.paths_between(&deployed.to_string(), &head.to_string())?;
+        let own_targets = self.targets(host, project, situation);
+        let committed = Store { world: host, snapshot: snapshot(Some(head), &git.prefix) };
+        for target in Target::ALL {
+            let folder = target_folder(&project.settings.out, target);
+            let mut clusters = clusters_among(&unpushed, &join_path(&git.prefix, &folder));
+            if own_targets.contains(&target) {
+                clusters.retain(|name| !self.options.clusters.is_empty() && !self.options.clusters.contains(name));
+            }
+            // A target that goes altogether is a hazard of its own.
+            if clusters.is_empty() || !committed.has_anything_in(&folder) {
+                continue;
+            }
+            // Only a run for all clusters sees that one is gone.
+            let has_lost_one = clusters.iter().any(|name| !project.clusters.contains_key(name.as_str()));
+            let chosen = if has_lost_one { Vec::new() } else { clusters.iter().cloned().collect() };
+            let options = BuildOptions { clusters: chosen, is_tidying: false, ..self.options.clone() };
+            let report = &mut Report::default();
+            let run = Run::new(host, project, &options, target, situation);
+            let (compiled, lock) = run.compile(published_folder(project, Some(git)), report)?;
+            refuse_open_hazards(&compiled.review)?;
+            let stale = FileChanges::find(&committed, &compiled, &lock, report)?.clusters;
+            if let Some(change) = stale.iter().find(|change| clusters.contains(change.cluster().as_str())) {
+                let message = format!("the push would change {}, and not to what the sources give", change.folder);
+                return Diagnostic::error(message)
+                    .hint("push without `--cluster` and `--target`, to compile that too")
+                    .into();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The clusters in a target's folder that have one of these paths.
+fn clusters_among(paths: &BTreeSet<String>, folder: &str) -> BTreeSet<String> {
+    let start = format!("{folder}/");
+    let mut clusters = BTreeSet::new();
+    for path in paths {
+        if let Some((name, _)) = path.strip_prefix(&start).and_then(|inner| inner.split_once('/')) {
+            clusters.insert(name.to_owned());
+        }
+    }
+    clusters.remove(SHARED);
+    clusters
+}
