@@ -173,7 +173,7 @@ impl Builder<'_> {
             return Diagnostic::error("files were added or deleted while compiling").hint("run it again").into();
         }
         let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.precedents), report)?;
-        let plan = plan::plan(project, &stack, &expanded, report)?;
+        let plan = plan::plan(project, target, &stack, &expanded, report)?;
         check::check(&Checker { world, project, target, stack: &stack }, &expanded, &plan, report)?;
         let charts = expanded.iter().flat_map(|each| &each.renders).map(|render| &render.chart);
         Ok((emit::prepare(target, stack.clone(), plan, &expanded)?, self.ingredients(charts)?))

@@ -22,7 +22,7 @@ use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
 use crate::language::{Cluster, ComponentName, HazardName, Kind, PATH_FIELDS, PATH_LISTS, SharedSettings};
 
-/// Clusters that differ only in name and destination share one, unless it reads the name.
+/// Clusters that differ only in name and address share one, unless it reads the name.
 pub struct Stack {
     pub cluster: Arc<Loaded<Cluster>>,
     pub settings: Loaded<SharedSettings>,
@@ -147,8 +147,8 @@ impl Stack {
         };
         let has_paths =
             written.get("components").iter().flat_map(|all| all.entries()).any(|(_, entry)| names_paths(entry));
-        let folder = Path::new(&cluster.node.span.source.name).parent().filter(|_| has_paths);
-        Digest::of_data(&(written.to_value(), written.spellings(), folder))
+        let folder = if has_paths { Path::new(&cluster.node.span.source.name).parent() } else { None };
+        Digest::of_data(&(written.to_value(), written.spellings(), folder, cluster.destination.is_remote()))
     }
 
     /// Where its layers meant something else to the release that wrote inventory format 1.

@@ -3,7 +3,7 @@
 pub mod apis;
 mod body;
 mod crd;
-mod fields;
+pub mod fields;
 pub mod image;
 mod injected;
 mod names;

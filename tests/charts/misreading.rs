@@ -9,8 +9,10 @@ use crate::support::{CONFIG_MAP, Project, deployment, job, parse, parse_all};
 const TEMPLATE: &str =
     "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: settings\n  labels: {{ toJson .Values.podLabels }}\ndata:
   a: \"{{ .Values.replicaCount }} {{ .Values.image.tag }} {{ .Values.undeclared }} {{ index .Values \"with-dash\" }}\"
-  b: \"{{ if .Values.metrics.enabled }}{{ .Values.metrics.settings }}{{ end }} {{ .Values.quoted }}\"\n";
-const DEFAULTS: &str = "{replicaCount: 1, image: {tag: a}, podLabels: {first: a}, quoted: true, metrics: {enabled: false, settings: {level: 1}}}";
+  b: \"{{ if .Values.metrics.enabled }}{{ .Values.metrics.settings }}{{ end }} {{ .Values.quoted }}\"
+  c: '{{ .Values.global.registry }} {{ if .Values.global.rbac }}on{{ end }} {{ printf \"%t\" .Values.printed }}'\n";
+const DEFAULTS: &str = "{replicaCount: 1, image: {tag: a}, podLabels: {first: a}, quoted: true, metrics: {enabled: false, settings: {level: 1, debug: false}}, \
+                        global: {registry: a, rbac: true}, printed: true}";
 
 fn chart(values: &str) -> Project {
     let project = Project::of_chart(TEMPLATE, &format!("values: {{{values}}}"));
@@ -37,21 +39,25 @@ fn a_value_that_the_chart_cannot_read_is_reported_with_the_nearest_key() {
         ("w: {image: {tag: b} }", "image"),
         ("metrics: {settings: {Level: 2} }", "metrics.settings.level"),
         ("metrics: {enable: true}", "metrics.enabled"),
+        ("metrics: {settings: {debu: true} }", "metrics.settings.debug"),
+        ("global: {registery: b}", "global.registry"),
         ("undeclred: a", "undeclared"),
         ("inner: {color: blue}", "inner.colour"),
     ] {
         chart(values).compile().says(&format!("did you mean `{meant}`?")).says("recipes/main.yaml:4");
     }
-    chart("metrics: {enabled: 'false'}")
-        .aicr("compile")
-        .refused("`metrics.enabled` is text, which w 1.0.0 takes for true");
+    for values in
+        ["metrics: {enabled: 'false'}", "metrics: {enabled: flase}", "global: {rbac: 'no'}", "printed: 'false'"]
+    {
+        chart(values).aicr("compile").refused("is text, which w 1.0.0 does not take for false");
+    }
 }
 
 #[test]
 #[ignore = "needs helm"]
 fn right_values_draw_no_alarm() {
     let values = "undeclared: a, with-dash: a, podLabels: {firsts: b, first.name: c}, quoted: 'false', \
-                  metrics: {settings: {anything: 1}}, global: {a: b}, inner: {enabled: true}, replicaCounts: 3";
+                  metrics: {settings: {anything: 1}}, global: {a: b, tag: c}, inner: {enabled: true}, replicaCounts: 3";
     let project = chart(values);
     project.write(
         "recipes/own.yaml",

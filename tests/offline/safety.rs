@@ -14,6 +14,15 @@ fn a_document_that_looks_like_ours_is_never_skipped() {
         (format!("{CONFIG_MAP}---\n{overlay}"), "has no `kind`"),
         ("knid: Criterion\nname: a\nvalues: [b]\n".into(), "has no `kind`"),
         (format!("{template}---\nkind: Overlay\n{overlay}"), "overlays/site.yaml"),
+        ("{kind: Overlay, vars: {a: {{cluster.name}} }}".into(), "a key must be plain text"),
+        ("  kind: Overlay\n  vars:\n    a: {{cluster.name}}\n".into(), "a key must be plain text"),
+        ("--- {kind: Overlay, typo: a}\n".into(), "`typo`"),
+        ("# For old Macs\rkind: Overlay\rtypo: a\r".into(), "`typo`"),
+        ("apiVersion: v1\nkind: overlay\nmetadata: {name: a}\nspec: {}\n".into(), "with an `apiVersion`"),
+        ("apiVersion: example.com/v1\nkind: Overlay\nvars: {a: b}\n".into(), "with an `apiVersion`"),
+        ("kind: Overlay\n---\nimages: {docker.io: example.com/hub}\n".into(), "has no `kind`"),
+        ("name: other\nkubernetes: '1.34'\n".into(), "has no `kind`"),
+        ("kind: Overlay\nvars: {enabled:false}\n".into(), "put a space after its colon"),
         (format!("- kind: Overlay\n  {overlay}"), "cannot be an item of a list"),
         (format!("kind: Overlay\nmatch: {{service: ekss}}\n{overlay}"), "did you mean `eks`?"),
     ] {
@@ -21,7 +30,8 @@ fn a_document_that_looks_like_ours_is_never_skipped() {
         project.write("overlays/site.yaml", &text);
         project.aicr("compile").refused(problem);
     }
-    for path in ["overlays/site.yam", "overlays/site.yaml.txt", "overlay/site.yaml", "clusters/site.yaml", "site.yaml"]
+    for path in
+        ["overlays/site.yam", "overlays/site.yaml.txt", "overlay/site.yaml", "clusters/eu/site.yaml", "site.yaml"]
     {
         let project = Project::of_manifests(CONFIG_MAP, "");
         project.write(path, &format!("kind: Overlay\n{overlay}"));
@@ -61,6 +71,47 @@ fn no_cluster_changes_anothers_output() {
 }
 
 #[test]
+fn no_cluster_gets_anothers_name() {
+    for name in ["{{cluster.[name]}}", "{{cluster/name}}", r#"{{#with (lookup this "cluster")}}{{name}}{{/with}}"#] {
+        let project = Project::of_manifests(&CONFIG_MAP.replace("a: b", &format!("a: 'of-{name}'")), "");
+        project.write("recipes/first.yaml", &project.read("recipes/main.yaml").replace("name: c", "name: a"));
+        project.compile();
+        assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], "of-c");
+    }
+}
+
+#[test]
+fn a_slip_in_a_template_is_not_taken_for_a_missing_value() {
+    for (expression, problem) in [
+        ("{{optional valeus.a}}", "did you mean `values`?"),
+        ("{{#if (eq vrs.a 1)}}{{/if}}", "did you mean `vars`?"),
+        ("{{optional values.a 1}}", "`optional` takes one value"),
+        (r#"{{#if (satisfies cluster.kubernetes "=> 1.30")}}{{/if}}"#, "is no range of versions"),
+    ] {
+        let project = Project::of_manifests(&CONFIG_MAP.replace("a: b", &format!("a: '{expression}'")), "");
+        project.aicr("compile").refused(problem).says("recipes/objects.yaml");
+    }
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    project.aicr("compile --set w:a=false,b=2").exits(2).says("a `--set` of its own");
+    project
+        .aicr(r"values c w --set w:gates=A=true,B=false --set 'w:text=a\,b=c'")
+        .ok()
+        .says("A=true,B=false")
+        .says("a,b=c");
+}
+
+#[test]
+fn a_key_left_empty_deletes_nothing_inside_a_patchs_lists() {
+    let app = deployment("app", "").replace("name: main,", "name: main, args: [a],");
+    let strategic = "{spec: {template: {spec: {containers: [{name: main, args: }]}}}}";
+    let project = Project::of_manifests(&app, &format!("patches: [{{target: Deployment, strategic: {strategic}}}]"));
+    project.compile();
+    assert_eq!(project.object("Deployment", "app")["spec"]["template"]["spec"]["containers"][0]["args"], json!(["a"]));
+    let json = "patches: [{target: Deployment, json: [{op: add, path: /spec/replicas, value: }]}]";
+    Project::of_manifests(&app, json).aicr("compile").refused("`value` is left empty");
+}
+
+#[test]
 fn a_grafana_legend_must_say_whose_braces_it_has() {
     let dashboard = |legend: &str| {
         let data = format!(
@@ -68,9 +119,11 @@ fn a_grafana_legend_must_say_whose_braces_it_has() {
         );
         Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", &data), "")
     };
-    for legend in ["{{namespace}}", r"\{{pod}} in {{ namespace }}", "{{name}}"] {
+    for legend in ["{{namespace}}", r"\{{pod}} in {{ namespace }}", "{{name}}", r#"in \"{{namespace}}\""#] {
         dashboard(legend).aicr("compile").refused("could be Grafana's or ours").says("write \\{{name");
     }
+    let folded = "\n  a: |\n    legendFormat: >\n      pods in\n      {{namespace}}";
+    Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", folded), "").aicr("compile").refused("could be Grafana's");
     let project = dashboard(r"\{{namespace}} of {{@root.namespace}}");
     project.compile();
     let expected = "{\"expr\": \"up\", \"legendFormat\": \"{{namespace}} of w\", \"title\": \"w\"}\n";
@@ -98,6 +151,15 @@ fn a_merge_patch_may_not_lose_an_image() {
 fn only_kubernetes_own_namespaces_are_left_to_it() {
     for (name, is_created) in [("kube-vip", true), ("kube-system", false), ("kube-public", false)] {
         let project = Project::of_manifests(CONFIG_MAP, &format!("namespace: {name}"));
+        project.compile();
+        assert_eq!(project.find("Namespace", name).is_some(), is_created);
+    }
+    // A controller's namespace is there only where that controller runs.
+    for (name, fields, is_created) in
+        [("argocd", "", false), ("argocd", "destination: {name: spoke}\n", true), ("flux-system", "", true)]
+    {
+        let project = Project::of_manifests(CONFIG_MAP, &format!("namespace: {name}"));
+        project.append("recipes/main.yaml", fields);
         project.compile();
         assert_eq!(project.find("Namespace", name).is_some(), is_created);
     }
@@ -221,6 +283,15 @@ fn a_runaway_input_is_refused_under_a_cap_on_memory() {
         (nested("{{#if name}}", "", "{{/if}}", 5000), String::new(), "limit of 30 levels"),
         (format!("{{{{#if a}}}}{}{{{{/if}}}}", "{{else if a}}".repeat(5000)), String::new(), "limit of 30 levels"),
         (format!("{{{{#if {}}}}}{{{{/if}}}}", nested("(not ", "a", ")", 5000)), String::new(), "limit of 30 levels"),
+        (
+            format!("{{{{#if {}}}}}{{{{/if}}}}", nested("(eq \")\" ", "a", ")", 5000)),
+            String::new(),
+            "limit of 30 levels",
+        ),
+        (nested(r"\\{{#if name}}", "", "{{/if}}", 5000), String::new(), "limit of 30 levels"),
+        (nested("&a [", &"1,".repeat(100_000), "]", 90), String::new(), "anchors hold more than the limit"),
+        (format!("[{}]", "1,".repeat(2_000_000)), String::new(), "limit of 500000 values"),
+        (CONFIG_MAP.into(), format!("patches: [{{target: ConfigMap, json: [{doubling}]}}]"), "or 500000 values"),
         (nested("{{#each @root.values.l}}", "", "{{/each}}", 12), String::new(), "limit of 250000 blocks"),
         (nested("{{#each @root.values.l}}", &"#".repeat(10_000), "{{/each}}", 5), String::new(), "limit of 16 MiB"),
         (
@@ -256,6 +327,6 @@ fn a_linked_charts_contract_shows_which_values_it_cannot_read() {
     compile("toolkt: {enabled: false}").ok().says("did you mean `toolkit`?");
     compile("toolkit: {enabeld: false}").ok().says("did you mean `toolkit.enabled`?");
     compile("driver.version: a").ok().says("does not read the value");
-    compile("gds: {enabled: 'false'}").refused("takes for true");
+    compile("gds: {enabled: 'false'}").refused("does not take for false");
     compile("toolkit: {enabled: false, env: []}, operator: {labels: {a: b} }").ok().omits("warning");
 }

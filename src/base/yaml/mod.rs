@@ -18,7 +18,7 @@ use super::source::SourceFile;
 use super::words::{join, pattern};
 
 pub use node::{Content, Node};
-pub use read::{Dialect, MAX_DEPTH};
+pub use read::{Dialect, MAX_DEPTH, MAX_VALUES};
 pub use scalar::number_changes;
 
 /// The documents of a hand-written file, with the place of every value.

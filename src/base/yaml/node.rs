@@ -87,6 +87,19 @@ impl Node {
         Self { content, span: self.span.clone() }
     }
 
+    /// The same inside lists too, for a patch that merges their items.
+    #[must_use]
+    pub fn without_any_empty_key(&self) -> Self {
+        let content = match self.without_empty_keys().content {
+            Content::List(items) => Content::List(items.iter().map(Self::without_any_empty_key).collect()),
+            Content::Map(map) => {
+                Content::Map(map.into_iter().map(|(key, node)| (key, node.without_any_empty_key())).collect())
+            }
+            scalar => scalar,
+        };
+        Self { content, span: self.span.clone() }
+    }
+
     /// What is left of merged layers once each `null` has deleted its key.
     #[must_use]
     pub fn without_nulls(&self) -> Self {

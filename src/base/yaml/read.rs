@@ -16,6 +16,8 @@ use crate::base::source::{SourceFile, Span};
 
 /// The deepest CRD in the charts we test nests about 35 levels.
 pub const MAX_DEPTH: usize = 100;
+/// In one document. The largest CRD among them has under a tenth of that.
+pub const MAX_VALUES: usize = 500_000;
 const MAX_ALIASED_NODES: usize = 250_000;
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 
@@ -47,6 +49,8 @@ struct Reader<'a, T> {
     anchors: BTreeMap<usize, Anchor<T>>,
     built: Size,
     aliased: Size,
+    /// Each anchor keeps a copy, and they may nest.
+    anchored: Size,
     deepest: usize,
     warnings: &'a mut Report,
 }
@@ -63,6 +67,7 @@ pub fn documents<T: Tree>(source: &Arc<SourceFile>, dialect: Dialect, warnings: 
         anchors: BTreeMap::new(),
         built: Size::default(),
         aliased: Size::default(),
+        anchored: Size::default(),
         deepest: 0,
         warnings,
     };
@@ -73,6 +78,7 @@ pub fn documents<T: Tree>(source: &Arc<SourceFile>, dialect: Dialect, warnings: 
             return Ok(documents);
         }
         if event.is_node() {
+            reader.built = Size::default();
             let root = reader.value(event, range, 0)?;
             if !root.is_null() {
                 documents.push(root);
@@ -114,6 +120,11 @@ impl<'a, T: Tree> Reader<'a, T> {
         let (before, deepest_before) = (self.built, std::mem::replace(&mut self.deepest, 0));
         self.descend(depth, &range)?;
         self.built.nodes += 1;
+        if self.built.nodes > MAX_VALUES {
+            let message = format!("a document has more than the limit of {MAX_VALUES} values");
+            return self.refuse(&message, "split it", range);
+        }
+        let start = range.clone();
         let anchor = event.anchor_id();
         let value = match event {
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, range, depth)?,
@@ -135,6 +146,13 @@ impl<'a, T: Tree> Reader<'a, T> {
         };
         if let Some(id) = anchor {
             let size = Size { nodes: self.built.nodes - before.nodes, bytes: self.built.bytes - before.bytes };
+            self.anchored.nodes += size.nodes;
+            self.anchored.bytes += size.bytes;
+            if self.anchored.nodes > MAX_VALUES || self.anchored.bytes > 4 * MAX_ALIASED_BYTES {
+                let megabytes = (4 * MAX_ALIASED_BYTES) >> 20;
+                let message = format!("anchors hold more than the limit of {MAX_VALUES} values or {megabytes} MiB");
+                return self.refuse(&message, "use fewer nested anchors", start);
+            }
             self.anchors.insert(id, Anchor { value: value.clone(), size, height: self.deepest - depth });
         }
         self.deepest = self.deepest.max(deepest_before);
@@ -196,6 +214,10 @@ impl<'a, T: Tree> Reader<'a, T> {
                     return self.refuse("a key must be plain text", "quote text that starts with `{` or `[`", at);
                 }
             };
+            let lacks_its_colon = || !self.source.text[at.end..].trim_start().starts_with(':');
+            if unquoted && self.dialect == Dialect::HandWritten && text.contains(':') && lacks_its_colon() {
+                return self.refuse("this is all one key, without a value", "put a space after its colon", at);
+            }
             self.built.bytes += text.len();
             let (event, range) = self.next()?;
             let value = self.value(event, range, depth + 1)?;

@@ -63,7 +63,7 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
     let is_used = |stage: &Stage| namespaces::used_by(stack, &stage.id, &stage.content).contains(&namespace);
     let has_namespace = stages_of(plan, name).any(is_used)
         || plan.objects().any(|(_, Planned { object, .. })| object.id.is("Namespace") && object.id.name == namespace)
-        || namespaces::is_managed_elsewhere(stack, namespace);
+        || namespaces::is_managed_elsewhere(stack, target, namespace);
     let guarded_kinds = plan.operators.guarded_kinds.get(name).cloned().unwrap_or_default();
     let settings = match target {
         Target::ArgoCd => &component.spec.argocd,

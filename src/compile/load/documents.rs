@@ -1,29 +1,31 @@
 //! Finds our documents in a file. Kubernetes manifests and values files may sit among them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
+use regex::Regex;
 
 use super::conform;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
-use crate::base::words::nearest;
+use crate::base::words::{nearest, pattern, typos_between};
 use crate::base::yaml::{self, Content, Node};
 use crate::language::Kind;
 
 pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
     let is_manifest = |text: &str| text.lines().any(|line| line.starts_with("apiVersion:"));
-    if file.text.split("\n---").all(|part| (is_manifest(part) && !looks_like_ours(part)) || is_blank(part)) {
+    if parts_of(&file.text).all(|part| (is_manifest(part) && !looks_like_ours(part)) || is_blank(part)) {
         return Ok(Vec::new());
     }
     let mut warnings = Report::default();
     let nodes = match yaml::read_nodes(file, &mut warnings) {
         Ok(nodes) => nodes,
         // A template is not YAML until it is rendered.
-        Err(_) if file.text.contains("{{") && !file.text.split("\n---").any(looks_like_ours) => Vec::new(),
+        Err(_) if file.text.contains("{{") && !parts_of(&file.text).any(looks_like_ours) => Vec::new(),
         Err(errors) => return Err(errors),
     };
     report.merge(warnings);
+    let has_one_of_ours = nodes.iter().any(|node| has_our_kind(node) && node.get("apiVersion").is_none());
     let mut documents = Vec::new();
     for mut node in nodes {
         if let Some(item) = node.items().iter().find(|item| has_our_kind(item) && item.get("apiVersion").is_none()) {
@@ -31,7 +33,7 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
             report.push(error.hint("put `---` between documents"));
         } else if let Some(api_version) = node.get("apiVersion") {
             refuse_if_meant_for_us(&node, api_version, report);
-        } else if let Some(Some(kind)) = report.keep(take_kind(&mut node)) {
+        } else if let Some(Some(kind)) = report.keep(take_kind(&mut node, has_one_of_ours)) {
             expand_short_forms(&mut node);
             conform::refuse_idle_references(&node, report);
             conform::conform(&mut node, kind.schema(), report);
@@ -41,26 +43,38 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
     Ok(documents)
 }
 
+/// The text of each document.
+fn parts_of(text: &str) -> impl Iterator<Item = &str> {
+    text.strip_prefix("---").unwrap_or(text).split("\n---")
+}
+
 fn is_blank(text: &str) -> bool {
-    text.lines().all(|line| line.trim().is_empty() || line.starts_with(['#', '-']) && !line.starts_with("- "))
+    text.split(['\n', '\r']).all(|line| line.trim().is_empty() || line.starts_with('#'))
 }
 
 /// By its text alone, for one document that may not be YAML or may not be read. Other tools have a
 /// `kind: Cluster` or `Component` too, but with an `apiVersion` and without our fields.
 fn looks_like_ours(text: &str) -> bool {
+    // Indented, or between braces.
+    static KIND: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?m)(?:^|[{,])\s*["']?kind["']?\s*:\s*["']?([A-Za-z]+)"#));
     let has = |name: &str| top_fields(text).any(|(key, _)| key == name);
-    let names_our_kind = top_fields(text).any(is_our_kind);
-    if has("apiVersion") {
-        return names_our_kind
-            && (!has("metadata") || OUR_FIELDS.into_iter().any(has) || text.contains("apiVersion: aicr"));
+    if let Some((_, api_version)) = top_fields(text).find(|(key, _)| *key == "apiVersion") {
+        let has_no_group = !api_version.contains('/') || api_version.contains("aicr");
+        return top_fields(text).any(is_our_kind)
+            && (has_no_group || !has("metadata") || OUR_FIELDS.into_iter().any(has));
     }
-    names_our_kind || has("components") || has("match")
+    let starts_with_our_kind = KIND.captures(text).is_some_and(|found| Kind::named(&found[1]).is_some());
+    top_fields(text).any(is_our_kind)
+        || has("components")
+        || has("match")
+        || (starts_with_our_kind && !text.contains("apiVersion"))
 }
 
 /// Whether any document in a text has one of our kinds, and is no Kubernetes object.
 pub fn names_our_kind(text: &str) -> bool {
     let is_object = |part: &&str| top_fields(part).any(|(key, _)| key == "apiVersion");
-    text.split("\n---").filter(|part| !is_object(part)).flat_map(top_fields).any(is_our_kind)
+    parts_of(text).any(|part| !is_object(&part) && top_fields(part).any(is_our_kind))
 }
 
 /// Each line's key, and the rest of it. An indented key keeps its indentation.
@@ -71,7 +85,11 @@ fn top_fields(text: &str) -> impl Iterator<Item = (&str, &str)> {
 
 fn is_our_kind((key, rest): (&str, &str)) -> bool {
     let kind = rest.split('#').next().unwrap_or_default().trim().trim_matches(['"', '\'']);
-    key == "kind" && Kind::named(kind).is_some()
+    key == "kind" && is_nearly_our_kind(kind)
+}
+
+fn is_nearly_our_kind(written: &str) -> bool {
+    Kind::ALL.iter().any(|kind| typos_between(written, &kind.name()) <= 1)
 }
 
 fn has_our_kind(document: &Node) -> bool {
@@ -80,30 +98,34 @@ fn has_our_kind(document: &Node) -> bool {
 
 fn refuse_if_meant_for_us(document: &Node, api_version: &Node, report: &mut Report) {
     let is_ours = match api_version.as_str().unwrap_or_default() {
-        group if group.starts_with("aicr.dev") => true,
+        group if group.starts_with("aicr.dev") || !group.contains('/') => true,
         group if group.contains("k8s.io/") => false,
         _ => has_our_fields(document),
     };
-    if has_our_kind(document) && is_ours {
+    if is_ours && document.get("kind").and_then(Node::as_str).is_some_and(is_nearly_our_kind) {
         let error = Diagnostic::error("with an `apiVersion`, this would be taken for a Kubernetes object");
         report.push(error.at(&api_version.span).hint("remove the line"));
     }
 }
 
 /// No Kubernetes object has one of these at its top.
-const OUR_FIELDS: [&str; 5] = ["name", "match", "components", "criteria", "chart"];
+const OUR_FIELDS: [&str; 6] = ["name", "match", "components", "criteria", "chart", "vars"];
 
 fn has_our_fields(document: &Node) -> bool {
     OUR_FIELDS.iter().any(|field| document.get(field).is_some())
 }
 
 /// A document's kind. One that looks like ours but names none is an error, since skipping it would drop a layer.
-fn take_kind(document: &mut Node) -> Result<Option<Kind>> {
+fn take_kind(document: &mut Node, is_beside_ours: bool) -> Result<Option<Kind>> {
     const TELLING_FIELDS: [&str; 6] = ["match", "criteria", "recipe", "components", "chart", "manifests"];
     let Some(field) = document.remove("kind") else {
         let has_misspelt_kind = document.entries().any(|(_, value)| value.as_str().and_then(Kind::named).is_some())
             && document.entries().any(|(key, _)| nearest(key, ["kind"]).is_some());
-        if TELLING_FIELDS.iter().all(|key| document.get(key).is_none()) && !has_misspelt_kind {
+        let has = |key: &str| document.get(key).is_some();
+        let is_cluster = has("name") && document.get("kubernetes").is_some_and(|version| version.as_typed().is_some());
+        // As after a stray `---`.
+        let is_cut_off = is_beside_ours && document.entries().any(|(key, _)| !key.starts_with("x-"));
+        if !TELLING_FIELDS.into_iter().any(has) && !has_misspelt_kind && !is_cluster && !is_cut_off {
             return Ok(None);
         }
         return Diagnostic::error("this document has no `kind`")

@@ -50,12 +50,11 @@ fn has_slipped_ending(path: &str) -> bool {
 /// Documents of ours that are not read, for their file's name or for where it is.
 fn warn_of_strays(world: &dyn World, mut paths: Vec<String>, report: &mut Report) {
     const LIKELY_FOLDERS: [&str; 6] = ["recipe", "overlay", "cluster", "clusters", "component", "components"];
-    let names_in = |folder: &str| world.stored_names(&Snapshot::WorkTree, folder).unwrap_or_default();
-    for name in names_in("").into_iter().filter(|name| !name.starts_with('.') && name != SETTINGS_FILE) {
+    for name in names_in(world, "").into_iter().filter(|name| !name.starts_with('.') && name != SETTINGS_FILE) {
         let is_likely =
             LIKELY_FOLDERS.contains(&name.as_str()) || FOLDERS.iter().any(|each| typos_between(each, &name) < 2);
         if is_likely && !FOLDERS.contains(&name.as_str()) {
-            paths.extend(names_in(&name).iter().filter(|file| is_yaml(file)).map(|file| join_path(&name, file)));
+            add_yaml_files(world, &name, &mut paths);
         } else if is_yaml(&name) {
             paths.push(name);
         }
@@ -64,9 +63,27 @@ fn warn_of_strays(world: &dyn World, mut paths: Vec<String>, report: &mut Report
         let text = world.stored_file(&Snapshot::WorkTree, &path).ok().flatten().unwrap_or_default();
         let is_ours =
             |document: &Value| document["apiVersion"].is_null() && Kind::named(json::text(&document["kind"])).is_some();
-        if yaml::documents_in(&text).iter().any(is_ours) {
+        let may_be_ours = Kind::ALL.iter().any(|kind| text.contains(&kind.name()));
+        if may_be_ours && yaml::documents_in(&text).iter().any(is_ours) {
             let warning = Diagnostic::warning(format!("{path} holds a document of ours, and is not read"));
             report.push(warning.hint("give it the ending .yaml under recipes/ or overlays/, or .off to set it aside"));
+        }
+    }
+}
+
+fn names_in(world: &dyn World, folder: &str) -> Vec<String> {
+    world.stored_names(&Snapshot::WorkTree, folder).unwrap_or_default()
+}
+
+/// Those in a folder, and as far below it as a fleet's clusters are sorted. It may be another tool's, and large.
+fn add_yaml_files(world: &dyn World, folder: &str, paths: &mut Vec<String>) {
+    const DEEPEST: usize = 2;
+    for name in names_in(world, folder) {
+        let path = join_path(folder, &name);
+        if is_yaml(&path) {
+            paths.push(path);
+        } else if path.matches('/').count() <= DEEPEST {
+            add_yaml_files(world, &path, paths);
         }
     }
 }

@@ -5,11 +5,13 @@ use serde_json::Value;
 use super::stage::{Content, IgnoredFields, Planned, Stage};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
+use crate::base::words::nearest;
 use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::compile::transform::{Expanded, edit};
 use crate::inventory::Role;
 use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::fields::Shape;
 use crate::kubernetes::{Object, group_of};
 use crate::language::Ignore;
 
@@ -151,8 +153,27 @@ fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
                         ),
                 );
             }
+            let targets = expanded.objects.iter().filter(|object| object.id.matches(&entry.target));
+            let slips: Option<Vec<_>> = targets.map(|object| misspelt_field(object, path)).collect();
+            if let Some(slip) = slips.and_then(|mut slips| slips.pop()) {
+                report.push(slip.at(component.place(&["ignore", &index, "paths", &position.to_string()])));
+            }
         }
     }
+}
+
+/// A name in a pointer that a built-in kind does not have, and that is near one that it has.
+fn misspelt_field(object: &Object, pointer: &str) -> Option<Diagnostic> {
+    let mut shape = Shape::of_kind(&object.api_version, object.id.kind.kind())?;
+    for name in pointer.split('/').skip(1) {
+        let known = || shape.fields().iter().map(|field| field.name);
+        let field = shape.fields().iter().find(|field| field.name == name);
+        shape = match shape.item().or(shape.entry()).or(field.map(|field| field.shape)) {
+            Some(inner) => inner,
+            None => return nearest(name, known()).map(|_| Diagnostic::unknown("field", name, known())),
+        };
+    }
+    None
 }
 
 #[cfg(test)]
@@ -165,6 +186,16 @@ mod tests {
     fn autoscaler(target: &str) -> String {
         let spec = format!("spec: {{scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {target}}}}}");
         manifest("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", "namespace: w", &spec)
+    }
+
+    #[test]
+    fn a_misspelt_field_is_refused() {
+        let ignoring = |path: &str| {
+            Sandbox::of(&deployment("web", "")).set("w", &format!("ignore: [{{target: Deployment, paths: [{path}]}}]"))
+        };
+        ignoring("/spec/replcas").assert_refused(&["did you mean `replicas`?"]);
+        ignoring("/spec/template/spec/containers/0/imag").assert_refused(&["did you mean `image`?"]);
+        ignoring("/metadata/annotations/name, /spec/paused").plan();
     }
 
     #[test]

@@ -29,6 +29,7 @@ use super::stack::Stack;
 use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
 use crate::inventory::Role;
+use crate::language::Target;
 use decision::Decision;
 use edges::Rules;
 use operators::Operators;
@@ -55,7 +56,13 @@ impl Plan {
     }
 }
 
-pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mut Report) -> Result<Plan> {
+pub fn plan(
+    project: &Project,
+    target: Target,
+    stack: &Stack,
+    expanded: &[Expanded],
+    report: &mut Report,
+) -> Result<Plan> {
     let mut decisions = Vec::new();
     let awaited_jobs = tasks::awaited_jobs(expanded);
     let mut members: Vec<_> =
@@ -70,7 +77,7 @@ pub fn plan(project: &Project, stack: &Stack, expanded: &[Expanded], report: &mu
         staging::assign_stages(project, &operators, member, &mut contents, &mut decisions);
     }
     guards::add_guards(stack, &operators, &mut contents, report);
-    namespaces::add_stage(stack, declared_namespaces, &mut contents, &mut decisions, report);
+    namespaces::add_stage(stack, target, declared_namespaces, &mut contents, &mut decisions, report);
 
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
     report.checkpoint()?;

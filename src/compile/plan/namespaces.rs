@@ -13,7 +13,7 @@ use crate::base::json::entries;
 use crate::compile::stack::Stack;
 use crate::inventory::Role;
 use crate::kubernetes::{Namespace, Object};
-use crate::language::ComponentName;
+use crate::language::{ComponentName, Target};
 
 /// A Namespace object, and the component that it came from.
 pub struct Declared {
@@ -34,21 +34,22 @@ pub fn take_declared(members: &mut [Member]) -> Vec<Declared> {
 
 pub fn add_stage(
     stack: &Stack,
+    target: Target,
     mut declared: Vec<Declared>,
     contents: &mut Contents,
     decisions: &mut Vec<Decision>,
     report: &mut Report,
 ) {
-    for each in declared.extract_if(.., |each| is_managed_elsewhere(stack, &each.object.id.name)) {
+    for each in declared.extract_if(.., |each| is_managed_elsewhere(stack, target, &each.object.id.name)) {
         decisions.push(Decision::dropped(&each.component, &each.object.id, "something else manages this namespace"));
     }
-    declared.extend(labelled_namespaces(stack, report));
+    declared.extend(labelled_namespaces(stack, target, report));
     refuse_disagreements(stack, &declared, report);
 
     let mut namespaces = merge_copies(declared);
     for (id, content) in contents.iter() {
         for name in used_by(stack, id, content) {
-            if !is_managed_elsewhere(stack, name) {
+            if !is_managed_elsewhere(stack, target, name) {
                 namespaces.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
             }
         }
@@ -71,10 +72,14 @@ pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> Vec<
     names
 }
 
-pub fn is_managed_elsewhere(stack: &Stack, name: &str) -> bool {
-    let controllers = [&stack.settings.argocd.namespace, &stack.settings.flux.namespace];
-    let is_listed = stack.cluster.existing_namespaces.iter().chain(controllers).any(|each| each.as_str() == name);
-    is_listed || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
+pub fn is_managed_elsewhere(stack: &Stack, target: Target, name: &str) -> bool {
+    let of_controller = match target {
+        Target::ArgoCd => &stack.settings.argocd.namespace,
+        Target::Flux => &stack.settings.flux.namespace,
+    };
+    let runs_controller = of_controller.as_str() == name && !stack.cluster.destination.is_remote();
+    let is_listed = stack.cluster.existing_namespaces.iter().any(|each| each.as_str() == name);
+    runs_controller || is_listed || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
 }
 
 fn namespace(metadata: Value) -> Object {
@@ -82,11 +87,11 @@ fn namespace(metadata: Value) -> Object {
 }
 
 /// A Namespace for each component that has `namespaceLabels`.
-fn labelled_namespaces(stack: &Stack, report: &mut Report) -> Vec<Declared> {
+fn labelled_namespaces(stack: &Stack, target: Target, report: &mut Report) -> Vec<Declared> {
     let mut declared = Vec::new();
     for component in stack.components.values().filter(|each| !each.spec.namespace_labels.is_empty()) {
         let name = &component.namespace;
-        if is_managed_elsewhere(stack, name.as_str()) {
+        if is_managed_elsewhere(stack, target, name.as_str()) {
             report.push(
                 Diagnostic::error(format!("the namespace {name} is managed elsewhere, so it cannot be labelled here"))
                     .at(component.place(&["namespaceLabels"]))
@@ -154,7 +159,7 @@ mod tests {
 
     #[test]
     fn only_namespaces_that_nothing_else_manages_are_written() {
-        let used = ["default", "kube-system", "argocd", "flux-system", "theirs", "ours"];
+        let used = ["default", "kube-system", "argocd", "theirs", "ours"];
         let maps = used.map(|name| manifest("v1", "ConfigMap", "m", &format!("namespace: {name}"), ""));
         let project = Sandbox::of(&(maps.concat() + &manifest("v1", "Namespace", "theirs", "", "")))
             .cluster("existingNamespaces: [theirs]");

@@ -88,7 +88,7 @@ impl<'a> Layers<'a> {
         };
         let assuming =
             project.overlays.values().filter(|each| !each.assumes.is_empty() && fits(each, &Criteria::new()));
-        let assumed = assumptions(cluster, assuming.map(|each| &**each).collect());
+        let assumed = assumptions(cluster, assuming.map(|each| &**each).collect(), report);
         for (name, overlay) in &project.overlays {
             if fits(overlay, &assumed) {
                 let depth =
@@ -153,7 +153,8 @@ impl<'a> Layers<'a> {
         added
     }
 
-    fn is_defined_for_others(&self, name: &ComponentName) -> bool {
+    /// Whether any layer of the project gives a component its source.
+    pub fn is_defined_for_others(&self, name: &ComponentName) -> bool {
         let project = self.project;
         let recipes = project.recipes.values().map(|recipe| &recipe.components);
         let overlays = project.overlays.values().map(|overlay| &overlay.components);
@@ -186,7 +187,7 @@ impl<'a> Layers<'a> {
                 && let Some(node) = layer.node.find(&["components", name.as_str()])
             {
                 if spec.standalone {
-                    entries.clear();
+                    entries.retain(|entry: &Entry| entry.rank == layer.rank);
                 }
                 entries.push(Entry { rank: layer.rank, node, spec });
             }
@@ -196,11 +197,22 @@ impl<'a> Layers<'a> {
 }
 
 /// Where overlays differ, the highest wins.
-fn assumptions(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>) -> Criteria {
-    overlays.sort_by_key(|overlay| (!overlay.is_built_in(), overlay.criteria.len()));
-    let mut assumed: Criteria = overlays.iter().flat_map(|overlay| overlay.assumes.clone()).collect();
-    assumed.retain(|name, _| !cluster.criteria.contains_key(name));
-    assumed
+fn assumptions(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>, report: &mut Report) -> Criteria {
+    let rank_of = |overlay: &Loaded<Overlay>| (!overlay.is_built_in(), overlay.criteria.len());
+    overlays.sort_by_key(|overlay| Reverse(rank_of(overlay)));
+    let mut deciding = BTreeMap::new();
+    for overlay in overlays {
+        for (name, value) in overlay.assumes.iter().filter(|(name, _)| !cluster.criteria.contains_key(*name)) {
+            let (first, first_value) = *deciding.entry(name).or_insert((overlay, value));
+            if rank_of(first) == rank_of(overlay) && first_value != value {
+                let error =
+                    Diagnostic::error(format!("two equally specific overlays assume different values of `{name}`"));
+                let error = error.at(first.node.place(&["assumes", name])).at(overlay.node.place(&["assumes", name]));
+                report.push(error.hint("give the cluster that criterion"));
+            }
+        }
+    }
+    deciding.into_iter().map(|(name, (_, value))| (name.clone(), value.clone())).collect()
 }
 
 fn recipe_layer<'a>(

@@ -40,7 +40,7 @@ pub fn added_by(list: &Node) -> &[Node] {
 }
 
 /// The file that an entry leads to.
-fn path_of(item: &Node) -> String {
+pub fn path_of(item: &Node) -> String {
     normal_path(&item.span.source.sibling(item.as_str().unwrap_or_default()))
 }
 

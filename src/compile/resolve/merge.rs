@@ -1,10 +1,10 @@
-//! Merges what the layers say about one component, and finds where they disagree.
+//! Merges what the layers say about one component.
 
-use super::layers::{Entry, Rank, Said};
+use super::layers::{Entry, Rank};
 use super::{lists, scheduling};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::source::Span;
-use crate::base::yaml::{Content, Node};
+use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
 use crate::language::{ChartFacts, Cluster, ComponentName, LIST_FIELDS};
 
@@ -73,54 +73,5 @@ pub fn warn_if_asked_for_later(name: &ComponentName, entries: &[Entry], report: 
                 .at(disabling.node.place(&["enabled"]))
                 .hint("to have it, set `enabled: true`"),
         );
-    }
-}
-
-/// Nothing orders the layers of one rank, so where they disagree a higher one has to decide.
-/// `owner` follows the field's name in the message.
-pub fn refuse_disagreements(owner: &str, layers: &[Said], report: &mut Report) {
-    for (index, layer) in layers.iter().enumerate() {
-        let mut found = Vec::new();
-        for peer in layers[..index].iter().filter(|peer| peer.rank == layer.rank) {
-            find_disagreements(peer.node, layer.node, &[], &mut found);
-        }
-        for Disagreement { path, first, second } in found {
-            let decides = |other: &Said| other.node.find(&path).is_some_and(|node| !node.is_left_empty());
-            if !layers.iter().any(|other| other.rank > layer.rank && decides(other)) {
-                let message = format!("two equally specific overlays disagree on `{}`{owner}", path.join("."));
-                let error = Diagnostic::error(message).at(first).at(second);
-                report.push(error.hint("settle it in an overlay that matches both, or in the cluster"));
-            }
-        }
-    }
-}
-
-struct Disagreement<'a> {
-    path: Vec<&'a str>,
-    first: &'a Span,
-    second: &'a Span,
-}
-
-fn find_disagreements<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], found: &mut Vec<Disagreement<'a>>) {
-    /// Fields that say something about their own layer only.
-    const NOT_MERGED: [&str; 5] = ["requires", "obstacles", "accept", "ifPresent", "description"];
-    let (Content::Map(ours), Content::Map(theirs)) = (&first.content, &second.content) else {
-        if first != second && !first.is_left_empty() && !second.is_left_empty() {
-            found.push(Disagreement { path: path.to_vec(), first: &first.span, second: &second.span });
-        }
-        return;
-    };
-    for (key, value) in ours {
-        if path.is_empty() && NOT_MERGED.contains(&key.as_str()) {
-            continue;
-        }
-        if path.is_empty() && LIST_FIELDS.contains(&key.as_str()) {
-            // Lists add up, unless both start afresh.
-            if let (Some(one), Some(other)) = (value.get("replace"), second.find(&[key, "replace"])) {
-                find_disagreements(one, other, &[key, "replace"], found);
-            }
-        } else if let Some(other) = theirs.get(key) {
-            find_disagreements(value, other, &[path, &[key]].concat(), found);
-        }
     }
 }

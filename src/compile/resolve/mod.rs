@@ -2,6 +2,7 @@
 
 pub mod application_metadata;
 pub mod chart;
+mod disagreements;
 mod filling;
 pub mod former;
 pub mod layers;
@@ -87,19 +88,20 @@ pub fn resolve(
     let (project, cluster) = (layers.project, layers.cluster);
     let written = layers.entries(name);
     if written.iter().rev().find_map(|entry| entry.spec.enabled) == Some(false) {
+        disagreements::refuse_about_enabling(name, &written, report);
         merge::warn_if_asked_for_later(name, &written, report);
         return Ok(None);
     }
     lists::refuse_idle_removals(project, name, &written, report);
+    versions::refuse_unknown_components(layers, &written, report);
     let settled = versions::settle(world, layers, name, &written);
     let filled = filling::fill_entries(world, &with_nodes(&written, &settled), variables, report)?;
     let entries = with_nodes(&written, &filled.nodes);
     let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
-    let facts = match &chart {
-        Some(chart) => project.facts_of(&chart.name).cloned(),
-        None => project.charts.get(name.as_str()).filter(|_| spec.is_literal()).cloned(),
-    };
+    let facts_of_chart = chart.as_ref().and_then(|chart| project.facts_of(&chart.name));
+    let facts =
+        if chart.is_none() && spec.is_literal() { project.charts.get(name.as_str()) } else { facts_of_chart }.cloned();
     for entry in &entries {
         if let Some(requirement) = &entry.spec.requires {
             let requires = Requires { subject: format!("`{name}`"), requirement, layer: entry.node };
@@ -110,10 +112,9 @@ pub fn resolve(
         }
     }
     let said: Vec<_> = entries.iter().map(|entry| Said { rank: entry.rank, node: entry.node }).collect();
-    merge::refuse_disagreements(&format!(" of `{name}`"), &said, report);
+    disagreements::refuse(&format!(" of `{name}`"), &said, report);
 
-    let mut values =
-        merge::merge_values(&entries, facts.as_deref().filter(|_| chart.is_some()), cluster, &spec.node.span);
+    let mut values = merge::merge_values(&entries, facts_of_chart.map(Arc::as_ref), cluster, &spec.node.span);
     overrides.apply(name, variables, &mut values)?;
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
     if let Some(chart) = &chart {

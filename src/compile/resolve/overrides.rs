@@ -74,11 +74,20 @@ impl FromStr for Override {
             Some(inner) if !inner.contains([':', '{']) => {
                 inner.split(',').filter(|item| !item.is_empty()).map(scalar).collect()
             }
-            _ => scalar(value),
+            _ if sets_another_key(value) => {
+                return Err("give each value a `--set` of its own, or write a comma as \\,");
+            }
+            _ => scalar(&value.replace("\\,", ",")),
         };
         let place = SourceFile::detached("--set", &format!("{component}:{path}")).line_span(1);
         Ok(Self { component: ComponentName::new(component), values: Node::new(value, &place).nested(&keys) })
     }
+}
+
+/// As in Helm's `a=1,b=2`. A value such as `A=true,B=false` is one text.
+fn sets_another_key(value: &str) -> bool {
+    let unescaped = value.replace("\\,", "");
+    unescaped.split_once(',').is_some_and(|(first, rest)| !first.contains('=') && rest.contains('='))
 }
 
 /// As Helm types it: only booleans, null and plain integers are not text, so `580.10` keeps its digits.

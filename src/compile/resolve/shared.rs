@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::disagreements;
 use super::layers::{Layers, Said};
-use super::merge::refuse_disagreements;
 use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::words::pattern;
@@ -29,7 +29,7 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
         written.push((rank, shared));
     }
     let written: Vec<_> = written.iter().map(|(rank, node)| Said { rank: *rank, node }).collect();
-    refuse_disagreements("", &written, report);
+    disagreements::refuse("", &written, report);
 
     let mut merged = merged.without_nulls();
     if let Some(vars) = merged.get("vars") {

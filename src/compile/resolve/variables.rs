@@ -43,10 +43,10 @@ impl Variables {
 
     /// For fields that take text, even where the variable is a number.
     pub fn fill_texts(&self, node: &Node) -> Result<Node> {
-        let mut filled = node.clone();
+        let (mut filled, mut filler) = (node.clone(), Filler::new(self));
         for (keys, leaf) in node.leaves() {
             if let Some(text) = leaf.as_str() {
-                filled.set(&keys, Node::new(Filler::new(self).fill_text(text, &leaf.span, 0)?.into(), &leaf.span));
+                filled.set(&keys, Node::new(filler.fill_text(text, &leaf.span, 0)?.into(), &leaf.span));
             }
         }
         Ok(filled)

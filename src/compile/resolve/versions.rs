@@ -31,6 +31,22 @@ pub fn settle(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName, e
     nodes
 }
 
+pub fn refuse_unknown_components(layers: &Layers, entries: &[Entry], report: &mut Report) {
+    let project = layers.project;
+    for entry in entries {
+        for (part, written) in entry.spec.by_version.iter().zip(entry.node.items_of("byVersion")) {
+            if let Some(name) = &part.of
+                && !project.components.contains_key(name)
+                && !project.settings.components.contains_key(name)
+                && !layers.is_defined_for_others(name)
+            {
+                let known = project.components.keys().chain(layers.component_names(&mut Report::default()));
+                report.push(Diagnostic::unknown("component", name.as_str(), known).at(written.place(&["of"])));
+            }
+        }
+    }
+}
+
 /// `None` if the cluster does not run the component. Its mistakes are reported where it is resolved.
 fn chart_version(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName) -> Option<String> {
     if !layers.component_names(&mut Report::default()).contains(name) {
@@ -66,6 +82,7 @@ mod tests {
         let beside = "{of: other, versions: '>= 1', values: {b: beside}}";
         let chart = "chart: {repository: 'https://new.example.com', name: new, version: 2.0.0}";
         Sandbox::new()
+            .document("kind: Component, name: other")
             .document(&format!("kind: Component, name: w, {chart}, values: {{a: new}}, byVersion: [{old}, {beside}]"))
             .document("kind: Contract, chart: new, version: 2.0.0, workloads: true")
             .document("kind: Contract, chart: old, version: 1.0.0, workloads: true")
@@ -93,6 +110,7 @@ mod tests {
     fn another_components_version_counts_only_while_the_cluster_runs_it() {
         let project = renamed().chart("other", "");
         assert_eq!(project.plan().values_of("w")["b"], "beside");
+        project.clone().set("w", "byVersion: [{of: othre, versions: '1'}]").assert_refused(&["did you mean `other`?"]);
         assert_eq!(project.set("other", "enabled: false").plan().values_of("w"), json!({"a": "new"}));
     }
 

@@ -17,6 +17,9 @@ use crate::compile::world::outline::{ChartOutline, ROOT};
 use crate::compile::world::render::{RenderRequest, unless_refused};
 use crate::language::ValuePath;
 
+/// The key whose values every subchart sees.
+const GLOBAL: &str = "global";
+
 /// A value of the project's own that looks wrong.
 pub struct Suspect<'a> {
     pub keys: Vec<&'a str>,
@@ -55,19 +58,20 @@ struct Search<'a, 'c> {
 
 impl<'a> Search<'a, '_> {
     fn visit(&mut self, values: &'a Node, defaults: &Value, parents: &[&'a str]) {
-        for (key, node) in values.entries().filter(|(key, _)| *key != "global") {
+        for (key, node) in values.entries() {
             let keys = [parents, &[key]].concat();
-            let is_false = node.as_str().is_some_and(|text| ["false", "no", "off"].contains(&&*text.to_lowercase()));
             let mistake = match defaults.get(key) {
-                Some(Value::Bool(_)) if is_false => Some(Mistake::QuotedFalse),
+                Some(Value::Bool(_)) if node.as_str().is_some_and(means_false) => Some(Mistake::QuotedFalse),
                 Some(_) => None,
                 None if key.split_once('.').is_some_and(|(first, _)| defaults[first].is_object()) => {
                     Some(Mistake::Dotted)
                 }
+                None if key == GLOBAL => None,
                 None => {
                     // As when values are copied from a chart that has this one as a dependency.
                     let is_real = |inner: &&String| parents.is_empty() && defaults[*inner].is_object();
-                    let wrapped = node.entries().map(|(inner, _)| inner).find(is_real).filter(|_| self.is_unknown(key));
+                    let mut inner_keys = node.entries().map(|(inner, _)| inner);
+                    let wrapped = if self.is_unknown(key) { inner_keys.find(is_real) } else { None };
                     self.likely_meant(key, defaults, parents).or(wrapped.cloned()).map(Mistake::Misnamed)
                 }
             };
@@ -98,10 +102,13 @@ impl<'a> Search<'a, '_> {
         };
         let near =
             nearest_key(key, entries(siblings).map(|(name, _)| name.as_str()).chain(outline.keys_read_under(parents)));
-        if outline.is_free_form(parents) {
+        // What is global may be meant for other charts.
+        if outline.is_free_form(parents) || parents.contains(&GLOBAL) {
             // Only a slip of the finger counts.
             let is_slip = |near: &&str| {
-                *near != key && (near.eq_ignore_ascii_case(key) || (key.len() > 4 && !outline.words.contains(key)))
+                let is_one_off_a_switch = siblings[*near].is_boolean() && typos_between(key, near) == 1;
+                let is_unheard_of = key.len() > 4 && !outline.words.contains(key);
+                *near != key && (near.eq_ignore_ascii_case(key) || is_one_off_a_switch || is_unheard_of)
             };
             return near.filter(is_slip).map(path_of);
         }
@@ -117,6 +124,10 @@ impl<'a> Search<'a, '_> {
     }
 }
 
+fn means_false(text: &str) -> bool {
+    ["no", "off", "disabled"].contains(&&*text.to_lowercase()) || typos_between(text, "false") <= 1
+}
+
 fn nearest_key<'k>(key: &str, known: impl Iterator<Item = &'k str>) -> Option<&'k str> {
     let known: Vec<_> = known.collect();
     let exact = known.iter().copied().find(|name| *name == key);
@@ -127,7 +138,7 @@ fn nearest_key<'k>(key: &str, known: impl Iterator<Item = &'k str>) -> Option<&'
 fn elsewhere(all_defaults: &Value, key: &str, parents: &[&str]) -> Option<String> {
     let at = |keys: &[&str]| keys.iter().fold(all_defaults, |value, key| &value[key]);
     let below = entries(at(parents)).map(|(name, _)| [parents, &[name]].concat());
-    let above = parents.split_last().filter(|_| at(parents).is_object()).map(|(_, rest)| rest.to_vec());
+    let above = if at(parents).is_object() { parents.split_last().map(|(_, rest)| rest.to_vec()) } else { None };
     let keys = below.chain(above).find(|keys| at(keys).get(key).is_some())?;
     Some(ValuePath::from_keys(&[&keys[..], &[key]].concat()).to_string())
 }
@@ -145,8 +156,10 @@ impl Suspect<'_> {
             Mistake::Dotted => {
                 unread.hint(format!("did you mean `{}`? Write each key on a level of its own", self.keys.join(".")))
             }
-            Mistake::QuotedFalse => Diagnostic::error(format!("`{path}` is text, which {chart} takes for true"))
-                .hint("write false without quotes; or true, to keep what it has meant so far"),
+            Mistake::QuotedFalse => {
+                Diagnostic::error(format!("`{path}` is text, which {chart} does not take for false"))
+                    .hint("write false without quotes; or true, to keep what it has meant so far")
+            }
         };
         diagnostic.at(&self.node.span)
     }
@@ -214,6 +227,10 @@ fn is_taken_for_true(world: &dyn World, Render { request, result, .. }: &Render,
         *keys.iter().fold(&mut values, |inner, key| &mut inner[key]) = value.into();
         RenderRequest { values: Arc::new(values), ..request.clone() }
     });
+    // That is how Go prints a text where it was told to print a boolean.
+    if result.objects.iter().any(|object| object.body.json().contains("%!t(string=")) {
+        return Ok(true);
+    }
     if unless_refused(world.render(&if_false))?.is_some_and(|other| other.objects.len() != result.objects.len()) {
         return Ok(true);
     }

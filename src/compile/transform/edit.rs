@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{entries, items, text};
 use crate::base::source::MAX_FILE_BYTES;
-use crate::base::yaml::Node;
+use crate::base::yaml::{MAX_VALUES, Node};
 use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::kubernetes::{Object, ObjectId, Pattern, apis, strategic};
@@ -53,8 +53,15 @@ pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object
 fn patched(object: &Object, patch: &Node) -> Result<Object> {
     let before = object.to_value();
     let mut value = before.clone();
-    let [merge, strategic, json] =
-        ["merge", "strategic", "json"].map(|form| patch.get(form).map(|each| each.without_empty_keys().to_value()));
+    let merge = patch.get("merge").map(|each| each.without_empty_keys().to_value());
+    let strategic = patch.get("strategic").map(|each| each.without_any_empty_key().to_value());
+    let json = patch.get("json").map(Node::to_value);
+    if let Some(empty) =
+        patch.items_of("json").iter().filter_map(|each| each.get("value")).find(|each| each.is_left_empty())
+    {
+        let error = Diagnostic::error("this operation's `value` is left empty").at(&empty.span);
+        return error.hint("give it one, which may be `null`, or take the operation out").into();
+    }
     let failure = || format!("cannot patch {}", object.id);
     match (merge, strategic, json) {
         (Some(merge), None, None) => {
@@ -83,10 +90,17 @@ fn patched(object: &Object, patch: &Node) -> Result<Object> {
 }
 
 fn refuse_outgrown(object: &Object, patched: &Value) -> Result<()> {
-    if Object::new(patched.clone(), object.origin.clone())?.body.json().len() as u64 > MAX_FILE_BYTES {
-        return Diagnostic::error(format!("{} grows past the limit of {} MiB", object.id, MAX_FILE_BYTES >> 20)).into();
+    let is_too_large = count_values(patched) > MAX_VALUES
+        || Object::new(patched.clone(), object.origin.clone())?.body.json().len() as u64 > MAX_FILE_BYTES;
+    if is_too_large {
+        let limit = format!("{} MiB or {MAX_VALUES} values", MAX_FILE_BYTES >> 20);
+        return Diagnostic::error(format!("{} grows past the limit of {limit}", object.id)).into();
     }
     Ok(())
+}
+
+fn count_values(value: &Value) -> usize {
+    1 + items(value).iter().chain(entries(value).map(|(_, field)| field)).map(count_values).sum::<usize>()
 }
 
 /// A merge patch replaces a list whole, so one that tunes a container drops the rest of it.

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::cache::{Cache, Section};
+use super::program::MAX_OUTPUT_BYTES;
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
@@ -20,6 +21,7 @@ use crate::compile::world::outline::ChartOutline;
 use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered, unless_refused};
 use binary::Binary;
 use charts::OpenChart;
+use error::HelmError;
 use output::{CachedPiece, PieceList, Printed};
 
 pub struct Helm<'a> {
@@ -140,7 +142,7 @@ impl<'a> Helm<'a> {
     fn render_and_store(&self, request: &RenderRequest) -> Result<(Digest, Arc<Rendered>)> {
         let (chart, printed) = (&request.chart, self.template(request)?);
         let mut list = PieceList { pieces: Vec::new(), warnings: printed.warnings(chart) };
-        let mut parsed = Vec::new();
+        let (mut parsed, mut bytes) = (Vec::new(), 0);
         for piece in printed.pieces() {
             let digest = piece.digest(chart);
             parsed.push(match self.load_piece(&digest) {
@@ -152,6 +154,12 @@ impl<'a> Helm<'a> {
                 }
             });
             list.pieces.push(digest);
+            // Aliases can make much of a short text.
+            bytes +=
+                parsed.last().iter().flat_map(|piece| &piece.objects).map(|each| each.body.json().len()).sum::<usize>();
+            if bytes > MAX_OUTPUT_BYTES {
+                return Err(HelmError::TooLarge { chart: chart.clone(), mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
+            }
         }
         let output = list.digest();
         let rendered = self.outputs.get(output.clone(), || {

@@ -14,16 +14,19 @@ use crate::base::words::pattern;
 /// Of blocks, counting each `else if`, and of brackets in one expression.
 const MAX_NESTING: usize = 30;
 
+const TEXT: &str = r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
+
 /// The blocks that one template may run, and the bytes that it may print and insert.
 const MAX_STEPS: usize = 250_000;
 const MAX_BYTES: usize = MAX_FILE_BYTES as usize;
 
 /// The parser and the renderer both recurse, and would overflow the stack.
 pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)\\?\{\{+~?\s*((?:"[^"\n]*"|'[^'\n]*'|.)*?)\}\}"#));
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?s)(\\*)\{{\{{+~?\s*((?:{TEXT}|.)*?)\}}\}}")));
     let mut levels_of_blocks: Vec<usize> = Vec::new();
-    for found in TAG.captures_iter(&source.text).filter(|found| !found[0].starts_with('\\')) {
-        let tag = &found[1];
+    // Of several backslashes, the last is itself escaped.
+    for found in TAG.captures_iter(&source.text).filter(|found| found[1].len() != 1) {
+        let tag = &found[2];
         match tag.chars().next() {
             Some('!') => continue,
             Some('/') => drop(levels_of_blocks.pop()),
@@ -31,13 +34,7 @@ pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
             _ if tag.starts_with("else") || tag.starts_with('^') => *levels_of_blocks.last_mut().unwrap_or(&mut 0) += 1,
             _ => {}
         }
-        let (mut brackets, mut most_brackets) = (0_usize, 0);
-        for character in tag.chars() {
-            brackets = (brackets + usize::from("([{".contains(character)))
-                .saturating_sub(usize::from(")]}".contains(character)));
-            most_brackets = most_brackets.max(brackets);
-        }
-        if levels_of_blocks.iter().sum::<usize>().max(most_brackets) > MAX_NESTING {
+        if levels_of_blocks.iter().sum::<usize>().max(depth_of_brackets(tag)) > MAX_NESTING {
             let error = Diagnostic::error(format!("the template nests deeper than the limit of {MAX_NESTING} levels"));
             return error
                 .at(&source.span(found.get_match().range()))
@@ -46,6 +43,21 @@ pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn depth_of_brackets(tag: &str) -> usize {
+    // A name in square brackets may hold any character, as a text may.
+    static OPAQUE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{TEXT}|\[[^\[\]]*\]")));
+    let (mut depth, mut deepest) = (0_usize, 0);
+    for character in OPAQUE.replace_all(tag, "").chars() {
+        if "([{".contains(character) {
+            depth += 1;
+        } else if ")]}".contains(character) {
+            depth = depth.saturating_sub(1);
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
 
 pub fn require_within_limit(bytes: usize) -> io::Result<()> {

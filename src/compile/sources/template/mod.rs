@@ -7,6 +7,7 @@ mod fill;
 mod limits;
 mod parse;
 pub mod reads;
+mod slips;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -66,6 +67,7 @@ pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> 
 
 fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes>) -> Result<String> {
     let mut template = parse_once(source)?;
+    slips::refuse_slips(&template, Some(data), source)?;
     tokenise(&mut template, source)?;
     let mut registry = Handlebars::new();
     registry.set_strict_mode(true);

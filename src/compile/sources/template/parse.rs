@@ -33,10 +33,15 @@ pub fn parse_once(source: &Arc<SourceFile>) -> Result<Template> {
 
 /// In a Grafana legend these names are labels of a series, and to us they are the component's.
 fn refuse_ambiguous_legend(source: &Arc<SourceFile>) -> Result<()> {
+    // A legend ends with its line or at a quote that is not escaped. A block goes on over the lines that have no key.
     static LEGEND: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"(?:(?:legend|title|text)Format|legend)\\*["']?\s*:\s*(?:[|>]-?\s+)?\\*["']?(?:[^"\n]*?[^\\"\n])??(\{\{\s*(namespace|name|release)\s*\}\})"#,
-        )
+        let key = r#"(?:(?:legend|title|text)Format|legend)"#;
+        let in_escaped_json = r#"\\+"\s*:\s*\\+"(?:[^"\n]*?[^\\"\n])??"#;
+        let on_its_line = r#"["']?\s*:\s*["']?(?:(?:[^"\n]|\\")*?(?:[^\\"\n]|\\"))??"#;
+        let in_a_block = r#":\s*[|>][-+]?\n(?:[^\n]*?[^\\\n]|(?:[^:\n]*\n)+?[^:\n]*?[^:\\\n])"#;
+        pattern(&format!(
+            r"{key}(?:{in_escaped_json}|{on_its_line}|{in_a_block})(\{{\{{\s*(namespace|name|release)\s*\}}\}})"
+        ))
     });
     let Some(found) = LEGEND.captures(&source.text) else { return Ok(()) };
     let name = &found[2];

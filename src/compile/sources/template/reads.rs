@@ -22,8 +22,12 @@ pub fn values_read(source: &Arc<SourceFile>, chart_version: &str) -> BTreeSet<Va
 
 /// Whether a template can see the cluster's name, by that path or through all of `cluster`.
 pub fn reads_cluster_name(source: &Arc<SourceFile>) -> bool {
-    source.text.contains("cluster")
-        && paths_read(source, None).iter().any(|path| path.ends_with("cluster") || path.ends_with("cluster.name"))
+    let reaches_it = |path: &String| {
+        let path = path.replace(['[', ']'], "").replace('/', ".");
+        path == "@root" || path.ends_with("cluster") || path.ends_with("cluster.name")
+    };
+    (source.text.contains("cluster") || source.text.contains("@root"))
+        && paths_read(source, None).iter().any(reaches_it)
 }
 
 /// Every path in a template. With a version, those in branches for other versions are left out.
@@ -48,6 +52,8 @@ fn visit(element: &TemplateElement, chart_version: Option<&str>, found: &mut BTr
     for parameter in call.params.iter().chain([&call.name]) {
         match parameter {
             Parameter::Subexpression(inner) => visit(inner.as_element(), chart_version, found),
+            // As for `lookup`.
+            Parameter::Literal(key) => found.extend(key.as_str().map(str::to_owned)),
             other => found.extend(other.as_name().map(str::to_owned)),
         }
     }

@@ -1,0 +1,65 @@
+//! Slips that Handlebars takes for a missing or false value, and so passes over.
+
+use std::sync::Arc;
+
+use handlebars::Template;
+use handlebars::template::{HelperTemplate, Parameter, TemplateElement};
+use serde_json::Value;
+
+use super::parse::OPTIONAL;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::json::entries;
+use crate::base::source::SourceFile;
+use crate::kubernetes::VersionRange;
+
+/// `root` is what the template sees; none inside a block that sees something else.
+pub fn refuse_slips(template: &Template, root: Option<&Value>, source: &Arc<SourceFile>) -> Result<()> {
+    for (index, element) in template.elements.iter().enumerate() {
+        let Some(call) = call_in(element) else { continue };
+        if let Some(slip) = slip_in(call, root) {
+            return slip.at(&source.line_span(template.mapping.get(index).map_or(1, |place| place.0))).into();
+        }
+        let keeps_context = matches!(call.name.as_name(), Some("if" | "unless"));
+        for branch in call.template.iter().chain(&call.inverse) {
+            refuse_slips(branch, if keeps_context { root } else { None }, source)?;
+        }
+    }
+    Ok(())
+}
+
+fn call_in(element: &TemplateElement) -> Option<&HelperTemplate> {
+    match element {
+        TemplateElement::Expression(call)
+        | TemplateElement::HtmlExpression(call)
+        | TemplateElement::HelperBlock(call) => Some(call),
+        _ => None,
+    }
+}
+
+fn slip_in(call: &HelperTemplate, root: Option<&Value>) -> Option<Diagnostic> {
+    match (call.name.as_name(), &call.params[..]) {
+        (Some(OPTIONAL), [_, _, ..]) => {
+            return Some(Diagnostic::error("`optional` takes one value").hint("set a default under `values`"));
+        }
+        (Some("satisfies"), [_, Parameter::Literal(Value::String(range))]) if VersionRange::parse(range).is_none() => {
+            return Some(
+                Diagnostic::error(format!("`{range}` is no range of versions")).hint("write one such as >= 1.30"),
+            );
+        }
+        _ => {}
+    }
+    call.params.iter().find_map(|parameter| match parameter {
+        Parameter::Subexpression(inner) => slip_in(call_in(inner.as_element())?, root),
+        other => unknown_root(other.as_name()?, root?),
+    })
+}
+
+fn unknown_root(path: &str, root: &Value) -> Option<Diagnostic> {
+    let (first, _) = path.split_once('.')?;
+    let is_plain_name = !first.is_empty() && first != "this" && first.chars().all(char::is_alphanumeric);
+    // A component without a chart has no `chart`.
+    if !is_plain_name || first == "chart" || root.get(first).is_some() {
+        return None;
+    }
+    Some(Diagnostic::unknown("name", first, entries(root).map(|(name, _)| name)))
+}
