@@ -28,13 +28,22 @@ pub struct Diagnostic {
     pub message: String,
     pub spans: Vec<Span>,
     pub hints: Vec<String>,
+    /// Whether the lines at its places may be shown.
+    pub quotes_its_places: bool,
     /// The failure behind it, for a caller that must tell one kind from another.
     pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Diagnostic {
     fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), spans: Vec::new(), hints: Vec::new(), cause: None }
+        Self {
+            severity,
+            message: message.into(),
+            spans: Vec::new(),
+            hints: Vec::new(),
+            quotes_its_places: true,
+            cause: None,
+        }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -80,6 +89,12 @@ impl Diagnostic {
         self
     }
 
+    /// For one that is about a credential: its places are only named.
+    #[must_use]
+    pub fn unquoted(self) -> Self {
+        Self { quotes_its_places: false, ..self }
+    }
+
     /// Adds a failure, and its text after the message.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Error + Send + Sync + 'static) -> Self {
@@ -95,7 +110,7 @@ impl Diagnostic {
         let mut lines = message.lines();
         let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
         for span in &self.spans {
-            group = group.element(quote(span));
+            group = group.element(if self.quotes_its_places { quote(span) } else { name(span) });
         }
         let detail = lines.collect::<Vec<_>>().join("\n");
         if !detail.is_empty() {
@@ -108,6 +123,10 @@ impl Diagnostic {
     }
 }
 
+fn name(span: &Span) -> Element<'_> {
+    Origin::path(&span.source.name).line(span.line()).into()
+}
+
 /// The first line of a span, with the span marked. One that may show a credential is named, and not quoted.
 fn quote(span: &Span) -> Element<'_> {
     let text = &span.source.text;
@@ -116,7 +135,7 @@ fn quote(span: &Span) -> Element<'_> {
     let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
     let line_start = text[..start].rfind('\n').map_or(0, |end| end + 1);
     if secrets::is_doubtful_line(&text[document_start..document_end], line_start.saturating_sub(document_start)) {
-        return Origin::path(&span.source.name).line(span.line()).into();
+        return name(span);
     }
     let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
     let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::allowed::{allowed_values, is_allowed, patterns_for};
 use super::baseline::Place;
 use super::disruption::disruptions;
 use super::hazards::data::DataKinds;
@@ -49,7 +50,7 @@ impl<'a> Comparer<'a> {
         }
         let mut findings = self.by_stages.get(stages_key(transition, output, stack), || {
             let diff = ObjectDiff::new(transition, place, output)?;
-            let payloads = payloads(&diff, stack);
+            let payloads = payloads(transition, &diff, stack);
             let disruptions = disruptions(self.project, transition, &diff, &payloads);
             let mut findings = object_findings(transition, &diff, &self.data_kinds, &payloads);
             findings.disruptions = disruptions;
@@ -86,10 +87,11 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
         sides,
         Vec::from_iter(consulted.map(|text| text.digest())),
         Vec::from_iter(
-            transition.before.components.values().map(|record| (&record.stored_versions, &record.secret_values)),
+            transition.before.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)),
         ),
         Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
         stack.settings.doubtful_vars(),
+        [transition.before, transition.after].map(allowed_values),
         Vec::from_iter([transition.before, transition.after].map(chart_versions)),
         Vec::from_iter(transition.updates().map(|update| update.name)),
         transition.after.kubernetes.minor(),
@@ -104,10 +106,11 @@ fn chart_versions(inventory: &Inventory) -> Vec<(&String, &String)> {
 }
 
 /// What must not be shown, wherever it turns up.
-fn payloads(diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
+fn payloads(transition: Transition, diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
     let edited =
         diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
     let mut payloads = stack.settings.doubtful_vars();
+    payloads.extend([transition.before, transition.after].into_iter().flat_map(allowed_values));
     payloads.extend(diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())));
     payloads
 }
@@ -141,7 +144,10 @@ fn object_findings(
     for Edited { stage, before, after, differences } in &diff.edited {
         let sides =
             [before, after].map(|object| if object.body.crd.is_some() { Value::Null } else { object.to_value() });
-        let presenter = Presenter::new(payloads, &sides.each_ref());
+        let mut presenter = Presenter::new(payloads, &sides.each_ref());
+        if is_allowed(transition.before, stage, before) || is_allowed(transition.after, stage, after) {
+            presenter.hide_all_texts_in(&sides.each_ref());
+        }
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         for difference in differences {
             if is_cosmetic(difference, after) {
@@ -163,20 +169,18 @@ fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeS
     if before == after {
         return None;
     }
-    let name = stage.component.as_ref()?;
-    let records = [transition.before, transition.after].into_iter().filter_map(|side| side.component(name));
-    let allowed = Vec::from_iter(records.flat_map(|record| &record.secret_values));
+    let allowed = [patterns_for(transition.before, stage), patterns_for(transition.after, stage)].concat();
     let presenter = Presenter::new(payloads, &[before, after]);
-    let is_allowed = |path: ValuePath| {
+    let is_secret = |path: ValuePath| {
         let overlaps = |pattern: ValuePath| pattern.covers(&path) || path.covers(&pattern);
-        allowed.iter().any(|pattern| glob(pattern, path.as_str()) || overlaps(ValuePath::new(*pattern)))
+        allowed.iter().any(|pattern| glob(pattern, path.as_str()) || overlaps(ValuePath::new(pattern)))
     };
     let mut fields = Vec::new();
     for difference in fields::compare(before, after) {
         let path = ValuePath::from_keys(&Vec::from_iter(difference.path.names()));
         // Format 1 did not record what was allowed.
         let may_have_been_allowed = transition.is_migration() && difference.before.is_some();
-        fields.extend(presenter.fields(&difference, is_allowed(path) || may_have_been_allowed));
+        fields.extend(presenter.fields(&difference, is_secret(path) || may_have_been_allowed));
     }
     Some(ObjectChange { fields, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })
 }

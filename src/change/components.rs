@@ -110,7 +110,7 @@ fn chart_notes(update: Update) -> Vec<Note> {
         notes.push(Note::ChartSourceChanged {
             component: component.clone(),
             before: without_login(&old.source),
-            after: new.source.clone(),
+            after: without_login(&new.source),
         });
     }
     if old.release != new.release {

@@ -139,16 +139,19 @@ fn comparable(object: &Value) -> Value {
     object
 }
 
-/// `payloads` are hidden wherever they turn up.
+/// `payloads` are hidden wherever they turn up, and all of an object that `allowSecrets` names.
 pub fn change_of(
     stage: &str,
-    object: &Object,
+    (object, is_allowed): (&Object, bool),
     live: &Value,
     found: &[Difference],
     payloads: &BTreeSet<String>,
 ) -> LiveChange {
     let sides = if object.body.crd.is_some() { Vec::new() } else { vec![comparable(live), object.to_value()] };
-    let presenter = Presenter::new(payloads, &Vec::from_iter(&sides));
+    let mut presenter = Presenter::new(payloads, &Vec::from_iter(&sides));
+    if is_allowed {
+        presenter.hide_all_texts_in(&Vec::from_iter(&sides));
+    }
     let is_workload = object.is_service_workload() || object.id.is("apps/DaemonSet");
     let replaces_pods = is_workload && object.field("spec")["updateStrategy"]["type"] != "OnDelete";
     let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };

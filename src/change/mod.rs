@@ -1,5 +1,6 @@
 //! What earlier output hands on to new output, what the new output changes, and which of that is a hazard.
 
+pub mod allowed;
 pub mod baseline;
 mod compare;
 mod components;

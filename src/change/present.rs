@@ -34,6 +34,11 @@ impl Presenter {
         Self { mask: Mask { values, payloads: payloads.clone() } }
     }
 
+    /// For an object that `allowSecrets` names. Any text in it may be the credential.
+    pub fn hide_all_texts_in(&mut self, sides: &[&Value]) {
+        self.mask.values.extend(sides.iter().flat_map(|side| secrets::all_texts_in(side)));
+    }
+
     /// A mapping or a list is shown as the entries that change.
     pub fn object_fields(&self, change: &Difference, object: &Object) -> Vec<FieldChange> {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {

@@ -1,10 +1,13 @@
 //! What the commands share.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use aicr::{ApiClient, BuildOptions, ClusterAccess, Delivery, Override, Overrides, Result};
-use clap::{Args, ValueEnum};
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Args, Command, ValueEnum};
 
 /// The flags that change what the sources compile to.
 #[derive(Args)]
@@ -16,8 +19,29 @@ pub struct SourceArgs {
     #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
     chart_dir: Option<PathBuf>,
     /// Set a value above all layers; repeatable
-    #[arg(long, value_name = "COMPONENT:KEY=VALUE")]
+    #[arg(long, value_name = "COMPONENT:KEY=VALUE", value_parser = OverrideParser)]
     set: Vec<Override>,
+}
+
+/// Unlike clap's own, its error does not repeat the value, which may be a password.
+#[derive(Clone)]
+struct OverrideParser;
+
+impl TypedValueParser for OverrideParser {
+    type Value = Override;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        _: Option<&Arg>,
+        text: &OsStr,
+    ) -> std::result::Result<Override, clap::Error> {
+        let text = text.to_string_lossy();
+        let name = text.split_once('=').map_or("", |(name, _)| name);
+        let refuse =
+            |problem| command.clone().error(ErrorKind::InvalidValue, format!("invalid `--set {name}=…`: {problem}"));
+        text.parse().map_err(refuse)
+    }
 }
 
 impl SourceArgs {

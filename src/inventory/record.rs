@@ -151,9 +151,9 @@ pub struct ComponentRecord {
     /// What it says itself under `argocd` or `flux`, which still holds while it is being removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Map<String, Value>,
-    /// The `allowSecrets` of a linked chart, so that a report still hides those values when they go.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub secret_values: Vec<String>,
+    /// So that a report still hides what these name when it goes.
+    #[serde(rename = "secretValues", default, skip_serializing_if = "is_default")]
+    pub allow_secrets: Vec<String>,
     /// Argo CD: what its AppProject allows, or what an existing one must.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,

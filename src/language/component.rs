@@ -193,16 +193,25 @@ impl ComponentSpec {
 
     /// Whether `allowSecrets` names a value, or one around it.
     pub fn allows_secret_value(&self, path: &ValuePath) -> bool {
-        self.allow_secrets.iter().any(|pattern| glob(pattern, path.as_str()) || ValuePath::new(pattern).covers(path))
+        allows_secret_value(&self.allow_secrets, path)
     }
 
-    /// Whether `allowSecrets` names an object. A Secret needs no kind before its name.
     pub fn allows_secret_in(&self, id: &ObjectId) -> bool {
-        let names = |pattern: &String| {
-            glob(pattern, &id.name) && id.is("Secret") || pattern.contains('/') && glob(pattern, &id.selector())
-        };
-        self.allow_secrets.iter().any(names)
+        allows_secret_in(&self.allow_secrets, id)
     }
+}
+
+/// Whether an `allowSecrets` names an object. A Secret needs no kind before its name.
+pub fn allows_secret_in(patterns: &[String], id: &ObjectId) -> bool {
+    let names = |pattern: &String| {
+        glob(pattern, &id.name) && id.is("Secret") || pattern.contains('/') && glob(pattern, &id.selector())
+    };
+    patterns.iter().any(names)
+}
+
+/// Whether it names a linked chart's value.
+pub fn allows_secret_value(patterns: &[String], path: &ValuePath) -> bool {
+    patterns.iter().any(|pattern| glob(pattern, path.as_str()) || ValuePath::new(pattern).covers(path))
 }
 
 /// A chart in a repository, or on disk.

@@ -10,7 +10,7 @@ use super::run::Run;
 use super::workspace::{BuildOptions, Workspace};
 use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::base::digest::Digest;
-use crate::base::secrets::{HIDDEN, Mask, doubtful_in, payloads_in};
+use crate::base::secrets::{HIDDEN, Mask, all_texts_in, doubtful_in, payloads_in};
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::change::history::Situation;
@@ -147,13 +147,16 @@ pub fn values(
 }
 
 fn masked(component: &Component, mask: &Mask) -> Node {
-    const SHORTEST_PART: usize = 6;
+    let mut mask = mask.clone();
+    for text in all_texts_in(&component.values.to_value()) {
+        const SHORTEST_PART: usize = 6;
+        if text.len() >= SHORTEST_PART && mask.payloads.iter().any(|each| each.contains(&text)) {
+            mask.values.insert(text);
+        }
+    }
     let mut values = component.values.clone();
     for (keys, node) in component.values.leaves() {
-        let is_in_payload =
-            |text: &str| text.len() >= SHORTEST_PART && mask.payloads.iter().any(|each| each.contains(text));
-        let is_hidden = (component.has_blocks() && component.spec.allows_secret_value(&ValuePath::from_keys(&keys)))
-            || node.as_str().is_some_and(is_in_payload);
+        let is_hidden = component.has_blocks() && component.spec.allows_secret_value(&ValuePath::from_keys(&keys));
         values.set(&keys, Node::new(if is_hidden { HIDDEN.into() } else { mask.value(&node.to_value()) }, &node.span));
     }
     values

@@ -224,7 +224,20 @@ fn no_credential_reaches_the_output_or_an_error() {
         ("aicr.yaml", format!("mirrors: {{'https://charts.example.com': '{login}'}}\n")),
         ("aicr.yaml", format!("flux: {{repositories: {{'{login}': {{}}}}}}\n")),
         ("recipes/main.yaml", format!("destination: {{server: '{login}'}}\n")),
+        ("aicr.yaml", "mirrors: {'https://charts.example.com': 'https://bob:a,hunter1@example.com'}\n".into()),
+        ("aicr.yaml", "mirrors: {'https://charts.example.com': 'https://example.com?private_token=hunter1'}\n".into()),
         ("recipes/main.yaml", "x-a: {password: hunter1, [a]: b}\n".into()),
+        ("recipes/main.yaml", "x-a:\n  user: a\n  password:hunter1\n  port: 1\n".into()),
+        (
+            "recipes/objects.yaml",
+            manifest(
+                "v1",
+                "Pod",
+                "a",
+                "",
+                "spec:\n  containers:\n  - name: a\n    image: a\n    env:\n    - name: DB_PASSWORD\n      # To rotate.\n      \"value\": hunter1",
+            ),
+        ),
         ("recipes/objects.yaml", manifest("v1", "Secret", "a", "", "stringdata: {a: hunter1}")),
         ("recipes/objects.yaml", manifest("v1", "secret", "a", "", "data: {a: hunter1}")),
         (
@@ -240,6 +253,10 @@ fn no_credential_reaches_the_output_or_an_error() {
         project.append(file, &text);
         project.aicr("compile").exits(1).omits("hunter1");
     }
+    let command = CONFIG_MAP.replace("a: b", "a: 'redis-cli -a {{values.auth.password}}'");
+    let project = Project::of_manifests(&command, "values: {auth: {password: hunter1}}");
+    project.aicr("compile").refused("`data.a` of ConfigMap/settings").omits("hunter1");
+    project.aicr("compile --set w.password=hunter1").exits(2).says("w.password").omits("hunter1");
     let linked = |values: &str| {
         Project::with(&format!(
             "kind: Cluster\nname: c\nkubernetes: 1.34\ncharts: linked\ncomponents:\n  kubeflow-trainer: {{{values}}}\n"
@@ -273,6 +290,32 @@ fn what_is_allowed_into_git_is_still_hidden_in_every_view() {
         }
         project.aicr(&format!("values c {component} --show-secrets")).ok().says("hunter-two");
     }
+}
+
+#[test]
+fn so_is_any_other_object_or_value_that_is_allowed_and_what_it_was_before() {
+    let login = CONFIG_MAP.replace("a: b", "pgpass: 'db:5432:app:hunter-one'");
+    let project = Project::of_manifests(&login, "allowSecrets: [ConfigMap/settings]");
+    project.commit_all();
+    project.aicr("compile --commit").ok();
+    project.replace("recipes/objects.yaml", "hunter-one", "none");
+    for fields in ["allowSecrets: [ConfigMap/settings]", ""] {
+        project.define(&format!("manifests: [objects.yaml], {fields}"));
+        project.aicr("diff --base HEAD").ok().says("data.pgpass").omits("hunter");
+    }
+
+    // Our template copies this value of the linked chart into a resource.
+    let project = Project::starter();
+    let fields = "allowSecrets: [driver.env], values: {driver: {env: [{name: PROXY_LOGIN, value: hunter-one}]}}";
+    project.append("recipes/clusters/h100-eks.yaml", &format!("components: {{gpu-operator: {{{fields}}}}}\n"));
+    project.commit_all();
+    project.aicr("compile --commit").ok();
+    project.replace("recipes/clusters/h100-eks.yaml", "hunter-one", "hunter-two");
+    project.aicr("diff --base HEAD").ok().says("PROXY_LOGIN").omits("hunter");
+
+    let secret = manifest("v1", "Secret", "hooks", "", "stringData:\n  a: '{{values.hooks.[0].url}}/post'");
+    let project = Project::of_manifests(&secret, "allowSecrets: [hooks], values: {hooks: [{url: example.com/hunter}]}");
+    project.aicr("values c w").ok().says("url").omits("hunter");
 }
 
 #[test]

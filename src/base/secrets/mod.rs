@@ -1,6 +1,7 @@
 //! Finds credentials by their place, their name and their shape. Only what is clear is refused in the
 //! output, while whatever is doubtful is hidden in reports and messages.
 
+mod doubtful;
 mod names;
 mod shapes;
 
@@ -12,8 +13,9 @@ use serde_json::Value;
 
 use super::json::{entries, items, text};
 use super::words::{pattern, typos_between};
+pub use doubtful::without_doubtful;
 use names::{Meaning, meaning_of};
-pub use shapes::{HIDDEN, has_login, without_credentials, without_doubtful, without_login};
+pub use shapes::{HIDDEN, has_login, is_address_with_credential, without_credentials, without_login};
 use shapes::{decoded, holds_credential, is_clear, is_filled_in, is_mixed, is_setting};
 
 /// Of a text that is looked for inside others. Hiding every `1` or `true` would hide the whole report.
@@ -65,15 +67,17 @@ fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &
     let payload_keys: Vec<_> = payload_fields(value).map(|(key, _)| key).collect();
     for (key, field) in entries(value) {
         let name = if key == "value" { value["name"].as_str().or(value["key"].as_str()).unwrap_or(key) } else { key };
-        // What a reference to a Secret holds is a name and a key.
-        let is_reference = ["name", "key", "namespace"].contains(&name) || name.ends_with("Name");
+        // What a reference to a Secret holds is a name and a key. The others say how a token or a key is made.
+        const HARMLESS: [&str; 7] = ["name", "key", "namespace", "audience", "algorithm", "encoding", "rotationPolicy"];
+        let is_reference = HARMLESS.contains(&name) || name.ends_with("Name");
         // Under `auth` there is as much that a reviewer needs, and its credentials have names of their own.
         let is_in_section =
             meaning != Meaning::Harmless && !path.last().is_some_and(|last| last.to_lowercase().contains("auth"));
         // A policy that generates a Secret has all of it under `data`.
         let is_head = ["apiVersion", "kind", "metadata", "type"].contains(&name);
         let inner = Surroundings {
-            meaning: meaning_of(name),
+            // As in `password: {value: …}`, beside a `valueFrom`.
+            meaning: if name == "value" { meaning } else { meaning_of(name) },
             is_under_doubtful_name: !is_reference && (is_under_doubtful_name || is_in_section),
             is_payload: (is_payload && !is_head) || payload_keys.contains(&key),
         };
@@ -105,13 +109,15 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
     visit_all(value, &mut |leaf| {
         let embeds_secret = || {
             let has_payload = |document: &Value| !payloads_in(document).is_empty();
-            mentions_secret(leaf.text) && parse(leaf.text).iter().any(has_payload)
+            mentions_secret(leaf.text) && parse(&without_actions(leaf.text)).iter().any(has_payload)
         };
-        if leaf.path.iter().any(|key| key.starts_with("encrypted") || key == "sops") {
+        let is_encrypted = leaf.path.last().is_some_and(|key| key.starts_with("encrypted"))
+            || leaf.path.iter().any(|key| key == "encryptedData" || key == "sops");
+        if is_encrypted {
             return;
         }
         let is_named = is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
-        let is_known = known.iter().any(|credential| leaf.text.contains(credential));
+        let is_known = known.iter().any(|credential| is_found_in(leaf.text, credential));
         if (leaf.is_payload && !is_filled_in(leaf.text))
             || is_named
             || is_known
@@ -119,6 +125,42 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
             || embeds_secret()
         {
             found.push(leaf.path.to_vec());
+        }
+    });
+    found
+}
+
+/// A template of YAML as YAML. Whatever an action prints stands as a reference.
+fn without_actions(template: &str) -> String {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*\{\{[^\n]*\}\}[ \t]*$"));
+    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}"));
+    let has_actions = template.contains("{{");
+    if has_actions {
+        ACTION.replace_all(&LINE.replace_all(template, ""), "$$(filled)").into()
+    } else {
+        template.to_owned()
+    }
+}
+
+/// A password that is a plain word, such as `postgres`, is part of much else.
+fn is_found_in(text: &str, credential: &str) -> bool {
+    let is_plain_word = credential.len() < 12 && credential.bytes().all(|byte| byte.is_ascii_lowercase());
+    if is_plain_word { text == credential } else { text.contains(credential) }
+}
+
+/// Those of [`clear_texts`] that are not likely to be anything else as well.
+pub fn distinctive_texts(value: &Value) -> BTreeSet<String> {
+    clear_texts(value).into_iter().filter(|text| is_mixed(text)).collect()
+}
+
+/// Every text in an object that is known to hold a credential somewhere, but for its names and images.
+pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        let is_name = leaf.path.first().is_none_or(|key| key != "data")
+            && leaf.path.last().is_some_and(|key| key == "name" || key == "image");
+        if !is_name && !is_setting(leaf.text) {
+            found.insert(leaf.text.to_owned());
         }
     });
     found
@@ -171,8 +213,14 @@ pub struct Mask {
 impl Mask {
     /// A name or a message without the known texts.
     pub fn words(&self, text: &str) -> String {
-        let mut payloads: Vec<_> =
-            self.payloads.iter().map(|each| each.trim()).filter(|each| each.len() >= SHORTEST).collect();
+        let mut payloads = Vec::new();
+        for payload in &self.payloads {
+            // A message may quote one line of a file, or a password less the symbol that YAML took for its own.
+            let parts = payload.split(|each: char| each.is_whitespace() || "\"'=*&!".contains(each));
+            payloads.extend(parts.filter(|part| is_mixed(part)));
+            payloads.push(payload.trim());
+        }
+        payloads.retain(|payload| payload.len() >= SHORTEST && text.contains(payload));
         payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
         without_credentials(&payloads.into_iter().fold(text.to_owned(), |text, payload| text.replace(payload, HIDDEN)))
     }
@@ -199,13 +247,14 @@ pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
     let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
     let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
     let mut indent = indent_of(line);
-    let mut earlier = document[..line_start].lines().rev().filter(|each| !each.trim().is_empty()).peekable();
+    let says_something = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut earlier = document[..line_start].lines().rev().filter(says_something).peekable();
     // A variable has its name on a neighbouring line, and an argument its flag.
-    let names = |other: &str| is_doubtful_name(other.rsplit(':').next().unwrap_or_default());
+    let names = |other: &str| other.split([':', '#']).any(is_doubtful_name);
+    let has_value = line.contains("value:") || line.contains("value\":");
     let (before, after) =
         (earlier.peek().copied().unwrap_or_default(), document[line_start..].lines().nth(1).unwrap_or_default());
-    let mut is_doubtful =
-        (line.contains("value:") && (names(before) || names(after))) || (before.contains("--") && names(before));
+    let mut is_doubtful = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
     for outer in earlier {
         if indent_of(outer) < indent {
             indent = indent_of(outer);
@@ -213,12 +262,16 @@ pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
             is_doubtful |= feeds_secrets || is_doubtful_name(&name_in(outer));
         }
     }
-    let has_variable = (line.contains("value:") || line.contains("--")) && line.split([':', ',']).any(is_doubtful_name);
+    let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_doubtful_name);
+    // As in `password:word`, which is no mapping.
+    let mut parts = line.split([' ', '{', ',']).filter_map(|word| word.split_once(':'));
+    is_doubtful |= parts.any(|(name, rest)| !rest.is_empty() && is_doubtful_name(name));
     let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
     is_doubtful
         || has_variable
         || feeds_secrets
         || mentions_secret(document)
+        || (document.contains("Secret/") && document.contains("data:"))
         || without_doubtful(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
 }
 
@@ -232,7 +285,7 @@ mod tests {
     const RANDOM: &str = "q7Zx2Lp9Rt4Vb8Nc3Kd6Wf1H";
 
     fn is_refused(value: &Value) -> bool {
-        !find_clear(value, &BTreeSet::new(), &|text| Vec::from_iter(serde_json::from_str(text).ok())).is_empty()
+        !find_clear(value, &BTreeSet::new(), &crate::base::yaml::documents_in).is_empty()
     }
 
     fn shown(value: &Value) -> String {
@@ -267,6 +320,28 @@ mod tests {
             json!({"extraObjects": [secret]}),
             json!({"policy": {"object": {"kind": "secret", "Data": {"a": "hunter"}}}}),
             json!({"text": secret.to_string()}),
+            json!({"text": "kind: Secret\nmetadata:\n  name: {{ .Release.Name }}\n{{- if .a }}\nstringData:\n  a: hunter\n{{- end }}"}),
+            json!({"a": "db:\n  password: \"hunter-of-horses\"\n"}),
+            json!({"a": "password = 'Tr0u&b(hunter'"}),
+            json!({"args": ["--password=hunter-of-horses"]}),
+            json!({"DB_PASSWORD": "hunterPassword!"}),
+            json!({"DB_PASSWORD": "huntermonkey"}),
+            json!({"DB_PASSWORD": format!("hunterxxx{RANDOM}")}),
+            json!({"DB_PASSWORD_PROD": "hunter"}),
+            json!({"MINIO_SECRET_KEY": "hunter"}),
+            json!({"OPENAI_KEY": format!("sk-hunter{RANDOM}")}),
+            json!({"password": {"value": "hunter"}}),
+            json!({"apiKeys": [format!("hunter{RANDOM}")]}),
+            json!({"encryptedVolume": {"passphrase": "hunter"}}),
+            json!({"a": "[OUTPUT]\n    HTTP_Passwd hunter2\n"}),
+            json!({"a": "CREATE USER app WITH PASSWORD 'hunter2';"}),
+            json!({"a": "CREATE USER app IDENTIFIED BY 'hunter2';"}),
+            json!({"a": "<name>db.ConnectionPassword</name><value>hunter2</value>"}),
+            json!({"a": "port 1\nbindpw hunter2"}),
+            json!({"a": "'dbpassword' => 'hunter2',"}),
+            json!({"a": "docker login -u bob -p hunter2 example.com"}),
+            json!({"a": "jdbc:oracle:thin:app/hunter2@db:1521/a"}),
+            json!({"a": "https://example.com/hook?token=hunter2"}),
         ] {
             assert!(is_refused(&value), "{value}");
             assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
@@ -280,7 +355,10 @@ mod tests {
             json!({"credentials": {"first": "hunter"}}),
             json!({"unheardOf": format!("hunter{RANDOM}")}),
             json!({"yaml": "auth:\n  first: hunter\n"}),
+            json!({"yaml": "tokens:\n- hunter\n\n- hunter\n"}),
+            json!({"json": "\"tokens\": [\n  \"hunter\"\n]"}),
             json!({"command": "login --pass hunter"}),
+            json!({"command": "login --pass 'the hunter' --quiet"}),
         ] {
             assert!(!is_refused(&value), "{value}");
             assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
@@ -294,6 +372,11 @@ mod tests {
             json!({"secretKeys": {"adminPassword": "admin-password"}, "secretKey": "token"}),
             json!({"url": "postgres://app:${PASSWORD}@db", "maxToken": 4096}),
             json!({"generate": {"kind": "Secret", "data": {"a": "{{ request.object.data.a }}"}}}),
+            json!({"a": "mysql --host=db --port=3306", "b": "mysqladmin ping -h mysql-primary-0.mysql"}),
+            json!({"OPENAI_API_KEY": "EMPTY", "MAX_TOKEN": "131072", "FASTCGI_PASS": "php:9000"}),
+            json!({"agent-inject-secret-db-password": "secret/data/prod/db", "TLS_SECRET_KEY": "tls.crt"}),
+            json!({"a": "password: \"${DB_PASSWORD}\"\n\"password\": \"Password\"\n--password=$(cat /run/word)"}),
+            json!({"text": "kind: Secret\nstringData:\n  a: {{ .Values.a | quote }}\n"}),
             json!({"encryptedData": {"password": RANDOM}}),
             json!({"AUTH_CLIENT_ID": RANDOM, "secret-hash": RANDOM, "EOS_TOKEN": "[EOS]", "idToken": "24h"}),
             json!({"TLS_PRIVATE_KEY": "certs/tls.key", "DB_PASSWORD": "op://prod/db/field", "DISABLE_PASSWORD": "always"}),
@@ -313,6 +396,9 @@ mod tests {
             "valueFrom": {"secretKeyRef": {"name": "login", "key": "word"}},
             "volumes": [{"secret": {"secretName": "tls"}}],
             "existingSecret": "login",
+            "privateKey": {"algorithm": "ECDSA", "rotationPolicy": "Always"},
+            "command": format!("serve --api-key $KEY --model large --max-num-batched-tokens=131072 --revision={}", "1a2b".repeat(10)),
+            "config": "auth:\n  anonymous: false",
             "auth": {"issuer": "https://login.example.com", "replicas": 1, "enabled": "true"},
             "flags": ["--anonymous-auth=false", "--max-num-batched-tokens=8192", "subnet-0a1b2c3d4e5f67a8b"],
             "images": ["ghcr.io/external-secrets/external-secrets:v0.9.1", format!("app:{}", "1a2b".repeat(10))],
@@ -324,9 +410,30 @@ mod tests {
     }
 
     #[test]
+    fn a_part_of_a_payload_is_hidden_too() {
+        let mask = Mask { payloads: ["user bob\nword hunter2\n".into(), "*hunter3".into()].into(), ..Mask::default() };
+        assert_eq!(mask.words("bob cannot use 'hunter2' or hunter3"), "bob cannot use '(hidden)' or (hidden)");
+    }
+
+    #[test]
+    fn a_known_credential_that_is_a_plain_word_is_found_only_alone() {
+        let known = BTreeSet::from(["postgres".to_owned(), "hunter2".to_owned()]);
+        let value = json!({"image": "postgres:16", "alone": "postgres", "inside": "-a hunter2"});
+        assert_eq!(find_clear(&value, &known, &|_| Vec::new()), [["alone"], ["inside"]]);
+    }
+
+    #[test]
     fn an_address_loses_its_whole_login() {
         assert_eq!(without_login("https://bob@example.com:a/b@git.example.com/g.git"), "https://git.example.com/g.git");
         assert_eq!(without_login("ssh://git:word@git.example.com/g.git"), "ssh://git@git.example.com/g.git");
+        for odd in [
+            "https://bob:a,b@m.example.com/c",
+            "https://bob:12/a@m.example.com/c",
+            "https://m.example.com/c?private_token=a",
+        ] {
+            assert!(is_address_with_credential(odd), "{odd}");
+            assert_eq!(without_login(odd), "https://m.example.com/c");
+        }
         for plain in ["git@example.com:g.git", "https://git.example.com:8443/g@v1"] {
             assert_eq!(without_login(plain), plain);
         }

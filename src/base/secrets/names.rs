@@ -14,13 +14,18 @@ const CREDENTIALS: &str =
 const DOUBTFUL: &str = "pass pwd pw pin psk secret secrets credential credentials creds passwords tokens auth \
                         authorization bearer cookie salt dsn license licence community";
 /// Words that make a `key` doubtful.
-const OF_KEYS: &str = "access account admin app encryption hmac integration master routing service shared signing";
+const OF_KEYS: &str =
+    "access account admin api app encryption hmac integration master routing service shared signing storage";
+/// First words of a switch, or of a number of tokens.
+const SWITCHES: &str = "use enable disable allow automount max min num";
 /// Last words of what only points to a credential, or switches it on.
 const REFERENCES: &str =
     "name names namespace ref file path dir url type mode method enabled id ids hash count ttl image";
+/// Last words that only say which of several credentials it is.
+const STAGES: &str = "prod production staging dev test old new";
 
 /// The words in `dbPassword`, `DB_PASSWORD` or `--db.password`, in lower case.
-fn words_in(name: &str) -> Vec<String> {
+pub fn words_in(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for (previous, letter) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
         if previous.is_ascii_lowercase() && letter.is_ascii_uppercase() {
@@ -32,23 +37,27 @@ fn words_in(name: &str) -> Vec<String> {
 }
 
 pub fn meaning_of(name: &str) -> Meaning {
-    let words = words_in(name);
+    let mut words = words_in(name);
+    if words.len() > 1 && words.last().is_some_and(|last| STAGES.split(' ').any(|stage| stage == last)) {
+        words.pop();
+    }
     let has = |wanted: &str| wanted.split(' ').any(|each| words.iter().any(|word| word == each));
     let (joined, last) = (words.concat(), words.last().map_or("", String::as_str));
     let names_a_secret = (has("existing pull") && has("secret secrets")) || joined == "existingtoken";
-    let is_switch =
-        words.first().is_some_and(|first| ["use", "enable", "disable", "allow", "automount"].contains(&first.as_str()));
+    let is_switch = words.first().is_some_and(|first| SWITCHES.split(' ').any(|each| each == first));
     if REFERENCES.split(' ').any(|each| each == last) || names_a_secret || is_switch || has("checksum") {
         Meaning::Harmless
     } else if CREDENTIALS.split(' ').any(|ending| joined.ends_with(ending))
         || last == "pwd"
+        // In a chart's values, `secretKey` mostly names a key of a Secret.
+        || name.ends_with("SECRET_KEY")
         || (last == "pass" && words.len() > 1)
     {
         Meaning::Credential
     } else if has(DOUBTFUL)
         || has(CREDENTIALS)
         || joined.ends_with("connectionstring")
-        || (last == "key" && has(OF_KEYS))
+        || (["key", "keys"].contains(&last) && has(OF_KEYS))
     {
         Meaning::Doubtful
     } else {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use regex::{Captures, Regex};
 
-use super::names::{Meaning, meaning_of};
+use super::names::{Meaning, meaning_of, words_in};
 use crate::base::words::pattern;
 
 pub const HIDDEN: &str = "(hidden)";
@@ -16,6 +16,7 @@ static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+(?:Proc-Type[^\n]*\s+DEK-Info[^\n]*\s+)?[A-Za-z0-9+/][^-]{20}[^-]*",
         r"AGE-SECRET-KEY-1[A-Z0-9]{20}[A-Z0-9]*",
         r"(?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|gldt-|glrt-|hf_|nvapi-|npm_|pypi-Ag|dckr_pat_|glsa_|glc_|hvs\.|xox[abprs]-|[sr]k_live_|sk-ant-|sk-proj-|AIza|ya29\.)[A-Za-z0-9_-]{20}[A-Za-z0-9_.-]*",
+        r"(?-u:\b)sk-[A-Za-z0-9]{20}[A-Za-z0-9]*",
         r"eyJ[A-Za-z0-9_-]{8}[A-Za-z0-9_-]*\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]{10}[A-Za-z0-9_-]*",
         r"hooks\.slack\.com/services/T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]+",
         r"discord(?:app)?\.com/api/webhooks/[0-9]+/[A-Za-z0-9_-]+",
@@ -29,20 +30,33 @@ static LOGIN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"://([^/\s"'<>,:]+:[0-9]*[^\s"'<>,@0-9/][^\s"'<>,@]*/[^\s"'<>,@]*|[^/\s"'<>,]+)@"#));
 
 /// Passwords where common programs take them. The first group that matches is the password.
-static PLACED: LazyLock<Regex> = LazyLock::new(|| {
+pub static PLACED: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r#"[A-Za-z0-9_]+:([^\s"':@/]+)@(?:tcp|unix)\("#,
         r#"\s(?:-u|--user)[ =]["']?[^\s"':]+:([^\s"']+)"#,
-        r#"mysql[a-z]* [^\n]*?-p([^\s"'-][^\s"']*)"#,
+        r#"mysql[a-z]*(?: [^\n]*?)? -p([^\s"'-][^\s"']*)"#,
+        r#" login(?: [^\n]*?)? -p +["']?([^\s"']+)"#,
+        r"jdbc:oracle:[a-z]+:[^/\s]+/([^@\s]+)@",
+        r#"(?i-u:identified by|password['"] *=>) +['"]([^'"\s]+)"#,
+        r"(?i-u:(?:password|secret\.key)</name>\s*<value>)([^<\s]+)<",
+        r#"[?&](?i-u:[a-z_]*(?:token|password|api_?key)|sig)=([^\s"'&]+)"#,
         r#"(?i-u:<[a-z]*password>)([^<\s]+)<"#,
-        r#"(?:\s|^)(?:--[a-z-]*)?(?:password|requirepass) +["']?([^\s"'=:-][^\s"']*)"#,
-        r#"name["']?: *["']?[A-Za-z0-9_]*(?:PASSWORD|TOKEN|API_KEY)["']?,?\s+["']?value["']?: *["']?([^\s"',}]+)"#,
+        r#"(?:\s|^)(?i-u:(?:--[a-z-]*|[a-z]*_)?(?:password|passwd|requirepass|masterauth|bindpw|rootpw)) +["']?([^\s"'=:-][^\s"']*)"#,
+        r#"name["']?: *["']?[A-Za-z0-9_]*(?i-u:password|token|api_key)["']?,?\s+["']?value["']?: *["']?([^\s"',}]+)"#,
     ];
     pattern(&forms.join("|"))
 });
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:Bearer |Basic )?([^\s"'\\&;,{}\[\]]+)"#)
+});
+
+/// A password that is set off from the text around it, so that it need not look like one.
+static DELIMITED: LazyLock<Regex> = LazyLock::new(|| {
+    let name = "(?i-u:password|passwd|passphrase)";
+    pattern(&format!(
+        r#"{name}["']?[ \t]*[:=][ \t]*(?:"([^"\s]{{8,}})"|'([^'\s]{{8,}})')|--[a-z.-]*{name}=([^\s"'$]{{8,}})"#
+    ))
 });
 
 /// Whether a payload is filled in by someone else, is encrypted, or is a policy's wildcard.
@@ -67,9 +81,19 @@ pub fn is_setting(text: &str) -> bool {
 
 /// Whether a value under the name of a credential only says where to find one.
 fn is_placeholder(text: &str) -> bool {
-    const SIGNS: [&str; 7] = ["${", "$(", "%s", "***", "xxx", "XXX", "://"];
-    static FORM: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?:\[.*\]|\(.*|%.*%|/.*|[A-Za-z0-9_./-]+\.(?:key|pem|json|txt))$"));
+    const SIGNS: [&str; 4] = ["${", "$(", "%s", "://"];
+    // Brackets, a file, a path in a store, a server, a word for none, or something blotted out.
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        let forms = [
+            r"\[.*\]|\(.*|%.*%",
+            r"/.*|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
+            r"[a-z0-9_-]+(?:/[a-z0-9_.#-]+){2,}",
+            r"[a-z0-9.-]+:[0-9]{2,5}",
+            r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder)",
+            r".*(?:\*\*\*|xxx|XXX).*",
+        ];
+        pattern(&format!("^(?:{})$", forms.join("|")))
+    });
     is_filled_in(text)
         || is_setting(text)
         || SIGNS.iter().any(|sign| text.contains(sign))
@@ -96,15 +120,20 @@ pub fn is_random(word: &str) -> bool {
 
 /// Whether a value is surely a credential, given what it is called.
 pub fn is_clear(meaning: Meaning, value: &str) -> bool {
-    // As in `secretKeys: {password: admin-password}`.
-    let names_a_key =
-        || (meaning_of(value) == Meaning::Credential || value.to_lowercase().ends_with("key")) && !is_mixed(value);
     match meaning {
         _ if is_placeholder(value) => false,
-        Meaning::Credential => !names_a_key(),
+        Meaning::Credential => !names_a_key(value),
         Meaning::Doubtful => is_random(value.trim_start_matches("Bearer ").trim_start_matches("Basic ")),
         Meaning::Harmless => false,
     }
+}
+
+/// As in `secretKeys: {password: admin-password}`.
+fn names_a_key(value: &str) -> bool {
+    const LAST_WORDS: [&str; 3] = ["key", "accesskey", "secretkey"];
+    let is_name = value.chars().all(|each| each.is_ascii_alphanumeric() || "-._".contains(each)) && !is_mixed(value);
+    let is_of_a_key = words_in(value).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()));
+    is_name && (is_of_a_key || meaning_of(value) == Meaning::Credential)
 }
 
 fn is_clear_login(login: &str) -> bool {
@@ -121,6 +150,16 @@ fn logins_in(text: &str) -> impl Iterator<Item = Captures<'_>> {
 
 pub fn has_login(text: &str) -> bool {
     text.contains('@') && logins_in(text).any(|found| is_clear_login(&found[1]))
+}
+
+/// Whether a text that is one address has any password, however odd, or a token.
+pub fn is_address_with_credential(address: &str) -> bool {
+    // What follows a port may have an `@` too, but then no host comes after that.
+    static ANY_PASSWORD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[a-z+]+://[^/\s:\[]+:\S+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]+(?:[:/]|$)"));
+    static IN_QUERY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[a-z+]+://\S*[?&](?i-u:[a-z_]*(?:token|password|key)|sig)=."));
+    has_login(address) || ANY_PASSWORD.is_match(address) || IN_QUERY.is_match(address)
 }
 
 /// Some prefixes of tokens start ordinary names too.
@@ -145,20 +184,24 @@ pub fn holds_credential(text: &str) -> bool {
     let is_password = |meaning, value: &str| is_mixed(value) && is_clear(meaning, value);
     let is_assigned = || ASSIGNMENT.captures_iter(text).any(|found| is_password(meaning_of(&found[1]), &found[2]));
     let is_placed = || PLACED.captures_iter(text).any(|found| is_password(Meaning::Credential, password_in(&found)));
+    let is_delimited = || DELIMITED.captures_iter(text).any(|found| is_clear(Meaning::Credential, password_in(&found)));
     ISSUED.find_iter(text).any(|found| is_issued(found.as_str()))
         || has_login(text)
         || has_encoded_key
-        || (may_assign(text) && (is_assigned() || is_placed()))
+        || (may_assign(text) && (is_assigned() || is_placed() || is_delimited()))
 }
 
-fn password_in<'t>(placed: &Captures<'t>) -> &'t str {
+pub fn password_in<'t>(placed: &Captures<'t>) -> &'t str {
     placed.iter().skip(1).flatten().next().map_or("", |found| found.as_str())
 }
 
 /// Much quicker than trying each assignment of a dashboard.
 fn may_assign(text: &str) -> bool {
-    static SIGN: LazyLock<Regex> =
-        LazyLock::new(|| pattern("(?i-u)pass|pwd|token|secret|apikey|[_-]key|auth|mysql|@tcp|@unix| -u|--user"));
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            "(?i-u)pass|pwd|token|secret|apikey|[_-]key|auth|mysql|@tcp|@unix| -u|--user|[dt]pw| login |oracle|identified|sig=",
+        )
+    });
     SIGN.is_match(text)
 }
 
@@ -178,51 +221,15 @@ pub fn without_credentials(text: &str) -> String {
     ISSUED.replace_all(&text, hide_token).into_owned()
 }
 
-/// A value without anything that may be a credential.
-pub fn without_doubtful(text: &str) -> String {
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"([A-Za-z][A-Za-z0-9_.-]*)(?:\\?["'][ \t]*:|[ \t]*=|[ \t]*:(?:[ \t]|$))[ \t]*|--([A-Za-z][A-Za-z0-9_.-]*)[ \t]+"#,
-        )
-    });
-    // The group is for digests, tags that are commits, and a cloud's names for its resources.
-    static WORD: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(sha[0-9]+:[0-9a-f]+|:[0-9a-f]{40}(?-u:\b)|[a-z]+-[0-9a-f]{17}(?-u:\b))|[A-Za-z0-9+/_-]{16}[A-Za-z0-9+/_-]*=*",
-        )
-    });
-    let hide_word = |found: &Captures| {
-        let is_hidden =
-            found.get(1).is_none() && (is_random(&found[0]) || found[0].split(['/', '-', '_']).any(is_random));
-        if is_hidden { HIDDEN.to_owned() } else { found[0].to_owned() }
-    };
-    let mut lines = Vec::new();
-    // The indentation of a line whose name hides the lines under it.
-    let mut hidden_block = None;
-    let hide_placed = |found: &Captures| found[0].replace(password_in(found), HIDDEN);
-    for line in PLACED.replace_all(&without_credentials(text), hide_placed).split('\n') {
-        let indent = line.len() - line.trim_start().len();
-        let is_doubtful = |found: &Captures| {
-            let value = line[found.get_match().end()..].trim_matches(['"', '\'', ',', ' ']);
-            let mut names = found.iter().skip(1).flatten();
-            (value.is_empty() || !is_setting(value)) && names.any(|name| meaning_of(name.as_str()) != Meaning::Harmless)
-        };
-        if hidden_block.is_some_and(|outer| indent > outer) {
-            lines.push(format!("{}{HIDDEN}", &line[..indent]));
-        } else if let Some(found) = NAMED.captures_iter(line).find(is_doubtful) {
-            let (name, value) = line.split_at(found.get_match().end());
-            hidden_block = value.trim_matches(['|', '>', '-', ' ']).is_empty().then_some(indent);
-            lines.push(format!("{}{}", WORD.replace_all(name, hide_word), if value.is_empty() { "" } else { HIDDEN }));
-        } else {
-            hidden_block = None;
-            lines.push(WORD.replace_all(line, hide_word).into_owned());
-        }
-    }
-    lines.join("\n")
-}
-
 /// An address without its login. One for SSH keeps its user, which is no secret and which it needs.
 pub fn without_login(address: &str) -> String {
+    if !LOGIN.is_match(address)
+        && is_address_with_credential(address)
+        && let Some((scheme, rest)) = address.split_once("://")
+    {
+        let after_login = rest.rsplit('@').next().unwrap_or_default();
+        return format!("{scheme}://{}", after_login.split('?').next().unwrap_or_default());
+    }
     let Some(found) = LOGIN.captures(address) else { return address.to_owned() };
     let user = found[1].split(':').next().unwrap_or_default();
     let kept = if address.starts_with("ssh:") { format!("://{user}@") } else { "://".into() };

@@ -29,6 +29,9 @@ impl<'a> Owned<'a> {
 
     /// Points at what set a field: a patch, a value, a manifest, or else the chart.
     pub fn point_at(self, mut error: Diagnostic, path: &[&str]) -> Diagnostic {
+        if self.object.id.is("Secret") || self.component.spec.allows_secret_in(&original_id(self.object)) {
+            error = error.unquoted();
+        }
         if let Some(patch) = self.last_patch_of(path) {
             return error.at(&patch.span);
         }

@@ -76,8 +76,8 @@ pub fn refuse(world: &dyn World, expanded: &Expanded, unstable: &[Owned], leaks:
     for Leak { owned, path } in leaks.iter().filter(|leak| !leak.path.is_empty()) {
         let message =
             format!("`{}` of {} holds a credential, which would be written to Git", path.join("."), owned.object.id);
-        let error =
-            Diagnostic::error(message).hint("create a Secret outside Git, and refer to that").hint(&lines.allowing);
+        let error = Diagnostic::error(message).hint("create a Secret outside Git, and refer to that");
+        let error = error.hint(&lines.allowing).unquoted();
         report.push(owned.point_at(error, &Vec::from_iter(path.iter().map(String::as_str))));
     }
 }

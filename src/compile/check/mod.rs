@@ -21,6 +21,7 @@ use super::transform::images::Locator;
 use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
+use crate::base::secrets;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
 use blame::{Owned, original_id};
@@ -93,8 +94,9 @@ fn check_contents<'a>(
     // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
     let is_generated = |object: &Object| object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_));
     let checked: Vec<_> = own.iter().copied().filter(|owned| !is_generated(owned.object)).collect();
-    let secret_vars = stack.settings.secret_vars();
-    let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets, secret_vars]).to_string()];
+    let mut known = stack.settings.secret_vars();
+    known.extend(secrets::distinctive_texts(&expanded.component.values.to_value()));
+    let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets, known]).to_string()];
     for Owned { object, .. } in &checked {
         inputs.push(format!("{}{}{}\n", object.encrypted_file().is_some(), object.head(), object.body.json()));
     }
@@ -103,7 +105,7 @@ fn check_contents<'a>(
         let found_before = report.diagnostics().len();
         for owned in checked.iter().copied() {
             let in_the_clear = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
-            leaks.extend(credentials::find(in_the_clear, &secret_vars).into_iter().map(|path| Leak { owned, path }));
+            leaks.extend(credentials::find(in_the_clear, &known).into_iter().map(|path| Leak { owned, path }));
             objects::refuse_invalid(in_the_clear, kubernetes, report);
         }
         leaks.is_empty() && report.diagnostics().len() == found_before

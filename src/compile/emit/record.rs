@@ -83,7 +83,7 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         jobs: BTreeMap::new(),
         without_namespace: !has_namespace,
         settings: settings.clone().unwrap_or_default(),
-        secret_values: if component.has_blocks() { component.spec.allow_secrets.clone() } else { Vec::new() },
+        allow_secrets: component.spec.allow_secrets.clone(),
         grants: Grants::default(),
     }
 }

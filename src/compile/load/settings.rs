@@ -61,10 +61,10 @@ pub fn refuse_logins(layer: &Node, report: &mut Report) {
     for field in WITH_ADDRESSES {
         let Some(node) = layer.get(field) else { continue };
         for (keys, value) in node.clone().nested(&[field]).leaves() {
-            if keys.iter().copied().chain(value.as_str()).any(secrets::has_login) {
+            if keys.iter().copied().chain(value.as_str()).any(secrets::is_address_with_credential) {
                 let message = format!("`{}` holds a password or token, which would be copied into the output", keys[0]);
                 let hint = "remove it: give the controller its credentials in a Secret, and Helm its own with `helm repo add` or `helm registry login`";
-                report.push(Diagnostic::error(message).at(&value.span).hint(hint));
+                report.push(Diagnostic::error(message).at(&value.span).hint(hint).unquoted());
             }
         }
     }

@@ -27,7 +27,10 @@ pub fn check(owner: &Node, kubernetes: &KubernetesVersion, secret_vars: &BTreeSe
                 continue;
             };
             report.push(
-                Diagnostic::error(format!("`{key}` under `argocd.{field}` {problem}")).at(&value.span).hint(hint),
+                Diagnostic::error(format!("`{key}` under `argocd.{field}` {problem}"))
+                    .at(&value.span)
+                    .hint(hint)
+                    .unquoted(),
             );
         }
     }

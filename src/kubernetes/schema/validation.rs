@@ -333,7 +333,11 @@ fn check_data(id: &ObjectId, object: &Value, found: &mut Found) {
         let is_encoded = field == "binaryData" || (field == "data" && id.is("Secret"));
         for (key, value) in entries(&object[field]) {
             let problem = "must be named with letters, digits, `-`, `_` and `.`";
-            found.require(matches("^[-._a-zA-Z0-9]{1,253}$", key), &[field, key], problem);
+            found.require(
+                matches("^[-._a-zA-Z0-9]{1,253}$", key),
+                &[field, key.split([':', ' ', '=']).next().unwrap_or_default()],
+                problem,
+            );
             bytes += if is_encoded { text(value).trim_end_matches('=').len() * 3 / 4 } else { text(value).len() };
         }
     }

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::workspace::Workspace;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::secrets;
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::host::new_files::{NewFiles, create_files};
@@ -188,6 +189,7 @@ fn convert_one(
         report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release of it")));
         return Ok(None);
     };
+    warn_of_credentials(name, &spec["values"], report);
     let needed = reference.items_of("dependencyRefs");
     if !needed.is_empty() {
         spec["dependsOn"] = needed.iter().map(Node::to_value).collect();
@@ -229,6 +231,21 @@ fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String
     let message = format!("the recipe does not say which Kubernetes the cluster runs, so cluster.yaml says {guess}");
     report.push(Diagnostic::warning(message).hint("correct it there, or pass `--kubernetes`"));
     guess
+}
+
+/// The running cluster may depend on them, so only its owner can move them.
+fn warn_of_credentials(component: &str, values: &Value, report: &mut Report) {
+    let texts = secrets::distinctive_texts(values);
+    for path in secrets::find_clear(values, &texts, &yaml::documents_in) {
+        let found =
+            path.iter().fold(values, |value, key| key.parse().map_or(&value[key], |index: usize| &value[index]));
+        // Such as a chart's own `admin`, which everyone knows.
+        if found.as_str().is_some_and(|text| text.bytes().all(|byte| byte.is_ascii_lowercase())) {
+            continue;
+        }
+        let message = format!("`{}` of `{component}` is a credential, and is now in recipe.yaml", path.join("."));
+        report.push(Diagnostic::warning(message).hint("before you commit that file, move it to a Secret"));
+    }
 }
 
 /// A comment that keeps what shaped no manifest: the criteria, and the checks of NVIDIA AICR's validator.

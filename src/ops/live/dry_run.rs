@@ -25,6 +25,8 @@ pub struct Wanted<'a> {
     pub child: &'a Value,
     pub object: Object,
     pub is_encrypted: bool,
+    /// Whether `allowSecrets` names it.
+    pub is_allowed_secrets: bool,
 }
 
 pub struct Trial<'a> {
@@ -59,7 +61,7 @@ impl<'a> Trial<'a> {
     }
 
     fn change(&self, wanted: &Wanted, live: Option<&Value>) -> Result<Option<LiveChange>> {
-        let Wanted { stage, child, object, is_encrypted } = wanted;
+        let Wanted { stage, child, object, is_encrypted, .. } = wanted;
         if *is_encrypted {
             let action = if live.is_some() { LiveAction::Encrypted } else { LiveAction::Added };
             return Ok(Some(LiveChange::new(stage, object, action)));
@@ -94,7 +96,9 @@ impl<'a> Trial<'a> {
 
     fn compared(&self, wanted: &Wanted, live: &Value, result: &Value) -> Option<LiveChange> {
         let found = differences(live, result);
-        (!found.is_empty()).then(|| change_of(wanted.stage, &wanted.object, live, &found, &self.mask.payloads))
+        (!found.is_empty()).then(|| {
+            change_of(wanted.stage, (&wanted.object, wanted.is_allowed_secrets), live, &found, &self.mask.payloads)
+        })
     }
 
     fn refused(&self, wanted: &Wanted, live: Option<&Value>, reason: &str, sent: &Value) -> LiveChange {

@@ -12,6 +12,7 @@ use super::run::Run;
 use super::workspace::{BuildOptions, Workspace, published_folder, targets_in_use};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::yaml;
+use crate::change::allowed::is_allowed;
 use crate::change::baseline::{Baseline, Home};
 use crate::change::history::Situation;
 use crate::change::live::{LiveAction, LiveChange, LiveDiff};
@@ -88,6 +89,7 @@ fn wanted_objects<'a>(inventory: &'a Inventory, output: &Output, children: &'a [
             wanted.extend(object.map(|object| Wanted {
                 stage: &stage.name,
                 child,
+                is_allowed_secrets: is_allowed(inventory, stage, &object),
                 object,
                 is_encrypted: file.is_encrypted,
             }));
