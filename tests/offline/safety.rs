@@ -181,6 +181,12 @@ fn an_object_is_written_so_that_it_can_be_applied() {
         .aicr("compile")
         .refused("same name as an earlier item: \"A\"");
 
+    let exported = manifest("v1", "ConfigMap", "a", "uid: a1, resourceVersion: '7', managedFields: [{manager: a}]", "");
+    let project = Project::of_manifests(&exported, "");
+    project.compile();
+    let metadata = project.object("ConfigMap", "a")["metadata"].take();
+    assert!(["uid", "resourceVersion", "managedFields"].iter().all(|key| metadata.get(key).is_none()), "{metadata}");
+
     for kind in ["List", "ConfigMapList"] {
         let list =
             manifest("v1", kind, "both", "", "items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: one} }]");

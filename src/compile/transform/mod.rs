@@ -109,7 +109,7 @@ pub fn expand<'a>(
     }
     report.checkpoint()?;
     for expanded in &mut all {
-        drop_overridden_entries(expanded);
+        drop_what_an_apply_refuses(expanded);
     }
     normalise::drop_nulls_that_crds_forbid(all.iter_mut().flat_map(|each| &mut each.objects).collect());
     Ok(all)
@@ -135,8 +135,11 @@ fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report
     products
 }
 
-fn drop_overridden_entries(expanded: &mut Expanded) {
+fn drop_what_an_apply_refuses(expanded: &mut Expanded) {
     for object in &mut expanded.objects {
+        if object.encrypted_file().is_none() {
+            normalise::drop_server_metadata(object);
+        }
         if normalise::drop_overridden_entries(object) {
             expanded.rereadings.push(Rereading {
                 component: expanded.component.name.clone(),

@@ -43,6 +43,11 @@ pub fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
     }
 }
 
+/// What `kubectl get` prints of the server's own bookkeeping. An apply that has it is refused.
+pub fn drop_server_metadata(object: &mut Object) {
+    object.metadata.retain(|key, _| !["uid", "resourceVersion", "managedFields"].contains(&key.as_str()));
+}
+
 /// Server-side apply refuses a variable or a pull secret that is listed twice, as when a user's follows the
 /// chart's default. The last one counts, and so stays. Returns whether any was dropped.
 pub fn drop_overridden_entries(object: &mut Object) -> bool {

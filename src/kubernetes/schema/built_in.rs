@@ -107,8 +107,14 @@ impl Walk {
 
     fn repeats(&mut self, field: &Field, list: &Value) {
         let Value::Array(all) = list else { return };
+        if field.keys.is_empty() {
+            return;
+        }
         let mut seen = BTreeSet::new();
-        for (index, item) in all.iter().enumerate().filter(|_| !field.keys.is_empty()) {
+        for (index, item) in all.iter().enumerate() {
+            if item.is_null() {
+                self.below(index, |walk| walk.fail("is empty".into(), Some("take the item out".into())));
+            }
             let part = |key: &&str| {
                 if *key == "protocol" && item[key].is_null() { "\"TCP\"".into() } else { item[key].to_string() }
             };

@@ -1,0 +1,130 @@
+//! The rules for a pod and what is in it.
+
+use serde_json::Value;
+
+use super::found::{Found, LABEL, is_missing};
+use crate::base::json::{entries, items, text};
+use crate::kubernetes::quantity::{amount_of, exceeds};
+use crate::kubernetes::schema::formats::matches;
+
+pub fn check(type_name: &str, value: &Value, found: &mut Found) {
+    match type_name {
+        "PodSpec" => check_pod(value, found),
+        "Container" => {
+            check_name(value, found);
+            check_container(value, found);
+        }
+        "Volume" => check_name(value, found),
+        "VolumeMount" => {
+            found.require(!text(&value["subPath"]).starts_with('/'), &["subPath"], "must not start with /")
+        }
+        "Toleration" => {
+            let has_value = !is_missing(&value["value"]);
+            found.require(value["operator"] != "Exists" || !has_value, &["value"], "cannot go with `Exists`");
+            let is_valid = value["tolerationSeconds"].is_null() || value["effect"] == "NoExecute";
+            found.require(is_valid, &["tolerationSeconds"], "needs `effect: NoExecute`");
+        }
+        "SecurityContext" => {
+            let is_valid = value["privileged"] != true || value["allowPrivilegeEscalation"] != false;
+            found.require(is_valid, &["allowPrivilegeEscalation"], "cannot be false in a privileged container");
+        }
+        "ObjectFieldSelector" => {
+            const FIELDS: &str = r"^(metadata\.(name|namespace|uid|(labels|annotations)(\['.+'\])?)|spec\.(nodeName|host|serviceAccountName)|status\.(hostIP|podIP)s?)$";
+            found.require(
+                matches(FIELDS, text(&value["fieldPath"])),
+                &["fieldPath"],
+                "is no field that a pod can read",
+            );
+        }
+        "ResourceRequirements" => check_resources(value, found),
+        _ => {}
+    }
+}
+
+fn check_name(value: &Value, found: &mut Found) {
+    let is_valid = is_missing(&value["name"]) || matches(LABEL, text(&value["name"]));
+    found.require(is_valid, &["name"], "must be at most 63 lower-case letters, digits and dashes");
+}
+
+fn check_container(container: &Value, found: &mut Found) {
+    found.unique_names(container, "ports");
+    for probe in ["livenessProbe", "startupProbe"] {
+        let is_valid = container[probe]["successThreshold"].as_i64().is_none_or(|threshold| threshold <= 1);
+        found.require(is_valid, &[probe, "successThreshold"], "must be 1");
+    }
+}
+
+fn check_pod(value: &Value, found: &mut Found) {
+    found.labels(value, "nodeSelector");
+    let is_unique = |first: &Value| items(&value["containers"]).iter().all(|each| each["name"] != first["name"]);
+    found.require(
+        items(&value["initContainers"]).iter().all(is_unique),
+        &["initContainers"],
+        "must not have a container's name",
+    );
+    for (index, container) in items(&value["initContainers"]).iter().enumerate() {
+        for field in ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle"] {
+            let is_valid = container[field].is_null() || container["restartPolicy"] == "Always";
+            found.require(is_valid, &["initContainers", &index.to_string(), field], "needs `restartPolicy: Always`");
+        }
+    }
+    for (index, container) in items(&value["containers"]).iter().enumerate() {
+        for port in items(&container["ports"]) {
+            let differs =
+                port["hostPort"].as_i64().is_some_and(|number| number != 0 && port["containerPort"] != number);
+            let path = ["containers", &index.to_string(), "ports"];
+            found.require(
+                !differs || value["hostNetwork"] != true,
+                &path,
+                "must have the host's numbers on its network",
+            );
+        }
+    }
+}
+
+fn check_resources(value: &Value, found: &mut Found) {
+    let is_device = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
+    for (resource, request) in entries(&value["requests"]) {
+        let Some(request) = amount_of(request) else { continue };
+        let limit = amount_of(&value["limits"][resource]);
+        found.require(
+            limit.is_none_or(|limit| !exceeds(request, limit)),
+            &["requests", resource],
+            "is above its limit",
+        );
+        found.require(
+            !is_device(resource) || limit.is_some_and(|limit| !exceeds(limit, request)),
+            &["requests", resource],
+            "needs an equal limit",
+        );
+    }
+    for (resource, limit) in entries(&value["limits"]).filter(|(resource, _)| is_device(resource)) {
+        found.require(
+            amount_of(limit).is_none_or(|limit| limit.fract() == 0.0),
+            &["limits", resource],
+            "must be a whole number",
+        );
+    }
+    for list in ["requests", "limits"] {
+        for (resource, _) in entries(&value[list]) {
+            // Before Kubernetes 1.29 a claim has this type too.
+            let is_known = matches("/|^(cpu|memory|ephemeral-storage|storage|hugepages-.+)$", resource);
+            found.require(is_known, &[list, resource], "is no resource; a device's has a domain, as in nvidia.com/gpu");
+        }
+    }
+}
+
+/// `claims` are the templates from which a StatefulSet adds volumes.
+pub fn check_mounts(pod: &Value, claims: &[Value], path: &[&str], found: &mut Found) {
+    let mut volumes = Vec::from_iter(items(&pod["volumes"]).iter().map(|volume| &volume["name"]));
+    volumes.extend(claims.iter().map(|claim| &claim["metadata"]["name"]));
+    for list in ["initContainers", "containers"] {
+        for (index, container) in items(&pod[list]).iter().enumerate() {
+            for name in items(&container["volumeMounts"]).iter().map(|mount| &mount["name"]) {
+                let index = index.to_string();
+                let path = [path, &[list, &index, "volumeMounts"]].concat();
+                found.require(volumes.contains(&name), &path, &format!("names {name}, which is no volume of the pod"));
+            }
+        }
+    }
+}

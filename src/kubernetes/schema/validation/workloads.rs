@@ -1,0 +1,85 @@
+//! The rules for what runs, scales and stores.
+
+use serde_json::Value;
+
+use super::found::{Found, is_missing};
+use crate::base::json::{items, text};
+use crate::base::words::join;
+use crate::kubernetes::schema::formats::matches;
+
+pub fn check(type_name: &str, value: &Value, found: &mut Found) {
+    match type_name {
+        "DeploymentStrategy" | "StatefulSetUpdateStrategy" => {
+            let is_valid =
+                value["rollingUpdate"].is_null() || is_missing(&value["type"]) || value["type"] == "RollingUpdate";
+            found.require(is_valid, &["rollingUpdate"], &format!("cannot go with `type: {}`", text(&value["type"])));
+        }
+        "RollingUpdateDeployment" => {
+            let is_stuck = is_zero(&value["maxSurge"]) && is_zero(&value["maxUnavailable"]);
+            found.require(!is_stuck, &["maxUnavailable"], "cannot be 0 while `maxSurge` is");
+        }
+        "DaemonSetUpdateStrategy" if value["type"] != "OnDelete" => {
+            let (surge, unavailable) = (&value["rollingUpdate"]["maxSurge"], &value["rollingUpdate"]["maxUnavailable"]);
+            let surges = !surge.is_null() && !is_zero(surge);
+            let problem = "must be 0 exactly if there is a `maxSurge`; it is 1 by default";
+            found.require(surges == is_zero(unavailable), &["rollingUpdate", "maxUnavailable"], problem);
+        }
+        "CronJobSpec" => {
+            let problem = "must have five fields, up to 59, 23, 31, 12 and 6";
+            found.require(is_schedule(text(&value["schedule"])), &["schedule"], problem);
+        }
+        "JobSpec" => {
+            let policy = &value["template"]["spec"]["restartPolicy"];
+            let is_valid = policy == "Never" || policy == "OnFailure";
+            found.require(is_valid, &["template", "spec", "restartPolicy"], "must be Never or OnFailure");
+        }
+        "HorizontalPodAutoscalerSpec" => {
+            let is_valid =
+                value["maxReplicas"].is_null() || value["minReplicas"].as_i64() <= value["maxReplicas"].as_i64();
+            found.require(is_valid, &["maxReplicas"], "is below `minReplicas`");
+        }
+        "PersistentVolumeClaimSpec" => {
+            let has_size = !value["resources"]["requests"]["storage"].is_null();
+            found.require(
+                has_size || value["resources"].is_null(),
+                &["resources", "requests", "storage"],
+                "is required",
+            );
+            check_access_modes(value, found);
+        }
+        "PersistentVolumeSpec" => {
+            let is_valid = value["local"].is_null() || !value["nodeAffinity"].is_null();
+            found.require(is_valid, &["nodeAffinity"], "is required of a local volume");
+            check_access_modes(value, found);
+        }
+        "PriorityClass" if !text(&value["metadata"]["name"]).starts_with("system-") => {
+            found.require(value["value"].as_i64() <= Some(1_000_000_000), &["value"], "must be at most 1000000000");
+        }
+        _ => {}
+    }
+}
+
+fn is_zero(share: &Value) -> bool {
+    share == 0 || share == "0%"
+}
+
+/// One with a time zone is left to the server, which goes on taking it for a CronJob that exists.
+fn is_schedule(schedule: &str) -> bool {
+    const MOST: [u32; 5] = [59, 23, 31, 12, 6];
+    if schedule.is_empty() || schedule.contains(['@', '=']) {
+        return true;
+    }
+    let fields: Vec<_> = schedule.split_whitespace().collect();
+    let is_within = |(field, most): (&&str, u32)| {
+        let without_steps = field.split(',').map(|range| range.split('/').next().unwrap_or_default());
+        let mut ends = without_steps.flat_map(|range| range.split('-'));
+        ends.all(|end| end.parse().map_or(matches(r"^([*?]|[A-Za-z]{3})$", end), |number: u32| number <= most))
+    };
+    fields.len() == MOST.len() && fields.iter().zip(MOST).all(is_within)
+}
+
+fn check_access_modes(spec: &Value, found: &mut Found) {
+    const MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
+    let is_valid = items(&spec["accessModes"]).iter().all(|mode| MODES.contains(&text(mode)));
+    found.require(is_valid, &["accessModes"], &format!("must be among {}", join(MODES)));
+}
