@@ -22,6 +22,7 @@ use crate::base::digest::Digest;
 use crate::base::fields;
 use crate::base::memo::Memo;
 use crate::base::secrets::{self, Mask};
+use crate::base::yaml::Node;
 use crate::compile::emit;
 use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
@@ -38,7 +39,10 @@ pub struct Comparer<'a> {
 
 impl<'a> Comparer<'a> {
     pub fn new(project: &'a Project) -> Self {
-        let kinds = project.charts.values().flat_map(|chart| chart.kinds.iter().flatten());
+        let mut charts = Vec::from_iter(project.charts.values());
+        // The project's own come last, and so win.
+        charts.sort_by_key(|chart| !chart.is_built_in());
+        let kinds = charts.into_iter().flat_map(|chart| chart.kinds.iter().flatten());
         let data_kinds = kinds.filter_map(|(kind, facts)| Some((kind.clone(), facts.holds_data?))).collect();
         Self { project, data_kinds, by_stages: Memo::default() }
     }
@@ -52,7 +56,7 @@ impl<'a> Comparer<'a> {
             let diff = ObjectDiff::new(transition, place, output)?;
             let payloads = payloads(transition, &diff, stack);
             let disruptions = disruptions(self.project, transition, &diff, &payloads);
-            let mut findings = object_findings(transition, &diff, &self.data_kinds, &payloads);
+            let mut findings = object_findings(transition, &diff, stack, &self.data_kinds, &payloads);
             findings.disruptions = disruptions;
             findings.versions = changed_images(self.project, transition, &diff, stack);
             findings.privileges = new_privileges(&diff);
@@ -82,14 +86,17 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
         ));
     }
     let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));
-    let consulted = files_of_kind(output, "secret").chain(files_of_kind(output, "customresourcedefinition"));
+    let consulted =
+        ["secret", "customresourcedefinition", "storageclass"].into_iter().flat_map(|kind| files_of_kind(output, kind));
     Digest::of_data(&(
         sides,
         Vec::from_iter(consulted.map(|text| text.digest())),
+        [transition.before, transition.after].map(|side| {
+            Vec::from_iter(side.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)))
+        }),
         Vec::from_iter(
-            transition.before.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)),
+            stack.components.values().map(|component| component.spec.node.get("ignore").map(Node::to_value)),
         ),
-        Vec::from_iter(stack.components.values().map(|component| &component.spec.allow_secrets)),
         stack.settings.doubtful_vars(),
         [transition.before, transition.after].map(allowed_values),
         Vec::from_iter([transition.before, transition.after].map(chart_versions)),
@@ -128,10 +135,12 @@ fn hide(findings: &mut Findings, mask: &Mask) {
 fn object_findings(
     transition: Transition,
     diff: &ObjectDiff,
+    stack: &Stack,
     data_kinds: &DataKinds,
     payloads: &BTreeSet<String>,
 ) -> Findings {
-    let mut findings = Findings { hazards: hazards::in_objects(transition, diff, data_kinds), ..Findings::default() };
+    let mut findings =
+        Findings { hazards: hazards::in_objects(transition, diff, stack, data_kinds), ..Findings::default() };
     let mut changes = Vec::new();
     for Placed { stage, object } in &diff.added {
         changes.push(object_change(stage, Changed::Object(object.id.clone()), ObjectAction::Added));

@@ -33,6 +33,8 @@ pub struct ObjectDiff<'a> {
     pub secrets: Vec<Object>,
     /// The new CRDs of the edited resources, if they have rules for updates.
     pub definitions: BTreeMap<GroupKind, Object>,
+    /// The new StorageClasses, if a claim is edited.
+    pub storage_classes: Vec<Object>,
 }
 
 /// An object and its stage. A CRD comes without its body.
@@ -100,6 +102,10 @@ impl<'a> ObjectDiff<'a> {
             {
                 diff.definitions.extend(parse_object(&text.whole()).map(|object| (crd.kind.clone(), object)));
             }
+        }
+        if diff.edited.iter().any(|each| each.after.id.is("PersistentVolumeClaim")) {
+            diff.storage_classes
+                .extend(files_of_kind(output, "storageclass").filter_map(|text| parse_object(&text.whole())));
         }
         Ok(diff)
     }

@@ -14,6 +14,8 @@ use crate::base::json::{entries, is_truthy, items};
 pub struct Applying {
     pub is_server_side: bool,
     pub minor: u64,
+    /// False for a claim whose StorageClass is known to forbid that.
+    pub class_can_grow: bool,
 }
 
 pub fn is_refused(before: &Object, after: &Object, difference: &Difference, applying: Applying) -> bool {
@@ -104,7 +106,8 @@ fn special_case(before: &Object, after: &Object, difference: &Difference, applyi
         "Node" if difference.before.is_none() => false,
         "PersistentVolumeClaim" if is_under("spec.resources.requests.storage") => {
             let [from, to] = [old, new].map(|spec| amount_of(&spec["resources"]["requests"]["storage"]));
-            from.zip(to).is_none_or(|(from, to)| exceeds(from, to))
+            let can_grow = applying.class_can_grow && old["storageClassName"] != "";
+            from.zip(to).is_none_or(|(from, to)| exceeds(from, to) || (exceeds(to, from) && !can_grow))
         }
         "PersistentVolumeClaim" if is_added("/volumeName") => false,
         "PersistentVolume" if is_added("/nodeAffinity") || is_added("/csi/controllerExpandSecretRef") => false,
@@ -112,6 +115,12 @@ fn special_case(before: &Object, after: &Object, difference: &Difference, applyi
             !only_grows("scopes") || items(&old["scopes"]).len() != items(&new["scopes"]).len()
         }
         "networking.k8s.io/ServiceCIDR" if only_grows("cidrs") && old["cidrs"][0] == new["cidrs"][0] => false,
+        // The server tells an empty mapping here from the none that it stores.
+        "storage.k8s.io/StorageClass"
+            if difference.after == Some(json!({})) && difference.path.last_name() == "parameters" =>
+        {
+            true
+        }
         "Service" => return service_case(old, new, &difference.path),
         "apps/Deployment" if is_under("spec.strategy") => {
             // What the server once filled in belongs to no manager, so no apply on the server takes it out.
@@ -127,7 +136,10 @@ fn special_case(before: &Object, after: &Object, difference: &Difference, applyi
 }
 
 fn service_case(old: &Value, new: &Value, path: &FieldPath) -> Option<bool> {
-    let field = path.names().nth(1).filter(|_| path.is_under("spec"))?;
+    if !path.is_under("spec") {
+        return None;
+    }
+    let field = path.names().nth(1)?;
     let both_are = |service_type: &str| old["type"] == service_type && new["type"] == service_type;
     let has_no_address = old["type"] == "ExternalName" || new["type"] == "ExternalName";
     match field {
@@ -153,10 +165,21 @@ fn means_the_same(difference: &Difference) -> bool {
     // A claim template is kept without the fields that make it a whole object.
     let is_dropped =
         difference.path.is_under("spec.volumeClaimTemplates") && ["apiVersion", "kind", "status"].contains(&field);
-    is_same_size || is_dropped || (is_assumed(field, before) && is_assumed(field, after))
+    let is_entry = difference.path.names().nth_back(1).is_some_and(|parent| MAPPINGS.contains(&parent));
+    is_same_size || is_dropped || (!is_entry && is_assumed(field, before) && is_assumed(field, after))
 }
 
+/// Those whose keys are the user's, so that an empty entry is an entry.
+const MAPPINGS: [&str; 7] = ["labels", "matchLabels", "annotations", "parameters", "data", "binaryData", "stringData"];
+
 fn is_assumed(field: &str, value: &Value) -> bool {
+    if MAPPINGS.contains(&field) {
+        return !is_truthy(value);
+    }
+    // An empty one means no class, and a missing one the cluster's default.
+    if field == "storageClassName" {
+        return value.is_null();
+    }
     let default = match field {
         "type" => json!("Opaque"),
         "podManagementPolicy" => json!("OrderedReady"),

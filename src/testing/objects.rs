@@ -61,3 +61,15 @@ pub fn access(name: &str, events: &str) -> String {
 pub fn widget_operator() -> String {
     crd("Widget", "") + &deployment("operator", "")
 }
+
+pub fn claim(name: &str, class: &str) -> String {
+    let spec =
+        format!("storageClassName: {class}, accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}} }}");
+    manifest("v1", "PersistentVolumeClaim", name, "", &format!("spec: {{{spec} }}"))
+}
+
+/// The body of a configuration with one webhook. `service` answers it.
+pub fn webhook(service: &str, fields: &str) -> String {
+    let required = "name: a.example.com, sideEffects: None, admissionReviewVersions: [v1]";
+    format!("webhooks: [{{{required}, clientConfig: {{service: {{name: {service}, namespace: w}} }}, {fields} }}]")
+}

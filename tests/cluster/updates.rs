@@ -44,12 +44,20 @@ fn cases() -> Vec<(&'static str, String, String)> {
                 CLAIM.replace("1Gi", "1024Mi")
             ),
         ),
+        case(
+            "apps/v1/StatefulSet",
+            "spec: {POD, volumeClaimTemplates: [{metadata: {name: d}, spec: {CLAIM}}]}",
+            "spec: {volumeClaimTemplates: [{metadata: {name: d}, spec: {CLAIM, storageClassName: ''}}]} \
+             | spec: {volumeClaimTemplates: [{metadata: {name: d, labels: {a: ''}}, spec: {CLAIM}}]} \
+             | spec: {volumeClaimTemplates: [{metadata: {name: d, labels: {}}, spec: {CLAIM, volumeName: ''}}]}",
+        ),
+        case("v1/PersistentVolumeClaim", "spec: {CLAIM, storageClassName: ''}", "spec: {storageClassName: null}"),
         case("apps/v1/ControllerRevision", "revision: 1, data: {a: b}", "data: {a: c} | revision: 2"),
         case("v1/ConfigMap", "data: {a: b}", "data: {a: c} | immutable: true"),
         case(
             "v1/ConfigMap",
             "data: {a: b}, immutable: true",
-            "data: {a: c} | immutable: false | binaryData: {b: YQ==}",
+            "data: {a: c} | data: {c: ''} | immutable: false | binaryData: {b: YQ==}",
         ),
         case("v1/Secret", "data: {a: YQ==}", "type: Opaque | type: other | data: {a: Yg==}"),
         case("v1/Secret", "data: {a: YQ==}, immutable: true", "data: {a: Yg==}"),
@@ -152,7 +160,7 @@ fn cases() -> Vec<(&'static str, String, String)> {
         case(
             "storage.k8s.io/v1/StorageClass",
             "provisioner: a",
-            "provisioner: b | parameters: {a: b} | reclaimPolicy: Retain | reclaimPolicy: Delete | volumeBindingMode: WaitForFirstConsumer | allowVolumeExpansion: true",
+            "provisioner: b | parameters: {a: ''} | parameters: {} | parameters: {a: b} | reclaimPolicy: Retain | reclaimPolicy: Delete | volumeBindingMode: WaitForFirstConsumer | allowVolumeExpansion: true",
         ),
         case(
             "storage.k8s.io/v1/VolumeAttachment",
@@ -170,23 +178,36 @@ fn cases() -> Vec<(&'static str, String, String)> {
             "spec: {fixed: b} | spec: {fixed: null} | spec: {filled: b} | spec: {filled: a} | spec: {grows: 1} | spec: {grows: 3} | spec: {set: [b, a]} | spec: {set: [a]} \
              | spec: {keyed: [{k: '0', v: b}, {k: a, v: a}]} | spec: {keyed: [{k: '0', v: a}, {k: a, v: b}]} | spec: {loose: null} | spec: {loose: [b]}",
         ),
+        case(
+            "example.com/v1/Widget",
+            "spec: {once: a, size: 2, loose: [a – b]}",
+            "spec: {once: b} | spec: {size: 1} | spec: {size: 3} | spec: {modern: legacy} | spec: {modern: new}",
+        ),
+        case(
+            "example.com/v1/Widget",
+            "spec: {size: 2, modern: new, raw: {created: null}}",
+            "spec: {size: 1} | spec: {once: a}",
+        ),
     ]
 }
 
 fn widgets() -> Value {
     let same = "x-kubernetes-validations: [{rule: self == oldSelf}]";
+    let optional = |rule: &str| format!("x-kubernetes-validations: [{{rule: \"{rule}\", optionalOldSelf: true}}]");
+    let once = optional("!oldSelf.hasValue() || self == oldSelf.value()");
+    let modern = optional("oldSelf.orValue('') == 'legacy' || self != 'legacy'");
     let word = "type: string, maxLength: 9";
     let mut definition = parse(&crd(
         "Widget",
         &format!(
-            "fixed: {{{word}, {same}}}, filled: {{{word}, default: a, {same}}}, grows: {{type: number, x-kubernetes-validations: [{{rule: self >= oldSelf}}]}}, \
+            "once: {{{word}, {once}}}, modern: {{{word}, {modern}}}, size: {{type: integer}}, \
+             raw: {{type: object, x-kubernetes-preserve-unknown-fields: true}}, fixed: {{{word}, {same}}}, filled: {{{word}, default: a, {same}}}, grows: {{type: number, x-kubernetes-validations: [{{rule: self >= oldSelf}}]}}, \
              set: {{type: array, maxItems: 9, items: {{{word}}}, x-kubernetes-list-type: set, {same}}}, loose: {{type: array, items: {{{word}}}}}, \
              keyed: {{type: array, maxItems: 9, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k], \
              items: {{type: object, required: [k], properties: {{k: {{{word}}}, v: {{{word}, {same}}} }} }} }}"
         ),
     ));
-    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-validations"] =
-        json!([{"rule": "has(self.loose) == has(oldSelf.loose)"}]);
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-validations"] = json!([{"rule": "has(self.loose) == has(oldSelf.loose)"}, {"rule": "!has(self.size) || self.size >= oldSelf.size"}]);
     definition
 }
 

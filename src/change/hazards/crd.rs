@@ -359,8 +359,9 @@ mod tests {
     #[test]
     fn a_version_that_once_stored_may_not_go_releases_later() {
         let release = |project: Sandbox, versions: &[&str]| {
-            let entry =
-                |name: &&str| format!("{{name: {name}, served: true, storage: {} }}", Some(name) == versions.last());
+            let entry = |name: &&str| {
+                format!("{{name: {name}, served: true, storage: {}, schema: {{}} }}", Some(name) == versions.last())
+            };
             let text = crd("Widget", "");
             let head = text.split("  versions:").next().unwrap();
             project.manifests("w", &format!("{head}  versions: [{}]\n", join(versions.iter().map(entry))))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::hazard::{Hazard, HazardKind};
@@ -29,7 +30,7 @@ pub fn deleted_with_its_data(target: Target, kinds: &DataKinds, Placed { object,
         _ if spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object) => {
             ("its claims are deleted with it", "set `whenDeleted: Retain` on it")
         }
-        _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| asks_for_volumes(spec)) => {
+        _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| has_claims(object)) => {
             ("its operator may delete its volumes with it", "back its data up")
         }
         _ => return None,
@@ -41,10 +42,48 @@ pub fn deleted_with_its_data(target: Target, kinds: &DataKinds, Placed { object,
     Some(hazard)
 }
 
-pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
-    if before.body.crd.is_some() || after.field("spec")[POLICY]["whenScaled"] != "Delete" || !has_claims(before) {
+/// For an object that the controller deletes and makes anew, since `transition` cannot be made otherwise.
+pub fn replaced_with_its_data(object: &Object, transition: &impl Serialize) -> Option<Hazard> {
+    let (id, spec) = (&object.id, object.field("spec"));
+    let holds_data = id.is("PersistentVolumeClaim")
+        || spec["persistentVolumeReclaimPolicy"] == "Delete"
+        || (spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object));
+    if !holds_data {
         return None;
     }
+    let summary = format!("{id} is marked to be replaced by force, and its data is deleted with it");
+    let hazard = Hazard::new(HazardKind::Data, &id.selector(), transition, summary).objects([id]);
+    Some(hazard.step("keep the old value, or back its data up"))
+}
+
+pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+    let id = &before.id;
+    if !apis::is_custom(&id.kind) || kinds.get(&id.kind) == Some(&false) {
+        return None;
+    }
+    let [from, to] = [before, after].map(|object| count_volumes(object.field("spec")));
+    if to >= from {
+        return None;
+    }
+    let summary = format!("{id} asks for fewer volumes, and its operator may delete the others");
+    Some(
+        Hazard::new(HazardKind::Data, &id.selector(), &(id, from, to), summary)
+            .objects([id])
+            .step("back their data up"),
+    )
+}
+
+pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+    if before.body.crd.is_some() || !has_claims(before) {
+        return None;
+    }
+    let way = if after.field("spec")[POLICY]["whenScaled"] == "Delete" {
+        "set `whenScaled: Retain`"
+    } else if after.body.json().contains(r#""deleteClaim":true"#) {
+        "set `deleteClaim: false`"
+    } else {
+        return None;
+    };
     let [from, to] = [before, after].map(|object| {
         let spec = object.field("spec");
         let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
@@ -55,15 +94,15 @@ pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     }
     let summary = format!("{} loses replicas, and their claims are deleted", before.id);
     let hazard = Hazard::new(HazardKind::Data, &before.id.selector(), &(&before.id, from, to), summary);
-    Some(hazard.objects([&before.id]).step("to keep them, first commit: set `whenScaled: Retain`"))
+    Some(hazard.objects([&before.id]).step(format!("to keep them, first commit: {way}")))
 }
 
 fn has_claims(object: &Object) -> bool {
-    asks_for_volumes(object.field("spec"))
+    count_volumes(object.field("spec")) > 0
 }
 
-/// By the ways in which operators' resources commonly do.
-fn asks_for_volumes(value: &Value) -> bool {
+/// Those that a spec asks for, in the ways in which operators' resources commonly do.
+fn count_volumes(value: &Value) -> usize {
     const TEMPLATES: [&str; 6] = [
         "claimtemplate",
         "claimtemplates",
@@ -72,8 +111,8 @@ fn asks_for_volumes(value: &Value) -> bool {
         "datavolumetemplates",
         "persistentvolumeclaimname",
     ];
-    const SECTIONS: [&str; 4] = ["storage", "persistence", "pvc", "volume"];
-    let asks = |(key, field): (&String, &Value)| {
+    const SECTIONS: [&str; 5] = ["storage", "persistence", "pvc", "volume", "disksize"];
+    let count_under = |(key, field): (&String, &Value)| {
         let key = key.to_lowercase();
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
         let has_size = amount_of(field).is_some() && field.is_string()
@@ -81,13 +120,16 @@ fn asks_for_volumes(value: &Value) -> bool {
         // Scratch space and devices are claimed by template too, and a key with a dot is a quota's.
         let is_transient = key.contains("ephemeral") || key.contains("resourceclaim") || key.contains('.');
         let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
-        !is_transient
-            && !is_off
-            && ((ends_in(&TEMPLATES) && is_truthy(field))
-                || (ends_in(&SECTIONS) && has_size)
-                || asks_for_volumes(field))
+        if is_transient || is_off {
+            0
+        } else if ends_in(&TEMPLATES) && is_truthy(field) {
+            items(field).len().max(1)
+        } else {
+            count_volumes(field).max(usize::from(ends_in(&SECTIONS) && has_size))
+        }
     };
-    value["type"] == "persistent-claim" || entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
+    let inside = entries(value).map(count_under).chain(items(value).iter().map(count_volumes));
+    inside.sum::<usize>().max(usize::from(value["type"] == "persistent-claim"))
 }
 
 #[cfg(test)]
@@ -160,5 +202,31 @@ mod tests {
             assert!(!loses_data(&project(spec)), "{spec}");
         }
         assert!(loses_data(&project("").facts("x", "kinds: {example.com/Store: {holdsData: true}}")));
+    }
+
+    #[test]
+    fn the_catalog_knows_kinds_whose_specs_mislead() {
+        let project = |api: &str, kind: &str, spec: &str| {
+            Sandbox::of(&manifest(api, kind, "one", "", &format!("spec: {{{spec}}}")))
+                .cluster(&format!("provides: [{api}]"))
+        };
+        assert!(loses_data(&project("rabbitmq.com/v1beta1", "RabbitmqCluster", "replicas: 3")));
+        assert!(!loses_data(&project("argoproj.io/v1alpha1", "WorkflowTemplate", "volumeClaimTemplates: [{a: b}]")));
+    }
+
+    #[test]
+    fn an_edit_that_takes_volumes_away() {
+        let disk = |id: u8| format!("{{id: {id}, type: persistent-claim, size: 1Gi, deleteClaim: true}}");
+        let spec = format!("replicas: 3, storage: {{type: jbod, volumes: [{}, {}] }}", disk(0), disk(1));
+        let project = |spec: &str| Sandbox::of(&resource("Store", "one", spec)).cluster("provides: [example.com/v1]");
+        for (from, to, hazards) in [
+            (format!(", {}", disk(1)), String::new(), 1),
+            ("replicas: 3".into(), "replicas: 2".into(), 1),
+            ("replicas: 3".into(), "replicas: 4".into(), 0),
+            ("1Gi".into(), "2Gi".into(), 0),
+            (disk(1), format!("{}, {}", disk(1), disk(2)), 0),
+        ] {
+            assert_eq!(project(&spec).hazards(|_| project(&spec.replace(&from, &to))).len(), hazards, "{to}");
+        }
     }
 }

@@ -1,24 +1,54 @@
 //! An update that the API server refuses, so that its stage fails on every sync.
 
+use super::data;
 use super::hazard::{Hazard, HazardKind};
+use crate::base::fields::FieldPath;
 use crate::base::json::text;
-use crate::change::objects::Edited;
+use crate::change::objects::{Edited, ObjectDiff};
 use crate::change::transition::Transition;
-use crate::compile::emit::is_applied_on_the_server;
+use crate::compile::emit::{is_applied_on_the_server, is_never_updated, is_replaced};
+use crate::compile::stack::Stack;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::updates::{Applying, is_refused};
 use crate::kubernetes::{Object, schema};
 
-pub fn immutable_field(transition: Transition, Edited { before, after, differences, .. }: &Edited) -> Option<Hazard> {
-    let is_server_side = is_applied_on_the_server(transition.target(), after);
-    let applying = Applying { is_server_side, minor: transition.after.kubernetes.minor() };
-    let refused: Vec<_> = differences.iter().filter(|each| is_refused(before, after, each, applying)).collect();
+pub fn immutable_field(transition: Transition, diff: &ObjectDiff, stack: &Stack, edited: &Edited) -> Option<Hazard> {
+    let Edited { before, after, differences, .. } = edited;
+    let target = transition.target();
     // A Job is replaced, or left as it is.
-    if refused.is_empty() || before.annotation(TASK_NAME).is_some() {
+    if before.annotation(TASK_NAME).is_some() || is_never_updated(target, after) {
+        return None;
+    }
+    let applying = Applying {
+        is_server_side: is_applied_on_the_server(target, after),
+        minor: transition.after.kubernetes.minor(),
+        class_can_grow: !diff.storage_classes.iter().any(|class| forbids_growing(class, after)),
+    };
+    let mut refused: Vec<_> = differences.iter().filter(|each| is_refused(before, after, each, applying)).collect();
+    refused.retain(|difference| !is_ignored(stack, edited, &difference.path));
+    if refused.is_empty() {
         return None;
     }
     let transition: Vec<_> = refused.iter().map(|each| (each.path.to_string(), &each.before, &each.after)).collect();
-    Some(refused_update(before, &transition).details(refused.iter().map(|each| &each.path)))
+    let hazard = if is_replaced(target, after) {
+        data::replaced_with_its_data(before, &transition)?
+    } else {
+        refused_update(before, &transition)
+    };
+    Some(hazard.details(refused.iter().map(|each| &each.path)))
+}
+
+fn forbids_growing(class: &Object, claim: &Object) -> bool {
+    claim.id.is("PersistentVolumeClaim")
+        && claim.field("spec")["storageClassName"] == class.id.name
+        && class.field("allowVolumeExpansion") != true
+}
+
+/// The controller applies such a field as the cluster has it.
+fn is_ignored(stack: &Stack, Edited { stage, after, .. }: &Edited, path: &FieldPath) -> bool {
+    let Some(component) = stage.component.as_ref().and_then(|name| stack.components.get(name)) else { return false };
+    let entries = component.spec.ignore.iter().filter(|entry| after.id.matches(&entry.target));
+    entries.flat_map(|entry| &entry.paths).any(|pointer| path.is_under(&pointer[1..].replace('/', ".")))
 }
 
 /// `definition` is the resource's CRD.
@@ -29,7 +59,10 @@ pub fn broken_transition_rule(
     // Between two versions it is for a conversion to say which field is which.
     let is_converted =
         before.version() != after.version() && text(&definition.field("spec")["conversion"]["strategy"]) == "Webhook";
-    let version = definition.crd_version_for(after).filter(|_| !is_converted)?;
+    if is_converted {
+        return None;
+    }
+    let version = definition.crd_version_for(after)?;
     let violations = schema::validate_update(version, before.to_value(), after.to_value());
     let details: Vec<_> = violations.iter().map(|each| format!("{} {}", each.path.join("."), each.problem)).collect();
     let involved = differences.iter().filter(|difference| {
@@ -51,6 +84,7 @@ fn refused_update(object: &Object, transition: &impl serde::Serialize) -> Hazard
 #[cfg(test)]
 mod tests {
 
+    use super::HazardKind;
     use crate::language::Target;
     use crate::testing::objects::{crd, deployment, manifest, resource};
     use crate::testing::sandbox::{Sandbox, hazards_of_replacing};
@@ -82,6 +116,47 @@ mod tests {
             let project = Sandbox::of(&set(1)).cluster(&format!("kubernetes: '{version}'"));
             assert_eq!(project.hazards(|project| project.manifests("w", &set(2))).len(), hazards);
         }
+    }
+
+    fn claim(class: &str, size: &str, metadata: &str) -> String {
+        let spec = format!(
+            "accessModes: [ReadWriteOnce], storageClassName: '{class}', resources: {{requests: {{storage: {size}}} }}"
+        );
+        manifest("v1", "PersistentVolumeClaim", "data", metadata, &format!("spec: {{{spec} }}"))
+    }
+
+    #[test]
+    fn a_claim_grows_only_if_its_class_may() {
+        let class = |name: &str, fields| {
+            manifest("storage.k8s.io/v1", "StorageClass", name, "", &format!("provisioner: a\n{fields}"))
+        };
+        let classes = class("fixed", "") + &class("elastic", "allowVolumeExpansion: true");
+        for (name, hazards) in [("fixed", 1), ("", 1), ("elastic", 0), ("the-providers", 0)] {
+            assert_eq!(
+                hazards_of_replacing(&(claim(name, "1Gi", "") + &classes), "1Gi", "2Gi").len(),
+                hazards,
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn how_an_object_is_applied_decides_what_a_fixed_field_means() {
+        let changed = |annotation: &str, object: &dyn Fn(&str, &str) -> String, fields: &str| {
+            let metadata = format!("annotations: {{kustomize.toolkit.fluxcd.io/{annotation}}}");
+            let project = Sandbox::of(&object("a", &metadata)).target(Target::Flux).set("w", fields);
+            let hazards = project.hazards(|project| project.manifests("w", &object("b", &metadata)));
+            Vec::from_iter(hazards.iter().map(|hazard| hazard.kind))
+        };
+        let volume = |class: &str, metadata: &str| claim(class, "1Gi", metadata);
+        let map = |value: &str, metadata: &str| {
+            manifest("v1", "ConfigMap", "m", metadata, &format!("immutable: true\ndata: {{a: {value}}}"))
+        };
+        assert_eq!(changed("force: disabled", &volume, ""), [HazardKind::Immutable]);
+        assert_eq!(changed("force: enabled", &volume, ""), [HazardKind::Data]);
+        assert_eq!(changed("force: enabled", &map, ""), []);
+        assert_eq!(changed("ssa: IfNotPresent", &volume, ""), []);
+        assert_eq!(changed("force: disabled", &map, "ignore: [{target: ConfigMap, paths: [/data]}]"), []);
     }
 
     #[test]

@@ -20,6 +20,7 @@ mod removal;
 use super::objects::ObjectDiff;
 use super::transition::Transition;
 use crate::compile::load::project::Project;
+use crate::compile::stack::Stack;
 use data::DataKinds;
 use hazard::Hazard;
 
@@ -46,14 +47,20 @@ pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<H
 }
 
 /// The hazards that take a look at the objects.
-pub(super) fn in_objects(transition: Transition, diff: &ObjectDiff, data_kinds: &DataKinds) -> Vec<Hazard> {
+pub(super) fn in_objects(
+    transition: Transition,
+    diff: &ObjectDiff,
+    stack: &Stack,
+    data_kinds: &DataKinds,
+) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for edited in &diff.edited {
-        hazards.extend(immutable::immutable_field(transition, edited));
+        hazards.extend(immutable::immutable_field(transition, diff, stack, edited));
         let definition = diff.definitions.get(&edited.after.id.kind);
         hazards.extend(definition.and_then(|definition| immutable::broken_transition_rule(definition, edited)));
         hazards.extend(crd::narrowed_crd(transition, edited));
         hazards.extend(data::scaled_away(edited));
+        hazards.extend(data::volumes_taken_out(data_kinds, edited));
     }
     for removed in &diff.removed {
         hazards.extend(removal::operator_before_its_resources(transition, removed));

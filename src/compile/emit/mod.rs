@@ -111,9 +111,18 @@ pub fn is_pruned(target: Target, object: &Object) -> bool {
 }
 
 /// Whether the controller deletes an object and makes it anew, where the server refuses to update it.
-pub fn is_replaced(object: &Object) -> bool {
-    let options = object.annotation(argocd::objects::SYNC_OPTIONS).unwrap_or_default();
-    options.contains("Force=true") || object.annotation(flux::objects::FORCE) == Some("enabled")
+pub fn is_replaced(target: Target, object: &Object) -> bool {
+    match target {
+        Target::ArgoCd => {
+            object.annotation(argocd::objects::SYNC_OPTIONS).is_some_and(|all| all.contains("Force=true"))
+        }
+        Target::Flux => object.annotation(flux::objects::FORCE) == Some("enabled"),
+    }
+}
+
+/// Whether the controller leaves an object as it is once it exists.
+pub fn is_never_updated(target: Target, object: &Object) -> bool {
+    target == Target::Flux && object.annotation(flux::objects::APPLY) == Some(flux::objects::ONLY_CREATE)
 }
 
 pub fn is_applied_on_the_server(target: Target, object: &Object) -> bool {

@@ -324,7 +324,7 @@ impl<'a> Rules<'a> {
 #[cfg(test)]
 mod tests {
 
-    use crate::testing::objects::{CONFIG_MAP, crd, deployment, job, manifest, resource, widget_operator};
+    use crate::testing::objects::{self, CONFIG_MAP, crd, deployment, job, manifest, resource, widget_operator};
     use crate::testing::sandbox::{Sandbox, widget_summary};
 
     /// Components in `default`, so that they have no edge to a namespace.
@@ -337,9 +337,8 @@ mod tests {
     }
 
     fn webhook(group: &str, resource: &str, policy: &str) -> String {
-        let body = format!(
-            "webhooks: [{{name: a, failurePolicy: {policy}, rules: [{{apiGroups: ['{group}'], resources: ['{resource}']}}]}}]"
-        );
+        let rules = format!("failurePolicy: {policy}, rules: [{{apiGroups: ['{group}'], resources: ['{resource}']}}]");
+        let body = objects::webhook("elsewhere", &rules);
         manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", &body)
     }
 

@@ -184,7 +184,9 @@ mod tests {
     use crate::testing::sandbox::Sandbox;
 
     fn autoscaler(target: &str) -> String {
-        let spec = format!("spec: {{scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {target}}}}}");
+        let spec = format!(
+            "spec: {{maxReplicas: 2, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {target}}}}}"
+        );
         manifest("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", "namespace: w", &spec)
     }
 
@@ -214,7 +216,9 @@ mod tests {
     #[test]
     fn a_failure_policy_is_left_alone_only_if_the_chart_sets_it_just_at_install() {
         let ignored = |line: &str| {
-            let body = format!("webhooks:\n- name: a\n  {line}\n- name: b\n  failurePolicy: Ignore");
+            let rest = "sideEffects: None\n  admissionReviewVersions: [v1]\n  clientConfig: {url: 'https://a'}";
+            let body =
+                format!("webhooks:\n- name: a\n  {line}\n  {rest}\n- name: b\n  failurePolicy: Ignore\n  {rest}");
             let webhook =
                 manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", &body);
             Sandbox::new().chart("w", &webhook).plan().ignored_in("w")

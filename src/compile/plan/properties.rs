@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::stage::Stage;
 use crate::inventory::TASK_NAME;
 use crate::kubernetes::Object;
-use crate::testing::objects::{crd, deployment, job, manifest, resource};
+use crate::testing::objects::{claim, crd, deployment, job, manifest, resource};
 use crate::testing::sandbox::Sandbox;
 
 const COMPONENTS: usize = 4;
@@ -71,7 +71,7 @@ fn workload(name: &str, need: Option<Need>, needs: &mut Needs) -> String {
         }
         Some(Need::Storage(of)) => (
             format!("volumes: [{{name: v, persistentVolumeClaim: {{claimName: {name}}}}}]"),
-            manifest("v1", "PersistentVolumeClaim", name, "", &format!("spec: {{storageClassName: s{of}}}")),
+            claim(name, &format!("s{of}")),
             vec![format!("StorageClass/s{of}"), format!("K{of}Secret/own")],
         ),
         Some(Need::Secret(of)) => (

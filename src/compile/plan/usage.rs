@@ -266,7 +266,8 @@ mod tests {
             ("node.k8s.io/v1", "RuntimeClass", "runtimeClassName: it"),
         ];
         for (api_version, kind, pod) in cases {
-            let objects = ["it", "other"].map(|name| manifest(api_version, kind, name, "", ""));
+            let body = if kind == "RuntimeClass" { "handler: a" } else { "" };
+            let objects = ["it", "other"].map(|name| manifest(api_version, kind, name, "", body));
             let plan = Sandbox::of(&(objects.concat() + &job("j", "pre-install", pod))).plan();
             assert_eq!(["it", "other"].map(|name| plan.stage_of(&format!("{kind}/{name}"))), ["w-setup", "w"], "{pod}");
         }

@@ -135,7 +135,7 @@ impl Waiting<'_> {
 #[cfg(test)]
 mod tests {
 
-    use crate::testing::objects::{crd, deployment, job, manifest, resource, widget_operator};
+    use crate::testing::objects::{claim, crd, deployment, job, manifest, resource, webhook, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
     const SERVES: &str = "Deployment/operator: it serves Widget";
@@ -206,7 +206,8 @@ mod tests {
 
     #[test]
     fn a_webhook_is_waited_for_through_the_workload_behind_its_service() {
-        let body = "webhooks: [{name: a, clientConfig: {service: {name: checker, namespace: w}}, \
+        let body = "webhooks: [{name: a, sideEffects: None, admissionReviewVersions: [v1], \
+                    clientConfig: {service: {name: checker, namespace: w}}, \
                     rules: [{apiGroups: [example.com], resources: [widgets]}]}]";
         let webhook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", body);
         let plan =
@@ -216,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_webhooks_backend_is_essential_even_without_an_operator_and_what_needs_a_later_resource_is_not() {
-        let body = "webhooks: [{name: a, clientConfig: {service: {name: injector, namespace: w}}}]";
+        let body = &webhook("injector", "");
         let webhook = manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "hook", "", body);
         let project = with_widget(&(webhook + &service("injector") + &deployment("injector", "")));
         let project = project
@@ -272,7 +273,7 @@ mod tests {
     fn nothing_waits_for_a_workload_whose_class_storage_or_device_comes_later() {
         let class = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", "", "value: 1");
         let storage = manifest("storage.k8s.io/v1", "StorageClass", "fast", "", "provisioner: example.com/disk");
-        let claim = manifest("v1", "PersistentVolumeClaim", "data", "", "spec: {storageClassName: fast}");
+        let claim = claim("data", "fast");
         let devices =
             deployment("app", "").replace("name: main,", "name: main, resources: {limits: {example.com/gpu: 1}},");
         let cases = [

@@ -1,12 +1,16 @@
 //! A CRD's CEL rules. Where the library that runs them differs from Kubernetes, a rule is left to the API server.
 
+use std::sync::LazyLock;
+
 use kube_cel::{ErrorKind, ValidationError, Validator};
-use serde_json::{Value, json};
+use regex::Regex;
+use serde_json::Value;
 
 use super::defaults::field_schema;
 use super::formats::matches;
 use super::violation::Violation;
 use crate::base::json::{entries, items, text};
+use crate::base::words::pattern;
 
 const RULES: &str = "x-kubernetes-validations";
 
@@ -20,7 +24,7 @@ pub fn broken(schema: &Value, resource: &Value) -> Vec<Violation> {
             failure.field_path.split(['.', '[', ']']).filter(|part| !part.is_empty()).map(str::to_owned).collect();
         // A rule's `fieldPath` can lead below where it stands, so all that it may see is in question.
         let (schema, value) = holder_of(&failure.rule, schema, &resource, &path);
-        if is_certain(&failure, value) && !compares_unordered_list(&failure.rule, schema) {
+        if is_certain(&failure, &[value]) && !compares_unordered_list(&failure.rule, schema) {
             violations.push(violation(path, &failure));
         }
     }
@@ -58,17 +62,14 @@ pub fn broken_by_update(schema: &Value, old: &Value, new: &Value) -> Vec<Violati
 
 /// The library pairs the items of a list by their position, and Kubernetes by their keys.
 fn compare(schema: &Value, [old, new]: [&Value; 2], path: &[String], violations: &mut Vec<Violation>) {
-    if old == new || old.is_null() || new.is_null() {
+    if old == new || new.is_null() {
         return;
     }
-    let is_transition = |rule: &str| rule.contains("oldSelf");
-    if items(&schema[RULES]).iter().any(|each| is_transition(text(&each["rule"])))
-        && let Err(failures) = Validator::new().validate(&with_only_own_rules(schema), new, Some(old))
+    let own = with_only_transition_rules(schema, !old.is_null());
+    if !items(&own[RULES]).is_empty()
+        && let Err(failures) = Validator::new().validate(&own, new, Some(old))
     {
-        let certain = failures
-            .into_vec()
-            .into_iter()
-            .filter(|each| is_transition(&each.rule) && is_certain(each, &json!([old, new])));
+        let certain = failures.into_vec().into_iter().filter(|each| is_certain(each, &[old, new]));
         violations.extend(certain.map(|failure| violation(path.to_vec(), &failure)));
     }
     for (key, field) in entries(new) {
@@ -76,7 +77,10 @@ fn compare(schema: &Value, [old, new]: [&Value; 2], path: &[String], violations:
             compare(inner, [&old[key], field], &[path, std::slice::from_ref(key)].concat(), violations);
         }
     }
-    for item in items(new).iter().filter(|_| schema["x-kubernetes-list-type"] == "map") {
+    if schema["x-kubernetes-list-type"] != "map" {
+        return;
+    }
+    for item in items(new) {
         let identity = identity_of(schema, item);
         if let Some(earlier) = items(old).iter().find(|each| identity_of(schema, each) == identity) {
             compare(&schema["items"], [earlier, item], &[path, &[identity]].concat(), violations);
@@ -84,7 +88,8 @@ fn compare(schema: &Value, [old, new]: [&Value; 2], path: &[String], violations:
     }
 }
 
-fn with_only_own_rules(schema: &Value) -> Value {
+/// Where there was no value, only a rule with `optionalOldSelf` holds.
+fn with_only_transition_rules(schema: &Value, had_value: bool) -> Value {
     fn without_rules(schema: &Value) -> Value {
         if !schema.is_object() {
             return schema.clone();
@@ -94,9 +99,30 @@ fn with_only_own_rules(schema: &Value) -> Value {
             .map(|(key, inner)| (key.clone(), without_rules(inner)))
             .collect()
     }
+    let mut rules = Vec::new();
+    for written in items(&schema[RULES]).iter().filter(|each| text(&each["rule"]).contains("oldSelf")) {
+        let mut rule = written.clone();
+        if written["optionalOldSelf"] == true {
+            rule["rule"] = without_optionals(text(&written["rule"]), had_value).into();
+            rule["optionalOldSelf"] = false.into();
+        } else if !had_value {
+            continue;
+        }
+        rules.push(rule);
+    }
+    if rules.is_empty() {
+        return Value::Null;
+    }
     let mut own = without_rules(schema);
-    own[RULES] = schema[RULES].clone();
+    own[RULES] = rules.into();
     own
+}
+
+/// The library has no optional values.
+fn without_optionals(rule: &str, had_value: bool) -> String {
+    static OR_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"oldSelf\.orValue\(([^()]*)\)"));
+    let rule = rule.replace("oldSelf.hasValue()", &had_value.to_string()).replace("oldSelf.value()", "oldSelf");
+    OR_VALUE.replace_all(&rule, if had_value { "oldSelf" } else { "($1)" }).into_owned()
 }
 
 fn identity_of(list_schema: &Value, item: &Value) -> String {
@@ -124,15 +150,18 @@ fn mapped(schema: &Value, value: &Value, change: &dyn Fn(&Value, Value) -> Value
 
 /// To Kubernetes a `number` is a double, even if it is written as 1.
 fn with_typed_numbers(schema: &Value, resource: &Value) -> Value {
-    mapped(schema, resource, &|schema, value| {
-        value.as_f64().filter(|_| schema["type"] == "number").map_or(value, Value::from)
+    mapped(schema, resource, &|schema, value| match value.as_f64() {
+        Some(number) if schema["type"] == "number" => number.into(),
+        _ => value,
     })
 }
 
 /// To Kubernetes two sets are equal in any order.
 fn with_sorted_lists(schema: &Value, resource: &Value) -> Value {
     mapped(schema, resource, &|schema, mut value| {
-        if let Some(all) = value.as_array_mut().filter(|_| is_unordered(schema)) {
+        if is_unordered(schema)
+            && let Some(all) = value.as_array_mut()
+        {
             all.sort_by_key(|item| identity_of(schema, item));
         }
         value
@@ -149,7 +178,7 @@ fn compares_unordered_list(rule: &str, schema: &Value) -> bool {
 }
 
 /// `seen` is what the rule could look at.
-fn is_certain(failure: &ValidationError, seen: &Value) -> bool {
+fn is_certain(failure: &ValidationError, seen: &[&Value]) -> bool {
     const RESERVED: &str =
         "as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while";
     let rule = &failure.rule;
@@ -161,15 +190,18 @@ fn is_certain(failure: &ValidationError, seen: &Value) -> bool {
         }
         _ => false,
     };
-    let counts_characters = matches("size|[iI]ndexOf|substring|charAt|matches|find", rule);
+    let counts_characters = matches(r"(size|[iI]ndexOf|substring|charAt|matches|find\w*)\(", rule);
     let may_differ = matches(&format!(r"\.({RESERVED})\b"), rule)
         || matches(r#"(matches|find\w*)\(r?('[^']*|"[^"]*)(--|&&|~~|\[\[|\\[<>])"#, rule)
-        || (counts_characters && !seen.to_string().is_ascii())
-        || has_null(seen);
+        || (counts_characters && seen.iter().any(|value| !value.to_string().is_ascii()))
+        || seen.iter().any(|value| may_read_null(rule, value));
     is_false && !may_differ
 }
 
 /// To Kubernetes a field that is null is absent.
-fn has_null(value: &Value) -> bool {
-    value.is_null() || items(value).iter().chain(entries(value).map(|(_, field)| field)).any(has_null)
+fn may_read_null(rule: &str, value: &Value) -> bool {
+    let in_field = |(key, field): (&String, &Value)| {
+        if field.is_null() { rule.contains(key) || rule.contains("size(") } else { may_read_null(rule, field) }
+    };
+    entries(value).any(in_field) || items(value).iter().any(|item| item.is_null() || may_read_null(rule, item))
 }

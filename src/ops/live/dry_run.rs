@@ -116,7 +116,7 @@ impl<'a> Trial<'a> {
                 ..change
             };
         }
-        if live.is_some() && emit::is_replaced(object) && reason.contains("immutable") {
+        if live.is_some() && emit::is_replaced(self.target, object) && reason.contains("immutable") {
             return LiveChange::new(stage, object, LiveAction::Replaced);
         }
         let is_unjudged = reason.contains("failed calling webhook") || reason.contains("does not support dry run");

@@ -153,7 +153,7 @@ fn is_ready_at_once(object: &Object) -> bool {
 #[cfg(test)]
 mod tests {
 
-    use crate::testing::objects::{CONFIG_MAP, deployment, job, manifest, resource, widget_operator};
+    use crate::testing::objects::{CONFIG_MAP, deployment, job, manifest, resource, webhook, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
     fn applications(project: &Sandbox) -> Vec<String> {
@@ -208,7 +208,7 @@ mod tests {
     fn an_application_ends_where_argocd_could_wait_for_ever() {
         let mounts_claim =
             widget_operator().replace("}],  }", "}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}");
-        let body = "webhooks: [{name: a, rules: [{apiGroups: [example.com], resources: [widgets]}]}]";
+        let body = &webhook("elsewhere", "rules: [{apiGroups: [example.com], resources: [widgets]}]");
         let webhook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", body);
         let cases = [
             (widget_operator().replace("Deployment", "StatefulSet"), vec!["w-resources", "w"]),

@@ -7,8 +7,8 @@ use crate::kubernetes::{InjectedField, Object};
 
 pub const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
-const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
-const ONLY_CREATE: &str = "IfNotPresent";
+pub const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
+pub const ONLY_CREATE: &str = "IfNotPresent";
 
 pub fn folder(objects: &[Planned]) -> Folder {
     Folder::new(Folder::files_of(objects.iter().map(annotated)))
