@@ -167,8 +167,9 @@ impl<'a> Fleet<'a> {
         let previous = previous.map(|inventory| Previous { inventory, is_committed: past.is_committed() });
         let (after, output) = emit::emit(self.options, past.cluster, prepared, previous)?;
 
-        let Some(followed) = past.followed.as_ref().filter(|_| !past.needs_no_comparing(&output)) else {
-            return Ok((output, Findings::default()));
+        let followed = match &past.followed {
+            Some(followed) if !past.needs_no_comparing(&output) => followed,
+            _ => return Ok((output, Findings::default())),
         };
         let before = match inherited {
             Some(inherited) if past.heritage().inherited == Some(&followed.text) => inherited,

@@ -75,9 +75,12 @@ fn allows(rule: &Value, grant: &Grant, verb: &str) -> bool {
 
 /// As in `may get, list: pods, apps/deployments`.
 fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
+    if after.id.kind.group() != RBAC {
+        return Vec::new();
+    }
     let old_rules = before.map_or(&[][..], |role| items(role.field("rules")));
     let mut by_resource: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    for rule in items(after.field("rules")).iter().filter(|_| after.id.kind.group() == RBAC) {
+    for rule in items(after.field("rules")) {
         for grant in grants_in(rule) {
             let named = grant.name.map(|name| format!(" named {name}")).unwrap_or_default();
             for verb in words(rule, "verbs") {
@@ -98,7 +101,8 @@ fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
 fn powers(object: &Object) -> BTreeSet<String> {
     let mut found = Vec::new();
     let role = object.field("roleRef");
-    for subject in items(object.field("subjects")).iter().filter(|_| object.id.kind.group() == RBAC) {
+    let subjects = if object.id.kind.group() == RBAC { items(object.field("subjects")) } else { &[] };
+    for subject in subjects {
         let name = join_path(text(&subject["namespace"]), text(&subject["name"]));
         found.push(format!(
             "gives {}/{} to {} {name}",
@@ -111,7 +115,9 @@ fn powers(object: &Object) -> BTreeSet<String> {
         if object.id.is("Namespace") && key == "pod-security.kubernetes.io/enforce" && value == "privileged" {
             found.push("admits privileged pods".to_owned());
         }
-        if let Some(role) = key.strip_prefix("rbac.authorization.k8s.io/aggregate-to-").filter(|_| value == "true") {
+        if value == "true"
+            && let Some(role) = key.strip_prefix("rbac.authorization.k8s.io/aggregate-to-")
+        {
             found.push(format!("adds its rules to the role {role}"));
         }
     }

@@ -58,8 +58,9 @@ impl Component {
         }
         let reads_values =
             resolved.chart.is_some() || resolved.spec.manifest_chart.is_some() || !resolved.spec.manifests.is_empty();
-        if let Some((_, value)) =
-            resolved.values.entries().next().filter(|_| resolved.spec.is_literal() && !reads_values)
+        if resolved.spec.is_literal()
+            && !reads_values
+            && let Some((_, value)) = resolved.values.entries().next()
         {
             let error = Diagnostic::error(format!("nothing reads the values of `{}`", resolved.name)).at(&value.span);
             problems

@@ -41,9 +41,9 @@ impl<'a> Discovery<'a> {
         let is_it = |each: &&Value| each["kind"] == kind && !text(&each["name"]).contains('/');
         let Some(resource) = items(&resources[api_version]["resources"]).iter().find(is_it) else { return Ok(None) };
         let plural = text(&resource["name"]);
-        Ok(Some(match namespace.filter(|_| resource["namespaced"] == true) {
-            Some(namespace) => format!("{base}/namespaces/{namespace}/{plural}"),
-            None => format!("{base}/{plural}"),
+        Ok(Some(match namespace {
+            Some(namespace) if resource["namespaced"] == true => format!("{base}/namespaces/{namespace}/{plural}"),
+            _ => format!("{base}/{plural}"),
         }))
     }
 

@@ -128,14 +128,16 @@ impl<'a> Repositories<'a> {
     fn authorize(&self, host: &str, path: &str, challenge: &str) -> Result<Option<String>> {
         let login = logins::for_registry(host);
         let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
-        let Some(realm) = parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer")) else {
+        if !challenge.to_lowercase().starts_with("bearer") {
             return Ok(login);
-        };
+        }
+        let Some(realm) = parameter("realm") else { return Ok(login) };
         let scope = format!("repository:{path}:pull");
         let query = [("service", parameter("service").unwrap_or(host)), ("scope", &scope)];
         let service = Url::parse_with_params(realm, query).map_err(|cause| unreadable(realm, cause))?;
         let is_private = service.scheme() == "https" || is_loopback(service.authority());
-        let body = self.get(service.as_str(), login.as_deref().filter(|_| is_private))?.body_of(realm)?;
+        let login = if is_private { login.as_deref() } else { None };
+        let body = self.get(service.as_str(), login)?.body_of(realm)?;
         let granted: Value = serde_json::from_str(&body).unwrap_or_default();
         Ok(granted["token"].as_str().or(granted["access_token"].as_str()).map(|token| format!("Bearer {token}")))
     }

@@ -52,7 +52,10 @@ pub fn has_exactly(folder: &Path, files: &Files) -> bool {
         let Ok(entry) = entry else { return false };
         if !entry.file_type().is_dir() {
             let name = slashed(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
-            let Some(text) = files.get(&name).filter(|_| entry.file_type().is_file()) else { return false };
+            let Some(text) = files.get(&name) else { return false };
+            if !entry.file_type().is_file() {
+                return false;
+            }
             found.push((entry.into_path(), text));
         }
     }

@@ -10,9 +10,10 @@ pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for (name, before) in &transition.before.components {
         let is_switched = transition.after.is_manual(name) && !transition.before.is_manual(name);
-        let Some(after) = transition.after.component(name).filter(|_| is_switched) else {
+        if !is_switched {
             continue;
-        };
+        }
+        let Some(after) = transition.after.component(name) else { continue };
         if transition.changes_stages_of(name) {
             let summary = format!(
                 "{name} changes in the commit that makes its sync manual: that change may still sync by itself"

@@ -104,9 +104,9 @@ fn group<'a>(
         let request = main.filter(|main| is_from_chart(owned.object, &main.chart.name));
         let goes_with =
             |group: &&mut Unwanted| group.replacement.as_ref().is_some_and(|each| !each.remaining.contains(name));
-        match groups.iter_mut().find(goes_with).filter(|_| request.is_some()) {
-            Some(group) => group.others.push(name),
-            None => {
+        match groups.iter_mut().find(goes_with) {
+            Some(group) if request.is_some() => group.others.push(name),
+            _ => {
                 let mut partial = BTreeSet::new();
                 let replacement =
                     request.and_then(|request| existing_secret::find(world, request, owned.object, &mut partial));
@@ -184,8 +184,10 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
     } else {
         format!("the Secret {name} of `{owner}` has a payload, which would be written to Git")
     };
-    let dependants = following.iter().filter(|_| secret.is_made_up).map(|owned| original_id(owned.object).selector());
-    let dependants: Vec<_> = secret.others.iter().map(|other| format!("Secret/{other}")).chain(dependants).collect();
+    let mut dependants: Vec<_> = secret.others.iter().map(|other| format!("Secret/{other}")).collect();
+    if secret.is_made_up {
+        dependants.extend(following.iter().map(|owned| original_id(owned.object).selector()));
+    }
     if !dependants.is_empty() {
         message += &format!("\nthat also accounts for {}", join(dependants));
     }
@@ -209,7 +211,11 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
         error = error
             .hint(create(name, &keys_needed(&expanded.objects, name, object)))
             .hint(format!("then add to `{owner}`:  {}", lines.omit));
-        error.hints.extend(lines.patches.iter().filter(|_| secret.is_made_up).map(|line| format!("and:  {line}")));
+        if secret.is_made_up
+            && let Some(patches) = &lines.patches
+        {
+            error = error.hint(format!("and:  {patches}"));
+        }
     }
     if secret.replacement.is_none() && !secret.partial.is_empty() {
         error = error

@@ -57,7 +57,8 @@ fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job
     let before = earlier.jobs.get(&task.original.to_string());
     let name_before = before.filter(|before| before.stage == job.stage).and_then(|before| before.deployed.clone());
     match task.rerun {
-        Rerun::OnChange => name_before.filter(|_| before.is_some_and(|each| each.planned == job.planned)).or(planned),
+        Rerun::OnChange if before.is_some_and(|each| each.planned == job.planned) => name_before.or(planned),
+        Rerun::OnChange => planned,
         // Under a new name, or in a new stage, it would run again.
         Rerun::Never
             if is_installed && (previous.is_committed || before.is_some_and(|each| each.deployed.is_none())) =>

@@ -47,7 +47,9 @@ pub fn needed_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
     }
     collect_references(object.field("spec"), Optional::Counted, &mut references);
     for (kind, name) in references.clone() {
-        if let Some(claim) = find(objects, kind, name, namespace).filter(|_| kind == "PersistentVolumeClaim") {
+        if kind == "PersistentVolumeClaim"
+            && let Some(claim) = find(objects, kind, name, namespace)
+        {
             collect_references(objects[claim].field("spec"), Optional::Counted, &mut references);
         }
     }

@@ -49,7 +49,10 @@ pub fn warn_if_unplaced(
     report: &mut Report,
 ) {
     let is_placed = facts.is_some_and(|facts| facts.is_built_in() || facts.node.get("scheduling").is_some());
-    let Some(scheduling) = cluster.node.get("scheduling").filter(|_| !is_placed) else { return };
+    if is_placed {
+        return;
+    }
+    let Some(scheduling) = cluster.node.get("scheduling") else { return };
     let message =
         format!("`scheduling` does not reach `{component}`: nothing says where it goes in the chart's values");
     let hint = format!(

@@ -100,7 +100,7 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     /// Whether its last render is the output for a cluster with these APIs.
     fn is_done_for(&self, apis: &BTreeSet<String>) -> bool {
-        let purity = self.outline.purity.as_ref().filter(|_| self.is_pure);
+        let purity = if self.is_pure { self.outline.purity.as_ref() } else { None };
         let mut differing = self.request.apis.symmetric_difference(apis);
         !self.request.is_repeat && differing.all(|api| purity.is_some_and(|purity| !purity.reads(api)))
     }

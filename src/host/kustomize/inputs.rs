@@ -73,11 +73,15 @@ impl Inputs {
         for item in node.items() {
             self.add_entries(folder, key, item)?;
         }
-        let Some(text) = node.as_str().filter(|_| BASE_FIELDS.contains(&key) || FILE_KEYS.contains(&key)) else {
+        if !BASE_FIELDS.contains(&key) && !FILE_KEYS.contains(&key) {
             return Ok(());
-        };
+        }
+        let Some(text) = node.as_str() else { return Ok(()) };
         // A generator's file may come as `KEY=PATH`.
-        let entry = text.split_once('=').filter(|_| key == "files").map_or(text, |(_, path)| path);
+        let entry = match text.split_once('=') {
+            Some((_, path)) if key == "files" => path,
+            _ => text,
+        };
         let path = folder.join(entry);
         if is_remote(entry) {
             require_commit(entry).map_err(|errors| errors.or_at(&node.span))?;

@@ -110,7 +110,7 @@ fn is_date(text: &str) -> bool {
 /// The server lets the parts of an IPv4 address start with zeros.
 fn address_in(text: &str) -> Option<IpAddr> {
     let parts: Option<Vec<u8>> =
-        text.split('.').map(|part| part.parse().ok().filter(|_| !part.starts_with('+'))).collect();
+        text.split('.').map(|part| if part.starts_with('+') { None } else { part.parse().ok() }).collect();
     let four = parts.and_then(|parts| <[u8; 4]>::try_from(parts).ok());
     four.map(IpAddr::from).or(text.parse().ok())
 }

@@ -37,7 +37,7 @@ pub fn merged(
     for pool in ["system", "accelerated"].iter().filter_map(|pool| registered?.find(&["nodeScheduling", pool])) {
         for path in pool.items_of("tolerationPaths").iter().filter_map(Node::as_str) {
             let keys: Vec<_> = path.split('.').collect();
-            let own = reference.get("overrides").and_then(|all| all.find(&keys)).filter(|_| is_current);
+            let own = if is_current { reference.get("overrides").and_then(|all| all.find(&keys)) } else { None };
             let own = own.iter().flat_map(|list| list.items()).map(Node::to_value);
             values.set(&keys, Node::new(own.chain([json!({"operator": "Exists"})]).collect(), &pool.span));
         }

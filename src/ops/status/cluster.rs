@@ -93,9 +93,11 @@ impl Judge<'_> {
         self.find_blockers(api, &children)?;
         let is_applied = Vec::from_iter(children.iter().filter(|child| child.holdup.is_none()));
         self.refuse_wrong_cluster(&cluster, &is_applied)?;
-        for child in is_applied.iter().filter(|_| self.output.inventory.target == Target::Flux) {
-            let drifted = drift::holdups(&cluster, self.hub, self.output, &child.live)?;
-            self.holdups.extend(drifted.into_iter().map(|holdup| holdup.of(child.component.as_ref())));
+        if self.output.inventory.target == Target::Flux {
+            for child in is_applied {
+                let drifted = drift::holdups(&cluster, self.hub, self.output, &child.live)?;
+                self.holdups.extend(drifted.into_iter().map(|holdup| holdup.of(child.component.as_ref())));
+            }
         }
         self.add_accounts_of(children);
         Ok(())
@@ -114,7 +116,8 @@ impl Judge<'_> {
             };
             let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
             let verdict = self.controller.judge_child(self.output, &live, component.as_ref())?;
-            let holdup = being_deleted(&live).or(verdict.holdup).or(verdict.health.filter(|_| !sees_workloads));
+            let health = if sees_workloads { None } else { verdict.health };
+            let holdup = being_deleted(&live).or(verdict.holdup).or(health);
             children.push(Child { holdup: holdup.map(|each| each.of(component.as_ref())), live, component });
         }
         Ok(children)
@@ -122,8 +125,11 @@ impl Judge<'_> {
 
     /// With two contexts to name, a look at the wrong cluster would find nothing unready.
     fn refuse_wrong_cluster(&self, cluster: &Discovery, applied: &[&Child]) -> Result<()> {
+        if !self.output.inventory.destination.is_remote() {
+            return Ok(());
+        }
         let mut objects = Vec::new();
-        for child in applied.iter().filter(|_| self.output.inventory.destination.is_remote()) {
+        for child in applied {
             objects.extend(self.controller.objects_of(self.output, &child.live)?);
         }
         objects.retain(|object| !object.id.is("Secret"));
@@ -213,7 +219,9 @@ fn explain_wait(
 ) {
     let mut awaited = Vec::new();
     if let Some(record) = inventory.components.get(component) {
-        awaited.extend(record.needs.iter().filter(|_| account.state == State::Syncing));
+        if account.state == State::Syncing {
+            awaited.extend(&record.needs);
+        }
     } else {
         account.state = State::Removing;
         awaited

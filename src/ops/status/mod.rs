@@ -119,8 +119,8 @@ impl<'a> Survey<'a> {
     fn matching_clusters(&self) -> Result<Vec<String>> {
         let criteria = self.options.criteria;
         let mut names = Vec::new();
-        for cluster in self.project.clusters.values().filter(|_| !criteria.is_empty()) {
-            if criteria.iter().all(|(key, value)| cluster.criteria.get(key) == Some(value)) {
+        for cluster in self.project.clusters.values() {
+            if !criteria.is_empty() && criteria.iter().all(|(key, value)| cluster.criteria.get(key) == Some(value)) {
                 names.push(cluster.name.to_string());
             }
         }
@@ -161,7 +161,8 @@ impl<'a> Survey<'a> {
             let belongs_here = has_root || is_chosen || present == 0 || (runs_remote_clusters && is_remote(&output));
             // Looking at the workloads of many would take requests for each.
             let seen = if is_remote(&output) { workloads } else { workloads.or(Some(hub_api)) };
-            let mut status = cluster::judge(self.project, &hub, output, seen.filter(|_| present <= 1))?;
+            let seen = if present <= 1 { seen } else { None };
+            let mut status = cluster::judge(self.project, &hub, output, seen)?;
             if !belongs_here {
                 (status.state, status.holdups) = (State::Elsewhere, Vec::new());
             }

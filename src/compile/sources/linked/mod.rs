@@ -107,7 +107,9 @@ fn repository_and_contract(
 
 impl Source for LinkedChart {
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
-        if let Some(mirrors) = scope.shared.node.get("images").filter(|_| !scope.shared.images.is_empty()) {
+        if !scope.shared.images.is_empty()
+            && let Some(mirrors) = scope.shared.node.get("images")
+        {
             let name = &scope.component.name;
             let error = Diagnostic::error(format!("`{name}` is linked, and `images` cannot reach into a linked chart"));
             return report
