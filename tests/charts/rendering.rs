@@ -40,6 +40,7 @@ fn a_chart_sees_only_the_apis_that_its_cluster_serves() {
     let questions = [
         (r#".Capabilities.APIVersions.Has "policy/v1beta1""#, "false"),
         (r#""autoscaling/v2beta2" | $.Capabilities.APIVersions.Has"#, "false"),
+        (r#"$served.APIVersions.Has "policy/v1beta1""#, "false"),
         (r#"has "batch/v1beta1" .Capabilities.APIVersions"#, "false"),
         (r#"include "apiVersions.has" (dict "context" $ "api" "resource.k8s.io/v1")"#, r#""false""#),
         (r#".Capabilities.APIVersions.Has "resource.k8s.io/v1beta2""#, "true"),
@@ -49,7 +50,8 @@ fn a_chart_sees_only_the_apis_that_its_cluster_serves() {
         (r#"print ".Capabilities.APIVersions""#, r#"".Capabilities.APIVersions""#),
     ];
     let asked = questions.map(|(question, _)| format!("({question})")).join(" ");
-    let project = Project::of_chart(&printing(&format!("list {asked}")), "");
+    let project =
+        Project::of_chart(&format!("{{{{ $served := .Capabilities }}}}\n{}", printing(&format!("list {asked}"))), "");
     project.write("recipes/w/templates/_helpers.tpl", helper);
     project.replace("recipes/main.yaml", "1.34", "1.33");
     project.append("recipes/main.yaml", "provides: [resource.k8s.io/v1beta2]\n");
@@ -66,6 +68,10 @@ fn a_packed_chart_keeps_the_files_that_a_helmignore_around_it_names() {
     project.write("recipes/w/.helmignore", "*.txt\n");
     project.chart("inner", &printing(question));
     project.write("recipes/inner/data.txt", "kept");
+    // Together they are more than Helm takes in one file.
+    for name in ["first", "second"] {
+        project.write(&format!("recipes/inner/{name}"), &"large\n".repeat(500_000));
+    }
     project.run("helm", "package recipes/inner --destination recipes/w/charts");
     project.compile();
     assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], r#"[false,"kept"]"#);

@@ -26,7 +26,7 @@ fn secret(metadata: &str, data: &str) -> String {
 
 fn webhook(bundle: &str) -> String {
     format!(
-        "---\napiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {{name: hook}}\nwebhooks:\n  - name: a\n    clientConfig:\n      caBundle: {bundle}\n"
+        "---\napiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {{name: hook}}\nwebhooks:\n  - name: a\n    sideEffects: None\n    admissionReviewVersions: [v1]\n    clientConfig:\n      caBundle: {bundle}\n"
     )
 }
 

@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::support::{CONFIG_MAP, Project, crd, deployment, job, manifest, parse_all, resource, text};
 
 fn stack() -> Project {
-    let claim = "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {}\n";
+    let claim = "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n\
+                 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi} } }\n";
     let manifests = crd("Widget", "")
         + &deployment("operator", "")
         + &job("prepare", "pre-install,pre-upgrade", "")

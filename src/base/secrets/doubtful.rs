@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::names::{Meaning, meaning_of};
-use super::shapes::{HIDDEN, PLACED, is_filled_in, is_random, is_setting, password_in, without_credentials};
+use super::shapes::{HIDDEN, PLACED, is_random, is_setting, password_in, without_credentials};
 use crate::base::words::pattern;
 
 pub fn without_doubtful(text: &str) -> String {
@@ -28,7 +28,7 @@ pub fn without_doubtful(text: &str) -> String {
         // The items of a list need not be indented.
         let is_item = line.trim_start().starts_with("- ");
         if hidden_block.is_some_and(|outer| indent > outer || (indent == outer && is_item) || line.is_empty()) {
-            let is_harmless = line.is_empty() || line.split_once(": ").is_some_and(|(_, value)| is_setting(value));
+            let is_harmless = line.is_empty() || line.ends_with(": true") || line.ends_with(": false");
             lines.push(if is_harmless { without_random_words(&line) } else { format!("{}{HIDDEN}", &line[..indent]) });
         } else if let Some(found) = NAMED.captures_iter(&line).find(is_doubtful) {
             let (name, value) = line.split_at(found.get_match().end());
@@ -44,21 +44,18 @@ pub fn without_doubtful(text: &str) -> String {
     lines.join("\n")
 }
 
-/// A flag's value is one word of the shell.
+/// A flag's value goes on to the next flag.
 fn without_doubtful_flags(line: &str) -> String {
-    static FLAG: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"--([A-Za-z][A-Za-z0-9_.-]*)(?:=("[^"]*"|'[^']*'|\S+)|[ \t]+("[^"]*"|'[^']*'|[^\s-]\S*))"#)
-    });
-    let hide = |found: &Captures| {
-        let value = found.get(2).or(found.get(3)).map_or("", |value| value.as_str());
-        let plain = value.trim_matches(['"', '\'', ',']);
-        if meaning_of(&found[1]) != Meaning::Harmless && !is_setting(plain) && !is_filled_in(plain) {
-            format!("{}{HIDDEN}", &found[0][..found[0].len() - value.len()])
-        } else {
-            found[0].to_owned()
-        }
-    };
-    FLAG.replace_all(line, hide).into_owned()
+    static FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"--([A-Za-z][A-Za-z0-9_.-]*)["']?[ \t]*[=:]?[ \t]*"#));
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^"?\$[{(]?[A-Z_][A-Z0-9_]*[})]?"?$"#));
+    let mut parts = Vec::new();
+    for part in line.replace(" --", "\0--").split('\0') {
+        let flag = FLAG.captures_iter(part).find(|found| meaning_of(&found[1]) != Meaning::Harmless);
+        let (name, value) = part.split_at(flag.map_or(part.len(), |found| found.get_match().end()));
+        let is_harmless = is_setting(value.trim_matches(['"', '\'', ',', '\\', ' '])) || VARIABLE.is_match(value);
+        parts.push(if is_harmless { part.to_owned() } else { format!("{name}{HIDDEN}") });
+    }
+    parts.join(" ")
 }
 
 fn without_random_words(text: &str) -> String {

@@ -20,6 +20,7 @@ use shapes::{decoded, holds_credential, is_clear, is_filled_in, is_mixed, is_set
 
 /// Of a text that is looked for inside others. Hiding every `1` or `true` would hide the whole report.
 const SHORTEST: usize = 6;
+const SHORTEST_CIPHERTEXT: usize = 24;
 
 pub fn is_doubtful_name(name: &str) -> bool {
     meaning_of(name) != Meaning::Harmless
@@ -111,13 +112,16 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
             let has_payload = |document: &Value| !payloads_in(document).is_empty();
             mentions_secret(leaf.text) && parse(&without_actions(leaf.text)).iter().any(has_payload)
         };
-        let is_encrypted = leaf.path.last().is_some_and(|key| key.starts_with("encrypted"))
-            || leaf.path.iter().any(|key| key == "encryptedData" || key == "sops");
+        let is_encrypted = leaf.path.iter().any(|key| key == "encryptedData" || key == "sops")
+            || leaf.path.last().is_some_and(|key| key.starts_with("encrypted"))
+            || (leaf.path.iter().any(|key| key.starts_with("encrypted")) && leaf.text.len() >= SHORTEST_CIPHERTEXT);
         if is_encrypted {
             return;
         }
         let is_named = is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
-        let is_known = known.iter().any(|credential| is_found_in(leaf.text, credential));
+        // Under a credential's name, a chart may take the name of a Secret's key.
+        let is_in_reference = leaf.path.iter().nth_back(1).is_some_and(|parent| parent.ends_with("Ref"));
+        let is_known = !is_in_reference && known.iter().any(|credential| is_found_in(leaf.text, credential));
         if (leaf.is_payload && !is_filled_in(leaf.text))
             || is_named
             || is_known
@@ -328,7 +332,8 @@ mod tests {
             json!({"DB_PASSWORD": "huntermonkey"}),
             json!({"DB_PASSWORD": format!("hunterxxx{RANDOM}")}),
             json!({"DB_PASSWORD_PROD": "hunter"}),
-            json!({"MINIO_SECRET_KEY": "hunter"}),
+            json!({"MINIO_SECRET_KEY": "Xhunter2"}),
+            json!({"MIN_IO_PASSWORD": "hunter", "maxMindLicenseKey": "hunter"}),
             json!({"OPENAI_KEY": format!("sk-hunter{RANDOM}")}),
             json!({"password": {"value": "hunter"}}),
             json!({"apiKeys": [format!("hunter{RANDOM}")]}),
@@ -357,6 +362,8 @@ mod tests {
             json!({"yaml": "auth:\n  first: hunter\n"}),
             json!({"yaml": "tokens:\n- hunter\n\n- hunter\n"}),
             json!({"json": "\"tokens\": [\n  \"hunter\"\n]"}),
+            json!({"args": ["--auth=Bearer hunter", "--pass -hunter", "--pass='$hunter'", "--auth a hunter"]}),
+            json!({"a": "--auth: hunter", "b": r#"{"--auth": "hunter"}"#}),
             json!({"command": "login --pass hunter"}),
             json!({"command": "login --pass 'the hunter' --quiet"}),
         ] {
@@ -372,6 +379,10 @@ mod tests {
             json!({"secretKeys": {"adminPassword": "admin-password"}, "secretKey": "token"}),
             json!({"url": "postgres://app:${PASSWORD}@db", "maxToken": 4096}),
             json!({"generate": {"kind": "Secret", "data": {"a": "{{ request.object.data.a }}"}}}),
+            json!({"a": "password: \"$email-password\"\npassword = \"@{store:word}\"\npassword: \"os.environ/WORD\""}),
+            json!({"a": "\"password\": \"Wachtwoord\"", "b": "# Password SHA256 hashes", "c": "/?token=$oauth2_token;"}),
+            json!({"a": "docker login --password-stdin $HOST && mkdir -p ~/.s3cache", "DB_SECRET_KEY": "connection-string"}),
+            json!({"encryptedSecrets": {"password": RANDOM}}),
             json!({"a": "mysql --host=db --port=3306", "b": "mysqladmin ping -h mysql-primary-0.mysql"}),
             json!({"OPENAI_API_KEY": "EMPTY", "MAX_TOKEN": "131072", "FASTCGI_PASS": "php:9000"}),
             json!({"agent-inject-secret-db-password": "secret/data/prod/db", "TLS_SECRET_KEY": "tls.crt"}),
@@ -418,7 +429,7 @@ mod tests {
     #[test]
     fn a_known_credential_that_is_a_plain_word_is_found_only_alone() {
         let known = BTreeSet::from(["postgres".to_owned(), "hunter2".to_owned()]);
-        let value = json!({"image": "postgres:16", "alone": "postgres", "inside": "-a hunter2"});
+        let value = json!({"image": "postgres:16", "alone": "postgres", "inside": "-a hunter2", "secretKeyRef": {"key": "hunter2"}});
         assert_eq!(find_clear(&value, &known, &|_| Vec::new()), [["alone"], ["inside"]]);
     }
 

@@ -5,6 +5,8 @@ pub enum Meaning {
     Harmless,
     /// A credential in some charts, and the name of a Secret or of a key in others.
     Doubtful,
+    /// A credential, unless its value reads as a name.
+    Likely,
     Credential,
 }
 
@@ -16,8 +18,8 @@ const DOUBTFUL: &str = "pass pwd pw pin psk secret secrets credential credential
 /// Words that make a `key` doubtful.
 const OF_KEYS: &str =
     "access account admin api app encryption hmac integration master routing service shared signing storage";
-/// First words of a switch, or of a number of tokens.
-const SWITCHES: &str = "use enable disable allow automount max min num";
+/// First words of a switch.
+const SWITCHES: &str = "use enable disable allow automount";
 /// Last words of what only points to a credential, or switches it on.
 const REFERENCES: &str =
     "name names namespace ref file path dir url type mode method enabled id ids hash count ttl image";
@@ -45,12 +47,15 @@ pub fn meaning_of(name: &str) -> Meaning {
     let (joined, last) = (words.concat(), words.last().map_or("", String::as_str));
     let names_a_secret = (has("existing pull") && has("secret secrets")) || joined == "existingtoken";
     let is_switch = words.first().is_some_and(|first| SWITCHES.split(' ').any(|each| each == first));
-    if REFERENCES.split(' ').any(|each| each == last) || names_a_secret || is_switch || has("checksum") {
+    let counts_tokens = has("max min num") && has("token tokens") && !has("mind io");
+    let is_upstream = last == "pass" && has("fastcgi grpc uwsgi");
+    let is_reference = REFERENCES.split(' ').any(|each| each == last) || names_a_secret;
+    if is_reference || is_switch || counts_tokens || is_upstream || has("checksum") {
         Meaning::Harmless
+    } else if name.ends_with("SECRET_KEY") {
+        Meaning::Likely
     } else if CREDENTIALS.split(' ').any(|ending| joined.ends_with(ending))
         || last == "pwd"
-        // In a chart's values, `secretKey` mostly names a key of a Secret.
-        || name.ends_with("SECRET_KEY")
         || (last == "pass" && words.len() > 1)
     {
         Meaning::Credential

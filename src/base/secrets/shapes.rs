@@ -35,13 +35,13 @@ pub static PLACED: LazyLock<Regex> = LazyLock::new(|| {
         r#"[A-Za-z0-9_]+:([^\s"':@/]+)@(?:tcp|unix)\("#,
         r#"\s(?:-u|--user)[ =]["']?[^\s"':]+:([^\s"']+)"#,
         r#"mysql[a-z]*(?: [^\n]*?)? -p([^\s"'-][^\s"']*)"#,
-        r#" login(?: [^\n]*?)? -p +["']?([^\s"']+)"#,
+        r#" login(?: [^\n&;|]*?)? -p +["']?([^\s"']+)"#,
         r"jdbc:oracle:[a-z]+:[^/\s]+/([^@\s]+)@",
-        r#"(?i-u:identified by|password['"] *=>) +['"]([^'"\s]+)"#,
+        r#"(?i-u:identified by|with (?:[a-z]+ )*password|password['"] *=>) +['"]([^'"\s]+)"#,
         r"(?i-u:(?:password|secret\.key)</name>\s*<value>)([^<\s]+)<",
-        r#"[?&](?i-u:[a-z_]*(?:token|password|api_?key)|sig)=([^\s"'&]+)"#,
+        r#"[?&](?i-u:[a-z_]*(?:token|password|api_?key)|sig)=([^\s"'&${][^\s"'&]*)"#,
         r#"(?i-u:<[a-z]*password>)([^<\s]+)<"#,
-        r#"(?:\s|^)(?i-u:(?:--[a-z-]*|[a-z]*_)?(?:password|passwd|requirepass|masterauth|bindpw|rootpw)) +["']?([^\s"'=:-][^\s"']*)"#,
+        r#"(?:\s|^)(?:(?:--[a-z-]*)?password|requirepass|masterauth|bindpw|rootpw|[A-Za-z]+_(?i-u:passw(?:or)?d)) +["']?([^\s"'=:-][^\s"']*)"#,
         r#"name["']?: *["']?[A-Za-z0-9_]*(?i-u:password|token|api_key)["']?,?\s+["']?value["']?: *["']?([^\s"',}]+)"#,
     ];
     pattern(&forms.join("|"))
@@ -63,7 +63,7 @@ static DELIMITED: LazyLock<Regex> = LazyLock::new(|| {
 pub fn is_filled_in(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"\{\{|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
+            r"\{\{|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$[a-z0-9]+_[a-z0-9_]+|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
         )
     });
     FORM.is_match(text.trim())
@@ -82,13 +82,12 @@ pub fn is_setting(text: &str) -> bool {
 /// Whether a value under the name of a credential only says where to find one.
 fn is_placeholder(text: &str) -> bool {
     const SIGNS: [&str; 4] = ["${", "$(", "%s", "://"];
-    // Brackets, a file, a path in a store, a server, a word for none, or something blotted out.
+    // Brackets, a file, a path in a store, a word for none, or something blotted out.
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r"\[.*\]|\(.*|%.*%",
             r"/.*|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
             r"[a-z0-9_-]+(?:/[a-z0-9_.#-]+){2,}",
-            r"[a-z0-9.-]+:[0-9]{2,5}",
             r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder)",
             r".*(?:\*\*\*|xxx|XXX).*",
         ];
@@ -123,6 +122,11 @@ pub fn is_clear(meaning: Meaning, value: &str) -> bool {
     match meaning {
         _ if is_placeholder(value) => false,
         Meaning::Credential => !names_a_key(value),
+        Meaning::Likely => {
+            is_random(value)
+                || (is_mixed(value) && value.contains(char::is_uppercase))
+                || value.contains(['!', '#', '*'])
+        }
         Meaning::Doubtful => is_random(value.trim_start_matches("Bearer ").trim_start_matches("Basic ")),
         Meaning::Harmless => false,
     }
@@ -184,11 +188,17 @@ pub fn holds_credential(text: &str) -> bool {
     let is_password = |meaning, value: &str| is_mixed(value) && is_clear(meaning, value);
     let is_assigned = || ASSIGNMENT.captures_iter(text).any(|found| is_password(meaning_of(&found[1]), &found[2]));
     let is_placed = || PLACED.captures_iter(text).any(|found| is_password(Meaning::Credential, password_in(&found)));
-    let is_delimited = || DELIMITED.captures_iter(text).any(|found| is_clear(Meaning::Credential, password_in(&found)));
+    let is_delimited = || DELIMITED.captures_iter(text).any(|found| is_literal_password(password_in(&found)));
     ISSUED.find_iter(text).any(|found| is_issued(found.as_str()))
         || has_login(text)
         || has_encoded_key
         || (may_assign(text) && (is_assigned() || is_placed() || is_delimited()))
+}
+
+/// Each tool has signs of its own for a reference, and a lone word may be the label of a form.
+fn is_literal_password(value: &str) -> bool {
+    let may_refer = value.contains(['$', '@', '{', '[', '<', '%', '/', '\\']) || value.to_lowercase().contains("pass");
+    !may_refer && !value.chars().all(char::is_alphabetic) && is_clear(Meaning::Credential, value)
 }
 
 pub fn password_in<'t>(placed: &Captures<'t>) -> &'t str {

@@ -98,11 +98,11 @@ pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
 }
 
 fn has_claims(object: &Object) -> bool {
-    count_volumes(object.field("spec")) > 0
+    asks_for_volumes(object.field("spec"))
 }
 
-/// Those that a spec asks for, in the ways in which operators' resources commonly do.
-fn count_volumes(value: &Value) -> usize {
+/// By the ways in which operators' resources commonly do.
+fn asks_for_volumes(value: &Value) -> bool {
     const TEMPLATES: [&str; 6] = [
         "claimtemplate",
         "claimtemplates",
@@ -112,7 +112,7 @@ fn count_volumes(value: &Value) -> usize {
         "persistentvolumeclaimname",
     ];
     const SECTIONS: [&str; 5] = ["storage", "persistence", "pvc", "volume", "disksize"];
-    let count_under = |(key, field): (&String, &Value)| {
+    let asks = |(key, field): (&String, &Value)| {
         let key = key.to_lowercase();
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
         let has_size = amount_of(field).is_some() && field.is_string()
@@ -120,16 +120,22 @@ fn count_volumes(value: &Value) -> usize {
         // Scratch space and devices are claimed by template too, and a key with a dot is a quota's.
         let is_transient = key.contains("ephemeral") || key.contains("resourceclaim") || key.contains('.');
         let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
-        if is_transient || is_off {
-            0
-        } else if ends_in(&TEMPLATES) && is_truthy(field) {
-            items(field).len().max(1)
-        } else {
-            count_volumes(field).max(usize::from(ends_in(&SECTIONS) && has_size))
-        }
+        !is_transient
+            && !is_off
+            && ((ends_in(&TEMPLATES) && is_truthy(field))
+                || (ends_in(&SECTIONS) && has_size)
+                || asks_for_volumes(field))
     };
-    let inside = entries(value).map(count_under).chain(items(value).iter().map(count_volumes));
-    inside.sum::<usize>().max(usize::from(value["type"] == "persistent-claim"))
+    value["type"] == "persistent-claim" || entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
+}
+
+/// Only those that a spec lists one by one. A size that goes may just be left to a default.
+fn count_volumes(value: &Value) -> usize {
+    if value["type"] == "persistent-claim" {
+        return 1;
+    }
+    let inside = entries(value).map(|(_, field)| field).chain(items(value));
+    items(&value["volumeClaimTemplates"]).len() + inside.map(count_volumes).sum::<usize>()
 }
 
 #[cfg(test)]
@@ -228,5 +234,6 @@ mod tests {
         ] {
             assert_eq!(project(&spec).hazards(|_| project(&spec.replace(&from, &to))).len(), hazards, "{to}");
         }
+        project("persistence: {enabled: true, size: 1Gi}").assert_safe(|_| project("persistence: {enabled: true}"));
     }
 }

@@ -11,7 +11,7 @@ use super::template_text::{EXACT_ACTION, TOKEN, actions, is_template, quoted_in,
 use crate::base::words::pattern;
 use crate::kubernetes::apis::is_built_in_group;
 
-const LIST: &str = ".Capabilities.APIVersions";
+const LIST: &str = ".APIVersions";
 
 /// The versions of built-in groups that are named in the files which look at the cluster's APIs.
 pub fn built_in_apis_asked_for(files: &ChartFiles) -> BTreeSet<String> {
@@ -43,11 +43,12 @@ pub fn seeing_only_the_last(count: usize, files: &ChartFiles) -> ChartFiles {
 fn narrow(action: &str, count: usize) -> String {
     let narrow_token = |token: &Captures| {
         let is_chain = token[0].starts_with(['.', '$']) && !action[..token.get_match().start()].ends_with(')');
-        match token[0].split_once(LIST) {
-            Some((context, method @ ("" | ".Has"))) if is_chain => {
-                format!("(slice {context}{LIST} (sub (len {context}{LIST}) {count})){method}")
-            }
-            _ => token[0].to_owned(),
+        let Some((owner, method)) = token[0].split_once(LIST) else { return token[0].to_owned() };
+        // Only that list has this method, whatever its owner is called.
+        if is_chain && (method == ".Has" || (method.is_empty() && owner.ends_with(".Capabilities"))) {
+            format!("(slice {owner}{LIST} (sub (len {owner}{LIST}) {count})){method}")
+        } else {
+            token[0].to_owned()
         }
     };
     TOKEN.replace_all(action, narrow_token).into_owned()

@@ -129,10 +129,10 @@ fn folder_of_packed_chart(name: &str) -> Option<&str> {
     if is_chart { name.strip_suffix(".tgz") } else { None }
 }
 
-/// An archive of the files whose names have this start.
+/// An archive of the files whose names have this start. Helm takes no file of more than 5 MiB in a chart.
 fn pack(files: &ChartFiles, start: &str) -> Result<Vec<u8>> {
     let write = || {
-        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
         for (name, bytes) in files {
             if let Some(inner) = name.strip_prefix(start) {
                 let mut header = tar::Header::new_gnu();

@@ -26,6 +26,12 @@ pub fn check(type_name: &str, value: &Value, found: &mut Found) {
         "IPBlock" if !is_missing(&value["cidr"]) => {
             found.require(text(&value["cidr"]).contains('/'), &["cidr"], "needs a length, as in 10.0.0.1/32");
         }
+        // Without its server, it can only be meant to set some fields of one that exists.
+        "MutatingWebhook" | "ValidatingWebhook" if !value["clientConfig"].is_null() => {
+            for field in ["name", "sideEffects", "admissionReviewVersions"] {
+                found.require(!is_missing(&value[field]), &[field], "is required");
+            }
+        }
         "PolicyRule" if is_missing(&value["nonResourceURLs"]) => {
             found.require(!is_missing(&value["apiGroups"]), &["apiGroups"], r#"is required; the core group is """#);
             found.require(!is_missing(&value["resources"]), &["resources"], "is required");

@@ -26,8 +26,6 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("WeightedPodAffinityTerm", &["weight"]),
     ("PreferredSchedulingTerm", &["weight"]),
     ("HorizontalPodAutoscalerSpec", &["scaleTargetRef", "maxReplicas"]),
-    ("MutatingWebhook", &["name", "clientConfig", "sideEffects", "admissionReviewVersions"]),
-    ("ValidatingWebhook", &["name", "clientConfig", "sideEffects", "admissionReviewVersions"]),
     ("RuntimeClass", &["handler"]),
     ("IPBlock", &["cidr"]),
     ("CustomResourceDefinitionVersion", &["name", "schema"]),
