@@ -47,9 +47,11 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: &str, report: &
     let folder = published_folder(&project, Some(git));
     let finder = Finder::new(&host, git, &project);
     let (last, other) = finder.sides();
+    let base_commit = Some(git.resolve(base)?);
+    let at_base = finder.require_as_of(None, base_commit, options)?;
     let situation = Situation {
         purpose: Purpose::Review,
-        followed: finder.require_as_of(None, Some(git.resolve(base)?), options)?,
+        followed: finder.newer_than(&at_base, base_commit)?.into_iter().chain(at_base).collect(),
         committed: Vec::from_iter(finder.in_commit(last)?),
         merged: finder.in_commit(other)?,
     };

@@ -231,7 +231,7 @@ fn a_cluster_or_target_that_has_not_moved_yet_is_found_where_it_was() {
 #[test]
 fn one_clusters_deleted_output_is_found_unless_the_cluster_went_with_it() {
     let project = deployed_twice_over("", "");
-    project.git("rm -r --quiet out/argocd/other");
+    project.git("rm -r --quiet out/argocd/other out/flux/other");
     change_selector(&project);
     project.aicr("compile --commit --cluster other").refused(HAZARD);
     clone_of(&with_origin(&project), "--depth=1").aicr("compile --commit --cluster other").refused(HAZARD);
@@ -342,4 +342,51 @@ fn change_selector_of_other(project: &Project) {
     project.write("recipes/changed.yaml", &project.read("recipes/objects.yaml").replace("app: app", "app: other"));
     project.replace("recipes/other.yaml", "objects.yaml", "changed.yaml");
     project.commit_all();
+}
+
+#[test]
+fn a_squash_does_not_make_the_followed_branch_one_for_output_alone() {
+    let project = deployed("", "branch: master", "");
+    project.git("branch --move master");
+    project.git("checkout --quiet -b topic");
+    project.append("recipes/objects.yaml", &deployment("mine", ""));
+    project.commit_all();
+    project.aicr("compile --commit").ok();
+    project.git("checkout --quiet master");
+    project.git("merge --quiet --squash topic");
+    project.append("recipes/objects.yaml", &deployment("theirs", ""));
+    project.compile();
+    project.git("commit --quiet --all --no-edit");
+    project.git("checkout --quiet topic");
+    project.aicr("compile --commit").ok().says("up to date");
+    project.aicr("diff --base topic").ok().omits("theirs");
+}
+
+#[test]
+fn output_that_was_ended_on_purpose_is_no_baseline_later() {
+    let project = deployed_twice_over("", "");
+    project.git("rm -r --quiet out/argocd");
+    change_selector(&project);
+    project.aicr("compile --commit --target argocd").ok();
+
+    let project = deployed_twice_over("", "");
+    let cluster = project.read("recipes/other.yaml");
+    project.git("rm -r --quiet out/argocd/other out/flux/other");
+    project.write("recipes/other.yaml", "# The cluster `other` was here.\n");
+    change_selector(&project);
+    project.write("recipes/other.yaml", &cluster);
+    project.commit_all();
+    project.aicr("compile --commit --cluster other").ok();
+}
+
+#[test]
+fn what_is_already_pushed_does_not_hold_up_the_next_ring() {
+    let project = deployed_twice_over("", "");
+    with_origin(&project);
+    project.git("checkout --quiet -b topic");
+    for (name, flags) in [("first", ""), ("second", "--cluster c")] {
+        project.append("recipes/objects.yaml", &deployment(name, ""));
+        project.commit_all();
+        project.aicr(&format!("compile --push {flags}")).ok();
+    }
 }

@@ -377,6 +377,7 @@ fn what_a_submodule_ignores_is_not_pushed() {
 fn a_push_that_fails_takes_back_only_its_own_files() {
     let project = repository();
     project.write("NOTES.md", "old\n");
+    project.write("stamp", "");
     project.commit_all();
     with_origin(&project);
     project.aicr("compile --push").ok();
@@ -385,7 +386,7 @@ fn a_push_that_fails_takes_back_only_its_own_files() {
     let (head, output) = (project.git("rev-parse HEAD"), project.tree("out"));
     project.write("NOTES.md", "a day of work\n");
     project.write("new.md", "and more\n");
-    script(&project, ".git/hooks/pre-commit", "git add --all");
+    script(&project, ".git/hooks/pre-commit", "date >> stamp; git add --all");
     script(&project, "../origin.git/hooks/pre-receive", "exit 1");
     project.aicr("compile --push").refused("rejects the push");
     assert_eq!(project.git("status --short").trim(), "M NOTES.md\n?? new.md");
@@ -452,6 +453,15 @@ fn sources_that_lack_what_was_published_are_older_wherever_that_came_from() {
 
     project.git("checkout --quiet -b release");
     set(&project, "released");
+    project.aicr(&publish).ok();
+    project.write("recipes/stray.txt", "");
+    set(&project, "with-a-stray-file");
+    project.git("add recipes");
+    project.git("commit --quiet --amend --no-edit");
+    project.aicr(&publish).ok();
+    project.git("rm --quiet recipes/stray.txt");
+    project.replace("recipes/objects.yaml", "with-a-stray-file", "amended");
+    project.git("commit --quiet --all --amend --no-edit");
     project.aicr(&publish).ok();
     project.git("checkout --quiet -b topic main");
     commit_later(&project);

@@ -14,6 +14,7 @@ use crate::language::{ClusterName, Target};
 
 const TARGET_TRAILER: &str = "Aicr-Target: ";
 const CLUSTERS_TRAILER: &str = "Aicr-Clusters: ";
+const BRANCH_TRAILER: &str = "Aicr-Branch: ";
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";
 const TIME_TRAILER: &str = "Aicr-Source-Time: ";
 
@@ -22,6 +23,8 @@ pub struct Provenance {
     pub target: Target,
     /// None if it compiled them all.
     pub clusters: Vec<ClusterName>,
+    /// The branch that it was made for, if that was not the one with the sources.
+    pub branch: Option<String>,
     pub source: Option<SourceCommit>,
 }
 
@@ -40,6 +43,7 @@ impl Provenance {
         Some(Self {
             target: Target::ALL.into_iter().find(|target| trailer(TARGET_TRAILER) == Some(&target.to_string()))?,
             clusters: trailer(CLUSTERS_TRAILER).unwrap_or_default().split_whitespace().map(ClusterName::new).collect(),
+            branch: trailer(BRANCH_TRAILER).map(str::to_owned),
             source: source.map(|(id, time)| SourceCommit { id: id.to_owned(), time }),
         })
     }
@@ -52,6 +56,9 @@ impl Provenance {
         let mut trailers = format!("{TARGET_TRAILER}{}\n", self.target);
         if !self.clusters.is_empty() {
             trailers += &format!("{CLUSTERS_TRAILER}{}\n", join(&self.clusters).replace(',', ""));
+        }
+        if let Some(branch) = &self.branch {
+            trailers += &format!("{BRANCH_TRAILER}{branch}\n");
         }
         if let Some(SourceCommit { id, time }) = &self.source {
             trailers += &format!("{COMMIT_TRAILER}{id}\n{TIME_TRAILER}{time}\n");

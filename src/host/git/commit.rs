@@ -30,7 +30,7 @@ pub struct NewCommit<'a> {
 pub struct MadeCommit {
     pub id: Oid,
     before: Position,
-    /// From the top. A hook may have added others.
+    /// From the top: those that held nothing of the user's. A hook may have added others.
     own_files: BTreeSet<String>,
 }
 
@@ -158,6 +158,7 @@ impl Git {
         if tree == old_tree {
             return Ok(None);
         }
+        let users_edits = self.command(&["diff-index", "-z", "--name-only", &tree]).records()?;
         if let Err(errors) = draft.commit(new, &[], |command| command) {
             self.reset_index(&self.tree_of(self.head())?, &|path| changed.contains(path))?;
             return Err(errors);
@@ -165,7 +166,14 @@ impl Git {
         let commit = self.require_child_of(position, new)?;
         let changed_by_hooks = self.paths_between(&tree, &commit.to_string())?;
         self.reset_index(&commit.to_string(), &|path| changed_by_hooks.contains(path))?;
-        Ok(Some(MadeCommit { id: commit, before: position.clone(), own_files: changed }))
+        let mut own_files = changed;
+        for path in changed_by_hooks {
+            let was_tracked = position.commit.is_some_and(|parent| self.content_at(parent, &path).is_some());
+            if was_tracked && !users_edits.contains(&path) {
+                own_files.insert(path);
+            }
+        }
+        Ok(Some(MadeCommit { id: commit, before: position.clone(), own_files }))
     }
 
     /// The commit just made. If another got in before `git commit` read HEAD, ours would revert it, and is taken back.

@@ -1,15 +1,18 @@
 //! Which of those places the clusters follow. Output that a move left behind gives way to newer, and a
 //! cluster that has not moved yet is found where it was.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use git2::Oid;
 
 use super::finder::{Finder, Placement};
 use crate::base::diagnostic::Result;
 use crate::base::paths::join_path;
+use crate::base::yaml;
 use crate::change::baseline::Home;
 use crate::change::report::commit::Provenance;
 use crate::change::store::Store;
-use crate::compile::load::project::Loaded;
+use crate::compile::load::project::{Loaded, SETTINGS_FILE};
 use crate::compile::world::snapshot::Snapshot;
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
@@ -52,7 +55,11 @@ impl Finder<'_> {
         if !search.needs_more_history || !self.git.is_shallow() {
             return Ok(search.homes);
         }
-        Remote { git: self.git, name: &origin, branch: "" }.deepen()?;
+        match (Remote { git: self.git, name: &origin, branch: "" }).deepen() {
+            // Beside output that is where it should be, a cluster without any is most likely new.
+            Err(_) if !search.homes.is_empty() => return Ok(search.homes),
+            deepened => deepened?,
+        }
         let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
         let mut finder = Finder::new(self.world, Git::require(deeper.as_ref())?, self.project);
         (finder.known_tip, finder.remote) = (self.known_tip, self.remote);
@@ -67,8 +74,7 @@ impl Finder<'_> {
         let Some(first) = first else {
             return Ok(Search { homes: Vec::new(), needs_more_history: self.has_project(sources)? });
         };
-        let mut homes = Vec::from_iter(self.newer_than(&first, sources)?);
-        homes.push(first);
+        let mut homes = vec![first];
         let mut missing = self.missing_from(&homes, options);
         self.add_what_was_deleted_by_hand(&mut homes, &mut missing)?;
         let needs_more_history = self.add_former_homes(&mut homes, missing, sources)?;
@@ -104,26 +110,23 @@ impl Finder<'_> {
     /// If a commit has output and its settings name a branch for output alone, what is on that branch.
     fn in_place_of_what_is_left_over(&self, sources: Oid) -> Result<Option<Home>> {
         match self.stored_placement(sources, &self.current.folder)? {
-            Some(placement) if self.in_commit(Some(sources))?.is_some() => {
-                self.on_branch_of_its_own(&placement, sources)
-            }
+            Some(placement) if self.in_commit(Some(sources))?.is_some() => self.on_branch_of_its_own(&placement),
             _ => Ok(None),
         }
     }
 
     /// The output on a placement's branch, if it is published there from sources that are on another.
-    fn on_branch_of_its_own(&self, placement: &Placement, sources: Oid) -> Result<Option<Home>> {
-        let (git, branch) = (self.git, &placement.branch);
-        if *branch == default_branch() || git.current_branch().as_ref() == Some(branch) {
+    fn on_branch_of_its_own(&self, placement: &Placement) -> Result<Option<Home>> {
+        let branch = &placement.branch;
+        if *branch == default_branch() || self.git.current_branch().as_ref() == Some(branch) {
             return Ok(None);
         }
         let Some(tip) = self.tip_of(branch)? else { return Ok(None) };
         let Some(home) = self.home(tip, placement)? else { return Ok(None) };
         // A branch that was cut from the sources' has their files, as they were then.
-        let is_fed_from_here = || {
-            self.last_source_of(&home).is_some_and(|source| git.contains(sources, source) && !git.contains(tip, source))
-        };
-        if !home.is_apart && !is_fed_from_here() {
+        let is_published_there =
+            || self.last_publication(&home).is_some_and(|each| each.branch.as_ref() == Some(branch));
+        if !home.is_apart && !is_published_there() {
             return Ok(None);
         }
         Ok(Some(Home { is_apart: true, ..home }))
@@ -131,30 +134,36 @@ impl Finder<'_> {
 
     /// The output that the sources have where a placement puts it.
     fn placed(&self, placement: &Placement, sources: Oid) -> Result<Option<Home>> {
-        match self.on_branch_of_its_own(placement, sources)? {
+        match self.on_branch_of_its_own(placement)? {
             Some(home) => Ok(Some(home)),
             None => self.home(sources, placement),
         }
     }
 
-    /// The output of settings that have held since a home was last written, as when a project moves back there.
-    fn newer_than(&self, home: &Home, sources: Oid) -> Result<Option<Home>> {
+    /// The output of settings that have held since the first of some homes was last written, as when a project
+    /// moves back there. It is for judging hazards only, so that no output depends on how much history a clone has.
+    pub fn newer_than(&self, homes: &[Home], sources: Option<Oid>) -> Result<Option<Home>> {
         let git = self.git;
+        let (Some(home), Some(sources)) = (homes.first(), sources) else { return Ok(None) };
         let Some((commit, out)) = self.commit_and_path(home) else { return Ok(None) };
-        let last_source = if home.is_apart { self.last_source_of(home) } else { None };
+        let last_source = || git.merge_base(git.parse_id(&self.last_publication(home)?.source?.id).ok()?, sources);
+        let published = if home.is_apart { last_source() } else { None };
+        let content = git.content_at(commit, &out);
         let is_written_since = |earlier: Oid| {
             if home.is_apart {
-                last_source.is_some_and(|source| git.contains(source, earlier))
-                    || git.time_of(earlier) < git.time_of(commit)
+                Some(earlier) == published || git.time_of(earlier) < git.time_of(commit)
             } else {
-                git.content_at(earlier, &out) != git.content_at(commit, &out)
+                git.content_at(earlier, &out) != content
             }
         };
-        let mut last_settings = None;
+        let settings = join_path(&self.current.folder, SETTINGS_FILE);
+        let mut seen = BTreeSet::new();
         for earlier in git.history(sources).take_while(|earlier| !is_written_since(*earlier)) {
+            if !seen.insert(git.content_at(earlier, &settings)) {
+                continue;
+            }
             let Some(placement) = self.stored_placement(earlier, &self.current.folder)? else { break };
-            if last_settings.replace(placement.clone()).as_ref() != Some(&placement)
-                && placement != self.current
+            if placement != self.current
                 && let Some(other) = self.placed(&placement, sources)?
                 && self.commit_and_path(&other) != Some((commit, out.clone()))
             {
@@ -165,11 +174,13 @@ impl Finder<'_> {
     }
 
     fn missing_from(&self, homes: &[Home], options: &BuildOptions) -> Vec<Missing<'_>> {
-        let on_disk = Home::work_tree(&self.project.settings.out);
+        let settings = &self.project.settings;
+        let on_disk = Home::work_tree(&settings.out);
         let mut missing = Vec::new();
         for target in Target::ALL {
             let is_in_use = match options.target {
                 Some(chosen) => target == chosen,
+                None if settings.node.get("target").is_some() && target == settings.target => true,
                 None => homes.iter().chain([&on_disk]).any(|home| !self.clusters_in(home, target).is_empty()),
             };
             for (name, cluster) in &self.project.clusters {
@@ -221,6 +232,10 @@ impl Finder<'_> {
     /// another. Says whether one was still there in the oldest commit.
     fn add_former_homes(&self, homes: &mut Vec<Home>, mut missing: Vec<Missing>, sources: Oid) -> Result<bool> {
         let mut last = self.current.clone();
+        let mut defined_in = BTreeMap::new();
+        // One that runs under another target has had this one's output deleted on purpose.
+        let deployed: BTreeSet<_> =
+            Target::ALL.into_iter().flat_map(|target| self.clusters_in(&homes[0], target)).collect();
         for commit in self.git.history(sources) {
             if missing.is_empty() {
                 break;
@@ -228,14 +243,26 @@ impl Finder<'_> {
             let Some(placement) = self.placement_in(commit, &last.folder)? else { return Ok(false) };
             let store = self.store(Some(commit), &placement.folder);
             missing.retain(|(cluster, _)| {
-                let file = store.read(&cluster.node.span.source.name).unwrap_or_default();
-                file.is_some_and(|text| text.contains(cluster.name.as_str()))
+                let text = store.read(&cluster.node.span.source.name).unwrap_or_default().unwrap_or_default();
+                defined_in
+                    .entry(text)
+                    .or_insert_with_key(|text| clusters_defined_in(text))
+                    .contains(cluster.name.as_str())
             });
-            let moved_from = if placement == last { None } else { self.placed(&placement, sources)? };
-            for home in moved_from.into_iter().chain(self.home(commit, &placement)?) {
-                if self.take_found(&home, &mut missing) {
-                    homes.push(home);
-                }
+            if placement != last
+                && let Some(home) = self.placed(&placement, sources)?
+                && self.take_found(&home, &mut missing)
+            {
+                homes.push(home);
+            }
+            let mut undeployed = missing.clone();
+            undeployed.retain(|(cluster, _)| !deployed.contains(cluster.name.as_str()));
+            if !undeployed.is_empty()
+                && let Some(home) = self.home(commit, &placement)?
+                && self.take_found(&home, &mut undeployed)
+            {
+                self.take_found(&home, &mut missing);
+                homes.push(home);
             }
             last = placement;
         }
@@ -254,14 +281,19 @@ impl Finder<'_> {
         Some((self.git.parse_id(id).ok()?, join_path(folder, &home.out)))
     }
 
-    /// The commit from which a home's output was last published.
-    fn last_source_of(&self, home: &Home) -> Option<Oid> {
+    /// What the last commit of ours that changed a home says of itself.
+    fn last_publication(&self, home: &Home) -> Option<Provenance> {
         let (commit, out) = self.commit_and_path(home)?;
         let mut changes = self.git.history(commit).filter(|each| self.git.changes(*each, &out));
-        self.git.parse_id(&changes.find_map(|each| self.provenance_of(each))?.source?.id).ok()
+        changes.find_map(|each| self.provenance_of(each))
     }
 
     fn provenance_of(&self, commit: Oid) -> Option<Provenance> {
         Provenance::in_message(&self.git.message(commit)?)
     }
+}
+
+fn clusters_defined_in(file: &str) -> BTreeSet<String> {
+    let clusters = yaml::documents_in(file).into_iter().filter(|document| document["kind"] == "Cluster");
+    clusters.map(|document| document["name"].to_string().trim_matches('"').to_owned()).collect()
 }

@@ -81,7 +81,9 @@ impl Publisher<'_> {
         let on_branch = finder.in_commit(tip)?.map(|home| Home { is_apart: true, ..home });
         let committed = finder.require_as_of(on_branch, source, self.options)?;
         let mut situation = Situation { committed, purpose: Purpose::Branch(replaced.clone()), ..Situation::default() };
-        if project.settings.branch != branch && self.stays_in_this_repository(git) {
+        if project.settings.branch == branch {
+            situation.followed.extend(finder.newer_than(&situation.committed, source)?);
+        } else if self.stays_in_this_repository(git) {
             situation.followed.extend(finder.in_commit(finder.tip_of(&project.settings.branch)?)?);
         }
         let output = self.compile(host, project, Some(git), &situation, report)?;

@@ -108,12 +108,17 @@ impl Publisher<'_> {
         if let Some(push) = push {
             let deployed = deployed_commit(&finder, push, before.commit)?;
             situation.followed = finder.as_of(deployed, self.options)?;
+            if let Some(newer) = finder.newer_than(&situation.followed, deployed)? {
+                situation.followed.insert(0, newer);
+            }
             situation.merged = finder.in_commit(deployed)?.or(situation.merged);
             if push.is_first_target
                 && let Some(deployed) = deployed
             {
-                self.judge_unpushed_output(&host, &project, git, &situation, deployed)?;
+                self.judge_unpushed_output(&host, &project, git, &situation, [deployed, push.tip.unwrap_or(deployed)])?;
             }
+        } else {
+            situation.followed.extend(finder.newer_than(&situation.committed, before.commit)?);
         }
         let output = self.compile(&host, &project, Some(git), &situation, report)?;
         git.require_plain_folder(&output.compiled.folder)?;

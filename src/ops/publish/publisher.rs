@@ -95,6 +95,7 @@ impl Publisher<'_> {
         let provenance = Provenance {
             target: compiled.review.target,
             clusters: if compiled.is_complete { Vec::new() } else { compiled.outputs.keys().cloned().collect() },
+            branch: self.publishing.branch.map(str::to_owned),
             source: source.and_then(|id| Some(SourceCommit { id: id.to_string(), time: git.time_of(id)? })),
         };
         commit_message(&compiled.review, changes, &self.options.overrides, &provenance)

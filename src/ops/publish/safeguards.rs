@@ -142,14 +142,15 @@ fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid, main_tips: &[Oid
     }
     // The main branch may replace what was published from another that is never merged.
     let is_on_main = main_tips.iter().any(|tip| git.contains(*tip, ours));
-    if !is_on_main && lacks_their_changes(git, theirs, ours) {
+    let is_rewritten = git.current_branch().is_some_and(|branch| git.has_been_at(&branch, theirs));
+    if !is_on_main && !is_rewritten && lacks_their_changes(git, theirs, ours) {
         return true;
     }
     // A commit that was squashed has only its date to go by.
     git.time_of(ours).is_some_and(|our_time| their_time > our_time)
 }
 
-/// Whether they have changed a file of the project that we have left as it was, as no amended or rebased commit does.
+/// Whether they have changed a file of the project that we have left as it was.
 fn lacks_their_changes(git: &Git, theirs: Oid, ours: Oid) -> bool {
     let Some(fork) = git.merge_base(theirs, ours) else { return false };
     let [by_them, by_us] =

@@ -27,10 +27,11 @@ impl Publisher<'_> {
         project: &Project,
         git: &Git,
         situation: &Situation,
-        deployed: Oid,
+        [deployed, pushed]: [Oid; 2],
     ) -> Result<()> {
         let Some(head) = git.head() else { return Ok(()) };
-        let unpushed = git.paths_between(&deployed.to_string(), &head.to_string())?;
+        let changed_since = |commit: Oid| git.paths_between(&commit.to_string(), &head.to_string());
+        let unpushed = &changed_since(deployed)? & &changed_since(pushed)?;
         let own_targets = self.targets(host, project, situation);
         let committed = Store { world: host, snapshot: snapshot(Some(head), &git.prefix) };
         for target in Target::ALL {
@@ -55,7 +56,7 @@ impl Publisher<'_> {
             if let Some(change) = stale.iter().find(|change| clusters.contains(change.cluster().as_str())) {
                 let message = format!("the push would change {}, and not to what the sources give", change.folder);
                 return Diagnostic::error(message)
-                    .hint("push without `--cluster` and `--target`, to compile that too")
+                    .hint(format!("run `aicr compile --commit --target {target}` first"))
                     .into();
             }
         }
