@@ -37,6 +37,7 @@ fn a_value_that_the_chart_cannot_read_is_reported_with_the_nearest_key() {
         ("image.tag: b", "image.tag"),
         ("tag: b", "image.tag"),
         ("w: {image: {tag: b} }", "image"),
+        ("values: {replicaCount: 2}", "replicaCount"),
         ("metrics: {settings: {Level: 2} }", "metrics.settings.level"),
         ("metrics: {enable: true}", "metrics.enabled"),
         ("metrics: {settings: {debu: true} }", "metrics.settings.debug"),

@@ -357,6 +357,7 @@ mod tests {
     fn what_is_doubtful_is_only_hidden() {
         for value in [
             json!({"pin": "hunter"}),
+            json!({"VAULT_SECRET_ID": "hunter"}),
             json!({"credentials": {"first": "hunter"}}),
             json!({"unheardOf": format!("hunter{RANDOM}")}),
             json!({"yaml": "auth:\n  first: hunter\n"}),
@@ -382,6 +383,7 @@ mod tests {
             json!({"a": "password: \"$email-password\"\npassword = \"@{store:word}\"\npassword: \"os.environ/WORD\""}),
             json!({"a": "\"password\": \"Wachtwoord\"", "b": "# Password SHA256 hashes", "c": "/?token=$oauth2_token;"}),
             json!({"a": "docker login --password-stdin $HOST && mkdir -p ~/.s3cache", "DB_SECRET_KEY": "connection-string"}),
+            json!({"a": "# Use password scram-sha-256", "b": r#"{"resetPassword": "auth.reset"}"#}),
             json!({"encryptedSecrets": {"password": RANDOM}}),
             json!({"a": "mysql --host=db --port=3306", "b": "mysqladmin ping -h mysql-primary-0.mysql"}),
             json!({"OPENAI_API_KEY": "EMPTY", "MAX_TOKEN": "131072", "FASTCGI_PASS": "php:9000"}),

@@ -39,22 +39,22 @@ pub fn words_in(name: &str) -> Vec<String> {
 }
 
 pub fn meaning_of(name: &str) -> Meaning {
-    let mut words = words_in(name);
-    if words.len() > 1 && words.last().is_some_and(|last| STAGES.split(' ').any(|stage| stage == last)) {
-        words.pop();
-    }
+    let words = words_in(name);
     let has = |wanted: &str| wanted.split(' ').any(|each| words.iter().any(|word| word == each));
     let (joined, last) = (words.concat(), words.last().map_or("", String::as_str));
     let names_a_secret = (has("existing pull") && has("secret secrets")) || joined == "existingtoken";
     let is_switch = words.first().is_some_and(|first| SWITCHES.split(' ').any(|each| each == first));
     let counts_tokens = has("max min num") && has("token tokens") && !has("mind io");
     let is_upstream = last == "pass" && has("fastcgi grpc uwsgi");
-    let is_reference = REFERENCES.split(' ').any(|each| each == last) || names_a_secret;
+    // To Vault a `secret_id` is a password.
+    let is_reference =
+        (REFERENCES.split(' ').any(|each| each == last) && !joined.ends_with("vaultsecretid")) || names_a_secret;
+    let stem = if STAGES.split(' ').any(|stage| stage == last) { joined.trim_end_matches(last) } else { &joined };
     if is_reference || is_switch || counts_tokens || is_upstream || has("checksum") {
         Meaning::Harmless
     } else if name.ends_with("SECRET_KEY") {
         Meaning::Likely
-    } else if CREDENTIALS.split(' ').any(|ending| joined.ends_with(ending))
+    } else if CREDENTIALS.split(' ').any(|ending| stem.ends_with(ending))
         || last == "pwd"
         || (last == "pass" && words.len() > 1)
     {

@@ -34,7 +34,7 @@ pub static PLACED: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r#"[A-Za-z0-9_]+:([^\s"':@/]+)@(?:tcp|unix)\("#,
         r#"\s(?:-u|--user)[ =]["']?[^\s"':]+:([^\s"']+)"#,
-        r#"mysql[a-z]*(?: [^\n]*?)? -p([^\s"'-][^\s"']*)"#,
+        r#"mysql[a-z]*(?: [^\n]*?)?\s-p([^\s"'-][^\s"']*)"#,
         r#" login(?: [^\n&;|]*?)? -p +["']?([^\s"']+)"#,
         r"jdbc:oracle:[a-z]+:[^/\s]+/([^@\s]+)@",
         r#"(?i-u:identified by|with (?:[a-z]+ )*password|password['"] *=>) +['"]([^'"\s]+)"#,
@@ -82,13 +82,13 @@ pub fn is_setting(text: &str) -> bool {
 /// Whether a value under the name of a credential only says where to find one.
 fn is_placeholder(text: &str) -> bool {
     const SIGNS: [&str; 4] = ["${", "$(", "%s", "://"];
-    // Brackets, a file, a path in a store, a word for none, or something blotted out.
+    // Brackets, a file, a path in a store, a word for none or for a method, or something blotted out.
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r"\[.*\]|\(.*|%.*%",
             r"/.*|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
             r"[a-z0-9_-]+(?:/[a-z0-9_.#-]+){2,}",
-            r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder)",
+            r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder|scram-sha-[0-9]+)",
             r".*(?:\*\*\*|xxx|XXX).*",
         ];
         pattern(&format!("^(?:{})$", forms.join("|")))
@@ -197,7 +197,8 @@ pub fn holds_credential(text: &str) -> bool {
 
 /// Each tool has signs of its own for a reference, and a lone word may be the label of a form.
 fn is_literal_password(value: &str) -> bool {
-    let may_refer = value.contains(['$', '@', '{', '[', '<', '%', '/', '\\']) || value.to_lowercase().contains("pass");
+    let may_refer =
+        value.contains(['$', '@', '{', '[', '<', '%', '/', '\\', '.']) || value.to_lowercase().contains("pass");
     !may_refer && !value.chars().all(char::is_alphabetic) && is_clear(Meaning::Credential, value)
 }
 

@@ -95,6 +95,10 @@ fn conform_fields(
     let mut has_unknown_field = false;
     for (key, value) in fields.iter_mut() {
         match properties.get(key) {
+            Some(property) if value.is_null() && !value.is_left_empty() && is_list_or_edit(property) => {
+                let warning = Diagnostic::warning(format!("`{key}: null` takes nothing out of lower layers"));
+                report.push(warning.at(&value.span).hint("to start afresh, write `{replace: []}`"));
+            }
             Some(_) if value.is_null() => {}
             Some(property) => conform(value, property, report),
             // A place to define anchors, as in Compose files.

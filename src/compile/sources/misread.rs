@@ -69,7 +69,7 @@ impl<'a> Search<'a, '_> {
                 None if key == GLOBAL => None,
                 None => {
                     // As when values are copied from a chart that has this one as a dependency.
-                    let is_real = |inner: &&String| parents.is_empty() && defaults[*inner].is_object();
+                    let is_real = |inner: &&String| parents.is_empty() && defaults.get(*inner).is_some();
                     let mut inner_keys = node.entries().map(|(inner, _)| inner);
                     let wrapped = if self.is_unknown(key) { inner_keys.find(is_real) } else { None };
                     self.likely_meant(key, defaults, parents).or(wrapped.cloned()).map(Mistake::Misnamed)
