@@ -17,10 +17,11 @@ const LIST: &str = ".APIVersions";
 pub fn built_in_apis_asked_for(files: &ChartFiles) -> BTreeSet<String> {
     // Libraries of helpers wrap the question, under names such as `capabilities.apiVersions.has`.
     static ASKS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\.apiVersions\b"));
+    static ANSWERS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\{\{-?\s*print\s+"[^"]*"\s*-?\}\}$"#));
     static GROUP_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([a-z0-9.]+)/v[0-9][a-z0-9]*$"));
     let mut asked_for = BTreeSet::new();
     for (_, template) in templates(files).filter(|(name, text)| is_template(name) && ASKS.is_match(text)) {
-        for quoted in actions(&template).flat_map(quoted_in) {
+        for quoted in actions(&template).filter(|action| !ANSWERS.is_match(action)).flat_map(quoted_in) {
             if GROUP_VERSION.captures(quoted).is_some_and(|found| is_built_in_group(&found[1])) {
                 asked_for.insert(quoted.to_owned());
             }
