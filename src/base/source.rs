@@ -35,7 +35,7 @@ pub struct SourceFile {
 impl SourceFile {
     /// A text without its byte order mark and with Unix line ends.
     pub fn new(name: impl Into<String>, text: &str, location: Location) -> Arc<Self> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         Arc::new(Self { name: name.into(), text, location, digest: OnceLock::new() })
     }
 

@@ -49,7 +49,7 @@ fn parts_of(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_blank(text: &str) -> bool {
-    text.split(['\n', '\r']).all(|line| line.trim().is_empty() || line.starts_with('#'))
+    text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'))
 }
 
 /// By its text alone, for one document that may not be YAML or may not be read. Other tools have a
