@@ -37,7 +37,10 @@ pub fn fill_entries(
             filled.empty_keys.push((ValuePath::from_keys(&keys), leaf.span.clone()));
         }
         documents.extend(node.remove("values"));
-        for document in documents {
+        for mut document in documents {
+            if document.leaves().iter().any(|(_, leaf)| leaf.is_left_empty()) {
+                remove_idle_mappings(&mut document, &merged_values(&filled.nodes, &node));
+            }
             let mut values = variables.fill(&document.without_empty_keys())?;
             keep_version_digits(&mut values, "", report);
             node.set(&["values"], values);
@@ -52,4 +55,25 @@ pub fn fill_entries(
         filled.nodes.push(node);
     }
     Ok(filled)
+}
+
+fn merged_values(lower_entries: &[Node], entry: &Node) -> Node {
+    let mut merged = Node::empty(&entry.span);
+    for values in lower_entries.iter().chain([entry]).filter_map(|each| each.get("values")) {
+        merged.merge(values);
+    }
+    merged
+}
+
+/// A mapping with only empty keys says nothing, so it must not replace a `null` or any other value below it.
+fn remove_idle_mappings(values: &mut Node, below: &Node) {
+    for (key, lower) in below.entries() {
+        let Some(upper) = values.get_mut(key) else { continue };
+        let leaves = upper.leaves();
+        if !leaves.is_empty() && leaves.iter().all(|(_, leaf)| leaf.is_left_empty()) {
+            values.remove(key);
+        } else {
+            remove_idle_mappings(upper, lower);
+        }
+    }
 }

@@ -100,6 +100,22 @@ mod tests {
     }
 
     #[test]
+    fn a_mapping_of_empty_keys_leaves_what_is_below_it() {
+        const LOWER: &str = "probe: null\nnode: {mode: 'off', limits: null}";
+        let upper = "{probe: {get: {path: }}, node: {mode: {name: }, limits: {cpu: }, name: a}, selector: {labels: }}";
+        let expected = json!({"probe": null, "node": {"mode": "off", "limits": null, "name": "a"}, "selector": {}});
+        let overlay = format!("kind: Overlay\ncomponents: {{w: {{valuesFiles: [low.yaml], values: {upper}}}}}");
+        let in_one_layer = with("").file("overlays/low.yaml", LOWER).file("overlays/site.yaml", &overlay);
+        assert_eq!(values(&in_one_layer), expected);
+        let over_a_layer = |upper: &str| {
+            let overlay = "kind: Overlay\ncomponents: {w: {valuesFiles: [low.yaml]}}";
+            with(upper).file("overlays/low.yaml", LOWER).file("overlays/site.yaml", overlay)
+        };
+        assert_eq!(values(&over_a_layer(upper)), expected);
+        assert_eq!(values(&over_a_layer("probe: {}"))["probe"], json!({}));
+    }
+
+    #[test]
     fn mistakes_point_into_the_file() {
         with("a: 1\nb: '{{vars.c}}'").assert_refused(&["recipes/values.yaml:2"]);
         with("a: 1\n b: 2").assert_refused(&["recipes/values.yaml:2"]);
