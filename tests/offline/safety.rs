@@ -108,9 +108,17 @@ fn a_key_left_empty_deletes_nothing_inside_a_patchs_lists() {
     project.compile();
     assert_eq!(project.object("Deployment", "app")["spec"]["template"]["spec"]["containers"][0]["args"], json!(["a"]));
     let json = "patches: [{target: Deployment, json: [{op: add, path: /spec/replicas, value: }]}]";
-    Project::of_manifests(&app, "patches: null").compile().says("`patches: null` takes nothing out");
-    Project::of_manifests(&app, "patches: ").compile().omits("warning");
     Project::of_manifests(&app, json).aicr("compile").refused("`value` is left empty");
+}
+
+#[test]
+fn a_null_that_cannot_delete_is_reported() {
+    for field in ["patches", "values", "namespace", "hooks"] {
+        let written = Project::of_manifests(CONFIG_MAP, &format!("{field}: null"));
+        written.compile().says(&format!("`{field}: null` takes nothing out"));
+        Project::of_manifests(CONFIG_MAP, &format!("{field}: ")).compile().omits("warning");
+    }
+    Project::of_manifests(CONFIG_MAP, "kustomize: null, values: {a: null}").compile().omits("warning");
 }
 
 #[test]

@@ -69,6 +69,21 @@ fn is_list_or_edit(schema: &Value) -> bool {
     schema["properties"].get("remove").is_some()
 }
 
+fn is_component(schema: &Value) -> bool {
+    schema["properties"].get("enabled").is_some()
+}
+
+fn idle_null(field: &str, schema: &Value) -> Diagnostic {
+    let hint = if is_list_or_edit(schema) {
+        "to start afresh, write `{replace: []}`"
+    } else if field == "values" {
+        "write `null` for each value that is to go, or `standalone: true` to ignore all that they say"
+    } else {
+        "give it the value that you want, or write `standalone: true` to ignore all that they say"
+    };
+    Diagnostic::warning(format!("`{field}: null` takes nothing out of lower layers")).hint(hint)
+}
+
 fn wrong_type(schema: &Value) -> Diagnostic {
     let (wanted, example) = if allows(schema, "object") && !is_list_or_edit(schema) {
         ("a mapping", "`key: value` lines, indented")
@@ -95,11 +110,11 @@ fn conform_fields(
     let mut has_unknown_field = false;
     for (key, value) in fields.iter_mut() {
         match properties.get(key) {
-            Some(property) if value.is_null() && !value.is_left_empty() && is_list_or_edit(property) => {
-                let warning = Diagnostic::warning(format!("`{key}: null` takes nothing out of lower layers"));
-                report.push(warning.at(&value.span).hint("to start afresh, write `{replace: []}`"));
+            Some(property) if value.is_null() => {
+                if is_component(schema) && !value.is_left_empty() && property[LAYERED] != true {
+                    report.push(idle_null(key, property).at(&value.span));
+                }
             }
-            Some(_) if value.is_null() => {}
             Some(property) => conform(value, property, report),
             // A place to define anchors, as in Compose files.
             None if key.starts_with("x-") => {}
@@ -130,12 +145,11 @@ fn conform_fields(
 /// A mapping whose keys are the user's.
 fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: &mut Report) {
     let entry_schema = &schema["additionalProperties"];
-    let is_component = entry_schema["properties"].get("enabled").is_some();
     for (key, value) in by_key {
         if let Some(problem) = text_problem(key, &schema["propertyNames"]) {
             report.push(problem.at(&value.span));
         }
-        if is_component && value.is_null() && !value.is_left_empty() {
+        if is_component(entry_schema) && value.is_null() && !value.is_left_empty() {
             let error = Diagnostic::error("`null` does not remove a component").at(&value.span);
             report.push(error.hint("write `{enabled: false}` to remove it, or `{}` to add it"));
         }
