@@ -63,7 +63,7 @@ static DELIMITED: LazyLock<Regex> = LazyLock::new(|| {
 pub fn is_filled_in(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"\{\{|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$[a-z0-9]+_[a-z0-9_]+|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
+            r"(?s:\{\{.*\}\})|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$[a-z0-9]+_[a-z0-9_]+|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
         )
     });
     FORM.is_match(text.trim())
@@ -81,7 +81,8 @@ pub fn is_setting(text: &str) -> bool {
 
 /// Whether a value under the name of a credential only says where to find one.
 fn is_placeholder(text: &str) -> bool {
-    const SIGNS: [&str; 4] = ["${", "$(", "%s", "://"];
+    // A reference that a command line or a config file has may have been cut at a space.
+    const SIGNS: [&str; 4] = ["{{", "${", "$(", "%s"];
     // Brackets, a file, a path in a store, a word for none or for a method, or something blotted out.
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
@@ -93,9 +94,12 @@ fn is_placeholder(text: &str) -> bool {
         ];
         pattern(&format!("^(?:{})$", forms.join("|")))
     });
+    // A generated password has such signs by chance, and then closes no bracket.
+    let is_generated = is_random(text) && !text.contains(['}', ')']);
     is_filled_in(text)
         || is_setting(text)
-        || SIGNS.iter().any(|sign| text.contains(sign))
+        || text.contains("://")
+        || (SIGNS.iter().any(|sign| text.contains(sign)) && !is_generated)
         || (FORM.is_match(text) && !is_random(text))
 }
 
