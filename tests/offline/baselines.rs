@@ -234,7 +234,14 @@ fn one_clusters_deleted_output_is_found_unless_the_cluster_went_with_it() {
     project.git("rm -r --quiet out/argocd/other out/flux/other");
     change_selector(&project);
     project.aicr("compile --commit --cluster other").refused(HAZARD);
-    clone_of(&with_origin(&project), "--depth=1").aicr("compile --commit --cluster other").refused(HAZARD);
+    let origin = with_origin(&project);
+    clone_of(&origin, "--depth=1").aicr("compile --commit --cluster other").refused(HAZARD);
+    let cut_off = clone_of(&origin, "--depth=1");
+    cut_off.git("remote set-url origin gone.git");
+    cut_off.aicr("compile --commit --cluster other").exits(3).says("shallow clone");
+    cut_off.aicr("compile --commit --cluster c").refused(HAZARD);
+    cut_off.git("remote remove origin");
+    cut_off.aicr("compile --commit --cluster other").exits(3).says("it has no remote");
 
     let cluster = project.read("recipes/other.yaml");
     project.git("rm --quiet recipes/other.yaml");

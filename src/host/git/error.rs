@@ -41,6 +41,10 @@ pub enum GitError {
     Failed { command: String, complaint: String },
     #[error("cannot reach the remote {remote}\n{complaint}")]
     Unreachable { remote: String, complaint: String },
+    #[error(
+        "this shallow clone cannot tell whether a cluster without output is new, nor fetch its history\n{complaint}"
+    )]
+    HistoryOutOfReach { complaint: String },
     #[error("{remote} rejects the push to {branch}\n{complaint}")]
     PushRejected { remote: String, branch: String, complaint: String },
     #[error("the branch {branch} moved during each of {attempts} attempts to push")]
@@ -88,6 +92,7 @@ impl GitError {
             Self::Unreachable { .. } => {
                 "check `git remote -v`, the network and your credentials; `--remote` names another"
             }
+            Self::HistoryOutOfReach { .. } => "run `git fetch --unshallow`, or clone without `--depth`",
             Self::PushRejected { .. } => {
                 "the branch has not moved, so this is no race: check its protection rules and your access"
             }
@@ -102,8 +107,10 @@ impl GitError {
 
 impl From<GitError> for Report {
     fn from(error: GitError) -> Self {
-        let severity =
-            if matches!(error, GitError::Unreachable { .. }) { Severity::Unverified } else { Severity::Error };
+        let severity = match error {
+            GitError::Unreachable { .. } | GitError::HistoryOutOfReach { .. } => Severity::Unverified,
+            _ => Severity::Error,
+        };
         let hints = Vec::from_iter(error.hint());
         Diagnostic { severity, hints, ..Diagnostic::from_error(error) }.into()
     }

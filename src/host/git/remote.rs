@@ -41,7 +41,11 @@ impl Remote<'_> {
 
     /// Fetches the history that a shallow clone lacks.
     pub fn deepen(&self) -> Result<()> {
-        self.contact(&["fetch", "--quiet", "--no-tags", "--unshallow", "--", self.name]).map(drop)
+        let output = self.git.command(&["fetch", "--quiet", "--no-tags", "--unshallow", "--", self.name]).output()?;
+        if !output.status.success() {
+            return Err(GitError::HistoryOutOfReach { complaint: complaint(&output) }.into());
+        }
+        Ok(())
     }
 
     fn fetch_reference(&self, reference: &str) -> Result<Option<Oid>> {

@@ -14,6 +14,7 @@ use crate::change::report::commit::Provenance;
 use crate::change::store::Store;
 use crate::compile::load::project::{Loaded, SETTINGS_FILE};
 use crate::compile::world::snapshot::Snapshot;
+use crate::host::git::error::GitError;
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
 use crate::inventory::target_folder;
@@ -51,15 +52,13 @@ impl Finder<'_> {
             None => self.in_place_of_what_is_left_over(sources)?,
         };
         let search = self.search(first.clone(), sources, options)?;
-        let Some(origin) = self.git.origin() else { return Ok(search.homes) };
         if !search.needs_more_history || !self.git.is_shallow() {
             return Ok(search.homes);
         }
-        match (Remote { git: self.git, name: &origin, branch: "" }).deepen() {
-            // Beside output that is where it should be, a cluster without any is most likely new.
-            Err(_) if !search.homes.is_empty() => return Ok(search.homes),
-            deepened => deepened?,
-        }
+        let Some(origin) = self.git.origin() else {
+            return Err(GitError::HistoryOutOfReach { complaint: "it has no remote".into() }.into());
+        };
+        (Remote { git: self.git, name: &origin, branch: "" }).deepen()?;
         let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
         let mut finder = Finder::new(self.world, Git::require(deeper.as_ref())?, self.project);
         (finder.known_tip, finder.remote) = (self.known_tip, self.remote);
