@@ -143,3 +143,32 @@ fn a_bundle_that_cannot_be_carried_over_whole_is_refused() {
         assert!(!project.exists("recipes/c"));
     }
 }
+
+#[test]
+fn no_credential_is_written_and_none_is_dropped_in_silence() {
+    let values = "{db: {password: hunterhorse}, env: [{name: API_TOKEN, value: hunter2}], ports: {'0': {token: hunter3}}, \
+                  grafana: {adminPassword: admin}}";
+    let project = upstream(&format!("overrides: {values}"));
+    project.replace("recipe.yaml", "https://", "https://bob:hunter4@");
+    project.append("recipe.yaml", "configuration: {apiKey: hunter5}\n");
+    let run = project.aicr(IMPORT).ok().says("`db.password`").says("`env.0.value`").says("the login for the chart");
+    let recipe = project.read("recipes/c/recipe.yaml");
+    assert!(!recipe.contains("hunter") && !run.stderr.contains("hunter"), "{recipe}");
+    assert!(recipe.contains("adminPassword: admin") && recipe.contains("https://charts.example.com"), "{recipe}");
+
+    project.aicr("values c gpu-operator").refused("vars.credentialLeftOutByImport");
+    project.write("recipes/c/recipe.yaml", &recipe.replace("{{vars.credentialLeftOutByImport}}", "$(FROM_A_SECRET)"));
+    project.aicr("values c gpu-operator").ok();
+}
+
+#[test]
+fn a_credential_in_a_bundles_manifests_stops_the_import() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData:\n  word: WORD\n";
+    for (word, values) in [("hunter2", "a: 1"), ("{{ .Values.password }}", "password: hunter2")] {
+        let project = bundle();
+        project.write("b/n-op-pre/templates/login.yaml", &secret.replace("WORD", word));
+        project.write("b/n-op-pre/values.yaml", values);
+        let run = project.aicr("import b --name c").refused("of the manifests of `op` holds a credential");
+        assert!(!project.exists("recipes/c") && !run.stderr.contains("hunter"));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod component;
+mod credentials;
 mod manifests;
 mod upstream;
 mod values;
@@ -12,7 +13,6 @@ use serde_json::{Map, Value, json};
 
 use super::workspace::Workspace;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::secrets;
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::host::new_files::{NewFiles, create_files};
@@ -189,7 +189,8 @@ fn convert_one(
         report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release of it")));
         return Ok(None);
     };
-    warn_of_credentials(name, &spec["values"], report);
+    credentials::leave_out_of_component(name, &mut spec, report);
+    credentials::refuse_in_manifests(name, &chart_files, report);
     let needed = reference.items_of("dependencyRefs");
     if !needed.is_empty() {
         spec["dependsOn"] = needed.iter().map(Node::to_value).collect();
@@ -233,21 +234,6 @@ fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String
     guess
 }
 
-/// The running cluster may depend on them, so only its owner can move them.
-fn warn_of_credentials(component: &str, values: &Value, report: &mut Report) {
-    let texts = secrets::distinctive_texts(values);
-    for path in secrets::find_clear(values, &texts, &yaml::documents_in) {
-        let found =
-            path.iter().fold(values, |value, key| key.parse().map_or(&value[key], |index: usize| &value[index]));
-        // Such as a chart's own `admin`, which everyone knows.
-        if found.as_str().is_some_and(|text| text.bytes().all(|byte| byte.is_ascii_lowercase())) {
-            continue;
-        }
-        let message = format!("`{}` of `{component}` is a credential, and is now in recipe.yaml", path.join("."));
-        report.push(Diagnostic::warning(message).hint("before you commit that file, move it to a Secret"));
-    }
-}
-
 /// A comment that keeps what shaped no manifest: the criteria, and the checks of NVIDIA AICR's validator.
 fn provenance(recipe: &Node, report: &mut Report) -> String {
     let mut kept = Map::new();
@@ -269,7 +255,7 @@ fn provenance(recipe: &Node, report: &mut Report) -> String {
     }
     let mut comment = String::from("# Imported from NVIDIA AICR. `standalone` keeps the catalog's values out.\n");
     comment += "# Of the following, only the Kubernetes version is checked:\n";
-    for line in yaml::write(&kept).lines() {
+    for line in yaml::write(&credentials::hidden_in(kept.into())).lines() {
         comment += &format!("#   {line}\n");
     }
     comment
