@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use handlebars::{Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::source::{MAX_FILE_BYTES, SourceFile};
@@ -14,18 +14,36 @@ use crate::base::words::pattern;
 /// Of blocks, counting each `else if`, and of brackets in one expression.
 const MAX_NESTING: usize = 30;
 
+/// The parser reads the file from its start for each expression, so a file of N MiB may have an Nth of these.
+const MAX_EXPRESSIONS: usize = 10_000;
+
 const TEXT: &str = r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
 
 /// The blocks that one template may run, and the bytes that it may print and insert.
 const MAX_STEPS: usize = 250_000;
 const MAX_BYTES: usize = MAX_FILE_BYTES as usize;
 
+/// The `{{…}}` that are not escaped. Group 2 is what is inside.
+fn tags_in(text: &str) -> impl Iterator<Item = Captures<'_>> {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?s)(\\*)\{{\{{+~?\s*((?:{TEXT}|.)*?)\}}\}}")));
+    // Of several backslashes, the last is itself escaped.
+    TAG.captures_iter(text).filter(|found| found[1].len() != 1)
+}
+
+pub fn refuse_too_many_expressions(source: &Arc<SourceFile>) -> Result<()> {
+    let most = MAX_EXPRESSIONS / source.text.len().div_ceil(1 << 20).max(1);
+    if tags_in(&source.text).nth(most).is_none() {
+        return Ok(());
+    }
+    Diagnostic::error(format!("{} has more than the limit of {most} expressions for its size", source.name))
+        .hint("split it; or list it under `files`, if its braces are not ours")
+        .into()
+}
+
 /// The parser and the renderer both recurse, and would overflow the stack.
 pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?s)(\\*)\{{\{{+~?\s*((?:{TEXT}|.)*?)\}}\}}")));
     let mut levels_of_blocks: Vec<usize> = Vec::new();
-    // Of several backslashes, the last is itself escaped.
-    for found in TAG.captures_iter(&source.text).filter(|found| found[1].len() != 1) {
+    for found in tags_in(&source.text) {
         let tag = &found[2];
         match tag.chars().next() {
             Some('!') => continue,

@@ -6,7 +6,7 @@ use handlebars::Template;
 use handlebars::template::{Parameter, Subexpression, TemplateElement};
 use regex::Regex;
 
-use super::limits::refuse_deep_nesting;
+use super::limits::{refuse_deep_nesting, refuse_too_many_expressions};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::memo::Memo;
 use crate::base::source::SourceFile;
@@ -54,6 +54,7 @@ fn refuse_ambiguous_legend(source: &Arc<SourceFile>) -> Result<()> {
 }
 
 fn parse(source: &Arc<SourceFile>) -> Result<Template> {
+    refuse_too_many_expressions(source)?;
     refuse_deep_nesting(source)?;
     refuse_ambiguous_legend(source)?;
     Template::compile(&source.text).map_err(|error| {
