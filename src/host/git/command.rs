@@ -55,9 +55,14 @@ impl GitCommand {
     /// What it printed. It must succeed.
     pub fn bytes(self) -> Result<Vec<u8>> {
         let command = self.name.clone();
+        self.bytes_or(|complaint| GitError::Failed { command, complaint })
+    }
+
+    /// The same, with the error that `failure` makes of Git's complaint.
+    pub fn bytes_or(self, failure: impl FnOnce(String) -> GitError) -> Result<Vec<u8>> {
         let output = self.output()?;
         if !output.status.success() {
-            return Err(GitError::Failed { command, complaint: complaint(&output) }.into());
+            return Err(failure(complaint(&output)).into());
         }
         Ok(output.stdout)
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use git2::{ObjectType, Oid};
 use tempfile::TempDir;
 
-use super::command::{GitCommand, complaint};
+use super::command::GitCommand;
 use super::error::GitError;
 use super::repository::{Git, Position};
 use crate::base::diagnostic::{Context, Result};
@@ -96,10 +96,7 @@ impl<'a> Draft<'a> {
         arguments.extend((!new.runs_hooks).then_some("--no-verify"));
         let project = self.git.top().join(&self.git.prefix);
         let command = self.command(&[options, &arguments].concat()).env(IS_COMMITTING, project);
-        let output = prepare(command).input(new.message).output()?;
-        if !output.status.success() {
-            return Err(GitError::CommitFailed { complaint: complaint(&output) }.into());
-        }
+        prepare(command).input(new.message).bytes_or(|complaint| GitError::CommitFailed { complaint })?;
         Ok(())
     }
 }

@@ -41,10 +41,8 @@ impl Remote<'_> {
 
     /// Fetches the history that a shallow clone lacks.
     pub fn deepen(&self) -> Result<()> {
-        let output = self.git.command(&["fetch", "--quiet", "--no-tags", "--unshallow", "--", self.name]).output()?;
-        if !output.status.success() {
-            return Err(GitError::HistoryOutOfReach { complaint: complaint(&output) }.into());
-        }
+        let fetch = self.git.command(&["fetch", "--quiet", "--no-tags", "--unshallow", "--", self.name]);
+        fetch.bytes_or(|complaint| GitError::HistoryOutOfReach { complaint })?;
         Ok(())
     }
 
@@ -61,13 +59,9 @@ impl Remote<'_> {
 
     /// Runs a command that reads from the remote, and returns what it printed.
     fn contact(&self, arguments: &[&str]) -> Result<String> {
-        let output = self.git.command(arguments).output()?;
-        if !output.status.success() {
-            return Err(
-                GitError::Unreachable { remote: without_login(self.name), complaint: complaint(&output) }.into()
-            );
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        let unreachable = |complaint| GitError::Unreachable { remote: without_login(self.name), complaint };
+        let printed = self.git.command(arguments).bytes_or(unreachable)?;
+        Ok(String::from_utf8_lossy(&printed).into_owned())
     }
 
     /// Pushes what `prepare` makes on top of the remote's tip, and starts over whenever that has moved.
