@@ -95,11 +95,11 @@ fn is_placeholder(text: &str) -> bool {
         pattern(&format!("^(?:{})$", forms.join("|")))
     });
     // A generated password has such signs by chance, and then closes no bracket.
-    let is_generated = is_random(text) && !text.contains(['}', ')']);
+    let is_generated = || is_random(text) && !text.contains(['}', ')']);
     is_filled_in(text)
         || is_setting(text)
         || text.contains("://")
-        || (SIGNS.iter().any(|sign| text.contains(sign)) && !is_generated)
+        || (SIGNS.iter().any(|sign| text.contains(sign)) && !is_generated())
         || (FORM.is_match(text) && !is_random(text))
 }
 
