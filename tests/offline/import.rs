@@ -147,7 +147,7 @@ fn a_bundle_that_cannot_be_carried_over_whole_is_refused() {
 #[test]
 fn no_credential_is_written_and_none_is_dropped_in_silence() {
     let values = "{db: {password: hunterhorse}, env: [{name: API_TOKEN, value: hunter2}], ports: {'0': {token: hunter3}}, \
-                  grafana: {adminPassword: admin}}";
+                  notes: {example.com/~a: {token: hunter6}}, grafana: {adminPassword: admin}}";
     let project = upstream(&format!("overrides: {values}"));
     project.replace("recipe.yaml", "https://", "https://bob:hunter4@");
     project.append("recipe.yaml", "configuration: {apiKey: hunter5}\n");

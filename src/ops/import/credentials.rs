@@ -1,5 +1,6 @@
 //! Keeps credentials out of the files that `import` writes, since those go to Git.
 
+use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -31,8 +32,8 @@ pub fn leave_out_of_component(name: &str, spec: &mut Value, report: &mut Report)
 /// A chart's files have no variables to mark a place with.
 pub fn refuse_in_manifests(name: &str, chart_files: &NewFiles, report: &mut Report) {
     for (path, text) in chart_files {
-        let mut content = if path == "values.yaml" { yaml::documents_in(text).into() } else { text.as_str().into() };
-        if !replace_credentials(&mut content, secrets::HIDDEN).is_empty() {
+        let content = if path == "values.yaml" { yaml::documents_in(text).into() } else { text.as_str().into() };
+        if !find_credentials(&content).is_empty() {
             let message = format!("`{path}` of the manifests of `{name}` holds a credential, which would go to Git");
             report.push(Diagnostic::error(message).hint("take it out of a copy of your input, and import that"));
         }
@@ -44,21 +45,24 @@ pub fn hidden_in(mut record: Value) -> Value {
     record
 }
 
+fn find_credentials(value: &Value) -> Vec<Vec<String>> {
+    let mut paths = secrets::find_clear(value, &secrets::distinctive_texts(value), &yaml::documents_in);
+    paths.retain(|path| value.pointer(&pointer_to(path)).is_none_or(|found| found != WELL_KNOWN));
+    paths
+}
+
 /// Returns the path of each.
 fn replace_credentials(value: &mut Value, replacement: &str) -> Vec<String> {
     let mut replaced = Vec::new();
-    for path in secrets::find_clear(value, &secrets::distinctive_texts(value), &yaml::documents_in) {
-        let mut found = &mut *value;
-        for key in &path {
-            found = match key.parse::<usize>() {
-                Ok(index) if found.is_array() => &mut found[index],
-                _ => &mut found[key],
-            };
-        }
-        if *found != WELL_KNOWN {
+    for path in find_credentials(value) {
+        if let Some(found) = value.pointer_mut(&pointer_to(&path)) {
             *found = replacement.into();
-            replaced.push(path.join("."));
         }
+        replaced.push(path.join("."));
     }
     replaced
+}
+
+fn pointer_to(path: &[String]) -> String {
+    PointerBuf::from_tokens(path).to_string()
 }
