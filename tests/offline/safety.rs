@@ -339,15 +339,15 @@ fn a_runaway_input_is_refused_under_a_cap_on_memory() {
     let nested = |open: &str, inner: &str, close: &str, times: usize| open.repeat(times) + inner + &close.repeat(times);
     let doubling = ["{op: copy, from: /data, path: /data/a}, {op: copy, from: /data, path: /data/b}"; 40].join(", ");
     for (template, fields, limit) in [
-        (nested("{{#if name}}", "", "{{/if}}", 4000), String::new(), "limit of 30 levels"),
-        (format!("{{{{#if a}}}}{}{{{{/if}}}}", "{{else if a}}".repeat(4000)), String::new(), "limit of 30 levels"),
-        (format!("{{{{#if {}}}}}{{{{/if}}}}", nested("(not ", "a", ")", 4000)), String::new(), "limit of 30 levels"),
+        (nested("{{#if name}}", "", "{{/if}}", 5000), String::new(), "limit of 30 levels"),
+        (format!("{{{{#if a}}}}{}{{{{/if}}}}", "{{else if a}}".repeat(5000)), String::new(), "limit of 30 levels"),
+        (format!("{{{{#if {}}}}}{{{{/if}}}}", nested("(not ", "a", ")", 5000)), String::new(), "limit of 30 levels"),
         (
-            format!("{{{{#if {}}}}}{{{{/if}}}}", nested("(eq \")\" ", "a", ")", 4000)),
+            format!("{{{{#if {}}}}}{{{{/if}}}}", nested("(eq \")\" ", "a", ")", 5000)),
             String::new(),
             "limit of 30 levels",
         ),
-        (nested(r"\\{{#if name}}", "", "{{/if}}", 4000), String::new(), "limit of 30 levels"),
+        (nested(r"\\{{#if name}}", "", "{{/if}}", 5000), String::new(), "limit of 30 levels"),
         ("{{#if name}}{{/if}}".repeat(20_000), String::new(), "limit of 10000 expressions"),
         (format!("# {} {{{{name}}}}\n", "x".repeat(300)).repeat(6000), String::new(), "limit of 5000 expressions"),
         (nested("&a [", &"1,".repeat(100_000), "]", 90), String::new(), "anchors hold more than the limit"),
