@@ -97,8 +97,9 @@ impl GpuNodes {
         for node in GPU_NODES {
             if runs("discovery-worker", Some(node)) && runs("discovery-master", None) {
                 self.label(node, DISCOVERED);
-                for label in ["present", "deploy.client"].into_iter().filter(|_| has_operator) {
-                    self.label(node, &format!("nvidia.com/gpu.{label}"));
+                if has_operator {
+                    self.label(node, "nvidia.com/gpu.present");
+                    self.label(node, "nvidia.com/gpu.deploy.client");
                 }
             }
             self.offer(node, &|agent| runs(&format!("agent-{agent}"), Some(node)))?;

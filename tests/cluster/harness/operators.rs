@@ -100,7 +100,10 @@ impl Operators {
         }
         for (base, plural, operator, finalizer, ready) in KINDS {
             let is_real = operator == GPU_OPERATOR && self.gpu_operator.is_some();
-            let Some(deployment) = find(operator).filter(|_| !is_real) else { continue };
+            if is_real {
+                continue;
+            }
+            let Some(deployment) = find(operator) else { continue };
             let account = self.api.as_account(
                 text(&deployment["metadata"]["namespace"]),
                 text(&deployment["spec"]["template"]["spec"]["serviceAccountName"]),
