@@ -1,0 +1,3 @@
+apiVersion: v2
+name: leaving
+version: 1.0.0
