@@ -52,6 +52,7 @@ pub use ops::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
 pub use ops::status::{StatusOptions, status};
 
 // Removing from a running cluster.
+pub use ops::removal::guard_check::{GuardCheck, check_guard};
 pub use ops::removal::leftovers::{Leftovers, delete_unused_crds};
 pub use ops::removal::preflight::{Blocker, preflight};
 pub use ops::removal::selection::{Removal, RemovalOptions};

@@ -102,7 +102,7 @@ fn stages_key(transition: Transition, output: &Output, stack: &Stack) -> Digest 
         Vec::from_iter([transition.before, transition.after].map(chart_versions)),
         Vec::from_iter(transition.updates().map(|update| update.name)),
         transition.after.kubernetes.minor(),
-        transition.is_migration(),
+        transition.before.format,
         Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
     ))
 }
@@ -188,7 +188,7 @@ fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeS
     for difference in fields::compare(before, after) {
         let path = ValuePath::from_keys(&Vec::from_iter(difference.path.names()));
         // Format 1 did not record what was allowed.
-        let may_have_been_allowed = transition.is_migration() && difference.before.is_some();
+        let may_have_been_allowed = transition.is_from_format_1() && difference.before.is_some();
         fields.extend(presenter.fields(&difference, is_secret(path) || may_have_been_allowed));
     }
     Some(ObjectChange { fields, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })

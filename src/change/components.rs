@@ -43,7 +43,7 @@ pub fn notes(transition: Transition) -> Vec<Note> {
     }
     for update in transition.updates() {
         notes.extend(chart_notes(update));
-        if !transition.is_migration() {
+        if !transition.is_from_format_1() {
             notes.extend(jobs_that_do_not_run(update));
         }
         for switch in exclusive::switches(update).iter().filter(|switch| switch.is_safe()) {

@@ -13,6 +13,7 @@ use crate::base::json::{items, text};
 use crate::base::paths::join_path;
 use crate::base::words::join;
 use crate::compile::emit::argocd::common::WAVE;
+use crate::compile::emit::argocd::objects::{PRUNE_LAST, SYNC_OPTIONS};
 use crate::inventory::{DIGEST, Output, StageRecord, Text, kind_in_file};
 use crate::kubernetes::apis::{CRD, RBAC};
 use crate::kubernetes::{GroupKind, Object};
@@ -172,7 +173,7 @@ fn comparable(object: &Object) -> Value {
     let mut document = object.to_value();
     // These follow from the plan and from the rest of the object.
     if let Some(Value::Object(annotations)) = document.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| key != WAVE && key != DIGEST);
+        annotations.retain(|key, value| key != WAVE && key != DIGEST && !(key == SYNC_OPTIONS && value == PRUNE_LAST));
         if annotations.is_empty() {
             json_patch::merge(&mut document, &json!({"metadata": {"annotations": null}}));
         }

@@ -38,6 +38,11 @@ impl<'a> Transition<'a> {
         self.before.format < self.after.format
     }
 
+    /// Whether the earlier output has an Application for each stage, and no record of Jobs or allowed secrets.
+    pub fn is_from_format_1(self) -> bool {
+        self.is_migration() && self.before.is_format_1()
+    }
+
     pub fn reversed(self) -> Self {
         Self { before: self.after, after: self.before }
     }

@@ -64,7 +64,7 @@ impl ClusterArgs {
     }
 }
 
-/// Check, without changing anything, whether a removal would strand resources; exit 1 if so
+/// Check, without changing anything, whether a removal would strand resources or could not run its guard; exit 1 if so
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -78,7 +78,23 @@ pub struct PreflightArgs {
 pub fn preflight(PreflightArgs { on }: &PreflightArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let removal = on.removal(workspace, report)?;
     let api = on.access.connect()?;
-    Ok(Status::found_if(!on.is_clear(&api, &removal)?))
+    let is_clear = on.is_clear(&api, &removal)?;
+    let Some(guard) = aicr::check_guard(&api, &removal)? else { return Ok(Status::found_if(!is_clear)) };
+    for problem in &guard.problems {
+        line(format!("blocked: the guard Job could not run: {problem}"));
+    }
+    if !guard.problems.is_empty() {
+        let target = removal.target();
+        line(format!(
+            "  set guardLabels, guardResources, guardTolerations or guardPullSecrets under `{target}` in aicr.yaml"
+        ));
+    } else if guard.unchecked.is_empty() {
+        line("the guard Job would be admitted and scheduled; its image was not pulled");
+    }
+    for subject in &guard.unchecked {
+        line(format!("not checked for the guard Job: {subject}"));
+    }
+    Ok(Status::found_if(!is_clear || !guard.problems.is_empty()))
 }
 
 /// Check, then remove a stack from a live cluster in reverse order

@@ -266,24 +266,19 @@ impl ApiClient {
 
     /// Every item, across pages. `path` may end in a query.
     pub(crate) fn list(&self, path: &str) -> Result<Vec<Value>> {
-        self.pages(path, WHOLE, PAGE_SIZE)
-    }
-
-    /// As [`Self::list`], in one request however many there are.
-    pub(crate) fn list_at_once(&self, path: &str) -> Result<Vec<Value>> {
-        self.pages(path, WHOLE, 0)
+        self.pages(path, WHOLE)
     }
 
     /// As [`Self::list`], with only each item's metadata.
     pub(crate) fn list_metadata(&self, path: &str) -> Result<Vec<Value>> {
-        self.pages(path, METADATA_ONLY, PAGE_SIZE)
+        self.pages(path, METADATA_ONLY)
     }
 
-    fn pages(&self, path: &str, accept: &str, page_size: usize) -> Result<Vec<Value>> {
+    fn pages(&self, path: &str, accept: &str) -> Result<Vec<Value>> {
         let (mut all, mut token, mut restarts) = (Vec::new(), String::new(), 0);
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
-                .append_pair("limit", &page_size.to_string())
+                .append_pair("limit", &PAGE_SIZE.to_string())
                 .append_pair("continue", &token)
                 .finish();
             let separator = if path.contains('?') { '&' } else { '?' };

@@ -213,11 +213,8 @@ pub fn folders_in_listing(listing: &str) -> impl Iterator<Item = &str> {
     listing.lines().filter_map(|line| Some(line.split_once("../")?.1.trim_end_matches('"')))
 }
 
-/// The start of the name of an object that only steers the controller.
+/// The start of the name of each marker in formats 1 and 2, which wrote markers beside a stage's objects.
 pub const MARKER: &str = "aicr-marker-";
-
-/// The start of the name of each of our Jobs that wait.
-pub const WAITER: &str = "aicr-";
 
 /// The kind, in lower case, of the stack's object in a file of this name. Markers and listings have none.
 pub fn kind_in_file(name: &str) -> Option<&str> {

@@ -2,12 +2,14 @@
 
 pub mod encrypted;
 mod files;
+mod guard;
 mod lock;
 mod migrate;
 mod output;
 mod record;
 
 pub use files::*;
+pub use guard::*;
 pub use lock::*;
 pub use output::*;
 pub use record::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::files::{Files, Folder};
 use super::record::INVENTORY_FILE;
-use crate::language::Target;
+use crate::language::{ClusterName, Target};
 
 /// The folder beside the clusters' that holds what they share. No cluster can have this name.
 pub const SHARED: &str = "_shared";
@@ -23,6 +23,17 @@ pub const DIGEST: &str = "aicr.dev/digest";
 
 /// Flux: the Kustomization that watches what no stage waits for, without the cluster's name in front.
 pub const HEALTH: &str = "health";
+
+/// The Application or Kustomization that has our own namespace and admission policies, without the cluster's name.
+pub const SYSTEM: &str = "aicr-system";
+
+/// The namespace of our gates, markers and guard Jobs. Several roots can deploy to one cluster, so each has its own.
+pub fn system_namespace(cluster: &ClusterName) -> String {
+    format!("{cluster}-{SYSTEM}")
+}
+
+/// The start of the name of each guard Job.
+pub const GUARD_JOB: &str = "aicr-remove-";
 
 /// The folder of a target's output, from the project's root.
 pub fn target_folder(out: &str, target: Target) -> String {

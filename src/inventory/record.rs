@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::guard::GuardPod;
 use crate::base::json::is_default;
 use crate::base::yaml;
-use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Scope};
+use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, ObjectId, Scope};
 use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
-pub const INVENTORY_FORMAT: u32 = 2;
+pub const INVENTORY_FORMAT: u32 = 3;
 pub const USUAL_VERSION: &str = "v1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct Inventory {
     /// What the cluster says under `argocd` or `flux`, of the fields that a component can set too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Map<String, Value>,
+    /// How the pods of guard Jobs run. `None` if nothing needs a guard, and in earlier formats.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guard: Option<GuardPod>,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
     /// Components that are gone from the recipe, and that a lagging cluster may still run.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -40,6 +44,10 @@ pub struct Inventory {
     /// Stages that are gone from the plan, and that the output still has to empty or let go of.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retired: Vec<StageOutline>,
+    /// Objects of ours that earlier formats created and that no controller would prune. The output declares them
+    /// again as ordinary objects, so that `--tidy` deletes them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub obsolete: BTreeSet<ObsoleteObject>,
     /// How often `--tidy` has forgotten something. It tells a removal that was tidied from one that was lost.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tidied: u32,
@@ -160,10 +168,17 @@ pub struct ComponentRecord {
 }
 
 impl ComponentRecord {
-    /// Where its markers are, and where the Jobs that wait on its behalf run.
+    /// Its namespace, or `default` if that namespace does not exist.
     pub fn home(&self) -> &str {
         if self.without_namespace { "default" } else { self.namespace.as_str() }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ObsoleteObject {
+    pub component: ComponentName,
+    pub object: ObjectId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -218,10 +233,12 @@ pub struct GuardedKind {
 pub enum Role {
     Namespaces,
     Crds,
+    /// PVCs, and what another component's operator needs in order to finalize a resource of this component.
+    Inputs,
     /// What must be there or have finished before the workloads start.
     Setup,
     Operator,
-    /// Keeps the operator while resources need it, and exclusive kinds apart.
+    /// The admission policies that keep exclusive kinds apart.
     Guard,
     /// The resources of one kind that excludes another, so that the one can go while the other waits.
     Exclusive,
@@ -274,6 +291,9 @@ pub struct StageRecord {
     /// Its resources that keep an operator, as `crd namespace/name`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<String>,
+    /// Whether its objects stay when its Application or Kustomization is deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaned: bool,
 }
 
 impl StageRecord {
@@ -291,6 +311,7 @@ impl StageRecord {
             deployed_by: self.deployed_by().to_owned(),
             resources: self.resources.clone(),
             linked: self.values.is_some(),
+            orphaned: self.orphaned,
             handed_over: false,
         })
     }
@@ -309,6 +330,8 @@ pub struct StageOutline {
     /// Whether it deploys a linked chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub linked: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaned: bool,
     /// Whether another Application takes its objects over, so that its own must not prune them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handed_over: bool,

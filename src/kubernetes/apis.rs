@@ -11,6 +11,8 @@ pub const CRD: &str = "apiextensions.k8s.io/CustomResourceDefinition";
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 
+pub const ADMISSION_API_VERSION: &str = "admissionregistration.k8s.io/v1";
+
 /// The first minor version that serves ValidatingAdmissionPolicy.
 pub const ADMISSION_POLICIES_SINCE: u64 = 30;
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::component::{ComponentSpec, Delivery, Requirement};
 use super::controllers::IN_CLUSTER;
 use super::names::{ClusterName, ComponentName, HazardName};
+use super::scheduling::{Placement, Pools};
 use crate::kubernetes::{KubernetesVersion, Namespace};
 
 pub type Criteria = BTreeMap<String, String>;
@@ -110,51 +111,6 @@ pub(super) fn components_schema(generator: &mut schemars::SchemaGenerator) -> sc
         "additionalProperties": generator.subschema_for::<ComponentSpec>(),
         "items": {"type": "string"},
     })
-}
-
-/// One thing for each of the two kinds of node.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Pools<T: Default> {
-    /// For operators and other control software.
-    pub system: T,
-    /// For agents on GPU nodes.
-    pub gpu: T,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct Placement {
-    pub node_selector: BTreeMap<String, String>,
-    pub tolerations: Vec<Toleration>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Toleration {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub operator: Option<TolerationOperator>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub value: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub effect: Option<TaintEffect>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub toleration_seconds: Option<i64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum TolerationOperator {
-    Equal,
-    Exists,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum TaintEffect {
-    NoSchedule,
-    PreferNoSchedule,
-    NoExecute,
 }
 
 /// With no field set, the controller's own cluster.

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::scheduling::Toleration;
 use crate::base::paths::rest_after;
 use crate::kubernetes::Namespace;
 
@@ -23,10 +24,8 @@ pub struct ArgoCdSettings {
     pub server: String,
     /// Kinds that a stock `argocd-cm` excludes and yours does not, such as `Endpoints`.
     pub includes: Vec<String>,
-    /// The image of the Jobs that wait. It needs `sh` and `kubectl`.
-    pub guard_image: String,
-    /// Secrets for pulling that image, which each component's namespace must have.
-    pub guard_pull_secrets: Vec<String>,
+    #[serde(flatten)]
+    pub guard: GuardSettings,
     #[serde(flatten)]
     pub applications: ApplicationSettings,
 }
@@ -67,7 +66,49 @@ pub fn with_own<T: Clone + Serialize + DeserializeOwned>(of_cluster: &T, own: &M
     serde_json::from_value(merged).unwrap_or_else(|_| of_cluster.clone())
 }
 
-const GUARD_IMAGE: &str = "docker.io/alpine/kubectl:1.34.2";
+/// The settings of the guard Jobs, which exist only while a component is being removed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields, extend("x-layered" = true))]
+pub struct GuardSettings {
+    /// The image of the guard Jobs. It needs `sh` and `kubectl`.
+    #[serde(rename = "guardImage")]
+    pub image: String,
+    /// Secrets for pulling that image. They must be in the namespace `CLUSTER-aicr-system`.
+    #[serde(rename = "guardPullSecrets")]
+    pub pull_secrets: Vec<String>,
+    /// Labels for the guard Jobs and their pods.
+    #[serde(rename = "guardLabels")]
+    #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
+    pub labels: BTreeMap<String, String>,
+    /// Requests and limits that override those of the guard's container.
+    #[serde(rename = "guardResources")]
+    pub resources: ContainerResources,
+    /// Tolerations for the guard's pod, in addition to those of `scheduling.system`.
+    #[serde(rename = "guardTolerations")]
+    pub tolerations: Vec<Toleration>,
+}
+
+/// As in a container's spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(extend("x-layered" = true))]
+pub struct ContainerResources {
+    pub requests: BTreeMap<String, String>,
+    pub limits: BTreeMap<String, String>,
+}
+
+impl Default for GuardSettings {
+    fn default() -> Self {
+        Self {
+            image: "docker.io/alpine/kubectl:1.34.2".into(),
+            pull_secrets: Vec::new(),
+            labels: BTreeMap::new(),
+            resources: ContainerResources::default(),
+            tolerations: Vec::new(),
+        }
+    }
+}
 
 impl Default for ArgoCdSettings {
     fn default() -> Self {
@@ -75,8 +116,7 @@ impl Default for ArgoCdSettings {
             namespace: Namespace::new("argocd"),
             server: IN_CLUSTER.into(),
             includes: Vec::new(),
-            guard_image: GUARD_IMAGE.into(),
-            guard_pull_secrets: Vec::new(),
+            guard: GuardSettings::default(),
             applications: ApplicationSettings::default(),
         }
     }
@@ -94,10 +134,8 @@ pub struct FluxSettings {
     pub secret: Option<String>,
     /// How to reach the repositories of linked charts, by the start of their address after mirrors.
     pub repositories: BTreeMap<String, RepositoryAccess>,
-    /// The image of the Jobs that wait. It needs `sh` and `kubectl`.
-    pub guard_image: String,
-    /// Secrets for pulling that image, which each component's namespace must have.
-    pub guard_pull_secrets: Vec<String>,
+    #[serde(flatten)]
+    pub guard: GuardSettings,
     /// A webhook receiver, for syncing on push.
     pub receiver: Option<Receiver>,
     #[serde(flatten)]
@@ -171,8 +209,7 @@ impl Default for FluxSettings {
             source: None,
             secret: None,
             repositories: BTreeMap::new(),
-            guard_image: GUARD_IMAGE.into(),
-            guard_pull_secrets: Vec::new(),
+            guard: GuardSettings::default(),
             receiver: None,
             kustomizations: KustomizationSettings::default(),
         }

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cluster::{Pools, Toleration};
 use super::component::HookAction;
 use super::names::ValuePath;
+use super::scheduling::{Pools, Toleration};
 use crate::kubernetes::{GroupKind, Pattern, VersionRange};
 
 /// Facts about a chart, found by the chart's name. A component of `files` or `kustomize` alone goes by its own.

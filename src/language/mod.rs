@@ -10,6 +10,7 @@ mod kind;
 mod mirrors;
 mod names;
 mod references;
+mod scheduling;
 mod settings;
 mod shared;
 
@@ -22,5 +23,6 @@ pub use kind::*;
 pub use mirrors::*;
 pub use names::*;
 pub use references::*;
+pub use scheduling::*;
 pub use settings::*;
 pub use shared::*;

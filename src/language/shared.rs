@@ -6,8 +6,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::controllers::{ArgoCdSettings, FluxSettings};
+use super::controllers::{ArgoCdSettings, FluxSettings, GuardSettings};
 use super::mirrors::ImageMirrors;
+use super::settings::Target;
 use crate::base::secrets;
 
 /// Marks a schema in which a `null` that is written out deletes what lower layers have said.
@@ -29,6 +30,13 @@ pub struct SharedSettings {
 }
 
 impl SharedSettings {
+    pub fn guard(&self, target: Target) -> &GuardSettings {
+        match target {
+            Target::ArgoCd => &self.argocd.guard,
+            Target::Flux => &self.flux.guard,
+        }
+    }
+
     /// The variables that surely are credentials. They stay so under any other name.
     pub fn secret_vars(&self) -> BTreeSet<String> {
         secrets::clear_texts(&json!(self.vars))

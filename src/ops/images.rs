@@ -64,11 +64,7 @@ pub fn images(
 
 fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet<(String, Option<ComponentName>)> {
     let stack = &prepared.stack;
-    let guard_image = match target {
-        Target::ArgoCd => &stack.settings.argocd.guard_image,
-        Target::Flux => &stack.settings.flux.guard_image,
-    };
-    let mut images = BTreeSet::from([(in_full(guard_image), None)]);
+    let mut images = BTreeSet::from([(in_full(&stack.settings.guard(target).image), None)]);
     for (stage, planned) in prepared.plan.objects() {
         let Some(name) = &stage.id.component else { continue };
         let found = Locator { project, component: &stack.components[name] }.find(&planned.object);

@@ -71,11 +71,6 @@ impl PlanOutcome {
         self.stage(stage).waits.iter().map(|(id, wait)| format!("{}: {}", self.selector(id), wait.reason)).collect()
     }
 
-    #[track_caller]
-    pub fn essential_in(&self, stage: &str) -> Vec<String> {
-        self.stage(stage).essential.iter().map(|id| self.selector(id)).collect()
-    }
-
     /// As `Kind/name paths`.
     #[track_caller]
     pub fn ignored_in(&self, stage: &str) -> Vec<String> {

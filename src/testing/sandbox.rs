@@ -20,6 +20,7 @@ use crate::compile::emit::emitter::Prepared;
 use crate::compile::load;
 use crate::compile::load::project::SETTINGS_FILE;
 use crate::compile::world::snapshot::Snapshot;
+use crate::inventory::SHARED;
 use crate::language::Target;
 use crate::ops::run::Run;
 use crate::ops::workspace::BuildOptions;
@@ -215,12 +216,17 @@ pub fn home(commit: &str) -> Home {
     Home { snapshot: Snapshot::Commit { id: commit.into(), folder: String::new() }, out: "out".into(), is_apart: false }
 }
 
-/// The clusters' own files, by their paths in the project.
+/// The clusters' files and the shared folders that they use, by their paths in the project.
 fn files_of(compiled: &Compiled) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for (cluster, output) in &compiled.outputs {
         for (path, text) in &output.files {
             files.insert(format!("{}/{cluster}/{path}", compiled.folder), text.whole());
+        }
+        for (name, folder) in &output.shared {
+            for (path, text) in &folder.files {
+                files.insert(format!("{}/{SHARED}/{name}/{path}", compiled.folder), text.whole());
+            }
         }
     }
     files

@@ -45,8 +45,9 @@ fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String
                     .replace(&format!("{cluster}-"), "")
                     .replace(&format!("{cluster}/"), "")
                     .replace(&format!(": {cluster}\n"), "");
-                if seen.insert(sha256(anonymous)) {
-                    for object in parse_all(file) {
+                // Each cluster has a namespace of its own for its gates.
+                if seen.insert(sha256(anonymous)) || path.contains("aicr-system/") {
+                    for object in parse_all(file).into_iter().filter(|each| each["kind"].is_string()) {
                         submit_object(api, &object);
                     }
                 }
@@ -56,12 +57,15 @@ fn submit(api: &Api, project: &Project, target: &str, seen: &mut BTreeSet<String
     seen.len() - before
 }
 
-/// A cluster's stages in wave order, then the controller's own objects.
+/// Our namespace, a cluster's stages in wave order, the gates, and then the controller's own objects.
 fn folders_in_order(cluster: &str, inventory: &Value) -> Vec<String> {
-    let mut folders = Vec::new();
+    let mut folders = vec![format!("{cluster}/applications/aicr-system"), format!("{cluster}/aicr-system")];
     for stage in items(&inventory["stages"]) {
         folders.extend(stage["folder"].as_str().map(|own| format!("{cluster}/{own}")));
         folders.extend(stage["shared"].as_str().map(|shared| format!("_shared/{shared}")));
+    }
+    for (path, _) in inventory["files"].as_object().unwrap() {
+        folders.extend(path.strip_suffix("/aicr-order.yaml").map(|own| format!("{cluster}/{own}")));
     }
     folders.extend(["health", "apps", "bootstrap"].map(|folder| format!("{cluster}/{folder}")));
     folders
@@ -69,9 +73,7 @@ fn folders_in_order(cluster: &str, inventory: &Value) -> Vec<String> {
 
 /// Only what later objects depend on is stored, so that stacks which exclude each other can share a server.
 fn submit_object(api: &Api, object: &Value) {
-    let is_class_of_a_guard =
-        object["kind"] == "PriorityClass" && text(&object["metadata"]["name"]).starts_with("aicr-");
-    if is_class_of_a_guard || ["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])) {
+    if ["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])) {
         api.apply(object);
         return;
     }

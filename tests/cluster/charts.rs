@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::api::has_condition;
+use crate::harness::api::{has_condition, namespace};
 use crate::harness::operators::open_crd;
+use crate::harness::until;
 use crate::harness::world::World;
 use crate::support::{deployment, manifest, text, to_yaml};
 
@@ -23,6 +24,29 @@ macro_rules! on_both_targets {
 /// The CRD of a kind, and the Deployment that serves it.
 pub fn operator(kind: &str) -> String {
     format!("---\n{}{}", to_yaml(&open_crd(kind)), deployment(&format!("{}-operator", kind.to_lowercase()), ""))
+}
+
+/// A fail-closed webhook for some resources of an API group, with a Service in front of the Deployment `backend`.
+pub fn webhook(namespace: &str, backend: &str, group: &str, resources: &str, fields: &str) -> String {
+    let rule =
+        format!("{{apiGroups: [{group}], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [{resources}]}}");
+    let body = format!(
+        "webhooks: [{{name: {namespace}.example.com, admissionReviewVersions: [v1], sideEffects: None, rules: [{rule}], \
+         clientConfig: {{service: {{name: {backend}, namespace: {namespace}}} }}, {fields} }}]"
+    );
+    manifest("v1", "Service", backend, "", &format!("spec: {{selector: {{app: {backend}}}, ports: [{{port: 443}}]}}"))
+        + &manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", namespace, "", &body)
+}
+
+/// Creates the resource `theirs` in the namespace `team`, and returns its path once it has its finalizer.
+pub fn users_resource(world: &World, kind: &str) -> String {
+    let api = &world.api;
+    api.apply(&namespace("team"));
+    let resource =
+        json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "theirs", "namespace": "team"}});
+    let path = api.path_of(&api.apply(&resource)).unwrap();
+    until("the finalizer", || api.get(&path).unwrap()["metadata"]["finalizers"].is_array());
+    path
 }
 
 pub fn agent(name: &str) -> String {

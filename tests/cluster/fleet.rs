@@ -6,7 +6,7 @@ use aicr::Target;
 use serde_json::json;
 
 use crate::charts::*;
-use crate::harness::api::{Event, is_observed, is_rolled_out};
+use crate::harness::api::{Event, has_condition, is_observed, is_rolled_out};
 use crate::harness::operators::SEALED_SECRETS;
 use crate::harness::world::{LAB, Setup, World};
 use crate::harness::{throughout, until};
@@ -14,7 +14,7 @@ use crate::scenarios::tidy;
 use crate::support::{deployment, parse, resource, text, to_yaml};
 
 fn real_world(target: Target) -> World {
-    let world = World::start(Setup::of(target));
+    let world = World::start(Setup::with_real_charts(target));
     assert!(world.is_real(), "this test needs the controller's binaries");
     world
 }
@@ -75,9 +75,10 @@ mod argocd {
             let start = world.deploy("dra", &operator_and_user(&world));
             let (operator, used) =
                 (deployment_path("base", "widget-operator"), resource_path("user", "widgets", "used"));
-            until("the Applications", || world.stage_count() == 4);
+            until("the Applications", || world.stage_count() == 5);
             throughout(12, "nothing syncs by itself", || !api.exists("/api/v1/namespaces/base"));
             world.sync_by_hand("namespaces");
+            world.sync_by_hand("aicr-system");
             world.sync_by_hand("user");
             throughout(12, "the user waits", || !api.exists(&used));
             world.sync_by_hand("base");
@@ -91,11 +92,15 @@ mod argocd {
             until("its finalizer", || api.get(&theirs).unwrap()["metadata"]["finalizers"].is_array());
             let start = world.deploy("dra", &json!({}));
             throughout(25, "nothing goes by itself", || api.exists(&operator) && !api.is_terminating(&used));
-            world.sync_by_hand("base");
-            world.sync_by_hand("user");
+            for application in ["base", "base-removal", "user", "aicr-system"] {
+                world.sync_by_hand(application);
+            }
             until("our resource to go", || !api.exists(&used));
             throughout(15, "the operator stays", || api.exists(&operator));
             api.delete(&theirs).unwrap();
+            until("the guard", || api.list("/apis/batch/v1/jobs").iter().any(|job| has_condition(job, "Complete")));
+            // The first sync may have given up by now.
+            world.sync_by_hand("base");
             until("the operator to go", || !api.exists(&operator));
             assert!(api.deleted(&theirs, start) < api.deleted(&operator, start));
         }
@@ -107,7 +112,7 @@ mod argocd {
             let mut components = operator_and_user(&world);
             components["user"]["argocd"] = json!({"sync": "manual"});
             world.deploy("dra", &components);
-            until("the Applications", || world.stage_count() == 4);
+            until("the Applications", || world.stage_count() == 5);
             world.sync_by_hand("user");
             world.settle();
             let any = json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}], "clusterResourceWhitelist": [{"group": "*", "kind": "*"}]});
@@ -122,7 +127,12 @@ mod argocd {
             assert!(world.stages().iter().all(|each| each["spec"]["project"] == "core"));
 
             world.deploy("dra", &json!({"base": components["base"]}));
-            until("the removal", || world.stages().iter().any(|each| each["metadata"]["finalizers"].is_null()));
+            until("the removal", || {
+                world
+                    .stages()
+                    .iter()
+                    .any(|each| each["metadata"]["name"] == "lab-user" && each["metadata"]["finalizers"].is_null())
+            });
             tidy(&world);
             assert_eq!(world.live_components(), ["base"]);
             assert!(!world.control.exists("/apis/argoproj.io/v1alpha1/namespaces/argocd/appprojects/lab-base"));

@@ -18,14 +18,14 @@ macro_rules! for_target {
             use super::*;
 
             fn world(change: impl FnOnce(&mut Setup)) -> World {
-                let mut setup = Setup::of($target);
+                let mut setup = Setup::with_real_charts($target);
                 change(&mut setup);
                 World::start(setup)
             }
 
             #[test]
             #[ignore = "needs a cluster and the real charts"]
-            fn installs_resyncs_switches_mode_and_uninstalls() {
+            fn installs_resyncs_switches_mode_and_outlives_the_root() {
                 let world = world(|_| ());
                 install(&world, "dra", &both());
                 resync(&world);
@@ -68,6 +68,12 @@ macro_rules! for_target {
             #[ignore = "needs a cluster and the real charts"]
             fn holds_a_removal_for_a_users_resource() {
                 blocked_removal(&world(|_| ()));
+            }
+
+            #[test]
+            #[ignore = "needs a cluster and the real charts"]
+            fn reverting_the_commit_that_added_an_operator_leaves_it_running() {
+                revert_of_an_operator(&world(|_| ()));
             }
 
             #[test]
@@ -171,31 +177,13 @@ macro_rules! for_target {
 for_target!(argocd, Target::ArgoCd);
 for_target!(flux, Target::Flux);
 
-#[test]
-#[ignore = "needs a cluster and the real charts"]
-fn deleting_argocds_root_waits_for_a_users_resource() {
-    let world = World::start(Setup::of(Target::ArgoCd));
-    world.deploy("dra", &json!({"k8s-nim-operator": {}}));
-    world.settle();
-    let service = create_nim_service(&world, "team-a");
-    world.delete_root();
-    until("the guard to name the resource", || world.guard_logs().contains("team-a/llama"));
-    throughout(8, "the operator is kept", || world.api.exists(NIM_OPERATOR));
-    world.api.delete(&service).unwrap();
-    until("every stage to go", || world.stage_count() == 0);
-    assert!(!world.api.exists(&service) && !world.api.exists(NIM_OPERATOR));
-}
-
-#[test]
-#[ignore = "needs a cluster and the real charts"]
-fn reverting_the_commit_that_added_an_operator_leaves_it_running_under_argocd() {
-    let world = World::start(Setup::of(Target::ArgoCd));
+fn revert_of_an_operator(world: &World) {
     world.project.write("recipes/objects.yaml", crate::support::CONFIG_MAP);
     let other = json!({"manifests": ["objects.yaml"]});
     world.deploy("dra", &json!({"other": other}));
     world.deploy("dra", &json!({"other": other, "k8s-nim-operator": {}}));
     world.settle();
-    let service = create_nim_service(&world, "team-a");
+    let service = create_nim_service(world, "team-a");
     world.pause_root(true);
     world.revert();
     world.refresh_children();
@@ -228,7 +216,9 @@ fn tear_down(world: &World) {
     assert!(api.deleted(GPU_CLUSTER, start) < api.deleted(GPU_OPERATOR, start));
     assert_eq!(world.stage_count(), 0);
     assert!(api.list("/apis/apps/v1/deployments").is_empty());
-    assert!(api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_empty());
+    let bindings = api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings");
+    assert!(bindings.iter().all(|each| each["spec"]["matchResources"].to_string().contains("never")), "{bindings:?}");
+    until("our namespace to go", || !api.exists("/api/v1/namespaces/lab-aicr-system"));
 
     let rule = json!({"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeatureRule", "metadata": {"name": "users"}, "spec": {"rules": []}});
     api.apply(&rule);

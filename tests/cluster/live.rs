@@ -74,6 +74,44 @@ fn preflight_finds_what_would_be_stranded() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn preflight_finds_why_the_guard_could_not_run() {
+    let cluster = Kubernetes::bare();
+    let (api, project) = (&cluster.api, project(&cluster));
+    project.aicr("preflight c").ok().says("the namespace c-aicr-system does not exist yet");
+    api.apply(&namespace("c-aicr-system"));
+    project.aicr("preflight c").ok().says("the guard Job would be admitted");
+
+    let node = json!({"taints": [{"key": "infra", "effect": "NoSchedule"}]});
+    let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]);
+    let wants_label = json!([{"expression": "'team' in object.metadata.labels", "message": "it has no team"}]);
+    let admission = "admissionregistration.k8s.io/v1";
+    for (api_version, kind, spec) in [
+        ("v1", "Node", node),
+        (
+            admission,
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": {"resourceRules": rules}, "validations": wants_label}),
+        ),
+        (admission, "ValidatingAdmissionPolicyBinding", json!({"policyName": "one", "validationActions": ["Deny"]})),
+    ] {
+        api.apply(&json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "one"}, "spec": spec}));
+    }
+    project.append("aicr.yaml", "argocd:\n  guardPullSecrets: [mirror]\n");
+    project.compile();
+    until("the policy to be in force", || project.aicr("preflight c").text().contains("it has no team"));
+    project.aicr("preflight c").refused("such as infra on one").says("its pull Secret mirror is not in the namespace");
+    project.aicr("preflight c --component plain").ok();
+
+    api.apply(
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mirror", "namespace": "c-aicr-system"}}),
+    );
+    project.append("aicr.yaml", "  guardLabels: {team: a}\n  guardTolerations: [{key: infra, operator: Exists}]\n");
+    project.compile();
+    project.aicr("preflight c").ok().says("the guard Job would be admitted");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn an_error_is_never_read_as_nothing_there() {
     let cluster = Kubernetes::bare();
     let api = cluster.api.clone();

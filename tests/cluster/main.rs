@@ -11,6 +11,7 @@ mod live;
 mod live_diff;
 mod migration;
 mod never_green;
+mod outages;
 mod scenarios;
 mod scheduling;
 mod schema;
@@ -18,3 +19,4 @@ mod status;
 #[path = "../support/mod.rs"]
 mod support;
 mod updates;
+mod walk;

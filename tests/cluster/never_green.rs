@@ -7,12 +7,12 @@ use aicr::Target;
 use serde_json::{Value, json};
 
 use crate::charts::*;
-use crate::harness::api::{Event, is_rolled_out, namespace};
-use crate::harness::kubelet::{BROKEN, CRASH};
+use crate::harness::api::{Event, is_rolled_out};
+use crate::harness::kubelet::BROKEN;
 use crate::harness::world::{LAB, Setup, World};
 use crate::harness::{throughout, until};
 use crate::scenarios::tidy;
-use crate::support::{deployment, hook, job, manifest, parse, resource, text, weighted};
+use crate::support::{deployment, hook, job, manifest, parse, resource, weighted};
 
 crate::on_both_targets!(installs_and_upgrades, trouble_stays_where_it_is, both_ends_of_an_edge_change_in_order);
 
@@ -77,17 +77,11 @@ fn flows() -> String {
 
 /// An operator with a webhook for its kind, an agent, and a resource of its own.
 fn issuer() -> String {
-    let rule = "{apiGroups: [example.com], apiVersions: [v1], operations: [CREATE], resources: [certs]}";
-    let webhook = format!(
-        "webhooks: [{{name: certs.example.com, admissionReviewVersions: [v1], sideEffects: None, rules: [{rule}], \
-         clientConfig: {{service: {{name: issuer, namespace: issuer}}}}}}]"
-    );
-    let configuration =
-        manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "certs", "", &webhook);
+    let configuration = webhook("issuer", "cert-operator", "example.com", "certs", "");
     operator("Cert") + &configuration + &agent("agent") + &resource("Cert", "own", "")
 }
 
-/// No webhook is called here, so a policy does what one does before it has its certificate. Returns its binding.
+/// A policy does what a webhook does while its pod is ready but has no certificate yet. Returns its binding.
 fn reject_certs(world: &World) -> String {
     let rules =
         "{resourceRules: [{apiGroups: [example.com], apiVersions: [v1], operations: [CREATE], resources: [certs]}]}";
@@ -204,11 +198,7 @@ fn trouble_stays_where_it_is(target: Target) {
     world.settle();
     let when_healthy = ["1", "2", "3"].map(|value| change_third(&world, &components, value));
 
-    api.apply(&namespace("team"));
-    let users = api
-        .path_of(&api.apply(&parse(&resource("Widget", "theirs", "").replace("theirs}", "theirs, namespace: team}"))))
-        .unwrap();
-    until("the finalizer", || api.get(&users).unwrap()["metadata"]["finalizers"].is_array());
+    let users = users_resource(&world, "Widget");
     world.project.chart("sick", &sick.replace("operator:1", BROKEN).replace("size: 1", "size: 2"));
     components.as_object_mut().unwrap().remove("leaving");
     let start = world.deploy("dra", &components);
@@ -241,18 +231,15 @@ fn trouble_stays_where_it_is(target: Target) {
     assert!(!api.exists(&owned), "stranded: what our resource owned");
     assert!([&users, &own, &owned, &widget_operator].map(|path| api.deleted(path, start)).is_sorted());
 
-    // An operator that crashes later has no rollout to time out, and must not keep its own fix out.
-    for pod in api.list("/api/v1/namespaces/sick/pods?labelSelector=app%3Dgadget-operator") {
-        let path = format!("/api/v1/namespaces/sick/pods/{}", text(&pod["metadata"]["name"]));
-        let _ = api.patch(&path, &json!({"metadata": {"annotations": {CRASH: "yes"}}}));
-    }
+    // An operator that crashes later holds back neither its resources nor its own fix.
+    world.crash("gadget-operator:1", true);
     until("the crash", || !is_rolled_out(&api.get(&deployment_path("sick", "gadget-operator")).unwrap()));
     world.project.chart("sick", &sick.replace("size: 1", "size: 3"));
     world.deploy("dra", &components);
-    throughout(15, "the resource waits for its operator", || size() == 2);
-    world.project.chart("sick", &sick.replace("size: 1", "size: 3").replace("operator:1", "operator:2"));
+    until("a change to the resource alone", || size() == 3);
+    world.project.chart("sick", &sick.replace("size: 1", "size: 4").replace("operator:1", "operator:2"));
     world.deploy("dra", &components);
-    until("the fix to get through", || size() == 3);
+    until("the fix to get through", || size() == 4);
     world.settle();
 }
 
@@ -260,7 +247,10 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
     let world = World::start(Setup::of(target));
     let api = &world.api;
     let templates = [
-        ("base", operator("Widget") + &resource("Widget", "own", "size: 1") + &agent("agent")),
+        (
+            "base",
+            operator("Widget") + &resource("Widget", "own", "size: 1") + &agent("agent") + &settings("steps", "one"),
+        ),
         ("user", resource("Widget", "used", "size: 1")),
         ("after", settings("after", "size: 1")),
     ];
@@ -276,6 +266,8 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
     );
     assert!(api.first(&own, start, |event| event.object["status"]["state"] == "ready") < api.created(&after, start));
 
+    // Argo CD's root would replace the Application, and so end the pause.
+    world.pause_root(!world.is_flux());
     world.pause(&format!("{LAB}-base"), true);
     for (name, template) in &templates {
         world.project.chart(name, &template.replace("size: 1", "size: 2").replace("operator:1", "operator:2"));
@@ -285,6 +277,7 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
     let is_new = |object: &Value| [&object["spec"], &object["data"]].iter().any(|part| part.to_string().contains('2'));
     throughout(15, "the dependants wait", || [&used, &after].iter().all(|path| !is_new(&api.get(path).unwrap())));
     world.pause(&format!("{LAB}-base"), false);
+    world.pause_root(false);
     world.settle();
     let base_operator = deployment_path("base", "widget-operator");
     let rolled_out = api.first(&base_operator, start, |event| {
@@ -294,25 +287,21 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
     assert!(rolled_out < changed(&used) && rolled_out < changed(&own) && changed(&own) < changed(&after));
     assert_eq!(world.argocd_errors(start), [].into());
 
-    // Under Argo CD, an operator that needs a Job has its resources in an Application of their own.
-    let uid = api.uid(&own);
+    // A setup stage comes and goes, and takes an object from the operator's stage and gives it back.
+    let mounts = "volumes: [{name: v, configMap: {name: steps}}]";
+    let uids = || [api.uid(&own), api.uid(&settings_path("base", "steps"))];
+    let before = uids();
     let template = world.project.read("recipes/base/templates/all.yaml");
-    for (extra, size) in [(job("certify", "", ""), 3), (String::new(), 4)] {
+    for (extra, size) in [(job("certify", "pre-install,pre-upgrade", mounts), 3), (String::new(), 4)] {
         world.project.chart("base", &(template.replace("size: 2", &format!("size: {size}")) + &extra));
         world.deploy("dra", &components);
         world.settle();
-        assert_eq!((api.uid(&own), api.get(&own).unwrap()["spec"]["size"].take()), (uid.clone(), json!(size)));
+        assert_eq!((uids(), api.get(&own).unwrap()["spec"]["size"].take()), (before.clone(), json!(size)));
     }
     tidy(&world);
-    assert_eq!(api.uid(&own), uid);
+    assert_eq!(uids(), before);
 
-    // Flux gives the deletion of its root no order between components, so there a commit removes them.
-    let start = api.revision();
-    if world.is_flux() {
-        world.deploy("dra", &json!({}));
-    } else {
-        world.delete_root();
-    }
+    let start = world.deploy("dra", &json!({}));
     until("the operator to go", || !api.exists(&base_operator));
     assert!(!api.exists(&used) && !api.exists(&own), "stranded");
     assert!(api.deleted(&used, start) < api.deleted(&base_operator, start));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::harness::api::{Event, has_condition, is_rolled_out, namespace};
 use crate::harness::kubelet::BROKEN;
 use crate::harness::operators::{GPU_OPERATOR, NIM_OPERATOR, OPERAND, TRAINER};
-use crate::harness::world::World;
+use crate::harness::world::{LAB, World};
 use crate::harness::{throughout, until};
 
 pub const GPU_CLUSTER: &str = "/apis/nvidia.com/v1alpha1/gpuclusters/gpu-cluster";
@@ -99,9 +99,7 @@ pub fn resync(world: &World) {
     api.patch("/api/v1/namespaces/gpu-operator", &json!({"metadata": {"labels": {"set-by": "operator"}}})).unwrap();
     world.resync("namespaces");
     world.resync("kubeflow-trainer");
-    if world.is_flux() || world.setup.charts == Delivery::Linked {
-        world.resync("kubeflow-trainer-resources");
-    }
+    world.resync("kubeflow-trainer-resources");
     assert_eq!(api.uid(RUNTIME), uid);
     assert_certificates_kept(world);
     assert_eq!(api.get("/api/v1/namespaces/gpu-operator").unwrap()["metadata"]["labels"]["set-by"], "operator");
@@ -263,19 +261,22 @@ pub fn tidy(world: &World) {
     world.settle();
 }
 
-/// 7. Deleting the root takes everything away in reverse.
+/// 7. Deleting the root deletes our resources, and leaves their operators running. `teardown` then removes those.
 pub fn delete_root(world: &World) {
     let api = &world.api;
-    let (start, has_gpus, has_trainer) = (api.revision(), api.exists(GPU_CLUSTER), api.exists(RUNTIME));
-    assert!(has_gpus || has_trainer);
+    let mut operators = vec![GPU_OPERATOR, TRAINER];
+    operators.retain(|path| api.exists(path));
+    let uids = || Vec::from_iter(operators.iter().map(|path| api.uid(path)));
+    let before = uids();
+    assert!(!before.is_empty());
     world.delete_root();
-    until("every stage to go", || world.stage_count() == 0);
-    if has_gpus {
-        assert_finalized_first(world, start);
-    }
-    if has_trainer {
-        assert!(api.deleted(RUNTIME, start) < api.deleted(TRAINER, start));
-        assert!(api.exists(&crd("trainjobs.trainer.kubeflow.org")));
+    until("our resources to be finalized", || [GPU_CLUSTER, RUNTIME, DRIVER].iter().all(|path| !api.exists(path)));
+    throughout(8, "the operators stay", || uids() == before);
+    if world.is_real() {
+        until("the root to go", || world.stages().iter().all(|each| each["metadata"]["name"] != LAB));
+        world.project.aicr("teardown lab --yes").ok();
+        assert_eq!((world.stage_count(), api.list("/apis/apps/v1/deployments").len()), (0, 0));
+        until("our namespace to go", || !api.exists("/api/v1/namespaces/lab-aicr-system"));
     }
     for collection in ["/api/v1/namespaces", CRDS] {
         let kept = api.list(collection);
@@ -283,8 +284,6 @@ pub fn delete_root(world: &World) {
             kept.iter().filter(|each| each["metadata"]["deletionTimestamp"].is_string()).collect();
         assert!(!kept.is_empty() && terminating.is_empty(), "{collection}: {terminating:?}");
     }
-    assert!(!api.exists(DRIVER));
-    assert!(api.list("/apis/apps/v1/deployments").is_empty());
 }
 
 /// 8. An operator, and then a resource, that never becomes ready does not keep its fix out.

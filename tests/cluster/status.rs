@@ -10,6 +10,7 @@ use crate::harness::api::{Api, namespace};
 use crate::harness::argocd::APPLICATIONS;
 use crate::harness::kubelet::Kubelet;
 use crate::harness::kubernetes::Kubernetes;
+use crate::harness::operators::open_crd;
 use crate::harness::proxy::Proxy;
 use crate::harness::world::{LAB, Setup, World};
 use crate::harness::{Loop, argocd_crds, eventually};
@@ -59,7 +60,12 @@ fn names_each_cause(target: Target, is_remote: bool) {
     world.push();
     let image = ["unready base Deployment/widget-operator in base", "ImagePullBackOff", "widget-operator:broken"];
     let secret = ["unready web Deployment/web in web", r#"secret "login" not found"#];
-    expect(project, flags, &[&image, &secret, &["syncing user", "it waits for base"]]);
+    let gate = if world.is_flux() {
+        "lab-base' is not ready"
+    } else {
+        "its gate is waiting for Deployment/widget-operator in base to be ready"
+    };
+    expect(project, flags, &[&image, &secret, &["syncing user", "it waits for base", gate]]);
     project.aicr(&format!("status {flags} --wait --timeout 3")).refused("gave up").says("s] lab: unready");
 
     world.describe("dra", &describe(&base, &web), &[]).ok();
@@ -109,7 +115,7 @@ fn names_each_cause(target: Target, is_remote: bool) {
 }
 
 fn sees_into_a_linked_chart(target: Target) {
-    let world = World::start(Setup { charts: Delivery::Linked, ..Setup::of(target) });
+    let world = World::start(Setup { charts: Delivery::Linked, ..Setup::with_real_charts(target) });
     assert!(world.is_real(), "this test needs the controller's binaries");
     world.deploy("dra", &json!({"gpu-operator": {"values": {"operator": {"version": "broken"}}}}));
     expect(&world.project, LAB, &[&["unready gpu-operator Deployment/gpu-operator", "ImagePullBackOff"]]);
@@ -211,7 +217,7 @@ fn follows_a_workload_down_to_its_pod() {
     expect(&project, "", &lasting);
     project.aicr("status c").says("DaemonSet/agent in w is ready but for nodes that are down: second").says(", for ");
     assert!(proxy.take_requests().iter().all(|each| each.starts_with("GET ") && !each.contains("/secrets")));
-    for part in ["/apis", "/applications", "/deployments", "/pods", "/events"] {
+    for part in ["/apis", "/applications", "/w/deployments", "/pods", "/events"] {
         proxy.fail(part, 403, usize::MAX);
         project.aicr("status c").exits(3).says("could not verify");
     }
@@ -248,7 +254,12 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     }
     proxy.take_requests();
     project.aicr("status --match ring=r0").ok().says("c01").omits("c02");
-    let for_two = proxy.take_requests().len();
+    let requests = proxy.take_requests();
+    assert!(
+        requests.iter().any(|each| each.contains("/applications?") && each.contains("+in+%28c00%2Cc01%29")),
+        "{requests:?}"
+    );
+    let for_two = requests.len();
     let states = |project: &Project| {
         let all = project.aicr("status --format json").json();
         items(&all["clusters"]).iter().map(|each| text(&each["state"]).to_owned()).collect::<Vec<_>>()
@@ -280,4 +291,67 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     assert_eq!(states(&project)[1..6], ["unready", "failed", "syncing", "stale-bootstrap", "drift"]);
     project.aicr("status --match ring=none").refused("no cluster has");
     project.aicr("status c99").refused("no output for the cluster `c99`");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn names_a_gate_an_old_sync_an_old_controller_and_a_stranded_resource() {
+    let cluster = Kubernetes::bare();
+    let api = &cluster.api;
+    let mut project = Project::of_manifests(&(operator("Widget") + &resource("Widget", "one", "")), "");
+    project.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
+    let commit = |project: &Project| {
+        project.compile();
+        project.commit_all();
+        mark_synced(api, project, "c", &json!([]));
+        project.git("rev-parse HEAD")
+    };
+    hub(api);
+    let first = commit(&project);
+    project.replace("recipes/objects.yaml", "operator:1", "operator:2");
+    let second = commit(&project);
+    let path = format!("{APPLICATIONS}/c-w-resources");
+    let retrying = |revision: &str, message: &str| {
+        let gate = json!({"kind": "ConfigMap", "namespace": "c-aicr-system", "name": "w-resources", "status": "SyncFailed", "message": message});
+        let result =
+            json!({"revision": revision, "source": api.get(&path).unwrap()["spec"]["source"], "resources": [gate]});
+        let state = json!({"phase": "Running", "startedAt": "2020-01-01T00:00:00Z", "finishedAt": "2100-01-01T00:00:00Z", "operation": {}, "syncResult": result});
+        api.patch(&path, &json!({"operation": {"sync": {}}, "status": {"operationState": state}})).unwrap();
+    };
+    let denied = "ValidatingAdmissionPolicy 'c-aicr-system.deployment' with binding 'c-aicr-system.deployment.w.widget-operator' denied request:";
+    retrying(&second, &format!("{denied} waiting for Deployment/widget-operator in w to be ready"));
+    expect(&project, "c", &[&["syncing w", "its gate is waiting for Deployment/widget-operator in w to be ready"]]);
+    retrying(&first, "anything");
+    expect(&project, "c", &[&["old-commit w", &first[..12]]]);
+    retrying(&second, &format!("{denied} failed to configure binding: no params found for policy binding"));
+    let missing = ["syncing w", "waiting for Deployment/widget-operator in w to be created"];
+    expect(&project, "c", &[&missing]);
+    let deployed = |name: &str, namespace: &str| {
+        let mut object = parse(&deployment(name, ""));
+        object["metadata"]["namespace"] = namespace.into();
+        object
+    };
+    api.apply_all(&[namespace("w"), deployed("widget-operator", "w")]);
+    expect(&project, "c", &[&missing, &["failed w", "kubernetes#130887"]]);
+    api.patch(&path, &json!({"operation": null, "status": {"operationState": null}})).unwrap();
+
+    let mut controller = deployed("repo-server", "argocd");
+    for (tag, expected) in
+        [("v3.2.9", &[&["old-controller", "Argo CD 3.2.9", "3.3 or later"][..]][..]), ("v3.3.0", &[])]
+    {
+        controller["spec"]["template"]["spec"]["containers"][0]["image"] =
+            format!("quay.io/argoproj/argocd:{tag}").into();
+        api.apply(&controller);
+        expect(&project, "c", expected);
+    }
+
+    project.components("");
+    commit(&project);
+    expect(&project, "c", &[]);
+    let metadata = json!({"name": "theirs", "namespace": "w", "finalizers": ["example.com/drain"]});
+    api.apply_all(&[
+        open_crd("Widget"),
+        json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}),
+    ]);
+    expect(&project, "c", &[&["stranded w widgets.example.com theirs"]]);
 }

@@ -49,7 +49,7 @@ fn no_input_of_a_cluster_escapes_the_cache() {
         &|| project.write("recipes/plain/two.yaml", &CONFIG_MAP.replace("settings", "two")),
         &|| project.replace("recipes/component.yaml", "gold", "silver"),
         &|| project.write("overlays/all.yaml", "kind: Overlay\ncomponents: {w: {values: {tier: bronze}}}\n"),
-        &|| project.append("aicr.yaml", "timeoutSeconds: 77\n"),
+        &|| project.append("aicr.yaml", "argocd: {labels: {team: a}}\n"),
         &|| project.append("aicr.yaml", "layout: shared\n"),
         &|| project.replace("recipes/c1.yaml", "values/c1.yaml", "values/c0.yaml"),
     ];

@@ -33,7 +33,7 @@ fn an_existing_project_replaces_ours_once_they_are_tidied() {
     assert_eq!(project.yaml("out/argocd/c/bootstrap/root.yaml")["spec"]["project"], "core");
     let used = ["namespaces", "other", "w"].map(|name| application(&project, name)["spec"]["project"].take());
     assert_eq!(used, ["core", "core", "c-w"]);
-    assert_eq!(projects(&project).len(), 3);
+    assert_eq!(projects(&project).len(), 4);
 
     project.commit_all();
     project.aicr("compile --tidy").ok();
@@ -50,7 +50,7 @@ fn a_manual_application_keeps_its_gates_and_the_root_can_delete_nothing_of_it() 
     let policy = application(&project, "w")["spec"]["syncPolicy"].take();
     assert_eq!(
         [&policy["automated"], &policy["retry"]["refresh"], &policy["retry"]["limit"]],
-        [&Value::Null, &Value::Null, &json!(10)]
+        [&Value::Null, &Value::Null, &json!(60)]
     );
     assert_eq!(application(&project, "other"), application(&automated, "other"));
 

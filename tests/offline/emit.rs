@@ -17,8 +17,6 @@ fn stack() -> Project {
 
 #[test]
 fn a_small_stack_for_each_target() {
-    // The script is tested by running it.
-    let script = regex::Regex::new(r"(?s)# Ends once the conditions.*?\n( *- wait\n)").unwrap();
     for target in ["argocd", "flux"] {
         let project = stack();
         project.aicr(&format!("compile --target {target}")).ok();
@@ -28,7 +26,7 @@ fn a_small_stack_for_each_target() {
             .into_iter()
             .filter(|(path, _)| !path.contains("argocd-cm") && path != "inventory.yaml");
         let all: String = files.map(|(path, text)| format!("=== {path}\n{text}")).collect();
-        insta::assert_snapshot!(target, script.replace_all(&all, "SCRIPT\n$1"));
+        insta::assert_snapshot!(target, all);
     }
 }
 
@@ -44,14 +42,14 @@ fn readiness_facts_stay_text_in_lua_in_cel_and_in_a_gate() {
         checks["resource.customizations.health.example.com_Widget"]
             .as_str()
             .unwrap()
-            .contains(r#"status["state"] == "a\034 or true --\010""#)
+            .contains(r#"tostring(status["state"]) == "a\034 or true --\010""#)
     );
     assert!(checks["resource.customizations.health.nvidia.com_GPUCluster"].is_string());
-    let gate = project.read("out/argocd/c/manifests/after/operator/aicr-order.yaml");
-    assert!(gate.contains(" state=a%22+or+true+--%0A\n"), "{gate}");
+    let rule = |prefix: &str| format!(r#"(string({prefix}status.?state.orValue('')) in ["a\" or true --\n"])"#);
+    assert!(project.read("out/argocd/c/applications/aicr-system/aicr-order.yaml").contains(&rule("params.")));
     project.aicr("compile --target flux").ok();
-    let check = project.yaml("out/flux/c/apps/w-ready.stage.yaml")["spec"]["healthCheckExprs"][0]["current"].take();
-    assert_eq!(check, r#"(has(status.state) && status.state in ["a\" or true --\n"])"#);
+    let checks = project.yaml("out/flux/c/apps/w-ready.stage.yaml")["spec"]["healthCheckExprs"].take();
+    assert!(text(&checks[1]["current"]).ends_with(&rule("")), "{checks}");
 }
 
 #[test]
@@ -110,14 +108,14 @@ fn projects_narrow_only_when_tidied() {
         || project.yaml("out/argocd/c/apps/w.project.yaml")["spec"]["destinations"].as_array().unwrap().len();
     project.replace("recipes/objects.yaml", ", namespace: extra", "");
     project.aicr("compile --tidy").ok();
-    assert_eq!(destinations(), 2, "not in the commit that prunes");
+    assert_eq!(destinations(), 3, "not in the commit that prunes");
     project.aicr("compile --check").ok();
     project.aicr("compile --tidy").ok();
-    assert_eq!(destinations(), 1);
+    assert_eq!(destinations(), 2);
 
     project.components("");
     project.aicr("compile --tidy").ok();
-    assert!(project.read("out/argocd/c/manifests/w/aicr-order.yaml").contains("unused widgets.example.com"));
+    assert!(project.read("out/argocd/c/applications/w-removal/aicr-order.yaml").contains("unused widgets.example.com"));
     project.aicr("compile --check").ok();
     project.aicr("compile --tidy").ok();
     assert!(!project.exists("out/argocd/c/apps/w.yaml") && !project.exists("out/argocd/c/apps/w.project.yaml"));
@@ -158,24 +156,6 @@ fn a_managed_argocd_is_reached_under_its_own_address() {
 }
 
 #[test]
-fn a_guards_pod_suits_openshift_and_a_private_registry() {
-    let project = stack();
-    let pod = || {
-        project.aicr("compile --target flux").ok();
-        parse_all(&project.read("out/flux/c/health/guards.yaml")).pop().unwrap()["spec"]["template"]["spec"].take()
-    };
-    assert_eq!(pod()["securityContext"]["runAsUser"], 65534);
-    project.append("recipes/main.yaml", "provides: [security.openshift.io/v1]\n");
-    project.append("aicr.yaml", "flux: {guardImage: example.com/kubectl:1, guardPullSecrets: [mirror]}\n");
-    let pod = pod();
-    assert_eq!(pod["securityContext"].get("runAsUser"), None);
-    assert_eq!(
-        [&pod["imagePullSecrets"][0]["name"], &pod["containers"][0]["image"]],
-        ["mirror", "example.com/kubectl:1"]
-    );
-}
-
-#[test]
 fn flux_reaches_private_repositories_and_names_an_account_everywhere() {
     let project = Project::starter();
     project.append(
@@ -196,18 +176,6 @@ fn flux_reaches_private_repositories_and_names_an_account_everywhere() {
     assert!(
         appliers.clone().count() > 10 && appliers.clone().all(|each| each["spec"]["serviceAccountName"] == "applier")
     );
-}
-
-#[test]
-fn a_components_timeout_bounds_its_own_waits_and_no_others() {
-    let project = stack();
-    project.define("manifests: [objects.yaml], timeoutSeconds: 3600");
-    project.compile();
-    assert_eq!(project.object("Deployment", "operator")["spec"]["progressDeadlineSeconds"], 3600);
-    assert_eq!(project.object("Job", "prepare")["spec"]["activeDeadlineSeconds"], 3600);
-    project.aicr("compile --target flux").ok();
-    let timeout = |stage: &str| project.yaml(&format!("out/flux/c/apps/{stage}.stage.yaml"))["spec"]["timeout"].take();
-    assert_eq!(["w", "health", "namespaces"].map(timeout), ["3600s", "3600s", "600s"]);
 }
 
 #[test]
@@ -241,16 +209,16 @@ fn names_that_would_collide_or_overflow_are_refused() {
 }
 
 #[test]
-fn a_guard_that_is_no_longer_needed_is_emptied_and_then_tidied() {
+fn a_stage_that_is_no_longer_needed_is_emptied_and_then_tidied() {
     let project = stack();
     project.append("aicr.yaml", "target: flux\n");
     project.compile();
-    project.define("manifests: [objects.yaml], retain: ['*']");
+    project.define("manifests: [objects.yaml], omit: [Job]");
     project.aicr("compile --tidy").ok();
-    assert_eq!(project.yaml("out/flux/c/removed/w-guard/kustomization.yaml")["resources"], json!([]));
+    assert_eq!(project.yaml("out/flux/c/removed/w-setup/kustomization.yaml")["resources"], json!([]));
     project.aicr("compile --check").ok();
     project.aicr("compile --tidy").ok();
-    assert!(!project.exists("out/flux/c/apps/w-guard.stage.yaml"));
+    assert!(!project.exists("out/flux/c/apps/w-setup.stage.yaml"));
 }
 
 #[test]

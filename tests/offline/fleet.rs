@@ -57,13 +57,13 @@ fn a_fleet_stores_each_object_once_and_a_change_touches_a_few_files() {
     assert_eq!(shared(&project, "deployment"), 2);
     let identity =
         |path: &str| project.root.join(path).metadata().map(|file| (file.ino(), file.modified().unwrap())).unwrap();
-    let untouched = ["out/argocd/c1/inventory.yaml", "out/argocd/c0/apps/w.yaml"];
+    let untouched = ["out/argocd/c1/inventory.yaml", "out/argocd/c0/apps/namespaces.yaml"];
     let before = untouched.map(identity);
     retag(&project, 0, "two");
     project.aicr("compile --cluster c0").ok();
     let status = project.git("status --porcelain --untracked-files=all out");
     let (of_c0, others): (Vec<_>, Vec<_>) = status.lines().partition(|line| line.contains("/c0/"));
-    assert_eq!([of_c0.len(), others.len()], [2, 3], "{status}");
+    assert_eq!([of_c0.len(), others.len()], [4, 3], "{status}");
     assert!(others.iter().all(|line| line.starts_with("?? out/argocd/_shared/")), "{status}");
     assert_eq!(untouched.map(identity), before);
     assert_eq!(shared(&project, "deployment"), 3);

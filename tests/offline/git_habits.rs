@@ -3,6 +3,9 @@
 use crate::support::git::{clone_of, script, with_origin};
 use crate::support::{CONFIG_MAP, Project, Run, manifest};
 
+/// The files that have a digest of the component `w`.
+const POINTERS: &str =
+    "out/argocd/c/apps/w.yaml\nout/argocd/c/inventory.yaml\nout/argocd/c/manifests/w/aicr-order.yaml";
 const SETTINGS: &str = "out/argocd/c/manifests/w/operator/configmap_w_settings.yaml";
 const SITE: &str = "kind: Overlay\ncomponents: {site: {manifests: [objects.yaml]}}\n";
 
@@ -137,7 +140,7 @@ fn every_kind_of_index_and_clone_works() {
         for (flags, branch) in [("", "main"), ("--branch deploy", "deploy")] {
             clone.aicr(&format!("compile --commit {flags}")).ok();
             let changed = clone.git(&format!("show --format= --name-only {branch}"));
-            assert_eq!(changed, format!("out/argocd/c/inventory.yaml\n{SETTINGS}"), "{options} {step}");
+            assert_eq!(changed, format!("{POINTERS}\n{SETTINGS}"), "{options} {step}");
         }
         assert_eq!(clone.git("status --porcelain"), "", "{options} {step}");
     }

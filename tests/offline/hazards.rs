@@ -155,17 +155,14 @@ fn an_exclusive_kind_that_would_come_before_the_other_goes() {
 
 #[test]
 fn an_operator_is_renamed_once_all_of_it_is_retained() {
-    for (target, guard) in [("argocd", "w.yaml"), ("flux", "w-guard.stage.yaml")] {
+    for target in ["argocd", "flux"] {
         let project = with_operator(target);
         let renamed = "renamed: {namespace: w, manifests: [objects.yaml]}";
         project.components(renamed);
         project.aicr("compile").refused("retain: [\"*\"]");
         project.define("manifests: [objects.yaml], retain: ['*']");
         compile_and_commit(&project);
-        let emptied = project.read(&format!("out/{target}/c/apps/{guard}"));
-        assert!(
-            !emptied.contains("pre-delete") && !project.tree("out").values().any(|text| text.contains("aicr-keep"))
-        );
+        assert!(!project.tree("out").values().any(|text| text.contains("aicr.dev/keeps")));
         project.components(renamed);
         compile_and_commit(&project);
         assert!(!project.tree("out").values().any(|text| text.contains("aicr-remove")));

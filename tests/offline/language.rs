@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONFIG_MAP, Project, parse, parse_all};
+use crate::support::{CONFIG_MAP, Project, parse};
 
 const BASE: &str =
     "kind: Component\nname: w\nmanifests: [objects.yaml]\nvalues: {a: {b: 1, c: 1}, list: [1, 2], from: component}\n";
@@ -108,11 +108,7 @@ fn scheduling_is_set_once_and_reaches_each_chart() {
         spec("NVIDIADriver").contains(r#""tolerations":[{"key":"gpu","operator":"Exists"},{"key":"nvidia.com/gpu","#)
     );
     assert!(spec("ClusterTrainingRuntime").contains(r#""nodeSelector":{"pool":"gpu"}"#));
-    let hold = parse_all(&project.read("out/argocd/h100-eks/manifests/gpu-operator/guard/aicr-order.yaml"));
-    assert_eq!(
-        hold.iter().find(|each| each["kind"] == "Pod").unwrap()["spec"]["nodeSelector"],
-        json!({"pool": "system"})
-    );
+    assert_eq!(project.yaml("out/argocd/h100-eks/inventory.yaml")["guard"]["nodeSelector"], json!({"pool": "system"}));
 }
 
 #[test]
@@ -164,7 +160,7 @@ fn a_changed_catalog_needs_an_explicit_update() {
 
 #[test]
 fn files_of_a_newer_format_are_refused() {
-    for (path, format) in [("aicr.lock", 1), ("out/argocd/h100-eks/inventory.yaml", 2)] {
+    for (path, format) in [("aicr.lock", 1), ("out/argocd/h100-eks/inventory.yaml", 3)] {
         let project = Project::starter();
         project.compile();
         project.replace(path, &format!("format: {format}"), "format: 9\nnovel: true");

@@ -14,6 +14,7 @@ mod language;
 mod linking;
 mod merging;
 mod mistakes;
+mod order;
 mod planning;
 mod properties;
 mod publishing;

@@ -233,7 +233,7 @@ fn what_ci_checks_out_works() {
         project.aicr("-C platform/gpu compile --check").ok();
         project.aicr(&format!("-C platform/gpu compile --commit {CHANGE}")).ok().omits("by hand");
         assert_eq!(project.git("status --porcelain"), "");
-        assert_eq!(project.git("show --format= --name-only --no-renames").lines().count(), 4);
+        assert_eq!(project.git("show --format= --name-only --no-renames").lines().count(), 5);
     }
     detached.aicr("-C platform/gpu compile --push").refused("HEAD is detached");
     detached.git("checkout --quiet origin/main");

@@ -30,7 +30,8 @@ pub fn to_linked(transition: Transition, no_longer_written: &[Placed]) -> Vec<Ha
 
 pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard> {
     let is_lost = |Placed { stage, .. }: &&Placed| match transition.target() {
-        Target::ArgoCd => stage.role != Role::Crds && !is_in_main_application(stage),
+        // The main Application hands its objects over.
+        Target::ArgoCd => false,
         Target::Flux => {
             stage.role != Role::Crds || transition.before.stage(&stage.name).is_some_and(|old| old.values.is_some())
         }
@@ -82,11 +83,6 @@ mod tests {
         project.chart("w", &(widget_operator() + &widget))
     }
 
-    /// Argo CD cannot wait for a StatefulSet in a wave, so the resource has an Application of its own.
-    fn with_resources_apart(project: Sandbox) -> Sandbox {
-        project.chart("w", &(widget_operator().replace("Deployment", "StatefulSet") + &resource("Widget", "one", "")))
-    }
-
     fn project(target: Target) -> Sandbox {
         Sandbox::new().target(target).facts("w", "kinds: {}")
     }
@@ -98,8 +94,8 @@ mod tests {
     #[test]
     fn linking_loses_what_changes_its_owner_and_is_not_retained() {
         let link = |project: Sandbox| project.linked("w", CONTRACT).set("w", "retain: null");
-        rendered(project(Target::ArgoCd), true).assert_safe(link);
-        let hazard = with_resources_apart(project(Target::ArgoCd)).hazard(link);
+        rendered(project(Target::ArgoCd), false).assert_safe(link);
+        let hazard = rendered(project(Target::ArgoCd), true).hazard(link);
         assert_eq!(hazard.name.as_str(), "charts-switch/w@61506c6f");
         assert_eq!(lost(&[hazard]), "Widget/one");
         assert_eq!(lost(&rendered(project(Target::Flux), false).hazards(link)), "Deployment/operator");
@@ -110,9 +106,8 @@ mod tests {
     fn rendering_loses_what_changes_its_owner_but_no_crd() {
         let linked = |target| project(target).linked("w", CONTRACT);
         linked(Target::ArgoCd).assert_safe(|project| rendered(project, true));
-        let hazard = linked(Target::ArgoCd).hazard(with_resources_apart);
-        assert_eq!(hazard.name.as_str(), "charts-switch/w@47ad516a");
-        assert_eq!(lost(&[hazard]), "Widget/one");
+        let switched = rendered(linked(Target::ArgoCd).committed(), true).committed();
+        assert!(switched.world.commits["last"]["out/argocd/c/manifests/w/aicr-handed-over.yaml"].contains("name: one"));
         assert_eq!(lost(&linked(Target::Flux).hazards(|project| rendered(project, false))), "Deployment/operator");
     }
 }

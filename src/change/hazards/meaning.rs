@@ -40,7 +40,7 @@ mod tests {
         let mut project = project.clone().committed();
         for text in project.world.commits.values_mut().flat_map(|files| files.values_mut()) {
             *text =
-                text.replace("\nformat: 2\n", &format!("\nformat: {format}\n")).replace("  digest: ", "  digest: old");
+                text.replace("\nformat: 3\n", &format!("\nformat: {format}\n")).replace("  digest: ", "  digest: old");
             *text = text
                 .replace("kind: ConfigMap\n", "kind: ConfigMap\nold: true\n")
                 .replace("  values:\n", "  values:\n    old: true\n");
@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_change_without_effect_does_not_stop() {
-        let project = released("flux-own")
+        let project = released(1, "flux-own")
             .file("overlays/site.yaml", "kind: Overlay\ncomponents:\n  store:\n    values:\n      unread:\n");
         let review = project.compile_on_last().review;
         assert!(review.hazards.is_empty());

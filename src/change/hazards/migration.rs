@@ -1,4 +1,4 @@
-//! What the commit that brings output to today's format cannot do safely as well.
+//! What the commit that brings output from format 1 to today's cannot do safely as well.
 
 use super::hazard::{Hazard, HazardKind};
 use crate::base::words::count;
@@ -41,7 +41,7 @@ pub fn jobs_that_move(transition: Transition, moved: &[Moved]) -> Option<Hazard>
 }
 
 fn migration(transition: Transition, subject: &str, ids: &[&ObjectId], summary: String) -> Option<Hazard> {
-    if !transition.is_migration() || ids.is_empty() {
+    if !transition.is_from_format_1() || ids.is_empty() {
         return None;
     }
     Some(Hazard::new(HazardKind::Migration, subject, &ids, summary).objects(ids.iter().copied()).details(ids))
@@ -56,9 +56,15 @@ mod tests {
 
     #[test]
     fn the_same_recipes_migrate_without_a_hazard() {
-        for case in ["argocd-own", "argocd-shared", "flux-own", "flux-shared"] {
-            let review = released(case).compile_on_last().review;
-            assert_eq!(review.hazards.len(), 0, "{case}");
+        let cases =
+            ["argocd-own", "argocd-shared", "argocd-own-removing", "flux-own", "flux-shared", "flux-own-removing"];
+        for (format, case) in cases.into_iter().flat_map(|case| [(1, case), (2, case)]) {
+            let review = released(format, case).compile_on_last().review;
+            assert_eq!(
+                Vec::from_iter(review.hazards.iter().map(|each| &each.change.summary)),
+                [""; 0],
+                "{format} {case}"
+            );
             assert!(review.notes.iter().any(|note| note.change.to_string().contains("new format")), "{case}");
         }
     }
@@ -66,7 +72,7 @@ mod tests {
     #[test]
     fn an_object_that_its_old_application_would_leave_behind_and_a_job_that_would_run_again() {
         let hazards = |case, from, to| {
-            let review = edited(released(case), "app", from, to).compile_on_last().review;
+            let review = edited(released(1, case), "app", from, to).compile_on_last().review;
             Vec::from_iter(review.hazards.iter().map(|each| each.change.kind))
         };
         assert_eq!(hazards("argocd-own", "name: used", "name: other"), [HazardKind::Migration]);
@@ -77,7 +83,7 @@ mod tests {
     #[test]
     fn a_job_that_flux_would_create_again_in_a_later_stage() {
         let sooner = weighted(&job("sooner", "post-install", ""), "-1") + "---\napiVersion: autoscaling/v2";
-        let project = edited(released("flux-own"), "app", "---\napiVersion: autoscaling/v2", &sooner);
+        let project = edited(released(1, "flux-own"), "app", "---\napiVersion: autoscaling/v2", &sooner);
         let review = project.compile_on_last().review;
         assert!(review.hazards[0].change.summary.starts_with("1 Job would run again"));
     }

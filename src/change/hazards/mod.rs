@@ -30,6 +30,7 @@ pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<H
     hazards.extend(cluster::new_destination(transition));
     hazards.extend(cluster::new_controller_namespace(transition));
     hazards.extend(pause::changes_before_it_is_manual(transition));
+    hazards.extend(pause::crds_change_before_it_is_suspended(transition));
     for update in transition.updates() {
         hazards.extend(downgrade::downgrade(update));
         hazards.extend(reinstall::reinstall(update));
@@ -40,6 +41,7 @@ pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<H
     }
     for (name, record) in transition.removed_components() {
         hazards.extend(removal::unordered_removal(transition, name, record));
+        hazards.extend(removal::removed_controller(transition, name, record));
         hazards.extend(pause::removed_while_suspended(name, record));
         hazards.extend(moves::renamed_linked_charts(transition, name, record));
     }

@@ -24,15 +24,11 @@ fn is_taken_over(transition: Transition, Moved { from, to }: &Moved) -> bool {
     let old_owner = from.stage.deployed_by();
     let old_owner_stays = transition.after.stages.iter().any(|stage| stage.deployed_by() == old_owner);
     let goes_earlier = (to.stage.role, to.stage.wave) < (from.stage.role, from.stage.wave);
+    // A stage follows the earlier stages, and a stage that is emptied follows them all.
+    let waits = from.stage.role != Role::Exclusive && (goes_earlier || !old_owner_stays);
     match transition.target() {
-        // The Applications of the earlier format never prune again, or only behind a gate.
-        Target::ArgoCd if transition.is_migration() => !old_owner_stays || goes_earlier,
-        Target::ArgoCd => to.stage.former_applications.contains(old_owner),
-        // A stage follows the earlier ones, and one that is emptied follows them all.
-        Target::Flux => {
-            let waits = from.stage.role != Role::Exclusive && (goes_earlier || !old_owner_stays);
-            waits && !flux::objects::is_only_created(&to.object)
-        }
+        Target::ArgoCd => waits || to.stage.former_applications.contains(old_owner),
+        Target::Flux => waits && !flux::objects::is_only_created(&to.object),
     }
 }
 
@@ -92,7 +88,7 @@ mod tests {
 
     use super::*;
     use crate::kubernetes::{GroupKind, ObjectId};
-    use crate::testing::objects::{CONFIG_MAP, job, resource, widget_operator};
+    use crate::testing::objects::{CONFIG_MAP, crd, deployment, job, resource, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
     fn rename(project: Sandbox) -> Sandbox {
@@ -114,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    fn within_a_component_only_flux_has_stages_to_move_between_and_only_a_later_one_loses() {
+    fn within_a_component_only_a_move_to_a_later_stage_loses_and_argocd_can_hand_that_over() {
         let mount = "volumes: [{name: v, configMap: {name: settings}}]";
         let with_job =
             |pod: &str| CONFIG_MAP.to_owned() + &job("j", "pre-install,pre-upgrade", pod) + &widget_operator();
@@ -122,19 +118,22 @@ mod tests {
         let flux = |manifests: &str| Sandbox::of(manifests).target(Target::Flux);
         Sandbox::of(&early).assert_safe(|project| project.manifests("w", &late));
         Sandbox::of(&late).assert_safe(|project| project.manifests("w", &early));
+        let shared = Sandbox::of(&early).settings("layout: shared");
+        assert_eq!(shared.hazard(|project| project.manifests("w", &late)).kind, HazardKind::Move);
         flux(&late).assert_safe(|project| project.manifests("w", &early));
         assert_eq!(flux(&early).hazard(|project| project.manifests("w", &late)).kind, HazardKind::Move);
     }
 
     #[test]
     fn argocd_hands_resources_over_when_they_get_an_application_of_their_own_or_lose_it() {
-        let together = widget_operator() + &resource("Widget", "one", "");
-        let apart = together.replace("Deployment", "StatefulSet");
+        let together = crd("Widget", "") + &resource("Widget", "one", "");
+        let apart = together.clone() + &deployment("operator", "");
         for (from, to, old_folder) in
             [(&together, &apart, "manifests/w"), (&apart, &together, "applications/w-resources")]
         {
-            Sandbox::of(from).assert_safe(|project| project.manifests("w", to));
-            let changed = Sandbox::of(from).committed().manifests("w", to).committed().committed();
+            let project = Sandbox::new().chart("w", from).facts("w", "kinds: {}");
+            project.assert_safe(|project| project.chart("w", to));
+            let changed = project.committed().chart("w", to).committed().committed();
             let stand_ins = &changed.world.commits["last"][&format!("out/argocd/c/{old_folder}/aicr-handed-over.yaml")];
             assert!(stand_ins.contains("name: one") && stand_ins.contains("hook: Skip"), "{stand_ins}");
         }

@@ -2,7 +2,7 @@
 
 use super::hazard::{Hazard, HazardKind};
 use crate::change::transition::Transition;
-use crate::inventory::ComponentRecord;
+use crate::inventory::{ComponentRecord, Role};
 use crate::language::ComponentName;
 
 /// An Application may see a commit before the root has made it manual.
@@ -25,6 +25,21 @@ pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
     hazards
 }
 
+/// The Kustomization of a component's CRDs may see a commit before the root has suspended it.
+pub fn crds_change_before_it_is_suspended(transition: Transition) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for stage in transition.changed_stages().filter(|stage| stage.role == Role::Crds && stage.folder.is_some()) {
+        let Some(name) = stage.component.as_ref().filter(|name| transition.update_of(name).is_some()) else { continue };
+        if transition.after.setting(name, "suspend") == true && transition.before.setting(name, "suspend") != true {
+            let summary =
+                format!("the CRDs of {name} change in the commit that suspends it: Flux may still apply them");
+            let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &stage.digest, summary);
+            hazards.push(hazard.step("set `suspend: true` in a commit of its own, and let the root apply that"));
+        }
+    }
+    hazards
+}
+
 pub fn removed_while_suspended(name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
     if record.settings.get("suspend")? != true {
         return None;
@@ -38,7 +53,7 @@ mod tests {
 
     use super::*;
     use crate::language::Target;
-    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::objects::{CONFIG_MAP, crd};
     use crate::testing::sandbox::Sandbox;
 
     #[test]
@@ -50,6 +65,15 @@ mod tests {
         manual(project.clone()).assert_safe(edited);
         assert_eq!(project.hazard(|project| manual(edited(project))).kind, HazardKind::Pause);
         assert_eq!(project.hazard(|project| manual(project.without("w"))).kind, HazardKind::Pause);
+    }
+
+    #[test]
+    fn a_suspension_cannot_share_a_commit_with_a_change_of_crds() {
+        let project = Sandbox::of(&crd("Widget", "")).target(Target::Flux);
+        let suspended = |project: Sandbox| project.cluster("flux: {suspend: true}");
+        let edited = |project: Sandbox| project.manifests("w", &crd("Widget", "size: {type: string}"));
+        suspended(project.clone()).assert_safe(edited);
+        assert_eq!(project.hazard(|project| suspended(edited(project))).kind, HazardKind::Pause);
     }
 
     #[test]

@@ -31,15 +31,31 @@ pub fn unordered_removal(transition: Transition, name: &ComponentName, record: &
         return None;
     }
     let kinds = join(record.guarded_kinds.iter().map(|guarded| guarded.kind.kind()));
-    let summary = match transition.target() {
-        Target::ArgoCd => format!("the output of {name} is deleted, not emptied: Argo CD would leave it running"),
-        Target::Flux => format!("the output of {name} is deleted, not emptied: resources could stay Terminating"),
-    };
+    let summary = format!("the output of {name} is deleted, not emptied: its operator would be left running");
     let hazard =
         Hazard::new(HazardKind::Removal, name.as_str(), &(&record.guarded_kinds, &record.own_resources), summary)
             .details([format!("kinds that need it: {kinds}")])
             .step("put the output back as the clusters have it, commit, and compile: that writes the removal")
             .step("revert recipes, never output; and use `--tidy` only in a change of its own");
+    Some(hazard)
+}
+
+/// The controller cannot carry out its own removal: the guard would wait for our Applications or Kustomizations.
+pub fn removed_controller(transition: Transition, name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
+    let own_kind = match transition.target() {
+        Target::ArgoCd => "argoproj.io/Application",
+        Target::Flux => "kustomize.toolkit.fluxcd.io/Kustomization",
+    };
+    let is_controller = !transition.after.destination.is_remote()
+        && record.namespace == transition.after.controller
+        && record.guarded_kinds.iter().any(|guarded| guarded.kind.as_str() == own_kind);
+    if !is_controller {
+        return None;
+    }
+    let summary = format!("{name} is the controller that deploys this cluster, so its removal could never finish");
+    let hazard = Hazard::new(HazardKind::Removal, name.as_str(), &own_kind, summary)
+        .step(format!("first commit: change nothing else, and add `retain: [\"*\"]` to {name}"))
+        .step("second commit: remove the component; the controller keeps running, and you can uninstall it by hand");
     Some(hazard)
 }
 
@@ -83,15 +99,25 @@ mod tests {
     }
 
     #[test]
+    fn the_controller_cannot_remove_itself_but_can_be_let_go() {
+        let crd = widget_operator()
+            .replace("example.com}", "argoproj.io}")
+            .replace("group: example.com", "group: argoproj.io");
+        let argocd = Sandbox::of(&crd.replace("Widget", "Application").replace("widgets", "applications"));
+        let own = argocd.clone().set("w", "namespace: argocd");
+        assert!(own.hazard(remove).summary.contains("its removal could never finish"));
+        own.set("w", "retain: ['*']").assert_safe(remove);
+        argocd.assert_safe(remove);
+    }
+
+    #[test]
     fn an_operator_goes_with_its_resources_in_one_commit_under_both_targets() {
         let manifests =
             widget_operator().replace("scope: Cluster", "scope: Namespaced") + &resource("Widget", "one", "");
         for target in Target::ALL {
             let project = Sandbox::of(&manifests).target(target);
             project.assert_safe(remove);
-            project
-                .cluster("kubernetes: '1.29', destination: {name: edge, kubeconfigSecret: edge}")
-                .assert_safe(remove);
+            project.cluster("destination: {name: edge, kubeconfigSecret: edge}").assert_safe(remove);
         }
     }
 

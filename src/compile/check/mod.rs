@@ -118,6 +118,7 @@ mod tests {
 
     use serde_json::json;
 
+    use crate::language::Target;
     use crate::testing::memory::RANDOM;
     use crate::testing::objects::{crd, job, manifest, resource};
     use crate::testing::sandbox::Sandbox;
@@ -145,7 +146,7 @@ mod tests {
         let project = Sandbox::of(&manifest("policy/v1beta1", "PodDisruptionBudget", "b", "", ""));
         project.assert_refused(&["which Kubernetes 1.34 does not serve", "use policy/v1"]);
         for change in ["kubernetes: '1.24'", "provides: [policy/v1beta1]"] {
-            assert!(project.clone().cluster(change).plan().has("PodDisruptionBudget/b"));
+            assert!(project.clone().target(Target::Flux).cluster(change).plan().has("PodDisruptionBudget/b"));
         }
     }
 

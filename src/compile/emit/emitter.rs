@@ -5,21 +5,22 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use super::argocd::packing::Application;
+use super::guard::Guard;
 use super::jobs::JobNames;
 use super::retire;
-use super::waiter::Waiter;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
-use crate::compile::plan::stage::{Planned, Stage, StageId};
+use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::rereading::Rereading;
 use crate::compile::stack::Stack;
 use crate::inventory::{
-    CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, Inventory, Output, SHARED, StageRecord, Text, resource_key,
+    CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, GuardPod, Inventory, Output, SHARED, StageRecord, Text,
+    system_namespace,
 };
-use crate::kubernetes::Object;
 use crate::language::{
     ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, FluxSettings, KustomizationSettings,
     Layout, Settings, Target, with_own,
@@ -44,23 +45,10 @@ pub struct Staged {
     pub folders: BTreeMap<StageId, Arc<Folder>>,
     /// Without the place and the digest of their folders.
     pub records: BTreeMap<StageId, StageRecord>,
+    /// Of each stage's content, together with the earlier stages of its component.
+    pub digests: BTreeMap<StageId, String>,
     /// None under Flux.
     pub applications: Vec<Application>,
-}
-
-/// The stages that Argo CD deploys together.
-pub struct Application {
-    /// Without the cluster's name in front.
-    pub name: String,
-    pub component: Option<ComponentName>,
-    /// In order.
-    pub stages: Vec<StageId>,
-    /// Whether it has Jobs that wait, and so a ClusterRole for them.
-    pub has_waiters: bool,
-    /// Whether one of those holds up its deletion.
-    pub is_guarded: bool,
-    /// A patch that gives its block's marker the digest. It travels in the spec, to change together with the block.
-    pub block_marker: Option<Value>,
 }
 
 /// What emitting depends on besides the plan.
@@ -137,17 +125,22 @@ impl<'a> Emitter<'a> {
         component.map_or(self.settings().timeout_seconds, |component| component.timeout(self.settings()))
     }
 
-    pub fn waiter<'w>(&self, namespace: &'w str, name: String) -> Waiter<'w>
-    where
-        'a: 'w,
-    {
-        Waiter {
-            settings: &self.prepared.stack.settings,
-            target: self.options.target,
-            cluster: self.cluster,
-            namespace,
-            name,
-        }
+    pub fn system_namespace(&self) -> String {
+        system_namespace(self.name())
+    }
+
+    pub fn system_namespace_object(&self) -> Value {
+        let labels = json!({"app.kubernetes.io/managed-by": "aicr", CLUSTER_LABEL: self.name()});
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.system_namespace(), "labels": labels}})
+    }
+
+    fn guard_pod(&self) -> GuardPod {
+        GuardPod::new(self.prepared.stack.settings.guard(self.options.target), &self.prepared.stack.cluster)
+    }
+
+    /// The objects of a removal's guard step. The Job is the last.
+    pub(super) fn guard_objects(&self, guard: &Guard, step: &str) -> [Value; 4] {
+        guard.objects(&self.guard_pod(), &self.system_namespace(), step)
     }
 
     /// Writes a stage's manifests, records the stage, and returns their path from the cluster's folder.
@@ -186,16 +179,14 @@ impl<'a> Emitter<'a> {
 
     /// Takes over removed components and retired stages, once all stages of the plan are recorded.
     pub fn carry_over(&mut self, previous: Option<&Inventory>) {
-        let Some(previous) = previous else { return };
-        retire::carry_over(&mut self.inventory, previous, self.options.is_tidying);
-        let plan = &self.prepared.plan;
-        for record in self.inventory.removed.values_mut() {
-            // A resource that the output keeps counts like a user's: nothing is going to remove it.
-            for (_, Planned { object: Object { id, .. }, .. }) in plan.objects() {
-                if let Some(guarded) = record.guarded_kinds.iter().find(|guarded| guarded.kind == id.kind) {
-                    record.own_resources.remove(&resource_key(&guarded.crd, id.namespace.as_deref(), &id.name));
-                }
-            }
+        if let Some(previous) = previous {
+            retire::carry_over(&mut self.inventory, previous, self.options.is_tidying);
+            retire::forget_resources_that_stay(&mut self.inventory, &self.prepared.plan);
+        }
+        let Inventory { components, removed, retired, .. } = &self.inventory;
+        let has_operators = components.values().chain(removed.values()).any(|record| !record.guarded_kinds.is_empty());
+        if has_operators || retired.iter().any(|stage| !stage.resources.is_empty()) {
+            self.inventory.guard = Some(self.guard_pod());
         }
     }
 

@@ -1,15 +1,17 @@
-//! What a cluster's history means for its Jobs, and the two forms in which a Job is written.
+//! What a cluster's history means for its Jobs, and how a Job is written.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::waiter::ENDLESS;
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Content, Planned, Rerun, Stage, Task};
 use crate::inventory::{ComponentRecord, Inventory, JobRecord};
 use crate::kubernetes::{Object, ObjectId};
 use crate::language::ComponentName;
+
+/// So many attempts that a Job never fails for good.
+pub const ENDLESS: u32 = 1_000_000;
 
 /// The Jobs that this cluster has under another name than the planned one, or not at all.
 pub type JobNames = BTreeMap<ObjectId, Option<String>>;
@@ -85,9 +87,6 @@ fn rename(stage: &mut Stage, from: &ObjectId, to: Option<&ObjectId>) {
     if let (Some(wait), Some(to)) = (stage.waits.remove(from), to) {
         stage.waits.insert(to.clone(), wait);
     }
-    if stage.essential.remove(from) {
-        stage.essential.extend(to.cloned());
-    }
     let Content::Objects(objects) = &mut stage.content else { return };
     let Some(position) = objects.iter().position(|planned| planned.object.id == *from) else { return };
     match to {
@@ -125,15 +124,6 @@ pub fn retrying(job: &Object) -> Object {
     job.with_document(document)
 }
 
-/// A Job that fails after `timeout`, unless it has a deadline of its own.
-pub fn with_deadline(job: &Object, timeout: u32) -> Object {
-    let mut document = job.to_value();
-    if document["spec"].is_object() && document["spec"]["activeDeadlineSeconds"].is_null() {
-        document["spec"]["activeDeadlineSeconds"] = timeout.into();
-    }
-    job.with_document(document)
-}
-
 #[cfg(test)]
 mod tests {
 
@@ -152,8 +142,8 @@ mod tests {
     #[test]
     fn jobs_keep_their_names_from_format_1_until_they_are_due_again() {
         for case in ["argocd-own", "flux-own"] {
-            let before = jobs(&released(case));
-            let migrated = released(case).committed();
+            let before = jobs(&released(1, case));
+            let migrated = released(1, case).committed();
             assert_eq!(jobs(&migrated), before);
             assert_eq!(
                 migrated.clone().committed().world.commits,

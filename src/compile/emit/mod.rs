@@ -3,10 +3,14 @@
 pub mod argocd;
 pub mod emitter;
 pub mod flux;
+mod guard;
 pub mod jobs;
+mod obsolete;
+mod order;
+mod readiness;
 mod record;
+mod removal;
 mod retire;
-mod waiter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,6 +30,7 @@ use record::{component_record, stage_record};
 
 pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expanded]) -> Result<Prepared> {
     if target == Target::ArgoCd {
+        argocd::policies::refuse_old_kubernetes(&stack)?;
         argocd::objects::refuse_excluded_kinds(&stack, &plan)?;
     }
     let mut components = BTreeMap::new();
@@ -39,11 +44,13 @@ pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expand
 fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged {
     let stages = jobs::renamed(&prepared.plan.stages, names);
     let records = stages.iter().map(|stage| (stage.id.clone(), stage_record(&prepared.plan, stage))).collect();
-    let mut staged = Staged { stages, records, folders: BTreeMap::new(), applications: Vec::new() };
+    let mut staged =
+        Staged { stages, records, folders: BTreeMap::new(), digests: BTreeMap::new(), applications: Vec::new() };
     match options.target {
-        Target::ArgoCd => argocd::stage(options.project, prepared, &mut staged),
+        Target::ArgoCd => argocd::stage(&prepared.plan, &mut staged),
         Target::Flux => flux::stage(&mut staged),
     }
+    staged.digests = order::digests(&staged.stages, &staged.folders);
     staged
 }
 
@@ -74,10 +81,12 @@ pub fn emit(
         kubernetes: cluster.kubernetes.clone(),
         destination: cluster.destination.clone(),
         settings: record::cluster_settings(options.target, &prepared.stack),
+        guard: None,
         components,
         removed: BTreeMap::new(),
         stages: Vec::new(),
         retired: Vec::new(),
+        obsolete: BTreeSet::new(),
         tidied: 0,
         files: BTreeMap::new(),
     };

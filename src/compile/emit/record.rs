@@ -42,13 +42,15 @@ pub fn stage_record(plan: &Plan, stage: &Stage) -> StageRecord {
         application: None,
         former_applications: BTreeSet::new(),
         resources: guarded_resources(plan, stage),
+        orphaned: stage.is_orphaned,
     }
 }
 
-/// The resources of a stage that keep any operator.
+/// The resources of a stage that need an operator when they are pruned.
 fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
     let mut resources = BTreeSet::new();
-    for Planned { object, .. } in stage.objects().iter().filter(|planned| apis::is_custom(&planned.object.id.kind)) {
+    let pruned = stage.objects().iter().filter(|planned| planned.policy != Policy::Retained);
+    for Planned { object, .. } in pruned.filter(|planned| apis::is_custom(&planned.object.id.kind)) {
         let mut kinds = plan.operators.guarded_kinds.values().flatten();
         if let Some(guarded) = kinds.find(|guarded| guarded.kind == object.id.kind) {
             resources.insert(resource_key(&guarded.crd, object.id.namespace.as_deref(), &object.id.name));
@@ -60,7 +62,7 @@ fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
 pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
     let Expanded { component, inputs, .. } = expanded;
     let (name, namespace) = (&component.name, component.namespace.as_str());
-    let is_used = |stage: &Stage| namespaces::used_by(stack, &stage.id, &stage.content).contains(&namespace);
+    let is_used = |stage: &Stage| namespaces::used_by(&stage.content).contains(&namespace);
     let has_namespace = stages_of(plan, name).any(is_used)
         || plan.objects().any(|(_, Planned { object, .. })| object.id.is("Namespace") && object.id.name == namespace)
         || namespaces::is_managed_elsewhere(stack, target, namespace);

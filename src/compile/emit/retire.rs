@@ -3,13 +3,12 @@
 //! Deleting an Application or Kustomization would delete its objects in no safe order, so it stays, and
 //! is emptied by an ordinary sync. `--tidy` forgets it in a later commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use crate::compile::plan::Plan;
+use crate::inventory::{INVENTORY_FORMAT, Inventory, Role, StageOutline, StageRecord, resource_key};
+use crate::kubernetes::apis;
+use crate::language::Target;
 
-use super::waiter::{Condition, Waiting};
-use crate::inventory::{ComponentRecord, Inventory, Role, StageOutline, StageRecord};
-use crate::language::{ComponentName, Target};
-
-/// Fills in `removed` and `retired`. Tidying forgets only what an earlier commit took away, never what this one does.
+/// Fills in `removed`, `retired` and `obsolete`. Tidying forgets only what an earlier commit took away, never what this one does.
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
     let mut components = Vec::from_iter(&previous.components);
     let mut stages = Vec::new();
@@ -33,8 +32,16 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
         }
     }
     stages.retain(|stage| must_retire(inventory, stage));
+    for stage in &mut stages {
+        // An early `--tidy` must not delete what a guard is still holding back.
+        stage.orphaned |= inventory.removed.get(&stage.component).is_some_and(|each| !each.guarded_kinds.is_empty());
+    }
     stages.sort_by(|a, b| (&a.component, a.role).cmp(&(&b.component, b.role)));
     inventory.retired = stages;
+    if !is_tidying || previous.format < INVENTORY_FORMAT {
+        let known = previous.obsolete.iter().filter(|each| inventory.component(&each.component).is_some());
+        inventory.obsolete = known.cloned().collect();
+    }
 }
 
 fn must_retire(inventory: &Inventory, stage: &StageOutline) -> bool {
@@ -44,59 +51,23 @@ fn must_retire(inventory: &Inventory, stage: &StageOutline) -> bool {
     !is_in_use && !is_harmless && inventory.component(&stage.component).is_some()
 }
 
-/// Components that go together, with their stages.
-pub struct Leaving<'a> {
-    pub components: &'a BTreeMap<ComponentName, ComponentRecord>,
-    pub stages: &'a [StageOutline],
-}
-
-impl Leaving<'_> {
-    /// The components that need one, and so go before it. Those that need each other cannot, and go together.
-    pub fn dependants_of(&self, name: &ComponentName) -> Vec<&ComponentName> {
-        let needed = self.needed_by(name);
-        let all = self.components.iter();
-        all.filter(|(other, record)| record.needs.contains(name) && !needed.contains(other))
-            .map(|(other, _)| other)
-            .collect()
+/// A resource that the output keeps counts like a user's, because no step of a removal is going to delete it.
+pub fn forget_resources_that_stay(inventory: &mut Inventory, plan: &Plan) {
+    if inventory.retired.is_empty() {
+        return;
     }
-
-    fn needed_by<'n>(&'n self, name: &'n ComponentName) -> BTreeSet<&'n ComponentName> {
-        let mut found = BTreeSet::new();
-        let mut pending = vec![name];
-        while let Some(next) = pending.pop() {
-            for needed in self.components.get(next).into_iter().flat_map(|record| &record.needs) {
-                if found.insert(needed) {
-                    pending.push(needed);
-                }
-            }
-        }
-        found
-    }
-
-    /// Until users have no resource that needs a component's operator. The output's own do not count, nor
-    /// what a resource of those kinds owns, since that owner is either ours or counted itself.
-    pub fn users_resources(&self, name: &ComponentName) -> Waiting {
-        let record = &self.components[name];
-        Waiting {
-            conditions: record.guarded_kinds.iter().map(Condition::unused).collect(),
-            overlooked: record.own_resources.clone(),
-            overlooked_owners: record.guarded_kinds.iter().map(|guarded| guarded.kind.kind().to_owned()).collect(),
+    let records = inventory.components.values().chain(inventory.removed.values());
+    let guarded_kinds: Vec<_> = records.flat_map(|record| &record.guarded_kinds).collect();
+    let mut staying = Vec::new();
+    for id in plan.objects().map(|(_, planned)| &planned.object.id).filter(|id| apis::is_custom(&id.kind)) {
+        if let Some(guarded) = guarded_kinds.iter().find(|guarded| guarded.kind == id.kind) {
+            staying.push(resource_key(&guarded.crd, id.namespace.as_deref(), &id.name));
         }
     }
-
-    /// Until no resource needs a component's operator, but for those that cannot go before it: those of the
-    /// stages for which `goes_with_it` holds, and those of the components that it needs.
-    pub fn all_resources(&self, name: &ComponentName, goes_with_it: impl Fn(&StageOutline) -> bool) -> Waiting {
-        let needed = self.needed_by(name);
-        let is_later = |stage: &&StageOutline| {
-            if stage.component == *name { goes_with_it(stage) } else { needed.contains(&stage.component) }
-        };
-        let later: BTreeSet<_> = self.stages.iter().filter(is_later).flat_map(|stage| &stage.resources).collect();
-        let mut waiting = self.users_resources(name);
-        waiting.overlooked.retain(|resource| later.contains(resource));
-        if waiting.overlooked.is_empty() {
-            waiting.overlooked_owners.clear();
-        }
-        waiting
+    for record in inventory.removed.values_mut() {
+        record.own_resources.retain(|resource| !staying.contains(resource));
+    }
+    for stage in &mut inventory.retired {
+        stage.resources.retain(|resource| !staying.contains(resource));
     }
 }

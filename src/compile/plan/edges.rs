@@ -68,7 +68,7 @@ impl<'a> Rules<'a> {
         let Some(namespaces) = self.contents.get(&StageId::NAMESPACES) else { return };
         let is_created = |name: &&str| namespaces.objects().iter().any(|each| each.object.id.name == *name);
         for (id, content) in self.contents {
-            if let Some(name) = namespaces::used_by(self.stack, id, content).into_iter().find(is_created) {
+            if let Some(name) = namespaces::used_by(content).into_iter().find(is_created) {
                 found.graph.add(id, &StageId::NAMESPACES, format!("it uses the namespace {name}"));
             }
         }
@@ -79,16 +79,17 @@ impl<'a> Rules<'a> {
         if let Some(position) = stages.iter().position(|id| id.role == Role::Guard) {
             let guard = stages.remove(position);
             if let Some(operator) = position.checked_sub(1) {
-                found.graph.add(guard, stages[operator], "it must be removed before the operator".into());
+                found.graph.add(guard, stages[operator], "its policies need the operator's CRDs".into());
             }
             if let Some(next) = stages.get(position) {
-                found.graph.add(next, guard, "it must be removed before the guard".into());
+                found.graph.add(next, guard, "the policies that keep exclusive kinds apart come first".into());
             }
         }
         for pair in stages.windows(2) {
             let (earlier, later) = (pair[0], pair[1]);
             let reason = match (earlier.role, later.role) {
                 (Role::Crds, _) => "it needs its CRDs",
+                (Role::Inputs, _) => "it needs its PVCs, Secrets or roles",
                 (Role::Setup, _) => "its setup comes first",
                 (_, Role::Post) => "its hooks have a higher weight",
                 (Role::Operator, _) => "its resources come after its workloads",
@@ -234,7 +235,9 @@ impl<'a> Rules<'a> {
         let (Some(facts), Some(serving)) = (&injector.facts, self.serving_stage(&injector.name)) else { return };
         for annotation in &facts.injects {
             let asking = self.index.matching(|id, object| {
-                id.component.as_ref() != Some(&injector.name) && object.annotation(annotation).is_some()
+                id.component.as_ref() != Some(&injector.name)
+                    && object.annotation(annotation).is_some()
+                    && !self.comes_before_pod_network(id)
             });
             for each in asking {
                 let reason = format!("{} asks for {annotation}", self.index.objects[each].id.selector());
@@ -243,6 +246,11 @@ impl<'a> Rules<'a> {
                 found.waits.add(serving, workloads, &format!("it may answer {annotation}"));
             }
         }
+    }
+
+    /// Whether a stage has a CNI plugin, or is an earlier stage of that plugin's component.
+    fn comes_before_pod_network(&self, stage: &StageId) -> bool {
+        self.index.cni_stages().iter().any(|cni| cni.component == stage.component && stage <= cni)
     }
 
     fn a_component_follows_the_workloads_of_its_dependencies(&self, component: &Component, found: &mut Inferred) {
@@ -356,12 +364,7 @@ mod tests {
                 .plan();
         assert_eq!(plan.edges_of("w-setup"), ["w-crds: it needs its CRDs"]);
         assert_eq!(plan.edges_of("w"), ["w-setup: its setup comes first"]);
-        assert_eq!(plan.edges_of("w-guard"), ["w: it must be removed before the operator"]);
-        let edges = [
-            "w-crds: its Widget needs its CRD",
-            "w: its resources come after its workloads",
-            "w-guard: it must be removed before the guard",
-        ];
+        let edges = ["w-crds: its Widget needs its CRD", "w: its resources come after its workloads"];
         assert_eq!(plan.edges_of("w-resources"), edges);
     }
 
@@ -380,6 +383,9 @@ mod tests {
         let cases = [
             (webhook("example.com", "widgets", "Fail"), true),
             (webhook("example.com", "*", "Fail"), true),
+            (webhook("example.com", "*/*", "Fail"), true),
+            (webhook("example.com", "widgets/*", "Fail"), true),
+            (webhook("example.com", "*/status", "Fail"), false),
             (webhook("example.com", "widgets", "Ignore"), false),
             (webhook("example.com", "gadgets", "Fail"), false),
             (webhook("other.com", "widgets", "Fail"), false),
@@ -434,7 +440,7 @@ mod tests {
         let project =
             stack(&[("a", &widget_operator()), ("b", &(deployment("b", "") + &resource("Widget", "monitor", "")))]);
         let plan = project.set("a", "dependsOn: [b]").plan();
-        assert_eq!(plan.stages(), ["a-crds", "b", "a", "a-guard", "b-resources"]);
+        assert_eq!(plan.stages(), ["a-crds", "b", "a", "b-resources"]);
         assert_eq!(plan.waits_of("b"), ["Deployment/b: a lists b under dependsOn"]);
     }
 

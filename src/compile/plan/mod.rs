@@ -1,18 +1,20 @@
 //! Sorts a stack's objects into stages and orders them, giving a [`Plan`].
 //! Both emitters translate this one plan; neither decides an order or a policy.
 
-pub mod admission;
 pub mod decision;
 mod edges;
+mod exclusions;
 mod graph;
-mod guards;
 mod hook_table;
 mod hooks;
 mod ignored;
+mod inputs;
 mod member;
 mod missing_api;
 pub mod namespaces;
+mod network;
 pub mod operators;
+mod orphans;
 mod owners;
 mod roles;
 mod servers;
@@ -38,6 +40,7 @@ use stage::{Content, Contents, Planned, Stage, StageId};
 use waits::Waiting;
 
 pub struct Plan {
+    pub target: Target,
     /// In wave order.
     pub stages: Vec<Stage>,
     pub operators: Operators,
@@ -76,27 +79,38 @@ pub fn plan(
     for member in members {
         staging::assign_stages(project, &operators, member, &mut contents, &mut decisions);
     }
-    guards::add_guards(stack, &operators, &mut contents, report);
+    inputs::move_what_finalizers_need(&operators, &mut contents);
+    exclusions::add_policies(stack, &operators, &mut contents, report);
     namespaces::add_stage(stack, target, declared_namespaces, &mut contents, &mut decisions, report);
 
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
     report.checkpoint()?;
-    let mut stages = order(project, stack, &operators, contents)?;
+    let mut stages = order(project, target, stack, &operators, contents)?;
     ignored::find(expanded, &mut stages, report);
     report.checkpoint()?;
     decisions.sort_by(|a, b| a.component.cmp(&b.component));
-    Ok(Plan { stages, operators, decisions })
+    Ok(Plan { target, stages, operators, decisions })
 }
 
 /// The stages with their edges and waits, earliest first.
-fn order(project: &Project, stack: &Stack, operators: &Operators, mut contents: Contents) -> Result<Vec<Stage>> {
+fn order(
+    project: &Project,
+    target: Target,
+    stack: &Stack,
+    operators: &Operators,
+    mut contents: Contents,
+) -> Result<Vec<Stage>> {
     let (index, inferred) = loop {
         let index = Index::new(&contents);
         let inferred = Rules { project, stack, operators, contents: &contents, index: &index }.infer();
-        match inferred.misplaced() {
-            Some((stage, kind)) => staging::postpone(&mut contents, stage, kind),
-            None => break (index, inferred),
+        if let Some((stage, kind)) = inferred.misplaced() {
+            staging::postpone(&mut contents, stage, kind);
+            continue;
         }
+        if target == Target::ArgoCd && inputs::move_pvcs_out_of_gated_stages(&inferred.graph, &mut contents) {
+            continue;
+        }
+        break (index, inferred);
     };
     let graph = &inferred.graph;
     for ready in graph.followers().filter(|id| id.role == Role::Ready) {
@@ -105,13 +119,13 @@ fn order(project: &Project, stack: &Stack, operators: &Operators, mut contents: 
     let waves = graph.waves(stack, &contents)?;
     let waiting = Waiting { operators, contents: &contents, index: &index, graph };
     let granted = waiting.grant(inferred.waits);
-    let found: Vec<_> =
-        contents.keys().map(|id| (waiting.waits_of(id, &granted), waiting.essential_in(id, &granted))).collect();
+    let all_waits: Vec<_> = contents.keys().map(|id| waiting.waits_of(id, &granted)).collect();
+    let orphaned = orphans::orphaned_stages(target, operators, graph, &contents);
 
     let mut stages = Vec::new();
-    for ((id, content), (waits, essential)) in contents.into_iter().zip(found) {
-        let (wave, after) = (waves[&id], graph.edges_of(&id));
-        stages.push(Stage { id, wave, after, waits, essential, ignored: Vec::new(), content });
+    for ((id, content), waits) in contents.into_iter().zip(all_waits) {
+        let (wave, after, is_orphaned) = (waves[&id], graph.edges_of(&id), orphaned.contains(&id));
+        stages.push(Stage { id, wave, after, waits, is_orphaned, ignored: Vec::new(), content });
     }
     stages.sort_by_key(|stage| stage.wave);
     Ok(stages)

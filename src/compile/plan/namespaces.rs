@@ -11,7 +11,7 @@ use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
 use crate::compile::stack::Stack;
-use crate::inventory::Role;
+use crate::inventory::system_namespace;
 use crate::kubernetes::{Namespace, Object};
 use crate::language::{ComponentName, Target};
 
@@ -47,8 +47,8 @@ pub fn add_stage(
     refuse_disagreements(stack, &declared, report);
 
     let mut namespaces = merge_copies(declared);
-    for (id, content) in contents.iter() {
-        for name in used_by(stack, id, content) {
+    for content in contents.values() {
+        for name in used_by(content) {
             if !is_managed_elsewhere(stack, target, name) {
                 namespaces.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
             }
@@ -60,16 +60,12 @@ pub fn add_stage(
     }
 }
 
-/// The namespaces that a stage writes to. A guard's Job runs in its component's.
-pub fn used_by<'a>(stack: &'a Stack, id: &StageId, content: &'a Content) -> Vec<&'a str> {
-    let mut names: Vec<_> = match content {
+/// The namespaces that a stage writes to.
+pub fn used_by(content: &Content) -> Vec<&str> {
+    match content {
         Content::Objects(objects) => objects.iter().filter_map(|each| each.object.id.namespace.as_deref()).collect(),
         Content::Block(block) => block.namespaces.iter().map(Namespace::as_str).collect(),
-    };
-    if let (Role::Guard, Some(component)) = (id.role, &id.component) {
-        names.push(stack.components[component].namespace.as_str());
     }
-    names
 }
 
 pub fn is_managed_elsewhere(stack: &Stack, target: Target, name: &str) -> bool {
@@ -79,7 +75,11 @@ pub fn is_managed_elsewhere(stack: &Stack, target: Target, name: &str) -> bool {
     };
     let runs_controller = of_controller.as_str() == name && !stack.cluster.destination.is_remote();
     let is_listed = stack.cluster.existing_namespaces.iter().any(|each| each.as_str() == name);
-    runs_controller || is_listed || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
+    let is_ours = name == system_namespace(&stack.cluster.name);
+    runs_controller
+        || is_listed
+        || is_ours
+        || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
 }
 
 fn namespace(metadata: Value) -> Object {
@@ -169,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn a_block_with_workloads_and_a_guard_need_their_namespaces() {
+    fn only_a_namespace_that_an_object_or_a_linked_chart_uses_is_written() {
         let linked = |workloads| {
             Sandbox::new()
                 .linked("w", &format!("workloads: {workloads}, namespaces: [known]"))
@@ -178,7 +178,7 @@ mod tests {
         assert_eq!(namespaces_of(&linked(true)), ["extra", "known", "w"]);
         assert_eq!(namespaces_of(&linked(false)), [""; 0]);
         let elsewhere = widget_operator().replace("{name: operator}", "{name: operator, namespace: other}");
-        assert_eq!(namespaces_of(&Sandbox::of(&elsewhere)), ["other", "w"]);
+        assert_eq!(namespaces_of(&Sandbox::of(&elsewhere)), ["other"]);
     }
 
     #[test]

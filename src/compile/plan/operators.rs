@@ -89,6 +89,16 @@ impl Operators {
         self.definitions.get(kind).is_some_and(|definition| definition.operators.contains(component))
     }
 
+    /// Whether a component's workloads serve any custom kind.
+    pub fn is_operator(&self, component: &ComponentName) -> bool {
+        self.definitions.values().any(|definition| definition.operators.contains(component))
+    }
+
+    /// Whether a resource of this kind may need its operator in order to be deleted.
+    pub fn is_guarded(&self, kind: &GroupKind) -> bool {
+        self.guarded_kinds.values().flatten().any(|guarded| guarded.kind == *kind)
+    }
+
     /// Whether a webhook of the stack may reject a kind for a while, even after its pod is ready.
     pub fn is_admitted(&self, kind: &GroupKind) -> bool {
         self.definitions.get(kind).is_some_and(|definition| !definition.admitters.is_empty())

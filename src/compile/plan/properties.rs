@@ -157,5 +157,5 @@ fn the_model_sticks_on_a_wait_for_a_workload_that_needs_a_later_stage() {
     let mut needs = Needs::new();
     let plan = project(&[idle], &mut needs).plan();
     needs.insert("Deployment/operator0".into(), vec!["K0Secret/own".into()]);
-    assert_eq!(stuck_stages(&plan.prepared.plan.stages, &needs), ["c0-guard", "c0-resources"]);
+    assert_eq!(stuck_stages(&plan.prepared.plan.stages, &needs), ["c0-resources"]);
 }

@@ -6,22 +6,24 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::stage::{Contents, StageId};
-use super::{roles, usage};
+use super::{network, roles, usage};
 use crate::base::json::{entries, items, text};
 use crate::inventory::Role;
 use crate::kubernetes::{Crd, Object};
 
 /// Every written object of a stack, with its stage. Objects are given by their index here.
+#[derive(Default)]
 pub struct Index {
     pub objects: Vec<Object>,
     pub stages: Vec<StageId>,
     /// What each object refers to, once that has been asked.
     references: Vec<OnceCell<BTreeSet<usize>>>,
+    cni_stages: OnceCell<BTreeSet<StageId>>,
 }
 
 impl Index {
     pub fn new(contents: &Contents) -> Self {
-        let mut index = Self { objects: Vec::new(), stages: Vec::new(), references: Vec::new() };
+        let mut index = Self::default();
         for (id, content) in contents {
             for planned in content.objects() {
                 index.objects.push(planned.object.clone());
@@ -36,6 +38,14 @@ impl Index {
         (0..self.objects.len()).filter(|each| is_wanted(&self.stages[*each], &self.objects[*each])).collect()
     }
 
+    /// The stages that may bring the pod network.
+    pub fn cni_stages(&self) -> &BTreeSet<StageId> {
+        self.cni_stages.get_or_init(|| {
+            let plugins = self.matching(|_, object| network::may_be_cni(object));
+            plugins.into_iter().map(|plugin| self.stages[plugin].clone()).collect()
+        })
+    }
+
     fn referred_to_by(&self, object: usize) -> &BTreeSet<usize> {
         self.references[object].get_or_init(|| usage::needed_by(&self.objects, object))
     }
@@ -45,7 +55,7 @@ impl Index {
     }
 
     /// The workloads of a stage, of any sort, whose roles let them change resources of a kind.
-    pub fn writers_of(&self, stage: &StageId, crd: &Crd) -> Vec<usize> {
+    fn writers_of(&self, stage: &StageId, crd: &Crd) -> Vec<usize> {
         let mut workloads = self.matching(|id, object| id == stage && object.pod_spec().is_some() && !object.is_task());
         workloads
             .retain(|each| self.has_role(*each, |role| roles::may_reconcile(role, crd) || roles::may_write(role, crd)));
@@ -159,11 +169,17 @@ fn narrowed(all: Vec<usize>, passes: impl Fn(&usize) -> bool) -> Vec<usize> {
 pub fn admitting<'a>(configuration: &'a Object, crd: &'a Crd) -> impl Iterator<Item = &'a Value> {
     let lists_kind = |rule: &Value| {
         items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
-            && items(&rule["resources"]).iter().any(|resource| *resource == crd.plural || resource == "*")
+            && items(&rule["resources"]).iter().any(|resource| matches_resource(text(resource), &crd.plural))
     };
     let webhooks = configuration.webhooks().iter();
     webhooks
         .filter(move |webhook| webhook["failurePolicy"] != "Ignore" && items(&webhook["rules"]).iter().any(lists_kind))
+}
+
+/// Whether an entry of a webhook's `resources` covers a resource itself. A subresource of `*` includes the resource.
+fn matches_resource(pattern: &str, plural: &str) -> bool {
+    let resource = pattern.strip_suffix("/*").unwrap_or(pattern);
+    resource == plural || resource == "*"
 }
 
 /// The domains of the devices that a workload asks for, such as `example.com` for `example.com/gpu`.

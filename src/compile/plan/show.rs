@@ -12,17 +12,15 @@ use crate::base::words::{count, join};
 use crate::compile::sources::block::Block;
 use crate::inventory::Role;
 use crate::kubernetes::apis::{self, CRD};
-use crate::language::ClusterName;
+use crate::language::{ClusterName, Target};
 
-fn summary(plan: &Plan, stage: &Stage) -> String {
+fn summary(stage: &Stage) -> String {
     const MOST_NAMED: usize = 3;
     if let Some(block) = stage.content.block() {
         return block.description.clone();
     }
-    if let (Role::Guard, Some(component)) = (stage.id.role, &stage.id.component)
-        && let Some(guarded) = plan.operators.guarded_kinds.get(component)
-    {
-        return format!("keeps the operator for {}", join(guarded.iter().map(|each| each.kind.kind())));
+    if stage.id.role == Role::Guard {
+        return "admission policies that keep exclusive kinds apart".into();
     }
     if stage.id.role == Role::Ready {
         return "only waits".into();
@@ -51,6 +49,35 @@ fn waits(plan: &Plan, stage: &Stage) -> Vec<(String, String)> {
     waits
 }
 
+/// Whether the controller deletes an object that leaves the stage.
+fn prunes(stage: &Stage) -> bool {
+    !matches!(stage.id.role, Role::Namespaces | Role::Crds | Role::Ready)
+}
+
+/// Whether deleting the stage's Application or Kustomization deletes its objects.
+fn cascades(stage: &Stage) -> bool {
+    prunes(stage) && !stage.is_orphaned
+}
+
+/// A stage's prune and finalizer policy, in the words of the plan's controller.
+fn policy(plan: &Plan, stage: &Stage) -> &'static str {
+    match plan.target {
+        _ if !prunes(stage) => "never pruned or deleted",
+        Target::ArgoCd if cascades(stage) => "prune, with a finalizer: deleting the Application deletes these objects",
+        Target::ArgoCd => "prune, no finalizer: deleting the Application leaves these objects",
+        Target::Flux if cascades(stage) => {
+            "prune, WaitForTermination: deleting the Kustomization deletes these objects"
+        }
+        Target::Flux => "prune, Orphan: deleting the Kustomization leaves these objects",
+    }
+}
+
+/// The kinds whose resources must be gone before a removal prunes this stage.
+fn guarded_kinds<'a>(plan: &'a Plan, stage: &Stage) -> Vec<&'a str> {
+    let (Role::Operator, Some(component)) = (stage.id.role, &stage.id.component) else { return Vec::new() };
+    plan.operators.guarded_kinds.get(component).into_iter().flatten().map(|each| each.kind.kind()).collect()
+}
+
 /// The edges that no longer path implies.
 fn direct<'a>(plan: &'a Plan, stage: &'a Stage) -> impl Iterator<Item = &'a StageId> {
     fn reaches(plan: &Plan, from: &StageId, to: &StageId) -> bool {
@@ -66,7 +93,7 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
     for wave in waves {
         let _ = writeln!(out, "\nwave {}", wave[0].wave);
         for stage in wave {
-            let _ = writeln!(out, "  {}: {}", stage.id, summary(plan, stage));
+            let _ = writeln!(out, "  {}: {}", stage.id, summary(stage));
             for (earlier, reason) in &stage.after {
                 let _ = writeln!(out, "    after {earlier}: {reason}");
             }
@@ -76,6 +103,12 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
             for each in &stage.ignored {
                 let name = each.name.as_deref().unwrap_or("*");
                 let _ = writeln!(out, "    leaves alone {} of {}/{name}", join(&each.paths), each.kind);
+            }
+            if stage.id.role != Role::Ready {
+                let _ = writeln!(out, "    policy: {}", policy(plan, stage));
+            }
+            if let kinds @ [_, ..] = &guarded_kinds(plan, stage)[..] {
+                let _ = writeln!(out, "    on removal, keeps the operator until these are gone: {}", join(kinds));
             }
         }
     }
@@ -104,7 +137,10 @@ pub fn json(cluster: &ClusterName, plan: &Plan) -> Value {
             "component": stage.id.component,
             "role": stage.id.role,
             "wave": stage.wave,
-            "summary": summary(plan, stage),
+            "summary": summary(stage),
+            "prune": prunes(stage),
+            "finalizer": cascades(stage),
+            "guardedKinds": guarded_kinds(plan, stage),
             "after": stage.after.iter().map(edge).collect::<Value>(),
             "waits": stage.waits.iter().map(|(id, wait)| json!({"object": id, "reason": wait.reason})).collect::<Value>(),
             "objects": stage.objects().iter().map(|planned| json!(planned.object.id)).collect::<Value>(),

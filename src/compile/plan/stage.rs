@@ -1,6 +1,6 @@
 //! Stages: the units that a controller deploys and waits for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::compile::sources::block::Block;
@@ -60,8 +60,8 @@ pub struct Stage {
     pub after: BTreeMap<StageId, String>,
     /// What must be ready for it to be done. A block is also done only once its own workloads are ready.
     pub waits: Waits,
-    /// Its objects that an operator cannot, or perhaps cannot, do without.
-    pub essential: BTreeSet<ObjectId>,
+    /// Whether its objects stay when its Application or Kustomization is deleted.
+    pub is_orphaned: bool,
     pub ignored: Vec<IgnoredFields>,
     pub content: Content,
 }

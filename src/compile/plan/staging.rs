@@ -4,7 +4,7 @@ use super::decision::Decision;
 use super::member::{Kept, Member, Phase};
 use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId};
-use super::{roles, usage};
+use super::{network, roles, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
 use crate::inventory::Role;
@@ -30,6 +30,7 @@ pub fn assign_stages(
         component,
         has_block,
         has_workloads: has_block || member.has_workloads(),
+        has_cni: member.objects.iter().any(|kept| network::may_be_cni(&kept.object)),
         may_create_crds: member.objects.iter().any(|kept| roles::may_create_crds(&kept.object)),
     };
     let stages: Vec<_> = member.objects.iter().map(|kept| rules.stage_with_its_file(kept, &member.objects)).collect();
@@ -69,6 +70,7 @@ struct Rules<'a> {
     component: &'a Component,
     has_block: bool,
     has_workloads: bool,
+    has_cni: bool,
     may_create_crds: bool,
 }
 
@@ -101,7 +103,7 @@ impl Rules<'_> {
                 stage(Role::Resources, 0)
             };
         }
-        // If it were rejected beside a workload that needs it, Argo CD would wait for that one and never try again.
+        // If it were rejected beside a workload that needs it, Argo CD would wait for the workload and never retry.
         if is_custom && !is_own_resource && self.operators.is_admitted(&object.id.kind) {
             return stage(Role::Setup, 0);
         }
@@ -130,7 +132,8 @@ impl Rules<'_> {
 
     /// Whether the component's workloads may need resources of this kind in order to start.
     fn workloads_may_need(&self, kind: &GroupKind) -> bool {
-        if !self.has_workloads {
+        // Another operator needs the pod network, so a CNI plugin cannot wait for that operator's resources.
+        if !self.has_workloads || (self.has_cni && !self.serves(kind)) {
             return false;
         }
         match self.stage_by_facts(kind) {

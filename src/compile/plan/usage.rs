@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::hook_table::Events;
 use crate::base::json::{entries, items, text};
-use crate::kubernetes::Object;
 use crate::kubernetes::apis::{self, CRD, RBAC};
+use crate::kubernetes::{Object, ObjectId};
 
 /// Whether it only describes, so that it is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {
@@ -131,6 +131,19 @@ fn roles_and_bindings_of(objects: &[Object], account: Subject) -> Vec<usize> {
     found
 }
 
+/// The roles and bindings for each ServiceAccount in `named`, and for each that is not among the objects.
+pub fn access_for_others(objects: &[Object], named: &BTreeSet<ObjectId>) -> Vec<usize> {
+    let mut found = Vec::new();
+    for subject in objects.iter().flat_map(subjects) {
+        let Subject::Account { name, namespace } = subject else { continue };
+        let own = find(objects, "ServiceAccount", name, namespace);
+        if own.is_none_or(|account| named.contains(&objects[account].id)) {
+            found.extend(roles_and_bindings_of(objects, subject));
+        }
+    }
+    found
+}
+
 /// A binding's subjects; none for any other object.
 fn subjects(object: &Object) -> Vec<Subject<'_>> {
     if object.id.kind.group() != RBAC {
@@ -235,6 +248,7 @@ fn binds_what_stays(binding: &Object, objects: &[Object], going: &BTreeSet<usize
 #[cfg(test)]
 mod tests {
 
+    use crate::language::Target;
     use crate::testing::objects::{access, deployment, hook, job, manifest, resource};
     use crate::testing::sandbox::Sandbox;
 
@@ -270,7 +284,7 @@ mod tests {
         for (api_version, kind, pod) in cases {
             let body = if kind == "RuntimeClass" { "handler: a" } else { "" };
             let objects = ["it", "other"].map(|name| manifest(api_version, kind, name, "", body));
-            let plan = Sandbox::of(&(objects.concat() + &job("j", "pre-install", pod))).plan();
+            let plan = Sandbox::of(&(objects.concat() + &job("j", "pre-install", pod))).target(Target::Flux).plan();
             assert_eq!(["it", "other"].map(|name| plan.stage_of(&format!("{kind}/{name}"))), ["w-setup", "w"], "{pod}");
         }
     }

@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::graph::Graph;
+use super::network;
 use super::operators::Operators;
 use super::servers::{Index, device_domains};
 use super::stage::{Contents, StageId, Wait, Waits};
 use crate::inventory::Role;
-use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Crd, GroupKind, ObjectId};
 
 /// The waits that the edges ask for, by stage.
@@ -85,6 +86,9 @@ impl Waiting<'_> {
         for needed in self.index.needs_of(object).into_iter().chain([object]) {
             let (stage, needed) = (&self.index.stages[needed], &self.index.objects[needed]);
             stages.insert(stage);
+            if network::needs_pod_network(needed) {
+                stages.extend(self.index.cni_stages());
+            }
             // Storage and devices are there only once their operator has its resources.
             if needed.id.is("storage.k8s.io/StorageClass") {
                 stages.extend(self.resource_stages(|other| other.component == stage.component));
@@ -102,40 +106,12 @@ impl Waiting<'_> {
     fn resource_stages(&self, is_wanted: impl Fn(&StageId) -> bool) -> Vec<&StageId> {
         self.contents.keys().filter(|id| id.role < Role::Post && is_wanted(id)).collect()
     }
-
-    /// The objects of an operator's stage that have to be there before its resources, and until those are gone.
-    pub fn essential_in(&self, stage: &StageId, granted: &Requests) -> BTreeSet<ObjectId> {
-        if stage.role != Role::Operator || !self.graph.is_followed(stage) {
-            return BTreeSet::new();
-        }
-        let mut roots: Vec<_> = granted.objects.get(stage).into_iter().flat_map(BTreeMap::keys).copied().collect();
-        let guarded = stage.component.as_ref().and_then(|name| self.operators.guarded_kinds.get(name));
-        for guarded in guarded.into_iter().flatten() {
-            roots.extend(self.index.writers_of(stage, &self.operators.definitions[&guarded.kind].crd));
-        }
-        let is_operator = !roots.is_empty();
-        for planned in self.contents[stage].objects() {
-            // A webhook without its backend may reject anything, even the pod that waits.
-            for webhook in planned.object.webhooks() {
-                roots.extend(self.index.backends_of(&webhook["clientConfig"]));
-            }
-            let is_ordinary_job = planned.task.as_ref().is_some_and(|task| !task.is_post_hook);
-            if is_operator && (is_ordinary_job || apis::is_custom(&planned.object.id.kind)) {
-                roots.extend(self.index.matching(|_, object| object.id == planned.object.id));
-            }
-        }
-        let mut all: BTreeSet<_> = roots.iter().flat_map(|root| self.index.needs_of(*root)).collect();
-        all.extend(roots);
-        let is_later = |other: &&StageId| *other != stage && self.graph.follows(other, stage);
-        all.retain(|each| self.index.stages[*each] == *stage && !self.stages_needed_by(*each).iter().any(is_later));
-        all.into_iter().map(|each| self.index.objects[each].id.clone()).collect()
-    }
 }
 
 #[cfg(test)]
 mod tests {
 
-    use crate::testing::objects::{claim, crd, deployment, job, manifest, resource, webhook, widget_operator};
+    use crate::testing::objects::{claim, crd, deployment, job, manifest, resource, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
     const SERVES: &str = "Deployment/operator: it serves Widget";
@@ -172,7 +148,6 @@ mod tests {
         assert_eq!(plan.waits_of("w-crds"), ["CustomResourceDefinition/widgets.example.com: it must be established"]);
         assert_eq!(plan.waits_of("w"), [SERVES]);
         assert_eq!(plan.waits_of("w-resources"), [""; 0]);
-        assert_eq!(plan.essential_in("w"), ["Deployment/operator"]);
     }
 
     #[test]
@@ -190,11 +165,10 @@ mod tests {
     }
 
     #[test]
-    fn an_operator_on_every_node_is_not_waited_for_but_is_essential() {
+    fn an_operator_on_every_node_is_not_waited_for() {
         let agent = workload_with_rule("agent", "widgets", "update").replace("Deployment", "DaemonSet");
         let plan = with_widget(&(crd("Widget", "") + &agent + &deployment("ui", ""))).plan();
         assert_eq!(plan.waits_of("w"), [""; 0]);
-        assert!(plan.essential_in("w").contains(&"DaemonSet/agent".into()));
     }
 
     #[test]
@@ -216,28 +190,18 @@ mod tests {
     }
 
     #[test]
-    fn a_webhooks_backend_is_essential_even_without_an_operator_and_what_needs_a_later_resource_is_not() {
-        let body = &webhook("injector", "");
-        let webhook = manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "hook", "", body);
-        let project = with_widget(&(webhook + &service("injector") + &deployment("injector", "")));
-        let project = project
-            .cluster("provides: [example.com/v1]")
-            .facts("other", "kinds: {example.com/Widget: {stage: resources}}");
-        assert_eq!(project.plan().essential_in("w"), ["Deployment/injector"]);
-
+    fn an_operator_that_calls_a_workload_which_needs_a_later_resource_is_not_waited_for() {
         let operator = crd("Widget", "secretName: {type: string}") + &deployment("operator", "");
         let operator = operator.replace("name: main,", "name: main, args: [ui],").replace("Cluster", "Namespaced");
         let ui = service("ui") + &deployment("ui", "volumes: [{name: v, secret: {secretName: made}}]");
         let plan = Sandbox::of(&(operator + &ui + &resource("Widget", "one", "secretName: made"))).plan();
         assert_eq!(plan.waits_of("w"), [""; 0]);
-        assert!(!plan.essential_in("w").contains(&"Deployment/ui".into()));
     }
 
     #[test]
-    fn what_an_operator_calls_is_essential() {
+    fn what_an_operator_calls_is_not_waited_for() {
         let operator = widget_operator().replace("name: main,", "name: main, args: ['--store=store.w.svc:5432'],");
         let plan = with_widget(&(operator + &service("store") + &deployment("store", "") + &service("ui"))).plan();
-        assert_eq!(plan.essential_in("w"), ["Service/store", "Deployment/operator", "Deployment/store"]);
         assert_eq!(plan.waits_of("w"), [SERVES]);
     }
 

@@ -43,7 +43,7 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
     }
     refuse_malformed_mirrors(&settings, report);
     let SharedSettings { images, argocd, flux, .. } = &mut settings.data;
-    for guard_image in [&mut argocd.guard_image, &mut flux.guard_image] {
+    for guard_image in [&mut argocd.guard.image, &mut flux.guard.image] {
         *guard_image = images.mirrored(guard_image).unwrap_or(guard_image.clone());
     }
     Ok((settings, variables))

@@ -11,9 +11,10 @@ use super::selection::Removal;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::json::{items, text};
 use crate::base::words::join;
+use crate::compile::emit::argocd::keep_list::KEEPS;
 use crate::compile::emit::{argocd, flux};
 use crate::host::kubernetes::ApiClient;
-use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, resource_in_key};
+use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, resource_in_key, system_namespace};
 use crate::kubernetes::status::{label, name_of};
 use crate::language::{ComponentName, Target};
 
@@ -115,21 +116,65 @@ impl Teardown<'_> {
             }
             self.wait_for_resources(&round)?;
             self.remove_children(&round)?;
+            self.wait_for_finalizers(&round)?;
         }
         if self.target() == Target::Flux {
             self.remove_orphaned_policies()?;
         }
         if self.removal.is_whole_stack {
             self.remove_root(&root)?;
+            self.workloads.delete(&self.system_namespace_path())?;
         }
         Ok(())
+    }
+
+    fn system_namespace_path(&self) -> String {
+        format!("/api/v1/namespaces/{}", system_namespace(&self.removal.inventory.cluster))
+    }
+
+    /// The API server denies the deletion of an operator's objects while they are on its keep list.
+    fn delete_keep_lists(&self, child: &Child) -> Result<()> {
+        let collection = format!("{}/podtemplates", self.system_namespace_path());
+        let prefix = format!("{}.keep-", &child.name[self.removal.inventory.cluster.as_str().len() + 1..]);
+        for list in self.workloads.list(&format!("{collection}?labelSelector={KEEPS}"))? {
+            if name_of(&list).starts_with(&prefix) {
+                self.workloads.delete(&format!("{collection}/{}", name_of(&list)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Flux stops waiting after 30 seconds, and the next round may delete a Secret that a finalizer still needs.
+    fn wait_for_finalizers(&self, round: &[Child]) -> Result<()> {
+        for resource in round.iter().flat_map(|child| &child.stages).flat_map(|stage| &stage.resources) {
+            let (crd, namespace, name) = resource_in_key(resource);
+            let is_terminating = |metadata: &Value| {
+                metadata["name"] == name
+                    && metadata["namespace"].as_str() == namespace
+                    && metadata["deletionTimestamp"].is_string()
+            };
+            self.wait_for(&format!("{resource} to be finalized"), || {
+                Ok(!self.workloads.resources_of(crd)?.iter().any(is_terminating))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Flux orphans the objects of a Kustomization that is suspended or has an operator. CRDs and Namespaces stay.
+    fn make_deletion_prune(&self, path: &str) -> Result<()> {
+        let Some(kustomization) = self.controller.get(path)? else { return Ok(()) };
+        let mut spec = json!({"suspend": false});
+        if kustomization["spec"]["prune"] == true {
+            spec["deletionPolicy"] = "WaitForTermination".into();
+        }
+        self.controller.patch(path, &json!({"spec": spec}))
     }
 
     fn path_of(&self, child: &Child) -> String {
         format!("{}/{}", self.stages_path(), child.name)
     }
 
-    /// An Application would delete its operator as soon as its resources are gone, though what they own may not be.
+    /// In format 2, an Application would delete its operator as soon as its resources are gone, though what they own may not be.
     fn remove_resources_beside_operators(&self, round: &[Child]) -> Result<()> {
         for child in round {
             self.pause(&self.path_of(child))?;
@@ -147,16 +192,16 @@ impl Teardown<'_> {
 
     fn remove_children(&self, children: &[Child]) -> Result<()> {
         let paths: Vec<_> = children.iter().map(|child| self.path_of(child)).collect();
-        for path in &paths {
+        for (child, path) in children.iter().zip(&paths) {
             match self.target() {
                 Target::ArgoCd => {
+                    self.delete_keep_lists(child)?;
                     self.make_deletion_cascade(path)?;
                     self.controller.delete(path)?;
                     self.skip_delete_hooks(path)?;
                 }
                 Target::Flux => {
-                    // Flux orphans the contents of a suspended Kustomization.
-                    self.controller.patch(path, &json!({"spec": {"suspend": false}}))?;
+                    self.make_deletion_prune(path)?;
                     self.controller.delete(path)?;
                 }
             }
@@ -167,7 +212,7 @@ impl Teardown<'_> {
         Ok(())
     }
 
-    /// The Application of a removal that is synced by hand has no finalizer, and may still have all its objects.
+    /// The Application of an operator has no finalizer. Neither has that of a removal that is synced by hand.
     fn make_deletion_cascade(&self, path: &str) -> Result<()> {
         let Some(application) = self.controller.get(path)? else { return Ok(()) };
         let has_handed_over = items(&application["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
@@ -178,7 +223,7 @@ impl Teardown<'_> {
         self.controller.patch(path, &json!({"metadata": {"finalizers": [cascade]}}))
     }
 
-    /// The guard's check has just been made, and its Job may have no folder or no image any more.
+    /// In formats 1 and 2, a PreDelete hook repeats the check that has just been made. It may be unable to run.
     fn skip_delete_hooks(&self, path: &str) -> Result<()> {
         let Some(application) = self.controller.get(path)? else { return Ok(()) };
         let mut finalizers = items(&application["metadata"]["finalizers"]).to_vec();
@@ -186,6 +231,7 @@ impl Teardown<'_> {
         self.controller.patch(path, &json!({"metadata": {"finalizers": finalizers}}))
     }
 
+    /// In formats 1 and 2, Flux orphans the admission policies that guard an operator.
     fn remove_orphaned_policies(&self) -> Result<()> {
         for plural in ["validatingadmissionpolicybindings", "validatingadmissionpolicies"] {
             let collection = format!("/apis/admissionregistration.k8s.io/v1/{plural}");

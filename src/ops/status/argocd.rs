@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::committed::Committed;
 use super::controller::{Applied, Controller, Verdict};
+use super::gates;
 use super::holdup::{Holdup, State};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::base::words::cluster_list;
-use crate::inventory::WAITER;
+use crate::inventory::SYSTEM;
 use crate::kubernetes::status::time;
 use crate::kubernetes::{GroupKind, ObjectId};
 use crate::language::ComponentName;
@@ -34,7 +35,21 @@ impl Controller for ArgoCd {
             let reason = format!("Argo CD finds it {} {}", text(&health["status"]), text(&health["message"]));
             Holdup::new(state, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
         };
-        let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, health: None };
+        let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, ..Verdict::default() };
+        if let Some(holdup) = verdict.holdup.as_mut().filter(|holdup| holdup.state == State::Failed)
+            && let Some((rejected, message)) = rejection(child)
+            && holdup.object == rejected.to_string()
+            && let Some(gate) = gates::explain(output, &rejected, message)?
+        {
+            let has_given_up = child["operation"].is_null();
+            let (id, seconds) = (ObjectId::of(child), holdup.seconds);
+            let state = if has_given_up { State::ManualSync } else { State::Syncing };
+            *holdup = Holdup { seconds, ..Holdup::new(state, &id, format!("its gate is {}", gate.reason)) };
+            if has_given_up {
+                holdup.hint = Some(format!("argocd app sync --prune {}", id.name));
+            }
+            verdict.gate = Some(gate);
+        }
         match text(&health["status"]) {
             _ if verdict.holdup.is_some() => {}
             "Healthy" | "Suspended" => {}
@@ -110,6 +125,16 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
     let is_running = application["operation"].is_object();
     let has_tried =
         has_sources_of_spec(application, &operation["syncResult"]) && is_committed(&operation["syncResult"])?;
+    let running_on = our_revision(&operation["syncResult"]);
+    // A retry takes the newest commit, but keeps its sources.
+    let has_old_sources =
+        operation["syncResult"].is_object() && !has_sources_of_spec(application, &operation["syncResult"]);
+    if is_running && operation["phase"] == "Running" && (has_old_sources || (!running_on.is_empty() && !has_tried)) {
+        let reason =
+            format!("its sync still runs on {running_on:.12} or an earlier spec: {}", text(&operation["message"]));
+        let holdup = Holdup::new(State::OldCommit, &id, reason).since(time(&operation["startedAt"]));
+        return Ok(Some(holdup.hint(format!("if this lasts more than a minute: argocd app terminate-op {}", id.name))));
+    }
     let holdup = match failure(application) {
         Some(failure) if is_running || has_tried => failure.since(time(&operation["startedAt"])),
         _ if is_running => {
@@ -121,17 +146,24 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
     Ok(Some(holdup))
 }
 
-/// Why its last sync has failed. A gate that gives up and is tried again has not.
+/// The object on which its last sync has failed, and the message. Our own gates and markers come last.
+fn rejection(application: &Value) -> Option<(ObjectId, &str)> {
+    let entries = items(&application["status"]["operationState"]["syncResult"]["resources"]).iter();
+    // In format 2, a gate was a hook Job that failed after each attempt.
+    let is_failed_hook = |entry: &Value| entry["hookPhase"] == "Failed" && !text(&entry["name"]).starts_with("aicr-");
+    let failed = entries.filter(|entry| entry["status"] == "SyncFailed" || is_failed_hook(entry));
+    let first = failed.min_by_key(|entry| text(&entry["namespace"]).ends_with(SYSTEM))?;
+    Some((id_of(first), text(&first["message"])))
+}
+
+/// Why its last sync has failed.
 fn failure(application: &Value) -> Option<Holdup> {
     let operation = &application["status"]["operationState"];
     if operation["phase"] == "Succeeded" {
         return None;
     }
-    for entry in items(&operation["syncResult"]["resources"]) {
-        let is_failed_job = entry["hookPhase"] == "Failed" && !text(&entry["name"]).starts_with(WAITER);
-        if entry["status"] == "SyncFailed" || is_failed_job {
-            return Some(Holdup::new(State::Failed, id_of(entry), text(&entry["message"])));
-        }
+    if let Some((rejected, message)) = rejection(application) {
+        return Some(Holdup::new(State::Failed, rejected, message));
     }
     let has_ended = operation["phase"] == "Failed" || operation["phase"] == "Error";
     (has_ended && application["status"]["sync"]["status"] != "Synced")

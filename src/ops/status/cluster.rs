@@ -10,6 +10,7 @@ use super::argocd::ArgoCd;
 use super::committed::Committed;
 use super::controller::Controller;
 use super::flux::Flux;
+use super::gates::ClosedGate;
 use super::holdup::{ClusterStatus, Holdup, State};
 use super::hub::{Hub, child_kind};
 use super::workloads::Workloads;
@@ -31,6 +32,7 @@ struct Child {
     component: Option<ComponentName>,
     /// The controller's own account.
     holdup: Option<Holdup>,
+    gate: Option<ClosedGate>,
 }
 
 /// `workloads` is the cluster that runs the stack, if it is to be looked at.
@@ -49,6 +51,12 @@ pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<
     let output = later.unwrap_or(output);
     let mut judge =
         Judge { project, hub, controller, output: &output, holdups: bootstrap::holdups(hub, &output)?, remarks };
+    match hub.versions.too_old(hub.api(), &output) {
+        Ok(holdup) => judge.holdups.extend(holdup),
+        Err(_) => {
+            judge.remarks.push("the controller's version was not checked: its Deployments could not be listed".into())
+        }
+    }
     if let Some(root) = root {
         judge.below(&root, workloads)?;
     }
@@ -84,6 +92,7 @@ impl Judge<'_> {
             return Ok(());
         }
         let children = self.children(root_state.is_none(), workloads.is_some())?;
+        self.find_children_outside_the_output()?;
         let Some(api) = workloads else {
             self.add_accounts_of(children);
             return Ok(());
@@ -91,6 +100,7 @@ impl Judge<'_> {
         let cluster = Discovery::of(api)?;
         self.find_unready(&cluster, &children)?;
         self.find_blockers(api, &children)?;
+        self.find_stale_admission_cache(&cluster, &children)?;
         let is_applied = Vec::from_iter(children.iter().filter(|child| child.holdup.is_none()));
         self.refuse_wrong_cluster(&cluster, &is_applied)?;
         if self.output.inventory.target == Target::Flux {
@@ -118,9 +128,57 @@ impl Judge<'_> {
             let verdict = self.controller.judge_child(self.output, &live, component.as_ref())?;
             let health = if sees_workloads { None } else { verdict.health };
             let holdup = being_deleted(&live).or(verdict.holdup).or(health);
-            children.push(Child { holdup: holdup.map(|each| each.of(component.as_ref())), live, component });
+            children.push(Child {
+                holdup: holdup.map(|each| each.of(component.as_ref())),
+                live,
+                component,
+                gate: verdict.gate,
+            });
         }
         Ok(children)
+    }
+
+    /// The root does not prune an operator's Application or Kustomization when a revert takes it out of the output.
+    fn find_children_outside_the_output(&mut self) -> Result<()> {
+        let inventory = &self.output.inventory;
+        for name in self.hub.child_names(inventory)? {
+            let is_in_output = self.output.children().any(|wanted| wanted == name);
+            let (false, Some(live)) = (is_in_output, self.hub.child(inventory, &name)?) else { continue };
+            let id = ObjectId::of(&live);
+            match time(&live["metadata"]["deletionTimestamp"]) {
+                Some(since) if live["operation"].is_object() => {
+                    let reason = "it is not in the output, and Argo CD does not delete it while its sync runs";
+                    let holdup = Holdup::new(State::OldCommit, &id, reason).since(Some(since));
+                    self.holdups.push(holdup.hint(format!("argocd app terminate-op {}", id.name)));
+                }
+                Some(since) => {
+                    self.holdups.push(Holdup::new(State::Removing, id, "it is being deleted").since(Some(since)))
+                }
+                None => self.remarks.push(format!(
+                    "{id} is not in the output, and its objects may still run; `aicr teardown --component` removes them"
+                )),
+            }
+        }
+        Ok(())
+    }
+
+    /// A gate may wait for an object that has long existed. The API server has then stopped watching that kind.
+    fn find_stale_admission_cache(&mut self, cluster: &Discovery, children: &[Child]) -> Result<()> {
+        const SECONDS_TO_NOTICE: i64 = 60;
+        for Child { live, component, gate, .. } in children {
+            let Some((api_version, id)) = gate.as_ref().and_then(|gate| gate.missing.as_ref()) else { continue };
+            let Some(awaited) = cluster.get(api_version, id)? else { continue };
+            let last_attempt = time(&live["status"]["operationState"]["finishedAt"]);
+            if let Some((created, attempt)) = time(&awaited["metadata"]["creationTimestamp"]).zip(last_attempt)
+                && attempt - created > SECONDS_TO_NOTICE
+            {
+                let reason =
+                    "it exists, but the API server's admission policies do not see it (kubernetes/kubernetes#130887)";
+                let holdup = Holdup::new(State::Failed, id, reason).of(component.as_ref());
+                self.holdups.push(holdup.hint("restart the API server; on a managed cluster, ask the provider to"));
+            }
+        }
+        Ok(())
     }
 
     /// With two contexts to name, a look at the wrong cluster would find nothing unready.
@@ -167,21 +225,37 @@ impl Judge<'_> {
 
     fn find_blockers(&mut self, api: &ApiClient, children: &[Child]) -> Result<()> {
         let inventory = &self.output.inventory;
-        let waiting =
-            children.iter().filter(|child| child.holdup.is_some()).filter_map(|child| child.component.as_ref());
-        let leaving: BTreeSet<_> = waiting.filter(|name| inventory.removed.contains_key(*name)).collect();
-        if leaving.is_empty() {
+        if inventory.removed.is_empty() {
             return Ok(());
         }
+        let unfinished = children.iter().filter(|child| child.holdup.is_some());
+        let leaving: BTreeSet<_> = unfinished.filter_map(|child| child.component.as_ref()).collect();
         for blocker in preflight(api, &Removal::pending_in(inventory), Duration::ZERO, &drop)? {
-            let (reason, verb) = match blocker.is_terminating {
-                true => ("it is terminating, and the operator stays until it has finalized it", "describe"),
-                false => ("it still needs the operator, which stays until it is deleted", "delete"),
+            let is_stranded = !leaving.contains(&blocker.component);
+            // Another component may run the operator now, or the operator may have been retained.
+            let has_operator = inventory.removed[&blocker.component].retained
+                || inventory
+                    .components
+                    .values()
+                    .any(|record| record.guarded_kinds.iter().any(|each| each.crd == blocker.crd));
+            let (state, reason, verb) = match (is_stranded, blocker.is_terminating) {
+                (true, _) if has_operator => continue,
+                (true, _) => (
+                    State::Stranded,
+                    "its operator was removed; add the component again to have it finalized",
+                    "describe",
+                ),
+                (false, true) => (
+                    State::RemovalBlocked,
+                    "it is terminating, and the operator stays until it has finalized it",
+                    "describe",
+                ),
+                (false, false) => {
+                    (State::RemovalBlocked, "it still needs the operator, which stays until it is deleted", "delete")
+                }
             };
-            if leaving.contains(&blocker.component) {
-                let holdup = Holdup::new(State::RemovalBlocked, &blocker, reason).of(Some(&blocker.component));
-                self.holdups.push(holdup.since(self.output.time()).hint(format!("{} {verb} {blocker}", api.kubectl())));
-            }
+            let holdup = Holdup::new(state, &blocker, reason).of(Some(&blocker.component));
+            self.holdups.push(holdup.since(self.output.time()).hint(format!("{} {verb} {blocker}", api.kubectl())));
         }
         Ok(())
     }
@@ -189,14 +263,24 @@ impl Judge<'_> {
     /// Adds what the controller says, unless that only repeats a cause which is known.
     fn add_accounts_of(&mut self, children: Vec<Child>) {
         let inventory = &self.output.inventory;
-        let mut accounts = Vec::from_iter(children.into_iter().filter_map(|child| child.holdup));
+        let mut gated = BTreeSet::new();
+        let mut accounts = Vec::new();
+        for Child { holdup, gate, .. } in children {
+            let Some(holdup) = holdup else { continue };
+            if gate.is_some() {
+                gated.insert(holdup.object.clone());
+            }
+            accounts.push(holdup);
+        }
         let troubled: BTreeSet<_> =
             accounts.iter().chain(&self.holdups).filter_map(|each| each.component.clone()).collect();
         accounts.sort_by_key(|account| account.state);
         for mut account in accounts {
             let only_waits = matches!(account.state, State::Syncing | State::Unready);
             if only_waits && let Some(component) = account.component.clone() {
-                if self.holdups.iter().any(|each| each.component == account.component && each.state != State::Drift) {
+                let has_cause =
+                    self.holdups.iter().any(|each| each.component == account.component && each.state != State::Drift);
+                if has_cause && !gated.contains(&account.object) {
                     continue;
                 }
                 explain_wait(inventory, &component, &troubled, &mut account);
@@ -229,6 +313,6 @@ fn explain_wait(
     }
     awaited.retain(|name| troubled.contains(*name));
     if !awaited.is_empty() {
-        account.reason = format!("it waits for {}", join(awaited));
+        account.reason = format!("it waits for {}: {}", join(awaited), account.reason);
     }
 }

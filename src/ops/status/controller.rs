@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::committed::Committed;
+use super::gates::ClosedGate;
 use super::holdup::Holdup;
 use crate::base::diagnostic::Result;
 use crate::kubernetes::ObjectId;
@@ -21,6 +22,8 @@ pub struct Verdict {
     /// What it makes of the workloads' health. That counts only where they cannot be seen, since to a
     /// controller nothing is healthy while a node is down.
     pub health: Option<Holdup>,
+    /// The gate that is the cause of `holdup`.
+    pub gate: Option<ClosedGate>,
 }
 
 pub trait Controller {

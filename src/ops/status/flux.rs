@@ -61,7 +61,7 @@ impl Controller for Flux<'_> {
     fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
         let mut holdup = sync_holdup(output, child, component)?;
         if label(child, STAGE_LABEL) == HEALTH {
-            return Ok(Verdict { holdup: None, health: holdup });
+            return Ok(Verdict { health: holdup, ..Verdict::default() });
         }
         if let Some(release) = self.release(output, child)?
             && let ready = condition(&release, "Ready")
@@ -70,7 +70,7 @@ impl Controller for Flux<'_> {
             let unready = Holdup::new(State::Unready, ObjectId::of(&release), explanation(ready));
             holdup = Some(unready.since(time(&ready["lastTransitionTime"])));
         }
-        Ok(Verdict { holdup, health: None })
+        Ok(Verdict { holdup, ..Verdict::default() })
     }
 
     fn objects_of(&self, output: &Committed, child: &Value) -> Result<Vec<Applied>> {

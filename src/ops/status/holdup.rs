@@ -10,10 +10,13 @@ use crate::language::{ClusterName, ComponentName, Target};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
+    OldController,
     NoBootstrap,
     StaleBootstrap,
     NotFetched,
+    OldCommit,
     Failed,
+    Stranded,
     RemovalBlocked,
     Unready,
     ManualSync,
@@ -29,6 +32,9 @@ pub enum State {
 impl State {
     fn words(self) -> &'static str {
         match self {
+            Self::OldController => "controller too old",
+            Self::OldCommit => "sync on an old commit",
+            Self::Stranded => "stranded",
             Self::NoBootstrap => "bootstrap missing",
             Self::StaleBootstrap => "bootstrap stale",
             Self::NotFetched => "commit not fetched",

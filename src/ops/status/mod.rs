@@ -7,9 +7,11 @@ mod committed;
 mod controller;
 mod drift;
 mod flux;
+mod gates;
 pub mod holdup;
 mod hub;
 mod pods;
+mod version;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -145,7 +147,7 @@ impl<'a> Survey<'a> {
 
     fn look(&self, names: &BTreeSet<String>) -> Result<FleetStatus> {
         let StatusOptions { hub: hub_api, workloads, .. } = *self.options;
-        let hub = Hub::read(hub_api)?;
+        let hub = Hub::read(hub_api, names)?;
         let mut outputs = Vec::new();
         for name in names {
             outputs.extend(self.output_on(&hub, name)?);

@@ -12,7 +12,7 @@ use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::base::words::{cluster_list, count};
 use crate::host::discovery::Discovery;
-use crate::inventory::WAITER;
+use crate::inventory::GUARD_JOB;
 use crate::kubernetes::status::{explanation, has_rolled_out, holds, is_observed, is_owned_by, label, name_of, time};
 use crate::kubernetes::{GroupKind, ObjectId};
 use crate::language::Readiness;
@@ -96,8 +96,8 @@ impl<'a> Workloads<'a> {
             return Ok(Some(holdup));
         }
         let warning = if pods.is_empty() { last_warning(self.cluster, workload)? } else { None };
-        // Our own Jobs wait for something else, which is then the cause.
-        if id.name.starts_with(WAITER)
+        // A guard Job waits for something else, which is then the cause.
+        if id.name.starts_with(GUARD_JOB)
             && id.is("batch/Job")
             && !warning.as_ref().is_some_and(|each| each.starts_with("FailedCreate"))
         {
@@ -164,7 +164,10 @@ impl<'a> Workloads<'a> {
 }
 
 fn is_ready(resource: &Value, rule: &Readiness) -> bool {
-    let has_value = |field: &String| rule.equals.iter().any(|value| resource["status"][field] == **value);
+    let has_value = |field: &String| {
+        let value = &resource["status"][field];
+        rule.equals.contains(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    };
     is_observed(resource)
         && (rule.field.iter().any(has_value) || rule.condition.iter().any(|name| holds(resource, name)))
 }

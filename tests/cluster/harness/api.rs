@@ -26,14 +26,18 @@ pub struct Event {
     pub object: Value,
 }
 
+#[allow(
+    deprecated,
+    reason = "the product's client uses this provider, and a second one would make the choice ambiguous"
+)]
+pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 impl Api {
     pub fn new(port: u16) -> Self {
-        #[allow(
-            deprecated,
-            reason = "the product's client uses this provider, and a second one would make the choice ambiguous"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).disable_verification(true).build();
+        let tls =
+            TlsConfig::builder().unversioned_rustls_crypto_provider(tls_provider()).disable_verification(true).build();
         let agent =
             ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false).build().into();
         Self { address: format!("https://127.0.0.1:{port}"), agent, user: None, discovered: Arc::default() }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -17,8 +18,6 @@ use crate::support::{items, text};
 pub const BROKEN: &str = "broken";
 /// The first pod of a Job with this in its name fails.
 pub const FLAKY: &str = "flaky";
-/// A pod with this annotation crashes, and stays down.
-pub const CRASH: &str = "test/crash";
 
 pub const NODE: &str = "/api/v1/nodes/first";
 
@@ -30,6 +29,8 @@ pub struct Kubelet {
     first_seen: BTreeMap<String, Instant>,
     running: BTreeMap<String, Process>,
     failed_once: BTreeSet<String>,
+    /// A pod crashes for as long as its image contains one of these strings.
+    pub crashing: Arc<Mutex<BTreeSet<String>>>,
 }
 
 fn path_of(pod: &Value) -> String {
@@ -49,8 +50,8 @@ impl Kubelet {
             let conditions = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
             api.patch(&format!("/api/v1/nodes/{name}/status"), &conditions).unwrap();
         }
-        let (first_seen, running, failed_once) = Default::default();
-        Self { api, folder, start_up, is_second_node_down, first_seen, running, failed_once }
+        let (first_seen, running, failed_once, crashing) = Default::default();
+        Self { api, folder, start_up, is_second_node_down, first_seen, running, failed_once, crashing }
     }
 
     pub fn step(&mut self) {
@@ -65,7 +66,7 @@ impl Kubelet {
             } else if !is_alive(&pod) {
                 self.report(pod, "Failed", false);
                 self.api.delete_at_once(&path_of(pod));
-            } else if pod["metadata"]["annotations"][CRASH].is_string() {
+            } else if self.is_crashing(pod) {
                 self.report(pod, "Running", false);
             } else if has_condition(pod, "Ready") {
                 continue;
@@ -75,6 +76,11 @@ impl Kubelet {
                 self.complain(pod);
             }
         }
+    }
+
+    fn is_crashing(&self, pod: &Value) -> bool {
+        let image = text(&pod["spec"]["containers"][0]["image"]);
+        self.crashing.lock().unwrap().iter().any(|part| image.contains(part))
     }
 
     /// A pod of a DaemonSet names its node, and all others go to the first.

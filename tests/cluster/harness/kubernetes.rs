@@ -6,13 +6,19 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::api::{Api, TOKEN, kubeconfig};
+use super::webhooks::Webhooks;
 use super::{Process, free_port, sealed, until};
 
-/// No pod runs, so no webhook can answer.
+/// For a cluster without controllers, where nothing answers a webhook or creates a ServiceAccount.
+/// Routing by endpoints keeps the API server from dialling any Service.
+const WITHOUT_PODS: [&str; 2] = ["--disable-admission-plugins=ServiceAccount", "--enable-aggregator-routing"];
 const NO_WEBHOOKS: &str = "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook";
+/// Sends every call to a Service through the tunnel of [`Webhooks`].
+const THROUGH_TUNNEL: &str = "--egress-selector-config-file=egress.json";
 
 pub struct Kubernetes {
     processes: Vec<Process>,
+    webhooks: Option<Webhooks>,
     pub api: Api,
     pub kubeconfig: PathBuf,
     folder: TempDir,
@@ -21,7 +27,7 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// Only the API server and its storage.
     pub fn bare() -> Self {
-        Self::api_server(&[NO_WEBHOOKS])
+        Self::api_server(&[&WITHOUT_PODS[..], &[NO_WEBHOOKS]].concat())
     }
 
     fn api_server(flags: &[&str]) -> Self {
@@ -74,18 +80,18 @@ impl Kubernetes {
             "--service-account-signing-key-file=accounts.key",
             "--service-account-issuer=test",
         ]);
-        // Routing by endpoints keeps the server from dialling any Service.
-        server
-            .args(["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition", "--enable-aggregator-routing"]);
+        server.arg("--disable-admission-plugins=TaintNodesByCondition");
         server.args(flags);
         // A watch then replays any part of the past from etcd.
         server.args(["--watch-cache=false", "--etcd-compaction-interval=0"]);
-        let server = Process::start(server.env("GOGC", "300"), &home.join("apiserver.log"));
-
         let api = Api::new(port);
+        let webhooks = flags.contains(&THROUGH_TUNNEL).then(|| Webhooks::start(api.clone(), home));
+        server.env("GOGC", "300").env("SSL_CERT_FILE", home.join("ca.crt"));
+        let server = Process::start(&mut server, &home.join("apiserver.log"));
+
         let path = home.join("kubeconfig");
         fs::write(&path, kubeconfig(&api.address, TOKEN)).unwrap();
-        let cluster = Self { processes: vec![server, etcd], api, kubeconfig: path, folder };
+        let cluster = Self { processes: vec![server, etcd], webhooks, api, kubeconfig: path, folder };
         until("the API server", || {
             cluster.api.raw("GET", "/readyz", [("Accept", "*/*"), ("Content-Type", "text/plain")], b"").0 == 200
         });
@@ -93,13 +99,14 @@ impl Kubernetes {
     }
 
     /// With the controllers that make pods, bind claims, scale, collect garbage and delete namespaces.
+    /// Webhooks are called, and a pod needs its ServiceAccount.
     pub fn start() -> Self {
-        Self::with_controllers(Self::bare())
+        Self::with_controllers(Self::api_server(&[THROUGH_TUNNEL]))
     }
 
     /// With the scheduler too, and with webhooks on. `flags` go to it and to the API server.
     pub fn with_scheduler(flags: &[&str]) -> Self {
-        let mut cluster = Self::with_controllers(Self::api_server(flags));
+        let mut cluster = Self::with_controllers(Self::api_server(&[&WITHOUT_PODS, flags].concat()));
         let mut scheduler = cluster.command("kube-scheduler");
         scheduler.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
         let scheduler = cluster.spawn(scheduler.args(flags), "scheduler");
@@ -110,7 +117,7 @@ impl Kubernetes {
     fn with_controllers(mut cluster: Self) -> Self {
         let mut manager = cluster.command("kube-controller-manager");
         manager.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
-        const CONTROLLERS: [&str; 13] = [
+        const CONTROLLERS: [&str; 14] = [
             "deployment",
             "replicaset",
             "daemonset",
@@ -123,6 +130,7 @@ impl Kubernetes {
             "resourcequota",
             "garbage-collector",
             "namespace",
+            "root-ca-certificate-publisher",
             "clusterrole-aggregation",
         ];
         manager.arg(format!("--controllers={}", CONTROLLERS.map(|name| format!("{name}-controller")).join(",")));
@@ -130,6 +138,11 @@ impl Kubernetes {
         let manager = cluster.spawn(&mut manager, "controller-manager");
         cluster.processes.insert(0, manager);
         cluster
+    }
+
+    /// For each call to a webhook so far: its Service's namespace, and `down`, `allowed` or `rejected`.
+    pub fn webhook_calls(&self) -> Vec<(String, &'static str)> {
+        self.webhooks.as_ref().unwrap().calls.lock().unwrap().clone()
     }
 
     pub fn folder(&self) -> &Path {

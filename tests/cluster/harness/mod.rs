@@ -12,6 +12,7 @@ pub mod proxy;
 mod registry;
 pub mod sabotage;
 pub mod trainer;
+pub mod webhooks;
 pub mod world;
 
 use std::collections::BTreeSet;

@@ -43,6 +43,8 @@ pub struct Setup {
     pub is_node_down: bool,
     /// Whether the first output is of format 1, which needs Jsonnet, knows no plain-HTTP registry and names no account.
     pub starts_released: bool,
+    /// Whether the catalog's charts are served. The other tests need no test data.
+    pub has_real_charts: bool,
 }
 
 impl Setup {
@@ -57,7 +59,12 @@ impl Setup {
             sabotage: None,
             is_node_down: true,
             starts_released: false,
+            has_real_charts: false,
         }
+    }
+
+    pub fn with_real_charts(target: Target) -> Self {
+        Self { has_real_charts: true, ..Self::of(target) }
     }
 }
 
@@ -69,6 +76,7 @@ pub struct World {
     _registry: Option<Registry>,
     /// How long finalizing takes.
     pub finalizing: Arc<Mutex<Duration>>,
+    crashing: Arc<Mutex<BTreeSet<String>>>,
     _server: Server,
     pub project: Project,
     pub setup: Setup,
@@ -85,7 +93,7 @@ impl World {
     pub fn start(setup: Setup) -> Self {
         let cluster = Kubernetes::start();
         let api = cluster.api.clone();
-        let mut project = Project::empty().using_real_charts();
+        let mut project = if setup.has_real_charts { Project::empty().using_real_charts() } else { Project::empty() };
         let hub = setup.is_remote.then(Kubernetes::start);
         let home = hub.as_ref().unwrap_or(&cluster);
         let control = home.api.clone();
@@ -93,7 +101,8 @@ impl World {
         let files = format!("{}:{}", cluster.kubeconfig.display(), project.home.path().join("hub").display());
         project.environment.insert("KUBECONFIG", files);
         let git = project.home.path().join("git");
-        let server = Server::of_sources(git.clone(), test_data("charts"));
+        let charts = if setup.has_real_charts { test_data("charts") } else { project.home.path().join("no-charts") };
+        let server = Server::of_sources(git.clone(), charts);
         let base = format!("http://{}", server.address);
         let registry = (setup.charts == Delivery::Linked && !setup.starts_released).then(|| {
             let archives =
@@ -146,6 +155,7 @@ impl World {
             going_since: BTreeMap::new(),
         };
         Self {
+            crashing: kubelet.crashing.clone(),
             driver: controller.is_none().then(|| Driver::start(api.clone(), setup.target, git.join("ops.git"))),
             _controller: controller.unwrap_or_default(),
             _stand_ins: [Loop::start(move || kubelet.step()), Loop::start(move || operators.step())],
@@ -331,6 +341,23 @@ impl World {
         BTreeSet::from_iter(labels).into_iter().map(str::to_owned).collect()
     }
 
+    /// Crashes each pod whose image contains a string, or lets those pods recover.
+    pub fn crash(&self, image: &str, is_crashing: bool) {
+        let mut crashing = self.crashing.lock().unwrap();
+        crashing.retain(|each| each != image);
+        crashing.extend(is_crashing.then(|| image.to_owned()));
+    }
+
+    /// Overrides Argo CD's health check for Jobs, as some teams do in `argocd-cm`.
+    pub fn call_every_job_healthy(&self) {
+        let Some(driver) = &self.driver else {
+            let data = json!({"data": {"resource.customizations.health.batch_Job": "return {status = 'Healthy'}"}});
+            self.control.patch("/api/v1/namespaces/argocd/configmaps/argocd-cm", &data).unwrap();
+            return;
+        };
+        driver.shared.lock().unwrap().is_every_job_healthy = true;
+    }
+
     pub fn pause_root(&self, is_paused: bool) {
         self.pause(LAB, is_paused);
     }
@@ -378,7 +405,6 @@ impl World {
         } else {
             let mut options = self.control.get(&path).unwrap()["spec"]["syncPolicy"]["syncOptions"].take();
             options.as_array_mut().unwrap().retain(|option| option != "ApplyOutOfSyncOnly=true");
-            // With a node down, such a sync is safe only because no agent is in an early wave.
             self.control
                 .patch(&path, &json!({"operation": {"sync": {"prune": true, "syncOptions": options}}}))
                 .unwrap();

@@ -10,6 +10,8 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
+    aicr.dev/digest: 2ac463c1fdd9e4f3
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -31,12 +33,12 @@ spec:
       patches:
       - target:
           kind: PodTemplate
-          name: aicr-marker-gpu-operator-crds
+          name: gpu-operator-crds
         patch: |
           apiVersion: v1
           kind: PodTemplate
           metadata:
-            name: aicr-marker-gpu-operator-crds
+            name: gpu-operator-crds
             annotations:
               aicr.dev/digest: 4ba29567d7664c17
   syncPolicy:
@@ -51,9 +53,9 @@ spec:
     - RespectIgnoreDifferences=true
     - ServerSideApply=true
     retry:
-      limit: 60
+      limit: -1
       refresh: true
       backoff:
-        duration: 5s
+        duration: 2s
         factor: 2
-        maxDuration: 5s
+        maxDuration: 10s

@@ -8,6 +8,8 @@ metadata:
     aicr.dev/cluster: h100-eks
   annotations:
     argocd.argoproj.io/sync-wave: "-2"
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false,PruneLast=true
   finalizers:
   - resources-finalizer.argocd.argoproj.io
 spec:
@@ -18,6 +20,8 @@ spec:
   destinations:
   - server: https://kubernetes.default.svc
     namespace: gpu-operator
+  - server: https://kubernetes.default.svc
+    namespace: h100-eks-aicr-system
   clusterResourceWhitelist:
   - group: admissionregistration.k8s.io
     kind: ValidatingAdmissionPolicy
@@ -39,7 +43,5 @@ spec:
     kind: ClusterRole
   - group: rbac.authorization.k8s.io
     kind: ClusterRoleBinding
-  - group: scheduling.k8s.io
-    kind: PriorityClass
   - group: security.openshift.io
     kind: SecurityContextConstraints

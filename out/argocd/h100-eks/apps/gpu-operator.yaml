@@ -9,12 +9,9 @@ metadata:
     aicr.dev/component: gpu-operator
   annotations:
     argocd.argoproj.io/sync-wave: "0"
-    argocd.argoproj.io/compare-options: ServerSideDiff=false
-    argocd.argoproj.io/sync-options: Prune=false
-  finalizers:
-  - resources-finalizer.argocd.argoproj.io/background
-  - pre-delete-finalizer.argocd.argoproj.io
-  - pre-delete-finalizer.argocd.argoproj.io/cleanup
+    argocd.argoproj.io/compare-options: ServerSideDiff=false,IgnoreExtraneous
+    argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Prune=false,Delete=false
+    aicr.dev/digest: 537641f264b89839
 spec:
   project: h100-eks-gpu-operator
   destination:
@@ -46,12 +43,12 @@ spec:
       patches:
       - target:
           kind: PodTemplate
-          name: aicr-marker-gpu-operator
+          name: gpu-operator
         patch: |
           apiVersion: v1
           kind: PodTemplate
           metadata:
-            name: aicr-marker-gpu-operator
+            name: gpu-operator
             annotations:
               aicr.dev/digest: a890b735a4977f10
   syncPolicy:
@@ -65,9 +62,9 @@ spec:
     - SkipDryRunOnMissingResource=true
     - RespectIgnoreDifferences=true
     retry:
-      limit: 60
+      limit: -1
       refresh: true
       backoff:
-        duration: 5s
+        duration: 2s
         factor: 2
-        maxDuration: 5s
+        maxDuration: 10s

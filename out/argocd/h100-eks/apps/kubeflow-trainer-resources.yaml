@@ -10,11 +10,10 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
-    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
+    aicr.dev/digest: 52c998d05d9913b3
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
-  - pre-delete-finalizer.argocd.argoproj.io
-  - pre-delete-finalizer.argocd.argoproj.io/cleanup
 spec:
   project: h100-eks-kubeflow-trainer
   destination:
@@ -38,6 +37,6 @@ spec:
       limit: -1
       refresh: true
       backoff:
-        duration: 5s
+        duration: 2s
         factor: 2
-        maxDuration: 30s
+        maxDuration: 10s

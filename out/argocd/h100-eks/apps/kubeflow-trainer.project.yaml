@@ -8,6 +8,8 @@ metadata:
     aicr.dev/cluster: h100-eks
   annotations:
     argocd.argoproj.io/sync-wave: "-2"
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false,PruneLast=true
   finalizers:
   - resources-finalizer.argocd.argoproj.io
 spec:
@@ -15,6 +17,8 @@ spec:
   - https://github.com/example/gitops.git
   - ghcr.io/kubeflow/charts
   destinations:
+  - server: https://kubernetes.default.svc
+    namespace: h100-eks-aicr-system
   - server: https://kubernetes.default.svc
     namespace: kubeflow
   clusterResourceWhitelist:
@@ -34,7 +38,5 @@ spec:
     kind: ClusterRole
   - group: rbac.authorization.k8s.io
     kind: ClusterRoleBinding
-  - group: scheduling.k8s.io
-    kind: PriorityClass
   - group: trainer.kubeflow.org
     kind: ClusterTrainingRuntime

@@ -9,12 +9,9 @@ metadata:
     aicr.dev/component: kubeflow-trainer
   annotations:
     argocd.argoproj.io/sync-wave: "0"
-    argocd.argoproj.io/compare-options: ServerSideDiff=false
-    argocd.argoproj.io/sync-options: Prune=false
-  finalizers:
-  - resources-finalizer.argocd.argoproj.io/background
-  - pre-delete-finalizer.argocd.argoproj.io
-  - pre-delete-finalizer.argocd.argoproj.io/cleanup
+    argocd.argoproj.io/compare-options: ServerSideDiff=false,IgnoreExtraneous
+    argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Prune=false,Delete=false
+    aicr.dev/digest: 9694880a467be4a7
 spec:
   project: h100-eks-kubeflow-trainer
   destination:
@@ -43,12 +40,12 @@ spec:
       patches:
       - target:
           kind: PodTemplate
-          name: aicr-marker-kubeflow-trainer
+          name: kubeflow-trainer
         patch: |
           apiVersion: v1
           kind: PodTemplate
           metadata:
-            name: aicr-marker-kubeflow-trainer
+            name: kubeflow-trainer
             annotations:
               aicr.dev/digest: 95737a9d65fd148c
   syncPolicy:
@@ -63,12 +60,12 @@ spec:
     - RespectIgnoreDifferences=true
     - ServerSideApply=true
     retry:
-      limit: 60
+      limit: -1
       refresh: true
       backoff:
-        duration: 5s
+        duration: 2s
         factor: 2
-        maxDuration: 5s
+        maxDuration: 10s
   ignoreDifferences:
   - kind: Secret
     name: jobset-webhook-server-cert

@@ -8,6 +8,7 @@ metadata:
     aicr.dev/cluster: h100-eks
   annotations:
     argocd.argoproj.io/sync-wave: "-2"
+    argocd.argoproj.io/sync-options: PruneLast=true
   finalizers:
   - resources-finalizer.argocd.argoproj.io
 spec:

@@ -7,8 +7,10 @@ metadata:
   labels:
     aicr.dev/cluster: h100-eks
   annotations:
-    argocd.argoproj.io/sync-wave: "-1"
+    argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
+    aicr.dev/digest: 7c90a873e957f011
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -34,6 +36,6 @@ spec:
       limit: -1
       refresh: true
       backoff:
-        duration: 5s
+        duration: 2s
         factor: 2
-        maxDuration: 30s
+        maxDuration: 10s

@@ -25,10 +25,11 @@ spec:
       selfHeal: true
     syncOptions:
     - PrunePropagationPolicy=background
+    - ApplyOutOfSyncOnly=true
     retry:
-      limit: 240
+      limit: 480
       refresh: true
       backoff:
-        duration: 5s
+        duration: 2s
         factor: 2
-        maxDuration: 60s
+        maxDuration: 30s

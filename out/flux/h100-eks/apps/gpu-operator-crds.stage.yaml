@@ -15,9 +15,11 @@ spec:
   path: ./
   dependsOn:
   - name: h100-eks
+  - name: h100-eks
+    readyExpr: true // content digest 4ba29567d7664c17
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: false
   deletionPolicy: Orphan
   serviceAccountName: kustomize-controller

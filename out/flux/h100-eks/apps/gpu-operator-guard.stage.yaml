@@ -16,9 +16,12 @@ spec:
   dependsOn:
   - name: h100-eks
   - name: h100-eks-gpu-operator-crds
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
+  - name: h100-eks
+    readyExpr: true // content digest 50f36ab668a8280d
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: true
-  deletionPolicy: Orphan
+  deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller

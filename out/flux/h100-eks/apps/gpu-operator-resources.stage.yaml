@@ -16,11 +16,16 @@ spec:
   dependsOn:
   - name: h100-eks
   - name: h100-eks-gpu-operator-crds
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
   - name: h100-eks-gpu-operator
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
   - name: h100-eks-gpu-operator-guard
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
+  - name: h100-eks
+    readyExpr: true // content digest 1444bb888d6e6235
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller

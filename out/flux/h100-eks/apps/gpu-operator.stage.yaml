@@ -8,6 +8,8 @@ metadata:
     aicr.dev/cluster: h100-eks
     aicr.dev/component: gpu-operator
     aicr.dev/stage: gpu-operator
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   sourceRef:
     kind: GitRepository
@@ -16,11 +18,15 @@ spec:
   dependsOn:
   - name: h100-eks
   - name: h100-eks-namespaces
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
   - name: h100-eks-gpu-operator-crds
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
+  - name: h100-eks
+    readyExpr: true // content digest a890b735a4977f10
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: true
-  deletionPolicy: WaitForTermination
+  deletionPolicy: Orphan
   serviceAccountName: kustomize-controller
   wait: true

@@ -14,27 +14,23 @@ spec:
   path: ./out/flux/h100-eks/health
   dependsOn:
   - name: h100-eks
-  - name: h100-eks-gpu-operator-resources
   - name: h100-eks-kubeflow-trainer-resources
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
+  - name: h100-eks-gpu-operator-resources
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
   interval: 10m
   retryInterval: 120s
-  timeout: 600s
+  timeout: 30s
   prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller
   healthChecks:
-  - apiVersion: batch/v1
-    kind: Job
-    name: aicr-guard-gpu-operator-58a442da
-    namespace: gpu-operator
-  - apiVersion: batch/v1
-    kind: Job
-    name: aicr-guard-kubeflow-trainer-2856a10c
-    namespace: kubeflow
   - apiVersion: nvidia.com/v1alpha1
     kind: NVIDIADriver
     name: default
   healthCheckExprs:
   - apiVersion: nvidia.com/v1alpha1
     kind: NVIDIADriver
-    current: (has(status.state) && status.state in ["ready"])
+    current: |-
+      status.?observedGeneration.orValue(metadata.generation) == metadata.generation &&
+      (string(status.?state.orValue('')) in ["ready"])

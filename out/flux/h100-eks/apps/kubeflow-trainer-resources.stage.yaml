@@ -16,10 +16,12 @@ spec:
   dependsOn:
   - name: h100-eks
   - name: h100-eks-kubeflow-trainer
-  - name: h100-eks-kubeflow-trainer-guard
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
+  - name: h100-eks
+    readyExpr: true // content digest d5652d42da20c78c
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller

@@ -8,6 +8,8 @@ metadata:
     aicr.dev/cluster: h100-eks
     aicr.dev/component: kubeflow-trainer
     aicr.dev/stage: kubeflow-trainer
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   sourceRef:
     kind: GitRepository
@@ -16,10 +18,13 @@ spec:
   dependsOn:
   - name: h100-eks
   - name: h100-eks-namespaces
+    readyExpr: dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)
+  - name: h100-eks
+    readyExpr: true // content digest 95737a9d65fd148c
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: true
-  deletionPolicy: WaitForTermination
+  deletionPolicy: Orphan
   serviceAccountName: kustomize-controller
   wait: true

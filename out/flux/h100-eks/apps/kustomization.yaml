@@ -2,13 +2,13 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- aicr-system.stage.yaml
 - gpu-operator-crds.source.yaml
 - gpu-operator-crds.stage.yaml
 - gpu-operator-guard.stage.yaml
 - gpu-operator-resources.stage.yaml
 - gpu-operator.stage.yaml
 - health.stage.yaml
-- kubeflow-trainer-guard.stage.yaml
 - kubeflow-trainer-resources.stage.yaml
 - kubeflow-trainer.stage.yaml
 - namespaces.stage.yaml

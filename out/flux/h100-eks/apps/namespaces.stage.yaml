@@ -14,9 +14,10 @@ spec:
   path: ./out/flux/h100-eks/manifests/namespaces
   dependsOn:
   - name: h100-eks
+    readyExpr: true // content digest f8bae5996468e1b6
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   prune: false
   deletionPolicy: Orphan
   serviceAccountName: kustomize-controller

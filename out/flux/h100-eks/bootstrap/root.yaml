@@ -13,7 +13,7 @@ spec:
   path: ./out/flux/h100-eks/apps
   interval: 10m
   retryInterval: 30s
-  timeout: 600s
+  timeout: 30s
   wait: false
   prune: true
   suspend: false

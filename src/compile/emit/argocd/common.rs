@@ -1,15 +1,18 @@
-//! What Applications, guards and AppProjects have in common.
+//! What Applications and AppProjects have in common.
 
 use serde_json::{Value, json};
 
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::sources::link::ChartLink;
-use crate::language::Destination;
+use crate::language::{ApplicationSettings, Destination};
 
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
+pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 /// The name under which Argo CD owns fields.
 pub const FIELD_MANAGER: &str = "argocd-controller";
+/// An Application must name a namespace even if it writes to none.
+pub const NO_NAMESPACE: &str = "default";
 pub const PROJECT_WAVE: i64 = -2;
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
@@ -42,4 +45,8 @@ pub fn refuse_unclear_destination(emitter: &mut Emitter) {
         }
         _ => {}
     }
+}
+
+pub fn add_own_metadata(settings: &ApplicationSettings, metadata: &mut Value) {
+    json_patch::merge(metadata, &json!({"labels": settings.labels, "annotations": settings.annotations}));
 }

@@ -1,143 +1,193 @@
-//! A stage's edges as conditions for the Job in the wave before it.
+//! Gates and markers, which order one Application after another.
 //!
-//! Every Application follows the branch by itself. So a stage that others follow has a marker with a digest of
-//! its content, and a gate waits for the digest of its own commit.
+//! A gate is a ConfigMap in an early sync wave. It has a key for each object that it waits for, whose value is that
+//! object's digest in this commit. The API server rejects a new or changed key until the object is ready with that
+//! digest; see [`super::policies`]. The sync then fails, and Argo CD retries it on the newest commit.
+//!
+//! A marker is a PodTemplate with the digest of its Application's content. It runs nothing, and Argo CD applies that
+//! kind after the workloads of its wave.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::packing::LAST_WAVE;
+use serde_json::{Value, json};
+
+use super::common::WAVE;
+use super::packing::{Application, CRD_WAVE, GATE_WAVE, Gate, Wait};
 use crate::base::digest::Digest;
-use crate::compile::emit::emitter::{Application, Prepared};
-use crate::compile::emit::waiter::{Address, Condition, Marker};
-use crate::compile::load::project::Project;
+use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::order;
 use crate::compile::plan::stage::{Planned, Stage, StageId};
-use crate::compile::sources::link::Link;
-use crate::inventory::{MARKER, Role, Text};
-use crate::kubernetes::apis::CRD;
-use crate::kubernetes::{Object, ObjectId};
+use crate::inventory::{DIGEST, Role, Text};
+use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::{GroupKind, ObjectId};
 
-pub struct Gates<'a> {
-    project: &'a Project,
-    prepared: &'a Prepared,
-    stages: BTreeMap<&'a StageId, &'a Stage>,
-    applications: &'a [Application],
-    /// Of each stage together with the earlier ones of its component.
-    digests: BTreeMap<&'a StageId, String>,
+/// The file that has an Application's gates and markers.
+pub const FILE: &str = "aicr-order.yaml";
+/// The digest in the marker of an Application that was emptied.
+pub const REMOVED: &str = "removed";
+/// The label that every gate has.
+pub const GATE_LABEL: &str = "aicr.dev/gate";
+/// The start of a gate's key for the workloads of a linked chart. The Application's name follows.
+pub const CHART_KEY: &str = "Application_";
+
+/// What the API server reads in order to judge one key of a gate.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Parameter {
+    pub key: String,
+    pub api_version: String,
+    pub kind: GroupKind,
+    pub namespace: Option<String>,
+    /// `None` for all objects of the kind in the namespace.
+    pub name: Option<String>,
 }
 
-impl<'a> Gates<'a> {
-    pub fn new(
-        project: &'a Project,
-        prepared: &'a Prepared,
-        stages: &'a [Stage],
-        applications: &'a [Application],
-    ) -> Self {
-        let stages: BTreeMap<_, _> = stages.iter().map(|stage| (&stage.id, stage)).collect();
-        let mut digests = BTreeMap::new();
-        let mut latest = BTreeMap::new();
-        for (id, stage) in stages.iter().filter(|(id, _)| id.role != Role::Guard) {
-            let digest = Digest::of_data(&(latest.get(&id.component), content_digest(stage))).short().to_owned();
-            latest.insert(&id.component, digest.clone());
-            digests.insert(*id, digest);
-        }
-        Self { project, prepared, stages, applications, digests }
+impl Parameter {
+    fn of(api_version: &str, id: &ObjectId) -> Self {
+        let ObjectId { kind, namespace, name } = id.clone();
+        let key = format!("{}_{}_{name}", qualified(&kind), namespace.as_deref().unwrap_or_default());
+        Self { key, api_version: api_version.into(), kind, namespace, name: Some(name) }
     }
 
-    pub fn digest_of(&self, stage: &StageId) -> &str {
-        &self.digests[stage]
-    }
-
-    /// `None` for the stage of namespaces: the API server itself holds back what comes before its namespace.
-    pub fn marker_of(&self, stage: &StageId) -> Option<Marker> {
-        let record = &self.prepared.components[stage.component.as_ref()?];
-        Some(Marker { namespace: record.home().to_owned(), name: format!("{MARKER}{stage}") })
-    }
-
-    /// What must hold before a stage of an Application is applied.
-    pub fn before(&self, application: &Application, stage: &Stage) -> BTreeSet<Condition> {
-        let mut conditions = BTreeSet::new();
-        if stage.id.role == Role::Guard {
-            return conditions;
-        }
-        for earlier in stage.after.keys().filter(|id| id.role != Role::Guard).map(|id| self.stages[id]) {
-            if earlier.id.role == Role::Ready {
-                conditions.extend(self.before(application, earlier));
-            } else if let (false, Some(marker)) =
-                (application.stages.contains(&earlier.id), self.marker_of(&earlier.id))
-            {
-                if earlier.content.block().is_some_and(|block| block.has_workloads) {
-                    conditions.insert(Condition::Chart(marker.clone()));
-                }
-                conditions.insert(Condition::Applied(marker, self.digest_of(&earlier.id).to_owned()));
-            }
-            if !self.is_awaited_by_argocd(earlier) {
-                conditions.extend(earlier.waits.keys().map(|id| self.readiness_of(id)));
-            }
-        }
-        conditions
-    }
-
-    /// CRDs and hooks in an early wave are ready before Argo CD goes on to the next, where their marker is.
-    fn is_awaited_by_argocd(&self, stage: &Stage) -> bool {
-        let is_early = |application: &Application| {
-            application.stages.contains(&stage.id) && application.wave_of(stage) < LAST_WAVE
-        };
-        let are_all_written = stage.waits.keys().all(|id| self.find(id).is_some());
-        stage.id.role < Role::Operator && are_all_written && self.applications.iter().any(is_early)
-    }
-
-    fn find(&self, id: &ObjectId) -> Option<&'a Planned> {
-        self.stages.values().flat_map(|stage| stage.objects()).find(|planned| planned.object.id == *id)
-    }
-
-    fn readiness_of(&self, id: &ObjectId) -> Condition {
-        let kind = id.kind.kind();
-        let plural = match self.prepared.plan.operators.definitions.get(&id.kind) {
-            Some(definition) => Some(definition.crd.plural.clone()),
-            None if self.project.readiness().contains_key(&id.kind) => None,
-            None => Some(format!("{}s", kind.to_lowercase())),
-        };
-        let (group, namespace, name) = (id.kind.group().to_owned(), id.namespace.clone(), id.name.clone());
-        let address = Address { group, plural, kind: kind.to_owned(), namespace, name };
-        let digest = self.find(id).and_then(awaited_digest);
-        let rule = |field: &str, value: &str| (field.to_owned(), value.to_owned());
-        let rules = match id.kind.as_str() {
-            "apps/Deployment" | "apps/StatefulSet" => return Condition::Workload(address, digest.unwrap_or_default()),
-            "batch/Job" => vec![rule("condition", "Complete")],
-            "Pod" => vec![rule("phase", "Succeeded")],
-            CRD => vec![rule("condition", "Established")],
-            _ => {
-                let readiness = self.project.readiness()[&id.kind];
-                let by_field =
-                    readiness.field.iter().flat_map(|field| readiness.equals.iter().map(|each| rule(field, each)));
-                by_field.chain(readiness.condition.iter().map(|each| rule("condition", each))).collect()
-            }
-        };
-        Condition::State(address, digest, rules)
+    /// The label by which a binding selects the gates that have this key.
+    pub fn label(&self) -> String {
+        format!("wait.aicr.dev/{}", Digest::of([&self.key]).prefix(12))
     }
 }
 
-/// The digest that an object carries if it is waited for, so that an apply which failed is not taken for done.
-/// A Job's name says as much, and Argo CD itself waits for a CRD.
+/// The label by which the policy for a kind selects its gates. A policy rejects all of them while its CRD is missing.
+pub fn kind_label(kind: &GroupKind) -> String {
+    let name = qualified(kind).to_lowercase();
+    format!("kind.aicr.dev/{}", if apis::is_custom(kind) { Digest::of([&name]).name_after(&name) } else { name })
+}
+
+/// A kind, with its API group if it is a custom one.
+pub fn qualified(kind: &GroupKind) -> String {
+    if apis::is_custom(kind) { format!("{}.{}", kind.kind(), kind.group()) } else { kind.kind().to_owned() }
+}
+
+/// The gates of an Application: one for its early CRDs and one for the rest, where those wait for anything.
+pub fn of_application(stages: &[Stage], application: &Application) -> Vec<Gate> {
+    let mut for_crds = Gate { name: crds_name(application), wave: CRD_WAVE - 1, waits: Vec::new() };
+    let mut main = Gate { name: application.name.clone(), wave: GATE_WAVE, waits: Vec::new() };
+    for stage in stages.iter().filter(|stage| application.stages.contains(&stage.id) && stage.id.role != Role::Guard) {
+        let has_written_crds = stage.id.role == Role::Crds && stage.content.block().is_none();
+        let gate = if has_written_crds { &mut for_crds } else { &mut main };
+        add_waits(stages, application, stage, &mut gate.waits);
+    }
+    [for_crds, main].into_iter().filter(|gate| !gate.waits.is_empty()).collect()
+}
+
+/// Namespaces and CRDs need no readiness check, because the API server itself rejects what comes before them.
+fn add_waits(stages: &[Stage], application: &Application, stage: &Stage, waits: &mut Vec<Wait>) {
+    let prerequisites = order::prerequisites(stages, stage);
+    for earlier in stages.iter().filter(|each| prerequisites.contains(&each.id)) {
+        match earlier.id.role {
+            Role::Namespaces | Role::Guard => continue,
+            _ if application.stages.contains(&earlier.id) => continue,
+            Role::Ready => add_waits(stages, application, earlier, waits),
+            _ => waits.push(Wait::Applied(earlier.id.clone())),
+        }
+        if earlier.content.block().is_some_and(|block| block.has_workloads) {
+            waits.push(Wait::Chart(earlier.id.clone()));
+        }
+        for (id, wait) in earlier.waits.iter().filter(|(id, _)| !id.is(CRD)) {
+            let planned = stages.iter().flat_map(Stage::objects).find(|planned| planned.object.id == *id);
+            let digest = planned.and_then(awaited_digest);
+            waits.push(Wait::Ready { id: id.clone(), api_version: wait.api_version.clone(), digest });
+        }
+    }
+}
+
+/// The digest that an awaited object carries, so that a rejected update does not pass for done.
+/// A Job's name already says which spec it has.
 pub fn awaited_digest(planned: &Planned) -> Option<String> {
     let is_told_by_name = planned.task.as_ref().is_some_and(|task| !task.keeps_name);
-    if is_told_by_name || planned.object.id.is(CRD) { None } else { Some(object_digest(&planned.object)) }
-}
-
-fn object_digest(object: &Object) -> String {
-    match &object.body.crd {
-        // Hashing every schema again would take longer than all the rest.
-        Some(crd) => crd.spec.clone(),
-        None => Text::object(object).digest().to_owned(),
+    if is_told_by_name || planned.object.id.is(CRD) {
+        return None;
     }
+    Some(Text::object(&planned.object).digest().to_owned())
 }
 
-fn content_digest(stage: &Stage) -> Digest {
-    match stage.content.block().map(|block| &block.link) {
-        Some(Link::Chart(link)) => {
-            Digest::of_data(&(&link.contract.chart, &link.contract.version, &link.release, &link.values))
+fn crds_name(application: &Application) -> String {
+    format!("{}.crds", application.name)
+}
+
+/// The name of the marker that says that a stage of this Application was applied.
+pub fn marker_name(application: &Application, stage: &StageId) -> String {
+    if application.is_early(stage) { crds_name(application) } else { application.name.clone() }
+}
+
+impl Gate {
+    /// The parameters of each key, and the key's value.
+    pub fn entries(&self, emitter: &Emitter) -> BTreeMap<Parameter, String> {
+        let staged = emitter.staged;
+        let application_of = |id: &StageId| staged.applications.iter().find(|each| each.stages.contains(id));
+        let of_marker = |name: String| {
+            let (kind, namespace) = (GroupKind::new("PodTemplate"), Some(emitter.system_namespace()));
+            Parameter::of("v1", &ObjectId { kind, namespace, name })
+        };
+        let mut entries = BTreeMap::new();
+        for wait in &self.waits {
+            match wait {
+                Wait::Applied(stage) => {
+                    let Some(application) = application_of(stage) else { continue };
+                    let marked = if application.is_early(stage) { stage } else { application.principal() };
+                    entries.insert(of_marker(marker_name(application, stage)), staged.digests[marked].clone());
+                }
+                Wait::Emptied(application) => {
+                    entries.insert(of_marker(application.clone()), REMOVED.to_owned());
+                }
+                Wait::Ready { id, api_version, digest } => {
+                    entries.insert(Parameter::of(api_version, id), digest.clone().unwrap_or_else(|| "any".into()));
+                }
+                Wait::Chart(stage) => {
+                    let (Some(application), Some(component)) = (application_of(stage), &stage.component) else {
+                        continue;
+                    };
+                    for kind in ["apps/Deployment", "apps/StatefulSet"] {
+                        let parameter = Parameter {
+                            key: format!("{CHART_KEY}{}-{}", emitter.name(), application.name),
+                            api_version: "apps/v1".into(),
+                            kind: GroupKind::new(kind),
+                            namespace: Some(emitter.prepared.components[component].namespace.to_string()),
+                            name: None,
+                        };
+                        entries.insert(parameter, staged.digests[stage].clone());
+                    }
+                }
+            }
         }
-        Some(Link::CrdFolders(folders)) => Digest::of_data(&(&folders.tag, &folders.paths)),
-        None => Digest::of(stage.objects().iter().map(|planned| object_digest(&planned.object))),
+        entries
     }
+
+    pub fn object(&self, emitter: &Emitter) -> Value {
+        let mut gate =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(emitter, &self.name, self.wave)});
+        gate["metadata"]["labels"][GATE_LABEL] = "true".into();
+        for (parameter, value) in self.entries(emitter) {
+            gate["metadata"]["labels"][kind_label(&parameter.kind)] = "true".into();
+            gate["metadata"]["labels"][parameter.label()] = "true".into();
+            gate["data"][parameter.key] = value.into();
+        }
+        gate
+    }
+}
+
+/// A marker. Without a digest, a patch in the Application's spec adds one.
+pub fn marker(emitter: &Emitter, name: &str, wave: i64, digest: Option<&str>) -> Value {
+    let mut metadata = metadata(emitter, name, wave);
+    if let Some(digest) = digest {
+        metadata["annotations"][DIGEST] = digest.into();
+    }
+    let template = json!({"spec": {"containers": [{"name": "marker", "image": "none"}]}});
+    json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": template})
+}
+
+fn metadata(emitter: &Emitter, name: &str, wave: i64) -> Value {
+    json!({
+        "name": name,
+        "namespace": emitter.system_namespace(),
+        "labels": {"app.kubernetes.io/managed-by": "aicr"},
+        "annotations": {WAVE: wave.to_string()},
+    })
 }

@@ -1,26 +1,52 @@
-//! A stage that goes from one Application of its component to another, without being deleted on the way.
+//! Objects that go from one Application of their component to another, without being deleted on the way.
 //!
-//! The old one goes on naming the stage's objects, marked to be skipped, so it neither prunes nor applies
-//! them. `--tidy` ends that.
+//! The old Application goes on naming the objects, marked to be skipped, so it neither prunes nor applies them.
+//! `--tidy` ends that.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use crate::compile::emit::emitter::Emitter;
-use crate::inventory::Inventory;
+use crate::inventory::{ComponentRecord, Inventory, Role, StageRecord};
+use crate::language::Delivery;
 
 pub const FILE: &str = "aicr-handed-over.yaml";
 
 /// Fills in each stage's `former_applications`. Those of format 1 need none: they never prune again.
 pub fn record(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let Some(previous) = previous.filter(|previous| !previous.is_format_1()) else { return };
-    for stage in &mut emitter.inventory.stages {
-        let Some(before) = previous.stage(&stage.name) else { continue };
-        let mut former =
-            if emitter.options.is_tidying { Default::default() } else { before.former_applications.clone() };
-        former.insert(before.deployed_by().to_owned());
+    let Inventory { stages, components, .. } = &mut emitter.inventory;
+    let is_unchanged =
+        |before: &&StageRecord| stages.iter().any(|each| (&each.name, &each.digest) == (&before.name, &before.digest));
+    let changed: BTreeSet<_> =
+        previous.stages.iter().filter(|before| !is_unchanged(before)).map(|each| each.name.as_str()).collect();
+    for stage in stages {
+        let Some(component) = &stage.component else { continue };
+        let mut former = BTreeSet::new();
+        for before in previous.stages.iter().filter(|before| before.component == stage.component) {
+            let is_same = before.name == stage.name;
+            let has_changed = changed.contains(before.name.as_str());
+            if is_same && !emitter.options.is_tidying {
+                former.extend(before.former_applications.iter().cloned());
+            }
+            // The shared layout does not list a stage's objects, so a `move` hazard may remain there.
+            if is_same || (has_changed && before.objects.iter().any(|id| stage.objects.contains(id))) {
+                former.insert(before.deployed_by().to_owned());
+            }
+        }
+        // The objects of a linked chart were all in its component's main Application.
+        if is_linked(previous.component(component)) && !is_linked(components.get(component)) && stage.role > Role::Crds
+        {
+            former.insert(component.to_string());
+        }
         former.remove(stage.deployed_by());
         stage.former_applications = former;
     }
+}
+
+fn is_linked(record: Option<&ComponentRecord>) -> bool {
+    record.and_then(|record| record.chart.as_ref()).is_some_and(|chart| chart.delivery == Delivery::Linked)
 }
 
 /// What an Application has in place of the objects that it has handed over.

@@ -41,7 +41,11 @@ fn resource_check(readiness: &Readiness) -> String {
     for (field, value) in
         readiness.field.iter().flat_map(|field| readiness.equals.iter().map(move |value| (field, value)))
     {
-        lua += &format!("if status[{}] == {} then return {{status = \"Healthy\"}} end\n", quoted(field), quoted(value));
+        lua += &format!(
+            "if tostring(status[{}]) == {} then return {{status = \"Healthy\"}} end\n",
+            quoted(field),
+            quoted(value)
+        );
     }
     if let Some(condition) = &readiness.condition {
         lua += &format!(

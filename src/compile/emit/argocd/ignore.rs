@@ -2,21 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::packing::LAST_WAVE;
-use crate::compile::emit::emitter::Application;
 use crate::compile::emit::jobs;
 use crate::compile::emit::record::chart_link;
 use crate::compile::plan::stage::{IgnoredFields, Stage};
 use crate::kubernetes::{Injected, InjectedField};
 
-pub fn rules(application: &Application, stage: &Stage) -> Vec<Value> {
-    let mut rules: Vec<_> = stage.ignored.iter().map(ignored_rule).collect();
+pub fn rules(stage: &Stage) -> Vec<Value> {
+    let mut rules: Vec<_> = stage.ignored.iter().map(rule).collect();
     for planned in stage.objects() {
         let id = &planned.object.id;
         rules.extend(planned.object.injected().map(|injected| injected_rule(&injected, id.namespace.as_deref())));
-        let is_hook = application.wave_of_object(stage, planned) < LAST_WAVE;
-        if planned.task.as_ref().is_some_and(|task| !is_hook && !jobs::is_replaced(task)) {
-            rules.push(ignored_rule(&IgnoredFields::of(id, vec!["/spec".into()])));
+        if planned.task.as_ref().is_some_and(|task| !jobs::is_replaced(task)) {
+            rules.push(rule(&IgnoredFields::of(id, vec!["/spec".into()])));
         }
     }
     for injected in chart_link(stage).into_iter().flat_map(|link| &link.contract.injected) {
@@ -25,7 +22,7 @@ pub fn rules(application: &Application, stage: &Stage) -> Vec<Value> {
     rules
 }
 
-fn ignored_rule(ignored: &IgnoredFields) -> Value {
+pub fn rule(ignored: &IgnoredFields) -> Value {
     let IgnoredFields { group, kind, namespace, name, paths } = ignored;
     let group = group.as_deref().unwrap_or("*");
     without_empty_fields(

@@ -1,142 +1,92 @@
-//! The Argo CD emitter: a root that applies an Application for each component, all at once.
-//!
-//! A retry takes the newest commit but keeps its sources. So an Application reads one path that never changes,
-//! whose listing names the folders of its stages, and can retry for ever. Only a linked chart changes in the spec.
+//! The Argo CD emitter. The root applies all Applications at once, and their gates put them in order.
 
+mod child;
 pub mod common;
 mod folders;
-mod gates;
+pub mod gates;
 mod handover;
 mod health;
-mod hooks;
 mod ignore;
+pub mod keep_list;
 pub mod objects;
-mod packing;
+pub(super) mod packing;
+pub mod policies;
 mod projects;
 mod removal;
 mod sync_policy;
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
-use super::emitter::{Application, Emitter};
-use super::retire::Leaving;
+use super::emitter::Emitter;
+use super::obsolete;
 use crate::base::yaml;
-use crate::compile::plan::stage::Stage;
+use crate::compile::plan::stage::{IgnoredFields, Stage};
 use crate::compile::sources::link::{ChartLink, Link};
-use crate::inventory::{Inventory, LISTING, StageOutline, Text};
-use crate::language::{ApplicationSettings, ComponentName, SyncMode};
-use common::{API_VERSION, CASCADE, WAVE, chart_repository, destination, git_source};
-use sync_policy::Needs;
+use crate::inventory::{Inventory, ObsoleteObject, Role, SYSTEM};
+use child::{Child, OnDelete};
+use common::{API_VERSION, CASCADE, add_own_metadata, chart_repository, git_source};
+use packing::{Application, CRD_WAVE};
 
 pub(super) use folders::stage;
-
-/// What differs between the children.
-#[derive(Default)]
-struct Child<'a> {
-    name: &'a str,
-    component: Option<&'a ComponentName>,
-    /// Its own folder, the folders of its stages, and any hooks that it has besides. Paths start at the cluster's folder.
-    folder: String,
-    stage_folders: Vec<String>,
-    hooks: Vec<Value>,
-    /// Those of a linked chart, and the patch for its marker.
-    sources: Vec<Value>,
-    block_marker: Option<&'a Value>,
-    /// Whether a later commit may change its sources, which only the end of its retries lets through.
-    has_changing_sources: bool,
-    options: Vec<&'static str>,
-    ignore_rules: Vec<Value>,
-    /// `pre-delete` or `post-delete`, for the hooks that it has.
-    delete_hooks: BTreeSet<&'static str>,
-    /// Whether its guard needs its folder, so that the root must not prune it when a revert takes both away.
-    is_guarded: bool,
-    /// Whether its stages are gone from the plan.
-    is_retired: bool,
-    /// Whether it must neither sync nor delete anything.
-    is_inert: bool,
-}
 
 pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     common::refuse_unclear_destination(emitter);
     let staged = emitter.staged;
-    let children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
+    let mut children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
     emitter.carry_over(previous);
     handover::record(emitter, previous);
     projects::grant(emitter, previous);
-    for child in children {
-        write_application(emitter, child);
+    children.extend(removal::children(emitter));
+    add_obsolete_objects(emitter, &mut children);
+    children.push(system_child(emitter, &children));
+    for child in &children {
+        child.write(emitter);
     }
-    let mut retired = emitter.inventory.retired.clone();
-    retired.sort_by(|a, b| a.deployed_by.cmp(&b.deployed_by));
-    for stages in retired.chunk_by(|a, b| a.deployed_by == b.deployed_by) {
-        let child = retired_child(emitter, stages);
-        write_application(emitter, child);
-    }
-    projects::write(emitter, previous);
+    projects::write(emitter, previous, &children);
     root(emitter);
     let patch = health::patch(emitter.options.project, &emitter.inventory.controller);
     emitter.write("bootstrap/argocd-cm/patch.yaml", &patch);
 }
 
-fn live_child<'a>(emitter: &mut Emitter<'a>, application: &'a Application) -> Child<'a> {
-    let mut child = Child {
-        name: &application.name,
-        component: application.component.as_ref(),
-        is_guarded: application.is_guarded,
-        block_marker: application.block_marker.as_ref(),
-        ..Child::default()
-    };
-    if application.is_guarded {
-        child.delete_hooks.insert("pre-delete");
+fn live_child(emitter: &mut Emitter, application: &Application) -> Child {
+    let mut child = Child::new(application.name.clone(), application.component.as_ref());
+    for gate in &application.gates {
+        child.add_gate(emitter, gate);
     }
     let staged = emitter.staged;
     for stage in staged.stages.iter().filter(|stage| application.stages.contains(&stage.id)) {
-        let path = emitter.place(stage, &staged.folders[&stage.id], emitter.inventory.layout);
-        child.stage_folders.push(path);
-        child.ignore_rules.extend(ignore::rules(application, stage));
-        add_block(&mut child, stage);
+        let folder = &staged.folders[&stage.id];
+        child.stage_folders.push((emitter.place(stage, folder, emitter.inventory.layout), folder.digest.clone()));
+        child.ignore_rules.extend(ignore::rules(stage));
+        add_linked_chart(&mut child, stage);
+        add_marker(emitter, application, stage, &mut child);
+        child.objects.extend(keep_list::object(emitter, application, stage));
+        if stage.is_orphaned {
+            let wanted = if stage.id.role == Role::Operator { OnDelete::Keep } else { OnDelete::Orphan };
+            child.on_delete = child.on_delete.max(wanted);
+        }
     }
-    // With the same path, an Application that sees a switch of delivery before its spec does would prune the chart.
-    child.folder = if child.has_changing_sources { format!("linked/{}", child.name) } else { source_folder(&child) };
     child
 }
 
-/// Writes a child's own folder, and returns the source that reads it.
-fn write_source(emitter: &mut Emitter, child: &Child) -> Value {
-    let inside = format!("{}/", child.folder);
-    let relative = |folder: &String| folder.strip_prefix(&inside).map_or(format!("../../{folder}"), str::to_owned);
-    let mut entries: Vec<_> = child.stage_folders.iter().map(relative).collect();
-    let stand_ins = handover::stand_ins(emitter, child.name);
-    for (file, documents) in [(hooks::FILE, &child.hooks), (handover::FILE, &stand_ins)] {
-        if !documents.is_empty() {
-            emitter.output.files.insert(format!("{inside}{file}"), Text::documents(documents));
-            entries.push(file.into());
-        }
+/// A marker is written even if no gate reads it. Pruning it later would make Argo CD swap waves with other objects.
+fn add_marker(emitter: &Emitter, application: &Application, stage: &Stage, child: &mut Child) {
+    let is_early = application.is_early(&stage.id);
+    if application.component.is_none() || (!is_early && stage.id != *application.principal()) {
+        return;
     }
-    emitter.output.files.insert(format!("{inside}{LISTING}"), Text::listing(entries));
-    // With Kustomize switched off, Argo CD would find no object here and prune them all. It stops at this file instead.
-    let tripwire = "{\"error\": \"This folder needs Kustomize: take kustomize.enable out of argocd-cm.\"}\n";
-    emitter.output.files.insert(format!("{inside}needs-kustomize.json"), Text::verbatim(tripwire));
-
-    let mut source = git_source(emitter, &emitter.path(&child.folder));
-    if let Some(marker) = child.block_marker {
-        let target = json!({"kind": marker["kind"], "name": marker["metadata"]["name"]});
-        source["kustomize"] = json!({"patches": [{"target": target, "patch": yaml::write(marker)}]});
+    let mut digest = Some(emitter.staged.digests[&stage.id].clone());
+    if stage.content.block().is_some() {
+        child.linked_digest = digest.take();
     }
-    source
+    let wave = if is_early { CRD_WAVE + 1 } else { application.last_wave() };
+    child.objects.push(gates::marker(emitter, &gates::marker_name(application, &stage.id), wave, digest.as_deref()));
 }
 
-/// A component's main Application reads the folder that has its stages.
-fn source_folder(child: &Child) -> String {
-    let is_main = child.component.is_some_and(|component| component.as_str() == child.name);
-    format!("{}/{}", if is_main { "manifests" } else { "applications" }, child.name)
-}
-
-fn add_block(child: &mut Child, stage: &Stage) {
+fn add_linked_chart(child: &mut Child, stage: &Stage) {
     let Some(block) = stage.content.block() else { return };
-    child.has_changing_sources = true;
+    // With the usual path, an Application that sees a switch of delivery before its spec does would prune the chart.
+    child.folder = format!("linked/{}", child.name);
     match &block.link {
         Link::CrdFolders(folders) => {
             for path in &folders.paths {
@@ -157,7 +107,7 @@ fn add_block(child: &mut Child, stage: &Stage) {
 }
 
 fn chart_source(link: &ChartLink) -> Value {
-    // As text, because `valuesObject` loses nulls.
+    // As a string, because `valuesObject` loses nulls.
     let mut helm = json!({"releaseName": link.release, "values": yaml::write(&link.values)});
     if link.skips_crd_folders {
         helm["skipCrds"] = true.into();
@@ -165,94 +115,40 @@ fn chart_source(link: &ChartLink) -> Value {
     json!({"repoURL": chart_repository(link), "chart": link.contract.chart, "targetRevision": link.contract.version, "helm": helm})
 }
 
-/// The Application of stages that are gone. It prunes what is left of them, unless another has taken that over.
-fn retired_child<'a>(emitter: &Emitter, stages: &'a [StageOutline]) -> Child<'a> {
-    let (name, component) = (&stages[0].deployed_by, &stages[0].component);
-    let is_linked = stages.iter().any(|stage| stage.linked);
-    let is_inert = stages.iter().any(|stage| stage.handed_over);
-    let mut child = Child {
-        name,
-        component: Some(component),
-        has_changing_sources: is_linked,
-        is_retired: true,
-        is_inert,
-        ..Child::default()
-    };
-    if let (false, Some(record)) = (is_inert, emitter.inventory.removed.get(component)) {
-        let leaving = Leaving { components: &emitter.inventory.removed, stages: &emitter.inventory.retired };
-        let waiter = emitter.waiter(record.home(), format!("aicr-remove-{name}"));
-        let seconds = hooks::attempt_seconds(emitter.timeout(None), is_linked);
-        child.hooks = removal::hooks(&leaving, component, name, &waiter, seconds);
-        if !child.hooks.is_empty() {
-            // A cluster may see the removal without ever having seen the component.
-            child.options.push("CreateNamespace=true");
+/// Each goes in an Application of its component that prunes it, or is deleted with it, at the next `--tidy`.
+fn add_obsolete_objects(emitter: &Emitter, children: &mut [Child]) {
+    for ObsoleteObject { component, object } in &emitter.inventory.obsolete {
+        let is_removed = emitter.inventory.removed.contains_key(component);
+        // The removal of an Application that still has an operator and its resources needs that marker where it is.
+        let has_both = emitter
+            .inventory
+            .retired
+            .iter()
+            .any(|stage| stage.role > Role::Guard && stage.deployed_by == component.as_str());
+        if object.is("PodTemplate") && has_both {
+            continue;
+        }
+        let name = if is_removed { removal::guards_name(component) } else { component.to_string() };
+        let Some(child) = children.iter_mut().find(|child| child.name == name) else { continue };
+        child.objects.push(obsolete::inert(object));
+        if object.is("batch/Job") {
+            child.ignore_rules.push(ignore::rule(&IgnoredFields::of(object, vec!["/spec".into()])));
         }
     }
-    // A retry that outlives a revert must find no folder: without the chart, it would prune the chart's objects.
-    child.folder = if is_linked { format!("removed/{name}") } else { source_folder(&child) };
+}
+
+/// The Application with our namespace and the admission policies.
+fn system_child(emitter: &Emitter, others: &[Child]) -> Child {
+    let mut child = Child::new(SYSTEM.into(), None);
+    let parameters = others.iter().flat_map(|other| &other.parameters).cloned().collect();
+    let has_operators = emitter.inventory.guard.is_some();
+    child.objects = policies::objects(emitter, &parameters, has_operators);
+    // A binding must stay until the policy that lists the known keys has dropped its key.
+    child.options.push(objects::PRUNE_LAST);
+    if others.iter().any(|other| other.on_delete != OnDelete::Cascade) {
+        child.on_delete = OnDelete::OutliveRoot;
+    }
     child
-}
-
-/// It names no `manifest-generate-paths`: with those, a commit that lands during a sync can be synced without hooks.
-fn write_application(emitter: &mut Emitter, mut child: Child) {
-    let source = write_source(emitter, &child);
-    child.sources.push(source);
-    let settings = emitter.application_settings(child.component);
-    let metadata = child_metadata(emitter, &child, &settings);
-    let record = child.component.and_then(|name| emitter.inventory.component(name));
-    let mut spec = json!({
-        "project": settings.project.unwrap_or_else(|| projects::name(emitter, child.component)),
-        "destination": destination(emitter, record.map_or(projects::NO_NAMESPACE, |record| record.namespace.as_str())),
-    });
-    match &mut child.sources[..] {
-        [only] => spec["source"] = only.take(),
-        all => spec["sources"] = json!(all),
-    }
-    let needs = Needs {
-        mode: settings.sync,
-        timeout: emitter.timeout(child.component),
-        has_changing_sources: child.has_changing_sources,
-        options: &child.options,
-    };
-    spec["syncPolicy"] = if child.is_inert { sync_policy::inert() } else { sync_policy::of_child(needs) };
-    if !child.ignore_rules.is_empty() {
-        spec["ignoreDifferences"] = child.ignore_rules.into();
-    }
-    emitter.write(
-        format!("apps/{}.yaml", child.name),
-        &json!({"apiVersion": API_VERSION, "kind": "Application", "metadata": metadata, "spec": spec}),
-    );
-}
-
-fn child_metadata(emitter: &mut Emitter, child: &Child, settings: &ApplicationSettings) -> Value {
-    let mut metadata = emitter.child_metadata("Application", child.name, child.component);
-    // The root waits for neither. These only get a head start.
-    let goes_first = child.component.is_none() || child.is_inert;
-    metadata["annotations"] = json!({
-        WAVE: if goes_first { "-1" } else { "0" },
-        // The server would refuse to compare a resource with a field that only this commit's CRD has.
-        "argocd.argoproj.io/compare-options": "ServerSideDiff=false",
-    });
-    add_own_metadata(settings, &mut metadata);
-    // What is synced by hand must not be deleted by the root: neither after a revert, nor by tidying too soon.
-    let is_manual = settings.sync == SyncMode::Manual;
-    if child.is_guarded || (is_manual && !child.is_retired) {
-        metadata["annotations"][objects::SYNC_OPTIONS] = "Prune=false".into();
-    }
-    if child.is_inert || (is_manual && child.is_retired) {
-        return metadata;
-    }
-    // Argo CD adds those of hooks itself; listing them keeps the root from taking them for drift and removing them.
-    let mut finalizers = vec![format!("{CASCADE}/background")];
-    for event in &child.delete_hooks {
-        finalizers.extend(["", "/cleanup"].map(|part| format!("{event}-finalizer.argocd.argoproj.io{part}")));
-    }
-    metadata["finalizers"] = finalizers.into();
-    metadata
-}
-
-fn add_own_metadata(settings: &ApplicationSettings, metadata: &mut Value) {
-    json_patch::merge(metadata, &json!({"labels": settings.labels, "annotations": settings.annotations}));
 }
 
 fn root(emitter: &mut Emitter) {
@@ -266,7 +162,7 @@ fn root(emitter: &mut Emitter) {
         "project": settings.project.clone().unwrap_or_else(|| projects::root_name(emitter)),
         "destination": {"server": emitter.argocd().server, "namespace": emitter.inventory.controller},
         "source": git_source(emitter, &path),
-        "syncPolicy": sync_policy::of_root(emitter.timeout(None)),
+        "syncPolicy": sync_policy::of_root(),
     });
     emitter.write(
         "bootstrap/root.yaml",

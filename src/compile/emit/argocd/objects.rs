@@ -1,21 +1,18 @@
 //! The plan's waves and policies as Argo CD's annotations.
 
-use serde_json::json;
-
-use super::common::WAVE;
-use super::packing::{FIRST_WAVE, LAST_WAVE};
+use super::common::{COMPARE_OPTIONS, WAVE};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::digest::Digest;
 use crate::compile::emit::jobs;
 use crate::compile::plan::Plan;
-use crate::compile::plan::stage::{Planned, Policy};
+use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::stack::Stack;
-use crate::inventory::MARKER;
+use crate::inventory::Role;
 use crate::kubernetes::Object;
-use crate::kubernetes::apis::CRD;
+use crate::kubernetes::apis::{self, CRD};
 
 pub const HOOK: &str = "argocd.argoproj.io/hook";
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub const PRUNE_LAST: &str = "PruneLast=true";
 /// Client-side apply copies an object into an annotation, and those hold 262,144 bytes in all.
 const LARGEST_CLIENT_SIDE: usize = 200_000;
 
@@ -61,85 +58,39 @@ fn add_option(object: &mut Object, annotation: &str, option: &str) {
     object.annotate(annotation, options.join(","));
 }
 
-/// Where an object goes, and how long Argo CD may wait for it there.
-pub struct Position<'a> {
-    pub wave: i64,
-    pub timeout: u32,
-    /// The namespace for a marker beside an object that has none.
-    pub home: &'a str,
-}
-
-/// The object as Argo CD needs it, and a marker beside it if its policy takes one.
-pub fn annotated(planned: &Planned, position: &Position) -> Vec<Object> {
-    let is_early = position.wave < LAST_WAVE;
-    let mut object = match &planned.task {
-        Some(_) if is_early => jobs::with_deadline(&planned.object, position.timeout),
-        Some(_) => jobs::retrying(&planned.object),
-        None if is_early => with_progress_deadline(&planned.object, position.timeout),
-        None => planned.object.clone(),
-    };
-    object.annotate(WAVE, position.wave.to_string());
+/// The object as Argo CD needs it.
+pub fn annotated(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64) -> Object {
+    let mut object = if planned.task.is_some() { jobs::retrying(&planned.object) } else { planned.object.clone() };
+    object.annotate(WAVE, wave.to_string());
     if object.id.is(CRD) || annotation_bytes(&object) > LARGEST_CLIENT_SIDE {
         add_option(&mut object, SYNC_OPTIONS, "ServerSideApply=true");
     }
-    let mut beside = None;
     match planned.policy {
-        Policy::Managed => {}
+        Policy::Managed if is_pruned_last(plan, stage, &object) => add_option(&mut object, SYNC_OPTIONS, PRUNE_LAST),
         Policy::Retained => {
             add_option(&mut object, SYNC_OPTIONS, "Prune=false");
             add_option(&mut object, SYNC_OPTIONS, "Delete=false");
-            add_option(&mut object, "argocd.argoproj.io/compare-options", "IgnoreExtraneous");
+            add_option(&mut object, COMPARE_OPTIONS, "IgnoreExtraneous");
         }
-        // A hook that succeeded stays, so applying it again does nothing; one that failed is deleted
-        // and made again by the retry. Hooks are never compared, so the marker is what starts a sync.
-        Policy::Task if is_early => {
-            object.annotate(HOOK, "Sync");
-            object.annotate("argocd.argoproj.io/hook-delete-policy", "HookFailed");
-            beside = Some(marker(&object, position.home, position.wave, "Starts a sync when this Job changes."));
+        Policy::Task if planned.task.as_ref().is_some_and(jobs::is_replaced) => {
+            add_option(&mut object, SYNC_OPTIONS, "Force=true");
+            add_option(&mut object, SYNC_OPTIONS, "Replace=true");
         }
-        Policy::Task => {
-            if planned.task.as_ref().is_some_and(jobs::is_replaced) {
-                add_option(&mut object, SYNC_OPTIONS, "Force=true");
-                add_option(&mut object, SYNC_OPTIONS, "Replace=true");
-            }
-        }
-        // Argo CD prunes in reverse among the pruned waves. Pruned together, the resource takes the marker's
-        // wave, and is gone before the last wave creates the other kind: in either direction, and after a revert.
-        Policy::Exclusive => {
-            let purpose = "Has this resource pruned before anything takes its place.";
-            beside = Some(marker(&object, position.home, FIRST_WAVE + 2, purpose));
-        }
+        _ => {}
     }
-    [object].into_iter().chain(beside).collect()
+    object
+}
+
+/// A custom resource is pruned after the objects that may name it are updated, but not after its own operator.
+fn is_pruned_last(plan: &Plan, stage: &Stage, object: &Object) -> bool {
+    let kind = &object.id.kind;
+    let is_beside_its_operator = stage.id.role <= Role::Operator
+        && stage.id.component.as_ref().is_some_and(|name| plan.operators.serves(name, kind));
+    apis::is_custom(kind) && !is_beside_its_operator
 }
 
 /// What its annotations would hold with that copy among them. Go writes some characters as six bytes.
 fn annotation_bytes(object: &Object) -> usize {
     let as_go_writes = |json: &str| json.len() + 5 * json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
     as_go_writes(object.body.json()) + 2 * as_go_writes(&object.head().to_string())
-}
-
-fn marker(Object { id, .. }: &Object, home: &str, wave: i64, purpose: &str) -> Object {
-    let name = format!("{MARKER}{}", Digest::of_data(id).prefix(10));
-    let namespace = id.namespace.as_deref().unwrap_or(home);
-    Object::generated(json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": name, "namespace": namespace, "annotations": {WAVE: wave.to_string()}},
-        "data": {"object": id.selector(), "purpose": purpose},
-    }))
-}
-
-/// Argo CD waits for a Deployment until this has passed. Changing it restarts nothing.
-fn with_progress_deadline(object: &Object, timeout: u32) -> Object {
-    const KUBERNETES_DEFAULT: u32 = 600;
-    if !object.id.is("apps/Deployment") || timeout == KUBERNETES_DEFAULT {
-        return object.clone();
-    }
-    let mut document = object.to_value();
-    let spec = &mut document["spec"];
-    if spec.is_object() && spec["progressDeadlineSeconds"].is_null() {
-        spec["progressDeadlineSeconds"] = (spec["minReadySeconds"].as_u64().unwrap_or(0) + u64::from(timeout)).into();
-    }
-    object.with_document(document)
 }

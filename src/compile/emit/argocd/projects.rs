@@ -1,23 +1,23 @@
 //! AppProjects: one for each component, allowing only what it needs or has needed.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 
-use super::common::{API_VERSION, CASCADE, PROJECT_WAVE, WAVE, chart_repository, destination};
+use super::child::Child;
+use super::common::{
+    API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, PROJECT_WAVE, WAVE, chart_repository, destination,
+};
+use super::objects::{PRUNE_LAST, SYNC_OPTIONS};
+use super::policies::{BINDING, POLICY};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::Content;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::Link;
-use crate::inventory::{ComponentRecord, Grants, Inventory};
+use crate::inventory::{Grants, Inventory, SYSTEM};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
 use crate::language::{ComponentName, IN_CLUSTER};
-
-/// An Application must name a namespace even if, as the first stage, it writes to none.
-pub const NO_NAMESPACE: &str = "default";
-
-pub fn name(emitter: &Emitter, component: Option<&ComponentName>) -> String {
-    format!("{}-{}", emitter.name(), component.map_or("namespaces", ComponentName::as_str))
-}
 
 pub fn root_name(emitter: &Emitter) -> String {
     format!("{}-root", emitter.name())
@@ -29,15 +29,20 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
     if let Some(previous) = previous {
         keep_earlier_grants(emitter, previous);
     }
-    for record in emitter.inventory.removed.values_mut() {
-        allow_waiters(record);
-        record.grants.cluster_kinds.insert(GroupKind::new("Namespace"));
+    let namespace = emitter.system_namespace();
+    let Inventory { components, removed, retired, .. } = &mut emitter.inventory;
+    for (name, record) in removed.iter_mut() {
+        let has_resources = retired.iter().any(|stage| stage.component == *name && !stage.resources.is_empty());
+        if has_resources || !record.guarded_kinds.is_empty() {
+            record
+                .grants
+                .cluster_kinds
+                .extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
+        }
     }
-}
-
-fn allow_waiters(record: &mut ComponentRecord) {
-    record.grants.namespaces.insert(record.home().to_owned());
-    record.grants.cluster_kinds.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
+    for record in components.values_mut().chain(removed.values_mut()) {
+        record.grants.namespaces.insert(namespace.clone());
+    }
 }
 
 fn grant_what_stages_need(emitter: &mut Emitter) {
@@ -47,14 +52,6 @@ fn grant_what_stages_need(emitter: &mut Emitter) {
         plan.operators.definitions.get(*kind).map(|each| each.crd.scope).or_else(|| apis::scope_of(kind))
             != Some(Scope::Namespaced)
     };
-    for application in emitter.staged.applications.iter().filter(|application| application.has_waiters) {
-        if let Some(record) = application.component.as_ref().and_then(|name| inventory.components.get_mut(name)) {
-            allow_waiters(record);
-            if application.is_guarded {
-                record.grants.cluster_kinds.insert(GroupKind::new("scheduling.k8s.io/PriorityClass"));
-            }
-        }
-    }
     for stage in &plan.stages {
         let Some(record) = stage.id.component.as_ref().and_then(|name| inventory.components.get_mut(name)) else {
             continue;
@@ -123,21 +120,20 @@ fn is_wanted(emitter: &Emitter, previous: Option<&Inventory>, component: Option<
 }
 
 /// Comes after the Applications are written.
-pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>) {
-    let namespaces = Grants {
-        namespaces: [NO_NAMESPACE.into()].into(),
-        cluster_kinds: [GroupKind::new("Namespace")].into(),
-        ..Grants::default()
-    };
-    let records = emitter.inventory.components.iter().chain(&emitter.inventory.removed);
-    let all: Vec<_> =
-        records.map(|(name, record)| (Some(name.clone()), record.grants.clone())).chain([(None, namespaces)]).collect();
+pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Child]) {
+    let mut by_project: BTreeMap<&str, Vec<&Child>> = BTreeMap::new();
+    for child in children {
+        by_project.entry(child.project()).or_default().push(child);
+    }
     let repository = &emitter.options.project.settings.repository;
-    for (component, grants) in all {
-        let file = format!("apps/{}.project.yaml", component.as_ref().map_or("namespaces", ComponentName::as_str));
-        if !is_wanted(emitter, previous, component.as_ref(), &file) {
+    for (short_name, children) in by_project {
+        let component = children[0].component.as_ref();
+        let file = format!("apps/{short_name}.project.yaml");
+        if !is_wanted(emitter, previous, component, &file) {
             continue;
         }
+        let record = component.and_then(|name| emitter.inventory.component(name));
+        let grants = record.map_or_else(|| grants_without_component(short_name), |record| record.grants.clone());
         let mut spec = json!({
             "sourceRepos": ([repository].into_iter().chain(&grants.repositories).collect::<Vec<_>>()),
             "destinations": grants.namespaces.iter().map(|namespace| destination(emitter, namespace)).collect::<Value>(),
@@ -147,8 +143,15 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>) {
         if component.is_none() {
             spec["namespaceResourceBlacklist"] = json!([{"group": "*", "kind": "*"}]);
         }
-        let mut metadata = emitter.metadata("AppProject", &name(emitter, component.as_ref()));
+        let mut metadata = emitter.metadata("AppProject", &format!("{}-{short_name}", emitter.name()));
+        let settings = emitter.application_settings(component);
+        let mut options: BTreeSet<_> = children.iter().flat_map(|child| child.protections(&settings)).collect();
+        options.insert(PRUNE_LAST);
         metadata["annotations"] = json!({WAVE: PROJECT_WAVE.to_string()});
+        if options.contains("Prune=false") {
+            metadata["annotations"][COMPARE_OPTIONS] = "IgnoreExtraneous".into();
+        }
+        metadata["annotations"][SYNC_OPTIONS] = Vec::from_iter(options).join(",").into();
         // Makes the project outlive its Applications, which cannot be deleted without it.
         metadata["finalizers"] = json!([CASCADE]);
         emitter
@@ -157,6 +160,15 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>) {
     if emitter.argocd().applications.project.is_none() {
         write_root_project(emitter);
     }
+}
+
+/// Those of the Application with the namespaces, or of the one with our admission policies.
+fn grants_without_component(application: &str) -> Grants {
+    let mut cluster_kinds = BTreeSet::from([GroupKind::new("Namespace")]);
+    if application == SYSTEM {
+        cluster_kinds.extend([POLICY, BINDING].map(|kind| GroupKind::of("admissionregistration.k8s.io", kind)));
+    }
+    Grants { namespaces: [NO_NAMESPACE.into()].into(), cluster_kinds, ..Grants::default() }
 }
 
 fn write_root_project(emitter: &mut Emitter) {

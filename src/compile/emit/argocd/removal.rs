@@ -1,65 +1,91 @@
-//! What holds up a removal under Argo CD.
+//! The steps of a removal as Applications.
 //!
-//! A removed component keeps its Application, whose folder has nothing but hooks. Argo CD then prunes the
-//! waves in reverse, and waits for each to be gone. It does that by swapping the waves that still have
-//! something to prune, so the last wave's objects go in the first wave, and the others later only for as
-//! long as the last has anything left. A marker there, which is never pruned, sees to that.
+//! A retired Application stays, and its folder has only a gate and a marker. Argo CD prunes the objects between the
+//! two. A component's guard Jobs are in an Application with a single wave, so Argo CD never waits for them.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
 
-use super::hooks::{self, Phase};
-use super::packing::FIRST_WAVE;
-use crate::compile::emit::retire::Leaving;
-use crate::compile::emit::waiter::{Condition, Waiter, Waiting};
-use crate::inventory::Role;
+use super::child::{Child, OnDelete};
+use super::gates::{self, REMOVED};
+use super::packing::{EMPTIED_WAVE, Gate, REMOVAL_GATE_WAVE, Wait};
+use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::guard::Condition;
+use crate::compile::emit::removal::{self, Action, Earlier, Step};
+use crate::inventory::StageOutline;
+use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
 
-fn roles_in(leaving: &Leaving, application: &str) -> Vec<Role> {
-    leaving.stages.iter().filter(|stage| stage.deployed_by == application).map(|stage| stage.role).collect()
+/// In an Application of format 2 that has an operator and its resources, Argo CD prunes the resources in wave -200.
+const WAVE_BEFORE_OPERATOR: i64 = -199;
+
+pub fn children(emitter: &Emitter) -> Vec<Child> {
+    let steps = removal::steps(&emitter.inventory, &emitter.staged.stages);
+    let mut of_guards: BTreeMap<&ComponentName, Child> = BTreeMap::new();
+    let mut jobs = BTreeMap::new();
+    for step in &steps {
+        let Action::Guard(guard) = &step.action else { continue };
+        // The Job checks these too, so that it cannot complete long before its result is used.
+        let mut guard = guard.clone();
+        for earlier in &step.after {
+            if let Earlier::Pruned(name) = earlier {
+                guard
+                    .conditions
+                    .insert(Condition::Emptied { namespace: emitter.system_namespace(), marker: name.clone() });
+            }
+        }
+        let objects = emitter.guard_objects(&guard, &step.name);
+        let [.., job] = &objects;
+        jobs.insert(
+            step.name.clone(),
+            Wait::Ready { id: ObjectId::of(job), api_version: "batch/v1".into(), digest: None },
+        );
+        let application = || Child::new(guards_name(step.component), Some(step.component));
+        of_guards.entry(step.component).or_insert_with(application).objects.extend(objects);
+    }
+    let mut children: Vec<_> = of_guards.into_values().collect();
+    for step in &steps {
+        if let Action::Prune(stages) = &step.action {
+            children.push(retired_child(emitter, step, stages, &jobs));
+        }
+    }
+    children
 }
 
-pub fn has_operator_and_resources(leaving: &Leaving, component: &ComponentName, application: &str) -> bool {
-    let roles = roles_in(leaving, application);
-    let is_guarded = !leaving.components[component].guarded_kinds.is_empty();
-    is_guarded && roles.contains(&Role::Operator) && roles.iter().any(|role| *role > Role::Guard)
+/// The name of the Application with a component's guard Jobs.
+pub fn guards_name(component: &ComponentName) -> String {
+    format!("{component}-removal")
 }
 
-/// What must hold before anything of an Application is deleted.
-pub fn before_removing(leaving: &Leaving, component: &ComponentName, application: &str) -> Waiting {
-    let roles = roles_in(leaving, application);
-    if roles.iter().all(|role| *role == Role::Crds) {
-        return Waiting::default();
+/// `jobs` has the wait for each guard step.
+fn retired_child(emitter: &Emitter, step: &Step, stages: &[&StageOutline], jobs: &BTreeMap<String, Wait>) -> Child {
+    let mut child = Child::new(step.name.clone(), Some(step.component));
+    child.is_retired = true;
+    // A retry that outlives a revert must find no folder. Without the chart, it would prune the chart's objects.
+    if stages.iter().any(|stage| stage.linked) {
+        child.folder = format!("removed/{}", step.name);
     }
-    let mut waiting = if roles.iter().all(|role| *role > Role::Guard) {
-        leaving.users_resources(component)
-    } else {
-        leaving.all_resources(component, |stage| stage.deployed_by == application || stage.role <= Role::Operator)
-    };
-    for dependant in leaving.dependants_of(component) {
-        waiting.conditions.insert(Condition::Removed(hooks::presence(dependant, &leaving.components[dependant])));
+    if stages.iter().any(|stage| stage.handed_over) {
+        child.is_inert = true;
+        return child;
     }
-    waiting
-}
-
-/// The hooks of a removed component's Application.
-pub fn hooks(
-    leaving: &Leaving,
-    component: &ComponentName,
-    application: &str,
-    waiter: &Waiter,
-    seconds: u32,
-) -> Vec<Value> {
-    let waiting = before_removing(leaving, component, application);
-    if waiting.conditions.is_empty() {
-        return Vec::new();
+    if stages.iter().any(|stage| stage.orphaned) {
+        child.on_delete = OnDelete::Orphan;
     }
-    let access = waiter.access(&waiting.conditions).into_iter();
-    let mut objects: Vec<_> = access.map(|each| hooks::hook(each, Phase::BeforeSync(0))).collect();
-    objects.push(hooks::attempt(waiter.job(&waiting), &waiter.name, Phase::BeforeSync(1), seconds));
-    if has_operator_and_resources(leaving, component, application) {
-        // What our resources owned may have finalizers too.
-        let job = waiter.job(&leaving.all_resources(component, |stage| stage.role <= Role::Operator));
-        objects.push(hooks::attempt(job, &format!("{}-last", waiter.name), Phase::During(FIRST_WAVE + 1), seconds));
+    let mut waits = Vec::new();
+    for earlier in &step.after {
+        waits.push(match earlier {
+            Earlier::Applied(stage) => Wait::Applied(stage.clone()),
+            Earlier::Pruned(name) => Wait::Emptied(name.clone()),
+            Earlier::Guard(name) => jobs[name].clone(),
+        });
     }
-    objects
+    child.add_gate(emitter, &Gate { name: step.name.clone(), wave: REMOVAL_GATE_WAVE, waits });
+    if removal::has_operator_and_resources(stages)
+        && let Some(job) = jobs.get(&removal::last_guard_name(step.component))
+    {
+        let name = format!("{}.operator", step.name);
+        child.add_gate(emitter, &Gate { name, wave: WAVE_BEFORE_OPERATOR, waits: vec![job.clone()] });
+    }
+    child.objects.push(gates::marker(emitter, &step.name, EMPTIED_WAVE, Some(REMOVED)));
+    child
 }

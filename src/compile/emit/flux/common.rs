@@ -2,19 +2,23 @@
 
 use serde_json::{Value, json};
 
+use super::objects::PRUNE;
 use crate::base::json::text;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::IgnoredFields;
 use crate::inventory::STAGE_LABEL;
-use crate::language::{ComponentName, KustomizationSettings};
+use crate::language::{ClusterName, ComponentName, KustomizationSettings};
 
 pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
 pub const RELEASE_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
 /// The name under which Flux owns fields.
 pub const FIELD_MANAGER: &str = "kustomize-controller";
-/// The least that Flux accepts. A wait holds one of its few workers, so one that may take days looks only this long.
-pub const SHORTEST_TIMEOUT: u32 = 30;
+/// The least that Flux accepts. A health check holds one of Flux's few workers, and keeps out newer commits meanwhile.
+const TIMEOUT: &str = "30s";
+/// True once a Kustomization has been Ready with its present spec. Later trouble there holds nothing back.
+const HAS_BEEN_READY: &str =
+    "dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)";
 
 /// Whether Flux takes over the fields of an entry of `managedFields`, and so removes those that Git lacks.
 pub fn takes_over(entry: &Value) -> bool {
@@ -22,10 +26,9 @@ pub fn takes_over(entry: &Value) -> bool {
     entry["subresource"].is_null() && (manager.starts_with("kubectl") || manager == "before-first-apply")
 }
 
-/// The `timeout` and `retryInterval` of anything that waits.
+/// The `timeout` and `retryInterval` of anything that waits. A slow rollout fails one check and passes a later one.
 pub fn timeouts(emitter: &Emitter, component: Option<&ComponentName>) -> (String, String) {
-    let seconds = emitter.timeout(component);
-    (format!("{seconds}s"), format!("{}s", seconds.div_ceil(20).min(30)))
+    (TIMEOUT.into(), format!("{}s", emitter.timeout(component).div_ceil(20).min(30)))
 }
 
 /// The cluster on which something is applied.
@@ -61,23 +64,57 @@ pub struct Child<'a> {
     /// In the repository.
     pub path: String,
     pub after: Vec<String>,
+    /// A digest of its content, which puts each change of content into its spec.
+    pub digest: String,
+    /// Without this, it may apply a new commit before the root has updated its spec.
+    pub waits_for_root: bool,
+    /// Whether it stays when the root is deleted or no longer lists it.
+    pub outlives_root: bool,
     pub side: Side,
     /// Fields of its spec that differ from the usual ones.
     pub fields: Value,
 }
 
+impl<'a> Child<'a> {
+    pub fn new(name: &'a str, component: Option<&'a ComponentName>) -> Self {
+        Self {
+            name,
+            component,
+            path: String::new(),
+            after: Vec::new(),
+            digest: String::new(),
+            waits_for_root: true,
+            outlives_root: false,
+            side: Side::Stack,
+            fields: json!({}),
+        }
+    }
+
+    /// The root is Ready at a commit when all its children have that commit's spec. A dependency then only has to have
+    /// been Ready with its present spec, which is why the spec needs the digest.
+    fn depends_on(&self, cluster: &ClusterName) -> Vec<Value> {
+        let mut entries = Vec::new();
+        if self.waits_for_root {
+            entries.push(json!({"name": cluster}));
+        }
+        for name in &self.after {
+            entries.push(json!({"name": format!("{cluster}-{name}"), "readyExpr": HAS_BEEN_READY}));
+        }
+        // In `commonMetadata` the digest would change every object, and some operators copy annotations to their pods.
+        if !self.digest.is_empty() {
+            entries.push(json!({"name": cluster, "readyExpr": format!("true // content digest {}", self.digest)}));
+        }
+        entries
+    }
+}
+
 pub fn write_child(emitter: &mut Emitter, child: Child) {
-    let cluster = emitter.name();
-    // A child that did not wait for the root could apply a new commit under its old spec.
-    let earlier = child.after.iter().map(|name| format!("{cluster}-{name}"));
-    let depends_on: Value =
-        [cluster.to_string()].into_iter().chain(earlier).map(|name| json!({"name": name})).collect();
     let (timeout, retry) = timeouts(emitter, child.component);
     let settings = emitter.kustomization_settings(child.component);
     let mut spec = json!({
         "sourceRef": {"kind": "GitRepository", "name": source_name(emitter)},
         "path": format!("./{}", child.path),
-        "dependsOn": depends_on,
+        "dependsOn": child.depends_on(emitter.name()),
         "interval": settings.interval,
         "retryInterval": retry,
         "timeout": timeout,
@@ -91,6 +128,9 @@ pub fn write_child(emitter: &mut Emitter, child: Child) {
     json_patch::merge(&mut spec, &child.fields);
     let mut metadata = emitter.child_metadata("Kustomization", child.name, child.component);
     metadata["labels"][STAGE_LABEL] = child.name.into();
+    if child.outlives_root {
+        metadata["annotations"] = json!({PRUNE: "disabled"});
+    }
     emitter.write(
         format!("apps/{}.stage.yaml", child.name),
         &json!({"apiVersion": API_VERSION, "kind": "Kustomization", "metadata": metadata, "spec": spec}),

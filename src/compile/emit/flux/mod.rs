@@ -1,8 +1,6 @@
-//! The Flux emitter: a root Kustomization whose children are the stages. They all read one
-//! source, so `dependsOn` orders updates as well as installs.
+//! The Flux emitter: a root Kustomization whose children are the stages, ordered by `dependsOn`.
 
 pub mod common;
-mod guard;
 mod health;
 pub mod objects;
 mod release;
@@ -13,6 +11,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::emitter::{Emitter, Staged};
+use super::order;
 use super::record::chart_link;
 use crate::base::digest::Digest;
 use crate::compile::plan::stage::{Content, Stage, StageId};
@@ -27,7 +26,7 @@ use common::{
 
 /// Makes the folders that do not depend on the cluster's name.
 pub(super) fn stage(staged: &mut Staged) {
-    for stage in staged.stages.iter().filter(|stage| stage.content.block().is_none() && stage.id.role != Role::Guard) {
+    for stage in staged.stages.iter().filter(|stage| stage.content.block().is_none()) {
         staged.folders.insert(stage.id.clone(), Arc::new(objects::folder(stage.objects())));
     }
 }
@@ -42,6 +41,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     }
     emitter.carry_over(previous);
     removal::write(emitter);
+    removal::write_system(emitter);
     health::write(emitter);
     bootstrap(emitter);
     for folder in ["apps/", "bootstrap/"] {
@@ -51,14 +51,14 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     }
 }
 
-/// A guard needs only CRDs, so it installs beside the operator and adds no level to the chain.
+/// The `guard` stage needs only CRDs, so it installs beside the operator and adds no level to the chain.
 fn dependencies<'a>(stages: &'a [Stage], stage: &'a Stage) -> Vec<&'a StageId> {
     let defines_its_kinds = |other: &&Stage| {
         let has_crds = chart_link(other).map_or(other.id.role == Role::Crds, |link| !link.skips_crd_folders);
         stage.id.role == Role::Guard && other.id.component == stage.id.component && has_crds
     };
     let with_crds: Vec<_> = stages.iter().filter(defines_its_kinds).map(|other| &other.id).collect();
-    if with_crds.is_empty() { stage.after.keys().collect() } else { with_crds }
+    if with_crds.is_empty() { order::prerequisites(stages, stage).into_iter().collect() } else { with_crds }
 }
 
 fn kustomization(emitter: &mut Emitter, stage: &Stage) {
@@ -66,12 +66,6 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
     let mut fields = health::checks(emitter, stage.waits.iter().map(|(id, wait)| (id, wait.api_version.as_str())));
     let mut side = Side::Stack;
     let path = match &stage.content {
-        Content::Objects(_) if stage.id.role == Role::Guard => {
-            // Its policies must outlive the deletion of the root, to which they give an order.
-            fields["deletionPolicy"] = "Orphan".into();
-            let folder = Arc::new(objects::folder(&guard::objects(emitter, stage)));
-            Some(emitter.place(stage, &folder, Layout::Own))
-        }
         Content::Objects(_) => {
             if !stage.ignored.is_empty() {
                 fields["ignore"] = stage.ignored.iter().map(ignore_rule).collect();
@@ -96,10 +90,28 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
     if matches!(stage.id.role, Role::Namespaces | Role::Crds) && chart_link(stage).is_none() {
         json_patch::merge(&mut fields, &json!({"prune": false, "deletionPolicy": "Orphan"}));
     }
-    let path = path.map(|inner| emitter.path(&inner)).unwrap_or_default();
-    let after = dependencies(&staged.stages, stage).iter().map(ToString::to_string).collect();
-    let (name, component) = (&stage.id.to_string(), stage.id.component.as_ref());
-    write_child(emitter, Child { name, component, path, after, side, fields });
+    if stage.is_orphaned {
+        fields["deletionPolicy"] = "Orphan".into();
+    }
+    let after: Vec<_> = dependencies(&staged.stages, stage).iter().map(ToString::to_string).collect();
+    // Flux checks a dependency only every 30 seconds. These stages start every chain, and their spec does not change
+    // with their content unless they are shared.
+    let can_go_ahead = matches!(stage.id.role, Role::Namespaces | Role::Crds)
+        && stage.content.block().is_none()
+        && after.is_empty()
+        && emitter.inventory.layout == Layout::Own;
+    let child = Child {
+        name: &stage.id.to_string(),
+        component: stage.id.component.as_ref(),
+        path: path.map(|inner| emitter.path(&inner)).unwrap_or_default(),
+        after,
+        digest: staged.digests[&stage.id].clone(),
+        waits_for_root: !can_go_ahead,
+        outlives_root: stage.is_orphaned && stage.id.role == Role::Operator,
+        side,
+        fields,
+    };
+    write_child(emitter, child);
 }
 
 /// Writes a source for a publisher's CRDs, and returns its name. That changes with the tag, so

@@ -6,7 +6,7 @@ use crate::inventory::Folder;
 use crate::kubernetes::{InjectedField, Object};
 
 pub const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
-const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+pub const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 pub const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
 pub const ONLY_CREATE: &str = "IfNotPresent";
 
@@ -33,7 +33,7 @@ fn annotated(planned: &Planned) -> Object {
     object
 }
 
-pub fn only_create(object: &mut Object) {
+fn only_create(object: &mut Object) {
     object.annotate(APPLY, ONLY_CREATE);
 }
 

@@ -29,7 +29,11 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     }
     add_access(emitter, &link.repository, false, &mut source);
     add_identity(emitter, &settings, Side::Stack, &mut spec);
-    let (timeout, retry) = timeouts(emitter, stage.id.component.as_ref());
+    let (mut timeout, retry) = timeouts(emitter, stage.id.component.as_ref());
+    // Each retry starts a hook from the beginning, so a hook needs time to finish.
+    if link.has_hook_for("install") || link.has_hook_for("upgrade") {
+        timeout = format!("{}s", emitter.timeout(stage.id.component.as_ref()));
+    }
     let crds = if link.skips_crd_folders { "Skip" } else { "CreateReplace" };
     // Remediation would uninstall or roll back; a retry leaves what runs alone.
     let action = |event: &str| {

@@ -1,103 +1,73 @@
-//! Removal as an ordinary sync. The Kustomizations stay, with empty folders and `dependsOn` in reverse: a Job
-//! that waits for users' resources, our resources, a Job that waits until none is left, and the operator.
+//! The steps of a removal as Kustomizations. The old ones stay, with empty folders and `dependsOn` in reverse.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::common::{Child, SHORTEST_TIMEOUT, Side, write_child};
+use super::common::{Child, Side, write_child};
 use super::{health, objects};
 use crate::compile::emit::emitter::Emitter;
-use crate::compile::emit::retire::Leaving;
-use crate::compile::emit::waiter::Waiting;
+use crate::compile::emit::obsolete;
+use crate::compile::emit::removal::{self, Action, Earlier};
 use crate::compile::plan::stage::{Planned, Policy};
-use crate::inventory::{Role, StageOutline};
+use crate::inventory::SYSTEM;
 use crate::kubernetes::Object;
-use crate::language::ComponentName;
 
 pub fn write(emitter: &mut Emitter) {
-    let (removed, retired) = (emitter.inventory.removed.clone(), emitter.inventory.retired.clone());
-    let leaving = Leaving { components: &removed, stages: &retired };
-    for stages in retired.chunk_by(|a, b| a.component == b.component) {
-        if removed.contains_key(&stages[0].component) {
-            remove_component(emitter, &leaving, stages);
+    let inventory = emitter.inventory.clone();
+    let steps = removal::steps(&inventory, &emitter.staged.stages);
+    // A retired `guard` stage has the name of the guard step before it, and that step's Kustomization empties it.
+    let mut written = Vec::new();
+    for step in &steps {
+        if written.contains(&&step.name) {
             continue;
         }
-        for stage in stages {
-            write_emptied(emitter, stage, live_stages_before(emitter, stage));
+        written.push(&step.name);
+        let mut child = Child::new(&step.name, Some(step.component));
+        for earlier in &step.after {
+            child.after.push(match earlier {
+                Earlier::Applied(stage) => stage.to_string(),
+                Earlier::Pruned(name) | Earlier::Guard(name) => name.clone(),
+            });
         }
-    }
-}
-
-/// A stage is emptied only once the others of its component have taken over what moved to them. An exclusive
-/// kind cannot wait for that, since its successor is denied until it is gone.
-fn live_stages_before(emitter: &Emitter, stage: &StageOutline) -> Vec<String> {
-    if matches!(stage.role, Role::Exclusive | Role::Guard) {
-        return Vec::new();
-    }
-    let own =
-        emitter.staged.stages.iter().map(|live| &live.id).filter(|id| id.component.as_ref() == Some(&stage.component));
-    let last = own.filter(|id| !matches!(id.role, Role::Guard | Role::Ready)).max();
-    last.iter().map(ToString::to_string).collect()
-}
-
-/// `stages` are in the order of their installation.
-fn remove_component(emitter: &mut Emitter, leaving: &Leaving, stages: &[StageOutline]) {
-    let component = &stages[0].component;
-    let mut after = Vec::new();
-    for dependant in leaving.dependants_of(component) {
-        after.extend(leaving.stages.iter().find(|stage| stage.component == *dependant).map(|stage| stage.name.clone()));
-    }
-    let is_guarded = !leaving.components[component].guarded_kinds.is_empty();
-    if is_guarded {
-        let name = format!("{component}-removal");
-        write_guard(emitter, component, &name, after, &leaving.users_resources(component));
-        after = vec![name];
-    }
-    for stage in stages.iter().rev() {
-        if is_guarded && stage.role == Role::Guard {
-            let waiting = leaving.all_resources(component, |other| other.role <= Role::Operator);
-            write_guard(emitter, component, &stage.name, after, &waiting);
-        } else {
-            write_emptied(emitter, stage, after);
+        let mut planned = Vec::new();
+        match &step.action {
+            Action::Prune(stages) => {
+                if stages.iter().any(|stage| stage.linked) {
+                    child.side = Side::Controller;
+                }
+                if stages.iter().any(|stage| stage.orphaned) {
+                    child.fields = json!({"deletionPolicy": "Orphan"});
+                }
+            }
+            Action::Guard(guard) => {
+                let objects = emitter.guard_objects(guard, &step.name).map(Object::generated);
+                let [.., job] = &objects;
+                child.fields = health::checks(emitter, [(&job.id, job.api_version.as_str())]);
+                child.after.push(SYSTEM.into());
+                planned.extend(objects.map(|object| Planned::new(object, Policy::Managed)));
+            }
         }
-        after = vec![stage.name.clone()];
+        // The path is a new one. A Kustomization that still has its old spec finds no folder, and prunes nothing.
+        write_with_folder(emitter, child, &format!("removed/{}", step.name), &planned);
     }
 }
 
-/// The path is a new one, so that a Kustomization which still has its old spec finds no folder and prunes nothing.
-fn write_retired(emitter: &mut Emitter, mut child: Child, objects: &[Planned]) {
-    let inner = format!("removed/{}", child.name);
-    emitter.write_folder(&inner, &objects::folder(objects));
-    child.path = emitter.path(&inner);
+/// The Kustomization with the namespace of the guard Jobs. That exists from the install on, so that it can be given
+/// pull Secrets and policy exemptions before a removal needs them.
+pub fn write_system(emitter: &mut Emitter) {
+    if emitter.inventory.guard.is_none() && emitter.inventory.obsolete.is_empty() {
+        return;
+    }
+    let mut planned = vec![Planned::new(Object::generated(emitter.system_namespace_object()), Policy::Retained)];
+    for each in &emitter.inventory.obsolete {
+        planned.push(Planned::new(Object::generated(obsolete::inert(&each.object)), Policy::Managed));
+    }
+    write_with_folder(emitter, Child::new(SYSTEM, None), SYSTEM, &planned);
+}
+
+fn write_with_folder(emitter: &mut Emitter, mut child: Child, inner: &str, planned: &[Planned]) {
+    let folder = objects::folder(planned);
+    emitter.write_folder(inner, &folder);
+    child.path = emitter.path(inner);
+    child.digest = folder.digest.short().to_owned();
     write_child(emitter, child);
-}
-
-fn write_emptied(emitter: &mut Emitter, stage: &StageOutline, after: Vec<String>) {
-    let side = if stage.linked { Side::Controller } else { Side::Stack };
-    let child = Child {
-        name: &stage.name,
-        component: Some(&stage.component),
-        path: String::new(),
-        after,
-        side,
-        fields: json!({}),
-    };
-    write_retired(emitter, child, &[]);
-}
-
-fn write_guard(emitter: &mut Emitter, component: &ComponentName, name: &str, after: Vec<String>, waiting: &Waiting) {
-    let namespace = emitter.inventory.removed[component].home().to_owned();
-    let documents = emitter.waiter(&namespace, format!("aicr-remove-{name}")).objects(waiting);
-    let mut planned: Vec<_> =
-        documents.into_iter().map(|each| Planned::new(Object::generated(each), Policy::Managed)).collect();
-    let job = planned.iter().map(|each| &each.object).filter(|object| object.is_task());
-    let mut fields: Value = health::checks(emitter, job.map(|job| (&job.id, job.api_version.as_str())));
-    fields["timeout"] = format!("{SHORTEST_TIMEOUT}s").into();
-
-    // A cluster may see the removal without ever having seen the component.
-    let mut namespace =
-        Object::generated(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
-    objects::only_create(&mut namespace);
-    planned.push(Planned::new(namespace, Policy::Retained));
-    let child = Child { name, component: Some(component), path: String::new(), after, side: Side::Stack, fields };
-    write_retired(emitter, child, &planned);
 }

@@ -1,5 +1,4 @@
-//! Argo CD: each Application syncs by itself, in waves. A sync waits for what it has applied in any wave but
-//! the last, without end, and only a retry takes a newer commit.
+//! Argo CD's root and Applications: when each starts a sync, heals drift, is replaced or is deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,11 +6,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::git::{Objects, Repository};
-use super::objects::{Applied, Health, annotation};
+use super::git::Objects;
+use super::objects::Health;
+use super::sync::{Operation, has_option, hook, ignored_pointers, prunable, render, wave};
 use super::{Context, Shared};
 use crate::harness::world::LAB;
-use crate::support::{identity, items, text};
+use crate::support::{identity, text};
+
+const DRIFT_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct ArgoCd {
@@ -24,6 +26,7 @@ struct Application {
     definition: Arc<Value>,
     operation: Option<Operation>,
     deletion: Deletion,
+    drift_checked_at: Instant,
 }
 
 #[derive(PartialEq)]
@@ -33,63 +36,26 @@ enum Deletion {
     Cascade,
 }
 
-struct Operation {
-    /// The spec from its start, whose sources each retry keeps.
-    definition: Arc<Value>,
-    /// `None` until the next attempt.
-    objects: Option<Objects>,
-    not_before: Instant,
-    done: BTreeSet<String>,
-    awaited: Objects,
-    terminating: Objects,
-    was_rejected: bool,
-}
-
-fn hook(object: &Value) -> &str {
-    annotation(object, "argocd.argoproj.io/hook")
-}
-
-fn has_option(object: &Value, option: &str) -> bool {
-    annotation(object, "argocd.argoproj.io/sync-options").contains(option)
-}
-
-fn is_deleted(hook: &Value, when: &str) -> bool {
-    annotation(hook, "argocd.argoproj.io/hook-delete-policy").contains(when)
-}
-
-fn wave(object: &Value) -> i64 {
-    let phase = if hook(object) == "PreSync" { -1_000_000 } else { 0 };
-    phase + annotation(object, "argocd.argoproj.io/sync-wave").parse().unwrap_or(0)
-}
-
-fn render(git: &mut Repository, definition: &Value) -> Option<Objects> {
-    let mut objects = Vec::new();
-    for source in definition["spec"].get("source").into_iter().chain(items(&definition["spec"]["sources"])) {
-        objects.extend(git.build(text(&source["path"]))?);
-        if let Some(inline) = source["directory"]["jsonnet"]["tlas"][0]["value"].as_str() {
-            objects.extend(serde_json::from_str::<Objects>(inline).unwrap());
-        }
-    }
-    Some(objects)
-}
-
 impl ArgoCd {
     pub fn step(&mut self, context: &mut Context, control: &mut Shared) {
         if control.is_root_deleted {
-            for child in self.children.values_mut().filter(|child| child.deletion == Deletion::NotAsked) {
-                child.deletion = Deletion::Hooks;
+            for child in self.children.values_mut().filter(|child| !has_option(&child.definition, "Delete=false")) {
+                child.start_deletion();
             }
         } else if !control.paused.contains(LAB) {
             self.sync_root(context);
         }
         self.children.retain(|name, child| control.paused.contains(name) || child.step(context));
-        control.unsynced =
-            self.children.values().filter(|child| !child.is_synced(context)).map(|child| child.name.clone()).collect();
+        control.unsynced.clear();
+        for child in self.children.values().filter(|child| !child.is_synced(context)) {
+            let failure = child.operation.as_ref().map_or("", |operation| &operation.last_failure);
+            control.unsynced.push(format!("{} {failure}", child.name));
+        }
         control.unsynced.extend((self.root_synced_at != context.git.commit()).then(|| LAB.to_owned()));
         control.children = self.children.values().map(|child| Value::clone(&child.definition)).collect();
     }
 
-    /// It waits for the health of a wave only if the output brings a check for Applications.
+    /// The root waits for the health of a wave only if the output brings a health check for Applications.
     fn sync_root(&mut self, context: &mut Context) {
         let Some(mut wanted) = context.git.build(&format!("out/argocd/{LAB}/apps")) else { return };
         let patch = context.git.build(&format!("out/argocd/{LAB}/bootstrap/argocd-cm")).unwrap();
@@ -99,58 +65,77 @@ impl ArgoCd {
         for in_wave in wanted.chunk_by(|a, b| wave(a) == wave(b)) {
             for definition in in_wave {
                 let name = text(&definition["metadata"]["name"]).to_owned();
-                let new = Application {
-                    name: name.clone(),
+                let child = self.children.entry(name.clone()).or_insert_with(|| Application {
+                    name,
                     definition: definition.clone(),
                     operation: None,
                     deletion: Deletion::NotAsked,
-                };
-                self.children.entry(name).or_insert(new).definition = definition.clone();
+                    drift_checked_at: Instant::now(),
+                });
+                if child.definition != *definition && has_option(definition, "Replace=true") {
+                    child.operation = None;
+                }
+                child.definition = definition.clone();
             }
             if waits && !in_wave.iter().all(|each| self.children[text(&each["metadata"]["name"])].is_healthy(context)) {
                 return;
             }
         }
         self.root_synced_at = context.git.commit();
-        for child in self.children.values_mut().filter(|child| child.deletion == Deletion::NotAsked) {
+        for child in self.children.values_mut() {
             let is_wanted = wanted.iter().any(|each| each["metadata"]["name"] == child.name);
             if !is_wanted && !has_option(&child.definition, "Prune=false") {
-                child.deletion = Deletion::Hooks;
+                child.start_deletion();
             }
         }
     }
 }
 
 impl Application {
-    /// Says whether it still exists. A sync that is running keeps a deletion from starting.
+    fn start_deletion(&mut self) {
+        if self.deletion == Deletion::NotAsked {
+            self.deletion = Deletion::Hooks;
+        }
+    }
+
+    /// Says whether it still exists. A running sync keeps its finalizers from starting.
     fn step(&mut self, context: &mut Context) -> bool {
+        if self.deletion != Deletion::NotAsked && self.definition["metadata"]["finalizers"].is_null() {
+            return false;
+        }
         if let Some(operation) = &mut self.operation {
             if operation.step(context, &self.name, &self.definition) {
                 self.operation = None;
             }
         } else if self.deletion != Deletion::NotAsked {
             return !self.delete(context);
-        } else if self.definition["spec"]["syncPolicy"]["automated"].is_object()
-            && self.is_out_of_sync(context) == Some(true)
-        {
-            let (done, awaited, terminating, was_rejected) = Default::default();
-            let definition = self.definition.clone();
-            self.operation = Some(Operation {
-                definition,
-                objects: None,
-                not_before: Instant::now(),
-                done,
-                awaited,
-                terminating,
-                was_rejected,
-            });
+        } else if self.definition["spec"]["syncPolicy"]["automated"].is_object() {
+            self.operation = self.next_operation(context);
         }
         true
     }
 
+    /// A new commit gets a full sync. Drift gets a self-heal, which syncs only the drifted objects.
+    fn next_operation(&mut self, context: &mut Context) -> Option<Operation> {
+        if self.is_out_of_sync(context)? {
+            return Some(Operation::new(self.definition.clone(), None));
+        }
+        if self.drift_checked_at.elapsed() < DRIFT_INTERVAL {
+            return None;
+        }
+        self.drift_checked_at = Instant::now();
+        let mut drifted = BTreeSet::new();
+        for object in render(&mut context.git, &self.definition)?.iter().filter(|each| hook(each).is_empty()) {
+            if context.applied.notice_drift(object, &ignored_pointers(&self.definition, object)) {
+                drifted.insert(identity(object));
+            }
+        }
+        if drifted.is_empty() { None } else { Some(Operation::new(self.definition.clone(), Some(drifted))) }
+    }
+
     /// `None` if it cannot be rendered.
     fn is_out_of_sync(&self, context: &mut Context) -> Option<bool> {
-        let objects = render(&mut context.git, &self.definition)?;
+        let objects: Objects = render(&mut context.git, &self.definition)?;
         let has_changed =
             objects.iter().any(|each| hook(each).is_empty() && !context.applied.is_current(&self.name, each));
         let is_due = |each: &Arc<Value>| !has_option(each, "Prune=false") && context.applied.live(each).is_some();
@@ -175,7 +160,7 @@ impl Application {
             hooks.retain(|each| hook(each) == "PreDelete");
             let applied = &mut context.applied;
             let is_done = |each: &&Arc<Value>| {
-                (applied.is_current(&self.name, each) || applied.apply(&self.name, each, &[]))
+                (applied.is_current(&self.name, each) || applied.apply(&self.name, each, &[]).is_ok())
                     && applied.health(each) == Health::Ready
             };
             if hooks.iter().filter(is_done).count() < hooks.len() {
@@ -190,111 +175,5 @@ impl Application {
             context.applied.delete(object);
         }
         own.is_empty()
-    }
-}
-
-/// Hooks are never pruned, and CRDs are not even tracked.
-fn prunable(applied: &Applied, owner: &str, wanted: &[Arc<Value>]) -> Objects {
-    let mut extra = applied.extra(owner, wanted);
-    extra.retain(|each| hook(each).is_empty() && each["kind"] != "CustomResourceDefinition");
-    extra
-}
-
-/// One thing to do in a wave.
-enum Task {
-    Apply(Arc<Value>),
-    Prune(Arc<Value>),
-}
-
-impl Operation {
-    /// Says whether it has succeeded. `latest` is the Application's present spec.
-    fn step(&mut self, context: &mut Context, owner: &str, latest: &Value) -> bool {
-        if self.objects.is_none() && Instant::now() >= self.not_before {
-            self.objects = render(&mut context.git, &self.definition);
-        }
-        let (Some(objects), applied) = (self.objects.clone(), &mut context.applied) else { return false };
-        let health: Vec<_> = self.awaited.iter().map(|each| applied.health(each)).collect();
-        self.terminating.retain(|each| !applied.delete(each));
-        if health.contains(&Health::Progressing) || !self.terminating.is_empty() {
-            return false;
-        }
-        if health.contains(&Health::Failed) || self.was_rejected {
-            return self.fail(applied, &objects);
-        }
-        let mut waves = self.pending(applied, owner, &objects);
-        let tasks = waves.pop_first().map(|(_, tasks)| tasks).unwrap_or_default();
-        self.awaited.clear();
-        if !self.run(applied, owner, latest, tasks) {
-            // With more than one wave, it first waits for what it did apply, even in the last.
-            self.was_rejected = true;
-            let has_waves = objects.iter().any(|each| hook(each) != "PreDelete" && wave(each) != 0);
-            self.awaited.retain(|each| has_waves && applied.is_current(owner, each));
-            return false;
-        }
-        let is_done = waves.is_empty() && self.awaited.iter().all(|each| hook(each).is_empty());
-        if is_done {
-            for each in objects.iter().filter(|each| hook(each) != "PreDelete" && is_deleted(each, "HookSucceeded")) {
-                applied.delete(each);
-            }
-        }
-        is_done
-    }
-
-    /// By wave. What is pruned swaps waves with what else is still to be pruned.
-    fn pending(&self, applied: &Applied, owner: &str, objects: &Objects) -> BTreeMap<i64, Vec<Task>> {
-        let skips_unchanged =
-            self.definition["spec"]["syncPolicy"]["syncOptions"].to_string().contains("ApplyOutOfSyncOnly");
-        let mut waves: BTreeMap<i64, Vec<Task>> = BTreeMap::new();
-        for object in objects
-            .iter()
-            .filter(|each| !["PreDelete", "Skip"].contains(&hook(each)) && !self.done.contains(&identity(each)))
-        {
-            if !hook(object).is_empty() || !skips_unchanged || !applied.is_current(owner, object) {
-                waves.entry(wave(object)).or_default().push(Task::Apply(object.clone()));
-            }
-        }
-        let extra = prunable(applied, owner, objects);
-        let pruned_waves = Vec::from_iter(BTreeSet::from_iter(extra.iter().map(|each| wave(each))));
-        for object in extra.into_iter().filter(|each| !self.done.contains(&identity(each))) {
-            let from_the_end = pruned_waves.iter().rev().position(|each| *each == wave(&object)).unwrap();
-            waves.entry(pruned_waves[from_the_end]).or_default().insert(0, Task::Prune(object));
-        }
-        waves
-    }
-
-    /// Says whether the server took it all.
-    fn run(&mut self, applied: &mut Applied, owner: &str, latest: &Value, tasks: Vec<Task>) -> bool {
-        let mut has_succeeded = true;
-        for task in tasks {
-            let (Task::Apply(object) | Task::Prune(object)) = &task;
-            self.done.insert(identity(object));
-            if let Task::Prune(object) = task {
-                if !has_option(&object, "Prune=false") && !applied.delete(&object) {
-                    self.terminating.push(object);
-                }
-                continue;
-            }
-            if is_deleted(object, "BeforeHookCreation") || has_option(object, "Replace=true") {
-                applied.delete(object);
-            }
-            let is_its_rule =
-                |rule: &&Value| rule["kind"] == object["kind"] && rule["name"] == object["metadata"]["name"];
-            let rules = items(&latest["spec"]["ignoreDifferences"]).iter().filter(is_its_rule);
-            let ignored: Vec<_> = rules.flat_map(|rule| items(&rule["jsonPointers"])).map(text).collect();
-            has_succeeded &= applied.apply(owner, object, &ignored);
-            self.awaited.push(object.clone());
-        }
-        has_succeeded
-    }
-
-    fn fail(&mut self, applied: &mut Applied, objects: &Objects) -> bool {
-        for each in objects.iter().filter(|each| is_deleted(each, "HookFailed") && self.done.contains(&identity(each)))
-        {
-            applied.delete(each);
-        }
-        self.objects = None;
-        self.not_before = Instant::now() + Duration::from_secs(2);
-        (self.done, self.awaited, self.was_rejected) = Default::default();
-        false
     }
 }

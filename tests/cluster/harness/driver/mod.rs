@@ -2,9 +2,11 @@
 //! for what that controller would wait for, for as long as it would. Only the real one shows that we are right about that.
 
 mod argocd;
+mod cel;
 mod flux;
 mod git;
 mod objects;
+mod sync;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -30,6 +32,8 @@ pub struct Shared {
     pub paused: BTreeSet<String>,
     pub is_root_deleted: bool,
     pub must_resync: bool,
+    /// As if `argocd-cm` overrode the health check of Jobs.
+    pub is_every_job_healthy: bool,
 }
 
 pub struct Driver {
@@ -55,6 +59,7 @@ impl Driver {
             if std::mem::take(&mut control.must_resync) {
                 context.applied.doubt_everything();
             }
+            context.applied.is_every_job_healthy = control.is_every_job_healthy;
             match target {
                 Target::ArgoCd => argocd.step(&mut context, &mut control),
                 Target::Flux => flux.step(&mut context, &mut control),

@@ -19,11 +19,12 @@ pub struct Applied {
     owners: BTreeMap<String, (String, Arc<Value>)>,
     /// Objects to apply again although they have not changed.
     doubted: BTreeSet<String>,
+    pub is_every_job_healthy: bool,
 }
 
 impl Applied {
     pub fn new(api: Api) -> Self {
-        Self { api, owners: BTreeMap::new(), doubted: BTreeSet::new() }
+        Self { api, owners: BTreeMap::new(), doubted: BTreeSet::new(), is_every_job_healthy: false }
     }
 
     pub fn doubt_everything(&mut self) {
@@ -42,8 +43,8 @@ impl Applied {
         self.api.get(&self.api.path_of(object)?)
     }
 
-    /// Says whether the server took it. Fields at the `ignored` pointers keep their live values.
-    pub fn apply(&mut self, owner: &str, object: &Arc<Value>, ignored: &[&str]) -> bool {
+    /// An error is the server's reason for rejecting it. Fields at the `ignored` pointers keep their live values.
+    pub fn apply(&mut self, owner: &str, object: &Arc<Value>, ignored: &[&str]) -> Result<(), String> {
         let mut wanted = Value::clone(object);
         if let Some(live) = Some(ignored).filter(|all| !all.is_empty()).and_then(|_| self.live(object)) {
             for pointer in ignored {
@@ -52,12 +53,26 @@ impl Applied {
                 }
             }
         }
-        let is_accepted = self.api.try_apply(&wanted, "").is_ok();
-        if is_accepted {
-            self.owners.insert(identity(object), (owner.to_owned(), object.clone()));
-            self.doubted.remove(&identity(object));
+        self.api.try_apply(&wanted, "").map_err(|(_, reason)| reason)?;
+        self.owners.insert(identity(object), (owner.to_owned(), object.clone()));
+        self.doubted.remove(&identity(object));
+        Ok(())
+    }
+
+    /// Says whether an object was deleted, or its image or size was changed, and then has it applied again.
+    /// To keep the load low, only Deployments and the resources of `example.com` are looked at.
+    pub fn notice_drift(&mut self, object: &Value, ignored: &[&str]) -> bool {
+        if object["kind"] != "Deployment" && object["apiVersion"] != "example.com/v1" {
+            return false;
         }
-        is_accepted
+        let image = "/spec/template/spec/containers/0/image";
+        let compared = [image, "/spec/size"].into_iter().filter(|pointer| !ignored.contains(pointer));
+        let has_drifted =
+            self.live(object).is_none_or(|live| compared.into_iter().any(|at| live.pointer(at) != object.pointer(at)));
+        if has_drifted {
+            self.doubted.insert(identity(object));
+        }
+        has_drifted
     }
 
     /// What an owner has applied and no longer wants.
@@ -69,14 +84,22 @@ impl Applied {
 
     /// Says whether it is gone.
     pub fn delete(&mut self, object: &Value) -> bool {
-        if let Some(path) = self.api.path_of(object) {
-            let _ = self.api.delete(&path);
+        self.try_delete(object) == Ok(true)
+    }
+
+    /// As [`Self::delete`]. An error is the server's reason for denying the deletion.
+    pub fn try_delete(&mut self, object: &Value) -> Result<bool, String> {
+        if let Some(path) = self.api.path_of(object)
+            && let Err((status, reason)) = self.api.delete(&path)
+            && status != 404
+        {
+            return Err(reason);
         }
         let is_gone = self.live(object).is_none();
         if is_gone {
             self.forget(object);
         }
-        is_gone
+        Ok(is_gone)
     }
 
     pub fn forget(&mut self, object: &Value) {
@@ -95,7 +118,7 @@ impl Applied {
             "Service",
             "CustomResourceDefinition",
         ];
-        if !CHECKED.contains(&text(&object["kind"])) {
+        if !CHECKED.contains(&text(&object["kind"])) || (self.is_every_job_healthy && object["kind"] == "Job") {
             return Health::Ready;
         }
         let Some(live) = self.live(object) else { return Health::Progressing };

@@ -12,63 +12,63 @@ data:
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NIMCache: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NIMPipeline: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NIMService: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NemoCustomizer: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NemoDatastore: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NemoEntitystore: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NemoEvaluator: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.apps.nvidia.com_NemoGuardrail: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "Ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.kai.scheduler_Config: |
     local status = obj.status or {}
@@ -120,35 +120,35 @@ data:
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.mellanox.com_IPoIBNetwork: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.mellanox.com_MacvlanNetwork: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.mellanox.com_NicClusterPolicy: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.mellanox.com_NicNodePolicy: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.monitoring.coreos.com_Alertmanager: |
     local status = obj.status or {}
@@ -182,28 +182,28 @@ data:
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["status"] == "complete" then return {status = "Healthy"} end
+    if tostring(status["status"]) == "complete" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.nvidia.com_ClusterPolicy: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.nvidia.com_GPUCluster: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.nvidia.com_NVIDIADriver: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["state"] == "ready" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.ray.io_RayService: |
     local status = obj.status or {}
@@ -219,5 +219,5 @@ data:
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
     end
-    if status["status"] == "complete" then return {status = "Healthy"} end
+    if tostring(status["status"]) == "complete" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}

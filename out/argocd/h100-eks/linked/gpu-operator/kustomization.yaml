@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
 - ../../manifests/gpu-operator/operator
 - ../../manifests/gpu-operator/guard
+- aicr-order.yaml

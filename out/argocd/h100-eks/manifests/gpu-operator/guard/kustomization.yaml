@@ -2,7 +2,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- aicr-order.yaml
 - validatingadmissionpolicy_aicr-no-clusterpolicies-beside-gpuclusters.yaml
 - validatingadmissionpolicy_aicr-no-gpuclusters-beside-clusterpolicies.yaml
 - validatingadmissionpolicybinding_aicr-no-clusterpolicies-beside-gpuclusters.yaml

@@ -4,7 +4,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: aicr-no-gpuclusters-beside-clusterpolicies
   annotations:
-    argocd.argoproj.io/sync-wave: "-1"
+    argocd.argoproj.io/sync-wave: "0"
 spec:
   failurePolicy: Fail
   paramKind:

@@ -4,7 +4,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: aicr-no-gpuclusters-beside-clusterpolicies
   annotations:
-    argocd.argoproj.io/sync-wave: "-1"
+    argocd.argoproj.io/sync-wave: "0"
 spec:
   policyName: aicr-no-gpuclusters-beside-clusterpolicies
   validationActions:

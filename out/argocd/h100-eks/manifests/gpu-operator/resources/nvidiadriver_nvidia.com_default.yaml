@@ -4,7 +4,8 @@ kind: NVIDIADriver
 metadata:
   name: default
   annotations:
-    argocd.argoproj.io/sync-wave: "0"
+    argocd.argoproj.io/sync-wave: "10"
+    argocd.argoproj.io/sync-options: PruneLast=true
 spec:
   repository: nvcr.io/nvidia
   image: driver

@@ -6,7 +6,8 @@ metadata:
   labels:
     trainer.kubeflow.org/framework: torch
   annotations:
-    argocd.argoproj.io/sync-wave: "0"
+    argocd.argoproj.io/sync-wave: "10"
+    argocd.argoproj.io/sync-options: PruneLast=true
 spec:
   mlPolicy:
     numNodes: 1

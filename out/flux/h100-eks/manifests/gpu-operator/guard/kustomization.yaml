@@ -2,11 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- validatingadmissionpolicy_aicr-keep-gpu-operator-for-computedomains.resource.nvi_be59e5d7.yaml
-- validatingadmissionpolicy_aicr-keep-gpu-operator-for-gpuclusters.nvidia.com.yaml
 - validatingadmissionpolicy_aicr-no-clusterpolicies-beside-gpuclusters.yaml
 - validatingadmissionpolicy_aicr-no-gpuclusters-beside-clusterpolicies.yaml
-- validatingadmissionpolicybinding_aicr-keep-gpu-operator-for-computedomains.resou_c7c7a702.yaml
-- validatingadmissionpolicybinding_aicr-keep-gpu-operator-for-gpuclusters.nvidia.c_de19cfb3.yaml
 - validatingadmissionpolicybinding_aicr-no-clusterpolicies-beside-gpuclusters.yaml
 - validatingadmissionpolicybinding_aicr-no-gpuclusters-beside-clusterpolicies.yaml

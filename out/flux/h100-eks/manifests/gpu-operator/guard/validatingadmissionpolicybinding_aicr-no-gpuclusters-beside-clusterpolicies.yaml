@@ -3,9 +3,6 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: aicr-no-gpuclusters-beside-clusterpolicies
-  labels:
-    aicr.dev/cluster: h100-eks
-    aicr.dev/component: gpu-operator
 spec:
   policyName: aicr-no-gpuclusters-beside-clusterpolicies
   validationActions:

@@ -19,7 +19,7 @@ spec:
         name: h100-eks-gpu-operator
   serviceAccountName: kustomize-controller
   interval: 10m
-  timeout: 600s
+  timeout: 30s
   waitStrategy:
     name: poller
   healthCheckExprs:

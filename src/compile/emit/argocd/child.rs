@@ -1,0 +1,196 @@
+//! Writes an Application below the root, and the folder that it reads.
+//!
+//! A retry takes the newest commit but keeps its sources. So an Application reads one path that never changes, whose
+//! `kustomization.yaml` lists the folders of its stages. Only a linked chart changes in the spec.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::common::{
+    API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, WAVE, add_own_metadata, destination, git_source,
+};
+use super::gates::{self, Parameter};
+use super::objects::{PRUNE_LAST, SYNC_OPTIONS};
+use super::packing::Gate;
+use super::{handover, sync_policy};
+use crate::base::digest::Digest;
+use crate::base::yaml;
+use crate::compile::emit::emitter::Emitter;
+use crate::inventory::{DIGEST, LISTING, Text};
+use crate::language::{ApplicationSettings, ComponentName, SyncMode};
+
+/// What happens when the root, or a commit, deletes the Application.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OnDelete {
+    /// Its finalizer deletes its objects.
+    #[default]
+    Cascade,
+    /// As `Cascade`, but it outlives the root.
+    OutliveRoot,
+    /// It has no finalizer, and it outlives the root.
+    Orphan,
+    /// As `Orphan`, and the root does not prune it either, so `teardown` can still find the operator.
+    Keep,
+}
+
+#[derive(Default)]
+pub struct Child {
+    /// Without the cluster's name in front.
+    pub name: String,
+    pub component: Option<ComponentName>,
+    /// Its own folder, from the cluster's.
+    pub folder: String,
+    /// The path and the digest of each stage's folder.
+    pub stage_folders: Vec<(String, Digest)>,
+    /// Our own objects: gates, markers, policies and guard Jobs.
+    pub objects: Vec<Value>,
+    /// What the API server reads for its gates.
+    pub parameters: BTreeSet<Parameter>,
+    /// The sources of a linked chart.
+    pub sources: Vec<Value>,
+    /// The digest for the marker of a linked chart. It is in the spec, so that it changes together with the chart.
+    pub linked_digest: Option<String>,
+    pub options: Vec<&'static str>,
+    pub ignore_rules: Vec<Value>,
+    /// `pre-delete` or `post-delete`, if its linked chart has such a hook.
+    pub delete_hooks: BTreeSet<&'static str>,
+    pub on_delete: OnDelete,
+    /// Whether its stages are gone from the plan.
+    pub is_retired: bool,
+    /// Whether it must neither sync nor delete anything.
+    pub is_inert: bool,
+}
+
+impl Child {
+    pub fn new(name: String, component: Option<&ComponentName>) -> Self {
+        let is_main = component.is_some_and(|component| component.as_str() == name);
+        let folder = format!("{}/{name}", if is_main { "manifests" } else { "applications" });
+        Self { name, component: component.cloned(), folder, ..Self::default() }
+    }
+
+    /// Its AppProject, without the cluster's name in front. The Applications of a component share one.
+    pub fn project(&self) -> &str {
+        self.component.as_ref().map_or(&self.name, ComponentName::as_str)
+    }
+
+    pub fn add_gate(&mut self, emitter: &Emitter, gate: &Gate) {
+        self.objects.push(gate.object(emitter));
+        self.parameters.extend(gate.entries(emitter).into_keys());
+    }
+
+    /// Writes its folder. Returns the source that reads the folder, and a digest of all that is read.
+    fn write_source(&self, emitter: &mut Emitter) -> (Value, Digest) {
+        let inside = format!("{}/", self.folder);
+        let (mut entries, mut digests) = (Vec::new(), Vec::new());
+        for (folder, digest) in &self.stage_folders {
+            entries.push(folder.strip_prefix(&inside).map_or(format!("../../{folder}"), str::to_owned));
+            digests.push(digest.short().to_owned());
+        }
+        let stand_ins = handover::stand_ins(emitter, &self.name);
+        for (file, documents) in [(gates::FILE, &self.objects), (handover::FILE, &stand_ins)] {
+            if !documents.is_empty() {
+                let text = Text::documents(documents);
+                digests.push(text.digest().to_owned());
+                emitter.output.files.insert(format!("{inside}{file}"), text);
+                entries.push(file.into());
+            }
+        }
+        emitter.output.files.insert(format!("{inside}{LISTING}"), Text::listing(entries));
+        // With Kustomize switched off, Argo CD would find no object here and prune them all. It stops at this file instead.
+        let tripwire = "{\"error\": \"This folder needs Kustomize: take kustomize.enable out of argocd-cm.\"}\n";
+        emitter.output.files.insert(format!("{inside}needs-kustomize.json"), Text::verbatim(tripwire));
+
+        let mut source = git_source(emitter, &emitter.path(&self.folder));
+        if let Some(digest) = &self.linked_digest {
+            let metadata = json!({"name": self.name, "annotations": {DIGEST: digest}});
+            let patch = yaml::write(&json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata}));
+            source["kustomize"] =
+                json!({"patches": [{"target": {"kind": "PodTemplate", "name": self.name}, "patch": patch}]});
+        }
+        (source, Digest::of(digests))
+    }
+
+    pub fn write(&self, emitter: &mut Emitter) {
+        let (source, content) = self.write_source(emitter);
+        let component = self.component.as_ref();
+        let settings = emitter.application_settings(component);
+        let record = component.and_then(|name| emitter.inventory.component(name));
+        let mut spec = json!({
+            "project": settings.project.clone().unwrap_or_else(|| format!("{}-{}", emitter.name(), self.project())),
+            "destination": destination(emitter, record.map_or(NO_NAMESPACE, |record| record.namespace.as_str())),
+        });
+        if self.sources.is_empty() {
+            spec["source"] = source;
+        } else {
+            spec["sources"] = self.sources.iter().cloned().chain([source]).collect();
+        }
+        spec["syncPolicy"] = if self.is_inert {
+            sync_policy::inert()
+        } else {
+            sync_policy::of_child(settings.sync, emitter.timeout(component), &self.options)
+        };
+        if !self.ignore_rules.is_empty() {
+            spec["ignoreDifferences"] = json!(self.ignore_rules);
+        }
+        let mut metadata = self.metadata(emitter, &settings);
+        if self.is_replaced(&settings) {
+            metadata["annotations"][DIGEST] = Digest::of_written(&(&metadata, &spec, content)).short().into();
+        }
+        emitter.write(
+            format!("apps/{}.yaml", self.name),
+            &json!({"apiVersion": API_VERSION, "kind": "Application", "metadata": metadata, "spec": spec}),
+        );
+    }
+
+    /// Whether the root replaces it when its content changes. That ends a sync which still runs on an older commit.
+    /// A manual sync is left alone, because someone has approved that commit.
+    fn is_replaced(&self, settings: &ApplicationSettings) -> bool {
+        settings.sync == SyncMode::Automated && !self.is_inert
+    }
+
+    /// The sync options that keep the root from deleting it. Its AppProject needs them too.
+    pub fn protections(&self, settings: &ApplicationSettings) -> Vec<&'static str> {
+        let mut options = Vec::new();
+        if self.on_delete == OnDelete::Keep || (settings.sync == SyncMode::Manual && !self.stage_folders.is_empty()) {
+            options.push("Prune=false");
+        }
+        if self.on_delete != OnDelete::Cascade {
+            options.push("Delete=false");
+        }
+        options
+    }
+
+    fn metadata(&self, emitter: &mut Emitter, settings: &ApplicationSettings) -> Value {
+        let mut metadata = emitter.child_metadata("Application", &self.name, self.component.as_ref());
+        // With `PruneLast`, the root does not wait for a deleted Application before it updates the others.
+        let mut options = vec![PRUNE_LAST];
+        if self.is_replaced(settings) {
+            options.push("Replace=true");
+        }
+        options.extend(self.protections(settings));
+        metadata["annotations"] = json!({
+            // An inert Application must stop pruning before its successor starts.
+            WAVE: if self.is_inert { "-1" } else { "0" },
+            // A server-side diff would fail on a resource with a field that only this commit's CRD has.
+            COMPARE_OPTIONS: "ServerSideDiff=false",
+        });
+        if options.contains(&"Prune=false") {
+            metadata["annotations"][COMPARE_OPTIONS] = "ServerSideDiff=false,IgnoreExtraneous".into();
+        }
+        add_own_metadata(settings, &mut metadata);
+        metadata["annotations"][SYNC_OPTIONS] = options.join(",").into();
+        // `--tidy` must not carry out a removal that nobody has synced.
+        let awaits_manual_sync = settings.sync == SyncMode::Manual && self.is_retired;
+        if self.on_delete >= OnDelete::Orphan || self.is_inert || awaits_manual_sync {
+            return metadata;
+        }
+        // Argo CD adds the finalizers of hooks itself. The root would take them for drift if they were not listed.
+        let mut finalizers = vec![format!("{CASCADE}/background")];
+        for event in &self.delete_hooks {
+            finalizers.extend(["", "/cleanup"].map(|part| format!("{event}-finalizer.argocd.argoproj.io{part}")));
+        }
+        metadata["finalizers"] = finalizers.into();
+        metadata
+    }
+}

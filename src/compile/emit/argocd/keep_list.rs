@@ -1,0 +1,70 @@
+//! Keeps a partial sync from pruning an operator.
+//!
+//! A partial sync, such as a self-heal, skips the gate. So an operator's Application also has a keep list, and the API
+//! server denies the deletion of every object on that list. Only a full sync prunes the list, after the gate.
+
+use serde_json::{Value, json};
+
+use super::gates;
+use super::packing::Application;
+use crate::base::digest::Digest;
+use crate::compile::emit::emitter::Emitter;
+use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::inventory::Role;
+use crate::kubernetes::apis::RBAC;
+
+/// The label of a keep list, and the annotation with its objects.
+pub const KEEPS: &str = "aicr.dev/keeps";
+const ALLOW_DELETE: &str = "aicr.dev/allow-delete";
+
+/// The keep list of an Application, if that has an operator's workloads, ServiceAccounts or RBAC.
+///
+/// A changed list has a new name. Argo CD prunes before it applies, so an upgrade could not update the list in time.
+pub fn object(emitter: &Emitter, application: &Application, stage: &Stage) -> Option<Value> {
+    let record = &emitter.prepared.components[application.component.as_ref()?];
+    if record.guarded_kinds.is_empty() || !matches!(stage.id.role, Role::Setup | Role::Operator) {
+        return None;
+    }
+    let is_kept = |Planned { object, policy, .. }: &&Planned| {
+        *policy == Policy::Managed
+            && (object.is_service_workload() || object.id.is("apps/DaemonSet") || object.is_access())
+    };
+    let lines: String = stage.objects().iter().filter(is_kept).map(|each| format!("{}\n", each.object.id)).collect();
+    if lines.is_empty() {
+        return None;
+    }
+    let name = format!("{}.keep-{}", application.name, Digest::of([&lines]).prefix(8));
+    let mut list = gates::marker(emitter, &name, application.last_wave(), None);
+    list["metadata"]["labels"][KEEPS] = "true".into();
+    list["metadata"]["annotations"][KEEPS] = lines.into();
+    Some(list)
+}
+
+/// The specs of the policy that enforces all keep lists in a namespace, and of its binding.
+pub fn policy_and_binding(name: &str, namespace: &str) -> (Value, Value) {
+    let rule = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": resources});
+    let id = "request.kind.kind + '/' + oldObject.metadata.name +\n\
+              (has(oldObject.metadata.namespace) ? ' in ' + oldObject.metadata.namespace : '')";
+    let expression = format!(
+        "!(variables.id in params.metadata.annotations['{KEEPS}'].split('\\n')) ||\n\
+         '{ALLOW_DELETE}' in oldObject.metadata.?annotations.orValue({{}}) ||\n\
+         (namespaceObject != null && namespaceObject.status.phase == 'Terminating')"
+    );
+    let message = format!(
+        "an operator needs this object. Remove the component from the recipes, or annotate the object with {ALLOW_DELETE}=true"
+    );
+    let policy = json!({
+        // It sees every such deletion on the cluster, and a fault in it must not block them all.
+        "failurePolicy": "Ignore",
+        "paramKind": {"apiVersion": "v1", "kind": "PodTemplate"},
+        "matchConstraints": {"resourceRules": [
+            rule("apps", &["deployments", "statefulsets", "daemonsets"]),
+            rule("", &["serviceaccounts"]),
+            rule(RBAC, &["roles", "rolebindings", "clusterroles", "clusterrolebindings"]),
+        ]},
+        "variables": [{"name": "id", "expression": id}],
+        "validations": [{"expression": expression, "message": message}],
+    });
+    let reference = json!({"namespace": namespace, "selector": {"matchLabels": {KEEPS: "true"}}, "parameterNotFoundAction": "Allow"});
+    (policy, json!({"policyName": name, "validationActions": ["Deny"], "paramRef": reference}))
+}
