@@ -98,13 +98,24 @@ fn obsolete_objects(inventory: &Inventory) -> BTreeSet<ObsoleteObject> {
     for (name, record) in inventory.components.iter().chain(&inventory.removed) {
         let objects = match inventory.target {
             _ if record.guarded_kinds.is_empty() => Vec::new(),
-            Target::ArgoCd if inventory.is_format_1() => Vec::new(),
+            Target::ArgoCd if inventory.is_format_1() && inventory.removed.contains_key(name) => Vec::new(),
+            Target::ArgoCd if inventory.is_format_1() => rbac_of(&format!("aicr-guard-{name}"), record).to_vec(),
             Target::ArgoCd => unpruned_marker_and_hooks(inventory, name, record),
             Target::Flux => unpruned_bindings(inventory, name, record),
         };
         obsolete.extend(objects.into_iter().map(|object| ObsoleteObject { component: name.clone(), object }));
     }
     obsolete
+}
+
+/// The ServiceAccount, role and binding of one of our old Jobs.
+fn rbac_of(job: &str, record: &ComponentRecord) -> [ObjectId; 3] {
+    let id = |kind, namespace| ObjectId { kind, namespace, name: job.to_owned() };
+    [
+        id(GroupKind::new("ServiceAccount"), Some(record.home().to_owned())),
+        id(GroupKind::of(RBAC, "ClusterRole"), None),
+        id(GroupKind::of(RBAC, "ClusterRoleBinding"), None),
+    ]
 }
 
 /// Argo CD: a marker with `Prune=false`, and the hooks of a removal that is still waiting.
@@ -120,9 +131,9 @@ fn unpruned_marker_and_hooks(inventory: &Inventory, name: &ComponentName, record
         if stage.role == Role::Crds || !inventory.removed.contains_key(name) {
             continue;
         }
-        let hook = |kind, namespace| ObjectId { kind, namespace, name: format!("aicr-remove-{}", stage.deployed_by) };
-        objects.extend(["ServiceAccount", "batch/Job"].map(|kind| hook(GroupKind::new(kind), namespace.clone())));
-        objects.extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| hook(GroupKind::of(RBAC, kind), None)));
+        let job = format!("aicr-remove-{}", stage.deployed_by);
+        objects.extend(rbac_of(&job, record));
+        objects.push(ObjectId { kind: GroupKind::new("batch/Job"), namespace: namespace.clone(), name: job });
     }
     // Format 2 shortened a longer name for the Job.
     objects.retain(|id| !id.is("batch/Job") || id.name.len() <= 63);

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::stacks::{combinations, imported_training_recipe};
 use crate::support::{
-    Project, Run, SYNC_WAVE, annotation_keys, group_kind, identity, items, parse, parse_all, repository_root,
-    test_data, text, to_yaml, tree,
+    Project, Run, SYNC_OPTIONS, SYNC_WAVE, group_kind, identity, items, parse, parse_all, repository_root, test_data,
+    text, to_yaml, tree,
 };
 
 const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
@@ -305,7 +305,7 @@ fn a_switch_of_charts_is_a_hazard_only_where_it_would_delete() {
     let cases = [
         ("argocd", "dra", "rendered", "linked", false),
         ("argocd", "dra", "linked", "rendered", false),
-        ("argocd", "device-plugin", "rendered", "linked", false),
+        ("argocd", "device-plugin", "rendered", "linked", true),
         ("argocd", "device-plugin", "linked", "rendered", false),
         ("flux", "dra", "rendered", "linked", true),
         ("flux", "dra", "linked", "rendered", true),
@@ -375,7 +375,7 @@ fn flux_builds_every_stage_to_the_objects_that_argocd_gets() {
             text(&stage["spec"]["path"])
         );
         let objects = parse_all(&Run::of(project.command("flux").args(arguments.split(' '))).ok().stdout);
-        built.extend(objects.into_iter().filter(|object| !text(&object["metadata"]["name"]).starts_with("aicr-")));
+        built.extend(objects.into_iter().filter(|object| !text(&object["metadata"]["name"]).contains("aicr-")));
     }
     for object in &mut built {
         let labels = object["metadata"]["labels"].as_object_mut().unwrap();
@@ -434,7 +434,7 @@ fn the_imported_runtime_is_an_ordinary_object_in_a_later_wave() {
     let project = imported_training_recipe();
     project.compile();
     let runtime = project.object("ClusterTrainingRuntime", "torch-distributed");
-    assert_eq!(annotation_keys(&runtime), [SYNC_WAVE]);
+    assert_eq!(runtime["metadata"]["annotations"], json!({SYNC_WAVE: "10", SYNC_OPTIONS: "PruneLast=true"}));
     assert!(project.wave("c", "kubeflow-trainer") < project.wave("c", "kubeflow-trainer-resources"));
     assert!(project.find("Skyhook", "").is_some() && project.find("ConfigMap", "dcgm-exporter").is_some());
 }

@@ -57,7 +57,7 @@ traps! {
     fn a_hook_resource_is_an_ordinary_object_in_a_later_wave() {
         let runtime = resource("Widget", "one", "").replace("name: one", &format!("name: one, {}", hook("pre-install,post-upgrade")));
         let project = compiled(&(crd("Widget", "") + &deployment("operator", "") + &runtime), "");
-        assert_eq!(annotation_keys(&project.object("Widget", "one")), [SYNC_WAVE]);
+        assert_eq!(project.object("Widget", "one")["metadata"]["annotations"], json!({SYNC_WAVE: "10", SYNC_OPTIONS: "PruneLast=true"}));
         assert!(sync_wave(&project.object("Deployment", "operator")) < sync_wave(&project.object("Widget", "one")));
     }
 
@@ -116,7 +116,7 @@ traps! {
         project.write("recipes/facts.yaml", "kind: Chart\nname: w\nkinds: {example.com/Widget: {finalizer: example.com/drain}}\n");
         project.compile();
         assert_eq!(project.object("ConfigMap", "settings")["metadata"]["annotations"][SYNC_OPTIONS], "Prune=false,Delete=false");
-        assert_eq!(annotation_keys(&project.object("Widget", "one")), [SYNC_WAVE]);
+        assert_eq!(project.object("Widget", "one")["metadata"]["annotations"], json!({SYNC_WAVE: "10", SYNC_OPTIONS: "PruneLast=true"}));
         project.aicr("compile --target flux").ok();
         let map = project.objects("flux", "c").into_iter().find(|(_, object)| object["kind"] == "ConfigMap").unwrap().1;
         assert_eq!(map["metadata"]["annotations"], json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}));
@@ -124,10 +124,11 @@ traps! {
 
     fn an_operator_outlives_its_resources_and_waves_wait() {
         let project = compiled(&(crd("Widget", "") + &deployment("operator", "") + &resource("Widget", "one", "")), "");
-        assert!([project.wave("c", "w"), project.wave("c", "w-guard"), project.wave("c", "w-resources")].is_sorted_by(|a, b| a < b));
+        assert!(project.wave("c", "w") < project.wave("c", "w-resources"));
         assert!(sync_wave(&project.object("Deployment", "operator")) < sync_wave(&project.object("Widget", "one")));
         let application = project.yaml("out/argocd/c/apps/w.yaml");
         assert_eq!(application["spec"]["syncPolicy"]["retry"]["limit"], -1);
+        assert!(application["metadata"]["finalizers"].is_null());
     }
 
     fn a_placeholder_bundle_is_removed_and_a_real_one_kept() {

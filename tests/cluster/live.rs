@@ -169,7 +169,7 @@ fn an_error_is_never_read_as_nothing_there() {
         until("the Application's deletion", || api.is_terminating(&path));
         api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
         let run = teardown.join().unwrap().refused("has no backend: validatingwebhookconfigurations left");
-        run.says("retained: the CRD widgets.example.com, with 1 resource");
+        run.says("retained: the CRD widgets.example.com, with 2 resources");
     });
     assert!(!api.exists(&api.path_of(&application).unwrap()));
 }

@@ -182,8 +182,16 @@ fn own_layout_and_a_pending_removal(target: Target, format: u32) {
         each.retain(|name, _| !name.contains(" leaving/") && !name.contains("/theirs"));
     }
     assert_eq!(after, before);
-    // The order of a removal that had begun rests on that marker.
-    assert_old_objects_are_gone(&world, &["aicr-marker-leaving.last"]);
+    let exceptions: &[&str] = match (target, format) {
+        // The order of a removal that had begun rests on that marker.
+        (Target::ArgoCd, 2) => &["aicr-marker-leaving.last"],
+        // The inventory has no record of the removed component.
+        (Target::Flux, 1) => {
+            &["aicr-keep-leaving-for-widgets.example.com", "aicr-keep-leaving-for-widgets.example.com.leaving"]
+        }
+        _ => &[],
+    };
+    assert_old_objects_are_gone(&world, exceptions);
     assert_later_changes_arrive(&world);
 }
 

@@ -64,7 +64,8 @@ fn faults_in_outages(target: Target, is_format_2: bool) -> Vec<&'static str> {
             project.write_released_output(2, &format!("{target}-{case}"));
             project.replace(&format!("out/{target}/lab/manifests/app/operator/deployment_app_web.yaml"), "web:1", tag);
         } else {
-            project.replace("recipes/app/templates/all.yaml", "example.com/web:", &format!("example.com/{tag}."));
+            let path = "recipes/app/templates/all.yaml";
+            project.write(path, &project.read(path).replace("web:1", tag));
             project.compile();
         }
         world.push();

@@ -27,7 +27,8 @@ fn is_taken_over(transition: Transition, Moved { from, to }: &Moved) -> bool {
     // A stage follows the earlier stages, and a stage that is emptied follows them all.
     let waits = from.stage.role != Role::Exclusive && (goes_earlier || !old_owner_stays);
     match transition.target() {
-        Target::ArgoCd => waits || to.stage.former_applications.contains(old_owner),
+        // Argo CD may prune an object of format 2 in a wave before the gate.
+        Target::ArgoCd => (waits && transition.before.format != 2) || to.stage.former_applications.contains(old_owner),
         Target::Flux => waits && !flux::objects::is_only_created(&to.object),
     }
 }

@@ -125,7 +125,7 @@ impl<'a> Rules<'a> {
         for definition in self.operators.definitions.values() {
             let Some(crds) = self.stage_with_crd(definition) else { continue };
             for watcher in definition.watchers.iter().filter(|watcher| **watcher != definition.owner) {
-                if let Some(later) = self.first_stage_after_crds(watcher) {
+                if let Some(later) = self.first_stage_that_runs(watcher) {
                     let reason = format!("its operator watches {}", definition.crd.kind.kind());
                     found.preferred.push((later.clone(), crds.clone(), reason));
                 }
@@ -293,7 +293,7 @@ impl<'a> Rules<'a> {
     /// For each entry of `dependsOn`: the stage that waits, the component that it waits for, and the reason.
     fn dependencies_of(&self, component: &'a Component) -> Vec<(&'a StageId, &'a ComponentName, String)> {
         let name = &component.name;
-        let Some(first) = self.first_stage_after_crds(name).or(self.stages_of(name).first().copied()) else {
+        let Some(first) = self.first_stage_that_runs(name).or(self.stages_of(name).first().copied()) else {
             return Vec::new();
         };
         let needed = component.spec.depends_on.iter();
@@ -305,8 +305,9 @@ impl<'a> Rules<'a> {
         self.contents.keys().filter(|id| id.component.as_ref() == Some(component)).collect()
     }
 
-    fn first_stage_after_crds(&self, component: &ComponentName) -> Option<&'a StageId> {
-        self.stages_of(component).into_iter().find(|id| id.role > Role::Crds && id.role != Role::Guard)
+    /// CRDs and inputs do nothing by themselves, so they go ahead of what the component waits for.
+    fn first_stage_that_runs(&self, component: &ComponentName) -> Option<&'a StageId> {
+        self.stages_of(component).into_iter().find(|id| id.role > Role::Inputs && id.role != Role::Guard)
     }
 
     /// The stage after which a component's operator is up.

@@ -30,8 +30,14 @@ pub fn record(emitter: &mut Emitter, previous: Option<&Inventory>) {
             if is_same && !emitter.options.is_tidying {
                 former.extend(before.former_applications.iter().cloned());
             }
-            // The shared layout does not list a stage's objects, so a `move` hazard may remain there.
-            if is_same || (has_changed && before.objects.iter().any(|id| stage.objects.contains(id))) {
+            // The shared layout does not list a stage's objects, so any object of a new stage may have moved there.
+            // Between two stages that both existed, a `move` hazard remains.
+            let may_have_moved = if before.shared.is_some() || stage.shared.is_some() {
+                previous.stage(&stage.name).is_none()
+            } else {
+                before.objects.iter().any(|id| stage.objects.contains(id))
+            };
+            if is_same || (has_changed && may_have_moved) {
                 former.insert(before.deployed_by().to_owned());
             }
         }
