@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::stacks::{combinations, imported_training_recipe};
 use crate::support::{
-    Project, Run, SYNC_OPTIONS, SYNC_WAVE, group_kind, identity, items, parse, parse_all, repository_root, test_data,
-    text, to_yaml, tree,
+    Project, Run, SYNC_WAVE, group_kind, identity, items, parse, parse_all, repository_root, test_data, text, to_yaml,
+    tree,
 };
 
 const CLUSTER: &str = "recipes/clusters/h100-eks.yaml";
@@ -434,7 +434,10 @@ fn the_imported_runtime_is_an_ordinary_object_in_a_later_wave() {
     let project = imported_training_recipe();
     project.compile();
     let runtime = project.object("ClusterTrainingRuntime", "torch-distributed");
-    assert_eq!(runtime["metadata"]["annotations"], json!({SYNC_WAVE: "10", SYNC_OPTIONS: "PruneLast=true"}));
+    assert_eq!(
+        runtime["metadata"]["annotations"],
+        json!({SYNC_WAVE: "10", "argocd.argoproj.io/sync-options": "PruneLast=true"})
+    );
     assert!(project.wave("c", "kubeflow-trainer") < project.wave("c", "kubeflow-trainer-resources"));
     assert!(project.find("Skyhook", "").is_some() && project.find("ConfigMap", "dcgm-exporter").is_some());
 }

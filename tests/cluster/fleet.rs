@@ -99,7 +99,8 @@ mod argocd {
             throughout(15, "the operator stays", || api.exists(&operator));
             api.delete(&theirs).unwrap();
             until("the guard", || api.list("/apis/batch/v1/jobs").iter().any(|job| has_condition(job, "Complete")));
-            // The first sync may have given up by now.
+            // The first sync may have given up by now, and the guard's result may have expired.
+            world.sync_by_hand("base-removal");
             world.sync_by_hand("base");
             until("the operator to go", || !api.exists(&operator));
             assert!(api.deleted(&theirs, start) < api.deleted(&operator, start));

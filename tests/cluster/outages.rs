@@ -159,7 +159,7 @@ fn webhooks_and_policies_that_are_down_do_not_prolong_an_outage(target: Target) 
     let base = recreated(operator("Widget")) + &webhook("base", "widget-operator", "example.com", "'*/*'", "");
     let only_app = "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: app}}";
     let policy = deployment("engine", "") + &webhook("policy", "engine", "apps", "deployments", only_app);
-    let app = resource("Widget", "used", "size: 1") + &settings("colour", "red");
+    let app = resource("Widget", "used", "size: 1") + &deployment("worker", "");
     let publish = |base: &str, app: &str| {
         let mut components = charts(&world, &[("base", base.into()), ("policy", policy.clone()), ("app", app.into())]);
         components["app"]["dependsOn"] = json!(["policy"]);

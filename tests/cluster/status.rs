@@ -118,7 +118,11 @@ fn sees_into_a_linked_chart(target: Target) {
     let world = World::start(Setup { charts: Delivery::Linked, ..Setup::with_real_charts(target) });
     assert!(world.is_real(), "this test needs the controller's binaries");
     world.deploy("dra", &json!({"gpu-operator": {"values": {"operator": {"version": "broken"}}}}));
-    expect(&world.project, LAB, &[&["unready gpu-operator Deployment/gpu-operator", "ImagePullBackOff"]]);
+    let mut expected: Vec<&[&str]> = vec![&["unready gpu-operator Deployment/gpu-operator", "ImagePullBackOff"]];
+    if !world.is_flux() {
+        expected.extend([&["-exclusive", "its gate is waiting"][..], &["-resources", "its gate is waiting"]]);
+    }
+    expect(&world.project, LAB, &expected);
     world.deploy("dra", &json!({"gpu-operator": {}}));
     expect(&world.project, LAB, &[]);
 }

@@ -34,6 +34,8 @@ fn an_existing_project_replaces_ours_once_they_are_tidied() {
     let used = ["namespaces", "other", "w"].map(|name| application(&project, name)["spec"]["project"].take());
     assert_eq!(used, ["core", "core", "c-w"]);
     assert_eq!(projects(&project).len(), 4);
+    let replaced = application(&project, "aicr-system.project");
+    assert_eq!(replaced["metadata"]["annotations"]["argocd.argoproj.io/sync-options"], "PruneLast=true");
 
     project.commit_all();
     project.aicr("compile --tidy").ok();

@@ -45,7 +45,7 @@ fn readiness_facts_stay_text_in_lua_in_cel_and_in_a_gate() {
             .contains(r#"tostring(status["state"]) == "a\034 or true --\010""#)
     );
     assert!(checks["resource.customizations.health.nvidia.com_GPUCluster"].is_string());
-    let rule = |prefix: &str| format!(r#"(string({prefix}status.?state.orValue('')) in ["a\" or true --\n"])"#);
+    let rule = |prefix: &str| format!(r#"(string({prefix}status[?'state'].orValue('')) in ["a\" or true --\n"])"#);
     assert!(project.read("out/argocd/c/applications/aicr-system/aicr-order.yaml").contains(&rule("params.")));
     project.aicr("compile --target flux").ok();
     let checks = project.yaml("out/flux/c/apps/w-ready.stage.yaml")["spec"]["healthCheckExprs"].take();

@@ -103,7 +103,98 @@ fn what_a_finalizer_needs_is_pruned_after_a_guard_has_seen_the_resource_go() {
         let spec = flux.yaml(&format!("out/flux/c/apps/{later}.stage.yaml"))["spec"].take();
         items(&spec["dependsOn"]).iter().any(|each| each["name"] == earlier)
     };
-    assert!(follows("app-inputs", "c-app-inputs-wait") && follows("app-inputs-wait", "c-app"));
+    assert!(follows("app-inputs", "c-app-wait") && follows("app-wait", "c-app"));
+}
+
+#[test]
+fn an_update_must_not_prune_a_resource_together_with_what_its_finalizer_needs() {
+    for target in ["argocd", "flux"] {
+        let project = stack(target);
+        project.write("recipes/app.yaml", &deployment("app", ""));
+        project.aicr("compile").refused("would be deleted before resources whose finalizers may need it");
+        for step in [CONFIG_MAP.to_owned() + &deployment("app", ""), deployment("app", "")] {
+            project.write("recipes/app.yaml", &step);
+            project.compile();
+            project.commit_all();
+        }
+    }
+}
+
+#[test]
+fn a_dependency_is_removed_after_the_resources_of_its_dependant_are_finalized() {
+    let project = stack("argocd");
+    project.write("recipes/db.yaml", &deployment("db", ""));
+    project.write("recipes/user.yaml", &resource("Widget", "other", ""));
+    let staying = "op: {manifests: [op.yaml]}, app: {manifests: [app.yaml]}";
+    project.components(&format!(
+        "{staying}, db: {{manifests: [db.yaml]}}, user: {{manifests: [user.yaml], dependsOn: [db]}}"
+    ));
+    project.compile();
+    project.commit_all();
+    project.components(staying);
+    project.compile();
+    let [job] = &guard_jobs(&project)[..] else { panic!("there should be one guard") };
+    assert!(job.to_string().contains("gone widgets.example.com /other"));
+    assert!(gate(&project, "db").to_string().contains(text(&job["metadata"]["name"])));
+}
+
+#[test]
+fn the_result_of_a_guard_expires_only_under_manual_sync() {
+    for (mode, seconds) in [("automated", Value::Null), ("manual", json!(60))] {
+        let project = stack("argocd");
+        project.append("aicr.yaml", &format!("argocd: {{sync: {mode}}}\n"));
+        for components in ["op: {manifests: [op.yaml]}, app: {manifests: [app.yaml]}", ""] {
+            project.components(components);
+            project.compile();
+            project.commit_all();
+        }
+        assert_eq!(guard_jobs(&project)[0]["spec"]["ttlSecondsAfterFinished"], seconds);
+    }
+}
+
+#[test]
+fn a_guard_never_takes_the_kustomization_of_another_component() {
+    let project = stack("flux");
+    project.write("recipes/other.yaml", &(crd("Gadget", "") + &deployment("other", "")));
+    project.components("op: {manifests: [op.yaml]}, app: {manifests: [app.yaml]}, op-guard: {manifests: [other.yaml]}");
+    project.compile();
+    project.commit_all();
+    project.components("");
+    project.aicr("compile").refused("two things would both be the Kustomization c-op-guard");
+}
+
+#[test]
+fn under_argocd_a_component_with_the_longest_name_can_be_removed() {
+    let project = stack("argocd");
+    project
+        .write("recipes/other.yaml", &(crd("Gadget", "") + &deployment("other", "") + &resource("Gadget", "own", "")));
+    let staying = "op: {manifests: [op.yaml]}, app: {manifests: [app.yaml]}";
+    project.components(&format!("{staying}, {}: {{manifests: [other.yaml]}}", "x".repeat(61)));
+    project.compile();
+    project.commit_all();
+    project.components(staying);
+    project.compile();
+    assert_eq!(guard_jobs(&project).len(), 2);
+}
+
+#[test]
+fn a_kind_has_one_policy_for_all_versions_and_its_readiness_rule_must_be_complete() {
+    let project = stack("argocd");
+    let beta = resource("Widget", "beta", "").replace("example.com/v1", "example.com/v1beta1");
+    let mut definition = parse_all(&crd("Widget", "login: {type: string}")).remove(0);
+    let mut version = definition["spec"]["versions"][0].clone();
+    (version["name"], version["storage"]) = ("v1beta1".into(), false.into());
+    definition["spec"]["versions"].as_array_mut().unwrap().push(version);
+    let operator = deployment("operator", "") + &resource("Widget", "own", "") + &beta;
+    project.write("recipes/op.yaml", &format!("{definition}\n{operator}"));
+    project.components("op: {manifests: [op.yaml]}, app: {manifests: [app.yaml], dependsOn: [op]}");
+    let facts = |rule: &str| format!("kind: Chart\nname: op\nkinds: {{example.com/Widget: {{ready: {rule}}}}}\n");
+    project.write("recipes/facts.yaml", &facts("{field: state}"));
+    project.aicr("compile").refused("this needs `field` and `equals`, or `condition`");
+    project.write("recipes/facts.yaml", &facts("{condition: Ready}"));
+    project.compile();
+    let is_its_policy = |each: &&Value| each["spec"]["paramKind"]["kind"] == "Widget";
+    assert_eq!(documents(&project).iter().filter(is_its_policy).count(), 1);
 }
 
 #[test]

@@ -66,6 +66,7 @@ pub(super) fn in_objects(
     }
     for removed in &diff.removed {
         hazards.extend(removal::operator_before_its_resources(transition, removed));
+        hazards.extend(removal::input_before_its_resources(transition, removed, &diff.removed));
         hazards.extend(data::deleted_with_its_data(transition.target(), data_kinds, removed));
     }
     hazards.extend(moves::moved_objects(transition, &diff.moved));

@@ -1,12 +1,16 @@
 //! An operator that would go before the resources that it must finalize.
 
+use std::collections::BTreeSet;
+
 use super::hazard::{Hazard, HazardKind};
 use crate::base::words::join;
 use crate::change::objects::Placed;
 use crate::change::transition::{Transition, Update};
 use crate::compile::emit;
-use crate::inventory::{ComponentRecord, Role};
+use crate::compile::plan::inputs::collect_strings;
+use crate::inventory::{ComponentRecord, Role, resource_in_key};
 use crate::kubernetes::GroupKind;
+use crate::kubernetes::apis::RBAC;
 use crate::language::{ComponentName, Target};
 
 /// A component stays, and no longer serves or guards some kinds.
@@ -75,6 +79,39 @@ pub fn operator_before_its_resources(transition: Transition, Placed { stage, obj
         .details(&resources)
         .step("first commit: take only those resources out, with `omit` or `resources: false`")
         .step("second commit: the rest");
+    Some(hazard)
+}
+
+/// A component's inputs are updated before its resources, so an input that it prunes is gone when their finalizers run.
+pub fn input_before_its_resources(transition: Transition, input: &Placed, removed: &[Placed]) -> Option<Hazard> {
+    let Placed { stage, object } = input;
+    let component = stage.component.as_ref().filter(|name| transition.after.components.contains_key(*name))?;
+    if stage.role != Role::Inputs || emit::is_retained(transition.target(), object) {
+        return None;
+    }
+    let mut resources = Vec::new();
+    for other in removed.iter().filter(|other| other.stage.component.as_ref() == Some(component)) {
+        let id = &other.object.id;
+        let is_this_resource = |key: &String| {
+            let (crd, namespace, name) = resource_in_key(key);
+            crd.ends_with(&format!(".{}", id.kind.group())) && (namespace, name) == (id.namespace.as_deref(), &id.name)
+        };
+        let mut names = BTreeSet::new();
+        collect_strings(other.object.field("spec"), &mut names);
+        let may_need_it = object.id.kind.group() == RBAC || names.contains(object.id.name.as_str());
+        if may_need_it && other.stage.role > Role::Inputs && other.stage.resources.iter().any(is_this_resource) {
+            resources.push(id.to_string());
+        }
+    }
+    if resources.is_empty() {
+        return None;
+    }
+    let summary = format!("{} would be deleted before resources whose finalizers may need it", object.id);
+    let hazard = Hazard::new(HazardKind::Removal, &object.id.selector(), &resources, summary)
+        .objects([&object.id])
+        .details(&resources)
+        .step("first commit: remove only those resources")
+        .step("second commit, once they are gone: the rest");
     Some(hazard)
 }
 

@@ -194,7 +194,8 @@ impl<'a> Emitter<'a> {
     pub fn metadata(&mut self, kind: &str, name: &str) -> Value {
         const LONGEST_LABEL_VALUE: usize = 63;
         let place = self.cluster.node.place(&["name"]);
-        if name.len() > LONGEST_LABEL_VALUE {
+        // Argo CD tracks objects by an annotation. A component's AppProject still limits the name of its main Application.
+        if name.len() > LONGEST_LABEL_VALUE && kind != "Application" {
             let error = Diagnostic::error(format!(
                 "the name {name} is longer than the {LONGEST_LABEL_VALUE} characters that controllers can track"
             ));

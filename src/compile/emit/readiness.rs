@@ -34,7 +34,7 @@ pub fn expression(project: &Project, kind: &GroupKind, prefix: &str) -> Option<S
 /// JSON's strings and lists are valid CEL, so users' values stay strings. The field may be a boolean or a number.
 fn by_rule(readiness: &Readiness, status: &str) -> String {
     let equals = json!(readiness.equals);
-    let by_field = readiness.field.iter().map(|field| format!("string({status}.?{field}.orValue('')) in {equals}"));
+    let by_field = readiness.field.iter().map(|field| format!("string({status}[?'{field}'].orValue('')) in {equals}"));
     let by_condition = readiness.condition.iter().map(|condition| has_condition(status, condition));
     by_field.chain(by_condition).collect::<Vec<_>>().join(" || ")
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::guard::{Condition, Guard};
 use crate::compile::plan::stage::{Stage, StageId};
-use crate::inventory::{Inventory, Role, StageOutline, resource_in_key};
+use crate::inventory::{ComponentRecord, Inventory, Role, StageOutline, resource_in_key};
 use crate::language::ComponentName;
 
 pub struct Step<'a> {
@@ -120,6 +120,12 @@ fn remove_component<'a>(
 ) -> Vec<Step<'a>> {
     let guard_step = |name, guard| Step { name, component, after: Vec::new(), action: Action::Guard(guard) };
     let guarded_kinds = &inventory.removed[component].guarded_kinds;
+    let mut waits = 0;
+    let mut wait_step = |conditions| {
+        waits += 1;
+        let name = if waits == 1 { format!("{component}-wait") } else { format!("{component}-wait-{waits}") };
+        guard_step(name, Guard { conditions, ..Guard::default() })
+    };
     let mut steps = Vec::new();
     if !guarded_kinds.is_empty() && groups.iter().flatten().any(|stage| stage.role > Role::Guard) {
         steps.push(guard_step(format!("{component}-removal"), users_resources(inventory, component)));
@@ -138,8 +144,7 @@ fn remove_component<'a>(
             list.push(guard_step(last_guard_name(component), guard));
         }
         if role > Role::Crds && !finalizing.is_empty() {
-            let guard = Guard { conditions: std::mem::take(&mut finalizing), ..Guard::default() };
-            steps.push(guard_step(format!("{}-wait", stages[0].deployed_by), guard));
+            steps.push(wait_step(std::mem::take(&mut finalizing)));
         }
         for resource in stages.iter().flat_map(|stage| &stage.resources) {
             if guarded_kinds.iter().all(|guarded| guarded.crd != resource_in_key(resource).0) {
@@ -148,11 +153,23 @@ fn remove_component<'a>(
         }
         steps.push(prune(stages));
     }
+    // A finalizer may also need a component that is removed after this one. An operator has a guard of its own.
+    let goes_unguarded =
+        |needed: &&ComponentName| inventory.removed.get(*needed).is_some_and(|record| !guards_all(record, &finalizing));
+    if needed_by(inventory, component).iter().any(goes_unguarded) {
+        steps.push(wait_step(finalizing));
+    }
     for index in 1..steps.len() {
         steps[index].after = vec![steps[index - 1].as_earlier()];
     }
     steps.splice(1..1, unchained);
     steps
+}
+
+/// Whether a component's own guard waits for all of these resources.
+fn guards_all(record: &ComponentRecord, conditions: &BTreeSet<Condition>) -> bool {
+    let is_guarded = |resource| record.guarded_kinds.iter().any(|guarded| guarded.crd == resource_in_key(resource).0);
+    conditions.iter().all(|condition| matches!(condition, Condition::Gone(resource) if is_guarded(resource)))
 }
 
 /// The removed components that need this one, and so go before it. Components that need each other go together.

@@ -140,6 +140,14 @@ fn conform_fields(
         };
         report.push(Diagnostic::error(format!("the field `{field}` is missing")).at(span).hint(hint));
     }
+    let alternatives = items(&schema["x-either"]);
+    let is_given = |names: &Value| items(names).iter().all(|name| fields.contains_key(text(name)));
+    if !alternatives.is_empty() && !alternatives.iter().any(is_given) {
+        let listed =
+            |names| items(names).iter().map(|name| format!("`{}`", text(name))).collect::<Vec<_>>().join(" and ");
+        let needed: Vec<_> = alternatives.iter().map(listed).collect();
+        report.push(Diagnostic::error(format!("this needs {}", needed.join(", or "))).at(span));
+    }
 }
 
 /// A mapping whose keys are the user's.

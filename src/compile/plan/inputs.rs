@@ -73,7 +73,7 @@ fn can_be_named(object: &Object) -> bool {
 }
 
 /// CRDs share no convention for references, so any string in a resource may be one.
-fn collect_strings<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
+pub fn collect_strings<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
     found.extend(value.as_str());
     for inner in items(value).iter().chain(entries(value).map(|(_, inner)| inner)) {
         collect_strings(inner, found);

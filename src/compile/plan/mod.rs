@@ -8,7 +8,7 @@ mod graph;
 mod hook_table;
 mod hooks;
 mod ignored;
-mod inputs;
+pub mod inputs;
 mod member;
 mod missing_api;
 pub mod namespaces;

@@ -9,8 +9,9 @@ use super::holdup::{Holdup, State};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::base::words::cluster_list;
-use crate::inventory::SYSTEM;
-use crate::kubernetes::status::time;
+use crate::compile::emit::argocd::removal::guards_name;
+use crate::inventory::{CLUSTER_LABEL, COMPONENT_LABEL, SYSTEM};
+use crate::kubernetes::status::{name_of, time};
 use crate::kubernetes::{GroupKind, ObjectId};
 use crate::language::ComponentName;
 
@@ -27,7 +28,7 @@ impl Controller for ArgoCd {
 
     fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
         let has_handed_over = items(&child["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
-        if has_handed_over {
+        if has_handed_over || has_only_expired_guards(output, child, component) {
             return Ok(Verdict::default());
         }
         let health = &child["status"]["health"];
@@ -46,7 +47,10 @@ impl Controller for ArgoCd {
             let state = if has_given_up { State::ManualSync } else { State::Syncing };
             *holdup = Holdup { seconds, ..Holdup::new(state, &id, format!("its gate is {}", gate.reason)) };
             if has_given_up {
-                holdup.hint = Some(format!("argocd app sync --prune {}", id.name));
+                let selector = component.map(|name| format!(",{COMPONENT_LABEL}={name}")).unwrap_or_default();
+                let cluster = &output.inventory.cluster;
+                holdup.hint =
+                    Some(format!("argocd app sync --prune --async --selector {CLUSTER_LABEL}={cluster}{selector}"));
             }
             verdict.gate = Some(gate);
         }
@@ -72,6 +76,21 @@ impl Controller for ArgoCd {
         };
         Ok(staying.chain(of_sync.iter().filter(|each| each["hookType"].is_string())).map(applied).collect())
     }
+}
+
+/// Under manual sync, a guard Job is deleted after it completes. A gate that still needs the Job says so itself.
+fn has_only_expired_guards(output: &Committed, child: &Value, component: Option<&ComponentName>) -> bool {
+    let Some(component) = component else { return false };
+    name_of(child) == format!("{}-{}", output.inventory.cluster, guards_name(component))
+        && child["spec"]["syncPolicy"]["automated"].is_null()
+        && child["status"]["operationState"]["phase"] == "Succeeded"
+        && child["status"]["health"]["status"] != "Progressing"
+}
+
+fn has_synced_marker(application: &Value) -> bool {
+    let is_marker = |entry: &&Value| entry["kind"] == "PodTemplate" && text(&entry["namespace"]).ends_with(SYSTEM);
+    let markers = Vec::from_iter(items(&application["status"]["resources"]).iter().filter(is_marker));
+    !markers.is_empty() && markers.iter().all(|entry| entry["status"] == "Synced")
 }
 
 fn id_of(entry: &Value) -> ObjectId {
@@ -141,7 +160,8 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
             Holdup::new(State::Syncing, id, text(&operation["message"])).since(time(&operation["startedAt"]))
         }
         _ if sync["status"] == "Synced" => return Ok(None),
-        _ => out_of_sync(output, application, has_tried),
+        // Replacing an Application clears the record of its last sync.
+        _ => out_of_sync(output, application, has_tried || (operation.is_null() && has_synced_marker(application))),
     };
     Ok(Some(holdup))
 }

@@ -33,4 +33,4 @@ spec:
     kind: NVIDIADriver
     current: |-
       status.?observedGeneration.orValue(metadata.generation) == metadata.generation &&
-      (string(status.?state.orValue('')) in ["ready"])
+      (string(status[?'state'].orValue('')) in ["ready"])

@@ -12,7 +12,7 @@ pub mod objects;
 pub(super) mod packing;
 pub mod policies;
 mod projects;
-mod removal;
+pub mod removal;
 mod sync_policy;
 
 use serde_json::{Value, json};

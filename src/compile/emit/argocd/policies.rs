@@ -3,7 +3,7 @@
 //! That Application syncs independently of the others. A gate still cannot open early: its namespace is created last,
 //! and one policy rejects every key that has no binding yet.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -43,10 +43,12 @@ pub fn refuse_old_kubernetes(stack: &Stack) -> Result<()> {
 /// `parameters` are those of all gates of the cluster.
 pub fn objects(emitter: &Emitter, parameters: &BTreeSet<Parameter>, has_keep_lists: bool) -> Vec<Value> {
     let writer = Writer { emitter, namespace: emitter.system_namespace() };
-    let mut kinds: BTreeSet<_> = parameters.iter().map(|each| (each.kind.clone(), each.api_version.as_str())).collect();
+    // Any served version of a kind reads all its objects, so a kind has one policy.
+    let mut kinds: BTreeMap<_, _> =
+        parameters.iter().map(|each| (each.kind.clone(), each.api_version.as_str())).collect();
     let mut objects = Vec::new();
     if has_keep_lists {
-        kinds.insert((GroupKind::new("PodTemplate"), "v1"));
+        kinds.insert(GroupKind::new("PodTemplate"), "v1");
         let name = writer.name("keep");
         let (policy, binding) = keep_list::policy_and_binding(&name, &writer.namespace);
         objects.extend([object(POLICY, &name, BINDING_WAVE, policy), object(BINDING, &name, BINDING_WAVE, binding)]);

@@ -145,8 +145,11 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
         }
         let mut metadata = emitter.metadata("AppProject", &format!("{}-{short_name}", emitter.name()));
         let settings = emitter.application_settings(component);
-        let mut options: BTreeSet<_> = children.iter().flat_map(|child| child.protections(&settings)).collect();
-        options.insert(PRUNE_LAST);
+        let mut options = BTreeSet::from([PRUNE_LAST]);
+        // If an existing project has replaced this one, the next `--tidy` must be able to prune it.
+        if settings.project.is_none() {
+            options.extend(children.iter().flat_map(|child| child.protections(&settings)));
+        }
         metadata["annotations"] = json!({WAVE: PROJECT_WAVE.to_string()});
         if options.contains("Prune=false") {
             metadata["annotations"][COMPARE_OPTIONS] = "IgnoreExtraneous".into();

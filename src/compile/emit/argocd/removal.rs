@@ -13,10 +13,13 @@ use crate::compile::emit::guard::Condition;
 use crate::compile::emit::removal::{self, Action, Earlier, Step};
 use crate::inventory::StageOutline;
 use crate::kubernetes::ObjectId;
-use crate::language::ComponentName;
+use crate::language::{ComponentName, SyncMode};
 
 /// In an Application of format 2 that has an operator and its resources, Argo CD prunes the resources in wave -200.
 const WAVE_BEFORE_OPERATOR: i64 = -199;
+
+/// How long a guard's result is valid under manual sync. The sync that uses the result may come days later.
+const MANUAL_GUARD_SECONDS: u32 = 60;
 
 pub fn children(emitter: &Emitter) -> Vec<Child> {
     let steps = removal::steps(&emitter.inventory, &emitter.staged.stages);
@@ -33,8 +36,11 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
                     .insert(Condition::Emptied { namespace: emitter.system_namespace(), marker: name.clone() });
             }
         }
-        let objects = emitter.guard_objects(&guard, &step.name);
-        let [.., job] = &objects;
+        let mut objects = emitter.guard_objects(&guard, &step.name);
+        let [.., job] = &mut objects;
+        if emitter.application_settings(Some(step.component)).sync == SyncMode::Manual {
+            job["spec"]["ttlSecondsAfterFinished"] = MANUAL_GUARD_SECONDS.into();
+        }
         jobs.insert(
             step.name.clone(),
             Wait::Ready { id: ObjectId::of(job), api_version: "batch/v1".into(), digest: None },

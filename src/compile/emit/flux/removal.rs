@@ -17,10 +17,10 @@ pub fn write(emitter: &mut Emitter) {
     // A retired `guard` stage has the name of the guard step before it, and that step's Kustomization empties it.
     let mut written = Vec::new();
     for step in &steps {
-        if written.contains(&&step.name) {
+        if written.contains(&(step.component, &step.name)) {
             continue;
         }
-        written.push(&step.name);
+        written.push((step.component, &step.name));
         let mut child = Child::new(&step.name, Some(step.component));
         for earlier in &step.after {
             child.after.push(match earlier {

@@ -17,7 +17,7 @@ pub fn holds(expression: &str, variables: &Value) -> bool {
 fn an_optional_field_may_be_missing_and_a_boolean_becomes_a_string() {
     let object = serde_json::json!({"status": {"ready": true, "replicas": 1}});
     assert!(holds("status.?updated.orValue(0) == 0 && status.?replicas.orValue(0) > 0", &object));
-    assert!(holds("string(status.?ready.orValue('')) in [\"true\"] // a comment", &object));
+    assert!(holds("string(status[?'ready'].orValue('')) in [\"true\"] // a comment", &object));
     assert!(!holds("status.?conditions.orValue([]).exists(c, c.type == 'Ready')", &object));
     assert!(!holds("status.missing == 0", &object));
 }
