@@ -327,6 +327,14 @@ fn names_a_gate_an_old_sync_an_old_controller_and_a_stranded_resource() {
     expect(&project, "c", &[&["syncing w", "its gate is waiting for Deployment/widget-operator in w to be ready"]]);
     retrying(&first, "anything");
     expect(&project, "c", &[&["old-commit w", &first[..12]]]);
+    retrying(&second, "anything");
+    let limit_to = |resources: Value| {
+        let state = json!({"operation": {"sync": {"resources": resources}}});
+        api.patch(&path, &json!({"status": {"operationState": state}})).unwrap();
+    };
+    limit_to(json!([{"kind": "Widget", "name": "one"}]));
+    expect(&project, "c", &[&["old-commit w", "a self-heal from before this commit"]]);
+    limit_to(Value::Null);
     retrying(&second, &format!("{denied} failed to configure binding: no params found for policy binding"));
     let missing = ["syncing w", "waiting for Deployment/widget-operator in w to be created"];
     expect(&project, "c", &[&missing]);

@@ -118,7 +118,8 @@ fn the_rules_hold_on_a_random_walk(target: Target) {
         if roll(step, "pause", 3) > 0 {
             let pushed = Instant::now();
             until("the unrelated change", || {
-                api.get(&settings_path("bystander", "step")).unwrap()["data"]["value"] == step.to_string()
+                api.get(&settings_path("bystander", "step")).unwrap()["data"]["value"].as_str()
+                    == Some(&step.to_string())
             });
             assert!(pushed.elapsed() < Duration::from_secs(60), "trouble delayed an unrelated component");
             std::thread::sleep(Duration::from_secs(3 * roll(step, "length", 3) as u64));

@@ -154,6 +154,17 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
         let holdup = Holdup::new(State::OldCommit, &id, reason).since(time(&operation["startedAt"]));
         return Ok(Some(holdup.hint(format!("if this lasts more than a minute: argocd app terminate-op {}", id.name))));
     }
+    // It also keeps the list of objects of a self-heal, and so never applies the rest of a later commit.
+    let is_partial = !items(&operation["operation"]["sync"]["resources"]).is_empty();
+    let started = time(&operation["startedAt"]);
+    if is_running && operation["phase"] == "Running" && is_partial && started < output.time() {
+        let reason = format!("a self-heal from before this commit is still retrying: {}", text(&operation["message"]));
+        let hint = format!(
+            "if this lasts more than a minute: argocd app terminate-op {0} && argocd app sync --prune {0}",
+            id.name
+        );
+        return Ok(Some(Holdup::new(State::OldCommit, &id, reason).since(started).hint(hint)));
+    }
     let holdup = match failure(application) {
         Some(failure) if is_running || has_tried => failure.since(time(&operation["startedAt"])),
         _ if is_running => {
