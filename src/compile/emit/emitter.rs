@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::argocd::packing::Application;
+use super::application::Application;
 use super::guard::Guard;
 use super::jobs::JobNames;
 use super::retire;

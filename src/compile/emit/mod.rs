@@ -1,5 +1,6 @@
 //! Writes a plan as the files of one controller, giving an [`Output`] for each cluster.
 
+mod application;
 pub mod argocd;
 pub mod emitter;
 pub mod flux;

@@ -4,11 +4,11 @@
 //! So only objects that are ready at once are in an early wave, and each stage with workloads or resources is the
 //! last wave of its own Application.
 
+pub use crate::compile::emit::application::{Application, Gate, Wait};
 use crate::compile::plan::stage::{Planned, Stage, StageId};
 use crate::compile::plan::usage;
 use crate::inventory::Role;
-use crate::kubernetes::{ObjectId, apis};
-use crate::language::ComponentName;
+use crate::kubernetes::apis;
 
 /// Lower than any wave that an object has ever had, because Argo CD swaps the waves of the objects that it prunes.
 pub const REMOVAL_GATE_WAVE: i64 = -1000;
@@ -17,35 +17,6 @@ pub const GATE_WAVE: i64 = -20;
 const CONFIGURATION_WAVE: i64 = -10;
 /// Argo CD reaches this wave when the pruned objects are gone.
 pub const EMPTIED_WAVE: i64 = 1000;
-
-/// The stages that Argo CD deploys together.
-pub struct Application {
-    /// Without the cluster's name in front.
-    pub name: String,
-    pub component: Option<ComponentName>,
-    /// In order.
-    pub stages: Vec<StageId>,
-    pub gates: Vec<Gate>,
-}
-
-/// What an Application waits for before one of its waves.
-pub struct Gate {
-    pub name: String,
-    pub wave: i64,
-    pub waits: Vec<Wait>,
-}
-
-#[derive(Clone)]
-pub enum Wait {
-    /// The marker of this stage has the stage's digest.
-    Applied(StageId),
-    /// The Application with this name has pruned its objects.
-    Emptied(String),
-    /// The object is ready, and has this digest if one is given.
-    Ready { id: ObjectId, api_version: String, digest: Option<String> },
-    /// The Deployments and StatefulSets of the linked chart in this stage have rolled out.
-    Chart(StageId),
-}
 
 impl Application {
     /// The stage that the Application exists for. Its other stages are CRDs and admission policies.
