@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod built_in;
+mod chaos;
 mod charts;
 mod fleet;
 mod harness;
@@ -19,4 +20,3 @@ mod status;
 #[path = "../support/mod.rs"]
 mod support;
 mod updates;
-mod walk;
