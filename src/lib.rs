@@ -6,13 +6,17 @@
 #![warn(clippy::too_many_lines)]
 
 mod base;
-mod change;
+mod cluster;
+mod commands;
 mod compile;
 mod host;
-mod inventory;
+mod import;
 mod kubernetes;
 mod language;
-mod ops;
+mod publish;
+mod review;
+mod secrets;
+mod store;
 #[cfg(test)]
 mod testing;
 
@@ -20,43 +24,44 @@ mod testing;
 pub use base::diagnostic::{Diagnostic, Report, Result, Severity};
 pub use base::progress::Progress;
 pub use base::words::{cluster_list, count, join};
+pub use compile::BuildOptions;
 pub use compile::resolve::overrides::{Override, Overrides};
 pub use host::cache::{Cache, CacheUsage};
+pub use host::workspace::Workspace;
 pub use language::{ClusterName, Delivery, Target};
-pub use ops::workspace::{BuildOptions, Workspace};
 
 // Compiling and reviewing.
-pub use change::hazards::hazard::{Hazard, HazardKind};
-pub use change::note::Note;
-pub use change::review::{
+pub use commands::diff::{Diff, diff};
+pub use publish::{ChangedFile, Compilation, PublishAction, Publishing, compile};
+pub use review::findings::{
     Changed, FieldChange, Finding, ObjectAction, ObjectChange, Privilege, Review, VersionChange, Versioned,
 };
-pub use ops::diff::{Diff, diff};
-pub use ops::publish::{ChangedFile, Compilation, PublishAction, Publishing, compile};
+pub use review::hazard::{Hazard, HazardKind};
+pub use review::note::Note;
 
 // Looking at a project, and setting one up.
-pub use ops::contract::{ContractFile, write_contract};
-pub use ops::images::{ImageUse, Images, images};
-pub use ops::import::{ImportOptions, import};
-pub use ops::init::{CiService, InitOptions, Initialised, init, json_schema};
-pub use ops::inspect::{ClusterPlan, Values, fingerprints, plan, values};
-pub use ops::list::{Setting, Table, list, setting};
-pub use ops::outdated::{NewerChart, Outdated, OutdatedOptions, outdated};
-pub use ops::versions::{ChartVersion, VersionGroup, versions};
+pub use commands::contract::{ContractFile, write_contract};
+pub use commands::images::{ImageUse, Images, images};
+pub use commands::init::{CiService, InitOptions, Initialised, init, json_schema};
+pub use commands::inspect::{ClusterPlan, Values, fingerprints, plan, values};
+pub use commands::list::{Setting, Table, list, setting};
+pub use commands::outdated::{NewerChart, Outdated, OutdatedOptions, outdated};
+pub use commands::versions::{ChartVersion, VersionGroup, versions};
+pub use import::{ImportOptions, import};
 
 // Looking at running clusters.
-pub use change::live::{LiveAction, LiveChange, LiveDiff, UnfitResource};
+pub use cluster::live::diff_live;
+pub use cluster::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
+pub use cluster::status::{StatusOptions, status};
 pub use host::kubernetes::{ApiClient, ClusterAccess};
-pub use ops::live::diff_live;
-pub use ops::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
-pub use ops::status::{StatusOptions, status};
+pub use review::live::{LiveAction, LiveChange, LiveDiff, UnfitResource};
 
 // Removing from a running cluster.
-pub use ops::removal::guard_check::{GuardCheck, check_guard};
-pub use ops::removal::leftovers::{Leftovers, delete_unused_crds};
-pub use ops::removal::preflight::{Blocker, preflight};
-pub use ops::removal::selection::{Removal, RemovalOptions};
-pub use ops::removal::teardown::Teardown;
+pub use cluster::removal::guard_check::{GuardCheck, check_guard};
+pub use cluster::removal::leftovers::{Leftovers, delete_unused_crds};
+pub use cluster::removal::preflight::{Blocker, preflight};
+pub use cluster::removal::selection::{Removal, RemovalOptions};
+pub use cluster::removal::teardown::Teardown;
 
 // What the compiler assumes of an API server, so that it can be held against a real one.
 pub use kubernetes::apis::served_by as built_in_apis;

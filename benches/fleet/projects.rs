@@ -48,6 +48,7 @@ pub fn small_stack() -> Project {
 fn fleet(size: usize, components_of: impl Fn(usize) -> Value) -> Project {
     let project = stack();
     project.remove("recipes/c/cluster.yaml");
+    project.append("aicr.yaml", "layout: shared\n");
     for index in 0..size {
         let cluster = json!({
             "kind": "Cluster", "name": format!("gpu-{index}"), "recipe": "imported-c", "kubernetes": "1.34",

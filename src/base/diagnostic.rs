@@ -2,13 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
-use indexmap::{IndexMap, IndexSet};
-
-use super::secrets;
 use super::source::Span;
 use super::words::{join, nearest};
 
@@ -102,44 +97,6 @@ impl Diagnostic {
         self.cause = Some(Arc::new(cause));
         self
     }
-
-    /// The text for a terminal. The message's first line is the title, and the rest a note.
-    fn render(&self, renderer: &Renderer) -> String {
-        let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
-        let message = secrets::without_credentials(&self.message);
-        let mut lines = message.lines();
-        let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
-        for span in &self.spans {
-            group = group.element(if self.quotes_its_places { quote(span) } else { name(span) });
-        }
-        let detail = lines.collect::<Vec<_>>().join("\n");
-        if !detail.is_empty() {
-            group = group.element(Level::NOTE.message(detail));
-        }
-        for hint in &self.hints {
-            group = group.element(Level::HELP.with_name("hint").message(secrets::without_credentials(hint)));
-        }
-        renderer.render(&[group])
-    }
-}
-
-fn name(span: &Span) -> Element<'_> {
-    Origin::path(&span.source.name).line(span.line()).into()
-}
-
-/// The first line of a span, with the span marked. One that may show a credential is named, and not quoted.
-fn quote(span: &Span) -> Element<'_> {
-    let text = &span.source.text;
-    let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
-    let document_start = text[..start].rfind("\n---").unwrap_or(0);
-    let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
-    let line_start = text[..start].rfind('\n').map_or(0, |end| end + 1);
-    if secrets::is_doubtful_line(&text[document_start..document_end], line_start.saturating_sub(document_start)) {
-        return name(span);
-    }
-    let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
-    let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));
-    Snippet::source(text).path(&span.source.name).annotation(AnnotationKind::Primary.span(start..end)).into()
 }
 
 /// Everything that one run has to say. As an error it holds at least one that is no warning.
@@ -187,43 +144,6 @@ impl Report {
     #[must_use]
     pub fn or_at(self, span: &Span) -> Self {
         self.map(|diagnostic| if diagnostic.spans.is_empty() { diagnostic.at(span) } else { diagnostic })
-    }
-
-    /// As its `Display`, with colours for a terminal.
-    pub fn to_styled_text(&self) -> String {
-        self.render(&Renderer::styled())
-    }
-
-    /// Each distinct diagnostic once: clusters that share a recipe share its mistakes.
-    fn render(&self, renderer: &Renderer) -> String {
-        const MOST_PLACES_OF_A_WARNING: usize = 5;
-        let mut by_words: IndexMap<_, IndexMap<_, &Diagnostic>> = IndexMap::new();
-        for each in &self.0 {
-            let places = Vec::from_iter(each.spans.iter().map(|span| (&span.source.name, span.range.start)));
-            by_words.entry((each.severity, &each.message, &each.hints)).or_default().entry(places).or_insert(each);
-        }
-        let mut texts = IndexSet::new();
-        for alike in by_words.values() {
-            if alike[0].severity == Severity::Warning && alike.len() > MOST_PLACES_OF_A_WARNING {
-                let hint = format!("the same holds in {} more places", alike.len() - 1);
-                texts.insert(alike[0].clone().hint(hint).render(renderer));
-            } else {
-                texts.extend(alike.values().map(|each| each.render(renderer)));
-            }
-        }
-        texts.into_iter().map(|text| text + "\n").collect::<Vec<_>>().join("\n")
-    }
-}
-
-impl Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(&Renderer::plain()))
-    }
-}
-
-impl fmt::Debug for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(self, f)
     }
 }
 

@@ -8,7 +8,6 @@ pub mod memo;
 pub mod parallel;
 pub mod paths;
 pub mod progress;
-pub mod secrets;
 pub mod source;
 pub mod text_type;
 pub mod words;

@@ -15,20 +15,20 @@ enum DiffFormat {
 
 /// Show what merging would change on the clusters; exit 1 if a hazard is open
 #[derive(Args)]
-#[command(group(ArgGroup::new("against").args(["base", "live"]).required(true)), after_help = "\
+#[command(group(ArgGroup::new("access").args(["kubeconfig", "context"]).multiple(true).requires("live")), after_help = "\
 With `--live` it exits 1 if anything would change or be refused, and 3 if a chart is linked.
 
 Examples:
-  aicr diff --base origin/main
+  aicr diff
   aicr diff --base HEAD --format markdown > comment.md
   aicr diff --live h100-eks --context prod")]
 pub struct DiffArgs {
-    /// The commit whose output to compare with
-    #[arg(long, value_name = "REF", conflicts_with_all = ["kubeconfig", "context"])]
+    /// The commit whose output to compare with [default: the `branch` in aicr.yaml, as last fetched]
+    #[arg(long, value_name = "REF", conflicts_with_all = ["kubeconfig", "context", "live"])]
     base: Option<String>,
-    /// Ask this cluster's API server what the output would change, by dry run
+    /// Ask this cluster's API server what the output would change, by dry run [default: the only cluster]
     #[arg(long, value_name = "CLUSTER", conflicts_with = "clusters")]
-    live: Option<String>,
+    live: Option<Option<String>>,
     /// The controller [default: each one that has output]
     #[arg(long)]
     target: Option<Target>,
@@ -48,11 +48,19 @@ pub struct DiffArgs {
 }
 
 pub fn diff(args: DiffArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let clusters = args.live.map_or(args.clusters, |cluster| vec![cluster]);
+    let clusters = match &args.live {
+        Some(cluster) => vec![workspace.cluster_name(cluster.as_deref())?],
+        None => args.clusters,
+    };
     let options =
         BuildOptions { target: args.target, updates_lock: args.update_lock, ..args.sources.into_options(clusters) };
-    let Some(base) = &args.base else { return live(&args.access, args.format, &options, workspace, report) };
-    let diff = aicr::diff(workspace, &options, base, report)?;
+    if args.live.is_some() {
+        return live(&args.access, args.format, &options, workspace, report);
+    }
+    let diff = aicr::diff(workspace, &options, args.base.as_deref(), report)?;
+    if args.base.is_none() {
+        terminal::progress(&format!("comparing with {}", diff.base));
+    }
     terminal::print(&match args.format {
         DiffFormat::Text => diff.to_text(),
         DiffFormat::Markdown => diff.to_markdown(),

@@ -20,8 +20,8 @@ Examples:
   aicr plan h100-eks
   aicr plan h100-eks --format mermaid")]
 pub struct PlanArgs {
-    /// The cluster's name
-    cluster: String,
+    /// The cluster's name [default: the project's only cluster]
+    cluster: Option<String>,
     #[command(flatten)]
     sources: SourceArgs,
     /// Mermaid draws the waves
@@ -30,7 +30,8 @@ pub struct PlanArgs {
 }
 
 pub fn plan(args: PlanArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    for plan in aicr::plan(workspace, &args.sources.into_options(vec![args.cluster]), report)? {
+    let cluster = workspace.cluster_name(args.cluster.as_deref())?;
+    for plan in aicr::plan(workspace, &args.sources.into_options(vec![cluster]), report)? {
         terminal::print(&match args.format {
             PlanFormat::Text => plan.to_text(),
             PlanFormat::Json => format!("{:#}\n", plan.to_json()),
@@ -42,12 +43,15 @@ pub fn plan(args: PlanArgs, workspace: &Workspace, report: &mut Report) -> Resul
 
 /// Print the merged values that a component's chart gets
 #[derive(Args)]
-#[command(after_help = "\
+#[command(
+    allow_missing_positional = true,
+    after_help = "\
 Examples:
-  aicr values h100-eks gpu-operator --explain")]
+  aicr values h100-eks gpu-operator --explain"
+)]
 pub struct ValuesArgs {
-    /// The cluster's name
-    cluster: String,
+    /// The cluster's name [default: the project's only cluster]
+    cluster: Option<String>,
     /// One of its components
     component: String,
     #[command(flatten)]
@@ -62,7 +66,8 @@ pub struct ValuesArgs {
 
 pub fn values(args: ValuesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let options = args.sources.into_options(Vec::new());
-    let values = aicr::values(workspace, &options, (&args.cluster, &args.component), args.show_secrets, report)?;
+    let cluster = workspace.cluster_name(args.cluster.as_deref())?;
+    let values = aicr::values(workspace, &options, (&cluster, &args.component), args.show_secrets, report)?;
     terminal::print(&if args.explain { values.to_explained_yaml() } else { values.to_yaml() });
     Ok(Status::Success)
 }

@@ -13,8 +13,8 @@ use super::terminal::{line, print};
 
 #[derive(Args)]
 struct ClusterArgs {
-    /// The cluster's name
-    cluster: String,
+    /// The cluster's name [default: the project's only cluster]
+    cluster: Option<String>,
     /// Only this component
     #[arg(long, value_name = "NAME")]
     component: Option<String>,
@@ -34,7 +34,7 @@ struct ClusterArgs {
 impl ClusterArgs {
     fn removal(&self, workspace: &Workspace, report: &mut Report) -> Result<Removal> {
         let options = RemovalOptions {
-            cluster: &self.cluster,
+            cluster: &workspace.cluster_name(self.cluster.as_deref())?,
             component: self.component.as_deref(),
             target: self.target,
             revision: self.from.as_deref(),
@@ -44,7 +44,7 @@ impl ClusterArgs {
 
     /// Runs the check and prints its result.
     fn is_clear(&self, api: &ApiClient, removal: &Removal) -> Result<bool> {
-        line(format!("checking {} on {}", self.component.as_ref().unwrap_or(&self.cluster), api.description));
+        line(format!("checking {} on {}", self.component.as_deref().unwrap_or(removal.cluster()), api.description));
         let blockers = aicr::preflight(api, removal, Duration::from_secs(self.timeout), &line)?;
         let kubectl = api.kubectl();
         for same in blockers.chunk_by(|a, b| a.component == b.component) {
@@ -121,7 +121,7 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
     let on = &args.on;
     let removal = on.removal(workspace, report)?;
     if removal.is_remote() && args.controller_context.is_none() {
-        let error = Diagnostic::error(format!("the controller of {} runs in another cluster", on.cluster));
+        let error = Diagnostic::error(format!("the controller of {} runs in another cluster", removal.cluster()));
         return error.hint("name that one with `--controller-context`, and this one with `--context`").into();
     }
     let workloads = on.access.connect()?;
@@ -138,7 +138,7 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
     };
     print_plan(&teardown, args.delete_crds)?;
     if !args.yes {
-        confirm(&on.cluster)?;
+        confirm(removal.cluster())?;
     }
     teardown.run()?;
     if args.delete_crds {
@@ -150,7 +150,7 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
         Some(name) => format!(
             "removed {name}, and paused the root: take {name} out of the recipe, merge, and apply bootstrap/ again"
         ),
-        None => format!("removed {}; its namespaces stay", on.cluster),
+        None => format!("removed {}; its namespaces stay", removal.cluster()),
     });
     Ok(Status::found_if(leftovers.need_attention()))
 }

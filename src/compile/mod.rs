@@ -1,18 +1,119 @@
 //! The compiler: from a project to the files of each cluster. It reaches the outside only through
-//! [`world::World`], and never prints.
+//! [`World`], and never prints.
 //!
-//! The phases are [`load`], [`resolve`], [`sources`], [`transform`], [`plan`], [`check`] and [`emit`].
-//! [`build`] runs them over a fleet.
+//! [`load`] reads the project once. [`Compiler::compile`] shows the remaining phases in order, and [`fleet`] runs
+//! that function once for each group of identical clusters.
 
-pub mod build;
 pub mod catalog;
 pub mod check;
 pub mod emit;
+pub mod fleet;
+pub mod groups;
+pub mod helm;
 pub mod load;
+mod obstacles;
 pub mod plan;
-pub mod rereading;
 pub mod resolve;
 pub mod sources;
 pub mod stack;
 pub mod transform;
 pub mod world;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
+use crate::language::{Cluster, Target};
+use crate::store::history::{History, Situation};
+use crate::store::{Lock, target_folder};
+use check::Checker;
+use emit::emitter::Prepared;
+use helm::precedent::Precedents;
+use load::project::{Loaded, Project};
+use resolve::overrides::Overrides;
+use stack::Stack;
+use world::World;
+use world::group_output::PinnedInputs;
+use world::noted::NotedFiles;
+
+/// What to compile, and with which changes to the sources.
+#[derive(Clone, Default)]
+pub struct BuildOptions {
+    /// With none, all.
+    pub clusters: Vec<String>,
+    /// With none, the project's own choice.
+    pub target: Option<Target>,
+    pub overrides: Overrides,
+    /// A folder of archives to use in place of any network.
+    pub chart_dir: Option<PathBuf>,
+    /// Whether to take a changed Helm, archive or catalog into the lock.
+    pub updates_lock: bool,
+    /// Whether to forget earlier removals.
+    pub is_tidying: bool,
+}
+
+/// One run of the compiler for one target. It writes nothing.
+pub struct Compiler<'a> {
+    pub world: &'a dyn World,
+    pub project: &'a Project,
+    pub options: &'a BuildOptions,
+    pub target: Target,
+    pub history: History<'a>,
+    /// The pins that Helm, the chart archives and the catalog must match.
+    locked: Lock,
+    precedents: Precedents,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(
+        world: &'a dyn World,
+        project: &'a Project,
+        options: &'a BuildOptions,
+        target: Target,
+        situation: &Situation,
+    ) -> Result<Self> {
+        let history = History::choose(world, situation, &project.settings.out, target)?;
+        let stored_lock = history.lock()?;
+        let locked = if options.updates_lock { Lock::default() } else { stored_lock };
+        Ok(Self { world, project, options, target, history, locked, precedents: Precedents::default() })
+    }
+
+    /// Runs the phases for one cluster, and so for its whole group. [`Prepared::emit`] then gives each cluster of the
+    /// group its files. `files_read` is the hash of the files that the cluster read when its group was formed.
+    fn compile(
+        &self,
+        cluster: &Arc<Loaded<Cluster>>,
+        files_read: &Digest,
+        report: &mut Report,
+    ) -> Result<(Prepared, PinnedInputs)> {
+        let Self { world, project, options, target, .. } = *self;
+
+        // Resolve: merge the layers, and find each component's sources. Grouping has reported the warnings.
+        let files = NotedFiles::new(world);
+        let stack = Arc::new(Stack::resolve(&files, project, cluster, &options.overrides, &mut Report::default())?);
+        if files.digest() != *files_read {
+            return Diagnostic::error("files were added or deleted while compiling").hint("run it again").into();
+        }
+
+        // Transform: run Helm, Kustomize and the templates, and apply patches.
+        let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.precedents), report)?;
+
+        // Plan: put the objects into stages, and order the stages.
+        let plan = plan::plan(project, target, &stack, &expanded, report)?;
+
+        // Check: validate each object, and look for credentials.
+        check::check(&Checker { world, project, target, stack: &stack }, &expanded, &plan, report)?;
+
+        // Emit: turn the plan into the objects of one controller.
+        let prepared = emit::prepare(target, stack.clone(), plan, &expanded)?;
+
+        let charts = expanded.iter().flat_map(|each| &each.renders).map(|render| &render.chart);
+        Ok((prepared, PinnedInputs::of(world, &self.locked, charts)?))
+    }
+
+    /// Returns the target's folder, from the project's root.
+    pub fn target_folder(&self) -> String {
+        target_folder(&self.project.settings.out, self.target)
+    }
+}

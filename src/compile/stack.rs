@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use super::catalog::{self, CatalogEntry};
 use super::load::project::{Loaded, Project};
-use super::rereading::Rereading;
 use super::resolve::layers::Layers;
 use super::resolve::overrides::Overrides;
 use super::resolve::variables::Variables;
-use super::resolve::{self, Resolved, application_metadata, former, shared};
+use super::resolve::{self, Resolved, application_metadata, shared};
 use super::sources;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
@@ -37,6 +36,8 @@ pub struct Stack {
 pub struct Component {
     resolved: Resolved,
     pub sources: Vec<Box<dyn Source>>,
+    /// A hash of each entry of the built-in catalog that configures this component.
+    pub catalog: BTreeMap<String, Digest>,
 }
 
 impl Deref for Component {
@@ -67,7 +68,7 @@ impl Component {
                 .push(error.hint("`files` and `kustomize` are taken literally; change their objects with `patches`"));
         }
         report.merge(problems);
-        Self { resolved, sources }
+        Self { resolved, sources, catalog: BTreeMap::new() }
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Arc<SourceFile>> {
@@ -116,9 +117,11 @@ impl Stack {
             let component = resolved.map(|resolved| Component::new(world, project, resolved, &mut problems));
             if problems.has_errors() {
                 broken.insert(name);
-            } else if let Some(component) = component {
+            } else if let Some(mut component) = component {
                 stack.accepted.extend(component.accepted.iter().cloned());
-                stack.catalog.extend(layers.catalog_entry_of(name).into_iter().chain(component.catalog_entries()));
+                component.catalog =
+                    layers.catalog_entries_of(name).into_iter().chain(component.catalog_entries()).collect();
+                stack.catalog.extend(component.catalog.clone());
                 stack.components.insert(name.clone(), component);
             }
             report.merge(problems);
@@ -150,14 +153,6 @@ impl Stack {
             written.get("components").iter().flat_map(|all| all.entries()).any(|(_, entry)| names_paths(entry));
         let folder = if has_paths { Path::new(&cluster.node.span.source.name).parent() } else { None };
         Digest::of_data(&(written.to_value(), written.spellings(), folder, cluster.destination.is_remote()))
-    }
-
-    /// Where its layers meant something else to the release that wrote inventory format 1.
-    pub fn rereadings(&self, project: &Project) -> Result<Vec<Rereading>> {
-        // Resolving has given the warnings.
-        let report = &mut Report::default();
-        let layers = Layers::of(project, &self.cluster, report)?;
-        Ok(layers.component_names(report).into_iter().flat_map(|name| former::rereadings(&layers, name)).collect())
     }
 
     /// Whether a value or a template reads the cluster's name, so that no other cluster can share it.

@@ -1,7 +1,6 @@
 //! The outside world: the disk, Helm, Kustomize, the cache, Git and API servers.
 
 pub mod cache;
-pub mod discovery;
 pub mod files;
 pub mod git;
 pub mod helm;
@@ -11,8 +10,10 @@ mod kustomize;
 mod logins;
 pub mod new_files;
 pub mod output;
+mod output_cache;
 mod program;
 pub mod published;
 mod tls;
 mod work_tree;
+pub mod workspace;
 pub mod world;

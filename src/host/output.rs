@@ -11,9 +11,9 @@ use super::interrupt;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::parallel::FILES_FOR_ONE_CORE;
 use crate::base::paths::slashed;
-use crate::change::files::{FileChanges, FolderChange};
 use crate::compile::load::project::SETTINGS_FILE;
-use crate::inventory::{INVENTORY_FILE, LOCK_FILE, Text};
+use crate::store::changes::{FileChanges, FolderChange};
+use crate::store::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";
 

@@ -15,9 +15,9 @@ use super::{logins, tls};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::memo::Memo;
-use crate::base::secrets::without_login;
 use crate::base::yaml;
 use crate::kubernetes::parse_version;
+use crate::secrets::without_login;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;

@@ -11,7 +11,7 @@ use super::files::stored_text;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::parallel::FILES_FOR_ONE_CORE;
 use crate::base::paths::slashed;
-use crate::inventory::{Files, Text};
+use crate::store::{Files, Text};
 
 pub fn read(root: &Path, path: &str) -> Result<Option<String>> {
     const NO_FILE: [ErrorKind; 3] = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::IsADirectory];

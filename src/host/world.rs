@@ -8,9 +8,10 @@ use super::cache::{Cache, Section};
 use super::files::{self, read_source};
 use super::git::checkout::Checkouts;
 use super::git::trees::GitTrees;
-use super::helm::{Helm, charts};
+use super::helm::{CachedHelm, charts};
 use super::kustomize::Kustomize;
 use super::kustomize::inputs::Inputs;
+use super::output_cache::OutputCache;
 use super::work_tree;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
@@ -18,21 +19,24 @@ use crate::base::memo::Memo;
 use crate::base::paths::{inner_path, join_path};
 use crate::base::progress::{OnProgress, Progress, during};
 use crate::base::source::SourceFile;
-use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::helm::Helm;
+use crate::compile::helm::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::helm::outline::ChartOutline;
+use crate::compile::helm::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::world::group_output::GroupOutput;
 use crate::compile::world::kustomize::{Base, Built};
-use crate::compile::world::outline::ChartOutline;
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
-use crate::compile::world::snapshot::Snapshot;
-use crate::compile::world::{ProjectFiles, World};
-use crate::inventory::Files;
+use crate::compile::world::{EarlierResults, ProjectFiles, World};
 use crate::kubernetes::sops;
+use crate::store::Files;
+use crate::store::snapshot::{Snapshot, StoredFiles};
 
 /// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
 pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
     progress: OnProgress<'a>,
-    helm: Helm<'a>,
+    helm: CachedHelm<'a>,
+    outputs: OutputCache<'a>,
     kustomize: OnceLock<Result<Kustomize>>,
     builds: Memo<Base, Result<Arc<Built>>>,
     git_trees: OnceLock<Result<GitTrees>>,
@@ -62,7 +66,8 @@ impl<'a> Host<'a> {
             root,
             cache,
             progress,
-            helm: Helm::new(root, cache, chart_dir, progress),
+            helm: CachedHelm::new(root, cache, chart_dir, progress),
+            outputs: OutputCache::new(cache),
             kustomize: OnceLock::new(),
             builds: Memo::default(),
             git_trees: OnceLock::new(),
@@ -156,7 +161,7 @@ impl ProjectFiles for Host<'_> {
     }
 }
 
-impl World for Host<'_> {
+impl Helm for Host<'_> {
     fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest> {
         Ok(self.helm.open(chart, pinned)?.digest.clone())
     }
@@ -180,11 +185,9 @@ impl World for Host<'_> {
     fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
         self.helm.render_in_brief(request)
     }
+}
 
-    fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
-        self.helm.render_once(request).map(Arc::new)
-    }
-
+impl StoredFiles for Host<'_> {
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {
         match snapshot {
             Snapshot::WorkTree => work_tree::read(self.root, path),
@@ -212,13 +215,15 @@ impl World for Host<'_> {
     fn surely_has(&self, snapshot: &Snapshot, folder: &str, files: &Files) -> bool {
         *snapshot == Snapshot::WorkTree && work_tree::has_exactly(&self.root.join(folder), files)
     }
+}
 
-    fn recall(&self, key: &Digest) -> Option<Vec<u8>> {
-        self.cache.get_bytes(Section::Outputs, key)
+impl EarlierResults for Host<'_> {
+    fn compiled_before(&self, inputs: &Digest) -> Option<GroupOutput> {
+        self.outputs.get(inputs)
     }
 
-    fn remember(&self, key: &Digest, bytes: &[u8]) {
-        self.cache.put_bytes(Section::Outputs, key, bytes);
+    fn record_compiled(&self, inputs: &[Digest], output: &mut GroupOutput) {
+        self.outputs.put(inputs, output);
     }
 
     fn run_check(&self, key: &Digest, check: &mut dyn FnMut() -> bool) {
@@ -227,7 +232,9 @@ impl World for Host<'_> {
             self.cache.put(Section::Notes, key, &());
         }
     }
+}
 
+impl World for Host<'_> {
     fn show(&self, progress: Progress) {
         (self.progress)(progress);
     }

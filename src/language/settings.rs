@@ -30,7 +30,7 @@ pub struct Settings {
     /// Replacements for the start of chart and Git repository addresses.
     #[serde(default)]
     pub mirrors: BTreeMap<String, String>,
-    /// Where manifests are written. By default a new cluster shares once the project has ten.
+    /// Where manifests are written. The default is `own`, unless the project already has shared output.
     pub layout: Option<Layout>,
     /// Seconds that one wait may take before the controller looks for a newer commit.
     #[serde(default = "default_timeout")]

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::controllers::{ArgoCdSettings, FluxSettings, GuardSettings};
 use super::mirrors::ImageMirrors;
 use super::settings::Target;
-use crate::base::secrets;
+use crate::secrets;
 
 /// Marks a schema in which a `null` that is written out deletes what lower layers have said.
 pub const LAYERED: &str = "x-layered";

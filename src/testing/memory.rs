@@ -9,12 +9,13 @@ use crate::base::json::text;
 use crate::base::paths::join_path;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml;
-use crate::compile::world::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::helm::Helm;
+use crate::compile::helm::chart::{Chart, ChartFiles, ChartLocation};
+use crate::compile::helm::render::{RenderBrief, RenderRequest, Rendered};
 use crate::compile::world::kustomize::{Base, Built};
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered};
-use crate::compile::world::snapshot::Snapshot;
-use crate::compile::world::{ProjectFiles, World};
-use crate::host::helm::output::Printed;
+use crate::compile::world::{EarlierResults, ProjectFiles, World};
+use crate::host::helm::output::{PieceList, Printed};
+use crate::store::snapshot::{Snapshot, StoredFiles};
 
 /// In a chart's template, text that comes out differently in a repeated render.
 pub const RANDOM: &str = "{{ randAlpha 5 }}";
@@ -86,7 +87,7 @@ impl ProjectFiles for MemoryWorld {
     }
 }
 
-impl World for MemoryWorld {
+impl Helm for MemoryWorld {
     fn open_chart(&self, chart: &Chart, _: Option<&Digest>) -> Result<Digest> {
         Ok(Digest::of_data(&self.files_of(chart)?))
     }
@@ -100,13 +101,18 @@ impl World for MemoryWorld {
     }
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
-        self.print(request)?.parse(&request.chart).map(Arc::new)
+        let printed = self.print(request)?;
+        let parsed: Result<Vec<_>> =
+            printed.pieces().iter().map(|piece| piece.parse(&request.chart).map(Arc::new)).collect();
+        Ok(Arc::new(PieceList { pieces: Vec::new(), warnings: Vec::new() }.joined(&parsed?)))
     }
 
     fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
         Ok(Arc::new(RenderBrief::new(Digest::of([self.print(request)?.text]), &*self.render(request)?)))
     }
+}
 
+impl StoredFiles for MemoryWorld {
     fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>> {
         Ok(self.under(snapshot, "").remove(path))
     }
@@ -121,3 +127,7 @@ impl World for MemoryWorld {
         Ok(self.under(snapshot, folder))
     }
 }
+
+impl EarlierResults for MemoryWorld {}
+
+impl World for MemoryWorld {}

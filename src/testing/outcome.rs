@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
-use crate::inventory::TASK_NAME;
 use crate::kubernetes::ObjectId;
+use crate::store::TASK_NAME;
 
 pub struct PlanOutcome {
     pub prepared: Arc<Prepared>,

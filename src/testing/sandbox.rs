@@ -11,19 +11,17 @@ use super::outcome::PlanOutcome;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::yaml;
-use crate::change::baseline::Home;
-use crate::change::fleet::Compiled;
-use crate::change::hazards::hazard::Hazard;
-use crate::change::history::{Purpose, Situation};
-use crate::change::review::Review;
 use crate::compile::emit::emitter::Prepared;
-use crate::compile::load;
 use crate::compile::load::project::SETTINGS_FILE;
-use crate::compile::world::snapshot::Snapshot;
-use crate::inventory::SHARED;
+use crate::compile::{BuildOptions, Compiler, load};
 use crate::language::Target;
-use crate::ops::run::Run;
-use crate::ops::workspace::BuildOptions;
+use crate::review::findings::Review;
+use crate::review::fleet::compile_and_review;
+use crate::review::hazard::Hazard;
+use crate::store::baseline::Home;
+use crate::store::history::{Purpose, Situation};
+use crate::store::snapshot::Snapshot;
+use crate::store::{SHARED, TargetOutput};
 
 #[derive(Clone)]
 pub struct Sandbox {
@@ -118,12 +116,16 @@ impl Sandbox {
         written.file(SETTINGS_FILE, &yaml::write(&self.settings)).world
     }
 
-    fn run<T>(&self, situation: &Situation, work: impl FnOnce(&Run, &mut Report) -> Result<T>) -> (Option<T>, Report) {
+    fn run<T>(
+        &self,
+        situation: &Situation,
+        work: impl FnOnce(&Compiler, &mut Report) -> Result<T>,
+    ) -> (Option<T>, Report) {
         let world = self.finished_world();
         let mut report = Report::default();
         let result = load::load(&world, &mut report).and_then(|project| {
             let options = BuildOptions::default();
-            work(&Run::new(&world, &project, &options, project.settings.target, situation), &mut report)
+            work(&Compiler::new(&world, &project, &options, project.settings.target, situation)?, &mut report)
         });
         (report.keep(result), report)
     }
@@ -151,26 +153,26 @@ impl Sandbox {
     }
 
     #[track_caller]
-    pub fn compile_in(&self, situation: &Situation) -> Compiled {
-        let (compiled, report) = self.run(situation, |run, report| Ok(run.compile("", report)?.0));
+    pub fn compile_in(&self, situation: &Situation) -> (TargetOutput, Review) {
+        let (compiled, report) = self.run(situation, |run, report| compile_and_review(run, "", report));
         let Some(compiled) = compiled else { panic!("{report}") };
         compiled
     }
 
     /// The errors and warnings of a compile.
     pub fn diagnostics_in(&self, situation: &Situation) -> String {
-        self.run(situation, |run, report| run.compile("", report)).1.to_string()
+        self.run(situation, |run, report| compile_and_review(run, "", report)).1.to_string()
     }
 
     /// The files of a first compile, by their paths in the project.
     #[track_caller]
     pub fn output(&self) -> BTreeMap<String, String> {
-        files_of(&self.compile_in(&Situation { purpose: Purpose::Branch(Snapshot::Empty), ..Situation::default() }))
+        files_of(&self.compile_in(&Situation { purpose: Purpose::Branch(Snapshot::Empty), ..Situation::default() }).0)
     }
 
     /// Compiles on top of the commit `last`.
     #[track_caller]
-    pub fn compile_on_last(&self) -> Compiled {
+    pub fn compile_on_last(&self) -> (TargetOutput, Review) {
         self.compile_in(&Situation { committed: vec![home("last")], ..Situation::default() })
     }
 
@@ -178,7 +180,7 @@ impl Sandbox {
     #[track_caller]
     pub fn committed(mut self) -> Self {
         let files =
-            if self.world.commits.contains_key("last") { files_of(&self.compile_on_last()) } else { self.output() };
+            if self.world.commits.contains_key("last") { files_of(&self.compile_on_last().0) } else { self.output() };
         self.world.commits.insert("last".into(), files);
         self
     }
@@ -188,7 +190,7 @@ impl Sandbox {
     pub fn review(&self, edit: impl FnOnce(Self) -> Self) -> Review {
         let mut after = edit(self.clone());
         after.world.commits.insert("last".into(), self.output());
-        after.compile_on_last().review
+        after.compile_on_last().1
     }
 
     /// The hazards of an edit.
@@ -217,7 +219,7 @@ pub fn home(commit: &str) -> Home {
 }
 
 /// The clusters' files and the shared folders that they use, by their paths in the project.
-fn files_of(compiled: &Compiled) -> BTreeMap<String, String> {
+fn files_of(compiled: &TargetOutput) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for (cluster, output) in &compiled.outputs {
         for (path, text) in &output.files {

@@ -27,7 +27,7 @@ fn a_cluster_of_the_example_installs(target: Target) {
     let world = real_world(target);
     let (project, api) = (&world.project, &world.api);
     let mut for_this_server = project.yaml("aicr.yaml");
-    for_this_server.as_object_mut().unwrap().remove("layout");
+    for_this_server["layout"] = "shared".into();
     project.copy_fleet_example();
     let mut settings = project.yaml("aicr.yaml");
     json_patch::merge(&mut settings, &for_this_server);

@@ -397,3 +397,59 @@ fn what_is_already_pushed_does_not_hold_up_the_next_ring() {
         project.aicr(&format!("compile --push {flags}")).ok();
     }
 }
+
+#[test]
+fn a_cluster_is_found_where_it_was_although_its_file_was_renamed() {
+    let project = deployed_twice_over("", "");
+    settings(&project, "out: moved");
+    project.git("mv recipes/other.yaml recipes/renamed.yaml");
+    project.commit_all();
+    project.aicr("compile --commit --cluster c --target argocd").ok();
+    change_selector(&project);
+    project.aicr("compile --commit --cluster other --target argocd").refused(HAZARD);
+}
+
+#[test]
+fn two_outputs_of_unknown_age_are_a_question_and_not_a_guess() {
+    let project = deployed("", "", "");
+    settings(&project, "branch: deploy");
+    project.append("recipes/objects.yaml", &deployment("later", ""));
+    project.commit_all();
+    project.aicr("compile --commit --branch deploy").ok();
+    project.git("commit --quiet --amend --message reworded");
+    project.git("reflog expire --expire=now --all");
+    project.git("gc --quiet --prune=now");
+    change_selector(&project);
+    project.aicr("compile --commit --branch deploy").exits(3).says("cannot tell which output the clusters follow");
+    project.git("rm -r --quiet out");
+    project.commit_all();
+    project.aicr("compile --commit --branch deploy").refused(HAZARD);
+}
+
+#[test]
+fn diff_compares_with_the_followed_branch_by_default() {
+    let project = deployed("", "", "");
+    project.aicr("diff").ok().says("comparing with main").says("no changes");
+    let origin = with_origin(&project);
+    let clone = clone_of(&origin, "");
+    clone.append("recipes/objects.yaml", &deployment("later", ""));
+    clone.commit_all();
+    clone.aicr("compile --commit").ok();
+    clone.aicr("diff").ok().says("comparing with origin/main").says("Deployment/later");
+
+    let project = deployed("", "branch: deploy", "--branch deploy");
+    change_selector(&project);
+    project.aicr("diff").refused(HAZARD).says("comparing with deploy");
+    project.aicr("diff --context prod").exits(2).says("--live");
+}
+
+#[test]
+fn a_cluster_needs_no_name_until_there_is_a_second() {
+    let project = deployed("", "", "");
+    project.aicr("plan").ok().says("c: 2 stages");
+    assert_eq!(project.aicr("values w").ok().stdout, project.aicr("values c w").ok().stdout);
+    let project = deployed_twice_over("", "");
+    for command in ["plan", "values w", "preflight", "teardown", "diff --live"] {
+        project.aicr(command).refused("the project has c, other");
+    }
+}

@@ -34,7 +34,7 @@ fn init_points_editors_at_schemas_that_exist() {
 #[test]
 fn wrong_usage_exits_2() {
     let project = Project::starter();
-    for arguments in ["", "compile --target helm", "compile --check --commit", "compile --branch x", "plan", "diff"] {
+    for arguments in ["", "compile --target helm", "compile --check --commit", "compile --branch x", "values"] {
         project.aicr(arguments).exits(2);
     }
     project.aicr("plan h100-ek").refused("did you mean `h100-eks`");

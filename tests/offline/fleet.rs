@@ -52,6 +52,7 @@ fn shared(project: &Project, kind: &str) -> usize {
 #[test]
 fn a_fleet_stores_each_object_once_and_a_change_touches_a_few_files() {
     let project = fleet(12);
+    project.append("aicr.yaml", "layout: shared\n");
     project.compile();
     project.commit_all();
     assert_eq!(shared(&project, "deployment"), 2);
@@ -146,4 +147,35 @@ fn two_compiles_can_run_at_once() {
         }
     });
     project.aicr("compile --check").ok();
+}
+
+#[test]
+fn a_project_shares_objects_only_if_it_asks_and_then_goes_on_sharing() {
+    let project = fleet(12);
+    project.compile();
+    assert!(!project.root.join("out/argocd/_shared").exists());
+
+    project.append("aicr.yaml", "layout: shared\n");
+    project.compile();
+    project.commit_all();
+    project.replace("aicr.yaml", "layout: shared\n", "");
+    project.write("recipes/new.yaml", &project.read("recipes/c0.yaml").replace("c0", "new"));
+    project.compile();
+    for cluster in ["c0", "new"] {
+        assert!(project.read(&format!("out/argocd/{cluster}/inventory.yaml")).contains("layout: shared"));
+    }
+}
+
+#[test]
+fn large_output_suggests_the_shared_layout_until_one_is_chosen() {
+    let project = fleet(130);
+    let line = format!("    {}\n", "a b ".repeat(20));
+    let large = format!(
+        "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: large}}\ndata:\n  text: |\n{}",
+        line.repeat(10_000)
+    );
+    project.append("recipes/objects.yaml", &large);
+    project.aicr("compile --check").says("set `layout: shared`");
+    project.append("aicr.yaml", "layout: own\n");
+    assert!(!project.aicr("compile --check").stderr.contains("layout"));
 }

@@ -7,7 +7,21 @@ use regex::Regex;
 use crate::support::{repository_root, tree};
 
 /// Each may import only those before it.
-const LAYERS: [&str; 9] = ["base", "kubernetes", "language", "inventory", "compile", "change", "host", "ops", "cli"];
+const LAYERS: [&str; 13] = [
+    "base",
+    "kubernetes",
+    "secrets",
+    "language",
+    "store",
+    "compile",
+    "review",
+    "host",
+    "publish",
+    "cluster",
+    "import",
+    "commands",
+    "cli",
+];
 
 /// The code of each module, by its path such as `compile::plan`.
 type Modules = BTreeMap<String, String>;
@@ -134,7 +148,7 @@ fn a_cycle_is_found_however_it_is_written() {
 }
 
 #[test]
-fn only_the_host_and_the_operations_reach_the_outside() {
+fn only_the_host_and_the_commands_reach_the_outside() {
     let outside = Regex::new(
         r"\b(fs|process|env|walkdir|tempfile|git2|kube|tokio|which|dirs)::|\.(exists|is_dir|is_file|canonicalize|read_dir)\(\)",
     )

@@ -3,9 +3,9 @@
 use crate::base::diagnostic::Diagnostic;
 use crate::base::yaml::Node;
 use crate::compile::stack::Component;
-use crate::inventory::TASK_NAME;
 use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{Object, ObjectId, Origin};
+use crate::store::TASK_NAME;
 
 /// An object's identity in its chart.
 pub fn original_id(object: &Object) -> ObjectId {

@@ -10,14 +10,14 @@ use super::blame::{Owned, original_id};
 use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::fields::{FieldPath, Step};
-use crate::base::secrets;
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
+use crate::compile::helm::Helm;
 use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::first_field;
-use crate::compile::world::World;
 use crate::kubernetes::{Object, Origin};
 use crate::language::ValuePath;
+use crate::secrets;
 
 /// A credential that would be written to Git.
 pub struct Leak<'a> {
@@ -50,13 +50,13 @@ struct Unwanted<'a> {
 }
 
 /// `unstable` has the objects that came out differently in a second render; `leaks` are in the others.
-pub fn refuse(world: &dyn World, expanded: &Expanded, unstable: &[Owned], leaks: &[Leak], report: &mut Report) {
+pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &[Leak], report: &mut Report) {
     let (made_up, varying): (Vec<Owned>, Vec<Owned>) = unstable.iter().partition(|owned| has_payload(owned.object));
     let fields_of = |owned: &Owned| expanded.unstable[&original_id(owned.object)].as_slice();
     let (following, others): (Vec<Owned>, Vec<Owned>) =
         varying.iter().partition(|owned| !made_up.is_empty() && fields_of(owned).iter().all(follows_a_secret));
     let written = leaks.iter().filter(|leak| leak.path.is_empty()).map(|leak| (leak.owned, false));
-    let secrets = group(world, expanded, made_up.iter().map(|owned| (*owned, true)).chain(written));
+    let secrets = group(helm, expanded, made_up.iter().map(|owned| (*owned, true)).chain(written));
     let lines = Lines::new(expanded, &secrets, &varying, leaks);
 
     for secret in &secrets {
@@ -92,11 +92,7 @@ fn is_annotation(field: &FieldPath) -> bool {
 }
 
 /// Secrets that one value replaces have one cause.
-fn group<'a>(
-    world: &dyn World,
-    expanded: &Expanded,
-    all: impl Iterator<Item = (Owned<'a>, bool)>,
-) -> Vec<Unwanted<'a>> {
+fn group<'a>(helm: &dyn Helm, expanded: &Expanded, all: impl Iterator<Item = (Owned<'a>, bool)>) -> Vec<Unwanted<'a>> {
     let main = expanded.renders.iter().find(|render| Some(&render.chart) == expanded.component.chart.as_ref());
     let mut groups: Vec<Unwanted> = Vec::new();
     for (owned, is_made_up) in all {
@@ -109,7 +105,7 @@ fn group<'a>(
             _ => {
                 let mut partial = BTreeSet::new();
                 let replacement =
-                    request.and_then(|request| existing_secret::find(world, request, owned.object, &mut partial));
+                    request.and_then(|request| existing_secret::find(helm, request, owned.object, &mut partial));
                 groups.push(Unwanted { owned, is_made_up, replacement, partial, others: Vec::new() });
             }
         }

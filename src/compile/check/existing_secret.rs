@@ -8,10 +8,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::base::json::{entries, items, text};
+use crate::compile::helm::Helm;
+use crate::compile::helm::outline::ChartOutline;
+use crate::compile::helm::render::RenderRequest;
 use crate::compile::plan::usage::words;
-use crate::compile::world::World;
-use crate::compile::world::outline::ChartOutline;
-use crate::compile::world::render::RenderRequest;
 use crate::kubernetes::Object;
 use crate::language::ValuePath;
 
@@ -30,12 +30,12 @@ pub struct ExistingSecret {
 
 /// `secret` is one that `request` renders. A value that takes only some of its keys goes into `partial`.
 pub fn find(
-    world: &dyn World,
+    helm: &dyn Helm,
     request: &RenderRequest,
     secret: &Object,
     partial: &mut BTreeSet<ValuePath>,
 ) -> Option<ExistingSecret> {
-    let outline = world.chart_outline(&request.chart).ok()?;
+    let outline = helm.chart_outline(&request.chart).ok()?;
     let defaults = outline.defaults();
     let mut candidates = Vec::new();
     add_candidates(&outline, defaults, &[], &mut candidates);
@@ -50,7 +50,7 @@ pub fn find(
     for (keys, values) in trials.take(MOST_TRIALS) {
         let mut all_values = (*request.values).clone();
         json_patch::merge(&mut all_values, &values);
-        let Ok(trial) = world.render(&RenderRequest { values: Arc::new(all_values), ..request.clone() }) else {
+        let Ok(trial) = helm.render(&RenderRequest { values: Arc::new(all_values), ..request.clone() }) else {
             continue;
         };
         let remaining: BTreeSet<_> =

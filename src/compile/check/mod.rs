@@ -21,9 +21,9 @@ use super::transform::images::Locator;
 use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::base::secrets;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
+use crate::secrets;
 use blame::{Owned, original_id};
 use credentials::Leak;
 

@@ -3,12 +3,12 @@
 use super::blame::{Owned, original_id};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::join;
+use crate::compile::helm::render::Occasion;
 use crate::compile::plan::Plan;
 use crate::compile::plan::operators::Operators;
 use crate::compile::stack::Stack;
 use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::Variation;
-use crate::compile::world::render::Occasion;
 use crate::kubernetes::{KubernetesVersion, Object, apis, schema};
 
 const MOST_FOR_ONE_OBJECT: usize = 10;

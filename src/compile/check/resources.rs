@@ -4,15 +4,15 @@ use super::blame::Owned;
 use crate::base::diagnostic::Report;
 use crate::base::digest::Digest;
 use crate::compile::transform::Expanded;
-use crate::compile::world::World;
+use crate::compile::world::EarlierResults;
 use crate::kubernetes::{GroupKind, Object, schema};
 
-pub fn check_against_crd(world: &dyn World, definition: &Object, resources: &[Owned], report: &mut Report) {
+pub fn check_against_crd(results: &dyn EarlierResults, definition: &Object, resources: &[Owned], report: &mut Report) {
     let mut inputs = Vec::from_iter(definition.body.crd.as_ref().map(|crd| crd.spec.clone()));
     for Owned { object, .. } in resources {
         inputs.push(format!("{}{}\n", object.head(), object.body.json()));
     }
-    world.run_check(&Digest::of(inputs), &mut || {
+    results.run_check(&Digest::of(inputs), &mut || {
         let mut is_valid = true;
         for owned in resources {
             let Some(version) = definition.crd_version_for(owned.object) else { continue };

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::application::Application;
 use super::guard::Guard;
 use super::jobs::JobNames;
+use super::manifest::Manifest;
 use super::retire;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
@@ -15,15 +16,14 @@ use crate::base::memo::Memo;
 use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Stage, StageId};
-use crate::compile::rereading::Rereading;
 use crate::compile::stack::Stack;
-use crate::inventory::{
-    CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, GuardPod, Inventory, Output, SHARED, StageRecord, Text,
-    system_namespace,
-};
 use crate::language::{
     ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, FluxSettings, KustomizationSettings,
     Layout, Settings, Target, with_own,
+};
+use crate::store::{
+    CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, GuardPod, Inventory, Output, SHARED, StageRecord, Text,
+    system_namespace,
 };
 
 /// A checked plan, with the parts of its output that are the same for every cluster that runs it.
@@ -31,8 +31,6 @@ pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
-    /// Those of its sources. The stack has those of its layers.
-    pub rereadings: Vec<Rereading>,
     /// Clusters with the same plan differ only in what their history has made of its Jobs.
     pub(super) staged: Memo<JobNames, Arc<Staged>>,
 }
@@ -41,7 +39,9 @@ pub struct Prepared {
 pub struct Staged {
     /// In wave order, with the Jobs' names on this cluster.
     pub stages: Vec<Stage>,
-    /// Of each stage whose manifests do not depend on the cluster's name.
+    /// The objects of each stage that does not depend on the cluster's name, by the stage's name.
+    pub manifests: BTreeMap<String, Vec<Manifest>>,
+    /// The files of those objects.
     pub folders: BTreeMap<StageId, Arc<Folder>>,
     /// Without the place and the digest of their folders.
     pub records: BTreeMap<StageId, StageRecord>,
@@ -57,16 +57,10 @@ pub struct EmitOptions<'a> {
     pub target: Target,
     /// The target's folder in the repository that the controller reads.
     pub path: String,
+    /// The layout of a new cluster, unless the settings name one.
+    pub default_layout: Layout,
     /// Whether to forget removed components and permissions that are no longer needed.
     pub is_tidying: bool,
-}
-
-impl EmitOptions<'_> {
-    /// What a new cluster gets, unless the settings say otherwise.
-    pub fn layout_by_size(&self) -> Layout {
-        const CLUSTERS_WORTH_SHARING: usize = 10;
-        if self.project.clusters.len() >= CLUSTERS_WORTH_SHARING { Layout::Shared } else { Layout::Own }
-    }
 }
 
 /// What the two emitters share while they write one cluster.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::jobs::ENDLESS;
 use crate::base::digest::Digest;
-use crate::inventory::{GUARD_JOB, GuardPod, resource_in_key};
 use crate::kubernetes::apis::RBAC;
+use crate::store::{GUARD_JOB, GuardPod, resource_in_key};
 
 /// Each is a function of `guard.sh`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

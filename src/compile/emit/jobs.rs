@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Content, Planned, Rerun, Stage, Task};
-use crate::inventory::{ComponentRecord, Inventory, JobRecord};
 use crate::kubernetes::{Object, ObjectId};
 use crate::language::ComponentName;
+use crate::store::{ComponentRecord, Inventory, JobRecord};
 
 /// So many attempts that a Job never fails for good.
 pub const ENDLESS: u32 = 1_000_000;
@@ -53,7 +53,7 @@ fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job
     // A removal that is called off finds its Jobs in place, and one that has finished has pruned them.
     let Some(earlier) = previous.inventory.component(component) else { return planned };
     let is_installed = previous.inventory.components.contains_key(component);
-    if previous.inventory.is_format_1() {
+    if previous.inventory.legacy.lacks_records {
         return if task.keeps_name { planned } else { Some(task.spec_name.clone()) };
     }
     let before = earlier.jobs.get(&task.original.to_string());

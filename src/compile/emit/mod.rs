@@ -6,6 +6,7 @@ pub mod emitter;
 pub mod flux;
 mod guard;
 pub mod jobs;
+pub mod manifest;
 mod obsolete;
 mod order;
 mod readiness;
@@ -22,12 +23,39 @@ use super::stack::Stack;
 use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::memo::Memo;
-use crate::inventory::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Output, Text};
-use crate::kubernetes::Object;
 use crate::language::{Cluster, Target};
+use crate::store::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Legacy, Output, Text};
 use emitter::{EmitOptions, Emitter, Prepared, Staged};
 use jobs::{JobNames, Previous};
+use manifest::Manifest;
 use record::{component_record, stage_record};
+
+/// One cluster's output, as files and as the typed values that the files were written from.
+pub struct Emitted {
+    pub inventory: Inventory,
+    pub output: Output,
+    pub stack: Arc<Stack>,
+    pub staged: Arc<Staged>,
+}
+
+impl Emitted {
+    /// Returns the objects of a stage. A linked chart has none.
+    pub fn manifests_in(&self, stage: &str) -> &[Manifest] {
+        self.staged.manifests.get(stage).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn manifests_of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Manifest> {
+        self.staged.manifests.values().flatten().filter(move |manifest| manifest.object.id.is(kind))
+    }
+}
+
+/// The `apiVersion` and kind of the root and its children.
+pub fn child_kind(target: Target) -> (&'static str, &'static str) {
+    match target {
+        Target::ArgoCd => (argocd::common::API_VERSION, "Application"),
+        Target::Flux => (flux::common::API_VERSION, "Kustomization"),
+    }
+}
 
 pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expanded]) -> Result<Prepared> {
     if target == Target::ArgoCd {
@@ -38,104 +66,84 @@ pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expand
     for each in expanded {
         components.insert(each.component.name.clone(), component_record(target, &stack, &plan, each));
     }
-    let rereadings = expanded.iter().flat_map(|each| &each.rereadings).cloned().collect();
-    Ok(Prepared { stack, plan, components, rereadings, staged: Memo::default() })
+    Ok(Prepared { stack, plan, components, staged: Memo::default() })
 }
 
 fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged {
     let stages = jobs::renamed(&prepared.plan.stages, names);
     let records = stages.iter().map(|stage| (stage.id.clone(), stage_record(&prepared.plan, stage))).collect();
-    let mut staged =
-        Staged { stages, records, folders: BTreeMap::new(), digests: BTreeMap::new(), applications: Vec::new() };
+    let mut staged = Staged {
+        stages,
+        records,
+        manifests: BTreeMap::new(),
+        folders: BTreeMap::new(),
+        digests: BTreeMap::new(),
+        applications: Vec::new(),
+    };
     match options.target {
         Target::ArgoCd => argocd::stage(&prepared.plan, &mut staged),
         Target::Flux => flux::stage(&mut staged),
+    }
+    for stage in &staged.stages {
+        if let Some(manifests) = staged.manifests.get(&stage.id.to_string()) {
+            staged.folders.insert(stage.id.clone(), Arc::new(manifest::folder_of(manifests)));
+        }
     }
     staged.digests = order::digests(&staged.stages, &staged.folders);
     staged
 }
 
-/// `previous` is the cluster's last inventory: a removal has to know what it removes.
-pub fn emit(
-    options: &EmitOptions,
-    cluster: &Loaded<Cluster>,
-    prepared: &Prepared,
-    previous: Option<Previous>,
-) -> Result<(Inventory, Output)> {
-    let settings = &options.project.settings;
-    let mut components = prepared.components.clone();
-    let names = jobs::name_jobs(&prepared.plan, previous, &mut components);
-    let staged = prepared.staged.get(names.clone(), || Arc::new(stage(options, prepared, &names)));
-    let previous = previous.map(|previous| previous.inventory);
-    if let Some(previous) = previous {
-        record::add_earlier_stored_versions(&prepared.plan, previous, &mut components);
-    }
-    let inventory = Inventory {
-        format: INVENTORY_FORMAT,
-        cluster: cluster.name.clone(),
-        target: options.target,
-        layout: settings.layout.or(previous.map(|previous| previous.layout)).unwrap_or(options.layout_by_size()),
-        controller: match options.target {
-            Target::ArgoCd => prepared.stack.settings.argocd.namespace.clone(),
-            Target::Flux => prepared.stack.settings.flux.namespace.clone(),
-        },
-        kubernetes: cluster.kubernetes.clone(),
-        destination: cluster.destination.clone(),
-        settings: record::cluster_settings(options.target, &prepared.stack),
-        guard: None,
-        components,
-        removed: BTreeMap::new(),
-        stages: Vec::new(),
-        retired: Vec::new(),
-        obsolete: BTreeSet::new(),
-        tidied: 0,
-        files: BTreeMap::new(),
-    };
-    let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
-    let mut emitter =
-        Emitter { options, cluster, prepared, staged: &staged, inventory, output, report: Report::default() };
-    match options.target {
-        Target::ArgoCd => argocd::emit(&mut emitter, previous),
-        Target::Flux => flux::emit(&mut emitter, previous),
-    }
-    let Emitter { mut inventory, mut output, mut report, .. } = emitter;
-    report.checkpoint()?;
-    output.files.insert(".gitattributes".into(), Text::generated(include_str!("gitattributes")));
-    inventory.stages.sort_by_key(|stage| stage.wave);
-    inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
-    output.files.insert(INVENTORY_FILE.into(), Text::generated(&inventory.to_yaml()));
-    Ok((inventory, output))
-}
-
-/// Whether an object, as a target wrote it, is protected from pruning and deletion.
-pub fn is_retained(target: Target, object: &Object) -> bool {
-    match target {
-        Target::ArgoCd => argocd::objects::is_retained(object),
-        Target::Flux => flux::objects::is_retained(object),
-    }
-}
-
-/// Whether the controller deletes an object that leaves the output. Argo CD leaves its hooks.
-pub fn is_pruned(target: Target, object: &Object) -> bool {
-    !is_retained(target, object) && object.annotation(argocd::objects::HOOK).is_none()
-}
-
-/// Whether the controller deletes an object and makes it anew, where the server refuses to update it.
-pub fn is_replaced(target: Target, object: &Object) -> bool {
-    match target {
-        Target::ArgoCd => {
-            object.annotation(argocd::objects::SYNC_OPTIONS).is_some_and(|all| all.contains("Force=true"))
+impl Prepared {
+    /// Generates one cluster's files. `previous` is the cluster's last inventory: a removal has to know what it removes.
+    pub fn emit(
+        &self,
+        options: &EmitOptions,
+        cluster: &Loaded<Cluster>,
+        previous: Option<Previous>,
+    ) -> Result<Emitted> {
+        let settings = &options.project.settings;
+        let mut components = self.components.clone();
+        let names = jobs::name_jobs(&self.plan, previous, &mut components);
+        let staged = self.staged.get(names.clone(), || Arc::new(stage(options, self, &names)));
+        let previous = previous.map(|previous| previous.inventory);
+        if let Some(previous) = previous {
+            record::add_earlier_stored_versions(&self.plan, previous, &mut components);
         }
-        Target::Flux => object.annotation(flux::objects::FORCE) == Some("enabled"),
+        let inventory = Inventory {
+            format: INVENTORY_FORMAT,
+            cluster: cluster.name.clone(),
+            target: options.target,
+            layout: settings.layout.or(previous.map(|previous| previous.layout)).unwrap_or(options.default_layout),
+            controller: match options.target {
+                Target::ArgoCd => self.stack.settings.argocd.namespace.clone(),
+                Target::Flux => self.stack.settings.flux.namespace.clone(),
+            },
+            kubernetes: cluster.kubernetes.clone(),
+            destination: cluster.destination.clone(),
+            settings: record::cluster_settings(options.target, &self.stack),
+            guard: None,
+            components,
+            removed: BTreeMap::new(),
+            stages: Vec::new(),
+            retired: Vec::new(),
+            obsolete: BTreeSet::new(),
+            tidied: 0,
+            files: BTreeMap::new(),
+            legacy: Legacy::default(),
+        };
+        let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
+        let mut emitter =
+            Emitter { options, cluster, prepared: self, staged: &staged, inventory, output, report: Report::default() };
+        match options.target {
+            Target::ArgoCd => argocd::emit(&mut emitter, previous),
+            Target::Flux => flux::emit(&mut emitter, previous),
+        }
+        let Emitter { mut inventory, mut output, mut report, .. } = emitter;
+        report.checkpoint()?;
+        output.files.insert(".gitattributes".into(), Text::generated(include_str!("gitattributes")));
+        inventory.stages.sort_by_key(|stage| stage.wave);
+        inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
+        output.files.insert(INVENTORY_FILE.into(), Text::generated(&inventory.to_yaml()));
+        Ok(Emitted { inventory, output, stack: self.stack.clone(), staged })
     }
-}
-
-/// Whether the controller leaves an object as it is once it exists.
-pub fn is_never_updated(target: Target, object: &Object) -> bool {
-    target == Target::Flux && object.annotation(flux::objects::APPLY) == Some(flux::objects::ONLY_CREATE)
-}
-
-pub fn is_applied_on_the_server(target: Target, object: &Object) -> bool {
-    let options = object.annotation(argocd::objects::SYNC_OPTIONS).unwrap_or_default();
-    target == Target::Flux || options.contains("ServerSideApply=true")
 }

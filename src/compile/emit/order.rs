@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::base::digest::Digest;
 use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::sources::link::Link;
-use crate::inventory::{Folder, Role};
+use crate::store::{Folder, Role};
 
 /// A digest of each stage's content, together with that of the earlier stages of its component.
 pub fn digests(stages: &[Stage], folders: &BTreeMap<StageId, Arc<Folder>>) -> BTreeMap<StageId, String> {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value, json};
 
 use crate::base::json::entries;
+use crate::compile::helm::chart::ChartLocation;
 use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::plan::{Plan, namespaces};
@@ -12,13 +13,12 @@ use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, Link};
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::Expanded;
-use crate::compile::world::chart::ChartLocation;
-use crate::inventory::{
+use crate::kubernetes::{GroupKind, apis};
+use crate::language::{ApplicationSettings, ComponentName, KustomizationSettings, Target};
+use crate::store::{
     ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, Inventory, StageRecord, USUAL_VERSION,
     resource_key,
 };
-use crate::kubernetes::{GroupKind, apis};
-use crate::language::{ApplicationSettings, ComponentName, KustomizationSettings, Target};
 
 /// The linked chart that a stage deploys, if it does.
 pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {

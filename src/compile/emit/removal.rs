@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::guard::{Condition, Guard};
 use crate::compile::plan::stage::{Stage, StageId};
-use crate::inventory::{ComponentRecord, Inventory, Role, StageOutline, resource_in_key};
 use crate::language::ComponentName;
+use crate::store::{ComponentRecord, Inventory, Role, StageOutline, resource_in_key};
 
 pub struct Step<'a> {
     /// Without the cluster's name in front.

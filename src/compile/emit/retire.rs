@@ -4,9 +4,9 @@
 //! is emptied by an ordinary sync. `--tidy` forgets it in a later commit.
 
 use crate::compile::plan::Plan;
-use crate::inventory::{INVENTORY_FORMAT, Inventory, Role, StageOutline, StageRecord, resource_key};
 use crate::kubernetes::apis;
 use crate::language::Target;
+use crate::store::{Inventory, Role, StageOutline, StageRecord, resource_key};
 
 /// Fills in `removed`, `retired` and `obsolete`. Tidying forgets only what an earlier commit took away, never what this one does.
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
@@ -20,7 +20,7 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
     }
     for mut stage in previous.stages.iter().filter_map(StageRecord::outline) {
         let stays = inventory.components.contains_key(&stage.component);
-        stage.handed_over = stays && previous.is_format_1() && inventory.target == Target::ArgoCd;
+        stage.handed_over = stays && previous.legacy.has_old_stages && inventory.target == Target::ArgoCd;
         stages.push(stage);
     }
     for (name, record) in components {
@@ -38,7 +38,7 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
     }
     stages.sort_by(|a, b| (&a.component, a.role).cmp(&(&b.component, b.role)));
     inventory.retired = stages;
-    if !is_tidying || previous.format < INVENTORY_FORMAT {
+    if !is_tidying || previous.is_outdated() {
         let known = previous.obsolete.iter().filter(|each| inventory.component(&each.component).is_some());
         inventory.obsolete = known.cloned().collect();
     }

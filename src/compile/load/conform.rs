@@ -8,12 +8,12 @@ use serde_json::{Map, Value};
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
-use crate::base::secrets;
 use crate::base::source::Span;
 use crate::base::words::pattern;
 use crate::base::yaml::{Content, Node, number_changes};
 use crate::kubernetes::{KubernetesVersion, VersionRange};
 use crate::language::{LAYERED, is_device_name, is_label, is_variable_name, references_in};
+use crate::secrets;
 
 /// Reports where `node` departs from `schema`, and settles what the schema makes unambiguous:
 /// an unquoted `1.30` where text is due is that text, and a field left empty is absent.

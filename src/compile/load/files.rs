@@ -13,22 +13,22 @@ use crate::base::source::{Location, SourceFile};
 use crate::base::words::typos_between;
 use crate::base::yaml::{self, Node};
 use crate::compile::catalog;
-use crate::compile::world::snapshot::Snapshot;
 use crate::compile::world::{ProjectFiles, World};
 use crate::language::Kind;
+use crate::store::snapshot::Snapshot;
 
 pub fn is_yaml(path: &str) -> bool {
     let ending = Path::new(path).extension().unwrap_or_default();
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
-const FOLDERS: [&str; 2] = ["recipes", "overlays"];
+pub const DOCUMENT_FOLDERS: [&str; 2] = ["recipes", "overlays"];
 
 /// The YAML files under `recipes/` and `overlays/`, leaving out hidden files and local charts.
 pub fn project_files(world: &dyn World, report: &mut Report) -> Vec<Arc<SourceFile>> {
     let mut files = Vec::new();
     let mut strays = Vec::new();
-    for folder in FOLDERS {
+    for folder in DOCUMENT_FOLDERS {
         for listed in world.list_files(folder, &|inner| is_chart(world, inner)) {
             match report.keep(listed) {
                 Some(path) if is_yaml(&path) => files.extend(report.keep(world.read_file(&path))),
@@ -51,9 +51,9 @@ fn has_slipped_ending(path: &str) -> bool {
 fn warn_of_strays(world: &dyn World, mut paths: Vec<String>, report: &mut Report) {
     const LIKELY_FOLDERS: [&str; 6] = ["recipe", "overlay", "cluster", "clusters", "component", "components"];
     for name in names_in(world, "").into_iter().filter(|name| !name.starts_with('.') && name != SETTINGS_FILE) {
-        let is_likely =
-            LIKELY_FOLDERS.contains(&name.as_str()) || FOLDERS.iter().any(|each| typos_between(each, &name) < 2);
-        if is_likely && !FOLDERS.contains(&name.as_str()) {
+        let is_likely = LIKELY_FOLDERS.contains(&name.as_str())
+            || DOCUMENT_FOLDERS.iter().any(|each| typos_between(each, &name) < 2);
+        if is_likely && !DOCUMENT_FOLDERS.contains(&name.as_str()) {
             add_yaml_files(world, &name, &mut paths);
         } else if is_yaml(&name) {
             paths.push(name);

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::Location;
+use crate::base::words::cluster_list;
 use crate::base::yaml::Node;
 use crate::compile::catalog::CatalogEntry;
 use crate::kubernetes::GroupKind;
@@ -93,6 +94,20 @@ impl Project {
         report.checkpoint()?;
         let is_chosen = |name: &ClusterName| names.is_empty() || names.iter().any(|each| each == name.as_str());
         Ok(self.clusters.values().filter(|cluster| is_chosen(&cluster.name)).cloned().collect())
+    }
+
+    /// Returns the name of the project's cluster. Fails unless there is exactly one.
+    pub fn only_cluster(&self) -> Result<&ClusterName> {
+        let names = Vec::from_iter(self.clusters.keys());
+        match names[..] {
+            [only] => Ok(only),
+            [] => Diagnostic::error("the project has no cluster")
+                .hint("add a `kind: Cluster` document under recipes/")
+                .into(),
+            _ => Diagnostic::error(format!("name a cluster: the project has {}", cluster_list(&names)))
+                .hint("`aicr list` shows them all")
+                .into(),
+        }
     }
 
     pub fn cluster(&self, name: &str) -> Result<&Arc<Loaded<Cluster>>> {

@@ -8,10 +8,10 @@ use super::project::{Loaded, SETTINGS_FILE};
 use super::{conform, documents};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::paths::inner_path;
-use crate::base::secrets;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 use crate::language::{Settings, settings_schema};
+use crate::secrets;
 
 /// `None` if it has mistakes of form, which are then in the report.
 pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Loaded<Settings>> {

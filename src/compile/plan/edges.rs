@@ -9,9 +9,9 @@ use super::waits::Requests;
 use super::{namespaces, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
-use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, apis};
 use crate::language::{ComponentName, KindFacts, KindStage};
+use crate::store::Role;
 
 pub struct Rules<'a> {
     pub project: &'a Project,
@@ -256,7 +256,7 @@ impl<'a> Rules<'a> {
     fn a_component_follows_the_workloads_of_its_dependencies(&self, component: &Component, found: &mut Inferred) {
         for (first, needed, reason) in self.dependencies_of(component) {
             if let Some(earlier) = self.serving_stage(needed).or(self.stages_of(needed).first().copied()) {
-                found.graph.add(first, earlier, reason);
+                found.graph.add_provisional(first, earlier, reason);
             }
         }
     }
@@ -284,7 +284,7 @@ impl<'a> Rules<'a> {
                 found.waits.add(&earlier, awaited, &reason);
             }
             if let Some(serving) = serving {
-                found.graph.remove(first, serving, &reason);
+                found.graph.remove_provisional(first, serving);
             }
             found.graph.add(first, &earlier, reason);
         }

@@ -6,9 +6,9 @@ use super::operators::{Exclusion, Operators};
 use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::stack::Stack;
-use crate::inventory::Role;
 use crate::kubernetes::apis::{ADMISSION_API_VERSION, ADMISSION_POLICIES_SINCE};
 use crate::kubernetes::{Crd, GroupKind, Object};
+use crate::store::Role;
 
 /// Adds a `guard` stage with the policies to each component that has exclusive kinds.
 pub fn add_policies(stack: &Stack, operators: &Operators, contents: &mut Contents, report: &mut Report) {

@@ -5,23 +5,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::stage::{Contents, StageId};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::compile::stack::Stack;
-use crate::inventory::Role;
+use crate::store::Role;
 
 #[derive(Clone, Default)]
-pub struct Graph(BTreeMap<StageId, BTreeMap<StageId, String>>);
+pub struct Graph(BTreeMap<StageId, BTreeMap<StageId, Edge>>);
+
+#[derive(Clone)]
+struct Edge {
+    reason: String,
+    /// Whether a later rule may replace this edge with a more precise one.
+    is_provisional: bool,
+}
 
 impl Graph {
     /// Puts `later` after `earlier`. The first reason given for a pair is kept.
     pub fn add(&mut self, later: &StageId, earlier: &StageId, reason: String) {
+        self.insert(later, earlier, Edge { reason, is_provisional: false });
+    }
+
+    /// Adds an edge that [`Self::remove_provisional`] can remove.
+    pub fn add_provisional(&mut self, later: &StageId, earlier: &StageId, reason: String) {
+        self.insert(later, earlier, Edge { reason, is_provisional: true });
+    }
+
+    fn insert(&mut self, later: &StageId, earlier: &StageId, edge: Edge) {
         if later != earlier {
-            self.0.entry(later.clone()).or_default().entry(earlier.clone()).or_insert(reason);
+            self.0.entry(later.clone()).or_default().entry(earlier.clone()).or_insert(edge);
         }
     }
 
-    /// Takes an edge out, if this is the reason that it has.
-    pub fn remove(&mut self, later: &StageId, earlier: &StageId, reason: &str) {
+    pub fn remove_provisional(&mut self, later: &StageId, earlier: &StageId) {
         if let Some(edges) = self.0.get_mut(later) {
-            edges.retain(|id, own| id != earlier || own != reason);
+            edges.retain(|id, edge| id != earlier || !edge.is_provisional);
         }
     }
 
@@ -36,7 +51,7 @@ impl Graph {
     }
 
     pub fn edges_of(&self, stage: &StageId) -> BTreeMap<StageId, String> {
-        self.0.get(stage).cloned().unwrap_or_default()
+        self.0.get(stage).into_iter().flatten().map(|(id, edge)| (id.clone(), edge.reason.clone())).collect()
     }
 
     /// Whether `later` is `earlier`, or has to come after it by any path.
@@ -91,7 +106,7 @@ impl Graph {
     fn explain(&self, stack: &Stack, cycle: &[&StageId]) -> Diagnostic {
         let steps: Vec<_> = cycle
             .windows(2)
-            .map(|pair| format!("{} follows {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]]))
+            .map(|pair| format!("{} follows {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]].reason))
             .collect();
         let mut error =
             Diagnostic::error(format!("these stages wait for one another in a cycle\n{}", steps.join("\n")));

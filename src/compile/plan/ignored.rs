@@ -9,11 +9,11 @@ use crate::base::words::nearest;
 use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::compile::transform::{Expanded, edit};
-use crate::inventory::Role;
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::fields::Shape;
 use crate::kubernetes::{Object, group_of};
 use crate::language::Ignore;
+use crate::store::Role;
 
 /// Fills in each stage's `ignored`.
 pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {

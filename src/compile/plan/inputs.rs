@@ -9,9 +9,9 @@ use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, StageId};
 use super::usage;
 use crate::base::json::{entries, items};
-use crate::inventory::Role;
 use crate::kubernetes::{Object, ObjectId, apis};
 use crate::language::ComponentName;
+use crate::store::Role;
 
 /// Moves the Secrets, ConfigMaps and roles that another component's operator needs to finalize a resource.
 /// A removal then prunes them after that resource is gone.

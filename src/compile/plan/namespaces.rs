@@ -11,9 +11,9 @@ use super::stage::{Content, Contents, Planned, Policy, StageId};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
 use crate::compile::stack::Stack;
-use crate::inventory::system_namespace;
 use crate::kubernetes::{Namespace, Object};
 use crate::language::{ComponentName, Target};
+use crate::store::system_namespace;
 
 /// A Namespace object, and the component that it came from.
 pub struct Declared {

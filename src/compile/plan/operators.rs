@@ -9,9 +9,9 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::typos_between;
 use crate::compile::sources::block::crds_in;
 use crate::compile::stack::{Component, Stack};
-use crate::inventory::GuardedKind;
 use crate::kubernetes::{Crd, GroupKind};
 use crate::language::{ComponentName, KindFacts};
+use crate::store::GuardedKind;
 
 /// A custom kind whose CRD is in the stack.
 pub struct Definition {

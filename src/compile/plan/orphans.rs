@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use super::graph::Graph;
 use super::operators::Operators;
 use super::stage::{Contents, StageId};
-use crate::inventory::Role;
 use crate::language::Target;
+use crate::store::Role;
 
 pub fn orphaned_stages(target: Target, operators: &Operators, graph: &Graph, contents: &Contents) -> BTreeSet<StageId> {
     let runs_operator = |id: &&StageId| {

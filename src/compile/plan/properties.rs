@@ -9,8 +9,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::stage::Stage;
-use crate::inventory::TASK_NAME;
 use crate::kubernetes::Object;
+use crate::store::TASK_NAME;
 use crate::testing::objects::{claim, crd, deployment, job, manifest, resource};
 use crate::testing::sandbox::Sandbox;
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::stage::{Contents, StageId};
 use super::{network, roles, usage};
 use crate::base::json::{entries, items, text};
-use crate::inventory::Role;
 use crate::kubernetes::{Crd, Object};
+use crate::store::Role;
 
 /// Every written object of a stack, with its stage. Objects are given by their index here.
 #[derive(Default)]

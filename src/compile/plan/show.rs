@@ -10,9 +10,9 @@ use super::decision::Outcome;
 use super::stage::{Stage, StageId};
 use crate::base::words::{count, join};
 use crate::compile::sources::block::Block;
-use crate::inventory::Role;
 use crate::kubernetes::apis::{self, CRD};
 use crate::language::{ClusterName, Target};
+use crate::store::Role;
 
 fn summary(stage: &Stage) -> String {
     const MOST_NAMED: usize = 3;

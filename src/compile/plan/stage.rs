@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::compile::sources::block::Block;
-use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, Object, ObjectId, apis};
 use crate::language::{ClusterName, ComponentName, ResourceSummary};
+use crate::store::Role;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StageId {
@@ -96,6 +96,13 @@ impl IgnoredFields {
             name: Some(id.name.clone()),
             paths,
         }
+    }
+
+    pub fn selects(&self, id: &ObjectId) -> bool {
+        self.kind == id.kind.kind()
+            && self.group.as_ref().is_none_or(|group| group == id.kind.group())
+            && self.name.as_ref().is_none_or(|name| *name == id.name)
+            && (self.namespace.is_none() || self.namespace == id.namespace)
     }
 }
 

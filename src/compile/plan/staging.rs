@@ -7,10 +7,10 @@ use super::stage::{Content, Contents, Planned, Policy, StageId};
 use super::{network, roles, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
-use crate::inventory::Role;
 use crate::kubernetes::GroupKind;
 use crate::kubernetes::apis::{self, CRD};
 use crate::language::KindStage;
+use crate::store::Role;
 
 pub fn assign_stages(
     project: &Project,

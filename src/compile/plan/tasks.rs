@@ -10,8 +10,8 @@ use super::usage;
 use crate::base::digest::Digest;
 use crate::base::json::{entries, items, text};
 use crate::compile::transform::Expanded;
-use crate::inventory::TASK_NAME;
 use crate::kubernetes::Object;
+use crate::store::TASK_NAME;
 
 /// On the pod of a Job that keeps its name: a hash of what it reads, so that a change there changes its spec.
 const READS: &str = "aicr.dev/reads";

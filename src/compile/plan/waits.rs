@@ -8,9 +8,9 @@ use super::network;
 use super::operators::Operators;
 use super::servers::{Index, device_domains};
 use super::stage::{Contents, StageId, Wait, Waits};
-use crate::inventory::Role;
 use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Crd, GroupKind, ObjectId};
+use crate::store::Role;
 
 /// The waits that the edges ask for, by stage.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::secrets;
 use crate::base::yaml::{self, Node};
 use crate::kubernetes::{KubernetesVersion, schema};
+use crate::secrets;
 
 /// `owner` is a cluster's settings or a component's fields.
 pub fn check(owner: &Node, kubernetes: &KubernetesVersion, secret_vars: &BTreeSet<String>, report: &mut Report) {

@@ -1,14 +1,14 @@
 //! From a `chart:` field to one exact chart.
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::secrets::without_login;
 use crate::base::source::Location;
 use crate::base::yaml::Node;
+use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::load::project::Loaded;
 use crate::compile::world::ProjectFiles;
-use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::kubernetes::parse_version;
 use crate::language::{ChartReference, ComponentName, ComponentSpec, Settings};
+use crate::secrets::without_login;
 
 /// The folder or archive that a path in a recipe names.
 pub fn chart_at(world: &dyn ProjectFiles, path: &Node) -> Result<Chart> {

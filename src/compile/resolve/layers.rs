@@ -57,8 +57,6 @@ pub struct Entry<'a> {
 pub struct Layers<'a> {
     pub project: &'a Project,
     pub cluster: &'a Loaded<Cluster>,
-    /// The criteria that the cluster does not give, and that an overlay assumes for it.
-    pub assumed: Criteria,
     /// Lowest first.
     layers: Vec<Layer<'a>>,
 }
@@ -107,7 +105,7 @@ impl<'a> Layers<'a> {
         layers.sort_by_key(|layer| layer.rank);
         // What follows from criteria that cannot work would only be noise.
         report.checkpoint()?;
-        Ok(Self { project, cluster, assumed, layers })
+        Ok(Self { project, cluster, layers })
     }
 
     /// Lowest first.
@@ -123,12 +121,14 @@ impl<'a> Layers<'a> {
         self.layers.iter().filter_map(|layer| layer.catalog_entry.clone()).collect()
     }
 
-    /// The lock's record of a component's own document, if that is used and built in.
-    pub fn catalog_entry_of(&self, name: &ComponentName) -> Option<CatalogEntry> {
-        if self.entries(name).first()?.rank != Rank::Component {
-            return None;
+    /// Returns the catalog entries that configure a component: its own document, and the layers that name it.
+    pub fn catalog_entries_of(&self, name: &ComponentName) -> BTreeMap<String, Digest> {
+        let layers = self.layers.iter().filter(|layer| layer.components.contains_key(name));
+        let mut entries: BTreeMap<_, _> = layers.filter_map(|layer| layer.catalog_entry.clone()).collect();
+        if self.entries(name).first().is_some_and(|entry| entry.rank == Rank::Component) {
+            entries.extend(self.project.components[name].catalog_entry(Kind::Component, name.as_str()));
         }
-        self.project.components.get(name)?.catalog_entry(Kind::Component, name.as_str())
+        entries
     }
 
     /// The components that some layer adds. A name that nothing defines is reported.
@@ -164,25 +164,11 @@ impl<'a> Layers<'a> {
 
     /// What each layer says about a component, lowest first.
     pub fn entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
-        self.entries_in(self.layers.iter(), name)
-    }
-
-    /// In the order that they had before the project's overlays were put above the catalog's.
-    pub fn former_entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
-        let mut layers: Vec<_> = self.layers.iter().collect();
-        layers.sort_by_key(|layer| match layer.rank {
-            Rank::Overlay { specificity, depth, .. } => Rank::Overlay { is_own: false, specificity, depth },
-            other => other,
-        });
-        self.entries_in(layers.into_iter(), name)
-    }
-
-    fn entries_in<'l>(&'l self, layers: impl Iterator<Item = &'l Layer<'a>>, name: &ComponentName) -> Vec<Entry<'a>> {
         let mut entries = Vec::new();
         if let Some(document) = self.project.components.get(name) {
             entries.push(Entry { rank: Rank::Component, node: &document.node, spec: &document.spec });
         }
-        for layer in layers {
+        for layer in &self.layers {
             if let Some(spec) = layer.components.get(name)
                 && let Some(node) = layer.node.find(&["components", name.as_str()])
             {

@@ -48,13 +48,6 @@ fn is_same(field: &str, first: &Node, second: &Node) -> bool {
     if PATH_LISTS.contains(&field) { path_of(first) == path_of(second) } else { first == second }
 }
 
-/// In any order, unless they are patches.
-pub fn has_same_items(field: &str, first: &[Node], second: &[Node]) -> bool {
-    let is_within =
-        |some: &[Node], all: &[Node]| some.iter().all(|item| all.iter().any(|each| is_same(field, item, each)));
-    first == second || (field != "patches" && is_within(first, second) && is_within(second, first))
-}
-
 /// Whether an entry under `remove` stands for an item: as that was written, by the same file, or by some of its fields.
 fn names(field: &str, unwanted: &Node, item: &Node) -> bool {
     let has_its_fields = || unwanted.entries().all(|(key, value)| item.get(key) == Some(value));

@@ -10,21 +10,6 @@ use crate::language::{ChartFacts, Cluster, ComponentName, LIST_FIELDS};
 
 /// All fields of a component, from one or more entries.
 pub fn merge_fields(entries: &[Entry]) -> Node {
-    let mut merged = merge_nodes(entries, Node::without_empty_keys);
-    for field in LIST_FIELDS {
-        if let Some(list) = lists::add_up(field, entries) {
-            merged.set(&[field], list);
-        }
-    }
-    merged
-}
-
-/// As [`merge_fields`], except that every list and every empty key replaces what is below it.
-pub fn merge_whole(entries: &[Entry]) -> Node {
-    merge_nodes(entries, Node::clone)
-}
-
-fn merge_nodes(entries: &[Entry], prepare: fn(&Node) -> Node) -> Node {
     let mut merged = Node::empty(&entries[0].node.span);
     for entry in entries {
         // A chart moved between a repository and a path keeps nothing of its former address.
@@ -35,10 +20,15 @@ fn merge_nodes(entries: &[Entry], prepare: fn(&Node) -> Node) -> Node {
                 chart.remove("path");
             }
         }
-        merged.merge(&prepare(entry.node));
+        merged.merge(&entry.node.without_empty_keys());
     }
     merged.remove("name");
     merged.remove("obstacles");
+    for field in LIST_FIELDS {
+        if let Some(list) = lists::add_up(field, entries) {
+            merged.set(&[field], list);
+        }
+    }
     merged
 }
 

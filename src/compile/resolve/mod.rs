@@ -4,7 +4,6 @@ pub mod application_metadata;
 pub mod chart;
 mod disagreements;
 mod filling;
-pub mod former;
 pub mod layers;
 mod lists;
 mod merge;
@@ -19,9 +18,9 @@ mod versions;
 
 use std::sync::Arc;
 
+use super::helm::chart::Chart;
 use super::load::project::Loaded;
 use super::world::ProjectFiles;
-use super::world::chart::Chart;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::source::Span;
 use crate::base::yaml::Node;

@@ -4,8 +4,8 @@ use super::layers::Entry;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::base::words::cluster_list;
+use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
-use crate::compile::world::chart::Chart;
 use crate::language::{Cluster, Exemption, HazardName, Obstacle};
 
 /// An obstacle that nothing lifts.

@@ -3,8 +3,8 @@
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::source::Span;
 use crate::base::yaml::Node;
+use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
-use crate::compile::world::chart::Chart;
 use crate::language::{Cluster, Requirement};
 
 pub struct Requires<'a> {

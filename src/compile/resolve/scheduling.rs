@@ -2,8 +2,8 @@
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node};
+use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
-use crate::compile::world::chart::Chart;
 use crate::language::{ChartFacts, Cluster, ComponentName};
 
 pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartFacts>, values: &mut Node) {

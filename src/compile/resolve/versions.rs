@@ -5,9 +5,9 @@ use super::layers::{Entry, Layers};
 use super::merge::merge_fields;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::Node;
+use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
 use crate::compile::world::ProjectFiles;
-use crate::compile::world::chart::Chart;
 use crate::language::{ChartFacts, Cluster, ComponentName, ComponentSpec};
 
 /// Each entry's node, with what its `byVersion` says of the versions in force.

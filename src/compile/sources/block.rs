@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::link::Link;
-use crate::inventory::Role;
 use crate::kubernetes::schema::FieldNames;
 use crate::kubernetes::{Crd, GroupKind, Namespace, Object};
 use crate::language::{HookSummary, ResourceSummary};
+use crate::store::Role;
 
 /// Objects of which only this summary is known. They become one stage, and are ordered as a whole.
 #[derive(Clone)]

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::Report;
+use crate::compile::helm::chart::Chart;
 use crate::compile::resolve::Resolved;
 use crate::compile::resolve::chart::chart_at;
 use crate::compile::world::ProjectFiles;
-use crate::compile::world::chart::Chart;
 
 pub struct ManifestChart(Chart);
 

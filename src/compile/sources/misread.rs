@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::helm::Render;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{entries, is_truthy};
 use crate::base::source::Location;
 use crate::base::words::{nearest, typos_between};
 use crate::base::yaml::Node;
+use crate::compile::helm::Helm;
+use crate::compile::helm::outline::{ChartOutline, ROOT};
+use crate::compile::helm::render::{RenderRequest, unless_refused};
+use crate::compile::helm::renderer::Render;
 use crate::compile::resolve::Resolved;
-use crate::compile::world::World;
-use crate::compile::world::outline::{ChartOutline, ROOT};
-use crate::compile::world::render::{RenderRequest, unless_refused};
 use crate::language::ValuePath;
 
 /// The key whose values every subchart sees.
@@ -178,14 +178,14 @@ pub fn warn_of_empty_keys(component: &Resolved, defaults: &Value, report: &mut R
 
 /// `is_read_elsewhere` picks the values that the component's other sources read.
 pub fn report_misread_values(
-    world: &dyn World,
+    helm: &dyn Helm,
     render: &Render,
     component: &Resolved,
     is_read_elsewhere: &dyn Fn(&ValuePath) -> bool,
     report: &mut Report,
 ) -> Result<()> {
     let request = &render.request;
-    let outline = world.chart_outline(&request.chart)?;
+    let outline = helm.chart_outline(&request.chart)?;
     warn_of_empty_keys(component, outline.defaults(), report);
     let mut found = suspects(&component.values, outline.defaults(), Knowledge::Outline(&outline));
     let is_quoted = |suspect: &Suspect| matches!(suspect.mistake, Mistake::QuotedFalse);
@@ -199,13 +199,13 @@ pub fn report_misread_values(
             let parent = parents.iter().try_fold(&mut values, |value, each| value.get_mut(each));
             parent.and_then(Value::as_object_mut).map(|parent| parent.shift_remove(*key));
         }
-        is_same_output(world, proving, &RenderRequest { values: Arc::new(values), ..proving.clone() })
+        is_same_output(helm, proving, &RenderRequest { values: Arc::new(values), ..proving.clone() })
     };
     let misnamed: Vec<_> = found.iter().filter(|suspect| !is_quoted(suspect)).collect();
     let is_none_read = misnamed.len() > 1 && are_unread(&misnamed)?;
     for suspect in &found {
         let is_proven = match suspect.mistake {
-            Mistake::QuotedFalse => is_taken_for_true(world, render, &suspect.keys)?,
+            Mistake::QuotedFalse => is_taken_for_true(helm, render, &suspect.keys)?,
             _ => is_none_read || are_unread(&[suspect])?,
         };
         if is_proven {
@@ -216,12 +216,12 @@ pub fn report_misread_values(
 }
 
 /// A render that fails, as against a schema, has noticed the change.
-fn is_same_output(world: &dyn World, usual: &RenderRequest, trial: &RenderRequest) -> Result<bool> {
-    let usual = world.render_in_brief(usual)?;
-    Ok(unless_refused(world.render_in_brief(trial))?.is_some_and(|trial| trial.output == usual.output))
+fn is_same_output(helm: &dyn Helm, usual: &RenderRequest, trial: &RenderRequest) -> Result<bool> {
+    let usual = helm.render_in_brief(usual)?;
+    Ok(unless_refused(helm.render_in_brief(trial))?.is_some_and(|trial| trial.output == usual.output))
 }
 
-fn is_taken_for_true(world: &dyn World, Render { request, result, .. }: &Render, keys: &[&str]) -> Result<bool> {
+fn is_taken_for_true(helm: &dyn Helm, Render { request, result, .. }: &Render, keys: &[&str]) -> Result<bool> {
     let [if_true, if_false] = [true, false].map(|value| {
         let mut values = (*request.values).clone();
         *keys.iter().fold(&mut values, |inner, key| &mut inner[key]) = value.into();
@@ -231,8 +231,8 @@ fn is_taken_for_true(world: &dyn World, Render { request, result, .. }: &Render,
     if result.objects.iter().any(|object| object.body.json().contains("%!t(string=")) {
         return Ok(true);
     }
-    if unless_refused(world.render(&if_false))?.is_some_and(|other| other.objects.len() != result.objects.len()) {
+    if unless_refused(helm.render(&if_false))?.is_some_and(|other| other.objects.len() != result.objects.len()) {
         return Ok(true);
     }
-    Ok(is_same_output(world, request, &if_true)? && !is_same_output(world, request, &if_false)?)
+    Ok(is_same_output(helm, request, &if_true)? && !is_same_output(helm, request, &if_false)?)
 }

@@ -4,7 +4,6 @@
 pub mod block;
 mod encrypted;
 mod files;
-pub mod helm;
 mod kustomization;
 pub mod link;
 pub mod linked;
@@ -12,7 +11,6 @@ mod literal;
 mod manifest_chart;
 mod manifests;
 pub mod misread;
-pub mod precedent;
 mod rendered_chart;
 pub mod source;
 pub mod template;

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::Report;
+use crate::compile::helm::chart::Chart;
 use crate::compile::resolve::Resolved;
-use crate::compile::world::chart::Chart;
 
 pub struct RenderedChart(Chart);
 

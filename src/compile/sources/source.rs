@@ -5,16 +5,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::block::Block;
-use super::helm::RenderJob;
 use super::template;
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
 use crate::compile::catalog::CatalogEntry;
+use crate::compile::helm::chart::Chart;
+use crate::compile::helm::renderer::RenderJob;
 use crate::compile::load::project::Loaded;
-use crate::compile::rereading::Rereading;
 use crate::compile::resolve::Resolved;
 use crate::compile::resolve::variables::Variables;
-use crate::compile::world::chart::Chart;
 use crate::kubernetes::Object;
 use crate::language::{Cluster, Settings, SharedSettings, Target};
 
@@ -62,7 +61,6 @@ pub struct Product {
     pub blocks: Vec<Block>,
     /// The files that the component's fields name. Their text counts among its inputs.
     pub files: Vec<Arc<SourceFile>>,
-    pub rereadings: Vec<Rereading>,
 }
 
 impl SourceScope<'_> {
@@ -85,14 +83,8 @@ impl SourceScope<'_> {
             "cluster": self.variables.cluster(),
         });
         for file in templates {
-            let rendered = template::render(file, &data, report);
-            let Some(rendered) = report.keep(rendered) else { continue };
-            product.objects.extend(rendered.objects);
-            product.rereadings.extend(rendered.optional_but_false.iter().map(|path| Rereading {
-                component: component.name.clone(),
-                change: format!("`optional` keeps the 0 or false in `{path}`"),
-                edit: format!("put its line in {} inside `{{{{#if {path}}}}}`", file.name),
-            }));
+            let objects = template::render(file, &data, report);
+            product.objects.extend(report.keep(objects).unwrap_or_default());
         }
     }
 

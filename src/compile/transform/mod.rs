@@ -8,23 +8,22 @@ pub mod variation;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::helm::Helm;
+use super::helm::precedent::Precedents;
+use super::helm::render::{Occasion, RenderRequest, Rendered};
+use super::helm::renderer::{Render, Renderer, known_apis};
 use super::load::project::Project;
-use super::rereading::Rereading;
 use super::sources::block::{Block, crds_in};
-use super::sources::helm::{Render, Renderer, known_apis};
 use super::sources::misread::report_misread_values;
-use super::sources::precedent::Precedents;
 use super::sources::source::{Product, SourceScope};
 use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
-use super::world::World;
-use super::world::render::{Occasion, RenderRequest, Rendered};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::base::fields::FieldPath;
-use crate::inventory::Lock;
 use crate::kubernetes::{Crd, Object, ObjectId};
 use crate::language::{InstalledCrd, Target, ValuePath};
+use crate::store::Lock;
 use images::Locator;
 use variation::{Variation, differing_objects, variations, with_other_renders};
 
@@ -43,7 +42,6 @@ pub struct Expanded<'a> {
     pub unstable: BTreeMap<ObjectId, Vec<FieldPath>>,
     /// Objects that a real cluster would get otherwise.
     pub on_a_cluster: Vec<Variation>,
-    pub rereadings: Vec<Rereading>,
     /// A hash of the fields, charts and files that it was made from.
     pub inputs: Digest,
     /// What Helm was asked for it.
@@ -59,7 +57,7 @@ impl Expanded<'_> {
 
 /// Archives are held to the pins in `locked`.
 pub fn expand<'a>(
-    world: &dyn World,
+    helm: &dyn Helm,
     project: &Project,
     target: Target,
     stack: &'a Stack,
@@ -71,7 +69,7 @@ pub fn expand<'a>(
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
     let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks));
     let known_apis = Arc::new(known_apis(&stack.cluster, shipped.chain(&installed)));
-    let renders = Renderer { world, locked, kubernetes: &stack.cluster.kubernetes, known_apis, precedents }
+    let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, precedents }
         .render_all(&jobs, report);
     report.checkpoint()?;
 
@@ -80,7 +78,7 @@ pub fn expand<'a>(
     let mut all = Vec::new();
     for (component, product) in stack.components.values().zip(&products) {
         all.push(assemble(component, product, &renders_of(component)));
-        report_misread(world, component, &renders_of(component), report)?;
+        report_misread(helm, component, &renders_of(component), report)?;
     }
     let scopes = normalise::custom_scopes(project, all.iter().flat_map(Expanded::crds));
     for (expanded, product) in all.iter_mut().zip(&products) {
@@ -140,13 +138,7 @@ fn drop_what_an_apply_refuses(expanded: &mut Expanded) {
         if object.encrypted_file().is_none() {
             normalise::drop_server_metadata(object);
         }
-        if normalise::drop_overridden_entries(object) {
-            expanded.rereadings.push(Rereading {
-                component: expanded.component.name.clone(),
-                change: format!("{} lists a variable or pull secret twice, and keeps only the last", object.id),
-                edit: "do nothing: the values stay the same, but its pods restart once".into(),
-            });
-        }
+        normalise::drop_overridden_entries(object);
     }
 }
 
@@ -167,25 +159,23 @@ fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]
         omitted: Vec::new(),
         unstable: BTreeMap::new(),
         on_a_cluster: Vec::new(),
-        rereadings: product.rereadings.clone(),
         inputs: inputs_digest(component, product, renders),
         renders: renders.iter().map(|render| render.request.clone()).collect(),
     }
 }
 
 /// The values are for the component's chart, and for its manifests too.
-fn report_misread(world: &dyn World, component: &Component, renders: &[&Render], report: &mut Report) -> Result<()> {
+fn report_misread(helm: &dyn Helm, component: &Component, renders: &[&Render], report: &mut Report) -> Result<()> {
     let (main, others): (Vec<&Render>, Vec<_>) =
         renders.iter().partition(|render| Some(&render.request.chart) == component.chart.as_ref());
     let Some(main) = main.first() else { return Ok(()) };
-    let outlines =
-        others.iter().map(|render| world.chart_outline(&render.request.chart)).collect::<Result<Vec<_>>>()?;
+    let outlines = others.iter().map(|render| helm.chart_outline(&render.request.chart)).collect::<Result<Vec<_>>>()?;
     let is_read_elsewhere = |path: &ValuePath| {
         let mut in_manifests = component.templates().flat_map(|file| values_read(file, &main.request.chart.version));
         in_manifests.any(|read| read.covers(path) || path.covers(&read))
             || outlines.iter().any(|outline| path.keys().last().is_some_and(|key| outline.words.contains(key)))
     };
-    report_misread_values(world, main, component, &is_read_elsewhere, report)
+    report_misread_values(helm, main, component, &is_read_elsewhere, report)
 }
 
 /// Inventories store this, so the same inputs must keep giving the same hash.

@@ -49,10 +49,10 @@ pub fn drop_server_metadata(object: &mut Object) {
 }
 
 /// Server-side apply refuses a variable or a pull secret that is listed twice, as when a user's follows the
-/// chart's default. The last one counts, and so stays. Returns whether any was dropped.
-pub fn drop_overridden_entries(object: &mut Object) -> bool {
-    let Some(pointer) = object.pod_spec_pointer() else { return false };
-    let Some(mut pod) = object.pod_spec().cloned() else { return false };
+/// chart's default. The last one counts, and so stays.
+pub fn drop_overridden_entries(object: &mut Object) {
+    let Some(pointer) = object.pod_spec_pointer() else { return };
+    let Some(mut pod) = object.pod_spec().cloned() else { return };
     drop_overridden(pod.get_mut("imagePullSecrets"));
     for list in ["initContainers", "containers"] {
         for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
@@ -60,14 +60,13 @@ pub fn drop_overridden_entries(object: &mut Object) -> bool {
         }
     }
     if object.pod_spec() == Some(&pod) {
-        return false;
+        return;
     }
     let mut document = object.to_value();
     if let Some(old) = document.pointer_mut(pointer) {
         *old = pod;
     }
     *object = object.with_document(document);
-    true
 }
 
 fn drop_overridden(list: Option<&mut Value>) {

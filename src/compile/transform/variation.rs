@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::fields::{self, FieldPath, Step};
-use crate::compile::sources::helm::Render;
+use crate::compile::helm::render::{Occasion, Rendered};
+use crate::compile::helm::renderer::Render;
 use crate::compile::sources::source::Product;
-use crate::compile::world::render::{Occasion, Rendered};
 use crate::kubernetes::{Object, ObjectId};
 
 /// How an object is rendered on another occasion than an install without a cluster.

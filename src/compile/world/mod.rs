@@ -1,31 +1,20 @@
-//! The compiler's only way to the outside.
+//! The compiler's only access to the outside. Each phase takes the narrowest of these traits that it needs.
 
-pub mod altered;
-pub mod capabilities;
-pub mod chart;
-pub mod key_order;
+pub mod group_output;
 pub mod kustomize;
 pub mod noted;
-pub mod occasions;
-pub mod outline;
-pub mod purity;
-pub mod render;
-pub mod snapshot;
-mod template_text;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::helm::Helm;
+use super::helm::chart::Chart;
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::progress::Progress;
 use crate::base::source::SourceFile;
-use crate::inventory::Files;
-use chart::{Chart, ChartFiles};
+use crate::store::snapshot::StoredFiles;
+use group_output::GroupOutput;
 use kustomize::{Base, Built};
-use outline::ChartOutline;
-use render::{RenderBrief, RenderRequest, Rendered};
-use snapshot::Snapshot;
 
 /// All that resolving a cluster may read. Paths start at the project's root, and asking twice gives the same answer.
 pub trait ProjectFiles: Sync {
@@ -40,59 +29,23 @@ pub trait ProjectFiles: Sync {
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>>;
 }
 
-/// Those files, Helm, earlier output and the cache. `host` implements it for real, and tests do from memory.
-///
-/// Asking twice must give the same answer, except that a chart may print something else for a request
-/// with `is_repeat` set, and that the cache may forget.
-pub trait World: ProjectFiles {
-    /// Finds or fetches a chart, and gives the hash of its content. An archive with the `pinned` hash needs no fetching.
-    fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest>;
-
-    fn chart_files(&self, chart: &Chart) -> Result<ChartFiles>;
-
-    fn chart_outline(&self, chart: &Chart) -> Result<Arc<ChartOutline>> {
-        Ok(Arc::new(ChartOutline::of(&self.chart_files(chart)?)))
-    }
-
-    /// Helm's exact version. Fails if Helm is not installed.
-    fn helm_version(&self) -> Result<String>;
-
-    fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>>;
-
-    /// As [`Self::render`], for a caller that needs no objects yet.
-    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>>;
-
-    /// As [`Self::render`], for a result that nobody will ask for again.
-    fn render_once(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
-        self.render(request)
-    }
-
-    /// A stored file's text, with Unix line ends whatever `core.autocrlf` has done to it.
-    fn stored_file(&self, snapshot: &Snapshot, path: &str) -> Result<Option<String>>;
-
-    /// The names in a stored folder, sorted.
-    fn stored_names(&self, snapshot: &Snapshot, folder: &str) -> Result<Vec<String>>;
-
-    /// Every file under a stored folder, by its path in that folder, with its text.
-    fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>>;
-
-    /// A quick way to find that a stored folder has these files and no others. If it says no, it may still have.
-    fn surely_has(&self, _snapshot: &Snapshot, _folder: &str, _files: &Files) -> bool {
-        false
-    }
-
-    /// What this build of the compiler has remembered under a key, in any run.
-    fn recall(&self, _key: &Digest) -> Option<Vec<u8>> {
+/// The results of earlier runs. The defaults suit a world that has none.
+pub trait EarlierResults: Sync {
+    /// Returns the output that this build of `aicr` compiled from the inputs with this hash.
+    fn compiled_before(&self, _inputs: &Digest) -> Option<GroupOutput> {
         None
     }
 
-    /// A key must always come with the same bytes.
-    fn remember(&self, _key: &Digest, _bytes: &[u8]) {}
+    /// Records that each of these inputs compiles to `output`. Files of `output` may be replaced by equal, shared ones.
+    fn record_compiled(&self, _inputs: &[Digest], _output: &mut GroupOutput) {}
 
-    /// Runs a slow check, which says whether it passed. One whose `key` has passed before may be skipped.
-    fn run_check(&self, _key: &Digest, check: &mut dyn FnMut() -> bool) {
+    /// Runs a slow check, which returns whether it passed. The check is skipped if these inputs have passed before.
+    fn run_check(&self, _inputs: &Digest, check: &mut dyn FnMut() -> bool) {
         check();
     }
+}
 
+/// All that a whole compile needs. `host` implements this for real, and tests implement it in memory.
+pub trait World: ProjectFiles + Helm + StoredFiles + EarlierResults {
     fn show(&self, _progress: Progress) {}
 }

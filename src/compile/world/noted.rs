@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::Serialize;
 
 use super::ProjectFiles;
-use super::chart::Chart;
 use super::kustomize::{Base, Built};
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
+use crate::compile::helm::chart::Chart;
 
 pub struct NotedFiles<'a> {
     files: &'a dyn ProjectFiles,

@@ -12,8 +12,8 @@ use super::error::GitError;
 use super::repository::{Git, Position};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::{join_path, slashed};
-use crate::change::files::FileChanges;
 use crate::host::output::remove_with_empty_folders;
+use crate::store::changes::FileChanges;
 
 /// Tells the hooks of our commit which project's output it holds.
 const IS_COMMITTING: &str = "AICR_IS_COMMITTING";

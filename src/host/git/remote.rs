@@ -8,7 +8,7 @@ use super::command::complaint;
 use super::error::GitError;
 use super::repository::Git;
 use crate::base::diagnostic::Result;
-use crate::base::secrets::without_login;
+use crate::secrets::without_login;
 
 /// Enough for each of a dozen racing publishers to get through.
 const MAX_ATTEMPTS: u32 = 20;

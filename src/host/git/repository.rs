@@ -6,12 +6,12 @@ use std::path::Path;
 
 use git2::{ErrorCode, ObjectFormat, Oid, Repository, RepositoryOpenFlags, RepositoryState};
 
-use super::command::GitCommand;
+use super::command::{GitCommand, is_installed};
 use super::error::GitError;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::slashed;
-use crate::base::secrets::without_login;
-use crate::compile::world::snapshot::Snapshot;
+use crate::secrets::without_login;
+use crate::store::snapshot::Snapshot;
 
 const ORIGIN: &str = "origin";
 
@@ -179,6 +179,23 @@ impl Git {
     pub fn history(&self, commit: Oid) -> impl Iterator<Item = Oid> {
         let parent = |commit: &Oid| Some(self.repository.find_commit(*commit).ok()?.parent(0).ok()?.id());
         std::iter::successors(Some(commit), parent)
+    }
+
+    /// Returns one commit for each version of some paths, newest first: `commit` itself, and then the first parent of
+    /// each commit that changes one of the paths. Without the `git` program, returns every commit.
+    pub fn versions(&self, commit: Oid, paths: impl IntoIterator<Item = String>) -> Result<Vec<Oid>> {
+        if !is_installed() {
+            return Ok(self.history(commit).collect());
+        }
+        let input: String =
+            [commit.to_string(), "--".into()].into_iter().chain(paths).map(|line| line + "\n").collect();
+        let mut versions = vec![commit];
+        for id in
+            self.command(&["--literal-pathspecs", "rev-list", "--first-parent", "--stdin"]).input(input).text()?.lines()
+        {
+            versions.extend(self.history(self.parse_id(id)?).nth(1));
+        }
+        Ok(versions)
     }
 
     /// A commit and all its ancestors, newest first.

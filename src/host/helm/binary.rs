@@ -12,14 +12,14 @@ use super::error::HelmError;
 use super::output::Printed;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::json::{items, text};
-use crate::base::secrets::{Mask, doubtful_in};
 use crate::base::yaml;
-use crate::compile::world::chart::Chart;
-use crate::compile::world::render::RenderRequest;
+use crate::compile::helm::chart::Chart;
+use crate::compile::helm::render::RenderRequest;
 use crate::host::cache::{Cache, Section};
 use crate::host::files::private_folder;
 use crate::host::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
 use crate::kubernetes::parse_version;
+use crate::secrets::{Mask, doubtful_in};
 
 pub struct Binary {
     path: PathBuf,

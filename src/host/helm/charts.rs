@@ -16,7 +16,7 @@ use crate::base::digest::Digest;
 use crate::base::paths::{inner_path, join_path, slashed};
 use crate::base::source::SourceFile;
 use crate::base::yaml;
-use crate::compile::world::chart::{Chart, ChartFiles};
+use crate::compile::helm::chart::{Chart, ChartFiles};
 use crate::host::files::private_folder;
 use crate::host::git::status::with_converted_line_ends;
 use crate::host::output::create_parent;

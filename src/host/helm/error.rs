@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
-use crate::compile::world::chart::Chart;
+use crate::compile::helm::chart::Chart;
 use crate::language::ReleaseName;
 
 /// `complaint` is what Helm wrote to its standard error.

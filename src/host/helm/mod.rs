@@ -14,17 +14,17 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::progress::{OnProgress, during};
-use crate::compile::world::altered::{Clock, files_with_clock, values_with_clock, with_answered_lookups};
-use crate::compile::world::capabilities::seeing_only_the_last;
-use crate::compile::world::chart::{Chart, ChartLocation};
-use crate::compile::world::outline::ChartOutline;
-use crate::compile::world::render::{RenderBrief, RenderRequest, Rendered, unless_refused};
+use crate::compile::helm::altered::{Clock, files_with_clock, values_with_clock, with_answered_lookups};
+use crate::compile::helm::capabilities::seeing_only_the_last;
+use crate::compile::helm::chart::{Chart, ChartLocation};
+use crate::compile::helm::outline::ChartOutline;
+use crate::compile::helm::render::{RenderBrief, RenderRequest, Rendered, unless_refused};
 use binary::Binary;
 use charts::OpenChart;
 use error::HelmError;
 use output::{CachedPiece, PieceList, Printed};
 
-pub struct Helm<'a> {
+pub struct CachedHelm<'a> {
     root: &'a Path,
     cache: &'a Cache,
     chart_dir: Option<&'a Path>,
@@ -41,7 +41,7 @@ pub struct Helm<'a> {
     altered: Memo<Digest, Result<Arc<OpenChart>>>,
 }
 
-impl<'a> Helm<'a> {
+impl<'a> CachedHelm<'a> {
     pub fn new(root: &'a Path, cache: &'a Cache, chart_dir: Option<&'a Path>, progress: OnProgress<'a>) -> Self {
         Self {
             root,
@@ -120,11 +120,6 @@ impl<'a> Helm<'a> {
             Some(rendered) => Ok(rendered),
             None => Ok(self.render_and_store(request)?.1),
         }
-    }
-
-    /// Renders without the cache.
-    pub fn render_once(&self, request: &RenderRequest) -> Result<Rendered> {
-        self.template(request)?.parse(&request.chart)
     }
 
     fn load_output(&self, output: &Digest) -> Option<Arc<Rendered>> {

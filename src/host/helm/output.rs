@@ -9,9 +9,9 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Dialect};
-use crate::compile::world::chart::Chart;
-use crate::compile::world::key_order::settle_order;
-use crate::compile::world::render::Rendered;
+use crate::compile::helm::chart::Chart;
+use crate::compile::helm::key_order::settle_order;
+use crate::compile::helm::render::Rendered;
 use crate::kubernetes::{Body, Object, ObjectId, Origin};
 
 pub struct Printed {
@@ -34,11 +34,6 @@ impl Printed {
             start = end;
         }
         pieces
-    }
-
-    pub fn parse(&self, chart: &Chart) -> Result<Rendered> {
-        let parsed: Result<Vec<_>> = self.pieces().iter().map(|piece| piece.parse(chart).map(Arc::new)).collect();
-        Ok(PieceList { pieces: Vec::new(), warnings: self.warnings(chart) }.joined(&parsed?))
     }
 
     pub fn warnings(&self, chart: &Chart) -> Vec<String> {

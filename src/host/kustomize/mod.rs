@@ -10,9 +10,9 @@ use super::cache::{Cache, Section};
 use super::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
-use crate::base::secrets::{Mask, without_doubtful};
 use crate::base::words::pattern;
 use crate::compile::world::kustomize::{Base, is_commit};
+use crate::secrets::{Mask, without_doubtful};
 use inputs::Inputs;
 
 pub struct Kustomize {

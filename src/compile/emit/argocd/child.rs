@@ -11,14 +11,15 @@ use super::common::{
     API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, WAVE, add_own_metadata, destination, git_source,
 };
 use super::gates::{self, Parameter};
-use super::objects::{PRUNE_LAST, SYNC_OPTIONS};
+use super::objects::PRUNE_LAST;
 use super::packing::Gate;
 use super::{handover, sync_policy};
 use crate::base::digest::Digest;
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
-use crate::inventory::{DIGEST, LISTING, Text};
+use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
 use crate::language::{ApplicationSettings, ComponentName, SyncMode};
+use crate::store::{DIGEST, LISTING, Text};
 
 /// What happens when the root, or a commit, deletes the Application.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -179,7 +180,7 @@ impl Child {
             metadata["annotations"][COMPARE_OPTIONS] = "ServerSideDiff=false,IgnoreExtraneous".into();
         }
         add_own_metadata(settings, &mut metadata);
-        metadata["annotations"][SYNC_OPTIONS] = options.join(",").into();
+        metadata["annotations"][ARGOCD_SYNC_OPTIONS] = options.join(",").into();
         // `--tidy` must not carry out a removal that nobody has synced.
         let awaits_manual_sync = settings.sync == SyncMode::Manual && self.is_retired;
         if self.on_delete >= OnDelete::Orphan || self.is_inert || awaits_manual_sync {

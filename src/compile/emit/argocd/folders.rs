@@ -1,17 +1,17 @@
 //! The folder of each stage, with its objects in their sync waves.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::gates::{self, awaited_digest};
 use super::{objects, packing};
 use crate::compile::emit::emitter::Staged;
+use crate::compile::emit::manifest::Manifest;
 use crate::compile::plan::Plan;
-use crate::inventory::{DIGEST, Folder};
+use crate::store::DIGEST;
 
-/// Packs the stages into Applications, and makes their folders.
+/// Packs the stages into Applications, and generates their manifests.
 pub fn stage(plan: &Plan, staged: &mut Staged) {
-    let Staged { stages, folders, records, applications, .. } = staged;
+    let Staged { stages, manifests, records, applications, .. } = staged;
     let awaited: BTreeSet<_> = stages.iter().flat_map(|stage| stage.waits.keys()).collect();
     *applications = packing::pack(stages);
     for application in applications {
@@ -24,15 +24,16 @@ pub fn stage(plan: &Plan, staged: &mut Staged) {
             }
             let mut written = Vec::new();
             for planned in stage.objects() {
-                let mut object = objects::annotated(plan, stage, planned, application.wave_of(stage, planned));
+                let (mut object, policy) =
+                    objects::annotated(plan, stage, planned, application.wave_of(stage, planned));
                 if awaited.contains(&planned.object.id)
                     && let Some(digest) = awaited_digest(planned)
                 {
                     object.annotate(DIGEST, digest);
                 }
-                written.push(object);
+                written.push(Manifest::new(object, policy));
             }
-            folders.insert(stage.id.clone(), Arc::new(Folder::new(Folder::files_of(written))));
+            manifests.insert(stage.id.to_string(), written);
         }
     }
 }

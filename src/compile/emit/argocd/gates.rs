@@ -17,9 +17,9 @@ use crate::base::digest::Digest;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::order;
 use crate::compile::plan::stage::{Planned, Stage, StageId};
-use crate::inventory::{DIGEST, Role, Text};
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::{GroupKind, ObjectId};
+use crate::store::{DIGEST, Role, Text};
 
 /// The file that has an Application's gates and markers.
 pub const FILE: &str = "aicr-order.yaml";

@@ -8,14 +8,14 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::compile::emit::emitter::Emitter;
-use crate::inventory::{ComponentRecord, Inventory, Role, StageRecord};
 use crate::language::Delivery;
+use crate::store::{ComponentRecord, Inventory, Role, StageRecord};
 
 pub const FILE: &str = "aicr-handed-over.yaml";
 
 /// Fills in each stage's `former_applications`. Those of format 1 need none: they never prune again.
 pub fn record(emitter: &mut Emitter, previous: Option<&Inventory>) {
-    let Some(previous) = previous.filter(|previous| !previous.is_format_1()) else { return };
+    let Some(previous) = previous.filter(|previous| !previous.legacy.has_old_stages) else { return };
     let Inventory { stages, components, .. } = &mut emitter.inventory;
     let is_unchanged =
         |before: &&StageRecord| stages.iter().any(|each| (&each.name, &each.digest) == (&before.name, &before.digest));

@@ -10,8 +10,8 @@ use super::packing::Application;
 use crate::base::digest::Digest;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
-use crate::inventory::Role;
 use crate::kubernetes::apis::RBAC;
+use crate::store::Role;
 
 /// The label of a keep list, and the annotation with its objects.
 pub const KEEPS: &str = "aicr.dev/keeps";

@@ -22,7 +22,7 @@ use super::obsolete;
 use crate::base::yaml;
 use crate::compile::plan::stage::{IgnoredFields, Stage};
 use crate::compile::sources::link::{ChartLink, Link};
-use crate::inventory::{Inventory, ObsoleteObject, Role, SYSTEM};
+use crate::store::{Inventory, ObsoleteObject, Role, SYSTEM};
 use child::{Child, OnDelete};
 use common::{API_VERSION, CASCADE, add_own_metadata, chart_repository, git_source};
 use packing::{Application, CRD_WAVE};

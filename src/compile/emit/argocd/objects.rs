@@ -3,15 +3,15 @@
 use super::common::{COMPARE_OPTIONS, WAVE};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::compile::emit::jobs;
+use crate::compile::emit::manifest::{ARGOCD_SYNC_OPTIONS, ObjectPolicy};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::stack::Stack;
-use crate::inventory::Role;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{self, CRD};
+use crate::language::Target;
+use crate::store::Role;
 
-pub const HOOK: &str = "argocd.argoproj.io/hook";
-pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 pub const PRUNE_LAST: &str = "PruneLast=true";
 /// Client-side apply copies an object into an annotation, and those hold 262,144 bytes in all.
 const LARGEST_CLIENT_SIDE: usize = 200_000;
@@ -45,12 +45,6 @@ pub fn refuse_excluded_kinds(stack: &Stack, plan: &Plan) -> Result<()> {
     report.checkpoint()
 }
 
-pub fn is_retained(object: &Object) -> bool {
-    object
-        .annotation(SYNC_OPTIONS)
-        .is_some_and(|options| options.contains("Prune=false") && options.contains("Delete=false"))
-}
-
 fn add_option(object: &mut Object, annotation: &str, option: &str) {
     let name = option.split('=').next();
     let others = object.annotation(annotation).into_iter().flat_map(|options| options.split(',')).map(str::trim);
@@ -58,27 +52,33 @@ fn add_option(object: &mut Object, annotation: &str, option: &str) {
     object.annotate(annotation, options.join(","));
 }
 
-/// The object as Argo CD needs it.
-pub fn annotated(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64) -> Object {
+/// Returns the object with the annotations that Argo CD needs, and the policy that they express.
+pub fn annotated(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64) -> (Object, ObjectPolicy) {
+    let mut policy = ObjectPolicy::requested(Target::ArgoCd, planned);
     let mut object = if planned.task.is_some() { jobs::retrying(&planned.object) } else { planned.object.clone() };
     object.annotate(WAVE, wave.to_string());
     if object.id.is(CRD) || annotation_bytes(&object) > LARGEST_CLIENT_SIDE {
-        add_option(&mut object, SYNC_OPTIONS, "ServerSideApply=true");
+        policy.is_server_side = true;
+        add_option(&mut object, ARGOCD_SYNC_OPTIONS, "ServerSideApply=true");
     }
     match planned.policy {
-        Policy::Managed if is_pruned_last(plan, stage, &object) => add_option(&mut object, SYNC_OPTIONS, PRUNE_LAST),
+        Policy::Managed if is_pruned_last(plan, stage, &object) => {
+            add_option(&mut object, ARGOCD_SYNC_OPTIONS, PRUNE_LAST)
+        }
         Policy::Retained => {
-            add_option(&mut object, SYNC_OPTIONS, "Prune=false");
-            add_option(&mut object, SYNC_OPTIONS, "Delete=false");
+            policy.is_retained = true;
+            add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Prune=false");
+            add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Delete=false");
             add_option(&mut object, COMPARE_OPTIONS, "IgnoreExtraneous");
         }
         Policy::Task if planned.task.as_ref().is_some_and(jobs::is_replaced) => {
-            add_option(&mut object, SYNC_OPTIONS, "Force=true");
-            add_option(&mut object, SYNC_OPTIONS, "Replace=true");
+            policy.is_replaced = true;
+            add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Force=true");
+            add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Replace=true");
         }
         _ => {}
     }
-    object
+    (object, policy)
 }
 
 /// A custom resource is pruned after the objects that may name it are updated, but not after its own operator.

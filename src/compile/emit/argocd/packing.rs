@@ -7,8 +7,8 @@
 pub use crate::compile::emit::application::{Application, Gate, Wait};
 use crate::compile::plan::stage::{Planned, Stage, StageId};
 use crate::compile::plan::usage;
-use crate::inventory::Role;
 use crate::kubernetes::apis;
+use crate::store::Role;
 
 /// Lower than any wave that an object has ever had, because Argo CD swaps the waves of the objects that it prunes.
 pub const REMOVAL_GATE_WAVE: i64 = -1000;

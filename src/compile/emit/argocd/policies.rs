@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::common::{COMPARE_OPTIONS, WAVE};
 use super::gates::{CHART_KEY, GATE_LABEL, Parameter, kind_label, qualified};
 use super::keep_list;
-use super::objects::SYNC_OPTIONS;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
 use crate::compile::emit::readiness;
 use crate::compile::stack::Stack;
-use crate::inventory::DIGEST;
 use crate::kubernetes::GroupKind;
 use crate::kubernetes::apis::{self, ADMISSION_API_VERSION, ADMISSION_POLICIES_SINCE};
+use crate::store::DIGEST;
 
 pub const POLICY: &str = "ValidatingAdmissionPolicy";
 pub const BINDING: &str = "ValidatingAdmissionPolicyBinding";
@@ -184,7 +184,7 @@ fn object(kind: &str, name: &str, wave: i64, spec: Value) -> Value {
 }
 
 fn retained(mut object: Value) -> Value {
-    let annotations = json!({SYNC_OPTIONS: "Prune=false,Delete=false", COMPARE_OPTIONS: "IgnoreExtraneous"});
+    let annotations = json!({ARGOCD_SYNC_OPTIONS: "Prune=false,Delete=false", COMPARE_OPTIONS: "IgnoreExtraneous"});
     json_patch::merge(&mut object, &json!({"metadata": {"annotations": annotations}}));
     object
 }

@@ -8,16 +8,17 @@ use super::child::Child;
 use super::common::{
     API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, PROJECT_WAVE, WAVE, chart_repository, destination,
 };
-use super::objects::{PRUNE_LAST, SYNC_OPTIONS};
+use super::objects::PRUNE_LAST;
 use super::policies::{BINDING, POLICY};
 use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
 use crate::compile::plan::stage::Content;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::Link;
-use crate::inventory::{Grants, Inventory, SYSTEM};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
 use crate::language::{ComponentName, IN_CLUSTER};
+use crate::store::{Grants, Inventory, SYSTEM};
 
 pub fn root_name(emitter: &Emitter) -> String {
     format!("{}-root", emitter.name())
@@ -154,7 +155,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
         if options.contains("Prune=false") {
             metadata["annotations"][COMPARE_OPTIONS] = "IgnoreExtraneous".into();
         }
-        metadata["annotations"][SYNC_OPTIONS] = Vec::from_iter(options).join(",").into();
+        metadata["annotations"][ARGOCD_SYNC_OPTIONS] = Vec::from_iter(options).join(",").into();
         // Makes the project outlive its Applications, which cannot be deleted without it.
         metadata["finalizers"] = json!([CASCADE]);
         emitter

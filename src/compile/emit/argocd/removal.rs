@@ -11,9 +11,9 @@ use super::packing::{EMPTIED_WAVE, Gate, REMOVAL_GATE_WAVE, Wait};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::guard::Condition;
 use crate::compile::emit::removal::{self, Action, Earlier, Step};
-use crate::inventory::StageOutline;
 use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, SyncMode};
+use crate::store::StageOutline;
 
 /// In an Application of format 2 that has an operator and its resources, Argo CD prunes the resources in wave -200.
 const WAVE_BEFORE_OPERATOR: i64 = -199;

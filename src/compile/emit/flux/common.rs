@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::objects::PRUNE;
 use crate::base::json::text;
 use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::manifest::FLUX_PRUNE;
 use crate::compile::plan::stage::IgnoredFields;
-use crate::inventory::STAGE_LABEL;
 use crate::language::{ClusterName, ComponentName, KustomizationSettings};
+use crate::store::STAGE_LABEL;
 
 pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
@@ -129,7 +129,7 @@ pub fn write_child(emitter: &mut Emitter, child: Child) {
     let mut metadata = emitter.child_metadata("Kustomization", child.name, child.component);
     metadata["labels"][STAGE_LABEL] = child.name.into();
     if child.outlives_root {
-        metadata["annotations"] = json!({PRUNE: "disabled"});
+        metadata["annotations"] = json!({FLUX_PRUNE: "disabled"});
     }
     emitter.write(
         format!("apps/{}.stage.yaml", child.name),

@@ -11,9 +11,8 @@ use super::common::{Child, write_child};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::readiness;
 use crate::compile::plan::stage::Planned;
-use crate::inventory::{Files, Folder, HEALTH, Role};
-use crate::kubernetes::ObjectId;
-use crate::kubernetes::apis;
+use crate::kubernetes::{ObjectId, apis};
+use crate::store::{Files, Folder, HEALTH, Role};
 
 /// A Deployment that is not rolling out and has no replica up. Its check fails at once, and frees the worker.
 const HAS_CRASHED: &str = "status.?availableReplicas.orValue(0) == 0 && status.?updatedReplicas.orValue(0) > 0 &&\n\

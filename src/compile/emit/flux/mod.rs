@@ -2,7 +2,7 @@
 
 pub mod common;
 mod health;
-pub mod objects;
+mod objects;
 mod release;
 mod removal;
 
@@ -17,17 +17,17 @@ use crate::base::digest::Digest;
 use crate::compile::plan::stage::{Content, Stage, StageId};
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{CrdFolders, Link};
-use crate::inventory::{Inventory, LISTING, Role, SHARED, Text};
 use crate::language::Layout;
+use crate::store::{Inventory, LISTING, Role, SHARED, Text};
 use common::{
     API_VERSION, Child, SOURCE_API_VERSION, Side, add_access, add_identity, git_url, ignore_rule, source_name,
     timeouts, write_child,
 };
 
-/// Makes the folders that do not depend on the cluster's name.
+/// Generates the manifests that do not depend on the cluster's name.
 pub(super) fn stage(staged: &mut Staged) {
     for stage in staged.stages.iter().filter(|stage| stage.content.block().is_none()) {
-        staged.folders.insert(stage.id.clone(), Arc::new(objects::folder(stage.objects())));
+        staged.manifests.insert(stage.id.to_string(), stage.objects().iter().map(objects::manifest).collect());
     }
 }
 

@@ -1,47 +1,36 @@
-//! The plan's policies as Flux's annotations.
+//! Expresses the plan's policies as Flux's annotations.
 
 use crate::compile::emit::jobs;
+use crate::compile::emit::manifest::{
+    FLUX_APPLY, FLUX_CREATE_ONLY, FLUX_FORCE, FLUX_PRUNE, Manifest, ObjectPolicy, folder_of,
+};
 use crate::compile::plan::stage::{Planned, Policy};
-use crate::inventory::Folder;
-use crate::kubernetes::{InjectedField, Object};
-
-pub const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
-pub const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
-pub const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
-pub const ONLY_CREATE: &str = "IfNotPresent";
+use crate::kubernetes::InjectedField;
+use crate::language::Target;
+use crate::store::Folder;
 
 pub fn folder(objects: &[Planned]) -> Folder {
-    Folder::new(Folder::files_of(objects.iter().map(annotated)))
+    folder_of(&Vec::from_iter(objects.iter().map(manifest)))
 }
 
-fn annotated(planned: &Planned) -> Object {
-    let mut object = planned.object.clone();
-    if let Some(task) = &planned.task {
-        object = jobs::retrying(&object);
-        if jobs::is_replaced(task) {
-            object.annotate(FORCE, "enabled");
-        } else {
-            only_create(&mut object);
-        }
+pub fn manifest(planned: &Planned) -> Manifest {
+    let mut object = if planned.task.is_some() { jobs::retrying(&planned.object) } else { planned.object.clone() };
+    let mut policy = ObjectPolicy::requested(Target::Flux, planned);
+    let is_replaced = planned.task.as_ref().is_some_and(jobs::is_replaced);
+    if is_replaced {
+        policy.is_replaced = true;
+        object.annotate(FLUX_FORCE, "enabled");
+    } else if planned.task.is_some() {
+        policy.is_create_only = true;
+        object.annotate(FLUX_APPLY, FLUX_CREATE_ONLY);
     }
     if planned.policy == Policy::Retained {
-        object.annotate(PRUNE, "disabled");
+        policy.is_retained = true;
+        object.annotate(FLUX_PRUNE, "disabled");
     }
     if object.body.injected == Some(InjectedField::SecretData) {
-        only_create(&mut object);
+        policy.is_create_only = true;
+        object.annotate(FLUX_APPLY, FLUX_CREATE_ONLY);
     }
-    object
-}
-
-fn only_create(object: &mut Object) {
-    object.annotate(APPLY, ONLY_CREATE);
-}
-
-/// Whether Flux leaves an object as it finds it, and so never takes it over from another Kustomization.
-pub fn is_only_created(object: &Object) -> bool {
-    object.annotation(APPLY) == Some(ONLY_CREATE)
-}
-
-pub fn is_retained(object: &Object) -> bool {
-    object.annotation(PRUNE) == Some("disabled")
+    Manifest::new(object, policy)
 }

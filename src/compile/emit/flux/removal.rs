@@ -8,8 +8,8 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::obsolete;
 use crate::compile::emit::removal::{self, Action, Earlier};
 use crate::compile::plan::stage::{Planned, Policy};
-use crate::inventory::SYSTEM;
 use crate::kubernetes::Object;
+use crate::store::SYSTEM;
 
 pub fn write(emitter: &mut Emitter) {
     let inventory = emitter.inventory.clone();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::diagnostic::Result;
 use crate::base::source::Span;
 use crate::base::yaml::{self, Node};
-use crate::compile::world::chart::ChartFiles;
+use crate::compile::helm::chart::ChartFiles;
 use crate::kubernetes::{GroupKind, KubernetesVersion, VersionRange, apis, group_of};
 use crate::language::ValuePath;
 

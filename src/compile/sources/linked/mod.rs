@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::misread::{Knowledge, suspects, warn_of_empty_keys};
 use super::source::{Product, Source, SourceScope};
 use super::template::reads::values_read;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
@@ -17,11 +16,12 @@ use crate::base::source::SourceFile;
 use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::compile::catalog::CatalogEntry;
+use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::load::files::read_sibling;
 use crate::compile::load::project::{Loaded, Project, contract_key};
 use crate::compile::resolve::Resolved;
+use crate::compile::sources::misread::{Knowledge, suspects, warn_of_empty_keys};
 use crate::compile::world::ProjectFiles;
-use crate::compile::world::chart::{Chart, ChartLocation};
 use crate::language::{Contract, Kind, ValuePath};
 use shipment::Shipment;
 

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::{secrets, yaml};
+use crate::base::yaml;
 use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Resolved;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
-use crate::inventory::Role;
 use crate::kubernetes::{GroupKind, apis};
 use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, Submodules, Target, ValuePath};
+use crate::secrets;
+use crate::store::Role;
 
 /// A chart's contract, read under the values that the chart gets.
 pub struct Shipment<'a> {

@@ -12,13 +12,14 @@ use crate::base::diagnostic::{Context, Result};
 use crate::base::json::items;
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
+use crate::compile::helm::Helm;
+use crate::compile::helm::chart::Chart;
+use crate::compile::helm::render::{Occasion, RenderRequest, Rendered, crds_folder};
+use crate::compile::helm::renderer::built_in_apis;
 use crate::compile::load::files::read_sibling;
 use crate::compile::resolve::Resolved;
-use crate::compile::sources::helm::built_in_apis;
 use crate::compile::sources::template::reads::values_read;
 use crate::compile::world::World;
-use crate::compile::world::chart::Chart;
-use crate::compile::world::render::{Occasion, RenderRequest, Rendered, crds_folder};
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::schema::FieldNames;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope};
@@ -101,18 +102,18 @@ struct Variant {
 
 impl Survey {
     fn run(
-        world: &dyn World,
+        helm: &dyn Helm,
         request: &RenderRequest,
         values: &Node,
         switches: BTreeMap<ValuePath, bool>,
     ) -> Result<Self> {
-        let usual = world.render_once(request)?;
+        let usual = helm.render(request)?;
         let flip = |(path, usual_value): (ValuePath, bool)| {
             let mut flipped = values.clone();
             flipped.set(&path.keys(), Node::new(json!(!usual_value), &values.span));
             // A switch that the chart refuses to render with cannot ship anything.
             let rendered =
-                world.render_once(&RenderRequest { values: Arc::new(flipped.to_value()), ..request.clone() }).ok()?;
+                helm.render(&RenderRequest { values: Arc::new(flipped.to_value()), ..request.clone() }).ok()?;
             Some(Variant { path, value: !usual_value, rendered })
         };
         Ok(Self { usual, variants: switches.into_par_iter().filter_map(flip).collect() })

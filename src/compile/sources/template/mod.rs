@@ -9,7 +9,6 @@ mod parse;
 pub mod reads;
 mod slips;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use handlebars::{
@@ -29,28 +28,21 @@ use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, STEP, parse_once, tokeni
 
 handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
 
-pub struct RenderedTemplate {
-    pub objects: Vec<Object>,
-    /// The paths that `optional` was given, and that hold 0 or false.
-    pub optional_but_false: BTreeSet<String>,
-}
-
 /// What the helpers note while a template prints.
 #[derive(Default)]
 struct Notes {
     inserted: Inserted,
     inserted_bytes: usize,
-    optional_but_false: BTreeSet<String>,
 }
 
-pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<RenderedTemplate> {
+pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
     if source.text.trim().is_empty() {
         let error = Diagnostic::error(format!("{} is empty", source.name));
         return error.hint("to remove its objects, take it out of `manifests`").into();
     }
     let notes = Mutex::default();
     let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &notes)?);
-    let Notes { inserted, optional_but_false, .. } = notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let Notes { inserted, .. } = notes.into_inner().unwrap_or_else(PoisonError::into_inner);
     let filler = Filler::new(source, &printed, inserted);
     let point_into_template = |mut diagnostic: Diagnostic| {
         diagnostic.spans = diagnostic.spans.iter().map(|span| filler.trace(span)).collect();
@@ -62,7 +54,7 @@ pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> 
         keep_version_digits(&mut node, "", warnings);
         objects.extend(Object::all_in(node.to_value(), &Origin::Manifest(Arc::new(node)))?);
     }
-    Ok(RenderedTemplate { objects, optional_but_false })
+    Ok(objects)
 }
 
 fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes>) -> Result<String> {
@@ -119,11 +111,7 @@ impl HelperDef for TokenPrinter<'_> {
         notes.inserted_bytes += value.to_string().len();
         require_within_limit(notes.inserted_bytes)?;
         out.write(&format!("{OPEN}{}{CLOSE}", notes.inserted.len()))?;
-        let is_idle = self.is_optional && !is_truthy(value);
-        let is_left_out = is_idle && !value.is_number() && !value.is_boolean();
-        if is_idle && !is_left_out {
-            notes.optional_but_false.extend(parameter.relative_path().cloned());
-        }
+        let is_left_out = self.is_optional && !is_truthy(value) && !value.is_number() && !value.is_boolean();
         notes.inserted.push(if is_left_out { None } else { Some(value.clone()) });
         Ok(())
     }

@@ -1,0 +1,117 @@
+//! `diff --live`: what the API server says to a cluster's output, by dry run. Nothing is stored.
+
+mod dry_run;
+mod unfit;
+
+use std::collections::BTreeSet;
+
+use crate::base::diagnostic::{Report, Result};
+use crate::compile::emit::Emitted;
+use crate::compile::emit::manifest::Manifest;
+use crate::compile::{BuildOptions, Compiler};
+use crate::host::git::repository::Git;
+use crate::host::kubernetes::ApiClient;
+use crate::host::workspace::{Workspace, published_folder, targets_in_use};
+use crate::language::Delivery;
+use crate::publish::earlier::Finder;
+use crate::review::allowed::is_allowed;
+use crate::review::live::{LiveAction, LiveChange, LiveDiff};
+use crate::review::stored::{StoredObject, stored_objects};
+use crate::store::baseline::{Baseline, Home};
+use crate::store::history::Situation;
+use crate::store::{ComponentRecord, Inventory, Role, StageRecord, file_name};
+use dry_run::{Trial, Wanted};
+
+/// Compiles the one cluster that `options` names, and asks the server that runs its stack.
+pub fn diff_live(
+    workspace: &Workspace,
+    options: &BuildOptions,
+    api: &ApiClient,
+    report: &mut Report,
+) -> Result<LiveDiff> {
+    let host = workspace.host(options.chart_dir.as_deref());
+    let project = workspace.load_with(&host, report)?;
+    let git = Git::discover(&workspace.root)?;
+    let (mut situation, mut followed) = (Situation::default(), Vec::new());
+    if let Some(git) = &git {
+        let finder = Finder::new(&host, git, &project);
+        situation.committed = finder.as_of(git.head(), options)?;
+        followed.extend(finder.in_commit(git.fetched_tip(&project.settings.branch))?);
+        followed.extend(finder.in_commit(git.local_tip(&project.settings.branch))?);
+    }
+    followed.extend(situation.committed.iter().cloned().chain([Home::work_tree(&project.settings.out)]));
+    let target = options.target.unwrap_or(targets_in_use(&host, &project, &followed)?[0]);
+    let compiler = Compiler::new(&host, &project, options, target, &situation)?;
+    let emitted = compiler.compile_one(published_folder(&project, git.as_ref()), report)?;
+    let inventory = &emitted.inventory;
+
+    let wanted = wanted_objects(&emitted);
+    let trial = Trial::new(api, target, &wanted)?;
+    let mut objects = trial.changes()?;
+    objects.extend(pruned(api, &Baseline::new(&host, &followed, target), inventory, &wanted)?);
+    let linked = inventory.components.iter().filter(|(_, record)| is_linked(record));
+    Ok(LiveDiff {
+        unfit: unfit::resources(api, &trial)?,
+        unseen: linked.map(|(name, _)| name.clone()).collect(),
+        cluster: inventory.cluster.clone(),
+        target,
+        objects,
+    })
+}
+
+fn is_linked(record: &ComponentRecord) -> bool {
+    record.chart.as_ref().is_some_and(|chart| chart.delivery == Delivery::Linked)
+}
+
+/// The files of other stages only steer the controller.
+fn has_own_objects(stage: &StageRecord) -> bool {
+    stage.values.is_none() && stage.role != Role::Guard
+}
+
+fn wanted_objects(emitted: &Emitted) -> Vec<Wanted<'_>> {
+    let mut wanted = Vec::new();
+    for record in emitted.inventory.stages.iter().filter(|stage| has_own_objects(stage)) {
+        let Some(stage) = emitted.staged.stages.iter().find(|stage| stage.id.to_string() == record.name) else {
+            continue;
+        };
+        let mut manifests = Vec::from_iter(emitted.manifests_in(&record.name));
+        manifests.sort_by_cached_key(|manifest| file_name(&manifest.object.id));
+        for Manifest { object, policy, .. } in manifests {
+            let rules = stage.ignored.iter().filter(|rule| rule.selects(&object.id));
+            let mut ignored_paths: Vec<_> = rules.flat_map(|rule| &rule.paths).map(String::as_str).collect();
+            if policy.job_name.is_some() && !policy.is_replaced {
+                ignored_paths.push("/spec");
+            }
+            let is_allowed_secrets = is_allowed(&emitted.inventory, record, &object.id, policy);
+            wanted.push(Wanted { stage: &record.name, object, policy, ignored_paths, is_allowed_secrets });
+        }
+    }
+    wanted
+}
+
+/// What the followed output has put on the cluster, and the new one lets go of.
+fn pruned(
+    cluster: &ApiClient,
+    followed: &Baseline,
+    inventory: &Inventory,
+    wanted: &[Wanted],
+) -> Result<Vec<LiveChange>> {
+    let mut changes = Vec::new();
+    let Some(stored) = followed.find(inventory.cluster.as_str(), None)? else { return Ok(changes) };
+    let before = stored.inventory()?;
+    let staying: BTreeSet<_> = wanted.iter().map(|each| &each.object.id).collect();
+    for stage in before.stages.iter().filter(|stage| has_own_objects(stage)) {
+        let is_unchanged = inventory.stage(&stage.name).is_some_and(|new| new.digest == stage.digest);
+        let now = stage.component.as_ref().and_then(|name| inventory.components.get(name));
+        if is_unchanged || now.is_some_and(is_linked) {
+            continue;
+        }
+        for (object, policy) in stored_objects(stored.place, &before, stage)?.values().filter_map(StoredObject::parse) {
+            let is_pruned = !staying.contains(&object.id) && !policy.is_retained && !policy.is_hook;
+            if is_pruned && cluster.get(&object.api_version, &object.id)?.is_some() {
+                changes.push(LiveChange::new(&stage.name, &object, LiveAction::Removed));
+            }
+        }
+    }
+    Ok(changes)
+}

@@ -1,0 +1,108 @@
+//! What is to be removed, according to a cluster's inventory.
+
+use std::collections::BTreeMap;
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::compile::BuildOptions;
+use crate::compile::load::project::Project;
+use crate::host::git::repository::Git;
+use crate::host::workspace::Workspace;
+use crate::host::world::Host;
+use crate::language::{ComponentName, Target};
+use crate::publish::earlier::Finder;
+use crate::store::baseline::Home;
+use crate::store::snapshot::Store;
+use crate::store::{ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
+
+/// Names a whole stack, or one component of it.
+pub struct RemovalOptions<'a> {
+    pub cluster: &'a str,
+    pub component: Option<&'a str>,
+    /// With none, the one that has output for the cluster.
+    pub target: Option<Target>,
+    /// The commit that has the inventory. With none, the work tree or else the last commit.
+    pub revision: Option<&'a str>,
+}
+
+/// The components to remove from a cluster.
+#[derive(Clone)]
+pub struct Removal {
+    pub(super) inventory: Inventory,
+    pub(super) components: BTreeMap<ComponentName, ComponentRecord>,
+    pub(super) is_whole_stack: bool,
+}
+
+impl Removal {
+    /// Components that have left the recipe count too: the cluster may still run them.
+    pub fn find(workspace: &Workspace, options: &RemovalOptions, report: &mut Report) -> Result<Self> {
+        let inventory = find_inventory(workspace, &workspace.load(report)?, options)?;
+        let mut components = inventory.components.clone();
+        components.extend(inventory.removed.clone());
+        if let Some(chosen) = options.component {
+            if !components.contains_key(chosen) {
+                return Diagnostic::unknown("component", chosen, components.keys()).into();
+            }
+            components.retain(|name, _| name.as_str() == chosen);
+        }
+        Ok(Self { inventory, components, is_whole_stack: options.component.is_none() })
+    }
+
+    /// The components that an inventory has removed.
+    pub(crate) fn pending_in(inventory: &Inventory) -> Self {
+        Self { inventory: inventory.clone(), components: inventory.removed.clone(), is_whole_stack: false }
+    }
+
+    pub fn cluster(&self) -> &str {
+        self.inventory.cluster.as_str()
+    }
+
+    pub fn target(&self) -> Target {
+        self.inventory.target
+    }
+
+    /// Whether the controller runs in another cluster than the stack.
+    pub fn is_remote(&self) -> bool {
+        self.inventory.destination.is_remote()
+    }
+
+    /// The components that are not to be removed.
+    pub(super) fn staying(&self) -> impl Iterator<Item = (&ComponentName, &ComponentRecord)> {
+        self.inventory.components.iter().filter(|(name, _)| !self.components.contains_key(*name))
+    }
+}
+
+fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOptions) -> Result<Inventory> {
+    let targets = match options.target {
+        Some(target) => vec![target],
+        None => [project.settings.target].into_iter().chain(Target::ALL).collect(),
+    };
+    let host = workspace.host(None);
+    let mut known = Vec::new();
+    for Home { snapshot, out, .. } in homes_to_search(workspace, &host, project, options.revision)? {
+        let store = Store { world: &host, snapshot };
+        for target in &targets {
+            let folder = target_folder(&out, *target);
+            let path = inventory_path(&folder, options.cluster);
+            if let Some(text) = store.read(&path)? {
+                return Inventory::parse(&path, &text);
+            }
+            known.extend(store.names(&folder)?.into_iter().filter(|name| name != SHARED));
+        }
+    }
+    let mut error = Diagnostic::unknown("cluster", options.cluster, known);
+    error.message = format!("there is no output for the cluster `{}`", options.cluster);
+    error.hint("run `aicr compile`, or name a commit that has it with `--from`").into()
+}
+
+fn homes_to_search(workspace: &Workspace, host: &Host, project: &Project, revision: Option<&str>) -> Result<Vec<Home>> {
+    let git = Git::discover(&workspace.root)?;
+    if let Some(revision) = revision {
+        let git = Git::require(git.as_ref())?;
+        return Ok(Vec::from_iter(Finder::new(host, git, project).in_commit(Some(git.resolve(revision)?))?));
+    }
+    let mut homes = vec![Home::work_tree(&project.settings.out)];
+    if let Some(git) = &git {
+        homes.extend(Finder::new(host, git, project).as_of(git.head(), &BuildOptions::default())?);
+    }
+    Ok(homes)
+}

@@ -1,0 +1,315 @@
+//! Removes a stack in reverse order. Each step starts from what is on the cluster, so an
+//! interrupted run can simply be repeated.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::preflight::{OnStep, OwnResources, installed_crds, wait_for_blockers};
+use super::rounds::{Child, rounds};
+use super::selection::Removal;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::json::{items, text};
+use crate::base::words::join;
+use crate::compile::emit::argocd::keep_list::KEEPS;
+use crate::compile::emit::{argocd, child_kind, flux};
+use crate::host::kubernetes::{ApiClient, Collection};
+use crate::kubernetes::status::{label, name_of};
+use crate::language::{ComponentName, Target};
+use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, resource_in_key, system_namespace};
+
+pub struct Teardown<'a> {
+    /// Where the controller runs.
+    pub controller: &'a ApiClient,
+    /// Where the stack runs.
+    pub workloads: &'a ApiClient,
+    pub removal: &'a Removal,
+    /// How long one step may take.
+    pub timeout: Duration,
+    pub on_step: OnStep<'a>,
+}
+
+impl Teardown<'_> {
+    fn target(&self) -> Target {
+        self.removal.inventory.target
+    }
+
+    /// Returns the objects of one kind in the controller's namespace.
+    fn of_controller(&self, api_version: &str, kind: &str) -> Result<Collection<'_>> {
+        self.controller.collection(api_version, kind, Some(self.removal.inventory.controller.as_str()))?.served()
+    }
+
+    /// Returns the Applications or Kustomizations.
+    fn children(&self) -> Result<Collection<'_>> {
+        let (api_version, kind) = child_kind(self.target());
+        self.of_controller(api_version, kind)
+    }
+
+    /// Lists the objects of a collection that belong to the removal.
+    fn selected(&self, collection: &Collection) -> Result<Vec<Value>> {
+        let mut all = collection.list_labelled(&format!("{CLUSTER_LABEL}={}", self.removal.inventory.cluster))?;
+        all.retain(|object| {
+            self.removal.is_whole_stack
+                || self.removal.components.keys().any(|name| name.as_str() == label(object, COMPONENT_LABEL))
+        });
+        Ok(all)
+    }
+
+    /// The live Applications or Kustomizations below the root, in the order of their removal.
+    fn live_rounds(&self) -> Result<Vec<Vec<Child>>> {
+        let inventory = &self.removal.inventory;
+        let mut children = Vec::new();
+        for live in self.selected(&self.children()?)? {
+            if name_of(&live) != inventory.cluster.as_str() {
+                let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
+                children.push(Child::new(inventory, name_of(&live), component));
+            }
+        }
+        Ok(rounds(inventory, children))
+    }
+
+    /// The names of the stages that would be removed, round by round.
+    pub fn plan(&self) -> Result<Vec<Vec<String>>> {
+        self.refuse_if_needed()?;
+        let rounds = self.live_rounds()?;
+        if !rounds.is_empty() {
+            self.refuse_wrong_cluster()?;
+        }
+        Ok(rounds.iter().map(|round| round.iter().map(|child| child.name.clone()).collect()).collect())
+    }
+
+    fn refuse_if_needed(&self) -> Result<()> {
+        let mut dependants = Vec::new();
+        for (name, record) in self.removal.staying() {
+            if record.needs.iter().any(|needed| self.removal.components.contains_key(needed)) {
+                dependants.push(name);
+            }
+        }
+        if dependants.is_empty() {
+            return Ok(());
+        }
+        Diagnostic::error(format!("it is still needed by {}", join(dependants)))
+            .hint("remove those from the recipe first")
+            .into()
+    }
+
+    /// With two contexts to name, a check of the wrong cluster would find nothing and pass.
+    fn refuse_wrong_cluster(&self) -> Result<()> {
+        let expects_crds = self.removal.components.values().any(|record| !record.guarded_kinds.is_empty());
+        if self.removal.is_remote() && expects_crds && installed_crds(self.workloads, self.removal)?.is_empty() {
+            let checked = &self.workloads.description;
+            return Diagnostic::unverified(format!("could not verify: {checked} has none of the stack's CRDs"))
+                .hint(format!("`--context` must name the cluster that {} deploys to", self.removal.inventory.cluster))
+                .into();
+        }
+        Ok(())
+    }
+
+    pub fn run(&self) -> Result<()> {
+        let root = self.removal.inventory.cluster.as_str();
+        self.pause(root)?;
+        for round in self.live_rounds()? {
+            (self.on_step)(format!("removing {}", join(round.iter().map(|child| &child.name))));
+            if self.target() == Target::ArgoCd {
+                self.remove_resources_beside_operators(&round)?;
+            }
+            self.wait_for_resources(&round)?;
+            self.remove_children(&round)?;
+            self.wait_for_finalizers(&round)?;
+        }
+        if self.target() == Target::Flux {
+            self.remove_orphaned_policies()?;
+        }
+        if self.removal.is_whole_stack {
+            self.remove_root(root)?;
+            self.workloads
+                .collection("v1", "Namespace", None)?
+                .delete(&system_namespace(&self.removal.inventory.cluster))?;
+        }
+        Ok(())
+    }
+
+    /// The API server denies the deletion of an operator's objects while they are on its keep list.
+    fn delete_keep_lists(&self, child: &Child) -> Result<()> {
+        let namespace = system_namespace(&self.removal.inventory.cluster);
+        let collection = self.workloads.collection("v1", "PodTemplate", Some(&namespace))?;
+        let prefix = format!("{}.keep-", &child.name[self.removal.inventory.cluster.as_str().len() + 1..]);
+        for list in collection.list_labelled(KEEPS)? {
+            if name_of(&list).starts_with(&prefix) {
+                collection.delete(name_of(&list))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Flux stops waiting after 30 seconds, and the next round may delete a Secret that a finalizer still needs.
+    fn wait_for_finalizers(&self, round: &[Child]) -> Result<()> {
+        for resource in round.iter().flat_map(|child| &child.stages).flat_map(|stage| &stage.resources) {
+            let (crd, namespace, name) = resource_in_key(resource);
+            let is_terminating = |metadata: &Value| {
+                metadata["name"] == name
+                    && metadata["namespace"].as_str() == namespace
+                    && metadata["deletionTimestamp"].is_string()
+            };
+            self.wait_for(&format!("{resource} to be finalized"), || {
+                Ok(!self.workloads.resources_of(crd)?.iter().any(is_terminating))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Flux orphans the objects of a Kustomization that is suspended or has an operator. CRDs and Namespaces stay.
+    fn make_deletion_prune(&self, name: &str) -> Result<()> {
+        let Some(kustomization) = self.children()?.get(name)? else { return Ok(()) };
+        let mut spec = json!({"suspend": false});
+        if kustomization["spec"]["prune"] == true {
+            spec["deletionPolicy"] = "WaitForTermination".into();
+        }
+        self.children()?.patch(name, &json!({"spec": spec}))
+    }
+
+    /// In format 2, an Application would delete its operator as soon as its resources are gone, though what they own may not be.
+    fn remove_resources_beside_operators(&self, round: &[Child]) -> Result<()> {
+        for child in round {
+            self.pause(&child.name)?;
+            let Some(record) = child.component.as_ref().and_then(|name| self.removal.components.get(name)) else {
+                continue;
+            };
+            let resources = child.stages.iter().flat_map(|stage| &stage.resources);
+            for resource in resources.filter(|resource| record.own_resources.contains(*resource)) {
+                let (crd, namespace, name) = resource_in_key(resource);
+                if let Some(collection) = self.workloads.collection_of_crd(crd, namespace)? {
+                    collection.delete(name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_children(&self, children: &[Child]) -> Result<()> {
+        for child in children {
+            let name = &child.name;
+            match self.target() {
+                Target::ArgoCd => {
+                    self.delete_keep_lists(child)?;
+                    self.make_deletion_cascade(name)?;
+                    self.children()?.delete(name)?;
+                    self.skip_delete_hooks(name)?;
+                }
+                Target::Flux => {
+                    self.make_deletion_prune(name)?;
+                    self.children()?.delete(name)?;
+                }
+            }
+        }
+        for child in children {
+            self.wait_until_gone(&child.name)?;
+        }
+        Ok(())
+    }
+
+    /// The Application of an operator has no finalizer. Neither has that of a removal that is synced by hand.
+    fn make_deletion_cascade(&self, name: &str) -> Result<()> {
+        let Some(application) = self.children()?.get(name)? else { return Ok(()) };
+        let has_handed_over = items(&application["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
+        if has_handed_over || !items(&application["metadata"]["finalizers"]).is_empty() {
+            return Ok(());
+        }
+        let cascade = format!("{}/background", argocd::common::CASCADE);
+        self.children()?.patch(name, &json!({"metadata": {"finalizers": [cascade]}}))
+    }
+
+    /// In formats 1 and 2, a PreDelete hook repeats the check that has just been made. It may be unable to run.
+    fn skip_delete_hooks(&self, name: &str) -> Result<()> {
+        let Some(application) = self.children()?.get(name)? else { return Ok(()) };
+        let mut finalizers = items(&application["metadata"]["finalizers"]).to_vec();
+        finalizers.retain(|each| !text(each).starts_with("pre-delete-finalizer."));
+        self.children()?.patch(name, &json!({"metadata": {"finalizers": finalizers}}))
+    }
+
+    /// In formats 1 and 2, Flux orphans the admission policies that guard an operator.
+    fn remove_orphaned_policies(&self) -> Result<()> {
+        for kind in ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"] {
+            self.delete_selected(&self.workloads.collection("admissionregistration.k8s.io/v1", kind, None)?)?;
+        }
+        Ok(())
+    }
+
+    /// The root, and what the bootstrap made for it.
+    fn remove_root(&self, root: &str) -> Result<()> {
+        (self.on_step)(format!("removing the root, {}", self.removal.inventory.cluster));
+        self.children()?.delete(root)?;
+        self.wait_until_gone(root)?;
+        let rest = match self.target() {
+            Target::ArgoCd => self.of_controller(argocd::common::API_VERSION, "AppProject")?,
+            Target::Flux => self.controller.collection(
+                flux::common::SOURCE_API_VERSION,
+                "GitRepository",
+                Some(self.removal.inventory.controller.as_str()),
+            )?,
+        };
+        self.delete_selected(&rest)
+    }
+
+    fn delete_selected(&self, collection: &Collection) -> Result<()> {
+        for object in self.selected(collection)? {
+            collection.delete(name_of(&object))?;
+        }
+        Ok(())
+    }
+
+    /// Stops an Application or Kustomization from putting back what is removed.
+    fn pause(&self, name: &str) -> Result<()> {
+        if self.target() == Target::Flux {
+            return self.children()?.patch(name, &json!({"spec": {"suspend": true}}));
+        }
+        self.children()?.patch(name, &json!({"spec": {"syncPolicy": {"automated": null}}}))?;
+        // A running sync would go on applying, and blocks deletion.
+        self.wait_for(&format!("the sync of {name} to stop"), || {
+            let Some(application) =
+                self.children()?.get(name)?.filter(|application| application["operation"].is_object())
+            else {
+                return Ok(true);
+            };
+            if application["status"]["operationState"]["phase"] == "Running" {
+                self.children()?.patch(name, &json!({"status": {"operationState": {"phase": "Terminating"}}}))?;
+            }
+            Ok(false)
+        })
+    }
+
+    /// Before an operator or its guard goes, makes sure that nothing needs it any more.
+    fn wait_for_resources(&self, round: &[Child]) -> Result<()> {
+        let mut operators = self.removal.clone();
+        operators.components.retain(|name, _| {
+            round.iter().any(|child| child.component.as_ref() == Some(name) && child.may_have_operator())
+        });
+        if operators.components.is_empty() {
+            return Ok(());
+        }
+        let blockers =
+            wait_for_blockers(self.workloads, &operators, OwnResources::Counted, self.timeout, self.on_step)?;
+        let Some(first) = blockers.first() else { return Ok(()) };
+        let listed = blockers.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+        Diagnostic::error(format!("{} stays, because these still need it\n{listed}", first.component))
+            .hint("delete them, and run this again")
+            .into()
+    }
+
+    fn wait_until_gone(&self, name: &str) -> Result<()> {
+        self.wait_for(&format!("{name} to go"), || Ok(self.children()?.get(name)?.is_none()))
+    }
+
+    fn wait_for(&self, what: &str, is_done: impl Fn() -> Result<bool>) -> Result<()> {
+        let started = Instant::now();
+        while !is_done()? {
+            if started.elapsed() >= self.timeout {
+                return Diagnostic::error(format!("waited {} s for {what}", self.timeout.as_secs()))
+                    .hint("see whether the controller runs, and what `aicr preflight` says; then run this again")
+                    .into();
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        Ok(())
+    }
+}

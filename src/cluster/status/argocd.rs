@@ -1,0 +1,222 @@
+//! Reads an Application's status.
+
+use serde_json::Value;
+
+use super::committed::Committed;
+use super::controller::{Applied, Controller, Verdict};
+use super::gates;
+use super::holdup::{Holdup, State};
+use crate::base::diagnostic::Result;
+use crate::base::json::{items, text};
+use crate::base::words::cluster_list;
+use crate::compile::emit::argocd::removal::guards_name;
+use crate::kubernetes::status::{name_of, time};
+use crate::kubernetes::{GroupKind, ObjectId};
+use crate::language::ComponentName;
+use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, SYSTEM};
+
+pub struct ArgoCd;
+
+impl Controller for ArgoCd {
+    fn fetched(&self, _: &Committed, root: &Value) -> Result<String> {
+        Ok(our_revision(&root["status"]["sync"]).to_owned())
+    }
+
+    fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
+        sync_holdup(output, root, None)
+    }
+
+    fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
+        let has_handed_over = items(&child["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
+        if has_handed_over || has_only_expired_guards(output, child, component) {
+            return Ok(Verdict::default());
+        }
+        let health = &child["status"]["health"];
+        let unhealthy = |state| {
+            let reason = format!("Argo CD finds it {} {}", text(&health["status"]), text(&health["message"]));
+            Holdup::new(state, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
+        };
+        let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, ..Verdict::default() };
+        if let Some(holdup) = verdict.holdup.as_mut().filter(|holdup| holdup.state == State::Failed)
+            && let Some((rejected, message)) = rejection(child)
+            && holdup.object == rejected.to_string()
+            && let Some(gate) = gates::explain(output, &rejected, message)?
+        {
+            let has_given_up = child["operation"].is_null();
+            let (id, seconds) = (ObjectId::of(child), holdup.seconds);
+            let state = if has_given_up { State::ManualSync } else { State::Syncing };
+            *holdup = Holdup { seconds, ..Holdup::new(state, &id, format!("its gate is {}", gate.reason)) };
+            if has_given_up {
+                let selector = component.map(|name| format!(",{COMPONENT_LABEL}={name}")).unwrap_or_default();
+                let cluster = &output.inventory.cluster;
+                holdup.hint =
+                    Some(format!("argocd app sync --prune --async --selector {CLUSTER_LABEL}={cluster}{selector}"));
+            }
+            verdict.gate = Some(gate);
+        }
+        match text(&health["status"]) {
+            _ if verdict.holdup.is_some() => {}
+            "Healthy" | "Suspended" => {}
+            // It knows kinds for which we have no rule.
+            "Degraded" | "Missing" => verdict.holdup = Some(unhealthy(State::Unready)),
+            _ => verdict.health = Some(unhealthy(State::Unready)),
+        }
+        Ok(verdict)
+    }
+
+    /// Hooks are listed only with the sync that runs them.
+    fn objects_of(&self, _: &Committed, child: &Value) -> Result<Vec<Applied>> {
+        let operation = &child["status"]["operationState"];
+        let of_sync =
+            if operation["phase"] == "Succeeded" { &[] } else { items(&operation["syncResult"]["resources"]) };
+        let staying = items(&child["status"]["resources"]).iter().filter(|each| each["requiresPruning"] != true);
+        let applied = |entry: &Value| {
+            let id = id_of(entry);
+            Applied { api_version: id.kind.api_version(text(&entry["version"])), id }
+        };
+        Ok(staying.chain(of_sync.iter().filter(|each| each["hookType"].is_string())).map(applied).collect())
+    }
+}
+
+/// Under manual sync, a guard Job is deleted after it completes. A gate that still needs the Job says so itself.
+fn has_only_expired_guards(output: &Committed, child: &Value, component: Option<&ComponentName>) -> bool {
+    let Some(component) = component else { return false };
+    name_of(child) == format!("{}-{}", output.inventory.cluster, guards_name(component))
+        && child["spec"]["syncPolicy"]["automated"].is_null()
+        && child["status"]["operationState"]["phase"] == "Succeeded"
+        && child["status"]["health"]["status"] != "Progressing"
+}
+
+fn has_synced_marker(application: &Value) -> bool {
+    let is_marker = |entry: &&Value| entry["kind"] == "PodTemplate" && text(&entry["namespace"]).ends_with(SYSTEM);
+    let markers = Vec::from_iter(items(&application["status"]["resources"]).iter().filter(is_marker));
+    !markers.is_empty() && markers.iter().all(|entry| entry["status"] == "Synced")
+}
+
+fn id_of(entry: &Value) -> ObjectId {
+    ObjectId {
+        kind: GroupKind::of(text(&entry["group"]), text(&entry["kind"])),
+        namespace: entry["namespace"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
+        name: text(&entry["name"]).to_owned(),
+    }
+}
+
+/// Of several sources, the output's is the last.
+fn our_revision(result: &Value) -> &str {
+    text(items(&result["revisions"]).last().unwrap_or(&result["revision"]))
+}
+
+fn reads_our_output(application: &Value) -> bool {
+    let spec = &application["spec"];
+    let source = items(&spec["sources"]).last().unwrap_or(&spec["source"]);
+    text(&source["path"]).contains("argocd/")
+}
+
+fn has_sources_of_spec(application: &Value, result: &Value) -> bool {
+    let spec = &application["spec"];
+    ["source", "sources"].iter().all(|field| spec[field].is_null() || spec[field] == result[field])
+}
+
+fn sync_holdup(output: &Committed, application: &Value, component: Option<&ComponentName>) -> Result<Option<Holdup>> {
+    let (id, status) = (ObjectId::of(application), &application["status"]);
+    let is_committed = |result: &Value| match reads_our_output(application) {
+        true => output.is_in(our_revision(result), component),
+        false => Ok(true),
+    };
+    let error = items(&status["conditions"])
+        .iter()
+        .find(|each| each["type"] == "ComparisonError" || each["type"] == "InvalidSpecError");
+    let sync = &status["sync"];
+    if !is_committed(sync)? {
+        let failure = error.map_or("", |error| text(&error["message"]));
+        return Ok(Some(output.not_fetched(&id, our_revision(sync), failure)));
+    }
+    if let Some(error) = error {
+        return Ok(Some(
+            Holdup::new(State::Failed, id, text(&error["message"])).since(time(&error["lastTransitionTime"])),
+        ));
+    }
+    if !has_sources_of_spec(application, &sync["comparedTo"]) {
+        return Ok(Some(Holdup::new(State::Syncing, id, "Argo CD has yet to read its new spec").since(output.time())));
+    }
+
+    let operation = &status["operationState"];
+    let is_running = application["operation"].is_object();
+    let has_tried =
+        has_sources_of_spec(application, &operation["syncResult"]) && is_committed(&operation["syncResult"])?;
+    let running_on = our_revision(&operation["syncResult"]);
+    // A retry takes the newest commit, but keeps its sources.
+    let has_old_sources =
+        operation["syncResult"].is_object() && !has_sources_of_spec(application, &operation["syncResult"]);
+    if is_running && operation["phase"] == "Running" && (has_old_sources || (!running_on.is_empty() && !has_tried)) {
+        let reason =
+            format!("its sync still runs on {running_on:.12} or an earlier spec: {}", text(&operation["message"]));
+        let holdup = Holdup::new(State::OldCommit, &id, reason).since(time(&operation["startedAt"]));
+        return Ok(Some(holdup.hint(format!("if this lasts more than a minute: argocd app terminate-op {}", id.name))));
+    }
+    // It also keeps the list of objects of a self-heal, and so never applies the rest of a later commit.
+    let is_partial = !items(&operation["operation"]["sync"]["resources"]).is_empty();
+    let started = time(&operation["startedAt"]);
+    if is_running && operation["phase"] == "Running" && is_partial && started < output.time() {
+        let reason = format!("a self-heal from before this commit is still retrying: {}", text(&operation["message"]));
+        let hint = format!(
+            "if this lasts more than a minute: argocd app terminate-op {0} && argocd app sync --prune {0}",
+            id.name
+        );
+        return Ok(Some(Holdup::new(State::OldCommit, &id, reason).since(started).hint(hint)));
+    }
+    let holdup = match failure(application) {
+        Some(failure) if is_running || has_tried => failure.since(time(&operation["startedAt"])),
+        _ if is_running => {
+            Holdup::new(State::Syncing, id, text(&operation["message"])).since(time(&operation["startedAt"]))
+        }
+        _ if sync["status"] == "Synced" => return Ok(None),
+        // Replacing an Application clears the record of its last sync.
+        _ => out_of_sync(output, application, has_tried || (operation.is_null() && has_synced_marker(application))),
+    };
+    Ok(Some(holdup))
+}
+
+/// The object on which its last sync has failed, and the message. Our own gates and markers come last.
+fn rejection(application: &Value) -> Option<(ObjectId, &str)> {
+    let entries = items(&application["status"]["operationState"]["syncResult"]["resources"]).iter();
+    // In format 2, a gate was a hook Job that failed after each attempt.
+    let is_failed_hook = |entry: &Value| entry["hookPhase"] == "Failed" && !text(&entry["name"]).starts_with("aicr-");
+    let failed = entries.filter(|entry| entry["status"] == "SyncFailed" || is_failed_hook(entry));
+    let first = failed.min_by_key(|entry| text(&entry["namespace"]).ends_with(SYSTEM))?;
+    Some((id_of(first), text(&first["message"])))
+}
+
+/// Why its last sync has failed.
+fn failure(application: &Value) -> Option<Holdup> {
+    let operation = &application["status"]["operationState"];
+    if operation["phase"] == "Succeeded" {
+        return None;
+    }
+    if let Some((rejected, message)) = rejection(application) {
+        return Some(Holdup::new(State::Failed, rejected, message));
+    }
+    let has_ended = operation["phase"] == "Failed" || operation["phase"] == "Error";
+    (has_ended && application["status"]["sync"]["status"] != "Synced")
+        .then(|| Holdup::new(State::Failed, ObjectId::of(application), text(&operation["message"])))
+}
+
+/// `has_synced` says whether a sync of the committed output has succeeded, so that the cluster must have changed since.
+fn out_of_sync(output: &Committed, application: &Value, has_synced: bool) -> Holdup {
+    let (id, status) = (ObjectId::of(application), &application["status"]);
+    let entries = items(&status["resources"]).iter().filter(|each| each["status"] == "OutOfSync");
+    let objects = Vec::from_iter(entries.map(id_of));
+    let automated = &application["spec"]["syncPolicy"]["automated"];
+    let is_manual = automated.is_null() || automated["enabled"] == false;
+    let holdup = match objects.first() {
+        Some(first) if has_synced => {
+            let reason = format!("changed on the cluster since the last sync: {}", cluster_list(&objects));
+            Holdup::new(State::Drift, first, reason)
+        }
+        _ => {
+            let state = if is_manual { State::ManualSync } else { State::Syncing };
+            Holdup::new(state, &id, format!("not synced yet: {}", cluster_list(&objects))).since(output.time())
+        }
+    };
+    if is_manual { holdup.hint(format!("argocd app sync --prune {}", id.name)) } else { holdup }
+}

@@ -1,0 +1,60 @@
+//! Whether what is applied by hand is there, and as committed.
+
+use serde_json::Value;
+
+use super::committed::Committed;
+use super::holdup::{Holdup, State};
+use super::hub::Hub;
+use crate::base::diagnostic::Result;
+use crate::base::json::{is_truthy, text};
+use crate::base::words::join;
+use crate::base::{fields, yaml};
+use crate::kubernetes::ObjectId;
+use crate::language::Target;
+use crate::store::LISTING;
+
+/// These change only how soon things happen, and Flux may spell them another way.
+const TIMES: [&str; 3] = ["interval", "retryInterval", "timeout"];
+
+pub fn holdups(hub: &Hub, output: &Committed) -> Result<Vec<Holdup>> {
+    let folder = output.folder("bootstrap");
+    let flag = if output.inventory.target == Target::Flux { "-k" } else { "-f" };
+    let hint = format!("{} apply {flag} {}", hub.api.kubectl(), shlex::try_quote(&folder).unwrap_or_default());
+    let mut found = Vec::new();
+    for (name, file) in output.place.store.files(&folder)? {
+        if name == LISTING || name.contains('/') {
+            continue;
+        }
+        let wanted = yaml::read_value(&name, &file)?;
+        let id = ObjectId::of(&wanted);
+        let Some(live) = hub.find(&output.inventory, (text(&wanted["apiVersion"]), id.kind.kind()), &id.name)? else {
+            found.push(Holdup::new(State::NoBootstrap, id, "the controller's cluster does not have it").hint(&hint));
+            continue;
+        };
+        let stale = stale_fields(&wanted["spec"], &live["spec"]);
+        if !stale.is_empty() {
+            let reason = format!("it differs from the committed one in {}", join(stale));
+            found.push(Holdup::new(State::StaleBootstrap, id, reason).hint(&hint));
+        }
+    }
+    Ok(found)
+}
+
+/// The server fills in fields of its own, and drops empty ones.
+fn stale_fields(wanted: &Value, live: &Value) -> Vec<String> {
+    let mut stale = Vec::new();
+    for difference in fields::compare(wanted, live) {
+        let is_paused =
+            difference.path.is_under("syncPolicy.automated.enabled") && difference.after == Some(false.into());
+        let is_dropped_default = difference.after.is_none() && !difference.before.as_ref().is_some_and(is_truthy);
+        let redirects = ["ref", "source", "sources", "suspend"].iter().any(|field| difference.path.is_under(field));
+        let is_changed = match difference.before {
+            Some(_) => !is_dropped_default,
+            None => redirects && difference.after.as_ref().is_some_and(is_truthy),
+        };
+        if is_paused || (is_changed && !TIMES.contains(&difference.path.last_name())) {
+            stale.push(format!("spec.{}", difference.path));
+        }
+    }
+    stale
+}

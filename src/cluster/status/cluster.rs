@@ -1,0 +1,317 @@
+//! Judges one cluster: its bootstrap, its root, each child, and if they can be seen, its workloads.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::argocd::ArgoCd;
+use super::committed::Committed;
+use super::controller::Controller;
+use super::flux::Flux;
+use super::gates::ClosedGate;
+use super::holdup::{ClusterStatus, Holdup, State};
+use super::hub::Hub;
+use super::workloads::Workloads;
+use super::{bootstrap, drift};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::words::join;
+use crate::cluster::removal::preflight::preflight;
+use crate::cluster::removal::selection::Removal;
+use crate::compile::emit::child_kind;
+use crate::compile::load::project::Project;
+use crate::host::kubernetes::ApiClient;
+use crate::kubernetes::ObjectId;
+use crate::kubernetes::status::{label, name_of, time};
+use crate::language::{ComponentName, Target};
+use crate::store::{COMPONENT_LABEL, Inventory, STAGE_LABEL};
+
+struct Child {
+    live: Rc<Value>,
+    component: Option<ComponentName>,
+    /// The controller's own account.
+    holdup: Option<Holdup>,
+    gate: Option<ClosedGate>,
+}
+
+/// `workloads` is the cluster that runs the stack, if it is to be looked at.
+pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<&ApiClient>) -> Result<ClusterStatus> {
+    let controller: &dyn Controller = match output.inventory.target {
+        Target::ArgoCd => &ArgoCd,
+        Target::Flux => &Flux(hub),
+    };
+    let root = hub.root(&output.inventory)?;
+    let fetched = root.as_ref().map(|root| controller.fetched(&output, root)).transpose()?;
+    let later = output.later(&fetched.unwrap_or_default())?;
+    let is_replaced = later.as_ref().is_some_and(|later| later.inventory != output.inventory);
+    let remarks = Vec::from_iter(
+        is_replaced.then(|| format!("a later commit has replaced the output of {:.12}", output.commit.to_string())),
+    );
+    let output = later.unwrap_or(output);
+    let mut judge =
+        Judge { project, hub, controller, output: &output, holdups: bootstrap::holdups(hub, &output)?, remarks };
+    match hub.versions.too_old(hub.api, &output) {
+        Ok(holdup) => judge.holdups.extend(holdup),
+        Err(_) => {
+            judge.remarks.push("the controller's version was not checked: its Deployments could not be listed".into())
+        }
+    }
+    if let Some(root) = root {
+        judge.below(&root, workloads)?;
+    }
+    let Judge { mut holdups, remarks, .. } = judge;
+    holdups.sort_by_key(|holdup| holdup.state);
+    Ok(ClusterStatus {
+        cluster: output.inventory.cluster.clone(),
+        target: output.inventory.target,
+        commit: output.commit.to_string(),
+        state: holdups.first().map_or(State::Reached, |first| first.state),
+        holdups,
+        remarks,
+        saw_workloads: workloads.is_some(),
+    })
+}
+
+struct Judge<'a> {
+    project: &'a Project,
+    hub: &'a Hub<'a>,
+    controller: &'a dyn Controller,
+    output: &'a Committed<'a>,
+    holdups: Vec<Holdup>,
+    remarks: Vec<String>,
+}
+
+impl Judge<'_> {
+    fn below(&mut self, root: &Value, workloads: Option<&ApiClient>) -> Result<()> {
+        let of_root = being_deleted(root)
+            .map_or_else(|| self.controller.judge_root(self.output, root), |going| Ok(Some(going)))?;
+        let root_state = of_root.as_ref().map(|holdup| holdup.state);
+        self.holdups.extend(of_root);
+        if matches!(root_state, Some(State::NotFetched | State::NoBootstrap)) {
+            return Ok(());
+        }
+        let children = self.children(root_state.is_none(), workloads.is_some())?;
+        self.find_children_outside_the_output()?;
+        let Some(api) = workloads else {
+            self.add_accounts_of(children);
+            return Ok(());
+        };
+        self.find_unready(api, &children)?;
+        self.find_blockers(api, &children)?;
+        self.find_stale_admission_cache(api, &children)?;
+        let is_applied = Vec::from_iter(children.iter().filter(|child| child.holdup.is_none()));
+        self.refuse_wrong_cluster(api, &is_applied)?;
+        if self.output.inventory.target == Target::Flux {
+            for child in is_applied {
+                let drifted = drift::holdups(api, self.hub, self.output, &child.live)?;
+                self.holdups.extend(drifted.into_iter().map(|holdup| holdup.of(child.component.as_ref())));
+            }
+        }
+        self.add_accounts_of(children);
+        Ok(())
+    }
+
+    fn children(&mut self, has_root_synced: bool, sees_workloads: bool) -> Result<Vec<Child>> {
+        let inventory = &self.output.inventory;
+        let mut children = Vec::new();
+        for name in self.output.children() {
+            let Some(live) = self.hub.child(inventory, name)? else {
+                if has_root_synced {
+                    let object = format!("{}/{}-{name}", child_kind(inventory.target).1, inventory.cluster);
+                    self.holdups.push(Holdup::new(State::Drift, object, "it was deleted"));
+                }
+                continue;
+            };
+            let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
+            let verdict = self.controller.judge_child(self.output, &live, component.as_ref())?;
+            let health = if sees_workloads { None } else { verdict.health };
+            let holdup = being_deleted(&live).or(verdict.holdup).or(health);
+            children.push(Child {
+                holdup: holdup.map(|each| each.of(component.as_ref())),
+                live,
+                component,
+                gate: verdict.gate,
+            });
+        }
+        Ok(children)
+    }
+
+    /// The root does not prune an operator's Application or Kustomization when a revert takes it out of the output.
+    fn find_children_outside_the_output(&mut self) -> Result<()> {
+        let inventory = &self.output.inventory;
+        for name in self.hub.child_names(inventory)? {
+            let is_in_output = self.output.children().any(|wanted| wanted == name);
+            let (false, Some(live)) = (is_in_output, self.hub.child(inventory, &name)?) else { continue };
+            let id = ObjectId::of(&live);
+            match time(&live["metadata"]["deletionTimestamp"]) {
+                Some(since) if live["operation"].is_object() => {
+                    let reason = "it is not in the output, and Argo CD does not delete it while its sync runs";
+                    let holdup = Holdup::new(State::OldCommit, &id, reason).since(Some(since));
+                    self.holdups.push(holdup.hint(format!("argocd app terminate-op {}", id.name)));
+                }
+                Some(since) => {
+                    self.holdups.push(Holdup::new(State::Removing, id, "it is being deleted").since(Some(since)))
+                }
+                None => self.remarks.push(format!(
+                    "{id} is not in the output, and its objects may still run; `aicr teardown --component` removes them"
+                )),
+            }
+        }
+        Ok(())
+    }
+
+    /// A gate may wait for an object that has long existed. The API server has then stopped watching that kind.
+    fn find_stale_admission_cache(&mut self, cluster: &ApiClient, children: &[Child]) -> Result<()> {
+        const SECONDS_TO_NOTICE: i64 = 60;
+        for Child { live, component, gate, .. } in children {
+            let Some((api_version, id)) = gate.as_ref().and_then(|gate| gate.missing.as_ref()) else { continue };
+            let Some(awaited) = cluster.get(api_version, id)? else { continue };
+            let last_attempt = time(&live["status"]["operationState"]["finishedAt"]);
+            if let Some((created, attempt)) = time(&awaited["metadata"]["creationTimestamp"]).zip(last_attempt)
+                && attempt - created > SECONDS_TO_NOTICE
+            {
+                let reason =
+                    "it exists, but the API server's admission policies do not see it (kubernetes/kubernetes#130887)";
+                let holdup = Holdup::new(State::Failed, id, reason).of(component.as_ref());
+                self.holdups.push(holdup.hint("restart the API server; on a managed cluster, ask the provider to"));
+            }
+        }
+        Ok(())
+    }
+
+    /// With two contexts to name, a look at the wrong cluster would find nothing unready.
+    fn refuse_wrong_cluster(&self, cluster: &ApiClient, applied: &[&Child]) -> Result<()> {
+        if !self.output.inventory.destination.is_remote() {
+            return Ok(());
+        }
+        let mut objects = Vec::new();
+        for child in applied {
+            objects.extend(self.controller.objects_of(self.output, &child.live)?);
+        }
+        objects.retain(|object| !object.id.is("Secret"));
+        for object in &objects {
+            if cluster.get(&object.api_version, &object.id)?.is_some() {
+                return Ok(());
+            }
+        }
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let (seen, name) = (&cluster.description, &self.output.inventory.cluster);
+        Diagnostic::unverified(format!("could not verify: {seen} has nothing of what the controller has applied"))
+            .hint(format!("`--context` must name the cluster that {name} deploys to"))
+            .into()
+    }
+
+    fn find_unready(&mut self, cluster: &ApiClient, children: &[Child]) -> Result<()> {
+        let inventory = &self.output.inventory;
+        let mut workloads = Workloads::new(cluster, self.project.readiness());
+        for Child { live, component, .. } in children {
+            let home =
+                component.as_ref().and_then(|name| inventory.component(name)).map_or("default", |each| each.home());
+            let mut objects = self.controller.objects_of(self.output, live)?;
+            if inventory.stage(label(live, STAGE_LABEL)).is_some_and(|stage| stage.values.is_some()) {
+                objects.extend(workloads.of_release(name_of(live), home)?);
+            }
+            for object in objects {
+                self.holdups.extend(workloads.judge(&object, home)?.map(|holdup| holdup.of(component.as_ref())));
+            }
+        }
+        self.remarks.extend(workloads.remarks);
+        Ok(())
+    }
+
+    fn find_blockers(&mut self, api: &ApiClient, children: &[Child]) -> Result<()> {
+        let inventory = &self.output.inventory;
+        if inventory.removed.is_empty() {
+            return Ok(());
+        }
+        let unfinished = children.iter().filter(|child| child.holdup.is_some());
+        let leaving: BTreeSet<_> = unfinished.filter_map(|child| child.component.as_ref()).collect();
+        for blocker in preflight(api, &Removal::pending_in(inventory), Duration::ZERO, &drop)? {
+            let is_stranded = !leaving.contains(&blocker.component);
+            // Another component may run the operator now, or the operator may have been retained.
+            let has_operator = inventory.removed[&blocker.component].retained
+                || inventory
+                    .components
+                    .values()
+                    .any(|record| record.guarded_kinds.iter().any(|each| each.crd == blocker.crd));
+            let (state, reason, verb) = match (is_stranded, blocker.is_terminating) {
+                (true, _) if has_operator => continue,
+                (true, _) => (
+                    State::Stranded,
+                    "its operator was removed; add the component again to have it finalized",
+                    "describe",
+                ),
+                (false, true) => (
+                    State::RemovalBlocked,
+                    "it is terminating, and the operator stays until it has finalized it",
+                    "describe",
+                ),
+                (false, false) => {
+                    (State::RemovalBlocked, "it still needs the operator, which stays until it is deleted", "delete")
+                }
+            };
+            let holdup = Holdup::new(state, &blocker, reason).of(Some(&blocker.component));
+            self.holdups.push(holdup.since(self.output.time()).hint(format!("{} {verb} {blocker}", api.kubectl())));
+        }
+        Ok(())
+    }
+
+    /// Adds what the controller says, unless that only repeats a cause which is known.
+    fn add_accounts_of(&mut self, children: Vec<Child>) {
+        let inventory = &self.output.inventory;
+        let mut gated = BTreeSet::new();
+        let mut accounts = Vec::new();
+        for Child { holdup, gate, .. } in children {
+            let Some(holdup) = holdup else { continue };
+            if gate.is_some() {
+                gated.insert(holdup.object.clone());
+            }
+            accounts.push(holdup);
+        }
+        let troubled: BTreeSet<_> =
+            accounts.iter().chain(&self.holdups).filter_map(|each| each.component.clone()).collect();
+        accounts.sort_by_key(|account| account.state);
+        for mut account in accounts {
+            let only_waits = matches!(account.state, State::Syncing | State::Unready);
+            if only_waits && let Some(component) = account.component.clone() {
+                let has_cause =
+                    self.holdups.iter().any(|each| each.component == account.component && each.state != State::Drift);
+                if has_cause && !gated.contains(&account.object) {
+                    continue;
+                }
+                explain_wait(inventory, &component, &troubled, &mut account);
+            }
+            self.holdups.push(account);
+        }
+    }
+}
+
+fn being_deleted(object: &Value) -> Option<Holdup> {
+    let since = time(&object["metadata"]["deletionTimestamp"])?;
+    Some(Holdup::new(State::Drift, ObjectId::of(object), "it is being deleted").since(Some(since)))
+}
+
+fn explain_wait(
+    inventory: &Inventory,
+    component: &ComponentName,
+    troubled: &BTreeSet<ComponentName>,
+    account: &mut Holdup,
+) {
+    let mut awaited = Vec::new();
+    if let Some(record) = inventory.components.get(component) {
+        if account.state == State::Syncing {
+            awaited.extend(&record.needs);
+        }
+    } else {
+        account.state = State::Removing;
+        awaited
+            .extend(inventory.removed.iter().filter(|(_, each)| each.needs.contains(component)).map(|(name, _)| name));
+    }
+    awaited.retain(|name| troubled.contains(*name));
+    if !awaited.is_empty() {
+        account.reason = format!("it waits for {}: {}", join(awaited), account.reason);
+    }
+}

@@ -1,0 +1,183 @@
+//! The committed output, and whether a revision that a controller reports has it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+use git2::Oid;
+
+use super::holdup::{Holdup, State};
+use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
+use crate::compile::load::project::Project;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::Git;
+use crate::host::workspace::{followed_remote, is_published_elsewhere};
+use crate::host::world::Host;
+use crate::kubernetes::ObjectId;
+use crate::language::{ComponentName, Target};
+use crate::publish::earlier::Finder;
+use crate::review::transition::Transition;
+use crate::store::baseline::{Home, Place};
+use crate::store::snapshot::Store;
+use crate::store::{Inventory, inventory_path, target_folder};
+
+pub struct Commits<'a> {
+    host: &'a Host<'a>,
+    git: &'a Git,
+    finder: Finder<'a>,
+    /// A remote's name, or an address.
+    remote: String,
+    branch: &'a str,
+    /// The newest that is known of the followed branch.
+    tip: Cell<Option<Oid>>,
+    /// The revisions for which the remote has been asked.
+    asked_for: RefCell<BTreeSet<Oid>>,
+}
+
+/// One cluster's output in one commit.
+pub struct Committed<'a> {
+    commits: &'a Commits<'a>,
+    pub commit: Oid,
+    pub place: Place<'a>,
+    pub inventory: Inventory,
+}
+
+impl<'a> Commits<'a> {
+    pub fn new(host: &'a Host<'a>, git: &'a Git, project: &'a Project) -> Self {
+        let settings = &project.settings;
+        let own_remote = if is_published_elsewhere(project, git) { None } else { followed_remote(project, git) };
+        Self {
+            host,
+            git,
+            finder: Finder::new(host, git, project),
+            remote: own_remote.unwrap_or_else(|| settings.repository.clone()),
+            branch: &settings.branch,
+            tip: Cell::new(None),
+            asked_for: RefCell::default(),
+        }
+    }
+
+    /// The tip of the followed branch on its remote, unless this clone has commits on top of that.
+    pub fn tip(&self, project: &Project, report: &mut Report) -> Result<Option<Oid>> {
+        let is_elsewhere = is_published_elsewhere(project, self.git);
+        let own = if is_elsewhere { None } else { self.finder.tip_of(self.branch)? };
+        let has_no_remote = own.is_some() && self.git.origin_address().is_none();
+        let theirs = match if has_no_remote { Ok(None) } else { self.fetch() } {
+            Err(errors) if own.is_some() => {
+                let hint = "this clone's newest commit is taken for the newest";
+                report.merge(errors.map(|error| Diagnostic {
+                    severity: Severity::Warning,
+                    hints: vec![hint.into()],
+                    ..error
+                }));
+                None
+            }
+            fetched => fetched?,
+        };
+        let is_unpushed = own.zip(theirs).is_some_and(|(own, theirs)| {
+            self.git.contains(own, theirs) && self.git.fetched_tip(self.branch) != Some(own)
+        });
+        self.tip.set(if is_unpushed { own } else { theirs.or(own) });
+        Ok(self.tip.get())
+    }
+
+    fn fetch(&self) -> Result<Option<Oid>> {
+        Remote { git: self.git, name: &self.remote, branch: self.branch }.fetch()
+    }
+
+    pub fn home(&self, commit: Oid) -> Result<Option<Home>> {
+        self.finder.in_commit(Some(commit))
+    }
+
+    pub fn output(&'a self, commit: Oid, target: Target, cluster: &str) -> Result<Option<Committed<'a>>> {
+        let Some(home) = self.home(commit)? else { return Ok(None) };
+        let store = Store { world: self.host, snapshot: home.snapshot.clone() };
+        let place = Place { folder: target_folder(&home.out, target), store, home };
+        let path = inventory_path(&place.folder, cluster);
+        let Some(text) = place.store.read(&path)? else { return Ok(None) };
+        Ok(Some(Committed { commits: self, commit, place, inventory: Inventory::parse(&path, &text)? }))
+    }
+
+    /// A revision as either controller writes it. One that is not known to be on the branch may be a later one.
+    fn known(&self, revision: &str) -> Option<Oid> {
+        let commit = self.git.parse_id(commit_in(revision)).ok()?;
+        if !self.is_on_the_branch(commit) && self.asked_for.borrow_mut().insert(commit) {
+            // If this fails it stays unknown, and so never passes for the committed output.
+            self.tip.set(self.fetch().ok().flatten().or(self.tip.get()));
+        }
+        self.git.time_of(commit).map(|_| commit)
+    }
+
+    /// Not so one that a forced push has taken back.
+    fn is_on_the_branch(&self, commit: Oid) -> bool {
+        self.tip.get().is_some_and(|tip| self.git.contains(tip, commit))
+    }
+}
+
+/// Flux writes `BRANCH@sha1:COMMIT`.
+fn commit_in(revision: &str) -> &str {
+    revision.rsplit(':').next().unwrap_or_default()
+}
+
+impl<'a> Committed<'a> {
+    fn at(&self, commit: Oid) -> Result<Option<Self>> {
+        self.commits.output(commit, self.inventory.target, self.inventory.cluster.as_str())
+    }
+
+    /// A controller that has gone on to a later commit will never show this one, so the later one counts.
+    pub fn later(&self, revision: &str) -> Result<Option<Self>> {
+        self.commits
+            .known(revision)
+            .filter(|commit| self.comes_before(*commit))
+            .map_or(Ok(None), |commit| self.at(commit))
+    }
+
+    fn comes_before(&self, commit: Oid) -> bool {
+        commit != self.commit && self.commits.git.contains(commit, self.commit) && self.commits.is_on_the_branch(commit)
+    }
+
+    /// Whether a revision has this output: that of one component, or with none, all of it.
+    pub fn is_in(&self, revision: &str, component: Option<&ComponentName>) -> Result<bool> {
+        let Some(commit) = self.commits.known(revision) else { return Ok(false) };
+        if commit == self.commit || self.comes_before(commit) {
+            return Ok(true);
+        }
+        let Some(Self { inventory: before, .. }) = &self.at(commit)? else { return Ok(false) };
+        let transition = Transition { before, after: &self.inventory };
+        Ok(component.map_or(*before == self.inventory, |component| !transition.changes_stages_of(component)))
+    }
+
+    /// For a controller's object that is at `revision`. `failure` is its own reason, if it has one.
+    pub fn not_fetched(&self, object: &ObjectId, revision: &str, failure: &str) -> Holdup {
+        let mut reason = match commit_in(revision) {
+            "" => "it has no commit yet".to_owned(),
+            commit if self.commits.known(revision).is_none() => {
+                format!("it is at {commit:.12}, which this clone lacks")
+            }
+            commit => format!("it is at {commit:.12}"),
+        };
+        if !failure.is_empty() {
+            reason += &format!(": {failure}");
+        }
+        let hint =
+            format!("see that the commit is pushed to {}; the controller then polls for it", self.commits.branch);
+        Holdup::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
+    }
+
+    /// When it was committed, in Unix seconds.
+    pub fn time(&self) -> Option<i64> {
+        self.commits.git.time_of(self.commit)
+    }
+
+    /// A folder of the cluster's, from the project's root.
+    pub fn folder(&self, inner: &str) -> String {
+        format!("{}/{}/{inner}", self.place.folder, self.inventory.cluster)
+    }
+
+    /// Its Applications or Kustomizations below the root, without the cluster's name in front.
+    pub fn children(&self) -> impl Iterator<Item = &str> {
+        let ending = if self.inventory.target == Target::Flux { ".stage.yaml" } else { ".yaml" };
+        let names =
+            self.inventory.files.keys().filter_map(move |path| path.strip_prefix("apps/")?.strip_suffix(ending));
+        names.filter(|name| !name.contains('.'))
+    }
+}

@@ -1,0 +1,150 @@
+//! Finds what has changed behind Flux's back. Flux does not report that, and mends it only at its next interval.
+//!
+//! Whoever changes a field takes it from Flux in `managedFields`. What the server or a webhook rewrites stays Flux's.
+
+use serde_json::Value;
+
+use super::committed::Committed;
+use super::holdup::{Holdup, State};
+use super::hub::Hub;
+use crate::base::diagnostic::Result;
+use crate::base::json::{entries, is_truthy, items, text};
+use crate::base::words::cluster_list;
+use crate::compile::emit::flux::common::{FIELD_MANAGER, takes_over};
+use crate::host::kubernetes::ApiClient;
+use crate::kubernetes::ObjectId;
+use crate::kubernetes::ownership::{managers, names_item, without_fields_of};
+use crate::kubernetes::status::{label, name_of};
+use crate::review::stored::stored_objects;
+use crate::store::STAGE_LABEL;
+
+/// Secrets are not read, so that `status` needs no right to.
+pub fn holdups(cluster: &ApiClient, hub: &Hub, output: &Committed, child: &Value) -> Result<Vec<Holdup>> {
+    let mut found = Vec::new();
+    let inventory = &output.inventory;
+    let Some(stage) = inventory.stage(label(child, STAGE_LABEL)).filter(|stage| stage.values.is_none()) else {
+        return Ok(found);
+    };
+    for file in stored_objects(&output.place, inventory, stage)?.values().filter(|file| !file.is_encrypted) {
+        let Some((object, policy)) = file.parse() else { continue };
+        if object.id.is("Secret") || object.is_task() || policy.is_create_only {
+            continue;
+        }
+        let reason = match cluster.get(&object.api_version, &object.id)? {
+            None => "it was deleted".to_owned(),
+            Some(live) => {
+                let changed = changed_fields(&object.to_value(), &live, &ignored_paths(child, &object.id));
+                if changed.is_empty() {
+                    continue;
+                }
+                format!("changed on the cluster: {}", cluster_list(&changed))
+            }
+        };
+        let hint =
+            format!("flux{} reconcile kustomization {} -n {}", hub.api.flags(), name_of(child), inventory.controller);
+        found.push(Holdup::new(State::Drift, &object.id, reason).hint(hint));
+    }
+    Ok(found)
+}
+
+/// Returns the JSON pointers of the fields that a live Kustomization ignores in an object.
+fn ignored_paths<'a>(kustomization: &'a Value, id: &ObjectId) -> Vec<&'a str> {
+    let namespace = id.namespace.as_deref().unwrap_or_default();
+    let parts = [("group", id.kind.group()), ("kind", id.kind.kind()), ("namespace", namespace), ("name", &id.name)];
+    // Each field of a target is escaped as a regular expression.
+    let selects = |rule: &&Value| {
+        parts.iter().all(|(field, own)| ["", own].contains(&text(&rule["target"][field]).replace('\\', "").as_str()))
+    };
+    items(&kustomization["spec"]["ignore"])
+        .iter()
+        .filter(selects)
+        .flat_map(|rule| items(&rule["paths"]))
+        .map(text)
+        .collect()
+}
+
+/// As JSON pointers.
+fn changed_fields(wanted: &Value, live: &Value, ignored: &[&str]) -> Vec<String> {
+    let ours = managers(live).find(|entry| entry["manager"] == FIELD_MANAGER).unwrap_or(&Value::Null);
+    let mut changed = Vec::new();
+    compare(wanted, live, &ours["fieldsV1"], "", &mut changed);
+    if managers(live).any(takes_over) {
+        let added = json_patch::diff(live, &without_fields_of(live, wanted, &takes_over));
+        changed.extend(added.iter().map(|operation| operation.path().to_string()));
+    }
+    let is_under = |path: &str, pointer: &str| path == pointer || path.starts_with(&format!("{pointer}/"));
+    changed.retain(|path| !ignored.iter().chain(&["/status"]).any(|pointer| is_under(path, pointer)));
+    changed
+}
+
+/// `owned` is the part of Flux's `fieldsV1` for this value. One with no entries stands for all of the value.
+fn compare(wanted: &Value, live: &Value, owned: &Value, path: &str, changed: &mut Vec<String>) {
+    let is_owned_whole = owned.as_object().is_some_and(|inner| inner.is_empty());
+    // The server drops what is empty, and others may fill it.
+    let is_left_open = !is_truthy(wanted) && (live.is_null() || !(wanted.is_boolean() || wanted.is_number()));
+    if wanted == live || is_left_open || (is_owned_whole && !live.is_null()) {
+        return;
+    }
+    match (wanted, live) {
+        (Value::Object(fields), Value::Object(_)) => {
+            for (key, field) in fields {
+                let inner = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+                compare(field, &live[key], &owned[format!("f:{key}")], &inner, changed);
+            }
+        }
+        (Value::Array(all), Value::Array(_)) => {
+            for (index, item) in all.iter().enumerate() {
+                let (live_item, owned_item) = counterparts(item, live, owned).unwrap_or((&live[index], &Value::Null));
+                compare(item, live_item, owned_item, &format!("{path}/{index}"), changed);
+            }
+        }
+        _ => changed.push(path.to_owned()),
+    }
+}
+
+/// The live item of a list, and what Flux owns of it.
+fn counterparts<'a>(item: &Value, live: &'a Value, owned: &'a Value) -> Option<(&'a Value, &'a Value)> {
+    if let Some(same) = items(live).iter().find(|each| *each == item) {
+        return Some((same, &Value::Null));
+    }
+    let (name, owned_item) = entries(owned).find(|(name, _)| names_item(name, item))?;
+    Some((items(live).iter().find(|each| names_item(name, each))?, owned_item))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn changed(wanted: Value, mut live: Value, owned: Value, ignored: &[&str]) -> Vec<String> {
+        live["metadata"] = json!({"managedFields": [{"manager": FIELD_MANAGER, "fieldsV1": owned}]});
+        changed_fields(&wanted, &live, ignored)
+    }
+
+    #[test]
+    fn a_field_has_drifted_if_it_differs_and_is_no_longer_ours() {
+        let (wanted, live) = (json!({"spec": {"cpu": 0.5, "a": 1}}), json!({"spec": {"cpu": "500m", "a": 1, "b": 2}}));
+        assert_eq!(changed(wanted.clone(), live.clone(), json!({"f:spec": {"f:cpu": {}}}), &[]), [""; 0]);
+        assert_eq!(changed(wanted.clone(), live.clone(), json!({"f:spec": {"f:a": {}}}), &[]), ["/spec/cpu"]);
+        assert_eq!(changed(wanted, live, json!({"f:spec": {"f:a": {}}}), &["/spec/cpu"]), [""; 0]);
+    }
+
+    #[test]
+    fn what_kubectl_has_added_is_drift() {
+        let entry = |manager: &str, field: &str| json!({"manager": manager, "fieldsV1": {"f:spec": {field: {}}}});
+        let entries = [entry(FIELD_MANAGER, "f:a"), entry("kubectl-set", "f:b"), entry("operator", "f:c")];
+        let live = json!({"metadata": {"managedFields": entries}, "spec": {"a": 1, "b": 1, "c": 1}});
+        assert_eq!(changed_fields(&json!({"spec": {"a": 1}}), &live, &[]), ["/spec/b"]);
+    }
+
+    #[test]
+    fn items_are_paired_by_their_keys() {
+        let wanted = json!({"all": [{"name": "main", "image": "a", "flag": false}]});
+        let live = json!({"all": [{"name": "injected", "image": "x"}, {"name": "main", "image": "b"}]});
+        let owned = |fields| json!({"f:all": {r#"k:{"name":"main"}"#: fields}});
+        assert_eq!(changed(wanted.clone(), live.clone(), owned(json!({"f:image": {}})), &[]), [""; 0]);
+        assert_eq!(changed(wanted, live, owned(json!({"f:name": {}})), &[]), ["/all/0/image"]);
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads the status of a Kustomization, its source and its HelmRelease.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::committed::Committed;
+use super::controller::{Applied, Controller, Verdict};
+use super::holdup::{Holdup, State};
+use super::hub::Hub;
+use crate::base::diagnostic::Result;
+use crate::base::json::{items, text};
+use crate::compile::emit::flux::common::{RELEASE_API_VERSION, SOURCE_API_VERSION};
+use crate::kubernetes::status::{condition, explanation, holds, is_observed, label, name_of, time};
+use crate::kubernetes::{GroupKind, ObjectId};
+use crate::language::ComponentName;
+use crate::store::{HEALTH, STAGE_LABEL};
+
+pub struct Flux<'a>(pub &'a Hub<'a>);
+
+impl Flux<'_> {
+    fn source(&self, output: &Committed, kustomization: &Value) -> Result<Option<Rc<Value>>> {
+        let name = text(&kustomization["spec"]["sourceRef"]["name"]);
+        self.0.find(&output.inventory, (SOURCE_API_VERSION, "GitRepository"), name)
+    }
+
+    /// That of a stage with a linked chart.
+    fn release(&self, output: &Committed, child: &Value) -> Result<Option<Rc<Value>>> {
+        match output.inventory.stage(label(child, STAGE_LABEL)) {
+            Some(stage) if stage.values.is_some() => {
+                self.0.find(&output.inventory, (RELEASE_API_VERSION, "HelmRelease"), name_of(child))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Controller for Flux<'_> {
+    fn fetched(&self, output: &Committed, root: &Value) -> Result<String> {
+        let source = self.source(output, root)?.unwrap_or_default();
+        Ok(text(&source["status"]["artifact"]["revision"]).to_owned())
+    }
+
+    fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
+        let Some(source) = self.source(output, root)? else {
+            let name = format!("GitRepository/{}", text(&root["spec"]["sourceRef"]["name"]));
+            return Ok(Some(Holdup::new(State::NoBootstrap, name, "the root reads it, and it is not there")));
+        };
+        let revision = self.fetched(output, root)?;
+        if output.is_in(&revision, None)? {
+            return sync_holdup(output, root, None);
+        }
+        let failure = match holds(&source, "Ready") {
+            _ if source["spec"]["suspend"] == true => "it is suspended".to_owned(),
+            true => String::new(),
+            false => explanation(condition(&source, "Ready")),
+        };
+        Ok(Some(output.not_fetched(&ObjectId::of(&source), &revision, &failure)))
+    }
+
+    fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
+        let mut holdup = sync_holdup(output, child, component)?;
+        if label(child, STAGE_LABEL) == HEALTH {
+            return Ok(Verdict { health: holdup, ..Verdict::default() });
+        }
+        if let Some(release) = self.release(output, child)?
+            && let ready = condition(&release, "Ready")
+            && ready["status"] == "False"
+        {
+            let unready = Holdup::new(State::Unready, ObjectId::of(&release), explanation(ready));
+            holdup = Some(unready.since(time(&ready["lastTransitionTime"])));
+        }
+        Ok(Verdict { holdup, ..Verdict::default() })
+    }
+
+    fn objects_of(&self, output: &Committed, child: &Value) -> Result<Vec<Applied>> {
+        let release = self.release(output, child)?;
+        let entries = &release.as_deref().unwrap_or(child)["status"]["inventory"]["entries"];
+        Ok(items(entries).iter().filter_map(applied).collect())
+    }
+}
+
+/// Its id is `NAMESPACE_NAME_GROUP_KIND`.
+fn applied(entry: &Value) -> Option<Applied> {
+    let (rest, kind) = text(&entry["id"]).rsplit_once('_')?;
+    let (rest, group) = rest.rsplit_once('_')?;
+    let (namespace, name) = rest.split_once('_')?;
+    let kind = GroupKind::of(group, kind);
+    let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
+    Some(Applied {
+        api_version: kind.api_version(text(&entry["v"])),
+        id: ObjectId { kind, namespace, name: name.to_owned() },
+    })
+}
+
+fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&ComponentName>) -> Result<Option<Holdup>> {
+    let (id, status) = (ObjectId::of(kustomization), &kustomization["status"]);
+    // The CRDs of a linked chart come from its publisher's repository, and a new tag changes the spec.
+    let reads_our_output = kustomization["spec"]["path"] != "./";
+    let has_applied = is_observed(kustomization)
+        && status["lastAppliedRevision"].is_string()
+        && (!reads_our_output || output.is_in(text(&status["lastAppliedRevision"]), component)?);
+    if kustomization["spec"]["suspend"] == true {
+        // Suspending it is a change of its spec, which it never observes.
+        let is_current = match reads_our_output {
+            true => output.is_in(text(&status["lastAppliedRevision"]), component)?,
+            false => status["lastAppliedRevision"].is_string(),
+        };
+        let holdup = Holdup::new(State::Suspended, id, "it applies nothing while it is suspended").since(output.time());
+        return Ok((!is_current).then_some(holdup));
+    }
+    let ready = condition(kustomization, "Ready");
+    let state = match text(&ready["reason"]) {
+        _ if ready["status"] != "False" => State::Syncing,
+        "DependencyNotReady" => State::Syncing,
+        "HealthCheckFailed" => State::Unready,
+        _ => State::Failed,
+    };
+    // It looks at everything again at each interval, and after each commit.
+    let has_failed_last = text(&status["history"][0]["lastReconciledStatus"]).ends_with("Failed");
+    if has_applied && state == State::Syncing && !has_failed_last {
+        return Ok(None);
+    }
+    if ready["status"] == "True" || ready.is_null() {
+        return Ok(Some(Holdup::new(state, id, "Flux has yet to apply the commit").since(output.time())));
+    }
+    let progress = condition(kustomization, "Reconciling");
+    let told = if ready["status"] == "Unknown" && progress.is_object() { progress } else { ready };
+    Ok(Some(Holdup::new(state, id, explanation(told)).since(time(&ready["lastTransitionTime"]))))
+}

@@ -1,0 +1,166 @@
+//! What `status` finds, as values and as text.
+
+use serde::Serialize;
+
+use crate::base::words::printable;
+use crate::language::{ClusterName, ComponentName, Target};
+use crate::secrets::without_credentials;
+
+/// A cause comes before what may only follow from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    OldController,
+    NoBootstrap,
+    StaleBootstrap,
+    NotFetched,
+    OldCommit,
+    Failed,
+    Stranded,
+    RemovalBlocked,
+    Unready,
+    ManualSync,
+    Suspended,
+    Drift,
+    Removing,
+    Syncing,
+    Reached,
+    /// It was not asked for by name, and its controller must be another.
+    Elsewhere,
+}
+
+impl State {
+    fn words(self) -> &'static str {
+        match self {
+            Self::OldController => "controller too old",
+            Self::OldCommit => "sync on an old commit",
+            Self::Stranded => "stranded",
+            Self::NoBootstrap => "bootstrap missing",
+            Self::StaleBootstrap => "bootstrap stale",
+            Self::NotFetched => "commit not fetched",
+            Self::Failed => "failed",
+            Self::RemovalBlocked => "removal blocked",
+            Self::Unready => "unready",
+            Self::ManualSync => "manual sync due",
+            Self::Suspended => "suspended",
+            Self::Drift => "drift",
+            Self::Removing => "removing",
+            Self::Syncing => "syncing",
+            Self::Reached => "reached",
+            Self::Elsewhere => "not on this hub",
+        }
+    }
+}
+
+/// One thing that keeps a cluster from the committed output.
+#[derive(Clone, Serialize)]
+pub struct Holdup {
+    pub state: State,
+    pub component: Option<ComponentName>,
+    pub object: String,
+    /// How long it has been so, if the object tells.
+    pub seconds: Option<i64>,
+    pub reason: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+}
+
+impl Holdup {
+    pub(super) fn new(state: State, object: impl ToString, reason: impl AsRef<str>) -> Self {
+        let reason = without_credentials(&Vec::from_iter(reason.as_ref().split_whitespace()).join(" "));
+        Self { state, component: None, object: object.to_string(), seconds: None, reason, hint: None }
+    }
+
+    /// `start` is in Unix seconds.
+    pub(super) fn since(self, start: Option<i64>) -> Self {
+        let now = k8s_openapi::jiff::Timestamp::now().as_second();
+        Self { seconds: start.map(|start| (now - start).max(0)), ..self }
+    }
+
+    pub(super) fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub(super) fn of(self, component: Option<&ComponentName>) -> Self {
+        Self { component: component.cloned(), ..self }
+    }
+
+    fn subject(&self) -> String {
+        match &self.component {
+            Some(component) => format!("{component}: {}", self.object),
+            None => self.object.clone(),
+        }
+    }
+
+    fn duration(&self) -> String {
+        match self.seconds {
+            None => String::new(),
+            Some(seconds @ ..120) => format!(", for {seconds}s"),
+            Some(seconds @ ..7200) => format!(", for {}m", seconds / 60),
+            Some(seconds @ ..172_800) => format!(", for {}h", seconds / 3600),
+            Some(seconds) => format!(", for {}d", seconds / 86_400),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    pub cluster: ClusterName,
+    pub target: Target,
+    /// The commit whose output it was held against.
+    pub commit: String,
+    /// That of its first holdup.
+    pub state: State,
+    pub holdups: Vec<Holdup>,
+    /// What is amiss and holds nothing up, such as a pod on a node that is down.
+    pub remarks: Vec<String>,
+    /// If not, this is only what the controller reports.
+    pub saw_workloads: bool,
+}
+
+impl ClusterStatus {
+    pub fn is_held_up(&self) -> bool {
+        !self.holdups.is_empty()
+    }
+
+    /// Its state and its first holdup. It stays the same while they do.
+    pub fn summary(&self) -> String {
+        let first = self.holdups.first().map(|each| format!(": {}: {}", each.subject(), each.reason));
+        printable(&format!("{}{}", self.state.words(), first.unwrap_or_default()))
+    }
+
+    fn in_full(&self) -> String {
+        let verb = if self.is_held_up() { "has not reached" } else { "has reached" };
+        let mut lines = vec![format!("{} {verb} {:.12} under {}", self.cluster, self.commit, self.target)];
+        for holdup in &self.holdups {
+            lines.push(format!("  {}: {}{}", holdup.state.words(), holdup.subject(), holdup.duration()));
+            lines.push(format!("    {}", holdup.reason));
+            lines.extend(holdup.hint.iter().map(|hint| format!("    > {hint}")));
+        }
+        lines.extend(self.remarks.iter().map(|remark| format!("  note: {remark}")));
+        lines.iter().map(|line| printable(line) + "\n").collect()
+    }
+}
+
+#[derive(Serialize)]
+pub struct FleetStatus {
+    pub reached: bool,
+    pub clusters: Vec<ClusterStatus>,
+}
+
+impl FleetStatus {
+    /// All of one cluster, or a line for each of several.
+    pub fn to_text(&self) -> String {
+        if let [only] = &self.clusters[..] {
+            return only.in_full();
+        }
+        let width = self.clusters.iter().map(|each| each.cluster.as_str().len()).max().unwrap_or(0);
+        let mut out = String::new();
+        for each in &self.clusters {
+            let duration = each.holdups.first().map(Holdup::duration).unwrap_or_default();
+            out += &format!("{:width$}  {:.12}  {}{duration}\n", each.cluster.as_str(), each.commit, each.summary());
+        }
+        out
+    }
+}

@@ -1,0 +1,77 @@
+//! The controller's own objects for the chosen clusters, read with one list for each kind.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::version::Versions;
+use crate::base::diagnostic::Result;
+use crate::compile::emit::child_kind;
+use crate::host::kubernetes::ApiClient;
+use crate::kubernetes::status::{label, name_of};
+use crate::store::{CLUSTER_LABEL, Inventory};
+
+type ByName = BTreeMap<String, Rc<Value>>;
+
+pub struct Hub<'a> {
+    pub api: &'a ApiClient,
+    /// By kind and namespace.
+    lists: RefCell<BTreeMap<String, ByName>>,
+    /// The label selector for the objects of the chosen clusters.
+    selector: String,
+    pub versions: Versions,
+}
+
+impl<'a> Hub<'a> {
+    pub fn new(api: &'a ApiClient, clusters: &BTreeSet<String>) -> Self {
+        /// More names would make the URL too long for some proxies.
+        const MOST_NAMED: usize = 50;
+        let mut selector = CLUSTER_LABEL.to_owned();
+        if clusters.len() <= MOST_NAMED {
+            selector += &format!(" in ({})", Vec::from_iter(clusters.iter().map(String::as_str)).join(","));
+        }
+        Self { api, lists: RefCell::default(), selector, versions: Versions::default() }
+    }
+
+    /// An object in the namespace of a cluster's controller.
+    pub fn find(&self, of: &Inventory, kind: (&str, &str), name: &str) -> Result<Option<Rc<Value>>> {
+        self.with_list(of, kind, |list| list.get(name).cloned())
+    }
+
+    fn with_list<T>(
+        &self,
+        of: &Inventory,
+        (api_version, kind): (&str, &str),
+        read: impl Fn(&ByName) -> T,
+    ) -> Result<T> {
+        let key = format!("{kind} {}", of.controller);
+        let mut lists = self.lists.borrow_mut();
+        if !lists.contains_key(&key) {
+            // A GitRepository that `flux.source` names has no label of ours.
+            let selector = if kind == "GitRepository" { "" } else { &self.selector };
+            let all = self.api.collection(api_version, kind, Some(of.controller.as_str()))?.list_labelled(selector)?;
+            lists.insert(key.clone(), all.into_iter().map(|each| (name_of(&each).to_owned(), Rc::new(each))).collect());
+        }
+        Ok(read(&lists[&key]))
+    }
+
+    /// The names of a cluster's live Applications or Kustomizations below the root, without the cluster's name in front.
+    pub fn child_names(&self, of: &Inventory) -> Result<Vec<String>> {
+        let prefix = format!("{}-", of.cluster);
+        self.with_list(of, child_kind(of.target), |list| {
+            let candidates = list.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+            let own = candidates.filter(|(_, live)| label(live, CLUSTER_LABEL) == of.cluster.as_str());
+            own.map(|(name, _)| name[prefix.len()..].to_owned()).collect()
+        })
+    }
+
+    pub fn root(&self, of: &Inventory) -> Result<Option<Rc<Value>>> {
+        self.find(of, child_kind(of.target), of.cluster.as_str())
+    }
+
+    pub fn child(&self, of: &Inventory, name: &str) -> Result<Option<Rc<Value>>> {
+        self.find(of, child_kind(of.target), &format!("{}-{name}", of.cluster))
+    }
+}

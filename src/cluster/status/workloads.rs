@@ -1,0 +1,194 @@
+//! Finds the workloads and resources that are not ready, and follows each down to a pod.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::controller::Applied;
+use super::holdup::{Holdup, State};
+use super::pods::{fault_of, last_warning, node_that_is_down};
+use crate::base::diagnostic::Result;
+use crate::base::json::{items, text};
+use crate::base::words::{cluster_list, count};
+use crate::host::kubernetes::ApiClient;
+use crate::kubernetes::status::{explanation, has_rolled_out, holds, is_observed, is_owned_by, label, name_of, time};
+use crate::kubernetes::{GroupKind, ObjectId};
+use crate::language::Readiness;
+use crate::store::GUARD_JOB;
+
+const WORKLOADS: [(&str, &str); 4] =
+    [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("batch/v1", "Job")];
+
+/// Of a thousand pods that share a fault, a few tell it.
+const MOST_PODS_ASKED: usize = 5;
+
+pub struct Workloads<'a> {
+    cluster: &'a ApiClient,
+    readiness: BTreeMap<&'a GroupKind, &'a Readiness>,
+    /// By kind and namespace.
+    lists: BTreeMap<(&'static str, String), Rc<Vec<Value>>>,
+    seen: BTreeSet<ObjectId>,
+    pub remarks: Vec<String>,
+}
+
+impl<'a> Workloads<'a> {
+    pub fn new(cluster: &'a ApiClient, readiness: BTreeMap<&'a GroupKind, &'a Readiness>) -> Self {
+        Self { cluster, readiness, lists: BTreeMap::new(), seen: BTreeSet::new(), remarks: Vec::new() }
+    }
+
+    fn list(&mut self, (api_version, kind): (&str, &'static str), namespace: &str) -> Result<Rc<Vec<Value>>> {
+        let key = (kind, namespace.to_owned());
+        if !self.lists.contains_key(&key) {
+            self.lists
+                .insert(key.clone(), Rc::new(self.cluster.collection(api_version, kind, Some(namespace))?.list()?));
+        }
+        Ok(self.lists[&key].clone())
+    }
+
+    /// A HelmRelease lists its objects only once they are ready.
+    pub fn of_release(&mut self, release: &str, namespace: &str) -> Result<Vec<Applied>> {
+        let mut found = Vec::new();
+        for kind in WORKLOADS {
+            for workload in self.list(kind, namespace)?.iter() {
+                if label(workload, "helm.toolkit.fluxcd.io/name") == release {
+                    found.push(Applied { api_version: kind.0.to_owned(), id: ObjectId::of(workload) });
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// `home` is where an operator starts the pods of a resource that has no namespace.
+    pub fn judge(&mut self, Applied { api_version, id }: &Applied, home: &str) -> Result<Option<Holdup>> {
+        if !self.seen.insert(id.clone()) {
+            return Ok(None);
+        }
+        let namespace = id.namespace.as_deref().unwrap_or(home);
+        if let Some(kind) = WORKLOADS.into_iter().find(|kind| *kind == (api_version.as_str(), id.kind.kind())) {
+            let all = self.list(kind, namespace)?;
+            return match all.iter().find(|each| name_of(each) == id.name) {
+                Some(workload) if !has_rolled_out(workload, 0) => self.unready_workload(workload, namespace),
+                _ => Ok(None),
+            };
+        }
+        let Some(rule) = self.readiness.get(&id.kind).copied() else { return Ok(None) };
+        match self.cluster.get(api_version, id)? {
+            Some(resource) if !is_ready(&resource, rule) => self.unready_resource(&resource, rule, namespace).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn unready_workload(&mut self, workload: &Value, namespace: &str) -> Result<Option<Holdup>> {
+        let id = ObjectId::of(workload);
+        let (mut pods, mut nodes) = (Vec::new(), Vec::new());
+        for pod in self.unready_pods(workload, namespace)? {
+            let may_be_excused = pods.len() < MOST_PODS_ASKED && id.is("apps/DaemonSet");
+            match if may_be_excused { node_that_is_down(self.cluster, &pod)? } else { None } {
+                Some(node) => nodes.push(node),
+                None => pods.push(pod),
+            }
+        }
+        if !nodes.is_empty() && pods.is_empty() && has_rolled_out(workload, nodes.len() as i64) {
+            self.remarks.push(format!("{id} is ready but for nodes that are down: {}", cluster_list(&nodes)));
+            return Ok(None);
+        }
+        if let Some(holdup) = self.faulty_pod(&id, &pods, "")? {
+            return Ok(Some(holdup));
+        }
+        let warning = if pods.is_empty() { last_warning(self.cluster, workload)? } else { None };
+        // A guard Job waits for something else, which is then the cause.
+        if id.name.starts_with(GUARD_JOB)
+            && id.is("batch/Job")
+            && !warning.as_ref().is_some_and(|each| each.starts_with("FailedCreate"))
+        {
+            return Ok(None);
+        }
+        let reason = match (failed_condition(workload).or(warning), pods.first()) {
+            (Some(reason), _) => reason,
+            (None, Some(pod)) => format!("{} not ready yet, such as Pod/{}", count(pods.len(), "pod"), name_of(pod)),
+            (None, None) if nodes.is_empty() => "it is still rolling out".to_owned(),
+            (None, None) => format!("its rollout waits for nodes that are down: {}", cluster_list(&nodes)),
+        };
+        let since = pods.first().map_or_else(|| last_change(workload), created);
+        Ok(Some(Holdup::new(State::Unready, id, reason).since(since)))
+    }
+
+    fn unready_resource(&mut self, resource: &Value, rule: &Readiness, namespace: &str) -> Result<Holdup> {
+        let (id, status) = (ObjectId::of(resource), &resource["status"]);
+        let mut parts = Vec::new();
+        if status.is_null() || !is_observed(resource) {
+            parts.push("its operator has not reported on it".to_owned());
+        } else {
+            parts.extend(rule.field.iter().map(|field| format!("status.{field} is {}", status[field])));
+            parts.extend(rule.condition.iter().map(|name| format!("it is not {name}")));
+            parts.extend(failed_condition(resource));
+        }
+        let (reason, pods) = (parts.join("; "), self.unready_pods(resource, namespace)?);
+        let with_pod = self.faulty_pod(&id, &pods, &format!("{reason}; "))?;
+        Ok(with_pod.unwrap_or_else(|| Holdup::new(State::Unready, id, reason).since(last_change(resource))))
+    }
+
+    /// The first pod that knows what is wrong with it. `preface` goes before its reason.
+    fn faulty_pod(&self, owner: &ObjectId, pods: &[Value], preface: &str) -> Result<Option<Holdup>> {
+        for pod in pods.iter().take(MOST_PODS_ASKED) {
+            let down = node_that_is_down(self.cluster, pod)?.map(|node| format!("its node {node} is not ready"));
+            if let Some(fault) = down.map_or_else(|| fault_of(self.cluster, pod), |down| Ok(Some(down)))? {
+                let name = name_of(pod);
+                let holdup = Holdup::new(State::Unready, owner, format!("{preface}Pod/{name}: {fault}"));
+                let hint = format!(
+                    "{} describe pod {name} -n {}",
+                    self.cluster.kubectl(),
+                    text(&pod["metadata"]["namespace"])
+                );
+                return Ok(Some(holdup.since(created(pod)).hint(hint)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Those that an object owns, at any depth, newest first.
+    fn unready_pods(&mut self, owner: &Value, namespace: &str) -> Result<Vec<Value>> {
+        let mut uids = BTreeSet::from([text(&owner["metadata"]["uid"]).to_owned()]);
+        for kind in WORKLOADS.into_iter().chain([("apps/v1", "ReplicaSet")]) {
+            let all = self.list(kind, namespace)?;
+            let owned = Vec::from_iter(all.iter().filter(|each| is_owned_by(&each["metadata"], &uids)));
+            uids.extend(owned.iter().map(|each| text(&each["metadata"]["uid"]).to_owned()));
+        }
+        let is_unready = |pod: &Value| !holds(pod, "Ready") && pod["status"]["phase"] != "Succeeded";
+        let all = self.list(("v1", "Pod"), namespace)?;
+        let mut pods =
+            Vec::from_iter(all.iter().filter(|pod| is_owned_by(&pod["metadata"], &uids) && is_unready(pod)).cloned());
+        pods.sort_by_key(|pod| std::cmp::Reverse(created(pod)));
+        Ok(pods)
+    }
+}
+
+fn is_ready(resource: &Value, rule: &Readiness) -> bool {
+    let has_value = |field: &String| {
+        let value = &resource["status"][field];
+        rule.equals.contains(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    };
+    is_observed(resource)
+        && (rule.field.iter().any(has_value) || rule.condition.iter().any(|name| holds(resource, name)))
+}
+
+/// What the most telling of its conditions says.
+fn failed_condition(object: &Value) -> Option<String> {
+    const FAULTS: [&str; 4] = ["ReplicaFailure", "Failed", "Error", "Degraded"];
+    let conditions = items(&object["status"]["conditions"]);
+    let is_fault = |each: &Value| FAULTS.contains(&text(&each["type"]));
+    let fault = conditions.iter().find(|each| is_fault(each) && each["status"] == "True");
+    let lacking =
+        conditions.iter().find(|each| !is_fault(each) && each["type"] != "Available" && each["status"] == "False");
+    fault.or(lacking).map(explanation).filter(|reason| !reason.is_empty())
+}
+
+fn created(object: &Value) -> Option<i64> {
+    time(&object["metadata"]["creationTimestamp"])
+}
+
+fn last_change(object: &Value) -> Option<i64> {
+    let conditions = items(&object["status"]["conditions"]).iter();
+    conditions.filter_map(|each| time(&each["lastTransitionTime"])).max().or(created(object))
+}

@@ -1,0 +1,74 @@
+//! `images`: what the clusters pull.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::base::diagnostic::{Report, Result};
+use crate::compile::emit::emitter::Prepared;
+use crate::compile::load::project::Project;
+use crate::compile::transform::images::Locator;
+use crate::compile::{BuildOptions, Compiler};
+use crate::host::workspace::Workspace;
+use crate::kubernetes::image::in_full;
+use crate::language::{ClusterName, ComponentName, Target};
+use crate::store::history::Situation;
+
+#[derive(Default, Serialize)]
+pub struct Images {
+    /// In name order.
+    pub images: Vec<ImageUse>,
+    /// The components whose charts are linked, so that their images are not known.
+    pub unseen: BTreeSet<ComponentName>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct ImageUse {
+    /// With its registry, after mirrors.
+    pub image: String,
+    /// None for the image of our own Jobs.
+    pub components: BTreeSet<ComponentName>,
+    pub clusters: BTreeSet<ClusterName>,
+}
+
+/// With `only_outside`, an image is listed only for the clusters whose mirrors do not serve it.
+pub fn images(
+    workspace: &Workspace,
+    options: &BuildOptions,
+    only_outside: bool,
+    report: &mut Report,
+) -> Result<Images> {
+    let project = workspace.load(report)?;
+    let host = workspace.host(options.chart_dir.as_deref());
+    let target = options.target.unwrap_or(project.settings.target);
+    let found = Compiler::new(&host, &project, options, target, &Situation::default())?.plans(report, |prepared| {
+        let stack = &prepared.stack;
+        let mut images = images_of(&project, &prepared, target);
+        images.retain(|(image, _)| !(only_outside && stack.settings.images.serve(image)));
+        let linked = stack.components.values().filter(|each| each.has_blocks());
+        (images, Vec::from_iter(linked.map(|each| each.name.clone())))
+    })?;
+
+    let mut uses: BTreeMap<String, ImageUse> = BTreeMap::new();
+    let mut unseen = BTreeSet::new();
+    for (group, (images, linked)) in found {
+        unseen.extend(linked);
+        for (image, component) in images {
+            let entry = uses.entry(image.clone()).or_insert_with(|| ImageUse { image, ..ImageUse::default() });
+            entry.components.extend(component);
+            entry.clusters.extend(group.clusters.iter().map(|cluster| cluster.name.clone()));
+        }
+    }
+    Ok(Images { images: uses.into_values().collect(), unseen })
+}
+
+fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet<(String, Option<ComponentName>)> {
+    let stack = &prepared.stack;
+    let mut images = BTreeSet::from([(in_full(&stack.settings.guard(target).image), None)]);
+    for (stage, planned) in prepared.plan.objects() {
+        let Some(name) = &stage.id.component else { continue };
+        let found = Locator { project, component: &stack.components[name] }.find(&planned.object);
+        images.extend(found.located.union(&found.others).map(|image| (in_full(image), Some(name.clone()))));
+    }
+    images
+}

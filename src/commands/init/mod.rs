@@ -1,0 +1,136 @@
+//! `init` and `schema`: the files that a new project starts with.
+
+mod renovate;
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::yaml;
+use crate::compile::catalog;
+use crate::compile::load::catalog_only;
+use crate::compile::load::project::SETTINGS_FILE;
+use crate::host::git::repository::Git;
+use crate::host::new_files::{NewFiles, create_files, require_absent};
+use crate::host::workspace::Workspace;
+use crate::language::{Kind, Target, any_document_schema, settings_schema};
+use crate::secrets::{has_login, without_login};
+
+const EXAMPLE: &str = "recipes/clusters/h100-eks.yaml";
+const PLACEHOLDER_REPOSITORY: &str = "https://github.com/example/gitops.git";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum CiService {
+    Github,
+    Gitlab,
+}
+
+/// What `init` has written.
+pub struct Initialised {
+    pub files: Vec<String>,
+    /// `false` if only a workflow or the like was added to an existing project.
+    pub is_new_project: bool,
+    /// Whether `repository` is a placeholder that the user has to replace.
+    pub lacks_repository: bool,
+}
+
+pub struct InitOptions {
+    /// With none, the remote `origin`.
+    pub repository: Option<String>,
+    pub target: Option<Target>,
+    pub ci: Option<CiService>,
+    pub has_renovate: bool,
+}
+
+/// Writes a starter project, and what `ci` and `has_renovate` ask for. In a project, it writes only those.
+pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) -> Result<Initialised> {
+    let root = &workspace.root;
+    fs::create_dir_all(root).context(|| format!("cannot create {}", root.display()))?;
+    let git = Git::discover(root)?;
+    let git = git.as_ref();
+    let repository = options
+        .repository
+        .map(|address| if has_login(&address) { without_login(&address) } else { address })
+        .or_else(|| git?.origin_address());
+    let branch = git.and_then(Git::origin_default_branch).unwrap_or("main".into());
+    let (top, folder) = git.map_or((root.as_path(), ""), |git| (git.top(), &git.prefix));
+
+    let is_new_project = (options.ci.is_none() && !options.has_renovate) || !workspace.has_project();
+    let (mut project_files, mut top_files) = (NewFiles::new(), NewFiles::new());
+    if is_new_project {
+        project_files = starter(repository.as_deref().unwrap_or(PLACEHOLDER_REPOSITORY), &branch, options.target)?;
+    } else if options.target.is_some() {
+        let error = Diagnostic::error("`--target` is for a new project");
+        return error.hint(format!("set `target` in {SETTINGS_FILE}")).into();
+    }
+    if let Some(service) = options.ci {
+        let script = include_str!("ci.sh").replace("THE_BRANCH", &shlex::try_quote(&branch).unwrap_or_default());
+        project_files.insert(".aicr/ci.sh".into(), script);
+        top_files = workflow(service, folder, &branch);
+    }
+    if options.has_renovate {
+        let host = workspace.host(None);
+        let mut project = if is_new_project { catalog_only(report)? } else { workspace.load_with(&host, report)? };
+        if is_new_project {
+            project.settings.data.branch.clone_from(&branch);
+        }
+        top_files.insert("renovate.json".into(), renovate::configuration(&host, &project, folder, &branch, report)?);
+    }
+    require_absent(top, &top_files)?;
+    create_files(root, &project_files)?;
+    create_files(top, &top_files)?;
+    let files = project_files.into_keys().chain(top_files.into_keys()).collect();
+    Ok(Initialised { files, is_new_project, lacks_repository: repository.is_none() })
+}
+
+/// The JSON Schema of a kind of document, of `settings`, or else of any document.
+pub fn json_schema(kind: Option<&str>) -> Result<Value> {
+    let Some(name) = kind else { return Ok(any_document_schema()) };
+    if name == "settings" {
+        return Ok(settings_schema());
+    }
+    if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name)) {
+        return Ok(kind.editor_schema());
+    }
+    Diagnostic::unknown("kind", name, Kind::ALL.map(Kind::name).into_iter().chain(["settings".into()])).into()
+}
+
+/// One linked cluster, with schemas for editors.
+fn starter(repository: &str, branch: &str, target: Option<Target>) -> Result<NewFiles> {
+    let modeline = |schema: &str| format!("# yaml-language-server: $schema={schema}\n");
+    let mut settings = json!({"repository": repository, "branch": branch, "out": "out"});
+    json_patch::merge(&mut settings, &json!({"target": target}));
+    let settings = yaml::write(&settings);
+    let overlay = include_str!("overlay.yaml");
+    let mut files = schemas();
+    files.extend([
+        (
+            SETTINGS_FILE.into(),
+            format!(
+                "{}# `repository` and `branch` are where the controller reads the output.\n{settings}",
+                modeline(".aicr/settings.schema.json")
+            ),
+        ),
+        (EXAMPLE.into(), modeline("../../.aicr/document.schema.json") + &catalog::file(EXAMPLE)?.text),
+        ("overlays/site.yaml".into(), modeline("../.aicr/document.schema.json") + overlay),
+    ]);
+    Ok(files)
+}
+
+fn schemas() -> NewFiles {
+    let file = |name: &str, schema: Value| (format!(".aicr/{name}.schema.json"), format!("{schema}\n"));
+    NewFiles::from([file("settings", settings_schema()), file("document", any_document_schema())])
+}
+
+/// A workflow, by its path from the top of the repository. `folder` is the project's.
+fn workflow(service: CiService, folder: &str, branch: &str) -> NewFiles {
+    let (path, template) = match service {
+        CiService::Github => (".github/workflows/aicr.yaml", include_str!("github.yaml")),
+        CiService::Gitlab => (".gitlab-ci.yml", include_str!("gitlab.yaml")),
+    };
+    let folder = if folder.is_empty() { "." } else { folder };
+    let text =
+        template.replace("THE_FOLDER", &json!(folder).to_string()).replace("THE_BRANCH", &json!(branch).to_string());
+    NewFiles::from([(path.into(), text)])
+}

@@ -1,0 +1,295 @@
+//! Runs the compiler over a fleet: once for each group, in parallel, and not at all for a group that is unchanged.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use indexmap::IndexMap;
+
+use super::Compiler;
+use super::emit::Emitted;
+use super::emit::emitter::{EmitOptions, Prepared};
+use super::emit::jobs::Previous;
+use super::groups::Group;
+use super::load::project::{Loaded, Project};
+use super::obstacles::report_obstacles;
+use super::world::group_output::{GroupOutput, PinnedInputs};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
+use crate::base::parallel::in_parallel;
+use crate::base::paths::join_path;
+use crate::base::progress::{Progress, during};
+use crate::kubernetes::parse_version;
+use crate::language::{Cluster, ClusterName};
+use crate::store::baseline::Place;
+use crate::store::history::ClusterHistory;
+use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, TargetOutput, archive_pin};
+
+/// A larger group shares one plan among so many clusters that emitting is as quick as reading the cache.
+const LARGEST_CACHED_GROUP: usize = 8;
+
+/// How a cluster's new output relates to the output that the cluster follows.
+pub enum Outcome<'a> {
+    New,
+    Unchanged,
+    Changed { place: &'a Place<'a>, before: &'a Inventory, after: &'a Emitted },
+}
+
+/// Receives each cluster as soon as it is compiled. A fleet's plans and objects do not fit in memory together.
+pub trait Reviewer: Sync {
+    type Findings: Send;
+
+    fn review(&self, group: &Group, cluster: &Cluster, outcome: Outcome) -> Result<Self::Findings>;
+}
+
+impl Compiler<'_> {
+    /// Compiles the chosen clusters. `published_folder` is the project's folder in the repository that the
+    /// controller reads.
+    pub fn compile_fleet<R: Reviewer>(
+        &self,
+        published_folder: &str,
+        reviewer: &R,
+        report: &mut Report,
+    ) -> Result<(TargetOutput, Vec<(ClusterName, R::Findings)>)> {
+        let groups = self.groups(report)?;
+        report_obstacles(&groups, &self.history, report)?;
+        let options = self.emit_options(published_folder)?;
+        let (results, mut lock) =
+            self.for_each_group(&groups, report, |group, report| self.group_output(&options, group, reviewer, report))?;
+        let names = groups.iter().flat_map(|group| &group.clusters).map(|cluster| &cluster.name);
+        let by_name: BTreeMap<_, _> = names.zip(results.into_iter().flatten()).collect();
+        let (mut outputs, mut all_findings) = (IndexMap::new(), Vec::new());
+        for (name, (output, findings)) in by_name {
+            outputs.insert(name.clone(), output);
+            all_findings.push((name.clone(), findings));
+        }
+        refuse_shared_names(self.project, &mut outputs, report);
+        report.checkpoint()?;
+        let is_complete = self.options.clusters.is_empty();
+        if !is_complete {
+            let stored_lock = self.history.lock()?;
+            lock.keep_pins_of(&stored_lock);
+            // The clusters that were left out have not been reviewed against a new catalog.
+            lock.catalog.extend(stored_lock.catalog);
+        }
+        let output = TargetOutput { target: self.target, folder: self.target_folder(), outputs, is_complete, lock };
+        Ok((output, all_findings))
+    }
+
+    /// Plans the chosen clusters, and returns each group with what `inspect` makes of its plan.
+    pub fn plans<T: Send>(
+        &self,
+        report: &mut Report,
+        inspect: impl Fn(Prepared) -> T + Sync,
+    ) -> Result<Vec<(Group, T)>> {
+        let groups = self.groups(report)?;
+        let (results, _) = self.for_each_group(&groups, report, |group, report| {
+            let (prepared, pinned) = self.compile(&group.clusters[0], &group.files_read, report)?;
+            Ok((inspect(prepared), pinned))
+        })?;
+        Ok(groups.into_iter().zip(results).collect())
+    }
+
+    /// Compiles the first chosen cluster, and returns its objects as well as its files.
+    pub fn compile_one(&self, published_folder: &str, report: &mut Report) -> Result<Emitted> {
+        let (group, prepared) = self.plans(report, |prepared| prepared)?.remove(0);
+        report_obstacles(std::slice::from_ref(&group), &self.history, report)?;
+        let history = self.history.of_cluster(group.clusters[0].name.as_str())?;
+        let inventory = history.previous_inventory()?;
+        let previous = inventory.as_ref().map(|inventory| Previous { inventory, is_committed: history.is_committed() });
+        prepared.emit(&self.emit_options(published_folder)?, &group.clusters[0], previous)
+    }
+
+    fn emit_options(&self, published_folder: &str) -> Result<EmitOptions<'_>> {
+        Ok(EmitOptions {
+            project: self.project,
+            target: self.target,
+            path: join_path(published_folder, &self.target_folder()),
+            default_layout: self.history.default_layout()?,
+            is_tidying: self.options.is_tidying,
+        })
+    }
+
+    /// Runs `work` on each group, and returns the results with the pins of everything that they used.
+    fn for_each_group<T: Send>(
+        &self,
+        groups: &[Group],
+        report: &mut Report,
+        work: impl Fn(&Group, &mut Report) -> Result<(T, PinnedInputs)> + Sync,
+    ) -> Result<(Vec<T>, Lock)> {
+        let (done, total) = (AtomicUsize::new(0), groups.iter().map(|group| group.clusters.len()).sum());
+        let counted = |group: &Group, report: &mut Report| {
+            let result = work(group, report);
+            let size = group.clusters.len();
+            self.world.show(Progress::Clusters { done: done.fetch_add(size, Ordering::Relaxed) + size, total });
+            result
+        };
+        let results = during(&|progress| self.world.show(progress), "compiling", || {
+            // The first group runs alone, so that its renders are the reference for all other groups.
+            let (first, others) = groups.split_at(groups.len().min(1));
+            let first = in_parallel(first, report, counted);
+            let mut results = report.keep(first).unwrap_or_default();
+            results.extend(in_parallel(others, report, counted)?);
+            Result::Ok(results)
+        })?;
+        let (mut values, mut pins) = (Vec::new(), Lock::default());
+        for (group, (value, pinned)) in groups.iter().zip(results) {
+            add_pins(group, &pinned, &mut pins);
+            values.push(value);
+        }
+        pins.check_against(&self.locked, report);
+        report.checkpoint()?;
+        Ok((values, pins))
+    }
+
+    /// Returns the output and the findings of each cluster in a group.
+    #[expect(clippy::type_complexity, reason = "the pair is taken apart by its only caller")]
+    fn group_output<R: Reviewer>(
+        &self,
+        options: &EmitOptions,
+        group: &Group,
+        reviewer: &R,
+        report: &mut Report,
+    ) -> Result<(Vec<(Output, R::Findings)>, PinnedInputs)> {
+        let histories =
+            in_parallel(&group.clusters, report, |cluster, _| self.history.of_cluster(cluster.name.as_str()))?;
+        let members = Vec::from_iter(group.clusters.iter().map(AsRef::as_ref).zip(&histories));
+        let is_cached = members.len() <= LARGEST_CACHED_GROUP;
+        let key = is_cached.then(|| self.cache_key(options, group, histories.iter().map(previous_digest)));
+        // A review needs typed objects, which the cache does not have.
+        let needs_no_review =
+            |result: &GroupOutput| histories.iter().zip(&result.outputs).all(|(history, new)| !differs(history, new));
+        if let Some(cached) = key.as_ref().and_then(|key| self.world.compiled_before(key))
+            && needs_no_review(&cached)
+            && cached.pinned.is_current(self.world, &self.locked)
+        {
+            let findings = in_parallel(&members, report, |(cluster, history), _| {
+                reviewer.review(
+                    group,
+                    cluster,
+                    if history.followed.is_some() { Outcome::Unchanged } else { Outcome::New },
+                )
+            })?;
+            report.merge(cached.warnings);
+            return Ok((cached.outputs.into_iter().zip(findings).collect(), cached.pinned));
+        }
+
+        let mut warnings = Report::default();
+        let compiled = self.compile(&group.clusters[0], &group.files_read, &mut warnings);
+        let Some((prepared, pinned)) = warnings.keep(compiled) else { return Err(warnings) };
+        let results = in_parallel(&members, &mut warnings, |(cluster, history), _| {
+            emit_and_review(options, &prepared, cluster, history, |outcome| reviewer.review(group, cluster, outcome))
+        })?;
+        let (outputs, findings): (_, Vec<_>) = results.into_iter().unzip();
+        let mut result = GroupOutput { outputs, pinned, warnings };
+        if let Some(key) = key {
+            let mut keys = Vec::from_iter(needs_no_review(&result).then_some(key));
+            let once_committed = digests_once_committed(options, &prepared, &members, &result.outputs);
+            keys.extend(once_committed.map(|digests| self.cache_key(options, group, digests.into_iter())));
+            self.world.record_compiled(&keys, &mut result);
+        }
+        report.merge(result.warnings);
+        Ok((result.outputs.into_iter().zip(findings).collect(), result.pinned))
+    }
+
+    /// Hashes all inputs of a group, except for Helm and the charts. `previous` has a digest for each cluster.
+    fn cache_key(&self, options: &EmitOptions, group: &Group, previous: impl Iterator<Item = Digest>) -> Digest {
+        let EmitOptions { project, target, path, default_layout, is_tidying } = options;
+        let documents = group.clusters.iter().map(|cluster| (&cluster.name, cluster.node.span.source.digest()));
+        let common = (&project.common_files, self.options.overrides.digest(), target, path, default_layout, is_tidying);
+        Digest::of_written(&(common, &group.files_read, Vec::from_iter(documents.zip(previous))))
+    }
+}
+
+fn differs(history: &ClusterHistory, output: &Output) -> bool {
+    history.followed.as_ref().is_some_and(|followed| !output.files[INVENTORY_FILE].is(&followed.text))
+}
+
+fn emit_and_review<T>(
+    options: &EmitOptions,
+    prepared: &Prepared,
+    cluster: &Loaded<Cluster>,
+    history: &ClusterHistory,
+    review: impl Fn(Outcome) -> Result<T>,
+) -> Result<(Output, T)> {
+    let inventory = history.previous_inventory()?;
+    let previous = inventory.as_ref().map(|inventory| Previous { inventory, is_committed: history.is_committed() });
+    let emitted = prepared.emit(options, cluster, previous)?;
+    let findings = match &history.followed {
+        None => review(Outcome::New)?,
+        Some(_) if !differs(history, &emitted.output) => review(Outcome::Unchanged)?,
+        Some(followed) => {
+            let is_parsed =
+                history.merged.is_none() && history.inherited.as_ref().is_some_and(|each| each.text == followed.text);
+            let before = match inventory {
+                Some(inventory) if is_parsed => inventory,
+                _ => followed.inventory()?,
+            };
+            review(Outcome::Changed { place: followed.place, before: &before, after: &emitted })?
+        }
+    };
+    Ok((emitted.output, findings))
+}
+
+/// Hashes the inventories that a cluster's new output builds on.
+fn previous_digest(history: &ClusterHistory) -> Digest {
+    let [inherited, merged] =
+        [&history.inherited, &history.merged].map(|each| each.as_ref().map(|stored| &*stored.text));
+    inventories_digest(inherited, merged, history.is_committed())
+}
+
+fn inventories_digest(inherited: Option<&str>, merged: Option<&str>, is_committed: bool) -> Digest {
+    Digest::of_written(&([inherited, merged].map(|text| text.map(|text| Digest::of([text]))), is_committed))
+}
+
+/// Returns what [`previous_digest`] will be for each cluster once the outputs are committed. Returns `None` if a
+/// compile would then give different output.
+fn digests_once_committed(
+    options: &EmitOptions,
+    prepared: &Prepared,
+    members: &[(&Loaded<Cluster>, &ClusterHistory)],
+    outputs: &[Output],
+) -> Option<Vec<Digest>> {
+    let mut digests = Vec::new();
+    for ((cluster, history), output) in members.iter().zip(outputs) {
+        let text = output.files[INVENTORY_FILE].whole();
+        let digest = inventories_digest(Some(&text), None, true);
+        if digest != previous_digest(history) {
+            let previous = Previous { inventory: &Inventory::parse(INVENTORY_FILE, &text).ok()?, is_committed: true };
+            if !prepared.emit(options, cluster, Some(previous)).ok()?.output.files[INVENTORY_FILE].is(&text) {
+                return None;
+            }
+        }
+        digests.push(digest);
+    }
+    Some(digests)
+}
+
+fn add_pins(group: &Group, pinned: &PinnedInputs, pins: &mut Lock) {
+    for (entry, digest) in &group.catalog {
+        if !pins.catalog.contains_key(entry) {
+            pins.catalog.insert(entry.clone(), digest.short().to_owned());
+        }
+    }
+    if let Some(version) = pinned.helm.as_deref().and_then(parse_version) {
+        pins.helm = Some(format!("{}.{}", version.major, version.minor));
+    }
+    for (chart, digest) in &pinned.charts {
+        pins.charts.extend(chart.lock_key().map(|key| (key, archive_pin(digest))));
+    }
+}
+
+/// One controller may run all clusters, so what they create in its namespace must not collide.
+fn refuse_shared_names(project: &Project, outputs: &mut IndexMap<ClusterName, Output>, report: &mut Report) {
+    let mut creators = BTreeMap::new();
+    for (cluster, output) in outputs {
+        for name in std::mem::take(&mut output.names) {
+            if let Some(other) = creators.insert(name.clone(), cluster) {
+                report.push(
+                    Diagnostic::error(format!("`{other}` and `{cluster}` would both create the {name}"))
+                        .at(project.clusters[cluster].node.place(&["name"]))
+                        .hint("rename one of the clusters"),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Sorts a fleet into groups of clusters that get the same objects, so that each distinct stack is planned once.
+//!
+//! A stack and its plan take megabytes. A group keeps only a summary, and is resolved again when its turn comes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::Compiler;
+use super::load::project::Loaded;
+use super::resolve::obstacles::Standing;
+use super::stack::Stack;
+use super::world::noted::NotedFiles;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::digest::Digest;
+use crate::base::parallel::in_parallel;
+use crate::base::progress::{Progress, during};
+use crate::language::{Cluster, ComponentName, HazardName};
+
+/// Clusters that get the same objects, and what is known of those without rendering.
+pub struct Group {
+    /// In name order. Messages about their stack point to the first.
+    pub clusters: Vec<Arc<Loaded<Cluster>>>,
+    pub components: BTreeSet<ComponentName>,
+    /// A hash of what resolving read, besides the project's documents.
+    pub files_read: Digest,
+    obstacles: Vec<Standing>,
+    accepted: BTreeSet<HazardName>,
+    pub catalog: BTreeMap<String, Digest>,
+}
+
+impl Group {
+    pub fn new(stack: Stack, files_read: Digest) -> Self {
+        Self {
+            components: stack.components.keys().cloned().collect(),
+            obstacles: stack.components.values().flat_map(|component| &component.obstacles).cloned().collect(),
+            clusters: vec![stack.cluster],
+            files_read,
+            accepted: stack.accepted,
+            catalog: stack.catalog,
+        }
+    }
+
+    /// Whether any layer of one of its clusters accepts a hazard.
+    pub fn accepts(&self, cluster: &Cluster, hazard: &HazardName) -> bool {
+        self.accepted.contains(hazard) || cluster.accept.contains(hazard)
+    }
+
+    /// Those that no layer accepts.
+    pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &Standing> {
+        self.obstacles.iter().filter(|each| !self.accepts(cluster, &each.name()))
+    }
+}
+
+/// Each cluster with its group, in name order.
+pub fn by_name(groups: &[Group]) -> Vec<(&Arc<Loaded<Cluster>>, &Group)> {
+    let mut all = Vec::from_iter(groups.iter().flat_map(|group| group.clusters.iter().map(move |each| (each, group))));
+    all.sort_by_key(|(cluster, _)| &cluster.name);
+    all
+}
+
+impl Compiler<'_> {
+    /// Resolves the chosen clusters, and groups them.
+    pub fn groups(&self, report: &mut Report) -> Result<Vec<Group>> {
+        // A project whose last cluster was removed still has that removal to review.
+        if self.project.clusters.is_empty() && !self.history.has_anything_in(&self.target_folder())? {
+            let error = Diagnostic::error("the project has no cluster");
+            return error.hint("add a `kind: Cluster` document under recipes/").into();
+        }
+        let clusters = self.project.chosen_clusters(&self.options.clusters, report)?;
+        let show = |progress: Progress| self.world.show(progress);
+        let groups = during(&show, "resolving the clusters", || self.resolve_groups(clusters, report))?;
+        let components = groups.iter().flat_map(|group| &group.components).collect();
+        self.options.overrides.require_components(&components, report)?;
+        refuse_shared_destinations(&groups, report);
+        report.checkpoint()?;
+        Ok(groups)
+    }
+
+    /// Resolves one stack for each set of clusters that are written alike.
+    fn resolve_groups(&self, clusters: Vec<Arc<Loaded<Cluster>>>, report: &mut Report) -> Result<Vec<Group>> {
+        let keys: Vec<_> = clusters.par_iter().map(|cluster| Stack::key(cluster)).collect();
+        let mut alike: IndexMap<Digest, Vec<_>> = IndexMap::new();
+        for (key, cluster) in keys.into_iter().zip(clusters) {
+            alike.entry(key).or_default().push(cluster);
+        }
+        let alike: Vec<_> = alike.into_values().collect();
+        let resolve = |cluster: &Arc<Loaded<Cluster>>, report: &mut Report| {
+            let files = NotedFiles::new(self.world);
+            let stack = Stack::resolve(&files, self.project, cluster, &self.options.overrides, report)?;
+            Ok((stack.reads_cluster_name(), Group::new(stack, files.digest())))
+        };
+        let firsts = in_parallel(&alike, report, |clusters, report| resolve(&clusters[0], report))?;
+
+        let (mut groups, mut apart) = (Vec::new(), Vec::new());
+        for ((reads_cluster_name, group), mut clusters) in firsts.into_iter().zip(alike) {
+            if reads_cluster_name {
+                apart.extend(clusters.split_off(1));
+            }
+            groups.push(Group { clusters, ..group });
+        }
+        groups.extend(in_parallel(&apart, report, |cluster, report| Ok(resolve(cluster, report)?.1))?);
+        Ok(groups)
+    }
+}
+
+/// Two roots that deploy one component to one cluster would fight over it.
+fn refuse_shared_destinations(groups: &[Group], report: &mut Report) {
+    let mut deployers = BTreeMap::new();
+    for group in groups {
+        for cluster in group.clusters.iter().filter(|cluster| cluster.destination.is_remote()) {
+            for name in &group.components {
+                let Some(other) = deployers.insert((&cluster.destination, name), cluster) else { continue };
+                report.push(
+                    Diagnostic::error(format!(
+                        "`{}` and `{}` both deploy `{name}` to one destination",
+                        other.name, cluster.name
+                    ))
+                    .at(other.node.place(&["destination"]))
+                    .at(cluster.node.place(&["destination"]))
+                    .hint("give each its own"),
+                );
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The connection to an API server, and the retry policy. An answer that is not clear is retried and then reported
+//! as unverified, so an error never passes for "not found".
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use kube::client::ClientBuilder;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Status;
+use kube::discovery::{ApiCapabilities, ApiResource};
+use kube::{Client, Config};
+use tokio::runtime::Runtime;
+use tower::util::MapResponseLayer;
+
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::host::tls;
+
+const ATTEMPTS: u32 = 6;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(60);
+/// For how many request timeouts a fault that may pass is waited out.
+const PATIENCE: u32 = 3;
+
+/// How to reach a cluster. With nothing given, as kubectl would.
+#[derive(Clone)]
+pub struct ClusterAccess {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub request_timeout: Duration,
+}
+
+pub struct ApiClient {
+    access: ClusterAccess,
+    runtime: Runtime,
+    client: RefCell<Client>,
+    has_answered: Cell<bool>,
+    /// The seconds in the last response's `Retry-After` header, which kube's errors do not carry.
+    retry_after: Arc<AtomicU64>,
+    /// The kinds that discovery has found so far, by `apiVersion`.
+    pub(super) discovered: RefCell<BTreeMap<String, Vec<(ApiResource, ApiCapabilities)>>>,
+    /// The context and its server, for showing what is about to be touched.
+    pub description: String,
+}
+
+/// A result, or an error that the caller has declared to be a clear answer.
+pub(super) type Answer<T> = std::result::Result<T, Box<Status>>;
+
+pub(super) fn unverified(cause: impl std::fmt::Display) -> Report {
+    let error = Diagnostic::unverified(format!("could not verify: {cause}"));
+    error.hint("check the kubeconfig, the context and your access, and run again").into()
+}
+
+/// As for kubectl, a file in `KUBECONFIG` that does not exist is passed over.
+fn usual_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::KubeconfigError> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let existing: Vec<_> = std::env::split_paths(&listed).filter(|path| path.is_file()).collect();
+    if existing.is_empty() {
+        return Kubeconfig::read();
+    }
+    existing.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+}
+
+impl ClusterAccess {
+    async fn connect(&self, retry_after: Arc<AtomicU64>) -> Result<(Client, String)> {
+        let file = self.kubeconfig.as_ref().map_or_else(usual_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
+        tls::take_any_client_certificate();
+        let context = self.context.clone().or(file.current_context.clone());
+        let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
+        let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(unverified)?;
+        config.default_retry = false;
+        let description = format!("context {} at {}", context.unwrap_or_default(), config.cluster_url);
+        let read_header = MapResponseLayer::new(move |response: http::Response<_>| {
+            let header = response.headers().get(http::header::RETRY_AFTER);
+            retry_after
+                .store(header.and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0), Ordering::Relaxed);
+            response
+        });
+        Ok((ClientBuilder::try_from(config).map_err(unverified)?.with_layer(&read_header).build(), description))
+    }
+}
+
+impl ApiClient {
+    pub fn connect(access: ClusterAccess) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .context(|| "cannot start the network runtime".into())?;
+        let retry_after = Arc::new(AtomicU64::new(0));
+        let (client, description) = runtime.block_on(access.connect(retry_after.clone()))?;
+        let (client, discovered) = (client.into(), RefCell::default());
+        Ok(Self { access, runtime, client, has_answered: false.into(), retry_after, discovered, description })
+    }
+
+    /// The start of a command that reaches the same cluster.
+    pub fn kubectl(&self) -> String {
+        format!("kubectl{}", self.flags())
+    }
+
+    /// The flags by which kubectl and flux reach it, each after a space.
+    pub(crate) fn flags(&self) -> String {
+        let kubeconfig = self.access.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let mut flags = String::new();
+        for (flag, value) in [("kubeconfig", kubeconfig.as_deref()), ("context", self.access.context.as_deref())] {
+            if let Some(Ok(quoted)) = value.map(shlex::try_quote) {
+                flags += &format!(" --{flag} {quoted}");
+            }
+        }
+        flags
+    }
+
+    /// Runs `call` until it succeeds, or fails with a status for which `is_clear` holds. `what` names the request.
+    pub(super) fn request<T>(
+        &self,
+        what: &str,
+        is_clear: fn(&Status) -> bool,
+        call: impl AsyncFn(Client) -> kube::Result<T>,
+    ) -> Result<Answer<T>> {
+        let (started, timeout) = (Instant::now(), self.access.request_timeout);
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let client = self.client.borrow().clone();
+            let result = self.runtime.block_on(async { tokio::time::timeout(timeout, call(client)).await });
+            let (code, failure) = match result {
+                Ok(Ok(value)) => {
+                    self.has_answered.set(true);
+                    return Ok(Ok(value));
+                }
+                Ok(Err(kube::Error::Api(status))) if is_clear(&status) => return Ok(Err(status)),
+                Ok(Err(kube::Error::Api(status))) => {
+                    (Some(status.code), format!("status {}: {:.300}", status.code, status.message))
+                }
+                Ok(Err(kube::Error::SerdeError(_))) => (Some(200), "the response is not that of an API server".into()),
+                Ok(Err(error)) => (None, error.to_string()),
+                Err(_) => (None, "the request timed out".into()),
+            };
+            self.has_answered.set(self.has_answered.get() || code.is_some());
+            // A server that has never answered is more likely the wrong one than a server that is restarting.
+            let may_pass = code.map_or(self.has_answered.get(), |code| code == 429 || code >= 500);
+            let is_patient = may_pass && started.elapsed() < timeout * PATIENCE;
+            if matches!(code, Some(403 | 422)) || (attempts >= ATTEMPTS && !is_patient) {
+                return Err(unverified(format!("cannot {what} on {}\n{failure}", self.description)));
+            }
+            if code == Some(401) {
+                // Reading the kubeconfig again picks up a token that has been renewed.
+                self.client.replace(self.runtime.block_on(self.access.connect(self.retry_after.clone()))?.0);
+            }
+            let usual = (FIRST_PAUSE * (1 << (attempts - 1).min(ATTEMPTS))).min(LONGEST_PAUSE);
+            let asked = Duration::from_secs(self.retry_after.swap(0, Ordering::Relaxed));
+            std::thread::sleep(asked.clamp(usual, LONGEST_ASKED_PAUSE));
+        }
+    }
+
+    /// Runs a request for which no error is a clear answer.
+    pub(super) fn require<T>(&self, what: &str, call: impl AsyncFn(Client) -> kube::Result<T>) -> Result<T> {
+        self.request(what, |_| false, call)?.map_err(unverified)
+    }
+}

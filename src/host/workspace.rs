@@ -1,0 +1,107 @@
+//! A project's folder on this machine, and the choices that shape what it compiles to.
+
+use std::path::{Path, PathBuf};
+
+use super::cache::Cache;
+use super::git::repository::Git;
+use super::world::Host;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::progress::{OnProgress, during};
+use crate::compile::load;
+use crate::compile::load::project::{Project, SETTINGS_FILE};
+use crate::language::{Settings, Target};
+use crate::store::baseline::Home;
+use crate::store::snapshot::{Store, StoredFiles};
+
+/// Where operations find the project and the cache.
+pub struct Workspace<'a> {
+    pub root: PathBuf,
+    pub cache: Cache,
+    /// Hears of whatever may be slow, as it starts and ends.
+    pub progress: OnProgress<'a>,
+}
+
+impl Workspace<'_> {
+    pub(crate) fn host<'h>(&'h self, chart_dir: Option<&'h Path>) -> Host<'h> {
+        Host::new(&self.root, &self.cache, chart_dir, self.progress)
+    }
+
+    /// Returns the name that was given, or else the name of the project's only cluster.
+    pub fn cluster_name(&self, name: Option<&str>) -> Result<String> {
+        match name {
+            Some(name) => Ok(name.to_owned()),
+            // The command loads the project again, and reports its warnings then.
+            None => self.load(&mut Report::default())?.only_cluster().map(ToString::to_string),
+        }
+    }
+
+    pub(crate) fn has_project(&self) -> bool {
+        self.root.join(SETTINGS_FILE).exists()
+    }
+
+    pub(crate) fn load(&self, report: &mut Report) -> Result<Project> {
+        self.load_with(&self.host(None), report)
+    }
+
+    pub(crate) fn load_with(&self, host: &Host, report: &mut Report) -> Result<Project> {
+        self.require_project()?;
+        during(self.progress, "reading the project", || load::load(host, report))
+    }
+
+    /// Whatever state the recipes are in.
+    pub(crate) fn load_settings(&self, report: &mut Report) -> Result<Settings> {
+        self.require_project()?;
+        Ok(load::settings_only(&self.host(None), report)?.data)
+    }
+
+    fn require_project(&self) -> Result<()> {
+        if self.has_project() {
+            return Ok(());
+        }
+        let error = Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", self.root.display()));
+        let absolute = std::path::absolute(&self.root).unwrap_or_default();
+        match absolute.ancestors().find(|folder| folder.join(SETTINGS_FILE).exists()) {
+            Some(folder) => error.hint(format!("pass `-C {}`", folder.display())).into(),
+            None => error.hint("start a project with `aicr init`, or name one with `-C DIR`").into(),
+        }
+    }
+}
+
+/// The target that the settings name; else those that have output in the first home with any; else the default.
+pub fn targets_in_use(world: &dyn StoredFiles, project: &Project, homes: &[Home]) -> Result<Vec<Target>> {
+    let settings = &project.settings;
+    if settings.node.get("target").is_none() {
+        for home in homes {
+            let targets = Store { world, snapshot: home.snapshot.clone() }.targets_in(&home.out)?;
+            if !targets.is_empty() {
+                return Ok(targets);
+            }
+        }
+    }
+    Ok(vec![settings.target])
+}
+
+/// The project's folder in the repository that the controller reads.
+pub fn published_folder<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a str {
+    project.settings.path.as_deref().or(git.map(|git| git.prefix.as_str())).unwrap_or_default()
+}
+
+/// The remote that the controller reads, as far as the addresses tell; or else the origin.
+pub fn followed_remote(project: &Project, git: &Git) -> Option<String> {
+    let wanted = last_parts(&project.settings.repository, 2);
+    let mut remotes = git.origin().into_iter().chain(git.remotes());
+    remotes.find(|remote| git.address_of(remote).is_some_and(|each| last_parts(&each, 2) == wanted)).or(git.origin())
+}
+
+/// Whether the controller reads another repository than the origin. One repository has several
+/// addresses, on several hosts if it is mirrored, so only the last part of each is compared.
+pub fn is_published_elsewhere(project: &Project, git: &Git) -> bool {
+    let Some(address) = git.origin_address() else { return false };
+    let is_hosted = address.contains(':') && !address.starts_with("file:");
+    is_hosted && last_parts(&address, 1) != last_parts(&project.settings.repository, 1)
+}
+
+fn last_parts(address: &str, count: usize) -> Vec<String> {
+    let path = address.trim_end_matches('/').trim_end_matches(".git");
+    path.rsplit(['/', ':']).take(count).map(str::to_lowercase).collect()
+}

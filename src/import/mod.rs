@@ -1,0 +1,262 @@
+//! `import`: converts a resolved recipe or a bundle of NVIDIA AICR, once, into files of our language.
+
+mod bundle;
+mod component;
+mod credentials;
+mod manifests;
+mod upstream;
+mod values;
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::words::join;
+use crate::base::yaml::{self, Node};
+use crate::host::new_files::{NewFiles, create_files};
+use crate::host::workspace::Workspace;
+use crate::kubernetes::{KubernetesVersion, VersionRange};
+use crate::language::{ClusterName, is_label};
+use bundle::Bundle;
+use component::{Converted, DataFolder, convert_component};
+use upstream::{field, is_current, read_document, refuse_unknown_fields};
+
+/// Assumed when the recipe allows it and none is given.
+const USUAL_KUBERNETES: &str = "1.34";
+const KUBERNETES_CONSTRAINT: &str = "K8s.server.version";
+
+const RECIPE_FIELDS: [&str; 5] = ["kind", "apiVersion", "metadata", "componentRefs", "deploymentOrder"];
+/// These shape no manifest, or have done so by the time that a recipe is resolved.
+const RECORDS: [&str; 5] = ["criteria", "selectedProfile", "configuration", "constraints", "validation"];
+const COMPONENT_FIELDS: [&str; 11] = [
+    "name",
+    "namespace",
+    "chart",
+    "type",
+    "source",
+    "version",
+    "valuesFile",
+    "overrides",
+    "dependencyRefs",
+    "manifestFiles",
+    "preManifestFiles",
+];
+/// Only NVIDIA AICR's validator reads these fields of a component.
+const CHECK_FIELDS: [&str; 4] = ["healthCheckAsserts", "healthCheckSkip", "expectedResources", "cleanup"];
+
+pub struct ImportOptions<'a> {
+    /// A resolved recipe, or a bundle's folder.
+    pub recipe: &'a Path,
+    /// The folder with `registry.yaml` and `components/`. A bundle needs none.
+    pub data: Option<&'a Path>,
+    /// The new cluster's name.
+    pub name: &'a ClusterName,
+    pub kubernetes: Option<&'a KubernetesVersion>,
+}
+
+/// Where the values and the manifests are.
+enum Origin<'a> {
+    Data(DataFolder<'a>),
+    Bundle(Bundle<'a>),
+}
+
+/// Writes a Recipe and a Cluster under `recipes/NAME/`, and returns the paths of all new files.
+pub fn import(workspace: &Workspace, options: &ImportOptions, report: &mut Report) -> Result<Vec<String>> {
+    let name = options.name;
+    if let Some(existing) = workspace.load(report)?.clusters.get(name) {
+        let error = Diagnostic::error(format!("nothing was written, because the cluster `{name}` exists already"));
+        return error.at(existing.node.place(&["name"])).hint("choose another `--name`").into();
+    }
+    let converted = convert(options, report)?;
+    let files: NewFiles = converted.into_iter().map(|(path, text)| (format!("recipes/{name}/{path}"), text)).collect();
+    create_files(&workspace.root, &files)?;
+    Ok(files.into_keys().collect())
+}
+
+fn convert(options: &ImportOptions, report: &mut Report) -> Result<NewFiles> {
+    let (upstream, origin) = open(options, report)?;
+    refuse_unknown_fields(&upstream, &[RECIPE_FIELDS, RECORDS].concat(), report);
+    let mut files = NewFiles::new();
+    let components = convert_components(&origin, &upstream, &mut files, report);
+    let range = kubernetes_range(&upstream)?;
+    report.checkpoint()?;
+
+    let recipe_name = format!("imported-{}", options.name);
+    let mut recipe = json!({"kind": "Recipe", "name": recipe_name, "description": "Imported from NVIDIA AICR"});
+    if let Some(range) = &range {
+        recipe["requires"] = json!({"kubernetes": range});
+    }
+    recipe["components"] = components.into();
+    files.insert("recipe.yaml".into(), provenance(&upstream, report) + &yaml::write(&recipe));
+    let kubernetes = match options.kubernetes {
+        Some(given) => given.to_string(),
+        None => guess_kubernetes(range.as_ref(), report),
+    };
+    let cluster = json!({"kind": "Cluster", "name": options.name, "recipe": recipe_name, "kubernetes": kubernetes});
+    files.insert("cluster.yaml".into(), yaml::write(&cluster));
+    Ok(files)
+}
+
+fn open<'a>(options: &ImportOptions<'a>, report: &mut Report) -> Result<(Node, Origin<'a>)> {
+    if options.recipe.is_dir() {
+        let bundle = Bundle::open(options.recipe, report)?;
+        let recipe = bundle.recipe(report)?;
+        require_resolved_recipe(&recipe)?;
+        let names: Vec<_> = recipe.items_of("componentRefs").iter().filter_map(|each| field(each, "name")).collect();
+        bundle.refuse_releases_outside(&names, report);
+        return Ok((recipe, Origin::Bundle(bundle)));
+    }
+    let recipe = read_document(options.recipe, report)?;
+    require_resolved_recipe(&recipe)?;
+    let Some(path) = options.data else {
+        let error = Diagnostic::error("a recipe names files of values and manifests, so it needs `--data`");
+        return error
+            .hint("give the folder with registry.yaml; or import the folder of a bundle, which has them")
+            .into();
+    };
+    if let Some(artifacts) = recipe.find(&["metadata", "artifacts"]) {
+        let error = Diagnostic::error("the field `metadata.artifacts` cannot be carried over").at(&artifacts.span);
+        report.push(error.hint("import the folder of a bundle that was made from this recipe"));
+    }
+    if is_current(&recipe) {
+        let message =
+            "NVIDIA AICR's bundler sets some values that no recipe has, such as annotations that restart pods";
+        report.push(Diagnostic::warning(message).hint("to take over a running cluster, import its bundle's folder"));
+    }
+    let registry = read_document(&path.join("registry.yaml"), report)?;
+    Ok((recipe, Origin::Data(DataFolder { path, registry })))
+}
+
+fn require_resolved_recipe(document: &Node) -> Result<()> {
+    let api_version = field(document, "apiVersion").unwrap_or_default();
+    let is_known_api = api_version == "aicr.nvidia.com/v1alpha1" || api_version.starts_with("aicr.run/");
+    if is_known_api && field(document, "kind") == Some("RecipeResult") {
+        return Ok(());
+    }
+    Diagnostic::error("this is not a resolved recipe of NVIDIA AICR")
+        .at(document.place(&["kind"]))
+        .hint("expected `kind: RecipeResult` of aicr.nvidia.com/v1alpha1 or aicr.run, as its `recipe` command writes")
+        .into()
+}
+
+fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, report: &mut Report) -> Map<String, Value> {
+    let mut components = Map::new();
+    for reference in recipe.items_of("componentRefs") {
+        let Some(name) = field(reference, "name").filter(|name| is_label(name)) else {
+            let error = Diagnostic::error("a component needs a name of lower-case letters, digits and dashes");
+            report.push(error.at(&reference.span));
+            continue;
+        };
+        let spec = convert_one(origin, recipe, (name, reference), files, report);
+        if let Some(Some(spec)) = report.keep(spec.map_err(|errors| errors.or_at(&reference.span)))
+            && components.insert(name.to_owned(), spec).is_some()
+        {
+            report.push(Diagnostic::error(format!("`{name}` is listed twice")).at(&reference.span).hint("keep one"));
+        }
+    }
+    // NVIDIA AICR lets a component be left out under those that list it.
+    let mut left_out = Vec::new();
+    for name in recipe.items_of("componentRefs").iter().filter_map(|each| field(each, "name")) {
+        if components.get(name).is_none_or(|spec| spec["enabled"] == false) {
+            left_out.push(json!(name));
+        }
+    }
+    for spec in components.values_mut() {
+        if let Some(Value::Array(needed)) = spec.get_mut("dependsOn") {
+            needed.retain(|name| !left_out.contains(name));
+        }
+    }
+    components
+}
+
+/// A component's fields, unless its bundle lacks it. Its manifest chart is added to `files`.
+fn convert_one(
+    origin: &Origin,
+    recipe: &Node,
+    (name, reference): (&str, &Node),
+    files: &mut NewFiles,
+    report: &mut Report,
+) -> Result<Option<Value>> {
+    let converted = match origin {
+        Origin::Bundle(bundle) => bundle.convert(name, report)?,
+        Origin::Data(data) => {
+            refuse_unknown_fields(reference, &[&COMPONENT_FIELDS[..], &CHECK_FIELDS].concat(), report);
+            Some(convert_component(data, recipe, (name, reference), report)?)
+        }
+    };
+    let Some(Converted { mut spec, chart_files }) = converted else {
+        report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release of it")));
+        return Ok(None);
+    };
+    credentials::leave_out_of_component(name, &mut spec, report);
+    credentials::refuse_in_manifests(name, &chart_files, report);
+    let needed = reference.items_of("dependencyRefs");
+    if !needed.is_empty() {
+        spec["dependsOn"] = needed.iter().map(Node::to_value).collect();
+    }
+    if !chart_files.is_empty() {
+        spec["manifestChart"] = format!("manifests/{name}").into();
+    } else if spec.get("chart").is_none() {
+        spec["manifests"] = json!([]);
+    }
+    files.extend(chart_files.into_iter().map(|(path, text)| (format!("manifests/{name}/{path}"), text)));
+    // They are long, so they go last.
+    if let Some(values) = spec.as_object_mut().and_then(|fields| fields.shift_remove("values")) {
+        spec["values"] = values;
+    }
+    Ok(Some(spec))
+}
+
+fn kubernetes_range(recipe: &Node) -> Result<Option<VersionRange>> {
+    let constraints = recipe.items_of("constraints").iter();
+    let on_kubernetes = constraints.filter(|each| field(each, "name") == Some(KUBERNETES_CONSTRAINT));
+    let Some(written) = on_kubernetes.rev().find_map(|each| field(each, "value")) else { return Ok(None) };
+    match VersionRange::parse(written) {
+        Some(range) => Ok(Some(range)),
+        None => {
+            Diagnostic::error(format!("`{written}` is not a version range")).at(recipe.place(&["constraints"])).into()
+        }
+    }
+}
+
+/// The usual version if the range allows it, and else one of the range's own bounds.
+fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String {
+    let mut guess = USUAL_KUBERNETES.to_owned();
+    if let Some(range) = range.filter(|range| !range.allows(USUAL_KUBERNETES)) {
+        let written = range.to_string();
+        if let Some(bound) = written.split(|c: char| !c.is_ascii_digit() && c != '.').find(|part| range.allows(part)) {
+            guess = bound.to_owned();
+        }
+    }
+    let message = format!("the recipe does not say which Kubernetes the cluster runs, so cluster.yaml says {guess}");
+    report.push(Diagnostic::warning(message).hint("correct it there, or pass `--kubernetes`"));
+    guess
+}
+
+/// A comment that keeps what shaped no manifest: the criteria, and the checks of NVIDIA AICR's validator.
+fn provenance(recipe: &Node, report: &mut Report) -> String {
+    let mut kept = Map::new();
+    for key in RECORDS {
+        if let Some(node) = recipe.get(key).or(recipe.find(&["metadata", key])) {
+            kept.insert(key.into(), node.to_value());
+        }
+    }
+    let constrains_nodes =
+        recipe.items_of("constraints").iter().any(|each| field(each, "name") != Some(KUBERNETES_CONSTRAINT));
+    if constrains_nodes || kept.contains_key("validation") {
+        let message = "`validation` and the `constraints` on nodes test a live cluster, which this tool does not do";
+        report.push(Diagnostic::warning(message).hint("they are kept as a comment in recipe.yaml"));
+    }
+    let has_field = |key: &&str| recipe.items_of("componentRefs").iter().any(|each| each.get(key).is_some());
+    let skipped = join(CHECK_FIELDS.into_iter().filter(has_field).map(|key| format!("`{key}`")));
+    if !skipped.is_empty() {
+        report.push(Diagnostic::warning(format!("skipped, since only NVIDIA AICR's validator reads them: {skipped}")));
+    }
+    let mut comment = String::from("# Imported from NVIDIA AICR. `standalone` keeps the catalog's values out.\n");
+    comment += "# Of the following, only the Kubernetes version is checked:\n";
+    for line in yaml::write(&credentials::hidden_in(kept.into())).lines() {
+        comment += &format!("#   {line}\n");
+    }
+    comment
+}

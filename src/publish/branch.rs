@@ -1,0 +1,116 @@
+//! Output on a branch that is not checked out, here or in another repository.
+
+use git2::Oid;
+
+use super::earlier::Finder;
+use super::publisher::{Publisher, compilation};
+use super::request::{Compilation, PublishAction, Publishing};
+use super::safeguards::{main_tips, refuse_older_sources};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::compile::load::project::Project;
+use crate::host::git::error::GitError;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::{Git, snapshot};
+use crate::host::workspace::published_folder;
+use crate::host::world::Host;
+use crate::store::baseline::Home;
+use crate::store::history::{Purpose, Situation};
+
+/// The commit that is compiled, and the branch that its output goes to.
+struct Tips<'a> {
+    source: Option<Oid>,
+    branch: &'a str,
+    tip: Option<Oid>,
+}
+
+impl Publisher<'_> {
+    pub fn on_branch(&self, git: &Git, branch: &str, report: &mut Report) -> Result<Compilation> {
+        let Publishing { action, remote, .. } = *self.publishing;
+        Git::require_valid_branch(branch)?;
+        let source = git.head();
+        let host = self.host();
+        let project = self.workspace.load_with(&host, report)?;
+        warn_if_not_followed(&project, branch, report);
+        let may_move_local = self.stays_in_this_repository(git) && !git.is_checked_out(branch);
+        let local = git.local_tip(branch);
+        let mut commit_on = |tip| self.commit_on_tip(&host, git, &project, Tips { source, branch, tip }, report);
+
+        let (commit, result) = if action == PublishAction::Push {
+            let prepare = |tip| commit_on(tip).map(|(commit, result)| (commit, (commit, result)));
+            Remote { git, name: remote, branch }.publish(prepare, |_| Ok(()))?
+        } else if may_move_local || action == PublishAction::Check {
+            let tip = Finder::new(&host, git, &project).tip_of(branch)?;
+            if action == PublishAction::Commit && tip.zip(local).is_some_and(|(tip, local)| !git.contains(tip, local)) {
+                return Err(GitError::Diverged(branch.to_owned()).into());
+            }
+            commit_on(tip)?
+        } else {
+            return Err(GitError::CheckedOut(branch.to_owned()).into());
+        };
+        if let Some(commit) = commit
+            && may_move_local
+            && !git.is_checked_out(branch)
+            && local.is_none_or(|local| git.contains(commit, local))
+        {
+            git.move_reference(&format!("refs/heads/{branch}"), local, Some(commit))?;
+        }
+        Ok(result)
+    }
+
+    /// A branch of another repository has nothing to do with the local one of the same name.
+    fn stays_in_this_repository(&self, git: &Git) -> bool {
+        self.publishing.action != PublishAction::Push || git.origin().as_deref() == Some(self.publishing.remote)
+    }
+
+    fn commit_on_tip(
+        &self,
+        host: &Host,
+        git: &Git,
+        project: &Project,
+        Tips { source, branch, tip }: Tips,
+        report: &mut Report,
+    ) -> Result<(Option<Oid>, Compilation)> {
+        let folder = published_folder(project, Some(git));
+        let replaced = snapshot(tip, folder);
+        let mut finder = Finder::new(host, git, project);
+        finder.known_tip = Some((branch, tip));
+        if self.publishing.action == PublishAction::Push {
+            finder.remote = Some(self.publishing.remote);
+        }
+        // Whatever else it holds, the branch gets only output.
+        let on_branch = finder.in_commit(tip)?.map(|home| Home { is_apart: true, ..home });
+        let committed = finder.require_as_of(on_branch, source, self.options)?;
+        let mut situation = Situation { committed, purpose: Purpose::Branch(replaced.clone()), ..Situation::default() };
+        if project.settings.branch == branch {
+            situation.followed.extend(finder.newer_than(&situation.committed, source)?);
+        } else if self.stays_in_this_repository(git) {
+            situation.followed.extend(finder.in_commit(finder.tip_of(&project.settings.branch)?)?);
+        }
+        let output = self.compile(host, project, Some(git), &situation, report)?;
+        let changes = self.changes_to(replaced, &output, report)?;
+        if self.publishing.action == PublishAction::Check || changes.is_empty() {
+            return Ok((None, compilation(&output, &changes, None)));
+        }
+        if let Some(tip) = tip {
+            refuse_older_sources(git, (tip, folder), &main_tips(git, finder.remote)?, &output.compiled, &changes)?;
+        }
+        self.announce_overwrites(&changes);
+        let message = self.message(git, source, &output, &changes);
+        let commit =
+            self.committing(&changes, || git.commit_aside(tip, &self.new_commit(folder, &changes, &message)))?;
+        Ok((commit, compilation(&output, &changes, commit)))
+    }
+}
+
+fn warn_if_not_followed(project: &Project, branch: &str, report: &mut Report) {
+    let followed = &project.settings.branch;
+    if followed != branch {
+        report.push(
+            Diagnostic::warning(format!(
+                "the output goes to `{branch}`, and tells the controller to follow `{followed}`"
+            ))
+            .at(project.settings.node.place(&["branch"]))
+            .hint("that is right only if one is merged into the other"),
+        );
+    }
+}

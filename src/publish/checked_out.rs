@@ -1,0 +1,161 @@
+//! Output in the work tree, and on the branch that is checked out.
+
+use std::path::Path;
+
+use git2::Oid;
+
+use super::earlier::Finder;
+use super::publisher::{Publisher, compilation};
+use super::request::{Compilation, PublishAction};
+use super::safeguards::refuse_ignored_output;
+use crate::base::diagnostic::{Report, Result};
+use crate::base::paths::slashed;
+use crate::compile::load::project::Project;
+use crate::host::git::commit::MadeCommit;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::{Git, Position, snapshot};
+use crate::host::workspace::is_published_elsewhere;
+use crate::store::history::Situation;
+
+/// What became of one target on the branch that is checked out.
+pub struct OnHead {
+    commit: Option<MadeCommit>,
+    pub result: Compilation,
+}
+
+/// The remote's branch that a push goes to.
+#[derive(Clone, Copy)]
+pub struct Push<'a> {
+    remote: &'a Remote<'a>,
+    tip: Option<Oid>,
+    /// Whether no target has been committed for it yet.
+    is_first_target: bool,
+}
+
+impl Publisher<'_> {
+    pub fn in_work_tree(&self, git: Option<&Git>, report: &mut Report) -> Result<Compilation> {
+        let host = self.host();
+        let project = self.workspace.load_with(&host, report)?;
+        let mut situation = Situation::default();
+        let mut is_for_git = false;
+        if let Some(git) = git {
+            let finder = Finder::new(&host, git, &project);
+            let (last, other) = finder.sides();
+            situation.committed = finder.as_of(last, self.options)?;
+            situation.merged = finder.in_commit(other)?;
+            // A fork may have another name than the repository that its output is meant for.
+            let is_elsewhere = is_published_elsewhere(&project, git) && finder.in_commit(last)?.is_none();
+            is_for_git = !is_elsewhere && !goes_on_another_branch(git, &project, &situation);
+        }
+        let output = self.compile(&host, &project, git, &situation, report)?;
+        let changes = self.update_work_tree(&output, report)?;
+        if is_for_git && let Some(git) = git {
+            refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
+            if self.publishing.action == PublishAction::Write && git.is_merging() {
+                git.stage(&|path| self.is_output(&output, path))?;
+            }
+        }
+        Ok(compilation(&output, &changes, None))
+    }
+
+    /// All targets go in one push. One that fails takes their commits back, so that the next attempt can start
+    /// from the remote's new tip.
+    pub fn push_current_branch(&self, git: &Git, report: &mut Report) -> Result<Vec<Compilation>> {
+        git.require_no_operation()?;
+        let checked_out = git.current_branch();
+        let branch = match &checked_out {
+            Some(branch) => branch.clone(),
+            None => self.workspace.load(report)?.settings.branch.clone(),
+        };
+        let remote = Remote { git, name: self.publishing.remote, branch: &branch };
+        let take_back = |done: Vec<OnHead>| {
+            for commit in done.iter().rev().filter_map(|each| each.commit.as_ref()) {
+                git.take_back(commit)?;
+            }
+            Ok(())
+        };
+        let prepare = |tip| {
+            git.require_position(&Position { branch: checked_out.clone(), commit: git.head() })?;
+            remote.catch_up(tip)?;
+            let (mut newest, mut done) = (git.head(), Vec::new());
+            let committed = self.for_each_target(|publisher| {
+                git.require_position(&Position { branch: checked_out.clone(), commit: newest })?;
+                let push = Push { remote: &remote, tip, is_first_target: done.is_empty() };
+                let on_head = publisher.commit_on_head(git, Some(push), report)?;
+                newest = on_head.commit.as_ref().map(|commit| commit.id).or(newest);
+                let other_targets = on_head.result.other_targets.clone();
+                done.push(on_head);
+                Ok(other_targets)
+            });
+            if let Err(errors) = committed {
+                take_back(done)?;
+                return Err(errors);
+            }
+            Ok((newest, done))
+        };
+        Ok(remote.publish(prepare, take_back)?.into_iter().map(|each| each.result).collect())
+    }
+
+    pub fn commit_on_head(&self, git: &Git, push: Option<Push>, report: &mut Report) -> Result<OnHead> {
+        git.require_no_operation()?;
+        let before = git.position();
+        let host = self.host();
+        let project = self.workspace.load_with(&host, report)?;
+        let finder = Finder::new(&host, git, &project);
+        let committed = finder.require_as_of(None, before.commit, self.options)?;
+        let mut situation =
+            Situation { committed, merged: finder.in_commit(finder.sides().1)?, ..Situation::default() };
+        if let Some(push) = push {
+            let deployed = deployed_commit(&finder, push, before.commit)?;
+            situation.followed = finder.as_of(deployed, self.options)?;
+            if let Some(newer) = finder.newer_than(&situation.followed, deployed)? {
+                situation.followed.insert(0, newer);
+            }
+            situation.merged = finder.in_commit(deployed)?.or(situation.merged);
+            if push.is_first_target
+                && let Some(deployed) = deployed
+            {
+                self.judge_unpushed_output(&host, &project, git, &situation, [deployed, push.tip.unwrap_or(deployed)])?;
+            }
+        } else {
+            situation.followed.extend(finder.newer_than(&situation.committed, before.commit)?);
+        }
+        let output = self.compile(&host, &project, Some(git), &situation, report)?;
+        git.require_plain_folder(&output.compiled.folder)?;
+        let to_commit = self.changes_to(snapshot(before.commit, &git.prefix), &output, report)?;
+
+        git.require_position(&before)?;
+        // Hooks and filters look at the work tree.
+        let changes = self.update_work_tree(&output, report)?;
+        refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
+        let message = self.message(git, before.commit, &output, &to_commit);
+        let new = self.new_commit(&git.prefix, &to_commit, &message);
+        // What an earlier run staged must not outlive this one, or the user's next commit would undo it.
+        let is_output = |path: &str| {
+            Path::new(path).strip_prefix(&git.prefix).is_ok_and(|inner| self.is_output(&output, &slashed(inner)))
+        };
+        let commit = self.committing(&to_commit, || git.commit_on(&before, &new, &is_output))?;
+        let result = compilation(&output, &changes, commit.as_ref().map(|commit| commit.id));
+        Ok(OnHead { commit, result })
+    }
+}
+
+/// If so, the work tree's output is only a preview.
+fn goes_on_another_branch(git: &Git, project: &Project, situation: &Situation) -> bool {
+    let branch = &project.settings.branch;
+    let is_yet_to_start = git.local_tip(branch).or(git.fetched_tip(branch)).is_none()
+        && project.settings.node.get("branch").is_some()
+        && git.current_branch().as_ref() != Some(branch);
+    situation.committed.first().map_or(is_yet_to_start, |home| home.is_apart)
+}
+
+/// The newest commit of the remote's followed branch that `head` includes. Later ones, pushed or not, are not deployed.
+fn deployed_commit(finder: &Finder, Push { remote, tip, .. }: Push, head: Option<Oid>) -> Result<Option<Oid>> {
+    for branch in finder.branches()? {
+        let followed = if branch == remote.branch { tip } else { Remote { branch, ..*remote }.fetch()? };
+        if let Some(shared) = head.zip(followed).and_then(|(head, followed)| remote.git.merge_base(head, followed)) {
+            return Ok(Some(shared));
+        }
+    }
+    Ok(tip)
+}

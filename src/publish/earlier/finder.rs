@@ -1,0 +1,232 @@
+//! The places that a project's settings have ever given its output, and what a commit has there.
+
+use std::cell::OnceCell;
+
+use git2::Oid;
+use indexmap::IndexSet;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths::{inner_path, join_path};
+use crate::base::yaml;
+use crate::compile::load::project::{Project, SETTINGS_FILE};
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::{Git, snapshot};
+use crate::host::workspace::followed_remote;
+use crate::language::{Target, default_branch, default_out};
+use crate::store::baseline::Home;
+use crate::store::snapshot::{Store, StoredFiles};
+use crate::store::{INVENTORY_FILE, target_folder};
+
+/// Where one version of the settings puts output.
+#[derive(Clone, PartialEq)]
+pub(super) struct Placement {
+    /// The project's folder in its own repository.
+    pub folder: String,
+    pub path: Option<String>,
+    pub out: String,
+    pub branch: String,
+}
+
+pub struct Finder<'a> {
+    pub(super) world: &'a dyn StoredFiles,
+    pub(super) git: &'a Git,
+    pub(super) project: &'a Project,
+    pub(super) current: Placement,
+    former: OnceCell<Result<Vec<Placement>>>,
+    /// A branch whose tip the caller has from its remote.
+    pub known_tip: Option<(&'a str, Option<Oid>)>,
+    /// The remote that is being pushed to, which is then asked for other branches too.
+    pub remote: Option<&'a str>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(world: &'a dyn StoredFiles, git: &'a Git, project: &'a Project) -> Self {
+        let settings = &project.settings;
+        let current = Placement {
+            folder: git.prefix.clone(),
+            path: settings.path.clone(),
+            out: settings.out.clone(),
+            branch: settings.branch.clone(),
+        };
+        Self { world, git, project, current, former: OnceCell::new(), known_tip: None, remote: None }
+    }
+
+    /// The commit that a compile in the work tree builds on, and another whose removals it must not lose.
+    /// In a merge they are its two sides, the one with more of the followed branch first.
+    pub fn sides(&self) -> (Option<Oid>, Option<Oid>) {
+        let (git, branch) = (self.git, &self.current.branch);
+        let Some(head) = git.head() else { return (None, None) };
+        let followed = git.fetched_tip(branch).or(git.local_tip(branch));
+        let fork_of = |commit| git.merge_base(commit, followed?);
+        let Some(theirs) = git.merge_head() else { return (Some(head), fork_of(head).filter(|fork| *fork != head)) };
+        match (fork_of(head), fork_of(theirs)) {
+            (Some(our_fork), Some(their_fork)) if !git.contains(our_fork, their_fork) => (Some(theirs), Some(head)),
+            _ => (Some(head), Some(theirs)),
+        }
+    }
+
+    /// The output in one commit.
+    pub fn in_commit(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+        let Some(commit) = commit else { return Ok(None) };
+        if let Some(home) = self.home(commit, &self.current)? {
+            return Ok(Some(home));
+        }
+        let own = self.stored_placement(commit, &self.current.folder)?;
+        for placement in own.iter().chain(self.former_placements()?) {
+            if let Some(home) = self.home(commit, placement)? {
+                return Ok(Some(home));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The branch that the clusters are to follow, and then those that they have followed.
+    pub fn branches(&self) -> Result<IndexSet<&str>> {
+        Ok(self.placements()?.map(|placement| placement.branch.as_str()).collect())
+    }
+
+    /// The newest that this clone has of a branch. Its remote is asked only if the clone would not know of it.
+    pub fn tip_of(&self, branch: &str) -> Result<Option<Oid>> {
+        let git = self.git;
+        if let Some((_, tip)) = self.known_tip.filter(|(name, _)| *name == branch) {
+            return Ok(tip);
+        }
+        if let Some(name) = self.remote
+            && let Some(tip) = (Remote { git, name, branch }).fetch()?
+        {
+            return Ok(Some(tip));
+        }
+        let Some(remote) = followed_remote(self.project, git) else { return Ok(git.local_tip(branch)) };
+        match (git.local_tip(branch), git.tip_fetched_from(&remote, branch).or(git.fetched_tip(branch))) {
+            (None, None) if git.has_only_some_branches(&remote) => Remote { git, name: &remote, branch }.fetch(),
+            (Some(local), Some(fetched)) if git.contains(local, fetched) => Ok(Some(local)),
+            (local, fetched) => Ok(fetched.or(local)),
+        }
+    }
+
+    pub(super) fn store(&self, commit: Option<Oid>, folder: &str) -> Store<'a> {
+        Store { world: self.world, snapshot: snapshot(commit, folder) }
+    }
+
+    pub(super) fn home(&self, commit: Oid, placement: &Placement) -> Result<Option<Home>> {
+        for folder in [&placement.folder].into_iter().chain(&placement.path) {
+            let store = self.store(Some(commit), folder);
+            if !store.targets_in(&placement.out)?.is_empty() {
+                let is_apart = !store.names("")?.iter().any(|name| name == SETTINGS_FILE);
+                let home = Home { snapshot: store.snapshot, out: placement.out.clone(), is_apart };
+                // Another project may have taken a place that ours has left.
+                let is_in_our_folder = !is_apart && *folder == self.current.folder;
+                if *placement == self.current || is_in_our_folder || self.has_one_of_our_clusters(&home)? {
+                    return Ok(Some(home));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn has_one_of_our_clusters(&self, home: &Home) -> Result<bool> {
+        let store = Store { world: self.world, snapshot: home.snapshot.clone() };
+        for target in Target::ALL {
+            for cluster in self.project.clusters.keys() {
+                let names = store.names(&format!("{}/{cluster}", target_folder(&home.out, target)))?;
+                if names.iter().any(|name| name == INVENTORY_FILE) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn has_project(&self, commit: Oid) -> Result<bool> {
+        for placement in self.placements()? {
+            if self.store(Some(commit), &placement.folder).names("")?.iter().any(|name| name == SETTINGS_FILE) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns the current placement, and then the earlier ones.
+    pub(super) fn placements(&self) -> Result<impl Iterator<Item = &Placement>> {
+        Ok([&self.current].into_iter().chain(self.former_placements()?))
+    }
+
+    /// Returns the other placements in the history of HEAD, newest first. Reads only the commits that change aicr.yaml.
+    fn former_placements(&self) -> Result<&[Placement]> {
+        let find = || {
+            let mut placements = Vec::new();
+            let mut pending = Vec::from_iter(self.git.head());
+            let (mut folder, mut listed_folder) = (self.current.folder.clone(), None);
+            while let Some(commit) = pending.pop() {
+                let Some(placement) = self.placement_in(commit, &folder)? else { break };
+                folder = placement.folder.clone();
+                if listed_folder.as_ref() != Some(&folder) {
+                    pending = self
+                        .git
+                        .versions(commit, [join_path(&folder, SETTINGS_FILE)])?
+                        .into_iter()
+                        .skip(1)
+                        .rev()
+                        .collect();
+                    listed_folder = Some(folder.clone());
+                }
+                if placement != self.current && !placements.contains(&placement) {
+                    placements.push(placement);
+                }
+            }
+            Ok(placements)
+        };
+        self.former.get_or_init(find).as_deref().map_err(Clone::clone)
+    }
+
+    /// That of a commit, given the folder that the project has in the next.
+    pub(super) fn placement_in(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
+        match self.stored_placement(commit, folder)? {
+            Some(placement) => Ok(Some(placement)),
+            None => self.moved_from(commit),
+        }
+    }
+
+    pub(super) fn stored_placement(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
+        let Some(text) = self.store(Some(commit), folder).read(SETTINGS_FILE)? else { return Ok(None) };
+        let Ok(settings) = yaml::read_value(SETTINGS_FILE, &text) else {
+            // Settings that cannot be read were never compiled, so they add no location.
+            return Ok(Some(Placement { folder: folder.to_owned(), ..self.current.clone() }));
+        };
+        let field = |name: &str| settings[name].as_str();
+        Ok(Some(Placement {
+            folder: folder.to_owned(),
+            path: field("path").and_then(inner_path),
+            out: field("out").and_then(inner_path).unwrap_or_else(default_out),
+            branch: field("branch").map_or_else(default_branch, str::to_owned),
+        }))
+    }
+
+    /// The project in a commit that is no longer where it was, and had a cluster of ours.
+    fn moved_from(&self, commit: Oid) -> Result<Option<Placement>> {
+        let mut candidates = Vec::new();
+        for folder in self.git.folders_with(commit, SETTINGS_FILE)? {
+            if !self.git.still_has(&join_path(&folder, SETTINGS_FILE))?
+                && let Some(placement) = self.stored_placement(commit, &folder)?
+            {
+                let tip = self.git.fetched_tip(&placement.branch).or(self.git.local_tip(&placement.branch));
+                let known = self.known_tip.and_then(|(_, tip)| tip);
+                for each in [Some(commit), tip, known].into_iter().flatten() {
+                    if self.home(each, &placement)?.is_some() {
+                        candidates.push(placement);
+                        break;
+                    }
+                }
+            }
+        }
+        if let [first, second, ..] = &candidates[..] {
+            let (first, second) = (&first.folder, &second.folder);
+            return Diagnostic::error(format!(
+                "cannot tell whether this project was moved from `{first}` or `{second}`"
+            ))
+            .hint("move one project at a time, and compile and commit each before the next")
+            .into();
+        }
+        Ok(candidates.pop())
+    }
+}

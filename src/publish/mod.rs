@@ -1,0 +1,56 @@
+//! `compile`: brings the work tree, a branch or a remote in line with the sources.
+
+mod branch;
+mod checked_out;
+pub mod earlier;
+mod publisher;
+mod request;
+mod safeguards;
+mod unpushed;
+
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::progress::Progress;
+use crate::compile::BuildOptions;
+use crate::host::git::repository::Git;
+use crate::host::output::lock_project;
+use crate::host::workspace::Workspace;
+use publisher::Publisher;
+pub use request::{ChangedFile, Compilation, PublishAction, Publishing};
+
+/// Compiles the project and stores the output, for the chosen target or each that is in use. `on_done` hears
+/// of each. If a target has an open hazard it fails, having changed nothing of that target.
+pub fn compile(
+    workspace: &Workspace,
+    options: &BuildOptions,
+    publishing: &Publishing,
+    report: &mut Report,
+    on_done: &mut dyn FnMut(&Compilation),
+) -> Result<()> {
+    let _lock = lock_project(&workspace.root)?;
+    let git = Git::discover(&workspace.root)?;
+    let git = git.as_ref();
+    if publishing.action == PublishAction::Check && git.is_some_and(Git::is_in_our_own_commit) {
+        // This run lacks that one's flags, and other targets are yet to come.
+        report.push(Diagnostic::warning("there is nothing to check: aicr is committing what it has just compiled"));
+        return Ok(());
+    }
+    let publisher = Publisher { workspace, options, publishing };
+    if publishing.action == PublishAction::Push {
+        (workspace.progress)(Progress::HandedToGit("fetching, and then pushing"));
+        if publishing.branch.is_none() {
+            for result in publisher.push_current_branch(Git::require(git)?, report)? {
+                on_done(&result);
+            }
+            return Ok(());
+        }
+    }
+    publisher.for_each_target(|publisher| {
+        let result = match (publishing.branch, publishing.action) {
+            (Some(branch), _) => publisher.on_branch(Git::require(git)?, branch, report)?,
+            (None, PublishAction::Commit) => publisher.commit_on_head(Git::require(git)?, None, report)?.result,
+            (None, _) => publisher.in_work_tree(git, report)?,
+        };
+        on_done(&result);
+        Ok(result.other_targets)
+    })
+}

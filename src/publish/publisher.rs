@@ -1,0 +1,174 @@
+//! The steps that every way of publishing shares.
+
+use git2::Oid;
+
+use super::request::{ChangedFile, Compilation, PublishAction, Publishing};
+use super::safeguards::refuse_uncommitted_sources;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::progress::{Progress, during};
+use crate::compile::load::project::Project;
+use crate::compile::{BuildOptions, Compiler};
+use crate::host::git::commit::NewCommit;
+use crate::host::git::repository::Git;
+use crate::host::interrupt;
+use crate::host::output::write_changes;
+use crate::host::workspace::{Workspace, published_folder, targets_in_use};
+use crate::host::world::Host;
+use crate::language::Target;
+use crate::review::findings::Review;
+use crate::review::fleet::compile_and_review;
+use crate::review::report::commit::{Provenance, SourceCommit, commit_message};
+use crate::review::report::refusal::refuse_open_hazards;
+use crate::store::baseline::Home;
+use crate::store::changes::FileChanges;
+use crate::store::history::Situation;
+use crate::store::snapshot::{Snapshot, Store};
+use crate::store::{HEADER, LOCK_FILE, TargetOutput};
+
+pub struct Publisher<'a> {
+    pub workspace: &'a Workspace<'a>,
+    pub options: &'a BuildOptions,
+    pub publishing: &'a Publishing<'a>,
+}
+
+/// Output without open hazards, which is not stored yet.
+pub struct NewOutput {
+    pub compiled: TargetOutput,
+    pub review: Review,
+    /// The project's `out`.
+    pub out: String,
+    pub other_targets: Vec<Target>,
+}
+
+impl Publisher<'_> {
+    /// Has `publish` do the chosen target, or else each that is in use.
+    pub fn for_each_target(&self, mut publish: impl FnMut(&Publisher) -> Result<Vec<Target>>) -> Result<()> {
+        for target in publish(self)? {
+            publish(&Publisher { options: &BuildOptions { target: Some(target), ..self.options.clone() }, ..*self })?;
+        }
+        Ok(())
+    }
+
+    pub fn host(&self) -> Host<'_> {
+        self.workspace.host(self.options.chart_dir.as_deref())
+    }
+
+    /// Whether a path of the project is for this run to write or delete, and is no file of the user's.
+    pub fn is_output(&self, output: &NewOutput, path: &str) -> bool {
+        let is_generated = || match std::fs::read(self.workspace.root.join(path)) {
+            Ok(bytes) => bytes.starts_with(HEADER.trim_end().as_bytes()) || output.compiled.has_file(path),
+            Err(_) => true,
+        };
+        path == LOCK_FILE || (output.compiled.replaces(path) && is_generated())
+    }
+
+    pub fn compile(
+        &self,
+        host: &Host,
+        project: &Project,
+        git: Option<&Git>,
+        situation: &Situation,
+        report: &mut Report,
+    ) -> Result<NewOutput> {
+        let mut targets = self.targets(host, project, situation)?;
+        let compiler = Compiler::new(host, project, self.options, targets.remove(0), situation)?;
+        let (compiled, review) = compile_and_review(&compiler, published_folder(project, git), report)?;
+        refuse_open_hazards(&review)?;
+        suggest_shared_layout(project, &compiled, report);
+        if self.publishing.action == PublishAction::Push {
+            refuse_uncommitted_sources(Git::require(git)?, &host.sources_read())?;
+        }
+        Ok(NewOutput { compiled, review, out: project.settings.out.clone(), other_targets: targets })
+    }
+
+    /// Never empty.
+    pub fn targets(&self, host: &Host, project: &Project, situation: &Situation) -> Result<Vec<Target>> {
+        if let Some(target) = self.options.target {
+            return Ok(vec![target]);
+        }
+        let (on_disk, committed) = (&[Home::work_tree(&project.settings.out)][..], &situation.committed[..]);
+        let homes = if self.publishing.branch.is_some() { [committed, on_disk] } else { [on_disk, committed] };
+        targets_in_use(host, project, &homes.concat())
+    }
+
+    pub fn message(&self, git: &Git, source: Option<Oid>, output: &NewOutput, changes: &FileChanges) -> String {
+        let compiled = &output.compiled;
+        let provenance = Provenance {
+            target: compiled.target,
+            clusters: if compiled.is_complete { Vec::new() } else { compiled.outputs.keys().cloned().collect() },
+            branch: self.publishing.branch.map(str::to_owned),
+            source: source.and_then(|id| Some(SourceCommit { id: id.to_string(), time: git.time_of(id)? })),
+        };
+        commit_message(&output.review, changes, &self.options.overrides, &provenance)
+    }
+
+    pub fn new_commit<'c>(&self, folder: &'c str, changes: &'c FileChanges, message: &'c str) -> NewCommit<'c> {
+        NewCommit { folder, changes, message, runs_hooks: self.publishing.runs_hooks }
+    }
+
+    pub fn committing<T>(&self, changes: &FileChanges, commit: impl FnOnce() -> T) -> T {
+        const MANY_FILES: usize = 2000;
+        if changes.files().nth(MANY_FILES).is_some() {
+            (self.workspace.progress)(Progress::HandedToGit("committing"));
+        }
+        interrupt::after(commit)
+    }
+
+    pub fn changes_to(&self, snapshot: Snapshot, output: &NewOutput, report: &mut Report) -> Result<FileChanges> {
+        let store = Store { world: &self.workspace.host(None), snapshot };
+        during(self.workspace.progress, "comparing files", || FileChanges::find(&store, &output.compiled, report))
+    }
+
+    pub fn update_work_tree(&self, output: &NewOutput, report: &mut Report) -> Result<FileChanges> {
+        let changes = self.changes_to(Snapshot::WorkTree, output, report)?;
+        if self.publishing.action != PublishAction::Check {
+            self.announce_overwrites(&changes);
+            during(self.workspace.progress, "writing files", || {
+                write_changes(&self.workspace.root, &output.out, &changes)
+            })?;
+        }
+        Ok(changes)
+    }
+
+    pub fn announce_overwrites(&self, changes: &FileChanges) {
+        for path in changes.hand_edits() {
+            (self.publishing.on_overwrite)(&path);
+        }
+    }
+}
+
+/// Output that is stored once for each cluster is easier to read, until it makes the repository slow to clone.
+fn suggest_shared_layout(project: &Project, compiled: &TargetOutput, report: &mut Report) {
+    const LARGE_MEGABYTES: usize = 100;
+    let files = compiled.outputs.values().flat_map(|output| output.files.values());
+    let megabytes = files.map(|text| text.body().len()).sum::<usize>() / 1_000_000;
+    if project.settings.layout.is_none() && compiled.outputs.len() > 1 && megabytes >= LARGE_MEGABYTES {
+        let message =
+            format!("{} holds {megabytes} MB, because each cluster has a copy of every object", compiled.folder);
+        report.push(
+            Diagnostic::warning(message)
+                .hint(
+                    "to store identical objects once, set `layout: shared` in aicr.yaml; Git's diffs then show hashes",
+                )
+                .hint("to keep readable files for each cluster, set `layout: own`"),
+        );
+    }
+}
+
+pub fn compilation(output: &NewOutput, changes: &FileChanges, commit: Option<Oid>) -> Compilation {
+    Compilation {
+        target: output.compiled.target,
+        folder: output.compiled.folder.clone(),
+        cluster_count: output.compiled.outputs.len(),
+        changed_files: changes.files().map(|(path, text)| ChangedFile { path, is_deleted: text.is_none() }).collect(),
+        hand_edits: changes.hand_edits(),
+        new_clusters: changes
+            .clusters
+            .iter()
+            .filter(|change| change.is_new)
+            .map(|change| change.folder.clone())
+            .collect(),
+        commit: commit.map(|commit| commit.to_string()),
+        other_targets: output.other_targets.clone(),
+    }
+}

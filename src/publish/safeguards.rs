@@ -1,0 +1,176 @@
+//! What must hold in Git before output is stored or published.
+
+use std::path::{Path, PathBuf};
+
+use git2::Oid;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths::join_path;
+use crate::base::words::{count, join};
+use crate::compile::load::files::is_yaml;
+use crate::host::git::remote::Remote;
+use crate::host::git::repository::Git;
+use crate::host::git::status::{FileState, Uncommitted};
+use crate::host::helm::charts;
+use crate::host::world::SourcePath;
+use crate::review::report::commit::Provenance;
+use crate::store::changes::FileChanges;
+use crate::store::{LOCK_FILE, TargetOutput};
+
+const MOST_NAMED: usize = 5;
+
+fn first_few(paths: &[String]) -> String {
+    let named = join(paths.iter().take(MOST_NAMED));
+    match paths.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// A controller would take an ignored file for a deleted object.
+pub fn refuse_ignored_output(git: &Git, compiled: &TargetOutput, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
+    let mut ignored = git.ignored_files(&[&compiled.folder, LOCK_FILE])?;
+    ignored.retain(|path| is_ours(path));
+    let Some(first) = ignored.first() else { return Ok(()) };
+    let message = format!("Git ignores {} of the output\n{}", count(ignored.len(), "file"), first_few(&ignored));
+    Diagnostic::error(message)
+        .hint(format!("the rule is {}", git.ignoring_rule(first)?))
+        .hint(format!(
+            "narrow it, or end the project's .gitignore with the lines `!/{0}/`, `!/{0}/**` and `!/{LOCK_FILE}`",
+            compiled.folder.split('/').next().unwrap_or_default()
+        ))
+        .into()
+}
+
+/// Nobody could review or reproduce such a deployment, and the next publish would undo it.
+pub fn refuse_uncommitted_sources(git: &Git, sources: &[(PathBuf, SourcePath)]) -> Result<()> {
+    let top = git.top().canonicalize().unwrap_or_default();
+    let uncommitted = git.uncommitted_at_any_depth()?;
+    let mut found = Vec::new();
+    for (path, kind) in sources {
+        let Ok(path) = path.strip_prefix(&top) else {
+            // The lock pins an archive, wherever it is.
+            if *kind != SourcePath::Archive {
+                found.push(path.display().to_string());
+            }
+            continue;
+        };
+        for change in &uncommitted {
+            if affects(change, path, *kind, &|| charts::reads_its_files(&top.join(path))) {
+                found.push(change.path.clone());
+            }
+        }
+    }
+    found.sort();
+    found.dedup();
+    if found.is_empty() {
+        return Ok(());
+    }
+    Diagnostic::error(format!("the push would deploy sources that are in no commit\n{}", first_few(&found)))
+        .hint("commit them first, or set them aside with `git stash --include-untracked`")
+        .into()
+}
+
+fn affects(change: &Uncommitted, source: &Path, kind: SourcePath, reads_its_files: &dyn Fn() -> bool) -> bool {
+    let changed = Path::new(&change.path);
+    let inside = changed.strip_prefix(source).ok();
+    match (kind, change.state) {
+        (SourcePath::Archive, FileState::Ignored) => false,
+        // Without an ending it may have been a submodule, or a link to a folder.
+        (SourcePath::Folder, state) => {
+            let may_be_read = is_yaml(&change.path) || changed.extension().is_none_or(|ending| ending == "json");
+            state == FileState::Deleted && inside.is_some() && may_be_read
+        }
+        // Such as what `helm dependency build` fetches, or what an editor leaves.
+        (SourcePath::Chart, FileState::Ignored) if inside.is_some_and(|inner| !inner.as_os_str().is_empty()) => {
+            let is_hidden = changed.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'));
+            let is_left_there =
+                ["charts", ".tgz", ".lock", "~", ".bak", ".orig"].iter().any(|end| change.path.ends_with(end));
+            let is_always_read = is_yaml(&change.path) || changed.iter().any(|part| part == "templates");
+            !is_hidden && (is_always_read || (!is_left_there && reads_its_files()))
+        }
+        _ => inside.is_some() || source.starts_with(changed),
+    }
+}
+
+/// A slow job, or a stale clone, must not undo what a later one has published on a branch.
+/// `main_tips` are those of the branch that sources are merged into, and `folder` is the project's on `tip`.
+pub fn refuse_older_sources(
+    git: &Git,
+    (tip, folder): (Oid, &str),
+    main_tips: &[Oid],
+    compiled: &TargetOutput,
+    changes: &FileChanges,
+) -> Result<()> {
+    let Some(ours) = git.head() else { return Ok(()) };
+    let mut unseen: Vec<_> = changes.clusters.iter().map(|change| change.cluster()).collect();
+    for commit in git.ancestors(tip)? {
+        let Some(published) = git.message(commit).as_deref().and_then(Provenance::in_message) else { continue };
+        let is_of_this_project = git.changes(commit, &join_path(folder, &compiled.folder));
+        if !is_of_this_project || !unseen.iter().any(|cluster| published.covers(cluster)) {
+            continue;
+        }
+        if let Some(source) = &published.source
+            && let Ok(theirs) = git.parse_id(&source.id)
+            && is_later(git, theirs, source.time, ours, main_tips)
+        {
+            return Diagnostic::error(format!("the branch holds output of a later commit, {theirs}"))
+                .hint("publish from a commit that includes it; to go back, revert the change to the sources")
+                .into();
+        }
+        unseen.retain(|cluster| !published.covers(cluster));
+        if unseen.is_empty() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid, main_tips: &[Oid]) -> bool {
+    if git.contains(ours, theirs) {
+        // A later commit that goes back to their sources publishes nothing, and so leaves no trailer.
+        let changes_project = |tip: Oid| {
+            let paths = git.paths_between(&theirs.to_string(), &tip.to_string()).unwrap_or_default();
+            paths.iter().any(|path| is_of_project(git, path))
+        };
+        return ours != theirs
+            && main_tips.iter().any(|tip| *tip != ours && git.contains(*tip, ours) && !changes_project(*tip));
+    }
+    if git.contains(theirs, ours) || main_tips.iter().any(|tip| git.contains(*tip, theirs)) {
+        return true;
+    }
+    // The main branch may replace what was published from another that is never merged.
+    let is_on_main = main_tips.iter().any(|tip| git.contains(*tip, ours));
+    let is_rewritten = git.current_branch().is_some_and(|branch| git.has_been_at(&branch, theirs));
+    if !is_on_main && !is_rewritten && lacks_their_changes(git, theirs, ours) {
+        return true;
+    }
+    // A commit that was squashed has only its date to go by.
+    git.time_of(ours).is_some_and(|our_time| their_time > our_time)
+}
+
+/// Whether they have changed a file of the project that we have left as it was.
+fn lacks_their_changes(git: &Git, theirs: Oid, ours: Oid) -> bool {
+    let Some(fork) = git.merge_base(theirs, ours) else { return false };
+    let [by_them, by_us] =
+        [theirs, ours].map(|side| git.paths_between(&fork.to_string(), &side.to_string()).unwrap_or_default());
+    by_them.difference(&by_us).any(|path| is_of_project(git, path))
+}
+
+fn is_of_project(git: &Git, path: &str) -> bool {
+    Path::new(path).starts_with(&git.prefix) && !path.ends_with(".md")
+}
+
+/// Those that this clone knows of, and for a push to `remote` the newest.
+pub fn main_tips(git: &Git, remote: Option<&str>) -> Result<Vec<Oid>> {
+    let names = git.origin_default_branch().map_or(vec!["main".into(), "master".into()], |name| vec![name]);
+    let mut tips: Vec<_> =
+        names.iter().flat_map(|name| [git.fetched_tip(name), git.local_tip(name)]).flatten().collect();
+    let Some(remote) = remote else { return Ok(tips) };
+    tips.extend(Remote { git, name: remote, branch: "" }.fetch_default()?);
+    if let Some(origin) = git.origin().filter(|origin| origin != remote) {
+        // A job that publishes to another repository need have no access left to that of its sources.
+        tips.extend(Remote { git, name: &origin, branch: "" }.fetch_default().ok().flatten());
+    }
+    Ok(tips)
+}

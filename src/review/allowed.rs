@@ -1,0 +1,49 @@
+//! What `allowSecrets` has let into Git. No report shows it.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::base::json::entries;
+use crate::compile::emit::manifest::ObjectPolicy;
+use crate::kubernetes::ObjectId;
+use crate::language::{ValuePath, allows_secret_in, allows_secret_value};
+use crate::secrets::all_texts_in;
+use crate::store::{Inventory, StageRecord};
+
+/// The `allowSecrets` of a stage's component.
+pub fn patterns_for<'a>(inventory: &'a Inventory, stage: &StageRecord) -> &'a [String] {
+    let record = stage.component.as_ref().and_then(|name| inventory.component(name));
+    record.map_or(&[], |record| &record.allow_secrets)
+}
+
+pub fn is_allowed(inventory: &Inventory, stage: &StageRecord, id: &ObjectId, policy: &ObjectPolicy) -> bool {
+    // `allowSecrets` names a Job as its chart does.
+    let name = policy.job_name.as_ref().unwrap_or(&id.name).clone();
+    allows_secret_in(patterns_for(inventory, stage), &ObjectId { name, ..id.clone() })
+}
+
+/// The texts in the allowed values of linked charts. Our templates may copy them into objects.
+pub fn allowed_values(inventory: &Inventory) -> BTreeSet<String> {
+    let mut texts = BTreeSet::new();
+    for stage in &inventory.stages {
+        let patterns = patterns_for(inventory, stage);
+        if !patterns.is_empty()
+            && let Some(values) = &stage.values
+        {
+            add_allowed(values, &[], patterns, &mut texts);
+        }
+    }
+    texts
+}
+
+fn add_allowed(mapping: &Value, parents: &[&str], patterns: &[String], texts: &mut BTreeSet<String>) {
+    for (key, value) in entries(mapping) {
+        let keys = [parents, &[key]].concat();
+        if allows_secret_value(patterns, &ValuePath::from_keys(&keys)) {
+            texts.extend(all_texts_in(value));
+        } else {
+            add_allowed(value, &keys, patterns, texts);
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Compares one cluster's new output with what it follows.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::allowed::{allowed_values, is_allowed, patterns_for};
+use super::disruption::disruptions;
+use super::findings::{Changed, Findings, ObjectAction, ObjectChange};
+use super::hazards::data::DataKinds;
+use super::images::changed_images;
+use super::note::Note;
+use super::objects::{CONTEXT_KINDS, Edited, ObjectDiff, Placed};
+use super::present::{Presenter, is_cosmetic, only_steers};
+use super::privileges::new_privileges;
+use super::transition::Transition;
+use super::{components, hazards};
+use crate::base::diagnostic::Result;
+use crate::base::digest::Digest;
+use crate::base::fields::{self, Difference};
+use crate::base::memo::Memo;
+use crate::base::yaml::Node;
+use crate::compile::emit::Emitted;
+use crate::compile::load::project::Project;
+use crate::compile::stack::Stack;
+use crate::kubernetes::glob;
+use crate::language::ValuePath;
+use crate::secrets;
+use crate::secrets::Mask;
+use crate::store::baseline::Place;
+use crate::store::snapshot::Snapshot;
+use crate::store::{Inventory, Lock, StageRecord};
+
+/// Reads each distinct set of changed stages once, however many clusters have it.
+pub struct Comparer<'a> {
+    project: &'a Project,
+    data_kinds: DataKinds,
+    by_stages: Memo<Digest, Result<Findings>>,
+    locks: Memo<Snapshot, Result<Arc<Lock>>>,
+}
+
+impl<'a> Comparer<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        let mut charts = Vec::from_iter(project.charts.values());
+        // The project's own come last, and so win.
+        charts.sort_by_key(|chart| !chart.is_built_in());
+        let kinds = charts.into_iter().flat_map(|chart| chart.kinds.iter().flatten());
+        let data_kinds = kinds.filter_map(|(kind, facts)| Some((kind.clone(), facts.holds_data?))).collect();
+        Self { project, data_kinds, by_stages: Memo::default(), locks: Memo::default() }
+    }
+
+    /// `place` has the earlier output, and `before` is its inventory.
+    pub fn compare(&self, place: &Place, before: &Inventory, emitted: &Emitted) -> Result<Findings> {
+        let (transition, stack) = (Transition { before, after: &emitted.inventory }, &*emitted.stack);
+        if transition.before == transition.after {
+            return Ok(Findings::default());
+        }
+        let mut findings = self.by_stages.get(stages_key(transition, emitted), || {
+            let diff = ObjectDiff::new(transition, place, emitted)?;
+            let payloads = payloads(transition, &diff, stack);
+            let disruptions = disruptions(self.project, transition, &diff, &payloads);
+            let mut findings = object_findings(transition, &diff, stack, &self.data_kinds, &payloads);
+            findings.disruptions = disruptions;
+            findings.versions = changed_images(self.project, transition, &diff, stack);
+            findings.privileges = new_privileges(&diff);
+            hide(&mut findings, &Mask { payloads, ..Mask::default() });
+            Ok(findings)
+        })?;
+        findings.hazards.extend(hazards::in_inventories(self.project, transition));
+        findings.versions.extend(transition.updates().filter_map(components::chart_version));
+        let lock = self.locks.get(place.store.snapshot.clone(), || place.store.lock().map(Arc::new))?;
+        findings.hazards.extend(hazards::upgrade::changed_by_an_upgrade(transition, stack, &lock, &findings));
+        findings.notes.extend(components::notes(transition));
+        if findings.is_empty() && transition.before.files != transition.after.files {
+            findings.notes.push(Note::OnlyControllerObjectsChanged);
+        }
+        Ok(findings)
+    }
+}
+
+/// Equal for clusters whose changed objects give the same findings.
+fn stages_key(transition: Transition, emitted: &Emitted) -> Digest {
+    let stack = &emitted.stack;
+    let mut sides = Vec::new();
+    for side in [transition.reversed(), transition] {
+        // The digest of a stage with values covers the cluster's name too.
+        let content = |stage: &StageRecord| stage.values.clone().unwrap_or_else(|| stage.digest.as_str().into());
+        sides.push(Vec::from_iter(
+            side.changed_stages().map(|stage| {
+                (&stage.name, stage.deployed_by(), &stage.former_applications, stage.wave, content(stage))
+            }),
+        ));
+    }
+    let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));
+    let consulted = CONTEXT_KINDS.into_iter().flat_map(|kind| emitted.manifests_of_kind(kind));
+    Digest::of_data(&(
+        sides,
+        Vec::from_iter(consulted.map(|manifest| manifest.text.digest())),
+        [transition.before, transition.after].map(|side| {
+            Vec::from_iter(side.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)))
+        }),
+        Vec::from_iter(
+            stack.components.values().map(|component| component.spec.node.get("ignore").map(Node::to_value)),
+        ),
+        stack.settings.doubtful_vars(),
+        [transition.before, transition.after].map(allowed_values),
+        Vec::from_iter([transition.before, transition.after].map(chart_versions)),
+        Vec::from_iter(transition.updates().map(|update| update.name)),
+        transition.after.kubernetes.minor(),
+        transition.before.format,
+        Vec::from_iter(to_finalize.filter(|resources| !resources.is_empty())),
+    ))
+}
+
+fn chart_versions(inventory: &Inventory) -> Vec<(&String, &String)> {
+    let charts = inventory.components.values().filter_map(|record| record.chart.as_ref());
+    charts.map(|chart| (&chart.name, &chart.version)).collect()
+}
+
+/// What must not be shown, wherever it turns up.
+fn payloads(transition: Transition, diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
+    let edited =
+        diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
+    let mut payloads = stack.settings.doubtful_vars();
+    payloads.extend([transition.before, transition.after].into_iter().flat_map(allowed_values));
+    payloads.extend(diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())));
+    payloads
+}
+
+/// In the findings whose texts no [`Presenter`] has made.
+fn hide(findings: &mut Findings, mask: &Mask) {
+    let details = findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details);
+    let versions = findings.versions.iter_mut().flat_map(|each| [&mut each.name, &mut each.before, &mut each.after]);
+    let gains = findings.privileges.iter_mut().flat_map(|each| &mut each.gains);
+    for text in details.chain(versions).chain(gains) {
+        *text = mask.words(text);
+    }
+}
+
+fn object_findings(
+    transition: Transition,
+    diff: &ObjectDiff,
+    stack: &Stack,
+    data_kinds: &DataKinds,
+    payloads: &BTreeSet<String>,
+) -> Findings {
+    let mut findings =
+        Findings { hazards: hazards::in_objects(transition, diff, stack, data_kinds), ..Findings::default() };
+    let mut changes = Vec::new();
+    for Placed { stage, object, .. } in &diff.added {
+        changes.push(object_change(stage, Changed::Object(object.id.clone()), ObjectAction::Added));
+    }
+    for Placed { stage, object, policy } in &diff.removed {
+        let action = if policy.is_retained { ObjectAction::Retained } else { ObjectAction::Removed };
+        changes.push(object_change(stage, Changed::Object(object.id.clone()), action));
+    }
+    for Edited { stage, before, after, policy, differences } in &diff.edited {
+        let sides =
+            [before, after].map(|object| if object.body.crd.is_some() { Value::Null } else { object.to_value() });
+        let mut presenter = Presenter::new(payloads, &sides.each_ref());
+        if [transition.before, transition.after].iter().any(|side| is_allowed(side, stage, &after.id, policy)) {
+            presenter.hide_all_texts_in(&sides.each_ref());
+        }
+        let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
+        let own_fields = transition.before.legacy.own_fields;
+        let is_ours = |each: &Difference| only_steers(each) || own_fields.iter().any(|field| each.path.is_under(field));
+        // A Job's name changes with its spec in the chart, so only our own settings can change under the same name.
+        change.is_bookkeeping = (policy.job_name.is_some() && !policy.is_replaced) || differences.iter().all(is_ours);
+        for difference in differences {
+            if is_cosmetic(difference, after) {
+                change.folded += 1;
+            } else {
+                change.fields.extend(presenter.object_fields(difference, after));
+            }
+        }
+        changes.push(change);
+    }
+    changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, payloads)));
+    findings.objects = changes.into_iter().map(Arc::new).collect();
+    findings
+}
+
+fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeSet<String>) -> Option<ObjectChange> {
+    let before = transition.before.stage(&stage.name)?.values.as_ref()?;
+    let after = stage.values.as_ref()?;
+    if before == after {
+        return None;
+    }
+    let allowed = [patterns_for(transition.before, stage), patterns_for(transition.after, stage)].concat();
+    let presenter = Presenter::new(payloads, &[before, after]);
+    let is_secret = |path: ValuePath| {
+        let overlaps = |pattern: ValuePath| pattern.covers(&path) || path.covers(&pattern);
+        allowed.iter().any(|pattern| glob(pattern, path.as_str()) || overlaps(ValuePath::new(pattern)))
+    };
+    let mut fields = Vec::new();
+    for difference in fields::compare(before, after) {
+        let path = ValuePath::from_keys(&Vec::from_iter(difference.path.names()));
+        let may_have_been_allowed = transition.before.legacy.lacks_records && difference.before.is_some();
+        fields.extend(presenter.fields(&difference, is_secret(path) || may_have_been_allowed));
+    }
+    Some(ObjectChange { fields, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })
+}
+
+fn object_change(stage: &StageRecord, object: Changed, action: ObjectAction) -> ObjectChange {
+    ObjectChange {
+        wave: stage.wave,
+        stage: stage.name.clone(),
+        object,
+        action,
+        fields: Vec::new(),
+        folded: 0,
+        is_bookkeeping: false,
+    }
+}

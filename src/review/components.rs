@@ -1,0 +1,124 @@
+//! The versions and notes that two inventories give, apart from their objects.
+
+use serde_json::{Value, json};
+
+use super::findings::{VersionChange, Versioned};
+use super::hazards::exclusive;
+use super::note::Note;
+use super::transition::{Transition, Update};
+use crate::base::{fields, yaml};
+use crate::secrets::{Mask, without_login};
+use crate::store::Inventory;
+
+pub fn chart_version(update: Update) -> Option<VersionChange> {
+    let (old, new) = update.charts()?;
+    let (before, after) = if old.name != new.name {
+        (format!("{} {}", old.name, old.version), format!("{} {}", new.name, new.version))
+    } else if old.version != new.version {
+        (old.version.clone(), new.version.clone())
+    } else {
+        return None;
+    };
+    Some(VersionChange { kind: Versioned::Chart, name: update.name.to_string(), before, after })
+}
+
+pub fn notes(transition: Transition) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if bootstrap_files(transition.before) != bootstrap_files(transition.after) {
+        notes.push(Note::BootstrapChanged);
+    }
+    if transition.before.is_outdated() {
+        notes.push(Note::FormatChanged);
+    }
+    for (name, record) in transition.added_components() {
+        let version = record.chart.as_ref().map(|chart| chart.version.clone());
+        notes.push(Note::ComponentAdded { component: name.clone(), version });
+    }
+    for (name, record) in transition.removed_components() {
+        let waits_for = record.guarded_kinds.iter().map(|guarded| guarded.kind.clone()).collect();
+        notes.push(Note::ComponentRemoved { component: name.clone(), waits_for });
+    }
+    for name in transition.before.removed.keys().filter(|name| transition.after.component(name).is_none()) {
+        notes.push(Note::RemovalForgotten { component: name.clone() });
+    }
+    for update in transition.updates() {
+        notes.extend(chart_notes(update));
+        if !transition.before.legacy.lacks_records {
+            notes.extend(jobs_that_do_not_run(update));
+        }
+        for switch in exclusive::switches(update).iter().filter(|switch| switch.is_safe()) {
+            notes.push(Note::ExclusiveKindReplaced { before: switch.old_kind.clone(), after: switch.new_kind.clone() });
+        }
+    }
+    notes.extend(controller_notes(transition));
+    notes
+}
+
+fn controller_notes(transition: Transition) -> Vec<Note> {
+    let Transition { before, after } = transition;
+    let mut notes = Vec::new();
+    let of_components =
+        transition.updates().map(|update| (Some(update.name), &update.before.settings, &update.after.settings));
+    for (component, old, new) in [(None, &before.settings, &after.settings)].into_iter().chain(of_components) {
+        for difference in fields::compare(&json!(old), &json!(new)) {
+            let show = |value: Option<Value>| {
+                value.map_or("unset".into(), |value| yaml::write_on_one_line(&Mask::default().value(&value)))
+            };
+            notes.push(Note::SettingChanged {
+                component: component.cloned(),
+                name: format!("{}.{}", transition.target(), difference.path),
+                before: show(difference.before),
+                after: show(difference.after),
+            });
+        }
+    }
+    for name in after.components.keys().chain(after.removed.keys()) {
+        let is_suspended = after.setting(name, "suspend") == true;
+        if (is_suspended || after.is_manual(name)) && transition.changes_stages_of(name) {
+            let component = name.clone();
+            notes.push(if is_suspended { Note::Suspended { component } } else { Note::AwaitsManualSync { component } });
+        }
+    }
+    notes
+}
+
+/// The Jobs for installs only that are new or have changed.
+fn jobs_that_do_not_run(update: Update) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for (job, now) in &update.after.jobs {
+        let before = update.before.jobs.get(job);
+        let has_changed = before.is_none_or(|before| before != now);
+        if has_changed && now.deployed.as_ref() != Some(&now.planned) {
+            notes.push(Note::InstallJobNotRun { component: update.name.clone(), job: job.clone() });
+        }
+    }
+    notes
+}
+
+fn bootstrap_files(inventory: &Inventory) -> Vec<(&String, &String)> {
+    inventory.files.iter().filter(|(path, _)| path.starts_with("bootstrap/")).collect()
+}
+
+fn chart_notes(update: Update) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let Some((old, new)) = update.charts() else { return notes };
+    let component = update.name;
+    if old.delivery != new.delivery {
+        notes.push(Note::DeliveryChanged { component: component.clone(), before: old.delivery, after: new.delivery });
+    }
+    if old.source != new.source {
+        notes.push(Note::ChartSourceChanged {
+            component: component.clone(),
+            before: without_login(&old.source),
+            after: without_login(&new.source),
+        });
+    }
+    if old.release != new.release {
+        notes.push(Note::ReleaseChanged {
+            component: component.clone(),
+            before: old.release.clone(),
+            after: new.release.clone(),
+        });
+    }
+    notes
+}

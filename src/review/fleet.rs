@@ -1,0 +1,96 @@
+//! Reviews each cluster as the compiler finishes it, and then the clusters that are gone.
+
+use super::compare::Comparer;
+use super::findings::{Findings, Review};
+use super::hazard::Hazard;
+use super::hazards::cluster::{removed_cluster, target_switch};
+use super::note::Note;
+use crate::base::diagnostic::{Report, Result};
+use crate::compile::Compiler;
+use crate::compile::fleet::{Outcome, Reviewer};
+use crate::compile::groups::Group;
+use crate::compile::load::project::Project;
+use crate::language::{Cluster, ClusterName, HazardName, Target};
+use crate::store::baseline::Place;
+use crate::store::history::History;
+use crate::store::snapshot::Snapshot;
+use crate::store::{TargetOutput, inventory_path, target_folder};
+
+/// Returns a target's new output, and what that output changes on the clusters.
+pub fn compile_and_review(
+    compiler: &Compiler,
+    published_folder: &str,
+    report: &mut Report,
+) -> Result<(TargetOutput, Review)> {
+    let reviewer = FleetReviewer { compiler, comparer: Comparer::new(compiler.project) };
+    let (output, mut findings) = compiler.compile_fleet(published_folder, &reviewer, report)?;
+    if output.is_complete {
+        findings.extend(removed_clusters(compiler.project, &compiler.history)?);
+    }
+    Ok((output, Review::merge(compiler.target, findings)))
+}
+
+struct FleetReviewer<'a> {
+    compiler: &'a Compiler<'a>,
+    comparer: Comparer<'a>,
+}
+
+impl Reviewer for FleetReviewer<'_> {
+    type Findings = Findings;
+
+    fn review(&self, group: &Group, cluster: &Cluster, outcome: Outcome) -> Result<Findings> {
+        let mut findings = Findings::default();
+        match outcome {
+            Outcome::New => {
+                findings.notes.push(Note::NewCluster { components: group.components.iter().cloned().collect() })
+            }
+            Outcome::Unchanged => {}
+            Outcome::Changed { place, before, after } => findings = self.comparer.compare(place, before, after)?,
+        }
+        findings.hazards.extend(target_switches(self.compiler, &cluster.name)?);
+        findings.accept(|hazard| group.accepts(cluster, hazard));
+        Ok(findings)
+    }
+}
+
+/// A hazard for each other target whose output for a cluster is followed, and has been deleted.
+fn target_switches(compiler: &Compiler, cluster: &ClusterName) -> Result<Vec<Hazard>> {
+    let history = &compiler.history;
+    let mut hazards = Vec::new();
+    let is_replaced = |place: &&Place| !place.home.is_apart && history.replaced.snapshot == Snapshot::WorkTree;
+    let Some(Place { home, store, .. }) = history.followed.places.first().filter(is_replaced) else {
+        return Ok(hazards);
+    };
+    for other in Target::ALL.into_iter().filter(|other| *other != compiler.target) {
+        let [then, now] = [&home.out, &compiler.project.settings.out]
+            .map(|out| inventory_path(&target_folder(out, other), cluster.as_str()));
+        let is_deleted = history.replaced.read(&then)?.is_none() && history.replaced.read(&now)?.is_none();
+        if is_deleted && store.read(&then)?.is_some() {
+            hazards.push(target_switch(other, compiler.target));
+        }
+    }
+    Ok(hazards)
+}
+
+fn removed_clusters(project: &Project, history: &History) -> Result<Vec<(ClusterName, Findings)>> {
+    let mut removed = Vec::new();
+    for name in history.followed.names()? {
+        if !project.clusters.contains_key(name.as_str())
+            && let Some(stored) = history.followed.find(&name, None)?
+        {
+            let inventory = stored.inventory()?;
+            let mut findings = Findings { hazards: vec![removed_cluster(&inventory)], ..Findings::default() };
+            findings.accept(|hazard| is_accepted_anywhere(project, hazard));
+            removed.push((inventory.cluster, findings));
+        }
+    }
+    Ok(removed)
+}
+
+/// A cluster that is gone matches no layer, so any layer may accept its going.
+fn is_accepted_anywhere(project: &Project, hazard: &HazardName) -> bool {
+    let overlays = project.overlays.values().flat_map(|each| &each.accept);
+    let recipes = project.recipes.values().flat_map(|each| &each.accept);
+    let clusters = project.clusters.values().flat_map(|each| &each.accept);
+    project.settings.accept.iter().chain(overlays).chain(recipes).chain(clusters).any(|each| each == hazard)
+}

@@ -1,0 +1,39 @@
+//! A pod that would wait for ever for a Job that the cluster does not have under that name.
+
+use crate::review::hazard::{Hazard, HazardKind};
+use crate::review::transition::Update;
+
+pub fn job_under_another_name(Update { name, before, after, .. }: Update) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for (job, now) in &after.jobs {
+        // Only a Job that a pod asks for is planned without a hash.
+        let selector = format!("Job/{}", now.planned);
+        let is_awaited = job.starts_with(&format!("{selector} "));
+        if is_awaited && now.deployed.as_ref() != Some(&now.planned) && before.jobs.get(job) != Some(now) {
+            let summary = format!("a pod waits for {job}, which is for installs only and is not there under that name");
+            let hazard = Hazard::new(HazardKind::AwaitedJob, &selector, job, summary)
+                .step(format!("if it is safe to run now, add to {name}:  hooks: {{{selector}: run}}"))
+                .step("or take the wait out with `patches`");
+            hazards.push(hazard);
+        }
+    }
+    hazards
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{deployment, job};
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn a_wait_that_an_upgrade_adds_for_a_job_that_has_run_under_its_hash() {
+        let with = |pod: &str| job("seed", "post-install", "") + &deployment("app", pod);
+        let waiting = with("initContainers: [{name: hold, image: a, args: [wait, job/seed]}]");
+        let project = Sandbox::of(&with(""));
+        assert_eq!(project.hazard(|project| project.manifests("w", &waiting)).kind, HazardKind::AwaitedJob);
+        project.assert_safe(|project| project.manifests("w", &waiting).set("w", "hooks: {Job/seed: run}"));
+        Sandbox::of(&waiting).assert_safe(|project| project.manifests("w", &waiting.replace(":1", ":2")));
+    }
+}

@@ -1,0 +1,113 @@
+//! Objects that would be deleted when a chart goes from rendered to linked, or back.
+//!
+//! Argo CD keeps an object that stays in one Application. Under Flux, a HelmRelease and
+//! a Kustomization each delete what the other takes over.
+
+use std::collections::BTreeMap;
+
+use super::moves::is_lost_when_pruned;
+use crate::base::words::count;
+use crate::kubernetes::ObjectId;
+use crate::language::{ComponentName, Delivery, Target};
+use crate::review::hazard::{Hazard, HazardKind};
+use crate::review::objects::Placed;
+use crate::review::transition::Transition;
+use crate::store::{Role, StageRecord};
+
+pub fn to_linked(transition: Transition, no_longer_written: &[Placed]) -> Vec<Hazard> {
+    let is_lost = |Placed { stage, policy, .. }: &&Placed| {
+        let changes_owner = transition.target() == Target::Flux || !is_in_main_application(stage);
+        changes_owner && is_lost_when_pruned(policy)
+    };
+    let mut hazards = Vec::new();
+    for (component, ids) in by_component(no_longer_written.iter().filter(is_lost)) {
+        let step =
+            format!("first commit: add `retain: [\"*\"]` to {component}; second commit: link it and take `retain` out");
+        hazards.push(charts_switch(component, Delivery::Linked, &ids).step(step));
+    }
+    hazards
+}
+
+pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard> {
+    // Under Argo CD, the main Application hands its objects over.
+    if transition.target() == Target::ArgoCd {
+        return Vec::new();
+    }
+    let is_lost = |Placed { stage, .. }: &&Placed| {
+        stage.role != Role::Crds || transition.before.stage(&stage.name).is_some_and(|old| old.values.is_some())
+    };
+    let mut hazards = Vec::new();
+    for (component, ids) in by_component(now_written.iter().filter(is_lost)) {
+        let step = "keep it linked; or accept this at a time when these may be deleted and created again";
+        hazards.push(charts_switch(component, Delivery::Rendered, &ids).step(step));
+    }
+    hazards
+}
+
+/// A linked chart is in the Application that has its component's name.
+fn is_in_main_application(stage: &StageRecord) -> bool {
+    stage.component.as_ref().is_some_and(|component| component.as_str() == stage.deployed_by())
+}
+
+fn by_component<'a>(objects: impl Iterator<Item = &'a Placed<'a>>) -> BTreeMap<&'a ComponentName, Vec<&'a ObjectId>> {
+    let mut grouped: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for Placed { stage, object, .. } in objects {
+        if let Some(component) = &stage.component {
+            grouped.entry(component).or_default().push(&object.id);
+        }
+    }
+    grouped
+}
+
+fn charts_switch(component: &ComponentName, delivery: Delivery, ids: &[&ObjectId]) -> Hazard {
+    let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
+    let summary = format!("making {component} {delivery} could delete {} on the way", count(ids.len(), "object"));
+    Hazard::new(HazardKind::ChartsSwitch, component.as_str(), &(delivery, &names), summary)
+        .objects(ids.iter().copied())
+        .details(&names)
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::base::words::join;
+    use crate::testing::objects::{resource, widget_operator};
+    use crate::testing::sandbox::Sandbox;
+
+    const CONTRACT: &str = "workloads: true";
+
+    /// A chart with a CRD, a Deployment and, if asked for, a resource.
+    fn rendered(project: Sandbox, has_resource: bool) -> Sandbox {
+        let widget = if has_resource { resource("Widget", "one", "") } else { String::new() };
+        project.chart("w", &(widget_operator() + &widget))
+    }
+
+    fn project(target: Target) -> Sandbox {
+        Sandbox::new().target(target).facts("w", "kinds: {}")
+    }
+
+    fn lost(hazards: &[Hazard]) -> String {
+        join(hazards.iter().flat_map(|hazard| &hazard.objects).map(ObjectId::selector))
+    }
+
+    #[test]
+    fn linking_loses_what_changes_its_owner_and_is_not_retained() {
+        let link = |project: Sandbox| project.linked("w", CONTRACT).set("w", "retain: null");
+        rendered(project(Target::ArgoCd), false).assert_safe(link);
+        let hazard = rendered(project(Target::ArgoCd), true).hazard(link);
+        assert_eq!(hazard.name.as_str(), "charts-switch/w@61506c6f");
+        assert_eq!(lost(&[hazard]), "Widget/one");
+        assert_eq!(lost(&rendered(project(Target::Flux), false).hazards(link)), "Deployment/operator");
+        rendered(project(Target::Flux), true).set("w", "retain: ['*']").assert_safe(link);
+    }
+
+    #[test]
+    fn rendering_loses_what_changes_its_owner_but_no_crd() {
+        let linked = |target| project(target).linked("w", CONTRACT);
+        linked(Target::ArgoCd).assert_safe(|project| rendered(project, true));
+        let switched = rendered(linked(Target::ArgoCd).committed(), true).committed();
+        assert!(switched.world.commits["last"]["out/argocd/c/manifests/w/aicr-handed-over.yaml"].contains("name: one"));
+        assert_eq!(lost(&linked(Target::Flux).hazards(|project| rendered(project, false))), "Deployment/operator");
+    }
+}

@@ -1,0 +1,237 @@
+//! Changes that delete volumes along with what owns them. A PersistentVolumeClaim itself is never pruned.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::base::json::{entries, is_truthy, items};
+use crate::kubernetes::quantity::amount_of;
+use crate::kubernetes::{GroupKind, Object, apis};
+use crate::review::hazard::{Hazard, HazardKind};
+use crate::review::objects::{Edited, Placed};
+
+/// What charts' facts say of kinds: whether deleting one of their resources deletes data.
+pub type DataKinds = BTreeMap<GroupKind, bool>;
+
+const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
+
+pub fn deleted_with_its_data(kinds: &DataKinds, Placed { object, policy, .. }: &Placed) -> Option<Hazard> {
+    if policy.is_retained {
+        return None;
+    }
+    let (id, spec) = (&object.id, object.field("spec"));
+    let (reason, way) = match id.kind.as_str() {
+        "PersistentVolume" if spec["persistentVolumeReclaimPolicy"] == "Delete" => {
+            ("its storage is deleted with it", "set its reclaim policy to Retain")
+        }
+        _ if spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object) => {
+            ("its claims are deleted with it", "set `whenDeleted: Retain` on it")
+        }
+        _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| has_claims(object)) => {
+            ("its operator may delete its volumes with it", "back its data up")
+        }
+        _ => return None,
+    };
+    let hazard = Hazard::new(HazardKind::Data, &id.selector(), id, format!("{id} is deleted, and {reason}"))
+        .objects([id])
+        .step(format!("to keep it running, first commit:  retain: [{}]", id.selector()))
+        .step(format!("or, in a first commit, {way}"));
+    Some(hazard)
+}
+
+/// For an object that the controller deletes and makes anew, since `transition` cannot be made otherwise.
+pub fn replaced_with_its_data(object: &Object, transition: &impl Serialize) -> Option<Hazard> {
+    let (id, spec) = (&object.id, object.field("spec"));
+    let holds_data = id.is("PersistentVolumeClaim")
+        || spec["persistentVolumeReclaimPolicy"] == "Delete"
+        || (spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object));
+    if !holds_data {
+        return None;
+    }
+    let summary = format!("{id} is marked to be replaced by force, and its data is deleted with it");
+    let hazard = Hazard::new(HazardKind::Data, &id.selector(), transition, summary).objects([id]);
+    Some(hazard.step("keep the old value, or back its data up"))
+}
+
+pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+    let id = &before.id;
+    if !apis::is_custom(&id.kind) || kinds.get(&id.kind) == Some(&false) {
+        return None;
+    }
+    let [from, to] = [before, after].map(|object| count_volumes(object.field("spec")));
+    if to >= from {
+        return None;
+    }
+    let summary = format!("{id} asks for fewer volumes, and its operator may delete the others");
+    Some(
+        Hazard::new(HazardKind::Data, &id.selector(), &(id, from, to), summary)
+            .objects([id])
+            .step("back their data up"),
+    )
+}
+
+pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+    if before.body.crd.is_some() || !has_claims(before) {
+        return None;
+    }
+    let way = if after.field("spec")[POLICY]["whenScaled"] == "Delete" {
+        "set `whenScaled: Retain`"
+    } else if after.body.json().contains(r#""deleteClaim":true"#) {
+        "set `deleteClaim: false`"
+    } else {
+        return None;
+    };
+    let [from, to] = [before, after].map(|object| {
+        let spec = object.field("spec");
+        let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+        first..first + spec["replicas"].as_u64().unwrap_or(1)
+    });
+    if from.is_empty() || (to.start <= from.start && from.end <= to.end) {
+        return None;
+    }
+    let summary = format!("{} loses replicas, and their claims are deleted", before.id);
+    let hazard = Hazard::new(HazardKind::Data, &before.id.selector(), &(&before.id, from, to), summary);
+    Some(hazard.objects([&before.id]).step(format!("to keep them, first commit: {way}")))
+}
+
+fn has_claims(object: &Object) -> bool {
+    asks_for_volumes(object.field("spec"))
+}
+
+/// By the ways in which operators' resources commonly do.
+fn asks_for_volumes(value: &Value) -> bool {
+    const TEMPLATES: [&str; 6] = [
+        "claimtemplate",
+        "claimtemplates",
+        "claimspec",
+        "pvctemplate",
+        "datavolumetemplates",
+        "persistentvolumeclaimname",
+    ];
+    const SECTIONS: [&str; 5] = ["storage", "persistence", "pvc", "volume", "disksize"];
+    let asks = |(key, field): (&String, &Value)| {
+        let key = key.to_lowercase();
+        let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
+        let has_size = amount_of(field).is_some() && field.is_string()
+            || ["size", "storageClass", "storageClassName"].iter().any(|name| is_truthy(&field[name]));
+        // Scratch space and devices are claimed by template too, and a key with a dot is a quota's.
+        let is_transient = key.contains("ephemeral") || key.contains("resourceclaim") || key.contains('.');
+        let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
+        !is_transient
+            && !is_off
+            && ((ends_in(&TEMPLATES) && is_truthy(field))
+                || (ends_in(&SECTIONS) && has_size)
+                || asks_for_volumes(field))
+    };
+    value["type"] == "persistent-claim" || entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
+}
+
+/// Only those that a spec lists one by one. A size that goes may just be left to a default.
+fn count_volumes(value: &Value) -> usize {
+    if value["type"] == "persistent-claim" {
+        return 1;
+    }
+    let inside = entries(value).map(|(_, field)| field).chain(items(value));
+    items(&value["volumeClaimTemplates"]).len() + inside.map(count_volumes).sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::testing::objects::{CONFIG_MAP, manifest, resource};
+    use crate::testing::sandbox::{Sandbox, hazards_of_replacing};
+
+    fn stateful_set(policy: &str) -> String {
+        let spec = format!(
+            "spec: {{replicas: 3, volumeClaimTemplates: [{{metadata: {{name: d}} }}], {POLICY}: {{{policy}}} }}"
+        );
+        manifest("apps/v1", "StatefulSet", "db", "", &spec)
+    }
+
+    fn loses_data(project: &Sandbox) -> bool {
+        let [by_object, by_component] = [
+            project.hazards(|each| each.manifests("w", CONFIG_MAP).set("w", "retain: null")),
+            project.hazards(|each| each.without("w")),
+        ]
+        .map(|hazards| hazards.iter().any(|hazard| hazard.kind == HazardKind::Data));
+        assert_eq!(by_object, by_component);
+        by_object
+    }
+
+    #[test]
+    fn claims_that_go_with_their_workload() {
+        assert!(loses_data(&Sandbox::of(&stateful_set("whenDeleted: Delete"))));
+        assert!(!loses_data(&Sandbox::of(&stateful_set("whenDeleted: Delete")).set("w", "retain: [StatefulSet]")));
+        assert!(!loses_data(&Sandbox::of(&stateful_set("whenScaled: Delete"))));
+        for (policy, replicas, hazards) in
+            [("whenScaled: Delete", "2", 1), ("whenScaled: Delete", "4", 0), ("", "2", 0)]
+        {
+            assert_eq!(hazards_of_replacing(&stateful_set(policy), "3", replicas).len(), hazards);
+        }
+        for (policy, is_lost) in [("Delete", true), ("Retain", false)] {
+            let volume = manifest(
+                "v1",
+                "PersistentVolume",
+                "v",
+                "",
+                &format!("spec: {{persistentVolumeReclaimPolicy: {policy}}}"),
+            );
+            assert_eq!(loses_data(&Sandbox::of(&volume)), is_lost);
+        }
+    }
+
+    #[test]
+    fn resources_for_which_an_operator_keeps_volumes() {
+        let project = |spec: &str| Sandbox::of(&resource("Store", "one", spec)).cluster("provides: [example.com/v1]");
+        for spec in [
+            "storage: {size: 1Gi}",
+            "persistence: {storage: 1Gi}",
+            "storage: {type: jbod, volumes: [{type: persistent-claim, size: 1Gi}] }",
+            "storage: {pvc: {create: true, size: 1Gi} }",
+            "nodeSets: [{volumeClaimTemplates: [{metadata: {name: d} }] }]",
+        ] {
+            assert!(loses_data(&project(spec)), "{spec}");
+            assert!(!loses_data(&project(spec).facts("x", "kinds: {example.com/Store: {holdsData: false}}")));
+        }
+        for spec in [
+            "size: 3",
+            "hard: {requests.storage: 1Gi}",
+            "storage: {type: ephemeral, size: 1Gi}",
+            "storage: {pvc: {create: false, name: theirs} }",
+            "limits: {ephemeral-storage: 1Gi}",
+            "volumes: [{ephemeral: {volumeClaimTemplate: {spec: {} } } }]",
+        ] {
+            assert!(!loses_data(&project(spec)), "{spec}");
+        }
+        assert!(loses_data(&project("").facts("x", "kinds: {example.com/Store: {holdsData: true}}")));
+    }
+
+    #[test]
+    fn the_catalog_knows_kinds_whose_specs_mislead() {
+        let project = |api: &str, kind: &str, spec: &str| {
+            Sandbox::of(&manifest(api, kind, "one", "", &format!("spec: {{{spec}}}")))
+                .cluster(&format!("provides: [{api}]"))
+        };
+        assert!(loses_data(&project("rabbitmq.com/v1beta1", "RabbitmqCluster", "replicas: 3")));
+        assert!(!loses_data(&project("argoproj.io/v1alpha1", "WorkflowTemplate", "volumeClaimTemplates: [{a: b}]")));
+    }
+
+    #[test]
+    fn an_edit_that_takes_volumes_away() {
+        let disk = |id: u8| format!("{{id: {id}, type: persistent-claim, size: 1Gi, deleteClaim: true}}");
+        let spec = format!("replicas: 3, storage: {{type: jbod, volumes: [{}, {}] }}", disk(0), disk(1));
+        let project = |spec: &str| Sandbox::of(&resource("Store", "one", spec)).cluster("provides: [example.com/v1]");
+        for (from, to, hazards) in [
+            (format!(", {}", disk(1)), String::new(), 1),
+            ("replicas: 3".into(), "replicas: 2".into(), 1),
+            ("replicas: 3".into(), "replicas: 4".into(), 0),
+            ("1Gi".into(), "2Gi".into(), 0),
+            (disk(1), format!("{}, {}", disk(1), disk(2)), 0),
+        ] {
+            assert_eq!(project(&spec).hazards(|_| project(&spec.replace(&from, &to))).len(), hazards, "{to}");
+        }
+        project("persistence: {enabled: true, size: 1Gi}").assert_safe(|_| project("persistence: {enabled: true}"));
+    }
+}

@@ -1,0 +1,77 @@
+//! Changes that a controller cannot carry out safely. Each is found by one function, which has its
+//! tests beside it and is called from here. [`cluster`] and [`upgrade`] have the hazards that need more input.
+
+mod awaited_job;
+mod charts_switch;
+pub mod cluster;
+mod crd;
+pub mod data;
+mod downgrade;
+pub mod exclusive;
+mod immutable;
+mod migration;
+mod moves;
+mod pause;
+mod reinstall;
+mod removal;
+pub mod upgrade;
+
+use super::hazard::Hazard;
+use super::objects::ObjectDiff;
+use super::transition::Transition;
+use crate::compile::load::project::Project;
+use crate::compile::stack::Stack;
+use data::DataKinds;
+
+/// The hazards that the two inventories show.
+pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    hazards.extend(cluster::new_destination(transition));
+    hazards.extend(cluster::new_controller_namespace(transition));
+    hazards.extend(pause::changes_before_it_is_manual(transition));
+    hazards.extend(pause::crds_change_before_it_is_suspended(transition));
+    for update in transition.updates() {
+        hazards.extend(downgrade::downgrade(update));
+        hazards.extend(reinstall::reinstall(update));
+        hazards.extend(removal::unguarded_kinds(update));
+        hazards.extend(awaited_job::job_under_another_name(update));
+        hazards.extend(exclusive::unsafe_switches(update));
+        hazards.extend(exclusive::unsupported_switches(project, update));
+    }
+    for (name, record) in transition.removed_components() {
+        hazards.extend(removal::unordered_removal(transition, name, record));
+        hazards.extend(removal::removed_controller(transition, name, record));
+        hazards.extend(pause::removed_while_suspended(name, record));
+        hazards.extend(moves::renamed_linked_charts(transition, name, record));
+    }
+    hazards
+}
+
+/// The hazards that take a look at the objects.
+pub(super) fn in_objects(
+    transition: Transition,
+    diff: &ObjectDiff,
+    stack: &Stack,
+    data_kinds: &DataKinds,
+) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for edited in &diff.edited {
+        hazards.extend(immutable::immutable_field(transition, diff, stack, edited));
+        let definition = diff.definitions.get(&edited.after.id.kind);
+        hazards.extend(definition.and_then(|definition| immutable::broken_transition_rule(definition, edited)));
+        hazards.extend(crd::narrowed_crd(transition, edited));
+        hazards.extend(data::scaled_away(edited));
+        hazards.extend(data::volumes_taken_out(data_kinds, edited));
+    }
+    for removed in &diff.removed {
+        hazards.extend(removal::operator_before_its_resources(transition, removed));
+        hazards.extend(removal::input_before_its_resources(transition, removed, &diff.removed));
+        hazards.extend(data::deleted_with_its_data(data_kinds, removed));
+    }
+    hazards.extend(moves::moved_objects(transition, &diff.moved));
+    hazards.extend(migration::removed_on_the_way(transition, diff));
+    hazards.extend(migration::jobs_that_move(transition, &diff.moved));
+    hazards.extend(charts_switch::to_linked(transition, &diff.no_longer_written));
+    hazards.extend(charts_switch::to_rendered(transition, &diff.now_written));
+    hazards
+}

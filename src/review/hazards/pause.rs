@@ -1,0 +1,88 @@
+//! Changes that would get past a manual sync or a suspension.
+
+use crate::language::ComponentName;
+use crate::review::hazard::{Hazard, HazardKind};
+use crate::review::transition::Transition;
+use crate::store::{ComponentRecord, Role};
+
+/// An Application may see a commit before the root has made it manual.
+pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for (name, before) in &transition.before.components {
+        let is_switched = transition.after.is_manual(name) && !transition.before.is_manual(name);
+        if !is_switched {
+            continue;
+        }
+        let Some(after) = transition.after.component(name) else { continue };
+        if transition.changes_stages_of(name) {
+            let summary = format!(
+                "{name} changes in the commit that makes its sync manual: that change may still sync by itself"
+            );
+            let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &[&before.inputs, &after.inputs], summary);
+            hazards.push(hazard.step("set `sync: manual` in a commit of its own, and let the root sync that"));
+        }
+    }
+    hazards
+}
+
+/// The Kustomization of a component's CRDs may see a commit before the root has suspended it.
+pub fn crds_change_before_it_is_suspended(transition: Transition) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for stage in transition.changed_stages().filter(|stage| stage.role == Role::Crds && stage.folder.is_some()) {
+        let Some(name) = stage.component.as_ref().filter(|name| transition.update_of(name).is_some()) else { continue };
+        if transition.after.setting(name, "suspend") == true && transition.before.setting(name, "suspend") != true {
+            let summary =
+                format!("the CRDs of {name} change in the commit that suspends it: Flux may still apply them");
+            let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &stage.digest, summary);
+            hazards.push(hazard.step("set `suspend: true` in a commit of its own, and let the root apply that"));
+        }
+    }
+    hazards
+}
+
+pub fn removed_while_suspended(name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
+    if record.settings.get("suspend")? != true {
+        return None;
+    }
+    let summary = format!("{name} is suspended, and removing it ends that: its objects would be deleted at once");
+    Some(Hazard::new(HazardKind::Pause, name.as_str(), &record.inputs, summary).step("take `suspend` off it first"))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::language::Target;
+    use crate::testing::objects::{CONFIG_MAP, crd};
+    use crate::testing::sandbox::Sandbox;
+
+    #[test]
+    fn a_switch_to_manual_needs_a_commit_of_its_own() {
+        let manual = |project: Sandbox| project.cluster("argocd: {sync: manual}");
+        let edited = |project: Sandbox| project.manifests("w", &CONFIG_MAP.replace("a: b", "a: c"));
+        let project = Sandbox::of(CONFIG_MAP);
+        project.assert_safe(manual);
+        manual(project.clone()).assert_safe(edited);
+        assert_eq!(project.hazard(|project| manual(edited(project))).kind, HazardKind::Pause);
+        assert_eq!(project.hazard(|project| manual(project.without("w"))).kind, HazardKind::Pause);
+    }
+
+    #[test]
+    fn a_suspension_cannot_share_a_commit_with_a_change_of_crds() {
+        let project = Sandbox::of(&crd("Widget", "")).target(Target::Flux);
+        let suspended = |project: Sandbox| project.cluster("flux: {suspend: true}");
+        let edited = |project: Sandbox| project.manifests("w", &crd("Widget", "size: {type: string}"));
+        suspended(project.clone()).assert_safe(edited);
+        assert_eq!(project.hazard(|project| suspended(edited(project))).kind, HazardKind::Pause);
+    }
+
+    #[test]
+    fn a_removal_ends_a_components_suspension_and_not_the_clusters() {
+        let project = Sandbox::of(CONFIG_MAP).target(Target::Flux);
+        project.clone().cluster("flux: {suspend: true}").assert_safe(|project| project.without("w"));
+        assert_eq!(
+            project.set("w", "flux: {suspend: true}").hazard(|project| project.without("w")).kind,
+            HazardKind::Pause
+        );
+    }
+}

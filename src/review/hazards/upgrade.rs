@@ -1,0 +1,164 @@
+//! A new release of `aicr`, or its catalog, changes a deployed object that the user did not ask to change.
+//!
+//! The inventory's format tells that another release wrote the output, so a release that generates different objects
+//! from the same sources must raise the format. The lock that was stored with the output tells which catalog was used.
+
+use std::collections::BTreeMap;
+
+use crate::base::digest::Digest;
+use crate::base::words::count;
+use crate::compile::stack::Stack;
+use crate::language::ComponentName;
+use crate::review::findings::{FieldChange, Findings, ObjectAction, ObjectChange, Versioned};
+use crate::review::hazard::{Hazard, HazardKind};
+use crate::review::transition::Transition;
+use crate::store::Lock;
+
+/// Returns one hazard for each deployed component that the upgrade may have changed.
+pub fn changed_by_an_upgrade(transition: Transition, stack: &Stack, lock: &Lock, findings: &Findings) -> Vec<Hazard> {
+    let Transition { before, after } = transition;
+    let has_changed = |catalog: &BTreeMap<String, Digest>| {
+        catalog
+            .iter()
+            .any(|(entry, now)| lock.catalog.get(entry).map_or(before.is_outdated(), |pin| pin != now.short()))
+    };
+    let mut hazards = Vec::new();
+    for (name, deployed) in &before.components {
+        let may_be_the_upgrade = match stack.components.get(name) {
+            Some(component) => {
+                let is_edited = !deployed.inputs.is_empty() && deployed.inputs != after.components[name].inputs;
+                has_changed(&component.catalog) || (before.is_outdated() && !is_edited)
+            }
+            None => has_changed(&stack.catalog),
+        };
+        if may_be_the_upgrade {
+            hazards.extend(hazard(transition, name, findings));
+        }
+    }
+    hazards
+}
+
+fn hazard(transition: Transition, component: &ComponentName, findings: &Findings) -> Option<Hazard> {
+    let is_of_component = |change: &&ObjectChange| {
+        let stage = transition.after.stage(&change.stage).or(transition.before.stage(&change.stage));
+        stage.is_some_and(|stage| stage.component.as_ref() == Some(component))
+    };
+    let changes = findings.objects.iter().map(AsRef::as_ref).filter(is_of_component);
+    let changes: Vec<_> =
+        changes.filter(|each| !each.is_bookkeeping && each.action != ObjectAction::Retained).collect();
+    let mut details = Vec::new();
+    for version in
+        findings.versions.iter().filter(|each| each.kind == Versioned::Chart && each.name == component.as_str())
+    {
+        details.push(format!("chart: {} -> {}", version.before, version.after));
+    }
+    for change in &changes {
+        details.extend(describe(change));
+    }
+    if details.is_empty() && transition.after.components.contains_key(component) {
+        return None;
+    }
+    let chart = transition.after.components.get(component).and_then(|record| record.chart.as_ref());
+    let identity = Vec::from_iter(changes.iter().map(|each| (each.object.to_string(), each.action, &each.fields)));
+    let summary = format!("this version of aicr or of its catalog changes {component}, which is already deployed");
+    let hazard = Hazard::new(
+        HazardKind::Upgrade,
+        component.as_str(),
+        &(chart.map(|chart| &chart.version), identity),
+        summary,
+    )
+    .details(details)
+    .step("run `aicr diff --update-lock` to see every field; it includes any edits of your own to this component")
+    .step("to keep what is deployed, set the old values or chart version in an overlay; aicr's changelog names them");
+    Some(hazard)
+}
+
+fn describe(change: &ObjectChange) -> Vec<String> {
+    const MOST_FIELDS: usize = 3;
+    let object = &change.object;
+    match change.action {
+        ObjectAction::Added => return vec![format!("{object} is created")],
+        ObjectAction::Removed | ObjectAction::Retained => return vec![format!("{object} is deleted")],
+        ObjectAction::Changed if change.fields.is_empty() => return vec![format!("{object} has new version labels")],
+        ObjectAction::Changed => {}
+    }
+    let mut lines = Vec::new();
+    for FieldChange { path, before, after } in change.fields.iter().take(MOST_FIELDS) {
+        let [before, after] = [before, after].map(|side| side.as_deref().unwrap_or("(unset)").replace('\n', " "));
+        lines.push(format!("{object}: {path}: {before:.80} -> {after:.80}"));
+    }
+    if change.fields.len() > MOST_FIELDS {
+        lines.push(format!("{object}: {}", count(change.fields.len() - MOST_FIELDS, "more field")));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::language::Target;
+    use crate::store::LOCK_FILE;
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::released::{edited, released};
+    use crate::testing::sandbox::Sandbox;
+
+    fn upgrade_hazards(project: &Sandbox) -> Vec<Hazard> {
+        let hazards = project.compile_on_last().1.hazards.into_iter().map(|finding| finding.change);
+        hazards.filter(|hazard| hazard.kind == HazardKind::Upgrade).collect()
+    }
+
+    /// Replaces text in the committed output, as if another release had written it.
+    fn stored_with(mut project: Sandbox, from: &str, to: &str) -> Sandbox {
+        let files = project.world.commits.get_mut("last").unwrap();
+        assert!(files.values().any(|text| text.contains(from)), "no `{from}` in the output");
+        for text in files.values_mut() {
+            *text = text.replace(from, to);
+        }
+        project
+    }
+
+    #[test]
+    fn a_release_that_generates_another_object_stops_until_that_is_accepted() {
+        for (format, case) in [(1, "argocd-own"), (2, "argocd-own"), (1, "flux-own"), (2, "flux-own")] {
+            let project = stored_with(released(format, case), "  name: used\n", "  name: used\n  labels: {old: a}\n");
+            let project = stored_with(project, "  digest: ", "  digest: old");
+            let [hazard] = &upgrade_hazards(&project)[..] else { panic!("{format} {case}") };
+            assert!(hazard.name.as_str().starts_with("upgrade/app@") && !hazard.accepted);
+            assert!(hazard.details.concat().contains("metadata.labels.old: a -> (unset)"), "{hazard:?}");
+
+            let accepting = project.cluster(&format!("accept: ['{}']", hazard.name));
+            assert!(upgrade_hazards(&accepting)[0].accepted);
+            assert_eq!(upgrade_hazards(&edited(accepting.committed(), "app", "name: used", "name: other")), []);
+        }
+    }
+
+    #[test]
+    fn an_edit_that_comes_with_the_upgrade_is_the_users_own() {
+        let patch = "patches: [{target: ConfigMap, merge: {metadata: {labels: {new: a}}}}]";
+        let project = released(2, "argocd-own").set("app", patch);
+        assert!(project.compile_on_last().1.objects.iter().any(|each| !each.change.is_bookkeeping));
+        assert_eq!(upgrade_hazards(&project), []);
+    }
+
+    #[test]
+    fn a_new_catalog_stops_only_for_the_components_that_it_configures() {
+        for target in Target::ALL {
+            let starter = Sandbox::of(CONFIG_MAP).target(target).cluster("recipe: training, charts: linked");
+            let mut lock = starter.compile_in(&Default::default()).0.lock;
+            let deployed = starter.set("gpu-operator", "values: {driver: {version: '1.0'}}").committed();
+            let mut project = deployed.set("gpu-operator", "values: null").set("w", "namespace: elsewhere");
+            project.world.commits.get_mut("last").unwrap().insert(LOCK_FILE.into(), lock.text());
+            assert_eq!(upgrade_hazards(&project), []);
+
+            let entry = lock.catalog.keys().find(|entry| entry.ends_with("/gpu-operator")).unwrap().clone();
+            lock.catalog.insert(entry, "old".into());
+            project.world.commits.get_mut("last").unwrap().insert(LOCK_FILE.into(), lock.text());
+            let [hazard] = &upgrade_hazards(&project)[..] else { panic!("{target}") };
+            assert!(
+                hazard.summary.contains("gpu-operator")
+                    && hazard.details.concat().contains("driver.version: \"1.0\" ->")
+            );
+        }
+    }
+}

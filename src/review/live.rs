@@ -1,0 +1,175 @@
+//! What applying output would do to a running cluster, as a value, and the comparison of one object.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::findings::FieldChange;
+use super::present::{Presenter, only_steers};
+use crate::base::fields::{self, Difference};
+use crate::base::json::text;
+use crate::compile::emit::manifest::ObjectPolicy;
+use crate::compile::emit::{argocd, flux};
+use crate::kubernetes::ownership::{managers, without_fields_of};
+use crate::kubernetes::{Object, strategic};
+use crate::language::{ClusterName, ComponentName, Target};
+use crate::store::DIGEST;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The labels and annotations that a client adds as it applies an object.
+const BOOKKEEPING: [&str; 5] = [
+    LAST_APPLIED,
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/installation-id",
+    "kustomize.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/namespace",
+];
+
+#[derive(Serialize)]
+pub struct LiveDiff {
+    pub cluster: ClusterName,
+    pub target: Target,
+    /// In wave order. An object that would stay as it is has no entry.
+    pub objects: Vec<LiveChange>,
+    /// Existing resources that a new CRD would not take as they are.
+    pub unfit: Vec<UnfitResource>,
+    /// The components whose charts are linked, so that their objects are not known.
+    pub unseen: BTreeSet<ComponentName>,
+}
+
+#[derive(Serialize)]
+pub struct LiveChange {
+    pub stage: String,
+    pub object: String,
+    pub action: LiveAction,
+    /// Whether its pods would be replaced.
+    pub restarts: bool,
+    pub fields: Vec<FieldChange>,
+    /// Why it is refused, or why the server could not judge it.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LiveAction {
+    Added,
+    Changed,
+    /// It only gets the annotations that steer the controller.
+    Annotated,
+    /// A Job that is deleted and made anew.
+    Replaced,
+    Removed,
+    Refused,
+    /// It is there, and encrypted in the output.
+    Encrypted,
+    /// A webhook that must judge it could not.
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct UnfitResource {
+    pub resource: String,
+    pub problems: Vec<String>,
+}
+
+impl LiveDiff {
+    pub fn count(&self, action: LiveAction) -> usize {
+        self.objects.iter().filter(|each| each.action == action).count()
+    }
+
+    /// Whether anything would change or be refused.
+    pub fn finds_anything(&self) -> bool {
+        self.objects.len() > self.count(LiveAction::Encrypted) || !self.unfit.is_empty()
+    }
+}
+
+/// Sets what others own to what they have made it, as the controller does before it applies.
+pub fn keep_live_fields(wanted: &mut Value, live: &Value, pointers: &[&str]) {
+    for pointer in pointers {
+        let Some(field) = wanted.pointer_mut(pointer) else { continue };
+        if let Some(own) = live.pointer(pointer) {
+            *field = own.clone();
+        }
+    }
+}
+
+/// Between a live object and what a dry run has made of it.
+pub fn differences(live: &Value, result: &Value) -> Vec<Difference> {
+    fields::compare(&comparable(live), &comparable(result))
+}
+
+/// What the controller would make of a live object, where a server-side apply alone would give something else:
+/// Argo CD applies most objects on the client, and Flux first takes over what kubectl has set.
+pub fn as_updated(target: Target, policy: &ObjectPolicy, live: &Value, wanted: &Value) -> Option<Value> {
+    let is_own = |entry: &Value| match target {
+        Target::ArgoCd => {
+            let by_client =
+                [argocd::common::FIELD_MANAGER, "kubectl-client-side-apply"].contains(&text(&entry["manager"]));
+            by_client && live["metadata"]["annotations"][LAST_APPLIED].is_string()
+        }
+        Target::Flux => flux::common::takes_over(entry) || entry["manager"] == flux::common::FIELD_MANAGER,
+    };
+    let is_plain_apply = match target {
+        Target::ArgoCd => policy.is_server_side,
+        Target::Flux => !managers(live).any(flux::common::takes_over),
+    };
+    (!is_plain_apply).then(|| merged(without_fields_of(live, wanted, &is_own), wanted))
+}
+
+pub fn merged(mut live: Value, wanted: &Value) -> Value {
+    if strategic::patch(&mut live, wanted).is_err() {
+        json_patch::merge(&mut live, wanted);
+    }
+    live
+}
+
+fn comparable(object: &Value) -> Value {
+    let mut object = object.clone();
+    let of_server =
+        json!({"managedFields": null, "generation": null, "resourceVersion": null, "creationTimestamp": null});
+    let bookkeeping = Value::from_iter(BOOKKEEPING.map(|key| (key, Value::Null)));
+    json_patch::merge(&mut object, &json!({"status": null, "metadata": of_server}));
+    json_patch::merge(&mut object["metadata"], &json!({"labels": bookkeeping, "annotations": bookkeeping}));
+    // It follows from the template, and is for the workload's own controller.
+    json_patch::merge(
+        &mut object["metadata"]["annotations"],
+        &json!({"deprecated.daemonset.template.generation": null}),
+    );
+    object
+}
+
+/// `payloads` are hidden wherever they turn up, and all of an object that `allowSecrets` names.
+pub fn change_of(
+    stage: &str,
+    (object, is_allowed): (&Object, bool),
+    live: &Value,
+    found: &[Difference],
+    payloads: &BTreeSet<String>,
+) -> LiveChange {
+    let sides = if object.body.crd.is_some() { Vec::new() } else { vec![comparable(live), object.to_value()] };
+    let mut presenter = Presenter::new(payloads, &Vec::from_iter(&sides));
+    if is_allowed {
+        presenter.hide_all_texts_in(&Vec::from_iter(&sides));
+    }
+    let is_workload = object.is_service_workload() || object.id.is("apps/DaemonSet");
+    let replaces_pods = is_workload && object.field("spec")["updateStrategy"]["type"] != "OnDelete";
+    let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };
+    LiveChange {
+        restarts: replaces_pods && found.iter().any(|each| each.path.is_under("spec.template")),
+        fields: found
+            .iter()
+            .filter(|each| each.path.last_name() != DIGEST)
+            .flat_map(|each| presenter.object_fields(each, object))
+            .collect(),
+        ..LiveChange::new(stage, object, action)
+    }
+}
+
+impl LiveChange {
+    pub fn new(stage: &str, object: &Object, action: LiveAction) -> Self {
+        let (stage, object) = (stage.to_owned(), object.id.to_string());
+        Self { stage, object, action, restarts: false, fields: Vec::new(), reason: None }
+    }
+}

@@ -1,0 +1,132 @@
+//! Turns a difference into what a reviewer may and wants to see.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::findings::FieldChange;
+use crate::base::fields::{Difference, Step};
+use crate::kubernetes::Object;
+use crate::kubernetes::apis::{CRD, RBAC};
+use crate::secrets;
+use crate::secrets::{HIDDEN, Mask};
+
+/// Whether a change only follows from a new version number, or rewords documentation.
+pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
+    let mut names = change.path.names().rev();
+    let (last, parent) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
+    let is_selector = change.path.names().any(|name| name == "selector");
+    match parent {
+        "labels" => !is_selector && ["helm.sh/chart", "app.kubernetes.io/version", "chart", "version"].contains(&last),
+        "annotations" => last.ends_with("/version"),
+        _ => object.id.is(CRD) && last == "description" && parent != "properties",
+    }
+}
+
+/// Whether a change concerns only the annotations of `aicr` and of the controllers.
+pub fn only_steers(change: &Difference) -> bool {
+    const PREFIXES: [&str; 3] = ["aicr.dev/", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"];
+    let is_ours = |entry: &Difference| PREFIXES.iter().any(|prefix| entry.path.last_name().starts_with(prefix));
+    change.path.is_under("metadata.annotations") && change.entries().iter().all(is_ours)
+}
+
+/// Shows the changes to one object, or to one linked chart's values.
+pub struct Presenter {
+    mask: Mask,
+}
+
+impl Presenter {
+    /// `payloads` are hidden wherever they turn up. `sides` are what is compared.
+    pub fn new(payloads: &BTreeSet<String>, sides: &[&Value]) -> Self {
+        let values = sides.iter().flat_map(|side| secrets::doubtful_in(side)).collect();
+        Self { mask: Mask { values, payloads: payloads.clone() } }
+    }
+
+    /// For an object that `allowSecrets` names. Any text in it may be the credential.
+    pub fn hide_all_texts_in(&mut self, sides: &[&Value]) {
+        self.mask.values.extend(sides.iter().flat_map(|side| secrets::all_texts_in(side)));
+    }
+
+    /// A mapping or a list is shown as the entries that change.
+    pub fn object_fields(&self, change: &Difference, object: &Object) -> Vec<FieldChange> {
+        if object.id.kind.group() == RBAC && change.path.is_under("rules") {
+            return change.entries().iter().map(verbs_field).collect();
+        }
+        if object.id.is(CRD) && is_whole_field(change) {
+            return vec![self.schema_field(change)];
+        }
+        if object.id.is(CRD) {
+            return change.entries().iter().map(|entry| self.schema_field(entry)).collect();
+        }
+        let is_payload = object.id.is("Secret") && !change.path.is_under("metadata") && !change.path.is_under("type");
+        self.fields(change, is_payload)
+    }
+
+    pub fn fields(&self, change: &Difference, is_secret: bool) -> Vec<FieldChange> {
+        change.entries().iter().map(|entry| self.field(entry, is_secret)).collect()
+    }
+
+    /// A schema reads best as the path of the field that it describes, and a new field needs no more than its type.
+    fn schema_field(&self, change: &Difference) -> FieldChange {
+        const SCAFFOLDING: [&str; 3] = ["schema", "openAPIV3Schema", "properties"];
+        let mut path = change.path.clone();
+        path.0.retain(|step| !matches!(step, Step::Field(name) if SCAFFOLDING.contains(&name.as_str())));
+        let brief = |schema: &Value| {
+            if is_whole_field(change) {
+                schema["type"].as_str().unwrap_or("field").to_owned()
+            } else {
+                self.value(schema)
+            }
+        };
+        FieldChange {
+            path: path.to_string(),
+            before: change.before.as_ref().map(brief),
+            after: change.after.as_ref().map(brief),
+        }
+    }
+
+    fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
+        let show = |value: &Value| if is_secret { HIDDEN.into() } else { self.value(value) };
+        let (mut before, mut after) = (change.before.as_ref().map(show), change.after.as_ref().map(show));
+        if let (Some(old), Some(new)) = (&mut before, &mut after)
+            && (old.contains('\n') || new.contains('\n'))
+        {
+            (*old, *new) = differing_lines(old, new);
+        }
+        // What differs may be just what was hidden, and what a hidden value replaces is most likely its like.
+        let is_hidden = |side: &Option<String>| side.as_ref().is_some_and(|text| text.contains(HIDDEN));
+        if before == after || (before.is_some() && !is_hidden(&before) && is_hidden(&after)) {
+            (before, after) = (Some(HIDDEN.into()), Some(HIDDEN.into()));
+        }
+        FieldChange { path: self.mask.words(&change.path.to_string()), before, after }
+    }
+
+    fn value(&self, value: &Value) -> String {
+        match self.mask.value(value) {
+            // Text that could pass for another type keeps its quotes.
+            Value::String(text) if serde_json::from_str::<Value>(&text).is_err() && !text.is_empty() => text,
+            other => other.to_string(),
+        }
+    }
+}
+
+fn is_whole_field(change: &Difference) -> bool {
+    change.path.names().nth_back(1) == Some("properties")
+}
+
+/// Nothing is hidden here: verbs on `secrets` or on a `token` are not credentials.
+fn verbs_field(change: &Difference) -> FieldChange {
+    let verbs = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    FieldChange {
+        path: change.path.to_string(),
+        before: change.before.as_ref().map(verbs),
+        after: change.after.as_ref().map(verbs),
+    }
+}
+
+/// The lines that only `old` has, and those that only `new` has.
+fn differing_lines(old: &str, new: &str) -> (String, String) {
+    let diff = similar::TextDiff::from_lines(old, new);
+    let side = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).map(|line| line.value()).collect();
+    (side(similar::ChangeTag::Delete), side(similar::ChangeTag::Insert))
+}

@@ -1,0 +1,60 @@
+//! Reads the objects of one stage from stored output. Gates, markers and each kustomization.yaml are left out.
+
+use std::collections::BTreeMap;
+
+use crate::base::diagnostic::Result;
+use crate::base::yaml;
+use crate::compile::emit::manifest::ObjectPolicy;
+use crate::kubernetes::{Object, Origin};
+use crate::language::Target;
+use crate::store::baseline::Place;
+use crate::store::{
+    Inventory, LISTING, SHARED, StageRecord, Text, encrypted, file_name, folders_in_listing, is_object_file,
+};
+
+/// The YAML of one stored object. It is parsed only on demand, because most of it is CRDs that have not changed.
+pub struct StoredObject {
+    pub text: String,
+    pub is_encrypted: bool,
+    target: Target,
+}
+
+impl StoredObject {
+    /// Returns `None` for a file that was damaged by hand.
+    pub fn parse(&self) -> Option<(Object, ObjectPolicy)> {
+        let object = Object::new(yaml::read_value("output", &self.text).ok()?, Origin::Compiler).ok()?;
+        let policy = ObjectPolicy::from_annotations(self.target, &object);
+        Some((object, policy))
+    }
+}
+
+/// Returns the objects by their [`file_name`]. An encrypted file counts as one file for each of its objects.
+pub fn stored_objects(
+    place: &Place,
+    inventory: &Inventory,
+    stage: &StageRecord,
+) -> Result<BTreeMap<String, StoredObject>> {
+    let mut objects = BTreeMap::new();
+    let folder = match (&stage.folder, &stage.shared) {
+        (Some(own), _) => format!("{}/{}/{own}", place.folder, inventory.cluster),
+        (None, Some(shared)) => format!("{}/{SHARED}/{shared}", place.folder),
+        (None, None) => return Ok(objects),
+    };
+    let mut files = place.store.files(&folder)?;
+    let listing = files.remove(LISTING).unwrap_or_default();
+    for listed in folders_in_listing(&listing) {
+        files.extend(place.store.files(&format!("{}/{SHARED}/{listed}", place.folder))?);
+    }
+    let target = inventory.target;
+    for (name, text) in files.into_iter().filter(|(name, _)| is_object_file(name)) {
+        let Some(documents) = encrypted::documents_in(&text) else {
+            objects.insert(name, StoredObject { text, is_encrypted: false, target });
+            continue;
+        };
+        for object in documents.into_iter().flat_map(|document| Object::new(document, Origin::Compiler)) {
+            let text = Text::object(&object).whole();
+            objects.insert(file_name(&object.id), StoredObject { text, is_encrypted: true, target });
+        }
+    }
+    Ok(objects)
+}

@@ -1,0 +1,84 @@
+//! One cluster's inventory before and after a change.
+
+use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
+use crate::language::{ComponentName, Delivery, Target};
+use crate::store::{ChartRecord, ComponentRecord, Inventory, Role, StageRecord};
+
+#[derive(Clone, Copy)]
+pub struct Transition<'a> {
+    pub before: &'a Inventory,
+    pub after: &'a Inventory,
+}
+
+/// A component that is on both sides.
+#[derive(Clone, Copy)]
+pub struct Update<'a> {
+    pub name: &'a ComponentName,
+    pub target: Target,
+    /// Whether the cluster is new enough for admission policies.
+    pub has_policies: bool,
+    pub before: &'a ComponentRecord,
+    pub after: &'a ComponentRecord,
+}
+
+impl<'a> Update<'a> {
+    /// Its chart before and after, if it has one on both sides.
+    pub fn charts(self) -> Option<(&'a ChartRecord, &'a ChartRecord)> {
+        self.before.chart.as_ref().zip(self.after.chart.as_ref())
+    }
+}
+
+impl<'a> Transition<'a> {
+    pub fn target(self) -> Target {
+        self.after.target
+    }
+
+    pub fn reversed(self) -> Self {
+        Self { before: self.after, after: self.before }
+    }
+
+    pub fn update_of(self, name: &ComponentName) -> Option<Update<'a>> {
+        let (name, after) = self.after.components.get_key_value(name)?;
+        let has_policies = self.after.kubernetes.minor() >= ADMISSION_POLICIES_SINCE;
+        Some(Update { name, target: self.target(), has_policies, before: self.before.components.get(name)?, after })
+    }
+
+    pub fn updates(self) -> impl Iterator<Item = Update<'a>> {
+        self.after.components.keys().filter_map(move |name| self.update_of(name))
+    }
+
+    pub fn added_components(self) -> impl Iterator<Item = (&'a ComponentName, &'a ComponentRecord)> {
+        self.after.components.iter().filter(|(name, _)| !self.before.components.contains_key(*name))
+    }
+
+    pub fn removed_components(self) -> impl Iterator<Item = (&'a ComponentName, &'a ComponentRecord)> {
+        self.reversed().added_components()
+    }
+
+    /// The stages that are new or have other content. Guards are left out: they have no objects of the stack's own.
+    pub fn changed_stages(self) -> impl Iterator<Item = &'a StageRecord> {
+        let is_same = |stage: &StageRecord| {
+            self.before.stage(&stage.name).is_some_and(|old| {
+                (&old.digest, &old.values, old.deployed_by()) == (&stage.digest, &stage.values, stage.deployed_by())
+            })
+        };
+        self.after.stages.iter().filter(move |stage| stage.role != Role::Guard && !is_same(stage))
+    }
+
+    pub fn changes_stages_of(self, component: &ComponentName) -> bool {
+        let mut changed = self.changed_stages().chain(self.reversed().changed_stages());
+        changed.any(|stage| stage.component.as_ref() == Some(component))
+    }
+
+    /// The delivery that a stage's component switches to, if it does.
+    pub fn new_delivery(self, stage: &StageRecord) -> Option<Delivery> {
+        let (before, after) = self.update_of(stage.component.as_ref()?)?.charts()?;
+        if before.delivery == after.delivery { None } else { Some(after.delivery) }
+    }
+
+    /// The output's own resources that go, of the kinds that a surviving component must finalize.
+    pub fn resources_to_finalize(self, component: &ComponentName) -> Vec<&'a String> {
+        let Some(Update { before, after, .. }) = self.update_of(component) else { return Vec::new() };
+        before.own_resources.difference(&after.own_resources).collect()
+    }
+}

@@ -1,0 +1,459 @@
+//! Finds credentials by their place, their name and their shape. Only what is clear is refused in the
+//! output, while whatever is doubtful is hidden in reports and messages.
+
+mod diagnostics;
+mod doubtful;
+mod names;
+mod shapes;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::base::json::{entries, items, text};
+use crate::base::words::{pattern, typos_between};
+pub use doubtful::without_doubtful;
+use names::{Meaning, meaning_of};
+pub use shapes::{HIDDEN, has_login, is_address_with_credential, without_credentials, without_login};
+use shapes::{decoded, holds_credential, is_clear, is_filled_in, is_mixed, is_setting};
+
+/// Of a text that is looked for inside others. Hiding every `1` or `true` would hide the whole report.
+const SHORTEST: usize = 6;
+const SHORTEST_CIPHERTEXT: usize = 24;
+
+pub fn is_doubtful_name(name: &str) -> bool {
+    meaning_of(name) != Meaning::Harmless
+}
+
+/// Whether YAML or JSON text has a Secret in it, even a misspelt one.
+pub fn mentions_secret(text: &str) -> bool {
+    static SIGN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?i-u)\bkind\\?["']?\s*:\s*\\?["']?Secrets?\b|\bstring_?data\\?["']?\s*:"#));
+    SIGN.is_match(text)
+}
+
+/// The fields of a Secret that hold its payload. None for anything else.
+fn payload_fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let is_secret = value["kind"].as_str().is_some_and(|kind| kind.len() < 9 && typos_between(kind, "Secret") <= 1);
+    entries(value).filter(move |(key, _)| {
+        (is_secret && typos_between(key, "data") <= 1)
+            || (key.len() > 8 && key.len() < 12 && typos_between(key, "stringData") <= 1)
+    })
+}
+
+/// One scalar, with what is known of it.
+struct Leaf<'a> {
+    path: &'a [String],
+    text: &'a str,
+    /// Of its own name: its key, or the variable or flag that it is the value of.
+    meaning: Meaning,
+    is_under_doubtful_name: bool,
+    is_payload: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Surroundings {
+    meaning: Meaning,
+    is_under_doubtful_name: bool,
+    is_payload: bool,
+}
+
+fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &mut dyn FnMut(Leaf)) {
+    let Surroundings { meaning, is_under_doubtful_name, is_payload } = around;
+    if value.is_string() || value.is_number() {
+        let text = value.as_str().map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
+        return visitor(Leaf { path, text: &text, meaning, is_under_doubtful_name, is_payload });
+    }
+    let payload_keys: Vec<_> = payload_fields(value).map(|(key, _)| key).collect();
+    for (key, field) in entries(value) {
+        let name = if key == "value" { value["name"].as_str().or(value["key"].as_str()).unwrap_or(key) } else { key };
+        // What a reference to a Secret holds is a name and a key. The others say how a token or a key is made.
+        const HARMLESS: [&str; 7] = ["name", "key", "namespace", "audience", "algorithm", "encoding", "rotationPolicy"];
+        let is_reference = HARMLESS.contains(&name) || name.ends_with("Name");
+        // Under `auth` there is as much that a reviewer needs, and its credentials have names of their own.
+        let is_in_section =
+            meaning != Meaning::Harmless && !path.last().is_some_and(|last| last.to_lowercase().contains("auth"));
+        // A policy that generates a Secret has all of it under `data`.
+        let is_head = ["apiVersion", "kind", "metadata", "type"].contains(&name);
+        let inner = Surroundings {
+            // As in `password: {value: …}`, beside a `valueFrom`.
+            meaning: if name == "value" { meaning } else { meaning_of(name) },
+            is_under_doubtful_name: !is_reference && (is_under_doubtful_name || is_in_section),
+            is_payload: (is_payload && !is_head) || payload_keys.contains(&key),
+        };
+        path.push(key.clone());
+        visit(field, inner, path, visitor);
+        path.pop();
+    }
+    for (index, item) in items(value).iter().enumerate() {
+        let flag = text(&value[index.wrapping_sub(1)]);
+        let follows_flag = flag.starts_with("--") && !flag.contains('=') && !text(item).starts_with('-');
+        let meaning = if follows_flag { meaning_of(flag) } else { meaning };
+        // What follows a flag may be a subcommand.
+        let meaning = if follows_flag && is_mixed(text(item)) { meaning } else { meaning.min(Meaning::Doubtful) };
+        path.push(index.to_string());
+        visit(item, Surroundings { meaning, ..around }, path, visitor);
+        path.pop();
+    }
+}
+
+fn visit_all(value: &Value, visitor: &mut dyn FnMut(Leaf)) {
+    let around = Surroundings { meaning: Meaning::Harmless, is_under_doubtful_name: false, is_payload: false };
+    visit(value, around, &mut Vec::new(), visitor);
+}
+
+/// The paths of the values that surely are, or hold, credentials, the `known` ones among them.
+/// `parse` reads the documents in a text.
+pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
+    let mut found = Vec::new();
+    visit_all(value, &mut |leaf| {
+        let embeds_secret = || {
+            let has_payload = |document: &Value| !payloads_in(document).is_empty();
+            mentions_secret(leaf.text) && parse(&without_actions(leaf.text)).iter().any(has_payload)
+        };
+        let is_encrypted = leaf.path.iter().any(|key| key == "encryptedData" || key == "sops")
+            || leaf.path.last().is_some_and(|key| key.starts_with("encrypted"))
+            || (leaf.path.iter().any(|key| key.starts_with("encrypted")) && leaf.text.len() >= SHORTEST_CIPHERTEXT);
+        if is_encrypted {
+            return;
+        }
+        let is_named = is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
+        // Under a credential's name, a chart may take the name of a Secret's key.
+        let is_in_reference = leaf.path.iter().nth_back(1).is_some_and(|parent| parent.ends_with("Ref"));
+        let is_known = !is_in_reference && known.iter().any(|credential| is_found_in(leaf.text, credential));
+        if (leaf.is_payload && !is_filled_in(leaf.text))
+            || is_named
+            || is_known
+            || holds_credential(leaf.text)
+            || embeds_secret()
+        {
+            found.push(leaf.path.to_vec());
+        }
+    });
+    found
+}
+
+/// A template of YAML as YAML. Whatever an action prints stands as a reference.
+fn without_actions(template: &str) -> String {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*\{\{[^\n]*\}\}[ \t]*$"));
+    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}"));
+    let has_actions = template.contains("{{");
+    if has_actions {
+        ACTION.replace_all(&LINE.replace_all(template, ""), "$$(filled)").into()
+    } else {
+        template.to_owned()
+    }
+}
+
+/// A password that is a plain word, such as `postgres`, is part of much else.
+fn is_found_in(text: &str, credential: &str) -> bool {
+    let is_plain_word = credential.len() < 12 && credential.bytes().all(|byte| byte.is_ascii_lowercase());
+    if is_plain_word { text == credential } else { text.contains(credential) }
+}
+
+/// Those of [`clear_texts`] that are not likely to be anything else as well.
+pub fn distinctive_texts(value: &Value) -> BTreeSet<String> {
+    clear_texts(value).into_iter().filter(|text| is_mixed(text)).collect()
+}
+
+/// Every text in an object that is known to hold a credential somewhere, but for its names and images.
+pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        let is_name = leaf.path.first().is_none_or(|key| key != "data")
+            && leaf.path.last().is_some_and(|key| key == "name" || key == "image");
+        if !is_name && !is_setting(leaf.text) {
+            found.insert(leaf.text.to_owned());
+        }
+    });
+    found
+}
+
+/// The texts whose names make them credentials, and that are long enough to be recognised elsewhere.
+pub fn clear_texts(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        if leaf.text.len() >= SHORTEST && is_clear(leaf.meaning, leaf.text) {
+            found.insert(leaf.text.to_owned());
+        }
+    });
+    found
+}
+
+/// The payloads of the Secrets anywhere in a value, as written and decoded.
+pub fn payloads_in(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        if leaf.is_payload && !is_filled_in(leaf.text) {
+            found.extend(decoded(leaf.text).into_iter().chain([leaf.text.to_owned()]));
+        }
+    });
+    found
+}
+
+/// The texts in a value that may be credentials, for their place or their name.
+pub fn doubtful_in(value: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit_all(value, &mut |leaf| {
+        let is_named = leaf.is_under_doubtful_name || leaf.meaning != Meaning::Harmless;
+        if ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text) {
+            found.insert(leaf.text.to_owned());
+        }
+    });
+    found.remove("");
+    found
+}
+
+/// Hides texts that are known to be secret, and whatever else looks so.
+#[derive(Clone, Default)]
+pub struct Mask {
+    /// Hidden where they are a whole value.
+    pub values: BTreeSet<String>,
+    /// Hidden inside other values too.
+    pub payloads: BTreeSet<String>,
+}
+
+impl Mask {
+    /// A name or a message without the known texts.
+    pub fn words(&self, text: &str) -> String {
+        let mut payloads = Vec::new();
+        for payload in &self.payloads {
+            // A message may quote one line of a file, or a password less the symbol that YAML took for its own.
+            let parts = payload.split(|each: char| each.is_whitespace() || "\"'=*&!".contains(each));
+            payloads.extend(parts.filter(|part| is_mixed(part)));
+            payloads.push(payload.trim());
+        }
+        payloads.retain(|payload| payload.len() >= SHORTEST && text.contains(payload));
+        payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
+        without_credentials(&payloads.into_iter().fold(text.to_owned(), |text, payload| text.replace(payload, HIDDEN)))
+    }
+
+    pub fn value(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text)
+                if self.values.contains(text) || (self.payloads.contains(text) && !is_setting(text)) =>
+            {
+                HIDDEN.into()
+            }
+            Value::Number(number) if self.values.contains(&number.to_string()) => HIDDEN.into(),
+            Value::String(text) => without_doubtful(&self.words(text)).into(),
+            Value::Array(all) => all.iter().map(|item| self.value(item)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (self.words(key), self.value(field))).collect(),
+            other => other.clone(),
+        }
+    }
+}
+
+/// Whether a line of a YAML document may show a credential, given the lines before it.
+pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
+    let line = document[line_start..].lines().next().unwrap_or_default();
+    let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+    let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
+    let mut indent = indent_of(line);
+    let says_something = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut earlier = document[..line_start].lines().rev().filter(says_something).peekable();
+    // A variable has its name on a neighbouring line, and an argument its flag.
+    let names = |other: &str| other.split([':', '#']).any(is_doubtful_name);
+    let has_value = line.contains("value:") || line.contains("value\":");
+    let (before, after) =
+        (earlier.peek().copied().unwrap_or_default(), document[line_start..].lines().nth(1).unwrap_or_default());
+    let mut is_doubtful = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
+    for outer in earlier {
+        if indent_of(outer) < indent {
+            indent = indent_of(outer);
+            let feeds_secrets = name_in(outer).trim() == "values" && document.contains("allowSecrets");
+            is_doubtful |= feeds_secrets || is_doubtful_name(&name_in(outer));
+        }
+    }
+    let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_doubtful_name);
+    // As in `password:word`, which is no mapping.
+    let mut parts = line.split([' ', '{', ',']).filter_map(|word| word.split_once(':'));
+    is_doubtful |= parts.any(|(name, rest)| !rest.is_empty() && is_doubtful_name(name));
+    let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
+    is_doubtful
+        || has_variable
+        || feeds_secrets
+        || mentions_secret(document)
+        || (document.contains("Secret/") && document.contains("data:"))
+        || without_doubtful(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
+}
+
+#[cfg(test)]
+mod tests {
+
+    use serde_json::json;
+
+    use super::*;
+
+    const RANDOM: &str = "q7Zx2Lp9Rt4Vb8Nc3Kd6Wf1H";
+
+    fn is_refused(value: &Value) -> bool {
+        !find_clear(value, &BTreeSet::new(), &crate::base::yaml::documents_in).is_empty()
+    }
+
+    fn shown(value: &Value) -> String {
+        Mask { values: doubtful_in(value), payloads: BTreeSet::new() }.value(value).to_string()
+    }
+
+    #[test]
+    fn what_is_clear_is_refused_and_hidden() {
+        let secret = json!({"kind": "Secret", "stringData": {"a": "hunter"}});
+        for value in [
+            json!({"dbPassword": "hunter"}),
+            json!({"env": [{"name": "SMTP_PASSWD", "value": "hunter"}]}),
+            json!({"args": ["--admin-token", "hunter2"]}),
+            json!({"AWS_SECRET_ACCESS_KEY": format!("/hunter{RANDOM}")}),
+            json!({"REGISTRY_PULL_PASSWORD": "super-secret-hunter"}),
+            json!({"DB_PASS": "$2a$hunter"}),
+            json!({"a": {"kind": "Secret", "stringData": {"a": "hunter in ${HOME}"}}}),
+            json!({"a": "app:hunter2@tcp(db:3306)/app"}),
+            json!({"a": "curl -u admin:hunter2 localhost"}),
+            json!({"a": "mysql -h db -phunter2"}),
+            json!({"a": "<password>hunter2</password>"}),
+            json!({"a": "port 1\nrequirepass hunter2\n"}),
+            json!({"a": "- name: DB_PASSWORD\n  value: hunter2\n"}),
+            json!({"args": ["--admin-token=hunter2"]}),
+            json!({"ini": "user = a\npassword = hunter2\n"}),
+            json!({"a": "postgres://app:hunter@db/app"}),
+            json!({"a": "https://bob@example.com:hun/hunter@git.example.com/"}),
+            json!({"a": format!("https://hunter{RANDOM}@git.example.com/")}),
+            json!({"a": format!("see hf_hunter{RANDOM}")}),
+            json!({"a": format!("-----BEGIN RSA {0} KEY-----\nhunter{RANDOM}\n-----END", "PRIVATE")}),
+            json!({"signingKey": format!("hunter{RANDOM}")}),
+            json!({"extraObjects": [secret]}),
+            json!({"policy": {"object": {"kind": "secret", "Data": {"a": "hunter"}}}}),
+            json!({"text": secret.to_string()}),
+            json!({"text": "kind: Secret\nmetadata:\n  name: {{ .Release.Name }}\n{{- if .a }}\nstringData:\n  a: hunter\n{{- end }}"}),
+            json!({"a": "db:\n  password: \"hunter-of-horses\"\n"}),
+            json!({"a": "password = 'Tr0u&b(hunter'"}),
+            json!({"args": ["--password=hunter-of-horses"]}),
+            json!({"DB_PASSWORD": "hunterPassword!"}),
+            json!({"DB_PASSWORD": "huntermonkey"}),
+            json!({"DB_PASSWORD": format!("hunterxxx{RANDOM}")}),
+            json!({"DB_PASSWORD": format!("hunter%s{RANDOM}")}),
+            json!({"DB_PASSWORD": format!("hunter${{{RANDOM}")}),
+            json!({"a": {"kind": "Secret", "stringData": {"a": "hunter{{2"}}}),
+            json!({"DB_PASSWORD_PROD": "hunter"}),
+            json!({"MINIO_SECRET_KEY": "Xhunter2"}),
+            json!({"MIN_IO_PASSWORD": "hunter", "maxMindLicenseKey": "hunter"}),
+            json!({"OPENAI_KEY": format!("sk-hunter{RANDOM}")}),
+            json!({"password": {"value": "hunter"}}),
+            json!({"apiKeys": [format!("hunter{RANDOM}")]}),
+            json!({"encryptedVolume": {"passphrase": "hunter"}}),
+            json!({"a": "[OUTPUT]\n    HTTP_Passwd hunter2\n"}),
+            json!({"a": "CREATE USER app WITH PASSWORD 'hunter2';"}),
+            json!({"a": "CREATE USER app IDENTIFIED BY 'hunter2';"}),
+            json!({"a": "<name>db.ConnectionPassword</name><value>hunter2</value>"}),
+            json!({"a": "port 1\nbindpw hunter2"}),
+            json!({"a": "'dbpassword' => 'hunter2',"}),
+            json!({"a": "docker login -u bob -p hunter2 example.com"}),
+            json!({"a": "jdbc:oracle:thin:app/hunter2@db:1521/a"}),
+            json!({"a": "https://example.com/hook?token=hunter2"}),
+        ] {
+            assert!(is_refused(&value), "{value}");
+            assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
+        }
+    }
+
+    #[test]
+    fn what_is_doubtful_is_only_hidden() {
+        for value in [
+            json!({"pin": "hunter"}),
+            json!({"VAULT_SECRET_ID": "hunter"}),
+            json!({"credentials": {"first": "hunter"}}),
+            json!({"unheardOf": format!("hunter{RANDOM}")}),
+            json!({"yaml": "auth:\n  first: hunter\n"}),
+            json!({"yaml": "tokens:\n- hunter\n\n- hunter\n"}),
+            json!({"json": "\"tokens\": [\n  \"hunter\"\n]"}),
+            json!({"args": ["--auth=Bearer hunter", "--pass -hunter", "--pass='$hunter'", "--auth a hunter"]}),
+            json!({"a": "--auth: hunter", "b": r#"{"--auth": "hunter"}"#}),
+            json!({"command": "login --pass hunter"}),
+            json!({"command": "login --pass 'the hunter' --quiet"}),
+        ] {
+            assert!(!is_refused(&value), "{value}");
+            assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
+        }
+    }
+
+    #[test]
+    fn references_and_placeholders_are_not_refused() {
+        for value in [
+            json!({"password": "$(PASSWORD)", "token": "", "apiKey": "ENC[AES256_GCM,data:a1]"}),
+            json!({"secretKeys": {"adminPassword": "admin-password"}, "secretKey": "token"}),
+            json!({"url": "postgres://app:${PASSWORD}@db", "maxToken": 4096}),
+            json!({"generate": {"kind": "Secret", "data": {"a": "{{ request.object.data.a }}"}}}),
+            json!({"a": "password: \"$email-password\"\npassword = \"@{store:word}\"\npassword: \"os.environ/WORD\""}),
+            json!({"a": "\"password\": \"Wachtwoord\"", "b": "# Password SHA256 hashes", "c": "/?token=$oauth2_token;"}),
+            json!({"a": "docker login --password-stdin $HOST && mkdir -p ~/.s3cache", "DB_SECRET_KEY": "connection-string"}),
+            json!({"a": "# Use password scram-sha-256", "b": r#"{"resetPassword": "auth.reset"}"#}),
+            json!({"a": "requirepass {{.Values.redis1.word | quote}}", "dbPassword": "v1-{{ .Values.word }}"}),
+            json!({"encryptedSecrets": {"password": RANDOM}}),
+            json!({"a": "mysql --host=db --port=3306", "b": "mysqladmin ping -h mysql-primary-0.mysql"}),
+            json!({"OPENAI_API_KEY": "EMPTY", "MAX_TOKEN": "131072", "FASTCGI_PASS": "php:9000"}),
+            json!({"agent-inject-secret-db-password": "secret/data/prod/db", "TLS_SECRET_KEY": "tls.crt"}),
+            json!({"a": "password: \"${DB_PASSWORD}\"\n\"password\": \"Password\"\n--password=$(cat /run/word)"}),
+            json!({"text": "kind: Secret\nstringData:\n  a: {{ .Values.a | quote }}\n"}),
+            json!({"encryptedData": {"password": RANDOM}}),
+            json!({"AUTH_CLIENT_ID": RANDOM, "secret-hash": RANDOM, "EOS_TOKEN": "[EOS]", "idToken": "24h"}),
+            json!({"TLS_PRIVATE_KEY": "certs/tls.key", "DB_PASSWORD": "op://prod/db/field", "DISABLE_PASSWORD": "always"}),
+            json!({"args": ["--service-account-token", "serve", "hf_hub_enable_hf_transfer_flag"]}),
+            json!({"a": format!("docker://nginx:1.25-a@sha256:{}", "1a2b".repeat(16))}),
+            json!({"pattern": {"kind": "Secret", "data": {"password": "?*"}}, "b": {"kind": "Secret", "data": {"type": "Opaque"}}}),
+            json!({"script": "token=$(cat /var/run/token)\nbearer_token_file: /var/run/k8s/token"}),
+        ] {
+            assert!(!is_refused(&value), "{value}");
+        }
+    }
+
+    #[test]
+    fn what_a_reviewer_needs_is_shown() {
+        let value = json!({
+            "image": format!("nvcr.io/nvidia/k8s/dcgm-exporter:4.2.3-4.1.3-ubuntu22.04@sha256:{}", "1a2b".repeat(16)),
+            "valueFrom": {"secretKeyRef": {"name": "login", "key": "word"}},
+            "volumes": [{"secret": {"secretName": "tls"}}],
+            "existingSecret": "login",
+            "privateKey": {"algorithm": "ECDSA", "rotationPolicy": "Always"},
+            "command": format!("serve --api-key $KEY --model large --max-num-batched-tokens=131072 --revision={}", "1a2b".repeat(10)),
+            "config": "auth:\n  anonymous: false",
+            "auth": {"issuer": "https://login.example.com", "replicas": 1, "enabled": "true"},
+            "flags": ["--anonymous-auth=false", "--max-num-batched-tokens=8192", "subnet-0a1b2c3d4e5f67a8b"],
+            "images": ["ghcr.io/external-secrets/external-secrets:v0.9.1", format!("app:{}", "1a2b".repeat(10))],
+            "repository": "ssh://git@git.example.com/ops.git",
+            "args": ["--leader-elect", "--metrics-bind-address=:8443", "p5.48xlarge", "NVIDIA-H100-80GB-HBM3"],
+        });
+        assert!(!is_refused(&value));
+        assert_eq!(shown(&value), value.to_string());
+    }
+
+    #[test]
+    fn a_part_of_a_payload_is_hidden_too() {
+        let mask = Mask { payloads: ["user bob\nword hunter2\n".into(), "*hunter3".into()].into(), ..Mask::default() };
+        assert_eq!(mask.words("bob cannot use 'hunter2' or hunter3"), "bob cannot use '(hidden)' or (hidden)");
+    }
+
+    #[test]
+    fn a_known_credential_that_is_a_plain_word_is_found_only_alone() {
+        let known = BTreeSet::from(["postgres".to_owned(), "hunter2".to_owned()]);
+        let value = json!({"image": "postgres:16", "alone": "postgres", "inside": "-a hunter2", "secretKeyRef": {"key": "hunter2"}});
+        assert_eq!(find_clear(&value, &known, &|_| Vec::new()), [["alone"], ["inside"]]);
+    }
+
+    #[test]
+    fn an_address_loses_its_whole_login() {
+        assert_eq!(without_login("https://bob@example.com:a/b@git.example.com/g.git"), "https://git.example.com/g.git");
+        assert_eq!(without_login("ssh://git:word@git.example.com/g.git"), "ssh://git@git.example.com/g.git");
+        for odd in [
+            "https://bob:a,b@m.example.com/c",
+            "https://bob:12/a@m.example.com/c",
+            "https://m.example.com/c?private_token=a",
+        ] {
+            assert!(is_address_with_credential(odd), "{odd}");
+            assert_eq!(without_login(odd), "https://m.example.com/c");
+        }
+        for plain in ["git@example.com:g.git", "https://git.example.com:8443/g@v1"] {
+            assert_eq!(without_login(plain), plain);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A file that SOPS has encrypted, as it is written to the output.
+//!
+//! Its checksum covers every value and their order, but no comment. So what its objects need besides, such as a
+//! namespace, is noted in comments above it, and the listing has Kustomize patch that in before Flux decrypts.
+
+use serde_json::{Value, json};
+
+use crate::base::json::text;
+use crate::base::yaml;
+use crate::kubernetes::{Object, ObjectId, Origin, sops};
+
+const MARK: &str = "# Encrypted with SOPS.\n";
+const PATCH: &str = "# Patched by the listing: ";
+
+/// Returns a Kustomize patch, as one line of JSON, for each object whose metadata differs from the file's.
+pub fn patches_for(objects: &[&Object]) -> Vec<String> {
+    let mut patches = Vec::new();
+    for object in objects {
+        let Origin::Encrypted(original) = &object.origin else { continue };
+        let original = original.to_value();
+        let [before, after] = [&original["metadata"], &json!(object.metadata)].map(|each| json!({"metadata": each}));
+        let operations = json_patch::diff(&before, &after);
+        if !operations.is_empty() {
+            let patch = json!({"target": target_of(&original), "patch": json!(operations).to_string()}).to_string();
+            // In YAML these characters end a line, and would end the comment.
+            patches
+                .push(patch.replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029"));
+        }
+    }
+    patches
+}
+
+/// Returns the text that follows the header of the generated file.
+pub fn text_of(file_text: &str, patches: &[String]) -> String {
+    let comments: String = patches.iter().map(|patch| format!("{PATCH}{patch}\n")).collect();
+    format!("{MARK}{comments}{file_text}")
+}
+
+/// Kustomize reads each part as a regular expression, and takes no namespace for `default`.
+fn target_of(document: &Value) -> Value {
+    let id = ObjectId::of(document);
+    json!({"kind": id.kind.kind(), "name": id.name.replace('.', "\\."), "namespace": id.namespace.as_deref().unwrap_or("default")})
+}
+
+/// The objects of a written file as Kustomize gives them, or `None` if it is not an encrypted one.
+pub fn documents_in(written: &str) -> Option<Vec<Value>> {
+    let text_after_mark = written.split_once('\n')?.1.strip_prefix(MARK)?;
+    let mut documents = yaml::documents_in(text_after_mark);
+    let comments = text_after_mark.lines().map_while(|line| line.strip_prefix(PATCH));
+    let patches: Vec<Value> = comments.flat_map(serde_json::from_str).collect();
+    for document in &mut documents {
+        let own = patches.iter().find(|patch| patch["target"] == target_of(document));
+        let operations: json_patch::Patch =
+            own.and_then(|patch| serde_json::from_str(text(&patch["patch"])).ok()).unwrap_or_default();
+        json_patch::patch(document, &operations).ok()?;
+        json_patch::merge(document, &json!({sops::FIELD: null}));
+    }
+    Some(documents)
+}

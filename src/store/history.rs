@@ -1,0 +1,203 @@
+//! Which earlier output plays which part in a run. [`History::choose`] is the only place that decides.
+
+use super::baseline::{Baseline, Home, Stored};
+use super::snapshot::{Snapshot, Store, StoredFiles};
+use super::{Inventory, Lock, SHARED, inventory_path, target_folder};
+use crate::base::diagnostic::Result;
+use crate::base::paths::join_path;
+use crate::language::{Layout, Target};
+
+/// What a run does, with the output that it has to go by. Outside a Git repository there is none.
+#[derive(Default)]
+pub struct Situation {
+    pub purpose: Purpose,
+    /// What the clusters follow, where that may differ from `committed`.
+    pub followed: Vec<Home>,
+    /// What the new output builds on.
+    pub committed: Vec<Home>,
+    /// Output that `committed` should already include. A merge or a revert may have lost its removals.
+    pub merged: Option<Home>,
+}
+
+#[derive(Default)]
+pub enum Purpose {
+    #[default]
+    WorkTree,
+    /// Compiling onto this tip of a branch that is not checked out.
+    Branch(Snapshot),
+    /// Showing what merging the work tree into `followed` would do.
+    Review,
+}
+
+pub struct History<'a> {
+    /// What the clusters follow. Changes and hazards are judged against it.
+    pub followed: Baseline<'a>,
+    /// What hands pending removals, permissions and the layout on to the new output.
+    pub inherited: Baseline<'a>,
+    /// What hands on the removals that `inherited` has lost.
+    pub merged: Baseline<'a>,
+    /// What the new output replaces.
+    pub replaced: Store<'a>,
+    /// Where the sources are. The pins in its lock count before those in `replaced`.
+    sources: Store<'a>,
+}
+
+impl<'a> History<'a> {
+    pub fn choose(world: &'a dyn StoredFiles, situation: &Situation, out: &str, target: Target) -> Result<Self> {
+        let Situation { purpose, followed, committed, merged } = situation;
+        let store = |snapshot: &Snapshot| Store { world, snapshot: snapshot.clone() };
+        let baseline = |homes: &[&[Home]]| Baseline::new(world, homes.iter().copied().flatten(), target);
+        // Clusters run what is committed, so the work tree counts only for one that never was.
+        let on_disk = &[Home::work_tree(out)];
+        let (work_tree, lost) = (&Snapshot::WorkTree, merged.as_slice());
+        let (followed, inherited, replaced) = match purpose {
+            Purpose::WorkTree => {
+                (baseline(&[followed, committed, lost, on_disk]), baseline(&[committed, lost, on_disk]), work_tree)
+            }
+            Purpose::Branch(tip) => (baseline(&[followed, committed]), baseline(&[committed]), tip),
+            // The new output must be what `compile` would write.
+            Purpose::Review => match followed.first() {
+                Some(base)
+                    if base.is_apart || (committed.is_empty() && store(work_tree).targets_in(out)?.is_empty()) =>
+                {
+                    (baseline(&[followed]), baseline(&[followed]), &base.snapshot)
+                }
+                _ => (baseline(&[followed]), baseline(&[committed, lost, on_disk, followed]), work_tree),
+            },
+        };
+        let merged = Baseline::new(world, merged, target);
+        Ok(Self { followed, inherited, merged, replaced: store(replaced), sources: store(work_tree) })
+    }
+
+    /// The pins that the new output is held to.
+    pub fn lock(&self) -> Result<Lock> {
+        let mut lock = Lock::default();
+        lock.keep_pins_of(&self.sources.lock()?);
+        lock.keep_pins_of(&self.replaced.lock()?);
+        Ok(lock)
+    }
+
+    /// Whether a cluster follows any output, under either controller.
+    pub fn is_deployed(&self, cluster: &str) -> Result<bool> {
+        for place in &self.followed.places {
+            for target in Target::ALL {
+                if place.store.read(&inventory_path(&target_folder(&place.home.out, target), cluster))?.is_some() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether the work tree or the replaced snapshot has any file in a folder.
+    pub fn has_anything_in(&self, folder: &str) -> Result<bool> {
+        Ok(self.sources.has_anything_in(folder)? || self.replaced.has_anything_in(folder)?)
+    }
+
+    /// Returns the layout for a new cluster. A project that has shared output keeps sharing.
+    pub fn default_layout(&self) -> Result<Layout> {
+        for place in &self.inherited.places {
+            if place.store.has_anything_in(&join_path(&place.folder, SHARED))? {
+                return Ok(Layout::Shared);
+            }
+        }
+        Ok(Layout::Own)
+    }
+
+    /// Reads one cluster's inventory from each part of the history.
+    pub fn of_cluster(&self, name: &str) -> Result<ClusterHistory<'_>> {
+        let inherited = self.inherited.find(name, None)?;
+        let merged = self.merged.find(name, inherited.as_ref())?;
+        let merged = merged.filter(|merged| inherited.as_ref().is_some_and(|inherited| inherited.text != merged.text));
+        Ok(ClusterHistory { followed: self.followed.find(name, inherited.as_ref())?, inherited, merged })
+    }
+}
+
+/// One cluster's inventory in each part of the [`History`].
+pub struct ClusterHistory<'a> {
+    pub followed: Option<Stored<'a>>,
+    pub inherited: Option<Stored<'a>>,
+    /// `None` if it equals the inherited inventory.
+    pub merged: Option<Stored<'a>>,
+}
+
+impl ClusterHistory<'_> {
+    pub fn is_committed(&self) -> bool {
+        self.inherited.as_ref().is_some_and(|stored| stored.place.store.snapshot != Snapshot::WorkTree)
+    }
+
+    /// Returns the inherited inventory, with the removals that a merge or a revert has lost.
+    pub fn previous_inventory(&self) -> Result<Option<Inventory>> {
+        let Some(inherited) = &self.inherited else { return Ok(None) };
+        let inventory = inherited.inventory()?;
+        Ok(Some(match &self.merged {
+            Some(merged) => inventory.with_lost(&merged.inventory()?),
+            None => inventory,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::base::words::join;
+    use crate::testing::memory::MemoryWorld;
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::{Sandbox, home};
+
+    /// The stored output of a cluster whose only component has this name.
+    fn output_with(component: &str) -> BTreeMap<String, String> {
+        Sandbox::new().manifests(component, CONFIG_MAP).output()
+    }
+
+    fn commit(name: &str) -> Vec<Home> {
+        vec![home(name)]
+    }
+
+    /// A world in which each snapshot's cluster has a component that is named after that snapshot.
+    fn world(has_work_tree: bool) -> MemoryWorld {
+        let commits = ["head", "base"].map(|name| (name.to_owned(), output_with(name)));
+        MemoryWorld {
+            work_tree: if has_work_tree { output_with("disk") } else { BTreeMap::new() },
+            commits: commits.into(),
+        }
+    }
+
+    /// Where the followed and the inherited output come from, and what is replaced.
+    fn parts(world: &MemoryWorld, situation: &Situation) -> ([String; 2], Snapshot) {
+        let history = History::choose(world, situation, "out", Target::ArgoCd).unwrap();
+        let source = |baseline: &Baseline| {
+            join(baseline.find("c", None).unwrap().unwrap().inventory().unwrap().components.keys())
+        };
+        ([source(&history.followed), source(&history.inherited)], history.replaced.snapshot)
+    }
+
+    #[test]
+    fn a_compile_goes_by_the_last_commit_and_else_by_the_work_tree() {
+        for (committed, source) in [(commit("head"), "head"), (Vec::new(), "disk")] {
+            let (sources, replaced) = parts(&world(true), &Situation { committed, ..Situation::default() });
+            assert_eq!((sources, replaced), ([source; 2].map(String::from), Snapshot::WorkTree));
+        }
+    }
+
+    #[test]
+    fn a_branch_goes_by_its_tip_alone() {
+        let tip = home("base").snapshot;
+        let situation =
+            Situation { purpose: Purpose::Branch(tip.clone()), committed: commit("base"), ..Situation::default() };
+        assert_eq!(parts(&world(true), &situation), (["base"; 2].map(String::from), tip));
+    }
+
+    #[test]
+    fn a_review_is_judged_against_the_base_and_inherits_what_compile_would() {
+        let review =
+            |committed| Situation { purpose: Purpose::Review, followed: commit("base"), committed, merged: None };
+        let (sources, replaced) = parts(&world(true), &review(commit("head")));
+        assert_eq!((sources, replaced), (["base", "head"].map(String::from), Snapshot::WorkTree));
+        let (sources, replaced) = parts(&world(false), &review(Vec::new()));
+        assert_eq!((sources, replaced), (["base"; 2].map(String::from), home("base").snapshot));
+    }
+}
