@@ -23,6 +23,8 @@ pub struct Diagnostic {
     pub message: String,
     pub spans: Vec<Span>,
     pub hints: Vec<String>,
+    /// The clusters that were being compiled. Empty if the project has only one.
+    pub clusters: Arc<[String]>,
     /// Whether the lines at its places may be shown.
     pub quotes_its_places: bool,
     /// The failure behind it, for a caller that must tell one kind from another.
@@ -36,6 +38,7 @@ impl Diagnostic {
             message: message.into(),
             spans: Vec::new(),
             hints: Vec::new(),
+            clusters: Arc::default(),
             quotes_its_places: true,
             cause: None,
         }

@@ -41,6 +41,8 @@ pub trait Reviewer: Sync {
     fn review(&self, group: &Group, cluster: &Cluster, outcome: Outcome) -> Result<Self::Findings>;
 }
 
+type WithFindings<T, R> = (T, <R as Reviewer>::Findings);
+
 impl Compiler<'_> {
     /// Compiles the chosen clusters. `published_folder` is the project's folder in the repository that the
     /// controller reads.
@@ -49,7 +51,7 @@ impl Compiler<'_> {
         published_folder: &str,
         reviewer: &R,
         report: &mut Report,
-    ) -> Result<(TargetOutput, Vec<(ClusterName, R::Findings)>)> {
+    ) -> Result<(TargetOutput, Vec<WithFindings<ClusterName, R>>)> {
         let groups = self.groups(report)?;
         report_obstacles(&groups, &self.history, report)?;
         let options = self.emit_options(published_folder)?;
@@ -118,7 +120,7 @@ impl Compiler<'_> {
     ) -> Result<(Vec<T>, Lock)> {
         let (done, total) = (AtomicUsize::new(0), groups.iter().map(|group| group.clusters.len()).sum());
         let counted = |group: &Group, report: &mut Report| {
-            let result = work(group, report);
+            let result = self.for_clusters(&group.clusters, report, |report| work(group, report));
             let size = group.clusters.len();
             self.world.show(Progress::Clusters { done: done.fetch_add(size, Ordering::Relaxed) + size, total });
             result
@@ -142,14 +144,13 @@ impl Compiler<'_> {
     }
 
     /// Returns the output and the findings of each cluster in a group.
-    #[expect(clippy::type_complexity, reason = "the pair is taken apart by its only caller")]
     fn group_output<R: Reviewer>(
         &self,
         options: &EmitOptions,
         group: &Group,
         reviewer: &R,
         report: &mut Report,
-    ) -> Result<(Vec<(Output, R::Findings)>, PinnedInputs)> {
+    ) -> Result<(Vec<WithFindings<Output, R>>, PinnedInputs)> {
         let histories =
             in_parallel(&group.clusters, report, |cluster, _| self.history.of_cluster(cluster.name.as_str()))?;
         let members = Vec::from_iter(group.clusters.iter().map(AsRef::as_ref).zip(&histories));

@@ -79,6 +79,24 @@ impl Compiler<'_> {
         Ok(groups)
     }
 
+    /// Runs `work`, and labels its errors and warnings with the clusters that it is for.
+    pub(super) fn for_clusters<T>(
+        &self,
+        clusters: &[Arc<Loaded<Cluster>>],
+        report: &mut Report,
+        work: impl FnOnce(&mut Report) -> Result<T>,
+    ) -> Result<T> {
+        if self.project.clusters.len() == 1 {
+            return work(report);
+        }
+        let names: Arc<[String]> = clusters.iter().map(|cluster| cluster.name.to_string()).collect();
+        let label = |diagnostic| Diagnostic { clusters: names.clone(), ..diagnostic };
+        let mut own_report = Report::default();
+        let result = work(&mut own_report);
+        report.merge(own_report.map(label));
+        result.map_err(|errors| errors.map(label))
+    }
+
     /// Resolves one stack for each set of clusters that are written alike.
     fn resolve_groups(&self, clusters: Vec<Arc<Loaded<Cluster>>>, report: &mut Report) -> Result<Vec<Group>> {
         let keys: Vec<_> = clusters.par_iter().map(|cluster| Stack::key(cluster)).collect();
@@ -87,12 +105,14 @@ impl Compiler<'_> {
             alike.entry(key).or_default().push(cluster);
         }
         let alike: Vec<_> = alike.into_values().collect();
-        let resolve = |cluster: &Arc<Loaded<Cluster>>, report: &mut Report| {
+        let resolve = |clusters: &[Arc<Loaded<Cluster>>], report: &mut Report| {
             let files = NotedFiles::new(self.world);
-            let stack = Stack::resolve(&files, self.project, cluster, &self.options.overrides, report)?;
+            let stack = self.for_clusters(clusters, report, |report| {
+                Stack::resolve(&files, self.project, &clusters[0], &self.options.overrides, report)
+            })?;
             Ok((stack.reads_cluster_name(), Group::new(stack, files.digest())))
         };
-        let firsts = in_parallel(&alike, report, |clusters, report| resolve(&clusters[0], report))?;
+        let firsts = in_parallel(&alike, report, |clusters, report| resolve(clusters, report))?;
 
         let (mut groups, mut apart) = (Vec::new(), Vec::new());
         for ((reads_cluster_name, group), mut clusters) in firsts.into_iter().zip(alike) {
@@ -101,7 +121,9 @@ impl Compiler<'_> {
             }
             groups.push(Group { clusters, ..group });
         }
-        groups.extend(in_parallel(&apart, report, |cluster, report| Ok(resolve(cluster, report)?.1))?);
+        groups.extend(in_parallel(&apart, report, |cluster, report| {
+            Ok(resolve(std::slice::from_ref(cluster), report)?.1)
+        })?);
         Ok(groups)
     }
 }

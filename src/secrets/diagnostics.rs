@@ -1,5 +1,6 @@
 //! Prints diagnostics. Credentials in a message, a hint or a quoted source line are hidden.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
@@ -8,6 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{is_doubtful_line, without_credentials};
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::base::source::Span;
+use crate::base::words::cluster_list;
 
 impl Report {
     /// As its `Display`, with colours for a terminal.
@@ -15,21 +17,32 @@ impl Report {
         self.render(&Renderer::styled())
     }
 
-    /// Each distinct diagnostic once: clusters that share a recipe share its mistakes.
+    /// Prints each distinct diagnostic once, with all of its clusters. Clusters that share a recipe share its mistakes.
     fn render(&self, renderer: &Renderer) -> String {
         const MOST_PLACES_OF_A_WARNING: usize = 5;
-        let mut by_words: IndexMap<_, IndexMap<_, &Diagnostic>> = IndexMap::new();
+        let mut by_words: IndexMap<_, IndexMap<_, Vec<&Diagnostic>>> = IndexMap::new();
         for each in self.diagnostics() {
             let places = Vec::from_iter(each.spans.iter().map(|span| (&span.source.name, span.range.start)));
-            by_words.entry((each.severity, &each.message, &each.hints)).or_default().entry(places).or_insert(each);
+            by_words
+                .entry((each.severity, &each.message, &each.hints))
+                .or_default()
+                .entry(places)
+                .or_default()
+                .push(each);
         }
         let mut texts = IndexSet::new();
-        for alike in by_words.values() {
-            if alike[0].severity == Severity::Warning && alike.len() > MOST_PLACES_OF_A_WARNING {
-                let hint = format!("the same holds in {} more places", alike.len() - 1);
-                texts.insert(alike[0].clone().hint(hint).render(renderer));
+        for by_place in by_words.values() {
+            let first = by_place[0][0];
+            if first.severity == Severity::Warning && by_place.len() > MOST_PLACES_OF_A_WARNING {
+                let hint = format!("the same applies in {} more places", by_place.len() - 1);
+                texts.insert(
+                    first
+                        .clone()
+                        .hint(hint)
+                        .render(renderer, &by_place.values().flatten().copied().collect::<Vec<_>>()),
+                );
             } else {
-                texts.extend(alike.values().map(|each| each.render(renderer)));
+                texts.extend(by_place.values().map(|same| same[0].render(renderer, same)));
             }
         }
         texts.into_iter().map(|text| text + "\n").collect::<Vec<_>>().join("\n")
@@ -50,7 +63,8 @@ impl fmt::Debug for Report {
 
 impl Diagnostic {
     /// The text for a terminal. The message's first line is the title, and the rest a note.
-    fn render(&self, renderer: &Renderer) -> String {
+    /// The clusters of all diagnostics in `same` are listed.
+    fn render(&self, renderer: &Renderer, same: &[&Self]) -> String {
         let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
         let message = without_credentials(&self.message);
         let mut lines = message.lines();
@@ -61,6 +75,11 @@ impl Diagnostic {
         let detail = lines.collect::<Vec<_>>().join("\n");
         if !detail.is_empty() {
             group = group.element(Level::NOTE.message(detail));
+        }
+        let clusters = Vec::from_iter(BTreeSet::from_iter(same.iter().flat_map(|each| each.clusters.iter())));
+        if !clusters.is_empty() {
+            let label = if clusters.len() == 1 { "cluster" } else { "clusters" };
+            group = group.element(Level::NOTE.with_name(label).message(cluster_list(&clusters)));
         }
         for hint in &self.hints {
             group = group.element(Level::HELP.with_name("hint").message(without_credentials(hint)));

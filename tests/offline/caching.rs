@@ -73,7 +73,7 @@ fn no_input_of_a_cluster_escapes_the_cache() {
 fn an_edit_by_hand_is_found_in_a_cluster_that_the_cache_has() {
     let project = fleet(10);
     project.append("aicr.yaml", "layout: shared\n");
-    project.compile().says("the same holds in 9 more places");
+    project.compile().says("the same applies in 9 more places");
     project.commit_all();
     let before = project.tree("out");
     let shared = before.keys().find(|path| path.contains("_shared/configmap")).unwrap();

@@ -179,3 +179,12 @@ fn large_output_suggests_the_shared_layout_until_one_is_chosen() {
     project.append("aicr.yaml", "layout: own\n");
     assert!(!project.aicr("compile --check").stderr.contains("layout"));
 }
+
+#[test]
+fn an_error_names_the_clusters_that_it_happens_on() {
+    let project = fleet(3);
+    project.replace("recipes/objects.yaml", "{{values.tag}}", "{{vars.tag}}");
+    project.append("recipes/c1.yaml", "vars: {tag: one}\n");
+    let run = project.aicr("compile").refused("clusters: c0, c2");
+    assert_eq!(run.stderr.matches("error").count(), 1, "{}", run.stderr);
+}

@@ -167,7 +167,10 @@ impl Collection<'_> {
         const MOST_RESTARTS: u32 = 6;
         let what = format!("list {}", self.resource.plural);
         let (mut all, mut page, mut restarts) = (Vec::new(), parameters.limit(PAGE_SIZE), 0);
-        while self.is_served {
+        if !self.is_served {
+            return Ok(all);
+        }
+        loop {
             let is_expired = |status: &Status| status.code == 410;
             let list =
                 match self.client.request(&what, is_expired, async |client| call(self.api(client), &page).await)? {
@@ -186,10 +189,9 @@ impl Collection<'_> {
             }
             page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
             if page.continue_token.is_none() {
-                break;
+                return Ok(all);
             }
         }
-        Ok(all)
     }
 
     /// Runs a server-side apply as a dry run.
