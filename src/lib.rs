@@ -45,7 +45,7 @@ pub use commands::images::{ImageUse, Images, images};
 pub use commands::init::{CiService, InitOptions, Initialised, init, json_schema};
 pub use commands::inspect::{ClusterPlan, Values, fingerprints, plan, values};
 pub use commands::list::{Setting, Table, list, setting};
-pub use commands::outdated::{NewerChart, Outdated, OutdatedOptions, outdated};
+pub use commands::outdated::{NewerChart, Outdated, outdated};
 pub use commands::versions::{ChartVersion, VersionGroup, versions};
 pub use import::{ImportOptions, import};
 

@@ -1,7 +1,7 @@
 //! Does each distinct piece of work once, however many threads ask for it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 #[derive(Debug)]
 pub struct Memo<K, V> {
@@ -28,10 +28,6 @@ impl<K, V> Memo<K, V> {
     pub fn of_last(limit: usize) -> Self {
         Self { generations: Mutex::new(Generations { newer: BTreeMap::new(), older: BTreeMap::new() }), limit }
     }
-
-    fn lock(&self) -> MutexGuard<'_, Generations<K, V>> {
-        self.generations.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl<K: Ord + Clone, V: Clone> Memo<K, V> {
@@ -51,7 +47,7 @@ impl<K: Ord + Clone, V: Clone> Memo<K, V> {
     }
 
     fn cell(&self, key: &K) -> Arc<OnceLock<V>> {
-        let Generations { newer, older } = &mut *self.lock();
+        let Generations { newer, older } = &mut *self.generations.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(cell) = newer.get(key) {
             return cell.clone();
         }

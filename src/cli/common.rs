@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aicr::{ApiClient, BuildOptions, ClusterAccess, Delivery, Override, Overrides, Result};
+use aicr::{ApiClient, BuildOptions, ClusterAccess, Delivery, Override, Overrides, Target};
 use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Command, ValueEnum};
@@ -30,12 +30,7 @@ struct OverrideParser;
 impl TypedValueParser for OverrideParser {
     type Value = Override;
 
-    fn parse_ref(
-        &self,
-        command: &Command,
-        _: Option<&Arg>,
-        text: &OsStr,
-    ) -> std::result::Result<Override, clap::Error> {
+    fn parse_ref(&self, command: &Command, _: Option<&Arg>, text: &OsStr) -> Result<Override, clap::Error> {
         let text = text.to_string_lossy();
         let name = text.split_once('=').map_or("", |(name, _)| name);
         let refuse =
@@ -45,9 +40,34 @@ impl TypedValueParser for OverrideParser {
 }
 
 impl SourceArgs {
-    pub fn into_options(self, clusters: Vec<String>) -> BuildOptions {
-        let overrides = Overrides { charts: self.charts, set: self.set };
-        BuildOptions { clusters, overrides, chart_dir: self.chart_dir, ..BuildOptions::default() }
+    pub fn options(&self, clusters: Vec<String>) -> BuildOptions {
+        let overrides = Overrides { charts: self.charts, set: self.set.clone() };
+        BuildOptions { clusters, overrides, chart_dir: self.chart_dir.clone(), ..BuildOptions::default() }
+    }
+}
+
+#[derive(Args)]
+pub struct BuildArgs {
+    /// The controller [default: `target` in aicr.yaml, or each that has output]
+    #[arg(long)]
+    target: Option<Target>,
+    /// Only this cluster; repeatable
+    #[arg(long = "cluster", value_name = "NAME")]
+    clusters: Vec<String>,
+    #[command(flatten)]
+    sources: SourceArgs,
+    /// Take a changed Helm version, chart archive or catalog into aicr.lock
+    #[arg(long)]
+    update_lock: bool,
+}
+
+impl BuildArgs {
+    pub fn options(&self) -> BuildOptions {
+        BuildOptions {
+            target: self.target,
+            updates_lock: self.update_lock,
+            ..self.sources.options(self.clusters.clone())
+        }
     }
 }
 
@@ -66,11 +86,11 @@ pub struct AccessArgs {
 }
 
 impl AccessArgs {
-    pub fn connect(&self) -> Result<ApiClient> {
+    pub fn connect(&self) -> aicr::Result<ApiClient> {
         self.connect_to(self.context.as_ref())
     }
 
-    pub fn connect_to(&self, context: Option<&String>) -> Result<ApiClient> {
+    fn connect_to(&self, context: Option<&String>) -> aicr::Result<ApiClient> {
         ApiClient::connect(ClusterAccess {
             kubeconfig: self.kubeconfig.clone(),
             context: context.cloned(),
@@ -79,9 +99,39 @@ impl AccessArgs {
     }
 }
 
+#[derive(Args)]
+pub struct ControllerArgs {
+    /// The context of the cluster that runs the controller, if that is another
+    #[arg(long, value_name = "NAME")]
+    pub controller_context: Option<String>,
+}
+
+impl ControllerArgs {
+    pub fn connect(&self, access: &AccessArgs) -> aicr::Result<Option<ApiClient>> {
+        self.controller_context.as_ref().map(|name| access.connect_to(Some(name))).transpose()
+    }
+}
+
+#[derive(Args)]
+pub struct OutputArgs {
+    /// The controller [default: the one that has output for the cluster]
+    #[arg(long)]
+    pub target: Option<Target>,
+    /// Read the inventory from this commit, not from the work tree
+    #[arg(long, value_name = "REF")]
+    pub from: Option<String>,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Markdown,
     Json,
 }
 

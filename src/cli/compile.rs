@@ -1,11 +1,9 @@
 //! `compile`.
 
-use aicr::{
-    BuildOptions, Compilation, Diagnostic, PublishAction, Publishing, Report, Result, Target, Workspace, count,
-};
+use aicr::{BuildOptions, Compilation, Diagnostic, PublishAction, Publishing, Report, Result, Workspace, count};
 use clap::{ArgGroup, Args};
 
-use super::common::{SourceArgs, Status};
+use super::common::{BuildArgs, Status};
 use super::terminal::{self, advise, line};
 
 const MOST_FILES_LISTED: usize = 30;
@@ -20,14 +18,8 @@ Examples:
   aicr compile --set gpu-operator:driver.version=580.105.08
   aicr compile --commit --branch deploy --push          # output on a branch of its own")]
 pub struct CompileArgs {
-    /// The controller [default: `target` in aicr.yaml, else each that has output, else argocd]
-    #[arg(long)]
-    target: Option<Target>,
-    /// Compile only this cluster; repeatable
-    #[arg(long = "cluster", value_name = "NAME")]
-    clusters: Vec<String>,
     #[command(flatten)]
-    sources: SourceArgs,
+    build: BuildArgs,
     /// Write nothing; exit 1 if the output is stale or was edited by hand
     #[arg(long, conflicts_with_all = ["commit", "push"])]
     check: bool,
@@ -46,9 +38,6 @@ pub struct CompileArgs {
     /// Skip Git's pre-commit and commit-msg hooks
     #[arg(long, requires = "in_git")]
     no_verify: bool,
-    /// Take a changed Helm version, chart archive or catalog into aicr.lock
-    #[arg(long)]
-    update_lock: bool,
     /// Forget earlier removals, once every cluster has carried them out
     #[arg(long)]
     tidy: bool,
@@ -68,18 +57,11 @@ impl CompileArgs {
     }
 }
 
-pub fn compile(args: CompileArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let action = args.action();
-    let branch = args.branch.as_deref();
-    let options = BuildOptions {
-        target: args.target,
-        updates_lock: args.update_lock,
-        is_tidying: args.tidy,
-        ..args.sources.into_options(args.clusters)
-    };
+pub fn compile(args: &CompileArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = BuildOptions { is_tidying: args.tidy, ..args.build.options() };
     let publishing = Publishing {
-        action,
-        branch,
+        action: args.action(),
+        branch: args.branch.as_deref(),
         remote: &args.remote,
         runs_hooks: !args.no_verify,
         on_overwrite: &warn_of_overwriting,

@@ -1,17 +1,10 @@
 //! `diff`.
 
-use aicr::{BuildOptions, Diagnostic, LiveAction, Report, Result, Target, Workspace, count, join};
-use clap::{ArgGroup, Args, ValueEnum};
+use aicr::{BuildOptions, Diagnostic, LiveAction, Report, Result, Workspace, count, join};
+use clap::{ArgGroup, Args};
 
-use super::common::{AccessArgs, SourceArgs, Status};
+use super::common::{AccessArgs, BuildArgs, ReportFormat, Status};
 use super::terminal;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum DiffFormat {
-    Text,
-    Markdown,
-    Json,
-}
 
 /// Show what merging would change on the clusters; exit 1 if a hazard is open
 #[derive(Args)]
@@ -29,58 +22,38 @@ pub struct DiffArgs {
     /// Ask this cluster's API server what the output would change, by dry run [default: the only cluster]
     #[arg(long, value_name = "CLUSTER", conflicts_with = "clusters")]
     live: Option<Option<String>>,
-    /// The controller [default: each one that has output]
-    #[arg(long)]
-    target: Option<Target>,
-    /// Compare only this cluster; repeatable
-    #[arg(long = "cluster", value_name = "NAME")]
-    clusters: Vec<String>,
     #[command(flatten)]
-    sources: SourceArgs,
+    build: BuildArgs,
     #[command(flatten)]
     access: AccessArgs,
     /// Markdown is cut to fit a pull request's comment
     #[arg(long, default_value = "text")]
-    format: DiffFormat,
-    /// Compare as if aicr.lock had been updated
-    #[arg(long)]
-    update_lock: bool,
+    format: ReportFormat,
 }
 
-pub fn diff(args: DiffArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let clusters = match &args.live {
-        Some(cluster) => vec![workspace.cluster_name(cluster.as_deref())?],
-        None => args.clusters,
-    };
-    let options =
-        BuildOptions { target: args.target, updates_lock: args.update_lock, ..args.sources.into_options(clusters) };
-    if args.live.is_some() {
-        return live(&args.access, args.format, &options, workspace, report);
+pub fn diff(args: &DiffArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    if let Some(cluster) = &args.live {
+        return live(args, workspace.cluster_name(cluster.as_deref())?, workspace, report);
     }
-    let diff = aicr::diff(workspace, &options, args.base.as_deref(), report)?;
+    let diff = aicr::diff(workspace, &args.build.options(), args.base.as_deref(), report)?;
     if args.base.is_none() {
         terminal::progress(&format!("comparing with {}", diff.base));
     }
     terminal::print(&match args.format {
-        DiffFormat::Text => diff.to_text(),
-        DiffFormat::Markdown => diff.to_markdown(),
-        DiffFormat::Json => format!("{:#}\n", diff.to_json()),
+        ReportFormat::Text => diff.to_text(),
+        ReportFormat::Markdown => diff.to_markdown(),
+        ReportFormat::Json => format!("{:#}\n", diff.to_json()),
     });
     Ok(Status::found_if(diff.has_open_hazards()))
 }
 
-fn live(
-    access: &AccessArgs,
-    format: DiffFormat,
-    options: &BuildOptions,
-    workspace: &Workspace,
-    report: &mut Report,
-) -> Result<Status> {
-    let diff = aicr::diff_live(workspace, options, &access.connect()?, report)?;
-    terminal::print(&match format {
-        DiffFormat::Text => diff.to_text(),
-        DiffFormat::Markdown => diff.to_markdown(),
-        DiffFormat::Json => format!("{:#}\n", serde_json::json!(diff)),
+fn live(args: &DiffArgs, cluster: String, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = BuildOptions { clusters: vec![cluster], ..args.build.options() };
+    let diff = aicr::diff_live(workspace, &options, &args.access.connect()?, report)?;
+    terminal::print(&match args.format {
+        ReportFormat::Text => diff.to_text(),
+        ReportFormat::Markdown => diff.to_markdown(),
+        ReportFormat::Json => format!("{:#}\n", serde_json::json!(diff)),
     });
     if !diff.unseen.is_empty() {
         let message = format!("the objects in these linked charts cannot be seen: {}", join(&diff.unseen));

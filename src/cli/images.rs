@@ -30,8 +30,8 @@ pub struct ImagesArgs {
     format: Format,
 }
 
-pub fn images(args: ImagesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options = BuildOptions { target: args.target, ..args.sources.into_options(args.clusters) };
+pub fn images(args: &ImagesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = BuildOptions { target: args.target, ..args.sources.options(args.clusters.clone()) };
     let found = aicr::images(workspace, &options, args.outside, report)?;
     terminal::print(&match args.format {
         Format::Text => found.images.iter().map(|each| format!("{}\n", each.image)).collect(),

@@ -29,9 +29,9 @@ pub struct PlanArgs {
     format: PlanFormat,
 }
 
-pub fn plan(args: PlanArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+pub fn plan(args: &PlanArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let cluster = workspace.cluster_name(args.cluster.as_deref())?;
-    for plan in aicr::plan(workspace, &args.sources.into_options(vec![cluster]), report)? {
+    for plan in aicr::plan(workspace, &args.sources.options(vec![cluster]), report)? {
         terminal::print(&match args.format {
             PlanFormat::Text => plan.to_text(),
             PlanFormat::Json => format!("{:#}\n", plan.to_json()),
@@ -43,12 +43,10 @@ pub fn plan(args: PlanArgs, workspace: &Workspace, report: &mut Report) -> Resul
 
 /// Print the merged values that a component's chart gets
 #[derive(Args)]
-#[command(
-    allow_missing_positional = true,
-    after_help = "\
+#[command(allow_missing_positional = true)]
+#[command(after_help = "\
 Examples:
-  aicr values h100-eks gpu-operator --explain"
-)]
+  aicr values h100-eks gpu-operator --explain")]
 pub struct ValuesArgs {
     /// The cluster's name [default: the project's only cluster]
     cluster: Option<String>,
@@ -64,10 +62,10 @@ pub struct ValuesArgs {
     show_secrets: bool,
 }
 
-pub fn values(args: ValuesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options = args.sources.into_options(Vec::new());
+pub fn values(args: &ValuesArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let options = args.sources.options(Vec::new());
     let cluster = workspace.cluster_name(args.cluster.as_deref())?;
-    let values = aicr::values(workspace, &options, (&cluster, &args.component), args.show_secrets, report)?;
+    let values = aicr::values(workspace, &options, &cluster, &args.component, args.show_secrets, report)?;
     terminal::print(&if args.explain { values.to_explained_yaml() } else { values.to_yaml() });
     Ok(Status::Success)
 }

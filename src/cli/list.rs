@@ -1,18 +1,11 @@
 //! `list` and `setting`.
 
 use aicr::{Report, Result, Setting, Table, Workspace};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::{Value, json};
 
-use super::common::Status;
+use super::common::{ReportFormat, Status};
 use super::terminal;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ListFormat {
-    Text,
-    Markdown,
-    Json,
-}
 
 /// List the clusters, recipes, components, criteria and overlays; outside a project, the catalog's
 #[derive(Args)]
@@ -23,16 +16,16 @@ Examples:
 pub struct ListArgs {
     /// How to print the tables
     #[arg(long, default_value = "text")]
-    format: ListFormat,
+    format: ReportFormat,
 }
 
 pub fn list(args: &ListArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let tables = aicr::list(workspace, report)?;
     let with_rows = tables.iter().filter(|table| !table.rows.is_empty());
     terminal::print(&match args.format {
-        ListFormat::Text => with_rows.map(as_text).collect::<Vec<_>>().join("\n"),
-        ListFormat::Markdown => with_rows.map(as_markdown).collect::<Vec<_>>().join("\n"),
-        ListFormat::Json => format!("{:#}\n", as_json(&tables)),
+        ReportFormat::Text => with_rows.map(as_text).collect::<Vec<_>>().join("\n"),
+        ReportFormat::Markdown => with_rows.map(as_markdown).collect::<Vec<_>>().join("\n"),
+        ReportFormat::Json => format!("{:#}\n", as_json(&tables)),
     });
     Ok(Status::Success)
 }

@@ -40,25 +40,12 @@ struct Cli {
     #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", display_order = 100)]
     root: PathBuf,
     /// Where charts and renders are kept [default: the user's cache folder]
-    #[arg(
-        long,
-        value_name = "DIR",
-        global = true,
-        env = "AICR_CACHE_DIR",
-        hide_env_values = true,
-        display_order = 101
-    )]
+    #[arg(long, value_name = "DIR", global = true, display_order = 101)]
+    #[arg(env = "AICR_CACHE_DIR", hide_env_values = true)]
     cache_dir: Option<PathBuf>,
     /// The size to which the cache is trimmed after a run
-    #[arg(
-        long,
-        value_name = "MB",
-        global = true,
-        env = "AICR_CACHE_LIMIT",
-        hide_env_values = true,
-        default_value_t = Cache::DEFAULT_MEGABYTES,
-        display_order = 102
-    )]
+    #[arg(long, value_name = "MB", global = true, display_order = 102)]
+    #[arg(env = "AICR_CACHE_LIMIT", hide_env_values = true, default_value_t = Cache::DEFAULT_MEGABYTES)]
     cache_limit: u64,
     #[command(subcommand)]
     command: Command,
@@ -97,7 +84,7 @@ pub fn run() -> ExitCode {
     let cache = Cache::with_limit(cache, cli.cache_limit);
     let workspace = Workspace { root: cli.root, cache, progress: &|progress| spinner.show(progress) };
     let mut report = Report::default();
-    let result = dispatch(cli.command, &workspace, &mut report).and_then(|status| terminal::finish().map(|()| status));
+    let result = dispatch(&cli.command, &workspace, &mut report).and_then(|status| terminal::finish().map(|()| status));
     let status = report.keep(result);
     terminal::diagnostics(&report);
     ExitCode::from(match (status, report.severity()) {
@@ -107,26 +94,26 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+fn dispatch(command: &Command, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     match command {
         Command::Init(args) => setup::init(args, workspace, report),
         Command::Compile(args) => compile::compile(args, workspace, report),
         Command::Diff(args) => diff::diff(args, workspace, report),
-        Command::Status(args) => status::status(&args, workspace, report),
+        Command::Status(args) => status::status(args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),
-        Command::Versions(args) => versions::versions(&args, workspace, report),
-        Command::Outdated(args) => versions::outdated(&args, workspace, report),
+        Command::Versions(args) => versions::versions(args, workspace, report),
+        Command::Outdated(args) => versions::outdated(args, workspace, report),
         Command::Images(args) => images::images(args, workspace, report),
-        Command::List(args) => list::list(&args, workspace, report),
-        Command::Setting(args) => list::setting(&args, workspace, report),
-        Command::Preflight(args) => removal::preflight(&args, workspace, report),
-        Command::Teardown(args) => removal::teardown(&args, workspace, report),
-        Command::Import(args) => setup::import(&args, workspace, report),
+        Command::List(args) => list::list(args, workspace, report),
+        Command::Setting(args) => list::setting(args, workspace, report),
+        Command::Preflight(args) => removal::preflight(args, workspace, report),
+        Command::Teardown(args) => removal::teardown(args, workspace, report),
+        Command::Import(args) => setup::import(args, workspace, report),
         Command::Contract(args) => setup::contract(args, workspace, report),
-        Command::Cache(args) => setup::cache(&args, workspace),
-        Command::Schema(args) => setup::schema(&args),
-        Command::Completions(args) => Ok(help::completions(&args, Cli::command())),
+        Command::Cache(args) => setup::cache(args, workspace),
+        Command::Schema(args) => setup::schema(args),
+        Command::Completions(args) => Ok(help::completions(args, Cli::command())),
         Command::Reference => Ok(help::reference(Cli::command())),
     }
 }

@@ -4,26 +4,27 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use aicr::{
-    ApiClient, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Target, Teardown, Workspace, count, join,
+    ApiClient, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Teardown, Workspace, count, join,
 };
 use clap::Args;
 
-use super::common::{AccessArgs, Status};
+use super::common::{AccessArgs, ControllerArgs, OutputArgs, Status};
 use super::terminal::{line, print};
 
+/// Check, without changing anything, whether a removal would strand resources or could not run its guard; exit 1 if so
 #[derive(Args)]
-struct ClusterArgs {
+#[command(after_help = "\
+Examples:
+  aicr preflight h100-eks --context prod
+  aicr preflight h100-eks --component k8s-nim-operator")]
+pub struct PreflightArgs {
     /// The cluster's name [default: the project's only cluster]
     cluster: Option<String>,
     /// Only this component
     #[arg(long, value_name = "NAME")]
     component: Option<String>,
-    /// The controller [default: the one that has output for the cluster]
-    #[arg(long)]
-    target: Option<Target>,
-    /// Read the inventory from this commit, not from the work tree
-    #[arg(long, value_name = "REF")]
-    from: Option<String>,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     access: AccessArgs,
     /// How long to wait for one thing to go
@@ -31,13 +32,13 @@ struct ClusterArgs {
     timeout: u64,
 }
 
-impl ClusterArgs {
+impl PreflightArgs {
     fn removal(&self, workspace: &Workspace, report: &mut Report) -> Result<Removal> {
         let options = RemovalOptions {
             cluster: &workspace.cluster_name(self.cluster.as_deref())?,
             component: self.component.as_deref(),
-            target: self.target,
-            revision: self.from.as_deref(),
+            target: self.output.target,
+            revision: self.output.from.as_deref(),
         };
         Removal::find(workspace, &options, report)
     }
@@ -64,18 +65,7 @@ impl ClusterArgs {
     }
 }
 
-/// Check, without changing anything, whether a removal would strand resources or could not run its guard; exit 1 if so
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  aicr preflight h100-eks --context prod
-  aicr preflight h100-eks --component k8s-nim-operator")]
-pub struct PreflightArgs {
-    #[command(flatten)]
-    on: ClusterArgs,
-}
-
-pub fn preflight(PreflightArgs { on }: &PreflightArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+pub fn preflight(on: &PreflightArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let removal = on.removal(workspace, report)?;
     let api = on.access.connect()?;
     let is_clear = on.is_clear(&api, &removal)?;
@@ -105,10 +95,9 @@ Examples:
   aicr teardown edge-1 --context edge-1 --controller-context hub --yes --delete-crds")]
 pub struct TeardownArgs {
     #[command(flatten)]
-    on: ClusterArgs,
-    /// The context of the cluster that runs the controller, if that is another
-    #[arg(long, value_name = "NAME")]
-    controller_context: Option<String>,
+    on: PreflightArgs,
+    #[command(flatten)]
+    controller: ControllerArgs,
     /// Do not ask
     #[arg(long)]
     yes: bool,
@@ -120,12 +109,12 @@ pub struct TeardownArgs {
 pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let on = &args.on;
     let removal = on.removal(workspace, report)?;
-    if removal.is_remote() && args.controller_context.is_none() {
+    if removal.is_remote() && args.controller.controller_context.is_none() {
         let error = Diagnostic::error(format!("the controller of {} runs in another cluster", removal.cluster()));
         return error.hint("name that one with `--controller-context`, and this one with `--context`").into();
     }
     let workloads = on.access.connect()?;
-    let separate = args.controller_context.as_ref().map(|name| on.access.connect_to(Some(name))).transpose()?;
+    let separate = args.controller.connect(&on.access)?;
     if !on.is_clear(&workloads, &removal)? {
         return Ok(Status::Found);
     }

@@ -33,9 +33,9 @@ pub struct InitArgs {
     target: Option<Target>,
 }
 
-pub fn init(args: InitArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options =
-        InitOptions { repository: args.repository, target: args.target, ci: args.ci, has_renovate: args.renovate };
+pub fn init(args: &InitArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let repository = args.repository.as_deref();
+    let options = InitOptions { repository, target: args.target, ci: args.ci, has_renovate: args.renovate };
     let written = aicr::init(workspace, options, report)?;
     for path in &written.files {
         line(format!("wrote {path}"));
@@ -105,7 +105,7 @@ pub struct ContractArgs {
     chart_dir: Option<PathBuf>,
 }
 
-pub fn contract(args: ContractArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+pub fn contract(args: &ContractArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let file =
         aicr::write_contract(workspace, &args.component, args.version.as_deref(), args.chart_dir.as_deref(), report)?;
     line(format!("wrote {}: {}, {}", file.path, count(file.crd_count, "CRD"), count(file.hook_count, "hook")));

@@ -4,14 +4,15 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use aicr::{FleetStatus, Report, Result, StatusOptions, Target, Workspace};
+use aicr::{FleetStatus, Report, Result, StatusOptions, Workspace};
 use clap::Args;
 
-use super::common::{AccessArgs, Format, Status};
+use super::common::{AccessArgs, ControllerArgs, Format, OutputArgs, Status};
 use super::terminal;
 
 /// Show whether clusters have reached the committed output, and what holds them up; exit 1 if not
 #[derive(Args)]
+#[command(mut_arg("from", |arg| arg.help("The commit to reach [default: the tip of `branch` in aicr.yaml]")))]
 #[command(after_help = "\
 For a remote cluster, `--context` alone names the hub, and only the controller's own account is shown.
 
@@ -26,17 +27,12 @@ pub struct StatusArgs {
     /// Also the clusters that have this criterion; repeat it to narrow them
     #[arg(long = "match", value_name = "KEY=VALUE", value_parser = criterion)]
     criteria: Vec<(String, String)>,
-    /// The controller [default: the one that runs the cluster]
-    #[arg(long)]
-    target: Option<Target>,
-    /// The commit to reach [default: the tip of `branch` in aicr.yaml]
-    #[arg(long, value_name = "REF")]
-    from: Option<String>,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     access: AccessArgs,
-    /// The context of the cluster that runs the controller, if that is another
-    #[arg(long, value_name = "NAME")]
-    controller_context: Option<String>,
+    #[command(flatten)]
+    controller: ControllerArgs,
     /// Look again until all have reached it, with progress on standard error
     #[arg(long)]
     wait: bool,
@@ -53,12 +49,12 @@ fn criterion(text: &str) -> std::result::Result<(String, String), &'static str> 
 }
 
 pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let hub = match &args.controller_context {
-        Some(name) => args.access.connect_to(Some(name))?,
-        None => args.access.connect()?,
-    };
     let is_one_cluster = args.clusters.len() == 1 && args.criteria.is_empty();
-    let workloads = (args.controller_context.is_some() && is_one_cluster).then(|| args.access.connect()).transpose()?;
+    let (hub, workloads) = match args.controller.connect(&args.access)? {
+        Some(hub) if is_one_cluster => (hub, Some(args.access.connect()?)),
+        Some(hub) => (hub, None),
+        None => (args.access.connect()?, None),
+    };
     let (started, shown) = (Instant::now(), RefCell::new(BTreeMap::new()));
     let show_changes = |status: &FleetStatus| {
         for each in &status.clusters {
@@ -71,8 +67,8 @@ pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> 
     let options = StatusOptions {
         clusters: &args.clusters,
         criteria: &args.criteria,
-        target: args.target,
-        revision: args.from.as_deref(),
+        target: args.output.target,
+        revision: args.output.from.as_deref(),
         hub: &hub,
         workloads: workloads.as_ref(),
         patience: Duration::from_secs(if args.wait { args.timeout } else { 0 }),

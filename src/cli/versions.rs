@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use aicr::{NewerChart, OutdatedOptions, Report, Result, VersionGroup, Workspace, cluster_list, join};
+use aicr::{BuildOptions, NewerChart, Report, Result, VersionGroup, Workspace, cluster_list, join};
 use clap::Args;
 use serde_json::json;
 
@@ -82,12 +82,9 @@ pub struct OutdatedArgs {
 }
 
 pub fn outdated(args: &OutdatedArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options = OutdatedOptions {
-        clusters: &args.clusters,
-        chart_dir: args.chart_dir.as_deref(),
-        offers_pre_releases: args.pre_releases,
-    };
-    let found = aicr::outdated(workspace, &options, report)?;
+    let options =
+        BuildOptions { clusters: args.clusters.clone(), chart_dir: args.chart_dir.clone(), ..BuildOptions::default() };
+    let found = aicr::outdated(workspace, &options, args.pre_releases, report)?;
     let mut rows = vec![["COMPONENT", "VERSION", "PATCH", "LATEST", "CLUSTERS"].map(String::from).to_vec()];
     for NewerChart { component, version, patch, latest, clusters, .. } in &found.outdated {
         let patch = patch.clone().unwrap_or("-".into());

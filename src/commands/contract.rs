@@ -67,9 +67,7 @@ fn cluster_running(project: &Project, name: &str, version: Option<&str>) -> Resu
         _ => Node::new(json!({"name": "contract", "kubernetes": KUBERNETES}), &place),
     };
     let chart = version.map_or(json!({}), |version| json!({"version": version}));
-    cluster.set(
-        &["components", name],
-        Node::new(json!({"enabled": true, "dependsOn": {"replace": []}, "chart": chart}), &place),
-    );
+    let spec = json!({"enabled": true, "dependsOn": {"replace": []}, "chart": chart});
+    cluster.set(&["components", name], Node::new(spec, &place));
     Loaded::from_node(cluster)
 }

@@ -14,7 +14,7 @@ use crate::kubernetes::image::in_full;
 use crate::language::{ClusterName, ComponentName, Target};
 use crate::store::history::Situation;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Images {
     /// In name order.
     pub images: Vec<ImageUse>,
@@ -22,7 +22,7 @@ pub struct Images {
     pub unseen: BTreeSet<ComponentName>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub struct ImageUse {
     /// With its registry, after mirrors.
     pub image: String,

@@ -111,7 +111,8 @@ impl Values {
 pub fn values(
     workspace: &Workspace,
     options: &BuildOptions,
-    (cluster, component): (&str, &str),
+    cluster: &str,
+    component: &str,
     shows_secrets: bool,
     report: &mut Report,
 ) -> Result<Values> {
@@ -130,24 +131,17 @@ pub fn values(
     let mut mask = Mask { values: doubtful_in(&component.values.to_value()), ..Mask::default() };
     if !component.spec.allow_secrets.is_empty() && !component.has_blocks() {
         // Only a render shows which values end up in a Secret. This is also the command for a chart that fails to.
-        let expanded = expand(
-            &host,
-            &project,
-            project.settings.target,
-            &stack,
-            (&Lock::default(), &Precedents::default()),
-            &mut Report::default(),
-        );
+        let unpinned = (&Lock::default(), &Precedents::default());
+        let expanded = expand(&host, &project, project.settings.target, &stack, unpinned, &mut Report::default());
         let objects =
             expanded.iter().flatten().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
         mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();
     }
     mask.payloads.extend(stack.settings.doubtful_vars());
-    Ok(Values { values: masked(component, &mask), origins, comments })
+    Ok(Values { values: masked(component, mask), origins, comments })
 }
 
-fn masked(component: &Component, mask: &Mask) -> Node {
-    let mut mask = mask.clone();
+fn masked(component: &Component, mut mask: Mask) -> Node {
     for text in all_texts_in(&component.values.to_value()) {
         const SHORTEST_PART: usize = 6;
         if text.len() >= SHORTEST_PART && mask.payloads.iter().any(|each| each.contains(&text)) {

@@ -1,7 +1,6 @@
 //! `outdated`: the charts of which their repositories have newer versions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use rayon::prelude::*;
 use semver::Version;
@@ -9,19 +8,12 @@ use serde::Serialize;
 
 use super::versions::charts_by_cluster;
 use crate::base::diagnostic::{Report, Result};
+use crate::compile::BuildOptions;
 use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::host::published::Repositories;
 use crate::host::workspace::Workspace;
 use crate::kubernetes::parse_version;
 use crate::language::{ClusterName, ComponentName};
-
-pub struct OutdatedOptions<'a> {
-    /// With none, all.
-    pub clusters: &'a [String],
-    /// A folder of archives to use in place of any network.
-    pub chart_dir: Option<&'a Path>,
-    pub offers_pre_releases: bool,
-}
 
 #[derive(Default, Serialize)]
 pub struct Outdated {
@@ -42,41 +34,40 @@ pub struct NewerChart {
 }
 
 /// A chart in the project's own folders has no repository, and is left out.
-pub fn outdated(workspace: &Workspace, options: &OutdatedOptions, report: &mut Report) -> Result<Outdated> {
+pub fn outdated(
+    workspace: &Workspace,
+    options: &BuildOptions,
+    with_pre_releases: bool,
+    report: &mut Report,
+) -> Result<Outdated> {
     let host = workspace.host(None);
     let project = workspace.load_with(&host, report)?;
     let mut in_use: BTreeMap<(ComponentName, Chart), Vec<ClusterName>> = BTreeMap::new();
-    let mut places = BTreeSet::new();
-    for (cluster, charts) in charts_by_cluster(&host, &project, options.clusters, report)? {
+    for (cluster, charts) in charts_by_cluster(&host, &project, &options.clusters, report)? {
         for (component, chart) in charts {
-            let Some((key, chart)) = chart.and_then(|chart| Some((place_of(&chart)?, chart))) else { continue };
-            places.insert(key);
+            let Some(chart) = chart else { continue };
             in_use.entry((component, chart)).or_default().push(cluster.clone());
         }
     }
-    let repositories = Repositories::new(options.chart_dir);
+    let places: BTreeSet<_> = in_use.keys().filter_map(|(_, chart)| place_of(chart)).collect();
+    let repositories = Repositories::new(options.chart_dir.as_deref());
     let ask = |(address, chart): &(String, String)| repositories.versions(address, chart);
     let published: BTreeMap<_, _> = places.par_iter().map(|place| (place, ask(place))).collect();
 
     let mut result = Outdated::default();
     for ((component, chart), clusters) in in_use {
-        let Some(Ok(versions)) = place_of(&chart).map(|key| &published[&key]) else {
+        let Some(place) = place_of(&chart) else { continue };
+        let Ok(versions) = &published[&place] else {
             result.unknown.push(component);
             continue;
         };
         let Some(current) = parse_version(&chart.version) else { continue };
-        let newer = newer_than(&current, versions, options.offers_pre_releases);
+        let newer = newer_than(&current, versions, with_pre_releases);
         let Some((_, latest)) = newer.last() else { continue };
         let patch = newer.iter().rfind(|(each, _)| (each.major, each.minor) == (current.major, current.minor));
         let (latest, patch) = (latest.to_string(), patch.map(|(_, text)| text.to_string()));
-        result.outdated.push(NewerChart {
-            component,
-            chart: chart.name,
-            version: chart.version,
-            patch,
-            latest,
-            clusters,
-        });
+        let Chart { name: chart, version, .. } = chart;
+        result.outdated.push(NewerChart { component, chart, version, patch, latest, clusters });
     }
     result.unknown.dedup();
     for versions in published.into_values() {

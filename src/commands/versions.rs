@@ -41,9 +41,8 @@ pub fn versions(workspace: &Workspace, chosen: &[String], report: &mut Report) -
         let versions = BTreeMap::from_iter(charts.into_iter().map(|(name, chart)| (name, chart.map(version_of))));
         clusters_by_versions.entry(versions).or_default().push(cluster);
     }
-    let mut groups = Vec::from_iter(
-        clusters_by_versions.into_iter().map(|(components, clusters)| VersionGroup { clusters, components }),
-    );
+    let groups = clusters_by_versions.into_iter().map(|(components, clusters)| VersionGroup { clusters, components });
+    let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|group| std::cmp::Reverse(group.clusters.len()));
     Ok(groups)
 }

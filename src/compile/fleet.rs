@@ -164,11 +164,8 @@ impl Compiler<'_> {
             && cached.pinned.is_current(self.world, &self.locked)
         {
             let findings = in_parallel(&members, report, |(cluster, history), _| {
-                reviewer.review(
-                    group,
-                    cluster,
-                    if history.followed.is_some() { Outcome::Unchanged } else { Outcome::New },
-                )
+                let outcome = if history.followed.is_some() { Outcome::Unchanged } else { Outcome::New };
+                reviewer.review(group, cluster, outcome)
             })?;
             report.merge(cached.warnings);
             return Ok((cached.outputs.into_iter().zip(findings).collect(), cached.pinned));
@@ -285,11 +282,9 @@ fn refuse_shared_names(project: &Project, outputs: &mut IndexMap<ClusterName, Ou
     for (cluster, output) in outputs {
         for name in std::mem::take(&mut output.names) {
             if let Some(other) = creators.insert(name.clone(), cluster) {
-                report.push(
-                    Diagnostic::error(format!("`{other}` and `{cluster}` would both create the {name}"))
-                        .at(project.clusters[cluster].node.place(&["name"]))
-                        .hint("rename one of the clusters"),
-                );
+                let error = Diagnostic::error(format!("`{other}` and `{cluster}` would both create the {name}"));
+                let place = project.clusters[cluster].node.place(&["name"]);
+                report.push(error.at(place).hint("rename one of the clusters"));
             }
         }
     }

@@ -135,15 +135,10 @@ fn refuse_shared_destinations(groups: &[Group], report: &mut Report) {
         for cluster in group.clusters.iter().filter(|cluster| cluster.destination.is_remote()) {
             for name in &group.components {
                 let Some(other) = deployers.insert((&cluster.destination, name), cluster) else { continue };
-                report.push(
-                    Diagnostic::error(format!(
-                        "`{}` and `{}` both deploy `{name}` to one destination",
-                        other.name, cluster.name
-                    ))
-                    .at(other.node.place(&["destination"]))
-                    .at(cluster.node.place(&["destination"]))
-                    .hint("give each its own"),
-                );
+                let message =
+                    format!("`{}` and `{}` both deploy `{name}` to one destination", other.name, cluster.name);
+                let [first, second] = [other, cluster].map(|each| each.node.place(&["destination"]));
+                report.push(Diagnostic::error(message).at(first).at(second).hint("give each its own"));
                 break;
             }
         }

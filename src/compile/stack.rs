@@ -118,7 +118,7 @@ impl Stack {
             if problems.has_errors() {
                 broken.insert(name);
             } else if let Some(mut component) = component {
-                stack.accepted.extend(component.accepted.iter().cloned());
+                stack.accepted.extend(layers.entries(name).iter().flat_map(|entry| entry.spec.accept.clone()));
                 component.catalog =
                     layers.catalog_entries_of(name).into_iter().chain(component.catalog_entries()).collect();
                 stack.catalog.extend(component.catalog.clone());
@@ -189,11 +189,8 @@ impl Stack {
                     "enable `{needed}`, or disable `{name}` too; if the cluster has it already, set `dependsOn: {{remove: [{needed}]}}`"
                 ))
             } else {
-                Diagnostic::unknown(
-                    "component",
-                    needed.as_str(),
-                    self.components.keys().chain(project.components.keys()),
-                )
+                let known = self.components.keys().chain(project.components.keys());
+                Diagnostic::unknown("component", needed.as_str(), known)
             };
             error = error.at(component.place(&["dependsOn", &index.to_string()]));
             if let Some(disabled) = disabled {

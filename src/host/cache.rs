@@ -201,7 +201,6 @@ fn is_entry(path: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

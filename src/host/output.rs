@@ -37,19 +37,19 @@ pub fn write_changes(root: &Path, out: &str, changes: &FileChanges) -> Result<()
     let failure = || format!("cannot write {out}");
     let staging = root.join(out).join(STAGING);
     // A run that was killed may have left one.
-    remove_if_present(&staging).context(failure)?;
+    ignore_missing(fs::remove_dir_all(&staging)).context(failure)?;
     if changes.is_empty() {
         return Ok(());
     }
     interrupt::after(|| {
         let written = stage_and_swap(root, &staging, changes);
-        let cleaned = remove_if_present(&staging);
+        let cleaned = ignore_missing(fs::remove_dir_all(&staging));
         written.and(cleaned).context(failure)
     })
 }
 
-fn remove_if_present(folder: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(folder) {
+fn ignore_missing(removal: io::Result<()>) -> io::Result<()> {
+    match removal {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         other => other,
     }
@@ -140,10 +140,7 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
 
 /// Deletes a file, if it is there, and the folders up to `top` that this leaves empty.
 pub fn remove_with_empty_folders(file: &Path, top: &Path) -> io::Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        other => other?,
-    }
+    ignore_missing(fs::remove_file(file))?;
     for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
         let was_empty = fs::remove_dir(folder).is_ok();
         if !was_empty {

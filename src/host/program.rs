@@ -25,10 +25,8 @@ pub fn run_within_limit(mut command: Command, input: &str) -> io::Result<Output>
             // If it stops before it has read its input, its own message says why.
             let _ = stdin.write_all(input.as_bytes());
             drop(stdin);
-            err.by_ref()
-                .take(LONGEST_COMPLAINT)
-                .read_to_end(&mut stderr)
-                .and_then(|_| io::copy(&mut err, &mut io::sink()))
+            err.by_ref().take(LONGEST_COMPLAINT).read_to_end(&mut stderr)?;
+            io::copy(&mut err, &mut io::sink())
         });
         out.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut stdout)?;
         if stdout.len() > MAX_OUTPUT_BYTES { child.kill() } else { Ok(()) }

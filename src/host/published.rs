@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Response;
 use serde_json::Value;
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -29,14 +30,6 @@ pub struct Repositories<'a> {
     indexes: Memo<String, Result<Arc<Value>>>,
 }
 
-struct Answer {
-    status: u16,
-    /// The headers `WWW-Authenticate` and `Link`.
-    challenge: String,
-    link: String,
-    body: String,
-}
-
 fn unreadable(address: &str, cause: impl std::fmt::Display) -> Report {
     Diagnostic::unverified(format!("cannot read {}: {cause}", without_login(address)))
         .hint("check the network and `mirrors`, or log in with `helm registry login` or `helm repo add`")
@@ -59,11 +52,8 @@ impl<'a> Repositories<'a> {
             (None, Some(registry)) => self.tags(registry, chart)?,
             (None, None) => {
                 let index = self.indexes.get(address.to_owned(), || self.index(address))?;
-                items(&index["entries"][chart])
-                    .iter()
-                    .filter_map(|each| each["version"].as_str())
-                    .map(str::to_owned)
-                    .collect()
+                let entries = items(&index["entries"][chart]);
+                entries.iter().filter_map(|each| each["version"].as_str()).map(str::to_owned).collect()
             }
         };
         if versions.is_empty() {
@@ -73,22 +63,19 @@ impl<'a> Repositories<'a> {
         Ok(versions)
     }
 
-    fn get(&self, address: &str, authorization: Option<&str>) -> Result<Answer> {
+    fn get(&self, address: &str, authorization: Option<&str>) -> Result<Response<String>> {
         let mut request = self.agent.get(address);
         if let Some(authorization) = authorization {
             request = request.header("Authorization", authorization);
         }
         let mut response = request.call().map_err(|cause| unreadable(address, cause))?;
-        let header =
-            |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
-        let (status, challenge, link) = (response.status().as_u16(), header("WWW-Authenticate"), header("Link"));
         let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string();
-        Ok(Answer { status, challenge, link, body: body.map_err(|cause| unreadable(address, cause))? })
+        Ok(Response::from_parts(response.into_parts().0, body.map_err(|cause| unreadable(address, cause))?))
     }
 
     fn index(&self, repository: &str) -> Result<Arc<Value>> {
         let address = format!("{repository}/index.yaml");
-        let body = self.get(&address, logins::for_repository(repository).as_deref())?.body_of(&address)?;
+        let body = body_of(self.get(&address, logins::for_repository(repository).as_deref())?, &address)?;
         match yaml::read_value("index.yaml", &body) {
             Ok(index) if index["entries"].is_object() => Ok(Arc::new(index)),
             _ => Err(unreadable(&address, "it is no index of charts")),
@@ -106,13 +93,13 @@ impl<'a> Repositories<'a> {
         let (mut tags, mut authorization, mut seen) = (Vec::new(), None, BTreeSet::new());
         while seen.insert(page.clone()) {
             let mut answer = self.get(page.as_str(), authorization.as_deref())?;
-            if answer.status == 401 {
-                authorization = self.authorize(host, &path, &answer.challenge)?;
+            if answer.status() == 401 {
+                authorization = self.authorize(host, &path, header(&answer, "WWW-Authenticate"))?;
                 answer = self.get(page.as_str(), authorization.as_deref())?;
             }
-            let next = answer.next_page(&page);
+            let next = next_page(header(&answer, "Link"), &page);
             let list: Value =
-                serde_json::from_str(&answer.body_of(&first)?).map_err(|cause| unreadable(&first, cause))?;
+                serde_json::from_str(&body_of(answer, &first)?).map_err(|cause| unreadable(&first, cause))?;
             // A tag cannot hold a `+`.
             tags.extend(items(&list["tags"]).iter().map(|tag| text(tag).replace('_', "+")));
             match next {
@@ -137,22 +124,24 @@ impl<'a> Repositories<'a> {
         let service = Url::parse_with_params(realm, query).map_err(|cause| unreadable(realm, cause))?;
         let is_private = service.scheme() == "https" || is_loopback(service.authority());
         let login = if is_private { login.as_deref() } else { None };
-        let body = self.get(service.as_str(), login)?.body_of(realm)?;
+        let body = body_of(self.get(service.as_str(), login)?, realm)?;
         let granted: Value = serde_json::from_str(&body).unwrap_or_default();
         Ok(granted["token"].as_str().or(granted["access_token"].as_str()).map(|token| format!("Bearer {token}")))
     }
 }
 
-impl Answer {
-    fn body_of(self, address: &str) -> Result<String> {
-        if self.status == 200 { Ok(self.body) } else { Err(unreadable(address, format!("status {}", self.status))) }
-    }
+fn header<'r>(response: &'r Response<String>, name: &str) -> &'r str {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
 
-    fn next_page(&self, current: &Url) -> Option<Url> {
-        let link =
-            self.link.split('<').find(|link| link.split_once('>').is_some_and(|(_, rest)| rest.contains("next")))?;
-        current.join(link.split_once('>')?.0).ok()
-    }
+fn body_of(response: Response<String>, address: &str) -> Result<String> {
+    let status = response.status().as_u16();
+    if status == 200 { Ok(response.into_body()) } else { Err(unreadable(address, format!("status {status}"))) }
+}
+
+fn next_page(links: &str, current: &Url) -> Option<Url> {
+    let (next, _) = links.split('<').filter_map(|link| link.split_once('>')).find(|(_, rest)| rest.contains("next"))?;
+    current.join(next).ok()
 }
 
 fn in_folder(folder: &Path, chart: &str) -> Result<Vec<String>> {

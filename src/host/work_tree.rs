@@ -50,13 +50,11 @@ pub fn has_exactly(folder: &Path, files: &Files) -> bool {
     let mut found = Vec::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1) {
         let Ok(entry) = entry else { return false };
-        if !entry.file_type().is_dir() {
-            let name = slashed(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
-            let Some(text) = files.get(&name) else { return false };
-            if !entry.file_type().is_file() {
-                return false;
-            }
-            found.push((entry.into_path(), text));
+        let name = slashed(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
+        match files.get(&name) {
+            _ if entry.file_type().is_dir() => {}
+            Some(text) if entry.file_type().is_file() => found.push((entry.into_path(), text)),
+            _ => return false,
         }
     }
     let is_same = |(path, text): &(PathBuf, &Text)| fs::read(path).is_ok_and(|bytes| text.is(bytes));

@@ -144,8 +144,8 @@ impl ProjectFiles for Host<'_> {
     }
 
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
-        if let Err(errors) = self.checked_out.get(folder.to_owned(), || self.checkouts.require(&self.root.join(folder)))
-        {
+        let require_checkout = || self.checkouts.require(&self.root.join(folder));
+        if let Err(errors) = self.checked_out.get(folder.to_owned(), require_checkout) {
             return vec![Err(errors)];
         }
         self.note_source(folder, SourcePath::Folder);
@@ -175,7 +175,7 @@ impl Helm for Host<'_> {
     }
 
     fn helm_version(&self) -> Result<String> {
-        self.helm.version()
+        Ok(self.helm.binary()?.version.clone())
     }
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {

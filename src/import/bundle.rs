@@ -13,7 +13,7 @@ use crate::base::yaml::{self, Node};
 use crate::host::files::{list_files, read_source};
 use crate::host::new_files::NewFiles;
 
-pub const INFO_FILE: &str = "bundle-info.yaml";
+const INFO_FILE: &str = "bundle-info.yaml";
 
 pub struct Bundle<'a> {
     folder: &'a Path,
@@ -38,10 +38,6 @@ impl<'a> Bundle<'a> {
             return error.hint("bundle it again").into();
         }
         Ok(bundle)
-    }
-
-    pub fn recipe(&self, report: &mut Report) -> Result<Node> {
-        read_document(&self.folder.join("recipe.yaml"), report)
     }
 
     fn releases(&self) -> &[Node] {
@@ -93,13 +89,10 @@ impl<'a> Bundle<'a> {
         let written = field(release, "path").unwrap_or_default();
         let folder = self.folder.join(written);
         let refusal = |message: String, hint: &str| Diagnostic::error(message).at(&release.span).hint(hint).into();
-        if !stays_inside(Path::new(written))
-            || !["upstream.env", "Chart.yaml"].iter().any(|file| folder.join(file).is_file())
-        {
-            return refusal(
-                format!("the bundle has no release in `{written}`"),
-                "give the whole folder, as it was made",
-            );
+        let has_file = |name: &str| folder.join(name).is_file();
+        if !stays_inside(Path::new(written)) || !(has_file("upstream.env") || has_file("Chart.yaml")) {
+            let message = format!("the bundle has no release in `{written}`");
+            return refusal(message, "give the whole folder, as it was made");
         }
         if folder.join("charts").is_dir() {
             let message = format!("the vendored chart in `{written}` cannot be carried over");

@@ -1,10 +1,8 @@
 //! Converts one entry of `componentRefs`, with the data folder that it was resolved from.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use super::upstream::{field, is_current};
+use super::upstream::{DataFolder, field};
 use super::{manifests, values};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::yaml::Node;
@@ -14,11 +12,6 @@ use crate::host::new_files::NewFiles;
 /// The bundler leaves it out unless a flag asks for it.
 const OPT_IN: &str = "dra-node-labeler";
 
-pub struct DataFolder<'a> {
-    pub path: &'a Path,
-    pub registry: Node,
-}
-
 pub struct Converted {
     /// The component's fields in our language.
     pub spec: Value,
@@ -26,17 +19,12 @@ pub struct Converted {
     pub chart_files: NewFiles,
 }
 
-pub fn convert_component(
-    data: &DataFolder,
-    recipe: &Node,
-    (name, reference): (&str, &Node),
-    report: &mut Report,
-) -> Result<Converted> {
+pub fn convert_component(data: &DataFolder, name: &str, reference: &Node, report: &mut Report) -> Result<Converted> {
     require_helm(name, reference)?;
-    let registered = data.registry.items_of("components").iter().find(|entry| field(entry, "name") == Some(name));
+    let registered = data.registry_entry(name);
     let setting =
         |key: &str, default_key: &str| field(reference, key).or_else(|| registered_default(registered?, default_key));
-    let mut values = values::merged(data.path, name, reference, registered, is_current(recipe), report)?;
+    let mut values = values::merged(data, name, reference, report)?;
 
     let mut spec = json!({"standalone": true});
     for switch in ["enabled", "install"] {
@@ -64,8 +52,8 @@ pub fn convert_component(
         spec["chart"] = json!({"repository": repository, "name": chart, "version": version});
     }
     let templates = [reference.items_of("preManifestFiles"), reference.items_of("manifestFiles")].concat();
-    let mut chart_files = manifests::templates(data.path, &templates)?;
-    if needs_gke_quota(recipe, registered) {
+    let mut chart_files = manifests::templates(data, &templates)?;
+    if needs_gke_quota(&data.recipe, registered) {
         chart_files.insert("templates/gke-quota.yaml".into(), catalog::file("overlays/gke-quota.yaml")?.text.clone());
     }
     if !chart_files.is_empty() {

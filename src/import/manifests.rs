@@ -1,12 +1,11 @@
 //! Wraps a component's Go templates as a small chart, so that Helm renders them.
 
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 use serde_json::json;
 
-use super::upstream::data_file;
+use super::upstream::DataFolder;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::slashed;
 use crate::base::source::SourceFile;
@@ -20,18 +19,16 @@ pub fn chart_metadata(chart: &str, version: Option<&str>) -> String {
     yaml::write(&json!({"apiVersion": "v2", "name": chart, "version": version}))
 }
 
-pub fn templates(data: &Path, templates: &[Node]) -> Result<NewFiles> {
+pub fn templates(data: &DataFolder, templates: &[Node]) -> Result<NewFiles> {
     let mut files = NewFiles::new();
     for (index, written) in templates.iter().enumerate() {
-        let path = data_file(data, written)?;
+        let path = data.file(written)?;
         let source = read_source(&path, &slashed(&path))?;
         // Helm skips a template that starts with `_`, and two folders may use one name.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_usable = !name.starts_with(['_', '.']) && !files.contains_key(&format!("templates/{name}"));
-        files.insert(
-            if is_usable { format!("templates/{name}") } else { format!("templates/{index}-{name}") },
-            with_strict_default(&source)?,
-        );
+        let name = if is_usable { name.into_owned() } else { format!("{index}-{name}") };
+        files.insert(format!("templates/{name}"), with_strict_default(&source)?);
     }
     Ok(files)
 }

@@ -19,8 +19,8 @@ use crate::host::workspace::Workspace;
 use crate::kubernetes::{KubernetesVersion, VersionRange};
 use crate::language::{ClusterName, is_label};
 use bundle::Bundle;
-use component::{Converted, DataFolder, convert_component};
-use upstream::{field, is_current, read_document, refuse_unknown_fields};
+use component::{Converted, convert_component};
+use upstream::{DataFolder, field, is_current, read_document, refuse_unknown_fields};
 
 /// Assumed when the recipe allows it and none is given.
 const USUAL_KUBERNETES: &str = "1.34";
@@ -101,7 +101,7 @@ fn convert(options: &ImportOptions, report: &mut Report) -> Result<NewFiles> {
 fn open<'a>(options: &ImportOptions<'a>, report: &mut Report) -> Result<(Node, Origin<'a>)> {
     if options.recipe.is_dir() {
         let bundle = Bundle::open(options.recipe, report)?;
-        let recipe = bundle.recipe(report)?;
+        let recipe = read_document(&options.recipe.join("recipe.yaml"), report)?;
         require_resolved_recipe(&recipe)?;
         let names: Vec<_> = recipe.items_of("componentRefs").iter().filter_map(|each| field(each, "name")).collect();
         bundle.refuse_releases_outside(&names, report);
@@ -125,7 +125,7 @@ fn open<'a>(options: &ImportOptions<'a>, report: &mut Report) -> Result<(Node, O
         report.push(Diagnostic::warning(message).hint("to take over a running cluster, import its bundle's folder"));
     }
     let registry = read_document(&path.join("registry.yaml"), report)?;
-    Ok((recipe, Origin::Data(DataFolder { path, registry })))
+    Ok((recipe.clone(), Origin::Data(DataFolder { path, registry, recipe })))
 }
 
 fn require_resolved_recipe(document: &Node) -> Result<()> {
@@ -148,10 +148,10 @@ fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, repo
             report.push(error.at(&reference.span));
             continue;
         };
-        let spec = convert_one(origin, recipe, (name, reference), files, report);
-        if let Some(Some(spec)) = report.keep(spec.map_err(|errors| errors.or_at(&reference.span)))
-            && components.insert(name.to_owned(), spec).is_some()
-        {
+        let converted = convert_one(origin, name, reference, report).map_err(|errors| errors.or_at(&reference.span));
+        let Some(Some(Converted { spec, chart_files })) = report.keep(converted) else { continue };
+        files.extend(chart_files.into_iter().map(|(path, text)| (format!("manifests/{name}/{path}"), text)));
+        if components.insert(name.to_owned(), spec).is_some() {
             report.push(Diagnostic::error(format!("`{name}` is listed twice")).at(&reference.span).hint("keep one"));
         }
     }
@@ -170,19 +170,13 @@ fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, repo
     components
 }
 
-/// A component's fields, unless its bundle lacks it. Its manifest chart is added to `files`.
-fn convert_one(
-    origin: &Origin,
-    recipe: &Node,
-    (name, reference): (&str, &Node),
-    files: &mut NewFiles,
-    report: &mut Report,
-) -> Result<Option<Value>> {
+/// `None` if its bundle lacks it.
+fn convert_one(origin: &Origin, name: &str, reference: &Node, report: &mut Report) -> Result<Option<Converted>> {
     let converted = match origin {
         Origin::Bundle(bundle) => bundle.convert(name, report)?,
         Origin::Data(data) => {
             refuse_unknown_fields(reference, &[&COMPONENT_FIELDS[..], &CHECK_FIELDS].concat(), report);
-            Some(convert_component(data, recipe, (name, reference), report)?)
+            Some(convert_component(data, name, reference, report)?)
         }
     };
     let Some(Converted { mut spec, chart_files }) = converted else {
@@ -200,24 +194,22 @@ fn convert_one(
     } else if spec.get("chart").is_none() {
         spec["manifests"] = json!([]);
     }
-    files.extend(chart_files.into_iter().map(|(path, text)| (format!("manifests/{name}/{path}"), text)));
     // They are long, so they go last.
     if let Some(values) = spec.as_object_mut().and_then(|fields| fields.shift_remove("values")) {
         spec["values"] = values;
     }
-    Ok(Some(spec))
+    Ok(Some(Converted { spec, chart_files }))
 }
 
 fn kubernetes_range(recipe: &Node) -> Result<Option<VersionRange>> {
     let constraints = recipe.items_of("constraints").iter();
     let on_kubernetes = constraints.filter(|each| field(each, "name") == Some(KUBERNETES_CONSTRAINT));
     let Some(written) = on_kubernetes.rev().find_map(|each| field(each, "value")) else { return Ok(None) };
-    match VersionRange::parse(written) {
-        Some(range) => Ok(Some(range)),
-        None => {
-            Diagnostic::error(format!("`{written}` is not a version range")).at(recipe.place(&["constraints"])).into()
-        }
-    }
+    let Some(range) = VersionRange::parse(written) else {
+        let error = Diagnostic::error(format!("`{written}` is not a version range"));
+        return error.at(recipe.place(&["constraints"])).into();
+    };
+    Ok(Some(range))
 }
 
 /// The usual version if the range allows it, and else one of the range's own bounds.

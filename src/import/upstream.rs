@@ -22,12 +22,8 @@ pub fn read_document(path: &Path, report: &mut Report) -> Result<Node> {
     let source = read_source(path, &slashed(path))?;
     let mut documents = yaml::read_nodes(&source, report)?.into_iter();
     let first = documents.next().unwrap_or_else(|| Node::empty(&source.line_span(1)));
-    match documents.next() {
-        Some(second) => {
-            Diagnostic::error("only one document is expected here").at(&second.span).hint("split the file").into()
-        }
-        None => Ok(first),
-    }
+    let Some(second) = documents.next() else { return Ok(first) };
+    Diagnostic::error("only one document is expected here").at(&second.span).hint("split the file").into()
 }
 
 pub fn refuse_unknown_fields(node: &Node, known: &[&str], report: &mut Report) {
@@ -39,16 +35,27 @@ pub fn refuse_unknown_fields(node: &Node, known: &[&str], report: &mut Report) {
     }
 }
 
-/// A file that the recipe names, which must lie in the data folder.
-pub fn data_file(data: &Path, written: &Node) -> Result<PathBuf> {
-    let relative = Path::new(written.as_str().unwrap_or_default());
-    if stays_inside(relative) && data.join(relative).is_file() {
-        return Ok(data.join(relative));
+pub struct DataFolder<'a> {
+    pub path: &'a Path,
+    pub registry: Node,
+    /// The recipe that was resolved from it.
+    pub recipe: Node,
+}
+
+impl DataFolder<'_> {
+    pub fn registry_entry(&self, component: &str) -> Option<&Node> {
+        self.registry.items_of("components").iter().find(|entry| field(entry, "name") == Some(component))
     }
-    Diagnostic::error(format!("{} has no file `{}`", data.display(), relative.display()))
-        .at(&written.span)
-        .hint("`--data` names the folder with registry.yaml")
-        .into()
+
+    /// A file that the recipe names, which must lie in the data folder.
+    pub fn file(&self, written: &Node) -> Result<PathBuf> {
+        let relative = Path::new(written.as_str().unwrap_or_default());
+        if stays_inside(relative) && self.path.join(relative).is_file() {
+            return Ok(self.path.join(relative));
+        }
+        let error = Diagnostic::error(format!("{} has no file `{}`", self.path.display(), relative.display()));
+        error.at(&written.span).hint("`--data` names the folder with registry.yaml").into()
+    }
 }
 
 pub fn stays_inside(relative: &Path) -> bool {

@@ -1,28 +1,19 @@
 //! A component's values, as NVIDIA AICR computes them when it is given no flags.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use super::upstream::{data_file, field, read_document};
+use super::upstream::{DataFolder, field, is_current, read_document};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::yaml::{Content, Node};
 
 /// From 1.0 on, its default toleration is added to those under `overrides`, and does not replace them.
-pub fn merged(
-    data: &Path,
-    name: &str,
-    reference: &Node,
-    registered: Option<&Node>,
-    is_current: bool,
-    report: &mut Report,
-) -> Result<Value> {
+pub fn merged(data: &DataFolder, name: &str, reference: &Node, report: &mut Report) -> Result<Value> {
     let mut values = Node::empty(&reference.span);
     if field(reference, "valuesFile").is_some()
         && let Some(file) = reference.get("valuesFile")
     {
-        let own_file = data_file(data, file)?;
-        let base_file = data.join("components").join(name).join("values.yaml");
+        let own_file = data.file(file)?;
+        let base_file = data.path.join("components").join(name).join("values.yaml");
         if base_file.is_file() {
             values.merge(&read_document(&base_file, report)?);
         }
@@ -33,6 +24,7 @@ pub fn merged(
     {
         values.merge(overrides);
     }
+    let (registered, is_current) = (data.registry_entry(name), is_current(&data.recipe));
     // Its default for both pools is to tolerate every taint, whatever the files say.
     for pool in ["system", "accelerated"].iter().filter_map(|pool| registered?.find(&["nodeScheduling", pool])) {
         for path in pool.items_of("tolerationPaths").iter().filter_map(Node::as_str) {

@@ -29,7 +29,7 @@ impl GroupKind {
     }
 
     pub fn group(&self) -> &str {
-        self.0.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.0)
     }
 
     pub fn kind(&self) -> &str {

@@ -119,10 +119,8 @@ impl Object {
         let (None, Value::Object(mut fields)) = (missing, document) else {
             let field = missing.unwrap_or("kind");
             let error = Diagnostic::error(format!("a document from {origin} has no text for `{field}`"));
-            return origin
-                .point(error, &[])
-                .hint("every Kubernetes object needs apiVersion, kind and metadata.name")
-                .into();
+            let hint = "every Kubernetes object needs apiVersion, kind and metadata.name";
+            return origin.point(error, &[]).hint(hint).into();
         };
         let [_, _, metadata] = ["apiVersion", "kind", "metadata"].map(|key| fields.shift_remove(key));
         let metadata = if let Some(Value::Object(metadata)) = metadata { metadata } else { Map::new() };

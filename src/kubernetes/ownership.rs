@@ -11,10 +11,8 @@ pub fn managers(live: &Value) -> impl Iterator<Item = &Value> {
 
 /// Whether a name in `fieldsV1`, such as `k:{"name":"main"}` or `v:"a"`, stands for an item of a list.
 pub fn names_item(name: &str, item: &Value) -> bool {
-    let Some((form, Ok(key))) = name.split_once(':').map(|(form, key)| (form, serde_json::from_str::<Value>(key)))
-    else {
-        return false;
-    };
+    let Some((form, key)) = name.split_once(':') else { return false };
+    let Ok(key) = serde_json::from_str::<Value>(key) else { return false };
     // The server may have filled in a part of the key, such as a port's protocol.
     let has_key = || entries(&key).all(|(field, value)| item[field].is_null() || item[field] == *value);
     (form == "k" && has_key()) || (form == "v" && key == *item)
@@ -38,12 +36,7 @@ fn pruned(live: &Value, wanted: &Value, chosen: &[&Value], others: &[&Value]) ->
         return None;
     }
     let below = |inner: &Value, wanted: &Value, is_named: &dyn Fn(&str) -> bool| {
-        let [chosen, others] = [chosen, others].map(|sets| {
-            Vec::from_iter(
-                sets.iter().flat_map(|set| entries(set)).filter(|(name, _)| is_named(name)).map(|(_, set)| set),
-            )
-        });
-        pruned(inner, wanted, &chosen, &others)
+        pruned(inner, wanted, &subsets(chosen, is_named), &subsets(others, is_named))
     };
     Some(match live {
         // A mapping such as a selector has one owner for all of it.
@@ -60,11 +53,8 @@ fn pruned(live: &Value, wanted: &Value, chosen: &[&Value], others: &[&Value]) ->
         }
         Value::Array(all) => {
             let item = |inner: &Value| {
-                let name = chosen
-                    .iter()
-                    .flat_map(|set| entries(set))
-                    .map(|(name, _)| name)
-                    .find(|name| names_item(name, inner));
+                let mut names = chosen.iter().flat_map(|set| entries(set)).map(|(name, _)| name);
+                let name = names.find(|name| names_item(name, inner));
                 let counterpart = items(wanted).iter().find(|each| name.is_some_and(|name| names_item(name, each)));
                 below(inner, counterpart.unwrap_or(&Value::Null), &|name| names_item(name, inner))
             };
@@ -72,6 +62,11 @@ fn pruned(live: &Value, wanted: &Value, chosen: &[&Value], others: &[&Value]) ->
         }
         scalar => scalar.clone(),
     })
+}
+
+/// Returns the children of `fieldsV1` sets whose names `is_named` accepts.
+fn subsets<'a>(sets: &[&'a Value], is_named: &dyn Fn(&str) -> bool) -> Vec<&'a Value> {
+    sets.iter().flat_map(|set| entries(set)).filter(|(name, _)| is_named(name)).map(|(_, set)| set).collect()
 }
 
 #[cfg(test)]

@@ -16,10 +16,6 @@ pub fn is_encrypted(document: &Value) -> bool {
     document[FIELD]["mac"].is_string()
 }
 
-fn is_ciphertext(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.starts_with(CIPHERTEXT))
-}
-
 pub fn has_ciphertext(value: &Value) -> bool {
     value.to_string().contains(CIPHERTEXT)
 }
@@ -27,17 +23,9 @@ pub fn has_ciphertext(value: &Value) -> bool {
 /// Leaves only what is in the clear.
 pub fn blank_ciphertext(value: &mut Value) {
     match value {
-        Value::Array(items) => {
-            for item in items {
-                blank_ciphertext(item);
-            }
-        }
-        Value::Object(fields) => {
-            for field in fields.values_mut() {
-                blank_ciphertext(field);
-            }
-        }
-        _ if is_ciphertext(value) => *value = "".into(),
+        Value::Array(items) => items.iter_mut().for_each(blank_ciphertext),
+        Value::Object(fields) => fields.values_mut().for_each(blank_ciphertext),
+        Value::String(string) if string.starts_with(CIPHERTEXT) => string.clear(),
         _ => {}
     }
 }

@@ -15,13 +15,15 @@ pub enum PatchError {
     Directive(Value),
 }
 
-pub fn patch(object: &mut Value, patch: &Value) -> Result<(), PatchError> {
+type Result<T> = std::result::Result<T, PatchError>;
+
+pub fn patch(object: &mut Value, patch: &Value) -> Result<()> {
     let shape = Shape::of_kind(text(&object["apiVersion"]), text(&object["kind"])).ok_or(PatchError::CustomKind)?;
     *object = merged_mapping(shape, object, patch)?;
     Ok(())
 }
 
-fn merged_mapping(shape: Shape, original: &Value, patch: &Value) -> Result<Value, PatchError> {
+fn merged_mapping(shape: Shape, original: &Value, patch: &Value) -> Result<Value> {
     let mut merged = match patch.get("$patch") {
         None => original.as_object().cloned().unwrap_or_default(),
         Some(directive) if directive == "replace" => Map::new(),
@@ -47,13 +49,7 @@ fn merged_mapping(shape: Shape, original: &Value, patch: &Value) -> Result<Value
     Ok(merged.into())
 }
 
-fn merged_field(
-    parent: Shape,
-    key: &str,
-    original: &Value,
-    patch: &Value,
-    order: &[Value],
-) -> Result<Value, PatchError> {
+fn merged_field(parent: Shape, key: &str, original: &Value, patch: &Value, order: &[Value]) -> Result<Value> {
     let field = parent.fields().iter().rfind(|field| field.name == key);
     let shape = field.map(|field| field.shape).or(parent.entry()).unwrap_or(Shape::ANY);
     match (patch, field.map_or(Patching::Usual, |field| field.patching)) {
@@ -63,7 +59,7 @@ fn merged_field(
             Ok(in_order(items(original).iter().chain(further).cloned().collect(), original, order, |value| value))
         }
         (Value::Array(changes), Patching::MergeBy(by)) => {
-            let merged = merged_items(shape.item().unwrap_or(Shape::ANY), (key, by), items(original), changes)?;
+            let merged = merged_items(shape.item().unwrap_or(Shape::ANY), key, by, items(original), changes)?;
             Ok(in_order(merged, original, order, |item| &item[by]))
         }
         _ => Ok(patch.clone()),
@@ -72,10 +68,11 @@ fn merged_field(
 
 fn merged_items(
     shape: Shape,
-    (list, key): (&str, &'static str),
+    list: &str,
+    key: &'static str,
     original: &[Value],
     changes: &[Value],
-) -> Result<Vec<Value>, PatchError> {
+) -> Result<Vec<Value>> {
     let replaces_list = |change: &Value| change["$patch"] == "replace";
     let mut merged = if changes.iter().any(replaces_list) { Vec::new() } else { original.to_vec() };
     for change in changes.iter().filter(|change| !replaces_list(change)) {

@@ -134,7 +134,6 @@ impl KindFacts {
 /// A resource is ready when `field` equals `equals`, or when `condition` is true.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("x-either" = [["field", "equals"], ["condition"]]))]
 pub struct Readiness {
     /// A field of `status`.
     #[schemars(extend("format" = "identifier"))]

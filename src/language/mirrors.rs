@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use crate::base::paths::rest_after;
@@ -11,16 +10,6 @@ use crate::kubernetes::image::{PUBLIC_REGISTRIES, in_full, name_and_tag, prefixe
 /// Replacements for the start of images' names.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct ImageMirrors(pub BTreeMap<String, String>);
-
-impl JsonSchema for ImageMirrors {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "ImageMirrors".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "additionalProperties": {"type": ["string", "null"]}, "x-layered": true})
-    }
-}
 
 impl ImageMirrors {
     pub fn is_empty(&self) -> bool {

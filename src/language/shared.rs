@@ -1,8 +1,8 @@
 //! What `aicr.yaml`, a Recipe, an Overlay and a Cluster can all set, besides components.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -21,9 +21,10 @@ pub const SHARED_FIELDS: [&str; 4] = ["vars", "images", "argocd", "flux"];
 #[serde(default)]
 pub struct SharedSettings {
     /// Values that `{{vars.NAME}}` stands for.
-    #[schemars(schema_with = "vars_schema")]
+    #[schemars(extend("propertyNames" = {"format": "variable"}, "x-layered" = true))]
     pub vars: Map<String, Value>,
     /// Mirrors, by the start of the images' names that they replace. The longest wins.
+    #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub images: ImageMirrors,
     pub argocd: ArgoCdSettings,
     pub flux: FluxSettings,
@@ -46,8 +47,4 @@ impl SharedSettings {
     pub fn doubtful_vars(&self) -> BTreeSet<String> {
         secrets::doubtful_in(&json!(self.vars))
     }
-}
-
-fn vars_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "propertyNames": {"format": "variable"}, LAYERED: true})
 }

@@ -8,6 +8,7 @@ use super::request::{Compilation, PublishAction, Publishing};
 use super::safeguards::{main_tips, refuse_older_sources};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::compile::load::project::Project;
+use crate::host::git::commit::NewCommit;
 use crate::host::git::error::GitError;
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
@@ -15,13 +16,6 @@ use crate::host::workspace::published_folder;
 use crate::host::world::Host;
 use crate::store::baseline::Home;
 use crate::store::history::{Purpose, Situation};
-
-/// The commit that is compiled, and the branch that its output goes to.
-struct Tips<'a> {
-    source: Option<Oid>,
-    branch: &'a str,
-    tip: Option<Oid>,
-}
 
 impl Publisher<'_> {
     pub fn on_branch(&self, git: &Git, branch: &str, report: &mut Report) -> Result<Compilation> {
@@ -33,7 +27,7 @@ impl Publisher<'_> {
         warn_if_not_followed(&project, branch, report);
         let may_move_local = self.stays_in_this_repository(git) && !git.is_checked_out(branch);
         let local = git.local_tip(branch);
-        let mut commit_on = |tip| self.commit_on_tip(&host, git, &project, Tips { source, branch, tip }, report);
+        let mut commit_on = |tip| self.commit_on_tip(&host, git, &project, source, (branch, tip), report);
 
         let (commit, result) = if action == PublishAction::Push {
             let prepare = |tip| commit_on(tip).map(|(commit, result)| (commit, (commit, result)));
@@ -67,7 +61,8 @@ impl Publisher<'_> {
         host: &Host,
         git: &Git,
         project: &Project,
-        Tips { source, branch, tip }: Tips,
+        source: Option<Oid>,
+        (branch, tip): (&str, Option<Oid>),
         report: &mut Report,
     ) -> Result<(Option<Oid>, Compilation)> {
         let folder = published_folder(project, Some(git));
@@ -96,8 +91,8 @@ impl Publisher<'_> {
         }
         self.announce_overwrites(&changes);
         let message = self.message(git, source, &output, &changes);
-        let commit =
-            self.committing(&changes, || git.commit_aside(tip, &self.new_commit(folder, &changes, &message)))?;
+        let new = NewCommit { folder, changes: &changes, message: &message, runs_hooks: self.publishing.runs_hooks };
+        let commit = self.committing(&changes, || git.commit_aside(tip, &new))?;
         Ok((commit, compilation(&output, &changes, commit)))
     }
 }
@@ -105,12 +100,8 @@ impl Publisher<'_> {
 fn warn_if_not_followed(project: &Project, branch: &str, report: &mut Report) {
     let followed = &project.settings.branch;
     if followed != branch {
-        report.push(
-            Diagnostic::warning(format!(
-                "the output goes to `{branch}`, and tells the controller to follow `{followed}`"
-            ))
-            .at(project.settings.node.place(&["branch"]))
-            .hint("that is right only if one is merged into the other"),
-        );
+        let message = format!("the output goes to `{branch}`, and tells the controller to follow `{followed}`");
+        let warning = Diagnostic::warning(message).at(project.settings.node.place(&["branch"]));
+        report.push(warning.hint("that is right only if one is merged into the other"));
     }
 }

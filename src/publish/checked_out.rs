@@ -11,7 +11,7 @@ use super::safeguards::refuse_ignored_output;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::paths::slashed;
 use crate::compile::load::project::Project;
-use crate::host::git::commit::MadeCommit;
+use crate::host::git::commit::{MadeCommit, NewCommit};
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, Position, snapshot};
 use crate::host::workspace::is_published_elsewhere;
@@ -128,8 +128,9 @@ impl Publisher<'_> {
         // Hooks and filters look at the work tree.
         let changes = self.update_work_tree(&output, report)?;
         refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
+        let runs_hooks = self.publishing.runs_hooks;
         let message = self.message(git, before.commit, &output, &to_commit);
-        let new = self.new_commit(&git.prefix, &to_commit, &message);
+        let new = NewCommit { folder: &git.prefix, changes: &to_commit, message: &message, runs_hooks };
         // What an earlier run staged must not outlive this one, or the user's next commit would undo it.
         let is_output = |path: &str| {
             Path::new(path).strip_prefix(&git.prefix).is_ok_and(|inner| self.is_output(&output, &slashed(inner)))

@@ -8,7 +8,6 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::progress::{Progress, during};
 use crate::compile::load::project::Project;
 use crate::compile::{BuildOptions, Compiler};
-use crate::host::git::commit::NewCommit;
 use crate::host::git::repository::Git;
 use crate::host::interrupt;
 use crate::host::output::write_changes;
@@ -102,10 +101,6 @@ impl Publisher<'_> {
         commit_message(&output.review, changes, &self.options.overrides, &provenance)
     }
 
-    pub fn new_commit<'c>(&self, folder: &'c str, changes: &'c FileChanges, message: &'c str) -> NewCommit<'c> {
-        NewCommit { folder, changes, message, runs_hooks: self.publishing.runs_hooks }
-    }
-
     pub fn committing<T>(&self, changes: &FileChanges, commit: impl FnOnce() -> T) -> T {
         const MANY_FILES: usize = 2000;
         if changes.files().nth(MANY_FILES).is_some() {
@@ -123,9 +118,8 @@ impl Publisher<'_> {
         let changes = self.changes_to(Snapshot::WorkTree, output, report)?;
         if self.publishing.action != PublishAction::Check {
             self.announce_overwrites(&changes);
-            during(self.workspace.progress, "writing files", || {
-                write_changes(&self.workspace.root, &output.out, &changes)
-            })?;
+            let write = || write_changes(&self.workspace.root, &output.out, &changes);
+            during(self.workspace.progress, "writing files", write)?;
         }
         Ok(changes)
     }
@@ -145,29 +139,22 @@ fn suggest_shared_layout(project: &Project, compiled: &TargetOutput, report: &mu
     if project.settings.layout.is_none() && compiled.outputs.len() > 1 && megabytes >= LARGE_MEGABYTES {
         let message =
             format!("{} holds {megabytes} MB, because each cluster has a copy of every object", compiled.folder);
-        report.push(
-            Diagnostic::warning(message)
-                .hint(
-                    "to store identical objects once, set `layout: shared` in aicr.yaml; Git's diffs then show hashes",
-                )
-                .hint("to keep readable files for each cluster, set `layout: own`"),
-        );
+        let warning = Diagnostic::warning(message)
+            .hint("to store identical objects once, set `layout: shared` in aicr.yaml; Git's diffs then show hashes")
+            .hint("to keep readable files for each cluster, set `layout: own`");
+        report.push(warning);
     }
 }
 
 pub fn compilation(output: &NewOutput, changes: &FileChanges, commit: Option<Oid>) -> Compilation {
+    let new_clusters = changes.clusters.iter().filter(|change| change.is_new);
     Compilation {
         target: output.compiled.target,
         folder: output.compiled.folder.clone(),
         cluster_count: output.compiled.outputs.len(),
         changed_files: changes.files().map(|(path, text)| ChangedFile { path, is_deleted: text.is_none() }).collect(),
         hand_edits: changes.hand_edits(),
-        new_clusters: changes
-            .clusters
-            .iter()
-            .filter(|change| change.is_new)
-            .map(|change| change.folder.clone())
-            .collect(),
+        new_clusters: new_clusters.map(|change| change.folder.clone()).collect(),
         commit: commit.map(|commit| commit.to_string()),
         other_targets: output.other_targets.clone(),
     }

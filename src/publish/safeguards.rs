@@ -33,12 +33,11 @@ pub fn refuse_ignored_output(git: &Git, compiled: &TargetOutput, is_ours: &dyn F
     ignored.retain(|path| is_ours(path));
     let Some(first) = ignored.first() else { return Ok(()) };
     let message = format!("Git ignores {} of the output\n{}", count(ignored.len(), "file"), first_few(&ignored));
+    let out = compiled.folder.split('/').next().unwrap_or_default();
+    let lines = format!("`!/{out}/`, `!/{out}/**` and `!/{LOCK_FILE}`");
     Diagnostic::error(message)
         .hint(format!("the rule is {}", git.ignoring_rule(first)?))
-        .hint(format!(
-            "narrow it, or end the project's .gitignore with the lines `!/{0}/`, `!/{0}/**` and `!/{LOCK_FILE}`",
-            compiled.folder.split('/').next().unwrap_or_default()
-        ))
+        .hint(format!("narrow it, or end the project's .gitignore with the lines {lines}"))
         .into()
 }
 

@@ -56,9 +56,8 @@ impl Publisher<'_> {
             let stale = FileChanges::find(&committed, &compiled, report)?.clusters;
             if let Some(change) = stale.iter().find(|change| clusters.contains(change.cluster().as_str())) {
                 let message = format!("the push would change {}, and not to what the sources give", change.folder);
-                return Diagnostic::error(message)
-                    .hint(format!("run `aicr compile --commit --target {target}` first"))
-                    .into();
+                let hint = format!("run `aicr compile --commit --target {target}` first");
+                return Diagnostic::error(message).hint(hint).into();
             }
         }
         Ok(())
@@ -68,12 +67,6 @@ impl Publisher<'_> {
 /// The clusters in a target's folder that have one of these paths.
 fn clusters_among(paths: &BTreeSet<String>, folder: &str) -> BTreeSet<String> {
     let start = format!("{folder}/");
-    let mut clusters = BTreeSet::new();
-    for path in paths {
-        if let Some((name, _)) = path.strip_prefix(&start).and_then(|inner| inner.split_once('/')) {
-            clusters.insert(name.to_owned());
-        }
-    }
-    clusters.remove(SHARED);
-    clusters
+    let names = paths.iter().filter_map(|path| Some(path.strip_prefix(&start)?.split_once('/')?.0));
+    names.filter(|name| *name != SHARED).map(str::to_owned).collect()
 }

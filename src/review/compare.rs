@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::allowed::{allowed_values, is_allowed, patterns_for};
 use super::disruption::disruptions;
 use super::findings::{Changed, Findings, ObjectAction, ObjectChange};
@@ -26,8 +24,7 @@ use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use crate::kubernetes::glob;
 use crate::language::ValuePath;
-use crate::secrets;
-use crate::secrets::Mask;
+use crate::secrets::{self, Mask};
 use crate::store::baseline::Place;
 use crate::store::snapshot::Snapshot;
 use crate::store::{Inventory, Lock, StageRecord};
@@ -56,17 +53,8 @@ impl<'a> Comparer<'a> {
         if transition.before == transition.after {
             return Ok(Findings::default());
         }
-        let mut findings = self.by_stages.get(stages_key(transition, emitted), || {
-            let diff = ObjectDiff::new(transition, place, emitted)?;
-            let payloads = payloads(transition, &diff, stack);
-            let disruptions = disruptions(self.project, transition, &diff, &payloads);
-            let mut findings = object_findings(transition, &diff, stack, &self.data_kinds, &payloads);
-            findings.disruptions = disruptions;
-            findings.versions = changed_images(self.project, transition, &diff, stack);
-            findings.privileges = new_privileges(&diff);
-            hide(&mut findings, &Mask { payloads, ..Mask::default() });
-            Ok(findings)
-        })?;
+        let mut findings =
+            self.by_stages.get(stages_key(transition, emitted), || self.compare_objects(transition, place, emitted))?;
         findings.hazards.extend(hazards::in_inventories(self.project, transition));
         findings.versions.extend(transition.updates().filter_map(components::chart_version));
         let lock = self.locks.get(place.store.snapshot.clone(), || place.store.lock().map(Arc::new))?;
@@ -75,6 +63,21 @@ impl<'a> Comparer<'a> {
         if findings.is_empty() && transition.before.files != transition.after.files {
             findings.notes.push(Note::OnlyControllerObjectsChanged);
         }
+        Ok(findings)
+    }
+
+    fn compare_objects(&self, transition: Transition, place: &Place, emitted: &Emitted) -> Result<Findings> {
+        let diff = ObjectDiff::new(transition, place, emitted)?;
+        let payloads = payloads(transition, &diff, &emitted.stack);
+        let mut findings = Findings {
+            disruptions: disruptions(self.project, transition, &diff, &payloads),
+            hazards: hazards::in_objects(transition, &diff, &emitted.stack, &self.data_kinds),
+            versions: changed_images(self.project, transition, &diff, &emitted.stack),
+            privileges: new_privileges(&diff),
+            notes: Vec::new(),
+            objects: object_changes(transition, &diff, &payloads).into_iter().map(Arc::new).collect(),
+        };
+        hide(&mut findings, &Mask { payloads, ..Mask::default() });
         Ok(findings)
     }
 }
@@ -94,18 +97,17 @@ fn stages_key(transition: Transition, emitted: &Emitted) -> Digest {
     }
     let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));
     let consulted = CONTEXT_KINDS.into_iter().flat_map(|kind| emitted.manifests_of_kind(kind));
+    let ignored = stack.components.values().map(|component| component.spec.node.get("ignore").map(Node::to_value));
     Digest::of_data(&(
         sides,
         Vec::from_iter(consulted.map(|manifest| manifest.text.digest())),
         [transition.before, transition.after].map(|side| {
             Vec::from_iter(side.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)))
         }),
-        Vec::from_iter(
-            stack.components.values().map(|component| component.spec.node.get("ignore").map(Node::to_value)),
-        ),
+        Vec::from_iter(ignored),
         stack.settings.doubtful_vars(),
         [transition.before, transition.after].map(allowed_values),
-        Vec::from_iter([transition.before, transition.after].map(chart_versions)),
+        [transition.before, transition.after].map(chart_versions),
         Vec::from_iter(transition.updates().map(|update| update.name)),
         transition.after.kubernetes.minor(),
         transition.before.format,
@@ -138,15 +140,7 @@ fn hide(findings: &mut Findings, mask: &Mask) {
     }
 }
 
-fn object_findings(
-    transition: Transition,
-    diff: &ObjectDiff,
-    stack: &Stack,
-    data_kinds: &DataKinds,
-    payloads: &BTreeSet<String>,
-) -> Findings {
-    let mut findings =
-        Findings { hazards: hazards::in_objects(transition, diff, stack, data_kinds), ..Findings::default() };
+fn object_changes(transition: Transition, diff: &ObjectDiff, payloads: &BTreeSet<String>) -> Vec<ObjectChange> {
     let mut changes = Vec::new();
     for Placed { stage, object, .. } in &diff.added {
         changes.push(object_change(stage, Changed::Object(object.id.clone()), ObjectAction::Added));
@@ -156,12 +150,10 @@ fn object_findings(
         changes.push(object_change(stage, Changed::Object(object.id.clone()), action));
     }
     for Edited { stage, before, after, policy, differences } in &diff.edited {
-        let sides =
-            [before, after].map(|object| if object.body.crd.is_some() { Value::Null } else { object.to_value() });
-        let mut presenter = Presenter::new(payloads, &sides.each_ref());
-        if [transition.before, transition.after].iter().any(|side| is_allowed(side, stage, &after.id, policy)) {
-            presenter.hide_all_texts_in(&sides.each_ref());
-        }
+        let sides = if after.body.crd.is_some() { Vec::new() } else { vec![before.to_value(), after.to_value()] };
+        let is_secret =
+            [transition.before, transition.after].iter().any(|side| is_allowed(side, stage, &after.id, policy));
+        let presenter = Presenter::new(payloads, &sides, is_secret);
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         let own_fields = transition.before.legacy.own_fields;
         let is_ours = |each: &Difference| only_steers(each) || own_fields.iter().any(|field| each.path.is_under(field));
@@ -177,8 +169,7 @@ fn object_findings(
         changes.push(change);
     }
     changes.extend(transition.changed_stages().filter_map(|stage| changed_values(transition, stage, payloads)));
-    findings.objects = changes.into_iter().map(Arc::new).collect();
-    findings
+    changes
 }
 
 fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeSet<String>) -> Option<ObjectChange> {
@@ -188,7 +179,7 @@ fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeS
         return None;
     }
     let allowed = [patterns_for(transition.before, stage), patterns_for(transition.after, stage)].concat();
-    let presenter = Presenter::new(payloads, &[before, after]);
+    let presenter = Presenter::new(payloads, [before, after], false);
     let is_secret = |path: ValuePath| {
         let overlaps = |pattern: ValuePath| pattern.covers(&path) || path.covers(&pattern);
         allowed.iter().any(|pattern| glob(pattern, path.as_str()) || overlaps(ValuePath::new(pattern)))

@@ -44,7 +44,9 @@ pub fn notes(transition: Transition) -> Vec<Note> {
     for update in transition.updates() {
         notes.extend(chart_notes(update));
         if !transition.before.legacy.lacks_records {
-            notes.extend(jobs_that_do_not_run(update));
+            for (job, _) in update.skipped_jobs() {
+                notes.push(Note::InstallJobNotRun { component: update.name.clone(), job: job.clone() });
+            }
         }
         for switch in exclusive::switches(update).iter().filter(|switch| switch.is_safe()) {
             notes.push(Note::ExclusiveKindReplaced { before: switch.old_kind.clone(), after: switch.new_kind.clone() });
@@ -82,19 +84,6 @@ fn controller_notes(transition: Transition) -> Vec<Note> {
     notes
 }
 
-/// The Jobs for installs only that are new or have changed.
-fn jobs_that_do_not_run(update: Update) -> Vec<Note> {
-    let mut notes = Vec::new();
-    for (job, now) in &update.after.jobs {
-        let before = update.before.jobs.get(job);
-        let has_changed = before.is_none_or(|before| before != now);
-        if has_changed && now.deployed.as_ref() != Some(&now.planned) {
-            notes.push(Note::InstallJobNotRun { component: update.name.clone(), job: job.clone() });
-        }
-    }
-    notes
-}
-
 fn bootstrap_files(inventory: &Inventory) -> Vec<(&String, &String)> {
     inventory.files.iter().filter(|(path, _)| path.starts_with("bootstrap/")).collect()
 }
@@ -102,23 +91,17 @@ fn bootstrap_files(inventory: &Inventory) -> Vec<(&String, &String)> {
 fn chart_notes(update: Update) -> Vec<Note> {
     let mut notes = Vec::new();
     let Some((old, new)) = update.charts() else { return notes };
-    let component = update.name;
+    let component = || update.name.clone();
     if old.delivery != new.delivery {
-        notes.push(Note::DeliveryChanged { component: component.clone(), before: old.delivery, after: new.delivery });
+        notes.push(Note::DeliveryChanged { component: component(), before: old.delivery, after: new.delivery });
     }
     if old.source != new.source {
-        notes.push(Note::ChartSourceChanged {
-            component: component.clone(),
-            before: without_login(&old.source),
-            after: without_login(&new.source),
-        });
+        let (before, after) = (without_login(&old.source), without_login(&new.source));
+        notes.push(Note::ChartSourceChanged { component: component(), before, after });
     }
     if old.release != new.release {
-        notes.push(Note::ReleaseChanged {
-            component: component.clone(),
-            before: old.release.clone(),
-            after: new.release.clone(),
-        });
+        let (before, after) = (old.release.clone(), new.release.clone());
+        notes.push(Note::ReleaseChanged { component: component(), before, after });
     }
     notes
 }

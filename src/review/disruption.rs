@@ -107,14 +107,14 @@ fn under(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<String>) ->
         let verb = if sides.before.is_null() { "added" } else { "removed" };
         return Some(DisruptingChange { object: format!("{object} is {verb}"), fields: Vec::new() });
     }
-    let presenter = Presenter::new(payloads, &[&sides.before, &sides.after]);
+    let presenter = Presenter::new(payloads, [&sides.before, &sides.after], false);
     let mut fields = Vec::new();
     for difference in fields::compare(&sides.before, &sides.after) {
         if sections.iter().any(|section| touches(section, &difference)) && !is_switched_off(sides, &difference) {
             fields.extend(presenter.fields(&difference, false));
         }
     }
-    (!fields.is_empty()).then_some(DisruptingChange { object, fields })
+    if fields.is_empty() { None } else { Some(DisruptingChange { object, fields }) }
 }
 
 fn has_effect(section: &DisruptiveSection, side: &Value) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::hazard::Hazard;
 use super::note::Note;
@@ -69,7 +69,7 @@ pub struct Privilege {
     pub gains: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct ObjectChange {
     pub wave: u32,
     pub stage: String,
@@ -79,6 +79,7 @@ pub struct ObjectChange {
     /// The number of changes to version labels and descriptions, which are not listed.
     pub folded: usize,
     /// Whether only settings for the controller change, so that the object behaves as before.
+    #[serde(skip)]
     pub is_bookkeeping: bool,
 }
 
@@ -95,6 +96,12 @@ impl fmt::Display for Changed {
             Self::Object(id) => id.fmt(f),
             Self::ChartValues => write!(f, "values of the {}", Block::NOUN),
         }
+    }
+}
+
+impl Serialize for Changed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -30,7 +30,7 @@ pub enum HazardKind {
     Upgrade,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Hazard {
     pub accepted: bool,
     pub kind: HazardKind,
@@ -39,6 +39,7 @@ pub struct Hazard {
     /// What would happen.
     pub summary: String,
     /// The objects that it would happen to, if they are known.
+    #[serde(skip)]
     pub objects: Vec<ObjectId>,
     /// The fields, kinds or resources that make it a hazard.
     pub details: Vec<String>,

@@ -50,7 +50,9 @@ pub fn changed_images(
         for image in &coming {
             let (name, tag) = name_and_plain_tag(image);
             let is_known = changes.iter().any(|each| each.name == name && each.after == tag);
-            changes.extend((!is_known).then(|| version_change(name, "none", tag)));
+            if !is_known {
+                changes.push(version_change(name, "none", tag));
+            }
         }
     }
     changes
@@ -76,7 +78,8 @@ fn pair(before: &Images, after: &Images, changes: &mut Vec<VersionChange>) -> [I
 fn change(old: &str, new: &str) -> Option<VersionChange> {
     let ((old_name, old_tag), (name, tag)) = (name_and_plain_tag(old), name_and_plain_tag(new));
     let is_only_moved = old_tag == tag && short_name(old) == short_name(new);
-    (!is_only_moved).then(|| version_change(name, if old_name == name { old_tag } else { old }, tag))
+    let before = if old_name == name { old_tag } else { old };
+    if is_only_moved { None } else { Some(version_change(name, before, tag)) }
 }
 
 fn version_change(name: &str, before: &str, after: &str) -> VersionChange {

@@ -88,8 +88,7 @@ impl LiveDiff {
 /// Sets what others own to what they have made it, as the controller does before it applies.
 pub fn keep_live_fields(wanted: &mut Value, live: &Value, pointers: &[&str]) {
     for pointer in pointers {
-        let Some(field) = wanted.pointer_mut(pointer) else { continue };
-        if let Some(own) = live.pointer(pointer) {
+        if let (Some(field), Some(own)) = (wanted.pointer_mut(pointer), live.pointer(pointer)) {
             *field = own.clone();
         }
     }
@@ -115,7 +114,7 @@ pub fn as_updated(target: Target, policy: &ObjectPolicy, live: &Value, wanted: &
         Target::ArgoCd => policy.is_server_side,
         Target::Flux => !managers(live).any(flux::common::takes_over),
     };
-    (!is_plain_apply).then(|| merged(without_fields_of(live, wanted, &is_own), wanted))
+    if is_plain_apply { None } else { Some(merged(without_fields_of(live, wanted, &is_own), wanted)) }
 }
 
 pub fn merged(mut live: Value, wanted: &Value) -> Value {
@@ -133,10 +132,8 @@ fn comparable(object: &Value) -> Value {
     json_patch::merge(&mut object, &json!({"status": null, "metadata": of_server}));
     json_patch::merge(&mut object["metadata"], &json!({"labels": bookkeeping, "annotations": bookkeeping}));
     // It follows from the template, and is for the workload's own controller.
-    json_patch::merge(
-        &mut object["metadata"]["annotations"],
-        &json!({"deprecated.daemonset.template.generation": null}),
-    );
+    let generation = json!({"deprecated.daemonset.template.generation": null});
+    json_patch::merge(&mut object["metadata"]["annotations"], &generation);
     object
 }
 
@@ -149,20 +146,14 @@ pub fn change_of(
     payloads: &BTreeSet<String>,
 ) -> LiveChange {
     let sides = if object.body.crd.is_some() { Vec::new() } else { vec![comparable(live), object.to_value()] };
-    let mut presenter = Presenter::new(payloads, &Vec::from_iter(&sides));
-    if is_allowed {
-        presenter.hide_all_texts_in(&Vec::from_iter(&sides));
-    }
+    let presenter = Presenter::new(payloads, &sides, is_allowed);
     let is_workload = object.is_service_workload() || object.id.is("apps/DaemonSet");
     let replaces_pods = is_workload && object.field("spec")["updateStrategy"]["type"] != "OnDelete";
     let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };
+    let shown = found.iter().filter(|each| each.path.last_name() != DIGEST);
     LiveChange {
         restarts: replaces_pods && found.iter().any(|each| each.path.is_under("spec.template")),
-        fields: found
-            .iter()
-            .filter(|each| each.path.last_name() != DIGEST)
-            .flat_map(|each| presenter.object_fields(each, object))
-            .collect(),
+        fields: shown.flat_map(|each| presenter.object_fields(each, object)).collect(),
         ..LiveChange::new(stage, object, action)
     }
 }

@@ -2,66 +2,37 @@
 
 use std::fmt;
 
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
 use crate::base::words::{count, join};
 use crate::kubernetes::GroupKind;
 use crate::language::{ComponentName, Delivery, ReleaseName};
 
+/// `waits_for` has the kinds whose resources users must delete first. A setting is one under `argocd` or `flux`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Note {
-    NewCluster {
-        components: Vec<ComponentName>,
-    },
+    NewCluster { components: Vec<ComponentName> },
     BootstrapChanged,
-    ComponentAdded {
-        component: ComponentName,
-        version: Option<String>,
-    },
-    /// `waits_for` has the kinds whose resources users must delete first.
-    ComponentRemoved {
-        component: ComponentName,
-        waits_for: Vec<GroupKind>,
-    },
-    RemovalForgotten {
-        component: ComponentName,
-    },
-    DeliveryChanged {
-        component: ComponentName,
-        before: Delivery,
-        after: Delivery,
-    },
-    ChartSourceChanged {
-        component: ComponentName,
-        before: String,
-        after: String,
-    },
-    ReleaseChanged {
-        component: ComponentName,
-        before: ReleaseName,
-        after: ReleaseName,
-    },
-    ExclusiveKindReplaced {
-        before: GroupKind,
-        after: GroupKind,
-    },
-    InstallJobNotRun {
-        component: ComponentName,
-        job: String,
-    },
-    /// Under `argocd` or `flux`, of a component or of the cluster.
-    SettingChanged {
-        component: Option<ComponentName>,
-        name: String,
-        before: String,
-        after: String,
-    },
-    AwaitsManualSync {
-        component: ComponentName,
-    },
-    Suspended {
-        component: ComponentName,
-    },
+    ComponentAdded { component: ComponentName, version: Option<String> },
+    ComponentRemoved { component: ComponentName, waits_for: Vec<GroupKind> },
+    RemovalForgotten { component: ComponentName },
+    DeliveryChanged { component: ComponentName, before: Delivery, after: Delivery },
+    ChartSourceChanged { component: ComponentName, before: String, after: String },
+    ReleaseChanged { component: ComponentName, before: ReleaseName, after: ReleaseName },
+    ExclusiveKindReplaced { before: GroupKind, after: GroupKind },
+    InstallJobNotRun { component: ComponentName, job: String },
+    SettingChanged { component: Option<ComponentName>, name: String, before: String, after: String },
+    AwaitsManualSync { component: ComponentName },
+    Suspended { component: ComponentName },
     FormatChanged,
     OnlyControllerObjectsChanged,
+}
+
+impl Serialize for Note {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({"text": self.to_string()}).serialize(serializer)
+    }
 }
 
 impl fmt::Display for Note {

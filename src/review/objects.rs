@@ -73,17 +73,16 @@ pub struct Edited<'a> {
 impl<'a> ObjectDiff<'a> {
     /// `place` has the earlier output.
     pub fn new(transition: Transition<'a>, place: &Place, emitted: &Emitted) -> Result<Self> {
-        let mut old_files = BTreeMap::new();
+        let (mut old_files, mut new_files) = (BTreeMap::new(), BTreeMap::new());
         for stage in stages_with_objects(transition.reversed()) {
-            old_files.extend(
-                stored_objects(place, transition.before, stage)?.into_iter().map(|(name, file)| (name, (stage, file))),
-            );
+            for (name, file) in stored_objects(place, transition.before, stage)? {
+                old_files.insert(name, (stage, file));
+            }
         }
-        let mut new_files = BTreeMap::new();
         for stage in stages_with_objects(transition) {
-            new_files.extend(
-                emitted.manifests_in(&stage.name).iter().map(|each| (file_name(&each.object.id), (stage, each))),
-            );
+            for manifest in emitted.manifests_in(&stage.name) {
+                new_files.insert(file_name(&manifest.object.id), (stage, manifest));
+            }
         }
         let placed = |(stage, file): &(&'a StageRecord, StoredObject)| {
             file.parse().map(|(object, policy)| Placed { stage, object, policy })

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::findings::FieldChange;
-use crate::base::fields::{Difference, Step};
+use crate::base::fields::{Difference, FieldPath, Step};
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{CRD, RBAC};
-use crate::secrets;
-use crate::secrets::{HIDDEN, Mask};
+use crate::secrets::{self, HIDDEN, Mask};
 
 /// Whether a change only follows from a new version number, or rewords documentation.
 pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
@@ -36,15 +35,17 @@ pub struct Presenter {
 }
 
 impl Presenter {
-    /// `payloads` are hidden wherever they turn up. `sides` are what is compared.
-    pub fn new(payloads: &BTreeSet<String>, sides: &[&Value]) -> Self {
-        let values = sides.iter().flat_map(|side| secrets::doubtful_in(side)).collect();
-        Self { mask: Mask { values, payloads: payloads.clone() } }
-    }
-
-    /// For an object that `allowSecrets` names. Any text in it may be the credential.
-    pub fn hide_all_texts_in(&mut self, sides: &[&Value]) {
-        self.mask.values.extend(sides.iter().flat_map(|side| secrets::all_texts_in(side)));
+    /// `payloads` are hidden wherever they turn up. `sides` are what is compared. `hides_all` is for an object that
+    /// `allowSecrets` names: any text in it may be the credential.
+    pub fn new<'a>(payloads: &BTreeSet<String>, sides: impl IntoIterator<Item = &'a Value>, hides_all: bool) -> Self {
+        let mut mask = Mask { payloads: payloads.clone(), ..Mask::default() };
+        for side in sides {
+            mask.values.extend(secrets::doubtful_in(side));
+            if hides_all {
+                mask.values.extend(secrets::all_texts_in(side));
+            }
+        }
+        Self { mask }
     }
 
     /// A mapping or a list is shown as the entries that change.
@@ -71,17 +72,10 @@ impl Presenter {
         const SCAFFOLDING: [&str; 3] = ["schema", "openAPIV3Schema", "properties"];
         let mut path = change.path.clone();
         path.0.retain(|step| !matches!(step, Step::Field(name) if SCAFFOLDING.contains(&name.as_str())));
-        let brief = |schema: &Value| {
-            if is_whole_field(change) {
-                schema["type"].as_str().unwrap_or("field").to_owned()
-            } else {
-                self.value(schema)
-            }
-        };
-        FieldChange {
-            path: path.to_string(),
-            before: change.before.as_ref().map(brief),
-            after: change.after.as_ref().map(brief),
+        if is_whole_field(change) {
+            field_change(&path, change, |schema| schema["type"].as_str().unwrap_or("field").to_owned())
+        } else {
+            field_change(&path, change, |schema| self.value(schema))
         }
     }
 
@@ -116,12 +110,12 @@ fn is_whole_field(change: &Difference) -> bool {
 
 /// Nothing is hidden here: verbs on `secrets` or on a `token` are not credentials.
 fn verbs_field(change: &Difference) -> FieldChange {
-    let verbs = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    FieldChange {
-        path: change.path.to_string(),
-        before: change.before.as_ref().map(verbs),
-        after: change.after.as_ref().map(verbs),
-    }
+    field_change(&change.path, change, |verbs| verbs.as_str().map_or_else(|| verbs.to_string(), str::to_owned))
+}
+
+fn field_change(path: &FieldPath, change: &Difference, show: impl Fn(&Value) -> String) -> FieldChange {
+    let Difference { before, after, .. } = change;
+    FieldChange { path: path.to_string(), before: before.as_ref().map(&show), after: after.as_ref().map(&show) }
 }
 
 /// The lines that only `old` has, and those that only `new` has.

@@ -101,16 +101,11 @@ fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
 /// All but verbs, each in words that stay the same while it does.
 fn powers(object: &Object) -> BTreeSet<String> {
     let mut found = Vec::new();
-    let role = object.field("roleRef");
+    let role = ["kind", "name"].map(|key| text(&object.field("roleRef")[key])).join("/");
     let subjects = if object.id.kind.group() == RBAC { items(object.field("subjects")) } else { &[] };
     for subject in subjects {
         let name = join_path(text(&subject["namespace"]), text(&subject["name"]));
-        found.push(format!(
-            "gives {}/{} to {} {name}",
-            text(&role["kind"]),
-            text(&role["name"]),
-            text(&subject["kind"])
-        ));
+        found.push(format!("gives {role} to {} {name}", text(&subject["kind"])));
     }
     for (key, value) in object.metadata.get("labels").into_iter().flat_map(entries) {
         if object.id.is("Namespace") && key == "pod-security.kubernetes.io/enforce" && value == "privileged" {
@@ -142,14 +137,13 @@ fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn add_writable_paths(pod: &Value, found: &mut Vec<String>) {
-    for mount in containers(pod).flat_map(|each| items(&each["volumeMounts"])).filter(|mount| mount["readOnly"] != true)
-    {
-        let volume = items(&pod["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
-        found.extend(
-            volume
-                .and_then(|volume| volume["hostPath"]["path"].as_str())
-                .map(|path| format!("writes to the host's {path}")),
-        );
+    for mount in containers(pod).flat_map(|each| items(&each["volumeMounts"])) {
+        if mount["readOnly"] != true
+            && let Some(volume) = items(&pod["volumes"]).iter().find(|volume| volume["name"] == mount["name"])
+            && let Some(path) = volume["hostPath"]["path"].as_str()
+        {
+            found.push(format!("writes to the host's {path}"));
+        }
     }
 }
 
@@ -165,8 +159,8 @@ fn loosened(before: &Object, after: &Object) -> Vec<String> {
         found.push("enforces less Pod Security".to_owned());
     }
     let Some((old_pod, pod)) = before.pod_spec().zip(after.pod_spec()) else { return found };
-    if let Some(account) =
-        pod["serviceAccountName"].as_str().filter(|account| old_pod["serviceAccountName"] != *account)
+    if pod["serviceAccountName"] != old_pod["serviceAccountName"]
+        && let Some(account) = pod["serviceAccountName"].as_str()
     {
         found.push(format!("runs as the ServiceAccount {account}"));
     }
@@ -202,9 +196,8 @@ fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>)
             );
         }
     }
-    let has_selector = |field: &str| entries(&webhook[field]).any(|(_, terms)| is_truthy(terms));
     for (field, what) in [("namespaceSelector", "every namespace"), ("objectSelector", "objects with any labels")] {
-        if !has_selector(field) {
+        if !entries(&webhook[field]).any(|(_, terms)| is_truthy(terms)) {
             found.push(format!("webhook {name} sees {what}"));
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
 use crate::language::{ComponentName, Delivery, Target};
-use crate::store::{ChartRecord, ComponentRecord, Inventory, Role, StageRecord};
+use crate::store::{ChartRecord, ComponentRecord, Inventory, JobRecord, Role, StageRecord};
 
 #[derive(Clone, Copy)]
 pub struct Transition<'a> {
@@ -25,6 +25,12 @@ impl<'a> Update<'a> {
     /// Its chart before and after, if it has one on both sides.
     pub fn charts(self) -> Option<(&'a ChartRecord, &'a ChartRecord)> {
         self.before.chart.as_ref().zip(self.after.chart.as_ref())
+    }
+
+    /// The Jobs for installs only that are new or have changed.
+    pub fn skipped_jobs(self) -> impl Iterator<Item = (&'a String, &'a JobRecord)> {
+        let changed = self.after.jobs.iter().filter(|(job, now)| self.before.jobs.get(*job) != Some(now));
+        changed.filter(|(_, now)| now.deployed.as_ref() != Some(&now.planned))
     }
 }
 

@@ -23,24 +23,16 @@ impl Report {
         let mut by_words: IndexMap<_, IndexMap<_, Vec<&Diagnostic>>> = IndexMap::new();
         for each in self.diagnostics() {
             let places = Vec::from_iter(each.spans.iter().map(|span| (&span.source.name, span.range.start)));
-            by_words
-                .entry((each.severity, &each.message, &each.hints))
-                .or_default()
-                .entry(places)
-                .or_default()
-                .push(each);
+            let by_place = by_words.entry((each.severity, &each.message, &each.hints)).or_default();
+            by_place.entry(places).or_default().push(each);
         }
         let mut texts = IndexSet::new();
         for by_place in by_words.values() {
             let first = by_place[0][0];
             if first.severity == Severity::Warning && by_place.len() > MOST_PLACES_OF_A_WARNING {
                 let hint = format!("the same applies in {} more places", by_place.len() - 1);
-                texts.insert(
-                    first
-                        .clone()
-                        .hint(hint)
-                        .render(renderer, &by_place.values().flatten().copied().collect::<Vec<_>>()),
-                );
+                let all: Vec<_> = by_place.values().flatten().copied().collect();
+                texts.insert(first.clone().hint(hint).render(renderer, &all));
             } else {
                 texts.extend(by_place.values().map(|same| same[0].render(renderer, same)));
             }

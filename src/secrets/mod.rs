@@ -44,6 +44,7 @@ fn payload_fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// One scalar, with what is known of it.
+#[derive(Clone, Copy, Default)]
 struct Leaf<'a> {
     path: &'a [String],
     text: &'a str,
@@ -53,18 +54,12 @@ struct Leaf<'a> {
     is_payload: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Surroundings {
-    meaning: Meaning,
-    is_under_doubtful_name: bool,
-    is_payload: bool,
-}
-
-fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &mut dyn FnMut(Leaf)) {
-    let Surroundings { meaning, is_under_doubtful_name, is_payload } = around;
+/// Calls `visitor` with each string and number in `value`. `around` is what the keys above `value` say about it.
+fn visit(value: &Value, around: Leaf, path: &mut Vec<String>, visitor: &mut dyn FnMut(Leaf)) {
+    let Leaf { meaning, is_under_doubtful_name, is_payload, .. } = around;
     if value.is_string() || value.is_number() {
         let text = value.as_str().map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
-        return visitor(Leaf { path, text: &text, meaning, is_under_doubtful_name, is_payload });
+        return visitor(Leaf { path, text: &text, ..around });
     }
     let payload_keys: Vec<_> = payload_fields(value).map(|(key, _)| key).collect();
     for (key, field) in entries(value) {
@@ -77,11 +72,12 @@ fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &
             meaning != Meaning::Harmless && !path.last().is_some_and(|last| last.to_lowercase().contains("auth"));
         // A policy that generates a Secret has all of it under `data`.
         let is_head = ["apiVersion", "kind", "metadata", "type"].contains(&name);
-        let inner = Surroundings {
+        let inner = Leaf {
             // As in `password: {value: …}`, beside a `valueFrom`.
             meaning: if name == "value" { meaning } else { meaning_of(name) },
             is_under_doubtful_name: !is_reference && (is_under_doubtful_name || is_in_section),
             is_payload: (is_payload && !is_head) || payload_keys.contains(&key),
+            ..around
         };
         path.push(key.clone());
         visit(field, inner, path, visitor);
@@ -94,21 +90,27 @@ fn visit(value: &Value, around: Surroundings, path: &mut Vec<String>, visitor: &
         // What follows a flag may be a subcommand.
         let meaning = if follows_flag && is_mixed(text(item)) { meaning } else { meaning.min(Meaning::Doubtful) };
         path.push(index.to_string());
-        visit(item, Surroundings { meaning, ..around }, path, visitor);
+        visit(item, Leaf { meaning, ..around }, path, visitor);
         path.pop();
     }
 }
 
-fn visit_all(value: &Value, visitor: &mut dyn FnMut(Leaf)) {
-    let around = Surroundings { meaning: Meaning::Harmless, is_under_doubtful_name: false, is_payload: false };
-    visit(value, around, &mut Vec::new(), visitor);
+/// Returns the scalars in `value` that `is_wanted` accepts, as strings.
+fn strings_where(value: &Value, is_wanted: impl Fn(Leaf) -> bool) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    visit(value, Leaf::default(), &mut Vec::new(), &mut |leaf| {
+        if is_wanted(leaf) {
+            found.insert(leaf.text.to_owned());
+        }
+    });
+    found
 }
 
 /// The paths of the values that surely are, or hold, credentials, the `known` ones among them.
 /// `parse` reads the documents in a text.
 pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
     let mut found = Vec::new();
-    visit_all(value, &mut |leaf| {
+    visit(value, Leaf::default(), &mut Vec::new(), &mut |leaf| {
         let embeds_secret = || {
             let has_payload = |document: &Value| !payloads_in(document).is_empty();
             mentions_secret(leaf.text) && parse(&without_actions(leaf.text)).iter().any(has_payload)
@@ -123,12 +125,8 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
         // Under a credential's name, a chart may take the name of a Secret's key.
         let is_in_reference = leaf.path.iter().nth_back(1).is_some_and(|parent| parent.ends_with("Ref"));
         let is_known = !is_in_reference && known.iter().any(|credential| is_found_in(leaf.text, credential));
-        if (leaf.is_payload && !is_filled_in(leaf.text))
-            || is_named
-            || is_known
-            || holds_credential(leaf.text)
-            || embeds_secret()
-        {
+        let is_literal_payload = leaf.is_payload && !is_filled_in(leaf.text);
+        if is_literal_payload || is_named || is_known || holds_credential(leaf.text) || embeds_secret() {
             found.push(leaf.path.to_vec());
         }
     });
@@ -139,12 +137,7 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
 fn without_actions(template: &str) -> String {
     static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*\{\{[^\n]*\}\}[ \t]*$"));
     static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}"));
-    let has_actions = template.contains("{{");
-    if has_actions {
-        ACTION.replace_all(&LINE.replace_all(template, ""), "$$(filled)").into()
-    } else {
-        template.to_owned()
-    }
+    ACTION.replace_all(&LINE.replace_all(template, ""), "$$(filled)").into()
 }
 
 /// A password that is a plain word, such as `postgres`, is part of much else.
@@ -160,50 +153,30 @@ pub fn distinctive_texts(value: &Value) -> BTreeSet<String> {
 
 /// Every text in an object that is known to hold a credential somewhere, but for its names and images.
 pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    visit_all(value, &mut |leaf| {
+    strings_where(value, |leaf| {
         let is_name = leaf.path.first().is_none_or(|key| key != "data")
             && leaf.path.last().is_some_and(|key| key == "name" || key == "image");
-        if !is_name && !is_setting(leaf.text) {
-            found.insert(leaf.text.to_owned());
-        }
-    });
-    found
+        !is_name && !is_setting(leaf.text)
+    })
 }
 
 /// The texts whose names make them credentials, and that are long enough to be recognised elsewhere.
 pub fn clear_texts(value: &Value) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    visit_all(value, &mut |leaf| {
-        if leaf.text.len() >= SHORTEST && is_clear(leaf.meaning, leaf.text) {
-            found.insert(leaf.text.to_owned());
-        }
-    });
-    found
+    strings_where(value, |leaf| leaf.text.len() >= SHORTEST && is_clear(leaf.meaning, leaf.text))
 }
 
 /// The payloads of the Secrets anywhere in a value, as written and decoded.
 pub fn payloads_in(value: &Value) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    visit_all(value, &mut |leaf| {
-        if leaf.is_payload && !is_filled_in(leaf.text) {
-            found.extend(decoded(leaf.text).into_iter().chain([leaf.text.to_owned()]));
-        }
-    });
-    found
+    let written = strings_where(value, |leaf| leaf.is_payload && !is_filled_in(leaf.text));
+    written.into_iter().flat_map(|payload| decoded(&payload).into_iter().chain([payload])).collect()
 }
 
 /// The texts in a value that may be credentials, for their place or their name.
 pub fn doubtful_in(value: &Value) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    visit_all(value, &mut |leaf| {
+    strings_where(value, |leaf| {
         let is_named = leaf.is_under_doubtful_name || leaf.meaning != Meaning::Harmless;
-        if ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text) {
-            found.insert(leaf.text.to_owned());
-        }
-    });
-    found.remove("");
-    found
+        ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text)
+    })
 }
 
 /// Hides texts that are known to be secret, and whatever else looks so.
@@ -232,11 +205,8 @@ impl Mask {
 
     pub fn value(&self, value: &Value) -> Value {
         match value {
-            Value::String(text)
-                if self.values.contains(text) || (self.payloads.contains(text) && !is_setting(text)) =>
-            {
-                HIDDEN.into()
-            }
+            Value::String(text) if self.values.contains(text) => HIDDEN.into(),
+            Value::String(text) if self.payloads.contains(text) && !is_setting(text) => HIDDEN.into(),
             Value::Number(number) if self.values.contains(&number.to_string()) => HIDDEN.into(),
             Value::String(text) => without_doubtful(&self.words(text)).into(),
             Value::Array(all) => all.iter().map(|item| self.value(item)).collect(),
@@ -257,8 +227,8 @@ pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
     // A variable has its name on a neighbouring line, and an argument its flag.
     let names = |other: &str| other.split([':', '#']).any(is_doubtful_name);
     let has_value = line.contains("value:") || line.contains("value\":");
-    let (before, after) =
-        (earlier.peek().copied().unwrap_or_default(), document[line_start..].lines().nth(1).unwrap_or_default());
+    let before = earlier.peek().copied().unwrap_or_default();
+    let after = document[line_start..].lines().nth(1).unwrap_or_default();
     let mut is_doubtful = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
     for outer in earlier {
         if indent_of(outer) < indent {

@@ -1,7 +1,8 @@
 //! What the name of a field, variable or flag says about its value.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meaning {
+    #[default]
     Harmless,
     /// A credential in some charts, and the name of a Secret or of a key in others.
     Doubtful,

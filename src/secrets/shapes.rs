@@ -172,10 +172,8 @@ pub fn is_address_with_credential(address: &str) -> bool {
 
 /// Some prefixes of tokens start ordinary names too.
 fn is_issued(found: &str) -> bool {
-    found.contains(|c: char| c.is_ascii_digit())
-        && found.contains(char::is_uppercase)
-        && !found.contains("XXX")
-        && !found.contains("xxx")
+    let is_example = found.contains("XXX") || found.contains("xxx");
+    found.contains(|c: char| c.is_ascii_digit()) && found.contains(char::is_uppercase) && !is_example
 }
 
 /// Whether a text surely has a credential somewhere in it.

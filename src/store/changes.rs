@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::snapshot::Store;
 use super::{
-    Files, Folder, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, SHARED, TargetOutput, Text,
+    Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, SHARED, TargetOutput, Text, alone,
     folders_in_listing, inventory_path,
 };
 use crate::base::diagnostic::{Diagnostic, Report, Result};
@@ -51,11 +51,7 @@ impl FileChanges {
     pub fn find(store: &Store, compiled: &TargetOutput, report: &mut Report) -> Result<Self> {
         let clusters = cluster_changes(store, compiled, report)?;
         let in_use = shared_folders(compiled, report)?;
-        let mut unused = possibly_unused_shared(store, compiled, &clusters)?;
-        unused.retain(|name| !in_use.contains_key(name));
-        if !compiled.is_complete {
-            keep_what_others_use(store, compiled, &mut unused)?;
-        }
+        let unused = unused_shared_folders(store, compiled, &clusters, &in_use)?;
 
         let shared_folder = |name: &str| format!("{}/{SHARED}/{name}", compiled.folder);
         let new_shared = in_parallel(&Vec::from_iter(in_use), report, |(name, files), _| {
@@ -110,12 +106,13 @@ fn shared_folders(compiled: &TargetOutput, report: &mut Report) -> Result<BTreeM
     for some in Vec::from_iter(stages).chunks(STAGES_AT_ONCE) {
         let listed = in_parallel(some, report, |(name, stage), _| {
             let files = stage.shared_files();
-            Ok(((*name).clone(), Folder::listing_of(files.keys()), files))
+            let listing = Text::listing(files.keys().map(|folder| format!("../{folder}")));
+            Ok(((*name).clone(), listing, files))
         })?;
         for (stage, listing, files) in listed {
-            folders.insert(stage, listing);
-            for (name, file) in files {
-                folders.entry(name).or_insert_with(|| file.folder());
+            folders.insert(stage, Files::from([(LISTING.into(), listing)]));
+            for (folder, (name, text)) in files {
+                folders.entry(folder).or_insert_with(|| alone(name, text));
             }
         }
     }
@@ -157,24 +154,21 @@ fn other_inventories(store: &Store, compiled: &TargetOutput) -> Result<Vec<(Stri
 }
 
 /// A run for some clusters may delete only the shared folders that those have let go of.
-fn possibly_unused_shared(
+fn unused_shared_folders(
     store: &Store,
     compiled: &TargetOutput,
     clusters: &[FolderChange],
+    in_use: &BTreeMap<String, Files>,
 ) -> Result<BTreeSet<String>> {
-    if compiled.is_complete {
-        return Ok(store.names(&join_path(&compiled.folder, SHARED))?.into_iter().collect());
-    }
-    with_listed_folders(
-        store,
-        compiled,
-        clusters.iter().flat_map(|change| change.referred_to.iter().cloned()).collect(),
-    )
-}
-
-fn keep_what_others_use(store: &Store, compiled: &TargetOutput, unused: &mut BTreeSet<String>) -> Result<()> {
-    if unused.is_empty() {
-        return Ok(());
+    let mut unused = if compiled.is_complete {
+        store.names(&join_path(&compiled.folder, SHARED))?.into_iter().collect()
+    } else {
+        let stages = clusters.iter().flat_map(|change| change.referred_to.iter().cloned());
+        with_listed_folders(store, compiled, stages.collect())?
+    };
+    unused.retain(|name| !in_use.contains_key(name));
+    if compiled.is_complete || unused.is_empty() {
+        return Ok(unused);
     }
     // By their text, so that a damaged inventory keeps its folders too.
     let mut stages = BTreeSet::new();
@@ -183,8 +177,7 @@ fn keep_what_others_use(store: &Store, compiled: &TargetOutput, unused: &mut BTr
         stages.extend(named.map(|name| name.trim().trim_matches('"').to_owned()));
     }
     let used = with_listed_folders(store, compiled, stages)?;
-    unused.retain(|name| !used.contains(name));
-    Ok(())
+    Ok(&unused - &used)
 }
 
 /// The shared folders of some stages, and those of their objects.
@@ -212,7 +205,7 @@ fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<Folde
     if change.writes.is_empty() && stored.len() == wanted.len() {
         return Ok(change);
     }
-    if !stored.contains_key(INVENTORY_FILE) {
+    if !stored.contains_key(INVENTORY_FILE) && wanted.contains_key(INVENTORY_FILE) {
         refuse_users_files(&stored, &change)?;
     }
     // An inventory in the middle of a merge conflict is about to be replaced like any other file.
@@ -229,16 +222,13 @@ fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<Folde
             *path != INVENTORY_FILE && found.as_ref() != inventory.files.get(*path)
         };
         change.hand_edits = change.paths().filter(is_edited).cloned().collect();
-        change.referred_to = inventory.shared_folders().cloned().collect();
+        change.referred_to = inventory.stages.iter().filter_map(|stage| stage.shared.clone()).collect();
     }
     Ok(change)
 }
 
 /// Where a cluster has no output yet, a file that is in the way is someone else's.
 fn refuse_users_files(stored: &BTreeMap<String, String>, change: &FolderChange) -> Result<()> {
-    if !change.writes.contains_key(INVENTORY_FILE) {
-        return Ok(());
-    }
     for (path, new) in &change.writes {
         if new.whole().starts_with(HEADER) && stored.get(path).is_some_and(|old| !old.starts_with(HEADER)) {
             let error = Diagnostic::error(format!("{}/{path} is in the way of a generated file", change.folder));

@@ -105,7 +105,7 @@ fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
 }
 
 /// A folder of one file, whose listing has what that needs if it is encrypted.
-fn alone(name: &str, text: &Text) -> Files {
+pub(super) fn alone(name: &str, text: &Text) -> Files {
     let mut document = listing([name]);
     if !text.0.patches.is_empty() {
         document["patches"] = text.0.patches.iter().flat_map(|patch| serde_json::from_str::<Value>(patch)).collect();
@@ -120,17 +120,6 @@ pub const LISTING: &str = "kustomization.yaml";
 pub struct Folder {
     pub files: Files,
     pub digest: Digest,
-}
-
-pub struct SharedFile<'a> {
-    name: &'a str,
-    text: &'a Text,
-}
-
-impl SharedFile<'_> {
-    pub fn folder(&self) -> Files {
-        alone(self.name, self.text)
-    }
 }
 
 impl Folder {
@@ -152,24 +141,22 @@ impl Folder {
         Self { files, digest }
     }
 
+    pub fn of_objects(objects: &[Object]) -> Self {
+        Self::new(objects.iter().map(|object| (file_name(&object.id), Text::object(object))).collect())
+    }
+
     /// In the shared layout each file has a folder of its own, so that stages which differ in one object
     /// share all others. By the names of those folders.
-    pub fn shared_files(&self) -> BTreeMap<String, SharedFile<'_>> {
+    pub fn shared_files(&self) -> BTreeMap<String, (&str, &Text)> {
         let mut files = BTreeMap::new();
         for (path, text) in &self.files {
             let name = path.rsplit('/').next().unwrap_or_default();
             let kind = name.split(['_', '.']).next().unwrap_or_default();
             if name != LISTING {
-                files
-                    .insert(format!("{kind}.{}", Digest::of([name, text.digest()]).short()), SharedFile { name, text });
+                files.insert(format!("{kind}.{}", Digest::of([name, text.digest()]).short()), (name, text));
             }
         }
         files
-    }
-
-    /// The shared folder of a stage, which lists those of its files.
-    pub fn listing_of<'a>(shared_files: impl Iterator<Item = &'a String>) -> Files {
-        Files::from([(LISTING.into(), Text::listing(shared_files.map(|folder| format!("../{folder}"))))])
     }
 }
 

@@ -71,8 +71,7 @@ impl<'a> History<'a> {
 
     /// The pins that the new output is held to.
     pub fn lock(&self) -> Result<Lock> {
-        let mut lock = Lock::default();
-        lock.keep_pins_of(&self.sources.lock()?);
+        let mut lock = self.sources.lock()?;
         lock.keep_pins_of(&self.replaced.lock()?);
         Ok(lock)
     }

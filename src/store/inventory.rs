@@ -111,7 +111,7 @@ impl Inventory {
             return Some(BTreeSet::new());
         }
         let recorded = records.iter().find_map(|record| record.stored_versions.get(crd)).cloned();
-        (!self.legacy.lacks_records).then(|| recorded.unwrap_or([USUAL_VERSION.to_owned()].into()))
+        if self.legacy.lacks_records { None } else { recorded.or(Some([USUAL_VERSION.to_owned()].into())) }
     }
 
     /// With what an earlier or merged inventory knows, and this one has lost to a revert or a conflict.
@@ -129,10 +129,6 @@ impl Inventory {
         whole.retired.extend(other.retired.iter().filter(|stage| !is_known(&stage.name)).cloned());
         whole.tidied = other.tidied;
         whole
-    }
-
-    pub fn shared_folders(&self) -> impl Iterator<Item = &String> {
-        self.stages.iter().filter_map(|stage| stage.shared.as_ref())
     }
 }
 

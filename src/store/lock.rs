@@ -74,14 +74,11 @@ impl Lock {
     }
 
     pub fn text(&self) -> String {
-        format!(
-            "# Written by aicr. Commit it with the output; change it with `aicr compile --update-lock`.\n{}",
-            yaml::with_groups_apart(&yaml::write(self), "charts", |entry| entry
-                .split('@')
-                .next()
-                .and_then(|address| address.rsplit('/').next())
-                .unwrap_or_default())
-        )
+        fn chart_name(entry: &str) -> &str {
+            entry.split('@').next().and_then(|url| url.rsplit('/').next()).unwrap_or_default()
+        }
+        let pins = yaml::with_groups_apart(&yaml::write(self), "charts", chart_name);
+        format!("# Written by aicr. Commit it with the output; change it with `aicr compile --update-lock`.\n{pins}")
     }
 
     /// Adds the pins of `other` that this lock lacks, for a run that saw only some clusters.
@@ -105,18 +102,12 @@ impl Lock {
             ));
             report.push(error.hint(format!("install Helm {then}")).hint(hint));
         }
-        let mut changed = Vec::new();
-        for (entry, now) in &self.catalog {
-            if locked.catalog.get(entry).is_some_and(|then| then != now) {
-                changed.push(entry);
-            }
-        }
+        let has_changed =
+            |entry: &&String| locked.catalog.get(*entry).is_some_and(|then| *then != self.catalog[*entry]);
+        let changed = join(self.catalog.keys().filter(has_changed));
         if !changed.is_empty() {
-            let names = join(changed);
-            report.push(
-                Diagnostic::error(format!("the catalog in this aicr differs from the one in {LOCK_FILE}: {names}"))
-                    .hint(hint),
-            );
+            let message = format!("the catalog in this aicr differs from the one in {LOCK_FILE}: {changed}");
+            report.push(Diagnostic::error(message).hint(hint));
         }
     }
 }

@@ -81,10 +81,7 @@ impl Node {
     /// An empty key says nothing. Only a `null` that is written out deletes.
     #[must_use]
     pub fn without_empty_keys(&self) -> Self {
-        let Content::Map(map) = &self.content else { return self.clone() };
-        let said = map.iter().filter(|(_, node)| !node.is_left_empty());
-        let content = Content::Map(said.map(|(key, node)| (key.clone(), node.without_empty_keys())).collect());
-        Self { content, span: self.span.clone() }
+        self.without_keys(Self::is_left_empty)
     }
 
     /// The same inside lists too, for a patch that merges their items.
@@ -103,9 +100,13 @@ impl Node {
     /// What is left of merged layers once each `null` has deleted its key.
     #[must_use]
     pub fn without_nulls(&self) -> Self {
+        self.without_keys(Self::is_null)
+    }
+
+    fn without_keys(&self, is_dropped: fn(&Self) -> bool) -> Self {
         let Content::Map(map) = &self.content else { return self.clone() };
-        let left = map.iter().filter(|(_, node)| !node.is_null());
-        let content = Content::Map(left.map(|(key, node)| (key.clone(), node.without_nulls())).collect());
+        let kept = map.iter().filter(|(_, node)| !is_dropped(node));
+        let content = Content::Map(kept.map(|(key, node)| (key.clone(), node.without_keys(is_dropped))).collect());
         Self { content, span: self.span.clone() }
     }
 
@@ -171,11 +172,10 @@ impl Node {
             return self.clone_from(upper);
         };
         for (key, node) in entries {
-            match lower.get_mut(key) {
-                Some(existing) => existing.merge(node),
-                None => {
-                    lower.insert(key.clone(), node.clone());
-                }
+            if let Some(existing) = lower.get_mut(key) {
+                existing.merge(node);
+            } else {
+                lower.insert(key.clone(), node.clone());
             }
         }
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::scalar;
 use super::tree::Tree;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::source::{SourceFile, Span};
+use crate::base::source::SourceFile;
 
 /// The deepest CRD in the charts we test nests about 35 levels.
 pub const MAX_DEPTH: usize = 100;
@@ -88,12 +88,8 @@ pub fn documents<T: Tree>(source: &Arc<SourceFile>, dialect: Dialect, warnings: 
 }
 
 impl<'a, T: Tree> Reader<'a, T> {
-    fn span(&self, range: Range<usize>) -> Span {
-        self.source.span(range)
-    }
-
     fn refuse<R>(&self, message: &str, hint: &str, range: Range<usize>) -> Result<R> {
-        Diagnostic::error(message).at(&self.span(range)).hint(hint).into()
+        Diagnostic::error(message).at(&self.source.span(range)).hint(hint).into()
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>)> {
@@ -182,18 +178,14 @@ impl<'a, T: Tree> Reader<'a, T> {
             None => matches!(style, ScalarStyle::Plain { .. }),
             Some(Some("int" | "float" | "bool" | "null")) => true,
             _ if tag.is_some_and(|tag| tag.to_string().ends_with("binary")) && self.dialect == Dialect::Kubernetes => {
-                let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-                let Ok(bytes) = bytes else {
+                let Ok(bytes) = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()) else {
                     return self.refuse("this is not Base64", "remove the tag", range.clone());
                 };
                 return Ok((String::from_utf8_lossy(&bytes).into(), false));
             }
             Some(None) if self.dialect == Dialect::HandWritten => {
-                return self.refuse(
-                    "YAML tags have no meaning here",
-                    "quote the text if it starts with `!`",
-                    range.clone(),
-                );
+                let hint = "quote the text if it starts with `!`";
+                return self.refuse("YAML tags have no meaning here", hint, range.clone());
             }
             Some(_) => false,
         };
@@ -259,9 +251,8 @@ impl<'a, T: Tree> Reader<'a, T> {
                 return self.refuse(&format!("the key `{key}` is given twice"), "keep one, or join the two", at);
             }
             if *earlier != value {
-                let name = &self.source.name;
-                self.warnings
-                    .push(Diagnostic::warning(format!("{name} gives the key `{key}` two values; the last wins")));
+                let message = format!("{} gives the key `{key}` two values; the last wins", self.source.name);
+                self.warnings.push(Diagnostic::warning(message));
             }
         }
         entries.insert(key, value.keyed(at));

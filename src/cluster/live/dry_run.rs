@@ -51,15 +51,7 @@ impl<'a> Trial<'a> {
         Ok(Self { cluster, target, objects, mask: Mask { payloads, ..Mask::default() } })
     }
 
-    pub fn changes(&self) -> Result<Vec<LiveChange>> {
-        let mut changes = Vec::new();
-        for (wanted, live) in &self.objects {
-            changes.extend(self.change(wanted, live.as_ref())?);
-        }
-        Ok(changes)
-    }
-
-    fn change(&self, wanted: &Wanted, live: Option<&Value>) -> Result<Option<LiveChange>> {
+    pub fn change(&self, wanted: &Wanted, live: Option<&Value>) -> Result<Option<LiveChange>> {
         let Wanted { stage, object, policy, ignored_paths, .. } = wanted;
         if object.encrypted_file().is_some() {
             let action = if live.is_some() { LiveAction::Encrypted } else { LiveAction::Added };
@@ -92,9 +84,10 @@ impl<'a> Trial<'a> {
 
     fn compared(&self, wanted: &Wanted, live: &Value, result: &Value) -> Option<LiveChange> {
         let found = differences(live, result);
-        (!found.is_empty()).then(|| {
-            change_of(wanted.stage, (wanted.object, wanted.is_allowed_secrets), live, &found, &self.mask.payloads)
-        })
+        if found.is_empty() {
+            return None;
+        }
+        Some(change_of(wanted.stage, (wanted.object, wanted.is_allowed_secrets), live, &found, &self.mask.payloads))
     }
 
     fn refused(&self, wanted: &Wanted, live: Option<&Value>, reason: &str, sent: &Value) -> LiveChange {
@@ -107,20 +100,16 @@ impl<'a> Trial<'a> {
             });
             let action = if live.is_some() { LiveAction::Changed } else { LiveAction::Added };
             let change = guess.unwrap_or_else(|| LiveChange::new(stage, object, action));
-            return LiveChange {
-                reason: Some(format!("the server cannot judge it before {}", earlier.id.selector())),
-                ..change
-            };
+            let reason = format!("the server cannot judge it before {}", earlier.id.selector());
+            return LiveChange { reason: Some(reason), ..change };
         }
         if live.is_some() && policy.is_replaced && reason.contains("immutable") {
             return LiveChange::new(stage, object, LiveAction::Replaced);
         }
         let is_unjudged = reason.contains("failed calling webhook") || reason.contains("does not support dry run");
         let action = if is_unjudged { LiveAction::Unknown } else { LiveAction::Refused };
-        LiveChange {
-            reason: Some(self.mask.words(&without_values(object, reason))),
-            ..LiveChange::new(stage, object, action)
-        }
+        let reason = self.mask.words(&without_values(object, reason));
+        LiveChange { reason: Some(reason), ..LiveChange::new(stage, object, action) }
     }
 
     /// The object of the output that the server misses: a new namespace, account or class, or a new version of a CRD.
@@ -137,10 +126,8 @@ impl<'a> Trial<'a> {
             let matters = match (other.crd_version_for(object), live) {
                 (Some(_), None) => true,
                 (Some(version), Some(live)) => {
-                    let known = items(&live["spec"]["versions"]);
-                    let is_new = !known
-                        .iter()
-                        .any(|each| each["name"] == version["name"] && each["schema"] == version["schema"]);
+                    let is_same = |old: &Value| old["name"] == version["name"] && old["schema"] == version["schema"];
+                    let is_new = !items(&live["spec"]["versions"]).iter().any(is_same);
                     is_new && (is_of_schema || reason.contains(" is invalid: "))
                 }
                 (None, None) => is_missed(other),

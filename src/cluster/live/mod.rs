@@ -47,7 +47,10 @@ pub fn diff_live(
 
     let wanted = wanted_objects(&emitted);
     let trial = Trial::new(api, target, &wanted)?;
-    let mut objects = trial.changes()?;
+    let mut objects = Vec::new();
+    for (wanted, live) in &trial.objects {
+        objects.extend(trial.change(wanted, live.as_ref())?);
+    }
     objects.extend(pruned(api, &Baseline::new(&host, &followed, target), inventory, &wanted)?);
     let linked = inventory.components.iter().filter(|(_, record)| is_linked(record));
     Ok(LiveDiff {
@@ -90,12 +93,7 @@ fn wanted_objects(emitted: &Emitted) -> Vec<Wanted<'_>> {
 }
 
 /// What the followed output has put on the cluster, and the new one lets go of.
-fn pruned(
-    cluster: &ApiClient,
-    followed: &Baseline,
-    inventory: &Inventory,
-    wanted: &[Wanted],
-) -> Result<Vec<LiveChange>> {
+fn pruned(api: &ApiClient, followed: &Baseline, inventory: &Inventory, wanted: &[Wanted]) -> Result<Vec<LiveChange>> {
     let mut changes = Vec::new();
     let Some(stored) = followed.find(inventory.cluster.as_str(), None)? else { return Ok(changes) };
     let before = stored.inventory()?;
@@ -108,7 +106,7 @@ fn pruned(
         }
         for (object, policy) in stored_objects(stored.place, &before, stage)?.values().filter_map(StoredObject::parse) {
             let is_pruned = !staying.contains(&object.id) && !policy.is_retained && !policy.is_hook;
-            if is_pruned && cluster.get(&object.api_version, &object.id)?.is_some() {
+            if is_pruned && api.get(&object.api_version, &object.id)?.is_some() {
                 changes.push(LiveChange::new(&stage.name, &object, LiveAction::Removed));
             }
         }

@@ -9,6 +9,7 @@ use super::selection::Removal;
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::host::kubernetes::ApiClient;
+use crate::kubernetes::status::name_of;
 
 #[derive(Default)]
 pub struct Leftovers {
@@ -37,7 +38,7 @@ impl Leftovers {
         for (api_version, kind) in kinds {
             for object in api.collection(api_version, kind, None)?.list()? {
                 if calls_a_removed_service(api, removal, &object)? {
-                    found.unbacked.insert(format!("{}s {}", kind.to_lowercase(), text(&object["metadata"]["name"])));
+                    found.unbacked.insert(format!("{}s {}", kind.to_lowercase(), name_of(&object)));
                 }
             }
         }

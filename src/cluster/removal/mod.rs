@@ -2,6 +2,7 @@
 
 pub mod guard_check;
 pub mod leftovers;
+mod old_formats;
 pub mod preflight;
 mod rounds;
 pub mod selection;

@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::compile::BuildOptions;
 use crate::compile::load::project::Project;
 use crate::host::git::repository::Git;
+use crate::host::kubernetes::Collection;
 use crate::host::workspace::Workspace;
 use crate::host::world::Host;
+use crate::kubernetes::status::{label, name_of};
 use crate::language::{ComponentName, Target};
 use crate::publish::earlier::Finder;
 use crate::store::baseline::Home;
 use crate::store::snapshot::Store;
-use crate::store::{ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
+use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
 
 /// Names a whole stack, or one component of it.
 pub struct RemovalOptions<'a> {
@@ -68,6 +72,17 @@ impl Removal {
     /// The components that are not to be removed.
     pub(super) fn staying(&self) -> impl Iterator<Item = (&ComponentName, &ComponentRecord)> {
         self.inventory.components.iter().filter(|(name, _)| !self.components.contains_key(*name))
+    }
+
+    /// Lists the objects of a collection that belong to the removal.
+    pub(super) fn objects_in(&self, collection: &Collection) -> Result<Vec<Value>> {
+        let mut all = collection.list_labelled(&format!("{CLUSTER_LABEL}={}", self.cluster()))?;
+        all.retain(|object| self.is_whole_stack || self.components.contains_key(label(object, COMPONENT_LABEL)));
+        Ok(all)
+    }
+
+    pub(super) fn delete_from(&self, collection: &Collection) -> Result<()> {
+        self.objects_in(collection)?.iter().try_for_each(|object| collection.delete(name_of(object)))
     }
 }
 

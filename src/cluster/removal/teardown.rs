@@ -5,18 +5,19 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::old_formats;
 use super::preflight::{OnStep, OwnResources, installed_crds, wait_for_blockers};
 use super::rounds::{Child, rounds};
 use super::selection::Removal;
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::json::{items, text};
+use crate::base::json::items;
 use crate::base::words::join;
 use crate::compile::emit::argocd::keep_list::KEEPS;
 use crate::compile::emit::{argocd, child_kind, flux};
 use crate::host::kubernetes::{ApiClient, Collection};
-use crate::kubernetes::status::{label, name_of};
+use crate::kubernetes::status::name_of;
 use crate::language::{ComponentName, Target};
-use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, resource_in_key, system_namespace};
+use crate::store::{COMPONENT_LABEL, resource_in_key, system_namespace};
 
 pub struct Teardown<'a> {
     /// Where the controller runs.
@@ -30,36 +31,22 @@ pub struct Teardown<'a> {
 }
 
 impl Teardown<'_> {
-    fn target(&self) -> Target {
-        self.removal.inventory.target
-    }
-
     /// Returns the objects of one kind in the controller's namespace.
     fn of_controller(&self, api_version: &str, kind: &str) -> Result<Collection<'_>> {
-        self.controller.collection(api_version, kind, Some(self.removal.inventory.controller.as_str()))?.served()
+        self.controller.collection(api_version, kind, Some(self.removal.inventory.controller.as_str()))
     }
 
     /// Returns the Applications or Kustomizations.
     fn children(&self) -> Result<Collection<'_>> {
-        let (api_version, kind) = child_kind(self.target());
-        self.of_controller(api_version, kind)
-    }
-
-    /// Lists the objects of a collection that belong to the removal.
-    fn selected(&self, collection: &Collection) -> Result<Vec<Value>> {
-        let mut all = collection.list_labelled(&format!("{CLUSTER_LABEL}={}", self.removal.inventory.cluster))?;
-        all.retain(|object| {
-            self.removal.is_whole_stack
-                || self.removal.components.keys().any(|name| name.as_str() == label(object, COMPONENT_LABEL))
-        });
-        Ok(all)
+        let (api_version, kind) = child_kind(self.removal.target());
+        self.of_controller(api_version, kind)?.served()
     }
 
     /// The live Applications or Kustomizations below the root, in the order of their removal.
     fn live_rounds(&self) -> Result<Vec<Vec<Child>>> {
         let inventory = &self.removal.inventory;
         let mut children = Vec::new();
-        for live in self.selected(&self.children()?)? {
+        for live in self.removal.objects_in(&self.children()?)? {
             if name_of(&live) != inventory.cluster.as_str() {
                 let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
                 children.push(Child::new(inventory, name_of(&live), component));
@@ -106,34 +93,33 @@ impl Teardown<'_> {
     }
 
     pub fn run(&self) -> Result<()> {
-        let root = self.removal.inventory.cluster.as_str();
-        self.pause(root)?;
+        self.pause(self.removal.cluster())?;
         for round in self.live_rounds()? {
             (self.on_step)(format!("removing {}", join(round.iter().map(|child| &child.name))));
-            if self.target() == Target::ArgoCd {
-                self.remove_resources_beside_operators(&round)?;
+            if self.removal.target() == Target::ArgoCd {
+                for child in &round {
+                    self.pause(&child.name)?;
+                    old_formats::delete_own_resources(self.workloads, self.removal, child)?;
+                }
             }
             self.wait_for_resources(&round)?;
             self.remove_children(&round)?;
             self.wait_for_finalizers(&round)?;
         }
-        if self.target() == Target::Flux {
-            self.remove_orphaned_policies()?;
+        if self.removal.target() == Target::Flux {
+            old_formats::delete_orphaned_policies(self.workloads, self.removal)?;
         }
         if self.removal.is_whole_stack {
-            self.remove_root(root)?;
-            self.workloads
-                .collection("v1", "Namespace", None)?
-                .delete(&system_namespace(&self.removal.inventory.cluster))?;
+            self.remove_root()?;
         }
         Ok(())
     }
 
     /// The API server denies the deletion of an operator's objects while they are on its keep list.
-    fn delete_keep_lists(&self, child: &Child) -> Result<()> {
+    fn delete_keep_lists(&self, application: &str) -> Result<()> {
         let namespace = system_namespace(&self.removal.inventory.cluster);
         let collection = self.workloads.collection("v1", "PodTemplate", Some(&namespace))?;
-        let prefix = format!("{}.keep-", &child.name[self.removal.inventory.cluster.as_str().len() + 1..]);
+        let prefix = format!("{}.keep-", &application[self.removal.cluster().len() + 1..]);
         for list in collection.list_labelled(KEEPS)? {
             if name_of(&list).starts_with(&prefix) {
                 collection.delete(name_of(&list))?;
@@ -168,44 +154,23 @@ impl Teardown<'_> {
         self.children()?.patch(name, &json!({"spec": spec}))
     }
 
-    /// In format 2, an Application would delete its operator as soon as its resources are gone, though what they own may not be.
-    fn remove_resources_beside_operators(&self, round: &[Child]) -> Result<()> {
-        for child in round {
-            self.pause(&child.name)?;
-            let Some(record) = child.component.as_ref().and_then(|name| self.removal.components.get(name)) else {
-                continue;
-            };
-            let resources = child.stages.iter().flat_map(|stage| &stage.resources);
-            for resource in resources.filter(|resource| record.own_resources.contains(*resource)) {
-                let (crd, namespace, name) = resource_in_key(resource);
-                if let Some(collection) = self.workloads.collection_of_crd(crd, namespace)? {
-                    collection.delete(name)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn remove_children(&self, children: &[Child]) -> Result<()> {
-        for child in children {
-            let name = &child.name;
-            match self.target() {
+    fn remove_children(&self, round: &[Child]) -> Result<()> {
+        let children = self.children()?;
+        for Child { name, .. } in round {
+            match self.removal.target() {
                 Target::ArgoCd => {
-                    self.delete_keep_lists(child)?;
+                    self.delete_keep_lists(name)?;
                     self.make_deletion_cascade(name)?;
-                    self.children()?.delete(name)?;
-                    self.skip_delete_hooks(name)?;
+                    children.delete(name)?;
+                    old_formats::skip_delete_hooks(&children, name)?;
                 }
                 Target::Flux => {
                     self.make_deletion_prune(name)?;
-                    self.children()?.delete(name)?;
+                    children.delete(name)?;
                 }
             }
         }
-        for child in children {
-            self.wait_until_gone(&child.name)?;
-        }
-        Ok(())
+        round.iter().try_for_each(|child| self.wait_until_gone(&child.name))
     }
 
     /// The Application of an operator has no finalizer. Neither has that of a removal that is synced by hand.
@@ -219,58 +184,31 @@ impl Teardown<'_> {
         self.children()?.patch(name, &json!({"metadata": {"finalizers": [cascade]}}))
     }
 
-    /// In formats 1 and 2, a PreDelete hook repeats the check that has just been made. It may be unable to run.
-    fn skip_delete_hooks(&self, name: &str) -> Result<()> {
-        let Some(application) = self.children()?.get(name)? else { return Ok(()) };
-        let mut finalizers = items(&application["metadata"]["finalizers"]).to_vec();
-        finalizers.retain(|each| !text(each).starts_with("pre-delete-finalizer."));
-        self.children()?.patch(name, &json!({"metadata": {"finalizers": finalizers}}))
-    }
-
-    /// In formats 1 and 2, Flux orphans the admission policies that guard an operator.
-    fn remove_orphaned_policies(&self) -> Result<()> {
-        for kind in ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"] {
-            self.delete_selected(&self.workloads.collection("admissionregistration.k8s.io/v1", kind, None)?)?;
-        }
-        Ok(())
-    }
-
     /// The root, and what the bootstrap made for it.
-    fn remove_root(&self, root: &str) -> Result<()> {
-        (self.on_step)(format!("removing the root, {}", self.removal.inventory.cluster));
+    fn remove_root(&self) -> Result<()> {
+        let root = self.removal.cluster();
+        (self.on_step)(format!("removing the root, {root}"));
         self.children()?.delete(root)?;
         self.wait_until_gone(root)?;
-        let rest = match self.target() {
-            Target::ArgoCd => self.of_controller(argocd::common::API_VERSION, "AppProject")?,
-            Target::Flux => self.controller.collection(
-                flux::common::SOURCE_API_VERSION,
-                "GitRepository",
-                Some(self.removal.inventory.controller.as_str()),
-            )?,
-        };
-        self.delete_selected(&rest)
-    }
-
-    fn delete_selected(&self, collection: &Collection) -> Result<()> {
-        for object in self.selected(collection)? {
-            collection.delete(name_of(&object))?;
-        }
-        Ok(())
+        self.removal.delete_from(&match self.removal.target() {
+            Target::ArgoCd => self.of_controller(argocd::common::API_VERSION, "AppProject")?.served()?,
+            Target::Flux => self.of_controller(flux::common::SOURCE_API_VERSION, "GitRepository")?,
+        })?;
+        self.workloads.collection("v1", "Namespace", None)?.delete(&system_namespace(&self.removal.inventory.cluster))
     }
 
     /// Stops an Application or Kustomization from putting back what is removed.
     fn pause(&self, name: &str) -> Result<()> {
-        if self.target() == Target::Flux {
+        if self.removal.target() == Target::Flux {
             return self.children()?.patch(name, &json!({"spec": {"suspend": true}}));
         }
         self.children()?.patch(name, &json!({"spec": {"syncPolicy": {"automated": null}}}))?;
         // A running sync would go on applying, and blocks deletion.
         self.wait_for(&format!("the sync of {name} to stop"), || {
-            let Some(application) =
-                self.children()?.get(name)?.filter(|application| application["operation"].is_object())
-            else {
+            let application = self.children()?.get(name)?.unwrap_or_default();
+            if !application["operation"].is_object() {
                 return Ok(true);
-            };
+            }
             if application["status"]["operationState"]["phase"] == "Running" {
                 self.children()?.patch(name, &json!({"status": {"operationState": {"phase": "Terminating"}}}))?;
             }

@@ -32,9 +32,9 @@ impl Controller for ArgoCd {
             return Ok(Verdict::default());
         }
         let health = &child["status"]["health"];
-        let unhealthy = |state| {
+        let unhealthy = || {
             let reason = format!("Argo CD finds it {} {}", text(&health["status"]), text(&health["message"]));
-            Holdup::new(state, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
+            Holdup::new(State::Unready, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
         };
         let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, ..Verdict::default() };
         if let Some(holdup) = verdict.holdup.as_mut().filter(|holdup| holdup.state == State::Failed)
@@ -58,8 +58,8 @@ impl Controller for ArgoCd {
             _ if verdict.holdup.is_some() => {}
             "Healthy" | "Suspended" => {}
             // It knows kinds for which we have no rule.
-            "Degraded" | "Missing" => verdict.holdup = Some(unhealthy(State::Unready)),
-            _ => verdict.health = Some(unhealthy(State::Unready)),
+            "Degraded" | "Missing" => verdict.holdup = Some(unhealthy()),
+            _ => verdict.health = Some(unhealthy()),
         }
         Ok(verdict)
     }
@@ -123,18 +123,16 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
         true => output.is_in(our_revision(result), component),
         false => Ok(true),
     };
-    let error = items(&status["conditions"])
-        .iter()
-        .find(|each| each["type"] == "ComparisonError" || each["type"] == "InvalidSpecError");
+    let is_error = |each: &&Value| each["type"] == "ComparisonError" || each["type"] == "InvalidSpecError";
+    let error = items(&status["conditions"]).iter().find(is_error);
     let sync = &status["sync"];
     if !is_committed(sync)? {
         let failure = error.map_or("", |error| text(&error["message"]));
         return Ok(Some(output.not_fetched(&id, our_revision(sync), failure)));
     }
     if let Some(error) = error {
-        return Ok(Some(
-            Holdup::new(State::Failed, id, text(&error["message"])).since(time(&error["lastTransitionTime"])),
-        ));
+        let since = time(&error["lastTransitionTime"]);
+        return Ok(Some(Holdup::new(State::Failed, id, text(&error["message"])).since(since)));
     }
     if !has_sources_of_spec(application, &sync["comparedTo"]) {
         return Ok(Some(Holdup::new(State::Syncing, id, "Argo CD has yet to read its new spec").since(output.time())));
@@ -144,37 +142,42 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
     let is_running = application["operation"].is_object();
     let has_tried =
         has_sources_of_spec(application, &operation["syncResult"]) && is_committed(&operation["syncResult"])?;
-    let running_on = our_revision(&operation["syncResult"]);
-    // A retry takes the newest commit, but keeps its sources.
-    let has_old_sources =
-        operation["syncResult"].is_object() && !has_sources_of_spec(application, &operation["syncResult"]);
-    if is_running && operation["phase"] == "Running" && (has_old_sources || (!running_on.is_empty() && !has_tried)) {
-        let reason =
-            format!("its sync still runs on {running_on:.12} or an earlier spec: {}", text(&operation["message"]));
-        let holdup = Holdup::new(State::OldCommit, &id, reason).since(time(&operation["startedAt"]));
-        return Ok(Some(holdup.hint(format!("if this lasts more than a minute: argocd app terminate-op {}", id.name))));
+    if is_running && let Some(holdup) = outdated_sync(output, application, has_tried) {
+        return Ok(Some(holdup));
     }
-    // It also keeps the list of objects of a self-heal, and so never applies the rest of a later commit.
-    let is_partial = !items(&operation["operation"]["sync"]["resources"]).is_empty();
     let started = time(&operation["startedAt"]);
-    if is_running && operation["phase"] == "Running" && is_partial && started < output.time() {
-        let reason = format!("a self-heal from before this commit is still retrying: {}", text(&operation["message"]));
-        let hint = format!(
-            "if this lasts more than a minute: argocd app terminate-op {0} && argocd app sync --prune {0}",
-            id.name
-        );
-        return Ok(Some(Holdup::new(State::OldCommit, &id, reason).since(started).hint(hint)));
-    }
     let holdup = match failure(application) {
-        Some(failure) if is_running || has_tried => failure.since(time(&operation["startedAt"])),
-        _ if is_running => {
-            Holdup::new(State::Syncing, id, text(&operation["message"])).since(time(&operation["startedAt"]))
-        }
+        Some(failure) if is_running || has_tried => failure.since(started),
+        _ if is_running => Holdup::new(State::Syncing, id, text(&operation["message"])).since(started),
         _ if sync["status"] == "Synced" => return Ok(None),
         // Replacing an Application clears the record of its last sync.
         _ => out_of_sync(output, application, has_tried || (operation.is_null() && has_synced_marker(application))),
     };
     Ok(Some(holdup))
+}
+
+fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Option<Holdup> {
+    let (name, operation) = (name_of(application), &application["status"]["operationState"]);
+    if operation["phase"] != "Running" {
+        return None;
+    }
+    let (result, started) = (&operation["syncResult"], time(&operation["startedAt"]));
+    let running_on = our_revision(result);
+    // A retry takes the newest commit, but keeps its sources.
+    let has_old_sources = result.is_object() && !has_sources_of_spec(application, result);
+    // It also keeps the list of objects of a self-heal, and so never applies the rest of a later commit.
+    let is_partial = !items(&operation["operation"]["sync"]["resources"]).is_empty();
+    let mut hint = format!("if this lasts more than a minute: argocd app terminate-op {name}");
+    let problem = if has_old_sources || (!running_on.is_empty() && !has_tried) {
+        &format!("its sync still runs on {running_on:.12} or an earlier spec")
+    } else if is_partial && started < output.time() {
+        hint += &format!(" && argocd app sync --prune {name}");
+        "a self-heal from before this commit is still retrying"
+    } else {
+        return None;
+    };
+    let reason = format!("{problem}: {}", text(&operation["message"]));
+    Some(Holdup::new(State::OldCommit, ObjectId::of(application), reason).since(started).hint(hint))
 }
 
 /// The object on which its last sync has failed, and the message. Our own gates and markers come last.

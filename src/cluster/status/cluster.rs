@@ -44,19 +44,17 @@ pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<
     let root = hub.root(&output.inventory)?;
     let fetched = root.as_ref().map(|root| controller.fetched(&output, root)).transpose()?;
     let later = output.later(&fetched.unwrap_or_default())?;
-    let is_replaced = later.as_ref().is_some_and(|later| later.inventory != output.inventory);
-    let remarks = Vec::from_iter(
-        is_replaced.then(|| format!("a later commit has replaced the output of {:.12}", output.commit.to_string())),
-    );
-    let output = later.unwrap_or(output);
-    let mut judge =
-        Judge { project, hub, controller, output: &output, holdups: bootstrap::holdups(hub, &output)?, remarks };
-    match hub.versions.too_old(hub.api, &output) {
-        Ok(holdup) => judge.holdups.extend(holdup),
-        Err(_) => {
-            judge.remarks.push("the controller's version was not checked: its Deployments could not be listed".into())
-        }
+    let mut remarks = Vec::new();
+    if later.as_ref().is_some_and(|later| later.inventory != output.inventory) {
+        remarks.push(format!("a later commit has replaced the output of {:.12}", output.commit.to_string()));
     }
+    let output = later.unwrap_or(output);
+    let mut holdups = bootstrap::holdups(hub, &output)?;
+    match hub.versions.too_old(hub.api, &output) {
+        Ok(holdup) => holdups.extend(holdup),
+        Err(_) => remarks.push("the controller's version was not checked: its Deployments could not be listed".into()),
+    }
+    let mut judge = Judge { project, hub, controller, output: &output, holdups, remarks };
     if let Some(root) = root {
         judge.below(&root, workloads)?;
     }
@@ -84,8 +82,10 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn below(&mut self, root: &Value, workloads: Option<&ApiClient>) -> Result<()> {
-        let of_root = being_deleted(root)
-            .map_or_else(|| self.controller.judge_root(self.output, root), |going| Ok(Some(going)))?;
+        let of_root = match being_deleted(root) {
+            None => self.controller.judge_root(self.output, root)?,
+            deleted => deleted,
+        };
         let root_state = of_root.as_ref().map(|holdup| holdup.state);
         self.holdups.extend(of_root);
         if matches!(root_state, Some(State::NotFetched | State::NoBootstrap)) {
@@ -93,19 +93,17 @@ impl Judge<'_> {
         }
         let children = self.children(root_state.is_none(), workloads.is_some())?;
         self.find_children_outside_the_output()?;
-        let Some(api) = workloads else {
-            self.add_accounts_of(children);
-            return Ok(());
-        };
-        self.find_unready(api, &children)?;
-        self.find_blockers(api, &children)?;
-        self.find_stale_admission_cache(api, &children)?;
-        let is_applied = Vec::from_iter(children.iter().filter(|child| child.holdup.is_none()));
-        self.refuse_wrong_cluster(api, &is_applied)?;
-        if self.output.inventory.target == Target::Flux {
-            for child in is_applied {
-                let drifted = drift::holdups(api, self.hub, self.output, &child.live)?;
-                self.holdups.extend(drifted.into_iter().map(|holdup| holdup.of(child.component.as_ref())));
+        if let Some(api) = workloads {
+            self.find_unready(api, &children)?;
+            self.find_blockers(api, &children)?;
+            self.find_stale_admission_cache(api, &children)?;
+            let applied = Vec::from_iter(children.iter().filter(|child| child.holdup.is_none()));
+            self.refuse_wrong_cluster(api, &applied)?;
+            if self.output.inventory.target == Target::Flux {
+                for child in applied {
+                    let drifted = drift::holdups(api, self.hub, self.output, &child.live)?;
+                    self.holdups.extend(drifted.into_iter().map(|holdup| holdup.of(child.component.as_ref())));
+                }
             }
         }
         self.add_accounts_of(children);
@@ -126,23 +124,17 @@ impl Judge<'_> {
             let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
             let verdict = self.controller.judge_child(self.output, &live, component.as_ref())?;
             let health = if sees_workloads { None } else { verdict.health };
-            let holdup = being_deleted(&live).or(verdict.holdup).or(health);
-            children.push(Child {
-                holdup: holdup.map(|each| each.of(component.as_ref())),
-                live,
-                component,
-                gate: verdict.gate,
-            });
+            let holdup = being_deleted(&live).or(verdict.holdup).or(health).map(|each| each.of(component.as_ref()));
+            children.push(Child { live, component, holdup, gate: verdict.gate });
         }
         Ok(children)
     }
 
     /// The root does not prune an operator's Application or Kustomization when a revert takes it out of the output.
     fn find_children_outside_the_output(&mut self) -> Result<()> {
-        let inventory = &self.output.inventory;
-        for name in self.hub.child_names(inventory)? {
-            let is_in_output = self.output.children().any(|wanted| wanted == name);
-            let (false, Some(live)) = (is_in_output, self.hub.child(inventory, &name)?) else { continue };
+        let mut children = self.hub.children(&self.output.inventory)?;
+        children.retain(|name, _| self.output.children().all(|wanted| wanted != name));
+        for live in children.into_values() {
             let id = ObjectId::of(&live);
             match time(&live["metadata"]["deletionTimestamp"]) {
                 Some(since) if live["operation"].is_object() => {
@@ -232,27 +224,17 @@ impl Judge<'_> {
         for blocker in preflight(api, &Removal::pending_in(inventory), Duration::ZERO, &drop)? {
             let is_stranded = !leaving.contains(&blocker.component);
             // Another component may run the operator now, or the operator may have been retained.
-            let has_operator = inventory.removed[&blocker.component].retained
-                || inventory
-                    .components
-                    .values()
-                    .any(|record| record.guarded_kinds.iter().any(|each| each.crd == blocker.crd));
-            let (state, reason, verb) = match (is_stranded, blocker.is_terminating) {
+            let mut guarded = inventory.components.values().flat_map(|record| &record.guarded_kinds);
+            let has_operator =
+                inventory.removed[&blocker.component].retained || guarded.any(|each| each.crd == blocker.crd);
+            let reason = match (is_stranded, blocker.is_terminating) {
                 (true, _) if has_operator => continue,
-                (true, _) => (
-                    State::Stranded,
-                    "its operator was removed; add the component again to have it finalized",
-                    "describe",
-                ),
-                (false, true) => (
-                    State::RemovalBlocked,
-                    "it is terminating, and the operator stays until it has finalized it",
-                    "describe",
-                ),
-                (false, false) => {
-                    (State::RemovalBlocked, "it still needs the operator, which stays until it is deleted", "delete")
-                }
+                (true, _) => "its operator was removed; add the component again to have it finalized",
+                (false, true) => "it is terminating, and the operator stays until it has finalized it",
+                (false, false) => "it still needs the operator, which stays until it is deleted",
             };
+            let state = if is_stranded { State::Stranded } else { State::RemovalBlocked };
+            let verb = if is_stranded || blocker.is_terminating { "describe" } else { "delete" };
             let holdup = Holdup::new(state, &blocker, reason).of(Some(&blocker.component));
             self.holdups.push(holdup.since(self.output.time()).hint(format!("{} {verb} {blocker}", api.kubectl())));
         }
@@ -261,30 +243,38 @@ impl Judge<'_> {
 
     /// Adds what the controller says, unless that only repeats a cause which is known.
     fn add_accounts_of(&mut self, children: Vec<Child>) {
-        let inventory = &self.output.inventory;
-        let mut gated = BTreeSet::new();
-        let mut accounts = Vec::new();
-        for Child { holdup, gate, .. } in children {
-            let Some(holdup) = holdup else { continue };
-            if gate.is_some() {
-                gated.insert(holdup.object.clone());
-            }
-            accounts.push(holdup);
-        }
-        let troubled: BTreeSet<_> =
-            accounts.iter().chain(&self.holdups).filter_map(|each| each.component.clone()).collect();
-        accounts.sort_by_key(|account| account.state);
-        for mut account in accounts {
+        let mut accounts = Vec::from_iter(children.into_iter().filter_map(|child| Some((child.holdup?, child.gate))));
+        accounts.sort_by_key(|(account, _)| account.state);
+        let all = accounts.iter().map(|(account, _)| account).chain(&self.holdups);
+        let troubled: BTreeSet<_> = all.filter_map(|each| each.component.clone()).collect();
+        for (mut account, gate) in accounts {
             let only_waits = matches!(account.state, State::Syncing | State::Unready);
             if only_waits && let Some(component) = account.component.clone() {
                 let has_cause =
                     self.holdups.iter().any(|each| each.component == account.component && each.state != State::Drift);
-                if has_cause && !gated.contains(&account.object) {
+                if has_cause && gate.is_none() {
                     continue;
                 }
-                explain_wait(inventory, &component, &troubled, &mut account);
+                self.explain_wait(&component, &troubled, &mut account);
             }
             self.holdups.push(account);
+        }
+    }
+
+    fn explain_wait(&self, component: &ComponentName, troubled: &BTreeSet<ComponentName>, account: &mut Holdup) {
+        let Inventory { components, removed, .. } = &self.output.inventory;
+        let mut awaited = Vec::new();
+        if let Some(record) = components.get(component) {
+            if account.state == State::Syncing {
+                awaited.extend(&record.needs);
+            }
+        } else {
+            account.state = State::Removing;
+            awaited.extend(removed.iter().filter(|(_, each)| each.needs.contains(component)).map(|(name, _)| name));
+        }
+        awaited.retain(|name| troubled.contains(*name));
+        if !awaited.is_empty() {
+            account.reason = format!("it waits for {}: {}", join(awaited), account.reason);
         }
     }
 }
@@ -292,26 +282,4 @@ impl Judge<'_> {
 fn being_deleted(object: &Value) -> Option<Holdup> {
     let since = time(&object["metadata"]["deletionTimestamp"])?;
     Some(Holdup::new(State::Drift, ObjectId::of(object), "it is being deleted").since(Some(since)))
-}
-
-fn explain_wait(
-    inventory: &Inventory,
-    component: &ComponentName,
-    troubled: &BTreeSet<ComponentName>,
-    account: &mut Holdup,
-) {
-    let mut awaited = Vec::new();
-    if let Some(record) = inventory.components.get(component) {
-        if account.state == State::Syncing {
-            awaited.extend(&record.needs);
-        }
-    } else {
-        account.state = State::Removing;
-        awaited
-            .extend(inventory.removed.iter().filter(|(_, each)| each.needs.contains(component)).map(|(name, _)| name));
-    }
-    awaited.retain(|name| troubled.contains(*name));
-    if !awaited.is_empty() {
-        account.reason = format!("it waits for {}: {}", join(awaited), account.reason);
-    }
 }

@@ -16,9 +16,9 @@ use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, Target};
 use crate::publish::earlier::Finder;
 use crate::review::transition::Transition;
-use crate::store::baseline::{Home, Place};
+use crate::store::baseline::Place;
 use crate::store::snapshot::Store;
-use crate::store::{Inventory, inventory_path, target_folder};
+use crate::store::{Inventory, SHARED, inventory_path, target_folder};
 
 pub struct Commits<'a> {
     host: &'a Host<'a>,
@@ -64,11 +64,8 @@ impl<'a> Commits<'a> {
         let theirs = match if has_no_remote { Ok(None) } else { self.fetch() } {
             Err(errors) if own.is_some() => {
                 let hint = "this clone's newest commit is taken for the newest";
-                report.merge(errors.map(|error| Diagnostic {
-                    severity: Severity::Warning,
-                    hints: vec![hint.into()],
-                    ..error
-                }));
+                let as_warning = |error| Diagnostic { severity: Severity::Warning, hints: vec![hint.into()], ..error };
+                report.merge(errors.map(as_warning));
                 None
             }
             fetched => fetched?,
@@ -84,12 +81,20 @@ impl<'a> Commits<'a> {
         Remote { git: self.git, name: &self.remote, branch: self.branch }.fetch()
     }
 
-    pub fn home(&self, commit: Oid) -> Result<Option<Home>> {
-        self.finder.in_commit(Some(commit))
+    /// The clusters that have output for any of the targets.
+    pub fn clusters(&self, commit: Oid, targets: &[Target]) -> Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        let Some(home) = self.finder.in_commit(Some(commit))? else { return Ok(names) };
+        let store = Store { world: self.host, snapshot: home.snapshot };
+        for target in targets {
+            names.extend(store.names(&target_folder(&home.out, *target))?);
+        }
+        names.retain(|name| name != SHARED && !name.contains('.'));
+        Ok(names)
     }
 
     pub fn output(&'a self, commit: Oid, target: Target, cluster: &str) -> Result<Option<Committed<'a>>> {
-        let Some(home) = self.home(commit)? else { return Ok(None) };
+        let Some(home) = self.finder.in_commit(Some(commit))? else { return Ok(None) };
         let store = Store { world: self.host, snapshot: home.snapshot.clone() };
         let place = Place { folder: target_folder(&home.out, target), store, home };
         let path = inventory_path(&place.folder, cluster);
@@ -125,10 +130,10 @@ impl<'a> Committed<'a> {
 
     /// A controller that has gone on to a later commit will never show this one, so the later one counts.
     pub fn later(&self, revision: &str) -> Result<Option<Self>> {
-        self.commits
-            .known(revision)
-            .filter(|commit| self.comes_before(*commit))
-            .map_or(Ok(None), |commit| self.at(commit))
+        match self.commits.known(revision) {
+            Some(commit) if self.comes_before(commit) => self.at(commit),
+            _ => Ok(None),
+        }
     }
 
     fn comes_before(&self, commit: Oid) -> bool {

@@ -55,12 +55,8 @@ fn ignored_paths<'a>(kustomization: &'a Value, id: &ObjectId) -> Vec<&'a str> {
     let selects = |rule: &&Value| {
         parts.iter().all(|(field, own)| ["", own].contains(&text(&rule["target"][field]).replace('\\', "").as_str()))
     };
-    items(&kustomization["spec"]["ignore"])
-        .iter()
-        .filter(selects)
-        .flat_map(|rule| items(&rule["paths"]))
-        .map(text)
-        .collect()
+    let rules = items(&kustomization["spec"]["ignore"]).iter().filter(selects);
+    rules.flat_map(|rule| items(&rule["paths"])).map(text).collect()
 }
 
 /// As JSON pointers.

@@ -87,28 +87,23 @@ fn applied(entry: &Value) -> Option<Applied> {
     let (namespace, name) = rest.split_once('_')?;
     let kind = GroupKind::of(group, kind);
     let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
-    Some(Applied {
-        api_version: kind.api_version(text(&entry["v"])),
-        id: ObjectId { kind, namespace, name: name.to_owned() },
-    })
+    let api_version = kind.api_version(text(&entry["v"]));
+    Some(Applied { api_version, id: ObjectId { kind, namespace, name: name.to_owned() } })
 }
 
 fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&ComponentName>) -> Result<Option<Holdup>> {
     let (id, status) = (ObjectId::of(kustomization), &kustomization["status"]);
     // The CRDs of a linked chart come from its publisher's repository, and a new tag changes the spec.
     let reads_our_output = kustomization["spec"]["path"] != "./";
-    let has_applied = is_observed(kustomization)
-        && status["lastAppliedRevision"].is_string()
-        && (!reads_our_output || output.is_in(text(&status["lastAppliedRevision"]), component)?);
+    let revision = &status["lastAppliedRevision"];
+    let is_current =
+        || if reads_our_output { output.is_in(text(revision), component) } else { Ok(revision.is_string()) };
+    // Suspending it is a change of its spec, which it never observes.
     if kustomization["spec"]["suspend"] == true {
-        // Suspending it is a change of its spec, which it never observes.
-        let is_current = match reads_our_output {
-            true => output.is_in(text(&status["lastAppliedRevision"]), component)?,
-            false => status["lastAppliedRevision"].is_string(),
-        };
         let holdup = Holdup::new(State::Suspended, id, "it applies nothing while it is suspended").since(output.time());
-        return Ok((!is_current).then_some(holdup));
+        return Ok(if is_current()? { None } else { Some(holdup) });
     }
+    let has_applied = is_observed(kustomization) && revision.is_string() && is_current()?;
     let ready = condition(kustomization, "Ready");
     let state = match text(&ready["reason"]) {
         _ if ready["status"] != "False" => State::Syncing,

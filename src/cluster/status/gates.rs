@@ -56,8 +56,6 @@ pub fn explain(output: &Committed, rejected: &ObjectId, message: &str) -> Result
         return closed(format!("{WAITING}{id} to report its status"));
     }
     let awaited = if id.is("PodTemplate") { format!("the marker {}", id.name) } else { id.to_string() };
-    Ok(Some(ClosedGate {
-        reason: format!("{WAITING}{awaited} to be created"),
-        missing: Some((api_version.into(), id)),
-    }))
+    let reason = format!("{WAITING}{awaited} to be created");
+    Ok(Some(ClosedGate { reason, missing: Some((api_version.into(), id)) }))
 }

@@ -18,7 +18,7 @@ type ByName = BTreeMap<String, Rc<Value>>;
 pub struct Hub<'a> {
     pub api: &'a ApiClient,
     /// By kind and namespace.
-    lists: RefCell<BTreeMap<String, ByName>>,
+    lists: RefCell<BTreeMap<String, Rc<ByName>>>,
     /// The label selector for the objects of the chosen clusters.
     selector: String,
     pub versions: Versions,
@@ -37,34 +37,28 @@ impl<'a> Hub<'a> {
 
     /// An object in the namespace of a cluster's controller.
     pub fn find(&self, of: &Inventory, kind: (&str, &str), name: &str) -> Result<Option<Rc<Value>>> {
-        self.with_list(of, kind, |list| list.get(name).cloned())
+        Ok(self.list(of, kind)?.get(name).cloned())
     }
 
-    fn with_list<T>(
-        &self,
-        of: &Inventory,
-        (api_version, kind): (&str, &str),
-        read: impl Fn(&ByName) -> T,
-    ) -> Result<T> {
+    fn list(&self, of: &Inventory, (api_version, kind): (&str, &str)) -> Result<Rc<ByName>> {
         let key = format!("{kind} {}", of.controller);
         let mut lists = self.lists.borrow_mut();
         if !lists.contains_key(&key) {
             // A GitRepository that `flux.source` names has no label of ours.
             let selector = if kind == "GitRepository" { "" } else { &self.selector };
             let all = self.api.collection(api_version, kind, Some(of.controller.as_str()))?.list_labelled(selector)?;
-            lists.insert(key.clone(), all.into_iter().map(|each| (name_of(&each).to_owned(), Rc::new(each))).collect());
+            let by_name = all.into_iter().map(|each| (name_of(&each).to_owned(), Rc::new(each))).collect();
+            lists.insert(key.clone(), Rc::new(by_name));
         }
-        Ok(read(&lists[&key]))
+        Ok(lists[&key].clone())
     }
 
-    /// The names of a cluster's live Applications or Kustomizations below the root, without the cluster's name in front.
-    pub fn child_names(&self, of: &Inventory) -> Result<Vec<String>> {
-        let prefix = format!("{}-", of.cluster);
-        self.with_list(of, child_kind(of.target), |list| {
-            let candidates = list.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
-            let own = candidates.filter(|(_, live)| label(live, CLUSTER_LABEL) == of.cluster.as_str());
-            own.map(|(name, _)| name[prefix.len()..].to_owned()).collect()
-        })
+    /// A cluster's live Applications or Kustomizations below the root, without the cluster's name in front.
+    pub fn children(&self, of: &Inventory) -> Result<ByName> {
+        let (prefix, list) = (format!("{}-", of.cluster), self.list(of, child_kind(of.target))?);
+        let candidates = list.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+        let own = candidates.filter(|(_, live)| label(live, CLUSTER_LABEL) == of.cluster.as_str());
+        Ok(own.map(|(name, live)| (name[prefix.len()..].to_owned(), live.clone())).collect())
     }
 
     pub fn root(&self, of: &Inventory) -> Result<Option<Rc<Value>>> {

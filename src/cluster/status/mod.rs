@@ -24,10 +24,7 @@ use crate::compile::load::project::Project;
 use crate::host::git::repository::Git;
 use crate::host::kubernetes::ApiClient;
 use crate::host::workspace::Workspace;
-use crate::host::world::Host;
 use crate::language::Target;
-use crate::store::snapshot::Store;
-use crate::store::{SHARED, target_folder};
 use committed::{Commits, Committed};
 use holdup::{FleetStatus, State};
 use hub::Hub;
@@ -61,19 +58,15 @@ pub fn status(workspace: &Workspace, options: &StatusOptions, report: &mut Repor
     let commits = Commits::new(&host, git, &project);
     let tip = commits.tip(&project, report)?;
     let Some(commit) = options.revision.map(|revision| git.resolve(revision)).transpose()?.or(tip) else {
-        return Diagnostic::error(format!(
-            "there is no branch `{}`, which the clusters follow",
-            project.settings.branch
-        ))
-        .hint("publish the output, or name its commit with `--from`")
-        .into();
+        let message = format!("there is no branch `{}`, which the clusters follow", project.settings.branch);
+        return Diagnostic::error(message).hint("publish the output, or name its commit with `--from`").into();
     };
     let targets = match options.target {
         Some(target) => vec![target],
         None => [project.settings.target].into_iter().chain(Target::ALL).collect(),
     };
     let survey = Survey { project: &project, options, commits: &commits, commit, targets };
-    let names = survey.chosen_clusters(&host)?;
+    let names = survey.chosen_clusters()?;
     let started = Instant::now();
     loop {
         let status = survey.look(&names)?;
@@ -95,15 +88,8 @@ struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    fn chosen_clusters(&self, host: &Host) -> Result<BTreeSet<String>> {
-        let mut committed = BTreeSet::new();
-        if let Some(home) = self.commits.home(self.commit)? {
-            let store = Store { world: host, snapshot: home.snapshot };
-            for target in &self.targets {
-                committed.extend(store.names(&target_folder(&home.out, *target))?);
-            }
-        }
-        committed.retain(|name| name != SHARED && !name.contains('.'));
+    fn chosen_clusters(&self) -> Result<BTreeSet<String>> {
+        let committed = self.commits.clusters(self.commit, &self.targets)?;
         let mut chosen = BTreeSet::from_iter(self.options.clusters.iter().cloned());
         chosen.extend(self.matching_clusters()?);
         let hint = "run `aicr compile --commit` and merge that, or name a commit that has it with `--from`";

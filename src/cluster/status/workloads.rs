@@ -40,8 +40,8 @@ impl<'a> Workloads<'a> {
     fn list(&mut self, (api_version, kind): (&str, &'static str), namespace: &str) -> Result<Rc<Vec<Value>>> {
         let key = (kind, namespace.to_owned());
         if !self.lists.contains_key(&key) {
-            self.lists
-                .insert(key.clone(), Rc::new(self.cluster.collection(api_version, kind, Some(namespace))?.list()?));
+            let all = self.cluster.collection(api_version, kind, Some(namespace))?.list()?;
+            self.lists.insert(key.clone(), Rc::new(all));
         }
         Ok(self.lists[&key].clone())
     }
@@ -84,9 +84,10 @@ impl<'a> Workloads<'a> {
         let (mut pods, mut nodes) = (Vec::new(), Vec::new());
         for pod in self.unready_pods(workload, namespace)? {
             let may_be_excused = pods.len() < MOST_PODS_ASKED && id.is("apps/DaemonSet");
-            match if may_be_excused { node_that_is_down(self.cluster, &pod)? } else { None } {
-                Some(node) => nodes.push(node),
-                None => pods.push(pod),
+            if may_be_excused && let Some(node) = node_that_is_down(self.cluster, &pod)? {
+                nodes.push(node);
+            } else {
+                pods.push(pod);
             }
         }
         if !nodes.is_empty() && pods.is_empty() && has_rolled_out(workload, nodes.len() as i64) {
@@ -97,11 +98,9 @@ impl<'a> Workloads<'a> {
             return Ok(Some(holdup));
         }
         let warning = if pods.is_empty() { last_warning(self.cluster, workload)? } else { None };
+        let cannot_start = warning.as_ref().is_some_and(|each| each.starts_with("FailedCreate"));
         // A guard Job waits for something else, which is then the cause.
-        if id.name.starts_with(GUARD_JOB)
-            && id.is("batch/Job")
-            && !warning.as_ref().is_some_and(|each| each.starts_with("FailedCreate"))
-        {
+        if id.name.starts_with(GUARD_JOB) && id.is("batch/Job") && !cannot_start {
             return Ok(None);
         }
         let reason = match (failed_condition(workload).or(warning), pods.first()) {
@@ -132,17 +131,15 @@ impl<'a> Workloads<'a> {
     /// The first pod that knows what is wrong with it. `preface` goes before its reason.
     fn faulty_pod(&self, owner: &ObjectId, pods: &[Value], preface: &str) -> Result<Option<Holdup>> {
         for pod in pods.iter().take(MOST_PODS_ASKED) {
-            let down = node_that_is_down(self.cluster, pod)?.map(|node| format!("its node {node} is not ready"));
-            if let Some(fault) = down.map_or_else(|| fault_of(self.cluster, pod), |down| Ok(Some(down)))? {
-                let name = name_of(pod);
-                let holdup = Holdup::new(State::Unready, owner, format!("{preface}Pod/{name}: {fault}"));
-                let hint = format!(
-                    "{} describe pod {name} -n {}",
-                    self.cluster.kubectl(),
-                    text(&pod["metadata"]["namespace"])
-                );
-                return Ok(Some(holdup.since(created(pod)).hint(hint)));
-            }
+            let fault = match node_that_is_down(self.cluster, pod)? {
+                Some(node) => Some(format!("its node {node} is not ready")),
+                None => fault_of(self.cluster, pod)?,
+            };
+            let Some(fault) = fault else { continue };
+            let (name, namespace) = (name_of(pod), text(&pod["metadata"]["namespace"]));
+            let holdup = Holdup::new(State::Unready, owner, format!("{preface}Pod/{name}: {fault}"));
+            let hint = format!("{} describe pod {name} -n {namespace}", self.cluster.kubectl());
+            return Ok(Some(holdup.since(created(pod)).hint(hint)));
         }
         Ok(None)
     }

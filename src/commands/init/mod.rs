@@ -35,9 +35,9 @@ pub struct Initialised {
     pub lacks_repository: bool,
 }
 
-pub struct InitOptions {
+pub struct InitOptions<'a> {
     /// With none, the remote `origin`.
-    pub repository: Option<String>,
+    pub repository: Option<&'a str>,
     pub target: Option<Target>,
     pub ci: Option<CiService>,
     pub has_renovate: bool,
@@ -49,10 +49,11 @@ pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) ->
     fs::create_dir_all(root).context(|| format!("cannot create {}", root.display()))?;
     let git = Git::discover(root)?;
     let git = git.as_ref();
-    let repository = options
-        .repository
-        .map(|address| if has_login(&address) { without_login(&address) } else { address })
-        .or_else(|| git?.origin_address());
+    let repository = match options.repository {
+        Some(address) if has_login(address) => Some(without_login(address)),
+        Some(address) => Some(address.to_owned()),
+        None => git.and_then(Git::origin_address),
+    };
     let branch = git.and_then(Git::origin_default_branch).unwrap_or("main".into());
     let (top, folder) = git.map_or((root.as_path(), ""), |git| (git.top(), &git.prefix));
 
@@ -98,29 +99,18 @@ pub fn json_schema(kind: Option<&str>) -> Result<Value> {
 
 /// One linked cluster, with schemas for editors.
 fn starter(repository: &str, branch: &str, target: Option<Target>) -> Result<NewFiles> {
-    let modeline = |schema: &str| format!("# yaml-language-server: $schema={schema}\n");
+    let modeline =
+        |top: &str, schema: &str| format!("# yaml-language-server: $schema={top}.aicr/{schema}.schema.json\n");
     let mut settings = json!({"repository": repository, "branch": branch, "out": "out"});
     json_patch::merge(&mut settings, &json!({"target": target}));
-    let settings = yaml::write(&settings);
-    let overlay = include_str!("overlay.yaml");
-    let mut files = schemas();
-    files.extend([
-        (
-            SETTINGS_FILE.into(),
-            format!(
-                "{}# `repository` and `branch` are where the controller reads the output.\n{settings}",
-                modeline(".aicr/settings.schema.json")
-            ),
-        ),
-        (EXAMPLE.into(), modeline("../../.aicr/document.schema.json") + &catalog::file(EXAMPLE)?.text),
-        ("overlays/site.yaml".into(), modeline("../.aicr/document.schema.json") + overlay),
-    ]);
-    Ok(files)
-}
-
-fn schemas() -> NewFiles {
-    let file = |name: &str, schema: Value| (format!(".aicr/{name}.schema.json"), format!("{schema}\n"));
-    NewFiles::from([file("settings", settings_schema()), file("document", any_document_schema())])
+    let comment = "# `repository` and `branch` are where the controller reads the output.\n";
+    Ok(NewFiles::from([
+        (".aicr/settings.schema.json".into(), format!("{}\n", settings_schema())),
+        (".aicr/document.schema.json".into(), format!("{}\n", any_document_schema())),
+        (SETTINGS_FILE.into(), modeline("", "settings") + comment + &yaml::write(&settings)),
+        (EXAMPLE.into(), modeline("../../", "document") + &catalog::file(EXAMPLE)?.text),
+        ("overlays/site.yaml".into(), modeline("../", "document") + include_str!("overlay.yaml")),
+    ]))
 }
 
 /// A workflow, by its path from the top of the repository. `folder` is the project's.

@@ -28,7 +28,9 @@ pub fn configuration(
     let in_project = |pattern: &str| join_path(&globset::escape(folder), pattern);
     let output = in_project(&format!("{}/**", globset::escape(&settings.out)));
     let mut generated = vec![in_project(LOCK_FILE)];
-    generated.extend((settings.branch == source_branch).then(|| output.clone()));
+    if settings.branch == source_branch {
+        generated.push(output.clone());
+    }
     let command = match folder {
         "" => "aicr compile".to_owned(),
         _ => format!("aicr -C {} compile", shlex::try_quote(folder).unwrap_or_default()),

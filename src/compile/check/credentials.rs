@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::blame::{Owned, original_id};
 use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed};
+use super::objects::MOST_FOR_ONE_OBJECT;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::fields::{FieldPath, Step};
 use crate::base::words::join;
@@ -28,7 +29,6 @@ pub struct Leak<'a> {
 
 /// The paths of the credentials in an object. `known` has texts that are credentials under any name.
 pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>) -> Vec<Vec<String>> {
-    const MOST_FOR_ONE_OBJECT: usize = 10;
     if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
         return Vec::new();
     }
@@ -163,8 +163,10 @@ impl Lines {
 /// `None` if anything else of the object varies.
 fn without_varying_annotations(expanded: &Expanded, object: &Object) -> Option<Value> {
     let id = original_id(object);
-    let fields =
-        Some(&expanded.unstable[&id]).filter(|fields| !fields.is_empty() && fields.iter().all(is_annotation))?;
+    let fields = &expanded.unstable[&id];
+    if fields.is_empty() || !fields.iter().all(is_annotation) {
+        return None;
+    }
     let mut patch = Node::empty(&expanded.component.spec.node.span);
     for field in fields {
         patch.set(&Vec::from_iter(field.names()), Node::new(Value::Null, &patch.span));

@@ -127,7 +127,7 @@ fn settings_for(keys: &[String], name: &str, defaults: &Value) -> Vec<Value> {
         let lower = switch.to_lowercase();
         let may_matter =
             is_in_secret || ["secret", "create", "existing", "generate"].iter().any(|word| lower.contains(word));
-        if let (Value::Bool(is_on), true) = (value, may_matter) {
+        if may_matter && let Value::Bool(is_on) = value {
             settings.push(nested(json!({key: name, switch: !is_on})));
         }
     }

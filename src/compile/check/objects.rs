@@ -11,7 +11,7 @@ use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::Variation;
 use crate::kubernetes::{KubernetesVersion, Object, apis, schema};
 
-const MOST_FOR_ONE_OBJECT: usize = 10;
+pub const MOST_FOR_ONE_OBJECT: usize = 10;
 
 /// Says where the output is not what Helm would give on a cluster. What the plan drops or leaves to others is no such place.
 pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report) {
@@ -50,11 +50,8 @@ pub fn refuse_invalid(owned: Owned, kubernetes: &KubernetesVersion, report: &mut
     if schema::is_partial_workload(&document) {
         let warning =
             Diagnostic::warning(format!("{} lacks its selector or template, so it cannot be created", object.id));
-        report.push(
-            owned
-                .point_at(warning, &["spec"])
-                .hint("that is right only if it exists, and this sets some of its fields"),
-        );
+        let hint = "that is right only if it exists, and this sets some of its fields";
+        report.push(owned.point_at(warning, &["spec"]).hint(hint));
     }
 }
 

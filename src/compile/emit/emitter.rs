@@ -11,15 +11,14 @@ use super::jobs::JobNames;
 use super::manifest::Manifest;
 use super::retire;
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::stack::Stack;
 use crate::language::{
-    ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, FluxSettings, KustomizationSettings,
-    Layout, Settings, Target, with_own,
+    ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, Destination, FluxSettings,
+    KustomizationSettings, Layout, Settings, Target, with_own,
 };
 use crate::store::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, GuardPod, Inventory, Output, SHARED, StageRecord, Text,
@@ -36,6 +35,7 @@ pub struct Prepared {
 }
 
 /// A plan's stages as one target writes them.
+#[derive(Default)]
 pub struct Staged {
     /// In wave order, with the Jobs' names on this cluster.
     pub stages: Vec<Stage>,
@@ -165,12 +165,6 @@ impl<'a> Emitter<'a> {
         self.output.files.extend(folder.files.iter().map(|(name, text)| (format!("{path}/{name}"), text.clone())));
     }
 
-    /// Records a stage that has no folder.
-    pub fn record(&mut self, stage: &Stage, content: &Value) {
-        let digest = Digest::of_data(content).short().to_owned();
-        self.inventory.stages.push(StageRecord { digest, ..self.staged.records[&stage.id].clone() });
-    }
-
     /// Takes over removed components and retired stages, once all stages of the plan are recorded.
     pub fn carry_over(&mut self, previous: Option<&Inventory>) {
         if let Some(previous) = previous {
@@ -190,17 +184,15 @@ impl<'a> Emitter<'a> {
         let place = self.cluster.node.place(&["name"]);
         // Argo CD tracks objects by an annotation. A component's AppProject still limits the name of its main Application.
         if name.len() > LONGEST_LABEL_VALUE && kind != "Application" {
-            let error = Diagnostic::error(format!(
+            let message = format!(
                 "the name {name} is longer than the {LONGEST_LABEL_VALUE} characters that controllers can track"
-            ));
-            self.report.push(error.at(place).hint("shorten the name of the cluster or of the component"));
+            );
+            let hint = "shorten the name of the cluster or of the component";
+            self.report.push(Diagnostic::error(message).at(place).hint(hint));
         }
         if !self.output.names.insert(format!("{kind} {name}")) {
-            self.report.push(
-                Diagnostic::error(format!("two things would both be the {kind} {name}"))
-                    .at(place)
-                    .hint("rename one of the components"),
-            );
+            let error = Diagnostic::error(format!("two things would both be the {kind} {name}"));
+            self.report.push(error.at(place).hint("rename one of the components"));
         }
         json!({"name": name, "namespace": self.inventory.controller, "labels": {CLUSTER_LABEL: self.name()}})
     }
@@ -214,20 +206,22 @@ impl<'a> Emitter<'a> {
         metadata
     }
 
-    pub fn write(&mut self, path: impl Into<String>, document: &Value) {
-        self.output.files.insert(path.into(), Text::yaml(document));
+    pub fn write(&mut self, path: &str, api_version: &str, kind: &str, metadata: Value, spec: Value) {
+        let document = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
+        self.output.files.insert(path.into(), Text::yaml(&document));
     }
 
-    pub fn refuse_destination(&mut self, needed: &str) {
-        let error = Diagnostic::error(format!(
-            "`{}` is a remote cluster, and {} needs {needed} to reach it",
-            self.name(),
-            self.options.target
-        ));
-        self.report.push(
-            error
-                .at(self.cluster.node.place(&["destination"]))
-                .hint("without that, the stack would land on the controller's own cluster"),
-        );
+    pub fn check_destination(&mut self) {
+        let (target, destination) = (self.options.target, &self.cluster.destination);
+        let Destination { server, name, kubeconfig_secret } = destination;
+        let needed = match (target, server, name, kubeconfig_secret) {
+            (Target::ArgoCd, Some(_), Some(_), _) => "only one of `server` and `name`",
+            (Target::ArgoCd, None, None, Some(_)) => "`server` or `name`",
+            (Target::Flux, _, _, None) if destination.is_remote() => "`kubeconfigSecret`",
+            _ => return,
+        };
+        let message = format!("`{}` is a remote cluster, and {target} needs {needed} to reach it", self.name());
+        let hint = "without that, the stack would land on the controller's own cluster";
+        self.report.push(Diagnostic::error(message).at(self.cluster.node.place(&["destination"])).hint(hint));
     }
 }

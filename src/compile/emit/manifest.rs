@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::jobs;
 use crate::compile::plan::stage::Planned;
 use crate::kubernetes::Object;
 use crate::language::Target;
@@ -61,14 +62,13 @@ impl ObjectPolicy {
             },
         }
     }
+}
 
-    /// Returns the policy that the chart or a patch asks for. The emitter adds the plan's policy to it.
-    pub(super) fn requested(target: Target, Planned { object, task, .. }: &Planned) -> Self {
-        Self {
-            job_name: task.as_ref().map(|task| task.original.name.clone()),
-            ..Self::from_annotations(target, object)
-        }
-    }
+/// Returns a planned object, and the policy that its chart or a patch asks for. The emitter adds the plan's policy.
+pub(super) fn requested(target: Target, Planned { object, task, .. }: &Planned) -> (Object, ObjectPolicy) {
+    let job_name = task.as_ref().map(|task| task.original.name.clone());
+    let policy = ObjectPolicy { job_name, ..ObjectPolicy::from_annotations(target, object) };
+    (if task.is_some() { jobs::retrying(object) } else { object.clone() }, policy)
 }
 
 impl Manifest {

@@ -72,14 +72,7 @@ pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expand
 fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged {
     let stages = jobs::renamed(&prepared.plan.stages, names);
     let records = stages.iter().map(|stage| (stage.id.clone(), stage_record(&prepared.plan, stage))).collect();
-    let mut staged = Staged {
-        stages,
-        records,
-        manifests: BTreeMap::new(),
-        folders: BTreeMap::new(),
-        digests: BTreeMap::new(),
-        applications: Vec::new(),
-    };
+    let mut staged = Staged { stages, records, ..Staged::default() };
     match options.target {
         Target::ArgoCd => argocd::stage(&prepared.plan, &mut staged),
         Target::Flux => flux::stage(&mut staged),
@@ -107,7 +100,9 @@ impl Prepared {
         let staged = self.staged.get(names.clone(), || Arc::new(stage(options, self, &names)));
         let previous = previous.map(|previous| previous.inventory);
         if let Some(previous) = previous {
-            record::add_earlier_stored_versions(&self.plan, previous, &mut components);
+            for (name, record) in &mut components {
+                record.stored_versions = record::stored_versions(&self.plan, name, Some(previous));
+            }
         }
         let inventory = Inventory {
             format: INVENTORY_FORMAT,
@@ -134,6 +129,7 @@ impl Prepared {
         let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
         let mut emitter =
             Emitter { options, cluster, prepared: self, staged: &staged, inventory, output, report: Report::default() };
+        emitter.check_destination();
         match options.target {
             Target::ArgoCd => argocd::emit(&mut emitter, previous),
             Target::Flux => flux::emit(&mut emitter, previous),

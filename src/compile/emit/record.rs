@@ -48,15 +48,21 @@ pub fn stage_record(plan: &Plan, stage: &Stage) -> StageRecord {
 
 /// The resources of a stage that need an operator when they are pruned.
 fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
-    let mut resources = BTreeSet::new();
+    let kinds: Vec<_> = plan.operators.guarded_kinds.values().flatten().collect();
     let pruned = stage.objects().iter().filter(|planned| planned.policy != Policy::Retained);
-    for Planned { object, .. } in pruned.filter(|planned| apis::is_custom(&planned.object.id.kind)) {
-        let mut kinds = plan.operators.guarded_kinds.values().flatten();
-        if let Some(guarded) = kinds.find(|guarded| guarded.kind == object.id.kind) {
-            resources.insert(resource_key(&guarded.crd, object.id.namespace.as_deref(), &object.id.name));
+    let custom = pruned.filter(|planned| apis::is_custom(&planned.object.id.kind));
+    guarded_keys(custom, &kinds).into_iter().collect()
+}
+
+/// Returns the [`resource_key`] of each object that is of one of these kinds.
+pub fn guarded_keys<'a>(objects: impl Iterator<Item = &'a Planned>, kinds: &[&GuardedKind]) -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    for Planned { object, .. } in objects {
+        if let Some(guarded) = kinds.iter().find(|guarded| guarded.kind == object.id.kind) {
+            keys.insert(resource_key(&guarded.crd, object.id.namespace.as_deref(), &object.id.name));
         }
     }
-    resources.into_iter().collect()
+    keys
 }
 
 pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &Expanded) -> ComponentRecord {
@@ -67,6 +73,7 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         || plan.objects().any(|(_, Planned { object, .. })| object.id.is("Namespace") && object.id.name == namespace)
         || namespaces::is_managed_elsewhere(stack, target, namespace);
     let guarded_kinds = plan.operators.guarded_kinds.get(name).cloned().unwrap_or_default();
+    let pruned = plan.objects().map(|(_, planned)| planned).filter(|planned| planned.policy != Policy::Retained);
     let settings = match target {
         Target::ArgoCd => &component.spec.argocd,
         Target::Flux => &component.spec.flux,
@@ -78,7 +85,7 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         needs: needed_components(plan, name),
         crds: crd_names(plan, name),
         stored_versions: stored_versions(plan, name, None),
-        own_resources: own_resources(plan, &guarded_kinds),
+        own_resources: guarded_keys(pruned, &Vec::from_iter(&guarded_kinds)),
         guarded_kinds,
         retained: component.is_retained_whole(),
         exclusive: exclusive_kinds(plan, name),
@@ -96,10 +103,8 @@ pub fn cluster_settings(target: Target, stack: &Stack) -> Map<String, Value> {
         Target::ArgoCd => (json!(stack.settings.argocd.applications), json!(ApplicationSettings::default())),
         Target::Flux => (json!(stack.settings.flux.kustomizations), json!(KustomizationSettings::default())),
     };
-    entries(&settings)
-        .filter(|(name, value)| defaults[*name] != **value)
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
+    let changed = entries(&settings).filter(|(name, value)| defaults[*name] != **value);
+    changed.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 fn chart_record(component: &Component) -> Option<ChartRecord> {
@@ -128,26 +133,11 @@ fn needed_components(plan: &Plan, name: &ComponentName) -> BTreeSet<ComponentNam
 
 /// The CRDs that a component brings or serves.
 fn crd_names(plan: &Plan, name: &ComponentName) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for definition in plan.operators.definitions.values() {
-        if definition.owner == *name || definition.operators.contains(name) {
-            names.insert(definition.crd.name());
-        }
-    }
-    names
+    let is_own = |each: &&Definition| each.owner == *name || each.operators.contains(name);
+    plan.operators.definitions.values().filter(is_own).map(|definition| definition.crd.name()).collect()
 }
 
-pub fn add_earlier_stored_versions(
-    plan: &Plan,
-    previous: &Inventory,
-    components: &mut BTreeMap<ComponentName, ComponentRecord>,
-) {
-    for (name, record) in components {
-        record.stored_versions = stored_versions(plan, name, Some(previous));
-    }
-}
-
-fn stored_versions(
+pub fn stored_versions(
     plan: &Plan,
     name: &ComponentName,
     previous: Option<&Inventory>,
@@ -156,28 +146,14 @@ fn stored_versions(
     for Definition { crd, .. } in plan.operators.definitions.values().filter(|each| each.owner == *name) {
         let mut versions: BTreeSet<_> = crd.versions.first().cloned().into_iter().collect();
         if let Some(previous) = previous {
-            versions.extend(
-                previous.stored_versions(&crd.name()).unwrap_or_else(|| crd.versions.iter().cloned().collect()),
-            );
+            let earlier = previous.stored_versions(&crd.name());
+            versions.extend(earlier.unwrap_or_else(|| crd.versions.iter().cloned().collect()));
         }
         if !versions.iter().eq([USUAL_VERSION]) {
             by_crd.insert(crd.name(), versions);
         }
     }
     by_crd
-}
-
-/// The resources of the guarded kinds that the output itself removes, whichever component has them.
-fn own_resources(plan: &Plan, guarded_kinds: &[GuardedKind]) -> BTreeSet<String> {
-    let mut resources = BTreeSet::new();
-    for (_, Planned { object, policy, .. }) in plan.objects() {
-        if *policy != Policy::Retained
-            && let Some(guarded) = guarded_kinds.iter().find(|guarded| guarded.kind == object.id.kind)
-        {
-            resources.insert(resource_key(&guarded.crd, object.id.namespace.as_deref(), &object.id.name));
-        }
-    }
-    resources
 }
 
 fn exclusive_kinds(plan: &Plan, name: &ComponentName) -> BTreeMap<GroupKind, ExclusiveRecord> {

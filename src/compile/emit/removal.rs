@@ -70,9 +70,8 @@ pub fn steps<'a>(inventory: &'a Inventory, live: &[Stage]) -> Vec<Step<'a>> {
     let last_steps: BTreeMap<_, _> =
         by_component.iter().filter_map(|(name, steps)| Some((*name, steps.last()?.as_earlier()))).collect();
     for (name, steps) in by_component.iter_mut().filter(|(name, _)| inventory.removed.contains_key(**name)) {
-        steps[0]
-            .after
-            .extend(dependants_of(inventory, name).filter_map(|dependant| last_steps.get(dependant).cloned()));
+        let of_dependants = dependants_of(inventory, name).filter_map(|dependant| last_steps.get(dependant));
+        steps[0].after.extend(of_dependants.cloned());
     }
     by_component.into_values().flatten().collect()
 }
@@ -196,15 +195,12 @@ fn needed_by<'a>(inventory: &'a Inventory, name: &'a ComponentName) -> BTreeSet<
 /// Neither does what a resource of those kinds owns, because that owner is either ours or counted itself.
 fn users_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
     let record = &inventory.removed[name];
-    let kinds = record.guarded_kinds.iter();
-    Guard {
-        conditions: kinds
-            .clone()
-            .map(|each| Condition::Unused { crd: each.crd.clone(), if_finalized: each.if_finalized })
-            .collect(),
-        ignored: record.own_resources.clone(),
-        ignored_owners: kinds.map(|each| each.kind.kind().to_owned()).collect(),
+    let mut guard = Guard { ignored: record.own_resources.clone(), ..Guard::default() };
+    for guarded in &record.guarded_kinds {
+        guard.conditions.insert(Condition::Unused { crd: guarded.crd.clone(), if_finalized: guarded.if_finalized });
+        guard.ignored_owners.push(guarded.kind.kind().to_owned());
     }
+    guard
 }
 
 /// Waits until no resource needs a component's operator, except resources that cannot go before the operator.

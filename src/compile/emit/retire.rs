@@ -3,10 +3,11 @@
 //! Deleting an Application or Kustomization would delete its objects in no safe order, so it stays, and
 //! is emptied by an ordinary sync. `--tidy` forgets it in a later commit.
 
+use super::record::guarded_keys;
 use crate::compile::plan::Plan;
 use crate::kubernetes::apis;
 use crate::language::Target;
-use crate::store::{Inventory, Role, StageOutline, StageRecord, resource_key};
+use crate::store::{Inventory, Role, StageOutline, StageRecord};
 
 /// Fills in `removed`, `retired` and `obsolete`. Tidying forgets only what an earlier commit took away, never what this one does.
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
@@ -58,12 +59,8 @@ pub fn forget_resources_that_stay(inventory: &mut Inventory, plan: &Plan) {
     }
     let records = inventory.components.values().chain(inventory.removed.values());
     let guarded_kinds: Vec<_> = records.flat_map(|record| &record.guarded_kinds).collect();
-    let mut staying = Vec::new();
-    for id in plan.objects().map(|(_, planned)| &planned.object.id).filter(|id| apis::is_custom(&id.kind)) {
-        if let Some(guarded) = guarded_kinds.iter().find(|guarded| guarded.kind == id.kind) {
-            staying.push(resource_key(&guarded.crd, id.namespace.as_deref(), &id.name));
-        }
-    }
+    let custom = plan.objects().map(|(_, planned)| planned).filter(|planned| apis::is_custom(&planned.object.id.kind));
+    let staying = guarded_keys(custom, &guarded_kinds);
     for record in inventory.removed.values_mut() {
         record.own_resources.retain(|resource| !staying.contains(resource));
     }

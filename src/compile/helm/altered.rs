@@ -96,13 +96,11 @@ pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> Cha
 }
 
 fn answer(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
-    let replace = |call: &Captures| {
+    let mut answered = action.to_owned();
+    for call in Vec::from_iter(lookups(action)).iter().rev() {
         let arguments = action[call.get(2).map_or(0, |first| first.start())..].split([')', '|', '}']).next();
-        let quoted: Vec<_> = arguments
-            .unwrap_or_default()
-            .split_whitespace()
-            .map(|each| each.strip_prefix('"')?.strip_suffix('"'))
-            .collect();
+        let arguments = arguments.unwrap_or_default().split_whitespace();
+        let quoted: Vec<_> = arguments.map(|each| each.strip_prefix('"')?.strip_suffix('"')).collect();
         let can_find = match quoted[..] {
             [_, Some("CustomResourceDefinition"), _, Some(name), ..] if name.contains('.') => {
                 apis.iter().any(|api| api.split('/').next() == name.split_once('.').map(|(_, group)| group))
@@ -116,16 +114,11 @@ fn answer(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
             [Some(api_version), ..] => apis.contains(api_version),
             _ => true,
         };
-        // Like `lookup`, this takes the four arguments that follow, and it returns what is before them.
         if can_find {
-            format!(r#"{}coalesce (include "aicr.found" 0 | fromJson){}"#, &call[1], &call[2])
-        } else {
-            call[0].into()
+            // Like `lookup`, this takes the four arguments that follow, and it returns what is before them.
+            let stub = format!(r#"{}coalesce (include "aicr.found" 0 | fromJson){}"#, &call[1], &call[2]);
+            answered.replace_range(call.get_match().range(), &stub);
         }
-    };
-    let mut answered = action.to_owned();
-    for call in Vec::from_iter(lookups(action)).iter().rev() {
-        answered.replace_range(call.get_match().range(), &replace(call));
     }
     answered
 }

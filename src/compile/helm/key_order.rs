@@ -23,18 +23,12 @@ pub fn has_keys_without_an_order(values: &[&Value]) -> bool {
 /// Sorts each mapping that Helm may have printed in another order the last time.
 pub fn settle_order(value: &mut Value) {
     match value {
-        Value::Array(items) => {
-            for item in items {
-                settle_order(item);
-            }
-        }
+        Value::Array(items) => items.iter_mut().for_each(settle_order),
         Value::Object(fields) => {
             if lack_an_order(fields.keys()) {
                 fields.sort_keys();
             }
-            for field in fields.values_mut() {
-                settle_order(field);
-            }
+            fields.values_mut().for_each(settle_order);
         }
         _ => {}
     }

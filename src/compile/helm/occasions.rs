@@ -57,13 +57,14 @@ impl Occasions {
         };
         let on_upgrade = depending_on(&|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
         let on_lookups = depending_on(&|action| action.contains("lookup") && lookups(action).next().is_some());
-        if !on_upgrade.is_empty() && !on_lookups.is_empty() && on_upgrade.is_disjoint(&on_lookups) {
+        occasions.trials = match (on_upgrade.is_empty(), on_lookups.is_empty()) {
+            (true, true) => Vec::new(),
+            (false, true) => vec![Occasion::Upgrade],
+            (true, false) => vec![Occasion::Lookups],
             // In no template can the one hide the other.
-            occasions.trials.push(Occasion::UpgradeWithLookups);
-        } else {
-            occasions.trials.extend((!on_upgrade.is_empty()).then_some(Occasion::Upgrade));
-            occasions.trials.extend((!on_lookups.is_empty()).then_some(Occasion::Lookups));
-        }
+            (false, false) if on_upgrade.is_disjoint(&on_lookups) => vec![Occasion::UpgradeWithLookups],
+            (false, false) => vec![Occasion::Upgrade, Occasion::Lookups],
+        };
         for unit in spread(&units, &on_upgrade | &on_lookups, Unit::uses) {
             occasions.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
             for action in &units[unit].actions {

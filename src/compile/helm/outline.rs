@@ -49,10 +49,7 @@ impl ChartOutline {
             outline.read_action(action);
         }
         for (name, bytes) in files {
-            if name.ends_with("Chart.yaml")
-                || name.ends_with("requirements.yaml")
-                || name.ends_with("values.schema.json")
-            {
+            if ["Chart.yaml", "requirements.yaml", "values.schema.json"].iter().any(|file| name.ends_with(file)) {
                 outline.words.extend(WORD.find_iter(&String::from_utf8_lossy(bytes)).map(|word| word.as_str().into()));
             }
         }
@@ -83,10 +80,12 @@ impl ChartOutline {
                 path.strip_prefix(&format!("{folder}charts/")).and_then(|rest| rest.strip_suffix("/Chart.yaml"));
             let Some(inner) = inner.filter(|inner| !inner.contains('/')) else { continue };
             let name = yaml::read_value(path, &String::from_utf8_lossy(bytes)).unwrap_or_default()["name"].take();
-            let uses: Vec<_> = dependencies.iter().flat_map(items).filter(|each| each["name"] == name).collect();
-            let keys =
-                uses.iter().map(|each| each.get("alias").unwrap_or(&name)).chain(uses.is_empty().then_some(&name));
-            for key in keys.map(text) {
+            let uses = dependencies.iter().flat_map(items).filter(|each| each["name"] == name);
+            let mut keys: Vec<_> = uses.map(|each| each.get("alias").unwrap_or(&name)).collect();
+            if keys.is_empty() {
+                keys.push(&name);
+            }
+            for key in keys.into_iter().map(text) {
                 self.subcharts.insert(key.to_owned());
                 defaults[key] = self.defaults_in(files, &format!("{folder}charts/{inner}/"));
             }

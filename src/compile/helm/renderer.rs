@@ -28,9 +28,25 @@ pub struct RenderJob {
     pub chart: Chart,
     pub release: ReleaseName,
     pub namespace: Namespace,
-    pub values: Value,
+    pub values: Arc<Value>,
     /// Where errors point.
     pub place: Span,
+}
+
+impl RenderJob {
+    pub fn request(&self, digest: Digest, version: &KubernetesVersion, apis: Arc<BTreeSet<String>>) -> RenderRequest {
+        RenderRequest {
+            chart: self.chart.clone(),
+            chart_digest: digest,
+            release: self.release.clone(),
+            namespace: self.namespace.clone(),
+            values: self.values.clone(),
+            kubernetes: version.full(),
+            apis,
+            is_repeat: false,
+            occasion: Occasion::Install,
+        }
+    }
 }
 
 pub struct Render {
@@ -79,11 +95,7 @@ pub struct Renderer<'a> {
     pub precedents: &'a Precedents,
 }
 
-struct OpenJob<'a> {
-    job: &'a RenderJob,
-    chart_digest: Digest,
-    outline: Arc<ChartOutline>,
-}
+type OpenJob<'a> = (&'a RenderJob, RenderRequest, Arc<ChartOutline>);
 
 /// One job on its way through the rounds.
 struct Attempt<'a> {
@@ -122,7 +134,7 @@ impl Renderer<'_> {
         }
         let opened: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| self.open(job)).collect();
         let opened: Vec<_> = opened.into_iter().filter_map(|each| report.keep(each)).collect();
-        let first_round = largest_first(opened, |each| each.outline.bytes, |each| self.first_attempt(each));
+        let first_round = largest_first(opened, |(_, _, outline)| outline.bytes, |each| self.first_attempt(each));
         let mut attempts: Vec<_> = first_round.into_iter().filter_map(|attempt| report.keep(attempt)).collect();
         if report.keep(self.repeat_until_apis_agree(&mut attempts)).is_none() {
             return Vec::new();
@@ -141,21 +153,11 @@ impl Renderer<'_> {
     fn open<'j>(&self, job: &'j RenderJob) -> Result<OpenJob<'j>> {
         let at_job = |errors: Report| errors.or_at(&job.place);
         let chart_digest = open_pinned(self.helm, self.locked, &job.chart).map_err(at_job)?;
-        Ok(OpenJob { job, chart_digest, outline: self.helm.chart_outline(&job.chart).map_err(at_job)? })
+        let request = job.request(chart_digest, self.kubernetes, self.known_apis.clone());
+        Ok((job, request, self.helm.chart_outline(&job.chart).map_err(at_job)?))
     }
 
-    fn first_attempt<'j>(&self, OpenJob { job, chart_digest, outline }: OpenJob<'j>) -> Result<Attempt<'j>> {
-        let request = RenderRequest {
-            chart: job.chart.clone(),
-            chart_digest,
-            release: job.release.clone(),
-            namespace: job.namespace.clone(),
-            values: Arc::new(job.values.clone()),
-            kubernetes: self.kubernetes.full(),
-            apis: self.known_apis.clone(),
-            is_repeat: false,
-            occasion: Occasion::Install,
-        };
+    fn first_attempt<'j>(&self, (job, request, outline): OpenJob<'j>) -> Result<Attempt<'j>> {
         let trials = &outline.occasions.trials;
         let is_pure = trials.is_empty()
             && outline.purity.as_ref().is_some_and(|each| each.holds_with(outline.defaults(), &job.values));

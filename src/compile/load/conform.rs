@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::Regex;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::json::{items, text};
+use crate::base::json::{entries, items, text};
 use crate::base::source::Span;
 use crate::base::words::pattern;
 use crate::base::yaml::{Content, Node, number_changes};
@@ -17,7 +17,7 @@ use crate::secrets;
 
 /// Reports where `node` departs from `schema`, and settles what the schema makes unambiguous:
 /// an unquoted `1.30` where text is due is that text, and a field left empty is absent.
-pub fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
+pub(super) fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
     let schema = schema["anyOf"].get(0).unwrap_or(schema);
     if schema.get("type").is_none() {
         return keep_version_digits(node, "", report);
@@ -33,10 +33,8 @@ pub fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
         Content::Map(fields) if is_list_or_edit(schema) && fields.contains_key("target") => {
             report.push(wrong_type(schema).at(&span))
         }
-        Content::Map(fields) if allows(schema, "object") => match schema["properties"].as_object() {
-            Some(properties) => conform_fields(fields, &span, schema, properties, report),
-            None => conform_entries(fields, schema, report),
-        },
+        Content::Map(fields) if schema["properties"].is_object() => conform_fields(fields, &span, schema, report),
+        Content::Map(fields) if allows(schema, "object") => conform_entries(fields, schema, report),
         Content::List(list) if allows(schema, "array") => {
             for item in list {
                 conform(item, &schema["items"], report);
@@ -100,13 +98,8 @@ fn wrong_type(schema: &Value) -> Diagnostic {
 }
 
 /// A mapping whose fields the schema names.
-fn conform_fields(
-    fields: &mut IndexMap<String, Node>,
-    span: &Span,
-    schema: &Value,
-    properties: &Map<String, Value>,
-    report: &mut Report,
-) {
+fn conform_fields(fields: &mut IndexMap<String, Node>, span: &Span, schema: &Value, report: &mut Report) {
+    let properties = &schema["properties"];
     let mut has_unknown_field = false;
     for (key, value) in fields.iter_mut() {
         match properties.get(key) {
@@ -120,7 +113,8 @@ fn conform_fields(
             None if key.starts_with("x-") => {}
             None => {
                 has_unknown_field = true;
-                report.push(Diagnostic::unknown("field", key, properties.keys()).at(&value.span));
+                let known = entries(properties).map(|(name, _)| name);
+                report.push(Diagnostic::unknown("field", key, known).at(&value.span));
             }
         }
     }
@@ -140,13 +134,10 @@ fn conform_fields(
         };
         report.push(Diagnostic::error(format!("the field `{field}` is missing")).at(span).hint(hint));
     }
-    let alternatives = items(&schema["x-either"]);
-    let is_given = |names: &Value| items(names).iter().all(|name| fields.contains_key(text(name)));
-    if !alternatives.is_empty() && !alternatives.iter().any(is_given) {
-        let listed =
-            |names| items(names).iter().map(|name| format!("`{}`", text(name))).collect::<Vec<_>>().join(" and ");
-        let needed: Vec<_> = alternatives.iter().map(listed).collect();
-        report.push(Diagnostic::error(format!("this needs {}", needed.join(", or "))).at(span));
+    let is_ready_rule = properties.get("equals").is_some();
+    let compares_field = fields.contains_key("field") && fields.contains_key("equals");
+    if is_ready_rule && !compares_field && !fields.contains_key("condition") {
+        report.push(Diagnostic::error("this needs `field` and `equals`, or `condition`").at(span));
     }
 }
 

@@ -25,10 +25,10 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
         Err(errors) => return Err(errors),
     };
     report.merge(warnings);
-    let has_one_of_ours = nodes.iter().any(|node| has_our_kind(node) && node.get("apiVersion").is_none());
+    let has_one_of_ours = nodes.iter().any(is_our_document);
     let mut documents = Vec::new();
     for mut node in nodes {
-        if let Some(item) = node.items().iter().find(|item| has_our_kind(item) && item.get("apiVersion").is_none()) {
+        if let Some(item) = node.items().iter().find(|item| is_our_document(item)) {
             let error = Diagnostic::error("a document cannot be an item of a list").at(&item.span);
             report.push(error.hint("put `---` between documents"));
         } else if let Some(api_version) = node.get("apiVersion") {
@@ -92,8 +92,8 @@ fn is_nearly_our_kind(written: &str) -> bool {
     Kind::ALL.iter().any(|kind| typos_between(written, &kind.name()) <= 1)
 }
 
-fn has_our_kind(document: &Node) -> bool {
-    document.get("kind").and_then(Node::as_str).and_then(Kind::named).is_some()
+fn is_our_document(node: &Node) -> bool {
+    node.get("apiVersion").is_none() && node.get("kind").and_then(Node::as_str).and_then(Kind::named).is_some()
 }
 
 fn refuse_if_meant_for_us(document: &Node, api_version: &Node, report: &mut Report) {

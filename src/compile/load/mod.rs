@@ -25,7 +25,6 @@ use crate::base::digest::Digest;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
 use crate::language::{Kind, Overlay, Settings};
-use claims::Claims;
 use files::{is_yaml, project_files};
 use project::{Index, Loaded, Project, SETTINGS_FILE, contract_key};
 use settings::read_settings;
@@ -84,6 +83,7 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
         criteria: Index::new(),
         common_files: common_files(settings_digest, &documents),
     };
+    let overlay_name = |each: &Loaded<Overlay>| each.name.clone().unwrap_or_else(|| each.node.span.to_string());
     for (kind, node) in documents {
         match kind {
             Kind::Component => add(&mut project.components, node, |each| each.name.clone(), report),
@@ -122,16 +122,11 @@ fn common_files(settings: &Digest, documents: &[(Kind, Node)]) -> Digest {
 /// What is wrong with a file as a document of ours counts only if it is not there as another's source.
 fn documents_in(files: Vec<ReadFile>, settings: Option<&Node>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
     report.checkpoint()?;
-    let mut claims = Claims::default();
-    for document in files.iter().flat_map(|read| &read.documents).map(|(_, node)| node).chain(settings) {
-        claims.add_those_of(document);
-    }
-    for read in &files {
-        claims.add_folder_of(&read.file);
-    }
+    let sources = claims::source_files(&files, settings);
+    let is_source = |path: &str| sources.iter().any(|selection| selection.has(path));
     let mut all = Vec::new();
     for ReadFile { file, documents, problems } in files {
-        if problems.severity().is_some() && (!claims.has(&file.name) || documents::names_our_kind(&file.text)) {
+        if problems.severity().is_some() && (!is_source(&file.name) || documents::names_our_kind(&file.text)) {
             report.merge(problems);
         }
         all.extend(documents);
@@ -145,10 +140,6 @@ fn note_other_names(project: &mut Project) {
     for (name, facts) in &project.charts {
         project.chart_names.extend(facts.other_names.iter().map(|other| (other.clone(), name.clone())));
     }
-}
-
-fn overlay_name(overlay: &Loaded<Overlay>) -> String {
-    overlay.name.clone().unwrap_or_else(|| overlay.node.span.to_string())
 }
 
 /// Adds a document under its name. One of the project's replaces the catalog's.

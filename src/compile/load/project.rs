@@ -51,10 +51,8 @@ impl<T> Loaded<T> {
         if !self.is_built_in() {
             return None;
         }
-        Some((
-            format!("{}/{name}", kind.name()),
-            self.digest.get_or_init(|| Digest::of_data(&self.node.to_value())).clone(),
-        ))
+        let digest = self.digest.get_or_init(|| Digest::of_data(&self.node.to_value()));
+        Some((format!("{}/{name}", kind.name()), digest.clone()))
     }
 
     pub fn is_built_in(&self) -> bool {

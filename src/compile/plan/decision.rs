@@ -17,14 +17,12 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub fn dropped(component: &ComponentName, object: &ObjectId, reason: impl Into<String>) -> Self {
-        Self {
-            component: component.clone(),
-            object: object.clone(),
-            hook: None,
-            outcome: Outcome::Dropped,
-            reason: reason.into(),
-        }
+    pub fn new(component: &ComponentName, object: &ObjectId, outcome: Outcome, reason: &str) -> Self {
+        Self { component: component.clone(), object: object.clone(), hook: None, outcome, reason: reason.to_owned() }
+    }
+
+    pub fn dropped(component: &ComponentName, object: &ObjectId, reason: &str) -> Self {
+        Self::new(component, object, Outcome::Dropped, reason)
     }
 }
 

@@ -9,7 +9,7 @@ use super::waits::Requests;
 use super::{namespaces, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
-use crate::kubernetes::{GroupKind, apis};
+use crate::kubernetes::{GroupKind, Object, apis};
 use crate::language::{ComponentName, KindFacts, KindStage};
 use crate::store::Role;
 
@@ -34,8 +34,8 @@ pub struct Inferred {
 impl Inferred {
     /// A stage, and a kind in it whose operator has to follow that very stage.
     pub fn misplaced(&self) -> Option<(&StageId, &GroupKind)> {
-        let mut cyclic = self.of_movable.iter().filter(|(later, earlier, _)| self.graph.follows(earlier, later));
-        cyclic.next().map(|(stage, _, kind)| (stage, kind))
+        let (stage, _, kind) = self.of_movable.iter().find(|(later, earlier, _)| self.graph.follows(earlier, later))?;
+        Some((stage, kind))
     }
 }
 
@@ -163,12 +163,12 @@ impl<'a> Rules<'a> {
                 let Some(definition) = self.operators.definitions.get(resource.kind) else { continue };
                 let (crd, kind) = (&definition.crd, resource.kind.kind());
                 self.follow_crd(id, &resource, definition, found);
-                for operator in definition.operators.iter().filter(|each| self.needs_operator(id, resource.kind, each))
-                {
-                    let Some(serving) = self.follow_service(id, &resource, operator, "that operator", found) else {
-                        continue;
-                    };
-                    found.waits.add(serving, self.index.operators_of(serving, crd), &format!("it serves {kind}"));
+                for operator in &definition.operators {
+                    if self.needs_operator(id, resource.kind, operator)
+                        && let Some(serving) = self.follow_service(id, &resource, operator, "that operator", found)
+                    {
+                        found.waits.add(serving, self.index.operators_of(serving, crd), &format!("it serves {kind}"));
+                    }
                 }
                 for configuration in &configurations {
                     let Some(owner) = &self.index.stages[*configuration].component else { continue };
@@ -214,7 +214,7 @@ impl<'a> Rules<'a> {
     ) -> Option<&'a StageId> {
         let earlier = self.serving_stage(provider)?;
         if later.component.as_ref() == Some(provider) {
-            return (earlier < later).then_some(earlier);
+            return if earlier < later { Some(earlier) } else { None };
         }
         let reason = format!("its {} needs {need}", resource.kind.kind());
         if resource.object.is_none() {
@@ -250,7 +250,7 @@ impl<'a> Rules<'a> {
 
     /// Whether a stage has a CNI plugin, or is an earlier stage of that plugin's component.
     fn comes_before_pod_network(&self, stage: &StageId) -> bool {
-        self.index.cni_stages().iter().any(|cni| cni.component == stage.component && stage <= cni)
+        self.index.cni_stages.iter().any(|cni| cni.component == stage.component && stage <= cni)
     }
 
     fn a_component_follows_the_workloads_of_its_dependencies(&self, component: &Component, found: &mut Inferred) {
@@ -325,8 +325,8 @@ impl<'a> Rules<'a> {
 
     fn jobs_in(&self, stage: &StageId) -> Vec<usize> {
         let planned = self.contents.get(stage).map(|content| content.objects()).unwrap_or_default();
-        let is_job = |id| planned.iter().any(|each| each.task.is_some() && each.object.id == id);
-        self.index.matching(|id, object| id == stage && object.is_task() && is_job(object.id.clone()))
+        let is_job = |object: &Object| planned.iter().any(|each| each.task.is_some() && each.object.id == object.id);
+        self.index.matching(|id, object| id == stage && object.is_task() && is_job(object))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::operators::{Exclusion, Operators};
-use super::stage::{Content, Contents, Planned, Policy, StageId};
+use super::stage::{Contents, Planned, Policy, StageId, add_objects};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::stack::Stack;
 use crate::kubernetes::apis::{ADMISSION_API_VERSION, ADMISSION_POLICIES_SINCE};
@@ -17,10 +17,9 @@ pub fn add_policies(stack: &Stack, operators: &Operators, contents: &mut Content
         if stack.cluster.kubernetes.minor() >= ADMISSION_POLICIES_SINCE
             && let Some(created) = operators.definitions.get(&exclusion.kind)
             && let Some(existing) = operators.definitions.get(&exclusion.other)
-            && let Content::Objects(objects) =
-                contents.entry(StageId::of(&exclusion.component, Role::Guard)).or_insert(Content::Objects(Vec::new()))
         {
-            objects.extend(denial(&created.crd, &existing.crd).map(|object| Planned::new(object, Policy::Managed)));
+            let policies = denial(&created.crd, &existing.crd).map(|object| Planned::new(object, Policy::Managed));
+            add_objects(contents, StageId::of(&exclusion.component, Role::Guard), policies);
         }
     }
 }

@@ -66,7 +66,7 @@ impl Graph {
         seen.contains(earlier)
     }
 
-    fn before(&self, stage: &StageId) -> impl Iterator<Item = &StageId> + use<'_> {
+    pub fn before(&self, stage: &StageId) -> impl Iterator<Item = &StageId> + use<'_> {
         self.0.get(stage).into_iter().flat_map(BTreeMap::keys)
     }
 

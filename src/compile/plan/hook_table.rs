@@ -2,11 +2,22 @@
 
 use std::fmt;
 
-use super::decision::Outcome;
+use serde_json::Value;
+
+use super::decision::{Decision, Outcome};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::stack::Component;
 use crate::kubernetes::{Object, Pattern};
 use crate::language::HookAction;
+
+/// Removes the annotations by which a chart would order or delete things behind the plan's back.
+pub fn remove_overruled(annotations: &mut Value) {
+    const OVERRULED: [&str; 4] =
+        ["helm.sh/hook", "helm.sh/resource-policy", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"];
+    if let Some(annotations) = annotations.as_object_mut() {
+        annotations.retain(|key, _| !OVERRULED.iter().any(|prefix| key.starts_with(prefix)));
+    }
+}
 
 /// An object's hook events in Helm's words, including those written for Argo CD.
 pub struct Events(Vec<String>);
@@ -54,43 +65,33 @@ impl fmt::Display for Events {
     }
 }
 
-#[derive(Clone)]
-pub struct Verdict {
-    pub outcome: Outcome,
-    pub reason: String,
-}
-
-impl Verdict {
-    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into() }
-    }
-}
-
-/// `None` if the user has to decide, which is then in the report.
-pub fn decide(component: &Component, hook: &Object, events: &Events, report: &mut Report) -> Option<Verdict> {
+/// `None` for an ordinary object, or if the user has to decide, which is then in the report.
+pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Option<Decision> {
+    let decision = |outcome, reason: &str| Some(Decision::new(&component.name, &hook.id, outcome, reason));
+    let Some(events) = Events::of(hook) else {
+        return if hook.id.is("batch/Job") { decision(Outcome::Run, "runs once for each spec") } else { None };
+    };
     let chosen = chosen_action(component, hook);
     if let Some((HookAction::Drop, reason)) = chosen {
-        return Some(Verdict::new(Outcome::Dropped, reason));
+        return decision(Outcome::Dropped, reason);
     }
     if !events.at_install() && !events.at_upgrade() {
-        refuse_running_by_name(component, hook, events, report);
-        let reason = if events.are_tests() {
-            "a test hook"
-        } else {
-            "a delete or rollback hook; reverse order and finalizers take over"
-        };
-        return Some(Verdict::new(Outcome::Dropped, reason));
+        refuse_running_by_name(component, hook, &events, report);
+        if events.are_tests() {
+            return decision(Outcome::Dropped, "a test hook");
+        }
+        return decision(Outcome::Dropped, "a delete or rollback hook; reverse order and finalizers take over");
     }
     if !hook.is_task() {
-        return Some(Verdict::new(Outcome::Kept, "an ordinary object, updated in place"));
+        return decision(Outcome::Kept, "an ordinary object, updated in place");
     }
     let timing = if events.before_workloads() { "runs before the workloads" } else { "runs beside the workloads" };
     if let Some((HookAction::Run, reason)) = chosen {
-        return Some(Verdict::new(Outcome::Run, format!("{timing}: {reason}")));
+        return decision(Outcome::Run, &format!("{timing}: {reason}"));
     }
     if events.at_install() {
         let when = if events.at_upgrade() { "" } else { ", at install only" };
-        return Some(Verdict::new(Outcome::Run, format!("{timing}{when}")));
+        return decision(Outcome::Run, &format!("{timing}{when}"));
     }
     report.push(undecided_upgrade_job(component, hook));
     None

@@ -2,25 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::decision::{Decision, Outcome};
-use super::hook_table::{self, Events, Verdict};
+use super::hook_table::{self, Events};
 use super::member::{Kept, Member, Phase};
 use super::{tasks, usage, weights};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
 use crate::compile::sources::block::Block;
-use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
-
-/// Annotations by which a chart would order or delete things behind the plan's back.
-const OVERRULED: [&str; 4] =
-    ["helm.sh/hook", "helm.sh/resource-policy", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"];
-
-/// By the index of an object in its component. An ordinary object has none.
-type Verdicts = BTreeMap<usize, Verdict>;
 
 /// `awaited_jobs` has the names by which the stack's pods ask for Jobs.
 pub fn replace_hooks<'a>(
@@ -31,34 +21,28 @@ pub fn replace_hooks<'a>(
 ) -> Member<'a> {
     let component = expanded.component;
     decisions.extend(expanded.omitted.iter().map(|id| Decision::dropped(&component.name, id, "listed under `omit`")));
-    decisions.extend(hooks_inside_blocks(expanded));
+    for (hook, reason) in expanded.blocks.iter().flat_map(|block| &block.hooks) {
+        let id = ObjectId { kind: GroupKind::new(&hook.kind), namespace: None, name: hook.name.clone() };
+        let decision = Decision::new(&component.name, &id, Outcome::Tolerated, reason);
+        decisions.push(Decision { hook: Some(hook.events.clone()), ..decision });
+    }
     warn_of_unused_entries(expanded, report);
 
-    let mut verdicts = judge(component, &expanded.objects, report);
-    drop_what_only_dropped_hooks_use(&expanded.objects, &mut verdicts);
-    let running: Vec<_> = with_outcome(&verdicts, Outcome::Run).collect();
+    let mut by_index = decide_all(expanded, report);
+    let running: Vec<_> = with_outcome(&by_index, Outcome::Run).collect();
     let phases = weights::phases(&expanded.objects, &running);
 
     let mut objects = Vec::new();
     for (index, object) in expanded.objects.iter().enumerate() {
-        let verdict = verdicts.remove(&index);
-        let outcome = verdict.as_ref().map(|verdict| verdict.outcome);
-        if let Some(Verdict { outcome, reason }) = verdict {
-            let hook = Events::of(object).map(|events| events.to_string());
-            decisions.push(Decision {
-                component: component.name.clone(),
-                object: object.id.clone(),
-                hook,
-                outcome,
-                reason,
-            });
+        let outcome = by_index.get(&index).map(|decision| decision.outcome);
+        if let Some(decision) = by_index.remove(&index) {
+            decisions.push(Decision { hook: Events::of(object).map(|events| events.to_string()), ..decision });
         }
         let plain = without_overruled_annotations(object);
         let (written, task) = match outcome {
             Some(Outcome::Dropped) => continue,
             Some(Outcome::Run) => {
-                let (job, task) =
-                    tasks::as_task(expanded, index, &without_overruled_pod_annotations(&plain), awaited_jobs);
+                let (job, task) = tasks::as_task(expanded, index, &plain, awaited_jobs);
                 (job, Some(task))
             }
             _ => (plain, None),
@@ -71,37 +55,30 @@ pub fn replace_hooks<'a>(
     Member { component, expanded, objects }
 }
 
-fn judge(component: &Component, objects: &[Object], report: &mut Report) -> Verdicts {
-    let mut verdicts = Verdicts::new();
+/// By the index of an object in its component. An ordinary object has none.
+fn decide_all(Expanded { component, objects, .. }: &Expanded, report: &mut Report) -> BTreeMap<usize, Decision> {
+    let mut decisions = BTreeMap::new();
     for (index, object) in objects.iter().enumerate() {
-        let verdict = match Events::of(object) {
-            Some(events) => hook_table::decide(component, object, &events, report),
-            None if object.id.is("batch/Job") => Some(Verdict::new(Outcome::Run, "runs once for each spec")),
-            None => None,
-        };
-        if let Some(verdict) = verdict {
-            verdicts.insert(index, verdict);
+        if let Some(decision) = hook_table::decide(component, object, report) {
+            decisions.insert(index, decision);
         }
     }
-    verdicts
-}
-
-fn with_outcome(verdicts: &Verdicts, outcome: Outcome) -> impl Iterator<Item = usize> {
-    verdicts.iter().filter(move |(_, verdict)| verdict.outcome == outcome).map(|(index, _)| *index)
-}
-
-fn drop_what_only_dropped_hooks_use(objects: &[Object], verdicts: &mut Verdicts) {
-    let dropped = with_outcome(verdicts, Outcome::Dropped).collect();
+    let dropped = with_outcome(&decisions, Outcome::Dropped).collect();
     for (index, user) in usage::only_used_by(objects, &dropped) {
         let reason = format!("only {} uses it", objects[user].id.selector());
-        verdicts.insert(index, Verdict::new(Outcome::Dropped, reason));
+        decisions.insert(index, Decision::dropped(&component.name, &objects[index].id, &reason));
     }
+    decisions
+}
+
+fn with_outcome(decisions: &BTreeMap<usize, Decision>, outcome: Outcome) -> impl Iterator<Item = usize> {
+    decisions.iter().filter(move |(_, decision)| decision.outcome == outcome).map(|(index, _)| *index)
 }
 
 fn without_overruled_annotations(object: &Object) -> Object {
     let mut plain = object.clone();
     if let Some(annotations) = plain.metadata.get_mut("annotations") {
-        remove_overruled(annotations);
+        hook_table::remove_overruled(annotations);
         if entries(annotations).next().is_none() {
             plain.metadata.shift_remove("annotations");
         }
@@ -109,39 +86,12 @@ fn without_overruled_annotations(object: &Object) -> Object {
     plain
 }
 
-fn remove_overruled(annotations: &mut Value) {
-    if let Some(annotations) = annotations.as_object_mut() {
-        annotations.retain(|key, _| !OVERRULED.iter().any(|prefix| key.starts_with(prefix)));
-    }
-}
-
-fn without_overruled_pod_annotations(job: &Object) -> Object {
-    let mut document = job.to_value();
-    if let Some(annotations) = document.pointer_mut("/spec/template/metadata/annotations") {
-        remove_overruled(annotations);
-    }
-    job.with_document(document)
-}
-
-fn hooks_inside_blocks(expanded: &Expanded) -> Vec<Decision> {
-    let hooks = expanded.blocks.iter().flat_map(|block| &block.hooks);
-    let decisions = hooks.map(|(hook, reason)| Decision {
-        component: expanded.component.name.clone(),
-        object: ObjectId { kind: GroupKind::new(&hook.kind), namespace: None, name: hook.name.clone() },
-        hook: Some(hook.events.clone()),
-        outcome: Outcome::Tolerated,
-        reason: reason.clone(),
-    });
-    decisions.collect()
-}
-
 fn warn_of_unused_entries(expanded: &Expanded, report: &mut Report) {
     let component = expanded.component;
     for pattern in component.spec.hooks.keys() {
         let is_for_upgrades = expanded.on_a_cluster.iter().any(|each| each.object.matches(pattern));
-        if is_for_upgrades
-            || expanded.objects.iter().any(|object| object.id.matches(pattern) && Events::of(object).is_some())
-        {
+        let is_matching_hook = |object: &Object| object.id.matches(pattern) && Events::of(object).is_some();
+        if is_for_upgrades || expanded.objects.iter().any(is_matching_hook) {
             continue;
         }
         let mut message = format!("`{pattern}` matches no hook of `{}`", component.name);

@@ -1,7 +1,5 @@
 //! Fields that another controller owns, which Git must not set back.
 
-use serde_json::Value;
-
 use super::stage::{Content, IgnoredFields, Planned, Stage};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
@@ -17,16 +15,15 @@ use crate::store::Role;
 
 /// Fills in each stage's `ignored`.
 pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
-    let autoscalers: Vec<_> =
-        expanded.iter().flat_map(|each| &each.objects).filter(|object| scale_target(object).is_some()).collect();
+    let scaled: Vec<_> = expanded.iter().flat_map(|each| &each.objects).filter_map(scaled_by).collect();
     for each in expanded {
         refuse_mistakes(each, report);
         for stage in stages.iter_mut().filter(|stage| stage.id.component.as_ref() == Some(&each.component.name)) {
             stage.ignored = match &stage.content {
                 Content::Objects(objects) => {
-                    objects.iter().filter_map(|planned| of_object(expanded, each, planned, &autoscalers)).collect()
+                    objects.iter().filter_map(|planned| of_object(expanded, each, planned, &scaled)).collect()
                 }
-                Content::Block(block) if block.role == Role::Operator => of_block(each.component, &autoscalers),
+                Content::Block(block) if block.role == Role::Operator => of_block(each.component, &scaled),
                 Content::Block(_) => Vec::new(),
             };
         }
@@ -34,27 +31,28 @@ pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
 }
 
 /// What an autoscaler scales. Those of Kubernetes and of others all name it in this field.
-fn scale_target(object: &Object) -> Option<&Value> {
-    if !object.id.is("autoscaling/HorizontalPodAutoscaler") && !apis::is_custom(&object.id.kind) {
+fn scaled_by(autoscaler: &Object) -> Option<IgnoredFields> {
+    if !autoscaler.id.is("autoscaling/HorizontalPodAutoscaler") && !apis::is_custom(&autoscaler.id.kind) {
         return None;
     }
-    object.field("spec").get("scaleTargetRef")
+    let target = autoscaler.field("spec").get("scaleTargetRef")?;
+    Some(IgnoredFields {
+        group: Some(group_of(target["apiVersion"].as_str().unwrap_or("apps/v1")).to_owned()),
+        kind: target["kind"].as_str().unwrap_or("Deployment").to_owned(),
+        namespace: autoscaler.id.namespace.clone(),
+        name: Some(text(&target["name"]).to_owned()),
+        paths: vec!["/spec/replicas".into()],
+    })
 }
 
-fn kind_of_target(target: &Value) -> &str {
-    target["kind"].as_str().unwrap_or("Deployment")
-}
-
-fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, autoscalers: &[&Object]) -> Option<IgnoredFields> {
+fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, scaled: &[IgnoredFields]) -> Option<IgnoredFields> {
     let object = &planned.object;
-    let scales_it = |autoscaler: &&Object| {
-        let target = scale_target(autoscaler).unwrap_or(&Value::Null);
-        autoscaler.id.namespace == object.id.namespace
-            && kind_of_target(target) == object.id.kind.kind()
-            && target["name"] == object.id.name
+    let is_this_object = |each: &IgnoredFields| {
+        let id = &object.id;
+        each.namespace == id.namespace && each.kind == id.kind.kind() && each.name.as_ref() == Some(&id.name)
     };
     let mut paths = webhook_fields(owner, object);
-    if autoscalers.iter().any(scales_it) {
+    if scaled.iter().any(is_this_object) {
         paths.push(replicas_path(all, object));
     }
     let named = planned.task.as_ref().map_or(&object.id, |task| &task.original);
@@ -92,20 +90,9 @@ fn webhook_fields(owner: &Expanded, object: &Object) -> Vec<String> {
 }
 
 /// A block's objects cannot be seen, so its rules name whatever may be in it.
-fn of_block(component: &Component, autoscalers: &[&Object]) -> Vec<IgnoredFields> {
-    let mut ignored = Vec::new();
-    for autoscaler in
-        autoscalers.iter().filter(|each| each.id.namespace.as_deref() == Some(component.namespace.as_str()))
-    {
-        let Some(target) = scale_target(autoscaler) else { continue };
-        ignored.push(IgnoredFields {
-            group: Some(group_of(target["apiVersion"].as_str().unwrap_or("apps/v1")).to_owned()),
-            kind: kind_of_target(target).to_owned(),
-            namespace: autoscaler.id.namespace.clone(),
-            name: Some(text(&target["name"]).to_owned()),
-            paths: vec!["/spec/replicas".into()],
-        });
-    }
+fn of_block(component: &Component, scaled: &[IgnoredFields]) -> Vec<IgnoredFields> {
+    let mut ignored = scaled.to_vec();
+    ignored.retain(|each| each.namespace.as_deref() == Some(component.namespace.as_str()));
     for entry in &component.spec.ignore {
         if let Some((kind, name)) = exact_target(entry) {
             let (kind, name) = (kind.to_owned(), name.map(str::to_owned));
@@ -133,9 +120,8 @@ fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
         let index = index.to_string();
         let place = component.place(&["ignore", &index]);
         if expanded.blocks.is_empty() {
-            report.keep(
-                edit::require_match(component, &entry.target, &expanded.objects).map_err(|each| each.or_at(place)),
-            );
+            let matched = edit::require_match(component, &entry.target, &expanded.objects);
+            report.keep(matched.map_err(|errors| errors.or_at(place)));
         } else if exact_target(entry).is_none() {
             let message = format!("`{}` cannot be matched against the objects of a {}", entry.target, Block::NOUN);
             report.push(Diagnostic::error(message).at(place).hint(format!("name one object, or {}", Block::WAY_OUT)));
@@ -144,19 +130,16 @@ fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
             report.push(Diagnostic::error("`paths` names no field").at(place).hint("add one, such as /spec/replicas"));
         }
         for (position, path) in entry.paths.iter().enumerate() {
+            let place = component.place(&["ignore", &index, "paths", &position.to_string()]);
             if !path.starts_with('/') || path.ends_with('/') || path.split('/').any(|key| key == "*") {
-                report.push(
-                    Diagnostic::error(format!("`{path}` is not a JSON pointer to one field"))
-                        .at(component.place(&["ignore", &index, "paths", &position.to_string()]))
-                        .hint(
-                            "write it as /spec/replicas, with a number for an item of a list and ~1 for a / in a key",
-                        ),
-                );
+                let hint = "write it as /spec/replicas, with a number for an item of a list and ~1 for a / in a key";
+                let error = Diagnostic::error(format!("`{path}` is not a JSON pointer to one field"));
+                report.push(error.at(place).hint(hint));
             }
             let targets = expanded.objects.iter().filter(|object| object.id.matches(&entry.target));
             let slips: Option<Vec<_>> = targets.map(|object| misspelt_field(object, path)).collect();
             if let Some(slip) = slips.and_then(|mut slips| slips.pop()) {
-                report.push(slip.at(component.place(&["ignore", &index, "paths", &position.to_string()])));
+                report.push(slip.at(place));
             }
         }
     }

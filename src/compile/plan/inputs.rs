@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::graph::Graph;
 use super::operators::Operators;
-use super::stage::{Content, Contents, Planned, StageId};
+use super::stage::{Contents, StageId, move_objects};
 use super::usage;
 use crate::base::json::{entries, items};
 use crate::kubernetes::{Object, ObjectId, apis};
@@ -30,10 +30,8 @@ pub fn move_what_finalizers_need(operators: &Operators, contents: &mut Contents)
         for resource in objects.iter().filter(|object| is_finalized_elsewhere(object)) {
             collect_strings(resource.field("spec"), &mut names);
         }
-        let mut needed = BTreeSet::new();
-        for object in objects.iter().filter(|object| can_be_named(object) && names.contains(object.id.name.as_str())) {
-            needed.insert(object.id.clone());
-        }
+        let named = objects.iter().filter(|object| can_be_named(object) && names.contains(object.id.name.as_str()));
+        let mut needed: BTreeSet<_> = named.map(|object| object.id.clone()).collect();
         for index in usage::access_for_others(&objects, &needed) {
             needed.insert(objects[index].id.clone());
         }
@@ -49,7 +47,7 @@ pub fn move_pvcs_out_of_gated_stages(graph: &Graph, contents: &mut Contents) -> 
     let mut moves = Vec::new();
     for (id, content) in contents.iter().filter(|(id, _)| id.role > Role::Inputs) {
         let Some(component) = &id.component else { continue };
-        let has_gate = graph.edges_of(id).keys().any(|earlier| *earlier != StageId::NAMESPACES);
+        let has_gate = graph.before(id).any(|earlier| *earlier != StageId::NAMESPACES);
         let ids = content.objects().iter().map(|planned| &planned.object.id);
         let pvcs: BTreeSet<_> = ids.filter(|id| id.is("PersistentVolumeClaim")).cloned().collect();
         if has_gate && !pvcs.is_empty() {
@@ -86,23 +84,11 @@ fn move_to_inputs(contents: &mut Contents, component: &ComponentName, ids: &BTre
     for object in objects_of(contents, component).filter(|object| ids.contains(&object.id)) {
         files.extend(object.encrypted_file().map(|file| file.name.clone()));
     }
-    let must_move = |Planned { object, .. }: &mut Planned| {
-        ids.contains(&object.id) || object.encrypted_file().is_some_and(|file| files.contains(&file.name))
-    };
-    let mut moved = Vec::new();
-    contents.retain(|id, content| match content {
-        Content::Objects(objects) if id.component.as_ref() == Some(component) && id.role > Role::Inputs => {
-            moved.extend(objects.extract_if(.., must_move));
-            !objects.is_empty()
-        }
-        _ => true,
+    move_objects(contents, StageId::of(component, Role::Inputs), |stage, object| {
+        let is_in_moved_file = object.encrypted_file().is_some_and(|file| files.contains(&file.name));
+        let is_later_stage = stage.component.as_ref() == Some(component) && stage.role > Role::Inputs;
+        is_later_stage && (ids.contains(&object.id) || is_in_moved_file)
     });
-    if !moved.is_empty()
-        && let Content::Objects(objects) =
-            contents.entry(StageId::of(component, Role::Inputs)).or_insert(Content::Objects(Vec::new()))
-    {
-        objects.extend(moved);
-    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! A component while it is being planned.
 
 use super::stage::Task;
-use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
@@ -34,12 +33,8 @@ pub enum Phase {
 }
 
 impl Member<'_> {
-    pub fn blocks(&self) -> &[Block] {
-        &self.expanded.blocks
-    }
-
     pub fn has_workloads(&self) -> bool {
-        self.blocks().iter().any(|block| block.has_workloads)
+        self.expanded.blocks.iter().any(|block| block.has_workloads)
             || self.objects.iter().any(|kept| kept.object.pod_spec().is_some())
     }
 }

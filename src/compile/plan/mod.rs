@@ -36,7 +36,7 @@ use decision::Decision;
 use edges::Rules;
 use operators::Operators;
 use servers::Index;
-use stage::{Content, Contents, Planned, Stage, StageId};
+use stage::{Content, Contents, Planned, Stage, StageId, move_objects};
 use waits::Waiting;
 
 pub struct Plan {
@@ -104,7 +104,8 @@ fn order(
         let index = Index::new(&contents);
         let inferred = Rules { project, stack, operators, contents: &contents, index: &index }.infer();
         if let Some((stage, kind)) = inferred.misplaced() {
-            staging::postpone(&mut contents, stage, kind);
+            let resources = StageId { role: Role::Resources, step: 0, ..stage.clone() };
+            move_objects(&mut contents, resources, |id, object| id == stage && object.id.kind == *kind);
             continue;
         }
         if target == Target::ArgoCd && inputs::move_pvcs_out_of_gated_stages(&inferred.graph, &mut contents) {
@@ -117,13 +118,12 @@ fn order(
         contents.insert(ready.clone(), Content::Objects(Vec::new()));
     }
     let waves = graph.waves(stack, &contents)?;
-    let waiting = Waiting { operators, contents: &contents, index: &index, graph };
-    let granted = waiting.grant(inferred.waits);
-    let all_waits: Vec<_> = contents.keys().map(|id| waiting.waits_of(id, &granted)).collect();
+    let mut granted = Waiting { operators, contents: &contents, index: &index, graph }.grant(inferred.waits);
     let orphaned = orphans::orphaned_stages(target, operators, graph, &contents);
 
     let mut stages = Vec::new();
-    for ((id, content), waits) in contents.into_iter().zip(all_waits) {
+    for (id, content) in contents {
+        let waits = granted.remove(&id).unwrap_or_default();
         let (wave, after, is_orphaned) = (waves[&id], graph.edges_of(&id), orphaned.contains(&id));
         stages.push(Stage { id, wave, after, waits, is_orphaned, ignored: Vec::new(), content });
     }

@@ -1,7 +1,6 @@
 //! The first stage: every namespace that the stack uses and nothing else manages.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use serde_json::{Value, json};
 
@@ -47,11 +46,9 @@ pub fn add_stage(
     refuse_disagreements(stack, &declared, report);
 
     let mut namespaces = merge_copies(declared);
-    for content in contents.values() {
-        for name in used_by(content) {
-            if !is_managed_elsewhere(stack, target, name) {
-                namespaces.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
-            }
+    for name in contents.values().flat_map(used_by) {
+        if !is_managed_elsewhere(stack, target, name) {
+            namespaces.entry(name.to_owned()).or_insert_with(|| namespace(json!({"name": name})));
         }
     }
     if !namespaces.is_empty() {
@@ -76,10 +73,8 @@ pub fn is_managed_elsewhere(stack: &Stack, target: Target, name: &str) -> bool {
     let runs_controller = of_controller.as_str() == name && !stack.cluster.destination.is_remote();
     let is_listed = stack.cluster.existing_namespaces.iter().any(|each| each.as_str() == name);
     let is_ours = name == system_namespace(&stack.cluster.name);
-    runs_controller
-        || is_listed
-        || is_ours
-        || ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name)
+    let is_built_in = ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&name);
+    runs_controller || is_listed || is_ours || is_built_in
 }
 
 fn namespace(metadata: Value) -> Object {
@@ -113,14 +108,11 @@ fn refuse_disagreements(stack: &Stack, declared: &[Declared], report: &mut Repor
             for (key, value) in object.metadata.get(section).into_iter().flat_map(entries) {
                 let (first, first_value) = *first_set.entry((name, section, key)).or_insert((component, value));
                 if first != component && first_value != value {
-                    report.push(
-                        Diagnostic::error(format!(
-                            "`{first}` and `{component}` disagree on `{key}` of the namespace {name}"
-                        ))
+                    let message = format!("`{first}` and `{component}` disagree on `{key}` of the namespace {name}");
+                    let error = Diagnostic::error(message)
                         .at(stack.components[first].place(&["namespaceLabels", key]))
-                        .at(stack.components[component].place(&["namespaceLabels", key]))
-                        .hint("give both the same value, or each its own namespace"),
-                    );
+                        .at(stack.components[component].place(&["namespaceLabels", key]));
+                    report.push(error.hint("give both the same value, or each its own namespace"));
                 }
             }
         }
@@ -128,18 +120,14 @@ fn refuse_disagreements(stack: &Stack, declared: &[Declared], report: &mut Repor
 }
 
 fn merge_copies(declared: Vec<Declared>) -> BTreeMap<String, Object> {
-    let mut merged = BTreeMap::new();
-    for Declared { object, .. } in declared {
-        match merged.entry(object.id.name.clone()) {
-            Entry::Vacant(place) => {
-                place.insert(object);
-            }
-            Entry::Occupied(mut earlier) => {
-                let mut document = earlier.get().to_value();
-                json_patch::merge(&mut document, &object.to_value());
-                earlier.insert(Object::generated(document));
-            }
+    let mut merged: BTreeMap<String, Object> = BTreeMap::new();
+    for Declared { mut object, .. } in declared {
+        if let Some(earlier) = merged.get(&object.id.name) {
+            let mut document = earlier.to_value();
+            json_patch::merge(&mut document, &object.to_value());
+            object = Object::generated(document);
         }
+        merged.insert(object.id.name.clone(), object);
     }
     merged
 }

@@ -64,10 +64,20 @@ impl Operators {
             };
             found.definitions.insert(kind.clone(), definition);
         }
-        for member in members {
-            found.exclusions.extend(exclusions_of(member.component));
+        for Member { component, .. } in members {
+            for kinds in component.facts.iter().flat_map(|facts| &facts.exclusive) {
+                found.exclude_one_another(kinds, &component.name);
+            }
         }
         found
+    }
+
+    fn exclude_one_another(&mut self, kinds: &[GroupKind], component: &ComponentName) {
+        for kind in kinds {
+            for other in kinds.iter().filter(|other| *other != kind).cloned() {
+                self.exclusions.insert(Exclusion { kind: kind.clone(), other, component: component.clone() });
+            }
+        }
     }
 
     /// A typo in a chart's facts would silently leave the real kind unguarded.
@@ -127,7 +137,7 @@ impl Operators {
 fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd, &'a ComponentName)> {
     let mut crds = BTreeMap::new();
     for member in members {
-        for crd in crds_in(member.objects.iter().map(|kept| &kept.object), member.blocks()) {
+        for crd in crds_in(member.objects.iter().map(|kept| &kept.object), &member.expanded.blocks) {
             crds.entry(&crd.kind).or_insert((crd, &member.component.name));
         }
     }
@@ -154,7 +164,7 @@ fn operators_of<'a, 'm>(crd: &Crd, running: &[&'a Member<'m>]) -> Vec<&'a Member
 fn admitters_of(crd: &Crd, members: &[Member], operators: &[&Member]) -> BTreeSet<ComponentName> {
     let has_webhook =
         |member: &&Member| member.objects.iter().any(|kept| admitting(&kept.object, crd).next().is_some());
-    let with_block = operators.iter().copied().filter(|member| !member.blocks().is_empty());
+    let with_block = operators.iter().copied().filter(|member| !member.expanded.blocks.is_empty());
     members.iter().filter(has_webhook).chain(with_block).map(|member| member.component.name.clone()).collect()
 }
 
@@ -182,22 +192,6 @@ fn guarded_kind(operator: &Component, crd: &Crd) -> Option<GuardedKind> {
         return None;
     }
     Some(GuardedKind { kind: crd.kind.clone(), crd: crd.name(), scope: crd.scope, if_finalized: !is_described })
-}
-
-fn exclusions_of(component: &Component) -> Vec<Exclusion> {
-    let mut exclusions = Vec::new();
-    for kinds in component.facts.iter().flat_map(|facts| &facts.exclusive) {
-        for kind in kinds {
-            for other in kinds.iter().filter(|other| *other != kind) {
-                exclusions.push(Exclusion {
-                    kind: kind.clone(),
-                    other: other.clone(),
-                    component: component.name.clone(),
-                });
-            }
-        }
-    }
-    exclusions
 }
 
 #[cfg(test)]

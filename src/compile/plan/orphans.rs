@@ -17,21 +17,15 @@ pub fn orphaned_stages(target: Target, operators: &Operators, graph: &Graph, con
     };
     let operator_stages: Vec<_> = contents.keys().filter(runs_operator).collect();
     let is_needed = |id: &StageId| operator_stages.iter().any(|operator| graph.follows(operator, id));
-    let mut orphaned = BTreeSet::new();
-    for id in contents.keys() {
-        let is_orphaned = match id.role {
-            // A finalizer may need what is there.
-            Role::Inputs => true,
-            Role::Setup | Role::Operator => is_needed(id),
-            // Under Argo CD, these policies are in the operator's Application.
-            Role::Guard => target == Target::ArgoCd && is_needed(&StageId { role: Role::Operator, ..id.clone() }),
-            _ => false,
-        };
-        if is_orphaned {
-            orphaned.insert(id.clone());
-        }
-    }
-    orphaned
+    let is_orphaned = |id: &&StageId| match id.role {
+        // A finalizer may need what is there.
+        Role::Inputs => true,
+        Role::Setup | Role::Operator => is_needed(id),
+        // Under Argo CD, these policies are in the operator's Application.
+        Role::Guard => target == Target::ArgoCd && is_needed(&StageId { role: Role::Operator, ..(*id).clone() }),
+        _ => false,
+    };
+    contents.keys().filter(is_orphaned).cloned().collect()
 }
 
 #[cfg(test)]

@@ -58,7 +58,7 @@ pub fn drop_copies(members: &mut [Member], decisions: &mut Vec<Decision>, report
                 Some((index, _)) if is_same || is_outranked => {
                     let reason =
                         format!("{} owns {} copy", winner.component.name, if is_same { "the same" } else { "another" });
-                    decisions.push(Decision::dropped(&loser.component.name, &id, reason));
+                    decisions.push(Decision::dropped(&loser.component.name, &id, &reason));
                     losers.insert((loser.member, index));
                 }
                 None if is_same => report.push(two_blocks(&id, &winner, &loser)),
@@ -75,7 +75,7 @@ fn copies_by_id<'a>(members: &'a [Member]) -> BTreeMap<ObjectId, Vec<ObjectCopy<
     let mut copies: BTreeMap<ObjectId, Vec<ObjectCopy>> = BTreeMap::new();
     for (member, each) in members.iter().enumerate() {
         let component = each.component;
-        for crd in each.blocks().iter().flat_map(|block| &block.crds) {
+        for crd in each.expanded.blocks.iter().flat_map(|block| &block.crds) {
             let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: crd.name() };
             copies.entry(id).or_default().push(ObjectCopy { member, component, written: None, crd: Some(crd) });
         }

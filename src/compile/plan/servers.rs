@@ -16,9 +16,10 @@ use crate::store::Role;
 pub struct Index {
     pub objects: Vec<Object>,
     pub stages: Vec<StageId>,
+    /// The stages that may bring the pod network.
+    pub cni_stages: BTreeSet<StageId>,
     /// What each object refers to, once that has been asked.
     references: Vec<OnceCell<BTreeSet<usize>>>,
-    cni_stages: OnceCell<BTreeSet<StageId>>,
 }
 
 impl Index {
@@ -29,6 +30,9 @@ impl Index {
                 index.objects.push(planned.object.clone());
                 index.stages.push(id.clone());
                 index.references.push(OnceCell::new());
+                if network::may_be_cni(&planned.object) {
+                    index.cni_stages.insert(id.clone());
+                }
             }
         }
         index
@@ -38,28 +42,12 @@ impl Index {
         (0..self.objects.len()).filter(|each| is_wanted(&self.stages[*each], &self.objects[*each])).collect()
     }
 
-    /// The stages that may bring the pod network.
-    pub fn cni_stages(&self) -> &BTreeSet<StageId> {
-        self.cni_stages.get_or_init(|| {
-            let plugins = self.matching(|_, object| network::may_be_cni(object));
-            plugins.into_iter().map(|plugin| self.stages[plugin].clone()).collect()
-        })
-    }
-
     fn referred_to_by(&self, object: usize) -> &BTreeSet<usize> {
         self.references[object].get_or_init(|| usage::needed_by(&self.objects, object))
     }
 
     fn has_role(&self, workload: usize, is_telling: impl Fn(&Object) -> bool) -> bool {
         self.referred_to_by(workload).iter().any(|needed| is_telling(&self.objects[*needed]))
-    }
-
-    /// The workloads of a stage, of any sort, whose roles let them change resources of a kind.
-    fn writers_of(&self, stage: &StageId, crd: &Crd) -> Vec<usize> {
-        let mut workloads = self.matching(|id, object| id == stage && object.pod_spec().is_some() && !object.is_task());
-        workloads
-            .retain(|each| self.has_role(*each, |role| roles::may_reconcile(role, crd) || roles::may_write(role, crd)));
-        workloads
     }
 
     /// The Deployments and StatefulSets of a stage that act on a kind, by the best evidence that any has.
@@ -74,7 +62,9 @@ impl Index {
             }
         }
         // An operator that runs on every node is not waited for, and what stands beside it is no operator.
-        if !self.writers_of(stage, crd).is_empty() {
+        let workloads = self.matching(|id, object| id == stage && object.pod_spec().is_some() && !object.is_task());
+        let may_change = |role: &Object| roles::may_reconcile(role, crd) || roles::may_write(role, crd);
+        if workloads.iter().any(|each| self.has_role(*each, may_change)) {
             return Vec::new();
         }
         let is_called_so = |each: &usize| {
@@ -116,9 +106,7 @@ impl Index {
         let mut found = BTreeSet::new();
         let mut pending = vec![object];
         while let Some(next) = pending.pop() {
-            let referred_to = self.referred_to_by(next);
-            let mentioned = self.mentioned_by(next, referred_to);
-            for needed in referred_to.iter().copied().chain(mentioned) {
+            for needed in self.referred_to_by(next).iter().copied().chain(self.mentioned_by(next)) {
                 if needed != object && found.insert(needed) {
                     pending.push(needed);
                 }
@@ -129,7 +117,7 @@ impl Index {
 
     /// The Jobs and Services of its own component that a workload names in its command, variables or
     /// configuration, and the workloads behind those Services. Helm runs a setup Job before any of those exist.
-    fn mentioned_by(&self, workload: usize, referred_to: &BTreeSet<usize>) -> Vec<usize> {
+    fn mentioned_by(&self, workload: usize) -> Vec<usize> {
         let Some(pod) = self.objects[workload].pod_spec() else { return Vec::new() };
         if self.stages[workload].role == Role::Setup {
             return Vec::new();
@@ -139,9 +127,9 @@ impl Index {
             texts.extend(items(&container["command"]).iter().chain(items(&container["args"])).map(text));
             texts.extend(items(&container["env"]).iter().map(|variable| text(&variable["value"])));
         }
-        for object in referred_to.iter().map(|each| &self.objects[*each]) {
-            texts
-                .extend(entries(object.field("data")).chain(entries(object.field("stringData"))).map(|(_, v)| text(v)));
+        for object in self.referred_to_by(workload).iter().map(|each| &self.objects[*each]) {
+            let data = entries(object.field("data")).chain(entries(object.field("stringData")));
+            texts.extend(data.map(|(_, value)| text(value)));
         }
         let words: BTreeSet<_> = texts.into_iter().flat_map(usage::words).collect();
         let component = &self.stages[workload].component;
@@ -171,9 +159,8 @@ pub fn admitting<'a>(configuration: &'a Object, crd: &'a Crd) -> impl Iterator<I
         items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
             && items(&rule["resources"]).iter().any(|resource| matches_resource(text(resource), &crd.plural))
     };
-    let webhooks = configuration.webhooks().iter();
-    webhooks
-        .filter(move |webhook| webhook["failurePolicy"] != "Ignore" && items(&webhook["rules"]).iter().any(lists_kind))
+    let failing_closed = configuration.webhooks().iter().filter(|webhook| webhook["failurePolicy"] != "Ignore");
+    failing_closed.filter(move |webhook| items(&webhook["rules"]).iter().any(lists_kind))
 }
 
 /// Whether an entry of a webhook's `resources` covers a resource itself. A subresource of `*` includes the resource.

@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::Plan;
-use super::decision::Outcome;
 use super::stage::{Stage, StageId};
 use crate::base::words::{count, join};
 use crate::compile::sources::block::Block;
@@ -32,19 +31,16 @@ fn summary(stage: &Stage) -> String {
     count(objects.len(), "object")
 }
 
-/// What a stage waits for, as the objects and their reason.
-fn waits(plan: &Plan, stage: &Stage) -> Vec<(String, String)> {
+/// What a stage waits for, as `objects: reason`.
+fn waits(plan: &Plan, stage: &Stage) -> Vec<String> {
     let mut by_reason: IndexMap<&str, Vec<String>> = IndexMap::new();
     for (id, wait) in &stage.waits {
         let named = if id.is(CRD) { id.name.clone() } else { id.selector() };
         by_reason.entry(&wait.reason).or_default().push(named);
     }
-    let mut waits: Vec<_> = by_reason.into_iter().map(|(reason, names)| (join(names), reason.to_owned())).collect();
+    let mut waits: Vec<_> = by_reason.into_iter().map(|(reason, names)| format!("{}: {reason}", join(names))).collect();
     if stage.content.block().is_some_and(|block| block.has_workloads) && plan.is_followed(&stage.id) {
-        waits.push((
-            format!("the Deployments and StatefulSets of the {}", Block::NOUN),
-            "any may be its operator".into(),
-        ));
+        waits.push(format!("the Deployments and StatefulSets of the {}: any may be its operator", Block::NOUN));
     }
     waits
 }
@@ -97,8 +93,8 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
             for (earlier, reason) in &stage.after {
                 let _ = writeln!(out, "    after {earlier}: {reason}");
             }
-            for (objects, reason) in waits(plan, stage) {
-                let _ = writeln!(out, "    waits for {objects}: {reason}");
+            for wait in waits(plan, stage) {
+                let _ = writeln!(out, "    waits for {wait}");
             }
             for each in &stage.ignored {
                 let name = each.name.as_deref().unwrap_or("*");
@@ -116,12 +112,7 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
         let _ = writeln!(out, "\nhooks and omissions of {}", decisions[0].component);
         for decision in decisions {
             let events = decision.hook.as_ref().map(|events| format!(" ({events})")).unwrap_or_default();
-            let outcome = match decision.outcome {
-                Outcome::Kept => "kept",
-                Outcome::Run => "run",
-                Outcome::Dropped => "dropped",
-                Outcome::Tolerated => "tolerated",
-            };
+            let outcome = format!("{:?}", decision.outcome).to_lowercase();
             let _ = writeln!(out, "  {outcome} {}{events}: {}", decision.object.selector(), decision.reason);
         }
     }

@@ -121,6 +121,26 @@ pub enum Content {
 /// A stack's stages before they are ordered.
 pub type Contents = BTreeMap<StageId, Content>;
 
+/// Adds objects to a stage, and creates the stage if it does not exist.
+pub fn add_objects(contents: &mut Contents, stage: StageId, added: impl IntoIterator<Item = Planned>) {
+    if let Content::Objects(objects) = contents.entry(stage).or_insert(Content::Objects(Vec::new())) {
+        objects.extend(added);
+    }
+}
+
+/// Moves the selected objects to the stage `to`, and removes any stage that this leaves empty.
+pub fn move_objects(contents: &mut Contents, to: StageId, is_selected: impl Fn(&StageId, &Object) -> bool) {
+    let mut moved = Vec::new();
+    contents.retain(|id, content| {
+        let Content::Objects(objects) = content else { return true };
+        moved.extend(objects.extract_if(.., |planned| is_selected(id, &planned.object)));
+        !objects.is_empty()
+    });
+    if !moved.is_empty() {
+        add_objects(contents, to, moved);
+    }
+}
+
 impl Content {
     pub fn objects(&self) -> &[Planned] {
         match self {
@@ -148,11 +168,8 @@ impl Content {
         let mut resources = Vec::new();
         for Planned { object, .. } in self.objects() {
             if apis::is_custom(&object.id.kind) {
-                resources.push(CustomResource {
-                    kind: &object.id.kind,
-                    api_version: object.api_version.clone(),
-                    object: Some(object),
-                });
+                let api_version = object.api_version.clone();
+                resources.push(CustomResource { kind: &object.id.kind, api_version, object: Some(object) });
             }
         }
         for ResourceSummary { kind, version } in self.block().into_iter().flat_map(|block| &block.resources) {

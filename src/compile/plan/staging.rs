@@ -3,7 +3,7 @@
 use super::decision::Decision;
 use super::member::{Kept, Member, Phase};
 use super::operators::Operators;
-use super::stage::{Content, Contents, Planned, Policy, StageId};
+use super::stage::{Content, Contents, Planned, Policy, StageId, add_objects};
 use super::{network, roles, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
@@ -20,10 +20,10 @@ pub fn assign_stages(
     decisions: &mut Vec<Decision>,
 ) {
     let component = member.component;
-    for block in member.blocks() {
+    for block in &member.expanded.blocks {
         contents.insert(StageId::of(&component.name, block.role), Content::Block(block.clone()));
     }
-    let has_block = !member.blocks().is_empty();
+    let has_block = !member.expanded.blocks.is_empty();
     let rules = Rules {
         project,
         operators,
@@ -44,22 +44,7 @@ pub fn assign_stages(
             stage.step += 1;
         }
         let policy = rules.policy_of(&kept);
-        if let Content::Objects(objects) = contents.entry(stage).or_insert(Content::Objects(Vec::new())) {
-            objects.push(Planned { object: kept.object, policy, task: kept.task });
-        }
-    }
-}
-
-/// Moves a kind's resources from beside a component's workloads to after them.
-pub fn postpone(contents: &mut Contents, from: &StageId, kind: &GroupKind) {
-    let Some(Content::Objects(objects)) = contents.get_mut(from) else { return };
-    let moved: Vec<_> = objects.extract_if(.., |planned| planned.object.id.kind == *kind).collect();
-    if objects.is_empty() {
-        contents.remove(from);
-    }
-    let later = StageId { role: Role::Resources, step: 0, ..from.clone() };
-    if let Content::Objects(objects) = contents.entry(later).or_insert(Content::Objects(Vec::new())) {
-        objects.extend(moved);
+        add_objects(contents, stage, [Planned { object: kept.object, policy, task: kept.task }]);
     }
 }
 

@@ -25,6 +25,9 @@ pub fn as_task(expanded: &Expanded, index: usize, job: &Object, awaited_jobs: &B
         // A controller would create the Job again each time that it had expired.
         spec.shift_remove("ttlSecondsAfterFinished");
     }
+    if let Some(annotations) = document.pointer_mut("/spec/template/metadata/annotations") {
+        hook_table::remove_overruled(annotations);
+    }
     let events = Events::of(original);
     let runs_on_upgrades = events.as_ref().is_some_and(Events::at_upgrade)
         || (events.is_some() && hook_table::is_run_by_name(expanded.component, original));

@@ -18,7 +18,7 @@ pub struct Requests {
     /// By the object's place in the [`Index`], with the reason.
     objects: BTreeMap<StageId, BTreeMap<usize, String>>,
     /// CRDs that are created while the stage runs.
-    installed_crds: BTreeMap<StageId, BTreeSet<String>>,
+    installed_crds: BTreeMap<StageId, Waits>,
 }
 
 impl Requests {
@@ -31,7 +31,10 @@ impl Requests {
     }
 
     pub fn add_installed_crd(&mut self, stage: &StageId, crd: &Crd) {
-        self.installed_crds.entry(stage.clone()).or_default().insert(crd.name());
+        let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: crd.name() };
+        let reason = "it is listed under installsCrds".into();
+        let wait = Wait { api_version: "apiextensions.k8s.io/v1".into(), reason };
+        self.installed_crds.entry(stage.clone()).or_default().insert(id, wait);
     }
 }
 
@@ -44,40 +47,26 @@ pub struct Waiting<'a> {
 
 impl Waiting<'_> {
     /// The requests that can be met. A stage that nothing follows waits for nothing.
-    pub fn grant(&self, mut requests: Requests) -> Requests {
+    pub fn grant(&self, requests: Requests) -> BTreeMap<StageId, Waits> {
+        let mut granted = requests.installed_crds;
         // Which stage must be done before which, counting what the granted waits need.
         let mut order = self.graph.clone();
-        for (stage, objects) in &mut requests.objects {
-            objects.retain(|object, _| {
-                if !self.graph.is_followed(stage) {
-                    return false;
+        for (stage, objects) in requests.objects.into_iter().filter(|(stage, _)| self.graph.is_followed(stage)) {
+            for (position, reason) in objects {
+                let needed = self.stages_needed_by(position).into_iter();
+                let first: BTreeSet<_> = needed.flat_map(|each| self.graph.before(each)).collect();
+                if first.iter().any(|each| order.follows(each, &stage)) {
+                    continue;
                 }
-                let needed = self.stages_needed_by(*object).into_iter();
-                let first: BTreeSet<_> = needed.flat_map(|each| self.graph.edges_of(each).into_keys()).collect();
-                if first.iter().any(|each| order.follows(each, stage)) {
-                    return false;
+                for each in first {
+                    order.add(&stage, each, String::new());
                 }
-                for each in &first {
-                    order.add(stage, each, String::new());
-                }
-                true
-            });
+                let object = &self.index.objects[position];
+                let wait = Wait { api_version: object.api_version.clone(), reason };
+                granted.entry(stage.clone()).or_default().entry(object.id.clone()).or_insert(wait);
+            }
         }
-        requests
-    }
-
-    pub fn waits_of(&self, stage: &StageId, granted: &Requests) -> Waits {
-        let mut waits = Waits::new();
-        for (object, reason) in granted.objects.get(stage).into_iter().flatten() {
-            let object = &self.index.objects[*object];
-            waits.insert(object.id.clone(), Wait { api_version: object.api_version.clone(), reason: reason.clone() });
-        }
-        for name in granted.installed_crds.get(stage).into_iter().flatten() {
-            let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: name.clone() };
-            let reason = "it is listed under installsCrds".into();
-            waits.insert(id, Wait { api_version: "apiextensions.k8s.io/v1".into(), reason });
-        }
-        waits
+        granted
     }
 
     /// The stages that must have been applied for an object to become ready.
@@ -87,15 +76,14 @@ impl Waiting<'_> {
             let (stage, needed) = (&self.index.stages[needed], &self.index.objects[needed]);
             stages.insert(stage);
             if network::needs_pod_network(needed) {
-                stages.extend(self.index.cni_stages());
+                stages.extend(&self.index.cni_stages);
             }
             // Storage and devices are there only once their operator has its resources.
             if needed.id.is("storage.k8s.io/StorageClass") {
                 stages.extend(self.resource_stages(|other| other.component == stage.component));
             }
             for domain in device_domains(needed) {
-                let definitions = self.operators.definitions.iter();
-                for (kind, _) in definitions.filter(|(kind, _)| kind.group() == domain) {
+                for kind in self.operators.definitions.keys().filter(|kind| kind.group() == domain) {
                     stages.extend(self.resource_stages(|other| self.contents[other].kinds().contains(&kind)));
                 }
             }

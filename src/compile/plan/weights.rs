@@ -62,11 +62,8 @@ fn hooks_by_weight(objects: &[Object]) -> (Weighted, Weighted) {
         };
         let written = object.annotation("helm.sh/hook-weight").or(object.annotation("argocd.argoproj.io/sync-wave"));
         let weight = written.and_then(|weight| weight.trim().parse().ok()).unwrap_or(0);
-        if events.before_workloads() {
-            before.insert((weight, index));
-        } else {
-            after.insert((weight, index));
-        }
+        let hooks = if events.before_workloads() { &mut before } else { &mut after };
+        hooks.insert((weight, index));
     }
     (before, after)
 }

@@ -1,6 +1,8 @@
 //! Nothing orders the layers of one rank, so where they disagree a higher one has to decide.
 
-use super::layers::{Entry, Said};
+use std::borrow::Borrow;
+
+use super::layers::{Entry, Rank};
 use super::lists::{added_by, path_of};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::source::Span;
@@ -14,15 +16,15 @@ struct Disagreement<'a> {
 }
 
 /// `owner` follows the field's name in the message.
-pub fn refuse(owner: &str, layers: &[Said], report: &mut Report) {
-    for (index, layer) in layers.iter().enumerate() {
+pub fn refuse<N: Borrow<Node>>(owner: &str, layers: &[(Rank, N)], report: &mut Report) {
+    for (index, (rank, layer)) in layers.iter().enumerate() {
         let mut found = Vec::new();
-        for peer in layers[..index].iter().filter(|peer| peer.rank == layer.rank) {
-            between_layers(peer.node, layer.node, &mut found);
+        for (_, peer) in layers[..index].iter().filter(|(peer_rank, _)| peer_rank == rank) {
+            between_layers(peer.borrow(), layer.borrow(), &mut found);
         }
         for Disagreement { path, first, second } in found {
-            let decides = |other: &Said| other.node.find(&path).is_some_and(|node| !node.is_left_empty());
-            if !layers.iter().any(|other| other.rank > layer.rank && decides(other)) {
+            let decides = |other: &Node| other.find(&path).is_some_and(|node| !node.is_left_empty());
+            if !layers.iter().any(|(other_rank, other)| other_rank > rank && decides(other.borrow())) {
                 let message = format!("two equally specific overlays disagree on `{}`{owner}", path.join("."));
                 let error = Diagnostic::error(message).at(first).at(second);
                 report.push(error.hint("settle it in an overlay that matches both, or in the cluster"));
@@ -39,8 +41,7 @@ pub fn refuse_about_enabling(name: &ComponentName, entries: &[Entry], report: &m
             switches.push((entry.rank, switch.clone().nested(&["enabled"])));
         }
     }
-    let layers: Vec<_> = switches.iter().map(|(rank, node)| Said { rank: *rank, node }).collect();
-    refuse(&format!(" of `{name}`"), &layers, report);
+    refuse(&format!(" of `{name}`"), &switches, report);
 }
 
 fn between_layers<'a>(first: &'a Node, second: &'a Node, found: &mut Vec<Disagreement<'a>>) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::requirements::Requires;
+use super::requirements;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::words::join;
@@ -39,13 +39,6 @@ struct Layer<'a> {
     catalog_entry: Option<CatalogEntry>,
 }
 
-/// A layer's document, or a part of it.
-#[derive(Clone, Copy)]
-pub struct Said<'a> {
-    pub rank: Rank,
-    pub node: &'a Node,
-}
-
 /// What one layer says about one component.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
@@ -64,19 +57,20 @@ pub struct Layers<'a> {
 impl<'a> Layers<'a> {
     pub fn of(project: &'a Project, cluster: &'a Loaded<Cluster>, report: &mut Report) -> Result<Self> {
         let settings = &project.settings;
-        let mut layers = vec![Layer {
+        let mut all = Self { project, cluster, layers: Vec::new() };
+        all.layers.push(Layer {
             rank: Rank::Project,
             node: &settings.node,
             components: &settings.components,
             accept: &settings.accept,
             catalog_entry: None,
-        }];
+        });
         let mut recipes = Vec::new();
         if let Some(name) = &cluster.recipe {
             recipes = project.lineage(name, cluster.node.place(&["recipe"]))?;
         }
         for (position, recipe) in recipes.iter().enumerate() {
-            layers.push(recipe_layer(position, recipe, cluster, report));
+            all.add_recipe(position, recipe, report);
         }
         let fits = |overlay: &Overlay, assumed: &Criteria| {
             overlay.criteria.iter().all(|(key, value)| match key.as_str() {
@@ -91,26 +85,64 @@ impl<'a> Layers<'a> {
             if fits(overlay, &assumed) {
                 let depth =
                     recipes.iter().rev().position(|recipe| overlay.criteria.get("recipe") == Some(&recipe.name));
-                layers.push(overlay_layer(name, overlay, depth.unwrap_or(0), cluster, report));
+                all.add_overlay(name, overlay, depth.unwrap_or(0), report);
             }
         }
         // Its `accept` is left out, so that clusters which differ only there share a stack.
-        layers.push(Layer {
+        all.layers.push(Layer {
             rank: Rank::Cluster,
             node: &cluster.node,
             components: &cluster.components,
             accept: &[],
             catalog_entry: None,
         });
-        layers.sort_by_key(|layer| layer.rank);
+        all.layers.sort_by_key(|layer| layer.rank);
         // What follows from criteria that cannot work would only be noise.
         report.checkpoint()?;
-        Ok(Self { project, cluster, layers })
+        Ok(all)
+    }
+
+    fn add_recipe(&mut self, position: usize, recipe: &'a Loaded<Recipe>, report: &mut Report) {
+        let name = &recipe.name;
+        if let Some(requirement) = &recipe.requires {
+            requirements::check(&format!("the recipe `{name}`"), requirement, &recipe.node, self.cluster, None, report);
+        }
+        self.layers.push(Layer {
+            rank: Rank::Recipe(position),
+            node: &recipe.node,
+            components: &recipe.components,
+            accept: &recipe.accept,
+            catalog_entry: recipe.catalog_entry(Kind::Recipe, name),
+        });
+    }
+
+    fn add_overlay(&mut self, name: &str, overlay: &'a Loaded<Overlay>, depth: usize, report: &mut Report) {
+        let criteria = join(overlay.criteria.iter().map(|(key, value)| format!("`{key}: {value}`")));
+        if let Some(reason) = &overlay.refuse {
+            report.push(
+                Diagnostic::error(format!("a cluster with {criteria} cannot work: {reason}"))
+                    .at(self.cluster.node.place(&["criteria"]))
+                    .at(overlay.node.place(&["refuse"]))
+                    .hint("change one of those criteria"),
+            );
+        }
+        if let Some(requirement) = &overlay.requires {
+            let subject = if criteria.is_empty() { "an overlay" } else { &criteria };
+            requirements::check(subject, requirement, &overlay.node, self.cluster, None, report);
+        }
+        let (is_own, specificity) = (!overlay.is_built_in(), overlay.criteria.len());
+        self.layers.push(Layer {
+            rank: Rank::Overlay { is_own, specificity, depth: Reverse(depth) },
+            node: &overlay.node,
+            components: &overlay.components,
+            accept: &overlay.accept,
+            catalog_entry: overlay.catalog_entry(Kind::Overlay, name),
+        });
     }
 
     /// Lowest first.
-    pub fn documents(&self) -> impl Iterator<Item = Said<'a>> {
-        self.layers.iter().map(|layer| Said { rank: layer.rank, node: layer.node })
+    pub fn documents(&self) -> impl Iterator<Item = (Rank, &'a Node)> {
+        self.layers.iter().map(|layer| (layer.rank, layer.node))
     }
 
     pub fn accepted(&self) -> BTreeSet<HazardName> {
@@ -199,59 +231,6 @@ fn assumptions(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>, report: &
         }
     }
     deciding.into_iter().map(|(name, (_, value))| (name.clone(), value.clone())).collect()
-}
-
-fn recipe_layer<'a>(
-    position: usize,
-    recipe: &'a Loaded<Recipe>,
-    cluster: &Loaded<Cluster>,
-    report: &mut Report,
-) -> Layer<'a> {
-    let name = &recipe.name;
-    if let Some(requirement) = &recipe.requires {
-        Requires { subject: format!("the recipe `{name}`"), requirement, layer: &recipe.node }
-            .check_kubernetes(cluster, report);
-    }
-    Layer {
-        rank: Rank::Recipe(position),
-        node: &recipe.node,
-        components: &recipe.components,
-        accept: &recipe.accept,
-        catalog_entry: recipe.catalog_entry(Kind::Recipe, name),
-    }
-}
-
-fn overlay_layer<'a>(
-    name: &str,
-    overlay: &'a Loaded<Overlay>,
-    depth: usize,
-    cluster: &Loaded<Cluster>,
-    report: &mut Report,
-) -> Layer<'a> {
-    let criteria = join(overlay.criteria.iter().map(|(key, value)| format!("`{key}: {value}`")));
-    if let Some(reason) = &overlay.refuse {
-        report.push(
-            Diagnostic::error(format!("a cluster with {criteria} cannot work: {reason}"))
-                .at(cluster.node.place(&["criteria"]))
-                .at(overlay.node.place(&["refuse"]))
-                .hint("change one of those criteria"),
-        );
-    }
-    if let Some(requirement) = &overlay.requires {
-        let subject = if criteria.is_empty() { "an overlay".into() } else { criteria };
-        Requires { subject, requirement, layer: &overlay.node }.check_kubernetes(cluster, report);
-    }
-    Layer {
-        rank: Rank::Overlay {
-            is_own: !overlay.is_built_in(),
-            specificity: overlay.criteria.len(),
-            depth: Reverse(depth),
-        },
-        node: &overlay.node,
-        components: &overlay.components,
-        accept: &overlay.accept,
-        catalog_entry: overlay.catalog_entry(Kind::Overlay, name),
-    }
 }
 
 #[cfg(test)]

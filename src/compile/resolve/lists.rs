@@ -79,7 +79,7 @@ pub fn refuse_idle_removals(project: &Project, name: &ComponentName, entries: &[
     }
 }
 
-pub fn label(item: &Node) -> &str {
+fn label(item: &Node) -> &str {
     item.get("target").or(item.get("kind")).unwrap_or(item).as_str().unwrap_or_default()
 }
 

@@ -3,7 +3,6 @@
 use super::layers::{Entry, Rank};
 use super::{lists, scheduling};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
 use crate::language::{ChartFacts, Cluster, ComponentName, LIST_FIELDS};
@@ -33,14 +32,9 @@ pub fn merge_fields(entries: &[Entry]) -> Node {
 }
 
 /// A component's values. The cluster's scheduling goes in just below the cluster's own entry.
-pub fn merge_values(
-    entries: &[Entry],
-    facts: Option<&Loaded<ChartFacts>>,
-    cluster: &Loaded<Cluster>,
-    place: &Span,
-) -> Node {
+pub fn merge_values(entries: &[Entry], facts: Option<&Loaded<ChartFacts>>, cluster: &Loaded<Cluster>) -> Node {
     let (below_cluster, of_cluster) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
-    let mut values = Node::empty(place);
+    let mut values = Node::empty(&entries[0].node.span);
     for layer in below_cluster.iter().filter_map(|entry| entry.node.get("values")) {
         values.merge(&layer.without_empty_keys());
     }

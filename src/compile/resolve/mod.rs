@@ -26,13 +26,12 @@ use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::kubernetes::{GroupKind, Namespace};
 use crate::language::{
-    ChartFacts, ComponentName, ComponentSpec, Delivery, HazardName, KindFacts, ReleaseName, Settings, ValuePath,
+    ChartFacts, ComponentName, ComponentSpec, Delivery, KindFacts, ReleaseName, Settings, ValuePath,
 };
 use chart::chart_of;
-use layers::{Entry, Layers, Said};
+use layers::{Entry, Layers};
 use obstacles::Standing;
 use overrides::Overrides;
-use requirements::Requires;
 use variables::Variables;
 
 /// What all layers together say about one component.
@@ -49,8 +48,6 @@ pub struct Resolved {
     pub values: Node,
     /// The keys that its values files leave empty.
     pub empty_keys: Vec<(ValuePath, Span)>,
-    /// Hazards accepted by any layer's entry for it.
-    pub accepted: Vec<HazardName>,
     pub obstacles: Vec<Standing>,
 }
 
@@ -101,41 +98,34 @@ pub fn resolve(
     let facts_of_chart = chart.as_ref().and_then(|chart| project.facts_of(&chart.name));
     let facts =
         if chart.is_none() && spec.is_literal() { project.charts.get(name.as_str()) } else { facts_of_chart }.cloned();
+    let placed_chart = chart.as_ref().map(|chart| (chart, spec.node.place(&["chart", "version"])));
     for entry in &entries {
         if let Some(requirement) = &entry.spec.requires {
-            let requires = Requires { subject: format!("`{name}`"), requirement, layer: entry.node };
-            requires.check_kubernetes(cluster, report);
-            if let Some(chart) = &chart {
-                requires.check_chart(chart, spec.node.place(&["chart", "version"]), report);
-            }
+            requirements::check(&format!("`{name}`"), requirement, entry.node, cluster, placed_chart, report);
         }
     }
-    let said: Vec<_> = entries.iter().map(|entry| Said { rank: entry.rank, node: entry.node }).collect();
-    disagreements::refuse(&format!(" of `{name}`"), &said, report);
+    let ranked: Vec<_> = entries.iter().map(|entry| (entry.rank, entry.node)).collect();
+    disagreements::refuse(&format!(" of `{name}`"), &ranked, report);
 
-    let mut values = merge::merge_values(&entries, facts_of_chart.map(Arc::as_ref), cluster, &spec.node.span);
+    let mut values = merge::merge_values(&entries, facts_of_chart.map(Arc::as_ref), cluster);
     overrides.apply(name, variables, &mut values)?;
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
-    if let Some(chart) = &chart {
-        scheduling::warn_if_unplaced(cluster, name, chart, facts.as_deref(), report);
-        if let Some(facts) = &facts {
-            versions::warn_if_unsupported(cluster, chart, facts, report);
-        }
-    }
     let chosen_delivery = overrides.charts.or(spec.charts).unwrap_or(cluster.charts);
-    Ok(Some(Resolved {
+    let resolved = Resolved {
         name: name.clone(),
         namespace: spec.namespace.clone().unwrap_or_else(|| Namespace::new(name.as_str())),
         release: spec.release.clone().unwrap_or_else(|| ReleaseName::new(name.as_str())),
         delivery: if chart.is_some() { chosen_delivery } else { Delivery::Rendered },
-        accepted: entries.iter().flat_map(|entry| entry.spec.accept.clone()).collect(),
         obstacles: obstacles::standing(&entries, cluster, chart.as_ref()),
         spec,
         chart,
         facts,
         values,
-        empty_keys: filled.empty_keys.clone(),
-    }))
+        empty_keys: filled.empty_keys,
+    };
+    scheduling::warn_if_unplaced(cluster, &resolved, report);
+    versions::warn_if_unsupported(cluster, &resolved, report);
+    Ok(Some(resolved))
 }
 
 fn with_nodes<'a>(entries: &[Entry<'a>], nodes: &'a [Node]) -> Vec<Entry<'a>> {

@@ -96,10 +96,9 @@ fn scalar(text: &str) -> Value {
         "true" => true.into(),
         "false" => false.into(),
         "null" => Value::Null,
-        _ => text
-            .parse::<i64>()
-            .ok()
-            .filter(|number| number.to_string() == text)
-            .map_or_else(|| text.into(), Value::from),
+        _ => match text.parse::<i64>() {
+            Ok(number) if number.to_string() == text => number.into(),
+            _ => text.into(),
+        },
     }
 }

@@ -1,10 +1,10 @@
 //! Puts a cluster's node selectors and tolerations where a chart's facts say.
 
+use super::Resolved;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node};
-use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
-use crate::language::{ChartFacts, Cluster, ComponentName};
+use crate::language::{ChartFacts, Cluster};
 
 pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartFacts>, values: &mut Node) {
     // A path's list starts with the system pool's, since each pool's go in front.
@@ -41,20 +41,13 @@ fn covers(wide: &Node, narrow: &Node) -> bool {
 }
 
 /// For a chart of which nothing says where `scheduling` goes. The catalog's say so wherever they have pods.
-pub fn warn_if_unplaced(
-    cluster: &Loaded<Cluster>,
-    component: &ComponentName,
-    chart: &Chart,
-    facts: Option<&Loaded<ChartFacts>>,
-    report: &mut Report,
-) {
-    let is_placed = facts.is_some_and(|facts| facts.is_built_in() || facts.node.get("scheduling").is_some());
-    if is_placed {
+pub fn warn_if_unplaced(cluster: &Loaded<Cluster>, component: &Resolved, report: &mut Report) {
+    let (Some(chart), Some(scheduling)) = (&component.chart, cluster.node.get("scheduling")) else { return };
+    if component.facts.as_ref().is_some_and(|facts| facts.is_built_in() || facts.node.get("scheduling").is_some()) {
         return;
     }
-    let Some(scheduling) = cluster.node.get("scheduling") else { return };
-    let message =
-        format!("`scheduling` does not reach `{component}`: nothing says where it goes in the chart's values");
+    let name = &component.name;
+    let message = format!("`scheduling` does not reach `{name}`: nothing says where it goes in the chart's values");
     let hint = format!(
         "give the paths in a `kind: Chart` named {}, or `scheduling: {{}}` there if it has no pods",
         chart.name

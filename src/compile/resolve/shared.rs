@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::disagreements;
-use super::layers::{Layers, Said};
+use super::layers::Layers;
 use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::words::pattern;
@@ -18,7 +18,7 @@ use crate::language::{SHARED_FIELDS, SharedSettings};
 pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSettings>, Variables)> {
     let mut merged = Node::empty(&layers.cluster.node.span);
     let mut written = Vec::new();
-    for Said { rank, node } in layers.documents() {
+    for (rank, node) in layers.documents() {
         let mut shared = Node::empty(&node.span);
         for field in SHARED_FIELDS {
             if let Some(value) = node.get(field) {
@@ -28,7 +28,6 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
         merged.merge(&shared);
         written.push((rank, shared));
     }
-    let written: Vec<_> = written.iter().map(|(rank, node)| Said { rank: *rank, node }).collect();
     disagreements::refuse("", &written, report);
 
     let mut merged = merged.without_nulls();

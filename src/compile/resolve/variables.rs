@@ -54,7 +54,8 @@ impl Variables {
 
     /// `vars`, filled in. A number that would be written back with other digits is text here.
     pub fn all(&self) -> Result<Value> {
-        self.written.get("vars").map_or(Ok(Value::Null), |vars| Ok(with_typed_digits(&self.fill(vars)?)))
+        let Some(vars) = self.written.get("vars") else { return Ok(Value::Null) };
+        Ok(with_typed_digits(&self.fill(vars)?))
     }
 
     /// What templates see as `cluster`.

@@ -1,14 +1,14 @@
 //! What depends on a chart's version: an entry's `byVersion`, and the Kubernetes versions that its vendor supports.
 
+use super::Resolved;
 use super::chart::chart_of;
 use super::layers::{Entry, Layers};
 use super::merge::merge_fields;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::Node;
-use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
 use crate::compile::world::ProjectFiles;
-use crate::language::{ChartFacts, Cluster, ComponentName, ComponentSpec};
+use crate::language::{Cluster, ComponentName, ComponentSpec};
 
 /// Each entry's node, with what its `byVersion` says of the versions in force.
 pub fn settle(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName, entries: &[Entry]) -> Vec<Node> {
@@ -57,7 +57,8 @@ fn chart_version(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName
     (spec.enabled != Some(false)).then_some(chart.version)
 }
 
-pub fn warn_if_unsupported(cluster: &Loaded<Cluster>, chart: &Chart, facts: &ChartFacts, report: &mut Report) {
+pub fn warn_if_unsupported(cluster: &Loaded<Cluster>, component: &Resolved, report: &mut Report) {
+    let (Some(chart), Some(facts)) = (&component.chart, &component.facts) else { return };
     let Some(range) = facts.for_version(&chart.version).find_map(|each| each.supports.as_ref()) else { return };
     let actual = &cluster.kubernetes;
     if !actual.fits(range) {

@@ -68,7 +68,14 @@ fn select(
         }
         if path == selection.top || is_yaml(&path) || ending == "json" {
             refuse_what_needs_building(&path)?;
-            files.push(refuse_blank(world.read_file(&path)?)?);
+            let file = world.read_file(&path)?;
+            // It may be a download that failed, and its objects would be pruned.
+            if file.text.trim().is_empty() {
+                return Diagnostic::error(format!("{} is empty", file.name))
+                    .hint("to remove its objects, delete it")
+                    .into();
+            }
+            files.push(file);
         } else if typos_between(&ending, "yaml") == 1 {
             report.push(
                 Diagnostic::warning(format!("{path} is not read"))
@@ -77,14 +84,6 @@ fn select(
         }
     }
     Ok(files)
-}
-
-/// It may be a download that failed, and its objects would be pruned.
-fn refuse_blank(file: Arc<SourceFile>) -> Result<Arc<SourceFile>> {
-    if file.text.trim().is_empty() {
-        return Diagnostic::error(format!("{} is empty", file.name)).hint("to remove its objects, delete it").into();
-    }
-    Ok(file)
 }
 
 fn refuse_what_needs_building(path: &str) -> Result<()> {

@@ -26,27 +26,24 @@ pub fn objects_in(file: &Arc<SourceFile>, report: &mut Report) -> Vec<Object> {
 fn parse(file: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Object>> {
     let mut objects = Vec::new();
     for document in yaml::read_foreign_nodes(file, warnings)? {
-        let is_ours = document.get("apiVersion").is_none() && kind_of(&document).and_then(Kind::named).is_some();
+        let kind = document.get("kind").and_then(Node::as_str);
+        let is_ours = document.get("apiVersion").is_none() && kind.and_then(Kind::named).is_some();
         let value = document.to_value();
         if sops::is_encrypted(&value) {
             objects.push(encrypted::object_of(document)?);
         } else if !is_ours && value != serde_json::json!({}) {
-            refuse_what_is_no_object(&document)?;
+            refuse_what_is_no_object(&document, kind)?;
             objects.extend(Object::all_in(value, &Origin::Manifest(Arc::new(document)))?);
         }
     }
     Ok(objects)
 }
 
-fn kind_of(document: &Node) -> Option<&str> {
-    document.get("kind")?.as_str()
-}
-
-fn refuse_what_is_no_object(document: &Node) -> Result<()> {
+fn refuse_what_is_no_object(document: &Node, kind: Option<&str>) -> Result<()> {
     let api_version = document.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
     let (what, hint) = if api_version.starts_with("kustomize.config.k8s.io/") {
         ("is for Kustomize", "give its folder under `kustomize`")
-    } else if kind_of(document).is_none() && document.get("metadata").is_none() {
+    } else if kind.is_none() && document.get("metadata").is_none() {
         ("is not a Kubernetes object", "leave it out; data such as a dashboard goes inside a ConfigMap")
     } else {
         return Ok(());

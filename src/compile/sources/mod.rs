@@ -8,7 +8,6 @@ mod kustomization;
 pub mod link;
 pub mod linked;
 mod literal;
-mod manifest_chart;
 mod manifests;
 pub mod misread;
 mod rendered_chart;
@@ -23,7 +22,6 @@ use crate::language::Delivery;
 use files::Files;
 use kustomization::Kustomization;
 use linked::LinkedChart;
-use manifest_chart::ManifestChart;
 use manifests::Manifests;
 use rendered_chart::RenderedChart;
 use source::Source;
@@ -39,7 +37,7 @@ pub fn find_all(
     sources.extend(Manifests::find(world, component, report));
     sources.extend(Files::find(world, project, component, report));
     sources.extend(Kustomization::find(world, component, report));
-    sources.extend(ManifestChart::find(world, component, report));
+    sources.extend(RenderedChart::find_manifest(world, component, report));
     // The chart comes first, and is found last: a linked one must know what the others read of its values.
     let chart = match component.delivery {
         Delivery::Rendered => RenderedChart::find(component),

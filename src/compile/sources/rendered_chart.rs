@@ -1,22 +1,57 @@
-//! `chart`, rendered by Helm so that every object is written to Git.
+//! `chart` and `manifestChart`, rendered by Helm so that every object is written to Git.
 
-use serde_json::json;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::source::{Product, Source, SourceScope};
 use crate::base::diagnostic::Report;
 use crate::compile::helm::chart::Chart;
+use crate::compile::helm::renderer::RenderJob;
 use crate::compile::resolve::Resolved;
+use crate::compile::resolve::chart::chart_at;
+use crate::compile::world::ProjectFiles;
 
-pub struct RenderedChart(Chart);
+pub enum RenderedChart {
+    Main(Chart),
+    /// A local chart of further objects, which sees the values under the component's name.
+    ManifestChart(Chart),
+}
 
 impl RenderedChart {
     pub fn find(component: &Resolved) -> Option<Box<dyn Source>> {
-        Some(Box::new(Self(component.chart.clone()?)))
+        Some(Box::new(Self::Main(component.chart.clone()?)))
+    }
+
+    pub fn find_manifest(
+        world: &dyn ProjectFiles,
+        component: &Resolved,
+        report: &mut Report,
+    ) -> Option<Box<dyn Source>> {
+        let path = component.spec.node.get("manifestChart")?;
+        Some(Box::new(Self::ManifestChart(report.keep(chart_at(world, path))?)))
     }
 }
 
 impl Source for RenderedChart {
     fn produce(&self, scope: &SourceScope, product: &mut Product, _: &mut Report) {
-        product.charts.push(scope.render_job(&self.0, json!(scope.component.spec.values)));
+        let component = scope.component;
+        let (chart, values) = match self {
+            Self::Main(chart) => (chart, json!(component.spec.values)),
+            Self::ManifestChart(chart) => (chart, json!({component.name.as_str(): component.spec.values})),
+        };
+        product.charts.push(render_job(component, chart, values));
+    }
+}
+
+/// A job for Helm, under the component's release name and namespace.
+pub fn render_job(component: &Resolved, chart: &Chart, values: Value) -> RenderJob {
+    RenderJob {
+        component: component.name.clone(),
+        chart: chart.clone(),
+        release: component.release.clone(),
+        namespace: component.namespace.clone(),
+        values: Arc::new(values),
+        place: component.place(&["chart"]).clone(),
     }
 }

@@ -9,7 +9,6 @@ use super::template;
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
 use crate::compile::catalog::CatalogEntry;
-use crate::compile::helm::chart::Chart;
 use crate::compile::helm::renderer::RenderJob;
 use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Resolved;
@@ -85,19 +84,6 @@ impl SourceScope<'_> {
         for file in templates {
             let objects = template::render(file, &data, report);
             product.objects.extend(report.keep(objects).unwrap_or_default());
-        }
-    }
-
-    /// A job for Helm, under the component's release name and namespace.
-    pub fn render_job(&self, chart: &Chart, values: Value) -> RenderJob {
-        let component = self.component;
-        RenderJob {
-            component: component.name.clone(),
-            chart: chart.clone(),
-            release: component.release.clone(),
-            namespace: component.namespace.clone(),
-            values,
-            place: component.place(&["chart"]).clone(),
         }
     }
 }

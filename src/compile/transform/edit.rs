@@ -18,10 +18,9 @@ pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Repo
         let place = component.place(&["patches", &index.to_string()]);
         report.keep(require_match(component, &patch.target, objects).map_err(|errors| errors.or_at(place)));
         for object in objects.iter_mut().filter(|object| object.id.matches(&patch.target)) {
-            if let Some(patched) = report
-                .keep(patched(object, &spec.node.items_of("patches")[index]).map_err(|errors| errors.or_at(place)))
-            {
-                *object = patched;
+            match patched(object, &spec.node.items_of("patches")[index]) {
+                Ok(patched) => *object = patched,
+                Err(errors) => report.merge(errors.or_at(place)),
             }
         }
     }

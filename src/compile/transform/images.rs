@@ -188,15 +188,13 @@ fn add_lookalikes(name: &str, value: &Value, found: &mut BTreeSet<String>) {
     for (key, field) in entries(value).filter(|(key, _)| *key != "metadata") {
         add_lookalikes(if key == "value" { text(&value["name"]) } else { key }, field, found);
     }
-    let is_named_so = name.to_lowercase().ends_with("image");
-    let named = NAMED.captures_iter(text(value)).filter_map(|each| Some(each.get(1)?.as_str()));
-    for image in named.chain(is_named_so.then(|| text(value))) {
-        if is_image(image) && image.contains([':', '/']) {
-            found.insert(image.to_owned());
-        }
+    let name = name.to_lowercase();
+    let mut named: Vec<_> = NAMED.captures_iter(text(value)).filter_map(|each| Some(each.get(1)?.as_str())).collect();
+    if name.ends_with("image") {
+        named.push(text(value));
     }
+    found.extend(named.into_iter().filter(|image| is_image(image) && image.contains([':', '/'])).map(str::to_owned));
     for address in ADDRESS.captures_iter(text(value)) {
-        let name = name.to_lowercase();
         if !address[2].is_empty() || name.contains("image") || name.ends_with("repository") {
             found.insert(address[1].to_owned());
         }

@@ -106,10 +106,7 @@ pub fn expand<'a>(
         }
     }
     report.checkpoint()?;
-    for expanded in &mut all {
-        drop_what_an_apply_refuses(expanded);
-    }
-    normalise::drop_nulls_that_crds_forbid(all.iter_mut().flat_map(|each| &mut each.objects).collect());
+    normalise::drop_what_an_apply_refuses(all.iter_mut().flat_map(|each| &mut each.objects).collect());
     Ok(all)
 }
 
@@ -131,15 +128,6 @@ fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report
         products.push(product);
     }
     products
-}
-
-fn drop_what_an_apply_refuses(expanded: &mut Expanded) {
-    for object in &mut expanded.objects {
-        if object.encrypted_file().is_none() {
-            normalise::drop_server_metadata(object);
-        }
-        normalise::drop_overridden_entries(object);
-    }
 }
 
 fn installed_crds(component: &Component) -> Vec<Crd> {

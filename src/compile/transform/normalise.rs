@@ -28,8 +28,19 @@ pub fn set_namespaces(objects: &mut [Object], default: &Namespace, custom_scopes
     }
 }
 
+pub fn drop_what_an_apply_refuses(mut objects: Vec<&mut Object>) {
+    for object in &mut objects {
+        // What `kubectl get` prints of the server's own bookkeeping.
+        if object.encrypted_file().is_none() {
+            object.metadata.retain(|key, _| !["uid", "resourceVersion", "managedFields"].contains(&key.as_str()));
+        }
+        drop_overridden_entries(object);
+    }
+    drop_nulls_that_crds_forbid(objects);
+}
+
 /// The API server drops such nulls on creation, but refuses them in a server-side apply.
-pub fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
+fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
     let (definitions, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.body.crd.is_some());
     for object in others {
         if apis::is_custom(&object.id.kind)
@@ -43,14 +54,9 @@ pub fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
     }
 }
 
-/// What `kubectl get` prints of the server's own bookkeeping. An apply that has it is refused.
-pub fn drop_server_metadata(object: &mut Object) {
-    object.metadata.retain(|key, _| !["uid", "resourceVersion", "managedFields"].contains(&key.as_str()));
-}
-
 /// Server-side apply refuses a variable or a pull secret that is listed twice, as when a user's follows the
 /// chart's default. The last one counts, and so stays.
-pub fn drop_overridden_entries(object: &mut Object) {
+fn drop_overridden_entries(object: &mut Object) {
     let Some(pointer) = object.pod_spec_pointer() else { return };
     let Some(mut pod) = object.pod_spec().cloned() else { return };
     drop_overridden(pod.get_mut("imagePullSecrets"));

@@ -15,8 +15,9 @@ use crate::host::files::private_folder;
 use crate::host::output::create_parent;
 
 pub const ATTRIBUTES: &str = ".gitattributes";
+const COMMIT_HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
 
-fn failure() -> String {
+pub fn failure() -> String {
     "cannot write a temporary checkout".into()
 }
 
@@ -52,14 +53,11 @@ impl Git {
         fs::write(own_folder.join("commondir"), &*self.repository.commondir().to_string_lossy()).context(failure)?;
         fs::write(own_folder.join("HEAD"), head).context(failure)?;
         let hooks = self.top().join(self.command(&["rev-parse", "--git-path", "hooks"]).text()?);
-        if ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"]
-            .iter()
-            .any(|name| hooks.join(name).exists())
-        {
+        if COMMIT_HOOKS.iter().any(|name| hooks.join(name).exists()) {
             self.add_sources_for_hooks(checkout.path())?;
         }
         let hooks = format!("core.hooksPath={}", hooks.display());
-        draft.commit(new, &["-c", &hooks], |command| command.env("GIT_DIR", own_folder))?;
+        draft.commit(new, &["-c", &hooks], Some(own_folder))?;
         self.parse_id(&draft.command(&["rev-parse", "HEAD"]).env("GIT_DIR", own_folder).text()?).map(Some)
     }
 

@@ -45,11 +45,8 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(git: &'a Git, work_tree: &Path) -> Result<Self> {
         let scratch = TempDir::with_prefix_in("aicr-", git.repository.path());
-        Ok(Self {
-            git,
-            scratch: scratch.context(|| "cannot write to the Git folder".into())?,
-            work_tree: work_tree.into(),
-        })
+        let scratch = scratch.context(|| "cannot write to the Git folder".into())?;
+        Ok(Self { git, scratch, work_tree: work_tree.into() })
     }
 
     fn index(&self) -> PathBuf {
@@ -85,18 +82,18 @@ impl<'a> Draft<'a> {
         self.command(&["write-tree", "--missing-ok"]).text()
     }
 
-    pub fn commit(
-        &self,
-        new: &NewCommit,
-        options: &[&str],
-        prepare: impl FnOnce(GitCommand) -> GitCommand,
-    ) -> Result<()> {
+    pub fn commit(&self, new: &NewCommit, options: &[&str], git_dir: Option<&Path>) -> Result<()> {
         // Housekeeping would outlive the scratch folder.
         let mut arguments = vec!["-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "--quiet", "--file=-"];
-        arguments.extend((!new.runs_hooks).then_some("--no-verify"));
+        if !new.runs_hooks {
+            arguments.push("--no-verify");
+        }
         let project = self.git.top().join(&self.git.prefix);
-        let command = self.command(&[options, &arguments].concat()).env(IS_COMMITTING, project);
-        prepare(command).input(new.message).bytes_or(|complaint| GitError::CommitFailed { complaint })?;
+        let mut command = self.command(&[options, &arguments].concat()).env(IS_COMMITTING, project);
+        if let Some(git_dir) = git_dir {
+            command = command.env("GIT_DIR", git_dir);
+        }
+        command.input(new.message).bytes_or(|complaint| GitError::CommitFailed { complaint })?;
         Ok(())
     }
 }
@@ -156,7 +153,7 @@ impl Git {
             return Ok(None);
         }
         let users_edits = self.command(&["diff-index", "-z", "--name-only", &tree]).records()?;
-        if let Err(errors) = draft.commit(new, &[], |command| command) {
+        if let Err(errors) = draft.commit(new, &[], None) {
             self.reset_index(&self.tree_of(self.head())?, &|path| changed.contains(path))?;
             return Err(errors);
         }

@@ -189,10 +189,9 @@ impl Git {
         }
         let input: String =
             [commit.to_string(), "--".into()].into_iter().chain(paths).map(|line| line + "\n").collect();
+        let changes = self.command(&["--literal-pathspecs", "rev-list", "--first-parent", "--stdin"]).input(input);
         let mut versions = vec![commit];
-        for id in
-            self.command(&["--literal-pathspecs", "rev-list", "--first-parent", "--stdin"]).input(input).text()?.lines()
-        {
+        for id in changes.text()?.lines() {
             versions.extend(self.history(self.parse_id(id)?).nth(1));
         }
         Ok(versions)

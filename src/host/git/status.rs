@@ -130,22 +130,19 @@ impl Git {
 
     /// The files that differ from the index, and that `git status` was told to pass over.
     fn edited_in_hiding(&self) -> Result<Vec<String>> {
-        let mut hidden = Vec::new();
+        let (mut paths, mut staged) = (Vec::new(), Vec::new());
         for record in self.list_files(&["-v", "--stage"], "")? {
             if !record.starts_with('H')
                 && let Some((fields, path)) = record.split_once('\t')
                 && self.top().join(path).is_file()
             {
-                hidden.push((path.to_owned(), fields.split(' ').nth(2).unwrap_or_default().to_owned()));
+                paths.push(path.to_owned());
+                staged.push(fields.split(' ').nth(2).unwrap_or_default().to_owned());
             }
         }
-        let paths: String = hidden.iter().map(|(path, _)| format!("{path}\n")).collect();
-        let blobs = self.command(&["hash-object", "--stdin-paths"]).input(paths).text()?;
-        Ok(hidden
-            .into_iter()
-            .zip(blobs.lines())
-            .filter(|((_, staged), now)| staged != now)
-            .map(|((path, _), _)| path)
-            .collect())
+        let blobs = self.command(&["hash-object", "--stdin-paths"]).input(paths.join("\n")).text()?;
+        let mut is_edited = staged.iter().zip(blobs.lines()).map(|(staged, now)| staged != now);
+        paths.retain(|_| is_edited.next() == Some(true));
+        Ok(paths)
     }
 }

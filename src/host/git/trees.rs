@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use git2::{AttrCheckFlags, ObjectType, Oid};
 
-use super::aside::ATTRIBUTES;
+use super::aside::{ATTRIBUTES, failure};
 use super::commit::Draft;
 use super::error::GitError;
 use super::repository::Git;
@@ -119,7 +119,6 @@ impl GitTrees {
             return Ok(stored_text(stored));
         }
         // The attributes that count are those of its own commit.
-        let failure = || "cannot write a temporary checkout".to_owned();
         let checkout = private_folder().context(failure)?;
         for folder in Path::new(path).ancestors().skip(1) {
             if let Some(text) = self.read(commit, &slashed(&folder.join(ATTRIBUTES)))? {

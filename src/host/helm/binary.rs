@@ -23,7 +23,7 @@ use crate::secrets::{Mask, doubtful_in};
 
 pub struct Binary {
     path: PathBuf,
-    version: String,
+    pub version: String,
     /// Holds [`LATER_ZONE`], once a repeat needs it.
     zones: OnceLock<Result<TempDir>>,
 }
@@ -47,10 +47,6 @@ impl Binary {
             cache.put(Section::Notes, &key, &version);
         }
         Ok(Self { path, version, zones: OnceLock::new() })
-    }
-
-    pub fn version(&self) -> &str {
-        &self.version
     }
 
     /// Downloads an archive, with the user's environment, so that their logins and proxies work.
@@ -111,7 +107,7 @@ impl Binary {
         let output =
             run_within_limit(command, &yaml::write(&request.values)).map_err(|cause| broken(cause.to_string()))?;
         if output.stdout.len() > MAX_OUTPUT_BYTES {
-            return Err(HelmError::TooLarge { chart, mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
+            return Err(HelmError::TooLarge { chart }.into());
         }
         if output.status.code().is_none() {
             return broken(output.status.to_string()).hint("the machine may have run out of memory").into();
@@ -123,11 +119,10 @@ impl Binary {
                 Mask { payloads: doubtful_in(&request.values), ..Mask::default() }.words(&complaint(&output));
             return Err(HelmError::RenderFailed { chart, release, complaint }.into());
         }
-        Ok(Printed {
-            unknown_hooks: unknown_hooks(&output),
-            text: String::from_utf8(output.stdout)
-                .context(|| format!("{chart} renders something that is not UTF-8"))?,
-        })
+        let unknown_hooks = unknown_hooks(&output);
+        let text =
+            String::from_utf8(output.stdout).context(|| format!("{chart} renders something that is not UTF-8"))?;
+        Ok(Printed { text, unknown_hooks })
     }
 
     /// Helm with nothing from the environment: no kubeconfig, namespace, plugin or time zone.

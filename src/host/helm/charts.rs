@@ -44,7 +44,9 @@ impl OpenChart {
     pub fn on_disk(path: &Path) -> Result<Self> {
         let failure = || format!("cannot read the chart {}", path.display());
         if !path.is_dir() {
-            return Ok(Self::of_archive(File::open(path).and_then(|file| Budget::new().read(file)).context(failure)?));
+            return Ok(Self::of_archive(
+                File::open(path).and_then(|file| Budget(MAX_CHART_BYTES).read(file)).context(failure)?,
+            ));
         }
         let mut files = ChartFiles::new();
         visit(path, &mut |name, bytes| {
@@ -92,7 +94,7 @@ impl OpenChart {
             ChartContent::Folder(files) => Vec::from_iter(files.clone()),
             ChartContent::Archive(bytes) => vec![(".tgz".to_owned(), bytes.clone())],
         };
-        let mut budget = Budget::new();
+        let mut budget = Budget(MAX_CHART_BYTES);
         let mut files = ChartFiles::new();
         while let Some((name, bytes)) = pending.pop() {
             let Some(folder) = folder_of_packed_chart(&name) else {
@@ -164,10 +166,6 @@ fn restore_line_ends(chart: &Path, files: &mut ChartFiles) -> Result<()> {
 struct Budget(u64);
 
 impl Budget {
-    fn new() -> Self {
-        Self(MAX_CHART_BYTES)
-    }
-
     fn read(&mut self, file: impl Read) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         file.take(self.0 + 1).read_to_end(&mut bytes)?;
@@ -208,7 +206,7 @@ pub fn reads_its_files(chart: &Path) -> bool {
 type Visitor<'a> = &'a mut dyn FnMut(String, Vec<u8>) -> ControlFlow<()>;
 
 fn visit(chart: &Path, visitor: Visitor) -> Result<()> {
-    let budget = &mut Budget::new();
+    let budget = &mut Budget(MAX_CHART_BYTES);
     let result = if chart.is_dir() {
         visit_folder(chart, budget, visitor)
     } else {

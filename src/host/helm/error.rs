@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::compile::helm::chart::Chart;
+use crate::host::program::MAX_OUTPUT_BYTES;
 use crate::language::ReleaseName;
 
 /// `complaint` is what Helm wrote to its standard error.
@@ -19,35 +20,29 @@ pub enum HelmError {
     Unreachable { address: String, chart: Chart, complaint: String },
     #[error("Helm cannot render {chart}\n{complaint}")]
     RenderFailed { chart: Chart, release: ReleaseName, complaint: String },
-    #[error("{chart} renders more than the limit of {mebibytes} MiB")]
-    TooLarge { chart: Chart, mebibytes: usize },
-}
-
-impl HelmError {
-    fn hints(&self) -> Vec<String> {
-        match self {
-            Self::NotInstalled => {
-                vec!["install it from https://helm.sh, or use `--charts linked`, which needs none".into()]
-            }
-            Self::Unsupported { .. } => vec!["install a current Helm from https://helm.sh".into()],
-            Self::NoSuchChart { .. } => vec!["check the chart's name and version".into()],
-            Self::Unreachable { .. } => vec![
-                "check the network, or log in with `helm registry login` or `helm repo add`".into(),
-                "to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml".into(),
-            ],
-            Self::RenderFailed { release, .. } => {
-                vec![format!("see the values that it got with `aicr values CLUSTER {release} --explain`")]
-            }
-            Self::TooLarge { .. } => vec!["switch parts of the chart off".into()],
-        }
-    }
+    #[error("{chart} renders more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20)]
+    TooLarge { chart: Chart },
 }
 
 impl From<HelmError> for Report {
     fn from(error: HelmError) -> Self {
+        let hints = match &error {
+            HelmError::NotInstalled => {
+                vec!["install it from https://helm.sh, or use `--charts linked`, which needs none".into()]
+            }
+            HelmError::Unsupported { .. } => vec!["install a current Helm from https://helm.sh".into()],
+            HelmError::NoSuchChart { .. } => vec!["check the chart's name and version".into()],
+            HelmError::Unreachable { .. } => vec![
+                "check the network, or log in with `helm registry login` or `helm repo add`".into(),
+                "to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml".into(),
+            ],
+            HelmError::RenderFailed { release, .. } => {
+                vec![format!("see the values that it got with `aicr values CLUSTER {release} --explain`")]
+            }
+            HelmError::TooLarge { .. } => vec!["switch parts of the chart off".into()],
+        };
         let severity =
             if matches!(error, HelmError::Unreachable { .. }) { Severity::Unverified } else { Severity::Error };
-        let hints = error.hints();
         Diagnostic { severity, hints, ..Diagnostic::from_error(error) }.into()
     }
 }

@@ -59,12 +59,8 @@ impl<'a> CachedHelm<'a> {
         }
     }
 
-    fn binary(&self) -> Result<&Binary> {
+    pub fn binary(&self) -> Result<&Binary> {
         self.binary.get_or_init(|| Binary::find(self.cache)).as_ref().map_err(Clone::clone)
-    }
-
-    pub fn version(&self) -> Result<String> {
-        Ok(self.binary()?.version().to_owned())
     }
 
     pub fn open(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Arc<OpenChart>> {
@@ -102,7 +98,7 @@ impl<'a> CachedHelm<'a> {
     }
 
     pub fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
-        let key = Digest::of([request.digest().full(), self.binary()?.version()]);
+        let key = Digest::of([request.digest().full(), self.binary()?.version.as_str()]);
         self.briefs.get(key.clone(), || {
             if let Some(brief) = self.cache.get(Section::Renders, &key) {
                 return Ok(Arc::new(brief));
@@ -135,25 +131,26 @@ impl<'a> CachedHelm<'a> {
 
     /// Calls Helm, and parses only the pieces that no render has had before. Gives the output's hash too.
     fn render_and_store(&self, request: &RenderRequest) -> Result<(Digest, Arc<Rendered>)> {
-        let (chart, printed) = (&request.chart, self.template(request)?);
+        let clock = if request.is_repeat { self.clock_of_repeat(request)? } else { Clock::Today };
+        let (chart, printed) = (&request.chart, self.template(clock, request)?);
         let mut list = PieceList { pieces: Vec::new(), warnings: printed.warnings(chart) };
         let (mut parsed, mut bytes) = (Vec::new(), 0);
         for piece in printed.pieces() {
             let digest = piece.digest(chart);
-            parsed.push(match self.load_piece(&digest) {
+            let rendered = match self.load_piece(&digest) {
                 Some(known) => known,
                 None => {
                     let new = piece.parse(chart)?;
                     self.cache.put(Section::Objects, &digest, &CachedPiece::from(&new));
                     self.pieces.get(digest.clone(), || Arc::new(new))
                 }
-            });
-            list.pieces.push(digest);
+            };
             // Aliases can make much of a short text.
-            bytes +=
-                parsed.last().iter().flat_map(|piece| &piece.objects).map(|each| each.body.json().len()).sum::<usize>();
+            bytes += rendered.objects.iter().map(|each| each.body.json().len()).sum::<usize>();
+            parsed.push(rendered);
+            list.pieces.push(digest);
             if bytes > MAX_OUTPUT_BYTES {
-                return Err(HelmError::TooLarge { chart: chart.clone(), mebibytes: MAX_OUTPUT_BYTES >> 20 }.into());
+                return Err(HelmError::TooLarge { chart: chart.clone() }.into());
             }
         }
         let output = list.digest();
@@ -164,12 +161,7 @@ impl<'a> CachedHelm<'a> {
         Ok((output, rendered))
     }
 
-    fn template(&self, request: &RenderRequest) -> Result<Printed> {
-        let clock = if request.is_repeat { self.clock_of_repeat(request)? } else { Clock::Today };
-        self.template_with(clock, request)
-    }
-
-    fn template_with(&self, clock: Clock, request: &RenderRequest) -> Result<Printed> {
+    fn template(&self, clock: Clock, request: &RenderRequest) -> Result<Printed> {
         let label = format!("rendering {}", request.chart);
         let chart = self.chart_for(clock, request)?;
         let request = RenderRequest { values: Arc::new(values_with_clock(clock, &request.values)), ..request.clone() };
@@ -181,7 +173,7 @@ impl<'a> CachedHelm<'a> {
         let occasions = &self.outline(&request.chart)?.occasions;
         let has_such_a_text = occasions.has_a_text_that_reads_the_clock
             || values_with_clock(Clock::FailingInTexts, &request.values) != *request.values;
-        if has_such_a_text && unless_refused(self.template_with(Clock::FailingInTexts, request))?.is_none() {
+        if has_such_a_text && unless_refused(self.template(Clock::FailingInTexts, request))?.is_none() {
             return Ok(Clock::LaterEverywhere);
         }
         Ok(if occasions.reads_the_clock { Clock::LaterInTemplates } else { Clock::Today })

@@ -76,8 +76,8 @@ impl ClusterAccess {
         let description = format!("context {} at {}", context.unwrap_or_default(), config.cluster_url);
         let read_header = MapResponseLayer::new(move |response: http::Response<_>| {
             let header = response.headers().get(http::header::RETRY_AFTER);
-            retry_after
-                .store(header.and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0), Ordering::Relaxed);
+            let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
+            retry_after.store(seconds.unwrap_or(0), Ordering::Relaxed);
             response
         });
         Ok((ClientBuilder::try_from(config).map_err(unverified)?.with_layer(&read_header).build(), description))

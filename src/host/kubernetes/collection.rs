@@ -88,11 +88,10 @@ impl ApiClient {
 impl Collection<'_> {
     /// Fails if the cluster does not serve this kind.
     pub fn served(self) -> Result<Self> {
-        if self.is_served {
-            Ok(self)
-        } else {
-            Err(unverified(format!("{} {}", self.client.description, self.not_served())))
+        if !self.is_served {
+            return Err(unverified(format!("{} {}", self.client.description, self.not_served())));
         }
+        Ok(self)
     }
 
     fn not_served(&self) -> String {

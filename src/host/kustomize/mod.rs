@@ -90,10 +90,8 @@ impl Kustomize {
 fn failure(project: &Path, base: &Base, mask: &Mask, stderr: &str) -> Diagnostic {
     let lines = stderr.lines().filter(|line| !line.starts_with("# Warning"));
     let complaint = lines.collect::<Vec<_>>().join("\n").replace(&format!("{}/", project.display()), "");
-    let message = format!(
-        "Kustomize cannot build {base}\n{}",
-        without_doubtful(&mask.words(complaint.trim_start_matches("Error: ")))
-    );
+    let masked = without_doubtful(&mask.words(complaint.trim_start_matches("Error: ")));
+    let message = format!("Kustomize cannot build {base}\n{masked}");
     if complaint.contains("git fetch") {
         return Diagnostic::unverified(message).hint("check the network, the commit and your login for Git");
     }
@@ -106,11 +104,9 @@ fn refuse_moving_references(base: &Base, git_trace: &str) -> Result<()> {
     let fetches = git_trace.lines().filter_map(|line| Some(line.split_once("built-in: git fetch --depth=1 ")?.1));
     for fetch in fetches {
         if !is_commit(fetch.rsplit(' ').next().unwrap_or_default()) {
-            return Diagnostic::error(format!(
-                "a remote base of {base} names another that is not at a commit: {fetch}"
-            ))
-            .hint("copy that base into the repository, and pin what it names")
-            .into();
+            let message = format!("a remote base of {base} names another that is not at a commit: {fetch}");
+            let hint = "copy that base into the repository, and pin what it names";
+            return Diagnostic::error(message).hint(hint).into();
         }
     }
     Ok(())

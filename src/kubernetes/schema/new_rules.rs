@@ -127,11 +127,8 @@ enum Field<'a> {
 /// What every existing resource has at a path such as `self.a.b`. `None` if that may differ between them.
 fn new_field<'a>(path: &str, mut old: &Value, mut new: &'a Value) -> Option<Field<'a>> {
     // CEL writes a reserved word as `__word__`. A name that it escapes otherwise is not found.
-    let names = Vec::from_iter(
-        path.split('.')
-            .skip(1)
-            .map(|name| name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name)),
-    );
+    let unescaped = |name| str::strip_prefix(name, "__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name);
+    let names: Vec<_> = path.split('.').skip(1).map(unescaped).collect();
     for name in &names {
         let keeps_any_field =
             old["x-kubernetes-preserve-unknown-fields"] == true || !old["additionalProperties"].is_null();

@@ -6,14 +6,14 @@ use serde_json::{Map, Value};
 
 use super::defaults::field_schema;
 use super::formats::{has_format, matches};
-use super::violation::Violation;
-use crate::base::json::{items, text};
+use super::violation::{Violation, Violations};
+use crate::base::json::{entries, items, text};
 use crate::base::words::join;
 
 pub fn violations(schema: &Value, resource: &Value) -> Vec<Violation> {
-    let mut walk = Walk::default();
-    walk.value(schema, resource, Strictness::Resource);
-    walk.found
+    let mut found = Violations::default();
+    check_value(schema, resource, Strictness::Resource, &mut found);
+    found.all
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,152 +25,138 @@ enum Strictness {
     Constraint,
 }
 
-#[derive(Default)]
-struct Walk {
-    path: Vec<String>,
-    found: Vec<Violation>,
+impl Strictness {
+    fn of_children(self) -> Self {
+        if self == Self::Constraint { Self::Constraint } else { Self::Field }
+    }
 }
 
-impl Walk {
-    fn fail(&mut self, problem: String) {
-        self.found.push(Violation { path: self.path.clone(), problem, hint: None });
+fn check_value(schema: &Value, value: &Value, strictness: Strictness, found: &mut Violations) {
+    if value.is_null() && schema["nullable"] == true {
+        return;
     }
-
-    fn below(&mut self, key: impl ToString, work: impl FnOnce(&mut Self)) {
-        self.path.push(key.to_string());
-        work(self);
-        self.path.pop();
+    if let Some(wanted) = wrong_type(schema, value) {
+        return found.fail(format!("must be {wanted}"), None);
     }
-
-    fn value(&mut self, schema: &Value, value: &Value, strictness: Strictness) {
-        if value.is_null() && schema["nullable"] == true {
-            return;
-        }
-        if let Some(wanted) = wrong_type(schema, value) {
-            return self.fail(format!("must be {wanted}"));
-        }
-        if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(value)) {
-            self.fail(format!("must be one of {}", join(choices)));
-        }
-        let inner = if strictness == Strictness::Constraint { strictness } else { Strictness::Field };
-        match value {
-            Value::Object(fields) => self.object(schema, fields, strictness, inner),
-            Value::Array(all) => self.array(schema, all, inner),
-            Value::String(text) => self.string(schema, text),
-            Value::Number(number) => self.number(schema, number.as_f64().unwrap_or_default()),
-            Value::Bool(_) | Value::Null => {}
-        }
-        self.combinations(schema, value);
+    if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(value)) {
+        found.fail(format!("must be one of {}", join(choices)), None);
     }
-
-    fn combinations(&mut self, schema: &Value, value: &Value) {
-        for each in items(&schema["allOf"]) {
-            self.value(each, value, Strictness::Constraint);
-        }
-        let any_of = items(&schema["anyOf"]);
-        if !any_of.is_empty() && !any_of.iter().any(|option| fits(option, value)) {
-            self.fail(format!("must fit at least one of {}", schema["anyOf"]));
-        }
-        let one_of = items(&schema["oneOf"]);
-        if !one_of.is_empty() && one_of.iter().filter(|option| fits(option, value)).count() != 1 {
-            self.fail(format!("must fit exactly one of {}", schema["oneOf"]));
-        }
-        if let Some(forbidden) = schema.get("not")
-            && fits(forbidden, value)
-        {
-            self.fail(format!("must not fit {forbidden}"));
-        }
+    match value {
+        Value::Object(fields) => check_object(schema, fields, strictness, found),
+        Value::Array(all) => check_array(schema, all, strictness.of_children(), found),
+        Value::String(text) => check_string(schema, text, found),
+        Value::Number(number) => check_number(schema, number.as_f64().unwrap_or_default(), found),
+        Value::Bool(_) | Value::Null => {}
     }
+    check_combinations(schema, value, found);
+}
 
-    fn size(&mut self, schema: &Value, keyword: &str, size: usize, unit: &str) {
-        if let Some(least) = schema[format!("min{keyword}")].as_u64().filter(|least| (size as u64) < *least) {
-            self.fail(format!("must have at least {least} {unit}"));
-        }
-        if let Some(most) = schema[format!("max{keyword}")].as_u64().filter(|most| size as u64 > *most) {
-            self.fail(format!("must have at most {most} {unit}"));
-        }
+fn check_combinations(schema: &Value, value: &Value, found: &mut Violations) {
+    for each in items(&schema["allOf"]) {
+        check_value(each, value, Strictness::Constraint, found);
     }
+    let any_of = items(&schema["anyOf"]);
+    if !any_of.is_empty() && !any_of.iter().any(|option| fits(option, value)) {
+        found.fail(format!("must fit at least one of {}", schema["anyOf"]), None);
+    }
+    let one_of = items(&schema["oneOf"]);
+    if !one_of.is_empty() && one_of.iter().filter(|option| fits(option, value)).count() != 1 {
+        found.fail(format!("must fit exactly one of {}", schema["oneOf"]), None);
+    }
+    if let Some(forbidden) = schema.get("not")
+        && fits(forbidden, value)
+    {
+        found.fail(format!("must not fit {forbidden}"), None);
+    }
+}
 
-    fn object(&mut self, schema: &Value, fields: &Map<String, Value>, strictness: Strictness, inner: Strictness) {
-        let is_resource = strictness == Strictness::Resource || schema["x-kubernetes-embedded-resource"] == true;
-        let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
-        for (key, field) in fields {
-            let is_standard = is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str());
-            match field_schema(schema, key) {
-                Some(each) => self.below(key, |walk| {
-                    walk.value(each, field, if is_standard { Strictness::Constraint } else { inner })
-                }),
-                None if is_standard || is_open || strictness == Strictness::Constraint => {}
-                None => {
-                    let known = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-                    self.found.push(Violation::unknown_field(self.path.clone(), key, known.map(String::as_str)));
-                }
+fn check_size(schema: &Value, keyword: &str, size: usize, unit: &str, found: &mut Violations) {
+    if let Some(least) = schema[format!("min{keyword}")].as_u64().filter(|least| (size as u64) < *least) {
+        found.fail(format!("must have at least {least} {unit}"), None);
+    }
+    if let Some(most) = schema[format!("max{keyword}")].as_u64().filter(|most| size as u64 > *most) {
+        found.fail(format!("must have at most {most} {unit}"), None);
+    }
+}
+
+fn check_object(schema: &Value, fields: &Map<String, Value>, strictness: Strictness, found: &mut Violations) {
+    let is_resource = strictness == Strictness::Resource || schema["x-kubernetes-embedded-resource"] == true;
+    let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
+    for (key, field) in fields {
+        let is_standard = is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str());
+        let inner = if is_standard { Strictness::Constraint } else { strictness.of_children() };
+        match field_schema(schema, key) {
+            Some(each) => found.below(key, |found| check_value(each, field, inner, found)),
+            None if is_standard || is_open || strictness == Strictness::Constraint => {}
+            None => {
+                let known = entries(&schema["properties"]).map(|(name, _)| name.as_str());
+                found.all.push(Violation::unknown_field(found.path.clone(), key, known));
             }
         }
-        for key in items(&schema["required"]).iter().map(text).filter(|key| !fields.contains_key(*key)) {
-            self.below(key, |walk| walk.fail("is required".into()));
-        }
-        self.size(schema, "Properties", fields.len(), "fields");
     }
-
-    fn array(&mut self, schema: &Value, all: &[Value], inner: Strictness) {
-        let mut seen = BTreeSet::new();
-        for (index, item) in all.iter().enumerate() {
-            self.below(index, |walk| walk.value(&schema["items"], item, inner));
-            let identity = match text(&schema["x-kubernetes-list-type"]) {
-                "set" => item.to_string(),
-                "map" => join(items(&schema["x-kubernetes-list-map-keys"]).iter().map(|key| &item[text(key)])),
-                _ => continue,
-            };
-            if !seen.insert(identity) {
-                self.below(index, |walk| walk.fail("repeats an earlier item".into()));
-            }
-        }
-        self.size(schema, "Items", all.len(), "items");
+    for key in items(&schema["required"]).iter().map(text) {
+        found.require(fields.contains_key(key), &[key], "is required");
     }
+    check_size(schema, "Properties", fields.len(), "fields", found);
+}
 
-    fn string(&mut self, schema: &Value, value: &str) {
-        if let Some(pattern) = schema["pattern"].as_str()
-            && !matches(pattern, value)
-        {
-            self.fail(format!("must match {pattern}"));
+fn check_array(schema: &Value, all: &[Value], inner: Strictness, found: &mut Violations) {
+    let mut seen = BTreeSet::new();
+    for (index, item) in all.iter().enumerate() {
+        found.below(index, |found| check_value(&schema["items"], item, inner, found));
+        let identity = match text(&schema["x-kubernetes-list-type"]) {
+            "set" => item.to_string(),
+            "map" => join(items(&schema["x-kubernetes-list-map-keys"]).iter().map(|key| &item[text(key)])),
+            _ => continue,
+        };
+        if !seen.insert(identity) {
+            found.below(index, |found| found.fail("repeats an earlier item".into(), None));
         }
-        let format = text(&schema["format"]);
-        if !has_format(format, value) {
-            self.fail(format!("must have the format {format}"));
-        }
-        self.size(schema, "Length", value.chars().count(), "characters");
     }
+    check_size(schema, "Items", all.len(), "items", found);
+}
 
-    fn number(&mut self, schema: &Value, number: f64) {
-        if let Some(minimum) = schema["minimum"].as_f64() {
-            if schema["exclusiveMinimum"] == true && number <= minimum {
-                self.fail(format!("must be above {minimum}"));
-            } else if number < minimum {
-                self.fail(format!("must be at least {minimum}"));
-            }
+fn check_string(schema: &Value, value: &str, found: &mut Violations) {
+    if let Some(pattern) = schema["pattern"].as_str()
+        && !matches(pattern, value)
+    {
+        found.fail(format!("must match {pattern}"), None);
+    }
+    let format = text(&schema["format"]);
+    if !has_format(format, value) {
+        found.fail(format!("must have the format {format}"), None);
+    }
+    check_size(schema, "Length", value.chars().count(), "characters", found);
+}
+
+fn check_number(schema: &Value, number: f64, found: &mut Violations) {
+    if let Some(minimum) = schema["minimum"].as_f64() {
+        if schema["exclusiveMinimum"] == true && number <= minimum {
+            found.fail(format!("must be above {minimum}"), None);
+        } else if number < minimum {
+            found.fail(format!("must be at least {minimum}"), None);
         }
-        if let Some(maximum) = schema["maximum"].as_f64() {
-            if schema["exclusiveMaximum"] == true && number >= maximum {
-                self.fail(format!("must be below {maximum}"));
-            } else if number > maximum {
-                self.fail(format!("must be at most {maximum}"));
-            }
+    }
+    if let Some(maximum) = schema["maximum"].as_f64() {
+        if schema["exclusiveMaximum"] == true && number >= maximum {
+            found.fail(format!("must be below {maximum}"), None);
+        } else if number > maximum {
+            found.fail(format!("must be at most {maximum}"), None);
         }
-        if let Some(step) = schema["multipleOf"].as_f64() {
-            let steps = number / step;
-            if (steps - steps.round()).abs() > 1e-9 {
-                self.fail(format!("must be a multiple of {step}"));
-            }
+    }
+    if let Some(step) = schema["multipleOf"].as_f64() {
+        let steps = number / step;
+        if (steps - steps.round()).abs() > 1e-9 {
+            found.fail(format!("must be a multiple of {step}"), None);
         }
     }
 }
 
 /// Whether a value meets one option of `anyOf`, `oneOf` or `not`.
 fn fits(option: &Value, value: &Value) -> bool {
-    let mut trial = Walk::default();
-    trial.value(option, value, Strictness::Constraint);
-    trial.found.is_empty()
+    let mut found = Violations::default();
+    check_value(option, value, Strictness::Constraint, &mut found);
+    found.all.is_empty()
 }
 
 /// The type that the schema wants, if the value has another.

@@ -161,13 +161,8 @@ impl<'a> Finder<'a> {
                 let Some(placement) = self.placement_in(commit, &folder)? else { break };
                 folder = placement.folder.clone();
                 if listed_folder.as_ref() != Some(&folder) {
-                    pending = self
-                        .git
-                        .versions(commit, [join_path(&folder, SETTINGS_FILE)])?
-                        .into_iter()
-                        .skip(1)
-                        .rev()
-                        .collect();
+                    let versions = self.git.versions(commit, [join_path(&folder, SETTINGS_FILE)])?;
+                    pending = versions.into_iter().skip(1).rev().collect();
                     listed_folder = Some(folder.clone());
                 }
                 if placement != self.current && !placements.contains(&placement) {
@@ -221,11 +216,9 @@ impl<'a> Finder<'a> {
         }
         if let [first, second, ..] = &candidates[..] {
             let (first, second) = (&first.folder, &second.folder);
-            return Diagnostic::error(format!(
-                "cannot tell whether this project was moved from `{first}` or `{second}`"
-            ))
-            .hint("move one project at a time, and compile and commit each before the next")
-            .into();
+            let message = format!("cannot tell whether this project was moved from `{first}` or `{second}`");
+            let hint = "move one project at a time, and compile and commit each before the next";
+            return Diagnostic::error(message).hint(hint).into();
         }
         Ok(candidates.pop())
     }

@@ -47,10 +47,7 @@ impl Finder<'_> {
         options: &BuildOptions,
     ) -> Result<Vec<Home>> {
         let Some(sources) = sources else { return Ok(Vec::from_iter(first)) };
-        let first = match first {
-            Some(home) => Some(home),
-            None => self.in_place_of_what_is_left_over(sources)?,
-        };
+        let first = if first.is_some() { first } else { self.in_place_of_what_is_left_over(sources)? };
         let search = self.search(first.clone(), sources, options)?;
         if !search.needs_more_history || !self.git.is_shallow() {
             return Ok(search.homes);
@@ -66,10 +63,7 @@ impl Finder<'_> {
     }
 
     fn search(&self, first: Option<Home>, sources: Oid, options: &BuildOptions) -> Result<Search> {
-        let first = match first {
-            Some(home) => Some(home),
-            None => self.nearest(sources)?,
-        };
+        let first = if first.is_some() { first } else { self.nearest(sources)? };
         let Some(first) = first else {
             return Ok(Search { homes: Vec::new(), needs_more_history: self.has_project(sources)? });
         };

@@ -3,13 +3,14 @@
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::transition::Update;
 
-pub fn job_under_another_name(Update { name, before, after, .. }: Update) -> Vec<Hazard> {
+pub fn job_under_another_name(update: Update) -> Vec<Hazard> {
+    let name = update.name;
     let mut hazards = Vec::new();
-    for (job, now) in &after.jobs {
+    for (job, now) in update.skipped_jobs() {
         // Only a Job that a pod asks for is planned without a hash.
         let selector = format!("Job/{}", now.planned);
         let is_awaited = job.starts_with(&format!("{selector} "));
-        if is_awaited && now.deployed.as_ref() != Some(&now.planned) && before.jobs.get(job) != Some(now) {
+        if is_awaited {
             let summary = format!("a pod waits for {job}, which is for installs only and is not there under that name");
             let hazard = Hazard::new(HazardKind::AwaitedJob, &selector, job, summary)
                 .step(format!("if it is safe to run now, add to {name}:  hooks: {{{selector}: run}}"))

@@ -19,13 +19,7 @@ pub fn to_linked(transition: Transition, no_longer_written: &[Placed]) -> Vec<Ha
         let changes_owner = transition.target() == Target::Flux || !is_in_main_application(stage);
         changes_owner && is_lost_when_pruned(policy)
     };
-    let mut hazards = Vec::new();
-    for (component, ids) in by_component(no_longer_written.iter().filter(is_lost)) {
-        let step =
-            format!("first commit: add `retain: [\"*\"]` to {component}; second commit: link it and take `retain` out");
-        hazards.push(charts_switch(component, Delivery::Linked, &ids).step(step));
-    }
-    hazards
+    charts_switches(Delivery::Linked, no_longer_written.iter().filter(is_lost))
 }
 
 pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard> {
@@ -36,12 +30,7 @@ pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard
     let is_lost = |Placed { stage, .. }: &&Placed| {
         stage.role != Role::Crds || transition.before.stage(&stage.name).is_some_and(|old| old.values.is_some())
     };
-    let mut hazards = Vec::new();
-    for (component, ids) in by_component(now_written.iter().filter(is_lost)) {
-        let step = "keep it linked; or accept this at a time when these may be deleted and created again";
-        hazards.push(charts_switch(component, Delivery::Rendered, &ids).step(step));
-    }
-    hazards
+    charts_switches(Delivery::Rendered, now_written.iter().filter(is_lost))
 }
 
 /// A linked chart is in the Application that has its component's name.
@@ -49,22 +38,29 @@ fn is_in_main_application(stage: &StageRecord) -> bool {
     stage.component.as_ref().is_some_and(|component| component.as_str() == stage.deployed_by())
 }
 
-fn by_component<'a>(objects: impl Iterator<Item = &'a Placed<'a>>) -> BTreeMap<&'a ComponentName, Vec<&'a ObjectId>> {
-    let mut grouped: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for Placed { stage, object, .. } in objects {
+fn charts_switches<'a>(delivery: Delivery, lost: impl Iterator<Item = &'a Placed<'a>>) -> Vec<Hazard> {
+    let mut by_component: BTreeMap<&ComponentName, Vec<&ObjectId>> = BTreeMap::new();
+    for Placed { stage, object, .. } in lost {
         if let Some(component) = &stage.component {
-            grouped.entry(component).or_default().push(&object.id);
+            by_component.entry(component).or_default().push(&object.id);
         }
     }
-    grouped
-}
-
-fn charts_switch(component: &ComponentName, delivery: Delivery, ids: &[&ObjectId]) -> Hazard {
-    let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
-    let summary = format!("making {component} {delivery} could delete {} on the way", count(ids.len(), "object"));
-    Hazard::new(HazardKind::ChartsSwitch, component.as_str(), &(delivery, &names), summary)
-        .objects(ids.iter().copied())
-        .details(&names)
+    let mut hazards = Vec::new();
+    for (component, ids) in by_component {
+        let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        let summary = format!("making {component} {delivery} could delete {} on the way", count(ids.len(), "object"));
+        let hazard = Hazard::new(HazardKind::ChartsSwitch, component.as_str(), &(delivery, &names), summary);
+        let step = match delivery {
+            Delivery::Linked => format!(
+                "first commit: add `retain: [\"*\"]` to {component}; second commit: link it and take `retain` out"
+            ),
+            Delivery::Rendered => {
+                "keep it linked; or accept this at a time when these may be deleted and created again".into()
+            }
+        };
+        hazards.push(hazard.objects(ids).details(names).step(step));
+    }
+    hazards
 }
 
 #[cfg(test)]

@@ -28,12 +28,8 @@ pub(super) fn new_destination(Transition { before, after }: Transition) -> Optio
         return None;
     }
     let summary = "the destination changes: the stack would be installed there, and left unmanaged where it is".into();
-    let hazard = Hazard::new(
-        HazardKind::Destination,
-        after.cluster.as_str(),
-        &(&before.destination, &after.destination),
-        summary,
-    );
+    let destinations = (&before.destination, &after.destination);
+    let hazard = Hazard::new(HazardKind::Destination, after.cluster.as_str(), &destinations, summary);
     Some(hazard.step(
         "for another cluster, add a new Cluster and tear this one down; for a new address of the same one, accept this",
     ))

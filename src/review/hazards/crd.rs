@@ -47,16 +47,11 @@ enum Narrowing {
     Removed,
     Required,
     Type(String),
-    /// One value of an enum goes.
-    EnumValue(Value),
-    /// It becomes an enum.
-    Enum(Value),
+    EnumValueRemoved(Value),
+    BecomesEnum(Value),
     UnknownFields,
     Null,
-    Constraint {
-        keyword: &'static str,
-        value: String,
-    },
+    Constraint { keyword: &'static str, value: String },
     Rule(String),
 }
 
@@ -78,8 +73,8 @@ impl fmt::Display for Loss {
                 Narrowing::Removed => write!(f, "{path} is removed"),
                 Narrowing::Required => write!(f, "{path} becomes required"),
                 Narrowing::Type(name) => write!(f, "{path} becomes {name}"),
-                Narrowing::EnumValue(value) => write!(f, "{path} no longer allows {value}"),
-                Narrowing::Enum(values) => write!(f, "{path} is limited to {values}"),
+                Narrowing::EnumValueRemoved(value) => write!(f, "{path} no longer allows {value}"),
+                Narrowing::BecomesEnum(values) => write!(f, "{path} is limited to {values}"),
                 Narrowing::UnknownFields => write!(f, "{path} no longer keeps unknown fields"),
                 Narrowing::Null => write!(f, "{path} no longer allows null"),
                 Narrowing::Constraint { keyword, value } => write!(f, "{path} gets {keyword} {value}"),
@@ -191,8 +186,8 @@ fn keeps_unknown_fields(schema: &Value) -> bool {
 
 fn lost_enum_values(old: &Value, new: &Value) -> Vec<Narrowing> {
     let Some(allowed) = new["enum"].as_array() else { return Vec::new() };
-    let Some(were_allowed) = old["enum"].as_array() else { return vec![Narrowing::Enum(new["enum"].clone())] };
-    were_allowed.iter().filter(|value| !allowed.contains(value)).cloned().map(Narrowing::EnumValue).collect()
+    let Some(were_allowed) = old["enum"].as_array() else { return vec![Narrowing::BecomesEnum(new["enum"].clone())] };
+    were_allowed.iter().filter(|value| !allowed.contains(value)).cloned().map(Narrowing::EnumValueRemoved).collect()
 }
 
 fn new_keywords(old: &Value, new: &Value) -> Vec<Narrowing> {

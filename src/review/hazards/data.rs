@@ -64,11 +64,8 @@ pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edite
         return None;
     }
     let summary = format!("{id} asks for fewer volumes, and its operator may delete the others");
-    Some(
-        Hazard::new(HazardKind::Data, &id.selector(), &(id, from, to), summary)
-            .objects([id])
-            .step("back their data up"),
-    )
+    let hazard = Hazard::new(HazardKind::Data, &id.selector(), &(id, from, to), summary).objects([id]);
+    Some(hazard.step("back their data up"))
 }
 
 pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {

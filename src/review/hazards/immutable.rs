@@ -49,10 +49,8 @@ fn is_ignored(stack: &Stack, Edited { stage, after, .. }: &Edited, path: &FieldP
 }
 
 /// `definition` is the resource's CRD.
-pub fn broken_transition_rule(
-    definition: &Object,
-    Edited { before, after, differences, .. }: &Edited,
-) -> Option<Hazard> {
+pub fn broken_transition_rule(definition: &Object, edited: &Edited) -> Option<Hazard> {
+    let Edited { before, after, differences, .. } = edited;
     // Between two versions it is for a conversion to say which field is which.
     let is_converted =
         before.version() != after.version() && text(&definition.field("spec")["conversion"]["strategy"]) == "Webhook";
@@ -66,7 +64,7 @@ pub fn broken_transition_rule(
         violations.iter().any(|each| difference.path.names().zip(&each.path).all(|(name, key)| name == key))
     });
     let values: Vec<_> = involved.map(|each| (&each.before, &each.after)).collect();
-    (!details.is_empty()).then(|| refused_update(before, &(&details, values)).details(&details))
+    if details.is_empty() { None } else { Some(refused_update(before, &(&details, values)).details(&details)) }
 }
 
 fn refused_update(object: &Object, transition: &impl serde::Serialize) -> Hazard {

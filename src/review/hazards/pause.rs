@@ -9,12 +9,11 @@ use crate::store::{ComponentRecord, Role};
 pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for (name, before) in &transition.before.components {
-        let is_switched = transition.after.is_manual(name) && !transition.before.is_manual(name);
-        if !is_switched {
-            continue;
-        }
-        let Some(after) = transition.after.component(name) else { continue };
-        if transition.changes_stages_of(name) {
+        if transition.after.is_manual(name)
+            && !transition.before.is_manual(name)
+            && transition.changes_stages_of(name)
+            && let Some(after) = transition.after.component(name)
+        {
             let summary = format!(
                 "{name} changes in the commit that makes its sync manual: that change may still sync by itself"
             );

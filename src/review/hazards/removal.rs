@@ -63,10 +63,8 @@ pub fn removed_controller(transition: Transition, name: &ComponentName, record: 
 }
 
 /// An operator's stage is updated before its resources' is, so a workload that it prunes cannot finalize them.
-pub fn operator_before_its_resources(
-    transition: Transition,
-    Placed { stage, object, policy }: &Placed,
-) -> Option<Hazard> {
+pub fn operator_before_its_resources(transition: Transition, operator: &Placed) -> Option<Hazard> {
+    let Placed { stage, object, policy } = operator;
     let is_operator = stage.role == Role::Operator && object.is_service_workload();
     if !is_operator || policy.is_retained {
         return None;

@@ -9,7 +9,8 @@ use crate::base::digest::Digest;
 use crate::base::words::count;
 use crate::compile::stack::Stack;
 use crate::language::ComponentName;
-use crate::review::findings::{FieldChange, Findings, ObjectAction, ObjectChange, Versioned};
+use crate::review::components::chart_version;
+use crate::review::findings::{FieldChange, Findings, ObjectAction, ObjectChange};
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::transition::Transition;
 use crate::store::Lock;
@@ -47,9 +48,7 @@ fn hazard(transition: Transition, component: &ComponentName, findings: &Findings
     let changes: Vec<_> =
         changes.filter(|each| !each.is_bookkeeping && each.action != ObjectAction::Retained).collect();
     let mut details = Vec::new();
-    for version in
-        findings.versions.iter().filter(|each| each.kind == Versioned::Chart && each.name == component.as_str())
-    {
+    if let Some(version) = transition.update_of(component).and_then(chart_version) {
         details.push(format!("chart: {} -> {}", version.before, version.after));
     }
     for change in &changes {
@@ -58,18 +57,15 @@ fn hazard(transition: Transition, component: &ComponentName, findings: &Findings
     if details.is_empty() && transition.after.components.contains_key(component) {
         return None;
     }
-    let chart = transition.after.components.get(component).and_then(|record| record.chart.as_ref());
+    let version = transition.after.components.get(component).and_then(|record| Some(&record.chart.as_ref()?.version));
     let identity = Vec::from_iter(changes.iter().map(|each| (each.object.to_string(), each.action, &each.fields)));
     let summary = format!("this version of aicr or of its catalog changes {component}, which is already deployed");
-    let hazard = Hazard::new(
-        HazardKind::Upgrade,
-        component.as_str(),
-        &(chart.map(|chart| &chart.version), identity),
-        summary,
-    )
-    .details(details)
-    .step("run `aicr diff --update-lock` to see every field; it includes any edits of your own to this component")
-    .step("to keep what is deployed, set the old values or chart version in an overlay; aicr's changelog names them");
+    let hazard = Hazard::new(HazardKind::Upgrade, component.as_str(), &(version, identity), summary)
+        .details(details)
+        .step("run `aicr diff --update-lock` to see every field; it includes any edits of your own to this component")
+        .step(
+            "to keep what is deployed, set the old values or chart version in an overlay; aicr's changelog names them",
+        );
     Some(hazard)
 }
 

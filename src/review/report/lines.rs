@@ -86,16 +86,12 @@ pub fn how_to_accept(hazard: &Hazard) -> String {
     format!("to go ahead anyway, add to any layer:  accept: [{}]", hazard.name)
 }
 
-pub fn hazard_lines(
-    review: &Review,
-    Finding { change: hazard, clusters }: &Finding<Hazard>,
-    limits: Limits,
-) -> Vec<String> {
+pub fn hazard_lines(review: &Review, finding: &Finding<Hazard>, limits: Limits) -> Vec<String> {
+    let Finding { change: hazard, clusters } = finding;
     let mut lines = vec![format!("{}{}", printable(&hazard.summary), scope(review, clusters))];
     if !hazard.accepted {
-        lines.extend(
-            shown_details(hazard, limits.lines_per_value).iter().map(|detail| format!("  {}", printable(detail))),
-        );
+        let details = shown_details(hazard, limits.lines_per_value);
+        lines.extend(details.iter().map(|detail| format!("  {}", printable(detail))));
         lines.extend(hazard.steps.iter().map(|step| format!("> {}", printable(step))));
         lines.push(format!("> {}", how_to_accept(hazard)));
     }

@@ -63,10 +63,8 @@ fn headline(diff: &LiveDiff, restarts: usize) -> String {
     ];
     let counts = words.iter().filter(|(action, _)| diff.count(*action) > 0);
     let restarts = if restarts == 0 { "nothing".into() } else { count(restarts, "workload") };
-    format!(
-        "{}; {restarts} would restart{limit}",
-        join(counts.map(|(action, word)| format!("{} {word}", diff.count(*action))))
-    )
+    let counts = join(counts.map(|(action, word)| format!("{} {word}", diff.count(*action))));
+    format!("{counts}; {restarts} would restart{limit}")
 }
 
 fn object_lines(diff: &LiveDiff) -> Vec<Line> {
@@ -75,10 +73,8 @@ fn object_lines(diff: &LiveDiff) -> Vec<Line> {
         let mut own = Vec::from_iter(in_stage.iter().flat_map(one_object));
         let annotated = in_stage.iter().filter(|each| each.action == LiveAction::Annotated).count();
         if annotated > 0 {
-            own.push(line(
-                Mark::Remark,
-                format!("{} with only new annotations for the controller", count(annotated, "object")),
-            ));
+            let objects = count(annotated, "object");
+            own.push(line(Mark::Remark, format!("{objects} with only new annotations for the controller")));
         }
         if !own.is_empty() {
             lines.push(line(Mark::Stage, in_stage[0].stage.clone()));

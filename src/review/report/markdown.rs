@@ -117,7 +117,7 @@ fn block(language: &str, lines: &[Line], most: usize, detail: &Detail) -> Option
     if shown.len() < lines.len() {
         shown.push(format!("… {} cut; run `aicr diff` for all", count(lines.len() - shown.len(), "line")));
     }
-    (!lines.is_empty()).then(|| fenced(language, &shown))
+    if lines.is_empty() { None } else { Some(fenced(language, &shown)) }
 }
 
 fn open(title: &str, block: Option<String>) -> String {

@@ -76,8 +76,9 @@ impl Child {
     }
 
     pub fn add_gate(&mut self, emitter: &Emitter, gate: &Gate) {
-        self.objects.push(gate.object(emitter));
-        self.parameters.extend(gate.entries(emitter).into_keys());
+        let entries = gate.entries(emitter);
+        self.objects.push(gate.object(emitter, &entries));
+        self.parameters.extend(entries.into_keys());
     }
 
     /// Writes its folder. Returns the source that reads the folder, and a digest of all that is read.
@@ -127,7 +128,7 @@ impl Child {
             spec["sources"] = self.sources.iter().cloned().chain([source]).collect();
         }
         spec["syncPolicy"] = if self.is_inert {
-            sync_policy::inert()
+            json!({"syncOptions": ["Prune=false", "Delete=false"]})
         } else {
             sync_policy::of_child(settings.sync, emitter.timeout(component), &self.options)
         };
@@ -138,10 +139,7 @@ impl Child {
         if self.is_replaced(&settings) {
             metadata["annotations"][DIGEST] = Digest::of_written(&(&metadata, &spec, content)).short().into();
         }
-        emitter.write(
-            format!("apps/{}.yaml", self.name),
-            &json!({"apiVersion": API_VERSION, "kind": "Application", "metadata": metadata, "spec": spec}),
-        );
+        emitter.write(&format!("apps/{}.yaml", self.name), API_VERSION, "Application", metadata, spec);
     }
 
     /// Whether the root replaces it when its content changes. That ends a sync which still runs on an older commit.

@@ -17,7 +17,7 @@ pub const PROJECT_WAVE: i64 = -2;
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
 pub fn git_source(emitter: &Emitter, path: &str) -> Value {
-    let settings = &emitter.options.project.settings;
+    let settings = emitter.settings();
     json!({"repoURL": settings.repository, "targetRevision": settings.branch, "path": path})
 }
 
@@ -32,18 +32,6 @@ pub fn destination(emitter: &Emitter, namespace: &str) -> Value {
         Destination { server, .. } => {
             json!({"server": server.as_ref().unwrap_or(&emitter.argocd().server), "namespace": namespace})
         }
-    }
-}
-
-pub fn refuse_unclear_destination(emitter: &mut Emitter) {
-    match &emitter.cluster.destination {
-        Destination { server: Some(_), name: Some(_), .. } => {
-            emitter.refuse_destination("only one of `server` and `name`")
-        }
-        Destination { server: None, name: None, kubeconfig_secret: Some(_) } => {
-            emitter.refuse_destination("`server` or `name`")
-        }
-        _ => {}
     }
 }
 

@@ -160,14 +160,14 @@ impl Gate {
         entries
     }
 
-    pub fn object(&self, emitter: &Emitter) -> Value {
+    pub fn object(&self, emitter: &Emitter, entries: &BTreeMap<Parameter, String>) -> Value {
         let mut gate =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(emitter, &self.name, self.wave)});
         gate["metadata"]["labels"][GATE_LABEL] = "true".into();
-        for (parameter, value) in self.entries(emitter) {
+        for (parameter, value) in entries {
             gate["metadata"]["labels"][kind_label(&parameter.kind)] = "true".into();
             gate["metadata"]["labels"][parameter.label()] = "true".into();
-            gate["data"][parameter.key] = value.into();
+            gate["data"][&parameter.key] = json!(value);
         }
         gate
     }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::manifest::ARGOCD_HOOK;
 use crate::language::Delivery;
 use crate::store::{ComponentRecord, Inventory, Role, StageRecord};
 
@@ -61,7 +62,7 @@ pub fn stand_ins(emitter: &Emitter, application: &str) -> Vec<Value> {
     for record in emitter.inventory.stages.iter().filter(|record| record.former_applications.contains(application)) {
         let stages = emitter.staged.stages.iter().filter(|stage| stage.id.to_string() == record.name);
         for object in stages.flat_map(|stage| stage.objects()).map(|planned| &planned.object) {
-            let mut metadata = json!({"name": object.id.name, "annotations": {"argocd.argoproj.io/hook": "Skip"}});
+            let mut metadata = json!({"name": object.id.name, "annotations": {ARGOCD_HOOK: "Skip"}});
             if let Some(namespace) = &object.id.namespace {
                 metadata["namespace"] = json!(namespace);
             }

@@ -38,14 +38,10 @@ fn resource_check(readiness: &Readiness) -> String {
            return {status = \"Progressing\", message = \"Waiting for its operator\"}\n\
          end\n",
     );
-    for (field, value) in
-        readiness.field.iter().flat_map(|field| readiness.equals.iter().map(move |value| (field, value)))
-    {
-        lua += &format!(
-            "if tostring(status[{}]) == {} then return {{status = \"Healthy\"}} end\n",
-            quoted(field),
-            quoted(value)
-        );
+    if let Some(field) = readiness.field.as_deref().map(quoted) {
+        for value in readiness.equals.iter().map(|value| quoted(value)) {
+            lua += &format!("if tostring(status[{field}]) == {value} then return {{status = \"Healthy\"}} end\n");
+        }
     }
     if let Some(condition) = &readiness.condition {
         lua += &format!(

@@ -25,9 +25,8 @@ pub fn rules(stage: &Stage) -> Vec<Value> {
 pub fn rule(ignored: &IgnoredFields) -> Value {
     let IgnoredFields { group, kind, namespace, name, paths } = ignored;
     let group = group.as_deref().unwrap_or("*");
-    without_empty_fields(
-        json!({"group": group, "kind": kind, "name": name, "namespace": namespace, "jsonPointers": paths}),
-    )
+    let rule = json!({"group": group, "kind": kind, "name": name, "namespace": namespace, "jsonPointers": paths});
+    without_empty_fields(rule)
 }
 
 fn injected_rule(injected: &Injected, namespace: Option<&str>) -> Value {

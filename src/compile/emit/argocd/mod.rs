@@ -2,7 +2,6 @@
 
 mod child;
 pub mod common;
-mod folders;
 pub mod gates;
 mod handover;
 mod health;
@@ -15,22 +14,43 @@ mod projects;
 pub mod removal;
 mod sync_policy;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::emitter::Emitter;
+use super::emitter::{Emitter, Staged};
 use super::obsolete;
 use crate::base::yaml;
+use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{IgnoredFields, Stage};
 use crate::compile::sources::link::{ChartLink, Link};
-use crate::store::{Inventory, ObsoleteObject, Role, SYSTEM};
+use crate::store::{Inventory, ObsoleteObject, Role, SYSTEM, Text};
 use child::{Child, OnDelete};
 use common::{API_VERSION, CASCADE, add_own_metadata, chart_repository, git_source};
 use packing::{Application, CRD_WAVE};
 
-pub(super) use folders::stage;
+/// Packs the stages into Applications, and generates their manifests.
+pub(super) fn stage(plan: &Plan, staged: &mut Staged) {
+    let Staged { stages, manifests, records, applications, .. } = staged;
+    let awaited: BTreeSet<_> = stages.iter().flat_map(|stage| stage.waits.keys()).collect();
+    *applications = packing::pack(stages);
+    for application in applications {
+        application.gates = gates::of_application(stages, application);
+        for stage in stages.iter().filter(|stage| application.stages.contains(&stage.id)) {
+            if let Some(record) = records.get_mut(&stage.id).filter(|record| record.name != application.name) {
+                record.application = Some(application.name.clone());
+            }
+            let mut written = Vec::new();
+            for planned in stage.objects() {
+                let digest = if awaited.contains(&planned.object.id) { gates::awaited_digest(planned) } else { None };
+                written.push(objects::manifest(plan, stage, planned, application.wave_of(stage, planned), digest));
+            }
+            manifests.insert(stage.id.to_string(), written);
+        }
+    }
+}
 
 pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
-    common::refuse_unclear_destination(emitter);
     let staged = emitter.staged;
     let mut children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
     emitter.carry_over(previous);
@@ -45,7 +65,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     projects::write(emitter, previous, &children);
     root(emitter);
     let patch = health::patch(emitter.options.project, &emitter.inventory.controller);
-    emitter.write("bootstrap/argocd-cm/patch.yaml", &patch);
+    emitter.output.files.insert("bootstrap/argocd-cm/patch.yaml".into(), Text::yaml(&patch));
 }
 
 fn live_child(emitter: &mut Emitter, application: &Application) -> Child {
@@ -98,10 +118,11 @@ fn add_linked_chart(child: &mut Child, stage: &Stage) {
             child.sources.push(chart_source(link));
             // Under a server-side apply, Argo CD can find a chart's custom resource out of sync for ever.
             let is_better_without = link.contract.small_crds && !link.resources.is_empty();
-            child.options.extend((link.has_crds && !is_better_without).then_some("ServerSideApply=true"));
-            child
-                .delete_hooks
-                .extend(["pre-delete", "post-delete"].into_iter().filter(|event| link.has_hook_for(event)));
+            if link.has_crds && !is_better_without {
+                child.options.push("ServerSideApply=true");
+            }
+            let events = ["pre-delete", "post-delete"];
+            child.delete_hooks.extend(events.into_iter().filter(|event| link.has_hook_for(event)));
         }
     }
 }
@@ -117,18 +138,15 @@ fn chart_source(link: &ChartLink) -> Value {
 
 /// Each goes in an Application of its component that prunes it, or is deleted with it, at the next `--tidy`.
 fn add_obsolete_objects(emitter: &Emitter, children: &mut [Child]) {
-    for ObsoleteObject { component, object } in &emitter.inventory.obsolete {
-        let is_removed = emitter.inventory.removed.contains_key(component);
+    let Inventory { obsolete, removed, retired, .. } = &emitter.inventory;
+    for ObsoleteObject { component, object } in obsolete {
         // The removal of an Application that still has an operator and its resources needs that marker where it is.
-        let has_both = emitter
-            .inventory
-            .retired
-            .iter()
-            .any(|stage| stage.role > Role::Guard && stage.deployed_by == component.as_str());
+        let has_both = retired.iter().any(|stage| stage.role > Role::Guard && stage.deployed_by == component.as_str());
         if object.is("PodTemplate") && has_both {
             continue;
         }
-        let name = if is_removed { removal::guards_name(component) } else { component.to_string() };
+        let name =
+            if removed.contains_key(component) { removal::guards_name(component) } else { component.to_string() };
         let Some(child) = children.iter_mut().find(|child| child.name == name) else { continue };
         child.objects.push(obsolete::inert(object));
         if object.is("batch/Job") {
@@ -164,8 +182,5 @@ fn root(emitter: &mut Emitter) {
         "source": git_source(emitter, &path),
         "syncPolicy": sync_policy::of_root(),
     });
-    emitter.write(
-        "bootstrap/root.yaml",
-        &json!({"apiVersion": API_VERSION, "kind": "Application", "metadata": metadata, "spec": spec}),
-    );
+    emitter.write("bootstrap/root.yaml", API_VERSION, "Application", metadata, spec);
 }

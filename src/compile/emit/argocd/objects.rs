@@ -3,14 +3,14 @@
 use super::common::{COMPARE_OPTIONS, WAVE};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::compile::emit::jobs;
-use crate::compile::emit::manifest::{ARGOCD_SYNC_OPTIONS, ObjectPolicy};
+use crate::compile::emit::manifest::{ARGOCD_SYNC_OPTIONS, Manifest, requested};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::compile::stack::Stack;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{self, CRD};
 use crate::language::Target;
-use crate::store::Role;
+use crate::store::{DIGEST, Role};
 
 pub const PRUNE_LAST: &str = "PruneLast=true";
 /// Client-side apply copies an object into an annotation, and those hold 262,144 bytes in all.
@@ -26,20 +26,17 @@ pub fn refuse_excluded_kinds(stack: &Stack, plan: &Plan) -> Result<()> {
     ];
     let mut report = Report::default();
     for (stage, Planned { object, .. }) in plan.objects() {
-        let kind = object.id.kind.kind();
-        let is_excluded = EXCLUDED.contains(&object.id.kind.as_str())
-            && !stack.settings.argocd.includes.iter().any(|each| each == kind);
-        if let (true, Some(name)) = (is_excluded, &stage.id.component) {
-            let error = Diagnostic::error(format!(
-                "Argo CD would never apply {}: a stock `argocd-cm` excludes its kind",
-                object.id
-            ));
-            report.push(
-                error
-                    .at(stack.components[name].place(&["chart"]))
-                    .hint(format!("if its controller creates it anyway, add to `{name}`:  omit: [{}]", object.id.selector()))
-                    .hint(format!("or take the kind out of `resource.exclusions` there, and add to aicr.yaml:  argocd: {{includes: [{kind}]}}")),
-            );
+        let (id, kind) = (&object.id, object.id.kind.kind());
+        let is_included = stack.settings.argocd.includes.iter().any(|each| each == kind);
+        if EXCLUDED.contains(&id.kind.as_str())
+            && !is_included
+            && let Some(name) = &stage.id.component
+        {
+            let error = Diagnostic::error(format!("Argo CD would never apply {id}: a stock `argocd-cm` excludes its kind"))
+                .at(stack.components[name].place(&["chart"]))
+                .hint(format!("if its controller creates it anyway, add to `{name}`:  omit: [{}]", id.selector()))
+                .hint(format!("or take the kind out of `resource.exclusions` there, and add to aicr.yaml:  argocd: {{includes: [{kind}]}}"));
+            report.push(error);
         }
     }
     report.checkpoint()
@@ -53,9 +50,8 @@ fn add_option(object: &mut Object, annotation: &str, option: &str) {
 }
 
 /// Returns the object with the annotations that Argo CD needs, and the policy that they express.
-pub fn annotated(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64) -> (Object, ObjectPolicy) {
-    let mut policy = ObjectPolicy::requested(Target::ArgoCd, planned);
-    let mut object = if planned.task.is_some() { jobs::retrying(&planned.object) } else { planned.object.clone() };
+pub fn manifest(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64, digest: Option<String>) -> Manifest {
+    let (mut object, mut policy) = requested(Target::ArgoCd, planned);
     object.annotate(WAVE, wave.to_string());
     if object.id.is(CRD) || annotation_bytes(&object) > LARGEST_CLIENT_SIDE {
         policy.is_server_side = true;
@@ -78,7 +74,10 @@ pub fn annotated(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64) -> (O
         }
         _ => {}
     }
-    (object, policy)
+    if let Some(digest) = digest {
+        object.annotate(DIGEST, digest);
+    }
+    Manifest::new(object, policy)
 }
 
 /// A custom resource is pruned after the objects that may name it are updated, but not after its own operator.

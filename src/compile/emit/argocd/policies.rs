@@ -42,125 +42,117 @@ pub fn refuse_old_kubernetes(stack: &Stack) -> Result<()> {
 
 /// `parameters` are those of all gates of the cluster.
 pub fn objects(emitter: &Emitter, parameters: &BTreeSet<Parameter>, has_keep_lists: bool) -> Vec<Value> {
-    let writer = Writer { emitter, namespace: emitter.system_namespace() };
+    let namespace = &emitter.system_namespace();
     // Any served version of a kind reads all its objects, so a kind has one policy.
     let mut kinds: BTreeMap<_, _> =
         parameters.iter().map(|each| (each.kind.clone(), each.api_version.as_str())).collect();
     let mut objects = Vec::new();
     if has_keep_lists {
         kinds.insert(GroupKind::new("PodTemplate"), "v1");
-        let name = writer.name("keep");
-        let (policy, binding) = keep_list::policy_and_binding(&name, &writer.namespace);
+        let name = policy_name(namespace, "keep");
+        let (policy, binding) = keep_list::policy_and_binding(&name, namespace);
         objects.extend([object(POLICY, &name, BINDING_WAVE, policy), object(BINDING, &name, BINDING_WAVE, binding)]);
     }
     for (kind, api_version) in &kinds {
-        objects.extend(writer.policy_for(kind, api_version));
+        objects.extend(policy_for(emitter, kind, api_version));
     }
-    objects.extend(parameters.iter().map(|parameter| writer.binding_for(parameter)));
-    objects.extend(writer.known_keys(parameters));
+    objects.extend(parameters.iter().map(|parameter| binding_for(namespace, parameter)));
+    objects.extend(known_keys(namespace, parameters));
     objects.push(retained(emitter.system_namespace_object()));
     objects
 }
 
-struct Writer<'a> {
-    emitter: &'a Emitter<'a>,
-    namespace: String,
+fn policy_name(namespace: &str, suffix: &str) -> String {
+    format!("{namespace}.{suffix}").to_lowercase()
 }
 
-impl Writer<'_> {
-    fn name(&self, suffix: &str) -> String {
-        format!("{}.{suffix}", self.namespace).to_lowercase()
-    }
+fn gates_with(namespace: &str, label: &str) -> Value {
+    json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "objectSelector": {"matchLabels": {label: "true"}},
+        "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps"]}],
+    })
+}
 
-    fn gates_with(&self, label: &str) -> Value {
-        json!({
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}},
-            "objectSelector": {"matchLabels": {label: "true"}},
-            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps"]}],
-        })
-    }
-
-    /// The policy that checks objects of one kind. It checks only the keys that are new or have changed.
-    fn policy_for(&self, kind: &GroupKind, api_version: &str) -> Vec<Value> {
-        let name = self.name(&qualified(kind));
-        let key =
-            format!("'{}_' + params.metadata.?namespace.orValue('') + '_' + params.metadata.name", qualified(kind));
-        let changed = "object.?data.orValue({}).filter(key, oldObject == null || oldObject.?data[?key].orValue('') != object.data[key])";
-        let mut variables = vec![variable("key", &key), variable("changed", changed)];
-        let mut is_awaited = "variables.key in variables.changed".to_owned();
-        if matches!(kind.as_str(), "apps/Deployment" | "apps/StatefulSet") {
-            // Argo CD names the Application in an annotation or in a label, depending on its tracking method.
-            let owners = "[params.metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').split(':')[0]] +\n\
+/// The policy that checks objects of one kind. It checks only the keys that are new or have changed.
+fn policy_for(emitter: &Emitter, kind: &GroupKind, api_version: &str) -> Vec<Value> {
+    let namespace = &emitter.system_namespace();
+    let name = policy_name(namespace, &qualified(kind));
+    let key = format!("'{}_' + params.metadata.?namespace.orValue('') + '_' + params.metadata.name", qualified(kind));
+    let changed = "object.?data.orValue({}).filter(key, oldObject == null || oldObject.?data[?key].orValue('') != object.data[key])";
+    let mut variables = vec![variable("key", &key), variable("changed", changed)];
+    let mut is_awaited = "variables.key in variables.changed".to_owned();
+    if matches!(kind.as_str(), "apps/Deployment" | "apps/StatefulSet") {
+        // Argo CD names the Application in an annotation or in a label, depending on its tracking method.
+        let owners = "[params.metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').split(':')[0]] +\n\
                           params.metadata.?labels.orValue({}).map(label, params.metadata.labels[label])";
-            variables.push(variable("owners", owners));
-            is_awaited += &format!(
-                " ||\nvariables.owners.exists(owner, '{CHART_KEY}' + owner.split('_')[owner.split('_').size() - 1] in variables.changed)"
-            );
-        }
-        variables.push(variable("isAwaited", &is_awaited));
-        let has_digest = format!(
-            "!(variables.key in variables.changed) ||\nobject.data[variables.key] in ['any', params.metadata.?annotations[?'{DIGEST}'].orValue('')]"
+        variables.push(variable("owners", owners));
+        is_awaited += &format!(
+            " ||\nvariables.owners.exists(owner, '{CHART_KEY}' + owner.split('_')[owner.split('_').size() - 1] in variables.changed)"
         );
-        let mut validations = vec![validation(kind, &has_digest, "to be synced to this commit")];
-        if let Some(ready) = readiness::expression(self.emitter.options.project, kind, "params.") {
-            validations.push(validation(kind, &format!("!variables.isAwaited ||\n{ready}"), "to be ready"));
-        }
-        let spec = json!({
-            "paramKind": {"apiVersion": api_version, "kind": kind.kind()},
-            "matchConstraints": self.gates_with(&kind_label(kind)),
-            "variables": variables,
-            "validations": validations,
-        });
-        let policy = object(POLICY, &name, BINDING_WAVE, spec);
-        if apis::is_custom(kind) {
-            return vec![policy];
-        }
-        // When the last binding for a built-in parameter kind is deleted, the API server stops watching that kind until
-        // it restarts (kubernetes/kubernetes#130887). This binding matches nothing, and is never deleted.
-        let spec = json!({
-            "policyName": name,
-            "validationActions": ["Deny"],
-            "matchResources": {"objectSelector": {"matchLabels": {GATE_LABEL: "never"}}},
-        });
-        vec![retained(policy), retained(object(BINDING, &name, BINDING_WAVE, spec))]
     }
+    variables.push(variable("isAwaited", &is_awaited));
+    let has_digest = format!(
+        "!(variables.key in variables.changed) ||\nobject.data[variables.key] in ['any', params.metadata.?annotations[?'{DIGEST}'].orValue('')]"
+    );
+    let mut validations = vec![validation(kind, &has_digest, "to be synced to this commit")];
+    if let Some(ready) = readiness::expression(emitter.options.project, kind, "params.") {
+        validations.push(validation(kind, &format!("!variables.isAwaited ||\n{ready}"), "to be ready"));
+    }
+    let spec = json!({
+        "paramKind": {"apiVersion": api_version, "kind": kind.kind()},
+        "matchConstraints": gates_with(namespace, &kind_label(kind)),
+        "variables": variables,
+        "validations": validations,
+    });
+    let policy = object(POLICY, &name, BINDING_WAVE, spec);
+    if apis::is_custom(kind) {
+        return vec![policy];
+    }
+    // When the last binding for a built-in parameter kind is deleted, the API server stops watching that kind until
+    // it restarts (kubernetes/kubernetes#130887). This binding matches nothing, and is never deleted.
+    let spec = json!({
+        "policyName": name,
+        "validationActions": ["Deny"],
+        "matchResources": {"objectSelector": {"matchLabels": {GATE_LABEL: "never"}}},
+    });
+    vec![retained(policy), retained(object(BINDING, &name, BINDING_WAVE, spec))]
+}
 
-    /// A missing object closes the gate, but a linked chart need not have workloads of both kinds.
-    fn binding_for(&self, parameter: &Parameter) -> Value {
-        let policy = self.name(&qualified(&parameter.kind));
-        let (mut reference, suffix) = match &parameter.name {
-            Some(name) => (json!({"name": name, "parameterNotFoundAction": "Deny"}), name.as_str()),
-            None => (json!({"selector": {}, "parameterNotFoundAction": "Allow"}), &parameter.key[CHART_KEY.len()..]),
-        };
-        let mut name = policy.clone();
-        if let Some(namespace) = &parameter.namespace {
-            reference["namespace"] = json!(namespace);
-            name += &format!(".{namespace}");
-        }
-        name += &format!("{}.{suffix}", if parameter.name.is_some() { "" } else { ".all-of" });
-        let spec = json!({
-            "policyName": policy,
-            "validationActions": ["Deny"],
-            "paramRef": reference,
-            "matchResources": {"objectSelector": {"matchLabels": {parameter.label(): "true"}}},
-        });
-        object(BINDING, &name, BINDING_WAVE, spec)
+/// A missing object closes the gate, but a linked chart need not have workloads of both kinds.
+fn binding_for(namespace: &str, parameter: &Parameter) -> Value {
+    let policy = policy_name(namespace, &qualified(&parameter.kind));
+    let (mut reference, suffix) = match &parameter.name {
+        Some(name) => (json!({"name": name, "parameterNotFoundAction": "Deny"}), name.as_str()),
+        None => (json!({"selector": {}, "parameterNotFoundAction": "Allow"}), &parameter.key[CHART_KEY.len()..]),
+    };
+    let mut name = policy.clone();
+    if let Some(namespace) = &parameter.namespace {
+        reference["namespace"] = json!(namespace);
+        name += &format!(".{namespace}");
     }
+    name += &format!("{}.{suffix}", if parameter.name.is_some() { "" } else { ".all-of" });
+    let spec = json!({
+        "policyName": policy,
+        "validationActions": ["Deny"],
+        "paramRef": reference,
+        "matchResources": {"objectSelector": {"matchLabels": {parameter.label(): "true"}}},
+    });
+    object(BINDING, &name, BINDING_WAVE, spec)
+}
 
-    /// The policy that rejects a gate until the bindings for all its keys exist.
-    fn known_keys(&self, parameters: &BTreeSet<Parameter>) -> [Value; 2] {
-        let name = self.name("gates");
-        let keys: BTreeSet<_> = parameters.iter().map(|parameter| format!("  '{}'", parameter.key)).collect();
-        let expression =
-            format!("object.?data.orValue({{}}).all(key, key in [\n{}\n])", Vec::from_iter(keys).join(",\n"));
-        let message = format!("{WAITING}Application/{} to be synced to this commit", self.namespace);
-        let policy = json!({
-            "matchConstraints": self.gates_with(GATE_LABEL),
-            "validations": [{"expression": expression, "message": message}],
-        });
-        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-        [object(BINDING, &name, BINDING_WAVE, binding), object(POLICY, &name, KNOWN_KEYS_WAVE, policy)]
-    }
+/// The policy that rejects a gate until the bindings for all its keys exist.
+fn known_keys(namespace: &str, parameters: &BTreeSet<Parameter>) -> [Value; 2] {
+    let name = policy_name(namespace, "gates");
+    let keys: BTreeSet<_> = parameters.iter().map(|parameter| format!("  '{}'", parameter.key)).collect();
+    let expression = format!("object.?data.orValue({{}}).all(key, key in [\n{}\n])", Vec::from_iter(keys).join(",\n"));
+    let message = format!("{WAITING}Application/{namespace} to be synced to this commit");
+    let policy = json!({
+        "matchConstraints": gates_with(namespace, GATE_LABEL),
+        "validations": [{"expression": expression, "message": message}],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [object(BINDING, &name, BINDING_WAVE, binding), object(POLICY, &name, KNOWN_KEYS_WAVE, policy)]
 }
 
 fn variable(name: &str, expression: &str) -> Value {

@@ -35,10 +35,8 @@ pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
     for (name, record) in removed.iter_mut() {
         let has_resources = retired.iter().any(|stage| stage.component == *name && !stage.resources.is_empty());
         if has_resources || !record.guarded_kinds.is_empty() {
-            record
-                .grants
-                .cluster_kinds
-                .extend(["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind)));
+            let rbac_kinds = ["ClusterRole", "ClusterRoleBinding"].map(|kind| GroupKind::of(RBAC, kind));
+            record.grants.cluster_kinds.extend(rbac_kinds);
         }
     }
     for record in components.values_mut().chain(removed.values_mut()) {
@@ -126,7 +124,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
     for child in children {
         by_project.entry(child.project()).or_default().push(child);
     }
-    let repository = &emitter.options.project.settings.repository;
+    let repository = &emitter.settings().repository;
     for (short_name, children) in by_project {
         let component = children[0].component.as_ref();
         let file = format!("apps/{short_name}.project.yaml");
@@ -158,8 +156,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
         metadata["annotations"][ARGOCD_SYNC_OPTIONS] = Vec::from_iter(options).join(",").into();
         // Makes the project outlive its Applications, which cannot be deleted without it.
         metadata["finalizers"] = json!([CASCADE]);
-        emitter
-            .write(file, &json!({"apiVersion": API_VERSION, "kind": "AppProject", "metadata": metadata, "spec": spec}));
+        emitter.write(&file, API_VERSION, "AppProject", metadata, spec);
     }
     if emitter.argocd().applications.project.is_none() {
         write_root_project(emitter);
@@ -185,10 +182,7 @@ fn write_root_project(emitter: &mut Emitter) {
         "namespaceResourceWhitelist": kinds(&["AppProject", "Application"].map(|kind| GroupKind::of("argoproj.io", kind))),
     });
     name_source_namespace(emitter, &mut spec);
-    emitter.write(
-        "bootstrap/project.yaml",
-        &json!({"apiVersion": API_VERSION, "kind": "AppProject", "metadata": metadata, "spec": spec}),
-    );
+    emitter.write("bootstrap/project.yaml", API_VERSION, "AppProject", metadata, spec);
 }
 
 fn kinds<'a>(kinds: impl IntoIterator<Item = &'a GroupKind>) -> Value {

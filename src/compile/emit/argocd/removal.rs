@@ -31,9 +31,8 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
         let mut guard = guard.clone();
         for earlier in &step.after {
             if let Earlier::Pruned(name) = earlier {
-                guard
-                    .conditions
-                    .insert(Condition::Emptied { namespace: emitter.system_namespace(), marker: name.clone() });
+                let namespace = emitter.system_namespace();
+                guard.conditions.insert(Condition::Emptied { namespace, marker: name.clone() });
             }
         }
         let mut objects = emitter.guard_objects(&guard, &step.name);
@@ -41,10 +40,8 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
         if emitter.application_settings(Some(step.component)).sync == SyncMode::Manual {
             job["spec"]["ttlSecondsAfterFinished"] = MANUAL_GUARD_SECONDS.into();
         }
-        jobs.insert(
-            step.name.clone(),
-            Wait::Ready { id: ObjectId::of(job), api_version: "batch/v1".into(), digest: None },
-        );
+        let wait = Wait::Ready { id: ObjectId::of(job), api_version: "batch/v1".into(), digest: None };
+        jobs.insert(step.name.clone(), wait);
         let application = || Child::new(guards_name(step.component), Some(step.component));
         of_guards.entry(step.component).or_insert_with(application).objects.extend(objects);
     }

@@ -28,11 +28,6 @@ pub fn of_root() -> Value {
     automated(RETRIES, 30, &[])
 }
 
-/// For an Application that must neither sync nor delete anything.
-pub fn inert() -> Value {
-    json!({"syncOptions": ["Prune=false", "Delete=false"]})
-}
-
 /// A manual sync gives up after about `timeout` seconds. An automated sync retries without end.
 pub fn of_child(mode: SyncMode, timeout: u32, options: &[&str]) -> Value {
     const WITHOUT_END: i64 = -1;

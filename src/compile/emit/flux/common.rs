@@ -15,7 +15,7 @@ pub const RELEASE_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
 /// The name under which Flux owns fields.
 pub const FIELD_MANAGER: &str = "kustomize-controller";
 /// The least that Flux accepts. A health check holds one of Flux's few workers, and keeps out newer commits meanwhile.
-const TIMEOUT: &str = "30s";
+pub const TIMEOUT: &str = "30s";
 /// True once a Kustomization has been Ready with its present spec. Later trouble there holds nothing back.
 const HAS_BEEN_READY: &str =
     "dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)";
@@ -26,15 +26,16 @@ pub fn takes_over(entry: &Value) -> bool {
     entry["subresource"].is_null() && (manager.starts_with("kubectl") || manager == "before-first-apply")
 }
 
-/// The `timeout` and `retryInterval` of anything that waits. A slow rollout fails one check and passes a later one.
-pub fn timeouts(emitter: &Emitter, component: Option<&ComponentName>) -> (String, String) {
-    (TIMEOUT.into(), format!("{}s", emitter.timeout(component).div_ceil(20).min(30)))
+/// The `retryInterval` of anything that waits. A slow rollout fails one check and passes a later one.
+pub fn retry_interval(emitter: &Emitter, component: Option<&ComponentName>) -> String {
+    format!("{}s", emitter.timeout(component).div_ceil(20).min(30))
 }
 
 /// The cluster on which something is applied.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub enum Side {
     Controller,
+    #[default]
     Stack,
 }
 
@@ -57,6 +58,7 @@ pub fn source_name(emitter: &Emitter) -> String {
 }
 
 /// A Kustomization below the root.
+#[derive(Default)]
 pub struct Child<'a> {
     /// Without the cluster's name in front, as are those in `after`.
     pub name: &'a str,
@@ -77,17 +79,7 @@ pub struct Child<'a> {
 
 impl<'a> Child<'a> {
     pub fn new(name: &'a str, component: Option<&'a ComponentName>) -> Self {
-        Self {
-            name,
-            component,
-            path: String::new(),
-            after: Vec::new(),
-            digest: String::new(),
-            waits_for_root: true,
-            outlives_root: false,
-            side: Side::Stack,
-            fields: json!({}),
-        }
+        Self { name, component, waits_for_root: true, fields: json!({}), ..Self::default() }
     }
 
     /// The root is Ready at a commit when all its children have that commit's spec. A dependency then only has to have
@@ -109,15 +101,14 @@ impl<'a> Child<'a> {
 }
 
 pub fn write_child(emitter: &mut Emitter, child: Child) {
-    let (timeout, retry) = timeouts(emitter, child.component);
     let settings = emitter.kustomization_settings(child.component);
     let mut spec = json!({
         "sourceRef": {"kind": "GitRepository", "name": source_name(emitter)},
         "path": format!("./{}", child.path),
         "dependsOn": child.depends_on(emitter.name()),
         "interval": settings.interval,
-        "retryInterval": retry,
-        "timeout": timeout,
+        "retryInterval": retry_interval(emitter, child.component),
+        "timeout": TIMEOUT,
         "prune": true,
         "deletionPolicy": "WaitForTermination",
     });
@@ -131,10 +122,7 @@ pub fn write_child(emitter: &mut Emitter, child: Child) {
     if child.outlives_root {
         metadata["annotations"] = json!({FLUX_PRUNE: "disabled"});
     }
-    emitter.write(
-        format!("apps/{}.stage.yaml", child.name),
-        &json!({"apiVersion": API_VERSION, "kind": "Kustomization", "metadata": metadata, "spec": spec}),
-    );
+    emitter.write(&format!("apps/{}.stage.yaml", child.name), API_VERSION, "Kustomization", metadata, spec);
 }
 
 /// Flux reads each part of a target as a regular expression.
@@ -165,7 +153,7 @@ pub fn add_access(emitter: &Emitter, address: &str, is_git: bool, spec: &mut Val
     if let Some(provider) = &access.provider {
         spec["provider"] = json!(provider);
     }
-    if let (Some(secret), false) = (&access.cert_secret, is_git) {
+    if !is_git && let Some(secret) = &access.cert_secret {
         spec["certSecretRef"] = json!({"name": secret});
     }
     if access.insecure && !is_git {

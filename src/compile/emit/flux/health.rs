@@ -12,7 +12,7 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::readiness;
 use crate::compile::plan::stage::Planned;
 use crate::kubernetes::{ObjectId, apis};
-use crate::store::{Files, Folder, HEALTH, Role};
+use crate::store::{Folder, HEALTH, Role};
 
 /// A Deployment that is not rolling out and has no replica up. Its check fails at once, and frees the worker.
 const HAS_CRASHED: &str = "status.?availableReplicas.orValue(0) == 0 && status.?updatedReplicas.orValue(0) > 0 &&\n\
@@ -70,7 +70,7 @@ pub fn write(emitter: &mut Emitter) {
         }
     }
     child.fields["retryInterval"] = format!("{}s", emitter.timeout(None).div_ceil(5)).into();
-    emitter.write_folder(HEALTH, &Folder::new(Files::new()));
+    emitter.write_folder(HEALTH, &Folder::of_objects(&[]));
     let plan = &emitter.prepared.plan;
     let last = stages.iter().filter(|stage| stage.id.role != Role::Guard && !plan.is_followed(&stage.id));
     child.after = last.map(|stage| stage.id.to_string()).collect();

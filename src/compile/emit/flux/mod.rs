@@ -18,10 +18,10 @@ use crate::compile::plan::stage::{Content, Stage, StageId};
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{CrdFolders, Link};
 use crate::language::Layout;
-use crate::store::{Inventory, LISTING, Role, SHARED, Text};
+use crate::store::{Folder, Inventory, LISTING, Role, SHARED, StageRecord, Text};
 use common::{
-    API_VERSION, Child, SOURCE_API_VERSION, Side, add_access, add_identity, git_url, ignore_rule, source_name,
-    timeouts, write_child,
+    API_VERSION, Child, SOURCE_API_VERSION, Side, TIMEOUT, add_access, add_identity, git_url, ignore_rule,
+    retry_interval, source_name, write_child,
 };
 
 /// Generates the manifests that do not depend on the cluster's name.
@@ -32,10 +32,6 @@ pub(super) fn stage(staged: &mut Staged) {
 }
 
 pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
-    let destination = &emitter.cluster.destination;
-    if destination.is_remote() && destination.kubeconfig_secret.is_none() {
-        emitter.refuse_destination("`kubeconfigSecret`");
-    }
     for stage in &emitter.staged.stages {
         kustomization(emitter, stage);
     }
@@ -79,7 +75,7 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         }
         Content::Block(Block { link: Link::Chart(link), .. }) => {
             (side, fields) = (Side::Controller, json!({"wait": true}));
-            let folder = Arc::new(objects::folder(&release::objects(emitter, stage, link)));
+            let folder = Arc::new(Folder::of_objects(&release::objects(emitter, stage, link)));
             Some(emitter.place(stage, &folder, Layout::Own))
         }
         Content::Block(Block { link: Link::CrdFolders(folders), .. }) => {
@@ -120,14 +116,12 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
     let kept = folders.paths.iter().map(|path| format!("!/{path}/\n"));
     let mut spec = json!({"url": git_url(&folders.repository), "ref": {"tag": folders.tag}, "interval": "24h", "ignore": format!("/*\n{}", kept.collect::<String>())});
     add_access(emitter, &folders.repository, true, &mut spec);
-    emitter.record(stage, &spec);
+    let digest = Digest::of_data(&spec).short().to_owned();
+    emitter.inventory.stages.push(StageRecord { digest, ..emitter.staged.records[&stage.id].clone() });
     let stem = stage.id.deployed_as(emitter.name());
     let name = Digest::of_data(&(&stem, &spec)).name_after(&stem);
     let metadata = emitter.metadata("GitRepository", &name);
-    emitter.write(
-        format!("apps/{}.source.yaml", stage.id),
-        &json!({"apiVersion": SOURCE_API_VERSION, "kind": "GitRepository", "metadata": metadata, "spec": spec}),
-    );
+    emitter.write(&format!("apps/{}.source.yaml", stage.id), SOURCE_API_VERSION, "GitRepository", metadata, spec);
     name
 }
 
@@ -145,7 +139,7 @@ fn only_own_paths(emitter: &Emitter) -> Value {
 }
 
 fn bootstrap(emitter: &mut Emitter) {
-    let settings = &emitter.options.project.settings;
+    let settings = emitter.settings();
     let name = emitter.name().as_str();
     if emitter.flux().source.is_none() {
         let mut spec =
@@ -155,25 +149,21 @@ fn bootstrap(emitter: &mut Emitter) {
             spec["secretRef"] = json!({"name": secret});
         }
         let metadata = emitter.metadata("GitRepository", name);
-        emitter.write(
-            "bootstrap/source.yaml",
-            &json!({"apiVersion": SOURCE_API_VERSION, "kind": "GitRepository", "metadata": metadata, "spec": spec}),
-        );
+        emitter.write("bootstrap/source.yaml", SOURCE_API_VERSION, "GitRepository", metadata, spec);
     }
     let source = json!({"kind": "GitRepository", "name": source_name(emitter)});
     if let Some(receiver) = &emitter.flux().receiver {
         let spec = json!({"type": receiver.sender, "secretRef": {"name": receiver.secret}, "resources": [source]});
         let metadata = emitter.metadata("Receiver", name);
-        emitter.write("bootstrap/receiver.yaml", &json!({"apiVersion": "notification.toolkit.fluxcd.io/v1", "kind": "Receiver", "metadata": metadata, "spec": spec}));
+        emitter.write("bootstrap/receiver.yaml", "notification.toolkit.fluxcd.io/v1", "Receiver", metadata, spec);
     }
-    let (timeout, retry) = timeouts(emitter, None);
     // The children wait for the root, so it must not wait for them.
     let mut spec = json!({
         "sourceRef": source,
         "path": format!("./{}", emitter.path("apps")),
         "interval": emitter.flux().kustomizations.interval,
-        "retryInterval": retry,
-        "timeout": timeout,
+        "retryInterval": retry_interval(emitter, None),
+        "timeout": TIMEOUT,
         "wait": false,
         "prune": true,
         // Whatever `flux.suspend` says, since only the root can undo that. Applying this ends a pause of `teardown`.
@@ -181,8 +171,5 @@ fn bootstrap(emitter: &mut Emitter) {
     });
     add_identity(emitter, &emitter.flux().kustomizations, Side::Controller, &mut spec);
     let metadata = emitter.metadata("Kustomization", name);
-    emitter.write(
-        "bootstrap/root.yaml",
-        &json!({"apiVersion": API_VERSION, "kind": "Kustomization", "metadata": metadata, "spec": spec}),
-    );
+    emitter.write("bootstrap/root.yaml", API_VERSION, "Kustomization", metadata, spec);
 }

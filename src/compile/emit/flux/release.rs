@@ -2,17 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::common::{RELEASE_API_VERSION, SOURCE_API_VERSION, Side, add_access, add_identity, ignore_rule, timeouts};
+use super::common::{
+    RELEASE_API_VERSION, SOURCE_API_VERSION, Side, TIMEOUT, add_access, add_identity, ignore_rule, retry_interval,
+};
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
-use crate::compile::plan::stage::{Planned, Policy, Stage};
+use crate::compile::plan::stage::Stage;
 use crate::compile::sources::link::ChartLink;
 use crate::kubernetes::{Injected, InjectedField, Object};
 use crate::language::ResourceSummary;
 
-pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Planned> {
+pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Object; 2] {
     let name = stage.id.deployed_as(emitter.name());
-    let settings = emitter.kustomization_settings(stage.id.component.as_ref());
+    let component = stage.id.component.as_ref();
+    let settings = emitter.kustomization_settings(component);
     let (chart, version) = (&link.contract.chart, &link.contract.version);
     let mut spec =
         json!({"releaseName": link.release, "targetNamespace": link.namespace, "storageNamespace": link.namespace});
@@ -29,11 +32,10 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
     }
     add_access(emitter, &link.repository, false, &mut source);
     add_identity(emitter, &settings, Side::Stack, &mut spec);
-    let (mut timeout, retry) = timeouts(emitter, stage.id.component.as_ref());
+    let retry = retry_interval(emitter, component);
     // Each retry starts a hook from the beginning, so a hook needs time to finish.
-    if link.has_hook_for("install") || link.has_hook_for("upgrade") {
-        timeout = format!("{}s", emitter.timeout(stage.id.component.as_ref()));
-    }
+    let has_hooks = link.has_hook_for("install") || link.has_hook_for("upgrade");
+    let timeout = if has_hooks { format!("{}s", emitter.timeout(component)) } else { TIMEOUT.into() };
     let crds = if link.skips_crd_folders { "Skip" } else { "CreateReplace" };
     // Remediation would uninstall or roll back; a retry leaves what runs alone.
     let action = |event: &str| {
@@ -41,6 +43,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
         json!({"crds": crds, "disableHooks": !is_hooked, "strategy": {"name": "RetryOnFailure", "retryInterval": retry}})
     };
     let injected = &link.contract.injected;
+    let secrets = injected.iter().filter(|each| each.field == InjectedField::SecretData);
     json_patch::merge(
         &mut spec,
         &json!({
@@ -53,17 +56,15 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> Vec<Pl
             "rollback": {"disableHooks": true},
             "uninstall": {"disableHooks": true},
             "driftDetection": {"mode": "enabled", "ignore": injected.iter().map(injected_rule).chain(stage.ignored.iter().map(ignore_rule)).collect::<Value>()},
-            "postRenderers": [{"kustomize": {"patches": injected.iter().filter_map(empty_secret).chain([keep_crds()]).collect::<Value>()}}],
+            "postRenderers": [{"kustomize": {"patches": secrets.map(empty_secret).chain([keep_crds()]).collect::<Value>()}}],
         }),
     );
     spec["values"] = link.values.clone();
     let documents = [(SOURCE_API_VERSION, "HelmRepository", source), (RELEASE_API_VERSION, "HelmRelease", spec)];
-    let planned = documents.map(|(api_version, kind, spec)| {
-        let document =
-            json!({"apiVersion": api_version, "kind": kind, "metadata": emitter.metadata(kind, &name), "spec": spec});
-        Planned::new(Object::generated(document), Policy::Managed)
-    });
-    planned.into()
+    documents.map(|(api_version, kind, spec)| {
+        let metadata = emitter.metadata(kind, &name);
+        Object::generated(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+    })
 }
 
 /// Helm would wait for all of a chart. A node that is down or a claim that is unused never lets that end,
@@ -100,8 +101,7 @@ fn keep_crds() -> Value {
 }
 
 /// Without its empty keys, an upgrade cannot wipe what the operator has put in a Secret.
-fn empty_secret(injected: &Injected) -> Option<Value> {
+fn empty_secret(injected: &Injected) -> Value {
     let patch = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": injected.name}, "data": null});
-    (injected.field == InjectedField::SecretData)
-        .then(|| json!({"target": {"kind": "Secret", "name": injected.name}, "patch": yaml::write(&patch)}))
+    json!({"target": {"kind": "Secret", "name": injected.name}, "patch": yaml::write(&patch)})
 }

@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::common::{Child, Side, write_child};
-use super::{health, objects};
+use super::health;
 use crate::compile::emit::emitter::Emitter;
+use crate::compile::emit::manifest::FLUX_PRUNE;
 use crate::compile::emit::obsolete;
 use crate::compile::emit::removal::{self, Action, Earlier};
-use crate::compile::plan::stage::{Planned, Policy};
 use crate::kubernetes::Object;
-use crate::store::SYSTEM;
+use crate::store::{Folder, SYSTEM};
 
 pub fn write(emitter: &mut Emitter) {
     let inventory = emitter.inventory.clone();
@@ -28,7 +28,7 @@ pub fn write(emitter: &mut Emitter) {
                 Earlier::Pruned(name) | Earlier::Guard(name) => name.clone(),
             });
         }
-        let mut planned = Vec::new();
+        let mut objects = Vec::new();
         match &step.action {
             Action::Prune(stages) => {
                 if stages.iter().any(|stage| stage.linked) {
@@ -39,15 +39,15 @@ pub fn write(emitter: &mut Emitter) {
                 }
             }
             Action::Guard(guard) => {
-                let objects = emitter.guard_objects(guard, &step.name).map(Object::generated);
-                let [.., job] = &objects;
+                let guard_objects = emitter.guard_objects(guard, &step.name).map(Object::generated);
+                let [.., job] = &guard_objects;
                 child.fields = health::checks(emitter, [(&job.id, job.api_version.as_str())]);
                 child.after.push(SYSTEM.into());
-                planned.extend(objects.map(|object| Planned::new(object, Policy::Managed)));
+                objects.extend(guard_objects);
             }
         }
         // The path is a new one. A Kustomization that still has its old spec finds no folder, and prunes nothing.
-        write_with_folder(emitter, child, &format!("removed/{}", step.name), &planned);
+        write_with_folder(emitter, child, &format!("removed/{}", step.name), &objects);
     }
 }
 
@@ -57,15 +57,15 @@ pub fn write_system(emitter: &mut Emitter) {
     if emitter.inventory.guard.is_none() && emitter.inventory.obsolete.is_empty() {
         return;
     }
-    let mut planned = vec![Planned::new(Object::generated(emitter.system_namespace_object()), Policy::Retained)];
-    for each in &emitter.inventory.obsolete {
-        planned.push(Planned::new(Object::generated(obsolete::inert(&each.object)), Policy::Managed));
-    }
-    write_with_folder(emitter, Child::new(SYSTEM, None), SYSTEM, &planned);
+    let mut namespace = Object::generated(emitter.system_namespace_object());
+    namespace.annotate(FLUX_PRUNE, "disabled");
+    let mut objects = vec![namespace];
+    objects.extend(emitter.inventory.obsolete.iter().map(|each| Object::generated(obsolete::inert(&each.object))));
+    write_with_folder(emitter, Child::new(SYSTEM, None), SYSTEM, &objects);
 }
 
-fn write_with_folder(emitter: &mut Emitter, mut child: Child, inner: &str, planned: &[Planned]) {
-    let folder = objects::folder(planned);
+fn write_with_folder(emitter: &mut Emitter, mut child: Child, inner: &str, objects: &[Object]) {
+    let folder = Folder::of_objects(objects);
     emitter.write_folder(inner, &folder);
     child.path = emitter.path(inner);
     child.digest = folder.digest.short().to_owned();

@@ -19,7 +19,7 @@ fn templates_of(files: &ChartFiles) -> impl Iterator<Item = (&String, Cow<'_, st
 }
 
 pub fn names_kind(template: &str, kind: &str) -> bool {
-    template.lines().any(|line| line.strip_prefix("kind: ").is_some_and(|rest| rest.trim() == kind))
+    top_level(template, "kind: ").any(|named| named == kind)
 }
 
 /// The values of a top-level field, in each document of a template.

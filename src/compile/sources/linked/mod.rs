@@ -55,14 +55,16 @@ impl LinkedChart {
             merged
         };
         let asked_values = over_defaults(&component.values);
+        let manifests = others.iter().flat_map(|source| source.templates());
+        let read_by_manifests: Vec<_> = manifests.flat_map(|file| values_read(file, &chart.version)).collect();
         let mut templates = Vec::new();
         if let Some(facts) = &component.facts {
             let in_use = values::replacements_in_use(&facts.linked, &chart.version, &asked_values);
             for replacement in &in_use {
                 templates.push(read_sibling(world, &facts.node.span.source, &replacement.manifest)?);
             }
-            let readers = templates.iter().chain(others.iter().flat_map(|source| source.templates()));
-            let read = readers.flat_map(|file| values_read(file, &chart.version)).collect();
+            let mut read: Vec<_> = templates.iter().flat_map(|file| values_read(file, &chart.version)).collect();
+            read.extend(read_by_manifests.iter().cloned());
             let mut report = Report::default();
             values::refuse_ignored_keys(&in_use, read, &component.values, &mut report);
             values::refuse_overridden_pins(component, facts, &mut report);
@@ -70,8 +72,6 @@ impl LinkedChart {
             values::pin(&facts.linked, &chart.version, facts.node.place(&["linked"]), &mut component.values);
         }
         let pinned_values = over_defaults(&component.values);
-        let manifests = others.iter().flat_map(|source| source.templates());
-        let read_by_manifests = manifests.flat_map(|file| values_read(file, &chart.version)).collect();
         Ok(Box::new(Self { contract, repository, templates, asked_values, pinned_values, read_by_manifests }))
     }
 }
@@ -116,22 +116,22 @@ impl Source for LinkedChart {
                 .push(error.at(&mirrors.span).hint(format!("set `charts: rendered` on `{name}`, or on the cluster")));
         }
         let (contract, kubernetes) = (&self.contract, &scope.cluster.kubernetes);
+        let chart = format!("{} {}", contract.chart, contract.version);
         if let Some(range) = contract.kube_version.as_ref().filter(|range| !kubernetes.fits(range)) {
-            let message = format!("{} {} needs Kubernetes {range}, not {kubernetes}", contract.chart, contract.version);
+            let message = format!("{chart} needs Kubernetes {range}, not {kubernetes}");
             let error = Diagnostic::error(message).at(scope.cluster.node.place(&["kubernetes"]));
             return report.push(error.hint("its `kubeVersion` says so; use a version of the chart that allows yours"));
         }
-        let defaults = Value::Object(self.contract.defaults.clone());
+        let defaults = Value::Object(contract.defaults.clone());
         warn_of_empty_keys(scope.component, &defaults, report);
-        for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&self.contract.value_keys)) {
+        for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&contract.value_keys)) {
             let path = suspect.path();
-            if self.read_by_manifests.iter().any(|read| read.covers(&path) || path.covers(read)) {
-                continue;
+            if !self.read_by_manifests.iter().any(|read| read.covers(&path) || path.covers(read)) {
+                report.push(suspect.diagnostic(&chart));
             }
-            report.push(suspect.diagnostic(&format!("{} {}", self.contract.chart, self.contract.version)));
         }
         scope.render_templates(&self.templates, &self.asked_values, product, report);
-        let shipment = Shipment { component: scope.component, contract: &self.contract, values: &self.pinned_values };
+        let shipment = Shipment { component: scope.component, contract, values: &self.pinned_values };
         if report.keep(shipment.require_safe(&scope.shared.secret_vars())).is_some() {
             product.blocks.extend(shipment.blocks(&self.repository, scope.settings, scope.target));
         }

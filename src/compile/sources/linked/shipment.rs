@@ -12,7 +12,7 @@ use crate::compile::resolve::Resolved;
 use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
 use crate::kubernetes::{GroupKind, apis};
-use crate::language::{Contract, HookSummary, LinkFacts, Settings, Shipped, Submodules, Target, ValuePath};
+use crate::language::{Contract, HookSummary, Settings, Shipped, Submodules, Target, ValuePath};
 use crate::secrets;
 use crate::store::Role;
 
@@ -29,14 +29,10 @@ impl Shipment<'_> {
         all.iter().filter(|each| each.is_on(self.values))
     }
 
-    fn link_facts(&self) -> Option<&LinkFacts> {
-        Some(&self.component.facts.as_ref()?.linked)
-    }
-
     /// Why the chart's facts let an object stay in it, if they do.
     fn tolerance(&self, kind: &str, name: &str) -> Option<&String> {
-        let (_, reason) = self.link_facts()?.tolerated.iter().find(|(pattern, _)| pattern.matches(kind, name))?;
-        Some(reason)
+        let tolerated = &self.component.facts.as_ref()?.linked.tolerated;
+        tolerated.iter().find(|(pattern, _)| pattern.matches(kind, name)).map(|(_, reason)| reason)
     }
 
     /// Fails if the chart would ship what only our own stages can make safe.
@@ -72,7 +68,7 @@ impl Shipment<'_> {
                     && self.shipped(&self.contract.crds).any(|each| each.item.crd.kind == *kind)
             }
         };
-        may_need_operator.then_some("beside the operator that may have to finalize it")
+        if may_need_operator { Some("beside the operator that may have to finalize it") } else { None }
     }
 
     /// Points at the value that switched the thing on, or else names one that switches it off.

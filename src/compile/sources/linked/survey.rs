@@ -14,10 +14,11 @@ use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::compile::helm::Helm;
 use crate::compile::helm::chart::Chart;
-use crate::compile::helm::render::{Occasion, RenderRequest, Rendered, crds_folder};
+use crate::compile::helm::render::{RenderRequest, Rendered, crds_folder};
 use crate::compile::helm::renderer::built_in_apis;
 use crate::compile::load::files::read_sibling;
 use crate::compile::resolve::Resolved;
+use crate::compile::sources::rendered_chart::render_job;
 use crate::compile::sources::template::reads::values_read;
 use crate::compile::world::World;
 use crate::kubernetes::apis::{self, CRD};
@@ -60,17 +61,8 @@ pub fn make_contract(
     if let Some(facts) = &component.facts {
         switches.retain(|path, _| !facts.linked.pins.contains_key(path));
     }
-    let request = RenderRequest {
-        chart: chart.clone(),
-        chart_digest: world.open_chart(chart, None)?,
-        release: component.release.clone(),
-        namespace: component.namespace.clone(),
-        values: Arc::new(values.to_value()),
-        kubernetes: kubernetes.full(),
-        apis: Arc::new(built_in_apis(kubernetes)),
-        is_repeat: false,
-        occasion: Occasion::Install,
-    };
+    let job = render_job(component, chart, values.to_value());
+    let request = job.request(world.open_chart(chart, None)?, kubernetes, Arc::new(built_in_apis(kubernetes)));
     let survey = Survey::run(world, &request, &values, switches)?;
 
     let mut contract = survey.contract(chart, &component.namespace);

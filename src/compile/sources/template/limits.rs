@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use handlebars::{Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext};
+use handlebars::{Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext};
 use regex::{Captures, Regex};
 
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -100,19 +100,10 @@ impl io::Write for Capped {
 }
 
 /// The helper that ends loops which print nothing and would run for ever.
-#[derive(Default)]
-pub struct StepCounter(AtomicUsize);
-
-impl HelperDef for StepCounter {
-    fn call<'reg: 'rc, 'rc>(
-        &self,
-        _: &Helper<'rc>,
-        _: &'reg Handlebars<'reg>,
-        _: &'rc handlebars::Context,
-        _: &mut RenderContext<'reg, 'rc>,
-        _: &mut dyn Output,
-    ) -> HelperResult {
-        if self.0.fetch_add(1, Ordering::Relaxed) >= MAX_STEPS {
+pub fn step_counter() -> impl HelperDef + Send + Sync {
+    let steps = AtomicUsize::new(0);
+    move |_: &Helper, _: &Handlebars, _: &Context, _: &mut RenderContext, _: &mut dyn Output| -> HelperResult {
+        if steps.fetch_add(1, Ordering::Relaxed) >= MAX_STEPS {
             return Err(io::Error::other(format!("runs more than the limit of {MAX_STEPS} blocks")).into());
         }
         Ok(())

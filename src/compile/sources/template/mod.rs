@@ -12,7 +12,7 @@ mod slips;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use handlebars::{
-    Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderErrorReason, handlebars_helper,
+    Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderErrorReason, handlebars_helper,
 };
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ use crate::base::yaml;
 use crate::compile::load::conform::keep_version_digits;
 use crate::kubernetes::{Object, Origin, VersionRange};
 use fill::{Filler, Inserted};
-use limits::{Capped, StepCounter, require_within_limit};
+use limits::{Capped, require_within_limit, step_counter};
 use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, STEP, parse_once, tokenise};
 
 handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
@@ -64,10 +64,10 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes
     let mut registry = Handlebars::new();
     registry.set_strict_mode(true);
     registry.register_escape_fn(handlebars::no_escape);
-    registry.register_helper(INSERT, Box::new(TokenPrinter { notes, is_optional: false }));
-    registry.register_helper(OPTIONAL, Box::new(TokenPrinter { notes, is_optional: true }));
+    registry.register_helper(INSERT, Box::new(token_printer(notes, false)));
+    registry.register_helper(OPTIONAL, Box::new(token_printer(notes, true)));
     registry.register_helper("satisfies", Box::new(satisfies));
-    registry.register_helper(STEP, Box::new(StepCounter::default()));
+    registry.register_helper(STEP, Box::new(step_counter()));
     registry.register_template("manifest", template);
     let mut printed = Capped(Vec::new());
     let Err(error) = registry.render_to_write("manifest", data, &mut printed) else {
@@ -88,30 +88,18 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes
 }
 
 /// The helper that prints a token, and notes the value that it stands for.
-struct TokenPrinter<'a> {
-    notes: &'a Mutex<Notes>,
-    is_optional: bool,
-}
-
-impl HelperDef for TokenPrinter<'_> {
-    fn call<'reg: 'rc, 'rc>(
-        &self,
-        helper: &Helper<'rc>,
-        _: &'reg Handlebars<'reg>,
-        _: &'rc handlebars::Context,
-        _: &mut RenderContext<'reg, 'rc>,
-        out: &mut dyn Output,
-    ) -> HelperResult {
+fn token_printer(notes: &Mutex<Notes>, is_optional: bool) -> impl HelperDef + Send + Sync {
+    move |helper: &Helper, _: &Handlebars, _: &Context, _: &mut RenderContext, out: &mut dyn Output| -> HelperResult {
         let parameter = helper.param(0).ok_or(RenderErrorReason::ParamNotFoundForIndex(OPTIONAL, 0))?;
-        if parameter.is_value_missing() && !self.is_optional {
+        if parameter.is_value_missing() && !is_optional {
             return Err(RenderErrorReason::MissingVariable(parameter.relative_path().cloned()).into());
         }
         let value = parameter.value();
-        let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut notes = notes.lock().unwrap_or_else(PoisonError::into_inner);
         notes.inserted_bytes += value.to_string().len();
         require_within_limit(notes.inserted_bytes)?;
         out.write(&format!("{OPEN}{}{CLOSE}", notes.inserted.len()))?;
-        let is_left_out = self.is_optional && !is_truthy(value) && !value.is_number() && !value.is_boolean();
+        let is_left_out = is_optional && !is_truthy(value) && !value.is_number() && !value.is_boolean();
         notes.inserted.push(if is_left_out { None } else { Some(value.clone()) });
         Ok(())
     }

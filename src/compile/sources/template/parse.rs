@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use handlebars::Template;
-use handlebars::template::{Parameter, Subexpression, TemplateElement};
+use handlebars::template::{HelperTemplate, Parameter, Subexpression, TemplateElement};
 use regex::Regex;
 
 use super::limits::{refuse_deep_nesting, refuse_too_many_expressions};
@@ -70,8 +70,13 @@ fn parse(source: &Arc<SourceFile>) -> Result<Template> {
     })
 }
 
-fn step() -> TemplateElement {
-    *Subexpression::new(Parameter::Name(STEP.into()), Vec::new(), Default::default()).element
+pub fn call_in(element: &TemplateElement) -> Option<&HelperTemplate> {
+    match element {
+        TemplateElement::Expression(call)
+        | TemplateElement::HtmlExpression(call)
+        | TemplateElement::HelperBlock(call) => Some(call),
+        _ => None,
+    }
 }
 
 /// Routes everything that a template prints through the helper that prints tokens.
@@ -82,7 +87,8 @@ pub fn tokenise(template: &mut Template, source: &Arc<SourceFile>) -> Result<()>
             TemplateElement::HelperBlock(block) => {
                 for branch in block.template.iter_mut().chain(&mut block.inverse) {
                     tokenise(branch, source)?;
-                    branch.elements.push(step());
+                    let step = Subexpression::new(Parameter::Name(STEP.into()), Vec::new(), Default::default());
+                    branch.elements.push(*step.element);
                 }
             }
             TemplateElement::Expression(call) | TemplateElement::HtmlExpression(call) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use handlebars::template::{HelperTemplate, Parameter, TemplateElement};
 
-use super::parse::parse_once;
+use super::parse::{call_in, parse_once};
 use crate::base::json::text;
 use crate::base::source::SourceFile;
 use crate::kubernetes::VersionRange;
@@ -43,12 +43,7 @@ fn paths_read(source: &Arc<SourceFile>, chart_version: Option<&str>) -> BTreeSet
 }
 
 fn visit(element: &TemplateElement, chart_version: Option<&str>, found: &mut BTreeSet<String>) {
-    let (TemplateElement::Expression(call)
-    | TemplateElement::HtmlExpression(call)
-    | TemplateElement::HelperBlock(call)) = element
-    else {
-        return;
-    };
+    let Some(call) = call_in(element) else { return };
     for parameter in call.params.iter().chain([&call.name]) {
         match parameter {
             Parameter::Subexpression(inner) => visit(inner.as_element(), chart_version, found),

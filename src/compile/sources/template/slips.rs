@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use handlebars::Template;
-use handlebars::template::{HelperTemplate, Parameter, TemplateElement};
+use handlebars::template::{HelperTemplate, Parameter};
 use serde_json::Value;
 
-use super::parse::OPTIONAL;
+use super::parse::{OPTIONAL, call_in};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::json::entries;
 use crate::base::source::SourceFile;
@@ -27,31 +27,19 @@ pub fn refuse_slips(template: &Template, root: Option<&Value>, source: &Arc<Sour
     Ok(())
 }
 
-fn call_in(element: &TemplateElement) -> Option<&HelperTemplate> {
-    match element {
-        TemplateElement::Expression(call)
-        | TemplateElement::HtmlExpression(call)
-        | TemplateElement::HelperBlock(call) => Some(call),
-        _ => None,
-    }
-}
-
 fn slip_in(call: &HelperTemplate, root: Option<&Value>) -> Option<Diagnostic> {
     match (call.name.as_name(), &call.params[..]) {
         (Some(OPTIONAL), [_, _, ..]) => {
-            return Some(Diagnostic::error("`optional` takes one value").hint("set a default under `values`"));
+            Some(Diagnostic::error("`optional` takes one value").hint("set a default under `values`"))
         }
         (Some("satisfies"), [_, Parameter::Literal(Value::String(range))]) if VersionRange::parse(range).is_none() => {
-            return Some(
-                Diagnostic::error(format!("`{range}` is no range of versions")).hint("write one such as >= 1.30"),
-            );
+            Some(Diagnostic::error(format!("`{range}` is no range of versions")).hint("write one such as >= 1.30"))
         }
-        _ => {}
+        (_, parameters) => parameters.iter().find_map(|parameter| match parameter {
+            Parameter::Subexpression(inner) => slip_in(call_in(inner.as_element())?, root),
+            other => unknown_root(other.as_name()?, root?),
+        }),
     }
-    call.params.iter().find_map(|parameter| match parameter {
-        Parameter::Subexpression(inner) => slip_in(call_in(inner.as_element())?, root),
-        other => unknown_root(other.as_name()?, root?),
-    })
 }
 
 fn unknown_root(path: &str, root: &Value) -> Option<Diagnostic> {

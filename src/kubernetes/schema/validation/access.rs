@@ -2,19 +2,17 @@
 
 use serde_json::Value;
 
-use super::found::{Found, LABEL, SUBDOMAIN, is_missing};
+use super::found::{LABEL, SUBDOMAIN, check_labels, check_port_names, is_missing};
 use crate::base::json::{is_truthy, items, text};
 use crate::kubernetes::schema::formats::matches;
+use crate::kubernetes::schema::violation::Violations;
 
-pub fn check(type_name: &str, value: &Value, found: &mut Found) {
+pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
     match type_name {
         "ServiceSpec" => check_service(value, found),
         "ServicePort" if !is_missing(&value["name"]) => {
-            found.require(
-                matches(LABEL, text(&value["name"])),
-                &["name"],
-                "must be lower-case letters, digits and dashes",
-            );
+            let is_valid = matches(LABEL, text(&value["name"]));
+            found.require(is_valid, &["name"], "must be lower-case letters, digits and dashes");
         }
         "HTTPIngressPath" if value["pathType"] != "ImplementationSpecific" => {
             found.require(text(&value["path"]).starts_with('/'), &["path"], "must start with /");
@@ -49,46 +47,34 @@ pub fn check(type_name: &str, value: &Value, found: &mut Found) {
     }
 }
 
-fn check_subjects(binding: &Value, is_for_the_cluster: bool, found: &mut Found) {
+fn check_subjects(binding: &Value, is_for_the_cluster: bool, found: &mut Violations) {
     for (index, subject) in items(&binding["subjects"]).iter().enumerate() {
         let index = index.to_string();
         found.require(!is_missing(&subject["name"]), &["subjects", &index, "name"], "is required");
         if subject["kind"] == "ServiceAccount" {
-            found.require(
-                is_missing(&subject["apiGroup"]),
-                &["subjects", &index, "apiGroup"],
-                "must be empty for an account",
-            );
+            let has_no_group = is_missing(&subject["apiGroup"]);
+            found.require(has_no_group, &["subjects", &index, "apiGroup"], "must be empty for an account");
             let has_namespace = !is_for_the_cluster || !is_missing(&subject["namespace"]);
             found.require(has_namespace, &["subjects", &index, "namespace"], "is required");
         }
     }
 }
 
-fn check_service(spec: &Value, found: &mut Found) {
+fn check_service(spec: &Value, found: &mut Violations) {
     let ports = items(&spec["ports"]);
     let needs_ports = spec["type"] != "ExternalName" && spec["clusterIP"] != "None" && spec["clusterIPs"][0] != "None";
     found.require(!needs_ports || !ports.is_empty(), &["ports"], "is required");
-    found.require(
-        ports.len() < 2 || ports.iter().all(|port| !is_missing(&port["name"])),
-        &["ports"],
-        "must each have a name",
-    );
+    let are_named = ports.iter().all(|port| !is_missing(&port["name"]));
+    found.require(ports.len() < 2 || are_named, &["ports"], "must each have a name");
     let is_internal = is_missing(&spec["type"]) || spec["type"] == "ClusterIP";
     let has_node_port = ports.iter().any(|port| is_truthy(&port["nodePort"]));
     found.require(!is_internal || !has_node_port, &["ports"], "cannot have a `nodePort` in a ClusterIP Service");
     let is_reached_from_outside = !is_internal || !is_missing(&spec["externalIPs"]);
-    found.require(
-        is_reached_from_outside || is_missing(&spec["externalTrafficPolicy"]),
-        &["externalTrafficPolicy"],
-        "cannot be set in a ClusterIP Service",
-    );
-    let needs_an_address = spec["type"] == "NodePort" || spec["type"] == "LoadBalancer";
-    found.require(
-        !needs_an_address || spec["clusterIP"] != "None",
-        &["clusterIP"],
-        "cannot be None in a Service of this type",
-    );
-    found.unique_names(spec, "ports");
-    found.labels(spec, "selector");
+    let is_valid = is_reached_from_outside || is_missing(&spec["externalTrafficPolicy"]);
+    found.require(is_valid, &["externalTrafficPolicy"], "cannot be set in a ClusterIP Service");
+    if spec["type"] == "NodePort" || spec["type"] == "LoadBalancer" {
+        found.require(spec["clusterIP"] != "None", &["clusterIP"], "cannot be None in a Service of this type");
+    }
+    check_port_names(spec, found);
+    check_labels(spec, "selector", found);
 }

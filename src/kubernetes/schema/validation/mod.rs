@@ -10,9 +10,9 @@ mod workloads;
 
 use serde_json::Value;
 
-use super::violation::Violation;
-use found::Found;
-pub use objects::of_object;
+use super::violation::Violations;
+use found::check_labels;
+pub use objects::check_object;
 
 /// Whether it lacks so much that it can only be meant to set some fields of a workload that exists.
 pub fn is_partial_workload(object: &Value) -> bool {
@@ -21,16 +21,14 @@ pub fn is_partial_workload(object: &Value) -> bool {
 }
 
 /// For a mapping of the named type, whose fields have the right types.
-pub fn of_part(type_name: &str, value: &Value) -> Vec<Violation> {
-    let mut found = Found::default();
+pub fn check_part(type_name: &str, value: &Value, found: &mut Violations) {
     match type_name {
-        "ObjectMeta" => found.labels(value, "labels"),
-        "LabelSelector" => found.labels(value, "matchLabels"),
+        "ObjectMeta" => check_labels(value, "labels", found),
+        "LabelSelector" => check_labels(value, "matchLabels", found),
         _ => {}
     }
-    tables::check(type_name, value, &mut found);
-    pods::check(type_name, value, &mut found);
-    workloads::check(type_name, value, &mut found);
-    access::check(type_name, value, &mut found);
-    found.0
+    tables::check(type_name, value, found);
+    pods::check(type_name, value, found);
+    workloads::check(type_name, value, found);
+    access::check(type_name, value, found);
 }

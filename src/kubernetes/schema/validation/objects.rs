@@ -2,70 +2,57 @@
 
 use serde_json::Value;
 
-use super::found::{Found, LABEL, LABEL_KEY, SUBDOMAIN, is_missing};
+use super::found::{LABEL, LABEL_KEY, SUBDOMAIN, is_missing};
 use super::pods;
 use crate::base::json::{entries, is_truthy, items, text};
 use crate::kubernetes::apis;
 use crate::kubernetes::object::ObjectId;
 use crate::kubernetes::schema::formats::matches;
-use crate::kubernetes::schema::violation::Violation;
+use crate::kubernetes::schema::violation::Violations;
 
 /// For a whole object, whose parts are valid.
-pub fn of_object(object: &Value) -> Vec<Violation> {
-    let mut found = Found::default();
+pub fn check_object(object: &Value, found: &mut Violations) {
     let id = ObjectId::of(object);
-    check_name(&id, &mut found);
+    check_name(&id, found);
     let is_valid = id.namespace.as_ref().is_none_or(|namespace| matches(LABEL, namespace));
-    found.require(
-        is_valid,
-        &["metadata", "namespace"],
-        "must be at most 63 lower-case letters, digits and inner dashes",
-    );
+    let problem = "must be at most 63 lower-case letters, digits and inner dashes";
+    found.require(is_valid, &["metadata", "namespace"], problem);
     let spec = &object["spec"];
     if id.kind.group() == "apps" {
         let policy = &spec["template"]["spec"]["restartPolicy"];
-        found.require(
-            is_missing(policy) || policy == "Always",
-            &["spec", "template", "spec", "restartPolicy"],
-            "must be Always",
-        );
+        let is_valid = is_missing(policy) || policy == "Always";
+        found.require(is_valid, &["spec", "template", "spec", "restartPolicy"], "must be Always");
         let selector = &spec["selector"];
         let selects_all = !is_truthy(&selector["matchLabels"]) && !is_truthy(&selector["matchExpressions"]);
         found.require(selector.is_null() || !selects_all, &["spec", "selector"], "must not be empty");
         for (key, value) in entries(&selector["matchLabels"]) {
-            let path = ["spec", "selector", "matchLabels", key];
-            found.require(
-                spec["template"]["metadata"]["labels"][key] == *value,
-                &path,
-                "is not among the template's labels",
-            );
+            let is_valid = spec["template"]["metadata"]["labels"][key] == *value;
+            found.require(is_valid, &["spec", "selector", "matchLabels", key], "is not among the template's labels");
         }
     }
     if let Some(path) = path_of_pod(&id) {
         let pod = path.iter().fold(object, |value, key| &value[key]);
-        pods::check_mounts(pod, items(&spec["volumeClaimTemplates"]), path, &mut found);
+        pods::check_mounts(pod, items(&spec["volumeClaimTemplates"]), path, found);
     }
     if id.is(apis::CRD) {
         let name = format!("{}.{}", text(&spec["names"]["plural"]), text(&spec["group"]));
         found.require(id.name == name, &["metadata", "name"], &format!("must be {name}"));
     }
-    check_annotations(object, &mut found);
+    check_annotations(object, found);
     if id.is("ConfigMap") || id.is("Secret") {
-        check_data(&id, object, &mut found);
+        check_data(&id, object, found);
     }
-    found.0
 }
 
-fn check_name(id: &ObjectId, found: &mut Found) {
+fn check_name(id: &ObjectId, found: &mut Violations) {
     const WITH_SUBDOMAINS: [&str; 4] = ["apps", "batch", "autoscaling", "scheduling.k8s.io"];
+    let group = id.kind.group();
     let (pattern, longest) = match id.kind.as_str() {
         "Namespace" | "Service" | "apps/StatefulSet" => (LABEL, 63),
         "batch/CronJob" => (SUBDOMAIN, 52),
         "ConfigMap" | "Secret" | "ServiceAccount" | "Pod" | "PersistentVolumeClaim" => (SUBDOMAIN, 253),
         "networking.k8s.io/Ingress" | "networking.k8s.io/NetworkPolicy" => (SUBDOMAIN, 253),
-        _ if WITH_SUBDOMAINS.contains(&id.kind.group()) || !apis::is_built_in_group(id.kind.group()) => {
-            (SUBDOMAIN, 253)
-        }
+        _ if WITH_SUBDOMAINS.contains(&group) || !apis::is_built_in_group(group) => (SUBDOMAIN, 253),
         _ => return,
     };
     // An extension server, as OpenShift has, makes its own rules for names with a colon.
@@ -84,7 +71,7 @@ fn path_of_pod(id: &ObjectId) -> Option<&'static [&'static str]> {
     }
 }
 
-fn check_annotations(object: &Value, found: &mut Found) {
+fn check_annotations(object: &Value, found: &mut Violations) {
     const MOST_BYTES: usize = 256 << 10;
     let mut bytes = 0;
     for (key, value) in entries(&object["metadata"]["annotations"]) {
@@ -92,25 +79,19 @@ fn check_annotations(object: &Value, found: &mut Found) {
         found.require(is_valid, &["metadata", "annotations", key], "is not a valid name for an annotation");
         bytes += key.len() + text(value).len();
     }
-    found.require(
-        bytes <= MOST_BYTES,
-        &["metadata", "annotations"],
-        &format!("have {bytes} bytes, and the limit is 256 KiB"),
-    );
+    let problem = format!("have {bytes} bytes, and the limit is 256 KiB");
+    found.require(bytes <= MOST_BYTES, &["metadata", "annotations"], &problem);
 }
 
-fn check_data(id: &ObjectId, object: &Value, found: &mut Found) {
+fn check_data(id: &ObjectId, object: &Value, found: &mut Violations) {
     const MOST_BYTES: usize = 1 << 20;
     let mut bytes = 0;
     for field in ["data", "binaryData", "stringData"] {
         let is_encoded = field == "binaryData" || (field == "data" && id.is("Secret"));
         for (key, value) in entries(&object[field]) {
             let problem = "must be named with letters, digits, `-`, `_` and `.`";
-            found.require(
-                matches("^[-._a-zA-Z0-9]{1,253}$", key),
-                &[field, key.split([':', ' ', '=']).next().unwrap_or_default()],
-                problem,
-            );
+            let shown_key = key.split([':', ' ', '=']).next().unwrap_or_default();
+            found.require(matches("^[-._a-zA-Z0-9]{1,253}$", key), &[field, shown_key], problem);
             bytes += if is_encoded { text(value).trim_end_matches('=').len() * 3 / 4 } else { text(value).len() };
         }
     }

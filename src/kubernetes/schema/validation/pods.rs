@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::found::{Found, LABEL, is_missing};
+use super::found::{LABEL, check_labels, check_port_names, is_missing};
 use crate::base::json::{entries, items, text};
 use crate::kubernetes::quantity::{amount_of, exceeds};
 use crate::kubernetes::schema::formats::matches;
+use crate::kubernetes::schema::violation::Violations;
 
-pub fn check(type_name: &str, value: &Value, found: &mut Found) {
+pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
     match type_name {
         "PodSpec" => check_pod(value, found),
         "Container" => {
@@ -30,80 +31,62 @@ pub fn check(type_name: &str, value: &Value, found: &mut Found) {
         }
         "ObjectFieldSelector" => {
             const FIELDS: &str = r"^(metadata\.(name|namespace|uid|(labels|annotations)(\['.+'\])?)|spec\.(nodeName|host|serviceAccountName)|status\.(hostIP|podIP)s?)$";
-            found.require(
-                matches(FIELDS, text(&value["fieldPath"])),
-                &["fieldPath"],
-                "is no field that a pod can read",
-            );
+            let is_valid = matches(FIELDS, text(&value["fieldPath"]));
+            found.require(is_valid, &["fieldPath"], "is no field that a pod can read");
         }
         "ResourceRequirements" => check_resources(value, found),
         _ => {}
     }
 }
 
-fn check_name(value: &Value, found: &mut Found) {
+fn check_name(value: &Value, found: &mut Violations) {
     let is_valid = is_missing(&value["name"]) || matches(LABEL, text(&value["name"]));
     found.require(is_valid, &["name"], "must be at most 63 lower-case letters, digits and dashes");
 }
 
-fn check_container(container: &Value, found: &mut Found) {
-    found.unique_names(container, "ports");
+fn check_container(container: &Value, found: &mut Violations) {
+    check_port_names(container, found);
     for probe in ["livenessProbe", "startupProbe"] {
         let is_valid = container[probe]["successThreshold"].as_i64().is_none_or(|threshold| threshold <= 1);
         found.require(is_valid, &[probe, "successThreshold"], "must be 1");
     }
 }
 
-fn check_pod(value: &Value, found: &mut Found) {
-    found.labels(value, "nodeSelector");
+fn check_pod(value: &Value, found: &mut Violations) {
+    check_labels(value, "nodeSelector", found);
     let is_unique = |first: &Value| items(&value["containers"]).iter().all(|each| each["name"] != first["name"]);
-    found.require(
-        items(&value["initContainers"]).iter().all(is_unique),
-        &["initContainers"],
-        "must not have a container's name",
-    );
+    let is_valid = items(&value["initContainers"]).iter().all(is_unique);
+    found.require(is_valid, &["initContainers"], "must not have a container's name");
     for (index, container) in items(&value["initContainers"]).iter().enumerate() {
         for field in ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle"] {
             let is_valid = container[field].is_null() || container["restartPolicy"] == "Always";
             found.require(is_valid, &["initContainers", &index.to_string(), field], "needs `restartPolicy: Always`");
         }
     }
-    for (index, container) in items(&value["containers"]).iter().enumerate() {
-        for port in items(&container["ports"]) {
-            let differs =
-                port["hostPort"].as_i64().is_some_and(|number| number != 0 && port["containerPort"] != number);
-            let path = ["containers", &index.to_string(), "ports"];
-            found.require(
-                !differs || value["hostNetwork"] != true,
-                &path,
-                "must have the host's numbers on its network",
-            );
+    if value["hostNetwork"] == true {
+        for (index, container) in items(&value["containers"]).iter().enumerate() {
+            for port in items(&container["ports"]) {
+                let is_valid = port["hostPort"].as_i64().is_none_or(|host| host == 0 || port["containerPort"] == host);
+                let path = ["containers", &index.to_string(), "ports"];
+                found.require(is_valid, &path, "must have the host's numbers on its network");
+            }
         }
     }
 }
 
-fn check_resources(value: &Value, found: &mut Found) {
+fn check_resources(value: &Value, found: &mut Violations) {
     let is_device = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
     for (resource, request) in entries(&value["requests"]) {
         let Some(request) = amount_of(request) else { continue };
         let limit = amount_of(&value["limits"][resource]);
-        found.require(
-            limit.is_none_or(|limit| !exceeds(request, limit)),
-            &["requests", resource],
-            "is above its limit",
-        );
-        found.require(
-            !is_device(resource) || limit.is_some_and(|limit| !exceeds(limit, request)),
-            &["requests", resource],
-            "needs an equal limit",
-        );
+        let is_within_limit = limit.is_none_or(|limit| !exceeds(request, limit));
+        found.require(is_within_limit, &["requests", resource], "is above its limit");
+        let reaches_limit = limit.is_some_and(|limit| !exceeds(limit, request));
+        found.require(!is_device(resource) || reaches_limit, &["requests", resource], "needs an equal limit");
     }
     for (resource, limit) in entries(&value["limits"]).filter(|(resource, _)| is_device(resource)) {
-        found.require(
-            amount_of(limit).is_none_or(|limit| limit.fract() == 0.0),
-            &["limits", resource],
-            "must be a whole number",
-        );
+        let is_integer = amount_of(limit).is_none_or(|limit| limit.fract() == 0.0);
+        found.require(is_integer, &["limits", resource], "must be a whole number");
     }
     for list in ["requests", "limits"] {
         for (resource, _) in entries(&value[list]) {
@@ -115,7 +98,7 @@ fn check_resources(value: &Value, found: &mut Found) {
 }
 
 /// `claims` are the templates from which a StatefulSet adds volumes.
-pub fn check_mounts(pod: &Value, claims: &[Value], path: &[&str], found: &mut Found) {
+pub fn check_mounts(pod: &Value, claims: &[Value], path: &[&str], found: &mut Violations) {
     let mut volumes = Vec::from_iter(items(&pod["volumes"]).iter().map(|volume| &volume["name"]));
     volumes.extend(claims.iter().map(|claim| &claim["metadata"]["name"]));
     for list in ["initContainers", "containers"] {

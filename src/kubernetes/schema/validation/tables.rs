@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::found::{Found, is_missing};
+use super::found::is_missing;
 use crate::base::json::text;
 use crate::base::words::join;
 use crate::kubernetes::apis;
 use crate::kubernetes::schema::formats::matches;
+use crate::kubernetes::schema::violation::Violations;
 
 /// OpenAPI calls more fields required than the server asks for.
 const REQUIRED: &[(&str, &[&str])] = &[
@@ -140,7 +141,7 @@ const SHARES: &[(&str, &[&str])] = &[
     ("PodDisruptionBudgetSpec", &["minAvailable", "maxUnavailable"]),
 ];
 
-pub fn check(type_name: &str, value: &Value, found: &mut Found) {
+pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
     for field in REQUIRED.iter().filter(|(name, _)| *name == type_name).flat_map(|(_, fields)| *fields) {
         found.require(!is_missing(&value[field]), &[field], "is required");
     }
@@ -159,17 +160,14 @@ pub fn check(type_name: &str, value: &Value, found: &mut Found) {
     check_numbers(type_name, value, found);
 }
 
-fn check_numbers(type_name: &str, value: &Value, found: &mut Found) {
+fn check_numbers(type_name: &str, value: &Value, found: &mut Violations) {
     for (_, field) in PORTS.iter().filter(|(name, _)| *name == type_name) {
         let port = &value[field];
         let is_name =
             matches("^[a-z0-9]+(-[a-z0-9]+)*$", text(port)) && matches("[a-z]", text(port)) && text(port).len() <= 15;
         let is_valid = is_missing(port) || is_name || port.as_i64().is_some_and(|number| (0..=65535).contains(&number));
-        found.require(
-            is_valid,
-            &[field],
-            "must be a number up to 65535 without quotes, or a name of at most 15 characters",
-        );
+        let problem = "must be a number up to 65535 without quotes, or a name of at most 15 characters";
+        found.require(is_valid, &[field], problem);
     }
     for (_, field, least, most) in RANGES.iter().filter(|(name, ..)| *name == type_name) {
         let is_valid = value[field].as_i64().is_none_or(|number| (*least..=*most).contains(&number));

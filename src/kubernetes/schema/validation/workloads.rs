@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::found::{Found, is_missing};
+use super::found::is_missing;
 use crate::base::json::{items, text};
 use crate::base::words::join;
 use crate::kubernetes::schema::formats::matches;
+use crate::kubernetes::schema::violation::Violations;
 
-pub fn check(type_name: &str, value: &Value, found: &mut Found) {
+pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
     match type_name {
         "DeploymentStrategy" | "StatefulSetUpdateStrategy" => {
             let is_valid =
@@ -40,11 +41,8 @@ pub fn check(type_name: &str, value: &Value, found: &mut Found) {
         }
         "PersistentVolumeClaimSpec" => {
             let has_size = !value["resources"]["requests"]["storage"].is_null();
-            found.require(
-                has_size || value["resources"].is_null(),
-                &["resources", "requests", "storage"],
-                "is required",
-            );
+            let is_valid = has_size || value["resources"].is_null();
+            found.require(is_valid, &["resources", "requests", "storage"], "is required");
             check_access_modes(value, found);
         }
         "PersistentVolumeSpec" => {
@@ -78,7 +76,7 @@ fn is_schedule(schedule: &str) -> bool {
     fields.len() == MOST.len() && fields.iter().zip(MOST).all(is_within)
 }
 
-fn check_access_modes(spec: &Value, found: &mut Found) {
+fn check_access_modes(spec: &Value, found: &mut Violations) {
     const MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
     let is_valid = items(&spec["accessModes"]).iter().all(|mode| MODES.contains(&text(mode)));
     found.require(is_valid, &["accessModes"], &format!("must be among {}", join(MODES)));
