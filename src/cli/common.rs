@@ -12,13 +12,13 @@ use clap::{Arg, Args, Command, ValueEnum};
 /// The flags that change what the sources compile to.
 #[derive(Args)]
 pub struct SourceArgs {
-    /// Render or link every chart, whatever the recipes say
-    #[arg(long, value_name = "HOW")]
+    /// Render or link every chart, overriding the recipes
+    #[arg(long, value_name = "MODE")]
     charts: Option<Delivery>,
-    /// Take NAME-VERSION.tgz from this folder, and use no network
+    /// Read charts from DIR/NAME-VERSION.tgz instead of downloading them
     #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
     chart_dir: Option<PathBuf>,
-    /// Set a value above all layers; repeatable
+    /// Set a Helm value, overriding all layers; repeatable
     #[arg(long, value_name = "COMPONENT:KEY=VALUE", value_parser = OverrideParser)]
     set: Vec<Override>,
 }
@@ -48,15 +48,15 @@ impl SourceArgs {
 
 #[derive(Args)]
 pub struct BuildArgs {
-    /// The controller [default: `target` in aicr.yaml, or each that has output]
+    /// The GitOps controller [default: `target` in aicr.yaml, or each controller that has output]
     #[arg(long)]
     target: Option<Target>,
-    /// Only this cluster; repeatable
+    /// Compile only this cluster; repeatable
     #[arg(long = "cluster", value_name = "NAME")]
     clusters: Vec<String>,
     #[command(flatten)]
     sources: SourceArgs,
-    /// Take a changed Helm version, chart archive or catalog into aicr.lock
+    /// Accept a Helm version, chart archive or catalog that differs from aicr.lock
     #[arg(long)]
     update_lock: bool,
 }
@@ -74,13 +74,13 @@ impl BuildArgs {
 /// The flags that say how to reach a cluster.
 #[derive(Args)]
 pub struct AccessArgs {
-    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    /// The kubeconfig file [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The context of the cluster that runs the stack [default: the current one]
+    /// The kubeconfig context of the cluster [default: the current context]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// How long to wait for one answer
+    /// The timeout for each request to the API server
     #[arg(long, value_name = "SECONDS", default_value_t = 20)]
     request_timeout: u64,
 }
@@ -101,7 +101,7 @@ impl AccessArgs {
 
 #[derive(Args)]
 pub struct ControllerArgs {
-    /// The context of the cluster that runs the controller, if that is another
+    /// The kubeconfig context of the management cluster, if Argo CD or Flux runs in a separate cluster
     #[arg(long, value_name = "NAME")]
     pub controller_context: Option<String>,
 }
@@ -114,10 +114,10 @@ impl ControllerArgs {
 
 #[derive(Args)]
 pub struct OutputArgs {
-    /// The controller [default: the one that has output for the cluster]
+    /// The GitOps controller [default: detected from the cluster's output]
     #[arg(long)]
     pub target: Option<Target>,
-    /// Read the inventory from this commit, not from the work tree
+    /// Read the inventory from this commit instead of the working tree
     #[arg(long, value_name = "REF")]
     pub from: Option<String>,
 }

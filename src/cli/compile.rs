@@ -8,7 +8,7 @@ use super::terminal::{self, advise, line};
 
 const MOST_FILES_LISTED: usize = 30;
 
-/// Write out/TARGET/CLUSTER/ for every cluster, refusing what is unsafe
+/// Write each cluster's manifests to out/CONTROLLER/CLUSTER/, refusing unsafe changes
 #[derive(Args)]
 #[command(group(ArgGroup::new("in_git").args(["check", "commit", "push"]).multiple(true)), after_help = "\
 Examples:
@@ -16,29 +16,29 @@ Examples:
   aicr compile --check                                  # in CI or a pre-commit hook
   aicr compile --charts rendered --chart-dir charts/    # without a network
   aicr compile --set gpu-operator:driver.version=580.105.08
-  aicr compile --commit --branch deploy --push          # output on a branch of its own")]
+  aicr compile --commit --branch deploy --push          # to a separate output branch")]
 pub struct CompileArgs {
     #[command(flatten)]
     build: BuildArgs,
     /// Write nothing; exit 1 if the output is stale or was edited by hand
     #[arg(long, conflicts_with_all = ["commit", "push"])]
     check: bool,
-    /// Commit the output and the lock, and nothing else
+    /// Commit the output and aicr.lock, and no other files
     #[arg(long)]
     commit: bool,
-    /// Use this branch in place of the work tree; it starts as an orphan
+    /// Keep the output on this branch instead of in the working tree; a new branch starts as an orphan
     #[arg(long, value_name = "NAME", requires = "in_git")]
     branch: Option<String>,
-    /// Commit and push, rebuilding on the remote's tip if that has moved
+    /// Commit and push; if the remote branch has moved, compile again on top of it
     #[arg(long)]
     push: bool,
-    /// The remote to push to; with --branch, also another repository's address
+    /// The remote to push to; with --branch, this can also be a repository URL
     #[arg(long, value_name = "NAME", default_value = "origin", requires = "push")]
     remote: String,
     /// Skip Git's pre-commit and commit-msg hooks
     #[arg(long, requires = "in_git")]
     no_verify: bool,
-    /// Forget earlier removals, once every cluster has carried them out
+    /// Drop the guards and emptied stages of past removals; use only after every cluster has finished them
     #[arg(long)]
     tidy: bool,
 }
@@ -90,7 +90,7 @@ fn print_result(result: &Compilation, &Publishing { action, branch, .. }: &Publi
         line(format!("{verb} {commit:.12}"));
     }
     if let Some(folder) = result.new_clusters.first() {
-        advise(&format!("once this is in the repository, start a new cluster from {folder}/bootstrap/"));
+        advise(&format!("next: push the output, then apply {folder}/bootstrap/ with kubectl"));
     }
     Status::Success
 }

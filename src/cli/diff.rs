@@ -6,27 +6,29 @@ use clap::{ArgGroup, Args};
 use super::common::{AccessArgs, BuildArgs, ReportFormat, Status};
 use super::terminal;
 
-/// Show what merging would change on the clusters; exit 1 if a hazard is open
+/// Show what merging would change on the clusters; exit 1 if a hazard is not accepted
 #[derive(Args)]
 #[command(group(ArgGroup::new("access").args(["kubeconfig", "context"]).multiple(true).requires("live")), after_help = "\
-With `--live` it exits 1 if anything would change or be refused, and 3 if a chart is linked.
+With `--live`, exits 1 if an object would change or be rejected, and 3 if a chart is linked.
 
 Examples:
-  aicr diff
-  aicr diff --base HEAD --format markdown > comment.md
+  aicr diff                                 # against the branch that the clusters follow
+  aicr diff --base HEAD                     # against the last commit
+  aicr diff --format markdown > comment.md
+  aicr diff --live                          # in a project with one cluster
   aicr diff --live h100-eks --context prod")]
 pub struct DiffArgs {
-    /// The commit whose output to compare with [default: the `branch` in aicr.yaml, as last fetched]
+    /// Compare with the output in this commit [default: the `branch` in aicr.yaml, as last fetched]
     #[arg(long, value_name = "REF", conflicts_with_all = ["kubeconfig", "context", "live"])]
     base: Option<String>,
-    /// Ask this cluster's API server what the output would change, by dry run [default: the only cluster]
+    /// Compare with this live cluster, using a server-side dry run [default: the project's only cluster]
     #[arg(long, value_name = "CLUSTER", conflicts_with = "clusters")]
     live: Option<Option<String>>,
     #[command(flatten)]
     build: BuildArgs,
     #[command(flatten)]
     access: AccessArgs,
-    /// Markdown is cut to fit a pull request's comment
+    /// The output format; Markdown is truncated to fit a pull request comment
     #[arg(long, default_value = "text")]
     format: ReportFormat,
 }
@@ -56,11 +58,14 @@ fn live(args: &DiffArgs, cluster: String, workspace: &Workspace, report: &mut Re
         ReportFormat::Json => format!("{:#}\n", serde_json::json!(diff)),
     });
     if !diff.unseen.is_empty() {
-        let message = format!("the objects in these linked charts cannot be seen: {}", join(&diff.unseen));
-        return Diagnostic::unverified(message).hint("run this with `--charts rendered`").into();
+        let message = format!("cannot compare the objects of linked charts: {}", join(&diff.unseen));
+        return Diagnostic::unverified(message).hint("pass `--charts rendered`").into();
     }
     match diff.count(LiveAction::Unknown) {
         0 => Ok(Status::found_if(diff.finds_anything())),
-        unknown => Diagnostic::unverified(format!("a webhook could not judge {}", count(unknown, "object"))).into(),
+        unknown => {
+            let message = format!("an admission webhook could not check {} in the dry run", count(unknown, "object"));
+            Diagnostic::unverified(message).into()
+        }
     }
 }

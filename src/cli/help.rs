@@ -12,7 +12,7 @@ Examples:
   source <(aicr completions bash)
   aicr completions fish > ~/.config/fish/completions/aicr.fish")]
 pub struct CompletionsArgs {
-    /// The shell
+    /// The shell to generate completions for
     shell: clap_complete::Shell,
 }
 

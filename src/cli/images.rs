@@ -6,10 +6,10 @@ use clap::Args;
 use super::common::{Format, SourceArgs, Status};
 use super::terminal;
 
-/// List the images that the clusters pull, with those that operators will start
+/// List the container images that the clusters pull, including images that operators deploy
 #[derive(Args)]
 #[command(after_help = "\
-Exits with 3 if a chart is linked, since its images cannot be seen.
+Exits 3 if a chart is linked, because a linked chart's images are unknown.
 
 Examples:
   aicr images h100-eks
@@ -19,13 +19,13 @@ pub struct ImagesArgs {
     clusters: Vec<String>,
     #[command(flatten)]
     sources: SourceArgs,
-    /// The controller [default: `target` in aicr.yaml]
+    /// The GitOps controller [default: `target` in aicr.yaml]
     #[arg(long)]
     target: Option<Target>,
-    /// List only what is not in the mirrors of `images`, and exit with 1 if there is any
+    /// List only images that are outside the mirrors in the `images` setting; exit 1 if there are any
     #[arg(long)]
     outside: bool,
-    /// Text has one image on each line; JSON has its components and clusters too
+    /// The output format; JSON adds the components and clusters that use each image
     #[arg(long, default_value = "text")]
     format: Format,
 }
@@ -38,8 +38,8 @@ pub fn images(args: &ImagesArgs, workspace: &Workspace, report: &mut Report) -> 
         Format::Json => format!("{:#}\n", serde_json::json!(found)),
     });
     if !found.unseen.is_empty() {
-        let message = format!("the images in these linked charts cannot be seen: {}", join(&found.unseen));
-        return Diagnostic::unverified(message).hint("run this with `--charts rendered`").into();
+        let message = format!("cannot list the images of linked charts: {}", join(&found.unseen));
+        return Diagnostic::unverified(message).hint("pass `--charts rendered`").into();
     }
     Ok(Status::found_if(args.outside && !found.images.is_empty()))
 }

@@ -13,18 +13,18 @@ enum PlanFormat {
     Mermaid,
 }
 
-/// Show a cluster's stages and waves, what each waits for and why, and what becomes of each hook
+/// Show a cluster's stages in order, what each stage waits for, and how Helm hooks are handled
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  aicr plan h100-eks
+  aicr plan                              # in a project with one cluster
   aicr plan h100-eks --format mermaid")]
 pub struct PlanArgs {
     /// The cluster's name [default: the project's only cluster]
     cluster: Option<String>,
     #[command(flatten)]
     sources: SourceArgs,
-    /// Mermaid draws the waves
+    /// The output format; `mermaid` draws the stages as a graph
     #[arg(long, default_value = "text")]
     format: PlanFormat,
 }
@@ -41,23 +41,24 @@ pub fn plan(args: &PlanArgs, workspace: &Workspace, report: &mut Report) -> Resu
     Ok(Status::Success)
 }
 
-/// Print the merged values that a component's chart gets
+/// Print a component's Helm values, merged from all layers
 #[derive(Args)]
 #[command(allow_missing_positional = true)]
 #[command(after_help = "\
 Examples:
+  aicr values gpu-operator               # in a project with one cluster
   aicr values h100-eks gpu-operator --explain")]
 pub struct ValuesArgs {
     /// The cluster's name [default: the project's only cluster]
     cluster: Option<String>,
-    /// One of its components
+    /// The component's name
     component: String,
     #[command(flatten)]
     sources: SourceArgs,
-    /// Add the file and line that set each value
+    /// Show the file and line that set each value
     #[arg(long)]
     explain: bool,
-    /// Print what looks like a credential too, as when the values are for Helm
+    /// Do not hide values that look like credentials, for example to pass the output to Helm
     #[arg(long)]
     show_secrets: bool,
 }

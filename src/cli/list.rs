@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::common::{ReportFormat, Status};
 use super::terminal;
 
-/// List the clusters, recipes, components, criteria and overlays; outside a project, the catalog's
+/// List the clusters, recipes, components, criteria and overlays of the project or the catalog
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   aicr list
   aicr list --format json | jq -r '.clusters[].name'")]
 pub struct ListArgs {
-    /// How to print the tables
+    /// The output format
     #[arg(long, default_value = "text")]
     format: ReportFormat,
 }
@@ -30,13 +30,13 @@ pub fn list(args: &ListArgs, workspace: &Workspace, report: &mut Report) -> Resu
     Ok(Status::Success)
 }
 
-/// Print one setting of aicr.yaml, or its default, for a script
+/// Print one setting from aicr.yaml, or its default, for use in scripts
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   aicr compile --push --branch \"$(aicr setting branch)\"")]
 pub struct SettingArgs {
-    /// Its name
+    /// The setting's name
     name: Setting,
 }
 

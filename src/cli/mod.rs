@@ -28,22 +28,27 @@ use common::Status;
     version,
     max_term_width = 100,
     after_help = "\
-Exit status: 0 success; 1 refused, or something found; 2 wrong usage; 3 could not find out.
+Exit status:
+  0  success
+  1  an error, or a check found a problem
+  2  invalid usage
+  3  result unknown, for example because a cluster or repository was unreachable
 
 Examples:
-  aicr init                                 # start a project
-  aicr compile --target argocd --commit     # write out/argocd/ and commit it
-  aicr diff --base origin/main              # see what a merge would do"
+  aicr init                # start a project
+  aicr compile --commit    # write the manifests to out/ and commit them
+  aicr diff                # show what merging would change on the clusters
+  aicr status              # check that the clusters have rolled out the commit"
 )]
 struct Cli {
-    /// The project's folder
+    /// The project folder, which contains aicr.yaml
     #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", display_order = 100)]
     root: PathBuf,
-    /// Where charts and renders are kept [default: the user's cache folder]
+    /// Where to cache charts and Helm renders [default: the user's cache folder]
     #[arg(long, value_name = "DIR", global = true, display_order = 101)]
     #[arg(env = "AICR_CACHE_DIR", hide_env_values = true)]
     cache_dir: Option<PathBuf>,
-    /// The size to which the cache is trimmed after a run
+    /// Trim the cache to this size after each run
     #[arg(long, value_name = "MB", global = true, display_order = 102)]
     #[arg(env = "AICR_CACHE_LIMIT", hide_env_values = true, default_value_t = Cache::DEFAULT_MEGABYTES)]
     cache_limit: u64,

@@ -11,23 +11,26 @@ use clap::Args;
 use super::common::{AccessArgs, ControllerArgs, OutputArgs, Status};
 use super::terminal::{line, print};
 
-/// Check, without changing anything, whether a removal would strand resources or could not run its guard; exit 1 if so
+/// Check that a cluster's components can be removed safely; exit 1 if not
 #[derive(Args)]
 #[command(after_help = "\
+Finds resources that would be stuck in Terminating without their operator, and checks that the
+guard Job could run. Changes nothing.
+
 Examples:
-  aicr preflight h100-eks --context prod
-  aicr preflight h100-eks --component k8s-nim-operator")]
+  aicr preflight --component k8s-nim-operator    # in a project with one cluster
+  aicr preflight h100-eks --context prod")]
 pub struct PreflightArgs {
     /// The cluster's name [default: the project's only cluster]
     cluster: Option<String>,
-    /// Only this component
+    /// Only this component [default: all of the cluster's components]
     #[arg(long, value_name = "NAME")]
     component: Option<String>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
     access: AccessArgs,
-    /// How long to wait for one thing to go
+    /// How long to wait for each deletion to finish
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u64,
 }
@@ -49,7 +52,8 @@ impl PreflightArgs {
         let blockers = aicr::preflight(api, removal, Duration::from_secs(self.timeout), &line)?;
         let kubectl = api.kubectl();
         for same in blockers.chunk_by(|a, b| a.component == b.component) {
-            line(format!("blocked: removing {} would strand {}", same[0].component, count(same.len(), "resource")));
+            let (component, resources) = (&same[0].component, count(same.len(), "resource"));
+            line(format!("blocked: removing {component} would leave {resources} stuck in Terminating"));
             for blocker in same {
                 if blocker.is_terminating {
                     line(format!("  {kubectl} describe {blocker}  # still terminating"));
@@ -59,7 +63,7 @@ impl PreflightArgs {
             }
         }
         if blockers.is_empty() {
-            line("clear: nothing would be stranded");
+            line("clear: no resource would be left stuck in Terminating");
         }
         Ok(blockers.is_empty())
     }
@@ -79,7 +83,7 @@ pub fn preflight(on: &PreflightArgs, workspace: &Workspace, report: &mut Report)
             "  set guardLabels, guardResources, guardTolerations or guardPullSecrets under `{target}` in aicr.yaml"
         ));
     } else if guard.unchecked.is_empty() {
-        line("the guard Job would be admitted and scheduled; its image was not pulled");
+        line("the guard Job would be admitted and scheduled; pulling its image was not tested");
     }
     for subject in &guard.unchecked {
         line(format!("not checked for the guard Job: {subject}"));
@@ -87,21 +91,24 @@ pub fn preflight(on: &PreflightArgs, workspace: &Workspace, report: &mut Report)
     Ok(Status::found_if(!is_clear || !guard.problems.is_empty()))
 }
 
-/// Check, then remove a stack from a live cluster in reverse order
+/// Uninstall a cluster's components from the live cluster, in reverse dependency order
 #[derive(Args)]
 #[command(after_help = "\
+First checks that no resource would be left stuck in Terminating, and asks for confirmation.
+
 Examples:
-  aicr teardown h100-eks --context staging
-  aicr teardown edge-1 --context edge-1 --controller-context hub --yes --delete-crds")]
+  aicr teardown --context staging    # in a project with one cluster
+  aicr teardown h100-eks --context staging --component k8s-nim-operator
+  aicr teardown edge-1 --context edge-1 --controller-context mgmt --yes --delete-crds")]
 pub struct TeardownArgs {
     #[command(flatten)]
     on: PreflightArgs,
     #[command(flatten)]
     controller: ControllerArgs,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long)]
     yes: bool,
-    /// Also delete the stack's CRDs that have no resources left
+    /// Also delete the removed components' CRDs that have no resources left
     #[arg(long)]
     delete_crds: bool,
 }
@@ -110,8 +117,8 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
     let on = &args.on;
     let removal = on.removal(workspace, report)?;
     if removal.is_remote() && args.controller.controller_context.is_none() {
-        let error = Diagnostic::error(format!("the controller of {} runs in another cluster", removal.cluster()));
-        return error.hint("name that one with `--controller-context`, and this one with `--context`").into();
+        let error = Diagnostic::error(format!("the controller of {} runs in a management cluster", removal.cluster()));
+        return error.hint("pass `--controller-context MANAGEMENT_CLUSTER --context CLUSTER`").into();
     }
     let workloads = on.access.connect()?;
     let separate = args.controller.connect(&on.access)?;
@@ -135,12 +142,12 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
     }
     let leftovers = Leftovers::find(&workloads, &removal)?;
     print_leftovers(&leftovers);
-    line(match &on.component {
-        Some(name) => format!(
-            "removed {name}, and paused the root: take {name} out of the recipe, merge, and apply bootstrap/ again"
-        ),
-        None => format!("removed {}; its namespaces stay", removal.cluster()),
-    });
+    if let Some(name) = &on.component {
+        line(format!("removed {name}, and paused the root Application or Kustomization"));
+        line(format!("next: remove {name} from the recipe, compile, merge, and apply bootstrap/ again"));
+    } else {
+        line(format!("removed the components of {}; their namespaces were kept", removal.cluster()));
+    }
     Ok(Status::found_if(leftovers.need_attention()))
 }
 
@@ -152,17 +159,17 @@ fn print_plan(teardown: &Teardown, deletes_crds: bool) -> Result<()> {
         line(format!("  {}. {}", index + 1, join(round)));
     }
     if deletes_crds {
-        line("  then each of its CRDs that has no resources");
+        line("  then their CRDs that have no resources left");
     }
     Ok(())
 }
 
 fn print_leftovers(leftovers: &Leftovers) {
     for resource in &leftovers.stuck {
-        line(format!("stuck terminating: {resource}"));
+        line(format!("stuck in Terminating: {resource}"));
     }
     for object in &leftovers.unbacked {
-        line(format!("has no backend: {object}"));
+        line(format!("points to a deleted Service: {object}"));
     }
     for (crd, resources) in &leftovers.crds {
         line(format!("retained: the CRD {crd}, with {}", count(*resources, "resource")));
@@ -171,9 +178,10 @@ fn print_leftovers(leftovers: &Leftovers) {
 
 fn confirm(cluster: &str) -> Result<()> {
     if !std::io::stdin().is_terminal() {
-        return Diagnostic::error("nothing was removed: there is no terminal to ask at").hint("pass `--yes`").into();
+        let error = Diagnostic::error("nothing was removed: cannot ask for confirmation without a terminal");
+        return error.hint("pass `--yes`").into();
     }
-    print(&format!("Type {cluster} to go on: "));
+    print(&format!("Type {cluster} to confirm: "));
     let mut answer = String::new();
     if let Err(cause) = std::io::stdin().read_line(&mut answer) {
         return Diagnostic::error("cannot read the answer").caused_by(cause).into();

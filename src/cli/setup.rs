@@ -11,24 +11,24 @@ use clap::{Args, ValueEnum};
 use super::common::Status;
 use super::terminal::{advise, line};
 
-/// Write a starter project with one linked cluster
+/// Create a starter project with one example cluster
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   aicr init --repository https://github.com/acme/gitops.git
   aicr init --target flux
-  aicr init --ci github --renovate    # in a project, adds only those")]
+  aicr init --ci github --renovate    # in an existing project, adds only these files")]
 pub struct InitArgs {
-    /// Where the controller reads the output [default: the remote `origin`]
+    /// The Git repository that Argo CD or Flux reads [default: the URL of the remote `origin`]
     #[arg(long, value_name = "URL")]
     repository: Option<String>,
-    /// Also write a workflow that reviews pull requests and publishes merges
+    /// Also write a CI workflow that reviews pull requests and publishes the output after a merge
     #[arg(long, value_name = "SERVICE")]
     ci: Option<CiService>,
-    /// Also write a renovate.json that finds pinned chart versions
+    /// Also write a renovate.json, so that Renovate updates pinned chart versions
     #[arg(long)]
     renovate: bool,
-    /// The controller, written to aicr.yaml
+    /// The GitOps controller, saved as `target` in aicr.yaml
     #[arg(long)]
     target: Option<Target>,
 }
@@ -47,23 +47,23 @@ pub fn init(args: &InitArgs, workspace: &Workspace, report: &mut Report) -> Resu
     Ok(Status::Success)
 }
 
-/// Convert a resolved NVIDIA AICR recipe into files under recipes/NAME/
+/// Convert an NVIDIA AICR bundle or resolved recipe into files under recipes/NAME/
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   aicr import path/to/bundle --name train-1 --kubernetes 1.34
   aicr import recipe.yaml --data ../nvidia-aicr/recipes --name train-1 --kubernetes 1.34")]
 pub struct ImportArgs {
-    /// The folder of a bundle, or a resolved recipe
+    /// A bundle folder, or a resolved recipe file
     #[arg(value_name = "BUNDLE|RECIPE.yaml")]
     recipe: PathBuf,
-    /// For a recipe, the folder with its registry.yaml and components/
+    /// The folder that contains registry.yaml and components/; required for a recipe file
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// The new cluster's name
     #[arg(long, value_name = "CLUSTER", value_parser = cluster_name)]
     name: ClusterName,
-    /// The version that the cluster runs
+    /// The cluster's Kubernetes version, such as 1.34
     #[arg(long, value_name = "VERSION", value_parser = kubernetes_version)]
     kubernetes: Option<KubernetesVersion>,
 }
@@ -86,21 +86,21 @@ fn cluster_name(text: &str) -> std::result::Result<ClusterName, &'static str> {
 }
 
 fn kubernetes_version(text: &str) -> std::result::Result<KubernetesVersion, &'static str> {
-    KubernetesVersion::parse(text).ok_or("write it as 1.34")
+    KubernetesVersion::parse(text).ok_or("expected a version such as 1.34")
 }
 
-/// Record what a component's chart ships, so that it can be linked
+/// Generate the `Contract` (a summary of CRDs, hooks and resources) that a linked chart needs
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   aicr contract gpu-operator --version v26.3.3")]
 pub struct ContractArgs {
-    /// The component whose chart and values to use, or that chart's name
+    /// The name of the component, or of its chart
     component: String,
-    /// The chart's version [default: the component's]
+    /// The chart's version [default: the version that the component uses]
     #[arg(long)]
     version: Option<String>,
-    /// Take NAME-VERSION.tgz from this folder, and use no network
+    /// Read charts from DIR/NAME-VERSION.tgz instead of downloading them
     #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
     chart_dir: Option<PathBuf>,
 }
@@ -125,7 +125,7 @@ Examples:
   aicr cache
   aicr cache clear")]
 pub struct CacheArgs {
-    /// What to do
+    /// Whether to show the cache's size or to empty it
     #[arg(default_value = "show")]
     action: CacheAction,
 }
@@ -150,7 +150,7 @@ Examples:
   aicr schema settings > .aicr/settings.schema.json
   aicr schema Cluster")]
 pub struct SchemaArgs {
-    /// A kind, or `settings` for aicr.yaml [default: any document under recipes/]
+    /// A document kind such as Cluster, or `settings` for aicr.yaml [default: any document under recipes/]
     kind: Option<String>,
 }
 

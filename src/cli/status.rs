@@ -10,21 +10,22 @@ use clap::Args;
 use super::common::{AccessArgs, ControllerArgs, Format, OutputArgs, Status};
 use super::terminal;
 
-/// Show whether clusters have reached the committed output, and what holds them up; exit 1 if not
+/// Show whether clusters have rolled out the committed output, and what blocks them; exit 1 if not
 #[derive(Args)]
-#[command(mut_arg("from", |arg| arg.help("The commit to reach [default: the tip of `branch` in aicr.yaml]")))]
+#[command(mut_arg("from", |arg| arg.help("The commit to check for [default: the tip of `branch` in aicr.yaml]")))]
 #[command(after_help = "\
-For a remote cluster, `--context` alone names the hub, and only the controller's own account is shown.
+If Argo CD or Flux runs in a management cluster, pass that cluster as `--context` to see what the
+controller reports. To check one cluster's pods too, pass both contexts.
 
 Examples:
   aicr status h100-eks --context prod
-  aicr status edge-1 --context edge-1 --controller-context hub
-  aicr status --context hub                             # a line for each cluster
-  aicr status --context hub --match ring=canary --wait  # before the next ring")]
+  aicr status edge-1 --context edge-1 --controller-context mgmt
+  aicr status --context mgmt                             # one line per cluster
+  aicr status --context mgmt --match ring=canary --wait  # before promoting to the next ring")]
 pub struct StatusArgs {
-    /// The clusters' names [default: all of the hub's]
+    /// The clusters' names [default: all clusters that the controller manages]
     clusters: Vec<String>,
-    /// Also the clusters that have this criterion; repeat it to narrow them
+    /// Also select the clusters with this value in `criteria`; if repeated, all must match
     #[arg(long = "match", value_name = "KEY=VALUE", value_parser = criterion)]
     criteria: Vec<(String, String)>,
     #[command(flatten)]
@@ -33,13 +34,13 @@ pub struct StatusArgs {
     access: AccessArgs,
     #[command(flatten)]
     controller: ControllerArgs,
-    /// Look again until all have reached it, with progress on standard error
+    /// Poll until every cluster has rolled out the commit, printing progress to stderr
     #[arg(long)]
     wait: bool,
-    /// How long `--wait` may take
+    /// The timeout for `--wait`
     #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "wait")]
     timeout: u64,
-    /// JSON has every holdup of every cluster
+    /// The output format; JSON lists every blocker of every cluster
     #[arg(long, default_value = "text")]
     format: Format,
 }
@@ -83,8 +84,9 @@ pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> 
         Format::Json => format!("{:#}\n", serde_json::json!(status)),
     });
     if let Some(unseen) = status.clusters.iter().find(|each| each.is_held_up() && !each.saw_workloads) {
-        let command = format!("aicr status {} --context ITS_OWN --controller-context HUB", unseen.cluster);
-        terminal::progress(&format!("to look down to the pods of one:  {command}"));
+        let command =
+            format!("aicr status {} --context CLUSTER --controller-context MANAGEMENT_CLUSTER", unseen.cluster);
+        terminal::progress(&format!("to check the cluster's pods too, run:  {command}"));
     }
     Ok(Status::found_if(!status.reached))
 }

@@ -10,10 +10,11 @@ use serde_json::json;
 use super::common::{Format, Status};
 use super::terminal;
 
-/// Show each component's chart version on each cluster, with alike clusters in one column
+/// Show each component's chart version on each cluster
 #[derive(Args)]
 #[command(after_help = "\
-A dash means that those clusters lack the component, and `yes` that it has no chart.
+Clusters with the same versions share a column. `-` means that they do not have the component,
+and `yes` that they have it but it has no chart.
 
 Examples:
   aicr versions
@@ -21,7 +22,7 @@ Examples:
 pub struct VersionsArgs {
     /// The clusters' names [default: all]
     clusters: Vec<String>,
-    /// JSON has a group for each column
+    /// The output format
     #[arg(long, default_value = "text")]
     format: Format,
 }
@@ -59,10 +60,10 @@ fn table_of(groups: &[VersionGroup]) -> String {
     terminal::columns(&rows, "") + &legend + if legend.is_empty() { "" } else { "\n" }
 }
 
-/// List the charts that have newer versions; exit 1 if any has
+/// List the charts that have newer versions; exit 1 if there are any
 #[derive(Args)]
 #[command(after_help = "\
-Exits with 3 if a repository could not be read. Logins are those of Helm and Docker.
+Exits 3 if a chart repository could not be read. Uses your Helm and Docker credentials.
 
 Examples:
   aicr outdated
@@ -70,13 +71,13 @@ Examples:
 pub struct OutdatedArgs {
     /// The clusters' names [default: all]
     clusters: Vec<String>,
-    /// Also offer versions such as 2.0.0-rc.1
+    /// Include pre-releases, such as 2.0.0-rc.1
     #[arg(long)]
     pre_releases: bool,
-    /// Look for NAME-VERSION.tgz in this folder, and use no network
+    /// Look for DIR/NAME-VERSION.tgz instead of querying the chart repositories
     #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
     chart_dir: Option<PathBuf>,
-    /// JSON names every cluster
+    /// The output format; JSON does not shorten the lists of clusters
     #[arg(long, default_value = "text")]
     format: Format,
 }

@@ -64,7 +64,10 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
     };
     if situation.followed.is_empty() && situation.committed.is_empty() && is_published_elsewhere(&project, git) {
         return Diagnostic::unverified(format!("`{base}` has no output, and the clusters follow another repository"))
-            .hint(format!("fetch its branch {}, and pass `--base FETCH_HEAD`", project.settings.branch))
+            .hint(format!(
+                "fetch the branch {} of that repository, and pass `--base FETCH_HEAD`",
+                project.settings.branch
+            ))
             .into();
     }
     let settings = &project.settings;

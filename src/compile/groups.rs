@@ -136,9 +136,14 @@ fn refuse_shared_destinations(groups: &[Group], report: &mut Report) {
             for name in &group.components {
                 let Some(other) = deployers.insert((&cluster.destination, name), cluster) else { continue };
                 let message =
-                    format!("`{}` and `{}` both deploy `{name}` to one destination", other.name, cluster.name);
+                    format!("`{}` and `{}` both deploy `{name}` to the same destination", other.name, cluster.name);
                 let [first, second] = [other, cluster].map(|each| each.node.place(&["destination"]));
-                report.push(Diagnostic::error(message).at(first).at(second).hint("give each its own"));
+                report.push(
+                    Diagnostic::error(message)
+                        .at(first)
+                        .at(second)
+                        .hint("give each cluster its own `destination`, or remove the component from one of the two"),
+                );
                 break;
             }
         }

@@ -93,7 +93,9 @@ impl<'a> Compiler<'a> {
         let files = NotedFiles::new(world);
         let stack = Arc::new(Stack::resolve(&files, project, cluster, &options.overrides, &mut Report::default())?);
         if files.digest() != *files_read {
-            return Diagnostic::error("files were added or deleted while compiling").hint("run it again").into();
+            return Diagnostic::error("files were added or deleted while compiling")
+                .hint("run the command again")
+                .into();
         }
 
         // Transform: run Helm, Kustomize and the templates, and apply patches.

@@ -54,7 +54,7 @@ impl Component {
         if sources.is_empty() && !problems.has_errors() {
             let error = Diagnostic::error(format!("`{}` has nothing to deploy", resolved.name));
             problems.push(error.at(&resolved.spec.node.span).hint(
-                "add `chart`, `manifests`, `files` or `kustomize`; a Component replaces the catalog's whole, so to tune one, use an Overlay",
+                "add `chart`, `manifests`, `files` or `kustomize`; to adjust a catalog component, use an Overlay, since a Component of the same name replaces it",
             ));
         }
         let reads_values =
@@ -64,8 +64,7 @@ impl Component {
             && let Some((_, value)) = resolved.values.entries().next()
         {
             let error = Diagnostic::error(format!("nothing reads the values of `{}`", resolved.name)).at(&value.span);
-            problems
-                .push(error.hint("`files` and `kustomize` are taken literally; change their objects with `patches`"));
+            problems.push(error.hint("`files` and `kustomize` are not templated; change their objects with `patches`"));
         }
         report.merge(problems);
         Self { resolved, sources, catalog: BTreeMap::new() }
@@ -186,7 +185,7 @@ impl Stack {
             let disabled = self.cluster.node.find(&["components", needed.as_str(), "enabled"]);
             let mut error = if project.components.contains_key(needed) || disabled.is_some() {
                 Diagnostic::error(format!("`{name}` needs `{needed}`, which this cluster does not run")).hint(format!(
-                    "enable `{needed}`, or disable `{name}` too; if the cluster has it already, set `dependsOn: {{remove: [{needed}]}}`"
+                    "enable `{needed}`, or disable `{name}` too; if it is installed some other way, set `dependsOn: {{remove: [{needed}]}}`"
                 ))
             } else {
                 let known = self.components.keys().chain(project.components.keys());
@@ -204,22 +203,20 @@ impl Stack {
     fn refuse_what_cannot_work(&self, component: &Component, report: &mut Report) {
         let name = &component.name;
         if let Some(reason) = &component.spec.refuse {
-            report.push(
-                Diagnostic::error(format!("`{name}` cannot work on this cluster: {reason}"))
-                    .at(component.place(&["refuse"]))
-                    .hint("leave it out, or change the criteria"),
-            );
+            let error = Diagnostic::error(format!("`{name}` cannot work on this cluster: {reason}"));
+            let hint =
+                format!("change the criteria, or disable the component:  components: {{{name}: {{enabled: false}}}}");
+            report.push(error.at(component.place(&["refuse"])).hint(hint));
         }
         for (other, reason) in &component.spec.conflicts_with {
             if let Some(reason) = reason
                 && self.components.contains_key(other)
             {
-                let way_out = format!("conflictsWith: {{{other}: null}}");
-                report.push(
-                    Diagnostic::error(format!("`{name}` and `{other}` cannot share a cluster: {reason}"))
-                        .at(component.place(&["conflictsWith", other.as_str()]))
-                        .hint(format!("leave one out; or, if that does not hold here, add to `{name}`:  {way_out}")),
+                let error = Diagnostic::error(format!("`{name}` and `{other}` cannot share a cluster: {reason}"));
+                let hint = format!(
+                    "disable one of the two; if they do not conflict on this cluster, add to `{name}`:  conflictsWith: {{{other}: null}}"
                 );
+                report.push(error.at(component.place(&["conflictsWith", other.as_str()])).hint(hint));
             }
         }
     }
@@ -228,11 +225,9 @@ impl Stack {
 fn refuse_malformed_apis(cluster: &Loaded<Cluster>, report: &mut Report) {
     for (index, api) in cluster.provides.iter().enumerate() {
         if !(2..=3).contains(&api.split('/').count()) {
-            report.push(
-                Diagnostic::error(format!("`{api}` is not an API"))
-                    .at(cluster.node.place(&["provides", &index.to_string()]))
-                    .hint("write it as group/version/Kind, or group/version for all its kinds"),
-            );
+            let error = Diagnostic::error(format!("`{api}` is not a valid API name"));
+            let hint = "write it as group/version/Kind, or group/version for all its kinds";
+            report.push(error.at(cluster.node.place(&["provides", &index.to_string()])).hint(hint));
         }
     }
 }

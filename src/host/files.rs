@@ -21,7 +21,7 @@ pub fn read_source(path: &Path, name: &str) -> Result<Arc<SourceFile>> {
     }
     match String::from_utf8(bytes) {
         Ok(text) if text.starts_with("version https://git-lfs.github.com/spec/") => {
-            Diagnostic::error(format!("{name} is only a pointer into Git LFS")).hint("run `git lfs pull`").into()
+            Diagnostic::error(format!("{name} is a Git LFS pointer file")).hint("run `git lfs pull`").into()
         }
         Ok(text) => Ok(SourceFile::new(name, &text, Location::Disk)),
         Err(cause) => {

@@ -17,8 +17,8 @@ pub fn require_absent(root: &Path, files: &NewFiles) -> Result<()> {
     if existing.is_empty() {
         return Ok(());
     }
-    Diagnostic::error(format!("nothing was written, because these exist already: {}", join(existing)))
-        .hint("move them away, or choose another name or folder")
+    Diagnostic::error(format!("nothing was written, because these files exist already: {}", join(existing)))
+        .hint("move the files away, or choose another name or folder")
         .into()
 }
 

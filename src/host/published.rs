@@ -32,7 +32,7 @@ pub struct Repositories<'a> {
 
 fn unreadable(address: &str, cause: impl std::fmt::Display) -> Report {
     Diagnostic::unverified(format!("cannot read {}: {cause}", without_login(address)))
-        .hint("check the network and `mirrors`, or log in with `helm registry login` or `helm repo add`")
+        .hint("check the network and `mirrors` in aicr.yaml, or log in with `helm registry login` or `helm repo add`")
         .into()
 }
 
@@ -78,7 +78,7 @@ impl<'a> Repositories<'a> {
         let body = body_of(self.get(&address, logins::for_repository(repository).as_deref())?, &address)?;
         match yaml::read_value("index.yaml", &body) {
             Ok(index) if index["entries"].is_object() => Ok(Arc::new(index)),
-            _ => Err(unreadable(&address, "it is no index of charts")),
+            _ => Err(unreadable(&address, "the response is not a Helm repository index")),
         }
     }
 
@@ -108,7 +108,7 @@ impl<'a> Repositories<'a> {
                 None => return Ok(tags),
             }
         }
-        Err(unreadable(&first, "its pages go round in a circle, or lead to another host"))
+        Err(unreadable(&first, "the registry's pagination links form a loop or point to another host"))
     }
 
     /// The header that answers a registry's challenge.

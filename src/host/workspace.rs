@@ -61,8 +61,8 @@ impl Workspace<'_> {
         let error = Diagnostic::error(format!("there is no {SETTINGS_FILE} in {}", self.root.display()));
         let absolute = std::path::absolute(&self.root).unwrap_or_default();
         match absolute.ancestors().find(|folder| folder.join(SETTINGS_FILE).exists()) {
-            Some(folder) => error.hint(format!("pass `-C {}`", folder.display())).into(),
-            None => error.hint("start a project with `aicr init`, or name one with `-C DIR`").into(),
+            Some(folder) => error.hint(format!("a parent folder has one; pass `-C {}`", folder.display())).into(),
+            None => error.hint("start a project with `aicr init`, or pass the project's folder with `-C DIR`").into(),
         }
     }
 }

@@ -23,19 +23,19 @@ pub struct Bundle<'a> {
 impl<'a> Bundle<'a> {
     pub fn open(folder: &'a Path, report: &mut Report) -> Result<Self> {
         if !folder.join(INFO_FILE).is_file() {
-            let error = Diagnostic::error(format!("{} is no bundle: it has no {INFO_FILE}", folder.display()));
-            return error.hint("for a bundle from before NVIDIA AICR 1.0, give its recipe.yaml and `--data`").into();
+            let error = Diagnostic::error(format!("{} is not a bundle: it has no {INFO_FILE}", folder.display()));
+            return error.hint("if the bundle predates NVIDIA AICR 1.0, import its recipe.yaml with `--data`").into();
         }
         let info = read_document(&folder.join(INFO_FILE), report)?;
         let deployer = info.get("build").and_then(|build| field(build, "deployer")).unwrap_or("helm");
         if !["helm", "helmfile"].contains(&deployer) {
-            let error = Diagnostic::error(format!("a bundle for the deployer {deployer} cannot be carried over"));
-            return error.at(info.place(&["build", "deployer"])).hint("bundle it again with `--deployer helm`").into();
+            let error = Diagnostic::error(format!("cannot import a bundle for the deployer {deployer}"));
+            return error.at(info.place(&["build", "deployer"])).hint("recreate it with `--deployer helm`").into();
         }
         let bundle = Self { folder, info };
         if bundle.releases().is_empty() {
             let error = Diagnostic::error(format!("the {INFO_FILE} of {} lists no release", folder.display()));
-            return error.hint("bundle it again").into();
+            return error.hint("recreate the bundle").into();
         }
         Ok(bundle)
     }
@@ -50,7 +50,7 @@ impl<'a> Bundle<'a> {
             let component = field(release, "component").unwrap_or_default();
             if !components.contains(&component) {
                 let message = format!("the bundle has a release of `{component}`, which its recipe.yaml lacks");
-                report.push(Diagnostic::error(message).at(&release.span).hint("bundle it again"));
+                report.push(Diagnostic::error(message).at(&release.span).hint("recreate the bundle"));
             }
         }
     }
@@ -92,11 +92,14 @@ impl<'a> Bundle<'a> {
         let has_file = |name: &str| folder.join(name).is_file();
         if !stays_inside(Path::new(written)) || !(has_file("upstream.env") || has_file("Chart.yaml")) {
             let message = format!("the bundle has no release in `{written}`");
-            return refusal(message, "give the whole folder, as it was made");
+            return refusal(message, "import the complete, unmodified bundle folder");
         }
         if folder.join("charts").is_dir() {
-            let message = format!("the vendored chart in `{written}` cannot be carried over");
-            return refusal(message, "bundle it again without `--vendor-charts`, and use `mirrors` or `--chart-dir`");
+            let message = format!("cannot import the vendored chart in `{written}`");
+            return refusal(
+                message,
+                "recreate the bundle without `--vendor-charts`, and use `mirrors` or `--chart-dir`",
+            );
         }
         Ok(folder)
     }

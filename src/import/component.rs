@@ -38,8 +38,8 @@ pub fn convert_component(data: &DataFolder, name: &str, reference: &Node, report
     }
     if name == OPT_IN {
         spec["enabled"] = false.into();
-        let message = format!("`{name}` is disabled, as in a bundle that is made without flags");
-        report.push(Diagnostic::warning(message).hint("if yours has it, import that bundle's folder"));
+        let message = format!("`{name}` is disabled, because NVIDIA AICR's bundler omits it by default");
+        report.push(Diagnostic::warning(message).hint("if your bundle includes it, import the bundle folder"));
     }
     if let Some(namespace) = setting("namespace", "defaultNamespace") {
         spec["namespace"] = namespace.into();
@@ -72,9 +72,9 @@ fn needs_gke_quota(recipe: &Node, registered: Option<&Node>) -> bool {
 fn require_helm(name: &str, reference: &Node) -> Result<()> {
     match field(reference, "type") {
         None | Some("Helm") => Ok(()),
-        Some(other) => Diagnostic::error(format!("`{name}` has the type {other}, which cannot be carried over"))
+        Some(other) => Diagnostic::error(format!("cannot import `{name}`: it has the type {other}, not Helm"))
             .at(reference.place(&["type"]))
-            .hint("take it out of the recipe, and add what it builds as `manifests` of a component")
+            .hint("remove it from the recipe, import again, and add its objects to a component's `manifests`")
             .into(),
     }
 }

@@ -20,13 +20,14 @@ pub fn leave_out_of_component(name: &str, spec: &mut Value, report: &mut Report)
         && secrets::is_address_with_credential(address)
     {
         *address = secrets::without_login(address);
-        let warning = Diagnostic::warning(format!("the login for the chart of `{name}` is left out"));
-        report.push(warning.hint("give it to Helm, with `helm repo add` or `helm registry login`"));
+        let warning = Diagnostic::warning(format!("removed the credentials from the chart URL of `{name}`"));
+        report.push(warning.hint("log in with `helm repo add` or `helm registry login`"));
     }
     let Some(values) = spec.get_mut("values") else { return };
     for path in replace_credentials(values, LEFT_OUT) {
-        let warning = Diagnostic::warning(format!("`{path}` of `{name}` holds a credential, and is left out"));
-        report.push(warning.hint(format!("move it to a Secret; recipe.yaml compiles once {LEFT_OUT} is gone from it")));
+        let warning =
+            Diagnostic::warning(format!("the value `{path}` of `{name}` is a credential, and was not imported"));
+        report.push(warning.hint(format!("move the credential to a Secret, then replace {LEFT_OUT} in recipe.yaml")));
     }
 }
 
@@ -35,8 +36,11 @@ pub fn refuse_in_manifests(name: &str, chart_files: &NewFiles, report: &mut Repo
     for (path, text) in chart_files {
         let content = if path == "values.yaml" { yaml::documents_in(text).into() } else { text.as_str().into() };
         if !find_credentials(&content).is_empty() {
-            let message = format!("`{path}` of the manifests of `{name}` holds a credential, which would go to Git");
-            report.push(Diagnostic::error(message).hint("take it out of a copy of your input, and import that"));
+            let message =
+                format!("`{path}` in the manifests of `{name}` contains a credential, which would end up in Git");
+            report.push(
+                Diagnostic::error(message).hint("remove the credential from a copy of the input, and import the copy"),
+            );
         }
     }
 }

@@ -54,9 +54,9 @@ fn with_strict_default(source: &Arc<SourceFile>) -> Result<String> {
         text
     });
     match unsupported {
-        Some(range) => Diagnostic::error("this use of `default` cannot be carried over, because Helm's differs")
+        Some(range) => Diagnostic::error("cannot import this use of `default`: Helm's also replaces `false` and `0`")
             .at(&source.span(range))
-            .hint("put its value in a variable first, and write `$value | default \"x\"`")
+            .hint("assign the value to a variable first, and write `$value | default \"x\"`")
             .into(),
         None => Ok(text.into_owned()),
     }

@@ -65,7 +65,7 @@ enum Origin<'a> {
 pub fn import(workspace: &Workspace, options: &ImportOptions, report: &mut Report) -> Result<Vec<String>> {
     let name = options.name;
     if let Some(existing) = workspace.load(report)?.clusters.get(name) {
-        let error = Diagnostic::error(format!("nothing was written, because the cluster `{name}` exists already"));
+        let error = Diagnostic::error(format!("the cluster `{name}` already exists, so nothing was written"));
         return error.at(existing.node.place(&["name"])).hint("choose another `--name`").into();
     }
     let converted = convert(options, report)?;
@@ -110,19 +110,17 @@ fn open<'a>(options: &ImportOptions<'a>, report: &mut Report) -> Result<(Node, O
     let recipe = read_document(options.recipe, report)?;
     require_resolved_recipe(&recipe)?;
     let Some(path) = options.data else {
-        let error = Diagnostic::error("a recipe names files of values and manifests, so it needs `--data`");
-        return error
-            .hint("give the folder with registry.yaml; or import the folder of a bundle, which has them")
-            .into();
+        let error = Diagnostic::error("importing a recipe file needs `--data`, to find its values and manifests");
+        return error.hint("pass `--data` with the folder that contains registry.yaml, or import a bundle").into();
     };
     if let Some(artifacts) = recipe.find(&["metadata", "artifacts"]) {
-        let error = Diagnostic::error("the field `metadata.artifacts` cannot be carried over").at(&artifacts.span);
-        report.push(error.hint("import the folder of a bundle that was made from this recipe"));
+        let error = Diagnostic::error("cannot import the field `metadata.artifacts`").at(&artifacts.span);
+        report.push(error.hint("create a bundle from this recipe, and import the bundle folder"));
     }
     if is_current(&recipe) {
         let message =
-            "NVIDIA AICR's bundler sets some values that no recipe has, such as annotations that restart pods";
-        report.push(Diagnostic::warning(message).hint("to take over a running cluster, import its bundle's folder"));
+            "the recipe lacks some values that NVIDIA AICR's bundler adds, such as annotations that restart pods";
+        report.push(Diagnostic::warning(message).hint("to take over a running cluster, import its bundle folder"));
     }
     let registry = read_document(&path.join("registry.yaml"), report)?;
     Ok((recipe.clone(), Origin::Data(DataFolder { path, registry, recipe })))
@@ -134,9 +132,9 @@ fn require_resolved_recipe(document: &Node) -> Result<()> {
     if is_known_api && field(document, "kind") == Some("RecipeResult") {
         return Ok(());
     }
-    Diagnostic::error("this is not a resolved recipe of NVIDIA AICR")
+    Diagnostic::error("this file is not a resolved NVIDIA AICR recipe")
         .at(document.place(&["kind"]))
-        .hint("expected `kind: RecipeResult` of aicr.nvidia.com/v1alpha1 or aicr.run, as its `recipe` command writes")
+        .hint("expected `kind: RecipeResult` (aicr.nvidia.com/v1alpha1 or aicr.run), from NVIDIA's `recipe` command")
         .into()
 }
 
@@ -152,7 +150,8 @@ fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, repo
         let Some(Some(Converted { spec, chart_files })) = report.keep(converted) else { continue };
         files.extend(chart_files.into_iter().map(|(path, text)| (format!("manifests/{name}/{path}"), text)));
         if components.insert(name.to_owned(), spec).is_some() {
-            report.push(Diagnostic::error(format!("`{name}` is listed twice")).at(&reference.span).hint("keep one"));
+            let error = Diagnostic::error(format!("the component `{name}` is listed twice")).at(&reference.span);
+            report.push(error.hint("remove one of the two entries from `componentRefs`"));
         }
     }
     // NVIDIA AICR lets a component be left out under those that list it.
@@ -180,7 +179,7 @@ fn convert_one(origin: &Origin, name: &str, reference: &Node, report: &mut Repor
         }
     };
     let Some(Converted { mut spec, chart_files }) = converted else {
-        report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release of it")));
+        report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release for it")));
         return Ok(None);
     };
     credentials::leave_out_of_component(name, &mut spec, report);
@@ -221,8 +220,8 @@ fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String
             guess = bound.to_owned();
         }
     }
-    let message = format!("the recipe does not say which Kubernetes the cluster runs, so cluster.yaml says {guess}");
-    report.push(Diagnostic::warning(message).hint("correct it there, or pass `--kubernetes`"));
+    let message = format!("the cluster's Kubernetes version is unknown, so cluster.yaml says {guess}");
+    report.push(Diagnostic::warning(message).hint("correct `kubernetes` in cluster.yaml, or pass `--kubernetes`"));
     guess
 }
 
@@ -237,13 +236,13 @@ fn provenance(recipe: &Node, report: &mut Report) -> String {
     let constrains_nodes =
         recipe.items_of("constraints").iter().any(|each| field(each, "name") != Some(KUBERNETES_CONSTRAINT));
     if constrains_nodes || kept.contains_key("validation") {
-        let message = "`validation` and the `constraints` on nodes test a live cluster, which this tool does not do";
+        let message = "`validation` and node `constraints` will not be checked, because they need a live cluster";
         report.push(Diagnostic::warning(message).hint("they are kept as a comment in recipe.yaml"));
     }
     let has_field = |key: &&str| recipe.items_of("componentRefs").iter().any(|each| each.get(key).is_some());
     let skipped = join(CHECK_FIELDS.into_iter().filter(has_field).map(|key| format!("`{key}`")));
     if !skipped.is_empty() {
-        report.push(Diagnostic::warning(format!("skipped, since only NVIDIA AICR's validator reads them: {skipped}")));
+        report.push(Diagnostic::warning(format!("skipped fields that only NVIDIA AICR's validator reads: {skipped}")));
     }
     let mut comment = String::from("# Imported from NVIDIA AICR. `standalone` keeps the catalog's values out.\n");
     comment += "# Of the following, only the Kubernetes version is checked:\n";

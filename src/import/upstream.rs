@@ -23,15 +23,15 @@ pub fn read_document(path: &Path, report: &mut Report) -> Result<Node> {
     let mut documents = yaml::read_nodes(&source, report)?.into_iter();
     let first = documents.next().unwrap_or_else(|| Node::empty(&source.line_span(1)));
     let Some(second) = documents.next() else { return Ok(first) };
-    Diagnostic::error("only one document is expected here").at(&second.span).hint("split the file").into()
+    Diagnostic::error("expected only one YAML document in this file").at(&second.span).hint("split the file").into()
 }
 
 pub fn refuse_unknown_fields(node: &Node, known: &[&str], report: &mut Report) {
     for (key, value) in
         node.entries().filter(|(key, value)| !known.contains(&key.as_str()) && is_truthy(&value.to_value()))
     {
-        let error = Diagnostic::error(format!("the field `{key}` cannot be carried over")).at(&value.span);
-        report.push(error.hint("take it out of the recipe, and say what it did in the imported files"));
+        let error = Diagnostic::error(format!("cannot import the field `{key}`")).at(&value.span);
+        report.push(error.hint("remove the field, import again, and make the equivalent change in the imported files"));
     }
 }
 
@@ -54,7 +54,7 @@ impl DataFolder<'_> {
             return Ok(self.path.join(relative));
         }
         let error = Diagnostic::error(format!("{} has no file `{}`", self.path.display(), relative.display()));
-        error.at(&written.span).hint("`--data` names the folder with registry.yaml").into()
+        error.at(&written.span).hint("`--data` must be the folder that contains registry.yaml").into()
     }
 }
 

@@ -8,15 +8,15 @@ use super::names::{GroupKind, Scope};
 use crate::base::digest::Digest;
 use crate::base::json::{items, text};
 
-/// What planning needs to know of a CustomResourceDefinition.
+/// A summary of a CustomResourceDefinition, without its schema.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Crd {
     pub kind: GroupKind,
     pub plural: String,
     pub scope: Scope,
-    /// The served versions, the stored one first.
+    /// The served versions, with the storage version first.
     pub versions: Vec<String>,
-    /// A hash of `spec`, to tell whether two charts ship the same definition.
+    /// A hash of `spec`, to tell whether two charts ship the same CRD.
     pub spec: String,
 }
 

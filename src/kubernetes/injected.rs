@@ -8,7 +8,7 @@ use super::apis::CRD;
 use super::names::GroupKind;
 use crate::base::json::{entries, is_truthy, text};
 
-/// A field of an object that the controller must neither compare nor reset.
+/// A field that is set in the cluster, such as an injected CA bundle. Argo CD or Flux must not diff or reset it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Injected {

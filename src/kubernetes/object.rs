@@ -111,14 +111,14 @@ impl Object {
         let id = ObjectId::of(&document);
         if is_deeper_than(&document, yaml::MAX_DEPTH) {
             let error = Diagnostic::error(format!("{id} nests deeper than the limit of {} levels", yaml::MAX_DEPTH));
-            return origin.point(error, &[]).hint("flatten the values that it inserts").into();
+            return origin.point(error, &[]).hint("reduce the nesting of the values that this object includes").into();
         }
         let api_version = text(&document["apiVersion"]).to_owned();
         let required = [("apiVersion", api_version.as_str()), ("kind", id.kind.kind()), ("metadata.name", &id.name)];
         let missing = required.iter().find(|(_, value)| value.is_empty()).map(|(field, _)| *field);
         let (None, Value::Object(mut fields)) = (missing, document) else {
             let field = missing.unwrap_or("kind");
-            let error = Diagnostic::error(format!("a document from {origin} has no text for `{field}`"));
+            let error = Diagnostic::error(format!("a document from {origin} has no string value for `{field}`"));
             let hint = "every Kubernetes object needs apiVersion, kind and metadata.name";
             return origin.point(error, &[]).hint(hint).into();
         };

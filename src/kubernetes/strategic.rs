@@ -7,11 +7,11 @@ use crate::base::json::{entries, items, text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatchError {
-    #[error("only Kubernetes' own kinds take a strategic patch; use `merge` or `json`")]
+    #[error("a `strategic` patch works only on built-in kinds; use `merge` or `json`")]
     CustomKind,
     #[error("each item of `{list}` needs its `{key}`")]
     NoKey { list: String, key: &'static str },
-    #[error("`$patch` is `replace` or `delete`, and not {0}")]
+    #[error("`$patch` must be `replace` or `delete`, not {0}")]
     Directive(Value),
 }
 

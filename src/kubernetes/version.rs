@@ -50,7 +50,7 @@ impl fmt::Display for KubernetesVersion {
     }
 }
 
-/// Versions such as `>= 1.32` or `>= 1.30, < 1.36`, with `||` between alternatives.
+/// A version range, such as `>= 1.32` or `>= 1.30, < 1.36`, with `||` between alternatives.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("format" = "version-range"))]
 pub struct VersionRange(String);

@@ -15,39 +15,40 @@ use crate::kubernetes::{KubernetesVersion, Namespace};
 pub type Criteria = BTreeMap<String, String>;
 pub type Components = IndexMap<ComponentName, ComponentSpec>;
 
-/// One cluster: what it is, and what it runs.
+/// A cluster, with its criteria and the components that it runs.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cluster {
     #[serde(skip_serializing)]
     pub name: ClusterName,
-    /// One line for `aicr list`.
+    /// A one-line description, shown by `aicr list`.
     #[serde(skip_serializing)]
     pub description: Option<String>,
     /// The Recipe to start from.
     pub recipe: Option<String>,
-    /// What overlays match on, such as `service` and `accelerator`.
+    /// Labels that select overlays, such as `service: eks` and `accelerator: h100`.
     #[serde(default)]
     pub criteria: Criteria,
+    /// The Kubernetes version, such as "1.34".
     pub kubernetes: KubernetesVersion,
-    /// APIs that are already there, as `group/version/Kind` or `group/version`.
+    /// APIs that the cluster already serves, as `group/version/Kind` or `group/version`.
     #[serde(default)]
     pub provides: Vec<String>,
-    /// Namespaces that something else manages.
+    /// Namespaces that something else manages, so that aicr does not create them.
     #[serde(default)]
     pub existing_namespaces: Vec<Namespace>,
     #[serde(default)]
     pub charts: Delivery,
     #[serde(default)]
     pub scheduling: Pools<Placement>,
-    /// How the controller reaches the cluster, if it runs in another.
+    /// How the controller reaches this cluster, if it runs in a management cluster.
     #[serde(default, skip_serializing)]
     pub destination: Destination,
     /// Adds components, or overrides their fields.
     #[serde(default)]
     #[schemars(schema_with = "components_schema")]
     pub components: Components,
-    /// Hazards that have been read and accepted.
+    /// Names of hazards that you have reviewed and accept, as `aicr diff` prints them.
     #[serde(default, skip_serializing)]
     pub accept: Vec<HazardName>,
 }
@@ -56,9 +57,9 @@ pub struct Cluster {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Recipe {
     pub name: String,
-    /// One line for `aicr list`.
+    /// A one-line description, shown by `aicr list`.
     pub description: Option<String>,
-    /// Recipes to build on. Each lies over those before it, and this one over them all.
+    /// Recipes to build on. A later entry overrides an earlier one, and this recipe overrides them all.
     #[serde(default)]
     #[schemars(extend("type" = ["array", "string"]))]
     pub extends: Vec<String>,
@@ -66,36 +67,36 @@ pub struct Recipe {
     #[serde(default)]
     #[schemars(schema_with = "components_schema")]
     pub components: Components,
-    /// Hazards that have been read and accepted.
+    /// Names of hazards that you have reviewed and accept, as `aicr diff` prints them.
     #[serde(default)]
     pub accept: Vec<HazardName>,
 }
 
-/// Changes for every cluster whose criteria fit.
+/// Changes that apply to every cluster whose criteria match.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Overlay {
-    /// Needed only to replace an overlay of the catalog.
+    /// Needed only to replace the catalog's overlay of the same name.
     pub name: Option<String>,
-    /// One line for `aicr list`.
+    /// A one-line description, shown by `aicr list`.
     pub description: Option<String>,
-    /// Criteria that must all hold; `recipe` is one too. With none, the overlay fits every cluster.
+    /// The criteria that a cluster must all have, which may include `recipe`. Omit this to match every cluster.
     #[serde(default, rename = "match")]
     pub criteria: Criteria,
     pub requires: Option<Requirement>,
-    /// Criteria for a matching cluster that does not give them. Other overlays then match on them too.
+    /// Default criteria for matching clusters that do not set them. Other overlays can match on these too.
     #[serde(default)]
     pub assumes: Criteria,
-    /// Why a cluster with these criteria cannot work.
+    /// Makes every matching cluster fail to compile, with this reason.
     pub refuse: Option<String>,
     #[serde(default)]
     #[schemars(schema_with = "components_schema")]
     pub components: Components,
-    /// Hazards that have been read and accepted.
+    /// Names of hazards that you have reviewed and accept, as `aicr diff` prints them.
     #[serde(default)]
     pub accept: Vec<HazardName>,
 }
 
-/// The values that a criterion can take.
+/// Declares a criterion and its allowed values.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Criterion {
@@ -113,11 +114,11 @@ pub(super) fn components_schema(generator: &mut schemars::SchemaGenerator) -> sc
     })
 }
 
-/// With no field set, the controller's own cluster.
+/// The cluster to deploy to. By default, the cluster that the controller runs in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Destination {
-    /// Argo CD: the cluster's API address.
+    /// Argo CD: the URL of the cluster's API server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     /// Argo CD: the name that the cluster is registered under.

@@ -13,7 +13,7 @@ use super::controllers::{ApplicationSettings, KustomizationSettings};
 use super::names::{ComponentName, HazardName, ReleaseName, ValuePath};
 use crate::kubernetes::{Crd, GroupKind, Namespace, ObjectId, Pattern, Scope, VersionRange, glob};
 
-/// One optional chart, plus manifests of our own.
+/// A unit of deployment: a Helm chart, your own manifests, or both.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct ComponentDocument {
@@ -44,72 +44,72 @@ pub const PATH_LISTS: [&str; 3] = ["manifests", "files", "valuesFiles"];
 /// The other fields that are paths.
 pub const PATH_FIELDS: [&[&str]; 3] = [&["chart", "path"], &["kustomize"], &["manifestChart"]];
 
-/// A component's fields. A later layer's maps merge into an earlier one's, and its lists add to those.
+/// A component's settings. Across layers, maps are merged and lists such as `patches` are appended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(deny_unknown_fields)]
 pub struct ComponentSpec {
-    /// One line for `aicr list`.
+    /// A one-line description, shown by `aicr list`.
     pub description: Option<String>,
-    /// `false` takes the component out of the cluster.
+    /// `false` removes the component from the cluster.
     pub enabled: Option<bool>,
-    /// `true` makes this entry tune the component only where another layer adds it.
+    /// `true` applies these settings only if another layer adds the component.
     pub if_present: bool,
-    /// `true` starts from this entry, ignoring what earlier layers say under the same name.
+    /// `true` ignores everything that lower layers set for this component.
     pub standalone: bool,
-    /// Where it is installed. By default, a namespace of its own name.
+    /// The namespace to install into. By default, the component's name.
     pub namespace: Option<Namespace>,
-    /// Labels for that namespace.
+    /// Labels for the component's namespace.
     pub namespace_labels: BTreeMap<String, String>,
-    /// Other namespaces that a linked chart's values send objects to.
+    /// Other namespaces in which a linked chart creates objects because of your values.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<Namespace>")]
     pub extra_namespaces: Vec<Namespace>,
-    /// Helm's release name. By default, the component's.
+    /// The Helm release name. By default, the component's name.
     pub release: Option<ReleaseName>,
     pub chart: Option<ChartReference>,
-    /// Whether the chart is rendered into Git or linked. By default, as the cluster says.
+    /// Whether the chart is rendered into Git or linked. By default, the Cluster's `charts`.
     pub charts: Option<Delivery>,
     /// The chart's values, which manifests can read too.
     pub values: Map<String, Value>,
-    /// Changes to this entry that hold for some versions of the chart only.
+    /// Settings that override the component's when the chart version matches.
     pub by_version: Vec<ForVersions>,
-    /// Files of values as Helm takes them, relative to this file. They apply in order, below this layer's `values`.
+    /// Helm values files, relative to this file. They apply in order, and this layer's `values` override them.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub values_files: Vec<String>,
-    /// Handlebars templates of further objects, relative to this file.
+    /// Handlebars templates of additional objects, relative to this file.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub manifests: Vec<String>,
-    /// Files, folders and globs of plain manifests, relative to this file. They are taken literally.
+    /// Files, folders and globs of plain manifests, relative to this file. They are not templated.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub files: Vec<String>,
-    /// A folder with a kustomization, relative to this file, or a remote one at a commit.
+    /// A folder with a kustomization.yaml, relative to this file, or a remote base pinned with `?ref=COMMIT`.
     #[schemars(extend("x-layered" = true))]
     pub kustomize: Option<String>,
-    /// A local chart of further objects, which sees the values under the component's name.
+    /// The path of a local chart of additional objects. It receives `values` under the component's name.
     pub manifest_chart: Option<String>,
-    /// Components to install first, where that cannot be inferred.
+    /// Components to install first. Needed only for dependencies that aicr cannot infer.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<ComponentName>")]
     pub depends_on: Vec<ComponentName>,
-    /// Components that cannot share a cluster with this one, each with the reason. A later `null` lifts one.
+    /// Components that cannot share a cluster with this one, with reasons. `null` in a higher layer removes an entry.
     pub conflicts_with: BTreeMap<ComponentName, Option<String>>,
-    /// Why the component cannot work where this layer applies.
+    /// Makes a cluster that runs the component with this layer fail to compile, with this reason.
     pub refuse: Option<String>,
-    /// What keeps jobs from running where this layer applies. A new cluster is refused, and a deployed one is told.
+    /// Unmet requirements that stop workloads from running: an error for a new cluster, a warning for a deployed one.
     pub obstacles: Vec<Obstacle>,
-    /// Versions that this layer needs.
+    /// The Kubernetes and chart versions that this layer requires.
     pub requires: Option<Requirement>,
-    /// What to do with the chart's hooks, by `Kind/name`.
+    /// Whether to `run` or `drop` each of the chart's hooks, by `Kind/name`.
     pub hooks: IndexMap<Pattern, HookAction>,
-    /// What may bring a credential into Git: a Secret by name, another object by `Kind/name`, a linked chart's value by its path.
+    /// Credentials allowed in Git: a Secret by name, another object by `Kind/name`, or a linked chart's value by path.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub allow_secrets: Vec<String>,
-    /// Changes to the objects that are written out. One that matches nothing is an error.
+    /// Patches for the component's objects. A patch that matches no object is an error.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<Patch>")]
     pub patches: Vec<Patch>,
@@ -123,28 +123,28 @@ pub struct ComponentSpec {
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<Pattern>")]
     pub retain: Vec<Pattern>,
-    /// Objects for which this component's copy wins over another's, by `Kind/name`.
+    /// Objects for which this component's copy wins over another component's, by `Kind/name`.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<Pattern>")]
     pub owns: Vec<Pattern>,
-    /// Fields that something in the cluster sets, and that the controller must leave alone.
+    /// Fields that something else in the cluster manages, and that the controller must not revert.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<Ignore>")]
     pub ignore: Vec<Ignore>,
-    /// CRDs that its Jobs or its operator create, so that no source shows them.
+    /// CRDs that the component's Jobs or operator create at run time, and that are in no manifest.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<InstalledCrd>")]
     pub installs_crds: Vec<InstalledCrd>,
-    /// Seconds that one wait may take before the controller looks for a newer commit. By default, the project's.
+    /// Overrides `timeoutSeconds` of aicr.yaml for this component.
     #[schemars(range(min = 10))]
     pub timeout_seconds: Option<u32>,
-    /// Settings of its Applications, over the cluster's.
+    /// Overrides the cluster's `argocd` settings for this component's Applications.
     #[schemars(with = "ApplicationSettings")]
     pub argocd: Option<Map<String, Value>>,
-    /// Settings of its Kustomizations, over the cluster's.
+    /// Overrides the cluster's `flux` settings for this component's Kustomizations.
     #[schemars(with = "KustomizationSettings")]
     pub flux: Option<Map<String, Value>>,
-    /// Hazards that have been read and accepted.
+    /// Names of hazards that you have reviewed and accept, as `aicr diff` prints them.
     #[serde(skip_serializing)]
     pub accept: Vec<HazardName>,
 }
@@ -166,8 +166,8 @@ fn list_schema<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
         "type": ["array", "object"],
         "items": item,
         "properties": {
-            "remove": {"description": "Entries of lower layers to take out.", "type": "array", "items": unwanted},
-            "replace": {"description": "The whole list, whatever lower layers say.", "type": "array", "items": item},
+            "remove": {"description": "Entries of lower layers to remove.", "type": "array", "items": unwanted},
+            "replace": {"description": "Replaces the entries of all lower layers.", "type": "array", "items": item},
         },
         "additionalProperties": false,
     })
@@ -214,7 +214,7 @@ pub fn allows_secret_value(patterns: &[String], path: &ValuePath) -> bool {
     patterns.iter().any(|pattern| glob(pattern, path.as_str()) || ValuePath::new(pattern).covers(path))
 }
 
-/// A chart in a repository, or on disk.
+/// A Helm chart in a repository, or on disk.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChartReference {
@@ -227,14 +227,14 @@ pub struct ChartReference {
     pub path: Option<String>,
 }
 
-/// Lies over the rest of its entry, if the version that all layers settle on is in range.
+/// These settings override the component's when the chart version is in `versions`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ForVersions {
     pub versions: VersionRange,
-    /// Another component of the cluster, whose chart's version counts in place of this one's.
+    /// Another component of the cluster, whose chart version is compared instead.
     pub of: Option<ComponentName>,
-    /// Where those versions are published.
+    /// The repository and name under which these chart versions are published.
     pub chart: Option<ChartAddress>,
     #[serde(default)]
     pub values: Map<String, Value>,
@@ -274,7 +274,7 @@ pub enum HookAction {
     Drop,
 }
 
-/// Versions outside which a layer cannot work.
+/// The version ranges that this layer requires. Any other version is an error.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
@@ -288,27 +288,27 @@ pub struct Requirement {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Obstacle {
-    /// Where it does not hold, any layer can `accept` it as `obstacle/NAME`.
+    /// A name for this requirement. Any layer can waive it with `accept: [obstacle/NAME]`.
     #[schemars(extend("format" = "label"))]
     pub name: String,
-    /// What goes wrong, following "the cluster".
+    /// The problem, worded to follow the cluster's name, such as `cannot run a TrainJob`.
     pub because: String,
-    /// The nearest choice that works.
+    /// The closest configuration that works, shown as a hint.
     pub instead: String,
-    /// For a deployed cluster, if it cannot take that choice.
+    /// The hint for a cluster that is already deployed, if it cannot follow `instead`.
     pub way_out: Option<String>,
     #[serde(default)]
     pub unless: Exemption,
 }
 
-/// Any one of these lifts an obstacle.
+/// The requirement is met if any one of these matches.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Exemption {
     pub kubernetes: Option<VersionRange>,
     /// Versions of the component's chart.
     pub chart: Option<VersionRange>,
-    /// Criteria that the cluster gives, with any value.
+    /// Names of criteria. Matches if the cluster sets any of them, to any value.
     pub criteria: Vec<String>,
 }
 
@@ -316,21 +316,21 @@ pub struct Exemption {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Patch {
-    /// `Kind/name`, where `*` stands for any text.
+    /// `Kind/name`, where `*` is a wildcard.
     pub target: Pattern,
     /// A JSON merge patch: maps merge, lists replace and `null` deletes.
     pub merge: Option<Map<String, Value>>,
-    /// A strategic merge patch, as `kubectl patch` takes: containers, ports and the like merge by their key.
+    /// A strategic merge patch, as for `kubectl patch`: lists such as containers and ports merge by key.
     pub strategic: Option<Map<String, Value>>,
     /// JSON Patch operations.
     pub json: Option<Vec<Value>>,
 }
 
-/// Fields of every object that `target` matches. They are set when it is created, and never again.
+/// Fields to ignore in every object that `target` matches. They are set only when the object is created.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ignore {
-    /// `Kind/name`, where `*` stands for any text.
+    /// `Kind/name`, where `*` is a wildcard.
     pub target: Pattern,
     /// JSON pointers, such as `/spec/replicas`.
     pub paths: Vec<String>,

@@ -18,11 +18,11 @@ pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 #[serde(rename_all = "camelCase", default)]
 #[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct ArgoCdSettings {
-    /// Where Argo CD runs.
+    /// The namespace that Argo CD runs in.
     pub namespace: Namespace,
-    /// The address under which Argo CD knows its own cluster.
+    /// The API server URL by which Argo CD knows the cluster that it runs in.
     pub server: String,
-    /// Kinds that a stock `argocd-cm` excludes and yours does not, such as `Endpoints`.
+    /// Kinds that Argo CD excludes by default but your `argocd-cm` does not, such as `Endpoints`.
     pub includes: Vec<String>,
     #[serde(flatten)]
     pub guard: GuardSettings,
@@ -30,12 +30,12 @@ pub struct ArgoCdSettings {
     pub applications: ApplicationSettings,
 }
 
-/// The part of `argocd` that a component can set too.
+/// The `argocd` settings that a component can override.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct ApplicationSettings {
-    /// An existing AppProject, in place of those that would be written.
+    /// An existing AppProject to use instead of the generated AppProjects.
     #[schemars(extend("format" = "name"))]
     pub project: Option<String>,
     pub sync: SyncMode,
@@ -66,7 +66,7 @@ pub fn with_own<T: Clone + Serialize + DeserializeOwned>(of_cluster: &T, own: &M
     serde_json::from_value(merged).unwrap_or_else(|_| of_cluster.clone())
 }
 
-/// The settings of the guard Jobs, which exist only while a component is being removed.
+/// Settings for the guard Jobs, which run only while a component is being removed.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(deny_unknown_fields, extend("x-layered" = true))]
@@ -74,22 +74,22 @@ pub struct GuardSettings {
     /// The image of the guard Jobs. It needs `sh` and `kubectl`.
     #[serde(rename = "guardImage")]
     pub image: String,
-    /// Secrets for pulling that image. They must be in the namespace `CLUSTER-aicr-system`.
+    /// Pull secrets for `guardImage`. They must be in the namespace `CLUSTER-aicr-system`.
     #[serde(rename = "guardPullSecrets")]
     pub pull_secrets: Vec<String>,
     /// Labels for the guard Jobs and their pods.
     #[serde(rename = "guardLabels")]
     #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub labels: BTreeMap<String, String>,
-    /// Requests and limits that override those of the guard's container.
+    /// Overrides the default requests and limits of the guard's container.
     #[serde(rename = "guardResources")]
     pub resources: ContainerResources,
-    /// Tolerations for the guard's pod, in addition to those of `scheduling.system`.
+    /// Tolerations for the guard's pod, added to `scheduling.system.tolerations`.
     #[serde(rename = "guardTolerations")]
     pub tolerations: Vec<Toleration>,
 }
 
-/// As in a container's spec.
+/// Resource requests and limits, as in a container's spec.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[schemars(extend("x-layered" = true))]
@@ -126,13 +126,13 @@ impl Default for ArgoCdSettings {
 #[serde(rename_all = "camelCase", default)]
 #[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct FluxSettings {
-    /// Where Flux runs.
+    /// The namespace that Flux runs in.
     pub namespace: Namespace,
-    /// An existing GitRepository to read, such as `flux-system`, in place of one in the bootstrap.
+    /// An existing GitRepository, such as `flux-system`, to use instead of the generated GitRepository.
     pub source: Option<String>,
     /// The Secret that holds credentials for `repository`.
     pub secret: Option<String>,
-    /// How to reach the repositories of linked charts, by the start of their address after mirrors.
+    /// Access settings for the repositories of linked charts, by URL prefix after `mirrors` are applied.
     pub repositories: BTreeMap<String, RepositoryAccess>,
     #[serde(flatten)]
     pub guard: GuardSettings,
@@ -142,21 +142,22 @@ pub struct FluxSettings {
     pub kustomizations: KustomizationSettings,
 }
 
-/// The part of `flux` that a component can set too.
+/// The `flux` settings that a component can override.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct KustomizationSettings {
-    /// The ServiceAccount in Flux's namespace as which everything is applied.
+    /// The ServiceAccount, in Flux's namespace, that Flux impersonates to apply objects.
     #[schemars(extend("format" = "name"))]
     pub service_account: String,
-    /// The ServiceAccount of a remote cluster, in a namespace of that name, to act as in place of its kubeconfig's user.
+    /// The ServiceAccount to impersonate on a remote cluster, instead of acting as the kubeconfig's user.
+    /// It must be in the namespace there that has the same name as Flux's.
     #[schemars(extend("format" = "name"))]
     pub remote_service_account: Option<String>,
-    /// How often drift is corrected. A commit does not wait for it.
+    /// How often Flux corrects drift. New commits do not wait for this interval.
     #[schemars(extend("format" = "duration"))]
     pub interval: String,
-    /// `true` applies nothing further, and holds back what follows.
+    /// `true` suspends the Kustomizations, which also blocks the stages that depend on them.
     pub suspend: bool,
     pub decryption: Option<Decryption>,
 }
@@ -173,14 +174,14 @@ impl Default for KustomizationSettings {
     }
 }
 
-/// As in a Kustomization's spec.
+/// How Flux decrypts SOPS files, as in a Kustomization's `spec.decryption`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-layered" = true))]
 pub struct Decryption {
     #[serde(default)]
     pub provider: DecryptionProvider,
-    /// The Secret in Flux's namespace that has the keys.
+    /// The Secret in Flux's namespace that holds the decryption keys.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<NamedReference>,
     /// The ServiceAccount whose cloud identity may use the keys.
@@ -227,20 +228,20 @@ impl FluxSettings {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct RepositoryAccess {
-    /// The Secret with its credentials.
+    /// The Secret with the repository's credentials.
     pub secret: Option<String>,
-    /// The Secret with its CA, or with a client certificate.
+    /// The Secret with the repository's CA certificate, or with a client certificate.
     pub cert_secret: Option<String>,
-    /// Flux's name for the cloud whose identity gives access, such as `aws`, `azure` or `gcp`.
+    /// The cloud provider to authenticate with, such as `aws`, `azure` or `gcp`.
     pub provider: Option<String>,
-    /// `true` reaches a registry over plain HTTP.
+    /// `true` connects to the registry over plain HTTP.
     pub insecure: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Receiver {
-    /// Flux's name for the sender, such as `github`, `gitlab` or `generic-hmac`.
+    /// The Flux Receiver type, such as `github`, `gitlab` or `generic-hmac`.
     #[serde(rename = "type")]
     pub sender: String,
     /// The Secret whose `token` authenticates the sender.

@@ -12,36 +12,37 @@ use super::names::ValuePath;
 use super::scheduling::{Pools, Toleration};
 use crate::kubernetes::{GroupKind, Pattern, VersionRange};
 
-/// Facts about a chart, found by the chart's name. A component of `files` or `kustomize` alone goes by its own.
+/// Describes what a chart's manifests do not show, such as finalizers and readiness. It is found by chart name.
+/// A component that has `files` or `kustomize` and no chart finds it by the component's name.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ChartFacts {
     pub name: String,
-    /// Names under which other versions of it are published.
+    /// Other names under which versions of this chart are published.
     #[serde(default)]
     pub other_names: Vec<String>,
-    /// What is true of some of its versions only. The first that fits and has a field counts.
+    /// Settings for particular chart versions. For each field, the first matching entry that sets it wins.
     #[serde(default)]
     pub by_version: Vec<VersionFacts>,
-    /// The custom kinds that its operator serves, by `group/Kind`. Once this is given, kinds
-    /// that it leaves out are taken to have no finalizer.
+    /// The custom resource kinds that the chart's operator manages, by `group/Kind`.
+    /// If this field is set, unlisted kinds are assumed to have no finalizer.
     #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
     pub kinds: Option<BTreeMap<GroupKind, KindFacts>>,
-    /// Sets of kinds of which a cluster may hold only one.
+    /// Sets of mutually exclusive kinds. A cluster may have resources of only one kind from each set.
     #[serde(default)]
     pub exclusive: Vec<Vec<GroupKind>>,
-    /// What its vendor says against going from one exclusive kind to another. With this, such a change is a hazard.
+    /// The vendor's warning against switching between exclusive kinds. If set, such a switch is a hazard.
     pub against_switching: Option<String>,
-    /// The changes that disturb running jobs.
+    /// Changes that disrupt running workloads.
     #[serde(default)]
     pub disruptive: Vec<DisruptiveChange>,
-    /// Decisions about its hooks, by `Kind/name`.
+    /// Whether to run or drop each of the chart's hooks, by `Kind/name`.
     #[serde(default)]
     pub hooks: IndexMap<Pattern, HookDecision>,
-    /// Annotations that ask its operator to fill something in, so that their bearers follow it.
+    /// Annotations that ask this operator to inject data. Objects that have one are applied after the operator.
     #[serde(default)]
     pub injects: Vec<String>,
-    /// Where the cluster's node selectors and tolerations go in its values.
+    /// The paths in the chart's values that receive the cluster's node selectors and tolerations.
     #[serde(default)]
     pub scheduling: Pools<SchedulingPaths>,
     #[serde(default)]
@@ -64,9 +65,9 @@ impl ChartFacts {
 #[serde(deny_unknown_fields)]
 pub struct VersionFacts {
     pub versions: VersionRange,
-    /// The Kubernetes versions that its vendor supports. Any other draws a warning.
+    /// The Kubernetes versions that the vendor supports. Compiling for another version prints a warning.
     pub supports: Option<VersionRange>,
-    /// In place of `linked.source`.
+    /// Overrides `linked.source` for these chart versions.
     pub source: Option<ChartSourceInGit>,
 }
 
@@ -75,39 +76,39 @@ pub struct VersionFacts {
 pub struct DisruptiveChange {
     /// What changes, such as `the GPU driver`.
     pub what: String,
-    /// What that does to running jobs.
+    /// The effect on running workloads.
     pub effect: String,
-    /// Whether it does that on the chart's first install too.
+    /// `true` if the chart's first install is disruptive too.
     #[serde(default)]
     pub at_install: bool,
     pub sections: Vec<DisruptiveSection>,
 }
 
-/// A change anywhere under `path` counts, except in a part that says `enabled: false` before and after.
+/// Any change under `path` is disruptive, except in a part that has `enabled: false` both before and after.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DisruptiveSection {
-    /// The objects that have it. Without this, it is in the chart's values, which stand for them while it is linked.
+    /// The kind of object that `path` refers to. Without `kind`, `path` refers to the values of a linked chart.
     pub kind: Option<GroupKind>,
     pub path: ValuePath,
-    /// Harmless fields directly under it.
+    /// Fields directly under `path` that are safe to change.
     #[serde(default)]
     pub except: Vec<String>,
-    /// Another path. While that is true, the section has no effect.
+    /// The path of a value that turns this section off while it is true.
     pub unless: Option<ValuePath>,
-    /// A text that the section must have, for kinds that are in general use.
+    /// A string that the value at `path` must contain. Use it to narrow down a common kind.
     pub containing: Option<String>,
 }
 
-/// Where its operator is told of images to start. Those of containers are found without this.
+/// Where the operator is given the images that it starts. A container's own `image` is found automatically.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ImageFacts {
-    /// Variables of its containers. `*` stands for any text, here and in `arguments`.
+    /// Names of environment variables that hold an image. `*` is a wildcard, here and in `arguments`.
     pub variables: Vec<String>,
-    /// Flags of its containers, such as `--helper-image`.
+    /// Container flags that hold an image, such as `--helper-image`.
     pub arguments: Vec<String>,
-    /// For a kind, the fields that make up an image at any depth, as `image` or `repository/image:version`.
+    /// For each kind, the fields at any depth that form an image name, as `image` or `repository/image:version`.
     #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
     pub resources: BTreeMap<GroupKind, Vec<String>>,
 }
@@ -115,11 +116,11 @@ pub struct ImageFacts {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct KindFacts {
-    /// The finalizer that only the operator clears. The operator stays while any such resource exists.
+    /// The finalizer that only the operator removes. The operator is kept while any resource of this kind exists.
     pub finalizer: Option<String>,
-    /// `true` keeps the operator for this kind although it has no finalizer of its own.
+    /// `true` keeps the operator while any resource of this kind exists, even without a finalizer.
     pub needs_operator: bool,
-    /// Whether deleting such a resource deletes data. By default, if it asks for a volume.
+    /// Whether deleting a resource of this kind deletes data. By default, true if its spec requests a volume.
     pub holds_data: Option<bool>,
     pub ready: Option<Readiness>,
     pub stage: Option<KindStage>,
@@ -131,7 +132,7 @@ impl KindFacts {
     }
 }
 
-/// A resource is ready when `field` equals `equals`, or when `condition` is true.
+/// A resource is ready when the status field `field` has a value in `equals`, or when `condition` is true.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Readiness {
@@ -141,12 +142,13 @@ pub struct Readiness {
     /// The values of that field that mean ready.
     #[serde(default)]
     pub equals: Vec<String>,
-    /// A type in `status.conditions`.
+    /// The `type` of an entry in `status.conditions`.
     pub condition: Option<String>,
 }
 
-/// `withWorkload`, the default: after its operator, and beside another chart's workloads, which may need it
-/// to start. `withOperator`: beside its own operator too. `resources`: after any chart's workloads.
+/// When resources of this kind are applied. `withWorkload` (the default): after their operator, and no later than
+/// another chart's workloads, which may need them to start. `withOperator`: together with their own operator.
+/// `resources`: after the workloads of any chart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum KindStage {
@@ -167,43 +169,43 @@ pub struct HookDecision {
 pub struct SchedulingPaths {
     pub node_selector: Vec<ValuePath>,
     pub tolerations: Vec<ValuePath>,
-    /// What the chart tolerates at such a path by default, and must go on tolerating.
+    /// For each path in `tolerations`, the chart's default tolerations that must be kept.
     pub keeps: BTreeMap<ValuePath, Vec<Toleration>>,
 }
 
-/// What makes the chart safe to link.
+/// Settings that make the chart safe to use with `charts: linked`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct LinkFacts {
-    /// Why it must be rendered.
+    /// Forbids linking the chart, with this reason.
     pub refuse: Option<String>,
-    /// Values that switch harmful hooks off. Setting one otherwise is an error.
+    /// Values that are always set, to turn off harmful hooks. Overriding one is an error.
     pub pins: IndexMap<ValuePath, Value>,
     /// Hooks and custom resources that may stay in the linked chart, each with the reason.
     pub tolerated: IndexMap<Pattern, String>,
-    /// Resources that come from our templates in place of the chart's.
+    /// Resources that are rendered from a separate template instead of by the chart.
     pub replaces: Vec<Replacement>,
-    /// Where the publisher keeps the chart's source, so that its `crds/` can be a stage of their own.
+    /// The chart's source in Git, so that its `crds/` folder can be applied as a separate stage.
     pub source: Option<ChartSourceInGit>,
 }
 
-/// A resource that a later stage writes, with the chart's copy switched off.
+/// A resource that is turned off in the chart, and applied from a template in a later stage.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replacement {
-    /// The value that makes the chart ship it.
+    /// The path of the value that enables the resource in the chart.
     pub switch: ValuePath,
     /// Other values that must be true as well.
     #[serde(default)]
     pub when: Vec<ValuePath>,
-    /// The chart versions that have it.
+    /// The chart versions that have this resource.
     pub versions: Option<VersionRange>,
-    /// Our template, relative to this file.
+    /// The path of the replacement template, relative to this file.
     pub manifest: String,
-    /// Values that mean something only through this resource: a key under them that nothing reads is an error.
+    /// Paths of values that only configure this resource. A key under them that no template reads is an error.
     #[serde(default)]
     pub covers: Vec<ValuePath>,
-    /// Keys under those that the chart itself still reads.
+    /// Paths under `covers` that the chart itself still reads.
     #[serde(default)]
     pub passes: Vec<ValuePath>,
 }
@@ -214,13 +216,13 @@ pub struct ChartSourceInGit {
     pub repository: String,
     /// The release tag, where `VERSION` stands for the chart's version without a leading `v`.
     pub tag: String,
-    /// The chart's folder there.
+    /// The chart's folder in the repository.
     pub path: String,
-    /// Its submodules, if it has any. Argo CD clones them too.
+    /// Set this if the repository's submodules may fail to clone, since Argo CD clones them too.
+    /// `elsewhere`: they are on another host, which `mirrors` do not cover. `broken`: they cannot be cloned at all.
     pub submodules: Option<Submodules>,
 }
 
-/// `elsewhere`: on another host, which no mirror reaches. `broken`: they cannot be cloned at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Submodules {

@@ -6,10 +6,10 @@ text_type!(ClusterName, {"type": "string", "format": "label"});
 text_type!(ComponentName, {"type": "string", "format": "label"});
 text_type!(ReleaseName, {"type": "string", "format": "label"});
 text_type!(
-    /// Keys into a chart's values, joined by dots. `\.` is a dot inside a key.
+    /// A path in a chart's values, as keys joined by dots. `\.` is a dot inside a key.
     ValuePath, {"type": "string"});
 text_type!(
-    /// One hazard of one transition, as `compile` and `diff` name it.
+    /// The name of a hazard, as `aicr compile` and `aicr diff` print it.
     HazardName, {"type": "string"});
 
 /// Whether text is a DNS label, which is safe as a folder name and in any Kubernetes name.

@@ -22,21 +22,22 @@ pub struct Settings {
     /// The output folder, inside the project.
     #[serde(default = "default_out")]
     pub out: String,
-    /// The project's folder in the repository that the controller reads. By default, where it is in this one.
+    /// The project's folder in `repository`. By default, its folder in the local Git repository.
     pub path: Option<String>,
-    /// The controller to compile for when `--target` is not given. By default each that has output, or else Argo CD.
+    /// The controller to compile for without `--target`. By default, each controller that has output, or else Argo CD.
     #[serde(default)]
     pub target: Target,
-    /// Replacements for the start of chart and Git repository addresses.
+    /// Mirrors for chart and Git repositories, as a map from URL prefix to replacement.
     #[serde(default)]
     pub mirrors: BTreeMap<String, String>,
     /// Where manifests are written. The default is `own`, unless the project already has shared output.
     pub layout: Option<Layout>,
-    /// Seconds that one wait may take before the controller looks for a newer commit.
+    /// How long a manual sync retries in Argo CD, and how long a linked chart's hooks may run in Flux.
+    /// Flux retries a failed Kustomization after a twentieth of this time, or 30 seconds if that is shorter.
     #[serde(default = "default_timeout")]
     #[schemars(range(min = 10))]
     pub timeout_seconds: u32,
-    /// Components for every cluster, below its recipe.
+    /// Components for every cluster. Recipes, overlays and Clusters override these settings.
     #[serde(default)]
     #[schemars(schema_with = "components_schema")]
     pub components: Components,

@@ -20,10 +20,10 @@ pub const SHARED_FIELDS: [&str; 4] = ["vars", "images", "argocd", "flux"];
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SharedSettings {
-    /// Values that `{{vars.NAME}}` stands for.
+    /// Variables, referenced as `{{vars.NAME}}`.
     #[schemars(extend("propertyNames" = {"format": "variable"}, "x-layered" = true))]
     pub vars: Map<String, Value>,
-    /// Mirrors, by the start of the images' names that they replace. The longest wins.
+    /// Image mirrors, as a map from image prefix to replacement. The longest matching prefix wins.
     #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub images: ImageMirrors,
     pub argocd: ArgoCdSettings,

@@ -100,8 +100,8 @@ impl Publisher<'_> {
 fn warn_if_not_followed(project: &Project, branch: &str, report: &mut Report) {
     let followed = &project.settings.branch;
     if followed != branch {
-        let message = format!("the output goes to `{branch}`, and tells the controller to follow `{followed}`");
-        let warning = Diagnostic::warning(message).at(project.settings.node.place(&["branch"]));
-        report.push(warning.hint("that is right only if one is merged into the other"));
+        let message = format!("the output goes to `{branch}`, but tells the controller to follow `{followed}`");
+        let hint = format!("unless you merge `{branch}` into `{followed}`, set `branch: {branch}` in aicr.yaml");
+        report.push(Diagnostic::warning(message).at(project.settings.node.place(&["branch"])).hint(hint));
     }
 }

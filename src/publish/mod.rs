@@ -31,7 +31,7 @@ pub fn compile(
     let git = git.as_ref();
     if publishing.action == PublishAction::Check && git.is_some_and(Git::is_in_our_own_commit) {
         // This run lacks that one's flags, and other targets are yet to come.
-        report.push(Diagnostic::warning("there is nothing to check: aicr is committing what it has just compiled"));
+        report.push(Diagnostic::warning("there is nothing to check: aicr is committing freshly compiled output"));
         return Ok(());
     }
     let publisher = Publisher { workspace, options, publishing };

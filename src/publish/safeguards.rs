@@ -37,7 +37,7 @@ pub fn refuse_ignored_output(git: &Git, compiled: &TargetOutput, is_ours: &dyn F
     let lines = format!("`!/{out}/`, `!/{out}/**` and `!/{LOCK_FILE}`");
     Diagnostic::error(message)
         .hint(format!("the rule is {}", git.ignoring_rule(first)?))
-        .hint(format!("narrow it, or end the project's .gitignore with the lines {lines}"))
+        .hint(format!("narrow the rule, or end the project's .gitignore with the lines {lines}"))
         .into()
 }
 
@@ -65,8 +65,8 @@ pub fn refuse_uncommitted_sources(git: &Git, sources: &[(PathBuf, SourcePath)]) 
     if found.is_empty() {
         return Ok(());
     }
-    Diagnostic::error(format!("the push would deploy sources that are in no commit\n{}", first_few(&found)))
-        .hint("commit them first, or set them aside with `git stash --include-untracked`")
+    Diagnostic::error(format!("the push would deploy uncommitted sources\n{}", first_few(&found)))
+        .hint("commit these files first, or run `git stash --include-untracked`")
         .into()
 }
 
@@ -114,7 +114,7 @@ pub fn refuse_older_sources(
             && is_later(git, theirs, source.time, ours, main_tips)
         {
             return Diagnostic::error(format!("the branch holds output of a later commit, {theirs}"))
-                .hint("publish from a commit that includes it; to go back, revert the change to the sources")
+                .hint("publish from a commit that includes that commit; to roll back, revert the change to the sources")
                 .into();
         }
         unseen.retain(|cluster| !published.covers(cluster));

@@ -55,7 +55,7 @@ impl Publisher<'_> {
             refuse_open_hazards(&review)?;
             let stale = FileChanges::find(&committed, &compiled, report)?.clusters;
             if let Some(change) = stale.iter().find(|change| clusters.contains(change.cluster().as_str())) {
-                let message = format!("the push would change {}, and not to what the sources give", change.folder);
+                let message = format!("unpushed commits change {}, but it does not match the sources", change.folder);
                 let hint = format!("run `aicr compile --commit --target {target}` first");
                 return Diagnostic::error(message).hint(hint).into();
             }

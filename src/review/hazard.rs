@@ -70,4 +70,9 @@ impl Hazard {
         self.steps.push(step.into());
         self
     }
+
+    /// Adds the step of committing `yaml` to a component before the change itself.
+    pub(super) fn first_commit_adds(self, component: &str, yaml: &str) -> Self {
+        self.step(format!("first commit: change nothing else, and add to the component {component}:  {yaml}"))
+    }
 }

@@ -40,50 +40,50 @@ impl fmt::Display for Note {
         match self {
             Self::NewCluster { components } => {
                 let number = count(components.len(), "component");
-                write!(f, "new cluster with {number}: {}; apply its bootstrap/ to start it", join(components))
+                write!(f, "new cluster with {number}: {}; apply its bootstrap/ folder with kubectl", join(components))
             }
-            Self::BootstrapChanged => f.write_str("bootstrap/ changes: apply it again by hand"),
+            Self::BootstrapChanged => f.write_str("bootstrap/ changes: after the merge, apply it again with kubectl"),
             Self::ComponentAdded { component, version: None } => write!(f, "{component} is added"),
-            Self::ComponentAdded { component, version: Some(version) } => {
-                write!(f, "{component} is added, at {version}")
-            }
+            Self::ComponentAdded { component, version: Some(version) } => write!(f, "{component} {version} is added"),
             Self::ComponentRemoved { component, waits_for } => {
                 write!(f, "{component} is removed")?;
                 if !waits_for.is_empty() {
-                    write!(f, " once users have no {} left", join(waits_for.iter().map(GroupKind::kind)))?;
+                    write!(f, " once users have deleted every {}", join(waits_for.iter().map(GroupKind::kind)))?;
                 }
                 f.write_str("; its CRDs and namespace stay")
             }
             Self::RemovalForgotten { component } => {
-                write!(f, "the removal of {component} is forgotten, with its guard: it must have finished by now")
+                write!(f, "the output stops tracking the removal of {component}: make sure that it has finished")
             }
             Self::DeliveryChanged { component, before, after } => {
-                write!(f, "{component} goes from {before} to {after}")
+                write!(f, "the chart of {component} goes from {before} to {after}")
             }
             Self::ChartSourceChanged { component, before, after } => {
-                write!(f, "the source of {component} goes from {before} to {after}")
+                write!(f, "the chart source of {component} goes from {before} to {after}")
             }
             Self::ReleaseChanged { component, before, after } => {
-                write!(f, "the release of {component} goes from {before} to {after}")
+                write!(f, "the Helm release name of {component} goes from {before} to {after}")
             }
             Self::ExclusiveKindReplaced { before, after } => {
                 write!(f, "the {} is deleted and finalized, and then the {} is created", before.kind(), after.kind())
             }
             Self::InstallJobNotRun { component, job } => write!(
                 f,
-                "{job} is for installs only and does not run; to run it, name it with `run` under the `hooks` of {component}"
+                "{job} is for installs only and does not run; to run it, set it to `run` in the `hooks` of {component}"
             ),
             Self::SettingChanged { component, name, before, after } => {
                 let owner = component.as_ref().map_or("the cluster", ComponentName::as_str);
                 write!(f, "{name} of {owner} goes from {before} to {after}")
             }
             Self::AwaitsManualSync { component } => write!(f, "{component} changes only once it is synced by hand"),
-            Self::Suspended { component } => write!(f, "{component} is suspended, and changes only once that ends"),
+            Self::Suspended { component } => {
+                write!(f, "{component} is suspended, and changes only once `flux.suspend` is removed")
+            }
             Self::FormatChanged => f.write_str(
-                "the output goes to a new format, and running objects stay as they are; \
+                "the output is migrated to a new format, and running objects stay as they are; \
                  once every cluster has synced, run `aicr compile --tidy`",
             ),
-            Self::OnlyControllerObjectsChanged => f.write_str("only the controller's own objects change"),
+            Self::OnlyControllerObjectsChanged => f.write_str("only objects that aicr itself adds change"),
         }
     }
 }

@@ -55,6 +55,13 @@ pub struct Placed<'a> {
     pub policy: ObjectPolicy,
 }
 
+impl Placed<'_> {
+    /// Returns the name of its component, or of its stage if that has no component.
+    pub fn component_name(&self) -> &str {
+        self.stage.component.as_ref().map_or(&self.stage.name, |name| name.as_str())
+    }
+}
+
 /// An object that goes from one Application or Kustomization to another.
 pub struct Moved<'a> {
     pub from: Placed<'a>,

@@ -105,7 +105,7 @@ fn powers(object: &Object) -> BTreeSet<String> {
     let subjects = if object.id.kind.group() == RBAC { items(object.field("subjects")) } else { &[] };
     for subject in subjects {
         let name = join_path(text(&subject["namespace"]), text(&subject["name"]));
-        found.push(format!("gives {role} to {} {name}", text(&subject["kind"])));
+        found.push(format!("binds {role} to {} {name}", text(&subject["kind"])));
     }
     for (key, value) in object.metadata.get("labels").into_iter().flat_map(entries) {
         if object.id.is("Namespace") && key == "pod-security.kubernetes.io/enforce" && value == "privileged" {
@@ -114,11 +114,11 @@ fn powers(object: &Object) -> BTreeSet<String> {
         if value == "true"
             && let Some(role) = key.strip_prefix("rbac.authorization.k8s.io/aggregate-to-")
         {
-            found.push(format!("adds its rules to the role {role}"));
+            found.push(format!("adds its rules to the ClusterRole {role}"));
         }
     }
     for selector in items(&object.field("aggregationRule")["clusterRoleSelectors"]) {
-        found.push(format!("gathers the roles that match {}", yaml::write_on_one_line(selector)));
+        found.push(format!("aggregates the ClusterRoles that match {}", yaml::write_on_one_line(selector)));
     }
     if let Some(pod) = object.pod_spec() {
         add_writable_paths(pod, &mut found);
@@ -156,7 +156,7 @@ fn loosened(before: &Object, after: &Object) -> Vec<String> {
         ["baseline", "restricted"].iter().position(|level| *level == written)
     };
     if after.id.is("Namespace") && level(after) < level(before) {
-        found.push("enforces less Pod Security".to_owned());
+        found.push("enforces a weaker Pod Security level".to_owned());
     }
     let Some((old_pod, pod)) = before.pod_spec().zip(after.pod_spec()) else { return found };
     if pod["serviceAccountName"] != old_pod["serviceAccountName"]
@@ -186,7 +186,7 @@ fn liberties(pod: &Value, container: &Value) -> BTreeSet<&'static str> {
 }
 
 fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>) {
-    let verb = if configuration.id.kind.kind().starts_with("Mutating") { "change" } else { "refuse" };
+    let verb = if configuration.id.kind.kind().starts_with("Mutating") { "mutate" } else { "reject" };
     let name = text(&webhook["name"]);
     for rule in items(&webhook["rules"]) {
         for Grant { group, resource, .. } in grants_in(rule) {
@@ -213,7 +213,7 @@ fn add_host_access(owner: &str, value: &Value, found: &mut Vec<String>) {
         match key.as_str() {
             "hostNetwork" | "hostPID" | "hostIPC" if field == true => found.push(format!("uses {key}")),
             "privileged" if field == true => found.push(format!("{owner} is privileged")),
-            "hostPort" if field.as_i64() > Some(0) => found.push(format!("takes the host's port {field}")),
+            "hostPort" if field.as_i64() > Some(0) => found.push(format!("uses hostPort {field}")),
             "hostPath" if field["path"].is_string() => {
                 found.push(format!("mounts the host's {}", text(&field["path"])))
             }
@@ -284,12 +284,12 @@ mod tests {
     fn bindings_and_webhooks_count() {
         let fields = "roleRef: {kind: ClusterRole, name: cluster-admin}\nsubjects: [{kind: Group, name: all}]";
         let binding = manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "b", "", fields);
-        assert_eq!(gains(CONFIG_MAP, &binding), ["gives ClusterRole/cluster-admin to Group all"]);
+        assert_eq!(gains(CONFIG_MAP, &binding), ["binds ClusterRole/cluster-admin to Group all"]);
         let webhook = "webhooks: [{name: a.example.com, failurePolicy: Ignore, sideEffects: None, admissionReviewVersions: [v1], \
                        clientConfig: {url: 'https://example.com'}, \
                        rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]";
         let lenient = manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "m", "", webhook);
-        assert_eq!(gains(CONFIG_MAP, &lenient)[0], "webhook a.example.com can change CREATE of pods");
+        assert_eq!(gains(CONFIG_MAP, &lenient)[0], "webhook a.example.com can mutate CREATE of pods");
         assert_eq!(gains(&lenient.replace("[CREATE]", "[CREATE, UPDATE]"), &lenient), [""; 0]);
         let narrow = lenient.replace("sideEffects", "namespaceSelector: {matchLabels: {a: b} }, sideEffects");
         assert_eq!(gains(&narrow, &lenient), ["webhook a.example.com sees every namespace"]);

@@ -232,7 +232,7 @@ fn refuse_users_files(stored: &BTreeMap<String, String>, change: &FolderChange) 
     for (path, new) in &change.writes {
         if new.whole().starts_with(HEADER) && stored.get(path).is_some_and(|old| !old.starts_with(HEADER)) {
             let error = Diagnostic::error(format!("{}/{path} is in the way of a generated file", change.folder));
-            return error.hint("move it, or set another `out` in aicr.yaml").into();
+            return error.hint("move this file, or set `out` in aicr.yaml to another folder").into();
         }
     }
     Ok(())

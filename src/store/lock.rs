@@ -93,7 +93,8 @@ impl Lock {
 
     /// Reports what has changed under the pins of `locked`. Archives are checked as they are opened.
     pub fn check_against(&self, locked: &Self, report: &mut Report) {
-        let hint = "see what it changes with `aicr diff --base HEAD --update-lock`, and take it with `aicr compile --update-lock`";
+        let hint =
+            "review the changes with `aicr diff --update-lock`, and accept them with `aicr compile --update-lock`";
         if let (Some(now), Some(then)) = (&self.helm, &locked.helm)
             && now != then
         {
@@ -106,7 +107,8 @@ impl Lock {
             |entry: &&String| locked.catalog.get(*entry).is_some_and(|then| *then != self.catalog[*entry]);
         let changed = join(self.catalog.keys().filter(has_changed));
         if !changed.is_empty() {
-            let message = format!("the catalog in this aicr differs from the one in {LOCK_FILE}: {changed}");
+            let message =
+                format!("the catalog of this aicr release has changed entries that {LOCK_FILE} pins: {changed}");
             report.push(Diagnostic::error(message).hint(hint));
         }
     }

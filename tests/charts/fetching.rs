@@ -52,9 +52,9 @@ fn an_archive_is_pinned_and_then_needs_no_network() {
     project.replace("recipes/w/templates/all.yaml", "a: b", "a: tampered");
     package(&project);
     project.aicr("compile --check").ok();
-    project.aicr("compile --chart-dir site").refused("is not the one in aicr.lock");
+    project.aicr("compile --chart-dir site").refused("does not match aicr.lock");
     project.aicr("cache clear").ok();
-    project.aicr("compile").refused("is not the one in aicr.lock").says(&digest);
+    project.aicr("compile").refused("does not match aicr.lock").says(&digest);
     project.aicr("compile --update-lock").ok();
     assert_eq!(project.object("ConfigMap", "settings")["data"]["a"], "tampered");
 
@@ -139,7 +139,7 @@ fn a_contract_lets_a_chart_of_ones_own_be_linked() {
     project.aicr("contract w --chart-dir site").ok();
     project.aicr("compile").refused("the pre-delete hook Job/erase").says("set `cleanup` to false");
     define("cleanup: false, sample: true");
-    project.aicr("compile").refused("a Widget beside the operator");
+    project.aicr("compile").refused("Widget objects that could get stuck in Terminating");
     define("cleanup: false");
     project.compile();
 }

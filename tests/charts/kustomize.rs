@@ -82,7 +82,7 @@ fn a_remote_base_must_name_a_commit_at_any_depth() {
     };
     let (inner, commit) = publish("inner", "resources: [map.yaml]");
     project.write("base/kustomization.yaml", &format!("resources:\n  - all.yaml\n  - {inner}?ref=main\n"));
-    project.aicr("compile").refused("names no commit").says("base/kustomization.yaml:3");
+    project.aicr("compile").refused("is not pinned to a commit").says("base/kustomization.yaml:3");
     project.replace("base/kustomization.yaml", "main", &commit);
     project.compile();
     assert!(project.find("ConfigMap", "settings").is_some());
@@ -91,7 +91,7 @@ fn a_remote_base_must_name_a_commit_at_any_depth() {
 
     let (outer, commit) = publish("outer", &format!("resources: ['{inner}?ref=main']"));
     project.define(&format!("kustomize: '{outer}?ref={commit}'"));
-    project.aicr("compile").refused("names another that is not at a commit");
+    project.aicr("compile").refused("indirectly uses a remote base that is not pinned to a commit");
 }
 
 #[test]
@@ -102,10 +102,10 @@ fn mistakes_name_their_cause() {
         ("resources: [conf]", "base/conf has no kustomization.yaml"),
         ("helmCharts: [{name: a}]", "under the component's `chart`"),
         ("resources: []", "the build of base is empty"),
-        ("secretGenerator: [{name: s, literals: [a=hunter2]}]", "has a payload"),
+        ("secretGenerator: [{name: s, literals: [a=hunter2]}]", "contains data, which would be written to Git"),
         ("secretGenerator: [{name: s, literals: ['a: hunter2']}]", "cannot build"),
         ("patches: [{patch: \"kind: Secret\\n stringData:\\n  a: hunter2\"}]", "cannot build"),
-        ("resources: [bad.yaml]", "it comes from the build of base"),
+        ("resources: [bad.yaml]", "the object comes from the build of base"),
     ] {
         let project = project();
         project.write("base/bad.yaml", &deployment("bad", "replicas: 2"));

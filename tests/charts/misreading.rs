@@ -50,7 +50,7 @@ fn a_value_that_the_chart_cannot_read_is_reported_with_the_nearest_key() {
     for values in
         ["metrics: {enabled: 'false'}", "metrics: {enabled: flase}", "global: {rbac: 'no'}", "printed: 'false'"]
     {
-        chart(values).aicr("compile").refused("is text, which w 1.0.0 does not take for false");
+        chart(values).aicr("compile").refused("is a string, which w 1.0.0 does not treat as false");
     }
 }
 
@@ -77,11 +77,11 @@ fn a_lookup_or_an_upgrade_is_named_only_where_it_changes_the_output() {
     for (template, warning) in [
         (
             with_data(&format!("{{{{ with {found} }}}}{{{{ .data.a }}}}{{{{ end }}}}")),
-            "`data.a` of ConfigMap/settings in w is as it is only because its `lookup`",
+            "Helm may set `data.a` of ConfigMap/settings in w to another value, because the chart calls `lookup`",
         ),
-        (with_data(&format!("{{{{ dig \"data\" \"my-key\" \"unset\" {found} }}}}")), "its `lookup` finds nothing"),
-        (format!("{{{{ if not {found} }}}}\n{CONFIG_MAP}{{{{ end }}}}"), "ConfigMap/settings in w is there only"),
-        (with_data("{{ .Release.IsInstall }}"), "tells an install from an upgrade"),
+        (with_data(&format!("{{{{ dig \"data\" \"my-key\" \"unset\" {found} }}}}")), "calls `lookup`, which finds nothing"),
+        (format!("{{{{ if not {found} }}}}\n{CONFIG_MAP}{{{{ end }}}}"), "Helm may not render ConfigMap/settings in w"),
+        (with_data("{{ .Release.IsInstall }}"), "renders differently on an upgrade"),
         (on_upgrade(job("migrate", "pre-upgrade", "")), "Job/migrate in w is missing"),
     ] {
         Project::of_chart(&template, "").compile().says(warning);

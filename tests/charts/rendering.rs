@@ -189,7 +189,7 @@ fn one_cluster_that_makes_a_password_up_is_refused_among_a_hundred_stable_ones()
 fn a_value_that_decides_a_trial_is_tried_for_each_cluster() {
     let template = printing(r#"list .Values.mode (and .Release.IsUpgrade (eq .Values.mode "migrate"))"#);
     let values_of = |index| format!("mode: {}", if index == 2 { "migrate".into() } else { format!("plain-{index}") });
-    fleet_of(&template, 3, values_of).compile().says("tells an install from an upgrade").says("recipes/c2.yaml");
+    fleet_of(&template, 3, values_of).compile().says("renders differently on an upgrade").says("recipes/c2.yaml");
 }
 
 #[test]

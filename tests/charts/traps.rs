@@ -145,7 +145,7 @@ traps! {
     fn a_render_that_differs_each_time_is_refused() {
         let project = Project::of_chart(&secret("", "key: {{ randAlphaNum 8 | printf \"hunter%s\" | b64enc }}"), "allowSecrets: [login]");
         for _warm in [false, true] {
-            project.aicr("compile").refused("it makes up the Secret login").omits("aHVudGVy");
+            project.aicr("compile").refused("its chart generates new data for the Secret login").omits("aHVudGVy");
         }
         Project::of_chart(&CONFIG_MAP.replace("{a: b}", "\n  a: {{ now | date \"15h\" }}"), "").aicr("compile").refused("renders differently each time");
         compiled(&job("probe-{{ randAlpha 5 | lower }}", "test", ""), "");
@@ -153,7 +153,7 @@ traps! {
 
     fn a_generated_certificate_and_its_bundle_are_refused_together() {
         let template = "{{ $ca := genCA \"ca\" 1 }}\n".to_owned() + &secret(&hook("pre-install"), "key: {{ $ca.Key | b64enc }}") + &webhook("{{ $ca.Cert | b64enc }}");
-        Project::of_chart(&template, "").aicr("compile").refused("the Secret login").says("accounts for ValidatingWebhookConfiguration/hook");
+        Project::of_chart(&template, "").aicr("compile").refused("the Secret login").says("the same cause affects ValidatingWebhookConfiguration/hook");
     }
 
     fn a_repeated_key_in_chart_output_is_read_as_helm_does() {
@@ -258,7 +258,7 @@ traps! {
         assert_eq!(data_of("  a: |\n    ---\n    b\n---\n# only a comment\n---\n"), json!({"a": "---\nb\n"}));
         let project = Project::of_chart("", "");
         project.write("recipes/w/crds/broken.yaml", "a: [\n");
-        project.aicr("compile").refused("w/crds/broken.yaml renders what cannot be read");
+        project.aicr("compile").refused("w/crds/broken.yaml renders YAML that cannot be read");
     }
 
     fn only_our_own_files_are_replaced() {

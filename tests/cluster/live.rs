@@ -68,7 +68,7 @@ fn preflight_finds_what_would_be_stranded() {
     for index in 0..510 {
         api.apply(&json!({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": widget("team", &format!("g{index}"))["metadata"]}));
     }
-    project.aicr("preflight c --component w").refused("would strand 510 resources");
+    project.aicr("preflight c --component w").refused("would leave 510 resources stuck in Terminating");
     project.aicr("preflight c --context other").exits(3);
 }
 
@@ -168,7 +168,7 @@ fn an_error_is_never_read_as_nothing_there() {
         let path = api.path_of(&application).unwrap();
         until("the Application's deletion", || api.is_terminating(&path));
         api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
-        let run = teardown.join().unwrap().refused("has no backend: validatingwebhookconfigurations left");
+        let run = teardown.join().unwrap().refused("points to a deleted Service: validatingwebhookconfigurations left");
         run.says("retained: the CRD widgets.example.com, with 2 resources");
     });
     assert!(!api.exists(&api.path_of(&application).unwrap()));

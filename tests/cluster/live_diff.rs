@@ -129,7 +129,7 @@ fn says_what_would_change_restart_or_be_refused_and_stores_nothing() {
     project.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
     project.compile();
     project.commit_all();
-    project.aicr("diff --live c").refused("cannot judge it before Namespace/w").omits("Refused");
+    project.aicr("diff --live c").refused("cannot validate it until Namespace/w is applied").omits("Refused");
     apply(&project, "argocd", "c", "--field-manager argocd-controller");
     api.patch("/apis/apps/v1/namespaces/w/deployments/scaled", &json!({"spec": {"replicas": 5}})).unwrap();
     project.aicr("diff --live c").ok().says("no changes");
@@ -215,7 +215,7 @@ fn what_it_cannot_see_or_may_not_try_is_not_fine() {
     let api = &cluster.api;
     let mut linked = Project::starter();
     linked.environment.insert("KUBECONFIG", cluster.kubeconfig.to_string_lossy().into());
-    linked.aicr("diff --live h100-eks").exits(3).says("cannot be seen: gpu-operator, kubeflow-trainer");
+    linked.aicr("diff --live h100-eks").exits(3).says("objects of linked charts: gpu-operator, kubeflow-trainer");
 
     let account =
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reader", "namespace": "w"}});

@@ -75,7 +75,7 @@ fn names_each_cause(target: Target, is_remote: bool) {
     project.aicr(&format!("status {flags} --wait --timeout 280")).ok().says("has reached");
     eventually("the remark", || {
         let said = project.aicr(&format!("status {flags}")).text();
-        if said.contains("DaemonSet/agent in web is ready but for nodes that are down: second") {
+        if said.contains("DaemonSet/agent in web is ready except on nodes that are down: second") {
             Ok(())
         } else {
             Err(said)
@@ -83,7 +83,7 @@ fn names_each_cause(target: Target, is_remote: bool) {
     });
     if is_remote {
         project.aicr("status lab --context hub --controller-context hub").exits(3).says("must name the cluster");
-        project.aicr("status --context hub").refused("to look down to the pods");
+        project.aicr("status --context hub").refused("to check the cluster's pods too");
     }
 
     let by_hand = if world.is_flux() { "flux: {suspend: true}" } else { "argocd: {sync: manual}" };
@@ -219,7 +219,7 @@ fn follows_a_workload_down_to_its_pod() {
     expect(&project, "c", &[&lasting[..], &of_login].concat());
     api.apply(&login("w"));
     expect(&project, "", &lasting);
-    project.aicr("status c").says("DaemonSet/agent in w is ready but for nodes that are down: second").says(", for ");
+    project.aicr("status c").says("DaemonSet/agent in w is ready except on nodes that are down: second").says(", for ");
     assert!(proxy.take_requests().iter().all(|each| each.starts_with("GET ") && !each.contains("/secrets")));
     for part in ["/apis", "/applications", "/w/deployments", "/pods", "/events"] {
         proxy.fail(part, 403, usize::MAX);
@@ -251,7 +251,7 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     project.compile();
     project.commit_all();
     let proxy = Proxy::start(api, &mut project);
-    project.aicr("status").refused("own  ").says("bootstrap missing").omits("not on this hub");
+    project.aicr("status").refused("own  ").says("bootstrap missing").omits("managed elsewhere");
     hub(api);
     for name in &names[..11] {
         mark_synced(api, &project, name, &json!([]));
@@ -293,7 +293,7 @@ fn a_hub_is_read_with_as_many_requests_for_any_fleet() {
     api.patch(&format!("{APPLICATIONS}/c04"), &json!({"spec": {"source": {"targetRevision": "old"}}})).unwrap();
     api.delete(&format!("{APPLICATIONS}/c05-w")).unwrap();
     assert_eq!(states(&project)[1..6], ["unready", "failed", "syncing", "stale-bootstrap", "drift"]);
-    project.aicr("status --match ring=none").refused("no cluster has");
+    project.aicr("status --match ring=none").refused("no cluster matches `--match`");
     project.aicr("status c99").refused("no output for the cluster `c99`");
 }
 

@@ -184,7 +184,7 @@ fn a_merge_keeps_the_other_sides_pending_removal_however_it_is_settled() {
     afterwards.aicr("compile --tidy --commit").ok();
     afterwards.aicr("compile --check").ok();
     assert!(!has_removal(&afterwards));
-    afterwards.aicr("diff --base main").ok().says("the removal of gone is forgotten");
+    afterwards.aicr("diff --base main").ok().says("the output stops tracking the removal of gone");
 }
 
 #[test]
@@ -241,7 +241,7 @@ fn one_clusters_deleted_output_is_found_unless_the_cluster_went_with_it() {
     cut_off.aicr("compile --commit --cluster other").exits(3).says("shallow clone");
     cut_off.aicr("compile --commit --cluster c").refused(HAZARD);
     cut_off.git("remote remove origin");
-    cut_off.aicr("compile --commit --cluster other").exits(3).says("it has no remote");
+    cut_off.aicr("compile --commit --cluster other").exits(3).says("the clone has no remote");
 
     let cluster = project.read("recipes/other.yaml");
     project.git("rm --quiet recipes/other.yaml");
@@ -329,7 +329,7 @@ fn a_push_takes_no_output_along_that_was_not_judged() {
     project.aicr("compile --push").ok();
     project.git("revert --no-edit HEAD");
     for flags in ["--target argocd", "--cluster c"] {
-        project.aicr(&format!("compile --push {flags}")).refused("not to what the sources give");
+        project.aicr(&format!("compile --push {flags}")).refused("but it does not match the sources");
     }
     // Both targets go in one push, so the remote never has the revert as its tip.
     let before = project.git("rev-parse origin/main");

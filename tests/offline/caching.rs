@@ -53,11 +53,11 @@ fn no_input_of_a_cluster_escapes_the_cache() {
         &|| project.append("aicr.yaml", "layout: shared\n"),
         &|| project.replace("recipes/c1.yaml", "values/c1.yaml", "values/c0.yaml"),
     ];
-    project.compile().says("holds nothing back");
+    project.compile().says("has no effect, because the controller is");
     for edit in edits {
         project.commit_all();
         let before = project.tree("out");
-        project.compile().says("is up to date").says("holds nothing back");
+        project.compile().says("is up to date").says("has no effect, because the controller is");
         edit();
         assert_as_without_a_cache(&project, "");
         assert_ne!(project.tree("out"), before);

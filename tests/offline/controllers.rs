@@ -56,7 +56,7 @@ fn a_manual_application_keeps_its_gates_and_the_root_can_delete_nothing_of_it() 
     );
     assert_eq!(application(&project, "other"), application(&automated, "other"));
 
-    project.aicr("compile --target flux").ok().says("`argocd.sync` holds nothing back under flux");
+    project.aicr("compile --target flux").ok().says("`argocd.sync` has no effect, because the controller is flux");
     project.commit_all();
     project.components(OTHER);
     project.aicr("diff --base HEAD").says("w changes only once it is synced by hand");
@@ -77,8 +77,8 @@ fn labels_and_annotations_add_to_ours_and_cannot_replace_them() {
     assert_eq!(project.yaml("out/argocd/c/bootstrap/root.yaml")["metadata"]["labels"]["team"], "a");
 
     for (fields, cause) in [
-        ("argocd: {annotations: {argocd.argoproj.io/sync-wave: '5'}}", "steers how"),
-        ("argocd: {labels: {team: a b}}", "would reject it"),
+        ("argocd: {annotations: {argocd.argoproj.io/sync-wave: '5'}}", "is reserved: it controls how"),
+        ("argocd: {labels: {team: a b}}", "would reject the Application"),
         ("argocd: {annotations: {hook: 'https://bot:hunter2hunter@chat.example.com'}}", "holds a credential"),
         ("argocd: {namespace: other}", "unknown field `namespace`"),
         ("argocd: {sync: auto}", "automated, manual"),

@@ -138,7 +138,7 @@ fn no_source_is_a_plain_directory_whose_size_argocd_limits() {
 #[test]
 fn a_kind_that_argocd_would_skip_is_refused() {
     let project = Project::of_manifests(&manifest("v1", "Endpoints", "etcd", "", ""), "");
-    project.aicr("compile").refused("a stock `argocd-cm` excludes its kind").says("argocd: {includes: [Endpoints]}");
+    project.aicr("compile").refused("it excludes the kind Endpoints by default").says("argocd: {includes: [Endpoints]}");
     project.aicr("compile --target flux").ok();
     project.append("aicr.yaml", "argocd: {includes: [Endpoints]}\n");
     project.compile();
@@ -188,7 +188,7 @@ fn a_revert_of_the_output_that_added_an_operator_is_a_hazard() {
     project.compile();
     project.commit_all();
     project.git("revert --no-edit HEAD");
-    project.aicr("diff --base HEAD~1").refused("the output of op is deleted, not emptied");
+    project.aicr("diff --base HEAD~1").refused("the output of op is deleted without a compiled removal");
 }
 
 #[test]
@@ -226,7 +226,7 @@ fn two_clusters_cannot_deploy_one_component_to_one_destination() {
     let project = stack();
     project.append("recipes/main.yaml", "destination: {name: edge}\n");
     project.write("recipes/copy.yaml", &project.read("recipes/main.yaml").replace("name: c\n", "name: d\n"));
-    project.aicr("compile").refused("`c` and `d` both deploy `w` to one destination");
+    project.aicr("compile").refused("`c` and `d` both deploy `w` to the same destination");
     project.replace("recipes/copy.yaml", "edge", "other");
     project.compile();
 }

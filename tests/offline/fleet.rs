@@ -88,7 +88,7 @@ fn a_growing_fleet_leaves_its_first_clusters_alone() {
     project.compile();
     assert_eq!(project.git("diff --stat"), "");
     project.append("aicr.yaml", "layout: shared\n");
-    project.aicr("diff --base HEAD").ok().says("only the controller's own objects change").omits("Objects");
+    project.aicr("diff --base HEAD").ok().says("only objects that aicr itself adds change").omits("Objects");
     project.compile();
     assert!(!project.exists("out/argocd/c0/manifests/w/operator"));
     assert_whole(&project);

@@ -89,7 +89,7 @@ fn hooks_run_and_can_refuse_amend_or_call_aicr() {
         project.aicr(&format!("compile --commit {flags}")).ok();
         assert!(project.git(&format!("log -1 --format=%B {branch}")).ends_with("Change-Id: I1"));
         project.write("recipes/objects.yaml", &CONFIG_MAP.replace("{a: b}", "{a: forbidden}"));
-        project.aicr(&format!("compile --commit {flags}")).refused("`git commit` fails");
+        project.aicr(&format!("compile --commit {flags}")).refused("`git commit` failed");
         assert_eq!(project.git("diff --cached --name-only"), "");
         project.aicr(&format!("compile --commit --no-verify {flags}")).ok().says("committed");
     }
@@ -173,7 +173,7 @@ fn sources_that_were_never_checked_out_are_an_error_and_deleted_ones_are_not() {
     project.git("sparse-checkout disable");
     project.git("update-index --assume-unchanged overlays/site.yaml");
     project.remove("overlays/site.yaml");
-    project.aicr("compile").refused("told to assume it unchanged");
+    project.aicr("compile").refused("is marked assume-unchanged in Git");
     project.git("update-index --no-assume-unchanged overlays/site.yaml");
     project.write("overlays/site.yaml", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n");
     project.aicr("compile").refused("git lfs pull");
@@ -202,7 +202,7 @@ fn a_push_takes_only_committed_sources() {
         project.write("recipes/NOTES.md", "no source");
         edit(&project);
         for flags in ["", "--branch deploy"] {
-            project.aicr(&format!("compile --push {flags}")).refused("in no commit").says(path).omits("NOTES");
+            project.aicr(&format!("compile --push {flags}")).refused("would deploy uncommitted sources").says(path).omits("NOTES");
         }
         project.git(&format!("add --force {path}"));
         project.git("commit --quiet --message edit");
@@ -360,7 +360,7 @@ fn a_link_that_was_checked_out_as_a_file_is_an_error() {
     origin.write("site/objects.yaml", &CONFIG_MAP.replace("settings", "site"));
     std::os::unix::fs::symlink("../site", origin.root.join("recipes/site")).unwrap();
     origin.commit_all();
-    clone_of(&with_origin(&origin), "--config core.symlinks=false").aicr("compile").refused("recipes/site is a link");
+    clone_of(&with_origin(&origin), "--config core.symlinks=false").aicr("compile").refused("recipes/site is a symlink");
 }
 
 #[test]
@@ -391,7 +391,7 @@ fn a_push_that_fails_takes_back_only_its_own_files() {
     project.write("new.md", "and more\n");
     script(&project, ".git/hooks/pre-commit", "date >> stamp; git add --all");
     script(&project, "../origin.git/hooks/pre-receive", "exit 1");
-    project.aicr("compile --push").refused("rejects the push");
+    project.aicr("compile --push").refused("rejected the push");
     assert_eq!(project.git("status --short").trim(), "M NOTES.md\n?? new.md");
     assert_eq!([project.read("NOTES.md"), project.read("new.md")], ["a day of work\n", "and more\n"]);
     assert!(project.git("rev-parse HEAD") == head && project.tree("out") == output);
@@ -416,7 +416,7 @@ fn output_replaces_nothing_of_the_users() {
     project.write("elsewhere/README.md", "");
     std::os::unix::fs::symlink("elsewhere", project.root.join("out")).unwrap();
     project.commit_all();
-    project.aicr("compile --commit").refused("out is a link or a submodule");
+    project.aicr("compile --commit").refused("out is a symlink or a submodule");
 
     let project = repository();
     project.write("out/flux/c/apps/kustomization.yaml", "resources: [mine.yaml]\n");

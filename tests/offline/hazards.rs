@@ -1,5 +1,5 @@
 //! Hazards from commit to commit: the refusal, accepting it, and the safe steps that it names.
-//! When each one applies is tested in `src/change/hazards`.
+//! When each one applies is tested in `src/review/hazards`.
 
 use crate::support::{CONFIG_MAP, Project, crd, deployment, resource};
 
@@ -125,7 +125,7 @@ fn a_removal_takes_one_commit() {
         project
             .aicr("diff --base HEAD")
             .ok()
-            .says("w is removed once users have no Widget left")
+            .says("w is removed once users have deleted every Widget")
             .says("leaves Git and stays on the cluster");
         compile_and_commit(&project);
     }

@@ -28,7 +28,7 @@ fn values_are_upstreams_and_none_of_the_catalogs() {
         json!({"a": {"b": 1, "c": 2, "d": null}, "mode": "on", "operator": {"tolerations": [{"operator": "Exists"}]}});
     assert_eq!(parse(&project.aicr("values c gpu-operator").ok().stdout), expected);
     let before = project.tree("recipes");
-    project.aicr(IMPORT).refused("exists already");
+    project.aicr(IMPORT).refused("the cluster `c` already exists");
     assert!(project.tree("recipes") == before);
 }
 
@@ -134,7 +134,7 @@ fn a_bundle_that_cannot_be_carried_over_whole_is_refused() {
         (|project| project.replace("b/bundle-info.yaml", "component: app", "component: other"), "`other`"),
         (|project| project.write("b/n-op-pre/charts/op.tgz", ""), "vendored chart"),
         (|project| project.remove("b/n-app/values.yaml"), "n-app/values.yaml"),
-        (|project| project.remove("b/bundle-info.yaml"), "is no bundle"),
+        (|project| project.remove("b/bundle-info.yaml"), "is not a bundle"),
     ];
     for (spoil, named) in cases {
         let project = bundle();
@@ -151,7 +151,7 @@ fn no_credential_is_written_and_none_is_dropped_in_silence() {
     let project = upstream(&format!("overrides: {values}"));
     project.replace("recipe.yaml", "https://", "https://bob:hunter4@");
     project.append("recipe.yaml", "configuration: {apiKey: hunter5}\n");
-    let run = project.aicr(IMPORT).ok().says("`db.password`").says("`env.0.value`").says("the login for the chart");
+    let run = project.aicr(IMPORT).ok().says("`db.password`").says("`env.0.value`").says("removed the credentials from the chart URL");
     let recipe = project.read("recipes/c/recipe.yaml");
     assert!(!recipe.contains("hunter") && !run.stderr.contains("hunter"), "{recipe}");
     assert!(recipe.contains("adminPassword: admin") && recipe.contains("https://charts.example.com"), "{recipe}");
@@ -168,7 +168,7 @@ fn a_credential_in_a_bundles_manifests_stops_the_import() {
         let project = bundle();
         project.write("b/n-op-pre/templates/login.yaml", &secret.replace("WORD", word));
         project.write("b/n-op-pre/values.yaml", values);
-        let run = project.aicr("import b --name c").refused("of the manifests of `op` holds a credential");
+        let run = project.aicr("import b --name c").refused("in the manifests of `op` contains a credential");
         assert!(!project.exists("recipes/c") && !run.stderr.contains("hunter"));
     }
 }

@@ -147,7 +147,7 @@ fn what_would_be_silently_ignored_is_refused() {
 #[test]
 fn typos_in_a_manifest_come_with_their_repair() {
     let cases = [
-        (CONFIG_MAP.replace("a: b", "port: 8080"), "put it in quotes"),
+        (CONFIG_MAP.replace("a: b", "port: 8080"), "put the value in quotes"),
         (deployment("app", "").replace("apps/v1", "app/v1"), "did you mean `apiVersion: apps/v1`"),
         (CONFIG_MAP.replace("{a: b}", "\n  a: {{ .Values.a }}"), "write `{{values.x}}`"),
     ];

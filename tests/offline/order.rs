@@ -160,7 +160,7 @@ fn a_guard_never_takes_the_kustomization_of_another_component() {
     project.compile();
     project.commit_all();
     project.components("");
-    project.aicr("compile").refused("two things would both be the Kustomization c-op-guard");
+    project.aicr("compile").refused("two generated objects would both be the Kustomization c-op-guard");
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_kind_has_one_policy_for_all_versions_and_its_readiness_rule_must_be_complet
     project.components("op: {manifests: [op.yaml]}, app: {manifests: [app.yaml], dependsOn: [op]}");
     let facts = |rule: &str| format!("kind: Chart\nname: op\nkinds: {{example.com/Widget: {{ready: {rule}}}}}\n");
     project.write("recipes/facts.yaml", &facts("{field: state}"));
-    project.aicr("compile").refused("this needs `field` and `equals`, or `condition`");
+    project.aicr("compile").refused("a `ready` rule needs `field` and `equals`, or `condition`");
     project.write("recipes/facts.yaml", &facts("{condition: Ready}"));
     project.compile();
     let is_its_policy = |each: &&Value| each["spec"]["paramKind"]["kind"] == "Widget";

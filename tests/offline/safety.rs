@@ -14,15 +14,15 @@ fn a_document_that_looks_like_ours_is_never_skipped() {
         (format!("{CONFIG_MAP}---\n{overlay}"), "has no `kind`"),
         ("knid: Criterion\nname: a\nvalues: [b]\n".into(), "has no `kind`"),
         (format!("{template}---\nkind: Overlay\n{overlay}"), "overlays/site.yaml"),
-        ("{kind: Overlay, vars: {a: {{cluster.name}} }}".into(), "a key must be plain text"),
-        ("  kind: Overlay\n  vars:\n    a: {{cluster.name}}\n".into(), "a key must be plain text"),
+        ("{kind: Overlay, vars: {a: {{cluster.name}} }}".into(), "a key must be a string"),
+        ("  kind: Overlay\n  vars:\n    a: {{cluster.name}}\n".into(), "a key must be a string"),
         ("--- {kind: Overlay, typo: a}\n".into(), "`typo`"),
         ("# For old Macs\rkind: Overlay\rtypo: a\r".into(), "`typo`"),
         ("apiVersion: v1\nkind: overlay\nmetadata: {name: a}\nspec: {}\n".into(), "with an `apiVersion`"),
         ("apiVersion: example.com/v1\nkind: Overlay\nvars: {a: b}\n".into(), "with an `apiVersion`"),
         ("kind: Overlay\n---\nimages: {docker.io: example.com/hub}\n".into(), "has no `kind`"),
         ("name: other\nkubernetes: '1.34'\n".into(), "has no `kind`"),
-        ("kind: Overlay\nvars: {enabled:false}\n".into(), "put a space after its colon"),
+        ("kind: Overlay\nvars: {enabled:false}\n".into(), "put a space after the colon"),
         (format!("- kind: Overlay\n  {overlay}"), "cannot be an item of a list"),
         (format!("kind: Overlay\nmatch: {{service: ekss}}\n{overlay}"), "did you mean `eks`?"),
     ] {
@@ -35,7 +35,7 @@ fn a_document_that_looks_like_ours_is_never_skipped() {
     {
         let project = Project::of_manifests(CONFIG_MAP, "");
         project.write(path, &format!("kind: Overlay\n{overlay}"));
-        project.compile().says(&format!("{path} holds a document of ours, and is not read"));
+        project.compile().says(&format!("{path} holds an aicr document, but is not read"));
     }
     let project = Project::of_manifests(CONFIG_MAP, "");
     project.write("overlays/site.yaml.off", &format!("kind: Overlay\n{overlay}"));
@@ -86,7 +86,7 @@ fn a_slip_in_a_template_is_not_taken_for_a_missing_value() {
         ("{{optional valeus.a}}", "did you mean `values`?"),
         ("{{#if (eq vrs.a 1)}}{{/if}}", "did you mean `vars`?"),
         ("{{optional values.a 1}}", "`optional` takes one value"),
-        (r#"{{#if (satisfies cluster.kubernetes "=> 1.30")}}{{/if}}"#, "is no range of versions"),
+        (r#"{{#if (satisfies cluster.kubernetes "=> 1.30")}}{{/if}}"#, "is not a version range"),
     ] {
         let project = Project::of_manifests(&CONFIG_MAP.replace("a: b", &format!("a: '{expression}'")), "");
         project.aicr("compile").refused(problem).says("recipes/objects.yaml");
@@ -115,7 +115,7 @@ fn a_key_left_empty_deletes_nothing_inside_a_patchs_lists() {
 fn a_null_that_cannot_delete_is_reported() {
     for field in ["patches", "values", "namespace", "hooks"] {
         let written = Project::of_manifests(CONFIG_MAP, &format!("{field}: null"));
-        written.compile().says(&format!("`{field}: null` takes nothing out"));
+        written.compile().says(&format!("`{field}: null` does not remove what lower layers set"));
         Project::of_manifests(CONFIG_MAP, &format!("{field}: ")).compile().omits("warning");
     }
     Project::of_manifests(CONFIG_MAP, "kustomize: null, values: {a: null}").compile().omits("warning");
@@ -130,10 +130,10 @@ fn a_grafana_legend_must_say_whose_braces_it_has() {
         Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", &data), "")
     };
     for legend in ["{{namespace}}", r"\{{pod}} in {{ namespace }}", "{{name}}", r#"in \"{{namespace}}\""#] {
-        dashboard(legend).aicr("compile").refused("could be Grafana's or ours").says("write \\{{name");
+        dashboard(legend).aicr("compile").refused("could be a Grafana label or an aicr variable").says("write \\{{name");
     }
     let folded = "\n  a: |\n    legendFormat: >\n      pods in\n      {{namespace}}";
-    Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", folded), "").aicr("compile").refused("could be Grafana's");
+    Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", folded), "").aicr("compile").refused("could be a Grafana label");
     let project = dashboard(r"\{{namespace}} of {{@root.namespace}}");
     project.compile();
     let expected = "{\"expr\": \"up\", \"legendFormat\": \"{{namespace}} of w\", \"title\": \"w\"}\n";
@@ -224,7 +224,7 @@ fn a_field_is_checked_against_the_clusters_version() {
     let project = Project::of_manifests(&deployment("app", "hostnameOverride: a"), "");
     project.compile();
     project.replace("recipes/main.yaml", "1.34", "1.30");
-    project.aicr("compile").refused("it came with Kubernetes 1.34");
+    project.aicr("compile").refused("this field was added in Kubernetes 1.34");
     let project = Project::of_manifests(&deployment("app", "notInventedYet: a"), "");
     project.replace("recipes/main.yaml", "1.34", "1.99");
     project.compile();
@@ -388,6 +388,6 @@ fn a_linked_charts_contract_shows_which_values_it_cannot_read() {
     compile("toolkt: {enabled: false}").ok().says("did you mean `toolkit`?");
     compile("toolkit: {enabeld: false}").ok().says("did you mean `toolkit.enabled`?");
     compile("driver.version: a").ok().says("does not read the value");
-    compile("gds: {enabled: 'false'}").refused("does not take for false");
+    compile("gds: {enabled: 'false'}").refused("does not treat as false");
     compile("toolkit: {enabled: false, env: []}, operator: {labels: {a: b} }").ok().omits("warning");
 }

@@ -97,9 +97,9 @@ impl<'a, T: Tree> Reader<'a, T> {
             Some(Ok((event, span))) => Ok((event, span.byte_range().unwrap_or_default())),
             Some(Err(error)) => Diagnostic::error(format!("invalid YAML: {}", error.info()))
                 .at(&self.source.line_span(error.marker().line()))
-                .hint("indent with spaces, and quote text that holds `: ` or starts with a symbol")
+                .hint("indent with spaces, and quote any string that contains `: ` or starts with a symbol")
                 .into(),
-            None => self.refuse("invalid YAML: the file ends too early", "close what is open", 0..0),
+            None => self.refuse("invalid YAML: the file ends too early", "close any open quote or bracket", 0..0),
         }
     }
 
@@ -118,7 +118,7 @@ impl<'a, T: Tree> Reader<'a, T> {
         self.built.nodes += 1;
         if self.built.nodes > MAX_VALUES {
             let message = format!("a document has more than the limit of {MAX_VALUES} values");
-            return self.refuse(&message, "split it", range);
+            return self.refuse(&message, "split it into smaller documents", range);
         }
         let start = range.clone();
         let anchor = event.anchor_id();
@@ -157,7 +157,8 @@ impl<'a, T: Tree> Reader<'a, T> {
 
     fn alias(&mut self, id: usize, range: Range<usize>, depth: usize) -> Result<T> {
         let Some((size, height)) = self.anchors.get(&id).map(|anchor| (anchor.size, anchor.height)) else {
-            return self.refuse("an alias refers to a value that contains it", "write the value out", range);
+            let hint = "replace the alias with the value";
+            return self.refuse("an alias refers to a value that contains it", hint, range);
         };
         self.descend(depth + height, &range)?;
         for total in [&mut self.built, &mut self.aliased] {
@@ -179,19 +180,19 @@ impl<'a, T: Tree> Reader<'a, T> {
             Some(Some("int" | "float" | "bool" | "null")) => true,
             _ if tag.is_some_and(|tag| tag.to_string().ends_with("binary")) && self.dialect == Dialect::Kubernetes => {
                 let Ok(bytes) = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()) else {
-                    return self.refuse("this is not Base64", "remove the tag", range.clone());
+                    return self.refuse("this value is not valid base64", "remove the `!!binary` tag", range.clone());
                 };
                 return Ok((String::from_utf8_lossy(&bytes).into(), false));
             }
             Some(None) if self.dialect == Dialect::HandWritten => {
-                let hint = "quote the text if it starts with `!`";
-                return self.refuse("YAML tags have no meaning here", hint, range.clone());
+                let hint = "quote the string if it starts with `!`";
+                return self.refuse("custom YAML tags are not supported", hint, range.clone());
             }
             Some(_) => false,
         };
         match if guessed { scalar::resolve(text) } else { Some(text.into()) } {
             Some(value) => Ok((value, guessed)),
-            None => self.refuse("Kubernetes cannot hold this number", "quote it to make it text", range.clone()),
+            None => self.refuse("Kubernetes cannot store infinity or NaN", "quote it to get a string", range.clone()),
         }
     }
 
@@ -203,12 +204,12 @@ impl<'a, T: Tree> Reader<'a, T> {
                 (Event::MappingEnd { .. }, _) => break,
                 (Event::Scalar { value, style, .. }, at) => (value, matches!(style, ScalarStyle::Plain { .. }), at),
                 (_, at) => {
-                    return self.refuse("a key must be plain text", "quote text that starts with `{` or `[`", at);
+                    return self.refuse("a key must be a string", "quote a string that starts with `{` or `[`", at);
                 }
             };
             let lacks_its_colon = || !self.source.text[at.end..].trim_start().starts_with(':');
             if unquoted && self.dialect == Dialect::HandWritten && text.contains(':') && lacks_its_colon() {
-                return self.refuse("this is all one key, without a value", "put a space after its colon", at);
+                return self.refuse("YAML reads this as one key without a value", "put a space after the colon", at);
             }
             self.built.bytes += text.len();
             let (event, range) = self.next()?;
@@ -248,7 +249,8 @@ impl<'a, T: Tree> Reader<'a, T> {
     fn insert(&mut self, entries: &mut IndexMap<String, T>, key: String, value: T, at: Range<usize>) -> Result<()> {
         if let Some(earlier) = entries.get(&key) {
             if self.dialect == Dialect::HandWritten {
-                return self.refuse(&format!("the key `{key}` is given twice"), "keep one, or join the two", at);
+                let hint = "remove one of the two entries, or merge them";
+                return self.refuse(&format!("the key `{key}` is given twice"), hint, at);
             }
             if *earlier != value {
                 let message = format!("{} gives the key `{key}` two values; the last wins", self.source.name);

@@ -100,7 +100,7 @@ impl<'a> Trial<'a> {
             });
             let action = if live.is_some() { LiveAction::Changed } else { LiveAction::Added };
             let change = guess.unwrap_or_else(|| LiveChange::new(stage, object, action));
-            let reason = format!("the server cannot judge it before {}", earlier.id.selector());
+            let reason = format!("the API server cannot validate it until {} is applied", earlier.id.selector());
             return LiveChange { reason: Some(reason), ..change };
         }
         if live.is_some() && policy.is_replaced && reason.contains("immutable") {

@@ -22,7 +22,7 @@ pub fn check_guard(api: &ApiClient, removal: &Removal) -> Result<Option<GuardChe
     let has_operator = removal.components.values().any(|record| !record.guarded_kinds.is_empty());
     let (Some(pod), true) = (&removal.inventory.guard, has_operator) else { return Ok(None) };
     let namespace = system_namespace(&removal.inventory.cluster);
-    let mut results = vec![("a node for its pod", node_problems(api, pod))];
+    let mut results = vec![("node taints", node_problems(api, pod))];
     let mut check = GuardCheck::default();
     match api.collection("v1", "Namespace", None).and_then(|all| all.get(&namespace)) {
         Ok(None) => {
@@ -30,7 +30,7 @@ pub fn check_guard(api: &ApiClient, removal: &Removal) -> Result<Option<GuardChe
         }
         _ => {
             results.push(("admission", admission_problems(api, pod, &namespace)));
-            results.push(("its pull Secrets", missing_pull_secrets(api, pod, &namespace)));
+            results.push(("pull Secrets", missing_pull_secrets(api, pod, &namespace)));
         }
     }
     // The rest of `preflight` only needs to list custom resources, so a lack of other permissions is not an error.
@@ -80,7 +80,8 @@ fn node_problems(api: &ApiClient, pod: &GuardPod) -> Result<Vec<String>> {
         };
         let Some(taint) = items(&node["spec"]["taints"]).iter().find(repels) else { return Ok(Vec::new()) };
         let (node, key) = (name_of(&node), text(&taint["key"]));
-        problems = vec![format!("its pod tolerates the taints of no node, such as {key} on {node}")];
+        problems =
+            vec![format!("every eligible node has a taint that its pod does not tolerate, such as {key} on {node}")];
     }
     Ok(problems)
 }

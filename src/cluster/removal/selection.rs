@@ -106,7 +106,7 @@ fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOpt
     }
     let mut error = Diagnostic::unknown("cluster", options.cluster, known);
     error.message = format!("there is no output for the cluster `{}`", options.cluster);
-    error.hint("run `aicr compile`, or name a commit that has it with `--from`").into()
+    error.hint("run `aicr compile`, or pass `--from REF` with a commit that has the output").into()
 }
 
 fn homes_to_search(workspace: &Workspace, host: &Host, project: &Project, revision: Option<&str>) -> Result<Vec<Home>> {

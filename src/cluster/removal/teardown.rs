@@ -75,8 +75,9 @@ impl Teardown<'_> {
         if dependants.is_empty() {
             return Ok(());
         }
-        Diagnostic::error(format!("it is still needed by {}", join(dependants)))
-            .hint("remove those from the recipe first")
+        let (component, dependants) = (join(self.removal.components.keys()), join(dependants));
+        Diagnostic::error(format!("cannot remove {component}: it is still needed by {dependants}"))
+            .hint(format!("remove {dependants} from the recipe first"))
             .into()
     }
 
@@ -85,7 +86,7 @@ impl Teardown<'_> {
         let expects_crds = self.removal.components.values().any(|record| !record.guarded_kinds.is_empty());
         if self.removal.is_remote() && expects_crds && installed_crds(self.workloads, self.removal)?.is_empty() {
             let checked = &self.workloads.description;
-            return Diagnostic::unverified(format!("could not verify: {checked} has none of the stack's CRDs"))
+            return Diagnostic::unverified(format!("could not verify: {checked} has none of the components' CRDs"))
                 .hint(format!("`--context` must name the cluster that {} deploys to", self.removal.inventory.cluster))
                 .into();
         }
@@ -187,7 +188,7 @@ impl Teardown<'_> {
     /// The root, and what the bootstrap made for it.
     fn remove_root(&self) -> Result<()> {
         let root = self.removal.cluster();
-        (self.on_step)(format!("removing the root, {root}"));
+        (self.on_step)(format!("removing the root {} {root}", child_kind(self.removal.target()).1));
         self.children()?.delete(root)?;
         self.wait_until_gone(root)?;
         self.removal.delete_from(&match self.removal.target() {
@@ -229,21 +230,24 @@ impl Teardown<'_> {
             wait_for_blockers(self.workloads, &operators, OwnResources::Counted, self.timeout, self.on_step)?;
         let Some(first) = blockers.first() else { return Ok(()) };
         let listed = blockers.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-        Diagnostic::error(format!("{} stays, because these still need it\n{listed}", first.component))
-            .hint("delete them, and run this again")
-            .into()
+        Diagnostic::error(format!(
+            "cannot remove {}: these resources still need its operator\n{listed}",
+            first.component
+        ))
+        .hint("delete the resources, then run `aicr teardown` again")
+        .into()
     }
 
     fn wait_until_gone(&self, name: &str) -> Result<()> {
-        self.wait_for(&format!("{name} to go"), || Ok(self.children()?.get(name)?.is_none()))
+        self.wait_for(&format!("{name} to be deleted"), || Ok(self.children()?.get(name)?.is_none()))
     }
 
     fn wait_for(&self, what: &str, is_done: impl Fn() -> Result<bool>) -> Result<()> {
         let started = Instant::now();
         while !is_done()? {
             if started.elapsed() >= self.timeout {
-                return Diagnostic::error(format!("waited {} s for {what}", self.timeout.as_secs()))
-                    .hint("see whether the controller runs, and what `aicr preflight` says; then run this again")
+                return Diagnostic::error(format!("timed out after {}s waiting for {what}", self.timeout.as_secs()))
+                    .hint("check that the controller is running, run `aicr preflight`, then run `aicr teardown` again")
                     .into();
             }
             std::thread::sleep(Duration::from_millis(500));

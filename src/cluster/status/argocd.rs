@@ -33,7 +33,7 @@ impl Controller for ArgoCd {
         }
         let health = &child["status"]["health"];
         let unhealthy = || {
-            let reason = format!("Argo CD finds it {} {}", text(&health["status"]), text(&health["message"]));
+            let reason = format!("Argo CD reports it as {} {}", text(&health["status"]), text(&health["message"]));
             Holdup::new(State::Unready, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
         };
         let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, ..Verdict::default() };
@@ -135,7 +135,7 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
         return Ok(Some(Holdup::new(State::Failed, id, text(&error["message"])).since(since)));
     }
     if !has_sources_of_spec(application, &sync["comparedTo"]) {
-        return Ok(Some(Holdup::new(State::Syncing, id, "Argo CD has yet to read its new spec").since(output.time())));
+        return Ok(Some(Holdup::new(State::Syncing, id, "Argo CD has not read its new spec yet").since(output.time())));
     }
 
     let operation = &status["operationState"];
@@ -169,7 +169,7 @@ fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Op
     let is_partial = !items(&operation["operation"]["sync"]["resources"]).is_empty();
     let mut hint = format!("if this lasts more than a minute: argocd app terminate-op {name}");
     let problem = if has_old_sources || (!running_on.is_empty() && !has_tried) {
-        &format!("its sync still runs on {running_on:.12} or an earlier spec")
+        &format!("its sync is still running on {running_on:.12} or an earlier spec")
     } else if is_partial && started < output.time() {
         hint += &format!(" && argocd app sync --prune {name}");
         "a self-heal from before this commit is still retrying"

@@ -28,12 +28,13 @@ pub fn holdups(hub: &Hub, output: &Committed) -> Result<Vec<Holdup>> {
         let wanted = yaml::read_value(&name, &file)?;
         let id = ObjectId::of(&wanted);
         let Some(live) = hub.find(&output.inventory, (text(&wanted["apiVersion"]), id.kind.kind()), &id.name)? else {
-            found.push(Holdup::new(State::NoBootstrap, id, "the controller's cluster does not have it").hint(&hint));
+            found
+                .push(Holdup::new(State::NoBootstrap, id, "it does not exist in the controller's cluster").hint(&hint));
             continue;
         };
         let stale = stale_fields(&wanted["spec"], &live["spec"]);
         if !stale.is_empty() {
-            let reason = format!("it differs from the committed one in {}", join(stale));
+            let reason = format!("it differs from the committed manifest in {}", join(stale));
             found.push(Holdup::new(State::StaleBootstrap, id, reason).hint(&hint));
         }
     }

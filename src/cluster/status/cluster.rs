@@ -146,7 +146,8 @@ impl Judge<'_> {
                     self.holdups.push(Holdup::new(State::Removing, id, "it is being deleted").since(Some(since)))
                 }
                 None => self.remarks.push(format!(
-                    "{id} is not in the output, and its objects may still run; `aicr teardown --component` removes them"
+                    "{id} is not in the output, and its objects may still be running; remove them with \
+                     `aicr teardown --component NAME --from REF`, where REF is a commit that has the component"
                 )),
             }
         }
@@ -166,7 +167,7 @@ impl Judge<'_> {
                 let reason =
                     "it exists, but the API server's admission policies do not see it (kubernetes/kubernetes#130887)";
                 let holdup = Holdup::new(State::Failed, id, reason).of(component.as_ref());
-                self.holdups.push(holdup.hint("restart the API server; on a managed cluster, ask the provider to"));
+                self.holdups.push(holdup.hint("restart the API server; on a managed cluster, ask your provider"));
             }
         }
         Ok(())
@@ -191,7 +192,7 @@ impl Judge<'_> {
             return Ok(());
         }
         let (seen, name) = (&cluster.description, &self.output.inventory.cluster);
-        Diagnostic::unverified(format!("could not verify: {seen} has nothing of what the controller has applied"))
+        Diagnostic::unverified(format!("could not verify: {seen} has none of the objects that were applied"))
             .hint(format!("`--context` must name the cluster that {name} deploys to"))
             .into()
     }
@@ -229,9 +230,9 @@ impl Judge<'_> {
                 inventory.removed[&blocker.component].retained || guarded.any(|each| each.crd == blocker.crd);
             let reason = match (is_stranded, blocker.is_terminating) {
                 (true, _) if has_operator => continue,
-                (true, _) => "its operator was removed; add the component again to have it finalized",
-                (false, true) => "it is terminating, and the operator stays until it has finalized it",
-                (false, false) => "it still needs the operator, which stays until it is deleted",
+                (true, _) => "its operator was removed; add the component back so that the operator can finalize it",
+                (false, true) => "the operator is kept until it has finalized this terminating resource",
+                (false, false) => "the operator is kept until this resource is deleted",
             };
             let state = if is_stranded { State::Stranded } else { State::RemovalBlocked };
             let verb = if is_stranded || blocker.is_terminating { "describe" } else { "delete" };

@@ -63,7 +63,7 @@ impl<'a> Commits<'a> {
         let has_no_remote = own.is_some() && self.git.origin_address().is_none();
         let theirs = match if has_no_remote { Ok(None) } else { self.fetch() } {
             Err(errors) if own.is_some() => {
-                let hint = "this clone's newest commit is taken for the newest";
+                let hint = "using the newest commit in this clone instead";
                 let as_warning = |error| Diagnostic { severity: Severity::Warning, hints: vec![hint.into()], ..error };
                 report.merge(errors.map(as_warning));
                 None
@@ -154,9 +154,9 @@ impl<'a> Committed<'a> {
     /// For a controller's object that is at `revision`. `failure` is its own reason, if it has one.
     pub fn not_fetched(&self, object: &ObjectId, revision: &str, failure: &str) -> Holdup {
         let mut reason = match commit_in(revision) {
-            "" => "it has no commit yet".to_owned(),
+            "" => "it has not fetched a commit yet".to_owned(),
             commit if self.commits.known(revision).is_none() => {
-                format!("it is at {commit:.12}, which this clone lacks")
+                format!("it is at {commit:.12}, which is not in this clone")
             }
             commit => format!("it is at {commit:.12}"),
         };
@@ -164,7 +164,7 @@ impl<'a> Committed<'a> {
             reason += &format!(": {failure}");
         }
         let hint =
-            format!("see that the commit is pushed to {}; the controller then polls for it", self.commits.branch);
+            format!("make sure that the commit is pushed to {}, which the controller polls", self.commits.branch);
         Holdup::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
     }
 

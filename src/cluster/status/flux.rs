@@ -44,7 +44,7 @@ impl Controller for Flux<'_> {
     fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
         let Some(source) = self.source(output, root)? else {
             let name = format!("GitRepository/{}", text(&root["spec"]["sourceRef"]["name"]));
-            return Ok(Some(Holdup::new(State::NoBootstrap, name, "the root reads it, and it is not there")));
+            return Ok(Some(Holdup::new(State::NoBootstrap, name, "the root Kustomization's source does not exist")));
         };
         let revision = self.fetched(output, root)?;
         if output.is_in(&revision, None)? {
@@ -117,7 +117,7 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         return Ok(None);
     }
     if ready["status"] == "True" || ready.is_null() {
-        return Ok(Some(Holdup::new(state, id, "Flux has yet to apply the commit").since(output.time())));
+        return Ok(Some(Holdup::new(state, id, "Flux has not applied the commit yet").since(output.time())));
     }
     let progress = condition(kustomization, "Reconciling");
     let told = if ready["status"] == "Unknown" && progress.is_object() { progress } else { ready };

@@ -55,7 +55,8 @@ pub fn explain(output: &Committed, rejected: &ObjectId, message: &str) -> Result
     if !message.contains("failed to configure binding") {
         return closed(format!("{WAITING}{id} to report its status"));
     }
-    let awaited = if id.is("PodTemplate") { format!("the marker {}", id.name) } else { id.to_string() };
+    let awaited =
+        if id.is("PodTemplate") { format!("{id}, which records that a stage was applied,") } else { id.to_string() };
     let reason = format!("{WAITING}{awaited} to be created");
     Ok(Some(ClosedGate { reason, missing: Some((api_version.into(), id)) }))
 }

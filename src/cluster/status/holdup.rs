@@ -34,20 +34,20 @@ impl State {
         match self {
             Self::OldController => "controller too old",
             Self::OldCommit => "sync on an old commit",
-            Self::Stranded => "stranded",
+            Self::Stranded => "operator missing",
             Self::NoBootstrap => "bootstrap missing",
             Self::StaleBootstrap => "bootstrap stale",
             Self::NotFetched => "commit not fetched",
             Self::Failed => "failed",
             Self::RemovalBlocked => "removal blocked",
             Self::Unready => "unready",
-            Self::ManualSync => "manual sync due",
+            Self::ManualSync => "manual sync needed",
             Self::Suspended => "suspended",
             Self::Drift => "drift",
             Self::Removing => "removing",
             Self::Syncing => "syncing",
             Self::Reached => "reached",
-            Self::Elsewhere => "not on this hub",
+            Self::Elsewhere => "managed elsewhere",
         }
     }
 }

@@ -58,8 +58,8 @@ pub fn status(workspace: &Workspace, options: &StatusOptions, report: &mut Repor
     let commits = Commits::new(&host, git, &project);
     let tip = commits.tip(&project, report)?;
     let Some(commit) = options.revision.map(|revision| git.resolve(revision)).transpose()?.or(tip) else {
-        let message = format!("there is no branch `{}`, which the clusters follow", project.settings.branch);
-        return Diagnostic::error(message).hint("publish the output, or name its commit with `--from`").into();
+        let message = format!("the clusters follow the branch `{}`, which does not exist", project.settings.branch);
+        return Diagnostic::error(message).hint("commit the output to that branch, or pass `--from REF`").into();
     };
     let targets = match options.target {
         Some(target) => vec![target],
@@ -92,14 +92,16 @@ impl<'a> Survey<'a> {
         let committed = self.commits.clusters(self.commit, &self.targets)?;
         let mut chosen = BTreeSet::from_iter(self.options.clusters.iter().cloned());
         chosen.extend(self.matching_clusters()?);
-        let hint = "run `aicr compile --commit` and merge that, or name a commit that has it with `--from`";
+        let hint = "run `aicr compile --commit` and merge, or pass `--from REF` with a commit that has the output";
         if let Some(name) = chosen.difference(&committed).next() {
             let mut error = Diagnostic::unknown("cluster", name, &committed);
-            error.message = format!("{:.12} has no output for the cluster `{name}`", self.commit.to_string());
+            error.message = format!("commit {:.12} has no output for the cluster `{name}`", self.commit.to_string());
             return error.hint(hint).into();
         }
         if committed.is_empty() {
-            return Diagnostic::error(format!("{:.12} has no output", self.commit.to_string())).hint(hint).into();
+            return Diagnostic::error(format!("commit {:.12} has no output", self.commit.to_string()))
+                .hint(hint)
+                .into();
         }
         Ok(if chosen.is_empty() { committed } else { chosen })
     }
@@ -113,7 +115,7 @@ impl<'a> Survey<'a> {
             }
         }
         if names.is_empty() && !criteria.is_empty() {
-            return Diagnostic::error("no cluster has those criteria").hint("`aicr list` shows each one's").into();
+            return Diagnostic::error("no cluster matches `--match`").hint("`aicr list` shows their criteria").into();
         }
         Ok(names)
     }

@@ -91,7 +91,7 @@ impl<'a> Workloads<'a> {
             }
         }
         if !nodes.is_empty() && pods.is_empty() && has_rolled_out(workload, nodes.len() as i64) {
-            self.remarks.push(format!("{id} is ready but for nodes that are down: {}", cluster_list(&nodes)));
+            self.remarks.push(format!("{id} is ready except on nodes that are down: {}", cluster_list(&nodes)));
             return Ok(None);
         }
         if let Some(holdup) = self.faulty_pod(&id, &pods, "")? {
@@ -117,7 +117,7 @@ impl<'a> Workloads<'a> {
         let (id, status) = (ObjectId::of(resource), &resource["status"]);
         let mut parts = Vec::new();
         if status.is_null() || !is_observed(resource) {
-            parts.push("its operator has not reported on it".to_owned());
+            parts.push("its operator has not updated its status yet".to_owned());
         } else {
             parts.extend(rule.field.iter().map(|field| format!("status.{field} is {}", status[field])));
             parts.extend(rule.condition.iter().map(|name| format!("it is not {name}")));

@@ -62,7 +62,7 @@ pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) ->
     if is_new_project {
         project_files = starter(repository.as_deref().unwrap_or(PLACEHOLDER_REPOSITORY), &branch, options.target)?;
     } else if options.target.is_some() {
-        let error = Diagnostic::error("`--target` is for a new project");
+        let error = Diagnostic::error("`--target` applies only to a new project");
         return error.hint(format!("set `target` in {SETTINGS_FILE}")).into();
     }
     if let Some(service) = options.ci {
@@ -103,7 +103,7 @@ fn starter(repository: &str, branch: &str, target: Option<Target>) -> Result<New
         |top: &str, schema: &str| format!("# yaml-language-server: $schema={top}.aicr/{schema}.schema.json\n");
     let mut settings = json!({"repository": repository, "branch": branch, "out": "out"});
     json_patch::merge(&mut settings, &json!({"target": target}));
-    let comment = "# `repository` and `branch` are where the controller reads the output.\n";
+    let comment = "# Argo CD or Flux reads the compiled output from this `repository` and `branch`.\n";
     Ok(NewFiles::from([
         (".aicr/settings.schema.json".into(), format!("{}\n", settings_schema())),
         (".aicr/document.schema.json".into(), format!("{}\n", any_document_schema())),

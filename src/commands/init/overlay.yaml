@@ -1,4 +1,4 @@
-# Overlays change every cluster whose criteria fit, as in:
+# An overlay applies to every cluster whose `criteria` have the values in `match`. For example:
 #
 # kind: Overlay
 # match: {service: eks}

@@ -44,7 +44,7 @@ impl<'a> Owned<'a> {
             }
             return error.at(manifest.place(path));
         }
-        error.message += &format!("\nit comes from {}", self.object.origin);
+        error.message += &format!("\nthe object comes from {}", self.object.origin);
         if let Origin::Kustomize(_) = self.object.origin {
             return error.at(self.component.place(&["kustomize"]));
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::blame::{Owned, original_id};
-use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed};
+use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed, keys_of};
 use super::objects::MOST_FOR_ONE_OBJECT;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::fields::{FieldPath, Step};
@@ -66,17 +66,17 @@ pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &
         let (name, id) = (&owned.component.name, original_id(owned.object));
         let message = format!("`{name}` renders differently each time: `{}` of {id}", first_field(fields_of(&owned)));
         let mut error = Diagnostic::error(message).hint(
-            "a template makes up a password, certificate or time; set it, or switch it off, with the chart's values",
+            "the chart generates a password, certificate or timestamp; set a fixed one or turn it off in the values",
         );
         if let Some(patches) = &lines.patches {
-            error = error.hint(format!("or do without it, by adding to `{name}`:  {patches}"));
+            error = error.hint(format!("or remove the annotations that change, by adding to `{name}`:  {patches}"));
         }
         report.push(owned.point_at(error, &["kind"]));
     }
     for Leak { owned, path } in leaks.iter().filter(|leak| !leak.path.is_empty()) {
         let message =
             format!("`{}` of {} holds a credential, which would be written to Git", path.join("."), owned.object.id);
-        let error = Diagnostic::error(message).hint("create a Secret outside Git, and refer to that");
+        let error = Diagnostic::error(message).hint("move the credential to a Secret outside Git, and refer to it");
         let error = error.hint(&lines.allowing).unquoted();
         report.push(owned.point_at(error, &Vec::from_iter(path.iter().map(String::as_str))));
     }
@@ -143,7 +143,7 @@ impl Lines {
             if path.is_empty() { owned.object.id.name.clone() } else { original_id(owned.object).selector() }
         };
         let allowed: BTreeSet<_> = leaks.iter().map(name_of).collect();
-        let condition = if allowed.len() > 1 { "none of these holds anything" } else { "it holds nothing" };
+        let condition = if allowed.len() > 1 { "none of these objects holds" } else { "this object does not hold" };
         Self {
             values: format!("values: {}", yaml::write_on_one_line(&values)),
             omit: format!("omit: {}", yaml::write_on_one_line(&json!(omitted))),
@@ -152,7 +152,7 @@ impl Lines {
                 .filter(|all| !all.is_empty())
                 .map(|all| format!("patches: {}", yaml::write_on_one_line(&all.into()))),
             allowing: format!(
-                "or, if {condition} secret, add to `{}`:  allowSecrets: {}",
+                "or, if {condition} a real secret, add to `{}`:  allowSecrets: {}",
                 expanded.component.name,
                 yaml::write_on_one_line(&json!(allowed))
             ),
@@ -178,33 +178,35 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
     let Owned { component, object } = secret.owned;
     let (owner, name) = (&component.name, &object.id.name);
     let mut message = if secret.is_made_up {
-        format!("`{owner}` renders differently each time: it makes up the Secret {name}")
+        let is_certificate = keys_of(object).iter().any(|key| key.ends_with(".crt"));
+        let data = if is_certificate { "a new certificate" } else { "new data" };
+        format!("`{owner}` renders differently each time: its chart generates {data} for the Secret {name}")
     } else {
-        format!("the Secret {name} of `{owner}` has a payload, which would be written to Git")
+        format!("the Secret {name} of `{owner}` contains data, which would be written to Git")
     };
     let mut dependants: Vec<_> = secret.others.iter().map(|other| format!("Secret/{other}")).collect();
     if secret.is_made_up {
         dependants.extend(following.iter().map(|owned| original_id(owned.object).selector()));
     }
     if !dependants.is_empty() {
-        message += &format!("\nthat also accounts for {}", join(dependants));
+        message += &format!("\nthe same cause affects {}", join(dependants));
     }
     let create = |name: &str, keys: &BTreeSet<String>| {
         let namespace = object.id.namespace.as_deref().unwrap_or_default();
-        format!(
-            "create the Secret {name} in {namespace}, sealed, from a store or by hand, with the keys: {}",
-            join(keys)
-        )
+        let how = "as a SealedSecret, as an ExternalSecret or by hand";
+        format!("create the Secret {name} in {namespace} {how}, with the keys: {}", join(keys))
     };
     let mut error = Diagnostic::error(message);
     if let Some(replacement) = &secret.replacement {
         error = error.hint(create(&replacement.name, &replacement.keys));
         error = error.hint(format!(
-            "then name it in the chart's `{}`, by merging into `{owner}`:  {}",
+            "then set the chart's `{}` to that Secret, by merging into `{owner}`:  {}",
             replacement.path, lines.values
         ));
     } else if secret.is_made_up && !lines.can_omit {
-        error = error.hint("use the chart's option for issued certificates, or for an existing Secret");
+        error = error.hint(
+            "set the chart's value for using cert-manager or an existing Secret; `helm show values` lists the values",
+        );
     } else {
         error = error
             .hint(create(name, &keys_needed(&expanded.objects, name, object)))
@@ -212,12 +214,12 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
         if secret.is_made_up
             && let Some(patches) = &lines.patches
         {
-            error = error.hint(format!("and:  {patches}"));
+            error = error.hint(format!("and also add:  {patches}"));
         }
     }
     if secret.replacement.is_none() && !secret.partial.is_empty() {
         error = error
-            .hint(format!("or take its keys from Secrets of your own, with the chart's {}", join(&secret.partial)));
+            .hint(format!("or read the keys from your own Secrets, by setting the chart's {}", join(&secret.partial)));
     }
     if !secret.is_made_up {
         error = error.hint(&lines.allowing);

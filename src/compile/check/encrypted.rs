@@ -26,17 +26,15 @@ pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) 
                 .hint("use a SealedSecret or an ExternalSecret, or create the Secret outside Git")
                 .hint("or deploy this cluster with Flux: `--target flux`")
         } else if settings.decryption.is_none() {
-            Diagnostic::error(format!("{name} is encrypted with SOPS, and Flux is not told to decrypt it")).hint(format!(
-                "name the Secret that has the keys, by adding to `{}`:  flux: {{decryption: {{provider: sops, secretRef: {{name: sops-age}}}}}}",
+            Diagnostic::error(format!("{name} is encrypted with SOPS, but `flux.decryption` is not set")).hint(format!(
+                "name the Secret that holds the decryption keys, by adding to `{}`:  flux: {{decryption: {{provider: sops, secretRef: {{name: sops-age}}}}}}",
                 component.name
             ))
         } else if !has_each_equally_often(&objects, documents) || objects.iter().any(|owned| is_edited(owned.object)) {
             Diagnostic::error(format!(
-                "{name} is encrypted as a whole, so all of it must be deployed, with its data unchanged"
+                "{name} is encrypted as a whole, so every object in it must be deployed unchanged"
             ))
-            .hint(
-                "patch only its metadata, and keep each object that is plain, left out or shared in a file of its own",
-            )
+            .hint("patch only metadata, and move each unencrypted, omitted or shared object to a separate file")
         } else {
             continue;
         };
@@ -92,13 +90,13 @@ mod tests {
         assert!(project(&file).plan().has("Secret/login"));
         assert!(project(&file).set("w", "files: [], manifests: [secret.yaml]").plan().has("Secret/login"));
         project(&file).target(Target::ArgoCd).assert_refused(&["Argo CD cannot decrypt", "SealedSecret"]);
-        project(&file).settings("flux: null").assert_refused(&["not told to decrypt"]);
+        project(&file).settings("flux: null").assert_refused(&["`flux.decryption` is not set"]);
     }
 
     #[test]
     fn what_is_in_the_clear_is_checked_and_what_would_break_the_file_is_refused() {
         let file = encrypted("login", "1");
-        project(&file.replace("{a:", "{b: aHVudGVyMg==, a:")).assert_refused(&["has a payload"]);
+        project(&file.replace("{a:", "{b: aHVudGVyMg==, a:")).assert_refused(&["contains data"]);
         project(&file.replace("login", "'ENC[AES256_GCM,]'")).assert_refused(&["--encrypted-regex"]);
         project(&file.replace("kind: Secret", "kind: Service")).assert_refused(&["only Secrets and ConfigMaps"]);
         let both = project(&(file + &encrypted("other", "2")));

@@ -84,7 +84,7 @@ pub fn keys_needed(objects: &[Object], name: &str, original: &Object) -> BTreeSe
 }
 
 /// Those that have a payload.
-fn keys_of(secret: &Object) -> BTreeSet<String> {
+pub fn keys_of(secret: &Object) -> BTreeSet<String> {
     let all = entries(secret.field("data")).chain(entries(secret.field("stringData")));
     all.filter(|(_, value)| !text(value).is_empty()).map(|(key, _)| key.clone()).collect()
 }

@@ -76,8 +76,9 @@ fn warn_of_idle_pauses(target: Target, stack: &Stack, report: &mut Report) {
     };
     for owner in stack.components.values().map(|component| &component.spec.node).chain([&stack.settings.node]) {
         if let Some(setting) = owner.find(&keys).filter(|setting| setting.to_value() == pausing) {
-            let warning = Diagnostic::warning(format!("`{}` holds nothing back under {target}", keys.join(".")));
-            report.push(warning.at(&setting.span).hint("Argo CD has `sync: manual`, and Flux `suspend: true`"));
+            let message = format!("`{}` has no effect, because the controller is {target}", keys.join("."));
+            let hint = "to pause, use `argocd: {sync: manual}` with Argo CD and `flux: {suspend: true}` with Flux";
+            report.push(Diagnostic::warning(message).at(&setting.span).hint(hint));
         }
     }
 }

@@ -25,18 +25,18 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
             Some(field) if is_left_to_others(field) || !is_planned() || expanded.unstable.contains_key(object) => {
                 continue;
             }
-            Some("metadata.name") => format!("{object} is there"),
-            Some(field) => format!("`{field}` of {object} is as it is"),
+            Some("metadata.name") => format!("Helm may not render {object}"),
+            Some(field) => format!("Helm may set `{field}` of {object} to another value"),
         };
         let cause = match occasion {
-            Occasion::Lookups => "its `lookup` finds nothing without a cluster",
-            _ => "it tells an install from an upgrade, and is always rendered as an install",
+            Occasion::Lookups => "the chart calls `lookup`, which finds nothing without a cluster",
+            _ => "the chart renders differently on an upgrade, and aicr always renders it as an install",
         };
         let way_out = match field {
-            Some(_) => "choose with the chart's values or with `patches`, or `omit` the object",
-            None => "add it under `manifests` if you need it, or name it with `drop` under `hooks`",
+            Some(_) => "set what you want in the chart's values or with `patches`, or list the object under `omit`",
+            None => "if you need the object, add it under `manifests`; if not, set it to `drop` under `hooks`",
         };
-        let warning = Diagnostic::warning(format!("in `{}`, {what} only because {cause}", component.name));
+        let warning = Diagnostic::warning(format!("in `{}`, {what}, because {cause}", component.name));
         report.push(warning.at(component.place(&["chart"])).hint(way_out));
     }
 }
@@ -50,7 +50,7 @@ pub fn refuse_invalid(owned: Owned, kubernetes: &KubernetesVersion, report: &mut
     if schema::is_partial_workload(&document) {
         let warning =
             Diagnostic::warning(format!("{} lacks its selector or template, so it cannot be created", object.id));
-        let hint = "that is right only if it exists, and this sets some of its fields";
+        let hint = "add the missing field, unless the object already exists and this manifest only sets some fields";
         report.push(owned.point_at(warning, &["spec"]).hint(hint));
     }
 }
@@ -71,12 +71,12 @@ pub fn refuse_unserved_version(owned: Owned, stack: &Stack, operators: &Operator
     }
     let hint = if served.is_empty() {
         format!(
-            "switch it off, or pick another version in the values; \
-             if the cluster does serve this one, add:  provides: [{api_version}]"
+            "turn off the object or choose another API version in the chart's values; \
+             if the cluster does serve this version, add to the Cluster:  provides: [{api_version}]"
         )
     } else {
         format!("use {}", join(served))
     };
-    let error = Diagnostic::error(format!("{id} is {api_version}, which {server} does not serve")).hint(hint);
+    let error = Diagnostic::error(format!("{id} uses {api_version}, which {server} does not serve")).hint(hint);
     report.push(owned.point_at(error, &["apiVersion"]));
 }

@@ -191,8 +191,12 @@ impl<'a> Emitter<'a> {
             self.report.push(Diagnostic::error(message).at(place).hint(hint));
         }
         if !self.output.names.insert(format!("{kind} {name}")) {
-            let error = Diagnostic::error(format!("two things would both be the {kind} {name}"));
-            self.report.push(error.at(place).hint("rename one of the components"));
+            let error = Diagnostic::error(format!("two generated objects would both be the {kind} {name}"));
+            self.report.push(
+                error
+                    .at(place)
+                    .hint("such names are CLUSTER-COMPONENT or CLUSTER-COMPONENT-STAGE, so rename the component"),
+            );
         }
         json!({"name": name, "namespace": self.inventory.controller, "labels": {CLUSTER_LABEL: self.name()}})
     }
@@ -214,14 +218,23 @@ impl<'a> Emitter<'a> {
     pub fn check_destination(&mut self) {
         let (target, destination) = (self.options.target, &self.cluster.destination);
         let Destination { server, name, kubeconfig_secret } = destination;
-        let needed = match (target, server, name, kubeconfig_secret) {
-            (Target::ArgoCd, Some(_), Some(_), _) => "only one of `server` and `name`",
-            (Target::ArgoCd, None, None, Some(_)) => "`server` or `name`",
-            (Target::Flux, _, _, None) if destination.is_remote() => "`kubeconfigSecret`",
+        let cluster = self.name();
+        let error = match (target, server, name, kubeconfig_secret) {
+            (Target::ArgoCd, Some(_), Some(_), _) => {
+                Diagnostic::error(format!("the destination of `{cluster}` has both `server` and `name`"))
+                    .hint("Argo CD accepts only one of these fields, so remove the other")
+            }
+            (Target::ArgoCd, None, None, Some(_)) => Diagnostic::error(format!(
+                "`{cluster}` is a remote cluster, and Argo CD needs `server` or `name` to reach it"
+            ))
+            .hint("add the URL of its API server under `destination`:  server: https://HOST")
+            .hint("or add the name that it is registered under in Argo CD:  name: NAME"),
+            (Target::Flux, _, _, None) if destination.is_remote() => Diagnostic::error(format!(
+                "`{cluster}` is a remote cluster, and Flux needs `kubeconfigSecret` to reach it"
+            ))
+            .hint("name the Secret that holds its kubeconfig under `destination`:  kubeconfigSecret: NAME"),
             _ => return,
         };
-        let message = format!("`{}` is a remote cluster, and {target} needs {needed} to reach it", self.name());
-        let hint = "without that, the stack would land on the controller's own cluster";
-        self.report.push(Diagnostic::error(message).at(self.cluster.node.place(&["destination"])).hint(hint));
+        self.report.push(error.at(self.cluster.node.place(&["destination"])));
     }
 }

@@ -190,8 +190,8 @@ impl Renderer<'_> {
                 |(attempt, apis)| self.render_again(attempt, apis),
             );
         }
-        Diagnostic::error("the charts of this cluster keep changing their CRDs in answer to one another's")
-            .hint("switch such CRDs on or off in the charts' values")
+        Diagnostic::error("the charts keep changing their CRDs depending on each other's CRDs")
+            .hint("enable or disable those CRDs explicitly in the charts' values")
             .into()
     }
 
@@ -282,9 +282,11 @@ pub fn open_pinned(helm: &dyn Helm, locked: &Lock, chart: &Chart) -> Result<Dige
     let digest = helm.open_chart(chart, pinned_digest(pin).as_ref())?;
     let found = archive_pin(&digest);
     if found != *pin {
-        let message = format!("the archive of {chart} is not the one in {LOCK_FILE}\nlocked: {pin}\nfound:  {found}");
+        let message = format!("the archive of {chart} does not match {LOCK_FILE}\nlocked: {pin}\nfound:  {found}");
         return Diagnostic::error(message)
-            .hint("a published version should never change; if you trust this one, run `aicr compile --update-lock`")
+            .hint(
+                "a published version should never change; if you trust this archive, run `aicr compile --update-lock`",
+            )
             .into();
     }
     Ok(digest)

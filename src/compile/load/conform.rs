@@ -52,7 +52,7 @@ pub(super) fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
         Content::Scalar { value, .. } if allows(schema, "integer") && value.is_i64() => {
             if value.as_i64() < schema["minimum"].as_i64() {
                 let error = Diagnostic::error("this number is too small").at(&span);
-                report.push(error.hint(format!("the least is {}", schema["minimum"])));
+                report.push(error.hint(format!("the minimum is {}", schema["minimum"])));
             }
         }
         _ => report.push(wrong_type(schema).at(&span)),
@@ -73,13 +73,13 @@ fn is_component(schema: &Value) -> bool {
 
 fn idle_null(field: &str, schema: &Value) -> Diagnostic {
     let hint = if is_list_or_edit(schema) {
-        "to start afresh, write `{replace: []}`"
+        "to empty the list, write `{replace: []}`"
     } else if field == "values" {
-        "write `null` for each value that is to go, or `standalone: true` to ignore all that they say"
+        "set each unwanted value to `null`, or write `standalone: true` to ignore all lower layers"
     } else {
-        "give it the value that you want, or write `standalone: true` to ignore all that they say"
+        "set the value that you want, or write `standalone: true` to ignore all lower layers"
     };
-    Diagnostic::warning(format!("`{field}: null` takes nothing out of lower layers")).hint(hint)
+    Diagnostic::warning(format!("`{field}: null` does not remove what lower layers set")).hint(hint)
 }
 
 fn wrong_type(schema: &Value) -> Diagnostic {
@@ -88,11 +88,11 @@ fn wrong_type(schema: &Value) -> Diagnostic {
     } else if allows(schema, "array") {
         ("a list", "`[a, b]`, or `- item` lines")
     } else if allows(schema, "boolean") {
-        ("true or false", "it without quotes")
+        ("true or false", "the value without quotes")
     } else if allows(schema, "integer") {
-        ("a whole number", "it without quotes or units")
+        ("a whole number", "the number without quotes or units")
     } else {
-        ("text", "it on the same line, in quotes")
+        ("a string", "the value on the same line, in quotes")
     };
     Diagnostic::error(format!("expected {wanted} here")).hint(format!("write {example}"))
 }
@@ -137,7 +137,8 @@ fn conform_fields(fields: &mut IndexMap<String, Node>, span: &Span, schema: &Val
     let is_ready_rule = properties.get("equals").is_some();
     let compares_field = fields.contains_key("field") && fields.contains_key("equals");
     if is_ready_rule && !compares_field && !fields.contains_key("condition") {
-        report.push(Diagnostic::error("this needs `field` and `equals`, or `condition`").at(span));
+        let error = Diagnostic::error("a `ready` rule needs `field` and `equals`, or `condition`").at(span);
+        report.push(error.hint("write `ready: {field: state, equals: [ready]}` or `ready: {condition: Ready}`"));
     }
 }
 
@@ -167,7 +168,7 @@ pub fn refuse_idle_references(node: &Node, report: &mut Report) {
     const FREE_TEXT: [&str; 7] = ["description", "because", "instead", "wayOut", "refuse", "conflictsWith", "defaults"];
     if let Some(reference) = references_in(node.as_str().unwrap_or_default()).first() {
         let error = Diagnostic::error(format!("`{{{{{}}}}}` cannot be used in this field", reference.path));
-        report.push(error.at(&node.span).hint("write the text out, in the overlay or cluster that it is true of"));
+        report.push(error.at(&node.span).hint("write the literal value, in the overlay or Cluster that needs it"));
     }
     for item in node.items() {
         refuse_idle_references(item, report);
@@ -194,7 +195,7 @@ fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
         "name" if !text.split('.').all(is_label) => ("name", "use lower-case letters, digits, inner dashes and dots"),
         "duration" if !DURATION.is_match(text) => ("duration", "write it as 90s, 10m or 1h30m"),
         "variable" if !is_variable_name(text) => {
-            ("name of a variable", "use letters, digits, `-` and `_`; nest in place of dots")
+            ("variable name", "use letters, digits, `-` and `_`; write `a.b` as `a: {b: VALUE}`")
         }
         "kubernetes-version" if KubernetesVersion::parse(text).is_none() => {
             ("Kubernetes version", "write it as 1.34 or 1.34.2")
@@ -224,8 +225,8 @@ pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
         Content::Scalar { value, spelling } => {
             let Some(text) = spelling.take_if(|text| number_changes(text, value)) else { return };
             if secrets::is_doubtful_name(key) && !key.ends_with("ersion") {
-                let warning = Diagnostic::warning(format!("`{key}` is read as a number with other digits"));
-                return report.push(warning.at(&node.span).hint("put it in quotes"));
+                let warning = Diagnostic::warning(format!("`{key}` is read as a number, which changes its digits"));
+                return report.push(warning.at(&node.span).hint("put the value in quotes"));
             }
             let key = key.to_lowercase();
             if ["version", "versions", "tag", "revision"].iter().any(|suffix| key.ends_with(suffix))
@@ -234,11 +235,8 @@ pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
                 *value = text.into();
             } else if !key.ends_with("mode") {
                 let warning = Diagnostic::warning(format!("`{text}` is read as the number {value}"));
-                report.push(
-                    warning
-                        .at(&node.span)
-                        .hint(format!("write {value} if that is meant, or \"{text}\" to keep it as text")),
-                );
+                let hint = format!("write {value} if you mean the number, or \"{text}\" to keep it as a string");
+                report.push(warning.at(&node.span).hint(hint));
             }
         }
     }

@@ -27,46 +27,57 @@ impl Project {
 }
 
 pub fn check_criteria(project: &Project, report: &mut Report) {
-    let known = project.vocabulary();
-    for cluster in project.clusters.values() {
-        for (name, value) in &cluster.criteria {
-            if let Some(error) = unknown(&known, name, value) {
-                let hint = "a criterion or value of your own needs a `kind: Criterion`";
-                report.push(error.at(cluster.node.place(&["criteria", name])).hint(hint));
+    let matched = project.vocabulary();
+    let clusters = project.clusters.values().map(|cluster| (&cluster.criteria, &cluster.node, "criteria"));
+    let own_overlays = || project.overlays.values().filter(|overlay| !overlay.is_built_in());
+    let assumed = own_overlays().map(|overlay| (&overlay.assumes, &overlay.node, "assumes"));
+    for (criteria, node, field) in clusters.chain(assumed) {
+        for (name, value) in criteria {
+            if let Some(error) = unknown(&matched, name, value, "no overlay matches") {
+                report.push(suggest_declaring(project, name, value, error.at(node.place(&[field, name]))));
             }
         }
     }
     let given = project.clusters.values().map(|cluster| &cluster.criteria);
     let mut known = project.declared_and(given.chain(project.overlays.values().map(|overlay| &overlay.assumes)));
     known.insert("recipe", project.recipes.keys().map(String::as_str).collect());
-    for overlay in project.overlays.values().filter(|overlay| !overlay.is_built_in()) {
-        for (name, value) in &overlay.assumes {
-            if let Some(error) = unknown(&project.vocabulary(), name, value) {
-                report.push(error.at(overlay.node.place(&["assumes", name])));
-            }
-        }
+    for overlay in own_overlays() {
         for (name, value) in &overlay.criteria {
+            let place = overlay.node.place(&["match", name]);
             if let Some(declared) = project.criteria.get(name).filter(|declared| !declared.values.contains(value)) {
-                let all = join(declared.values.iter().chain([value]));
-                let hint = format!("if it is meant, declare it:  {{kind: Criterion, name: {name}, values: [{all}]}}");
-                let error = Diagnostic::unknown(name, value, &declared.values);
-                report.push(error.at(overlay.node.place(&["match", name])).hint(hint));
-            } else if let Some(mut problem) = unknown(&known, name, value) {
+                let mut error = Diagnostic::unknown(name, value, &declared.values).at(place);
+                error.message = format!("the Criterion `{name}` does not list the value `{value}`");
+                report.push(suggest_declaring(project, name, value, error));
+            } else if let Some(mut problem) = unknown(&known, name, value, "no cluster has") {
                 // A new value may be waiting for its first cluster.
                 if known.contains_key(name.as_str()) {
                     problem.severity = Severity::Warning;
                 }
-                let hint = "no cluster has it; a `kind: Criterion` declares it ahead of its use";
-                report.push(problem.at(overlay.node.place(&["match", name])).hint(hint));
+                report.push(suggest_declaring(project, name, value, problem.at(place)));
             }
         }
     }
 }
 
-fn unknown(known: &Vocabulary, name: &str, value: &str) -> Option<Diagnostic> {
-    match known.get(name) {
-        None => Some(Diagnostic::unknown("criterion", name, known.keys())),
-        Some(values) if !values.contains(value) => Some(Diagnostic::unknown(name, value, values)),
-        Some(_) => None,
+/// Returns an error unless `known` has the criterion with this value. `lead` starts the message for an unknown value.
+fn unknown(known: &Vocabulary, name: &str, value: &str, lead: &str) -> Option<Diagnostic> {
+    let Some(values) = known.get(name) else { return Some(Diagnostic::unknown("criterion", name, known.keys())) };
+    if values.contains(value) {
+        return None;
     }
+    Some(Diagnostic { message: format!("{lead} `{name}: {value}`"), ..Diagnostic::unknown(name, value, values) })
+}
+
+/// Adds a hint with the Criterion that would allow the value.
+fn suggest_declaring(project: &Project, name: &str, value: &str, problem: Diagnostic) -> Diagnostic {
+    if name == "recipe" {
+        return problem;
+    }
+    if let Some(own) = project.criteria.get(name).filter(|declared| !declared.is_built_in()) {
+        return problem.hint(format!("if that is intended, add `{value}` to the Criterion at {}", own.node.span));
+    }
+    let mut values = project.vocabulary().remove(name).unwrap_or_default();
+    values.insert(value);
+    let document = format!("{{kind: Criterion, name: {name}, values: [{}]}}", join(values));
+    problem.hint(format!("if that is intended, add this document under overlays/:  {document}"))
 }

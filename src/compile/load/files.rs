@@ -65,8 +65,11 @@ fn warn_of_strays(world: &dyn World, mut paths: Vec<String>, report: &mut Report
             |document: &Value| document["apiVersion"].is_null() && Kind::named(json::text(&document["kind"])).is_some();
         let may_be_ours = Kind::ALL.iter().any(|kind| text.contains(&kind.name()));
         if may_be_ours && yaml::documents_in(&text).iter().any(is_ours) {
-            let warning = Diagnostic::warning(format!("{path} holds a document of ours, and is not read"));
-            report.push(warning.hint("give it the ending .yaml under recipes/ or overlays/, or .off to set it aside"));
+            let warning = Diagnostic::warning(format!("{path} holds an aicr document, but is not read"));
+            report.push(
+                warning
+                    .hint("save it as a .yaml file under recipes/ or overlays/, or add .off to its name to ignore it"),
+            );
         }
     }
 }
@@ -98,11 +101,11 @@ fn is_chart(world: &dyn World, folder: &str) -> bool {
 pub fn path_named_by(entry: &Node) -> Result<String> {
     let written = entry.as_str().unwrap_or_default();
     let (problem, hint) = if written.contains("://") {
-        ("is an address, and what it serves could change unseen", "download it, commit it, and give its path")
+        ("is a URL, whose content could change without review", "download the file, commit it, and give its path")
     } else if Path::new(written).has_root() || written.starts_with("~/") {
-        ("is a path on one machine", "give it relative to this file")
+        ("is an absolute path", "give the path relative to this file")
     } else if written.trim().is_empty() || written.contains('\\') {
-        ("is not a path", "give one relative to this file, with `/` between folders")
+        ("is not a path", "give a path relative to this file, with `/` between folders")
     } else {
         return Ok(normal_path(entry.span.source.sibling(written).trim_end_matches('/')));
     };

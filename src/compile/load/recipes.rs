@@ -30,12 +30,12 @@ impl Project {
         if let Some(start) = above.iter().position(|each| *each == name) {
             return Diagnostic::error(format!("the recipe `{name}` extends itself: {}", path[start..].join(" -> ")))
                 .at(place)
-                .hint("take one entry out; to build on a recipe of the catalog, give yours another name")
+                .hint("remove one `extends` entry; to extend a catalog recipe, give your recipe a different name")
                 .into();
         }
         if path.len() > MAX_LEVELS {
             let error = Diagnostic::error(format!("recipes extend one another past the limit of {MAX_LEVELS} levels"));
-            return error.at(place).hint("list several under one `extends`").into();
+            return error.at(place).hint("shorten the chain by listing several recipes under one `extends`").into();
         }
         if lineage.iter().any(|earlier| earlier.name == name) {
             return Ok(());

@@ -28,7 +28,8 @@ impl Selection {
         let globs =
             [pattern, &format!("{pattern}/**")].map(|each| GlobBuilder::new(each).literal_separator(true).build());
         let glob = globs.into_iter().collect::<std::result::Result<Vec<_>, _>>().and_then(GlobSet::new);
-        let glob = glob.context(|| format!("`{written}` is not a glob")).map_err(|errors| errors.or_at(&entry.span))?;
+        let glob =
+            glob.context(|| format!("`{written}` is not a glob")).map_err(|errors| errors.or_at(&entry.span))?;
         Ok(Self { top: from_root(folder), glob: Some(glob) })
     }
 

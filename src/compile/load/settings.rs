@@ -20,7 +20,7 @@ pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Load
     let mut node = documents.next().unwrap_or_else(|| Node::new(Value::Null, &file.line_span(1)));
     if let Some(second) = documents.next() {
         let error = Diagnostic::error(format!("{SETTINGS_FILE} holds more than one document"));
-        report.push(error.at(&second.span).hint("move the others to a file under recipes/"));
+        report.push(error.at(&second.span).hint("move the other documents to a file under recipes/"));
     }
     documents::expand_short_forms(&mut node);
     conform::refuse_idle_references(&node, report);
@@ -39,9 +39,8 @@ fn normalise_out(settings: &mut Loaded<Settings>, report: &mut Report) {
     let out = inner_path(&settings.out).unwrap_or_default();
     if TAKEN.contains(&out.split('/').next().unwrap_or_default()) {
         let error = Diagnostic::error("`out` must be a folder of its own inside the project");
-        report.push(
-            error.at(settings.node.place(&["out"])).hint("to publish elsewhere, use `compile --branch` or `--remote`"),
-        );
+        let hint = "to publish elsewhere, use `aicr compile --branch` or `--remote`";
+        report.push(error.at(settings.node.place(&["out"])).hint(hint));
     }
     settings.data.out = out;
 }
@@ -51,7 +50,9 @@ fn normalise_path(settings: &mut Loaded<Settings>, report: &mut Report) {
     settings.data.path = inner_path(path);
     if settings.path.is_none() {
         let error = Diagnostic::error("`path` must stay inside the repository");
-        report.push(error.at(settings.node.place(&["path"])).hint("write it as `platform/gpu`, or `.` for the top"));
+        report.push(
+            error.at(settings.node.place(&["path"])).hint("write it as `platform/gpu`, or `.` for the repository root"),
+        );
     }
 }
 
@@ -63,7 +64,7 @@ pub fn refuse_logins(layer: &Node, report: &mut Report) {
         for (keys, value) in node.clone().nested(&[field]).leaves() {
             if keys.iter().copied().chain(value.as_str()).any(secrets::is_address_with_credential) {
                 let message = format!("`{}` holds a password or token, which would be copied into the output", keys[0]);
-                let hint = "remove it: give the controller its credentials in a Secret, and Helm its own with `helm repo add` or `helm registry login`";
+                let hint = "remove the credential; give it to the controller in a Secret, and to Helm with `helm repo add` or `helm registry login`";
                 report.push(Diagnostic::error(message).at(&value.span).hint(hint).unquoted());
             }
         }

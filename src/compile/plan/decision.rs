@@ -31,7 +31,7 @@ impl Decision {
 pub enum Outcome {
     /// Written as an ordinary object.
     Kept,
-    /// Written as a Job that runs once for each spec.
+    /// Written as a Job that runs once, and again if its spec changes.
     Run,
     Dropped,
     /// Left inside a block.

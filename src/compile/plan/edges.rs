@@ -69,7 +69,7 @@ impl<'a> Rules<'a> {
         let is_created = |name: &&str| namespaces.objects().iter().any(|each| each.object.id.name == *name);
         for (id, content) in self.contents {
             if let Some(name) = namespaces::used_by(content).into_iter().find(is_created) {
-                found.graph.add(id, &StageId::NAMESPACES, format!("it uses the namespace {name}"));
+                found.graph.add(id, &StageId::NAMESPACES, format!("the namespace {name} must exist first"));
             }
         }
     }
@@ -79,33 +79,37 @@ impl<'a> Rules<'a> {
         if let Some(position) = stages.iter().position(|id| id.role == Role::Guard) {
             let guard = stages.remove(position);
             if let Some(operator) = position.checked_sub(1) {
-                found.graph.add(guard, stages[operator], "its policies need the operator's CRDs".into());
+                found.graph.add(guard, stages[operator], "the admission policies need the operator's CRDs".into());
             }
             if let Some(next) = stages.get(position) {
-                found.graph.add(next, guard, "the policies that keep exclusive kinds apart come first".into());
+                found.graph.add(next, guard, "the policies for exclusive kinds must exist first".into());
             }
         }
         for pair in stages.windows(2) {
             let (earlier, later) = (pair[0], pair[1]);
             let reason = match (earlier.role, later.role) {
-                (Role::Crds, _) => "it needs its CRDs",
-                (Role::Inputs, _) => "it needs its PVCs, Secrets or roles",
-                (Role::Setup, _) => "its setup comes first",
-                (_, Role::Post) => "its hooks have a higher weight",
-                (Role::Operator, _) => "its resources come after its workloads",
-                _ => "it is the next stage of its component",
+                (Role::Crds, _) => "the component's CRDs must exist first",
+                (Role::Inputs, _) => "the component's PVCs, Secrets or RBAC objects must exist first",
+                (Role::Setup, _) => "the component's setup Jobs and prerequisites come first",
+                (_, Role::Post) => "the Helm hooks in this stage have a higher weight",
+                (Role::Operator, _) => "the component's workloads come first",
+                _ => "a component's stages are applied in order",
             };
             found.graph.add(later, earlier, reason.into());
             if later.role == Role::Post {
                 let jobs = self.post_install_jobs_before(later);
-                found.waits.add(earlier, jobs, "hooks of a higher weight follow it");
+                found.waits.add(earlier, jobs, "Helm hooks with a higher weight must run later");
             }
         }
         for stage in stages {
             if stage.role == Role::Crds {
-                found.waits.add(stage, self.index.matching(|id, _| id == stage), "it must be established");
+                found.waits.add(
+                    stage,
+                    self.index.matching(|id, _| id == stage),
+                    "a CRD must be established before use",
+                );
             } else if stage.role == Role::Setup {
-                found.waits.add(stage, self.jobs_in(stage), "it is a setup Job");
+                found.waits.add(stage, self.jobs_in(stage), "a setup Job must finish first");
             }
         }
     }
@@ -126,7 +130,7 @@ impl<'a> Rules<'a> {
             let Some(crds) = self.stage_with_crd(definition) else { continue };
             for watcher in definition.watchers.iter().filter(|watcher| **watcher != definition.owner) {
                 if let Some(later) = self.first_stage_that_runs(watcher) {
-                    let reason = format!("its operator watches {}", definition.crd.kind.kind());
+                    let reason = format!("this component's operator watches {}", definition.crd.kind.kind());
                     found.preferred.push((later.clone(), crds.clone(), reason));
                 }
             }
@@ -165,20 +169,24 @@ impl<'a> Rules<'a> {
                 self.follow_crd(id, &resource, definition, found);
                 for operator in &definition.operators {
                     if self.needs_operator(id, resource.kind, operator)
-                        && let Some(serving) = self.follow_service(id, &resource, operator, "that operator", found)
+                        && let Some(serving) = self.follow_service(id, &resource, operator, "operator", found)
                     {
-                        found.waits.add(serving, self.index.operators_of(serving, crd), &format!("it serves {kind}"));
+                        found.waits.add(
+                            serving,
+                            self.index.operators_of(serving, crd),
+                            &format!("the operator for {kind} must be ready"),
+                        );
                     }
                 }
                 for configuration in &configurations {
                     let Some(owner) = &self.index.stages[*configuration].component else { continue };
                     for webhook in servers::admitting(&self.index.objects[*configuration], crd) {
-                        let Some(serving) = self.follow_service(id, &resource, owner, "that webhook", found) else {
+                        let Some(serving) = self.follow_service(id, &resource, owner, "webhook", found) else {
                             continue;
                         };
                         let mut backends = self.index.backends_of(&webhook["clientConfig"]);
                         backends.retain(|each| self.index.objects[*each].is_service_workload());
-                        found.waits.add(serving, backends, &format!("it serves a webhook for {kind}"));
+                        found.waits.add(serving, backends, &format!("the webhook for {kind} must be ready"));
                     }
                 }
             }
@@ -196,9 +204,9 @@ impl<'a> Rules<'a> {
     fn follow_crd(&self, later: &StageId, resource: &CustomResource, definition: &Definition, found: &mut Inferred) {
         let kind = resource.kind.kind();
         if let Some(crds) = self.stage_with_crd(definition) {
-            found.graph.add(later, crds, format!("its {kind} needs its CRD"));
-        } else if let Some(installer) = self.follow_service(later, resource, &definition.owner, "its CRD", found) {
-            found.waits.add(installer, self.jobs_in(installer), &format!("it may install the CRD of {kind}"));
+            found.graph.add(later, crds, format!("{kind} resources need their CRD"));
+        } else if let Some(installer) = self.follow_service(later, resource, &definition.owner, "CRD", found) {
+            found.waits.add(installer, self.jobs_in(installer), &format!("a Job may install the CRD of {kind}"));
             found.waits.add_installed_crd(installer, &definition.crd);
         }
     }
@@ -216,7 +224,7 @@ impl<'a> Rules<'a> {
         if later.component.as_ref() == Some(provider) {
             return if earlier < later { Some(earlier) } else { None };
         }
-        let reason = format!("its {} needs {need}", resource.kind.kind());
+        let reason = format!("{} resources need their {need}", resource.kind.kind());
         if resource.object.is_none() {
             // What is inside a block cannot be moved out of a cycle; there, retries get it through.
             found.preferred.push((later.clone(), earlier.clone(), reason));
@@ -240,10 +248,10 @@ impl<'a> Rules<'a> {
                     && !self.comes_before_pod_network(id)
             });
             for each in asking {
-                let reason = format!("{} asks for {annotation}", self.index.objects[each].id.selector());
+                let reason = format!("{} needs the injector for {annotation}", self.index.objects[each].id.selector());
                 found.graph.add(&self.index.stages[each], serving, reason);
                 let workloads = self.index.without_clients(self.workloads_in(serving));
-                found.waits.add(serving, workloads, &format!("it may answer {annotation}"));
+                found.waits.add(serving, workloads, &format!("the injector for {annotation} must be ready"));
             }
         }
     }
@@ -280,7 +288,7 @@ impl<'a> Rules<'a> {
             let mut earlier = last.clone();
             if !awaited.is_empty() {
                 earlier = StageId::of(needed, Role::Ready);
-                found.graph.add(&earlier, last, "all of its component must be applied".into());
+                found.graph.add(&earlier, last, "the whole component must be applied first".into());
                 found.waits.add(&earlier, awaited, &reason);
             }
             if let Some(serving) = serving {
@@ -355,7 +363,7 @@ mod tests {
     fn a_stage_follows_the_namespaces_only_if_it_uses_one_of_them() {
         let plan = stack(&[("a", CONFIG_MAP)]).manifests("b", CONFIG_MAP).plan();
         assert_eq!(plan.edges_of("a"), [""; 0]);
-        assert_eq!(plan.edges_of("b"), ["namespaces: it uses the namespace b"]);
+        assert_eq!(plan.edges_of("b"), ["namespaces: the namespace b must exist first"]);
     }
 
     #[test]
@@ -363,9 +371,9 @@ mod tests {
         let plan =
             stack(&[("w", &(widget_operator() + &job("j", "pre-install", "") + &resource("Widget", "one", "")))])
                 .plan();
-        assert_eq!(plan.edges_of("w-setup"), ["w-crds: it needs its CRDs"]);
-        assert_eq!(plan.edges_of("w"), ["w-setup: its setup comes first"]);
-        let edges = ["w-crds: its Widget needs its CRD", "w: its resources come after its workloads"];
+        assert_eq!(plan.edges_of("w-setup"), ["w-crds: the component's CRDs must exist first"]);
+        assert_eq!(plan.edges_of("w"), ["w-setup: the component's setup Jobs and prerequisites come first"]);
+        let edges = ["w-crds: Widget resources need their CRD", "w: the component's workloads come first"];
         assert_eq!(plan.edges_of("w-resources"), edges);
     }
 
@@ -375,7 +383,7 @@ mod tests {
         let plan = stack(&[("op", &operator), ("app", &resource("Widget", "one", ""))]).plan();
         assert_eq!(
             plan.edges_of("app-resources"),
-            ["op-crds: its Widget needs its CRD", "op: its Widget needs that operator"]
+            ["op-crds: Widget resources need their CRD", "op: Widget resources need their operator"]
         );
     }
 
@@ -395,7 +403,7 @@ mod tests {
             let plan =
                 stack(&[("crds", &crd("Widget", "")), ("gate", &webhook), ("app", &resource("Widget", "one", ""))])
                     .plan();
-            let edge = "gate: its Widget needs that webhook".to_owned();
+            let edge = "gate: Widget resources need their webhook".to_owned();
             assert_eq!(plan.edges_of("app-resources").contains(&edge), follows, "{webhook}");
         }
     }
@@ -403,10 +411,13 @@ mod tests {
     #[test]
     fn workloads_follow_a_crd_that_their_chart_has_and_another_component_deploys() {
         let project = stack(&[("a", &crd("Widget", "")), ("b", &widget_operator())]);
-        assert_eq!(project.plan().edges_of("b"), ["a-crds: its operator watches Widget"]);
+        assert_eq!(project.plan().edges_of("b"), ["a-crds: this component's operator watches Widget"]);
         let project = project.chart("by-facts", &deployment("app", "")).set("by-facts", "namespace: default");
         let plan = project.facts("by-facts", "kinds: {example.com/Widget: {}}").plan();
-        assert_eq!(["b", "by-facts"].map(|stage| plan.edges_of(stage)), [["a-crds: its operator watches Widget"]; 2]);
+        assert_eq!(
+            ["b", "by-facts"].map(|stage| plan.edges_of(stage)),
+            [["a-crds: this component's operator watches Widget"]; 2]
+        );
     }
 
     #[test]
@@ -416,7 +427,7 @@ mod tests {
             + &crd("Widget", "").replace(".com}", ".com, annotations: {example.com/inject: ca}}");
         let project = stack(&[("ca", &injector), ("asks", &asking("one")), ("quiet", CONFIG_MAP)]);
         let plan = project.facts("ca", "kinds: {}, injects: [example.com/inject]").plan();
-        assert_eq!(plan.edges_of("asks"), ["ca: ConfigMap/one asks for example.com/inject"]);
+        assert_eq!(plan.edges_of("asks"), ["ca: ConfigMap/one needs the injector for example.com/inject"]);
         assert_eq!(["quiet", "ca-crds"].map(|stage| plan.edges_of(stage).len()), [0, 0]);
     }
 
@@ -426,7 +437,7 @@ mod tests {
         let project = stack(&[("needed", &needed), ("app", &(crd("Gadget", "") + &deployment("app", "")))]);
         let plan = project.set("app", "dependsOn: [needed]").plan();
         assert_eq!(plan.edges_of("app")[1..], ["needed-ready: app lists needed under dependsOn"]);
-        assert_eq!(plan.edges_of("needed-ready"), ["needed-resources: all of its component must be applied"]);
+        assert_eq!(plan.edges_of("needed-ready"), ["needed-resources: the whole component must be applied first"]);
         assert_eq!(plan.edges_of("app-crds"), [""; 0]);
     }
 
@@ -451,9 +462,12 @@ mod tests {
         let project = stack(&[("op", &widget_operator())]).linked("app", contract).set("app", "namespace: default");
         assert_eq!(
             project.plan().edges_of("app"),
-            ["op-crds: its Widget needs its CRD", "op: its Widget needs that operator"]
+            ["op-crds: Widget resources need their CRD", "op: Widget resources need their operator"]
         );
-        assert_eq!(project.set("op", "dependsOn: [app]").plan().edges_of("app"), ["op-crds: its Widget needs its CRD"]);
+        assert_eq!(
+            project.set("op", "dependsOn: [app]").plan().edges_of("app"),
+            ["op-crds: Widget resources need their CRD"]
+        );
     }
 
     #[test]
@@ -477,7 +491,7 @@ mod tests {
             let facts = format!("kinds: {{example.com/Widget: {{stage: resources, {facts}}}}}");
             project.clone().facts("op", &facts).plan().edges_of("app-resources")[1..].to_vec()
         };
-        assert_eq!(edges(""), ["op-crds: its Widget needs its CRD"]);
+        assert_eq!(edges(""), ["op-crds: Widget resources need their CRD"]);
         assert_eq!(edges("finalizer: a/b").len(), 2);
     }
 
@@ -486,7 +500,7 @@ mod tests {
         let app = deployment("app", "") + &resource("Widget", "needed", "");
         let project = stack(&[("op", &widget_operator()), ("app", &app)]).set("op", "dependsOn: [app]");
         let project = project.facts("op", "kinds: {example.com/Widget: {stage: withOperator}}");
-        project.assert_refused(&["in a cycle", "app follows op: its Widget needs that operator"]);
+        project.assert_refused(&["in a cycle", "app comes after op: Widget resources need their operator"]);
     }
 
     #[test]
@@ -500,7 +514,7 @@ mod tests {
             let crds = format!("workloads: true, crds: [{gadgets}, {}]", widget_summary(folder));
             project.linked("op", &crds).plan().edges_of("app-resources").remove(0)
         };
-        assert_eq!(edge("folder: crds"), "op-crds: its Widget needs its CRD");
-        assert_eq!(edge(""), "op: its Widget needs its CRD");
+        assert_eq!(edge("folder: crds"), "op-crds: Widget resources need their CRD");
+        assert_eq!(edge(""), "op: Widget resources need their CRD");
     }
 }

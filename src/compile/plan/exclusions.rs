@@ -57,7 +57,7 @@ fn refuse_both_kinds(stack: &Stack, exclusion: &Exclusion, contents: &Contents, 
         report.push(
             Diagnostic::error(format!("a cluster cannot have both a {} and a {}", kind.kind(), other.kind()))
                 .at(stack.components[component].place(&["values"]))
-                .hint("switch one off in the values, or list it under `omit`"),
+                .hint("turn off one of the two resources in the chart's values, or list that resource under `omit`"),
         );
     }
 }

@@ -106,7 +106,7 @@ impl Graph {
     fn explain(&self, stack: &Stack, cycle: &[&StageId]) -> Diagnostic {
         let steps: Vec<_> = cycle
             .windows(2)
-            .map(|pair| format!("{} follows {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]].reason))
+            .map(|pair| format!("{} comes after {}: {}", pair[0], pair[1], self.0[pair[0]][pair[1]].reason))
             .collect();
         let mut error =
             Diagnostic::error(format!("these stages wait for one another in a cycle\n{}", steps.join("\n")));
@@ -114,6 +114,8 @@ impl Graph {
         for name in components {
             error = error.at(stack.components[name].place(&["dependsOn"]));
         }
-        error.hint("remove a `dependsOn`, or move one of these objects to a component of its own")
+        error.hint(
+            "remove a `dependsOn` entry, or move an object that causes one of these dependencies to a new component",
+        )
     }
 }

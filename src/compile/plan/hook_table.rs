@@ -69,7 +69,8 @@ impl fmt::Display for Events {
 pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Option<Decision> {
     let decision = |outcome, reason: &str| Some(Decision::new(&component.name, &hook.id, outcome, reason));
     let Some(events) = Events::of(hook) else {
-        return if hook.id.is("batch/Job") { decision(Outcome::Run, "runs once for each spec") } else { None };
+        let is_job = hook.id.is("batch/Job");
+        return if is_job { decision(Outcome::Run, "runs once, and again if its spec changes") } else { None };
     };
     let chosen = chosen_action(component, hook);
     if let Some((HookAction::Drop, reason)) = chosen {
@@ -78,14 +79,15 @@ pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Opti
     if !events.at_install() && !events.at_upgrade() {
         refuse_running_by_name(component, hook, &events, report);
         if events.are_tests() {
-            return decision(Outcome::Dropped, "a test hook");
+            return decision(Outcome::Dropped, "Helm tests are not deployed");
         }
-        return decision(Outcome::Dropped, "a delete or rollback hook; reverse order and finalizers take over");
+        let reason = "delete and rollback hooks never run; removal relies on stage order and finalizers";
+        return decision(Outcome::Dropped, reason);
     }
     if !hook.is_task() {
-        return decision(Outcome::Kept, "an ordinary object, updated in place");
+        return decision(Outcome::Kept, "deployed as an ordinary object, and updated in place");
     }
-    let timing = if events.before_workloads() { "runs before the workloads" } else { "runs beside the workloads" };
+    let timing = if events.before_workloads() { "runs before the workloads" } else { "runs alongside the workloads" };
     if let Some((HookAction::Run, reason)) = chosen {
         return decision(Outcome::Run, &format!("{timing}: {reason}"));
     }
@@ -111,7 +113,7 @@ pub fn is_run_by_name(component: &Component, hook: &Object) -> bool {
 /// What the component, or else its chart's facts, say to do with a hook, and why.
 fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAction, &'a str)> {
     if let Some((_, action)) = own_entry(component, hook) {
-        return Some((*action, "as `hooks` says"));
+        return Some((*action, "set under `hooks`"));
     }
     let (_, known) = component.facts.as_ref()?.hooks.iter().find(|(pattern, _)| hook.id.matches(pattern))?;
     Some((known.action, &known.because))
@@ -125,19 +127,20 @@ fn refuse_running_by_name(component: &Component, hook: &Object, events: &Events,
         report.push(
             Diagnostic::error(format!("{} is a {events} hook, and must never run at install", hook.id.selector()))
                 .at(component.place(&["hooks", pattern.as_str()]))
-                .hint("remove this line; reverse order and finalizers do its work"),
+                .hint("remove this entry from `hooks`; test, delete and rollback hooks are always dropped"),
         );
     }
 }
 
 fn undecided_upgrade_job(component: &Component, hook: &Object) -> Diagnostic {
     let (name, job) = (&component.name, hook.id.selector());
-    Diagnostic::error(format!(
-        "{job} of `{name}` runs only on upgrades, which a controller cannot tell from an install"
-    ))
-    .at(component.place(&["chart"]))
-    .hint(format!("if it only updates CRDs, their stage does that; add to `{name}`:  hooks: {{{job}: drop}}"))
-    .hint(format!("if it is safe on a fresh cluster, add:  hooks: {{{job}: run}}"))
+    let cause = "Argo CD and Flux cannot tell an upgrade from an install";
+    Diagnostic::error(format!("{job} of `{name}` is a hook that runs only on upgrades\n{cause}"))
+        .at(component.place(&["chart"]))
+        .hint(format!(
+            "if the Job only updates CRDs, the CRD stage does that; add to `{name}`:  hooks: {{{job}: drop}}"
+        ))
+        .hint(format!("if the Job is safe on a new cluster, add to `{name}`:  hooks: {{{job}: run}}"))
 }
 
 #[cfg(test)]
@@ -147,7 +150,7 @@ mod tests {
     use crate::testing::sandbox::Sandbox;
 
     const BEFORE: &str = "Run Job/j: runs before the workloads";
-    const BESIDE: &str = "Run Job/j: runs beside the workloads";
+    const BESIDE: &str = "Run Job/j: runs alongside the workloads";
 
     #[test]
     fn a_jobs_events_decide_whether_and_when_it_runs() {
@@ -156,9 +159,12 @@ mod tests {
             ("pre-install, post-upgrade", BEFORE),
             ("post-install,post-upgrade", BESIDE),
             ("post-install,pre-upgrade", BESIDE),
-            ("test,post-install", "Run Job/j: runs beside the workloads, at install only"),
-            ("test-success", "Dropped Job/j: a test hook"),
-            ("test,pre-delete", "Dropped Job/j: a delete or rollback hook; reverse order and finalizers take over"),
+            ("test,post-install", "Run Job/j: runs alongside the workloads, at install only"),
+            ("test-success", "Dropped Job/j: Helm tests are not deployed"),
+            (
+                "test,pre-delete",
+                "Dropped Job/j: delete and rollback hooks never run; removal relies on stage order and finalizers",
+            ),
         ];
         for (events, decision) in cases {
             assert_eq!(Sandbox::of(&job("j", events, "")).plan().decisions(), [decision], "{events}");
@@ -176,7 +182,7 @@ mod tests {
     #[test]
     fn a_hook_that_does_not_run_is_an_ordinary_object() {
         let plan = Sandbox::of(&manifest("v1", "ConfigMap", "m", &hook("pre-upgrade"), "")).plan();
-        assert_eq!(plan.decisions(), ["Kept ConfigMap/m: an ordinary object, updated in place"]);
+        assert_eq!(plan.decisions(), ["Kept ConfigMap/m: deployed as an ordinary object, and updated in place"]);
         assert_eq!(plan.stage_of("ConfigMap/m"), "w");
     }
 
@@ -187,7 +193,7 @@ mod tests {
             project.assert_refused(&["hooks: {Job/j: drop}", "hooks: {Job/j: run}"]);
             assert_eq!(
                 project.set("w", "hooks: {Job/j: run}").plan().decisions(),
-                [format!("{timing}: as `hooks` says")]
+                [format!("{timing}: set under `hooks`")]
             );
         }
     }

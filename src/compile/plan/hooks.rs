@@ -96,7 +96,7 @@ fn warn_of_unused_entries(expanded: &Expanded, report: &mut Report) {
         }
         let mut message = format!("`{pattern}` matches no hook of `{}`", component.name);
         if !expanded.blocks.is_empty() {
-            message += &format!("; a {}'s are out of reach", Block::NOUN);
+            message += &format!("\n`hooks` has no effect on the hooks inside a {}", Block::NOUN);
         }
         let warning = Diagnostic::warning(message).at(component.place(&["hooks", pattern.as_str()]));
         report.push(warning.hint("`aicr plan` lists the hooks"));

@@ -124,15 +124,23 @@ fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
             report.keep(matched.map_err(|errors| errors.or_at(place)));
         } else if exact_target(entry).is_none() {
             let message = format!("`{}` cannot be matched against the objects of a {}", entry.target, Block::NOUN);
-            report.push(Diagnostic::error(message).at(place).hint(format!("name one object, or {}", Block::WAY_OUT)));
+            report.push(
+                Diagnostic::error(message)
+                    .at(place)
+                    .hint(format!("write `target` as Kind or Kind/name without wildcards, or {}", Block::WAY_OUT)),
+            );
         }
         if entry.paths.is_empty() {
-            report.push(Diagnostic::error("`paths` names no field").at(place).hint("add one, such as /spec/replicas"));
+            report.push(
+                Diagnostic::error("`paths` names no field")
+                    .at(place)
+                    .hint("add a JSON pointer, such as /spec/replicas"),
+            );
         }
         for (position, path) in entry.paths.iter().enumerate() {
             let place = component.place(&["ignore", &index, "paths", &position.to_string()]);
             if !path.starts_with('/') || path.ends_with('/') || path.split('/').any(|key| key == "*") {
-                let hint = "write it as /spec/replicas, with a number for an item of a list and ~1 for a / in a key";
+                let hint = "write a path such as /spec/replicas, with an index for a list item and ~1 for a / in a key";
                 let error = Diagnostic::error(format!("`{path}` is not a JSON pointer to one field"));
                 report.push(error.at(place).hint(hint));
             }

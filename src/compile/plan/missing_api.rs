@@ -41,7 +41,8 @@ fn missing_api(
         _ => component.place(&["chart"]),
     };
     let mut error =
-        Diagnostic::error(format!("`{}` has a {kind}, and nothing provides {api}", component.name)).at(place);
+        Diagnostic::error(format!("`{}` has a resource of kind {kind}, but nothing provides {api}", component.name))
+            .at(place);
     if let Some((api_version, near)) = similar_api(stack, operators, kind) {
         error = error.hint(format!("did you mean `apiVersion: {api_version}` and `kind: {near}`?"));
     }
@@ -49,18 +50,18 @@ fn missing_api(
     error = match project.charts.values().find(|chart| serves_it(chart)) {
         Some(chart) => {
             let names = [std::slice::from_ref(&chart.name), &chart.other_names].concat().join(" or ");
-            error.hint(format!("add or enable a component that brings its CRD, such as one with the chart {names}"))
+            error.hint(format!("add or enable a component that installs the CRD, such as one with the chart {names}"))
         }
-        None => error.hint("add the component that brings its CRD"),
+        None => error.hint("add the component that installs the CRD"),
     };
     let (plural, version) = (format!("{}s", kind.to_lowercase()), resource.api_version.rsplit('/').next());
     error = error.hint(format!(
-        "or, if a Job or an operator creates that CRD, add to its component, with the CRD's own plural and scope:  \
+        "or, if a Job or an operator creates the CRD, add this to its component, and correct the plural and scope:  \
          installsCrds: [{{kind: {}, plural: {plural}, version: {}, scope: Namespaced}}]",
         resource.kind,
         version.unwrap_or_default()
     ));
-    error.hint(format!("or, if the cluster has it already, add to the cluster:  provides: [{api}]"))
+    error.hint(format!("or, if the CRD is already installed, add to the Cluster:  provides: [{api}]"))
 }
 
 /// The `apiVersion` and name of a kind that the cluster has, and that is at most one typo away.
@@ -93,7 +94,7 @@ mod tests {
     fn so_does_one_inside_a_block() {
         let project =
             Sandbox::new().linked("w", "workloads: true, resources: [{kind: example.com/Widget, version: v1}]");
-        project.assert_refused(&["`w` has a Widget, and nothing provides example.com/v1/Widget"]);
+        project.assert_refused(&["`w` has a resource of kind Widget, but nothing provides example.com/v1/Widget"]);
     }
 
     #[test]

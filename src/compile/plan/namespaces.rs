@@ -90,7 +90,7 @@ fn labelled_namespaces(stack: &Stack, target: Target, report: &mut Report) -> Ve
             report.push(
                 Diagnostic::error(format!("the namespace {name} is managed elsewhere, so it cannot be labelled here"))
                     .at(component.place(&["namespaceLabels"]))
-                    .hint("label it where it is managed, or use another namespace"),
+                    .hint("remove `namespaceLabels` and label the namespace at its source, or use another namespace"),
             );
         }
         let object = namespace(json!({"name": name, "labels": component.spec.namespace_labels}));
@@ -112,7 +112,9 @@ fn refuse_disagreements(stack: &Stack, declared: &[Declared], report: &mut Repor
                     let error = Diagnostic::error(message)
                         .at(stack.components[first].place(&["namespaceLabels", key]))
                         .at(stack.components[component].place(&["namespaceLabels", key]));
-                    report.push(error.hint("give both the same value, or each its own namespace"));
+                    report.push(
+                        error.hint("set the same value in both components, or give each component its own namespace"),
+                    );
                 }
             }
         }

@@ -47,8 +47,11 @@ mod tests {
     fn a_cni_goes_before_its_own_custom_resources_and_an_exporter_does_not() {
         let plan = |host_path| with_operator(&(agent(host_path) + &resource("Widget", "one", ""))).plan();
         assert_eq!(plan("/etc/cni/net.d").stage_of("Widget/one"), "cni-resources");
-        assert_eq!(plan("/etc/cni/net.d").edges_of("cni"), ["namespaces: it uses the namespace cni"]);
-        assert_eq!(plan("/etc/cni/net.d").waits_of("op"), ["Deployment/operator: it serves Widget"]);
+        assert_eq!(plan("/etc/cni/net.d").edges_of("cni"), ["namespaces: the namespace cni must exist first"]);
+        assert_eq!(
+            plan("/etc/cni/net.d").waits_of("op"),
+            ["Deployment/operator: the operator for Widget must be ready"]
+        );
         assert_eq!(plan("/proc").stage_of("Widget/one"), "cni");
     }
 
@@ -61,6 +64,6 @@ mod tests {
         let asking = manifest("v1", "ConfigMap", "ca", "annotations: {example.com/inject: ca}", "");
         let project = with_operator(&(agent("/opt/cni/bin") + &asking));
         let plan = project.facts("op", "kinds: {}, injects: [example.com/inject]").plan();
-        assert_eq!(plan.edges_of("cni"), ["namespaces: it uses the namespace cni"]);
+        assert_eq!(plan.edges_of("cni"), ["namespaces: the namespace cni must exist first"]);
     }
 }

@@ -56,8 +56,8 @@ pub fn drop_copies(members: &mut [Member], decisions: &mut Vec<Decision>, report
             let is_outranked = winner.is_claimed(&id) && !loser.is_claimed(&id);
             match loser.written {
                 Some((index, _)) if is_same || is_outranked => {
-                    let reason =
-                        format!("{} owns {} copy", winner.component.name, if is_same { "the same" } else { "another" });
+                    let copy = if is_same { "an identical copy" } else { "its own copy, which it lists under `owns`" };
+                    let reason = format!("{} deploys {copy}", winner.component.name);
                     decisions.push(Decision::dropped(&loser.component.name, &id, &reason));
                     losers.insert((loser.member, index));
                 }
@@ -98,21 +98,20 @@ fn two_blocks(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnos
     Diagnostic::error(format!("the {}s of `{}` and `{}` would both own {id}", Block::NOUN, first.name, second.name))
         .at(first.place(&["chart"]))
         .at(second.place(&["chart"]))
-        .hint(format!("{} on one of them", Block::WAY_OUT))
+        .hint(format!("{} on one of the two components", Block::WAY_OUT))
 }
 
 fn differing_copies(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
+    let owns = format!("add to the component that should deploy the object:  owns: [{}]", id.selector());
     let hint = if first.member == second.member {
-        "switch one off in the values; to change a chart's object, use `patches`".into()
+        "turn off one copy in the chart's values; to change a chart's object, use `patches`".into()
     } else if first.is_in_block() {
-        format!("{} on both, and add to one of the two:  owns: [{}]", Block::WAY_OUT, id.selector())
+        format!("{} on both components, and {owns}", Block::WAY_OUT)
     } else {
-        format!("name the owner by adding to one of the two:  owns: [{}]", id.selector())
+        owns
     };
-    Diagnostic::error(format!("{id} comes in two differing copies, from {} and {}", first.origin(), second.origin()))
-        .at(first.component.place(&["chart"]))
-        .at(second.component.place(&["chart"]))
-        .hint(hint)
+    let message = format!("{id} is defined twice, differently, by {} and {}", first.origin(), second.origin());
+    Diagnostic::error(message).at(first.component.place(&["chart"])).at(second.component.place(&["chart"])).hint(hint)
 }
 
 #[cfg(test)]
@@ -136,7 +135,7 @@ mod tests {
         let labelled = crd("Widget", "").replace("widgets.example.com}", "widgets.example.com, labels: {of: b}}");
         let plan = Sandbox::new().manifests("a", &crd("Widget", "")).manifests("b", &labelled).plan();
         assert_eq!(plan.stages(), ["a-crds"]);
-        assert_eq!(plan.decisions(), [format!("Dropped {WIDGETS}: a owns the same copy")]);
+        assert_eq!(plan.decisions(), [format!("Dropped {WIDGETS}: a deploys an identical copy")]);
     }
 
     #[test]
@@ -144,9 +143,9 @@ mod tests {
         let map = |labels: &str| manifest("v1", "ConfigMap", "m", &format!("labels: {{{labels}}}"), "");
         assert_eq!(
             Sandbox::of(&(map("") + &map(""))).plan().decisions(),
-            ["Dropped ConfigMap/m: w owns the same copy"]
+            ["Dropped ConfigMap/m: w deploys an identical copy"]
         );
-        Sandbox::of(&(map("") + &map("a: b"))).assert_refused(&["two differing copies", "use `patches`"]);
+        Sandbox::of(&(map("") + &map("a: b"))).assert_refused(&["defined twice, differently", "use `patches`"]);
     }
 
     #[test]
@@ -154,7 +153,7 @@ mod tests {
         let owns = "owns: [CustomResourceDefinition]";
         differing().assert_refused(&["recipes/a.yaml", "recipes/b.yaml", &format!("owns: [{WIDGETS}]")]);
         assert_eq!(differing().set("b", owns).plan().stages(), ["b-crds"]);
-        differing().set("a", owns).set("b", owns).assert_refused(&["two differing copies"]);
+        differing().set("a", owns).set("b", owns).assert_refused(&["defined twice, differently"]);
     }
 
     #[test]

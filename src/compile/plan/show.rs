@@ -19,10 +19,10 @@ fn summary(stage: &Stage) -> String {
         return block.description.clone();
     }
     if stage.id.role == Role::Guard {
-        return "admission policies that keep exclusive kinds apart".into();
+        return "admission policies that stop exclusive kinds from existing together".into();
     }
     if stage.id.role == Role::Ready {
-        return "only waits".into();
+        return "no objects; `dependsOn` waits for this stage".into();
     }
     let objects = stage.objects();
     if objects.len() <= MOST_NAMED && objects.iter().all(|each| apis::is_custom(&each.object.id.kind)) {
@@ -40,7 +40,7 @@ fn waits(plan: &Plan, stage: &Stage) -> Vec<String> {
     }
     let mut waits: Vec<_> = by_reason.into_iter().map(|(reason, names)| format!("{}: {reason}", join(names))).collect();
     if stage.content.block().is_some_and(|block| block.has_workloads) && plan.is_followed(&stage.id) {
-        waits.push(format!("the Deployments and StatefulSets of the {}: any may be its operator", Block::NOUN));
+        waits.push(format!("the Deployments and StatefulSets of the {}: they may include an operator", Block::NOUN));
     }
     waits
 }
@@ -62,9 +62,9 @@ fn policy(plan: &Plan, stage: &Stage) -> &'static str {
         Target::ArgoCd if cascades(stage) => "prune, with a finalizer: deleting the Application deletes these objects",
         Target::ArgoCd => "prune, no finalizer: deleting the Application leaves these objects",
         Target::Flux if cascades(stage) => {
-            "prune, WaitForTermination: deleting the Kustomization deletes these objects"
+            "prune, deletionPolicy WaitForTermination: deleting the Kustomization deletes these objects"
         }
-        Target::Flux => "prune, Orphan: deleting the Kustomization leaves these objects",
+        Target::Flux => "prune, deletionPolicy Orphan: deleting the Kustomization leaves these objects",
     }
 }
 
@@ -98,18 +98,19 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
             }
             for each in &stage.ignored {
                 let name = each.name.as_deref().unwrap_or("*");
-                let _ = writeln!(out, "    leaves alone {} of {}/{name}", join(&each.paths), each.kind);
+                let _ = writeln!(out, "    ignores drift in {} of {}/{name}", join(&each.paths), each.kind);
             }
             if stage.id.role != Role::Ready {
                 let _ = writeln!(out, "    policy: {}", policy(plan, stage));
             }
             if let kinds @ [_, ..] = &guarded_kinds(plan, stage)[..] {
-                let _ = writeln!(out, "    on removal, keeps the operator until these are gone: {}", join(kinds));
+                let guard = "a guard keeps the operator until its resources are gone";
+                let _ = writeln!(out, "    on removal, {guard}: {}", join(kinds));
             }
         }
     }
     for decisions in plan.decisions.chunk_by(|a, b| a.component == b.component) {
-        let _ = writeln!(out, "\nhooks and omissions of {}", decisions[0].component);
+        let _ = writeln!(out, "\nhooks, Jobs and dropped objects of {}", decisions[0].component);
         for decision in decisions {
             let events = decision.hook.as_ref().map(|events| format!(" ({events})")).unwrap_or_default();
             let outcome = format!("{:?}", decision.outcome).to_lowercase();

@@ -36,7 +36,7 @@ pub fn assign_stages(
     let stages: Vec<_> = member.objects.iter().map(|kept| rules.stage_with_its_file(kept, &member.objects)).collect();
     for (kept, mut stage) in member.objects.into_iter().zip(stages) {
         if component.spec.resources == Some(false) && rules.is_resource(&kept, &stage) {
-            decisions.push(Decision::dropped(&component.name, &kept.object.id, "`resources: false`"));
+            decisions.push(Decision::dropped(&component.name, &kept.object.id, "the component has `resources: false`"));
             continue;
         }
         // A block is a stage to itself.
@@ -219,7 +219,7 @@ mod tests {
                 .set("far", "namespace: w")
                 .plan();
             assert_eq!([plan.stage_of(&format!("{kind}/login")), plan.stage_of("Deployment/near")], ["w-setup", "w"]);
-            assert!(plan.edges_of("w-setup").contains(&format!("store: its {kind} needs that operator")));
+            assert!(plan.edges_of("w-setup").contains(&format!("store: {kind} resources need their operator")));
             assert!(plan.edges_of("far").contains(&format!("w-setup: Deployment/far reads {kind}/login")));
         }
     }
@@ -236,7 +236,7 @@ mod tests {
     fn resources_false_drops_only_custom_resources() {
         let manifests = crd("Widget", "") + &resource("Widget", "one", "") + &deployment("helper", "");
         let plan = Sandbox::of(&manifests).linked("w", "workloads: true").set("w", "resources: false").plan();
-        assert_eq!(plan.decisions(), ["Dropped Widget/one: `resources: false`"]);
+        assert_eq!(plan.decisions(), ["Dropped Widget/one: the component has `resources: false`"]);
         assert!(!plan.has("Widget/one"));
         assert_eq!(plan.stage_of("Deployment/helper"), "w-resources");
     }

@@ -32,7 +32,7 @@ impl Requests {
 
     pub fn add_installed_crd(&mut self, stage: &StageId, crd: &Crd) {
         let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: crd.name() };
-        let reason = "it is listed under installsCrds".into();
+        let reason = "the CRD is listed under installsCrds".into();
         let wait = Wait { api_version: "apiextensions.k8s.io/v1".into(), reason };
         self.installed_crds.entry(stage.clone()).or_default().insert(id, wait);
     }
@@ -102,7 +102,7 @@ mod tests {
     use crate::testing::objects::{claim, crd, deployment, job, manifest, resource, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
-    const SERVES: &str = "Deployment/operator: it serves Widget";
+    const SERVES: &str = "Deployment/operator: the operator for Widget must be ready";
 
     fn with_widget(manifests: &str) -> Sandbox {
         Sandbox::of(&(manifests.to_owned() + &resource("Widget", "one", "")))
@@ -133,7 +133,10 @@ mod tests {
             job("announce", "post-install", ""),
         ];
         let plan = with_widget(&(widget_operator() + &beside.concat())).plan();
-        assert_eq!(plan.waits_of("w-crds"), ["CustomResourceDefinition/widgets.example.com: it must be established"]);
+        assert_eq!(
+            plan.waits_of("w-crds"),
+            ["CustomResourceDefinition/widgets.example.com: a CRD must be established before use"]
+        );
         assert_eq!(plan.waits_of("w"), [SERVES]);
         assert_eq!(plan.waits_of("w-resources"), [""; 0]);
     }
@@ -147,9 +150,12 @@ mod tests {
     fn roles_tell_an_operator_from_a_reader_and_from_a_namesake() {
         let reader = workload_with_rule("reader", "widgets", "watch");
         let base = crd("Widget", "") + &deployment("operator", "") + &reader;
-        assert_eq!(with_widget(&base).plan().waits_of("w"), ["Deployment/reader: it serves Widget"]);
+        assert_eq!(
+            with_widget(&base).plan().waits_of("w"),
+            ["Deployment/reader: the operator for Widget must be ready"]
+        );
         let plan = with_widget(&(base + &workload_with_rule("real", "widgets/status", "patch"))).plan();
-        assert_eq!(plan.waits_of("w"), ["Deployment/real: it serves Widget"]);
+        assert_eq!(plan.waits_of("w"), ["Deployment/real: the operator for Widget must be ready"]);
     }
 
     #[test]
@@ -163,7 +169,10 @@ mod tests {
     fn a_workload_that_reads_what_the_operator_makes_is_no_operator() {
         let reads = "volumes: [{name: v, secret: {secretName: made-for-one}}]";
         let manifests = crd("Widget", "") + &deployment("server", "") + &deployment("client", reads);
-        assert_eq!(with_widget(&manifests).plan().waits_of("w"), ["Deployment/server: it serves Widget"]);
+        assert_eq!(
+            with_widget(&manifests).plan().waits_of("w"),
+            ["Deployment/server: the operator for Widget must be ready"]
+        );
     }
 
     #[test]
@@ -174,7 +183,7 @@ mod tests {
         let webhook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", body);
         let plan =
             with_widget(&(widget_operator() + &webhook + &service("checker") + &deployment("checker", ""))).plan();
-        assert_eq!(plan.waits_of("w"), ["Deployment/checker: it serves a webhook for Widget", SERVES]);
+        assert_eq!(plan.waits_of("w"), ["Deployment/checker: the webhook for Widget must be ready", SERVES]);
     }
 
     #[test]
@@ -198,7 +207,7 @@ mod tests {
         let certify =
             job("certify", "pre-install", "").replace("name: main,", "name: main, args: ['--host=app.w.svc'],");
         let plan = Sandbox::of(&(certify + &service("app") + &deployment("app", ""))).plan();
-        assert_eq!(plan.waits_of("w-setup"), ["Job/certify: it is a setup Job"]);
+        assert_eq!(plan.waits_of("w-setup"), ["Job/certify: a setup Job must finish first"]);
     }
 
     #[test]
@@ -248,11 +257,11 @@ mod tests {
         let declaration = "installsCrds: [{kind: example.com/Widget, plural: widgets, version: v1, scope: Namespaced}]";
         project.assert_refused(&[declaration]);
         let plan = project.set("a", declaration).plan();
-        assert!(plan.edges_of("b-resources").contains(&"a: its Widget needs its CRD".into()));
+        assert!(plan.edges_of("b-resources").contains(&"a: Widget resources need their CRD".into()));
         let waits = [
-            "CustomResourceDefinition/widgets.example.com: it is listed under installsCrds",
+            "CustomResourceDefinition/widgets.example.com: the CRD is listed under installsCrds",
             SERVES,
-            "Job/crds: it may install the CRD of Widget",
+            "Job/crds: a Job may install the CRD of Widget",
         ];
         assert_eq!(plan.waits_of("a"), waits);
     }

@@ -108,7 +108,7 @@ mod tests {
         let plan = Sandbox::of(&(jobs + &agents.concat())).plan();
         let stages = ["a", "b", "c", "d"].map(|name| plan.stage_of(&format!("DaemonSet/{name}")));
         assert_eq!(stages, ["w-setup", "w-setup", "w-setup-2", "w"]);
-        assert_eq!(plan.waits_of("w-setup"), ["Job/first: it is a setup Job"]);
+        assert_eq!(plan.waits_of("w-setup"), ["Job/first: a setup Job must finish first"]);
     }
 
     #[test]
@@ -128,7 +128,7 @@ mod tests {
             assert_eq!(plan.stage_of(beside), "w", "{beside}");
         }
         assert_eq!([plan.stage_of("Job/second"), plan.stage_of("ConfigMap/last")], ["w-post", "w-post-2"]);
-        assert_eq!(plan.waits_of("w"), ["Job/first: hooks of a higher weight follow it"]);
-        assert_eq!(plan.waits_of("w-post"), ["Job/second: hooks of a higher weight follow it"]);
+        assert_eq!(plan.waits_of("w"), ["Job/first: Helm hooks with a higher weight must run later"]);
+        assert_eq!(plan.waits_of("w-post"), ["Job/second: Helm hooks with a higher weight must run later"]);
     }
 }

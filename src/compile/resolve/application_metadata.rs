@@ -18,20 +18,22 @@ pub fn check(owner: &Node, kubernetes: &KubernetesVersion, secret_vars: &BTreeSe
             let entry = json!({key: value.to_value()});
             let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "any", field: entry}});
             let (problem, hint) = if RESERVED.iter().any(|start| key.starts_with(start)) {
-                ("steers how an Application is tracked, ordered or deleted".into(), "use a key of your own")
+                (
+                    "is reserved: it controls how an Application is tracked, ordered or deleted".into(),
+                    "use a key of your own",
+                )
             } else if let Some(violation) = schema::built_in::violations(kubernetes, &object).into_iter().next() {
-                (violation.problem, "the API server would reject it")
+                (violation.problem, "the API server would reject the Application")
             } else if !secrets::find_clear(&entry, secret_vars, &yaml::documents_in).is_empty() {
-                ("holds a credential, which would be written to Git".into(), "give it to Argo CD in a Secret")
+                (
+                    "holds a credential, which would be written to Git".into(),
+                    "give the credential to Argo CD in a Secret",
+                )
             } else {
                 continue;
             };
-            report.push(
-                Diagnostic::error(format!("`{key}` under `argocd.{field}` {problem}"))
-                    .at(&value.span)
-                    .hint(hint)
-                    .unquoted(),
-            );
+            let error = Diagnostic::error(format!("`{key}` under `argocd.{field}` {problem}"));
+            report.push(error.at(&value.span).hint(hint).unquoted());
         }
     }
 }

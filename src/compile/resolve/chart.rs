@@ -65,8 +65,9 @@ fn remote_chart(
     }
     if without_login(repository) != repository {
         let message =
-            format!("the chart repository of `{component}` holds credentials, which would be copied into the lock");
-        return Diagnostic::error(message).hint("remove them, and use `helm repo add` or `helm registry login`").into();
+            format!("the chart repository of `{component}` holds credentials, which would be copied into aicr.lock");
+        let hint = "remove the credentials from the URL, and use `helm repo add` or `helm registry login`";
+        return Diagnostic::error(message).hint(hint).into();
     }
     let (repository, name) = match (&reference.name, repository.rsplit_once('/')) {
         (Some(name), _) => (repository, name.as_str()),
@@ -74,11 +75,8 @@ fn remote_chart(
         (None, _) => (repository, component.as_str()),
     };
     if !is_chart_name(name) {
-        return refuse(
-            "name",
-            format!("`{name}` is not a chart name"),
-            "give the name alone, without a repository alias",
-        );
+        let message = format!("`{name}` is not a chart name");
+        return refuse("name", message, "give the name alone, without a repository alias");
     }
     if parse_version(version).is_none() {
         let message = format!("`{version}` is not an exact version");

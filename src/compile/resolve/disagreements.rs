@@ -27,7 +27,9 @@ pub fn refuse<N: Borrow<Node>>(owner: &str, layers: &[(Rank, N)], report: &mut R
             if !layers.iter().any(|(other_rank, other)| other_rank > rank && decides(other.borrow())) {
                 let message = format!("two equally specific overlays disagree on `{}`{owner}", path.join("."));
                 let error = Diagnostic::error(message).at(first).at(second);
-                report.push(error.hint("settle it in an overlay that matches both, or in the cluster"));
+                report.push(
+                    error.hint("set the field in the Cluster, or in an overlay that matches the criteria of both"),
+                );
             }
         }
     }

@@ -119,12 +119,9 @@ impl<'a> Layers<'a> {
     fn add_overlay(&mut self, name: &str, overlay: &'a Loaded<Overlay>, depth: usize, report: &mut Report) {
         let criteria = join(overlay.criteria.iter().map(|(key, value)| format!("`{key}: {value}`")));
         if let Some(reason) = &overlay.refuse {
-            report.push(
-                Diagnostic::error(format!("a cluster with {criteria} cannot work: {reason}"))
-                    .at(self.cluster.node.place(&["criteria"]))
-                    .at(overlay.node.place(&["refuse"]))
-                    .hint("change one of those criteria"),
-            );
+            let error = Diagnostic::error(format!("a cluster with {criteria} cannot work: {reason}"));
+            let error = error.at(self.cluster.node.place(&["criteria"])).at(overlay.node.place(&["refuse"]));
+            report.push(error.hint("change one of these criteria in the Cluster"));
         }
         if let Some(requirement) = &overlay.requires {
             let subject = if criteria.is_empty() { "an overlay" } else { &criteria };
@@ -226,7 +223,7 @@ fn assumptions(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>, report: &
                 let error =
                     Diagnostic::error(format!("two equally specific overlays assume different values of `{name}`"));
                 let error = error.at(first.node.place(&["assumes", name])).at(overlay.node.place(&["assumes", name]));
-                report.push(error.hint("give the cluster that criterion"));
+                report.push(error.hint(format!("set the criterion in the Cluster:  criteria: {{{name}: {value}}}")));
             }
         }
     }
@@ -308,6 +305,16 @@ mod tests {
     }
 
     #[test]
+    fn an_unknown_criterion_value_comes_with_the_criterion_to_paste() {
+        let project = project().document(&overlay("keda: true", "")).cluster("criteria: {keda: false}");
+        let criterion = "kind: Criterion, name: keda, values: [false, true]";
+        project.assert_refused(&["no overlay matches `keda: false`", criterion]);
+        let declared = project.document(criterion);
+        assert!(!has_component(&declared));
+        declared.cluster("criteria: {keda: auto}").assert_refused(&["add `auto` to the Criterion at recipes/"]);
+    }
+
+    #[test]
     fn if_present_tunes_a_component_without_adding_it() {
         let project = project().document(&overlay("", "ifPresent: true, values: {from: overlay}"));
         assert!(!has_component(&project));
@@ -324,7 +331,7 @@ mod tests {
     fn a_disabled_component_comes_back_only_when_enabled() {
         let asked_for = project().document(&overlay("", "enabled: false")).set("w", "");
         assert!(!has_component(&asked_for));
-        assert!(asked_for.plan().warnings.contains("an earlier layer disables it"));
+        assert!(asked_for.plan().warnings.contains("a lower layer disables it"));
         assert!(has_component(&asked_for.set("w", "enabled: true")));
     }
 

@@ -60,8 +60,8 @@ pub fn refuse_idle_removals(project: &Project, name: &ComponentName, entries: &[
         for field in LIST_FIELDS {
             let Some(list) = entry.node.get(field).filter(|list| list.get("remove").is_some()) else { continue };
             if list.get("replace").is_some() {
-                let error = Diagnostic::error("a list takes `remove` or `replace`, and not both").at(&list.span);
-                report.push(error.hint("leave what is unwanted out of `replace`"));
+                let error = Diagnostic::error("a list cannot have both `remove` and `replace`").at(&list.span);
+                report.push(error.hint("delete `remove`, and leave the unwanted entries out of `replace`"));
             }
             let layers = match entry.rank {
                 Rank::Cluster => entries[..index].iter().map(|below| below.node).collect(),

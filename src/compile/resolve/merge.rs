@@ -51,11 +51,8 @@ pub fn merge_values(entries: &[Entry], facts: Option<&Loaded<ChartFacts>>, clust
 pub fn warn_if_asked_for_later(name: &ComponentName, entries: &[Entry], report: &mut Report) {
     let Some(disabling) = entries.iter().rfind(|entry| entry.spec.enabled.is_some()) else { return };
     if let Some(asking) = entries.iter().rfind(|entry| entry.rank > disabling.rank && !entry.spec.if_present) {
-        report.push(
-            Diagnostic::warning(format!("`{name}` is left out, because an earlier layer disables it"))
-                .at(&asking.node.span)
-                .at(disabling.node.place(&["enabled"]))
-                .hint("to have it, set `enabled: true`"),
-        );
+        let warning = Diagnostic::warning(format!("`{name}` is left out, because a lower layer disables it"));
+        let warning = warning.at(&asking.node.span).at(disabling.node.place(&["enabled"]));
+        report.push(warning.hint("to deploy the component, set `enabled: true`"));
     }
 }

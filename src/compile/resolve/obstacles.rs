@@ -52,6 +52,6 @@ impl Standing {
         diagnostic
             .at(clusters[0].node.place(&["criteria"]))
             .at(&self.place)
-            .hint(format!("if that does not hold here, add to any layer:  accept: [{}]", self.name()))
+            .hint(format!("if this does not apply to your cluster, add to any layer:  accept: [{}]", self.name()))
     }
 }

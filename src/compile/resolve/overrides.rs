@@ -65,10 +65,10 @@ impl FromStr for Override {
             return Err("a key is empty; write a dot inside a key as \\.");
         }
         if keys.len() > yaml::MAX_DEPTH {
-            return Err("it nests deeper than the limit");
+            return Err("the keys nest deeper than the limit");
         }
         if keys.iter().any(|key| key.ends_with(']')) {
-            return Err("a list is replaced whole; write it as KEY={a,b}");
+            return Err("a list index is not supported; set the whole list as KEY={a,b}");
         }
         let value = match value.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')) {
             Some(inner) if !inner.contains([':', '{']) => {

@@ -22,7 +22,7 @@ pub fn check(
             message += &format!(": {reason}");
         }
         let error = Diagnostic::error(message).at(place).at(layer.place(&["requires", field]));
-        error.hint("use a version in that range, or do without what needs it")
+        error.hint("use a version in that range, or stop using the component, recipe or criteria that require it")
     };
     let actual = cluster.kubernetes.to_string();
     if let Some(range) = &requirement.kubernetes

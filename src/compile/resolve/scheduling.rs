@@ -47,11 +47,10 @@ pub fn warn_if_unplaced(cluster: &Loaded<Cluster>, component: &Resolved, report:
         return;
     }
     let name = &component.name;
-    let message = format!("`scheduling` does not reach `{name}`: nothing says where it goes in the chart's values");
-    let hint = format!(
-        "give the paths in a `kind: Chart` named {}, or `scheduling: {{}}` there if it has no pods",
-        chart.name
-    );
+    let message = format!("`scheduling` is not applied to `{name}`: no `Chart` document says which values to set");
+    let paths = "{system: {nodeSelector: [nodeSelector], tolerations: [tolerations]}}";
+    let document = format!("{{kind: Chart, name: {}, scheduling: {paths}}}", chart.name);
+    let hint = format!("give the chart's value paths, or `scheduling: {{}}` if it has no pods:  {document}");
     report.push(Diagnostic::warning(message).at(&scheduling.span).hint(hint));
 }
 
@@ -108,7 +107,7 @@ mod tests {
     #[test]
     fn a_chart_without_such_facts_draws_a_warning() {
         let project = Sandbox::new().chart("w", "").cluster("scheduling: {system: {nodeSelector: {pool: system}}}");
-        let warns = |project: Sandbox| project.plan().warnings.contains("`scheduling` does not reach `w`");
+        let warns = |project: Sandbox| project.plan().warnings.contains("`scheduling` is not applied to `w`");
         assert!(warns(project.clone()) && warns(project.clone().facts("w", "hooks: {}")));
         assert!(!warns(project.facts("w", "scheduling: {}")));
     }

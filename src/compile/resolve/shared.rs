@@ -53,7 +53,7 @@ fn refuse_words_for_booleans(node: &Node, report: &mut Report) {
     if let Content::Scalar { value: Value::Bool(flag), spelling: Some(typed) } = &node.content
         && !typed.eq_ignore_ascii_case(&flag.to_string())
     {
-        let error = Diagnostic::error(format!("`{typed}` could be a boolean or a text")).at(&node.span);
+        let error = Diagnostic::error(format!("`{typed}` could be a boolean or a string")).at(&node.span);
         report.push(error.hint(format!("write {flag}, or \"{typed}\"")));
     }
     for inner in node.items().iter().chain(node.entries().map(|(_, inner)| inner)) {
@@ -66,14 +66,11 @@ fn refuse_malformed_mirrors(settings: &Loaded<SharedSettings>, report: &mut Repo
         LazyLock::new(|| pattern(r"^[a-z0-9][a-z0-9._-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*/?$"));
     for (prefix, mirror) in &settings.images.0 {
         let has_registry = mirror.split('/').next().is_some_and(image::is_registry);
-        for text in
-            [prefix, mirror].into_iter().filter(|text| !PREFIX.is_match(text) || (*text == mirror && !has_registry))
-        {
-            report.push(
-                Diagnostic::error(format!("`{text}` is not the start of an image's name"))
-                    .at(settings.node.place(&["images", prefix]))
-                    .hint("write a registry and any path in lower case, without a scheme, tag or `*`: registry.example.com/team"),
-            );
+        let is_malformed = |text: &String| !PREFIX.is_match(text) || (text == mirror && !has_registry);
+        for text in [prefix, mirror].into_iter().filter(|text| is_malformed(text)) {
+            let error = Diagnostic::error(format!("`{text}` is not a valid image prefix"));
+            let hint = "write a registry and optional path in lower case, without a scheme, tag or `*`: registry.example.com/team";
+            report.push(error.at(settings.node.place(&["images", prefix])).hint(hint));
         }
     }
 }

@@ -11,7 +11,7 @@ pub fn read(world: &dyn ProjectFiles, entry: &Node, report: &mut Report) -> Resu
     let path = path_named_by(entry)?;
     if path.ends_with(".gotmpl") {
         let error = Diagnostic::error(format!("{path} is a Go template, which Helm itself would not run"));
-        return error.at(&entry.span).hint("save it as .yaml, with {{vars.NAME}} for what varies").into();
+        return error.at(&entry.span).hint("save it as .yaml, with {{vars.NAME}} for the values that vary").into();
     }
     let file = world.read_file(&path).map_err(|errors| errors.or_at(&entry.span))?;
     let mut documents = yaml::read_foreign_nodes(&file, report)?;
@@ -28,12 +28,13 @@ fn refuse_what_is_not_values(document: &Node, entry: &Node) -> Result<()> {
     let (problem, hint) = if !matches!(document.content, Content::Map(_)) {
         ("holds no mapping of values", "write `key: value` lines, with a space after each colon")
     } else if has(&["sops", "mac"]) {
-        (
-            "is encrypted, and values are rendered into Git in the clear",
-            "put what is secret in an encrypted Secret under `files`, and use the chart's value for an existing Secret",
-        )
+        let hint = "put the values in an encrypted Secret under `files`, and set the chart's existing-Secret value";
+        ("is encrypted, but values are written to Git in plain text", hint)
     } else if has(&["apiVersion"]) && has(&["kind"]) && has(&["metadata", "name"]) {
-        ("holds a Kubernetes object, and no values", "list it under `files`; of a HelmRelease, save only `spec.values`")
+        (
+            "holds a Kubernetes object, not Helm values",
+            "list it under `files`; for a HelmRelease, save only `spec.values`",
+        )
     } else {
         return Ok(());
     };
@@ -122,7 +123,7 @@ mod tests {
         with("a=1").assert_refused(&["holds no mapping"]);
         with("a: ENC[x]\nsops: {mac: x}").assert_refused(&["is encrypted"]);
         with("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}").assert_refused(&["under `files`"]);
-        with("").set("w", "valuesFiles: [/etc/values.yaml]").assert_refused(&["a path on one machine"]);
+        with("").set("w", "valuesFiles: [/etc/values.yaml]").assert_refused(&["is an absolute path"]);
         with("").set("w", "valuesFiles: [missing.yaml]").assert_refused(&["cannot read recipes/missing.yaml"]);
     }
 

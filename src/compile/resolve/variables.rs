@@ -117,7 +117,11 @@ impl<'a> Filler<'a> {
                     let key = self.fill_text(key, &value.span, depth)?;
                     if let Some(earlier) = filled.insert(key.clone(), self.fill(value, depth + 1)?) {
                         let error = Diagnostic::error(format!("the key `{key}` is given twice"));
-                        return error.at(&earlier.span).at(&value.span).hint("keep one").into();
+                        return error
+                            .at(&earlier.span)
+                            .at(&value.span)
+                            .hint("remove or rename one of the two keys")
+                            .into();
                     }
                 }
                 Content::Map(filled)
@@ -147,7 +151,7 @@ impl<'a> Filler<'a> {
             match (value.as_typed(), value.to_value()) {
                 (_, Value::Null | Value::Array(_) | Value::Object(_)) => {
                     let message =
-                        format!("`{}` is a null, list or mapping, and cannot be part of a text", reference.path);
+                        format!("`{}` is a null, list or mapping, and cannot be part of a string", reference.path);
                     let error = Diagnostic::error(message).at(place).at(&value.span);
                     return error.hint("make the reference the whole value, to insert it as data").into();
                 }
@@ -163,16 +167,16 @@ impl<'a> Filler<'a> {
         let path = reference.path;
         let keys: Vec<_> = path.split('.').collect();
         if !keys.iter().all(|key| is_variable_name(key)) {
-            return Diagnostic::error(format!("`{{{{{path}}}}}` is not a reference"))
+            return Diagnostic::error(format!("`{{{{{path}}}}}` is not a valid variable reference"))
                 .at(place)
-                .hint("a reference is a name alone, as in {{vars.domain}}; to keep the braces as text, write \\{{")
+                .hint("write only the name, as in {{vars.domain}}; to keep the braces as text, write \\{{")
                 .into();
         }
         if let Some(start) = self.open.iter().position(|each| each == path) {
             let circle = self.open[start..].join(" -> ");
             let error = Diagnostic::error(format!("`{path}` refers to itself: {circle} -> {path}")).at(place);
             return error
-                .hint("a variable cannot build on a lower layer's value of itself; give one another name")
+                .hint("a variable cannot read its own value from a lower layer; use two different names")
                 .into();
         }
         if path == "cluster.name" {
@@ -183,14 +187,14 @@ impl<'a> Filler<'a> {
         let length = (1..=keys.len()).rfind(|length| written.find(&keys[..*length]).is_some()).unwrap_or_default();
         let (nearest, rest) = (written.find(&keys[..length]).unwrap_or(written), &keys[length..]);
         if !rest.is_empty() && nearest.as_str().is_none() {
-            return unknown(&keys[..length], rest[0], nearest).at(place).into();
+            return self.unknown(path, rest[0], nearest, place).into();
         }
         self.open.push(path.to_owned());
         let filled = self.fill(nearest, depth + 1)?;
         self.open.pop();
         match filled.find(rest) {
             Some(value) => Ok(value.clone()),
-            None => unknown(&keys[..length], &rest.join("."), &filled).at(place).into(),
+            None => self.unknown(path, &rest.join("."), &filled, place).into(),
         }
     }
 
@@ -209,13 +213,20 @@ impl<'a> Filler<'a> {
         }
         Ok(())
     }
-}
 
-fn unknown(parents: &[&str], key: &str, parent: &Node) -> Diagnostic {
-    let parents = parents.join(".");
-    let mut error = Diagnostic::unknown("variable", key, parent.entries().map(|(name, _)| name));
-    error.message = format!("unknown variable `{parents}.{key}`");
-    error.hint("set it under `vars` in a layer of this cluster; or, to keep the braces as text, write \\{{")
+    /// Returns the error for a reference to `path`, where `parent` has no key `missing`.
+    fn unknown(&self, path: &str, missing: &str, parent: &Node, place: &Span) -> Diagnostic {
+        let mut error = Diagnostic::unknown("variable", missing, parent.entries().map(|(name, _)| name)).at(place);
+        error.message = format!("unknown variable `{path}`");
+        if let Some(name) = path.strip_prefix("cluster.criteria.") {
+            error = error.at(self.variables.written.place(&["cluster", "criteria"]));
+            error = error.hint(format!("add the criterion to the Cluster:  criteria: {{{name}: VALUE}}"));
+        } else if let Some(keys) = path.strip_prefix("vars.") {
+            let yaml = keys.rsplit('.').fold("VALUE".to_owned(), |inner, key| format!("{{{key}: {inner}}}"));
+            error = error.hint(format!("define the variable in the Cluster, an overlay or aicr.yaml:  vars: {yaml}"));
+        }
+        error.hint("to keep the braces as text, write \\{{")
+    }
 }
 
 #[cfg(test)]
@@ -281,12 +292,14 @@ mod tests {
     #[test]
     fn mistakes_have_their_place() {
         with("domain: a", "x: '{{vars.domian}}'").assert_refused(&["overlays/site.yaml:5", "did you mean `domain`?"]);
+        with("", "x: '{{vars.a.b}}'").assert_refused(&["unknown variable `vars.a.b`", "vars: {a: {b: VALUE}}"]);
+        with("", "x: '{{cluster.criteria.ring}}'").assert_refused(&["criteria: {ring: VALUE}", "::: recipes/"]);
         with("", "x: '{{cluster.nmae}}'").assert_refused(&["did you mean `name`?"]);
         with("a: '{{vars.b}}', b: 'x{{vars.a}}'", "").assert_refused(&["vars.b -> vars.a -> vars.b", "site.yaml:2"]);
-        with("a: 1", "x: '{{ vars.a | upper }}'").assert_refused(&["is not a reference"]);
-        with("a: [1]", "x: 'v{{vars.a}}'").assert_refused(&["cannot be part of a text"]);
-        with("country: no", "").assert_refused(&["could be a boolean or a text"]);
-        with("a.b: 1", "").assert_refused(&["not a valid name of a variable"]);
+        with("a: 1", "x: '{{ vars.a | upper }}'").assert_refused(&["is not a valid variable reference"]);
+        with("a: [1]", "x: 'v{{vars.a}}'").assert_refused(&["cannot be part of a string"]);
+        with("country: no", "").assert_refused(&["could be a boolean or a string"]);
+        with("a.b: 1", "").assert_refused(&["not a valid variable name"]);
         with("a: b", "").set("w", "omit: ['{{vars.a}}']").assert_refused(&["cannot be used in this field"]);
     }
 

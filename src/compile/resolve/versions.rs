@@ -62,11 +62,9 @@ pub fn warn_if_unsupported(cluster: &Loaded<Cluster>, component: &Resolved, repo
     let Some(range) = facts.for_version(&chart.version).find_map(|each| each.supports.as_ref()) else { return };
     let actual = &cluster.kubernetes;
     if !actual.fits(range) {
-        report.push(
-            Diagnostic::warning(format!("the vendor of {chart} supports Kubernetes {range}, not {actual}"))
-                .at(cluster.node.place(&["kubernetes"]))
-                .hint("it may still work; prefer a version of the chart that is supported there"),
-        );
+        let warning = Diagnostic::warning(format!("the vendor of {chart} supports Kubernetes {range}, not {actual}"));
+        let hint = "the chart may still work; prefer a chart version that supports this Kubernetes version";
+        report.push(warning.at(cluster.node.place(&["kubernetes"])).hint(hint));
     }
 }
 

@@ -10,7 +10,7 @@ pub fn object_of(mut document: Node) -> Result<Object> {
     let name = document.span.source.name.clone();
     let head = ["apiVersion", "kind", "metadata"].map(|field| document.get(field).map(Node::to_value));
     if head.iter().any(|field| field.as_ref().is_none_or(sops::has_ciphertext)) {
-        return Diagnostic::error(format!("{name} is encrypted, and shows no kind and name in the clear"))
+        return Diagnostic::error(format!("{name} has no unencrypted `apiVersion`, `kind` and `metadata`"))
             .hint("encrypt a Secret's manifest with `sops encrypt --encrypted-regex '^(data|stringData)$'`")
             .into();
     }
@@ -20,7 +20,7 @@ pub fn object_of(mut document: Node) -> Result<Object> {
         return Object::new(document.to_value(), Origin::Manifest(Arc::new(document)));
     }
     if !id.is("Secret") && !id.is("ConfigMap") {
-        return Diagnostic::error(format!("{name} has {id} encrypted, which could be neither planned nor checked"))
+        return Diagnostic::error(format!("{id} in {name} is encrypted, so it cannot be ordered or validated"))
             .hint("encrypt only Secrets and ConfigMaps, in a file of their own")
             .into();
     }

@@ -42,7 +42,9 @@ impl Files {
             }
             if !has_objects && !problems.has_errors() {
                 let error = Diagnostic::error(format!("`{}` matches no manifest", entry.as_str().unwrap_or_default()));
-                problems.push(error.hint("paths are relative to this file; to remove the objects, take the entry out"));
+                problems.push(
+                    error.hint("paths are relative to this file; to delete the objects, remove the entry from `files`"),
+                );
             }
             report.merge(problems.or_at(&entry.span));
         }
@@ -72,14 +74,14 @@ fn select(
             // It may be a download that failed, and its objects would be pruned.
             if file.text.trim().is_empty() {
                 return Diagnostic::error(format!("{} is empty", file.name))
-                    .hint("to remove its objects, delete it")
+                    .hint("to remove its objects, delete the file")
                     .into();
             }
             files.push(file);
         } else if typos_between(&ending, "yaml") == 1 {
             report.push(
-                Diagnostic::warning(format!("{path} is not read"))
-                    .hint("give it the ending .yaml, or .off to set it aside"),
+                Diagnostic::warning(format!("{path} is not read because of its extension"))
+                    .hint("change the extension to .yaml, or to .off to silence this warning"),
             );
         }
     }
@@ -92,8 +94,8 @@ fn refuse_what_needs_building(path: &str) -> Result<()> {
         "Chart.yaml" => ("Helm", "`chart: {path: …}`"),
         _ => return Ok(()),
     };
-    Diagnostic::error(format!("{path} is for {tool}, and `files` would not run that"))
-        .hint(format!("give its folder under {way_out}"))
+    Diagnostic::error(format!("{path} needs {tool}, but `files` only reads plain manifests"))
+        .hint(format!("name the folder under {way_out} instead"))
         .into()
 }
 
@@ -155,7 +157,7 @@ mod tests {
         let as_file =
             Sandbox::new().file("install.yaml", &all).set("w", "files: [../install.yaml]").facts("w", facts).plan();
         assert_eq!(as_file.stages(), as_chart.stages());
-        assert_eq!(as_file.waits_of("w"), ["Deployment/operator: it serves Widget"]);
+        assert_eq!(as_file.waits_of("w"), ["Deployment/operator: the operator for Widget must be ready"]);
         assert_eq!(as_file.prepared.components["w"].guarded_kinds, as_chart.prepared.components["w"].guarded_kinds);
     }
 
@@ -174,7 +176,7 @@ mod tests {
             ("missing.yaml", "matches no manifest"),
             ("empty.yaml", "matches no manifest"),
             ("'[a.yaml'", "is not a glob"),
-            ("'https://example.com/install.yaml'", "is an address"),
+            ("'https://example.com/install.yaml'", "is a URL"),
         ] {
             project()
                 .file("recipes/empty.yaml", "# none")

@@ -44,7 +44,7 @@ impl Source for Kustomization {
         let objects = literal::objects_in(output, report);
         if output.text.trim().is_empty() {
             let error = Diagnostic::error(format!("{} is empty", output.name)).at(&self.place);
-            report.push(error.hint("to remove its objects, take `kustomize` out"));
+            report.push(error.hint("to delete the objects, remove `kustomize` from the component"));
         }
         let origin = Origin::Kustomize(output.name.clone());
         let mut untraced = Vec::new();
@@ -57,9 +57,9 @@ impl Source for Kustomization {
             product.objects.extend(report.keep(traced.map_err(|errors| errors.or_at(&self.place))).unwrap_or_default());
         }
         for object in untraced {
-            let error =
-                Diagnostic::error(format!("{} is encrypted, and in no file that can be written whole", object.id));
-            report.push(error.at(&self.place).hint("list its file under `files`, and leave its data unpatched"));
+            let error = Diagnostic::error(format!("the encrypted {} matches no SOPS file of the base", object.id));
+            let hint = "SOPS files are copied unchanged: list the file under `files`, and do not patch its data";
+            report.push(error.at(&self.place).hint(hint));
         }
         product.files.push(output.clone());
     }
@@ -81,7 +81,7 @@ fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]
             "{} is encrypted, and Kustomize would patch it or use its ciphertext",
             file.name
         ))
-        .hint("keep it as a whole Secret under `resources`, with only `data` and `stringData` encrypted")
+        .hint("list the Secret under `resources`, unpatched, and encrypt only `data` and `stringData`")
         .into();
     }
     Ok(traced)

@@ -42,9 +42,9 @@ fn parse(file: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Object>> {
 fn refuse_what_is_no_object(document: &Node, kind: Option<&str>) -> Result<()> {
     let api_version = document.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
     let (what, hint) = if api_version.starts_with("kustomize.config.k8s.io/") {
-        ("is for Kustomize", "give its folder under `kustomize`")
+        ("is Kustomize configuration", "name the folder under `kustomize` instead")
     } else if kind.is_none() && document.get("metadata").is_none() {
-        ("is not a Kubernetes object", "leave it out; data such as a dashboard goes inside a ConfigMap")
+        ("is not a Kubernetes object", "remove the document, or put data such as a dashboard inside a ConfigMap")
     } else {
         return Ok(());
     };

@@ -154,11 +154,11 @@ impl Suspect<'_> {
         let diagnostic = match &self.mistake {
             Mistake::Misnamed(meant) => unread.hint(format!("did you mean `{meant}`?")),
             Mistake::Dotted => {
-                unread.hint(format!("did you mean `{}`? Write each key on a level of its own", self.keys.join(".")))
+                unread.hint(format!("did you mean `{}`? Write it as nested keys, without dots", self.keys.join(".")))
             }
             Mistake::QuotedFalse => {
-                Diagnostic::error(format!("`{path}` is text, which {chart} does not take for false"))
-                    .hint("write false without quotes; or true, to keep what it has meant so far")
+                Diagnostic::error(format!("`{path}` is a string, which {chart} does not treat as false"))
+                    .hint("write `false` without quotes, or `true` to keep the current behaviour")
             }
         };
         diagnostic.at(&self.node.span)
@@ -170,8 +170,10 @@ pub fn warn_of_empty_keys(component: &Resolved, defaults: &Value, report: &mut R
     for (path, place) in &component.empty_keys {
         if path.find(defaults).is_some_and(is_truthy) && component.values.find(&path.keys()).is_none() {
             let message =
-                format!("`{path}` is left empty: the chart's default stays, where Helm alone would delete it");
-            report.push(Diagnostic::warning(message).at(place).hint("write `null` to delete it, or take the line out"));
+                format!("`{path}` is left empty, so the chart's default applies, although Helm would delete it");
+            report.push(
+                Diagnostic::warning(message).at(place).hint("write `null` to delete the default, or remove the line"),
+            );
         }
     }
 }

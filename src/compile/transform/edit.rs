@@ -43,10 +43,9 @@ pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object
     let mut error = Diagnostic::unknown("object", pattern.as_str(), objects.iter().map(|object| object.id.selector()));
     error.message = format!("`{pattern}` matches no object of `{}`", component.name);
     if component.has_blocks() {
-        error =
-            error.hint(format!("a {}'s own objects are out of reach; {} to change them", Block::NOUN, Block::WAY_OUT));
+        error = error.hint(format!("{} to match the objects of a {}", Block::WAY_OUT, Block::NOUN));
     }
-    error.hint("to take out an entry of a lower layer, write `{remove: [...]}` in place of the list").into()
+    error.hint("to remove a lower layer's entry, write `{remove: [...]}` instead of the list").into()
 }
 
 fn patched(object: &Object, patch: &Node) -> Result<Object> {
@@ -59,7 +58,7 @@ fn patched(object: &Object, patch: &Node) -> Result<Object> {
         patch.items_of("json").iter().filter_map(|each| each.get("value")).find(|each| each.is_left_empty())
     {
         let error = Diagnostic::error("this operation's `value` is left empty").at(&empty.span);
-        return error.hint("give it one, which may be `null`, or take the operation out").into();
+        return error.hint("set `value`, which may be `null`, or remove the operation").into();
     }
     let failure = || format!("cannot patch {}", object.id);
     match (merge, strategic, json) {
@@ -80,8 +79,8 @@ fn patched(object: &Object, patch: &Node) -> Result<Object> {
             }
         }
         _ => {
-            return Diagnostic::error("a patch needs one of `merge`, `strategic` and `json`")
-                .hint("give exactly one")
+            return Diagnostic::error("a patch needs exactly one of `merge`, `strategic` and `json`")
+                .hint("write a separate patch for each type")
                 .into();
         }
     }
@@ -115,7 +114,7 @@ fn refuse_lost_images(object: &Object, before: &Value, after: &Value) -> Result<
         {
             let name = text(&container["name"]);
             let way_out =
-                if apis::is_custom(&object.id.kind) { "use `json`" } else { "write `strategic` in place of `merge`" };
+                if apis::is_custom(&object.id.kind) { "use `json`" } else { "write `strategic` instead of `merge`" };
             return Diagnostic::error(format!(
                 "this patch leaves the container `{name}` of {} without an image",
                 object.id

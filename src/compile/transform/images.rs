@@ -60,8 +60,11 @@ impl Locator<'_> {
         for image in self.find(object).others.iter().filter(|image| mirrors.mirrored(image).is_some()) {
             let chart = self.component.chart.as_ref().map_or(name.as_str(), |chart| &chart.name);
             report.push(
-                Diagnostic::warning(format!("`images` does not reach {image} in {} of `{name}`", object.id))
-                    .hint(format!("say where it is under `images` in a `kind: Chart` named {chart}, or set it with values or `patches`")),
+                Diagnostic::warning(format!("`images` does not mirror {image} in {} of `{name}`", object.id))
+                    .hint("set the mirrored image with `values` or `patches`")
+                    .hint(format!(
+                        "or list its variable, flag or field under `images` in the `Chart` document {chart}"
+                    )),
             );
         }
     }
@@ -262,7 +265,7 @@ mod tests {
         let container = "{name: a, image: a, args: ['--one=example.com/a:1', --two, 'example.com/b:1', example.com/key], env: [{name: A_IMAGE, value: example.com/c}]}";
         let pod = manifest("v1", "Pod", "p", "", &format!("spec: {{containers: [{container}]}}"));
         let project = Sandbox::new().chart("w", &pod).cluster(MIRRORS);
-        assert_eq!(project.plan().warnings.matches("`images` does not reach").count(), 3);
+        assert_eq!(project.plan().warnings.matches("`images` does not mirror").count(), 3);
         let plan = project.facts("w", "images: {arguments: [--one, --two], variables: ['*_IMAGE']}").plan();
         let container = plan.object("Pod/p")["spec"]["containers"][0].take();
         assert_eq!(container["args"], json!(["--one=m.example/e/a:1", "--two", "m.example/e/b:1", "example.com/key"]));
@@ -280,7 +283,7 @@ mod tests {
             "",
             r#"data: {helperImage: "busybox:1", pod: "image: a/b\n", image: none}"#,
         );
-        assert_eq!(Sandbox::of(&map).cluster(MIRRORS).plan().warnings.matches("does not reach").count(), 2);
+        assert_eq!(Sandbox::of(&map).cluster(MIRRORS).plan().warnings.matches("does not mirror").count(), 2);
     }
 
     #[test]
@@ -298,7 +301,7 @@ mod tests {
         for wrong in ["'*': m.example", "a.io: 'https://m.example'", "'a.io/b:1': m.example", "a.io: harbor"] {
             Sandbox::of("")
                 .cluster(&format!("images: {{{wrong}}}"))
-                .assert_refused(&["not the start of an image's name"]);
+                .assert_refused(&["not a valid image prefix"]);
         }
     }
 }

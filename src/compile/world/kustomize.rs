@@ -53,8 +53,8 @@ pub fn require_commit(address: &str) -> Result<()> {
     if references.next().map_or_else(|| path.split('/').any(is_commit), is_commit) {
         return Ok(());
     }
-    Diagnostic::error(format!("`{address}` names no commit, so what it holds could change unseen"))
-        .hint("end a repository's address with `?ref=` and a commit's whole id; download a single file, and commit it")
+    Diagnostic::error(format!("`{address}` is not pinned to a commit, so its content could change"))
+        .hint("end a repository URL with `?ref=FULL_COMMIT_SHA`; for a single file, download and commit it")
         .into()
 }
 

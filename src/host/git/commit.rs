@@ -45,7 +45,7 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(git: &'a Git, work_tree: &Path) -> Result<Self> {
         let scratch = TempDir::with_prefix_in("aicr-", git.repository.path());
-        let scratch = scratch.context(|| "cannot write to the Git folder".into())?;
+        let scratch = scratch.context(|| "cannot write to the .git folder".into())?;
         Ok(Self { git, scratch, work_tree: work_tree.into() })
     }
 

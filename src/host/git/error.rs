@@ -15,21 +15,21 @@ pub enum GitError {
     InvalidBranch(String),
     #[error("the branch {0} is checked out")]
     CheckedOut(String),
-    #[error("Git is in the middle of something ({0:?})")]
+    #[error("a Git operation is in progress ({0:?})")]
     OperationInProgress(RepositoryState),
-    #[error("`git commit` fails\n{complaint}")]
+    #[error("`git commit` failed\n{complaint}")]
     CommitFailed { complaint: String },
-    #[error("the work tree has a filter for {0}, such as one that encrypts, and the branch has none")]
+    #[error("the work tree has a Git filter (such as git-crypt) for {0}, and the branch has none")]
     WouldBeUnfiltered(String),
     #[error("HEAD moved while aicr ran, so nothing was committed")]
     HeadMoved,
-    #[error("Git has {0}, and this sparse checkout lacks it")]
+    #[error("{0} is tracked by Git, but this sparse checkout lacks it")]
     NotCheckedOut(String),
-    #[error("Git has {0} and was told to assume it unchanged, but it is deleted")]
+    #[error("{0} is marked assume-unchanged in Git, but is missing from the work tree")]
     DeletedInHiding(String),
-    #[error("{0} is a link in Git, and a plain file in this checkout")]
+    #[error("{0} is a symlink in Git, but a regular file in this checkout")]
     LinkAsFile(String),
-    #[error("{0} is a link or a submodule, so the output in it cannot be committed here")]
+    #[error("{0} is a symlink or a submodule, so output under it cannot be committed to this repository")]
     NoFolder(String),
     #[error("{0} has been amended or rebased since it was pushed, and a merge would bring the old commits back")]
     Rewritten(String),
@@ -37,21 +37,19 @@ pub enum GitError {
     Diverged(String),
     #[error("the submodule {0} is not checked out")]
     EmptySubmodule(String),
-    #[error("`git {command}` fails\n{complaint}")]
+    #[error("`git {command}` failed\n{complaint}")]
     Failed { command: String, complaint: String },
     #[error("cannot reach the remote {remote}\n{complaint}")]
     Unreachable { remote: String, complaint: String },
-    #[error(
-        "this shallow clone cannot tell whether a cluster without output is new, nor fetch its history\n{complaint}"
-    )]
+    #[error("cannot fetch this shallow clone's history to check that a cluster without output is new\n{complaint}")]
     HistoryOutOfReach { complaint: String },
-    #[error("{remote} rejects the push to {branch}\n{complaint}")]
+    #[error("{remote} rejected the push to {branch}\n{complaint}")]
     PushRejected { remote: String, branch: String, complaint: String },
     #[error("the branch {branch} moved during each of {attempts} attempts to push")]
     KeepsMoving { branch: String, attempts: u32 },
-    #[error("HEAD is detached at a commit that is not on {branch}, and a push would put it there")]
+    #[error("HEAD is detached at a commit that is not on {branch}, and a push would add that commit to the branch")]
     DetachedHead { branch: String },
-    #[error("{branch} has moved, and cannot be merged into this work tree\n{complaint}")]
+    #[error("the remote branch {branch} has new commits that cannot be merged into this work tree\n{complaint}")]
     MergeFailed { branch: String, complaint: String },
     #[error("Git failed: {}", .0.message())]
     Library(#[source] git2::Error),
@@ -60,45 +58,47 @@ pub enum GitError {
 impl GitError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::NoRepository => "run `git init` there",
+            Self::NoRepository => "run `git init` in the project's folder",
             Self::UnknownRevision { revision, exists_on_origin: true, .. } => {
                 return Some(format!("did you mean `origin/{revision}`?"));
             }
             Self::UnknownRevision { is_shallow: true, .. } => {
-                "this is a shallow clone; fetch it first, as in `git fetch --depth=1 origin main`, and use FETCH_HEAD"
+                "this is a shallow clone; run `git fetch --depth=1 origin BRANCH`, and use FETCH_HEAD as the revision"
             }
-            Self::UnknownRevision { .. } => "check its spelling, or fetch it first",
+            Self::UnknownRevision { .. } => "check the spelling, or run `git fetch` first",
             Self::InvalidBranch(_) => "see `git check-ref-format`",
-            Self::CheckedOut(_) => "leave out `--branch` to commit where it is checked out",
+            Self::CheckedOut(_) => {
+                "run the command without `--branch` in the work tree that has the branch checked out"
+            }
             Self::OperationInProgress(_) => {
-                "finish or abort it first; `aicr compile` without `--commit` settles conflicts in the output"
+                "finish or abort the operation; `aicr compile` without `--commit` resolves conflicts in the output"
             }
-            Self::CommitFailed { .. } => "settle what it reports; `--no-verify` skips hooks, as it does for Git",
-            Self::WouldBeUnfiltered(_) => "add it to the branch's .gitattributes",
-            Self::HeadMoved => "run it again",
-            Self::NotCheckedOut(_) => {
-                "what it holds would count as removed: add its folder with `git sparse-checkout add`"
-            }
+            Self::CommitFailed { .. } => "fix the error that Git reports, or skip commit hooks with `--no-verify`",
+            Self::WouldBeUnfiltered(_) => "add the filter to the branch's .gitattributes",
+            Self::HeadMoved => "run the command again",
+            Self::NotCheckedOut(_) => "missing sources would count as removed; run `git sparse-checkout add FOLDER`",
             Self::DeletedInHiding(_) => {
-                "restore it; or run `git update-index --no-assume-unchanged` on it, if it is to go"
+                "restore the file, or confirm the deletion with `git update-index --no-assume-unchanged FILE`"
             }
-            Self::LinkAsFile(_) => "what it leads to would count as removed: clone with `-c core.symlinks=true`",
-            Self::NoFolder(_) => "set `out` to a plain folder; for another repository, use `--branch` and `--remote`",
-            Self::Rewritten(_) => "run `git push --force-with-lease` first, or `git pull` to keep both",
-            Self::Diverged(_) => "delete the local one to build on the remote's, or merge the two",
+            Self::LinkAsFile(_) => "the linked sources would count as removed; clone with `-c core.symlinks=true`",
+            Self::NoFolder(_) => {
+                "set `out` to a regular folder, or push to another repository with `--branch` and `--remote`"
+            }
+            Self::Rewritten(_) => "run `git push --force-with-lease` first, or `git pull` to keep both histories",
+            Self::Diverged(_) => "delete the local branch to build on the remote branch, or merge the two",
             Self::EmptySubmodule(_) => {
-                "what it holds would count as removed: run `git submodule update --init --recursive`"
+                "its sources would count as removed; run `git submodule update --init --recursive`"
             }
             Self::Unreachable { .. } => {
-                "check `git remote -v`, the network and your credentials; `--remote` names another"
+                "check `git remote -v`, the network and your credentials, or choose a remote with `--remote`"
             }
             Self::HistoryOutOfReach { .. } => "run `git fetch --unshallow`, or clone without `--depth`",
             Self::PushRejected { .. } => {
-                "the branch has not moved, so this is no race: check its protection rules and your access"
+                "no other push has moved the branch; check its protection rules and your permissions"
             }
-            Self::KeepsMoving { .. } => "run again when it is quieter",
+            Self::KeepsMoving { .. } => "run the command again when fewer jobs are pushing to the branch",
             Self::DetachedHead { .. } => "check out the branch, or publish only the output with `--branch NAME`",
-            Self::MergeFailed { .. } => "run `git pull`, settle what it reports, and compile again",
+            Self::MergeFailed { .. } => "run `git pull`, resolve any conflicts, and compile again",
             Self::Failed { .. } | Self::Library(_) => return None,
         };
         Some(hint.to_owned())

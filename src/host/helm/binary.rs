@@ -52,7 +52,7 @@ impl Binary {
     /// Downloads an archive, with the user's environment, so that their logins and proxies work.
     pub fn pull(&self, address: &str, chart: &Chart) -> Result<Vec<u8>> {
         let name = &chart.name;
-        let folder = private_folder().context(|| "cannot make a temporary folder".into())?;
+        let folder = private_folder().context(|| "cannot create a temporary folder".into())?;
         let mut command = Command::new(&self.path);
         command.args(["pull", "--version", &chart.version, "--destination"]).arg(folder.path());
         if let Some(registry) = address.strip_prefix("oci://") {
@@ -120,8 +120,7 @@ impl Binary {
             return Err(HelmError::RenderFailed { chart, release, complaint }.into());
         }
         let unknown_hooks = unknown_hooks(&output);
-        let text =
-            String::from_utf8(output.stdout).context(|| format!("{chart} renders something that is not UTF-8"))?;
+        let text = String::from_utf8(output.stdout).context(|| format!("the output of {chart} is not valid UTF-8"))?;
         Ok(Printed { text, unknown_hooks })
     }
 

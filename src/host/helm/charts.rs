@@ -79,8 +79,8 @@ impl OpenChart {
             ChartContent::Archive(bytes) => fs::write(copy, bytes)?,
             ChartContent::Folder(files) => {
                 for (name, bytes) in files {
-                    let file =
-                        copy.join(inner_path(name).ok_or_else(|| io::Error::other(format!("{name} lies outside")))?);
+                    let outside = || io::Error::other(format!("{name} is outside the chart"));
+                    let file = copy.join(inner_path(name).ok_or_else(outside)?);
                     create_parent(&file).and_then(|()| fs::write(&file, bytes))?;
                 }
             }
@@ -245,6 +245,6 @@ pub fn find_archive(folder: &Path, chart: &Chart) -> Result<PathBuf> {
         return Ok(path);
     }
     Diagnostic::error(format!("{} has no {file}", folder.display()))
-        .hint("download it there with `helm pull`, or leave out `--chart-dir` to fetch it")
+        .hint("download the chart into that folder with `helm pull`, or leave out `--chart-dir` to fetch it")
         .into()
 }

@@ -28,7 +28,7 @@ impl From<HelmError> for Report {
     fn from(error: HelmError) -> Self {
         let hints = match &error {
             HelmError::NotInstalled => {
-                vec!["install it from https://helm.sh, or use `--charts linked`, which needs none".into()]
+                vec!["install Helm from https://helm.sh, or use `--charts linked`, which does not need it".into()]
             }
             HelmError::Unsupported { .. } => vec!["install a current Helm from https://helm.sh".into()],
             HelmError::NoSuchChart { .. } => vec!["check the chart's name and version".into()],
@@ -37,9 +37,9 @@ impl From<HelmError> for Report {
                 "to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml".into(),
             ],
             HelmError::RenderFailed { release, .. } => {
-                vec![format!("see the values that it got with `aicr values CLUSTER {release} --explain`")]
+                vec![format!("see the chart's values with `aicr values CLUSTER {release} --explain`")]
             }
-            HelmError::TooLarge { .. } => vec!["switch parts of the chart off".into()],
+            HelmError::TooLarge { .. } => vec!["disable parts of the chart in its values".into()],
         };
         let severity =
             if matches!(error, HelmError::Unreachable { .. }) { Severity::Unverified } else { Severity::Error };

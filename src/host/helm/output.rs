@@ -37,7 +37,7 @@ impl Printed {
     }
 
     pub fn warnings(&self, chart: &Chart) -> Vec<String> {
-        let warning = |event| format!("Helm left an object of {chart} out, because it does not know the hook {event}");
+        let warning = |event| format!("Helm skipped an object of {chart} that has the unknown hook {event}");
         self.unknown_hooks.iter().map(warning).collect()
     }
 }
@@ -56,7 +56,7 @@ impl Piece<'_> {
         let template = named.map_or_else(|| chart.to_string(), str::to_owned);
         // The offending line is not quoted: it could be a Secret's.
         let name_the_template = |error: Diagnostic| {
-            Diagnostic::error(format!("{template} renders what cannot be read: {}", error.message))
+            Diagnostic::error(format!("{template} renders YAML that cannot be read: {}", error.message))
                 .hint("check the values that this template prints")
         };
         let mut report = Report::default();

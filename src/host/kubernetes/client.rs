@@ -52,7 +52,7 @@ pub(super) type Answer<T> = std::result::Result<T, Box<Status>>;
 
 pub(super) fn unverified(cause: impl std::fmt::Display) -> Report {
     let error = Diagnostic::unverified(format!("could not verify: {cause}"));
-    error.hint("check the kubeconfig, the context and your access, and run again").into()
+    error.hint("check the kubeconfig, the context and your permissions, then run the command again").into()
 }
 
 /// As for kubectl, a file in `KUBECONFIG` that does not exist is passed over.
@@ -89,7 +89,7 @@ impl ApiClient {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
-            .context(|| "cannot start the network runtime".into())?;
+            .context(|| "cannot start the Kubernetes client".into())?;
         let retry_after = Arc::new(AtomicU64::new(0));
         let (client, description) = runtime.block_on(access.connect(retry_after.clone()))?;
         let (client, discovered) = (client.into(), RefCell::default());
@@ -135,7 +135,7 @@ impl ApiClient {
                 Ok(Err(kube::Error::Api(status))) => {
                     (Some(status.code), format!("status {}: {:.300}", status.code, status.message))
                 }
-                Ok(Err(kube::Error::SerdeError(_))) => (Some(200), "the response is not that of an API server".into()),
+                Ok(Err(kube::Error::SerdeError(_))) => (Some(200), "the response is not from an API server".into()),
                 Ok(Err(error)) => (None, error.to_string()),
                 Err(_) => (None, "the request timed out".into()),
             };

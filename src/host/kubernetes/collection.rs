@@ -71,7 +71,7 @@ impl ApiClient {
         // The stored version needs no conversion webhook, which may be gone.
         let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
         let Some(version) = served.max_by_key(|version| version["storage"] == true) else {
-            return Err(unverified(format!("the CRD {crd} serves no version")));
+            return Err(unverified(format!("the CRD {crd} has no served version")));
         };
         let kind = GroupVersionKind::gvk(text(&spec["group"]), text(&version["name"]), text(&spec["names"]["kind"]));
         let resource = ApiResource::from_gvk_with_plural(&kind, text(&spec["names"]["plural"]));
@@ -124,7 +124,7 @@ impl Collection<'_> {
     pub fn get(&self, name: &str) -> Result<Option<Value>> {
         match self.on_object("get", name, async |api| api.get(name).await)? {
             Some(DynamicObject { types: None, .. }) => {
-                Err(unverified(format!("{} is no API server", self.client.description)))
+                Err(unverified(format!("{} is not a Kubernetes API server", self.client.description)))
             }
             found => Ok(found.map(|object| json!(object))),
         }

@@ -46,7 +46,7 @@ impl Inputs {
         let Some(path) = KUSTOMIZATION_FILES.iter().map(|name| folder.join(name)).find(|path| path.is_file()) else {
             let error = Diagnostic::error(format!("{} has no kustomization.yaml", self.name_of(folder)));
             return error
-                .hint("paths are relative to this file; a folder of plain manifests goes under `files`")
+                .hint("paths are relative to this file; list a folder of plain manifests under `files`")
                 .into();
         };
         let folder = folder.canonicalize().context(|| format!("cannot read {}", self.name_of(folder)))?;
@@ -57,8 +57,8 @@ impl Inputs {
         for document in yaml::read_foreign_nodes(&file, &mut Report::default())? {
             for field in ["helmCharts", "helmChartInflationGenerator"] {
                 if let Some(charts) = document.get(field).filter(|charts| !charts.items().is_empty()) {
-                    let error = Diagnostic::error("Kustomize may not run Helm: its charts would be in no lock");
-                    return error.at(&charts.span).hint("give the chart under the component's `chart`").into();
+                    let error = Diagnostic::error("Kustomize may not run Helm: aicr.lock cannot pin its charts");
+                    return error.at(&charts.span).hint("declare the chart under the component's `chart`").into();
                 }
             }
             self.add_entries(&folder, "", &document)?;

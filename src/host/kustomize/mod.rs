@@ -27,8 +27,9 @@ impl Kustomize {
             (Ok(path), _) => (path, "build", ["version"].as_slice()),
             (_, Ok(path)) => (path, "kustomize", ["version", "--client"].as_slice()),
             _ => {
-                let error = Diagnostic::error("building a base needs `kustomize` or `kubectl`, and neither is on PATH");
-                return error.hint("install one of them").into();
+                let error =
+                    Diagnostic::error("a Kustomize base needs `kustomize` or `kubectl`, and neither is on PATH");
+                return error.hint("install Kustomize 5 or later, or kubectl").into();
             }
         };
         let identity = identity(&path);
@@ -41,7 +42,7 @@ impl Kustomize {
         // Before 5, a generator took values from the environment.
         if !output.status.success() || pattern(r"(?i)kustomize[^\n]*\bv[1-4]\.").is_match(&version) {
             let error = Diagnostic::error(format!("{} is not Kustomize 5 or later\n{version}", path.display()));
-            return error.hint("install a current one").into();
+            return error.hint("upgrade it to a current release").into();
         }
         if let Some(key) = identity {
             cache.put(Section::Notes, &key, &version);
@@ -65,7 +66,7 @@ impl Kustomize {
 
     /// With the user's environment, so that Git has their logins.
     fn run(&self, project: &Path, base: &Base, inputs: &Inputs) -> Result<String> {
-        let git_trace = tempfile::NamedTempFile::new().context(|| "cannot make a temporary file".into())?;
+        let git_trace = tempfile::NamedTempFile::new().context(|| "cannot create a temporary file".into())?;
         let mut command = Command::new(&self.path);
         command.arg(self.build_command).env("KUBECONFIG", NOTHING).env("GIT_TRACE", git_trace.path());
         match base {
@@ -75,15 +76,15 @@ impl Kustomize {
         let output = run_within_limit(command, "").context(|| format!("cannot run {}", self.path.display()))?;
         if output.stdout.len() > MAX_OUTPUT_BYTES {
             let error =
-                Diagnostic::error(format!("{base} builds more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20));
-            return error.hint("split it into several components").into();
+                Diagnostic::error(format!("the build of {base} exceeds the limit of {} MiB", MAX_OUTPUT_BYTES >> 20));
+            return error.hint("split the base into several components").into();
         }
         if !output.status.success() {
             let mask = Mask { payloads: inputs.possible_payloads(), ..Mask::default() };
             return failure(project, base, &mask, &String::from_utf8_lossy(&output.stderr)).into();
         }
         refuse_moving_references(base, &fs::read_to_string(git_trace.path()).unwrap_or_default())?;
-        String::from_utf8(output.stdout).context(|| format!("{base} builds something that is not UTF-8"))
+        String::from_utf8(output.stdout).context(|| format!("the build of {base} is not valid UTF-8"))
     }
 }
 
@@ -93,10 +94,10 @@ fn failure(project: &Path, base: &Base, mask: &Mask, stderr: &str) -> Diagnostic
     let masked = without_doubtful(&mask.words(complaint.trim_start_matches("Error: ")));
     let message = format!("Kustomize cannot build {base}\n{masked}");
     if complaint.contains("git fetch") {
-        return Diagnostic::unverified(message).hint("check the network, the commit and your login for Git");
+        return Diagnostic::unverified(message).hint("check the network, the commit and your Git credentials");
     }
     Diagnostic::error(message)
-        .hint("it is built without plugins, and a file must be under the kustomization that names it")
+        .hint("Kustomize runs without plugins, and a kustomization can only read files under its own folder")
 }
 
 /// What a remote base names in turn shows only in what Git was asked to fetch.
@@ -104,8 +105,8 @@ fn refuse_moving_references(base: &Base, git_trace: &str) -> Result<()> {
     let fetches = git_trace.lines().filter_map(|line| Some(line.split_once("built-in: git fetch --depth=1 ")?.1));
     for fetch in fetches {
         if !is_commit(fetch.rsplit(' ').next().unwrap_or_default()) {
-            let message = format!("a remote base of {base} names another that is not at a commit: {fetch}");
-            let hint = "copy that base into the repository, and pin what it names";
+            let message = format!("{base} indirectly uses a remote base that is not pinned to a commit: {fetch}");
+            let hint = "copy the base that refers to it into your repository, and set `?ref=` to a full commit hash";
             return Diagnostic::error(message).hint(hint).into();
         }
     }

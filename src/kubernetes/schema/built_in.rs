@@ -50,7 +50,7 @@ impl Checker {
             _ => {
                 if let Some(wanted) = wanted_in_place_of(shape, value) {
                     let needs_quotes = shape == Shape("string") && (value.is_number() || value.is_boolean());
-                    found.fail(format!("must be {wanted}"), needs_quotes.then(|| "put it in quotes".into()));
+                    found.fail(format!("must be {wanted}"), needs_quotes.then(|| "put the value in quotes".into()));
                 }
             }
         }
@@ -78,16 +78,17 @@ impl Checker {
         let has_key = |parent: &&Field| field_in(parent.shape.item().unwrap_or(parent.shape)).is_some();
         let hint = if let Some(field) = field_in(shape) {
             let is_too_new = self.minor < field.minors.start;
-            let (verb, minor) = if is_too_new { ("came", field.minors.start) } else { ("went", field.minors.end) };
-            Some(format!("it {verb} with Kubernetes 1.{minor}"))
+            let (verb, minor) = if is_too_new { ("added", field.minors.start) } else { ("removed", field.minors.end) };
+            Some(format!("this field was {verb} in Kubernetes 1.{minor}"))
         } else if let Some(inner) = shape.fields().iter().find(has_key) {
-            Some(format!("it belongs under `{}`", inner.name))
+            Some(format!("this field belongs under `{}`", inner.name))
         } else {
             nearest(key, shape.fields().iter().map(|field| field.name)).map(|near| format!("did you mean `{near}`?"))
         };
         // A version that we do not know has fields that we do not know.
         if self.minor <= newest_minor() || hint.is_some() {
-            let hint = hint.unwrap_or("check its indentation; a chart's can be taken out with `patches`".into());
+            let hint =
+                hint.unwrap_or("check the indentation; if a chart sets the field, remove it with `patches`".into());
             found.fail(format!("is not a field of a {} in Kubernetes 1.{}", shape.name(), self.minor), Some(hint));
         }
     }
@@ -100,7 +101,7 @@ fn check_unique_items(field: &Field, list: &Value, found: &mut Violations) {
     let mut seen = BTreeSet::new();
     for (index, item) in items(list).iter().enumerate() {
         if item.is_null() {
-            found.below(index, |found| found.fail("is empty".into(), Some("take the item out".into())));
+            found.below(index, |found| found.fail("is empty".into(), Some("remove the empty list item".into())));
         }
         let part = |key: &&str| {
             if *key == "protocol" && item[key].is_null() { "\"TCP\"".into() } else { item[key].to_string() }
@@ -108,7 +109,7 @@ fn check_unique_items(field: &Field, list: &Value, found: &mut Violations) {
         if !seen.insert(join(field.keys.iter().map(part))) {
             let problem =
                 format!("has the same {} as an earlier item: {}", field.keys.join(" and "), item[field.keys[0]]);
-            found.below(index, |found| found.fail(problem, Some("keep one of the two".into())));
+            found.below(index, |found| found.fail(problem, Some("remove one of the two items".into())));
         }
     }
 }
@@ -118,13 +119,13 @@ fn wanted_in_place_of(shape: Shape, value: &Value) -> Option<&'static str> {
     let is_int32 = value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
     let (is_right, wanted) = match shape.0 {
         "any" => return None,
-        "string" => (value.is_string(), "text"),
-        "byte" => (value.as_str().is_some_and(is_base64), "text in Base64"),
+        "string" => (value.is_string(), "a string"),
+        "byte" => (value.as_str().is_some_and(is_base64), "a base64 string"),
         "boolean" => (value.is_boolean(), "true or false"),
-        "int32" => (is_int32, "a whole number below 2³¹"),
-        "int64" => (value.is_i64(), "a whole number"),
+        "int32" => (is_int32, "a 32-bit integer"),
+        "int64" => (value.is_i64(), "an integer"),
         "double" => (value.is_number(), "a number"),
-        "intOrString" => (is_int32 || value.is_string(), "a whole number or text"),
+        "intOrString" => (is_int32 || value.is_string(), "an integer or a string"),
         "quantity" => (amount_of(value).is_some(), "a quantity, such as 500m or 2Gi"),
         _ if shape.item().is_some() => (false, "a list"),
         _ => (false, "a mapping"),

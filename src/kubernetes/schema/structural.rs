@@ -57,16 +57,16 @@ fn check_combinations(schema: &Value, value: &Value, found: &mut Violations) {
     }
     let any_of = items(&schema["anyOf"]);
     if !any_of.is_empty() && !any_of.iter().any(|option| fits(option, value)) {
-        found.fail(format!("must fit at least one of {}", schema["anyOf"]), None);
+        found.fail(format!("must match at least one of the schemas {}", schema["anyOf"]), None);
     }
     let one_of = items(&schema["oneOf"]);
     if !one_of.is_empty() && one_of.iter().filter(|option| fits(option, value)).count() != 1 {
-        found.fail(format!("must fit exactly one of {}", schema["oneOf"]), None);
+        found.fail(format!("must match exactly one of the schemas {}", schema["oneOf"]), None);
     }
     if let Some(forbidden) = schema.get("not")
         && fits(forbidden, value)
     {
-        found.fail(format!("must not fit {forbidden}"), None);
+        found.fail(format!("must not match the schema {forbidden}"), None);
     }
 }
 
@@ -164,13 +164,13 @@ fn wrong_type(schema: &Value, value: &Value) -> Option<&'static str> {
     let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0);
     let (is_right, wanted) = match text(&schema["type"]) {
         _ if schema["x-kubernetes-int-or-string"] == true => {
-            (is_integer || value.is_string(), "a whole number or text")
+            (is_integer || value.is_string(), "an integer or a string")
         }
         "object" => (value.is_object(), "a mapping"),
         "array" => (value.is_array(), "a list"),
-        "string" => (value.is_string(), "text"),
+        "string" => (value.is_string(), "a string"),
         "boolean" => (value.is_boolean(), "true or false"),
-        "integer" => (is_integer, "a whole number"),
+        "integer" => (is_integer, "an integer"),
         "number" => (value.is_number(), "a number"),
         _ => return None,
     };

@@ -53,7 +53,7 @@ impl Finder<'_> {
             return Ok(search.homes);
         }
         let Some(origin) = self.git.origin() else {
-            return Err(GitError::HistoryOutOfReach { complaint: "it has no remote".into() }.into());
+            return Err(GitError::HistoryOutOfReach { complaint: "the clone has no remote".into() }.into());
         };
         (Remote { git: self.git, name: &origin, branch: "" }).deepen()?;
         let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
@@ -319,9 +319,9 @@ fn clusters_defined_in(file: &str) -> Vec<String> {
 fn ask_which_is_deployed(current: &Placement, former: &Placement) -> Diagnostic {
     let [current, former] = [current, former].map(|each| format!("{}/ on the branch {}", each.out, each.branch));
     Diagnostic::unverified(format!(
-        "cannot tell which output the clusters follow: {current}, or {former}\n\
+        "cannot tell which output is deployed: {current}, or {former}\n\
          the first was compiled from a commit that this clone does not have, so either may be newer"
     ))
     .hint("in a shallow clone, run `git fetch --unshallow`")
-    .hint("otherwise delete the output that no cluster follows any more, commit that, and run this again")
+    .hint("otherwise delete the output that is no longer deployed, commit, and run the command again")
 }

@@ -11,10 +11,11 @@ pub fn job_under_another_name(update: Update) -> Vec<Hazard> {
         let selector = format!("Job/{}", now.planned);
         let is_awaited = job.starts_with(&format!("{selector} "));
         if is_awaited {
-            let summary = format!("a pod waits for {job}, which is for installs only and is not there under that name");
+            let summary =
+                format!("a pod would wait forever for {job}, an install-only Job that has not run under that name");
             let hazard = Hazard::new(HazardKind::AwaitedJob, &selector, job, summary)
-                .step(format!("if it is safe to run now, add to {name}:  hooks: {{{selector}: run}}"))
-                .step("or take the wait out with `patches`");
+                .step(format!("if it is safe to run now, add to the component {name}:  hooks: {{{selector}: run}}"))
+                .step("or remove the wait from the pod with the component's `patches`");
             hazards.push(hazard);
         }
     }

@@ -48,17 +48,18 @@ fn charts_switches<'a>(delivery: Delivery, lost: impl Iterator<Item = &'a Placed
     let mut hazards = Vec::new();
     for (component, ids) in by_component {
         let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
-        let summary = format!("making {component} {delivery} could delete {} on the way", count(ids.len(), "object"));
+        let summary =
+            format!("switching {component} to a {delivery} chart could delete {}", count(ids.len(), "object"));
         let hazard = Hazard::new(HazardKind::ChartsSwitch, component.as_str(), &(delivery, &names), summary);
-        let step = match delivery {
-            Delivery::Linked => format!(
-                "first commit: add `retain: [\"*\"]` to {component}; second commit: link it and take `retain` out"
-            ),
-            Delivery::Rendered => {
-                "keep it linked; or accept this at a time when these may be deleted and created again".into()
-            }
-        };
-        hazards.push(hazard.objects(ids).details(names).step(step));
+        let hazard = hazard.objects(ids).details(names);
+        hazards.push(match delivery {
+            Delivery::Linked => hazard
+                .first_commit_adds(component.as_str(), r#"retain: ["*"]"#)
+                .step("second commit, once the first has synced: set `charts: linked`, and remove `retain`"),
+            Delivery::Rendered => hazard
+                .step(format!("to keep the chart linked, add to the component {component}:  charts: linked"))
+                .step("or accept this hazard at a time when Flux may delete and recreate these objects"),
+        });
     }
     hazards
 }

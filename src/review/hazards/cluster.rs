@@ -1,5 +1,6 @@
 //! Hazards of a cluster as a whole.
 
+use crate::compile::emit::child_kind;
 use crate::language::Target;
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::transition::Transition;
@@ -8,31 +9,31 @@ use crate::store::Inventory;
 pub fn removed_cluster(before: &Inventory) -> Hazard {
     let name = before.cluster.as_str();
     let summary =
-        format!("the cluster {name} is removed: its stack would run on, with nothing to update or safely remove it");
+        format!("the Cluster {name} is deleted: its components would keep running, with nothing to manage them");
     Hazard::new(HazardKind::RemovedCluster, name, &before.stages, summary)
-        .step(format!("run `aicr teardown {name}` first, while its output is still in Git, and then accept this"))
-        .step("a renamed cluster is a removed one: keep the old name if you can")
+        .step(format!("run `aicr teardown {name}` while its output is still in Git, and then accept this hazard"))
+        .step("renaming a Cluster counts as deleting it, so keep the old name if you can")
 }
 
 pub fn target_switch(old: Target, new: Target) -> Hazard {
-    let summary = format!(
-        "the {old} output is gone while {new} takes over: deleting what is left of {old} would delete the stack"
-    );
+    let summary =
+        format!("the controller changes from {old} to {new}: cleaning up {old} would delete the cluster's components");
     Hazard::new(HazardKind::TargetSwitch, &format!("{old}-to-{new}"), &(old, new), summary)
-        .step(how_to_detach(old))
-        .step(format!("then accept this, merge, and bootstrap {new}"))
+        .step(how_to_detach(old, "NAMESPACE"))
+        .step(format!("then accept this hazard, merge, and apply the cluster's bootstrap/ folder for {new}"))
 }
 
 pub(super) fn new_destination(Transition { before, after }: Transition) -> Option<Hazard> {
     if before.destination == after.destination {
         return None;
     }
-    let summary = "the destination changes: the stack would be installed there, and left unmanaged where it is".into();
+    let summary =
+        "`destination` changes: the components would be installed there, and left unmanaged where they run now".into();
     let destinations = (&before.destination, &after.destination);
-    let hazard = Hazard::new(HazardKind::Destination, after.cluster.as_str(), &destinations, summary);
-    Some(hazard.step(
-        "for another cluster, add a new Cluster and tear this one down; for a new address of the same one, accept this",
-    ))
+    let hazard = Hazard::new(HazardKind::Destination, after.cluster.as_str(), &destinations, summary)
+        .step(format!("to move to another cluster, add a new Cluster, and run `aicr teardown {}`", after.cluster))
+        .step("if the new `destination` is the same cluster, accept this hazard");
+    Some(hazard)
 }
 
 pub(super) fn new_controller_namespace(Transition { before, after }: Transition) -> Option<Hazard> {
@@ -40,18 +41,25 @@ pub(super) fn new_controller_namespace(Transition { before, after }: Transition)
     if old == new {
         return None;
     }
+    let root = child_kind(after.target).1;
     let summary =
-        format!("the controller's namespace changes from {old} to {new}: the root in {old} would prune every stage");
-    let hazard = Hazard::new(HazardKind::Destination, new.as_str(), old, summary);
-    Some(hazard.step(how_to_detach(after.target)).step("then accept this, merge, and bootstrap again"))
+        format!("the controller's namespace changes from {old} to {new}: the old root {root} would prune every stage");
+    let hazard = Hazard::new(HazardKind::Destination, new.as_str(), old, summary)
+        .step(how_to_detach(after.target, old.as_str()))
+        .step("then accept this hazard, merge, and apply the cluster's bootstrap/ folder again");
+    Some(hazard)
 }
 
-fn how_to_detach(target: Target) -> String {
-    let how = match target {
-        Target::ArgoCd => "take the finalizers off each Application and delete it",
-        Target::Flux => "suspend each Kustomization and HelmRelease and delete it",
+fn how_to_detach(target: Target, namespace: &str) -> String {
+    let (kinds, patch) = match target {
+        Target::ArgoCd => ("Application", r#"{"metadata":{"finalizers":null}}"#),
+        Target::Flux => ("Kustomization and HelmRelease", r#"{"spec":{"suspend":true}}"#),
     };
-    format!("first let go of the stack without deleting it: starting with the root, {how}")
+    format!(
+        "first detach the components: for each {kinds} of the cluster, starting with the root {}, run:  \
+         kubectl -n {namespace} patch KIND/NAME --type=merge -p '{patch}' && kubectl -n {namespace} delete KIND/NAME",
+        child_kind(target).1
+    )
 }
 
 #[cfg(test)]

@@ -25,14 +25,16 @@ pub fn narrowed_crd(transition: Transition, Edited { before, after, .. }: &Edite
     losses.sort_by_key(Loss::is_new_constraint);
     let name = &before.id.name;
     let details: Vec<_> = losses.iter().map(Loss::to_string).collect();
-    let summary = format!("the CRD {name} narrows: existing resources could lose fields or become invalid");
+    let summary = format!("the CRD {name} becomes stricter: existing resources could lose fields or become invalid");
     let mut hazard = Hazard::new(HazardKind::Crd, name, &details, summary)
         .objects([&before.id])
         .details(&details)
-        .step("see whether any resource relies on these, and change it first:  aicr diff --live CLUSTER");
+        .step("fix the affected resources, and then accept this hazard; to list them, run:  aicr diff --live CLUSTER");
     if losses.iter().any(|loss| matches!(loss, Loss::StoredVersion(_))) {
-        hazard =
-            hazard.step("to drop a stored version, go through a release that serves both, rewrite every resource, and take it out of the CRD's status.storedVersions");
+        hazard = hazard.step(
+            "to drop a stored version, first deploy a CRD that serves both versions, rewrite every resource, \
+             and remove the old version from the CRD's status.storedVersions",
+        );
     }
     Some(hazard)
 }

@@ -16,27 +16,29 @@ pub type DataKinds = BTreeMap<GroupKind, bool>;
 
 const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 
-pub fn deleted_with_its_data(kinds: &DataKinds, Placed { object, policy, .. }: &Placed) -> Option<Hazard> {
+pub fn deleted_with_its_data(kinds: &DataKinds, removed: &Placed) -> Option<Hazard> {
+    let Placed { object, policy, .. } = removed;
     if policy.is_retained {
         return None;
     }
     let (id, spec) = (&object.id, object.field("spec"));
     let (reason, way) = match id.kind.as_str() {
         "PersistentVolume" if spec["persistentVolumeReclaimPolicy"] == "Delete" => {
-            ("its storage is deleted with it", "set its reclaim policy to Retain")
+            ("its storage would be deleted too", "first commit `persistentVolumeReclaimPolicy: Retain` in its spec")
         }
         _ if spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object) => {
-            ("its claims are deleted with it", "set `whenDeleted: Retain` on it")
+            ("its PVCs would be deleted too", "first commit `whenDeleted: Retain` in its PVC retention policy")
         }
         _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| has_claims(object)) => {
-            ("its operator may delete its volumes with it", "back its data up")
+            ("its operator may delete its volumes too", "back up its volumes, and then accept this hazard")
         }
         _ => return None,
     };
-    let hazard = Hazard::new(HazardKind::Data, &id.selector(), id, format!("{id} is deleted, and {reason}"))
+    let (name, selector) = (removed.component_name(), id.selector());
+    let hazard = Hazard::new(HazardKind::Data, &selector, id, format!("{id} would be deleted, and {reason}"))
         .objects([id])
-        .step(format!("to keep it running, first commit:  retain: [{}]", id.selector()))
-        .step(format!("or, in a first commit, {way}"));
+        .step(format!("to leave it running, first commit this in the component {name}:  retain: [{selector}]"))
+        .step(format!("or, to delete the object and keep its data, {way}"));
     Some(hazard)
 }
 
@@ -49,9 +51,9 @@ pub fn replaced_with_its_data(object: &Object, transition: &impl Serialize) -> O
     if !holds_data {
         return None;
     }
-    let summary = format!("{id} is marked to be replaced by force, and its data is deleted with it");
+    let summary = format!("{id} changes an immutable field: it would be force-replaced, and lose its data");
     let hazard = Hazard::new(HazardKind::Data, &id.selector(), transition, summary).objects([id]);
-    Some(hazard.step("keep the old value, or back its data up"))
+    Some(hazard.step("keep the old values of these fields; or back up the data, and then accept this hazard"))
 }
 
 pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
@@ -63,9 +65,9 @@ pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edite
     if to >= from {
         return None;
     }
-    let summary = format!("{id} asks for fewer volumes, and its operator may delete the others");
+    let summary = format!("{id} lists fewer volumes ({to} instead of {from}): its operator may delete the others");
     let hazard = Hazard::new(HazardKind::Data, &id.selector(), &(id, from, to), summary).objects([id]);
-    Some(hazard.step("back their data up"))
+    Some(hazard.step("keep the volumes in its spec; or back up their data, and then accept this hazard"))
 }
 
 pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
@@ -73,9 +75,9 @@ pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
         return None;
     }
     let way = if after.field("spec")[POLICY]["whenScaled"] == "Delete" {
-        "set `whenScaled: Retain`"
+        "`whenScaled: Retain` in its persistentVolumeClaimRetentionPolicy"
     } else if after.body.json().contains(r#""deleteClaim":true"#) {
-        "set `deleteClaim: false`"
+        "`deleteClaim: false` on its volumes"
     } else {
         return None;
     };
@@ -87,9 +89,9 @@ pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     if from.is_empty() || (to.start <= from.start && from.end <= to.end) {
         return None;
     }
-    let summary = format!("{} loses replicas, and their claims are deleted", before.id);
+    let summary = format!("{} would lose replicas, and their PVCs would be deleted", before.id);
     let hazard = Hazard::new(HazardKind::Data, &before.id.selector(), &(&before.id, from, to), summary);
-    Some(hazard.objects([&before.id]).step(format!("to keep them, first commit: {way}")))
+    Some(hazard.objects([&before.id]).step(format!("to keep the PVCs, first commit {way}")))
 }
 
 fn has_claims(object: &Object) -> bool {

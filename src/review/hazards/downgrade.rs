@@ -11,9 +11,11 @@ pub fn downgrade(update: Update) -> Option<Hazard> {
     }
     let (name, old, new) = (update.name.as_str(), &before.version, &after.version);
     let summary =
-        format!("{name} goes back from {old} to {new}: the older operator may not read what the newer one stored");
-    let hazard = Hazard::new(HazardKind::Downgrade, name, &[old, new], summary);
-    Some(hazard.step("prefer a fix forward; else check in the release notes that this step back is supported"))
+        format!("{name} is downgraded from {old} to {new}: it may be unable to read what the newer version stored");
+    let hazard = Hazard::new(HazardKind::Downgrade, name, &[old, new], summary)
+        .step(format!("keep the chart at {old}, or upgrade to a version that has the fix"))
+        .step("or check that the chart's release notes support this downgrade, and then accept this hazard");
+    Some(hazard)
 }
 
 #[cfg(test)]

@@ -43,14 +43,15 @@ pub(super) fn unsafe_switches(update: Update) -> Vec<Hazard> {
     for switch in switches(update).iter().filter(|switch| !switch.is_safe()) {
         let (old, new) = (switch.old_kind.kind(), switch.new_kind.kind());
         hazards.push(if switch.old_is_retained {
-            let summary = format!("the {old} is retained, so it would stay and the {new} be denied for ever");
-            Hazard::new(HazardKind::ExclusiveSwitch, name, &(old, new, "retained"), summary)
-                .step(format!("first commit: change nothing else, and stop retaining the {old}"))
+            let summary = format!("the {old} is retained, so it would stay on the cluster and block the {new} forever");
+            Hazard::new(HazardKind::ExclusiveSwitch, name, &(old, new, "retained"), summary).step(format!(
+                "first commit: change nothing else in {name}, and stop retaining the {old} (see its `retain`)"
+            ))
         } else {
-            let summary = format!("the {new} would be applied before the {old} is pruned, and be denied for ever");
+            let summary = format!("the {new} would be applied before the {old} is pruned, and be rejected forever");
             Hazard::new(HazardKind::ExclusiveSwitch, name, &(old, new), summary)
-                .step(format!("first commit: leave the mode as it is, add `omit: [{old}]` to {name}, and wait until the {old} is gone"))
-                .step("second commit: switch the mode and take `omit` out")
+                .first_commit_adds(name, &format!("omit: [{old}]"))
+                .step(format!("second commit, once the {old} is gone: switch to the {new}, and remove `omit`"))
         });
     }
     hazards
@@ -63,10 +64,10 @@ pub(super) fn unsupported_switches(project: &Project, update: Update) -> Vec<Haz
     let mut hazards = Vec::new();
     for switch in switches(update) {
         let (old, new) = (switch.old_kind.kind(), switch.new_kind.kind());
-        let summary = format!("{name} goes from a {old} to a {new}: {objection}");
+        let summary = format!("{name} switches from a {old} to a {new}: {objection}");
         hazards.push(
             Hazard::new(HazardKind::UnsupportedSwitch, name, &(old, new), summary)
-                .step(format!("make a new cluster with the {new}, and move the jobs there")),
+                .step(format!("create a new cluster with the {new}, and move the workloads there")),
         );
     }
     hazards
@@ -133,7 +134,7 @@ mod tests {
     fn a_retained_kind_never_goes() {
         let hazard = project("resources", "resources").set("w", "retain: [Widget]").hazard(switch);
         assert_eq!(hazard.name.as_str(), "exclusive-switch/w@44deffd3");
-        assert!(hazard.steps[0].ends_with("stop retaining the Widget"));
+        assert!(hazard.steps[0].ends_with("stop retaining the Widget (see its `retain`)"));
     }
 
     #[test]

@@ -68,12 +68,12 @@ pub fn broken_transition_rule(definition: &Object, edited: &Edited) -> Option<Ha
 }
 
 fn refused_update(object: &Object, transition: &impl serde::Serialize) -> Hazard {
-    let summary =
-        format!("{} changes a field that cannot be updated, so its stage would fail on every sync", object.id);
-    Hazard::new(HazardKind::Immutable, &object.id.selector(), transition, summary)
-        .objects([&object.id])
-        .step("keep the old value, with `patches` if it is the chart's; or give the object a new name")
-        .step("or accept this, and change or delete the object by hand once the commit has synced")
+    let id = &object.id;
+    let summary = format!("{id} changes an immutable field: the API server would reject it on every sync");
+    Hazard::new(HazardKind::Immutable, &id.selector(), transition, summary)
+        .objects([id])
+        .step("keep the old value (use the component's `patches` if the chart changed it), or rename the object")
+        .step("or accept this hazard, merge, and then edit the object by hand, or delete it so that it is recreated")
 }
 
 #[cfg(test)]

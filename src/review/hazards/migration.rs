@@ -1,6 +1,7 @@
 //! What the commit that brings output from format 1 to today's cannot do safely as well.
 
 use crate::base::words::count;
+use crate::compile::emit::manifest::FLUX_PRUNE;
 use crate::kubernetes::ObjectId;
 use crate::language::Target;
 use crate::review::hazard::{Hazard, HazardKind};
@@ -21,20 +22,23 @@ pub fn removed_on_the_way(transition: Transition, diff: &ObjectDiff) -> Option<H
         count(ids.len(), "object")
     );
     let hazard = migration(transition, "removed", &ids, summary)?
-        .step("first commit: compile the recipes as the clusters run them; second commit: this change");
+        .step("first commit: run `aicr compile` on the recipes as they are deployed; second commit: make this change");
     if !ids.iter().any(|id| id.is("batch/Job")) {
-        return Some(hazard.step("if nothing was changed, resolve the `upgrade` hazards first"));
+        return Some(hazard.step("if you changed no recipe, resolve the `upgrade` hazards first"));
     }
-    Some(hazard.step("if nothing was changed, a pod asks for that Job by a name that it never had: accept this"))
+    Some(hazard.step("if you changed no recipe, the Job gets the name that a pod waits for: accept this hazard"))
 }
 
 /// Finished Jobs that Flux would prune from their old stage and create again in their new one.
 pub fn jobs_that_move(transition: Transition, moved: &[Moved]) -> Option<Hazard> {
     let jobs = moved.iter().filter(|each| transition.target() == Target::Flux && each.from.policy.job_name.is_some());
     let ids: Vec<_> = jobs.map(|job| &job.from.object.id).collect();
-    let summary = format!("{} would run again on the way to the stage of its hook weight", count(ids.len(), "Job"));
+    let summary = format!("{} would run again, because hooks now get a stage for each weight", count(ids.len(), "Job"));
     let hazard = migration(transition, "jobs", &ids, summary)?
-        .step("on each cluster, give each the annotation kustomize.toolkit.fluxcd.io/prune=disabled; then accept this");
+        .step(format!(
+            "on each cluster, run for each Job:  kubectl -n NAMESPACE annotate job NAME {FLUX_PRUNE}=disabled"
+        ))
+        .step("then accept this hazard");
     Some(hazard)
 }
 

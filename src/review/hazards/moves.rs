@@ -50,17 +50,16 @@ pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
             [only] if !is_removed_operator(transition, component) => only.selector(),
             _ => "*".into(),
         };
-        let with =
-            if transition.before.is_outdated() { ", with the release of aicr that wrote the output" } else { "" };
-        let owner = component.map_or("its component", ComponentName::as_str);
         let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
-        let summary = format!("{} would be deleted on the way from {from} to {to}", count(ids.len(), "object"));
-        let hazard = Hazard::new(HazardKind::Move, from, &(to, &names), summary)
+        let summary = format!("{} would be deleted while moving from {from} to {to}", count(ids.len(), "object"));
+        let mut hazard = Hazard::new(HazardKind::Move, from, &(to, &names), summary)
             .objects(ids)
             .details(&names)
-            .step(format!("first commit{with}: change nothing else, and add `retain: [\"{pattern}\"]` to {owner}"))
-            .step("second commit: make the move; `retain` can go afterwards");
-        hazards.push(hazard);
+            .first_commit_adds(placed[0].component_name(), &format!("retain: [\"{pattern}\"]"));
+        if transition.before.is_outdated() {
+            hazard = hazard.step("compile that first commit with the version of aicr that wrote the deployed output");
+        }
+        hazards.push(hazard.step("second commit, once the first has synced: make the move; then remove `retain`"));
     }
     hazards
 }
@@ -79,7 +78,8 @@ pub fn renamed_linked_charts(transition: Transition, name: &ComponentName, remov
         {
             let summary =
                 format!("{name} is renamed to {new_name}: its linked chart would be uninstalled and installed again");
-            hazards.push(Hazard::new(HazardKind::Move, name.as_str(), new_name, summary).step("keep the old name"));
+            let hazard = Hazard::new(HazardKind::Move, name.as_str(), new_name, summary);
+            hazards.push(hazard.step(format!("keep the component's old name, {name}")));
         }
     }
     hazards
@@ -106,7 +106,7 @@ mod tests {
             let moved =
                 ObjectId { kind: GroupKind::new("ConfigMap"), namespace: Some("w".into()), name: "settings".into() };
             assert_eq!(hazard.objects, [moved]);
-            assert!(hazard.steps[0].ends_with("add `retain: [\"ConfigMap/settings\"]` to w"));
+            assert!(hazard.steps[0].ends_with("add to the component w:  retain: [\"ConfigMap/settings\"]"));
             project.set("w", "retain: [ConfigMap]").assert_safe(rename);
         }
     }
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn an_operator_must_be_retained_whole() {
         let hazard = Sandbox::of(&widget_operator()).hazard(rename);
-        assert!(hazard.steps[0].ends_with("add `retain: [\"*\"]` to w"));
+        assert!(hazard.steps[0].ends_with("add to the component w:  retain: [\"*\"]"));
     }
 
     #[test]

@@ -14,11 +14,10 @@ pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
             && transition.changes_stages_of(name)
             && let Some(after) = transition.after.component(name)
         {
-            let summary = format!(
-                "{name} changes in the commit that makes its sync manual: that change may still sync by itself"
-            );
+            let summary =
+                format!("{name} changes in the commit that sets `sync: manual`: Argo CD may still auto-sync it");
             let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &[&before.inputs, &after.inputs], summary);
-            hazards.push(hazard.step("set `sync: manual` in a commit of its own, and let the root sync that"));
+            hazards.push(hazard.step("first commit only `argocd: {sync: manual}`, and let the root Application sync"));
         }
     }
     hazards
@@ -33,7 +32,7 @@ pub fn crds_change_before_it_is_suspended(transition: Transition) -> Vec<Hazard>
             let summary =
                 format!("the CRDs of {name} change in the commit that suspends it: Flux may still apply them");
             let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &stage.digest, summary);
-            hazards.push(hazard.step("set `suspend: true` in a commit of its own, and let the root apply that"));
+            hazards.push(hazard.step("first commit only `flux: {suspend: true}`, and let the root Kustomization sync"));
         }
     }
     hazards
@@ -43,8 +42,9 @@ pub fn removed_while_suspended(name: &ComponentName, record: &ComponentRecord) -
     if record.settings.get("suspend")? != true {
         return None;
     }
-    let summary = format!("{name} is suspended, and removing it ends that: its objects would be deleted at once");
-    Some(Hazard::new(HazardKind::Pause, name.as_str(), &record.inputs, summary).step("take `suspend` off it first"))
+    let summary = format!("removing {name} ends its suspension: its objects would be deleted at once");
+    let hazard = Hazard::new(HazardKind::Pause, name.as_str(), &record.inputs, summary);
+    Some(hazard.step(format!("first commit: keep the component {name}, and remove its `flux.suspend`")))
 }
 
 #[cfg(test)]

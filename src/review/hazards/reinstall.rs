@@ -10,10 +10,11 @@ pub fn reinstall(update: Update) -> Option<Hazard> {
         return None;
     }
     let name = update.name.as_str();
-    let summary = format!("{name} would be deleted and installed anew, without its resources' state or its volumes");
+    let summary = format!("{name} would be deleted and installed again, without its resources' state or its volumes");
     let details = [format!("from {}", installation(update.before)), format!("to {}", installation(update.after))];
     let hazard = Hazard::new(HazardKind::Reinstall, name, &details, summary).details(&details);
-    Some(hazard.step("keep it as it is, or remove the component in one change and add it in another"))
+    let field = if update.before.namespace == update.after.namespace { "`release` and chart" } else { "`namespace`" };
+    Some(hazard.step(format!("keep the old {field} of {name}; or remove it in one commit and add it back in another")))
 }
 
 /// Flux uninstalls a HelmRelease whose release or chart gets another name.

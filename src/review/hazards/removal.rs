@@ -20,11 +20,11 @@ pub fn unguarded_kinds(Update { name, before, after, .. }: Update) -> Option<Haz
         return None;
     }
     let kinds = join(released.iter().map(|guarded| guarded.kind.kind()));
-    let summary = format!("{name} stops looking after {kinds}: any that are left could stay Terminating");
+    let summary = format!("{name} would stop finalizing {kinds}: leftover resources could get stuck in Terminating");
     let hazard = Hazard::new(HazardKind::Removal, name.as_str(), &released, summary)
         .details(released.iter().map(|guarded| format!("kubectl get {} -A", guarded.crd)))
-        .step("first commit: change nothing else, and take the output's own out with `omit`")
-        .step("second commit, once none is left on the cluster: make this change, and accept it");
+        .step(format!("first commit, if {name} deploys such resources: add only this to it:  omit: [{kinds}]"))
+        .step("second commit, once the commands above find no resources: make this change, and accept this hazard");
     Some(hazard)
 }
 
@@ -34,12 +34,13 @@ pub fn unordered_removal(transition: Transition, name: &ComponentName, record: &
         return None;
     }
     let kinds = join(record.guarded_kinds.iter().map(|guarded| guarded.kind.kind()));
-    let summary = format!("the output of {name} is deleted, not emptied: its operator would be left running");
+    let summary =
+        format!("the output of {name} is deleted without a compiled removal: its operator would keep running");
     let hazard =
         Hazard::new(HazardKind::Removal, name.as_str(), &(&record.guarded_kinds, &record.own_resources), summary)
-            .details([format!("kinds that need it: {kinds}")])
-            .step("put the output back as the clusters have it, commit, and compile: that writes the removal")
-            .step("revert recipes, never output; and use `--tidy` only in a change of its own");
+            .details([format!("kinds that need the operator: {kinds}")])
+            .step("restore and commit the output that the cluster runs, and run `aicr compile` to write the removal")
+            .step("revert only recipes, never output; run `aicr compile --tidy` only in a change of its own");
     Some(hazard)
 }
 
@@ -57,7 +58,7 @@ pub fn removed_controller(transition: Transition, name: &ComponentName, record: 
     }
     let summary = format!("{name} is the controller that deploys this cluster, so its removal could never finish");
     let hazard = Hazard::new(HazardKind::Removal, name.as_str(), &own_kind, summary)
-        .step(format!("first commit: change nothing else, and add `retain: [\"*\"]` to {name}"))
+        .first_commit_adds(name.as_str(), r#"retain: ["*"]"#)
         .step("second commit: remove the component; the controller keeps running, and you can uninstall it by hand");
     Some(hazard)
 }
@@ -69,7 +70,8 @@ pub fn operator_before_its_resources(transition: Transition, operator: &Placed) 
     if !is_operator || policy.is_retained {
         return None;
     }
-    let resources = transition.resources_to_finalize(stage.component.as_ref()?);
+    let component = stage.component.as_ref()?;
+    let resources = transition.resources_to_finalize(component);
     if resources.is_empty() {
         return None;
     }
@@ -77,8 +79,8 @@ pub fn operator_before_its_resources(transition: Transition, operator: &Placed) 
     let hazard = Hazard::new(HazardKind::Removal, &object.id.selector(), &resources, summary)
         .objects([&object.id])
         .details(&resources)
-        .step("first commit: take only those resources out, with `omit` or `resources: false`")
-        .step("second commit: the rest");
+        .step(format!("first commit: remove only these resources from {component}, with `omit` or `resources: false`"))
+        .step(format!("second commit, once the resources are gone: remove {}", object.id.selector()));
     Some(hazard)
 }
 
@@ -110,8 +112,8 @@ pub fn input_before_its_resources(transition: Transition, input: &Placed, remove
     let hazard = Hazard::new(HazardKind::Removal, &object.id.selector(), &resources, summary)
         .objects([&object.id])
         .details(&resources)
-        .step("first commit: remove only those resources")
-        .step("second commit, once they are gone: the rest");
+        .step(format!("first commit: remove only these resources from {component}"))
+        .step(format!("second commit, once the resources are gone: remove {}", object.id.selector()));
     Some(hazard)
 }
 

@@ -62,10 +62,8 @@ fn hazard(transition: Transition, component: &ComponentName, findings: &Findings
     let summary = format!("this version of aicr or of its catalog changes {component}, which is already deployed");
     let hazard = Hazard::new(HazardKind::Upgrade, component.as_str(), &(version, identity), summary)
         .details(details)
-        .step("run `aicr diff --update-lock` to see every field; it includes any edits of your own to this component")
-        .step(
-            "to keep what is deployed, set the old values or chart version in an overlay; aicr's changelog names them",
-        );
+        .step("to see every changed field, including your own edits, run:  aicr diff --update-lock")
+        .step("to keep what is deployed, set the old `values` or `chart.version` in an overlay; see aicr's changelog");
     Some(hazard)
 }
 
@@ -75,7 +73,9 @@ fn describe(change: &ObjectChange) -> Vec<String> {
     match change.action {
         ObjectAction::Added => return vec![format!("{object} is created")],
         ObjectAction::Removed | ObjectAction::Retained => return vec![format!("{object} is deleted")],
-        ObjectAction::Changed if change.fields.is_empty() => return vec![format!("{object} has new version labels")],
+        ObjectAction::Changed if change.fields.is_empty() => {
+            return vec![format!("{object} has new version labels")];
+        }
         ObjectAction::Changed => {}
     }
     let mut lines = Vec::new();

@@ -135,7 +135,7 @@ fn action_on(change: &ObjectChange) -> String {
         ObjectAction::Added => "Add",
         ObjectAction::Changed => "Change",
         ObjectAction::Removed => "Remove",
-        ObjectAction::Retained => "Let go of",
+        ObjectAction::Retained => "Stop managing",
     };
     match &change.object {
         Changed::Object(id) => format!("{verb} {}", id.selector()),

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::base::words::{cluster_list, count, printable};
 use crate::language::ClusterName;
 use crate::review::findings::{FieldChange, Finding, ObjectAction, ObjectChange, Review, Versioned};
-use crate::review::hazard::Hazard;
+use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::note::Note;
 
 /// The start of a line, as in a diff.
@@ -83,7 +83,8 @@ pub fn shown_details(hazard: &Hazard, most: usize) -> Vec<String> {
 }
 
 pub fn how_to_accept(hazard: &Hazard) -> String {
-    format!("to go ahead anyway, add to any layer:  accept: [{}]", hazard.name)
+    let cluster = if hazard.kind == HazardKind::RemovedCluster { "" } else { "the Cluster, " };
+    format!("to accept this hazard, add to {cluster}an overlay or aicr.yaml:  accept: [{}]", hazard.name)
 }
 
 pub fn hazard_lines(review: &Review, finding: &Finding<Hazard>, limits: Limits) -> Vec<String> {

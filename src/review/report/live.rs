@@ -38,7 +38,7 @@ fn parts(diff: &LiveDiff) -> (String, [(&'static str, Vec<Line>); 4]) {
     let restarting = diff.objects.iter().filter(|each| each.restarts);
     let restarts = Vec::from_iter(restarting.map(|each| line(Mark::None, printable(&each.object))));
     let headline = format!("{} under {}: {}", diff.cluster, diff.target, headline(diff, restarts.len()));
-    let unfit = ("Resources that the new CRDs do not fit", unfit);
+    let unfit = ("Resources that do not fit the new CRDs", unfit);
     (headline, [("Refused", refused), unfit, ("Restarts", restarts), ("Objects", object_lines(diff))])
 }
 
@@ -48,7 +48,7 @@ fn indented(text: &str) -> Line {
 
 fn headline(diff: &LiveDiff, restarts: usize) -> String {
     let is_all_seen = diff.unseen.is_empty() && diff.count(LiveAction::Unknown) == 0;
-    let limit = if is_all_seen { "" } else { ", of what could be seen" };
+    let limit = if is_all_seen { "" } else { " (some objects could not be checked)" };
     if !diff.finds_anything() {
         return format!("no changes{limit}");
     }
@@ -59,7 +59,7 @@ fn headline(diff: &LiveDiff, restarts: usize) -> String {
         (LiveAction::Annotated, "only annotated"),
         (LiveAction::Replaced, "replaced"),
         (LiveAction::Removed, "removed"),
-        (LiveAction::Unknown, "not judged"),
+        (LiveAction::Unknown, "not checked"),
     ];
     let counts = words.iter().filter(|(action, _)| diff.count(*action) > 0);
     let restarts = if restarts == 0 { "nothing".into() } else { count(restarts, "workload") };
@@ -89,9 +89,9 @@ fn one_object(change: &LiveChange) -> Vec<Line> {
         LiveAction::Refused | LiveAction::Annotated => return Vec::new(),
         LiveAction::Added => (Mark::Added, ""),
         LiveAction::Changed | LiveAction::Unknown => (Mark::Changed, ""),
-        LiveAction::Replaced => (Mark::Changed, " is made anew"),
+        LiveAction::Replaced => (Mark::Changed, " is deleted and created again"),
         LiveAction::Removed => (Mark::Removed, ""),
-        LiveAction::Encrypted => (Mark::Remark, " is there; it is encrypted, and was not compared"),
+        LiveAction::Encrypted => (Mark::Remark, " exists, and was not compared because it is encrypted"),
     };
     let reason = change.reason.as_ref().map(|reason| format!("  ({reason})")).unwrap_or_default();
     let mut lines = vec![line(mark, printable(&format!("{}{remark}{reason}", change.object)))];

@@ -115,7 +115,7 @@ fn shortened(lines: &[impl ToString], detail: &Detail) -> Vec<String> {
 fn block(language: &str, lines: &[Line], most: usize, detail: &Detail) -> Option<String> {
     let mut shown = shortened(&lines[..lines.len().min(most)], detail);
     if shown.len() < lines.len() {
-        shown.push(format!("… {} cut; run `aicr diff` for all", count(lines.len() - shown.len(), "line")));
+        shown.push(format!("… {} cut; run `aicr diff` to see them", count(lines.len() - shown.len(), "line")));
     }
     if lines.is_empty() { None } else { Some(fenced(language, &shown)) }
 }

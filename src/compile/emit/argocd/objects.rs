@@ -32,10 +32,10 @@ pub fn refuse_excluded_kinds(stack: &Stack, plan: &Plan) -> Result<()> {
             && !is_included
             && let Some(name) = &stage.id.component
         {
-            let error = Diagnostic::error(format!("Argo CD would never apply {id}: a stock `argocd-cm` excludes its kind"))
+            let error = Diagnostic::error(format!("Argo CD would never apply {id}: it excludes the kind {kind} by default"))
                 .at(stack.components[name].place(&["chart"]))
-                .hint(format!("if its controller creates it anyway, add to `{name}`:  omit: [{}]", id.selector()))
-                .hint(format!("or take the kind out of `resource.exclusions` there, and add to aicr.yaml:  argocd: {{includes: [{kind}]}}"));
+                .hint(format!("if a controller in the cluster creates this object anyway, add to the component `{name}`:  omit: [{}]", id.selector()))
+                .hint(format!("or remove {kind} from `resource.exclusions` in `argocd-cm`, and add to aicr.yaml:  argocd: {{includes: [{kind}]}}"));
             report.push(error);
         }
     }

@@ -97,12 +97,12 @@ fn repository_and_contract(
     if let Some(contract) = project.contracts.get(&contract_key(&chart.name, &chart.version)) {
         return Ok((address.clone(), contract.clone()));
     }
-    let mut error = refusal(&format!("no contract shows {chart} to be safe"));
+    let mut error = refusal(&format!("there is no `Contract` for {chart}"));
     let versions = join(project.contracts.values().filter(|each| each.chart == chart.name).map(|each| &each.version));
     if !versions.is_empty() {
-        error = error.hint(format!("or use a version that has one: {versions}"));
+        error = error.hint(format!("or use a version that has a `Contract`: {versions}"));
     }
-    error.hint(format!("or make one with `aicr contract {name} --version {}`", chart.version)).into()
+    error.hint(format!("or generate the `Contract` with `aicr contract {name} --version {}`", chart.version)).into()
 }
 
 impl Source for LinkedChart {
@@ -111,7 +111,8 @@ impl Source for LinkedChart {
             && let Some(mirrors) = scope.shared.node.get("images")
         {
             let name = &scope.component.name;
-            let error = Diagnostic::error(format!("`{name}` is linked, and `images` cannot reach into a linked chart"));
+            let error =
+                Diagnostic::error(format!("`images` cannot change the images of `{name}`, whose chart is linked"));
             return report
                 .push(error.at(&mirrors.span).hint(format!("set `charts: rendered` on `{name}`, or on the cluster")));
         }
@@ -120,7 +121,7 @@ impl Source for LinkedChart {
         if let Some(range) = contract.kube_version.as_ref().filter(|range| !kubernetes.fits(range)) {
             let message = format!("{chart} needs Kubernetes {range}, not {kubernetes}");
             let error = Diagnostic::error(message).at(scope.cluster.node.place(&["kubernetes"]));
-            return report.push(error.hint("its `kubeVersion` says so; use a version of the chart that allows yours"));
+            return report.push(error.hint("use a version of the chart whose `kubeVersion` allows this cluster"));
         }
         let defaults = Value::Object(contract.defaults.clone());
         warn_of_empty_keys(scope.component, &defaults, report);
@@ -154,8 +155,6 @@ impl Source for LinkedChart {
             return None;
         }
         let names: String = self.templates.iter().map(|template| format!("#   {}\n", template.name)).collect();
-        Some(format!(
-            "# The chart is linked, so these templates write the resources that it has switched off:\n{names}"
-        ))
+        Some(format!("# The chart is linked. These templates replace the resources that are disabled in it:\n{names}"))
     }
 }

@@ -41,7 +41,7 @@ impl Shipment<'_> {
         for hook in self.shipped(&self.contract.hooks) {
             let HookSummary { kind, name, events } = &hook.item;
             if self.tolerance(kind, name).is_none() {
-                report.push(self.refusal(&format!("the {events} hook {kind}/{name}"), hook));
+                report.push(self.refusal(&format!("the {events} hook {kind}/{name}"), &format!("{kind}/{name}"), hook));
             }
         }
         for resource in self.shipped(&self.contract.resources) {
@@ -49,7 +49,8 @@ impl Shipment<'_> {
             if let Some(danger) = self.danger_of(kind)
                 && self.tolerance(kind.kind(), "*").is_none()
             {
-                report.push(self.refusal(&format!("a {} {danger}", kind.kind()), resource));
+                let what = format!("{} objects {danger}", kind.kind());
+                report.push(self.refusal(&what, kind.kind(), resource));
             }
         }
         refuse_credentials(self.component, secret_vars, &mut report);
@@ -68,14 +69,13 @@ impl Shipment<'_> {
                     && self.shipped(&self.contract.crds).any(|each| each.item.crd.kind == *kind)
             }
         };
-        if may_need_operator { Some("beside the operator that may have to finalize it") } else { None }
+        if may_need_operator { Some("that could get stuck in Terminating on removal") } else { None }
     }
 
     /// Points at the value that switched the thing on, or else names one that switches it off.
-    fn refusal<T>(&self, what: &str, shipped: &Shipped<T>) -> Diagnostic {
-        let component = self.component;
-        let mut error =
-            Diagnostic::error(format!("`{}` cannot be linked: its chart would ship {what}", component.name));
+    fn refusal<T>(&self, what: &str, selector: &str, shipped: &Shipped<T>) -> Diagnostic {
+        let (component, name) = (self.component, &self.component.name);
+        let mut error = Diagnostic::error(format!("`{name}` cannot be linked: its chart would create {what}"));
         let switched_on =
             shipped.when.iter().find_map(|(path, value)| Some((path, value, component.values.find(&path.keys())?)));
         if let Some((path, value, written)) = switched_on {
@@ -86,8 +86,10 @@ impl Shipment<'_> {
                 error = error.hint(format!("set `{path}` to {value}"));
             }
         }
-        error.hint(
-            "or set `charts: rendered`; or, if it is harmless, list it under `linked.tolerated` in a `kind: Chart`",
+        error.hint(format!("to compile the chart into ordered stages, set `charts: rendered` on `{name}`")).hint(
+            format!(
+                "or, if this is harmless, add to the `Chart` document:  linked: {{tolerated: {{{selector}: REASON}}}}"
+            ),
         )
     }
 
@@ -184,8 +186,8 @@ fn refuse_credentials(component: &Resolved, known: &BTreeSet<String>, report: &m
                 Diagnostic::error(format!(
                     "`{path}` of `{name}`, at {place}, looks secret and would be written to the output"
                 ))
-                .hint("create a Secret outside Git, and use the chart's option for an existing one")
-                .hint(format!("or, if it holds nothing secret, add:  allowSecrets: [{path}]")),
+                .hint("create a Secret outside Git, and set the chart's value for an existing Secret")
+                .hint(format!("or, if the value is not secret, add:  allowSecrets: [{path}]")),
             );
         }
     }

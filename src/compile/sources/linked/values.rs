@@ -40,7 +40,7 @@ pub fn refuse_overridden_pins(component: &Resolved, facts: &Loaded<ChartFacts>, 
             Diagnostic::error(format!("`{path}` must be {pinned} while `{}` is linked", component.name))
                 .at(&written.span)
                 .at(facts.node.place(&["linked", "pins", path.as_str()]))
-                .hint("it keeps a harmful hook or resource out of the chart; remove the setting, or set `charts: rendered`"),
+                .hint("the value disables an unsafe hook or resource; remove your setting, or set `charts: rendered`"),
         );
     }
 }
@@ -69,7 +69,7 @@ pub fn refuse_ignored_keys(in_use: &[&Replacement], mut read: Vec<ValuePath>, wr
         }
         let hint = match nearest(path.as_str(), read.iter().map(ValuePath::as_str)) {
             Some(near) => format!("did you mean `{near}`?"),
-            None => "remove it, or set the field with `patches`".into(),
+            None => "remove the value, or set the field with `patches`".into(),
         };
         let files = join(covering.iter().map(|each| &each.manifest));
         report.push(

@@ -42,7 +42,7 @@ impl<'a> Filler<'a> {
                     if let Some(earlier) = filled.insert(key.clone(), value) {
                         return Diagnostic::error(format!("the key `{key}` is given twice"))
                             .at(&earlier.span)
-                            .hint("keep one")
+                            .hint("remove one of the two entries")
                             .into();
                     }
                 }
@@ -80,8 +80,8 @@ impl<'a> Filler<'a> {
                 Some(Some(Value::String(text))) => filled += text,
                 Some(Some(value @ (Value::Number(_) | Value::Bool(_)))) => filled += &value.to_string(),
                 Some(Some(_)) => {
-                    let error = Diagnostic::error("a null, list or mapping cannot be part of a text").at(span);
-                    return error.hint("write `key: {{…}}`, alone and unquoted, to insert it as data").into();
+                    let error = Diagnostic::error("a null, list or mapping cannot be part of a string").at(span);
+                    return error.hint("write `key: {{…}}`, alone and unquoted, to insert the whole value").into();
                 }
             }
         }

@@ -36,7 +36,7 @@ pub fn refuse_too_many_expressions(source: &Arc<SourceFile>) -> Result<()> {
         return Ok(());
     }
     Diagnostic::error(format!("{} has more than the limit of {most} expressions for its size", source.name))
-        .hint("split it; or list it under `files`, if its braces are not ours")
+        .hint("split the file, or list it under `files` if it is not a Handlebars template")
         .into()
 }
 
@@ -56,7 +56,7 @@ pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
             let error = Diagnostic::error(format!("the template nests deeper than the limit of {MAX_NESTING} levels"));
             return error
                 .at(&source.span(found.get_match().range()))
-                .hint("flatten it; each `else if` is a level")
+                .hint("use fewer nested blocks and brackets; each `else if` counts as a level")
                 .into();
         }
     }
@@ -80,7 +80,7 @@ fn depth_of_brackets(tag: &str) -> usize {
 
 pub fn require_within_limit(bytes: usize) -> io::Result<()> {
     if bytes > MAX_BYTES {
-        return Err(io::Error::other(format!("gives more than the limit of {} MiB", MAX_BYTES >> 20)));
+        return Err(io::Error::other(format!("renders more than the limit of {} MiB", MAX_BYTES >> 20)));
     }
     Ok(())
 }

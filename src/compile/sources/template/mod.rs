@@ -38,7 +38,7 @@ struct Notes {
 pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> Result<Vec<Object>> {
     if source.text.trim().is_empty() {
         let error = Diagnostic::error(format!("{} is empty", source.name));
-        return error.hint("to remove its objects, take it out of `manifests`").into();
+        return error.hint("to delete its objects, remove the file from `manifests`").into();
     }
     let notes = Mutex::default();
     let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &notes)?);
@@ -75,7 +75,9 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes
     };
     let problem = match error.reason() {
         RenderErrorReason::IOError(limit) => {
-            return Diagnostic::error(format!("{} {limit}", source.name)).hint("loop over less, or split it").into();
+            return Diagnostic::error(format!("{} {limit}", source.name))
+                .hint("loop over fewer items, or split the file")
+                .into();
         }
         RenderErrorReason::MissingVariable(Some(path)) => format!("`{path}` has no value"),
         other => other.to_string(),

@@ -45,7 +45,7 @@ fn refuse_ambiguous_legend(source: &Arc<SourceFile>) -> Result<()> {
     });
     let Some(found) = LEGEND.captures(&source.text) else { return Ok(()) };
     let name = &found[2];
-    Diagnostic::error(format!("`{{{{{name}}}}}` in a legend could be Grafana's or ours"))
+    Diagnostic::error(format!("`{{{{{name}}}}}` in a legend could be a Grafana label or an aicr variable"))
         .at(&source.span(found.get(1).map_or(0..0, |braces| braces.range())))
         .hint(format!(
             "write \\{{{{{name}}}}} to leave it to Grafana, or {{{{@root.{name}}}}} for the component's {name}"
@@ -61,7 +61,7 @@ fn parse(source: &Arc<SourceFile>) -> Result<Template> {
         let line = error.pos().map_or(1, |(line, _)| line);
         let place = source.line_span(line);
         if place.text().contains(".Values") {
-            return Diagnostic::error("this is a Go template, and manifests are Handlebars")
+            return Diagnostic::error("this is a Go template, but `manifests` are Handlebars templates")
                 .at(&place)
                 .hint("write `{{values.x}}`, or use `manifestChart`")
                 .into();
@@ -105,7 +105,7 @@ pub fn tokenise(template: &mut Template, source: &Arc<SourceFile>) -> Result<()>
             _ => {
                 let line = template.mapping.get(index).map_or(1, |place| place.0);
                 let error = Diagnostic::error("partials and decorators are not supported").at(&source.line_span(line));
-                return error.hint("write the text out").into();
+                return error.hint("write the content inline").into();
             }
         }
     }

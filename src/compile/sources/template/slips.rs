@@ -33,7 +33,7 @@ fn slip_in(call: &HelperTemplate, root: Option<&Value>) -> Option<Diagnostic> {
             Some(Diagnostic::error("`optional` takes one value").hint("set a default under `values`"))
         }
         (Some("satisfies"), [_, Parameter::Literal(Value::String(range))]) if VersionRange::parse(range).is_none() => {
-            Some(Diagnostic::error(format!("`{range}` is no range of versions")).hint("write one such as >= 1.30"))
+            Some(Diagnostic::error(format!("`{range}` is not a version range")).hint("write a range such as `>= 1.30`"))
         }
         (_, parameters) => parameters.iter().find_map(|parameter| match parameter {
             Parameter::Subexpression(inner) => slip_in(call_in(inner.as_element())?, root),

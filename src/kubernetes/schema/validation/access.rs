@@ -19,10 +19,10 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
         }
         "IngressRule" if !is_missing(&value["host"]) => {
             let is_valid = matches(SUBDOMAIN, text(&value["host"]).trim_start_matches("*."));
-            found.require(is_valid, &["host"], "must be a host's name in lower case, without a scheme or port");
+            found.require(is_valid, &["host"], "must be a lower-case host name, without a scheme or port");
         }
         "IPBlock" if !is_missing(&value["cidr"]) => {
-            found.require(text(&value["cidr"]).contains('/'), &["cidr"], "needs a length, as in 10.0.0.1/32");
+            found.require(text(&value["cidr"]).contains('/'), &["cidr"], "needs a prefix length, as in 10.0.0.1/32");
         }
         // Without its server, it can only be meant to set some fields of one that exists.
         "MutatingWebhook" | "ValidatingWebhook" if !value["clientConfig"].is_null() => {
@@ -53,7 +53,7 @@ fn check_subjects(binding: &Value, is_for_the_cluster: bool, found: &mut Violati
         found.require(!is_missing(&subject["name"]), &["subjects", &index, "name"], "is required");
         if subject["kind"] == "ServiceAccount" {
             let has_no_group = is_missing(&subject["apiGroup"]);
-            found.require(has_no_group, &["subjects", &index, "apiGroup"], "must be empty for an account");
+            found.require(has_no_group, &["subjects", &index, "apiGroup"], "must be empty for a ServiceAccount");
             let has_namespace = !is_for_the_cluster || !is_missing(&subject["namespace"]);
             found.require(has_namespace, &["subjects", &index, "namespace"], "is required");
         }
@@ -65,7 +65,7 @@ fn check_service(spec: &Value, found: &mut Violations) {
     let needs_ports = spec["type"] != "ExternalName" && spec["clusterIP"] != "None" && spec["clusterIPs"][0] != "None";
     found.require(!needs_ports || !ports.is_empty(), &["ports"], "is required");
     let are_named = ports.iter().all(|port| !is_missing(&port["name"]));
-    found.require(ports.len() < 2 || are_named, &["ports"], "must each have a name");
+    found.require(ports.len() < 2 || are_named, &["ports"], "must each have a name if there is more than one port");
     let is_internal = is_missing(&spec["type"]) || spec["type"] == "ClusterIP";
     let has_node_port = ports.iter().any(|port| is_truthy(&port["nodePort"]));
     found.require(!is_internal || !has_node_port, &["ports"], "cannot have a `nodePort` in a ClusterIP Service");
@@ -73,7 +73,8 @@ fn check_service(spec: &Value, found: &mut Violations) {
     let is_valid = is_reached_from_outside || is_missing(&spec["externalTrafficPolicy"]);
     found.require(is_valid, &["externalTrafficPolicy"], "cannot be set in a ClusterIP Service");
     if spec["type"] == "NodePort" || spec["type"] == "LoadBalancer" {
-        found.require(spec["clusterIP"] != "None", &["clusterIP"], "cannot be None in a Service of this type");
+        let problem = "cannot be None in a NodePort or LoadBalancer Service";
+        found.require(spec["clusterIP"] != "None", &["clusterIP"], problem);
     }
     check_port_names(spec, found);
     check_labels(spec, "selector", found);

@@ -17,14 +17,14 @@ pub const LABEL_KEY: &str = "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-
 pub fn check_port_names(value: &Value, found: &mut Violations) {
     let mut seen = BTreeSet::new();
     for name in items(&value["ports"]).iter().map(|port| text(&port["name"])).filter(|name| !name.is_empty()) {
-        found.require(seen.insert(name), &["ports"], &format!("has the name {name} twice"));
+        found.require(seen.insert(name), &["ports"], &format!("has two ports named {name}"));
     }
 }
 
 pub fn check_labels(value: &Value, field: &str, found: &mut Violations) {
     for (key, label) in entries(&value[field]) {
-        found.require(matches(LABEL_KEY, key), &[field, key], "is not a valid name for a label");
-        let problem = "must be at most 63 letters, digits and inner `-`, `_` or `.`";
+        found.require(matches(LABEL_KEY, key), &[field, key], "is not a valid label key");
+        let problem = "must be at most 63 letters, digits, `-`, `_` or `.`, and start and end with a letter or digit";
         found.require(matches(LABEL_VALUE, text(label)), &[field, key], problem);
     }
 }

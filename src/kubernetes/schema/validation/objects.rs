@@ -15,7 +15,7 @@ pub fn check_object(object: &Value, found: &mut Violations) {
     let id = ObjectId::of(object);
     check_name(&id, found);
     let is_valid = id.namespace.as_ref().is_none_or(|namespace| matches(LABEL, namespace));
-    let problem = "must be at most 63 lower-case letters, digits and inner dashes";
+    let problem = "must be at most 63 lower-case letters and digits, with dashes only in between";
     found.require(is_valid, &["metadata", "namespace"], problem);
     let spec = &object["spec"];
     if id.kind.group() == "apps" {
@@ -27,7 +27,7 @@ pub fn check_object(object: &Value, found: &mut Violations) {
         found.require(selector.is_null() || !selects_all, &["spec", "selector"], "must not be empty");
         for (key, value) in entries(&selector["matchLabels"]) {
             let is_valid = spec["template"]["metadata"]["labels"][key] == *value;
-            found.require(is_valid, &["spec", "selector", "matchLabels", key], "is not among the template's labels");
+            found.require(is_valid, &["spec", "selector", "matchLabels", key], "must match the pod template's label");
         }
     }
     if let Some(path) = path_of_pod(&id) {
@@ -58,7 +58,8 @@ fn check_name(id: &ObjectId, found: &mut Violations) {
     // An extension server, as OpenShift has, makes its own rules for names with a colon.
     let is_valid = (matches(pattern, &id.name) && id.name.len() <= longest)
         || (apis::is_custom(&id.kind) && id.name.contains(':'));
-    let problem = format!("must be at most {longest} lower-case letters, digits and inner dashes");
+    let symbols = if pattern == LABEL { "dashes" } else { "dashes or dots" };
+    let problem = format!("must be at most {longest} lower-case letters and digits, with {symbols} only in between");
     found.require(is_valid, &["metadata", "name"], &problem);
 }
 
@@ -76,7 +77,7 @@ fn check_annotations(object: &Value, found: &mut Violations) {
     let mut bytes = 0;
     for (key, value) in entries(&object["metadata"]["annotations"]) {
         let is_valid = matches(LABEL_KEY, &key.to_lowercase());
-        found.require(is_valid, &["metadata", "annotations", key], "is not a valid name for an annotation");
+        found.require(is_valid, &["metadata", "annotations", key], "is not a valid annotation key");
         bytes += key.len() + text(value).len();
     }
     let problem = format!("have {bytes} bytes, and the limit is 256 KiB");
@@ -89,7 +90,7 @@ fn check_data(id: &ObjectId, object: &Value, found: &mut Violations) {
     for field in ["data", "binaryData", "stringData"] {
         let is_encoded = field == "binaryData" || (field == "data" && id.is("Secret"));
         for (key, value) in entries(&object[field]) {
-            let problem = "must be named with letters, digits, `-`, `_` and `.`";
+            let problem = "is not a valid key: use only letters, digits, `-`, `_` and `.`";
             let shown_key = key.split([':', ' ', '=']).next().unwrap_or_default();
             found.require(matches("^[-._a-zA-Z0-9]{1,253}$", key), &[field, shown_key], problem);
             bytes += if is_encoded { text(value).trim_end_matches('=').len() * 3 / 4 } else { text(value).len() };
@@ -103,6 +104,6 @@ fn check_data(id: &ObjectId, object: &Value, found: &mut Violations) {
     };
     for key in needed {
         let has_it = object["data"].get(key).or(object["stringData"].get(key)).is_some();
-        found.require(has_it, &["type"], &format!("needs the key {key}"));
+        found.require(has_it, &["type"], &format!("requires the key {key} in `data` or `stringData`"));
     }
 }

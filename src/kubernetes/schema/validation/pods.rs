@@ -20,8 +20,8 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
             found.require(!text(&value["subPath"]).starts_with('/'), &["subPath"], "must not start with /")
         }
         "Toleration" => {
-            let has_value = !is_missing(&value["value"]);
-            found.require(value["operator"] != "Exists" || !has_value, &["value"], "cannot go with `Exists`");
+            let is_valid = value["operator"] != "Exists" || is_missing(&value["value"]);
+            found.require(is_valid, &["value"], "must be empty with `operator: Exists`");
             let is_valid = value["tolerationSeconds"].is_null() || value["effect"] == "NoExecute";
             found.require(is_valid, &["tolerationSeconds"], "needs `effect: NoExecute`");
         }
@@ -32,7 +32,7 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
         "ObjectFieldSelector" => {
             const FIELDS: &str = r"^(metadata\.(name|namespace|uid|(labels|annotations)(\['.+'\])?)|spec\.(nodeName|host|serviceAccountName)|status\.(hostIP|podIP)s?)$";
             let is_valid = matches(FIELDS, text(&value["fieldPath"]));
-            found.require(is_valid, &["fieldPath"], "is no field that a pod can read");
+            found.require(is_valid, &["fieldPath"], "is not a field that the downward API exposes");
         }
         "ResourceRequirements" => check_resources(value, found),
         _ => {}
@@ -56,7 +56,7 @@ fn check_pod(value: &Value, found: &mut Violations) {
     check_labels(value, "nodeSelector", found);
     let is_unique = |first: &Value| items(&value["containers"]).iter().all(|each| each["name"] != first["name"]);
     let is_valid = items(&value["initContainers"]).iter().all(is_unique);
-    found.require(is_valid, &["initContainers"], "must not have a container's name");
+    found.require(is_valid, &["initContainers"], "must not reuse a name from `containers`");
     for (index, container) in items(&value["initContainers"]).iter().enumerate() {
         for field in ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle"] {
             let is_valid = container[field].is_null() || container["restartPolicy"] == "Always";
@@ -68,7 +68,7 @@ fn check_pod(value: &Value, found: &mut Violations) {
             for port in items(&container["ports"]) {
                 let is_valid = port["hostPort"].as_i64().is_none_or(|host| host == 0 || port["containerPort"] == host);
                 let path = ["containers", &index.to_string(), "ports"];
-                found.require(is_valid, &path, "must have the host's numbers on its network");
+                found.require(is_valid, &path, "must have the same `hostPort` and `containerPort` with `hostNetwork`");
             }
         }
     }
@@ -86,13 +86,14 @@ fn check_resources(value: &Value, found: &mut Violations) {
     }
     for (resource, limit) in entries(&value["limits"]).filter(|(resource, _)| is_device(resource)) {
         let is_integer = amount_of(limit).is_none_or(|limit| limit.fract() == 0.0);
-        found.require(is_integer, &["limits", resource], "must be a whole number");
+        found.require(is_integer, &["limits", resource], "must be an integer");
     }
     for list in ["requests", "limits"] {
         for (resource, _) in entries(&value[list]) {
             // Before Kubernetes 1.29 a claim has this type too.
             let is_known = matches("/|^(cpu|memory|ephemeral-storage|storage|hugepages-.+)$", resource);
-            found.require(is_known, &[list, resource], "is no resource; a device's has a domain, as in nvidia.com/gpu");
+            let problem = "is not a standard resource; an extended resource needs a domain, as in nvidia.com/gpu";
+            found.require(is_known, &[list, resource], problem);
         }
     }
 }
@@ -106,7 +107,7 @@ pub fn check_mounts(pod: &Value, claims: &[Value], path: &[&str], found: &mut Vi
             for name in items(&container["volumeMounts"]).iter().map(|mount| &mount["name"]) {
                 let index = index.to_string();
                 let path = [path, &[list, &index, "volumeMounts"]].concat();
-                found.require(volumes.contains(&name), &path, &format!("names {name}, which is no volume of the pod"));
+                found.require(volumes.contains(&name), &path, &format!("names {name}, which is not in `volumes`"));
             }
         }
     }

@@ -13,20 +13,21 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
         "DeploymentStrategy" | "StatefulSetUpdateStrategy" => {
             let is_valid =
                 value["rollingUpdate"].is_null() || is_missing(&value["type"]) || value["type"] == "RollingUpdate";
-            found.require(is_valid, &["rollingUpdate"], &format!("cannot go with `type: {}`", text(&value["type"])));
+            let problem = format!("cannot be set with `type: {}`", text(&value["type"]));
+            found.require(is_valid, &["rollingUpdate"], &problem);
         }
         "RollingUpdateDeployment" => {
             let is_stuck = is_zero(&value["maxSurge"]) && is_zero(&value["maxUnavailable"]);
-            found.require(!is_stuck, &["maxUnavailable"], "cannot be 0 while `maxSurge` is");
+            found.require(!is_stuck, &["maxUnavailable"], "cannot be 0 when `maxSurge` is 0");
         }
         "DaemonSetUpdateStrategy" if value["type"] != "OnDelete" => {
             let (surge, unavailable) = (&value["rollingUpdate"]["maxSurge"], &value["rollingUpdate"]["maxUnavailable"]);
             let surges = !surge.is_null() && !is_zero(surge);
-            let problem = "must be 0 exactly if there is a `maxSurge`; it is 1 by default";
+            let problem = "(default 1) must be 0 if `maxSurge` is above 0, and above 0 otherwise";
             found.require(surges == is_zero(unavailable), &["rollingUpdate", "maxUnavailable"], problem);
         }
         "CronJobSpec" => {
-            let problem = "must have five fields, up to 59, 23, 31, 12 and 6";
+            let problem = "must have five fields: minute (0-59), hour (0-23), day (1-31), month (1-12), weekday (0-6)";
             found.require(is_schedule(text(&value["schedule"])), &["schedule"], problem);
         }
         "JobSpec" => {
@@ -47,7 +48,7 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
         }
         "PersistentVolumeSpec" => {
             let is_valid = value["local"].is_null() || !value["nodeAffinity"].is_null();
-            found.require(is_valid, &["nodeAffinity"], "is required of a local volume");
+            found.require(is_valid, &["nodeAffinity"], "is required for a local volume");
             check_access_modes(value, found);
         }
         "PriorityClass" if !text(&value["metadata"]["name"]).starts_with("system-") => {
@@ -79,5 +80,5 @@ fn is_schedule(schedule: &str) -> bool {
 fn check_access_modes(spec: &Value, found: &mut Violations) {
     const MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
     let is_valid = items(&spec["accessModes"]).iter().all(|mode| MODES.contains(&text(mode)));
-    found.require(is_valid, &["accessModes"], &format!("must be among {}", join(MODES)));
+    found.require(is_valid, &["accessModes"], &format!("may contain only {}", join(MODES)));
 }
