@@ -1,7 +1,7 @@
 //! Compiles recipes for GPU clusters into the Git tree that Argo CD or Flux deploys.
 //!
-//! Each operation takes a [`Workspace`], adds its warnings to a [`Report`], and fails with another
-//! that holds its errors. None prints. `docs/architecture.md` has the map of what is behind them.
+//! Each operation takes a [`Workspace`] and adds its warnings to a [`Report`]. On failure it returns a
+//! second `Report` with the errors. No operation prints. See `docs/architecture.md` for the module map.
 
 #![warn(clippy::too_many_lines)]
 
@@ -39,7 +39,7 @@ pub use review::findings::{
 pub use review::hazard::{Hazard, HazardKind};
 pub use review::note::Note;
 
-// Looking at a project, and setting one up.
+// Inspecting and setting up a project.
 pub use commands::contract::{ContractFile, write_contract};
 pub use commands::images::{ImageUse, Images, images};
 pub use commands::init::{CiService, InitOptions, Initialised, init, json_schema};
@@ -49,21 +49,21 @@ pub use commands::outdated::{NewerChart, Outdated, outdated};
 pub use commands::versions::{ChartVersion, VersionGroup, versions};
 pub use import::{ImportOptions, import};
 
-// Looking at running clusters.
+// Inspecting live clusters.
 pub use cluster::live::diff_live;
 pub use cluster::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
 pub use cluster::status::{StatusOptions, status};
 pub use host::kubernetes::{ApiClient, ClusterAccess};
 pub use review::live::{LiveAction, LiveChange, LiveDiff, UnfitResource};
 
-// Removing from a running cluster.
+// Removing components from a live cluster.
 pub use cluster::removal::guard_check::{GuardCheck, check_guard};
 pub use cluster::removal::leftovers::{Leftovers, delete_unused_crds};
 pub use cluster::removal::preflight::{Blocker, preflight};
 pub use cluster::removal::selection::{Removal, RemovalOptions};
 pub use cluster::removal::teardown::Teardown;
 
-// What the compiler assumes of an API server, so that it can be held against a real one.
+// The compiler's model of the API server, exported so that tests can compare it with a real server.
 pub use kubernetes::apis::served_by as built_in_apis;
 pub use kubernetes::schema::built_in::violations as validate_built_in;
 pub use kubernetes::schema::validate as validate_resource;

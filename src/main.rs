@@ -4,7 +4,7 @@
 
 mod cli;
 
-/// The compiler allocates many small strings on every core, which this does in half the system allocator's time.
+/// The compiler allocates many small strings on every core. mimalloc takes half the system allocator's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

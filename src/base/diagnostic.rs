@@ -1,4 +1,4 @@
-//! Errors and warnings as data: a message, the places it concerns, and the repair.
+//! Errors and warnings as data: a message, source locations and hints.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -12,7 +12,7 @@ pub type Result<T> = std::result::Result<T, Report>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
     Warning,
-    /// A cluster, remote or chart repository was out of reach, so the answer is unknown.
+    /// A cluster, Git remote or chart repository was unreachable, so the result is unknown.
     Unverified,
     Error,
 }
@@ -25,9 +25,9 @@ pub struct Diagnostic {
     pub hints: Vec<String>,
     /// The clusters that were being compiled. Empty if the project has only one.
     pub clusters: Arc<[String]>,
-    /// Whether the lines at its places may be shown.
-    pub quotes_its_places: bool,
-    /// The failure behind it, for a caller that must tell one kind from another.
+    /// Whether the source lines at `spans` may be printed.
+    pub shows_source: bool,
+    /// The underlying error, for callers that downcast it.
     pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -39,7 +39,7 @@ impl Diagnostic {
             spans: Vec::new(),
             hints: Vec::new(),
             clusters: Arc::default(),
-            quotes_its_places: true,
+            shows_source: true,
             cause: None,
         }
     }
@@ -56,12 +56,12 @@ impl Diagnostic {
         Self::new(Severity::Unverified, message)
     }
 
-    /// An error whose message is the failure's own.
+    /// Creates an error with the message of `cause`.
     pub fn from_error(cause: impl Error + Send + Sync + 'static) -> Self {
         Self { message: cause.to_string(), cause: Some(Arc::new(cause)), ..Self::error("") }
     }
 
-    /// An error for a name that does not exist, with the nearest one that does.
+    /// Creates an error for an unknown name. The hint suggests the closest known name, or lists the known names.
     pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: BTreeSet<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let error = Self::error(format!("unknown {what} `{name}`"));
@@ -87,13 +87,13 @@ impl Diagnostic {
         self
     }
 
-    /// For one that is about a credential: its places are only named.
+    /// Prints only the file and line of each span, because the source line may contain a credential.
     #[must_use]
     pub fn unquoted(self) -> Self {
-        Self { quotes_its_places: false, ..self }
+        Self { shows_source: false, ..self }
     }
 
-    /// Adds a failure, and its text after the message.
+    /// Records the underlying error and appends it to the message.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Error + Send + Sync + 'static) -> Self {
         self.message += &format!(": {cause}");
@@ -102,7 +102,7 @@ impl Diagnostic {
     }
 }
 
-/// Everything that one run has to say. As an error it holds at least one that is no warning.
+/// The diagnostics of one run. As an `Err`, a report contains at least one that is not a warning.
 #[derive(Clone, Default)]
 pub struct Report(Vec<Diagnostic>);
 
@@ -115,7 +115,7 @@ impl Report {
         self.0.extend(other.0);
     }
 
-    /// Keeps the value of a step, or its errors, so that the run can go on to find more.
+    /// Returns the value of `result`, or records its errors so that the run can continue and find more.
     pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|errors| self.merge(errors)).ok()
     }
@@ -124,7 +124,7 @@ impl Report {
         &self.0
     }
 
-    /// Changes each diagnostic, as when a place in generated text is traced to its source.
+    /// Transforms each diagnostic, for example to map a span in generated text back to its template.
     #[must_use]
     pub fn map(self, change: impl Fn(Diagnostic) -> Diagnostic) -> Self {
         Self(self.0.into_iter().map(change).collect())
@@ -138,12 +138,12 @@ impl Report {
         self.severity() > Some(Severity::Warning)
     }
 
-    /// Ends a phase: fails with all that was collected if any of it is an error.
+    /// Ends a phase. If any diagnostic is an error, fails with everything collected so far.
     pub fn checkpoint(&mut self) -> Result<()> {
         if self.has_errors() { Err(std::mem::take(self)) } else { Ok(()) }
     }
 
-    /// Points the diagnostics that have no place yet at `span`.
+    /// Adds `span` to the diagnostics that have no span yet.
     #[must_use]
     pub fn or_at(self, span: &Span) -> Self {
         self.map(|diagnostic| if diagnostic.spans.is_empty() { diagnostic.at(span) } else { diagnostic })
@@ -162,19 +162,19 @@ impl<T> From<Diagnostic> for Result<T> {
     }
 }
 
-/// Turns a failure of the outside world into a diagnostic that says what was being done.
+/// Converts an external error, or `None`, into a diagnostic that says which operation failed.
 pub trait Context<T> {
-    fn context(self, doing: impl FnOnce() -> String) -> Result<T>;
+    fn context(self, message: impl FnOnce() -> String) -> Result<T>;
 }
 
 impl<T, E: Error + Send + Sync + 'static> Context<T> for std::result::Result<T, E> {
-    fn context(self, doing: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|cause| Diagnostic::error(doing()).caused_by(cause).into())
+    fn context(self, message: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|cause| Diagnostic::error(message()).caused_by(cause).into())
     }
 }
 
 impl<T> Context<T> for Option<T> {
-    fn context(self, problem: impl FnOnce() -> String) -> Result<T> {
-        self.ok_or_else(|| Diagnostic::error(problem()).into())
+    fn context(self, message: impl FnOnce() -> String) -> Result<T> {
+        self.ok_or_else(|| Diagnostic::error(message()).into())
     }
 }

@@ -1,4 +1,4 @@
-//! SHA-256, the one hash behind the lock, the cache and content-addressed names.
+//! SHA-256 digests, used by the lock file, the cache and content-addressed names.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,7 +9,7 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest(String);
 
 impl Digest {
-    /// The hash of the parts laid end to end.
+    /// Hashes the concatenation of `parts`.
     pub fn of<B: AsRef<[u8]>>(parts: impl IntoIterator<Item = B>) -> Self {
         let mut hasher = Sha256::new();
         for part in parts {
@@ -18,14 +18,14 @@ impl Digest {
         Self(hex::encode(hasher.finalize()))
     }
 
-    /// The hash of data, whatever the order of its keys.
+    /// Hashes data as JSON with sorted keys, so key order does not matter.
     pub fn of_data(data: &impl Serialize) -> Self {
         let mut value: Value = serde_json::to_value(data).expect("our types have only text keys");
         value.sort_all_objects();
         Self::of([value.to_string()])
     }
 
-    /// The hash of data with its keys in their order, which is quicker. For keys of the cache.
+    /// Hashes data as JSON without sorting its keys, which is faster. Used for cache keys.
     pub fn of_written(data: &impl Serialize) -> Self {
         Self::of([serde_json::to_vec(data).expect("our types have only text keys")])
     }
@@ -38,12 +38,12 @@ impl Digest {
         &self.0
     }
 
-    /// The first 64 bits: enough to tell versions of one thing apart.
+    /// Returns the first 64 bits, which is enough to distinguish versions of one thing.
     pub fn short(&self) -> &str {
         self.prefix(16)
     }
 
-    /// `stem` with some of the hash after it, cut to the 63 characters of a label's value.
+    /// Returns `STEM-HASH`. The stem is truncated so that the name fits the 63 characters of a label value.
     pub fn name_after(&self, stem: &str) -> String {
         format!("{}-{}", stem[..stem.floor_char_boundary(54)].trim_end_matches(['-', '.']), self.prefix(8))
     }

@@ -5,13 +5,13 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-/// The fields that identify an item in Kubernetes' lists, most telling first.
+/// The fields that identify an item in a Kubernetes list, in order of preference.
 const ITEM_KEYS: [&str; 9] = ["name", "mountPath", "containerPort", "port", "key", "type", "alert", "record", "ip"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Field(String),
-    /// A list item, by its key's value or else its index.
+    /// A list item, identified by the value of its key field or else by its index.
     Item(String),
 }
 
@@ -27,13 +27,14 @@ impl FieldPath {
         self.names().next_back().unwrap_or_default()
     }
 
-    /// Whether this is the field at a dotted path, or lies under it.
+    /// Whether this path equals the dotted path or is nested under it.
     pub fn is_under(&self, dotted: &str) -> bool {
         let mut names = self.names();
         dotted.split('.').all(|part| names.next() == Some(part))
     }
 }
 
+/// Hazard names hash this format. Changing it would invalidate users' `accept` entries.
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, step) in self.0.iter().enumerate() {
@@ -62,7 +63,7 @@ pub fn compare(before: &Value, after: &Value) -> Vec<Difference> {
 }
 
 impl Difference {
-    /// The same difference, as one for each scalar that changes inside a mapping or a list.
+    /// Splits a difference between mappings or lists into one difference for each changed scalar.
     pub fn entries(&self) -> Vec<Self> {
         let mut walk = Walk { path: self.path.clone(), changes: Vec::new(), is_by_entry: true };
         walk.values(self.before.as_ref(), self.after.as_ref());
@@ -74,7 +75,7 @@ impl Difference {
 struct Walk {
     path: FieldPath,
     changes: Vec<Difference>,
-    /// Whether to go on into what is on one side only, and into lists of scalars.
+    /// Whether to descend into added or removed values, and into lists of scalars.
     is_by_entry: bool,
 }
 
@@ -85,7 +86,7 @@ impl Walk {
         self.path.0.pop();
     }
 
-    fn note(&mut self, before: Option<Value>, after: Option<Value>) {
+    fn record(&mut self, before: Option<Value>, after: Option<Value>) {
         self.changes.push(Difference { path: self.path.clone(), before, after });
     }
 
@@ -102,30 +103,31 @@ impl Walk {
             }
             (Some(Value::Array(old)), Some(Value::Array(new))) if self.is_by_entry => self.sequences(old, new),
             (None, Some(whole)) if self.is_by_entry && has_entries(whole) => {
-                self.values(Some(&self.shell(whole)), after)
+                self.values(Some(&self.empty_counterpart(whole)), after)
             }
             (Some(whole), None) if self.is_by_entry && has_entries(whole) => {
-                self.values(before, Some(&self.shell(whole)))
+                self.values(before, Some(&self.empty_counterpart(whole)))
             }
-            _ => self.note(before.cloned(), after.cloned()),
+            _ => self.record(before.cloned(), after.cloned()),
         }
     }
 
-    /// A value without its entries. An item keeps the key that its path shows already, if it has more.
-    fn shell(&self, whole: &Value) -> Value {
+    /// Returns an empty value to diff an added or removed value against.
+    /// A list item keeps its key field, which the path already shows, unless that is the item's only field.
+    fn empty_counterpart(&self, whole: &Value) -> Value {
         let Some(Step::Item(name)) = self.path.0.last() else { return emptied(whole) };
         let key = ITEM_KEYS.into_iter().find(|key| whole[key] == **name);
-        key.map(|key| json!({key: name})).filter(|shell| shell != whole).unwrap_or_else(|| emptied(whole))
+        key.map(|key| json!({key: name})).filter(|only_key| only_key != whole).unwrap_or_else(|| emptied(whole))
     }
 
-    /// An item is named by its index on the new side, unless it only goes.
+    /// Diffs two lists as sequences. A removed item is named by its old index, and any other item by its new index.
     fn sequences(&mut self, old: &[Value], new: &[Value]) {
-        let [old_texts, new_texts] = [old, new].map(|list| Vec::from_iter(list.iter().map(Value::to_string)));
-        for step in similar::capture_diff_slices(similar::Algorithm::Myers, &old_texts, &new_texts) {
-            let (_, going, coming) = step.as_tag_tuple();
-            for offset in 0..going.len().max(coming.len()) {
-                let (before, after) = (old[going.clone()].get(offset), new[coming.clone()].get(offset));
-                let start = if after.is_some() { coming.start } else { going.start };
+        let [old_json, new_json] = [old, new].map(|list| Vec::from_iter(list.iter().map(Value::to_string)));
+        for step in similar::capture_diff_slices(similar::Algorithm::Myers, &old_json, &new_json) {
+            let (_, removed, added) = step.as_tag_tuple();
+            for offset in 0..removed.len().max(added.len()) {
+                let (before, after) = (old[removed.clone()].get(offset), new[added.clone()].get(offset));
+                let start = if after.is_some() { added.start } else { removed.start };
                 self.below(Step::Item((start + offset).to_string()), before, after);
             }
         }
@@ -149,14 +151,14 @@ impl Walk {
         self.below(Step::Item("order".into()), Some(&old_order), Some(&new_order));
     }
 
-    /// Items that are on one side only count as changed if they are at the same positions.
+    /// Diffs lists that have no key field. Removed and added items count as edits only if their indexes are the same.
     fn unkeyed_lists(&mut self, old: &[Value], new: &[Value]) {
         let removed: Vec<usize> = (0..old.len()).filter(|index| !new.contains(&old[*index])).collect();
         let added: Vec<usize> = (0..new.len()).filter(|index| !old.contains(&new[*index])).collect();
         if removed.is_empty() && added.is_empty() && self.is_by_entry {
             self.sequences(old, new);
         } else if removed.is_empty() && added.is_empty() {
-            self.note(Some(old.into()), Some(new.into()));
+            self.record(Some(old.into()), Some(new.into()));
         } else if old.len() == new.len() && removed == added {
             for index in removed {
                 self.below(Step::Item(index.to_string()), Some(&old[index]), Some(&new[index]));
@@ -182,7 +184,7 @@ fn emptied(value: &Value) -> Value {
 
 type KeyedItems<'a> = IndexMap<String, &'a Value>;
 
-/// The items by their value of a field, if all have one and no two the same.
+/// Indexes list items by `field`. Returns `None` if an item lacks the field or two items have the same value.
 fn by_key<'a>(list: &'a [Value], field: &str) -> Option<KeyedItems<'a>> {
     let mut keyed = KeyedItems::new();
     for item in list {
@@ -209,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn lists_and_mappings_come_apart_into_what_changes() {
+    fn entries_split_lists_and_mappings_into_changed_scalars() {
         assert_eq!(
             entries(json!({"a": [1, 2, 3, 4]}), json!({"a": [0, 1, 5, 3]})),
             ["a[0] - 0", "a[2] 2 5", "a[3] 4 -"]

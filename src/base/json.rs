@@ -1,23 +1,23 @@
-//! Reading free-form data, where a field of the wrong type counts as absent.
+//! Accessors for untyped JSON that treat a value of the wrong type as absent.
 
 use serde_json::Value;
 
-/// The items of a list, and none of anything else.
+/// Returns the items of a list, or an empty slice for any other value.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The entries of a mapping, and none of anything else.
+/// Returns the entries of a mapping, or no entries for any other value.
 pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-/// A string's text, and nothing for anything else.
+/// Returns the contents of a string, or `""` for any other value.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Whether a chart's `if` takes a value for true.
+/// Whether `if` in a Helm template treats the value as true.
 pub fn is_truthy(value: &Value) -> bool {
     match value {
         Value::Null => false,

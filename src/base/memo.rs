@@ -1,4 +1,4 @@
-//! Does each distinct piece of work once, however many threads ask for it.
+//! An in-memory cache that computes each key's value once, however many threads ask for it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 #[derive(Debug)]
 pub struct Memo<K, V> {
     generations: Mutex<Generations<K, V>>,
-    /// How many keys make a generation.
+    /// The number of keys in a generation.
     limit: usize,
 }
 
-/// What is not asked for during a whole generation is forgotten.
+/// A key that is not used during a whole generation is evicted.
 #[derive(Debug)]
 struct Generations<K, V> {
     newer: BTreeMap<K, Arc<OnceLock<V>>>,
@@ -24,19 +24,19 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K, V> Memo<K, V> {
-    /// One that holds at least this many of the keys last asked for, and at most twice as many.
+    /// Creates a cache that keeps the `limit` most recently used keys, and at most twice as many.
     pub fn of_last(limit: usize) -> Self {
         Self { generations: Mutex::new(Generations { newer: BTreeMap::new(), older: BTreeMap::new() }), limit }
     }
 }
 
 impl<K: Ord + Clone, V: Clone> Memo<K, V> {
-    /// `make` must not use the thread pool: a waiting thread could be handed work that waits for itself.
+    /// `make` must not use the thread pool: a waiting thread could steal a task that needs the same key, and deadlock.
     pub fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
         self.cell(&key).get_or_init(make).clone()
     }
 
-    /// For work that may give nothing, which is not remembered. Two threads may both do it.
+    /// Like `get`, but a `None` from `load` is not cached. Two threads may both run `load`.
     pub fn get_or_load(&self, key: &K, load: impl FnOnce() -> Option<V>) -> Option<V> {
         let cell = self.cell(key);
         if let Some(known) = cell.get() {
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_limited_memo_keeps_what_is_in_use_and_forgets_the_rest() {
+    fn a_limited_memo_evicts_unused_keys() {
         let memo = Memo::of_last(3);
         for key in 0..20 {
             assert_eq!((memo.get(-1, || key), memo.get(key, || key)), (0, key));

@@ -1,4 +1,4 @@
-//! What every layer needs. Nothing here knows of recipes or of the outside world.
+//! Utilities for all other modules. Nothing here knows about recipes or does I/O.
 
 pub mod diagnostic;
 pub mod digest;

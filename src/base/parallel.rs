@@ -1,13 +1,13 @@
-//! Work on all cores, with its diagnostics in the order of the input.
+//! Runs work on all cores, and keeps results and diagnostics in input order.
 
 use rayon::prelude::*;
 
 use super::diagnostic::{Report, Result};
 
-/// Fewer are read or written before another core could start on them.
+/// Below this many files, one thread finishes reading or writing before another could start.
 pub const FILES_FOR_ONE_CORE: usize = 100;
 
-/// Runs `work` on every item, and fails with the errors of all of them.
+/// Runs `work` on every item. If any item fails, returns the errors of all items.
 pub fn in_parallel<I: Sync, T: Send>(
     items: &[I],
     report: &mut Report,
@@ -28,7 +28,7 @@ pub fn in_parallel<I: Sync, T: Send>(
     Ok(values)
 }
 
-/// Runs slow `work` on every item, the largest first, so that no core is left alone with one of those at the end.
+/// Runs slow `work` on every item, largest first, so that no large item is left to run alone at the end.
 pub fn largest_first<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,
     size_of: impl Fn(&I) -> usize,

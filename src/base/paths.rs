@@ -11,7 +11,7 @@ pub fn join_path(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
 }
 
-/// A path without `.`, and without each `..` that follows a name.
+/// Removes `.` segments, and resolves each `..` that follows a name.
 pub fn normal_path(text: &str) -> String {
     let mut names: Vec<&str> = Vec::new();
     for name in text.split('/').filter(|name| *name != ".") {
@@ -24,7 +24,7 @@ pub fn normal_path(text: &str) -> String {
     names.join("/")
 }
 
-/// A relative path in normal form, or `None` if it could leave its folder.
+/// Normalizes a relative path. Returns `None` if the path could escape its folder.
 pub fn inner_path(text: &str) -> Option<String> {
     let mut names = Vec::new();
     for part in Path::new(text).components() {
@@ -39,8 +39,8 @@ pub fn inner_path(text: &str) -> Option<String> {
     if path.contains(['\\', ';']) { None } else { Some(path) }
 }
 
-/// What is left of an address after whole parts of its path.
-pub fn rest_after<'a>(address: &'a str, start: &str) -> Option<&'a str> {
-    let rest = address.strip_prefix(start.trim_end_matches('/'))?;
+/// Strips the prefix `start` from a URL, image name or path. The prefix must end at a path segment boundary.
+pub fn rest_after<'a>(url: &'a str, start: &str) -> Option<&'a str> {
+    let rest = url.strip_prefix(start.trim_end_matches('/'))?;
     (rest.is_empty() || rest.starts_with('/')).then_some(rest)
 }

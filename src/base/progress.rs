@@ -1,12 +1,12 @@
-//! What a person who waits is told.
+//! Progress events for the terminal.
 
 pub enum Progress<'a> {
-    /// Something that may be slow has begun.
+    /// An operation that may be slow has started.
     Started(&'a str),
     Finished(&'a str),
-    /// Git has begun something slow, and may ask for a password on the terminal.
+    /// A slow Git command has started, and may prompt for a password on the terminal.
     HandedToGit(&'a str),
-    /// So many clusters have been compiled.
+    /// The number of clusters compiled so far.
     Clusters {
         done: usize,
         total: usize,

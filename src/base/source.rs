@@ -1,4 +1,4 @@
-//! Input files, and places in them.
+//! Input files, and spans in them.
 
 use std::fmt;
 use std::ops::Range;
@@ -10,19 +10,19 @@ use serde::{Deserialize, Serialize};
 use super::digest::Digest;
 use super::paths::slashed;
 
-/// The largest recipe or manifest that is read.
+/// The size limit for a recipe or manifest file.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// Where a text came from, which decides what a path inside it is relative to.
+/// Where a source came from. This decides how relative paths in the source are resolved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Location {
     Disk,
     Catalog,
-    /// No file at all, such as a command-line argument.
+    /// Not a file: for example, a command-line argument.
     Text,
 }
 
-/// A text with the name that messages call it by. A project's file is named by its path in the project.
+/// Source text, with its name for messages. The name of a project file is its path in the project.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SourceFile {
     pub name: String,
@@ -33,23 +33,23 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    /// A text without its byte order mark and with Unix line ends.
+    /// Strips the byte order mark and converts line endings to `\n`.
     pub fn new(name: impl Into<String>, text: &str, location: Location) -> Arc<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         Arc::new(Self { name: name.into(), text, location, digest: OnceLock::new() })
     }
 
-    /// A text that is not a file.
+    /// Creates a source that is not a file.
     pub fn detached(name: impl Into<String>, text: &str) -> Arc<Self> {
         Self::new(name, text, Location::Text)
     }
 
-    /// A hash of its name, its location and its text.
+    /// Returns a hash of the name, location and text.
     pub fn digest(&self) -> &Digest {
         self.digest.get_or_init(|| Digest::of([&format!("{:?} {}\n", self.location, self.name), &self.text]))
     }
 
-    /// The name of a file that this one refers to by a relative path.
+    /// Resolves a path relative to this file's folder.
     pub fn sibling(&self, relative: &str) -> String {
         slashed(&Path::new(&self.name).with_file_name(relative.trim_start_matches("./")))
     }
@@ -58,7 +58,7 @@ impl SourceFile {
         Span { source: self.clone(), range }
     }
 
-    /// The text of a line, counted from 1.
+    /// Returns the span of a line without its surrounding whitespace. Lines count from 1.
     pub fn line_span(self: &Arc<Self>, line: usize) -> Span {
         let mut lines = self.text.split_inclusive('\n');
         let start: usize = lines.by_ref().take(line.saturating_sub(1)).map(str::len).sum();
@@ -67,7 +67,7 @@ impl SourceFile {
     }
 }
 
-/// A stretch of a source.
+/// A byte range in a source file.
 #[derive(Clone, Debug)]
 pub struct Span {
     pub source: Arc<SourceFile>,
@@ -79,7 +79,7 @@ impl Span {
         self.source.text.get(self.range.clone()).unwrap_or_default()
     }
 
-    /// The line it starts on, counted from 1.
+    /// Returns the number of the span's first line, counting from 1.
     pub fn line(&self) -> usize {
         let before = self.source.text.bytes().take(self.range.start);
         before.filter(|byte| *byte == b'\n').count() + 1

@@ -1,4 +1,4 @@
-//! Gives a kind of name its own type.
+//! String newtypes, so that different kinds of names cannot be mixed up.
 
 /// Declares a type that wraps a string, with the JSON Schema of that string.
 macro_rules! text_type {

@@ -1,15 +1,15 @@
-//! Pieces of messages, and finding words in text.
+//! Helpers for formatting messages, suggesting names and compiling regular expressions.
 
 use std::fmt::Display;
 
 use regex::Regex;
 
-/// Items separated by commas.
+/// Joins items with commas.
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// The first few, and the number of the others.
+/// Lists cluster names. A long list ends in "and N more".
 pub fn cluster_list<T: Display>(clusters: &[T]) -> String {
     const MOST: usize = 8;
     if clusters.len() <= MOST + 1 {
@@ -18,12 +18,12 @@ pub fn cluster_list<T: Display>(clusters: &[T]) -> String {
     format!("{} and {} more", join(&clusters[..MOST]), clusters.len() - MOST)
 }
 
-/// A number with its noun: `1 file`, `2 files`.
+/// Formats a number with its noun: `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Text from a chart, a recipe or a cluster on one line, unable to move a cursor or turn the text around.
+/// Escapes control and bidirectional characters, so that untrusted text prints on one line and cannot move the cursor.
 pub fn printable(text: &str) -> String {
     let mut printable = String::new();
     for character in text.chars() {
@@ -36,19 +36,19 @@ pub fn printable(text: &str) -> String {
     printable
 }
 
-/// The number of typos between two names, whatever their case.
+/// Returns the case-insensitive edit distance between two names.
 pub fn typos_between(first: &str, second: &str) -> usize {
     strsim::damerau_levenshtein(&first.to_lowercase(), &second.to_lowercase())
 }
 
-/// The known name that `name` is most likely a typo for.
+/// Returns the known name that `name` is most likely a typo for.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let most_typos = name.to_lowercase().len().div_ceil(3);
     let (typos, closest) = known.into_iter().map(|each| (typos_between(name, each), each)).min()?;
     if typos <= most_typos { Some(closest) } else { None }
 }
 
-/// A regular expression that is written in our source.
+/// Compiles a hard-coded regular expression. Panics if it is invalid.
 pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("our own patterns are valid")
 }

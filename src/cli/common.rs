@@ -1,4 +1,4 @@
-//! What the commands share.
+//! Flags and types that several commands share.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Command, ValueEnum};
 
-/// The flags that change what the sources compile to.
+/// The flags that change what the recipes compile to.
 #[derive(Args)]
 pub struct SourceArgs {
     /// Render or link every chart, overriding the recipes
@@ -23,7 +23,7 @@ pub struct SourceArgs {
     set: Vec<Override>,
 }
 
-/// Unlike clap's own, its error does not repeat the value, which may be a password.
+/// Parses `--set`. Unlike clap's default parser, it keeps the value out of errors, since it may be a password.
 #[derive(Clone)]
 struct OverrideParser;
 
@@ -135,11 +135,11 @@ pub enum ReportFormat {
     Json,
 }
 
-/// How a command that ran to its end turned out.
+/// The outcome of a command that finished without an error.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Success,
-    /// Such as stale output, an open hazard or a cluster that is held up.
+    /// A check found a problem, such as stale output, an unaccepted hazard or a blocked rollout.
     Found,
 }
 

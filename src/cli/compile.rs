@@ -1,12 +1,10 @@
-//! `compile`.
-
 use aicr::{BuildOptions, Compilation, Diagnostic, PublishAction, Publishing, Report, Result, Workspace, count};
 use clap::{ArgGroup, Args};
 
 use super::common::{BuildArgs, Status};
 use super::terminal::{self, advise, line};
 
-const MOST_FILES_LISTED: usize = 30;
+const MAX_FILES_LISTED: usize = 30;
 
 /// Write each cluster's manifests to out/CONTROLLER/CLUSTER/, refusing unsafe changes
 #[derive(Args)]
@@ -73,17 +71,17 @@ pub fn compile(args: &CompileArgs, workspace: &Workspace, report: &mut Report) -
 }
 
 fn print_result(result: &Compilation, &Publishing { action, branch, .. }: &Publishing) -> Status {
-    let place = branch.map_or(result.folder.clone(), |branch| format!("{} on {branch}", result.folder));
+    let location = branch.map_or(result.folder.clone(), |branch| format!("{} on {branch}", result.folder));
     let clusters = count(result.cluster_count, "cluster");
     if result.changed_files.is_empty() {
-        line(format!("{place} is up to date ({clusters})"));
+        line(format!("{location} is up to date ({clusters})"));
     } else if action == PublishAction::Check {
         list_stale_files(result);
         let branch_flags = branch.map(|branch| format!(" --commit --branch {branch}")).unwrap_or_default();
-        line(format!("{place} is stale: run `aicr compile --target {}{branch_flags}`", result.target));
+        line(format!("{location} is stale: run `aicr compile --target {}{branch_flags}`", result.target));
         return Status::Found;
     } else {
-        line(format!("compiled {clusters} into {place}: {} changed", count(result.changed_files.len(), "file")));
+        line(format!("compiled {clusters} into {location}: {} changed", count(result.changed_files.len(), "file")));
     }
     if let Some(commit) = &result.commit {
         let verb = if action == PublishAction::Push { "committed and pushed" } else { "committed" };
@@ -105,10 +103,10 @@ fn list_stale_files(result: &Compilation) {
         line(format!("edited by hand: {path}"));
     }
     let others: Vec<_> = result.changed_files.iter().filter(|file| !result.hand_edits.contains(&file.path)).collect();
-    for file in others.iter().take(MOST_FILES_LISTED) {
+    for file in others.iter().take(MAX_FILES_LISTED) {
         line(format!("{}: {}", if file.is_deleted { "left over" } else { "stale" }, file.path));
     }
-    if others.len() > MOST_FILES_LISTED {
-        line(format!("and {} more", others.len() - MOST_FILES_LISTED));
+    if others.len() > MAX_FILES_LISTED {
+        line(format!("and {} more", others.len() - MAX_FILES_LISTED));
     }
 }

@@ -1,5 +1,3 @@
-//! `diff`.
-
 use aicr::{BuildOptions, Diagnostic, LiveAction, Report, Result, Workspace, count, join};
 use clap::{ArgGroup, Args};
 

@@ -1,5 +1,3 @@
-//! `images`.
-
 use aicr::{BuildOptions, Diagnostic, Report, Result, Target, Workspace, join};
 use clap::Args;
 

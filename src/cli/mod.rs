@@ -1,4 +1,4 @@
-//! The command line: arguments in, text and an exit status out.
+//! The command line: parses arguments, calls the library, prints the result and picks the exit status.
 
 mod common;
 mod compile;

@@ -46,7 +46,7 @@ impl PreflightArgs {
         Removal::find(workspace, &options, report)
     }
 
-    /// Runs the check and prints its result.
+    /// Prints the resources that block the removal, and returns whether there are none.
     fn is_clear(&self, api: &ApiClient, removal: &Removal) -> Result<bool> {
         line(format!("checking {} on {}", self.component.as_deref().unwrap_or(removal.cluster()), api.description));
         let blockers = aicr::preflight(api, removal, Duration::from_secs(self.timeout), &line)?;
@@ -168,7 +168,7 @@ fn print_leftovers(leftovers: &Leftovers) {
     for resource in &leftovers.stuck {
         line(format!("stuck in Terminating: {resource}"));
     }
-    for object in &leftovers.unbacked {
+    for object in &leftovers.dangling {
         line(format!("points to a deleted Service: {object}"));
     }
     for (crd, resources) in &leftovers.crds {

@@ -1,4 +1,4 @@
-//! The commands that set a project or a machine up.
+//! `init`, `import`, `contract`, `cache` and `schema`.
 
 use std::path::PathBuf;
 

@@ -1,5 +1,3 @@
-//! `status`.
-
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -72,7 +70,7 @@ pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> 
         revision: args.output.from.as_deref(),
         hub: &hub,
         workloads: workloads.as_ref(),
-        patience: Duration::from_secs(if args.wait { args.timeout } else { 0 }),
+        timeout: Duration::from_secs(if args.wait { args.timeout } else { 0 }),
         on_progress: &show_changes,
     };
     let status = aicr::status(workspace, &options, report)?;

@@ -1,4 +1,4 @@
-//! All that is written to the terminal. Colour follows `NO_COLOR` and is dropped in a pipe.
+//! All terminal output. Colour follows `NO_COLOR` and is dropped in a pipe.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 
 static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
-/// Prints a result. A reader that has gone away does not stop the work or change its status.
+/// Prints to stdout. A closed pipe neither stops the command nor changes its exit status.
 pub fn print(text: &str) {
     let mut out = anstream::stdout().lock();
     if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush())
@@ -23,7 +23,7 @@ pub fn line(text: impl AsRef<str>) {
     print(&format!("{}\n", text.as_ref()));
 }
 
-/// Rows of equal length as aligned lines.
+/// Formats rows as aligned columns. All rows must have the same number of cells.
 pub fn columns(rows: &[Vec<String>], indent: &str) -> String {
     let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
@@ -43,14 +43,14 @@ pub fn finish() -> Result<()> {
     }
 }
 
-/// Advice for a person, which a pipe is spared.
+/// Prints a suggested next step, but only if stdout is a terminal.
 pub fn advise(text: &str) {
     if io::stdout().is_terminal() {
         line(text);
     }
 }
 
-/// A line that is no part of the result.
+/// Prints a line to stderr.
 pub fn progress(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
@@ -59,14 +59,14 @@ pub fn diagnostics(report: &Report) {
     let _ = anstream::stderr().write_all(report.to_styled_text().as_bytes());
 }
 
-/// Shows what is being done, on a terminal only, and leaves no trace.
+/// Shows the current step if stderr is a terminal, and erases it afterwards.
 #[derive(Default)]
 pub struct Spinner(Mutex<SpinnerState>);
 
 #[derive(Default)]
 struct SpinnerState {
     running: Vec<String>,
-    /// Such as `12/40 clusters: `, while they are compiled.
+    /// A prefix such as `12/40 clusters: `, shown while clusters are compiled.
     count: String,
     bar: Option<ProgressBar>,
 }

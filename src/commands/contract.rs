@@ -1,4 +1,4 @@
-//! `contract`: records what a component's chart ships, so that it can be linked.
+//! `contract`: summarises a chart's CRDs, hooks and resources, so that the chart can be linked.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::host::new_files::write_file;
 use crate::host::workspace::Workspace;
 use crate::language::{Cluster, ComponentSpec, Delivery};
 
-/// The version that a component is rendered for if no cluster of the project defines it.
+/// The Kubernetes version to render for, unless one of the project's clusters defines the component.
 const KUBERNETES: &str = "1.34";
 
 /// A contract that was written to the project.
@@ -26,7 +26,7 @@ pub struct ContractFile {
     pub hook_count: usize,
 }
 
-/// Writes the contract of a component's chart, at `version` if that is given. `name` may be the chart's.
+/// Writes the contract of a component's chart, at `version` if given. `name` is a component or chart name.
 pub fn write_contract(
     workspace: &Workspace,
     name: &str,
@@ -39,7 +39,7 @@ pub fn write_contract(
     let name = component_name(&project, name);
     let cluster = Arc::new(cluster_running(&project, name, version)?);
     let overrides = Overrides { charts: Some(Delivery::Rendered), set: Vec::new() };
-    // Its warnings would be about a cluster that may be made up.
+    // Warnings are dropped, because they may be about a synthetic cluster.
     let stack = Stack::resolve(&host, &project, &cluster, &overrides, &mut Report::default())?;
     let component = stack.component(name)?;
     let contract = make_contract(&host, component, component.templates().cloned().collect(), &cluster.kubernetes)?;
@@ -50,7 +50,7 @@ pub fn write_contract(
     Ok(ContractFile { path, crd_count: contract.crds.len(), hook_count: contract.hooks.len() })
 }
 
-/// The component of this name, or else one whose chart has it.
+/// Returns `name` if it is a component, or else the name of a component that uses the chart `name`.
 fn component_name<'a>(project: &'a Project, name: &'a str) -> &'a str {
     if project.components.contains_key(name) {
         return name;
@@ -59,15 +59,15 @@ fn component_name<'a>(project: &'a Project, name: &'a str) -> &'a str {
     project.components.values().find(|each| uses_chart(&each.spec)).map_or(name, |each| each.name.as_str())
 }
 
-/// A cluster that runs the component: the one that defines it inline, or else one made up for it.
+/// Returns the cluster that defines the component inline, or else a synthetic cluster that runs it.
 fn cluster_running(project: &Project, name: &str, version: Option<&str>) -> Result<Loaded<Cluster>> {
-    let place = SourceFile::detached("aicr contract", name).line_span(1);
+    let span = SourceFile::detached("aicr contract", name).line_span(1);
     let mut cluster = match project.clusters.values().find(|cluster| cluster.components.contains_key(name)) {
         Some(defining) if !project.components.contains_key(name) => defining.node.clone(),
-        _ => Node::new(json!({"name": "contract", "kubernetes": KUBERNETES}), &place),
+        _ => Node::new(json!({"name": "contract", "kubernetes": KUBERNETES}), &span),
     };
     let chart = version.map_or(json!({}), |version| json!({"version": version}));
     let spec = json!({"enabled": true, "dependsOn": {"replace": []}, "chart": chart});
-    cluster.set(&["components", name], Node::new(spec, &place));
+    cluster.set(&["components", name], Node::new(spec, &span));
     Loaded::from_node(cluster)
 }

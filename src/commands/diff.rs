@@ -15,7 +15,7 @@ use crate::review::fleet::compile_and_review;
 use crate::review::report::{markdown, terminal};
 use crate::store::history::{Purpose, Situation};
 
-/// A review for each target that was compared.
+/// One review for each controller that was compared.
 pub struct Diff {
     /// The revision that was compared with.
     pub base: String,
@@ -27,12 +27,12 @@ impl Diff {
         self.reviews.iter().any(|review| review.open_hazards().next().is_some())
     }
 
-    /// For a terminal, with colours.
+    /// Returns the report for a terminal, with colours.
     pub fn to_text(&self) -> String {
         self.reviews.iter().map(terminal::to_text).collect()
     }
 
-    /// Cut to fit a comment on a pull request.
+    /// Returns the report as Markdown, truncated to fit a pull request comment.
     pub fn to_markdown(&self) -> String {
         markdown::to_markdown(&self.reviews)
     }

@@ -1,4 +1,4 @@
-//! `images`: what the clusters pull.
+//! `images`: lists the container images that the clusters pull.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,7 @@ use crate::store::history::Situation;
 
 #[derive(Serialize)]
 pub struct Images {
-    /// In name order.
+    /// Sorted by name.
     pub images: Vec<ImageUse>,
     /// The components whose charts are linked, so that their images are not known.
     pub unseen: BTreeSet<ComponentName>,
@@ -24,14 +24,14 @@ pub struct Images {
 
 #[derive(Default, Serialize)]
 pub struct ImageUse {
-    /// With its registry, after mirrors.
+    /// The full reference, including the registry, with mirrors applied.
     pub image: String,
-    /// None for the image of our own Jobs.
+    /// Empty if only the guard Jobs use the image.
     pub components: BTreeSet<ComponentName>,
     pub clusters: BTreeSet<ClusterName>,
 }
 
-/// With `only_outside`, an image is listed only for the clusters whose mirrors do not serve it.
+/// Returns the images. With `only_outside`, skips an image for each cluster whose mirrors serve it.
 pub fn images(
     workspace: &Workspace,
     options: &BuildOptions,

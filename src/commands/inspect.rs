@@ -1,4 +1,4 @@
-//! `plan` and `values`, and which clusters are alike.
+//! `plan` and `values`, and fingerprints that show which clusters have the same components.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -45,7 +45,7 @@ impl ClusterPlan {
     }
 }
 
-/// The checked plan of each chosen cluster.
+/// Plans and checks each selected cluster.
 pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) -> Result<Vec<ClusterPlan>> {
     let project = workspace.load(report)?;
     let host = workspace.host(options.chart_dir.as_deref());
@@ -55,9 +55,9 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
         Compiler::new(&host, &project, options, target, &Situation::default())?.plans(report, Arc::new)?
     {
         for cluster in &group.clusters {
-            // Only `compile` and `diff` know whether a cluster is new.
-            for obstacle in group.obstacles(cluster) {
-                report.push(Diagnostic { severity: Severity::Warning, ..obstacle.diagnostic(&[cluster], false) });
+            // These are only warnings here, because only `compile` and `diff` know whether a cluster is new.
+            for unmet in group.obstacles(cluster) {
+                report.push(Diagnostic { severity: Severity::Warning, ..unmet.diagnostic(&[cluster], false) });
             }
             plans.push(ClusterPlan { cluster: cluster.name.clone(), prepared: prepared.clone() });
         }
@@ -66,10 +66,10 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
     Ok(plans)
 }
 
-/// The merged values that a component's chart gets.
+/// A component's Helm values, merged from all layers.
 pub struct Values {
     values: Node,
-    /// Where the variables in each value are set, by the value's keys.
+    /// For each value, the files and lines that define the variables that it uses.
     origins: BTreeMap<ValuePath, BTreeSet<String>>,
     comments: Vec<String>,
 }
@@ -79,7 +79,7 @@ impl Values {
         yaml::write(&self.values.to_value())
     }
 
-    /// The same YAML, with the place that set each value as a comment.
+    /// Returns the YAML with a comment on each value that names the file and line that set it.
     pub fn to_explained_yaml(&self) -> String {
         let is_empty = self.values.entries().next().is_none();
         let values = if is_empty { self.to_yaml() } else { self.explained(&self.values, &[]) };
@@ -96,7 +96,7 @@ impl Values {
                 out += &yaml::write(&json!({key: node.to_value()})).replacen('\n', &comment, 1);
                 continue;
             }
-            // Only the writer knows whether a key needs quotes.
+            // Only the YAML writer knows whether a key needs quotes.
             out += yaml::write(&json!({key: {}})).trim_end().trim_end_matches("{}").trim_end();
             out.push('\n');
             for line in self.explained(node, &keys).lines() {
@@ -107,7 +107,7 @@ impl Values {
     }
 }
 
-/// What may be a credential is hidden, unless `shows_secrets` is set.
+/// Returns a component's merged values. Possible secrets are hidden unless `shows_secrets` is set.
 pub fn values(
     workspace: &Workspace,
     options: &BuildOptions,
@@ -130,7 +130,8 @@ pub fn values(
     }
     let mut mask = Mask { values: doubtful_in(&component.values.to_value()), ..Mask::default() };
     if !component.spec.allow_secrets.is_empty() && !component.has_blocks() {
-        // Only a render shows which values end up in a Secret. This is also the command for a chart that fails to.
+        // Only a render shows which values end up in a Secret. Its errors are ignored, because users run
+        // `values` to debug a chart that does not render.
         let unpinned = (&Lock::default(), &Precedents::default());
         let expanded = expand(&host, &project, project.settings.target, &stack, unpinned, &mut Report::default());
         let objects =
@@ -156,8 +157,8 @@ fn masked(component: &Component, mut mask: Mask) -> Node {
     values
 }
 
-/// For each cluster, a hash of its components with their merged fields, or why it has none.
-/// Nothing is rendered, so this is a quick way to find the distinct stacks of a large fleet.
+/// Returns a hash of each cluster's merged components, or the errors from resolving the cluster.
+/// Nothing is rendered, so this quickly finds the distinct configurations in a large fleet.
 pub fn fingerprints(workspace: &Workspace, report: &mut Report) -> Result<BTreeMap<ClusterName, Result<String>>> {
     let project = workspace.load(report)?;
     let host = workspace.host(None);
@@ -167,7 +168,7 @@ pub fn fingerprints(workspace: &Workspace, report: &mut Report) -> Result<BTreeM
             stack.components.values().map(|component| (&component.name, &component.spec.data)).collect();
         let digest = Digest::of_data(&fields);
         match Group::new(stack, digest.clone()).obstacles(cluster).next() {
-            Some(obstacle) => obstacle.diagnostic(&[cluster], false).into(),
+            Some(unmet) => unmet.diagnostic(&[cluster], false).into(),
             None => Ok(digest.full().to_owned()),
         }
     };

@@ -1,4 +1,4 @@
-//! `list`: what a project, or the catalog alone, has to offer.
+//! `list` and `setting`: print the documents and settings of a project.
 
 use indexmap::IndexSet;
 
@@ -15,7 +15,7 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-/// The clusters, recipes, components, criteria and overlays. In a folder without a project, the catalog's.
+/// Returns tables of the clusters, recipes, components, criteria and overlays. Outside a project, uses the catalog.
 pub fn list(workspace: &Workspace, report: &mut Report) -> Result<Vec<Table>> {
     let is_outside_a_project = workspace.root.is_dir() && !workspace.has_project();
     let project = if is_outside_a_project { catalog_only(report)? } else { workspace.load(report)? };
@@ -30,7 +30,7 @@ pub enum Setting {
     Out,
 }
 
-/// With its default, if `aicr.yaml` leaves it out.
+/// Returns a setting from `aicr.yaml`, or its default.
 pub fn setting(workspace: &Workspace, name: Setting, report: &mut Report) -> Result<String> {
     let settings = workspace.load_settings(report)?;
     Ok(match name {

@@ -1,4 +1,4 @@
-//! `outdated`: the charts of which their repositories have newer versions.
+//! `outdated`: finds the charts that have newer versions in their repositories.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ use crate::language::{ClusterName, ComponentName};
 #[derive(Default, Serialize)]
 pub struct Outdated {
     pub outdated: Vec<NewerChart>,
-    /// Those whose repository could not be read. The report says why.
+    /// The components whose chart repository could not be read. The report says why.
     pub unknown: Vec<ComponentName>,
 }
 
@@ -27,13 +27,13 @@ pub struct NewerChart {
     pub component: ComponentName,
     pub chart: String,
     pub version: String,
-    /// The newest of the same minor version, if that is newer.
+    /// The newest patch release of the current minor version, if there is a newer one.
     pub patch: Option<String>,
     pub latest: String,
     pub clusters: Vec<ClusterName>,
 }
 
-/// A chart in the project's own folders has no repository, and is left out.
+/// Returns the remote charts that have newer versions. Local charts have no repository and are skipped.
 pub fn outdated(
     workspace: &Workspace,
     options: &BuildOptions,
@@ -49,15 +49,15 @@ pub fn outdated(
             in_use.entry((component, chart)).or_default().push(cluster.clone());
         }
     }
-    let places: BTreeSet<_> = in_use.keys().filter_map(|(_, chart)| place_of(chart)).collect();
+    let remotes: BTreeSet<_> = in_use.keys().filter_map(|(_, chart)| remote_of(chart)).collect();
     let repositories = Repositories::new(options.chart_dir.as_deref());
-    let ask = |(address, chart): &(String, String)| repositories.versions(address, chart);
-    let published: BTreeMap<_, _> = places.par_iter().map(|place| (place, ask(place))).collect();
+    let ask = |(url, chart): &(String, String)| repositories.versions(url, chart);
+    let published: BTreeMap<_, _> = remotes.par_iter().map(|remote| (remote, ask(remote))).collect();
 
     let mut result = Outdated::default();
     for ((component, chart), clusters) in in_use {
-        let Some(place) = place_of(&chart) else { continue };
-        let Ok(versions) = &published[&place] else {
+        let Some(remote) = remote_of(&chart) else { continue };
+        let Ok(versions) = &published[&remote] else {
             result.unknown.push(component);
             continue;
         };
@@ -76,15 +76,15 @@ pub fn outdated(
     Ok(result)
 }
 
-/// Its repository after mirrors, and its name.
-fn place_of(chart: &Chart) -> Option<(String, String)> {
+/// Returns a remote chart's repository URL, with mirrors applied, and its name.
+fn remote_of(chart: &Chart) -> Option<(String, String)> {
     match &chart.location {
         ChartLocation::Remote { address, .. } => Some((address.clone(), chart.name.clone())),
         ChartLocation::Local { .. } => None,
     }
 }
 
-/// Oldest first, each with its spelling.
+/// Returns the versions newer than `current`, oldest first, each with the string that was published.
 fn newer_than<'a>(current: &Version, published: &'a [String], with_pre_releases: bool) -> Vec<(Version, &'a str)> {
     let mut newer = Vec::from_iter(published.iter().filter_map(|text| Some((parse_version(text)?, text.as_str()))));
     newer.retain(|(each, _)| each.cmp_precedence(current).is_gt() && (with_pre_releases || each.pre.is_empty()));

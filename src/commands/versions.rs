@@ -1,4 +1,4 @@
-//! `versions`: the charts that the sources give each cluster. Nothing is rendered.
+//! `versions`: lists each cluster's chart versions, without rendering.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::compile::world::ProjectFiles;
 use crate::host::workspace::Workspace;
 use crate::language::{ClusterName, ComponentName};
 
-/// A component that is only manifests has no chart.
+/// Each component's chart, or `None` if the component has only manifests.
 pub(super) type Charts = BTreeMap<ComponentName, Option<Chart>>;
 
 /// Clusters that have the same components at the same versions.
@@ -31,7 +31,7 @@ pub struct ChartVersion {
     pub version: String,
 }
 
-/// The largest group first. With no cluster chosen, of all.
+/// Groups the chosen clusters (all, if `chosen` is empty) by their chart versions, largest group first.
 pub fn versions(workspace: &Workspace, chosen: &[String], report: &mut Report) -> Result<Vec<VersionGroup>> {
     let host = workspace.host(None);
     let project = workspace.load_with(&host, report)?;
@@ -47,7 +47,7 @@ pub fn versions(workspace: &Workspace, chosen: &[String], report: &mut Report) -
     Ok(groups)
 }
 
-/// In name order.
+/// Returns the charts of each chosen cluster, sorted by cluster name.
 pub(super) fn charts_by_cluster(
     world: &dyn ProjectFiles,
     project: &Project,

@@ -15,7 +15,6 @@ static FOLDERS: [(&str, Dir); 2] = [
     ("overlays", include_dir!("$CARGO_MANIFEST_DIR/overlays")),
 ];
 
-/// What the name of each of its files starts with.
 pub const PREFIX: &str = "catalog:";
 
 /// Every file of the catalog, in path order.
@@ -50,10 +49,10 @@ fn source_file(folder: &str, file: &File) -> Option<Arc<SourceFile>> {
     Some(SourceFile::new(name, file.contents_utf8()?, Location::Catalog))
 }
 
-/// The name and hash under which the lock records something of the catalog.
+/// The name and hash under which `aicr.lock` records a catalog document or file.
 pub type CatalogEntry = (String, Digest);
 
-/// How the lock records a file, if it comes from the catalog.
+/// Returns a file's entry in `aicr.lock`, if it comes from the catalog.
 pub fn entry_for(file: &SourceFile) -> Option<CatalogEntry> {
     let path = file.name.strip_prefix(PREFIX)?;
     Some((path.to_owned(), Digest::of([&file.text])))

@@ -24,10 +24,10 @@ use crate::store::baseline::Place;
 use crate::store::history::ClusterHistory;
 use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, TargetOutput, archive_pin};
 
-/// A larger group shares one plan among so many clusters that emitting is as quick as reading the cache.
+/// Larger groups are not cached: so many clusters share one plan that emitting is as fast as reading the cache.
 const LARGEST_CACHED_GROUP: usize = 8;
 
-/// How a cluster's new output relates to the output that the cluster follows.
+/// How a cluster's new output compares with its deployed output.
 pub enum Outcome<'a> {
     New,
     Unchanged,
@@ -77,7 +77,7 @@ impl Compiler<'_> {
         Ok((output, all_findings))
     }
 
-    /// Plans the chosen clusters, and returns each group with what `inspect` makes of its plan.
+    /// Plans the chosen clusters, and returns each group with the result of calling `inspect` on its plan.
     pub fn plans<T: Send>(
         &self,
         report: &mut Report,
@@ -111,7 +111,7 @@ impl Compiler<'_> {
         })
     }
 
-    /// Runs `work` on each group, and returns the results with the pins of everything that they used.
+    /// Runs `work` on each group, and returns the results with a lock that pins every input that they used.
     fn for_each_group<T: Send>(
         &self,
         groups: &[Group],
@@ -276,7 +276,7 @@ fn add_pins(group: &Group, pinned: &PinnedInputs, pins: &mut Lock) {
     }
 }
 
-/// One controller may run all clusters, so what they create in its namespace must not collide.
+/// Refuses two clusters that create the same object in the controller's namespace. One controller may manage both.
 fn refuse_shared_names(project: &Project, outputs: &mut IndexMap<ClusterName, Output>, report: &mut Report) {
     let mut creators = BTreeMap::new();
     for (cluster, output) in outputs {

@@ -1,6 +1,6 @@
-//! Sorts a fleet into groups of clusters that get the same objects, so that each distinct stack is planned once.
+//! Sorts a fleet into groups of clusters that get the same objects, so that each group is planned only once.
 //!
-//! A stack and its plan take megabytes. A group keeps only a summary, and is resolved again when its turn comes.
+//! Resolved components and their plan take megabytes. So a group keeps only a summary, and is resolved again later.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,12 +19,12 @@ use crate::base::parallel::in_parallel;
 use crate::base::progress::{Progress, during};
 use crate::language::{Cluster, ComponentName, HazardName};
 
-/// Clusters that get the same objects, and what is known of those without rendering.
+/// Clusters that get the same objects, with what is known about them before rendering.
 pub struct Group {
-    /// In name order. Messages about their stack point to the first.
+    /// The clusters, in name order. Diagnostics about the group's components point to the first cluster.
     pub clusters: Vec<Arc<Loaded<Cluster>>>,
     pub components: BTreeSet<ComponentName>,
-    /// A hash of what resolving read, besides the project's documents.
+    /// A hash of the files that resolving read, besides the project's documents.
     pub files_read: Digest,
     obstacles: Vec<Standing>,
     accepted: BTreeSet<HazardName>,
@@ -43,18 +43,18 @@ impl Group {
         }
     }
 
-    /// Whether any layer of one of its clusters accepts a hazard.
+    /// Whether any layer of a cluster in this group accepts a hazard.
     pub fn accepts(&self, cluster: &Cluster, hazard: &HazardName) -> bool {
         self.accepted.contains(hazard) || cluster.accept.contains(hazard)
     }
 
-    /// Those that no layer accepts.
+    /// Returns the cluster's unmet requirements that no layer accepts.
     pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &Standing> {
         self.obstacles.iter().filter(|each| !self.accepts(cluster, &each.name()))
     }
 }
 
-/// Each cluster with its group, in name order.
+/// Returns each cluster with its group, in name order.
 pub fn by_name(groups: &[Group]) -> Vec<(&Arc<Loaded<Cluster>>, &Group)> {
     let mut all = Vec::from_iter(groups.iter().flat_map(|group| group.clusters.iter().map(move |each| (each, group))));
     all.sort_by_key(|(cluster, _)| &cluster.name);
@@ -97,14 +97,15 @@ impl Compiler<'_> {
         result.map_err(|errors| errors.map(label))
     }
 
-    /// Resolves one stack for each set of clusters that are written alike.
+    /// Groups the clusters that have the same [`Stack::key`], and resolves each group once. A cluster whose components
+    /// read the cluster's name gets its own group.
     fn resolve_groups(&self, clusters: Vec<Arc<Loaded<Cluster>>>, report: &mut Report) -> Result<Vec<Group>> {
         let keys: Vec<_> = clusters.par_iter().map(|cluster| Stack::key(cluster)).collect();
-        let mut alike: IndexMap<Digest, Vec<_>> = IndexMap::new();
+        let mut by_key: IndexMap<Digest, Vec<_>> = IndexMap::new();
         for (key, cluster) in keys.into_iter().zip(clusters) {
-            alike.entry(key).or_default().push(cluster);
+            by_key.entry(key).or_default().push(cluster);
         }
-        let alike: Vec<_> = alike.into_values().collect();
+        let by_key: Vec<_> = by_key.into_values().collect();
         let resolve = |clusters: &[Arc<Loaded<Cluster>>], report: &mut Report| {
             let files = NotedFiles::new(self.world);
             let stack = self.for_clusters(clusters, report, |report| {
@@ -112,23 +113,23 @@ impl Compiler<'_> {
             })?;
             Ok((stack.reads_cluster_name(), Group::new(stack, files.digest())))
         };
-        let firsts = in_parallel(&alike, report, |clusters, report| resolve(clusters, report))?;
+        let resolved = in_parallel(&by_key, report, |clusters, report| resolve(clusters, report))?;
 
-        let (mut groups, mut apart) = (Vec::new(), Vec::new());
-        for ((reads_cluster_name, group), mut clusters) in firsts.into_iter().zip(alike) {
+        let (mut groups, mut ungrouped) = (Vec::new(), Vec::new());
+        for ((reads_cluster_name, group), mut clusters) in resolved.into_iter().zip(by_key) {
             if reads_cluster_name {
-                apart.extend(clusters.split_off(1));
+                ungrouped.extend(clusters.split_off(1));
             }
             groups.push(Group { clusters, ..group });
         }
-        groups.extend(in_parallel(&apart, report, |cluster, report| {
+        groups.extend(in_parallel(&ungrouped, report, |cluster, report| {
             Ok(resolve(std::slice::from_ref(cluster), report)?.1)
         })?);
         Ok(groups)
     }
 }
 
-/// Two roots that deploy one component to one cluster would fight over it.
+/// Refuses two clusters that deploy the same component to the same destination. Their syncs would overwrite each other.
 fn refuse_shared_destinations(groups: &[Group], report: &mut Report) {
     let mut deployers = BTreeMap::new();
     for group in groups {

@@ -40,20 +40,20 @@ use world::noted::NotedFiles;
 /// What to compile, and with which changes to the sources.
 #[derive(Clone, Default)]
 pub struct BuildOptions {
-    /// With none, all.
+    /// The clusters to compile. Empty means all.
     pub clusters: Vec<String>,
-    /// With none, the project's own choice.
+    /// The controller to compile for. `None` means the project's setting.
     pub target: Option<Target>,
     pub overrides: Overrides,
-    /// A folder of archives to use in place of any network.
+    /// A folder of chart archives to use instead of the network.
     pub chart_dir: Option<PathBuf>,
-    /// Whether to take a changed Helm, archive or catalog into the lock.
+    /// Whether to accept a changed Helm version, chart archive or catalog entry into the lock (`--update-lock`).
     pub updates_lock: bool,
-    /// Whether to forget earlier removals.
+    /// Whether to drop earlier removals from the output (`--tidy`).
     pub is_tidying: bool,
 }
 
-/// One run of the compiler for one target. It writes nothing.
+/// One run of the compiler for one controller. It writes nothing.
 pub struct Compiler<'a> {
     pub world: &'a dyn World,
     pub project: &'a Project,
@@ -114,7 +114,7 @@ impl<'a> Compiler<'a> {
         Ok((prepared, PinnedInputs::of(world, &self.locked, charts)?))
     }
 
-    /// Returns the target's folder, from the project's root.
+    /// Returns the controller's output folder, relative to the project's root.
     pub fn target_folder(&self) -> String {
         target_folder(&self.project.settings.out, self.target)
     }

@@ -1,4 +1,4 @@
-//! A new cluster that could not run a job is refused. One that is deployed must keep compiling, and is warned.
+//! Reports unmet requirements: an error for a new cluster, and a warning for a deployed one, which must keep compiling.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,15 @@ use crate::base::diagnostic::{Report, Result};
 use crate::store::history::History;
 
 pub fn report_obstacles(groups: &[Group], history: &History, report: &mut Report) -> Result<()> {
-    let mut alike = BTreeMap::new();
+    let mut by_requirement = BTreeMap::new();
     for (cluster, group) in by_name(groups) {
         for obstacle in group.obstacles(cluster) {
             let key = (obstacle.name(), history.is_deployed(cluster.name.as_str())?);
-            let (_, clusters) = alike.entry(key).or_insert((obstacle, Vec::new()));
+            let (_, clusters) = by_requirement.entry(key).or_insert((obstacle, Vec::new()));
             clusters.push(&**cluster);
         }
     }
-    for ((_, are_deployed), (obstacle, clusters)) in alike {
+    for ((_, are_deployed), (obstacle, clusters)) in by_requirement {
         report.push(obstacle.diagnostic(&clusters, are_deployed));
     }
     report.checkpoint()
@@ -38,7 +38,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_cluster_is_refused_with_the_nearest_choice_and_a_deployed_one_is_told_the_way_out() {
+    fn a_new_cluster_is_refused_with_the_nearest_choice_and_a_deployed_one_is_warned_with_the_fix() {
         let project = training("1.34", "gpuMode: dra");
         let refusal = first_compile(&project);
         assert!(refusal.starts_with("error: c cannot run a TrainJob") && refusal.contains("`gpuMode: device-plugin`"));
@@ -54,7 +54,7 @@ mod tests {
     }
 
     #[test]
-    fn a_version_or_a_criterion_lifts_one() {
+    fn a_version_or_a_criterion_meets_the_requirement() {
         for (kubernetes, criteria, refusal) in [
             ("1.36", "gpuMode: dra", ""),
             ("1.34.1", "gpuMode: dra", "before 1.34.2"),
@@ -67,8 +67,11 @@ mod tests {
             ("1.34", "service: aks", ""),
             ("1.34", "service: oke, os: oraclelinux, gpuStack: operator", "no driver image"),
         ] {
-            let said = first_compile(&training(kubernetes, criteria));
-            assert!(said.contains(refusal) && said.is_empty() == refusal.is_empty(), "{criteria}: {said}");
+            let diagnostics = first_compile(&training(kubernetes, criteria));
+            assert!(
+                diagnostics.contains(refusal) && diagnostics.is_empty() == refusal.is_empty(),
+                "{criteria}: {diagnostics}"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Everything that one cluster runs: its components, each a list of sources.
+//! Resolves all components of one cluster, and finds the sources of their objects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
@@ -21,15 +21,16 @@ use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
 use crate::language::{Cluster, ComponentName, HazardName, Kind, PATH_FIELDS, PATH_LISTS, SharedSettings};
 
-/// Clusters that differ only in name and address share one, unless it reads the name.
+/// A cluster's resolved components and settings. Clusters that differ only in name and destination share a
+/// `Stack`, unless a value or template reads the cluster's name.
 pub struct Stack {
     pub cluster: Arc<Loaded<Cluster>>,
     pub settings: Loaded<SharedSettings>,
     pub variables: Variables,
     pub components: BTreeMap<ComponentName, Component>,
-    /// Hazards accepted by any layer but the cluster's own `accept`.
+    /// The hazards that any layer accepts, except those in the Cluster's top-level `accept`.
     pub accepted: BTreeSet<HazardName>,
-    /// A hash of each entry of the built-in catalog that shaped it.
+    /// A hash of each entry of the built-in catalog that this cluster uses.
     pub catalog: BTreeMap<String, Digest>,
 }
 
@@ -78,7 +79,7 @@ impl Component {
         self.sources.iter().any(|source| source.yields_blocks())
     }
 
-    /// Whether nothing of it is ever deleted.
+    /// Whether `retain` covers all of the component's objects, so that none is ever deleted.
     pub fn is_retained_whole(&self) -> bool {
         !self.has_blocks() && self.spec.retain.iter().any(|pattern| ["*", "*/*"].contains(&pattern.as_str()))
     }
@@ -130,16 +131,16 @@ impl Stack {
         for component in stack.components.values() {
             application_metadata::check(&component.spec.node, &cluster.kubernetes, &secret_vars, report);
             stack.refuse_missing_dependencies(project, component, &broken, report);
-            stack.refuse_what_cannot_work(component, report);
+            stack.refuse_incompatible(component, report);
         }
         refuse_malformed_apis(cluster, report);
         report.checkpoint()?;
         Ok(stack)
     }
 
-    /// Equal for clusters that resolve to the same stack, and found without resolving them.
+    /// Returns a hash that is equal for clusters that can share a `Stack`, without resolving them.
     pub fn key(cluster: &Loaded<Cluster>) -> Digest {
-        // As it was written: an empty list, an empty key, the digits of a number and the order of keys can each change the output.
+        // Hash the YAML as written: empty lists, empty keys, a number's digits and key order can change the output.
         let mut written = cluster.node.clone();
         for field in ["name", "description", "destination", "accept"] {
             written.remove(field);
@@ -154,7 +155,7 @@ impl Stack {
         Digest::of_data(&(written.to_value(), written.spellings(), folder, cluster.destination.is_remote()))
     }
 
-    /// Whether a value or a template reads the cluster's name, so that no other cluster can share it.
+    /// Whether a value or template reads the cluster's name, so that no other cluster can share this `Stack`.
     pub fn reads_cluster_name(&self) -> bool {
         self.variables.has_read_cluster_name()
             || self.components.values().flat_map(Component::templates).any(reads_cluster_name)
@@ -169,7 +170,7 @@ impl Stack {
         self.cluster.provides.iter().any(|api| api == api_version || *api == format!("{api_version}/{kind}"))
     }
 
-    /// A `broken` component has errors of its own, and is not reported as missing too.
+    /// Rejects `dependsOn` entries that the cluster does not run. `broken` components already have their own errors.
     fn refuse_missing_dependencies(
         &self,
         project: &Project,
@@ -199,8 +200,8 @@ impl Stack {
         }
     }
 
-    /// A component's `refuse` and `conflictsWith`.
-    fn refuse_what_cannot_work(&self, component: &Component, report: &mut Report) {
+    /// Reports a component's `refuse` and `conflictsWith`.
+    fn refuse_incompatible(&self, component: &Component, report: &mut Report) {
         let name = &component.name;
         if let Some(reason) = &component.spec.refuse {
             let error = Diagnostic::error(format!("`{name}` cannot work on this cluster: {reason}"));

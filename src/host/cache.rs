@@ -1,5 +1,5 @@
-//! A content-addressed store of chart archives, renders and output. It only ever saves time: an entry
-//! that is missing, damaged or unwritable is made again.
+//! A content-addressed cache of chart archives, renders and output. It never affects results: an entry that is missing,
+//! corrupt or unwritable is computed again.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -13,20 +13,20 @@ use serde::de::DeserializeOwned;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::Digest;
 
-/// Starts the name of an entry that is still being written.
+/// The file name prefix of an entry that is still being written.
 const UNFINISHED: &str = ".aicr-unfinished-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
     /// Chart archives, by their SHA-256.
     Archives,
-    /// What a call of Helm printed, as a hash, by everything that goes into the call; and by that hash, its pieces.
+    /// Render summaries by the hash of Helm's inputs, and lists of rendered files by the hash of Helm's output.
     Renders,
-    /// Parsed objects, by the hash of the text they were read from; and Kustomize's output, by its inputs.
+    /// Parsed objects by the hash of their YAML, and Kustomize's output by the hash of its inputs.
     Objects,
-    /// Clusters' files, by everything that goes into them.
+    /// Compiled clusters, by the hash of their inputs.
     Outputs,
-    /// A program's version, by its binary; charts' outlines; and which resources have passed which schema.
+    /// Helm and Kustomize versions, chart analyses, and schema checks that have passed.
     Notes,
 }
 
@@ -44,7 +44,7 @@ pub struct CacheUsage {
     pub bytes: u64,
 }
 
-/// A folder that any number of runs may share. Each that has added to it trims it as this value is dropped.
+/// A folder that concurrent runs can share. If this run added entries, dropping the value trims the cache.
 pub struct Cache {
     root: PathBuf,
     limit: u64,
@@ -70,7 +70,7 @@ impl Cache {
         Self { root, limit: megabytes.saturating_mul(1_000_000), has_grown: AtomicBool::new(false) }
     }
 
-    /// In bytes.
+    /// Returns the size limit in bytes.
     pub fn limit(&self) -> u64 {
         self.limit
     }
@@ -80,7 +80,7 @@ impl Cache {
     }
 
     fn path(&self, section: Section, key: &Digest) -> PathBuf {
-        // An archive is the same to every build; all else depends on the code that made it.
+        // Archives are valid for every build of aicr. Other entries depend on the code that produced them.
         let build = if section == Section::Archives { "" } else { concat!("-", env!("AICR_BUILD")) };
         self.root.join(section.name()).join(format!("{}{build}", key.full()))
     }
@@ -108,8 +108,8 @@ impl Cache {
         }
     }
 
-    /// The rename makes an entry appear whole to a concurrent run. Entries are private to
-    /// the user, as temporary files are, because a render can hold Secrets.
+    /// Writes through a rename, so that a concurrent run never reads a partial entry. Only the user can read the file,
+    /// because a render can contain Secrets.
     fn write(&self, section: Section, key: &Digest, bytes: &[u8]) -> io::Result<()> {
         let folder = self.root.join(section.name());
         fs::create_dir_all(&folder)?;
@@ -120,7 +120,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Removes what has gone unused the longest, until the rest is within the limit.
+    /// Evicts the least recently used entries until the cache is within its limit.
     fn trim(&self) {
         let mut entries = Vec::new();
         for path in Section::ALL.into_iter().flat_map(|section| self.entries(section)) {
@@ -139,13 +139,12 @@ impl Cache {
         }
     }
 
-    /// The folder may be one that holds other things, even under a section's name.
+    /// Returns the paths of a section's entries. Skips other programs' files, which may share the folder.
     fn entries(&self, section: Section) -> Vec<PathBuf> {
         let files = fs::read_dir(self.root.join(section.name())).into_iter().flatten().flatten();
         files.map(|file| file.path()).filter(|path| is_entry(path)).collect()
     }
 
-    /// What each section holds.
     pub fn usage(&self) -> Vec<CacheUsage> {
         let mut usage = Vec::new();
         for section in Section::ALL {
@@ -156,7 +155,7 @@ impl Cache {
         usage
     }
 
-    /// Removes our entries, and nothing else.
+    /// Removes all cache entries, and leaves other files alone.
     pub fn clear(&self) -> Result<()> {
         for path in Section::ALL.into_iter().flat_map(|section| self.entries(section)) {
             fs::remove_file(&path).context(|| format!("cannot remove {}", path.display()))?;
@@ -165,12 +164,12 @@ impl Cache {
     }
 }
 
-/// Most entries are small, and a disk gives each a whole block.
+/// Returns the disk space that a file takes. Most entries are small, but each takes a whole block.
 fn space_for(length: u64) -> u64 {
     length.next_multiple_of(4096)
 }
 
-/// Only to the hour, which spares most runs a write for each read.
+/// Updates an entry's modification time at most once an hour, so that most reads cause no write.
 #[expect(clippy::disallowed_methods, reason = "the clock decides only what is evicted")]
 fn mark_as_used(entry: &File) {
     let (now, last) = (SystemTime::now(), entry.metadata().and_then(|file| file.modified()));
@@ -179,7 +178,7 @@ fn mark_as_used(entry: &File) {
     }
 }
 
-/// A file's data, if the checksum at its end is right.
+/// Returns a file's data if its trailing CRC-32 matches.
 fn read_checked(mut file: &File) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
@@ -204,7 +203,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_has_gone_unused_the_longest_is_evicted_and_nothing_of_others() {
+    fn evicts_least_recently_used_entries_and_keeps_foreign_files() {
         let folder = tempfile::tempdir().unwrap();
         let open = || Cache::with_limit(folder.path().into(), 1);
         let key = |number: u8| Digest::of([[number]]);

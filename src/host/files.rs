@@ -1,4 +1,4 @@
-//! Reads files as text, and makes room for temporary ones.
+//! Reads and lists source files, and creates temporary folders.
 
 use std::fs;
 use std::io::Read;
@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::paths::slashed;
 use crate::base::source::{Location, MAX_FILE_BYTES, SourceFile};
 
-/// A text file, which messages will call `name`.
+/// Reads a UTF-8 file. Diagnostics refer to it as `name`.
 pub fn read_source(path: &Path, name: &str) -> Result<Arc<SourceFile>> {
     let mut bytes = Vec::new();
     fs::File::open(path)
@@ -33,7 +33,7 @@ pub fn read_source(path: &Path, name: &str) -> Result<Arc<SourceFile>> {
 /// See [`ProjectFiles::list_files`](crate::compile::world::ProjectFiles::list_files).
 pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
     let top = root.join(folder);
-    // A link that leads nowhere is reported below.
+    // A dangling symlink is reported by the walk below.
     if !top.exists() && !top.is_symlink() {
         return Vec::new();
     }
@@ -54,13 +54,13 @@ pub fn list_files(root: &Path, folder: &str, skips: &dyn Fn(&str) -> bool) -> Ve
     paths
 }
 
-/// Output as it was written, whatever `core.autocrlf` has done to it since.
+/// Decodes an output file, undoing any line ending conversion by `core.autocrlf`.
 pub fn stored_text(bytes: Vec<u8>) -> String {
     let text = String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into());
     if text.contains('\r') { text.replace("\r\n", "\n") } else { text }
 }
 
-/// A temporary folder that no other user can look into, even if a killed run leaves it behind.
+/// Creates a temporary folder that other users cannot read, even if a killed run leaves it behind.
 pub fn private_folder() -> std::io::Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]

@@ -1,4 +1,4 @@
-//! Puts Ctrl-C off while files are being stored. At any other time it ends the process at once.
+//! Defers SIGINT and SIGTERM while files are being written. At any other time they end the process at once.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -8,21 +8,21 @@ use signal_hook::{flag, low_level};
 
 struct Signals {
     is_fatal: Arc<AtomicBool>,
-    /// The one that was put off, or 0.
+    /// The deferred signal, or 0.
     pending: Arc<AtomicUsize>,
 }
 
 static SIGNALS: LazyLock<Signals> = LazyLock::new(|| {
     let signals = Signals { is_fatal: Arc::new(true.into()), pending: Arc::default() };
     for signal in [SIGINT, SIGTERM] {
-        // Where there can be no handler, the next run still clears up after one that was killed.
+        // If no handler can be installed, the next run still cleans up after a killed run.
         let _ = flag::register_conditional_default(signal, signals.is_fatal.clone());
         let _ = flag::register_usize(signal, signals.pending.clone(), signal as usize);
     }
     signals
 });
 
-/// Lets `work` finish or clear up, and then obeys any signal that came meanwhile.
+/// Runs `work` to completion, and then acts on any signal that arrived in the meantime.
 pub fn after<T>(work: impl FnOnce() -> T) -> T {
     SIGNALS.is_fatal.store(false, Ordering::SeqCst);
     let result = work();
@@ -33,7 +33,7 @@ pub fn after<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// For long work that can still be undone.
+/// Whether a signal has been deferred. Long work that can still be undone checks this to stop early.
 pub fn is_pending() -> bool {
     SIGNALS.pending.load(Ordering::SeqCst) != 0
 }

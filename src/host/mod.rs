@@ -1,4 +1,4 @@
-//! The outside world: the disk, Helm, Kustomize, the cache, Git and API servers.
+//! All I/O: the disk, Helm, Kustomize, the cache, Git and Kubernetes API servers.
 
 pub mod cache;
 pub mod files;

@@ -1,4 +1,4 @@
-//! Writes files that are the user's from then on.
+//! Writes files that the user then owns, such as those from `aicr init`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,7 +8,7 @@ use super::output::create_parent;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::words::join;
 
-/// Texts, by their path from some folder.
+/// File contents by relative path.
 pub type NewFiles = BTreeMap<String, String>;
 
 /// Fails if any of the files exists.

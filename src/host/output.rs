@@ -1,5 +1,5 @@
-//! Writes changes to the work tree. Each folder is built aside and swapped in with one rename,
-//! so a failed or killed run leaves every cluster's output whole. After Ctrl-C all of it is old, or all new.
+//! Writes output to the work tree. Each folder is built in a staging folder and swapped in with one rename, so a failed
+//! or killed run never leaves a cluster half written. After Ctrl-C, the output is either all old or all new.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -17,15 +17,15 @@ use crate::store::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";
 
-/// Set for the programs that we start. A hook that runs aicr would otherwise wait for ever.
+/// Set for child processes. Without it, a Git hook that runs aicr would deadlock on the project lock.
 pub const HOLDS_LOCK: &str = "AICR_HOLDS_LOCK";
 
-/// Makes other compiles of this project wait until the value is dropped.
+/// Blocks other compiles of this project until the returned file is dropped.
 pub fn lock_project(root: &Path) -> Result<Option<File>> {
     if std::env::var_os(HOLDS_LOCK).is_some() {
         return Ok(None);
     }
-    // Without a project there is nothing to protect, and `load` says what is wrong.
+    // Without aicr.yaml there is nothing to lock, and `load` reports the error.
     let Ok(file) = File::open(root.join(SETTINGS_FILE)) else { return Ok(None) };
     match file.lock() {
         Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
@@ -36,7 +36,7 @@ pub fn lock_project(root: &Path) -> Result<Option<File>> {
 pub fn write_changes(root: &Path, out: &str, changes: &FileChanges) -> Result<()> {
     let failure = || format!("cannot write {out}");
     let staging = root.join(out).join(STAGING);
-    // A run that was killed may have left one.
+    // A killed run may have left its staging folder behind.
     ignore_missing(fs::remove_dir_all(&staging)).context(failure)?;
     if changes.is_empty() {
         return Ok(());
@@ -77,13 +77,13 @@ fn write(path: &Path, text: &Text) -> io::Result<()> {
     file.write_all(text.body().as_bytes())
 }
 
-/// Builds a folder's next state. What stays is linked, so that it keeps its inode and times.
+/// Builds a folder's new contents in `staged`. Unchanged files are hard-linked, to keep their inodes and timestamps.
 fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     if interrupt::is_pending() {
         return Err(io::ErrorKind::Interrupted.into());
     }
     let mut last_parent = PathBuf::new();
-    let mut make_room_for = |path: &Path| {
+    let mut prepare_path = |path: &Path| {
         let target = staged.join(path);
         if let Some(parent) = target.parent().filter(|parent| *parent != last_parent) {
             fs::create_dir_all(parent)?;
@@ -93,7 +93,7 @@ fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     };
     let mut writes = Vec::new();
     for (path, text) in &change.writes {
-        writes.push((make_room_for(Path::new(path))?, text));
+        writes.push((prepare_path(Path::new(path))?, text));
     }
     writes.par_iter().with_min_len(FILES_FOR_ONE_CORE).try_for_each(|(path, text)| write(path, text))?;
     if !live.is_dir() {
@@ -106,7 +106,7 @@ fn stage(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
         if entry.file_type().is_dir() || change.writes.contains_key(&name) || change.deletes.contains(&name) {
             continue;
         }
-        let target = make_room_for(inner)?;
+        let target = prepare_path(inner)?;
         if fs::hard_link(entry.path(), &target).is_err() {
             fs::copy(entry.path(), &target)?;
         }
@@ -138,7 +138,7 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Deletes a file, if it is there, and the folders up to `top` that this leaves empty.
+/// Deletes a file if it exists, and then any empty parent folders up to and including `top`.
 pub fn remove_with_empty_folders(file: &Path, top: &Path) -> io::Result<()> {
     ignore_missing(fs::remove_file(file))?;
     for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
@@ -150,8 +150,8 @@ pub fn remove_with_empty_folders(file: &Path, top: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// For file systems that cannot swap folders, such as NFS and the layers of a container image.
-/// The inventory goes last, so an interrupted run shows up in `--check`.
+/// The fallback for file systems that cannot swap folders, such as NFS and overlayfs. The inventory is written last, so
+/// that `--check` detects an interrupted run.
 fn replace_file_by_file(live: &Path, staged: &Path, change: &FolderChange) -> io::Result<()> {
     let (inventory, others): (Vec<_>, Vec<_>) = change.writes.keys().partition(|path| *path == INVENTORY_FILE);
     for path in &change.deletes {

@@ -1,4 +1,4 @@
-//! Caches the output of each group of clusters. Files that clusters have in common are stored once, on disk and in memory.
+//! Caches the output of each group of clusters. Identical files are stored once, on disk and in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -24,31 +24,31 @@ pub struct OutputCache<'a> {
     sources: Memo<Digest, Arc<SourceFile>>,
 }
 
-/// A [`GroupOutput`] in the cache. A hash stands for what is kept under it.
+/// The cached form of a [`GroupOutput`]. Each digest is the key of another cache entry.
 #[derive(Serialize, Deserialize)]
-struct KeptGroup {
-    outputs: Vec<KeptOutput>,
+struct CachedGroup {
+    outputs: Vec<CachedOutput>,
     pinned: PinnedInputs,
-    warnings: Vec<KeptWarning>,
+    warnings: Vec<CachedWarning>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct KeptOutput {
-    files: KeptFiles,
+struct CachedOutput {
+    files: CachedFiles,
     shared: Vec<(String, Digest)>,
     names: BTreeSet<String>,
 }
 
-type KeptFiles = Vec<(String, KeptText)>;
+type CachedFiles = Vec<(String, CachedText)>;
 
 #[derive(Serialize, Deserialize)]
-enum KeptText {
-    Here(Text),
-    Apart(Digest),
+enum CachedText {
+    Inline(Text),
+    ByDigest(Digest),
 }
 
 #[derive(Serialize, Deserialize)]
-struct KeptWarning {
+struct CachedWarning {
     message: String,
     spans: Vec<(Digest, Range<usize>)>,
     hints: Vec<String>,
@@ -60,23 +60,23 @@ impl<'a> OutputCache<'a> {
     }
 
     pub fn get(&self, key: &Digest) -> Option<GroupOutput> {
-        let KeptGroup { outputs, pinned, warnings } = self.read(&self.read(key)?)?;
-        let mut made = GroupOutput { outputs: Vec::new(), pinned, warnings: Report::default() };
-        for KeptOutput { files, shared, names } in outputs {
+        let CachedGroup { outputs, pinned, warnings } = self.read(&self.read(key)?)?;
+        let mut group = GroupOutput { outputs: Vec::new(), pinned, warnings: Report::default() };
+        for CachedOutput { files, shared, names } in outputs {
             let mut output = Output { files: self.read_files(files)?, shared: BTreeMap::new(), names };
             for (name, digest) in shared {
                 output.shared.insert(name, self.read_folder(digest)?);
             }
-            made.outputs.push(output);
+            group.outputs.push(output);
         }
-        for KeptWarning { message, spans, hints } in warnings {
+        for CachedWarning { message, spans, hints } in warnings {
             let mut warning = Diagnostic { hints, ..Diagnostic::warning(message) };
             for (file, range) in spans {
                 warning.spans.push(self.sources.get_or_load(&file, || self.read(&file))?.span(range));
             }
-            made.warnings.push(warning);
+            group.warnings.push(warning);
         }
-        Some(made)
+        Some(group)
     }
 
     fn read_folder(&self, digest: Digest) -> Option<Arc<Folder>> {
@@ -85,30 +85,30 @@ impl<'a> OutputCache<'a> {
         })
     }
 
-    fn read_files(&self, kept: KeptFiles) -> Option<Files> {
+    fn read_files(&self, cached: CachedFiles) -> Option<Files> {
         let read_one = |(path, text)| match text {
-            KeptText::Here(text) => Some((path, text)),
-            KeptText::Apart(digest) => Some((path, self.texts.get_or_load(&digest, || self.read(&digest))?)),
+            CachedText::Inline(text) => Some((path, text)),
+            CachedText::ByDigest(digest) => Some((path, self.texts.get_or_load(&digest, || self.read(&digest))?)),
         };
-        kept.into_par_iter().with_min_len(FILES_FOR_ONE_CORE).map(read_one).collect()
+        cached.into_par_iter().with_min_len(FILES_FOR_ONE_CORE).map(read_one).collect()
     }
 
     fn read<T: DeserializeOwned>(&self, key: &Digest) -> Option<T> {
         self.cache.get(Section::Outputs, key)
     }
 
-    /// Stores one output under several keys. Its files are replaced by the equal ones that other clusters hold already.
-    pub fn put(&self, keys: &[Digest], made: &mut GroupOutput) {
-        let mut kept = KeptGroup { outputs: Vec::new(), pinned: made.pinned.clone(), warnings: Vec::new() };
-        for Output { files, shared, names } in &mut made.outputs {
-            let shared = shared.iter_mut().map(|(name, folder)| (name.clone(), self.keep_folder(folder))).collect();
-            kept.outputs.push(KeptOutput { files: self.keep_files(files), shared, names: names.clone() });
+    /// Stores `group` under several keys. To save memory, replaces its files with identical ones already loaded.
+    pub fn put(&self, keys: &[Digest], group: &mut GroupOutput) {
+        let mut cached = CachedGroup { outputs: Vec::new(), pinned: group.pinned.clone(), warnings: Vec::new() };
+        for Output { files, shared, names } in &mut group.outputs {
+            let shared = shared.iter_mut().map(|(name, folder)| (name.clone(), self.put_folder(folder))).collect();
+            cached.outputs.push(CachedOutput { files: self.put_files(files), shared, names: names.clone() });
         }
-        for Diagnostic { message, spans, hints, .. } in made.warnings.diagnostics() {
-            let spans = spans.iter().map(|span| (self.keep_source(&span.source), span.range.clone())).collect();
-            kept.warnings.push(KeptWarning { message: message.clone(), spans, hints: hints.clone() });
+        for Diagnostic { message, spans, hints, .. } in group.warnings.diagnostics() {
+            let spans = spans.iter().map(|span| (self.put_source(&span.source), span.range.clone())).collect();
+            cached.warnings.push(CachedWarning { message: message.clone(), spans, hints: hints.clone() });
         }
-        let bytes = postcard::to_stdvec(&kept).expect("these types have no field of unknown length");
+        let bytes = postcard::to_stdvec(&cached).expect("these types have no field of unknown length");
         let content = Digest::of([&bytes]);
         self.cache.put_bytes(Section::Outputs, &content, &bytes);
         for key in keys {
@@ -116,33 +116,33 @@ impl<'a> OutputCache<'a> {
         }
     }
 
-    fn keep_folder(&self, folder: &mut Arc<Folder>) -> Digest {
+    fn put_folder(&self, folder: &mut Arc<Folder>) -> Digest {
         let digest = folder.digest.clone();
         *folder = self.folders.get(digest.clone(), || {
             let mut files = folder.files.clone();
-            self.write(&digest, &self.keep_files(&mut files));
+            self.write(&digest, &self.put_files(&mut files));
             Arc::new(Folder { files, digest: digest.clone() })
         });
         digest
     }
 
-    fn keep_files(&self, files: &mut Files) -> KeptFiles {
-        let mut kept = KeptFiles::new();
+    fn put_files(&self, files: &mut Files) -> CachedFiles {
+        let mut cached = CachedFiles::new();
         for (path, text) in files {
             let Some(digest) = text.object_digest().cloned() else {
-                kept.push((path.clone(), KeptText::Here(text.clone())));
+                cached.push((path.clone(), CachedText::Inline(text.clone())));
                 continue;
             };
             *text = self.texts.get(digest.clone(), || {
                 self.write(&digest, text);
                 text.clone()
             });
-            kept.push((path.clone(), KeptText::Apart(digest)));
+            cached.push((path.clone(), CachedText::ByDigest(digest)));
         }
-        kept
+        cached
     }
 
-    fn keep_source(&self, file: &Arc<SourceFile>) -> Digest {
+    fn put_source(&self, file: &Arc<SourceFile>) -> Digest {
         self.sources.get(file.digest().clone(), || {
             self.write(file.digest(), file);
             file.clone()

@@ -1,4 +1,4 @@
-//! What running Helm and running Kustomize have in common.
+//! Shared code for running Helm and Kustomize.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -8,12 +8,12 @@ use crate::base::digest::Digest;
 
 pub const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
-/// A path for a file of settings that is to be empty.
-pub const NOTHING: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
+/// The path to pass in place of a configuration file that should be empty.
+pub const NULL_DEVICE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
-/// Ends the program as soon as it has printed more than the limit.
+/// Runs a command with `input` on stdin. Kills it once its stdout exceeds [`MAX_OUTPUT_BYTES`].
 pub fn run_within_limit(mut command: Command, input: &str) -> io::Result<Output> {
-    const LONGEST_COMPLAINT: u64 = 1 << 20;
+    const MAX_STDERR_BYTES: u64 = 1 << 20;
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (Some(mut stdin), Some(out), Some(mut err)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -22,10 +22,10 @@ pub fn run_within_limit(mut command: Command, input: &str) -> io::Result<Output>
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            // If it stops before it has read its input, its own message says why.
+            // If the program exits before reading its input, its stderr explains why.
             let _ = stdin.write_all(input.as_bytes());
             drop(stdin);
-            err.by_ref().take(LONGEST_COMPLAINT).read_to_end(&mut stderr)?;
+            err.by_ref().take(MAX_STDERR_BYTES).read_to_end(&mut stderr)?;
             io::copy(&mut err, &mut io::sink())
         });
         out.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut stdout)?;
@@ -34,7 +34,7 @@ pub fn run_within_limit(mut command: Command, input: &str) -> io::Result<Output>
     Ok(Output { status: child.wait()?, stdout, stderr })
 }
 
-/// A key that changes whenever the binary does. A shim has none: its target can change behind it.
+/// Returns a cache key that changes with the binary. Returns `None` for a shim, which may run any version.
 pub fn identity(path: &Path) -> Option<Digest> {
     const SMALLEST_BINARY: u64 = 10 << 20;
     let real = path.canonicalize().ok().filter(|real| real.file_stem() == path.file_stem())?;

@@ -1,4 +1,4 @@
-//! The versions of a chart that its repository has: in an HTTP index, or as the tags of a registry.
+//! Lists a chart's published versions, from a Helm repository's index or an OCI registry's tags.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,64 +21,64 @@ use crate::kubernetes::parse_version;
 use crate::secrets::without_login;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_ANSWER_BYTES: u64 = 256 << 20;
+const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 
 pub struct Repositories<'a> {
     agent: Agent,
-    /// A folder of archives to look in, in place of any network.
+    /// A folder of chart archives to search instead of the network.
     chart_dir: Option<&'a Path>,
     indexes: Memo<String, Result<Arc<Value>>>,
 }
 
-fn unreadable(address: &str, cause: impl std::fmt::Display) -> Report {
-    Diagnostic::unverified(format!("cannot read {}: {cause}", without_login(address)))
+fn unreadable(url: &str, cause: impl std::fmt::Display) -> Report {
+    Diagnostic::unverified(format!("cannot read {}: {cause}", without_login(url)))
         .hint("check the network and `mirrors` in aicr.yaml, or log in with `helm registry login` or `helm repo add`")
         .into()
 }
 
 impl<'a> Repositories<'a> {
     pub fn new(chart_dir: Option<&'a Path>) -> Self {
-        tls::take_any_client_certificate();
+        tls::allow_v1_client_certificates();
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
         let settings =
             Agent::config_builder().tls_config(tls).http_status_as_error(false).timeout_global(Some(TIMEOUT));
         Self { agent: settings.build().into(), chart_dir, indexes: Memo::default() }
     }
 
-    /// Never empty: a repository that does not know the chart cannot tell what is newer.
-    pub fn versions(&self, address: &str, chart: &str) -> Result<Vec<String>> {
-        let versions = match (self.chart_dir, address.strip_prefix("oci://")) {
+    /// Returns the published versions of a chart. Finding none is an error, since updates could then go unnoticed.
+    pub fn versions(&self, url: &str, chart: &str) -> Result<Vec<String>> {
+        let versions = match (self.chart_dir, url.strip_prefix("oci://")) {
             (Some(folder), _) => in_folder(folder, chart)?,
             (None, Some(registry)) => self.tags(registry, chart)?,
             (None, None) => {
-                let index = self.indexes.get(address.to_owned(), || self.index(address))?;
+                let index = self.indexes.get(url.to_owned(), || self.index(url))?;
                 let entries = items(&index["entries"][chart]);
                 entries.iter().filter_map(|each| each["version"].as_str()).map(str::to_owned).collect()
             }
         };
         if versions.is_empty() {
-            let place = self.chart_dir.map_or(without_login(address), |folder| folder.display().to_string());
+            let place = self.chart_dir.map_or(without_login(url), |folder| folder.display().to_string());
             return Diagnostic::unverified(format!("{place} has no chart {chart}")).into();
         }
         Ok(versions)
     }
 
-    fn get(&self, address: &str, authorization: Option<&str>) -> Result<Response<String>> {
-        let mut request = self.agent.get(address);
+    fn get(&self, url: &str, authorization: Option<&str>) -> Result<Response<String>> {
+        let mut request = self.agent.get(url);
         if let Some(authorization) = authorization {
             request = request.header("Authorization", authorization);
         }
-        let mut response = request.call().map_err(|cause| unreadable(address, cause))?;
-        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string();
-        Ok(Response::from_parts(response.into_parts().0, body.map_err(|cause| unreadable(address, cause))?))
+        let mut response = request.call().map_err(|cause| unreadable(url, cause))?;
+        let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_string();
+        Ok(Response::from_parts(response.into_parts().0, body.map_err(|cause| unreadable(url, cause))?))
     }
 
     fn index(&self, repository: &str) -> Result<Arc<Value>> {
-        let address = format!("{repository}/index.yaml");
-        let body = body_of(self.get(&address, logins::for_repository(repository).as_deref())?, &address)?;
+        let url = format!("{repository}/index.yaml");
+        let body = body_of(self.get(&url, logins::for_repository(repository).as_deref())?, &url)?;
         match yaml::read_value("index.yaml", &body) {
             Ok(index) if index["entries"].is_object() => Ok(Arc::new(index)),
-            _ => Err(unreadable(&address, "the response is not a Helm repository index")),
+            _ => Err(unreadable(&url, "the response is not a Helm repository index")),
         }
     }
 
@@ -92,15 +92,15 @@ impl<'a> Repositories<'a> {
         let mut page = Url::parse(&first).map_err(|cause| unreadable(&first, cause))?;
         let (mut tags, mut authorization, mut seen) = (Vec::new(), None, BTreeSet::new());
         while seen.insert(page.clone()) {
-            let mut answer = self.get(page.as_str(), authorization.as_deref())?;
-            if answer.status() == 401 {
-                authorization = self.authorize(host, &path, header(&answer, "WWW-Authenticate"))?;
-                answer = self.get(page.as_str(), authorization.as_deref())?;
+            let mut response = self.get(page.as_str(), authorization.as_deref())?;
+            if response.status() == 401 {
+                authorization = self.authorize(host, &path, header(&response, "WWW-Authenticate"))?;
+                response = self.get(page.as_str(), authorization.as_deref())?;
             }
-            let next = next_page(header(&answer, "Link"), &page);
+            let next = next_page(header(&response, "Link"), &page);
             let list: Value =
-                serde_json::from_str(&body_of(answer, &first)?).map_err(|cause| unreadable(&first, cause))?;
-            // A tag cannot hold a `+`.
+                serde_json::from_str(&body_of(response, &first)?).map_err(|cause| unreadable(&first, cause))?;
+            // OCI tags cannot contain `+`, so Helm stores it as `_`.
             tags.extend(items(&list["tags"]).iter().map(|tag| text(tag).replace('_', "+")));
             match next {
                 Some(next) if next.host() != page.host() => break,
@@ -111,7 +111,7 @@ impl<'a> Repositories<'a> {
         Err(unreadable(&first, "the registry's pagination links form a loop or point to another host"))
     }
 
-    /// The header that answers a registry's challenge.
+    /// Returns the `Authorization` header that answers a registry's `WWW-Authenticate` challenge.
     fn authorize(&self, host: &str, path: &str, challenge: &str) -> Result<Option<String>> {
         let login = logins::for_registry(host);
         let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
@@ -122,8 +122,8 @@ impl<'a> Repositories<'a> {
         let scope = format!("repository:{path}:pull");
         let query = [("service", parameter("service").unwrap_or(host)), ("scope", &scope)];
         let service = Url::parse_with_params(realm, query).map_err(|cause| unreadable(realm, cause))?;
-        let is_private = service.scheme() == "https" || is_loopback(service.authority());
-        let login = if is_private { login.as_deref() } else { None };
+        let is_secure = service.scheme() == "https" || is_loopback(service.authority());
+        let login = if is_secure { login.as_deref() } else { None };
         let body = body_of(self.get(service.as_str(), login)?, realm)?;
         let granted: Value = serde_json::from_str(&body).unwrap_or_default();
         Ok(granted["token"].as_str().or(granted["access_token"].as_str()).map(|token| format!("Bearer {token}")))
@@ -134,9 +134,9 @@ fn header<'r>(response: &'r Response<String>, name: &str) -> &'r str {
     response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-fn body_of(response: Response<String>, address: &str) -> Result<String> {
+fn body_of(response: Response<String>, url: &str) -> Result<String> {
     let status = response.status().as_u16();
-    if status == 200 { Ok(response.into_body()) } else { Err(unreadable(address, format!("status {status}"))) }
+    if status == 200 { Ok(response.into_body()) } else { Err(unreadable(url, format!("status {status}"))) }
 }
 
 fn next_page(links: &str, current: &Url) -> Option<Url> {

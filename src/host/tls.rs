@@ -1,7 +1,7 @@
-//! Lets rustls present an X.509 v1 client certificate, as `openssl x509 -req` signs and kubectl presents.
+//! Lets rustls present X.509 v1 client certificates, which `openssl x509 -req` creates and kubectl accepts.
 //!
-//! rustls parses a client's own certificate only to compare it with the key, and cannot parse such a one.
-//! It skips the comparison for a key that does not show its public half. The server still checks both.
+//! rustls cannot parse v1, and parses the client's certificate only to check that it matches the private key. It skips
+//! that check for a key that does not expose its public key. The server still verifies both.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::{Signer, SigningKey};
 use rustls::{SignatureAlgorithm, SignatureScheme};
 
-pub fn take_any_client_certificate() {
-    // It fails only if it has been done.
-    let _ = CryptoProvider { key_provider: &OpaqueKeys, ..usual_provider() }.install_default();
+pub fn allow_v1_client_certificates() {
+    // This fails only if a provider is already installed.
+    let _ = CryptoProvider { key_provider: &OpaqueKeys, ..ring_provider() }.install_default();
 }
 
 #[expect(deprecated, reason = "it is the one that the kube crate is built with")]
-fn usual_provider() -> CryptoProvider {
+fn ring_provider() -> CryptoProvider {
     ring::default_provider()
 }
 
@@ -25,7 +25,7 @@ struct OpaqueKeys;
 
 impl KeyProvider for OpaqueKeys {
     fn load_private_key(&self, key: PrivateKeyDer<'static>) -> Result<Arc<dyn SigningKey>, rustls::Error> {
-        Ok(Arc::new(OpaqueKey(usual_provider().key_provider.load_private_key(key)?)))
+        Ok(Arc::new(OpaqueKey(ring_provider().key_provider.load_private_key(key)?)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads earlier output from the disk.
+//! Reads previous output from the work tree.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -45,7 +45,7 @@ pub fn read_all(root: &Path, folder: &str) -> Result<BTreeMap<String, String>> {
     Ok(files)
 }
 
-/// Whether a folder has these files, byte for byte, and no others. It holds one at a time in memory for each core.
+/// Whether a folder has exactly these files, byte for byte. Each thread holds only one file in memory.
 pub fn has_exactly(folder: &Path, files: &Files) -> bool {
     let mut found = Vec::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1) {

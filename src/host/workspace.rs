@@ -1,4 +1,4 @@
-//! A project's folder on this machine, and the choices that shape what it compiles to.
+//! Loads the project from disk, and works out which controllers and Git remote it uses.
 
 use std::path::{Path, PathBuf};
 
@@ -13,11 +13,11 @@ use crate::language::{Settings, Target};
 use crate::store::baseline::Home;
 use crate::store::snapshot::{Store, StoredFiles};
 
-/// Where operations find the project and the cache.
+/// The project's folder and the cache, which every command needs.
 pub struct Workspace<'a> {
     pub root: PathBuf,
     pub cache: Cache,
-    /// Hears of whatever may be slow, as it starts and ends.
+    /// Called when a slow step starts and ends.
     pub progress: OnProgress<'a>,
 }
 
@@ -48,7 +48,7 @@ impl Workspace<'_> {
         during(self.progress, "reading the project", || load::load(host, report))
     }
 
-    /// Whatever state the recipes are in.
+    /// Loads only aicr.yaml, so it works even if other documents are invalid.
     pub(crate) fn load_settings(&self, report: &mut Report) -> Result<Settings> {
         self.require_project()?;
         Ok(load::settings_only(&self.host(None), report)?.data)
@@ -67,7 +67,7 @@ impl Workspace<'_> {
     }
 }
 
-/// The target that the settings name; else those that have output in the first home with any; else the default.
+/// Returns the `target` in aicr.yaml, or else the controllers in the first location with output, or else the default.
 pub fn targets_in_use(world: &dyn StoredFiles, project: &Project, homes: &[Home]) -> Result<Vec<Target>> {
     let settings = &project.settings;
     if settings.node.get("target").is_none() {
@@ -81,27 +81,27 @@ pub fn targets_in_use(world: &dyn StoredFiles, project: &Project, homes: &[Home]
     Ok(vec![settings.target])
 }
 
-/// The project's folder in the repository that the controller reads.
+/// Returns the project's folder in the repository that the controller reads.
 pub fn published_folder<'a>(project: &'a Project, git: Option<&'a Git>) -> &'a str {
     project.settings.path.as_deref().or(git.map(|git| git.prefix.as_str())).unwrap_or_default()
 }
 
-/// The remote that the controller reads, as far as the addresses tell; or else the origin.
+/// Returns the remote whose URL ends in the same owner and name as `repository` in aicr.yaml, or else the origin.
 pub fn followed_remote(project: &Project, git: &Git) -> Option<String> {
     let wanted = last_parts(&project.settings.repository, 2);
     let mut remotes = git.origin().into_iter().chain(git.remotes());
-    remotes.find(|remote| git.address_of(remote).is_some_and(|each| last_parts(&each, 2) == wanted)).or(git.origin())
+    remotes.find(|remote| git.url_of(remote).is_some_and(|each| last_parts(&each, 2) == wanted)).or(git.origin())
 }
 
-/// Whether the controller reads another repository than the origin. One repository has several
-/// addresses, on several hosts if it is mirrored, so only the last part of each is compared.
+/// Whether the controller reads a repository other than the origin. Only the last URL segment is compared, because a
+/// repository has several URLs, and mirrors are on other hosts.
 pub fn is_published_elsewhere(project: &Project, git: &Git) -> bool {
-    let Some(address) = git.origin_address() else { return false };
-    let is_hosted = address.contains(':') && !address.starts_with("file:");
-    is_hosted && last_parts(&address, 1) != last_parts(&project.settings.repository, 1)
+    let Some(url) = git.origin_address() else { return false };
+    let is_hosted = url.contains(':') && !url.starts_with("file:");
+    is_hosted && last_parts(&url, 1) != last_parts(&project.settings.repository, 1)
 }
 
-fn last_parts(address: &str, count: usize) -> Vec<String> {
-    let path = address.trim_end_matches('/').trim_end_matches(".git");
+fn last_parts(url: &str, count: usize) -> Vec<String> {
+    let path = url.trim_end_matches('/').trim_end_matches(".git");
     path.rsplit(['/', ':']).take(count).map(str::to_lowercase).collect()
 }

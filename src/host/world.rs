@@ -1,4 +1,4 @@
-//! The real [`World`].
+//! Implements [`World`] with the real disk, Helm, Kustomize and Git.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ use crate::kubernetes::sops;
 use crate::store::Files;
 use crate::store::snapshot::{Snapshot, StoredFiles};
 
-/// This machine, as one compile sees it. It remembers what it has read, so a changed project needs a new one.
+/// The I/O for one compile. Reads are memoized, so create a new `Host` after the project changes.
 pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
@@ -48,11 +48,11 @@ pub struct Host<'a> {
     sources: Mutex<BTreeMap<String, SourcePath>>,
 }
 
-/// How a path among the sources was read.
+/// How the compiler used a source path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SourcePath {
     File,
-    /// Searched for documents or manifests.
+    /// A folder that was searched for documents or manifests.
     Folder,
     /// The folder of a chart or of a kustomization.
     Chart,
@@ -84,7 +84,7 @@ impl<'a> Host<'a> {
         self.sources.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), kind);
     }
 
-    /// What has been read of the sources so far: where it is found, and where a link there leads.
+    /// Returns the source paths read so far. A symlink is listed both as itself and as its destination.
     pub fn sources_read(&self) -> Vec<(PathBuf, SourcePath)> {
         let root = self.root.canonicalize().unwrap_or_default();
         let mut paths = Vec::new();
@@ -123,7 +123,7 @@ impl<'a> Host<'a> {
         for path in &inputs.named_files {
             let name = inputs.name_of(path);
             self.note_source(&name, SourcePath::File);
-            // A generator's input need not be text.
+            // Ignore read errors: a generator's input may be binary.
             encrypted_inputs.extend(read_source(path, &name).ok().filter(|file| sops::may_be_encrypted(&file.text)));
         }
         let kustomize = self.kustomize.get_or_init(|| Kustomize::find(self.cache)).as_ref().map_err(Clone::clone)?;

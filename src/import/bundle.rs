@@ -44,7 +44,7 @@ impl<'a> Bundle<'a> {
         self.info.get("layout").map_or(&[], |layout| layout.items_of("releases"))
     }
 
-    /// What the recipe does not name would be lost.
+    /// Reports each release whose component is not in the recipe, because the import would lose that release.
     pub fn refuse_releases_outside(&self, components: &[&str], report: &mut Report) {
         for release in self.releases() {
             let component = field(release, "component").unwrap_or_default();
@@ -55,7 +55,7 @@ impl<'a> Bundle<'a> {
         }
     }
 
-    /// `None` if the bundler has left the component out.
+    /// Converts a component's releases. Returns `None` if the bundle has none.
     pub fn convert(&self, name: &str, report: &mut Report) -> Result<Option<Converted>> {
         let own: Vec<_> = self.releases().iter().filter(|release| field(release, "component") == Some(name)).collect();
         let Some(main) = own.iter().find(|release| field(release, "name") == Some(name)).or(own.first()) else {
@@ -105,7 +105,7 @@ impl<'a> Bundle<'a> {
     }
 }
 
-/// Lines such as `CHART='name'`. In a registry, that is the chart's whole address, and `REPO` is empty.
+/// Reads `upstream.env`, with lines such as `CHART='name'`. For an OCI chart, `CHART` is the URL and `REPO` is empty.
 fn chart_in(path: &Path) -> Result<Value> {
     let source = read_source(path, &slashed(path))?;
     let setting = |key: &str| {
@@ -115,13 +115,13 @@ fn chart_in(path: &Path) -> Result<Value> {
     let required = |key: &str| setting(key).context(|| format!("{} has no {key}", source.name));
     let chart = required("CHART")?;
     let (repository, name) = match chart.rsplit_once('/') {
-        Some(address) if chart.starts_with("oci://") => address,
+        Some(parts) if chart.starts_with("oci://") => parts,
         _ => (required("REPO")?, chart),
     };
     Ok(json!({"repository": repository, "name": name, "version": required("VERSION")?}))
 }
 
-/// As the bundle's script gives them to Helm.
+/// Returns a release's values, merged in the order in which the bundle's script passes them to Helm.
 fn values_in(folder: &Path, report: &mut Report) -> Result<Value> {
     let mut values = read_document(&folder.join("values.yaml"), report)?;
     if folder.join("cluster-values.yaml").is_file() {
@@ -133,7 +133,7 @@ fn values_in(folder: &Path, report: &mut Report) -> Result<Value> {
     Ok(Some(values.to_value()).filter(Value::is_object).unwrap_or(json!({})))
 }
 
-/// All of a component's folders have the same values, so one chart can hold their templates.
+/// Adds a release's templates and CRDs to `files`. A component's releases share their values, so one chart is enough.
 fn add_local_chart(folder: &Path, release: &str, files: &mut NewFiles, report: &mut Report) -> Result<()> {
     for path in list_files(folder, "", &|_| false) {
         let path = path?;

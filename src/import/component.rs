@@ -1,4 +1,4 @@
-//! Converts one entry of `componentRefs`, with the data folder that it was resolved from.
+//! Converts one entry of a resolved recipe's `componentRefs`, using the data folder.
 
 use serde_json::{Value, json};
 
@@ -9,13 +9,13 @@ use crate::base::yaml::Node;
 use crate::compile::catalog;
 use crate::host::new_files::NewFiles;
 
-/// The bundler leaves it out unless a flag asks for it.
+/// NVIDIA AICR's bundler omits this component unless a flag asks for it.
 const OPT_IN: &str = "dra-node-labeler";
 
 pub struct Converted {
-    /// The component's fields in our language.
+    /// The component's fields in the imported `Recipe`.
     pub spec: Value,
-    /// Its manifest chart, if it has one, from that chart's folder.
+    /// The files of the component's manifest chart, by their path in the chart. Empty if it has none.
     pub chart_files: NewFiles,
 }
 
@@ -63,7 +63,7 @@ pub fn convert_component(data: &DataFolder, name: &str, reference: &Node, report
     Ok(Converted { spec, chart_files })
 }
 
-/// The bundler adds one, though no file of the recipe has it.
+/// Whether NVIDIA AICR's bundler would add a GKE ResourceQuota, which is in none of the recipe's files.
 fn needs_gke_quota(recipe: &Node, registered: Option<&Node>) -> bool {
     recipe.get("criteria").and_then(|criteria| field(criteria, "service")) == Some("gke")
         && registered.and_then(|entry| field(entry, "gkeCriticalPriority")) == Some("true")

@@ -8,30 +8,32 @@ use crate::base::yaml;
 use crate::host::new_files::NewFiles;
 use crate::secrets;
 
-/// No layer has this variable, so nothing compiles until each use of it is settled.
-const LEFT_OUT: &str = "{{vars.credentialLeftOutByImport}}";
+/// Replaces each credential. No layer defines this variable, so compiling fails until the user replaces it.
+const PLACEHOLDER: &str = "{{vars.credentialLeftOutByImport}}";
 
-/// NVIDIA AICR's published default for Grafana.
+/// NVIDIA AICR's published default password for Grafana, which is not a secret.
 const WELL_KNOWN: &str = "admin";
 
-/// A running cluster may depend on a credential, so its place is marked, and no chart's default takes over.
-pub fn leave_out_of_component(name: &str, spec: &mut Value, report: &mut Report) {
-    if let Some(Value::String(address)) = spec.pointer_mut("/chart/repository")
-        && secrets::is_address_with_credential(address)
+/// Removes credentials from a component's chart URL and values. A value gets a placeholder instead of being
+/// deleted, because a running cluster may depend on it and the chart's default must not take over.
+pub fn remove_from_component(name: &str, spec: &mut Value, report: &mut Report) {
+    if let Some(Value::String(url)) = spec.pointer_mut("/chart/repository")
+        && secrets::is_address_with_credential(url)
     {
-        *address = secrets::without_login(address);
+        *url = secrets::without_login(url);
         let warning = Diagnostic::warning(format!("removed the credentials from the chart URL of `{name}`"));
         report.push(warning.hint("log in with `helm repo add` or `helm registry login`"));
     }
     let Some(values) = spec.get_mut("values") else { return };
-    for path in replace_credentials(values, LEFT_OUT) {
+    for path in replace_credentials(values, PLACEHOLDER) {
         let warning =
             Diagnostic::warning(format!("the value `{path}` of `{name}` is a credential, and was not imported"));
-        report.push(warning.hint(format!("move the credential to a Secret, then replace {LEFT_OUT} in recipe.yaml")));
+        report
+            .push(warning.hint(format!("move the credential to a Secret, then replace {PLACEHOLDER} in recipe.yaml")));
     }
 }
 
-/// A chart's files have no variables to mark a place with.
+/// Reports credentials in a manifest chart as errors, because chart files cannot use a placeholder variable.
 pub fn refuse_in_manifests(name: &str, chart_files: &NewFiles, report: &mut Report) {
     for (path, text) in chart_files {
         let content = if path == "values.yaml" { yaml::documents_in(text).into() } else { text.as_str().into() };
@@ -56,7 +58,7 @@ fn find_credentials(value: &Value) -> Vec<Vec<String>> {
     paths
 }
 
-/// Returns the path of each.
+/// Replaces every credential in `value`, and returns their dotted paths.
 fn replace_credentials(value: &mut Value, replacement: &str) -> Vec<String> {
     let mut replaced = Vec::new();
     for path in find_credentials(value) {

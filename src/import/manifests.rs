@@ -24,7 +24,7 @@ pub fn templates(data: &DataFolder, templates: &[Node]) -> Result<NewFiles> {
     for (index, written) in templates.iter().enumerate() {
         let path = data.file(written)?;
         let source = read_source(&path, &slashed(&path))?;
-        // Helm skips a template that starts with `_`, and two folders may use one name.
+        // Helm skips a template whose name starts with `_`, and files in different folders may share a name.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_usable = !name.starts_with(['_', '.']) && !files.contains_key(&format!("templates/{name}"));
         let name = if is_usable { name.into_owned() } else { format!("{index}-{name}") };
@@ -33,8 +33,8 @@ pub fn templates(data: &DataFolder, templates: &[Node]) -> Result<NewFiles> {
     Ok(files)
 }
 
-/// Helm's `default` also replaces `false` and `0`; NVIDIA AICR's replaces only nil and empty text.
-/// Spelling that out keeps an `enabled: false` from turning true.
+/// Rewrites uses of `default`. Helm's also replaces `false` and `0`, while NVIDIA AICR's replaces only nil
+/// and the empty string. Without the rewrite, `enabled: false` could become true.
 fn with_strict_default(source: &Arc<SourceFile>) -> Result<String> {
     const OPERAND: &str = r#"("[^"]*"|[$.\w-]+)"#;
     static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));

@@ -1,4 +1,4 @@
-//! `import`: converts a resolved recipe or a bundle of NVIDIA AICR, once, into files of our language.
+//! `import`: converts an NVIDIA AICR bundle or resolved recipe into a `Recipe` and a `Cluster`.
 
 mod bundle;
 mod component;
@@ -22,12 +22,12 @@ use bundle::Bundle;
 use component::{Converted, convert_component};
 use upstream::{DataFolder, field, is_current, read_document, refuse_unknown_fields};
 
-/// Assumed when the recipe allows it and none is given.
-const USUAL_KUBERNETES: &str = "1.34";
+/// The Kubernetes version to assume without `--kubernetes`, if the recipe allows it.
+const DEFAULT_KUBERNETES: &str = "1.34";
 const KUBERNETES_CONSTRAINT: &str = "K8s.server.version";
 
 const RECIPE_FIELDS: [&str; 5] = ["kind", "apiVersion", "metadata", "componentRefs", "deploymentOrder"];
-/// These shape no manifest, or have done so by the time that a recipe is resolved.
+/// Fields that do not affect the manifests, or whose effect is already part of a resolved recipe.
 const RECORDS: [&str; 5] = ["criteria", "selectedProfile", "configuration", "constraints", "validation"];
 const COMPONENT_FIELDS: [&str; 11] = [
     "name",
@@ -46,16 +46,16 @@ const COMPONENT_FIELDS: [&str; 11] = [
 const CHECK_FIELDS: [&str; 4] = ["healthCheckAsserts", "healthCheckSkip", "expectedResources", "cleanup"];
 
 pub struct ImportOptions<'a> {
-    /// A resolved recipe, or a bundle's folder.
+    /// A resolved recipe file, or a bundle folder.
     pub recipe: &'a Path,
-    /// The folder with `registry.yaml` and `components/`. A bundle needs none.
+    /// The folder that contains `registry.yaml` and `components/`. Not needed for a bundle.
     pub data: Option<&'a Path>,
     /// The new cluster's name.
     pub name: &'a ClusterName,
     pub kubernetes: Option<&'a KubernetesVersion>,
 }
 
-/// Where the values and the manifests are.
+/// The source of the values and manifests.
 enum Origin<'a> {
     Data(DataFolder<'a>),
     Bundle(Bundle<'a>),
@@ -154,7 +154,7 @@ fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, repo
             report.push(error.hint("remove one of the two entries from `componentRefs`"));
         }
     }
-    // NVIDIA AICR lets a component be left out under those that list it.
+    // NVIDIA AICR allows a dependency on a disabled or skipped component. We do not, so drop such dependencies.
     let mut left_out = Vec::new();
     for name in recipe.items_of("componentRefs").iter().filter_map(|each| field(each, "name")) {
         if components.get(name).is_none_or(|spec| spec["enabled"] == false) {
@@ -169,7 +169,7 @@ fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, repo
     components
 }
 
-/// `None` if its bundle lacks it.
+/// Converts one entry of `componentRefs`. Returns `None` if the bundle has no release for the component.
 fn convert_one(origin: &Origin, name: &str, reference: &Node, report: &mut Report) -> Result<Option<Converted>> {
     let converted = match origin {
         Origin::Bundle(bundle) => bundle.convert(name, report)?,
@@ -182,7 +182,7 @@ fn convert_one(origin: &Origin, name: &str, reference: &Node, report: &mut Repor
         report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release for it")));
         return Ok(None);
     };
-    credentials::leave_out_of_component(name, &mut spec, report);
+    credentials::remove_from_component(name, &mut spec, report);
     credentials::refuse_in_manifests(name, &chart_files, report);
     let needed = reference.items_of("dependencyRefs");
     if !needed.is_empty() {
@@ -193,7 +193,7 @@ fn convert_one(origin: &Origin, name: &str, reference: &Node, report: &mut Repor
     } else if spec.get("chart").is_none() {
         spec["manifests"] = json!([]);
     }
-    // They are long, so they go last.
+    // `values` is long, so it goes last.
     if let Some(values) = spec.as_object_mut().and_then(|fields| fields.shift_remove("values")) {
         spec["values"] = values;
     }
@@ -211,10 +211,10 @@ fn kubernetes_range(recipe: &Node) -> Result<Option<VersionRange>> {
     Ok(Some(range))
 }
 
-/// The usual version if the range allows it, and else one of the range's own bounds.
+/// Returns the default Kubernetes version if the range allows it, or else one of the range's bounds.
 fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String {
-    let mut guess = USUAL_KUBERNETES.to_owned();
-    if let Some(range) = range.filter(|range| !range.allows(USUAL_KUBERNETES)) {
+    let mut guess = DEFAULT_KUBERNETES.to_owned();
+    if let Some(range) = range.filter(|range| !range.allows(DEFAULT_KUBERNETES)) {
         let written = range.to_string();
         if let Some(bound) = written.split(|c: char| !c.is_ascii_digit() && c != '.').find(|part| range.allows(part)) {
             guess = bound.to_owned();
@@ -225,7 +225,7 @@ fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String
     guess
 }
 
-/// A comment that keeps what shaped no manifest: the criteria, and the checks of NVIDIA AICR's validator.
+/// Returns the header comment of recipe.yaml, which records the criteria and checks that are not imported.
 fn provenance(recipe: &Node, report: &mut Report) -> String {
     let mut kept = Map::new();
     for key in RECORDS {

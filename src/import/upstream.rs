@@ -8,7 +8,7 @@ use crate::base::paths::slashed;
 use crate::base::yaml::{self, Node};
 use crate::host::files::read_source;
 
-/// A field's text as it was typed, unless it is absent or empty.
+/// Returns a scalar field as it was written, or `None` if it is absent or empty.
 pub fn field<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
     node.get(key)?.as_typed().filter(|text| !text.is_empty())
 }
@@ -38,7 +38,7 @@ pub fn refuse_unknown_fields(node: &Node, known: &[&str], report: &mut Report) {
 pub struct DataFolder<'a> {
     pub path: &'a Path,
     pub registry: Node,
-    /// The recipe that was resolved from it.
+    /// The resolved recipe that is being imported.
     pub recipe: Node,
 }
 
@@ -47,7 +47,7 @@ impl DataFolder<'_> {
         self.registry.items_of("components").iter().find(|entry| field(entry, "name") == Some(component))
     }
 
-    /// A file that the recipe names, which must lie in the data folder.
+    /// Returns the path of a file that the recipe names. Fails unless the file is inside the data folder.
     pub fn file(&self, written: &Node) -> Result<PathBuf> {
         let relative = Path::new(written.as_str().unwrap_or_default());
         if stays_inside(relative) && self.path.join(relative).is_file() {

@@ -1,4 +1,4 @@
-//! A component's values, as NVIDIA AICR computes them when it is given no flags.
+//! Computes a component's Helm values the way NVIDIA AICR does when run without flags.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,8 @@ use super::upstream::{DataFolder, field, is_current, read_document};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::yaml::{Content, Node};
 
-/// From 1.0 on, its default toleration is added to those under `overrides`, and does not replace them.
+/// Merges the values files and `overrides`, and sets the default tolerations.
+/// Since NVIDIA AICR 1.0, the default toleration is appended to those in `overrides` instead of replacing them.
 pub fn merged(data: &DataFolder, name: &str, reference: &Node, report: &mut Report) -> Result<Value> {
     let mut values = Node::empty(&reference.span);
     if field(reference, "valuesFile").is_some()
@@ -25,7 +26,7 @@ pub fn merged(data: &DataFolder, name: &str, reference: &Node, report: &mut Repo
         values.merge(overrides);
     }
     let (registered, is_current) = (data.registry_entry(name), is_current(&data.recipe));
-    // Its default for both pools is to tolerate every taint, whatever the files say.
+    // By default NVIDIA AICR tolerates every taint in both node pools, whatever the values files say.
     for pool in ["system", "accelerated"].iter().filter_map(|pool| registered?.find(&["nodeScheduling", pool])) {
         for path in pool.items_of("tolerationPaths").iter().filter_map(Node::as_str) {
             let keys: Vec<_> = path.split('.').collect();
@@ -37,7 +38,7 @@ pub fn merged(data: &DataFolder, name: &str, reference: &Node, report: &mut Repo
     Ok(as_yaml_1_2(&values))
 }
 
-/// Its reader takes only `true` and `false` for booleans, so `on` is text.
+/// NVIDIA AICR reads only `true` and `false` as booleans, so `on` stays a string.
 fn as_yaml_1_2(node: &Node) -> Value {
     match &node.content {
         Content::Scalar { value: Value::Bool(flag), spelling: Some(text) }

@@ -1,4 +1,4 @@
-//! Kubernetes' own APIs: their scope, and the versions that serve them.
+//! The built-in Kubernetes APIs: their scope, and the Kubernetes versions that serve them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,7 +16,7 @@ pub const ADMISSION_API_VERSION: &str = "admissionregistration.k8s.io/v1";
 /// The first minor version that serves ValidatingAdmissionPolicy.
 pub const ADMISSION_POLICIES_SINCE: u64 = 30;
 
-/// Kinds whose deletion takes users' data with it.
+/// Kinds whose deletion also deletes users' data.
 pub const HOLD_DATA: [&str; 2] = ["Namespace", "PersistentVolumeClaim"];
 
 /// One version of a built-in kind.
@@ -61,13 +61,13 @@ pub fn is_custom(kind: &GroupKind) -> bool {
     scope_of(kind).is_none()
 }
 
-/// The built-in kinds that a version of Kubernetes serves by default.
+/// Returns the built-in kinds that a Kubernetes version serves by default.
 pub fn served_by(version: &KubernetesVersion) -> impl Iterator<Item = &'static BuiltIn> {
     let minor = version.minor();
     BUILT_INS.iter().filter(move |api| api.minors.contains(&minor))
 }
 
-/// Whether resources of a kind stand for a Secret that their operator makes, as those of secret stores are named.
+/// Whether an operator creates a Secret from each resource of this kind. Guessed from a name that ends in `Secret`.
 pub fn makes_a_secret(kind: &GroupKind) -> bool {
     is_custom(kind) && kind.kind().ends_with("Secret")
 }

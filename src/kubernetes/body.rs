@@ -1,4 +1,4 @@
-//! The part of an object below its metadata.
+//! The fields of an object other than `apiVersion`, `kind` and `metadata`.
 
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +13,7 @@ use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::yaml;
 
-/// Held as text and parsed on demand: nine tenths of a stack is CRD schemas that planning never reads.
+/// Stored serialized and parsed on demand, because about 90% of a cluster's output is CRD schemas that planning skips.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Body {
     yaml: Arc<str>,
@@ -22,11 +22,11 @@ pub struct Body {
     pub injected: Option<InjectedField>,
     #[serde(skip)]
     parsed: OnceLock<Value>,
-    #[serde(skip, default = "few_digests")]
+    #[serde(skip, default = "digest_cache")]
     digests: Memo<String, Digest>,
 }
 
-fn few_digests() -> Memo<String, Digest> {
+fn digest_cache() -> Memo<String, Digest> {
     Memo::of_last(2)
 }
 
@@ -41,7 +41,7 @@ impl Body {
             crd: (kind.as_str() == CRD).then(|| Crd::from_spec(&value["spec"])),
             injected,
             parsed: OnceLock::new(),
-            digests: few_digests(),
+            digests: digest_cache(),
         }
     }
 
@@ -49,11 +49,11 @@ impl Body {
         &self.yaml
     }
 
-    /// The hash of its YAML after a head. Every cluster of a fleet asks for the same ones.
+    /// Hashes `head` followed by the body's YAML. Cached for large bodies, because every cluster needs the same hashes.
     pub fn digest_after(&self, head: &str) -> Digest {
-        const WORTH_REMEMBERING: usize = 8192;
+        const MIN_CACHED_BYTES: usize = 8192;
         let digest = || Digest::of([head, &self.yaml]);
-        if self.yaml.len() < WORTH_REMEMBERING { digest() } else { self.digests.get(head.to_owned(), digest) }
+        if self.yaml.len() < MIN_CACHED_BYTES { digest() } else { self.digests.get(head.to_owned(), digest) }
     }
 
     pub fn json(&self) -> &str {

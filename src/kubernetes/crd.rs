@@ -1,4 +1,4 @@
-//! CustomResourceDefinitions in brief.
+//! Summaries of CustomResourceDefinitions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,12 +33,12 @@ impl Crd {
         }
     }
 
-    /// The `apiVersion` of each served version, the stored one first.
+    /// Returns the `apiVersion` of each served version, with the storage version first.
     pub fn api_versions(&self) -> impl Iterator<Item = String> {
         self.versions.iter().map(|version| self.kind.api_version(version))
     }
 
-    /// The name of the definition, which is also how kubectl addresses its resources.
+    /// Returns the CRD's name, `PLURAL.GROUP`, which kubectl also accepts as a resource type.
     pub fn name(&self) -> String {
         format!("{}.{}", self.plural, self.kind.group())
     }

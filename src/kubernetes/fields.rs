@@ -1,4 +1,4 @@
-//! The fields of Kubernetes' own kinds, in each version. `fields.txt` has them.
+//! The fields of the built-in kinds in each Kubernetes version, loaded from `fields.txt`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 pub struct Field {
     pub name: &'static str,
     pub shape: Shape,
-    /// What tells the items of a list apart. Server-side apply refuses two that are alike in these.
+    /// The fields that identify a list item. Server-side apply rejects two items with the same values for these.
     pub keys: Vec<&'static str>,
     pub patching: Patching,
     pub minors: Range<u64>,
@@ -22,7 +22,7 @@ pub enum Patching {
     MergeBy(&'static str),
 }
 
-/// A type as the table writes it.
+/// A type name from `fields.txt`, such as `string`, `[]ITEM` or `{}VALUE`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Shape(pub &'static str);
 
@@ -37,23 +37,23 @@ impl Shape {
         self.0.strip_prefix("[]").map(Self)
     }
 
-    /// Of each value, if it is a mapping whose keys are the user's.
+    /// Returns the value type, if this is a mapping with arbitrary keys.
     pub fn entry(self) -> Option<Self> {
         self.0.strip_prefix("{}").map(Self)
     }
 
-    /// In any version. None unless it is a mapping with named fields.
+    /// Returns the type's fields across all Kubernetes versions. Empty unless the type has named fields.
     pub fn fields(self) -> &'static [Field] {
         TABLE.types.get(self.0).map_or(&[], Vec::as_slice)
     }
 
-    /// Without its group and version.
+    /// Returns the type's name without its group and version.
     pub fn name(self) -> &'static str {
         self.0.rsplit('.').next().unwrap_or_default()
     }
 }
 
-/// The last minor version whose fields are known.
+/// Returns the newest minor version that `fields.txt` covers.
 pub fn newest_minor() -> u64 {
     TABLE.newest
 }

@@ -1,4 +1,4 @@
-//! Fields that something in the cluster fills in.
+//! Fields that a controller in the cluster sets, such as CA bundles.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,8 +27,8 @@ pub enum InjectedField {
     AggregatedRules,
 }
 
-/// Finds the field that the cluster fills in, and removes a placeholder CA bundle, which Git
-/// and an injector would otherwise keep overwriting.
+/// Returns the field that is set in the cluster, if any.
+/// Also removes a placeholder CA bundle. Otherwise Argo CD or Flux would keep overwriting the injected bundle.
 pub fn take_injected_field(kind: &GroupKind, body: &mut Value) -> Option<InjectedField> {
     let (field, is_injected) = match kind.as_str() {
         "admissionregistration.k8s.io/MutatingWebhookConfiguration"
@@ -59,14 +59,14 @@ pub fn take_injected_field(kind: &GroupKind, body: &mut Value) -> Option<Injecte
     is_injected.then_some(field)
 }
 
-/// Removes a `caBundle` that is no certificate, and says whether `holder` is now without one.
-fn clear_placeholder_bundle(holder: Option<&mut Value>) -> bool {
+/// Removes a `caBundle` that is not a certificate. Returns whether `config` now has no `caBundle`.
+fn clear_placeholder_bundle(config: Option<&mut Value>) -> bool {
     /// Placeholders are a newline or a word in base64.
     const SHORTEST_CERTIFICATE: usize = 64;
-    let Some(Value::Object(holder)) = holder else { return false };
-    if holder.get("caBundle").is_some_and(|bundle| text(bundle).len() >= SHORTEST_CERTIFICATE) {
+    let Some(Value::Object(config)) = config else { return false };
+    if config.get("caBundle").is_some_and(|bundle| text(bundle).len() >= SHORTEST_CERTIFICATE) {
         return false;
     }
-    holder.shift_remove("caBundle");
+    config.shift_remove("caBundle");
     true
 }

@@ -1,4 +1,4 @@
-//! Kubernetes objects, and what is true of Kubernetes itself.
+//! Kubernetes objects, and knowledge of Kubernetes' built-in APIs.
 
 pub mod apis;
 mod body;

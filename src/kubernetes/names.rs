@@ -1,4 +1,4 @@
-//! The names by which Kubernetes and its users refer to things.
+//! Types for namespaces, kinds and object patterns.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,13 +7,13 @@ use crate::base::text_type::text_type;
 
 text_type!(Namespace, {"type": "string", "format": "label"});
 text_type!(
-    /// A kind with its API group, as `example.com/Widget`. A core kind stands alone.
+    /// A kind with its API group, such as `example.com/Widget`. A core kind has no prefix.
     GroupKind, {"type": "string", "format": "group-kind"});
 text_type!(
-    /// Objects by `Kind/name`, where `*` stands for any text. `Kind` alone means all of them.
+    /// Selects objects by `Kind/name`, where `*` is a wildcard. `Kind` alone selects every object of the kind.
     Pattern, {"type": "string"});
 
-/// The first half of `group/version`; empty for the core group.
+/// Returns the group of an `apiVersion`, which is empty for the core group.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
@@ -23,7 +23,7 @@ impl GroupKind {
         Self(if group.is_empty() { kind.to_owned() } else { format!("{group}/{kind}") })
     }
 
-    /// The `apiVersion` of one of its versions.
+    /// Returns the `apiVersion` for a version of this kind.
     pub fn api_version(&self, version: &str) -> String {
         if self.group().is_empty() { version.to_owned() } else { format!("{}/{version}", self.group()) }
     }
@@ -44,7 +44,7 @@ impl Pattern {
     }
 }
 
-/// Whether `text` fits a pattern in which `*` stands for anything.
+/// Whether `text` matches a pattern in which `*` is a wildcard.
 pub fn glob(pattern: &str, text: &str) -> bool {
     let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));

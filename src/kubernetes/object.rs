@@ -1,4 +1,4 @@
-//! One Kubernetes object on its way through the compiler.
+//! A Kubernetes object, with its identity and origin.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::base::json::{entries, items, text};
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 
-/// What makes two objects the same one to the API server.
+/// The identity of an object in the API server.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId {
     pub kind: GroupKind,
@@ -41,7 +41,7 @@ impl ObjectId {
         pattern.matches(self.kind.kind(), &self.name)
     }
 
-    /// The form that `hooks`, `patches` and the like select it by.
+    /// Returns `Kind/name`, the form by which `hooks`, `patches` and similar fields select the object.
     pub fn selector(&self) -> String {
         format!("{}/{}", self.kind.kind(), self.name)
     }
@@ -59,12 +59,12 @@ impl fmt::Display for ObjectId {
 
 #[derive(Clone, Debug)]
 pub enum Origin {
-    /// The file of a chart, such as `widget/templates/service.yaml`.
+    /// The path of a chart's file, such as `widget/templates/service.yaml`.
     Chart(String),
-    /// What messages call the build.
+    /// The name of a Kustomize build, for messages.
     Kustomize(String),
     Manifest(Arc<Node>),
-    /// A document of a file that SOPS has encrypted. That file is written whole, in place of its objects.
+    /// A document in a SOPS-encrypted file. The output gets that whole file instead of its separate objects.
     Encrypted(Arc<Node>),
     Compiler,
 }
@@ -89,10 +89,10 @@ pub struct Object {
 }
 
 impl Object {
-    /// The objects in a document: itself, or the items of a list.
+    /// Returns the object in a document, or the items if the document is a `List`.
     pub fn all_in(mut document: Value, origin: &Origin) -> Result<Vec<Self>> {
         let is_list = match text(&document["kind"]).strip_suffix("List") {
-            // A custom kind may end in `List` too, but then it has a name and its items are no objects.
+            // A custom kind may also end in `List`, but then it has a name and its items have no `apiVersion`.
             Some("") => true,
             Some(_) => document["metadata"]["name"].is_null() || document["items"][0]["apiVersion"].is_string(),
             None => false,
@@ -127,22 +127,22 @@ impl Object {
         Ok(Self { body: Arc::new(Body::new(&id.kind, fields)), id, api_version, metadata, origin })
     }
 
-    /// An object that the compiler itself writes.
+    /// Creates an object that aicr generates itself.
     pub fn generated(document: Value) -> Self {
         Self::new(document, Origin::Compiler).expect("the compiler names the objects that it makes")
     }
 
-    /// This object after an edit of its document that keeps its identity valid.
+    /// Replaces the document and keeps the origin. Panics if the new document is not a valid object.
     pub fn with_document(&self, document: Value) -> Self {
         Self { origin: self.origin.clone(), ..Self::generated(document) }
     }
 
-    /// The second half of its `apiVersion`.
+    /// Returns the `apiVersion` without its group.
     pub fn version(&self) -> &str {
         self.api_version.rsplit('/').next().unwrap_or_default()
     }
 
-    /// If this is the CRD of `resource`, its entry in `spec.versions` for that resource.
+    /// If this is the CRD of `resource`, returns the entry of `spec.versions` that `resource` uses.
     pub fn crd_version_for(&self, resource: &Object) -> Option<&Value> {
         if self.body.crd.as_ref()?.kind != resource.id.kind {
             return None;
@@ -154,7 +154,7 @@ impl Object {
         json!({"apiVersion": self.api_version, "kind": self.id.kind.kind(), "metadata": self.metadata})
     }
 
-    /// The YAML above the body; the two together are the document.
+    /// Returns `apiVersion`, `kind` and `metadata` as YAML. Appending the body's YAML gives the whole document.
     pub fn head_yaml(&self) -> String {
         yaml::write(&self.head())
     }
@@ -167,7 +167,7 @@ impl Object {
         value
     }
 
-    /// A top-level field other than the metadata, or null.
+    /// Returns a top-level field of the body, such as `spec`, or null.
     pub fn field(&self, name: &str) -> &Value {
         &self.body.value()[name]
     }
@@ -192,7 +192,7 @@ impl Object {
         };
     }
 
-    /// The template of the pods that it runs, if it is a workload.
+    /// Returns the pod spec of a Pod or workload.
     pub fn pod_spec(&self) -> Option<&Value> {
         let pointer = self.pod_spec_pointer()?;
         self.body.value().pointer(pointer)
@@ -209,27 +209,27 @@ impl Object {
         })
     }
 
-    /// The webhooks of a webhook configuration, and none of anything else.
+    /// Returns the webhooks of a webhook configuration, or an empty slice for other kinds.
     pub fn webhooks(&self) -> &[Value] {
         if self.id.kind.kind().ends_with("WebhookConfiguration") { items(self.field("webhooks")) } else { &[] }
     }
 
-    /// Whether it is a Deployment or a StatefulSet: a workload that can be ready although a node is down.
+    /// Whether this is a Deployment or StatefulSet. Unlike a DaemonSet, these can be ready while a node is down.
     pub fn is_service_workload(&self) -> bool {
         self.id.is("apps/Deployment") || self.id.is("apps/StatefulSet")
     }
 
-    /// Whether it is a ServiceAccount, a role or a binding.
+    /// Whether this is a ServiceAccount or an RBAC role or binding.
     pub fn is_access(&self) -> bool {
         self.id.is("ServiceAccount") || self.id.kind.group() == RBAC
     }
 
-    /// The encrypted file that it is in, if it is in one.
+    /// Returns the SOPS-encrypted file that contains the object, if any.
     pub fn encrypted_file(&self) -> Option<&SourceFile> {
         if let Origin::Encrypted(document) = &self.origin { Some(&document.span.source) } else { None }
     }
 
-    /// Whether it runs to completion.
+    /// Whether this is a Job or a bare Pod.
     pub fn is_task(&self) -> bool {
         self.id.is("batch/Job") || self.id.is("Pod")
     }
@@ -240,7 +240,7 @@ impl Object {
 }
 
 impl Origin {
-    /// Adds the place of a field to a diagnostic, if the object was written by hand.
+    /// Adds the span of the field at `path` to a diagnostic, if the object comes from a manifest.
     pub fn point(&self, diagnostic: Diagnostic, path: &[&str]) -> Diagnostic {
         match self {
             Self::Manifest(node) | Self::Encrypted(node) => diagnostic.at(node.place(path)),

@@ -1,24 +1,24 @@
-//! Who has set which field of a live object, according to its `managedFields`.
+//! Field ownership in a live object, according to its `managedFields`.
 
 use serde_json::Value;
 
 use crate::base::json::{entries, items};
 
-/// The entries of `managedFields` that are about the object itself, and not its status or scale.
+/// Returns the `managedFields` entries for the object itself, without subresources such as status and scale.
 pub fn managers(live: &Value) -> impl Iterator<Item = &Value> {
     items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null())
 }
 
-/// Whether a name in `fieldsV1`, such as `k:{"name":"main"}` or `v:"a"`, stands for an item of a list.
+/// Whether a key in `fieldsV1`, such as `k:{"name":"main"}` or `v:"a"`, identifies the list item.
 pub fn names_item(name: &str, item: &Value) -> bool {
     let Some((form, key)) = name.split_once(':') else { return false };
     let Ok(key) = serde_json::from_str::<Value>(key) else { return false };
-    // The server may have filled in a part of the key, such as a port's protocol.
+    // The API server may have defaulted part of the key, such as a port's protocol.
     let has_key = || entries(&key).all(|(field, value)| item[field].is_null() || item[field] == *value);
     (form == "k" && has_key()) || (form == "v" && key == *item)
 }
 
-/// A live object without the fields that only the managers which `is_chosen` picks own, and that `wanted` lacks.
+/// Returns `live` without the fields that `wanted` lacks and that only the managers selected by `is_chosen` own.
 pub fn without_fields_of(live: &Value, wanted: &Value, is_chosen: &dyn Fn(&Value) -> bool) -> Value {
     let (chosen, others): (Vec<_>, Vec<_>) =
         items(&live["metadata"]["managedFields"]).iter().partition(|entry| is_chosen(entry));
@@ -26,7 +26,7 @@ pub fn without_fields_of(live: &Value, wanted: &Value, is_chosen: &dyn Fn(&Value
     pruned(live, wanted, &chosen, &others).unwrap_or_default()
 }
 
-/// `chosen` and `others` are the managers' sets of fields at this value. `None` if nothing of it stays.
+/// `chosen` and `others` are the managers' `fieldsV1` sets for this value. Returns `None` if nothing is left.
 fn pruned(live: &Value, wanted: &Value, chosen: &[&Value], others: &[&Value]) -> Option<Value> {
     if chosen.is_empty() {
         return Some(live.clone());
@@ -39,7 +39,7 @@ fn pruned(live: &Value, wanted: &Value, chosen: &[&Value], others: &[&Value]) ->
         pruned(inner, wanted, &subsets(chosen, is_named), &subsets(others, is_named))
     };
     Some(match live {
-        // A mapping such as a selector has one owner for all of it.
+        // An atomic mapping, such as a selector, is owned and replaced as a whole.
         Value::Object(_)
             if chosen.iter().all(|set| entries(set).next().is_none()) && wanted.is_object() && others.is_empty() =>
         {
@@ -77,7 +77,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_field_goes_unless_it_is_wanted_or_anothers_too() {
+    fn a_field_is_removed_unless_it_is_wanted_or_another_manager_owns_it() {
         let item = json!({".": {}, "f:name": {}, "f:a": {}});
         let ours = json!({"f:spec": {"f:gone": {}, "f:shared": {}, "f:selector": {}, "f:all": {r#"k:{"name":"x"}"#: item, r#"k:{"name":"y"}"#: item}}});
         let metadata = json!({"managedFields": [{"manager": "ours", "fieldsV1": ours}, {"fieldsV1": {"f:spec": {"f:shared": {}}}}]});

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// The amount that a quantity stands for, if it is one.
+/// Parses a quantity into a number. Returns `None` if the value is not a quantity.
 pub fn amount_of(quantity: &Value) -> Option<f64> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -14,12 +14,12 @@ pub fn amount_of(quantity: &Value) -> Option<f64> {
         (_, Some(index)) => 1024_f64.powi(index + 1),
         _ => 10_f64.powi(unit.strip_prefix(['e', 'E'])?.parse().ok()?),
     };
-    // Kubernetes reads a unit alone as nothing of it.
+    // Kubernetes reads a unit without a number as zero.
     let number = if number.is_empty() && !unit.is_empty() { 0.0 } else { number.parse::<f64>().ok()? };
     Some(number * factor)
 }
 
-/// Whether one amount is above another by more than rounding could make it.
+/// Whether `first` is greater than `second` by more than a rounding error.
 pub fn exceeds(first: f64, second: f64) -> bool {
     first > second * (1.0 + 1e-12)
 }

@@ -1,13 +1,13 @@
-//! What SOPS makes of a document.
+//! Recognizes documents that SOPS has encrypted.
 
 use serde_json::Value;
 
-/// The field that it adds at the top.
+/// The top-level field that SOPS adds.
 pub const FIELD: &str = "sops";
 
 const CIPHERTEXT: &str = "ENC[AES256_GCM,";
 
-/// A quick test of a file's text, before it is parsed.
+/// A quick check of a file's text before parsing.
 pub fn may_be_encrypted(text: &str) -> bool {
     text.contains(CIPHERTEXT) && text.contains(FIELD)
 }
@@ -20,7 +20,7 @@ pub fn has_ciphertext(value: &Value) -> bool {
     value.to_string().contains(CIPHERTEXT)
 }
 
-/// Leaves only what is in the clear.
+/// Replaces each encrypted value with an empty string.
 pub fn blank_ciphertext(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(blank_ciphertext),

@@ -1,4 +1,4 @@
-//! What a live object says of itself.
+//! Reads the metadata and status of live objects.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ pub fn is_owned_by(metadata: &Value, uids: &BTreeSet<String>) -> bool {
     items(&metadata["ownerReferences"]).iter().any(|owner| uids.contains(text(&owner["uid"])))
 }
 
-/// The condition of a type, or null.
+/// Returns the status condition of the given type, or null.
 pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     items(&object["status"]["conditions"]).iter().find(|each| each["type"] == name).unwrap_or(&Value::Null)
 }
@@ -28,24 +28,25 @@ pub fn holds(object: &Value, name: &str) -> bool {
     condition(object, name)["status"] == "True"
 }
 
-/// Whether its status is of its present spec, as far as it tells.
+/// Whether the status reflects the current spec. True if the object has no `observedGeneration`.
 pub fn is_observed(object: &Value) -> bool {
     let observed = &object["status"]["observedGeneration"];
     observed.is_null() || *observed == object["metadata"]["generation"]
 }
 
-/// The `reason` and the `message` of a condition, an event or a container's state.
+/// Joins the `reason` and `message` of a condition, event or container state.
 pub fn explanation(state: &Value) -> String {
     let parts = [text(&state["reason"]), text(&state["message"]).trim()];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ")
 }
 
-/// A timestamp in Unix seconds.
+/// Parses a timestamp into Unix seconds.
 pub fn time(timestamp: &Value) -> Option<i64> {
     text(timestamp).parse::<Timestamp>().ok().map(Timestamp::as_second)
 }
 
-/// Whether a workload or Job is where `kubectl rollout status` would have it, but for `excused` pods.
+/// Whether a workload has rolled out as in `kubectl rollout status`, or a Job is complete or suspended.
+/// Up to `excused` pods may be outdated or unavailable.
 pub fn has_rolled_out(workload: &Value, excused: i64) -> bool {
     let (spec, status) = (&workload["spec"], &workload["status"]);
     let number = |value: &Value| value.as_i64().unwrap_or(0);
@@ -58,7 +59,7 @@ pub fn has_rolled_out(workload: &Value, excused: i64) -> bool {
     let strategy = &spec["updateStrategy"];
     let is_updated = strategy["type"] == "OnDelete"
         || number(&status[updated]) + number(&strategy["rollingUpdate"]["partition"]) >= needed;
-    // While old pods are left, it is they that may be the available ones.
+    // While old pods remain, the available replicas may be old pods.
     let has_old_pods = workload["kind"] == "Deployment" && number(&status["replicas"]) > number(&status[updated]);
     status["observedGeneration"] == workload["metadata"]["generation"]
         && is_updated
@@ -82,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn old_pods_do_not_pass_for_new_ones() {
+    fn old_pods_do_not_count_as_updated() {
         let ready = "replicas: 1, updatedReplicas: 1, availableReplicas: 1";
         assert!(is_done("Deployment", "replicas: 1", ready, 0));
         assert!(!is_done("Deployment", "replicas: 1", &format!("{ready}, observedGeneration: 1"), 0));
@@ -91,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn a_strategy_that_keeps_old_pods_is_done_with_them() {
+    fn on_delete_and_partitioned_rollouts_finish_with_old_pods() {
         let status = "updatedReplicas: 1, availableReplicas: 2";
         assert!(!is_done("StatefulSet", "replicas: 2", status, 0));
         assert!(is_done("StatefulSet", "replicas: 2, updateStrategy: {type: OnDelete}", status, 0));
@@ -99,7 +100,7 @@ mod tests {
     }
 
     #[test]
-    fn an_excused_pod_does_not_excuse_those_that_wait_behind_it() {
+    fn an_excused_pod_does_not_excuse_other_outdated_pods() {
         let status =
             |updated| format!("desiredNumberScheduled: 3, numberAvailable: 2, updatedNumberScheduled: {updated}");
         assert!(!is_done("DaemonSet", "", &status(3), 0));

@@ -88,7 +88,8 @@ fn merged_items(
     Ok(merged)
 }
 
-/// The items that the patch names go in its order. Any other stays before the first of those that it was before.
+/// Sorts the items that the patch names into the patch's order.
+/// Any other item goes before the first named item that it preceded in the original list.
 fn in_order(merged: Vec<Value>, original: &Value, order: &[Value], identity: impl Fn(&Value) -> &Value) -> Value {
     let position = |list: &[Value], item: &Value| list.iter().position(|each| identity(each) == identity(item));
     let (mut named, others): (Vec<_>, Vec<_>) = merged.into_iter().partition(|item| position(order, item).is_some());

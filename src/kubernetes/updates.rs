@@ -1,5 +1,5 @@
-//! The updates to its own kinds that the API server refuses, from Kubernetes' validation.
-//! `tests/cluster/updates.rs` holds them against a real one.
+//! Detects updates to built-in kinds that the API server rejects, following Kubernetes' validation code.
+//! `tests/cluster/updates.rs` compares these rules with a real API server.
 
 use serde_json::{Value, json};
 
@@ -14,18 +14,19 @@ use crate::base::json::{entries, is_truthy, items};
 pub struct Applying {
     pub is_server_side: bool,
     pub minor: u64,
-    /// False for a claim whose StorageClass is known to forbid that.
+    /// False for a PVC whose StorageClass is known to forbid volume expansion.
     pub class_can_grow: bool,
 }
 
 pub fn is_refused(before: &Object, after: &Object, difference: &Difference, applying: Applying) -> bool {
     let path = &difference.path;
-    let is_fixed = fixed_fields(before, applying.minor).iter().any(|field| path.is_under(field));
-    let is_excepted = changeable_fields(before).iter().any(|field| path.is_under(field));
-    special_case(before, after, difference, applying).unwrap_or(is_fixed && !is_excepted && !means_the_same(difference))
+    let is_immutable = immutable_fields(before, applying.minor).iter().any(|field| path.is_under(field));
+    let is_excepted = mutable_fields(before).iter().any(|field| path.is_under(field));
+    special_case(before, after, difference, applying)
+        .unwrap_or(is_immutable && !is_excepted && !is_equivalent(difference))
 }
 
-fn fixed_fields(object: &Object, minor: u64) -> &'static [&'static str] {
+fn immutable_fields(object: &Object, minor: u64) -> &'static [&'static str] {
     const OF_STATEFUL_SET: &[&str] = &[
         "spec.revisionHistoryLimit",
         "spec.selector",
@@ -33,10 +34,10 @@ fn fixed_fields(object: &Object, minor: u64) -> &'static [&'static str] {
         "spec.volumeClaimTemplates",
         "spec.podManagementPolicy",
     ];
-    let is_sealed = || is_truthy(object.field("immutable"));
+    let is_marked_immutable = || is_truthy(object.field("immutable"));
     match object.id.kind.as_str() {
-        "ConfigMap" if is_sealed() => &["data", "binaryData", "immutable"],
-        "Secret" if is_sealed() => &["type", "data", "stringData", "immutable"],
+        "ConfigMap" if is_marked_immutable() => &["data", "binaryData", "immutable"],
+        "Secret" if is_marked_immutable() => &["type", "data", "stringData", "immutable"],
         "Secret" => &["type"],
         "Node" => &["spec.podCIDR", "spec.podCIDRs", "spec.providerID"],
         "Pod" | "PersistentVolume" | "PersistentVolumeClaim" => &["spec"],
@@ -75,8 +76,8 @@ fn fixed_fields(object: &Object, minor: u64) -> &'static [&'static str] {
 
 const HISTORY_LIMIT_CHANGES_SINCE: u64 = 33;
 
-/// The exceptions under those.
-fn changeable_fields(object: &Object) -> &'static [&'static str] {
+/// Returns the mutable fields that are nested under [`immutable_fields`].
+fn mutable_fields(object: &Object) -> &'static [&'static str] {
     match object.id.kind.as_str() {
         "Pod" => &["spec.activeDeadlineSeconds", "spec.schedulingGates"],
         "PersistentVolumeClaim" => &["spec.volumeAttributesClassName"],
@@ -93,7 +94,7 @@ fn changeable_fields(object: &Object) -> &'static [&'static str] {
     }
 }
 
-/// The answer for a field that can change in some ways only.
+/// Whether a change is rejected, for fields that allow only some changes. Returns `None` for all other fields.
 fn special_case(before: &Object, after: &Object, difference: &Difference, applying: Applying) -> Option<bool> {
     let [old, new] = [before, after].map(|object| object.field("spec"));
     let is_under = |field: &str| difference.path.is_under(field);
@@ -115,7 +116,7 @@ fn special_case(before: &Object, after: &Object, difference: &Difference, applyi
             !only_grows("scopes") || items(&old["scopes"]).len() != items(&new["scopes"]).len()
         }
         "networking.k8s.io/ServiceCIDR" if only_grows("cidrs") && old["cidrs"][0] == new["cidrs"][0] => false,
-        // The server tells an empty mapping here from the none that it stores.
+        // The API server stores empty `parameters` as nil, and then sees `{}` as a change.
         "storage.k8s.io/StorageClass"
             if difference.after == Some(json!({})) && difference.path.last_name() == "parameters" =>
         {
@@ -123,10 +124,10 @@ fn special_case(before: &Object, after: &Object, difference: &Difference, applyi
         }
         "Service" => return service_case(old, new, &difference.path),
         "apps/Deployment" if is_under("spec.strategy") => {
-            // What the server once filled in belongs to no manager, so no apply on the server takes it out.
-            let was_spelt_out = is_truthy(&old["strategy"]["rollingUpdate"]);
+            // No field manager owns a defaulted `rollingUpdate`, so server-side apply does not remove it.
+            let was_explicit = is_truthy(&old["strategy"]["rollingUpdate"]);
             let is_switch = new["strategy"]["type"] == "Recreate" && old["strategy"]["type"] != "Recreate";
-            applying.is_server_side && is_switch && !was_spelt_out
+            applying.is_server_side && is_switch && !was_explicit
         }
         "apps/StatefulSet" if is_under("spec.updateStrategy") => {
             new["updateStrategy"]["type"] == "OnDelete" && entries(&old["updateStrategy"]).next().is_none()
@@ -141,14 +142,14 @@ fn service_case(old: &Value, new: &Value, path: &FieldPath) -> Option<bool> {
     }
     let field = path.names().nth(1)?;
     let both_are = |service_type: &str| old["type"] == service_type && new["type"] == service_type;
-    let has_no_address = old["type"] == "ExternalName" || new["type"] == "ExternalName";
+    let has_no_cluster_ip = old["type"] == "ExternalName" || new["type"] == "ExternalName";
     match field {
         "type" if old["clusterIP"] == "None" => Some(new["type"] == "NodePort" || new["type"] == "LoadBalancer"),
         "loadBalancerClass" if !both_are("LoadBalancer") => Some(false),
         "healthCheckNodePort" if !both_are("LoadBalancer") || old["externalTrafficPolicy"] != "Local" => Some(false),
-        // The server keeps what it allocated.
+        // The API server keeps the values that it allocated.
         "clusterIP" | "clusterIPs" | "ipFamilies" | "healthCheckNodePort"
-            if has_no_address || !is_truthy(&new[field]) =>
+            if has_no_cluster_ip || !is_truthy(&new[field]) =>
         {
             Some(false)
         }
@@ -157,26 +158,26 @@ fn service_case(old: &Value, new: &Value, path: &FieldPath) -> Option<bool> {
     }
 }
 
-/// Whether a change only spells out what the API server assumes, or writes a quantity in another way.
-fn means_the_same(difference: &Difference) -> bool {
+/// Whether a change only adds or removes a default value, or writes the same quantity differently.
+fn is_equivalent(difference: &Difference) -> bool {
     let field = difference.path.last_name();
     let [before, after] = [&difference.before, &difference.after].map(|value| value.as_ref().unwrap_or(&Value::Null));
     let is_same_size = field == "storage" && amount_of(before).is_some() && amount_of(before) == amount_of(after);
-    // A claim template is kept without the fields that make it a whole object.
+    // A PVC template is stored without these fields.
     let is_dropped =
         difference.path.is_under("spec.volumeClaimTemplates") && ["apiVersion", "kind", "status"].contains(&field);
     let is_entry = difference.path.names().nth_back(1).is_some_and(|parent| MAPPINGS.contains(&parent));
-    is_same_size || is_dropped || (!is_entry && is_assumed(field, before) && is_assumed(field, after))
+    is_same_size || is_dropped || (!is_entry && is_default(field, before) && is_default(field, after))
 }
 
-/// Those whose keys are the user's, so that an empty entry is an entry.
+/// Fields with arbitrary keys. An entry in these counts even if its value is empty.
 const MAPPINGS: [&str; 7] = ["labels", "matchLabels", "annotations", "parameters", "data", "binaryData", "stringData"];
 
-fn is_assumed(field: &str, value: &Value) -> bool {
+fn is_default(field: &str, value: &Value) -> bool {
     if MAPPINGS.contains(&field) {
         return !is_truthy(value);
     }
-    // An empty one means no class, and a missing one the cluster's default.
+    // An empty string means no StorageClass, while a missing field means the cluster's default class.
     if field == "storageClassName" {
         return value.is_null();
     }
@@ -198,5 +199,5 @@ fn is_assumed(field: &str, value: &Value) -> bool {
         _ => Value::Null,
     };
     let is_empty = value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
-    is_empty || *value == default || (value.is_object() && entries(value).all(|(key, inner)| is_assumed(key, inner)))
+    is_empty || *value == default || (value.is_object() && entries(value).all(|(key, inner)| is_default(key, inner)))
 }

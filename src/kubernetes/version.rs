@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 
-/// Reads `1.34`, `v1.34.2` or `1.2.3-rc.1`.
+/// Parses a version such as `1.34`, `v1.34.2` or `1.2.3-rc.1`.
 pub fn parse_version(text: &str) -> Option<Version> {
     let text = text.strip_prefix('v').unwrap_or(text);
     let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
@@ -32,13 +32,13 @@ impl KubernetesVersion {
         parse_version(&self.0).map_or(0, |version| version.minor)
     }
 
-    /// Whether it is in range. `1.34` stands for the latest patch of that release.
+    /// Whether the version is in `range`. `1.34` means the latest patch of that release.
     pub fn fits(&self, range: &VersionRange) -> bool {
         let has_patch = self.0.split(['-', '+']).next().is_some_and(|numbers| numbers.matches('.').count() == 2);
         if has_patch { range.allows(&self.0) } else { range.allows(&format!("1.{}.999", self.minor())) }
     }
 
-    /// With all three numbers, as Helm wants it.
+    /// Returns `MAJOR.MINOR.PATCH`, as Helm requires.
     pub fn full(&self) -> String {
         parse_version(&self.0).map_or_else(|| self.0.clone(), |version| version.to_string())
     }
@@ -77,7 +77,7 @@ impl VersionRange {
         self.0.split("||").map(requirement).collect()
     }
 
-    /// Whether a version is in range. A vendor's suffix, as in `1.34.1-gke.100`, does not count.
+    /// Whether `version` is in the range. A vendor suffix, as in `1.34.1-gke.100`, is ignored.
     pub fn allows(&self, version: &str) -> bool {
         let Some(version) = parse_version(version) else { return false };
         let release = Version::new(version.major, version.minor, version.patch);

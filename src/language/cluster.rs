@@ -104,7 +104,7 @@ pub struct Criterion {
     pub values: Vec<String>,
 }
 
-/// Components by name, or a plain list of names, which `load` turns into the former.
+/// The schema of `components`: a map by name, or a list of names that `load` turns into such a map.
 pub(super) fn components_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({
         "type": ["object", "array"],
@@ -130,7 +130,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Whether the controller runs in another cluster than the one it deploys to.
+    /// Whether the controller runs in a separate management cluster.
     pub fn is_remote(&self) -> bool {
         self.kubeconfig_secret.is_some()
             || self.name.as_deref().is_some_and(|name| name != "in-cluster")

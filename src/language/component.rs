@@ -22,7 +22,7 @@ pub struct ComponentDocument {
     pub spec: ComponentSpec,
 }
 
-/// The fields that add up across layers.
+/// The list fields whose items accumulate across layers.
 pub const LIST_FIELDS: [&str; 12] = [
     "files",
     "valuesFiles",
@@ -149,7 +149,7 @@ pub struct ComponentSpec {
     pub accept: Vec<HazardName>,
 }
 
-/// What a layer adds to a list.
+/// Deserializes the items that a layer adds, from a plain list or from `{replace: [...]}`.
 fn added_items<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
     let added = match Value::deserialize(deserializer)? {
         Value::Object(mut edit) => edit.remove("replace").unwrap_or(Value::Array(Vec::new())),
@@ -174,24 +174,24 @@ fn list_schema<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
 }
 
 impl ComponentSpec {
-    /// Whether it has a source, and so can stand without a Component of its name.
+    /// Whether this entry has a source of objects, and so needs no Component document.
     pub fn names_a_source(&self) -> bool {
         let has_chart = self.chart.as_ref().is_some_and(|chart| chart.repository.is_some() || chart.path.is_some());
         has_chart || !self.manifests.is_empty() || self.is_literal() || self.manifest_chart.is_some()
     }
 
-    /// The names that it gives its chart, in any version.
+    /// Returns the chart's names, including those under `byVersion`.
     pub fn chart_names(&self) -> impl Iterator<Item = &str> {
         let others = self.by_version.iter().filter_map(|each| each.chart.as_ref()?.name.as_deref());
         others.chain(self.chart.as_ref().and_then(|chart| chart.name.as_deref()))
     }
 
-    /// Whether it has a source that takes no values.
+    /// Whether the component has `files` or `kustomize`, which read no values.
     pub fn is_literal(&self) -> bool {
         !self.files.is_empty() || self.kustomize.is_some()
     }
 
-    /// Whether `allowSecrets` names a value, or one around it.
+    /// Whether `allowSecrets` names this value or one of its parents.
     pub fn allows_secret_value(&self, path: &ValuePath) -> bool {
         allows_secret_value(&self.allow_secrets, path)
     }
@@ -201,7 +201,7 @@ impl ComponentSpec {
     }
 }
 
-/// Whether an `allowSecrets` names an object. A Secret needs no kind before its name.
+/// Whether any `allowSecrets` pattern matches an object. A Secret can be named without its kind.
 pub fn allows_secret_in(patterns: &[String], id: &ObjectId) -> bool {
     let names = |pattern: &String| {
         glob(pattern, &id.name) && id.is("Secret") || pattern.contains('/') && glob(pattern, &id.selector())
@@ -209,7 +209,7 @@ pub fn allows_secret_in(patterns: &[String], id: &ObjectId) -> bool {
     patterns.iter().any(names)
 }
 
-/// Whether it names a linked chart's value.
+/// Whether any `allowSecrets` pattern matches a linked chart's value or one of its parents.
 pub fn allows_secret_value(patterns: &[String], path: &ValuePath) -> bool {
     patterns.iter().any(|pattern| glob(pattern, path.as_str()) || ValuePath::new(pattern).covers(path))
 }

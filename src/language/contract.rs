@@ -1,4 +1,4 @@
-//! Contracts: what one version of a chart ships, recorded so that it can be linked without Helm.
+//! The `Contract` document, which records the contents of a chart version so that it can be linked without Helm.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -64,7 +64,7 @@ pub struct Shipped<T> {
 }
 
 impl<T> Shipped<T> {
-    /// Whether it is shipped under `values`, which include the contract's defaults.
+    /// Whether the chart includes this item with `values`, which must include the contract's defaults.
     pub fn is_on(&self, values: &Value) -> bool {
         let holds = |(path, wanted): (&ValuePath, &bool)| path.find(values).is_some_and(is_truthy) == *wanted;
         (self.when.is_empty() || self.when.iter().any(holds)) && !self.unless.iter().any(holds)

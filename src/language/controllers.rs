@@ -11,7 +11,7 @@ use super::scheduling::Toleration;
 use crate::base::paths::rest_after;
 use crate::kubernetes::Namespace;
 
-/// How Argo CD knows its own cluster, unless it is told otherwise.
+/// The URL by which Argo CD knows its own cluster by default.
 pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -56,14 +56,14 @@ pub enum SyncMode {
     Manual,
 }
 
-/// A cluster's settings with a component's own laid over them, where a `null` gives the default.
-pub fn with_own<T: Clone + Serialize + DeserializeOwned>(of_cluster: &T, own: &Map<String, Value>) -> T {
-    if own.is_empty() {
-        return of_cluster.clone();
+/// Returns the cluster's settings with a component's overrides applied. A `null` restores the default.
+pub fn with_own<T: Clone + Serialize + DeserializeOwned>(cluster_settings: &T, overrides: &Map<String, Value>) -> T {
+    if overrides.is_empty() {
+        return cluster_settings.clone();
     }
-    let mut merged = json!(of_cluster);
-    json_patch::merge(&mut merged, &json!(own));
-    serde_json::from_value(merged).unwrap_or_else(|_| of_cluster.clone())
+    let mut merged = json!(cluster_settings);
+    json_patch::merge(&mut merged, &json!(overrides));
+    serde_json::from_value(merged).unwrap_or_else(|_| cluster_settings.clone())
 }
 
 /// Settings for the guard Jobs, which run only while a component is being removed.
@@ -218,9 +218,9 @@ impl Default for FluxSettings {
 }
 
 impl FluxSettings {
-    /// The longest entry of `repositories` that an address starts with.
-    pub fn access_to(&self, address: &str) -> Option<&RepositoryAccess> {
-        let mut matching = self.repositories.iter().filter(|(start, _)| rest_after(address, start).is_some());
+    /// Returns the entry of `repositories` with the longest prefix that matches `url`.
+    pub fn access_to(&self, url: &str) -> Option<&RepositoryAccess> {
+        let mut matching = self.repositories.iter().filter(|(prefix, _)| rest_after(url, prefix).is_some());
         matching.next_back().map(|(_, access)| access)
     }
 }

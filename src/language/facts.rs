@@ -1,4 +1,4 @@
-//! What is true of a chart, whichever component uses it.
+//! The `Chart` document, which describes a chart for every component that uses it.
 
 use std::collections::BTreeMap;
 

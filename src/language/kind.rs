@@ -60,7 +60,7 @@ impl Kind {
     }
 }
 
-/// One schema for any file under `recipes/` or `overlays/`, which picks by `kind`.
+/// Returns one schema for all documents under `recipes/` and `overlays/`. It branches on `kind`.
 pub fn any_document_schema() -> Value {
     let case = |kind: Kind| json!({"if": {"properties": {"kind": {"const": kind.name()}}, "required": ["kind"]}, "then": kind.editor_schema()});
     json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "aicr document", "allOf": Kind::ALL.map(case)})
@@ -70,7 +70,7 @@ pub fn settings_schema() -> Value {
     layer_schema_of::<Settings>()
 }
 
-/// A layer's own fields, and those that all layers share.
+/// Returns the schema of `T` plus the fields of [`SharedSettings`], which every layer has.
 fn layer_schema_of<T: JsonSchema>() -> Value {
     static SHARED: LazyLock<Value> = LazyLock::new(schema_of::<SharedSettings>);
     let mut schema = schema_of::<T>();

@@ -1,4 +1,4 @@
-//! `images`: the registries to pull from in place of the publishers'.
+//! The `images` setting: mirrors to pull from instead of the original registries.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::base::paths::rest_after;
 use crate::kubernetes::image::{PUBLIC_REGISTRIES, in_full, name_and_tag, prefixes_in_full};
 
-/// Replacements for the start of images' names.
+/// A map from image prefix to mirror prefix.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct ImageMirrors(pub BTreeMap<String, String>);
 
@@ -16,25 +16,25 @@ impl ImageMirrors {
         self.0.is_empty()
     }
 
-    /// `None` if no prefix fits, or if the image is in a mirror already.
+    /// Returns the image's name in its mirror. `None` if no prefix matches, or if the image is already in a mirror.
     pub fn mirrored(&self, image: &str) -> Option<String> {
         let full = in_full(image);
         let (name, tag) = name_and_tag(&full);
-        let fitting = self.0.iter().filter_map(|(prefix, mirror)| Some((after_prefix(name, prefix)?, mirror)));
-        let (rest, mirror) = fitting.min_by_key(|(rest, _)| rest.len())?;
-        // A mirror may lie under a prefix, as `docker.io/ours` does under `docker.io`.
-        let is_there = self.0.values().filter_map(|each| after_prefix(name, each)).any(|own| own.len() < rest.len());
-        (!is_there).then(|| format!("{}{rest}{tag}", mirror.trim_end_matches('/')))
+        let matching = self.0.iter().filter_map(|(prefix, mirror)| Some((after_prefix(name, prefix)?, mirror)));
+        let (rest, mirror) = matching.min_by_key(|(rest, _)| rest.len())?;
+        // A mirror may itself match a prefix, as `docker.io/ours` matches `docker.io`.
+        let is_mirrored = self.0.values().filter_map(|each| after_prefix(name, each)).any(|own| own.len() < rest.len());
+        (!is_mirrored).then(|| format!("{}{rest}{tag}", mirror.trim_end_matches('/')))
     }
 
-    /// Whether an image is in a mirror, or beside one in a private registry.
+    /// Whether an image is in a mirror, or in the same private registry as a mirror.
     pub fn serve(&self, image: &str) -> bool {
         let full = in_full(image);
-        let has_it = |mirror: &String| {
+        let contains_image = |mirror: &String| {
             let private_registry = mirror.split('/').next().filter(|registry| !PUBLIC_REGISTRIES.contains(registry));
             after_prefix(name_and_tag(&full).0, private_registry.unwrap_or(mirror)).is_some()
         };
-        self.mirrored(image).is_none() && self.0.values().any(has_it)
+        self.mirrored(image).is_none() && self.0.values().any(contains_image)
     }
 }
 

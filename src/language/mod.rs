@@ -1,5 +1,5 @@
-//! The input language: one type per kind of document. Their JSON Schemas both validate
-//! the input and serve editors, so the doc comments here are what users see on hover.
+//! The documents that users write, with one type for each kind. Their JSON Schemas validate the input and
+//! are given to editors, so the doc comments here are what users see on hover.
 
 mod cluster;
 mod component;

@@ -1,4 +1,4 @@
-//! Names with types, so that a cluster's does not fit where a component's belongs.
+//! Typed names, so that a cluster name cannot be passed as a component name.
 
 use crate::base::text_type::text_type;
 
@@ -12,7 +12,7 @@ text_type!(
     /// The name of a hazard, as `aicr compile` and `aicr diff` print it.
     HazardName, {"type": "string"});
 
-/// Whether text is a DNS label, which is safe as a folder name and in any Kubernetes name.
+/// Whether `text` is a DNS label, which is safe as a folder name and in any Kubernetes name.
 pub fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
@@ -20,7 +20,7 @@ pub fn is_label(text: &str) -> bool {
         && !text.ends_with('-')
 }
 
-/// Whether Windows takes a file or folder of this name for a device.
+/// Whether Windows reserves this file name for a device.
 pub fn is_device_name(text: &str) -> bool {
     match text.as_bytes() {
         [b'c', b'o', b'm', digit] | [b'l', b'p', b't', digit] => digit.is_ascii_digit(),
@@ -47,7 +47,7 @@ impl ValuePath {
         self.keys().iter().try_fold(values, |value, key| value.get(key))
     }
 
-    /// Whether `other` is this path or lies under it.
+    /// Whether `other` is this path or is nested under it.
     pub fn covers(&self, other: &Self) -> bool {
         other.keys().starts_with(&self.keys())
     }

@@ -1,4 +1,4 @@
-//! `{{vars.…}}` and `{{cluster.…}}` in values. All other braces are for other tools.
+//! Finds `{{vars.…}}` and `{{cluster.…}}` references in strings. All other braces are left for other tools.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,9 +8,9 @@ use regex::Regex;
 use crate::base::words::pattern;
 
 pub struct Reference<'a> {
-    /// In its text, with any backslash before it.
+    /// The byte range in the string, including any backslash before the braces.
     pub range: Range<usize>,
-    /// What is between the braces, which need not be well formed.
+    /// The text between the braces, which may be malformed.
     pub path: &'a str,
     pub is_escaped: bool,
 }

@@ -59,13 +59,14 @@ fn default_timeout() -> u32 {
 }
 
 impl Settings {
-    /// An address with the longest matching mirror applied.
-    pub fn mirrored(&self, address: &str) -> String {
-        let address = address.trim_end_matches('/');
-        let mut matches = self.mirrors.iter().filter_map(|(from, to)| {
-            rest_after(address, from).map(|rest| format!("{}{rest}", to.trim_end_matches('/')))
-        });
-        matches.next_back().unwrap_or_else(|| address.to_owned())
+    /// Returns `url` with the longest matching mirror prefix applied.
+    pub fn mirrored(&self, url: &str) -> String {
+        let url = url.trim_end_matches('/');
+        let mut matches = self
+            .mirrors
+            .iter()
+            .filter_map(|(from, to)| rest_after(url, from).map(|rest| format!("{}{rest}", to.trim_end_matches('/'))));
+        matches.next_back().unwrap_or_else(|| url.to_owned())
     }
 }
 

@@ -1,4 +1,4 @@
-//! What `aicr.yaml`, a Recipe, an Overlay and a Cluster can all set, besides components.
+//! The settings besides `components` that `aicr.yaml`, a Recipe, an Overlay and a Cluster can all have.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,12 +11,12 @@ use super::mirrors::ImageMirrors;
 use super::settings::Target;
 use crate::secrets;
 
-/// Marks a schema in which a `null` that is written out deletes what lower layers have said.
+/// Marks a schema in which an explicit `null` deletes what lower layers set.
 pub const LAYERED: &str = "x-layered";
 
 pub const SHARED_FIELDS: [&str; 4] = ["vars", "images", "argocd", "flux"];
 
-/// As all of a cluster's layers together give them.
+/// The merged settings of all of a cluster's layers.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SharedSettings {
@@ -38,12 +38,12 @@ impl SharedSettings {
         }
     }
 
-    /// The variables that surely are credentials. They stay so under any other name.
+    /// Returns the values of the variables that are certainly secret. They stay secret when copied to another key.
     pub fn secret_vars(&self) -> BTreeSet<String> {
         secrets::clear_texts(&json!(self.vars))
     }
 
-    /// Those that may be.
+    /// Returns the values of the variables that are possibly secret.
     pub fn doubtful_vars(&self) -> BTreeSet<String> {
         secrets::doubtful_in(&json!(self.vars))
     }

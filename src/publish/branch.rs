@@ -1,4 +1,4 @@
-//! Output on a branch that is not checked out, here or in another repository.
+//! Publishes output to a branch that is not checked out, in this or another repository.
 
 use git2::Oid;
 
@@ -51,7 +51,7 @@ impl Publisher<'_> {
         Ok(result)
     }
 
-    /// A branch of another repository has nothing to do with the local one of the same name.
+    /// Whether the output goes to this repository. A branch of another repository is unrelated to the local branch.
     fn stays_in_this_repository(&self, git: &Git) -> bool {
         self.publishing.action != PublishAction::Push || git.origin().as_deref() == Some(self.publishing.remote)
     }
@@ -72,7 +72,7 @@ impl Publisher<'_> {
         if self.publishing.action == PublishAction::Push {
             finder.remote = Some(self.publishing.remote);
         }
-        // Whatever else it holds, the branch gets only output.
+        // Treat the branch as output-only, even if it also has sources.
         let on_branch = finder.in_commit(tip)?.map(|home| Home { is_apart: true, ..home });
         let committed = finder.require_as_of(on_branch, source, self.options)?;
         let mut situation = Situation { committed, purpose: Purpose::Branch(replaced.clone()), ..Situation::default() };
@@ -92,7 +92,7 @@ impl Publisher<'_> {
         self.announce_overwrites(&changes);
         let message = self.message(git, source, &output, &changes);
         let new = NewCommit { folder, changes: &changes, message: &message, runs_hooks: self.publishing.runs_hooks };
-        let commit = self.committing(&changes, || git.commit_aside(tip, &new))?;
+        let commit = self.committing(&changes, || git.commit_on_parent(tip, &new))?;
         Ok((commit, compilation(&output, &changes, commit)))
     }
 }

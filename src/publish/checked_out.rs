@@ -1,4 +1,4 @@
-//! Output in the work tree, and on the branch that is checked out.
+//! Writes output to the work tree, and commits or pushes it on the checked-out branch.
 
 use std::path::Path;
 
@@ -17,18 +17,18 @@ use crate::host::git::repository::{Git, Position, snapshot};
 use crate::host::workspace::is_published_elsewhere;
 use crate::store::history::Situation;
 
-/// What became of one target on the branch that is checked out.
+/// The result of committing one controller's output on the checked-out branch.
 pub struct OnHead {
     commit: Option<MadeCommit>,
     pub result: Compilation,
 }
 
-/// The remote's branch that a push goes to.
+/// The remote branch that a push goes to.
 #[derive(Clone, Copy)]
 pub struct Push<'a> {
     remote: &'a Remote<'a>,
     tip: Option<Oid>,
-    /// Whether no target has been committed for it yet.
+    /// Whether this is the first controller to be committed for the push.
     is_first_target: bool,
 }
 
@@ -43,7 +43,7 @@ impl Publisher<'_> {
             let (last, other) = finder.sides();
             situation.committed = finder.as_of(last, self.options)?;
             situation.merged = finder.in_commit(other)?;
-            // A fork may have another name than the repository that its output is meant for.
+            // A fork may be named differently from `repository`, so committed output overrides the name check.
             let is_elsewhere = is_published_elsewhere(&project, git) && finder.in_commit(last)?.is_none();
             is_for_git = !is_elsewhere && !goes_on_another_branch(git, &project, &situation);
         }
@@ -58,8 +58,8 @@ impl Publisher<'_> {
         Ok(compilation(&output, &changes, None))
     }
 
-    /// All targets go in one push. One that fails takes their commits back, so that the next attempt can start
-    /// from the remote's new tip.
+    /// Commits the output of all controllers and pushes once. If the push fails, the commits are undone, so that the
+    /// next attempt can start from the remote's new tip.
     pub fn push_current_branch(&self, git: &Git, report: &mut Report) -> Result<Vec<Compilation>> {
         git.require_no_operation()?;
         let checked_out = git.current_branch();
@@ -68,9 +68,9 @@ impl Publisher<'_> {
             None => self.workspace.load(report)?.settings.branch.clone(),
         };
         let remote = Remote { git, name: self.publishing.remote, branch: &branch };
-        let take_back = |done: Vec<OnHead>| {
+        let undo_commits = |done: Vec<OnHead>| {
             for commit in done.iter().rev().filter_map(|each| each.commit.as_ref()) {
-                git.take_back(commit)?;
+                git.undo_commit(commit)?;
             }
             Ok(())
         };
@@ -88,12 +88,12 @@ impl Publisher<'_> {
                 Ok(other_targets)
             });
             if let Err(errors) = committed {
-                take_back(done)?;
+                undo_commits(done)?;
                 return Err(errors);
             }
             Ok((newest, done))
         };
-        Ok(remote.publish(prepare, take_back)?.into_iter().map(|each| each.result).collect())
+        Ok(remote.publish(prepare, undo_commits)?.into_iter().map(|each| each.result).collect())
     }
 
     pub fn commit_on_head(&self, git: &Git, push: Option<Push>, report: &mut Report) -> Result<OnHead> {
@@ -115,7 +115,7 @@ impl Publisher<'_> {
             if push.is_first_target
                 && let Some(deployed) = deployed
             {
-                self.judge_unpushed_output(&host, &project, git, &situation, [deployed, push.tip.unwrap_or(deployed)])?;
+                self.check_unpushed_output(&host, &project, git, &situation, [deployed, push.tip.unwrap_or(deployed)])?;
             }
         } else {
             situation.followed.extend(finder.newer_than(&situation.committed, before.commit)?);
@@ -131,7 +131,7 @@ impl Publisher<'_> {
         let runs_hooks = self.publishing.runs_hooks;
         let message = self.message(git, before.commit, &output, &to_commit);
         let new = NewCommit { folder: &git.prefix, changes: &to_commit, message: &message, runs_hooks };
-        // What an earlier run staged must not outlive this one, or the user's next commit would undo it.
+        // Reset any output that an earlier run staged, or the user's next commit would bring it back.
         let is_output = |path: &str| {
             Path::new(path).strip_prefix(&git.prefix).is_ok_and(|inner| self.is_output(&output, &slashed(inner)))
         };
@@ -141,7 +141,7 @@ impl Publisher<'_> {
     }
 }
 
-/// If so, the work tree's output is only a preview.
+/// Whether the output is published on another branch, which makes the work tree's output only a preview.
 fn goes_on_another_branch(git: &Git, project: &Project, situation: &Situation) -> bool {
     let branch = &project.settings.branch;
     let is_yet_to_start = git.local_tip(branch).or(git.fetched_tip(branch)).is_none()
@@ -150,7 +150,7 @@ fn goes_on_another_branch(git: &Git, project: &Project, situation: &Situation) -
     situation.committed.first().map_or(is_yet_to_start, |home| home.is_apart)
 }
 
-/// The newest commit of the remote's followed branch that `head` includes. Later ones, pushed or not, are not deployed.
+/// Returns the newest commit of the remote's deployed branch that `head` includes. Later commits are not deployed.
 fn deployed_commit(finder: &Finder, Push { remote, tip, .. }: Push, head: Option<Oid>) -> Result<Option<Oid>> {
     for branch in finder.branches()? {
         let followed = if branch == remote.branch { tip } else { Remote { branch, ..*remote }.fetch()? };

@@ -1,4 +1,4 @@
-//! `compile`: brings the work tree, a branch or a remote in line with the sources.
+//! `aicr compile`: writes the compiled output to the work tree, a branch or a remote.
 
 mod branch;
 mod checked_out;
@@ -17,8 +17,8 @@ use crate::host::workspace::Workspace;
 use publisher::Publisher;
 pub use request::{ChangedFile, Compilation, PublishAction, Publishing};
 
-/// Compiles the project and stores the output, for the chosen target or each that is in use. `on_done` hears
-/// of each. If a target has an open hazard it fails, having changed nothing of that target.
+/// Compiles the project and stores the output for the chosen controller, or else for each one in use. Calls `on_done`
+/// for each controller. An unaccepted hazard fails the run before that controller's output changes.
 pub fn compile(
     workspace: &Workspace,
     options: &BuildOptions,
@@ -30,7 +30,7 @@ pub fn compile(
     let git = Git::discover(&workspace.root)?;
     let git = git.as_ref();
     if publishing.action == PublishAction::Check && git.is_some_and(Git::is_in_our_own_commit) {
-        // This run lacks that one's flags, and other targets are yet to come.
+        // This run is in a commit hook. It lacks the outer run's flags, and other controllers may not be written yet.
         report.push(Diagnostic::warning("there is nothing to check: aicr is committing freshly compiled output"));
         return Ok(());
     }

@@ -30,17 +30,17 @@ pub struct Publisher<'a> {
     pub publishing: &'a Publishing<'a>,
 }
 
-/// Output without open hazards, which is not stored yet.
+/// Compiled output that has no unaccepted hazards and is not stored yet.
 pub struct NewOutput {
     pub compiled: TargetOutput,
     pub review: Review,
-    /// The project's `out`.
+    /// The `out` folder from aicr.yaml.
     pub out: String,
     pub other_targets: Vec<Target>,
 }
 
 impl Publisher<'_> {
-    /// Has `publish` do the chosen target, or else each that is in use.
+    /// Calls `publish` for the first controller, and then for each other controller that the first call returns.
     pub fn for_each_target(&self, mut publish: impl FnMut(&Publisher) -> Result<Vec<Target>>) -> Result<()> {
         for target in publish(self)? {
             publish(&Publisher { options: &BuildOptions { target: Some(target), ..self.options.clone() }, ..*self })?;
@@ -52,7 +52,7 @@ impl Publisher<'_> {
         self.workspace.host(self.options.chart_dir.as_deref())
     }
 
-    /// Whether a path of the project is for this run to write or delete, and is no file of the user's.
+    /// Whether a project path is generated output that this run may write or delete, rather than a user's file.
     pub fn is_output(&self, output: &NewOutput, path: &str) -> bool {
         let is_generated = || match std::fs::read(self.workspace.root.join(path)) {
             Ok(bytes) => bytes.starts_with(HEADER.trim_end().as_bytes()) || output.compiled.has_file(path),
@@ -80,7 +80,7 @@ impl Publisher<'_> {
         Ok(NewOutput { compiled, review, out: project.settings.out.clone(), other_targets: targets })
     }
 
-    /// Never empty.
+    /// Returns the controllers to compile for. There is always at least one.
     pub fn targets(&self, host: &Host, project: &Project, situation: &Situation) -> Result<Vec<Target>> {
         if let Some(target) = self.options.target {
             return Ok(vec![target]);
@@ -131,7 +131,7 @@ impl Publisher<'_> {
     }
 }
 
-/// Output that is stored once for each cluster is easier to read, until it makes the repository slow to clone.
+/// Suggests `layout: shared` for large output. A copy for each cluster is easier to read, but slows down clones.
 fn suggest_shared_layout(project: &Project, compiled: &TargetOutput, report: &mut Report) {
     const LARGE_MEGABYTES: usize = 100;
     let files = compiled.outputs.values().flat_map(|output| output.files.values());

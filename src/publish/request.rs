@@ -1,4 +1,4 @@
-//! What `compile` is asked to do, and what it has done.
+//! The options and results of `aicr compile`.
 
 use crate::language::Target;
 
@@ -7,11 +7,11 @@ pub struct Publishing<'a> {
     pub action: PublishAction,
     /// A branch to use in place of the work tree.
     pub branch: Option<&'a str>,
-    /// A remote's name, or an address.
+    /// A remote's name or URL.
     pub remote: &'a str,
     /// Whether Git's commit hooks run.
     pub runs_hooks: bool,
-    /// Hears of each file that was edited by hand, before it is overwritten.
+    /// Called with each hand-edited file before it is overwritten.
     pub on_overwrite: &'a dyn Fn(&str),
 }
 
@@ -27,7 +27,7 @@ pub enum PublishAction {
 /// How the work tree or the branch differed from the sources.
 pub struct Compilation {
     pub target: Target,
-    /// The target's folder. Like the other paths, it starts at the project's root.
+    /// The controller's output folder. All paths here are relative to the project.
     pub folder: String,
     pub cluster_count: usize,
     pub changed_files: Vec<ChangedFile>,
@@ -36,7 +36,7 @@ pub struct Compilation {
     pub new_clusters: Vec<String>,
     /// The commit that was made, if any.
     pub commit: Option<String>,
-    /// If no target was chosen, the others that have output. Each needs a run of its own.
+    /// Without `--target`, the other controllers that have output. Each is compiled separately.
     pub(super) other_targets: Vec<Target>,
 }
 

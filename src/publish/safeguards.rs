@@ -1,4 +1,4 @@
-//! What must hold in Git before output is stored or published.
+//! Checks on the Git repository that run before output is stored or published.
 
 use std::path::{Path, PathBuf};
 
@@ -17,17 +17,17 @@ use crate::review::report::commit::Provenance;
 use crate::store::changes::FileChanges;
 use crate::store::{LOCK_FILE, TargetOutput};
 
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 fn first_few(paths: &[String]) -> String {
-    let named = join(paths.iter().take(MOST_NAMED));
-    match paths.len().saturating_sub(MOST_NAMED) {
+    let named = join(paths.iter().take(MAX_NAMED));
+    match paths.len().saturating_sub(MAX_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),
     }
 }
 
-/// A controller would take an ignored file for a deleted object.
+/// Fails if Git ignores an output file. The file would never be pushed, so the controller would prune its object.
 pub fn refuse_ignored_output(git: &Git, compiled: &TargetOutput, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
     let mut ignored = git.ignored_files(&[&compiled.folder, LOCK_FILE])?;
     ignored.retain(|path| is_ours(path));
@@ -41,14 +41,14 @@ pub fn refuse_ignored_output(git: &Git, compiled: &TargetOutput, is_ours: &dyn F
         .into()
 }
 
-/// Nobody could review or reproduce such a deployment, and the next publish would undo it.
+/// Fails if a source is uncommitted. Nobody could review or reproduce the deployment, and the next push would undo it.
 pub fn refuse_uncommitted_sources(git: &Git, sources: &[(PathBuf, SourcePath)]) -> Result<()> {
     let top = git.top().canonicalize().unwrap_or_default();
-    let uncommitted = git.uncommitted_at_any_depth()?;
+    let uncommitted = git.uncommitted_recursive()?;
     let mut found = Vec::new();
     for (path, kind) in sources {
         let Ok(path) = path.strip_prefix(&top) else {
-            // The lock pins an archive, wherever it is.
+            // aicr.lock pins a chart archive, so the archive may be outside the repository.
             if *kind != SourcePath::Archive {
                 found.push(path.display().to_string());
             }
@@ -75,25 +75,25 @@ fn affects(change: &Uncommitted, source: &Path, kind: SourcePath, reads_its_file
     let inside = changed.strip_prefix(source).ok();
     match (kind, change.state) {
         (SourcePath::Archive, FileState::Ignored) => false,
-        // Without an ending it may have been a submodule, or a link to a folder.
+        // A path without an extension may have been a submodule or a symlink to a folder.
         (SourcePath::Folder, state) => {
-            let may_be_read = is_yaml(&change.path) || changed.extension().is_none_or(|ending| ending == "json");
+            let may_be_read = is_yaml(&change.path) || changed.extension().is_none_or(|extension| extension == "json");
             state == FileState::Deleted && inside.is_some() && may_be_read
         }
-        // Such as what `helm dependency build` fetches, or what an editor leaves.
+        // Ignored files in a chart are often downloads of `helm dependency build`, or editor backups.
         (SourcePath::Chart, FileState::Ignored) if inside.is_some_and(|inner| !inner.as_os_str().is_empty()) => {
             let is_hidden = changed.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'));
-            let is_left_there =
+            let is_artifact =
                 ["charts", ".tgz", ".lock", "~", ".bak", ".orig"].iter().any(|end| change.path.ends_with(end));
             let is_always_read = is_yaml(&change.path) || changed.iter().any(|part| part == "templates");
-            !is_hidden && (is_always_read || (!is_left_there && reads_its_files()))
+            !is_hidden && (is_always_read || (!is_artifact && reads_its_files()))
         }
         _ => inside.is_some() || source.starts_with(changed),
     }
 }
 
-/// A slow job, or a stale clone, must not undo what a later one has published on a branch.
-/// `main_tips` are those of the branch that sources are merged into, and `folder` is the project's on `tip`.
+/// Fails if the branch has output from newer sources, which a slow CI job or a stale clone must not overwrite.
+/// `main_tips` are the tips of the default branch. `folder` is the project's folder in `tip`.
 pub fn refuse_older_sources(
     git: &Git,
     (tip, folder): (Oid, &str),
@@ -127,7 +127,7 @@ pub fn refuse_older_sources(
 
 fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid, main_tips: &[Oid]) -> bool {
     if git.contains(ours, theirs) {
-        // A later commit that goes back to their sources publishes nothing, and so leaves no trailer.
+        // If the default branch has since reverted to their sources, that revert published nothing and left no trailer.
         let changes_project = |tip: Oid| {
             let paths = git.paths_between(&theirs.to_string(), &tip.to_string()).unwrap_or_default();
             paths.iter().any(|path| is_of_project(git, path))
@@ -138,17 +138,17 @@ fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid, main_tips: &[Oid
     if git.contains(theirs, ours) || main_tips.iter().any(|tip| git.contains(*tip, theirs)) {
         return true;
     }
-    // The main branch may replace what was published from another that is never merged.
+    // The default branch may overwrite output that was published from a branch that is never merged.
     let is_on_main = main_tips.iter().any(|tip| git.contains(*tip, ours));
     let is_rewritten = git.current_branch().is_some_and(|branch| git.has_been_at(&branch, theirs));
     if !is_on_main && !is_rewritten && lacks_their_changes(git, theirs, ours) {
         return true;
     }
-    // A commit that was squashed has only its date to go by.
+    // If ancestry is unknown, as after a squash, the newer timestamp wins.
     git.time_of(ours).is_some_and(|our_time| their_time > our_time)
 }
 
-/// Whether they have changed a file of the project that we have left as it was.
+/// Whether `theirs` changes a project file that `ours` has not changed since their merge base.
 fn lacks_their_changes(git: &Git, theirs: Oid, ours: Oid) -> bool {
     let Some(fork) = git.merge_base(theirs, ours) else { return false };
     let [by_them, by_us] =
@@ -160,7 +160,7 @@ fn is_of_project(git: &Git, path: &str) -> bool {
     Path::new(path).starts_with(&git.prefix) && !path.ends_with(".md")
 }
 
-/// Those that this clone knows of, and for a push to `remote` the newest.
+/// Returns the known tips of the default branch. For a push to `remote`, also fetches the current tips.
 pub fn main_tips(git: &Git, remote: Option<&str>) -> Result<Vec<Oid>> {
     let names = git.origin_default_branch().map_or(vec!["main".into(), "master".into()], |name| vec![name]);
     let mut tips: Vec<_> =
@@ -168,7 +168,7 @@ pub fn main_tips(git: &Git, remote: Option<&str>) -> Result<Vec<Oid>> {
     let Some(remote) = remote else { return Ok(tips) };
     tips.extend(Remote { git, name: remote, branch: "" }.fetch_default()?);
     if let Some(origin) = git.origin().filter(|origin| origin != remote) {
-        // A job that publishes to another repository need have no access left to that of its sources.
+        // A job that publishes to another repository may no longer have access to the origin.
         tips.extend(Remote { git, name: &origin, branch: "" }.fetch_default().ok().flatten());
     }
     Ok(tips)

@@ -1,4 +1,4 @@
-//! A push takes unpushed commits along, and those may change clusters or a target that the run leaves out.
+//! Checks the unpushed commits that a push includes. They may change clusters or controllers that this run skips.
 
 use std::collections::BTreeSet;
 
@@ -21,8 +21,8 @@ use crate::store::snapshot::Store;
 use crate::store::{SHARED, target_folder};
 
 impl Publisher<'_> {
-    /// Only output that the sources give can be judged, so any other is refused.
-    pub fn judge_unpushed_output(
+    /// Checks unpushed output for hazards. Refuses output that does not match the sources, as it cannot be reviewed.
+    pub fn check_unpushed_output(
         &self,
         host: &Host,
         project: &Project,
@@ -41,11 +41,11 @@ impl Publisher<'_> {
             if own_targets.contains(&target) {
                 clusters.retain(|name| !self.options.clusters.is_empty() && !self.options.clusters.contains(name));
             }
-            // A target that goes altogether is a hazard of its own.
+            // Deleting all of a controller's output is reported as a separate hazard.
             if clusters.is_empty() || !committed.has_anything_in(&folder)? {
                 continue;
             }
-            // Only a run for all clusters sees that one is gone.
+            // Only a compile of all clusters detects a removed cluster.
             let has_lost_one = clusters.iter().any(|name| !project.clusters.contains_key(name.as_str()));
             let chosen = if has_lost_one { Vec::new() } else { clusters.iter().cloned().collect() };
             let options = BuildOptions { clusters: chosen, is_tidying: false, ..self.options.clone() };
@@ -64,7 +64,7 @@ impl Publisher<'_> {
     }
 }
 
-/// The clusters in a target's folder that have one of these paths.
+/// Returns the clusters whose output under `folder` includes one of these paths.
 fn clusters_among(paths: &BTreeSet<String>, folder: &str) -> BTreeSet<String> {
     let start = format!("{folder}/");
     let names = paths.iter().filter_map(|path| Some(path.strip_prefix(&start)?.split_once('/')?.0));

@@ -1,4 +1,4 @@
-//! What `allowSecrets` has let into Git. No report shows it.
+//! Finds the credentials that `allowSecrets` lets into Git, so that reports can hide them.
 
 use std::collections::BTreeSet;
 
@@ -11,39 +11,39 @@ use crate::language::{ValuePath, allows_secret_in, allows_secret_value};
 use crate::secrets::all_texts_in;
 use crate::store::{Inventory, StageRecord};
 
-/// The `allowSecrets` of a stage's component.
+/// Returns the `allowSecrets` patterns of a stage's component.
 pub fn patterns_for<'a>(inventory: &'a Inventory, stage: &StageRecord) -> &'a [String] {
     let record = stage.component.as_ref().and_then(|name| inventory.component(name));
     record.map_or(&[], |record| &record.allow_secrets)
 }
 
 pub fn is_allowed(inventory: &Inventory, stage: &StageRecord, id: &ObjectId, policy: &ObjectPolicy) -> bool {
-    // `allowSecrets` names a Job as its chart does.
+    // `allowSecrets` uses the name that a Job has in its chart, without the hash.
     let name = policy.job_name.as_ref().unwrap_or(&id.name).clone();
     allows_secret_in(patterns_for(inventory, stage), &ObjectId { name, ..id.clone() })
 }
 
-/// The texts in the allowed values of linked charts. Our templates may copy them into objects.
+/// Returns the strings in linked charts' allowed values. A component's manifests may copy them into objects.
 pub fn allowed_values(inventory: &Inventory) -> BTreeSet<String> {
-    let mut texts = BTreeSet::new();
+    let mut strings = BTreeSet::new();
     for stage in &inventory.stages {
         let patterns = patterns_for(inventory, stage);
         if !patterns.is_empty()
             && let Some(values) = &stage.values
         {
-            add_allowed(values, &[], patterns, &mut texts);
+            add_allowed(values, &[], patterns, &mut strings);
         }
     }
-    texts
+    strings
 }
 
-fn add_allowed(mapping: &Value, parents: &[&str], patterns: &[String], texts: &mut BTreeSet<String>) {
+fn add_allowed(mapping: &Value, parents: &[&str], patterns: &[String], strings: &mut BTreeSet<String>) {
     for (key, value) in entries(mapping) {
         let keys = [parents, &[key]].concat();
         if allows_secret_value(patterns, &ValuePath::from_keys(&keys)) {
-            texts.extend(all_texts_in(value));
+            strings.extend(all_texts_in(value));
         } else {
-            add_allowed(value, &keys, patterns, texts);
+            add_allowed(value, &keys, patterns, strings);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Compares one cluster's new output with what it follows.
+//! Compares one cluster's new output with its deployed output.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::hazards::data::DataKinds;
 use super::images::changed_images;
 use super::note::Note;
 use super::objects::{CONTEXT_KINDS, Edited, ObjectDiff, Placed};
-use super::present::{Presenter, is_cosmetic, only_steers};
+use super::present::{Presenter, is_control_annotation, is_cosmetic};
 use super::privileges::new_privileges;
 use super::transition::Transition;
 use super::{components, hazards};
@@ -29,7 +29,7 @@ use crate::store::baseline::Place;
 use crate::store::snapshot::Snapshot;
 use crate::store::{Inventory, Lock, StageRecord};
 
-/// Reads each distinct set of changed stages once, however many clusters have it.
+/// Compares each distinct set of changed stages once, however many clusters share it.
 pub struct Comparer<'a> {
     project: &'a Project,
     data_kinds: DataKinds,
@@ -40,14 +40,14 @@ pub struct Comparer<'a> {
 impl<'a> Comparer<'a> {
     pub fn new(project: &'a Project) -> Self {
         let mut charts = Vec::from_iter(project.charts.values());
-        // The project's own come last, and so win.
+        // The project's `Chart` documents come last, so that they override the catalog's.
         charts.sort_by_key(|chart| !chart.is_built_in());
         let kinds = charts.into_iter().flat_map(|chart| chart.kinds.iter().flatten());
         let data_kinds = kinds.filter_map(|(kind, facts)| Some((kind.clone(), facts.holds_data?))).collect();
         Self { project, data_kinds, by_stages: Memo::default(), locks: Memo::default() }
     }
 
-    /// `place` has the earlier output, and `before` is its inventory.
+    /// Compares the deployed output in `place`, whose inventory is `before`, with `emitted`.
     pub fn compare(&self, place: &Place, before: &Inventory, emitted: &Emitted) -> Result<Findings> {
         let (transition, stack) = (Transition { before, after: &emitted.inventory }, &*emitted.stack);
         if transition.before == transition.after {
@@ -77,17 +77,17 @@ impl<'a> Comparer<'a> {
             notes: Vec::new(),
             objects: object_changes(transition, &diff, &payloads).into_iter().map(Arc::new).collect(),
         };
-        hide(&mut findings, &Mask { payloads, ..Mask::default() });
+        hide_secrets(&mut findings, &Mask { payloads, ..Mask::default() });
         Ok(findings)
     }
 }
 
-/// Equal for clusters whose changed objects give the same findings.
+/// Returns the cache key of [`Comparer::compare_objects`]. It must cover everything that the findings depend on.
 fn stages_key(transition: Transition, emitted: &Emitted) -> Digest {
     let stack = &emitted.stack;
     let mut sides = Vec::new();
     for side in [transition.reversed(), transition] {
-        // The digest of a stage with values covers the cluster's name too.
+        // A linked chart's stage is keyed by its values, because its digest also covers the cluster's name.
         let content = |stage: &StageRecord| stage.values.clone().unwrap_or_else(|| stage.digest.as_str().into());
         sides.push(Vec::from_iter(
             side.changed_stages().map(|stage| {
@@ -96,11 +96,11 @@ fn stages_key(transition: Transition, emitted: &Emitted) -> Digest {
         ));
     }
     let to_finalize = transition.updates().map(|update| transition.resources_to_finalize(update.name));
-    let consulted = CONTEXT_KINDS.into_iter().flat_map(|kind| emitted.manifests_of_kind(kind));
+    let context = CONTEXT_KINDS.into_iter().flat_map(|kind| emitted.manifests_of_kind(kind));
     let ignored = stack.components.values().map(|component| component.spec.node.get("ignore").map(Node::to_value));
     Digest::of_data(&(
         sides,
-        Vec::from_iter(consulted.map(|manifest| manifest.text.digest())),
+        Vec::from_iter(context.map(|manifest| manifest.text.digest())),
         [transition.before, transition.after].map(|side| {
             Vec::from_iter(side.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)))
         }),
@@ -120,7 +120,7 @@ fn chart_versions(inventory: &Inventory) -> Vec<(&String, &String)> {
     charts.map(|chart| (&chart.name, &chart.version)).collect()
 }
 
-/// What must not be shown, wherever it turns up.
+/// Returns the secret strings that a report must hide wherever they appear.
 fn payloads(transition: Transition, diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
     let edited =
         diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
@@ -130,8 +130,8 @@ fn payloads(transition: Transition, diff: &ObjectDiff, stack: &Stack) -> BTreeSe
     payloads
 }
 
-/// In the findings whose texts no [`Presenter`] has made.
-fn hide(findings: &mut Findings, mask: &Mask) {
+/// Hides secrets in the findings that did not pass through a [`Presenter`].
+fn hide_secrets(findings: &mut Findings, mask: &Mask) {
     let details = findings.hazards.iter_mut().flat_map(|hazard| &mut hazard.details);
     let versions = findings.versions.iter_mut().flat_map(|each| [&mut each.name, &mut each.before, &mut each.after]);
     let gains = findings.privileges.iter_mut().flat_map(|each| &mut each.gains);
@@ -156,9 +156,10 @@ fn object_changes(transition: Transition, diff: &ObjectDiff, payloads: &BTreeSet
         let presenter = Presenter::new(payloads, &sides, is_secret);
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         let own_fields = transition.before.legacy.own_fields;
-        let is_ours = |each: &Difference| only_steers(each) || own_fields.iter().any(|field| each.path.is_under(field));
-        // A Job's name changes with its spec in the chart, so only our own settings can change under the same name.
-        change.is_bookkeeping = (policy.job_name.is_some() && !policy.is_replaced) || differences.iter().all(is_ours);
+        let is_own =
+            |each: &Difference| is_control_annotation(each) || own_fields.iter().any(|field| each.path.is_under(field));
+        // A Job is renamed when its spec changes in the chart, so under the same name only aicr's settings can differ.
+        change.is_bookkeeping = (policy.job_name.is_some() && !policy.is_replaced) || differences.iter().all(is_own);
         for difference in differences {
             if is_cosmetic(difference, after) {
                 change.folded += 1;

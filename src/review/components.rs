@@ -1,4 +1,4 @@
-//! The versions and notes that two inventories give, apart from their objects.
+//! Finds chart version changes and notes by comparing two inventories, without reading any object.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Changes that can be carried out safely, and that evict or disturb running jobs. Charts' facts say which.
+//! Finds safe changes that still evict or disturb running jobs, as listed under `disruptive` in `Chart` documents.
 
 use std::collections::BTreeSet;
 
@@ -15,14 +15,14 @@ use crate::kubernetes::Object;
 use crate::language::{ChartFacts, DisruptiveChange, DisruptiveSection};
 use crate::store::Inventory;
 
-/// One object, or one linked chart's values, before and after. Null stands for a side that lacks it.
+/// One object, or one linked chart's values, before and after. A side is null if the object does not exist there.
 struct Sides {
     object: Changed,
     before: Value,
     after: Value,
 }
 
-/// `payloads` are hidden wherever they turn up.
+/// Returns the disruptive changes, with the secret strings in `payloads` hidden.
 pub fn disruptions(
     project: &Project,
     transition: Transition,
@@ -33,9 +33,9 @@ pub fn disruptions(
     for facts in project.charts.values().filter(|facts| !facts.disruptive.is_empty()) {
         let mut changed = changed_objects(facts, diff);
         changed.extend(transition.updates().filter_map(|update| linked_values(project, facts, transition, update)));
-        let is_install = runs(project, transition.after, facts) && !runs(project, transition.before, facts);
+        let is_install = runs_chart(project, transition.after, facts) && !runs_chart(project, transition.before, facts);
         for rule in facts.disruptive.iter().filter(|rule| rule.at_install || !is_install) {
-            let changes: Vec<_> = changed.iter().filter_map(|sides| under(rule, sides, payloads)).collect();
+            let changes: Vec<_> = changed.iter().filter_map(|sides| matching_change(rule, sides, payloads)).collect();
             if !changes.is_empty() {
                 found.push(Disruption { what: rule.what.clone(), effect: rule.effect.clone(), changes });
             }
@@ -48,12 +48,12 @@ fn has_facts(project: &Project, chart: &str, facts: &ChartFacts) -> bool {
     project.facts_of(chart).is_some_and(|found| found.name == facts.name)
 }
 
-fn runs(project: &Project, inventory: &Inventory, facts: &ChartFacts) -> bool {
+fn runs_chart(project: &Project, inventory: &Inventory, facts: &ChartFacts) -> bool {
     let mut charts = inventory.components.values().filter_map(|record| record.chart.as_ref());
     charts.any(|chart| has_facts(project, &chart.name, facts))
 }
 
-/// Those of the kinds that the facts name, in whichever component they are.
+/// Returns the changed objects, in any component, of the kinds that the `Chart` document lists as disruptive.
 fn changed_objects(facts: &ChartFacts, diff: &ObjectDiff) -> Vec<Sides> {
     let kinds: Vec<_> = facts.disruptive.iter().flat_map(|rule| &rule.sections).flat_map(|each| &each.kind).collect();
     let mut changed = Vec::new();
@@ -75,7 +75,7 @@ fn changed_objects(facts: &ChartFacts, diff: &ObjectDiff) -> Vec<Sides> {
     changed
 }
 
-/// Over the defaults in each version's contract, since a new version changes those too.
+/// Returns a linked chart's values merged over its `Contract`'s defaults, since a new version changes defaults too.
 fn linked_values(project: &Project, facts: &ChartFacts, transition: Transition, update: Update) -> Option<Sides> {
     let (old, new) = update.charts().filter(|(_, new)| has_facts(project, &new.name, facts))?;
     let new_contract = project.contracts.get(&contract_key(&new.name, &new.version))?;
@@ -90,7 +90,7 @@ fn linked_values(project: &Project, facts: &ChartFacts, transition: Transition, 
     Some(Sides { object: Changed::ChartValues, before: before?, after: after? })
 }
 
-fn under(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<String>) -> Option<DisruptingChange> {
+fn matching_change(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<String>) -> Option<DisruptingChange> {
     let kind = match &sides.object {
         Changed::Object(id) => Some(&id.kind),
         Changed::ChartValues => None,
@@ -110,7 +110,7 @@ fn under(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<String>) ->
     let presenter = Presenter::new(payloads, [&sides.before, &sides.after], false);
     let mut fields = Vec::new();
     for difference in fields::compare(&sides.before, &sides.after) {
-        if sections.iter().any(|section| touches(section, &difference)) && !is_switched_off(sides, &difference) {
+        if sections.iter().any(|section| touches(section, &difference)) && !is_disabled(sides, &difference) {
             fields.extend(presenter.fields(&difference, false));
         }
     }
@@ -121,17 +121,17 @@ fn has_effect(section: &DisruptiveSection, side: &Value) -> bool {
     let Some(content) = section.path.find(side) else { return false };
     content["enabled"] != false
         && !section.unless.as_ref().and_then(|path| path.find(side)).is_some_and(is_truthy)
-        && section.containing.as_ref().is_none_or(|text| content.to_string().contains(text))
+        && section.containing.as_ref().is_none_or(|string| content.to_string().contains(string))
 }
 
-/// A difference may also be that of a whole mapping around the section.
+/// Whether a difference is inside the section, or is that of a mapping that contains the section.
 fn touches(section: &DisruptiveSection, difference: &Difference) -> bool {
     let (keys, names) = (section.path.keys(), Vec::from_iter(difference.path.names()));
     keys.iter().zip(&names).all(|(key, name)| key == name)
         && names.get(keys.len()).is_none_or(|field| !section.except.iter().any(|each| each == field))
 }
 
-fn is_switched_off(sides: &Sides, difference: &Difference) -> bool {
+fn is_disabled(sides: &Sides, difference: &Difference) -> bool {
     let (mut before, mut after) = (&sides.before, &sides.after);
     for name in difference.path.names() {
         (before, after) = (&before[name], &after[name]);
@@ -208,7 +208,7 @@ mod tests {
     }
 
     #[test]
-    fn it_comes_first_with_its_clusters() {
+    fn a_disruption_is_reported_first_with_its_clusters() {
         let edit = |project: Sandbox| project.set("gpu-operator", "chart: {version: v25.10.1}");
         let report = anstream::adapter::strip_str(&to_text(&gpu().review(edit))).to_string();
         let place = |text: &str| report.find(text).unwrap_or_else(|| panic!("no `{text}` in:\n{report}"));

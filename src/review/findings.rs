@@ -1,4 +1,4 @@
-//! A change as a value. Every report is printed from it.
+//! The result of a review. Every report is printed from these types.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::compile::sources::block::Block;
 use crate::kubernetes::ObjectId;
 use crate::language::{ClusterName, HazardName, Target};
 
-/// What one target's new output changes. Each list is in the order in which reports show it.
+/// What the new output for one controller changes. Each list is in the order in which reports show it.
 pub struct Review {
     pub target: Target,
     /// The clusters on which anything changes.
@@ -25,7 +25,7 @@ pub struct Review {
     pub objects: Vec<Finding<Arc<ObjectChange>>>,
 }
 
-/// Something that changes, and the clusters on which it does.
+/// One change, and the clusters that it affects.
 pub struct Finding<T> {
     pub change: T,
     pub clusters: Vec<ClusterName>,
@@ -41,7 +41,7 @@ pub struct Disruption {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct DisruptingChange {
-    /// If it comes or goes as a whole, this says so, and there are no fields.
+    /// The object. If it is added or removed, this string says so and `fields` is empty.
     pub object: String,
     pub fields: Vec<FieldChange>,
 }
@@ -62,7 +62,7 @@ pub enum Versioned {
     Image,
 }
 
-/// What one object may do that it could not before.
+/// The privileges that one object gains.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Privilege {
     pub object: String,
@@ -86,7 +86,7 @@ pub struct ObjectChange {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Changed {
     Object(ObjectId),
-    /// The values of a stage's chart, which stand for objects that cannot be seen.
+    /// The values of a linked chart, whose objects are not in Git.
     ChartValues,
 }
 
@@ -111,11 +111,11 @@ pub enum ObjectAction {
     Added,
     Changed,
     Removed,
-    /// Gone from Git, and left on the cluster.
+    /// Removed from Git, but left on the cluster.
     Retained,
 }
 
-/// Values as they may be shown, with secrets hidden.
+/// One changed field, with secrets already hidden.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct FieldChange {
     pub path: String,
@@ -147,7 +147,7 @@ impl Findings {
 }
 
 impl Review {
-    /// Lists each distinct finding once.
+    /// Merges the clusters' findings, listing each distinct change once.
     pub(crate) fn merge(target: Target, by_cluster: Vec<(ClusterName, Findings)>) -> Self {
         let mut review = Self {
             target,

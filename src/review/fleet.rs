@@ -1,4 +1,4 @@
-//! Reviews each cluster as the compiler finishes it, and then the clusters that are gone.
+//! Reviews each cluster as soon as it is compiled, and then the clusters that were deleted from the project.
 
 use super::compare::Comparer;
 use super::findings::{Findings, Review};
@@ -16,7 +16,7 @@ use crate::store::history::History;
 use crate::store::snapshot::Snapshot;
 use crate::store::{TargetOutput, inventory_path, target_folder};
 
-/// Returns a target's new output, and what that output changes on the clusters.
+/// Returns the new output for one controller, and what that output changes on the clusters.
 pub fn compile_and_review(
     compiler: &Compiler,
     published_folder: &str,
@@ -53,7 +53,7 @@ impl Reviewer for FleetReviewer<'_> {
     }
 }
 
-/// A hazard for each other target whose output for a cluster is followed, and has been deleted.
+/// Returns a hazard if the cluster has deployed output for another controller, and that output has been deleted.
 fn target_switches(compiler: &Compiler, cluster: &ClusterName) -> Result<Vec<Hazard>> {
     let history = &compiler.history;
     let mut hazards = Vec::new();
@@ -62,10 +62,10 @@ fn target_switches(compiler: &Compiler, cluster: &ClusterName) -> Result<Vec<Haz
         return Ok(hazards);
     };
     for other in Target::ALL.into_iter().filter(|other| *other != compiler.target) {
-        let [then, now] = [&home.out, &compiler.project.settings.out]
+        let [old, new] = [&home.out, &compiler.project.settings.out]
             .map(|out| inventory_path(&target_folder(out, other), cluster.as_str()));
-        let is_deleted = history.replaced.read(&then)?.is_none() && history.replaced.read(&now)?.is_none();
-        if is_deleted && store.read(&then)?.is_some() {
+        let is_deleted = history.replaced.read(&old)?.is_none() && history.replaced.read(&new)?.is_none();
+        if is_deleted && store.read(&old)?.is_some() {
             hazards.push(target_switch(other, compiler.target));
         }
     }
@@ -87,7 +87,7 @@ fn removed_clusters(project: &Project, history: &History) -> Result<Vec<(Cluster
     Ok(removed)
 }
 
-/// A cluster that is gone matches no layer, so any layer may accept its going.
+/// A deleted cluster matches no layer, so every layer of the project may accept its hazard.
 fn is_accepted_anywhere(project: &Project, hazard: &HazardName) -> bool {
     let overlays = project.overlays.values().flat_map(|each| &each.accept);
     let recipes = project.recipes.values().flat_map(|each| &each.accept);

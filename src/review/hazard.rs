@@ -1,4 +1,4 @@
-//! What a hazard says, and the name by which it is accepted.
+//! The text of a hazard, and the name that users list under `accept`.
 
 use serde::Serialize;
 use serde_json::json;
@@ -34,21 +34,21 @@ pub enum HazardKind {
 pub struct Hazard {
     pub accepted: bool,
     pub kind: HazardKind,
-    /// Ends in a hash of the transition, so that accepting one does not accept the next.
+    /// Ends in a hash of the change, so that accepting one change does not accept the next.
     pub name: HazardName,
     /// What would happen.
     pub summary: String,
-    /// The objects that it would happen to, if they are known.
+    /// The affected objects, if they are known.
     #[serde(skip)]
     pub objects: Vec<ObjectId>,
-    /// The fields, kinds or resources that make it a hazard.
+    /// The fields, kinds or resources that cause the hazard.
     pub details: Vec<String>,
-    /// The safe way.
+    /// How to make the change safely.
     pub steps: Vec<String>,
 }
 
 impl Hazard {
-    /// Users store names under `accept`, so the same `subject` and `transition` must keep giving the same one.
+    /// The name is made from `subject` and a hash of `transition`. Users store names, so neither may be reworded.
     pub(super) fn new(kind: HazardKind, subject: &str, transition: &impl Serialize, summary: String) -> Self {
         let subject = subject.replace(|c: char| !c.is_ascii_alphanumeric() && !"./".contains(c), "-");
         let name =

@@ -1,4 +1,4 @@
-//! The images that change: those of containers, and those that an operator will start.
+//! Finds the images that change, both in pod specs and in the resources from which an operator starts pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ use crate::store::StageRecord;
 
 type Images = BTreeSet<String>;
 
-/// A component that comes or goes as a whole has none.
+/// Returns the image changes of the components that are in both inventories.
 pub fn changed_images(
     project: &Project,
     transition: Transition,
@@ -27,18 +27,18 @@ pub fn changed_images(
         locator.map(|locator| locator.find(object).located).unwrap_or_default()
     };
     let mut changes = Vec::new();
-    // What an object gains may have come from another, as when a Job gets a new name.
+    // An image can move between objects, as when a Job is renamed, so leftovers are paired for each component.
     let mut unpaired: BTreeMap<_, [Images; 2]> = BTreeMap::new();
     for edited in &diff.edited {
         let [before, after] = [&edited.before, &edited.after].map(|side| images_of(edited.stage, side));
-        let [going, coming] = pair(&before, &after, &mut changes);
-        if let (1, 1, Some((old, new))) = (going.len(), coming.len(), going.first().zip(coming.first())) {
+        let [removed, added] = pair(&before, &after, &mut changes);
+        if let (1, 1, Some((old, new))) = (removed.len(), added.len(), removed.first().zip(added.first())) {
             changes.extend(change(old, new));
             continue;
         }
-        let [all_going, all_coming] = unpaired.entry(&edited.stage.component).or_default();
-        all_going.extend(going);
-        all_coming.extend(coming);
+        let [all_removed, all_added] = unpaired.entry(&edited.stage.component).or_default();
+        all_removed.extend(removed);
+        all_added.extend(added);
     }
     for (side, objects) in [&diff.removed, &diff.added].into_iter().enumerate() {
         for Placed { stage, object, .. } in objects {
@@ -46,8 +46,8 @@ pub fn changed_images(
         }
     }
     for [before, after] in unpaired.values() {
-        let [_, coming] = pair(before, after, &mut changes);
-        for image in &coming {
+        let [_, added] = pair(before, after, &mut changes);
+        for image in &added {
             let (name, tag) = name_and_plain_tag(image);
             let is_known = changes.iter().any(|each| each.name == name && each.after == tag);
             if !is_known {
@@ -58,28 +58,28 @@ pub fn changed_images(
     changes
 }
 
-/// Pairs images by their names, in whichever registry. Returns those that only go, and those that only come.
+/// Pairs images by name, in any registry, and adds them to `changes`. Returns the unpaired old and new images.
 fn pair(before: &Images, after: &Images, changes: &mut Vec<VersionChange>) -> [Images; 2] {
-    let (mut going, mut coming) = (before - after, Images::new());
+    let (mut removed, mut added) = (before - after, Images::new());
     for new in after - before {
-        let same_name = going.iter().find(|old| name_and_tag(old).0 == name_and_tag(&new).0);
-        match same_name.or(going.iter().find(|old| short_name(old) == short_name(&new))).cloned() {
+        let same_name = removed.iter().find(|old| name_and_tag(old).0 == name_and_tag(&new).0);
+        match same_name.or(removed.iter().find(|old| short_name(old) == short_name(&new))).cloned() {
             Some(old) => {
                 changes.extend(change(&old, &new));
-                going.remove(&old);
+                removed.remove(&old);
             }
-            None => coming.extend([new]),
+            None => added.extend([new]),
         }
     }
-    [going, coming]
+    [removed, added]
 }
 
-/// `None` if it only comes from another registry.
+/// Returns `None` if only the registry or repository prefix changes.
 fn change(old: &str, new: &str) -> Option<VersionChange> {
     let ((old_name, old_tag), (name, tag)) = (name_and_plain_tag(old), name_and_plain_tag(new));
-    let is_only_moved = old_tag == tag && short_name(old) == short_name(new);
+    let is_mirror = old_tag == tag && short_name(old) == short_name(new);
     let before = if old_name == name { old_tag } else { old };
-    if is_only_moved { None } else { Some(version_change(name, before, tag)) }
+    if is_mirror { None } else { Some(version_change(name, before, tag)) }
 }
 
 fn version_change(name: &str, before: &str, after: &str) -> VersionChange {

@@ -1,4 +1,4 @@
-//! What applying output would do to a running cluster, as a value, and the comparison of one object.
+//! The result of `aicr diff --live`, and the comparison of one object with its live state.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::findings::FieldChange;
-use super::present::{Presenter, only_steers};
+use super::present::{Presenter, is_control_annotation};
 use crate::base::fields::{self, Difference};
 use crate::base::json::text;
 use crate::compile::emit::manifest::ObjectPolicy;
@@ -31,9 +31,9 @@ const BOOKKEEPING: [&str; 5] = [
 pub struct LiveDiff {
     pub cluster: ClusterName,
     pub target: Target,
-    /// In wave order. An object that would stay as it is has no entry.
+    /// The objects that would change, in wave order.
     pub objects: Vec<LiveChange>,
-    /// Existing resources that a new CRD would not take as they are.
+    /// Existing resources that a new CRD would reject or drop fields from.
     pub unfit: Vec<UnfitResource>,
     /// The components whose charts are linked, so that their objects are not known.
     pub unseen: BTreeSet<ComponentName>,
@@ -47,7 +47,7 @@ pub struct LiveChange {
     /// Whether its pods would be replaced.
     pub restarts: bool,
     pub fields: Vec<FieldChange>,
-    /// Why it is refused, or why the server could not judge it.
+    /// Why the API server rejects the object, or why it could not check it.
     pub reason: Option<String>,
 }
 
@@ -56,15 +56,15 @@ pub struct LiveChange {
 pub enum LiveAction {
     Added,
     Changed,
-    /// It only gets the annotations that steer the controller.
+    /// Only the annotations of aicr or of the controller change.
     Annotated,
-    /// A Job that is deleted and made anew.
+    /// The object is deleted and created again, because an immutable field changes.
     Replaced,
     Removed,
     Refused,
-    /// It is there, and encrypted in the output.
+    /// The object exists, and cannot be compared because it is encrypted in the output.
     Encrypted,
-    /// A webhook that must judge it could not.
+    /// An admission webhook could not be called, or does not support dry runs.
     Unknown,
 }
 
@@ -85,7 +85,7 @@ impl LiveDiff {
     }
 }
 
-/// Sets what others own to what they have made it, as the controller does before it applies.
+/// Copies the ignored fields at `pointers` from the live object, as the controller does before it applies.
 pub fn keep_live_fields(wanted: &mut Value, live: &Value, pointers: &[&str]) {
     for pointer in pointers {
         if let (Some(field), Some(own)) = (wanted.pointer_mut(pointer), live.pointer(pointer)) {
@@ -94,13 +94,13 @@ pub fn keep_live_fields(wanted: &mut Value, live: &Value, pointers: &[&str]) {
     }
 }
 
-/// Between a live object and what a dry run has made of it.
+/// Returns the differences between a live object and the result of a dry run.
 pub fn differences(live: &Value, result: &Value) -> Vec<Difference> {
     fields::compare(&comparable(live), &comparable(result))
 }
 
-/// What the controller would make of a live object, where a server-side apply alone would give something else:
-/// Argo CD applies most objects on the client, and Flux first takes over what kubectl has set.
+/// Returns the live object as the controller would update it, or `None` if a server-side apply gives the same.
+/// Argo CD applies most objects client-side, and Flux first takes over the fields that kubectl has set.
 pub fn as_updated(target: Target, policy: &ObjectPolicy, live: &Value, wanted: &Value) -> Option<Value> {
     let is_own = |entry: &Value| match target {
         Target::ArgoCd => {
@@ -131,13 +131,13 @@ fn comparable(object: &Value) -> Value {
     let bookkeeping = Value::from_iter(BOOKKEEPING.map(|key| (key, Value::Null)));
     json_patch::merge(&mut object, &json!({"status": null, "metadata": of_server}));
     json_patch::merge(&mut object["metadata"], &json!({"labels": bookkeeping, "annotations": bookkeeping}));
-    // It follows from the template, and is for the workload's own controller.
+    // Kubernetes updates this annotation itself whenever the pod template changes.
     let generation = json!({"deprecated.daemonset.template.generation": null});
     json_patch::merge(&mut object["metadata"]["annotations"], &generation);
     object
 }
 
-/// `payloads` are hidden wherever they turn up, and all of an object that `allowSecrets` names.
+/// Describes the differences `found`. Hides `payloads`, and every string of an object that `allowSecrets` names.
 pub fn change_of(
     stage: &str,
     (object, is_allowed): (&Object, bool),
@@ -149,7 +149,7 @@ pub fn change_of(
     let presenter = Presenter::new(payloads, &sides, is_allowed);
     let is_workload = object.is_service_workload() || object.id.is("apps/DaemonSet");
     let replaces_pods = is_workload && object.field("spec")["updateStrategy"]["type"] != "OnDelete";
-    let action = if found.iter().all(only_steers) { LiveAction::Annotated } else { LiveAction::Changed };
+    let action = if found.iter().all(is_control_annotation) { LiveAction::Annotated } else { LiveAction::Changed };
     let shown = found.iter().filter(|each| each.path.last_name() != DIGEST);
     LiveChange {
         restarts: replaces_pods && found.iter().any(|each| each.path.is_under("spec.template")),

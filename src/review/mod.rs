@@ -1,4 +1,4 @@
-//! Compares new output with the output that the clusters follow: the difference, its hazards, and the reports.
+//! Compares new output with the deployed output, finds the hazards of the change, and prints the reports.
 
 pub mod allowed;
 mod compare;

@@ -1,4 +1,4 @@
-//! Changes that a reviewer should know of, and that are no hazard.
+//! Changes that a reviewer should know about, but that are not hazards.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! Pairs the objects of the stages that changed.
+//! Matches the old and new objects of the stages that changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -35,14 +35,14 @@ pub struct ObjectDiff<'a> {
     pub removed: Vec<Placed<'a>>,
     pub moved: Vec<Moved<'a>>,
     pub edited: Vec<Edited<'a>>,
-    /// Objects that were inside a chart that the controller rendered, and are now written out.
-    pub now_written: Vec<Placed<'a>>,
-    /// The reverse of those.
-    pub no_longer_written: Vec<Placed<'a>>,
+    /// The objects of a chart that switches from linked to rendered.
+    pub now_rendered: Vec<Placed<'a>>,
+    /// The objects of a chart that switches from rendered to linked.
+    pub now_linked: Vec<Placed<'a>>,
     /// All new Secrets, and the old Secrets that are edited or removed.
     pub secrets: Vec<Object>,
-    /// The new CRDs of the edited resources, if they have rules for updates.
-    pub definitions: BTreeMap<GroupKind, Object>,
+    /// The new CRDs of the edited resources, if they have transition rules (`oldSelf`).
+    pub crds: BTreeMap<GroupKind, Object>,
     /// All new StorageClasses.
     pub storage_classes: Vec<Object>,
 }
@@ -62,7 +62,7 @@ impl Placed<'_> {
     }
 }
 
-/// An object that goes from one Application or Kustomization to another.
+/// An object that moves from one Application or Kustomization to another.
 pub struct Moved<'a> {
     pub from: Placed<'a>,
     pub to: Placed<'a>,
@@ -78,7 +78,7 @@ pub struct Edited<'a> {
 }
 
 impl<'a> ObjectDiff<'a> {
-    /// `place` has the earlier output.
+    /// Compares the deployed output in `place` with `emitted`.
     pub fn new(transition: Transition<'a>, place: &Place, emitted: &Emitted) -> Result<Self> {
         let (mut old_files, mut new_files) = (BTreeMap::new(), BTreeMap::new());
         for stage in stages_with_objects(transition.reversed()) {
@@ -103,14 +103,14 @@ impl<'a> ObjectDiff<'a> {
             };
             match (old, transition.new_delivery(stage)) {
                 (Some(old), _) => diff.pair(old, new),
-                (None, Some(Delivery::Rendered)) => diff.now_written.push(new),
+                (None, Some(Delivery::Rendered)) => diff.now_rendered.push(new),
                 (None, _) => diff.added.push(new),
             }
         }
         for old in old_files.values().filter_map(placed) {
-            diff.note_secret(&old.object);
+            diff.add_if_secret(&old.object);
             match transition.new_delivery(old.stage) {
-                Some(Delivery::Linked) => diff.no_longer_written.push(old),
+                Some(Delivery::Linked) => diff.now_linked.push(old),
                 _ => diff.removed.push(old),
             }
         }
@@ -118,7 +118,7 @@ impl<'a> ObjectDiff<'a> {
         Ok(diff)
     }
 
-    fn note_secret(&mut self, object: &Object) {
+    fn add_if_secret(&mut self, object: &Object) {
         if object.id.is(SECRET) {
             self.secrets.push(object.clone());
         }
@@ -128,11 +128,11 @@ impl<'a> ObjectDiff<'a> {
         if old.stage.deployed_by() != new.stage.deployed_by() {
             self.moved.push(Moved { from: old.clone(), to: new.clone() });
         }
-        let is_same_text = Arc::ptr_eq(&old.object.body, &new.object.body);
-        if is_same_text {
+        let is_same_yaml = Arc::ptr_eq(&old.object.body, &new.object.body);
+        if is_same_yaml {
             return;
         }
-        self.note_secret(&old.object);
+        self.add_if_secret(&old.object);
         let differences = fields::compare(&comparable(&old.object), &comparable(&new.object));
         if !differences.is_empty() {
             let Placed { stage, object: after, policy } = new;
@@ -146,26 +146,26 @@ impl<'a> ObjectDiff<'a> {
         self.secrets.extend(of_kind(SECRET).cloned());
         self.storage_classes.extend(of_kind(STORAGE_CLASS).cloned());
         let edited_kinds: BTreeSet<_> = self.edited.iter().map(|each| &each.after.id.kind).collect();
-        for definition in of_kind(CRD) {
-            if let Some(crd) = &definition.body.crd
+        for object in of_kind(CRD) {
+            if let Some(crd) = &object.body.crd
                 && edited_kinds.contains(&crd.kind)
-                && definition.body.json().contains("oldSelf")
+                && object.body.json().contains("oldSelf")
             {
-                self.definitions.insert(crd.kind.clone(), definition.clone());
+                self.crds.insert(crd.kind.clone(), object.clone());
             }
         }
     }
 }
 
-/// Returns the changed stages that have objects of the stack. A stage with `values` is a linked chart.
+/// Returns the changed stages whose objects are in Git. A stage with `values` is a linked chart.
 fn stages_with_objects<'a>(transition: Transition<'a>) -> impl Iterator<Item = &'a StageRecord> {
     transition.changed_stages().filter(|stage| stage.values.is_none())
 }
 
-/// An object as it is compared. A role's rules have no key and no order, so they become the verbs on each resource.
+/// Normalizes an object for comparison. RBAC rules have no key or order, so they become the verbs on each resource.
 fn comparable(object: &Object) -> Value {
     let mut document = object.to_value();
-    // These follow from the plan and from the rest of the object.
+    // These annotations are derived from the plan and from the rest of the object.
     if let Some(Value::Object(annotations)) = document.pointer_mut("/metadata/annotations") {
         annotations
             .retain(|key, value| key != WAVE && key != DIGEST && !(key == ARGOCD_SYNC_OPTIONS && value == PRUNE_LAST));
@@ -186,7 +186,7 @@ fn comparable(object: &Object) -> Value {
     document
 }
 
-/// What a rule of a role applies to, as in `apps/deployments named app`.
+/// Returns the resources that an RBAC rule applies to, such as `apps/deployments named app`.
 fn resources_in(rule: &Value) -> Vec<String> {
     let listed = |field: &str| items(&rule[field]).iter().map(text);
     let names: BTreeSet<_> = listed("resourceNames").collect();

@@ -1,4 +1,4 @@
-//! Turns a difference into what a reviewer may and wants to see.
+//! Formats differences for a report, with secrets hidden.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
 }
 
 /// Whether a change concerns only the annotations of `aicr` and of the controllers.
-pub fn only_steers(change: &Difference) -> bool {
+pub fn is_control_annotation(change: &Difference) -> bool {
     const PREFIXES: [&str; 3] = ["aicr.dev/", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"];
     let is_ours = |entry: &Difference| PREFIXES.iter().any(|prefix| entry.path.last_name().starts_with(prefix));
     change.path.is_under("metadata.annotations") && change.entries().iter().all(is_ours)
@@ -35,8 +35,8 @@ pub struct Presenter {
 }
 
 impl Presenter {
-    /// `payloads` are hidden wherever they turn up. `sides` are what is compared. `hides_all` is for an object that
-    /// `allowSecrets` names: any text in it may be the credential.
+    /// Hides `payloads` wherever they appear, and the possibly secret values in `sides`, the documents being compared.
+    /// Set `hides_all` for an object that `allowSecrets` names, because any string in it may be the credential.
     pub fn new<'a>(payloads: &BTreeSet<String>, sides: impl IntoIterator<Item = &'a Value>, hides_all: bool) -> Self {
         let mut mask = Mask { payloads: payloads.clone(), ..Mask::default() };
         for side in sides {
@@ -48,7 +48,7 @@ impl Presenter {
         Self { mask }
     }
 
-    /// A mapping or a list is shown as the entries that change.
+    /// Returns the fields to show for one difference. A mapping or list is split into its changed entries.
     pub fn object_fields(&self, change: &Difference, object: &Object) -> Vec<FieldChange> {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {
             return change.entries().iter().map(verbs_field).collect();
@@ -67,7 +67,7 @@ impl Presenter {
         change.entries().iter().map(|entry| self.field(entry, is_secret)).collect()
     }
 
-    /// A schema reads best as the path of the field that it describes, and a new field needs no more than its type.
+    /// Shows a CRD schema change under the path of the field that it describes. A whole field is shown as its type.
     fn schema_field(&self, change: &Difference) -> FieldChange {
         const SCAFFOLDING: [&str; 3] = ["schema", "openAPIV3Schema", "properties"];
         let mut path = change.path.clone();
@@ -87,7 +87,7 @@ impl Presenter {
         {
             (*old, *new) = differing_lines(old, new);
         }
-        // What differs may be just what was hidden, and what a hidden value replaces is most likely its like.
+        // Hide both sides if they differ only in a hidden part, or if a secret replaces what was likely a secret too.
         let is_hidden = |side: &Option<String>| side.as_ref().is_some_and(|text| text.contains(HIDDEN));
         if before == after || (before.is_some() && !is_hidden(&before) && is_hidden(&after)) {
             (before, after) = (Some(HIDDEN.into()), Some(HIDDEN.into()));
@@ -97,7 +97,7 @@ impl Presenter {
 
     fn value(&self, value: &Value) -> String {
         match self.mask.value(value) {
-            // Text that could pass for another type keeps its quotes.
+            // A string that could be mistaken for another type keeps its quotes.
             Value::String(text) if serde_json::from_str::<Value>(&text).is_err() && !text.is_empty() => text,
             other => other.to_string(),
         }
@@ -118,7 +118,7 @@ fn field_change(path: &FieldPath, change: &Difference, show: impl Fn(&Value) -> 
     FieldChange { path: path.to_string(), before: before.as_ref().map(&show), after: after.as_ref().map(&show) }
 }
 
-/// The lines that only `old` has, and those that only `new` has.
+/// Returns the lines that only `old` has, and the lines that only `new` has.
 fn differing_lines(old: &str, new: &str) -> (String, String) {
     let diff = similar::TextDiff::from_lines(old, new);
     let side = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).map(|line| line.value()).collect();

@@ -1,4 +1,4 @@
-//! What the stack may do after a change, and could not before: verbs, host access, privileged pods and webhooks.
+//! Finds the privileges that a change adds: RBAC verbs and bindings, host access, privileged pods and webhooks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,8 +19,8 @@ pub fn new_privileges(diff: &ObjectDiff) -> Vec<Privilege> {
     let mut found = Vec::new();
     for (before, after) in edited.chain(added).filter(|(_, after)| after.body.crd.is_none()) {
         let mut gains = new_verbs(before, after);
-        gains.extend(&powers(after) - &before.map(powers).unwrap_or_default());
-        gains.extend(before.map(|before| loosened(before, after)).unwrap_or_default());
+        gains.extend(&privileges_of(after) - &before.map(privileges_of).unwrap_or_default());
+        gains.extend(before.map(|before| lost_restrictions(before, after)).unwrap_or_default());
         if !gains.is_empty() {
             found.push(Privilege { object: after.id.to_string(), gains });
         }
@@ -28,7 +28,7 @@ pub fn new_privileges(diff: &ObjectDiff) -> Vec<Privilege> {
     found
 }
 
-/// A Job gets a new name with each change.
+/// Returns the removed Job that an added Job replaces. A Job gets a new name with each change.
 fn earlier_run<'a>(diff: &'a ObjectDiff, job: &Placed) -> Option<&'a Object> {
     let name = job.policy.job_name.as_ref()?;
     let is_earlier_run = |old: &&Placed| {
@@ -37,11 +37,11 @@ fn earlier_run<'a>(diff: &'a ObjectDiff, job: &Placed) -> Option<&'a Object> {
     diff.removed.iter().find(is_earlier_run).map(|old| &old.object)
 }
 
-fn words<'a>(rule: &'a Value, field: &str) -> Vec<&'a str> {
+fn list<'a>(rule: &'a Value, field: &str) -> Vec<&'a str> {
     items(&rule[field]).iter().map(text).collect()
 }
 
-/// One resource or address that a role's rule is about.
+/// One resource or non-resource URL that a rule applies to.
 struct Grant<'a> {
     group: &'a str,
     resource: &'a str,
@@ -49,14 +49,14 @@ struct Grant<'a> {
 }
 
 fn grants_in(rule: &Value) -> Vec<Grant<'_>> {
-    let mut names = Vec::from_iter(words(rule, "resourceNames").into_iter().map(Some));
+    let mut names = Vec::from_iter(list(rule, "resourceNames").into_iter().map(Some));
     if names.is_empty() {
         names.push(None);
     }
-    let addresses = words(rule, "nonResourceURLs").into_iter();
-    let mut grants = Vec::from_iter(addresses.map(|resource| Grant { group: "", resource, name: None }));
-    for group in words(rule, "apiGroups") {
-        for resource in words(rule, "resources") {
+    let urls = list(rule, "nonResourceURLs").into_iter();
+    let mut grants = Vec::from_iter(urls.map(|resource| Grant { group: "", resource, name: None }));
+    for group in list(rule, "apiGroups") {
+        for resource in list(rule, "resources") {
             grants.extend(names.iter().map(|name| Grant { group, resource, name: *name }));
         }
     }
@@ -65,16 +65,16 @@ fn grants_in(rule: &Value) -> Vec<Grant<'_>> {
 
 fn allows(rule: &Value, grant: &Grant, verb: &str) -> bool {
     let covers = |given: &str, wanted: &str| given == wanted || given == "*";
-    let is_about_it = |own: &Grant| {
+    let applies = |own: &Grant| {
         covers(own.group, grant.group)
             && covers(own.resource, grant.resource)
             && own.resource.starts_with('/') == grant.resource.starts_with('/')
             && (own.name.is_none() || own.name == grant.name)
     };
-    words(rule, "verbs").iter().any(|given| covers(given, verb)) && grants_in(rule).iter().any(is_about_it)
+    list(rule, "verbs").iter().any(|given| covers(given, verb)) && grants_in(rule).iter().any(applies)
 }
 
-/// As in `may get, list: pods, apps/deployments`.
+/// Returns the verbs that a role gains, as in `may get, list: pods, apps/deployments`.
 fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
     if after.id.kind.group() != RBAC {
         return Vec::new();
@@ -84,7 +84,7 @@ fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
     for rule in items(after.field("rules")) {
         for grant in grants_in(rule) {
             let named = grant.name.map(|name| format!(" named {name}")).unwrap_or_default();
-            for verb in words(rule, "verbs") {
+            for verb in list(rule, "verbs") {
                 if !old_rules.iter().any(|old| allows(old, &grant, verb)) {
                     by_resource.entry(join_path(grant.group, grant.resource) + &named).or_default().insert(verb);
                 }
@@ -98,8 +98,8 @@ fn new_verbs(before: Option<&Object>, after: &Object) -> Vec<String> {
     by_verbs.into_iter().map(|(verbs, resources)| format!("may {verbs}: {}", join(resources))).collect()
 }
 
-/// All but verbs, each in words that stay the same while it does.
-fn powers(object: &Object) -> BTreeSet<String> {
+/// Describes an object's privileges other than verbs. An unchanged privilege always gets the same string.
+fn privileges_of(object: &Object) -> BTreeSet<String> {
     let mut found = Vec::new();
     let role = ["kind", "name"].map(|key| text(&object.field("roleRef")[key])).join("/");
     let subjects = if object.id.kind.group() == RBAC { items(object.field("subjects")) } else { &[] };
@@ -147,8 +147,8 @@ fn add_writable_paths(pod: &Value, found: &mut Vec<String>) {
     }
 }
 
-/// The restrictions that an object had, and has no longer. A new object lacks most, so there they say nothing.
-fn loosened(before: &Object, after: &Object) -> Vec<String> {
+/// Returns the restrictions that an edited object loses. New objects lack most restrictions, so they are not checked.
+fn lost_restrictions(before: &Object, after: &Object) -> Vec<String> {
     let mut found = Vec::new();
     let level = |object: &Object| {
         let written =
@@ -160,19 +160,19 @@ fn loosened(before: &Object, after: &Object) -> Vec<String> {
     }
     let Some((old_pod, pod)) = before.pod_spec().zip(after.pod_spec()) else { return found };
     if pod["serviceAccountName"] != old_pod["serviceAccountName"]
-        && let Some(account) = pod["serviceAccountName"].as_str()
+        && let Some(service_account) = pod["serviceAccountName"].as_str()
     {
-        found.push(format!("runs as the ServiceAccount {account}"));
+        found.push(format!("runs as the ServiceAccount {service_account}"));
     }
     for container in containers(pod) {
         let Some(old) = containers(old_pod).find(|old| old["name"] == container["name"]) else { continue };
-        let gained = &liberties(pod, container) - &liberties(old_pod, old);
-        found.extend(gained.iter().map(|liberty| format!("{} {liberty}", text(&container["name"]))));
+        let gained = &permissions(pod, container) - &permissions(old_pod, old);
+        found.extend(gained.iter().map(|permission| format!("{} {permission}", text(&container["name"]))));
     }
     found
 }
 
-fn liberties(pod: &Value, container: &Value) -> BTreeSet<&'static str> {
+fn permissions(pod: &Value, container: &Value) -> BTreeSet<&'static str> {
     let context = &container["securityContext"];
     let setting = |field: &str| context.get(field).unwrap_or(&pod["securityContext"][field]);
     let is_not_root = setting("runAsNonRoot") == true || setting("runAsUser").as_i64() > Some(0);
@@ -180,9 +180,9 @@ fn liberties(pod: &Value, container: &Value) -> BTreeSet<&'static str> {
         (!is_not_root, "may run as root"),
         (setting("runAsUser") == 0, "runs as root"),
         (context["allowPrivilegeEscalation"] != false, "may escalate its privileges"),
-        (!words(&context["capabilities"], "drop").contains(&"ALL"), "keeps the default capabilities"),
+        (!list(&context["capabilities"], "drop").contains(&"ALL"), "keeps the default capabilities"),
     ];
-    all.into_iter().filter(|(holds, _)| *holds).map(|(_, liberty)| liberty).collect()
+    all.into_iter().filter(|(holds, _)| *holds).map(|(_, permission)| permission).collect()
 }
 
 fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>) {
@@ -192,7 +192,7 @@ fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>)
         for Grant { group, resource, .. } in grants_in(rule) {
             let resource = join_path(group, resource);
             found.extend(
-                words(rule, "operations").iter().map(|each| format!("webhook {name} can {verb} {each} of {resource}")),
+                list(rule, "operations").iter().map(|each| format!("webhook {name} can {verb} {each} of {resource}")),
             );
         }
     }
@@ -206,7 +206,7 @@ fn add_webhook(configuration: &Object, webhook: &Value, found: &mut Vec<String>)
     }
 }
 
-/// At any depth, since an operator's resource may hold the spec of a pod. `owner` is the nearest name above.
+/// Searches at any depth, since a custom resource may embed a pod spec. `owner` is the nearest enclosing `name`.
 fn add_host_access(owner: &str, value: &Value, found: &mut Vec<String>) {
     let owner = value["name"].as_str().unwrap_or(owner);
     for (key, field) in entries(value) {
@@ -217,7 +217,7 @@ fn add_host_access(owner: &str, value: &Value, found: &mut Vec<String>) {
             "hostPath" if field["path"].is_string() => {
                 found.push(format!("mounts the host's {}", text(&field["path"])))
             }
-            "capabilities" => found.extend(words(field, "add").iter().map(|each| format!("has the capability {each}"))),
+            "capabilities" => found.extend(list(field, "add").iter().map(|each| format!("has the capability {each}"))),
             _ => add_host_access(owner, field, found),
         }
     }

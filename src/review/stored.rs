@@ -1,4 +1,4 @@
-//! Reads the objects of one stage from stored output. Gates, markers and each kustomization.yaml are left out.
+//! Reads one stage's objects from stored output, without kustomization.yaml or the objects that aicr adds.
 
 use std::collections::BTreeMap;
 

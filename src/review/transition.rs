@@ -10,24 +10,24 @@ pub struct Transition<'a> {
     pub after: &'a Inventory,
 }
 
-/// A component that is on both sides.
+/// A component that is in both inventories.
 #[derive(Clone, Copy)]
 pub struct Update<'a> {
     pub name: &'a ComponentName,
     pub target: Target,
-    /// Whether the cluster is new enough for admission policies.
+    /// Whether the cluster's Kubernetes version has ValidatingAdmissionPolicies.
     pub has_policies: bool,
     pub before: &'a ComponentRecord,
     pub after: &'a ComponentRecord,
 }
 
 impl<'a> Update<'a> {
-    /// Its chart before and after, if it has one on both sides.
+    /// Returns the component's old and new chart, if it has both.
     pub fn charts(self) -> Option<(&'a ChartRecord, &'a ChartRecord)> {
         self.before.chart.as_ref().zip(self.after.chart.as_ref())
     }
 
-    /// The Jobs for installs only that are new or have changed.
+    /// Returns the install-only Jobs that are new or have changed, and so will not run.
     pub fn skipped_jobs(self) -> impl Iterator<Item = (&'a String, &'a JobRecord)> {
         let changed = self.after.jobs.iter().filter(|(job, now)| self.before.jobs.get(*job) != Some(now));
         changed.filter(|(_, now)| now.deployed.as_ref() != Some(&now.planned))
@@ -61,7 +61,7 @@ impl<'a> Transition<'a> {
         self.reversed().added_components()
     }
 
-    /// The stages that are new or have other content. Guards are left out: they have no objects of the stack's own.
+    /// Returns the new and changed stages. Guard stages are left out, because they hold only aicr's own objects.
     pub fn changed_stages(self) -> impl Iterator<Item = &'a StageRecord> {
         let is_same = |stage: &StageRecord| {
             self.before.stage(&stage.name).is_some_and(|old| {
@@ -76,13 +76,13 @@ impl<'a> Transition<'a> {
         changed.any(|stage| stage.component.as_ref() == Some(component))
     }
 
-    /// The delivery that a stage's component switches to, if it does.
+    /// Returns the new delivery of a stage's component, if it switches between rendered and linked.
     pub fn new_delivery(self, stage: &StageRecord) -> Option<Delivery> {
         let (before, after) = self.update_of(stage.component.as_ref()?)?.charts()?;
         if before.delivery == after.delivery { None } else { Some(after.delivery) }
     }
 
-    /// The output's own resources that go, of the kinds that a surviving component must finalize.
+    /// Returns the resources that are removed from a component that stays, and that its operator must finalize.
     pub fn resources_to_finalize(self, component: &ComponentName) -> Vec<&'a String> {
         let Some(Update { before, after, .. }) = self.update_of(component) else { return Vec::new() };
         before.own_resources.difference(&after.own_resources).collect()

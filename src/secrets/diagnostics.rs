@@ -6,35 +6,35 @@ use std::fmt::{self, Display};
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use indexmap::{IndexMap, IndexSet};
 
-use super::{is_doubtful_line, without_credentials};
+use super::{may_show_credential, without_credentials};
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::base::source::Span;
 use crate::base::words::cluster_list;
 
 impl Report {
-    /// As its `Display`, with colours for a terminal.
+    /// Renders the report like `Display`, with terminal colours.
     pub fn to_styled_text(&self) -> String {
         self.render(&Renderer::styled())
     }
 
-    /// Prints each distinct diagnostic once, with all of its clusters. Clusters that share a recipe share its mistakes.
+    /// Renders each distinct diagnostic once and lists its clusters. Clusters that share a recipe share its errors.
     fn render(&self, renderer: &Renderer) -> String {
-        const MOST_PLACES_OF_A_WARNING: usize = 5;
-        let mut by_words: IndexMap<_, IndexMap<_, Vec<&Diagnostic>>> = IndexMap::new();
+        const MAX_WARNING_LOCATIONS: usize = 5;
+        let mut by_message: IndexMap<_, IndexMap<_, Vec<&Diagnostic>>> = IndexMap::new();
         for each in self.diagnostics() {
             let places = Vec::from_iter(each.spans.iter().map(|span| (&span.source.name, span.range.start)));
-            let by_place = by_words.entry((each.severity, &each.message, &each.hints)).or_default();
-            by_place.entry(places).or_default().push(each);
+            let by_location = by_message.entry((each.severity, &each.message, &each.hints)).or_default();
+            by_location.entry(places).or_default().push(each);
         }
         let mut texts = IndexSet::new();
-        for by_place in by_words.values() {
-            let first = by_place[0][0];
-            if first.severity == Severity::Warning && by_place.len() > MOST_PLACES_OF_A_WARNING {
-                let hint = format!("the same applies in {} more places", by_place.len() - 1);
-                let all: Vec<_> = by_place.values().flatten().copied().collect();
+        for by_location in by_message.values() {
+            let first = by_location[0][0];
+            if first.severity == Severity::Warning && by_location.len() > MAX_WARNING_LOCATIONS {
+                let hint = format!("the same applies in {} more places", by_location.len() - 1);
+                let all: Vec<_> = by_location.values().flatten().copied().collect();
                 texts.insert(first.clone().hint(hint).render(renderer, &all));
             } else {
-                texts.extend(by_place.values().map(|same| same[0].render(renderer, same)));
+                texts.extend(by_location.values().map(|same| same[0].render(renderer, same)));
             }
         }
         texts.into_iter().map(|text| text + "\n").collect::<Vec<_>>().join("\n")
@@ -54,15 +54,15 @@ impl fmt::Debug for Report {
 }
 
 impl Diagnostic {
-    /// The text for a terminal. The message's first line is the title, and the rest a note.
-    /// The clusters of all diagnostics in `same` are listed.
+    /// Renders one diagnostic. The first line of the message is the title, and the other lines become a note.
+    /// Lists the clusters of all diagnostics in `same`.
     fn render(&self, renderer: &Renderer, same: &[&Self]) -> String {
         let level = if self.severity == Severity::Warning { Level::WARNING } else { Level::ERROR };
         let message = without_credentials(&self.message);
         let mut lines = message.lines();
         let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
         for span in &self.spans {
-            group = group.element(if self.quotes_its_places { quote(span) } else { name(span) });
+            group = group.element(if self.shows_source { quote(span) } else { name(span) });
         }
         let detail = lines.collect::<Vec<_>>().join("\n");
         if !detail.is_empty() {
@@ -84,14 +84,14 @@ fn name(span: &Span) -> Element<'_> {
     Origin::path(&span.source.name).line(span.line()).into()
 }
 
-/// The first line of a span, with the span marked. One that may show a credential is named, and not quoted.
+/// Shows the first line of a span, underlined. If that line may contain a credential, shows only its location.
 fn quote(span: &Span) -> Element<'_> {
     let text = &span.source.text;
     let start = text.floor_char_boundary(span.range.start.min(text.trim_end().len()));
     let document_start = text[..start].rfind("\n---").unwrap_or(0);
     let document_end = text[start..].find("\n---").map_or(text.len(), |offset| start + offset);
     let line_start = text[..start].rfind('\n').map_or(0, |end| end + 1);
-    if is_doubtful_line(&text[document_start..document_end], line_start.saturating_sub(document_start)) {
+    if may_show_credential(&text[document_start..document_end], line_start.saturating_sub(document_start)) {
         return name(span);
     }
     let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);

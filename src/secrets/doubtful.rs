@@ -1,25 +1,25 @@
-//! Hides whatever in a text may be a credential, and leaves the rest for a reviewer to read.
+//! Hides the possibly secret parts of a string, and leaves the rest for a reviewer to read.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
 use super::names::{Meaning, meaning_of};
-use super::shapes::{HIDDEN, PLACED, is_random, is_setting, password_in, without_credentials};
+use super::shapes::{HIDDEN, PASSWORD_SYNTAX, is_random, is_setting, password_in, without_credentials};
 use crate::base::words::pattern;
 
 pub fn without_doubtful(text: &str) -> String {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(--)?([A-Za-z][A-Za-z0-9_.-]*)(?:\\?["'][ \t]*:|[ \t]*=|[ \t]*:(?:[ \t]|$))[ \t]*"#)
     });
-    let hide_placed = |found: &Captures| found[0].replace(password_in(found), HIDDEN);
+    let hide_password = |found: &Captures| found[0].replace(password_in(found), HIDDEN);
     let mut lines = Vec::new();
-    // The indentation of a line whose name hides the lines under it.
+    // The indentation of the sensitive key whose nested lines are being hidden.
     let mut hidden_block = None;
-    for line in PLACED.replace_all(&without_credentials(text), hide_placed).split('\n') {
-        let line = without_doubtful_flags(line);
+    for line in PASSWORD_SYNTAX.replace_all(&without_credentials(text), hide_password).split('\n') {
+        let line = without_sensitive_flags(line);
         let indent = line.len() - line.trim_start().len();
-        let is_doubtful = |found: &Captures| {
+        let is_sensitive = |found: &Captures| {
             let value = line[found.get_match().end()..].trim_matches(['"', '\'', ',', ' ']);
             found.get(1).is_none()
                 && (value.is_empty() || !is_setting(value))
@@ -30,7 +30,7 @@ pub fn without_doubtful(text: &str) -> String {
         if hidden_block.is_some_and(|outer| indent > outer || (indent == outer && is_item) || line.is_empty()) {
             let is_harmless = line.is_empty() || line.ends_with(": true") || line.ends_with(": false");
             lines.push(if is_harmless { without_random_words(&line) } else { format!("{}{HIDDEN}", &line[..indent]) });
-        } else if let Some(found) = NAMED.captures_iter(&line).find(is_doubtful) {
+        } else if let Some(found) = NAMED.captures_iter(&line).find(is_sensitive) {
             let (name, value) = line.split_at(found.get_match().end());
             let name_indent = line.len() - line.trim_start_matches([' ', '\t', '-']).len();
             hidden_block =
@@ -44,8 +44,8 @@ pub fn without_doubtful(text: &str) -> String {
     lines.join("\n")
 }
 
-/// A flag's value goes on to the next flag.
-fn without_doubtful_flags(line: &str) -> String {
+/// Hides the values of flags with sensitive names. A value extends to the next flag.
+fn without_sensitive_flags(line: &str) -> String {
     static FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"--([A-Za-z][A-Za-z0-9_.-]*)["']?[ \t]*[=:]?[ \t]*"#));
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^"?\$[{(]?[A-Z_][A-Z0-9_]*[})]?"?$"#));
     let mut parts = Vec::new();
@@ -59,7 +59,7 @@ fn without_doubtful_flags(line: &str) -> String {
 }
 
 fn without_random_words(text: &str) -> String {
-    // The group is for digests, commits, and a cloud's names for its resources.
+    // The capture group matches what stays visible: digests, commit hashes and cloud resource IDs.
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(sha[0-9]+:[0-9a-f]+|(?::|revision[= ]|commit[= ])[0-9a-f]{40}(?-u:\b)|[a-z]+-[0-9a-f]{17}(?-u:\b))|[A-Za-z0-9+/_-]{16}[A-Za-z0-9+/_-]*=*",

@@ -1,5 +1,5 @@
-//! Finds credentials by their place, their name and their shape. Only what is clear is refused in the
-//! output, while whatever is doubtful is hidden in reports and messages.
+//! Detects credentials by their location, name and format.
+//! Certainly secret values are refused in the output. Possibly secret values are hidden in reports and messages.
 
 mod diagnostics;
 mod doubtful;
@@ -17,24 +17,24 @@ use crate::base::words::{pattern, typos_between};
 pub use doubtful::without_doubtful;
 use names::{Meaning, meaning_of};
 pub use shapes::{HIDDEN, has_login, is_address_with_credential, without_credentials, without_login};
-use shapes::{decoded, holds_credential, is_clear, is_filled_in, is_mixed, is_setting};
+use shapes::{decoded, holds_credential, is_certainly_secret, is_setting, is_substituted, looks_like_secret};
 
-/// Of a text that is looked for inside others. Hiding every `1` or `true` would hide the whole report.
-const SHORTEST: usize = 6;
+/// The minimum length of a secret that is searched for as a substring. Hiding every `1` or `true` would ruin a report.
+const SHORTEST_SECRET: usize = 6;
 const SHORTEST_CIPHERTEXT: usize = 24;
 
 pub fn is_doubtful_name(name: &str) -> bool {
     meaning_of(name) != Meaning::Harmless
 }
 
-/// Whether YAML or JSON text has a Secret in it, even a misspelt one.
+/// Whether YAML or JSON text appears to contain a Secret, even a misspelt Secret.
 pub fn mentions_secret(text: &str) -> bool {
     static SIGN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?i-u)\bkind\\?["']?\s*:\s*\\?["']?Secrets?\b|\bstring_?data\\?["']?\s*:"#));
     SIGN.is_match(text)
 }
 
-/// The fields of a Secret that hold its payload. None for anything else.
+/// Returns the `data` field of a Secret and the `stringData` field of any mapping, allowing for one typo.
 fn payload_fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let is_secret = value["kind"].as_str().is_some_and(|kind| kind.len() < 9 && typos_between(kind, "Secret") <= 1);
     entries(value).filter(move |(key, _)| {
@@ -43,20 +43,20 @@ fn payload_fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     })
 }
 
-/// One scalar, with what is known of it.
+/// A string or number, with what its location says about it.
 #[derive(Clone, Copy, Default)]
 struct Leaf<'a> {
     path: &'a [String],
     text: &'a str,
-    /// Of its own name: its key, or the variable or flag that it is the value of.
+    /// What the scalar's name suggests. The name is its key, or the environment variable or flag that it sets.
     meaning: Meaning,
-    is_under_doubtful_name: bool,
+    is_under_sensitive_name: bool,
     is_payload: bool,
 }
 
 /// Calls `visitor` with each string and number in `value`. `around` is what the keys above `value` say about it.
 fn visit(value: &Value, around: Leaf, path: &mut Vec<String>, visitor: &mut dyn FnMut(Leaf)) {
-    let Leaf { meaning, is_under_doubtful_name, is_payload, .. } = around;
+    let Leaf { meaning, is_under_sensitive_name, is_payload, .. } = around;
     if value.is_string() || value.is_number() {
         let text = value.as_str().map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
         return visitor(Leaf { path, text: &text, ..around });
@@ -64,18 +64,18 @@ fn visit(value: &Value, around: Leaf, path: &mut Vec<String>, visitor: &mut dyn 
     let payload_keys: Vec<_> = payload_fields(value).map(|(key, _)| key).collect();
     for (key, field) in entries(value) {
         let name = if key == "value" { value["name"].as_str().or(value["key"].as_str()).unwrap_or(key) } else { key };
-        // What a reference to a Secret holds is a name and a key. The others say how a token or a key is made.
+        // A Secret reference has a name, key and namespace. The other fields configure how a token or key is made.
         const HARMLESS: [&str; 7] = ["name", "key", "namespace", "audience", "algorithm", "encoding", "rotationPolicy"];
         let is_reference = HARMLESS.contains(&name) || name.ends_with("Name");
-        // Under `auth` there is as much that a reviewer needs, and its credentials have names of their own.
+        // An `auth` section is mostly settings that reviewers need, and its credentials have recognizable names.
         let is_in_section =
             meaning != Meaning::Harmless && !path.last().is_some_and(|last| last.to_lowercase().contains("auth"));
-        // A policy that generates a Secret has all of it under `data`.
+        // A policy that generates a Secret nests the whole object, including these fields, under `data`.
         let is_head = ["apiVersion", "kind", "metadata", "type"].contains(&name);
         let inner = Leaf {
-            // As in `password: {value: …}`, beside a `valueFrom`.
+            // In `password: {value: …}`, the parent key names the value.
             meaning: if name == "value" { meaning } else { meaning_of(name) },
-            is_under_doubtful_name: !is_reference && (is_under_doubtful_name || is_in_section),
+            is_under_sensitive_name: !is_reference && (is_under_sensitive_name || is_in_section),
             is_payload: (is_payload && !is_head) || payload_keys.contains(&key),
             ..around
         };
@@ -87,8 +87,9 @@ fn visit(value: &Value, around: Leaf, path: &mut Vec<String>, visitor: &mut dyn 
         let flag = text(&value[index.wrapping_sub(1)]);
         let follows_flag = flag.starts_with("--") && !flag.contains('=') && !text(item).starts_with('-');
         let meaning = if follows_flag { meaning_of(flag) } else { meaning };
-        // What follows a flag may be a subcommand.
-        let meaning = if follows_flag && is_mixed(text(item)) { meaning } else { meaning.min(Meaning::Doubtful) };
+        // The argument after a flag may be a subcommand instead of the flag's value.
+        let meaning =
+            if follows_flag && looks_like_secret(text(item)) { meaning } else { meaning.min(Meaning::Possible) };
         path.push(index.to_string());
         visit(item, Leaf { meaning, ..around }, path, visitor);
         path.pop();
@@ -106,14 +107,14 @@ fn strings_where(value: &Value, is_wanted: impl Fn(Leaf) -> bool) -> BTreeSet<St
     found
 }
 
-/// The paths of the values that surely are, or hold, credentials, the `known` ones among them.
-/// `parse` reads the documents in a text.
+/// Returns the paths of the values that certainly are or contain credentials, including the `known` credentials.
+/// `parse` parses YAML that is embedded in a string.
 pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
     let mut found = Vec::new();
     visit(value, Leaf::default(), &mut Vec::new(), &mut |leaf| {
         let embeds_secret = || {
             let has_payload = |document: &Value| !payloads_in(document).is_empty();
-            mentions_secret(leaf.text) && parse(&without_actions(leaf.text)).iter().any(has_payload)
+            mentions_secret(leaf.text) && parse(&without_template_actions(leaf.text)).iter().any(has_payload)
         };
         let is_encrypted = leaf.path.iter().any(|key| key == "encryptedData" || key == "sops")
             || leaf.path.last().is_some_and(|key| key.starts_with("encrypted"))
@@ -121,11 +122,11 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
         if is_encrypted {
             return;
         }
-        let is_named = is_clear(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
-        // Under a credential's name, a chart may take the name of a Secret's key.
+        let is_named = is_certainly_secret(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
+        // In a `…Ref`, a "known credential" may be just the name of a Secret's key.
         let is_in_reference = leaf.path.iter().nth_back(1).is_some_and(|parent| parent.ends_with("Ref"));
         let is_known = !is_in_reference && known.iter().any(|credential| is_found_in(leaf.text, credential));
-        let is_literal_payload = leaf.is_payload && !is_filled_in(leaf.text);
+        let is_literal_payload = leaf.is_payload && !is_substituted(leaf.text);
         if is_literal_payload || is_named || is_known || holds_credential(leaf.text) || embeds_secret() {
             found.push(leaf.path.to_vec());
         }
@@ -133,25 +134,25 @@ pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) 
     found
 }
 
-/// A template of YAML as YAML. Whatever an action prints stands as a reference.
-fn without_actions(template: &str) -> String {
+/// Makes a Go template parseable as YAML: drops lines that are only an action, and replaces other actions.
+fn without_template_actions(template: &str) -> String {
     static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*\{\{[^\n]*\}\}[ \t]*$"));
     static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}"));
     ACTION.replace_all(&LINE.replace_all(template, ""), "$$(filled)").into()
 }
 
-/// A password that is a plain word, such as `postgres`, is part of much else.
+/// Whether `text` contains `credential`. A plain word such as `postgres` is too common, so it must match exactly.
 fn is_found_in(text: &str, credential: &str) -> bool {
     let is_plain_word = credential.len() < 12 && credential.bytes().all(|byte| byte.is_ascii_lowercase());
     if is_plain_word { text == credential } else { text.contains(credential) }
 }
 
-/// Those of [`clear_texts`] that are not likely to be anything else as well.
+/// Returns the [`clear_texts`] that mix letters and digits, and so are unlikely to occur by chance.
 pub fn distinctive_texts(value: &Value) -> BTreeSet<String> {
-    clear_texts(value).into_iter().filter(|text| is_mixed(text)).collect()
+    clear_texts(value).into_iter().filter(|text| looks_like_secret(text)).collect()
 }
 
-/// Every text in an object that is known to hold a credential somewhere, but for its names and images.
+/// Returns all strings except names, images and simple settings. For values known to contain a credential somewhere.
 pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
     strings_where(value, |leaf| {
         let is_name = leaf.path.first().is_none_or(|key| key != "data")
@@ -160,45 +161,45 @@ pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
     })
 }
 
-/// The texts whose names make them credentials, and that are long enough to be recognised elsewhere.
+/// Returns the strings that are certainly secret by their name, and long enough to be recognized elsewhere.
 pub fn clear_texts(value: &Value) -> BTreeSet<String> {
-    strings_where(value, |leaf| leaf.text.len() >= SHORTEST && is_clear(leaf.meaning, leaf.text))
+    strings_where(value, |leaf| leaf.text.len() >= SHORTEST_SECRET && is_certainly_secret(leaf.meaning, leaf.text))
 }
 
-/// The payloads of the Secrets anywhere in a value, as written and decoded.
+/// Returns the payloads of all Secrets nested in a value, both as written and base64-decoded.
 pub fn payloads_in(value: &Value) -> BTreeSet<String> {
-    let written = strings_where(value, |leaf| leaf.is_payload && !is_filled_in(leaf.text));
+    let written = strings_where(value, |leaf| leaf.is_payload && !is_substituted(leaf.text));
     written.into_iter().flat_map(|payload| decoded(&payload).into_iter().chain([payload])).collect()
 }
 
-/// The texts in a value that may be credentials, for their place or their name.
+/// Returns the strings that are possibly secret by their location or name.
 pub fn doubtful_in(value: &Value) -> BTreeSet<String> {
     strings_where(value, |leaf| {
-        let is_named = leaf.is_under_doubtful_name || leaf.meaning != Meaning::Harmless;
+        let is_named = leaf.is_under_sensitive_name || leaf.meaning != Meaning::Harmless;
         ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text)
     })
 }
 
-/// Hides texts that are known to be secret, and whatever else looks so.
+/// Hides known secrets, and anything else that looks like a credential.
 #[derive(Clone, Default)]
 pub struct Mask {
-    /// Hidden where they are a whole value.
+    /// Strings that are hidden only where they are the whole value.
     pub values: BTreeSet<String>,
-    /// Hidden inside other values too.
+    /// Strings that are also hidden as substrings.
     pub payloads: BTreeSet<String>,
 }
 
 impl Mask {
-    /// A name or a message without the known texts.
+    /// Hides the known payloads, URL passwords and recognizable tokens in a name or message.
     pub fn words(&self, text: &str) -> String {
         let mut payloads = Vec::new();
         for payload in &self.payloads {
-            // A message may quote one line of a file, or a password less the symbol that YAML took for its own.
+            // A message may quote one line of a file, or a password without a symbol that YAML read as syntax.
             let parts = payload.split(|each: char| each.is_whitespace() || "\"'=*&!".contains(each));
-            payloads.extend(parts.filter(|part| is_mixed(part)));
+            payloads.extend(parts.filter(|part| looks_like_secret(part)));
             payloads.push(payload.trim());
         }
-        payloads.retain(|payload| payload.len() >= SHORTEST && text.contains(payload));
+        payloads.retain(|payload| payload.len() >= SHORTEST_SECRET && text.contains(payload));
         payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
         without_credentials(&payloads.into_iter().fold(text.to_owned(), |text, payload| text.replace(payload, HIDDEN)))
     }
@@ -216,33 +217,33 @@ impl Mask {
     }
 }
 
-/// Whether a line of a YAML document may show a credential, given the lines before it.
-pub fn is_doubtful_line(document: &str, line_start: usize) -> bool {
+/// Whether the line at offset `line_start` of a YAML document may show a credential, given the lines around it.
+pub fn may_show_credential(document: &str, line_start: usize) -> bool {
     let line = document[line_start..].lines().next().unwrap_or_default();
     let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
     let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
     let mut indent = indent_of(line);
-    let says_something = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
-    let mut earlier = document[..line_start].lines().rev().filter(says_something).peekable();
-    // A variable has its name on a neighbouring line, and an argument its flag.
+    let has_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut earlier = document[..line_start].lines().rev().filter(has_content).peekable();
+    // An environment variable's name, or an argument's flag, is on a neighbouring line.
     let names = |other: &str| other.split([':', '#']).any(is_doubtful_name);
     let has_value = line.contains("value:") || line.contains("value\":");
     let before = earlier.peek().copied().unwrap_or_default();
     let after = document[line_start..].lines().nth(1).unwrap_or_default();
-    let mut is_doubtful = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
+    let mut is_sensitive = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
     for outer in earlier {
         if indent_of(outer) < indent {
             indent = indent_of(outer);
             let feeds_secrets = name_in(outer).trim() == "values" && document.contains("allowSecrets");
-            is_doubtful |= feeds_secrets || is_doubtful_name(&name_in(outer));
+            is_sensitive |= feeds_secrets || is_doubtful_name(&name_in(outer));
         }
     }
     let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_doubtful_name);
-    // As in `password:word`, which is no mapping.
+    // Catches `password:word`, which YAML does not read as a mapping.
     let mut parts = line.split([' ', '{', ',']).filter_map(|word| word.split_once(':'));
-    is_doubtful |= parts.any(|(name, rest)| !rest.is_empty() && is_doubtful_name(name));
+    is_sensitive |= parts.any(|(name, rest)| !rest.is_empty() && is_doubtful_name(name));
     let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
-    is_doubtful
+    is_sensitive
         || has_variable
         || feeds_secrets
         || mentions_secret(document)
@@ -268,7 +269,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_clear_is_refused_and_hidden() {
+    fn certain_secrets_are_refused_and_hidden() {
         let secret = json!({"kind": "Secret", "stringData": {"a": "hunter"}});
         for value in [
             json!({"dbPassword": "hunter"}),
@@ -328,7 +329,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_doubtful_is_only_hidden() {
+    fn possible_secrets_are_only_hidden() {
         for value in [
             json!({"pin": "hunter"}),
             json!({"VAULT_SECRET_ID": "hunter"}),
@@ -411,7 +412,7 @@ mod tests {
     }
 
     #[test]
-    fn an_address_loses_its_whole_login() {
+    fn the_whole_login_is_removed_from_a_url() {
         assert_eq!(without_login("https://bob@example.com:a/b@git.example.com/g.git"), "https://git.example.com/g.git");
         assert_eq!(without_login("ssh://git:word@git.example.com/g.git"), "ssh://git@git.example.com/g.git");
         for odd in [

@@ -5,29 +5,29 @@ pub enum Meaning {
     #[default]
     Harmless,
     /// A credential in some charts, and the name of a Secret or of a key in others.
-    Doubtful,
-    /// A credential, unless its value reads as a name.
+    Possible,
+    /// A credential, unless the value looks like a name.
     Likely,
     Credential,
 }
 
-/// Endings, however the name is divided into words.
+/// Suffixes that mark a credential, however the name is split into words.
 const CREDENTIALS: &str =
     "password passwd passphrase token apikey privatekey clientsecret secretaccesskey sharedsecret requirepass";
-const DOUBTFUL: &str = "pass pwd pw pin psk secret secrets credential credentials creds passwords tokens auth \
-                        authorization bearer cookie salt dsn license licence community";
-/// Words that make a `key` doubtful.
-const OF_KEYS: &str =
+const POSSIBLY_SECRET: &str = "pass pwd pw pin psk secret secrets credential credentials creds passwords tokens auth \
+                               authorization bearer cookie salt dsn license licence community";
+/// Words that make a name ending in `key` possibly secret.
+const KEY_QUALIFIERS: &str =
     "access account admin api app encryption hmac integration master routing service shared signing storage";
-/// First words of a switch.
+/// First words of a boolean option's name.
 const SWITCHES: &str = "use enable disable allow automount";
-/// Last words of what only points to a credential, or switches it on.
+/// Last words of names that only refer to a credential or configure it.
 const REFERENCES: &str =
     "name names namespace ref file path dir url type mode method enabled id ids hash count ttl image";
-/// Last words that only say which of several credentials it is.
-const STAGES: &str = "prod production staging dev test old new";
+/// Last words that only say which of several credentials is meant.
+const ENVIRONMENTS: &str = "prod production staging dev test old new";
 
-/// The words in `dbPassword`, `DB_PASSWORD` or `--db.password`, in lower case.
+/// Splits a name such as `dbPassword`, `DB_PASSWORD` or `--db.password` into lower-case words.
 pub fn words_in(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for (previous, letter) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
@@ -47,10 +47,10 @@ pub fn meaning_of(name: &str) -> Meaning {
     let is_switch = words.first().is_some_and(|first| SWITCHES.split(' ').any(|each| each == first));
     let counts_tokens = has("max min num") && has("token tokens") && !has("mind io");
     let is_upstream = last == "pass" && has("fastcgi grpc uwsgi");
-    // To Vault a `secret_id` is a password.
+    // In Vault, a `secret_id` is a password.
     let is_reference =
         (REFERENCES.split(' ').any(|each| each == last) && !joined.ends_with("vaultsecretid")) || names_a_secret;
-    let stem = if STAGES.split(' ').any(|stage| stage == last) { joined.trim_end_matches(last) } else { &joined };
+    let stem = if ENVIRONMENTS.split(' ').any(|each| each == last) { joined.trim_end_matches(last) } else { &joined };
     if is_reference || is_switch || counts_tokens || is_upstream || has("checksum") {
         Meaning::Harmless
     } else if name.ends_with("SECRET_KEY") {
@@ -60,12 +60,12 @@ pub fn meaning_of(name: &str) -> Meaning {
         || (last == "pass" && words.len() > 1)
     {
         Meaning::Credential
-    } else if has(DOUBTFUL)
+    } else if has(POSSIBLY_SECRET)
         || has(CREDENTIALS)
         || joined.ends_with("connectionstring")
-        || (["key", "keys"].contains(&last) && has(OF_KEYS))
+        || (["key", "keys"].contains(&last) && has(KEY_QUALIFIERS))
     {
-        Meaning::Doubtful
+        Meaning::Possible
     } else {
         Meaning::Harmless
     }

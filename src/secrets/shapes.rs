@@ -1,4 +1,4 @@
-//! What a text looks like, whatever it is called.
+//! Recognizes credentials and placeholders by the format of the value.
 
 use std::sync::LazyLock;
 
@@ -10,8 +10,8 @@ use crate::base::words::pattern;
 
 pub const HIDDEN: &str = "(hidden)";
 
-/// Forms that their issuers made recognisable.
-static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
+/// Private keys and tokens with a well-known format.
+static KNOWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+(?:Proc-Type[^\n]*\s+DEK-Info[^\n]*\s+)?[A-Za-z0-9+/][^-]{20}[^-]*",
         r"AGE-SECRET-KEY-1[A-Z0-9]{20}[A-Z0-9]*",
@@ -25,12 +25,13 @@ static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&forms.join("|"))
 });
 
-/// The last `@` before the path ends the login, since a user's name may have one too. A password may have a slash.
+/// The `user:password@` of a URL. It ends at the last `@` before the path, because a user name may contain `@`.
+/// A password may contain a slash.
 static LOGIN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"://([^/\s"'<>,:]+:[0-9]*[^\s"'<>,@0-9/][^\s"'<>,@]*/[^\s"'<>,@]*|[^/\s"'<>,]+)@"#));
 
-/// Passwords where common programs take them. The first group that matches is the password.
-pub static PLACED: LazyLock<Regex> = LazyLock::new(|| {
+/// The ways that common programs take a password. The first capture group that matches is the password.
+pub static PASSWORD_SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r#"[A-Za-z0-9_]+:([^\s"':@/]+)@(?:tcp|unix)\("#,
         r#"\s(?:-u|--user)[ =]["']?[^\s"':]+:([^\s"']+)"#,
@@ -51,7 +52,7 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:Bearer |Basic )?([^\s"'\\&;,{}\[\]]+)"#)
 });
 
-/// A password that is set off from the text around it, so that it need not look like one.
+/// A password in quotes or after `--password=`. The syntax is evidence enough, so the value need not contain digits.
 static DELIMITED: LazyLock<Regex> = LazyLock::new(|| {
     let name = "(?i-u:password|passwd|passphrase)";
     pattern(&format!(
@@ -59,8 +60,8 @@ static DELIMITED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Whether a payload is filled in by someone else, is encrypted, or is a policy's wildcard.
-pub fn is_filled_in(text: &str) -> bool {
+/// Whether a Secret's value is a template or variable reference, ciphertext, or a policy's wildcard.
+pub fn is_substituted(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(?s:\{\{.*\}\})|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$[a-z0-9]+_[a-z0-9_]+|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
@@ -69,7 +70,7 @@ pub fn is_filled_in(text: &str) -> bool {
     FORM.is_match(text.trim())
 }
 
-/// Whether a value is a switch, a small number or a duration, which tells nothing whatever it is called.
+/// Whether a value is a switch, a small number or a duration. Such a value is not secret under any name.
 pub fn is_setting(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
@@ -79,11 +80,11 @@ pub fn is_setting(text: &str) -> bool {
     FORM.is_match(text.trim())
 }
 
-/// Whether a value under the name of a credential only says where to find one.
+/// Whether the value of a credential field is only a reference or a placeholder.
 fn is_placeholder(text: &str) -> bool {
-    // A reference that a command line or a config file has may have been cut at a space.
+    // A reference in a command line or config file may have been cut at a space, so only its start is matched.
     const SIGNS: [&str; 4] = ["{{", "${", "$(", "%s"];
-    // Brackets, a file, a path in a store, a word for none or for a method, or something blotted out.
+    // Bracketed text, a file path, a path in a secret store, a dummy word or method name, or a masked value.
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r"\[.*\]|\(.*|%.*%",
@@ -94,22 +95,23 @@ fn is_placeholder(text: &str) -> bool {
         ];
         pattern(&format!("^(?:{})$", forms.join("|")))
     });
-    // A generated password has such signs by chance, and then closes no bracket.
+    // A random password may contain these signs by chance, but then has no closing bracket.
     let is_generated = || is_random(text) && !text.contains(['}', ')']);
-    is_filled_in(text)
+    is_substituted(text)
         || is_setting(text)
         || text.contains("://")
         || (SIGNS.iter().any(|sign| text.contains(sign)) && !is_generated())
         || (FORM.is_match(text) && !is_random(text))
 }
 
-/// In running text a word such as `token` is followed by anything, so there a value must look the part too.
-pub fn is_mixed(value: &str) -> bool {
+/// Whether a value has 6 or more bytes, both letters and digits, and no `(`.
+/// In free text, anything can follow a word such as `token`, so the value must also look like a credential.
+pub fn looks_like_secret(value: &str) -> bool {
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
     value.len() >= 6 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !value.contains('(')
 }
 
-/// Whether a word was made up by a machine: it keeps going between digits, capitals and small letters.
+/// Whether a word looks random: it is long and often switches between digits, upper case and lower case.
 pub fn is_random(word: &str) -> bool {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let alphanumerics: Vec<_> = word.bytes().filter(u8::is_ascii_alphanumeric).collect();
@@ -121,62 +123,63 @@ pub fn is_random(word: &str) -> bool {
         && alphanumerics.iter().any(u8::is_ascii_digit)
 }
 
-/// Whether a value is surely a credential, given what it is called.
-pub fn is_clear(meaning: Meaning, value: &str) -> bool {
+/// Whether a value is certainly a credential, given what its name suggests.
+pub fn is_certainly_secret(meaning: Meaning, value: &str) -> bool {
     match meaning {
         _ if is_placeholder(value) => false,
         Meaning::Credential => !names_a_key(value),
         Meaning::Likely => {
             is_random(value)
-                || (is_mixed(value) && value.contains(char::is_uppercase))
+                || (looks_like_secret(value) && value.contains(char::is_uppercase))
                 || value.contains(['!', '#', '*'])
         }
-        Meaning::Doubtful => is_random(value.trim_start_matches("Bearer ").trim_start_matches("Basic ")),
+        Meaning::Possible => is_random(value.trim_start_matches("Bearer ").trim_start_matches("Basic ")),
         Meaning::Harmless => false,
     }
 }
 
-/// As in `secretKeys: {password: admin-password}`.
+/// Whether a value is the name of a Secret's key, as in `secretKeys: {password: admin-password}`.
 fn names_a_key(value: &str) -> bool {
     const LAST_WORDS: [&str; 3] = ["key", "accesskey", "secretkey"];
-    let is_name = value.chars().all(|each| each.is_ascii_alphanumeric() || "-._".contains(each)) && !is_mixed(value);
+    let is_name =
+        value.chars().all(|each| each.is_ascii_alphanumeric() || "-._".contains(each)) && !looks_like_secret(value);
     let is_of_a_key = words_in(value).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()));
     is_name && (is_of_a_key || meaning_of(value) == Meaning::Credential)
 }
 
-fn is_clear_login(login: &str) -> bool {
+fn is_secret_login(login: &str) -> bool {
     match login.split_once(':') {
-        Some((user, password)) => is_clear(Meaning::Credential, password) || is_random(user),
-        None => is_random(login) || ISSUED.is_match(login),
+        Some((user, password)) => is_certainly_secret(Meaning::Credential, password) || is_random(user),
+        None => is_random(login) || KNOWN_TOKEN.is_match(login),
     }
 }
 
-/// An image's `name:tag@sha256:…` only looks like one.
+/// Finds the logins of URLs. Skips images such as `name:tag@sha256:…`, which only look like logins.
 fn logins_in(text: &str) -> impl Iterator<Item = Captures<'_>> {
     LOGIN.captures_iter(text).filter(|found| !text[found.get_match().end()..].starts_with("sha256:"))
 }
 
 pub fn has_login(text: &str) -> bool {
-    text.contains('@') && logins_in(text).any(|found| is_clear_login(&found[1]))
+    text.contains('@') && logins_in(text).any(|found| is_secret_login(&found[1]))
 }
 
-/// Whether a text that is one address has any password, however odd, or a token.
-pub fn is_address_with_credential(address: &str) -> bool {
-    // What follows a port may have an `@` too, but then no host comes after that.
+/// Whether a URL contains a token or a password, even a password with unusual characters.
+pub fn is_address_with_credential(url: &str) -> bool {
+    // The path after a port may also contain `@`, but then no host name follows the `@`.
     static ANY_PASSWORD: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[a-z+]+://[^/\s:\[]+:\S+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]+(?:[:/]|$)"));
     static IN_QUERY: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[a-z+]+://\S*[?&](?i-u:[a-z_]*(?:token|password|key)|sig)=."));
-    has_login(address) || ANY_PASSWORD.is_match(address) || IN_QUERY.is_match(address)
+    has_login(url) || ANY_PASSWORD.is_match(url) || IN_QUERY.is_match(url)
 }
 
-/// Some prefixes of tokens start ordinary names too.
-fn is_issued(found: &str) -> bool {
+/// Whether a match of [`KNOWN_TOKEN`] is a real token. Some token prefixes also start ordinary names.
+fn is_real_token(found: &str) -> bool {
     let is_example = found.contains("XXX") || found.contains("xxx");
     found.contains(|c: char| c.is_ascii_digit()) && found.contains(char::is_uppercase) && !is_example
 }
 
-/// Whether a text surely has a credential somewhere in it.
+/// Whether a string certainly contains a credential.
 pub fn holds_credential(text: &str) -> bool {
     const START_OF_ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
     const SHORTEST: usize = 10;
@@ -185,30 +188,31 @@ pub fn holds_credential(text: &str) -> bool {
     }
     let has_encoded_key = text.match_indices(START_OF_ENCODED_PEM).any(|(start, _)| {
         let word = text[start..].split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c)).next();
-        word.and_then(decoded).is_some_and(|pem| ISSUED.is_match(&pem))
+        word.and_then(decoded).is_some_and(|pem| KNOWN_TOKEN.is_match(&pem))
     });
-    let is_password = |meaning, value: &str| is_mixed(value) && is_clear(meaning, value);
+    let is_password = |meaning, value: &str| looks_like_secret(value) && is_certainly_secret(meaning, value);
     let is_assigned = || ASSIGNMENT.captures_iter(text).any(|found| is_password(meaning_of(&found[1]), &found[2]));
-    let is_placed = || PLACED.captures_iter(text).any(|found| is_password(Meaning::Credential, password_in(&found)));
+    let is_in_syntax =
+        || PASSWORD_SYNTAX.captures_iter(text).any(|found| is_password(Meaning::Credential, password_in(&found)));
     let is_delimited = || DELIMITED.captures_iter(text).any(|found| is_literal_password(password_in(&found)));
-    ISSUED.find_iter(text).any(|found| is_issued(found.as_str()))
+    KNOWN_TOKEN.find_iter(text).any(|found| is_real_token(found.as_str()))
         || has_login(text)
         || has_encoded_key
-        || (may_assign(text) && (is_assigned() || is_placed() || is_delimited()))
+        || (may_assign(text) && (is_assigned() || is_in_syntax() || is_delimited()))
 }
 
-/// Each tool has signs of its own for a reference, and a lone word may be the label of a form.
+/// Rejects possible references, whose syntax differs between tools, and plain words, which may be UI labels.
 fn is_literal_password(value: &str) -> bool {
     let may_refer =
         value.contains(['$', '@', '{', '[', '<', '%', '/', '\\', '.']) || value.to_lowercase().contains("pass");
-    !may_refer && !value.chars().all(char::is_alphabetic) && is_clear(Meaning::Credential, value)
+    !may_refer && !value.chars().all(char::is_alphabetic) && is_certainly_secret(Meaning::Credential, value)
 }
 
-pub fn password_in<'t>(placed: &Captures<'t>) -> &'t str {
-    placed.iter().skip(1).flatten().next().map_or("", |found| found.as_str())
+pub fn password_in<'t>(found: &Captures<'t>) -> &'t str {
+    found.iter().skip(1).flatten().next().map_or("", |found| found.as_str())
 }
 
-/// Much quicker than trying each assignment of a dashboard.
+/// A quick pre-check, much faster than testing each assignment in a large string such as a dashboard.
 fn may_assign(text: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
@@ -222,29 +226,29 @@ pub fn decoded(base64: &str) -> Option<String> {
     String::from_utf8(base64::engine::general_purpose::STANDARD.decode(base64.trim()).ok()?).ok()
 }
 
-/// A message without logins and issued tokens.
+/// Hides URL passwords and well-known token formats in a message.
 pub fn without_credentials(text: &str) -> String {
     let hide_login = |found: &Captures| match found[1].split_once(':') {
         Some((user, _)) if !is_random(user) => format!("://{user}:{HIDDEN}@"),
-        None if !is_clear_login(&found[1]) => found[0].to_owned(),
+        None if !is_secret_login(&found[1]) => found[0].to_owned(),
         _ => format!("://{HIDDEN}@"),
     };
-    let hide_token = |found: &Captures| if is_issued(&found[0]) { HIDDEN.to_owned() } else { found[0].to_owned() };
+    let hide_token = |found: &Captures| if is_real_token(&found[0]) { HIDDEN.to_owned() } else { found[0].to_owned() };
     let text = if logins_in(text).next().is_some() { LOGIN.replace_all(text, hide_login) } else { text.into() };
-    ISSUED.replace_all(&text, hide_token).into_owned()
+    KNOWN_TOKEN.replace_all(&text, hide_token).into_owned()
 }
 
-/// An address without its login. One for SSH keeps its user, which is no secret and which it needs.
-pub fn without_login(address: &str) -> String {
-    if !LOGIN.is_match(address)
-        && is_address_with_credential(address)
-        && let Some((scheme, rest)) = address.split_once("://")
+/// Removes the login from a URL. An SSH URL keeps its user name, which is required and is not secret.
+pub fn without_login(url: &str) -> String {
+    if !LOGIN.is_match(url)
+        && is_address_with_credential(url)
+        && let Some((scheme, rest)) = url.split_once("://")
     {
         let after_login = rest.rsplit('@').next().unwrap_or_default();
         return format!("{scheme}://{}", after_login.split('?').next().unwrap_or_default());
     }
-    let Some(found) = LOGIN.captures(address) else { return address.to_owned() };
+    let Some(found) = LOGIN.captures(url) else { return url.to_owned() };
     let user = found[1].split(':').next().unwrap_or_default();
-    let kept = if address.starts_with("ssh:") { format!("://{user}@") } else { "://".into() };
-    address.replacen(&found[0], &kept, 1)
+    let kept = if url.starts_with("ssh:") { format!("://{user}@") } else { "://".into() };
+    url.replacen(&found[0], &kept, 1)
 }

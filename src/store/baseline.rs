@@ -7,13 +7,13 @@ use super::{Inventory, inventory_path, target_folder};
 use crate::base::diagnostic::Result;
 use crate::language::Target;
 
-/// Where a project's output is, or was.
+/// A location where a project's output is, or was.
 #[derive(Clone)]
 pub struct Home {
     pub snapshot: Snapshot,
-    /// What `out` was there.
+    /// The value of the `out` setting at that location.
     pub out: String,
-    /// Whether it is on a branch of its own, without the sources.
+    /// Whether the output is on its own branch, without the sources.
     pub is_apart: bool,
 }
 
@@ -23,12 +23,12 @@ impl Home {
     }
 }
 
-/// Where earlier output is looked for. For each cluster, the first place that has it counts.
+/// The locations to search for earlier output. For each cluster, the first location that has its output wins.
 pub struct Baseline<'a> {
     pub places: Vec<Place<'a>>,
 }
 
-/// A target's folder in a store.
+/// One controller's output folder in a snapshot.
 pub struct Place<'a> {
     pub home: Home,
     pub store: Store<'a>,
@@ -38,7 +38,7 @@ pub struct Place<'a> {
 /// One cluster's earlier output.
 pub struct Stored<'a> {
     pub place: &'a Place<'a>,
-    /// That of its inventory.
+    /// The content of the cluster's `inventory.yaml`.
     pub text: String,
     path: String,
 }
@@ -59,7 +59,7 @@ impl<'a> Baseline<'a> {
         Self { places: homes.into_iter().map(place).collect() }
     }
 
-    /// `known` is the cluster's output in another baseline. If this is in the same place, it is not read again.
+    /// Returns a cluster's output. `known` is its output in another baseline, and is reused if it is the same file.
     pub fn find(&self, cluster: &str, known: Option<&Stored>) -> Result<Option<Stored<'_>>> {
         for place in &self.places {
             let path = inventory_path(&place.folder, cluster);
@@ -75,7 +75,7 @@ impl<'a> Baseline<'a> {
         Ok(None)
     }
 
-    /// The names in the target's folder, in the first place and in the work tree. Other places may be long out of use.
+    /// Returns the output folder's entries in the first location and in the work tree. Other locations may be stale.
     pub fn names(&self) -> Result<BTreeSet<String>> {
         let mut names = BTreeSet::new();
         for (index, place) in self.places.iter().enumerate() {

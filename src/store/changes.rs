@@ -1,11 +1,11 @@
-//! The files that must be written or deleted to bring a store in line with compiled output.
+//! Finds the files to write or delete so that a snapshot matches the compiled output.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::snapshot::Store;
 use super::{
-    Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, SHARED, TargetOutput, Text, alone,
-    folders_in_listing, inventory_path,
+    Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, SHARED, TargetOutput, Text, folders_in_listing,
+    inventory_path, single_file_folder,
 };
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
@@ -13,33 +13,33 @@ use crate::base::parallel::in_parallel;
 use crate::base::paths::join_path;
 use crate::language::ClusterName;
 
-/// What has to happen to one folder that is replaced as a whole: a cluster's, or a shared one.
+/// The changes to one folder that is replaced as a whole: a cluster's folder or a shared folder.
 #[derive(Default)]
 pub struct FolderChange {
-    /// From the project's root.
+    /// The path, relative to the project's root.
     pub folder: String,
     pub writes: Files,
     pub deletes: BTreeSet<String>,
-    /// Generated files that are no longer as they were written.
+    /// The generated files that were edited after aicr wrote them.
     pub hand_edits: Vec<String>,
     pub is_new: bool,
-    /// The shared folders that it referred to until now.
-    referred_to: Vec<String>,
+    /// The shared folders that the stored inventory refers to.
+    shared_folders_used: Vec<String>,
 }
 
 impl FolderChange {
-    /// The cluster whose folder it is.
+    /// Returns the name of the cluster that owns this folder.
     pub fn cluster(&self) -> ClusterName {
         ClusterName::new(self.folder.rsplit('/').next().unwrap_or_default())
     }
 
-    /// Those that are written, then those that are deleted.
+    /// Returns the paths to write, and then the paths to delete.
     fn paths(&self) -> impl Iterator<Item = &String> {
         self.writes.keys().chain(&self.deletes)
     }
 }
 
-/// In the order in which they must be stored for every cluster's output to be whole at all times.
+/// All changes to the output. Storing them in field order keeps every cluster's output complete at all times.
 pub struct FileChanges {
     pub lock: Option<Text>,
     pub new_shared: Vec<FolderChange>,
@@ -56,7 +56,7 @@ impl FileChanges {
         let shared_folder = |name: &str| format!("{}/{SHARED}/{name}", compiled.folder);
         let new_shared = in_parallel(&Vec::from_iter(in_use), report, |(name, files), _| {
             let mut change = compare_folder(store, shared_folder(name), files)?;
-            // Its name fixes its content, so any difference was made by hand.
+            // A shared folder is named after its content, so any difference is a hand edit.
             if !change.is_new {
                 change.hand_edits = change.paths().cloned().collect();
             }
@@ -80,7 +80,7 @@ impl FileChanges {
         self.new_shared.iter().chain(&self.clusters).chain(&self.unused_shared)
     }
 
-    /// Each path from the project's root, with its new text unless it is deleted.
+    /// Returns each changed path, relative to the project's root, with its new content. `None` means a deletion.
     pub fn files(&self) -> impl Iterator<Item = (String, Option<&Text>)> {
         let lock = self.lock.iter().map(|text| (LOCK_FILE.to_owned(), Some(text)));
         let in_folders = self
@@ -98,7 +98,7 @@ impl FileChanges {
     }
 }
 
-/// By their names, those of the stages and those of their files.
+/// Returns the shared folders in use, by name: one for each stage, and one for each file of a stage.
 fn shared_folders(compiled: &TargetOutput, report: &mut Report) -> Result<BTreeMap<String, Files>> {
     const STAGES_AT_ONCE: usize = 64;
     let stages: BTreeMap<_, _> = compiled.outputs.values().flat_map(|output| &output.shared).collect();
@@ -112,7 +112,7 @@ fn shared_folders(compiled: &TargetOutput, report: &mut Report) -> Result<BTreeM
         for (stage, listing, files) in listed {
             folders.insert(stage, Files::from([(LISTING.into(), listing)]));
             for (folder, (name, text)) in files {
-                folders.entry(folder).or_insert_with(|| alone(name, text));
+                folders.entry(folder).or_insert_with(|| single_file_folder(name, text));
             }
         }
     }
@@ -124,7 +124,7 @@ fn without_empty(mut changes: Vec<FolderChange>) -> Vec<FolderChange> {
     changes
 }
 
-/// The changes to each compiled cluster's folder, and to those of clusters that have left the project.
+/// Returns the changes to the folder of each compiled cluster, and of each cluster that has left the project.
 fn cluster_changes(store: &Store, compiled: &TargetOutput, report: &mut Report) -> Result<Vec<FolderChange>> {
     let nothing = Files::new();
     let mut wanted: Vec<(String, &Files)> =
@@ -139,7 +139,7 @@ fn cluster_changes(store: &Store, compiled: &TargetOutput, report: &mut Report) 
     in_parallel(&wanted, report, |(name, files), _| compare_folder(store, join_path(&compiled.folder, name), files))
 }
 
-/// The name and the inventory's text of each stored cluster that was not compiled.
+/// Returns the name and the `inventory.yaml` of each stored cluster that was not compiled.
 fn other_inventories(store: &Store, compiled: &TargetOutput) -> Result<Vec<(String, String)>> {
     let mut found = Vec::new();
     for name in store.names(&compiled.folder)? {
@@ -153,7 +153,8 @@ fn other_inventories(store: &Store, compiled: &TargetOutput) -> Result<Vec<(Stri
     Ok(found)
 }
 
-/// A run for some clusters may delete only the shared folders that those have let go of.
+/// Returns the shared folders to delete. A run for only some clusters deletes only folders that those clusters used,
+/// and that no other cluster uses.
 fn unused_shared_folders(
     store: &Store,
     compiled: &TargetOutput,
@@ -163,14 +164,14 @@ fn unused_shared_folders(
     let mut unused = if compiled.is_complete {
         store.names(&join_path(&compiled.folder, SHARED))?.into_iter().collect()
     } else {
-        let stages = clusters.iter().flat_map(|change| change.referred_to.iter().cloned());
+        let stages = clusters.iter().flat_map(|change| change.shared_folders_used.iter().cloned());
         with_listed_folders(store, compiled, stages.collect())?
     };
     unused.retain(|name| !in_use.contains_key(name));
     if compiled.is_complete || unused.is_empty() {
         return Ok(unused);
     }
-    // By their text, so that a damaged inventory keeps its folders too.
+    // Scan the lines instead of parsing, so that a damaged inventory keeps its folders too.
     let mut stages = BTreeSet::new();
     for (_, inventory) in other_inventories(store, compiled)? {
         let named = inventory.lines().filter_map(|line| line.trim_start().strip_prefix("shared: "));
@@ -180,7 +181,7 @@ fn unused_shared_folders(
     Ok(&unused - &used)
 }
 
-/// The shared folders of some stages, and those of their objects.
+/// Returns the shared folders of these stages, and the folders that their `kustomization.yaml` files list.
 fn with_listed_folders(store: &Store, compiled: &TargetOutput, stages: BTreeSet<String>) -> Result<BTreeSet<String>> {
     let mut all = stages.clone();
     for stage in stages {
@@ -190,7 +191,7 @@ fn with_listed_folders(store: &Store, compiled: &TargetOutput, stages: BTreeSet<
     Ok(all)
 }
 
-/// A stored file is ours if the inventory lists it or it starts with our header. Any other is kept.
+/// Compares a stored folder with `wanted`. Deletes only files that the inventory lists or that start with [`HEADER`].
 fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<FolderChange> {
     if store.world.surely_has(&store.snapshot, &folder, wanted) {
         return Ok(FolderChange { folder, ..FolderChange::default() });
@@ -208,11 +209,12 @@ fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<Folde
     if !stored.contains_key(INVENTORY_FILE) && wanted.contains_key(INVENTORY_FILE) {
         refuse_users_files(&stored, &change)?;
     }
-    // An inventory in the middle of a merge conflict is about to be replaced like any other file.
+    // An inventory with a merge conflict does not parse, and is replaced like any other file.
     let inventory = stored.get(INVENTORY_FILE).and_then(|text| Inventory::parse(INVENTORY_FILE, text).ok());
     for (path, text) in &stored {
-        let is_ours = text.starts_with(HEADER) || inventory.as_ref().is_some_and(|each| each.files.contains_key(path));
-        if is_ours && !wanted.contains_key(path) {
+        let is_generated =
+            text.starts_with(HEADER) || inventory.as_ref().is_some_and(|each| each.files.contains_key(path));
+        if is_generated && !wanted.contains_key(path) {
             change.deletes.insert(path.clone());
         }
     }
@@ -222,12 +224,12 @@ fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<Folde
             *path != INVENTORY_FILE && found.as_ref() != inventory.files.get(*path)
         };
         change.hand_edits = change.paths().filter(is_edited).cloned().collect();
-        change.referred_to = inventory.stages.iter().filter_map(|stage| stage.shared.clone()).collect();
+        change.shared_folders_used = inventory.stages.iter().filter_map(|stage| stage.shared.clone()).collect();
     }
     Ok(change)
 }
 
-/// Where a cluster has no output yet, a file that is in the way is someone else's.
+/// Refuses to overwrite a user's file in the folder of a cluster that has no output yet.
 fn refuse_users_files(stored: &BTreeMap<String, String>, change: &FolderChange) -> Result<()> {
     for (path, new) in &change.writes {
         if new.whole().starts_with(HEADER) && stored.get(path).is_some_and(|old| !old.starts_with(HEADER)) {

@@ -1,7 +1,7 @@
-//! A file that SOPS has encrypted, as it is written to the output.
+//! Writes and reads SOPS-encrypted files in the output.
 //!
-//! Its checksum covers every value and their order, but no comment. So what its objects need besides, such as a
-//! namespace, is noted in comments above it, and the listing has Kustomize patch that in before Flux decrypts.
+//! The SOPS checksum covers every value and their order, but no comments. So added metadata, such as a namespace, is
+//! recorded in comments above the content. The `kustomization.yaml` patches it in before Flux decrypts the file.
 
 use serde_json::{Value, json};
 
@@ -36,13 +36,13 @@ pub fn text_of(file_text: &str, patches: &[String]) -> String {
     format!("{MARK}{comments}{file_text}")
 }
 
-/// Kustomize reads each part as a regular expression, and takes no namespace for `default`.
+/// Returns a patch's `target`. Kustomize reads each field as a regular expression, and no namespace as `default`.
 fn target_of(document: &Value) -> Value {
     let id = ObjectId::of(document);
     json!({"kind": id.kind.kind(), "name": id.name.replace('.', "\\."), "namespace": id.namespace.as_deref().unwrap_or("default")})
 }
 
-/// The objects of a written file as Kustomize gives them, or `None` if it is not an encrypted one.
+/// Returns the objects of a generated file as Kustomize would build them, or `None` if the file is not encrypted.
 pub fn documents_in(written: &str) -> Option<Vec<Value>> {
     let text_after_mark = written.split_once('\n')?.1.strip_prefix(MARK)?;
     let mut documents = yaml::documents_in(text_after_mark);

@@ -41,7 +41,7 @@ impl GuardPod {
         }
     }
 
-    /// The labels of every object of a guard.
+    /// Returns the labels for every object of a guard.
     pub fn labels(&self) -> Value {
         let mut labels = json!({
             "app.kubernetes.io/name": "aicr-guard",
@@ -53,7 +53,7 @@ impl GuardPod {
         labels
     }
 
-    /// A pod template without a ServiceAccount or a command.
+    /// Returns the pod template, without a ServiceAccount or a command.
     pub fn template(&self) -> Value {
         const NOBODY: u32 = 65534;
         let mut resources =

@@ -1,4 +1,4 @@
-//! Which earlier output plays which part in a run. [`History::choose`] is the only place that decides.
+//! Chooses the earlier output that a run compares with, builds on and replaces. Only [`History::choose`] decides this.
 
 use super::baseline::{Baseline, Home, Stored};
 use super::snapshot::{Snapshot, Store, StoredFiles};
@@ -7,13 +7,13 @@ use crate::base::diagnostic::Result;
 use crate::base::paths::join_path;
 use crate::language::{Layout, Target};
 
-/// What a run does, with the output that it has to go by. Outside a Git repository there is none.
+/// The purpose of a run, and the locations of earlier output. Outside a Git repository there are no locations.
 #[derive(Default)]
 pub struct Situation {
     pub purpose: Purpose,
-    /// What the clusters follow, where that may differ from `committed`.
+    /// The output that the clusters are synced to, if that may differ from `committed`.
     pub followed: Vec<Home>,
-    /// What the new output builds on.
+    /// The output that the new output builds on.
     pub committed: Vec<Home>,
     /// Output that `committed` should already include. A merge or a revert may have lost its removals.
     pub merged: Option<Home>,
@@ -30,15 +30,15 @@ pub enum Purpose {
 }
 
 pub struct History<'a> {
-    /// What the clusters follow. Changes and hazards are judged against it.
+    /// The output that the clusters are synced to. Changes and hazards are found by comparing with it.
     pub followed: Baseline<'a>,
-    /// What hands pending removals, permissions and the layout on to the new output.
+    /// The output from which the new output inherits pending removals, AppProject permissions and the layout.
     pub inherited: Baseline<'a>,
-    /// What hands on the removals that `inherited` has lost.
+    /// The output that supplies any removals that `inherited` has lost.
     pub merged: Baseline<'a>,
-    /// What the new output replaces.
+    /// The snapshot whose files the new output replaces.
     pub replaced: Store<'a>,
-    /// Where the sources are. The pins in its lock count before those in `replaced`.
+    /// The snapshot that has the sources. The pins in its lock override the pins in `replaced`.
     sources: Store<'a>,
 }
 
@@ -47,7 +47,7 @@ impl<'a> History<'a> {
         let Situation { purpose, followed, committed, merged } = situation;
         let store = |snapshot: &Snapshot| Store { world, snapshot: snapshot.clone() };
         let baseline = |homes: &[&[Home]]| Baseline::new(world, homes.iter().copied().flatten(), target);
-        // Clusters run what is committed, so the work tree counts only for one that never was.
+        // Clusters run committed output, so the work tree counts only for a cluster that was never committed.
         let on_disk = &[Home::work_tree(out)];
         let (work_tree, lost) = (&Snapshot::WorkTree, merged.as_slice());
         let (followed, inherited, replaced) = match purpose {
@@ -69,14 +69,14 @@ impl<'a> History<'a> {
         Ok(Self { followed, inherited, merged, replaced: store(replaced), sources: store(work_tree) })
     }
 
-    /// The pins that the new output is held to.
+    /// Returns the pins that the new output must match.
     pub fn lock(&self) -> Result<Lock> {
         let mut lock = self.sources.lock()?;
         lock.keep_pins_of(&self.replaced.lock()?);
         Ok(lock)
     }
 
-    /// Whether a cluster follows any output, under either controller.
+    /// Whether a cluster has deployed output for either controller.
     pub fn is_deployed(&self, cluster: &str) -> Result<bool> {
         for place in &self.followed.places {
             for target in Target::ALL {
@@ -103,7 +103,7 @@ impl<'a> History<'a> {
         Ok(Layout::Own)
     }
 
-    /// Reads one cluster's inventory from each part of the history.
+    /// Reads one cluster's inventory from each baseline.
     pub fn of_cluster(&self, name: &str) -> Result<ClusterHistory<'_>> {
         let inherited = self.inherited.find(name, None)?;
         let merged = self.merged.find(name, inherited.as_ref())?;
@@ -112,7 +112,7 @@ impl<'a> History<'a> {
     }
 }
 
-/// One cluster's inventory in each part of the [`History`].
+/// One cluster's inventory in each baseline of the [`History`].
 pub struct ClusterHistory<'a> {
     pub followed: Option<Stored<'a>>,
     pub inherited: Option<Stored<'a>>,
@@ -130,7 +130,7 @@ impl ClusterHistory<'_> {
         let Some(inherited) = &self.inherited else { return Ok(None) };
         let inventory = inherited.inventory()?;
         Ok(Some(match &self.merged {
-            Some(merged) => inventory.with_lost(&merged.inventory()?),
+            Some(merged) => inventory.with_lost_removals(&merged.inventory()?),
             None => inventory,
         }))
     }
@@ -165,7 +165,7 @@ mod tests {
         }
     }
 
-    /// Where the followed and the inherited output come from, and what is replaced.
+    /// Returns where the followed and the inherited output come from, and the snapshot that is replaced.
     fn parts(world: &MemoryWorld, situation: &Situation) -> ([String; 2], Snapshot) {
         let history = History::choose(world, situation, "out", Target::ArgoCd).unwrap();
         let source = |baseline: &Baseline| {
@@ -175,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn a_compile_goes_by_the_last_commit_and_else_by_the_work_tree() {
+    fn a_compile_uses_the_last_commit_or_else_the_work_tree() {
         for (committed, source) in [(commit("head"), "head"), (Vec::new(), "disk")] {
             let (sources, replaced) = parts(&world(true), &Situation { committed, ..Situation::default() });
             assert_eq!((sources, replaced), ([source; 2].map(String::from), Snapshot::WorkTree));
@@ -183,7 +183,7 @@ mod tests {
     }
 
     #[test]
-    fn a_branch_goes_by_its_tip_alone() {
+    fn a_branch_uses_only_its_tip() {
         let tip = home("base").snapshot;
         let situation =
             Situation { purpose: Purpose::Branch(tip.clone()), committed: commit("base"), ..Situation::default() };
@@ -191,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn a_review_is_judged_against_the_base_and_inherits_what_compile_would() {
+    fn a_review_is_compared_with_the_base_and_inherits_what_compile_would() {
         let review =
             |committed| Situation { purpose: Purpose::Review, followed: commit("base"), committed, merged: None };
         let (sources, replaced) = parts(&world(true), &review(commit("head")));

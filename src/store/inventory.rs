@@ -1,5 +1,5 @@
-//! `inventory.yaml`: what a cluster's output consists of. The next compile, `diff`, `preflight`
-//! and `teardown` read it, so a change here needs a new [`INVENTORY_FORMAT`] and a step in `migrate`.
+//! `inventory.yaml`, which records what is in a cluster's output. The next compile, `diff`, `preflight` and `teardown`
+//! read it, so a change here needs a new [`INVENTORY_FORMAT`] and a step in `migrate`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,12 +14,12 @@ use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout,
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
 pub const INVENTORY_FORMAT: u32 = 3;
-pub const USUAL_VERSION: &str = "v1";
+pub const DEFAULT_STORED_VERSION: &str = "v1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Inventory {
-    /// The format that it was written in, which is also that of the output around it.
+    /// The format version of this inventory, and of the output that it describes.
     pub format: u32,
     pub cluster: ClusterName,
     pub target: Target,
@@ -29,26 +29,26 @@ pub struct Inventory {
     pub kubernetes: KubernetesVersion,
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
-    /// What the cluster says under `argocd` or `flux`, of the fields that a component can set too.
+    /// The cluster's `argocd` or `flux` settings, limited to the fields that a component can also set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Map<String, Value>,
-    /// How the pods of guard Jobs run. `None` if nothing needs a guard, and in earlier formats.
+    /// The pod settings for guard Jobs. `None` if nothing needs a guard, and in earlier formats.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guard: Option<GuardPod>,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
-    /// Components that are gone from the recipe, and that a lagging cluster may still run.
+    /// Components that are no longer in the recipe, but that may still run on a cluster that has not caught up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removed: BTreeMap<ComponentName, ComponentRecord>,
-    /// In wave order.
+    /// The stages, in wave order.
     pub stages: Vec<StageRecord>,
-    /// Stages that are gone from the plan, and that the output still has to empty or let go of.
+    /// Stages that are no longer in the plan, and whose objects the output still has to prune or orphan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retired: Vec<StageOutline>,
-    /// Objects of ours that earlier formats created and that no controller would prune. The output declares them
-    /// again as ordinary objects, so that `--tidy` deletes them.
+    /// Objects that aicr created in earlier formats and that no controller would prune. The output redeclares them as
+    /// ordinary objects, so that `--tidy` deletes them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub obsolete: BTreeSet<ObsoleteObject>,
-    /// How often `--tidy` has forgotten something. It tells a removal that was tidied from one that was lost.
+    /// How many times `--tidy` has dropped a removal. This distinguishes a tidied removal from one lost in a merge.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tidied: u32,
     /// A hash of every other file in the cluster's folder.
@@ -57,7 +57,7 @@ pub struct Inventory {
     pub legacy: Legacy,
 }
 
-/// How output of an earlier format differs from today's. Only `migrate` sets these fields.
+/// How the output of an earlier format differs from the current format. Only `migrate` sets these fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Legacy {
     /// The inventory records no Jobs, no stored CRD versions and no `allowSecrets`.
@@ -66,13 +66,13 @@ pub struct Legacy {
     pub has_old_stages: bool,
     /// Argo CD may prune an object in a sync wave before its gate.
     pub prunes_before_gates: bool,
-    /// Fields that `aicr` set in the stack's objects for its own purposes, and no longer sets.
+    /// Fields that aicr used to set in components' objects for its own purposes.
     pub own_fields: &'static [&'static str],
 }
 
 impl Inventory {
     pub fn to_yaml(&self) -> String {
-        /// `portal` for both `apps/portal.yaml` and `manifests/portal/…`.
+        /// Returns `portal` for both `apps/portal.yaml` and `manifests/portal/…`.
         fn stage_or_component(entry: &str) -> &str {
             entry.split(['/', '.', ':']).nth(1).unwrap_or_default()
         }
@@ -84,12 +84,12 @@ impl Inventory {
         self.format < INVENTORY_FORMAT
     }
 
-    /// A component that it deploys, or has removed.
+    /// Returns the record of a live or removed component.
     pub fn component(&self, name: &ComponentName) -> Option<&ComponentRecord> {
         self.components.get(name).or(self.removed.get(name))
     }
 
-    /// A setting of the controller, as it holds for a component. Null stands for the default.
+    /// Returns a controller setting for a component, falling back to the cluster's. Null stands for the default.
     pub fn setting(&self, component: &ComponentName, name: &str) -> &Value {
         let own = self.component(component).and_then(|record| record.settings.get(name));
         own.or(self.settings.get(name)).unwrap_or(&Value::Null)
@@ -103,7 +103,7 @@ impl Inventory {
         self.stages.iter().find(|stage| stage.name == name)
     }
 
-    /// The versions in which a CRD has stored resources. Format 1 did not record them, so there any may have.
+    /// Returns the versions in which a CRD has stored resources, or `None` for format 1, which did not record them.
     pub fn stored_versions(&self, crd: &str) -> Option<BTreeSet<String>> {
         let records: Vec<_> =
             self.components.values().chain(self.removed.values()).filter(|each| each.crds.contains(crd)).collect();
@@ -111,11 +111,11 @@ impl Inventory {
             return Some(BTreeSet::new());
         }
         let recorded = records.iter().find_map(|record| record.stored_versions.get(crd)).cloned();
-        if self.legacy.lacks_records { None } else { recorded.or(Some([USUAL_VERSION.to_owned()].into())) }
+        if self.legacy.lacks_records { None } else { recorded.or(Some([DEFAULT_STORED_VERSION.to_owned()].into())) }
     }
 
-    /// With what an earlier or merged inventory knows, and this one has lost to a revert or a conflict.
-    pub fn with_lost(&self, other: &Self) -> Self {
+    /// Returns this inventory, plus the components and stages of `other` that a revert or a merge conflict has lost.
+    pub fn with_lost_removals(&self, other: &Self) -> Self {
         let mut whole = self.clone();
         if other.tidied < self.tidied {
             return whole;
@@ -138,48 +138,48 @@ pub struct ComponentRecord {
     pub namespace: Namespace,
     #[serde(default, skip_serializing_if = "is_default")]
     pub chart: Option<ChartRecord>,
-    /// A hash of its fields, chart and templates. Empty if an earlier release computed it differently.
+    /// A hash of the component's fields, chart and templates. Empty if an earlier release computed it differently.
     pub inputs: String,
-    /// The components that its stages follow.
+    /// The components that this component's stages depend on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: BTreeSet<ComponentName>,
-    /// The names of the CRDs that it brings or serves.
+    /// The names of the CRDs that the component installs or serves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub crds: BTreeSet<String>,
-    /// Each version in which a CRD that it brings has ever stored resources, unless that is [`USUAL_VERSION`] alone.
+    /// Every past and current storage version, by CRD. A CRD with only [`DEFAULT_STORED_VERSION`] is omitted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stored_versions: BTreeMap<String, BTreeSet<String>>,
-    /// Kinds that keep its operator.
+    /// The kinds whose resources block the removal of the component's operator.
     #[serde(rename = "holds", default, skip_serializing_if = "is_default")]
     pub guarded_kinds: Vec<GuardedKind>,
-    /// Resources of those kinds that the output itself removes in order, as `crd namespace/name`.
+    /// The resources of `guarded_kinds` that the output itself prunes during a removal, as `crd namespace/name`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub own_resources: BTreeSet<String>,
-    /// Whether it says `retain: ["*"]`.
+    /// Whether the component sets `retain: ["*"]`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retained: bool,
-    /// The exclusive kinds that it deploys.
+    /// The exclusive kinds that the component deploys.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclusive: BTreeMap<GroupKind, ExclusiveRecord>,
-    /// Its Jobs, by their identity in their chart.
+    /// The component's Jobs, by their identity in the chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub jobs: BTreeMap<String, JobRecord>,
-    /// Whether nothing creates its namespace, since it has no object there.
+    /// Whether nothing creates the component's namespace, because the component has no object there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub without_namespace: bool,
-    /// What it says itself under `argocd` or `flux`, which still holds while it is being removed.
+    /// The component's own `argocd` or `flux` settings. They still apply while the component is being removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Map<String, Value>,
-    /// So that a report still hides what these name when it goes.
+    /// The component's `allowSecrets`, so that reports still hide those values when the component is removed.
     #[serde(rename = "secretValues", default, skip_serializing_if = "is_default")]
     pub allow_secrets: Vec<String>,
-    /// Argo CD: what its AppProject allows, or what an existing one must.
+    /// Argo CD: what the component's AppProject allows, or what a user's own AppProject must allow.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,
 }
 
 impl ComponentRecord {
-    /// Its namespace, or `default` if that namespace does not exist.
+    /// Returns the component's namespace, or `default` if nothing creates that namespace.
     pub fn home(&self) -> &str {
         if self.without_namespace { "default" } else { self.namespace.as_str() }
     }
@@ -196,9 +196,9 @@ pub struct ObsoleteObject {
 #[serde(deny_unknown_fields)]
 pub struct JobRecord {
     pub stage: String,
-    /// The name that a first install would give it, which changes with all that it depends on.
+    /// The name that a first install would give the Job. It changes whenever the Job's inputs change.
     pub planned: String,
-    /// The name that it has on this cluster; none for one that is for installs and must not be created there.
+    /// The Job's name on this cluster. `None` for an install-only Job that must not be created there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deployed: Option<String>,
 }
@@ -206,7 +206,7 @@ pub struct JobRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ChartRecord {
-    /// Its repository after mirrors, or its path.
+    /// The chart's repository URL after mirrors are applied, or its local path.
     pub source: String,
     pub name: String,
     pub version: String,
@@ -220,7 +220,7 @@ pub struct ExclusiveRecord {
     pub role: Role,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retained: bool,
-    /// The kinds that cannot share a cluster with it.
+    /// The kinds that cannot be on the same cluster as this kind.
     #[serde(rename = "rivals")]
     pub excludes: BTreeSet<GroupKind>,
 }
@@ -230,15 +230,15 @@ pub struct ExclusiveRecord {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct GuardedKind {
     pub kind: GroupKind,
-    /// The name of its CRD.
+    /// The name of the kind's CRD.
     pub crd: String,
     pub scope: Scope,
-    /// Nothing is known of the kind, so only a resource that has a finalizer counts.
+    /// Whether only resources with a finalizer count. This is set when nothing is known about the kind.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub if_finalized: bool,
 }
 
-/// A stage's job. Within a component, stages install in this order and are removed in reverse.
+/// A stage's purpose. Within a component, stages are installed in this order and removed in reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -246,21 +246,21 @@ pub enum Role {
     Crds,
     /// PVCs, and what another component's operator needs in order to finalize a resource of this component.
     Inputs,
-    /// What must be there or have finished before the workloads start.
+    /// Objects that must exist, and Jobs that must finish, before the workloads start.
     Setup,
     Operator,
     /// The admission policies that keep exclusive kinds apart.
     Guard,
-    /// The resources of one kind that excludes another, so that the one can go while the other waits.
+    /// The resources of a kind that excludes another. A separate stage lets one kind go while the other waits.
     Exclusive,
     Resources,
     /// Hooks that Helm runs after another post-install Job has finished.
     Post,
-    /// No objects: the wait of those that list the component under `dependsOn`.
+    /// A stage without objects. Components that list this component under `dependsOn` wait for it.
     Ready,
 }
 
-/// These only grow: Argo CD orphans, and does not delete, what a project no longer allows.
+/// What an AppProject allows. Grants grow until `--tidy`: Argo CD orphans objects that a project no longer allows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Grants {
@@ -273,47 +273,47 @@ pub struct Grants {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StageRecord {
-    /// Without the cluster's name in front.
+    /// The name without the cluster prefix.
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub component: Option<ComponentName>,
     pub role: Role,
     pub wave: u32,
-    /// A hash of what it deploys.
+    /// A hash of the stage's content.
     pub digest: String,
-    /// Where its manifests are, if in the cluster's folder.
+    /// The folder of the manifests, if they are in the cluster's folder.
     #[serde(default, skip_serializing_if = "is_default")]
     pub folder: Option<String>,
-    /// The name of its folder, if that is shared.
+    /// The name of the shared folder, if the manifests are shared.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shared: Option<String>,
-    /// Its objects, unless they are shared.
+    /// The stage's objects. Empty if the manifests are shared.
     #[serde(default, skip_serializing_if = "is_default")]
     pub objects: Vec<String>,
-    /// The values of its linked chart.
+    /// The values of the stage's linked chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Option<Value>,
-    /// Argo CD: the Application that deploys it, if that has another name.
+    /// Argo CD: the Application that deploys the stage, if its name differs from the stage's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub application: Option<String>,
-    /// Argo CD: the Applications that deployed it before, and may still track its objects.
+    /// Argo CD: the Applications that deployed the stage before, and may still track its objects.
     #[serde(rename = "formerApplications", default, skip_serializing_if = "is_default")]
     pub former_applications: BTreeSet<String>,
-    /// Its resources that keep an operator, as `crd namespace/name`.
+    /// The stage's resources that block the removal of an operator, as `crd namespace/name`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<String>,
-    /// Whether its objects stay when its Application or Kustomization is deleted.
+    /// Whether the stage's objects stay when its Application or Kustomization is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphaned: bool,
 }
 
 impl StageRecord {
-    /// The Application or Kustomization that deploys it, without the cluster's name in front.
+    /// Returns the name of the Application or Kustomization that deploys the stage, without the cluster prefix.
     pub fn deployed_by(&self) -> &str {
         self.application.as_ref().unwrap_or(&self.name)
     }
 
-    /// `None` for the stage of namespaces, which no component has.
+    /// Returns what a removal needs to know. Returns `None` for the `namespaces` stage, which belongs to no component.
     pub fn outline(&self) -> Option<StageOutline> {
         Some(StageOutline {
             name: self.name.clone(),
@@ -328,7 +328,7 @@ impl StageRecord {
     }
 }
 
-/// What a removal needs to know of a stage.
+/// The fields of a stage that a removal needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StageOutline {
@@ -338,22 +338,22 @@ pub struct StageOutline {
     pub deployed_by: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<String>,
-    /// Whether it deploys a linked chart.
+    /// Whether the stage deploys a linked chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub linked: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphaned: bool,
-    /// Whether another Application takes its objects over, so that its own must not prune them.
+    /// Whether another Application adopts the stage's objects, so that the old Application must not prune them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handed_over: bool,
 }
 
-/// How guards and `preflight` name one resource.
+/// Returns the key by which guards and `preflight` identify a resource: `crd namespace/name`.
 pub fn resource_key(crd: &str, namespace: Option<&str>, name: &str) -> String {
     format!("{crd} {}/{name}", namespace.unwrap_or_default())
 }
 
-/// The CRD, namespace and name in a [`resource_key`].
+/// Splits a [`resource_key`] into its CRD, namespace and name.
 pub fn resource_in_key(key: &str) -> (&str, Option<&str>, &str) {
     let (crd, rest) = key.split_once(' ').unwrap_or_default();
     let (namespace, name) = rest.split_once('/').unwrap_or_default();

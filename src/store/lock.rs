@@ -1,4 +1,4 @@
-//! `aicr.lock`: what the output depends on that is not in the project.
+//! `aicr.lock`, which pins the inputs that are outside the project: Helm, chart archives and the catalog.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,7 @@ impl Default for Lock {
     }
 }
 
-/// How the lock writes the hash of an archive.
+/// Formats an archive's digest as the lock stores it.
 pub fn archive_pin(digest: &Digest) -> String {
     format!("sha256:{}", digest.full())
 }
@@ -42,7 +42,7 @@ pub fn pinned_digest(pin: &str) -> Option<Digest> {
     Digest::parse(pin.strip_prefix("sha256:")?)
 }
 
-/// A text as each side of a merge has it. Without Git's markers, both are the same.
+/// Returns our side and their side of a file with merge conflicts. Without conflict markers, the two are equal.
 fn sides_of_conflicts(text: &str) -> (String, String) {
     let (mut ours, mut theirs) = (String::new(), String::new());
     let (mut is_ours, mut is_theirs) = (true, true);
@@ -62,7 +62,7 @@ fn sides_of_conflicts(text: &str) -> (String, String) {
 }
 
 impl Lock {
-    /// One that a merge has left in conflict has the pins of both sides.
+    /// Parses a lock. If the file has merge conflicts, the result has the pins of both sides.
     pub fn parse(text: Option<&str>) -> Result<Self> {
         let Some(text) = text else { return Ok(Self::default()) };
         let (ours, theirs) = sides_of_conflicts(text);
@@ -91,7 +91,7 @@ impl Lock {
         }
     }
 
-    /// Reports what has changed under the pins of `locked`. Archives are checked as they are opened.
+    /// Reports an error if Helm or a catalog entry differs from its pin in `locked`. Archives are checked when opened.
     pub fn check_against(&self, locked: &Self, report: &mut Report) {
         let hint =
             "review the changes with `aicr diff --update-lock`, and accept them with `aicr compile --update-lock`";

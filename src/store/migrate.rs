@@ -40,7 +40,7 @@ impl Inventory {
     }
 }
 
-/// Format 1 recorded `resources: false`, for a removal that took two commits.
+/// Drops `drained`, in which format 1 recorded `resources: false` for a removal that took two commits.
 fn drop_unused_fields(document: &mut Value) {
     for group in ["components", "removed"] {
         let records = document.get_mut(group).and_then(Value::as_object_mut).into_iter().flatten();
@@ -50,8 +50,8 @@ fn drop_unused_fields(document: &mut Value) {
     }
 }
 
-/// Format 1 left it to Argo CD's root to prune a removed operator's Applications, and did not record them.
-/// These are the names that it may have had; an Application too many stays empty.
+/// Returns every stage that a removed operator may have had. Format 1 let the root Application prune those
+/// Applications, and did not record them. A wrong guess only adds an empty Application.
 fn stages_of_pending_removals(inventory: &Inventory) -> Vec<StageOutline> {
     const STAGES: [(&str, Role); 6] = [
         ("-setup", Role::Setup),
@@ -83,7 +83,7 @@ fn stages_of_pending_removals(inventory: &Inventory) -> Vec<StageOutline> {
     stages
 }
 
-/// Earlier formats did not record what an operator needs, so every stage with workloads or their setup counts.
+/// Earlier formats did not record what an operator needs, so this marks every setup and workload stage as orphaned.
 fn mark_orphaned_stages(inventory: &mut Inventory) {
     let may_be_needed = |role| matches!(role, Role::Setup | Role::Operator);
     for stage in &mut inventory.stages {
@@ -94,7 +94,7 @@ fn mark_orphaned_stages(inventory: &mut Inventory) {
     }
 }
 
-/// A stage's `resources` used to include retained ones. A guard would wait for ever for those to be deleted.
+/// A stage's `resources` used to include retained resources. A guard would wait forever for their deletion.
 fn forget_retained_resources(inventory: &mut Inventory) {
     let records = inventory.components.values().chain(inventory.removed.values());
     let pruned: BTreeSet<_> = records.flat_map(|record| &record.own_resources).collect();
@@ -119,7 +119,7 @@ fn obsolete_objects(inventory: &Inventory) -> BTreeSet<ObsoleteObject> {
     obsolete
 }
 
-/// The ServiceAccount, role and binding of one of our old Jobs.
+/// Returns the ServiceAccount, ClusterRole and ClusterRoleBinding of a Job that an earlier format generated.
 fn rbac_of(job: &str, record: &ComponentRecord) -> [ObjectId; 3] {
     let id = |kind, namespace| ObjectId { kind, namespace, name: job.to_owned() };
     [
@@ -129,7 +129,7 @@ fn rbac_of(job: &str, record: &ComponentRecord) -> [ObjectId; 3] {
     ]
 }
 
-/// Argo CD: a marker with `Prune=false`, and the hooks of a removal that is still waiting.
+/// Argo CD: returns the marker PodTemplate that has `Prune=false`, and the hooks of a pending removal.
 fn unpruned_marker_and_hooks(inventory: &Inventory, name: &ComponentName, record: &ComponentRecord) -> Vec<ObjectId> {
     let namespace = Some(record.home().to_owned());
     let mut objects = Vec::new();
@@ -146,12 +146,12 @@ fn unpruned_marker_and_hooks(inventory: &Inventory, name: &ComponentName, record
         objects.extend(rbac_of(&job, record));
         objects.push(ObjectId { kind: GroupKind::new("batch/Job"), namespace: namespace.clone(), name: job });
     }
-    // Format 2 shortened a longer name for the Job.
+    // Format 2 shortened longer Job names, so no Job has such a name.
     objects.retain(|id| !id.is("batch/Job") || id.name.len() <= 63);
     objects
 }
 
-/// Flux: the bindings that denied the deletion of an operator's Kustomization. Pruning was disabled for them.
+/// Flux: returns the bindings that denied the deletion of an operator's Kustomization. They had pruning disabled.
 fn unpruned_bindings(inventory: &Inventory, name: &ComponentName, record: &ComponentRecord) -> Vec<ObjectId> {
     if inventory.destination.is_remote() || inventory.kubernetes.minor() < ADMISSION_POLICIES_SINCE {
         return Vec::new();
@@ -193,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn argocds_old_applications_are_let_go_of_and_those_of_a_pending_removal_emptied() {
+    fn argocds_old_applications_are_orphaned_and_those_of_a_pending_removal_emptied() {
         let before = inventory(&released(1, "argocd-own-removing"));
         let after = inventory(&released(1, "argocd-own-removing").committed());
         assert_eq!([before.format, after.format], [1, 3]);
@@ -205,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn a_field_that_only_format_1_used_is_read_past() {
+    fn a_field_that_only_format_1_used_is_ignored() {
         let project = released(1, "flux-own");
         let (path, text) =
             project.world.commits["last"].iter().find(|(path, _)| path.ends_with("inventory.yaml")).unwrap();

@@ -1,4 +1,4 @@
-//! One cluster's output, and the names by which later commands find their way in it.
+//! The compiled output, and the names and labels by which later commands find objects in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,73 +10,73 @@ use super::inventory::INVENTORY_FILE;
 use super::lock::Lock;
 use crate::language::{ClusterName, Target};
 
-/// The folder beside the clusters' that holds what they share. No cluster can have this name.
+/// The folder for manifests that clusters share, next to the clusters' folders. No cluster can have this name.
 pub const SHARED: &str = "_shared";
 
-/// The labels by which `teardown` knows an Application or Kustomization. Only the latter names its stage.
+/// The labels by which `teardown` identifies an Application or Kustomization. Only a Kustomization has the stage label.
 pub const CLUSTER_LABEL: &str = "aicr.dev/cluster";
 pub const COMPONENT_LABEL: &str = "aicr.dev/component";
 pub const STAGE_LABEL: &str = "aicr.dev/stage";
 
-/// The annotation that holds a Job's name from before its spec's hash was added.
+/// The annotation that holds a Job's original name, without the hash of its spec.
 pub const TASK_NAME: &str = "aicr.dev/task";
 
-/// The annotation by which a wait knows that an object is that of its own commit.
+/// The annotation by which a gate checks that an object is from the same commit as the gate.
 pub const DIGEST: &str = "aicr.dev/digest";
 
-/// Flux: the Kustomization that watches what no stage waits for, without the cluster's name in front.
+/// Flux: the Kustomization that checks the objects that no stage waits for. The name has no cluster prefix.
 pub const HEALTH: &str = "health";
 
-/// The Application or Kustomization that has our own namespace and admission policies, without the cluster's name.
+/// The Application or Kustomization that holds aicr's namespace and admission policies. The name has no cluster prefix.
 pub const SYSTEM: &str = "aicr-system";
 
-/// The namespace of our gates, markers and guard Jobs. Several roots can deploy to one cluster, so each has its own.
+/// Returns the namespace for gates, markers and guard Jobs. It is per `Cluster`, since several can share a destination.
 pub fn system_namespace(cluster: &ClusterName) -> String {
     format!("{cluster}-{SYSTEM}")
 }
 
-/// The start of the name of each guard Job.
+/// The name prefix of every guard Job.
 pub const GUARD_JOB: &str = "aicr-remove-";
 
-/// The folder of a target's output, from the project's root.
+/// Returns a controller's output folder, relative to the project's root.
 pub fn target_folder(out: &str, target: Target) -> String {
     format!("{out}/{target}")
 }
 
-/// Where a cluster's inventory is, given its target's folder.
+/// Returns the path of a cluster's inventory in a controller's output folder.
 pub fn inventory_path(target_folder: &str, cluster: &str) -> String {
     format!("{target_folder}/{cluster}/{INVENTORY_FILE}")
 }
 
 /// One cluster's files.
 pub struct Output {
-    /// By their path in the cluster's folder, the inventory among them.
+    /// The files, including the inventory, by their path in the cluster's folder.
     pub files: Files,
-    /// The shared folders that it refers to, by name.
+    /// The shared folders that the cluster refers to, by name.
     pub shared: BTreeMap<String, Arc<Folder>>,
-    /// The kind and name of everything that it creates in the controller's namespace.
+    /// The kind and name of every object that the output creates in the controller's namespace.
     pub names: BTreeSet<String>,
 }
 
-/// The new output of one target.
+/// The new output for one controller.
 pub struct TargetOutput {
     pub target: Target,
-    /// The target's folder, from the project's root.
+    /// The controller's output folder, relative to the project's root.
     pub folder: String,
     pub outputs: IndexMap<ClusterName, Output>,
-    /// Whether these are all of the project's clusters, so that any other stored output is left over.
+    /// Whether all of the project's clusters were compiled, so that any other stored output is stale.
     pub is_complete: bool,
     pub lock: Lock,
 }
 
 impl TargetOutput {
-    /// Whether a path, from the project's root, is that of a file in a cluster's own folder.
+    /// Whether a compiled cluster's own folder has this file. The path is relative to the project's root.
     pub fn has_file(&self, path: &str) -> bool {
         let inner = path.strip_prefix(&format!("{}/", self.folder)).and_then(|inner| inner.split_once('/'));
         inner.is_some_and(|(cluster, file)| self.outputs.get(cluster).is_some_and(|each| each.files.contains_key(file)))
     }
 
-    /// Whether a generated file at this path, from the project's root, is for this run to write or delete.
+    /// Whether this run may write or delete a generated file. The path is relative to the project's root.
     pub fn replaces(&self, path: &str) -> bool {
         let Some(inner) = path.strip_prefix(&format!("{}/", self.folder)) else { return false };
         inner.split_once('/').is_some_and(|(cluster, _)| self.is_complete || self.outputs.contains_key(cluster))

@@ -12,7 +12,7 @@ use crate::language::Target;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Snapshot {
     WorkTree,
-    /// `folder` is the project's folder, from the top of the repository.
+    /// `folder` is the project's folder, relative to the repository.
     Commit {
         id: String,
         folder: String,
@@ -61,7 +61,7 @@ impl Store<'_> {
         Ok(!self.names(folder)?.is_empty())
     }
 
-    /// Returns the targets that have output under the folder `out`.
+    /// Returns the controllers that have output under the folder `out`.
     pub fn targets_in(&self, out: &str) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for target in Target::ALL {

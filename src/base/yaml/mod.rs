@@ -21,33 +21,33 @@ pub use node::{Content, Node};
 pub use read::{Dialect, MAX_DEPTH, MAX_VALUES};
 pub use scalar::number_changes;
 
-/// The documents of a hand-written file, with the place of every value.
+/// Parses the documents of a hand-written file, with a span for every value.
 pub fn read_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
     read::documents(source, Dialect::HandWritten, warnings)
 }
 
-/// The same for a file that was written for Helm or kubectl, read as they read it.
+/// Like [`read_nodes`], but follows the parsing rules of Helm and kubectl.
 pub fn read_foreign_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
     read::documents(source, Dialect::Kubernetes, warnings)
 }
 
-/// The documents of a stream, without places.
+/// Parses the documents of a YAML stream, without spans.
 pub fn read_values(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<Value>> {
     read::documents(source, dialect, warnings)
 }
 
-/// The first document of a machine-written text, or null if it has none.
+/// Parses machine-written YAML. Returns the first document, or null if there is none.
 pub fn read_value(name: &str, text: &str) -> Result<Value> {
     let documents = read_values(&SourceFile::detached(name, text), Dialect::Kubernetes, &mut Report::default())?;
     Ok(documents.into_iter().next().unwrap_or_default())
 }
 
-/// The documents in a text that may be no YAML at all.
+/// Returns the documents in `text`, or an empty list if `text` is not valid YAML.
 pub fn documents_in(text: &str) -> Vec<Value> {
     read_values(&SourceFile::detached("text", text), Dialect::Kubernetes, &mut Report::default()).unwrap_or_default()
 }
 
-/// A file that the compiler wrote earlier. One from a newer format is refused before it is interpreted.
+/// Parses and migrates a file that aicr wrote earlier. Fails before deserializing if its format is too new.
 pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32, migrate: fn(&mut Value)) -> Result<T> {
     let mut value = read_value(name, text)?;
     if let Some(found) = value["format"].as_u64()
@@ -60,7 +60,7 @@ pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32, 
     serde_json::from_value(value).context(|| format!("{name} is damaged; restore it from Git"))
 }
 
-/// One document, with every ambiguous string quoted and no line folded.
+/// Serializes one document. Ambiguous strings are quoted, and long lines are not folded.
 pub fn write(data: &impl Serialize) -> String {
     static STARTS_WITH_TAB: LazyLock<Regex> = LazyLock::new(|| pattern(r"\|[-+0-9]*\n[ \n]*\t"));
     let with_blocks = |has_blocks| {
@@ -70,12 +70,12 @@ pub fn write(data: &impl Serialize) -> String {
         serde_saphyr::to_string_with_options(data, options).expect("JSON-shaped data can always be written as YAML")
     };
     let text = with_blocks(true);
-    // Go takes a tab at the start of a block for indentation, and refuses it.
+    // Go's parser treats a tab at the start of a block scalar as indentation, and rejects it.
     if text.contains('\t') && STARTS_WITH_TAB.is_match(&text) { with_blocks(false) } else { text }
 }
 
-/// Puts an empty line and a heading before each group of entries under a top-level key. Git takes changes to
-/// neighbouring lines for a conflict, so this lets changes to different groups merge, and a new group too.
+/// Inserts a blank line and a heading comment before each group of entries under a top-level key.
+/// Git treats edits to adjacent lines as a conflict. The gap lets new groups and edits to different groups merge.
 pub fn with_groups_apart(document: &str, key: &str, group_of: fn(&str) -> &str) -> String {
     let (mut spaced, mut is_inside, mut last_group) = (String::new(), false, None);
     for line in document.split_inclusive('\n') {
@@ -91,7 +91,7 @@ pub fn with_groups_apart(document: &str, key: &str, group_of: fn(&str) -> &str) 
     spaced
 }
 
-/// In flow style, for a line that users paste.
+/// Serializes a value in flow style, for a line that users paste.
 pub fn write_on_one_line(value: &Value) -> String {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z/][A-Za-z0-9/._~-]*$"));
     match value {
@@ -116,8 +116,8 @@ mod tests {
 
     use super::*;
 
-    /// Any text, with a good share of what YAML gives a meaning to.
-    fn awkward_text() -> impl Strategy<Value = String> {
+    /// Generates arbitrary strings, many of them with YAML syntax or keywords.
+    fn awkward_string() -> impl Strategy<Value = String> {
         let words = "(y|N|on|Off|yes|null|~|=|<<|---|\\.\\.\\.|\\.inf|\\.NaN|0x1F|0o7|0b1|089|1_000|1e3|1:30|2024-01-02|2024-01-02 03:04:05)";
         prop_oneof![
             any::<String>(),
@@ -131,7 +131,7 @@ mod tests {
         #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn any_text_survives_our_yaml(text in awkward_text()) {
+        fn any_string_survives_a_round_trip(text in awkward_string()) {
             let document = json!({"value": text, "list": [text, {"inner": text}], "keys": {&text: 1}});
             prop_assert_eq!(read_value("test", &write(&document)).unwrap(), document);
         }

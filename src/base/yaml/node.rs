@@ -1,4 +1,4 @@
-//! A YAML value that remembers where it was written.
+//! A YAML value with its source location.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Content {
-    /// `spelling` is what was typed, for an unquoted number or boolean. It is empty where nothing was.
+    /// `spelling` is the source text of an unquoted number or boolean, and `""` for a key with no value.
     Scalar {
         value: Value,
         spelling: Option<String>,
@@ -28,7 +28,7 @@ pub enum Content {
 }
 
 impl Node {
-    /// Data that all comes from one place.
+    /// Converts a value to a node, giving every nested value the same span.
     pub fn new(value: Value, span: &Span) -> Self {
         let content = match value {
             Value::Array(items) => Content::List(items.into_iter().map(|item| Self::new(item, span)).collect()),
@@ -44,7 +44,7 @@ impl Node {
         Self { content: Content::Map(IndexMap::new()), span: span.clone() }
     }
 
-    /// This node inside one mapping for each key of `path`.
+    /// Wraps this node in one mapping for each key of `path`.
     #[must_use]
     pub fn nested<S: AsRef<str>>(self, path: &[S]) -> Self {
         path.iter().rev().fold(self, |inner, key| Self {
@@ -65,12 +65,12 @@ impl Node {
         matches!(self.content, Content::Scalar { value: Value::Null, .. })
     }
 
-    /// Whether it is a key with nothing after it, as when its only child is commented out.
+    /// Whether this is a key with no value, as when its only child is commented out.
     pub fn is_left_empty(&self) -> bool {
         matches!(self.content, Content::Scalar { value: Value::Null, spelling: Some(_) })
     }
 
-    /// What its scalars say besides their values: the digits that were typed, or that a key was left empty.
+    /// Returns the `spelling` of every scalar. It records what the values lose, such as `1.10` or an empty key.
     pub fn spellings(&self) -> Vec<Option<&str>> {
         if let Content::Scalar { spelling, .. } = &self.content {
             return vec![spelling.as_deref()];
@@ -78,13 +78,13 @@ impl Node {
         self.items().iter().chain(self.entries().map(|(_, node)| node)).flat_map(Self::spellings).collect()
     }
 
-    /// An empty key says nothing. Only a `null` that is written out deletes.
+    /// Removes keys that have no value. Only an explicit `null` deletes a lower layer's key.
     #[must_use]
     pub fn without_empty_keys(&self) -> Self {
         self.without_keys(Self::is_left_empty)
     }
 
-    /// The same inside lists too, for a patch that merges their items.
+    /// Like [`Self::without_empty_keys`], but also inside lists, for patches that merge list items.
     #[must_use]
     pub fn without_any_empty_key(&self) -> Self {
         let content = match self.without_empty_keys().content {
@@ -97,7 +97,7 @@ impl Node {
         Self { content, span: self.span.clone() }
     }
 
-    /// What is left of merged layers once each `null` has deleted its key.
+    /// Removes keys whose value is `null`. Used after layers are merged.
     #[must_use]
     pub fn without_nulls(&self) -> Self {
         self.without_keys(Self::is_null)
@@ -117,7 +117,7 @@ impl Node {
         }
     }
 
-    /// A scalar as it was typed, even if it reads as a number or a boolean.
+    /// Returns a scalar as it was typed, even if YAML reads it as a number or a boolean.
     pub fn as_typed(&self) -> Option<&str> {
         match &self.content {
             Content::Scalar { value, spelling } => spelling.as_deref().or(value.as_str()),
@@ -125,7 +125,7 @@ impl Node {
         }
     }
 
-    /// The items of the list under a key.
+    /// Returns the items of the list under `key`.
     pub fn items_of(&self, key: &str) -> &[Node] {
         self.get(key).map_or(&[], Node::items)
     }
@@ -139,7 +139,7 @@ impl Node {
         if let Content::List(items) = &self.content { items } else { &[] }
     }
 
-    /// The value under a key, or under an index written as text.
+    /// Returns the value of a mapping key, or the list item whose index is `key`.
     pub fn get(&self, key: &str) -> Option<&Node> {
         match &self.content {
             Content::Map(map) => map.get(key),
@@ -160,13 +160,13 @@ impl Node {
         path.iter().try_fold(self, |node, key| node.get(key.as_ref()))
     }
 
-    /// The place of the value at `path`, or of the nearest thing around it.
+    /// Returns the span of the value at `path`, or of its closest existing ancestor.
     pub fn place<S: AsRef<str>>(&self, path: &[S]) -> &Span {
         let nearest = (0..=path.len()).rev().find_map(|length| self.find(&path[..length]));
         &nearest.unwrap_or(self).span
     }
 
-    /// Lays `upper` over this node: mappings merge deeply, and anything else replaces.
+    /// Overrides this node with `upper`. Mappings are merged recursively, and any other value is replaced.
     pub fn merge(&mut self, upper: &Node) {
         let (Content::Map(lower), Content::Map(entries)) = (&mut self.content, &upper.content) else {
             return self.clone_from(upper);
@@ -185,7 +185,7 @@ impl Node {
         self.merge(&value.nested(path));
     }
 
-    /// Every value that a merge replaces whole, with the keys that lead to it.
+    /// Returns every scalar, list and empty mapping, with its key path. Does not descend into lists.
     pub fn leaves(&self) -> Vec<(Vec<&str>, &Node)> {
         let mut leaves = Vec::new();
         for (key, node) in self.entries() {

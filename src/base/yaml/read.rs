@@ -14,9 +14,9 @@ use super::tree::Tree;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
 
-/// The deepest CRD in the charts we test nests about 35 levels.
+/// The deepest CRD in the tested charts has about 35 levels.
 pub const MAX_DEPTH: usize = 100;
-/// In one document. The largest CRD among them has under a tenth of that.
+/// The limit for one document. The largest CRD in the tested charts has under a tenth of this.
 pub const MAX_VALUES: usize = 500_000;
 const MAX_ALIASED_NODES: usize = 250_000;
 const MAX_ALIASED_BYTES: usize = 16 << 20;
@@ -25,11 +25,11 @@ const MAX_ALIASED_BYTES: usize = 16 << 20;
 pub enum Dialect {
     /// Keys keep their spelling, and a repeated key is an error.
     HandWritten,
-    /// As kubectl reads: the key `on` is `true`, and the last of two equal keys wins, even if `<<` brings it.
+    /// As in kubectl: the key `on` means `true`, and the last duplicate key wins, even if it comes from `<<`.
     Kubernetes,
 }
 
-/// How much has been built: aliases are charged what their anchor cost.
+/// The size of a parsed tree. An alias counts as the full size of its anchor.
 #[derive(Clone, Copy, Default)]
 struct Size {
     nodes: usize,
@@ -49,13 +49,13 @@ struct Reader<'a, T> {
     anchors: BTreeMap<usize, Anchor<T>>,
     built: Size,
     aliased: Size,
-    /// Each anchor keeps a copy, and they may nest.
+    /// The total size of all anchors. Each anchor stores a copy of its value, and anchors may nest.
     anchored: Size,
     deepest: usize,
     warnings: &'a mut Report,
 }
 
-/// The documents of a source that are not empty.
+/// Parses the non-empty documents of a source.
 pub fn documents<T: Tree>(source: &Arc<SourceFile>, dialect: Dialect, warnings: &mut Report) -> Result<Vec<T>> {
     let mut options = Options::default();
     options.set_emit_comments(false);
@@ -173,9 +173,9 @@ impl<'a, T: Tree> Reader<'a, T> {
         Ok(self.anchors[&id].value.clone())
     }
 
-    /// A scalar's value, and whether that was guessed from its spelling.
+    /// Returns a scalar's value, and whether its type was inferred from its spelling.
     fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>, range: &Range<usize>) -> Result<(Value, bool)> {
-        let guessed = match tag.map(Tag::core_suffix) {
+        let is_inferred = match tag.map(Tag::core_suffix) {
             None => matches!(style, ScalarStyle::Plain { .. }),
             Some(Some("int" | "float" | "bool" | "null")) => true,
             _ if tag.is_some_and(|tag| tag.to_string().ends_with("binary")) && self.dialect == Dialect::Kubernetes => {
@@ -190,8 +190,8 @@ impl<'a, T: Tree> Reader<'a, T> {
             }
             Some(_) => false,
         };
-        match if guessed { scalar::resolve(text) } else { Some(text.into()) } {
-            Some(value) => Ok((value, guessed)),
+        match if is_inferred { scalar::resolve(text) } else { Some(text.into()) } {
+            Some(value) => Ok((value, is_inferred)),
             None => self.refuse("Kubernetes cannot store infinity or NaN", "quote it to get a string", range.clone()),
         }
     }
@@ -245,7 +245,7 @@ impl<'a, T: Tree> Reader<'a, T> {
         text.to_owned()
     }
 
-    /// Adds an entry, and deals with a repeated key as the dialect says.
+    /// Adds a mapping entry. The dialect decides whether a duplicate key is an error.
     fn insert(&mut self, entries: &mut IndexMap<String, T>, key: String, value: T, at: Range<usize>) -> Result<()> {
         if let Some(earlier) = entries.get(&key) {
             if self.dialect == Dialect::HandWritten {

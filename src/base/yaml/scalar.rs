@@ -1,8 +1,8 @@
-//! The meaning of an unquoted scalar to Go's YAML 1.1 reader, which Helm and Kubernetes use.
+//! Resolves unquoted scalars like the Go YAML 1.1 parser that Helm and Kubernetes use.
 
 use serde_json::{Number, Value};
 
-/// The value of unquoted text, or `None` for the infinities and NaN, which JSON cannot hold.
+/// Returns the value of an unquoted scalar, or `None` for infinity and NaN, which JSON cannot represent.
 pub fn resolve(text: &str) -> Option<Value> {
     Some(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
@@ -46,7 +46,7 @@ fn float(text: &str) -> Option<Number> {
     if value.fract() == 0.0 && value.abs() < 1e15 { Some((value as i64).into()) } else { Number::from_f64(value) }
 }
 
-/// Whether a number would be written back with other digits than `text` has, as `1.10` is.
+/// Whether a number is serialized differently from its source `text`, as `1.10` becomes `1.1`.
 pub fn number_changes(text: &str, value: &Value) -> bool {
     value.as_number().is_some_and(|number| number.to_string() != text)
 }

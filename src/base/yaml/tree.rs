@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use crate::base::source::SourceFile;
 
-/// What the reader can build: plain values, or nodes that remember their place.
+/// A tree that the reader can build: plain values, or nodes with spans.
 pub trait Tree: Clone + PartialEq {
     fn scalar(value: Value, unquoted: Option<&str>, source: &Arc<SourceFile>, range: Range<usize>) -> Self;
     fn list(items: Vec<Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self;
     fn map(entries: IndexMap<String, Self>, source: &Arc<SourceFile>, range: Range<usize>) -> Self;
-    /// Notes the key under which the value was written.
+    /// Records the span of the value's key.
     fn keyed(self, key: Range<usize>) -> Self;
-    /// The mappings that this value stands for after `<<`, or `None` if it is something else.
+    /// Returns the mappings that `<<` merges in, or `None` unless the value is a mapping or a list of mappings.
     fn into_merged(self) -> Option<Vec<IndexMap<String, Self>>>;
     fn is_null(&self) -> bool;
 }

@@ -1,4 +1,4 @@
-//! Applies each object as its controller would, by dry run.
+//! Dry-runs each object the way Argo CD or Flux would apply it.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -18,30 +18,30 @@ use crate::review::live::{LiveAction, LiveChange, as_updated, change_of, differe
 use crate::secrets::{Mask, payloads_in};
 
 /// An object of the output.
-pub struct Wanted<'a> {
+pub struct Desired<'a> {
     pub stage: &'a str,
     pub object: &'a Object,
     pub policy: &'a ObjectPolicy,
     /// The JSON pointers of the fields that the controller leaves as they are on the cluster.
     pub ignored_paths: Vec<&'a str>,
-    /// Whether `allowSecrets` names it.
+    /// Whether `allowSecrets` lists the object.
     pub is_allowed_secrets: bool,
 }
 
-pub struct Trial<'a> {
+pub struct DryRunner<'a> {
     cluster: &'a ApiClient,
     target: Target,
-    /// Each with the live object, if there is one.
-    pub objects: Vec<(&'a Wanted<'a>, Option<Value>)>,
-    /// Of the Secrets of both sides.
+    /// Each desired object, with the live object if it exists.
+    pub objects: Vec<(&'a Desired<'a>, Option<Value>)>,
+    /// Hides the data of both the desired and the live Secrets.
     pub mask: Mask,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(cluster: &'a ApiClient, target: Target, wanted: &'a [Wanted<'a>]) -> Result<Self> {
+impl<'a> DryRunner<'a> {
+    pub fn new(cluster: &'a ApiClient, target: Target, desired: &'a [Desired<'a>]) -> Result<Self> {
         let mut objects = Vec::new();
         let mut payloads = BTreeSet::new();
-        for each in wanted {
+        for each in desired {
             let live = cluster.get(&each.object.api_version, &each.object.id)?;
             if each.object.body.crd.is_none() {
                 payloads.extend(live.iter().chain([&each.object.to_value()]).flat_map(payloads_in));
@@ -51,8 +51,8 @@ impl<'a> Trial<'a> {
         Ok(Self { cluster, target, objects, mask: Mask { payloads, ..Mask::default() } })
     }
 
-    pub fn change(&self, wanted: &Wanted, live: Option<&Value>) -> Result<Option<LiveChange>> {
-        let Wanted { stage, object, policy, ignored_paths, .. } = wanted;
+    pub fn change(&self, desired: &Desired, live: Option<&Value>) -> Result<Option<LiveChange>> {
+        let Desired { stage, object, policy, ignored_paths, .. } = desired;
         if object.encrypted_file().is_some() {
             let action = if live.is_some() { LiveAction::Encrypted } else { LiveAction::Added };
             return Ok(Some(LiveChange::new(stage, object, action)));
@@ -71,32 +71,32 @@ impl<'a> Trial<'a> {
         let updated = live.and_then(|live| as_updated(self.target, policy, live, &document));
         let id = &object.id;
         let collection = self.cluster.collection(&object.api_version, id.kind.kind(), id.namespace.as_deref())?;
-        let answer = match live.zip(updated.as_ref()) {
+        let response = match live.zip(updated.as_ref()) {
             Some((live, updated)) => collection.try_update(&id.name, [live, updated], manager)?,
             None => collection.try_apply(&id.name, &document, manager)?,
         };
-        Ok(match (answer, live) {
+        Ok(match (response, live) {
             (DryRun::Stored(_), None) => Some(LiveChange::new(stage, object, LiveAction::Added)),
-            (DryRun::Stored(result), Some(live)) => self.compared(wanted, live, &result),
-            (DryRun::Refused(reason), _) => Some(self.refused(wanted, live, &reason, &document)),
+            (DryRun::Stored(result), Some(live)) => self.compared(desired, live, &result),
+            (DryRun::Refused(reason), _) => Some(self.refused(desired, live, &reason, &document)),
         })
     }
 
-    fn compared(&self, wanted: &Wanted, live: &Value, result: &Value) -> Option<LiveChange> {
+    fn compared(&self, desired: &Desired, live: &Value, result: &Value) -> Option<LiveChange> {
         let found = differences(live, result);
         if found.is_empty() {
             return None;
         }
-        Some(change_of(wanted.stage, (wanted.object, wanted.is_allowed_secrets), live, &found, &self.mask.payloads))
+        Some(change_of(desired.stage, (desired.object, desired.is_allowed_secrets), live, &found, &self.mask.payloads))
     }
 
-    fn refused(&self, wanted: &Wanted, live: Option<&Value>, reason: &str, sent: &Value) -> LiveChange {
-        let Wanted { stage, object, policy, .. } = wanted;
-        if let Some(earlier) = self.comes_first(object, reason) {
-            // Without the server, only the fields that the output sets can be compared.
+    fn refused(&self, desired: &Desired, live: Option<&Value>, reason: &str, sent: &Value) -> LiveChange {
+        let Desired { stage, object, policy, .. } = desired;
+        if let Some(earlier) = self.prerequisite(object, reason) {
+            // The dry run failed, so only the fields that the output sets can be compared.
             let guess = live.and_then(|live| {
                 let result = as_updated(self.target, policy, live, sent).unwrap_or_else(|| merged(live.clone(), sent));
-                self.compared(wanted, live, &result)
+                self.compared(desired, live, &result)
             });
             let action = if live.is_some() { LiveAction::Changed } else { LiveAction::Added };
             let change = guess.unwrap_or_else(|| LiveChange::new(stage, object, action));
@@ -106,23 +106,24 @@ impl<'a> Trial<'a> {
         if live.is_some() && policy.is_replaced && reason.contains("immutable") {
             return LiveChange::new(stage, object, LiveAction::Replaced);
         }
-        let is_unjudged = reason.contains("failed calling webhook") || reason.contains("does not support dry run");
-        let action = if is_unjudged { LiveAction::Unknown } else { LiveAction::Refused };
+        let is_unchecked = reason.contains("failed calling webhook") || reason.contains("does not support dry run");
+        let action = if is_unchecked { LiveAction::Unknown } else { LiveAction::Refused };
         let reason = self.mask.words(&without_values(object, reason));
         LiveChange { reason: Some(reason), ..LiveChange::new(stage, object, action) }
     }
 
-    /// The object of the output that the server misses: a new namespace, account or class, or a new version of a CRD.
-    fn comes_first(&self, object: &Object, reason: &str) -> Option<&'a Object> {
+    /// Returns the object in the output that must be applied before the API server can accept `object`:
+    /// a new Namespace, ServiceAccount or class, or a new version of a CRD.
+    fn prerequisite(&self, object: &Object, reason: &str) -> Option<&'a Object> {
         let is_of_schema = reason.contains("does not serve")
             || reason.contains("field not declared in schema")
             || reason.contains("unknown field");
-        let is_missed = |other: &Object| {
+        let is_missing = |other: &Object| {
             let is_named = reason.contains(&format!("\"{}\" not found", other.id.name))
                 || reason.contains(&format!("{} was found", other.id.name));
             is_named && reason.to_lowercase().contains(&other.id.kind.kind().to_lowercase())
         };
-        for (Wanted { object: other, .. }, live) in &self.objects {
+        for (Desired { object: other, .. }, live) in &self.objects {
             let matters = match (other.crd_version_for(object), live) {
                 (Some(_), None) => true,
                 (Some(version), Some(live)) => {
@@ -130,7 +131,7 @@ impl<'a> Trial<'a> {
                     let is_new = !items(&live["spec"]["versions"]).iter().any(is_same);
                     is_new && (is_of_schema || reason.contains(" is invalid: "))
                 }
-                (None, None) => is_missed(other),
+                (None, None) => is_missing(other),
                 (None, Some(_)) => false,
             };
             if matters {
@@ -141,7 +142,7 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// The server quotes what it refuses. That may be a whole spec, or a part of a payload that no mask knows.
+/// Strips quoted values from an API server error. They can be a whole spec, or Secret data that the mask misses.
 fn without_values(object: &Object, reason: &str) -> String {
     static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)Invalid value: (?:[\w.&]*\{.*\}|\[.*\]): "));
     match reason.split_once(": Invalid value") {

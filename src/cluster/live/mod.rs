@@ -1,4 +1,4 @@
-//! `diff --live`: what the API server says to a cluster's output, by dry run. Nothing is stored.
+//! `diff --live`: compares a cluster's output with the live cluster by server-side dry run. Changes nothing.
 
 mod dry_run;
 mod unfit;
@@ -20,9 +20,9 @@ use crate::review::stored::{StoredObject, stored_objects};
 use crate::store::baseline::{Baseline, Home};
 use crate::store::history::Situation;
 use crate::store::{ComponentRecord, Inventory, Role, StageRecord, file_name};
-use dry_run::{Trial, Wanted};
+use dry_run::{Desired, DryRunner};
 
-/// Compiles the one cluster that `options` names, and asks the server that runs its stack.
+/// Compiles the one cluster in `options`, and dry-runs its objects against `api`.
 pub fn diff_live(
     workspace: &Workspace,
     options: &BuildOptions,
@@ -45,16 +45,16 @@ pub fn diff_live(
     let emitted = compiler.compile_one(published_folder(&project, git.as_ref()), report)?;
     let inventory = &emitted.inventory;
 
-    let wanted = wanted_objects(&emitted);
-    let trial = Trial::new(api, target, &wanted)?;
+    let desired = desired_objects(&emitted);
+    let runner = DryRunner::new(api, target, &desired)?;
     let mut objects = Vec::new();
-    for (wanted, live) in &trial.objects {
-        objects.extend(trial.change(wanted, live.as_ref())?);
+    for (desired, live) in &runner.objects {
+        objects.extend(runner.change(desired, live.as_ref())?);
     }
-    objects.extend(pruned(api, &Baseline::new(&host, &followed, target), inventory, &wanted)?);
+    objects.extend(pruned(api, &Baseline::new(&host, &followed, target), inventory, &desired)?);
     let linked = inventory.components.iter().filter(|(_, record)| is_linked(record));
     Ok(LiveDiff {
-        unfit: unfit::resources(api, &trial)?,
+        unfit: unfit::resources(api, &runner)?,
         unseen: linked.map(|(name, _)| name.clone()).collect(),
         cluster: inventory.cluster.clone(),
         target,
@@ -66,13 +66,13 @@ fn is_linked(record: &ComponentRecord) -> bool {
     record.chart.as_ref().is_some_and(|chart| chart.delivery == Delivery::Linked)
 }
 
-/// The files of other stages only steer the controller.
+/// Whether a stage holds the component's objects. Linked chart and guard stages only configure the controller.
 fn has_own_objects(stage: &StageRecord) -> bool {
     stage.values.is_none() && stage.role != Role::Guard
 }
 
-fn wanted_objects(emitted: &Emitted) -> Vec<Wanted<'_>> {
-    let mut wanted = Vec::new();
+fn desired_objects(emitted: &Emitted) -> Vec<Desired<'_>> {
+    let mut desired = Vec::new();
     for record in emitted.inventory.stages.iter().filter(|stage| has_own_objects(stage)) {
         let Some(stage) = emitted.staged.stages.iter().find(|stage| stage.id.to_string() == record.name) else {
             continue;
@@ -86,18 +86,18 @@ fn wanted_objects(emitted: &Emitted) -> Vec<Wanted<'_>> {
                 ignored_paths.push("/spec");
             }
             let is_allowed_secrets = is_allowed(&emitted.inventory, record, &object.id, policy);
-            wanted.push(Wanted { stage: &record.name, object, policy, ignored_paths, is_allowed_secrets });
+            desired.push(Desired { stage: &record.name, object, policy, ignored_paths, is_allowed_secrets });
         }
     }
-    wanted
+    desired
 }
 
-/// What the followed output has put on the cluster, and the new one lets go of.
-fn pruned(api: &ApiClient, followed: &Baseline, inventory: &Inventory, wanted: &[Wanted]) -> Result<Vec<LiveChange>> {
+/// Returns the live objects that the deployed output has and that the new output would prune.
+fn pruned(api: &ApiClient, followed: &Baseline, inventory: &Inventory, desired: &[Desired]) -> Result<Vec<LiveChange>> {
     let mut changes = Vec::new();
     let Some(stored) = followed.find(inventory.cluster.as_str(), None)? else { return Ok(changes) };
     let before = stored.inventory()?;
-    let staying: BTreeSet<_> = wanted.iter().map(|each| &each.object.id).collect();
+    let staying: BTreeSet<_> = desired.iter().map(|each| &each.object.id).collect();
     for stage in before.stages.iter().filter(|stage| has_own_objects(stage)) {
         let is_unchanged = inventory.stage(&stage.name).is_some_and(|new| new.digest == stage.digest);
         let now = stage.component.as_ref().and_then(|name| inventory.components.get(name));

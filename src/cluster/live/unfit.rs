@@ -1,23 +1,23 @@
-//! Holds the resources that a cluster has against the new versions of their CRDs.
+//! Validates a cluster's live custom resources against the new versions of their CRDs.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::dry_run::Trial;
+use super::dry_run::DryRunner;
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::host::kubernetes::ApiClient;
 use crate::kubernetes::{ObjectId, schema};
 use crate::review::live::UnfitResource;
 
-/// The output's own resources are left out: they change with their CRD, and have been checked against it.
-pub fn resources(cluster: &ApiClient, trial: &Trial) -> Result<Vec<UnfitResource>> {
-    let own: BTreeSet<_> = trial.objects.iter().map(|(wanted, _)| &wanted.object.id).collect();
+/// Returns the resources that the new CRDs would reject. Skips those in the output, which `compile` has checked.
+pub fn resources(cluster: &ApiClient, runner: &DryRunner) -> Result<Vec<UnfitResource>> {
+    let own: BTreeSet<_> = runner.objects.iter().map(|(desired, _)| &desired.object.id).collect();
     let mut unfit = Vec::new();
-    for (wanted, live) in &trial.objects {
-        let (Some(crd), Some(live)) = (&wanted.object.body.crd, live) else { continue };
-        let Some((old, new)) = stored_version(live, wanted.object.field("spec")) else { continue };
+    for (desired, live) in &runner.objects {
+        let (Some(crd), Some(live)) = (&desired.object.body.crd, live) else { continue };
+        let Some((old, new)) = stored_version(live, desired.object.field("spec")) else { continue };
         if old["schema"] == new["schema"] {
             continue;
         }
@@ -28,7 +28,7 @@ pub fn resources(cluster: &ApiClient, trial: &Trial) -> Result<Vec<UnfitResource
             }
             let new_problems = &problems(new, &resource) - &problems(old, &resource);
             if !new_problems.is_empty() {
-                let problems = new_problems.iter().map(|problem| trial.mask.words(problem)).collect();
+                let problems = new_problems.iter().map(|problem| runner.mask.words(problem)).collect();
                 unfit.push(UnfitResource { resource: id.to_string(), problems });
             }
         }
@@ -36,7 +36,7 @@ pub fn resources(cluster: &ApiClient, trial: &Trial) -> Result<Vec<UnfitResource
     Ok(unfit)
 }
 
-/// A version that is served now and that the new spec has too, on both sides. The stored one needs no conversion.
+/// Returns the live and new definitions of a served CRD version. Prefers the storage version, to avoid conversion.
 fn stored_version<'a>(live: &'a Value, new_spec: &'a Value) -> Option<(&'a Value, &'a Value)> {
     let served = items(&live["spec"]["versions"]).iter().filter(|version| version["served"] == true);
     let pairs = served

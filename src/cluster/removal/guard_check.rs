@@ -1,4 +1,4 @@
-//! Checks that the pod of a guard Job could run, long before a removal needs it. Nothing is stored.
+//! Checks that a guard Job's pod could run, before a removal needs it. Changes nothing.
 
 use serde_json::{Value, json};
 
@@ -11,13 +11,13 @@ use crate::store::{GUARD_JOB, GuardPod, system_namespace};
 
 #[derive(Default)]
 pub struct GuardCheck {
-    /// Why a guard Job could not run. A removal would wait for ever.
+    /// Why a guard Job could not run. Any of these would block a removal indefinitely.
     pub problems: Vec<String>,
     /// What could not be checked, and why.
     pub unchecked: Vec<String>,
 }
 
-/// `None` if the removal needs no guard Job. Only a pod can show that the image can be pulled, so that is not checked.
+/// Returns `None` if the removal needs no guard Job. The image pull is not checked, since that needs a real pod.
 pub fn check_guard(api: &ApiClient, removal: &Removal) -> Result<Option<GuardCheck>> {
     let has_operator = removal.components.values().any(|record| !record.guarded_kinds.is_empty());
     let (Some(pod), true) = (&removal.inventory.guard, has_operator) else { return Ok(None) };
@@ -69,7 +69,7 @@ fn missing_pull_secrets(api: &ApiClient, pod: &GuardPod, namespace: &str) -> Res
     Ok(missing.map(|name| format!("its pull Secret {name} is not in the namespace {namespace}")).collect())
 }
 
-/// A node pool that is scaled to zero is no problem, because an autoscaler can add a node for the pod.
+/// Reports if taints keep the pod off every node. Having no matching node is fine, since an autoscaler can add one.
 fn node_problems(api: &ApiClient, pod: &GuardPod) -> Result<Vec<String>> {
     let labels = Vec::from_iter(pod.node_selector.iter().map(|(key, value)| format!("{key}={value}"))).join(",");
     let tolerations = json!(pod.tolerations);

@@ -13,10 +13,10 @@ use crate::kubernetes::status::name_of;
 
 #[derive(Default)]
 pub struct Leftovers {
-    /// Resources that are terminating, with no operator to finish that.
+    /// Resources that are stuck in Terminating, with no operator to finalize them.
     pub stuck: Vec<Blocker>,
-    /// Webhook configurations and APIServices whose Service is gone, as kubectl names them.
-    pub unbacked: BTreeSet<String>,
+    /// Webhook configurations and APIServices whose Service is gone, as kubectl arguments.
+    pub dangling: BTreeSet<String>,
     /// The retained CRDs, each with its number of resources.
     pub crds: BTreeMap<String, usize>,
 }
@@ -38,16 +38,16 @@ impl Leftovers {
         for (api_version, kind) in kinds {
             for object in api.collection(api_version, kind, None)?.list()? {
                 if calls_a_removed_service(api, removal, &object)? {
-                    found.unbacked.insert(format!("{}s {}", kind.to_lowercase(), name_of(&object)));
+                    found.dangling.insert(format!("{}s {}", kind.to_lowercase(), name_of(&object)));
                 }
             }
         }
         Ok(found)
     }
 
-    /// Whether any of it can harm the cluster, as a retained CRD cannot.
+    /// Whether any leftover can harm the cluster. A retained CRD cannot.
     pub fn need_attention(&self) -> bool {
-        !self.stuck.is_empty() || !self.unbacked.is_empty()
+        !self.stuck.is_empty() || !self.dangling.is_empty()
     }
 }
 
@@ -64,11 +64,11 @@ fn calls_a_removed_service(api: &ApiClient, removal: &Removal, object: &Value) -
     Ok(false)
 }
 
-/// Deletes the CRDs that the removed components brought, that no other component uses, and that have no resources.
+/// Deletes the removed components' CRDs that have no resources and that no other component uses.
 pub fn delete_unused_crds(api: &ApiClient, removal: &Removal, on_step: OnStep) -> Result<()> {
     let in_use: BTreeSet<_> = removal.staying().flat_map(|(_, record)| &record.crds).collect();
-    let brought: BTreeSet<_> = removal.components.values().flat_map(|record| &record.crds).collect();
-    for crd in brought.difference(&in_use) {
+    let removed: BTreeSet<_> = removal.components.values().flat_map(|record| &record.crds).collect();
+    for crd in removed.difference(&in_use) {
         if api.crds()?.get(crd)?.is_some() && api.resources_of(crd)?.is_empty() {
             on_step(format!("deleting the CRD {crd}"));
             api.crds()?.delete(crd)?;

@@ -9,7 +9,8 @@ use crate::base::json::{items, text};
 use crate::host::kubernetes::{ApiClient, Collection};
 use crate::store::resource_in_key;
 
-/// In format 2, an Application would delete its operator as soon as its resources are gone, though what they own may not be.
+/// Deletes the custom resources of an Application directly. In format 2, the Application would delete its
+/// operator as soon as those resources are gone, even if their dependents still exist.
 pub fn delete_own_resources(workloads: &ApiClient, removal: &Removal, child: &Child) -> Result<()> {
     let Some(record) = child.component.as_ref().and_then(|name| removal.components.get(name)) else { return Ok(()) };
     let resources = child.stages.iter().flat_map(|stage| &stage.resources);
@@ -22,7 +23,7 @@ pub fn delete_own_resources(workloads: &ApiClient, removal: &Removal, child: &Ch
     Ok(())
 }
 
-/// In formats 1 and 2, a PreDelete hook repeats the check that has just been made. It may be unable to run.
+/// Skips the PreDelete hook of formats 1 and 2. It repeats teardown's own check, and may be unable to run.
 pub fn skip_delete_hooks(applications: &Collection, name: &str) -> Result<()> {
     let Some(application) = applications.get(name)? else { return Ok(()) };
     let mut finalizers = items(&application["metadata"]["finalizers"]).to_vec();
@@ -30,7 +31,7 @@ pub fn skip_delete_hooks(applications: &Collection, name: &str) -> Result<()> {
     applications.patch(name, &json!({"metadata": {"finalizers": finalizers}}))
 }
 
-/// In formats 1 and 2, Flux orphans the admission policies that guard an operator.
+/// Deletes the admission policies that guard an operator. In formats 1 and 2, Flux orphans them.
 pub fn delete_orphaned_policies(workloads: &ApiClient, removal: &Removal) -> Result<()> {
     for kind in ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"] {
         removal.delete_from(&workloads.collection("admissionregistration.k8s.io/v1", kind, None)?)?;

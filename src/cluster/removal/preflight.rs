@@ -1,4 +1,4 @@
-//! Finds the resources that a removal would strand. It only reads.
+//! Finds the resources that a removal would leave stuck in Terminating. Changes nothing.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -15,7 +15,7 @@ use crate::kubernetes::status::is_owned_by;
 use crate::language::ComponentName;
 use crate::store::resource_key;
 
-/// A resource that needs an operator.
+/// A custom resource that still needs the operator of a component that is being removed.
 pub struct Blocker {
     pub component: ComponentName,
     pub crd: String,
@@ -36,7 +36,7 @@ impl Blocker {
     }
 }
 
-/// How kubectl addresses it. Kubernetes allows nothing in these names that a shell would read.
+/// Formats the resource as kubectl arguments. Kubernetes names contain no shell metacharacters.
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.crd, self.name)?;
@@ -47,22 +47,22 @@ impl fmt::Display for Blocker {
     }
 }
 
-/// Hears what a long step is doing.
+/// A callback that receives progress messages.
 pub type OnStep<'a> = &'a dyn Fn(String);
 
-/// Whether the output's own resources count: they do not while it is yet to remove them.
+/// Whether resources that are in the output block a removal. They are ignored until teardown has deleted them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OwnResources {
     Ignored,
     Counted,
 }
 
-/// What blocks a removal, after waiting up to `timeout` for resources that are terminating.
+/// Returns the resources that block a removal, after waiting up to `timeout` for terminating resources.
 pub fn preflight(api: &ApiClient, removal: &Removal, timeout: Duration, on_step: OnStep) -> Result<Vec<Blocker>> {
     wait_for_blockers(api, removal, OwnResources::Ignored, timeout, on_step)
 }
 
-/// Waits for as long as the blockers may go by themselves, and returns those that are left.
+/// Waits while the blocking resources may still disappear without help, and returns those that remain.
 pub(super) fn wait_for_blockers(
     api: &ApiClient,
     removal: &Removal,
@@ -74,7 +74,7 @@ pub(super) fn wait_for_blockers(
     let mut announced = 0;
     loop {
         let blockers = find_blockers(api, removal, own)?;
-        // Once our own are deleted, what they own is on its way out too, though not yet marked.
+        // After the output's resources are deleted, their dependents follow, even if not yet marked as terminating.
         let may_clear = own == OwnResources::Counted || blockers.iter().all(|blocker| blocker.is_terminating);
         if blockers.is_empty() || !may_clear || started.elapsed() >= timeout {
             return Ok(blockers);
@@ -87,7 +87,7 @@ pub(super) fn wait_for_blockers(
     }
 }
 
-/// The installed CRDs of the components to remove: those in the inventory, and any other in an API group of theirs.
+/// Returns the installed CRDs of the removed components: those in the inventory, and others in the same API groups.
 pub(super) fn installed_crds<'a>(api: &ApiClient, removal: &'a Removal) -> Result<Vec<(&'a ComponentName, String)>> {
     fn group_of_crd(name: &str) -> Option<&str> {
         name.split_once('.').map(|(_plural, group)| group)
@@ -124,7 +124,7 @@ fn find_blockers(api: &ApiClient, removal: &Removal, own: OwnResources) -> Resul
             }
         }
     }
-    // What our own resources own goes with them, at any depth.
+    // The garbage collector deletes everything that the output's resources own, at any depth.
     while let Some(index) = found.iter().position(|(_, metadata)| is_owned_by(metadata, &ignored_uids)) {
         let (_, metadata) = found.remove(index);
         ignored_uids.insert(text(&metadata["uid"]).to_owned());
@@ -132,7 +132,7 @@ fn find_blockers(api: &ApiClient, removal: &Removal, own: OwnResources) -> Resul
     Ok(found.into_iter().map(|(blocker, _)| blocker).collect())
 }
 
-/// The garbage collector's own finalizers need no operator.
+/// Whether a resource has a finalizer other than the garbage collector's, which need no operator.
 fn has_own_finalizer(metadata: &Value) -> bool {
     items(&metadata["finalizers"]).iter().any(|each| each != "foregroundDeletion" && each != "orphan")
 }

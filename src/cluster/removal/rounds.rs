@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use crate::language::ComponentName;
 use crate::store::{Inventory, Role, StageOutline, StageRecord};
 
-/// One of them that is on the cluster.
+/// A live Application or Kustomization below the root.
 pub struct Child {
-    /// With the cluster's name in front.
+    /// The object's name, which starts with the cluster's name.
     pub name: String,
     pub component: Option<ComponentName>,
-    /// Those that it deploys, as far as the inventory knows it.
+    /// The stages that it deploys. Empty if the inventory does not list it.
     pub stages: Vec<StageOutline>,
 }
 
@@ -21,20 +21,21 @@ impl Child {
         Self { name: name.to_owned(), component, stages }
     }
 
-    /// Whether an operator, or what it may need, goes with it.
+    /// Whether deleting this child may delete an operator, or an object that an operator needs.
     pub fn may_have_operator(&self) -> bool {
         self.stages.iter().any(|stage| (Role::Setup..=Role::Guard).contains(&stage.role))
     }
 
-    /// The higher, the earlier it goes within its component. One that the inventory does not know goes first.
+    /// Within a component, the highest rank is deleted first. A child that is not in the inventory ranks highest.
     fn rank(&self) -> (Role, usize, &str) {
         let role = self.stages.iter().map(|stage| stage.role).min().unwrap_or(Role::Ready);
-        // Of one role, the later step has the longer or higher name.
+        // Among children with the same role, the later stage has the longer or alphabetically later name.
         (role, self.name.len(), &self.name)
     }
 }
 
-/// A component goes after those that need it, and its own stages go in reverse. Those of one round go together.
+/// Groups the children into rounds that are deleted together. A component is deleted after the components
+/// that depend on it, and its own stages are deleted in reverse order.
 pub fn rounds(inventory: &Inventory, children: Vec<Child>) -> Vec<Vec<Child>> {
     let (mut left, without_component): (Vec<_>, Vec<_>) =
         children.into_iter().partition(|child| child.component.is_some());
@@ -49,7 +50,7 @@ pub fn rounds(inventory: &Inventory, children: Vec<Child>) -> Vec<Vec<Child>> {
         let mut due = candidates.clone();
         due.retain(|child| !child.component.as_ref().is_some_and(|name| needed.contains(name)));
         if due.is_empty() {
-            // Components that need each other: resources go before operators.
+            // The remaining components depend on each other, so delete resources before operators.
             due.extend(candidates.into_iter().max_by_key(|child| child.rank()));
         }
         let names: Vec<_> = due.iter().map(|child| child.name.clone()).collect();

@@ -1,4 +1,4 @@
-//! What is to be removed, according to a cluster's inventory.
+//! Selects the components to remove, from a cluster's inventory.
 
 use std::collections::BTreeMap;
 
@@ -18,13 +18,13 @@ use crate::store::baseline::Home;
 use crate::store::snapshot::Store;
 use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
 
-/// Names a whole stack, or one component of it.
+/// Selects all of a cluster's components, or one component.
 pub struct RemovalOptions<'a> {
     pub cluster: &'a str,
     pub component: Option<&'a str>,
-    /// With none, the one that has output for the cluster.
+    /// Defaults to the controller that has output for the cluster.
     pub target: Option<Target>,
-    /// The commit that has the inventory. With none, the work tree or else the last commit.
+    /// The commit to read the inventory from. Defaults to the working tree, and then to the last commit.
     pub revision: Option<&'a str>,
 }
 
@@ -33,11 +33,11 @@ pub struct RemovalOptions<'a> {
 pub struct Removal {
     pub(super) inventory: Inventory,
     pub(super) components: BTreeMap<ComponentName, ComponentRecord>,
-    pub(super) is_whole_stack: bool,
+    pub(super) is_whole_cluster: bool,
 }
 
 impl Removal {
-    /// Components that have left the recipe count too: the cluster may still run them.
+    /// Reads the inventory. Includes components that were removed from the recipe, since they may still run.
     pub fn find(workspace: &Workspace, options: &RemovalOptions, report: &mut Report) -> Result<Self> {
         let inventory = find_inventory(workspace, &workspace.load(report)?, options)?;
         let mut components = inventory.components.clone();
@@ -48,12 +48,12 @@ impl Removal {
             }
             components.retain(|name, _| name.as_str() == chosen);
         }
-        Ok(Self { inventory, components, is_whole_stack: options.component.is_none() })
+        Ok(Self { inventory, components, is_whole_cluster: options.component.is_none() })
     }
 
-    /// The components that an inventory has removed.
+    /// Selects the components that an inventory lists as removed.
     pub(crate) fn pending_in(inventory: &Inventory) -> Self {
-        Self { inventory: inventory.clone(), components: inventory.removed.clone(), is_whole_stack: false }
+        Self { inventory: inventory.clone(), components: inventory.removed.clone(), is_whole_cluster: false }
     }
 
     pub fn cluster(&self) -> &str {
@@ -64,12 +64,12 @@ impl Removal {
         self.inventory.target
     }
 
-    /// Whether the controller runs in another cluster than the stack.
+    /// Whether the controller runs in a separate management cluster.
     pub fn is_remote(&self) -> bool {
         self.inventory.destination.is_remote()
     }
 
-    /// The components that are not to be removed.
+    /// Returns the components that are not being removed.
     pub(super) fn staying(&self) -> impl Iterator<Item = (&ComponentName, &ComponentRecord)> {
         self.inventory.components.iter().filter(|(name, _)| !self.components.contains_key(*name))
     }
@@ -77,7 +77,7 @@ impl Removal {
     /// Lists the objects of a collection that belong to the removal.
     pub(super) fn objects_in(&self, collection: &Collection) -> Result<Vec<Value>> {
         let mut all = collection.list_labelled(&format!("{CLUSTER_LABEL}={}", self.cluster()))?;
-        all.retain(|object| self.is_whole_stack || self.components.contains_key(label(object, COMPONENT_LABEL)));
+        all.retain(|object| self.is_whole_cluster || self.components.contains_key(label(object, COMPONENT_LABEL)));
         Ok(all)
     }
 
@@ -93,7 +93,7 @@ fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOpt
     };
     let host = workspace.host(None);
     let mut known = Vec::new();
-    for Home { snapshot, out, .. } in homes_to_search(workspace, &host, project, options.revision)? {
+    for Home { snapshot, out, .. } in output_locations(workspace, &host, project, options.revision)? {
         let store = Store { world: &host, snapshot };
         for target in &targets {
             let folder = target_folder(&out, *target);
@@ -109,15 +109,20 @@ fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOpt
     error.hint("run `aicr compile`, or pass `--from REF` with a commit that has the output").into()
 }
 
-fn homes_to_search(workspace: &Workspace, host: &Host, project: &Project, revision: Option<&str>) -> Result<Vec<Home>> {
+fn output_locations(
+    workspace: &Workspace,
+    host: &Host,
+    project: &Project,
+    revision: Option<&str>,
+) -> Result<Vec<Home>> {
     let git = Git::discover(&workspace.root)?;
     if let Some(revision) = revision {
         let git = Git::require(git.as_ref())?;
         return Ok(Vec::from_iter(Finder::new(host, git, project).in_commit(Some(git.resolve(revision)?))?));
     }
-    let mut homes = vec![Home::work_tree(&project.settings.out)];
+    let mut locations = vec![Home::work_tree(&project.settings.out)];
     if let Some(git) = &git {
-        homes.extend(Finder::new(host, git, project).as_of(git.head(), &BuildOptions::default())?);
+        locations.extend(Finder::new(host, git, project).as_of(git.head(), &BuildOptions::default())?);
     }
-    Ok(homes)
+    Ok(locations)
 }

@@ -1,5 +1,5 @@
-//! Removes a stack in reverse order. Each step starts from what is on the cluster, so an
-//! interrupted run can simply be repeated.
+//! Removes a cluster's components in reverse order. Each step starts from the live state, so an
+//! interrupted run can be repeated.
 
 use std::time::{Duration, Instant};
 
@@ -20,9 +20,9 @@ use crate::language::{ComponentName, Target};
 use crate::store::{COMPONENT_LABEL, resource_in_key, system_namespace};
 
 pub struct Teardown<'a> {
-    /// Where the controller runs.
+    /// The cluster that runs Argo CD or Flux.
     pub controller: &'a ApiClient,
-    /// Where the stack runs.
+    /// The cluster that runs the components.
     pub workloads: &'a ApiClient,
     pub removal: &'a Removal,
     /// How long one step may take.
@@ -42,7 +42,7 @@ impl Teardown<'_> {
         self.of_controller(api_version, kind)?.served()
     }
 
-    /// The live Applications or Kustomizations below the root, in the order of their removal.
+    /// Returns the live Applications or Kustomizations below the root, in deletion order.
     fn live_rounds(&self) -> Result<Vec<Vec<Child>>> {
         let inventory = &self.removal.inventory;
         let mut children = Vec::new();
@@ -55,7 +55,7 @@ impl Teardown<'_> {
         Ok(rounds(inventory, children))
     }
 
-    /// The names of the stages that would be removed, round by round.
+    /// Returns the names of the Applications or Kustomizations to delete, round by round.
     pub fn plan(&self) -> Result<Vec<Vec<String>>> {
         self.refuse_if_needed()?;
         let rounds = self.live_rounds()?;
@@ -81,7 +81,7 @@ impl Teardown<'_> {
             .into()
     }
 
-    /// With two contexts to name, a check of the wrong cluster would find nothing and pass.
+    /// Fails if `--context` seems to name the wrong cluster, where the check would find no resources and pass.
     fn refuse_wrong_cluster(&self) -> Result<()> {
         let expects_crds = self.removal.components.values().any(|record| !record.guarded_kinds.is_empty());
         if self.removal.is_remote() && expects_crds && installed_crds(self.workloads, self.removal)?.is_empty() {
@@ -110,14 +110,14 @@ impl Teardown<'_> {
         if self.removal.target() == Target::Flux {
             old_formats::delete_orphaned_policies(self.workloads, self.removal)?;
         }
-        if self.removal.is_whole_stack {
+        if self.removal.is_whole_cluster {
             self.remove_root()?;
         }
         Ok(())
     }
 
-    /// The API server denies the deletion of an operator's objects while they are on its keep list.
-    fn delete_keep_lists(&self, application: &str) -> Result<()> {
+    /// Deletes the PodTemplates that list an operator's objects. An admission policy denies deleting listed objects.
+    fn allow_deletion(&self, application: &str) -> Result<()> {
         let namespace = system_namespace(&self.removal.inventory.cluster);
         let collection = self.workloads.collection("v1", "PodTemplate", Some(&namespace))?;
         let prefix = format!("{}.keep-", &application[self.removal.cluster().len() + 1..]);
@@ -129,7 +129,7 @@ impl Teardown<'_> {
         Ok(())
     }
 
-    /// Flux stops waiting after 30 seconds, and the next round may delete a Secret that a finalizer still needs.
+    /// Flux stops waiting for finalizers after 30 seconds, but the next round may delete a Secret that they need.
     fn wait_for_finalizers(&self, round: &[Child]) -> Result<()> {
         for resource in round.iter().flat_map(|child| &child.stages).flat_map(|stage| &stage.resources) {
             let (crd, namespace, name) = resource_in_key(resource);
@@ -145,7 +145,7 @@ impl Teardown<'_> {
         Ok(())
     }
 
-    /// Flux orphans the objects of a Kustomization that is suspended or has an operator. CRDs and Namespaces stay.
+    /// Stops Flux from orphaning the objects of a suspended or operator Kustomization. CRDs and Namespaces stay.
     fn make_deletion_prune(&self, name: &str) -> Result<()> {
         let Some(kustomization) = self.children()?.get(name)? else { return Ok(()) };
         let mut spec = json!({"suspend": false});
@@ -160,7 +160,7 @@ impl Teardown<'_> {
         for Child { name, .. } in round {
             match self.removal.target() {
                 Target::ArgoCd => {
-                    self.delete_keep_lists(name)?;
+                    self.allow_deletion(name)?;
                     self.make_deletion_cascade(name)?;
                     children.delete(name)?;
                     old_formats::skip_delete_hooks(&children, name)?;
@@ -174,7 +174,7 @@ impl Teardown<'_> {
         round.iter().try_for_each(|child| self.wait_until_gone(&child.name))
     }
 
-    /// The Application of an operator has no finalizer. Neither has that of a removal that is synced by hand.
+    /// Adds the cascade finalizer, which is missing on an operator's Application and on a manually synced removal.
     fn make_deletion_cascade(&self, name: &str) -> Result<()> {
         let Some(application) = self.children()?.get(name)? else { return Ok(()) };
         let has_handed_over = items(&application["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
@@ -185,7 +185,7 @@ impl Teardown<'_> {
         self.children()?.patch(name, &json!({"metadata": {"finalizers": [cascade]}}))
     }
 
-    /// The root, and what the bootstrap made for it.
+    /// Deletes the root Application or Kustomization, the other bootstrap objects, and aicr's system namespace.
     fn remove_root(&self) -> Result<()> {
         let root = self.removal.cluster();
         (self.on_step)(format!("removing the root {} {root}", child_kind(self.removal.target()).1));
@@ -198,7 +198,7 @@ impl Teardown<'_> {
         self.workloads.collection("v1", "Namespace", None)?.delete(&system_namespace(&self.removal.inventory.cluster))
     }
 
-    /// Stops an Application or Kustomization from putting back what is removed.
+    /// Stops an Application or Kustomization from recreating deleted objects.
     fn pause(&self, name: &str) -> Result<()> {
         if self.removal.target() == Target::Flux {
             return self.children()?.patch(name, &json!({"spec": {"suspend": true}}));
@@ -217,7 +217,7 @@ impl Teardown<'_> {
         })
     }
 
-    /// Before an operator or its guard goes, makes sure that nothing needs it any more.
+    /// Before an operator or its guard is deleted, waits until no resource needs the operator.
     fn wait_for_resources(&self, round: &[Child]) -> Result<()> {
         let mut operators = self.removal.clone();
         operators.components.retain(|name, _| {

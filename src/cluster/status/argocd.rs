@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::committed::Committed;
-use super::controller::{Applied, Controller, Verdict};
+use super::controller::{Applied, ChildStatus, Controller};
 use super::gates;
 use super::holdup::{Holdup, State};
 use crate::base::diagnostic::Result;
@@ -22,22 +22,22 @@ impl Controller for ArgoCd {
         Ok(our_revision(&root["status"]["sync"]).to_owned())
     }
 
-    fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
+    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
         sync_holdup(output, root, None)
     }
 
-    fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
+    fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus> {
         let has_handed_over = items(&child["spec"]["syncPolicy"]["syncOptions"]).contains(&"Delete=false".into());
         if has_handed_over || has_only_expired_guards(output, child, component) {
-            return Ok(Verdict::default());
+            return Ok(ChildStatus::default());
         }
         let health = &child["status"]["health"];
         let unhealthy = || {
             let reason = format!("Argo CD reports it as {} {}", text(&health["status"]), text(&health["message"]));
             Holdup::new(State::Unready, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
         };
-        let mut verdict = Verdict { holdup: sync_holdup(output, child, component)?, ..Verdict::default() };
-        if let Some(holdup) = verdict.holdup.as_mut().filter(|holdup| holdup.state == State::Failed)
+        let mut status = ChildStatus { holdup: sync_holdup(output, child, component)?, ..ChildStatus::default() };
+        if let Some(holdup) = status.holdup.as_mut().filter(|holdup| holdup.state == State::Failed)
             && let Some((rejected, message)) = rejection(child)
             && holdup.object == rejected.to_string()
             && let Some(gate) = gates::explain(output, &rejected, message)?
@@ -52,16 +52,16 @@ impl Controller for ArgoCd {
                 holdup.hint =
                     Some(format!("argocd app sync --prune --async --selector {CLUSTER_LABEL}={cluster}{selector}"));
             }
-            verdict.gate = Some(gate);
+            status.gate = Some(gate);
         }
         match text(&health["status"]) {
-            _ if verdict.holdup.is_some() => {}
+            _ if status.holdup.is_some() => {}
             "Healthy" | "Suspended" => {}
-            // It knows kinds for which we have no rule.
-            "Degraded" | "Missing" => verdict.holdup = Some(unhealthy()),
-            _ => verdict.health = Some(unhealthy()),
+            // Argo CD has health checks for kinds that have no readiness rule here.
+            "Degraded" | "Missing" => status.holdup = Some(unhealthy()),
+            _ => status.health = Some(unhealthy()),
         }
-        Ok(verdict)
+        Ok(status)
     }
 
     /// Hooks are listed only with the sync that runs them.
@@ -78,7 +78,7 @@ impl Controller for ArgoCd {
     }
 }
 
-/// Under manual sync, a guard Job is deleted after it completes. A gate that still needs the Job says so itself.
+/// Under manual sync, a completed guard Job is deleted. That is harmless: a gate that still needs it reports so.
 fn has_only_expired_guards(output: &Committed, child: &Value, component: Option<&ComponentName>) -> bool {
     let Some(component) = component else { return false };
     name_of(child) == format!("{}-{}", output.inventory.cluster, guards_name(component))
@@ -101,7 +101,7 @@ fn id_of(entry: &Value) -> ObjectId {
     }
 }
 
-/// Of several sources, the output's is the last.
+/// Returns the revision of the output. In a multi-source Application, the output is the last source.
 fn our_revision(result: &Value) -> &str {
     text(items(&result["revisions"]).last().unwrap_or(&result["revision"]))
 }
@@ -163,9 +163,9 @@ fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Op
     }
     let (result, started) = (&operation["syncResult"], time(&operation["startedAt"]));
     let running_on = our_revision(result);
-    // A retry takes the newest commit, but keeps its sources.
+    // A retry uses the newest commit, but keeps the sources of the original sync.
     let has_old_sources = result.is_object() && !has_sources_of_spec(application, result);
-    // It also keeps the list of objects of a self-heal, and so never applies the rest of a later commit.
+    // A retried self-heal keeps its list of objects, so it never applies the rest of a later commit.
     let is_partial = !items(&operation["operation"]["sync"]["resources"]).is_empty();
     let mut hint = format!("if this lasts more than a minute: argocd app terminate-op {name}");
     let problem = if has_old_sources || (!running_on.is_empty() && !has_tried) {
@@ -180,7 +180,7 @@ fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Op
     Some(Holdup::new(State::OldCommit, ObjectId::of(application), reason).since(started).hint(hint))
 }
 
-/// The object on which its last sync has failed, and the message. Our own gates and markers come last.
+/// Returns the object that failed in the last sync, and the error. Prefers the user's objects to aicr's own.
 fn rejection(application: &Value) -> Option<(ObjectId, &str)> {
     let entries = items(&application["status"]["operationState"]["syncResult"]["resources"]).iter();
     // In format 2, a gate was a hook Job that failed after each attempt.
@@ -190,7 +190,7 @@ fn rejection(application: &Value) -> Option<(ObjectId, &str)> {
     Some((id_of(first), text(&first["message"])))
 }
 
-/// Why its last sync has failed.
+/// Returns a blocker if the Application's last sync failed.
 fn failure(application: &Value) -> Option<Holdup> {
     let operation = &application["status"]["operationState"];
     if operation["phase"] == "Succeeded" {
@@ -204,7 +204,7 @@ fn failure(application: &Value) -> Option<Holdup> {
         .then(|| Holdup::new(State::Failed, ObjectId::of(application), text(&operation["message"])))
 }
 
-/// `has_synced` says whether a sync of the committed output has succeeded, so that the cluster must have changed since.
+/// `has_synced` means that the committed output was synced successfully, so any difference is drift.
 fn out_of_sync(output: &Committed, application: &Value, has_synced: bool) -> Holdup {
     let (id, status) = (ObjectId::of(application), &application["status"]);
     let entries = items(&status["resources"]).iter().filter(|each| each["status"] == "OutOfSync");

@@ -1,4 +1,4 @@
-//! Whether what is applied by hand is there, and as committed.
+//! Checks that the objects in bootstrap/, which users apply by hand, exist and match the committed files.
 
 use serde_json::Value;
 
@@ -13,8 +13,8 @@ use crate::kubernetes::ObjectId;
 use crate::language::Target;
 use crate::store::LISTING;
 
-/// These change only how soon things happen, and Flux may spell them another way.
-const TIMES: [&str; 3] = ["interval", "retryInterval", "timeout"];
+/// These fields affect only timing, and Flux may reformat their durations, so they are not compared.
+const TIMING_FIELDS: [&str; 3] = ["interval", "retryInterval", "timeout"];
 
 pub fn holdups(hub: &Hub, output: &Committed) -> Result<Vec<Holdup>> {
     let folder = output.folder("bootstrap");
@@ -41,7 +41,7 @@ pub fn holdups(hub: &Hub, output: &Committed) -> Result<Vec<Holdup>> {
     Ok(found)
 }
 
-/// The server fills in fields of its own, and drops empty ones.
+/// Returns the fields that differ, allowing for the API server adding defaults and dropping empty fields.
 fn stale_fields(wanted: &Value, live: &Value) -> Vec<String> {
     let mut stale = Vec::new();
     for difference in fields::compare(wanted, live) {
@@ -53,7 +53,7 @@ fn stale_fields(wanted: &Value, live: &Value) -> Vec<String> {
             Some(_) => !is_dropped_default,
             None => redirects && difference.after.as_ref().is_some_and(is_truthy),
         };
-        if is_paused || (is_changed && !TIMES.contains(&difference.path.last_name())) {
+        if is_paused || (is_changed && !TIMING_FIELDS.contains(&difference.path.last_name())) {
             stale.push(format!("spec.{}", difference.path));
         }
     }

@@ -1,4 +1,4 @@
-//! Judges one cluster: its bootstrap, its root, each child, and if they can be seen, its workloads.
+//! Checks one cluster: its bootstrap objects, its Applications or Kustomizations, and optionally its workloads.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -30,13 +30,13 @@ use crate::store::{COMPONENT_LABEL, Inventory, STAGE_LABEL};
 struct Child {
     live: Rc<Value>,
     component: Option<ComponentName>,
-    /// The controller's own account.
+    /// The blocker that the controller reports.
     holdup: Option<Holdup>,
     gate: Option<ClosedGate>,
 }
 
-/// `workloads` is the cluster that runs the stack, if it is to be looked at.
-pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<&ApiClient>) -> Result<ClusterStatus> {
+/// Returns a cluster's status. Workloads are checked only if `workloads`, the cluster that runs them, is given.
+pub fn check(project: &Project, hub: &Hub, output: Committed, workloads: Option<&ApiClient>) -> Result<ClusterStatus> {
     let controller: &dyn Controller = match output.inventory.target {
         Target::ArgoCd => &ArgoCd,
         Target::Flux => &Flux(hub),
@@ -54,11 +54,11 @@ pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<
         Ok(holdup) => holdups.extend(holdup),
         Err(_) => remarks.push("the controller's version was not checked: its Deployments could not be listed".into()),
     }
-    let mut judge = Judge { project, hub, controller, output: &output, holdups, remarks };
+    let mut checker = Checker { project, hub, controller, output: &output, holdups, remarks };
     if let Some(root) = root {
-        judge.below(&root, workloads)?;
+        checker.check_from_root(&root, workloads)?;
     }
-    let Judge { mut holdups, remarks, .. } = judge;
+    let Checker { mut holdups, remarks, .. } = checker;
     holdups.sort_by_key(|holdup| holdup.state);
     Ok(ClusterStatus {
         cluster: output.inventory.cluster.clone(),
@@ -71,7 +71,7 @@ pub fn judge(project: &Project, hub: &Hub, output: Committed, workloads: Option<
     })
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     project: &'a Project,
     hub: &'a Hub<'a>,
     controller: &'a dyn Controller,
@@ -80,14 +80,14 @@ struct Judge<'a> {
     remarks: Vec<String>,
 }
 
-impl Judge<'_> {
-    fn below(&mut self, root: &Value, workloads: Option<&ApiClient>) -> Result<()> {
-        let of_root = match being_deleted(root) {
-            None => self.controller.judge_root(self.output, root)?,
+impl Checker<'_> {
+    fn check_from_root(&mut self, root: &Value, workloads: Option<&ApiClient>) -> Result<()> {
+        let root_holdup = match being_deleted(root) {
+            None => self.controller.check_root(self.output, root)?,
             deleted => deleted,
         };
-        let root_state = of_root.as_ref().map(|holdup| holdup.state);
-        self.holdups.extend(of_root);
+        let root_state = root_holdup.as_ref().map(|holdup| holdup.state);
+        self.holdups.extend(root_holdup);
         if matches!(root_state, Some(State::NotFetched | State::NoBootstrap)) {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Judge<'_> {
                 }
             }
         }
-        self.add_accounts_of(children);
+        self.add_reported(children);
         Ok(())
     }
 
@@ -122,15 +122,15 @@ impl Judge<'_> {
                 continue;
             };
             let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
-            let verdict = self.controller.judge_child(self.output, &live, component.as_ref())?;
-            let health = if sees_workloads { None } else { verdict.health };
-            let holdup = being_deleted(&live).or(verdict.holdup).or(health).map(|each| each.of(component.as_ref()));
-            children.push(Child { live, component, holdup, gate: verdict.gate });
+            let status = self.controller.check_child(self.output, &live, component.as_ref())?;
+            let health = if sees_workloads { None } else { status.health };
+            let holdup = being_deleted(&live).or(status.holdup).or(health).map(|each| each.of(component.as_ref()));
+            children.push(Child { live, component, holdup, gate: status.gate });
         }
         Ok(children)
     }
 
-    /// The root does not prune an operator's Application or Kustomization when a revert takes it out of the output.
+    /// Finds Applications or Kustomizations that left the output. After a revert, an operator's is not pruned.
     fn find_children_outside_the_output(&mut self) -> Result<()> {
         let mut children = self.hub.children(&self.output.inventory)?;
         children.retain(|name, _| self.output.children().all(|wanted| wanted != name));
@@ -154,7 +154,7 @@ impl Judge<'_> {
         Ok(())
     }
 
-    /// A gate may wait for an object that has long existed. The API server has then stopped watching that kind.
+    /// Finds gates that wait for an object that has long existed. The API server has then stopped watching its kind.
     fn find_stale_admission_cache(&mut self, cluster: &ApiClient, children: &[Child]) -> Result<()> {
         const SECONDS_TO_NOTICE: i64 = 60;
         for Child { live, component, gate, .. } in children {
@@ -173,7 +173,7 @@ impl Judge<'_> {
         Ok(())
     }
 
-    /// With two contexts to name, a look at the wrong cluster would find nothing unready.
+    /// Fails if `--context` seems to name the wrong cluster, where no workload would be found unready.
     fn refuse_wrong_cluster(&self, cluster: &ApiClient, applied: &[&Child]) -> Result<()> {
         if !self.output.inventory.destination.is_remote() {
             return Ok(());
@@ -201,14 +201,14 @@ impl Judge<'_> {
         let inventory = &self.output.inventory;
         let mut workloads = Workloads::new(cluster, self.project.readiness());
         for Child { live, component, .. } in children {
-            let home =
+            let namespace =
                 component.as_ref().and_then(|name| inventory.component(name)).map_or("default", |each| each.home());
             let mut objects = self.controller.objects_of(self.output, live)?;
             if inventory.stage(label(live, STAGE_LABEL)).is_some_and(|stage| stage.values.is_some()) {
-                objects.extend(workloads.of_release(name_of(live), home)?);
+                objects.extend(workloads.of_release(name_of(live), namespace)?);
             }
             for object in objects {
-                self.holdups.extend(workloads.judge(&object, home)?.map(|holdup| holdup.of(component.as_ref())));
+                self.holdups.extend(workloads.check(&object, namespace)?.map(|holdup| holdup.of(component.as_ref())));
             }
         }
         self.remarks.extend(workloads.remarks);
@@ -221,61 +221,61 @@ impl Judge<'_> {
             return Ok(());
         }
         let unfinished = children.iter().filter(|child| child.holdup.is_some());
-        let leaving: BTreeSet<_> = unfinished.filter_map(|child| child.component.as_ref()).collect();
+        let being_removed: BTreeSet<_> = unfinished.filter_map(|child| child.component.as_ref()).collect();
         for blocker in preflight(api, &Removal::pending_in(inventory), Duration::ZERO, &drop)? {
-            let is_stranded = !leaving.contains(&blocker.component);
+            let is_removed = !being_removed.contains(&blocker.component);
             // Another component may run the operator now, or the operator may have been retained.
             let mut guarded = inventory.components.values().flat_map(|record| &record.guarded_kinds);
             let has_operator =
                 inventory.removed[&blocker.component].retained || guarded.any(|each| each.crd == blocker.crd);
-            let reason = match (is_stranded, blocker.is_terminating) {
+            let reason = match (is_removed, blocker.is_terminating) {
                 (true, _) if has_operator => continue,
                 (true, _) => "its operator was removed; add the component back so that the operator can finalize it",
                 (false, true) => "the operator is kept until it has finalized this terminating resource",
                 (false, false) => "the operator is kept until this resource is deleted",
             };
-            let state = if is_stranded { State::Stranded } else { State::RemovalBlocked };
-            let verb = if is_stranded || blocker.is_terminating { "describe" } else { "delete" };
+            let state = if is_removed { State::Stranded } else { State::RemovalBlocked };
+            let verb = if is_removed || blocker.is_terminating { "describe" } else { "delete" };
             let holdup = Holdup::new(state, &blocker, reason).of(Some(&blocker.component));
             self.holdups.push(holdup.since(self.output.time()).hint(format!("{} {verb} {blocker}", api.kubectl())));
         }
         Ok(())
     }
 
-    /// Adds what the controller says, unless that only repeats a cause which is known.
-    fn add_accounts_of(&mut self, children: Vec<Child>) {
-        let mut accounts = Vec::from_iter(children.into_iter().filter_map(|child| Some((child.holdup?, child.gate))));
-        accounts.sort_by_key(|(account, _)| account.state);
-        let all = accounts.iter().map(|(account, _)| account).chain(&self.holdups);
-        let troubled: BTreeSet<_> = all.filter_map(|each| each.component.clone()).collect();
-        for (mut account, gate) in accounts {
-            let only_waits = matches!(account.state, State::Syncing | State::Unready);
-            if only_waits && let Some(component) = account.component.clone() {
+    /// Adds the blockers that the controller reports, except those that only repeat a known cause.
+    fn add_reported(&mut self, children: Vec<Child>) {
+        let mut reports = Vec::from_iter(children.into_iter().filter_map(|child| Some((child.holdup?, child.gate))));
+        reports.sort_by_key(|(reported, _)| reported.state);
+        let all = reports.iter().map(|(reported, _)| reported).chain(&self.holdups);
+        let blocked: BTreeSet<_> = all.filter_map(|each| each.component.clone()).collect();
+        for (mut reported, gate) in reports {
+            let only_waits = matches!(reported.state, State::Syncing | State::Unready);
+            if only_waits && let Some(component) = reported.component.clone() {
                 let has_cause =
-                    self.holdups.iter().any(|each| each.component == account.component && each.state != State::Drift);
+                    self.holdups.iter().any(|each| each.component == reported.component && each.state != State::Drift);
                 if has_cause && gate.is_none() {
                     continue;
                 }
-                self.explain_wait(&component, &troubled, &mut account);
+                self.explain_wait(&component, &blocked, &mut reported);
             }
-            self.holdups.push(account);
+            self.holdups.push(reported);
         }
     }
 
-    fn explain_wait(&self, component: &ComponentName, troubled: &BTreeSet<ComponentName>, account: &mut Holdup) {
+    fn explain_wait(&self, component: &ComponentName, blocked: &BTreeSet<ComponentName>, reported: &mut Holdup) {
         let Inventory { components, removed, .. } = &self.output.inventory;
         let mut awaited = Vec::new();
         if let Some(record) = components.get(component) {
-            if account.state == State::Syncing {
+            if reported.state == State::Syncing {
                 awaited.extend(&record.needs);
             }
         } else {
-            account.state = State::Removing;
+            reported.state = State::Removing;
             awaited.extend(removed.iter().filter(|(_, each)| each.needs.contains(component)).map(|(name, _)| name));
         }
-        awaited.retain(|name| troubled.contains(*name));
+        awaited.retain(|name| blocked.contains(*name));
         if !awaited.is_empty() {
-            account.reason = format!("it waits for {}: {}", join(awaited), account.reason);
+            reported.reason = format!("it waits for {}: {}", join(awaited), reported.reason);
         }
     }
 }

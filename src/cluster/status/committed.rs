@@ -1,4 +1,4 @@
-//! The committed output, and whether a revision that a controller reports has it.
+//! Reads the committed output, and checks whether a revision that a controller reports contains it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -24,13 +24,13 @@ pub struct Commits<'a> {
     host: &'a Host<'a>,
     git: &'a Git,
     finder: Finder<'a>,
-    /// A remote's name, or an address.
+    /// A remote's name or URL.
     remote: String,
     branch: &'a str,
-    /// The newest that is known of the followed branch.
+    /// The newest known commit of the branch that the clusters follow.
     tip: Cell<Option<Oid>>,
-    /// The revisions for which the remote has been asked.
-    asked_for: RefCell<BTreeSet<Oid>>,
+    /// The unknown revisions that have already triggered a fetch.
+    fetched_for: RefCell<BTreeSet<Oid>>,
 }
 
 /// One cluster's output in one commit.
@@ -52,11 +52,11 @@ impl<'a> Commits<'a> {
             remote: own_remote.unwrap_or_else(|| settings.repository.clone()),
             branch: &settings.branch,
             tip: Cell::new(None),
-            asked_for: RefCell::default(),
+            fetched_for: RefCell::default(),
         }
     }
 
-    /// The tip of the followed branch on its remote, unless this clone has commits on top of that.
+    /// Fetches the followed branch and returns its tip. Returns the local tip if that has unpushed commits.
     pub fn tip(&self, project: &Project, report: &mut Report) -> Result<Option<Oid>> {
         let is_elsewhere = is_published_elsewhere(project, self.git);
         let own = if is_elsewhere { None } else { self.finder.tip_of(self.branch)? };
@@ -81,7 +81,7 @@ impl<'a> Commits<'a> {
         Remote { git: self.git, name: &self.remote, branch: self.branch }.fetch()
     }
 
-    /// The clusters that have output for any of the targets.
+    /// Returns the names of the clusters that have output for any of the controllers.
     pub fn clusters(&self, commit: Oid, targets: &[Target]) -> Result<BTreeSet<String>> {
         let mut names = BTreeSet::new();
         let Some(home) = self.finder.in_commit(Some(commit))? else { return Ok(names) };
@@ -102,23 +102,23 @@ impl<'a> Commits<'a> {
         Ok(Some(Committed { commits: self, commit, place, inventory: Inventory::parse(&path, &text)? }))
     }
 
-    /// A revision as either controller writes it. One that is not known to be on the branch may be a later one.
-    fn known(&self, revision: &str) -> Option<Oid> {
+    /// Resolves a revision that a controller reports. Fetches once if it is not on the branch, as it may be newer.
+    fn resolve(&self, revision: &str) -> Option<Oid> {
         let commit = self.git.parse_id(commit_in(revision)).ok()?;
-        if !self.is_on_the_branch(commit) && self.asked_for.borrow_mut().insert(commit) {
-            // If this fails it stays unknown, and so never passes for the committed output.
+        if !self.is_on_the_branch(commit) && self.fetched_for.borrow_mut().insert(commit) {
+            // If the fetch fails, the commit stays unknown and is never mistaken for the committed output.
             self.tip.set(self.fetch().ok().flatten().or(self.tip.get()));
         }
         self.git.time_of(commit).map(|_| commit)
     }
 
-    /// Not so one that a forced push has taken back.
+    /// False for a commit that a force push has removed.
     fn is_on_the_branch(&self, commit: Oid) -> bool {
         self.tip.get().is_some_and(|tip| self.git.contains(tip, commit))
     }
 }
 
-/// Flux writes `BRANCH@sha1:COMMIT`.
+/// Returns the commit ID in a revision. Flux writes `BRANCH@sha1:COMMIT`.
 fn commit_in(revision: &str) -> &str {
     revision.rsplit(':').next().unwrap_or_default()
 }
@@ -128,9 +128,9 @@ impl<'a> Committed<'a> {
         self.commits.output(commit, self.inventory.target, self.inventory.cluster.as_str())
     }
 
-    /// A controller that has gone on to a later commit will never show this one, so the later one counts.
+    /// Returns the output at `revision` if that is a later commit. The controller will never report this commit then.
     pub fn later(&self, revision: &str) -> Result<Option<Self>> {
-        match self.commits.known(revision) {
+        match self.commits.resolve(revision) {
             Some(commit) if self.comes_before(commit) => self.at(commit),
             _ => Ok(None),
         }
@@ -140,9 +140,9 @@ impl<'a> Committed<'a> {
         commit != self.commit && self.commits.git.contains(commit, self.commit) && self.commits.is_on_the_branch(commit)
     }
 
-    /// Whether a revision has this output: that of one component, or with none, all of it.
+    /// Whether `revision` contains this output: for one component, or for the whole cluster if `component` is `None`.
     pub fn is_in(&self, revision: &str, component: Option<&ComponentName>) -> Result<bool> {
-        let Some(commit) = self.commits.known(revision) else { return Ok(false) };
+        let Some(commit) = self.commits.resolve(revision) else { return Ok(false) };
         if commit == self.commit || self.comes_before(commit) {
             return Ok(true);
         }
@@ -151,11 +151,11 @@ impl<'a> Committed<'a> {
         Ok(component.map_or(*before == self.inventory, |component| !transition.changes_stages_of(component)))
     }
 
-    /// For a controller's object that is at `revision`. `failure` is its own reason, if it has one.
+    /// Returns the blocker for an object that is still at `revision`. `failure` is the controller's error, or empty.
     pub fn not_fetched(&self, object: &ObjectId, revision: &str, failure: &str) -> Holdup {
         let mut reason = match commit_in(revision) {
             "" => "it has not fetched a commit yet".to_owned(),
-            commit if self.commits.known(revision).is_none() => {
+            commit if self.commits.resolve(revision).is_none() => {
                 format!("it is at {commit:.12}, which is not in this clone")
             }
             commit => format!("it is at {commit:.12}"),
@@ -168,17 +168,17 @@ impl<'a> Committed<'a> {
         Holdup::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
     }
 
-    /// When it was committed, in Unix seconds.
+    /// Returns the commit time, in Unix seconds.
     pub fn time(&self) -> Option<i64> {
         self.commits.git.time_of(self.commit)
     }
 
-    /// A folder of the cluster's, from the project's root.
+    /// Returns a path in the cluster's output, relative to the project folder.
     pub fn folder(&self, inner: &str) -> String {
         format!("{}/{}/{inner}", self.place.folder, self.inventory.cluster)
     }
 
-    /// Its Applications or Kustomizations below the root, without the cluster's name in front.
+    /// Returns the names of the Applications or Kustomizations below the root, without the cluster prefix.
     pub fn children(&self) -> impl Iterator<Item = &str> {
         let ending = if self.inventory.target == Target::Flux { ".stage.yaml" } else { ".yaml" };
         let names =

@@ -1,4 +1,4 @@
-//! What `status` asks of either controller.
+//! The interface through which `status` reads Argo CD or Flux.
 
 use serde_json::Value;
 
@@ -17,22 +17,22 @@ pub struct Applied {
 
 /// What a controller reports of one Application or Kustomization.
 #[derive(Default)]
-pub struct Verdict {
+pub struct ChildStatus {
     pub holdup: Option<Holdup>,
-    /// What it makes of the workloads' health. That counts only where they cannot be seen, since to a
-    /// controller nothing is healthy while a node is down.
+    /// The controller's view of the workloads' health. Used only if the workloads cannot be read directly,
+    /// because a controller reports them unhealthy whenever a node is down.
     pub health: Option<Holdup>,
     /// The gate that is the cause of `holdup`.
     pub gate: Option<ClosedGate>,
 }
 
 pub trait Controller {
-    /// The newest revision that it has fetched for a root.
+    /// Returns the newest revision that the controller has fetched for a root Application or Kustomization.
     fn fetched(&self, output: &Committed, root: &Value) -> Result<String>;
 
-    fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>>;
+    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>>;
 
-    fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict>;
+    fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus>;
 
     fn objects_of(&self, output: &Committed, child: &Value) -> Result<Vec<Applied>>;
 }

@@ -1,6 +1,6 @@
-//! Finds what has changed behind Flux's back. Flux does not report that, and mends it only at its next interval.
+//! Finds drift under Flux, which does not report drift and corrects it only at the next interval.
 //!
-//! Whoever changes a field takes it from Flux in `managedFields`. What the server or a webhook rewrites stays Flux's.
+//! Whoever edits a field takes it over in `managedFields`. Flux still owns what the API server or a webhook mutates.
 
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ use crate::kubernetes::status::{label, name_of};
 use crate::review::stored::stored_objects;
 use crate::store::STAGE_LABEL;
 
-/// Secrets are not read, so that `status` needs no right to.
+/// Returns a blocker for each drifted object. Skips Secrets, so that `status` needs no permission to read them.
 pub fn holdups(cluster: &ApiClient, hub: &Hub, output: &Committed, child: &Value) -> Result<Vec<Holdup>> {
     let mut found = Vec::new();
     let inventory = &output.inventory;
@@ -59,7 +59,7 @@ fn ignored_paths<'a>(kustomization: &'a Value, id: &ObjectId) -> Vec<&'a str> {
     rules.flat_map(|rule| items(&rule["paths"])).map(text).collect()
 }
 
-/// As JSON pointers.
+/// Returns the JSON pointers of the fields that have drifted.
 fn changed_fields(wanted: &Value, live: &Value, ignored: &[&str]) -> Vec<String> {
     let ours = managers(live).find(|entry| entry["manager"] == FIELD_MANAGER).unwrap_or(&Value::Null);
     let mut changed = Vec::new();
@@ -73,10 +73,10 @@ fn changed_fields(wanted: &Value, live: &Value, ignored: &[&str]) -> Vec<String>
     changed
 }
 
-/// `owned` is the part of Flux's `fieldsV1` for this value. One with no entries stands for all of the value.
+/// `owned` is the part of Flux's `fieldsV1` for this value. An empty mapping means that Flux owns the whole value.
 fn compare(wanted: &Value, live: &Value, owned: &Value, path: &str, changed: &mut Vec<String>) {
     let is_owned_whole = owned.as_object().is_some_and(|inner| inner.is_empty());
-    // The server drops what is empty, and others may fill it.
+    // The API server drops empty fields, and other controllers may fill them in.
     let is_left_open = !is_truthy(wanted) && (live.is_null() || !(wanted.is_boolean() || wanted.is_number()));
     if wanted == live || is_left_open || (is_owned_whole && !live.is_null()) {
         return;
@@ -98,7 +98,7 @@ fn compare(wanted: &Value, live: &Value, owned: &Value, path: &str, changed: &mu
     }
 }
 
-/// The live item of a list, and what Flux owns of it.
+/// Returns the live list item that matches `item`, and the fields of it that Flux owns.
 fn counterparts<'a>(item: &Value, live: &'a Value, owned: &'a Value) -> Option<(&'a Value, &'a Value)> {
     if let Some(same) = items(live).iter().find(|each| *each == item) {
         return Some((same, &Value::Null));

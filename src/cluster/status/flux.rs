@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::committed::Committed;
-use super::controller::{Applied, Controller, Verdict};
+use super::controller::{Applied, ChildStatus, Controller};
 use super::holdup::{Holdup, State};
 use super::hub::Hub;
 use crate::base::diagnostic::Result;
@@ -24,7 +24,7 @@ impl Flux<'_> {
         self.0.find(&output.inventory, (SOURCE_API_VERSION, "GitRepository"), name)
     }
 
-    /// That of a stage with a linked chart.
+    /// Returns the HelmRelease of a stage that has a linked chart.
     fn release(&self, output: &Committed, child: &Value) -> Result<Option<Rc<Value>>> {
         match output.inventory.stage(label(child, STAGE_LABEL)) {
             Some(stage) if stage.values.is_some() => {
@@ -41,7 +41,7 @@ impl Controller for Flux<'_> {
         Ok(text(&source["status"]["artifact"]["revision"]).to_owned())
     }
 
-    fn judge_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
+    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
         let Some(source) = self.source(output, root)? else {
             let name = format!("GitRepository/{}", text(&root["spec"]["sourceRef"]["name"]));
             return Ok(Some(Holdup::new(State::NoBootstrap, name, "the root Kustomization's source does not exist")));
@@ -58,10 +58,10 @@ impl Controller for Flux<'_> {
         Ok(Some(output.not_fetched(&ObjectId::of(&source), &revision, &failure)))
     }
 
-    fn judge_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<Verdict> {
+    fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus> {
         let mut holdup = sync_holdup(output, child, component)?;
         if label(child, STAGE_LABEL) == HEALTH {
-            return Ok(Verdict { health: holdup, ..Verdict::default() });
+            return Ok(ChildStatus { health: holdup, ..ChildStatus::default() });
         }
         if let Some(release) = self.release(output, child)?
             && let ready = condition(&release, "Ready")
@@ -70,7 +70,7 @@ impl Controller for Flux<'_> {
             let unready = Holdup::new(State::Unready, ObjectId::of(&release), explanation(ready));
             holdup = Some(unready.since(time(&ready["lastTransitionTime"])));
         }
-        Ok(Verdict { holdup, ..Verdict::default() })
+        Ok(ChildStatus { holdup, ..ChildStatus::default() })
     }
 
     fn objects_of(&self, output: &Committed, child: &Value) -> Result<Vec<Applied>> {
@@ -80,7 +80,7 @@ impl Controller for Flux<'_> {
     }
 }
 
-/// Its id is `NAMESPACE_NAME_GROUP_KIND`.
+/// Parses an entry of Flux's inventory, whose `id` is `NAMESPACE_NAME_GROUP_KIND`.
 fn applied(entry: &Value) -> Option<Applied> {
     let (rest, kind) = text(&entry["id"]).rsplit_once('_')?;
     let (rest, group) = rest.rsplit_once('_')?;
@@ -98,7 +98,7 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
     let revision = &status["lastAppliedRevision"];
     let is_current =
         || if reads_our_output { output.is_in(text(revision), component) } else { Ok(revision.is_string()) };
-    // Suspending it is a change of its spec, which it never observes.
+    // Suspending changes the spec, and Flux never observes that generation, so only the revision is checked.
     if kustomization["spec"]["suspend"] == true {
         let holdup = Holdup::new(State::Suspended, id, "it applies nothing while it is suspended").since(output.time());
         return Ok(if is_current()? { None } else { Some(holdup) });
@@ -111,7 +111,7 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         "HealthCheckFailed" => State::Unready,
         _ => State::Failed,
     };
-    // It looks at everything again at each interval, and after each commit.
+    // Flux reconciles at each interval and after each commit, so a running reconciliation alone is not a blocker.
     let has_failed_last = text(&status["history"][0]["lastReconciledStatus"]).ends_with("Failed");
     if has_applied && state == State::Syncing && !has_failed_last {
         return Ok(None);
@@ -120,6 +120,6 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         return Ok(Some(Holdup::new(state, id, "Flux has not applied the commit yet").since(output.time())));
     }
     let progress = condition(kustomization, "Reconciling");
-    let told = if ready["status"] == "Unknown" && progress.is_object() { progress } else { ready };
-    Ok(Some(Holdup::new(state, id, explanation(told)).since(time(&ready["lastTransitionTime"]))))
+    let relevant = if ready["status"] == "Unknown" && progress.is_object() { progress } else { ready };
+    Ok(Some(Holdup::new(state, id, explanation(relevant)).since(time(&ready["lastTransitionTime"]))))
 }

@@ -19,7 +19,7 @@ pub struct ClosedGate {
     pub missing: Option<(String, ObjectId)>,
 }
 
-/// `None` if this rejection of `rejected` is a fault, and not the wait of a gate or a marker.
+/// Returns what the gate is waiting for, or `None` if the rejection is a real error.
 pub fn explain(output: &Committed, rejected: &ObjectId, message: &str) -> Result<Option<ClosedGate>> {
     let namespace = system_namespace(&output.inventory.cluster);
     if rejected.namespace.as_ref() != Some(&namespace) {

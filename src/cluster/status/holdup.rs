@@ -1,4 +1,4 @@
-//! What `status` finds, as values and as text.
+//! The results of `status`, and their text form.
 
 use serde::Serialize;
 
@@ -6,7 +6,7 @@ use crate::base::words::printable;
 use crate::language::{ClusterName, ComponentName, Target};
 use crate::secrets::without_credentials;
 
-/// A cause comes before what may only follow from it.
+/// The kind of a blocker. Causes sort before their possible effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -25,12 +25,12 @@ pub enum State {
     Removing,
     Syncing,
     Reached,
-    /// It was not asked for by name, and its controller must be another.
+    /// The cluster was not selected explicitly, and another controller must be managing it.
     Elsewhere,
 }
 
 impl State {
-    fn words(self) -> &'static str {
+    fn label(self) -> &'static str {
         match self {
             Self::OldController => "controller too old",
             Self::OldCommit => "sync on an old commit",
@@ -52,13 +52,13 @@ impl State {
     }
 }
 
-/// One thing that keeps a cluster from the committed output.
+/// One blocker: a reason why a cluster has not rolled out the committed output.
 #[derive(Clone, Serialize)]
 pub struct Holdup {
     pub state: State,
     pub component: Option<ComponentName>,
     pub object: String,
-    /// How long it has been so, if the object tells.
+    /// How long the object has been in this state, if known.
     pub seconds: Option<i64>,
     pub reason: String,
     /// What to do about it.
@@ -108,14 +108,14 @@ impl Holdup {
 pub struct ClusterStatus {
     pub cluster: ClusterName,
     pub target: Target,
-    /// The commit whose output it was held against.
+    /// The commit whose output the cluster was compared with.
     pub commit: String,
-    /// That of its first holdup.
+    /// The state of the first blocker.
     pub state: State,
     pub holdups: Vec<Holdup>,
-    /// What is amiss and holds nothing up, such as a pod on a node that is down.
+    /// Problems that do not block the rollout, such as a pod on a node that is down.
     pub remarks: Vec<String>,
-    /// If not, this is only what the controller reports.
+    /// If false, the status is based only on what the controller reports.
     pub saw_workloads: bool,
 }
 
@@ -124,17 +124,17 @@ impl ClusterStatus {
         !self.holdups.is_empty()
     }
 
-    /// Its state and its first holdup. It stays the same while they do.
+    /// Returns the state and the first blocker. It has no duration, so it changes only when they do.
     pub fn summary(&self) -> String {
         let first = self.holdups.first().map(|each| format!(": {}: {}", each.subject(), each.reason));
-        printable(&format!("{}{}", self.state.words(), first.unwrap_or_default()))
+        printable(&format!("{}{}", self.state.label(), first.unwrap_or_default()))
     }
 
-    fn in_full(&self) -> String {
+    fn full_report(&self) -> String {
         let verb = if self.is_held_up() { "has not reached" } else { "has reached" };
         let mut lines = vec![format!("{} {verb} {:.12} under {}", self.cluster, self.commit, self.target)];
         for holdup in &self.holdups {
-            lines.push(format!("  {}: {}{}", holdup.state.words(), holdup.subject(), holdup.duration()));
+            lines.push(format!("  {}: {}{}", holdup.state.label(), holdup.subject(), holdup.duration()));
             lines.push(format!("    {}", holdup.reason));
             lines.extend(holdup.hint.iter().map(|hint| format!("    > {hint}")));
         }
@@ -150,10 +150,10 @@ pub struct FleetStatus {
 }
 
 impl FleetStatus {
-    /// All of one cluster, or a line for each of several.
+    /// Returns the full report of a single cluster, or one line for each of several clusters.
     pub fn to_text(&self) -> String {
         if let [only] = &self.clusters[..] {
-            return only.in_full();
+            return only.full_report();
         }
         let width = self.clusters.iter().map(|each| each.cluster.as_str().len()).max().unwrap_or(0);
         let mut out = String::new();

@@ -1,4 +1,4 @@
-//! The controller's own objects for the chosen clusters, read with one list for each kind.
+//! Reads the controller's objects from the management cluster, with one list request for each kind.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +17,7 @@ type ByName = BTreeMap<String, Rc<Value>>;
 
 pub struct Hub<'a> {
     pub api: &'a ApiClient,
-    /// By kind and namespace.
+    /// Cached lists, by kind and namespace.
     lists: RefCell<BTreeMap<String, Rc<ByName>>>,
     /// The label selector for the objects of the chosen clusters.
     selector: String,
@@ -27,15 +27,15 @@ pub struct Hub<'a> {
 impl<'a> Hub<'a> {
     pub fn new(api: &'a ApiClient, clusters: &BTreeSet<String>) -> Self {
         /// More names would make the URL too long for some proxies.
-        const MOST_NAMED: usize = 50;
+        const MAX_NAMES: usize = 50;
         let mut selector = CLUSTER_LABEL.to_owned();
-        if clusters.len() <= MOST_NAMED {
+        if clusters.len() <= MAX_NAMES {
             selector += &format!(" in ({})", Vec::from_iter(clusters.iter().map(String::as_str)).join(","));
         }
         Self { api, lists: RefCell::default(), selector, versions: Versions::default() }
     }
 
-    /// An object in the namespace of a cluster's controller.
+    /// Returns an object in the namespace of a cluster's controller.
     pub fn find(&self, of: &Inventory, kind: (&str, &str), name: &str) -> Result<Option<Rc<Value>>> {
         Ok(self.list(of, kind)?.get(name).cloned())
     }
@@ -53,7 +53,7 @@ impl<'a> Hub<'a> {
         Ok(lists[&key].clone())
     }
 
-    /// A cluster's live Applications or Kustomizations below the root, without the cluster's name in front.
+    /// Returns a cluster's live Applications or Kustomizations below the root, by name without the cluster prefix.
     pub fn children(&self, of: &Inventory) -> Result<ByName> {
         let (prefix, list) = (format!("{}-", of.cluster), self.list(of, child_kind(of.target))?);
         let candidates = list.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));

@@ -1,4 +1,4 @@
-//! `status`: whether clusters have reached the committed output, and what holds them up. It only reads.
+//! `status`: checks whether clusters have rolled out the committed output, and what blocks them. Changes nothing.
 
 mod argocd;
 mod bootstrap;
@@ -29,24 +29,24 @@ use committed::{Commits, Committed};
 use holdup::{FleetStatus, State};
 use hub::Hub;
 
-const PAUSE: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct StatusOptions<'a> {
-    /// With none of these and no criteria, all.
+    /// The clusters to check. If this and `criteria` are both empty, all clusters are checked.
     pub clusters: &'a [String],
-    /// Chooses the clusters that have all of these.
+    /// Also selects the clusters that have all of these criteria.
     pub criteria: &'a [(String, String)],
-    /// With none, the one whose root is on the hub.
+    /// Defaults to the controller whose root Application or Kustomization exists.
     pub target: Option<Target>,
-    /// The commit to reach. With none, the tip of the branch that the clusters follow.
+    /// The commit to check for. Defaults to the tip of the branch that the clusters follow.
     pub revision: Option<&'a str>,
-    /// Where the controller runs.
+    /// The cluster that runs Argo CD or Flux.
     pub hub: &'a ApiClient,
-    /// Where the stack runs, if one cluster is chosen and that is not the hub.
+    /// The cluster that runs the components, if one cluster is selected and its controller runs elsewhere.
     pub workloads: Option<&'a ApiClient>,
-    /// How long to look again while a cluster is held up.
-    pub patience: Duration,
-    /// Hears each result but the last.
+    /// How long to keep polling while a cluster is blocked.
+    pub timeout: Duration,
+    /// Called with the result of each poll except the last.
     pub on_progress: &'a dyn Fn(&FleetStatus),
 }
 
@@ -65,29 +65,29 @@ pub fn status(workspace: &Workspace, options: &StatusOptions, report: &mut Repor
         Some(target) => vec![target],
         None => [project.settings.target].into_iter().chain(Target::ALL).collect(),
     };
-    let survey = Survey { project: &project, options, commits: &commits, commit, targets };
-    let names = survey.chosen_clusters()?;
+    let fleet = FleetCheck { project: &project, options, commits: &commits, commit, targets };
+    let names = fleet.chosen_clusters()?;
     let started = Instant::now();
     loop {
-        let status = survey.look(&names)?;
-        if status.reached || started.elapsed() >= options.patience {
+        let status = fleet.poll(&names)?;
+        if status.reached || started.elapsed() >= options.timeout {
             return Ok(status);
         }
         (options.on_progress)(&status);
-        std::thread::sleep(PAUSE);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 
-struct Survey<'a> {
+struct FleetCheck<'a> {
     project: &'a Project,
     options: &'a StatusOptions<'a>,
     commits: &'a Commits<'a>,
     commit: Oid,
-    /// In the order in which they are tried.
+    /// The controllers to look for, in order.
     targets: Vec<Target>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FleetCheck<'a> {
     fn chosen_clusters(&self) -> Result<BTreeSet<String>> {
         let committed = self.commits.clusters(self.commit, &self.targets)?;
         let mut chosen = BTreeSet::from_iter(self.options.clusters.iter().cloned());
@@ -120,7 +120,7 @@ impl<'a> Survey<'a> {
         Ok(names)
     }
 
-    /// The cluster's output for the controller that has its root, and whether any has.
+    /// Returns the cluster's output, and whether its root exists. Prefers the controller whose root exists.
     fn output_on(&self, hub: &Hub, cluster: &str) -> Result<Option<(Committed<'a>, bool)>> {
         let mut first = None;
         for target in &self.targets {
@@ -133,7 +133,7 @@ impl<'a> Survey<'a> {
         Ok(first)
     }
 
-    fn look(&self, names: &BTreeSet<String>) -> Result<FleetStatus> {
+    fn poll(&self, names: &BTreeSet<String>) -> Result<FleetStatus> {
         let StatusOptions { hub: hub_api, workloads, .. } = *self.options;
         let hub = Hub::new(hub_api, names);
         let mut outputs = Vec::new();
@@ -147,12 +147,12 @@ impl<'a> Survey<'a> {
 
         let mut clusters = Vec::new();
         for (output, has_root) in outputs {
-            // A cluster with a controller of its own is rightly missing here, and so is any if this is no hub.
+            // A missing root is expected if the cluster has its own controller, or this is not a management cluster.
             let belongs_here = has_root || is_chosen || present == 0 || (runs_remote_clusters && is_remote(&output));
-            // Looking at the workloads of many would take requests for each.
+            // Workloads are checked for a single cluster only, because each cluster would need its own requests.
             let seen = if is_remote(&output) { workloads } else { workloads.or(Some(hub_api)) };
             let seen = if present <= 1 { seen } else { None };
-            let mut status = cluster::judge(self.project, &hub, output, seen)?;
+            let mut status = cluster::check(self.project, &hub, output, seen)?;
             if !belongs_here {
                 (status.state, status.holdups) = (State::Elsewhere, Vec::new());
             }

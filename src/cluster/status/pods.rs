@@ -1,4 +1,4 @@
-//! Why a pod is not ready, in its own words or those of its events.
+//! Finds out why a pod is not ready, from its status and events.
 
 use kube::api::ListParams;
 use serde_json::Value;
@@ -9,12 +9,12 @@ use crate::host::kubernetes::ApiClient;
 use crate::kubernetes::status::{condition, explanation, holds};
 use crate::kubernetes::{GroupKind, ObjectId};
 
-/// `None` if nothing is known to be wrong with it, as when it is only starting.
+/// Returns why a pod is not ready, or `None` if nothing is known to be wrong, as when it is just starting.
 pub fn fault_of(cluster: &ApiClient, pod: &Value) -> Result<Option<String>> {
     if pod["spec"]["nodeName"].is_null() {
         let scheduled = condition(pod, "PodScheduled");
         let refusal = (scheduled["status"] == "False").then(|| explanation(scheduled));
-        return Ok(unbound_claim(cluster, pod)?.or(refusal));
+        return Ok(unbound_pvc(cluster, pod)?.or(refusal));
     }
     let status = &pod["status"];
     let mut containers = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
@@ -30,10 +30,10 @@ pub fn fault_of(cluster: &ApiClient, pod: &Value) -> Result<Option<String>> {
 fn container_fault(container: &Value) -> Option<String> {
     const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
     let (name, state) = (text(&container["name"]), &container["state"]);
-    // The message of one that has ended may be the end of its log, which is not ours to show.
-    let exit = |ended: &Value| {
-        let code = ended["exitCode"].as_i64().filter(|code| *code != 0)?;
-        Some(format!("exited with {code} ({})", text(&ended["reason"])))
+    // A terminated container's `message` is not shown, because it may be the end of the container's log.
+    let exit = |terminated: &Value| {
+        let code = terminated["exitCode"].as_i64().filter(|code| *code != 0)?;
+        Some(format!("exited with {code} ({})", text(&terminated["reason"])))
     };
     if STARTING.contains(&text(&state["waiting"]["reason"])) {
         return exit(&state["terminated"]).map(|exit| format!("container {name} {exit}"));
@@ -42,16 +42,16 @@ fn container_fault(container: &Value) -> Option<String> {
     Some(format!("container {name}: {}{}", explanation(&state["waiting"]), last.unwrap_or_default()))
 }
 
-fn unbound_claim(cluster: &ApiClient, pod: &Value) -> Result<Option<String>> {
+fn unbound_pvc(cluster: &ApiClient, pod: &Value) -> Result<Option<String>> {
     for volume in items(&pod["spec"]["volumes"]) {
         let Some(name) = volume["persistentVolumeClaim"]["claimName"].as_str() else { continue };
         let id = ObjectId { kind: GroupKind::new("PersistentVolumeClaim"), name: name.to_owned(), ..ObjectId::of(pod) };
-        let Some(claim) = cluster.get("v1", &id)? else { return Ok(Some(format!("{} does not exist", id.selector()))) };
-        if claim["status"]["phase"] == "Bound" {
+        let Some(pvc) = cluster.get("v1", &id)? else { return Ok(Some(format!("{} does not exist", id.selector()))) };
+        if pvc["status"]["phase"] == "Bound" {
             continue;
         }
-        let last = last_event(cluster, &claim, "")?.unwrap_or_default();
-        // Such a claim waits for the pod, and not the other way round.
+        let last = last_event(cluster, &pvc, "")?.unwrap_or_default();
+        // With WaitForFirstConsumer, the PVC waits for the pod, so it is not the cause.
         if !last.starts_with("WaitFor") {
             return Ok(Some(format!("{} is not bound. {last}", id.selector())));
         }
@@ -72,7 +72,7 @@ fn last_event(cluster: &ApiClient, object: &Value, further_fields: &str) -> Resu
     Ok(last.map(explanation))
 }
 
-/// The name of the pod's node, if that is known not to be ready.
+/// Returns the name of the pod's node if that node is missing or not ready.
 pub fn node_that_is_down(cluster: &ApiClient, pod: &Value) -> Result<Option<String>> {
     let Some(name) = pod["spec"]["nodeName"].as_str() else { return Ok(None) };
     let node = cluster.collection("v1", "Node", None)?.get(name)?;

@@ -19,7 +19,8 @@ use crate::language::Target;
 pub struct Versions(RefCell<BTreeMap<String, Result<Option<Version>>>>);
 
 impl Versions {
-    /// An error means that the version could not be read. A managed controller has no Deployment to read.
+    /// Returns a blocker if the controller is too old, or an error if its Deployments cannot be listed.
+    /// A managed controller has no Deployment, and passes.
     pub fn too_old(&self, api: &ApiClient, output: &Committed) -> Result<Option<Holdup>> {
         let (target, namespace) = (output.inventory.target, output.inventory.controller.as_str());
         let mut known = self.0.borrow_mut();
@@ -40,7 +41,7 @@ impl Versions {
     }
 }
 
-/// The version in the tag of the controller's image.
+/// Returns the version in the tag of the controller's image.
 fn running(api: &ApiClient, target: Target, namespace: &str) -> Result<Option<Version>> {
     let images: &[&str] = match target {
         Target::ArgoCd => &["argocd", "argo-cd"],

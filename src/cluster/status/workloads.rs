@@ -1,4 +1,4 @@
-//! Finds the workloads and resources that are not ready, and follows each down to a pod.
+//! Finds the workloads and custom resources that are not ready, and traces each to a pod.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -20,13 +20,13 @@ use crate::store::GUARD_JOB;
 const WORKLOADS: [(&str, &str); 4] =
     [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("batch/v1", "Job")];
 
-/// Of a thousand pods that share a fault, a few tell it.
-const MOST_PODS_ASKED: usize = 5;
+/// How many pods of a workload are inspected. They usually share one fault, so a few are enough.
+const MAX_PODS: usize = 5;
 
 pub struct Workloads<'a> {
     cluster: &'a ApiClient,
     readiness: BTreeMap<&'a GroupKind, &'a Readiness>,
-    /// By kind and namespace.
+    /// Cached lists, by kind and namespace.
     lists: BTreeMap<(&'static str, String), Rc<Vec<Value>>>,
     seen: BTreeSet<ObjectId>,
     pub remarks: Vec<String>,
@@ -46,7 +46,7 @@ impl<'a> Workloads<'a> {
         Ok(self.lists[&key].clone())
     }
 
-    /// A HelmRelease lists its objects only once they are ready.
+    /// Finds a HelmRelease's workloads by label, because the HelmRelease lists them only once they are ready.
     pub fn of_release(&mut self, release: &str, namespace: &str) -> Result<Vec<Applied>> {
         let mut found = Vec::new();
         for kind in WORKLOADS {
@@ -59,12 +59,12 @@ impl<'a> Workloads<'a> {
         Ok(found)
     }
 
-    /// `home` is where an operator starts the pods of a resource that has no namespace.
-    pub fn judge(&mut self, Applied { api_version, id }: &Applied, home: &str) -> Result<Option<Holdup>> {
+    /// Returns a blocker if an object is not ready. The pods of a cluster-scoped resource are sought in `fallback`.
+    pub fn check(&mut self, Applied { api_version, id }: &Applied, fallback: &str) -> Result<Option<Holdup>> {
         if !self.seen.insert(id.clone()) {
             return Ok(None);
         }
-        let namespace = id.namespace.as_deref().unwrap_or(home);
+        let namespace = id.namespace.as_deref().unwrap_or(fallback);
         if let Some(kind) = WORKLOADS.into_iter().find(|kind| *kind == (api_version.as_str(), id.kind.kind())) {
             let all = self.list(kind, namespace)?;
             return match all.iter().find(|each| name_of(each) == id.name) {
@@ -83,7 +83,7 @@ impl<'a> Workloads<'a> {
         let id = ObjectId::of(workload);
         let (mut pods, mut nodes) = (Vec::new(), Vec::new());
         for pod in self.unready_pods(workload, namespace)? {
-            let may_be_excused = pods.len() < MOST_PODS_ASKED && id.is("apps/DaemonSet");
+            let may_be_excused = pods.len() < MAX_PODS && id.is("apps/DaemonSet");
             if may_be_excused && let Some(node) = node_that_is_down(self.cluster, &pod)? {
                 nodes.push(node);
             } else {
@@ -99,7 +99,7 @@ impl<'a> Workloads<'a> {
         }
         let warning = if pods.is_empty() { last_warning(self.cluster, workload)? } else { None };
         let cannot_start = warning.as_ref().is_some_and(|each| each.starts_with("FailedCreate"));
-        // A guard Job waits for something else, which is then the cause.
+        // A running guard Job waits for other resources, which are reported as the cause instead.
         if id.name.starts_with(GUARD_JOB) && id.is("batch/Job") && !cannot_start {
             return Ok(None);
         }
@@ -128,23 +128,23 @@ impl<'a> Workloads<'a> {
         Ok(with_pod.unwrap_or_else(|| Holdup::new(State::Unready, id, reason).since(last_change(resource))))
     }
 
-    /// The first pod that knows what is wrong with it. `preface` goes before its reason.
-    fn faulty_pod(&self, owner: &ObjectId, pods: &[Value], preface: &str) -> Result<Option<Holdup>> {
-        for pod in pods.iter().take(MOST_PODS_ASKED) {
+    /// Returns a blocker for the first pod with a known fault. The reason starts with `prefix`.
+    fn faulty_pod(&self, owner: &ObjectId, pods: &[Value], prefix: &str) -> Result<Option<Holdup>> {
+        for pod in pods.iter().take(MAX_PODS) {
             let fault = match node_that_is_down(self.cluster, pod)? {
                 Some(node) => Some(format!("its node {node} is not ready")),
                 None => fault_of(self.cluster, pod)?,
             };
             let Some(fault) = fault else { continue };
             let (name, namespace) = (name_of(pod), text(&pod["metadata"]["namespace"]));
-            let holdup = Holdup::new(State::Unready, owner, format!("{preface}Pod/{name}: {fault}"));
+            let holdup = Holdup::new(State::Unready, owner, format!("{prefix}Pod/{name}: {fault}"));
             let hint = format!("{} describe pod {name} -n {namespace}", self.cluster.kubectl());
             return Ok(Some(holdup.since(created(pod)).hint(hint)));
         }
         Ok(None)
     }
 
-    /// Those that an object owns, at any depth, newest first.
+    /// Returns the unready pods that an object owns, at any depth, newest first.
     fn unready_pods(&mut self, owner: &Value, namespace: &str) -> Result<Vec<Value>> {
         let mut uids = BTreeSet::from([text(&owner["metadata"]["uid"]).to_owned()]);
         for kind in WORKLOADS.into_iter().chain([("apps/v1", "ReplicaSet")]) {
@@ -170,15 +170,15 @@ fn is_ready(resource: &Value, rule: &Readiness) -> bool {
         && (rule.field.iter().any(has_value) || rule.condition.iter().any(|name| holds(resource, name)))
 }
 
-/// What the most telling of its conditions says.
+/// Returns the reason and message of the condition that best explains a failure.
 fn failed_condition(object: &Value) -> Option<String> {
     const FAULTS: [&str; 4] = ["ReplicaFailure", "Failed", "Error", "Degraded"];
     let conditions = items(&object["status"]["conditions"]);
     let is_fault = |each: &Value| FAULTS.contains(&text(&each["type"]));
     let fault = conditions.iter().find(|each| is_fault(each) && each["status"] == "True");
-    let lacking =
+    let unmet =
         conditions.iter().find(|each| !is_fault(each) && each["type"] != "Available" && each["status"] == "False");
-    fault.or(lacking).map(explanation).filter(|reason| !reason.is_empty())
+    fault.or(unmet).map(explanation).filter(|reason| !reason.is_empty())
 }
 
 fn created(object: &Value) -> Option<i64> {

@@ -29,29 +29,29 @@ pub enum CiService {
 /// What `init` has written.
 pub struct Initialised {
     pub files: Vec<String>,
-    /// `false` if only a workflow or the like was added to an existing project.
+    /// `false` if only CI or Renovate files were added to an existing project.
     pub is_new_project: bool,
     /// Whether `repository` is a placeholder that the user has to replace.
     pub lacks_repository: bool,
 }
 
 pub struct InitOptions<'a> {
-    /// With none, the remote `origin`.
+    /// Defaults to the URL of the remote `origin`.
     pub repository: Option<&'a str>,
     pub target: Option<Target>,
     pub ci: Option<CiService>,
     pub has_renovate: bool,
 }
 
-/// Writes a starter project, and what `ci` and `has_renovate` ask for. In a project, it writes only those.
+/// Writes a starter project and any CI or Renovate files. In an existing project, writes only the latter.
 pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) -> Result<Initialised> {
     let root = &workspace.root;
     fs::create_dir_all(root).context(|| format!("cannot create {}", root.display()))?;
     let git = Git::discover(root)?;
     let git = git.as_ref();
     let repository = match options.repository {
-        Some(address) if has_login(address) => Some(without_login(address)),
-        Some(address) => Some(address.to_owned()),
+        Some(url) if has_login(url) => Some(without_login(url)),
+        Some(url) => Some(url.to_owned()),
         None => git.and_then(Git::origin_address),
     };
     let branch = git.and_then(Git::origin_default_branch).unwrap_or("main".into());
@@ -85,7 +85,7 @@ pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) ->
     Ok(Initialised { files, is_new_project, lacks_repository: repository.is_none() })
 }
 
-/// The JSON Schema of a kind of document, of `settings`, or else of any document.
+/// Returns the JSON Schema of a document kind or of `settings`. With no `kind`, the schema covers all kinds.
 pub fn json_schema(kind: Option<&str>) -> Result<Value> {
     let Some(name) = kind else { return Ok(any_document_schema()) };
     if name == "settings" {
@@ -97,7 +97,7 @@ pub fn json_schema(kind: Option<&str>) -> Result<Value> {
     Diagnostic::unknown("kind", name, Kind::ALL.map(Kind::name).into_iter().chain(["settings".into()])).into()
 }
 
-/// One linked cluster, with schemas for editors.
+/// Returns the files of a new project: one cluster with linked charts, and JSON Schemas for editors.
 fn starter(repository: &str, branch: &str, target: Option<Target>) -> Result<NewFiles> {
     let modeline =
         |top: &str, schema: &str| format!("# yaml-language-server: $schema={top}.aicr/{schema}.schema.json\n");
@@ -113,7 +113,7 @@ fn starter(repository: &str, branch: &str, target: Option<Target>) -> Result<New
     ]))
 }
 
-/// A workflow, by its path from the top of the repository. `folder` is the project's.
+/// Returns the CI workflow file, with its path from the repository root. `folder` is the project folder.
 fn workflow(service: CiService, folder: &str, branch: &str) -> NewFiles {
     let (path, template) = match service {
         CiService::Github => (".github/workflows/aicr.yaml", include_str!("github.yaml")),

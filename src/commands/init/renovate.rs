@@ -1,4 +1,4 @@
-//! A configuration by which Renovate finds the chart versions that a project pins, and regenerates the output.
+//! Generates a renovate.json with which Renovate updates pinned chart versions and recompiles the output.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::world::ProjectFiles;
 use crate::store::LOCK_FILE;
 
-/// `folder` is the project's, and `source_branch` the one that pull requests go to.
+/// `folder` is the project folder. `source_branch` is the branch that pull requests are merged into.
 pub fn configuration(
     world: &dyn ProjectFiles,
     project: &Project,
@@ -56,7 +56,7 @@ pub fn configuration(
     Ok(format!("{configuration:#}\n"))
 }
 
-/// Where each component's chart is, for the layers that pin only a version.
+/// Returns each component's chart repository and name. Renovate needs them for layers that set only a version.
 fn known_charts(world: &dyn ProjectFiles, project: &Project, report: &mut Report) -> Result<Value> {
     let mut known = json!({});
     for (name, document) in &project.components {

@@ -1,4 +1,4 @@
-//! Finds the line that a field of an object came from.
+//! Finds the source line that set a field of an object, so that a diagnostic can point at it.
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::yaml::Node;
@@ -7,7 +7,7 @@ use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{Object, ObjectId, Origin};
 use crate::store::TASK_NAME;
 
-/// An object's identity in its chart.
+/// Returns an object's ID as its chart rendered it, before a Job got a hash in its name.
 pub fn original_id(object: &Object) -> ObjectId {
     ObjectId { name: object.annotation(TASK_NAME).unwrap_or(&object.id.name).to_owned(), ..object.id.clone() }
 }
@@ -27,7 +27,7 @@ impl<'a> Owned<'a> {
         self.point_at(error, &path).hint(violation.hint.as_deref().unwrap_or("the API server would reject it"))
     }
 
-    /// Points at what set a field: a patch, a value, a manifest, or else the chart.
+    /// Points a diagnostic at the patch, value or manifest that set a field, or else at the chart.
     pub fn point_at(self, mut error: Diagnostic, path: &[&str]) -> Diagnostic {
         if self.object.id.is("Secret") || self.component.spec.allows_secret_in(&original_id(self.object)) {
             error = error.unquoted();
@@ -68,7 +68,8 @@ impl<'a> Owned<'a> {
         None
     }
 
-    /// Charts mostly copy values into a spec under the same keys, so this is the value whose keys end most like the field's.
+    /// Guesses which value a chart copied to a field of `spec`.
+    /// Charts mostly keep the keys, so this returns the value whose path has the longest suffix in common with `path`.
     fn value_copied_to(self, path: &[&str]) -> Option<&'a Node> {
         let values = &self.component.values;
         let keys = path.strip_prefix(&["spec"])?;

@@ -1,6 +1,6 @@
-//! Refuses credentials, whether they are written out or made up at each render. Each cause gets one message.
+//! Refuses credentials that would be written to Git, and objects that differ at each render. Each cause gets one error.
 //!
-//! A line that a hint offers is the same in all of a component's messages, so that it is pasted once.
+//! All errors of a component offer the same lines of YAML, so that the user pastes each line only once.
 
 use std::collections::BTreeSet;
 
@@ -23,11 +23,11 @@ use crate::secrets;
 /// A credential that would be written to Git.
 pub struct Leak<'a> {
     pub owned: Owned<'a>,
-    /// Empty for the payload of a Secret.
+    /// The field that holds the credential. Empty for the data of a Secret.
     pub path: Vec<String>,
 }
 
-/// The paths of the credentials in an object. `known` has texts that are credentials under any name.
+/// Returns the paths of the credentials in an object. The strings in `known` are secret under any field name.
 pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>) -> Vec<Vec<String>> {
     if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
         return Vec::new();
@@ -38,29 +38,29 @@ pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>) -> Vec
     secrets::find_clear(&object.to_value(), known, &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT).collect()
 }
 
-/// A Secret that cannot be in Git.
-struct Unwanted<'a> {
+/// A Secret that must not be written to Git.
+struct RefusedSecret<'a> {
     owned: Owned<'a>,
-    is_made_up: bool,
+    is_random: bool,
     replacement: Option<ExistingSecret>,
-    /// Without one, the values that each take some of its keys from an existing Secret.
+    /// If there is no `replacement`: the values that each read some of the Secret's keys from an existing Secret.
     partial: BTreeSet<ValuePath>,
-    /// Further Secrets that go with it.
+    /// The names of other Secrets that the same `replacement` removes.
     others: Vec<&'a str>,
 }
 
-/// `unstable` has the objects that came out differently in a second render; `leaks` are in the others.
+/// Reports the `unstable` objects, which differed in a second render, and the `leaks` found in the other objects.
 pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &[Leak], report: &mut Report) {
-    let (made_up, varying): (Vec<Owned>, Vec<Owned>) = unstable.iter().partition(|owned| has_payload(owned.object));
+    let (random, varying): (Vec<Owned>, Vec<Owned>) = unstable.iter().partition(|owned| has_payload(owned.object));
     let fields_of = |owned: &Owned| expanded.unstable[&original_id(owned.object)].as_slice();
-    let (following, others): (Vec<Owned>, Vec<Owned>) =
-        varying.iter().partition(|owned| !made_up.is_empty() && fields_of(owned).iter().all(follows_a_secret));
+    let (derived, others): (Vec<Owned>, Vec<Owned>) =
+        varying.iter().partition(|owned| !random.is_empty() && fields_of(owned).iter().all(may_derive_from_secret));
     let written = leaks.iter().filter(|leak| leak.path.is_empty()).map(|leak| (leak.owned, false));
-    let secrets = group(helm, expanded, made_up.iter().map(|owned| (*owned, true)).chain(written));
-    let lines = Lines::new(expanded, &secrets, &varying, leaks);
+    let secrets = group(helm, expanded, random.iter().map(|owned| (*owned, true)).chain(written));
+    let suggestions = Suggestions::new(expanded, &secrets, &varying, leaks);
 
     for secret in &secrets {
-        report.push(refuse_secret(expanded, secret, &following, &lines));
+        report.push(refuse_secret(expanded, secret, &derived, &suggestions));
     }
     for owned in others {
         let (name, id) = (&owned.component.name, original_id(owned.object));
@@ -68,7 +68,7 @@ pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &
         let mut error = Diagnostic::error(message).hint(
             "the chart generates a password, certificate or timestamp; set a fixed one or turn it off in the values",
         );
-        if let Some(patches) = &lines.patches {
+        if let Some(patches) = &suggestions.patches {
             error = error.hint(format!("or remove the annotations that change, by adding to `{name}`:  {patches}"));
         }
         report.push(owned.point_at(error, &["kind"]));
@@ -77,13 +77,13 @@ pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &
         let message =
             format!("`{}` of {} holds a credential, which would be written to Git", path.join("."), owned.object.id);
         let error = Diagnostic::error(message).hint("move the credential to a Secret outside Git, and refer to it");
-        let error = error.hint(&lines.allowing).unquoted();
+        let error = error.hint(&suggestions.allow_hint).unquoted();
         report.push(owned.point_at(error, &Vec::from_iter(path.iter().map(String::as_str))));
     }
 }
 
-/// Whether a field is a checksum of a Secret, or the CA of its certificate.
-fn follows_a_secret(field: &FieldPath) -> bool {
+/// Whether a field may be derived from a Secret: an annotation such as a checksum, or a `caBundle`.
+fn may_derive_from_secret(field: &FieldPath) -> bool {
     is_annotation(field) || field.last_name() == "caBundle"
 }
 
@@ -91,22 +91,26 @@ fn is_annotation(field: &FieldPath) -> bool {
     field.names().nth_back(1) == Some("annotations") && field.0.iter().all(|step| matches!(step, Step::Field(_)))
 }
 
-/// Secrets that one value replaces have one cause.
-fn group<'a>(helm: &dyn Helm, expanded: &Expanded, all: impl Iterator<Item = (Owned<'a>, bool)>) -> Vec<Unwanted<'a>> {
+/// Groups the Secrets that one chart value replaces, so that they get one error. The flag marks a random Secret.
+fn group<'a>(
+    helm: &dyn Helm,
+    expanded: &Expanded,
+    all: impl Iterator<Item = (Owned<'a>, bool)>,
+) -> Vec<RefusedSecret<'a>> {
     let main = expanded.renders.iter().find(|render| Some(&render.chart) == expanded.component.chart.as_ref());
-    let mut groups: Vec<Unwanted> = Vec::new();
-    for (owned, is_made_up) in all {
+    let mut groups: Vec<RefusedSecret> = Vec::new();
+    for (owned, is_random) in all {
         let name = owned.object.id.name.as_str();
         let request = main.filter(|main| is_from_chart(owned.object, &main.chart.name));
         let goes_with =
-            |group: &&mut Unwanted| group.replacement.as_ref().is_some_and(|each| !each.remaining.contains(name));
+            |group: &&mut RefusedSecret| group.replacement.as_ref().is_some_and(|each| !each.remaining.contains(name));
         match groups.iter_mut().find(goes_with) {
             Some(group) if request.is_some() => group.others.push(name),
             _ => {
                 let mut partial = BTreeSet::new();
                 let replacement =
                     request.and_then(|request| existing_secret::find(helm, request, owned.object, &mut partial));
-                groups.push(Unwanted { owned, is_made_up, replacement, partial, others: Vec::new() });
+                groups.push(RefusedSecret { owned, is_random, replacement, partial, others: Vec::new() });
             }
         }
     }
@@ -117,20 +121,20 @@ fn is_from_chart(object: &Object, chart: &str) -> bool {
     matches!(&object.origin, Origin::Chart(file) if file.split('/').next() == Some(chart))
 }
 
-/// What can be added to the component.
-struct Lines {
+/// The lines of YAML that the hints tell the user to add to the component.
+struct Suggestions {
     values: String,
     omit: String,
-    /// Takes out the annotations that vary, if nothing else does.
+    /// Patches that remove the varying annotations. `None` if nothing varies, or if other fields vary too.
     patches: Option<String>,
-    /// Whether leaving the Secrets out is enough, with those patches.
+    /// Whether `omit` and `patches` together make the render stable.
     can_omit: bool,
-    /// A whole hint.
-    allowing: String,
+    /// The complete hint that offers `allowSecrets`.
+    allow_hint: String,
 }
 
-impl Lines {
-    fn new(expanded: &Expanded, secrets: &[Unwanted], varying: &[Owned], leaks: &[Leak]) -> Self {
+impl Suggestions {
+    fn new(expanded: &Expanded, secrets: &[RefusedSecret], varying: &[Owned], leaks: &[Leak]) -> Self {
         let mut values = json!({});
         for replacement in secrets.iter().filter_map(|secret| secret.replacement.as_ref()) {
             json_patch::merge(&mut values, &replacement.values);
@@ -151,7 +155,7 @@ impl Lines {
             patches: patches
                 .filter(|all| !all.is_empty())
                 .map(|all| format!("patches: {}", yaml::write_on_one_line(&all.into()))),
-            allowing: format!(
+            allow_hint: format!(
                 "or, if {condition} a real secret, add to `{}`:  allowSecrets: {}",
                 expanded.component.name,
                 yaml::write_on_one_line(&json!(allowed))
@@ -160,7 +164,7 @@ impl Lines {
     }
 }
 
-/// `None` if anything else of the object varies.
+/// Returns a patch that removes an object's varying annotations, or `None` if any other field varies.
 fn without_varying_annotations(expanded: &Expanded, object: &Object) -> Option<Value> {
     let id = original_id(object);
     let fields = &expanded.unstable[&id];
@@ -174,10 +178,15 @@ fn without_varying_annotations(expanded: &Expanded, object: &Object) -> Option<V
     Some(json!({"target": id.selector(), "merge": patch.to_value()}))
 }
 
-fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], lines: &Lines) -> Diagnostic {
+fn refuse_secret(
+    expanded: &Expanded,
+    secret: &RefusedSecret,
+    derived: &[Owned],
+    suggestions: &Suggestions,
+) -> Diagnostic {
     let Owned { component, object } = secret.owned;
     let (owner, name) = (&component.name, &object.id.name);
-    let mut message = if secret.is_made_up {
+    let mut message = if secret.is_random {
         let is_certificate = keys_of(object).iter().any(|key| key.ends_with(".crt"));
         let data = if is_certificate { "a new certificate" } else { "new data" };
         format!("`{owner}` renders differently each time: its chart generates {data} for the Secret {name}")
@@ -185,8 +194,8 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
         format!("the Secret {name} of `{owner}` contains data, which would be written to Git")
     };
     let mut dependants: Vec<_> = secret.others.iter().map(|other| format!("Secret/{other}")).collect();
-    if secret.is_made_up {
-        dependants.extend(following.iter().map(|owned| original_id(owned.object).selector()));
+    if secret.is_random {
+        dependants.extend(derived.iter().map(|owned| original_id(owned.object).selector()));
     }
     if !dependants.is_empty() {
         message += &format!("\nthe same cause affects {}", join(dependants));
@@ -201,18 +210,18 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
         error = error.hint(create(&replacement.name, &replacement.keys));
         error = error.hint(format!(
             "then set the chart's `{}` to that Secret, by merging into `{owner}`:  {}",
-            replacement.path, lines.values
+            replacement.path, suggestions.values
         ));
-    } else if secret.is_made_up && !lines.can_omit {
+    } else if secret.is_random && !suggestions.can_omit {
         error = error.hint(
             "set the chart's value for using cert-manager or an existing Secret; `helm show values` lists the values",
         );
     } else {
         error = error
             .hint(create(name, &keys_needed(&expanded.objects, name, object)))
-            .hint(format!("then add to `{owner}`:  {}", lines.omit));
-        if secret.is_made_up
-            && let Some(patches) = &lines.patches
+            .hint(format!("then add to `{owner}`:  {}", suggestions.omit));
+        if secret.is_random
+            && let Some(patches) = &suggestions.patches
         {
             error = error.hint(format!("and also add:  {patches}"));
         }
@@ -221,8 +230,8 @@ fn refuse_secret(expanded: &Expanded, secret: &Unwanted, following: &[Owned], li
         error = error
             .hint(format!("or read the keys from your own Secrets, by setting the chart's {}", join(&secret.partial)));
     }
-    if !secret.is_made_up {
-        error = error.hint(&lines.allowing);
+    if !secret.is_random {
+        error = error.hint(&suggestions.allow_hint);
     }
     secret.owned.point_at(error, &["kind"])
 }

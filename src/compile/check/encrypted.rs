@@ -1,4 +1,4 @@
-//! An encrypted file is written whole, so it must be wanted whole, by a controller that can decrypt it.
+//! Checks SOPS-encrypted files. Such a file is copied whole, so all its objects must be deployed, and only by Flux.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::compile::stack::Stack;
 use crate::kubernetes::{Object, Origin, sops};
 use crate::language::{Target, with_own};
 
-/// `own` has the objects of one component.
+/// Checks the encrypted files among the objects of one component.
 pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) {
     let mut by_file: BTreeMap<&str, Vec<Owned>> = BTreeMap::new();
     for owned in own {
@@ -42,7 +42,7 @@ pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) 
     }
 }
 
-/// Several overlays may each use the file, and each must use all of it.
+/// Whether every document of a file is deployed equally often. Several Kustomize overlays may each use the file.
 fn has_each_equally_often(objects: &[Owned], documents: usize) -> bool {
     let mut uses: BTreeMap<String, usize> = BTreeMap::new();
     for owned in objects {
@@ -57,7 +57,7 @@ fn is_edited(object: &Object) -> bool {
     !original.is_ok_and(|original| original.id.kind == object.id.kind && original.body.value() == object.body.value())
 }
 
-/// What the other checks see of an object: whatever is in the clear.
+/// Returns an object with its encrypted values blanked, so that the other checks see only the plaintext.
 pub fn without_ciphertext(object: &Object) -> Object {
     if object.encrypted_file().is_none() {
         return object.clone();

@@ -1,5 +1,5 @@
 //! Refuses a plan that the API server would reject, that would leak a Secret, or that changes on every compile.
-//! What is unsafe only as a change from earlier output is found in `change`.
+//! Changes that are unsafe only relative to earlier output are hazards, which `review` finds.
 
 mod blame;
 mod credentials;
@@ -57,7 +57,7 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         credentials::refuse(world, each, &unstable, &leaks, report);
         objects::warn_of_variations(each, plan, report);
     }
-    warn_of_idle_pauses(target, stack, report);
+    warn_of_ineffective_pauses(target, stack, report);
     for (kind, of_kind) in by_kind {
         let is_its_crd = |object: &&Object| object.body.crd.as_ref().is_some_and(|crd| crd.kind == *kind);
         match plan.objects().map(|(_, planned)| &planned.object).find(is_its_crd) {
@@ -68,8 +68,8 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
     report.checkpoint()
 }
 
-/// Whoever has held changes back for one controller will not expect the other to apply them.
-fn warn_of_idle_pauses(target: Target, stack: &Stack, report: &mut Report) {
+/// Warns of a pause setting for the other controller, because its author does not expect changes to be applied.
+fn warn_of_ineffective_pauses(target: Target, stack: &Stack, report: &mut Report) {
     let (keys, pausing) = match target {
         Target::ArgoCd => (["flux", "suspend"], json!(true)),
         Target::Flux => (["argocd", "sync"], json!("manual")),
@@ -83,7 +83,7 @@ fn warn_of_idle_pauses(target: Target, stack: &Stack, report: &mut Report) {
     }
 }
 
-/// The checks that read every field of a component's objects. Credentials are returned, not reported.
+/// Runs the checks that read every field of a component's objects. Returns the credentials without reporting them.
 fn check_contents<'a>(
     world: &dyn World,
     stack: &Stack,
@@ -92,7 +92,7 @@ fn check_contents<'a>(
     report: &mut Report,
 ) -> Vec<Leak<'a>> {
     let kubernetes = &stack.cluster.kubernetes;
-    // A chart's CRDs are nine tenths of a stack, and a generator wrote them.
+    // Skip the CRDs of charts. They are nine tenths of the YAML, and a generator wrote them.
     let is_generated = |object: &Object| object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_));
     let checked: Vec<_> = own.iter().copied().filter(|owned| !is_generated(owned.object)).collect();
     let mut known = stack.settings.secret_vars();
@@ -105,9 +105,9 @@ fn check_contents<'a>(
     world.run_check(&Digest::of(inputs), &mut || {
         let found_before = report.diagnostics().len();
         for owned in checked.iter().copied() {
-            let in_the_clear = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
-            leaks.extend(credentials::find(in_the_clear, &known).into_iter().map(|path| Leak { owned, path }));
-            objects::refuse_invalid(in_the_clear, kubernetes, report);
+            let plaintext = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
+            leaks.extend(credentials::find(plaintext, &known).into_iter().map(|path| Leak { owned, path }));
+            objects::refuse_invalid(plaintext, kubernetes, report);
         }
         leaks.is_empty() && report.diagnostics().len() == found_before
     });
@@ -133,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_with_a_payload_needs_allowing() {
+    fn a_secret_with_data_needs_allow_secrets() {
         let secret =
             |data: &str| Sandbox::of(&manifest("v1", "Secret", "login", "", &format!("stringData: {{key: '{data}'}}")));
         secret("word").assert_refused(&["allowSecrets: [login]"]);

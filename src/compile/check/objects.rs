@@ -1,4 +1,4 @@
-//! The checks that every object gets.
+//! Checks that apply to objects of every kind: schema, API version, and differences from a Helm release.
 
 use super::blame::{Owned, original_id};
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -13,7 +13,8 @@ use crate::kubernetes::{KubernetesVersion, Object, apis, schema};
 
 pub const MOST_FOR_ONE_OBJECT: usize = 10;
 
-/// Says where the output is not what Helm would give on a cluster. What the plan drops or leaves to others is no such place.
+/// Warns where the output may differ from what Helm would render against a live cluster.
+/// Dropped objects, and fields that other controllers own, are skipped.
 pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report) {
     let component = expanded.component;
     for Variation { occasion, object, field } in &expanded.on_a_cluster {
@@ -32,12 +33,12 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
             Occasion::Lookups => "the chart calls `lookup`, which finds nothing without a cluster",
             _ => "the chart renders differently on an upgrade, and aicr always renders it as an install",
         };
-        let way_out = match field {
+        let hint = match field {
             Some(_) => "set what you want in the chart's values or with `patches`, or list the object under `omit`",
             None => "if you need the object, add it under `manifests`; if not, set it to `drop` under `hooks`",
         };
         let warning = Diagnostic::warning(format!("in `{}`, {what}, because {cause}", component.name));
-        report.push(warning.at(component.place(&["chart"])).hint(way_out));
+        report.push(warning.at(component.place(&["chart"])).hint(hint));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Checks the custom resources of one kind against what is known of their schema.
+//! Validates the custom resources of one kind against their CRD's schema.
 
 use super::blame::Owned;
 use crate::base::diagnostic::Report;
@@ -25,7 +25,7 @@ pub fn check_against_crd(results: &dyn EarlierResults, definition: &Object, reso
     });
 }
 
-/// Of a CRD inside a block, only some names of fields are known.
+/// Checks only for unknown fields, because only some field names are known for a CRD inside a linked chart.
 pub fn check_against_blocks(expanded: &[Expanded], kind: &GroupKind, resources: &[Owned], report: &mut Report) {
     let blocks = expanded.iter().flat_map(|each| &each.blocks);
     for known in blocks.filter_map(|block| block.field_names.get(kind)) {

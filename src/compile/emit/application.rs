@@ -1,4 +1,4 @@
-//! An Argo CD Application with its gates. Clusters with the same plan share these.
+//! An Argo CD Application and its gates. Clusters with the same plan share these values.
 
 use crate::compile::plan::stage::StageId;
 use crate::kubernetes::ObjectId;
@@ -6,15 +6,15 @@ use crate::language::ComponentName;
 
 /// The stages that Argo CD deploys together.
 pub struct Application {
-    /// Without the cluster's name in front.
+    /// The name without the cluster prefix.
     pub name: String,
     pub component: Option<ComponentName>,
-    /// In order.
+    /// The stages, in install order.
     pub stages: Vec<StageId>,
     pub gates: Vec<Gate>,
 }
 
-/// What an Application waits for before one of its waves.
+/// A ConfigMap that blocks the Application's later sync waves until all its `waits` are over.
 pub struct Gate {
     pub name: String,
     pub wave: i64,
@@ -23,7 +23,7 @@ pub struct Gate {
 
 #[derive(Clone)]
 pub enum Wait {
-    /// The marker of this stage has the stage's digest.
+    /// The stage's marker PodTemplate has the stage's current digest.
     Applied(StageId),
     /// The Application with this name has pruned its objects.
     Emptied(String),

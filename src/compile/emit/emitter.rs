@@ -1,4 +1,4 @@
-//! What the emitters of both targets work with.
+//! The state and helpers that the Argo CD and Flux emitters share.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,40 +30,40 @@ pub struct Prepared {
     pub stack: Arc<Stack>,
     pub plan: Plan,
     pub components: BTreeMap<ComponentName, ComponentRecord>,
-    /// Clusters with the same plan differ only in what their history has made of its Jobs.
+    /// Cached by Job names, the only difference between the stages of clusters that share a plan.
     pub(super) staged: Memo<JobNames, Arc<Staged>>,
 }
 
-/// A plan's stages as one target writes them.
+/// A plan's stages, converted for one controller.
 #[derive(Default)]
 pub struct Staged {
-    /// In wave order, with the Jobs' names on this cluster.
+    /// The stages in wave order, with the Job names that this cluster uses.
     pub stages: Vec<Stage>,
-    /// The objects of each stage that does not depend on the cluster's name, by the stage's name.
+    /// Each stage's objects, by stage name. Objects that depend on the cluster's name are not included.
     pub manifests: BTreeMap<String, Vec<Manifest>>,
-    /// The files of those objects.
+    /// The files for `manifests`.
     pub folders: BTreeMap<StageId, Arc<Folder>>,
-    /// Without the place and the digest of their folders.
+    /// Each stage's inventory record, still without its folder and digest.
     pub records: BTreeMap<StageId, StageRecord>,
-    /// Of each stage's content, together with the earlier stages of its component.
+    /// A digest of each stage's content and of the earlier stages of its component.
     pub digests: BTreeMap<StageId, String>,
-    /// None under Flux.
+    /// Empty under Flux.
     pub applications: Vec<Application>,
 }
 
-/// What emitting depends on besides the plan.
+/// The inputs of the emitters, besides the plan.
 pub struct EmitOptions<'a> {
     pub project: &'a Project,
     pub target: Target,
-    /// The target's folder in the repository that the controller reads.
+    /// The controller's output folder, such as `out/flux`, relative to the repository that the controller reads.
     pub path: String,
     /// The layout of a new cluster, unless the settings name one.
     pub default_layout: Layout,
-    /// Whether to forget removed components and permissions that are no longer needed.
+    /// Whether to drop removed components, and AppProject permissions that are no longer needed (`--tidy`).
     pub is_tidying: bool,
 }
 
-/// What the two emitters share while they write one cluster.
+/// The state of writing one cluster's output.
 pub struct Emitter<'a> {
     pub options: &'a EmitOptions<'a>,
     pub cluster: &'a Loaded<Cluster>,
@@ -79,7 +79,7 @@ impl<'a> Emitter<'a> {
         &self.cluster.name
     }
 
-    /// The path, in the repository, of something that is given from the cluster's folder.
+    /// Converts a path relative to the cluster's folder into a path relative to the repository.
     pub fn path(&self, inner: &str) -> String {
         match inner.strip_prefix("../") {
             Some(beside) => format!("{}/{beside}", self.options.path),
@@ -99,7 +99,7 @@ impl<'a> Emitter<'a> {
         &self.prepared.stack.settings.flux
     }
 
-    /// Those of a component, live or removed; the cluster's for none.
+    /// Returns the settings of a live or removed component, or the cluster's settings if `component` is `None`.
     pub fn application_settings(&self, component: Option<&ComponentName>) -> ApplicationSettings {
         with_own(&self.argocd().applications, &self.own_settings(component))
     }
@@ -113,7 +113,7 @@ impl<'a> Emitter<'a> {
         record.map(|record| record.settings.clone()).unwrap_or_default()
     }
 
-    /// The seconds that one wait of a component may take; the project's for none, or for one that is removed.
+    /// Returns the timeout of one wait, in seconds. `None` and removed components get the project's timeout.
     pub fn timeout(&self, component: Option<&ComponentName>) -> u32 {
         let component = component.and_then(|name| self.prepared.stack.components.get(name));
         component.map_or(self.settings().timeout_seconds, |component| component.timeout(self.settings()))
@@ -132,13 +132,13 @@ impl<'a> Emitter<'a> {
         GuardPod::new(self.prepared.stack.settings.guard(self.options.target), &self.prepared.stack.cluster)
     }
 
-    /// The objects of a removal's guard step. The Job is the last.
+    /// Returns the objects of a removal's guard step. The Job is last.
     pub(super) fn guard_objects(&self, guard: &Guard, step: &str) -> [Value; 4] {
         guard.objects(&self.guard_pod(), &self.system_namespace(), step)
     }
 
-    /// Writes a stage's manifests, records the stage, and returns their path from the cluster's folder.
-    pub fn place(&mut self, stage: &Stage, folder: &Arc<Folder>, layout: Layout) -> String {
+    /// Writes a stage's manifests and records the stage. Returns the folder, relative to the cluster's folder.
+    pub fn write_stage(&mut self, stage: &Stage, folder: &Arc<Folder>, layout: Layout) -> String {
         let mut record = self.staged.records[&stage.id].clone();
         record.digest = folder.digest.short().to_owned();
         let path = match layout {
@@ -165,11 +165,11 @@ impl<'a> Emitter<'a> {
         self.output.files.extend(folder.files.iter().map(|(name, text)| (format!("{path}/{name}"), text.clone())));
     }
 
-    /// Takes over removed components and retired stages, once all stages of the plan are recorded.
+    /// Copies removed components and retired stages from `previous`. Call this after all planned stages are recorded.
     pub fn carry_over(&mut self, previous: Option<&Inventory>) {
         if let Some(previous) = previous {
             retire::carry_over(&mut self.inventory, previous, self.options.is_tidying);
-            retire::forget_resources_that_stay(&mut self.inventory, &self.prepared.plan);
+            retire::drop_resources_still_planned(&mut self.inventory, &self.prepared.plan);
         }
         let Inventory { components, removed, retired, .. } = &self.inventory;
         let has_operators = components.values().chain(removed.values()).any(|record| !record.guarded_kinds.is_empty());
@@ -178,11 +178,11 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The metadata of an object in the controller's namespace.
+    /// Returns the metadata of an object in the controller's namespace. Reports a name that is too long or in use.
     pub fn metadata(&mut self, kind: &str, name: &str) -> Value {
         const LONGEST_LABEL_VALUE: usize = 63;
         let place = self.cluster.node.place(&["name"]);
-        // Argo CD tracks objects by an annotation. A component's AppProject still limits the name of its main Application.
+        // Argo CD tracks objects by annotation, so Application names may be longer. AppProject names are still limited.
         if name.len() > LONGEST_LABEL_VALUE && kind != "Application" {
             let message = format!(
                 "the name {name} is longer than the {LONGEST_LABEL_VALUE} characters that controllers can track"
@@ -201,7 +201,7 @@ impl<'a> Emitter<'a> {
         json!({"name": name, "namespace": self.inventory.controller, "labels": {CLUSTER_LABEL: self.name()}})
     }
 
-    /// The metadata of an Application or Kustomization below the root.
+    /// Returns the metadata of a child of the root Application or root Kustomization.
     pub fn child_metadata(&mut self, kind: &str, name: &str, component: Option<&ComponentName>) -> Value {
         let mut metadata = self.metadata(kind, &format!("{}-{name}", self.name()));
         if let Some(component) = component {

@@ -1,28 +1,28 @@
-//! The guard Job, which blocks a removal while resources still need what would be pruned. It can only read.
+//! Generates the read-only guard Job, which blocks a removal while resources still need what would be pruned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::jobs::ENDLESS;
+use super::jobs::UNLIMITED_BACKOFF;
 use crate::base::digest::Digest;
 use crate::kubernetes::apis::RBAC;
 use crate::store::{GUARD_JOB, GuardPod, resource_in_key};
 
-/// Each is a function of `guard.sh`.
+/// A condition that a guard Job waits for. Each variant is a function in `guard.sh`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
-    /// The marker of an Application says that all its objects were pruned.
+    /// An Application's marker PodTemplate shows that all its objects were pruned.
     Emptied { namespace: String, marker: String },
     /// The resource with this key no longer exists.
     Gone(String),
-    /// No resource of the CRD is left; or, with `if_finalized`, no resource with a finalizer.
+    /// No resource of the CRD is left. With `if_finalized`, only resources that have a finalizer count.
     Unused { crd: String, if_finalized: bool },
 }
 
 impl Condition {
-    /// What the Job must be allowed to read: the API group, the resource and, for `get`, the name.
+    /// Returns what the Job must be allowed to read: the API group, the resource and, for `get`, the name.
     fn reads(&self) -> Vec<(&str, &str, Option<&str>)> {
         let (crd, name) = match self {
             Self::Emptied { marker, .. } => return vec![("", "podtemplates", Some(marker))],
@@ -37,7 +37,7 @@ impl Condition {
     }
 }
 
-/// The script splits this at spaces, which Kubernetes does not allow in these names.
+/// Formats an argument for `guard.sh`, which splits it at spaces. Kubernetes allows no spaces in these names.
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -53,14 +53,14 @@ impl fmt::Display for Condition {
 #[derive(Clone, Default)]
 pub struct Guard {
     pub conditions: BTreeSet<Condition>,
-    /// Resources that do not count as using their kind, as `crd namespace/name`.
+    /// The resources that `Unused` does not count, as `crd namespace/name`.
     pub ignored: BTreeSet<String>,
-    /// Resources that are owned by a resource of these kinds do not count either.
+    /// `Unused` also does not count a resource whose owner is of one of these kinds.
     pub ignored_owners: Vec<String>,
 }
 
 impl Guard {
-    /// The ServiceAccount, its ClusterRole and binding, and last the Job. `step` names them.
+    /// Returns the ServiceAccount, ClusterRole, ClusterRoleBinding and Job, in that order and named after `step`.
     pub fn objects(&self, pod: &GuardPod, namespace: &str, step: &str) -> [Value; 4] {
         let name = format!("{GUARD_JOB}{step}");
         let labels = pod.labels();
@@ -81,7 +81,7 @@ impl Guard {
                 "apiVersion": "batch/v1",
                 "kind": "Job",
                 "metadata": {"name": job_name, "namespace": namespace, "labels": labels},
-                "spec": {"backoffLimit": ENDLESS, "template": template},
+                "spec": {"backoffLimit": UNLIMITED_BACKOFF, "template": template},
             }),
         ]
     }

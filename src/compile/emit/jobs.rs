@@ -1,4 +1,4 @@
-//! What a cluster's history means for its Jobs, and how a Job is written.
+//! Names each Job according to what the cluster has already run, and makes Jobs retry.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,13 @@ use crate::kubernetes::{Object, ObjectId};
 use crate::language::ComponentName;
 use crate::store::{ComponentRecord, Inventory, JobRecord};
 
-/// So many attempts that a Job never fails for good.
-pub const ENDLESS: u32 = 1_000_000;
+/// A `backoffLimit` so high that a Job never fails permanently.
+pub const UNLIMITED_BACKOFF: u32 = 1_000_000;
 
-/// The Jobs that this cluster has under another name than the planned one, or not at all.
+/// Maps a planned Job to the name that it has on this cluster, if that differs. `None` means that the Job is left out.
 pub type JobNames = BTreeMap<ObjectId, Option<String>>;
 
-/// A cluster's last inventory.
+/// A cluster's previous inventory.
 #[derive(Clone, Copy)]
 pub struct Previous<'a> {
     pub inventory: &'a Inventory,
@@ -24,7 +24,7 @@ pub struct Previous<'a> {
     pub is_committed: bool,
 }
 
-/// Decides each Job's name on one cluster, and records it in its component.
+/// Chooses each Job's name on one cluster, and records the name in the component's record.
 pub fn name_jobs(
     plan: &Plan,
     previous: Option<Previous>,
@@ -50,7 +50,7 @@ pub fn name_jobs(
 
 fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job: &JobRecord) -> Option<String> {
     let planned = Some(job.planned.clone());
-    // A removal that is called off finds its Jobs in place, and one that has finished has pruned them.
+    // If a removal is reverted, its Jobs either still exist under their old names or have been pruned.
     let Some(earlier) = previous.inventory.component(component) else { return planned };
     let is_installed = previous.inventory.components.contains_key(component);
     if previous.inventory.legacy.lacks_records {
@@ -61,7 +61,7 @@ fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job
     match task.rerun {
         Rerun::OnChange if before.is_some_and(|each| each.planned == job.planned) => name_before.or(planned),
         Rerun::OnChange => planned,
-        // Under a new name, or in a new stage, it would run again.
+        // An install-only Job would run again under a new name or in a new stage.
         Rerun::Never
             if is_installed && (previous.is_committed || before.is_some_and(|each| each.deployed.is_none())) =>
         {
@@ -71,7 +71,7 @@ fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job
     }
 }
 
-/// The stages with those names in place.
+/// Returns the stages with their Jobs renamed or left out, as `names` says.
 pub fn renamed(stages: &[Stage], names: &JobNames) -> Vec<Stage> {
     let mut stages = stages.to_vec();
     for (planned, deployed) in names {
@@ -99,13 +99,13 @@ fn rename(stage: &mut Stage, from: &ObjectId, to: Option<&ObjectId>) {
     }
 }
 
-/// Whether a change to a Job's spec replaces it. Any other is created once under each name, and never updated.
+/// Whether a Job is replaced when its spec changes. Any other Job is created once per name, and never updated.
 pub fn is_replaced(task: &Task) -> bool {
     task.keeps_name && task.rerun == Rerun::OnChange
 }
 
-/// A Job that Kubernetes itself tries again until it succeeds, since no controller does so for an ordinary
-/// object. Its deadline, if it has one, holds for each attempt.
+/// Returns the Job changed so that Kubernetes retries it until it succeeds, because neither controller reruns a failed
+/// Job. `activeDeadlineSeconds` moves to the pod, where it limits each attempt.
 pub fn retrying(job: &Object) -> Object {
     let mut document = job.to_value();
     let Some(spec) = document["spec"].as_object_mut() else { return job.clone() };
@@ -114,7 +114,7 @@ pub fn retrying(job: &Object) -> Object {
         spec.shift_remove("activeDeadlineSeconds");
         return job.with_document(document);
     }
-    spec.insert("backoffLimit".into(), ENDLESS.into());
+    spec.insert("backoffLimit".into(), UNLIMITED_BACKOFF.into());
     spec.shift_remove("podFailurePolicy");
     if let Some(deadline) = spec.shift_remove("activeDeadlineSeconds").filter(Value::is_number)
         && let Some(Value::Object(pod)) = document.pointer_mut("/spec/template/spec")
@@ -157,7 +157,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_for_installs_that_comes_with_an_upgrade_is_left_out_unless_it_is_asked_for() {
+    fn an_install_only_job_added_in_an_upgrade_is_left_out_unless_requested() {
         let installed = Sandbox::of(&job("plain", "", ""));
         let upgrade =
             |project: Sandbox| project.manifests("w", &(job("plain", "", "") + &job("seed", "post-install", "")));
@@ -171,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_for_installs_is_not_created_again_in_another_stage_or_after_a_removal_is_called_off() {
+    fn an_install_only_job_is_not_recreated_in_another_stage_or_after_a_reverted_removal() {
         let seed = job("seed", "post-install", "");
         let installed = Sandbox::of(&seed).committed();
         let sooner = weighted(&job("sooner", "post-install,post-upgrade", ""), "-1");
@@ -184,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_that_no_controller_would_run_again_never_fails_for_good() {
+    fn a_job_that_no_controller_would_run_again_never_fails_permanently() {
         let limited = job("j", "", "") + "  backoffLimit: 0\n  activeDeadlineSeconds: 90\n";
         let (_, text) = Sandbox::of(&limited).output().into_iter().find(|(path, _)| path.contains("/job_")).unwrap();
         let spec = crate::base::yaml::read_value("job", &text).unwrap()["spec"].take();

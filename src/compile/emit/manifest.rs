@@ -1,4 +1,4 @@
-//! An object as the controller gets it, with the policy by which the controller applies and prunes it.
+//! An object as the controller receives it, with the policy by which the controller applies and prunes it.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ pub struct ObjectPolicy {
 }
 
 impl ObjectPolicy {
-    /// Reads the policy that an object's annotations ask for: those of a chart, or those of stored output.
+    /// Reads the policy from an object's annotations. The object may come from a chart or from stored output.
     pub fn from_annotations(target: Target, object: &Object) -> Self {
         let job_name = object.annotation(TASK_NAME).map(str::to_owned);
         let has_option = |option| object.annotation(ARGOCD_SYNC_OPTIONS).is_some_and(|all| all.contains(option));

@@ -49,7 +49,7 @@ impl Emitted {
     }
 }
 
-/// The `apiVersion` and kind of the root and its children.
+/// Returns the `apiVersion` and kind of the root Application or root Kustomization, and of its children.
 pub fn child_kind(target: Target) -> (&'static str, &'static str) {
     match target {
         Target::ArgoCd => (argocd::common::API_VERSION, "Application"),
@@ -87,7 +87,7 @@ fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged
 }
 
 impl Prepared {
-    /// Generates one cluster's files. `previous` is the cluster's last inventory: a removal has to know what it removes.
+    /// Generates one cluster's files. `previous` is the cluster's last inventory, which shows what is being removed.
     pub fn emit(
         &self,
         options: &EmitOptions,

@@ -1,4 +1,4 @@
-//! What both targets need in order to wait for a dependency once per change.
+//! The digests and prerequisites with which both controllers wait for a dependency once per change.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::sources::link::Link;
 use crate::store::{Folder, Role};
 
-/// A digest of each stage's content, together with that of the earlier stages of its component.
+/// Returns a digest of each stage's content and of the earlier stages of its component.
 pub fn digests(stages: &[Stage], folders: &BTreeMap<StageId, Arc<Folder>>) -> BTreeMap<StageId, String> {
     let in_order: BTreeMap<_, _> = stages.iter().map(|stage| (&stage.id, stage)).collect();
     let mut digests = BTreeMap::new();
@@ -28,10 +28,10 @@ pub fn digests(stages: &[Stage], folders: &BTreeMap<StageId, Arc<Folder>>) -> BT
     digests
 }
 
-/// The stages that must be done before a change to a stage is applied.
+/// Returns the stages that must be done before a change to `stage` is applied.
 ///
 /// The plan attaches `dependsOn`, and the CRDs that an operator watches, only to a component's first stage. That stage
-/// may be unchanged when a later one changes, so the later stages wait for those too.
+/// may be unchanged when a later stage changes, so the later stages inherit those dependencies.
 pub fn prerequisites<'a>(stages: &'a [Stage], stage: &'a Stage) -> BTreeSet<&'a StageId> {
     let mut found: BTreeSet<_> = stage.after.keys().collect();
     if matches!(stage.id.role, Role::Guard | Role::Ready) {

@@ -1,4 +1,4 @@
-//! CEL expressions that say whether an object is ready. The API server evaluates them for Argo CD, and Flux for itself.
+//! CEL expressions that check whether an object is ready. Flux evaluates them, and for Argo CD the API server does.
 
 use serde_json::json;
 
@@ -6,7 +6,7 @@ use crate::compile::load::project::Project;
 use crate::kubernetes::GroupKind;
 use crate::language::Readiness;
 
-/// The expression for a kind, if it has one. It reads the object's `metadata`, `spec` and `status` after `prefix`.
+/// Returns a kind's readiness expression, if any. `prefix` goes before the object's `metadata`, `spec` and `status`.
 pub fn expression(project: &Project, kind: &GroupKind, prefix: &str) -> Option<String> {
     let (spec, status) = (format!("{prefix}spec"), format!("{prefix}status"));
     let count = |field: &str| format!("{status}.?{field}.orValue(0)");
@@ -14,7 +14,7 @@ pub fn expression(project: &Project, kind: &GroupKind, prefix: &str) -> Option<S
     let generation = format!("{prefix}metadata.generation");
     let is_observed = format!("{} == {generation}", count("observedGeneration"));
     Some(match kind.as_str() {
-        // One replica of the new version can serve, so a second one that cannot be scheduled holds nothing back.
+        // One replica of the new version can serve, so a second replica that cannot be scheduled blocks nothing.
         "apps/Deployment" => {
             format!("{is_observed} &&\n{present} == {updated} &&\n({available} > 0 || {spec}.replicas == 0)")
         }
@@ -31,7 +31,7 @@ pub fn expression(project: &Project, kind: &GroupKind, prefix: &str) -> Option<S
     })
 }
 
-/// JSON's strings and lists are valid CEL, so users' values stay strings. The field may be a boolean or a number.
+/// JSON strings and lists are valid CEL, so users' values are quoted as JSON. The field may be a boolean or a number.
 fn by_rule(readiness: &Readiness, status: &str) -> String {
     let equals = json!(readiness.equals);
     let by_field = readiness.field.iter().map(|field| format!("string({status}[?'{field}'].orValue('')) in {equals}"));

@@ -1,4 +1,4 @@
-//! What the inventory records of a plan.
+//! Builds the inventory's records from a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,11 +16,11 @@ use crate::compile::transform::Expanded;
 use crate::kubernetes::{GroupKind, apis};
 use crate::language::{ApplicationSettings, ComponentName, KustomizationSettings, Target};
 use crate::store::{
-    ChartRecord, ComponentRecord, ExclusiveRecord, Grants, GuardedKind, Inventory, StageRecord, USUAL_VERSION,
+    ChartRecord, ComponentRecord, DEFAULT_STORED_VERSION, ExclusiveRecord, Grants, GuardedKind, Inventory, StageRecord,
     resource_key,
 };
 
-/// The linked chart that a stage deploys, if it does.
+/// Returns the linked chart that a stage deploys, if any.
 pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
     match &stage.content {
         Content::Block(Block { link: Link::Chart(link), .. }) => Some(link),
@@ -46,7 +46,7 @@ pub fn stage_record(plan: &Plan, stage: &Stage) -> StageRecord {
     }
 }
 
-/// The resources of a stage that need an operator when they are pruned.
+/// Returns the keys of a stage's resources that need a running operator when they are pruned.
 fn guarded_resources(plan: &Plan, stage: &Stage) -> Vec<String> {
     let kinds: Vec<_> = plan.operators.guarded_kinds.values().flatten().collect();
     let pruned = stage.objects().iter().filter(|planned| planned.policy != Policy::Retained);
@@ -97,7 +97,7 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
     }
 }
 
-/// Those that differ from the defaults.
+/// Returns the cluster's controller settings that differ from the defaults.
 pub fn cluster_settings(target: Target, stack: &Stack) -> Map<String, Value> {
     let (settings, defaults) = match target {
         Target::ArgoCd => (json!(stack.settings.argocd.applications), json!(ApplicationSettings::default())),
@@ -131,7 +131,7 @@ fn needed_components(plan: &Plan, name: &ComponentName) -> BTreeSet<ComponentNam
     earlier.filter_map(|id| id.component.clone()).filter(|other| other != name).collect()
 }
 
-/// The CRDs that a component brings or serves.
+/// Returns the names of the CRDs that a component installs or serves.
 fn crd_names(plan: &Plan, name: &ComponentName) -> BTreeSet<String> {
     let is_own = |each: &&Definition| each.owner == *name || each.operators.contains(name);
     plan.operators.definitions.values().filter(is_own).map(|definition| definition.crd.name()).collect()
@@ -149,7 +149,7 @@ pub fn stored_versions(
             let earlier = previous.stored_versions(&crd.name());
             versions.extend(earlier.unwrap_or_else(|| crd.versions.iter().cloned().collect()));
         }
-        if !versions.iter().eq([USUAL_VERSION]) {
+        if !versions.iter().eq([DEFAULT_STORED_VERSION]) {
             by_crd.insert(crd.name(), versions);
         }
     }

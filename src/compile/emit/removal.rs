@@ -1,7 +1,7 @@
-//! The steps in which retired stages are emptied. Both targets carry out these same steps.
+//! Orders the steps that prune retired stages, which are stages no longer in the plan. Both emitters use these steps.
 //!
-//! A removed component goes in this order: wait for users' resources, prune ours, wait for their finalizers, and prune
-//! the operator and what it needed.
+//! A component is removed in this order: wait for users' resources to go, prune the generated resources, wait for their
+//! finalizers, and prune the operator and what it needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,23 +11,23 @@ use crate::language::ComponentName;
 use crate::store::{ComponentRecord, Inventory, Role, StageOutline, resource_in_key};
 
 pub struct Step<'a> {
-    /// Without the cluster's name in front.
+    /// The name without the cluster prefix.
     pub name: String,
     pub component: &'a ComponentName,
-    pub after: Vec<Earlier>,
+    pub after: Vec<Prerequisite>,
     pub action: Action<'a>,
 }
 
 pub enum Action<'a> {
-    /// Empties the Application or Kustomization that deployed these stages.
+    /// Prunes all objects of the Application or Kustomization that deployed these stages.
     Prune(Vec<&'a StageOutline>),
     Guard(Guard),
 }
 
 /// What a step waits for.
 #[derive(Clone)]
-pub enum Earlier {
-    /// A stage that stays has been applied.
+pub enum Prerequisite {
+    /// A stage that is still in the plan has been applied.
     Applied(StageId),
     /// The step with this name has pruned its objects.
     Pruned(String),
@@ -36,15 +36,15 @@ pub enum Earlier {
 }
 
 impl Step<'_> {
-    fn as_earlier(&self) -> Earlier {
+    fn as_prerequisite(&self) -> Prerequisite {
         match self.action {
-            Action::Prune(_) => Earlier::Pruned(self.name.clone()),
-            Action::Guard(_) => Earlier::Guard(self.name.clone()),
+            Action::Prune(_) => Prerequisite::Pruned(self.name.clone()),
+            Action::Guard(_) => Prerequisite::Guard(self.name.clone()),
         }
     }
 }
 
-/// The name of the step that waits until no resource needs a component's operator.
+/// Returns the name of the step that waits until no resource needs a component's operator.
 pub fn last_guard_name(component: &ComponentName) -> String {
     format!("{component}-guard")
 }
@@ -54,7 +54,7 @@ pub fn has_operator_and_resources(stages: &[&StageOutline]) -> bool {
     role_of(stages) == Role::Operator && stages.iter().any(|stage| stage.role > Role::Guard)
 }
 
-/// `live` has the stages of the plan.
+/// Returns the removal steps of all retired stages. `live` holds the stages of the plan.
 pub fn steps<'a>(inventory: &'a Inventory, live: &[Stage]) -> Vec<Step<'a>> {
     let mut by_component = BTreeMap::new();
     for stages in inventory.retired.chunk_by(|a, b| a.component == b.component) {
@@ -68,22 +68,22 @@ pub fn steps<'a>(inventory: &'a Inventory, live: &[Stage]) -> Vec<Step<'a>> {
         by_component.insert(component, steps);
     }
     let last_steps: BTreeMap<_, _> =
-        by_component.iter().filter_map(|(name, steps)| Some((*name, steps.last()?.as_earlier()))).collect();
+        by_component.iter().filter_map(|(name, steps)| Some((*name, steps.last()?.as_prerequisite()))).collect();
     for (name, steps) in by_component.iter_mut().filter(|(name, _)| inventory.removed.contains_key(**name)) {
-        let of_dependants = dependants_of(inventory, name).filter_map(|dependant| last_steps.get(dependant));
-        steps[0].after.extend(of_dependants.cloned());
+        let of_dependents = removed_dependents(inventory, name).filter_map(|dependent| last_steps.get(dependent));
+        steps[0].after.extend(of_dependents.cloned());
     }
     by_component.into_values().flatten().collect()
 }
 
-/// A component's stages, grouped by their Application or Kustomization.
+/// Groups a component's stages by their Application or Kustomization, and returns the groups in removal order.
 fn in_removal_order(stages: &[StageOutline]) -> Vec<Vec<&StageOutline>> {
     let mut groups: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for stage in stages {
         groups.entry(&stage.deployed_by).or_default().push(stage);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    // Of two stages with one role, the later one has the longer or higher name.
+    // Of two stages with the same role, the later stage has the longer name or the name that sorts higher.
     groups.sort_by_key(|group| (role_of(group), group[0].name.len()));
     groups.reverse();
     groups
@@ -99,15 +99,15 @@ fn prune(stages: Vec<&StageOutline>) -> Step<'_> {
     Step { name: deployed_by.clone(), component, after: Vec::new(), action: Action::Prune(stages) }
 }
 
-/// A stage of a component that stays is emptied after the other stages have taken over what moved to them.
-/// An exclusive kind cannot wait for that, because its successor is denied until it is gone.
+/// Returns the step that prunes a stage of a live component, after the other stages have adopted any moved objects. An
+/// exclusive kind cannot wait for that, because its successor is denied until it is gone.
 fn retire<'a>(live: &[Stage], stages: Vec<&'a StageOutline>) -> Step<'a> {
     let must_wait = !matches!(role_of(&stages), Role::Exclusive | Role::Guard);
     let mut step = prune(stages);
     if must_wait {
         let own = live.iter().map(|stage| &stage.id).filter(|id| id.component.as_ref() == Some(step.component));
         let last = own.filter(|id| !matches!(id.role, Role::Guard | Role::Ready)).max();
-        step.after.extend(last.cloned().map(Earlier::Applied));
+        step.after.extend(last.cloned().map(Prerequisite::Applied));
     }
     step
 }
@@ -127,11 +127,12 @@ fn remove_component<'a>(
     };
     let mut steps = Vec::new();
     if !guarded_kinds.is_empty() && groups.iter().flatten().any(|stage| stage.role > Role::Guard) {
-        steps.push(guard_step(format!("{component}-removal"), users_resources(inventory, component)));
+        steps.push(guard_step(format!("{component}-removal"), guard_for_user_resources(inventory, component)));
     }
-    let mut last_guard = if guarded_kinds.is_empty() { None } else { Some(all_resources(inventory, component)) };
+    let mut last_guard =
+        if guarded_kinds.is_empty() { None } else { Some(guard_for_all_resources(inventory, component)) };
     let mut unchained = Vec::new();
-    // The resources of other operators that the step before has deleted.
+    // The resources that the previous step deleted, and that another component's operator must finalize.
     let mut finalizing = BTreeSet::new();
     for stages in groups {
         let role = role_of(&stages);
@@ -152,14 +153,14 @@ fn remove_component<'a>(
         }
         steps.push(prune(stages));
     }
-    // A finalizer may also need a component that is removed after this one. An operator has a guard of its own.
+    // A finalizer may also need a component that is removed after this one. Wait, unless that component's guard does.
     let goes_unguarded =
         |needed: &&ComponentName| inventory.removed.get(*needed).is_some_and(|record| !guards_all(record, &finalizing));
-    if needed_by(inventory, component).iter().any(goes_unguarded) {
+    if transitive_dependencies(inventory, component).iter().any(goes_unguarded) {
         steps.push(wait_step(finalizing));
     }
     for index in 1..steps.len() {
-        steps[index].after = vec![steps[index - 1].as_earlier()];
+        steps[index].after = vec![steps[index - 1].as_prerequisite()];
     }
     steps.splice(1..1, unchained);
     steps
@@ -171,14 +172,17 @@ fn guards_all(record: &ComponentRecord, conditions: &BTreeSet<Condition>) -> boo
     conditions.iter().all(|condition| matches!(condition, Condition::Gone(resource) if is_guarded(resource)))
 }
 
-/// The removed components that need this one, and so go before it. Components that need each other go together.
-fn dependants_of<'a>(inventory: &'a Inventory, name: &'a ComponentName) -> impl Iterator<Item = &'a ComponentName> {
-    let needed = needed_by(inventory, name);
+/// Returns the removed components that need `name`, and so go before it. Components in a cycle are removed together.
+fn removed_dependents<'a>(
+    inventory: &'a Inventory,
+    name: &'a ComponentName,
+) -> impl Iterator<Item = &'a ComponentName> {
+    let needed = transitive_dependencies(inventory, name);
     let all = inventory.removed.iter();
     all.filter(move |(other, record)| record.needs.contains(name) && !needed.contains(other)).map(|(other, _)| other)
 }
 
-fn needed_by<'a>(inventory: &'a Inventory, name: &'a ComponentName) -> BTreeSet<&'a ComponentName> {
+fn transitive_dependencies<'a>(inventory: &'a Inventory, name: &'a ComponentName) -> BTreeSet<&'a ComponentName> {
     let mut found = BTreeSet::new();
     let mut pending = vec![name];
     while let Some(next) = pending.pop() {
@@ -191,9 +195,9 @@ fn needed_by<'a>(inventory: &'a Inventory, name: &'a ComponentName) -> BTreeSet<
     found
 }
 
-/// Waits until users have no resource that needs a component's operator. The output's own resources do not count.
-/// Neither does what a resource of those kinds owns, because that owner is either ours or counted itself.
-fn users_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
+/// Returns a guard that waits until no user-created resource needs a component's operator. Generated resources do not
+/// count. Nor does a resource with an owner of a guarded kind, because that owner is generated or is counted itself.
+fn guard_for_user_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
     let record = &inventory.removed[name];
     let mut guard = Guard { ignored: record.own_resources.clone(), ..Guard::default() };
     for guarded in &record.guarded_kinds {
@@ -203,15 +207,16 @@ fn users_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
     guard
 }
 
-/// Waits until no resource needs a component's operator, except resources that cannot go before the operator.
-/// Those are in its own stage or an earlier one, or in a component that it needs.
-fn all_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
-    let needed = needed_by(inventory, name);
-    let goes_later = |stage: &&StageOutline| {
+/// Returns a guard that waits until no resource needs a component's operator. It ignores resources that are pruned
+/// later: those in the operator's stage, in an earlier stage, or in a component that this component needs.
+fn guard_for_all_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
+    let needed = transitive_dependencies(inventory, name);
+    let is_pruned_later = |stage: &&StageOutline| {
         if stage.component == *name { stage.role <= Role::Operator } else { needed.contains(&stage.component) }
     };
-    let later: BTreeSet<_> = inventory.retired.iter().filter(goes_later).flat_map(|stage| &stage.resources).collect();
-    let mut guard = users_resources(inventory, name);
+    let later: BTreeSet<_> =
+        inventory.retired.iter().filter(is_pruned_later).flat_map(|stage| &stage.resources).collect();
+    let mut guard = guard_for_user_resources(inventory, name);
     guard.ignored.retain(|resource| later.contains(resource));
     if guard.ignored.is_empty() {
         guard.ignored_owners.clear();

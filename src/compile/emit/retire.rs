@@ -1,7 +1,7 @@
-//! What earlier output hands on: removed components, and stages that are gone from the plan.
+//! Carries removed components, and stages that are no longer in the plan, over from the previous inventory.
 //!
-//! Deleting an Application or Kustomization would delete its objects in no safe order, so it stays, and
-//! is emptied by an ordinary sync. `--tidy` forgets it in a later commit.
+//! Deleting an Application or Kustomization would delete its objects in an unsafe order. So it stays as a retired
+//! stage, and an ordinary sync prunes its objects. `--tidy` drops it in a later commit.
 
 use super::record::guarded_keys;
 use crate::compile::plan::Plan;
@@ -9,7 +9,7 @@ use crate::kubernetes::apis;
 use crate::language::Target;
 use crate::store::{Inventory, Role, StageOutline, StageRecord};
 
-/// Fills in `removed`, `retired` and `obsolete`. Tidying forgets only what an earlier commit took away, never what this one does.
+/// Fills in `removed`, `retired` and `obsolete`. `--tidy` drops only what an earlier commit removed, not this commit.
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
     let mut components = Vec::from_iter(&previous.components);
     let mut stages = Vec::new();
@@ -27,14 +27,14 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
     for (name, record) in components {
         if !inventory.components.contains_key(name) {
             let mut record = record.clone();
-            // Once it is out of the recipes, nothing could end a suspension of its own.
+            // The component is no longer in the recipes, so users could not unset its `suspend`.
             record.settings.shift_remove("suspend");
             inventory.removed.insert(name.clone(), record);
         }
     }
     stages.retain(|stage| must_retire(inventory, stage));
     for stage in &mut stages {
-        // An early `--tidy` must not delete what a guard is still holding back.
+        // An early `--tidy` must not delete objects that a guard still protects.
         stage.orphaned |= inventory.removed.get(&stage.component).is_some_and(|each| !each.guarded_kinds.is_empty());
     }
     stages.sort_by(|a, b| (&a.component, a.role).cmp(&(&b.component, b.role)));
@@ -47,13 +47,13 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
 
 fn must_retire(inventory: &Inventory, stage: &StageOutline) -> bool {
     let is_in_use = inventory.stages.iter().any(|live| live.deployed_by() == stage.deployed_by);
-    // Flux lets go of CRDs when their Kustomization is deleted, and would prune a publisher's if it were emptied.
+    // Flux orphans CRDs when their Kustomization is deleted. Emptying it instead would prune linked upstream CRDs.
     let is_harmless = stage.role == Role::Ready || (inventory.target == Target::Flux && stage.role == Role::Crds);
     !is_in_use && !is_harmless && inventory.component(&stage.component).is_some()
 }
 
-/// A resource that the output keeps counts like a user's, because no step of a removal is going to delete it.
-pub fn forget_resources_that_stay(inventory: &mut Inventory, plan: &Plan) {
+/// Makes guards count a resource that is still in the plan like a user's, because no removal step will delete it.
+pub fn drop_resources_still_planned(inventory: &mut Inventory, plan: &Plan) {
     if inventory.retired.is_empty() {
         return;
     }

@@ -1,4 +1,5 @@
-//! Copies of a chart that show what it would render on a cluster, or on another day. No output comes from one.
+//! Edits copies of a chart to show what it would render on a live cluster or at another time.
+//! These copies are only for test renders, and never produce output.
 
 use std::collections::BTreeSet;
 
@@ -9,15 +10,15 @@ use serde_json::{Map, Value, json};
 use super::chart::ChartFiles;
 use super::template_text::{EXACT_ACTION, TOKEN, WORD, actions, is_template, lookups, quoted_in, templates};
 
-/// What stands for `now` in a copy.
+/// What replaces the template function `now` in a copy of a chart.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Clock {
     Today,
-    /// In templates, every part of the time is another, from the year to the second.
+    /// Templates see a time in which every field differs, from the year to the second.
     LaterInTemplates,
-    /// So it is in values and other files too, since `tpl` runs them.
+    /// Values and other files see that later time too, because `tpl` can run them.
     LaterEverywhere,
-    /// The render fails if `tpl` runs a value or a file that reads the time.
+    /// The render fails if `tpl` runs a value or a file that calls `now`.
     FailingInTexts,
 }
 
@@ -29,7 +30,7 @@ impl Clock {
         }
     }
 
-    fn in_texts(self) -> &'static str {
+    fn in_strings(self) -> &'static str {
         match self {
             Self::Today | Self::LaterInTemplates => "now",
             Self::LaterEverywhere => self.in_templates(),
@@ -38,11 +39,11 @@ impl Clock {
     }
 }
 
-/// The files that such a clock changes.
+/// Returns only the files that `clock` changes, with `now` replaced.
 pub fn files_with_clock(clock: Clock, files: &ChartFiles) -> ChartFiles {
     let mut changed = ChartFiles::new();
     for (name, text) in templates(files) {
-        let time = if is_template(name) { clock.in_templates() } else { clock.in_texts() };
+        let time = if is_template(name) { clock.in_templates() } else { clock.in_strings() };
         let altered = with_time(time, &text);
         if altered != text {
             changed.insert(name.clone(), altered.into_bytes());
@@ -53,7 +54,7 @@ pub fn files_with_clock(clock: Clock, files: &ChartFiles) -> ChartFiles {
 
 pub fn values_with_clock(clock: Clock, values: &Value) -> Value {
     match values {
-        Value::String(text) => with_time(clock.in_texts(), text).into(),
+        Value::String(text) => with_time(clock.in_strings(), text).into(),
         Value::Array(items) => items.iter().map(|item| values_with_clock(clock, item)).collect(),
         Value::Object(fields) => {
             fields.iter().map(|(key, field)| (key.clone(), values_with_clock(clock, field))).collect()
@@ -70,8 +71,8 @@ fn with_time(time: &str, text: &str) -> String {
     EXACT_ACTION.replace_all(text, |action: &Captures| TOKEN.replace_all(&action[0], replace).into_owned()).into_owned()
 }
 
-/// The chart as if every `lookup` found an object, in which every word of the chart is a key. One that
-/// names an API or a CRD which is not among the cluster's `apis` goes on finding nothing.
+/// Returns the chart edited so that every `lookup` finds a stub object, which has every word of the chart as a key.
+/// A `lookup` of an API or CRD that is not in `apis` still finds nothing.
 pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> ChartFiles {
     let mut edited = files.clone();
     let mut words = BTreeSet::new();
@@ -80,11 +81,12 @@ pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> Cha
             words.extend(quoted_in(action).chain(WORD.find_iter(action).map(|word| word.as_str())).map(str::to_owned));
         }
         if template.contains("lookup") {
-            let answered = EXACT_ACTION.replace_all(&template, |action: &Captures| answer(&action[0], &template, apis));
-            edited.insert(name.clone(), answered.as_bytes().to_vec());
+            let stubbed =
+                EXACT_ACTION.replace_all(&template, |action: &Captures| stub_lookups(&action[0], &template, apis));
+            edited.insert(name.clone(), stubbed.as_bytes().to_vec());
         }
     }
-    // The value reads as text, and as Base64.
+    // This value is valid both as a plain string and as Base64.
     let fields = Map::from_iter(words.into_iter().map(|word| (word, "Zm91bmQx".into())));
     let metadata =
         json!({"name": "found", "namespace": "found", "uid": "found", "labels": fields, "annotations": fields});
@@ -95,8 +97,8 @@ pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> Cha
     edited
 }
 
-fn answer(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
-    let mut answered = action.to_owned();
+fn stub_lookups(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
+    let mut stubbed = action.to_owned();
     for call in Vec::from_iter(lookups(action)).iter().rev() {
         let arguments = action[call.get(2).map_or(0, |first| first.start())..].split([')', '|', '}']).next();
         let arguments = arguments.unwrap_or_default().split_whitespace();
@@ -105,7 +107,7 @@ fn answer(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
             [_, Some("CustomResourceDefinition"), _, Some(name), ..] if name.contains('.') => {
                 apis.iter().any(|api| api.split('/').next() == name.split_once('.').map(|(_, group)| group))
             }
-            // It only keeps Helm from creating what is there, which an apply takes over anyway.
+            // This lookup only stops Helm from creating an existing object, which an apply adopts anyway.
             [_, Some(kind), ..]
                 if action.contains("not (lookup") && template.contains(&format!("\nkind: {kind}\n")) =>
             {
@@ -115,10 +117,10 @@ fn answer(action: &str, template: &str, apis: &BTreeSet<String>) -> String {
             _ => true,
         };
         if can_find {
-            // Like `lookup`, this takes the four arguments that follow, and it returns what is before them.
+            // `coalesce` consumes the four arguments of `lookup`, and returns the stub that precedes them.
             let stub = format!(r#"{}coalesce (include "aicr.found" 0 | fromJson){}"#, &call[1], &call[2]);
-            answered.replace_range(call.get_match().range(), &stub);
+            stubbed.replace_range(call.get_match().range(), &stub);
         }
     }
-    answered
+    stubbed
 }

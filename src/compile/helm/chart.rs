@@ -14,7 +14,7 @@ pub struct Chart {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ChartLocation {
-    /// `address` is `repository` after mirrors.
+    /// `address` is the `repository` URL with `mirrors` applied.
     Remote {
         repository: String,
         address: String,
@@ -26,7 +26,7 @@ pub enum ChartLocation {
 }
 
 impl Chart {
-    /// Its name in the lock. A folder has none: it is source, and Git pins it.
+    /// Returns the chart's key in `aicr.lock`. A chart folder has no key, because Git already pins it.
     pub fn lock_key(&self) -> Option<String> {
         match &self.location {
             ChartLocation::Remote { repository, .. } => Some(format!("{repository}/{}@{}", self.name, self.version)),
@@ -42,5 +42,5 @@ impl fmt::Display for Chart {
     }
 }
 
-/// A chart's files, by their path inside it.
+/// A chart's files, by their path inside the chart.
 pub type ChartFiles = BTreeMap<String, Vec<u8>>;

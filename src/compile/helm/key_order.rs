@@ -1,4 +1,5 @@
-//! Go's YAML sorts `a100` before `a10g`, that before `a30`, and that before `a100`, so `toYaml` prints such keys in any order.
+//! Handles mapping keys that `toYaml` prints in a random order.
+//! Go's YAML library sorts them in a cycle: `a100` < `a10g` < `a30` < `a100`.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +7,8 @@ use serde_json::Value;
 
 use crate::base::json::{entries, items};
 
-/// Whether any mapping that is made of these values' keys may be printed in more than one order.
-pub fn has_keys_without_an_order(values: &[&Value]) -> bool {
+/// Returns whether a mapping built from any keys of these values could be printed in more than one order.
+pub fn has_unstable_key_order(values: &[&Value]) -> bool {
     let mut keys = Vec::new();
     let mut pending = values.to_vec();
     while let Some(value) = pending.pop() {
@@ -17,15 +18,15 @@ pub fn has_keys_without_an_order(values: &[&Value]) -> bool {
             pending.push(inner);
         }
     }
-    lack_an_order(keys)
+    have_unstable_order(keys)
 }
 
-/// Sorts each mapping that Helm may have printed in another order the last time.
+/// Sorts each mapping whose key order can vary between Helm runs.
 pub fn settle_order(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(settle_order),
         Value::Object(fields) => {
-            if lack_an_order(fields.keys()) {
+            if have_unstable_order(fields.keys()) {
                 fields.sort_keys();
             }
             fields.values_mut().for_each(settle_order);
@@ -34,8 +35,8 @@ pub fn settle_order(value: &mut Value) {
     }
 }
 
-/// It takes one start that ends in a digit, and goes on with a digit in one key and with a letter in another.
-fn lack_an_order<'a>(keys: impl IntoIterator<Item = &'a String>) -> bool {
+/// Returns whether two keys share a prefix that ends in a digit, followed by a digit in one and a letter in the other.
+fn have_unstable_order<'a>(keys: impl IntoIterator<Item = &'a String>) -> bool {
     let (mut before_digit, mut before_letter) = (BTreeSet::new(), BTreeSet::new());
     for key in keys {
         for (index, _) in key.match_indices(|each: char| each.is_ascii_digit()) {

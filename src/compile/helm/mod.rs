@@ -1,4 +1,4 @@
-//! Everything that the compiler asks of Helm, and what it learns from a chart's files without running Helm.
+//! The compiler's interface to Helm, and the analysis of a chart's files without running Helm.
 
 pub mod altered;
 pub mod capabilities;
@@ -20,10 +20,10 @@ use chart::{Chart, ChartFiles};
 use outline::ChartOutline;
 use render::{RenderBrief, RenderRequest, Rendered};
 
-/// Access to charts and to Helm. The same question always gets the same answer, except that a chart may render
+/// Access to charts and to Helm. The same arguments always give the same result, except that a chart may render
 /// differently for a request with `is_repeat` set.
 pub trait Helm: Sync {
-    /// Finds or fetches a chart, and returns the hash of its content. An archive with the `pinned` hash may be cached.
+    /// Finds or fetches a chart, and returns its content hash. A cached archive with the `pinned` hash may be used.
     fn open_chart(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Digest>;
 
     fn chart_files(&self, chart: &Chart) -> Result<ChartFiles>;
@@ -37,6 +37,6 @@ pub trait Helm: Sync {
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>>;
 
-    /// Renders for a caller that needs no objects yet.
+    /// Renders a chart and returns only a summary, for a caller that needs no objects yet.
     fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>>;
 }

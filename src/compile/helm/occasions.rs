@@ -1,4 +1,4 @@
-//! Which trials a chart needs, and what may decide how they come out.
+//! Finds the render modes in which a chart needs a test render, and the values and APIs that may affect the result.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -14,18 +14,18 @@ use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Occasions {
-    /// Those on which the chart may render otherwise than on an install.
+    /// The render modes in which the output may differ from that of an install.
     pub trials: Vec<Occasion>,
     pub reads_the_clock: bool,
-    /// Whether a file that is no template calls `now`. That may be for `tpl`, or for another tool.
+    /// Whether a file outside `templates/` calls `now`. The call may be for `tpl` or for another tool.
     pub has_a_text_that_reads_the_clock: bool,
-    /// What is quoted in the templates that depend on an occasion, and in the helpers that those use.
+    /// The quoted strings in the templates that depend on the render mode, and in the helpers that they use.
     quoted: BTreeSet<String>,
-    /// The last `parent.key` of each chain there. A key that starts one, or is quoted, has no parent.
+    /// The last `parent.key` of each key chain in those templates. A first or quoted key is stored as `.key`.
     ends: BTreeSet<String>,
 }
 
-/// A template, or one helper of a file of helpers.
+/// A template file, or one `define` in a helpers file.
 #[derive(Default)]
 struct Unit<'a> {
     defines: Vec<&'a str>,
@@ -51,9 +51,9 @@ impl Occasions {
         }
         let texts: Vec<_> = templates(files).collect();
         let units: Vec<_> = texts.iter().flat_map(|(name, text)| units_in(name, text)).collect();
-        let depending_on = |is_sign: &dyn Fn(&str) -> bool| {
-            let direct = (0..units.len()).filter(|unit| units[*unit].actions.iter().any(|action| is_sign(action)));
-            spread(&units, direct.collect(), |known, other| other.uses(known))
+        let depending_on = |is_match: &dyn Fn(&str) -> bool| {
+            let direct = (0..units.len()).filter(|unit| units[*unit].actions.iter().any(|action| is_match(action)));
+            reachable(&units, direct.collect(), |known, other| other.uses(known))
         };
         let on_upgrade = depending_on(&|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
         let on_lookups = depending_on(&|action| action.contains("lookup") && lookups(action).next().is_some());
@@ -61,20 +61,20 @@ impl Occasions {
             (true, true) => Vec::new(),
             (false, true) => vec![Occasion::Upgrade],
             (true, false) => vec![Occasion::Lookups],
-            // In no template can the one hide the other.
+            // No template depends on both, so one effect cannot hide the other in a combined render.
             (false, false) if on_upgrade.is_disjoint(&on_lookups) => vec![Occasion::UpgradeWithLookups],
             (false, false) => vec![Occasion::Upgrade, Occasion::Lookups],
         };
-        for unit in spread(&units, &on_upgrade | &on_lookups, Unit::uses) {
+        for unit in reachable(&units, &on_upgrade | &on_lookups, Unit::uses) {
             occasions.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
             for action in &units[unit].actions {
-                occasions.note_keys_read(action);
+                occasions.record_keys_read(action);
             }
         }
         occasions
     }
 
-    fn note_keys_read(&mut self, action: &str) {
+    fn record_keys_read(&mut self, action: &str) {
         static TAKES_KEYS: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"\b(index|get|dig|pluck|pick|list|splitList)\s"));
         for chain in CHAIN.find_iter(&without_quoted(action)) {
@@ -86,13 +86,13 @@ impl Occasions {
         }
     }
 
-    /// Whether a trial may come out otherwise on a cluster that has this API.
+    /// Returns whether a test render may differ on a cluster that has this API.
     pub fn need(&self, api: &str) -> bool {
         let group = api.split('/').next().unwrap_or_default();
         self.quoted.iter().any(|quoted| quoted.contains(group))
     }
 
-    /// Whether a trial may depend on the value of a key, or on anything under it.
+    /// Returns whether a test render may depend on the value of a key, or on anything under it.
     pub fn read(&self, parent: &str, key: &str) -> bool {
         self.ends.contains(&format!("{parent}.{key}")) || self.ends.contains(&format!(".{key}"))
     }
@@ -118,8 +118,8 @@ fn units_in<'a>(name: &str, template: &'a str) -> Vec<Unit<'a>> {
     units
 }
 
-/// The units in `found`, and all that `leads_to` reaches from them.
-fn spread<'a>(
+/// Returns the units in `found`, and all the units that are transitively reachable through `leads_to`.
+fn reachable<'a>(
     units: &[Unit<'a>],
     mut found: BTreeSet<usize>,
     leads_to: impl Fn(&Unit<'a>, &Unit<'a>) -> bool,

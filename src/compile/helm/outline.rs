@@ -1,4 +1,4 @@
-//! What a chart's files show of the values that it reads and of what else it depends on.
+//! Analyzes a chart's files to find which values it reads and what else its output depends on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
@@ -14,23 +14,23 @@ use super::template_text::{CHAIN, WORD, actions, quoted_in, templates};
 use crate::base::json::{entries, items, text};
 use crate::base::yaml;
 
-/// What `.Values` is called in a chain of keys.
+/// The name of `.Values` in a key chain such as `.Values.image.tag`.
 pub const ROOT: &str = "Values";
 
-/// It errs on the side of a value being read: it serves to pick those that are worth a trial render.
+/// The analysis of one chart. In doubt it assumes that a value is read, since it only selects values for a test render.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ChartOutline {
-    /// As JSON, with each subchart's under its name.
+    /// The default values as JSON, with each subchart's defaults under the subchart's name.
     defaults: String,
-    /// The keys under which subcharts get their values.
+    /// The keys that hold the values of subcharts.
     pub subcharts: BTreeSet<String>,
     /// Every word in a template's actions, in the schema and in `Chart.yaml`.
     pub words: BTreeSet<String>,
-    /// Each `parent.key` in a chain such as `.Values.image.tag`. A key that starts one, or is quoted, has no parent.
+    /// Each `parent.key` in a chain such as `.Values.image.tag`. A first or quoted key is stored as `.key`.
     pub steps: BTreeSet<String>,
-    /// The keys that end a chain. What is under one may be copied or searched whole.
+    /// The keys that end a chain. A template may copy or search everything under such a key.
     pub ends: BTreeSet<String>,
-    /// Of all its files.
+    /// The total size of the chart's files.
     pub bytes: usize,
     pub built_in_apis_asked_for: BTreeSet<String>,
     pub occasions: Occasions,
@@ -41,20 +41,20 @@ pub struct ChartOutline {
 
 impl ChartOutline {
     pub fn of(files: &ChartFiles) -> Self {
-        let mut outline = Self { occasions: Occasions::of(files), purity: Purity::of(files), ..Self::default() };
-        outline.built_in_apis_asked_for = built_in_apis_asked_for(files);
-        outline.bytes = files.values().map(Vec::len).sum();
+        let mut analysis = Self { occasions: Occasions::of(files), purity: Purity::of(files), ..Self::default() };
+        analysis.built_in_apis_asked_for = built_in_apis_asked_for(files);
+        analysis.bytes = files.values().map(Vec::len).sum();
         let texts: Vec<_> = templates(files).collect();
         for action in BTreeSet::from_iter(texts.iter().flat_map(|(_, text)| actions(text))) {
-            outline.read_action(action);
+            analysis.read_action(action);
         }
         for (name, bytes) in files {
             if ["Chart.yaml", "requirements.yaml", "values.schema.json"].iter().any(|file| name.ends_with(file)) {
-                outline.words.extend(WORD.find_iter(&String::from_utf8_lossy(bytes)).map(|word| word.as_str().into()));
+                analysis.words.extend(WORD.find_iter(&String::from_utf8_lossy(bytes)).map(|word| word.as_str().into()));
             }
         }
-        outline.defaults = outline.defaults_in(files, "").to_string();
-        outline
+        analysis.defaults = analysis.defaults_in(files, "").to_string();
+        analysis
     }
 
     fn read_action(&mut self, action: &str) {
@@ -67,7 +67,7 @@ impl ChartOutline {
         }
     }
 
-    /// The defaults of the chart in a folder, over those of its subcharts.
+    /// Returns the default values of the chart in `folder`, merged over those of its subcharts.
     fn defaults_in(&mut self, files: &ChartFiles, folder: &str) -> Value {
         let read = |name: &str| {
             let bytes = files.get(&format!("{folder}{name}")).map_or(&[][..], Vec::as_slice);
@@ -90,36 +90,36 @@ impl ChartOutline {
                 defaults[key] = self.defaults_in(files, &format!("{folder}charts/{inner}/"));
             }
         }
-        lay_over(&mut defaults, &read("values.yaml"));
+        merge_over(&mut defaults, &read("values.yaml"));
         defaults
     }
 
-    /// The keys that templates read directly under a mapping, by the keys that lead to it.
+    /// Returns the keys that templates read directly under the mapping at `parents`.
     pub fn keys_read_under(&self, parents: &[&str]) -> impl Iterator<Item = &str> {
         let start = format!("{}.", self.own_keys(parents).last().unwrap_or(&ROOT));
         self.steps.range(start.clone()..).map_while(move |step| step.strip_prefix(&start))
     }
 
-    /// Whether a template takes a mapping, or one around it, as a whole. Any key may then be right in it.
+    /// Returns whether a template uses the mapping, or a parent of it, as a whole. Any key in it may then be valid.
     pub fn is_free_form(&self, parents: &[&str]) -> bool {
         self.own_keys(parents).iter().any(|each| self.ends.contains(*each))
     }
 
-    /// A subchart's templates know its values without its name in front.
+    /// Strips the subchart prefix from `keys`, because a subchart's templates refer to its values without it.
     pub fn own_keys<'k>(&self, keys: &'k [&'k str]) -> &'k [&'k str] {
         keys.rsplit(|key| self.subcharts.contains(*key)).next().unwrap_or_default()
     }
 
-    /// Whether the value at these keys may decide what a trial gives.
-    pub fn may_steer_a_trial(&self, keys: &[&str]) -> bool {
+    /// Returns whether the value at `keys` may change the result of a test render.
+    pub fn may_affect_test_render(&self, keys: &[&str]) -> bool {
         let keys = [&[ROOT], self.own_keys(keys)].concat();
         keys.windows(2).any(|pair| self.occasions.read(pair[0], pair[1]))
     }
 
-    /// For the top two levels of mappings that are not free-form: each one's path, and its keys with spaces between.
+    /// Returns the path and the space-separated keys of each mapping in the top two levels that is not free-form.
     pub fn key_names(&self) -> BTreeMap<String, String> {
-        /// Labels and the like come with fewer, even where a template takes them whole.
-        const FEWEST_FIXED_KEYS: usize = 4;
+        /// A mapping with this many default keys is not free-form. Labels and the like have fewer.
+        const MIN_FIXED_KEYS: usize = 4;
         let defaults = self.defaults();
         let sections = entries(defaults).filter(|(_, inner)| entries(inner).next().is_some());
         let mut names = BTreeMap::new();
@@ -128,7 +128,7 @@ impl ChartOutline {
         {
             let keys: BTreeSet<_> =
                 entries(mapping).map(|(key, _)| key.as_str()).chain(self.keys_read_under(&parents)).collect();
-            if !self.is_free_form(&parents) || entries(mapping).count() >= FEWEST_FIXED_KEYS {
+            if !self.is_free_form(&parents) || entries(mapping).count() >= MIN_FIXED_KEYS {
                 names.insert(parents.concat(), Vec::from_iter(keys).join(" "));
             }
         }
@@ -140,11 +140,11 @@ impl ChartOutline {
     }
 }
 
-/// Unlike a merge patch, this keeps a key whose value is null.
-fn lay_over(lower: &mut Value, upper: &Value) {
+/// Merges `upper` into `lower`. Unlike a JSON merge patch, this keeps a key whose value is null.
+fn merge_over(lower: &mut Value, upper: &Value) {
     for (key, value) in entries(upper) {
         if lower[key].is_object() {
-            lay_over(&mut lower[key], value);
+            merge_over(&mut lower[key], value);
         } else {
             lower[key] = value.clone();
         }

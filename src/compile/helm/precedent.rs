@@ -1,7 +1,7 @@
-//! Renders that are known to be stable, and that vouch for others of the same chart.
+//! Reference renders: renders known to be deterministic, which save repeating similar renders of the same chart.
 //!
-//! In a fleet, most renders differ from another only in some names. If those names explain every difference,
-//! the new render made nothing up, and Helm need not run again to show that.
+//! In a fleet, most renders differ from another only in a few values, such as names. If those values explain every
+//! difference in the output, the new render generated nothing random, and Helm need not run again to prove that.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,31 +15,31 @@ use crate::base::digest::Digest;
 use crate::base::fields;
 use crate::kubernetes::Object;
 
-const MOST_FOR_ONE_RELEASE: usize = 16;
+const MAX_PER_RELEASE: usize = 16;
 
-/// A render that is known to be stable.
+/// A render that is known to be deterministic.
 pub struct Precedent {
     pub request: RenderRequest,
     pub result: Arc<Rendered>,
-    /// What it gave in the first round.
-    pub first_brief: Result<Arc<RenderBrief>>,
-    pub is_same_on_all_occasions: bool,
+    /// The summary of its first-round render.
+    pub first_summary: Result<Arc<RenderBrief>>,
+    pub is_same_in_all_modes: bool,
 }
 
-/// Those of one run, by what their first rounds share besides the values.
+/// The reference renders of one run, keyed by the hash of the first-round request without its values.
 #[derive(Default)]
 pub struct Precedents(Mutex<BTreeMap<Digest, Vec<Arc<Precedent>>>>);
 
 impl Precedents {
-    pub fn add(&self, first_round: &RenderRequest, precedent: Precedent) {
+    pub fn add(&self, first_round: &RenderRequest, reference: Precedent) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = all.entry(without_values(first_round)).or_default();
-        if known.len() < MOST_FOR_ONE_RELEASE {
-            known.push(Arc::new(precedent));
+        if known.len() < MAX_PER_RELEASE {
+            known.push(Arc::new(reference));
         }
     }
 
-    /// Those whose values differ from the request's in texts and numbers at most.
+    /// Returns the reference renders whose values differ from the request's only in strings and numbers.
     pub fn like(&self, first_round: &RenderRequest) -> Vec<Arc<Precedent>> {
         let key = without_values(first_round);
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&key).cloned().unwrap_or_default();
@@ -53,32 +53,33 @@ fn without_values(request: &RenderRequest) -> Digest {
 }
 
 impl Precedent {
-    /// Whether `result` is this render with the changed values in place of its own, each of them somewhere.
+    /// Returns whether `result` equals this render with the changed values substituted, each at least once.
     pub fn explains(&self, request: &RenderRequest, result: &Rendered) -> bool {
         let Some(mut changes) = changed_values(&self.request.values, &request.values) else { return false };
-        let (ours, theirs) = (&self.result.objects, &result.objects);
+        let (old_objects, new_objects) = (&self.result.objects, &result.objects);
         self.request.apis == request.apis
-            && ours.len() == theirs.len()
-            && ours.iter().zip(theirs).all(|(old, new)| explain_object(old, new, &mut changes))
+            && old_objects.len() == new_objects.len()
+            && old_objects.iter().zip(new_objects).all(|(old, new)| explain_object(old, new, &mut changes))
             && changes.iter().all(|change| change.is_seen)
     }
 
-    /// Whether its trials found nothing, and no template that depends on an occasion reads a value that has changed.
-    pub fn settles_the_trials(&self, request: &RenderRequest, outline: &ChartOutline) -> bool {
+    /// Returns whether `request` needs no test renders. That is so if this render was the same in every render mode,
+    /// and no template that depends on the render mode reads a changed value.
+    pub fn makes_test_renders_unnecessary(&self, request: &RenderRequest, analysis: &ChartOutline) -> bool {
         let changed = fields::compare(&self.request.values, &request.values);
-        self.is_same_on_all_occasions
-            && !changed.iter().any(|each| outline.may_steer_a_trial(&Vec::from_iter(each.path.names())))
+        self.is_same_in_all_modes
+            && !changed.iter().any(|each| analysis.may_affect_test_render(&Vec::from_iter(each.path.names())))
     }
 }
 
-/// A value before and after, as it stands in JSON but without quotes.
+/// The old and new form of a changed value, as JSON without the quotes.
 struct Change {
     old: String,
     new: String,
     is_seen: bool,
 }
 
-/// `None` if anything but a text or number differs. An empty text and a zero count as switches.
+/// Returns `None` if anything but a string or number differs. An empty string and zero count as booleans.
 fn changed_values(old: &Value, new: &Value) -> Option<Vec<Change>> {
     let mut changes = Vec::new();
     let mut pending = vec![(old, new)];
@@ -99,7 +100,7 @@ fn changed_values(old: &Value, new: &Value) -> Option<Vec<Change>> {
             }
         }
     }
-    // A domain may start with a name that has changed too.
+    // Longest first, because one changed value may start with another, as a domain starts with a cluster's name.
     changes.sort_by_key(|change| std::cmp::Reverse(change.old.len()));
     Some(changes)
 }
@@ -115,12 +116,12 @@ fn as_printed(value: &Value) -> Option<String> {
 
 fn explain_object(old: &Object, new: &Object, changes: &mut [Change]) -> bool {
     let has_same_head = old.id == new.id && old.api_version == new.api_version && old.metadata == new.metadata;
-    (has_same_head || explain_text(&old.head().to_string(), &new.head().to_string(), changes))
-        && (Arc::ptr_eq(&old.body, &new.body) || explain_text(old.body.json(), new.body.json(), changes))
+    (has_same_head || explain_string(&old.head().to_string(), &new.head().to_string(), changes))
+        && (Arc::ptr_eq(&old.body, &new.body) || explain_string(old.body.json(), new.body.json(), changes))
 }
 
-/// Walks both texts, which may part only where each has its own side of a change.
-fn explain_text(old: &str, new: &str, changes: &mut [Change]) -> bool {
+/// Returns whether the strings differ only where `old` has a change's old value and `new` has its new value.
+fn explain_string(old: &str, new: &str, changes: &mut [Change]) -> bool {
     if old == new {
         return true;
     }
@@ -159,7 +160,7 @@ mod tests {
         ] {
             let mut changes = changed_values(&before, &after).unwrap();
             assert_eq!(
-                explain_text("gpu-1 at gpu-1.example.com:443, 3 of 3", new, &mut changes),
+                explain_string("gpu-1 at gpu-1.example.com:443, 3 of 3", new, &mut changes),
                 is_explained,
                 "{new}"
             );

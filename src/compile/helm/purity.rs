@@ -1,4 +1,4 @@
-//! Charts that cannot make anything up, since they call no function that could. One render of those is enough.
+//! Detects pure charts, which call no function that could give a random result. One render of such a chart is enough.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chart::ChartFiles;
-use super::key_order::has_keys_without_an_order;
+use super::key_order::has_unstable_key_order;
 use super::template_text::{EXACT_ACTION, TOKEN, is_template};
 use crate::base::yaml;
 
@@ -15,28 +15,28 @@ use crate::base::yaml;
 static PURE: LazyLock<BTreeSet<&str>> =
     LazyLock::new(|| include_str!("pure-functions.txt").split_whitespace().collect());
 
-/// What such a chart depends on besides its request.
+/// What a pure chart's output depends on.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Purity {
     calls_tpl: bool,
     reads_files: bool,
-    /// The APIs that it asks for by name.
+    /// The APIs that the chart checks for by name.
     apis: BTreeSet<String>,
-    /// Whether it looks at the APIs in any other way.
+    /// Whether the chart reads `.Capabilities.APIVersions` in any other way.
     may_read_any_api: bool,
-    /// Whether a text in it holds `{{`, of which `tpl` could make any call.
+    /// Whether a string literal contains `{{`, from which `tpl` could build any call.
     writes_actions: bool,
 }
 
 impl Purity {
-    /// `None` if there is any doubt.
+    /// Returns `None` unless the chart is certainly pure.
     pub fn of(files: &ChartFiles) -> Option<Self> {
         let mut purity = Self::default();
         for (_, bytes) in files.iter().filter(|(name, _)| is_template(name) && !name.ends_with("NOTES.txt")) {
             purity.read_template(str::from_utf8(bytes).ok()?)?;
         }
         if purity.calls_tpl {
-            // What it is given need not be a whole file, so such a text cannot be read as a template.
+            // `tpl` may be given part of a file, so any `{{` in a file that it can read could be any call.
             let may_be_given = |name: &str| !is_template(name) && (purity.reads_files || name.ends_with("values.yaml"));
             let mut others = files.iter().filter(|(name, _)| may_be_given(name));
             if purity.writes_actions || others.any(|(name, bytes)| has_an_action(name, &String::from_utf8_lossy(bytes)))
@@ -50,7 +50,7 @@ impl Purity {
     fn read_template(&mut self, template: &str) -> Option<()> {
         for action in EXACT_ACTION.find_iter(template) {
             let tokens: Vec<_> = TOKEN.find_iter(action.as_str()).map(|token| token.as_str()).collect();
-            // The whole context holds every API, and prints with addresses in memory.
+            // A hash of the whole context is impure: the context holds every API, and prints with memory addresses.
             let is_hashing = tokens.iter().any(|token| token.ends_with("sum"));
             if is_hashing && !tokens.iter().any(|token| *token == "include" || token.contains(".Values")) {
                 return None;
@@ -67,7 +67,7 @@ impl Purity {
             return Some(());
         }
         let is_function = token.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-        // Of two files with one name, these two take either.
+        // If two files have the same base name, `AsConfig` and `AsSecrets` pick one at random.
         if (is_function && !PURE.contains(token)) || token.ends_with(".AsConfig") || token.ends_with(".AsSecrets") {
             return None;
         }
@@ -83,19 +83,19 @@ impl Purity {
         Some(())
     }
 
-    /// Whether it holds with these values, which `tpl` may run and `toYaml` may print.
+    /// Returns whether the chart is still pure with these values, which `tpl` may run and `toYaml` may print.
     pub fn holds_with(&self, defaults: &Value, values: &Value) -> bool {
         let has_template = self.calls_tpl && values.to_string().contains("{{");
-        !has_template && !has_keys_without_an_order(&[defaults, values])
+        !has_template && !has_unstable_key_order(&[defaults, values])
     }
 
-    /// Whether the chart can tell that a cluster has this API.
+    /// Returns whether the chart can detect that a cluster has this API.
     pub fn reads(&self, api: &str) -> bool {
         self.may_read_any_api || self.apis.contains(api)
     }
 }
 
-/// In a values file, comments often show one.
+/// Returns whether a file contains `{{`. Ignores the comments of a values file, which often show examples.
 fn has_an_action(name: &str, text: &str) -> bool {
     if !text.contains("{{") {
         return false;
@@ -139,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn keys_that_go_cannot_sort_are_a_doubt() {
+    fn keys_that_go_cannot_sort_make_a_chart_impure() {
         let (printer, defaults) =
             (purity("{{ toYaml .Values }}", &[]).unwrap(), json!({"gpus": {"a100": 1, "a30": 1}}));
         assert!(printer.holds_with(&defaults, &json!({"gpus": {"h100": 1, "k8s": 1}})));

@@ -1,4 +1,4 @@
-//! What goes into a call of Helm, and what comes out.
+//! The input and output of one Helm render.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::base::digest::Digest;
 use crate::kubernetes::{Crd, Namespace, Object, Origin};
 use crate::language::ReleaseName;
 
-/// Everything that decides what Helm prints, besides Helm itself.
+/// Everything that determines Helm's output, apart from Helm's version.
 #[derive(Clone)]
 pub struct RenderRequest {
     pub chart: Chart,
@@ -23,7 +23,7 @@ pub struct RenderRequest {
     pub values: Arc<Value>,
     pub kubernetes: String,
     pub apis: Arc<BTreeSet<String>>,
-    /// Asks for a second, independent render of the same thing.
+    /// Asks for a second, independent render, to detect random output.
     pub is_repeat: bool,
     pub occasion: Occasion,
 }
@@ -35,20 +35,20 @@ impl RenderRequest {
         Digest::of_written(&(name, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, occasion))
     }
 
-    /// A second render of the same thing, on some occasion.
+    /// Returns a request for a second render in the given render mode.
     pub fn repeated(&self, occasion: Occasion) -> Self {
         Self { is_repeat: true, occasion, ..self.clone() }
     }
 }
 
-/// Output is always that of an install. The others show what would be different on a real cluster.
+/// The render mode. Output always comes from `Install`. The other modes show what would differ on a live cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Occasion {
     Install,
     Upgrade,
-    /// An install on which every `lookup` finds something.
+    /// An install in which every `lookup` finds an object.
     Lookups,
-    /// Both at once, which saves a render where neither makes a difference.
+    /// Both at once, which saves a render when neither changes the output.
     UpgradeWithLookups,
 }
 
@@ -62,9 +62,9 @@ impl Occasion {
     }
 }
 
-/// `None` if the chart refuses a trial. A Helm that could not run has shown nothing, and stays an error.
-pub fn unless_refused<T>(trial: Result<T>) -> Result<Option<T>> {
-    match trial {
+/// Returns `None` if the chart fails a test render. A failure to run Helm proves nothing, so it stays an error.
+pub fn unless_refused<T>(test_render: Result<T>) -> Result<Option<T>> {
+    match test_render {
         Err(errors) if errors.severity() == Some(Severity::Unverified) => Err(errors),
         other => Ok(other.ok()),
     }
@@ -75,10 +75,10 @@ pub struct Rendered {
     pub warnings: Vec<String>,
 }
 
-/// All that is needed of a render until every chart has seen the others' CRDs.
+/// The summary of a render, which is all that is needed until every chart has seen the other charts' CRDs.
 #[derive(Serialize, Deserialize)]
 pub struct RenderBrief {
-    /// The hash of what Helm printed.
+    /// The hash of Helm's output.
     pub output: Digest,
     /// The CRDs in `crds/` folders, which Helm installs before it renders.
     pub plain_crds: Vec<Crd>,
@@ -87,16 +87,17 @@ pub struct RenderBrief {
 
 impl RenderBrief {
     pub fn new(output: Digest, rendered: &Rendered) -> Self {
-        let mut brief = Self { output, plain_crds: Vec::new(), templated_crds: Vec::new() };
+        let mut summary = Self { output, plain_crds: Vec::new(), templated_crds: Vec::new() };
         for object in &rendered.objects {
-            let list = if crds_folder(object).is_some() { &mut brief.plain_crds } else { &mut brief.templated_crds };
+            let list =
+                if crds_folder(object).is_some() { &mut summary.plain_crds } else { &mut summary.templated_crds };
             list.extend(object.body.crd.clone());
         }
-        brief
+        summary
     }
 }
 
-/// The folder, inside its chart, of an object that Helm copied from a `crds/` and did not template.
+/// Returns an object's folder inside its chart, if Helm copied the object from `crds/` without templating.
 pub fn crds_folder(object: &Object) -> Option<&str> {
     let Origin::Chart(file) = &object.origin else { return None };
     let (folder, _) = file.split_once('/')?.1.rsplit_once('/')?;

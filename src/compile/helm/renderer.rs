@@ -1,4 +1,4 @@
-//! Renders a stack's charts, each knowing the APIs that the others add.
+//! Renders a cluster's charts so that each chart sees the APIs that the other charts add.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,17 +19,17 @@ use crate::kubernetes::{Crd, KubernetesVersion, Namespace, apis};
 use crate::language::{Cluster, ComponentName, ReleaseName};
 use crate::store::{LOCK_FILE, Lock, archive_pin, pinned_digest};
 
-/// A chart's CRDs can depend on another's; real stacks need two rounds.
+/// One chart's CRDs can depend on another's. Real clusters need two rounds.
 const MAX_ROUNDS: usize = 6;
 
-/// A chart that is to be rendered.
+/// A chart to render for a component.
 pub struct RenderJob {
     pub component: ComponentName,
     pub chart: Chart,
     pub release: ReleaseName,
     pub namespace: Namespace,
     pub values: Arc<Value>,
-    /// Where errors point.
+    /// The source location for errors and warnings.
     pub place: Span,
 }
 
@@ -53,15 +53,15 @@ pub struct Render {
     pub component: ComponentName,
     pub request: RenderRequest,
     pub result: Arc<Rendered>,
-    /// A second render, if that came out differently.
+    /// The second render, if it differs from the first.
     pub repeat: Option<Arc<Rendered>>,
-    /// What it gives on other occasions than an install, where that differs.
-    pub otherwise: BTreeMap<Occasion, Arc<Rendered>>,
-    /// Another cluster's render, from which only its changed values set this one apart.
-    pub precedent: Option<Arc<Precedent>>,
+    /// The result in each render mode whose output differs from that of an install.
+    pub by_mode: BTreeMap<Occasion, Arc<Rendered>>,
+    /// Another cluster's render that differs from this render only in the changed values.
+    pub reference: Option<Arc<Precedent>>,
 }
 
-/// What a cluster of this version serves, in both forms that charts ask for.
+/// Returns the built-in APIs of a Kubernetes version, both as `group/version` and as `group/version/Kind`.
 pub fn built_in_apis(version: &KubernetesVersion) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for api in apis::served_by(version) {
@@ -71,7 +71,7 @@ pub fn built_in_apis(version: &KubernetesVersion) -> BTreeSet<String> {
     names
 }
 
-/// The APIs that a cluster has before any chart is rendered.
+/// Returns the APIs that a cluster has before any chart is rendered.
 pub fn known_apis<'a>(cluster: &Cluster, crds: impl Iterator<Item = &'a Crd>) -> BTreeSet<String> {
     let mut names = built_in_apis(&cluster.kubernetes);
     names.extend(crds.flat_map(apis_of));
@@ -86,61 +86,62 @@ fn apis_of(crd: &Crd) -> impl Iterator<Item = String> {
     crd.api_versions().flat_map(|api_version| [format!("{api_version}/{}", crd.kind.kind()), api_version])
 }
 
-/// What the charts of one stack are rendered with.
+/// Renders the charts of one cluster.
 pub struct Renderer<'a> {
     pub helm: &'a dyn Helm,
     pub locked: &'a Lock,
     pub kubernetes: &'a KubernetesVersion,
     pub known_apis: Arc<BTreeSet<String>>,
-    pub precedents: &'a Precedents,
+    pub references: &'a Precedents,
 }
 
 type OpenJob<'a> = (&'a RenderJob, RenderRequest, Arc<ChartOutline>);
 
-/// One job on its way through the rounds.
+/// The state of one job between rounds.
 struct Attempt<'a> {
     job: &'a RenderJob,
     request: RenderRequest,
-    /// A failure may be for want of an API, so it counts only in the last round.
-    brief: Result<Arc<RenderBrief>>,
+    /// The latest render. A missing API may cause a failure, so only a failure in the last round is reported.
+    summary: Result<Arc<RenderBrief>>,
     first_round: FirstRound,
-    outline: Arc<ChartOutline>,
-    /// Whether the chart can neither make anything up nor tell one occasion from another.
+    analysis: Arc<ChartOutline>,
+    /// Whether the chart generates nothing random and renders the same in every render mode.
     is_pure: bool,
 }
 
 impl Attempt<'_> {
-    /// Whether its last render is the output for a cluster with these APIs.
+    /// Returns whether the latest render is the final output for a cluster with these APIs.
     fn is_done_for(&self, apis: &BTreeSet<String>) -> bool {
-        let purity = if self.is_pure { self.outline.purity.as_ref() } else { None };
+        let purity = if self.is_pure { self.analysis.purity.as_ref() } else { None };
         let mut differing = self.request.apis.symmetric_difference(apis);
         !self.request.is_repeat && differing.all(|api| purity.is_some_and(|purity| !purity.reads(api)))
     }
 }
 
-/// It finds the CRDs. Unless the chart is pure, it is a repeat and a trial in one, to be held against the last round.
+/// The first render, which finds the chart's CRDs.
+/// For an impure chart it also serves as the repeat and as a test render, and is compared with the last round.
 struct FirstRound {
     request: RenderRequest,
-    brief: Result<Arc<RenderBrief>>,
-    /// If there are any, the brief may be that of one of these, and so shows nothing.
-    precedents: Vec<Arc<Precedent>>,
+    summary: Result<Arc<RenderBrief>>,
+    /// If this is not empty, `summary` may come from a reference render, and then proves nothing about this job.
+    references: Vec<Arc<Precedent>>,
 }
 
 impl Renderer<'_> {
-    /// The renders that succeeded; the others are in the report.
+    /// Returns the successful renders, and adds the failures to `report`.
     pub fn render_all(&self, jobs: &[RenderJob], report: &mut Report) -> Vec<Render> {
         if jobs.is_empty() || report.keep(self.helm.helm_version()).is_none() {
             return Vec::new();
         }
         let opened: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| self.open(job)).collect();
         let opened: Vec<_> = opened.into_iter().filter_map(|each| report.keep(each)).collect();
-        let first_round = largest_first(opened, |(_, _, outline)| outline.bytes, |each| self.first_attempt(each));
+        let first_round = largest_first(opened, |(_, _, analysis)| analysis.bytes, |each| self.first_attempt(each));
         let mut attempts: Vec<_> = first_round.into_iter().filter_map(|attempt| report.keep(attempt)).collect();
         if report.keep(self.repeat_until_apis_agree(&mut attempts)).is_none() {
             return Vec::new();
         }
         let finish = |attempt: &Attempt| self.finish(attempt).map_err(|errors| errors.or_at(&attempt.job.place));
-        let finished = largest_first(&attempts, |attempt| attempt.outline.bytes, finish);
+        let finished = largest_first(&attempts, |attempt| attempt.analysis.bytes, finish);
         let finished: Vec<_> = finished.into_iter().map(|render| report.keep(render)).collect();
         for (render, attempt) in finished.iter().zip(&attempts) {
             for warning in render.iter().flat_map(|render| &render.result.warnings) {
@@ -157,25 +158,25 @@ impl Renderer<'_> {
         Ok((job, request, self.helm.chart_outline(&job.chart).map_err(at_job)?))
     }
 
-    fn first_attempt<'j>(&self, (job, request, outline): OpenJob<'j>) -> Result<Attempt<'j>> {
-        let trials = &outline.occasions.trials;
-        let is_pure = trials.is_empty()
-            && outline.purity.as_ref().is_some_and(|each| each.holds_with(outline.defaults(), &job.values));
-        let repeat = request.repeated(trials.first().copied().unwrap_or(Occasion::Install));
-        let precedents = self.precedents.like(&repeat);
-        // A pure chart's first round is its last, unless its precedent needed another.
-        let is_likely_final = is_pure && precedents.first().is_none_or(|each| each.request.apis == request.apis);
-        let (request, brief) = match precedents.first() {
+    fn first_attempt<'j>(&self, (job, request, analysis): OpenJob<'j>) -> Result<Attempt<'j>> {
+        let modes = &analysis.occasions.trials;
+        let is_pure = modes.is_empty()
+            && analysis.purity.as_ref().is_some_and(|each| each.holds_with(analysis.defaults(), &job.values));
+        let repeat = request.repeated(modes.first().copied().unwrap_or(Occasion::Install));
+        let references = self.references.like(&repeat);
+        // A pure chart needs only one round, unless its reference render needed more.
+        let is_likely_final = is_pure && references.first().is_none_or(|each| each.request.apis == request.apis);
+        let (request, summary) = match references.first() {
             _ if is_likely_final => (request.clone(), self.helm.render_in_brief(&request)),
-            Some(precedent) => (repeat.clone(), precedent.first_brief.clone()),
+            Some(reference) => (repeat.clone(), reference.first_summary.clone()),
             None => (repeat.clone(), self.helm.render_in_brief(&repeat)),
         };
-        unless_refused(brief.clone()).map_err(|errors| errors.or_at(&job.place))?;
-        let first_round = FirstRound { request: repeat, brief: brief.clone(), precedents };
-        Ok(Attempt { job, request, brief, first_round, outline, is_pure })
+        unless_refused(summary.clone()).map_err(|errors| errors.or_at(&job.place))?;
+        let first_round = FirstRound { request: repeat, summary: summary.clone(), references };
+        Ok(Attempt { job, request, summary, first_round, analysis, is_pure })
     }
 
-    /// Renders in rounds until each chart has seen the CRDs that the others end up with.
+    /// Renders in rounds until each chart has seen the final CRDs of the other charts.
     fn repeat_until_apis_agree(&self, attempts: &mut [Attempt]) -> Result<()> {
         for _ in 0..MAX_ROUNDS {
             let visible: Vec<_> = (0..attempts.len()).map(|viewer| self.apis_visible_to(viewer, attempts)).collect();
@@ -186,7 +187,7 @@ impl Renderer<'_> {
             }
             largest_first(
                 outdated,
-                |(attempt, _)| attempt.outline.bytes,
+                |(attempt, _)| attempt.analysis.bytes,
                 |(attempt, apis)| self.render_again(attempt, apis),
             );
         }
@@ -195,14 +196,14 @@ impl Renderer<'_> {
             .into()
     }
 
-    /// As at a first install, a chart sees its own `crds/` but not the CRDs that it is about to template.
+    /// As in a first `helm install`, a chart sees its own `crds/` but not its own templated CRDs.
     fn apis_visible_to(&self, viewer: usize, attempts: &[Attempt]) -> BTreeSet<String> {
         let mut names = (*self.known_apis).clone();
         for (index, attempt) in attempts.iter().enumerate() {
-            let Ok(brief) = &attempt.brief else { continue };
-            names.extend(brief.plain_crds.iter().flat_map(apis_of));
+            let Ok(summary) = &attempt.summary else { continue };
+            names.extend(summary.plain_crds.iter().flat_map(apis_of));
             if index != viewer {
-                names.extend(brief.templated_crds.iter().flat_map(apis_of));
+                names.extend(summary.templated_crds.iter().flat_map(apis_of));
             }
         }
         names
@@ -212,61 +213,61 @@ impl Renderer<'_> {
         attempt.request.apis = Arc::new(apis);
         attempt.request.is_repeat = false;
         attempt.request.occasion = Occasion::Install;
-        attempt.brief = self.helm.render_in_brief(&attempt.request);
+        attempt.summary = self.helm.render_in_brief(&attempt.request);
     }
 
-    /// Loads the objects, and renders again for whatever neither the first round nor a precedent has shown.
+    /// Loads the objects, and runs the test renders and the repeat unless earlier renders make them unnecessary.
     fn finish(&self, attempt: &Attempt) -> Result<Render> {
-        let Attempt { job, request, brief, first_round, outline, is_pure } = attempt;
-        let output = &brief.clone()?.output;
+        let Attempt { job, request, summary, first_round, analysis, is_pure } = attempt;
+        let output = &summary.clone()?.output;
         let result = self.helm.render(request)?;
-        let precedent = first_round.precedents.iter().find(|each| each.explains(request, &result)).cloned();
-        let is_as_at_first =
-            first_round.precedents.is_empty() && first_round.brief.as_ref().is_ok_and(|each| each.output == *output);
+        let reference = first_round.references.iter().find(|each| each.explains(request, &result)).cloned();
+        let matches_first_round =
+            first_round.references.is_empty() && first_round.summary.as_ref().is_ok_and(|each| each.output == *output);
 
-        let mut trials = outline.occasions.trials.clone();
+        let mut modes = analysis.occasions.trials.clone();
         let mut added_apis = request.apis.difference(&self.known_apis);
-        if precedent.as_ref().is_some_and(|each| each.settles_the_trials(request, outline)) {
-            trials.clear();
-        } else if is_as_at_first && !added_apis.any(|api| outline.occasions.need(api)) {
-            trials.retain(|occasion| *occasion != first_round.request.occasion);
+        if reference.as_ref().is_some_and(|each| each.makes_test_renders_unnecessary(request, analysis)) {
+            modes.clear();
+        } else if matches_first_round && !added_apis.any(|api| analysis.occasions.need(api)) {
+            modes.retain(|occasion| *occasion != first_round.request.occasion);
         }
-        let (otherwise, is_as_in_a_trial) = self.run_trials(request, output, trials)?;
+        let (by_mode, matches_test_render) = self.run_test_renders(request, output, modes)?;
 
         let again = request.repeated(Occasion::Install);
         let is_stable = *is_pure
-            || precedent.is_some()
-            || is_as_at_first
-            || is_as_in_a_trial
+            || reference.is_some()
+            || matches_first_round
+            || matches_test_render
             || self.helm.render_in_brief(&again)?.output == *output;
-        if is_stable && precedent.is_none() {
+        if is_stable && reference.is_none() {
             let known = Precedent {
                 request: request.clone(),
                 result: result.clone(),
-                first_brief: first_round.brief.clone(),
-                is_same_on_all_occasions: otherwise.is_empty(),
+                first_summary: first_round.summary.clone(),
+                is_same_in_all_modes: by_mode.is_empty(),
             };
-            self.precedents.add(&first_round.request, known);
+            self.references.add(&first_round.request, known);
         }
         let repeat = if is_stable { None } else { Some(self.helm.render(&again)?) };
-        Ok(Render { component: job.component.clone(), request: request.clone(), result, repeat, otherwise, precedent })
+        Ok(Render { component: job.component.clone(), request: request.clone(), result, repeat, by_mode, reference })
     }
 
-    /// The renders that differ from the `usual` output, and whether any did not.
-    fn run_trials(
+    /// Returns the test renders that differ from the `usual` output, and whether any test render matched it.
+    fn run_test_renders(
         &self,
         request: &RenderRequest,
         usual: &Digest,
-        mut trials: Vec<Occasion>,
+        mut modes: Vec<Occasion>,
     ) -> Result<(BTreeMap<Occasion, Arc<Rendered>>, bool)> {
         let (mut different, mut is_any_the_same) = (BTreeMap::new(), false);
-        while let Some(occasion) = trials.pop() {
-            let trial = request.repeated(occasion);
-            match unless_refused(self.helm.render_in_brief(&trial))? {
-                Some(brief) if brief.output == *usual => is_any_the_same = true,
-                _ if occasion == Occasion::UpgradeWithLookups => trials.extend([Occasion::Upgrade, Occasion::Lookups]),
-                Some(_) => drop(different.insert(occasion, self.helm.render(&trial)?)),
-                // A chart that refuses, as some do an upgrade without a cluster, says nothing about its objects.
+        while let Some(occasion) = modes.pop() {
+            let test_render = request.repeated(occasion);
+            match unless_refused(self.helm.render_in_brief(&test_render))? {
+                Some(summary) if summary.output == *usual => is_any_the_same = true,
+                _ if occasion == Occasion::UpgradeWithLookups => modes.extend([Occasion::Upgrade, Occasion::Lookups]),
+                Some(_) => drop(different.insert(occasion, self.helm.render(&test_render)?)),
+                // Some charts refuse to upgrade without a cluster. A failed render says nothing about the objects.
                 None => {}
             }
         }
@@ -274,7 +275,7 @@ impl Renderer<'_> {
     }
 }
 
-/// Opens a chart, and fails if its archive is not the one in the lock.
+/// Opens a chart, and fails if its archive does not match the hash in `aicr.lock`.
 pub fn open_pinned(helm: &dyn Helm, locked: &Lock, chart: &Chart) -> Result<Digest> {
     let Some(pin) = chart.lock_key().and_then(|key| locked.charts.get(&key)) else {
         return helm.open_chart(chart, None);

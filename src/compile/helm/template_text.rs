@@ -1,4 +1,4 @@
-//! Go templates as text. Nothing here parses them.
+//! Searches Go templates with regular expressions, without parsing them. An action is one `{{ … }}`.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -9,10 +9,10 @@ use super::chart::ChartFiles;
 use crate::base::words::pattern;
 
 pub static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
-/// Unlike [`ACTION`], this holds only for what Helm can parse, and is not cut short by a `}}` in a text or comment.
+/// Unlike [`ACTION`], this needs a valid template, and does not stop at a `}}` inside a string or comment.
 pub static EXACT_ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"(?s)\{{\{{-?\s*/\*.*?\*/|\{{\{{(?:{LITERAL}|[^"`'])*?\}}\}}"#)));
-/// In such an action, a literal, a comment, or a name with its dots and `$`.
+/// Matches a literal, a comment, or a name with its dots and `$`, inside an action.
 pub static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?s){LITERAL}|/\*.*?\*/|[.$A-Za-z0-9_]+")));
 const LITERAL: &str = r#""(?:\\.|[^"\\])*"|`[^`]*`|'(?:\\.|[^'\\])*'"#;
 pub static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_-]+"));
@@ -20,7 +20,7 @@ pub static CHAIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\.[A-Za-z0-9_]+)
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([A-Za-z0-9_./-]+)""#));
 static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([{(|=\s-])lookup(\s+["$.(`])"#));
 
-/// The files that Helm or `tpl` may run as templates.
+/// Returns the files that Helm or `tpl` may run as templates.
 pub fn templates(files: &ChartFiles) -> impl Iterator<Item = (&String, Cow<'_, str>)> {
     let runs = |name: &str| !name.ends_with(".md") && !name.ends_with("NOTES.txt");
     let texts =
@@ -32,12 +32,12 @@ pub fn quoted_in(action: &str) -> impl Iterator<Item = &str> {
     QUOTED.find_iter(action).map(|found| found.as_str().trim_matches('"'))
 }
 
-/// So that a helper's name is not taken for a chain of keys.
+/// Blanks out quoted names, so that a helper's name is not mistaken for a key chain.
 pub fn without_quoted(action: &str) -> Cow<'_, str> {
     QUOTED.replace_all(action, " ")
 }
 
-/// The calls of `lookup` in an action, each from the character before it. One between backticks is another tool's.
+/// Returns the `lookup` calls in an action, each with the character before it. Calls in backticks are for other tools.
 pub fn lookups(action: &str) -> impl Iterator<Item = Captures<'_>> {
     LOOKUP
         .captures_iter(action)
@@ -48,7 +48,7 @@ pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     ACTION.find_iter(template).map(|action| action.as_str())
 }
 
-/// Whether Helm itself runs a file of a chart, and not only a `tpl` that may be given it.
+/// Returns whether Helm itself renders a chart file, as opposed to a file that only `tpl` can run.
 pub fn is_template(name: &str) -> bool {
     let parts: Vec<_> = name.split('/').collect();
     parts.chunks(2).find(|pair| pair[0] != "charts").is_some_and(|pair| pair[0] == "templates")

@@ -1,11 +1,11 @@
-//! The files among our documents that are there as sources. They were written for other tools.
+//! Finds the files under `recipes/` and `overlays/` that are inputs for Helm or Kustomize, or plain manifests.
 
 use super::ReadFile;
 use super::selection::Selection;
 use crate::base::yaml::Node;
 use crate::compile::world::kustomize::KUSTOMIZATION_FILES;
 
-/// What `valuesFiles` and `files` name in any document, and the folder of each kustomization.
+/// Returns the paths that `valuesFiles` and `files` name in any document, and the folder of each kustomization.
 pub fn source_files(files: &[ReadFile], settings: Option<&Node>) -> Vec<Selection> {
     let mut paths = Vec::new();
     for document in files.iter().flat_map(|read| &read.documents).map(|(_, node)| node).chain(settings) {
@@ -17,11 +17,11 @@ pub fn source_files(files: &[ReadFile], settings: Option<&Node>) -> Vec<Selectio
         }
     }
     for ReadFile { file, .. } in files {
-        // Whatever is in the folder of a kustomization may be for that.
+        // Any file in the folder of a kustomization may belong to it.
         if KUSTOMIZATION_FILES.contains(&file.name.rsplit('/').next().unwrap_or_default()) {
             paths.push(Node::new(".".into(), &file.line_span(1)));
         }
     }
-    // A mistake in the path is reported when a cluster uses it.
+    // An invalid path is reported later, when a cluster uses it.
     paths.iter().filter_map(|path| Selection::of(path).ok()).collect()
 }

@@ -1,4 +1,4 @@
-//! Checks a document against its kind's schema, reporting every mistake with its place.
+//! Validates a document against its kind's schema, and reports every error with its location.
 
 use std::sync::LazyLock;
 
@@ -15,8 +15,8 @@ use crate::kubernetes::{KubernetesVersion, VersionRange};
 use crate::language::{LAYERED, is_device_name, is_label, is_variable_name, references_in};
 use crate::secrets;
 
-/// Reports where `node` departs from `schema`, and settles what the schema makes unambiguous:
-/// an unquoted `1.30` where text is due is that text, and a field left empty is absent.
+/// Reports where `node` violates `schema`. Also normalises the node: an unquoted `1.30` becomes a string
+/// where the schema expects a string, and an empty field is removed.
 pub(super) fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
     let schema = schema["anyOf"].get(0).unwrap_or(schema);
     if schema.get("type").is_none() {
@@ -29,7 +29,7 @@ pub(super) fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
             conform(node, schema, report);
         }
         Content::Scalar { value: Value::Null, .. } if allows(schema, "null") => {}
-        // Most likely one item of a list, without its dash.
+        // This is most likely a list item that lacks its dash.
         Content::Map(fields) if is_list_or_edit(schema) && fields.contains_key("target") => {
             report.push(wrong_type(schema).at(&span))
         }
@@ -44,7 +44,7 @@ pub(super) fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
             if let Some(typed) = spelling.take() {
                 *value = typed.into();
             }
-            if let Some(problem) = text_problem(text(value), schema) {
+            if let Some(problem) = string_problem(text(value), schema) {
                 report.push(problem.at(&span));
             }
         }
@@ -71,7 +71,7 @@ fn is_component(schema: &Value) -> bool {
     schema["properties"].get("enabled").is_some()
 }
 
-fn idle_null(field: &str, schema: &Value) -> Diagnostic {
+fn ineffective_null(field: &str, schema: &Value) -> Diagnostic {
     let hint = if is_list_or_edit(schema) {
         "to empty the list, write `{replace: []}`"
     } else if field == "values" {
@@ -97,7 +97,7 @@ fn wrong_type(schema: &Value) -> Diagnostic {
     Diagnostic::error(format!("expected {wanted} here")).hint(format!("write {example}"))
 }
 
-/// A mapping whose fields the schema names.
+/// Validates a mapping with fixed fields.
 fn conform_fields(fields: &mut IndexMap<String, Node>, span: &Span, schema: &Value, report: &mut Report) {
     let properties = &schema["properties"];
     let mut has_unknown_field = false;
@@ -105,11 +105,11 @@ fn conform_fields(fields: &mut IndexMap<String, Node>, span: &Span, schema: &Val
         match properties.get(key) {
             Some(property) if value.is_null() => {
                 if is_component(schema) && !value.is_left_empty() && property[LAYERED] != true {
-                    report.push(idle_null(key, property).at(&value.span));
+                    report.push(ineffective_null(key, property).at(&value.span));
                 }
             }
             Some(property) => conform(value, property, report),
-            // A place to define anchors, as in Compose files.
+            // `x-` fields can hold YAML anchors, as in Compose files.
             None if key.starts_with("x-") => {}
             None => {
                 has_unknown_field = true;
@@ -123,7 +123,7 @@ fn conform_fields(fields: &mut IndexMap<String, Node>, span: &Span, schema: &Val
         let can_delete = schema[LAYERED] == true || property[LAYERED] == true;
         !value.is_null() || (can_delete && !value.is_left_empty())
     });
-    // A field that seems to be missing is then most likely the misspelt one.
+    // A missing field is most likely the misspelt field that was just reported.
     if has_unknown_field {
         return;
     }
@@ -142,11 +142,11 @@ fn conform_fields(fields: &mut IndexMap<String, Node>, span: &Span, schema: &Val
     }
 }
 
-/// A mapping whose keys are the user's.
+/// Validates a mapping whose keys the user chooses.
 fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: &mut Report) {
     let entry_schema = &schema["additionalProperties"];
     for (key, value) in by_key {
-        if let Some(problem) = text_problem(key, &schema["propertyNames"]) {
+        if let Some(problem) = string_problem(key, &schema["propertyNames"]) {
             report.push(problem.at(&value.span));
         }
         if is_component(entry_schema) && value.is_null() && !value.is_left_empty() {
@@ -156,31 +156,31 @@ fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: 
         if entry_schema.get("type").is_some() {
             conform(value, entry_schema, report);
         } else if schema["propertyNames"]["format"] != "variable" {
-            // What the digits of a variable mean is decided where it is used.
+            // Variables are skipped: whether a number is a version depends on where the variable is used.
             keep_version_digits(value, key, report);
         }
     }
 }
 
-/// A reference in a field that takes none would be taken as typed.
-pub fn refuse_idle_references(node: &Node, report: &mut Report) {
-    const FILLED_IN: [&str; 6] = ["vars", "values", "patches", "labels", "annotations", "images"];
+/// Rejects variable references in fields that do not expand them, where the braces would be kept literally.
+pub fn refuse_unexpanded_references(node: &Node, report: &mut Report) {
+    const EXPANDED: [&str; 6] = ["vars", "values", "patches", "labels", "annotations", "images"];
     const FREE_TEXT: [&str; 7] = ["description", "because", "instead", "wayOut", "refuse", "conflictsWith", "defaults"];
     if let Some(reference) = references_in(node.as_str().unwrap_or_default()).first() {
         let error = Diagnostic::error(format!("`{{{{{}}}}}` cannot be used in this field", reference.path));
         report.push(error.at(&node.span).hint("write the literal value, in the overlay or Cluster that needs it"));
     }
     for item in node.items() {
-        refuse_idle_references(item, report);
+        refuse_unexpanded_references(item, report);
     }
     for (key, field) in node.entries() {
-        if !FILLED_IN.contains(&key.as_str()) && !FREE_TEXT.contains(&key.as_str()) && !key.starts_with("x-") {
-            refuse_idle_references(field, report);
+        if !EXPANDED.contains(&key.as_str()) && !FREE_TEXT.contains(&key.as_str()) && !key.starts_with("x-") {
+            refuse_unexpanded_references(field, report);
         }
     }
 }
 
-fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
+fn string_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
     static DURATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"));
     if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(&text.into())) {
         return Some(Diagnostic::unknown("value", text, choices.iter().filter_map(Value::as_str)));
@@ -208,8 +208,8 @@ fn text_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
     Some(Diagnostic::error(format!("`{text}` is not a valid {what}")).hint(hint))
 }
 
-/// In free-form data a number is a number, as it is to Helm, except that a version or tag whose
-/// digits would change stays text. Any other number that would read differently draws a warning.
+/// Turns an unquoted version or tag into a string if parsing it as a number would change its digits (`1.10`).
+/// Other numbers stay numbers, as in Helm, with a warning if their digits change.
 pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
     match &mut node.content {
         Content::Map(fields) => {

@@ -1,4 +1,4 @@
-//! The vocabulary of criteria: a misspelt one would silently match no overlay.
+//! Checks criterion names and values. Without this check, a misspelt criterion would silently match no overlay.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::language::Criteria;
 type Vocabulary<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 impl Project {
-    /// Each criterion with the values that a cluster may give it.
+    /// Returns each criterion with its allowed values: those that a Criterion declares or an overlay matches.
     pub fn vocabulary(&self) -> Vocabulary<'_> {
         self.declared_and(self.overlays.values().map(|overlay| &overlay.criteria))
     }
@@ -49,7 +49,7 @@ pub fn check_criteria(project: &Project, report: &mut Report) {
                 error.message = format!("the Criterion `{name}` does not list the value `{value}`");
                 report.push(suggest_declaring(project, name, value, error));
             } else if let Some(mut problem) = unknown(&known, name, value, "no cluster has") {
-                // A new value may be waiting for its first cluster.
+                // An overlay may be written before the first cluster that it matches.
                 if known.contains_key(name.as_str()) {
                     problem.severity = Severity::Warning;
                 }

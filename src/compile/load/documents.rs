@@ -1,4 +1,4 @@
-//! Finds our documents in a file. Kubernetes manifests and values files may sit among them.
+//! Finds the aicr documents in a file. The same folders may hold Kubernetes manifests and values files.
 
 use std::sync::{Arc, LazyLock};
 
@@ -14,14 +14,14 @@ use crate::language::Kind;
 
 pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
     let is_manifest = |text: &str| text.lines().any(|line| line.starts_with("apiVersion:"));
-    if parts_of(&file.text).all(|part| (is_manifest(part) && !looks_like_ours(part)) || is_blank(part)) {
+    if split_documents(&file.text).all(|part| (is_manifest(part) && !looks_like_ours(part)) || is_blank(part)) {
         return Ok(Vec::new());
     }
     let mut warnings = Report::default();
     let nodes = match yaml::read_nodes(file, &mut warnings) {
         Ok(nodes) => nodes,
         // A template is not YAML until it is rendered.
-        Err(_) if file.text.contains("{{") && !parts_of(&file.text).any(looks_like_ours) => Vec::new(),
+        Err(_) if file.text.contains("{{") && !split_documents(&file.text).any(looks_like_ours) => Vec::new(),
         Err(errors) => return Err(errors),
     };
     report.merge(warnings);
@@ -35,7 +35,7 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
             refuse_if_meant_for_us(&node, api_version, report);
         } else if let Some(Some(kind)) = report.keep(take_kind(&mut node, has_one_of_ours)) {
             expand_short_forms(&mut node);
-            conform::refuse_idle_references(&node, report);
+            conform::refuse_unexpanded_references(&node, report);
             conform::conform(&mut node, kind.schema(), report);
             documents.push((kind, node));
         }
@@ -43,8 +43,8 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
     Ok(documents)
 }
 
-/// The text of each document.
-fn parts_of(text: &str) -> impl Iterator<Item = &str> {
+/// Splits a file into its YAML documents without parsing it.
+fn split_documents(text: &str) -> impl Iterator<Item = &str> {
     text.strip_prefix("---").unwrap_or(text).split("\n---")
 }
 
@@ -52,10 +52,10 @@ fn is_blank(text: &str) -> bool {
     text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'))
 }
 
-/// By its text alone, for one document that may not be YAML or may not be read. Other tools have a
-/// `kind: Cluster` or `Component` too, but with an `apiVersion` and without our fields.
+/// Guesses from unparsed text, which may be invalid YAML, whether a document is meant for aicr.
+/// Other tools have a `kind: Cluster` or `Component` too, but with an `apiVersion` and without aicr's fields.
 fn looks_like_ours(text: &str) -> bool {
-    // Indented, or between braces.
+    // Also matches a `kind` that is indented or in a flow mapping.
     static KIND: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?m)(?:^|[{,])\s*["']?kind["']?\s*:\s*["']?([A-Za-z]+)"#));
     let has = |name: &str| top_fields(text).any(|(key, _)| key == name);
@@ -71,13 +71,13 @@ fn looks_like_ours(text: &str) -> bool {
         || (starts_with_our_kind && !text.contains("apiVersion"))
 }
 
-/// Whether any document in a text has one of our kinds, and is no Kubernetes object.
+/// Whether any document in `text` has an aicr `kind` and no `apiVersion`.
 pub fn names_our_kind(text: &str) -> bool {
     let is_object = |part: &&str| top_fields(part).any(|(key, _)| key == "apiVersion");
-    parts_of(text).any(|part| !is_object(&part) && top_fields(part).any(is_our_kind))
+    split_documents(text).any(|part| !is_object(&part) && top_fields(part).any(is_our_kind))
 }
 
-/// Each line's key, and the rest of it. An indented key keeps its indentation.
+/// Returns each line's key and the rest of the line. An indented key keeps its indentation.
 fn top_fields(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let fields = text.lines().filter_map(|line| line.split_once(':'));
     fields.map(|(key, rest)| (key.trim_end().trim_matches(['"', '\'']), rest))
@@ -108,24 +108,25 @@ fn refuse_if_meant_for_us(document: &Node, api_version: &Node, report: &mut Repo
     }
 }
 
-/// No Kubernetes object has one of these at its top.
+/// No Kubernetes object has any of these as a top-level field.
 const OUR_FIELDS: [&str; 6] = ["name", "match", "components", "criteria", "chart", "vars"];
 
 fn has_our_fields(document: &Node) -> bool {
     OUR_FIELDS.iter().any(|field| document.get(field).is_some())
 }
 
-/// A document's kind. One that looks like ours but names none is an error, since skipping it would drop a layer.
+/// Removes the `kind` field and returns the kind, or `None` for another tool's document.
+/// An apparent aicr document without a valid kind is an error, since skipping it would drop a layer.
 fn take_kind(document: &mut Node, is_beside_ours: bool) -> Result<Option<Kind>> {
-    const TELLING_FIELDS: [&str; 6] = ["match", "criteria", "recipe", "components", "chart", "manifests"];
+    const DISTINCTIVE_FIELDS: [&str; 6] = ["match", "criteria", "recipe", "components", "chart", "manifests"];
     let Some(field) = document.remove("kind") else {
         let has_misspelt_kind = document.entries().any(|(_, value)| value.as_str().and_then(Kind::named).is_some())
             && document.entries().any(|(key, _)| nearest(key, ["kind"]).is_some());
         let has = |key: &str| document.get(key).is_some();
         let is_cluster = has("name") && document.get("kubernetes").is_some_and(|version| version.as_typed().is_some());
-        // As after a stray `---`.
+        // A stray `---` may have split an aicr document in two.
         let is_cut_off = is_beside_ours && document.entries().any(|(key, _)| !key.starts_with("x-"));
-        if !TELLING_FIELDS.into_iter().any(has) && !has_misspelt_kind && !is_cluster && !is_cut_off {
+        if !DISTINCTIVE_FIELDS.into_iter().any(has) && !has_misspelt_kind && !is_cluster && !is_cut_off {
             return Ok(None);
         }
         return Diagnostic::error("this document has no `kind`")

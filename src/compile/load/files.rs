@@ -1,4 +1,4 @@
-//! Which files a project consists of.
+//! Lists a project's YAML files, and resolves the paths that documents name.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,37 +18,37 @@ use crate::language::Kind;
 use crate::store::snapshot::Snapshot;
 
 pub fn is_yaml(path: &str) -> bool {
-    let ending = Path::new(path).extension().unwrap_or_default();
-    ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
+    let extension = Path::new(path).extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
 }
 
 pub const DOCUMENT_FOLDERS: [&str; 2] = ["recipes", "overlays"];
 
-/// The YAML files under `recipes/` and `overlays/`, leaving out hidden files and local charts.
+/// Returns the YAML files under `recipes/` and `overlays/`, except hidden files and local charts.
 pub fn project_files(world: &dyn World, report: &mut Report) -> Vec<Arc<SourceFile>> {
     let mut files = Vec::new();
-    let mut strays = Vec::new();
+    let mut unread = Vec::new();
     for folder in DOCUMENT_FOLDERS {
         for listed in world.list_files(folder, &|inner| is_chart(world, inner)) {
             match report.keep(listed) {
                 Some(path) if is_yaml(&path) => files.extend(report.keep(world.read_file(&path))),
-                Some(path) if has_slipped_ending(&path) => strays.push(path),
+                Some(path) if has_mistyped_extension(&path) => unread.push(path),
                 _ => {}
             }
         }
     }
-    warn_of_strays(world, strays, report);
+    warn_of_unread_documents(world, unread, report);
     files
 }
 
-/// An ending such as `.bak` or `.disabled` sets a file aside on purpose. These do not.
-fn has_slipped_ending(path: &str) -> bool {
-    let ending = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    ["", "json", "txt"].contains(&ending.as_str()) || typos_between(&ending, "yaml") == 1
+/// Whether the extension looks like a mistake. One such as `.bak` or `.disabled` disables a file on purpose.
+fn has_mistyped_extension(path: &str) -> bool {
+    let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    ["", "json", "txt"].contains(&extension.as_str()) || typos_between(&extension, "yaml") == 1
 }
 
-/// Documents of ours that are not read, for their file's name or for where it is.
-fn warn_of_strays(world: &dyn World, mut paths: Vec<String>, report: &mut Report) {
+/// Warns about aicr documents that are not read because of their file's extension or folder.
+fn warn_of_unread_documents(world: &dyn World, mut paths: Vec<String>, report: &mut Report) {
     const LIKELY_FOLDERS: [&str; 6] = ["recipe", "overlay", "cluster", "clusters", "component", "components"];
     for name in names_in(world, "").into_iter().filter(|name| !name.starts_with('.') && name != SETTINGS_FILE) {
         let is_likely = LIKELY_FOLDERS.contains(&name.as_str())
@@ -78,7 +78,7 @@ fn names_in(world: &dyn World, folder: &str) -> Vec<String> {
     world.stored_names(&Snapshot::WorkTree, folder).unwrap_or_default()
 }
 
-/// Those in a folder, and as far below it as a fleet's clusters are sorted. It may be another tool's, and large.
+/// Adds the YAML files in a folder to `paths`. The depth is limited, since the folder may be another tool's and large.
 fn add_yaml_files(world: &dyn World, folder: &str, paths: &mut Vec<String>) {
     const DEEPEST: usize = 2;
     for name in names_in(world, folder) {
@@ -93,11 +93,11 @@ fn add_yaml_files(world: &dyn World, folder: &str, paths: &mut Vec<String>) {
 
 fn is_chart(world: &dyn World, folder: &str) -> bool {
     let Ok(file) = world.read_file(&format!("{folder}/Chart.yaml")) else { return false };
-    // On a case-blind disk our own `chart.yaml` answers to this name too.
+    // On a case-insensitive file system, this also finds a `chart.yaml` that holds a `Chart` document.
     !file.text.lines().any(|line| line == "kind: Chart")
 }
 
-/// The path, from the project's root, that an entry in a recipe names.
+/// Returns the path that a YAML entry names, relative to the project root.
 pub fn path_named_by(entry: &Node) -> Result<String> {
     let written = entry.as_str().unwrap_or_default();
     let (problem, hint) = if written.contains("://") {

@@ -31,7 +31,7 @@ use settings::read_settings;
 
 pub fn load(world: &dyn World, report: &mut Report) -> Result<Project> {
     let settings = world.read_file(SETTINGS_FILE)?;
-    // Listing the project waits for Git, so the catalog is read meanwhile.
+    // Listing the project's files waits for Git, so the catalog is read in parallel.
     let (own, built_in) = rayon::join(|| read_files(project_files(world, report)), read_catalog);
     assemble(&settings, built_in.into_iter().chain(own).collect(), report)
 }
@@ -42,12 +42,12 @@ pub fn settings_only(world: &dyn World, report: &mut Report) -> Result<Loaded<Se
     settings.context(|| format!("{SETTINGS_FILE} is not valid"))
 }
 
-/// The catalog alone, for commands that make sense outside a project.
+/// Loads only the catalog, for commands that work outside a project.
 pub fn catalog_only(report: &mut Report) -> Result<Project> {
     assemble(&SourceFile::detached(SETTINGS_FILE, "repository: none"), read_catalog(), report)
 }
 
-/// A file with its documents, and what is wrong with it as a file of ours.
+/// A file, its aicr documents, and the problems found while reading them.
 struct ReadFile {
     file: Arc<SourceFile>,
     documents: Vec<(Kind, Node)>,
@@ -94,7 +94,7 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
             Kind::Cluster => add(&mut project.clusters, node, |each| each.name.clone(), report),
             Kind::Chart => {
                 add(&mut project.charts, node, |each| each.name.clone(), report);
-                note_other_names(&mut project);
+                record_other_names(&mut project);
             }
             Kind::Contract => {
                 add(&mut project.contracts, node, |each| contract_key(&each.chart, &each.version), report)
@@ -103,7 +103,7 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
         }
     }
     for layer in project.layers() {
-        settings::refuse_logins(layer, report);
+        settings::refuse_credentials_in_urls(layer, report);
     }
     for recipe in project.recipes.values() {
         report.keep(project.lineage(&recipe.name, &recipe.node.span));
@@ -119,7 +119,7 @@ fn common_files(settings: &Digest, documents: &[(Kind, Node)]) -> Digest {
     Digest::of_written(&(settings, Vec::from_iter(own.map(|file| file.digest()))))
 }
 
-/// What is wrong with a file as a document of ours counts only if it is not there as another's source.
+/// Returns all documents. Drops the problems of a component's source file, unless that file has an aicr `kind`.
 fn documents_in(files: Vec<ReadFile>, settings: Option<&Node>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
     report.checkpoint()?;
     let sources = claims::source_files(&files, settings);
@@ -135,14 +135,14 @@ fn documents_in(files: Vec<ReadFile>, settings: Option<&Node>, report: &mut Repo
     Ok(all)
 }
 
-/// These go on holding when a project's own facts replace the catalog's.
-fn note_other_names(project: &mut Project) {
+/// Records each chart's `otherNames`. They still apply after a project replaces the catalog's `Chart` document.
+fn record_other_names(project: &mut Project) {
     for (name, facts) in &project.charts {
         project.chart_names.extend(facts.other_names.iter().map(|other| (other.clone(), name.clone())));
     }
 }
 
-/// Adds a document under its name. One of the project's replaces the catalog's.
+/// Adds a document under its name. A project's document replaces the catalog's document of that name.
 fn add<K: Ord + fmt::Display, T: DeserializeOwned>(
     index: &mut Index<K, T>,
     node: Node,

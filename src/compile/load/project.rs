@@ -1,4 +1,4 @@
-//! What `load` gives: every document in force.
+//! The result of loading: the settings and all documents of a project.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -20,7 +20,7 @@ use crate::language::{
 
 pub const SETTINGS_FILE: &str = "aicr.yaml";
 
-/// A document as its type, together with the place of each of its values.
+/// A typed document, with its YAML node for the source location of each value.
 #[derive(Debug)]
 pub struct Loaded<T> {
     pub data: T,
@@ -36,7 +36,7 @@ impl<T> Deref for Loaded<T> {
 }
 
 impl<T: DeserializeOwned> Loaded<T> {
-    /// The typed form of a node that has passed its schema.
+    /// Deserializes a node that has passed schema validation.
     pub fn from_node(node: Node) -> Result<Self> {
         match serde_json::from_value(node.to_value()) {
             Ok(data) => Ok(Self { data, node, digest: OnceLock::new() }),
@@ -46,7 +46,7 @@ impl<T: DeserializeOwned> Loaded<T> {
 }
 
 impl<T> Loaded<T> {
-    /// How the lock records this document, if it comes from the catalog.
+    /// Returns this document's entry in `aicr.lock`, if it comes from the catalog.
     pub fn catalog_entry(&self, kind: Kind, name: &str) -> Option<CatalogEntry> {
         if !self.is_built_in() {
             return None;
@@ -62,7 +62,7 @@ impl<T> Loaded<T> {
 
 pub type Index<K, T> = BTreeMap<K, Arc<Loaded<T>>>;
 
-/// Every document in force: the catalog's, and the project's, which replace them by name.
+/// The catalog's documents and the project's. A project's document replaces the catalog's of the same name.
 pub struct Project {
     pub settings: Loaded<Settings>,
     pub components: Index<ComponentName, ComponentDocument>,
@@ -70,12 +70,12 @@ pub struct Project {
     pub overlays: Index<String, Overlay>,
     pub clusters: Index<ClusterName, Cluster>,
     pub charts: Index<String, ChartFacts>,
-    /// The name that a chart's facts are under, by each of its other names.
+    /// Maps each of a chart's `otherNames` to the name of its `Chart` document.
     pub chart_names: BTreeMap<String, String>,
     /// By `chart@version`.
     pub contracts: Index<String, Contract>,
     pub criteria: Index<String, Criterion>,
-    /// A hash of the settings, and of the project's files that hold any document but a Cluster.
+    /// A hash of `aicr.yaml` and of every project file that holds a document other than a Cluster.
     pub common_files: Digest,
 }
 
@@ -84,7 +84,7 @@ pub fn contract_key(chart: &str, version: &str) -> String {
 }
 
 impl Project {
-    /// In name order. With no name, all.
+    /// Returns the named clusters in name order, or all clusters if `names` is empty.
     pub fn chosen_clusters(&self, names: &[String], report: &mut Report) -> Result<Vec<Arc<Loaded<Cluster>>>> {
         for name in names {
             report.keep(self.cluster(name));
@@ -122,7 +122,7 @@ impl Project {
         self.common_layers().chain(self.clusters.values().map(|each| &each.node))
     }
 
-    /// What any document but a Cluster says about a component, whichever clusters it applies to.
+    /// Returns a component's entries in all documents except Clusters, whichever clusters they apply to.
     pub fn entries_for(&self, name: &ComponentName) -> Vec<&Node> {
         let in_layers = self.common_layers().filter_map(|layer| layer.find(&["components", name.as_str()]));
         self.components.get(name).map(|each| &each.node).into_iter().chain(in_layers).collect()
@@ -132,12 +132,12 @@ impl Project {
         self.charts.get(chart).or_else(|| self.charts.get(self.chart_names.get(chart)?))
     }
 
-    /// What the facts of any chart say about a kind.
+    /// Returns the entry for `kind` in the first `Chart` document that has one.
     pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
         self.charts.values().find_map(|chart| chart.kinds.as_ref()?.get(kind))
     }
 
-    /// Every kind whose readiness is known.
+    /// Returns the `ready` rule of every kind that has one.
     pub fn readiness(&self) -> BTreeMap<&GroupKind, &Readiness> {
         let kinds = self.charts.values().flat_map(|chart| chart.kinds.iter().flatten());
         kinds.filter_map(|(kind, facts)| Some((kind, facts.ready.as_ref()?))).collect()

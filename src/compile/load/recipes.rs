@@ -1,4 +1,4 @@
-//! Recipes that build on one another.
+//! Resolves a recipe's `extends`.
 
 use super::project::{Loaded, Project};
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -8,14 +8,14 @@ use crate::language::Recipe;
 const MAX_LEVELS: usize = 30;
 
 impl Project {
-    /// A recipe after all those that it extends, each once. `place` is where it is named.
+    /// Returns the recipe `name` after all its base recipes, each listed once. `place` is where `name` is written.
     pub fn lineage(&self, name: &str, place: &Span) -> Result<Vec<&Loaded<Recipe>>> {
         let mut lineage = Vec::new();
         self.add_recipe(name, place, &[], &mut lineage)?;
         Ok(lineage)
     }
 
-    /// `above` has the recipes through which this one was reached.
+    /// `above` is the chain of recipes that led to this one.
     fn add_recipe<'a>(
         &'a self,
         name: &str,
@@ -65,7 +65,7 @@ mod tests {
     }
 
     #[test]
-    fn a_recipe_lies_over_those_it_extends_and_a_shared_base_counts_once() {
+    fn a_recipe_overrides_its_bases_and_a_shared_base_counts_once() {
         let project = project()
             .document(&recipe("base", "[]", "a: base, b: base, c: base, d: base"))
             .document(&recipe("left", "base", "b: left, c: left, d: left"))
@@ -92,9 +92,9 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_base_and_a_circle_are_refused() {
+    fn an_unknown_base_and_a_cycle_are_refused() {
         project().document(&recipe("top", "[trainig]", "")).assert_refused(&["did you mean `training`?"]);
-        let circle = project().document(&recipe("top", "[low]", "")).document(&recipe("low", "[top]", ""));
-        circle.assert_refused(&["top -> low -> top"]);
+        let cycle = project().document(&recipe("top", "[low]", "")).document(&recipe("low", "[top]", ""));
+        cycle.assert_refused(&["top -> low -> top"]);
     }
 }

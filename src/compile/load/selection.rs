@@ -1,4 +1,4 @@
-//! The files that a path, a folder or a glob in a recipe stands for.
+//! Matches files against a path, folder or glob from a document.
 
 use globset::{GlobBuilder, GlobSet};
 
@@ -7,11 +7,11 @@ use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::{normal_path, rest_after};
 use crate::base::yaml::Node;
 
-/// Paths start at the project's root.
+/// A file, folder or glob. Paths are relative to the project root.
 pub struct Selection {
     /// The file or folder; for a glob, the folder in which it starts.
     pub top: String,
-    /// For what follows `top`.
+    /// Matches the part of a path after `top`.
     glob: Option<GlobSet>,
 }
 
@@ -24,12 +24,11 @@ impl Selection {
             return Ok(Self { top: from_root(written), glob: None });
         };
         let (folder, pattern) = written.split_at(written[..first_wildcard].rfind('/').map_or(0, |slash| slash + 1));
-        // As a folder stands for all that is in it, so does one that a glob matches.
+        // A folder that the glob matches selects all of its files, as a plain folder does.
         let globs =
             [pattern, &format!("{pattern}/**")].map(|each| GlobBuilder::new(each).literal_separator(true).build());
         let glob = globs.into_iter().collect::<std::result::Result<Vec<_>, _>>().and_then(GlobSet::new);
-        let glob =
-            glob.context(|| format!("`{written}` is not a glob")).map_err(|errors| errors.or_at(&entry.span))?;
+        let glob = glob.context(|| format!("`{written}` is not a glob")).map_err(|errors| errors.or_at(&entry.span))?;
         Ok(Self { top: from_root(folder), glob: Some(glob) })
     }
 

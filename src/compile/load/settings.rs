@@ -13,7 +13,7 @@ use crate::base::yaml::{self, Node};
 use crate::language::{Settings, settings_schema};
 use crate::secrets;
 
-/// `None` if it has mistakes of form, which are then in the report.
+/// Returns `None` if the file does not match its schema. The errors are then in `report`.
 pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Loaded<Settings>> {
     let documents = yaml::read_nodes(file, report);
     let mut documents = report.keep(documents)?.into_iter();
@@ -23,7 +23,7 @@ pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Load
         report.push(error.at(&second.span).hint("move the other documents to a file under recipes/"));
     }
     documents::expand_short_forms(&mut node);
-    conform::refuse_idle_references(&node, report);
+    conform::refuse_unexpanded_references(&node, report);
     conform::conform(&mut node, &settings_schema(), report);
     if report.has_errors() {
         return None;
@@ -35,9 +35,9 @@ pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Load
 }
 
 fn normalise_out(settings: &mut Loaded<Settings>, report: &mut Report) {
-    const TAKEN: [&str; 4] = ["", "recipes", "overlays", ".git"];
+    const RESERVED: [&str; 4] = ["", "recipes", "overlays", ".git"];
     let out = inner_path(&settings.out).unwrap_or_default();
-    if TAKEN.contains(&out.split('/').next().unwrap_or_default()) {
+    if RESERVED.contains(&out.split('/').next().unwrap_or_default()) {
         let error = Diagnostic::error("`out` must be a folder of its own inside the project");
         let hint = "to publish elsewhere, use `aicr compile --branch` or `--remote`";
         report.push(error.at(settings.node.place(&["out"])).hint(hint));
@@ -56,10 +56,10 @@ fn normalise_path(settings: &mut Loaded<Settings>, report: &mut Report) {
     }
 }
 
-/// Addresses are copied into the output.
-pub fn refuse_logins(layer: &Node, report: &mut Report) {
-    const WITH_ADDRESSES: [&str; 6] = ["repository", "mirrors", "destination", "argocd", "flux", "images"];
-    for field in WITH_ADDRESSES {
+/// Rejects URLs that contain credentials, because URLs are copied into the output.
+pub fn refuse_credentials_in_urls(layer: &Node, report: &mut Report) {
+    const URL_FIELDS: [&str; 6] = ["repository", "mirrors", "destination", "argocd", "flux", "images"];
+    for field in URL_FIELDS {
         let Some(node) = layer.get(field) else { continue };
         for (keys, value) in node.clone().nested(&[field]).leaves() {
             if keys.iter().copied().chain(value.as_str()).any(secrets::is_address_with_credential) {

@@ -1,16 +1,16 @@
-//! The record of every object that is not written as it came.
+//! Records what the planner did with each hook, Job and dropped object. `aicr plan` prints these.
 
 use serde::Serialize;
 
 use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
 
-/// What became of an object, and why.
+/// What the planner did with an object, and why.
 #[derive(Serialize)]
 pub struct Decision {
     pub component: ComponentName,
     pub object: ObjectId,
-    /// Its Helm events, if it was a hook.
+    /// The Helm hook events, if the object was a hook.
     pub hook: Option<String>,
     pub outcome: Outcome,
     pub reason: String,
@@ -31,9 +31,9 @@ impl Decision {
 pub enum Outcome {
     /// Written as an ordinary object.
     Kept,
-    /// Written as a Job that runs once, and again if its spec changes.
+    /// Written as a Job that runs to completion.
     Run,
     Dropped,
-    /// Left inside a block.
+    /// Left inside a linked chart.
     Tolerated,
 }

@@ -1,4 +1,4 @@
-//! Infers which stage follows which, and asks for the waits that give each edge its meaning.
+//! Infers the dependencies between stages (the edges of the graph), and requests the waits that each one needs.
 //! Each rule is one method of [`Rules`].
 
 use super::graph::Graph;
@@ -27,12 +27,12 @@ pub struct Inferred {
     pub waits: Requests,
     /// Edges that are left out if they would close a cycle.
     preferred: Vec<(StageId, StageId, String)>,
-    /// The edges of resources that were put beside workloads only in case those need them.
+    /// The edges of custom resources that were placed with the workloads only in case the workloads need them.
     of_movable: Vec<(StageId, StageId, GroupKind)>,
 }
 
 impl Inferred {
-    /// A stage, and a kind in it whose operator has to follow that very stage.
+    /// Returns a stage and a kind in it whose operator comes after that stage. Those resources must move later.
     pub fn misplaced(&self) -> Option<(&StageId, &GroupKind)> {
         let (stage, _, kind) = self.of_movable.iter().find(|(later, earlier, _)| self.graph.follows(earlier, later))?;
         Some((stage, kind))
@@ -114,7 +114,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// The Jobs of the weight before that of a `post` stage.
+    /// Returns the post-install Jobs with the hook weight just below that of a `post` stage.
     fn post_install_jobs_before(&self, post: &StageId) -> Vec<usize> {
         if let Some(step) = post.step.checked_sub(1) {
             return self.jobs_in(&StageId { step, ..post.clone() });
@@ -137,7 +137,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Those that are kept in Git, sealed or encrypted, or that are fetched from a store.
+    /// Covers Secrets from a SealedSecret, an ExternalSecret or the like, and objects in SOPS-encrypted files.
     fn workloads_follow_the_secrets_they_read(&self, found: &mut Inferred) {
         let Index { objects, stages, .. } = self.index;
         let secrets =
@@ -156,7 +156,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// That is their CRD, their operator, and any webhook that must admit them.
+    /// Puts each custom resource after its CRD, its operator, and any admission webhook that it must pass.
     fn resources_follow_what_serves_them(&self, found: &mut Inferred) {
         let configurations = self.index.matching(|_, object| !object.webhooks().is_empty());
         for (id, content) in self.contents {
@@ -193,12 +193,13 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// A monitor or the like, which no workload needs and nothing finalizes, is just as good before its operator.
+    /// Whether a kind must come after an operator.
+    /// A kind that no workload needs and nothing finalizes, such as a ServiceMonitor, needs only its CRD.
     fn needs_operator(&self, stage: &StageId, kind: &GroupKind, operator: &ComponentName) -> bool {
-        let only_describes = |facts: &KindFacts| {
+        let needs_only_its_crd = |facts: &KindFacts| {
             facts.stage == Some(KindStage::Resources) && !facts.keeps_operator() && facts.ready.is_none()
         };
-        stage.component.as_ref() == Some(operator) || !self.project.kind_facts(kind).is_some_and(only_describes)
+        stage.component.as_ref() == Some(operator) || !self.project.kind_facts(kind).is_some_and(needs_only_its_crd)
     }
 
     fn follow_crd(&self, later: &StageId, resource: &CustomResource, definition: &Definition, found: &mut Inferred) {
@@ -211,7 +212,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Puts a resource after a component's workloads, and returns their stage unless it cannot come after them.
+    /// Puts a resource after the workloads of `provider`. Returns their stage, or `None` if it cannot come first.
     fn follow_service(
         &self,
         later: &StageId,
@@ -226,7 +227,7 @@ impl<'a> Rules<'a> {
         }
         let reason = format!("{} resources need their {need}", resource.kind.kind());
         if resource.object.is_none() {
-            // What is inside a block cannot be moved out of a cycle; there, retries get it through.
+            // A resource in a linked chart cannot be moved to break a cycle. The controller's retries then apply it.
             found.preferred.push((later.clone(), earlier.clone(), reason));
             return Some(earlier);
         }
@@ -242,12 +243,12 @@ impl<'a> Rules<'a> {
     fn annotated_objects_follow_their_injector(&self, injector: &Component, found: &mut Inferred) {
         let (Some(facts), Some(serving)) = (&injector.facts, self.serving_stage(&injector.name)) else { return };
         for annotation in &facts.injects {
-            let asking = self.index.matching(|id, object| {
+            let annotated = self.index.matching(|id, object| {
                 id.component.as_ref() != Some(&injector.name)
                     && object.annotation(annotation).is_some()
                     && !self.comes_before_pod_network(id)
             });
-            for each in asking {
+            for each in annotated {
                 let reason = format!("{} needs the injector for {annotation}", self.index.objects[each].id.selector());
                 found.graph.add(&self.index.stages[each], serving, reason);
                 let workloads = self.index.without_clients(self.workloads_in(serving));
@@ -269,7 +270,8 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Goes on to all of each dependency, unless its resources need this component, as a monitor needs the monitoring stack.
+    /// Extends each `dependsOn` from the dependency's workloads to all of its stages, unless that closes a cycle.
+    /// For example, the dependency may have a ServiceMonitor that needs this component.
     fn a_component_waits_for_its_dependencies(&self, component: &Component, found: &mut Inferred) {
         let readiness = self.project.readiness();
         for (first, needed, reason) in self.dependencies_of(component) {
@@ -298,7 +300,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// For each entry of `dependsOn`: the stage that waits, the component that it waits for, and the reason.
+    /// Returns, for each `dependsOn` entry, the stage that waits, the component that it waits for, and the reason.
     fn dependencies_of(&self, component: &'a Component) -> Vec<(&'a StageId, &'a ComponentName, String)> {
         let name = &component.name;
         let Some(first) = self.first_stage_that_runs(name).or(self.stages_of(name).first().copied()) else {
@@ -308,17 +310,17 @@ impl<'a> Rules<'a> {
         needed.map(|needed| (first, needed, format!("{name} lists {needed} under dependsOn"))).collect()
     }
 
-    /// A component's stages, in order.
+    /// Returns a component's stages, in order.
     fn stages_of(&self, component: &ComponentName) -> Vec<&'a StageId> {
         self.contents.keys().filter(|id| id.component.as_ref() == Some(component)).collect()
     }
 
-    /// CRDs and inputs do nothing by themselves, so they go ahead of what the component waits for.
+    /// Returns the first stage after the CRDs and inputs. Those run nothing, so they need not wait for dependencies.
     fn first_stage_that_runs(&self, component: &ComponentName) -> Option<&'a StageId> {
         self.stages_of(component).into_iter().find(|id| id.role > Role::Inputs && id.role != Role::Guard)
     }
 
-    /// The stage after which a component's operator is up.
+    /// Returns the stage after which a component's operator is running.
     fn serving_stage(&self, component: &ComponentName) -> Option<&'a StageId> {
         self.stages_of(component).into_iter().rfind(|id| id.role <= Role::Operator)
     }
@@ -422,10 +424,10 @@ mod tests {
 
     #[test]
     fn an_object_that_asks_for_injection_follows_the_injector() {
-        let asking = |name: &str| manifest("v1", "ConfigMap", name, "annotations: {example.com/inject: ca}", "");
+        let annotated = |name: &str| manifest("v1", "ConfigMap", name, "annotations: {example.com/inject: ca}", "");
         let injector = deployment("injector", "")
             + &crd("Widget", "").replace(".com}", ".com, annotations: {example.com/inject: ca}}");
-        let project = stack(&[("ca", &injector), ("asks", &asking("one")), ("quiet", CONFIG_MAP)]);
+        let project = stack(&[("ca", &injector), ("asks", &annotated("one")), ("quiet", CONFIG_MAP)]);
         let plan = project.facts("ca", "kinds: {}, injects: [example.com/inject]").plan();
         assert_eq!(plan.edges_of("asks"), ["ca: ConfigMap/one needs the injector for example.com/inject"]);
         assert_eq!(["quiet", "ca-crds"].map(|stage| plan.edges_of(stage).len()), [0, 0]);
@@ -457,7 +459,7 @@ mod tests {
     }
 
     #[test]
-    fn a_resource_inside_a_block_follows_its_operator_unless_that_closes_a_cycle() {
+    fn a_resource_in_a_linked_chart_follows_its_operator_unless_that_closes_a_cycle() {
         let contract = "workloads: true, resources: [{kind: example.com/Widget, version: v1}]";
         let project = stack(&[("op", &widget_operator())]).linked("app", contract).set("app", "namespace: default");
         assert_eq!(
@@ -471,7 +473,7 @@ mod tests {
     }
 
     #[test]
-    fn a_resource_of_another_operator_stands_beside_the_workloads_or_before_them_if_a_webhook_judges_it() {
+    fn a_resource_of_another_operator_is_applied_with_the_workloads_or_before_them_if_it_has_a_webhook() {
         let app = deployment("app", "") + &resource("Widget", "needed", "");
         let project = stack(&[("op", &widget_operator()), ("app", &app)]);
         assert_eq!(project.plan().stage_of("Widget/needed"), "app");
@@ -504,7 +506,7 @@ mod tests {
     }
 
     #[test]
-    fn a_resource_follows_the_block_that_has_its_crd() {
+    fn a_resource_follows_the_linked_chart_that_has_its_crd() {
         let source = "linked: {source: {repository: 'https://git.example.com/w', tag: VERSION, path: chart}}";
         let gadgets =
             "{kind: example.com/Gadget, plural: gadgets, scope: Cluster, versions: [v1], spec: x, folder: crds}";

@@ -18,14 +18,14 @@ pub fn add_policies(stack: &Stack, operators: &Operators, contents: &mut Content
             && let Some(created) = operators.definitions.get(&exclusion.kind)
             && let Some(existing) = operators.definitions.get(&exclusion.other)
         {
-            let policies = denial(&created.crd, &existing.crd).map(|object| Planned::new(object, Policy::Managed));
+            let policies = deny_policy(&created.crd, &existing.crd).map(|object| Planned::new(object, Policy::Managed));
             add_objects(contents, StageId::of(&exclusion.component, Role::Guard), policies);
         }
     }
 }
 
-/// A policy and its binding. They deny the creation of one kind while a resource of another exists or is terminating.
-fn denial(created: &Crd, existing: &Crd) -> [Object; 2] {
+/// Returns a policy and its binding, which deny creating one kind while a resource of another exists or is terminating.
+fn deny_policy(created: &Crd, existing: &Crd) -> [Object; 2] {
     let name = format!("aicr-no-{}-beside-{}", created.plural, existing.plural);
     let message = format!("a {} cannot be created while a {} exists", created.kind.kind(), existing.kind.kind());
     let version = existing.versions.first().map_or("v1", String::as_str);

@@ -1,4 +1,4 @@
-//! The order of stages, as a graph whose edges carry their reasons.
+//! The dependency graph of the stages. Each edge has a reason, which `aicr plan` and cycle errors print.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,12 +40,12 @@ impl Graph {
         }
     }
 
-    /// Whether anything but a guard, which needs no workload, follows a stage.
+    /// Whether any stage depends on `stage`. A `guard` stage does not count, because it needs no running workload.
     pub fn is_followed(&self, stage: &StageId) -> bool {
         self.0.iter().any(|(later, edges)| later.role != Role::Guard && edges.contains_key(stage))
     }
 
-    /// Every stage that follows another.
+    /// Returns every stage that depends on another stage.
     pub fn followers(&self) -> impl Iterator<Item = &StageId> {
         self.0.keys()
     }
@@ -54,7 +54,7 @@ impl Graph {
         self.0.get(stage).into_iter().flatten().map(|(id, edge)| (id.clone(), edge.reason.clone())).collect()
     }
 
-    /// Whether `later` is `earlier`, or has to come after it by any path.
+    /// Whether `later` is `earlier`, or depends on it directly or indirectly.
     pub fn follows(&self, later: &StageId, earlier: &StageId) -> bool {
         let mut seen = BTreeSet::new();
         let mut pending = vec![later];
@@ -70,7 +70,7 @@ impl Graph {
         self.0.get(stage).into_iter().flat_map(BTreeMap::keys)
     }
 
-    /// The depth of each stage.
+    /// Returns each stage's depth in the graph, or an error that describes a cycle.
     pub fn waves(&self, stack: &Stack, contents: &Contents) -> Result<BTreeMap<StageId, u32>> {
         let mut waves = BTreeMap::new();
         for id in contents.keys() {
@@ -79,7 +79,7 @@ impl Graph {
         Ok(waves)
     }
 
-    /// A stage's depth, or else a cycle that it lies on or behind, with its first stage again at the end.
+    /// Returns a stage's depth, or a cycle that the stage depends on. The cycle ends with its first stage again.
     fn wave<'a>(
         &'a self,
         id: &'a StageId,

@@ -1,4 +1,4 @@
-//! Whether one hook is kept, run or dropped.
+//! Reads hook annotations, and decides whether a hook is kept, run or dropped.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::compile::stack::Component;
 use crate::kubernetes::{Object, Pattern};
 use crate::language::HookAction;
 
-/// Removes the annotations by which a chart would order or delete things behind the plan's back.
+/// Removes the Helm and Argo CD annotations that would override the plan's order or deletion policy.
 pub fn remove_overruled(annotations: &mut Value) {
     const OVERRULED: [&str; 4] =
         ["helm.sh/hook", "helm.sh/resource-policy", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"];
@@ -19,11 +19,11 @@ pub fn remove_overruled(annotations: &mut Value) {
     }
 }
 
-/// An object's hook events in Helm's words, including those written for Argo CD.
+/// An object's hook events. Argo CD's hook phases are translated to Helm's event names.
 pub struct Events(Vec<String>);
 
 impl Events {
-    /// `None` for an object that is no hook.
+    /// Returns `None` if the object is not a hook.
     pub fn of(object: &Object) -> Option<Self> {
         let written = object.annotation("helm.sh/hook").or(object.annotation("argocd.argoproj.io/hook"))?;
         let mut events = Vec::new();
@@ -65,7 +65,8 @@ impl fmt::Display for Events {
     }
 }
 
-/// `None` for an ordinary object, or if the user has to decide, which is then in the report.
+/// Decides what to do with a hook or a plain Job.
+/// Returns `None` for any other object, and after reporting a hook that the user must decide on.
 pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Option<Decision> {
     let decision = |outcome, reason: &str| Some(Decision::new(&component.name, &hook.id, outcome, reason));
     let Some(events) = Events::of(hook) else {
@@ -99,18 +100,18 @@ pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Opti
     None
 }
 
-/// The entry of the component's `hooks` that names a hook most exactly.
+/// Returns the most specific entry of the component's `hooks` that matches a hook.
 fn own_entry<'a>(component: &'a Component, hook: &Object) -> Option<(&'a Pattern, &'a HookAction)> {
     let matching = component.spec.hooks.iter().filter(|(pattern, _)| hook.id.matches(pattern));
     matching.max_by_key(|(pattern, _)| pattern.as_str().replace('*', "").len())
 }
 
-/// Whether the component's `hooks` say `run` for this very hook.
+/// Whether the component's `hooks` set this hook to `run` without a wildcard.
 pub fn is_run_by_name(component: &Component, hook: &Object) -> bool {
     matches!(own_entry(component, hook), Some((pattern, HookAction::Run)) if !pattern.as_str().contains('*'))
 }
 
-/// What the component, or else its chart's facts, say to do with a hook, and why.
+/// Returns the action and reason that the component, or else its `Chart` document, gives for a hook.
 fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAction, &'a str)> {
     if let Some((_, action)) = own_entry(component, hook) {
         return Some((*action, "set under `hooks`"));
@@ -119,7 +120,7 @@ fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAct
     Some((known.action, &known.because))
 }
 
-/// A `run` with a wildcard is meant for other hooks, and one that names a delete hook is a mistake.
+/// Refuses a `run` that names a test, delete or rollback hook. A `run` with a wildcard is meant for other hooks.
 fn refuse_running_by_name(component: &Component, hook: &Object, events: &Events, report: &mut Report) {
     if let Some((pattern, _)) = own_entry(component, hook)
         && is_run_by_name(component, hook)

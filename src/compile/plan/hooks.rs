@@ -1,4 +1,4 @@
-//! Replaces a component's Helm hooks by ordinary objects and setup steps.
+//! Replaces a component's Helm hooks with ordinary objects and Jobs, ordered by hook weight.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::compile::sources::block::Block;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
 
-/// `awaited_jobs` has the names by which the stack's pods ask for Jobs.
+/// Returns the component's objects to deploy. `awaited_jobs` holds the Job names that pods refer to.
 pub fn replace_hooks<'a>(
     expanded: &'a Expanded,
     awaited_jobs: &BTreeSet<String>,
@@ -42,7 +42,7 @@ pub fn replace_hooks<'a>(
         let (written, task) = match outcome {
             Some(Outcome::Dropped) => continue,
             Some(Outcome::Run) => {
-                let (job, task) = tasks::as_task(expanded, index, &plain, awaited_jobs);
+                let (job, task) = tasks::prepare_job(expanded, index, &plain, awaited_jobs);
                 (job, Some(task))
             }
             _ => (plain, None),
@@ -55,7 +55,7 @@ pub fn replace_hooks<'a>(
     Member { component, expanded, objects }
 }
 
-/// By the index of an object in its component. An ordinary object has none.
+/// Returns the decisions by object index. Objects that only dropped hooks use are dropped too.
 fn decide_all(Expanded { component, objects, .. }: &Expanded, report: &mut Report) -> BTreeMap<usize, Decision> {
     let mut decisions = BTreeMap::new();
     for (index, object) in objects.iter().enumerate() {
@@ -124,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn omitted_objects_and_hooks_inside_blocks_are_listed() {
+    fn omitted_objects_and_hooks_in_linked_charts_are_listed() {
         let plan = Sandbox::of(CONFIG_MAP)
             .set("w", "omit: [ConfigMap]")
             .linked("w", "workloads: true, hooks: [{kind: Job, name: tidy, events: pre-delete}]")
@@ -137,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn an_entry_that_matches_no_hook_draws_a_warning() {
+    fn an_entry_that_matches_no_hook_warns() {
         let warnings =
             |events: &str| Sandbox::of(&job("j", events, "")).set("w", "hooks: {Job/j: drop}").plan().warnings;
         assert!(warnings("").contains("`Job/j` matches no hook of `w`"));

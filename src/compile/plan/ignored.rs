@@ -1,4 +1,4 @@
-//! Fields that another controller owns, which Git must not set back.
+//! Finds the fields that another controller owns, which Argo CD and Flux must not revert.
 
 use super::stage::{Content, IgnoredFields, Planned, Stage};
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -23,14 +23,14 @@ pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
                 Content::Objects(objects) => {
                     objects.iter().filter_map(|planned| of_object(expanded, each, planned, &scaled)).collect()
                 }
-                Content::Block(block) if block.role == Role::Operator => of_block(each.component, &scaled),
+                Content::Block(block) if block.role == Role::Operator => of_linked_chart(each.component, &scaled),
                 Content::Block(_) => Vec::new(),
             };
         }
     }
 }
 
-/// What an autoscaler scales. Those of Kubernetes and of others all name it in this field.
+/// Returns the replicas field that an autoscaler owns. HPAs and custom autoscalers all use `scaleTargetRef`.
 fn scaled_by(autoscaler: &Object) -> Option<IgnoredFields> {
     if !autoscaler.id.is("autoscaling/HorizontalPodAutoscaler") && !apis::is_custom(&autoscaler.id.kind) {
         return None;
@@ -64,7 +64,7 @@ fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, scaled: &[Ig
     if paths.is_empty() { None } else { Some(IgnoredFields::of(&object.id, paths)) }
 }
 
-/// A custom kind says in its CRD where its number of replicas is.
+/// Returns the JSON pointer to an object's replicas. A custom kind declares it in its CRD's `scale` subresource.
 fn replicas_path(all: &[Expanded], object: &Object) -> String {
     let mut crds = all.iter().flat_map(|each| &each.objects).filter(|each| each.id.is(CRD));
     let version = crds.find_map(|crd| crd.crd_version_for(object));
@@ -72,7 +72,7 @@ fn replicas_path(all: &[Expanded], object: &Object) -> String {
     path.unwrap_or(".spec.replicas").replace('.', "/")
 }
 
-/// What a webhook's controller fills in: rules that the chart leaves empty, and a policy that it sets only at install.
+/// Returns the webhook fields that an operator sets: empty `rules`, and a `failurePolicy` relaxed only at install.
 fn webhook_fields(owner: &Expanded, object: &Object) -> Vec<String> {
     let on_upgrade =
         owner.webhooks_on_upgrade.iter().find(|each| each.id.kind == object.id.kind && each.id.name == object.id.name);
@@ -89,8 +89,8 @@ fn webhook_fields(owner: &Expanded, object: &Object) -> Vec<String> {
     paths
 }
 
-/// A block's objects cannot be seen, so its rules name whatever may be in it.
-fn of_block(component: &Component, scaled: &[IgnoredFields]) -> Vec<IgnoredFields> {
+/// Returns the rules for a linked chart. Its objects are unknown, so the rules cover any object that it may have.
+fn of_linked_chart(component: &Component, scaled: &[IgnoredFields]) -> Vec<IgnoredFields> {
     let mut ignored = scaled.to_vec();
     ignored.retain(|each| each.namespace.as_deref() == Some(component.namespace.as_str()));
     for entry in &component.spec.ignore {
@@ -102,7 +102,7 @@ fn of_block(component: &Component, scaled: &[IgnoredFields]) -> Vec<IgnoredField
     ignored
 }
 
-/// The kind, and the name unless it is any, of a target that a controller can match by itself.
+/// Returns the kind and name (`None` for any) of a `target`, or `None` if Argo CD and Flux cannot match its wildcards.
 fn exact_target(entry: &Ignore) -> Option<(&str, Option<&str>)> {
     let target = entry.target.as_str();
     let (kind, name) = target.split_once('/').unwrap_or((target, "*"));
@@ -145,15 +145,15 @@ fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
                 report.push(error.at(place).hint(hint));
             }
             let targets = expanded.objects.iter().filter(|object| object.id.matches(&entry.target));
-            let slips: Option<Vec<_>> = targets.map(|object| misspelt_field(object, path)).collect();
-            if let Some(slip) = slips.and_then(|mut slips| slips.pop()) {
-                report.push(slip.at(place));
+            let typos: Option<Vec<_>> = targets.map(|object| misspelt_field(object, path)).collect();
+            if let Some(typo) = typos.and_then(|mut typos| typos.pop()) {
+                report.push(typo.at(place));
             }
         }
     }
 }
 
-/// A name in a pointer that a built-in kind does not have, and that is near one that it has.
+/// Returns an error if a JSON pointer has a likely typo for a field of a built-in kind.
 fn misspelt_field(object: &Object, pointer: &str) -> Option<Diagnostic> {
     let mut shape = Shape::of_kind(&object.api_version, object.id.kind.kind())?;
     for name in pointer.split('/').skip(1) {
@@ -235,7 +235,7 @@ mod tests {
     }
 
     #[test]
-    fn a_block_takes_rules_that_name_their_objects_exactly() {
+    fn a_linked_chart_accepts_only_rules_that_name_their_objects_exactly() {
         let project = Sandbox::of(&autoscaler("web")).linked("w", "workloads: true");
         let plan = project.clone().set("w", "ignore: [{target: Service, paths: [/spec/type]}]").plan();
         assert_eq!(plan.ignored_in("w"), ["Deployment/web /spec/replicas", "Service/* /spec/type"]);

@@ -70,7 +70,7 @@ fn can_be_named(object: &Object) -> bool {
     ["Secret", "ConfigMap", "ServiceAccount"].contains(&kind.as_str()) || apis::makes_a_secret(kind)
 }
 
-/// CRDs share no convention for references, so any string in a resource may be one.
+/// Collects every string in a value. CRDs have no convention for references, so any string may name an object.
 pub fn collect_strings<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
     found.extend(value.as_str());
     for inner in items(value).iter().chain(entries(value).map(|(_, inner)| inner)) {

@@ -5,14 +5,14 @@ use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
 
-/// A component, and those of its objects that are still to be deployed.
+/// A component, and the objects that it still has to deploy.
 pub struct Member<'a> {
     pub component: &'a Component,
     pub expanded: &'a Expanded<'a>,
     pub objects: Vec<Kept>,
 }
 
-/// An object without Helm's annotations, and what they said.
+/// An object to deploy. Helm's annotations are removed from it, and their meaning is kept in the other fields.
 pub struct Kept {
     pub object: Object,
     pub phase: Phase,
@@ -20,12 +20,12 @@ pub struct Kept {
     pub task: Option<Task>,
 }
 
-/// Where hook weights put an object.
+/// When an object is applied, according to hook weights.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// In this step before the workloads, because a Job there refers to it or is it.
+    /// In this setup step, because the object is a Job of that step, or such a Job refers to it.
     Setup(usize),
-    /// In this step before the workloads, by its weight alone.
+    /// In this setup step, only because of the object's own hook weight.
     SetupByWeight(usize),
     Main,
     /// In this step after the first post-install Jobs.

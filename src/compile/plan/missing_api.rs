@@ -64,7 +64,7 @@ fn missing_api(
     error.hint(format!("or, if the CRD is already installed, add to the Cluster:  provides: [{api}]"))
 }
 
-/// The `apiVersion` and name of a kind that the cluster has, and that is at most one typo away.
+/// Returns the `apiVersion` and name of a known kind that is at most one typo away from `kind`.
 fn similar_api<'a>(stack: &Stack, operators: &'a Operators, kind: &str) -> Option<(String, &'a str)> {
     let built_in = apis::served_by(&stack.cluster.kubernetes).map(|api| (api.api_version.to_owned(), api.kind.kind()));
     let crds = operators.definitions.values().map(|definition| &definition.crd);
@@ -91,7 +91,7 @@ mod tests {
     }
 
     #[test]
-    fn so_does_one_inside_a_block() {
+    fn a_resource_in_a_linked_chart_needs_a_crd_too() {
         let project =
             Sandbox::new().linked("w", "workloads: true, resources: [{kind: example.com/Widget, version: v1}]");
         project.assert_refused(&["`w` has a resource of kind Widget, but nothing provides example.com/v1/Widget"]);

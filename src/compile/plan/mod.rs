@@ -1,5 +1,5 @@
-//! Sorts a stack's objects into stages and orders them, giving a [`Plan`].
-//! Both emitters translate this one plan; neither decides an order or a policy.
+//! Sorts a cluster's objects into stages and orders them, giving a [`Plan`].
+//! The Argo CD and Flux emitters both translate this plan; neither decides an order or a policy.
 
 pub mod decision;
 mod edges;
@@ -44,12 +44,12 @@ pub struct Plan {
     /// In wave order.
     pub stages: Vec<Stage>,
     pub operators: Operators,
-    /// Every hook, and every other object that is not written as it came.
+    /// What was done with each hook, Job and dropped object.
     pub decisions: Vec<Decision>,
 }
 
 impl Plan {
-    /// Whether anything but a guard, which needs no workload, follows a stage.
+    /// Whether any stage depends on `stage`. A `guard` stage does not count, because it needs no running workload.
     pub fn is_followed(&self, stage: &StageId) -> bool {
         self.stages.iter().any(|later| later.id.role != Role::Guard && later.after.contains_key(stage))
     }
@@ -92,7 +92,7 @@ pub fn plan(
     Ok(Plan { target, stages, operators, decisions })
 }
 
-/// The stages with their edges and waits, earliest first.
+/// Returns the stages with their dependencies and waits, earliest first.
 fn order(
     project: &Project,
     target: Target,

@@ -1,4 +1,4 @@
-//! The first stage: every namespace that the stack uses and nothing else manages.
+//! Builds the first stage, which holds every namespace that the components use and nothing else manages.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ pub struct Declared {
     object: Object,
 }
 
-/// Takes the Namespace objects out of the components, which would otherwise contend for them.
+/// Removes and returns the components' Namespace objects, so that two components never own the same one.
 pub fn take_declared(members: &mut [Member]) -> Vec<Declared> {
     let mut declared = Vec::new();
     for member in members {
@@ -43,7 +43,7 @@ pub fn add_stage(
         decisions.push(Decision::dropped(&each.component, &each.object.id, "something else manages this namespace"));
     }
     declared.extend(labelled_namespaces(stack, target, report));
-    refuse_disagreements(stack, &declared, report);
+    refuse_conflicting_metadata(stack, &declared, report);
 
     let mut namespaces = merge_copies(declared);
     for name in contents.values().flat_map(used_by) {
@@ -57,7 +57,7 @@ pub fn add_stage(
     }
 }
 
-/// The namespaces that a stage writes to.
+/// Returns the namespaces that a stage writes to.
 pub fn used_by(content: &Content) -> Vec<&str> {
     match content {
         Content::Objects(objects) => objects.iter().filter_map(|each| each.object.id.namespace.as_deref()).collect(),
@@ -81,7 +81,7 @@ fn namespace(metadata: Value) -> Object {
     Object::generated(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
 }
 
-/// A Namespace for each component that has `namespaceLabels`.
+/// Returns a Namespace for each component that has `namespaceLabels`.
 fn labelled_namespaces(stack: &Stack, target: Target, report: &mut Report) -> Vec<Declared> {
     let mut declared = Vec::new();
     for component in stack.components.values().filter(|each| !each.spec.namespace_labels.is_empty()) {
@@ -100,7 +100,7 @@ fn labelled_namespaces(stack: &Stack, target: Target, report: &mut Report) -> Ve
 }
 
 /// Two components must not give one label or annotation of a namespace different values.
-fn refuse_disagreements(stack: &Stack, declared: &[Declared], report: &mut Report) {
+fn refuse_conflicting_metadata(stack: &Stack, declared: &[Declared], report: &mut Report) {
     let mut first_set = BTreeMap::new();
     for Declared { component, object } in declared {
         let name = &object.id.name;

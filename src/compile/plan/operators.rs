@@ -1,4 +1,4 @@
-//! Who defines and serves each custom kind, and what that obliges an operator to outlive.
+//! Finds the CRD and the operators of each custom kind, and the kinds that must be gone before an operator is removed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,16 +13,16 @@ use crate::kubernetes::{Crd, GroupKind};
 use crate::language::{ComponentName, KindFacts};
 use crate::store::GuardedKind;
 
-/// A custom kind whose CRD is in the stack.
+/// A custom kind whose CRD one of the cluster's components deploys.
 pub struct Definition {
     pub crd: Crd,
     /// The component that deploys the CRD.
     pub owner: ComponentName,
-    /// The components whose workloads act on its resources.
+    /// The components whose workloads reconcile the kind.
     pub operators: BTreeSet<ComponentName>,
-    /// The components whose workloads expect the CRD to be there: its operators, and any other whose chart has a copy.
+    /// The components whose workloads expect the CRD to exist: the operators, and any whose chart has a copy of it.
     pub watchers: BTreeSet<ComponentName>,
-    /// The components with a webhook that rejects its resources while it is down. A block that serves it may have one.
+    /// The components with a webhook for the kind that fails closed. A linked operator is assumed to have one.
     pub admitters: BTreeSet<ComponentName>,
 }
 
@@ -31,7 +31,7 @@ pub struct Definition {
 pub struct Exclusion {
     pub kind: GroupKind,
     pub other: GroupKind,
-    /// The component whose facts say so.
+    /// The component whose `Chart` document declares the exclusion.
     pub component: ComponentName,
 }
 
@@ -80,7 +80,7 @@ impl Operators {
         }
     }
 
-    /// A typo in a chart's facts would silently leave the real kind unguarded.
+    /// Refuses a likely typo under `kinds` in a `Chart` document, which would silently leave the real kind unguarded.
     pub(super) fn refuse_misspelt_kinds(&self, stack: &Stack, report: &mut Report) {
         const MOST_TYPOS: usize = 2;
         let all_facts = stack.components.values().filter_map(|component| component.facts.as_ref());
@@ -109,12 +109,12 @@ impl Operators {
         self.guarded_kinds.values().flatten().any(|guarded| guarded.kind == *kind)
     }
 
-    /// Whether a webhook of the stack may reject a kind for a while, even after its pod is ready.
+    /// Whether a kind has a webhook that fails closed. It may reject requests for a while even after its pod is ready.
     pub fn is_admitted(&self, kind: &GroupKind) -> bool {
         self.definitions.get(kind).is_some_and(|definition| !definition.admitters.is_empty())
     }
 
-    /// Whether every resource of a kind is known to need its operator in order to go.
+    /// Whether every resource of a kind is known to need its operator in order to be deleted.
     pub fn must_finalize(&self, kind: &GroupKind) -> bool {
         self.guarded_kinds.values().flatten().any(|guarded| guarded.kind == *kind && !guarded.if_finalized)
     }
@@ -123,7 +123,7 @@ impl Operators {
         self.excluded_by(kind).next().is_some()
     }
 
-    /// The place of an exclusive kind among those that it excludes, by name.
+    /// Returns the position of a kind when it is sorted by name with the kinds that it excludes.
     pub fn exclusive_rank(&self, kind: &GroupKind) -> usize {
         self.excluded_by(kind).filter(|other| *other < kind).collect::<BTreeSet<_>>().len()
     }
@@ -133,7 +133,7 @@ impl Operators {
     }
 }
 
-/// Each CRD that the stack deploys, with its owner.
+/// Returns each deployed CRD, with the component that owns it.
 fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd, &'a ComponentName)> {
     let mut crds = BTreeMap::new();
     for member in members {
@@ -149,7 +149,7 @@ fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd,
     crds
 }
 
-/// The members that serve a kind, by the best evidence that any has: facts, then a copy of the CRD, then a role.
+/// Returns the operators of a kind, by the best evidence found: a `Chart` document, a copy of the CRD, or an RBAC role.
 fn operators_of<'a, 'm>(crd: &Crd, running: &[&'a Member<'m>]) -> Vec<&'a Member<'m>> {
     let tests: [fn(&Member, &Crd) -> bool; 3] = [declares, ships, may_reconcile];
     for is_operator in tests {
@@ -164,15 +164,15 @@ fn operators_of<'a, 'm>(crd: &Crd, running: &[&'a Member<'m>]) -> Vec<&'a Member
 fn admitters_of(crd: &Crd, members: &[Member], operators: &[&Member]) -> BTreeSet<ComponentName> {
     let has_webhook =
         |member: &&Member| member.objects.iter().any(|kept| admitting(&kept.object, crd).next().is_some());
-    let with_block = operators.iter().copied().filter(|member| !member.expanded.blocks.is_empty());
-    members.iter().filter(has_webhook).chain(with_block).map(|member| member.component.name.clone()).collect()
+    let with_linked_chart = operators.iter().copied().filter(|member| !member.expanded.blocks.is_empty());
+    members.iter().filter(has_webhook).chain(with_linked_chart).map(|member| member.component.name.clone()).collect()
 }
 
 fn declares(member: &Member, crd: &Crd) -> bool {
     member.component.kind_facts(&crd.kind).is_some()
 }
 
-/// Whether its sources have the CRD, even if another component's copy is deployed.
+/// Whether a component's sources include the CRD, even if another component's copy is deployed.
 fn ships(member: &Member, crd: &Crd) -> bool {
     member.expanded.crds().any(|shipped| shipped.kind == crd.kind)
 }
@@ -181,7 +181,7 @@ fn may_reconcile(member: &Member, crd: &Crd) -> bool {
     member.objects.iter().any(|kept| roles::may_reconcile(&kept.object, crd))
 }
 
-/// How a kind keeps the component that serves it, if it does.
+/// Returns the guard's entry for a kind, if its resources must be gone before `operator` is removed.
 fn guarded_kind(operator: &Component, crd: &Crd) -> Option<GuardedKind> {
     // An operator that is never deleted needs no guard.
     if operator.is_retained_whole() {
@@ -250,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn a_block_is_an_operator_if_it_has_workloads() {
+    fn a_linked_chart_is_an_operator_if_it_has_workloads() {
         for (workloads, operators) in [(true, vec!["w"]), (false, vec![])] {
             let contract = format!("workloads: {workloads}, crds: [{}]", widget_summary(""));
             assert_eq!(operators_of_widgets(&Sandbox::new().linked("w", &contract)), operators);
@@ -270,7 +270,7 @@ mod tests {
     }
 
     #[test]
-    fn an_operator_that_is_retained_whole_needs_no_guard_unless_it_is_in_a_block() {
+    fn an_operator_that_is_retained_whole_needs_no_guard_unless_its_chart_is_linked() {
         assert_eq!(guarded(&Sandbox::of(&widget_operator()).set("w", "retain: ['*']")), []);
         assert_eq!(guarded(&Sandbox::of(&widget_operator()).set("w", "retain: [Deployment]")).len(), 1);
         let linked = Sandbox::of(CONFIG_MAP).linked("w", &format!("workloads: true, crds: [{}]", widget_summary("")));

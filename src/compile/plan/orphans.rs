@@ -1,7 +1,7 @@
 //! Decides which stages keep running when their Application or Kustomization is deleted.
 //!
-//! That happens when someone deletes the root, reverts output or tidies too early. No guard runs then, so an operator
-//! and whatever it needs must stay.
+//! That happens when someone deletes the root Application or Kustomization, reverts the output, or runs `--tidy` too
+//! early. No guard runs then, so an operator and everything that it depends on must stay.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ pub fn orphaned_stages(target: Target, operators: &Operators, graph: &Graph, con
     let operator_stages: Vec<_> = contents.keys().filter(runs_operator).collect();
     let is_needed = |id: &StageId| operator_stages.iter().any(|operator| graph.follows(operator, id));
     let is_orphaned = |id: &&StageId| match id.role {
-        // A finalizer may need what is there.
+        // A finalizer may need these objects.
         Role::Inputs => true,
         Role::Setup | Role::Operator => is_needed(id),
         // Under Argo CD, these policies are in the operator's Application.

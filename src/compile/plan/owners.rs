@@ -1,4 +1,4 @@
-//! Gives every object one owner.
+//! Chooses one owner for each object that several components define, and drops the other copies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,25 +12,25 @@ use crate::kubernetes::{Crd, GroupKind, Object, ObjectId};
 
 /// One component's version of an object.
 struct ObjectCopy<'a> {
-    /// The index of its member.
+    /// The component's index in the list of members.
     member: usize,
     component: &'a Component,
-    /// The object, with its index in that member. A CRD inside a block has none.
+    /// The object, and its index in that member. `None` for a CRD inside a linked chart.
     written: Option<(usize, &'a Object)>,
     crd: Option<&'a Crd>,
 }
 
 impl ObjectCopy<'_> {
-    fn is_in_block(&self) -> bool {
+    fn is_linked(&self) -> bool {
         self.written.is_none()
     }
 
-    /// Whether its component lists it under `owns`.
-    fn is_claimed(&self, id: &ObjectId) -> bool {
+    /// Whether this copy's component lists the object under `owns`.
+    fn is_in_owns(&self, id: &ObjectId) -> bool {
         self.component.spec.owns.iter().any(|pattern| id.matches(pattern))
     }
 
-    /// CRDs are the same if their specs are: each chart adds its own labels.
+    /// CRDs are compared by spec only, because each chart adds its own labels.
     fn is_same_as(&self, other: &Self) -> bool {
         match (self.written, other.written) {
             (Some((_, ours)), Some((_, theirs))) if self.crd.is_none() => ours.to_value() == theirs.to_value(),
@@ -46,14 +46,14 @@ impl ObjectCopy<'_> {
     }
 }
 
-/// Removes all copies of each object but its owner's.
+/// Removes every copy of an object except the owner's.
 pub fn drop_copies(members: &mut [Member], decisions: &mut Vec<Decision>, report: &mut Report) {
     let mut losers = BTreeSet::new();
     for (id, mut copies) in copies_by_id(members) {
         let winner = copies.remove(winner_among(&id, &copies));
         for loser in copies {
             let is_same = winner.is_same_as(&loser);
-            let is_outranked = winner.is_claimed(&id) && !loser.is_claimed(&id);
+            let is_outranked = winner.is_in_owns(&id) && !loser.is_in_owns(&id);
             match loser.written {
                 Some((index, _)) if is_same || is_outranked => {
                     let copy = if is_same { "an identical copy" } else { "its own copy, which it lists under `owns`" };
@@ -61,7 +61,7 @@ pub fn drop_copies(members: &mut [Member], decisions: &mut Vec<Decision>, report
                     decisions.push(Decision::dropped(&loser.component.name, &id, &reason));
                     losers.insert((loser.member, index));
                 }
-                None if is_same => report.push(two_blocks(&id, &winner, &loser)),
+                None if is_same => report.push(two_linked_charts(&id, &winner, &loser)),
                 _ => report.push(differing_copies(&id, &winner, &loser)),
             }
         }
@@ -87,13 +87,14 @@ fn copies_by_id<'a>(members: &'a [Member]) -> BTreeMap<ObjectId, Vec<ObjectCopy<
     copies
 }
 
-/// A block's copy cannot be taken out, so it wins. Then comes one that is claimed, and then the first.
+/// Returns the index of the copy to deploy.
+/// A linked chart's copy cannot be removed, so it wins. Next is a copy listed under `owns`, and then the first.
 fn winner_among(id: &ObjectId, copies: &[ObjectCopy]) -> usize {
-    let rank = |index: &usize| (!copies[*index].is_in_block(), !copies[*index].is_claimed(id));
+    let rank = |index: &usize| (!copies[*index].is_linked(), !copies[*index].is_in_owns(id));
     (0..copies.len()).min_by_key(rank).unwrap_or(0)
 }
 
-fn two_blocks(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
+fn two_linked_charts(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
     let (first, second) = (first.component, second.component);
     Diagnostic::error(format!("the {}s of `{}` and `{}` would both own {id}", Block::NOUN, first.name, second.name))
         .at(first.place(&["chart"]))
@@ -105,7 +106,7 @@ fn differing_copies(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> D
     let owns = format!("add to the component that should deploy the object:  owns: [{}]", id.selector());
     let hint = if first.member == second.member {
         "turn off one copy in the chart's values; to change a chart's object, use `patches`".into()
-    } else if first.is_in_block() {
+    } else if first.is_linked() {
         format!("{} on both components, and {owns}", Block::WAY_OUT)
     } else {
         owns
@@ -157,7 +158,7 @@ mod tests {
     }
 
     #[test]
-    fn a_blocks_copy_wins_whoever_claims_it() {
+    fn a_linked_charts_copy_wins_over_owns() {
         let claimed = |properties| Sandbox::new().manifests("a", &crd("Widget", properties)).set("a", "owns: ['*']");
         assert_eq!(with_linked_widgets(claimed(""), "b").plan().stages(), ["b-crds"]);
         with_linked_widgets(claimed("size: {type: integer}"), "b")
@@ -165,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn two_blocks_cannot_share_a_crd() {
+    fn two_linked_charts_cannot_share_a_crd() {
         let project = with_linked_widgets(with_linked_widgets(Sandbox::new(), "a"), "b");
         project.assert_refused(&["the linked charts of `a` and `b` would both own"]);
     }

@@ -1,7 +1,7 @@
-//! In any plan, no wait depends on something that the plan puts later.
+//! Property test: no stage waits for an object that needs a later stage.
 //!
-//! Each case is a random stack whose true needs are known. A model cluster then applies a stage once those
-//! before it are done, and makes an object ready once all that it truly needs is there.
+//! Each case is a random set of components whose true needs are known. A model cluster applies a stage once the stages
+//! before it are done, and makes an object ready once everything that it needs exists.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,13 +16,13 @@ use crate::testing::sandbox::Sandbox;
 
 const COMPONENTS: usize = 4;
 
-/// Something of the component with this number that a pod cannot start without.
+/// An object that a pod cannot start without, from the component with this number.
 #[derive(Clone, Copy, Debug)]
 enum Need {
     PriorityClass(usize),
-    /// A claim of its StorageClass, which binds only once its resource is there.
+    /// A PVC of that component's StorageClass, which binds only once that component's custom resource exists.
     Storage(usize),
-    /// A Secret that is made for a resource of its kind, which the pod's own component has.
+    /// A Secret that that component's operator creates for a custom resource in the pod's own component.
     Secret(usize),
 }
 
@@ -32,7 +32,7 @@ struct Component {
     depends_on: Vec<usize>,
     operator_need: Option<Need>,
     client_need: Option<Need>,
-    /// The components of whose kinds it has a resource that nothing needs.
+    /// This component has one resource, which nothing needs, of the kind of each of these components.
     monitors: Vec<usize>,
     has_setup_job: bool,
 }
@@ -62,7 +62,7 @@ fn component() -> impl Strategy<Value = Component> {
 /// By `Kind/name`, the objects that must exist for each workload to start.
 type Needs = BTreeMap<String, Vec<String>>;
 
-/// A workload with the objects that its need brings.
+/// Returns a workload and the objects that `need` requires in the same component.
 fn workload(name: &str, need: Option<Need>, needs: &mut Needs) -> String {
     let (pod, objects, needed) = match need {
         None => (String::new(), String::new(), Vec::new()),
@@ -147,7 +147,7 @@ proptest! {
 
 #[test]
 fn the_model_sticks_on_a_wait_for_a_workload_that_needs_a_later_stage() {
-    let idle = Component {
+    let plain = Component {
         depends_on: vec![],
         operator_need: None,
         client_need: None,
@@ -155,7 +155,7 @@ fn the_model_sticks_on_a_wait_for_a_workload_that_needs_a_later_stage() {
         has_setup_job: false,
     };
     let mut needs = Needs::new();
-    let plan = project(&[idle], &mut needs).plan();
+    let plan = project(&[plain], &mut needs).plan();
     needs.insert("Deployment/operator0".into(), vec!["K0Secret/own".into()]);
     assert_eq!(stuck_stages(&plan.prepared.plan.stages, &needs), ["c0-resources"]);
 }

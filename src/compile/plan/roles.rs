@@ -1,4 +1,4 @@
-//! What a role says of the workload that has it.
+//! Reads RBAC rules to tell what a workload does with a custom kind.
 
 use serde_json::Value;
 
@@ -8,8 +8,8 @@ use crate::kubernetes::{Crd, Object};
 
 /// Whether a role may write a kind's status or finalizers, as only an operator does.
 pub fn may_reconcile(role: &Object, crd: &Crd) -> bool {
-    let telling = [format!("{}/status", crd.plural), format!("{}/finalizers", crd.plural)];
-    telling.iter().any(|resource| grants(role, crd.kind.group(), resource, &["update", "patch"]))
+    let subresources = [format!("{}/status", crd.plural), format!("{}/finalizers", crd.plural)];
+    subresources.iter().any(|resource| grants(role, crd.kind.group(), resource, &["update", "patch"]))
 }
 
 pub fn may_write(role: &Object, crd: &Crd) -> bool {
@@ -20,7 +20,7 @@ pub fn may_watch(role: &Object, crd: &Crd) -> bool {
     grants(role, crd.kind.group(), &crd.plural, &["watch"]) || grants(role, "*", "*", &["watch"])
 }
 
-/// Whether a role, or a binding to `cluster-admin`, lets its holder create CRDs.
+/// Whether a role, or a binding to `cluster-admin`, allows creating CRDs.
 pub fn may_create_crds(object: &Object) -> bool {
     let binds_admin = object.id.kind.group() == RBAC && object.field("roleRef")["name"] == "cluster-admin";
     binds_admin
@@ -28,7 +28,7 @@ pub fn may_create_crds(object: &Object) -> bool {
         || grants(object, "*", "*", &["create"])
 }
 
-/// The rule must name the group itself: a wildcard there says nothing of what its holder is for.
+/// Whether a role grants any of `verbs`. The rule must name `group`, since a wildcard says nothing about purpose.
 fn grants(role: &Object, group: &str, resource: &str, verbs: &[&str]) -> bool {
     let grants_it = |rule: &Value| {
         items(&rule["apiGroups"]).iter().any(|each| each == group)

@@ -1,4 +1,4 @@
-//! Which workloads serve a kind or a webhook, and what a workload needs, anywhere in the stack.
+//! Finds the workloads that serve a kind or a webhook, and the objects that a workload needs, across all components.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -11,14 +11,14 @@ use crate::base::json::{entries, items, text};
 use crate::kubernetes::{Crd, Object};
 use crate::store::Role;
 
-/// Every written object of a stack, with its stage. Objects are given by their index here.
+/// Every object of a cluster outside linked charts, with its stage. Methods identify objects by their index here.
 #[derive(Default)]
 pub struct Index {
     pub objects: Vec<Object>,
     pub stages: Vec<StageId>,
-    /// The stages that may bring the pod network.
+    /// The stages that may have a CNI plugin.
     pub cni_stages: BTreeSet<StageId>,
-    /// What each object refers to, once that has been asked.
+    /// The objects that each object refers to, computed on first use.
     references: Vec<OnceCell<BTreeSet<usize>>>,
 }
 
@@ -46,39 +46,39 @@ impl Index {
         self.references[object].get_or_init(|| usage::needed_by(&self.objects, object))
     }
 
-    fn has_role(&self, workload: usize, is_telling: impl Fn(&Object) -> bool) -> bool {
-        self.referred_to_by(workload).iter().any(|needed| is_telling(&self.objects[*needed]))
+    fn has_role(&self, workload: usize, role_matches: impl Fn(&Object) -> bool) -> bool {
+        self.referred_to_by(workload).iter().any(|needed| role_matches(&self.objects[*needed]))
     }
 
-    /// The Deployments and StatefulSets of a stage that act on a kind, by the best evidence that any has.
+    /// Returns the Deployments and StatefulSets of a stage that reconcile a kind, judging by RBAC and then by name.
     pub fn operators_of(&self, stage: &StageId, crd: &Crd) -> Vec<usize> {
         let all = self.matching(|id, object| id == stage && object.is_service_workload());
         let tests: [fn(&Object, &Crd) -> bool; 3] = [roles::may_reconcile, roles::may_write, roles::may_watch];
-        for is_telling in tests {
+        for role_matches in tests {
             let found: Vec<_> =
-                all.iter().copied().filter(|each| self.has_role(*each, |role| is_telling(role, crd))).collect();
+                all.iter().copied().filter(|each| self.has_role(*each, |role| role_matches(role, crd))).collect();
             if !found.is_empty() {
                 return self.without_clients(found);
             }
         }
-        // An operator that runs on every node is not waited for, and what stands beside it is no operator.
+        // An operator that runs as a DaemonSet is not waited for, and the other workloads are then not the operator.
         let workloads = self.matching(|id, object| id == stage && object.pod_spec().is_some() && !object.is_task());
         let may_change = |role: &Object| roles::may_reconcile(role, crd) || roles::may_write(role, crd);
         if workloads.iter().any(|each| self.has_role(*each, may_change)) {
             return Vec::new();
         }
-        let is_called_so = |each: &usize| {
+        let has_operator_name = |each: &usize| {
             ["operator", "controller", "manager"].iter().any(|word| self.objects[*each].id.name.contains(word))
         };
-        self.without_clients(narrowed(all, is_called_so))
+        self.without_clients(narrowed(all, has_operator_name))
     }
 
-    /// Leaves out the workloads that read what an operator may have to make for them first, unless that is all.
+    /// Drops the workloads that read a Secret or ConfigMap which an operator may have to create, unless all of them do.
     pub fn without_clients(&self, workloads: Vec<usize>) -> Vec<usize> {
         narrowed(workloads, |each| !usage::lacks_an_input(&self.objects, &self.objects[*each]))
     }
 
-    /// The workloads behind the Service that a webhook's `clientConfig` names.
+    /// Returns the workloads behind the Service that a webhook's `clientConfig` names.
     pub fn backends_of(&self, client_config: &Value) -> Vec<usize> {
         let named = &client_config["service"];
         let services = self.matching(|_, Object { id, .. }| {
@@ -101,7 +101,7 @@ impl Index {
         })
     }
 
-    /// All that an object may need in order to become ready, at any depth.
+    /// Returns every object that an object may need, directly or indirectly, in order to become ready.
     pub fn needs_of(&self, object: usize) -> BTreeSet<usize> {
         let mut found = BTreeSet::new();
         let mut pending = vec![object];
@@ -115,23 +115,23 @@ impl Index {
         found
     }
 
-    /// The Jobs and Services of its own component that a workload names in its command, variables or
-    /// configuration, and the workloads behind those Services. Helm runs a setup Job before any of those exist.
+    /// Returns the Jobs and Services of its component that a workload names in its command, environment or
+    /// configuration, and the workloads behind those Services. A setup Job has none, because Helm runs it first.
     fn mentioned_by(&self, workload: usize) -> Vec<usize> {
         let Some(pod) = self.objects[workload].pod_spec() else { return Vec::new() };
         if self.stages[workload].role == Role::Setup {
             return Vec::new();
         }
-        let mut texts = Vec::new();
+        let mut strings = Vec::new();
         for container in usage::containers(pod) {
-            texts.extend(items(&container["command"]).iter().chain(items(&container["args"])).map(text));
-            texts.extend(items(&container["env"]).iter().map(|variable| text(&variable["value"])));
+            strings.extend(items(&container["command"]).iter().chain(items(&container["args"])).map(text));
+            strings.extend(items(&container["env"]).iter().map(|variable| text(&variable["value"])));
         }
         for object in self.referred_to_by(workload).iter().map(|each| &self.objects[*each]) {
             let data = entries(object.field("data")).chain(entries(object.field("stringData")));
-            texts.extend(data.map(|(_, value)| text(value)));
+            strings.extend(data.map(|(_, value)| text(value)));
         }
-        let words: BTreeSet<_> = texts.into_iter().flat_map(usage::words).collect();
+        let words: BTreeSet<_> = strings.into_iter().flat_map(usage::words).collect();
         let component = &self.stages[workload].component;
         let mut mentioned = Vec::new();
         for each in self.matching(|id, object| id.component == *component && words.contains(object.id.name.as_str())) {
@@ -147,13 +147,13 @@ impl Index {
     }
 }
 
-/// Those that pass a test, or all if none does.
+/// Returns the items that pass a test, or all items if none does.
 fn narrowed(all: Vec<usize>, passes: impl Fn(&usize) -> bool) -> Vec<usize> {
     let passing: Vec<_> = all.iter().copied().filter(passes).collect();
     if passing.is_empty() { all } else { passing }
 }
 
-/// The webhooks of a configuration that name a kind's group, and reject requests while they are down.
+/// Returns the webhooks of a configuration that match a kind, name its API group, and fail closed.
 pub fn admitting<'a>(configuration: &'a Object, crd: &'a Crd) -> impl Iterator<Item = &'a Value> {
     let lists_kind = |rule: &Value| {
         items(&rule["apiGroups"]).iter().any(|group| group == crd.kind.group())
@@ -169,7 +169,7 @@ fn matches_resource(pattern: &str, plural: &str) -> bool {
     resource == plural || resource == "*"
 }
 
-/// The domains of the devices that a workload asks for, such as `example.com` for `example.com/gpu`.
+/// Returns the domains of the devices that a workload requests, such as `example.com` for `example.com/gpu`.
 pub fn device_domains(workload: &Object) -> BTreeSet<&str> {
     let mut domains = BTreeSet::new();
     for container in workload.pod_spec().into_iter().flat_map(usage::containers) {

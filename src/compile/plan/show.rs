@@ -1,4 +1,4 @@
-//! A plan for people and for programs.
+//! Formats a plan for `aicr plan`, as text, JSON or a Mermaid diagram.
 
 use std::fmt::Write;
 
@@ -31,7 +31,7 @@ fn summary(stage: &Stage) -> String {
     count(objects.len(), "object")
 }
 
-/// What a stage waits for, as `objects: reason`.
+/// Returns what a stage waits for, as `objects: reason`.
 fn waits(plan: &Plan, stage: &Stage) -> Vec<String> {
     let mut by_reason: IndexMap<&str, Vec<String>> = IndexMap::new();
     for (id, wait) in &stage.waits {
@@ -55,7 +55,7 @@ fn cascades(stage: &Stage) -> bool {
     prunes(stage) && !stage.is_orphaned
 }
 
-/// A stage's prune and finalizer policy, in the words of the plan's controller.
+/// Describes a stage's prune and deletion policy in the controller's own terms.
 fn policy(plan: &Plan, stage: &Stage) -> &'static str {
     match plan.target {
         _ if !prunes(stage) => "never pruned or deleted",
@@ -68,13 +68,13 @@ fn policy(plan: &Plan, stage: &Stage) -> &'static str {
     }
 }
 
-/// The kinds whose resources must be gone before a removal prunes this stage.
+/// Returns the kinds whose resources must be gone before a removal prunes this stage.
 fn guarded_kinds<'a>(plan: &'a Plan, stage: &Stage) -> Vec<&'a str> {
     let (Role::Operator, Some(component)) = (stage.id.role, &stage.id.component) else { return Vec::new() };
     plan.operators.guarded_kinds.get(component).into_iter().flatten().map(|each| each.kind.kind()).collect()
 }
 
-/// The edges that no longer path implies.
+/// Returns a stage's dependencies, without those that it also has through another stage.
 fn direct<'a>(plan: &'a Plan, stage: &'a Stage) -> impl Iterator<Item = &'a StageId> {
     fn reaches(plan: &Plan, from: &StageId, to: &StageId) -> bool {
         let earlier = plan.stages.iter().filter(|stage| stage.id == *from).flat_map(|stage| stage.after.keys());

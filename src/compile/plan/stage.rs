@@ -12,7 +12,7 @@ use crate::store::Role;
 pub struct StageId {
     pub component: Option<ComponentName>,
     pub role: Role,
-    /// Counts from 0, where a role needs several stages in a row.
+    /// Counts from 0. Above 0 only where a role needs several stages in a row.
     pub step: usize,
 }
 
@@ -28,12 +28,12 @@ impl StageId {
         if self.step == 0 { role } else { format!("{role}-{}", self.step + 1) }
     }
 
-    /// The name of its Application or Kustomization.
+    /// Returns the name of the stage's Application or Kustomization.
     pub fn deployed_as(&self, cluster: &ClusterName) -> String {
         format!("{cluster}-{self}")
     }
 
-    /// Its folder under `manifests/`.
+    /// Returns the stage's folder under `manifests/`.
     pub fn folder(&self) -> String {
         self.component
             .as_ref()
@@ -50,23 +50,23 @@ impl fmt::Display for StageId {
     }
 }
 
-/// It is applied once the stages that it follows are done, and is done once its `waits` hold.
+/// A group of objects. It is applied once the stages in `after` are done, and is done once its `waits` are ready.
 #[derive(Clone)]
 pub struct Stage {
     pub id: StageId,
-    /// Its depth in the graph.
+    /// The stage's depth in the dependency graph.
     pub wave: u32,
-    /// The stages it follows, each with the reason.
+    /// The stages that this one depends on, each with the reason.
     pub after: BTreeMap<StageId, String>,
-    /// What must be ready for it to be done. A block is also done only once its own workloads are ready.
+    /// The objects that must be ready before the stage is done. A linked chart also waits for its own workloads.
     pub waits: Waits,
-    /// Whether its objects stay when its Application or Kustomization is deleted.
+    /// Whether the objects stay when the stage's Application or Kustomization is deleted.
     pub is_orphaned: bool,
     pub ignored: Vec<IgnoredFields>,
     pub content: Content,
 }
 
-/// By the object that is waited for.
+/// A stage's waits, by the object that must be ready.
 pub type Waits = BTreeMap<ObjectId, Wait>;
 
 #[derive(Clone)]
@@ -75,10 +75,10 @@ pub struct Wait {
     pub reason: String,
 }
 
-/// Fields that the controller sets when it creates an object, and then leaves alone.
+/// Fields that Argo CD or Flux sets when it creates an object, and ignores afterwards.
 #[derive(Clone, Debug, PartialEq)]
 pub struct IgnoredFields {
-    /// `None` stands for any, here and below; only the objects of a block are named so loosely.
+    /// `None` matches anything, here and in `namespace` and `name`. Only rules for linked charts need that.
     pub group: Option<String>,
     pub kind: String,
     pub namespace: Option<String>,
@@ -118,7 +118,7 @@ pub enum Content {
     Block(Block),
 }
 
-/// A stack's stages before they are ordered.
+/// A cluster's stages before they are ordered.
 pub type Contents = BTreeMap<StageId, Content>;
 
 /// Adds objects to a stage, and creates the stage if it does not exist.
@@ -156,7 +156,7 @@ impl Content {
         }
     }
 
-    /// The kind of each object that it is known to deploy.
+    /// Returns the kind of each object that the stage is known to deploy.
     pub fn kinds(&self) -> Vec<&GroupKind> {
         match self {
             Self::Objects(objects) => objects.iter().map(|planned| &planned.object.id.kind).collect(),
@@ -188,7 +188,7 @@ impl Content {
 pub struct CustomResource<'a> {
     pub kind: &'a GroupKind,
     pub api_version: String,
-    /// `None` if it is inside a block.
+    /// `None` if the resource is inside a linked chart.
     pub object: Option<&'a Object>,
 }
 
@@ -196,7 +196,7 @@ pub struct CustomResource<'a> {
 pub struct Planned {
     pub object: Object,
     pub policy: Policy,
-    /// Set if it runs to completion.
+    /// Set if the object is a Job, or a hook Pod, that runs to completion.
     pub task: Option<Task>,
 }
 
@@ -206,32 +206,32 @@ impl Planned {
     }
 }
 
-/// What is known of a Job besides its object.
+/// How a Job is named, and when it runs again.
 #[derive(Clone)]
 pub struct Task {
-    /// Its identity in its chart.
+    /// The Job's ID as its chart rendered it.
     pub original: ObjectId,
-    /// Its name with a hash of its spec alone.
+    /// The Job's name with a hash of only its spec.
     pub spec_name: String,
     pub rerun: Rerun,
-    /// Whether a pod asks for it by name, so that it keeps the name and is replaced to run again.
+    /// Whether a pod refers to the Job by name. The Job then keeps its name, and is replaced in order to run again.
     pub keeps_name: bool,
-    /// Whether Helm runs it after everything else, so that no operator of its chart can depend on it.
+    /// Whether Helm runs the Job after everything else, so that no operator of its chart can depend on it.
     pub is_post_hook: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rerun {
-    /// When its spec changes; or, for an upgrade hook, what it reads.
+    /// Runs again when its spec changes. An upgrade hook also does when a ConfigMap or Secret that it reads changes.
     OnChange,
-    /// It is for installs only.
+    /// Runs only at install.
     Never,
 }
 
 /// What a controller may do to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
-    /// Updated in place, healed and pruned.
+    /// Updated in place, self-healed and pruned.
     Managed,
     /// Never pruned or deleted.
     Retained,

@@ -23,13 +23,13 @@ pub fn assign_stages(
     for block in &member.expanded.blocks {
         contents.insert(StageId::of(&component.name, block.role), Content::Block(block.clone()));
     }
-    let has_block = !member.expanded.blocks.is_empty();
+    let has_linked_chart = !member.expanded.blocks.is_empty();
     let rules = Rules {
         project,
         operators,
         component,
-        has_block,
-        has_workloads: has_block || member.has_workloads(),
+        has_linked_chart,
+        has_workloads: has_linked_chart || member.has_workloads(),
         has_cni: member.objects.iter().any(|kept| network::may_be_cni(&kept.object)),
         may_create_crds: member.objects.iter().any(|kept| roles::may_create_crds(&kept.object)),
     };
@@ -39,7 +39,7 @@ pub fn assign_stages(
             decisions.push(Decision::dropped(&component.name, &kept.object.id, "the component has `resources: false`"));
             continue;
         }
-        // A block is a stage to itself.
+        // A linked chart never shares its stage with other objects.
         if let Some(Content::Block(_)) = contents.get(&stage) {
             stage.step += 1;
         }
@@ -48,19 +48,19 @@ pub fn assign_stages(
     }
 }
 
-/// What decides the stages and policies of one component.
+/// The inputs that decide the stages and policies of one component's objects.
 struct Rules<'a> {
     project: &'a Project,
     operators: &'a Operators,
     component: &'a Component,
-    has_block: bool,
+    has_linked_chart: bool,
     has_workloads: bool,
     has_cni: bool,
     may_create_crds: bool,
 }
 
 impl Rules<'_> {
-    /// An encrypted file cannot be split, so it goes with the earliest of its objects.
+    /// Returns an object's stage. An encrypted file cannot be split, so its objects share their earliest stage.
     fn stage_with_its_file(&self, kept: &Kept, all: &[Kept]) -> StageId {
         let Some(file) = kept.object.encrypted_file() else { return self.stage_of(kept) };
         let of_file = all.iter().filter(|other| other.object.encrypted_file().is_some_and(|its| its.name == file.name));
@@ -88,30 +88,31 @@ impl Rules<'_> {
                 stage(Role::Resources, 0)
             };
         }
-        // If it were rejected beside a workload that needs it, Argo CD would wait for the workload and never retry.
+        // If a webhook rejected this resource in the stage of a workload that needs it, Argo CD would wait for the
+        // workload and never retry.
         if is_custom && !is_own_resource && self.operators.is_admitted(&object.id.kind) {
             return stage(Role::Setup, 0);
         }
         if !is_own_resource && apis::makes_a_secret(&object.id.kind) {
             return stage(Role::Setup, 0);
         }
-        if !self.has_block {
+        if !self.has_linked_chart {
             return stage(Role::Operator, 0);
         }
-        // What a block may mount goes before it, and what may need it goes after.
+        // Configuration that a linked chart may need goes before it. Objects that may need the chart go after it.
         if is_custom || usage::is_configuration(object) {
             return stage(Role::Setup, 0);
         }
         stage(Role::Resources, if object.is_task() { 1 } else { 0 })
     }
 
-    /// Whether the component's own workloads or webhooks have to be up for a kind, or may bring its CRD.
+    /// Whether a kind needs this component's own workloads or webhooks, or may get its CRD from them.
     fn serves(&self, kind: &GroupKind) -> bool {
         let Some(definition) = self.operators.definitions.get(kind) else { return self.may_create_crds };
         definition.operators.contains(&self.component.name) || definition.admitters.contains(&self.component.name)
     }
 
-    fn stage_by_facts(&self, kind: &GroupKind) -> Option<KindStage> {
+    fn declared_stage(&self, kind: &GroupKind) -> Option<KindStage> {
         self.project.kind_facts(kind)?.stage
     }
 
@@ -121,7 +122,7 @@ impl Rules<'_> {
         if !self.has_workloads || (self.has_cni && !self.serves(kind)) {
             return false;
         }
-        match self.stage_by_facts(kind) {
+        match self.declared_stage(kind) {
             None => !self.serves(kind) && !self.operators.is_exclusive(kind),
             Some(KindStage::Resources) => false,
             Some(KindStage::WithWorkload) => !self.operators.serves(&self.component.name, kind),
@@ -129,10 +130,10 @@ impl Rules<'_> {
         }
     }
 
-    /// Whether `resources: false` takes an object out: any custom resource that no workload is known to need.
+    /// Whether `resources: false` drops an object. It drops every custom resource that no workload is known to need.
     fn is_resource(&self, kept: &Kept, stage: &StageId) -> bool {
         let kind = &kept.object.id.kind;
-        let is_only_guessed = self.stage_by_facts(kind).is_none() && !matches!(kept.phase, Phase::Setup(_));
+        let is_only_guessed = self.declared_stage(kind).is_none() && !matches!(kept.phase, Phase::Setup(_));
         apis::is_custom(kind) && (stage.role > Role::Guard || is_only_guessed)
     }
 
@@ -161,7 +162,7 @@ mod tests {
     use crate::testing::objects::{CONFIG_MAP, access, crd, deployment, job, manifest, resource, widget_operator};
     use crate::testing::sandbox::{Sandbox, widget_summary};
 
-    const CLAIM: &str = "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n";
+    const PVC: &str = "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n";
     const KEEP: &str = "annotations: {helm.sh/resource-policy: keep}";
 
     #[test]
@@ -190,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn configuration_goes_before_a_block_and_workloads_and_then_jobs_after_it() {
+    fn configuration_goes_before_a_linked_chart_and_workloads_and_then_jobs_after_it() {
         let class = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", "", "value: 1");
         let manifests = [CONFIG_MAP, &class, &access("app", ""), &deployment("app", ""), &job("work", "", "")].concat();
         let plan = Sandbox::of(&(manifests + &resource("Widget", "needed", "")))
@@ -206,7 +207,7 @@ mod tests {
     }
 
     #[test]
-    fn what_stands_for_a_secret_goes_before_the_workloads_that_read_it() {
+    fn a_sealed_or_external_secret_goes_before_the_workloads_that_read_it() {
         let reader = |name| deployment(name, "volumes: [{name: v, secret: {secretName: login}}]");
         let open = "x: {type: object, x-kubernetes-preserve-unknown-fields: true}";
         for (kind, spec) in [
@@ -225,7 +226,7 @@ mod tests {
     }
 
     #[test]
-    fn own_crds_do_not_share_a_stage_with_a_block_of_crds() {
+    fn own_crds_do_not_share_a_stage_with_linked_crds() {
         let contract = format!("workloads: false, crds: [{}]", widget_summary(""));
         let plan = Sandbox::of(&crd("Gadget", "")).linked("w", &contract).plan();
         assert_eq!(plan.stages(), ["w-crds", "w-crds-2"]);
@@ -243,7 +244,7 @@ mod tests {
 
     #[test]
     fn what_holds_data_or_is_listed_is_retained() {
-        let manifests = [CONFIG_MAP, CLAIM, &widget_operator(), &job("work", "", "")].concat();
+        let manifests = [CONFIG_MAP, PVC, &widget_operator(), &job("work", "", "")].concat();
         let plan = Sandbox::of(&manifests).set("w", "retain: [ConfigMap, Job]").plan();
         for retained in
             ["ConfigMap/settings", "PersistentVolumeClaim/data", "CustomResourceDefinition/widgets.example.com"]

@@ -1,4 +1,4 @@
-//! Names each Job so that it runs again exactly when it should: a Job's spec is immutable, and a new name is a new run.
+//! Names each Job so that it runs again exactly when it should. A Job is immutable, so a new run needs a new name.
 
 use std::collections::BTreeSet;
 
@@ -13,16 +13,16 @@ use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
 use crate::store::TASK_NAME;
 
-/// On the pod of a Job that keeps its name: a hash of what it reads, so that a change there changes its spec.
+/// A pod annotation for Jobs that keep their name. It hashes what the Job reads, so that a change alters the spec.
 const READS: &str = "aicr.dev/reads";
 
-/// The Job to write for the object at `index`, of which `job` is the copy without Helm's annotations.
-pub fn as_task(expanded: &Expanded, index: usize, job: &Object, awaited_jobs: &BTreeSet<String>) -> (Object, Task) {
+/// Returns the Job to write for the object at `index`. `job` is that object without Helm's annotations.
+pub fn prepare_job(expanded: &Expanded, index: usize, job: &Object, awaited_jobs: &BTreeSet<String>) -> (Object, Task) {
     let original = &expanded.objects[index];
     let name = &original.id.name;
     let mut document = job.to_value();
     if let Some(spec) = document["spec"].as_object_mut() {
-        // A controller would create the Job again each time that it had expired.
+        // Argo CD or Flux would recreate the Job, and so run it again, each time that it expired.
         spec.shift_remove("ttlSecondsAfterFinished");
     }
     if let Some(annotations) = document.pointer_mut("/spec/template/metadata/annotations") {
@@ -57,7 +57,7 @@ pub fn as_task(expanded: &Expanded, index: usize, job: &Object, awaited_jobs: &B
     (written, task)
 }
 
-/// Clusters have finished Jobs under these names, so the same spec must keep giving the same one.
+/// Returns `name` with a hash of the spec. The hash must never change, or finished Jobs would run again.
 fn spec_name(name: &str, spec: &Value) -> String {
     const DEADLINE_IN_HASH: u32 = 3600;
     let mut hashed = spec.clone();
@@ -67,7 +67,7 @@ fn spec_name(name: &str, spec: &Value) -> String {
     Digest::of_data(&(name, hashed)).name_after(name)
 }
 
-/// A hash of the ConfigMaps and Secrets of its component that a Job mounts or reads, if there are any.
+/// Returns a hash of the component's ConfigMaps and Secrets that a Job mounts or reads, if there are any.
 fn digest_of_reads(objects: &[Object], job: usize) -> Option<Digest> {
     let mut read = Vec::new();
     for index in usage::needed_by(objects, job) {
@@ -80,7 +80,7 @@ fn digest_of_reads(objects: &[Object], job: usize) -> Option<Digest> {
     if read.is_empty() { None } else { Some(Digest::of_data(&read)) }
 }
 
-/// The names by which any pod of the stack asks for a Job, as in `kubectl wait job/NAME`.
+/// Returns the names that any pod may use to refer to a Job, as in `kubectl wait job/NAME`.
 pub fn awaited_jobs(all: &[Expanded]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for Expanded { objects, .. } in all {
@@ -89,7 +89,9 @@ pub fn awaited_jobs(all: &[Expanded]) -> BTreeSet<String> {
             let mut named: Vec<_> = usage::containers(pod).flat_map(jobs_named_in).collect();
             for needed in usage::needed_by(objects, index) {
                 let lines = entries(objects[needed].field("data")).flat_map(|(_, script)| text(script).lines());
-                named.extend(lines.filter(|line| line.contains("kubectl")).flat_map(|line| jobs_after_signs([line])));
+                named.extend(
+                    lines.filter(|line| line.contains("kubectl")).flat_map(|line| job_names_in_command([line])),
+                );
             }
             names.extend(named.into_iter().filter(|name| *name != object.id.name));
         }
@@ -98,7 +100,8 @@ pub fn awaited_jobs(all: &[Expanded]) -> BTreeSet<String> {
 }
 
 fn jobs_named_in(container: &Value) -> Vec<String> {
-    let mut names = jobs_after_signs(items(&container["command"]).iter().chain(items(&container["args"])).map(text));
+    let mut names =
+        job_names_in_command(items(&container["command"]).iter().chain(items(&container["args"])).map(text));
     for variable in items(&container["env"]) {
         if text(&variable["name"]).split('_').any(|part| part == "JOB" || part == "JOBS") {
             names.extend(usage::words(text(&variable["value"])).map(str::to_owned));
@@ -107,14 +110,14 @@ fn jobs_named_in(container: &Value) -> Vec<String> {
     names
 }
 
-fn jobs_after_signs<'a>(command: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    /// The words after which tools take a Job's name, and how many words of flags may come between.
-    const SIGNS: [&str; 5] = ["job", "jobs", "job-name", "job-wr", "job-we"];
+fn job_names_in_command<'a>(command: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    /// The words that precede a Job's name in a command, and how many words of flags may come between.
+    const KEYWORDS: [&str; 5] = ["job", "jobs", "job-name", "job-wr", "job-we"];
     const MOST_BETWEEN: usize = 3;
     let words: Vec<_> = command.into_iter().flat_map(usage::words).collect();
     let mut names = Vec::new();
     for (index, word) in words.iter().enumerate() {
-        if SIGNS.contains(word) {
+        if KEYWORDS.contains(word) {
             names.extend(words[index + 1..].iter().take(MOST_BETWEEN + 1).map(ToString::to_string));
         }
     }

@@ -1,4 +1,4 @@
-//! Which objects of a component a pod needs in order to run. Objects are given by their index.
+//! Finds the objects that a pod needs in order to run. Objects are identified by their index in `objects`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::base::json::{entries, items, text};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{Object, ObjectId};
 
-/// Whether it only describes, so that it is ready as soon as it exists.
+/// Whether an object is configuration or RBAC, which is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {
     const KINDS: [&str; 4] = ["ConfigMap", "Secret", "ResourceQuota", "LimitRange"];
     object.is_access() || KINDS.contains(&object.id.kind.as_str()) || object.id.kind.kind().ends_with("Class")
@@ -20,43 +20,44 @@ type Reference<'a> = (&'static str, &'a str);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Subject<'a> {
-    Account { name: &'a str, namespace: Option<&'a str> },
+    ServiceAccount { name: &'a str, namespace: Option<&'a str> },
     UserOrGroup,
 }
 
-/// Whether a reference counts that a pod starts without.
+/// Whether to count the references that a pod can start without.
 #[derive(Clone, Copy, PartialEq)]
 enum Optional {
     Counted,
     Skipped,
 }
 
-/// The objects that a workload or a custom resource refers to: its account with that one's roles, what it
-/// mounts or reads, the classes that it names, and the resources that have its Secrets made.
+/// Returns the objects that a workload or custom resource refers to: its ServiceAccount with its roles, what it mounts
+/// or reads, the classes that it names, and the resources that generate its Secrets.
 pub fn needed_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
     let object = &objects[user];
     let namespace = object.id.namespace.as_deref();
     let mut references = BTreeSet::new();
     let mut needed = BTreeSet::new();
     if let Some(pod) = object.pod_spec() {
-        let account = pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default");
-        references.insert(("ServiceAccount", account));
-        needed.extend(roles_and_bindings_of(objects, Subject::Account { name: account, namespace }));
+        let service_account =
+            pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default");
+        references.insert(("ServiceAccount", service_account));
+        needed.extend(roles_and_bindings_of(objects, Subject::ServiceAccount { name: service_account, namespace }));
     } else if !apis::is_custom(&object.id.kind) {
         return needed;
     }
     collect_references(object.field("spec"), Optional::Counted, &mut references);
     for (kind, name) in references.clone() {
         if kind == "PersistentVolumeClaim"
-            && let Some(claim) = find(objects, kind, name, namespace)
+            && let Some(pvc) = find(objects, kind, name, namespace)
         {
-            collect_references(objects[claim].field("spec"), Optional::Counted, &mut references);
+            collect_references(objects[pvc].field("spec"), Optional::Counted, &mut references);
         }
     }
     for (kind, name) in &references {
         needed.extend(find(objects, kind, name, namespace));
     }
-    needed.extend(makers_of_secrets(objects, &references, namespace));
+    needed.extend(generators_of_secrets(objects, &references, namespace));
     needed.remove(&user);
     needed
 }
@@ -68,8 +69,8 @@ pub fn lacks_an_input(objects: &[Object], workload: &Object) -> bool {
     let namespace = workload.id.namespace.as_deref();
     references.iter().any(|(kind, name)| {
         let is_input = ["Secret", "ConfigMap"].contains(kind) && *name != "kube-root-ca.crt";
-        let makers = || makers_of_secrets(objects, &BTreeSet::from([(*kind, *name)]), namespace);
-        is_input && find(objects, kind, name, namespace).is_none() && makers().is_empty()
+        let generators = || generators_of_secrets(objects, &BTreeSet::from([(*kind, *name)]), namespace);
+        is_input && find(objects, kind, name, namespace).is_none() && generators().is_empty()
     })
 }
 
@@ -77,7 +78,7 @@ pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     items(&pod["initContainers"]).iter().chain(items(&pod["containers"]))
 }
 
-/// The parts of a text that could each be a DNS label.
+/// Splits a string into the parts that could each be a DNS label.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|word| !word.is_empty())
 }
@@ -119,10 +120,10 @@ fn collect_references<'a>(value: &'a Value, optional: Optional, found: &mut BTre
     }
 }
 
-fn roles_and_bindings_of(objects: &[Object], account: Subject) -> Vec<usize> {
+fn roles_and_bindings_of(objects: &[Object], service_account: Subject) -> Vec<usize> {
     let mut found = Vec::new();
     for (index, binding) in objects.iter().enumerate() {
-        if subjects(binding).contains(&account) {
+        if subjects(binding).contains(&service_account) {
             let role = binding.field("roleRef");
             found.push(index);
             found.extend(find(objects, text(&role["kind"]), text(&role["name"]), binding.id.namespace.as_deref()));
@@ -131,20 +132,20 @@ fn roles_and_bindings_of(objects: &[Object], account: Subject) -> Vec<usize> {
     found
 }
 
-/// The roles and bindings for each ServiceAccount in `named`, and for each that is not among the objects.
+/// Returns the roles and bindings of each ServiceAccount that is in `named`, or is not among the objects.
 pub fn access_for_others(objects: &[Object], named: &BTreeSet<ObjectId>) -> Vec<usize> {
     let mut found = Vec::new();
     for subject in objects.iter().flat_map(subjects) {
-        let Subject::Account { name, namespace } = subject else { continue };
+        let Subject::ServiceAccount { name, namespace } = subject else { continue };
         let own = find(objects, "ServiceAccount", name, namespace);
-        if own.is_none_or(|account| named.contains(&objects[account].id)) {
+        if own.is_none_or(|service_account| named.contains(&objects[service_account].id)) {
             found.extend(roles_and_bindings_of(objects, subject));
         }
     }
     found
 }
 
-/// A binding's subjects; none for any other object.
+/// Returns a binding's subjects, and nothing for any other object.
 fn subjects(object: &Object) -> Vec<Subject<'_>> {
     if object.id.kind.group() != RBAC {
         return Vec::new();
@@ -153,7 +154,7 @@ fn subjects(object: &Object) -> Vec<Subject<'_>> {
     for subject in items(object.field("subjects")) {
         if subject["kind"] == "ServiceAccount" {
             let namespace = subject["namespace"].as_str().or(object.id.namespace.as_deref());
-            subjects.push(Subject::Account { name: text(&subject["name"]), namespace });
+            subjects.push(Subject::ServiceAccount { name: text(&subject["name"]), namespace });
         } else {
             subjects.push(Subject::UserOrGroup);
         }
@@ -161,24 +162,24 @@ fn subjects(object: &Object) -> Vec<Subject<'_>> {
     subjects
 }
 
-/// The resources that have a referenced Secret made, and the issuers or stores that those name.
-fn makers_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, namespace: Option<&str>) -> Vec<usize> {
+/// Returns the custom resources that generate a referenced Secret, and the issuers or stores that they name.
+fn generators_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, namespace: Option<&str>) -> Vec<usize> {
     let mut found = Vec::new();
     if references.iter().all(|(kind, _)| *kind != "Secret") {
         return found;
     }
-    for (index, maker) in objects.iter().enumerate() {
-        if maker.id.namespace.as_deref() != namespace || !apis::is_custom(&maker.id.kind) {
+    for (index, generator) in objects.iter().enumerate() {
+        if generator.id.namespace.as_deref() != namespace || !apis::is_custom(&generator.id.kind) {
             continue;
         }
-        if !secret_made_by(maker).is_some_and(|name| references.contains(&("Secret", name))) {
+        if !secret_generated_by(generator).is_some_and(|name| references.contains(&("Secret", name))) {
             continue;
         }
         found.push(index);
-        for (_, reference) in entries(maker.field("spec")).filter(|(key, _)| key.ends_with("Ref")) {
+        for (_, reference) in entries(generator.field("spec")).filter(|(key, _)| key.ends_with("Ref")) {
             let is_named = |Object { id, .. }: &Object| {
-                id.kind.group() == maker.id.kind.group()
-                    && id.kind != maker.id.kind
+                id.kind.group() == generator.id.kind.group()
+                    && id.kind != generator.id.kind
                     && id.name == text(&reference["name"])
             };
             found.extend(objects.iter().position(is_named));
@@ -187,8 +188,8 @@ fn makers_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, names
     found
 }
 
-/// The Secret that a custom resource asks for, in any of the ways that are common.
-fn secret_made_by(resource: &Object) -> Option<&str> {
+/// Returns the name of the Secret that a custom resource generates, going by the common field names.
+fn secret_generated_by(resource: &Object) -> Option<&str> {
     let spec = resource.field("spec");
     if !apis::makes_a_secret(&resource.id.kind) {
         return spec["secretName"].as_str();
@@ -197,8 +198,8 @@ fn secret_made_by(resource: &Object) -> Option<&str> {
     Some(names.into_iter().find_map(Value::as_str).unwrap_or(&resource.id.name))
 }
 
-/// The objects that serve only the `dropped` workloads, each with one that it serves. In doubt an
-/// object stays: an operator can use by name what no pod refers to.
+/// Returns the objects that only the `dropped` workloads use, each with one of those workloads.
+/// In doubt an object stays, because an operator can use an object that no pod refers to.
 pub fn only_used_by(objects: &[Object], dropped: &BTreeSet<usize>) -> BTreeMap<usize, usize> {
     let mut candidates = BTreeMap::new();
     for user in dropped {
@@ -236,13 +237,13 @@ fn is_named_by_what_stays(object: &Object, objects: &[Object], going: &BTreeSet<
 }
 
 fn binds_what_stays(binding: &Object, objects: &[Object], going: &BTreeSet<usize>) -> bool {
-    let mut going_accounts = Vec::new();
+    let mut dropped_subjects = Vec::new();
     for Object { id, .. } in going.iter().map(|index| &objects[*index]) {
         if id.is("ServiceAccount") {
-            going_accounts.push(Subject::Account { name: &id.name, namespace: id.namespace.as_deref() });
+            dropped_subjects.push(Subject::ServiceAccount { name: &id.name, namespace: id.namespace.as_deref() });
         }
     }
-    subjects(binding).iter().any(|subject| !going_accounts.contains(subject))
+    subjects(binding).iter().any(|subject| !dropped_subjects.contains(subject))
 }
 
 #[cfg(test)]
@@ -298,7 +299,7 @@ mod tests {
     }
 
     #[test]
-    fn an_account_brings_its_roles_and_a_secret_what_issues_it() {
+    fn a_service_account_brings_its_roles_and_a_secret_its_issuer() {
         let certificate = resource("Certificate", "tls", "secretName: tls, issuerRef: {name: ca}");
         let pod = "imagePullSecrets: [{name: tls}]";
         let manifests =
@@ -309,7 +310,7 @@ mod tests {
         }
     }
 
-    /// Which of a dropped Job's account, role and binding stay, beside these other objects.
+    /// Whether a dropped Job's ServiceAccount, Role and RoleBinding stay, given these other objects.
     fn access_that_stays(others: &str) -> [bool; 3] {
         let plan = Sandbox::of(&(access("it", "") + &job("j", "pre-delete", "serviceAccountName: it") + others)).plan();
         ["ServiceAccount/it", "Role/it", "RoleBinding/it"].map(|object| plan.has(object))
@@ -323,7 +324,7 @@ mod tests {
     }
 
     #[test]
-    fn a_binding_stays_for_its_other_subjects_and_for_a_workload_that_does_not_name_its_account() {
+    fn a_binding_stays_for_its_other_subjects_and_for_a_workload_on_the_default_service_account() {
         let dropped = access("it", "") + &job("j", "pre-delete", "serviceAccountName: it");
         let shared = binding("shared", "viewer", "{kind: ServiceAccount, name: it}, {kind: Group, name: all}");
         assert!(Sandbox::of(&(dropped + &shared)).plan().has("RoleBinding/shared"));

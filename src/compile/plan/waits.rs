@@ -1,5 +1,5 @@
-//! What each stage waits for before those that follow it may go on: only what an edge has a reason for, and
-//! never what itself needs something that comes later.
+//! Decides which objects must be ready before a stage is done.
+//! A stage waits only for what a later stage needs. It never waits for an object that itself needs a later stage.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,17 +12,17 @@ use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Crd, GroupKind, ObjectId};
 use crate::store::Role;
 
-/// The waits that the edges ask for, by stage.
+/// The waits that the dependency rules request, by stage.
 #[derive(Default)]
 pub struct Requests {
-    /// By the object's place in the [`Index`], with the reason.
+    /// The reason for each wait, by the object's position in the [`Index`].
     objects: BTreeMap<StageId, BTreeMap<usize, String>>,
-    /// CRDs that are created while the stage runs.
+    /// Waits for the CRDs that a stage's Jobs or operator create.
     installed_crds: BTreeMap<StageId, Waits>,
 }
 
 impl Requests {
-    /// The first reason given for an object is kept.
+    /// Requests a wait for each object. The first reason given for an object is kept.
     pub fn add(&mut self, stage: &StageId, objects: impl IntoIterator<Item = usize>, reason: &str) {
         let waits = self.objects.entry(stage.clone()).or_default();
         for object in objects {
@@ -46,10 +46,10 @@ pub struct Waiting<'a> {
 }
 
 impl Waiting<'_> {
-    /// The requests that can be met. A stage that nothing follows waits for nothing.
+    /// Returns the requested waits that cannot deadlock. A stage that nothing depends on waits for no object.
     pub fn grant(&self, requests: Requests) -> BTreeMap<StageId, Waits> {
         let mut granted = requests.installed_crds;
-        // Which stage must be done before which, counting what the granted waits need.
+        // The graph, plus the dependencies that the waits granted so far imply.
         let mut order = self.graph.clone();
         for (stage, objects) in requests.objects.into_iter().filter(|(stage, _)| self.graph.is_followed(stage)) {
             for (position, reason) in objects {
@@ -69,7 +69,7 @@ impl Waiting<'_> {
         granted
     }
 
-    /// The stages that must have been applied for an object to become ready.
+    /// Returns the stages that must be applied before an object can become ready.
     fn stages_needed_by(&self, object: usize) -> BTreeSet<&StageId> {
         let mut stages = BTreeSet::new();
         for needed in self.index.needs_of(object).into_iter().chain([object]) {
@@ -78,7 +78,7 @@ impl Waiting<'_> {
             if network::needs_pod_network(needed) {
                 stages.extend(&self.index.cni_stages);
             }
-            // Storage and devices are there only once their operator has its resources.
+            // Volumes and devices are available only once their operator's custom resources exist.
             if needed.id.is("storage.k8s.io/StorageClass") {
                 stages.extend(self.resource_stages(|other| other.component == stage.component));
             }
@@ -108,7 +108,7 @@ mod tests {
         Sandbox::of(&(manifests.to_owned() + &resource("Widget", "one", "")))
     }
 
-    /// A workload with an account of its own, whose role has this rule on `example.com`.
+    /// A workload with its own ServiceAccount, whose Role has this rule on `example.com`.
     fn workload_with_rule(name: &str, resource: &str, verb: &str) -> String {
         let rbac = "rbac.authorization.k8s.io/v1";
         let rules = format!("rules: [{{apiGroups: [example.com], resources: [{resource}], verbs: [{verb}]}}]");

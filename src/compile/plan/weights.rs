@@ -1,5 +1,5 @@
-//! Turns hook weights into steps. Helm creates hooks by weight and waits only for Jobs, so each weight that
-//! has a Job ends a step. Objects are given by their index.
+//! Turns Helm hook weights into steps. Helm creates hooks in order of weight and waits only for Jobs, so each weight
+//! that has a Job ends a step. Objects are identified by their index in `objects`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use super::member::Phase;
 use super::usage;
 use crate::kubernetes::Object;
 
-/// The phase of each object that is not in the main one. `running` has the Jobs that are run.
+/// Returns the phase of each object that is not in [`Phase::Main`]. `running` holds the Jobs that are run.
 pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
     let (before, after) = hooks_by_weight(objects);
     let mut phases = BTreeMap::new();
@@ -30,7 +30,7 @@ pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
     }
 
     let post_weights = weights_of_jobs(&after, running);
-    // The latest first, so that what several steps use ends up in the earliest.
+    // Go from the highest weight down, so that an object that several steps use ends up in the earliest.
     let mut post_steps = BTreeMap::new();
     for (weight, index) in after.iter().rev() {
         let step = post_weights.range(..weight).count();
@@ -53,7 +53,7 @@ pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
 /// Hooks as weight and index, in Helm's order.
 type Weighted = BTreeSet<(i64, usize)>;
 
-/// The hooks that run before the workloads, and those that run after them.
+/// Returns the hooks that run before the workloads, and the hooks that run after them.
 fn hooks_by_weight(objects: &[Object]) -> (Weighted, Weighted) {
     let (mut before, mut after) = (Weighted::new(), Weighted::new());
     for (index, object) in objects.iter().enumerate() {

@@ -9,7 +9,7 @@ use crate::base::yaml::{self, Node};
 use crate::kubernetes::{KubernetesVersion, schema};
 use crate::secrets;
 
-/// `owner` is a cluster's settings or a component's fields.
+/// `owner` is the node with the `argocd` field: a cluster's settings or a component.
 pub fn check(owner: &Node, kubernetes: &KubernetesVersion, secret_vars: &BTreeSet<String>, report: &mut Report) {
     const RESERVED: [&str; 3] = ["aicr.dev/", "argocd.argoproj.io/", "app.kubernetes.io/instance"];
     for field in ["labels", "annotations"] {

@@ -1,4 +1,4 @@
-//! From a `chart:` field to one exact chart.
+//! Resolves a `chart:` field to one exact chart.
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::source::Location;
@@ -10,7 +10,7 @@ use crate::kubernetes::parse_version;
 use crate::language::{ChartReference, ComponentName, ComponentSpec, Settings};
 use crate::secrets::without_login;
 
-/// The folder or archive that a path in a recipe names.
+/// Returns the local chart, a folder or archive, that `path` names.
 pub fn chart_at(world: &dyn ProjectFiles, path: &Node) -> Result<Chart> {
     let written = path.as_str().unwrap_or_default().trim_start_matches("./");
     let file = &path.span.source;
@@ -23,7 +23,7 @@ pub fn chart_at(world: &dyn ProjectFiles, path: &Node) -> Result<Chart> {
     error.hint("give a folder or .tgz, relative to this file").into()
 }
 
-/// The chart that a component's merged `chart:` field names, if it has one.
+/// Returns the chart that a component's merged `chart:` field names, if it has that field.
 pub fn chart_of(
     world: &dyn ProjectFiles,
     component: &ComponentName,

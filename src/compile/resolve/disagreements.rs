@@ -1,4 +1,4 @@
-//! Nothing orders the layers of one rank, so where they disagree a higher one has to decide.
+//! Finds conflicts between layers of equal rank. They have no order, so a higher layer must set the field.
 
 use std::borrow::Borrow;
 
@@ -15,7 +15,7 @@ struct Disagreement<'a> {
     second: &'a Span,
 }
 
-/// `owner` follows the field's name in the message.
+/// Reports the conflicts that no higher layer resolves. `owner` follows the field's name in the message.
 pub fn refuse<N: Borrow<Node>>(owner: &str, layers: &[(Rank, N)], report: &mut Report) {
     for (index, (rank, layer)) in layers.iter().enumerate() {
         let mut found = Vec::new();
@@ -35,7 +35,7 @@ pub fn refuse<N: Borrow<Node>>(owner: &str, layers: &[(Rank, N)], report: &mut R
     }
 }
 
-/// Nothing else matters about a component that ends up disabled.
+/// Reports conflicts on `enabled` only, since the other fields of a disabled component do not matter.
 pub fn refuse_about_enabling(name: &ComponentName, entries: &[Entry], report: &mut Report) {
     let mut switches = Vec::new();
     for entry in entries {
@@ -47,22 +47,22 @@ pub fn refuse_about_enabling(name: &ComponentName, entries: &[Entry], report: &m
 }
 
 fn between_layers<'a>(first: &'a Node, second: &'a Node, found: &mut Vec<Disagreement<'a>>) {
-    /// Fields that say something about their own layer only.
+    /// Fields that describe only their own layer.
     const NOT_MERGED: [&str; 5] = ["requires", "obstacles", "accept", "ifPresent", "description"];
     for (key, ours) in first.entries().filter(|(key, _)| !NOT_MERGED.contains(&key.as_str())) {
         let Some(theirs) = second.get(key) else { continue };
         if !LIST_FIELDS.contains(&key.as_str()) {
             between_values(ours, theirs, &[key], found);
         } else if let (Some(one), Some(other)) = (ours.get("replace"), theirs.get("replace")) {
-            // Lists add up, unless both start afresh.
+            // Lists accumulate, so they conflict only if both use `replace`.
             between_values(one, other, &[key, "replace"], found);
         } else if key == "patches" {
             between_patches(added_by(ours), added_by(theirs), found);
         }
     }
     let is_standalone = |layer: &Node| layer.get("standalone").is_some_and(|flag| flag.to_value() == true);
-    let says_something = |layer: &Node| layer.entries().any(|(key, _)| !NOT_MERGED.contains(&key.as_str()));
-    if is_standalone(first) != is_standalone(second) && says_something(first) && says_something(second) {
+    let sets_a_field = |layer: &Node| layer.entries().any(|(key, _)| !NOT_MERGED.contains(&key.as_str()));
+    if is_standalone(first) != is_standalone(second) && sets_a_field(first) && sets_a_field(second) {
         found.push(Disagreement { path: vec!["standalone"], first: &first.span, second: &second.span });
     }
 }
@@ -83,7 +83,7 @@ fn between_values<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], found
     }
 }
 
-/// Patches of one target that set a field differently. Lists in a `strategic` one may merge.
+/// Finds patches with the same `target` that set a field differently. Lists in two `strategic` patches may merge.
 fn between_patches<'a>(ours: &'a [Node], theirs: &'a [Node], found: &mut Vec<Disagreement<'a>>) {
     let fields_of = |patch: &'a Node| patch.get("merge").or(patch.get("strategic"));
     for one in ours {
@@ -120,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn the_names_of_files_settle_nothing() {
+    fn file_names_do_not_resolve_conflicts() {
         let patch = |value: &str| format!("patches: [{{target: ConfigMap, merge: {{data: {{{value}}}}}}}]");
         let of_component = |fields: &str| format!("components: {{w: {{{fields}}}}}");
         for (one, other, field) in [
@@ -139,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn nor_do_they_settle_what_is_assumed() {
+    fn file_names_do_not_resolve_conflicting_assumed_criteria() {
         let zone = "kind: Criterion, name: zone, values: [east, west]";
         let project = with_peers("assumes: {zone: east}", "assumes: {zone: west}").document(zone);
         project.assert_refused(&["assume different values of `zone`"]);

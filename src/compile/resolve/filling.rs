@@ -1,4 +1,4 @@
-//! Makes each layer's entry for a component ready to be merged: its values files and its variables are put in.
+//! Prepares each layer's entry for merging, by reading its values files and expanding its variables.
 
 use super::layers::Entry;
 use super::variables::Variables;
@@ -12,9 +12,9 @@ use crate::language::ValuePath;
 
 #[derive(Default)]
 pub struct Filled {
-    /// One for each entry.
+    /// One node for each entry, in the same order.
     pub nodes: Vec<Node>,
-    /// The keys that values files leave empty. Helm takes those for `null`, and we do not.
+    /// The keys that values files leave empty. Helm treats them as `null`, while aicr ignores them.
     pub empty_keys: Vec<(ValuePath, Span)>,
 }
 
@@ -24,13 +24,13 @@ pub fn fill_entries(
     variables: &Variables,
     report: &mut Report,
 ) -> Result<Filled> {
-    let files_in_force = lists::add_up("valuesFiles", entries);
-    let is_in_force = |path: &&Node| files_in_force.iter().flat_map(Node::items).any(|each| each.span == path.span);
+    let effective_files = lists::merge_list("valuesFiles", entries);
+    let is_effective = |path: &&Node| effective_files.iter().flat_map(Node::items).any(|each| each.span == path.span);
     let mut filled = Filled::default();
     for entry in entries {
         let mut node = entry.node.clone();
         let mut documents = Vec::new();
-        for path in entry.node.get("valuesFiles").into_iter().flat_map(lists::added_by).filter(is_in_force) {
+        for path in entry.node.get("valuesFiles").into_iter().flat_map(lists::added_by).filter(is_effective) {
             documents.extend(values_files::read(world, path, report)?);
         }
         for (keys, leaf) in documents.iter().flat_map(Node::leaves).filter(|(_, leaf)| leaf.is_left_empty()) {
@@ -39,7 +39,7 @@ pub fn fill_entries(
         documents.extend(node.remove("values"));
         for mut document in documents {
             if document.leaves().iter().any(|(_, leaf)| leaf.is_left_empty()) {
-                remove_idle_mappings(&mut document, &merged_values(&filled.nodes, &node));
+                remove_empty_mappings(&mut document, &merged_values(&filled.nodes, &node));
             }
             let mut values = variables.fill(&document.without_empty_keys())?;
             keep_version_digits(&mut values, "", report);
@@ -50,7 +50,7 @@ pub fn fill_entries(
             keep_version_digits(patches, "", report);
         }
         if let Some(settings) = node.get_mut("argocd") {
-            *settings = variables.fill_texts(settings)?;
+            *settings = variables.fill_strings(settings)?;
         }
         filled.nodes.push(node);
     }
@@ -65,15 +65,15 @@ fn merged_values(lower_entries: &[Node], entry: &Node) -> Node {
     merged
 }
 
-/// A mapping with only empty keys says nothing, so it must not replace a `null` or any other value below it.
-fn remove_idle_mappings(values: &mut Node, below: &Node) {
+/// Removes mappings that have only empty keys, so that they do not replace a `null` or another value in `below`.
+fn remove_empty_mappings(values: &mut Node, below: &Node) {
     for (key, lower) in below.entries() {
         let Some(upper) = values.get_mut(key) else { continue };
         let leaves = upper.leaves();
         if !leaves.is_empty() && leaves.iter().all(|(_, leaf)| leaf.is_left_empty()) {
             values.remove(key);
         } else {
-            remove_idle_mappings(upper, lower);
+            remove_empty_mappings(upper, lower);
         }
     }
 }

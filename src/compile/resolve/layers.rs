@@ -12,19 +12,19 @@ use crate::compile::catalog::CatalogEntry;
 use crate::compile::load::project::{Loaded, Project};
 use crate::language::{Cluster, ComponentName, ComponentSpec, Components, Criteria, HazardName, Kind, Overlay, Recipe};
 
-/// A layer's place in the order; later wins.
+/// A layer's precedence. A higher rank overrides a lower rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Component,
     /// `aicr.yaml`.
     Project,
-    /// Counts from the lowest of those that the cluster's recipe extends.
+    /// The position in the `extends` chain, where 0 is the lowest base recipe.
     Recipe(usize),
-    /// The project's own are above the catalog's, however specific.
+    /// A project's overlays override the catalog's, even more specific ones.
     Overlay {
         is_own: bool,
         specificity: usize,
-        /// How far below the cluster's recipe is the one that it matches.
+        /// The distance in the `extends` chain from the cluster's recipe to the recipe that the overlay matches.
         depth: Reverse<usize>,
     },
     Cluster,
@@ -39,7 +39,7 @@ struct Layer<'a> {
     catalog_entry: Option<CatalogEntry>,
 }
 
-/// What one layer says about one component.
+/// One layer's settings for one component.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub rank: Rank,
@@ -50,7 +50,7 @@ pub struct Entry<'a> {
 pub struct Layers<'a> {
     pub project: &'a Project,
     pub cluster: &'a Loaded<Cluster>,
-    /// Lowest first.
+    /// Sorted by rank, lowest first.
     layers: Vec<Layer<'a>>,
 }
 
@@ -72,23 +72,23 @@ impl<'a> Layers<'a> {
         for (position, recipe) in recipes.iter().enumerate() {
             all.add_recipe(position, recipe, report);
         }
-        let fits = |overlay: &Overlay, assumed: &Criteria| {
+        let matches = |overlay: &Overlay, assumed: &Criteria| {
             overlay.criteria.iter().all(|(key, value)| match key.as_str() {
                 "recipe" => recipes.iter().any(|recipe| recipe.name == *value),
                 _ => cluster.criteria.get(key).or(assumed.get(key)) == Some(value),
             })
         };
         let assuming =
-            project.overlays.values().filter(|each| !each.assumes.is_empty() && fits(each, &Criteria::new()));
-        let assumed = assumptions(cluster, assuming.map(|each| &**each).collect(), report);
+            project.overlays.values().filter(|each| !each.assumes.is_empty() && matches(each, &Criteria::new()));
+        let assumed = assumed_criteria(cluster, assuming.map(|each| &**each).collect(), report);
         for (name, overlay) in &project.overlays {
-            if fits(overlay, &assumed) {
+            if matches(overlay, &assumed) {
                 let depth =
                     recipes.iter().rev().position(|recipe| overlay.criteria.get("recipe") == Some(&recipe.name));
                 all.add_overlay(name, overlay, depth.unwrap_or(0), report);
             }
         }
-        // Its `accept` is left out, so that clusters which differ only there share a stack.
+        // The Cluster's `accept` is left out, so that clusters that differ only in `accept` share a `Stack`.
         all.layers.push(Layer {
             rank: Rank::Cluster,
             node: &cluster.node,
@@ -97,7 +97,7 @@ impl<'a> Layers<'a> {
             catalog_entry: None,
         });
         all.layers.sort_by_key(|layer| layer.rank);
-        // What follows from criteria that cannot work would only be noise.
+        // Stop here if the criteria cannot work, since later errors would only be noise.
         report.checkpoint()?;
         Ok(all)
     }
@@ -137,7 +137,7 @@ impl<'a> Layers<'a> {
         });
     }
 
-    /// Lowest first.
+    /// Returns the document of each layer, lowest rank first.
     pub fn documents(&self) -> impl Iterator<Item = (Rank, &'a Node)> {
         self.layers.iter().map(|layer| (layer.rank, layer.node))
     }
@@ -160,7 +160,7 @@ impl<'a> Layers<'a> {
         entries
     }
 
-    /// The components that some layer adds. A name that nothing defines is reported.
+    /// Returns the components that any layer adds. Reports names that nothing defines.
     pub fn component_names(&self, report: &mut Report) -> BTreeSet<&'a ComponentName> {
         let mut defined: BTreeSet<_> = self.project.components.keys().collect();
         for layer in &self.layers {
@@ -182,7 +182,7 @@ impl<'a> Layers<'a> {
         added
     }
 
-    /// Whether any layer of the project gives a component its source.
+    /// Whether any Recipe, Overlay or Cluster in the project defines a source for the component.
     pub fn is_defined_for_others(&self, name: &ComponentName) -> bool {
         let project = self.project;
         let recipes = project.recipes.values().map(|recipe| &recipe.components);
@@ -191,7 +191,7 @@ impl<'a> Layers<'a> {
         all.any(|components| components.get(name).is_some_and(ComponentSpec::names_a_source))
     }
 
-    /// What each layer says about a component, lowest first.
+    /// Returns each layer's entry for a component, lowest rank first.
     pub fn entries(&self, name: &ComponentName) -> Vec<Entry<'a>> {
         let mut entries = Vec::new();
         if let Some(document) = self.project.components.get(name) {
@@ -211,8 +211,8 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// Where overlays differ, the highest wins.
-fn assumptions(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>, report: &mut Report) -> Criteria {
+/// Returns the default criteria that `overlays` give through `assumes`. The highest-ranked overlay wins.
+fn assumed_criteria(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>, report: &mut Report) -> Criteria {
     let rank_of = |overlay: &Loaded<Overlay>| (!overlay.is_built_in(), overlay.criteria.len());
     overlays.sort_by_key(|overlay| Reverse(rank_of(overlay)));
     let mut deciding = BTreeMap::new();
@@ -368,7 +368,7 @@ mod tests {
     }
 
     #[test]
-    fn a_conflict_is_refused_until_a_later_null_lifts_it() {
+    fn a_conflict_is_refused_until_a_later_null_removes_it() {
         let project =
             project().manifests("other", CONFIG_MAP).document(&overlay("", "conflictsWith: {other: it is so}"));
         project.assert_refused(&["`w` and `other` cannot share a cluster: it is so"]);

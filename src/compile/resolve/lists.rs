@@ -1,4 +1,4 @@
-//! A component's own lists, which add up across layers.
+//! Merges a component's list fields, such as `manifests`, whose items accumulate across layers.
 
 use super::layers::{Entry, Rank};
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -7,23 +7,23 @@ use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Project;
 use crate::language::{ComponentName, LIST_FIELDS, PATH_LISTS};
 
-/// The list that all entries together give, if any has one.
-pub fn add_up(field: &str, entries: &[Entry]) -> Option<Node> {
+/// Returns the merged list for `field`, or `None` if no entry sets it.
+pub fn merge_list(field: &str, entries: &[Entry]) -> Option<Node> {
     let span = entries.iter().rev().find_map(|entry| entry.node.get(field))?.span.clone();
     let mut items: Vec<Node> = Vec::new();
-    // Nothing orders the layers of one rank, so none of them takes out what another adds.
+    // Layers of equal rank have no order, so none of them removes what another adds.
     for peers in entries.chunk_by(|a, b| a.rank == b.rank) {
         let lists: Vec<_> = peers.iter().filter_map(|entry| entry.node.get(field)).collect();
         if lists.iter().any(|list| list.get("replace").is_some()) {
             items.clear();
         }
         for unwanted in lists.iter().flat_map(|list| list.items_of("remove")) {
-            items.retain(|item| !names(field, unwanted, item));
+            items.retain(|item| !removal_matches(field, unwanted, item));
         }
         for list in lists {
             let below = items.len();
             for item in added_by(list) {
-                // These are steps, and one may be meant to follow itself.
+                // Patches and values files apply in order, so a repeated item may be intended.
                 if ["patches", "valuesFiles"].contains(&field)
                     || !items[..below].iter().any(|earlier| is_same(field, earlier, item))
                 {
@@ -39,7 +39,7 @@ pub fn added_by(list: &Node) -> &[Node] {
     list.get("replace").unwrap_or(list).items()
 }
 
-/// The file that an entry leads to.
+/// Returns the path of the file that an item names, relative to the project root.
 pub fn path_of(item: &Node) -> String {
     normal_path(&item.span.source.sibling(item.as_str().unwrap_or_default()))
 }
@@ -48,14 +48,14 @@ fn is_same(field: &str, first: &Node, second: &Node) -> bool {
     if PATH_LISTS.contains(&field) { path_of(first) == path_of(second) } else { first == second }
 }
 
-/// Whether an entry under `remove` stands for an item: as that was written, by the same file, or by some of its fields.
-fn names(field: &str, unwanted: &Node, item: &Node) -> bool {
+/// Whether a `remove` entry matches an item: it is equal, names the same file, or has a subset of the item's fields.
+fn removal_matches(field: &str, unwanted: &Node, item: &Node) -> bool {
     let has_its_fields = || unwanted.entries().all(|(key, value)| item.get(key) == Some(value));
     unwanted == item || is_same(field, unwanted, item) || (unwanted.entries().next().is_some() && has_its_fields())
 }
 
-/// An entry under `remove` that stands for nothing is a typo. An overlay's may be meant for other clusters.
-pub fn refuse_idle_removals(project: &Project, name: &ComponentName, entries: &[Entry], report: &mut Report) {
+/// Rejects `remove` entries that match no item. Except in a Cluster, items in layers for other clusters count too.
+pub fn refuse_unmatched_removals(project: &Project, name: &ComponentName, entries: &[Entry], report: &mut Report) {
     for (index, entry) in entries.iter().enumerate() {
         for field in LIST_FIELDS {
             let Some(list) = entry.node.get(field).filter(|list| list.get("remove").is_some()) else { continue };
@@ -69,7 +69,7 @@ pub fn refuse_idle_removals(project: &Project, name: &ComponentName, entries: &[
             };
             let known: Vec<_> = layers.iter().filter_map(|layer| layer.get(field)).flat_map(added_by).collect();
             for unwanted in list.items_of("remove") {
-                if !known.iter().any(|item| names(field, unwanted, item)) {
+                if !known.iter().any(|item| removal_matches(field, unwanted, item)) {
                     let mut error = Diagnostic::unknown("entry", label(unwanted), known.iter().map(|item| label(item)));
                     error.message = format!("no lower layer has `{}` in the `{field}` of `{name}`", label(unwanted));
                     report.push(error.at(&unwanted.span));
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_removal_must_stand_for_something() {
+    fn a_removal_must_match_an_item() {
         project().set("w", "manifests: {remove: [lwo.yaml]}").assert_refused(&["no lower layer", "`low.yaml`?"]);
         let for_others = "kind: Overlay, match: {service: gke}, components: {w: {manifests: [high.yaml]}}";
         let project = project().document("kind: Overlay, components: {w: {manifests: {remove: [high.yaml]}}}");

@@ -1,4 +1,4 @@
-//! Merges what the layers say about one component.
+//! Merges the layers' entries for one component.
 
 use super::layers::{Entry, Rank};
 use super::{lists, scheduling};
@@ -7,11 +7,11 @@ use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
 use crate::language::{ChartFacts, Cluster, ComponentName, LIST_FIELDS};
 
-/// All fields of a component, from one or more entries.
+/// Returns the merged fields of a component. `entries` must not be empty.
 pub fn merge_fields(entries: &[Entry]) -> Node {
     let mut merged = Node::empty(&entries[0].node.span);
     for entry in entries {
-        // A chart moved between a repository and a path keeps nothing of its former address.
+        // A chart that moves between a repository and a local path keeps nothing of its former location.
         if let (Some(chart), Some(upper)) = (merged.get_mut("chart"), &entry.spec.chart) {
             if upper.path.is_some() {
                 *chart = Node::empty(&chart.span);
@@ -24,14 +24,14 @@ pub fn merge_fields(entries: &[Entry]) -> Node {
     merged.remove("name");
     merged.remove("obstacles");
     for field in LIST_FIELDS {
-        if let Some(list) = lists::add_up(field, entries) {
+        if let Some(list) = lists::merge_list(field, entries) {
             merged.set(&[field], list);
         }
     }
     merged
 }
 
-/// A component's values. The cluster's scheduling goes in just below the cluster's own entry.
+/// Returns a component's merged values. The cluster's `scheduling` overrides all layers but the Cluster's own entry.
 pub fn merge_values(entries: &[Entry], facts: Option<&Loaded<ChartFacts>>, cluster: &Loaded<Cluster>) -> Node {
     let (below_cluster, of_cluster) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
     let mut values = Node::empty(&entries[0].node.span);
@@ -47,12 +47,12 @@ pub fn merge_values(entries: &[Entry], facts: Option<&Loaded<ChartFacts>>, clust
     values
 }
 
-/// Warns if a disabled component is asked for above the layer that disables it.
-pub fn warn_if_asked_for_later(name: &ComponentName, entries: &[Entry], report: &mut Report) {
+/// Warns if a layer adds a component that a lower layer disables.
+pub fn warn_if_added_after_disabling(name: &ComponentName, entries: &[Entry], report: &mut Report) {
     let Some(disabling) = entries.iter().rfind(|entry| entry.spec.enabled.is_some()) else { return };
-    if let Some(asking) = entries.iter().rfind(|entry| entry.rank > disabling.rank && !entry.spec.if_present) {
+    if let Some(adding) = entries.iter().rfind(|entry| entry.rank > disabling.rank && !entry.spec.if_present) {
         let warning = Diagnostic::warning(format!("`{name}` is left out, because a lower layer disables it"));
-        let warning = warning.at(&asking.node.span).at(disabling.node.place(&["enabled"]));
+        let warning = warning.at(&adding.node.span).at(disabling.node.place(&["enabled"]));
         report.push(warning.hint("to deploy the component, set `enabled: true`"));
     }
 }

@@ -1,4 +1,4 @@
-//! Lays a cluster's layers over one another, giving a [`Resolved`] for each component.
+//! Merges a cluster's layers into a [`Resolved`] for each component.
 
 pub mod application_metadata;
 pub mod chart;
@@ -34,35 +34,34 @@ use obstacles::Standing;
 use overrides::Overrides;
 use variables::Variables;
 
-/// What all layers together say about one component.
+/// One component's settings after all layers are merged.
 pub struct Resolved {
     pub name: ComponentName,
     pub spec: Loaded<ComponentSpec>,
     pub namespace: Namespace,
     pub release: ReleaseName,
     pub chart: Option<Chart>,
-    /// How its chart is delivered; `Rendered` if it has none.
+    /// Whether the chart is rendered or linked. `Rendered` if there is no chart.
     pub delivery: Delivery,
     pub facts: Option<Arc<Loaded<ChartFacts>>>,
-    /// The values that the chart gets.
     pub values: Node,
-    /// The keys that its values files leave empty.
+    /// The keys that the component's values files leave empty.
     pub empty_keys: Vec<(ValuePath, Span)>,
     pub obstacles: Vec<Standing>,
 }
 
 impl Resolved {
-    /// Where a field was last set.
+    /// Returns the location where a field was last set.
     pub fn place(&self, path: &[&str]) -> &Span {
         self.spec.node.place(path)
     }
 
-    /// The seconds that one of its waits may take.
+    /// Returns the component's `timeoutSeconds`, or else the project's.
     pub fn timeout(&self, settings: &Settings) -> u32 {
         self.spec.timeout_seconds.unwrap_or(settings.timeout_seconds)
     }
 
-    /// Whether its facts list the kinds that its operator serves.
+    /// Whether the `Chart` document lists the kinds that the operator manages.
     pub fn describes_kinds(&self) -> bool {
         self.facts.as_ref().is_some_and(|facts| facts.kinds.is_some())
     }
@@ -72,7 +71,7 @@ impl Resolved {
     }
 }
 
-/// `None` if the component is disabled. Mistakes that leave it usable go into the report.
+/// Resolves one component. Returns `None` if it is disabled. Errors that leave it usable go into `report`.
 pub fn resolve(
     world: &dyn ProjectFiles,
     layers: &Layers,
@@ -85,23 +84,23 @@ pub fn resolve(
     let written = layers.entries(name);
     if written.iter().rev().find_map(|entry| entry.spec.enabled) == Some(false) {
         disagreements::refuse_about_enabling(name, &written, report);
-        merge::warn_if_asked_for_later(name, &written, report);
+        merge::warn_if_added_after_disabling(name, &written, report);
         return Ok(None);
     }
-    lists::refuse_idle_removals(project, name, &written, report);
+    lists::refuse_unmatched_removals(project, name, &written, report);
     versions::refuse_unknown_components(layers, &written, report);
-    let settled = versions::settle(world, layers, name, &written);
-    let filled = filling::fill_entries(world, &with_nodes(&written, &settled), variables, report)?;
+    let versioned = versions::apply(world, layers, name, &written);
+    let filled = filling::fill_entries(world, &with_nodes(&written, &versioned), variables, report)?;
     let entries = with_nodes(&written, &filled.nodes);
     let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts_of_chart = chart.as_ref().and_then(|chart| project.facts_of(&chart.name));
     let facts =
         if chart.is_none() && spec.is_literal() { project.charts.get(name.as_str()) } else { facts_of_chart }.cloned();
-    let placed_chart = chart.as_ref().map(|chart| (chart, spec.node.place(&["chart", "version"])));
+    let located_chart = chart.as_ref().map(|chart| (chart, spec.node.place(&["chart", "version"])));
     for entry in &entries {
         if let Some(requirement) = &entry.spec.requires {
-            requirements::check(&format!("`{name}`"), requirement, entry.node, cluster, placed_chart, report);
+            requirements::check(&format!("`{name}`"), requirement, entry.node, cluster, located_chart, report);
         }
     }
     let ranked: Vec<_> = entries.iter().map(|entry| (entry.rank, entry.node)).collect();
@@ -116,14 +115,14 @@ pub fn resolve(
         namespace: spec.namespace.clone().unwrap_or_else(|| Namespace::new(name.as_str())),
         release: spec.release.clone().unwrap_or_else(|| ReleaseName::new(name.as_str())),
         delivery: if chart.is_some() { chosen_delivery } else { Delivery::Rendered },
-        obstacles: obstacles::standing(&entries, cluster, chart.as_ref()),
+        obstacles: obstacles::unmet(&entries, cluster, chart.as_ref()),
         spec,
         chart,
         facts,
         values,
         empty_keys: filled.empty_keys,
     };
-    scheduling::warn_if_unplaced(cluster, &resolved, report);
+    scheduling::warn_if_paths_unknown(cluster, &resolved, report);
     versions::warn_if_unsupported(cluster, &resolved, report);
     Ok(Some(resolved))
 }

@@ -1,4 +1,4 @@
-//! What keeps a cluster's jobs from running, although all that it gets can be applied.
+//! A component's `obstacles`: unmet requirements that stop workloads from running, although every object applies.
 
 use super::layers::Entry;
 use crate::base::diagnostic::Diagnostic;
@@ -8,18 +8,18 @@ use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
 use crate::language::{Cluster, Exemption, HazardName, Obstacle};
 
-/// An obstacle that nothing lifts.
+/// An unmet requirement: an `obstacles` entry whose `unless` does not match.
 #[derive(Clone)]
 pub struct Standing {
     obstacle: Obstacle,
     place: Span,
 }
 
-pub fn standing(entries: &[Entry], cluster: &Cluster, chart: Option<&Chart>) -> Vec<Standing> {
+pub fn unmet(entries: &[Entry], cluster: &Cluster, chart: Option<&Chart>) -> Vec<Standing> {
     let mut found = Vec::new();
     for entry in entries {
         for (obstacle, written) in entry.spec.obstacles.iter().zip(entry.node.items_of("obstacles")) {
-            if !is_lifted(&obstacle.unless, cluster, chart) {
+            if !is_met(&obstacle.unless, cluster, chart) {
                 found.push(Standing { obstacle: obstacle.clone(), place: written.place(&["name"]).clone() });
             }
         }
@@ -27,19 +27,19 @@ pub fn standing(entries: &[Entry], cluster: &Cluster, chart: Option<&Chart>) -> 
     found
 }
 
-fn is_lifted(unless: &Exemption, cluster: &Cluster, chart: Option<&Chart>) -> bool {
+fn is_met(unless: &Exemption, cluster: &Cluster, chart: Option<&Chart>) -> bool {
     unless.kubernetes.as_ref().is_some_and(|range| cluster.kubernetes.fits(range))
         || unless.chart.as_ref().zip(chart).is_some_and(|(range, chart)| range.allows(&chart.version))
         || unless.criteria.iter().any(|name| cluster.criteria.contains_key(name))
 }
 
 impl Standing {
-    /// What it is accepted by.
+    /// Returns the name to list under `accept`.
     pub fn name(&self) -> HazardName {
         HazardName::new(format!("obstacle/{}", self.obstacle.name))
     }
 
-    /// An error for clusters that are new, and a warning for those that are deployed. There must be at least one.
+    /// Returns an error for new clusters, or a warning for deployed clusters. `clusters` must not be empty.
     pub fn diagnostic(&self, clusters: &[&Loaded<Cluster>], are_deployed: bool) -> Diagnostic {
         let Obstacle { because, instead, way_out, .. } = &self.obstacle;
         let names: Vec<_> = clusters.iter().map(|cluster| &cluster.name).collect();

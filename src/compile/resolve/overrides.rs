@@ -1,4 +1,4 @@
-//! What the command line lays over every cluster.
+//! The `--set` and `--charts` flags, which override every layer.
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
@@ -48,7 +48,7 @@ pub struct Override {
 }
 
 impl Override {
-    /// As `COMPONENT:KEY.KEY`, without the value.
+    /// Returns `COMPONENT:KEY.KEY`, without the value.
     pub(crate) fn name(&self) -> &str {
         self.values.span.text()
     }
@@ -84,13 +84,13 @@ impl FromStr for Override {
     }
 }
 
-/// As in Helm's `a=1,b=2`. A value such as `A=true,B=false` is one text.
+/// Whether `value` sets a second key, as in Helm's `a=1,b=2`. A value such as `A=true,B=false` is one string.
 fn sets_another_key(value: &str) -> bool {
     let unescaped = value.replace("\\,", "");
     unescaped.split_once(',').is_some_and(|(first, rest)| !first.contains('=') && rest.contains('='))
 }
 
-/// As Helm types it: only booleans, null and plain integers are not text, so `580.10` keeps its digits.
+/// Parses a value as Helm does. Everything but booleans, null and plain integers is a string, including `580.10`.
 fn scalar(text: &str) -> Value {
     match text.to_lowercase().as_str() {
         "true" => true.into(),

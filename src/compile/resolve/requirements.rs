@@ -1,4 +1,4 @@
-//! A layer's `requires`.
+//! Checks a layer's `requires` against the Kubernetes and chart versions.
 
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::source::Span;
@@ -7,7 +7,7 @@ use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
 use crate::language::{Cluster, Requirement};
 
-/// `subject` is what messages call the layer. `chart` comes with the place of its version.
+/// `subject` names the layer in messages. `chart` comes with the location where its version is set.
 pub fn check(
     subject: &str,
     requirement: &Requirement,

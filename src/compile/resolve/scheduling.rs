@@ -1,4 +1,4 @@
-//! Puts a cluster's node selectors and tolerations where a chart's facts say.
+//! Writes a cluster's node selectors and tolerations to the value paths that the `Chart` document lists.
 
 use super::Resolved;
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -7,7 +7,7 @@ use crate::compile::load::project::Loaded;
 use crate::language::{ChartFacts, Cluster};
 
 pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartFacts>, values: &mut Node) {
-    // A path's list starts with the system pool's, since each pool's go in front.
+    // Each pool's tolerations are prepended, so the system pool goes last in order to end up first.
     for (pool, paths) in [("gpu", &facts.scheduling.gpu), ("system", &facts.scheduling.system)] {
         if let Some(selector) = cluster.node.find(&["scheduling", pool, "nodeSelector"]) {
             for path in &paths.node_selector {
@@ -18,12 +18,12 @@ pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartFacts>, values: &mut
         for path in &paths.tolerations {
             let kept = |pool| facts.node.find(&["scheduling", pool, "keeps", path.as_str()]);
             let present = values.find(&path.keys()).or(kept("gpu")).or(kept("system"));
-            values.set(&path.keys(), added_up(written, present));
+            values.set(&path.keys(), merged_tolerations(written, present));
         }
     }
 }
 
-fn added_up(written: &Node, present: Option<&Node>) -> Node {
+fn merged_tolerations(written: &Node, present: Option<&Node>) -> Node {
     let mut tolerations = written.items().to_vec();
     for toleration in present.iter().flat_map(|list| list.items()) {
         if !tolerations.iter().any(|each| covers(each, toleration)) {
@@ -33,15 +33,15 @@ fn added_up(written: &Node, present: Option<&Node>) -> Node {
     Node { content: Content::List(tolerations), span: written.span.clone() }
 }
 
-/// Whether a toleration makes another one needless.
+/// Whether `wide` makes `narrow` redundant.
 fn covers(wide: &Node, narrow: &Node) -> bool {
     let (wide, narrow) = (wide.to_value(), narrow.to_value());
     let allows = |field: &str| wide[field].is_null() || wide[field] == narrow[field];
     wide == narrow || (wide["operator"] == "Exists" && ["key", "effect", "tolerationSeconds"].into_iter().all(allows))
 }
 
-/// For a chart of which nothing says where `scheduling` goes. The catalog's say so wherever they have pods.
-pub fn warn_if_unplaced(cluster: &Loaded<Cluster>, component: &Resolved, report: &mut Report) {
+/// Warns if no `Chart` document has `scheduling` paths. The catalog's documents omit them only if there are no pods.
+pub fn warn_if_paths_unknown(cluster: &Loaded<Cluster>, component: &Resolved, report: &mut Report) {
     let (Some(chart), Some(scheduling)) = (&component.chart, cluster.node.get("scheduling")) else { return };
     if component.facts.as_ref().is_some_and(|facts| facts.is_built_in() || facts.node.get("scheduling").is_some()) {
         return;
@@ -68,7 +68,7 @@ mod tests {
     }
 
     #[test]
-    fn scheduling_lies_between_the_overlays_and_the_clusters_own_values() {
+    fn scheduling_overrides_overlays_but_not_the_clusters_own_values() {
         let project =
             agent("a: {selector: {pool: overlay}}").cluster("scheduling: {system: {nodeSelector: {pool: system}}}");
         assert_eq!(project.plan().values_of("w")["a"]["selector"]["pool"], "system");
@@ -95,7 +95,7 @@ mod tests {
     }
 
     #[test]
-    fn and_to_those_that_the_chart_needs() {
+    fn tolerations_add_to_the_charts_kept_defaults() {
         let facts =
             "scheduling: {system: {tolerations: [all]}, gpu: {tolerations: [all], keeps: {all: [{key: needed}]}}}";
         let project = Sandbox::new().chart("w", "").facts("w", facts);
@@ -105,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn a_chart_without_such_facts_draws_a_warning() {
+    fn a_chart_without_scheduling_paths_warns() {
         let project = Sandbox::new().chart("w", "").cluster("scheduling: {system: {nodeSelector: {pool: system}}}");
         let warns = |project: Sandbox| project.plan().warnings.contains("`scheduling` is not applied to `w`");
         assert!(warns(project.clone()) && warns(project.clone().facts("w", "hooks: {}")));

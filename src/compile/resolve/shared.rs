@@ -1,4 +1,4 @@
-//! A cluster's `vars` and its other settings that are not those of one component.
+//! Merges the cluster-wide settings: `vars`, `images`, `argocd` and `flux`.
 
 use std::sync::LazyLock;
 
@@ -32,11 +32,11 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
 
     let mut merged = merged.without_nulls();
     if let Some(vars) = merged.get("vars") {
-        refuse_words_for_booleans(vars, report);
+        refuse_ambiguous_booleans(vars, report);
     }
     let variables = Variables::new(merged.remove("vars"), layers.cluster);
     let vars = variables.all()?;
-    let mut settings: Loaded<SharedSettings> = Loaded::from_node(variables.fill_texts(&merged)?)?;
+    let mut settings: Loaded<SharedSettings> = Loaded::from_node(variables.fill_strings(&merged)?)?;
     if let Value::Object(vars) = vars {
         settings.data.vars = vars;
     }
@@ -48,8 +48,8 @@ pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSet
     Ok((settings, variables))
 }
 
-/// Nothing tells whether `no` is for a switch or for the end of a host's name.
-fn refuse_words_for_booleans(node: &Node, report: &mut Report) {
+/// Rejects unquoted words such as `no` in variables, which could mean a boolean or part of a host name.
+fn refuse_ambiguous_booleans(node: &Node, report: &mut Report) {
     if let Content::Scalar { value: Value::Bool(flag), spelling: Some(typed) } = &node.content
         && !typed.eq_ignore_ascii_case(&flag.to_string())
     {
@@ -57,7 +57,7 @@ fn refuse_words_for_booleans(node: &Node, report: &mut Report) {
         report.push(error.hint(format!("write {flag}, or \"{typed}\"")));
     }
     for inner in node.items().iter().chain(node.entries().map(|(_, inner)| inner)) {
-        refuse_words_for_booleans(inner, report);
+        refuse_ambiguous_booleans(inner, report);
     }
 }
 

@@ -1,4 +1,4 @@
-//! `valuesFiles`: files that were written for Helm.
+//! Reads the Helm values files listed under `valuesFiles`.
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::yaml::{self, Content, Node};
@@ -6,7 +6,7 @@ use crate::compile::load::conform::keep_version_digits;
 use crate::compile::load::files::path_named_by;
 use crate::compile::world::ProjectFiles;
 
-/// The documents of the file that an entry names. As for Helm, there may be none or several.
+/// Returns the YAML documents of the file that `entry` names. As in Helm, there may be none or several.
 pub fn read(world: &dyn ProjectFiles, entry: &Node, report: &mut Report) -> Result<Vec<Node>> {
     let path = path_named_by(entry)?;
     if path.ends_with(".gotmpl") {
@@ -17,7 +17,7 @@ pub fn read(world: &dyn ProjectFiles, entry: &Node, report: &mut Report) -> Resu
     let mut documents = yaml::read_foreign_nodes(&file, report)?;
     for document in &mut documents {
         refuse_what_is_not_values(document, entry)?;
-        // Any other number is what it has always been to Helm, and draws no warning.
+        // The file was written for Helm, which reads other numbers the same way, so the warnings are dropped.
         keep_version_digits(document, "", &mut Report::default());
     }
     Ok(documents)

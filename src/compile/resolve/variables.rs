@@ -1,4 +1,4 @@
-//! Puts a cluster's variables into values. That happens after parsing, so none can change the document around it.
+//! Expands variable references in values. This happens after parsing, so a variable cannot change the YAML around it.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,9 +14,9 @@ use crate::language::{Cluster, Reference, is_variable_name, references_in};
 
 const MAX_VALUES: usize = 250_000;
 
-/// What references can name.
+/// The variables of one cluster.
 pub struct Variables {
-    /// Has `vars`, with their own references still in them, and `cluster`.
+    /// A mapping of `cluster` and `vars`. References inside `vars` are not yet expanded.
     written: Node,
     has_read_cluster_name: AtomicBool,
 }
@@ -41,18 +41,18 @@ impl Variables {
         Filler::new(self).fill(node, 0)
     }
 
-    /// For fields that take text, even where the variable is a number.
-    pub fn fill_texts(&self, node: &Node) -> Result<Node> {
+    /// Expands references in string fields. The result is a string even if the variable is a number.
+    pub fn fill_strings(&self, node: &Node) -> Result<Node> {
         let (mut filled, mut filler) = (node.clone(), Filler::new(self));
         for (keys, leaf) in node.leaves() {
             if let Some(text) = leaf.as_str() {
-                filled.set(&keys, Node::new(filler.fill_text(text, &leaf.span, 0)?.into(), &leaf.span));
+                filled.set(&keys, Node::new(filler.fill_string(text, &leaf.span, 0)?.into(), &leaf.span));
             }
         }
         Ok(filled)
     }
 
-    /// `vars`, filled in. A number that would be written back with other digits is text here.
+    /// Returns the expanded `vars`. A number whose digits would change when written back becomes a string.
     pub fn all(&self) -> Result<Value> {
         let Some(vars) = self.written.get("vars") else { return Ok(Value::Null) };
         Ok(with_typed_digits(&self.fill(vars)?))
@@ -63,12 +63,12 @@ impl Variables {
         self.written.get("cluster").map(Node::to_value).unwrap_or_default()
     }
 
-    /// Whether anything filled in so far would differ for a cluster of another name.
+    /// Whether any reference expanded so far has read `cluster.name`.
     pub fn has_read_cluster_name(&self) -> bool {
         self.has_read_cluster_name.load(Ordering::Relaxed)
     }
 
-    /// Where each variable that went into a value is set, as `vars.NAME from PLACE`.
+    /// Returns where each variable used in `filled` is set, as `vars.NAME from PLACE`.
     pub fn origins(&self, filled: &Node) -> BTreeSet<String> {
         let mut origins = BTreeSet::new();
         for reference in references_in(filled.span.text()).iter().filter(|each| !each.is_escaped) {
@@ -93,7 +93,7 @@ fn with_typed_digits(node: &Node) -> Value {
 
 struct Filler<'a> {
     variables: &'a Variables,
-    /// The references that are being followed.
+    /// The chain of references being expanded, to detect cycles.
     open: Vec<String>,
     inserted_values: usize,
     inserted_bytes: usize,
@@ -114,7 +114,7 @@ impl<'a> Filler<'a> {
             Content::Map(entries) => {
                 let mut filled = IndexMap::new();
                 for (key, value) in entries {
-                    let key = self.fill_text(key, &value.span, depth)?;
+                    let key = self.fill_string(key, &value.span, depth)?;
                     if let Some(earlier) = filled.insert(key.clone(), self.fill(value, depth + 1)?) {
                         let error = Diagnostic::error(format!("the key `{key}` is given twice"));
                         return error
@@ -130,14 +130,14 @@ impl<'a> Filler<'a> {
                 [whole] if whole.range.len() == text.len() && !whole.is_escaped => {
                     self.follow(whole, span, depth)?.content
                 }
-                _ => Content::Scalar { value: self.fill_text(text, span, depth)?.into(), spelling: None },
+                _ => Content::Scalar { value: self.fill_string(text, span, depth)?.into(), spelling: None },
             },
             other => other.clone(),
         };
         Ok(Node { content, span: span.clone() })
     }
 
-    fn fill_text(&mut self, text: &str, place: &Span, depth: usize) -> Result<String> {
+    fn fill_string(&mut self, text: &str, place: &Span, depth: usize) -> Result<String> {
         let mut filled = String::new();
         let mut done = 0;
         for reference in references_in(text) {
@@ -162,7 +162,7 @@ impl<'a> Filler<'a> {
         Ok(filled + &text[done..])
     }
 
-    /// The value that a reference stands for, itself filled in.
+    /// Returns the value of a reference, with the references in that value expanded too.
     fn follow(&mut self, reference: &Reference, place: &Span, depth: usize) -> Result<Node> {
         let path = reference.path;
         let keys: Vec<_> = path.split('.').collect();
@@ -173,8 +173,8 @@ impl<'a> Filler<'a> {
                 .into();
         }
         if let Some(start) = self.open.iter().position(|each| each == path) {
-            let circle = self.open[start..].join(" -> ");
-            let error = Diagnostic::error(format!("`{path}` refers to itself: {circle} -> {path}")).at(place);
+            let cycle = self.open[start..].join(" -> ");
+            let error = Diagnostic::error(format!("`{path}` refers to itself: {cycle} -> {path}")).at(place);
             return error
                 .hint("a variable cannot read its own value from a lower layer; use two different names")
                 .into();
@@ -182,7 +182,7 @@ impl<'a> Filler<'a> {
         if path == "cluster.name" {
             self.variables.has_read_cluster_name.store(true, Ordering::Relaxed);
         }
-        // The path may go on inside a variable that is itself a reference.
+        // The path may continue inside a variable that is itself a reference.
         let written = &self.variables.written;
         let length = (1..=keys.len()).rfind(|length| written.find(&keys[..*length]).is_some()).unwrap_or_default();
         let (nearest, rest) = (written.find(&keys[..length]).unwrap_or(written), &keys[length..]);
@@ -198,7 +198,7 @@ impl<'a> Filler<'a> {
         }
     }
 
-    /// Variables that each use the next one twice would otherwise fill the memory.
+    /// Enforces the expansion limits. Variables that each use the next one twice would otherwise exhaust memory.
     fn count(&mut self, node: &Node, depth: usize) -> Result<()> {
         if self.open.is_empty() {
             return Ok(());
@@ -247,7 +247,7 @@ mod tests {
     }
 
     #[test]
-    fn a_whole_value_keeps_its_type_and_part_of_a_text_its_spelling() {
+    fn a_whole_value_keeps_its_type_and_part_of_a_string_its_spelling() {
         let vars = "n: 3, list: [a], map: {k: true}, account: 012345678901, at: '{{vars.map}}'";
         assert_eq!(filled(vars, "'{{vars.n}}'"), 3);
         assert_eq!(filled(vars, "['{{ vars.list }}', '{{vars.at.k}}']"), json!([["a"], true]));
@@ -290,7 +290,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_have_their_place() {
+    fn errors_have_a_location() {
         with("domain: a", "x: '{{vars.domian}}'").assert_refused(&["overlays/site.yaml:5", "did you mean `domain`?"]);
         with("", "x: '{{vars.a.b}}'").assert_refused(&["unknown variable `vars.a.b`", "vars: {a: {b: VALUE}}"]);
         with("", "x: '{{cluster.criteria.ring}}'").assert_refused(&["criteria: {ring: VALUE}", "::: recipes/"]);

@@ -1,4 +1,4 @@
-//! What depends on a chart's version: an entry's `byVersion`, and the Kubernetes versions that its vendor supports.
+//! Applies `byVersion` entries, and checks the Kubernetes versions that a chart's vendor supports.
 
 use super::Resolved;
 use super::chart::chart_of;
@@ -10,8 +10,8 @@ use crate::compile::load::project::Loaded;
 use crate::compile::world::ProjectFiles;
 use crate::language::{Cluster, ComponentName, ComponentSpec};
 
-/// Each entry's node, with what its `byVersion` says of the versions in force.
-pub fn settle(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName, entries: &[Entry]) -> Vec<Node> {
+/// Returns each entry's node with its matching `byVersion` settings applied.
+pub fn apply(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName, entries: &[Entry]) -> Vec<Node> {
     let mut nodes = Vec::new();
     for entry in entries {
         let mut node = entry.node.clone();
@@ -47,7 +47,7 @@ pub fn refuse_unknown_components(layers: &Layers, entries: &[Entry], report: &mu
     }
 }
 
-/// `None` if the cluster does not run the component. Its mistakes are reported where it is resolved.
+/// Returns `None` if the cluster does not run the component. Errors are reported when that component is resolved.
 fn chart_version(world: &dyn ProjectFiles, layers: &Layers, name: &ComponentName) -> Option<String> {
     if !layers.component_names(&mut Report::default()).contains(name) {
         return None;
@@ -88,20 +88,20 @@ mod tests {
             .set("w", "charts: linked")
     }
 
-    fn address(project: &Sandbox) -> String {
+    fn chart_url(project: &Sandbox) -> String {
         project.plan().prepared.stack.components["w"].chart.as_ref().unwrap().lock_key().unwrap()
     }
 
     #[test]
-    fn a_pinned_version_brings_its_own_address_and_values_below_those_of_higher_layers() {
-        assert_eq!(address(&renamed()), "https://new.example.com/new@2.0.0");
+    fn a_pinned_version_sets_its_url_and_values_unless_a_higher_layer_does() {
+        assert_eq!(chart_url(&renamed()), "https://new.example.com/new@2.0.0");
         assert_eq!(renamed().plan().values_of("w"), json!({"a": "new"}));
         let pinned = renamed().set("w", "chart: {version: 1.0.0}");
-        assert_eq!(address(&pinned), "https://old.example.com/old@1.0.0");
+        assert_eq!(chart_url(&pinned), "https://old.example.com/old@1.0.0");
         assert_eq!(pinned.plan().values_of("w"), json!({"a": "old"}));
         let own =
             pinned.settings("components: {w: {chart: {repository: 'https://own.example.com'}, values: {a: own}}}");
-        assert_eq!(address(&own), "https://own.example.com/old@1.0.0");
+        assert_eq!(chart_url(&own), "https://own.example.com/old@1.0.0");
         assert_eq!(own.plan().values_of("w"), json!({"a": "own"}));
     }
 
@@ -126,7 +126,7 @@ mod tests {
     }
 
     #[test]
-    fn a_linked_chart_is_held_to_its_kube_version() {
+    fn a_linked_charts_kube_version_is_checked() {
         let project = Sandbox::new().linked("w", "workloads: true, kubeVersion: '>=1.34.2-0'");
         project
             .clone()

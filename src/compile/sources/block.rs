@@ -1,4 +1,4 @@
-//! What a source yields in place of objects, if it leaves making them to the controller.
+//! Summarizes a linked chart, whose objects the controller renders and the compiler never sees.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,34 +8,33 @@ use crate::kubernetes::{Crd, GroupKind, Namespace, Object};
 use crate::language::{HookSummary, ResourceSummary};
 use crate::store::Role;
 
-/// Objects of which only this summary is known. They become one stage, and are ordered as a whole.
+/// A linked chart or its `crds/` folders. All of the objects go into one stage and are ordered together.
 #[derive(Clone)]
 pub struct Block {
     pub role: Role,
-    /// For `aicr plan`.
+    /// The summary that `aicr plan` prints.
     pub description: String,
     pub crds: Vec<Crd>,
-    /// The kinds of custom resource among them.
+    /// The custom resource kinds that the chart creates.
     pub resources: Vec<ResourceSummary>,
     pub has_workloads: bool,
-    /// The namespaces that must exist for them.
+    /// The namespaces that must exist before the chart is installed.
     pub namespaces: BTreeSet<Namespace>,
-    /// Hooks that cannot be taken out, each with the reason it is harmless.
+    /// The Helm hooks that cannot be disabled, each with the reason why it is harmless.
     pub hooks: Vec<(HookSummary, String)>,
-    /// What is known of the schemas of its CRDs.
+    /// The field names in the chart's CRD schemas, as far as the contract records them.
     pub field_names: BTreeMap<GroupKind, FieldNames>,
-    /// How the controller gets them. Only the emitters read this.
+    /// Where the controller fetches the objects. Only the emitters read this.
     pub link: Link,
 }
 
 impl Block {
-    /// What messages call a block.
     pub const NOUN: &str = "linked chart";
-    /// How a user gets objects in place of one.
+    /// The hint for a user who needs the chart's individual objects.
     pub const WAY_OUT: &str = "set `charts: rendered`";
 }
 
-/// The CRDs among some objects and inside some blocks.
+/// Returns the CRDs among `objects` and inside the linked charts.
 pub fn crds_in<'a>(
     objects: impl IntoIterator<Item = &'a Object>,
     blocks: &'a [Block],

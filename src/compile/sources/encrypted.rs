@@ -1,4 +1,4 @@
-//! The objects of a file that SOPS has encrypted.
+//! Reads the objects of a file encrypted with SOPS.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub fn object_of(mut document: Node) -> Result<Object> {
             .into();
     }
     let id = ObjectId::of(&document.to_value());
-    // The operator of such a kind decrypts it in the cluster.
+    // An operator decrypts such a resource in the cluster, so it is treated as a plain manifest.
     if apis::makes_a_secret(&id.kind) {
         return Object::new(document.to_value(), Origin::Manifest(Arc::new(document)));
     }

@@ -53,7 +53,8 @@ impl Files {
     }
 }
 
-/// A file that is named is taken whatever its ending. Of the others, only YAML and JSON are.
+/// Reads the files that an entry matches. A file named directly is read whatever its extension.
+/// From a folder or glob, only YAML and JSON files are read.
 fn select(
     world: &dyn ProjectFiles,
     entry: &Node,
@@ -64,21 +65,21 @@ fn select(
     let mut files = Vec::new();
     for listed in world.list_files(&selection.top, &|folder| folder == output_folder) {
         let path = listed?;
-        let ending = Path::new(&path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = Path::new(&path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         if !selection.has(&path) || path == SETTINGS_FILE {
             continue;
         }
-        if path == selection.top || is_yaml(&path) || ending == "json" {
-            refuse_what_needs_building(&path)?;
+        if path == selection.top || is_yaml(&path) || extension == "json" {
+            refuse_unbuilt_source(&path)?;
             let file = world.read_file(&path)?;
-            // It may be a download that failed, and its objects would be pruned.
+            // An empty file may be a failed download, and its objects would be pruned.
             if file.text.trim().is_empty() {
                 return Diagnostic::error(format!("{} is empty", file.name))
                     .hint("to remove its objects, delete the file")
                     .into();
             }
             files.push(file);
-        } else if typos_between(&ending, "yaml") == 1 {
+        } else if typos_between(&extension, "yaml") == 1 {
             report.push(
                 Diagnostic::warning(format!("{path} is not read because of its extension"))
                     .hint("change the extension to .yaml, or to .off to silence this warning"),
@@ -88,14 +89,14 @@ fn select(
     Ok(files)
 }
 
-fn refuse_what_needs_building(path: &str) -> Result<()> {
-    let (tool, way_out) = match path.rsplit('/').next().unwrap_or_default() {
+fn refuse_unbuilt_source(path: &str) -> Result<()> {
+    let (tool, fix) = match path.rsplit('/').next().unwrap_or_default() {
         name if KUSTOMIZATION_FILES.contains(&name) => ("Kustomize", "`kustomize`"),
         "Chart.yaml" => ("Helm", "`chart: {path: …}`"),
         _ => return Ok(()),
     };
     Diagnostic::error(format!("{path} needs {tool}, but `files` only reads plain manifests"))
-        .hint(format!("name the folder under {way_out} instead"))
+        .hint(format!("name the folder under {fix} instead"))
         .into()
 }
 
@@ -150,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn a_vendors_file_is_planned_as_its_chart_would_be_and_takes_facts_by_the_components_name() {
+    fn a_vendors_file_is_planned_like_its_chart_and_uses_the_chart_document_named_after_the_component() {
         let all = widget_operator() + &resource("Widget", "one", "");
         let facts = "kinds: {example.com/Widget: {finalizer: a/b}}";
         let as_chart = Sandbox::new().chart("w", &all).facts("w", facts).plan();
@@ -162,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn what_cannot_be_taken_is_refused() {
+    fn unusable_files_are_refused() {
         let with = |path: &str, text: &str| project().file(path, text).set("w", "files: [../vendor]");
         with("vendor/kustomization.yaml", "resources: []").assert_refused(&["under `kustomize`"]);
         with("vendor/board.json", r#"{"title": "GPUs"}"#)

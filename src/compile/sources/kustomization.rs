@@ -1,4 +1,4 @@
-//! `kustomize`: what the installed Kustomize builds from a base.
+//! `kustomize`: the objects that the installed Kustomize builds from a base.
 
 use std::sync::Arc;
 
@@ -65,8 +65,8 @@ impl Source for Kustomization {
     }
 }
 
-/// Takes the objects of an encrypted file out of `untraced`. Kustomize has sorted their keys, which SOPS would
-/// take for tampering, so it is the file that must be written.
+/// Removes the objects of an encrypted file from `untraced`, and returns them with that file as their origin.
+/// Kustomize sorts keys, which SOPS treats as tampering, so the original file must be written instead.
 fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]) -> Result<Vec<Object>> {
     let originals = literal::objects_in(file, &mut Report::default());
     let mut traced = Vec::new();
@@ -75,8 +75,9 @@ fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]
             traced.push(Object { origin: original.origin.clone(), ..built });
         }
     }
-    let is_for_an_operator = |original: &Object| plain.iter().any(|built| built.body.value() == original.body.value());
-    if traced.is_empty() && !originals.iter().any(is_for_an_operator) {
+    // A resource that an operator decrypts is among the plain objects, and is fine if Kustomize left it unchanged.
+    let is_unchanged = |original: &Object| plain.iter().any(|built| built.body.value() == original.body.value());
+    if traced.is_empty() && !originals.iter().any(is_unchanged) {
         return Diagnostic::error(format!(
             "{} is encrypted, and Kustomize would patch it or use its ciphertext",
             file.name

@@ -1,4 +1,4 @@
-//! What the emitters need in order to have a controller fetch a chart.
+//! What the emitters need to make a controller fetch a linked chart.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,24 +15,24 @@ pub enum Link {
     CrdFolders(Box<CrdFolders>),
 }
 
-/// A chart that the controller renders, and what it will ship under these values.
+/// A chart that the controller renders, and what the chart creates with these values.
 #[derive(Clone)]
 pub struct ChartLink {
-    /// After mirrors.
+    /// The repository's URL, with `mirrors` applied.
     pub repository: String,
     pub contract: Arc<Loaded<Contract>>,
     pub release: ReleaseName,
     pub namespace: Namespace,
-    /// Every namespace that it writes to, its own included.
+    /// Every namespace that the chart writes to, including the release's.
     pub namespaces: BTreeSet<Namespace>,
     pub values: Value,
-    /// Whether an earlier stage applies its `crds/` folders.
+    /// Whether an earlier stage applies the chart's `crds/` folders.
     pub skips_crd_folders: bool,
     /// Whether any CRD is applied with the chart itself.
     pub has_crds: bool,
-    /// The kinds of custom resource that it ships.
+    /// The custom resource kinds that the chart creates.
     pub resources: Vec<ResourceSummary>,
-    /// The events of each hook that stays in it.
+    /// The `helm.sh/hook` annotation of each hook that stays enabled.
     pub hook_events: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Objects from text that is taken as it stands, as kubectl would take it.
+//! Parses plain manifests without templating, as kubectl does.
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,7 +11,7 @@ use crate::base::yaml::{self, Node};
 use crate::kubernetes::{Object, Origin, sops};
 use crate::language::Kind;
 
-/// Parses each distinct file once, however many stacks have it.
+/// Returns a file's objects. Each distinct file is parsed once, however many clusters use it.
 pub fn objects_in(file: &Arc<SourceFile>, report: &mut Report) -> Vec<Object> {
     static PARSED: LazyLock<Memo<Digest, (Vec<Object>, Report)>> = LazyLock::new(Memo::default);
     let (objects, problems) = PARSED.get(Digest::of([&file.name, "\0", &file.text]), || {
@@ -27,19 +27,19 @@ fn parse(file: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Object>> {
     let mut objects = Vec::new();
     for document in yaml::read_foreign_nodes(file, warnings)? {
         let kind = document.get("kind").and_then(Node::as_str);
-        let is_ours = document.get("apiVersion").is_none() && kind.and_then(Kind::named).is_some();
+        let is_aicr_document = document.get("apiVersion").is_none() && kind.and_then(Kind::named).is_some();
         let value = document.to_value();
         if sops::is_encrypted(&value) {
             objects.push(encrypted::object_of(document)?);
-        } else if !is_ours && value != serde_json::json!({}) {
-            refuse_what_is_no_object(&document, kind)?;
+        } else if !is_aicr_document && value != serde_json::json!({}) {
+            refuse_non_object(&document, kind)?;
             objects.extend(Object::all_in(value, &Origin::Manifest(Arc::new(document)))?);
         }
     }
     Ok(objects)
 }
 
-fn refuse_what_is_no_object(document: &Node, kind: Option<&str>) -> Result<()> {
+fn refuse_non_object(document: &Node, kind: Option<&str>) -> Result<()> {
     let api_version = document.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
     let (what, hint) = if api_version.starts_with("kustomize.config.k8s.io/") {
         ("is Kustomize configuration", "name the folder under `kustomize` instead")

@@ -1,4 +1,4 @@
-//! `manifests`: Handlebars templates of objects.
+//! `manifests`: Kubernetes manifests written as Handlebars templates.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::kubernetes::sops;
 
 pub struct Manifests {
     templates: Vec<Arc<SourceFile>>,
-    /// These must stay as they are.
+    /// Files encrypted with SOPS. They must stay unchanged, so they are not templated.
     encrypted: Vec<Arc<SourceFile>>,
 }
 

@@ -1,4 +1,4 @@
-//! Values that a chart cannot read as they were meant. Its files suggest them, and a trial render proves each.
+//! Finds values that a chart ignores or misreads. Chart analysis suggests candidates, and test renders confirm them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,10 +17,10 @@ use crate::compile::helm::renderer::Render;
 use crate::compile::resolve::Resolved;
 use crate::language::ValuePath;
 
-/// The key whose values every subchart sees.
+/// The key of the values that Helm passes to every subchart.
 const GLOBAL: &str = "global";
 
-/// A value of the project's own that looks wrong.
+/// A value that looks wrong and that the project set, not the catalog.
 pub struct Suspect<'a> {
     pub keys: Vec<&'a str>,
     pub node: &'a Node,
@@ -28,23 +28,23 @@ pub struct Suspect<'a> {
 }
 
 pub enum Mistake {
-    /// With the keys of what was most likely meant.
+    /// An unknown key. Holds the path that the user most likely meant.
     Misnamed(String),
-    /// Several keys written as one.
+    /// Nested keys written as one key, such as `image.tag: v1`.
     Dotted,
     QuotedFalse,
 }
 
-/// What is known of a chart besides its defaults.
+/// Where the names of a chart's valid keys come from, besides its default values.
 #[derive(Clone, Copy)]
-pub enum Knowledge<'a> {
-    Outline(&'a ChartOutline),
-    /// As a contract has them.
+pub enum KnownKeys<'a> {
+    Analysis(&'a ChartOutline),
+    /// The `valueKeys` of a linked chart's contract.
     KeyNames(&'a BTreeMap<String, String>),
 }
 
-pub fn suspects<'a>(values: &'a Node, defaults: &Value, knowledge: Knowledge) -> Vec<Suspect<'a>> {
-    let mut search = Search { all_defaults: defaults, knowledge, found: Vec::new() };
+pub fn suspects<'a>(values: &'a Node, defaults: &Value, known_keys: KnownKeys) -> Vec<Suspect<'a>> {
+    let mut search = Search { all_defaults: defaults, known_keys, found: Vec::new() };
     search.visit(values, defaults, &[]);
     search.found.retain(|suspect| suspect.node.span.source.location != Location::Catalog);
     search.found
@@ -52,7 +52,7 @@ pub fn suspects<'a>(values: &'a Node, defaults: &Value, knowledge: Knowledge) ->
 
 struct Search<'a, 'c> {
     all_defaults: &'c Value,
-    knowledge: Knowledge<'c>,
+    known_keys: KnownKeys<'c>,
     found: Vec<Suspect<'a>>,
 }
 
@@ -68,7 +68,7 @@ impl<'a> Search<'a, '_> {
                 }
                 None if key == GLOBAL => None,
                 None => {
-                    // As when values are copied from a chart that has this one as a dependency.
+                    // Values copied from a parent chart are still nested under the subchart's name.
                     let is_real = |inner: &&String| parents.is_empty() && defaults.get(*inner).is_some();
                     let mut inner_keys = node.entries().map(|(inner, _)| inner);
                     let wrapped = if self.is_unknown(key) { inner_keys.find(is_real) } else { None };
@@ -82,40 +82,40 @@ impl<'a> Search<'a, '_> {
         }
     }
 
-    /// Whether nothing reads a key at the top.
+    /// Returns whether the chart never reads this top-level key.
     fn is_unknown(&self, key: &str) -> bool {
-        match self.knowledge {
-            Knowledge::Outline(outline) => !outline.keys_read_under(&[]).any(|known| known == key),
-            Knowledge::KeyNames(names) => names.get("").is_some_and(|known| !known.split(' ').any(|each| each == key)),
+        match self.known_keys {
+            KnownKeys::Analysis(analysis) => !analysis.keys_read_under(&[]).any(|known| known == key),
+            KnownKeys::KeyNames(names) => names.get("").is_some_and(|known| !known.split(' ').any(|each| each == key)),
         }
     }
 
-    /// For a key that has no default and that no template seems to read, the nearest one that is real.
+    /// Returns the path most likely meant by a key that has no default. Returns `None` if the key seems valid.
     fn likely_meant(&self, key: &str, siblings: &Value, parents: &[&str]) -> Option<String> {
         let path_of = |name: &str| ValuePath::from_keys(&[parents, &[name]].concat()).to_string();
-        let outline = match self.knowledge {
-            Knowledge::Outline(outline) => outline,
-            Knowledge::KeyNames(names) => {
+        let analysis = match self.known_keys {
+            KnownKeys::Analysis(analysis) => analysis,
+            KnownKeys::KeyNames(names) => {
                 let known = names.get(&parents.join("."))?.split(' ');
                 return nearest_key(key, known).filter(|near| *near != key).map(path_of);
             }
         };
         let near =
-            nearest_key(key, entries(siblings).map(|(name, _)| name.as_str()).chain(outline.keys_read_under(parents)));
-        // What is global may be meant for other charts.
-        if outline.is_free_form(parents) || parents.contains(&GLOBAL) {
-            // Only a slip of the finger counts.
-            let is_slip = |near: &&str| {
-                let is_one_off_a_switch = siblings[*near].is_boolean() && typos_between(key, near) == 1;
-                let is_unheard_of = key.len() > 4 && !outline.words.contains(key);
-                *near != key && (near.eq_ignore_ascii_case(key) || is_one_off_a_switch || is_unheard_of)
+            nearest_key(key, entries(siblings).map(|(name, _)| name.as_str()).chain(analysis.keys_read_under(parents)));
+        // A free-form mapping accepts any key, and a global value may be meant for other charts.
+        if analysis.is_free_form(parents) || parents.contains(&GLOBAL) {
+            // So only an obvious typo is reported.
+            let is_typo = |near: &&str| {
+                let is_near_a_boolean = siblings[*near].is_boolean() && typos_between(key, near) == 1;
+                let is_unknown_word = key.len() > 4 && !analysis.words.contains(key);
+                *near != key && (near.eq_ignore_ascii_case(key) || is_near_a_boolean || is_unknown_word)
             };
-            return near.filter(is_slip).map(path_of);
+            return near.filter(is_typo).map(path_of);
         }
-        let is_searched = outline.own_keys(parents).is_empty()
-            && outline.ends.contains(ROOT)
-            && outline.steps.contains(&format!(".{key}"));
-        if near == Some(key) || is_searched || (key == "enabled" && outline.subcharts.contains(*parents.last()?)) {
+        let is_searched = analysis.own_keys(parents).is_empty()
+            && analysis.ends.contains(ROOT)
+            && analysis.steps.contains(&format!(".{key}"));
+        if near == Some(key) || is_searched || (key == "enabled" && analysis.subcharts.contains(*parents.last()?)) {
             return None;
         }
         let completed =
@@ -134,7 +134,7 @@ fn nearest_key<'k>(key: &str, known: impl Iterator<Item = &'k str>) -> Option<&'
     exact.or(nearest(key, known).filter(|near| typos_between(key, near) <= 2))
 }
 
-/// The same key one level below or above where it was written.
+/// Returns the path of the same key in the defaults, one level below or above where the user wrote it.
 fn elsewhere(all_defaults: &Value, key: &str, parents: &[&str]) -> Option<String> {
     let at = |keys: &[&str]| keys.iter().fold(all_defaults, |value, key| &value[key]);
     let below = entries(at(parents)).map(|(name, _)| [parents, &[name]].concat());
@@ -165,7 +165,7 @@ impl Suspect<'_> {
     }
 }
 
-/// Whoever brings a values file from Helm must know where it gives another result here.
+/// Warns of keys without a value. Helm deletes the default for such a key, but aicr keeps it.
 pub fn warn_of_empty_keys(component: &Resolved, defaults: &Value, report: &mut Report) {
     for (path, place) in &component.empty_keys {
         if path.find(defaults).is_some_and(is_truthy) && component.values.find(&path.keys()).is_none() {
@@ -178,7 +178,8 @@ pub fn warn_of_empty_keys(component: &Resolved, defaults: &Value, report: &mut R
     }
 }
 
-/// `is_read_elsewhere` picks the values that the component's other sources read.
+/// Reports the suspects that a test render confirms.
+/// `is_read_elsewhere` returns whether another source of the component reads a value.
 pub fn report_misread_values(
     helm: &dyn Helm,
     render: &Render,
@@ -187,27 +188,27 @@ pub fn report_misread_values(
     report: &mut Report,
 ) -> Result<()> {
     let request = &render.request;
-    let outline = helm.chart_outline(&request.chart)?;
-    warn_of_empty_keys(component, outline.defaults(), report);
-    let mut found = suspects(&component.values, outline.defaults(), Knowledge::Outline(&outline));
+    let analysis = helm.chart_outline(&request.chart)?;
+    warn_of_empty_keys(component, analysis.defaults(), report);
+    let mut found = suspects(&component.values, analysis.defaults(), KnownKeys::Analysis(&analysis));
     let is_quoted = |suspect: &Suspect| matches!(suspect.mistake, Mistake::QuotedFalse);
     found.retain(|suspect| is_quoted(suspect) || !is_read_elsewhere(&suspect.path()));
 
-    // A precedent reads the same values, and its trials have been made.
-    let proving = render.precedent.as_ref().map_or(request, |precedent| &precedent.request);
+    // A reference render reads the same values, and its test renders are already cached.
+    let usual = render.reference.as_ref().map_or(request, |reference| &reference.request);
     let are_unread = |suspects: &[&Suspect]| {
-        let mut values = (*proving.values).clone();
+        let mut values = (*usual.values).clone();
         for (key, parents) in suspects.iter().filter_map(|suspect| suspect.keys.split_last()) {
             let parent = parents.iter().try_fold(&mut values, |value, each| value.get_mut(each));
             parent.and_then(Value::as_object_mut).map(|parent| parent.shift_remove(*key));
         }
-        is_same_output(helm, proving, &RenderRequest { values: Arc::new(values), ..proving.clone() })
+        is_same_output(helm, usual, &RenderRequest { values: Arc::new(values), ..usual.clone() })
     };
     let misnamed: Vec<_> = found.iter().filter(|suspect| !is_quoted(suspect)).collect();
     let is_none_read = misnamed.len() > 1 && are_unread(&misnamed)?;
     for suspect in &found {
         let is_proven = match suspect.mistake {
-            Mistake::QuotedFalse => is_taken_for_true(helm, render, &suspect.keys)?,
+            Mistake::QuotedFalse => is_treated_as_true(helm, render, &suspect.keys)?,
             _ => is_none_read || are_unread(&[suspect])?,
         };
         if is_proven {
@@ -217,19 +218,19 @@ pub fn report_misread_values(
     Ok(())
 }
 
-/// A render that fails, as against a schema, has noticed the change.
-fn is_same_output(helm: &dyn Helm, usual: &RenderRequest, trial: &RenderRequest) -> Result<bool> {
+/// A test render that fails, for example on the values schema, counts as different output.
+fn is_same_output(helm: &dyn Helm, usual: &RenderRequest, test_render: &RenderRequest) -> Result<bool> {
     let usual = helm.render_in_brief(usual)?;
-    Ok(unless_refused(helm.render_in_brief(trial))?.is_some_and(|trial| trial.output == usual.output))
+    Ok(unless_refused(helm.render_in_brief(test_render))?.is_some_and(|test_render| test_render.output == usual.output))
 }
 
-fn is_taken_for_true(helm: &dyn Helm, Render { request, result, .. }: &Render, keys: &[&str]) -> Result<bool> {
+fn is_treated_as_true(helm: &dyn Helm, Render { request, result, .. }: &Render, keys: &[&str]) -> Result<bool> {
     let [if_true, if_false] = [true, false].map(|value| {
         let mut values = (*request.values).clone();
         *keys.iter().fold(&mut values, |inner, key| &mut inner[key]) = value.into();
         RenderRequest { values: Arc::new(values), ..request.clone() }
     });
-    // That is how Go prints a text where it was told to print a boolean.
+    // Go prints this when a boolean format verb is given a string.
     if result.objects.iter().any(|object| object.body.json().contains("%!t(string=")) {
         return Ok(true);
     }

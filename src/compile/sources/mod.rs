@@ -1,5 +1,5 @@
-//! Where a component's objects come from. A kind of source is a file here that implements
-//! [`Source`], and a line in [`find_all`].
+//! Where a component's objects come from. To add a kind of source, implement [`Source`] in a new file
+//! and add a line to [`find_all`].
 
 pub mod block;
 mod encrypted;
@@ -26,7 +26,8 @@ use manifests::Manifests;
 use rendered_chart::RenderedChart;
 use source::Source;
 
-/// A component's sources, in the order in which their objects are written. A source may adjust its values.
+/// Returns a component's sources, in the order in which their objects are written.
+/// A linked chart may change the component's values.
 pub fn find_all(
     world: &dyn ProjectFiles,
     project: &Project,
@@ -38,7 +39,7 @@ pub fn find_all(
     sources.extend(Files::find(world, project, component, report));
     sources.extend(Kustomization::find(world, component, report));
     sources.extend(RenderedChart::find_manifest(world, component, report));
-    // The chart comes first, and is found last: a linked one must know what the others read of its values.
+    // The chart is listed first but found last: a linked chart must know which values the other sources read.
     let chart = match component.delivery {
         Delivery::Rendered => RenderedChart::find(component),
         Delivery::Linked => report.keep(LinkedChart::find(world, project, component, &sources)),

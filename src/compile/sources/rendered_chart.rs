@@ -14,7 +14,7 @@ use crate::compile::world::ProjectFiles;
 
 pub enum RenderedChart {
     Main(Chart),
-    /// A local chart of further objects, which sees the values under the component's name.
+    /// A local chart of extra objects. Its values are nested under the component's name.
     ManifestChart(Chart),
 }
 
@@ -44,7 +44,7 @@ impl Source for RenderedChart {
     }
 }
 
-/// A job for Helm, under the component's release name and namespace.
+/// Returns a job that renders `chart` with the component's release name and namespace.
 pub fn render_job(component: &Resolved, chart: &Chart, values: Value) -> RenderJob {
     RenderJob {
         component: component.name.clone(),

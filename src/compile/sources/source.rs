@@ -1,4 +1,4 @@
-//! What every kind of source does.
+//! The trait that every source of objects implements, with its input and output.
 
 use std::sync::Arc;
 
@@ -17,31 +17,31 @@ use crate::kubernetes::Object;
 use crate::language::{Cluster, Settings, SharedSettings, Target};
 
 pub trait Source: Send + Sync {
-    /// Adds what it yields. Its mistakes go into the report.
+    /// Adds the source's output to `product`, and its errors to `report`.
     fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report);
 
-    /// The Handlebars templates that it renders.
+    /// Returns the Handlebars templates that the source renders.
     fn templates(&self) -> &[Arc<SourceFile>] {
         &[]
     }
 
-    /// What it uses of the catalog, besides those templates.
+    /// Returns the catalog entry that the source uses, apart from its templates.
     fn catalog_entry(&self) -> Option<CatalogEntry> {
         None
     }
 
-    /// Whether it yields blocks, whose objects no field of the component can reach.
+    /// Returns whether the source is a linked chart, whose objects `patches` and `omit` cannot change.
     fn yields_blocks(&self) -> bool {
         false
     }
 
-    /// A YAML comment for the end of `aicr values --explain`.
+    /// Returns a YAML comment for the end of `aicr values --explain`.
     fn comment_on_values(&self) -> Option<String> {
         None
     }
 }
 
-/// All that a source may look at while it produces.
+/// Everything that [`Source::produce`] may read.
 pub struct SourceScope<'a> {
     pub settings: &'a Settings,
     pub target: Target,
@@ -51,19 +51,19 @@ pub struct SourceScope<'a> {
     pub component: &'a Resolved,
 }
 
-/// What the sources of one component yield.
+/// The output of all the sources of one component.
 #[derive(Default)]
 pub struct Product {
     pub objects: Vec<Object>,
-    /// Charts to render. That is done for the whole stack at once, since they see one another's CRDs.
+    /// The charts to render. A cluster's charts are rendered together, because they see each other's CRDs.
     pub charts: Vec<RenderJob>,
     pub blocks: Vec<Block>,
-    /// The files that the component's fields name. Their text counts among its inputs.
+    /// The files that the component's fields name. Their content goes into the hash of its inputs.
     pub files: Vec<Arc<SourceFile>>,
 }
 
 impl SourceScope<'_> {
-    /// Adds the objects of templates that see these `values`.
+    /// Renders Handlebars templates with these `values`, and adds the objects to `product`.
     pub fn render_templates(
         &self,
         templates: &[Arc<SourceFile>],

@@ -1,4 +1,4 @@
-//! A component's `omit` and `patches`.
+//! Applies a component's `patches` and `omit`.
 
 use json_patch::PatchOperation;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::compile::sources::block::Block;
 use crate::compile::stack::Component;
 use crate::kubernetes::{Object, ObjectId, Pattern, apis, strategic};
 
-/// Edits the objects, and returns those that were left out.
+/// Patches the objects, removes those that `omit` matches, and returns the IDs of the removed objects.
 pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Report) -> Vec<ObjectId> {
     let spec = &component.spec;
     for (index, patch) in spec.patches.iter().enumerate() {
@@ -74,7 +74,7 @@ fn patched(object: &Object, patch: &Node) -> Result<Object> {
                 json_patch::patch(&mut value, operation).context(failure)?;
                 // Each `copy` can double the object, in size and in depth.
                 if matches!(operation, [PatchOperation::Copy(_)]) {
-                    refuse_outgrown(object, &value)?;
+                    refuse_oversized(object, &value)?;
                 }
             }
         }
@@ -87,7 +87,7 @@ fn patched(object: &Object, patch: &Node) -> Result<Object> {
     Object::new(value, object.origin.clone())
 }
 
-fn refuse_outgrown(object: &Object, patched: &Value) -> Result<()> {
+fn refuse_oversized(object: &Object, patched: &Value) -> Result<()> {
     let is_too_large = count_values(patched) > MAX_VALUES
         || Object::new(patched.clone(), object.origin.clone())?.body.json().len() as u64 > MAX_FILE_BYTES;
     if is_too_large {
@@ -101,7 +101,7 @@ fn count_values(value: &Value) -> usize {
     1 + items(value).iter().chain(entries(value).map(|(_, field)| field)).map(count_values).sum::<usize>()
 }
 
-/// A merge patch replaces a list whole, so one that tunes a container drops the rest of it.
+/// A merge patch replaces a whole list, so a patch that sets one field of a container drops its image.
 fn refuse_lost_images(object: &Object, before: &Value, after: &Value) -> Result<()> {
     for (key, field) in entries(after) {
         refuse_lost_images(object, &before[key], field)?;
@@ -113,13 +113,13 @@ fn refuse_lost_images(object: &Object, before: &Value, after: &Value) -> Result<
             && let Some(container) = items(field).iter().find(|container| container["image"].is_null())
         {
             let name = text(&container["name"]);
-            let way_out =
+            let fix =
                 if apis::is_custom(&object.id.kind) { "use `json`" } else { "write `strategic` instead of `merge`" };
             return Diagnostic::error(format!(
                 "this patch leaves the container `{name}` of {} without an image",
                 object.id
             ))
-            .hint(format!("`merge` replaces the whole list; to change one container, {way_out}"))
+            .hint(format!("`merge` replaces the whole list; to change one container, {fix}"))
             .into();
         }
     }

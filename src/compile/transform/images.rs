@@ -1,4 +1,4 @@
-//! Finds the images that an object names, and puts mirrors in their place.
+//! Finds the container images in an object, and rewrites them to use registry mirrors.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -15,10 +15,10 @@ use crate::kubernetes::image::{is_image, name_and_tag};
 use crate::kubernetes::{Object, glob};
 use crate::language::{ImageFacts, ImageMirrors};
 
-/// Is given each image, and may return another for it.
+/// Called with each image. Returns the image's replacement, if any.
 type Replace<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
 
-/// Knows where the objects of one component have images.
+/// Finds the images in the objects of one component.
 #[derive(Clone, Copy)]
 pub struct Locator<'a> {
     pub project: &'a Project,
@@ -26,9 +26,9 @@ pub struct Locator<'a> {
 }
 
 pub struct Found {
-    /// In containers, and where facts say.
+    /// The images in containers, and in the places that a `Chart` document lists.
     pub located: BTreeSet<String>,
-    /// Whatever else looks like an image.
+    /// Other strings that look like images.
     pub others: BTreeSet<String>,
 }
 
@@ -54,7 +54,7 @@ impl Locator<'_> {
         found
     }
 
-    /// An image that was to be mirrored and is not would be pulled from outside.
+    /// Warns of images that match a mirror but were not rewritten, and so would come from the original registry.
     pub fn warn_of_unreached(self, mirrors: &ImageMirrors, object: &Object, report: &mut Report) {
         let name = &self.component.name;
         for image in self.find(object).others.iter().filter(|image| mirrors.mirrored(image).is_some()) {
@@ -72,8 +72,8 @@ impl Locator<'_> {
     fn visit(self, object: &Object, document: &mut Value, replace: Replace) {
         static NONE: LazyLock<ImageFacts> = LazyLock::new(ImageFacts::default);
         let own = self.component.facts.as_ref().map_or(&*NONE, |facts| &facts.images);
-        let forms = self.project.charts.values().filter_map(|facts| facts.images.resources.get(&object.id.kind));
-        Walk { own, forms: forms.flatten().map(String::as_str).collect(), replace }.value("", document);
+        let formats = self.project.charts.values().filter_map(|facts| facts.images.resources.get(&object.id.kind));
+        Walk { own, formats: formats.flatten().map(String::as_str).collect(), replace }.value("", document);
     }
 }
 
@@ -83,13 +83,13 @@ fn may_name_images(object: &Object) -> bool {
 
 struct Walk<'a> {
     own: &'a ImageFacts,
-    /// Of the object's kind.
-    forms: Vec<&'a str>,
+    /// The image formats for the object's kind, such as `repository/image:version`.
+    formats: Vec<&'a str>,
     replace: Replace<'a>,
 }
 
 impl Walk<'_> {
-    /// `key` is that of the value, or of the list that has it.
+    /// `key` is the key of `value`, or of the list that contains `value`.
     fn value(&mut self, key: &str, value: &mut Value) {
         for item in value.as_array_mut().into_iter().flatten() {
             self.value(key, item);
@@ -98,16 +98,16 @@ impl Walk<'_> {
         if key == "containers" || key.ends_with("Containers") {
             self.container(fields);
         } else if key == "image" && fields.contains_key("reference") {
-            self.whole(fields.get_mut("reference"));
-        } else if let Some(form) = self.forms.iter().copied().find(|form| has_form(fields, form)) {
-            self.in_parts(fields, form);
+            self.whole_image(fields.get_mut("reference"));
+        } else if let Some(format) = self.formats.iter().copied().find(|format| has_format(fields, format)) {
+            self.split_image(fields, format);
         }
         for (inner_key, inner) in fields.iter_mut().filter(|(inner_key, _)| *inner_key != "metadata") {
             self.value(inner_key, inner);
         }
     }
 
-    fn whole(&mut self, field: Option<&mut Value>) {
+    fn whole_image(&mut self, field: Option<&mut Value>) {
         if let Some(Value::String(image)) = field
             && is_image(image)
             && let Some(other) = (self.replace)(image)
@@ -119,10 +119,10 @@ impl Walk<'_> {
     fn container(&mut self, container: &mut Map<String, Value>) {
         let own = self.own;
         let is_among = |patterns: &[String], name: &str| patterns.iter().any(|each| glob(each, name));
-        self.whole(container.get_mut("image"));
+        self.whole_image(container.get_mut("image"));
         for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
             if is_among(&own.variables, text(&variable["name"])) {
-                self.whole(variable.get_mut("value"));
+                self.whole_image(variable.get_mut("value"));
             }
         }
         for list in ["command", "args"] {
@@ -130,7 +130,7 @@ impl Walk<'_> {
             for argument in container.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
                 let written = text(argument).to_owned();
                 if follows_flag {
-                    self.whole(Some(argument));
+                    self.whole_image(Some(argument));
                 } else if let Some((flag, image)) = written.split_once('=')
                     && is_among(&own.arguments, flag)
                     && is_image(image)
@@ -143,8 +143,8 @@ impl Walk<'_> {
         }
     }
 
-    fn in_parts(&mut self, fields: &mut Map<String, Value>, form: &str) {
-        let (keys, tag_key) = parts_of(form);
+    fn split_image(&mut self, fields: &mut Map<String, Value>, format: &str) {
+        let (keys, tag_key) = parts_of(format);
         let name = keys.iter().map(|key| text(&fields[*key])).collect::<Vec<_>>().join("/");
         let tag = match tag_key.and_then(|key| fields.get(key)) {
             Some(Value::String(digest)) if digest.starts_with("sha256:") => format!("@{digest}"),
@@ -152,7 +152,7 @@ impl Walk<'_> {
             _ => String::new(),
         };
         let Some(other) = (self.replace)(&format!("{name}{tag}")) else { return };
-        // From the last field on, each keeps its text where it can, and the first takes what is left.
+        // Going backwards, each field keeps its value where possible. The first field takes the remainder.
         let mut rest = other.strip_suffix(&tag).unwrap_or(&other);
         for key in keys[1..].iter().rev() {
             let kept = rest.strip_suffix(text(&fields[*key])).and_then(|start| start.strip_suffix('/'));
@@ -164,22 +164,22 @@ impl Walk<'_> {
     }
 }
 
-/// The fields that make up the name, and the one that has the tag.
-fn parts_of(form: &str) -> (Vec<&str>, Option<&str>) {
-    let (name, tag) = form.split_once(':').map_or((form, None), |(name, tag)| (name, Some(tag)));
+/// Splits an image format into the fields of the name and the field of the tag.
+fn parts_of(format: &str) -> (Vec<&str>, Option<&str>) {
+    let (name, tag) = format.split_once(':').map_or((format, None), |(name, tag)| (name, Some(tag)));
     (name.split('/').collect(), tag)
 }
 
-/// One bare word is not taken for an image: it is more often the end of a name that has no repository yet.
-fn has_form(fields: &Map<String, Value>, form: &str) -> bool {
-    let parts: Vec<_> = parts_of(form).0.iter().map(|key| fields.get(*key).map_or("", text)).collect();
+/// A single word does not count as an image. More often it is the end of a name whose repository is not set.
+fn has_format(fields: &Map<String, Value>, format: &str) -> bool {
+    let parts: Vec<_> = parts_of(format).0.iter().map(|key| fields.get(*key).map_or("", text)).collect();
     let name = parts.join("/");
     !parts.contains(&"") && name.contains(['/', ':']) && is_image(&name)
 }
 
-/// What is called an image, and any address in a registry that has a tag.
+/// Adds the values of keys and variables named like an image, and any registry reference that has a tag.
 fn add_lookalikes(name: &str, value: &Value, found: &mut BTreeSet<String>) {
-    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+    static REGISTRY_REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r#"(?-u)(?:^|[\s"'=,])((?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?/[a-z0-9._/-]+((?::\w[\w.-]*)?(?:@sha256:\w+)?))"#,
         )
@@ -197,9 +197,9 @@ fn add_lookalikes(name: &str, value: &Value, found: &mut BTreeSet<String>) {
         named.push(text(value));
     }
     found.extend(named.into_iter().filter(|image| is_image(image) && image.contains([':', '/'])).map(str::to_owned));
-    for address in ADDRESS.captures_iter(text(value)) {
-        if !address[2].is_empty() || name.contains("image") || name.ends_with("repository") {
-            found.insert(address[1].to_owned());
+    for reference in REGISTRY_REFERENCE.captures_iter(text(value)) {
+        if !reference[2].is_empty() || name.contains("image") || name.ends_with("repository") {
+            found.insert(reference[1].to_owned());
         }
     }
 }
@@ -215,10 +215,10 @@ mod tests {
     const MIRRORS: &str =
         "images: {example.com: m.example/e, example.com/team/old: m.example/new, docker.io: m.example/hub}";
 
-    fn mirrored_widget(forms: &str, spec: &str) -> Value {
+    fn mirrored_widget(formats: &str, spec: &str) -> Value {
         let project = Sandbox::of(&resource("Widget", "one", spec)).cluster("provides: [example.com/v1]");
         let plan = project
-            .facts("op", &format!("images: {{resources: {{example.com/Widget: [{forms}]}}}}"))
+            .facts("op", &format!("images: {{resources: {{example.com/Widget: [{formats}]}}}}"))
             .cluster(MIRRORS)
             .plan();
         assert_eq!(plan.warnings, "");
@@ -226,7 +226,7 @@ mod tests {
     }
 
     #[test]
-    fn containers_are_reached_wherever_they_are_and_after_patches() {
+    fn containers_are_mirrored_at_any_depth_and_after_patches() {
         let pod = "initContainers: [{name: i, image: busybox}], volumes: [{name: v, image: {reference: 'example.com/model:1'}}]";
         let patch = "patches: [{target: Deployment, json: [{op: replace, path: /spec/template/spec/containers/0/image, value: 'a/b:2'}]}]";
         let plan = Sandbox::of(&deployment("app", pod)).set("w", patch).settings(MIRRORS).plan();
@@ -261,7 +261,7 @@ mod tests {
     }
 
     #[test]
-    fn arguments_and_variables_are_reached_by_facts_and_reported_without() {
+    fn arguments_and_variables_are_mirrored_with_a_chart_document_and_reported_without() {
         let container = "{name: a, image: a, args: ['--one=example.com/a:1', --two, 'example.com/b:1', example.com/key], env: [{name: A_IMAGE, value: example.com/c}]}";
         let pod = manifest("v1", "Pod", "p", "", &format!("spec: {{containers: [{container}]}}"));
         let project = Sandbox::new().chart("w", &pod).cluster(MIRRORS);
@@ -287,7 +287,7 @@ mod tests {
     }
 
     #[test]
-    fn a_higher_layer_takes_a_mirror_out() {
+    fn a_higher_layer_removes_a_mirror() {
         let project = Sandbox::of(&deployment("app", "")).settings(MIRRORS);
         for without in ["images: null", "images: {example.com: null}"] {
             let plan = project.clone().file("overlays/a.yaml", &format!("kind: Overlay\n{without}")).plan();

@@ -1,4 +1,4 @@
-//! Collects what each component's sources yield, and makes the changes that need no plan, giving an [`Expanded`].
+//! Renders each component's sources, and applies patches, default namespaces and image mirrors, giving an [`Expanded`].
 
 pub mod edit;
 pub mod images;
@@ -27,41 +27,41 @@ use crate::store::Lock;
 use images::Locator;
 use variation::{Variation, differing_objects, variations, with_other_renders};
 
-/// What one component consists of, before anything is ordered.
+/// The objects of one component, before they are ordered into stages.
 pub struct Expanded<'a> {
     pub component: &'a Component,
     pub objects: Vec<Object>,
     pub blocks: Vec<Block>,
-    /// The CRDs of its `installsCrds`.
+    /// The CRDs that the component's `installsCrds` declares.
     pub installed_crds: Vec<Crd>,
-    /// Webhook configurations as an upgrade of its charts would have them.
+    /// The webhook configurations that the component's charts render on an upgrade.
     pub webhooks_on_upgrade: Vec<Object>,
-    /// Objects that `omit` left out.
+    /// The objects that `omit` removed.
     pub omitted: Vec<ObjectId>,
-    /// Objects that came out differently in a second render, with the fields that did.
+    /// The objects that differed in a second render, with the fields that differed.
     pub unstable: BTreeMap<ObjectId, Vec<FieldPath>>,
-    /// Objects that a real cluster would get otherwise.
+    /// The objects that Helm would render differently on a live cluster.
     pub on_a_cluster: Vec<Variation>,
-    /// A hash of the fields, charts and files that it was made from.
+    /// A hash of the component's fields, charts and files.
     pub inputs: Digest,
-    /// What Helm was asked for it.
+    /// The Helm requests that produced the objects.
     pub renders: Vec<RenderRequest>,
 }
 
 impl Expanded<'_> {
-    /// The CRDs that it brings, as objects, inside blocks or while it runs.
+    /// Returns the CRDs that the component provides: as objects, in a linked chart, or through `installsCrds`.
     pub fn crds(&self) -> impl Iterator<Item = &Crd> {
         crds_in(&self.objects, &self.blocks).chain(&self.installed_crds)
     }
 }
 
-/// Archives are held to the pins in `locked`.
+/// Returns the objects of each component of a cluster. Chart archives must match their hashes in `locked`.
 pub fn expand<'a>(
     helm: &dyn Helm,
     project: &Project,
     target: Target,
     stack: &'a Stack,
-    (locked, precedents): (&Lock, &Precedents),
+    (locked, references): (&Lock, &Precedents),
     report: &mut Report,
 ) -> Result<Vec<Expanded<'a>>> {
     let mut products = produce(project, target, stack, report);
@@ -69,7 +69,7 @@ pub fn expand<'a>(
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
     let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks));
     let known_apis = Arc::new(known_apis(&stack.cluster, shipped.chain(&installed)));
-    let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, precedents }
+    let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, references }
         .render_all(&jobs, report);
     report.checkpoint()?;
 
@@ -100,13 +100,13 @@ pub fn expand<'a>(
             expanded.unstable = differing_objects(&expanded.objects, &second);
         }
         for occasion in [Occasion::Upgrade, Occasion::Lookups] {
-            if let Some(other) = other_render(&|render| render.otherwise.get(&occasion).cloned()) {
+            if let Some(other) = other_render(&|render| render.by_mode.get(&occasion).cloned()) {
                 expanded.on_a_cluster.extend(variations(occasion, &expanded.objects, &other));
             }
         }
     }
     report.checkpoint()?;
-    normalise::drop_what_an_apply_refuses(all.iter_mut().flat_map(|each| &mut each.objects).collect());
+    normalise::drop_fields_rejected_by_apply(all.iter_mut().flat_map(|each| &mut each.objects).collect());
     Ok(all)
 }
 
@@ -136,7 +136,7 @@ fn installed_crds(component: &Component) -> Vec<Crd> {
 
 fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]) -> Expanded<'a> {
     let rendered = renders.iter().flat_map(|render| &render.result.objects);
-    let on_upgrade = renders.iter().filter_map(|render| render.otherwise.get(&Occasion::Upgrade));
+    let on_upgrade = renders.iter().filter_map(|render| render.by_mode.get(&Occasion::Upgrade));
     let webhooks = on_upgrade.flat_map(|render| &render.objects).filter(|object| !object.webhooks().is_empty());
     Expanded {
         component,
@@ -152,30 +152,30 @@ fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]
     }
 }
 
-/// The values are for the component's chart, and for its manifests too.
+/// Reports values that the main chart misreads, unless the component's `manifests` or `manifestChart` read them.
 fn report_misread(helm: &dyn Helm, component: &Component, renders: &[&Render], report: &mut Report) -> Result<()> {
     let (main, others): (Vec<&Render>, Vec<_>) =
         renders.iter().partition(|render| Some(&render.request.chart) == component.chart.as_ref());
     let Some(main) = main.first() else { return Ok(()) };
-    let outlines = others.iter().map(|render| helm.chart_outline(&render.request.chart)).collect::<Result<Vec<_>>>()?;
+    let analyses = others.iter().map(|render| helm.chart_outline(&render.request.chart)).collect::<Result<Vec<_>>>()?;
     let is_read_elsewhere = |path: &ValuePath| {
         let mut in_manifests = component.templates().flat_map(|file| values_read(file, &main.request.chart.version));
         in_manifests.any(|read| read.covers(path) || path.covers(&read))
-            || outlines.iter().any(|outline| path.keys().last().is_some_and(|key| outline.words.contains(key)))
+            || analyses.iter().any(|analysis| path.keys().last().is_some_and(|key| analysis.words.contains(key)))
     };
     report_misread_values(helm, main, component, &is_read_elsewhere, report)
 }
 
-/// Inventories store this, so the same inputs must keep giving the same hash.
+/// Inventories store this hash, so the same inputs must keep giving the same result.
 fn inputs_digest(component: &Component, product: &Product, renders: &[&Render]) -> Digest {
     let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
-    // The fields as they were written, so that a new field in the language changes no inventory.
+    // Hash the fields as written, so that adding a field to the language changes no inventory.
     let mut written = component.spec.node.clone();
     written.remove("accept");
     written.remove("description");
     let texts: Vec<_> = product.files.iter().map(|file| &file.text).collect();
     let mut digest = Digest::of_data(&(chart, written.to_value(), &component.spec.values, component.delivery, texts));
-    // A folder may hold files that only this machine has.
+    // Chart folders are skipped, because they may contain files that only this machine has.
     for render in renders.iter().filter(|render| render.request.chart.lock_key().is_some()) {
         digest = Digest::of_data(&(&digest, &render.request.chart_digest));
     }

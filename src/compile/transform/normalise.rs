@@ -1,4 +1,4 @@
-//! Changes that the API server would make itself, or would refuse an object for lacking.
+//! Makes the changes that the API server would make itself, or without which it would reject an object.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,14 @@ use crate::compile::load::project::Project;
 use crate::kubernetes::schema::defaults::drop_forbidden_nulls;
 use crate::kubernetes::{Crd, GroupKind, Namespace, Object, Scope, apis};
 
-/// The scope of each custom kind in the stack, or in any contract.
+/// Returns the scope of each custom kind among the cluster's CRDs or in any contract.
 pub fn custom_scopes<'a>(project: &'a Project, crds: impl Iterator<Item = &'a Crd>) -> BTreeMap<GroupKind, Scope> {
     let in_contracts = project.contracts.values().flat_map(|contract| &contract.crds).map(|each| &each.item.crd);
     in_contracts.chain(crds).map(|crd| (crd.kind.clone(), crd.scope)).collect()
 }
 
-/// Gives namespaced objects the `default` namespace if they name none, and takes it from the
-/// others. A kind of unknown scope gets one: the API server ignores it where it does not belong.
+/// Sets `default` on namespaced objects that have no namespace, and removes the namespace of cluster-scoped objects.
+/// A kind of unknown scope gets a namespace, which the API server ignores if the kind is cluster-scoped.
 pub fn set_namespaces(objects: &mut [Object], default: &Namespace, custom_scopes: &BTreeMap<GroupKind, Scope>) {
     for object in objects {
         let scope = custom_scopes.get(&object.id.kind).copied().or_else(|| apis::scope_of(&object.id.kind));
@@ -28,9 +28,9 @@ pub fn set_namespaces(objects: &mut [Object], default: &Namespace, custom_scopes
     }
 }
 
-pub fn drop_what_an_apply_refuses(mut objects: Vec<&mut Object>) {
+pub fn drop_fields_rejected_by_apply(mut objects: Vec<&mut Object>) {
     for object in &mut objects {
-        // What `kubectl get` prints of the server's own bookkeeping.
+        // Manifests saved from `kubectl get` contain these server-managed fields.
         if object.encrypted_file().is_none() {
             object.metadata.retain(|key, _| !["uid", "resourceVersion", "managedFields"].contains(&key.as_str()));
         }
@@ -39,7 +39,7 @@ pub fn drop_what_an_apply_refuses(mut objects: Vec<&mut Object>) {
     drop_nulls_that_crds_forbid(objects);
 }
 
-/// The API server drops such nulls on creation, but refuses them in a server-side apply.
+/// The API server drops nulls in non-nullable fields on creation, but rejects them in a server-side apply.
 fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
     let (definitions, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.body.crd.is_some());
     for object in others {
@@ -54,8 +54,8 @@ fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
     }
 }
 
-/// Server-side apply refuses a variable or a pull secret that is listed twice, as when a user's follows the
-/// chart's default. The last one counts, and so stays.
+/// Keeps only the last of duplicate environment variables and pull secrets, because server-side apply rejects
+/// duplicates. They arise when a user's entry follows the chart's default.
 fn drop_overridden_entries(object: &mut Object) {
     let Some(pointer) = object.pod_spec_pointer() else { return };
     let Some(mut pod) = object.pod_spec().cloned() else { return };
@@ -81,7 +81,7 @@ fn drop_overridden(list: Option<&mut Value>) {
     while index < all.len() {
         let name = &all[index]["name"];
         let later = &all[index + 1..];
-        // An entry that reads the earlier value as `$(NAME)` needs both. That is refused by the check.
+        // If a later entry reads the earlier value as `$(NAME)`, both stay, and the check phase reports them.
         let is_overridden = later.iter().position(|each| each["name"] == *name).is_some_and(|last| {
             !later[..=last].iter().any(|each| text(&each["value"]).contains(&format!("$({})", text(name))))
         });

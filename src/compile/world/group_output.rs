@@ -12,13 +12,13 @@ use crate::compile::helm::renderer::open_pinned;
 use crate::store::{Lock, Output};
 
 pub struct GroupOutput {
-    /// One for each cluster of the group.
+    /// The output of each cluster in the group.
     pub outputs: Vec<Output>,
     pub pinned: PinnedInputs,
     pub warnings: Report,
 }
 
-/// The Helm and the charts that a plan was rendered with.
+/// The Helm version and the chart hashes that a plan was rendered with.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PinnedInputs {
     /// Helm's exact version, if there is any chart.

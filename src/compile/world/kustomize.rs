@@ -1,4 +1,4 @@
-//! What goes into a Kustomize build, and what comes out.
+//! The input and output of a Kustomize build.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -9,14 +9,14 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::source::SourceFile;
 use crate::base::words::pattern;
 
-/// The names by which Kustomize knows a folder.
+/// The file names that Kustomize looks for in a folder.
 pub const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Base {
-    /// From the project's root.
+    /// A path relative to the project root.
     Folder(String),
-    /// An address that names a commit.
+    /// A URL that is pinned to a commit.
     Remote(String),
 }
 
@@ -28,13 +28,13 @@ impl fmt::Display for Base {
 }
 
 pub struct Built {
-    /// What Kustomize printed.
+    /// The output of `kustomize build`.
     pub output: Arc<SourceFile>,
-    /// The files that its kustomizations name and that SOPS has encrypted.
+    /// The SOPS-encrypted files that the kustomization files refer to.
     pub encrypted_inputs: Vec<Arc<SourceFile>>,
 }
 
-/// Whether Kustomize would fetch an entry.
+/// Returns whether Kustomize would fetch an entry over the network.
 pub fn is_remote(entry: &str) -> bool {
     static REMOTE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)^(git::|[a-z]+://|[\w.-]+@[\w.-]+[:/]|github\.com[:/])\S*$"));
@@ -45,15 +45,15 @@ pub fn is_commit(reference: &str) -> bool {
     [40, 64].contains(&reference.len()) && reference.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// A repository has the commit as its `ref`, and the address of one file has it in its path.
-pub fn require_commit(address: &str) -> Result<()> {
-    let (path, query) = address.split_once('?').unwrap_or((address, ""));
+/// Fails unless a URL has a full commit SHA: in `ref` for a repository, or in the path for a single file.
+pub fn require_commit(url: &str) -> Result<()> {
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
     let mut references =
         query.split('&').filter_map(|each| each.strip_prefix("ref=").or(each.strip_prefix("version=")));
     if references.next().map_or_else(|| path.split('/').any(is_commit), is_commit) {
         return Ok(());
     }
-    Diagnostic::error(format!("`{address}` is not pinned to a commit, so its content could change"))
+    Diagnostic::error(format!("`{url}` is not pinned to a commit, so its content could change"))
         .hint("end a repository URL with `?ref=FULL_COMMIT_SHA`; for a single file, download and commit it")
         .into()
 }
@@ -64,9 +64,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_whole_commit_pins_an_address() {
+    fn only_a_full_commit_sha_pins_a_url() {
         let commit = "a1".repeat(20);
-        for (address, is_pinned) in [
+        for (url, is_pinned) in [
             (format!("https://git.example.com/org/repo//base?ref={commit}"), true),
             (format!("git@git.example.com:org/repo.git/base?timeout=9&version={commit}"), true),
             (format!("https://raw.example.com/org/repo/{commit}/install.yaml"), true),
@@ -75,7 +75,7 @@ mod tests {
             ("ssh://git@git.example.com/repo?ref=a1a1a1a".into(), false),
             ("https://example.com/latest/install.yaml".into(), false),
         ] {
-            assert_eq!((is_remote(&address), require_commit(&address).is_ok()), (true, is_pinned), "{address}");
+            assert_eq!((is_remote(&url), require_commit(&url).is_ok()), (true, is_pinned), "{url}");
         }
         assert!(!is_remote("../base") && !is_remote("app@v2"));
     }

@@ -1,4 +1,4 @@
-//! The compiler's only access to the outside. Each phase takes the narrowest of these traits that it needs.
+//! The compiler's only access to files, Helm and the cache. Each phase takes the narrowest trait that it needs.
 
 pub mod group_output;
 pub mod kustomize;
@@ -16,20 +16,20 @@ use crate::store::snapshot::StoredFiles;
 use group_output::GroupOutput;
 use kustomize::{Base, Built};
 
-/// All that resolving a cluster may read. Paths start at the project's root, and asking twice gives the same answer.
+/// The files that resolving a cluster may read. Paths are relative to the project root, and results never change.
 pub trait ProjectFiles: Sync {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>>;
 
-    /// The file at a path, or those under it in path order. Hidden ones are left out, as are the folders that `skips` picks.
+    /// Lists the file at a path, or the files under it, sorted. Skips hidden files, and folders that `skips` matches.
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>>;
 
-    /// The chart in the folder or archive at a path, or `None` if nothing is there.
+    /// Returns the chart in the folder or archive at `path`, or `None` if nothing is there.
     fn local_chart(&self, path: &str) -> Result<Option<Chart>>;
 
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>>;
 }
 
-/// The results of earlier runs. The defaults suit a world that has none.
+/// The cache of earlier runs. The default methods cache nothing.
 pub trait EarlierResults: Sync {
     /// Returns the output that this build of `aicr` compiled from the inputs with this hash.
     fn compiled_before(&self, _inputs: &Digest) -> Option<GroupOutput> {
@@ -45,7 +45,7 @@ pub trait EarlierResults: Sync {
     }
 }
 
-/// All that a whole compile needs. `host` implements this for real, and tests implement it in memory.
+/// Everything that a compile needs. `host` has the real implementation, and tests have one in memory.
 pub trait World: ProjectFiles + Helm + StoredFiles + EarlierResults {
     fn show(&self, _progress: Progress) {}
 }

@@ -1,4 +1,4 @@
-//! Notes what one cluster reads of the project, so that a later run can tell that none of it has changed.
+//! Records the project files that one cluster reads, so that a later run can tell whether any has changed.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,48 +14,48 @@ use crate::compile::helm::chart::Chart;
 
 pub struct NotedFiles<'a> {
     files: &'a dyn ProjectFiles,
-    answers: Mutex<BTreeSet<Digest>>,
+    reads: Mutex<BTreeSet<Digest>>,
 }
 
 impl<'a> NotedFiles<'a> {
     pub fn new(files: &'a dyn ProjectFiles) -> Self {
-        Self { files, answers: Mutex::default() }
+        Self { files, reads: Mutex::default() }
     }
 
-    /// A hash of every question so far, with its answer.
+    /// Returns a hash of every read so far, with its result.
     pub fn digest(self) -> Digest {
-        Digest::of_written(&self.answers.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Digest::of_written(&self.reads.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn note(&self, question: &str, about: &str, answer: impl Serialize) {
-        let digest = Digest::of_written(&(question, about, answer));
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
+    fn record(&self, operation: &str, path: &str, result: impl Serialize) {
+        let digest = Digest::of_written(&(operation, path, result));
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
     }
 }
 
 impl ProjectFiles for NotedFiles<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
         let file = self.files.read_file(path);
-        self.note("file", path, file.as_ref().ok().map(|file| file.digest()));
+        self.record("file", path, file.as_ref().ok().map(|file| file.digest()));
         file
     }
 
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
         let paths = self.files.list_files(folder, skips);
-        self.note("folder", folder, Vec::from_iter(paths.iter().map(|path| path.as_ref().ok())));
+        self.record("folder", folder, Vec::from_iter(paths.iter().map(|path| path.as_ref().ok())));
         paths
     }
 
     fn local_chart(&self, path: &str) -> Result<Option<Chart>> {
         let chart = self.files.local_chart(path);
-        self.note("chart", path, chart.as_ref().ok());
+        self.record("chart", path, chart.as_ref().ok());
         chart
     }
 
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {
         let built = self.files.kustomize(base);
         let files = built.iter().flat_map(|built| built.encrypted_inputs.iter().chain([&built.output]));
-        self.note("base", &base.to_string(), Vec::from_iter(files.map(|file| file.digest())));
+        self.record("base", &base.to_string(), Vec::from_iter(files.map(|file| file.digest())));
         built
     }
 }

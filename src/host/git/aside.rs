@@ -1,4 +1,4 @@
-//! A commit for a branch that is not checked out, made in a temporary checkout.
+//! Commits to a branch that is not checked out, using a temporary checkout.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use git2::Oid;
 
 use super::command::GitCommand;
-use super::commit::{Draft, NewCommit};
+use super::commit::{NewCommit, TempIndex};
 use super::error::GitError;
 use super::repository::Git;
 use crate::base::diagnostic::{Context, Result};
@@ -22,15 +22,15 @@ pub fn failure() -> String {
 }
 
 impl Git {
-    /// A commit on top of `parent` that no reference points to yet, unless Git finds that it changes nothing.
-    pub fn commit_aside(&self, parent: Option<Oid>, new: &NewCommit) -> Result<Option<Oid>> {
+    /// Creates a commit on `parent` without moving any branch. Returns `None` if nothing changes.
+    pub fn commit_on_parent(&self, parent: Option<Oid>, new: &NewCommit) -> Result<Option<Oid>> {
         let checkout = private_folder().context(failure)?;
-        let draft = Draft::new(self, checkout.path())?;
+        let temp = TempIndex::new(self, checkout.path())?;
         let old_tree = self.tree_of(parent)?;
-        draft.command(&["-c", "core.sparseCheckout=false", "read-tree", &old_tree]).text()?;
-        let mut files = draft.command(&["ls-files", "-z"]).records()?;
+        temp.command(&["-c", "core.sparseCheckout=false", "read-tree", &old_tree]).text()?;
+        let mut files = temp.command(&["ls-files", "-z"]).records()?;
         files.retain(|path| Path::new(path).starts_with(new.folder) || Path::new(path).ends_with(ATTRIBUTES));
-        draft.command(&["checkout-index", "-z", "--stdin"]).input(files.join("\0")).text()?;
+        temp.command(&["checkout-index", "-z", "--stdin"]).input(files.join("\0")).text()?;
         for (path, text) in new.changes.files() {
             let file = checkout.path().join(new.folder).join(path);
             let done = match text {
@@ -39,16 +39,16 @@ impl Git {
             };
             done.context(failure)?;
         }
-        let attributes = self.carry_filters_over(&draft, checkout.path(), new)?;
-        if draft.add(new, &attributes)? == old_tree {
+        let attributes = self.copy_filter_attributes(&temp, checkout.path(), new)?;
+        if temp.add(new, &attributes)? == old_tree {
             return Ok(None);
         }
-        // git-crypt finds its key only from the real Git folder, so no filter may run again under the other.
-        let all = draft.command(&["ls-files", "-z"]).bytes()?;
-        draft.command(&["update-index", "--assume-unchanged", "-z", "--stdin"]).input(all).text()?;
+        // git-crypt finds its key only in the real .git folder, so no filter may run under the temporary GIT_DIR.
+        let all = temp.command(&["ls-files", "-z"]).bytes()?;
+        temp.command(&["update-index", "--assume-unchanged", "-z", "--stdin"]).input(all).text()?;
 
-        // As for a linked work tree, a Git folder of its own gives the checkout its own HEAD.
-        let own_folder = draft.scratch.path();
+        // As in `git worktree`, a separate GIT_DIR gives the checkout its own HEAD.
+        let own_folder = temp.scratch.path();
         let head = parent.map_or("ref: refs/worktree/output".into(), |parent| parent.to_string());
         fs::write(own_folder.join("commondir"), &*self.repository.commondir().to_string_lossy()).context(failure)?;
         fs::write(own_folder.join("HEAD"), head).context(failure)?;
@@ -57,20 +57,20 @@ impl Git {
             self.add_sources_for_hooks(checkout.path())?;
         }
         let hooks = format!("core.hooksPath={}", hooks.display());
-        draft.commit(new, &["-c", &hooks], Some(own_folder))?;
-        self.parse_id(&draft.command(&["rev-parse", "HEAD"]).env("GIT_DIR", own_folder).text()?).map(Some)
+        temp.commit(new, &["-c", &hooks], Some(own_folder))?;
+        self.parse_id(&temp.command(&["rev-parse", "HEAD"]).env("GIT_DIR", own_folder).text()?).map(Some)
     }
 
-    /// Hooks expect their scripts and settings. They get them as untracked files, where the branch has none of that name.
+    /// Adds HEAD's files to the checkout, untracked, because hooks need their scripts and settings. Overwrites nothing.
     fn add_sources_for_hooks(&self, checkout: &Path) -> Result<()> {
-        let sources = Draft::new(self, checkout)?;
+        let sources = TempIndex::new(self, checkout)?;
         sources.command(&["-c", "core.sparseCheckout=false", "read-tree", &self.tree_of(self.head())?]).text()?;
         sources.command(&["checkout-index", "--all", "--quiet"]).output().map(drop)
     }
 
-    /// What the work tree's attributes would encrypt must not be plain on a branch. One that has no
-    /// attributes gets them. Returns the files that were copied.
-    fn carry_filters_over(&self, draft: &Draft, checkout: &Path, new: &NewCommit) -> Result<Vec<String>> {
+    /// Copies the .gitattributes files that the branch lacks, and returns their paths. A file that the work tree's
+    /// filters would encrypt must not reach the branch as plain text.
+    fn copy_filter_attributes(&self, temp: &TempIndex, checkout: &Path, new: &NewCommit) -> Result<Vec<String>> {
         const ASK: [&str; 4] = ["check-attr", "-z", "--stdin", "filter"];
         let mut paths: Vec<_> = new.changes.files().filter(|(_, text)| text.is_some()).map(|(path, _)| path).collect();
         let mut is_filtered = have_filters(self.command(&ASK), &self.prefix, &paths)?.into_iter();
@@ -90,14 +90,14 @@ impl Git {
                 }
             }
         }
-        match have_filters(draft.command(&ASK), new.folder, &paths)?.iter().position(|has_one| !has_one) {
+        match have_filters(temp.command(&ASK), new.folder, &paths)?.iter().position(|has_filter| !has_filter) {
             Some(index) => Err(GitError::WouldBeUnfiltered(join_path(new.folder, &paths[index])).into()),
             None => Ok(copied),
         }
     }
 }
 
-/// For each path in a folder, whether `git check-attr` gives it a filter.
+/// Returns, for each path in a folder, whether `git check-attr` gives it a filter.
 fn have_filters(check_attr: GitCommand, folder: &str, paths: &[String]) -> Result<Vec<bool>> {
     let input: String = paths.iter().map(|path| join_path(folder, path) + "\0").collect();
     let answers = check_attr.input(input).records()?;

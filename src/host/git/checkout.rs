@@ -1,4 +1,4 @@
-//! Finds sources that Git has and that were never checked out. They must not read as removed.
+//! Detects tracked sources that are not checked out, so that they are not mistaken for removed sources.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::error::GitError;
 use super::repository::Git;
-use super::status::repository_around;
+use super::status::enclosing_repository;
 use crate::base::diagnostic::Result;
 use crate::base::memo::Memo;
 
@@ -15,12 +15,12 @@ use crate::base::memo::Memo;
 #[derive(Default)]
 pub struct Checkouts(Memo<PathBuf, Result<Arc<Vec<Entry>>>>);
 
-/// An entry of an index that is no plain file in the work tree.
+/// An index entry that may not be a regular file in the work tree.
 struct Entry {
-    /// From the top.
+    /// Relative to the repository root.
     path: String,
     kind: EntryKind,
-    /// By a sparse checkout.
+    /// Whether a sparse checkout leaves the entry out.
     is_skipped: bool,
     is_assumed_unchanged: bool,
 }
@@ -38,7 +38,7 @@ impl Entry {
         let is_missing = on_disk.symlink_metadata().is_err();
         let error = match self.kind {
             _ if is_missing && self.is_skipped => GitError::NotCheckedOut(path),
-            _ if is_missing && self.is_assumed_unchanged => GitError::DeletedInHiding(path),
+            _ if is_missing && self.is_assumed_unchanged => GitError::AssumedUnchanged(path),
             EntryKind::Submodule if !on_disk.join(".git").exists() => GitError::EmptySubmodule(path),
             EntryKind::Link if holds_only_a_path(on_disk) => GitError::LinkAsFile(path),
             _ => return Ok(()),
@@ -47,20 +47,20 @@ impl Entry {
     }
 }
 
-/// Where Git cannot make links, it writes each as a file with the link's text.
+/// Whether a file looks like a symlink checked out with `core.symlinks=false`, which contains only the link's path.
 fn holds_only_a_path(file: &Path) -> bool {
     let leads_somewhere = |text: String| !text.contains('\n') && file.with_file_name(text).exists();
     !file.is_symlink() && fs::read_to_string(file).is_ok_and(leads_somewhere)
 }
 
 impl Checkouts {
-    /// Fails if Git has files at a path that were never checked out. A file that someone deleted is no such file.
+    /// Fails if tracked files under a path were never checked out. A file that the user deleted is not an error.
     pub fn require(&self, path: &Path) -> Result<()> {
         let mut pending = vec![path.to_owned()];
         let mut seen = BTreeSet::new();
         while let Some(path) = pending.pop() {
             if seen.insert(path.canonicalize().unwrap_or(path.clone()))
-                && let Some(git) = repository_around(&path)?
+                && let Some(git) = enclosing_repository(&path)?
             {
                 pending.extend(self.require_own_files(&git)?);
             }
@@ -68,7 +68,7 @@ impl Checkouts {
         Ok(())
     }
 
-    /// Returns the submodules and linked folders under `git.prefix`, which need the same check.
+    /// Checks the entries under `git.prefix`. Returns the submodules and symlinked folders, which need the same check.
     fn require_own_files(&self, git: &Git) -> Result<Vec<PathBuf>> {
         let entries = self.0.get(git.top().to_owned(), || unusual_entries(git).map(Arc::new))?;
         let prefix = Path::new(&git.prefix);
@@ -92,7 +92,7 @@ impl Checkouts {
 fn unusual_entries(git: &Git) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for record in git.list_files(&["-v", "--stage"], "")? {
-        // As in `H 100644 BLOB 0<tab>PATH`, with `S` for a file that is skipped, and in lower case if it is assumed unchanged.
+        // The format is `H 100644 BLOB 0<tab>PATH`. `S` means skip-worktree, and lower case means assume-unchanged.
         let Some((fields, path)) = record.split_once('\t') else { continue };
         let kind = match fields.split(' ').nth(1) {
             Some("160000") => EntryKind::Submodule,

@@ -23,7 +23,7 @@ impl GitCommand {
     pub fn new(folder: &Path, arguments: &[&str]) -> Self {
         let mut command = Command::new("git");
         command.current_dir(folder).args(arguments).env(HOLDS_LOCK, "1");
-        // Git sets these for a hook, which may be what runs us.
+        // Git sets these for hooks, and aicr may be running in a hook.
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
             command.env_remove(name);
         }
@@ -41,9 +41,9 @@ impl GitCommand {
         self
     }
 
-    /// Whatever its exit status.
+    /// Runs the command. A non-zero exit status is not an error.
     pub fn output(mut self) -> Result<Output> {
-        // From a file, since a pipe could fill up while Git waits for its own output to be read.
+        // Stdin is a file, because a pipe could deadlock while Git waits for its output to be read.
         let output = tempfile::tempfile().and_then(|mut input| {
             input.write_all(&self.input)?;
             input.rewind()?;
@@ -52,17 +52,17 @@ impl GitCommand {
         output.context(|| "cannot run git".into())
     }
 
-    /// What it printed. It must succeed.
+    /// Runs the command and returns its stdout. Fails on a non-zero exit status.
     pub fn bytes(self) -> Result<Vec<u8>> {
         let command = self.name.clone();
-        self.bytes_or(|complaint| GitError::Failed { command, complaint })
+        self.bytes_or(|stderr| GitError::Failed { command, stderr })
     }
 
-    /// The same, with the error that `failure` makes of Git's complaint.
+    /// Like [`Self::bytes`], but `failure` builds the error from Git's message.
     pub fn bytes_or(self, failure: impl FnOnce(String) -> GitError) -> Result<Vec<u8>> {
         let output = self.output()?;
         if !output.status.success() {
-            return Err(failure(complaint(&output)).into());
+            return Err(failure(error_message(&output)).into());
         }
         Ok(output.stdout)
     }
@@ -71,13 +71,13 @@ impl GitCommand {
         Ok(String::from_utf8_lossy(&self.bytes()?).trim_end().to_owned())
     }
 
-    /// The records that `-z` separates.
+    /// Returns the NUL-separated records of a command that was given `-z`.
     pub fn records(self) -> Result<Vec<String>> {
         Ok(String::from_utf8_lossy(&self.bytes()?).split_terminator('\0').map(str::to_owned).collect())
     }
 }
 
-pub fn complaint(output: &Output) -> String {
+pub fn error_message(output: &Output) -> String {
     let text = [&output.stderr, &output.stdout].map(|bytes| String::from_utf8_lossy(bytes)).concat();
     let lines = text.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with("hint:"));
     lines.collect::<Vec<_>>().join("\n")

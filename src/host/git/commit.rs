@@ -1,4 +1,4 @@
-//! Commits of output. `git commit` makes them, from an index of our own, so the user's staged work stays out.
+//! Commits output with `git commit`. A temporary index keeps the user's staged changes out of the commit.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,7 +15,7 @@ use crate::base::paths::{join_path, slashed};
 use crate::host::output::remove_with_empty_folders;
 use crate::store::changes::FileChanges;
 
-/// Tells the hooks of our commit which project's output it holds.
+/// Set for commit hooks, to the folder of the project whose output is being committed.
 const IS_COMMITTING: &str = "AICR_IS_COMMITTING";
 
 pub struct NewCommit<'a> {
@@ -26,23 +26,23 @@ pub struct NewCommit<'a> {
     pub runs_hooks: bool,
 }
 
-/// A commit of ours on the branch that is checked out.
+/// A commit that aicr made on the checked-out branch.
 pub struct MadeCommit {
     pub id: Oid,
     before: Position,
-    /// From the top: those that held nothing of the user's. A hook may have added others.
+    /// The committed files that are safe to revert, as they had no user edits. Relative to the repository root.
     own_files: BTreeSet<String>,
 }
 
-/// An index of our own, and the work tree that it is filled from.
-pub(super) struct Draft<'a> {
+/// A temporary index, and the work tree that it is filled from.
+pub(super) struct TempIndex<'a> {
     git: &'a Git,
-    /// Inside the Git folder, where `includeIf "gitdir:…"` still matches.
+    /// Inside the .git folder, so that `includeIf "gitdir:…"` still matches.
     pub scratch: TempDir,
     work_tree: PathBuf,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> TempIndex<'a> {
     pub fn new(git: &'a Git, work_tree: &Path) -> Result<Self> {
         let scratch = TempDir::with_prefix_in("aicr-", git.repository.path());
         let scratch = scratch.context(|| "cannot write to the .git folder".into())?;
@@ -54,7 +54,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn command(&self, arguments: &[&str]) -> GitCommand {
-        // The other half of a split index would be looked for in the Git folder.
+        // Git would look for the shared half of a split index in the wrong folder.
         let arguments = [&["-c", "core.splitIndex=false"], arguments].concat();
         let command = GitCommand::new(&self.work_tree, &arguments).env("GIT_INDEX_FILE", self.index());
         if self.work_tree == self.git.top() {
@@ -63,9 +63,9 @@ impl<'a> Draft<'a> {
         command.env("GIT_DIR", self.git.repository.path()).env("GIT_WORK_TREE", &self.work_tree)
     }
 
-    /// Adds the changed files as the work tree has them, through their filters. Returns the tree.
-    pub fn add(&self, new: &NewCommit, further: &[String]) -> Result<String> {
-        let mut written = further.to_vec();
+    /// Stages the changed files and `extra` from the work tree, applying Git filters. Returns the tree's id.
+    pub fn add(&self, new: &NewCommit, extra: &[String]) -> Result<String> {
+        let mut written = extra.to_vec();
         let mut entries = String::new();
         for (path, text) in new.changes.files() {
             let path = join_path(new.folder, &path);
@@ -83,7 +83,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn commit(&self, new: &NewCommit, options: &[&str], git_dir: Option<&Path>) -> Result<()> {
-        // Housekeeping would outlive the scratch folder.
+        // Background maintenance would outlive the scratch folder.
         let mut arguments = vec!["-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "--quiet", "--file=-"];
         if !new.runs_hooks {
             arguments.push("--no-verify");
@@ -93,7 +93,7 @@ impl<'a> Draft<'a> {
         if let Some(git_dir) = git_dir {
             command = command.env("GIT_DIR", git_dir);
         }
-        command.input(new.message).bytes_or(|complaint| GitError::CommitFailed { complaint })?;
+        command.input(new.message).bytes_or(|stderr| GitError::CommitFailed { stderr })?;
         Ok(())
     }
 }
@@ -109,7 +109,7 @@ impl Git {
         std::env::var_os(IS_COMMITTING).is_some_and(|project| self.top().join(&self.prefix) == Path::new(&project))
     }
 
-    /// Fails unless a folder of the project, and each above it, is a plain one or is not there yet.
+    /// Fails if a folder of the project, or one of its parents, is a symlink or a submodule.
     pub fn require_plain_folder(&self, folder: &str) -> Result<()> {
         for each in Path::new(folder).ancestors().filter(|each| *each != Path::new("")) {
             let path = join_path(&self.prefix, &slashed(each));
@@ -127,8 +127,8 @@ impl Git {
         if self.position() == *position { Ok(()) } else { Err(GitError::HeadMoved.into()) }
     }
 
-    /// Commits changes that the work tree already has, unless Git finds that they change nothing. The user's
-    /// index follows the commit, for its files and for those that `is_output` picks by their path from the top.
+    /// Commits changes that are already in the work tree. Returns `None` if nothing changes. Updates the user's index
+    /// for the committed files and for the paths (from the repository root) that `is_output` selects.
     pub fn commit_on(
         &self,
         position: &Position,
@@ -136,24 +136,24 @@ impl Git {
         is_output: &dyn Fn(&str) -> bool,
     ) -> Result<Option<MadeCommit>> {
         let old_tree = self.tree_of(position.commit)?;
-        let draft = Draft::new(self, self.top())?;
-        // A copy knows which files are unchanged, so Git need not read them all.
+        let temp = TempIndex::new(self, self.top())?;
+        // Copying the user's index keeps its stat cache, so Git need not read every file.
         let users_index = self.repository.path().join("index");
         if users_index.exists() {
-            fs::copy(users_index, draft.index()).context(|| "cannot read Git's index".into())?;
+            fs::copy(users_index, temp.index()).context(|| "cannot read Git's index".into())?;
         }
-        draft.command(&["read-tree", "--reset", &old_tree]).text()?;
-        let tree = draft.add(new, &[])?;
+        temp.command(&["read-tree", "--reset", &old_tree]).text()?;
+        let tree = temp.add(new, &[])?;
 
         self.require_position(position)?;
-        // The index goes first, so that a run that is killed in between leaves nothing staged for undoing.
+        // Update the index first. Otherwise a run killed after the commit would leave a revert staged.
         let changed = self.paths_between(&old_tree, &tree)?;
         self.reset_index(&tree, &|path| changed.contains(path) || is_output(path))?;
         if tree == old_tree {
             return Ok(None);
         }
         let users_edits = self.command(&["diff-index", "-z", "--name-only", &tree]).records()?;
-        if let Err(errors) = draft.commit(new, &[], None) {
+        if let Err(errors) = temp.commit(new, &[], None) {
             self.reset_index(&self.tree_of(self.head())?, &|path| changed.contains(path))?;
             return Err(errors);
         }
@@ -170,7 +170,7 @@ impl Git {
         Ok(Some(MadeCommit { id: commit, before: position.clone(), own_files }))
     }
 
-    /// The commit just made. If another got in before `git commit` read HEAD, ours would revert it, and is taken back.
+    /// Returns the new commit. Undoes it if HEAD moved first, because it would revert the commit that came in between.
     fn require_child_of(&self, position: &Position, new: &NewCommit) -> Result<Oid> {
         let now = self.position();
         let mut history = now.commit.into_iter().flat_map(|commit| self.history(commit));
@@ -189,12 +189,12 @@ impl Git {
         Ok(command.records()?.into_iter().collect())
     }
 
-    /// Sets the chosen paths in the user's index to what a tree has.
+    /// Resets the chosen paths in the user's index to their state in `tree`.
     fn reset_index(&self, tree: &str, is_chosen: &dyn Fn(&str) -> bool) -> Result<()> {
         let records = self.command(&["diff-index", "--cached", "-z", "--no-renames", tree]).records()?;
         let mut entries = String::new();
         for [change, path] in records.as_chunks().0 {
-            // As in `:100644 100644 TREE'S INDEX'S M`.
+            // The format is `:100644 100644 TREE_BLOB INDEX_BLOB M`.
             if let [mode, _, blob, ..] = change.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..]
                 && is_chosen(path)
             {
@@ -208,8 +208,8 @@ impl Git {
         Ok(())
     }
 
-    /// Takes back a commit of ours, unless anything has happened since. Of the work tree only our own files go back.
-    pub fn take_back(&self, MadeCommit { id, before, own_files }: &MadeCommit) -> Result<()> {
+    /// Undoes a commit by aicr, unless HEAD has moved since. Restores only its `own_files` in the work tree.
+    pub fn undo_commit(&self, MadeCommit { id, before, own_files }: &MadeCommit) -> Result<()> {
         let is_untouched = self.position() == Position { commit: Some(*id), ..before.clone() };
         if !is_untouched || self.history(*id).nth(1) != before.commit {
             return Ok(());

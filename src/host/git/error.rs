@@ -1,10 +1,10 @@
-//! The ways in which Git stands in the way, and what to tell the user about each.
+//! Git errors and their hints.
 
 use git2::RepositoryState;
 
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 
-/// `complaint` is what `git` printed. A `remote` holds no credentials.
+/// A failed Git operation. `stderr` is the message that `git` printed. `remote` never contains credentials.
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
     #[error("the project is not in a Git repository")]
@@ -17,8 +17,8 @@ pub enum GitError {
     CheckedOut(String),
     #[error("a Git operation is in progress ({0:?})")]
     OperationInProgress(RepositoryState),
-    #[error("`git commit` failed\n{complaint}")]
-    CommitFailed { complaint: String },
+    #[error("`git commit` failed\n{stderr}")]
+    CommitFailed { stderr: String },
     #[error("the work tree has a Git filter (such as git-crypt) for {0}, and the branch has none")]
     WouldBeUnfiltered(String),
     #[error("HEAD moved while aicr ran, so nothing was committed")]
@@ -26,7 +26,7 @@ pub enum GitError {
     #[error("{0} is tracked by Git, but this sparse checkout lacks it")]
     NotCheckedOut(String),
     #[error("{0} is marked assume-unchanged in Git, but is missing from the work tree")]
-    DeletedInHiding(String),
+    AssumedUnchanged(String),
     #[error("{0} is a symlink in Git, but a regular file in this checkout")]
     LinkAsFile(String),
     #[error("{0} is a symlink or a submodule, so output under it cannot be committed to this repository")]
@@ -37,20 +37,20 @@ pub enum GitError {
     Diverged(String),
     #[error("the submodule {0} is not checked out")]
     EmptySubmodule(String),
-    #[error("`git {command}` failed\n{complaint}")]
-    Failed { command: String, complaint: String },
-    #[error("cannot reach the remote {remote}\n{complaint}")]
-    Unreachable { remote: String, complaint: String },
-    #[error("cannot fetch this shallow clone's history to check that a cluster without output is new\n{complaint}")]
-    HistoryOutOfReach { complaint: String },
-    #[error("{remote} rejected the push to {branch}\n{complaint}")]
-    PushRejected { remote: String, branch: String, complaint: String },
+    #[error("`git {command}` failed\n{stderr}")]
+    Failed { command: String, stderr: String },
+    #[error("cannot reach the remote {remote}\n{stderr}")]
+    Unreachable { remote: String, stderr: String },
+    #[error("cannot fetch this shallow clone's history to check that a cluster without output is new\n{stderr}")]
+    CannotUnshallow { stderr: String },
+    #[error("{remote} rejected the push to {branch}\n{stderr}")]
+    PushRejected { remote: String, branch: String, stderr: String },
     #[error("the branch {branch} moved during each of {attempts} attempts to push")]
     KeepsMoving { branch: String, attempts: u32 },
     #[error("HEAD is detached at a commit that is not on {branch}, and a push would add that commit to the branch")]
     DetachedHead { branch: String },
-    #[error("the remote branch {branch} has new commits that cannot be merged into this work tree\n{complaint}")]
-    MergeFailed { branch: String, complaint: String },
+    #[error("the remote branch {branch} has new commits that cannot be merged into this work tree\n{stderr}")]
+    MergeFailed { branch: String, stderr: String },
     #[error("Git failed: {}", .0.message())]
     Library(#[source] git2::Error),
 }
@@ -77,7 +77,7 @@ impl GitError {
             Self::WouldBeUnfiltered(_) => "add the filter to the branch's .gitattributes",
             Self::HeadMoved => "run the command again",
             Self::NotCheckedOut(_) => "missing sources would count as removed; run `git sparse-checkout add FOLDER`",
-            Self::DeletedInHiding(_) => {
+            Self::AssumedUnchanged(_) => {
                 "restore the file, or confirm the deletion with `git update-index --no-assume-unchanged FILE`"
             }
             Self::LinkAsFile(_) => "the linked sources would count as removed; clone with `-c core.symlinks=true`",
@@ -92,7 +92,7 @@ impl GitError {
             Self::Unreachable { .. } => {
                 "check `git remote -v`, the network and your credentials, or choose a remote with `--remote`"
             }
-            Self::HistoryOutOfReach { .. } => "run `git fetch --unshallow`, or clone without `--depth`",
+            Self::CannotUnshallow { .. } => "run `git fetch --unshallow`, or clone without `--depth`",
             Self::PushRejected { .. } => {
                 "no other push has moved the branch; check its protection rules and your permissions"
             }
@@ -108,7 +108,7 @@ impl GitError {
 impl From<GitError> for Report {
     fn from(error: GitError) -> Self {
         let severity = match error {
-            GitError::Unreachable { .. } | GitError::HistoryOutOfReach { .. } => Severity::Unverified,
+            GitError::Unreachable { .. } | GitError::CannotUnshallow { .. } => Severity::Unverified,
             _ => Severity::Error,
         };
         let hints = Vec::from_iter(error.hint());

@@ -1,5 +1,5 @@
-//! Git. libgit2 reads references and trees. The installed `git` does whatever touches the index, writes
-//! a commit or reaches a remote: only it knows every filter, hook and format that a user can set up.
+//! Access to Git. libgit2 reads references and trees. The installed `git` handles the index, commits and remotes,
+//! because only it supports every filter, hook and format that a user can configure.
 
 mod aside;
 pub mod checkout;

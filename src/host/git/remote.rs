@@ -1,29 +1,29 @@
-//! A branch of a remote repository, reached through the installed `git`. It is never forced.
+//! Fetches and pushes a remote branch with the installed `git`. Never force-pushes.
 
 use std::time::Duration;
 
 use git2::Oid;
 
-use super::command::complaint;
+use super::command::error_message;
 use super::error::GitError;
 use super::repository::Git;
 use crate::base::diagnostic::Result;
 use crate::secrets::without_login;
 
-/// Enough for each of a dozen racing publishers to get through.
+/// Enough for a dozen concurrent publishers to all succeed.
 const MAX_ATTEMPTS: u32 = 20;
-/// Another push holds the branch's lock before it moves the tip, so one refusal proves nothing.
+/// A concurrent push locks the branch before moving it, so a single rejection may be only a race.
 const MAX_REFUSALS_AT_ONE_TIP: u32 = 3;
 
 pub struct Remote<'a> {
     pub git: &'a Git,
-    /// A remote's name, or an address.
+    /// A remote's name or URL.
     pub name: &'a str,
     pub branch: &'a str,
 }
 
 enum Push {
-    Landed,
+    Accepted,
     /// The branch has moved to this tip.
     Overtaken(Option<Oid>),
 }
@@ -34,7 +34,7 @@ impl Remote<'_> {
         self.fetch_reference(&format!("refs/heads/{}", self.branch))
     }
 
-    /// The same for the remote's default branch.
+    /// Fetches the remote's default branch and returns its tip.
     pub fn fetch_default(&self) -> Result<Option<Oid>> {
         self.fetch_reference("HEAD")
     }
@@ -42,7 +42,7 @@ impl Remote<'_> {
     /// Fetches the history that a shallow clone lacks.
     pub fn deepen(&self) -> Result<()> {
         let fetch = self.git.command(&["fetch", "--quiet", "--no-tags", "--unshallow", "--", self.name]);
-        fetch.bytes_or(|complaint| GitError::HistoryOutOfReach { complaint })?;
+        fetch.bytes_or(|stderr| GitError::CannotUnshallow { stderr })?;
         Ok(())
     }
 
@@ -57,16 +57,16 @@ impl Remote<'_> {
         Ok(Some(tip))
     }
 
-    /// Runs a command that reads from the remote, and returns what it printed.
+    /// Runs a command that reads from the remote, and returns its stdout.
     fn contact(&self, arguments: &[&str]) -> Result<String> {
-        let unreachable = |complaint| GitError::Unreachable { remote: without_login(self.name), complaint };
+        let unreachable = |stderr| GitError::Unreachable { remote: without_login(self.name), stderr };
         let printed = self.git.command(arguments).bytes_or(unreachable)?;
         Ok(String::from_utf8_lossy(&printed).into_owned())
     }
 
-    /// Pushes what `prepare` makes on top of the remote's tip, and starts over whenever that has moved.
-    /// `prepare` gives the commit, if there is anything to push, and a value to return. If the push
-    /// fails, `abandon` gets that value.
+    /// Pushes the commit that `prepare` builds on the remote's tip, and retries whenever the tip has moved. `prepare`
+    /// returns the commit, if there is anything to push, and a value for the caller. If the push fails, that value goes
+    /// to `abandon`.
     pub fn publish<T>(
         &self,
         mut prepare: impl FnMut(Option<Oid>) -> Result<(Option<Oid>, T)>,
@@ -77,7 +77,7 @@ impl Remote<'_> {
             let (commit, value) = prepare(tip)?;
             let Some(commit) = commit.filter(|commit| Some(*commit) != tip) else { return Ok(value) };
             let outcome = self.push(commit, tip, attempt);
-            if let Ok(Push::Landed) = outcome {
+            if let Ok(Push::Accepted) = outcome {
                 return Ok(value);
             }
             abandon(value)?;
@@ -90,14 +90,14 @@ impl Remote<'_> {
 
     fn push(&self, commit: Oid, tip: Option<Oid>, attempt: u32) -> Result<Push> {
         let refspec = format!("{commit}:refs/heads/{}", self.branch);
-        let mut refusal = String::new();
+        let mut rejection = String::new();
         for _ in 0..MAX_REFUSALS_AT_ONE_TIP {
             let output = self.git.command(&["push", "--quiet", "--", self.name, &refspec]).output()?;
             if output.status.success() {
-                return Ok(Push::Landed);
+                return Ok(Push::Accepted);
             }
-            refusal = complaint(&output);
-            // Racing publishers wait for different times, since their process ids differ.
+            rejection = error_message(&output);
+            // The process id adds jitter, so that concurrent publishers retry at different times.
             std::thread::sleep(Duration::from_millis(u64::from(attempt * (20 + std::process::id() % 60))));
             let new_tip = self.fetch()?;
             if new_tip != tip {
@@ -105,7 +105,7 @@ impl Remote<'_> {
             }
         }
         let (remote, branch) = (without_login(self.name), self.branch.to_owned());
-        Err(GitError::PushRejected { remote, branch, complaint: refusal }.into())
+        Err(GitError::PushRejected { remote, branch, stderr: rejection }.into())
     }
 
     /// Merges `tip` into the checked-out commit, so that what is compiled next includes what others have pushed.
@@ -125,7 +125,7 @@ impl Remote<'_> {
         let output = git.command(&["merge", "--quiet", "--no-edit", "--ff", &tip.to_string()]).output()?;
         if !output.status.success() {
             git.command(&["merge", "--abort"]).output()?;
-            return Err(GitError::MergeFailed { branch, complaint: complaint(&output) }.into());
+            return Err(GitError::MergeFailed { branch, stderr: error_message(&output) }.into());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The repository that a project is in: its references and its history.
+//! Reads the references and history of the project's Git repository.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -17,11 +17,11 @@ const ORIGIN: &str = "origin";
 
 pub struct Git {
     pub(super) repository: Repository,
-    /// The project's folder in it; empty at the top.
+    /// The project's folder, relative to the repository root. Empty if the project is at the root.
     pub prefix: String,
 }
 
-/// What is checked out.
+/// The checked-out branch and commit.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Position {
     /// None if HEAD is detached.
@@ -56,17 +56,17 @@ impl Git {
         self.repository.workdir().unwrap_or(self.repository.path())
     }
 
-    /// The installed `git`, at the top of the work tree.
+    /// Builds a `git` command that runs in the repository root.
     pub(super) fn command(&self, arguments: &[&str]) -> GitCommand {
         GitCommand::new(self.top(), arguments)
     }
 
-    /// An object's id as Git prints it, under the hash that this repository uses.
+    /// Parses an object id in this repository's hash format, SHA-1 or SHA-256.
     pub fn parse_id(&self, text: &str) -> Result<Oid> {
         Ok(Oid::from_str_ext(text, self.repository.object_format())?)
     }
 
-    /// The id that stands for no object.
+    /// Returns the all-zero id, which Git uses for "no object".
     pub(super) fn no_id(&self) -> Oid {
         if self.repository.object_format() == ObjectFormat::Sha256 { Oid::ZERO_SHA256 } else { Oid::ZERO_SHA1 }
     }
@@ -75,7 +75,7 @@ impl Git {
         self.command(&["hash-object", "-t", "tree", "--stdin"]).text()
     }
 
-    /// The remote that the clone was made from: `origin`, or else the first that it has.
+    /// Returns `origin` if that remote exists, or else the first remote.
     pub fn origin(&self) -> Option<String> {
         let remotes = self.remotes();
         remotes.iter().find(|name| *name == ORIGIN).or(remotes.first()).cloned()
@@ -86,13 +86,13 @@ impl Git {
         names.iter_bytes().map(|name| String::from_utf8_lossy(name).into()).collect()
     }
 
-    /// Without any login.
-    pub fn address_of(&self, remote: &str) -> Option<String> {
+    /// Returns a remote's URL without credentials.
+    pub fn url_of(&self, remote: &str) -> Option<String> {
         Some(without_login(&self.repository.config().ok()?.get_string(&format!("remote.{remote}.url")).ok()?))
     }
 
     pub fn origin_address(&self) -> Option<String> {
-        self.address_of(&self.origin()?)
+        self.url_of(&self.origin()?)
     }
 
     pub fn origin_default_branch(&self) -> Option<String> {
@@ -104,14 +104,14 @@ impl Git {
         self.repository.head().ok()?.target()
     }
 
-    /// The commit that is being merged in, during a merge. A squash names it only in the message that it prepares.
+    /// Returns the commit that is being merged in. `git merge --squash` records it only in SQUASH_MSG.
     pub fn merge_head(&self) -> Option<Oid> {
         let squashed = fs::read_to_string(self.repository.path().join("SQUASH_MSG")).unwrap_or_default();
         let revision = squashed.lines().find_map(|line| line.strip_prefix("commit ")).unwrap_or("MERGE_HEAD");
         Some(self.repository.revparse_single(revision).ok()?.id())
     }
 
-    /// The branch that is checked out, even if it has no commit yet.
+    /// Returns the checked-out branch, even if it has no commit yet.
     pub fn current_branch(&self) -> Option<String> {
         branch_of(&self.repository)
     }
@@ -133,7 +133,7 @@ impl Git {
         self.repository.is_shallow()
     }
 
-    /// Whether a remote may have branches of which this clone has never heard.
+    /// Whether this is a shallow or single-branch clone, which may not know all of the remote's branches.
     pub fn has_only_some_branches(&self, remote: &str) -> bool {
         let Ok(remote) = self.repository.find_remote(remote) else { return false };
         self.is_shallow() || !remote.refspecs().any(|refspec| refspec.src_bytes().ends_with(b"*"))
@@ -150,7 +150,7 @@ impl Git {
         self.repository.refname_to_id(&format!("refs/heads/{branch}")).ok()
     }
 
-    /// Where a branch was when it was last fetched: from the origin, or else from another remote, as in a fork.
+    /// Returns a branch's last fetched tip: from the origin, or else from another remote, as in a fork.
     pub fn fetched_tip(&self, branch: &str) -> Option<Oid> {
         self.origin().into_iter().chain(self.remotes()).find_map(|remote| self.tip_fetched_from(&remote, branch))
     }
@@ -159,23 +159,22 @@ impl Git {
         self.repository.refname_to_id(&format!("refs/remotes/{remote}/{branch}")).ok()
     }
 
-    /// Whether a local branch has ever been at a commit, as far as its log goes.
+    /// Whether a local branch's reflog contains a commit.
     pub fn has_been_at(&self, branch: &str, commit: Oid) -> bool {
         let log = self.repository.reflog(&format!("refs/heads/{branch}"));
         log.is_ok_and(|log| log.iter().any(|entry| entry.id_new() == commit))
     }
 
-    /// Whether `ancestor` is `commit` or lies in its history.
+    /// Whether `ancestor` is `commit` or one of its ancestors.
     pub fn contains(&self, commit: Oid, ancestor: Oid) -> bool {
         commit == ancestor || self.repository.graph_descendant_of(commit, ancestor).unwrap_or(false)
     }
 
-    /// The newest commit that is in the history of both.
     pub fn merge_base(&self, first: Oid, second: Oid) -> Option<Oid> {
         self.repository.merge_base(first, second).ok()
     }
 
-    /// A commit, then its first parent, and so on as far as this clone has them.
+    /// Returns a commit and its first-parent history, as far back as this clone goes.
     pub fn history(&self, commit: Oid) -> impl Iterator<Item = Oid> {
         let parent = |commit: &Oid| Some(self.repository.find_commit(*commit).ok()?.parent(0).ok()?.id());
         std::iter::successors(Some(commit), parent)
@@ -197,20 +196,20 @@ impl Git {
         Ok(versions)
     }
 
-    /// A commit and all its ancestors, newest first.
+    /// Returns a commit and all its ancestors, newest first.
     pub fn ancestors(&self, commit: Oid) -> Result<impl Iterator<Item = Oid>> {
         let mut walk = self.repository.revwalk()?;
         walk.push(commit)?;
         Ok(walk.flatten())
     }
 
-    /// The hash of what a commit has at a path.
+    /// Returns the id of the blob or tree at a path in a commit.
     pub fn content_at(&self, commit: Oid, path: &str) -> Option<Oid> {
         let tree = self.repository.find_commit(commit).ok()?.tree().ok()?;
         if path.is_empty() { Some(tree.id()) } else { Some(tree.get_path(Path::new(path)).ok()?.id()) }
     }
 
-    /// Whether a commit has something else at a path than its first parent.
+    /// Whether a commit changes a path, compared with its first parent.
     pub fn changes(&self, commit: Oid, path: &str) -> bool {
         self.content_at(commit, path) != self.history(commit).nth(1).and_then(|parent| self.content_at(parent, path))
     }
@@ -219,21 +218,21 @@ impl Git {
         Some(String::from_utf8_lossy(self.repository.find_commit(commit).ok()?.message_bytes()).into())
     }
 
-    /// When a commit was made, in Unix seconds, if this repository has it.
+    /// Returns a commit's time in Unix seconds, or `None` if this clone lacks the commit.
     pub fn time_of(&self, commit: Oid) -> Option<i64> {
         Some(self.repository.find_commit(commit).ok()?.time().seconds())
     }
 
-    /// Whether any work tree has the branch checked out, and would be left behind if it moved.
+    /// Whether any work tree has the branch checked out. Moving the branch would leave that work tree stale.
     pub fn is_checked_out(&self, branch: &str) -> bool {
         let Ok(main) = Repository::open(self.repository.commondir()) else { return false };
-        let has_it = |work_tree: &Repository| branch_of(work_tree).as_deref() == Some(branch);
+        let has_branch = |work_tree: &Repository| branch_of(work_tree).as_deref() == Some(branch);
         let others = fs::read_dir(main.path().join("worktrees")).into_iter().flatten().flatten();
         let mut others = others.filter_map(|entry| Repository::open(entry.path()).ok());
-        (!main.is_bare() && has_it(&main)) || others.any(|work_tree| has_it(&work_tree))
+        (!main.is_bare() && has_branch(&main)) || others.any(|work_tree| has_branch(&work_tree))
     }
 
-    /// Fails during a merge, a rebase or the like, when a commit of ours would be a surprise.
+    /// Fails during a merge, rebase or similar operation, when the user does not expect aicr to commit.
     pub fn require_no_operation(&self) -> Result<()> {
         match self.repository.state() {
             RepositoryState::Clean => Ok(()),
@@ -241,7 +240,7 @@ impl Git {
         }
     }
 
-    /// Whether a merge, a rebase or the like has stopped, so that the index is what will be committed.
+    /// Whether a merge, rebase or similar operation is paused, and will commit the index when it continues.
     pub fn is_merging(&self) -> bool {
         let is_under_way = !matches!(self.repository.state(), RepositoryState::Clean | RepositoryState::Bisect);
         is_under_way || self.merge_head().is_some()
@@ -254,7 +253,7 @@ impl Git {
     }
 }
 
-/// A folder of a commit.
+/// Returns the snapshot of a folder in a commit, or the empty snapshot if there is no commit.
 pub fn snapshot(commit: Option<Oid>, folder: &str) -> Snapshot {
     commit.map_or(Snapshot::Empty, |commit| Snapshot::Commit { id: commit.to_string(), folder: folder.to_owned() })
 }
@@ -263,7 +262,7 @@ fn branch_of(repository: &Repository) -> Option<String> {
     symbolic_target(repository, "HEAD", "refs/heads/")
 }
 
-/// The name that a symbolic reference points to, without its `prefix`.
+/// Returns the name that a symbolic reference points to, without `prefix`.
 fn symbolic_target(repository: &Repository, name: &str, prefix: &str) -> Option<String> {
     let reference = repository.find_reference(name).ok()?;
     Some(String::from_utf8_lossy(reference.symbolic_target_bytes()?).strip_prefix(prefix)?.to_owned())

@@ -1,4 +1,4 @@
-//! Where the work tree and Git disagree in ways that a compile must not pass over.
+//! Finds uncommitted, ignored and converted files in the work tree.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use super::repository::Git;
 use crate::base::diagnostic::Result;
 use crate::base::paths::{join_path, slashed};
 
-/// A path, from the top, that is not as the last commit has it. A folder stands for all that is in it.
+/// A path, relative to the repository root, that differs from HEAD. A folder stands for everything in it.
 pub struct Uncommitted {
     pub path: String,
     pub state: FileState,
@@ -20,9 +20,9 @@ pub enum FileState {
     Ignored,
 }
 
-/// The repository around a path that need not exist, with `prefix` leading to that path. Without an installed
-/// `git` there is none: nothing can be committed from here then.
-pub(super) fn repository_around(path: &Path) -> Result<Option<Git>> {
+/// Returns the repository that contains a path, with `prefix` set to that path. The path need not exist. Returns `None`
+/// if `git` is not installed, since nothing can be committed then.
+pub(super) fn enclosing_repository(path: &Path) -> Result<Option<Git>> {
     if !is_installed() {
         return Ok(None);
     }
@@ -32,9 +32,9 @@ pub(super) fn repository_around(path: &Path) -> Result<Option<Git>> {
     Ok(Some(git))
 }
 
-/// The files under a folder that Git has with Unix line ends, and has checked out with Windows'.
-pub fn with_converted_line_ends(folder: &Path) -> Result<Vec<String>> {
-    let Some(git) = repository_around(folder)? else { return Ok(Vec::new()) };
+/// Returns the files under a folder that are committed with LF line endings but checked out with CRLF.
+pub fn converted_to_crlf(folder: &Path) -> Result<Vec<String>> {
+    let Some(git) = enclosing_repository(folder)? else { return Ok(Vec::new()) };
     let mut converted = Vec::new();
     for record in git.list_files(&["--eol"], &git.prefix)? {
         if let Some((ends, path)) = record.split_once('\t')
@@ -53,12 +53,12 @@ impl Git {
         self.command(&[&["--literal-pathspecs", "ls-files", "-z"], flags, &["--", path]].concat()).records()
     }
 
-    /// Whether a file, by its path from the top, is in the work tree or is left out only by a sparse checkout.
+    /// Whether a file (relative to the repository root) is in the work tree, or is left out by a sparse checkout.
     pub fn still_has(&self, path: &str) -> Result<bool> {
         Ok(self.top().join(path).exists() || self.list_files(&["-t"], path)?.iter().any(|each| each.starts_with('S')))
     }
 
-    /// The folders of a commit that hold a file of this name.
+    /// Returns the folders in a commit that contain a file with this name.
     pub fn folders_with(&self, commit: git2::Oid, name: &str) -> Result<Vec<String>> {
         if !is_installed() {
             return Ok(Vec::new());
@@ -68,7 +68,7 @@ impl Git {
         Ok(named.filter_map(|path| path.parent().map(slashed)).collect())
     }
 
-    /// The files at these paths of the project that `git add` would pass over, from the project's root.
+    /// Returns the untracked files under these paths that Git ignores. All paths are relative to the project.
     pub fn ignored_files(&self, paths: &[&str]) -> Result<Vec<String>> {
         if !is_installed() {
             return Ok(Vec::new());
@@ -77,7 +77,7 @@ impl Git {
         GitCommand::new(&self.top().join(&self.prefix), &[&arguments, paths].concat()).records()
     }
 
-    /// The rule that ignores a file of the project, as `FILE:LINE:PATTERN`.
+    /// Returns the rule that ignores a file of the project, as `FILE:LINE:PATTERN`.
     pub fn ignoring_rule(&self, path: &str) -> Result<String> {
         let answer = self.command(&["check-ignore", "--verbose", "--", &join_path(&self.prefix, path)]).text()?;
         Ok(answer.split('\t').next().unwrap_or_default().to_owned())
@@ -95,12 +95,12 @@ impl Git {
             };
             found.push(Uncommitted { path: path.trim_end_matches('/').to_owned(), state });
         }
-        found.extend(self.edited_in_hiding()?.into_iter().map(|path| Uncommitted { path, state: FileState::Changed }));
+        found.extend(self.hidden_edits()?.into_iter().map(|path| Uncommitted { path, state: FileState::Changed }));
         Ok(found)
     }
 
-    /// The same, with what `git status` does not show of each submodule.
-    pub fn uncommitted_at_any_depth(&self) -> Result<Vec<Uncommitted>> {
+    /// Like [`Self::uncommitted`], but also lists the changes inside submodules.
+    pub fn uncommitted_recursive(&self) -> Result<Vec<Uncommitted>> {
         let mut found = self.uncommitted()?;
         for record in self.list_files(&["--stage"], "")? {
             if record.starts_with("160000 ")
@@ -108,7 +108,7 @@ impl Git {
                 && self.top().join(folder).join(".git").exists()
                 && let Some(submodule) = Git::discover(&self.top().join(folder))?
             {
-                for Uncommitted { path, state } in submodule.uncommitted_at_any_depth()? {
+                for Uncommitted { path, state } in submodule.uncommitted_recursive()? {
                     found.push(Uncommitted { path: join_path(folder, &path), state });
                 }
             }
@@ -116,7 +116,7 @@ impl Git {
         Ok(found)
     }
 
-    /// Stages the files of the project that `is_chosen` takes, as the work tree has them. That settles their conflicts.
+    /// Stages the project's files that `is_chosen` selects, which marks their merge conflicts as resolved.
     pub fn stage(&self, is_chosen: &dyn Fn(&str) -> bool) -> Result<()> {
         let mut paths = String::new();
         for Uncommitted { path, state } in self.uncommitted()? {
@@ -128,8 +128,8 @@ impl Git {
         self.command(&["update-index", "--add", "--remove", "-z", "--stdin"]).input(paths).text().map(drop)
     }
 
-    /// The files that differ from the index, and that `git status` was told to pass over.
-    fn edited_in_hiding(&self) -> Result<Vec<String>> {
+    /// Returns the edited files that `git status` hides because they are assume-unchanged or skip-worktree.
+    fn hidden_edits(&self) -> Result<Vec<String>> {
         let (mut paths, mut staged) = (Vec::new(), Vec::new());
         for record in self.list_files(&["-v", "--stage"], "")? {
             if !record.starts_with('H')

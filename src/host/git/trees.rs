@@ -1,4 +1,4 @@
-//! Reads earlier output from Git's trees, as a checkout would have it.
+//! Reads previous output from commits, with Git filters applied as in a checkout.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use git2::{AttrCheckFlags, ObjectType, Oid};
 
 use super::aside::{ATTRIBUTES, failure};
-use super::commit::Draft;
+use super::commit::TempIndex;
 use super::error::GitError;
 use super::repository::Git;
 use crate::base::diagnostic::{Context, Result};
@@ -16,11 +16,11 @@ use crate::base::paths::{join_path, slashed};
 use crate::host::files::{private_folder, stored_text};
 use crate::host::output::create_parent;
 
-/// Paths start at the repository's top.
+/// A reader for the files in a repository's commits. Paths are relative to the repository root.
 pub struct GitTrees {
     git: Mutex<Git>,
     has_filters: bool,
-    /// libgit2 would read a fleet's large tree anew for every path through it.
+    /// Cached, because libgit2 would parse a fleet's large tree again for every path lookup.
     listings: Memo<Oid, Result<Arc<Listing>>>,
 }
 
@@ -33,7 +33,7 @@ enum TreeEntry {
 }
 
 impl GitTrees {
-    /// Those of the repository that `root` is in.
+    /// Opens the repository that contains `root`.
     pub fn open(root: &Path) -> Result<Self> {
         let git = Git::discover(root)?.ok_or(GitError::NoRepository)?;
         let has_filters = git.repository.config()?.entries(Some("^filter\\."))?.next().is_some();
@@ -44,7 +44,7 @@ impl GitTrees {
 
     pub fn read(&self, commit: &str, path: &str) -> Result<Option<String>> {
         match self.find(commit, path)? {
-            Some(TreeEntry::File(id)) => Ok(Some(self.text_of(id, (commit, path), None)?)),
+            Some(TreeEntry::File(id)) => Ok(Some(self.file_text(id, (commit, path), None)?)),
             _ => Ok(None),
         }
     }
@@ -63,7 +63,7 @@ impl GitTrees {
                 match entry {
                     TreeEntry::Folder(id) => pending.push((inner, *id)),
                     TreeEntry::File(id) => {
-                        let text = self.text_of(*id, (commit, &join_path(folder, &inner)), Some(tree))?;
+                        let text = self.file_text(*id, (commit, &join_path(folder, &inner)), Some(tree))?;
                         files.insert(inner, text);
                     }
                 }
@@ -76,13 +76,13 @@ impl GitTrees {
         self.git.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What is in a folder; nothing for anything else.
+    /// Returns a folder's entries. Returns no entries for a file or a missing path.
     fn listing(&self, folder: Option<TreeEntry>) -> Result<Arc<Listing>> {
         let Some(TreeEntry::Folder(id)) = folder else { return Ok(Arc::default()) };
         self.listings.get(id, || {
             let git = self.git();
             if git.repository.find_tree(id).is_err() {
-                // In a partial clone, this fetches it.
+                // In a partial clone, this fetches the tree.
                 git.command(&["cat-file", "-t", &id.to_string()]).text()?;
             }
             let mut listing = Listing::new();
@@ -107,9 +107,9 @@ impl GitTrees {
         Ok(entry)
     }
 
-    /// `wanted_tree` is a tree around the file of which all files will be read.
-    fn text_of(&self, file: Oid, (commit, path): (&str, &str), wanted_tree: Option<Oid>) -> Result<String> {
-        let stored = self.blob(file, wanted_tree)?;
+    /// Returns a file's filtered contents. In a partial clone, all of `prefetch` is fetched along with the file.
+    fn file_text(&self, file: Oid, (commit, path): (&str, &str), prefetch: Option<Oid>) -> Result<String> {
+        let stored = self.blob(file, prefetch)?;
         let has_filter_now = || -> Result<bool> {
             let flags = AttrCheckFlags::FILE_THEN_INDEX;
             Ok(self.git().repository.get_attr_bytes(Path::new(path), "filter", flags)?.is_some())
@@ -118,7 +118,7 @@ impl GitTrees {
         if !self.has_filters || path.ends_with(ATTRIBUTES) || (is_yaml() && !has_filter_now()?) {
             return Ok(stored_text(stored));
         }
-        // The attributes that count are those of its own commit.
+        // Use the .gitattributes files of the file's own commit.
         let checkout = private_folder().context(failure)?;
         for folder in Path::new(path).ancestors().skip(1) {
             if let Some(text) = self.read(commit, &slashed(&folder.join(ATTRIBUTES)))? {
@@ -127,15 +127,15 @@ impl GitTrees {
             }
         }
         let arguments = ["cat-file", "--filters", &format!("--path={path}"), &file.to_string()];
-        Ok(stored_text(Draft::new(&self.git(), checkout.path())?.command(&arguments).bytes()?))
+        Ok(stored_text(TempIndex::new(&self.git(), checkout.path())?.command(&arguments).bytes()?))
     }
 
-    fn blob(&self, file: Oid, wanted_tree: Option<Oid>) -> Result<Vec<u8>> {
+    fn blob(&self, file: Oid, prefetch: Option<Oid>) -> Result<Vec<u8>> {
         let git = self.git();
         if let Ok(blob) = git.repository.find_blob(file) {
             return Ok(blob.content().to_vec());
         }
-        if let Some(tree) = wanted_tree {
+        if let Some(tree) = prefetch {
             // In a partial clone, this fetches all of the tree's files in one request.
             git.command(&["diff", "--shortstat", &git.empty_tree()?, &tree.to_string()]).text()?;
         }

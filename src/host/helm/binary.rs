@@ -17,14 +17,14 @@ use crate::compile::helm::chart::Chart;
 use crate::compile::helm::render::RenderRequest;
 use crate::host::cache::{Cache, Section};
 use crate::host::files::private_folder;
-use crate::host::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
+use crate::host::program::{MAX_OUTPUT_BYTES, NULL_DEVICE, identity, run_within_limit};
 use crate::kubernetes::parse_version;
 use crate::secrets::{Mask, doubtful_in};
 
 pub struct Binary {
     path: PathBuf,
     pub version: String,
-    /// Holds [`LATER_ZONE`], once a repeat needs it.
+    /// The folder of the [`LATER_ZONE`] time zone file, created for the first repeat render.
     zones: OnceLock<Result<TempDir>>,
 }
 
@@ -41,7 +41,7 @@ impl Binary {
         let output = output.context(|| format!("cannot run {}", path.display()))?;
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         if !parse_version(&version).is_some_and(|version| (3..=4).contains(&version.major)) {
-            return Err(HelmError::Unsupported { path, version, complaint: complaint(&output) }.into());
+            return Err(HelmError::Unsupported { path, version, stderr: error_message(&output) }.into());
         }
         if let Some(key) = identity {
             cache.put(Section::Notes, &key, &version);
@@ -49,21 +49,21 @@ impl Binary {
         Ok(Self { path, version, zones: OnceLock::new() })
     }
 
-    /// Downloads an archive, with the user's environment, so that their logins and proxies work.
-    pub fn pull(&self, address: &str, chart: &Chart) -> Result<Vec<u8>> {
+    /// Downloads a chart archive. Runs with the user's environment, so that their credentials and proxies apply.
+    pub fn pull(&self, url: &str, chart: &Chart) -> Result<Vec<u8>> {
         let name = &chart.name;
         let folder = private_folder().context(|| "cannot create a temporary folder".into())?;
         let mut command = Command::new(&self.path);
         command.args(["pull", "--version", &chart.version, "--destination"]).arg(folder.path());
-        if let Some(registry) = address.strip_prefix("oci://") {
-            command.arg(format!("{address}/{name}"));
+        if let Some(registry) = url.strip_prefix("oci://") {
+            command.arg(format!("{url}/{name}"));
             if is_loopback(registry) {
                 command.arg("--plain-http");
             }
-        } else if let Some(alias) = self.added_repository(address) {
+        } else if let Some(alias) = self.added_repository(url) {
             command.arg(format!("{alias}/{name}"));
         } else {
-            command.args([name, "--repo", address]);
+            command.args([name, "--repo", url]);
         }
         let output = command.stdin(Stdio::null()).output().context(|| "cannot run helm".into())?;
         if output.status.success()
@@ -74,19 +74,18 @@ impl Binary {
         }
         // Helm's exit status is the same for every failure.
         const NOT_FOUND: [&str; 4] = ["not found in", "no chart version found", "no chart name found", ": not found"];
-        let (address, chart, complaint) = (address.to_owned(), chart.clone(), complaint(&output));
-        if NOT_FOUND.iter().any(|sign| complaint.contains(sign)) {
-            return Err(HelmError::NoSuchChart { address, chart, complaint }.into());
+        let (url, chart, stderr) = (url.to_owned(), chart.clone(), error_message(&output));
+        if NOT_FOUND.iter().any(|phrase| stderr.contains(phrase)) {
+            return Err(HelmError::NoSuchChart { url, chart, stderr }.into());
         }
-        Err(HelmError::Unreachable { address, chart, complaint }.into())
+        Err(HelmError::Unreachable { url, chart, stderr }.into())
     }
 
-    /// The name under which the user added a repository, freshly indexed. Helm uses its credentials only by that name.
-    fn added_repository(&self, address: &str) -> Option<String> {
+    /// Returns a repository's `helm repo add` name, and updates its index. Helm uses stored credentials only by name.
+    fn added_repository(&self, url: &str) -> Option<String> {
         let listed = Command::new(&self.path).args(["repo", "list", "--output", "json"]).output().ok()?;
         let listed: Value = serde_json::from_slice(&listed.stdout).ok()?;
-        let alias =
-            text(&items(&listed).iter().find(|each| text(&each["url"]).trim_end_matches('/') == address)?["name"]);
+        let alias = text(&items(&listed).iter().find(|each| text(&each["url"]).trim_end_matches('/') == url)?["name"]);
         Command::new(&self.path).args(["repo", "update", alias]).output().ok()?;
         Some(alias.to_owned())
     }
@@ -94,7 +93,7 @@ impl Binary {
     /// Renders the chart at `path`.
     pub fn template(&self, path: &Path, request: &RenderRequest) -> Result<Printed> {
         let path = std::path::absolute(path).context(|| "cannot locate the chart".into())?;
-        let mut command = self.sealed_command(request.is_repeat)?;
+        let mut command = self.isolated_command(request.is_repeat)?;
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
         command.args(["--include-crds", "--values", "-"]);
@@ -114,33 +113,33 @@ impl Binary {
         }
         if !output.status.success() {
             let release = request.release.clone();
-            // A schema or a template may quote the value that it refuses.
-            let complaint =
-                Mask { payloads: doubtful_in(&request.values), ..Mask::default() }.words(&complaint(&output));
-            return Err(HelmError::RenderFailed { chart, release, complaint }.into());
+            // A schema or template error may quote a secret value.
+            let stderr =
+                Mask { payloads: doubtful_in(&request.values), ..Mask::default() }.words(&error_message(&output));
+            return Err(HelmError::RenderFailed { chart, release, stderr }.into());
         }
         let unknown_hooks = unknown_hooks(&output);
         let text = String::from_utf8(output.stdout).context(|| format!("the output of {chart} is not valid UTF-8"))?;
         Ok(Printed { text, unknown_hooks })
     }
 
-    /// Helm with nothing from the environment: no kubeconfig, namespace, plugin or time zone.
-    fn sealed_command(&self, is_repeat: bool) -> Result<Command> {
+    /// Builds a Helm command that ignores the user's kubeconfig, namespace, plugins and time zone.
+    fn isolated_command(&self, is_repeat: bool) -> Result<Command> {
         let mut command = Command::new(&self.path);
-        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy())));
-        command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, NOTHING)));
-        // In that zone any date differs, even the one that `date` falls back on when it is given no time.
+        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_inherited(&name.to_string_lossy())));
+        command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, NULL_DEVICE)));
+        // The later zone changes every date, including the current time that `date` uses by default.
         command.env("TZ", if is_repeat { self.later_zone()? } else { "UTC".into() });
-        // Helm lives for a moment; collecting less garbage makes it a third faster.
+        // Helm is short-lived, and less garbage collection makes it a third faster.
         command.env("GOGC", "400");
         Ok(command)
     }
 
-    /// The file of a time zone that is over a year ahead, in the format of RFC 8536.
+    /// Returns the path of a TZif file (RFC 8536) for a time zone that is over a year ahead.
     fn later_zone(&self) -> Result<PathBuf> {
         const SECONDS_AHEAD: u32 = ((400 * 24 + 7) * 60 + 11) * 60 + 5;
         let write = || {
-            // No transitions, one type of time, and four bytes for its name.
+            // No transitions, one local time type, and four bytes for its name.
             let counts = [0, 0, 0, 0, 1, 4, SECONDS_AHEAD].map(u32::to_be_bytes).concat();
             let folder = private_folder()?;
             fs::write(folder.path().join(LATER_ZONE), [&b"TZif"[..], &[0; 16], &counts, b"\0\0LTR\0"].concat())?;
@@ -151,27 +150,27 @@ impl Binary {
     }
 }
 
-/// Version managers' shims need the first two to find the real binary. With the others, Helm fetches
-/// what a values schema refers to.
-fn is_passed_on(variable: &str) -> bool {
+/// Whether Helm inherits an environment variable. Version managers' shims need `PATH` and `HOME` to find the real
+/// binary. Helm needs the others to fetch the `$ref` URLs in a values schema.
+fn is_inherited(variable: &str) -> bool {
     const NAMES: [&str; 8] =
         ["PATH", "HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
     NAMES.contains(&variable.to_uppercase().as_str())
 }
 
-/// Registries on this machine speak plain HTTP, as container tools assume too.
+/// Whether a registry is on this machine. Like other container tools, aicr uses plain HTTP for such registries.
 pub fn is_loopback(registry: &str) -> bool {
     matches!(registry.split([':', '/']).next(), Some("localhost" | "127.0.0.1"))
 }
 
-/// The hook events that Helm does not know, and for which it left an object out.
+/// Returns the unknown hook events that made Helm skip an object.
 fn unknown_hooks(output: &Output) -> Vec<String> {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let warnings = stderr.lines().filter(|line| line.contains("skipping unknown hook"));
     warnings.filter_map(|line| line.rsplit(['=', ' ']).next()).map(str::to_owned).collect()
 }
 
-fn complaint(output: &Output) -> String {
+fn error_message(output: &Output) -> String {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let lines = stderr.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Use --debug"));
     lines.map(|line| line.trim_start_matches("Error: ")).collect::<Vec<_>>().join("\n")

@@ -1,4 +1,4 @@
-//! The files of a chart, in a folder or an archive.
+//! Reads the files of a chart from a folder or an archive.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -18,16 +18,16 @@ use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::compile::helm::chart::{Chart, ChartFiles};
 use crate::host::files::private_folder;
-use crate::host::git::status::with_converted_line_ends;
+use crate::host::git::status::converted_to_crlf;
 use crate::host::output::create_parent;
 
-/// For all of a chart's files together, unpacked.
+/// The limit on the total unpacked size of a chart.
 const MAX_CHART_BYTES: u64 = 256 << 20;
 
-/// The name of a copy in its temporary folder.
+/// The name of a chart's copy in its temporary folder.
 const COPY: &str = "chart";
 
-/// A chart as it was read, once. Helm gets a copy of that, so an edit meanwhile cannot end up under the old digest.
+/// A chart in memory. Helm renders a copy of it, so that a concurrent edit is never cached under the old digest.
 pub struct OpenChart {
     /// The hash of an archive's bytes, or of a folder's names and contents.
     pub digest: Digest,
@@ -53,7 +53,7 @@ impl OpenChart {
             files.insert(name, bytes);
             ControlFlow::Continue(())
         })?;
-        restore_line_ends(path, &mut files)?;
+        restore_line_endings(path, &mut files)?;
         Ok(Self::of_files(files))
     }
 
@@ -66,7 +66,7 @@ impl OpenChart {
         Self { digest: Digest::of_data(&hashes), content: ChartContent::Folder(files), copy: OnceLock::new() }
     }
 
-    /// Where Helm can read it, for as long as this value lives.
+    /// Returns the path of a temporary copy for Helm. The copy is deleted when this value is dropped.
     pub fn path(&self) -> Result<PathBuf> {
         let write = || self.write_copy().context(|| "cannot write a temporary copy of a chart".into());
         Ok(self.copy.get_or_init(write).as_ref().map_err(Clone::clone)?.path().join(COPY))
@@ -88,7 +88,7 @@ impl OpenChart {
         Ok(folder)
     }
 
-    /// Its files, with those of packed subcharts in folders of their own.
+    /// Returns the chart's files, with each subchart archive unpacked into a folder.
     pub fn files(&self) -> Result<ChartFiles> {
         let mut pending = match &self.content {
             ChartContent::Folder(files) => Vec::from_iter(files.clone()),
@@ -110,8 +110,8 @@ impl OpenChart {
         Ok(files)
     }
 
-    /// This chart with its [`Self::files`] altered. What was packed is packed again, since Helm applies
-    /// `.helmignore` to all that is in a folder, and to nothing in an archive.
+    /// Returns a copy of the chart with altered [`Self::files`]. Archives are packed again, because Helm applies
+    /// `.helmignore` to folders but not to archives.
     pub fn with_files(&self, mut files: ChartFiles) -> Result<Self> {
         let ChartContent::Folder(originals) = &self.content else { return Ok(Self::of_archive(pack(&files, "")?)) };
         for name in originals.keys() {
@@ -125,13 +125,13 @@ impl OpenChart {
     }
 }
 
-/// Where a file is unpacked, if it is the archive of a subchart or, without a name, of the chart itself.
+/// Returns the folder to unpack a subchart's archive into. The name `.tgz` stands for the chart's own archive.
 fn folder_of_packed_chart(name: &str) -> Option<&str> {
     let is_chart = name == ".tgz" || Path::new(name).parent().is_some_and(|folder| folder.ends_with("charts"));
     if is_chart { name.strip_suffix(".tgz") } else { None }
 }
 
-/// An archive of the files whose names have this start. Helm takes no file of more than 5 MiB in a chart.
+/// Packs the files whose names begin with `start`. Compresses them, as Helm rejects any chart file over 5 MiB.
 fn pack(files: &ChartFiles, start: &str) -> Result<Vec<u8>> {
     let write = || {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
@@ -147,14 +147,14 @@ fn pack(files: &ChartFiles, start: &str) -> Result<Vec<u8>> {
     write().context(|| "cannot pack a copy of a chart".into())
 }
 
-/// Undoes what `core.autocrlf` or an editor did. A file that a template copies stays as it is in Git.
-fn restore_line_ends(chart: &Path, files: &mut ChartFiles) -> Result<()> {
+/// Converts CRLF to LF in templates and in files that `core.autocrlf` converted. Other files stay as they are in Git.
+fn restore_line_endings(chart: &Path, files: &mut ChartFiles) -> Result<()> {
     let mut texts: Vec<_> =
         files.iter_mut().filter(|(_, bytes)| bytes.contains(&b'\r') && str::from_utf8(bytes).is_ok()).collect();
     if texts.is_empty() {
         return Ok(());
     }
-    let converted = with_converted_line_ends(chart)?;
+    let converted = converted_to_crlf(chart)?;
     texts.retain(|(name, _)| converted.contains(name) || name.split('/').any(|part| part == "templates"));
     for (_, bytes) in texts {
         *bytes = String::from_utf8_lossy(bytes).replace("\r\n", "\n").into_bytes();
@@ -162,7 +162,7 @@ fn restore_line_ends(chart: &Path, files: &mut ChartFiles) -> Result<()> {
     Ok(())
 }
 
-/// The bytes that may still be read of one chart.
+/// The number of bytes left of a chart's size limit.
 struct Budget(u64);
 
 impl Budget {
@@ -175,7 +175,7 @@ impl Budget {
     }
 }
 
-/// The name and version in a chart's `Chart.yaml`.
+/// Returns the name and version in a chart's `Chart.yaml`.
 pub fn identify(chart: &Path) -> Result<(String, String)> {
     let mut found = None;
     visit(chart, &mut |name, bytes| {
@@ -193,14 +193,14 @@ pub fn identify(chart: &Path) -> Result<(String, String)> {
     identity.context(|| format!("the Chart.yaml of {} lacks a name or a version", chart.display()))
 }
 
-/// Whether a template of a chart may read any file of it.
+/// Whether a chart's templates use `.Files`, and so may read any file in the chart.
 pub fn reads_its_files(chart: &Path) -> bool {
-    let mut does = false;
+    let mut uses_files = false;
     let visited = visit(chart, &mut |name, bytes| {
-        does |= name.contains("templates/") && String::from_utf8_lossy(&bytes).contains(".Files");
+        uses_files |= name.contains("templates/") && String::from_utf8_lossy(&bytes).contains(".Files");
         ControlFlow::Continue(())
     });
-    does || visited.is_err()
+    uses_files || visited.is_err()
 }
 
 type Visitor<'a> = &'a mut dyn FnMut(String, Vec<u8>) -> ControlFlow<()>;

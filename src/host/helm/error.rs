@@ -1,4 +1,4 @@
-//! The ways in which Helm fails, and what to tell the user about each.
+//! Helm errors and their hints.
 
 use std::path::PathBuf;
 
@@ -7,19 +7,18 @@ use crate::compile::helm::chart::Chart;
 use crate::host::program::MAX_OUTPUT_BYTES;
 use crate::language::ReleaseName;
 
-/// `complaint` is what Helm wrote to its standard error.
 #[derive(Debug, thiserror::Error)]
 pub enum HelmError {
     #[error("rendering a chart needs Helm 3 or 4, and there is no `helm` on PATH")]
     NotInstalled,
-    #[error("{} is not Helm 3 or 4\n{version}{complaint}", path.display())]
-    Unsupported { path: PathBuf, version: String, complaint: String },
-    #[error("{address} has no chart {chart}\n{complaint}")]
-    NoSuchChart { address: String, chart: Chart, complaint: String },
-    #[error("cannot fetch {chart} from {address}\n{complaint}")]
-    Unreachable { address: String, chart: Chart, complaint: String },
-    #[error("Helm cannot render {chart}\n{complaint}")]
-    RenderFailed { chart: Chart, release: ReleaseName, complaint: String },
+    #[error("{} is not Helm 3 or 4\n{version}{stderr}", path.display())]
+    Unsupported { path: PathBuf, version: String, stderr: String },
+    #[error("{url} has no chart {chart}\n{stderr}")]
+    NoSuchChart { url: String, chart: Chart, stderr: String },
+    #[error("cannot fetch {chart} from {url}\n{stderr}")]
+    Unreachable { url: String, chart: Chart, stderr: String },
+    #[error("Helm cannot render {chart}\n{stderr}")]
+    RenderFailed { chart: Chart, release: ReleaseName, stderr: String },
     #[error("{chart} renders more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20)]
     TooLarge { chart: Chart },
 }

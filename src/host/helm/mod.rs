@@ -1,4 +1,4 @@
-//! Fetches charts and renders them with the installed Helm, doing neither twice.
+//! Fetches and renders charts with the installed Helm, and caches the results.
 
 pub(super) mod binary;
 pub mod charts;
@@ -32,11 +32,11 @@ pub struct CachedHelm<'a> {
     binary: OnceLock<Result<Binary>>,
     charts: Memo<Chart, Result<Arc<OpenChart>>>,
     outlines: Memo<Digest, Result<Arc<ChartOutline>>>,
-    /// By the hash of the request.
+    /// Render summaries, by the hash of the request.
     briefs: Memo<Digest, Result<Arc<RenderBrief>>>,
-    /// By the hash of what Helm printed, which many requests share.
+    /// Renders, by the hash of Helm's output. Many requests produce the same output.
     outputs: Memo<Digest, Arc<Rendered>>,
-    /// By their own hash.
+    /// The parsed objects of each rendered file, by the file's hash.
     pieces: Memo<Digest, Arc<Rendered>>,
     altered: Memo<Digest, Result<Arc<OpenChart>>>,
 }
@@ -51,7 +51,7 @@ impl<'a> CachedHelm<'a> {
             binary: OnceLock::new(),
             charts: Memo::default(),
             outlines: Memo::default(),
-            // Enough for the stacks that all cores work on at once. The cache has the rest.
+            // Enough for the clusters that are compiled in parallel. The rest stays in the disk cache.
             briefs: Memo::of_last(256 * rayon::current_num_threads()),
             outputs: Memo::of_last(32 * rayon::current_num_threads()),
             pieces: Memo::of_last(4096),
@@ -76,11 +76,11 @@ impl<'a> CachedHelm<'a> {
         })
     }
 
-    fn fetch(&self, chart: &Chart, address: &str, pinned: Option<&Digest>) -> Result<OpenChart> {
+    fn fetch(&self, chart: &Chart, url: &str, pinned: Option<&Digest>) -> Result<OpenChart> {
         if let Some(archive) = pinned.and_then(|digest| self.cache.get(Section::Archives, digest)) {
             return Ok(OpenChart::of_archive(archive));
         }
-        let archive = during(self.progress, &format!("fetching {chart}"), || self.binary()?.pull(address, chart))?;
+        let archive = during(self.progress, &format!("fetching {chart}"), || self.binary()?.pull(url, chart))?;
         self.cache.put(Section::Archives, &Digest::of([&archive]), &archive);
         Ok(OpenChart::of_archive(archive))
     }
@@ -129,7 +129,7 @@ impl<'a> CachedHelm<'a> {
             .get_or_load(digest, || Some(Arc::new(self.cache.get::<CachedPiece>(Section::Objects, digest)?.into())))
     }
 
-    /// Calls Helm, and parses only the pieces that no render has had before. Gives the output's hash too.
+    /// Runs Helm, and parses only the rendered files that are not cached. Returns the output's hash and objects.
     fn render_and_store(&self, request: &RenderRequest) -> Result<(Digest, Arc<Rendered>)> {
         let clock = if request.is_repeat { self.clock_of_repeat(request)? } else { Clock::Today };
         let (chart, printed) = (&request.chart, self.template(clock, request)?);
@@ -145,7 +145,7 @@ impl<'a> CachedHelm<'a> {
                     self.pieces.get(digest.clone(), || Arc::new(new))
                 }
             };
-            // Aliases can make much of a short text.
+            // YAML aliases can expand a short file into huge objects.
             bytes += rendered.objects.iter().map(|each| each.body.json().len()).sum::<usize>();
             parsed.push(rendered);
             list.pieces.push(digest);
@@ -168,18 +168,19 @@ impl<'a> CachedHelm<'a> {
         during(self.progress, &label, || self.binary()?.template(&chart.path()?, &request))
     }
 
-    /// A text that calls `now` may be meant for another tool, and must then stay as it is. Only a render tells.
+    /// Chooses the clock for a repeat render. A string that calls `now` may be a template for another tool, and must
+    /// then stay unchanged. Only a test render shows whether Helm evaluates it.
     fn clock_of_repeat(&self, request: &RenderRequest) -> Result<Clock> {
         let occasions = &self.outline(&request.chart)?.occasions;
-        let has_such_a_text = occasions.has_a_text_that_reads_the_clock
+        let has_string_with_clock = occasions.has_a_text_that_reads_the_clock
             || values_with_clock(Clock::FailingInTexts, &request.values) != *request.values;
-        if has_such_a_text && unless_refused(self.template(Clock::FailingInTexts, request))?.is_none() {
+        if has_string_with_clock && unless_refused(self.template(Clock::FailingInTexts, request))?.is_none() {
             return Ok(Clock::LaterEverywhere);
         }
         Ok(if occasions.reads_the_clock { Clock::LaterInTemplates } else { Clock::Today })
     }
 
-    /// The chart itself, or an altered copy: for a trial, for a repeat, or to hide the APIs that the cluster lacks.
+    /// Returns the chart, or a copy altered to answer `lookup`, shift the clock or hide APIs that the cluster lacks.
     fn chart_for(&self, clock: Clock, request: &RenderRequest) -> Result<Arc<OpenChart>> {
         let chart = self.open(&request.chart, None)?;
         let outline = self.outline(&request.chart)?;

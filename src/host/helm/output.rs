@@ -1,4 +1,4 @@
-//! From the text that Helm prints to objects, and their form in the cache.
+//! Parses the output of `helm template` into objects, and defines their cached form.
 
 use std::sync::Arc;
 
@@ -16,17 +16,17 @@ use crate::kubernetes::{Body, Object, ObjectId, Origin};
 
 pub struct Printed {
     pub text: String,
-    /// The hook events for which Helm left an object out.
+    /// The unknown hook events that made Helm skip an object.
     pub unknown_hooks: Vec<String>,
 }
 
-/// What starts the output of a chart's file. Helm marks each document of a template, but only the first of a file in `crds/`.
-const MARK: &str = "---\n# Source: ";
+/// The comment that Helm prints before each document of a template, but only before the first of a file in `crds/`.
+const SOURCE_COMMENT: &str = "---\n# Source: ";
 
 impl Printed {
-    /// Its text, cut before each mark. Renders that differ in one object share all other pieces.
+    /// Splits the output before each `# Source:` comment. Similar renders then share most of their cache entries.
     pub fn pieces(&self) -> Vec<Piece<'_>> {
-        let marks = self.text.match_indices(MARK).map(|(offset, _)| offset);
+        let marks = self.text.match_indices(SOURCE_COMMENT).map(|(offset, _)| offset);
         let ends = marks.filter(|offset| self.text[..*offset].ends_with('\n')).chain([self.text.len()]);
         let (mut pieces, mut start) = (Vec::new(), 0);
         for end in ends {
@@ -42,19 +42,19 @@ impl Printed {
     }
 }
 
-/// Whole documents of one file of a chart.
+/// One or more complete YAML documents from one file of a chart.
 pub struct Piece<'a>(&'a str);
 
 impl Piece<'_> {
-    /// The chart counts, since warnings name it.
+    /// Returns the cache key. It includes the chart, because warnings name the chart.
     pub fn digest(&self, chart: &Chart) -> Digest {
         Digest::of([&chart.to_string(), "\n", self.0])
     }
 
     pub fn parse(&self, chart: &Chart) -> Result<Rendered> {
-        let named = self.0.strip_prefix(MARK).and_then(|rest| rest.lines().next());
+        let named = self.0.strip_prefix(SOURCE_COMMENT).and_then(|rest| rest.lines().next());
         let template = named.map_or_else(|| chart.to_string(), str::to_owned);
-        // The offending line is not quoted: it could be a Secret's.
+        // The offending line is not quoted, because it could be part of a Secret.
         let name_the_template = |error: Diagnostic| {
             Diagnostic::error(format!("{template} renders YAML that cannot be read: {}", error.message))
                 .hint("check the values that this template prints")
@@ -74,7 +74,7 @@ impl Piece<'_> {
     }
 }
 
-/// A render as the cache has it.
+/// A cached render: the keys of its rendered files, and Helm's warnings.
 #[derive(Serialize, Deserialize)]
 pub struct PieceList {
     pub pieces: Vec<Digest>,
@@ -86,7 +86,7 @@ impl PieceList {
         Digest::of(self.pieces.iter().map(Digest::full).chain(self.warnings.iter().map(String::as_str)))
     }
 
-    /// `parsed` has what each piece holds.
+    /// Combines the parsed files into one render.
     pub fn joined(&self, parsed: &[Arc<Rendered>]) -> Rendered {
         Rendered {
             objects: parsed.iter().flat_map(|piece| &piece.objects).cloned().collect(),

@@ -1,5 +1,5 @@
-//! The connection to an API server, and the retry policy. An answer that is not clear is retried and then reported
-//! as unverified, so an error never passes for "not found".
+//! The connection to an API server, and the retry policy. An unexpected error is retried and then reported as
+//! unverified, so that it is not mistaken for "not found".
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -22,11 +22,11 @@ use crate::host::tls;
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(60);
-/// For how many request timeouts a fault that may pass is waited out.
-const PATIENCE: u32 = 3;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// Transient failures are retried for this many request timeouts.
+const RETRY_TIMEOUTS: u32 = 3;
 
-/// How to reach a cluster. With nothing given, as kubectl would.
+/// How to reach a cluster. The defaults are the same as kubectl's.
 #[derive(Clone)]
 pub struct ClusterAccess {
     pub kubeconfig: Option<PathBuf>,
@@ -43,11 +43,11 @@ pub struct ApiClient {
     retry_after: Arc<AtomicU64>,
     /// The kinds that discovery has found so far, by `apiVersion`.
     pub(super) discovered: RefCell<BTreeMap<String, Vec<(ApiResource, ApiCapabilities)>>>,
-    /// The context and its server, for showing what is about to be touched.
+    /// The context's name and server URL, for messages.
     pub description: String,
 }
 
-/// A result, or an error that the caller has declared to be a clear answer.
+/// A response, or an error status that the caller expects, such as NotFound.
 pub(super) type Answer<T> = std::result::Result<T, Box<Status>>;
 
 pub(super) fn unverified(cause: impl std::fmt::Display) -> Report {
@@ -55,8 +55,8 @@ pub(super) fn unverified(cause: impl std::fmt::Display) -> Report {
     error.hint("check the kubeconfig, the context and your permissions, then run the command again").into()
 }
 
-/// As for kubectl, a file in `KUBECONFIG` that does not exist is passed over.
-fn usual_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::KubeconfigError> {
+/// Loads the default kubeconfig. Like kubectl, skips files in `KUBECONFIG` that do not exist.
+fn load_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::KubeconfigError> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let existing: Vec<_> = std::env::split_paths(&listed).filter(|path| path.is_file()).collect();
     if existing.is_empty() {
@@ -67,8 +67,8 @@ fn usual_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::Kubeconfi
 
 impl ClusterAccess {
     async fn connect(&self, retry_after: Arc<AtomicU64>) -> Result<(Client, String)> {
-        let file = self.kubeconfig.as_ref().map_or_else(usual_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
-        tls::take_any_client_certificate();
+        let file = self.kubeconfig.as_ref().map_or_else(load_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
+        tls::allow_v1_client_certificates();
         let context = self.context.clone().or(file.current_context.clone());
         let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
         let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(unverified)?;
@@ -96,12 +96,12 @@ impl ApiClient {
         Ok(Self { access, runtime, client, has_answered: false.into(), retry_after, discovered, description })
     }
 
-    /// The start of a command that reaches the same cluster.
+    /// Returns `kubectl` with the flags that select this cluster.
     pub fn kubectl(&self) -> String {
         format!("kubectl{}", self.flags())
     }
 
-    /// The flags by which kubectl and flux reach it, each after a space.
+    /// Returns the kubectl and flux flags that select this cluster, each with a leading space.
     pub(crate) fn flags(&self) -> String {
         let kubeconfig = self.access.kubeconfig.as_ref().map(|path| path.to_string_lossy());
         let mut flags = String::new();
@@ -113,11 +113,11 @@ impl ApiClient {
         flags
     }
 
-    /// Runs `call` until it succeeds, or fails with a status for which `is_clear` holds. `what` names the request.
+    /// Retries `call` until it succeeds or fails with an expected status. `what` names the request in errors.
     pub(super) fn request<T>(
         &self,
         what: &str,
-        is_clear: fn(&Status) -> bool,
+        is_expected: fn(&Status) -> bool,
         call: impl AsyncFn(Client) -> kube::Result<T>,
     ) -> Result<Answer<T>> {
         let (started, timeout) = (Instant::now(), self.access.request_timeout);
@@ -131,7 +131,7 @@ impl ApiClient {
                     self.has_answered.set(true);
                     return Ok(Ok(value));
                 }
-                Ok(Err(kube::Error::Api(status))) if is_clear(&status) => return Ok(Err(status)),
+                Ok(Err(kube::Error::Api(status))) if is_expected(&status) => return Ok(Err(status)),
                 Ok(Err(kube::Error::Api(status))) => {
                     (Some(status.code), format!("status {}: {:.300}", status.code, status.message))
                 }
@@ -141,22 +141,22 @@ impl ApiClient {
             };
             self.has_answered.set(self.has_answered.get() || code.is_some());
             // A server that has never answered is more likely the wrong one than a server that is restarting.
-            let may_pass = code.map_or(self.has_answered.get(), |code| code == 429 || code >= 500);
-            let is_patient = may_pass && started.elapsed() < timeout * PATIENCE;
-            if matches!(code, Some(403 | 422)) || (attempts >= ATTEMPTS && !is_patient) {
+            let is_transient = code.map_or(self.has_answered.get(), |code| code == 429 || code >= 500);
+            let keeps_retrying = is_transient && started.elapsed() < timeout * RETRY_TIMEOUTS;
+            if matches!(code, Some(403 | 422)) || (attempts >= ATTEMPTS && !keeps_retrying) {
                 return Err(unverified(format!("cannot {what} on {}\n{failure}", self.description)));
             }
             if code == Some(401) {
                 // Reading the kubeconfig again picks up a token that has been renewed.
                 self.client.replace(self.runtime.block_on(self.access.connect(self.retry_after.clone()))?.0);
             }
-            let usual = (FIRST_PAUSE * (1 << (attempts - 1).min(ATTEMPTS))).min(LONGEST_PAUSE);
+            let backoff = (FIRST_PAUSE * (1 << (attempts - 1).min(ATTEMPTS))).min(LONGEST_PAUSE);
             let asked = Duration::from_secs(self.retry_after.swap(0, Ordering::Relaxed));
-            std::thread::sleep(asked.clamp(usual, LONGEST_ASKED_PAUSE));
+            std::thread::sleep(asked.clamp(backoff, LONGEST_RETRY_AFTER));
         }
     }
 
-    /// Runs a request for which no error is a clear answer.
+    /// Runs a request for which no error status is expected.
     pub(super) fn require<T>(&self, what: &str, call: impl AsyncFn(Client) -> kube::Result<T>) -> Result<T> {
         self.request(what, |_| false, call)?.map_err(unverified)
     }

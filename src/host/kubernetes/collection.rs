@@ -21,7 +21,7 @@ pub struct Collection<'a> {
     is_served: bool,
 }
 
-/// What an API server would do with an object.
+/// The result of a server-side dry run.
 pub enum DryRun {
     Stored(Value),
     Refused(String),
@@ -130,7 +130,7 @@ impl Collection<'_> {
         }
     }
 
-    /// Deletes in the background, so that what an object owns outlives its finalizer.
+    /// Deletes with background propagation, so that an object's dependents stay until its finalizers have run.
     pub fn delete(&self, name: &str) -> Result<()> {
         self.on_object("delete", name, async |api| api.delete(name, &DeleteParams::background()).await).map(drop)
     }
@@ -163,7 +163,7 @@ impl Collection<'_> {
         call: impl AsyncFn(Api<DynamicObject>, &ListParams) -> kube::Result<ObjectList<T>>,
     ) -> Result<Vec<Value>> {
         const PAGE_SIZE: u32 = 500;
-        const MOST_RESTARTS: u32 = 6;
+        const MAX_RESTARTS: u32 = 6;
         let what = format!("list {}", self.resource.plural);
         let (mut all, mut page, mut restarts) = (Vec::new(), parameters.limit(PAGE_SIZE), 0);
         if !self.is_served {
@@ -174,7 +174,7 @@ impl Collection<'_> {
             let list =
                 match self.client.request(&what, is_expired, async |client| call(self.api(client), &page).await)? {
                     Ok(list) => list,
-                    Err(status) if restarts == MOST_RESTARTS => return Err(unverified(status)),
+                    Err(status) if restarts == MAX_RESTARTS => return Err(unverified(status)),
                     Err(_) => {
                         (all, page.continue_token, restarts) = (Vec::new(), None, restarts + 1);
                         continue;
@@ -228,14 +228,14 @@ impl Collection<'_> {
 fn is_about_the_object(status: &Status) -> bool {
     const OUR_ACCESS: [&str; 2] = [" is forbidden: User ", "attempting to grant RBAC permissions"];
     const DESPITE_500: [&str; 2] = ["failed to create typed", "failed calling webhook"];
-    let says = |signs: [&str; 2]| signs.iter().any(|sign| status.message.contains(sign));
+    let mentions = |phrases: [&str; 2]| phrases.iter().any(|phrase| status.message.contains(phrase));
     // kube also builds a status from the error page of a proxy, and gives it no metadata.
     let is_from_the_api_server = status.status == Some(StatusSummary::Failure) && status.metadata.is_some();
     match status.code {
         _ if !is_from_the_api_server => false,
         400 | 404 | 409 | 413 | 422 => true,
-        403 => !says(OUR_ACCESS),
-        500 => says(DESPITE_500),
+        403 => !mentions(OUR_ACCESS),
+        500 => mentions(DESPITE_500),
         _ => false,
     }
 }

@@ -1,5 +1,5 @@
-//! Finds all that a build can read. Kustomize lets a kustomization read only files under its own folder, so
-//! that is every file under the folders of a base and of those that it names.
+//! Finds every file that a Kustomize build can read. A kustomization can read only files under its own folder, so these
+//! are the files under the base's folder and under the folders of the bases that it refers to.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -18,24 +18,24 @@ const BASE_FIELDS: [&str; 6] = ["resources", "bases", "components", "generators"
 /// The keys, at any depth, under which a kustomization names a file.
 const FILE_KEYS: [&str; 7] = ["path", "files", "envs", "env", "crds", "configurations", "patchesStrategicMerge"];
 
-/// Paths are absolute, with links resolved.
+/// The folders and files that a build can read. Paths are absolute, with symlinks resolved.
 #[derive(Default)]
 pub struct Inputs {
     project: PathBuf,
     pub folders: BTreeSet<PathBuf>,
-    /// Those that a kustomization names itself.
+    /// The files that a kustomization refers to by name.
     pub named_files: BTreeSet<PathBuf>,
 }
 
 impl Inputs {
-    /// Fails if the base has anything that could make two builds of the same files differ.
+    /// Collects a base's inputs. Fails if its build is not reproducible, as with an unpinned remote base.
     pub fn of(project: &Path, base: &Path) -> Result<Self> {
         let mut inputs = Self { project: project.to_owned(), ..Self::default() };
         inputs.add_base(base)?;
         Ok(inputs)
     }
 
-    /// What messages call a path.
+    /// Returns a path relative to the project, for messages.
     pub fn name_of(&self, path: &Path) -> String {
         let levels_up = self.project.ancestors().position(|folder| path.starts_with(folder)).unwrap_or_default();
         let common = self.project.ancestors().nth(levels_up).unwrap_or(&self.project);
@@ -77,7 +77,7 @@ impl Inputs {
             return Ok(());
         }
         let Some(text) = node.as_str() else { return Ok(()) };
-        // A generator's file may come as `KEY=PATH`.
+        // A generator's file may be written as `KEY=PATH`.
         let entry = match text.split_once('=') {
             Some((_, path)) if key == "files" => path,
             _ => text,
@@ -93,21 +93,21 @@ impl Inputs {
         Ok(())
     }
 
-    /// The values in those files that have a Secret. Kustomize quotes what it cannot read.
+    /// Returns the words to mask in errors, from files that may hold secrets. Kustomize quotes invalid input.
     pub fn possible_payloads(&self) -> BTreeSet<String> {
         let kustomizations = self.folders.iter().flat_map(|folder| KUSTOMIZATION_FILES.map(|name| folder.join(name)));
         let mut payloads = BTreeSet::new();
         for path in kustomizations.chain(self.named_files.iter().cloned()) {
             let text = fs::read_to_string(&path).unwrap_or_default();
-            if text.to_lowercase().contains("secret") || path.extension().is_none_or(|ending| ending == "env") {
-                let pieces = text.split(|c: char| c.is_whitespace() || "=:,[]{}\"'".contains(c));
-                payloads.extend(pieces.filter(|piece| !piece.ends_with(".yaml")).map(str::to_owned));
+            if text.to_lowercase().contains("secret") || path.extension().is_none_or(|extension| extension == "env") {
+                let words = text.split(|c: char| c.is_whitespace() || "=:,[]{}\"'".contains(c));
+                payloads.extend(words.filter(|word| !word.ends_with(".yaml")).map(str::to_owned));
             }
         }
         payloads
     }
 
-    /// Reads every file again, so it tells whether one has changed since the last call.
+    /// Hashes all input files. Reads them again on each call, so that edits during a build can be detected.
     pub fn digest(&self) -> Digest {
         let mut parts = Vec::new();
         for folder in &self.folders {
@@ -123,7 +123,7 @@ impl Inputs {
     }
 }
 
-/// Whether the keys under a field are the user's, and name no files.
+/// Whether a field has user-defined keys, which never refer to files.
 fn is_free_form(field: &str) -> bool {
     ["labels", "annotations", "commonLabels", "commonAnnotations", "fieldSpecs", "fields"].contains(&field)
 }

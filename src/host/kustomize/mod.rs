@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::cache::{Cache, Section};
-use super::program::{MAX_OUTPUT_BYTES, NOTHING, identity, run_within_limit};
+use super::program::{MAX_OUTPUT_BYTES, NULL_DEVICE, identity, run_within_limit};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::words::pattern;
@@ -36,10 +36,10 @@ impl Kustomize {
         if let Some(version) = identity.as_ref().and_then(|key| cache.get(Section::Notes, key)) {
             return Ok(Self { path, build_command, version });
         }
-        let output = Command::new(&path).args(version_command).env("KUBECONFIG", NOTHING).output();
+        let output = Command::new(&path).args(version_command).env("KUBECONFIG", NULL_DEVICE).output();
         let output = output.context(|| format!("cannot run {}", path.display()))?;
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-        // Before 5, a generator took values from the environment.
+        // Before Kustomize 5, generators could read environment variables.
         if !output.status.success() || pattern(r"(?i)kustomize[^\n]*\bv[1-4]\.").is_match(&version) {
             let error = Diagnostic::error(format!("{} is not Kustomize 5 or later\n{version}", path.display()));
             return error.hint("upgrade it to a current release").into();
@@ -50,7 +50,7 @@ impl Kustomize {
         Ok(Self { path, build_command, version })
     }
 
-    /// What Kustomize prints for a base with these inputs.
+    /// Returns the YAML that Kustomize builds for a base, from the cache if its inputs are unchanged.
     pub fn build(&self, cache: &Cache, project: &Path, base: &Base, inputs: &Inputs) -> Result<String> {
         let digest = inputs.digest();
         let key = Digest::of_data(&("kustomize", &self.version, base.to_string(), &digest));
@@ -64,14 +64,14 @@ impl Kustomize {
         Ok(printed)
     }
 
-    /// With the user's environment, so that Git has their logins.
+    /// Runs Kustomize with the user's environment, so that Git has their credentials.
     fn run(&self, project: &Path, base: &Base, inputs: &Inputs) -> Result<String> {
         let git_trace = tempfile::NamedTempFile::new().context(|| "cannot create a temporary file".into())?;
         let mut command = Command::new(&self.path);
-        command.arg(self.build_command).env("KUBECONFIG", NOTHING).env("GIT_TRACE", git_trace.path());
+        command.arg(self.build_command).env("KUBECONFIG", NULL_DEVICE).env("GIT_TRACE", git_trace.path());
         match base {
             Base::Folder(folder) => command.arg(project.join(folder)),
-            Base::Remote(address) => command.arg(address),
+            Base::Remote(url) => command.arg(url),
         };
         let output = run_within_limit(command, "").context(|| format!("cannot run {}", self.path.display()))?;
         if output.stdout.len() > MAX_OUTPUT_BYTES {
@@ -83,25 +83,25 @@ impl Kustomize {
             let mask = Mask { payloads: inputs.possible_payloads(), ..Mask::default() };
             return failure(project, base, &mask, &String::from_utf8_lossy(&output.stderr)).into();
         }
-        refuse_moving_references(base, &fs::read_to_string(git_trace.path()).unwrap_or_default())?;
+        refuse_unpinned_bases(base, &fs::read_to_string(git_trace.path()).unwrap_or_default())?;
         String::from_utf8(output.stdout).context(|| format!("the build of {base} is not valid UTF-8"))
     }
 }
 
 fn failure(project: &Path, base: &Base, mask: &Mask, stderr: &str) -> Diagnostic {
     let lines = stderr.lines().filter(|line| !line.starts_with("# Warning"));
-    let complaint = lines.collect::<Vec<_>>().join("\n").replace(&format!("{}/", project.display()), "");
-    let masked = without_doubtful(&mask.words(complaint.trim_start_matches("Error: ")));
+    let stderr = lines.collect::<Vec<_>>().join("\n").replace(&format!("{}/", project.display()), "");
+    let masked = without_doubtful(&mask.words(stderr.trim_start_matches("Error: ")));
     let message = format!("Kustomize cannot build {base}\n{masked}");
-    if complaint.contains("git fetch") {
+    if stderr.contains("git fetch") {
         return Diagnostic::unverified(message).hint("check the network, the commit and your Git credentials");
     }
     Diagnostic::error(message)
         .hint("Kustomize runs without plugins, and a kustomization can only read files under its own folder")
 }
 
-/// What a remote base names in turn shows only in what Git was asked to fetch.
-fn refuse_moving_references(base: &Base, git_trace: &str) -> Result<()> {
+/// Fails if Kustomize fetched a branch or tag. Only Git's trace shows the bases that a remote base refers to.
+fn refuse_unpinned_bases(base: &Base, git_trace: &str) -> Result<()> {
     let fetches = git_trace.lines().filter_map(|line| Some(line.split_once("built-in: git fetch --depth=1 ")?.1));
     for fetch in fetches {
         if !is_commit(fetch.rsplit(' ').next().unwrap_or_default()) {

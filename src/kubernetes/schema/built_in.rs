@@ -1,4 +1,4 @@
-//! Checks an object of one of Kubernetes' own kinds against the fields of the cluster's version.
+//! Validates objects of built-in kinds against the fields of the cluster's Kubernetes version.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::kubernetes::fields::{Field, Shape, newest_minor};
 use crate::kubernetes::quantity::amount_of;
 use crate::kubernetes::version::KubernetesVersion;
 
-/// Why the API server would refuse to apply an object. Of a custom resource, only the metadata is checked here.
+/// Returns the reasons why the API server would reject an object. For a custom resource, checks only the metadata.
 pub fn violations(version: &KubernetesVersion, object: &Value) -> Vec<Violation> {
     let checker = Checker { minor: version.minor(), is_partial: validation::is_partial_workload(object) };
     let mut found = Violations::default();
@@ -48,7 +48,7 @@ impl Checker {
             }
             (Value::Object(_), ..) if !shape.fields().is_empty() => self.object(shape, value, found),
             _ => {
-                if let Some(wanted) = wanted_in_place_of(shape, value) {
+                if let Some(wanted) = wrong_type(shape, value) {
                     let needs_quotes = shape == Shape("string") && (value.is_number() || value.is_boolean());
                     found.fail(format!("must be {wanted}"), needs_quotes.then(|| "put the value in quotes".into()));
                 }
@@ -85,7 +85,7 @@ impl Checker {
         } else {
             nearest(key, shape.fields().iter().map(|field| field.name)).map(|near| format!("did you mean `{near}`?"))
         };
-        // A version that we do not know has fields that we do not know.
+        // A Kubernetes version newer than `fields.txt` may have new fields, so report only likely mistakes.
         if self.minor <= newest_minor() || hint.is_some() {
             let hint =
                 hint.unwrap_or("check the indentation; if a chart sets the field, remove it with `patches`".into());
@@ -114,8 +114,8 @@ fn check_unique_items(field: &Field, list: &Value, found: &mut Violations) {
     }
 }
 
-/// What the field takes, if this value is something else.
-fn wanted_in_place_of(shape: Shape, value: &Value) -> Option<&'static str> {
+/// Returns a description of the expected type, if the value has a different type.
+fn wrong_type(shape: Shape, value: &Value) -> Option<&'static str> {
     let is_int32 = value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
     let (is_right, wanted) = match shape.0 {
         "any" => return None,

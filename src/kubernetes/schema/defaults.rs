@@ -1,10 +1,10 @@
-//! What the API server does to a resource before it validates it.
+//! The defaulting and null pruning that the API server applies before it validates a resource.
 
 use serde_json::Value;
 
 use crate::base::json::entries;
 
-/// The schema of a field of an object.
+/// Returns the schema of an object's field, from `properties` or `additionalProperties`.
 pub fn field_schema<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     schema["properties"].get(key).or(schema.get("additionalProperties").filter(|each| each.is_object()))
 }

@@ -1,4 +1,4 @@
-//! The `pattern` and `format` of a text, as the API server reads them.
+//! Checks a string against an OpenAPI `pattern` or `format`, as the API server does.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::{Arc, LazyLock};
@@ -9,19 +9,20 @@ use regex::Regex;
 use crate::base::memo::Memo;
 use crate::base::words::pattern;
 
-/// A pattern is in Go's syntax. One that does not compile here is left to the API server.
+/// Whether `value` matches a Go regular expression. True if the pattern does not compile here: the API server decides.
 pub fn matches(pattern: &str, value: &str) -> bool {
-    // A clone of a `Regex` would start with empty caches.
+    // The `Arc` is needed because a cloned `Regex` starts with empty caches.
     static COMPILED: LazyLock<Memo<String, Option<Arc<Regex>>>> = LazyLock::new(Memo::default);
     let compiled = COMPILED.get(pattern.to_owned(), || Regex::new(&from_go(pattern)).ok().map(Arc::new));
     compiled.is_none_or(|regex| regex.is_match(value))
 }
 
-/// Go's classes are ASCII and have no operators, and to Go any escaped punctuation is itself.
+/// Translates a Go regular expression for the `regex` crate.
+/// In Go, character classes are ASCII and have no set operators, and any escaped punctuation is literal.
 fn from_go(pattern: &str) -> String {
     let mut out = String::new();
     let mut rest = pattern;
-    // Where the class that is open starts in `out`.
+    // The offset in `out` of the character class that is open.
     let mut class = None;
     while let Some(first) = rest.chars().next() {
         let second = rest[first.len_utf8()..].chars().next();
@@ -67,7 +68,8 @@ fn escape_from_go(escaped: char) -> String {
     }
 }
 
-/// A dash makes a range only between two single characters. `before` is the class so far, where only such a dash is bare.
+/// Escapes a dash in a character class, unless the dash forms a range between two single characters.
+/// `before` is the class so far, in which only range dashes are unescaped.
 fn dash_in_class(before: &str, next: Option<char>) -> &'static str {
     static NO_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^\\]\]|[^\\]-(\\?.)?)$"));
     if next == Some(']') || NO_START.is_match(before) { r"\-" } else { "-" }
@@ -80,7 +82,7 @@ pub fn is_base64(text: &str) -> bool {
     packed.len().is_multiple_of(4) && packed.len() - digits.len() <= 2 && digits.bytes().all(is_digit)
 }
 
-/// The server ignores a format that it does not know, and so does this.
+/// Whether `value` has the OpenAPI format. Unknown formats are ignored, as in the API server.
 pub fn has_format(format: &str, value: &str) -> bool {
     match format {
         "byte" => is_base64(value),
@@ -89,10 +91,10 @@ pub fn has_format(format: &str, value: &str) -> bool {
             is_date(date) && matches(r"^([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?([zZ]|[+-]\d\d:\d\d)$", time)
         }),
         "duration" => is_duration(value),
-        "ipv4" => address_in(value).is_some() && value.contains('.'),
+        "ipv4" => parse_ip(value).is_some() && value.contains('.'),
         "ipv6" => value.parse::<Ipv6Addr>().is_ok(),
         "cidr" => value.split_once('/').is_some_and(|(address, length)| {
-            let longest = address_in(address).map(|address| if address.is_ipv4() { 32 } else { 128 });
+            let longest = parse_ip(address).map(|address| if address.is_ipv4() { 32 } else { 128 });
             matches(r"^\d+$", length)
                 && length.parse::<u32>().ok().zip(longest).is_some_and(|(length, most)| length <= most)
         }),
@@ -107,15 +109,15 @@ fn is_date(text: &str) -> bool {
     matches(r"^\d{4}-\d\d-\d\d$", text) && text.parse::<Date>().is_ok()
 }
 
-/// The server lets the parts of an IPv4 address start with zeros.
-fn address_in(text: &str) -> Option<IpAddr> {
+/// Parses an IP address. Like the API server, accepts leading zeros in an IPv4 address.
+fn parse_ip(text: &str) -> Option<IpAddr> {
     let parts: Option<Vec<u8>> =
         text.split('.').map(|part| if part.starts_with('+') { None } else { part.parse().ok() }).collect();
     let four = parts.and_then(|parts| <[u8; 4]>::try_from(parts).ok());
     four.map(IpAddr::from).or(text.parse().ok())
 }
 
-/// As Go writes one, or anything with a number and a unit in it, such as `3 days`.
+/// Accepts a Go duration, or any string that contains a number with a unit, such as `3 days`.
 fn is_duration(text: &str) -> bool {
     let whole_unit = "(ns|us|µs|ms|s|m|h|hr|d|w|wk)($|[^a-zµ])";
     let start_of_unit = "nano|micro|milli|sec|min|hour|day|week";
@@ -123,7 +125,7 @@ fn is_duration(text: &str) -> bool {
         || matches(&format!(r"(?i)\d\s*({whole_unit}|{start_of_unit})"), text)
 }
 
-/// A name without dots may have a dash only as its second character. One with dots ends in letters.
+/// A name without dots may have a dash only as its second character. A name with dots must end in letters.
 fn is_hostname(text: &str) -> bool {
     let is_plain =
         |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || !c.is_ascii() || "$+<=>^`|~".contains(c));

@@ -18,14 +18,15 @@ use defaults::{drop_forbidden_nulls, fill_defaults};
 pub use validation::is_partial_workload;
 use violation::Violation;
 
-/// Why the API server would reject a new custom resource. `version` is an entry of its CRD's `spec.versions`.
+/// Returns the reasons why the API server would reject a new custom resource.
+/// `version` is an entry of the CRD's `spec.versions`.
 pub fn validate(version: &Value, resource: Value) -> Vec<Violation> {
     let (schema, resource) = (&version["schema"]["openAPIV3Schema"], as_stored(version, resource));
     let violations = structural::violations(schema, &resource);
     if violations.is_empty() { rules::broken(schema, &resource) } else { violations }
 }
 
-/// Why it would reject the change from one valid resource to another.
+/// Returns the CEL transition rules that an update from one valid resource to another breaks.
 pub fn validate_update(version: &Value, old: Value, new: Value) -> Vec<Violation> {
     rules::broken_by_update(&version["schema"]["openAPIV3Schema"], &as_stored(version, old), &as_stored(version, new))
 }
@@ -42,10 +43,10 @@ fn as_stored(version: &Value, mut resource: Value) -> Value {
     resource
 }
 
-/// The upper levels of a schema: for each dotted path, the names of its fields with spaces between them.
+/// The top levels of a schema. Maps each dotted path to its field names, separated by spaces.
 pub type FieldNames = BTreeMap<String, String>;
 
-/// The fields of an object's body that its CRD lacks, as far down as `known` goes.
+/// Returns a violation for each field of `body` that the CRD lacks. Checks only the paths in `known`.
 pub fn unknown_fields(known: &FieldNames, body: &Value) -> Vec<Violation> {
     let mut violations = Vec::new();
     for (path, names) in known {
@@ -68,7 +69,7 @@ mod tests {
     use super::*;
     use crate::base::yaml;
 
-    /// The problems of a resource with this `spec`, under a CRD with this schema for it.
+    /// Validates a resource with this `spec` against a CRD with this schema for `spec`.
     fn problems(schema: &str, spec: &str) -> Vec<String> {
         let [schema, spec] = [schema, spec].map(|text| yaml::read_value("test", text).unwrap());
         let version = json!({"schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": schema}}}});
@@ -78,7 +79,7 @@ mod tests {
     }
 
     #[test]
-    fn each_keyword_takes_a_value_at_its_edge_and_refuses_one_past_it() {
+    fn each_keyword_accepts_its_boundary_value_and_rejects_the_next() {
         let cases = [
             ("type: integer", "2", "2.5", "spec must be an integer"),
             ("type: number", "2.5", "a", "spec must be a number"),
@@ -133,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_server_fills_in_or_keeps_is_no_violation() {
+    fn defaulted_and_preserved_fields_are_valid() {
         let cases = [
             ("{required: [a], properties: {a: {type: integer, default: 1}}}", "{}"),
             ("{required: [a], properties: {a: {type: integer, nullable: true}}}", "{a: null}"),

@@ -1,4 +1,4 @@
-//! Whether a new CEL rule holds for every resource that an earlier schema allowed.
+//! Decides whether a new CEL rule passes for every resource that the CRD's previous schema allowed.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -10,13 +10,13 @@ use serde_json::Value;
 use crate::base::json::items;
 use crate::base::words::pattern;
 
-/// CEL's `&&`, `||` and `? :` pass over an error exactly where its value would not matter.
+/// An error stands in for an unknown value. CEL's `&&`, `||` and `? :` ignore an error exactly if it cannot matter.
 const UNKNOWN: &str = "(1 / 0)";
 
-/// Each list that a rule goes through doubles the trials.
+/// Each list that a rule iterates over doubles the number of evaluations.
 const MOST_LISTS: usize = 6;
 
-/// A text, a test for a field, a macro over a list's items, or a field that is read.
+/// Matches a string literal, a `has()` test, an `all` or `exists` macro, or a field access.
 static READ: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*""#,
@@ -27,8 +27,9 @@ static READ: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&forms.join("|"))
 });
 
-/// An existing resource has no field that is new in the schema, or else has its default. The rule is run on
-/// that alone, and must pass whatever the other fields are, and whether each list is empty or not.
+/// Whether `rule` passes for every resource that was valid under the `old` schema.
+/// In such a resource, a new field is absent or has its default. The rule is evaluated with all other fields unknown.
+/// It must pass for every combination of empty and non-empty lists.
 pub fn holds_for_all(rule: &str, old: &Value, new: &Value) -> bool {
     static OPTIONAL: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"\b(\w+)\.\?(\w+)\.(?:hasValue\(\)|orValue\(([^()]*)\))"));
@@ -42,23 +43,23 @@ pub fn holds_for_all(rule: &str, old: &Value, new: &Value) -> bool {
     }
     (0..1 << lists).all(|empty_lists| {
         let variables = BTreeMap::from([("self".to_owned(), (old, new)), ("oldSelf".to_owned(), (old, new))]);
-        let mut trial = Trial { rule: &plain, variables, empty_lists };
-        let known = READ.replace_all(&plain, |found: &Captures| trial.what_is_known(found));
+        let mut evaluation = Evaluation { rule: &plain, variables, empty_lists };
+        let known = READ.replace_all(&plain, |found: &Captures| evaluation.substitute(found));
         let program = cel::Program::compile(&known).ok();
         program.and_then(|program| program.execute(&cel::Context::default()).ok()) == Some(cel::Value::Bool(true))
     })
 }
 
-struct Trial<'a> {
+struct Evaluation<'a> {
     rule: &'a str,
-    /// The old and the new schema of each.
+    /// The old and new schema of each CEL variable.
     variables: BTreeMap<String, (&'a Value, &'a Value)>,
-    /// A bit for each list that is still to come.
+    /// One bit for each remaining list in the rule. A set bit means that the list is empty.
     empty_lists: u32,
 }
 
-impl<'a> Trial<'a> {
-    fn what_is_known(&mut self, found: &Captures) -> String {
+impl<'a> Evaluation<'a> {
+    fn substitute(&mut self, found: &Captures) -> String {
         if let Some(tested) = found.name("tested") {
             return match self.field(tested.as_str()) {
                 Some(Field::Absent) => "false".to_owned(),
@@ -67,7 +68,7 @@ impl<'a> Trial<'a> {
             };
         }
         if let Some(list) = found.name("list") {
-            // The item's own name is left unbound, so that its value is unknown.
+            // The loop variable is left unbound, so that its value is unknown.
             return format!("{}.{}(_,", self.enter_list(list.as_str(), &found["item"]), &found["macro"]);
         }
         let Some(read) = found.name("read") else { return found[0].to_owned() };
@@ -88,7 +89,7 @@ impl<'a> Trial<'a> {
         new_field(path, old, new)
     }
 
-    /// What stands for the list: nothing, or one item that stands for all.
+    /// Returns the CEL to substitute for a list: `[]`, or one item that represents all items.
     fn enter_list(&mut self, path: &str, item: &str) -> String {
         let is_empty = self.empty_lists % 2 == 1;
         self.empty_lists /= 2;
@@ -102,7 +103,8 @@ impl<'a> Trial<'a> {
         if is_empty { "[]" } else { "[0]" }.to_owned()
     }
 
-    /// `None` unless it is an older list that every resource has, or that the rule asks for first.
+    /// Returns the old and new schema of a list's items.
+    /// Returns `None` unless the list is in both schemas, and is either required or tested with `has()`.
     fn schemas_of_items(&self, path: &str) -> Option<(&'a Value, &'a Value)> {
         let mut names = path.split('.');
         let mut so_far = names.next()?.to_owned();
@@ -124,9 +126,9 @@ enum Field<'a> {
     Default(&'a Value),
 }
 
-/// What every existing resource has at a path such as `self.a.b`. `None` if that may differ between them.
+/// Returns what every existing resource has at a path such as `self.a.b`, or `None` if resources may differ.
 fn new_field<'a>(path: &str, mut old: &Value, mut new: &'a Value) -> Option<Field<'a>> {
-    // CEL writes a reserved word as `__word__`. A name that it escapes otherwise is not found.
+    // CEL escapes a reserved word as `__word__`. Names with other escapes are not found.
     let unescaped = |name| str::strip_prefix(name, "__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name);
     let names: Vec<_> = path.split('.').skip(1).map(unescaped).collect();
     for name in &names {
@@ -137,7 +139,7 @@ fn new_field<'a>(path: &str, mut old: &Value, mut new: &'a Value) -> Option<Fiel
             Some(inner) => inner,
             None if keeps_any_field => return None,
             None if new["default"].is_null() => return Some(Field::Absent),
-            // Below an older field, the default comes only where that is set.
+            // A nested default applies only where its parent field is set.
             None if names.len() == 1 && !new["default"].is_object() => return Some(Field::Default(&new["default"])),
             None => return None,
         };
@@ -187,7 +189,7 @@ mod tests {
     }
 
     #[test]
-    fn so_is_one_on_new_fields_of_a_lists_items() {
+    fn a_rule_on_new_fields_of_list_items_is_harmless() {
         let with_items = |fields: Value| {
             let list = json!({"items": {"properties": fields}});
             json!({"required": ["ports"], "properties": {"ports": list, "spares": list}})

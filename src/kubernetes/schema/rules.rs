@@ -1,4 +1,4 @@
-//! A CRD's CEL rules. Where the library that runs them differs from Kubernetes, a rule is left to the API server.
+//! Evaluates a CRD's CEL rules. Where `kube_cel` may differ from Kubernetes, the rule is left to the API server.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ use crate::base::words::pattern;
 
 const RULES: &str = "x-kubernetes-validations";
 
-/// The rules that a new resource breaks.
+/// Returns a violation for each rule that a new resource breaks.
 pub fn broken(schema: &Value, resource: &Value) -> Vec<Violation> {
     let resource = with_typed_numbers(schema, resource);
     let Err(failures) = Validator::new().validate(schema, &resource, None) else { return Vec::new() };
@@ -22,8 +22,8 @@ pub fn broken(schema: &Value, resource: &Value) -> Vec<Violation> {
     for failure in failures.into_vec() {
         let path: Vec<_> =
             failure.field_path.split(['.', '[', ']']).filter(|part| !part.is_empty()).map(str::to_owned).collect();
-        // A rule's `fieldPath` can lead below where it stands, so all that it may see is in question.
-        let (schema, value) = holder_of(&failure.rule, schema, &resource, &path);
+        // With `fieldPath`, a failure is reported below the rule's own value. Check everything that the rule can read.
+        let (schema, value) = rule_owner(&failure.rule, schema, &resource, &path);
         if is_certain(&failure, &[value]) && !compares_unordered_list(&failure.rule, schema) {
             violations.push(violation(path, &failure));
         }
@@ -33,26 +33,27 @@ pub fn broken(schema: &Value, resource: &Value) -> Vec<Violation> {
 
 fn violation(path: Vec<String>, failure: &ValidationError) -> Violation {
     let hint = Some(format!("the rule is: {}", failure.rule.trim()));
+    // The names of `immutable` hazards hash this text. Rewording it would invalidate users' `accept` entries.
     Violation { path, problem: format!("breaks a rule: {}", failure.message), hint }
 }
 
-/// The last schema on a path that has a rule, and its value.
-fn holder_of<'a>(rule: &str, schema: &'a Value, resource: &'a Value, path: &[String]) -> (&'a Value, &'a Value) {
-    let mut holder = (schema, resource);
-    let mut here = holder;
+/// Returns the deepest schema on `path` that declares `rule`, and the value there.
+fn rule_owner<'a>(rule: &str, schema: &'a Value, resource: &'a Value, path: &[String]) -> (&'a Value, &'a Value) {
+    let mut owner = (schema, resource);
+    let mut here = owner;
     for key in path {
         here = match (here.1, key.parse::<usize>()) {
             (Value::Array(_), Ok(index)) => (&here.0["items"], &here.1[index]),
             _ => (field_schema(here.0, key).unwrap_or(&Value::Null), &here.1[key]),
         };
         if items(&here.0[RULES]).iter().any(|each| each["rule"] == rule) {
-            holder = here;
+            owner = here;
         }
     }
-    holder
+    owner
 }
 
-/// The rules that compare with `oldSelf`, and that an update breaks.
+/// Returns a violation for each transition rule (a rule that uses `oldSelf`) that an update breaks.
 pub fn broken_by_update(schema: &Value, old: &Value, new: &Value) -> Vec<Violation> {
     let [old, new] = [old, new].map(|resource| with_sorted_lists(schema, &with_typed_numbers(schema, resource)));
     let mut violations = Vec::new();
@@ -60,7 +61,7 @@ pub fn broken_by_update(schema: &Value, old: &Value, new: &Value) -> Vec<Violati
     violations
 }
 
-/// The library pairs the items of a list by their position, and Kubernetes by their keys.
+/// Evaluates transition rules level by level, because `kube_cel` pairs list items by index and Kubernetes by key.
 fn compare(schema: &Value, [old, new]: [&Value; 2], path: &[String], violations: &mut Vec<Violation>) {
     if old == new || new.is_null() {
         return;
@@ -88,7 +89,8 @@ fn compare(schema: &Value, [old, new]: [&Value; 2], path: &[String], violations:
     }
 }
 
-/// Where there was no value, only a rule with `optionalOldSelf` holds.
+/// Returns the schema with only its top-level transition rules, or null if it has none.
+/// If the field had no old value, only rules with `optionalOldSelf` apply.
 fn with_only_transition_rules(schema: &Value, had_value: bool) -> Value {
     fn without_rules(schema: &Value) -> Value {
         if !schema.is_object() {
@@ -118,7 +120,7 @@ fn with_only_transition_rules(schema: &Value, had_value: bool) -> Value {
     own
 }
 
-/// The library has no optional values.
+/// Rewrites the optional-value calls on `oldSelf`, which `kube_cel` does not support.
 fn without_optionals(rule: &str, had_value: bool) -> String {
     static OR_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"oldSelf\.orValue\(([^()]*)\)"));
     let rule = rule.replace("oldSelf.hasValue()", &had_value.to_string()).replace("oldSelf.value()", "oldSelf");
@@ -135,7 +137,7 @@ fn is_unordered(schema: &Value) -> bool {
     schema["x-kubernetes-list-type"] == "set" || schema["x-kubernetes-list-type"] == "map"
 }
 
-/// A copy of a value, in which `change` has had each part that the schema describes.
+/// Copies a value, applying `change` to each nested value with its schema, innermost first.
 fn mapped(schema: &Value, value: &Value, change: &dyn Fn(&Value, Value) -> Value) -> Value {
     let inner = match value {
         Value::Array(all) => all.iter().map(|item| mapped(&schema["items"], item, change)).collect(),
@@ -148,7 +150,7 @@ fn mapped(schema: &Value, value: &Value, change: &dyn Fn(&Value, Value) -> Value
     change(schema, inner)
 }
 
-/// To Kubernetes a `number` is a double, even if it is written as 1.
+/// Converts `number` fields to doubles. Kubernetes does so even if the value is written as `1`.
 fn with_typed_numbers(schema: &Value, resource: &Value) -> Value {
     mapped(schema, resource, &|schema, value| match value.as_f64() {
         Some(number) if schema["type"] == "number" => number.into(),
@@ -156,7 +158,7 @@ fn with_typed_numbers(schema: &Value, resource: &Value) -> Value {
     })
 }
 
-/// To Kubernetes two sets are equal in any order.
+/// Sorts `set` and `map` lists, because Kubernetes ignores their order in comparisons.
 fn with_sorted_lists(schema: &Value, resource: &Value) -> Value {
     mapped(schema, resource, &|schema, mut value| {
         if is_unordered(schema)
@@ -173,18 +175,18 @@ fn compares_unordered_list(rule: &str, schema: &Value) -> bool {
         let mut named = entries(&schema["properties"]).filter(|(name, _)| rule.contains(*name));
         is_unordered(schema) || named.any(|(_, inner)| is_named_in(rule, inner))
     }
-    // Two whole operands, and not a size or an item's field.
+    // Matches an operator between two whole values, and not between sizes or the fields of items.
     matches(r"(self[\w.]*|\])\s*(==|!=|\+)\s*(self[\w.]*($|[^\w.(])|\[)", rule) && is_named_in(rule, schema)
 }
 
-/// `seen` is what the rule could look at.
-fn is_certain(failure: &ValidationError, seen: &[&Value]) -> bool {
+/// Whether Kubernetes would certainly report this failure too. `inputs` are the values that the rule can read.
+fn is_certain(failure: &ValidationError, inputs: &[&Value]) -> bool {
     const RESERVED: &str =
         "as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while";
     let rule = &failure.rule;
     let is_false = match failure.kind {
         ErrorKind::ValidationFailure => true,
-        // Kubernetes overlooks an error where another operand or item decides.
+        // Kubernetes ignores an error if another operand or list item decides the result.
         ErrorKind::EvaluationError => {
             failure.message.to_lowercase().contains("no such key") && !matches(r"\.(exists|all)\(|\|\||&&", rule)
         }
@@ -193,12 +195,12 @@ fn is_certain(failure: &ValidationError, seen: &[&Value]) -> bool {
     let counts_characters = matches(r"(size|[iI]ndexOf|substring|charAt|matches|find\w*)\(", rule);
     let may_differ = matches(&format!(r"\.({RESERVED})\b"), rule)
         || matches(r#"(matches|find\w*)\(r?('[^']*|"[^"]*)(--|&&|~~|\[\[|\\[<>])"#, rule)
-        || (counts_characters && seen.iter().any(|value| !value.to_string().is_ascii()))
-        || seen.iter().any(|value| may_read_null(rule, value));
+        || (counts_characters && inputs.iter().any(|value| !value.to_string().is_ascii()))
+        || inputs.iter().any(|value| may_read_null(rule, value));
     is_false && !may_differ
 }
 
-/// To Kubernetes a field that is null is absent.
+/// Whether the rule may read a null. Kubernetes treats a null field as absent.
 fn may_read_null(rule: &str, value: &Value) -> bool {
     let in_field = |(key, field): (&String, &Value)| {
         if field.is_null() { rule.contains(key) || rule.contains("size(") } else { may_read_null(rule, field) }

@@ -1,4 +1,4 @@
-//! Checks a value against a CRD's OpenAPI schema, with unknown fields refused.
+//! Validates a value against a CRD's OpenAPI schema. Unknown fields are errors.
 
 use std::collections::BTreeSet;
 
@@ -18,10 +18,10 @@ pub fn violations(schema: &Value, resource: &Value) -> Vec<Violation> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Strictness {
-    /// A whole object, which has `apiVersion`, `kind` and `metadata` whatever its schema says.
+    /// A whole object. `apiVersion`, `kind` and `metadata` are allowed even if the schema omits them.
     Resource,
     Field,
-    /// Inside `anyOf` and its kin, which constrain fields but do not define them.
+    /// Inside `allOf`, `anyOf`, `oneOf` or `not`. These constrain fields but do not declare them.
     Constraint,
 }
 
@@ -152,14 +152,14 @@ fn check_number(schema: &Value, number: f64, found: &mut Violations) {
     }
 }
 
-/// Whether a value meets one option of `anyOf`, `oneOf` or `not`.
+/// Whether a value matches one subschema of `anyOf`, `oneOf` or `not`.
 fn fits(option: &Value, value: &Value) -> bool {
     let mut found = Violations::default();
     check_value(option, value, Strictness::Constraint, &mut found);
     found.all.is_empty()
 }
 
-/// The type that the schema wants, if the value has another.
+/// Returns a description of the expected type, if the value has a different type.
 fn wrong_type(schema: &Value, value: &Value) -> Option<&'static str> {
     let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0);
     let (is_right, wanted) = match text(&schema["type"]) {

@@ -1,12 +1,12 @@
-//! What is wrong with a field.
+//! Validation errors, with the path of the invalid field.
 
 use crate::base::diagnostic::Diagnostic;
 
-/// One reason for which the API server would reject an object.
+/// One reason why the API server would reject an object.
 #[derive(Debug)]
 pub struct Violation {
     pub path: Vec<String>,
-    /// Reads on from the field's name, as in "must be text".
+    /// Continues a sentence that starts with the field's path, as in "must be a string".
     pub problem: String,
     pub hint: Option<String>,
 }

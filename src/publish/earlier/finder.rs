@@ -1,4 +1,4 @@
-//! The places that a project's settings have ever given its output, and what a commit has there.
+//! Finds every output location that aicr.yaml has ever configured, and the output that a commit has there.
 
 use std::cell::OnceCell;
 
@@ -17,7 +17,7 @@ use crate::store::baseline::Home;
 use crate::store::snapshot::{Store, StoredFiles};
 use crate::store::{INVENTORY_FILE, target_folder};
 
-/// Where one version of the settings puts output.
+/// The output settings in one version of aicr.yaml.
 #[derive(Clone, PartialEq)]
 pub(super) struct Placement {
     /// The project's folder in its own repository.
@@ -33,9 +33,9 @@ pub struct Finder<'a> {
     pub(super) project: &'a Project,
     pub(super) current: Placement,
     former: OnceCell<Result<Vec<Placement>>>,
-    /// A branch whose tip the caller has from its remote.
+    /// A branch and its tip, if the caller has already fetched it.
     pub known_tip: Option<(&'a str, Option<Oid>)>,
-    /// The remote that is being pushed to, which is then asked for other branches too.
+    /// The remote that is being pushed to. Other branches are then fetched from it too.
     pub remote: Option<&'a str>,
 }
 
@@ -51,8 +51,8 @@ impl<'a> Finder<'a> {
         Self { world, git, project, current, former: OnceCell::new(), known_tip: None, remote: None }
     }
 
-    /// The commit that a compile in the work tree builds on, and another whose removals it must not lose.
-    /// In a merge they are its two sides, the one with more of the followed branch first.
+    /// Returns the commit that a work tree compile builds on, and a second commit whose pending removals it must keep.
+    /// During a merge these are the two parents, starting with the parent that has more of the deployed branch.
     pub fn sides(&self) -> (Option<Oid>, Option<Oid>) {
         let (git, branch) = (self.git, &self.current.branch);
         let Some(head) = git.head() else { return (None, None) };
@@ -65,7 +65,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// The output in one commit.
+    /// Returns the location of the output in one commit, under current or previous output settings.
     pub fn in_commit(&self, commit: Option<Oid>) -> Result<Option<Home>> {
         let Some(commit) = commit else { return Ok(None) };
         if let Some(home) = self.home(commit, &self.current)? {
@@ -80,12 +80,12 @@ impl<'a> Finder<'a> {
         Ok(None)
     }
 
-    /// The branch that the clusters are to follow, and then those that they have followed.
+    /// Returns the `branch` in aicr.yaml, and then its previous values.
     pub fn branches(&self) -> Result<IndexSet<&str>> {
         Ok(self.placements()?.map(|placement| placement.branch.as_str()).collect())
     }
 
-    /// The newest that this clone has of a branch. Its remote is asked only if the clone would not know of it.
+    /// Returns a branch's newest known tip. Fetches only for a push, or if this clone would not know of the branch.
     pub fn tip_of(&self, branch: &str) -> Result<Option<Oid>> {
         let git = self.git;
         if let Some((_, tip)) = self.known_tip.filter(|(name, _)| *name == branch) {
@@ -114,7 +114,7 @@ impl<'a> Finder<'a> {
             if !store.targets_in(&placement.out)?.is_empty() {
                 let is_apart = !store.names("")?.iter().any(|name| name == SETTINGS_FILE);
                 let home = Home { snapshot: store.snapshot, out: placement.out.clone(), is_apart };
-                // Another project may have taken a place that ours has left.
+                // Another project may now use a location that this project has left.
                 let is_in_our_folder = !is_apart && *folder == self.current.folder;
                 if *placement == self.current || is_in_our_folder || self.has_one_of_our_clusters(&home)? {
                     return Ok(Some(home));
@@ -146,12 +146,12 @@ impl<'a> Finder<'a> {
         Ok(false)
     }
 
-    /// Returns the current placement, and then the earlier ones.
+    /// Returns the current output settings, and then the previous ones.
     pub(super) fn placements(&self) -> Result<impl Iterator<Item = &Placement>> {
         Ok([&self.current].into_iter().chain(self.former_placements()?))
     }
 
-    /// Returns the other placements in the history of HEAD, newest first. Reads only the commits that change aicr.yaml.
+    /// Returns the previous output settings in HEAD's history, newest first. Reads one commit per version of aicr.yaml.
     fn former_placements(&self) -> Result<&[Placement]> {
         let find = || {
             let mut placements = Vec::new();
@@ -174,7 +174,7 @@ impl<'a> Finder<'a> {
         self.former.get_or_init(find).as_deref().map_err(Clone::clone)
     }
 
-    /// That of a commit, given the folder that the project has in the next.
+    /// Returns a commit's output settings. `folder` is the project's folder in the next newer commit.
     pub(super) fn placement_in(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
         match self.stored_placement(commit, folder)? {
             Some(placement) => Ok(Some(placement)),
@@ -197,7 +197,7 @@ impl<'a> Finder<'a> {
         }))
     }
 
-    /// The project in a commit that is no longer where it was, and had a cluster of ours.
+    /// Returns this project's output settings in a commit from before its folder was moved.
     fn moved_from(&self, commit: Oid) -> Result<Option<Placement>> {
         let mut candidates = Vec::new();
         for folder in self.git.folders_with(commit, SETTINGS_FILE)? {

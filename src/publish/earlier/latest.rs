@@ -1,5 +1,5 @@
-//! Which of those places the clusters follow. Output that a move left behind gives way to newer, and a
-//! cluster that has not moved yet is found where it was.
+//! Finds each cluster's deployed output. If `out` or `branch` has changed, also looks in the previous location. Newer
+//! output takes precedence over output that a move left behind.
 
 use std::collections::BTreeSet;
 
@@ -21,25 +21,24 @@ use crate::store::baseline::Home;
 use crate::store::snapshot::{Snapshot, Store};
 use crate::store::{inventory_path, target_folder};
 
-/// A cluster that is to be compiled for a target, and has no output in the homes found so far.
+/// A cluster and controller to compile that have no output in the locations found so far.
 type Missing<'a> = (&'a Loaded<Cluster>, Target);
 
-/// For each cluster, the first home that has it counts.
 struct Search {
     homes: Vec<Home>,
-    /// Whether a cluster passes for new only because the history ends.
+    /// Whether a cluster looks new only because the available history ends.
     needs_more_history: bool,
 }
 
 impl Finder<'_> {
-    /// The output that goes with a commit of sources. For each cluster, the first home that has it counts.
+    /// Returns the output locations for a source commit. A cluster's baseline is the first location that has it.
     pub fn as_of(&self, sources: Option<Oid>, options: &BuildOptions) -> Result<Vec<Home>> {
         let Some(sources) = sources else { return Ok(Vec::new()) };
         Ok(self.search(None, sources, options)?.homes)
     }
 
-    /// The same for a run that publishes or reviews, starting from `first` if that is known. Before a
-    /// cluster passes for new, a shallow clone fetches the rest of its history.
+    /// Like [`Self::as_of`], for a run that publishes or reviews. Starts from `first` if it is given. A shallow clone
+    /// fetches its full history before a cluster is treated as new.
     pub fn require_as_of(
         &self,
         first: Option<Home>,
@@ -47,13 +46,13 @@ impl Finder<'_> {
         options: &BuildOptions,
     ) -> Result<Vec<Home>> {
         let Some(sources) = sources else { return Ok(Vec::from_iter(first)) };
-        let first = if first.is_some() { first } else { self.in_place_of_what_is_left_over(sources)? };
+        let first = if first.is_some() { first } else { self.instead_of_leftover_output(sources)? };
         let search = self.search(first.clone(), sources, options)?;
         if !search.needs_more_history || !self.git.is_shallow() {
             return Ok(search.homes);
         }
         let Some(origin) = self.git.origin() else {
-            return Err(GitError::HistoryOutOfReach { complaint: "the clone has no remote".into() }.into());
+            return Err(GitError::CannotUnshallow { stderr: "the clone has no remote".into() }.into());
         };
         (Remote { git: self.git, name: &origin, branch: "" }).deepen()?;
         let deeper = Git::discover(&self.git.top().join(&self.git.prefix))?;
@@ -69,13 +68,13 @@ impl Finder<'_> {
         };
         let mut homes = vec![first];
         let mut missing = self.missing_from(&homes, options)?;
-        self.add_what_was_deleted_by_hand(&mut homes, &mut missing)?;
+        self.add_deleted_by_hand(&mut homes, &mut missing)?;
         let needs_more_history = self.add_former_homes(&mut homes, missing, sources)?;
         Ok(Search { homes, needs_more_history })
     }
 
-    /// Any output: in the commit, on a branch that the settings name or have named, or else in the last
-    /// commit before it was deleted, which the clusters go on running.
+    /// Returns the nearest output: in the commit, or else on a current or previous `branch`, or else in the last commit
+    /// before the output was deleted. Clusters keep running deleted output.
     fn nearest(&self, sources: Oid) -> Result<Option<Home>> {
         if let Some(home) = self.in_commit(Some(sources))? {
             return Ok(Some(home));
@@ -100,23 +99,23 @@ impl Finder<'_> {
         Ok(None)
     }
 
-    /// If a commit has output and its settings name a branch for output alone, what is on that branch.
-    fn in_place_of_what_is_left_over(&self, sources: Oid) -> Result<Option<Home>> {
+    /// If a commit has leftover output but its aicr.yaml names an output-only branch, returns that branch's output.
+    fn instead_of_leftover_output(&self, sources: Oid) -> Result<Option<Home>> {
         match self.stored_placement(sources, &self.current.folder)? {
-            Some(placement) if self.in_commit(Some(sources))?.is_some() => self.on_branch_of_its_own(&placement),
+            Some(placement) if self.in_commit(Some(sources))?.is_some() => self.on_output_branch(&placement),
             _ => Ok(None),
         }
     }
 
-    /// The output on a placement's branch, if it is published there from sources that are on another.
-    fn on_branch_of_its_own(&self, placement: &Placement) -> Result<Option<Home>> {
+    /// Returns the output on the settings' `branch`, if it is published there from sources on another branch.
+    fn on_output_branch(&self, placement: &Placement) -> Result<Option<Home>> {
         let branch = &placement.branch;
         if *branch == default_branch() || self.git.current_branch().as_ref() == Some(branch) {
             return Ok(None);
         }
         let Some(tip) = self.tip_of(branch)? else { return Ok(None) };
         let Some(home) = self.home(tip, placement)? else { return Ok(None) };
-        // A branch that was cut from the sources' has their files, as they were then.
+        // A branch that was created from the source branch still has old sources, so check the commit trailers too.
         let is_published_there =
             || self.last_publication(&home).is_some_and(|each| each.branch.as_ref() == Some(branch));
         if !home.is_apart && !is_published_there() {
@@ -125,16 +124,16 @@ impl Finder<'_> {
         Ok(Some(Home { is_apart: true, ..home }))
     }
 
-    /// The output that the sources have where a placement puts it.
+    /// Returns the output for these settings: on their output-only branch, or else in the commit `sources`.
     fn placed(&self, placement: &Placement, sources: Oid) -> Result<Option<Home>> {
-        match self.on_branch_of_its_own(placement)? {
+        match self.on_output_branch(placement)? {
             Some(home) => Ok(Some(home)),
             None => self.home(sources, placement),
         }
     }
 
-    /// The output of settings that have held since the first of some homes was last written, as when a project
-    /// moves back there. It is for judging hazards only, so that no output depends on how much history a clone has.
+    /// Returns output that is newer than the first of `homes`, as when a project moves back to an old location. It is
+    /// used only to find hazards, so that compiled output never depends on how much history a clone has.
     pub fn newer_than(&self, homes: &[Home], sources: Option<Oid>) -> Result<Option<Home>> {
         let git = self.git;
         let (Some(home), Some(sources)) = (homes.first(), sources) else { return Ok(None) };
@@ -196,13 +195,13 @@ impl Finder<'_> {
             }
         }
         for home in homes {
-            self.take_found(home, &mut missing)?;
+            self.remove_found(home, &mut missing)?;
         }
         Ok(missing)
     }
 
     /// Removes from `missing` the clusters that a location has, and returns whether there were any.
-    fn take_found(&self, home: &Home, missing: &mut Vec<Missing>) -> Result<bool> {
+    fn remove_found(&self, home: &Home, missing: &mut Vec<Missing>) -> Result<bool> {
         let before = missing.len();
         for target in Target::ALL {
             let names = self.clusters_in(home, target)?;
@@ -211,8 +210,8 @@ impl Finder<'_> {
         Ok(missing.len() < before)
     }
 
-    /// On a branch for output alone, only a commit of ours ends a cluster.
-    fn add_what_was_deleted_by_hand(&self, homes: &mut Vec<Home>, missing: &mut Vec<Missing>) -> Result<()> {
+    /// Adds clusters that were deleted by hand from an output-only branch, where only aicr may remove a cluster.
+    fn add_deleted_by_hand(&self, homes: &mut Vec<Home>, missing: &mut Vec<Missing>) -> Result<()> {
         let first = homes[0].clone();
         let Snapshot::Commit { id, folder } = &first.snapshot else { return Ok(()) };
         if !first.is_apart {
@@ -220,7 +219,7 @@ impl Finder<'_> {
         }
         for commit in self.git.history(self.git.parse_id(id)?) {
             let home = Home { snapshot: snapshot(Some(commit), folder), ..first.clone() };
-            if self.take_found(&home, missing)? {
+            if self.remove_found(&home, missing)? {
                 homes.push(home);
             }
             if missing.is_empty() || self.provenance_of(commit).is_some() {
@@ -230,13 +229,13 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Goes back for as long as the sources have had each missing cluster: an earlier one of that name was
-    /// another. Says whether one was still there in the oldest commit.
+    /// Searches the history for each missing cluster's output, but only while the sources define the cluster: an older
+    /// cluster of the same name is unrelated. Returns whether a missing cluster is still defined in the oldest commit.
     fn add_former_homes(&self, homes: &mut Vec<Home>, mut missing: Vec<Missing>, sources: Oid) -> Result<bool> {
         if missing.is_empty() {
             return Ok(false);
         }
-        // A cluster that runs under another target has had this target's output deleted on purpose.
+        // If a cluster runs under another controller, its output for this controller was deleted on purpose.
         let mut deployed = BTreeSet::new();
         for target in Target::ALL {
             deployed.extend(self.clusters_in(&homes[0], target)?);
@@ -251,7 +250,7 @@ impl Finder<'_> {
             missing.retain(|(cluster, _)| defined.contains(cluster.name.as_str()));
             if placement != last
                 && let Some(home) = self.placed(&placement, sources)?
-                && self.take_found(&home, &mut missing)?
+                && self.remove_found(&home, &mut missing)?
             {
                 homes.push(home);
             }
@@ -259,9 +258,9 @@ impl Finder<'_> {
             undeployed.retain(|(cluster, _)| !deployed.contains(cluster.name.as_str()));
             if !undeployed.is_empty()
                 && let Some(home) = self.home(commit, &placement)?
-                && self.take_found(&home, &mut undeployed)?
+                && self.remove_found(&home, &mut undeployed)?
             {
-                self.take_found(&home, &mut missing)?;
+                self.remove_found(&home, &mut missing)?;
                 homes.push(home);
             }
             last = placement;
@@ -274,13 +273,13 @@ impl Finder<'_> {
         Ok(store.names(&target_folder(&home.out, target))?.into_iter().collect())
     }
 
-    /// Its commit, and the path of `out` there.
+    /// Returns a location's commit, and the path of `out` in that commit.
     fn commit_and_path(&self, home: &Home) -> Option<(Oid, String)> {
         let Snapshot::Commit { id, folder } = &home.snapshot else { return None };
         Some((self.git.parse_id(id).ok()?, join_path(folder, &home.out)))
     }
 
-    /// What the last commit of ours that changed a home says of itself.
+    /// Returns the trailers of the last aicr commit that changed a location.
     fn last_publication(&self, home: &Home) -> Option<Provenance> {
         let (commit, out) = self.commit_and_path(home)?;
         let mut changes = self.git.history(commit).filter(|each| self.git.changes(*each, &out));

@@ -1,4 +1,4 @@
-//! Finds the commits that hold a project's earlier output, wherever its settings once put it.
+//! Finds the commits that hold a project's previous output, even if aicr.yaml has since moved the output.
 
 mod finder;
 mod latest;

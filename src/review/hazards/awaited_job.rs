@@ -1,4 +1,4 @@
-//! A pod that would wait for ever for a Job that the cluster does not have under that name.
+//! Finds pods that would wait forever for a Job that the cluster does not have under that name.
 
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::transition::Update;
@@ -7,7 +7,7 @@ pub fn job_under_another_name(update: Update) -> Vec<Hazard> {
     let name = update.name;
     let mut hazards = Vec::new();
     for (job, now) in update.skipped_jobs() {
-        // Only a Job that a pod asks for is planned without a hash.
+        // Only a Job that a pod refers to by name is planned without a hash in its name.
         let selector = format!("Job/{}", now.planned);
         let is_awaited = job.starts_with(&format!("{selector} "));
         if is_awaited {

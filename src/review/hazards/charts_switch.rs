@@ -1,7 +1,7 @@
-//! Objects that would be deleted when a chart goes from rendered to linked, or back.
+//! Finds objects that would be deleted when a chart switches between rendered and linked.
 //!
-//! Argo CD keeps an object that stays in one Application. Under Flux, a HelmRelease and
-//! a Kustomization each delete what the other takes over.
+//! Argo CD keeps an object that stays in the same Application. Under Flux, the old HelmRelease or Kustomization deletes
+//! the objects that the new owner takes over.
 
 use std::collections::BTreeMap;
 
@@ -14,15 +14,15 @@ use crate::review::objects::Placed;
 use crate::review::transition::Transition;
 use crate::store::{Role, StageRecord};
 
-pub fn to_linked(transition: Transition, no_longer_written: &[Placed]) -> Vec<Hazard> {
+pub fn to_linked(transition: Transition, now_linked: &[Placed]) -> Vec<Hazard> {
     let is_lost = |Placed { stage, policy, .. }: &&Placed| {
         let changes_owner = transition.target() == Target::Flux || !is_in_main_application(stage);
         changes_owner && is_lost_when_pruned(policy)
     };
-    charts_switches(Delivery::Linked, no_longer_written.iter().filter(is_lost))
+    charts_switches(Delivery::Linked, now_linked.iter().filter(is_lost))
 }
 
-pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard> {
+pub fn to_rendered(transition: Transition, now_rendered: &[Placed]) -> Vec<Hazard> {
     // Under Argo CD, the main Application hands its objects over.
     if transition.target() == Target::ArgoCd {
         return Vec::new();
@@ -30,7 +30,7 @@ pub fn to_rendered(transition: Transition, now_written: &[Placed]) -> Vec<Hazard
     let is_lost = |Placed { stage, .. }: &&Placed| {
         stage.role != Role::Crds || transition.before.stage(&stage.name).is_some_and(|old| old.values.is_some())
     };
-    charts_switches(Delivery::Rendered, now_written.iter().filter(is_lost))
+    charts_switches(Delivery::Rendered, now_rendered.iter().filter(is_lost))
 }
 
 /// A linked chart is in the Application that has its component's name.

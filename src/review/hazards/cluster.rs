@@ -1,4 +1,4 @@
-//! Hazards of a cluster as a whole.
+//! Hazards that affect a whole cluster: its deletion, and a new controller, destination or controller namespace.
 
 use crate::compile::emit::child_kind;
 use crate::language::Target;

@@ -1,4 +1,4 @@
-//! Changes to a CRD that lose data, or that the API server refuses.
+//! Finds CRD changes that lose data or that the API server rejects.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -21,7 +21,7 @@ pub fn narrowed_crd(transition: Transition, Edited { before, after, .. }: &Edite
     if losses.is_empty() {
         return None;
     }
-    // Only the first few are shown, and a field that goes matters more than a new constraint.
+    // Only the first few details are shown, and a removed field matters more than a new constraint.
     losses.sort_by_key(Loss::is_new_constraint);
     let name = &before.id.name;
     let details: Vec<_> = losses.iter().map(Loss::to_string).collect();
@@ -63,7 +63,7 @@ impl Loss {
     }
 }
 
-/// The hazard's name is a hash of these texts, so rewording one would undo users' `accept` lines.
+/// The hazard's name is a hash of these strings, so rewording one would invalidate users' `accept` lines.
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -86,7 +86,7 @@ impl fmt::Display for Loss {
     }
 }
 
-/// What is lost between two versions of a CRD's `spec`. `stored` has the versions that ever stored, if those are known.
+/// Compares a CRD's old and new `spec`. `stored` has every version that was ever a storage version, if known.
 fn losses(old: &Value, new: &Value, stored: Option<BTreeSet<String>>) -> Vec<Loss> {
     let mut losses = Vec::new();
     if old["scope"] != new["scope"] {
@@ -99,7 +99,7 @@ fn losses(old: &Value, new: &Value, stored: Option<BTreeSet<String>>) -> Vec<Los
                 losses.push(Loss::StoredVersion(name.into()))
             }
             Some(next) if version["served"] == true && next["served"] == true => {
-                // The status is the operator's own, and it writes that anew.
+                // Ignore the status, which the operator writes again itself.
                 let mut old_schema = version["schema"]["openAPIV3Schema"].clone();
                 if let Some(Value::Object(fields)) = old_schema.get_mut("properties") {
                     fields.shift_remove("status");
@@ -133,7 +133,7 @@ fn compare_schemas(old: &Value, new: &Value, path: &str, losses: &mut Vec<Loss>)
     }
     for (field, schema) in entries(&old["properties"]) {
         let inner = format!("{path}.{field}");
-        // Any other null is only left out.
+        // The API server just drops a null in any other field.
         let needs_a_value =
             items(&new["required"]).iter().any(|each| each == field) || !new["properties"][field]["default"].is_null();
         if needs_a_value && loses_null(schema, &new["properties"][field]) {
@@ -156,7 +156,7 @@ fn compare_schemas(old: &Value, new: &Value, path: &str, losses: &mut Vec<Loss>)
     if old["items"].is_object() && new["items"].is_object() {
         compare_schemas(&old["items"], &new["items"], &format!("{path}[]"), losses);
     }
-    // What a resource may have had under a name that the old schema did not list.
+    // `unlisted` is the schema of the fields that the old schema allowed without naming them.
     let anything = json!({});
     let unlisted = Some(&old["additionalProperties"]).filter(|schema| schema.is_object());
     if let Some(unlisted) = unlisted.or(keeps_unknown_fields(old).then_some(&anything)) {
@@ -195,32 +195,32 @@ fn lost_enum_values(old: &Value, new: &Value) -> Vec<Narrowing> {
 fn new_keywords(old: &Value, new: &Value) -> Vec<Narrowing> {
     const KEYWORDS: [&str; 6] =
         ["pattern", "format", "multipleOf", "exclusiveMinimum", "exclusiveMaximum", "x-kubernetes-list-type"];
-    let asks_nothing = [json!(null), json!(false), json!("atomic"), json!("int64")];
+    let unrestrictive = [json!(null), json!(false), json!("atomic"), json!("int64")];
     let mut narrowings = Vec::new();
     for keyword in KEYWORDS {
-        if old[keyword] != new[keyword] && !asks_nothing.contains(&new[keyword]) {
+        if old[keyword] != new[keyword] && !unrestrictive.contains(&new[keyword]) {
             narrowings.push(Narrowing::Constraint { keyword, value: new[keyword].to_string() });
         }
     }
-    // Kubernetes' own spelling of an integer or a string has an `anyOf`.
+    // Kubernetes' standard schema for an int-or-string has an `anyOf`, which restricts nothing more.
     if new["x-kubernetes-int-or-string"] == true {
         return narrowings;
     }
     for keyword in ["oneOf", "anyOf", "allOf", "not"] {
         let only_gains_choices =
-            keyword == "anyOf" && old[keyword].is_array() && is_among(&old[keyword], &new[keyword]);
+            keyword == "anyOf" && old[keyword].is_array() && is_subset(&old[keyword], &new[keyword]);
         if !new[keyword].is_null() && old[keyword] != new[keyword] && !only_gains_choices {
             narrowings.push(Narrowing::Constraint { keyword, value: new[keyword].to_string() });
         }
     }
     let keyword = "x-kubernetes-list-map-keys";
-    if new[keyword].is_array() && !is_among(&old[keyword], &new[keyword]) {
+    if new[keyword].is_array() && !is_subset(&old[keyword], &new[keyword]) {
         narrowings.push(Narrowing::Constraint { keyword, value: new[keyword].to_string() });
     }
     narrowings
 }
 
-fn is_among(some: &Value, all: &Value) -> bool {
+fn is_subset(some: &Value, all: &Value) -> bool {
     items(some).iter().all(|item| items(all).contains(item))
 }
 

@@ -1,4 +1,4 @@
-//! Changes that delete volumes along with what owns them. A PersistentVolumeClaim itself is never pruned.
+//! Finds changes that delete volumes together with their owner. A PVC itself is never pruned.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::kubernetes::{GroupKind, Object, apis};
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::objects::{Edited, Placed};
 
-/// What charts' facts say of kinds: whether deleting one of their resources deletes data.
+/// The `holdsData` settings of all `Chart` documents: whether deleting a resource of the kind deletes data.
 pub type DataKinds = BTreeMap<GroupKind, bool>;
 
 const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
@@ -22,14 +22,14 @@ pub fn deleted_with_its_data(kinds: &DataKinds, removed: &Placed) -> Option<Haza
         return None;
     }
     let (id, spec) = (&object.id, object.field("spec"));
-    let (reason, way) = match id.kind.as_str() {
+    let (reason, fix) = match id.kind.as_str() {
         "PersistentVolume" if spec["persistentVolumeReclaimPolicy"] == "Delete" => {
             ("its storage would be deleted too", "first commit `persistentVolumeReclaimPolicy: Retain` in its spec")
         }
-        _ if spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object) => {
+        _ if spec[POLICY]["whenDeleted"] == "Delete" && has_pvcs(object) => {
             ("its PVCs would be deleted too", "first commit `whenDeleted: Retain` in its PVC retention policy")
         }
-        _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| has_claims(object)) => {
+        _ if apis::is_custom(&id.kind) && kinds.get(&id.kind).copied().unwrap_or_else(|| has_pvcs(object)) => {
             ("its operator may delete its volumes too", "back up its volumes, and then accept this hazard")
         }
         _ => return None,
@@ -38,16 +38,16 @@ pub fn deleted_with_its_data(kinds: &DataKinds, removed: &Placed) -> Option<Haza
     let hazard = Hazard::new(HazardKind::Data, &selector, id, format!("{id} would be deleted, and {reason}"))
         .objects([id])
         .step(format!("to leave it running, first commit this in the component {name}:  retain: [{selector}]"))
-        .step(format!("or, to delete the object and keep its data, {way}"));
+        .step(format!("or, to delete the object and keep its data, {fix}"));
     Some(hazard)
 }
 
-/// For an object that the controller deletes and makes anew, since `transition` cannot be made otherwise.
+/// Returns a hazard if an object holds data, and the controller would delete and recreate it to make `transition`.
 pub fn replaced_with_its_data(object: &Object, transition: &impl Serialize) -> Option<Hazard> {
     let (id, spec) = (&object.id, object.field("spec"));
     let holds_data = id.is("PersistentVolumeClaim")
         || spec["persistentVolumeReclaimPolicy"] == "Delete"
-        || (spec[POLICY]["whenDeleted"] == "Delete" && has_claims(object));
+        || (spec[POLICY]["whenDeleted"] == "Delete" && has_pvcs(object));
     if !holds_data {
         return None;
     }
@@ -56,7 +56,7 @@ pub fn replaced_with_its_data(object: &Object, transition: &impl Serialize) -> O
     Some(hazard.step("keep the old values of these fields; or back up the data, and then accept this hazard"))
 }
 
-pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+pub fn volumes_removed(kinds: &DataKinds, Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     let id = &before.id;
     if !apis::is_custom(&id.kind) || kinds.get(&id.kind) == Some(&false) {
         return None;
@@ -70,11 +70,11 @@ pub fn volumes_taken_out(kinds: &DataKinds, Edited { before, after, .. }: &Edite
     Some(hazard.step("keep the volumes in its spec; or back up their data, and then accept this hazard"))
 }
 
-pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
-    if before.body.crd.is_some() || !has_claims(before) {
+pub fn pvcs_deleted_by_scaling(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
+    if before.body.crd.is_some() || !has_pvcs(before) {
         return None;
     }
-    let way = if after.field("spec")[POLICY]["whenScaled"] == "Delete" {
+    let fix = if after.field("spec")[POLICY]["whenScaled"] == "Delete" {
         "`whenScaled: Retain` in its persistentVolumeClaimRetentionPolicy"
     } else if after.body.json().contains(r#""deleteClaim":true"#) {
         "`deleteClaim: false` on its volumes"
@@ -91,14 +91,14 @@ pub fn scaled_away(Edited { before, after, .. }: &Edited) -> Option<Hazard> {
     }
     let summary = format!("{} would lose replicas, and their PVCs would be deleted", before.id);
     let hazard = Hazard::new(HazardKind::Data, &before.id.selector(), &(&before.id, from, to), summary);
-    Some(hazard.objects([&before.id]).step(format!("to keep the PVCs, first commit {way}")))
+    Some(hazard.objects([&before.id]).step(format!("to keep the PVCs, first commit {fix}")))
 }
 
-fn has_claims(object: &Object) -> bool {
+fn has_pvcs(object: &Object) -> bool {
     asks_for_volumes(object.field("spec"))
 }
 
-/// By the ways in which operators' resources commonly do.
+/// Whether a spec requests persistent storage, judging by the field names that operators commonly use.
 fn asks_for_volumes(value: &Value) -> bool {
     const TEMPLATES: [&str; 6] = [
         "claimtemplate",
@@ -114,7 +114,7 @@ fn asks_for_volumes(value: &Value) -> bool {
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
         let has_size = amount_of(field).is_some() && field.is_string()
             || ["size", "storageClass", "storageClassName"].iter().any(|name| is_truthy(&field[name]));
-        // Scratch space and devices are claimed by template too, and a key with a dot is a quota's.
+        // Ephemeral volumes and DRA devices use claim templates too. A key with a dot belongs to a quota.
         let is_transient = key.contains("ephemeral") || key.contains("resourceclaim") || key.contains('.');
         let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
         !is_transient
@@ -126,7 +126,7 @@ fn asks_for_volumes(value: &Value) -> bool {
     value["type"] == "persistent-claim" || entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
 }
 
-/// Only those that a spec lists one by one. A size that goes may just be left to a default.
+/// Counts the volumes that a spec lists one by one. Sizes do not count, since a removed size may have a default.
 fn count_volumes(value: &Value) -> usize {
     if value["type"] == "persistent-claim" {
         return 1;
@@ -160,7 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn claims_that_go_with_their_workload() {
+    fn pvcs_that_are_deleted_with_their_workload() {
         assert!(loses_data(&Sandbox::of(&stateful_set("whenDeleted: Delete"))));
         assert!(!loses_data(&Sandbox::of(&stateful_set("whenDeleted: Delete")).set("w", "retain: [StatefulSet]")));
         assert!(!loses_data(&Sandbox::of(&stateful_set("whenScaled: Delete"))));
@@ -218,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_that_takes_volumes_away() {
+    fn an_edit_that_removes_volumes() {
         let disk = |id: u8| format!("{{id: {id}, type: persistent-claim, size: 1Gi, deleteClaim: true}}");
         let spec = format!("replicas: 3, storage: {{type: jbod, volumes: [{}, {}] }}", disk(0), disk(1));
         let project = |spec: &str| Sandbox::of(&resource("Store", "one", spec)).cluster("provides: [example.com/v1]");

@@ -1,4 +1,4 @@
-//! A chart that goes back to an earlier version.
+//! Finds charts that are downgraded.
 
 use crate::kubernetes::parse_version;
 use crate::review::hazard::{Hazard, HazardKind};

@@ -1,4 +1,4 @@
-//! A kind that would be applied while one that excludes it is still there, or in its place against its vendor's word.
+//! Finds switches between mutually exclusive kinds that would deadlock, or that the vendor does not support.
 
 use crate::compile::load::project::Project;
 use crate::kubernetes::GroupKind;
@@ -7,7 +7,7 @@ use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::transition::Update;
 use crate::store::Role;
 
-/// A component goes from one exclusive kind to another.
+/// A component's switch from one exclusive kind to another.
 pub struct Switch<'a> {
     pub old_kind: &'a GroupKind,
     pub new_kind: &'a GroupKind,
@@ -26,11 +26,11 @@ pub(crate) fn switches<'a>(Update { target, has_policies, before, after, .. }: U
     for (old_kind, old) in before.exclusive.iter().filter(|(kind, _)| !after.exclusive.contains_key(*kind)) {
         for (new_kind, new) in after.exclusive.iter().filter(|(kind, _)| old.excludes.contains(*kind)) {
             // Under Flux the old kind's stage is emptied at once, and a policy denies the new kind until it is gone.
-            let has_own_way_out = match target {
+            let can_prune_alone = match target {
                 Target::ArgoCd => new.role == Role::Exclusive,
                 Target::Flux => has_policies,
             };
-            let old_is_pruned_first = old.role < new.role || (old.role == Role::Exclusive && has_own_way_out);
+            let old_is_pruned_first = old.role < new.role || (old.role == Role::Exclusive && can_prune_alone);
             switches.push(Switch { old_kind, new_kind, old_is_retained: old.retained, old_is_pruned_first });
         }
     }
@@ -84,7 +84,7 @@ mod tests {
         widget_operator() + &crd("Gadget", "") + &resource(kind, "one", "")
     }
 
-    /// With a Widget. The arguments are the `stage` in the facts of each kind.
+    /// Returns a project with a Widget. The arguments are the `stage` of each kind in the `Chart` document.
     fn project(widget: &str, gadget: &str) -> Sandbox {
         let kinds = format!("example.com/Widget: {{stage: {widget}}}, example.com/Gadget: {{stage: {gadget}}}");
         let facts = format!("kinds: {{{kinds}}}, exclusive: [[example.com/Widget, example.com/Gadget]]");

@@ -1,4 +1,4 @@
-//! An update that the API server refuses, so that its stage fails on every sync.
+//! Finds updates that the API server rejects, so that their stage would fail on every sync.
 
 use super::data;
 use crate::base::fields::FieldPath;
@@ -12,14 +12,14 @@ use crate::review::transition::Transition;
 
 pub fn immutable_field(transition: Transition, diff: &ObjectDiff, stack: &Stack, edited: &Edited) -> Option<Hazard> {
     let Edited { before, after, policy, differences, .. } = edited;
-    // A Job is replaced, or left as it is.
+    // A Job is replaced or left alone, and a create-only object is never updated.
     if policy.job_name.is_some() || policy.is_create_only {
         return None;
     }
     let applying = Applying {
         is_server_side: policy.is_server_side,
         minor: transition.after.kubernetes.minor(),
-        class_can_grow: !diff.storage_classes.iter().any(|class| forbids_growing(class, after)),
+        class_can_grow: !diff.storage_classes.iter().any(|class| forbids_expansion(class, after)),
     };
     let mut refused: Vec<_> = differences.iter().filter(|each| is_refused(before, after, each, applying)).collect();
     refused.retain(|difference| !is_ignored(stack, edited, &difference.path));
@@ -35,30 +35,31 @@ pub fn immutable_field(transition: Transition, diff: &ObjectDiff, stack: &Stack,
     Some(hazard.details(refused.iter().map(|each| &each.path)))
 }
 
-fn forbids_growing(class: &Object, claim: &Object) -> bool {
-    claim.id.is("PersistentVolumeClaim")
-        && claim.field("spec")["storageClassName"] == class.id.name
+fn forbids_expansion(class: &Object, pvc: &Object) -> bool {
+    pvc.id.is("PersistentVolumeClaim")
+        && pvc.field("spec")["storageClassName"] == class.id.name
         && class.field("allowVolumeExpansion") != true
 }
 
-/// The controller applies such a field as the cluster has it.
+/// Whether the component lists the field under `ignore`, so that the controller keeps its live value.
 fn is_ignored(stack: &Stack, Edited { stage, after, .. }: &Edited, path: &FieldPath) -> bool {
     let Some(component) = stage.component.as_ref().and_then(|name| stack.components.get(name)) else { return false };
     let entries = component.spec.ignore.iter().filter(|entry| after.id.matches(&entry.target));
     entries.flat_map(|entry| &entry.paths).any(|pointer| path.is_under(&pointer[1..].replace('/', ".")))
 }
 
-/// `definition` is the resource's CRD.
-pub fn broken_transition_rule(definition: &Object, edited: &Edited) -> Option<Hazard> {
+/// Returns a hazard if the edit breaks a transition rule (`oldSelf`) in the resource's CRD.
+pub fn broken_transition_rule(crd: &Object, edited: &Edited) -> Option<Hazard> {
     let Edited { before, after, differences, .. } = edited;
-    // Between two versions it is for a conversion to say which field is which.
+    // With a conversion webhook, the fields of two API versions cannot be matched up here.
     let is_converted =
-        before.version() != after.version() && text(&definition.field("spec")["conversion"]["strategy"]) == "Webhook";
+        before.version() != after.version() && text(&crd.field("spec")["conversion"]["strategy"]) == "Webhook";
     if is_converted {
         return None;
     }
-    let version = definition.crd_version_for(after)?;
+    let version = crd.crd_version_for(after)?;
     let violations = schema::validate_update(version, before.to_value(), after.to_value());
+    // The hazard's name hashes these strings, so do not reword them.
     let details: Vec<_> = violations.iter().map(|each| format!("{} {}", each.path.join("."), each.problem)).collect();
     let involved = differences.iter().filter(|difference| {
         violations.iter().any(|each| difference.path.names().zip(&each.path).all(|(name, key)| name == key))
@@ -113,7 +114,7 @@ mod tests {
         }
     }
 
-    fn claim(class: &str, size: &str, metadata: &str) -> String {
+    fn pvc(class: &str, size: &str, metadata: &str) -> String {
         let spec = format!(
             "accessModes: [ReadWriteOnce], storageClassName: '{class}', resources: {{requests: {{storage: {size}}} }}"
         );
@@ -121,17 +122,13 @@ mod tests {
     }
 
     #[test]
-    fn a_claim_grows_only_if_its_class_may() {
+    fn a_pvc_grows_only_if_its_class_may() {
         let class = |name: &str, fields| {
             manifest("storage.k8s.io/v1", "StorageClass", name, "", &format!("provisioner: a\n{fields}"))
         };
         let classes = class("fixed", "") + &class("elastic", "allowVolumeExpansion: true");
         for (name, hazards) in [("fixed", 1), ("", 1), ("elastic", 0), ("the-providers", 0)] {
-            assert_eq!(
-                hazards_of_replacing(&(claim(name, "1Gi", "") + &classes), "1Gi", "2Gi").len(),
-                hazards,
-                "{name}"
-            );
+            assert_eq!(hazards_of_replacing(&(pvc(name, "1Gi", "") + &classes), "1Gi", "2Gi").len(), hazards, "{name}");
         }
     }
 
@@ -143,7 +140,7 @@ mod tests {
             let hazards = project.hazards(|project| project.manifests("w", &object("b", &metadata)));
             Vec::from_iter(hazards.iter().map(|hazard| hazard.kind))
         };
-        let volume = |class: &str, metadata: &str| claim(class, "1Gi", metadata);
+        let volume = |class: &str, metadata: &str| pvc(class, "1Gi", metadata);
         let map = |value: &str, metadata: &str| {
             manifest("v1", "ConfigMap", "m", metadata, &format!("immutable: true\ndata: {{a: {value}}}"))
         };

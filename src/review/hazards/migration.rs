@@ -1,4 +1,4 @@
-//! What the commit that brings output from format 1 to today's cannot do safely as well.
+//! Finds changes that are unsafe in the commit that migrates the output from format 1.
 
 use crate::base::words::count;
 use crate::compile::emit::manifest::FLUX_PRUNE;
@@ -8,9 +8,9 @@ use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::objects::{Moved, ObjectDiff, Placed};
 use crate::review::transition::Transition;
 
-/// Objects that leave a component which stays: their old Application no longer prunes, and a Job for installs
-/// would be taken for a new one.
-pub fn removed_on_the_way(transition: Transition, diff: &ObjectDiff) -> Option<Hazard> {
+/// Returns a hazard for objects that are removed from a component that stays. Their old Application no longer prunes,
+/// and a changed install-only Job would be mistaken for a new Job.
+pub fn removed_while_migrating(transition: Transition, diff: &ObjectDiff) -> Option<Hazard> {
     let is_mishandled = |Placed { stage, policy, .. }: &&Placed| {
         let stays = stage.component.as_ref().is_some_and(|name| transition.after.components.contains_key(name));
         let is_handed_over = transition.after.retired.iter().any(|each| each.handed_over && each.name == stage.name);
@@ -29,7 +29,7 @@ pub fn removed_on_the_way(transition: Transition, diff: &ObjectDiff) -> Option<H
     Some(hazard.step("if you changed no recipe, the Job gets the name that a pod waits for: accept this hazard"))
 }
 
-/// Finished Jobs that Flux would prune from their old stage and create again in their new one.
+/// Returns a hazard for finished Jobs that Flux would prune from their old stage and create again in the new stage.
 pub fn jobs_that_move(transition: Transition, moved: &[Moved]) -> Option<Hazard> {
     let jobs = moved.iter().filter(|each| transition.target() == Target::Flux && each.from.policy.job_name.is_some());
     let ids: Vec<_> = jobs.map(|job| &job.from.object.id).collect();

@@ -1,5 +1,5 @@
-//! Changes that a controller cannot carry out safely. Each is found by one function, which has its
-//! tests beside it and is called from here. [`cluster`] and [`upgrade`] have the hazards that need more input.
+//! Finds changes that a controller cannot carry out safely. Each hazard has one function, with its tests beside it.
+//! Most are called from here. Those in [`cluster`] and [`upgrade`] that need more input are called by the reviewer.
 
 mod awaited_job;
 mod charts_switch;
@@ -23,7 +23,7 @@ use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use data::DataKinds;
 
-/// The hazards that the two inventories show.
+/// Returns the hazards that can be found from the two inventories alone.
 pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     hazards.extend(cluster::new_destination(transition));
@@ -47,7 +47,7 @@ pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<H
     hazards
 }
 
-/// The hazards that take a look at the objects.
+/// Returns the hazards that can only be found by comparing objects.
 pub(super) fn in_objects(
     transition: Transition,
     diff: &ObjectDiff,
@@ -57,11 +57,11 @@ pub(super) fn in_objects(
     let mut hazards = Vec::new();
     for edited in &diff.edited {
         hazards.extend(immutable::immutable_field(transition, diff, stack, edited));
-        let definition = diff.definitions.get(&edited.after.id.kind);
-        hazards.extend(definition.and_then(|definition| immutable::broken_transition_rule(definition, edited)));
+        let crd = diff.crds.get(&edited.after.id.kind);
+        hazards.extend(crd.and_then(|crd| immutable::broken_transition_rule(crd, edited)));
         hazards.extend(crd::narrowed_crd(transition, edited));
-        hazards.extend(data::scaled_away(edited));
-        hazards.extend(data::volumes_taken_out(data_kinds, edited));
+        hazards.extend(data::pvcs_deleted_by_scaling(edited));
+        hazards.extend(data::volumes_removed(data_kinds, edited));
     }
     for removed in &diff.removed {
         hazards.extend(removal::operator_before_its_resources(transition, removed));
@@ -69,9 +69,9 @@ pub(super) fn in_objects(
         hazards.extend(data::deleted_with_its_data(data_kinds, removed));
     }
     hazards.extend(moves::moved_objects(transition, &diff.moved));
-    hazards.extend(migration::removed_on_the_way(transition, diff));
+    hazards.extend(migration::removed_while_migrating(transition, diff));
     hazards.extend(migration::jobs_that_move(transition, &diff.moved));
-    hazards.extend(charts_switch::to_linked(transition, &diff.no_longer_written));
-    hazards.extend(charts_switch::to_rendered(transition, &diff.now_written));
+    hazards.extend(charts_switch::to_linked(transition, &diff.now_linked));
+    hazards.extend(charts_switch::to_rendered(transition, &diff.now_rendered));
     hazards
 }

@@ -1,4 +1,4 @@
-//! Objects that would be deleted on the way from one stage to another.
+//! Finds objects that would be deleted while they move from one stage to another.
 
 use std::collections::BTreeMap;
 
@@ -10,20 +10,20 @@ use crate::review::objects::{Moved, Placed};
 use crate::review::transition::Transition;
 use crate::store::{ComponentRecord, Role};
 
-/// Whether its old stage would prune an object, at a loss. A Job is simply run again.
+/// Whether pruning the object loses anything. A retained object is not pruned, and a Job just runs again.
 pub fn is_lost_when_pruned(policy: &ObjectPolicy) -> bool {
     !policy.is_retained && policy.job_name.is_none()
 }
 
-/// Whether the new owner has an object before the old one prunes it, within one component.
-fn is_taken_over(transition: Transition, Moved { from, to }: &Moved) -> bool {
+/// Whether the new Application or Kustomization adopts the object before the old one prunes it.
+fn is_adopted_in_time(transition: Transition, Moved { from, to }: &Moved) -> bool {
     if from.stage.component != to.stage.component {
         return false;
     }
     let old_owner = from.stage.deployed_by();
     let old_owner_stays = transition.after.stages.iter().any(|stage| stage.deployed_by() == old_owner);
     let goes_earlier = (to.stage.role, to.stage.wave) < (from.stage.role, from.stage.wave);
-    // A stage follows the earlier stages, and a stage that is emptied follows them all.
+    // A stage waits for the earlier stages of its component, and an emptied stage waits for all of them.
     let waits = from.stage.role != Role::Exclusive && (goes_earlier || !old_owner_stays);
     match transition.target() {
         Target::ArgoCd => {
@@ -33,11 +33,11 @@ fn is_taken_over(transition: Transition, Moved { from, to }: &Moved) -> bool {
     }
 }
 
-/// One hazard for each pair of stages.
+/// Returns one hazard for each pair of old and new owner.
 pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
     let mut by_stages: BTreeMap<(&str, &str), Vec<&Placed>> = BTreeMap::new();
     for each @ Moved { from, to } in moved {
-        if is_lost_when_pruned(&from.policy) && !is_taken_over(transition, each) {
+        if is_lost_when_pruned(&from.policy) && !is_adopted_in_time(transition, each) {
             by_stages.entry((from.stage.deployed_by(), to.stage.deployed_by())).or_default().push(from);
         }
     }
@@ -45,7 +45,7 @@ pub fn moved_objects(transition: Transition, moved: &[Moved]) -> Vec<Hazard> {
     for ((from, to), placed) in by_stages {
         let component = placed[0].stage.component.as_ref();
         let ids: Vec<_> = placed.iter().map(|each| &each.object.id).collect();
-        // An operator's guard stands down only when all of its component is retained.
+        // An operator's guard is skipped only if its whole component is retained.
         let pattern = match ids[..] {
             [only] if !is_removed_operator(transition, component) => only.selector(),
             _ => "*".into(),
@@ -68,7 +68,7 @@ fn is_removed_operator(transition: Transition, component: Option<&ComponentName>
     transition.removed_components().any(|(name, record)| Some(name) == component && !record.guarded_kinds.is_empty())
 }
 
-/// A linked chart's objects cannot be seen to move, so a new component with a removed one's chart counts as its new name.
+/// A linked chart's objects are not in Git, so adding a component with a removed component's chart counts as a rename.
 pub fn renamed_linked_charts(transition: Transition, name: &ComponentName, removed: &ComponentRecord) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for (new_name, added) in transition.added_components() {

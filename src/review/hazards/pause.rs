@@ -1,11 +1,11 @@
-//! Changes that would get past a manual sync or a suspension.
+//! Finds changes that would bypass a manual sync or a suspension.
 
 use crate::language::ComponentName;
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::transition::Transition;
 use crate::store::{ComponentRecord, Role};
 
-/// An Application may see a commit before the root has made it manual.
+/// An Application may sync a commit before the root Application has switched it to manual.
 pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for (name, before) in &transition.before.components {
@@ -23,7 +23,7 @@ pub fn changes_before_it_is_manual(transition: Transition) -> Vec<Hazard> {
     hazards
 }
 
-/// The Kustomization of a component's CRDs may see a commit before the root has suspended it.
+/// The Kustomization of a component's CRDs may apply a commit before the root Kustomization has suspended it.
 pub fn crds_change_before_it_is_suspended(transition: Transition) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for stage in transition.changed_stages().filter(|stage| stage.role == Role::Crds && stage.folder.is_some()) {

@@ -1,4 +1,4 @@
-//! A component that would be deleted and installed anew.
+//! Finds components that would be deleted and installed again.
 
 use crate::language::{Delivery, Target};
 use crate::review::hazard::{Hazard, HazardKind};
@@ -17,7 +17,7 @@ pub fn reinstall(update: Update) -> Option<Hazard> {
     Some(hazard.step(format!("keep the old {field} of {name}; or remove it in one commit and add it back in another")))
 }
 
-/// Flux uninstalls a HelmRelease whose release or chart gets another name.
+/// Flux uninstalls a HelmRelease whose release name or chart name changes.
 fn replaces_helm_release(update: Update) -> bool {
     let Some((before, after)) = update.charts() else { return false };
     let is_helm_release =
@@ -25,6 +25,7 @@ fn replaces_helm_release(update: Update) -> bool {
     is_helm_release && (before.release != after.release || before.name != after.name)
 }
 
+/// The hazard's name hashes this string, so do not reword it.
 fn installation(record: &ComponentRecord) -> String {
     match &record.chart {
         Some(chart) => format!("the release {} of {} in {}", chart.release, chart.name, record.namespace),

@@ -1,4 +1,4 @@
-//! An operator that would go before the resources that it must finalize.
+//! Finds operators that would be deleted before the resources that they must finalize.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::review::objects::Placed;
 use crate::review::transition::{Transition, Update};
 use crate::store::{ComponentRecord, Role, resource_in_key};
 
-/// A component stays, and no longer serves or guards some kinds.
+/// Returns a hazard if a component stays, but no longer serves or guards some of its kinds.
 pub fn unguarded_kinds(Update { name, before, after, .. }: Update) -> Option<Hazard> {
     let is_still_guarded = |kind: &GroupKind| after.guarded_kinds.iter().any(|guarded| guarded.kind == *kind);
     let released: Vec<_> = before.guarded_kinds.iter().filter(|guarded| !is_still_guarded(&guarded.kind)).collect();
@@ -28,7 +28,7 @@ pub fn unguarded_kinds(Update { name, before, after, .. }: Update) -> Option<Haz
     Some(hazard)
 }
 
-/// An operator's output is simply gone, as after a revert of the commit that added it, so nothing removes it in order.
+/// Returns a hazard if an operator's output vanishes with no ordered removal, as when its first commit is reverted.
 pub fn unordered_removal(transition: Transition, name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
     if record.guarded_kinds.is_empty() || transition.after.removed.contains_key(name) {
         return None;
@@ -44,7 +44,7 @@ pub fn unordered_removal(transition: Transition, name: &ComponentName, record: &
     Some(hazard)
 }
 
-/// The controller cannot carry out its own removal: the guard would wait for our Applications or Kustomizations.
+/// The controller cannot remove itself: its guard would wait forever for the Applications or Kustomizations.
 pub fn removed_controller(transition: Transition, name: &ComponentName, record: &ComponentRecord) -> Option<Hazard> {
     let own_kind = match transition.target() {
         Target::ArgoCd => "argoproj.io/Application",
@@ -63,7 +63,7 @@ pub fn removed_controller(transition: Transition, name: &ComponentName, record: 
     Some(hazard)
 }
 
-/// An operator's stage is updated before its resources' is, so a workload that it prunes cannot finalize them.
+/// An operator's stage syncs before its resources' stage, so a workload that is pruned there cannot finalize them.
 pub fn operator_before_its_resources(transition: Transition, operator: &Placed) -> Option<Hazard> {
     let Placed { stage, object, policy } = operator;
     let is_operator = stage.role == Role::Operator && object.is_service_workload();
@@ -84,7 +84,7 @@ pub fn operator_before_its_resources(transition: Transition, operator: &Placed) 
     Some(hazard)
 }
 
-/// A component's inputs are updated before its resources, so an input that it prunes is gone when their finalizers run.
+/// The `-inputs` stage syncs before the resources, so an object that is pruned there is gone when finalizers run.
 pub fn input_before_its_resources(transition: Transition, input: &Placed, removed: &[Placed]) -> Option<Hazard> {
     let Placed { stage, object, policy } = input;
     let component = stage.component.as_ref().filter(|name| transition.after.components.contains_key(*name))?;
@@ -138,7 +138,7 @@ mod tests {
     }
 
     #[test]
-    fn the_controller_cannot_remove_itself_but_can_be_let_go() {
+    fn the_controller_cannot_remove_itself_but_can_be_retained() {
         let crd = widget_operator()
             .replace("example.com}", "argoproj.io}")
             .replace("group: example.com", "group: argoproj.io");

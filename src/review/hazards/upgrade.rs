@@ -1,4 +1,4 @@
-//! A new release of `aicr`, or its catalog, changes a deployed object that the user did not ask to change.
+//! Finds deployed objects that a new release of `aicr`, or its catalog, changes without the user asking for it.
 //!
 //! The inventory's format tells that another release wrote the output, so a release that generates different objects
 //! from the same sources must raise the format. The lock that was stored with the output tells which catalog was used.
@@ -58,6 +58,7 @@ fn hazard(transition: Transition, component: &ComponentName, findings: &Findings
         return None;
     }
     let version = transition.after.components.get(component).and_then(|record| Some(&record.chart.as_ref()?.version));
+    // This is hashed into the name, including each object's label and the displayed form of its fields.
     let identity = Vec::from_iter(changes.iter().map(|each| (each.object.to_string(), each.action, &each.fields)));
     let summary = format!("this version of aicr or of its catalog changes {component}, which is already deployed");
     let hazard = Hazard::new(HazardKind::Upgrade, component.as_str(), &(version, identity), summary)

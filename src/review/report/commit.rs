@@ -1,4 +1,4 @@
-//! The message of a commit of output. It holds names and versions, never a value.
+//! Writes the commit message for new output. It has names and versions, but never a field's value.
 
 use std::collections::BTreeMap;
 
@@ -18,12 +18,12 @@ const BRANCH_TRAILER: &str = "Aicr-Branch: ";
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";
 const TIME_TRAILER: &str = "Aicr-Source-Time: ";
 
-/// What a commit's trailers say of the run that made it.
+/// The run that made a commit, as recorded in the commit's trailers.
 pub struct Provenance {
     pub target: Target,
-    /// None if it compiled them all.
+    /// The clusters that were compiled. Empty if all were.
     pub clusters: Vec<ClusterName>,
-    /// The branch that it was made for, if that was not the one with the sources.
+    /// The output branch, if it is not the branch with the sources.
     pub branch: Option<String>,
     pub source: Option<SourceCommit>,
 }
@@ -36,7 +36,7 @@ pub struct SourceCommit {
 }
 
 impl Provenance {
-    /// A squash indents the messages that it joins.
+    /// Parses the trailers. They may be indented, because a squash indents the messages that it joins.
     pub fn in_message(message: &str) -> Option<Self> {
         let trailer = |name: &str| message.lines().rev().find_map(|line| line.trim_start().strip_prefix(name));
         let source = trailer(COMMIT_TRAILER).zip(trailer(TIME_TRAILER).and_then(|time| time.parse().ok()));
@@ -92,9 +92,9 @@ pub fn commit_message(
         lines.extend(cluster_lines(changes));
     }
 
-    let subject = match what_changes(review) {
+    let subject = match subject_from_review(review) {
         Some(what) if changes.clusters.iter().all(|change| verb(change) == Verb::Update) => what,
-        _ => of_the_output(review.target, changes),
+        _ => subject_from_files(review.target, changes),
     };
     let mut message = format!("{}\n\n", subject.replace(char::is_control, " "));
     for line in lines {
@@ -103,8 +103,8 @@ pub fn commit_message(
     format!("{message}\n{}", provenance.trailers())
 }
 
-/// The most telling change, and where it happens.
-fn what_changes(review: &Review) -> Option<String> {
+/// Returns a subject line that names the most important change and its clusters.
+fn subject_from_review(review: &Review) -> Option<String> {
     let mut subjects = IndexSet::new();
     for note in &review.notes {
         subjects.extend(match &note.change {
@@ -113,7 +113,7 @@ fn what_changes(review: &Review) -> Option<String> {
             _ => None,
         });
     }
-    // Charts come first, and bring their images along.
+    // Charts sort first. If a chart changes, leave out the images, which usually change with it.
     let first_kind = review.versions.first().map(|first| first.change.kind);
     for Finding { change, .. } in review.versions.iter().filter(|each| Some(each.change.kind) == first_kind) {
         let name = change.name.rsplit('/').next().unwrap_or_default();
@@ -143,7 +143,7 @@ fn action_on(change: &ObjectChange) -> String {
     }
 }
 
-fn of_the_output(target: Target, changes: &FileChanges) -> String {
+fn subject_from_files(target: Target, changes: &FileChanges) -> String {
     match &changes.clusters[..] {
         [] if changes.lock.is_some() => format!("Update {LOCK_FILE}"),
         [] => format!("Update the shared {target} output"),

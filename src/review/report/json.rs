@@ -1,4 +1,4 @@
-//! Reviews for programs.
+//! Prints reviews as JSON.
 
 use serde::Serialize;
 use serde_json::{Value, json};

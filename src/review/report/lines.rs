@@ -1,4 +1,4 @@
-//! The lines that the reports for people share.
+//! Builds the lines that the terminal and Markdown reports share.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::review::findings::{FieldChange, Finding, ObjectAction, ObjectChange, 
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::note::Note;
 
-/// The start of a line, as in a diff.
+/// The prefix of a line, as in a diff.
 #[derive(Clone, Copy)]
 pub enum Mark {
     None,
@@ -41,11 +41,11 @@ pub fn line(mark: Mark, text: String) -> Line {
     Line { mark, text }
 }
 
-/// How much is shown where room is short.
+/// How much to show when space is limited.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub fields_per_object: usize,
-    /// Of one text, and of one hazard's details.
+    /// The most lines of one multi-line string, and of one hazard's details.
     pub lines_per_value: usize,
 }
 
@@ -67,12 +67,12 @@ pub fn headline(review: &Review) -> String {
     headline
 }
 
-/// Says where something applies, unless that is everywhere that anything does.
+/// Returns a suffix that names the clusters, or an empty string if they are all of the changed clusters.
 fn scope(review: &Review, clusters: &[ClusterName]) -> String {
     if clusters.len() == review.clusters.len() { String::new() } else { format!("  (on {})", cluster_list(clusters)) }
 }
 
-/// The first of a hazard's details, and the number of the others.
+/// Returns a hazard's first details, and a line that counts the rest.
 pub fn shown_details(hazard: &Hazard, most: usize) -> Vec<String> {
     let mut details = hazard.details.clone();
     if details.len() > most.saturating_add(1) {
@@ -99,7 +99,7 @@ pub fn hazard_lines(review: &Review, finding: &Finding<Hazard>, limits: Limits) 
     lines
 }
 
-/// Each always names its clusters.
+/// Unlike other findings, a disruption always names its clusters.
 pub fn disruption_lines(review: &Review, limits: Limits) -> Vec<Line> {
     let mut lines = Vec::new();
     for Finding { change: disruption, clusters } in &review.disruptions {
@@ -140,7 +140,7 @@ pub fn note_lines(review: &Review) -> Vec<Line> {
     review.notes.iter().map(|note| line(Mark::None, text(note))).collect()
 }
 
-/// The objects in wave order.
+/// Lists the changed objects in wave order.
 pub fn object_lines(review: &Review, limits: Limits) -> Vec<Line> {
     let mut lines = Vec::new();
     for in_stage in review.objects.chunk_by(|a, b| (a.change.wave, &a.change.stage) == (b.change.wave, &b.change.stage))

@@ -1,4 +1,4 @@
-//! A comparison with a running cluster, for people.
+//! Prints the result of `aicr diff --live` as terminal text or Markdown.
 
 use super::lines::{Limits, Line, Mark, first_fields, line};
 use super::markdown::fenced;
@@ -7,7 +7,7 @@ use crate::base::words::{count, join, printable};
 use crate::review::live::{LiveAction, LiveChange, LiveDiff};
 
 impl LiveDiff {
-    /// For a terminal, with colours.
+    /// Returns the report for a terminal, with colours.
     pub fn to_text(&self) -> String {
         let (headline, sections) = parts(self);
         headline + "\n" + &String::from_iter(sections.iter().map(|(title, lines)| section(title, lines)))
@@ -23,7 +23,7 @@ impl LiveDiff {
     }
 }
 
-/// The headline, and each section with its title.
+/// Returns the headline, and each section with its title.
 fn parts(diff: &LiveDiff) -> (String, [(&'static str, Vec<Line>); 4]) {
     let mut refused = Vec::new();
     for change in diff.objects.iter().filter(|each| each.action == LiveAction::Refused) {

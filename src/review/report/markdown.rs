@@ -1,4 +1,4 @@
-//! Reviews as a comment on a pull request.
+//! Prints reviews as Markdown, for a comment on a pull request.
 
 use super::lines::{
     Limits, Line, disruption_lines, hazard_lines, headline, note_lines, object_lines, privilege_lines, version_lines,
@@ -6,7 +6,7 @@ use super::lines::{
 use crate::base::words::{cluster_list, count};
 use crate::review::findings::{Finding, Review};
 
-/// What a comment on GitHub holds.
+/// The maximum length of a GitHub comment.
 const COMMENT_LIMIT: usize = 65_536;
 /// Lets a CI job find its own comment again.
 const COMMENT_MARK: &str = "<!-- aicr diff -->";
@@ -17,12 +17,12 @@ struct Detail {
     limits: Limits,
     characters_per_line: usize,
     object_lines: usize,
-    /// Of the sections that a reviewer needs more than the objects.
+    /// The most lines of each section that matters more than the objects.
     other_lines: usize,
     explains_hazards: bool,
 }
 
-/// From the fullest to the shortest.
+/// Returns the levels of detail, from the fullest to the shortest.
 fn levels() -> Vec<Detail> {
     const ALL: usize = usize::MAX;
     let mut detail = Detail {
@@ -53,7 +53,7 @@ fn levels() -> Vec<Detail> {
     levels
 }
 
-/// The fullest version that fits a comment. Every hazard is named in all of them.
+/// Returns the fullest report that fits in a comment. Even the shortest report names every hazard.
 pub fn to_markdown(reviews: &[Review]) -> String {
     let mut comment = String::new();
     for detail in &levels() {
@@ -111,7 +111,7 @@ fn shortened(lines: &[impl ToString], detail: &Detail) -> Vec<String> {
     lines.iter().map(ToString::to_string).map(shorten).collect()
 }
 
-/// `None` if there are no lines.
+/// Returns a code block of the first `most` lines, or `None` if there are no lines.
 fn block(language: &str, lines: &[Line], most: usize, detail: &Detail) -> Option<String> {
     let mut shown = shortened(&lines[..lines.len().min(most)], detail);
     if shown.len() < lines.len() {
@@ -134,7 +134,7 @@ fn folded_if_long(title: &str, block: Option<String>) -> String {
     }
 }
 
-/// A code block whose fence is longer than any run of backticks in it, so that its content stays text.
+/// Returns a code block whose fence is longer than any run of backticks in it, so that no line can end the block.
 pub fn fenced(language: &str, lines: &[String]) -> String {
     let body = lines.join("\n");
     let fence = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);

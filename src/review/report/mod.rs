@@ -1,4 +1,4 @@
-//! Prints a review: for a terminal, a pull request, a program, a commit, and as the errors of `compile`.
+//! Prints a review as terminal text, Markdown, JSON, a commit message, or the errors of `compile`.
 
 pub mod commit;
 pub mod json;

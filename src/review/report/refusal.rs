@@ -1,11 +1,11 @@
-//! Open hazards as errors.
+//! Turns the hazards that are not accepted into errors.
 
 use super::lines::{how_to_accept, shown_details};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::words::cluster_list;
 use crate::review::findings::{Finding, Review};
 
-/// `diff` has the rest.
+/// `aicr diff` shows the remaining details.
 const MOST_DETAILS: usize = 12;
 
 /// Fails with every hazard that has not been accepted.

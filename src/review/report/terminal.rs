@@ -1,4 +1,4 @@
-//! A review as coloured text.
+//! Prints a review as coloured text.
 
 use anstyle::{AnsiColor, Style};
 

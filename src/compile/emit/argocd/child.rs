@@ -1,14 +1,14 @@
-//! Writes an Application below the root, and the folder that it reads.
+//! Writes a child of the root Application, and the folder that the child reads.
 //!
-//! A retry takes the newest commit but keeps its sources. So an Application reads one path that never changes, whose
-//! `kustomization.yaml` lists the folders of its stages. Only a linked chart changes in the spec.
+//! A retried sync uses the newest commit but keeps its old `sources`. So each Application reads one fixed path, whose
+//! `kustomization.yaml` lists the folders of its stages. Only a linked chart changes the Application's spec.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use super::common::{
-    API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, WAVE, add_own_metadata, destination, git_source,
+    API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, WAVE, add_user_metadata, destination, git_source,
 };
 use super::gates::{self, Parameter};
 use super::objects::PRUNE_LAST;
@@ -21,45 +21,45 @@ use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
 use crate::language::{ApplicationSettings, ComponentName, SyncMode};
 use crate::store::{DIGEST, LISTING, Text};
 
-/// What happens when the root, or a commit, deletes the Application.
+/// What happens when the Application is deleted, either with the root Application or by a commit.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OnDelete {
-    /// Its finalizer deletes its objects.
+    /// The Application's finalizer deletes its objects.
     #[default]
     Cascade,
-    /// As `Cascade`, but it outlives the root.
+    /// Like `Cascade`, but deleting the root Application does not delete this Application.
     OutliveRoot,
-    /// It has no finalizer, and it outlives the root.
+    /// Like `OutliveRoot`, but the Application has no finalizer, so its objects are never deleted with it.
     Orphan,
-    /// As `Orphan`, and the root does not prune it either, so `teardown` can still find the operator.
+    /// Like `Orphan`, and the root Application does not prune it either, so `teardown` can still find the operator.
     Keep,
 }
 
 #[derive(Default)]
 pub struct Child {
-    /// Without the cluster's name in front.
+    /// The name without the cluster prefix.
     pub name: String,
     pub component: Option<ComponentName>,
-    /// Its own folder, from the cluster's.
+    /// The folder that the Application reads, relative to the cluster's folder.
     pub folder: String,
     /// The path and the digest of each stage's folder.
     pub stage_folders: Vec<(String, Digest)>,
-    /// Our own objects: gates, markers, policies and guard Jobs.
+    /// The objects that aicr adds: gates, markers, admission policies and guard Jobs.
     pub objects: Vec<Value>,
-    /// What the API server reads for its gates.
+    /// The objects that the API server reads to validate this Application's gates.
     pub parameters: BTreeSet<Parameter>,
     /// The sources of a linked chart.
     pub sources: Vec<Value>,
-    /// The digest for the marker of a linked chart. It is in the spec, so that it changes together with the chart.
+    /// The digest for a linked chart's marker. It goes in the Application's spec, so that it changes with the chart.
     pub linked_digest: Option<String>,
     pub options: Vec<&'static str>,
     pub ignore_rules: Vec<Value>,
-    /// `pre-delete` or `post-delete`, if its linked chart has such a hook.
+    /// `pre-delete` and `post-delete`, if the linked chart has such hooks.
     pub delete_hooks: BTreeSet<&'static str>,
     pub on_delete: OnDelete,
-    /// Whether its stages are gone from the plan.
+    /// Whether the Application's stages are no longer in the plan.
     pub is_retired: bool,
-    /// Whether it must neither sync nor delete anything.
+    /// Whether the Application must neither sync nor delete anything.
     pub is_inert: bool,
 }
 
@@ -70,7 +70,7 @@ impl Child {
         Self { name, component: component.cloned(), folder, ..Self::default() }
     }
 
-    /// Its AppProject, without the cluster's name in front. The Applications of a component share one.
+    /// Returns the AppProject's name without the cluster prefix. The Applications of a component share an AppProject.
     pub fn project(&self) -> &str {
         self.component.as_ref().map_or(&self.name, ComponentName::as_str)
     }
@@ -81,7 +81,7 @@ impl Child {
         self.parameters.extend(entries.into_keys());
     }
 
-    /// Writes its folder. Returns the source that reads the folder, and a digest of all that is read.
+    /// Writes the Application's folder. Returns the source that points at it, and a digest of everything it includes.
     fn write_source(&self, emitter: &mut Emitter) -> (Value, Digest) {
         let inside = format!("{}/", self.folder);
         let (mut entries, mut digests) = (Vec::new(), Vec::new());
@@ -89,8 +89,8 @@ impl Child {
             entries.push(folder.strip_prefix(&inside).map_or(format!("../../{folder}"), str::to_owned));
             digests.push(digest.short().to_owned());
         }
-        let stand_ins = handover::stand_ins(emitter, &self.name);
-        for (file, documents) in [(gates::FILE, &self.objects), (handover::FILE, &stand_ins)] {
+        let placeholders = handover::placeholders(emitter, &self.name);
+        for (file, documents) in [(gates::FILE, &self.objects), (handover::FILE, &placeholders)] {
             if !documents.is_empty() {
                 let text = Text::documents(documents);
                 digests.push(text.digest().to_owned());
@@ -99,9 +99,9 @@ impl Child {
             }
         }
         emitter.output.files.insert(format!("{inside}{LISTING}"), Text::listing(entries));
-        // With Kustomize switched off, Argo CD would find no object here and prune them all. It stops at this file instead.
-        let tripwire = "{\"error\": \"This folder needs Kustomize: take kustomize.enable out of argocd-cm.\"}\n";
-        emitter.output.files.insert(format!("{inside}needs-kustomize.json"), Text::verbatim(tripwire));
+        // With Kustomize disabled, Argo CD would find no objects here and prune everything. This file makes it fail.
+        let error_file = "{\"error\": \"This folder needs Kustomize: take kustomize.enable out of argocd-cm.\"}\n";
+        emitter.output.files.insert(format!("{inside}needs-kustomize.json"), Text::verbatim(error_file));
 
         let mut source = git_source(emitter, &emitter.path(&self.folder));
         if let Some(digest) = &self.linked_digest {
@@ -142,13 +142,13 @@ impl Child {
         emitter.write(&format!("apps/{}.yaml", self.name), API_VERSION, "Application", metadata, spec);
     }
 
-    /// Whether the root replaces it when its content changes. That ends a sync which still runs on an older commit.
-    /// A manual sync is left alone, because someone has approved that commit.
+    /// Whether the root Application replaces this one when its content changes, which aborts a sync of an older commit.
+    /// A manual sync is never aborted, because someone has approved that commit.
     fn is_replaced(&self, settings: &ApplicationSettings) -> bool {
         settings.sync == SyncMode::Automated && !self.is_inert
     }
 
-    /// The sync options that keep the root from deleting it. Its AppProject needs them too.
+    /// Returns the sync options that stop the root Application from deleting this one. The AppProject needs them too.
     pub fn protections(&self, settings: &ApplicationSettings) -> Vec<&'static str> {
         let mut options = Vec::new();
         if self.on_delete == OnDelete::Keep || (settings.sync == SyncMode::Manual && !self.stage_folders.is_empty()) {
@@ -162,7 +162,7 @@ impl Child {
 
     fn metadata(&self, emitter: &mut Emitter, settings: &ApplicationSettings) -> Value {
         let mut metadata = emitter.child_metadata("Application", &self.name, self.component.as_ref());
-        // With `PruneLast`, the root does not wait for a deleted Application before it updates the others.
+        // With `PruneLast`, the root Application updates its other children without waiting for a deletion to finish.
         let mut options = vec![PRUNE_LAST];
         if self.is_replaced(settings) {
             options.push("Replace=true");
@@ -177,14 +177,14 @@ impl Child {
         if options.contains(&"Prune=false") {
             metadata["annotations"][COMPARE_OPTIONS] = "ServerSideDiff=false,IgnoreExtraneous".into();
         }
-        add_own_metadata(settings, &mut metadata);
+        add_user_metadata(settings, &mut metadata);
         metadata["annotations"][ARGOCD_SYNC_OPTIONS] = options.join(",").into();
         // `--tidy` must not carry out a removal that nobody has synced.
         let awaits_manual_sync = settings.sync == SyncMode::Manual && self.is_retired;
         if self.on_delete >= OnDelete::Orphan || self.is_inert || awaits_manual_sync {
             return metadata;
         }
-        // Argo CD adds the finalizers of hooks itself. The root would take them for drift if they were not listed.
+        // Argo CD adds the finalizers for hooks itself. If they are not listed, the root Application reports drift.
         let mut finalizers = vec![format!("{CASCADE}/background")];
         for event in &self.delete_hooks {
             finalizers.extend(["", "/cleanup"].map(|part| format!("{event}-finalizer.argocd.argoproj.io{part}")));

@@ -1,4 +1,4 @@
-//! What Applications and AppProjects have in common.
+//! Constants and helpers that Applications and AppProjects share.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::language::{ApplicationSettings, Destination};
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 pub const WAVE: &str = "argocd.argoproj.io/sync-wave";
 pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
-/// The name under which Argo CD owns fields.
+/// Argo CD's field manager in `managedFields`.
 pub const FIELD_MANAGER: &str = "argocd-controller";
 /// An Application must name a namespace even if it writes to none.
 pub const NO_NAMESPACE: &str = "default";
@@ -21,7 +21,7 @@ pub fn git_source(emitter: &Emitter, path: &str) -> Value {
     json!({"repoURL": settings.repository, "targetRevision": settings.branch, "path": path})
 }
 
-/// Argo CD takes a registry's address without its scheme.
+/// Returns a chart's `repoURL`. Argo CD expects the URL of an OCI registry without its scheme.
 pub fn chart_repository(link: &ChartLink) -> &str {
     link.repository.trim_start_matches("oci://")
 }
@@ -35,6 +35,6 @@ pub fn destination(emitter: &Emitter, namespace: &str) -> Value {
     }
 }
 
-pub fn add_own_metadata(settings: &ApplicationSettings, metadata: &mut Value) {
+pub fn add_user_metadata(settings: &ApplicationSettings, metadata: &mut Value) {
     json_patch::merge(metadata, &json!({"labels": settings.labels, "annotations": settings.annotations}));
 }

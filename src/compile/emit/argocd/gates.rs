@@ -1,11 +1,11 @@
-//! Gates and markers, which order one Application after another.
+//! Generates gates and markers, which make one Application wait for another.
 //!
-//! A gate is a ConfigMap in an early sync wave. It has a key for each object that it waits for, whose value is that
-//! object's digest in this commit. The API server rejects a new or changed key until the object is ready with that
+//! A gate is a ConfigMap in an early sync wave. It has a key for each object that it waits for. The value is that
+//! object's digest in this commit. The API server rejects a new or changed key until the object is ready and has that
 //! digest; see [`super::policies`]. The sync then fails, and Argo CD retries it on the newest commit.
 //!
-//! A marker is a PodTemplate with the digest of its Application's content. It runs nothing, and Argo CD applies that
-//! kind after the workloads of its wave.
+//! A marker is a PodTemplate that tells gates which content an Application has applied, by a digest annotation. A
+//! PodTemplate runs nothing, and Argo CD applies that kind after the workloads of the same wave.
 
 use std::collections::BTreeMap;
 
@@ -27,10 +27,10 @@ pub const FILE: &str = "aicr-order.yaml";
 pub const REMOVED: &str = "removed";
 /// The label that every gate has.
 pub const GATE_LABEL: &str = "aicr.dev/gate";
-/// The start of a gate's key for the workloads of a linked chart. The Application's name follows.
+/// The prefix of the gate key that waits for a linked chart's workloads. The Application's name follows.
 pub const CHART_KEY: &str = "Application_";
 
-/// What the API server reads in order to judge one key of a gate.
+/// The admission policy parameter (`paramRef`) that the API server reads to validate one key of a gate.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Parameter {
     pub key: String,
@@ -48,24 +48,24 @@ impl Parameter {
         Self { key, api_version: api_version.into(), kind, namespace, name: Some(name) }
     }
 
-    /// The label by which a binding selects the gates that have this key.
+    /// Returns the label by which a binding selects the gates that have this key.
     pub fn label(&self) -> String {
         format!("wait.aicr.dev/{}", Digest::of([&self.key]).prefix(12))
     }
 }
 
-/// The label by which the policy for a kind selects its gates. A policy rejects all of them while its CRD is missing.
+/// Returns the label by which a kind's policy selects gates. While the CRD is missing, it rejects every selected gate.
 pub fn kind_label(kind: &GroupKind) -> String {
     let name = qualified(kind).to_lowercase();
     format!("kind.aicr.dev/{}", if apis::is_custom(kind) { Digest::of([&name]).name_after(&name) } else { name })
 }
 
-/// A kind, with its API group if it is a custom one.
+/// Returns `Kind` for a built-in kind, and `Kind.group` for a custom kind.
 pub fn qualified(kind: &GroupKind) -> String {
     if apis::is_custom(kind) { format!("{}.{}", kind.kind(), kind.group()) } else { kind.kind().to_owned() }
 }
 
-/// The gates of an Application: one for its early CRDs and one for the rest, where those wait for anything.
+/// Returns an Application's gates: one before its CRD wave and one before the rest. A gate with no waits is omitted.
 pub fn of_application(stages: &[Stage], application: &Application) -> Vec<Gate> {
     let mut for_crds = Gate { name: crds_name(application), wave: CRD_WAVE - 1, waits: Vec::new() };
     let mut main = Gate { name: application.name.clone(), wave: GATE_WAVE, waits: Vec::new() };
@@ -77,7 +77,7 @@ pub fn of_application(stages: &[Stage], application: &Application) -> Vec<Gate> 
     [for_crds, main].into_iter().filter(|gate| !gate.waits.is_empty()).collect()
 }
 
-/// Namespaces and CRDs need no readiness check, because the API server itself rejects what comes before them.
+/// Adds a stage's waits. Namespaces and CRDs need no readiness check: the API server rejects objects that come early.
 fn add_waits(stages: &[Stage], application: &Application, stage: &Stage, waits: &mut Vec<Wait>) {
     let prerequisites = order::prerequisites(stages, stage);
     for earlier in stages.iter().filter(|each| prerequisites.contains(&each.id)) {
@@ -98,11 +98,11 @@ fn add_waits(stages: &[Stage], application: &Application, stage: &Stage, waits: 
     }
 }
 
-/// The digest that an awaited object carries, so that a rejected update does not pass for done.
-/// A Job's name already says which spec it has.
+/// Returns the digest to annotate an awaited object with, so that a gate does not open after a rejected update.
+/// CRDs get no digest. Nor does a Job whose name already has the hash of its spec.
 pub fn awaited_digest(planned: &Planned) -> Option<String> {
-    let is_told_by_name = planned.task.as_ref().is_some_and(|task| !task.keeps_name);
-    if is_told_by_name || planned.object.id.is(CRD) {
+    let name_has_hash = planned.task.as_ref().is_some_and(|task| !task.keeps_name);
+    if name_has_hash || planned.object.id.is(CRD) {
         return None;
     }
     Some(Text::object(&planned.object).digest().to_owned())
@@ -112,13 +112,13 @@ fn crds_name(application: &Application) -> String {
     format!("{}.crds", application.name)
 }
 
-/// The name of the marker that says that a stage of this Application was applied.
+/// Returns the name of the marker that shows that a stage of this Application was applied.
 pub fn marker_name(application: &Application, stage: &StageId) -> String {
-    if application.is_early(stage) { crds_name(application) } else { application.name.clone() }
+    if application.is_early_crds(stage) { crds_name(application) } else { application.name.clone() }
 }
 
 impl Gate {
-    /// The parameters of each key, and the key's value.
+    /// Returns the gate's `data`: the policy parameter for each key, with the key's value.
     pub fn entries(&self, emitter: &Emitter) -> BTreeMap<Parameter, String> {
         let staged = emitter.staged;
         let application_of = |id: &StageId| staged.applications.iter().find(|each| each.stages.contains(id));
@@ -131,7 +131,7 @@ impl Gate {
             match wait {
                 Wait::Applied(stage) => {
                     let Some(application) = application_of(stage) else { continue };
-                    let marked = if application.is_early(stage) { stage } else { application.principal() };
+                    let marked = if application.is_early_crds(stage) { stage } else { application.main_stage() };
                     entries.insert(of_marker(marker_name(application, stage)), staged.digests[marked].clone());
                 }
                 Wait::Emptied(application) => {
@@ -173,7 +173,7 @@ impl Gate {
     }
 }
 
-/// A marker. Without a digest, a patch in the Application's spec adds one.
+/// Returns a marker PodTemplate. If `digest` is `None`, a patch in the Application's spec can add the digest.
 pub fn marker(emitter: &Emitter, name: &str, wave: i64, digest: Option<&str>) -> Value {
     let mut metadata = metadata(emitter, name, wave);
     if let Some(digest) = digest {

@@ -1,7 +1,7 @@
-//! Objects that go from one Application of their component to another, without being deleted on the way.
+//! Moves objects between two Applications of one component, without deleting them on the way.
 //!
-//! The old Application goes on naming the objects, marked to be skipped, so it neither prunes nor applies them.
-//! `--tidy` ends that.
+//! The old Application keeps a placeholder with the `Skip` hook for each object, so it neither prunes nor applies the
+//! object. `--tidy` removes the placeholders.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::store::{ComponentRecord, Inventory, Role, StageRecord};
 
 pub const FILE: &str = "aicr-handed-over.yaml";
 
-/// Fills in each stage's `former_applications`. Those of format 1 need none: they never prune again.
+/// Fills in each stage's `former_applications`. Applications of format 1 are left out, because they never prune again.
 pub fn record(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let Some(previous) = previous.filter(|previous| !previous.legacy.has_old_stages) else { return };
     let Inventory { stages, components, .. } = &mut emitter.inventory;
@@ -31,8 +31,8 @@ pub fn record(emitter: &mut Emitter, previous: Option<&Inventory>) {
             if is_same && !emitter.options.is_tidying {
                 former.extend(before.former_applications.iter().cloned());
             }
-            // The shared layout does not list a stage's objects, so any object of a new stage may have moved there.
-            // Between two stages that both existed, a `move` hazard remains.
+            // The shared layout does not record a stage's objects, so assume that a new stage's objects have moved.
+            // A move between two stages that both existed is still reported as a `move` hazard.
             let may_have_moved = if before.shared.is_some() || stage.shared.is_some() {
                 previous.stage(&stage.name).is_none()
             } else {
@@ -56,9 +56,9 @@ fn is_linked(record: Option<&ComponentRecord>) -> bool {
     record.and_then(|record| record.chart.as_ref()).is_some_and(|chart| chart.delivery == Delivery::Linked)
 }
 
-/// What an Application has in place of the objects that it has handed over.
-pub fn stand_ins(emitter: &Emitter, application: &str) -> Vec<Value> {
-    let mut stand_ins = Vec::new();
+/// Returns a placeholder for each object that has moved out of an Application.
+pub fn placeholders(emitter: &Emitter, application: &str) -> Vec<Value> {
+    let mut placeholders = Vec::new();
     for record in emitter.inventory.stages.iter().filter(|record| record.former_applications.contains(application)) {
         let stages = emitter.staged.stages.iter().filter(|stage| stage.id.to_string() == record.name);
         for object in stages.flat_map(|stage| stage.objects()).map(|planned| &planned.object) {
@@ -66,9 +66,9 @@ pub fn stand_ins(emitter: &Emitter, application: &str) -> Vec<Value> {
             if let Some(namespace) = &object.id.namespace {
                 metadata["namespace"] = json!(namespace);
             }
-            stand_ins
+            placeholders
                 .push(json!({"apiVersion": object.api_version, "kind": object.id.kind.kind(), "metadata": metadata}));
         }
     }
-    stand_ins
+    placeholders
 }

@@ -1,5 +1,5 @@
-//! Health checks for `argocd-cm`, so that users see how their resources fare. No wait depends on them.
-//! They are the same for every cluster of a project.
+//! Generates health checks for `argocd-cm`, so that Argo CD shows the health of custom resources.
+//! No gate depends on these checks. They are the same for every cluster of a project.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::compile::load::project::Project;
 use crate::kubernetes::Namespace;
 use crate::language::Readiness;
 
-/// A merge patch for `argocd-cm`.
+/// Returns a merge patch for `argocd-cm`.
 pub fn patch(project: &Project, namespace: &Namespace) -> Value {
     let mut data = json!({});
     for (kind, readiness) in project.readiness() {
@@ -22,7 +22,7 @@ pub fn patch(project: &Project, namespace: &Namespace) -> Value {
     })
 }
 
-/// A Lua string that holds `text` and can do nothing else.
+/// Returns a Lua string literal, escaped so that its content cannot inject code.
 fn quoted(text: &str) -> String {
     let escaped = text.bytes().map(|byte| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),

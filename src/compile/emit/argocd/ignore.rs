@@ -1,4 +1,4 @@
-//! The fields that Argo CD must neither compare nor set back, as an Application's `ignoreDifferences`.
+//! Generates an Application's `ignoreDifferences`: the fields that Argo CD must neither compare nor revert.
 
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ fn injected_rule(injected: &Injected, namespace: Option<&str>) -> Value {
     without_empty_fields(rule)
 }
 
-/// Argo CD drops empty fields from the live Application, which would leave the root OutOfSync.
+/// Argo CD drops empty fields from the live Application, which would leave the root Application OutOfSync.
 fn without_empty_fields(mut rule: Value) -> Value {
     if let Some(fields) = rule.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && *value != "");

@@ -1,7 +1,8 @@
-//! Keeps a partial sync from pruning an operator.
+//! Stops a partial sync from pruning an operator.
 //!
-//! A partial sync, such as a self-heal, skips the gate. So an operator's Application also has a keep list, and the API
-//! server denies the deletion of every object on that list. Only a full sync prunes the list, after the gate.
+//! A partial sync, such as a self-heal, skips the gate. So an operator's Application also has a keep list: a
+//! PodTemplate that names the objects which the API server must refuse to delete. Only a full sync prunes the list,
+//! after the gate.
 
 use serde_json::{Value, json};
 
@@ -13,13 +14,13 @@ use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::kubernetes::apis::RBAC;
 use crate::store::Role;
 
-/// The label of a keep list, and the annotation with its objects.
+/// The label of a keep list, and the annotation that names the protected objects.
 pub const KEEPS: &str = "aicr.dev/keeps";
 const ALLOW_DELETE: &str = "aicr.dev/allow-delete";
 
-/// The keep list of an Application, if that has an operator's workloads, ServiceAccounts or RBAC.
+/// Returns a stage's keep list, or `None` if the stage has none of an operator's workloads, ServiceAccounts or RBAC.
 ///
-/// A changed list has a new name. Argo CD prunes before it applies, so an upgrade could not update the list in time.
+/// A changed list gets a new name. Argo CD prunes before it applies, so an upgrade could not update the list in time.
 pub fn object(emitter: &Emitter, application: &Application, stage: &Stage) -> Option<Value> {
     let record = &emitter.prepared.components[application.component.as_ref()?];
     if record.guarded_kinds.is_empty() || !matches!(stage.id.role, Role::Setup | Role::Operator) {
@@ -40,7 +41,7 @@ pub fn object(emitter: &Emitter, application: &Application, stage: &Stage) -> Op
     Some(list)
 }
 
-/// The specs of the policy that enforces all keep lists in a namespace, and of its binding.
+/// Returns the specs of the admission policy that enforces all keep lists in a namespace, and of its binding.
 pub fn policy_and_binding(name: &str, namespace: &str) -> (Value, Value) {
     let rule = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": resources});
     let id = "request.kind.kind + '/' + oldObject.metadata.name +\n\
@@ -54,7 +55,7 @@ pub fn policy_and_binding(name: &str, namespace: &str) -> (Value, Value) {
         "an operator needs this object. Remove the component from the recipes, or annotate the object with {ALLOW_DELETE}=true"
     );
     let policy = json!({
-        // It sees every such deletion on the cluster, and a fault in it must not block them all.
+        // The policy sees every deletion of these kinds on the cluster, so an error in it must not block them all.
         "failurePolicy": "Ignore",
         "paramKind": {"apiVersion": "v1", "kind": "PodTemplate"},
         "matchConstraints": {"resourceRules": [

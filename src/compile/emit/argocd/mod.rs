@@ -1,4 +1,4 @@
-//! The Argo CD emitter. The root applies all Applications at once, and their gates put them in order.
+//! The Argo CD emitter. The root Application applies all Applications at once, and their gates order them.
 
 mod child;
 pub mod common;
@@ -26,7 +26,7 @@ use crate::compile::plan::stage::{IgnoredFields, Stage};
 use crate::compile::sources::link::{ChartLink, Link};
 use crate::store::{Inventory, ObsoleteObject, Role, SYSTEM, Text};
 use child::{Child, OnDelete};
-use common::{API_VERSION, CASCADE, add_own_metadata, chart_repository, git_source};
+use common::{API_VERSION, CASCADE, add_user_metadata, chart_repository, git_source};
 use packing::{Application, CRD_WAVE};
 
 /// Packs the stages into Applications, and generates their manifests.
@@ -55,7 +55,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let mut children: Vec<_> = staged.applications.iter().map(|application| live_child(emitter, application)).collect();
     emitter.carry_over(previous);
     handover::record(emitter, previous);
-    projects::grant(emitter, previous);
+    projects::record_grants(emitter, previous);
     children.extend(removal::children(emitter));
     add_obsolete_objects(emitter, &mut children);
     children.push(system_child(emitter, &children));
@@ -76,7 +76,7 @@ fn live_child(emitter: &mut Emitter, application: &Application) -> Child {
     let staged = emitter.staged;
     for stage in staged.stages.iter().filter(|stage| application.stages.contains(&stage.id)) {
         let folder = &staged.folders[&stage.id];
-        child.stage_folders.push((emitter.place(stage, folder, emitter.inventory.layout), folder.digest.clone()));
+        child.stage_folders.push((emitter.write_stage(stage, folder, emitter.inventory.layout), folder.digest.clone()));
         child.ignore_rules.extend(ignore::rules(stage));
         add_linked_chart(&mut child, stage);
         add_marker(emitter, application, stage, &mut child);
@@ -89,23 +89,24 @@ fn live_child(emitter: &mut Emitter, application: &Application) -> Child {
     child
 }
 
-/// A marker is written even if no gate reads it. Pruning it later would make Argo CD swap waves with other objects.
+/// Adds a stage's marker, even if no gate reads it. Pruning a marker later would make Argo CD swap sync waves.
 fn add_marker(emitter: &Emitter, application: &Application, stage: &Stage, child: &mut Child) {
-    let is_early = application.is_early(&stage.id);
-    if application.component.is_none() || (!is_early && stage.id != *application.principal()) {
+    let is_early_crds = application.is_early_crds(&stage.id);
+    if application.component.is_none() || (!is_early_crds && stage.id != *application.main_stage()) {
         return;
     }
     let mut digest = Some(emitter.staged.digests[&stage.id].clone());
     if stage.content.block().is_some() {
         child.linked_digest = digest.take();
     }
-    let wave = if is_early { CRD_WAVE + 1 } else { application.last_wave() };
+    let wave = if is_early_crds { CRD_WAVE + 1 } else { application.last_wave() };
     child.objects.push(gates::marker(emitter, &gates::marker_name(application, &stage.id), wave, digest.as_deref()));
 }
 
 fn add_linked_chart(child: &mut Child, stage: &Stage) {
     let Some(block) = stage.content.block() else { return };
-    // With the usual path, an Application that sees a switch of delivery before its spec does would prune the chart.
+    // Linked charts use their own path. Otherwise a switch to `rendered` could reach the folder before the spec, and
+    // the Application would prune the chart.
     child.folder = format!("linked/{}", child.name);
     match &block.link {
         Link::CrdFolders(folders) => {
@@ -116,9 +117,9 @@ fn add_linked_chart(child: &mut Child, stage: &Stage) {
         }
         Link::Chart(link) => {
             child.sources.push(chart_source(link));
-            // Under a server-side apply, Argo CD can find a chart's custom resource out of sync for ever.
-            let is_better_without = link.contract.small_crds && !link.resources.is_empty();
-            if link.has_crds && !is_better_without {
+            // With server-side apply, Argo CD can report a chart's custom resource as OutOfSync forever.
+            let needs_client_side_apply = link.contract.small_crds && !link.resources.is_empty();
+            if link.has_crds && !needs_client_side_apply {
                 child.options.push("ServerSideApply=true");
             }
             let events = ["pre-delete", "post-delete"];
@@ -128,7 +129,7 @@ fn add_linked_chart(child: &mut Child, stage: &Stage) {
 }
 
 fn chart_source(link: &ChartLink) -> Value {
-    // As a string, because `valuesObject` loses nulls.
+    // The values are a string, because `valuesObject` loses nulls.
     let mut helm = json!({"releaseName": link.release, "values": yaml::write(&link.values)});
     if link.skips_crd_folders {
         helm["skipCrds"] = true.into();
@@ -136,13 +137,14 @@ fn chart_source(link: &ChartLink) -> Value {
     json!({"repoURL": chart_repository(link), "chart": link.contract.chart, "targetRevision": link.contract.version, "helm": helm})
 }
 
-/// Each goes in an Application of its component that prunes it, or is deleted with it, at the next `--tidy`.
+/// Adds each obsolete object to an Application of its component, so that the next `--tidy` deletes the object.
 fn add_obsolete_objects(emitter: &Emitter, children: &mut [Child]) {
     let Inventory { obsolete, removed, retired, .. } = &emitter.inventory;
     for ObsoleteObject { component, object } in obsolete {
-        // The removal of an Application that still has an operator and its resources needs that marker where it is.
-        let has_both = retired.iter().any(|stage| stage.role > Role::Guard && stage.deployed_by == component.as_str());
-        if object.is("PodTemplate") && has_both {
+        // Removing an Application that has both an operator and its resources needs the old marker to stay in place.
+        let is_combined =
+            retired.iter().any(|stage| stage.role > Role::Guard && stage.deployed_by == component.as_str());
+        if object.is("PodTemplate") && is_combined {
             continue;
         }
         let name =
@@ -155,7 +157,7 @@ fn add_obsolete_objects(emitter: &Emitter, children: &mut [Child]) {
     }
 }
 
-/// The Application with our namespace and the admission policies.
+/// Returns the Application that deploys aicr's own namespace and admission policies.
 fn system_child(emitter: &Emitter, others: &[Child]) -> Child {
     let mut child = Child::new(SYSTEM.into(), None);
     let parameters = others.iter().flat_map(|other| &other.parameters).cloned().collect();
@@ -174,7 +176,7 @@ fn root(emitter: &mut Emitter) {
     let path = emitter.path("apps");
     let mut metadata = emitter.metadata("Application", emitter.name().as_str());
     metadata["annotations"] = json!({"argocd.argoproj.io/manifest-generate-paths": format!("/{path}")});
-    add_own_metadata(settings, &mut metadata);
+    add_user_metadata(settings, &mut metadata);
     metadata["finalizers"] = json!([format!("{CASCADE}/background")]);
     let spec = json!({
         "project": settings.project.clone().unwrap_or_else(|| projects::root_name(emitter)),

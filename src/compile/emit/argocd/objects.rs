@@ -1,4 +1,4 @@
-//! The plan's waves and policies as Argo CD's annotations.
+//! Expresses the plan's waves and policies as Argo CD's annotations.
 
 use super::common::{COMPARE_OPTIONS, WAVE};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
@@ -13,10 +13,10 @@ use crate::language::Target;
 use crate::store::{DIGEST, Role};
 
 pub const PRUNE_LAST: &str = "PruneLast=true";
-/// Client-side apply copies an object into an annotation, and those hold 262,144 bytes in all.
-const LARGEST_CLIENT_SIDE: usize = 200_000;
+/// Client-side apply copies an object into an annotation, and an object's annotations are limited to 262,144 bytes.
+const MAX_CLIENT_SIDE_BYTES: usize = 200_000;
 
-/// Argo CD would leave these out and still call the Application Synced.
+/// Refuses the kinds that Argo CD excludes by default. It would skip such objects and still report Synced.
 pub fn refuse_excluded_kinds(stack: &Stack, plan: &Plan) -> Result<()> {
     const EXCLUDED: [&str; 4] = [
         "Endpoints",
@@ -49,11 +49,11 @@ fn add_option(object: &mut Object, annotation: &str, option: &str) {
     object.annotate(annotation, options.join(","));
 }
 
-/// Returns the object with the annotations that Argo CD needs, and the policy that they express.
+/// Returns the object with the annotations that Argo CD needs. `digest` is set if a gate waits for the object.
 pub fn manifest(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64, digest: Option<String>) -> Manifest {
     let (mut object, mut policy) = requested(Target::ArgoCd, planned);
     object.annotate(WAVE, wave.to_string());
-    if object.id.is(CRD) || annotation_bytes(&object) > LARGEST_CLIENT_SIDE {
+    if object.id.is(CRD) || annotation_bytes(&object) > MAX_CLIENT_SIDE_BYTES {
         policy.is_server_side = true;
         add_option(&mut object, ARGOCD_SYNC_OPTIONS, "ServerSideApply=true");
     }
@@ -80,7 +80,7 @@ pub fn manifest(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64, digest
     Manifest::new(object, policy)
 }
 
-/// A custom resource is pruned after the objects that may name it are updated, but not after its own operator.
+/// A custom resource is pruned after the objects that may refer to it are updated, but never after its own operator.
 fn is_pruned_last(plan: &Plan, stage: &Stage, object: &Object) -> bool {
     let kind = &object.id.kind;
     let is_beside_its_operator = stage.id.role <= Role::Operator
@@ -88,8 +88,8 @@ fn is_pruned_last(plan: &Plan, stage: &Stage, object: &Object) -> bool {
     apis::is_custom(kind) && !is_beside_its_operator
 }
 
-/// What its annotations would hold with that copy among them. Go writes some characters as six bytes.
+/// Returns the size of an object's annotations after a client-side apply. Go escapes some characters as six bytes.
 fn annotation_bytes(object: &Object) -> usize {
-    let as_go_writes = |json: &str| json.len() + 5 * json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
-    as_go_writes(object.body.json()) + 2 * as_go_writes(&object.head().to_string())
+    let go_json_bytes = |json: &str| json.len() + 5 * json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
+    go_json_bytes(object.body.json()) + 2 * go_json_bytes(&object.head().to_string())
 }

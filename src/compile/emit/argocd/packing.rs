@@ -1,8 +1,8 @@
 //! Assigns each stage to an Application, and each object to a sync wave.
 //!
-//! Argo CD waits for the health of every wave but the last. It takes no newer commit meanwhile, and never gives up.
-//! So only objects that are ready at once are in an early wave, and each stage with workloads or resources is the
-//! last wave of its own Application.
+//! Argo CD waits for every wave but the last to become healthy. That wait has no timeout, and blocks newer commits. So
+//! early waves hold only objects that are ready at once. Each stage with workloads or custom resources is the last wave
+//! of its own Application.
 
 pub use crate::compile::emit::application::{Application, Gate, Wait};
 use crate::compile::plan::stage::{Planned, Stage, StageId};
@@ -19,41 +19,41 @@ const CONFIGURATION_WAVE: i64 = -10;
 pub const EMPTIED_WAVE: i64 = 1000;
 
 impl Application {
-    /// The stage that the Application exists for. Its other stages are CRDs and admission policies.
-    pub fn principal(&self) -> &StageId {
+    /// Returns the stage that the Application exists for. Its other stages hold CRDs and admission policies.
+    pub fn main_stage(&self) -> &StageId {
         self.stages.iter().rfind(|id| id.role != Role::Guard).unwrap_or(&self.stages[0])
     }
 
-    /// Whether a stage is the CRDs in the first wave, which have a marker and a gate of their own.
-    pub fn is_early(&self, stage: &StageId) -> bool {
-        stage.role == Role::Crds && stage != self.principal()
+    /// Whether a stage holds CRDs that sync before the main stage. Such a stage has its own marker and gate.
+    pub fn is_early_crds(&self, stage: &StageId) -> bool {
+        stage.role == Role::Crds && stage != self.main_stage()
     }
 
     pub fn last_wave(&self) -> i64 {
-        match self.principal().role {
+        match self.main_stage().role {
             Role::Inputs | Role::Setup => -5,
             Role::Exclusive | Role::Resources | Role::Post => 10,
             _ => 0,
         }
     }
 
-    /// The wave of an object.
+    /// Returns the sync wave of an object.
     ///
     /// In a sync with several waves, Argo CD waits for the rest of a wave before it retries a rejected object. So
-    /// configuration goes before the workloads, which could not become ready without it. But a broken webhook may
-    /// reject its own configuration, and that must not keep out the fix to its Deployment.
+    /// configuration goes before the workloads, which could not become ready without it. A stage with a webhook is the
+    /// exception: a broken webhook may reject its own configuration, which must not block the fix to its Deployment.
     pub fn wave_of(&self, stage: &Stage, Planned { object, .. }: &Planned) -> i64 {
         if stage.id.role == Role::Crds {
             return CRD_WAVE;
         }
-        let has_waves = !self.gates.is_empty() || self.is_early(&self.stages[0]);
+        let has_waves = !self.gates.is_empty() || self.is_early_crds(&self.stages[0]);
         let is_configuration = usage::is_configuration(object) && !apis::is_custom(&object.id.kind);
         let has_webhook = || stage.objects().iter().any(|planned| !planned.object.webhooks().is_empty());
         if has_waves && is_configuration && !has_webhook() { CONFIGURATION_WAVE } else { self.last_wave() }
     }
 }
 
-/// The Applications of a plan's stages, still without their gates. A stage that only waits is in no Application.
+/// Groups a plan's stages into Applications, without gates. A `ready` stage has no objects, and gets no Application.
 pub fn pack(stages: &[Stage]) -> Vec<Application> {
     let mut ordered: Vec<_> = stages.iter().filter(|stage| stage.id.role != Role::Ready).collect();
     ordered.sort_by_key(|stage| &stage.id);
@@ -76,7 +76,7 @@ pub fn pack(stages: &[Stage]) -> Vec<Application> {
     applications
 }
 
-/// A component's main Application has the component's name. It has the workloads, so that those never change owner.
+/// Returns the name of a stage's Application. Workloads go in the one named after the component, so they never move.
 fn application_name(stage: &Stage, of_component: &[&Stage]) -> String {
     let Some(component) = &stage.id.component else { return stage.id.to_string() };
     let with_role = |role| of_component.iter().copied().find(|other| other.id.role == role);

@@ -1,4 +1,4 @@
-//! The admission policies that enforce the gates. They are all in one Application, with the namespace of the gates.
+//! Generates the admission policies that enforce the gates. One Application holds them and the gates' namespace.
 //!
 //! That Application syncs independently of the others. A gate still cannot open early: its namespace is created last,
 //! and one policy rejects every key that has no binding yet.
@@ -21,7 +21,7 @@ use crate::store::DIGEST;
 
 pub const POLICY: &str = "ValidatingAdmissionPolicy";
 pub const BINDING: &str = "ValidatingAdmissionPolicyBinding";
-/// The start of the message with which a closed gate is rejected.
+/// The prefix of the message with which the API server rejects a closed gate.
 pub const WAITING: &str = "waiting for ";
 const BINDING_WAVE: i64 = -2;
 const KNOWN_KEYS_WAVE: i64 = -1;
@@ -40,10 +40,10 @@ pub fn refuse_old_kubernetes(stack: &Stack) -> Result<()> {
     .into()
 }
 
-/// `parameters` are those of all gates of the cluster.
+/// Returns the policies, the bindings and the namespace. `parameters` covers all gates of the cluster.
 pub fn objects(emitter: &Emitter, parameters: &BTreeSet<Parameter>, has_keep_lists: bool) -> Vec<Value> {
     let namespace = &emitter.system_namespace();
-    // Any served version of a kind reads all its objects, so a kind has one policy.
+    // Any served version of a kind can read all its objects, so one policy per kind is enough.
     let mut kinds: BTreeMap<_, _> =
         parameters.iter().map(|each| (each.kind.clone(), each.api_version.as_str())).collect();
     let mut objects = Vec::new();
@@ -74,7 +74,7 @@ fn gates_with(namespace: &str, label: &str) -> Value {
     })
 }
 
-/// The policy that checks objects of one kind. It checks only the keys that are new or have changed.
+/// Returns the policy that checks awaited objects of one kind. It checks only the gate keys that are new or changed.
 fn policy_for(emitter: &Emitter, kind: &GroupKind, api_version: &str) -> Vec<Value> {
     let namespace = &emitter.system_namespace();
     let name = policy_name(namespace, &qualified(kind));
@@ -119,7 +119,7 @@ fn policy_for(emitter: &Emitter, kind: &GroupKind, api_version: &str) -> Vec<Val
     vec![retained(policy), retained(object(BINDING, &name, BINDING_WAVE, spec))]
 }
 
-/// A missing object closes the gate, but a linked chart need not have workloads of both kinds.
+/// Returns the binding for one gate key. A missing object closes the gate, but a linked chart may lack a workload kind.
 fn binding_for(namespace: &str, parameter: &Parameter) -> Value {
     let policy = policy_name(namespace, &qualified(&parameter.kind));
     let (mut reference, suffix) = match &parameter.name {
@@ -141,7 +141,7 @@ fn binding_for(namespace: &str, parameter: &Parameter) -> Value {
     object(BINDING, &name, BINDING_WAVE, spec)
 }
 
-/// The policy that rejects a gate until the bindings for all its keys exist.
+/// Returns the policy, with its binding, that rejects a gate until the bindings for all the gate's keys exist.
 fn known_keys(namespace: &str, parameters: &BTreeSet<Parameter>) -> [Value; 2] {
     let name = policy_name(namespace, "gates");
     let keys: BTreeSet<_> = parameters.iter().map(|parameter| format!("  '{}'", parameter.key)).collect();

@@ -1,4 +1,4 @@
-//! AppProjects: one for each component, allowing only what it needs or has needed.
+//! Writes one AppProject for each component, which allows only what the component needs or once needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,8 +24,8 @@ pub fn root_name(emitter: &Emitter) -> String {
     format!("{}-root", emitter.name())
 }
 
-/// Records what each component may do.
-pub fn grant(emitter: &mut Emitter, previous: Option<&Inventory>) {
+/// Records in the inventory the repositories, namespaces and cluster-scoped kinds that each component may use.
+pub fn record_grants(emitter: &mut Emitter, previous: Option<&Inventory>) {
     grant_what_stages_need(emitter);
     if let Some(previous) = previous {
         keep_earlier_grants(emitter, previous);
@@ -78,7 +78,7 @@ fn grant_what_stages_need(emitter: &mut Emitter) {
 
 fn keep_earlier_grants(emitter: &mut Emitter, previous: &Inventory) {
     let inventory = &mut emitter.inventory;
-    // Tidying forgets only what an earlier commit took away, never what this one does.
+    // `--tidy` drops only the grants that an earlier commit made unnecessary, never those that this commit does.
     let is_tidying = emitter.options.is_tidying;
     let has_same_manifests = |name: &ComponentName| {
         let mut folders = emitter.staged.folders.iter().filter(|(id, _)| id.component.as_ref() == Some(name));
@@ -97,28 +97,33 @@ fn keep_earlier_grants(emitter: &mut Emitter, previous: &Inventory) {
     }
 }
 
-/// A managed Argo CD, which has no in-cluster address, takes Applications only from namespaces that their project names.
-fn name_source_namespace(emitter: &Emitter, spec: &mut Value) {
+/// Sets `sourceNamespaces`, which a managed Argo CD requires. A managed Argo CD has no in-cluster server URL.
+fn add_source_namespace(emitter: &Emitter, spec: &mut Value) {
     if emitter.argocd().server != IN_CLUSTER {
         spec["sourceNamespaces"] = json!([emitter.inventory.controller]);
     }
 }
 
-/// One that an existing project replaces stays until it is tidied: the root would wait for it to go before it
-/// changed the Applications, and it waits for those.
-fn is_wanted(emitter: &Emitter, previous: Option<&Inventory>, component: Option<&ComponentName>, file: &str) -> bool {
+/// Whether to write an AppProject. If the `project` setting replaces it, it stays until `--tidy`. Otherwise the root
+/// Application would wait for its deletion before updating the Applications that block that deletion.
+fn is_project_needed(
+    emitter: &Emitter,
+    previous: Option<&Inventory>,
+    component: Option<&ComponentName>,
+    file: &str,
+) -> bool {
     if emitter.application_settings(component).project.is_none() {
         return true;
     }
     let Some(previous) = previous.filter(|previous| previous.files.contains_key(file)) else { return false };
     let mut applications =
         emitter.output.files.iter().filter(|(path, _)| path.starts_with("apps/") && !path.ends_with(".project.yaml"));
-    let have_moved_before =
+    let are_applications_unchanged =
         applications.all(|(path, text)| previous.files.get(path).is_some_and(|old| old == text.digest()));
-    !(emitter.options.is_tidying && have_moved_before)
+    !(emitter.options.is_tidying && are_applications_unchanged)
 }
 
-/// Comes after the Applications are written.
+/// Writes the AppProjects. Call this after the Applications are written.
 pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Child]) {
     let mut by_project: BTreeMap<&str, Vec<&Child>> = BTreeMap::new();
     for child in children {
@@ -128,7 +133,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
     for (short_name, children) in by_project {
         let component = children[0].component.as_ref();
         let file = format!("apps/{short_name}.project.yaml");
-        if !is_wanted(emitter, previous, component, &file) {
+        if !is_project_needed(emitter, previous, component, &file) {
             continue;
         }
         let record = component.and_then(|name| emitter.inventory.component(name));
@@ -138,14 +143,14 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
             "destinations": grants.namespaces.iter().map(|namespace| destination(emitter, namespace)).collect::<Value>(),
             "clusterResourceWhitelist": kinds(&grants.cluster_kinds),
         });
-        name_source_namespace(emitter, &mut spec);
+        add_source_namespace(emitter, &mut spec);
         if component.is_none() {
             spec["namespaceResourceBlacklist"] = json!([{"group": "*", "kind": "*"}]);
         }
         let mut metadata = emitter.metadata("AppProject", &format!("{}-{short_name}", emitter.name()));
         let settings = emitter.application_settings(component);
         let mut options = BTreeSet::from([PRUNE_LAST]);
-        // If an existing project has replaced this one, the next `--tidy` must be able to prune it.
+        // If the `project` setting has replaced this AppProject, the next `--tidy` must be able to prune it.
         if settings.project.is_none() {
             options.extend(children.iter().flat_map(|child| child.protections(&settings)));
         }
@@ -154,7 +159,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
             metadata["annotations"][COMPARE_OPTIONS] = "IgnoreExtraneous".into();
         }
         metadata["annotations"][ARGOCD_SYNC_OPTIONS] = Vec::from_iter(options).join(",").into();
-        // Makes the project outlive its Applications, which cannot be deleted without it.
+        // The finalizer makes the AppProject outlive its Applications, which cannot be deleted without it.
         metadata["finalizers"] = json!([CASCADE]);
         emitter.write(&file, API_VERSION, "AppProject", metadata, spec);
     }
@@ -163,7 +168,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
     }
 }
 
-/// Those of the Application with the namespaces, or of the one with our admission policies.
+/// Returns the grants of the Application that holds the Namespaces, or of the one that holds aicr's admission policies.
 fn grants_without_component(application: &str) -> Grants {
     let mut cluster_kinds = BTreeSet::from([GroupKind::new("Namespace")]);
     if application == SYSTEM {
@@ -181,7 +186,7 @@ fn write_root_project(emitter: &mut Emitter) {
         "destinations": [{"server": emitter.argocd().server, "namespace": emitter.inventory.controller}],
         "namespaceResourceWhitelist": kinds(&["AppProject", "Application"].map(|kind| GroupKind::of("argoproj.io", kind))),
     });
-    name_source_namespace(emitter, &mut spec);
+    add_source_namespace(emitter, &mut spec);
     emitter.write("bootstrap/project.yaml", API_VERSION, "AppProject", metadata, spec);
 }
 

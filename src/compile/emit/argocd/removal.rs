@@ -1,7 +1,7 @@
-//! The steps of a removal as Applications.
+//! Expresses the steps of a removal as Applications.
 //!
-//! A retired Application stays, and its folder has only a gate and a marker. Argo CD prunes the objects between the
-//! two. A component's guard Jobs are in an Application with a single wave, so Argo CD never waits for them.
+//! A retired Application stays, with only a gate and a marker in its folder. Argo CD prunes the old objects after the
+//! gate and before the marker. Guard Jobs are in an Application with a single wave, so Argo CD never waits for them.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::gates::{self, REMOVED};
 use super::packing::{EMPTIED_WAVE, Gate, REMOVAL_GATE_WAVE, Wait};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::guard::Condition;
-use crate::compile::emit::removal::{self, Action, Earlier, Step};
+use crate::compile::emit::removal::{self, Action, Prerequisite, Step};
 use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, SyncMode};
 use crate::store::StageOutline;
@@ -23,14 +23,14 @@ const MANUAL_GUARD_SECONDS: u32 = 60;
 
 pub fn children(emitter: &Emitter) -> Vec<Child> {
     let steps = removal::steps(&emitter.inventory, &emitter.staged.stages);
-    let mut of_guards: BTreeMap<&ComponentName, Child> = BTreeMap::new();
+    let mut guard_children: BTreeMap<&ComponentName, Child> = BTreeMap::new();
     let mut jobs = BTreeMap::new();
     for step in &steps {
         let Action::Guard(guard) = &step.action else { continue };
-        // The Job checks these too, so that it cannot complete long before its result is used.
+        // The Job also waits for the earlier steps, so that it cannot complete long before its result is used.
         let mut guard = guard.clone();
         for earlier in &step.after {
-            if let Earlier::Pruned(name) = earlier {
+            if let Prerequisite::Pruned(name) = earlier {
                 let namespace = emitter.system_namespace();
                 guard.conditions.insert(Condition::Emptied { namespace, marker: name.clone() });
             }
@@ -43,9 +43,9 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
         let wait = Wait::Ready { id: ObjectId::of(job), api_version: "batch/v1".into(), digest: None };
         jobs.insert(step.name.clone(), wait);
         let application = || Child::new(guards_name(step.component), Some(step.component));
-        of_guards.entry(step.component).or_insert_with(application).objects.extend(objects);
+        guard_children.entry(step.component).or_insert_with(application).objects.extend(objects);
     }
-    let mut children: Vec<_> = of_guards.into_values().collect();
+    let mut children: Vec<_> = guard_children.into_values().collect();
     for step in &steps {
         if let Action::Prune(stages) = &step.action {
             children.push(retired_child(emitter, step, stages, &jobs));
@@ -54,16 +54,16 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
     children
 }
 
-/// The name of the Application with a component's guard Jobs.
+/// Returns the name of the Application that holds a component's guard Jobs.
 pub fn guards_name(component: &ComponentName) -> String {
     format!("{component}-removal")
 }
 
-/// `jobs` has the wait for each guard step.
+/// Returns the Application that prunes retired stages. `jobs` maps each guard step to the wait for its Job.
 fn retired_child(emitter: &Emitter, step: &Step, stages: &[&StageOutline], jobs: &BTreeMap<String, Wait>) -> Child {
     let mut child = Child::new(step.name.clone(), Some(step.component));
     child.is_retired = true;
-    // A retry that outlives a revert must find no folder. Without the chart, it would prune the chart's objects.
+    // Use a path that a revert deletes. Otherwise a sync still retrying without the chart would prune its objects.
     if stages.iter().any(|stage| stage.linked) {
         child.folder = format!("removed/{}", step.name);
     }
@@ -77,9 +77,9 @@ fn retired_child(emitter: &Emitter, step: &Step, stages: &[&StageOutline], jobs:
     let mut waits = Vec::new();
     for earlier in &step.after {
         waits.push(match earlier {
-            Earlier::Applied(stage) => Wait::Applied(stage.clone()),
-            Earlier::Pruned(name) => Wait::Emptied(name.clone()),
-            Earlier::Guard(name) => jobs[name].clone(),
+            Prerequisite::Applied(stage) => Wait::Applied(stage.clone()),
+            Prerequisite::Pruned(name) => Wait::Emptied(name.clone()),
+            Prerequisite::Guard(name) => jobs[name].clone(),
         });
     }
     child.add_gate(emitter, &Gate { name: step.name.clone(), wave: REMOVAL_GATE_WAVE, waits });

@@ -1,4 +1,4 @@
-//! What Kustomizations and HelmReleases have in common.
+//! Writes child Kustomizations, and holds the helpers that they share with HelmReleases.
 
 use serde_json::{Value, json};
 
@@ -12,41 +12,41 @@ use crate::store::STAGE_LABEL;
 pub const API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
 pub const RELEASE_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
-/// The name under which Flux owns fields.
+/// Flux's field manager in `managedFields`.
 pub const FIELD_MANAGER: &str = "kustomize-controller";
-/// The least that Flux accepts. A health check holds one of Flux's few workers, and keeps out newer commits meanwhile.
+/// The shortest timeout that Flux accepts. A health check occupies one of Flux's few workers, and blocks newer commits.
 pub const TIMEOUT: &str = "30s";
-/// True once a Kustomization has been Ready with its present spec. Later trouble there holds nothing back.
+/// True once a Kustomization has been Ready with its current spec. A later failure does not block its dependents.
 const HAS_BEEN_READY: &str =
     "dep.status.observedGeneration == dep.metadata.generation && !dep.spec.?suspend.orValue(false)";
 
-/// Whether Flux takes over the fields of an entry of `managedFields`, and so removes those that Git lacks.
+/// Whether Flux takes over the fields of this `managedFields` entry, and so removes any that are not in Git.
 pub fn takes_over(entry: &Value) -> bool {
     let manager = text(&entry["manager"]);
     entry["subresource"].is_null() && (manager.starts_with("kubectl") || manager == "before-first-apply")
 }
 
-/// The `retryInterval` of anything that waits. A slow rollout fails one check and passes a later one.
+/// Returns the `retryInterval` for anything that waits. A slow rollout fails one health check and passes a later one.
 pub fn retry_interval(emitter: &Emitter, component: Option<&ComponentName>) -> String {
     format!("{}s", emitter.timeout(component).div_ceil(20).min(30))
 }
 
-/// The cluster on which something is applied.
+/// Where objects are applied: on the cluster that runs Flux, or on the cluster that runs the components.
 #[derive(Clone, Copy, Default)]
 pub enum Side {
     Controller,
     #[default]
-    Stack,
+    Workload,
 }
 
-/// Says where to apply, and as whom. Under a multi-tenancy lockdown nothing works without an account. Naming one
-/// also gets each sync a fresh view of the API: the controller's own can miss a version of a new CRD until a restart.
+/// Sets `kubeConfig` and `serviceAccountName`. A multi-tenancy lockdown requires a ServiceAccount. Naming one also
+/// gives each sync fresh API discovery: the controller's own cache can miss a version of a new CRD until it restarts.
 pub fn add_identity(emitter: &Emitter, settings: &KustomizationSettings, side: Side, spec: &mut Value) {
     match (&emitter.cluster.destination.kubeconfig_secret, side) {
-        (Some(secret), Side::Stack) => {
+        (Some(secret), Side::Workload) => {
             spec["kubeConfig"] = json!({"secretRef": {"name": secret}});
-            if let Some(account) = &settings.remote_service_account {
-                spec["serviceAccountName"] = json!(account);
+            if let Some(service_account) = &settings.remote_service_account {
+                spec["serviceAccountName"] = json!(service_account);
             }
         }
         _ => spec["serviceAccountName"] = json!(settings.service_account),
@@ -57,23 +57,23 @@ pub fn source_name(emitter: &Emitter) -> String {
     emitter.flux().source.clone().unwrap_or_else(|| emitter.name().to_string())
 }
 
-/// A Kustomization below the root.
+/// A child of the root Kustomization.
 #[derive(Default)]
 pub struct Child<'a> {
-    /// Without the cluster's name in front, as are those in `after`.
+    /// The name without the cluster prefix. The names in `after` have no prefix either.
     pub name: &'a str,
     pub component: Option<&'a ComponentName>,
-    /// In the repository.
+    /// The folder, relative to the repository.
     pub path: String,
     pub after: Vec<String>,
-    /// A digest of its content, which puts each change of content into its spec.
+    /// A digest of the content. It goes in the spec, so that every change of content changes the spec.
     pub digest: String,
-    /// Without this, it may apply a new commit before the root has updated its spec.
+    /// If false, the Kustomization may apply a new commit before the root Kustomization has updated its spec.
     pub waits_for_root: bool,
-    /// Whether it stays when the root is deleted or no longer lists it.
+    /// Whether the Kustomization stays when the root Kustomization is deleted or no longer lists it.
     pub outlives_root: bool,
     pub side: Side,
-    /// Fields of its spec that differ from the usual ones.
+    /// A merge patch for the default spec.
     pub fields: Value,
 }
 
@@ -82,8 +82,8 @@ impl<'a> Child<'a> {
         Self { name, component, waits_for_root: true, fields: json!({}), ..Self::default() }
     }
 
-    /// The root is Ready at a commit when all its children have that commit's spec. A dependency then only has to have
-    /// been Ready with its present spec, which is why the spec needs the digest.
+    /// Returns `dependsOn`. The root Kustomization is Ready at a commit once all children have that commit's spec. A
+    /// dependency then only has to have been Ready with its current spec, which is why the spec needs the digest.
     fn depends_on(&self, cluster: &ClusterName) -> Vec<Value> {
         let mut entries = Vec::new();
         if self.waits_for_root {
@@ -125,7 +125,7 @@ pub fn write_child(emitter: &mut Emitter, child: Child) {
     emitter.write(&format!("apps/{}.stage.yaml", child.name), API_VERSION, "Kustomization", metadata, spec);
 }
 
-/// Flux reads each part of a target as a regular expression.
+/// Returns a rule for the fields to ignore. Flux reads each field of the rule's `target` as a regular expression.
 pub fn ignore_rule(ignored: &IgnoredFields) -> Value {
     let mut target = json!({"kind": ignored.kind});
     for (field, value) in [("group", &ignored.group), ("namespace", &ignored.namespace), ("name", &ignored.name)] {
@@ -136,17 +136,17 @@ pub fn ignore_rule(ignored: &IgnoredFields) -> Value {
     json!({"paths": ignored.paths, "target": target})
 }
 
-/// Flux does not take Git's short `user@host:path` form.
-pub fn git_url(address: &str) -> String {
-    match address.split_once(':') {
-        Some((host, path)) if !address.contains("://") => format!("ssh://{host}/{}", path.trim_start_matches('/')),
-        _ => address.to_owned(),
+/// Converts Git's short `user@host:path` form, which Flux rejects, to an `ssh://` URL.
+pub fn git_url(url: &str) -> String {
+    match url.split_once(':') {
+        Some((host, path)) if !url.contains("://") => format!("ssh://{host}/{}", path.trim_start_matches('/')),
+        _ => url.to_owned(),
     }
 }
 
-/// Adds what the settings say of reaching a repository. A GitRepository takes its CA from its one Secret.
-pub fn add_access(emitter: &Emitter, address: &str, is_git: bool, spec: &mut Value) {
-    let Some(access) = emitter.flux().access_to(address) else { return };
+/// Adds the credentials and TLS settings for a repository. A GitRepository reads its CA from `secretRef`.
+pub fn add_access(emitter: &Emitter, url: &str, is_git: bool, spec: &mut Value) {
+    let Some(access) = emitter.flux().access_to(url) else { return };
     if let Some(secret) = &access.secret {
         spec["secretRef"] = json!({"name": secret});
     }

@@ -1,7 +1,7 @@
-//! What Flux checks: a stage only what the plan waits for, and one Kustomization all the rest.
+//! Generates Flux's health checks. A stage checks only what the plan waits for, and one Kustomization checks the rest.
 //!
-//! A check holds one of Flux's four workers until it passes or times out. With a check in every stage, one
-//! node that is down would take them all.
+//! A check occupies one of Flux's four workers until it passes or times out. If every stage checked all its workloads,
+//! one node that is down would block all workers.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +14,11 @@ use crate::compile::plan::stage::Planned;
 use crate::kubernetes::{ObjectId, apis};
 use crate::store::{Folder, HEALTH, Role};
 
-/// A Deployment that is not rolling out and has no replica up. Its check fails at once, and frees the worker.
+/// Matches a Deployment that is not rolling out and has no replica up. The check fails at once, freeing the worker.
 const HAS_CRASHED: &str = "status.?availableReplicas.orValue(0) == 0 && status.?updatedReplicas.orValue(0) > 0 &&\n\
     status.?conditions.orValue([]).exists(c, c.?reason.orValue('') in ['NewReplicaSetAvailable', 'ProgressDeadlineExceeded'])";
 
-/// The fields of a spec that has Flux wait for these objects, each given with its `apiVersion`.
+/// Returns the spec fields that make Flux wait for these objects. Each object comes with its `apiVersion`.
 pub fn checks<'o>(emitter: &Emitter, objects: impl IntoIterator<Item = (&'o ObjectId, &'o str)>) -> Value {
     let (mut checks, mut expressions) = (Vec::new(), BTreeMap::new());
     for (id, api_version) in objects {
@@ -48,7 +48,7 @@ pub fn checks<'o>(emitter: &Emitter, objects: impl IntoIterator<Item = (&'o Obje
     fields
 }
 
-/// The Kustomization that nothing follows, and that is Ready when every workload and resource is.
+/// Writes the `health` Kustomization, which is Ready when every workload and resource is. Nothing depends on it.
 pub fn write(emitter: &mut Emitter) {
     let (stages, known) = (&emitter.staged.stages, emitter.options.project.readiness());
     let mut watched = Vec::new();
@@ -62,7 +62,7 @@ pub fn write(emitter: &mut Emitter) {
         return;
     }
     let mut child = Child { path: emitter.path(HEALTH), fields: checks(emitter, watched), ..Child::new(HEALTH, None) };
-    // Here a Deployment needs all its replicas, as Flux's own check demands.
+    // Use Flux's own check for Deployments here, which requires all replicas.
     if let Some(Value::Array(expressions)) = child.fields.get_mut("healthCheckExprs") {
         expressions.retain(|each| each["apiVersion"] != "apps/v1");
         if expressions.is_empty() {

@@ -47,7 +47,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     }
 }
 
-/// The `guard` stage needs only CRDs, so it installs beside the operator and adds no level to the chain.
+/// Returns a stage's dependencies. A `guard` stage needs only CRDs, so it installs in parallel with the operator.
 fn dependencies<'a>(stages: &'a [Stage], stage: &'a Stage) -> Vec<&'a StageId> {
     let defines_its_kinds = |other: &&Stage| {
         let has_crds = chart_link(other).map_or(other.id.role == Role::Crds, |link| !link.skips_crd_folders);
@@ -60,7 +60,7 @@ fn dependencies<'a>(stages: &'a [Stage], stage: &'a Stage) -> Vec<&'a StageId> {
 fn kustomization(emitter: &mut Emitter, stage: &Stage) {
     let staged = emitter.staged;
     let mut fields = health::checks(emitter, stage.waits.iter().map(|(id, wait)| (id, wait.api_version.as_str())));
-    let mut side = Side::Stack;
+    let mut side = Side::Workload;
     let path = match &stage.content {
         Content::Objects(_) => {
             if !stage.ignored.is_empty() {
@@ -71,12 +71,12 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
             {
                 fields["decryption"] = json!(decryption);
             }
-            Some(emitter.place(stage, &staged.folders[&stage.id], emitter.inventory.layout))
+            Some(emitter.write_stage(stage, &staged.folders[&stage.id], emitter.inventory.layout))
         }
         Content::Block(Block { link: Link::Chart(link), .. }) => {
             (side, fields) = (Side::Controller, json!({"wait": true}));
             let folder = Arc::new(Folder::of_objects(&release::objects(emitter, stage, link)));
-            Some(emitter.place(stage, &folder, Layout::Own))
+            Some(emitter.write_stage(stage, &folder, Layout::Own))
         }
         Content::Block(Block { link: Link::CrdFolders(folders), .. }) => {
             fields = json!({"sourceRef": {"name": crd_source(emitter, stage, folders)}, "wait": true});
@@ -90,9 +90,9 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         fields["deletionPolicy"] = "Orphan".into();
     }
     let after: Vec<_> = dependencies(&staged.stages, stage).iter().map(ToString::to_string).collect();
-    // Flux checks a dependency only every 30 seconds. These stages start every chain, and their spec does not change
-    // with their content unless they are shared.
-    let can_go_ahead = matches!(stage.id.role, Role::Namespaces | Role::Crds)
+    // Flux checks a dependency only every 30 seconds, and every chain starts with these stages. They need not wait for
+    // the root Kustomization, because their path changes with their content only in the shared layout.
+    let can_skip_root = matches!(stage.id.role, Role::Namespaces | Role::Crds)
         && stage.content.block().is_none()
         && after.is_empty()
         && emitter.inventory.layout == Layout::Own;
@@ -102,7 +102,7 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
         path: path.map(|inner| emitter.path(&inner)).unwrap_or_default(),
         after,
         digest: staged.digests[&stage.id].clone(),
-        waits_for_root: !can_go_ahead,
+        waits_for_root: !can_skip_root,
         outlives_root: stage.is_orphaned && stage.id.role == Role::Operator,
         side,
         fields,
@@ -110,8 +110,8 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
     write_child(emitter, child);
 }
 
-/// Writes a source for a publisher's CRDs, and returns its name. That changes with the tag, so
-/// that the stage's spec changes too and the operator waits for it.
+/// Writes a GitRepository for CRDs in an upstream repository, and returns its name. The name changes with the tag, so
+/// that the stage's spec changes too and the operator waits for the new CRDs.
 fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> String {
     let kept = folders.paths.iter().map(|path| format!("!/{path}/\n"));
     let mut spec = json!({"url": git_url(&folders.repository), "ref": {"tag": folders.tag}, "interval": "24h", "ignore": format!("/*\n{}", kept.collect::<String>())});
@@ -125,16 +125,17 @@ fn crd_source(emitter: &mut Emitter, stage: &Stage, folders: &CrdFolders) -> Str
     name
 }
 
-/// The fields that keep other clusters, and the rest of the repository, out of a GitRepository's artifact.
+/// Returns the fields that keep other clusters, and the rest of the repository, out of a GitRepository's artifact.
 fn only_own_paths(emitter: &Emitter) -> Value {
     let (folder, cluster) = (&emitter.options.path, emitter.name());
-    // Without its last slash, `gpu-1` would bring `gpu-10` along.
+    // Without the trailing slash, `gpu-1` would also match `gpu-10`.
     if !emitter.output.shared.is_empty() {
         return json!({"sparseCheckout": [format!("{folder}/{cluster}/"), format!("{folder}/{SHARED}/")]});
     }
-    // A sparse checkout fails on a folder that is missing. This way the cluster can still move to the shared layout.
-    let literal =
-        ["\\", "*", "?", "["].iter().fold(folder.clone(), |path, sign| path.replace(sign, &format!("\\{sign}")));
+    // A sparse checkout fails on a missing folder. With `ignore`, the cluster can still switch to the shared layout.
+    let literal = ["\\", "*", "?", "["]
+        .iter()
+        .fold(folder.clone(), |path, character| path.replace(character, &format!("\\{character}")));
     json!({"sparseCheckout": [format!("{folder}/")], "ignore": format!("/{literal}/*\n!/{literal}/{cluster}/\n!/{literal}/{SHARED}/\n")})
 }
 
@@ -157,7 +158,7 @@ fn bootstrap(emitter: &mut Emitter) {
         let metadata = emitter.metadata("Receiver", name);
         emitter.write("bootstrap/receiver.yaml", "notification.toolkit.fluxcd.io/v1", "Receiver", metadata, spec);
     }
-    // The children wait for the root, so it must not wait for them.
+    // The children wait for the root Kustomization, so it must not wait for them.
     let mut spec = json!({
         "sourceRef": source,
         "path": format!("./{}", emitter.path("apps")),
@@ -166,7 +167,8 @@ fn bootstrap(emitter: &mut Emitter) {
         "timeout": TIMEOUT,
         "wait": false,
         "prune": true,
-        // Whatever `flux.suspend` says, since only the root can undo that. Applying this ends a pause of `teardown`.
+        // Ignores `flux.suspend`, because only the root Kustomization can resume its children.
+        // Applying this file also undoes the suspension that `teardown` sets.
         "suspend": false,
     });
     add_identity(emitter, &emitter.flux().kustomizations, Side::Controller, &mut spec);

@@ -1,4 +1,4 @@
-//! A linked chart as a HelmRelease and its source.
+//! Expresses a linked chart as a HelmRelease and a HelmRepository.
 
 use serde_json::{Value, json};
 
@@ -20,10 +20,10 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Objec
     let mut spec =
         json!({"releaseName": link.release, "targetNamespace": link.namespace, "storageNamespace": link.namespace});
     if !link.contract.workloads {
-        // A chart of CRDs alone has no namespace of its own to keep Helm's record in.
+        // A chart with only CRDs has no namespace of its own for Helm's release Secret.
         spec["storageNamespace"] = "kube-system".into();
     }
-    // Through an OCIRepository, helm-controller would add the digest to the chart's version, and so to image tags.
+    // With an OCIRepository, helm-controller would append the digest to the chart's version, and so to image tags.
     spec["chart"] =
         json!({"spec": {"chart": chart, "version": version, "sourceRef": {"kind": "HelmRepository", "name": name}}});
     let mut source = json!({"url": link.repository, "interval": settings.interval});
@@ -31,16 +31,16 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Objec
         source["type"] = "oci".into();
     }
     add_access(emitter, &link.repository, false, &mut source);
-    add_identity(emitter, &settings, Side::Stack, &mut spec);
+    add_identity(emitter, &settings, Side::Workload, &mut spec);
     let retry = retry_interval(emitter, component);
     // Each retry starts a hook from the beginning, so a hook needs time to finish.
     let has_hooks = link.has_hook_for("install") || link.has_hook_for("upgrade");
     let timeout = if has_hooks { format!("{}s", emitter.timeout(component)) } else { TIMEOUT.into() };
     let crds = if link.skips_crd_folders { "Skip" } else { "CreateReplace" };
-    // Remediation would uninstall or roll back; a retry leaves what runs alone.
+    // Remediation would uninstall or roll back the release. A retry leaves running workloads alone.
     let action = |event: &str| {
-        let is_hooked = link.has_hook_for(event);
-        json!({"crds": crds, "disableHooks": !is_hooked, "strategy": {"name": "RetryOnFailure", "retryInterval": retry}})
+        let has_hook = link.has_hook_for(event);
+        json!({"crds": crds, "disableHooks": !has_hook, "strategy": {"name": "RetryOnFailure", "retryInterval": retry}})
     };
     let injected = &link.contract.injected;
     let secrets = injected.iter().filter(|each| each.field == InjectedField::SecretData);
@@ -50,7 +50,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Objec
             "interval": settings.interval,
             "timeout": timeout,
             "waitStrategy": {"name": "poller"},
-            "healthCheckExprs": never_waited_for(link),
+            "healthCheckExprs": always_healthy_checks(link),
             "install": action("install"),
             "upgrade": action("upgrade"),
             "rollback": {"disableHooks": true},
@@ -67,9 +67,9 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Objec
     })
 }
 
-/// Helm would wait for all of a chart. A node that is down or a claim that is unused never lets that end,
-/// nor does a custom resource that needs one of a later stage.
-fn never_waited_for(link: &ChartLink) -> Value {
+/// Returns health checks that always pass, because Helm would otherwise wait for every object of a chart. That wait
+/// never ends if a node is down, a PVC is unused, or a custom resource needs a resource from a later stage.
+fn always_healthy_checks(link: &ChartLink) -> Value {
     let check = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "current": "true"});
     let mut checks = vec![check("apps/v1", "DaemonSet"), check("v1", "PersistentVolumeClaim"), check("v1", "Service")];
     for ResourceSummary { kind, version } in &link.resources {
@@ -90,7 +90,7 @@ fn injected_rule(injected: &Injected) -> Value {
     json!({"paths": [path], "target": {"kind": injected.kind.kind(), "name": injected.name}})
 }
 
-/// Helm uninstalls a templated CRD, and every resource with it, unless it is marked.
+/// Returns a patch that keeps CRDs. Helm would otherwise uninstall a templated CRD, and all its resources with it.
 fn keep_crds() -> Value {
     let patch = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -100,7 +100,7 @@ fn keep_crds() -> Value {
     json!({"target": {"kind": "CustomResourceDefinition"}, "patch": yaml::write(&patch)})
 }
 
-/// Without its empty keys, an upgrade cannot wipe what the operator has put in a Secret.
+/// Returns a patch that drops a Secret's empty `data`, so that an upgrade cannot wipe what the operator wrote there.
 fn empty_secret(injected: &Injected) -> Value {
     let patch = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": injected.name}, "data": null});
     json!({"target": {"kind": "Secret", "name": injected.name}, "patch": yaml::write(&patch)})

@@ -1,4 +1,4 @@
-//! The steps of a removal as Kustomizations. The old ones stay, with empty folders and `dependsOn` in reverse.
+//! Expresses the steps of a removal as Kustomizations. The old ones stay, with empty folders and reversed `dependsOn`.
 
 use serde_json::json;
 
@@ -7,14 +7,14 @@ use super::health;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::manifest::FLUX_PRUNE;
 use crate::compile::emit::obsolete;
-use crate::compile::emit::removal::{self, Action, Earlier};
+use crate::compile::emit::removal::{self, Action, Prerequisite};
 use crate::kubernetes::Object;
 use crate::store::{Folder, SYSTEM};
 
 pub fn write(emitter: &mut Emitter) {
     let inventory = emitter.inventory.clone();
     let steps = removal::steps(&inventory, &emitter.staged.stages);
-    // A retired `guard` stage has the name of the guard step before it, and that step's Kustomization empties it.
+    // A retired `guard` stage has the same name as the guard step before it, whose Kustomization prunes the stage.
     let mut written = Vec::new();
     for step in &steps {
         if written.contains(&(step.component, &step.name)) {
@@ -24,8 +24,8 @@ pub fn write(emitter: &mut Emitter) {
         let mut child = Child::new(&step.name, Some(step.component));
         for earlier in &step.after {
             child.after.push(match earlier {
-                Earlier::Applied(stage) => stage.to_string(),
-                Earlier::Pruned(name) | Earlier::Guard(name) => name.clone(),
+                Prerequisite::Applied(stage) => stage.to_string(),
+                Prerequisite::Pruned(name) | Prerequisite::Guard(name) => name.clone(),
             });
         }
         let mut objects = Vec::new();
@@ -46,13 +46,13 @@ pub fn write(emitter: &mut Emitter) {
                 objects.extend(guard_objects);
             }
         }
-        // The path is a new one. A Kustomization that still has its old spec finds no folder, and prunes nothing.
+        // The path is new, so a Kustomization that still has its old spec finds no folder and prunes nothing.
         write_with_folder(emitter, child, &format!("removed/{}", step.name), &objects);
     }
 }
 
-/// The Kustomization with the namespace of the guard Jobs. That exists from the install on, so that it can be given
-/// pull Secrets and policy exemptions before a removal needs them.
+/// Writes the Kustomization that holds the guard Jobs' namespace. The namespace exists from the first install, so that
+/// users can add pull Secrets and policy exemptions before a removal needs them.
 pub fn write_system(emitter: &mut Emitter) {
     if emitter.inventory.guard.is_none() && emitter.inventory.obsolete.is_empty() {
         return;

@@ -1,4 +1,4 @@
-//! What a chart's files show without being rendered.
+//! Reads what a contract needs from a chart's files, without rendering them.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ use crate::compile::helm::chart::ChartFiles;
 use crate::kubernetes::{GroupKind, KubernetesVersion, VersionRange, apis, group_of};
 use crate::language::ValuePath;
 
-/// The name and text of each template.
+/// Returns the name and content of each template.
 fn templates_of(files: &ChartFiles) -> impl Iterator<Item = (&String, Cow<'_, str>)> {
     let templates = files.iter().filter(|(name, _)| name.split('/').any(|part| part == "templates"));
     templates.map(|(name, bytes)| (name, String::from_utf8_lossy(bytes)))
@@ -22,12 +22,13 @@ pub fn names_kind(template: &str, kind: &str) -> bool {
     top_level(template, "kind: ").any(|named| named == kind)
 }
 
-/// The values of a top-level field, in each document of a template.
+/// Returns the value of a top-level field in each YAML document of a template.
 fn top_level<'a>(template: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a str> {
     template.lines().filter_map(move |line| line.strip_prefix(prefix)).map(str::trim)
 }
 
-/// The kinds that the templates spell out, which a list or a text value may switch on as well as a boolean.
+/// Returns the kinds that the templates name literally.
+/// Flipping booleans would miss a kind that a list or a string enables.
 pub fn kinds_named(files: &ChartFiles, version: &KubernetesVersion) -> Vec<GroupKind> {
     let mut kinds = Vec::new();
     for (_, template) in templates_of(files) {
@@ -44,13 +45,13 @@ pub fn kinds_named(files: &ChartFiles, version: &KubernetesVersion) -> Vec<Group
     kinds
 }
 
-/// Helm takes a few more forms of range, such as `1.30 - 1.34`. Those are left to the controller.
+/// Returns the chart's `kubeVersion`. Other range forms, such as `1.30 - 1.34`, are left for the controller to check.
 pub fn kube_version(files: &ChartFiles) -> Option<VersionRange> {
     let metadata = yaml::read_value("Chart.yaml", &String::from_utf8_lossy(files.get("Chart.yaml")?)).ok()?;
     VersionRange::parse(metadata["kubeVersion"].as_str().filter(|range| !range.contains(" - "))?)
 }
 
-/// The chart's `values.yaml` over those of its unpacked subcharts.
+/// Returns the chart's `values.yaml`, merged over those of its unpacked subcharts.
 pub fn default_values(files: &ChartFiles, place: &Span) -> Result<Value> {
     let mut innermost_first: Vec<_> = files.iter().collect();
     innermost_first.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
@@ -63,7 +64,7 @@ pub fn default_values(files: &ChartFiles, place: &Span) -> Result<Value> {
     Ok(merged.to_value())
 }
 
-/// The keys `a` and `b` for the folder `charts/a/charts/b/`, and `None` for one that is no chart's.
+/// Returns `["a", "b"]` for the folder `charts/a/charts/b/`, and `None` for a folder that is not a chart.
 fn subchart_keys(folder: &str) -> Option<Vec<&str>> {
     let parts: Vec<_> = folder.split_terminator('/').collect();
     let mut keys = Vec::new();
@@ -74,7 +75,7 @@ fn subchart_keys(folder: &str) -> Option<Vec<&str>> {
     Some(keys)
 }
 
-/// The booleans among `values` that could add or remove a hook, a CRD or a custom resource, each with its value.
+/// Returns the booleans in `values` that could add or remove a hook, a CRD or a custom resource.
 pub fn switches(files: &ChartFiles, values: &Node) -> BTreeMap<ValuePath, bool> {
     let conditions = conditions(files);
     let subcharts: BTreeSet<_> =
@@ -82,7 +83,7 @@ pub fn switches(files: &ChartFiles, values: &Node) -> BTreeMap<ValuePath, bool> 
     let mut switches = BTreeMap::new();
     for (keys, node) in values.leaves() {
         let Some(value) = node.to_value().as_bool() else { continue };
-        // A subchart's templates know its values without its name in front.
+        // A subchart's templates refer to its values without the subchart's name as a prefix.
         let own_keys = if keys.len() > 1 && subcharts.contains(keys[0]) { &keys[1..] } else { &keys[..] };
         let last_two = own_keys[own_keys.len().saturating_sub(2)..].join(".");
         if conditions.contains(&last_two) {
@@ -92,12 +93,12 @@ pub fn switches(files: &ChartFiles, values: &Node) -> BTreeMap<ValuePath, bool> 
     switches
 }
 
-/// The text of every condition that could decide about such an object, and of each `Chart.yaml`.
+/// Concatenates each `Chart.yaml` and every template condition that could enable an object that a contract lists.
 fn conditions(files: &ChartFiles) -> String {
     let mut conditions = String::new();
     for (name, template) in templates_of(files) {
         if name.ends_with(".tpl") || may_matter_to_a_contract(&template) {
-            // An indented condition decides a field, not an object.
+            // An indented condition controls a field, not an object.
             for line in template.lines().filter(|line| line.starts_with("{{")) {
                 conditions.extend([line, " "]);
             }

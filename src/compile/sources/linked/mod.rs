@@ -1,4 +1,4 @@
-//! `chart` under `charts: linked`: the controller renders it, and its contract says what that gives.
+//! `chart` with `charts: linked`: the controller renders the chart, and its contract describes the result.
 
 mod chart_text;
 mod shipment;
@@ -20,27 +20,27 @@ use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::load::files::read_sibling;
 use crate::compile::load::project::{Loaded, Project, contract_key};
 use crate::compile::resolve::Resolved;
-use crate::compile::sources::misread::{Knowledge, suspects, warn_of_empty_keys};
+use crate::compile::sources::misread::{KnownKeys, suspects, warn_of_empty_keys};
 use crate::compile::world::ProjectFiles;
 use crate::language::{Contract, Kind, ValuePath};
 use shipment::Shipment;
 
 pub struct LinkedChart {
     contract: Arc<Loaded<Contract>>,
-    /// The chart repository, after mirrors.
+    /// The chart repository's URL, with `mirrors` applied.
     repository: String,
-    /// Our templates for what was switched off in the chart.
+    /// The Handlebars templates that replace resources disabled in the chart.
     templates: Vec<Arc<SourceFile>>,
-    /// The values as they were asked for, over the chart's defaults. Those templates read them.
-    asked_values: Value,
-    /// The values that the chart gets, over its defaults.
+    /// The values before pinning, merged over the chart's defaults. `templates` are rendered with these.
+    unpinned_values: Value,
+    /// The values that the chart receives, merged over its defaults.
     pinned_values: Value,
     /// The values that the component's own manifests read.
     read_by_manifests: Vec<ValuePath>,
 }
 
 impl LinkedChart {
-    /// Pins the component's values, so that its chart is safe to link.
+    /// Finds the contract, and pins the component's values so that the chart is safe to link.
     pub fn find(
         world: &dyn ProjectFiles,
         project: &Project,
@@ -54,12 +54,12 @@ impl LinkedChart {
             json_patch::merge(&mut merged, &values.to_value());
             merged
         };
-        let asked_values = over_defaults(&component.values);
+        let unpinned_values = over_defaults(&component.values);
         let manifests = others.iter().flat_map(|source| source.templates());
         let read_by_manifests: Vec<_> = manifests.flat_map(|file| values_read(file, &chart.version)).collect();
         let mut templates = Vec::new();
         if let Some(facts) = &component.facts {
-            let in_use = values::replacements_in_use(&facts.linked, &chart.version, &asked_values);
+            let in_use = values::replacements_in_use(&facts.linked, &chart.version, &unpinned_values);
             for replacement in &in_use {
                 templates.push(read_sibling(world, &facts.node.span.source, &replacement.manifest)?);
             }
@@ -72,11 +72,11 @@ impl LinkedChart {
             values::pin(&facts.linked, &chart.version, facts.node.place(&["linked"]), &mut component.values);
         }
         let pinned_values = over_defaults(&component.values);
-        Ok(Box::new(Self { contract, repository, templates, asked_values, pinned_values, read_by_manifests }))
+        Ok(Box::new(Self { contract, repository, templates, unpinned_values, pinned_values, read_by_manifests }))
     }
 }
 
-/// What a link is made of, or why there can be none.
+/// Returns the chart's repository URL and contract, or an error that says why the chart cannot be linked.
 fn repository_and_contract(
     project: &Project,
     component: &Resolved,
@@ -125,16 +125,16 @@ impl Source for LinkedChart {
         }
         let defaults = Value::Object(contract.defaults.clone());
         warn_of_empty_keys(scope.component, &defaults, report);
-        for suspect in suspects(&scope.component.values, &defaults, Knowledge::KeyNames(&contract.value_keys)) {
+        for suspect in suspects(&scope.component.values, &defaults, KnownKeys::KeyNames(&contract.value_keys)) {
             let path = suspect.path();
             if !self.read_by_manifests.iter().any(|read| read.covers(&path) || path.covers(read)) {
                 report.push(suspect.diagnostic(&chart));
             }
         }
-        scope.render_templates(&self.templates, &self.asked_values, product, report);
-        let shipment = Shipment { component: scope.component, contract, values: &self.pinned_values };
-        if report.keep(shipment.require_safe(&scope.shared.secret_vars())).is_some() {
-            product.blocks.extend(shipment.blocks(&self.repository, scope.settings, scope.target));
+        scope.render_templates(&self.templates, &self.unpinned_values, product, report);
+        let contents = Shipment { component: scope.component, contract, values: &self.pinned_values };
+        if report.keep(contents.require_safe(&scope.shared.secret_vars())).is_some() {
+            product.blocks.extend(contents.blocks(&self.repository, scope.settings, scope.target));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Holds a linked chart to its contract, and summarises what it will ship.
+//! Uses a linked chart's contract to check that the chart is safe to link, and to summarize what it creates.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,11 +16,11 @@ use crate::language::{Contract, HookSummary, Settings, Shipped, Submodules, Targ
 use crate::secrets;
 use crate::store::Role;
 
-/// A chart's contract, read under the values that the chart gets.
+/// The contents of a linked chart: its contract, evaluated with the component's values.
 pub struct Shipment<'a> {
     pub component: &'a Resolved,
     pub contract: &'a Arc<Loaded<Contract>>,
-    /// The values that the chart gets, over its defaults.
+    /// The values that the chart receives, merged over its defaults.
     pub values: &'a Value,
 }
 
@@ -29,25 +29,25 @@ impl Shipment<'_> {
         all.iter().filter(|each| each.is_on(self.values))
     }
 
-    /// Why the chart's facts let an object stay in it, if they do.
-    fn tolerance(&self, kind: &str, name: &str) -> Option<&String> {
+    /// Returns the reason that `linked.tolerated` in the `Chart` document gives for allowing an object.
+    fn tolerated_reason(&self, kind: &str, name: &str) -> Option<&String> {
         let tolerated = &self.component.facts.as_ref()?.linked.tolerated;
         tolerated.iter().find(|(pattern, _)| pattern.matches(kind, name)).map(|(_, reason)| reason)
     }
 
-    /// Fails if the chart would ship what only our own stages can make safe.
+    /// Fails if the chart would create a hook or resource that is only safe in a stage of its own.
     pub fn require_safe(&self, secret_vars: &BTreeSet<String>) -> Result<()> {
         let mut report = Report::default();
         for hook in self.shipped(&self.contract.hooks) {
             let HookSummary { kind, name, events } = &hook.item;
-            if self.tolerance(kind, name).is_none() {
+            if self.tolerated_reason(kind, name).is_none() {
                 report.push(self.refusal(&format!("the {events} hook {kind}/{name}"), &format!("{kind}/{name}"), hook));
             }
         }
         for resource in self.shipped(&self.contract.resources) {
             let kind = &resource.item.kind;
             if let Some(danger) = self.danger_of(kind)
-                && self.tolerance(kind.kind(), "*").is_none()
+                && self.tolerated_reason(kind.kind(), "*").is_none()
             {
                 let what = format!("{} objects {danger}", kind.kind());
                 report.push(self.refusal(&what, kind.kind(), resource));
@@ -58,7 +58,7 @@ impl Shipment<'_> {
     }
 
     fn danger_of(&self, kind: &GroupKind) -> Option<&'static str> {
-        // A contract lists a built-in kind only if it holds data.
+        // A contract lists a built-in kind only if it holds data, as a PVC does.
         if !apis::is_custom(kind) {
             return Some("that cannot be protected from pruning");
         }
@@ -72,7 +72,7 @@ impl Shipment<'_> {
         if may_need_operator { Some("that could get stuck in Terminating on removal") } else { None }
     }
 
-    /// Points at the value that switched the thing on, or else names one that switches it off.
+    /// Builds an error that points at the value that enabled the object, or else names a value that disables it.
     fn refusal<T>(&self, what: &str, selector: &str, shipped: &Shipped<T>) -> Diagnostic {
         let (component, name) = (self.component, &self.component.name);
         let mut error = Diagnostic::error(format!("`{name}` cannot be linked: its chart would create {what}"));
@@ -93,7 +93,7 @@ impl Shipment<'_> {
         )
     }
 
-    /// The chart, and before it its `crds/` folders if the controller can clone their source.
+    /// Returns the chart's summary, preceded by one for its `crds/` folders if the controller can clone them from Git.
     pub fn blocks(&self, repository: &str, settings: &Settings, target: Target) -> Vec<Block> {
         let Some(folders) = self.crd_folders(settings, target) else {
             return vec![self.chart_block(repository, false)];
@@ -141,7 +141,7 @@ impl Shipment<'_> {
         let resources: Vec<_> = resources.filter(|each| apis::is_custom(&each.kind)).collect();
         let mut hooks = Vec::new();
         for Shipped { item: hook, .. } in self.shipped(&contract.hooks) {
-            if let Some(reason) = self.tolerance(&hook.kind, &hook.name) {
+            if let Some(reason) = self.tolerated_reason(&hook.kind, &hook.name) {
                 hooks.push((hook.clone(), reason.clone()));
             }
         }
@@ -173,7 +173,7 @@ impl Shipment<'_> {
     }
 }
 
-/// A linked chart's Secrets cannot be seen, but what they are made from is written to Git with its values.
+/// Refuses values that are certainly secret, because a linked chart's values are written to Git.
 fn refuse_credentials(component: &Resolved, known: &BTreeSet<String>, report: &mut Report) {
     let found = secrets::find_clear(&component.values.to_value(), known, &yaml::documents_in);
     for (keys, node) in component.values.leaves() {

@@ -1,5 +1,5 @@
-//! Makes a chart's contract by rendering it once as linked, and once more for each switch
-//! that could add or remove a hook, a CRD or a custom resource.
+//! Generates a chart's `Contract`. Renders the chart once with its linked values, and once more for each switch:
+//! a boolean value that could add or remove a hook, a CRD or a custom resource.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,12 +26,12 @@ use crate::kubernetes::schema::FieldNames;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope};
 use crate::language::{Contract, CrdSummary, HookSummary, ResourceSummary, Shipped, ValuePath};
 
-/// Levels of a schema to record, counting `spec`.
+/// How many levels of a CRD schema to record, counting `spec`.
 const FIELD_DEPTH: usize = 2;
-/// An object's annotations may have 256 KiB in all.
+/// Client-side apply copies an object into an annotation, and annotations are limited to 256 KiB in total.
 const LARGEST_SMALL_CRD: usize = 200_000;
 
-/// `templates` are the component's own manifests, which may be written against the chart's CRDs and values.
+/// `templates` are the component's own manifests, which may use the chart's CRDs and values.
 pub fn make_contract(
     world: &dyn World,
     component: &Resolved,
@@ -79,13 +79,13 @@ pub fn make_contract(
     Ok(contract)
 }
 
-/// The renders of one chart.
+/// All the renders that one contract is generated from.
 struct Survey {
     usual: Arc<Rendered>,
     variants: Vec<Variant>,
 }
 
-/// A render with one switch set to the opposite of its usual value.
+/// A render with one switch flipped.
 struct Variant {
     path: ValuePath,
     value: bool,
@@ -103,7 +103,7 @@ impl Survey {
         let flip = |(path, usual_value): (ValuePath, bool)| {
             let mut flipped = values.clone();
             flipped.set(&path.keys(), Node::new(json!(!usual_value), &values.span));
-            // A switch that the chart refuses to render with cannot ship anything.
+            // If the chart fails to render with a switch flipped, that switch cannot add any object.
             let rendered =
                 helm.render(&RenderRequest { values: Arc::new(flipped.to_value()), ..request.clone() }).ok()?;
             Some(Variant { path, value: !usual_value, rendered })
@@ -133,7 +133,8 @@ impl Survey {
         }
     }
 
-    /// What is usually shipped and which switches remove it, then what only a switch adds.
+    /// Returns the items of the usual render, each with the switches that remove it.
+    /// Then come the items that only a switch adds.
     fn shipped<T: Clone + PartialEq>(&self, summarise: fn(&Object) -> Option<T>) -> Vec<Shipped<T>> {
         let summaries = |rendered: &Rendered| rendered.objects.iter().filter_map(summarise).collect::<Vec<T>>();
         let usual = summaries(&self.usual);
@@ -167,7 +168,7 @@ fn crd_summary(object: &Object) -> Option<CrdSummary> {
     Some(CrdSummary { crd: object.body.crd.clone()?, folder: crds_folder(object).map(str::to_owned) })
 }
 
-/// Hooks that do something or are something. Tests never run under a controller, and RBAC follows its Job.
+/// Skips test hooks, which a controller never runs, and RBAC hooks, which only serve a hook Job.
 fn hook_summary(object: &Object) -> Option<HookSummary> {
     let events = object.annotation("helm.sh/hook")?;
     if object.is_access() || events.split(',').all(|event| event.trim().starts_with("test")) {
@@ -199,7 +200,7 @@ fn switches_of<T>(all: &[Shipped<T>]) -> impl Iterator<Item = ValuePath> {
     all.iter().flat_map(|each| each.when.keys().chain(each.unless.keys())).cloned()
 }
 
-/// Those of the values that are at the given paths.
+/// Returns only the values at `paths`.
 fn pick(values: &Value, paths: &BTreeSet<ValuePath>, place: &Span) -> Map<String, Value> {
     let mut picked = Node::empty(place);
     for path in paths {
@@ -210,7 +211,7 @@ fn pick(values: &Value, paths: &BTreeSet<ValuePath>, place: &Span) -> Map<String
     picked.entries().map(|(key, node)| (key.clone(), node.to_value())).collect()
 }
 
-/// The upper levels of the stored schema of each kind that one of our templates writes.
+/// Returns the top levels of the storage version's schema, for each kind that one of `templates` creates.
 fn field_names(objects: &[Object], templates: &[Arc<SourceFile>]) -> BTreeMap<GroupKind, FieldNames> {
     let mut by_kind = BTreeMap::new();
     for object in objects {

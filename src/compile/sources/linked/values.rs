@@ -1,4 +1,4 @@
-//! The values of a linked chart: harmful hooks pinned off, and resources moved to our templates.
+//! Changes a linked chart's values to disable unsafe hooks, and the resources that aicr's templates replace.
 
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ fn replacements<'a>(facts: &'a LinkFacts, version: &str) -> Vec<&'a Replacement>
     facts.replaces.iter().filter(|each| each.versions.as_ref().is_none_or(|range| range.allows(version))).collect()
 }
 
-/// The resources that the chart would ship under these values, and that our templates write in its place.
+/// Returns the `linked.replaces` entries whose resources the chart would create with these values.
 pub fn replacements_in_use<'a>(facts: &'a LinkFacts, version: &str, values: &Value) -> Vec<&'a Replacement> {
     let is_on = |path: &ValuePath| path.find(values).is_some_and(is_truthy);
     let mut in_use = replacements(facts, version);
@@ -23,7 +23,7 @@ pub fn replacements_in_use<'a>(facts: &'a LinkFacts, version: &str, values: &Val
     in_use
 }
 
-/// Sets the values that make a chart safe to link.
+/// Sets the `linked.pins`, and disables each resource in `linked.replaces`.
 pub fn pin(facts: &LinkFacts, version: &str, place: &Span, values: &mut Node) {
     for (path, value) in &facts.pins {
         values.set(&path.keys(), Node::new(value.clone(), place));
@@ -45,7 +45,7 @@ pub fn refuse_overridden_pins(component: &Resolved, facts: &Loaded<ChartFacts>, 
     }
 }
 
-/// The written value that differs from a pin, or that replaces a mapping on the way to it.
+/// Returns the user's value that differs from a pinned value, or that replaces one of its parent mappings.
 fn contradiction<'a>(values: &'a Node, keys: &[String], pinned: &Value) -> Option<&'a Node> {
     if let Some(written) = values.find(keys) {
         return if written.to_value() == *pinned { None } else { Some(written) };
@@ -54,7 +54,7 @@ fn contradiction<'a>(values: &'a Node, keys: &[String], pinned: &Value) -> Optio
     if nearest_parent.to_value().is_object() { None } else { Some(nearest_parent) }
 }
 
-/// Refuses a value that means something only through a replaced resource, and that no template reads.
+/// Refuses a value that only configures a replaced resource, if no template reads that value.
 pub fn refuse_ignored_keys(in_use: &[&Replacement], mut read: Vec<ValuePath>, written: &Node, report: &mut Report) {
     for replacement in in_use {
         read.extend(replacement.passes.iter().chain(&replacement.when).chain([&replacement.switch]).cloned());

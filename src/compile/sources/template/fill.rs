@@ -1,4 +1,4 @@
-//! Puts values in place of a printed template's tokens, and traces each line back to the template.
+//! Replaces the tokens in a rendered template with their values, and maps each line back to the template.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::{Content, Node};
 
-/// The value of each token, or `None` for an optional one that is empty.
+/// The value of each token, or `None` for an empty `{{optional …}}`.
 pub type Inserted = Vec<Option<Value>>;
 
 pub struct Filler<'a> {
@@ -26,7 +26,7 @@ impl<'a> Filler<'a> {
         Self { source, printed, inserted, lines: trace_lines(&source.text, &printed.text) }
     }
 
-    /// The node with its tokens replaced, or `None` if it was an optional value that is empty.
+    /// Returns the node with its tokens replaced, or `None` if the node is an empty `{{optional …}}`.
     pub fn fill(&self, node: Node) -> Result<Option<Node>> {
         let span = self.trace(&node.span);
         let content = match node.content {
@@ -71,8 +71,8 @@ impl<'a> Filler<'a> {
             return Ok(None);
         }
         let mut filled = String::new();
-        for piece in text.split_inclusive(CLOSE) {
-            let (literal, token) = piece.split_at(piece.rfind(OPEN).unwrap_or(piece.len()));
+        for part in text.split_inclusive(CLOSE) {
+            let (literal, token) = part.split_at(part.rfind(OPEN).unwrap_or(part.len()));
             filled += literal;
             match self.whole_token(token) {
                 None => filled += token,
@@ -88,24 +88,24 @@ impl<'a> Filler<'a> {
         Ok(Some(filled))
     }
 
-    /// The template line that printed a place.
+    /// Returns the template line that produced a span of the output.
     pub fn trace(&self, printed: &Span) -> Span {
         let line = self.lines.partition_point(|(start, _)| *start <= printed.range.start).saturating_sub(1);
         self.source.span(self.lines.get(line).map_or(0..0, |(_, range)| range.clone()))
     }
 }
 
-/// For each printed line, its offset and the text of the template line that printed it. Blocks add
-/// and remove lines, so that is the next template line that starts the same way, or else the last.
+/// Returns each output line's offset, and the range of the template line that produced it. Handlebars blocks add and
+/// remove lines, so this picks the next template line with the same prefix, or else the last such line.
 fn trace_lines(template: &str, printed: &str) -> Vec<(usize, Range<usize>)> {
-    let mut by_opening: BTreeMap<&str, Vec<Range<usize>>> = BTreeMap::new();
-    for (range, opening) in line_openings(template) {
-        by_opening.entry(opening).or_default().push(range);
+    let mut by_prefix: BTreeMap<&str, Vec<Range<usize>>> = BTreeMap::new();
+    for (range, prefix) in line_prefixes(template) {
+        by_prefix.entry(prefix).or_default().push(range);
     }
     let mut traced = Vec::new();
     let mut latest = 0..0;
-    for (range, opening) in line_openings(printed) {
-        let candidates = by_opening.get(opening).map_or(&[][..], Vec::as_slice);
+    for (range, prefix) in line_prefixes(printed) {
+        let candidates = by_prefix.get(prefix).map_or(&[][..], Vec::as_slice);
         let next = candidates.partition_point(|candidate| candidate.start < latest.end);
         if let Some(candidate) = candidates.get(next).or(candidates.last()) {
             latest = candidate.clone();
@@ -115,14 +115,14 @@ fn trace_lines(template: &str, printed: &str) -> Vec<(usize, Range<usize>)> {
     traced
 }
 
-/// For each line, where its text is, and how it starts before any expression or token.
-fn line_openings(text: &str) -> Vec<(Range<usize>, &str)> {
+/// Returns each line's range without surrounding whitespace, and its prefix before any expression or token.
+fn line_prefixes(text: &str) -> Vec<(Range<usize>, &str)> {
     let mut lines = Vec::new();
     let mut start = 0;
     for line in text.split_inclusive('\n') {
         let indent = line.len() - line.trim_start_matches(' ').len();
-        let opening = line.split([OPEN, '{', '\\']).next().unwrap_or_default();
-        lines.push((start + indent..start + line.trim_end().len().max(indent), opening));
+        let prefix = line.split([OPEN, '{', '\\']).next().unwrap_or_default();
+        lines.push((start + indent..start + line.trim_end().len().max(indent), prefix));
         start += line.len();
     }
     lines

@@ -1,4 +1,4 @@
-//! Keeps a template from running away with the stack, the memory or the time.
+//! Limits the call stack, memory and time that a template can use.
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,22 +11,24 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::source::{MAX_FILE_BYTES, SourceFile};
 use crate::base::words::pattern;
 
-/// Of blocks, counting each `else if`, and of brackets in one expression.
+/// The deepest nesting of blocks, counting each `else if`, and of brackets in one expression.
 const MAX_NESTING: usize = 30;
 
-/// The parser reads the file from its start for each expression, so a file of N MiB may have an Nth of these.
+/// The limit for a 1 MiB file. The parser rescans the file for each expression, so N MiB may have an Nth of this.
 const MAX_EXPRESSIONS: usize = 10_000;
 
-const TEXT: &str = r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
+const STRING_LITERAL: &str = r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
 
-/// The blocks that one template may run, and the bytes that it may print and insert.
+/// How many blocks one template may run.
 const MAX_STEPS: usize = 250_000;
+/// How many bytes one template may print, and how many it may insert.
 const MAX_BYTES: usize = MAX_FILE_BYTES as usize;
 
-/// The `{{…}}` that are not escaped. Group 2 is what is inside.
+/// Returns each unescaped `{{…}}`. Capture group 2 is its content.
 fn tags_in(text: &str) -> impl Iterator<Item = Captures<'_>> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?s)(\\*)\{{\{{+~?\s*((?:{TEXT}|.)*?)\}}\}}")));
-    // Of several backslashes, the last is itself escaped.
+    static TAG: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!(r"(?s)(\\*)\{{\{{+~?\s*((?:{STRING_LITERAL}|.)*?)\}}\}}")));
+    // Only a single backslash escapes the braces. Of several, the last is itself escaped.
     TAG.captures_iter(text).filter(|found| found[1].len() != 1)
 }
 
@@ -40,7 +42,7 @@ pub fn refuse_too_many_expressions(source: &Arc<SourceFile>) -> Result<()> {
         .into()
 }
 
-/// The parser and the renderer both recurse, and would overflow the stack.
+/// Refuses nesting that would overflow the stack, because the parser and the renderer both recurse.
 pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
     let mut levels_of_blocks: Vec<usize> = Vec::new();
     for found in tags_in(&source.text) {
@@ -64,8 +66,8 @@ pub fn refuse_deep_nesting(source: &Arc<SourceFile>) -> Result<()> {
 }
 
 fn depth_of_brackets(tag: &str) -> usize {
-    // A name in square brackets may hold any character, as a text may.
-    static OPAQUE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{TEXT}|\[[^\[\]]*\]")));
+    // Brackets do not count inside a string literal or a `[quoted name]`.
+    static OPAQUE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{STRING_LITERAL}|\[[^\[\]]*\]")));
     let (mut depth, mut deepest) = (0_usize, 0);
     for character in OPAQUE.replace_all(tag, "").chars() {
         if "([{".contains(character) {
@@ -99,7 +101,7 @@ impl io::Write for Capped {
     }
 }
 
-/// The helper that ends loops which print nothing and would run for ever.
+/// Returns the helper that counts executed blocks. It stops long loops that print nothing.
 pub fn step_counter() -> impl HelperDef + Send + Sync {
     let steps = AtomicUsize::new(0);
     move |_: &Helper, _: &Handlebars, _: &Context, _: &mut RenderContext, _: &mut dyn Output| -> HelperResult {

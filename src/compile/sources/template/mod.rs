@@ -1,6 +1,6 @@
-//! Handlebars over YAML, without letting a value near the YAML parser.
+//! Renders Handlebars templates of YAML so that no value reaches the YAML parser.
 //!
-//! Every `{{…}}` prints a numbered token. The text is parsed with the tokens in it, and only
+//! Every `{{…}}` prints a numbered token. The YAML is parsed with the tokens in it, and only
 //! then are they replaced, so no value can add a key, close a quote or start a document.
 
 mod fill;
@@ -28,9 +28,9 @@ use parse::{CLOSE, ESCAPE_HINT, INSERT, OPEN, OPTIONAL, STEP, parse_once, tokeni
 
 handlebars_helper!(satisfies: |version: str, range: str| VersionRange::parse(range).is_some_and(|range| range.allows(version)));
 
-/// What the helpers note while a template prints.
+/// The values that the helpers collect while a template renders.
 #[derive(Default)]
-struct Notes {
+struct Recorded {
     inserted: Inserted,
     inserted_bytes: usize,
 }
@@ -40,9 +40,9 @@ pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> 
         let error = Diagnostic::error(format!("{} is empty", source.name));
         return error.hint("to delete its objects, remove the file from `manifests`").into();
     }
-    let notes = Mutex::default();
-    let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &notes)?);
-    let Notes { inserted, .. } = notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let recorded = Mutex::default();
+    let printed = SourceFile::detached(&source.name, &print_with_tokens(source, data, &recorded)?);
+    let Recorded { inserted, .. } = recorded.into_inner().unwrap_or_else(PoisonError::into_inner);
     let filler = Filler::new(source, &printed, inserted);
     let point_into_template = |mut diagnostic: Diagnostic| {
         diagnostic.spans = diagnostic.spans.iter().map(|span| filler.trace(span)).collect();
@@ -57,15 +57,15 @@ pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> 
     Ok(objects)
 }
 
-fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes>) -> Result<String> {
+fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, recorded: &Mutex<Recorded>) -> Result<String> {
     let mut template = parse_once(source)?;
-    slips::refuse_slips(&template, Some(data), source)?;
+    slips::refuse_mistakes(&template, Some(data), source)?;
     tokenise(&mut template, source)?;
     let mut registry = Handlebars::new();
     registry.set_strict_mode(true);
     registry.register_escape_fn(handlebars::no_escape);
-    registry.register_helper(INSERT, Box::new(token_printer(notes, false)));
-    registry.register_helper(OPTIONAL, Box::new(token_printer(notes, true)));
+    registry.register_helper(INSERT, Box::new(token_printer(recorded, false)));
+    registry.register_helper(OPTIONAL, Box::new(token_printer(recorded, true)));
     registry.register_helper("satisfies", Box::new(satisfies));
     registry.register_helper(STEP, Box::new(step_counter()));
     registry.register_template("manifest", template);
@@ -89,20 +89,20 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, notes: &Mutex<Notes
         .into()
 }
 
-/// The helper that prints a token, and notes the value that it stands for.
-fn token_printer(notes: &Mutex<Notes>, is_optional: bool) -> impl HelperDef + Send + Sync {
+/// Returns the helper that prints a token and records its value.
+fn token_printer(recorded: &Mutex<Recorded>, is_optional: bool) -> impl HelperDef + Send + Sync {
     move |helper: &Helper, _: &Handlebars, _: &Context, _: &mut RenderContext, out: &mut dyn Output| -> HelperResult {
         let parameter = helper.param(0).ok_or(RenderErrorReason::ParamNotFoundForIndex(OPTIONAL, 0))?;
         if parameter.is_value_missing() && !is_optional {
             return Err(RenderErrorReason::MissingVariable(parameter.relative_path().cloned()).into());
         }
         let value = parameter.value();
-        let mut notes = notes.lock().unwrap_or_else(PoisonError::into_inner);
-        notes.inserted_bytes += value.to_string().len();
-        require_within_limit(notes.inserted_bytes)?;
-        out.write(&format!("{OPEN}{}{CLOSE}", notes.inserted.len()))?;
+        let mut recorded = recorded.lock().unwrap_or_else(PoisonError::into_inner);
+        recorded.inserted_bytes += value.to_string().len();
+        require_within_limit(recorded.inserted_bytes)?;
+        out.write(&format!("{OPEN}{}{CLOSE}", recorded.inserted.len()))?;
         let is_left_out = is_optional && !is_truthy(value) && !value.is_number() && !value.is_boolean();
-        notes.inserted.push(if is_left_out { None } else { Some(value.clone()) });
+        recorded.inserted.push(if is_left_out { None } else { Some(value.clone()) });
         Ok(())
     }
 }

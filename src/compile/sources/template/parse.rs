@@ -1,4 +1,4 @@
-//! Parses a template, and makes it print tokens in place of values.
+//! Parses a template, and rewrites it to print tokens instead of values.
 
 use std::sync::{Arc, LazyLock};
 
@@ -12,7 +12,7 @@ use crate::base::memo::Memo;
 use crate::base::source::SourceFile;
 use crate::base::words::pattern;
 
-/// A token is the number of a value between these two characters, which are for private use.
+/// A token is a value's index between these two Unicode private-use characters.
 pub const OPEN: char = '\u{f0000}';
 pub const CLOSE: char = '\u{f0001}';
 
@@ -20,20 +20,20 @@ pub const CLOSE: char = '\u{f0001}';
 pub const INSERT: &str = "$insert";
 pub const OPTIONAL: &str = "optional";
 
-/// The helper that counts each run of a block.
+/// The helper that counts each execution of a block.
 pub const STEP: &str = "aicr-step";
 
 pub const ESCAPE_HINT: &str = "to keep braces as text, as in a Prometheus rule, write \\{{";
 
-/// Parses each distinct template once, however many stacks and phases ask for it.
+/// Parses each distinct template once, however many clusters and phases use it.
 pub fn parse_once(source: &Arc<SourceFile>) -> Result<Template> {
     static COMPILED: LazyLock<Memo<(String, String), Result<Template>>> = LazyLock::new(Memo::default);
     COMPILED.get((source.name.clone(), source.text.clone()), || parse(source))
 }
 
-/// In a Grafana legend these names are labels of a series, and to us they are the component's.
+/// Refuses `{{name}}`, `{{namespace}}` and `{{release}}` in a Grafana legend, where they may be series labels.
 fn refuse_ambiguous_legend(source: &Arc<SourceFile>) -> Result<()> {
-    // A legend ends with its line or at a quote that is not escaped. A block goes on over the lines that have no key.
+    // A legend ends at the end of its line or at an unescaped quote. A block scalar ends at the next key.
     static LEGEND: LazyLock<Regex> = LazyLock::new(|| {
         let key = r#"(?:(?:legend|title|text)Format|legend)"#;
         let in_escaped_json = r#"\\+"\s*:\s*\\+"(?:[^"\n]*?[^\\"\n])??"#;
@@ -79,7 +79,7 @@ pub fn call_in(element: &TemplateElement) -> Option<&HelperTemplate> {
     }
 }
 
-/// Routes everything that a template prints through the helper that prints tokens.
+/// Rewrites every expression to call the token helper, and adds the step counter to every block.
 pub fn tokenise(template: &mut Template, source: &Arc<SourceFile>) -> Result<()> {
     for (index, element) in template.elements.iter_mut().enumerate() {
         match element {

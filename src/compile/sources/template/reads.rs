@@ -1,4 +1,4 @@
-//! What a template can read, found without rendering it.
+//! Finds the variables that a template can read, without rendering it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::base::source::SourceFile;
 use crate::kubernetes::VersionRange;
 use crate::language::ValuePath;
 
-/// The paths under `values` that a template can read for one version of its chart.
+/// Returns the paths under `values` that a template can read for one version of its chart.
 pub fn values_read(source: &Arc<SourceFile>, chart_version: &str) -> BTreeSet<ValuePath> {
     paths_read(source, Some(chart_version))
         .iter()
@@ -20,7 +20,7 @@ pub fn values_read(source: &Arc<SourceFile>, chart_version: &str) -> BTreeSet<Va
         .collect()
 }
 
-/// Whether a template can see the cluster's name, by that path or through all of `cluster`.
+/// Returns whether a template can read the cluster's name, directly or through all of `cluster`.
 pub fn reads_cluster_name(source: &Arc<SourceFile>) -> bool {
     let reaches_it = |path: &String| {
         let path = path.replace(['[', ']'], "").replace('/', ".");
@@ -30,7 +30,7 @@ pub fn reads_cluster_name(source: &Arc<SourceFile>) -> bool {
         && paths_read(source, None).iter().any(reaches_it)
 }
 
-/// Every path in a template. With a version, those in branches for other versions are left out.
+/// Returns every variable path in a template. With a version, skips the branches for other chart versions.
 fn paths_read(source: &Arc<SourceFile>, chart_version: Option<&str>) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     // A template that does not parse is reported when it is rendered.
@@ -47,7 +47,7 @@ fn visit(element: &TemplateElement, chart_version: Option<&str>, found: &mut BTr
     for parameter in call.params.iter().chain([&call.name]) {
         match parameter {
             Parameter::Subexpression(inner) => visit(inner.as_element(), chart_version, found),
-            // As for `lookup`.
+            // A literal may be a key, as in `{{lookup cluster "name"}}`.
             Parameter::Literal(key) => found.extend(key.as_str().map(str::to_owned)),
             other => found.extend(other.as_name().map(str::to_owned)),
         }
@@ -62,7 +62,7 @@ fn visit(element: &TemplateElement, chart_version: Option<&str>, found: &mut BTr
     }
 }
 
-/// The result of `{{#if (satisfies chart.version "…")}}`; `None` for any other call.
+/// Evaluates `{{#if (satisfies chart.version "…")}}`. Returns `None` for any other call.
 fn version_test(call: &HelperTemplate, version: &str) -> Option<bool> {
     if call.name.as_name() == Some("if")
         && let Some(Parameter::Subexpression(condition)) = call.params.first()

@@ -1,4 +1,4 @@
-//! Slips that Handlebars takes for a missing or false value, and so passes over.
+//! Finds mistakes that Handlebars would silently treat as a missing or false value.
 
 use std::sync::Arc;
 
@@ -12,22 +12,22 @@ use crate::base::json::entries;
 use crate::base::source::SourceFile;
 use crate::kubernetes::VersionRange;
 
-/// `root` is what the template sees; none inside a block that sees something else.
-pub fn refuse_slips(template: &Template, root: Option<&Value>, source: &Arc<SourceFile>) -> Result<()> {
+/// `root` is the template's data. It is `None` inside a block that changes the context, such as `each`.
+pub fn refuse_mistakes(template: &Template, root: Option<&Value>, source: &Arc<SourceFile>) -> Result<()> {
     for (index, element) in template.elements.iter().enumerate() {
         let Some(call) = call_in(element) else { continue };
-        if let Some(slip) = slip_in(call, root) {
-            return slip.at(&source.line_span(template.mapping.get(index).map_or(1, |place| place.0))).into();
+        if let Some(mistake) = mistake_in(call, root) {
+            return mistake.at(&source.line_span(template.mapping.get(index).map_or(1, |place| place.0))).into();
         }
         let keeps_context = matches!(call.name.as_name(), Some("if" | "unless"));
         for branch in call.template.iter().chain(&call.inverse) {
-            refuse_slips(branch, if keeps_context { root } else { None }, source)?;
+            refuse_mistakes(branch, if keeps_context { root } else { None }, source)?;
         }
     }
     Ok(())
 }
 
-fn slip_in(call: &HelperTemplate, root: Option<&Value>) -> Option<Diagnostic> {
+fn mistake_in(call: &HelperTemplate, root: Option<&Value>) -> Option<Diagnostic> {
     match (call.name.as_name(), &call.params[..]) {
         (Some(OPTIONAL), [_, _, ..]) => {
             Some(Diagnostic::error("`optional` takes one value").hint("set a default under `values`"))
@@ -36,7 +36,7 @@ fn slip_in(call: &HelperTemplate, root: Option<&Value>) -> Option<Diagnostic> {
             Some(Diagnostic::error(format!("`{range}` is not a version range")).hint("write a range such as `>= 1.30`"))
         }
         (_, parameters) => parameters.iter().find_map(|parameter| match parameter {
-            Parameter::Subexpression(inner) => slip_in(call_in(inner.as_element())?, root),
+            Parameter::Subexpression(inner) => mistake_in(call_in(inner.as_element())?, root),
             other => unknown_root(other.as_name()?, root?),
         }),
     }

@@ -1,4 +1,4 @@
-//! The rules for reaching a workload, and for permissions.
+//! Validation rules for Services, Ingresses, NetworkPolicies, webhooks and RBAC.
 
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
         "IPBlock" if !is_missing(&value["cidr"]) => {
             found.require(text(&value["cidr"]).contains('/'), &["cidr"], "needs a prefix length, as in 10.0.0.1/32");
         }
-        // Without its server, it can only be meant to set some fields of one that exists.
+        // A webhook without `clientConfig` can only be meant to set fields of an existing webhook.
         "MutatingWebhook" | "ValidatingWebhook" if !value["clientConfig"].is_null() => {
             for field in ["name", "sideEffects", "admissionReviewVersions"] {
                 found.require(!is_missing(&value[field]), &[field], "is required");

@@ -1,4 +1,4 @@
-//! What the rules are written with.
+//! Patterns and checks that the validation rules share.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ pub const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9
 const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
 pub const LABEL_KEY: &str = "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 
-/// Items without a name do not count.
+/// Checks that no two `ports` have the same name. Unnamed ports are ignored.
 pub fn check_port_names(value: &Value, found: &mut Violations) {
     let mut seen = BTreeSet::new();
     for name in items(&value["ports"]).iter().map(|port| text(&port["name"])).filter(|name| !name.is_empty()) {

@@ -1,5 +1,5 @@
-//! The commonest rules that the API server has for its own kinds beyond their fields' types.
-//! `tests/cluster/built_in.rs` holds each against a real one.
+//! The API server's most common validation rules for built-in kinds, beyond field types.
+//! `tests/cluster/built_in.rs` compares each rule with a real API server.
 
 mod access;
 mod found;
@@ -14,13 +14,13 @@ use super::violation::Violations;
 use found::check_labels;
 pub use objects::check_object;
 
-/// Whether it lacks so much that it can only be meant to set some fields of a workload that exists.
+/// Whether a workload lacks its selector or template. Such a manifest can only set fields of an existing workload.
 pub fn is_partial_workload(object: &Value) -> bool {
     let is_workload = object["apiVersion"] == "apps/v1" && object["kind"] != "ControllerRevision";
     is_workload && (object["spec"]["selector"].is_null() || object["spec"]["template"].is_null())
 }
 
-/// For a mapping of the named type, whose fields have the right types.
+/// Validates a mapping of the named OpenAPI type. Its fields must already have passed the type check.
 pub fn check_part(type_name: &str, value: &Value, found: &mut Violations) {
     match type_name {
         "ObjectMeta" => check_labels(value, "labels", found),

@@ -1,4 +1,4 @@
-//! The rules about a whole object.
+//! Validation rules that need the whole object.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::kubernetes::object::ObjectId;
 use crate::kubernetes::schema::formats::matches;
 use crate::kubernetes::schema::violation::Violations;
 
-/// For a whole object, whose parts are valid.
+/// Validates an object whose nested values have already passed validation.
 pub fn check_object(object: &Value, found: &mut Violations) {
     let id = ObjectId::of(object);
     check_name(&id, found);
@@ -55,7 +55,7 @@ fn check_name(id: &ObjectId, found: &mut Violations) {
         _ if WITH_SUBDOMAINS.contains(&group) || !apis::is_built_in_group(group) => (SUBDOMAIN, 253),
         _ => return,
     };
-    // An extension server, as OpenShift has, makes its own rules for names with a colon.
+    // An extension API server, as in OpenShift, may allow names with a colon.
     let is_valid = (matches(pattern, &id.name) && id.name.len() <= longest)
         || (apis::is_custom(&id.kind) && id.name.contains(':'));
     let symbols = if pattern == LABEL { "dashes" } else { "dashes or dots" };
@@ -103,7 +103,7 @@ fn check_data(id: &ObjectId, object: &Value, found: &mut Violations) {
         _ => &[],
     };
     for key in needed {
-        let has_it = object["data"].get(key).or(object["stringData"].get(key)).is_some();
-        found.require(has_it, &["type"], &format!("requires the key {key} in `data` or `stringData`"));
+        let has_key = object["data"].get(key).or(object["stringData"].get(key)).is_some();
+        found.require(has_key, &["type"], &format!("requires the key {key} in `data` or `stringData`"));
     }
 }

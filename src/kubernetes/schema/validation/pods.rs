@@ -1,4 +1,4 @@
-//! The rules for a pod and what is in it.
+//! Validation rules for pod specs, containers and volumes.
 
 use serde_json::Value;
 
@@ -75,22 +75,22 @@ fn check_pod(value: &Value, found: &mut Violations) {
 }
 
 fn check_resources(value: &Value, found: &mut Violations) {
-    let is_device = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
+    let is_extended = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
     for (resource, request) in entries(&value["requests"]) {
         let Some(request) = amount_of(request) else { continue };
         let limit = amount_of(&value["limits"][resource]);
         let is_within_limit = limit.is_none_or(|limit| !exceeds(request, limit));
         found.require(is_within_limit, &["requests", resource], "is above its limit");
         let reaches_limit = limit.is_some_and(|limit| !exceeds(limit, request));
-        found.require(!is_device(resource) || reaches_limit, &["requests", resource], "needs an equal limit");
+        found.require(!is_extended(resource) || reaches_limit, &["requests", resource], "needs an equal limit");
     }
-    for (resource, limit) in entries(&value["limits"]).filter(|(resource, _)| is_device(resource)) {
+    for (resource, limit) in entries(&value["limits"]).filter(|(resource, _)| is_extended(resource)) {
         let is_integer = amount_of(limit).is_none_or(|limit| limit.fract() == 0.0);
         found.require(is_integer, &["limits", resource], "must be an integer");
     }
     for list in ["requests", "limits"] {
         for (resource, _) in entries(&value[list]) {
-            // Before Kubernetes 1.29 a claim has this type too.
+            // Before Kubernetes 1.29, PVCs also use this type, so `storage` is allowed.
             let is_known = matches("/|^(cpu|memory|ephemeral-storage|storage|hugepages-.+)$", resource);
             let problem = "is not a standard resource; an extended resource needs a domain, as in nvidia.com/gpu";
             found.require(is_known, &[list, resource], problem);
@@ -98,10 +98,10 @@ fn check_resources(value: &Value, found: &mut Violations) {
     }
 }
 
-/// `claims` are the templates from which a StatefulSet adds volumes.
-pub fn check_mounts(pod: &Value, claims: &[Value], path: &[&str], found: &mut Violations) {
+/// Checks that each mount names a volume. `pvc_templates` are a StatefulSet's `volumeClaimTemplates`.
+pub fn check_mounts(pod: &Value, pvc_templates: &[Value], path: &[&str], found: &mut Violations) {
     let mut volumes = Vec::from_iter(items(&pod["volumes"]).iter().map(|volume| &volume["name"]));
-    volumes.extend(claims.iter().map(|claim| &claim["metadata"]["name"]));
+    volumes.extend(pvc_templates.iter().map(|pvc| &pvc["metadata"]["name"]));
     for list in ["initContainers", "containers"] {
         for (index, container) in items(&pod[list]).iter().enumerate() {
             for name in items(&container["volumeMounts"]).iter().map(|mount| &mount["name"]) {

@@ -1,4 +1,4 @@
-//! The rules that many types share, by the type's name.
+//! Table-driven validation rules, keyed by OpenAPI type name.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::kubernetes::apis;
 use crate::kubernetes::schema::formats::matches;
 use crate::kubernetes::schema::violation::Violations;
 
-/// OpenAPI calls more fields required than the server asks for.
+/// Required fields. The OpenAPI documents are not used, because they require more than the API server does.
 const REQUIRED: &[(&str, &[&str])] = &[
     ("Container", &["name", "image"]),
     ("ContainerPort", &["containerPort"]),
@@ -89,7 +89,7 @@ const CHOICES: &[(&str, &str, &[&str])] = &[
     ("ValidatingWebhook", "failurePolicy", &["Fail", "Ignore"]),
 ];
 
-/// Types that need at least one of some fields.
+/// Groups of fields of which at least one must be set.
 const ONE_OF: &[(&str, &[&str])] = &[
     ("Probe", &["exec", "httpGet", "tcpSocket", "grpc"]),
     ("EnvVarSource", &["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"]),
@@ -99,7 +99,7 @@ const ONE_OF: &[(&str, &[&str])] = &[
     ("ServiceBackendPort", &["name", "number"]),
 ];
 
-/// Fields of which a type takes at most one.
+/// Groups of fields of which at most one may be set.
 const AT_MOST_ONE: &[(&str, &[&str])] = &[
     ("Probe", &["exec", "httpGet", "tcpSocket", "grpc"]),
     ("EnvVar", &["value", "valueFrom"]),
@@ -118,7 +118,7 @@ const PORTS: &[(&str, &str)] = &[
     ("TCPSocketAction", "port"),
 ];
 
-/// Numbers, with the least and the most that each may be.
+/// Integer fields, with their minimum and maximum.
 const RANGES: &[(&str, &str, i64, i64)] = &[
     ("ContainerPort", "containerPort", 1, 65535),
     ("ServicePort", "port", 1, 65535),
@@ -126,7 +126,7 @@ const RANGES: &[(&str, &str, i64, i64)] = &[
     ("PreferredSchedulingTerm", "weight", 1, 100),
 ];
 
-/// The permissions of files.
+/// Fields that hold a file mode.
 const MODES: &[(&str, &str)] = &[
     ("ConfigMapVolumeSource", "defaultMode"),
     ("SecretVolumeSource", "defaultMode"),
@@ -135,7 +135,7 @@ const MODES: &[(&str, &str)] = &[
 ];
 
 /// Fields that take a number or a percentage.
-const SHARES: &[(&str, &[&str])] = &[
+const NUMBER_OR_PERCENT: &[(&str, &[&str])] = &[
     ("RollingUpdateDeployment", &["maxSurge", "maxUnavailable"]),
     ("RollingUpdateDaemonSet", &["maxSurge", "maxUnavailable"]),
     ("PodDisruptionBudgetSpec", &["minAvailable", "maxUnavailable"]),
@@ -177,7 +177,7 @@ fn check_numbers(type_name: &str, value: &Value, found: &mut Violations) {
         let is_valid = value[field].as_i64().is_none_or(|mode| (0..=0o777).contains(&mode));
         found.require(is_valid, &[field], "must be at most 0777; write it with a leading 0, as in 0644");
     }
-    for field in SHARES.iter().filter(|(name, _)| *name == type_name).flat_map(|(_, fields)| *fields) {
+    for field in NUMBER_OR_PERCENT.iter().filter(|(name, _)| *name == type_name).flat_map(|(_, fields)| *fields) {
         let is_valid = value[field].as_str().is_none_or(|text| matches("^[0-9]+%$", text));
         found.require(is_valid, &[field], "must be a number without quotes, or a percentage");
     }

@@ -1,4 +1,4 @@
-//! The rules for what runs, scales and stores.
+//! Validation rules for workloads, autoscalers and storage.
 
 use serde_json::Value;
 
@@ -58,11 +58,11 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
     }
 }
 
-fn is_zero(share: &Value) -> bool {
-    share == 0 || share == "0%"
+fn is_zero(amount: &Value) -> bool {
+    amount == 0 || amount == "0%"
 }
 
-/// One with a time zone is left to the server, which goes on taking it for a CronJob that exists.
+/// Whether a cron schedule is valid. A schedule with `TZ=` passes, because existing CronJobs may still use it.
 fn is_schedule(schedule: &str) -> bool {
     const MOST: [u32; 5] = [59, 23, 31, 12, 6];
     if schedule.is_empty() || schedule.contains(['@', '=']) {
