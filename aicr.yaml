@@ -1,4 +1,4 @@
-# `repository` and `branch` are where the controller reads the output.
+# Argo CD or Flux reads the compiled output from this `repository` and `branch`.
 repository: https://github.com/example/gitops.git
 branch: main
 out: out

@@ -1,6 +1,7 @@
 //! Runs the compiler over a fleet: once for each group, in parallel, and not at all for a group that is unchanged.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use indexmap::IndexMap;
@@ -68,10 +69,7 @@ impl Compiler<'_> {
         report.checkpoint()?;
         let is_complete = self.options.clusters.is_empty();
         if !is_complete {
-            let stored_lock = self.history.lock()?;
-            lock.keep_pins_of(&stored_lock);
-            // The clusters that were left out have not been reviewed against a new catalog.
-            lock.catalog.extend(stored_lock.catalog);
+            lock.keep_pins_of(&self.history.lock()?);
         }
         let output = TargetOutput { target: self.target, folder: self.target_folder(), outputs, is_complete, lock };
         Ok((output, all_findings))
@@ -153,7 +151,7 @@ impl Compiler<'_> {
     ) -> Result<(Vec<WithFindings<Output, R>>, PinnedInputs)> {
         let histories =
             in_parallel(&group.clusters, report, |cluster, _| self.history.of_cluster(cluster.name.as_str()))?;
-        let members = Vec::from_iter(group.clusters.iter().map(AsRef::as_ref).zip(&histories));
+        let members = Vec::from_iter(group.clusters.iter().zip(&histories));
         let is_cached = members.len() <= LARGEST_CACHED_GROUP;
         let key = is_cached.then(|| self.cache_key(options, group, histories.iter().map(previous_digest)));
         // A review needs typed objects, which the cache does not have.
@@ -174,8 +172,11 @@ impl Compiler<'_> {
         let mut warnings = Report::default();
         let compiled = self.compile(&group.clusters[0], &group.files_read, &mut warnings);
         let Some((prepared, pinned)) = warnings.keep(compiled) else { return Err(warnings) };
-        let results = in_parallel(&members, &mut warnings, |(cluster, history), _| {
-            emit_and_review(options, &prepared, cluster, history, |outcome| reviewer.review(group, cluster, outcome))
+        let results = in_parallel(&members, &mut warnings, |(cluster, history), report| {
+            let review = |outcome: Outcome| reviewer.review(group, cluster, outcome);
+            self.for_clusters(std::slice::from_ref(cluster), report, |_| {
+                emit_and_review(options, &prepared, cluster, history, review)
+            })
         })?;
         let (outputs, findings): (_, Vec<_>) = results.into_iter().unzip();
         let mut result = GroupOutput { outputs, pinned, warnings };
@@ -244,7 +245,7 @@ fn inventories_digest(inherited: Option<&str>, merged: Option<&str>, is_committe
 fn digests_once_committed(
     options: &EmitOptions,
     prepared: &Prepared,
-    members: &[(&Loaded<Cluster>, &ClusterHistory)],
+    members: &[(&Arc<Loaded<Cluster>>, &ClusterHistory)],
     outputs: &[Output],
 ) -> Option<Vec<Digest>> {
     let mut digests = Vec::new();

@@ -90,7 +90,13 @@ impl Compiler<'_> {
             return work(report);
         }
         let names: Arc<[String]> = clusters.iter().map(|cluster| cluster.name.to_string()).collect();
-        let label = |diagnostic| Diagnostic { clusters: names.clone(), ..diagnostic };
+        let label = |diagnostic: Diagnostic| {
+            if diagnostic.clusters.is_empty() {
+                Diagnostic { clusters: names.clone(), ..diagnostic }
+            } else {
+                diagnostic
+            }
+        };
         let mut own_report = Report::default();
         let result = work(&mut own_report);
         report.merge(own_report.map(label));

@@ -21,11 +21,14 @@ pub fn read(root: &Path, path: &str) -> Result<Option<String>> {
     }
 }
 
-pub fn names(root: &Path, folder: &str) -> Vec<String> {
-    let Ok(listing) = fs::read_dir(root.join(folder)) else { return Vec::new() };
-    let mut names: Vec<String> = listing.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+pub fn names(root: &Path, folder: &str) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(root.join(folder)) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Vec::new()),
+        other => other.context(|| format!("cannot list {folder}"))?,
+    };
+    let mut names: Vec<String> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
     names.sort();
-    names
+    Ok(names)
 }
 
 pub fn read_all(root: &Path, folder: &str) -> Result<BTreeMap<String, String>> {

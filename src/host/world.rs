@@ -198,7 +198,7 @@ impl StoredFiles for Host<'_> {
 
     fn stored_names(&self, snapshot: &Snapshot, folder: &str) -> Result<Vec<String>> {
         match snapshot {
-            Snapshot::WorkTree => Ok(work_tree::names(self.root, folder)),
+            Snapshot::WorkTree => work_tree::names(self.root, folder),
             Snapshot::Commit { id, folder: top } => self.git_trees()?.names(id, &join_path(top, folder)),
             Snapshot::Empty => Ok(Vec::new()),
         }

@@ -16,6 +16,7 @@ use crate::host::world::Host;
 use crate::language::Target;
 use crate::review::findings::Review;
 use crate::review::fleet::compile_and_review;
+use crate::review::hazard::HazardKind;
 use crate::review::report::commit::{Provenance, SourceCommit, commit_message};
 use crate::review::report::refusal::refuse_open_hazards;
 use crate::store::baseline::Home;
@@ -73,11 +74,36 @@ impl Publisher<'_> {
         let compiler = Compiler::new(host, project, self.options, targets.remove(0), situation)?;
         let (compiled, review) = compile_and_review(&compiler, published_folder(project, git), report)?;
         refuse_open_hazards(&review)?;
+        self.refuse_unreviewed_catalog(&compiler, &compiled, published_folder(project, git), situation)?;
         suggest_shared_layout(project, &compiled, report);
         if self.publishing.action == PublishAction::Push {
             refuse_uncommitted_sources(Git::require(git)?, &host.sources_read())?;
         }
         Ok(NewOutput { compiled, review, out: project.settings.out.clone(), other_targets: targets })
+    }
+
+    /// One lock file serves every cluster and controller. Once it pins a new catalog, nothing shows that the catalog
+    /// has changed, so the output that this run leaves out must pass the `upgrade` hazard now.
+    fn refuse_unreviewed_catalog(
+        &self,
+        compiler: &Compiler,
+        compiled: &TargetOutput,
+        folder: &str,
+        situation: &Situation,
+    ) -> Result<()> {
+        if !self.options.updates_lock || compiled.lock.catalog == compiler.history.lock()?.catalog {
+            return Ok(());
+        }
+        let all_clusters = BuildOptions { clusters: Vec::new(), ..self.options.clone() };
+        for target in Target::ALL.into_iter().filter(|target| *target != compiled.target || !compiled.is_complete) {
+            let other = Compiler::new(compiler.world, compiler.project, &all_clusters, target, situation)?;
+            if other.history.has_anything_in(&other.target_folder())? {
+                let (_, mut review) = compile_and_review(&other, folder, &mut Report::default())?;
+                review.hazards.retain(|hazard| hazard.change.kind == HazardKind::Upgrade);
+                refuse_open_hazards(&review)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the controllers to compile for. There is always at least one.

@@ -12,7 +12,7 @@ use super::note::Note;
 use super::objects::{CONTEXT_KINDS, Edited, ObjectDiff, Placed};
 use super::present::{Presenter, is_control_annotation, is_cosmetic};
 use super::privileges::new_privileges;
-use super::transition::Transition;
+use super::transition::{Transition, chart_version};
 use super::{components, hazards};
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
@@ -56,9 +56,15 @@ impl<'a> Comparer<'a> {
         let mut findings =
             self.by_stages.get(stages_key(transition, emitted), || self.compare_objects(transition, place, emitted))?;
         findings.hazards.extend(hazards::in_inventories(self.project, transition));
-        findings.versions.extend(transition.updates().filter_map(components::chart_version));
+        findings.versions.extend(transition.updates().filter_map(chart_version));
         let lock = self.locks.get(place.store.snapshot.clone(), || place.store.lock().map(Arc::new))?;
-        findings.hazards.extend(hazards::upgrade::changed_by_an_upgrade(transition, stack, &lock, &findings));
+        findings.hazards.extend(hazards::upgrade::changed_by_an_upgrade(
+            self.project,
+            transition,
+            stack,
+            &lock,
+            &findings,
+        ));
         findings.notes.extend(components::notes(transition));
         if findings.is_empty() && transition.before.files != transition.after.files {
             findings.notes.push(Note::OnlyControllerObjectsChanged);
@@ -149,7 +155,7 @@ fn object_changes(transition: Transition, diff: &ObjectDiff, payloads: &BTreeSet
         let action = if policy.is_retained { ObjectAction::Retained } else { ObjectAction::Removed };
         changes.push(object_change(stage, Changed::Object(object.id.clone()), action));
     }
-    for Edited { stage, before, after, policy, differences } in &diff.edited {
+    for Edited { stage, before, after, was_retained, policy, differences } in &diff.edited {
         let sides = if after.body.crd.is_some() { Vec::new() } else { vec![before.to_value(), after.to_value()] };
         let is_secret =
             [transition.before, transition.after].iter().any(|side| is_allowed(side, stage, &after.id, policy));
@@ -159,7 +165,9 @@ fn object_changes(transition: Transition, diff: &ObjectDiff, payloads: &BTreeSet
         let is_own =
             |each: &Difference| is_control_annotation(each) || own_fields.iter().any(|field| each.path.is_under(field));
         // A Job is renamed when its spec changes in the chart, so under the same name only aicr's settings can differ.
-        change.is_bookkeeping = (policy.job_name.is_some() && !policy.is_replaced) || differences.iter().all(is_own);
+        let is_same_job = policy.job_name.is_some() && !policy.is_replaced;
+        let loses_protection = *was_retained && !policy.is_retained;
+        change.is_bookkeeping = !loses_protection && (is_same_job || differences.iter().all(is_own));
         for difference in differences {
             if is_cosmetic(difference, after) {
                 change.folded += 1;

@@ -2,25 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::findings::{VersionChange, Versioned};
 use super::hazards::exclusive;
 use super::note::Note;
 use super::transition::{Transition, Update};
 use crate::base::{fields, yaml};
 use crate::secrets::{Mask, without_login};
 use crate::store::Inventory;
-
-pub fn chart_version(update: Update) -> Option<VersionChange> {
-    let (old, new) = update.charts()?;
-    let (before, after) = if old.name != new.name {
-        (format!("{} {}", old.name, old.version), format!("{} {}", new.name, new.version))
-    } else if old.version != new.version {
-        (old.version.clone(), new.version.clone())
-    } else {
-        return None;
-    };
-    Some(VersionChange { kind: Versioned::Chart, name: update.name.to_string(), before, after })
-}
 
 pub fn notes(transition: Transition) -> Vec<Note> {
     let mut notes = Vec::new();

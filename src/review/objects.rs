@@ -72,6 +72,7 @@ pub struct Edited<'a> {
     pub stage: &'a StageRecord,
     pub before: Object,
     pub after: Object,
+    pub was_retained: bool,
     /// The policy of `after`.
     pub policy: ObjectPolicy,
     pub differences: Vec<Difference>,
@@ -136,7 +137,14 @@ impl<'a> ObjectDiff<'a> {
         let differences = fields::compare(&comparable(&old.object), &comparable(&new.object));
         if !differences.is_empty() {
             let Placed { stage, object: after, policy } = new;
-            self.edited.push(Edited { stage, before: old.object, after, policy, differences });
+            self.edited.push(Edited {
+                stage,
+                before: old.object,
+                after,
+                was_retained: old.policy.is_retained,
+                policy,
+                differences,
+            });
         }
     }
 

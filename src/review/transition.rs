@@ -1,5 +1,6 @@
 //! One cluster's inventory before and after a change.
 
+use super::findings::{VersionChange, Versioned};
 use crate::kubernetes::apis::ADMISSION_POLICIES_SINCE;
 use crate::language::{ComponentName, Delivery, Target};
 use crate::store::{ChartRecord, ComponentRecord, Inventory, JobRecord, Role, StageRecord};
@@ -32,6 +33,18 @@ impl<'a> Update<'a> {
         let changed = self.after.jobs.iter().filter(|(job, now)| self.before.jobs.get(*job) != Some(now));
         changed.filter(|(_, now)| now.deployed.as_ref() != Some(&now.planned))
     }
+}
+
+pub fn chart_version(update: Update) -> Option<VersionChange> {
+    let (old, new) = update.charts()?;
+    let (before, after) = if old.name != new.name {
+        (format!("{} {}", old.name, old.version), format!("{} {}", new.name, new.version))
+    } else if old.version != new.version {
+        (old.version.clone(), new.version.clone())
+    } else {
+        return None;
+    };
+    Some(VersionChange { kind: Versioned::Chart, name: update.name.to_string(), before, after })
 }
 
 impl<'a> Transition<'a> {

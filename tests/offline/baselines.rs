@@ -420,7 +420,7 @@ fn two_outputs_of_unknown_age_are_a_question_and_not_a_guess() {
     project.git("reflog expire --expire=now --all");
     project.git("gc --quiet --prune=now");
     change_selector(&project);
-    project.aicr("compile --commit --branch deploy").exits(3).says("cannot tell which output the clusters follow");
+    project.aicr("compile --commit --branch deploy").exits(3).says("cannot tell which output is deployed");
     project.git("rm -r --quiet out");
     project.commit_all();
     project.aicr("compile --commit --branch deploy").refused(HAZARD);
@@ -452,4 +452,43 @@ fn a_cluster_needs_no_name_until_there_is_a_second() {
     for command in ["plan", "values w", "preflight", "teardown", "diff --live"] {
         project.aicr(command).refused("the project has c, other");
     }
+}
+
+#[test]
+fn a_deleted_inventory_is_found_like_a_deleted_folder() {
+    let project = deployed("", "", "");
+    project.git("rm --quiet out/argocd/c/inventory.yaml");
+    change_selector(&project);
+    project.aicr("compile").refused(HAZARD);
+}
+
+#[test]
+fn settings_that_never_compiled_do_not_stop_the_search() {
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    for fields in ["out: .", "out: [", ""] {
+        settings(&project, fields);
+        project.commit_all();
+    }
+    project.compile();
+}
+
+#[test]
+fn a_new_catalog_is_pinned_only_once_every_cluster_and_controller_accepts_it() {
+    let project = Project::starter();
+    let cluster = "recipes/clusters/h100-eks.yaml";
+    let (starter, old_default) = (project.read(cluster), "components: {gpu-operator: {values: {old: true}}}\n");
+    project.write("recipes/clusters/other.yaml", &starter.replace("h100-eks", "other"));
+    project.append(cluster, old_default);
+    project.aicr("compile --target flux").ok();
+    project.write(cluster, &starter);
+    let pin = project.read("aicr.lock").lines().find(|line| line.contains("/gpu-operator: ")).unwrap().to_owned();
+    project.replace("aicr.lock", &pin, &format!("{}: old", pin.split_once(": ").unwrap().0));
+    project.commit_all();
+    for flags in ["--target argocd", "--target flux --cluster other"] {
+        project.aicr(&format!("compile --update-lock {flags}")).refused("upgrade/gpu-operator").says("h100-eks");
+    }
+    let hazard = project.aicr("compile --update-lock").hazards().remove(0);
+    project.append("aicr.yaml", &format!("accept: [{hazard}]\n"));
+    project.aicr("compile --update-lock --cluster other").ok();
+    project.aicr("compile --check --cluster other").ok();
 }

@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use crate::support::server::{Reply, Server};
 use crate::support::{Project, parse};
 
 #[test]
@@ -60,4 +61,21 @@ fn colour_is_for_terminals_and_yields_to_no_color() {
     project.aicr("compile").says("\x1b[");
     project.environment.insert("NO_COLOR", "1".into());
     project.aicr("compile").says("error").omits("\x1b[");
+}
+
+#[test]
+fn the_json_of_a_gateway_never_passes_for_an_api_servers_answer() {
+    let mut project = Project::starter();
+    project.compile();
+    project.commit_all();
+    project.environment.insert("KUBECONFIG", "../kubeconfig".into());
+    for (status, body, reason) in [(200, "{}", "not from an API server"), (403, r#"{"error": "no"}"#, "status 403")] {
+        let server = Server::start(move |_, _| Reply::new(status, "application/json", body));
+        let config = format!(
+            "current-context: c\ncontexts: [{{name: c, context: {{cluster: c}}}}]\nclusters: [{{name: c, cluster: {{server: 'http://{}'}}}}]\n",
+            server.address
+        );
+        project.write("../kubeconfig", &config);
+        project.aicr("status").exits(3).says(reason);
+    }
 }

@@ -188,3 +188,10 @@ fn an_error_names_the_clusters_that_it_happens_on() {
     let run = project.aicr("compile").refused("clusters: c0, c2");
     assert_eq!(run.stderr.matches("error").count(), 1, "{}", run.stderr);
 }
+
+#[test]
+fn an_error_in_one_clusters_destination_names_only_that_cluster() {
+    let project = fleet(3);
+    project.replace("recipes/c1.yaml", "{name: c1}", "{kubeconfigSecret: c1}");
+    project.aicr("compile").refused("cluster: c1\n");
+}

@@ -1,9 +1,20 @@
 //! Finds the files under `recipes/` and `overlays/` that are inputs for Helm or Kustomize, or plain manifests.
 
-use super::ReadFile;
+use std::sync::Arc;
+
 use super::selection::Selection;
+use crate::base::diagnostic::Report;
+use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
 use crate::compile::world::kustomize::KUSTOMIZATION_FILES;
+use crate::language::Kind;
+
+/// A file, its aicr documents, and the problems found while reading them.
+pub struct ReadFile {
+    pub file: Arc<SourceFile>,
+    pub documents: Vec<(Kind, Node)>,
+    pub problems: Report,
+}
 
 /// Returns the paths that `valuesFiles` and `files` name in any document, and the folder of each kustomization.
 pub fn source_files(files: &[ReadFile], settings: Option<&Node>) -> Vec<Selection> {

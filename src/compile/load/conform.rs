@@ -90,7 +90,7 @@ fn wrong_type(schema: &Value) -> Diagnostic {
     } else if allows(schema, "boolean") {
         ("true or false", "the value without quotes")
     } else if allows(schema, "integer") {
-        ("a whole number", "the number without quotes or units")
+        ("an integer", "the number without quotes or units")
     } else {
         ("a string", "the value on the same line, in quotes")
     };
@@ -186,13 +186,17 @@ fn string_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
         return Some(Diagnostic::unknown("value", text, choices.iter().filter_map(Value::as_str)));
     }
     let (what, hint) = match schema["format"].as_str()? {
-        "label" if !is_label(text) => ("name", "use at most 63 lower-case letters, digits and inner dashes"),
+        "label" if !is_label(text) => {
+            ("name", "use at most 63 lower-case letters, digits and dashes, with no dash at either end")
+        }
         "label" if is_device_name(text) => ("name", "Windows cannot check out a folder of this name"),
         "group-kind" if text.matches('/').count() > 1 => ("kind", "write it as group/Kind, without a version"),
         "identifier" if !text.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
             ("field name", "use letters and digits")
         }
-        "name" if !text.split('.').all(is_label) => ("name", "use lower-case letters, digits, inner dashes and dots"),
+        "name" if !text.split('.').all(is_label) => {
+            ("name", "use lower-case letters, digits, dashes and dots, with a letter or digit at each end")
+        }
         "duration" if !DURATION.is_match(text) => ("duration", "write it as 90s, 10m or 1h30m"),
         "variable" if !is_variable_name(text) => {
             ("variable name", "use letters, digits, `-` and `_`; write `a.b` as `a: {b: VALUE}`")

@@ -25,6 +25,7 @@ use crate::base::digest::Digest;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
 use crate::language::{Kind, Overlay, Settings};
+use claims::ReadFile;
 use files::{is_yaml, project_files};
 use project::{Index, Loaded, Project, SETTINGS_FILE, contract_key};
 use settings::read_settings;
@@ -45,13 +46,6 @@ pub fn settings_only(world: &dyn World, report: &mut Report) -> Result<Loaded<Se
 /// Loads only the catalog, for commands that work outside a project.
 pub fn catalog_only(report: &mut Report) -> Result<Project> {
     assemble(&SourceFile::detached(SETTINGS_FILE, "repository: none"), read_catalog(), report)
-}
-
-/// A file, its aicr documents, and the problems found while reading them.
-struct ReadFile {
-    file: Arc<SourceFile>,
-    documents: Vec<(Kind, Node)>,
-    problems: Report,
 }
 
 fn read_catalog() -> Vec<ReadFile> {

@@ -10,6 +10,7 @@ mod merge;
 pub mod obstacles;
 pub mod overrides;
 mod requirements;
+mod resolved;
 mod scheduling;
 pub mod shared;
 mod values_files;
@@ -18,58 +19,17 @@ mod versions;
 
 use std::sync::Arc;
 
-use super::helm::chart::Chart;
 use super::load::project::Loaded;
 use super::world::ProjectFiles;
 use crate::base::diagnostic::{Report, Result};
-use crate::base::source::Span;
 use crate::base::yaml::Node;
-use crate::kubernetes::{GroupKind, Namespace};
-use crate::language::{
-    ChartFacts, ComponentName, ComponentSpec, Delivery, KindFacts, ReleaseName, Settings, ValuePath,
-};
+use crate::kubernetes::Namespace;
+use crate::language::{ComponentName, ComponentSpec, Delivery, ReleaseName};
 use chart::chart_of;
 use layers::{Entry, Layers};
-use obstacles::Standing;
 use overrides::Overrides;
+pub use resolved::Resolved;
 use variables::Variables;
-
-/// One component's settings after all layers are merged.
-pub struct Resolved {
-    pub name: ComponentName,
-    pub spec: Loaded<ComponentSpec>,
-    pub namespace: Namespace,
-    pub release: ReleaseName,
-    pub chart: Option<Chart>,
-    /// Whether the chart is rendered or linked. `Rendered` if there is no chart.
-    pub delivery: Delivery,
-    pub facts: Option<Arc<Loaded<ChartFacts>>>,
-    pub values: Node,
-    /// The keys that the component's values files leave empty.
-    pub empty_keys: Vec<(ValuePath, Span)>,
-    pub obstacles: Vec<Standing>,
-}
-
-impl Resolved {
-    /// Returns the location where a field was last set.
-    pub fn place(&self, path: &[&str]) -> &Span {
-        self.spec.node.place(path)
-    }
-
-    /// Returns the component's `timeoutSeconds`, or else the project's.
-    pub fn timeout(&self, settings: &Settings) -> u32 {
-        self.spec.timeout_seconds.unwrap_or(settings.timeout_seconds)
-    }
-
-    /// Whether the `Chart` document lists the kinds that the operator manages.
-    pub fn describes_kinds(&self) -> bool {
-        self.facts.as_ref().is_some_and(|facts| facts.kinds.is_some())
-    }
-
-    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
-        self.facts.as_ref()?.kinds.as_ref()?.get(kind)
-    }
-}
 
 /// Resolves one component. Returns `None` if it is disabled. Errors that leave it usable go into `report`.
 pub fn resolve(

@@ -49,9 +49,9 @@ impl Standing {
         } else {
             Diagnostic::error(message).hint(instead)
         };
-        diagnostic
-            .at(clusters[0].node.place(&["criteria"]))
-            .at(&self.place)
-            .hint(format!("if this does not apply to your cluster, add to any layer:  accept: [{}]", self.name()))
+        diagnostic.at(clusters[0].node.place(&["criteria"])).at(&self.place).hint(format!(
+            "if this does not apply to your cluster, add to the Cluster or an overlay:  accept: [{}]",
+            self.name()
+        ))
     }
 }

@@ -1,6 +1,6 @@
 //! Writes a cluster's node selectors and tolerations to the value paths that the `Chart` document lists.
 
-use super::Resolved;
+use super::resolved::Resolved;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;

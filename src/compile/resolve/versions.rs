@@ -1,9 +1,9 @@
 //! Applies `byVersion` entries, and checks the Kubernetes versions that a chart's vendor supports.
 
-use super::Resolved;
 use super::chart::chart_of;
 use super::layers::{Entry, Layers};
 use super::merge::merge_fields;
+use super::resolved::Resolved;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;

@@ -299,9 +299,7 @@ mod tests {
     fn a_linked_chart_and_a_malformed_prefix_are_refused() {
         Sandbox::new().linked("w", "workloads: true").cluster(MIRRORS).assert_refused(&["`charts: rendered`"]);
         for wrong in ["'*': m.example", "a.io: 'https://m.example'", "'a.io/b:1': m.example", "a.io: harbor"] {
-            Sandbox::of("")
-                .cluster(&format!("images: {{{wrong}}}"))
-                .assert_refused(&["not a valid image prefix"]);
+            Sandbox::of("").cluster(&format!("images: {{{wrong}}}")).assert_refused(&["not a valid image prefix"]);
         }
     }
 }

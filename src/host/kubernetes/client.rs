@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use kube::client::ClientBuilder;
@@ -39,16 +39,27 @@ pub struct ApiClient {
     runtime: Runtime,
     client: RefCell<Client>,
     has_answered: Cell<bool>,
-    /// The seconds in the last response's `Retry-After` header, which kube's errors do not carry.
-    retry_after: Arc<AtomicU64>,
+    last_response: Arc<LastResponse>,
     /// The kinds that discovery has found so far, by `apiVersion`.
     pub(super) discovered: RefCell<BTreeMap<String, Vec<(ApiResource, ApiCapabilities)>>>,
     /// The context's name and server URL, for messages.
     pub description: String,
 }
 
+/// The parts of the last HTTP response that kube's errors do not carry.
+#[derive(Default)]
+struct LastResponse {
+    status: AtomicU16,
+    retry_after_seconds: AtomicU64,
+}
+
 /// A response, or an error status that the caller expects, such as NotFound.
 pub(super) type Answer<T> = std::result::Result<T, Box<Status>>;
+
+/// Returns the error for a successful response that no API server would give, so that the request is retried.
+pub(super) fn foreign_response() -> kube::Error {
+    kube::Error::SerdeError(serde::de::Error::custom("not a Kubernetes object"))
+}
 
 pub(super) fn unverified(cause: impl std::fmt::Display) -> Report {
     let error = Diagnostic::unverified(format!("could not verify: {cause}"));
@@ -66,7 +77,7 @@ fn load_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::Kubeconfig
 }
 
 impl ClusterAccess {
-    async fn connect(&self, retry_after: Arc<AtomicU64>) -> Result<(Client, String)> {
+    async fn connect(&self, last_response: Arc<LastResponse>) -> Result<(Client, String)> {
         let file = self.kubeconfig.as_ref().map_or_else(load_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
         tls::allow_v1_client_certificates();
         let context = self.context.clone().or(file.current_context.clone());
@@ -77,7 +88,8 @@ impl ClusterAccess {
         let read_header = MapResponseLayer::new(move |response: http::Response<_>| {
             let header = response.headers().get(http::header::RETRY_AFTER);
             let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
-            retry_after.store(seconds.unwrap_or(0), Ordering::Relaxed);
+            last_response.retry_after_seconds.store(seconds.unwrap_or(0), Ordering::Relaxed);
+            last_response.status.store(response.status().as_u16(), Ordering::Relaxed);
             response
         });
         Ok((ClientBuilder::try_from(config).map_err(unverified)?.with_layer(&read_header).build(), description))
@@ -90,10 +102,10 @@ impl ApiClient {
             .enable_all()
             .build()
             .context(|| "cannot start the Kubernetes client".into())?;
-        let retry_after = Arc::new(AtomicU64::new(0));
-        let (client, description) = runtime.block_on(access.connect(retry_after.clone()))?;
+        let last_response = Arc::new(LastResponse::default());
+        let (client, description) = runtime.block_on(access.connect(last_response.clone()))?;
         let (client, discovered) = (client.into(), RefCell::default());
-        Ok(Self { access, runtime, client, has_answered: false.into(), retry_after, discovered, description })
+        Ok(Self { access, runtime, client, has_answered: false.into(), last_response, discovered, description })
     }
 
     /// Returns `kubectl` with the flags that select this cluster.
@@ -133,7 +145,8 @@ impl ApiClient {
                 }
                 Ok(Err(kube::Error::Api(status))) if is_expected(&status) => return Ok(Err(status)),
                 Ok(Err(kube::Error::Api(status))) => {
-                    (Some(status.code), format!("status {}: {:.300}", status.code, status.message))
+                    let code = self.last_response.status.load(Ordering::Relaxed);
+                    (Some(code), format!("status {code}: {:.300}", status.message))
                 }
                 Ok(Err(kube::Error::SerdeError(_))) => (Some(200), "the response is not from an API server".into()),
                 Ok(Err(error)) => (None, error.to_string()),
@@ -148,10 +161,10 @@ impl ApiClient {
             }
             if code == Some(401) {
                 // Reading the kubeconfig again picks up a token that has been renewed.
-                self.client.replace(self.runtime.block_on(self.access.connect(self.retry_after.clone()))?.0);
+                self.client.replace(self.runtime.block_on(self.access.connect(self.last_response.clone()))?.0);
             }
             let backoff = (FIRST_PAUSE * (1 << (attempts - 1).min(ATTEMPTS))).min(LONGEST_PAUSE);
-            let asked = Duration::from_secs(self.retry_after.swap(0, Ordering::Relaxed));
+            let asked = Duration::from_secs(self.last_response.retry_after_seconds.swap(0, Ordering::Relaxed));
             std::thread::sleep(asked.clamp(backoff, LONGEST_RETRY_AFTER));
         }
     }

@@ -8,7 +8,7 @@ use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::client::{ApiClient, unverified};
+use super::client::{ApiClient, foreign_response, unverified};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::kubernetes::ObjectId;
@@ -36,8 +36,9 @@ impl ApiClient {
         // A missing kind is looked up each time, because its CRD may have been installed since.
         if find().is_none() && self.serves(api_version)? {
             let group_version = kube::core::GroupVersion::gv(group, version);
-            let call = async |client: Client| discovery::pinned_group(&client, &group_version).await;
-            let resources = self.require(&format!("discover {api_version}"), call)?.versioned_resources(version);
+            let resources = self.require(&format!("discover {api_version}"), async |client: Client| {
+                non_empty(discovery::pinned_group(&client, &group_version).await?.versioned_resources(version))
+            })?;
             self.discovered.borrow_mut().insert(api_version.to_owned(), resources);
         }
         let found = find();
@@ -51,7 +52,8 @@ impl ApiClient {
     }
 
     fn serves(&self, api_version: &str) -> Result<bool> {
-        let groups = self.require("list the API groups", async |client: Client| client.list_api_groups().await)?.groups;
+        let groups = self
+            .require("list the API groups", async |client: Client| non_empty(client.list_api_groups().await?.groups))?;
         Ok(api_version == "v1"
             || groups.iter().flat_map(|group| &group.versions).any(|each| each.group_version == api_version))
     }
@@ -122,22 +124,22 @@ impl Collection<'_> {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Value>> {
-        match self.on_object("get", name, async |api| api.get(name).await)? {
-            Some(DynamicObject { types: None, .. }) => {
-                Err(unverified(format!("{} is not a Kubernetes API server", self.client.description)))
-            }
-            found => Ok(found.map(|object| json!(object))),
-        }
+        Ok(self.on_object("get", name, async |api| with_kind(api.get(name).await?))?.map(|object| json!(object)))
     }
 
     /// Deletes with background propagation, so that an object's dependents stay until its finalizers have run.
     pub fn delete(&self, name: &str) -> Result<()> {
-        self.on_object("delete", name, async |api| api.delete(name, &DeleteParams::background()).await).map(drop)
+        let call = async |api: Api<DynamicObject>| {
+            api.delete(name, &DeleteParams::background()).await?.left().map(with_kind).transpose()
+        };
+        self.on_object("delete", name, call).map(drop)
     }
 
     pub fn patch(&self, name: &str, merge: &Value) -> Result<()> {
-        self.on_object("patch", name, async |api| api.patch(name, &PatchParams::default(), &Patch::Merge(merge)).await)
-            .map(drop)
+        self.on_object("patch", name, async |api| {
+            with_kind(api.patch(name, &PatchParams::default(), &Patch::Merge(merge)).await?)
+        })
+        .map(drop)
     }
 
     pub fn list(&self) -> Result<Vec<Value>> {
@@ -217,10 +219,16 @@ impl Collection<'_> {
         if !self.is_served {
             return Ok(DryRun::Refused(format!("the cluster {}", self.not_served())));
         }
-        Ok(match self.client.request(&format!("dry-run {}/{name}", self.resource.kind), is_about_the_object, call)? {
-            Ok(stored) => DryRun::Stored(json!(stored)),
-            Err(status) => DryRun::Refused(status.message),
-        })
+        Ok(
+            match self.client.request(
+                &format!("dry-run {}/{name}", self.resource.kind),
+                is_about_the_object,
+                async |client| with_kind(call(client).await?),
+            )? {
+                Ok(stored) => DryRun::Stored(json!(stored)),
+                Err(status) => DryRun::Refused(status.message),
+            },
+        )
     }
 }
 
@@ -238,4 +246,13 @@ fn is_about_the_object(status: &Status) -> bool {
         500 => mentions(DESPITE_500),
         _ => false,
     }
+}
+
+/// kube accepts any JSON object, so the `{}` of a gateway would pass for an object or for an empty discovery list.
+fn with_kind(object: DynamicObject) -> kube::Result<DynamicObject> {
+    if object.types.is_some() { Ok(object) } else { Err(foreign_response()) }
+}
+
+fn non_empty<T>(discovered: Vec<T>) -> kube::Result<Vec<T>> {
+    if discovered.is_empty() { Err(foreign_response()) } else { Ok(discovered) }
 }

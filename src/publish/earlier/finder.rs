@@ -1,6 +1,7 @@
 //! Finds every output location that aicr.yaml has ever configured, and the output that a commit has there.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use git2::Oid;
 use indexmap::IndexSet;
@@ -125,16 +126,22 @@ impl<'a> Finder<'a> {
     }
 
     pub(super) fn has_one_of_our_clusters(&self, home: &Home) -> Result<bool> {
-        let store = Store { world: self.world, snapshot: home.snapshot.clone() };
-        for target in Target::ALL {
-            for cluster in self.project.clusters.keys() {
-                let names = store.names(&format!("{}/{cluster}", target_folder(&home.out, target)))?;
-                if names.iter().any(|name| name == INVENTORY_FILE) {
-                    return Ok(true);
-                }
+        Ok(!self.clusters_in(home, Target::ArgoCd)?.is_empty() || !self.clusters_in(home, Target::Flux)?.is_empty())
+    }
+
+    /// Returns the project's clusters that have an inventory in a location.
+    pub(super) fn clusters_in(&self, home: &Home, target: Target) -> Result<BTreeSet<&'a str>> {
+        let (store, folder) =
+            (Store { world: self.world, snapshot: home.snapshot.clone() }, target_folder(&home.out, target));
+        let mut found = BTreeSet::new();
+        for name in store.names(&folder)? {
+            if let Some((cluster, _)) = self.project.clusters.get_key_value(name.as_str())
+                && store.names(&join_path(&folder, &name))?.iter().any(|file| file == INVENTORY_FILE)
+            {
+                found.insert(cluster.as_str());
             }
         }
-        Ok(false)
+        Ok(found)
     }
 
     pub(super) fn has_project(&self, commit: Oid) -> Result<bool> {
@@ -192,7 +199,7 @@ impl<'a> Finder<'a> {
         Ok(Some(Placement {
             folder: folder.to_owned(),
             path: field("path").and_then(inner_path),
-            out: field("out").and_then(inner_path).unwrap_or_else(default_out),
+            out: field("out").and_then(inner_path).filter(|out| !out.is_empty()).unwrap_or_else(default_out),
             branch: field("branch").map_or_else(default_branch, str::to_owned),
         }))
     }

@@ -166,7 +166,8 @@ impl Finder<'_> {
     /// location that the project has had. With no cluster, any change to the output counts.
     fn versions(&self, commit: Oid, clusters: &[Missing]) -> Result<Vec<Oid>> {
         let mut paths = BTreeSet::new();
-        for Placement { folder, path, out, .. } in self.placements()? {
+        let own = self.stored_placement(commit, &self.current.folder)?;
+        for Placement { folder, path, out, .. } in self.placements()?.chain(&own) {
             paths.insert(join_path(folder, SETTINGS_FILE));
             if clusters.is_empty() {
                 paths.extend([folder].into_iter().chain(path).map(|folder| join_path(folder, out)));
@@ -268,11 +269,6 @@ impl Finder<'_> {
         Ok(!missing.is_empty())
     }
 
-    fn clusters_in(&self, home: &Home, target: Target) -> Result<BTreeSet<String>> {
-        let store = Store { world: self.world, snapshot: home.snapshot.clone() };
-        Ok(store.names(&target_folder(&home.out, target))?.into_iter().collect())
-    }
-
     /// Returns a location's commit, and the path of `out` in that commit.
     fn commit_and_path(&self, home: &Home) -> Option<(Oid, String)> {
         let Snapshot::Commit { id, folder } = &home.snapshot else { return None };
@@ -319,7 +315,7 @@ fn ask_which_is_deployed(current: &Placement, former: &Placement) -> Diagnostic 
     let [current, former] = [current, former].map(|each| format!("{}/ on the branch {}", each.out, each.branch));
     Diagnostic::unverified(format!(
         "cannot tell which output is deployed: {current}, or {former}\n\
-         the first was compiled from a commit that this clone does not have, so either may be newer"
+         this clone does not have the commit that the first was compiled from, or aicr did not commit it"
     ))
     .hint("in a shallow clone, run `git fetch --unshallow`")
     .hint("otherwise delete the output that is no longer deployed, commit, and run the command again")

@@ -7,22 +7,29 @@ use std::collections::BTreeMap;
 
 use crate::base::digest::Digest;
 use crate::base::words::count;
+use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use crate::language::ComponentName;
-use crate::review::components::chart_version;
-use crate::review::findings::{FieldChange, Findings, ObjectAction, ObjectChange};
+use crate::review::findings::{Changed, FieldChange, Findings, ObjectAction, ObjectChange};
 use crate::review::hazard::{Hazard, HazardKind};
-use crate::review::transition::Transition;
+use crate::review::transition::{Transition, chart_version};
 use crate::store::Lock;
 
 /// Returns one hazard for each deployed component that the upgrade may have changed.
-pub fn changed_by_an_upgrade(transition: Transition, stack: &Stack, lock: &Lock, findings: &Findings) -> Vec<Hazard> {
+pub fn changed_by_an_upgrade(
+    project: &Project,
+    transition: Transition,
+    stack: &Stack,
+    lock: &Lock,
+    findings: &Findings,
+) -> Vec<Hazard> {
     let Transition { before, after } = transition;
-    let has_changed = |catalog: &BTreeMap<String, Digest>| {
-        catalog
-            .iter()
-            .any(|(entry, now)| lock.catalog.get(entry).map_or(before.is_outdated(), |pin| pin != now.short()))
-    };
+    let differs = |(entry, now): (&String, &Digest)| lock.catalog.get(entry).map(|pin| pin != now.short());
+    if !before.is_outdated() && !stack.catalog.iter().any(|entry| differs(entry) == Some(true)) {
+        return Vec::new();
+    }
+    // This is another release, so an entry that the old lock lacks may be new in its catalog.
+    let has_changed = |catalog: &BTreeMap<String, Digest>| catalog.iter().any(|entry| differs(entry) != Some(false));
     let mut hazards = Vec::new();
     for (name, deployed) in &before.components {
         let may_be_the_upgrade = match stack.components.get(name) {
@@ -30,7 +37,7 @@ pub fn changed_by_an_upgrade(transition: Transition, stack: &Stack, lock: &Lock,
                 let is_edited = !deployed.inputs.is_empty() && deployed.inputs != after.components[name].inputs;
                 has_changed(&component.catalog) || (before.is_outdated() && !is_edited)
             }
-            None => has_changed(&stack.catalog),
+            None => project.components.get(name).is_some_and(|each| each.is_built_in()) && has_changed(&stack.catalog),
         };
         if may_be_the_upgrade {
             hazards.extend(hazard(transition, name, findings));
@@ -42,7 +49,9 @@ pub fn changed_by_an_upgrade(transition: Transition, stack: &Stack, lock: &Lock,
 fn hazard(transition: Transition, component: &ComponentName, findings: &Findings) -> Option<Hazard> {
     let is_of_component = |change: &&ObjectChange| {
         let stage = transition.after.stage(&change.stage).or(transition.before.stage(&change.stage));
-        stage.is_some_and(|stage| stage.component.as_ref() == Some(component))
+        let is_its_namespace = matches!(&change.object, Changed::Object(id)
+            if id.is("Namespace") && id.name == transition.before.components[component].namespace.as_str());
+        is_its_namespace || stage.is_some_and(|stage| stage.component.as_ref() == Some(component))
     };
     let changes = findings.objects.iter().map(AsRef::as_ref).filter(is_of_component);
     let changes: Vec<_> =
@@ -131,6 +140,13 @@ mod tests {
     }
 
     #[test]
+    fn a_release_that_stops_retaining_an_object_stops_too() {
+        let retained = "  name: used\n  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}\n";
+        let project = stored_with(released(2, "flux-own"), "  name: used\n", retained);
+        assert_eq!(upgrade_hazards(&stored_with(project, "  digest: ", "  digest: old")).len(), 1);
+    }
+
+    #[test]
     fn an_edit_that_comes_with_the_upgrade_is_the_users_own() {
         let patch = "patches: [{target: ConfigMap, merge: {metadata: {labels: {new: a}}}}]";
         let project = released(2, "argocd-own").set("app", patch);
@@ -151,7 +167,7 @@ mod tests {
             let entry = lock.catalog.keys().find(|entry| entry.ends_with("/gpu-operator")).unwrap().clone();
             lock.catalog.insert(entry, "old".into());
             project.world.commits.get_mut("last").unwrap().insert(LOCK_FILE.into(), lock.text());
-            let [hazard] = &upgrade_hazards(&project)[..] else { panic!("{target}") };
+            let [hazard] = &upgrade_hazards(&project.without("w"))[..] else { panic!("{target}") };
             assert!(
                 hazard.summary.contains("gpu-operator")
                     && hazard.details.concat().contains("driver.version: \"1.0\" ->")

@@ -14,7 +14,7 @@ use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::compile::helm::Helm;
 use crate::compile::helm::chart::Chart;
-use crate::compile::helm::render::{RenderRequest, Rendered, crds_folder};
+use crate::compile::helm::render::{RenderRequest, Rendered, crds_folder, unless_refused};
 use crate::compile::helm::renderer::built_in_apis;
 use crate::compile::load::files::read_sibling;
 use crate::compile::resolve::Resolved;
@@ -104,11 +104,11 @@ impl Survey {
             let mut flipped = values.clone();
             flipped.set(&path.keys(), Node::new(json!(!usual_value), &values.span));
             // If the chart fails to render with a switch flipped, that switch cannot add any object.
-            let rendered =
-                helm.render(&RenderRequest { values: Arc::new(flipped.to_value()), ..request.clone() }).ok()?;
-            Some(Variant { path, value: !usual_value, rendered })
+            let rendered = helm.render(&RenderRequest { values: Arc::new(flipped.to_value()), ..request.clone() });
+            Ok(unless_refused(rendered)?.map(|rendered| Variant { path, value: !usual_value, rendered }))
         };
-        Ok(Self { usual, variants: switches.into_par_iter().filter_map(flip).collect() })
+        let variants: Vec<_> = switches.into_par_iter().map(flip).collect::<Result<_>>()?;
+        Ok(Self { usual, variants: variants.into_iter().flatten().collect() })
     }
 
     fn all_objects(&self) -> impl Iterator<Item = &Object> {
