@@ -1,4 +1,4 @@
-//! `examples/fleet`, and the edits that `docs/fleet.md` shows.
+//! `examples/fleet`, and the edits that `docs/guides/fleet.md` shows.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,7 @@ fn changed_fields(review: &Value) -> BTreeSet<&str> {
 fn real_fleet_compiles_and_each_edit_shows_just_that() {
     let project = Project::empty().using_real_charts();
     project.copy_fleet_example();
-    let edits = code_blocks("docs/fleet.md", "yaml");
+    let edits = code_blocks("docs/guides/fleet.md", "yaml");
     for target in ["argocd", "flux"] {
         project.aicr(&format!("compile --target {target}")).ok().says("12 clusters").omits("warning");
     }

@@ -3,6 +3,7 @@
 mod fetching;
 mod fleet;
 mod kustomize;
+mod manual;
 mod misreading;
 mod passwords;
 mod real;

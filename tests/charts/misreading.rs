@@ -79,7 +79,10 @@ fn a_lookup_or_an_upgrade_is_named_only_where_it_changes_the_output() {
             with_data(&format!("{{{{ with {found} }}}}{{{{ .data.a }}}}{{{{ end }}}}")),
             "Helm may set `data.a` of ConfigMap/settings in w to another value, because the chart calls `lookup`",
         ),
-        (with_data(&format!("{{{{ dig \"data\" \"my-key\" \"unset\" {found} }}}}")), "calls `lookup`, which finds nothing"),
+        (
+            with_data(&format!("{{{{ dig \"data\" \"my-key\" \"unset\" {found} }}}}")),
+            "calls `lookup`, which finds nothing",
+        ),
         (format!("{{{{ if not {found} }}}}\n{CONFIG_MAP}{{{{ end }}}}"), "Helm may not render ConfigMap/settings in w"),
         (with_data("{{ .Release.IsInstall }}"), "renders differently on an upgrade"),
         (on_upgrade(job("migrate", "pre-upgrade", "")), "Job/migrate in w is missing"),

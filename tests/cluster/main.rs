@@ -10,6 +10,7 @@ mod jobs;
 mod lifecycle;
 mod live;
 mod live_diff;
+mod manual;
 mod migration;
 mod never_green;
 mod outages;

@@ -138,7 +138,10 @@ fn no_source_is_a_plain_directory_whose_size_argocd_limits() {
 #[test]
 fn a_kind_that_argocd_would_skip_is_refused() {
     let project = Project::of_manifests(&manifest("v1", "Endpoints", "etcd", "", ""), "");
-    project.aicr("compile").refused("it excludes the kind Endpoints by default").says("argocd: {includes: [Endpoints]}");
+    project
+        .aicr("compile")
+        .refused("it excludes the kind Endpoints by default")
+        .says("argocd: {includes: [Endpoints]}");
     project.aicr("compile --target flux").ok();
     project.append("aicr.yaml", "argocd: {includes: [Endpoints]}\n");
     project.compile();

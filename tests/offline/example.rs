@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use crate::support::{Project, Run, code_blocks, repository_root, tree};
+use regex::Regex;
+
+use crate::support::manual::assert_shows;
+use crate::support::{Project, code_blocks, parse_all, repository_root, sync_wave, tree};
 
 fn without_helm(mut project: Project) -> Project {
     project.environment.insert("PATH", String::new());
@@ -43,9 +46,9 @@ fn resources_follow_their_operator_which_follows_its_crds() {
 fn generated_parts_of_the_docs_are_current() {
     let page = |path: &str| fs::read_to_string(repository_root().join(path)).unwrap();
     let outside = Project::empty();
-    assert!(page("docs/commands.md") == outside.aicr("reference").ok().stdout, "run scripts/regenerate");
+    assert!(page("docs/reference/commands.md") == outside.aicr("reference").ok().stdout, "run scripts/regenerate");
     assert!(
-        page("docs/catalog.md").ends_with(&outside.aicr("list --format markdown").ok().stdout),
+        page("docs/reference/catalog.md").ends_with(&outside.aicr("list --format markdown").ok().stdout),
         "run scripts/regenerate"
     );
     let picture = Project::starter().aicr("plan h100-eks --format mermaid").ok().stdout;
@@ -53,28 +56,44 @@ fn generated_parts_of_the_docs_are_current() {
 }
 
 #[test]
-fn the_walk_through_shows_the_real_report() {
+fn the_readme_and_the_review_guide_show_the_real_report() {
     let project = Project::starter();
     project.compile();
     project.commit_all();
-    project.append("recipes/clusters/h100-eks.yaml", &code_blocks("docs/reviewing.md", "yaml")[0]);
-    assert_eq!(project.aicr("diff --base HEAD").exits(1).stdout, code_blocks("docs/reviewing.md", "text")[0]);
+    project.append("recipes/clusters/h100-eks.yaml", &code_blocks("docs/guides/review.md", "yaml")[0]);
+    let report = project.aicr("diff").exits(1).stdout;
+    assert_eq!(report, code_blocks("docs/guides/review.md", "text")[0]);
+    assert_shows(&report, &code_blocks("README.md", "text")[0]);
 }
 
 #[test]
-fn the_first_change_works_as_typed() {
-    let project = Project::empty();
-    let remote = project.home.path().join("gitops.git").display().to_string();
-    project.git(&format!("init --bare {remote}"));
-    project.git(&format!("config --global url.{remote}.pushInsteadOf https://git.example.com/platform/gitops.git"));
+fn the_readme_quotes_the_checked_in_files() {
+    let read = |path: &str| fs::read_to_string(repository_root().join(path)).unwrap();
+    let files = ["recipes/clusters/h100-eks.yaml", "out/argocd/h100-eks/apps/kubeflow-trainer-resources.yaml"];
+    for (path, quoted) in files.into_iter().zip(code_blocks("README.md", "yaml")) {
+        assert_shows(&read(path), &quoted.replace('\n', "\n…\n"));
+    }
+    let gate = read("out/argocd/h100-eks/applications/kubeflow-trainer-resources/aicr-order.yaml");
+    let runtime = tree(&repository_root().join("out/argocd/h100-eks/manifests/kubeflow-trainer/resources"));
+    for object in [&gate, runtime.values().next().unwrap()].map(|text| parse_all(text).remove(0)) {
+        assert!(read("README.md").contains(&format!("\n| {} | ", sync_wave(&object))));
+    }
+}
 
-    let commands = code_blocks("docs/first-change.md", "sh").concat();
-    let script = format!("aicr() {{ \"$AICR\" \"$@\"; }}\n{commands}");
-    let binary = project.aicr_command("").get_program().to_owned();
-    let run = Run::of(project.command("sh").args(["-ec", &script]).env("AICR", binary)).ok();
-
-    run.says(&code_blocks("docs/first-change.md", "text")[0]);
-    assert_eq!(project.git("status --porcelain"), "");
-    let pushed = project.git(&format!("--git-dir {remote} diff main pin-driver -- out"));
-    assert!(pushed.contains("+  version: \"580.105.08\""), "{pushed}");
+#[test]
+fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    let docs = tree(&repository_root().join("docs")).into_keys().map(|page| format!("docs/{page}"));
+    for page in docs.chain(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(String::from)) {
+        let path = repository_root().join(&page);
+        for found in link.captures_iter(&fs::read_to_string(&path).unwrap()) {
+            let target = if found[1].is_empty() { path.clone() } else { path.parent().unwrap().join(&found[1]) };
+            assert!(target.exists(), "{page}: {}", &found[0]);
+            let Some(anchor) = found.get(2) else { continue };
+            let text = fs::read_to_string(target).unwrap().to_lowercase();
+            let headings = text.lines().filter_map(|line| line.strip_prefix("##")?.split_once(' '));
+            let mut anchors = headings.map(|(_, title)| title.replace(['`', '.', ',', '\''], "").replace(' ', "-"));
+            assert!(anchors.any(|each| each == anchor.as_str()), "{page}: {}", &found[0]);
+        }
+    }
 }

@@ -202,7 +202,11 @@ fn a_push_takes_only_committed_sources() {
         project.write("recipes/NOTES.md", "no source");
         edit(&project);
         for flags in ["", "--branch deploy"] {
-            project.aicr(&format!("compile --push {flags}")).refused("would deploy uncommitted sources").says(path).omits("NOTES");
+            project
+                .aicr(&format!("compile --push {flags}"))
+                .refused("would deploy uncommitted sources")
+                .says(path)
+                .omits("NOTES");
         }
         project.git(&format!("add --force {path}"));
         project.git("commit --quiet --message edit");
@@ -360,7 +364,9 @@ fn a_link_that_was_checked_out_as_a_file_is_an_error() {
     origin.write("site/objects.yaml", &CONFIG_MAP.replace("settings", "site"));
     std::os::unix::fs::symlink("../site", origin.root.join("recipes/site")).unwrap();
     origin.commit_all();
-    clone_of(&with_origin(&origin), "--config core.symlinks=false").aicr("compile").refused("recipes/site is a symlink");
+    clone_of(&with_origin(&origin), "--config core.symlinks=false")
+        .aicr("compile")
+        .refused("recipes/site is a symlink");
 }
 
 #[test]

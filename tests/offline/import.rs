@@ -151,7 +151,12 @@ fn no_credential_is_written_and_none_is_dropped_in_silence() {
     let project = upstream(&format!("overrides: {values}"));
     project.replace("recipe.yaml", "https://", "https://bob:hunter4@");
     project.append("recipe.yaml", "configuration: {apiKey: hunter5}\n");
-    let run = project.aicr(IMPORT).ok().says("`db.password`").says("`env.0.value`").says("removed the credentials from the chart URL");
+    let run = project
+        .aicr(IMPORT)
+        .ok()
+        .says("`db.password`")
+        .says("`env.0.value`")
+        .says("removed the credentials from the chart URL");
     let recipe = project.read("recipes/c/recipe.yaml");
     assert!(!recipe.contains("hunter") && !run.stderr.contains("hunter"), "{recipe}");
     assert!(recipe.contains("adminPassword: admin") && recipe.contains("https://charts.example.com"), "{recipe}");

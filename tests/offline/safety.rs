@@ -130,10 +130,15 @@ fn a_grafana_legend_must_say_whose_braces_it_has() {
         Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", &data), "")
     };
     for legend in ["{{namespace}}", r"\{{pod}} in {{ namespace }}", "{{name}}", r#"in \"{{namespace}}\""#] {
-        dashboard(legend).aicr("compile").refused("could be a Grafana label or an aicr variable").says("write \\{{name");
+        dashboard(legend)
+            .aicr("compile")
+            .refused("could be a Grafana label or an aicr variable")
+            .says("write \\{{name");
     }
     let folded = "\n  a: |\n    legendFormat: >\n      pods in\n      {{namespace}}";
-    Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", folded), "").aicr("compile").refused("could be a Grafana label");
+    Project::of_manifests(&CONFIG_MAP.replace(" {a: b}", folded), "")
+        .aicr("compile")
+        .refused("could be a Grafana label");
     let project = dashboard(r"\{{namespace}} of {{@root.namespace}}");
     project.compile();
     let expected = "{\"expr\": \"up\", \"legendFormat\": \"{{namespace}} of w\", \"title\": \"w\"}\n";

@@ -5,6 +5,7 @@
 
 mod data;
 pub mod git;
+pub mod manual;
 #[path = "../../src/testing/objects.rs"]
 mod objects;
 mod released;
