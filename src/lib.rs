@@ -1,7 +1,7 @@
 //! Compiles recipes for GPU clusters into the Git tree that Argo CD or Flux deploys.
 //!
 //! Each operation takes a [`Workspace`] and adds its warnings to a [`Report`]. On failure it returns a
-//! second `Report` with the errors. No operation prints. See `docs/architecture.md` for the module map.
+//! second `Report` with the errors. No operation prints. See `docs/internals/architecture.md` for the module map.
 
 #![warn(clippy::too_many_lines)]
 
@@ -51,15 +51,15 @@ pub use import::{ImportOptions, import};
 
 // Inspecting live clusters.
 pub use cluster::live::diff_live;
-pub use cluster::status::holdup::{ClusterStatus, FleetStatus, Holdup, State};
+pub use cluster::status::blocker::{Blocker, ClusterStatus, FleetStatus, State};
 pub use cluster::status::{StatusOptions, status};
 pub use host::kubernetes::{ApiClient, ClusterAccess};
-pub use review::live::{LiveAction, LiveChange, LiveDiff, UnfitResource};
+pub use review::live::{InvalidResource, LiveAction, LiveChange, LiveDiff};
 
 // Removing components from a live cluster.
 pub use cluster::removal::guard_check::{GuardCheck, check_guard};
 pub use cluster::removal::leftovers::{Leftovers, delete_unused_crds};
-pub use cluster::removal::preflight::{Blocker, preflight};
+pub use cluster::removal::preflight::{BlockingResource, preflight};
 pub use cluster::removal::selection::{Removal, RemovalOptions};
 pub use cluster::removal::teardown::Teardown;
 

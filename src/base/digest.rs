@@ -26,7 +26,7 @@ impl Digest {
     }
 
     /// Hashes data as JSON without sorting its keys, which is faster. Used for cache keys.
-    pub fn of_written(data: &impl Serialize) -> Self {
+    pub fn of_unsorted(data: &impl Serialize) -> Self {
         Self::of([serde_json::to_vec(data).expect("our types have only text keys")])
     }
 

@@ -9,6 +9,6 @@ pub mod parallel;
 pub mod paths;
 pub mod progress;
 pub mod source;
-pub mod text_type;
+pub mod string_type;
 pub mod words;
 pub mod yaml;

@@ -49,9 +49,9 @@ fn criterion(text: &str) -> std::result::Result<(String, String), &'static str> 
 
 pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let is_one_cluster = args.clusters.len() == 1 && args.criteria.is_empty();
-    let (hub, workloads) = match args.controller.connect(&args.access)? {
-        Some(hub) if is_one_cluster => (hub, Some(args.access.connect()?)),
-        Some(hub) => (hub, None),
+    let (management, workloads) = match args.controller.connect(&args.access)? {
+        Some(management) if is_one_cluster => (management, Some(args.access.connect()?)),
+        Some(management) => (management, None),
         None => (args.access.connect()?, None),
     };
     let (started, shown) = (Instant::now(), RefCell::new(BTreeMap::new()));
@@ -68,7 +68,7 @@ pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> 
         criteria: &args.criteria,
         target: args.output.target,
         revision: args.output.from.as_deref(),
-        hub: &hub,
+        management: &management,
         workloads: workloads.as_ref(),
         timeout: Duration::from_secs(if args.wait { args.timeout } else { 0 }),
         on_progress: &show_changes,
@@ -81,7 +81,7 @@ pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> 
         Format::Text => status.to_text(),
         Format::Json => format!("{:#}\n", serde_json::json!(status)),
     });
-    if let Some(unseen) = status.clusters.iter().find(|each| each.is_held_up() && !each.saw_workloads) {
+    if let Some(unseen) = status.clusters.iter().find(|each| each.is_blocked() && !each.saw_workloads) {
         let command =
             format!("aicr status {} --context CLUSTER --controller-context MANAGEMENT_CLUSTER", unseen.cluster);
         terminal::progress(&format!("to check the cluster's pods too, run:  {command}"));

@@ -9,11 +9,11 @@ use crate::compile::{BuildOptions, Compiler};
 use crate::host::git::repository::Git;
 use crate::host::workspace::{Workspace, followed_remote, is_published_elsewhere, published_folder};
 use crate::language::Target;
-use crate::publish::earlier::Finder;
+use crate::publish::baseline::BaselineFinder;
 use crate::review::findings::Review;
 use crate::review::fleet::compile_and_review;
 use crate::review::report::{markdown, terminal};
-use crate::store::history::{Purpose, Situation};
+use crate::store::history::{Baselines, Purpose};
 
 /// One review for each controller that was compared.
 pub struct Diff {
@@ -49,20 +49,20 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
     let git = Git::discover(&workspace.root)?;
     let git = Git::require(git.as_ref())?;
     let folder = published_folder(&project, Some(git));
-    let finder = Finder::new(&host, git, &project);
-    let (last, other) = finder.sides();
+    let finder = BaselineFinder::new(&host, git, &project);
+    let (last, other) = finder.base_commits();
     let (base, base_commit) = match base {
         Some(base) => (base.to_owned(), Some(git.resolve(base)?)),
         None => default_base(&finder, git, &project)?,
     };
     let at_base = finder.require_as_of(None, base_commit, options)?;
-    let situation = Situation {
+    let baselines = Baselines {
         purpose: Purpose::Review,
         followed: finder.newer_than(&at_base, base_commit)?.into_iter().chain(at_base).collect(),
         committed: Vec::from_iter(finder.in_commit(last)?),
         merged: finder.in_commit(other)?,
     };
-    if situation.followed.is_empty() && situation.committed.is_empty() && is_published_elsewhere(&project, git) {
+    if baselines.followed.is_empty() && baselines.committed.is_empty() && is_published_elsewhere(&project, git) {
         return Diagnostic::unverified(format!("`{base}` has no output, and the clusters follow another repository"))
             .hint(format!(
                 "fetch the branch {} of that repository, and pass `--base FETCH_HEAD`",
@@ -73,7 +73,7 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
     let settings = &project.settings;
     let mut compilers = Vec::new();
     for target in Target::ALL {
-        let compiler = Compiler::new(&host, &project, options, target, &situation)?;
+        let compiler = Compiler::new(&host, &project, options, target, &baselines)?;
         let is_named = settings.target == target && settings.node.get("target").is_some();
         let is_in_use = is_named || compiler.history.replaced.has_anything_in(&compiler.target_folder())?;
         if options.target.map_or(is_in_use, |chosen| chosen == target) {
@@ -81,7 +81,7 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
         }
     }
     if compilers.is_empty() {
-        compilers.push(Compiler::new(&host, &project, options, settings.target, &situation)?);
+        compilers.push(Compiler::new(&host, &project, options, settings.target, &baselines)?);
     }
     let mut reviews = Vec::new();
     for compiler in &compilers {
@@ -91,7 +91,7 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
 }
 
 /// Returns the name and the tip of the branch that the clusters follow. Before that branch exists, returns HEAD.
-fn default_base(finder: &Finder, git: &Git, project: &Project) -> Result<(String, Option<Oid>)> {
+fn default_base(finder: &BaselineFinder, git: &Git, project: &Project) -> Result<(String, Option<Oid>)> {
     let branch = &project.settings.branch;
     if let Some(remote) = followed_remote(project, git)
         && let Some(tip) = git.tip_fetched_from(&remote, branch)

@@ -10,9 +10,9 @@ use crate::compile::load::project::Project;
 use crate::compile::transform::images::Locator;
 use crate::compile::{BuildOptions, Compiler};
 use crate::host::workspace::Workspace;
-use crate::kubernetes::image::in_full;
+use crate::kubernetes::image::fully_qualified;
 use crate::language::{ClusterName, ComponentName, Target};
-use crate::store::history::Situation;
+use crate::store::history::Baselines;
 
 #[derive(Serialize)]
 pub struct Images {
@@ -41,11 +41,11 @@ pub fn images(
     let project = workspace.load(report)?;
     let host = workspace.host(options.chart_dir.as_deref());
     let target = options.target.unwrap_or(project.settings.target);
-    let found = Compiler::new(&host, &project, options, target, &Situation::default())?.plans(report, |prepared| {
+    let found = Compiler::new(&host, &project, options, target, &Baselines::default())?.plans(report, |prepared| {
         let stack = &prepared.stack;
         let mut images = images_of(&project, &prepared, target);
         images.retain(|(image, _)| !(only_outside && stack.settings.images.serve(image)));
-        let linked = stack.components.values().filter(|each| each.has_blocks());
+        let linked = stack.components.values().filter(|each| each.has_linked_charts());
         (images, Vec::from_iter(linked.map(|each| each.name.clone())))
     })?;
 
@@ -64,11 +64,11 @@ pub fn images(
 
 fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet<(String, Option<ComponentName>)> {
     let stack = &prepared.stack;
-    let mut images = BTreeSet::from([(in_full(&stack.settings.guard(target).image), None)]);
+    let mut images = BTreeSet::from([(fully_qualified(&stack.settings.guard(target).image), None)]);
     for (stage, planned) in prepared.plan.objects() {
         let Some(name) = &stage.id.component else { continue };
         let found = Locator { project, component: &stack.components[name] }.find(&planned.object);
-        images.extend(found.located.union(&found.others).map(|image| (in_full(image), Some(name.clone()))));
+        images.extend(found.located.union(&found.others).map(|image| (fully_qualified(image), Some(name.clone()))));
     }
     images
 }

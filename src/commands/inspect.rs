@@ -12,7 +12,7 @@ use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::groups::Group;
-use crate::compile::helm::precedent::Precedents;
+use crate::compile::helm::reference::ReferenceRenders;
 use crate::compile::load::project::Loaded;
 use crate::compile::plan::show;
 use crate::compile::resolve::overrides::Overrides;
@@ -21,9 +21,9 @@ use crate::compile::transform::expand;
 use crate::compile::{BuildOptions, Compiler};
 use crate::host::workspace::Workspace;
 use crate::language::{Cluster, ClusterName, ValuePath};
-use crate::secrets::{HIDDEN, Mask, all_texts_in, doubtful_in, payloads_in};
+use crate::secrets::{HIDDEN, Mask, all_strings_in, payloads_in, possible_secrets_in};
 use crate::store::Lock;
-use crate::store::history::Situation;
+use crate::store::history::Baselines;
 
 /// One cluster's stages and waves.
 pub struct ClusterPlan {
@@ -52,7 +52,7 @@ pub fn plan(workspace: &Workspace, options: &BuildOptions, report: &mut Report) 
     let target = options.target.unwrap_or(project.settings.target);
     let mut plans = Vec::new();
     for (group, prepared) in
-        Compiler::new(&host, &project, options, target, &Situation::default())?.plans(report, Arc::new)?
+        Compiler::new(&host, &project, options, target, &Baselines::default())?.plans(report, Arc::new)?
     {
         for cluster in &group.clusters {
             // These are only warnings here, because only `compile` and `diff` know whether a cluster is new.
@@ -128,22 +128,22 @@ pub fn values(
     if shows_secrets {
         return Ok(Values { values: component.values.clone(), origins, comments });
     }
-    let mut mask = Mask { values: doubtful_in(&component.values.to_value()), ..Mask::default() };
-    if !component.spec.allow_secrets.is_empty() && !component.has_blocks() {
+    let mut mask = Mask { values: possible_secrets_in(&component.values.to_value()), ..Mask::default() };
+    if !component.spec.allow_secrets.is_empty() && !component.has_linked_charts() {
         // Only a render shows which values end up in a Secret. Its errors are ignored, because users run
         // `values` to debug a chart that does not render.
-        let unpinned = (&Lock::default(), &Precedents::default());
+        let unpinned = (&Lock::default(), &ReferenceRenders::default());
         let expanded = expand(&host, &project, project.settings.target, &stack, unpinned, &mut Report::default());
         let objects =
             expanded.iter().flatten().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
         mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();
     }
-    mask.payloads.extend(stack.settings.doubtful_vars());
+    mask.payloads.extend(stack.settings.possibly_secret_vars());
     Ok(Values { values: masked(component, mask), origins, comments })
 }
 
 fn masked(component: &Component, mut mask: Mask) -> Node {
-    for text in all_texts_in(&component.values.to_value()) {
+    for text in all_strings_in(&component.values.to_value()) {
         const SHORTEST_PART: usize = 6;
         if text.len() >= SHORTEST_PART && mask.payloads.iter().any(|each| each.contains(&text)) {
             mask.values.insert(text);
@@ -151,7 +151,8 @@ fn masked(component: &Component, mut mask: Mask) -> Node {
     }
     let mut values = component.values.clone();
     for (keys, node) in component.values.leaves() {
-        let is_hidden = component.has_blocks() && component.spec.allows_secret_value(&ValuePath::from_keys(&keys));
+        let is_hidden =
+            component.has_linked_charts() && component.spec.allows_secret_value(&ValuePath::from_keys(&keys));
         values.set(&keys, Node::new(if is_hidden { HIDDEN.into() } else { mask.value(&node.to_value()) }, &node.span));
     }
     values

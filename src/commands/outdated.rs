@@ -10,7 +10,7 @@ use super::versions::charts_by_cluster;
 use crate::base::diagnostic::{Report, Result};
 use crate::compile::BuildOptions;
 use crate::compile::helm::chart::{Chart, ChartLocation};
-use crate::host::published::Repositories;
+use crate::host::chart_versions::Repositories;
 use crate::host::workspace::Workspace;
 use crate::kubernetes::parse_version;
 use crate::language::{ClusterName, ComponentName};
@@ -79,7 +79,7 @@ pub fn outdated(
 /// Returns a remote chart's repository URL, with mirrors applied, and its name.
 fn remote_of(chart: &Chart) -> Option<(String, String)> {
     match &chart.location {
-        ChartLocation::Remote { address, .. } => Some((address.clone(), chart.name.clone())),
+        ChartLocation::Remote { url, .. } => Some((url.clone(), chart.name.clone())),
         ChartLocation::Local { .. } => None,
     }
 }

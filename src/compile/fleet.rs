@@ -12,7 +12,7 @@ use super::emit::emitter::{EmitOptions, Prepared};
 use super::emit::jobs::Previous;
 use super::groups::Group;
 use super::load::project::{Loaded, Project};
-use super::obstacles::report_obstacles;
+use super::unmet_requirements::report_unmet_requirements;
 use super::world::group_output::{GroupOutput, PinnedInputs};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
@@ -21,7 +21,7 @@ use crate::base::paths::join_path;
 use crate::base::progress::{Progress, during};
 use crate::kubernetes::parse_version;
 use crate::language::{Cluster, ClusterName};
-use crate::store::baseline::Place;
+use crate::store::baseline::OutputFolder;
 use crate::store::history::ClusterHistory;
 use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, TargetOutput, archive_pin};
 
@@ -32,7 +32,7 @@ const LARGEST_CACHED_GROUP: usize = 8;
 pub enum Outcome<'a> {
     New,
     Unchanged,
-    Changed { place: &'a Place<'a>, before: &'a Inventory, after: &'a Emitted },
+    Changed { place: &'a OutputFolder<'a>, before: &'a Inventory, after: &'a Emitted },
 }
 
 /// Receives each cluster as soon as it is compiled. A fleet's plans and objects do not fit in memory together.
@@ -54,7 +54,7 @@ impl Compiler<'_> {
         report: &mut Report,
     ) -> Result<(TargetOutput, Vec<WithFindings<ClusterName, R>>)> {
         let groups = self.groups(report)?;
-        report_obstacles(&groups, &self.history, report)?;
+        report_unmet_requirements(&groups, &self.history, report)?;
         let options = self.emit_options(published_folder)?;
         let (results, mut lock) =
             self.for_each_group(&groups, report, |group, report| self.group_output(&options, group, reviewer, report))?;
@@ -92,7 +92,7 @@ impl Compiler<'_> {
     /// Compiles the first chosen cluster, and returns its objects as well as its files.
     pub fn compile_one(&self, published_folder: &str, report: &mut Report) -> Result<Emitted> {
         let (group, prepared) = self.plans(report, |prepared| prepared)?.remove(0);
-        report_obstacles(std::slice::from_ref(&group), &self.history, report)?;
+        report_unmet_requirements(std::slice::from_ref(&group), &self.history, report)?;
         let history = self.history.of_cluster(group.clusters[0].name.as_str())?;
         let inventory = history.previous_inventory()?;
         let previous = inventory.as_ref().map(|inventory| Previous { inventory, is_committed: history.is_committed() });
@@ -195,7 +195,7 @@ impl Compiler<'_> {
         let EmitOptions { project, target, path, default_layout, is_tidying } = options;
         let documents = group.clusters.iter().map(|cluster| (&cluster.name, cluster.node.span.source.digest()));
         let common = (&project.common_files, self.options.overrides.digest(), target, path, default_layout, is_tidying);
-        Digest::of_written(&(common, &group.files_read, Vec::from_iter(documents.zip(previous))))
+        Digest::of_unsorted(&(common, &group.files_read, Vec::from_iter(documents.zip(previous))))
     }
 }
 
@@ -237,7 +237,7 @@ fn previous_digest(history: &ClusterHistory) -> Digest {
 }
 
 fn inventories_digest(inherited: Option<&str>, merged: Option<&str>, is_committed: bool) -> Digest {
-    Digest::of_written(&([inherited, merged].map(|text| text.map(|text| Digest::of([text]))), is_committed))
+    Digest::of_unsorted(&([inherited, merged].map(|text| text.map(|text| Digest::of([text]))), is_committed))
 }
 
 /// Returns what [`previous_digest`] will be for each cluster once the outputs are committed. Returns `None` if a

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use super::Compiler;
 use super::load::project::Loaded;
-use super::resolve::obstacles::Standing;
+use super::resolve::obstacles::UnmetRequirement;
 use super::stack::Stack;
-use super::world::noted::NotedFiles;
+use super::world::recording::RecordingFiles;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
@@ -26,7 +26,7 @@ pub struct Group {
     pub components: BTreeSet<ComponentName>,
     /// A hash of the files that resolving read, besides the project's documents.
     pub files_read: Digest,
-    obstacles: Vec<Standing>,
+    obstacles: Vec<UnmetRequirement>,
     accepted: BTreeSet<HazardName>,
     pub catalog: BTreeMap<String, Digest>,
 }
@@ -49,7 +49,7 @@ impl Group {
     }
 
     /// Returns the cluster's unmet requirements that no layer accepts.
-    pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &Standing> {
+    pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &UnmetRequirement> {
         self.obstacles.iter().filter(|each| !self.accepts(cluster, &each.name()))
     }
 }
@@ -113,7 +113,7 @@ impl Compiler<'_> {
         }
         let by_key: Vec<_> = by_key.into_values().collect();
         let resolve = |clusters: &[Arc<Loaded<Cluster>>], report: &mut Report| {
-            let files = NotedFiles::new(self.world);
+            let files = RecordingFiles::new(self.world);
             let stack = self.for_clusters(clusters, report, |report| {
                 Stack::resolve(&files, self.project, &clusters[0], &self.options.overrides, report)
             })?;

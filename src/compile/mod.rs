@@ -11,12 +11,12 @@ pub mod fleet;
 pub mod groups;
 pub mod helm;
 pub mod load;
-mod obstacles;
 pub mod plan;
 pub mod resolve;
 pub mod sources;
 pub mod stack;
 pub mod transform;
+mod unmet_requirements;
 pub mod world;
 
 use std::path::PathBuf;
@@ -25,17 +25,17 @@ use std::sync::Arc;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::language::{Cluster, Target};
-use crate::store::history::{History, Situation};
+use crate::store::history::{Baselines, History};
 use crate::store::{Lock, target_folder};
 use check::Checker;
 use emit::emitter::Prepared;
-use helm::precedent::Precedents;
+use helm::reference::ReferenceRenders;
 use load::project::{Loaded, Project};
 use resolve::overrides::Overrides;
 use stack::Stack;
 use world::World;
 use world::group_output::PinnedInputs;
-use world::noted::NotedFiles;
+use world::recording::RecordingFiles;
 
 /// What to compile, and with which changes to the sources.
 #[derive(Clone, Default)]
@@ -62,7 +62,7 @@ pub struct Compiler<'a> {
     pub history: History<'a>,
     /// The pins that Helm, the chart archives and the catalog must match.
     locked: Lock,
-    precedents: Precedents,
+    references: ReferenceRenders,
 }
 
 impl<'a> Compiler<'a> {
@@ -71,12 +71,12 @@ impl<'a> Compiler<'a> {
         project: &'a Project,
         options: &'a BuildOptions,
         target: Target,
-        situation: &Situation,
+        baselines: &Baselines,
     ) -> Result<Self> {
-        let history = History::choose(world, situation, &project.settings.out, target)?;
+        let history = History::choose(world, baselines, &project.settings.out, target)?;
         let stored_lock = history.lock()?;
         let locked = if options.updates_lock { Lock::default() } else { stored_lock };
-        Ok(Self { world, project, options, target, history, locked, precedents: Precedents::default() })
+        Ok(Self { world, project, options, target, history, locked, references: ReferenceRenders::default() })
     }
 
     /// Runs the phases for one cluster, and so for its whole group. [`Prepared::emit`] then gives each cluster of the
@@ -90,7 +90,7 @@ impl<'a> Compiler<'a> {
         let Self { world, project, options, target, .. } = *self;
 
         // Resolve: merge the layers, and find each component's sources. Grouping has reported the warnings.
-        let files = NotedFiles::new(world);
+        let files = RecordingFiles::new(world);
         let stack = Arc::new(Stack::resolve(&files, project, cluster, &options.overrides, &mut Report::default())?);
         if files.digest() != *files_read {
             return Diagnostic::error("files were added or deleted while compiling")
@@ -99,7 +99,7 @@ impl<'a> Compiler<'a> {
         }
 
         // Transform: run Helm, Kustomize and the templates, and apply patches.
-        let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.precedents), report)?;
+        let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.references), report)?;
 
         // Plan: put the objects into stages, and order the stages.
         let plan = plan::plan(project, target, &stack, &expanded, report)?;

@@ -75,13 +75,13 @@ impl Component {
         self.sources.iter().flat_map(|source| source.templates())
     }
 
-    pub fn has_blocks(&self) -> bool {
-        self.sources.iter().any(|source| source.yields_blocks())
+    pub fn has_linked_charts(&self) -> bool {
+        self.sources.iter().any(|source| source.is_linked())
     }
 
     /// Whether `retain` covers all of the component's objects, so that none is ever deleted.
     pub fn is_retained_whole(&self) -> bool {
-        !self.has_blocks() && self.spec.retain.iter().any(|pattern| ["*", "*/*"].contains(&pattern.as_str()))
+        !self.has_linked_charts() && self.spec.retain.iter().any(|pattern| ["*", "*/*"].contains(&pattern.as_str()))
     }
 
     fn catalog_entries(&self) -> Vec<CatalogEntry> {

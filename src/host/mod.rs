@@ -1,18 +1,18 @@
 //! All I/O: the disk, Helm, Kustomize, the cache, Git and Kubernetes API servers.
 
 pub mod cache;
+pub mod chart_versions;
+mod credentials;
 pub mod files;
 pub mod git;
 pub mod helm;
 pub mod interrupt;
 pub mod kubernetes;
 mod kustomize;
-mod logins;
 pub mod new_files;
 pub mod output;
 mod output_cache;
 mod program;
-pub mod published;
 mod tls;
 mod work_tree;
 pub mod workspace;

@@ -10,7 +10,7 @@ use crate::base::progress::{OnProgress, during};
 use crate::compile::load;
 use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::language::{Settings, Target};
-use crate::store::baseline::Home;
+use crate::store::baseline::OutputLocation;
 use crate::store::snapshot::{Store, StoredFiles};
 
 /// The project's folder and the cache, which every command needs.
@@ -68,11 +68,11 @@ impl Workspace<'_> {
 }
 
 /// Returns the `target` in aicr.yaml, or else the controllers in the first location with output, or else the default.
-pub fn targets_in_use(world: &dyn StoredFiles, project: &Project, homes: &[Home]) -> Result<Vec<Target>> {
+pub fn targets_in_use(world: &dyn StoredFiles, project: &Project, locations: &[OutputLocation]) -> Result<Vec<Target>> {
     let settings = &project.settings;
     if settings.node.get("target").is_none() {
-        for home in homes {
-            let targets = Store { world, snapshot: home.snapshot.clone() }.targets_in(&home.out)?;
+        for location in locations {
+            let targets = Store { world, snapshot: location.snapshot.clone() }.targets_in(&location.out)?;
             if !targets.is_empty() {
                 return Ok(targets);
             }
@@ -96,7 +96,7 @@ pub fn followed_remote(project: &Project, git: &Git) -> Option<String> {
 /// Whether the controller reads a repository other than the origin. Only the last URL segment is compared, because a
 /// repository has several URLs, and mirrors are on other hosts.
 pub fn is_published_elsewhere(project: &Project, git: &Git) -> bool {
-    let Some(url) = git.origin_address() else { return false };
+    let Some(url) = git.origin_url() else { return false };
     let is_hosted = url.contains(':') && !url.starts_with("file:");
     is_hosted && last_parts(&url, 1) != last_parts(&project.settings.repository, 1)
 }

@@ -20,9 +20,9 @@ use crate::base::paths::{inner_path, join_path};
 use crate::base::progress::{OnProgress, Progress, during};
 use crate::base::source::SourceFile;
 use crate::compile::helm::Helm;
+use crate::compile::helm::analysis::ChartAnalysis;
 use crate::compile::helm::chart::{Chart, ChartFiles, ChartLocation};
-use crate::compile::helm::outline::ChartOutline;
-use crate::compile::helm::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered};
 use crate::compile::world::group_output::GroupOutput;
 use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::{EarlierResults, ProjectFiles, World};
@@ -170,8 +170,8 @@ impl Helm for Host<'_> {
         self.helm.open(chart, None)?.files()
     }
 
-    fn chart_outline(&self, chart: &Chart) -> Result<Arc<ChartOutline>> {
-        self.helm.outline(chart)
+    fn chart_analysis(&self, chart: &Chart) -> Result<Arc<ChartAnalysis>> {
+        self.helm.analysis(chart)
     }
 
     fn helm_version(&self) -> Result<String> {
@@ -182,8 +182,8 @@ impl Helm for Host<'_> {
         self.helm.render(request)
     }
 
-    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
-        self.helm.render_in_brief(request)
+    fn render_summary(&self, request: &RenderRequest) -> Result<Arc<RenderSummary>> {
+        self.helm.render_summary(request)
     }
 }
 
@@ -212,7 +212,7 @@ impl StoredFiles for Host<'_> {
         }
     }
 
-    fn surely_has(&self, snapshot: &Snapshot, folder: &str, files: &Files) -> bool {
+    fn is_known_to_match(&self, snapshot: &Snapshot, folder: &str, files: &Files) -> bool {
         *snapshot == Snapshot::WorkTree && work_tree::has_exactly(&self.root.join(folder), files)
     }
 }

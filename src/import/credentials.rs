@@ -18,7 +18,7 @@ const WELL_KNOWN: &str = "admin";
 /// deleted, because a running cluster may depend on it and the chart's default must not take over.
 pub fn remove_from_component(name: &str, spec: &mut Value, report: &mut Report) {
     if let Some(Value::String(url)) = spec.pointer_mut("/chart/repository")
-        && secrets::is_address_with_credential(url)
+        && secrets::is_url_with_credential(url)
     {
         *url = secrets::without_login(url);
         let warning = Diagnostic::warning(format!("removed the credentials from the chart URL of `{name}`"));
@@ -53,7 +53,7 @@ pub fn hidden_in(mut record: Value) -> Value {
 }
 
 fn find_credentials(value: &Value) -> Vec<Vec<String>> {
-    let mut paths = secrets::find_clear(value, &secrets::distinctive_texts(value), &yaml::documents_in);
+    let mut paths = secrets::find_certain_secrets(value, &secrets::distinctive_secrets(value), &yaml::documents_in);
     paths.retain(|path| value.pointer(&pointer_to(path)).is_none_or(|found| found != WELL_KNOWN));
     paths
 }

@@ -68,6 +68,6 @@ pub fn served_by(version: &KubernetesVersion) -> impl Iterator<Item = &'static B
 }
 
 /// Whether an operator creates a Secret from each resource of this kind. Guessed from a name that ends in `Secret`.
-pub fn makes_a_secret(kind: &GroupKind) -> bool {
+pub fn generates_secret(kind: &GroupKind) -> bool {
     is_custom(kind) && kind.kind().ends_with("Secret")
 }

@@ -31,7 +31,7 @@ pub fn is_registry(part: &str) -> bool {
 }
 
 /// Expands an image name as a container runtime does: `nginx:1` becomes `docker.io/library/nginx:1`.
-pub fn in_full(image: &str) -> String {
+pub fn fully_qualified(image: &str) -> String {
     let (registry, path) = image.split_once('/').filter(|(first, _)| is_registry(first)).unwrap_or((DOCKER_HUB, image));
     let registry = canonical_host(registry);
     let is_official = registry == DOCKER_HUB && !path.contains('/');
@@ -48,6 +48,6 @@ pub fn prefixes_in_full(prefix: &str) -> [String; 2] {
     let (first, rest) = prefix.split_at(prefix.find('/').unwrap_or(prefix.len()));
     let plain =
         if is_registry(first) { format!("{}{rest}", canonical_host(first)) } else { format!("{DOCKER_HUB}/{prefix}") };
-    let as_image = in_full(&plain);
+    let as_image = fully_qualified(&plain);
     [plain, as_image]
 }

@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::text_type::text_type;
+use crate::base::string_type::string_type;
 
-text_type!(Namespace, {"type": "string", "format": "label"});
-text_type!(
+string_type!(Namespace, {"type": "string", "format": "label"});
+string_type!(
     /// A kind with its API group, such as `example.com/Widget`. A core kind has no prefix.
     GroupKind, {"type": "string", "format": "group-kind"});
-text_type!(
+string_type!(
     /// Selects objects by `Kind/name`, where `*` is a wildcard. `Kind` alone selects every object of the kind.
     Pattern, {"type": "string"});
 

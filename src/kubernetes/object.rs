@@ -220,7 +220,7 @@ impl Object {
     }
 
     /// Whether this is a ServiceAccount or an RBAC role or binding.
-    pub fn is_access(&self) -> bool {
+    pub fn is_rbac(&self) -> bool {
         self.id.is("ServiceAccount") || self.id.kind.group() == RBAC
     }
 
@@ -230,7 +230,7 @@ impl Object {
     }
 
     /// Whether this is a Job or a bare Pod.
-    pub fn is_task(&self) -> bool {
+    pub fn is_job_or_pod(&self) -> bool {
         self.id.is("batch/Job") || self.id.is("Pod")
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::component::{ComponentSpec, Delivery, Requirement};
 use super::controllers::IN_CLUSTER;
 use super::names::{ClusterName, ComponentName, HazardName};
-use super::scheduling::{Placement, Pools};
+use super::scheduling::{NodePlacement, Pools};
 use crate::kubernetes::{KubernetesVersion, Namespace};
 
 pub type Criteria = BTreeMap<String, String>;
@@ -40,7 +40,7 @@ pub struct Cluster {
     #[serde(default)]
     pub charts: Delivery,
     #[serde(default)]
-    pub scheduling: Pools<Placement>,
+    pub scheduling: Pools<NodePlacement>,
     /// How the controller reaches this cluster, if it runs in a management cluster.
     #[serde(default, skip_serializing)]
     pub destination: Destination,

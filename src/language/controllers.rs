@@ -57,7 +57,10 @@ pub enum SyncMode {
 }
 
 /// Returns the cluster's settings with a component's overrides applied. A `null` restores the default.
-pub fn with_own<T: Clone + Serialize + DeserializeOwned>(cluster_settings: &T, overrides: &Map<String, Value>) -> T {
+pub fn with_overrides<T: Clone + Serialize + DeserializeOwned>(
+    cluster_settings: &T,
+    overrides: &Map<String, Value>,
+) -> T {
     if overrides.is_empty() {
         return cluster_settings.clone();
     }

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
+use super::chart_document::ChartDocument;
 use super::cluster::{Cluster, Criterion, Overlay, Recipe};
 use super::component::ComponentDocument;
 use super::contract::Contract;
-use super::facts::ChartFacts;
 use super::settings::Settings;
 use super::shared::SharedSettings;
 use crate::base::json::entries;
@@ -46,7 +46,7 @@ impl Kind {
             Self::Recipe => layer_schema_of::<Recipe>,
             Self::Overlay => layer_schema_of::<Overlay>,
             Self::Cluster => layer_schema_of::<Cluster>,
-            Self::Chart => schema_of::<ChartFacts>,
+            Self::Chart => schema_of::<ChartDocument>,
             Self::Contract => schema_of::<Contract>,
             Self::Criterion => schema_of::<Criterion>,
         })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::base::paths::rest_after;
-use crate::kubernetes::image::{PUBLIC_REGISTRIES, in_full, name_and_tag, prefixes_in_full};
+use crate::kubernetes::image::{PUBLIC_REGISTRIES, fully_qualified, name_and_tag, prefixes_in_full};
 
 /// A map from image prefix to mirror prefix.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -18,7 +18,7 @@ impl ImageMirrors {
 
     /// Returns the image's name in its mirror. `None` if no prefix matches, or if the image is already in a mirror.
     pub fn mirrored(&self, image: &str) -> Option<String> {
-        let full = in_full(image);
+        let full = fully_qualified(image);
         let (name, tag) = name_and_tag(&full);
         let matching = self.0.iter().filter_map(|(prefix, mirror)| Some((after_prefix(name, prefix)?, mirror)));
         let (rest, mirror) = matching.min_by_key(|(rest, _)| rest.len())?;
@@ -29,7 +29,7 @@ impl ImageMirrors {
 
     /// Whether an image is in a mirror, or in the same private registry as a mirror.
     pub fn serve(&self, image: &str) -> bool {
-        let full = in_full(image);
+        let full = fully_qualified(image);
         let contains_image = |mirror: &String| {
             let private_registry = mirror.split('/').next().filter(|registry| !PUBLIC_REGISTRIES.contains(registry));
             after_prefix(name_and_tag(&full).0, private_registry.unwrap_or(mirror)).is_some()

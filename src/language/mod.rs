@@ -1,11 +1,11 @@
 //! The documents that users write, with one type for each kind. Their JSON Schemas validate the input and
 //! are given to editors, so the doc comments here are what users see on hover.
 
+mod chart_document;
 mod cluster;
 mod component;
 mod contract;
 mod controllers;
-mod facts;
 mod kind;
 mod mirrors;
 mod names;
@@ -14,11 +14,11 @@ mod scheduling;
 mod settings;
 mod shared;
 
+pub use chart_document::*;
 pub use cluster::*;
 pub use component::*;
 pub use contract::*;
 pub use controllers::*;
-pub use facts::*;
 pub use kind::*;
 pub use mirrors::*;
 pub use names::*;

@@ -1,14 +1,14 @@
 //! Typed names, so that a cluster name cannot be passed as a component name.
 
-use crate::base::text_type::text_type;
+use crate::base::string_type::string_type;
 
-text_type!(ClusterName, {"type": "string", "format": "label"});
-text_type!(ComponentName, {"type": "string", "format": "label"});
-text_type!(ReleaseName, {"type": "string", "format": "label"});
-text_type!(
+string_type!(ClusterName, {"type": "string", "format": "label"});
+string_type!(ComponentName, {"type": "string", "format": "label"});
+string_type!(ReleaseName, {"type": "string", "format": "label"});
+string_type!(
     /// A path in a chart's values, as keys joined by dots. `\.` is a dot inside a key.
     ValuePath, {"type": "string"});
-text_type!(
+string_type!(
     /// The name of a hazard, as `aicr compile` and `aicr diff` print it.
     HazardName, {"type": "string"});
 

@@ -17,7 +17,7 @@ pub struct Pools<T: Default> {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct Placement {
+pub struct NodePlacement {
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
 }

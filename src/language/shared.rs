@@ -40,11 +40,11 @@ impl SharedSettings {
 
     /// Returns the values of the variables that are certainly secret. They stay secret when copied to another key.
     pub fn secret_vars(&self) -> BTreeSet<String> {
-        secrets::clear_texts(&json!(self.vars))
+        secrets::certain_secrets(&json!(self.vars))
     }
 
     /// Returns the values of the variables that are possibly secret.
-    pub fn doubtful_vars(&self) -> BTreeSet<String> {
-        secrets::doubtful_in(&json!(self.vars))
+    pub fn possibly_secret_vars(&self) -> BTreeSet<String> {
+        secrets::possible_secrets_in(&json!(self.vars))
     }
 }

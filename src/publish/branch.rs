@@ -2,7 +2,7 @@
 
 use git2::Oid;
 
-use super::earlier::Finder;
+use super::baseline::BaselineFinder;
 use super::publisher::{Publisher, compilation};
 use super::request::{Compilation, PublishAction, Publishing};
 use super::safeguards::{main_tips, refuse_older_sources};
@@ -14,8 +14,8 @@ use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
 use crate::host::workspace::published_folder;
 use crate::host::world::Host;
-use crate::store::baseline::Home;
-use crate::store::history::{Purpose, Situation};
+use crate::store::baseline::OutputLocation;
+use crate::store::history::{Baselines, Purpose};
 
 impl Publisher<'_> {
     pub fn on_branch(&self, git: &Git, branch: &str, report: &mut Report) -> Result<Compilation> {
@@ -33,7 +33,7 @@ impl Publisher<'_> {
             let prepare = |tip| commit_on(tip).map(|(commit, result)| (commit, (commit, result)));
             Remote { git, name: remote, branch }.publish(prepare, |_| Ok(()))?
         } else if may_move_local || action == PublishAction::Check {
-            let tip = Finder::new(&host, git, &project).tip_of(branch)?;
+            let tip = BaselineFinder::new(&host, git, &project).tip_of(branch)?;
             if action == PublishAction::Commit && tip.zip(local).is_some_and(|(tip, local)| !git.contains(tip, local)) {
                 return Err(GitError::Diverged(branch.to_owned()).into());
             }
@@ -67,21 +67,21 @@ impl Publisher<'_> {
     ) -> Result<(Option<Oid>, Compilation)> {
         let folder = published_folder(project, Some(git));
         let replaced = snapshot(tip, folder);
-        let mut finder = Finder::new(host, git, project);
+        let mut finder = BaselineFinder::new(host, git, project);
         finder.known_tip = Some((branch, tip));
         if self.publishing.action == PublishAction::Push {
             finder.remote = Some(self.publishing.remote);
         }
         // Treat the branch as output-only, even if it also has sources.
-        let on_branch = finder.in_commit(tip)?.map(|home| Home { is_apart: true, ..home });
+        let on_branch = finder.in_commit(tip)?.map(|location| OutputLocation { is_on_output_branch: true, ..location });
         let committed = finder.require_as_of(on_branch, source, self.options)?;
-        let mut situation = Situation { committed, purpose: Purpose::Branch(replaced.clone()), ..Situation::default() };
+        let mut baselines = Baselines { committed, purpose: Purpose::Branch(replaced.clone()), ..Baselines::default() };
         if project.settings.branch == branch {
-            situation.followed.extend(finder.newer_than(&situation.committed, source)?);
+            baselines.followed.extend(finder.newer_than(&baselines.committed, source)?);
         } else if self.stays_in_this_repository(git) {
-            situation.followed.extend(finder.in_commit(finder.tip_of(&project.settings.branch)?)?);
+            baselines.followed.extend(finder.in_commit(finder.tip_of(&project.settings.branch)?)?);
         }
-        let output = self.compile(host, project, Some(git), &situation, report)?;
+        let output = self.compile(host, project, Some(git), &baselines, report)?;
         let changes = self.changes_to(replaced, &output, report)?;
         if self.publishing.action == PublishAction::Check || changes.is_empty() {
             return Ok((None, compilation(&output, &changes, None)));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use git2::Oid;
 
-use super::earlier::Finder;
+use super::baseline::BaselineFinder;
 use super::publisher::{Publisher, compilation};
 use super::request::{Compilation, PublishAction};
 use super::safeguards::refuse_ignored_output;
@@ -15,7 +15,7 @@ use crate::host::git::commit::{MadeCommit, NewCommit};
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, Position, snapshot};
 use crate::host::workspace::is_published_elsewhere;
-use crate::store::history::Situation;
+use crate::store::history::Baselines;
 
 /// The result of committing one controller's output on the checked-out branch.
 pub struct OnHead {
@@ -36,18 +36,18 @@ impl Publisher<'_> {
     pub fn in_work_tree(&self, git: Option<&Git>, report: &mut Report) -> Result<Compilation> {
         let host = self.host();
         let project = self.workspace.load_with(&host, report)?;
-        let mut situation = Situation::default();
+        let mut baselines = Baselines::default();
         let mut is_for_git = false;
         if let Some(git) = git {
-            let finder = Finder::new(&host, git, &project);
-            let (last, other) = finder.sides();
-            situation.committed = finder.as_of(last, self.options)?;
-            situation.merged = finder.in_commit(other)?;
+            let finder = BaselineFinder::new(&host, git, &project);
+            let (last, other) = finder.base_commits();
+            baselines.committed = finder.as_of(last, self.options)?;
+            baselines.merged = finder.in_commit(other)?;
             // A fork may be named differently from `repository`, so committed output overrides the name check.
             let is_elsewhere = is_published_elsewhere(&project, git) && finder.in_commit(last)?.is_none();
-            is_for_git = !is_elsewhere && !goes_on_another_branch(git, &project, &situation);
+            is_for_git = !is_elsewhere && !goes_on_another_branch(git, &project, &baselines);
         }
-        let output = self.compile(&host, &project, git, &situation, report)?;
+        let output = self.compile(&host, &project, git, &baselines, report)?;
         let changes = self.update_work_tree(&output, report)?;
         if is_for_git && let Some(git) = git {
             refuse_ignored_output(git, &output.compiled, &|path| self.is_output(&output, path))?;
@@ -101,26 +101,26 @@ impl Publisher<'_> {
         let before = git.position();
         let host = self.host();
         let project = self.workspace.load_with(&host, report)?;
-        let finder = Finder::new(&host, git, &project);
+        let finder = BaselineFinder::new(&host, git, &project);
         let committed = finder.require_as_of(None, before.commit, self.options)?;
-        let mut situation =
-            Situation { committed, merged: finder.in_commit(finder.sides().1)?, ..Situation::default() };
+        let mut baselines =
+            Baselines { committed, merged: finder.in_commit(finder.base_commits().1)?, ..Baselines::default() };
         if let Some(push) = push {
             let deployed = deployed_commit(&finder, push, before.commit)?;
-            situation.followed = finder.as_of(deployed, self.options)?;
-            if let Some(newer) = finder.newer_than(&situation.followed, deployed)? {
-                situation.followed.insert(0, newer);
+            baselines.followed = finder.as_of(deployed, self.options)?;
+            if let Some(newer) = finder.newer_than(&baselines.followed, deployed)? {
+                baselines.followed.insert(0, newer);
             }
-            situation.merged = finder.in_commit(deployed)?.or(situation.merged);
+            baselines.merged = finder.in_commit(deployed)?.or(baselines.merged);
             if push.is_first_target
                 && let Some(deployed) = deployed
             {
-                self.check_unpushed_output(&host, &project, git, &situation, [deployed, push.tip.unwrap_or(deployed)])?;
+                self.check_unpushed_output(&host, &project, git, &baselines, [deployed, push.tip.unwrap_or(deployed)])?;
             }
         } else {
-            situation.followed.extend(finder.newer_than(&situation.committed, before.commit)?);
+            baselines.followed.extend(finder.newer_than(&baselines.committed, before.commit)?);
         }
-        let output = self.compile(&host, &project, Some(git), &situation, report)?;
+        let output = self.compile(&host, &project, Some(git), &baselines, report)?;
         git.require_plain_folder(&output.compiled.folder)?;
         let to_commit = self.changes_to(snapshot(before.commit, &git.prefix), &output, report)?;
 
@@ -142,16 +142,16 @@ impl Publisher<'_> {
 }
 
 /// Whether the output is published on another branch, which makes the work tree's output only a preview.
-fn goes_on_another_branch(git: &Git, project: &Project, situation: &Situation) -> bool {
+fn goes_on_another_branch(git: &Git, project: &Project, baselines: &Baselines) -> bool {
     let branch = &project.settings.branch;
     let is_yet_to_start = git.local_tip(branch).or(git.fetched_tip(branch)).is_none()
         && project.settings.node.get("branch").is_some()
         && git.current_branch().as_ref() != Some(branch);
-    situation.committed.first().map_or(is_yet_to_start, |home| home.is_apart)
+    baselines.committed.first().map_or(is_yet_to_start, |location| location.is_on_output_branch)
 }
 
 /// Returns the newest commit of the remote's deployed branch that `head` includes. Later commits are not deployed.
-fn deployed_commit(finder: &Finder, Push { remote, tip, .. }: Push, head: Option<Oid>) -> Result<Option<Oid>> {
+fn deployed_commit(finder: &BaselineFinder, Push { remote, tip, .. }: Push, head: Option<Oid>) -> Result<Option<Oid>> {
     for branch in finder.branches()? {
         let followed = if branch == remote.branch { tip } else { Remote { branch, ..*remote }.fetch()? };
         if let Some(shared) = head.zip(followed).and_then(|(head, followed)| remote.git.merge_base(head, followed)) {

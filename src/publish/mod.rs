@@ -1,8 +1,8 @@
 //! `aicr compile`: writes the compiled output to the work tree, a branch or a remote.
 
+pub mod baseline;
 mod branch;
 mod checked_out;
-pub mod earlier;
 mod publisher;
 mod request;
 mod safeguards;

@@ -19,9 +19,9 @@ use crate::review::fleet::compile_and_review;
 use crate::review::hazard::HazardKind;
 use crate::review::report::commit::{Provenance, SourceCommit, commit_message};
 use crate::review::report::refusal::refuse_open_hazards;
-use crate::store::baseline::Home;
+use crate::store::baseline::OutputLocation;
 use crate::store::changes::FileChanges;
-use crate::store::history::Situation;
+use crate::store::history::Baselines;
 use crate::store::snapshot::{Snapshot, Store};
 use crate::store::{HEADER, LOCK_FILE, TargetOutput};
 
@@ -67,14 +67,14 @@ impl Publisher<'_> {
         host: &Host,
         project: &Project,
         git: Option<&Git>,
-        situation: &Situation,
+        baselines: &Baselines,
         report: &mut Report,
     ) -> Result<NewOutput> {
-        let mut targets = self.targets(host, project, situation)?;
-        let compiler = Compiler::new(host, project, self.options, targets.remove(0), situation)?;
+        let mut targets = self.targets(host, project, baselines)?;
+        let compiler = Compiler::new(host, project, self.options, targets.remove(0), baselines)?;
         let (compiled, review) = compile_and_review(&compiler, published_folder(project, git), report)?;
         refuse_open_hazards(&review)?;
-        self.refuse_unreviewed_catalog(&compiler, &compiled, published_folder(project, git), situation)?;
+        self.refuse_unreviewed_catalog(&compiler, &compiled, published_folder(project, git), baselines)?;
         suggest_shared_layout(project, &compiled, report);
         if self.publishing.action == PublishAction::Push {
             refuse_uncommitted_sources(Git::require(git)?, &host.sources_read())?;
@@ -89,14 +89,14 @@ impl Publisher<'_> {
         compiler: &Compiler,
         compiled: &TargetOutput,
         folder: &str,
-        situation: &Situation,
+        baselines: &Baselines,
     ) -> Result<()> {
         if !self.options.updates_lock || compiled.lock.catalog == compiler.history.lock()?.catalog {
             return Ok(());
         }
         let all_clusters = BuildOptions { clusters: Vec::new(), ..self.options.clone() };
         for target in Target::ALL.into_iter().filter(|target| *target != compiled.target || !compiled.is_complete) {
-            let other = Compiler::new(compiler.world, compiler.project, &all_clusters, target, situation)?;
+            let other = Compiler::new(compiler.world, compiler.project, &all_clusters, target, baselines)?;
             if other.history.has_anything_in(&other.target_folder())? {
                 let (_, mut review) = compile_and_review(&other, folder, &mut Report::default())?;
                 review.hazards.retain(|hazard| hazard.change.kind == HazardKind::Upgrade);
@@ -107,13 +107,13 @@ impl Publisher<'_> {
     }
 
     /// Returns the controllers to compile for. There is always at least one.
-    pub fn targets(&self, host: &Host, project: &Project, situation: &Situation) -> Result<Vec<Target>> {
+    pub fn targets(&self, host: &Host, project: &Project, baselines: &Baselines) -> Result<Vec<Target>> {
         if let Some(target) = self.options.target {
             return Ok(vec![target]);
         }
-        let (on_disk, committed) = (&[Home::work_tree(&project.settings.out)][..], &situation.committed[..]);
-        let homes = if self.publishing.branch.is_some() { [committed, on_disk] } else { [on_disk, committed] };
-        targets_in_use(host, project, &homes.concat())
+        let (on_disk, committed) = (&[OutputLocation::work_tree(&project.settings.out)][..], &baselines.committed[..]);
+        let locations = if self.publishing.branch.is_some() { [committed, on_disk] } else { [on_disk, committed] };
+        targets_in_use(host, project, &locations.concat())
     }
 
     pub fn message(&self, git: &Git, source: Option<Oid>, output: &NewOutput, changes: &FileChanges) -> String {

@@ -16,7 +16,7 @@ use crate::language::Target;
 use crate::review::fleet::compile_and_review;
 use crate::review::report::refusal::refuse_open_hazards;
 use crate::store::changes::FileChanges;
-use crate::store::history::Situation;
+use crate::store::history::Baselines;
 use crate::store::snapshot::Store;
 use crate::store::{SHARED, target_folder};
 
@@ -27,13 +27,13 @@ impl Publisher<'_> {
         host: &Host,
         project: &Project,
         git: &Git,
-        situation: &Situation,
+        baselines: &Baselines,
         [deployed, pushed]: [Oid; 2],
     ) -> Result<()> {
         let Some(head) = git.head() else { return Ok(()) };
         let changed_since = |commit: Oid| git.paths_between(&commit.to_string(), &head.to_string());
         let unpushed = &changed_since(deployed)? & &changed_since(pushed)?;
-        let own_targets = self.targets(host, project, situation)?;
+        let own_targets = self.targets(host, project, baselines)?;
         let committed = Store { world: host, snapshot: snapshot(Some(head), &git.prefix) };
         for target in Target::ALL {
             let folder = target_folder(&project.settings.out, target);
@@ -50,7 +50,7 @@ impl Publisher<'_> {
             let chosen = if has_lost_one { Vec::new() } else { clusters.iter().cloned().collect() };
             let options = BuildOptions { clusters: chosen, is_tidying: false, ..self.options.clone() };
             let report = &mut Report::default();
-            let compiler = Compiler::new(host, project, &options, target, situation)?;
+            let compiler = Compiler::new(host, project, &options, target, baselines)?;
             let (compiled, review) = compile_and_review(&compiler, published_folder(project, Some(git)), report)?;
             refuse_open_hazards(&review)?;
             let stale = FileChanges::find(&committed, &compiled, report)?.clusters;

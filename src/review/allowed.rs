@@ -8,7 +8,7 @@ use crate::base::json::entries;
 use crate::compile::emit::manifest::ObjectPolicy;
 use crate::kubernetes::ObjectId;
 use crate::language::{ValuePath, allows_secret_in, allows_secret_value};
-use crate::secrets::all_texts_in;
+use crate::secrets::all_strings_in;
 use crate::store::{Inventory, StageRecord};
 
 /// Returns the `allowSecrets` patterns of a stage's component.
@@ -41,7 +41,7 @@ fn add_allowed(mapping: &Value, parents: &[&str], patterns: &[String], strings: 
     for (key, value) in entries(mapping) {
         let keys = [parents, &[key]].concat();
         if allows_secret_value(patterns, &ValuePath::from_keys(&keys)) {
-            strings.extend(all_texts_in(value));
+            strings.extend(all_strings_in(value));
         } else {
             add_allowed(value, &keys, patterns, strings);
         }

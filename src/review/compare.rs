@@ -25,7 +25,7 @@ use crate::compile::stack::Stack;
 use crate::kubernetes::glob;
 use crate::language::ValuePath;
 use crate::secrets::{self, Mask};
-use crate::store::baseline::Place;
+use crate::store::baseline::OutputFolder;
 use crate::store::snapshot::Snapshot;
 use crate::store::{Inventory, Lock, StageRecord};
 
@@ -48,7 +48,7 @@ impl<'a> Comparer<'a> {
     }
 
     /// Compares the deployed output in `place`, whose inventory is `before`, with `emitted`.
-    pub fn compare(&self, place: &Place, before: &Inventory, emitted: &Emitted) -> Result<Findings> {
+    pub fn compare(&self, place: &OutputFolder, before: &Inventory, emitted: &Emitted) -> Result<Findings> {
         let (transition, stack) = (Transition { before, after: &emitted.inventory }, &*emitted.stack);
         if transition.before == transition.after {
             return Ok(Findings::default());
@@ -72,7 +72,7 @@ impl<'a> Comparer<'a> {
         Ok(findings)
     }
 
-    fn compare_objects(&self, transition: Transition, place: &Place, emitted: &Emitted) -> Result<Findings> {
+    fn compare_objects(&self, transition: Transition, place: &OutputFolder, emitted: &Emitted) -> Result<Findings> {
         let diff = ObjectDiff::new(transition, place, emitted)?;
         let payloads = payloads(transition, &diff, &emitted.stack);
         let mut findings = Findings {
@@ -111,7 +111,7 @@ fn stages_key(transition: Transition, emitted: &Emitted) -> Digest {
             Vec::from_iter(side.components.values().map(|record| (&record.stored_versions, &record.allow_secrets)))
         }),
         Vec::from_iter(ignored),
-        stack.settings.doubtful_vars(),
+        stack.settings.possibly_secret_vars(),
         [transition.before, transition.after].map(allowed_values),
         [transition.before, transition.after].map(chart_versions),
         Vec::from_iter(transition.updates().map(|update| update.name)),
@@ -130,7 +130,7 @@ fn chart_versions(inventory: &Inventory) -> Vec<(&String, &String)> {
 fn payloads(transition: Transition, diff: &ObjectDiff, stack: &Stack) -> BTreeSet<String> {
     let edited =
         diff.edited.iter().filter(|each| each.after.body.crd.is_none()).flat_map(|each| [&each.before, &each.after]);
-    let mut payloads = stack.settings.doubtful_vars();
+    let mut payloads = stack.settings.possibly_secret_vars();
     payloads.extend([transition.before, transition.after].into_iter().flat_map(allowed_values));
     payloads.extend(diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())));
     payloads

@@ -1,4 +1,4 @@
-//! Finds chart version changes and notes by comparing two inventories, without reading any object.
+//! Finds the notes of a review by comparing two inventories, without reading any object.
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub fn notes(transition: Transition) -> Vec<Note> {
         notes.push(Note::ComponentRemoved { component: name.clone(), waits_for });
     }
     for name in transition.before.removed.keys().filter(|name| transition.after.component(name).is_none()) {
-        notes.push(Note::RemovalForgotten { component: name.clone() });
+        notes.push(Note::RemovalUntracked { component: name.clone() });
     }
     for update in transition.updates() {
         notes.extend(chart_notes(update));

@@ -12,7 +12,7 @@ use crate::base::fields::{self, Difference};
 use crate::base::json::is_truthy;
 use crate::compile::load::project::{Project, contract_key};
 use crate::kubernetes::Object;
-use crate::language::{ChartFacts, DisruptiveChange, DisruptiveSection};
+use crate::language::{ChartDocument, DisruptiveChange, DisruptiveSection};
 use crate::store::Inventory;
 
 /// One object, or one linked chart's values, before and after. A side is null if the object does not exist there.
@@ -44,17 +44,17 @@ pub fn disruptions(
     found
 }
 
-fn has_facts(project: &Project, chart: &str, facts: &ChartFacts) -> bool {
-    project.facts_of(chart).is_some_and(|found| found.name == facts.name)
+fn has_facts(project: &Project, chart: &str, facts: &ChartDocument) -> bool {
+    project.chart_document_of(chart).is_some_and(|found| found.name == facts.name)
 }
 
-fn runs_chart(project: &Project, inventory: &Inventory, facts: &ChartFacts) -> bool {
+fn runs_chart(project: &Project, inventory: &Inventory, facts: &ChartDocument) -> bool {
     let mut charts = inventory.components.values().filter_map(|record| record.chart.as_ref());
     charts.any(|chart| has_facts(project, &chart.name, facts))
 }
 
 /// Returns the changed objects, in any component, of the kinds that the `Chart` document lists as disruptive.
-fn changed_objects(facts: &ChartFacts, diff: &ObjectDiff) -> Vec<Sides> {
+fn changed_objects(facts: &ChartDocument, diff: &ObjectDiff) -> Vec<Sides> {
     let kinds: Vec<_> = facts.disruptive.iter().flat_map(|rule| &rule.sections).flat_map(|each| &each.kind).collect();
     let mut changed = Vec::new();
     let mut add = |before: Option<&Object>, after: Option<&Object>| {
@@ -76,7 +76,7 @@ fn changed_objects(facts: &ChartFacts, diff: &ObjectDiff) -> Vec<Sides> {
 }
 
 /// Returns a linked chart's values merged over its `Contract`'s defaults, since a new version changes defaults too.
-fn linked_values(project: &Project, facts: &ChartFacts, transition: Transition, update: Update) -> Option<Sides> {
+fn linked_values(project: &Project, facts: &ChartDocument, transition: Transition, update: Update) -> Option<Sides> {
     let (old, new) = update.charts().filter(|(_, new)| has_facts(project, &new.name, facts))?;
     let new_contract = project.contracts.get(&contract_key(&new.name, &new.version))?;
     let old_contract = project.contracts.get(&contract_key(&old.name, &old.version)).unwrap_or(new_contract);

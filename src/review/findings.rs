@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::hazard::Hazard;
 use super::note::Note;
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::ObjectId;
 use crate::language::{ClusterName, HazardName, Target};
 
@@ -94,7 +94,7 @@ impl fmt::Display for Changed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object(id) => id.fmt(f),
-            Self::ChartValues => write!(f, "values of the {}", Block::NOUN),
+            Self::ChartValues => write!(f, "values of the {}", LinkedChartSummary::NOUN),
         }
     }
 }

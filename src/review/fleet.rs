@@ -11,7 +11,7 @@ use crate::compile::fleet::{Outcome, Reviewer};
 use crate::compile::groups::Group;
 use crate::compile::load::project::Project;
 use crate::language::{Cluster, ClusterName, HazardName, Target};
-use crate::store::baseline::Place;
+use crate::store::baseline::OutputFolder;
 use crate::store::history::History;
 use crate::store::snapshot::Snapshot;
 use crate::store::{TargetOutput, inventory_path, target_folder};
@@ -57,12 +57,13 @@ impl Reviewer for FleetReviewer<'_> {
 fn target_switches(compiler: &Compiler, cluster: &ClusterName) -> Result<Vec<Hazard>> {
     let history = &compiler.history;
     let mut hazards = Vec::new();
-    let is_replaced = |place: &&Place| !place.home.is_apart && history.replaced.snapshot == Snapshot::WorkTree;
-    let Some(Place { home, store, .. }) = history.followed.places.first().filter(is_replaced) else {
+    let is_replaced =
+        |place: &&OutputFolder| !place.location.is_on_output_branch && history.replaced.snapshot == Snapshot::WorkTree;
+    let Some(OutputFolder { location, store, .. }) = history.followed.places.first().filter(is_replaced) else {
         return Ok(hazards);
     };
     for other in Target::ALL.into_iter().filter(|other| *other != compiler.target) {
-        let [old, new] = [&home.out, &compiler.project.settings.out]
+        let [old, new] = [&location.out, &compiler.project.settings.out]
             .map(|out| inventory_path(&target_folder(out, other), cluster.as_str()));
         let is_deleted = history.replaced.read(&old)?.is_none() && history.replaced.read(&new)?.is_none();
         if is_deleted && store.read(&old)?.is_some() {

@@ -34,7 +34,7 @@ pub struct LiveDiff {
     /// The objects that would change, in wave order.
     pub objects: Vec<LiveChange>,
     /// Existing resources that a new CRD would reject or drop fields from.
-    pub unfit: Vec<UnfitResource>,
+    pub unfit: Vec<InvalidResource>,
     /// The components whose charts are linked, so that their objects are not known.
     pub unseen: BTreeSet<ComponentName>,
 }
@@ -69,7 +69,7 @@ pub enum LiveAction {
 }
 
 #[derive(Serialize)]
-pub struct UnfitResource {
+pub struct InvalidResource {
     pub resource: String,
     pub problems: Vec<String>,
 }
@@ -101,7 +101,12 @@ pub fn differences(live: &Value, result: &Value) -> Vec<Difference> {
 
 /// Returns the live object as the controller would update it, or `None` if a server-side apply gives the same.
 /// Argo CD applies most objects client-side, and Flux first takes over the fields that kubectl has set.
-pub fn as_updated(target: Target, policy: &ObjectPolicy, live: &Value, wanted: &Value) -> Option<Value> {
+pub fn as_controller_would_update(
+    target: Target,
+    policy: &ObjectPolicy,
+    live: &Value,
+    wanted: &Value,
+) -> Option<Value> {
     let is_own = |entry: &Value| match target {
         Target::ArgoCd => {
             let by_client =
@@ -138,7 +143,7 @@ fn comparable(object: &Value) -> Value {
 }
 
 /// Describes the differences `found`. Hides `payloads`, and every string of an object that `allowSecrets` names.
-pub fn change_of(
+pub fn live_change(
     stage: &str,
     (object, is_allowed): (&Object, bool),
     live: &Value,

@@ -16,7 +16,7 @@ pub enum Note {
     BootstrapChanged,
     ComponentAdded { component: ComponentName, version: Option<String> },
     ComponentRemoved { component: ComponentName, waits_for: Vec<GroupKind> },
-    RemovalForgotten { component: ComponentName },
+    RemovalUntracked { component: ComponentName },
     DeliveryChanged { component: ComponentName, before: Delivery, after: Delivery },
     ChartSourceChanged { component: ComponentName, before: String, after: String },
     ReleaseChanged { component: ComponentName, before: ReleaseName, after: ReleaseName },
@@ -52,7 +52,7 @@ impl fmt::Display for Note {
                 }
                 f.write_str("; its CRDs and namespace stay")
             }
-            Self::RemovalForgotten { component } => {
+            Self::RemovalUntracked { component } => {
                 write!(f, "the output stops tracking the removal of {component}: make sure that it has finished")
             }
             Self::DeliveryChanged { component, before, after } => {

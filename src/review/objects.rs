@@ -19,7 +19,7 @@ use crate::compile::emit::manifest::{ARGOCD_SYNC_OPTIONS, Manifest, ObjectPolicy
 use crate::kubernetes::apis::{CRD, RBAC};
 use crate::kubernetes::{GroupKind, Object};
 use crate::language::Delivery;
-use crate::store::baseline::Place;
+use crate::store::baseline::OutputFolder;
 use crate::store::{DIGEST, StageRecord, file_name};
 
 const SECRET: &str = "Secret";
@@ -80,7 +80,7 @@ pub struct Edited<'a> {
 
 impl<'a> ObjectDiff<'a> {
     /// Compares the deployed output in `place` with `emitted`.
-    pub fn new(transition: Transition<'a>, place: &Place, emitted: &Emitted) -> Result<Self> {
+    pub fn new(transition: Transition<'a>, place: &OutputFolder, emitted: &Emitted) -> Result<Self> {
         let (mut old_files, mut new_files) = (BTreeMap::new(), BTreeMap::new());
         for stage in stages_with_objects(transition.reversed()) {
             for (name, file) in stored_objects(place, transition.before, stage)? {

@@ -40,9 +40,9 @@ impl Presenter {
     pub fn new<'a>(payloads: &BTreeSet<String>, sides: impl IntoIterator<Item = &'a Value>, hides_all: bool) -> Self {
         let mut mask = Mask { payloads: payloads.clone(), ..Mask::default() };
         for side in sides {
-            mask.values.extend(secrets::doubtful_in(side));
+            mask.values.extend(secrets::possible_secrets_in(side));
             if hides_all {
-                mask.values.extend(secrets::all_texts_in(side));
+                mask.values.extend(secrets::all_strings_in(side));
             }
         }
         Self { mask }

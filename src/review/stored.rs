@@ -7,9 +7,10 @@ use crate::base::yaml;
 use crate::compile::emit::manifest::ObjectPolicy;
 use crate::kubernetes::{Object, Origin};
 use crate::language::Target;
-use crate::store::baseline::Place;
+use crate::store::baseline::OutputFolder;
 use crate::store::{
-    Inventory, LISTING, SHARED, StageRecord, Text, encrypted, file_name, folders_in_listing, is_object_file,
+    Inventory, KUSTOMIZATION_FILE, SHARED, StageRecord, Text, encrypted, file_name, folders_in_kustomization,
+    is_object_file,
 };
 
 /// The YAML of one stored object. It is parsed only on demand, because most of it is CRDs that have not changed.
@@ -30,7 +31,7 @@ impl StoredObject {
 
 /// Returns the objects by their [`file_name`]. An encrypted file counts as one file for each of its objects.
 pub fn stored_objects(
-    place: &Place,
+    place: &OutputFolder,
     inventory: &Inventory,
     stage: &StageRecord,
 ) -> Result<BTreeMap<String, StoredObject>> {
@@ -41,8 +42,8 @@ pub fn stored_objects(
         (None, None) => return Ok(objects),
     };
     let mut files = place.store.files(&folder)?;
-    let listing = files.remove(LISTING).unwrap_or_default();
-    for listed in folders_in_listing(&listing) {
+    let kustomization = files.remove(KUSTOMIZATION_FILE).unwrap_or_default();
+    for listed in folders_in_kustomization(&kustomization) {
         files.extend(place.store.files(&format!("{}/{SHARED}/{listed}", place.folder))?);
     }
     let target = inventory.target;

@@ -2,8 +2,8 @@
 //! Certainly secret values are refused in the output. Possibly secret values are hidden in reports and messages.
 
 mod diagnostics;
-mod doubtful;
 mod names;
+mod redact;
 mod shapes;
 
 use std::collections::BTreeSet;
@@ -14,16 +14,16 @@ use serde_json::Value;
 
 use crate::base::json::{entries, items, text};
 use crate::base::words::{pattern, typos_between};
-pub use doubtful::without_doubtful;
 use names::{Meaning, meaning_of};
-pub use shapes::{HIDDEN, has_login, is_address_with_credential, without_credentials, without_login};
+pub use redact::without_possible_secrets;
+pub use shapes::{HIDDEN, has_login, is_url_with_credential, without_credentials, without_login};
 use shapes::{decoded, holds_credential, is_certainly_secret, is_setting, is_substituted, looks_like_secret};
 
 /// The minimum length of a secret that is searched for as a substring. Hiding every `1` or `true` would ruin a report.
 const SHORTEST_SECRET: usize = 6;
 const SHORTEST_CIPHERTEXT: usize = 24;
 
-pub fn is_doubtful_name(name: &str) -> bool {
+pub fn is_sensitive_name(name: &str) -> bool {
     meaning_of(name) != Meaning::Harmless
 }
 
@@ -109,7 +109,11 @@ fn strings_where(value: &Value, is_wanted: impl Fn(Leaf) -> bool) -> BTreeSet<St
 
 /// Returns the paths of the values that certainly are or contain credentials, including the `known` credentials.
 /// `parse` parses YAML that is embedded in a string.
-pub fn find_clear(value: &Value, known: &BTreeSet<String>, parse: &dyn Fn(&str) -> Vec<Value>) -> Vec<Vec<String>> {
+pub fn find_certain_secrets(
+    value: &Value,
+    known: &BTreeSet<String>,
+    parse: &dyn Fn(&str) -> Vec<Value>,
+) -> Vec<Vec<String>> {
     let mut found = Vec::new();
     visit(value, Leaf::default(), &mut Vec::new(), &mut |leaf| {
         let embeds_secret = || {
@@ -147,13 +151,13 @@ fn is_found_in(text: &str, credential: &str) -> bool {
     if is_plain_word { text == credential } else { text.contains(credential) }
 }
 
-/// Returns the [`clear_texts`] that mix letters and digits, and so are unlikely to occur by chance.
-pub fn distinctive_texts(value: &Value) -> BTreeSet<String> {
-    clear_texts(value).into_iter().filter(|text| looks_like_secret(text)).collect()
+/// Returns the [`certain_secrets`] that mix letters and digits, and so are unlikely to occur by chance.
+pub fn distinctive_secrets(value: &Value) -> BTreeSet<String> {
+    certain_secrets(value).into_iter().filter(|text| looks_like_secret(text)).collect()
 }
 
 /// Returns all strings except names, images and simple settings. For values known to contain a credential somewhere.
-pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
+pub fn all_strings_in(value: &Value) -> BTreeSet<String> {
     strings_where(value, |leaf| {
         let is_name = leaf.path.first().is_none_or(|key| key != "data")
             && leaf.path.last().is_some_and(|key| key == "name" || key == "image");
@@ -162,7 +166,7 @@ pub fn all_texts_in(value: &Value) -> BTreeSet<String> {
 }
 
 /// Returns the strings that are certainly secret by their name, and long enough to be recognized elsewhere.
-pub fn clear_texts(value: &Value) -> BTreeSet<String> {
+pub fn certain_secrets(value: &Value) -> BTreeSet<String> {
     strings_where(value, |leaf| leaf.text.len() >= SHORTEST_SECRET && is_certainly_secret(leaf.meaning, leaf.text))
 }
 
@@ -173,7 +177,7 @@ pub fn payloads_in(value: &Value) -> BTreeSet<String> {
 }
 
 /// Returns the strings that are possibly secret by their location or name.
-pub fn doubtful_in(value: &Value) -> BTreeSet<String> {
+pub fn possible_secrets_in(value: &Value) -> BTreeSet<String> {
     strings_where(value, |leaf| {
         let is_named = leaf.is_under_sensitive_name || leaf.meaning != Meaning::Harmless;
         ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text)
@@ -209,7 +213,7 @@ impl Mask {
             Value::String(text) if self.values.contains(text) => HIDDEN.into(),
             Value::String(text) if self.payloads.contains(text) && !is_setting(text) => HIDDEN.into(),
             Value::Number(number) if self.values.contains(&number.to_string()) => HIDDEN.into(),
-            Value::String(text) => without_doubtful(&self.words(text)).into(),
+            Value::String(text) => without_possible_secrets(&self.words(text)).into(),
             Value::Array(all) => all.iter().map(|item| self.value(item)).collect(),
             Value::Object(fields) => fields.iter().map(|(key, field)| (self.words(key), self.value(field))).collect(),
             other => other.clone(),
@@ -226,7 +230,7 @@ pub fn may_show_credential(document: &str, line_start: usize) -> bool {
     let has_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     let mut earlier = document[..line_start].lines().rev().filter(has_content).peekable();
     // An environment variable's name, or an argument's flag, is on a neighbouring line.
-    let names = |other: &str| other.split([':', '#']).any(is_doubtful_name);
+    let names = |other: &str| other.split([':', '#']).any(is_sensitive_name);
     let has_value = line.contains("value:") || line.contains("value\":");
     let before = earlier.peek().copied().unwrap_or_default();
     let after = document[line_start..].lines().nth(1).unwrap_or_default();
@@ -235,20 +239,20 @@ pub fn may_show_credential(document: &str, line_start: usize) -> bool {
         if indent_of(outer) < indent {
             indent = indent_of(outer);
             let feeds_secrets = name_in(outer).trim() == "values" && document.contains("allowSecrets");
-            is_sensitive |= feeds_secrets || is_doubtful_name(&name_in(outer));
+            is_sensitive |= feeds_secrets || is_sensitive_name(&name_in(outer));
         }
     }
-    let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_doubtful_name);
+    let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_sensitive_name);
     // Catches `password:word`, which YAML does not read as a mapping.
     let mut parts = line.split([' ', '{', ',']).filter_map(|word| word.split_once(':'));
-    is_sensitive |= parts.any(|(name, rest)| !rest.is_empty() && is_doubtful_name(name));
+    is_sensitive |= parts.any(|(name, rest)| !rest.is_empty() && is_sensitive_name(name));
     let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
     is_sensitive
         || has_variable
         || feeds_secrets
         || mentions_secret(document)
         || (document.contains("Secret/") && document.contains("data:"))
-        || without_doubtful(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
+        || without_possible_secrets(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
 }
 
 #[cfg(test)]
@@ -261,11 +265,11 @@ mod tests {
     const RANDOM: &str = "q7Zx2Lp9Rt4Vb8Nc3Kd6Wf1H";
 
     fn is_refused(value: &Value) -> bool {
-        !find_clear(value, &BTreeSet::new(), &crate::base::yaml::documents_in).is_empty()
+        !find_certain_secrets(value, &BTreeSet::new(), &crate::base::yaml::documents_in).is_empty()
     }
 
     fn shown(value: &Value) -> String {
-        Mask { values: doubtful_in(value), payloads: BTreeSet::new() }.value(value).to_string()
+        Mask { values: possible_secrets_in(value), payloads: BTreeSet::new() }.value(value).to_string()
     }
 
     #[test]
@@ -408,7 +412,7 @@ mod tests {
     fn a_known_credential_that_is_a_plain_word_is_found_only_alone() {
         let known = BTreeSet::from(["postgres".to_owned(), "hunter2".to_owned()]);
         let value = json!({"image": "postgres:16", "alone": "postgres", "inside": "-a hunter2", "secretKeyRef": {"key": "hunter2"}});
-        assert_eq!(find_clear(&value, &known, &|_| Vec::new()), [["alone"], ["inside"]]);
+        assert_eq!(find_certain_secrets(&value, &known, &|_| Vec::new()), [["alone"], ["inside"]]);
     }
 
     #[test]
@@ -420,7 +424,7 @@ mod tests {
             "https://bob:12/a@m.example.com/c",
             "https://m.example.com/c?private_token=a",
         ] {
-            assert!(is_address_with_credential(odd), "{odd}");
+            assert!(is_url_with_credential(odd), "{odd}");
             assert_eq!(without_login(odd), "https://m.example.com/c");
         }
         for plain in ["git@example.com:g.git", "https://git.example.com:8443/g@v1"] {

@@ -164,7 +164,7 @@ pub fn has_login(text: &str) -> bool {
 }
 
 /// Whether a URL contains a token or a password, even a password with unusual characters.
-pub fn is_address_with_credential(url: &str) -> bool {
+pub fn is_url_with_credential(url: &str) -> bool {
     // The path after a port may also contain `@`, but then no host name follows the `@`.
     static ANY_PASSWORD: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[a-z+]+://[^/\s:\[]+:\S+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]+(?:[:/]|$)"));
@@ -241,7 +241,7 @@ pub fn without_credentials(text: &str) -> String {
 /// Removes the login from a URL. An SSH URL keeps its user name, which is required and is not secret.
 pub fn without_login(url: &str) -> String {
     if !LOGIN.is_match(url)
-        && is_address_with_credential(url)
+        && is_url_with_credential(url)
         && let Some((scheme, rest)) = url.split_once("://")
     {
         let after_login = rest.rsplit('@').next().unwrap_or_default();

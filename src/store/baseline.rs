@@ -9,35 +9,35 @@ use crate::language::Target;
 
 /// A location where a project's output is, or was.
 #[derive(Clone)]
-pub struct Home {
+pub struct OutputLocation {
     pub snapshot: Snapshot,
     /// The value of the `out` setting at that location.
     pub out: String,
     /// Whether the output is on its own branch, without the sources.
-    pub is_apart: bool,
+    pub is_on_output_branch: bool,
 }
 
-impl Home {
+impl OutputLocation {
     pub fn work_tree(out: &str) -> Self {
-        Self { snapshot: Snapshot::WorkTree, out: out.to_owned(), is_apart: false }
+        Self { snapshot: Snapshot::WorkTree, out: out.to_owned(), is_on_output_branch: false }
     }
 }
 
 /// The locations to search for earlier output. For each cluster, the first location that has its output wins.
 pub struct Baseline<'a> {
-    pub places: Vec<Place<'a>>,
+    pub places: Vec<OutputFolder<'a>>,
 }
 
 /// One controller's output folder in a snapshot.
-pub struct Place<'a> {
-    pub home: Home,
+pub struct OutputFolder<'a> {
+    pub location: OutputLocation,
     pub store: Store<'a>,
     pub folder: String,
 }
 
 /// One cluster's earlier output.
 pub struct Stored<'a> {
-    pub place: &'a Place<'a>,
+    pub place: &'a OutputFolder<'a>,
     /// The content of the cluster's `inventory.yaml`.
     pub text: String,
     path: String,
@@ -50,13 +50,17 @@ impl Stored<'_> {
 }
 
 impl<'a> Baseline<'a> {
-    pub fn new<'h>(world: &'a dyn StoredFiles, homes: impl IntoIterator<Item = &'h Home>, target: Target) -> Self {
-        let place = |home: &Home| Place {
-            store: Store { world, snapshot: home.snapshot.clone() },
-            folder: target_folder(&home.out, target),
-            home: home.clone(),
+    pub fn new<'h>(
+        world: &'a dyn StoredFiles,
+        locations: impl IntoIterator<Item = &'h OutputLocation>,
+        target: Target,
+    ) -> Self {
+        let place = |location: &OutputLocation| OutputFolder {
+            store: Store { world, snapshot: location.snapshot.clone() },
+            folder: target_folder(&location.out, target),
+            location: location.clone(),
         };
-        Self { places: homes.into_iter().map(place).collect() }
+        Self { places: locations.into_iter().map(place).collect() }
     }
 
     /// Returns a cluster's output. `known` is its output in another baseline, and is reused if it is the same file.
@@ -79,7 +83,7 @@ impl<'a> Baseline<'a> {
     pub fn names(&self) -> Result<BTreeSet<String>> {
         let mut names = BTreeSet::new();
         for (index, place) in self.places.iter().enumerate() {
-            if index == 0 || place.home.snapshot == Snapshot::WorkTree {
+            if index == 0 || place.location.snapshot == Snapshot::WorkTree {
                 names.extend(place.store.names(&place.folder)?);
             }
         }

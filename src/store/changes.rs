@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::snapshot::Store;
 use super::{
-    Files, HEADER, INVENTORY_FILE, Inventory, LISTING, LOCK_FILE, SHARED, TargetOutput, Text, folders_in_listing,
-    inventory_path, single_file_folder,
+    Files, HEADER, INVENTORY_FILE, Inventory, KUSTOMIZATION_FILE, LOCK_FILE, SHARED, TargetOutput, Text,
+    folders_in_kustomization, inventory_path, single_file_folder,
 };
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
@@ -106,11 +106,11 @@ fn shared_folders(compiled: &TargetOutput, report: &mut Report) -> Result<BTreeM
     for some in Vec::from_iter(stages).chunks(STAGES_AT_ONCE) {
         let listed = in_parallel(some, report, |(name, stage), _| {
             let files = stage.shared_files();
-            let listing = Text::listing(files.keys().map(|folder| format!("../{folder}")));
-            Ok(((*name).clone(), listing, files))
+            let kustomization = Text::kustomization(files.keys().map(|folder| format!("../{folder}")));
+            Ok(((*name).clone(), kustomization, files))
         })?;
-        for (stage, listing, files) in listed {
-            folders.insert(stage, Files::from([(LISTING.into(), listing)]));
+        for (stage, kustomization, files) in listed {
+            folders.insert(stage, Files::from([(KUSTOMIZATION_FILE.into(), kustomization)]));
             for (folder, (name, text)) in files {
                 folders.entry(folder).or_insert_with(|| single_file_folder(name, text));
             }
@@ -185,15 +185,16 @@ fn unused_shared_folders(
 fn with_listed_folders(store: &Store, compiled: &TargetOutput, stages: BTreeSet<String>) -> Result<BTreeSet<String>> {
     let mut all = stages.clone();
     for stage in stages {
-        let listing = store.read(&format!("{}/{SHARED}/{stage}/{LISTING}", compiled.folder))?.unwrap_or_default();
-        all.extend(folders_in_listing(&listing).map(str::to_owned));
+        let kustomization =
+            store.read(&format!("{}/{SHARED}/{stage}/{KUSTOMIZATION_FILE}", compiled.folder))?.unwrap_or_default();
+        all.extend(folders_in_kustomization(&kustomization).map(str::to_owned));
     }
     Ok(all)
 }
 
 /// Compares a stored folder with `wanted`. Deletes only files that the inventory lists or that start with [`HEADER`].
 fn compare_folder(store: &Store, folder: String, wanted: &Files) -> Result<FolderChange> {
-    if store.world.surely_has(&store.snapshot, &folder, wanted) {
+    if store.world.is_known_to_match(&store.snapshot, &folder, wanted) {
         return Ok(FolderChange { folder, ..FolderChange::default() });
     }
     let stored = store.files(&folder)?;

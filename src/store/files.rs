@@ -56,8 +56,8 @@ impl Text {
     }
 
     /// Returns a `kustomization.yaml` that lists these files and folders.
-    pub fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Self {
-        Self::yaml(&listing(entries))
+    pub fn kustomization<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Self {
+        Self::yaml(&kustomization(entries))
     }
 
     pub fn object(object: &Object) -> Self {
@@ -99,21 +99,21 @@ impl Text {
     }
 }
 
-fn listing<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
+fn kustomization<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
     let resources: Vec<_> = entries.into_iter().map(|entry| entry.as_ref().to_owned()).collect();
     json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources})
 }
 
 /// Returns a folder with one file and a `kustomization.yaml`, which has the file's patches if it is encrypted.
 pub(super) fn single_file_folder(name: &str, text: &Text) -> Files {
-    let mut document = listing([name]);
+    let mut document = kustomization([name]);
     if !text.0.patches.is_empty() {
         document["patches"] = text.0.patches.iter().flat_map(|patch| serde_json::from_str::<Value>(patch)).collect();
     }
-    Files::from([(name.to_owned(), text.clone()), (LISTING.into(), Text::yaml(&document))])
+    Files::from([(name.to_owned(), text.clone()), (KUSTOMIZATION_FILE.into(), Text::yaml(&document))])
 }
 
-pub const LISTING: &str = "kustomization.yaml";
+pub const KUSTOMIZATION_FILE: &str = "kustomization.yaml";
 
 /// A stage's manifests: one file for each object, and a `kustomization.yaml`.
 pub struct Folder {
@@ -137,7 +137,7 @@ impl Folder {
                 entries.push(folder);
             }
         }
-        files.insert(LISTING.into(), Text::listing(entries));
+        files.insert(KUSTOMIZATION_FILE.into(), Text::kustomization(entries));
         let digest = Digest::of(files.iter().flat_map(|(name, text)| [name, "\0", text.digest(), "\0"]));
         Self { files, digest }
     }
@@ -153,7 +153,7 @@ impl Folder {
         for (path, text) in &self.files {
             let name = path.rsplit('/').next().unwrap_or_default();
             let kind = name.split(['_', '.']).next().unwrap_or_default();
-            if name != LISTING {
+            if name != KUSTOMIZATION_FILE {
                 files.insert(format!("{kind}.{}", Digest::of([name, text.digest()]).short()), (name, text));
             }
         }
@@ -179,8 +179,8 @@ pub fn file_name(id: &ObjectId) -> String {
 }
 
 /// Returns the shared folders that a shared folder's `kustomization.yaml` lists.
-pub fn folders_in_listing(listing: &str) -> impl Iterator<Item = &str> {
-    listing.lines().filter_map(|line| Some(line.split_once("../")?.1.trim_end_matches('"')))
+pub fn folders_in_kustomization(kustomization: &str) -> impl Iterator<Item = &str> {
+    kustomization.lines().filter_map(|line| Some(line.split_once("../")?.1.trim_end_matches('"')))
 }
 
 /// The name prefix of marker PodTemplates in formats 1 and 2, which wrote them in a stage's folder.

@@ -1,6 +1,6 @@
 //! Chooses the earlier output that a run compares with, builds on and replaces. Only [`History::choose`] decides this.
 
-use super::baseline::{Baseline, Home, Stored};
+use super::baseline::{Baseline, OutputLocation, Stored};
 use super::snapshot::{Snapshot, Store, StoredFiles};
 use super::{Inventory, Lock, SHARED, inventory_path, target_folder};
 use crate::base::diagnostic::Result;
@@ -9,14 +9,14 @@ use crate::language::{Layout, Target};
 
 /// The purpose of a run, and the locations of earlier output. Outside a Git repository there are no locations.
 #[derive(Default)]
-pub struct Situation {
+pub struct Baselines {
     pub purpose: Purpose,
     /// The output that the clusters are synced to, if that may differ from `committed`.
-    pub followed: Vec<Home>,
+    pub followed: Vec<OutputLocation>,
     /// The output that the new output builds on.
-    pub committed: Vec<Home>,
+    pub committed: Vec<OutputLocation>,
     /// Output that `committed` should already include. A merge or a revert may have lost its removals.
-    pub merged: Option<Home>,
+    pub merged: Option<OutputLocation>,
 }
 
 #[derive(Default)]
@@ -43,12 +43,13 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn choose(world: &'a dyn StoredFiles, situation: &Situation, out: &str, target: Target) -> Result<Self> {
-        let Situation { purpose, followed, committed, merged } = situation;
+    pub fn choose(world: &'a dyn StoredFiles, baselines: &Baselines, out: &str, target: Target) -> Result<Self> {
+        let Baselines { purpose, followed, committed, merged } = baselines;
         let store = |snapshot: &Snapshot| Store { world, snapshot: snapshot.clone() };
-        let baseline = |homes: &[&[Home]]| Baseline::new(world, homes.iter().copied().flatten(), target);
+        let baseline =
+            |locations: &[&[OutputLocation]]| Baseline::new(world, locations.iter().copied().flatten(), target);
         // Clusters run committed output, so the work tree counts only for a cluster that was never committed.
-        let on_disk = &[Home::work_tree(out)];
+        let on_disk = &[OutputLocation::work_tree(out)];
         let (work_tree, lost) = (&Snapshot::WorkTree, merged.as_slice());
         let (followed, inherited, replaced) = match purpose {
             Purpose::WorkTree => {
@@ -58,7 +59,8 @@ impl<'a> History<'a> {
             // The new output must be what `compile` would write.
             Purpose::Review => match followed.first() {
                 Some(base)
-                    if base.is_apart || (committed.is_empty() && store(work_tree).targets_in(out)?.is_empty()) =>
+                    if base.is_on_output_branch
+                        || (committed.is_empty() && store(work_tree).targets_in(out)?.is_empty()) =>
                 {
                     (baseline(&[followed]), baseline(&[followed]), &base.snapshot)
                 }
@@ -80,7 +82,7 @@ impl<'a> History<'a> {
     pub fn is_deployed(&self, cluster: &str) -> Result<bool> {
         for place in &self.followed.places {
             for target in Target::ALL {
-                if place.store.read(&inventory_path(&target_folder(&place.home.out, target), cluster))?.is_some() {
+                if place.store.read(&inventory_path(&target_folder(&place.location.out, target), cluster))?.is_some() {
                     return Ok(true);
                 }
             }
@@ -145,15 +147,15 @@ mod tests {
     use crate::base::words::join;
     use crate::testing::memory::MemoryWorld;
     use crate::testing::objects::CONFIG_MAP;
-    use crate::testing::sandbox::{Sandbox, home};
+    use crate::testing::sandbox::{Sandbox, committed_output};
 
     /// The stored output of a cluster whose only component has this name.
     fn output_with(component: &str) -> BTreeMap<String, String> {
         Sandbox::new().manifests(component, CONFIG_MAP).output()
     }
 
-    fn commit(name: &str) -> Vec<Home> {
-        vec![home(name)]
+    fn commit(name: &str) -> Vec<OutputLocation> {
+        vec![committed_output(name)]
     }
 
     /// A world in which each snapshot's cluster has a component that is named after that snapshot.
@@ -166,8 +168,8 @@ mod tests {
     }
 
     /// Returns where the followed and the inherited output come from, and the snapshot that is replaced.
-    fn parts(world: &MemoryWorld, situation: &Situation) -> ([String; 2], Snapshot) {
-        let history = History::choose(world, situation, "out", Target::ArgoCd).unwrap();
+    fn parts(world: &MemoryWorld, baselines: &Baselines) -> ([String; 2], Snapshot) {
+        let history = History::choose(world, baselines, "out", Target::ArgoCd).unwrap();
         let source = |baseline: &Baseline| {
             join(baseline.find("c", None).unwrap().unwrap().inventory().unwrap().components.keys())
         };
@@ -177,26 +179,26 @@ mod tests {
     #[test]
     fn a_compile_uses_the_last_commit_or_else_the_work_tree() {
         for (committed, source) in [(commit("head"), "head"), (Vec::new(), "disk")] {
-            let (sources, replaced) = parts(&world(true), &Situation { committed, ..Situation::default() });
+            let (sources, replaced) = parts(&world(true), &Baselines { committed, ..Baselines::default() });
             assert_eq!((sources, replaced), ([source; 2].map(String::from), Snapshot::WorkTree));
         }
     }
 
     #[test]
     fn a_branch_uses_only_its_tip() {
-        let tip = home("base").snapshot;
-        let situation =
-            Situation { purpose: Purpose::Branch(tip.clone()), committed: commit("base"), ..Situation::default() };
-        assert_eq!(parts(&world(true), &situation), (["base"; 2].map(String::from), tip));
+        let tip = committed_output("base").snapshot;
+        let baselines =
+            Baselines { purpose: Purpose::Branch(tip.clone()), committed: commit("base"), ..Baselines::default() };
+        assert_eq!(parts(&world(true), &baselines), (["base"; 2].map(String::from), tip));
     }
 
     #[test]
     fn a_review_is_compared_with_the_base_and_inherits_what_compile_would() {
         let review =
-            |committed| Situation { purpose: Purpose::Review, followed: commit("base"), committed, merged: None };
+            |committed| Baselines { purpose: Purpose::Review, followed: commit("base"), committed, merged: None };
         let (sources, replaced) = parts(&world(true), &review(commit("head")));
         assert_eq!((sources, replaced), (["base", "head"].map(String::from), Snapshot::WorkTree));
         let (sources, replaced) = parts(&world(false), &review(Vec::new()));
-        assert_eq!((sources, replaced), (["base"; 2].map(String::from), home("base").snapshot));
+        assert_eq!((sources, replaced), (["base"; 2].map(String::from), committed_output("base").snapshot));
     }
 }

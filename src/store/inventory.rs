@@ -43,7 +43,7 @@ pub struct Inventory {
     pub stages: Vec<StageRecord>,
     /// Stages that are no longer in the plan, and whose objects the output still has to prune or orphan.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub retired: Vec<StageOutline>,
+    pub retired: Vec<StageSummary>,
     /// Objects that aicr created in earlier formats and that no controller would prune. The output redeclares them as
     /// ordinary objects, so that `--tidy` deletes them.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -180,7 +180,7 @@ pub struct ComponentRecord {
 
 impl ComponentRecord {
     /// Returns the component's namespace, or `default` if nothing creates that namespace.
-    pub fn home(&self) -> &str {
+    pub fn namespace_in_use(&self) -> &str {
         if self.without_namespace { "default" } else { self.namespace.as_str() }
     }
 }
@@ -314,8 +314,8 @@ impl StageRecord {
     }
 
     /// Returns what a removal needs to know. Returns `None` for the `namespaces` stage, which belongs to no component.
-    pub fn outline(&self) -> Option<StageOutline> {
-        Some(StageOutline {
+    pub fn summary(&self) -> Option<StageSummary> {
+        Some(StageSummary {
             name: self.name.clone(),
             component: self.component.clone()?,
             role: self.role,
@@ -331,7 +331,7 @@ impl StageRecord {
 /// The fields of a stage that a removal needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct StageOutline {
+pub struct StageSummary {
     pub name: String,
     pub component: ComponentName,
     pub role: Role,

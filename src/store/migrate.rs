@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::files::MARKER;
 use super::inventory::{
-    ComponentRecord, INVENTORY_FORMAT, Inventory, Legacy, ObsoleteObject, Role, StageOutline, StageRecord,
+    ComponentRecord, INVENTORY_FORMAT, Inventory, Legacy, ObsoleteObject, Role, StageRecord, StageSummary,
     resource_in_key,
 };
 use crate::base::diagnostic::Result;
@@ -52,7 +52,7 @@ fn drop_unused_fields(document: &mut Value) {
 
 /// Returns every stage that a removed operator may have had. Format 1 let the root Application prune those
 /// Applications, and did not record them. A wrong guess only adds an empty Application.
-fn stages_of_pending_removals(inventory: &Inventory) -> Vec<StageOutline> {
+fn stages_of_pending_removals(inventory: &Inventory) -> Vec<StageSummary> {
     const STAGES: [(&str, Role); 6] = [
         ("-setup", Role::Setup),
         ("-setup-2", Role::Setup),
@@ -67,7 +67,7 @@ fn stages_of_pending_removals(inventory: &Inventory) -> Vec<StageOutline> {
         for (suffix, role) in STAGES {
             let name = format!("{component}{suffix}");
             if inventory.stage(&name).is_none() {
-                stages.push(StageOutline {
+                stages.push(StageSummary {
                     deployed_by: name.clone(),
                     name,
                     component: component.clone(),
@@ -123,7 +123,7 @@ fn obsolete_objects(inventory: &Inventory) -> BTreeSet<ObsoleteObject> {
 fn rbac_of(job: &str, record: &ComponentRecord) -> [ObjectId; 3] {
     let id = |kind, namespace| ObjectId { kind, namespace, name: job.to_owned() };
     [
-        id(GroupKind::new("ServiceAccount"), Some(record.home().to_owned())),
+        id(GroupKind::new("ServiceAccount"), Some(record.namespace_in_use().to_owned())),
         id(GroupKind::of(RBAC, "ClusterRole"), None),
         id(GroupKind::of(RBAC, "ClusterRoleBinding"), None),
     ]
@@ -131,7 +131,7 @@ fn rbac_of(job: &str, record: &ComponentRecord) -> [ObjectId; 3] {
 
 /// Argo CD: returns the marker PodTemplate that has `Prune=false`, and the hooks of a pending removal.
 fn unpruned_marker_and_hooks(inventory: &Inventory, name: &ComponentName, record: &ComponentRecord) -> Vec<ObjectId> {
-    let namespace = Some(record.home().to_owned());
+    let namespace = Some(record.namespace_in_use().to_owned());
     let mut objects = Vec::new();
     let shares_application = |stage: &StageRecord| stage.role > Role::Guard && stage.deployed_by() == name.as_str();
     if inventory.stages.iter().any(shares_application) {

@@ -19,7 +19,7 @@ pub const COMPONENT_LABEL: &str = "aicr.dev/component";
 pub const STAGE_LABEL: &str = "aicr.dev/stage";
 
 /// The annotation that holds a Job's original name, without the hash of its spec.
-pub const TASK_NAME: &str = "aicr.dev/task";
+pub const JOB_NAME: &str = "aicr.dev/task";
 
 /// The annotation by which a gate checks that an object is from the same commit as the gate.
 pub const DIGEST: &str = "aicr.dev/digest";

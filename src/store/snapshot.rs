@@ -32,7 +32,7 @@ pub trait StoredFiles: Sync {
     fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>>;
 
     /// Checks quickly that a folder has these files and no others. `false` means only that a full comparison is needed.
-    fn surely_has(&self, _snapshot: &Snapshot, _folder: &str, _files: &Files) -> bool {
+    fn is_known_to_match(&self, _snapshot: &Snapshot, _folder: &str, _files: &Files) -> bool {
         false
     }
 }

@@ -11,10 +11,10 @@ use crate::base::source::{Location, SourceFile};
 use crate::base::yaml;
 use crate::compile::helm::Helm;
 use crate::compile::helm::chart::{Chart, ChartFiles, ChartLocation};
-use crate::compile::helm::render::{RenderBrief, RenderRequest, Rendered};
+use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered};
 use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::{EarlierResults, ProjectFiles, World};
-use crate::host::helm::output::{PieceList, Printed};
+use crate::host::helm::output::{HelmOutput, RenderedFileList};
 use crate::store::snapshot::{Snapshot, StoredFiles};
 
 /// In a chart's template, text that comes out differently in a repeated render.
@@ -51,14 +51,14 @@ impl MemoryWorld {
         }
     }
 
-    fn print(&self, request: &RenderRequest) -> Result<Printed> {
+    fn print(&self, request: &RenderRequest) -> Result<HelmOutput> {
         let mut text = String::new();
         for (path, template) in self.files_of(&request.chart)?.iter().filter(|(path, _)| path.contains('/')) {
             let template = template.replace(RANDOM, if request.is_repeat { "heads" } else { "tails" });
-            let template = template.replace(INSTALL_ONLY, if request.occasion.is_upgrade() { "#" } else { "" });
+            let template = template.replace(INSTALL_ONLY, if request.mode.is_upgrade() { "#" } else { "" });
             text += &format!("---\n# Source: {}/{path}\n{template}\n", request.chart.name);
         }
-        Ok(Printed { text, unknown_hooks: Vec::new() })
+        Ok(HelmOutput { text, unknown_hooks: Vec::new() })
     }
 }
 
@@ -102,13 +102,16 @@ impl Helm for MemoryWorld {
 
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>> {
         let printed = self.print(request)?;
-        let parsed: Result<Vec<_>> =
-            printed.pieces().iter().map(|piece| piece.parse(&request.chart).map(Arc::new)).collect();
-        Ok(Arc::new(PieceList { pieces: Vec::new(), warnings: Vec::new() }.joined(&parsed?)))
+        let parsed: Result<Vec<_>> = printed
+            .rendered_files()
+            .iter()
+            .map(|rendered_file| rendered_file.parse(&request.chart).map(Arc::new))
+            .collect();
+        Ok(Arc::new(RenderedFileList { rendered_files: Vec::new(), warnings: Vec::new() }.joined(&parsed?)))
     }
 
-    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>> {
-        Ok(Arc::new(RenderBrief::new(Digest::of([self.print(request)?.text]), &*self.render(request)?)))
+    fn render_summary(&self, request: &RenderRequest) -> Result<Arc<RenderSummary>> {
+        Ok(Arc::new(RenderSummary::new(Digest::of([self.print(request)?.text]), &*self.render(request)?)))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::kubernetes::ObjectId;
-use crate::store::TASK_NAME;
+use crate::store::JOB_NAME;
 
 pub struct PlanOutcome {
     pub prepared: Arc<Prepared>,
@@ -17,7 +17,7 @@ pub struct PlanOutcome {
 impl PlanOutcome {
     fn find(&self, selector: &str) -> Option<(&Stage, &Planned)> {
         self.prepared.plan.objects().find(|(_, Planned { object, .. })| {
-            let name = object.annotation(TASK_NAME).unwrap_or(&object.id.name);
+            let name = object.annotation(JOB_NAME).unwrap_or(&object.id.name);
             format!("{}/{name}", object.id.kind.kind()) == selector
         })
     }
@@ -82,7 +82,10 @@ impl PlanOutcome {
 
     fn selector(&self, id: &ObjectId) -> String {
         let found = self.prepared.plan.objects().find(|(_, planned)| planned.object.id == *id);
-        found.and_then(|(_, planned)| planned.task.as_ref()).map_or(id, |task| &task.original).selector()
+        found
+            .and_then(|(_, planned)| planned.job_policy.as_ref())
+            .map_or(id, |job_policy| &job_policy.original)
+            .selector()
     }
 
     /// As `Outcome Kind/name: reason`.

@@ -18,8 +18,8 @@ use crate::language::Target;
 use crate::review::findings::Review;
 use crate::review::fleet::compile_and_review;
 use crate::review::hazard::Hazard;
-use crate::store::baseline::Home;
-use crate::store::history::{Purpose, Situation};
+use crate::store::baseline::OutputLocation;
+use crate::store::history::{Baselines, Purpose};
 use crate::store::snapshot::Snapshot;
 use crate::store::{SHARED, TargetOutput};
 
@@ -118,20 +118,20 @@ impl Sandbox {
 
     fn run<T>(
         &self,
-        situation: &Situation,
+        baselines: &Baselines,
         work: impl FnOnce(&Compiler, &mut Report) -> Result<T>,
     ) -> (Option<T>, Report) {
         let world = self.finished_world();
         let mut report = Report::default();
         let result = load::load(&world, &mut report).and_then(|project| {
             let options = BuildOptions::default();
-            work(&Compiler::new(&world, &project, &options, project.settings.target, situation)?, &mut report)
+            work(&Compiler::new(&world, &project, &options, project.settings.target, baselines)?, &mut report)
         });
         (report.keep(result), report)
     }
 
     fn build(&self) -> (Option<Arc<Prepared>>, Report) {
-        self.run(&Situation::default(), |run, report| Ok(run.plans(report, Arc::new)?.remove(0).1))
+        self.run(&Baselines::default(), |run, report| Ok(run.plans(report, Arc::new)?.remove(0).1))
     }
 
     /// The plan of `c`, which must have no errors.
@@ -153,27 +153,27 @@ impl Sandbox {
     }
 
     #[track_caller]
-    pub fn compile_in(&self, situation: &Situation) -> (TargetOutput, Review) {
-        let (compiled, report) = self.run(situation, |run, report| compile_and_review(run, "", report));
+    pub fn compile_in(&self, baselines: &Baselines) -> (TargetOutput, Review) {
+        let (compiled, report) = self.run(baselines, |run, report| compile_and_review(run, "", report));
         let Some(compiled) = compiled else { panic!("{report}") };
         compiled
     }
 
     /// The errors and warnings of a compile.
-    pub fn diagnostics_in(&self, situation: &Situation) -> String {
-        self.run(situation, |run, report| compile_and_review(run, "", report)).1.to_string()
+    pub fn diagnostics_in(&self, baselines: &Baselines) -> String {
+        self.run(baselines, |run, report| compile_and_review(run, "", report)).1.to_string()
     }
 
     /// The files of a first compile, by their paths in the project.
     #[track_caller]
     pub fn output(&self) -> BTreeMap<String, String> {
-        files_of(&self.compile_in(&Situation { purpose: Purpose::Branch(Snapshot::Empty), ..Situation::default() }).0)
+        files_of(&self.compile_in(&Baselines { purpose: Purpose::Branch(Snapshot::Empty), ..Baselines::default() }).0)
     }
 
     /// Compiles on top of the commit `last`.
     #[track_caller]
     pub fn compile_on_last(&self) -> (TargetOutput, Review) {
-        self.compile_in(&Situation { committed: vec![home("last")], ..Situation::default() })
+        self.compile_in(&Baselines { committed: vec![committed_output("last")], ..Baselines::default() })
     }
 
     /// With what it compiles to now as the commit `last`.
@@ -214,8 +214,12 @@ impl Sandbox {
 }
 
 /// The output in one of a [`MemoryWorld`]'s commits.
-pub fn home(commit: &str) -> Home {
-    Home { snapshot: Snapshot::Commit { id: commit.into(), folder: String::new() }, out: "out".into(), is_apart: false }
+pub fn committed_output(commit: &str) -> OutputLocation {
+    OutputLocation {
+        snapshot: Snapshot::Commit { id: commit.into(), folder: String::new() },
+        out: "out".into(),
+        is_on_output_branch: false,
+    }
 }
 
 /// The clusters' files and the shared folders that they use, by their paths in the project.

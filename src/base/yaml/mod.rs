@@ -27,7 +27,7 @@ pub fn read_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec
 }
 
 /// Like [`read_nodes`], but follows the parsing rules of Helm and kubectl.
-pub fn read_foreign_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
+pub fn read_kubernetes_nodes(source: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Node>> {
     read::documents(source, Dialect::Kubernetes, warnings)
 }
 
@@ -63,10 +63,10 @@ pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32, 
 /// Serializes one document. Ambiguous strings are quoted, and long lines are not folded.
 pub fn write(data: &impl Serialize) -> String {
     static STARTS_WITH_TAB: LazyLock<Regex> = LazyLock::new(|| pattern(r"\|[-+0-9]*\n[ \n]*\t"));
-    let with_blocks = |has_blocks| {
+    let with_blocks = |has_linked_charts| {
         let mut options = serde_saphyr::SerializerOptions::default();
         options.folded_wrap_chars = usize::MAX;
-        options.prefer_block_scalars = has_blocks;
+        options.prefer_block_scalars = has_linked_charts;
         serde_saphyr::to_string_with_options(data, options).expect("JSON-shaped data can always be written as YAML")
     };
     let text = with_blocks(true);

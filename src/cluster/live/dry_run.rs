@@ -14,7 +14,9 @@ use crate::compile::emit::{argocd, flux};
 use crate::host::kubernetes::{ApiClient, DryRun};
 use crate::kubernetes::Object;
 use crate::language::Target;
-use crate::review::live::{LiveAction, LiveChange, as_updated, change_of, differences, keep_live_fields, merged};
+use crate::review::live::{
+    LiveAction, LiveChange, as_controller_would_update, differences, keep_live_fields, live_change, merged,
+};
 use crate::secrets::{Mask, payloads_in};
 
 /// An object of the output.
@@ -68,7 +70,7 @@ impl<'a> DryRunner<'a> {
             Target::ArgoCd => argocd::common::FIELD_MANAGER,
             Target::Flux => flux::common::FIELD_MANAGER,
         };
-        let updated = live.and_then(|live| as_updated(self.target, policy, live, &document));
+        let updated = live.and_then(|live| as_controller_would_update(self.target, policy, live, &document));
         let id = &object.id;
         let collection = self.cluster.collection(&object.api_version, id.kind.kind(), id.namespace.as_deref())?;
         let response = match live.zip(updated.as_ref()) {
@@ -87,7 +89,13 @@ impl<'a> DryRunner<'a> {
         if found.is_empty() {
             return None;
         }
-        Some(change_of(desired.stage, (desired.object, desired.is_allowed_secrets), live, &found, &self.mask.payloads))
+        Some(live_change(
+            desired.stage,
+            (desired.object, desired.is_allowed_secrets),
+            live,
+            &found,
+            &self.mask.payloads,
+        ))
     }
 
     fn refused(&self, desired: &Desired, live: Option<&Value>, reason: &str, sent: &Value) -> LiveChange {
@@ -95,7 +103,8 @@ impl<'a> DryRunner<'a> {
         if let Some(earlier) = self.prerequisite(object, reason) {
             // The dry run failed, so only the fields that the output sets can be compared.
             let guess = live.and_then(|live| {
-                let result = as_updated(self.target, policy, live, sent).unwrap_or_else(|| merged(live.clone(), sent));
+                let result = as_controller_would_update(self.target, policy, live, sent)
+                    .unwrap_or_else(|| merged(live.clone(), sent));
                 self.compared(desired, live, &result)
             });
             let action = if live.is_some() { LiveAction::Changed } else { LiveAction::Added };

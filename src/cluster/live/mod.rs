@@ -1,7 +1,7 @@
 //! `diff --live`: compares a cluster's output with the live cluster by server-side dry run. Changes nothing.
 
 mod dry_run;
-mod unfit;
+mod invalid_resources;
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,12 @@ use crate::host::git::repository::Git;
 use crate::host::kubernetes::ApiClient;
 use crate::host::workspace::{Workspace, published_folder, targets_in_use};
 use crate::language::Delivery;
-use crate::publish::earlier::Finder;
+use crate::publish::baseline::BaselineFinder;
 use crate::review::allowed::is_allowed;
 use crate::review::live::{LiveAction, LiveChange, LiveDiff};
 use crate::review::stored::{StoredObject, stored_objects};
-use crate::store::baseline::{Baseline, Home};
-use crate::store::history::Situation;
+use crate::store::baseline::{Baseline, OutputLocation};
+use crate::store::history::Baselines;
 use crate::store::{ComponentRecord, Inventory, Role, StageRecord, file_name};
 use dry_run::{Desired, DryRunner};
 
@@ -32,16 +32,16 @@ pub fn diff_live(
     let host = workspace.host(options.chart_dir.as_deref());
     let project = workspace.load_with(&host, report)?;
     let git = Git::discover(&workspace.root)?;
-    let (mut situation, mut followed) = (Situation::default(), Vec::new());
+    let (mut baselines, mut followed) = (Baselines::default(), Vec::new());
     if let Some(git) = &git {
-        let finder = Finder::new(&host, git, &project);
-        situation.committed = finder.as_of(git.head(), options)?;
+        let finder = BaselineFinder::new(&host, git, &project);
+        baselines.committed = finder.as_of(git.head(), options)?;
         followed.extend(finder.in_commit(git.fetched_tip(&project.settings.branch))?);
         followed.extend(finder.in_commit(git.local_tip(&project.settings.branch))?);
     }
-    followed.extend(situation.committed.iter().cloned().chain([Home::work_tree(&project.settings.out)]));
+    followed.extend(baselines.committed.iter().cloned().chain([OutputLocation::work_tree(&project.settings.out)]));
     let target = options.target.unwrap_or(targets_in_use(&host, &project, &followed)?[0]);
-    let compiler = Compiler::new(&host, &project, options, target, &situation)?;
+    let compiler = Compiler::new(&host, &project, options, target, &baselines)?;
     let emitted = compiler.compile_one(published_folder(&project, git.as_ref()), report)?;
     let inventory = &emitted.inventory;
 
@@ -54,7 +54,7 @@ pub fn diff_live(
     objects.extend(pruned(api, &Baseline::new(&host, &followed, target), inventory, &desired)?);
     let linked = inventory.components.iter().filter(|(_, record)| is_linked(record));
     Ok(LiveDiff {
-        unfit: unfit::resources(api, &runner)?,
+        unfit: invalid_resources::resources(api, &runner)?,
         unseen: linked.map(|(name, _)| name.clone()).collect(),
         cluster: inventory.cluster.clone(),
         target,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::preflight::{Blocker, OnStep, installed_crds};
+use super::preflight::{BlockingResource, OnStep, installed_crds};
 use super::selection::Removal;
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
@@ -14,7 +14,7 @@ use crate::kubernetes::status::name_of;
 #[derive(Default)]
 pub struct Leftovers {
     /// Resources that are stuck in Terminating, with no operator to finalize them.
-    pub stuck: Vec<Blocker>,
+    pub stuck: Vec<BlockingResource>,
     /// Webhook configurations and APIServices whose Service is gone, as kubectl arguments.
     pub dangling: BTreeSet<String>,
     /// The retained CRDs, each with its number of resources.
@@ -26,7 +26,7 @@ impl Leftovers {
         let mut found = Self::default();
         for (component, crd) in installed_crds(api, removal)? {
             let resources = api.resources_of(&crd)?;
-            let blockers = resources.iter().map(|metadata| Blocker::new(component, &crd, metadata));
+            let blockers = resources.iter().map(|metadata| BlockingResource::new(component, &crd, metadata));
             found.stuck.extend(blockers.filter(|blocker| blocker.is_terminating));
             found.crds.insert(crd, resources.len());
         }

@@ -16,7 +16,7 @@ use crate::language::ComponentName;
 use crate::store::resource_key;
 
 /// A custom resource that still needs the operator of a component that is being removed.
-pub struct Blocker {
+pub struct BlockingResource {
     pub component: ComponentName,
     pub crd: String,
     pub namespace: Option<String>,
@@ -24,7 +24,7 @@ pub struct Blocker {
     pub is_terminating: bool,
 }
 
-impl Blocker {
+impl BlockingResource {
     pub(super) fn new(component: &ComponentName, crd: &str, metadata: &Value) -> Self {
         Self {
             component: component.clone(),
@@ -37,7 +37,7 @@ impl Blocker {
 }
 
 /// Formats the resource as kubectl arguments. Kubernetes names contain no shell metacharacters.
-impl fmt::Display for Blocker {
+impl fmt::Display for BlockingResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.crd, self.name)?;
         if let Some(namespace) = &self.namespace {
@@ -58,7 +58,12 @@ pub(super) enum OwnResources {
 }
 
 /// Returns the resources that block a removal, after waiting up to `timeout` for terminating resources.
-pub fn preflight(api: &ApiClient, removal: &Removal, timeout: Duration, on_step: OnStep) -> Result<Vec<Blocker>> {
+pub fn preflight(
+    api: &ApiClient,
+    removal: &Removal,
+    timeout: Duration,
+    on_step: OnStep,
+) -> Result<Vec<BlockingResource>> {
     wait_for_blockers(api, removal, OwnResources::Ignored, timeout, on_step)
 }
 
@@ -69,7 +74,7 @@ pub(super) fn wait_for_blockers(
     own: OwnResources,
     timeout: Duration,
     on_step: OnStep,
-) -> Result<Vec<Blocker>> {
+) -> Result<Vec<BlockingResource>> {
     let started = Instant::now();
     let mut announced = 0;
     loop {
@@ -106,7 +111,7 @@ pub(super) fn installed_crds<'a>(api: &ApiClient, removal: &'a Removal) -> Resul
     Ok(found)
 }
 
-fn find_blockers(api: &ApiClient, removal: &Removal, own: OwnResources) -> Result<Vec<Blocker>> {
+fn find_blockers(api: &ApiClient, removal: &Removal, own: OwnResources) -> Result<Vec<BlockingResource>> {
     let mut found = Vec::new();
     let mut ignored_uids = BTreeSet::new();
     for (component, crd) in installed_crds(api, removal)? {
@@ -114,7 +119,7 @@ fn find_blockers(api: &ApiClient, removal: &Removal, own: OwnResources) -> Resul
         let always_needs_operator =
             record.guarded_kinds.iter().any(|guarded| guarded.crd == crd && !guarded.if_finalized);
         for metadata in api.resources_of(&crd)? {
-            let blocker = Blocker::new(component, &crd, &metadata);
+            let blocker = BlockingResource::new(component, &crd, &metadata);
             let is_ours =
                 record.own_resources.contains(&resource_key(&crd, blocker.namespace.as_deref(), &blocker.name));
             if is_ours && own == OwnResources::Ignored && !blocker.is_terminating {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::language::ComponentName;
-use crate::store::{Inventory, Role, StageOutline, StageRecord};
+use crate::store::{Inventory, Role, StageRecord, StageSummary};
 
 /// A live Application or Kustomization below the root.
 pub struct Child {
@@ -11,12 +11,12 @@ pub struct Child {
     pub name: String,
     pub component: Option<ComponentName>,
     /// The stages that it deploys. Empty if the inventory does not list it.
-    pub stages: Vec<StageOutline>,
+    pub stages: Vec<StageSummary>,
 }
 
 impl Child {
     pub fn new(inventory: &Inventory, name: &str, component: Option<ComponentName>) -> Self {
-        let all = inventory.stages.iter().filter_map(StageRecord::outline).chain(inventory.retired.iter().cloned());
+        let all = inventory.stages.iter().filter_map(StageRecord::summary).chain(inventory.retired.iter().cloned());
         let stages = all.filter(|stage| format!("{}-{}", inventory.cluster, stage.deployed_by) == name).collect();
         Self { name: name.to_owned(), component, stages }
     }

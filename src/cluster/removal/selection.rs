@@ -13,8 +13,8 @@ use crate::host::workspace::Workspace;
 use crate::host::world::Host;
 use crate::kubernetes::status::{label, name_of};
 use crate::language::{ComponentName, Target};
-use crate::publish::earlier::Finder;
-use crate::store::baseline::Home;
+use crate::publish::baseline::BaselineFinder;
+use crate::store::baseline::OutputLocation;
 use crate::store::snapshot::Store;
 use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Inventory, SHARED, inventory_path, target_folder};
 
@@ -93,7 +93,7 @@ fn find_inventory(workspace: &Workspace, project: &Project, options: &RemovalOpt
     };
     let host = workspace.host(None);
     let mut known = Vec::new();
-    for Home { snapshot, out, .. } in output_locations(workspace, &host, project, options.revision)? {
+    for OutputLocation { snapshot, out, .. } in output_locations(workspace, &host, project, options.revision)? {
         let store = Store { world: &host, snapshot };
         for target in &targets {
             let folder = target_folder(&out, *target);
@@ -114,15 +114,15 @@ fn output_locations(
     host: &Host,
     project: &Project,
     revision: Option<&str>,
-) -> Result<Vec<Home>> {
+) -> Result<Vec<OutputLocation>> {
     let git = Git::discover(&workspace.root)?;
     if let Some(revision) = revision {
         let git = Git::require(git.as_ref())?;
-        return Ok(Vec::from_iter(Finder::new(host, git, project).in_commit(Some(git.resolve(revision)?))?));
+        return Ok(Vec::from_iter(BaselineFinder::new(host, git, project).in_commit(Some(git.resolve(revision)?))?));
     }
-    let mut locations = vec![Home::work_tree(&project.settings.out)];
+    let mut locations = vec![OutputLocation::work_tree(&project.settings.out)];
     if let Some(git) = &git {
-        locations.extend(Finder::new(host, git, project).as_of(git.head(), &BuildOptions::default())?);
+        locations.extend(BaselineFinder::new(host, git, project).as_of(git.head(), &BuildOptions::default())?);
     }
     Ok(locations)
 }

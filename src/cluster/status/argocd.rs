@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
+use super::blocker::{Blocker, State};
 use super::committed::Committed;
 use super::controller::{Applied, ChildStatus, Controller};
 use super::gates;
-use super::holdup::{Holdup, State};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::base::words::cluster_list;
@@ -22,8 +22,8 @@ impl Controller for ArgoCd {
         Ok(our_revision(&root["status"]["sync"]).to_owned())
     }
 
-    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
-        sync_holdup(output, root, None)
+    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Blocker>> {
+        sync_blocker(output, root, None)
     }
 
     fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus> {
@@ -34,31 +34,31 @@ impl Controller for ArgoCd {
         let health = &child["status"]["health"];
         let unhealthy = || {
             let reason = format!("Argo CD reports it as {} {}", text(&health["status"]), text(&health["message"]));
-            Holdup::new(State::Unready, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
+            Blocker::new(State::Unready, ObjectId::of(child), reason).since(time(&health["lastTransitionTime"]))
         };
-        let mut status = ChildStatus { holdup: sync_holdup(output, child, component)?, ..ChildStatus::default() };
-        if let Some(holdup) = status.holdup.as_mut().filter(|holdup| holdup.state == State::Failed)
+        let mut status = ChildStatus { blocker: sync_blocker(output, child, component)?, ..ChildStatus::default() };
+        if let Some(blocker) = status.blocker.as_mut().filter(|blocker| blocker.state == State::Failed)
             && let Some((rejected, message)) = rejection(child)
-            && holdup.object == rejected.to_string()
+            && blocker.object == rejected.to_string()
             && let Some(gate) = gates::explain(output, &rejected, message)?
         {
             let has_given_up = child["operation"].is_null();
-            let (id, seconds) = (ObjectId::of(child), holdup.seconds);
+            let (id, seconds) = (ObjectId::of(child), blocker.seconds);
             let state = if has_given_up { State::ManualSync } else { State::Syncing };
-            *holdup = Holdup { seconds, ..Holdup::new(state, &id, format!("its gate is {}", gate.reason)) };
+            *blocker = Blocker { seconds, ..Blocker::new(state, &id, format!("its gate is {}", gate.reason)) };
             if has_given_up {
                 let selector = component.map(|name| format!(",{COMPONENT_LABEL}={name}")).unwrap_or_default();
                 let cluster = &output.inventory.cluster;
-                holdup.hint =
+                blocker.hint =
                     Some(format!("argocd app sync --prune --async --selector {CLUSTER_LABEL}={cluster}{selector}"));
             }
             status.gate = Some(gate);
         }
         match text(&health["status"]) {
-            _ if status.holdup.is_some() => {}
+            _ if status.blocker.is_some() => {}
             "Healthy" | "Suspended" => {}
             // Argo CD has health checks for kinds that have no readiness rule here.
-            "Degraded" | "Missing" => status.holdup = Some(unhealthy()),
+            "Degraded" | "Missing" => status.blocker = Some(unhealthy()),
             _ => status.health = Some(unhealthy()),
         }
         Ok(status)
@@ -117,7 +117,7 @@ fn has_sources_of_spec(application: &Value, result: &Value) -> bool {
     ["source", "sources"].iter().all(|field| spec[field].is_null() || spec[field] == result[field])
 }
 
-fn sync_holdup(output: &Committed, application: &Value, component: Option<&ComponentName>) -> Result<Option<Holdup>> {
+fn sync_blocker(output: &Committed, application: &Value, component: Option<&ComponentName>) -> Result<Option<Blocker>> {
     let (id, status) = (ObjectId::of(application), &application["status"]);
     let is_committed = |result: &Value| match reads_our_output(application) {
         true => output.is_in(our_revision(result), component),
@@ -132,31 +132,33 @@ fn sync_holdup(output: &Committed, application: &Value, component: Option<&Compo
     }
     if let Some(error) = error {
         let since = time(&error["lastTransitionTime"]);
-        return Ok(Some(Holdup::new(State::Failed, id, text(&error["message"])).since(since)));
+        return Ok(Some(Blocker::new(State::Failed, id, text(&error["message"])).since(since)));
     }
     if !has_sources_of_spec(application, &sync["comparedTo"]) {
-        return Ok(Some(Holdup::new(State::Syncing, id, "Argo CD has not read its new spec yet").since(output.time())));
+        return Ok(Some(
+            Blocker::new(State::Syncing, id, "Argo CD has not read its new spec yet").since(output.time()),
+        ));
     }
 
     let operation = &status["operationState"];
     let is_running = application["operation"].is_object();
     let has_tried =
         has_sources_of_spec(application, &operation["syncResult"]) && is_committed(&operation["syncResult"])?;
-    if is_running && let Some(holdup) = outdated_sync(output, application, has_tried) {
-        return Ok(Some(holdup));
+    if is_running && let Some(blocker) = outdated_sync(output, application, has_tried) {
+        return Ok(Some(blocker));
     }
     let started = time(&operation["startedAt"]);
-    let holdup = match failure(application) {
+    let blocker = match failure(application) {
         Some(failure) if is_running || has_tried => failure.since(started),
-        _ if is_running => Holdup::new(State::Syncing, id, text(&operation["message"])).since(started),
+        _ if is_running => Blocker::new(State::Syncing, id, text(&operation["message"])).since(started),
         _ if sync["status"] == "Synced" => return Ok(None),
         // Replacing an Application clears the record of its last sync.
         _ => out_of_sync(output, application, has_tried || (operation.is_null() && has_synced_marker(application))),
     };
-    Ok(Some(holdup))
+    Ok(Some(blocker))
 }
 
-fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Option<Holdup> {
+fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Option<Blocker> {
     let (name, operation) = (name_of(application), &application["status"]["operationState"]);
     if operation["phase"] != "Running" {
         return None;
@@ -177,7 +179,7 @@ fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Op
         return None;
     };
     let reason = format!("{problem}: {}", text(&operation["message"]));
-    Some(Holdup::new(State::OldCommit, ObjectId::of(application), reason).since(started).hint(hint))
+    Some(Blocker::new(State::OldCommit, ObjectId::of(application), reason).since(started).hint(hint))
 }
 
 /// Returns the object that failed in the last sync, and the error. Prefers the user's objects to aicr's own.
@@ -191,35 +193,35 @@ fn rejection(application: &Value) -> Option<(ObjectId, &str)> {
 }
 
 /// Returns a blocker if the Application's last sync failed.
-fn failure(application: &Value) -> Option<Holdup> {
+fn failure(application: &Value) -> Option<Blocker> {
     let operation = &application["status"]["operationState"];
     if operation["phase"] == "Succeeded" {
         return None;
     }
     if let Some((rejected, message)) = rejection(application) {
-        return Some(Holdup::new(State::Failed, rejected, message));
+        return Some(Blocker::new(State::Failed, rejected, message));
     }
     let has_ended = operation["phase"] == "Failed" || operation["phase"] == "Error";
     (has_ended && application["status"]["sync"]["status"] != "Synced")
-        .then(|| Holdup::new(State::Failed, ObjectId::of(application), text(&operation["message"])))
+        .then(|| Blocker::new(State::Failed, ObjectId::of(application), text(&operation["message"])))
 }
 
 /// `has_synced` means that the committed output was synced successfully, so any difference is drift.
-fn out_of_sync(output: &Committed, application: &Value, has_synced: bool) -> Holdup {
+fn out_of_sync(output: &Committed, application: &Value, has_synced: bool) -> Blocker {
     let (id, status) = (ObjectId::of(application), &application["status"]);
     let entries = items(&status["resources"]).iter().filter(|each| each["status"] == "OutOfSync");
     let objects = Vec::from_iter(entries.map(id_of));
     let automated = &application["spec"]["syncPolicy"]["automated"];
     let is_manual = automated.is_null() || automated["enabled"] == false;
-    let holdup = match objects.first() {
+    let blocker = match objects.first() {
         Some(first) if has_synced => {
             let reason = format!("changed on the cluster since the last sync: {}", cluster_list(&objects));
-            Holdup::new(State::Drift, first, reason)
+            Blocker::new(State::Drift, first, reason)
         }
         _ => {
             let state = if is_manual { State::ManualSync } else { State::Syncing };
-            Holdup::new(state, &id, format!("not synced yet: {}", cluster_list(&objects))).since(output.time())
+            Blocker::new(state, &id, format!("not synced yet: {}", cluster_list(&objects))).since(output.time())
         }
     };
-    if is_manual { holdup.hint(format!("argocd app sync --prune {}", id.name)) } else { holdup }
+    if is_manual { blocker.hint(format!("argocd app sync --prune {}", id.name)) } else { blocker }
 }

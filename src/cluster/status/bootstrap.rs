@@ -2,40 +2,42 @@
 
 use serde_json::Value;
 
+use super::blocker::{Blocker, State};
 use super::committed::Committed;
-use super::holdup::{Holdup, State};
-use super::hub::Hub;
+use super::management::ManagementCluster;
 use crate::base::diagnostic::Result;
 use crate::base::json::{is_truthy, text};
 use crate::base::words::join;
 use crate::base::{fields, yaml};
 use crate::kubernetes::ObjectId;
 use crate::language::Target;
-use crate::store::LISTING;
+use crate::store::KUSTOMIZATION_FILE;
 
 /// These fields affect only timing, and Flux may reformat their durations, so they are not compared.
 const TIMING_FIELDS: [&str; 3] = ["interval", "retryInterval", "timeout"];
 
-pub fn holdups(hub: &Hub, output: &Committed) -> Result<Vec<Holdup>> {
+pub fn blockers(management: &ManagementCluster, output: &Committed) -> Result<Vec<Blocker>> {
     let folder = output.folder("bootstrap");
     let flag = if output.inventory.target == Target::Flux { "-k" } else { "-f" };
-    let hint = format!("{} apply {flag} {}", hub.api.kubectl(), shlex::try_quote(&folder).unwrap_or_default());
+    let hint = format!("{} apply {flag} {}", management.api.kubectl(), shlex::try_quote(&folder).unwrap_or_default());
     let mut found = Vec::new();
     for (name, file) in output.place.store.files(&folder)? {
-        if name == LISTING || name.contains('/') {
+        if name == KUSTOMIZATION_FILE || name.contains('/') {
             continue;
         }
         let wanted = yaml::read_value(&name, &file)?;
         let id = ObjectId::of(&wanted);
-        let Some(live) = hub.find(&output.inventory, (text(&wanted["apiVersion"]), id.kind.kind()), &id.name)? else {
-            found
-                .push(Holdup::new(State::NoBootstrap, id, "it does not exist in the controller's cluster").hint(&hint));
+        let Some(live) = management.find(&output.inventory, (text(&wanted["apiVersion"]), id.kind.kind()), &id.name)?
+        else {
+            found.push(
+                Blocker::new(State::NoBootstrap, id, "it does not exist in the controller's cluster").hint(&hint),
+            );
             continue;
         };
         let stale = stale_fields(&wanted["spec"], &live["spec"]);
         if !stale.is_empty() {
             let reason = format!("it differs from the committed manifest in {}", join(stale));
-            found.push(Holdup::new(State::StaleBootstrap, id, reason).hint(&hint));
+            found.push(Blocker::new(State::StaleBootstrap, id, reason).hint(&hint));
         }
     }
     Ok(found)

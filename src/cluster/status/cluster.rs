@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::argocd::ArgoCd;
+use super::blocker::{Blocker, ClusterStatus, State};
 use super::committed::Committed;
 use super::controller::Controller;
 use super::flux::Flux;
 use super::gates::ClosedGate;
-use super::holdup::{ClusterStatus, Holdup, State};
-use super::hub::Hub;
+use super::management::ManagementCluster;
 use super::workloads::Workloads;
 use super::{bootstrap, drift};
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -31,17 +31,22 @@ struct Child {
     live: Rc<Value>,
     component: Option<ComponentName>,
     /// The blocker that the controller reports.
-    holdup: Option<Holdup>,
+    blocker: Option<Blocker>,
     gate: Option<ClosedGate>,
 }
 
 /// Returns a cluster's status. Workloads are checked only if `workloads`, the cluster that runs them, is given.
-pub fn check(project: &Project, hub: &Hub, output: Committed, workloads: Option<&ApiClient>) -> Result<ClusterStatus> {
+pub fn check(
+    project: &Project,
+    management: &ManagementCluster,
+    output: Committed,
+    workloads: Option<&ApiClient>,
+) -> Result<ClusterStatus> {
     let controller: &dyn Controller = match output.inventory.target {
         Target::ArgoCd => &ArgoCd,
-        Target::Flux => &Flux(hub),
+        Target::Flux => &Flux(management),
     };
-    let root = hub.root(&output.inventory)?;
+    let root = management.root(&output.inventory)?;
     let fetched = root.as_ref().map(|root| controller.fetched(&output, root)).transpose()?;
     let later = output.later(&fetched.unwrap_or_default())?;
     let mut remarks = Vec::new();
@@ -49,23 +54,23 @@ pub fn check(project: &Project, hub: &Hub, output: Committed, workloads: Option<
         remarks.push(format!("a later commit has replaced the output of {:.12}", output.commit.to_string()));
     }
     let output = later.unwrap_or(output);
-    let mut holdups = bootstrap::holdups(hub, &output)?;
-    match hub.versions.too_old(hub.api, &output) {
-        Ok(holdup) => holdups.extend(holdup),
+    let mut blockers = bootstrap::blockers(management, &output)?;
+    match management.versions.too_old(management.api, &output) {
+        Ok(blocker) => blockers.extend(blocker),
         Err(_) => remarks.push("the controller's version was not checked: its Deployments could not be listed".into()),
     }
-    let mut checker = Checker { project, hub, controller, output: &output, holdups, remarks };
+    let mut checker = Checker { project, management, controller, output: &output, blockers, remarks };
     if let Some(root) = root {
         checker.check_from_root(&root, workloads)?;
     }
-    let Checker { mut holdups, remarks, .. } = checker;
-    holdups.sort_by_key(|holdup| holdup.state);
+    let Checker { mut blockers, remarks, .. } = checker;
+    blockers.sort_by_key(|blocker| blocker.state);
     Ok(ClusterStatus {
         cluster: output.inventory.cluster.clone(),
         target: output.inventory.target,
         commit: output.commit.to_string(),
-        state: holdups.first().map_or(State::Reached, |first| first.state),
-        holdups,
+        state: blockers.first().map_or(State::Reached, |first| first.state),
+        blockers,
         remarks,
         saw_workloads: workloads.is_some(),
     })
@@ -73,21 +78,21 @@ pub fn check(project: &Project, hub: &Hub, output: Committed, workloads: Option<
 
 struct Checker<'a> {
     project: &'a Project,
-    hub: &'a Hub<'a>,
+    management: &'a ManagementCluster<'a>,
     controller: &'a dyn Controller,
     output: &'a Committed<'a>,
-    holdups: Vec<Holdup>,
+    blockers: Vec<Blocker>,
     remarks: Vec<String>,
 }
 
 impl Checker<'_> {
     fn check_from_root(&mut self, root: &Value, workloads: Option<&ApiClient>) -> Result<()> {
-        let root_holdup = match being_deleted(root) {
+        let root_blocker = match being_deleted(root) {
             None => self.controller.check_root(self.output, root)?,
             deleted => deleted,
         };
-        let root_state = root_holdup.as_ref().map(|holdup| holdup.state);
-        self.holdups.extend(root_holdup);
+        let root_state = root_blocker.as_ref().map(|blocker| blocker.state);
+        self.blockers.extend(root_blocker);
         if matches!(root_state, Some(State::NotFetched | State::NoBootstrap)) {
             return Ok(());
         }
@@ -97,12 +102,12 @@ impl Checker<'_> {
             self.find_unready(api, &children)?;
             self.find_blockers(api, &children)?;
             self.find_stale_admission_cache(api, &children)?;
-            let applied = Vec::from_iter(children.iter().filter(|child| child.holdup.is_none()));
+            let applied = Vec::from_iter(children.iter().filter(|child| child.blocker.is_none()));
             self.refuse_wrong_cluster(api, &applied)?;
             if self.output.inventory.target == Target::Flux {
                 for child in applied {
-                    let drifted = drift::holdups(api, self.hub, self.output, &child.live)?;
-                    self.holdups.extend(drifted.into_iter().map(|holdup| holdup.of(child.component.as_ref())));
+                    let drifted = drift::blockers(api, self.management, self.output, &child.live)?;
+                    self.blockers.extend(drifted.into_iter().map(|blocker| blocker.of(child.component.as_ref())));
                 }
             }
         }
@@ -114,36 +119,36 @@ impl Checker<'_> {
         let inventory = &self.output.inventory;
         let mut children = Vec::new();
         for name in self.output.children() {
-            let Some(live) = self.hub.child(inventory, name)? else {
+            let Some(live) = self.management.child(inventory, name)? else {
                 if has_root_synced {
                     let object = format!("{}/{}-{name}", child_kind(inventory.target).1, inventory.cluster);
-                    self.holdups.push(Holdup::new(State::Drift, object, "it was deleted"));
+                    self.blockers.push(Blocker::new(State::Drift, object, "it was deleted"));
                 }
                 continue;
             };
             let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
             let status = self.controller.check_child(self.output, &live, component.as_ref())?;
             let health = if sees_workloads { None } else { status.health };
-            let holdup = being_deleted(&live).or(status.holdup).or(health).map(|each| each.of(component.as_ref()));
-            children.push(Child { live, component, holdup, gate: status.gate });
+            let blocker = being_deleted(&live).or(status.blocker).or(health).map(|each| each.of(component.as_ref()));
+            children.push(Child { live, component, blocker, gate: status.gate });
         }
         Ok(children)
     }
 
     /// Finds Applications or Kustomizations that left the output. After a revert, an operator's is not pruned.
     fn find_children_outside_the_output(&mut self) -> Result<()> {
-        let mut children = self.hub.children(&self.output.inventory)?;
+        let mut children = self.management.children(&self.output.inventory)?;
         children.retain(|name, _| self.output.children().all(|wanted| wanted != name));
         for live in children.into_values() {
             let id = ObjectId::of(&live);
             match time(&live["metadata"]["deletionTimestamp"]) {
                 Some(since) if live["operation"].is_object() => {
                     let reason = "it is not in the output, and Argo CD does not delete it while its sync runs";
-                    let holdup = Holdup::new(State::OldCommit, &id, reason).since(Some(since));
-                    self.holdups.push(holdup.hint(format!("argocd app terminate-op {}", id.name)));
+                    let blocker = Blocker::new(State::OldCommit, &id, reason).since(Some(since));
+                    self.blockers.push(blocker.hint(format!("argocd app terminate-op {}", id.name)));
                 }
                 Some(since) => {
-                    self.holdups.push(Holdup::new(State::Removing, id, "it is being deleted").since(Some(since)))
+                    self.blockers.push(Blocker::new(State::Removing, id, "it is being deleted").since(Some(since)))
                 }
                 None => self.remarks.push(format!(
                     "{id} is not in the output, and its objects may still be running; remove them with \
@@ -166,8 +171,8 @@ impl Checker<'_> {
             {
                 let reason =
                     "it exists, but the API server's admission policies do not see it (kubernetes/kubernetes#130887)";
-                let holdup = Holdup::new(State::Failed, id, reason).of(component.as_ref());
-                self.holdups.push(holdup.hint("restart the API server; on a managed cluster, ask your provider"));
+                let blocker = Blocker::new(State::Failed, id, reason).of(component.as_ref());
+                self.blockers.push(blocker.hint("restart the API server; on a managed cluster, ask your provider"));
             }
         }
         Ok(())
@@ -201,14 +206,17 @@ impl Checker<'_> {
         let inventory = &self.output.inventory;
         let mut workloads = Workloads::new(cluster, self.project.readiness());
         for Child { live, component, .. } in children {
-            let namespace =
-                component.as_ref().and_then(|name| inventory.component(name)).map_or("default", |each| each.home());
+            let namespace = component
+                .as_ref()
+                .and_then(|name| inventory.component(name))
+                .map_or("default", |each| each.namespace_in_use());
             let mut objects = self.controller.objects_of(self.output, live)?;
             if inventory.stage(label(live, STAGE_LABEL)).is_some_and(|stage| stage.values.is_some()) {
                 objects.extend(workloads.of_release(name_of(live), namespace)?);
             }
             for object in objects {
-                self.holdups.extend(workloads.check(&object, namespace)?.map(|holdup| holdup.of(component.as_ref())));
+                self.blockers
+                    .extend(workloads.check(&object, namespace)?.map(|blocker| blocker.of(component.as_ref())));
             }
         }
         self.remarks.extend(workloads.remarks);
@@ -220,49 +228,49 @@ impl Checker<'_> {
         if inventory.removed.is_empty() {
             return Ok(());
         }
-        let unfinished = children.iter().filter(|child| child.holdup.is_some());
+        let unfinished = children.iter().filter(|child| child.blocker.is_some());
         let being_removed: BTreeSet<_> = unfinished.filter_map(|child| child.component.as_ref()).collect();
-        for blocker in preflight(api, &Removal::pending_in(inventory), Duration::ZERO, &drop)? {
-            let is_removed = !being_removed.contains(&blocker.component);
+        for blocking in preflight(api, &Removal::pending_in(inventory), Duration::ZERO, &drop)? {
+            let is_removed = !being_removed.contains(&blocking.component);
             // Another component may run the operator now, or the operator may have been retained.
             let mut guarded = inventory.components.values().flat_map(|record| &record.guarded_kinds);
             let has_operator =
-                inventory.removed[&blocker.component].retained || guarded.any(|each| each.crd == blocker.crd);
-            let reason = match (is_removed, blocker.is_terminating) {
+                inventory.removed[&blocking.component].retained || guarded.any(|each| each.crd == blocking.crd);
+            let reason = match (is_removed, blocking.is_terminating) {
                 (true, _) if has_operator => continue,
                 (true, _) => "its operator was removed; add the component back so that the operator can finalize it",
                 (false, true) => "the operator is kept until it has finalized this terminating resource",
                 (false, false) => "the operator is kept until this resource is deleted",
             };
             let state = if is_removed { State::Stranded } else { State::RemovalBlocked };
-            let verb = if is_removed || blocker.is_terminating { "describe" } else { "delete" };
-            let holdup = Holdup::new(state, &blocker, reason).of(Some(&blocker.component));
-            self.holdups.push(holdup.since(self.output.time()).hint(format!("{} {verb} {blocker}", api.kubectl())));
+            let verb = if is_removed || blocking.is_terminating { "describe" } else { "delete" };
+            let blocker = Blocker::new(state, &blocking, reason).of(Some(&blocking.component));
+            self.blockers.push(blocker.since(self.output.time()).hint(format!("{} {verb} {blocking}", api.kubectl())));
         }
         Ok(())
     }
 
     /// Adds the blockers that the controller reports, except those that only repeat a known cause.
     fn add_reported(&mut self, children: Vec<Child>) {
-        let mut reports = Vec::from_iter(children.into_iter().filter_map(|child| Some((child.holdup?, child.gate))));
+        let mut reports = Vec::from_iter(children.into_iter().filter_map(|child| Some((child.blocker?, child.gate))));
         reports.sort_by_key(|(reported, _)| reported.state);
-        let all = reports.iter().map(|(reported, _)| reported).chain(&self.holdups);
+        let all = reports.iter().map(|(reported, _)| reported).chain(&self.blockers);
         let blocked: BTreeSet<_> = all.filter_map(|each| each.component.clone()).collect();
         for (mut reported, gate) in reports {
             let only_waits = matches!(reported.state, State::Syncing | State::Unready);
             if only_waits && let Some(component) = reported.component.clone() {
                 let has_cause =
-                    self.holdups.iter().any(|each| each.component == reported.component && each.state != State::Drift);
+                    self.blockers.iter().any(|each| each.component == reported.component && each.state != State::Drift);
                 if has_cause && gate.is_none() {
                     continue;
                 }
                 self.explain_wait(&component, &blocked, &mut reported);
             }
-            self.holdups.push(reported);
+            self.blockers.push(reported);
         }
     }
 
-    fn explain_wait(&self, component: &ComponentName, blocked: &BTreeSet<ComponentName>, reported: &mut Holdup) {
+    fn explain_wait(&self, component: &ComponentName, blocked: &BTreeSet<ComponentName>, reported: &mut Blocker) {
         let Inventory { components, removed, .. } = &self.output.inventory;
         let mut awaited = Vec::new();
         if let Some(record) = components.get(component) {
@@ -280,7 +288,7 @@ impl Checker<'_> {
     }
 }
 
-fn being_deleted(object: &Value) -> Option<Holdup> {
+fn being_deleted(object: &Value) -> Option<Blocker> {
     let since = time(&object["metadata"]["deletionTimestamp"])?;
-    Some(Holdup::new(State::Drift, ObjectId::of(object), "it is being deleted").since(Some(since)))
+    Some(Blocker::new(State::Drift, ObjectId::of(object), "it is being deleted").since(Some(since)))
 }

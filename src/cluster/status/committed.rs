@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use git2::Oid;
 
-use super::holdup::{Holdup, State};
+use super::blocker::{Blocker, State};
 use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::compile::load::project::Project;
 use crate::host::git::remote::Remote;
@@ -14,16 +14,16 @@ use crate::host::workspace::{followed_remote, is_published_elsewhere};
 use crate::host::world::Host;
 use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, Target};
-use crate::publish::earlier::Finder;
+use crate::publish::baseline::BaselineFinder;
 use crate::review::transition::Transition;
-use crate::store::baseline::Place;
+use crate::store::baseline::OutputFolder;
 use crate::store::snapshot::Store;
 use crate::store::{Inventory, SHARED, inventory_path, target_folder};
 
 pub struct Commits<'a> {
     host: &'a Host<'a>,
     git: &'a Git,
-    finder: Finder<'a>,
+    finder: BaselineFinder<'a>,
     /// A remote's name or URL.
     remote: String,
     branch: &'a str,
@@ -37,7 +37,7 @@ pub struct Commits<'a> {
 pub struct Committed<'a> {
     commits: &'a Commits<'a>,
     pub commit: Oid,
-    pub place: Place<'a>,
+    pub place: OutputFolder<'a>,
     pub inventory: Inventory,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Commits<'a> {
         Self {
             host,
             git,
-            finder: Finder::new(host, git, project),
+            finder: BaselineFinder::new(host, git, project),
             remote: own_remote.unwrap_or_else(|| settings.repository.clone()),
             branch: &settings.branch,
             tip: Cell::new(None),
@@ -60,7 +60,7 @@ impl<'a> Commits<'a> {
     pub fn tip(&self, project: &Project, report: &mut Report) -> Result<Option<Oid>> {
         let is_elsewhere = is_published_elsewhere(project, self.git);
         let own = if is_elsewhere { None } else { self.finder.tip_of(self.branch)? };
-        let has_no_remote = own.is_some() && self.git.origin_address().is_none();
+        let has_no_remote = own.is_some() && self.git.origin_url().is_none();
         let theirs = match if has_no_remote { Ok(None) } else { self.fetch() } {
             Err(errors) if own.is_some() => {
                 let hint = "using the newest commit in this clone instead";
@@ -84,19 +84,19 @@ impl<'a> Commits<'a> {
     /// Returns the names of the clusters that have output for any of the controllers.
     pub fn clusters(&self, commit: Oid, targets: &[Target]) -> Result<BTreeSet<String>> {
         let mut names = BTreeSet::new();
-        let Some(home) = self.finder.in_commit(Some(commit))? else { return Ok(names) };
-        let store = Store { world: self.host, snapshot: home.snapshot };
+        let Some(location) = self.finder.in_commit(Some(commit))? else { return Ok(names) };
+        let store = Store { world: self.host, snapshot: location.snapshot };
         for target in targets {
-            names.extend(store.names(&target_folder(&home.out, *target))?);
+            names.extend(store.names(&target_folder(&location.out, *target))?);
         }
         names.retain(|name| name != SHARED && !name.contains('.'));
         Ok(names)
     }
 
     pub fn output(&'a self, commit: Oid, target: Target, cluster: &str) -> Result<Option<Committed<'a>>> {
-        let Some(home) = self.finder.in_commit(Some(commit))? else { return Ok(None) };
-        let store = Store { world: self.host, snapshot: home.snapshot.clone() };
-        let place = Place { folder: target_folder(&home.out, target), store, home };
+        let Some(location) = self.finder.in_commit(Some(commit))? else { return Ok(None) };
+        let store = Store { world: self.host, snapshot: location.snapshot.clone() };
+        let place = OutputFolder { folder: target_folder(&location.out, target), store, location };
         let path = inventory_path(&place.folder, cluster);
         let Some(text) = place.store.read(&path)? else { return Ok(None) };
         Ok(Some(Committed { commits: self, commit, place, inventory: Inventory::parse(&path, &text)? }))
@@ -152,7 +152,7 @@ impl<'a> Committed<'a> {
     }
 
     /// Returns the blocker for an object that is still at `revision`. `failure` is the controller's error, or empty.
-    pub fn not_fetched(&self, object: &ObjectId, revision: &str, failure: &str) -> Holdup {
+    pub fn not_fetched(&self, object: &ObjectId, revision: &str, failure: &str) -> Blocker {
         let mut reason = match commit_in(revision) {
             "" => "it has not fetched a commit yet".to_owned(),
             commit if self.commits.resolve(revision).is_none() => {
@@ -165,7 +165,7 @@ impl<'a> Committed<'a> {
         }
         let hint =
             format!("make sure that the commit is pushed to {}, which the controller polls", self.commits.branch);
-        Holdup::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
+        Blocker::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
     }
 
     /// Returns the commit time, in Unix seconds.

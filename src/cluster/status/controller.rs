@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::blocker::Blocker;
 use super::committed::Committed;
 use super::gates::ClosedGate;
-use super::holdup::Holdup;
 use crate::base::diagnostic::Result;
 use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
@@ -18,11 +18,11 @@ pub struct Applied {
 /// What a controller reports of one Application or Kustomization.
 #[derive(Default)]
 pub struct ChildStatus {
-    pub holdup: Option<Holdup>,
+    pub blocker: Option<Blocker>,
     /// The controller's view of the workloads' health. Used only if the workloads cannot be read directly,
     /// because a controller reports them unhealthy whenever a node is down.
-    pub health: Option<Holdup>,
-    /// The gate that is the cause of `holdup`.
+    pub health: Option<Blocker>,
+    /// The gate that is the cause of `blocker`.
     pub gate: Option<ClosedGate>,
 }
 
@@ -30,7 +30,7 @@ pub trait Controller {
     /// Returns the newest revision that the controller has fetched for a root Application or Kustomization.
     fn fetched(&self, output: &Committed, root: &Value) -> Result<String>;
 
-    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>>;
+    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Blocker>>;
 
     fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus>;
 

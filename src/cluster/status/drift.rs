@@ -4,9 +4,9 @@
 
 use serde_json::Value;
 
+use super::blocker::{Blocker, State};
 use super::committed::Committed;
-use super::holdup::{Holdup, State};
-use super::hub::Hub;
+use super::management::ManagementCluster;
 use crate::base::diagnostic::Result;
 use crate::base::json::{entries, is_truthy, items, text};
 use crate::base::words::cluster_list;
@@ -19,7 +19,12 @@ use crate::review::stored::stored_objects;
 use crate::store::STAGE_LABEL;
 
 /// Returns a blocker for each drifted object. Skips Secrets, so that `status` needs no permission to read them.
-pub fn holdups(cluster: &ApiClient, hub: &Hub, output: &Committed, child: &Value) -> Result<Vec<Holdup>> {
+pub fn blockers(
+    cluster: &ApiClient,
+    management: &ManagementCluster,
+    output: &Committed,
+    child: &Value,
+) -> Result<Vec<Blocker>> {
     let mut found = Vec::new();
     let inventory = &output.inventory;
     let Some(stage) = inventory.stage(label(child, STAGE_LABEL)).filter(|stage| stage.values.is_none()) else {
@@ -27,7 +32,7 @@ pub fn holdups(cluster: &ApiClient, hub: &Hub, output: &Committed, child: &Value
     };
     for file in stored_objects(&output.place, inventory, stage)?.values().filter(|file| !file.is_encrypted) {
         let Some((object, policy)) = file.parse() else { continue };
-        if object.id.is("Secret") || object.is_task() || policy.is_create_only {
+        if object.id.is("Secret") || object.is_job_or_pod() || policy.is_create_only {
             continue;
         }
         let reason = match cluster.get(&object.api_version, &object.id)? {
@@ -40,9 +45,13 @@ pub fn holdups(cluster: &ApiClient, hub: &Hub, output: &Committed, child: &Value
                 format!("changed on the cluster: {}", cluster_list(&changed))
             }
         };
-        let hint =
-            format!("flux{} reconcile kustomization {} -n {}", hub.api.flags(), name_of(child), inventory.controller);
-        found.push(Holdup::new(State::Drift, &object.id, reason).hint(hint));
+        let hint = format!(
+            "flux{} reconcile kustomization {} -n {}",
+            management.api.flags(),
+            name_of(child),
+            inventory.controller
+        );
+        found.push(Blocker::new(State::Drift, &object.id, reason).hint(hint));
     }
     Ok(found)
 }

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::blocker::{Blocker, State};
 use super::committed::Committed;
 use super::controller::{Applied, ChildStatus, Controller};
-use super::holdup::{Holdup, State};
-use super::hub::Hub;
+use super::management::ManagementCluster;
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::compile::emit::flux::common::{RELEASE_API_VERSION, SOURCE_API_VERSION};
@@ -16,7 +16,7 @@ use crate::kubernetes::{GroupKind, ObjectId};
 use crate::language::ComponentName;
 use crate::store::{HEALTH, STAGE_LABEL};
 
-pub struct Flux<'a>(pub &'a Hub<'a>);
+pub struct Flux<'a>(pub &'a ManagementCluster<'a>);
 
 impl Flux<'_> {
     fn source(&self, output: &Committed, kustomization: &Value) -> Result<Option<Rc<Value>>> {
@@ -41,14 +41,14 @@ impl Controller for Flux<'_> {
         Ok(text(&source["status"]["artifact"]["revision"]).to_owned())
     }
 
-    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Holdup>> {
+    fn check_root(&self, output: &Committed, root: &Value) -> Result<Option<Blocker>> {
         let Some(source) = self.source(output, root)? else {
             let name = format!("GitRepository/{}", text(&root["spec"]["sourceRef"]["name"]));
-            return Ok(Some(Holdup::new(State::NoBootstrap, name, "the root Kustomization's source does not exist")));
+            return Ok(Some(Blocker::new(State::NoBootstrap, name, "the root Kustomization's source does not exist")));
         };
         let revision = self.fetched(output, root)?;
         if output.is_in(&revision, None)? {
-            return sync_holdup(output, root, None);
+            return sync_blocker(output, root, None);
         }
         let failure = match holds(&source, "Ready") {
             _ if source["spec"]["suspend"] == true => "it is suspended".to_owned(),
@@ -59,18 +59,18 @@ impl Controller for Flux<'_> {
     }
 
     fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus> {
-        let mut holdup = sync_holdup(output, child, component)?;
+        let mut blocker = sync_blocker(output, child, component)?;
         if label(child, STAGE_LABEL) == HEALTH {
-            return Ok(ChildStatus { health: holdup, ..ChildStatus::default() });
+            return Ok(ChildStatus { health: blocker, ..ChildStatus::default() });
         }
         if let Some(release) = self.release(output, child)?
             && let ready = condition(&release, "Ready")
             && ready["status"] == "False"
         {
-            let unready = Holdup::new(State::Unready, ObjectId::of(&release), explanation(ready));
-            holdup = Some(unready.since(time(&ready["lastTransitionTime"])));
+            let unready = Blocker::new(State::Unready, ObjectId::of(&release), explanation(ready));
+            blocker = Some(unready.since(time(&ready["lastTransitionTime"])));
         }
-        Ok(ChildStatus { holdup, ..ChildStatus::default() })
+        Ok(ChildStatus { blocker, ..ChildStatus::default() })
     }
 
     fn objects_of(&self, output: &Committed, child: &Value) -> Result<Vec<Applied>> {
@@ -91,7 +91,11 @@ fn applied(entry: &Value) -> Option<Applied> {
     Some(Applied { api_version, id: ObjectId { kind, namespace, name: name.to_owned() } })
 }
 
-fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&ComponentName>) -> Result<Option<Holdup>> {
+fn sync_blocker(
+    output: &Committed,
+    kustomization: &Value,
+    component: Option<&ComponentName>,
+) -> Result<Option<Blocker>> {
     let (id, status) = (ObjectId::of(kustomization), &kustomization["status"]);
     // The CRDs of a linked chart come from its publisher's repository, and a new tag changes the spec.
     let reads_our_output = kustomization["spec"]["path"] != "./";
@@ -100,8 +104,9 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         || if reads_our_output { output.is_in(text(revision), component) } else { Ok(revision.is_string()) };
     // Suspending changes the spec, and Flux never observes that generation, so only the revision is checked.
     if kustomization["spec"]["suspend"] == true {
-        let holdup = Holdup::new(State::Suspended, id, "it applies nothing while it is suspended").since(output.time());
-        return Ok(if is_current()? { None } else { Some(holdup) });
+        let blocker =
+            Blocker::new(State::Suspended, id, "it applies nothing while it is suspended").since(output.time());
+        return Ok(if is_current()? { None } else { Some(blocker) });
     }
     let has_applied = is_observed(kustomization) && revision.is_string() && is_current()?;
     let ready = condition(kustomization, "Ready");
@@ -117,9 +122,9 @@ fn sync_holdup(output: &Committed, kustomization: &Value, component: Option<&Com
         return Ok(None);
     }
     if ready["status"] == "True" || ready.is_null() {
-        return Ok(Some(Holdup::new(state, id, "Flux has not applied the commit yet").since(output.time())));
+        return Ok(Some(Blocker::new(state, id, "Flux has not applied the commit yet").since(output.time())));
     }
     let progress = condition(kustomization, "Reconciling");
     let relevant = if ready["status"] == "Unknown" && progress.is_object() { progress } else { ready };
-    Ok(Some(Holdup::new(state, id, explanation(relevant)).since(time(&ready["lastTransitionTime"]))))
+    Ok(Some(Blocker::new(state, id, explanation(relevant)).since(time(&ready["lastTransitionTime"]))))
 }

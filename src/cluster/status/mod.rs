@@ -1,6 +1,7 @@
 //! `status`: checks whether clusters have rolled out the committed output, and what blocks them. Changes nothing.
 
 mod argocd;
+pub mod blocker;
 mod bootstrap;
 mod cluster;
 mod committed;
@@ -8,8 +9,7 @@ mod controller;
 mod drift;
 mod flux;
 mod gates;
-pub mod holdup;
-mod hub;
+mod management;
 mod pods;
 mod version;
 mod workloads;
@@ -25,9 +25,9 @@ use crate::host::git::repository::Git;
 use crate::host::kubernetes::ApiClient;
 use crate::host::workspace::Workspace;
 use crate::language::Target;
+use blocker::{FleetStatus, State};
 use committed::{Commits, Committed};
-use holdup::{FleetStatus, State};
-use hub::Hub;
+use management::ManagementCluster;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -41,7 +41,7 @@ pub struct StatusOptions<'a> {
     /// The commit to check for. Defaults to the tip of the branch that the clusters follow.
     pub revision: Option<&'a str>,
     /// The cluster that runs Argo CD or Flux.
-    pub hub: &'a ApiClient,
+    pub management: &'a ApiClient,
     /// The cluster that runs the components, if one cluster is selected and its controller runs elsewhere.
     pub workloads: Option<&'a ApiClient>,
     /// How long to keep polling while a cluster is blocked.
@@ -121,11 +121,11 @@ impl<'a> FleetCheck<'a> {
     }
 
     /// Returns the cluster's output, and whether its root exists. Prefers the controller whose root exists.
-    fn output_on(&self, hub: &Hub, cluster: &str) -> Result<Option<(Committed<'a>, bool)>> {
+    fn output_on(&self, management: &ManagementCluster, cluster: &str) -> Result<Option<(Committed<'a>, bool)>> {
         let mut first = None;
         for target in &self.targets {
             let Some(output) = self.commits.output(self.commit, *target, cluster)? else { continue };
-            if hub.root(&output.inventory)?.is_some() {
+            if management.root(&output.inventory)?.is_some() {
                 return Ok(Some((output, true)));
             }
             first.get_or_insert((output, false));
@@ -134,11 +134,11 @@ impl<'a> FleetCheck<'a> {
     }
 
     fn poll(&self, names: &BTreeSet<String>) -> Result<FleetStatus> {
-        let StatusOptions { hub: hub_api, workloads, .. } = *self.options;
-        let hub = Hub::new(hub_api, names);
+        let StatusOptions { management: management_api, workloads, .. } = *self.options;
+        let management = ManagementCluster::new(management_api, names);
         let mut outputs = Vec::new();
         for name in names {
-            outputs.extend(self.output_on(&hub, name)?);
+            outputs.extend(self.output_on(&management, name)?);
         }
         let is_remote = |output: &Committed| output.inventory.destination.is_remote();
         let present = outputs.iter().filter(|(_, has_root)| *has_root).count();
@@ -150,14 +150,14 @@ impl<'a> FleetCheck<'a> {
             // A missing root is expected if the cluster has its own controller, or this is not a management cluster.
             let belongs_here = has_root || is_chosen || present == 0 || (runs_remote_clusters && is_remote(&output));
             // Workloads are checked for a single cluster only, because each cluster would need its own requests.
-            let seen = if is_remote(&output) { workloads } else { workloads.or(Some(hub_api)) };
+            let seen = if is_remote(&output) { workloads } else { workloads.or(Some(management_api)) };
             let seen = if present <= 1 { seen } else { None };
-            let mut status = cluster::check(self.project, &hub, output, seen)?;
+            let mut status = cluster::check(self.project, &management, output, seen)?;
             if !belongs_here {
-                (status.state, status.holdups) = (State::Elsewhere, Vec::new());
+                (status.state, status.blockers) = (State::Elsewhere, Vec::new());
             }
             clusters.push(status);
         }
-        Ok(FleetStatus { reached: !clusters.iter().any(|each| each.is_held_up()), clusters })
+        Ok(FleetStatus { reached: !clusters.iter().any(|each| each.is_blocked()), clusters })
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use semver::Version;
 
+use super::blocker::{Blocker, State};
 use super::committed::Committed;
-use super::holdup::{Holdup, State};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::host::kubernetes::ApiClient;
@@ -21,7 +21,7 @@ pub struct Versions(RefCell<BTreeMap<String, Result<Option<Version>>>>);
 impl Versions {
     /// Returns a blocker if the controller is too old, or an error if its Deployments cannot be listed.
     /// A managed controller has no Deployment, and passes.
-    pub fn too_old(&self, api: &ApiClient, output: &Committed) -> Result<Option<Holdup>> {
+    pub fn too_old(&self, api: &ApiClient, output: &Committed) -> Result<Option<Blocker>> {
         let (target, namespace) = (output.inventory.target, output.inventory.controller.as_str());
         let mut known = self.0.borrow_mut();
         let found = known.entry(format!("{target} {namespace}")).or_insert_with(|| running(api, target, namespace));
@@ -35,9 +35,12 @@ impl Versions {
             }
             _ => return Ok(None),
         };
-        let holdup =
-            Holdup::new(State::OldController, format!("{controller} {version}"), format!("this output needs {needed}"));
-        Ok(Some(holdup.hint(format!("upgrade the controller in the namespace {namespace}"))))
+        let blocker = Blocker::new(
+            State::OldController,
+            format!("{controller} {version}"),
+            format!("this output needs {needed}"),
+        );
+        Ok(Some(blocker.hint(format!("upgrade the controller in the namespace {namespace}"))))
     }
 }
 

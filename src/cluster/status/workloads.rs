@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::blocker::{Blocker, State};
 use super::controller::Applied;
-use super::holdup::{Holdup, State};
 use super::pods::{fault_of, last_warning, node_that_is_down};
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
@@ -60,7 +60,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// Returns a blocker if an object is not ready. The pods of a cluster-scoped resource are sought in `fallback`.
-    pub fn check(&mut self, Applied { api_version, id }: &Applied, fallback: &str) -> Result<Option<Holdup>> {
+    pub fn check(&mut self, Applied { api_version, id }: &Applied, fallback: &str) -> Result<Option<Blocker>> {
         if !self.seen.insert(id.clone()) {
             return Ok(None);
         }
@@ -79,7 +79,7 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    fn unready_workload(&mut self, workload: &Value, namespace: &str) -> Result<Option<Holdup>> {
+    fn unready_workload(&mut self, workload: &Value, namespace: &str) -> Result<Option<Blocker>> {
         let id = ObjectId::of(workload);
         let (mut pods, mut nodes) = (Vec::new(), Vec::new());
         for pod in self.unready_pods(workload, namespace)? {
@@ -94,8 +94,8 @@ impl<'a> Workloads<'a> {
             self.remarks.push(format!("{id} is ready except on nodes that are down: {}", cluster_list(&nodes)));
             return Ok(None);
         }
-        if let Some(holdup) = self.faulty_pod(&id, &pods, "")? {
-            return Ok(Some(holdup));
+        if let Some(blocker) = self.faulty_pod(&id, &pods, "")? {
+            return Ok(Some(blocker));
         }
         let warning = if pods.is_empty() { last_warning(self.cluster, workload)? } else { None };
         let cannot_start = warning.as_ref().is_some_and(|each| each.starts_with("FailedCreate"));
@@ -110,10 +110,10 @@ impl<'a> Workloads<'a> {
             (None, None) => format!("its rollout waits for nodes that are down: {}", cluster_list(&nodes)),
         };
         let since = pods.first().map_or_else(|| last_change(workload), created);
-        Ok(Some(Holdup::new(State::Unready, id, reason).since(since)))
+        Ok(Some(Blocker::new(State::Unready, id, reason).since(since)))
     }
 
-    fn unready_resource(&mut self, resource: &Value, rule: &Readiness, namespace: &str) -> Result<Holdup> {
+    fn unready_resource(&mut self, resource: &Value, rule: &Readiness, namespace: &str) -> Result<Blocker> {
         let (id, status) = (ObjectId::of(resource), &resource["status"]);
         let mut parts = Vec::new();
         if status.is_null() || !is_observed(resource) {
@@ -125,11 +125,11 @@ impl<'a> Workloads<'a> {
         }
         let (reason, pods) = (parts.join("; "), self.unready_pods(resource, namespace)?);
         let with_pod = self.faulty_pod(&id, &pods, &format!("{reason}; "))?;
-        Ok(with_pod.unwrap_or_else(|| Holdup::new(State::Unready, id, reason).since(last_change(resource))))
+        Ok(with_pod.unwrap_or_else(|| Blocker::new(State::Unready, id, reason).since(last_change(resource))))
     }
 
     /// Returns a blocker for the first pod with a known fault. The reason starts with `prefix`.
-    fn faulty_pod(&self, owner: &ObjectId, pods: &[Value], prefix: &str) -> Result<Option<Holdup>> {
+    fn faulty_pod(&self, owner: &ObjectId, pods: &[Value], prefix: &str) -> Result<Option<Blocker>> {
         for pod in pods.iter().take(MAX_PODS) {
             let fault = match node_that_is_down(self.cluster, pod)? {
                 Some(node) => Some(format!("its node {node} is not ready")),
@@ -137,9 +137,9 @@ impl<'a> Workloads<'a> {
             };
             let Some(fault) = fault else { continue };
             let (name, namespace) = (name_of(pod), text(&pod["metadata"]["namespace"]));
-            let holdup = Holdup::new(State::Unready, owner, format!("{prefix}Pod/{name}: {fault}"));
+            let blocker = Blocker::new(State::Unready, owner, format!("{prefix}Pod/{name}: {fault}"));
             let hint = format!("{} describe pod {name} -n {namespace}", self.cluster.kubectl());
-            return Ok(Some(holdup.since(created(pod)).hint(hint)));
+            return Ok(Some(blocker.since(created(pod)).hint(hint)));
         }
         Ok(None)
     }

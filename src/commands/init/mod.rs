@@ -52,7 +52,7 @@ pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) ->
     let repository = match options.repository {
         Some(url) if has_login(url) => Some(without_login(url)),
         Some(url) => Some(url.to_owned()),
-        None => git.and_then(Git::origin_address),
+        None => git.and_then(Git::origin_url),
     };
     let branch = git.and_then(Git::origin_default_branch).unwrap_or("main".into());
     let (top, folder) = git.map_or((root.as_path(), ""), |git| (git.top(), &git.prefix));

@@ -5,11 +5,11 @@ use crate::base::yaml::Node;
 use crate::compile::stack::Component;
 use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{Object, ObjectId, Origin};
-use crate::store::TASK_NAME;
+use crate::store::JOB_NAME;
 
 /// Returns an object's ID as its chart rendered it, before a Job got a hash in its name.
 pub fn original_id(object: &Object) -> ObjectId {
-    ObjectId { name: object.annotation(TASK_NAME).unwrap_or(&object.id.name).to_owned(), ..object.id.clone() }
+    ObjectId { name: object.annotation(JOB_NAME).unwrap_or(&object.id.name).to_owned(), ..object.id.clone() }
 }
 
 /// An object, and the component that deploys it.

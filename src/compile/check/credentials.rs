@@ -35,7 +35,10 @@ pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>) -> Vec
     if has_payload(object) {
         return vec![Vec::new()];
     }
-    secrets::find_clear(&object.to_value(), known, &yaml::documents_in).into_iter().take(MOST_FOR_ONE_OBJECT).collect()
+    secrets::find_certain_secrets(&object.to_value(), known, &yaml::documents_in)
+        .into_iter()
+        .take(MOST_FOR_ONE_OBJECT)
+        .collect()
 }
 
 /// A Secret that must not be written to Git.

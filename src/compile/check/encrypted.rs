@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml;
 use crate::compile::stack::Stack;
 use crate::kubernetes::{Object, Origin, sops};
-use crate::language::{Target, with_own};
+use crate::language::{Target, with_overrides};
 
 /// Checks the encrypted files among the objects of one component.
 pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) {
@@ -19,7 +19,8 @@ pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) 
     }
     for (name, objects) in by_file {
         let component = objects[0].component;
-        let settings = with_own(&stack.settings.flux.kustomizations, &component.spec.flux.clone().unwrap_or_default());
+        let settings =
+            with_overrides(&stack.settings.flux.kustomizations, &component.spec.flux.clone().unwrap_or_default());
         let documents = objects[0].object.encrypted_file().map_or(0, |file| yaml::documents_in(&file.text).len());
         let error = if target == Target::ArgoCd {
             Diagnostic::error(format!("{name} is encrypted with SOPS, which Argo CD cannot decrypt"))

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::base::json::{entries, items, text};
 use crate::compile::helm::Helm;
-use crate::compile::helm::outline::ChartOutline;
+use crate::compile::helm::analysis::ChartAnalysis;
 use crate::compile::helm::render::RenderRequest;
 use crate::compile::plan::usage::words;
 use crate::kubernetes::Object;
@@ -36,7 +36,7 @@ pub fn find(
     secret: &Object,
     partial: &mut BTreeSet<ValuePath>,
 ) -> Option<ExistingSecret> {
-    let analysis = helm.chart_outline(&request.chart).ok()?;
+    let analysis = helm.chart_analysis(&request.chart).ok()?;
     let defaults = analysis.defaults();
     let mut candidates = Vec::new();
     add_candidates(&analysis, defaults, &[], &mut candidates);
@@ -78,7 +78,7 @@ pub fn has_payload(object: &Object) -> bool {
 /// Returns the keys that `objects` read from the Secret `name`, which replaces `original`.
 pub fn keys_needed(objects: &[Object], name: &str, original: &Object) -> BTreeSet<String> {
     let mut needed = BTreeSet::new();
-    for object in objects.iter().filter(|object| object.body.crd.is_none() && !object.is_access()) {
+    for object in objects.iter().filter(|object| object.body.crd.is_none() && !object.is_rbac()) {
         add_keys_read(object.body.value(), name, original, &mut needed);
     }
     if needed.is_empty() { keys_of(original) } else { needed }
@@ -91,7 +91,7 @@ pub fn keys_of(secret: &Object) -> BTreeSet<String> {
 }
 
 /// Collects the paths of the values that may take a Secret's name, including those that only a template mentions.
-fn add_candidates(analysis: &ChartOutline, defaults: &Value, parents: &[&str], found: &mut Vec<Vec<String>>) {
+fn add_candidates(analysis: &ChartAnalysis, defaults: &Value, parents: &[&str], found: &mut Vec<Vec<String>>) {
     let is_in_secret = parents.last().is_some_and(|parent| parent.to_lowercase().contains("secret"));
     let keys: BTreeSet<_> =
         entries(defaults).map(|(key, _)| key.as_str()).chain(analysis.keys_read_under(parents)).collect();

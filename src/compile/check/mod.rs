@@ -44,7 +44,7 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         for owned in own.iter().copied() {
             objects::refuse_unserved_version(owned, stack, &plan.operators, report);
             if !stack.settings.images.is_empty() {
-                Locator { project, component }.warn_of_unreached(&stack.settings.images, owned.object, report);
+                Locator { project, component }.warn_of_unmirrored(&stack.settings.images, owned.object, report);
             }
             if apis::is_custom(&owned.object.id.kind) {
                 by_kind.entry(&owned.object.id.kind).or_default().push(owned);
@@ -62,7 +62,7 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         let is_its_crd = |object: &&Object| object.body.crd.as_ref().is_some_and(|crd| crd.kind == *kind);
         match plan.objects().map(|(_, planned)| &planned.object).find(is_its_crd) {
             Some(definition) => resources::check_against_crd(world, definition, &of_kind, report),
-            None => resources::check_against_blocks(expanded, kind, &of_kind, report),
+            None => resources::check_against_linked_charts(expanded, kind, &of_kind, report),
         }
     }
     report.checkpoint()
@@ -96,7 +96,7 @@ fn check_contents<'a>(
     let is_generated = |object: &Object| object.body.crd.is_some() && matches!(object.origin, Origin::Chart(_));
     let checked: Vec<_> = own.iter().copied().filter(|owned| !is_generated(owned.object)).collect();
     let mut known = stack.settings.secret_vars();
-    known.extend(secrets::distinctive_texts(&expanded.component.values.to_value()));
+    known.extend(secrets::distinctive_secrets(&expanded.component.values.to_value()));
     let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets, known]).to_string()];
     for Owned { object, .. } in &checked {
         inputs.push(format!("{}{}{}\n", object.encrypted_file().is_some(), object.head(), object.body.json()));

@@ -3,7 +3,7 @@
 use super::blame::{Owned, original_id};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::join;
-use crate::compile::helm::render::Occasion;
+use crate::compile::helm::render::RenderMode;
 use crate::compile::plan::Plan;
 use crate::compile::plan::operators::Operators;
 use crate::compile::stack::Stack;
@@ -17,7 +17,7 @@ pub const MOST_FOR_ONE_OBJECT: usize = 10;
 /// Dropped objects, and fields that other controllers own, are skipped.
 pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report) {
     let component = expanded.component;
-    for Variation { occasion, object, field } in &expanded.on_a_cluster {
+    for Variation { mode, object, field } in &expanded.live_differences {
         let is_planned = || plan.objects().any(|(_, planned)| original_id(&planned.object) == *object);
         let is_left_to_others = |field: &str| field.ends_with(".failurePolicy") || field.ends_with(".caBundle");
         let what = match field.as_deref() {
@@ -29,8 +29,8 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
             Some("metadata.name") => format!("Helm may not render {object}"),
             Some(field) => format!("Helm may set `{field}` of {object} to another value"),
         };
-        let cause = match occasion {
-            Occasion::Lookups => "the chart calls `lookup`, which finds nothing without a cluster",
+        let cause = match mode {
+            RenderMode::Lookups => "the chart calls `lookup`, which finds nothing without a cluster",
             _ => "the chart renders differently on an upgrade, and aicr always renders it as an install",
         };
         let hint = match field {

@@ -26,9 +26,9 @@ pub fn check_against_crd(results: &dyn EarlierResults, definition: &Object, reso
 }
 
 /// Checks only for unknown fields, because only some field names are known for a CRD inside a linked chart.
-pub fn check_against_blocks(expanded: &[Expanded], kind: &GroupKind, resources: &[Owned], report: &mut Report) {
-    let blocks = expanded.iter().flat_map(|each| &each.blocks);
-    for known in blocks.filter_map(|block| block.field_names.get(kind)) {
+pub fn check_against_linked_charts(expanded: &[Expanded], kind: &GroupKind, resources: &[Owned], report: &mut Report) {
+    let linked_charts = expanded.iter().flat_map(|each| &each.linked_charts);
+    for known in linked_charts.filter_map(|linked_chart| linked_chart.field_names.get(kind)) {
         for owned in resources {
             for violation in schema::unknown_fields(known, owned.object.body.value()) {
                 report.push(owned.invalid(&violation));

@@ -18,7 +18,7 @@ use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::stack::Stack;
 use crate::language::{
     ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, Destination, FluxSettings,
-    KustomizationSettings, Layout, Settings, Target, with_own,
+    KustomizationSettings, Layout, Settings, Target, with_overrides,
 };
 use crate::store::{
     CLUSTER_LABEL, COMPONENT_LABEL, ComponentRecord, Folder, GuardPod, Inventory, Output, SHARED, StageRecord, Text,
@@ -101,11 +101,11 @@ impl<'a> Emitter<'a> {
 
     /// Returns the settings of a live or removed component, or the cluster's settings if `component` is `None`.
     pub fn application_settings(&self, component: Option<&ComponentName>) -> ApplicationSettings {
-        with_own(&self.argocd().applications, &self.own_settings(component))
+        with_overrides(&self.argocd().applications, &self.own_settings(component))
     }
 
     pub fn kustomization_settings(&self, component: Option<&ComponentName>) -> KustomizationSettings {
-        with_own(&self.flux().kustomizations, &self.own_settings(component))
+        with_overrides(&self.flux().kustomizations, &self.own_settings(component))
     }
 
     fn own_settings(&self, component: Option<&ComponentName>) -> Map<String, Value> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::compile::plan::Plan;
-use crate::compile::plan::stage::{Content, Planned, Rerun, Stage, Task};
+use crate::compile::plan::stage::{Content, JobPolicy, Planned, Rerun, Stage};
 use crate::kubernetes::{Object, ObjectId};
 use crate::language::ComponentName;
 use crate::store::{ComponentRecord, Inventory, JobRecord};
@@ -31,34 +31,39 @@ pub fn name_jobs(
     components: &mut BTreeMap<ComponentName, ComponentRecord>,
 ) -> JobNames {
     let mut names = JobNames::new();
-    for (stage, Planned { object, task, .. }) in plan.objects() {
-        let (Some(task), Some(component)) = (task, &stage.id.component) else { continue };
+    for (stage, Planned { object, job_policy, .. }) in plan.objects() {
+        let (Some(job_policy), Some(component)) = (job_policy, &stage.id.component) else { continue };
         let planned = object.id.name.clone();
         let mut job = JobRecord { stage: stage.id.to_string(), deployed: Some(planned.clone()), planned };
         if let Some(previous) = previous {
-            job.deployed = deployed_name(previous, component, task, &job);
+            job.deployed = deployed_name(previous, component, job_policy, &job);
         }
         if job.deployed.as_ref() != Some(&job.planned) {
             names.insert(object.id.clone(), job.deployed.clone());
         }
         if let Some(record) = components.get_mut(component) {
-            record.jobs.insert(task.original.to_string(), job);
+            record.jobs.insert(job_policy.original.to_string(), job);
         }
     }
     names
 }
 
-fn deployed_name(previous: Previous, component: &ComponentName, task: &Task, job: &JobRecord) -> Option<String> {
+fn deployed_name(
+    previous: Previous,
+    component: &ComponentName,
+    job_policy: &JobPolicy,
+    job: &JobRecord,
+) -> Option<String> {
     let planned = Some(job.planned.clone());
     // If a removal is reverted, its Jobs either still exist under their old names or have been pruned.
     let Some(earlier) = previous.inventory.component(component) else { return planned };
     let is_installed = previous.inventory.components.contains_key(component);
     if previous.inventory.legacy.lacks_records {
-        return if task.keeps_name { planned } else { Some(task.spec_name.clone()) };
+        return if job_policy.keeps_name { planned } else { Some(job_policy.spec_name.clone()) };
     }
-    let before = earlier.jobs.get(&task.original.to_string());
+    let before = earlier.jobs.get(&job_policy.original.to_string());
     let name_before = before.filter(|before| before.stage == job.stage).and_then(|before| before.deployed.clone());
-    match task.rerun {
+    match job_policy.rerun {
         Rerun::OnChange if before.is_some_and(|each| each.planned == job.planned) => name_before.or(planned),
         Rerun::OnChange => planned,
         // An install-only Job would run again under a new name or in a new stage.
@@ -100,8 +105,8 @@ fn rename(stage: &mut Stage, from: &ObjectId, to: Option<&ObjectId>) {
 }
 
 /// Whether a Job is replaced when its spec changes. Any other Job is created once per name, and never updated.
-pub fn is_replaced(task: &Task) -> bool {
-    task.keeps_name && task.rerun == Rerun::OnChange
+pub fn is_replaced(job_policy: &JobPolicy) -> bool {
+    job_policy.keeps_name && job_policy.rerun == Rerun::OnChange
 }
 
 /// Returns the Job changed so that Kubernetes retries it until it succeeds, because neither controller reruns a failed

@@ -6,7 +6,7 @@ use super::jobs;
 use crate::compile::plan::stage::Planned;
 use crate::kubernetes::Object;
 use crate::language::Target;
-use crate::store::{Files, Folder, TASK_NAME, Text, file_name};
+use crate::store::{Files, Folder, JOB_NAME, Text, file_name};
 
 pub const ARGOCD_HOOK: &str = "argocd.argoproj.io/hook";
 pub const ARGOCD_SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -41,7 +41,7 @@ pub struct ObjectPolicy {
 impl ObjectPolicy {
     /// Reads the policy from an object's annotations. The object may come from a chart or from stored output.
     pub fn from_annotations(target: Target, object: &Object) -> Self {
-        let job_name = object.annotation(TASK_NAME).map(str::to_owned);
+        let job_name = object.annotation(JOB_NAME).map(str::to_owned);
         let has_option = |option| object.annotation(ARGOCD_SYNC_OPTIONS).is_some_and(|all| all.contains(option));
         match target {
             Target::ArgoCd => Self {
@@ -65,10 +65,10 @@ impl ObjectPolicy {
 }
 
 /// Returns a planned object, and the policy that its chart or a patch asks for. The emitter adds the plan's policy.
-pub(super) fn requested(target: Target, Planned { object, task, .. }: &Planned) -> (Object, ObjectPolicy) {
-    let job_name = task.as_ref().map(|task| task.original.name.clone());
+pub(super) fn requested(target: Target, Planned { object, job_policy, .. }: &Planned) -> (Object, ObjectPolicy) {
+    let job_name = job_policy.as_ref().map(|job_policy| job_policy.original.name.clone());
     let policy = ObjectPolicy { job_name, ..ObjectPolicy::from_annotations(target, object) };
-    (if task.is_some() { jobs::retrying(object) } else { object.clone() }, policy)
+    (if job_policy.is_some() { jobs::retrying(object) } else { object.clone() }, policy)
 }
 
 impl Manifest {

@@ -14,7 +14,7 @@ pub fn digests(stages: &[Stage], folders: &BTreeMap<StageId, Arc<Folder>>) -> BT
     let mut digests = BTreeMap::new();
     let mut latest = BTreeMap::new();
     for (id, stage) in in_order {
-        let content = match stage.content.block().map(|block| &block.link) {
+        let content = match stage.content.linked_chart().map(|linked_chart| &linked_chart.link) {
             Some(Link::Chart(link)) => {
                 Digest::of_data(&(&link.contract.chart, &link.contract.version, &link.release, &link.values))
             }

@@ -9,8 +9,8 @@ use crate::compile::helm::chart::ChartLocation;
 use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::plan::{Plan, namespaces};
-use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, Link};
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::Expanded;
 use crate::kubernetes::{GroupKind, apis};
@@ -23,7 +23,7 @@ use crate::store::{
 /// Returns the linked chart that a stage deploys, if any.
 pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
     match &stage.content {
-        Content::Block(Block { link: Link::Chart(link), .. }) => Some(link),
+        Content::LinkedChartSummary(LinkedChartSummary { link: Link::Chart(link), .. }) => Some(link),
         _ => None,
     }
 }
@@ -110,7 +110,7 @@ pub fn cluster_settings(target: Target, stack: &Stack) -> Map<String, Value> {
 fn chart_record(component: &Component) -> Option<ChartRecord> {
     let chart = component.chart.as_ref()?;
     let source = match &chart.location {
-        ChartLocation::Remote { address, .. } => address,
+        ChartLocation::Remote { url, .. } => url,
         ChartLocation::Local { path, .. } => path,
     };
     Some(ChartRecord {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::guard::{Condition, Guard};
 use crate::compile::plan::stage::{Stage, StageId};
 use crate::language::ComponentName;
-use crate::store::{ComponentRecord, Inventory, Role, StageOutline, resource_in_key};
+use crate::store::{ComponentRecord, Inventory, Role, StageSummary, resource_in_key};
 
 pub struct Step<'a> {
     /// The name without the cluster prefix.
@@ -20,7 +20,7 @@ pub struct Step<'a> {
 
 pub enum Action<'a> {
     /// Prunes all objects of the Application or Kustomization that deployed these stages.
-    Prune(Vec<&'a StageOutline>),
+    Prune(Vec<&'a StageSummary>),
     Guard(Guard),
 }
 
@@ -50,7 +50,7 @@ pub fn last_guard_name(component: &ComponentName) -> String {
 }
 
 /// Whether one Application has an operator and its resources. Only format 2 wrote such Applications.
-pub fn has_operator_and_resources(stages: &[&StageOutline]) -> bool {
+pub fn has_operator_and_resources(stages: &[&StageSummary]) -> bool {
     role_of(stages) == Role::Operator && stages.iter().any(|stage| stage.role > Role::Guard)
 }
 
@@ -77,7 +77,7 @@ pub fn steps<'a>(inventory: &'a Inventory, live: &[Stage]) -> Vec<Step<'a>> {
 }
 
 /// Groups a component's stages by their Application or Kustomization, and returns the groups in removal order.
-fn in_removal_order(stages: &[StageOutline]) -> Vec<Vec<&StageOutline>> {
+fn in_removal_order(stages: &[StageSummary]) -> Vec<Vec<&StageSummary>> {
     let mut groups: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for stage in stages {
         groups.entry(&stage.deployed_by).or_default().push(stage);
@@ -89,19 +89,19 @@ fn in_removal_order(stages: &[StageOutline]) -> Vec<Vec<&StageOutline>> {
     groups
 }
 
-fn role_of(stages: &[&StageOutline]) -> Role {
+fn role_of(stages: &[&StageSummary]) -> Role {
     let roles = stages.iter().map(|stage| stage.role);
     roles.max_by_key(|role| (*role == Role::Operator, *role)).unwrap_or(Role::Crds)
 }
 
-fn prune(stages: Vec<&StageOutline>) -> Step<'_> {
-    let StageOutline { deployed_by, component, .. } = stages[0];
+fn prune(stages: Vec<&StageSummary>) -> Step<'_> {
+    let StageSummary { deployed_by, component, .. } = stages[0];
     Step { name: deployed_by.clone(), component, after: Vec::new(), action: Action::Prune(stages) }
 }
 
 /// Returns the step that prunes a stage of a live component, after the other stages have adopted any moved objects. An
 /// exclusive kind cannot wait for that, because its successor is denied until it is gone.
-fn retire<'a>(live: &[Stage], stages: Vec<&'a StageOutline>) -> Step<'a> {
+fn retire<'a>(live: &[Stage], stages: Vec<&'a StageSummary>) -> Step<'a> {
     let must_wait = !matches!(role_of(&stages), Role::Exclusive | Role::Guard);
     let mut step = prune(stages);
     if must_wait {
@@ -115,7 +115,7 @@ fn retire<'a>(live: &[Stage], stages: Vec<&'a StageOutline>) -> Step<'a> {
 fn remove_component<'a>(
     inventory: &'a Inventory,
     component: &'a ComponentName,
-    groups: Vec<Vec<&'a StageOutline>>,
+    groups: Vec<Vec<&'a StageSummary>>,
 ) -> Vec<Step<'a>> {
     let guard_step = |name, guard| Step { name, component, after: Vec::new(), action: Action::Guard(guard) };
     let guarded_kinds = &inventory.removed[component].guarded_kinds;
@@ -211,7 +211,7 @@ fn guard_for_user_resources(inventory: &Inventory, name: &ComponentName) -> Guar
 /// later: those in the operator's stage, in an earlier stage, or in a component that this component needs.
 fn guard_for_all_resources(inventory: &Inventory, name: &ComponentName) -> Guard {
     let needed = transitive_dependencies(inventory, name);
-    let is_pruned_later = |stage: &&StageOutline| {
+    let is_pruned_later = |stage: &&StageSummary| {
         if stage.component == *name { stage.role <= Role::Operator } else { needed.contains(&stage.component) }
     };
     let later: BTreeSet<_> =

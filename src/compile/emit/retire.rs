@@ -7,7 +7,7 @@ use super::record::guarded_keys;
 use crate::compile::plan::Plan;
 use crate::kubernetes::apis;
 use crate::language::Target;
-use crate::store::{Inventory, Role, StageOutline, StageRecord};
+use crate::store::{Inventory, Role, StageRecord, StageSummary};
 
 /// Fills in `removed`, `retired` and `obsolete`. `--tidy` drops only what an earlier commit removed, not this commit.
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
@@ -19,7 +19,7 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
         components.extend(&previous.removed);
         stages.extend(previous.retired.iter().cloned());
     }
-    for mut stage in previous.stages.iter().filter_map(StageRecord::outline) {
+    for mut stage in previous.stages.iter().filter_map(StageRecord::summary) {
         let stays = inventory.components.contains_key(&stage.component);
         stage.handed_over = stays && previous.legacy.has_old_stages && inventory.target == Target::ArgoCd;
         stages.push(stage);
@@ -45,7 +45,7 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
     }
 }
 
-fn must_retire(inventory: &Inventory, stage: &StageOutline) -> bool {
+fn must_retire(inventory: &Inventory, stage: &StageSummary) -> bool {
     let is_in_use = inventory.stages.iter().any(|live| live.deployed_by() == stage.deployed_by);
     // Flux orphans CRDs when their Kustomization is deleted. Emptying it instead would prune linked upstream CRDs.
     let is_harmless = stage.role == Role::Ready || (inventory.target == Target::Flux && stage.role == Role::Crds);

@@ -19,13 +19,13 @@ pub enum Clock {
     /// Values and other files see that later time too, because `tpl` can run them.
     LaterEverywhere,
     /// The render fails if `tpl` runs a value or a file that calls `now`.
-    FailingInTexts,
+    FailingInStrings,
 }
 
 impl Clock {
     fn in_templates(self) -> &'static str {
         match self {
-            Self::Today | Self::FailingInTexts => "now",
+            Self::Today | Self::FailingInStrings => "now",
             Self::LaterInTemplates | Self::LaterEverywhere => "(dateModify `9637h13m7s` now)",
         }
     }
@@ -34,7 +34,7 @@ impl Clock {
         match self {
             Self::Today | Self::LaterInTemplates => "now",
             Self::LaterEverywhere => self.in_templates(),
-            Self::FailingInTexts => "(fail `the clock is read`)",
+            Self::FailingInStrings => "(fail `the clock is read`)",
         }
     }
 }
@@ -73,7 +73,7 @@ fn with_time(time: &str, text: &str) -> String {
 
 /// Returns the chart edited so that every `lookup` finds a stub object, which has every word of the chart as a key.
 /// A `lookup` of an API or CRD that is not in `apis` still finds nothing.
-pub fn with_answered_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> ChartFiles {
+pub fn with_stubbed_lookups(files: &ChartFiles, apis: &BTreeSet<String>) -> ChartFiles {
     let mut edited = files.clone();
     let mut words = BTreeSet::new();
     for (name, template) in templates(files) {

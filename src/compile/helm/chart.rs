@@ -14,10 +14,10 @@ pub struct Chart {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ChartLocation {
-    /// `address` is the `repository` URL with `mirrors` applied.
+    /// `url` is the `repository` URL with `mirrors` applied.
     Remote {
         repository: String,
-        address: String,
+        url: String,
     },
     Local {
         path: String,

@@ -22,14 +22,14 @@ pub fn has_unstable_key_order(values: &[&Value]) -> bool {
 }
 
 /// Sorts each mapping whose key order can vary between Helm runs.
-pub fn settle_order(value: &mut Value) {
+pub fn sort_unstable_keys(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(settle_order),
+        Value::Array(items) => items.iter_mut().for_each(sort_unstable_keys),
         Value::Object(fields) => {
             if have_unstable_order(fields.keys()) {
                 fields.sort_keys();
             }
-            fields.values_mut().for_each(settle_order);
+            fields.values_mut().for_each(sort_unstable_keys);
         }
         _ => {}
     }

@@ -1,14 +1,14 @@
 //! The compiler's interface to Helm, and the analysis of a chart's files without running Helm.
 
 pub mod altered;
+pub mod analysis;
 pub mod capabilities;
 pub mod chart;
 pub mod key_order;
-pub mod occasions;
-pub mod outline;
-pub mod precedent;
 pub mod purity;
+pub mod reference;
 pub mod render;
+pub mod render_modes;
 pub mod renderer;
 mod template_text;
 
@@ -16,9 +16,9 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
+use analysis::ChartAnalysis;
 use chart::{Chart, ChartFiles};
-use outline::ChartOutline;
-use render::{RenderBrief, RenderRequest, Rendered};
+use render::{RenderRequest, RenderSummary, Rendered};
 
 /// Access to charts and to Helm. The same arguments always give the same result, except that a chart may render
 /// differently for a request with `is_repeat` set.
@@ -28,8 +28,8 @@ pub trait Helm: Sync {
 
     fn chart_files(&self, chart: &Chart) -> Result<ChartFiles>;
 
-    fn chart_outline(&self, chart: &Chart) -> Result<Arc<ChartOutline>> {
-        Ok(Arc::new(ChartOutline::of(&self.chart_files(chart)?)))
+    fn chart_analysis(&self, chart: &Chart) -> Result<Arc<ChartAnalysis>> {
+        Ok(Arc::new(ChartAnalysis::of(&self.chart_files(chart)?)))
     }
 
     /// Returns Helm's exact version. Fails if Helm is not installed.
@@ -38,5 +38,5 @@ pub trait Helm: Sync {
     fn render(&self, request: &RenderRequest) -> Result<Arc<Rendered>>;
 
     /// Renders a chart and returns only a summary, for a caller that needs no objects yet.
-    fn render_in_brief(&self, request: &RenderRequest) -> Result<Arc<RenderBrief>>;
+    fn render_summary(&self, request: &RenderRequest) -> Result<Arc<RenderSummary>>;
 }

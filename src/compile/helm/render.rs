@@ -25,25 +25,25 @@ pub struct RenderRequest {
     pub apis: Arc<BTreeSet<String>>,
     /// Asks for a second, independent render, to detect random output.
     pub is_repeat: bool,
-    pub occasion: Occasion,
+    pub mode: RenderMode,
 }
 
 impl RenderRequest {
     pub fn digest(&self) -> Digest {
-        let Self { chart, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, occasion } = self;
+        let Self { chart, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, mode } = self;
         let name = chart.to_string();
-        Digest::of_written(&(name, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, occasion))
+        Digest::of_unsorted(&(name, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, mode))
     }
 
     /// Returns a request for a second render in the given render mode.
-    pub fn repeated(&self, occasion: Occasion) -> Self {
-        Self { is_repeat: true, occasion, ..self.clone() }
+    pub fn repeated(&self, mode: RenderMode) -> Self {
+        Self { is_repeat: true, mode, ..self.clone() }
     }
 }
 
 /// The render mode. Output always comes from `Install`. The other modes show what would differ on a live cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Occasion {
+pub enum RenderMode {
     Install,
     Upgrade,
     /// An install in which every `lookup` finds an object.
@@ -52,7 +52,7 @@ pub enum Occasion {
     UpgradeWithLookups,
 }
 
-impl Occasion {
+impl RenderMode {
     pub fn is_upgrade(self) -> bool {
         matches!(self, Self::Upgrade | Self::UpgradeWithLookups)
     }
@@ -77,7 +77,7 @@ pub struct Rendered {
 
 /// The summary of a render, which is all that is needed until every chart has seen the other charts' CRDs.
 #[derive(Serialize, Deserialize)]
-pub struct RenderBrief {
+pub struct RenderSummary {
     /// The hash of Helm's output.
     pub output: Digest,
     /// The CRDs in `crds/` folders, which Helm installs before it renders.
@@ -85,7 +85,7 @@ pub struct RenderBrief {
     pub templated_crds: Vec<Crd>,
 }
 
-impl RenderBrief {
+impl RenderSummary {
     pub fn new(output: Digest, rendered: &Rendered) -> Self {
         let mut summary = Self { output, plain_crds: Vec::new(), templated_crds: Vec::new() };
         for object in &rendered.objects {

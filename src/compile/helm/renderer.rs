@@ -7,10 +7,10 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::Helm;
+use super::analysis::ChartAnalysis;
 use super::chart::Chart;
-use super::outline::ChartOutline;
-use super::precedent::{Precedent, Precedents};
-use super::render::{Occasion, RenderBrief, RenderRequest, Rendered, unless_refused};
+use super::reference::{ReferenceRender, ReferenceRenders};
+use super::render::{RenderMode, RenderRequest, RenderSummary, Rendered, unless_refused};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::largest_first;
@@ -44,7 +44,7 @@ impl RenderJob {
             kubernetes: version.full(),
             apis,
             is_repeat: false,
-            occasion: Occasion::Install,
+            mode: RenderMode::Install,
         }
     }
 }
@@ -56,9 +56,9 @@ pub struct Render {
     /// The second render, if it differs from the first.
     pub repeat: Option<Arc<Rendered>>,
     /// The result in each render mode whose output differs from that of an install.
-    pub by_mode: BTreeMap<Occasion, Arc<Rendered>>,
+    pub by_mode: BTreeMap<RenderMode, Arc<Rendered>>,
     /// Another cluster's render that differs from this render only in the changed values.
-    pub reference: Option<Arc<Precedent>>,
+    pub reference: Option<Arc<ReferenceRender>>,
 }
 
 /// Returns the built-in APIs of a Kubernetes version, both as `group/version` and as `group/version/Kind`.
@@ -92,19 +92,19 @@ pub struct Renderer<'a> {
     pub locked: &'a Lock,
     pub kubernetes: &'a KubernetesVersion,
     pub known_apis: Arc<BTreeSet<String>>,
-    pub references: &'a Precedents,
+    pub references: &'a ReferenceRenders,
 }
 
-type OpenJob<'a> = (&'a RenderJob, RenderRequest, Arc<ChartOutline>);
+type OpenJob<'a> = (&'a RenderJob, RenderRequest, Arc<ChartAnalysis>);
 
 /// The state of one job between rounds.
 struct Attempt<'a> {
     job: &'a RenderJob,
     request: RenderRequest,
     /// The latest render. A missing API may cause a failure, so only a failure in the last round is reported.
-    summary: Result<Arc<RenderBrief>>,
+    summary: Result<Arc<RenderSummary>>,
     first_round: FirstRound,
-    analysis: Arc<ChartOutline>,
+    analysis: Arc<ChartAnalysis>,
     /// Whether the chart generates nothing random and renders the same in every render mode.
     is_pure: bool,
 }
@@ -122,9 +122,9 @@ impl Attempt<'_> {
 /// For an impure chart it also serves as the repeat and as a test render, and is compared with the last round.
 struct FirstRound {
     request: RenderRequest,
-    summary: Result<Arc<RenderBrief>>,
+    summary: Result<Arc<RenderSummary>>,
     /// If this is not empty, `summary` may come from a reference render, and then proves nothing about this job.
-    references: Vec<Arc<Precedent>>,
+    references: Vec<Arc<ReferenceRender>>,
 }
 
 impl Renderer<'_> {
@@ -155,21 +155,21 @@ impl Renderer<'_> {
         let at_job = |errors: Report| errors.or_at(&job.place);
         let chart_digest = open_pinned(self.helm, self.locked, &job.chart).map_err(at_job)?;
         let request = job.request(chart_digest, self.kubernetes, self.known_apis.clone());
-        Ok((job, request, self.helm.chart_outline(&job.chart).map_err(at_job)?))
+        Ok((job, request, self.helm.chart_analysis(&job.chart).map_err(at_job)?))
     }
 
     fn first_attempt<'j>(&self, (job, request, analysis): OpenJob<'j>) -> Result<Attempt<'j>> {
-        let modes = &analysis.occasions.trials;
+        let modes = &analysis.modes.test_modes;
         let is_pure = modes.is_empty()
             && analysis.purity.as_ref().is_some_and(|each| each.holds_with(analysis.defaults(), &job.values));
-        let repeat = request.repeated(modes.first().copied().unwrap_or(Occasion::Install));
+        let repeat = request.repeated(modes.first().copied().unwrap_or(RenderMode::Install));
         let references = self.references.like(&repeat);
         // A pure chart needs only one round, unless its reference render needed more.
         let is_likely_final = is_pure && references.first().is_none_or(|each| each.request.apis == request.apis);
         let (request, summary) = match references.first() {
-            _ if is_likely_final => (request.clone(), self.helm.render_in_brief(&request)),
+            _ if is_likely_final => (request.clone(), self.helm.render_summary(&request)),
             Some(reference) => (repeat.clone(), reference.first_summary.clone()),
-            None => (repeat.clone(), self.helm.render_in_brief(&repeat)),
+            None => (repeat.clone(), self.helm.render_summary(&repeat)),
         };
         unless_refused(summary.clone()).map_err(|errors| errors.or_at(&job.place))?;
         let first_round = FirstRound { request: repeat, summary: summary.clone(), references };
@@ -212,8 +212,8 @@ impl Renderer<'_> {
     fn render_again(&self, attempt: &mut Attempt, apis: BTreeSet<String>) {
         attempt.request.apis = Arc::new(apis);
         attempt.request.is_repeat = false;
-        attempt.request.occasion = Occasion::Install;
-        attempt.summary = self.helm.render_in_brief(&attempt.request);
+        attempt.request.mode = RenderMode::Install;
+        attempt.summary = self.helm.render_summary(&attempt.request);
     }
 
     /// Loads the objects, and runs the test renders and the repeat unless earlier renders make them unnecessary.
@@ -225,23 +225,23 @@ impl Renderer<'_> {
         let matches_first_round =
             first_round.references.is_empty() && first_round.summary.as_ref().is_ok_and(|each| each.output == *output);
 
-        let mut modes = analysis.occasions.trials.clone();
+        let mut modes = analysis.modes.test_modes.clone();
         let mut added_apis = request.apis.difference(&self.known_apis);
         if reference.as_ref().is_some_and(|each| each.makes_test_renders_unnecessary(request, analysis)) {
             modes.clear();
-        } else if matches_first_round && !added_apis.any(|api| analysis.occasions.need(api)) {
-            modes.retain(|occasion| *occasion != first_round.request.occasion);
+        } else if matches_first_round && !added_apis.any(|api| analysis.modes.need(api)) {
+            modes.retain(|mode| *mode != first_round.request.mode);
         }
         let (by_mode, matches_test_render) = self.run_test_renders(request, output, modes)?;
 
-        let again = request.repeated(Occasion::Install);
+        let again = request.repeated(RenderMode::Install);
         let is_stable = *is_pure
             || reference.is_some()
             || matches_first_round
             || matches_test_render
-            || self.helm.render_in_brief(&again)?.output == *output;
+            || self.helm.render_summary(&again)?.output == *output;
         if is_stable && reference.is_none() {
-            let known = Precedent {
+            let known = ReferenceRender {
                 request: request.clone(),
                 result: result.clone(),
                 first_summary: first_round.summary.clone(),
@@ -258,15 +258,15 @@ impl Renderer<'_> {
         &self,
         request: &RenderRequest,
         usual: &Digest,
-        mut modes: Vec<Occasion>,
-    ) -> Result<(BTreeMap<Occasion, Arc<Rendered>>, bool)> {
+        mut modes: Vec<RenderMode>,
+    ) -> Result<(BTreeMap<RenderMode, Arc<Rendered>>, bool)> {
         let (mut different, mut is_any_the_same) = (BTreeMap::new(), false);
-        while let Some(occasion) = modes.pop() {
-            let test_render = request.repeated(occasion);
-            match unless_refused(self.helm.render_in_brief(&test_render))? {
+        while let Some(mode) = modes.pop() {
+            let test_render = request.repeated(mode);
+            match unless_refused(self.helm.render_summary(&test_render))? {
                 Some(summary) if summary.output == *usual => is_any_the_same = true,
-                _ if occasion == Occasion::UpgradeWithLookups => modes.extend([Occasion::Upgrade, Occasion::Lookups]),
-                Some(_) => drop(different.insert(occasion, self.helm.render(&test_render)?)),
+                _ if mode == RenderMode::UpgradeWithLookups => modes.extend([RenderMode::Upgrade, RenderMode::Lookups]),
+                Some(_) => drop(different.insert(mode, self.helm.render(&test_render)?)),
                 // Some charts refuse to upgrade without a cluster. A failed render says nothing about the objects.
                 None => {}
             }

@@ -228,7 +228,7 @@ pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
         }
         Content::Scalar { value, spelling } => {
             let Some(text) = spelling.take_if(|text| number_changes(text, value)) else { return };
-            if secrets::is_doubtful_name(key) && !key.ends_with("ersion") {
+            if secrets::is_sensitive_name(key) && !key.ends_with("ersion") {
                 let warning = Diagnostic::warning(format!("`{key}` is read as a number, which changes its digits"));
                 return report.push(warning.at(&node.span).hint("put the value in quotes"));
             }

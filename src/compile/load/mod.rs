@@ -1,6 +1,5 @@
 //! Reads a project and the built-in catalog into a [`Project`].
 
-mod claims;
 pub mod conform;
 pub mod criteria;
 mod documents;
@@ -9,6 +8,7 @@ pub mod project;
 mod recipes;
 pub mod selection;
 mod settings;
+mod source_files;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -25,10 +25,10 @@ use crate::base::digest::Digest;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
 use crate::language::{Kind, Overlay, Settings};
-use claims::ReadFile;
 use files::{is_yaml, project_files};
 use project::{Index, Loaded, Project, SETTINGS_FILE, contract_key};
 use settings::read_settings;
+use source_files::ReadFile;
 
 pub fn load(world: &dyn World, report: &mut Report) -> Result<Project> {
     let settings = world.read_file(SETTINGS_FILE)?;
@@ -110,13 +110,13 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
 fn common_files(settings: &Digest, documents: &[(Kind, Node)]) -> Digest {
     let common = documents.iter().filter(|(kind, _)| *kind != Kind::Cluster).map(|(_, node)| &node.span.source);
     let own = common.filter(|file| file.location != Location::Catalog);
-    Digest::of_written(&(settings, Vec::from_iter(own.map(|file| file.digest()))))
+    Digest::of_unsorted(&(settings, Vec::from_iter(own.map(|file| file.digest()))))
 }
 
 /// Returns all documents. Drops the problems of a component's source file, unless that file has an aicr `kind`.
 fn documents_in(files: Vec<ReadFile>, settings: Option<&Node>, report: &mut Report) -> Result<Vec<(Kind, Node)>> {
     report.checkpoint()?;
-    let sources = claims::source_files(&files, settings);
+    let sources = source_files::source_files(&files, settings);
     let is_source = |path: &str| sources.iter().any(|selection| selection.has(path));
     let mut all = Vec::new();
     for ReadFile { file, documents, problems } in files {

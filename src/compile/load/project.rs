@@ -14,8 +14,8 @@ use crate::base::yaml::Node;
 use crate::compile::catalog::CatalogEntry;
 use crate::kubernetes::GroupKind;
 use crate::language::{
-    ChartFacts, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, Kind, KindFacts, Overlay,
-    Readiness, Recipe, Settings,
+    ChartDocument, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, Kind, KindSettings,
+    Overlay, Readiness, Recipe, Settings,
 };
 
 pub const SETTINGS_FILE: &str = "aicr.yaml";
@@ -69,7 +69,7 @@ pub struct Project {
     pub recipes: Index<String, Recipe>,
     pub overlays: Index<String, Overlay>,
     pub clusters: Index<ClusterName, Cluster>,
-    pub charts: Index<String, ChartFacts>,
+    pub charts: Index<String, ChartDocument>,
     /// Maps each of a chart's `otherNames` to the name of its `Chart` document.
     pub chart_names: BTreeMap<String, String>,
     /// By `chart@version`.
@@ -128,12 +128,12 @@ impl Project {
         self.components.get(name).map(|each| &each.node).into_iter().chain(in_layers).collect()
     }
 
-    pub fn facts_of(&self, chart: &str) -> Option<&Arc<Loaded<ChartFacts>>> {
+    pub fn chart_document_of(&self, chart: &str) -> Option<&Arc<Loaded<ChartDocument>>> {
         self.charts.get(chart).or_else(|| self.charts.get(self.chart_names.get(chart)?))
     }
 
     /// Returns the entry for `kind` in the first `Chart` document that has one.
-    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
+    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindSettings> {
         self.charts.values().find_map(|chart| chart.kinds.as_ref()?.get(kind))
     }
 

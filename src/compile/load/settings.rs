@@ -62,7 +62,7 @@ pub fn refuse_credentials_in_urls(layer: &Node, report: &mut Report) {
     for field in URL_FIELDS {
         let Some(node) = layer.get(field) else { continue };
         for (keys, value) in node.clone().nested(&[field]).leaves() {
-            if keys.iter().copied().chain(value.as_str()).any(secrets::is_address_with_credential) {
+            if keys.iter().copied().chain(value.as_str()).any(secrets::is_url_with_credential) {
                 let message = format!("`{}` holds a password or token, which would be copied into the output", keys[0]);
                 let hint = "remove the credential; give it to the controller in a Secret, and to Helm with `helm repo add` or `helm registry login`";
                 report.push(Diagnostic::error(message).at(&value.span).hint(hint).unquoted());

@@ -10,7 +10,7 @@ use super::{namespaces, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
 use crate::kubernetes::{GroupKind, Object, apis};
-use crate::language::{ComponentName, KindFacts, KindStage};
+use crate::language::{ComponentName, KindSettings, KindStage};
 use crate::store::Role;
 
 pub struct Rules<'a> {
@@ -121,7 +121,8 @@ impl<'a> Rules<'a> {
         }
         let earlier = self.contents.iter().filter(|(id, _)| id.component == post.component && id.role < Role::Post);
         let planned = earlier.flat_map(|(_, content)| content.objects());
-        let hooks: Vec<_> = planned.filter(|each| each.task.as_ref().is_some_and(|task| task.is_post_hook)).collect();
+        let hooks: Vec<_> =
+            planned.filter(|each| each.job_policy.as_ref().is_some_and(|job_policy| job_policy.is_post_hook)).collect();
         self.index.matching(|_, object| hooks.iter().any(|hook| hook.object.id == object.id))
     }
 
@@ -140,8 +141,9 @@ impl<'a> Rules<'a> {
     /// Covers Secrets from a SealedSecret, an ExternalSecret or the like, and objects in SOPS-encrypted files.
     fn workloads_follow_the_secrets_they_read(&self, found: &mut Inferred) {
         let Index { objects, stages, .. } = self.index;
-        let secrets =
-            self.index.matching(|_, object| apis::makes_a_secret(&object.id.kind) || object.encrypted_file().is_some());
+        let secrets = self
+            .index
+            .matching(|_, object| apis::generates_secret(&object.id.kind) || object.encrypted_file().is_some());
         if secrets.is_empty() {
             return;
         }
@@ -196,7 +198,7 @@ impl<'a> Rules<'a> {
     /// Whether a kind must come after an operator.
     /// A kind that no workload needs and nothing finalizes, such as a ServiceMonitor, needs only its CRD.
     fn needs_operator(&self, stage: &StageId, kind: &GroupKind, operator: &ComponentName) -> bool {
-        let needs_only_its_crd = |facts: &KindFacts| {
+        let needs_only_its_crd = |facts: &KindSettings| {
             facts.stage == Some(KindStage::Resources) && !facts.keeps_operator() && facts.ready.is_none()
         };
         stage.component.as_ref() == Some(operator) || !self.project.kind_facts(kind).is_some_and(needs_only_its_crd)
@@ -335,8 +337,9 @@ impl<'a> Rules<'a> {
 
     fn jobs_in(&self, stage: &StageId) -> Vec<usize> {
         let planned = self.contents.get(stage).map(|content| content.objects()).unwrap_or_default();
-        let is_job = |object: &Object| planned.iter().any(|each| each.task.is_some() && each.object.id == object.id);
-        self.index.matching(|id, object| id == stage && object.is_task() && is_job(object))
+        let is_job =
+            |object: &Object| planned.iter().any(|each| each.job_policy.is_some() && each.object.id == object.id);
+        self.index.matching(|id, object| id == stage && object.is_job_or_pod() && is_job(object))
     }
 }
 

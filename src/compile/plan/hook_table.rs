@@ -85,7 +85,7 @@ pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Opti
         let reason = "delete and rollback hooks never run; removal relies on stage order and finalizers";
         return decision(Outcome::Dropped, reason);
     }
-    if !hook.is_task() {
+    if !hook.is_job_or_pod() {
         return decision(Outcome::Kept, "deployed as an ordinary object, and updated in place");
     }
     let timing = if events.before_workloads() { "runs before the workloads" } else { "runs alongside the workloads" };

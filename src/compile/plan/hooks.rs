@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::decision::{Decision, Outcome};
 use super::hook_table::{self, Events};
 use super::member::{Kept, Member, Phase};
-use super::{tasks, usage, weights};
+use super::{jobs, usage, weights};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
 
@@ -21,7 +21,7 @@ pub fn replace_hooks<'a>(
 ) -> Member<'a> {
     let component = expanded.component;
     decisions.extend(expanded.omitted.iter().map(|id| Decision::dropped(&component.name, id, "listed under `omit`")));
-    for (hook, reason) in expanded.blocks.iter().flat_map(|block| &block.hooks) {
+    for (hook, reason) in expanded.linked_charts.iter().flat_map(|linked_chart| &linked_chart.hooks) {
         let id = ObjectId { kind: GroupKind::new(&hook.kind), namespace: None, name: hook.name.clone() };
         let decision = Decision::new(&component.name, &id, Outcome::Tolerated, reason);
         decisions.push(Decision { hook: Some(hook.events.clone()), ..decision });
@@ -39,18 +39,18 @@ pub fn replace_hooks<'a>(
             decisions.push(Decision { hook: Events::of(object).map(|events| events.to_string()), ..decision });
         }
         let plain = without_overruled_annotations(object);
-        let (written, task) = match outcome {
+        let (written, job_policy) = match outcome {
             Some(Outcome::Dropped) => continue,
             Some(Outcome::Run) => {
-                let (job, task) = tasks::prepare_job(expanded, index, &plain, awaited_jobs);
-                (job, Some(task))
+                let (job, job_policy) = jobs::prepare_job(expanded, index, &plain, awaited_jobs);
+                (job, Some(job_policy))
             }
             _ => (plain, None),
         };
         let policy = object.annotation("helm.sh/resource-policy").unwrap_or_default();
         let is_marked_keep = policy.trim().eq_ignore_ascii_case("keep");
         let phase = phases.get(&index).copied().unwrap_or(Phase::Main);
-        objects.push(Kept { object: written, phase, is_marked_keep, task });
+        objects.push(Kept { object: written, phase, is_marked_keep, job_policy });
     }
     Member { component, expanded, objects }
 }
@@ -89,14 +89,14 @@ fn without_overruled_annotations(object: &Object) -> Object {
 fn warn_of_unused_entries(expanded: &Expanded, report: &mut Report) {
     let component = expanded.component;
     for pattern in component.spec.hooks.keys() {
-        let is_for_upgrades = expanded.on_a_cluster.iter().any(|each| each.object.matches(pattern));
+        let is_for_upgrades = expanded.live_differences.iter().any(|each| each.object.matches(pattern));
         let is_matching_hook = |object: &Object| object.id.matches(pattern) && Events::of(object).is_some();
         if is_for_upgrades || expanded.objects.iter().any(is_matching_hook) {
             continue;
         }
         let mut message = format!("`{pattern}` matches no hook of `{}`", component.name);
-        if !expanded.blocks.is_empty() {
-            message += &format!("\n`hooks` has no effect on the hooks inside a {}", Block::NOUN);
+        if !expanded.linked_charts.is_empty() {
+            message += &format!("\n`hooks` has no effect on the hooks inside a {}", LinkedChartSummary::NOUN);
         }
         let warning = Diagnostic::warning(message).at(component.place(&["hooks", pattern.as_str()]));
         report.push(warning.hint("`aicr plan` lists the hooks"));

@@ -4,7 +4,7 @@ use super::stage::{Content, IgnoredFields, Planned, Stage};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::{items, text};
 use crate::base::words::nearest;
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::Component;
 use crate::compile::transform::{Expanded, edit};
 use crate::kubernetes::apis::{self, CRD};
@@ -23,8 +23,10 @@ pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
                 Content::Objects(objects) => {
                     objects.iter().filter_map(|planned| of_object(expanded, each, planned, &scaled)).collect()
                 }
-                Content::Block(block) if block.role == Role::Operator => of_linked_chart(each.component, &scaled),
-                Content::Block(_) => Vec::new(),
+                Content::LinkedChartSummary(linked_chart) if linked_chart.role == Role::Operator => {
+                    of_linked_chart(each.component, &scaled)
+                }
+                Content::LinkedChartSummary(_) => Vec::new(),
             };
         }
     }
@@ -55,7 +57,7 @@ fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, scaled: &[Ig
     if scaled.iter().any(is_this_object) {
         paths.push(replicas_path(all, object));
     }
-    let named = planned.task.as_ref().map_or(&object.id, |task| &task.original);
+    let named = planned.job_policy.as_ref().map_or(&object.id, |job_policy| &job_policy.original);
     for entry in owner.component.spec.ignore.iter().filter(|entry| named.matches(&entry.target)) {
         paths.extend(entry.paths.iter().cloned());
     }
@@ -119,16 +121,16 @@ fn refuse_mistakes(expanded: &Expanded, report: &mut Report) {
     for (index, entry) in component.spec.ignore.iter().enumerate() {
         let index = index.to_string();
         let place = component.place(&["ignore", &index]);
-        if expanded.blocks.is_empty() {
+        if expanded.linked_charts.is_empty() {
             let matched = edit::require_match(component, &entry.target, &expanded.objects);
             report.keep(matched.map_err(|errors| errors.or_at(place)));
         } else if exact_target(entry).is_none() {
-            let message = format!("`{}` cannot be matched against the objects of a {}", entry.target, Block::NOUN);
-            report.push(
-                Diagnostic::error(message)
-                    .at(place)
-                    .hint(format!("write `target` as Kind or Kind/name without wildcards, or {}", Block::WAY_OUT)),
-            );
+            let message =
+                format!("`{}` cannot be matched against the objects of a {}", entry.target, LinkedChartSummary::NOUN);
+            report.push(Diagnostic::error(message).at(place).hint(format!(
+                "write `target` as Kind or Kind/name without wildcards, or {}",
+                LinkedChartSummary::RENDER_HINT
+            )));
         }
         if entry.paths.is_empty() {
             report.push(

@@ -20,7 +20,7 @@ pub fn move_what_finalizers_need(operators: &Operators, contents: &mut Contents)
     for component in components {
         let is_finalized_elsewhere = |object: &Object| {
             let kind = &object.id.kind;
-            operators.is_guarded(kind) && !operators.serves(&component, kind) && !apis::makes_a_secret(kind)
+            operators.is_guarded(kind) && !operators.serves(&component, kind) && !apis::generates_secret(kind)
         };
         let objects: Vec<_> = objects_of(contents, &component).cloned().collect();
         if !objects.iter().any(is_finalized_elsewhere) {
@@ -67,7 +67,7 @@ fn objects_of<'a>(contents: &'a Contents, component: &'a ComponentName) -> impl 
 
 fn can_be_named(object: &Object) -> bool {
     let kind = &object.id.kind;
-    ["Secret", "ConfigMap", "ServiceAccount"].contains(&kind.as_str()) || apis::makes_a_secret(kind)
+    ["Secret", "ConfigMap", "ServiceAccount"].contains(&kind.as_str()) || apis::generates_secret(kind)
 }
 
 /// Collects every string in a value. CRDs have no convention for references, so any string may name an object.

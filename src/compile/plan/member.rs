@@ -1,6 +1,6 @@
 //! A component while it is being planned.
 
-use super::stage::Task;
+use super::stage::JobPolicy;
 use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
@@ -17,7 +17,7 @@ pub struct Kept {
     pub object: Object,
     pub phase: Phase,
     pub is_marked_keep: bool,
-    pub task: Option<Task>,
+    pub job_policy: Option<JobPolicy>,
 }
 
 /// When an object is applied, according to hook weights.
@@ -34,7 +34,7 @@ pub enum Phase {
 
 impl Member<'_> {
     pub fn has_workloads(&self) -> bool {
-        self.expanded.blocks.iter().any(|block| block.has_workloads)
+        self.expanded.linked_charts.iter().any(|linked_chart| linked_chart.has_workloads)
             || self.objects.iter().any(|kept| kept.object.pod_spec().is_some())
     }
 }

@@ -7,7 +7,7 @@ use crate::base::words::typos_between;
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
 use crate::kubernetes::{Origin, apis};
-use crate::language::ChartFacts;
+use crate::language::ChartDocument;
 
 pub fn refuse_missing_apis(
     project: &Project,
@@ -46,7 +46,7 @@ fn missing_api(
     if let Some((api_version, near)) = similar_api(stack, operators, kind) {
         error = error.hint(format!("did you mean `apiVersion: {api_version}` and `kind: {near}`?"));
     }
-    let serves_it = |chart: &ChartFacts| chart.kinds.as_ref().is_some_and(|kinds| kinds.contains_key(resource.kind));
+    let serves_it = |chart: &ChartDocument| chart.kinds.as_ref().is_some_and(|kinds| kinds.contains_key(resource.kind));
     error = match project.charts.values().find(|chart| serves_it(chart)) {
         Some(chart) => {
             let names = [std::slice::from_ref(&chart.name), &chart.other_names].concat().join(" or ");

@@ -9,6 +9,7 @@ mod hook_table;
 mod hooks;
 mod ignored;
 pub mod inputs;
+mod jobs;
 mod member;
 mod missing_api;
 pub mod namespaces;
@@ -21,7 +22,6 @@ mod servers;
 pub mod show;
 pub mod stage;
 mod staging;
-mod tasks;
 pub mod usage;
 mod waits;
 mod weights;
@@ -67,7 +67,7 @@ pub fn plan(
     report: &mut Report,
 ) -> Result<Plan> {
     let mut decisions = Vec::new();
-    let awaited_jobs = tasks::awaited_jobs(expanded);
+    let awaited_jobs = jobs::awaited_jobs(expanded);
     let mut members: Vec<_> =
         expanded.iter().map(|each| hooks::replace_hooks(each, &awaited_jobs, &mut decisions, report)).collect();
     let declared_namespaces = namespaces::take_declared(&mut members);

@@ -61,7 +61,7 @@ pub fn add_stage(
 pub fn used_by(content: &Content) -> Vec<&str> {
     match content {
         Content::Objects(objects) => objects.iter().filter_map(|each| each.object.id.namespace.as_deref()).collect(),
-        Content::Block(block) => block.namespaces.iter().map(Namespace::as_str).collect(),
+        Content::LinkedChartSummary(linked_chart) => linked_chart.namespaces.iter().map(Namespace::as_str).collect(),
     }
 }
 

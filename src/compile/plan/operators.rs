@@ -7,10 +7,10 @@ use super::roles;
 use super::servers::admitting;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::words::typos_between;
-use crate::compile::sources::block::crds_in;
+use crate::compile::sources::linked_summary::crds_in;
 use crate::compile::stack::{Component, Stack};
 use crate::kubernetes::{Crd, GroupKind};
-use crate::language::{ComponentName, KindFacts};
+use crate::language::{ComponentName, KindSettings};
 use crate::store::GuardedKind;
 
 /// A custom kind whose CRD one of the cluster's components deploys.
@@ -137,7 +137,7 @@ impl Operators {
 fn deployed_crds<'a>(members: &'a [Member]) -> BTreeMap<&'a GroupKind, (&'a Crd, &'a ComponentName)> {
     let mut crds = BTreeMap::new();
     for member in members {
-        for crd in crds_in(member.objects.iter().map(|kept| &kept.object), &member.expanded.blocks) {
+        for crd in crds_in(member.objects.iter().map(|kept| &kept.object), &member.expanded.linked_charts) {
             crds.entry(&crd.kind).or_insert((crd, &member.component.name));
         }
     }
@@ -164,7 +164,7 @@ fn operators_of<'a, 'm>(crd: &Crd, running: &[&'a Member<'m>]) -> Vec<&'a Member
 fn admitters_of(crd: &Crd, members: &[Member], operators: &[&Member]) -> BTreeSet<ComponentName> {
     let has_webhook =
         |member: &&Member| member.objects.iter().any(|kept| admitting(&kept.object, crd).next().is_some());
-    let with_linked_chart = operators.iter().copied().filter(|member| !member.expanded.blocks.is_empty());
+    let with_linked_chart = operators.iter().copied().filter(|member| !member.expanded.linked_charts.is_empty());
     members.iter().filter(has_webhook).chain(with_linked_chart).map(|member| member.component.name.clone()).collect()
 }
 
@@ -188,7 +188,7 @@ fn guarded_kind(operator: &Component, crd: &Crd) -> Option<GuardedKind> {
         return None;
     }
     let is_described = operator.describes_kinds();
-    if is_described && !operator.kind_facts(&crd.kind).is_some_and(KindFacts::keeps_operator) {
+    if is_described && !operator.kind_facts(&crd.kind).is_some_and(KindSettings::keeps_operator) {
         return None;
     }
     Some(GuardedKind { kind: crd.kind.clone(), crd: crd.name(), scope: crd.scope, if_finalized: !is_described })

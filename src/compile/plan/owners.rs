@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::decision::Decision;
 use super::member::{Kept, Member};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::Component;
 use crate::kubernetes::apis::CRD;
 use crate::kubernetes::{Crd, GroupKind, Object, ObjectId};
@@ -41,7 +41,7 @@ impl ObjectCopy<'_> {
     fn origin(&self) -> String {
         match self.written {
             Some((_, object)) => format!("`{}` ({})", self.component.name, object.origin),
-            None => format!("`{}` (its {})", self.component.name, Block::NOUN),
+            None => format!("`{}` (its {})", self.component.name, LinkedChartSummary::NOUN),
         }
     }
 }
@@ -75,7 +75,7 @@ fn copies_by_id<'a>(members: &'a [Member]) -> BTreeMap<ObjectId, Vec<ObjectCopy<
     let mut copies: BTreeMap<ObjectId, Vec<ObjectCopy>> = BTreeMap::new();
     for (member, each) in members.iter().enumerate() {
         let component = each.component;
-        for crd in each.expanded.blocks.iter().flat_map(|block| &block.crds) {
+        for crd in each.expanded.linked_charts.iter().flat_map(|linked_chart| &linked_chart.crds) {
             let id = ObjectId { kind: GroupKind::new(CRD), namespace: None, name: crd.name() };
             copies.entry(id).or_default().push(ObjectCopy { member, component, written: None, crd: Some(crd) });
         }
@@ -96,10 +96,15 @@ fn winner_among(id: &ObjectId, copies: &[ObjectCopy]) -> usize {
 
 fn two_linked_charts(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
     let (first, second) = (first.component, second.component);
-    Diagnostic::error(format!("the {}s of `{}` and `{}` would both own {id}", Block::NOUN, first.name, second.name))
-        .at(first.place(&["chart"]))
-        .at(second.place(&["chart"]))
-        .hint(format!("{} on one of the two components", Block::WAY_OUT))
+    Diagnostic::error(format!(
+        "the {}s of `{}` and `{}` would both own {id}",
+        LinkedChartSummary::NOUN,
+        first.name,
+        second.name
+    ))
+    .at(first.place(&["chart"]))
+    .at(second.place(&["chart"]))
+    .hint(format!("{} on one of the two components", LinkedChartSummary::RENDER_HINT))
 }
 
 fn differing_copies(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> Diagnostic {
@@ -107,7 +112,7 @@ fn differing_copies(id: &ObjectId, first: &ObjectCopy, second: &ObjectCopy) -> D
     let hint = if first.member == second.member {
         "turn off one copy in the chart's values; to change a chart's object, use `patches`".into()
     } else if first.is_linked() {
-        format!("{} on both components, and {owns}", Block::WAY_OUT)
+        format!("{} on both components, and {owns}", LinkedChartSummary::RENDER_HINT)
     } else {
         owns
     };

@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::stage::Stage;
 use crate::kubernetes::Object;
-use crate::store::TASK_NAME;
+use crate::store::JOB_NAME;
 use crate::testing::objects::{claim, crd, deployment, job, manifest, resource};
 use crate::testing::sandbox::Sandbox;
 
@@ -112,7 +112,7 @@ fn project(components: &[Component], needs: &mut Needs) -> Sandbox {
 }
 
 fn selector(object: &Object) -> String {
-    format!("{}/{}", object.id.kind.kind(), object.annotation(TASK_NAME).unwrap_or(&object.id.name))
+    format!("{}/{}", object.id.kind.kind(), object.annotation(JOB_NAME).unwrap_or(&object.id.name))
 }
 
 /// The stages that the model cluster never gets to apply.

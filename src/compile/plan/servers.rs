@@ -62,7 +62,8 @@ impl Index {
             }
         }
         // An operator that runs as a DaemonSet is not waited for, and the other workloads are then not the operator.
-        let workloads = self.matching(|id, object| id == stage && object.pod_spec().is_some() && !object.is_task());
+        let workloads =
+            self.matching(|id, object| id == stage && object.pod_spec().is_some() && !object.is_job_or_pod());
         let may_change = |role: &Object| roles::may_reconcile(role, crd) || roles::may_write(role, crd);
         if workloads.iter().any(|each| self.has_role(*each, may_change)) {
             return Vec::new();
@@ -93,7 +94,7 @@ impl Index {
         let service = &self.objects[service];
         let selector = &service.field("spec")["selector"];
         self.matching(|_, object| {
-            if object.pod_spec().is_none() || object.is_task() || object.id.namespace != service.id.namespace {
+            if object.pod_spec().is_none() || object.is_job_or_pod() || object.id.namespace != service.id.namespace {
                 return false;
             }
             let labels = &object.field("spec")["template"]["metadata"]["labels"];

@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 use super::Plan;
 use super::stage::{Stage, StageId};
 use crate::base::words::{count, join};
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::apis::{self, CRD};
 use crate::language::{ClusterName, Target};
 use crate::store::Role;
 
 fn summary(stage: &Stage) -> String {
     const MOST_NAMED: usize = 3;
-    if let Some(block) = stage.content.block() {
-        return block.description.clone();
+    if let Some(linked_chart) = stage.content.linked_chart() {
+        return linked_chart.description.clone();
     }
     if stage.id.role == Role::Guard {
         return "admission policies that stop exclusive kinds from existing together".into();
@@ -39,8 +39,13 @@ fn waits(plan: &Plan, stage: &Stage) -> Vec<String> {
         by_reason.entry(&wait.reason).or_default().push(named);
     }
     let mut waits: Vec<_> = by_reason.into_iter().map(|(reason, names)| format!("{}: {reason}", join(names))).collect();
-    if stage.content.block().is_some_and(|block| block.has_workloads) && plan.is_followed(&stage.id) {
-        waits.push(format!("the Deployments and StatefulSets of the {}: they may include an operator", Block::NOUN));
+    if stage.content.linked_chart().is_some_and(|linked_chart| linked_chart.has_workloads)
+        && plan.is_followed(&stage.id)
+    {
+        waits.push(format!(
+            "the Deployments and StatefulSets of the {}: they may include an operator",
+            LinkedChartSummary::NOUN
+        ));
     }
     waits
 }

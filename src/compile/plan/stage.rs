@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::{GroupKind, Object, ObjectId, apis};
 use crate::language::{ClusterName, ComponentName, ResourceSummary};
 use crate::store::Role;
@@ -115,7 +115,7 @@ impl Stage {
 #[derive(Clone)]
 pub enum Content {
     Objects(Vec<Planned>),
-    Block(Block),
+    LinkedChartSummary(LinkedChartSummary),
 }
 
 /// A cluster's stages before they are ordered.
@@ -145,14 +145,14 @@ impl Content {
     pub fn objects(&self) -> &[Planned] {
         match self {
             Self::Objects(objects) => objects,
-            Self::Block(_) => &[],
+            Self::LinkedChartSummary(_) => &[],
         }
     }
 
-    pub fn block(&self) -> Option<&Block> {
+    pub fn linked_chart(&self) -> Option<&LinkedChartSummary> {
         match self {
             Self::Objects(_) => None,
-            Self::Block(block) => Some(block),
+            Self::LinkedChartSummary(linked_chart) => Some(linked_chart),
         }
     }
 
@@ -160,7 +160,9 @@ impl Content {
     pub fn kinds(&self) -> Vec<&GroupKind> {
         match self {
             Self::Objects(objects) => objects.iter().map(|planned| &planned.object.id.kind).collect(),
-            Self::Block(block) => block.resources.iter().map(|resource| &resource.kind).collect(),
+            Self::LinkedChartSummary(linked_chart) => {
+                linked_chart.resources.iter().map(|resource| &resource.kind).collect()
+            }
         }
     }
 
@@ -172,7 +174,9 @@ impl Content {
                 resources.push(CustomResource { kind: &object.id.kind, api_version, object: Some(object) });
             }
         }
-        for ResourceSummary { kind, version } in self.block().into_iter().flat_map(|block| &block.resources) {
+        for ResourceSummary { kind, version } in
+            self.linked_chart().into_iter().flat_map(|linked_chart| &linked_chart.resources)
+        {
             resources.push(CustomResource { kind, api_version: kind.api_version(version), object: None });
         }
         resources
@@ -180,7 +184,7 @@ impl Content {
 
     pub fn has_crd_of(&self, kind: &GroupKind) -> bool {
         let written = self.objects().iter().filter_map(|planned| planned.object.body.crd.as_ref());
-        let summarised = self.block().into_iter().flat_map(|block| &block.crds);
+        let summarised = self.linked_chart().into_iter().flat_map(|linked_chart| &linked_chart.crds);
         written.chain(summarised).any(|crd| crd.kind == *kind)
     }
 }
@@ -197,18 +201,18 @@ pub struct Planned {
     pub object: Object,
     pub policy: Policy,
     /// Set if the object is a Job, or a hook Pod, that runs to completion.
-    pub task: Option<Task>,
+    pub job_policy: Option<JobPolicy>,
 }
 
 impl Planned {
     pub fn new(object: Object, policy: Policy) -> Self {
-        Self { object, policy, task: None }
+        Self { object, policy, job_policy: None }
     }
 }
 
 /// How a Job is named, and when it runs again.
 #[derive(Clone)]
-pub struct Task {
+pub struct JobPolicy {
     /// The Job's ID as its chart rendered it.
     pub original: ObjectId,
     /// The Job's name with a hash of only its spec.
@@ -236,7 +240,7 @@ pub enum Policy {
     /// Never pruned or deleted.
     Retained,
     /// Runs to completion.
-    Task,
+    Job,
     /// Managed, and must be gone before a kind that it excludes is created.
     Exclusive,
 }

@@ -20,10 +20,11 @@ pub fn assign_stages(
     decisions: &mut Vec<Decision>,
 ) {
     let component = member.component;
-    for block in &member.expanded.blocks {
-        contents.insert(StageId::of(&component.name, block.role), Content::Block(block.clone()));
+    for linked_chart in &member.expanded.linked_charts {
+        contents
+            .insert(StageId::of(&component.name, linked_chart.role), Content::LinkedChartSummary(linked_chart.clone()));
     }
-    let has_linked_chart = !member.expanded.blocks.is_empty();
+    let has_linked_chart = !member.expanded.linked_charts.is_empty();
     let rules = Rules {
         project,
         operators,
@@ -40,11 +41,11 @@ pub fn assign_stages(
             continue;
         }
         // A linked chart never shares its stage with other objects.
-        if let Some(Content::Block(_)) = contents.get(&stage) {
+        if let Some(Content::LinkedChartSummary(_)) = contents.get(&stage) {
             stage.step += 1;
         }
         let policy = rules.policy_of(&kept);
-        add_objects(contents, stage, [Planned { object: kept.object, policy, task: kept.task }]);
+        add_objects(contents, stage, [Planned { object: kept.object, policy, job_policy: kept.job_policy }]);
     }
 }
 
@@ -93,7 +94,7 @@ impl Rules<'_> {
         if is_custom && !is_own_resource && self.operators.is_admitted(&object.id.kind) {
             return stage(Role::Setup, 0);
         }
-        if !is_own_resource && apis::makes_a_secret(&object.id.kind) {
+        if !is_own_resource && apis::generates_secret(&object.id.kind) {
             return stage(Role::Setup, 0);
         }
         if !self.has_linked_chart {
@@ -103,7 +104,7 @@ impl Rules<'_> {
         if is_custom || usage::is_configuration(object) {
             return stage(Role::Setup, 0);
         }
-        stage(Role::Resources, if object.is_task() { 1 } else { 0 })
+        stage(Role::Resources, if object.is_job_or_pod() { 1 } else { 0 })
     }
 
     /// Whether a kind needs this component's own workloads or webhooks, or may get its CRD from them.
@@ -141,8 +142,8 @@ impl Rules<'_> {
         let object = &kept.object;
         let kind = &object.id.kind;
         let is_listed_under_retain = self.component.spec.retain.iter().any(|pattern| object.id.matches(pattern));
-        if kept.task.is_some() {
-            Policy::Task
+        if kept.job_policy.is_some() {
+            Policy::Job
         } else if is_listed_under_retain || object.id.is(CRD) || apis::holds_data(kind) {
             Policy::Retained
         } else if self.operators.is_exclusive(kind) {
@@ -252,7 +253,7 @@ mod tests {
             assert_eq!(plan.policy_of(retained), Policy::Retained, "{retained}");
         }
         assert_eq!(plan.policy_of("Deployment/operator"), Policy::Managed);
-        assert_eq!(plan.policy_of("Job/work"), Policy::Task);
+        assert_eq!(plan.policy_of("Job/work"), Policy::Job);
     }
 
     #[test]

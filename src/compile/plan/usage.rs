@@ -12,7 +12,7 @@ use crate::kubernetes::{Object, ObjectId};
 /// Whether an object is configuration or RBAC, which is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {
     const KINDS: [&str; 4] = ["ConfigMap", "Secret", "ResourceQuota", "LimitRange"];
-    object.is_access() || KINDS.contains(&object.id.kind.as_str()) || object.id.kind.kind().ends_with("Class")
+    object.is_rbac() || KINDS.contains(&object.id.kind.as_str()) || object.id.kind.kind().ends_with("Class")
 }
 
 /// A kind and a name that a pod spec mentions.
@@ -191,7 +191,7 @@ fn generators_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, n
 /// Returns the name of the Secret that a custom resource generates, going by the common field names.
 fn secret_generated_by(resource: &Object) -> Option<&str> {
     let spec = resource.field("spec");
-    if !apis::makes_a_secret(&resource.id.kind) {
+    if !apis::generates_secret(&resource.id.kind) {
         return spec["secretName"].as_str();
     }
     let names = [&spec["secretName"], &spec["target"]["name"], &spec["destination"]["name"]];
@@ -205,7 +205,7 @@ pub fn only_used_by(objects: &[Object], dropped: &BTreeSet<usize>) -> BTreeMap<u
     for user in dropped {
         for index in needed_by(objects, *user) {
             let object = &objects[index];
-            let may_go = if Events::of(object).is_some() { is_configuration(object) } else { object.is_access() };
+            let may_go = if Events::of(object).is_some() { is_configuration(object) } else { object.is_rbac() };
             if may_go && !dropped.contains(&index) {
                 candidates.insert(index, *user);
             }

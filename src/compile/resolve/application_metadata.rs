@@ -24,7 +24,7 @@ pub fn check(owner: &Node, kubernetes: &KubernetesVersion, secret_vars: &BTreeSe
                 )
             } else if let Some(violation) = schema::built_in::violations(kubernetes, &object).into_iter().next() {
                 (violation.problem, "the API server would reject the Application")
-            } else if !secrets::find_clear(&entry, secret_vars, &yaml::documents_in).is_empty() {
+            } else if !secrets::find_certain_secrets(&entry, secret_vars, &yaml::documents_in).is_empty() {
                 (
                     "holds a credential, which would be written to Git".into(),
                     "give the credential to Argo CD in a Secret",

@@ -82,7 +82,7 @@ fn remote_chart(
         let message = format!("`{version}` is not an exact version");
         return refuse("version", message, "name one version, such as 1.2.3, so that the output is repeatable");
     }
-    let location = ChartLocation::Remote { repository: repository.to_owned(), address: settings.mirrored(repository) };
+    let location = ChartLocation::Remote { repository: repository.to_owned(), url: settings.mirrored(repository) };
     Ok(Chart { name: name.to_owned(), version: version.clone(), location })
 }
 

@@ -5,7 +5,7 @@ use super::{lists, scheduling};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
-use crate::language::{ChartFacts, Cluster, ComponentName, LIST_FIELDS};
+use crate::language::{ChartDocument, Cluster, ComponentName, LIST_FIELDS};
 
 /// Returns the merged fields of a component. `entries` must not be empty.
 pub fn merge_fields(entries: &[Entry]) -> Node {
@@ -32,7 +32,7 @@ pub fn merge_fields(entries: &[Entry]) -> Node {
 }
 
 /// Returns a component's merged values. The cluster's `scheduling` overrides all layers but the Cluster's own entry.
-pub fn merge_values(entries: &[Entry], facts: Option<&Loaded<ChartFacts>>, cluster: &Loaded<Cluster>) -> Node {
+pub fn merge_values(entries: &[Entry], facts: Option<&Loaded<ChartDocument>>, cluster: &Loaded<Cluster>) -> Node {
     let (below_cluster, of_cluster) = entries.split_at(entries.partition_point(|entry| entry.rank < Rank::Cluster));
     let mut values = Node::empty(&entries[0].node.span);
     for layer in below_cluster.iter().filter_map(|entry| entry.node.get("values")) {

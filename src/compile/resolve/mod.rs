@@ -54,7 +54,7 @@ pub fn resolve(
     let entries = with_nodes(&written, &filled.nodes);
     let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
-    let facts_of_chart = chart.as_ref().and_then(|chart| project.facts_of(&chart.name));
+    let facts_of_chart = chart.as_ref().and_then(|chart| project.chart_document_of(&chart.name));
     let facts =
         if chart.is_none() && spec.is_literal() { project.charts.get(name.as_str()) } else { facts_of_chart }.cloned();
     let located_chart = chart.as_ref().map(|chart| (chart, spec.node.place(&["chart", "version"])));

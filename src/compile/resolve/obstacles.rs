@@ -10,17 +10,17 @@ use crate::language::{Cluster, Exemption, HazardName, Obstacle};
 
 /// An unmet requirement: an `obstacles` entry whose `unless` does not match.
 #[derive(Clone)]
-pub struct Standing {
+pub struct UnmetRequirement {
     obstacle: Obstacle,
     place: Span,
 }
 
-pub fn unmet(entries: &[Entry], cluster: &Cluster, chart: Option<&Chart>) -> Vec<Standing> {
+pub fn unmet(entries: &[Entry], cluster: &Cluster, chart: Option<&Chart>) -> Vec<UnmetRequirement> {
     let mut found = Vec::new();
     for entry in entries {
         for (obstacle, written) in entry.spec.obstacles.iter().zip(entry.node.items_of("obstacles")) {
             if !is_met(&obstacle.unless, cluster, chart) {
-                found.push(Standing { obstacle: obstacle.clone(), place: written.place(&["name"]).clone() });
+                found.push(UnmetRequirement { obstacle: obstacle.clone(), place: written.place(&["name"]).clone() });
             }
         }
     }
@@ -33,7 +33,7 @@ fn is_met(unless: &Exemption, cluster: &Cluster, chart: Option<&Chart>) -> bool 
         || unless.criteria.iter().any(|name| cluster.criteria.contains_key(name))
 }
 
-impl Standing {
+impl UnmetRequirement {
     /// Returns the name to list under `accept`.
     pub fn name(&self) -> HazardName {
         HazardName::new(format!("obstacle/{}", self.obstacle.name))

@@ -21,7 +21,7 @@ pub struct Overrides {
 impl Overrides {
     pub(crate) fn digest(&self) -> Digest {
         let set = self.set.iter().map(|each| (&each.component, each.name(), each.values.to_value()));
-        Digest::of_written(&(self.charts, Vec::from_iter(set)))
+        Digest::of_unsorted(&(self.charts, Vec::from_iter(set)))
     }
 
     pub(crate) fn apply(&self, component: &ComponentName, variables: &Variables, values: &mut Node) -> Result<()> {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::obstacles::Standing;
+use super::obstacles::UnmetRequirement;
 use crate::base::source::Span;
 use crate::base::yaml::Node;
 use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Loaded;
 use crate::kubernetes::{GroupKind, Namespace};
 use crate::language::{
-    ChartFacts, ComponentName, ComponentSpec, Delivery, KindFacts, ReleaseName, Settings, ValuePath,
+    ChartDocument, ComponentName, ComponentSpec, Delivery, KindSettings, ReleaseName, Settings, ValuePath,
 };
 
 /// One component's settings after all layers are merged.
@@ -21,11 +21,11 @@ pub struct Resolved {
     pub chart: Option<Chart>,
     /// Whether the chart is rendered or linked. `Rendered` if there is no chart.
     pub delivery: Delivery,
-    pub facts: Option<Arc<Loaded<ChartFacts>>>,
+    pub facts: Option<Arc<Loaded<ChartDocument>>>,
     pub values: Node,
     /// The keys that the component's values files leave empty.
     pub empty_keys: Vec<(ValuePath, Span)>,
-    pub obstacles: Vec<Standing>,
+    pub obstacles: Vec<UnmetRequirement>,
 }
 
 impl Resolved {
@@ -44,7 +44,7 @@ impl Resolved {
         self.facts.as_ref().is_some_and(|facts| facts.kinds.is_some())
     }
 
-    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
+    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindSettings> {
         self.facts.as_ref()?.kinds.as_ref()?.get(kind)
     }
 }

@@ -4,9 +4,9 @@ use super::resolved::Resolved;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;
-use crate::language::{ChartFacts, Cluster};
+use crate::language::{ChartDocument, Cluster};
 
-pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartFacts>, values: &mut Node) {
+pub fn apply(cluster: &Loaded<Cluster>, facts: &Loaded<ChartDocument>, values: &mut Node) {
     // Each pool's tolerations are prepended, so the system pool goes last in order to end up first.
     for (pool, paths) in [("gpu", &facts.scheduling.gpu), ("system", &facts.scheduling.system)] {
         if let Some(selector) = cluster.node.find(&["scheduling", pool, "nodeSelector"]) {

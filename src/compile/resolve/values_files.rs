@@ -14,7 +14,7 @@ pub fn read(world: &dyn ProjectFiles, entry: &Node, report: &mut Report) -> Resu
         return error.at(&entry.span).hint("save it as .yaml, with {{vars.NAME}} for the values that vary").into();
     }
     let file = world.read_file(&path).map_err(|errors| errors.or_at(&entry.span))?;
-    let mut documents = yaml::read_foreign_nodes(&file, report)?;
+    let mut documents = yaml::read_kubernetes_nodes(&file, report)?;
     for document in &mut documents {
         refuse_what_is_not_values(document, entry)?;
         // The file was written for Helm, which reads other numbers the same way, so the warnings are dropped.

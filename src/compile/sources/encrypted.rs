@@ -16,7 +16,7 @@ pub fn object_of(mut document: Node) -> Result<Object> {
     }
     let id = ObjectId::of(&document.to_value());
     // An operator decrypts such a resource in the cluster, so it is treated as a plain manifest.
-    if apis::makes_a_secret(&id.kind) {
+    if apis::generates_secret(&id.kind) {
         return Object::new(document.to_value(), Origin::Manifest(Arc::new(document)));
     }
     if !id.is("Secret") && !id.is("ConfigMap") {

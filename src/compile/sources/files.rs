@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::literal;
-use super::source::{Product, Source, SourceScope};
+use super::source::{Source, SourceOutput, SourceScope};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
 use crate::base::words::typos_between;
@@ -101,7 +101,7 @@ fn refuse_unbuilt_source(path: &str) -> Result<()> {
 }
 
 impl Source for Files {
-    fn produce(&self, _: &SourceScope, product: &mut Product, _: &mut Report) {
+    fn produce(&self, _: &SourceScope, product: &mut SourceOutput, _: &mut Report) {
         product.objects.extend(self.objects.iter().cloned());
         product.files.extend(self.files.iter().cloned());
     }

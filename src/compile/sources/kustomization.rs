@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::literal;
-use super::source::{Product, Source, SourceScope};
+use super::source::{Source, SourceOutput, SourceScope};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
@@ -39,7 +39,7 @@ fn base_named_by(field: &Node) -> Result<Base> {
 }
 
 impl Source for Kustomization {
-    fn produce(&self, _: &SourceScope, product: &mut Product, report: &mut Report) {
+    fn produce(&self, _: &SourceScope, product: &mut SourceOutput, report: &mut Report) {
         let output = &self.built.output;
         let objects = literal::objects_in(output, report);
         if output.text.trim().is_empty() {

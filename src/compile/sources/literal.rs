@@ -25,7 +25,7 @@ pub fn objects_in(file: &Arc<SourceFile>, report: &mut Report) -> Vec<Object> {
 
 fn parse(file: &Arc<SourceFile>, warnings: &mut Report) -> Result<Vec<Object>> {
     let mut objects = Vec::new();
-    for document in yaml::read_foreign_nodes(file, warnings)? {
+    for document in yaml::read_kubernetes_nodes(file, warnings)? {
         let kind = document.get("kind").and_then(Node::as_str);
         let is_aicr_document = document.get("apiVersion").is_none() && kind.and_then(Kind::named).is_some();
         let value = document.to_value();

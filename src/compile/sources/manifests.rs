@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::literal;
-use super::source::{Product, Source, SourceScope};
+use super::source::{Source, SourceOutput, SourceScope};
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
 use crate::base::yaml;
@@ -37,7 +37,7 @@ fn is_encrypted(file: &SourceFile) -> bool {
 }
 
 impl Source for Manifests {
-    fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
+    fn produce(&self, scope: &SourceScope, product: &mut SourceOutput, report: &mut Report) {
         scope.render_templates(&self.templates, &json!(scope.component.spec.values), product, report);
         for file in &self.encrypted {
             product.objects.extend(literal::objects_in(file, report));

@@ -11,7 +11,7 @@ use crate::base::source::Location;
 use crate::base::words::{nearest, typos_between};
 use crate::base::yaml::Node;
 use crate::compile::helm::Helm;
-use crate::compile::helm::outline::{ChartOutline, ROOT};
+use crate::compile::helm::analysis::{ChartAnalysis, ROOT};
 use crate::compile::helm::render::{RenderRequest, unless_refused};
 use crate::compile::helm::renderer::Render;
 use crate::compile::resolve::Resolved;
@@ -38,7 +38,7 @@ pub enum Mistake {
 /// Where the names of a chart's valid keys come from, besides its default values.
 #[derive(Clone, Copy)]
 pub enum KnownKeys<'a> {
-    Analysis(&'a ChartOutline),
+    Analysis(&'a ChartAnalysis),
     /// The `valueKeys` of a linked chart's contract.
     KeyNames(&'a BTreeMap<String, String>),
 }
@@ -188,7 +188,7 @@ pub fn report_misread_values(
     report: &mut Report,
 ) -> Result<()> {
     let request = &render.request;
-    let analysis = helm.chart_outline(&request.chart)?;
+    let analysis = helm.chart_analysis(&request.chart)?;
     warn_of_empty_keys(component, analysis.defaults(), report);
     let mut found = suspects(&component.values, analysis.defaults(), KnownKeys::Analysis(&analysis));
     let is_quoted = |suspect: &Suspect| matches!(suspect.mistake, Mistake::QuotedFalse);
@@ -220,8 +220,8 @@ pub fn report_misread_values(
 
 /// A test render that fails, for example on the values schema, counts as different output.
 fn is_same_output(helm: &dyn Helm, usual: &RenderRequest, test_render: &RenderRequest) -> Result<bool> {
-    let usual = helm.render_in_brief(usual)?;
-    Ok(unless_refused(helm.render_in_brief(test_render))?.is_some_and(|test_render| test_render.output == usual.output))
+    let usual = helm.render_summary(usual)?;
+    Ok(unless_refused(helm.render_summary(test_render))?.is_some_and(|test_render| test_render.output == usual.output))
 }
 
 fn is_treated_as_true(helm: &dyn Helm, Render { request, result, .. }: &Render, keys: &[&str]) -> Result<bool> {

@@ -1,12 +1,12 @@
 //! Where a component's objects come from. To add a kind of source, implement [`Source`] in a new file
 //! and add a line to [`find_all`].
 
-pub mod block;
 mod encrypted;
 mod files;
 mod kustomization;
 pub mod link;
 pub mod linked;
+pub mod linked_summary;
 mod literal;
 mod manifests;
 pub mod misread;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::source::{Product, Source, SourceScope};
+use super::source::{Source, SourceOutput, SourceScope};
 use crate::base::diagnostic::Report;
 use crate::compile::helm::chart::Chart;
 use crate::compile::helm::renderer::RenderJob;
@@ -34,7 +34,7 @@ impl RenderedChart {
 }
 
 impl Source for RenderedChart {
-    fn produce(&self, scope: &SourceScope, product: &mut Product, _: &mut Report) {
+    fn produce(&self, scope: &SourceScope, product: &mut SourceOutput, _: &mut Report) {
         let component = scope.component;
         let (chart, values) = match self {
             Self::Main(chart) => (chart, json!(component.spec.values)),

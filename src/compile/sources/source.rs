@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::block::Block;
+use super::linked_summary::LinkedChartSummary;
 use super::template;
 use crate::base::diagnostic::Report;
 use crate::base::source::SourceFile;
@@ -18,7 +18,7 @@ use crate::language::{Cluster, Settings, SharedSettings, Target};
 
 pub trait Source: Send + Sync {
     /// Adds the source's output to `product`, and its errors to `report`.
-    fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report);
+    fn produce(&self, scope: &SourceScope, product: &mut SourceOutput, report: &mut Report);
 
     /// Returns the Handlebars templates that the source renders.
     fn templates(&self) -> &[Arc<SourceFile>] {
@@ -31,7 +31,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Returns whether the source is a linked chart, whose objects `patches` and `omit` cannot change.
-    fn yields_blocks(&self) -> bool {
+    fn is_linked(&self) -> bool {
         false
     }
 
@@ -53,11 +53,11 @@ pub struct SourceScope<'a> {
 
 /// The output of all the sources of one component.
 #[derive(Default)]
-pub struct Product {
+pub struct SourceOutput {
     pub objects: Vec<Object>,
     /// The charts to render. A cluster's charts are rendered together, because they see each other's CRDs.
     pub charts: Vec<RenderJob>,
-    pub blocks: Vec<Block>,
+    pub linked_charts: Vec<LinkedChartSummary>,
     /// The files that the component's fields name. Their content goes into the hash of its inputs.
     pub files: Vec<Arc<SourceFile>>,
 }
@@ -68,7 +68,7 @@ impl SourceScope<'_> {
         &self,
         templates: &[Arc<SourceFile>],
         values: &Value,
-        product: &mut Product,
+        product: &mut SourceOutput,
         report: &mut Report,
     ) {
         let component = self.component;

@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{entries, items, text};
 use crate::base::source::MAX_FILE_BYTES;
 use crate::base::yaml::{MAX_VALUES, Node};
-use crate::compile::sources::block::Block;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::Component;
 use crate::kubernetes::{Object, ObjectId, Pattern, apis, strategic};
 
@@ -42,8 +42,12 @@ pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object
     }
     let mut error = Diagnostic::unknown("object", pattern.as_str(), objects.iter().map(|object| object.id.selector()));
     error.message = format!("`{pattern}` matches no object of `{}`", component.name);
-    if component.has_blocks() {
-        error = error.hint(format!("{} to match the objects of a {}", Block::WAY_OUT, Block::NOUN));
+    if component.has_linked_charts() {
+        error = error.hint(format!(
+            "{} to match the objects of a {}",
+            LinkedChartSummary::RENDER_HINT,
+            LinkedChartSummary::NOUN
+        ));
     }
     error.hint("to remove a lower layer's entry, write `{remove: [...]}` instead of the list").into()
 }

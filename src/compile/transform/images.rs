@@ -13,7 +13,7 @@ use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
 use crate::kubernetes::image::{is_image, name_and_tag};
 use crate::kubernetes::{Object, glob};
-use crate::language::{ImageFacts, ImageMirrors};
+use crate::language::{ImageMirrors, ImageSettings};
 
 /// Called with each image. Returns the image's replacement, if any.
 type Replace<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
@@ -55,7 +55,7 @@ impl Locator<'_> {
     }
 
     /// Warns of images that match a mirror but were not rewritten, and so would come from the original registry.
-    pub fn warn_of_unreached(self, mirrors: &ImageMirrors, object: &Object, report: &mut Report) {
+    pub fn warn_of_unmirrored(self, mirrors: &ImageMirrors, object: &Object, report: &mut Report) {
         let name = &self.component.name;
         for image in self.find(object).others.iter().filter(|image| mirrors.mirrored(image).is_some()) {
             let chart = self.component.chart.as_ref().map_or(name.as_str(), |chart| &chart.name);
@@ -70,7 +70,7 @@ impl Locator<'_> {
     }
 
     fn visit(self, object: &Object, document: &mut Value, replace: Replace) {
-        static NONE: LazyLock<ImageFacts> = LazyLock::new(ImageFacts::default);
+        static NONE: LazyLock<ImageSettings> = LazyLock::new(ImageSettings::default);
         let own = self.component.facts.as_ref().map_or(&*NONE, |facts| &facts.images);
         let formats = self.project.charts.values().filter_map(|facts| facts.images.resources.get(&object.id.kind));
         Walk { own, formats: formats.flatten().map(String::as_str).collect(), replace }.value("", document);
@@ -78,11 +78,11 @@ impl Locator<'_> {
 }
 
 fn may_name_images(object: &Object) -> bool {
-    object.body.crd.is_none() && !object.id.is("Secret") && !object.is_access()
+    object.body.crd.is_none() && !object.id.is("Secret") && !object.is_rbac()
 }
 
 struct Walk<'a> {
-    own: &'a ImageFacts,
+    own: &'a ImageSettings,
     /// The image formats for the object's kind, such as `repository/image:version`.
     formats: Vec<&'a str>,
     replace: Replace<'a>,

@@ -9,13 +9,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::helm::Helm;
-use super::helm::precedent::Precedents;
-use super::helm::render::{Occasion, RenderRequest, Rendered};
+use super::helm::reference::ReferenceRenders;
+use super::helm::render::{RenderMode, RenderRequest, Rendered};
 use super::helm::renderer::{Render, Renderer, known_apis};
 use super::load::project::Project;
-use super::sources::block::{Block, crds_in};
+use super::sources::linked_summary::{LinkedChartSummary, crds_in};
 use super::sources::misread::report_misread_values;
-use super::sources::source::{Product, SourceScope};
+use super::sources::source::{SourceOutput, SourceScope};
 use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
 use crate::base::diagnostic::{Report, Result};
@@ -31,7 +31,7 @@ use variation::{Variation, differing_objects, variations, with_other_renders};
 pub struct Expanded<'a> {
     pub component: &'a Component,
     pub objects: Vec<Object>,
-    pub blocks: Vec<Block>,
+    pub linked_charts: Vec<LinkedChartSummary>,
     /// The CRDs that the component's `installsCrds` declares.
     pub installed_crds: Vec<Crd>,
     /// The webhook configurations that the component's charts render on an upgrade.
@@ -41,7 +41,7 @@ pub struct Expanded<'a> {
     /// The objects that differed in a second render, with the fields that differed.
     pub unstable: BTreeMap<ObjectId, Vec<FieldPath>>,
     /// The objects that Helm would render differently on a live cluster.
-    pub on_a_cluster: Vec<Variation>,
+    pub live_differences: Vec<Variation>,
     /// A hash of the component's fields, charts and files.
     pub inputs: Digest,
     /// The Helm requests that produced the objects.
@@ -51,7 +51,7 @@ pub struct Expanded<'a> {
 impl Expanded<'_> {
     /// Returns the CRDs that the component provides: as objects, in a linked chart, or through `installsCrds`.
     pub fn crds(&self) -> impl Iterator<Item = &Crd> {
-        crds_in(&self.objects, &self.blocks).chain(&self.installed_crds)
+        crds_in(&self.objects, &self.linked_charts).chain(&self.installed_crds)
     }
 }
 
@@ -61,13 +61,13 @@ pub fn expand<'a>(
     project: &Project,
     target: Target,
     stack: &'a Stack,
-    (locked, references): (&Lock, &Precedents),
+    (locked, references): (&Lock, &ReferenceRenders),
     report: &mut Report,
 ) -> Result<Vec<Expanded<'a>>> {
     let mut products = produce(project, target, stack, report);
     let jobs: Vec<_> = products.iter_mut().flat_map(|product| std::mem::take(&mut product.charts)).collect();
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
-    let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.blocks));
+    let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.linked_charts));
     let known_apis = Arc::new(known_apis(&stack.cluster, shipped.chain(&installed)));
     let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, references }
         .render_all(&jobs, report);
@@ -99,9 +99,9 @@ pub fn expand<'a>(
         if let Some(second) = other_render(&|render| render.repeat.clone()) {
             expanded.unstable = differing_objects(&expanded.objects, &second);
         }
-        for occasion in [Occasion::Upgrade, Occasion::Lookups] {
-            if let Some(other) = other_render(&|render| render.by_mode.get(&occasion).cloned()) {
-                expanded.on_a_cluster.extend(variations(occasion, &expanded.objects, &other));
+        for mode in [RenderMode::Upgrade, RenderMode::Lookups] {
+            if let Some(other) = other_render(&|render| render.by_mode.get(&mode).cloned()) {
+                expanded.live_differences.extend(variations(mode, &expanded.objects, &other));
             }
         }
     }
@@ -110,7 +110,7 @@ pub fn expand<'a>(
     Ok(all)
 }
 
-fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report) -> Vec<Product> {
+fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report) -> Vec<SourceOutput> {
     let mut products = Vec::new();
     for component in stack.components.values() {
         let scope = SourceScope {
@@ -121,7 +121,7 @@ fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report
             variables: &stack.variables,
             component,
         };
-        let mut product = Product::default();
+        let mut product = SourceOutput::default();
         for source in &component.sources {
             source.produce(&scope, &mut product, report);
         }
@@ -134,19 +134,19 @@ fn installed_crds(component: &Component) -> Vec<Crd> {
     component.spec.installs_crds.iter().map(InstalledCrd::summary).collect()
 }
 
-fn assemble<'a>(component: &'a Component, product: &Product, renders: &[&Render]) -> Expanded<'a> {
+fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Render]) -> Expanded<'a> {
     let rendered = renders.iter().flat_map(|render| &render.result.objects);
-    let on_upgrade = renders.iter().filter_map(|render| render.by_mode.get(&Occasion::Upgrade));
+    let on_upgrade = renders.iter().filter_map(|render| render.by_mode.get(&RenderMode::Upgrade));
     let webhooks = on_upgrade.flat_map(|render| &render.objects).filter(|object| !object.webhooks().is_empty());
     Expanded {
         component,
         objects: product.objects.iter().chain(rendered).cloned().collect(),
-        blocks: product.blocks.clone(),
+        linked_charts: product.linked_charts.clone(),
         installed_crds: installed_crds(component),
         webhooks_on_upgrade: webhooks.cloned().collect(),
         omitted: Vec::new(),
         unstable: BTreeMap::new(),
-        on_a_cluster: Vec::new(),
+        live_differences: Vec::new(),
         inputs: inputs_digest(component, product, renders),
         renders: renders.iter().map(|render| render.request.clone()).collect(),
     }
@@ -157,7 +157,8 @@ fn report_misread(helm: &dyn Helm, component: &Component, renders: &[&Render], r
     let (main, others): (Vec<&Render>, Vec<_>) =
         renders.iter().partition(|render| Some(&render.request.chart) == component.chart.as_ref());
     let Some(main) = main.first() else { return Ok(()) };
-    let analyses = others.iter().map(|render| helm.chart_outline(&render.request.chart)).collect::<Result<Vec<_>>>()?;
+    let analyses =
+        others.iter().map(|render| helm.chart_analysis(&render.request.chart)).collect::<Result<Vec<_>>>()?;
     let is_read_elsewhere = |path: &ValuePath| {
         let mut in_manifests = component.templates().flat_map(|file| values_read(file, &main.request.chart.version));
         in_manifests.any(|read| read.covers(path) || path.covers(&read))
@@ -167,7 +168,7 @@ fn report_misread(helm: &dyn Helm, component: &Component, renders: &[&Render], r
 }
 
 /// Inventories store this hash, so the same inputs must keep giving the same result.
-fn inputs_digest(component: &Component, product: &Product, renders: &[&Render]) -> Digest {
+fn inputs_digest(component: &Component, product: &SourceOutput, renders: &[&Render]) -> Digest {
     let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
     // Hash the fields as written, so that adding a field to the language changes no inventory.
     let mut written = component.spec.node.clone();

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::fields::{self, FieldPath, Step};
-use crate::compile::helm::render::{Occasion, Rendered};
+use crate::compile::helm::render::{RenderMode, Rendered};
 use crate::compile::helm::renderer::Render;
-use crate::compile::sources::source::Product;
+use crate::compile::sources::source::SourceOutput;
 use crate::kubernetes::{Object, ObjectId};
 
 /// An object that differs between a plain install and another render mode.
 pub struct Variation {
-    pub occasion: Occasion,
+    pub mode: RenderMode,
     pub object: ObjectId,
     /// The first field that differs, or `None` if the object exists only in that render mode.
     pub field: Option<String>,
@@ -20,7 +20,7 @@ pub struct Variation {
 /// Returns a component's objects, using the renders from `pick` instead of the usual ones.
 /// Returns `None` if `pick` returns no render.
 pub fn with_other_renders(
-    product: &Product,
+    product: &SourceOutput,
     renders: &[&Render],
     pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>,
 ) -> Option<Vec<Object>> {
@@ -32,20 +32,20 @@ pub fn with_other_renders(
     Some(objects)
 }
 
-pub fn variations(occasion: Occasion, usual: &[Object], other: &[Object]) -> Vec<Variation> {
+pub fn variations(mode: RenderMode, usual: &[Object], other: &[Object]) -> Vec<Variation> {
     // Helm creates a hook, a Job or a kept object once and leaves it in place. So does aicr.
     let is_created_once = |id: &ObjectId| {
         let stays = |object: &Object| {
             ["helm.sh/resource-policy", "helm.sh/hook"].iter().any(|key| object.annotation(key).is_some())
         };
         other.iter().all(|each| each.id != *id)
-            && usual.iter().any(|each| each.id == *id && (stays(each) || each.is_task()))
+            && usual.iter().any(|each| each.id == *id && (stays(each) || each.is_job_or_pod()))
     };
     let differing = differing_objects(usual, other).into_iter().filter(|(id, _)| !is_created_once(id));
     let differing = differing.map(|(object, fields)| (object, Some(first_field(&fields))));
     let added = other.iter().filter(|each| usual.iter().all(|object| object.id != each.id));
     let all = differing.chain(added.map(|object| (object.id.clone(), None)));
-    all.map(|(object, field)| Variation { occasion, object, field }).collect()
+    all.map(|(object, field)| Variation { mode, object, field }).collect()
 }
 
 /// Returns the objects of `first` that are missing or different in `second`, each with the fields that differ.

@@ -2,7 +2,7 @@
 
 pub mod group_output;
 pub mod kustomize;
-pub mod noted;
+pub mod recording;
 
 use std::sync::Arc;
 

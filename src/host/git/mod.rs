@@ -1,7 +1,6 @@
 //! Access to Git. libgit2 reads references and trees. The installed `git` handles the index, commits and remotes,
 //! because only it supports every filter, hook and format that a user can configure.
 
-mod aside;
 pub mod checkout;
 mod command;
 pub mod commit;
@@ -9,4 +8,5 @@ pub mod error;
 pub mod remote;
 pub mod repository;
 pub mod status;
+mod temp_checkout;
 pub mod trees;

@@ -91,7 +91,7 @@ impl Git {
         Some(without_login(&self.repository.config().ok()?.get_string(&format!("remote.{remote}.url")).ok()?))
     }
 
-    pub fn origin_address(&self) -> Option<String> {
+    pub fn origin_url(&self) -> Option<String> {
         self.url_of(&self.origin()?)
     }
 

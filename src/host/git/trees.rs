@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use git2::{AttrCheckFlags, ObjectType, Oid};
 
-use super::aside::{ATTRIBUTES, failure};
 use super::commit::TempIndex;
 use super::error::GitError;
 use super::repository::Git;
+use super::temp_checkout::{ATTRIBUTES, failure};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::memo::Memo;
 use crate::base::paths::{join_path, slashed};

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::error::HelmError;
-use super::output::Printed;
+use super::output::HelmOutput;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::json::{items, text};
 use crate::base::yaml;
@@ -19,7 +19,7 @@ use crate::host::cache::{Cache, Section};
 use crate::host::files::private_folder;
 use crate::host::program::{MAX_OUTPUT_BYTES, NULL_DEVICE, identity, run_within_limit};
 use crate::kubernetes::parse_version;
-use crate::secrets::{Mask, doubtful_in};
+use crate::secrets::{Mask, possible_secrets_in};
 
 pub struct Binary {
     path: PathBuf,
@@ -91,13 +91,13 @@ impl Binary {
     }
 
     /// Renders the chart at `path`.
-    pub fn template(&self, path: &Path, request: &RenderRequest) -> Result<Printed> {
+    pub fn template(&self, path: &Path, request: &RenderRequest) -> Result<HelmOutput> {
         let path = std::path::absolute(path).context(|| "cannot locate the chart".into())?;
         let mut command = self.isolated_command(request.is_repeat)?;
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
         command.args(["--include-crds", "--values", "-"]);
-        if request.occasion.is_upgrade() {
+        if request.mode.is_upgrade() {
             command.arg("--is-upgrade");
         }
         command.args(request.apis.iter().map(|api| format!("--api-versions={api}")));
@@ -114,13 +114,13 @@ impl Binary {
         if !output.status.success() {
             let release = request.release.clone();
             // A schema or template error may quote a secret value.
-            let stderr =
-                Mask { payloads: doubtful_in(&request.values), ..Mask::default() }.words(&error_message(&output));
+            let stderr = Mask { payloads: possible_secrets_in(&request.values), ..Mask::default() }
+                .words(&error_message(&output));
             return Err(HelmError::RenderFailed { chart, release, stderr }.into());
         }
         let unknown_hooks = unknown_hooks(&output);
         let text = String::from_utf8(output.stdout).context(|| format!("the output of {chart} is not valid UTF-8"))?;
-        Ok(Printed { text, unknown_hooks })
+        Ok(HelmOutput { text, unknown_hooks })
     }
 
     /// Builds a Helm command that ignores the user's kubeconfig, namespace, plugins and time zone.

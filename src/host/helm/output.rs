@@ -10,11 +10,11 @@ use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Dialect};
 use crate::compile::helm::chart::Chart;
-use crate::compile::helm::key_order::settle_order;
+use crate::compile::helm::key_order::sort_unstable_keys;
 use crate::compile::helm::render::Rendered;
 use crate::kubernetes::{Body, Object, ObjectId, Origin};
 
-pub struct Printed {
+pub struct HelmOutput {
     pub text: String,
     /// The unknown hook events that made Helm skip an object.
     pub unknown_hooks: Vec<String>,
@@ -23,17 +23,17 @@ pub struct Printed {
 /// The comment that Helm prints before each document of a template, but only before the first of a file in `crds/`.
 const SOURCE_COMMENT: &str = "---\n# Source: ";
 
-impl Printed {
+impl HelmOutput {
     /// Splits the output before each `# Source:` comment. Similar renders then share most of their cache entries.
-    pub fn pieces(&self) -> Vec<Piece<'_>> {
+    pub fn rendered_files(&self) -> Vec<RenderedFile<'_>> {
         let marks = self.text.match_indices(SOURCE_COMMENT).map(|(offset, _)| offset);
         let ends = marks.filter(|offset| self.text[..*offset].ends_with('\n')).chain([self.text.len()]);
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let (mut rendered_files, mut start) = (Vec::new(), 0);
         for end in ends {
-            pieces.push(Piece(&self.text[start..end]));
+            rendered_files.push(RenderedFile(&self.text[start..end]));
             start = end;
         }
-        pieces
+        rendered_files
     }
 
     pub fn warnings(&self, chart: &Chart) -> Vec<String> {
@@ -43,9 +43,9 @@ impl Printed {
 }
 
 /// One or more complete YAML documents from one file of a chart.
-pub struct Piece<'a>(&'a str);
+pub struct RenderedFile<'a>(&'a str);
 
-impl Piece<'_> {
+impl RenderedFile<'_> {
     /// Returns the cache key. It includes the chart, because warnings name the chart.
     pub fn digest(&self, chart: &Chart) -> Digest {
         Digest::of([&chart.to_string(), "\n", self.0])
@@ -64,7 +64,7 @@ impl Piece<'_> {
         let documents = yaml::read_values(&output, Dialect::Kubernetes, &mut report);
         let mut objects = Vec::new();
         for mut document in documents.map_err(|errors| errors.map(name_the_template))? {
-            settle_order(&mut document);
+            sort_unstable_keys(&mut document);
             if document != json!({}) {
                 objects.extend(Object::all_in(document, &Origin::Chart(template.clone()))?);
             }
@@ -76,27 +76,32 @@ impl Piece<'_> {
 
 /// A cached render: the keys of its rendered files, and Helm's warnings.
 #[derive(Serialize, Deserialize)]
-pub struct PieceList {
-    pub pieces: Vec<Digest>,
+pub struct RenderedFileList {
+    pub rendered_files: Vec<Digest>,
     pub warnings: Vec<String>,
 }
 
-impl PieceList {
+impl RenderedFileList {
     pub fn digest(&self) -> Digest {
-        Digest::of(self.pieces.iter().map(Digest::full).chain(self.warnings.iter().map(String::as_str)))
+        Digest::of(self.rendered_files.iter().map(Digest::full).chain(self.warnings.iter().map(String::as_str)))
     }
 
     /// Combines the parsed files into one render.
     pub fn joined(&self, parsed: &[Arc<Rendered>]) -> Rendered {
         Rendered {
-            objects: parsed.iter().flat_map(|piece| &piece.objects).cloned().collect(),
-            warnings: parsed.iter().flat_map(|piece| &piece.warnings).chain(&self.warnings).cloned().collect(),
+            objects: parsed.iter().flat_map(|rendered_file| &rendered_file.objects).cloned().collect(),
+            warnings: parsed
+                .iter()
+                .flat_map(|rendered_file| &rendered_file.warnings)
+                .chain(&self.warnings)
+                .cloned()
+                .collect(),
         }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct CachedPiece {
+pub struct CachedRenderedFile {
     objects: Vec<CachedObject>,
     warnings: Vec<String>,
 }
@@ -110,7 +115,7 @@ struct CachedObject {
     template: String,
 }
 
-impl From<&Rendered> for CachedPiece {
+impl From<&Rendered> for CachedRenderedFile {
     fn from(rendered: &Rendered) -> Self {
         let objects = rendered.objects.iter().map(|object| CachedObject {
             id: object.id.clone(),
@@ -123,8 +128,8 @@ impl From<&Rendered> for CachedPiece {
     }
 }
 
-impl From<CachedPiece> for Rendered {
-    fn from(cached: CachedPiece) -> Self {
+impl From<CachedRenderedFile> for Rendered {
+    fn from(cached: CachedRenderedFile) -> Self {
         let objects = cached.objects.into_iter().map(|object| Object {
             id: object.id,
             api_version: object.api_version,

@@ -54,7 +54,7 @@ impl Inputs {
             return Ok(());
         }
         let file = read_source(&path, &self.name_of(&path))?;
-        for document in yaml::read_foreign_nodes(&file, &mut Report::default())? {
+        for document in yaml::read_kubernetes_nodes(&file, &mut Report::default())? {
             for field in ["helmCharts", "helmChartInflationGenerator"] {
                 if let Some(charts) = document.get(field).filter(|charts| !charts.items().is_empty()) {
                     let error = Diagnostic::error("Kustomize may not run Helm: aicr.lock cannot pin its charts");

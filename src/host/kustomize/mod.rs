@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::words::pattern;
 use crate::compile::world::kustomize::{Base, is_commit};
-use crate::secrets::{Mask, without_doubtful};
+use crate::secrets::{Mask, without_possible_secrets};
 use inputs::Inputs;
 
 pub struct Kustomize {
@@ -91,7 +91,7 @@ impl Kustomize {
 fn failure(project: &Path, base: &Base, mask: &Mask, stderr: &str) -> Diagnostic {
     let lines = stderr.lines().filter(|line| !line.starts_with("# Warning"));
     let stderr = lines.collect::<Vec<_>>().join("\n").replace(&format!("{}/", project.display()), "");
-    let masked = without_doubtful(&mask.words(stderr.trim_start_matches("Error: ")));
+    let masked = without_possible_secrets(&mask.words(stderr.trim_start_matches("Error: ")));
     let message = format!("Kustomize cannot build {base}\n{masked}");
     if stderr.contains("git fetch") {
         return Diagnostic::unverified(message).hint("check the network, the commit and your Git credentials");

@@ -58,7 +58,7 @@ pub(super) fn unsafe_switches(update: Update) -> Vec<Hazard> {
 }
 
 pub(super) fn unsupported_switches(project: &Project, update: Update) -> Vec<Hazard> {
-    let facts = update.after.chart.as_ref().and_then(|chart| project.facts_of(&chart.name));
+    let facts = update.after.chart.as_ref().and_then(|chart| project.chart_document_of(&chart.name));
     let Some(objection) = facts.and_then(|facts| facts.against_switching.as_ref()) else { return Vec::new() };
     let name = update.name.as_str();
     let mut hazards = Vec::new();

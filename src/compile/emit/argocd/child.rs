@@ -19,7 +19,7 @@ use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
 use crate::language::{ApplicationSettings, ComponentName, SyncMode};
-use crate::store::{DIGEST, LISTING, Text};
+use crate::store::{DIGEST, KUSTOMIZATION_FILE, Text};
 
 /// What happens when the Application is deleted, either with the root Application or by a commit.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,7 +98,7 @@ impl Child {
                 entries.push(file.into());
             }
         }
-        emitter.output.files.insert(format!("{inside}{LISTING}"), Text::listing(entries));
+        emitter.output.files.insert(format!("{inside}{KUSTOMIZATION_FILE}"), Text::kustomization(entries));
         // With Kustomize disabled, Argo CD would find no objects here and prune everything. This file makes it fail.
         let error_file = "{\"error\": \"This folder needs Kustomize: take kustomize.enable out of argocd-cm.\"}\n";
         emitter.output.files.insert(format!("{inside}needs-kustomize.json"), Text::verbatim(error_file));
@@ -137,7 +137,7 @@ impl Child {
         }
         let mut metadata = self.metadata(emitter, &settings);
         if self.is_replaced(&settings) {
-            metadata["annotations"][DIGEST] = Digest::of_written(&(&metadata, &spec, content)).short().into();
+            metadata["annotations"][DIGEST] = Digest::of_unsorted(&(&metadata, &spec, content)).short().into();
         }
         emitter.write(&format!("apps/{}.yaml", self.name), API_VERSION, "Application", metadata, spec);
     }

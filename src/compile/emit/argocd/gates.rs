@@ -70,7 +70,7 @@ pub fn of_application(stages: &[Stage], application: &Application) -> Vec<Gate> 
     let mut for_crds = Gate { name: crds_name(application), wave: CRD_WAVE - 1, waits: Vec::new() };
     let mut main = Gate { name: application.name.clone(), wave: GATE_WAVE, waits: Vec::new() };
     for stage in stages.iter().filter(|stage| application.stages.contains(&stage.id) && stage.id.role != Role::Guard) {
-        let has_written_crds = stage.id.role == Role::Crds && stage.content.block().is_none();
+        let has_written_crds = stage.id.role == Role::Crds && stage.content.linked_chart().is_none();
         let gate = if has_written_crds { &mut for_crds } else { &mut main };
         add_waits(stages, application, stage, &mut gate.waits);
     }
@@ -87,7 +87,7 @@ fn add_waits(stages: &[Stage], application: &Application, stage: &Stage, waits: 
             Role::Ready => add_waits(stages, application, earlier, waits),
             _ => waits.push(Wait::Applied(earlier.id.clone())),
         }
-        if earlier.content.block().is_some_and(|block| block.has_workloads) {
+        if earlier.content.linked_chart().is_some_and(|linked_chart| linked_chart.has_workloads) {
             waits.push(Wait::Chart(earlier.id.clone()));
         }
         for (id, wait) in earlier.waits.iter().filter(|(id, _)| !id.is(CRD)) {
@@ -101,7 +101,7 @@ fn add_waits(stages: &[Stage], application: &Application, stage: &Stage, waits: 
 /// Returns the digest to annotate an awaited object with, so that a gate does not open after a rejected update.
 /// CRDs get no digest. Nor does a Job whose name already has the hash of its spec.
 pub fn awaited_digest(planned: &Planned) -> Option<String> {
-    let name_has_hash = planned.task.as_ref().is_some_and(|task| !task.keeps_name);
+    let name_has_hash = planned.job_policy.as_ref().is_some_and(|job_policy| !job_policy.keeps_name);
     if name_has_hash || planned.object.id.is(CRD) {
         return None;
     }

@@ -12,7 +12,7 @@ pub fn rules(stage: &Stage) -> Vec<Value> {
     for planned in stage.objects() {
         let id = &planned.object.id;
         rules.extend(planned.object.injected().map(|injected| injected_rule(&injected, id.namespace.as_deref())));
-        if planned.task.as_ref().is_some_and(|task| !jobs::is_replaced(task)) {
+        if planned.job_policy.as_ref().is_some_and(|job_policy| !jobs::is_replaced(job_policy)) {
             rules.push(rule(&IgnoredFields::of(id, vec!["/spec".into()])));
         }
     }

@@ -28,7 +28,7 @@ pub fn object(emitter: &Emitter, application: &Application, stage: &Stage) -> Op
     }
     let is_kept = |Planned { object, policy, .. }: &&Planned| {
         *policy == Policy::Managed
-            && (object.is_service_workload() || object.id.is("apps/DaemonSet") || object.is_access())
+            && (object.is_service_workload() || object.id.is("apps/DaemonSet") || object.is_rbac())
     };
     let lines: String = stage.objects().iter().filter(is_kept).map(|each| format!("{}\n", each.object.id)).collect();
     if lines.is_empty() {

@@ -96,7 +96,7 @@ fn add_marker(emitter: &Emitter, application: &Application, stage: &Stage, child
         return;
     }
     let mut digest = Some(emitter.staged.digests[&stage.id].clone());
-    if stage.content.block().is_some() {
+    if stage.content.linked_chart().is_some() {
         child.linked_digest = digest.take();
     }
     let wave = if is_early_crds { CRD_WAVE + 1 } else { application.last_wave() };
@@ -104,11 +104,11 @@ fn add_marker(emitter: &Emitter, application: &Application, stage: &Stage, child
 }
 
 fn add_linked_chart(child: &mut Child, stage: &Stage) {
-    let Some(block) = stage.content.block() else { return };
+    let Some(linked_chart) = stage.content.linked_chart() else { return };
     // Linked charts use their own path. Otherwise a switch to `rendered` could reach the folder before the spec, and
     // the Application would prune the chart.
     child.folder = format!("linked/{}", child.name);
-    match &block.link {
+    match &linked_chart.link {
         Link::CrdFolders(folders) => {
             for path in &folders.paths {
                 child.sources.push(json!({"repoURL": folders.repository, "targetRevision": folders.tag, "path": path}));

@@ -67,7 +67,7 @@ pub fn manifest(plan: &Plan, stage: &Stage, planned: &Planned, wave: i64, digest
             add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Delete=false");
             add_option(&mut object, COMPARE_OPTIONS, "IgnoreExtraneous");
         }
-        Policy::Task if planned.task.as_ref().is_some_and(jobs::is_replaced) => {
+        Policy::Job if planned.job_policy.as_ref().is_some_and(jobs::is_replaced) => {
             policy.is_replaced = true;
             add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Force=true");
             add_option(&mut object, ARGOCD_SYNC_OPTIONS, "Replace=true");

@@ -82,7 +82,7 @@ fn application_name(stage: &Stage, of_component: &[&Stage]) -> String {
     let with_role = |role| of_component.iter().copied().find(|other| other.id.role == role);
     let last = of_component.iter().copied().rfind(|other| other.id.role != Role::Guard);
     let main = with_role(Role::Operator).or(with_role(Role::Resources)).or(last).unwrap_or(stage);
-    let is_linked = stage.content.block().is_some() || main.content.block().is_some();
+    let is_linked = stage.content.linked_chart().is_some() || main.content.linked_chart().is_some();
     match stage.id.role {
         _ if stage.id == main.id => component.to_string(),
         Role::Guard => component.to_string(),

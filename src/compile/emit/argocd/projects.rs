@@ -13,8 +13,8 @@ use super::policies::{BINDING, POLICY};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
 use crate::compile::plan::stage::Content;
-use crate::compile::sources::block::Block;
 use crate::compile::sources::link::Link;
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{GroupKind, Scope};
 use crate::language::{ComponentName, IN_CLUSTER};
@@ -55,7 +55,7 @@ fn grant_what_stages_need(emitter: &mut Emitter) {
         let Some(record) = stage.id.component.as_ref().and_then(|name| inventory.components.get_mut(name)) else {
             continue;
         };
-        let own_namespaces = [record.namespace.to_string(), record.home().to_owned()];
+        let own_namespaces = [record.namespace.to_string(), record.namespace_in_use().to_owned()];
         let grants = &mut record.grants;
         grants.namespaces.extend(own_namespaces);
         match &stage.content {
@@ -63,12 +63,12 @@ fn grant_what_stages_need(emitter: &mut Emitter) {
                 grants.namespaces.extend(objects.iter().filter_map(|planned| planned.object.id.namespace.clone()));
                 grants.cluster_kinds.extend(stage.content.kinds().into_iter().filter(may_be_cluster_scoped).cloned());
             }
-            Content::Block(Block { link: Link::Chart(link), .. }) => {
+            Content::LinkedChartSummary(LinkedChartSummary { link: Link::Chart(link), .. }) => {
                 grants.repositories.insert(chart_repository(link).to_owned());
                 grants.namespaces.extend(link.namespaces.iter().map(ToString::to_string));
                 grants.cluster_kinds.extend(link.contract.cluster_kinds.iter().filter(may_be_cluster_scoped).cloned());
             }
-            Content::Block(Block { link: Link::CrdFolders(folders), .. }) => {
+            Content::LinkedChartSummary(LinkedChartSummary { link: Link::CrdFolders(folders), .. }) => {
                 grants.repositories.insert(folders.repository.clone());
                 grants.cluster_kinds.insert(GroupKind::new(CRD));
             }

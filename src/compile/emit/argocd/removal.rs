@@ -13,7 +13,7 @@ use crate::compile::emit::guard::Condition;
 use crate::compile::emit::removal::{self, Action, Prerequisite, Step};
 use crate::kubernetes::ObjectId;
 use crate::language::{ComponentName, SyncMode};
-use crate::store::StageOutline;
+use crate::store::StageSummary;
 
 /// In an Application of format 2 that has an operator and its resources, Argo CD prunes the resources in wave -200.
 const WAVE_BEFORE_OPERATOR: i64 = -199;
@@ -60,7 +60,7 @@ pub fn guards_name(component: &ComponentName) -> String {
 }
 
 /// Returns the Application that prunes retired stages. `jobs` maps each guard step to the wait for its Job.
-fn retired_child(emitter: &Emitter, step: &Step, stages: &[&StageOutline], jobs: &BTreeMap<String, Wait>) -> Child {
+fn retired_child(emitter: &Emitter, step: &Step, stages: &[&StageSummary], jobs: &BTreeMap<String, Wait>) -> Child {
     let mut child = Child::new(step.name.clone(), Some(step.component));
     child.is_retired = true;
     // Use a path that a revert deletes. Otherwise a sync still retrying without the chart would prune its objects.

@@ -52,8 +52,8 @@ pub fn checks<'o>(emitter: &Emitter, objects: impl IntoIterator<Item = (&'o Obje
 pub fn write(emitter: &mut Emitter) {
     let (stages, known) = (&emitter.staged.stages, emitter.options.project.readiness());
     let mut watched = Vec::new();
-    for Planned { object, task, .. } in stages.iter().flat_map(|stage| stage.objects()) {
-        let runs = object.is_service_workload() || object.id.is("apps/DaemonSet") || task.is_some();
+    for Planned { object, job_policy, .. } in stages.iter().flat_map(|stage| stage.objects()) {
+        let runs = object.is_service_workload() || object.id.is("apps/DaemonSet") || job_policy.is_some();
         if runs || known.contains_key(&object.id.kind) {
             watched.push((&object.id, object.api_version.as_str()));
         }

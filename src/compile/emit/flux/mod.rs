@@ -15,10 +15,10 @@ use super::order;
 use super::record::chart_link;
 use crate::base::digest::Digest;
 use crate::compile::plan::stage::{Content, Stage, StageId};
-use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{CrdFolders, Link};
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::language::Layout;
-use crate::store::{Folder, Inventory, LISTING, Role, SHARED, StageRecord, Text};
+use crate::store::{Folder, Inventory, KUSTOMIZATION_FILE, Role, SHARED, StageRecord, Text};
 use common::{
     API_VERSION, Child, SOURCE_API_VERSION, Side, TIMEOUT, add_access, add_identity, git_url, ignore_rule,
     retry_interval, source_name, write_child,
@@ -26,7 +26,7 @@ use common::{
 
 /// Generates the manifests that do not depend on the cluster's name.
 pub(super) fn stage(staged: &mut Staged) {
-    for stage in staged.stages.iter().filter(|stage| stage.content.block().is_none()) {
+    for stage in staged.stages.iter().filter(|stage| stage.content.linked_chart().is_none()) {
         staged.manifests.insert(stage.id.to_string(), stage.objects().iter().map(objects::manifest).collect());
     }
 }
@@ -42,8 +42,8 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     bootstrap(emitter);
     for folder in ["apps/", "bootstrap/"] {
         let files = &mut emitter.output.files;
-        let listing = Text::listing(files.keys().filter_map(|path| path.strip_prefix(folder)));
-        files.insert(format!("{folder}{LISTING}"), listing);
+        let file = Text::kustomization(files.keys().filter_map(|path| path.strip_prefix(folder)));
+        files.insert(format!("{folder}{KUSTOMIZATION_FILE}"), file);
     }
 }
 
@@ -73,12 +73,12 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
             }
             Some(emitter.write_stage(stage, &staged.folders[&stage.id], emitter.inventory.layout))
         }
-        Content::Block(Block { link: Link::Chart(link), .. }) => {
+        Content::LinkedChartSummary(LinkedChartSummary { link: Link::Chart(link), .. }) => {
             (side, fields) = (Side::Controller, json!({"wait": true}));
             let folder = Arc::new(Folder::of_objects(&release::objects(emitter, stage, link)));
             Some(emitter.write_stage(stage, &folder, Layout::Own))
         }
-        Content::Block(Block { link: Link::CrdFolders(folders), .. }) => {
+        Content::LinkedChartSummary(LinkedChartSummary { link: Link::CrdFolders(folders), .. }) => {
             fields = json!({"sourceRef": {"name": crd_source(emitter, stage, folders)}, "wait": true});
             None
         }
@@ -93,7 +93,7 @@ fn kustomization(emitter: &mut Emitter, stage: &Stage) {
     // Flux checks a dependency only every 30 seconds, and every chain starts with these stages. They need not wait for
     // the root Kustomization, because their path changes with their content only in the shared layout.
     let can_skip_root = matches!(stage.id.role, Role::Namespaces | Role::Crds)
-        && stage.content.block().is_none()
+        && stage.content.linked_chart().is_none()
         && after.is_empty()
         && emitter.inventory.layout == Layout::Own;
     let child = Child {

@@ -8,10 +8,10 @@ use crate::language::Target;
 
 pub fn manifest(planned: &Planned) -> Manifest {
     let (mut object, mut policy) = requested(Target::Flux, planned);
-    if planned.task.as_ref().is_some_and(jobs::is_replaced) {
+    if planned.job_policy.as_ref().is_some_and(jobs::is_replaced) {
         policy.is_replaced = true;
         object.annotate(FLUX_FORCE, "enabled");
-    } else if planned.task.is_some() {
+    } else if planned.job_policy.is_some() {
         policy.is_create_only = true;
         object.annotate(FLUX_APPLY, FLUX_CREATE_ONLY);
     }

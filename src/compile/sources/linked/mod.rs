@@ -1,7 +1,7 @@
 //! `chart` with `charts: linked`: the controller renders the chart, and its contract describes the result.
 
 mod chart_text;
-mod shipment;
+mod contents;
 pub mod survey;
 mod values;
 
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::source::{Product, Source, SourceScope};
+use super::source::{Source, SourceOutput, SourceScope};
 use super::template::reads::values_read;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
@@ -23,7 +23,7 @@ use crate::compile::resolve::Resolved;
 use crate::compile::sources::misread::{KnownKeys, suspects, warn_of_empty_keys};
 use crate::compile::world::ProjectFiles;
 use crate::language::{Contract, Kind, ValuePath};
-use shipment::Shipment;
+use contents::ChartContents;
 
 pub struct LinkedChart {
     contract: Arc<Loaded<Contract>>,
@@ -91,11 +91,11 @@ fn repository_and_contract(
     if let Some(reason) = component.facts.as_ref().and_then(|facts| facts.linked.refuse.as_ref()) {
         return refusal(reason).into();
     }
-    let ChartLocation::Remote { address, .. } = &chart.location else {
+    let ChartLocation::Remote { url, .. } = &chart.location else {
         return refusal("the controller cannot fetch a chart from a local path").into();
     };
     if let Some(contract) = project.contracts.get(&contract_key(&chart.name, &chart.version)) {
-        return Ok((address.clone(), contract.clone()));
+        return Ok((url.clone(), contract.clone()));
     }
     let mut error = refusal(&format!("there is no `Contract` for {chart}"));
     let versions = join(project.contracts.values().filter(|each| each.chart == chart.name).map(|each| &each.version));
@@ -106,7 +106,7 @@ fn repository_and_contract(
 }
 
 impl Source for LinkedChart {
-    fn produce(&self, scope: &SourceScope, product: &mut Product, report: &mut Report) {
+    fn produce(&self, scope: &SourceScope, product: &mut SourceOutput, report: &mut Report) {
         if !scope.shared.images.is_empty()
             && let Some(mirrors) = scope.shared.node.get("images")
         {
@@ -132,9 +132,9 @@ impl Source for LinkedChart {
             }
         }
         scope.render_templates(&self.templates, &self.unpinned_values, product, report);
-        let contents = Shipment { component: scope.component, contract, values: &self.pinned_values };
+        let contents = ChartContents { component: scope.component, contract, values: &self.pinned_values };
         if report.keep(contents.require_safe(&scope.shared.secret_vars())).is_some() {
-            product.blocks.extend(contents.blocks(&self.repository, scope.settings, scope.target));
+            product.linked_charts.extend(contents.linked_charts(&self.repository, scope.settings, scope.target));
         }
     }
 
@@ -146,7 +146,7 @@ impl Source for LinkedChart {
         self.contract.catalog_entry(Kind::Contract, &contract_key(&self.contract.chart, &self.contract.version))
     }
 
-    fn yields_blocks(&self) -> bool {
+    fn is_linked(&self) -> bool {
         true
     }
 

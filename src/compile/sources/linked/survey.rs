@@ -74,7 +74,7 @@ pub fn make_contract(
     needed_defaults.extend(
         switches_of(&contract.crds).chain(switches_of(&contract.hooks)).chain(switches_of(&contract.resources)),
     );
-    contract.value_keys = world.chart_outline(chart)?.key_names();
+    contract.value_keys = world.chart_analysis(chart)?.key_names();
     contract.defaults = pick(&defaults, &needed_defaults, &values.span);
     Ok(contract)
 }
@@ -171,7 +171,7 @@ fn crd_summary(object: &Object) -> Option<CrdSummary> {
 /// Skips test hooks, which a controller never runs, and RBAC hooks, which only serve a hook Job.
 fn hook_summary(object: &Object) -> Option<HookSummary> {
     let events = object.annotation("helm.sh/hook")?;
-    if object.is_access() || events.split(',').all(|event| event.trim().starts_with("test")) {
+    if object.is_rbac() || events.split(',').all(|event| event.trim().starts_with("test")) {
         return None;
     }
     Some(HookSummary {

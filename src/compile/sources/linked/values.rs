@@ -9,14 +9,14 @@ use crate::base::words::{join, nearest};
 use crate::base::yaml::Node;
 use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Resolved;
-use crate::language::{ChartFacts, LinkFacts, Replacement, ValuePath};
+use crate::language::{ChartDocument, LinkSettings, Replacement, ValuePath};
 
-fn replacements<'a>(facts: &'a LinkFacts, version: &str) -> Vec<&'a Replacement> {
+fn replacements<'a>(facts: &'a LinkSettings, version: &str) -> Vec<&'a Replacement> {
     facts.replaces.iter().filter(|each| each.versions.as_ref().is_none_or(|range| range.allows(version))).collect()
 }
 
 /// Returns the `linked.replaces` entries whose resources the chart would create with these values.
-pub fn replacements_in_use<'a>(facts: &'a LinkFacts, version: &str, values: &Value) -> Vec<&'a Replacement> {
+pub fn replacements_in_use<'a>(facts: &'a LinkSettings, version: &str, values: &Value) -> Vec<&'a Replacement> {
     let is_on = |path: &ValuePath| path.find(values).is_some_and(is_truthy);
     let mut in_use = replacements(facts, version);
     in_use.retain(|each| is_on(&each.switch) && each.when.iter().all(is_on));
@@ -24,7 +24,7 @@ pub fn replacements_in_use<'a>(facts: &'a LinkFacts, version: &str, values: &Val
 }
 
 /// Sets the `linked.pins`, and disables each resource in `linked.replaces`.
-pub fn pin(facts: &LinkFacts, version: &str, place: &Span, values: &mut Node) {
+pub fn pin(facts: &LinkSettings, version: &str, place: &Span, values: &mut Node) {
     for (path, value) in &facts.pins {
         values.set(&path.keys(), Node::new(value.clone(), place));
     }
@@ -33,7 +33,7 @@ pub fn pin(facts: &LinkFacts, version: &str, place: &Span, values: &mut Node) {
     }
 }
 
-pub fn refuse_overridden_pins(component: &Resolved, facts: &Loaded<ChartFacts>, report: &mut Report) {
+pub fn refuse_overridden_pins(component: &Resolved, facts: &Loaded<ChartDocument>, report: &mut Report) {
     for (path, pinned) in &facts.linked.pins {
         let Some(written) = contradiction(&component.values, &path.keys(), pinned) else { continue };
         report.push(

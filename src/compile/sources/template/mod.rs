@@ -5,9 +5,9 @@
 
 mod fill;
 mod limits;
+mod mistakes;
 mod parse;
 pub mod reads;
-mod slips;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -59,7 +59,7 @@ pub fn render(source: &Arc<SourceFile>, data: &Value, warnings: &mut Report) -> 
 
 fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, recorded: &Mutex<Recorded>) -> Result<String> {
     let mut template = parse_once(source)?;
-    slips::refuse_mistakes(&template, Some(data), source)?;
+    mistakes::refuse_mistakes(&template, Some(data), source)?;
     tokenise(&mut template, source)?;
     let mut registry = Handlebars::new();
     registry.set_strict_mode(true);

@@ -8,7 +8,7 @@ use super::names::{Meaning, meaning_of};
 use super::shapes::{HIDDEN, PASSWORD_SYNTAX, is_random, is_setting, password_in, without_credentials};
 use crate::base::words::pattern;
 
-pub fn without_doubtful(text: &str) -> String {
+pub fn without_possible_secrets(text: &str) -> String {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(--)?([A-Za-z][A-Za-z0-9_.-]*)(?:\\?["'][ \t]*:|[ \t]*=|[ \t]*:(?:[ \t]|$))[ \t]*"#)
     });

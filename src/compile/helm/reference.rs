@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::outline::ChartOutline;
-use super::render::{RenderBrief, RenderRequest, Rendered};
+use super::analysis::ChartAnalysis;
+use super::render::{RenderRequest, RenderSummary, Rendered};
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::fields;
@@ -18,20 +18,20 @@ use crate::kubernetes::Object;
 const MAX_PER_RELEASE: usize = 16;
 
 /// A render that is known to be deterministic.
-pub struct Precedent {
+pub struct ReferenceRender {
     pub request: RenderRequest,
     pub result: Arc<Rendered>,
     /// The summary of its first-round render.
-    pub first_summary: Result<Arc<RenderBrief>>,
+    pub first_summary: Result<Arc<RenderSummary>>,
     pub is_same_in_all_modes: bool,
 }
 
 /// The reference renders of one run, keyed by the hash of the first-round request without its values.
 #[derive(Default)]
-pub struct Precedents(Mutex<BTreeMap<Digest, Vec<Arc<Precedent>>>>);
+pub struct ReferenceRenders(Mutex<BTreeMap<Digest, Vec<Arc<ReferenceRender>>>>);
 
-impl Precedents {
-    pub fn add(&self, first_round: &RenderRequest, reference: Precedent) {
+impl ReferenceRenders {
+    pub fn add(&self, first_round: &RenderRequest, reference: ReferenceRender) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = all.entry(without_values(first_round)).or_default();
         if known.len() < MAX_PER_RELEASE {
@@ -40,7 +40,7 @@ impl Precedents {
     }
 
     /// Returns the reference renders whose values differ from the request's only in strings and numbers.
-    pub fn like(&self, first_round: &RenderRequest) -> Vec<Arc<Precedent>> {
+    pub fn like(&self, first_round: &RenderRequest) -> Vec<Arc<ReferenceRender>> {
         let key = without_values(first_round);
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&key).cloned().unwrap_or_default();
         known.retain(|each| changed_values(&each.request.values, &first_round.values).is_some());
@@ -52,7 +52,7 @@ fn without_values(request: &RenderRequest) -> Digest {
     RenderRequest { values: Arc::default(), ..request.clone() }.digest()
 }
 
-impl Precedent {
+impl ReferenceRender {
     /// Returns whether `result` equals this render with the changed values substituted, each at least once.
     pub fn explains(&self, request: &RenderRequest, result: &Rendered) -> bool {
         let Some(mut changes) = changed_values(&self.request.values, &request.values) else { return false };
@@ -65,7 +65,7 @@ impl Precedent {
 
     /// Returns whether `request` needs no test renders. That is so if this render was the same in every render mode,
     /// and no template that depends on the render mode reads a changed value.
-    pub fn makes_test_renders_unnecessary(&self, request: &RenderRequest, analysis: &ChartOutline) -> bool {
+    pub fn makes_test_renders_unnecessary(&self, request: &RenderRequest, analysis: &ChartAnalysis) -> bool {
         let changed = fields::compare(&self.request.values, &request.values);
         self.is_same_in_all_modes
             && !changed.iter().any(|each| analysis.may_affect_test_render(&Vec::from_iter(each.path.names())))

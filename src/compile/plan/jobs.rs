@@ -5,19 +5,24 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::hook_table::{self, Events};
-use super::stage::{Rerun, Task};
+use super::stage::{JobPolicy, Rerun};
 use super::usage;
 use crate::base::digest::Digest;
 use crate::base::json::{entries, items, text};
 use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
-use crate::store::TASK_NAME;
+use crate::store::JOB_NAME;
 
 /// A pod annotation for Jobs that keep their name. It hashes what the Job reads, so that a change alters the spec.
 const READS: &str = "aicr.dev/reads";
 
 /// Returns the Job to write for the object at `index`. `job` is that object without Helm's annotations.
-pub fn prepare_job(expanded: &Expanded, index: usize, job: &Object, awaited_jobs: &BTreeSet<String>) -> (Object, Task) {
+pub fn prepare_job(
+    expanded: &Expanded,
+    index: usize,
+    job: &Object,
+    awaited_jobs: &BTreeSet<String>,
+) -> (Object, JobPolicy) {
     let original = &expanded.objects[index];
     let name = &original.id.name;
     let mut document = job.to_value();
@@ -31,7 +36,7 @@ pub fn prepare_job(expanded: &Expanded, index: usize, job: &Object, awaited_jobs
     let events = Events::of(original);
     let runs_on_upgrades = events.as_ref().is_some_and(Events::at_upgrade)
         || (events.is_some() && hook_table::is_run_by_name(expanded.component, original));
-    let task = Task {
+    let job_policy = JobPolicy {
         original: original.id.clone(),
         spec_name: spec_name(name, &document["spec"]),
         rerun: if events.is_none() || runs_on_upgrades { Rerun::OnChange } else { Rerun::Never },
@@ -40,21 +45,21 @@ pub fn prepare_job(expanded: &Expanded, index: usize, job: &Object, awaited_jobs
     };
 
     let reads = if runs_on_upgrades { digest_of_reads(&expanded.objects, index) } else { None };
-    let written_name = match (task.keeps_name, reads) {
+    let written_name = match (job_policy.keeps_name, reads) {
         (true, Some(reads)) => {
             let annotation = json!({"spec": {"template": {"metadata": {"annotations": {READS: reads.short()}}}}});
             json_patch::merge(&mut document, &annotation);
             name.clone()
         }
         (true, None) => name.clone(),
-        (false, Some(reads)) => Digest::of_data(&(&task.spec_name, reads)).name_after(name),
-        (false, None) => task.spec_name.clone(),
+        (false, Some(reads)) => Digest::of_data(&(&job_policy.spec_name, reads)).name_after(name),
+        (false, None) => job_policy.spec_name.clone(),
     };
     document["metadata"]["name"] = written_name.into();
     let mut written = job.with_document(document);
     written.metadata.shift_remove("generateName");
-    written.annotate(TASK_NAME, name);
-    (written, task)
+    written.annotate(JOB_NAME, name);
+    (written, job_policy)
 }
 
 /// Returns `name` with a hash of the spec. The hash must never change, or finished Jobs would run again.

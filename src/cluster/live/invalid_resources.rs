@@ -9,10 +9,10 @@ use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::host::kubernetes::ApiClient;
 use crate::kubernetes::{ObjectId, schema};
-use crate::review::live::UnfitResource;
+use crate::review::live::InvalidResource;
 
 /// Returns the resources that the new CRDs would reject. Skips those in the output, which `compile` has checked.
-pub fn resources(cluster: &ApiClient, runner: &DryRunner) -> Result<Vec<UnfitResource>> {
+pub fn resources(cluster: &ApiClient, runner: &DryRunner) -> Result<Vec<InvalidResource>> {
     let own: BTreeSet<_> = runner.objects.iter().map(|(desired, _)| &desired.object.id).collect();
     let mut unfit = Vec::new();
     for (desired, live) in &runner.objects {
@@ -29,7 +29,7 @@ pub fn resources(cluster: &ApiClient, runner: &DryRunner) -> Result<Vec<UnfitRes
             let new_problems = &problems(new, &resource) - &problems(old, &resource);
             if !new_problems.is_empty() {
                 let problems = new_problems.iter().map(|problem| runner.mask.words(problem)).collect();
-                unfit.push(UnfitResource { resource: id.to_string(), problems });
+                unfit.push(InvalidResource { resource: id.to_string(), problems });
             }
         }
     }

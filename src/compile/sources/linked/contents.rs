@@ -9,22 +9,22 @@ use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::yaml;
 use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Resolved;
-use crate::compile::sources::block::Block;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
+use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::{GroupKind, apis};
 use crate::language::{Contract, HookSummary, Settings, Shipped, Submodules, Target, ValuePath};
 use crate::secrets;
 use crate::store::Role;
 
 /// The contents of a linked chart: its contract, evaluated with the component's values.
-pub struct Shipment<'a> {
+pub struct ChartContents<'a> {
     pub component: &'a Resolved,
     pub contract: &'a Arc<Loaded<Contract>>,
     /// The values that the chart receives, merged over its defaults.
     pub values: &'a Value,
 }
 
-impl Shipment<'_> {
+impl ChartContents<'_> {
     fn shipped<'s, T>(&'s self, all: &'s [Shipped<T>]) -> impl Iterator<Item = &'s Shipped<T>> {
         all.iter().filter(|each| each.is_on(self.values))
     }
@@ -94,12 +94,12 @@ impl Shipment<'_> {
     }
 
     /// Returns the chart's summary, preceded by one for its `crds/` folders if the controller can clone them from Git.
-    pub fn blocks(&self, repository: &str, settings: &Settings, target: Target) -> Vec<Block> {
+    pub fn linked_charts(&self, repository: &str, settings: &Settings, target: Target) -> Vec<LinkedChartSummary> {
         let Some(folders) = self.crd_folders(settings, target) else {
             return vec![self.chart_block(repository, false)];
         };
         let in_folders = self.shipped(&self.contract.crds).filter(|each| each.item.folder.is_some());
-        let crds = Block {
+        let crds = LinkedChartSummary {
             role: Role::Crds,
             description: format!("CRDs from {} at {}", folders.repository, folders.tag),
             crds: in_folders.map(|each| each.item.crd.clone()).collect(),
@@ -133,7 +133,7 @@ impl Shipment<'_> {
         Some(CrdFolders { repository, tag, paths })
     }
 
-    fn chart_block(&self, repository: &str, skips_crd_folders: bool) -> Block {
+    fn chart_block(&self, repository: &str, skips_crd_folders: bool) -> LinkedChartSummary {
         let (component, contract) = (self.component, self.contract);
         let crds = self.shipped(&contract.crds).filter(|each| !skips_crd_folders || each.item.folder.is_none());
         let crds: Vec<_> = crds.map(|each| each.item.crd.clone()).collect();
@@ -159,7 +159,7 @@ impl Shipment<'_> {
             resources: resources.clone(),
             hook_events: hooks.iter().map(|(hook, _)| hook.events.clone()).collect(),
         };
-        Block {
+        LinkedChartSummary {
             role: if contract.workloads || skips_crd_folders { Role::Operator } else { Role::Crds },
             description: format!("linked chart {} {}", contract.chart, contract.version),
             crds,
@@ -175,7 +175,7 @@ impl Shipment<'_> {
 
 /// Refuses values that are certainly secret, because a linked chart's values are written to Git.
 fn refuse_credentials(component: &Resolved, known: &BTreeSet<String>, report: &mut Report) {
-    let found = secrets::find_clear(&component.values.to_value(), known, &yaml::documents_in);
+    let found = secrets::find_certain_secrets(&component.values.to_value(), known, &yaml::documents_in);
     for (keys, node) in component.values.leaves() {
         let path = ValuePath::from_keys(&keys);
         let is_secret =

@@ -1,7 +1,7 @@
 //! String newtypes, so that different kinds of names cannot be mixed up.
 
 /// Declares a type that wraps a string, with the JSON Schema of that string.
-macro_rules! text_type {
+macro_rules! string_type {
     ($(#[$doc:meta])* $name:ident, $schema:tt) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -41,4 +41,4 @@ macro_rules! text_type {
     };
 }
 
-pub(crate) use text_type;
+pub(crate) use string_type;

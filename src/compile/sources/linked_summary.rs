@@ -10,7 +10,7 @@ use crate::store::Role;
 
 /// A linked chart or its `crds/` folders. All of the objects go into one stage and are ordered together.
 #[derive(Clone)]
-pub struct Block {
+pub struct LinkedChartSummary {
     pub role: Role,
     /// The summary that `aicr plan` prints.
     pub description: String,
@@ -28,17 +28,17 @@ pub struct Block {
     pub link: Link,
 }
 
-impl Block {
+impl LinkedChartSummary {
     pub const NOUN: &str = "linked chart";
     /// The hint for a user who needs the chart's individual objects.
-    pub const WAY_OUT: &str = "set `charts: rendered`";
+    pub const RENDER_HINT: &str = "set `charts: rendered`";
 }
 
 /// Returns the CRDs among `objects` and inside the linked charts.
 pub fn crds_in<'a>(
     objects: impl IntoIterator<Item = &'a Object>,
-    blocks: &'a [Block],
+    linked_charts: &'a [LinkedChartSummary],
 ) -> impl Iterator<Item = &'a Crd> {
     let written = objects.into_iter().filter_map(|object| object.body.crd.as_ref());
-    written.chain(blocks.iter().flat_map(|block| &block.crds))
+    written.chain(linked_charts.iter().flat_map(|linked_chart| &linked_chart.crds))
 }

@@ -6,7 +6,7 @@ use super::groups::{Group, by_name};
 use crate::base::diagnostic::{Report, Result};
 use crate::store::history::History;
 
-pub fn report_obstacles(groups: &[Group], history: &History, report: &mut Report) -> Result<()> {
+pub fn report_unmet_requirements(groups: &[Group], history: &History, report: &mut Report) -> Result<()> {
     let mut by_requirement = BTreeMap::new();
     for (cluster, group) in by_name(groups) {
         for obstacle in group.obstacles(cluster) {
@@ -25,8 +25,8 @@ pub fn report_obstacles(groups: &[Group], history: &History, report: &mut Report
 mod tests {
 
     use crate::language::Target;
-    use crate::store::history::Situation;
-    use crate::testing::sandbox::{Sandbox, home};
+    use crate::store::history::Baselines;
+    use crate::testing::sandbox::{Sandbox, committed_output};
 
     fn training(kubernetes: &str, criteria: &str) -> Sandbox {
         let fields = format!("recipe: training, charts: linked, kubernetes: '{kubernetes}', criteria: {{{criteria}}}");
@@ -34,7 +34,7 @@ mod tests {
     }
 
     fn first_compile(project: &Sandbox) -> String {
-        project.diagnostics_in(&Situation::default())
+        project.diagnostics_in(&Baselines::default())
     }
 
     #[test]
@@ -47,8 +47,8 @@ mod tests {
         assert_eq!(first_compile(&accepting), "");
         let deployed = accepting.committed().cluster("accept: null");
         for target in Target::ALL {
-            let situation = Situation { committed: vec![home("last")], ..Situation::default() };
-            let warning = deployed.clone().target(target).diagnostics_in(&situation);
+            let baselines = Baselines { committed: vec![committed_output("last")], ..Baselines::default() };
+            let warning = deployed.clone().target(target).diagnostics_in(&baselines);
             assert!(warning.starts_with("warning: c cannot run a TrainJob") && warning.contains("upgrade it to"));
         }
     }

@@ -14,13 +14,13 @@ use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
 use crate::host::workspace::followed_remote;
 use crate::language::{Target, default_branch, default_out};
-use crate::store::baseline::Home;
+use crate::store::baseline::OutputLocation;
 use crate::store::snapshot::{Store, StoredFiles};
 use crate::store::{INVENTORY_FILE, target_folder};
 
 /// The output settings in one version of aicr.yaml.
 #[derive(Clone, PartialEq)]
-pub(super) struct Placement {
+pub(super) struct OutputSettings {
     /// The project's folder in its own repository.
     pub folder: String,
     pub path: Option<String>,
@@ -28,22 +28,22 @@ pub(super) struct Placement {
     pub branch: String,
 }
 
-pub struct Finder<'a> {
+pub struct BaselineFinder<'a> {
     pub(super) world: &'a dyn StoredFiles,
     pub(super) git: &'a Git,
     pub(super) project: &'a Project,
-    pub(super) current: Placement,
-    former: OnceCell<Result<Vec<Placement>>>,
+    pub(super) current: OutputSettings,
+    former: OnceCell<Result<Vec<OutputSettings>>>,
     /// A branch and its tip, if the caller has already fetched it.
     pub known_tip: Option<(&'a str, Option<Oid>)>,
     /// The remote that is being pushed to. Other branches are then fetched from it too.
     pub remote: Option<&'a str>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> BaselineFinder<'a> {
     pub fn new(world: &'a dyn StoredFiles, git: &'a Git, project: &'a Project) -> Self {
         let settings = &project.settings;
-        let current = Placement {
+        let current = OutputSettings {
             folder: git.prefix.clone(),
             path: settings.path.clone(),
             out: settings.out.clone(),
@@ -54,7 +54,7 @@ impl<'a> Finder<'a> {
 
     /// Returns the commit that a work tree compile builds on, and a second commit whose pending removals it must keep.
     /// During a merge these are the two parents, starting with the parent that has more of the deployed branch.
-    pub fn sides(&self) -> (Option<Oid>, Option<Oid>) {
+    pub fn base_commits(&self) -> (Option<Oid>, Option<Oid>) {
         let (git, branch) = (self.git, &self.current.branch);
         let Some(head) = git.head() else { return (None, None) };
         let followed = git.fetched_tip(branch).or(git.local_tip(branch));
@@ -67,15 +67,15 @@ impl<'a> Finder<'a> {
     }
 
     /// Returns the location of the output in one commit, under current or previous output settings.
-    pub fn in_commit(&self, commit: Option<Oid>) -> Result<Option<Home>> {
+    pub fn in_commit(&self, commit: Option<Oid>) -> Result<Option<OutputLocation>> {
         let Some(commit) = commit else { return Ok(None) };
-        if let Some(home) = self.home(commit, &self.current)? {
-            return Ok(Some(home));
+        if let Some(location) = self.location(commit, &self.current)? {
+            return Ok(Some(location));
         }
-        let own = self.stored_placement(commit, &self.current.folder)?;
-        for placement in own.iter().chain(self.former_placements()?) {
-            if let Some(home) = self.home(commit, placement)? {
-                return Ok(Some(home));
+        let own = self.stored_settings(commit, &self.current.folder)?;
+        for output_settings in own.iter().chain(self.former_settings()?) {
+            if let Some(location) = self.location(commit, output_settings)? {
+                return Ok(Some(location));
             }
         }
         Ok(None)
@@ -83,7 +83,7 @@ impl<'a> Finder<'a> {
 
     /// Returns the `branch` in aicr.yaml, and then its previous values.
     pub fn branches(&self) -> Result<IndexSet<&str>> {
-        Ok(self.placements()?.map(|placement| placement.branch.as_str()).collect())
+        Ok(self.all_output_settings()?.map(|output_settings| output_settings.branch.as_str()).collect())
     }
 
     /// Returns a branch's newest known tip. Fetches only for a push, or if this clone would not know of the branch.
@@ -109,30 +109,32 @@ impl<'a> Finder<'a> {
         Store { world: self.world, snapshot: snapshot(commit, folder) }
     }
 
-    pub(super) fn home(&self, commit: Oid, placement: &Placement) -> Result<Option<Home>> {
-        for folder in [&placement.folder].into_iter().chain(&placement.path) {
+    pub(super) fn location(&self, commit: Oid, output_settings: &OutputSettings) -> Result<Option<OutputLocation>> {
+        for folder in [&output_settings.folder].into_iter().chain(&output_settings.path) {
             let store = self.store(Some(commit), folder);
-            if !store.targets_in(&placement.out)?.is_empty() {
-                let is_apart = !store.names("")?.iter().any(|name| name == SETTINGS_FILE);
-                let home = Home { snapshot: store.snapshot, out: placement.out.clone(), is_apart };
+            if !store.targets_in(&output_settings.out)?.is_empty() {
+                let is_on_output_branch = !store.names("")?.iter().any(|name| name == SETTINGS_FILE);
+                let location =
+                    OutputLocation { snapshot: store.snapshot, out: output_settings.out.clone(), is_on_output_branch };
                 // Another project may now use a location that this project has left.
-                let is_in_our_folder = !is_apart && *folder == self.current.folder;
-                if *placement == self.current || is_in_our_folder || self.has_one_of_our_clusters(&home)? {
-                    return Ok(Some(home));
+                let is_in_our_folder = !is_on_output_branch && *folder == self.current.folder;
+                if *output_settings == self.current || is_in_our_folder || self.has_one_of_our_clusters(&location)? {
+                    return Ok(Some(location));
                 }
             }
         }
         Ok(None)
     }
 
-    pub(super) fn has_one_of_our_clusters(&self, home: &Home) -> Result<bool> {
-        Ok(!self.clusters_in(home, Target::ArgoCd)?.is_empty() || !self.clusters_in(home, Target::Flux)?.is_empty())
+    pub(super) fn has_one_of_our_clusters(&self, location: &OutputLocation) -> Result<bool> {
+        Ok(!self.clusters_in(location, Target::ArgoCd)?.is_empty()
+            || !self.clusters_in(location, Target::Flux)?.is_empty())
     }
 
     /// Returns the project's clusters that have an inventory in a location.
-    pub(super) fn clusters_in(&self, home: &Home, target: Target) -> Result<BTreeSet<&'a str>> {
+    pub(super) fn clusters_in(&self, location: &OutputLocation, target: Target) -> Result<BTreeSet<&'a str>> {
         let (store, folder) =
-            (Store { world: self.world, snapshot: home.snapshot.clone() }, target_folder(&home.out, target));
+            (Store { world: self.world, snapshot: location.snapshot.clone() }, target_folder(&location.out, target));
         let mut found = BTreeSet::new();
         for name in store.names(&folder)? {
             if let Some((cluster, _)) = self.project.clusters.get_key_value(name.as_str())
@@ -145,8 +147,8 @@ impl<'a> Finder<'a> {
     }
 
     pub(super) fn has_project(&self, commit: Oid) -> Result<bool> {
-        for placement in self.placements()? {
-            if self.store(Some(commit), &placement.folder).names("")?.iter().any(|name| name == SETTINGS_FILE) {
+        for output_settings in self.all_output_settings()? {
+            if self.store(Some(commit), &output_settings.folder).names("")?.iter().any(|name| name == SETTINGS_FILE) {
                 return Ok(true);
             }
         }
@@ -154,49 +156,49 @@ impl<'a> Finder<'a> {
     }
 
     /// Returns the current output settings, and then the previous ones.
-    pub(super) fn placements(&self) -> Result<impl Iterator<Item = &Placement>> {
-        Ok([&self.current].into_iter().chain(self.former_placements()?))
+    pub(super) fn all_output_settings(&self) -> Result<impl Iterator<Item = &OutputSettings>> {
+        Ok([&self.current].into_iter().chain(self.former_settings()?))
     }
 
     /// Returns the previous output settings in HEAD's history, newest first. Reads one commit per version of aicr.yaml.
-    fn former_placements(&self) -> Result<&[Placement]> {
+    fn former_settings(&self) -> Result<&[OutputSettings]> {
         let find = || {
-            let mut placements = Vec::new();
+            let mut all_output_settings = Vec::new();
             let mut pending = Vec::from_iter(self.git.head());
             let (mut folder, mut listed_folder) = (self.current.folder.clone(), None);
             while let Some(commit) = pending.pop() {
-                let Some(placement) = self.placement_in(commit, &folder)? else { break };
-                folder = placement.folder.clone();
+                let Some(output_settings) = self.settings_in(commit, &folder)? else { break };
+                folder = output_settings.folder.clone();
                 if listed_folder.as_ref() != Some(&folder) {
                     let versions = self.git.versions(commit, [join_path(&folder, SETTINGS_FILE)])?;
                     pending = versions.into_iter().skip(1).rev().collect();
                     listed_folder = Some(folder.clone());
                 }
-                if placement != self.current && !placements.contains(&placement) {
-                    placements.push(placement);
+                if output_settings != self.current && !all_output_settings.contains(&output_settings) {
+                    all_output_settings.push(output_settings);
                 }
             }
-            Ok(placements)
+            Ok(all_output_settings)
         };
         self.former.get_or_init(find).as_deref().map_err(Clone::clone)
     }
 
     /// Returns a commit's output settings. `folder` is the project's folder in the next newer commit.
-    pub(super) fn placement_in(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
-        match self.stored_placement(commit, folder)? {
-            Some(placement) => Ok(Some(placement)),
+    pub(super) fn settings_in(&self, commit: Oid, folder: &str) -> Result<Option<OutputSettings>> {
+        match self.stored_settings(commit, folder)? {
+            Some(output_settings) => Ok(Some(output_settings)),
             None => self.moved_from(commit),
         }
     }
 
-    pub(super) fn stored_placement(&self, commit: Oid, folder: &str) -> Result<Option<Placement>> {
+    pub(super) fn stored_settings(&self, commit: Oid, folder: &str) -> Result<Option<OutputSettings>> {
         let Some(text) = self.store(Some(commit), folder).read(SETTINGS_FILE)? else { return Ok(None) };
         let Ok(settings) = yaml::read_value(SETTINGS_FILE, &text) else {
             // Settings that cannot be read were never compiled, so they add no location.
-            return Ok(Some(Placement { folder: folder.to_owned(), ..self.current.clone() }));
+            return Ok(Some(OutputSettings { folder: folder.to_owned(), ..self.current.clone() }));
         };
         let field = |name: &str| settings[name].as_str();
-        Ok(Some(Placement {
+        Ok(Some(OutputSettings {
             folder: folder.to_owned(),
             path: field("path").and_then(inner_path),
             out: field("out").and_then(inner_path).filter(|out| !out.is_empty()).unwrap_or_else(default_out),
@@ -205,17 +207,17 @@ impl<'a> Finder<'a> {
     }
 
     /// Returns this project's output settings in a commit from before its folder was moved.
-    fn moved_from(&self, commit: Oid) -> Result<Option<Placement>> {
+    fn moved_from(&self, commit: Oid) -> Result<Option<OutputSettings>> {
         let mut candidates = Vec::new();
         for folder in self.git.folders_with(commit, SETTINGS_FILE)? {
             if !self.git.still_has(&join_path(&folder, SETTINGS_FILE))?
-                && let Some(placement) = self.stored_placement(commit, &folder)?
+                && let Some(output_settings) = self.stored_settings(commit, &folder)?
             {
-                let tip = self.git.fetched_tip(&placement.branch).or(self.git.local_tip(&placement.branch));
+                let tip = self.git.fetched_tip(&output_settings.branch).or(self.git.local_tip(&output_settings.branch));
                 let known = self.known_tip.and_then(|(_, tip)| tip);
                 for each in [Some(commit), tip, known].into_iter().flatten() {
-                    if self.home(each, &placement)?.is_some() {
-                        candidates.push(placement);
+                    if self.location(each, &output_settings)?.is_some() {
+                        candidates.push(output_settings);
                         break;
                     }
                 }

@@ -12,28 +12,28 @@ use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::compile::helm::chart::Chart;
 
-pub struct NotedFiles<'a> {
+pub struct RecordingFiles<'a> {
     files: &'a dyn ProjectFiles,
     reads: Mutex<BTreeSet<Digest>>,
 }
 
-impl<'a> NotedFiles<'a> {
+impl<'a> RecordingFiles<'a> {
     pub fn new(files: &'a dyn ProjectFiles) -> Self {
         Self { files, reads: Mutex::default() }
     }
 
     /// Returns a hash of every read so far, with its result.
     pub fn digest(self) -> Digest {
-        Digest::of_written(&self.reads.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Digest::of_unsorted(&self.reads.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn record(&self, operation: &str, path: &str, result: impl Serialize) {
-        let digest = Digest::of_written(&(operation, path, result));
+        let digest = Digest::of_unsorted(&(operation, path, result));
         self.reads.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
     }
 }
 
-impl ProjectFiles for NotedFiles<'_> {
+impl ProjectFiles for RecordingFiles<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
         let file = self.files.read_file(path);
         self.record("file", path, file.as_ref().ok().map(|file| file.digest()));

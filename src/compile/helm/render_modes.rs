@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 
 use super::altered::{Clock, files_with_clock};
 use super::chart::ChartFiles;
-use super::render::Occasion;
+use super::render::RenderMode;
 use super::template_text::{CHAIN, actions, is_template, lookups, quoted_in, templates, without_quoted};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Occasions {
+pub struct RenderModeAnalysis {
     /// The render modes in which the output may differ from that of an install.
-    pub trials: Vec<Occasion>,
+    pub test_modes: Vec<RenderMode>,
     pub reads_the_clock: bool,
     /// Whether a file outside `templates/` calls `now`. The call may be for `tpl` or for another tool.
-    pub has_a_text_that_reads_the_clock: bool,
+    pub other_file_calls_now: bool,
     /// The quoted strings in the templates that depend on the render mode, and in the helpers that they use.
     quoted: BTreeSet<String>,
     /// The last `parent.key` of each key chain in those templates. A first or quoted key is stored as `.key`.
@@ -39,14 +39,14 @@ impl Unit<'_> {
     }
 }
 
-impl Occasions {
+impl RenderModeAnalysis {
     pub fn of(files: &ChartFiles) -> Self {
-        let mut occasions = Self::default();
+        let mut modes = Self::default();
         for name in files_with_clock(Clock::LaterEverywhere, files).keys() {
             if is_template(name) {
-                occasions.reads_the_clock = true;
+                modes.reads_the_clock = true;
             } else {
-                occasions.has_a_text_that_reads_the_clock = true;
+                modes.other_file_calls_now = true;
             }
         }
         let texts: Vec<_> = templates(files).collect();
@@ -57,21 +57,21 @@ impl Occasions {
         };
         let on_upgrade = depending_on(&|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
         let on_lookups = depending_on(&|action| action.contains("lookup") && lookups(action).next().is_some());
-        occasions.trials = match (on_upgrade.is_empty(), on_lookups.is_empty()) {
+        modes.test_modes = match (on_upgrade.is_empty(), on_lookups.is_empty()) {
             (true, true) => Vec::new(),
-            (false, true) => vec![Occasion::Upgrade],
-            (true, false) => vec![Occasion::Lookups],
+            (false, true) => vec![RenderMode::Upgrade],
+            (true, false) => vec![RenderMode::Lookups],
             // No template depends on both, so one effect cannot hide the other in a combined render.
-            (false, false) if on_upgrade.is_disjoint(&on_lookups) => vec![Occasion::UpgradeWithLookups],
-            (false, false) => vec![Occasion::Upgrade, Occasion::Lookups],
+            (false, false) if on_upgrade.is_disjoint(&on_lookups) => vec![RenderMode::UpgradeWithLookups],
+            (false, false) => vec![RenderMode::Upgrade, RenderMode::Lookups],
         };
         for unit in reachable(&units, &on_upgrade | &on_lookups, Unit::uses) {
-            occasions.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
+            modes.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
             for action in &units[unit].actions {
-                occasions.record_keys_read(action);
+                modes.record_keys_read(action);
             }
         }
-        occasions
+        modes
     }
 
     fn record_keys_read(&mut self, action: &str) {
@@ -140,8 +140,8 @@ mod tests {
 
     use super::*;
 
-    fn occasions(files: &[(&str, &str)]) -> Occasions {
-        Occasions::of(
+    fn modes(files: &[(&str, &str)]) -> RenderModeAnalysis {
+        RenderModeAnalysis::of(
             &files.iter().map(|(name, text)| (format!("templates/{name}"), text.as_bytes().to_vec())).collect(),
         )
     }
@@ -157,16 +157,16 @@ mod tests {
             ("b.yaml", r#"{{ include "name" . }}"#),
             ("c.yaml", "{{ .Release.IsUpgrade }}"),
         ];
-        let found = occasions(&files);
+        let found = modes(&files);
         assert_eq!(
             [("app", "mode"), ("Values", "tier"), ("Values", "name")].map(|(parent, key)| found.read(parent, key)),
             [true, true, false]
         );
         assert_eq!([found.need("example.com/v1/Widget"), found.need("other.io/v1")], [true, false]);
-        assert_eq!(found.trials, [Occasion::UpgradeWithLookups]);
+        assert_eq!(found.test_modes, [RenderMode::UpgradeWithLookups]);
 
         files.push(("d.yaml", r#"{{ and .Release.IsInstall (include "found" .) }}"#));
-        assert_eq!(occasions(&files).trials, [Occasion::Upgrade, Occasion::Lookups]);
+        assert_eq!(modes(&files).test_modes, [RenderMode::Upgrade, RenderMode::Lookups]);
     }
 
     #[test]
@@ -176,7 +176,7 @@ mod tests {
             (r#"{{ dateInZone "2006" (now) "UTC" }}"#, true),
             (r#"now {{ .Values.now }} {{ $now }} {{ "right now " }} {{` {{ now }} `}}"#, false),
         ] {
-            assert_eq!(occasions(&[("a.yaml", template)]).reads_the_clock, reads_it, "{template}");
+            assert_eq!(modes(&[("a.yaml", template)]).reads_the_clock, reads_it, "{template}");
         }
     }
 }

@@ -3,4 +3,4 @@
 mod finder;
 mod latest;
 
-pub use finder::Finder;
+pub use finder::BaselineFinder;

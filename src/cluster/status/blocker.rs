@@ -54,7 +54,7 @@ impl State {
 
 /// One blocker: a reason why a cluster has not rolled out the committed output.
 #[derive(Clone, Serialize)]
-pub struct Holdup {
+pub struct Blocker {
     pub state: State,
     pub component: Option<ComponentName>,
     pub object: String,
@@ -65,7 +65,7 @@ pub struct Holdup {
     pub hint: Option<String>,
 }
 
-impl Holdup {
+impl Blocker {
     pub(super) fn new(state: State, object: impl ToString, reason: impl AsRef<str>) -> Self {
         let reason = without_credentials(&Vec::from_iter(reason.as_ref().split_whitespace()).join(" "));
         Self { state, component: None, object: object.to_string(), seconds: None, reason, hint: None }
@@ -112,7 +112,8 @@ pub struct ClusterStatus {
     pub commit: String,
     /// The state of the first blocker.
     pub state: State,
-    pub holdups: Vec<Holdup>,
+    #[serde(rename = "holdups")]
+    pub blockers: Vec<Blocker>,
     /// Problems that do not block the rollout, such as a pod on a node that is down.
     pub remarks: Vec<String>,
     /// If false, the status is based only on what the controller reports.
@@ -120,23 +121,23 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
-    pub fn is_held_up(&self) -> bool {
-        !self.holdups.is_empty()
+    pub fn is_blocked(&self) -> bool {
+        !self.blockers.is_empty()
     }
 
     /// Returns the state and the first blocker. It has no duration, so it changes only when they do.
     pub fn summary(&self) -> String {
-        let first = self.holdups.first().map(|each| format!(": {}: {}", each.subject(), each.reason));
+        let first = self.blockers.first().map(|each| format!(": {}: {}", each.subject(), each.reason));
         printable(&format!("{}{}", self.state.label(), first.unwrap_or_default()))
     }
 
     fn full_report(&self) -> String {
-        let verb = if self.is_held_up() { "has not reached" } else { "has reached" };
+        let verb = if self.is_blocked() { "has not reached" } else { "has reached" };
         let mut lines = vec![format!("{} {verb} {:.12} under {}", self.cluster, self.commit, self.target)];
-        for holdup in &self.holdups {
-            lines.push(format!("  {}: {}{}", holdup.state.label(), holdup.subject(), holdup.duration()));
-            lines.push(format!("    {}", holdup.reason));
-            lines.extend(holdup.hint.iter().map(|hint| format!("    > {hint}")));
+        for blocker in &self.blockers {
+            lines.push(format!("  {}: {}{}", blocker.state.label(), blocker.subject(), blocker.duration()));
+            lines.push(format!("    {}", blocker.reason));
+            lines.extend(blocker.hint.iter().map(|hint| format!("    > {hint}")));
         }
         lines.extend(self.remarks.iter().map(|remark| format!("  note: {remark}")));
         lines.iter().map(|line| printable(line) + "\n").collect()
@@ -158,7 +159,7 @@ impl FleetStatus {
         let width = self.clusters.iter().map(|each| each.cluster.as_str().len()).max().unwrap_or(0);
         let mut out = String::new();
         for each in &self.clusters {
-            let duration = each.holdups.first().map(Holdup::duration).unwrap_or_default();
+            let duration = each.blockers.first().map(Blocker::duration).unwrap_or_default();
             out += &format!("{:width$}  {:.12}  {}{duration}\n", each.cluster.as_str(), each.commit, each.summary());
         }
         out

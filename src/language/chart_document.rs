@@ -16,18 +16,18 @@ use crate::kubernetes::{GroupKind, Pattern, VersionRange};
 /// A component that has `files` or `kustomize` and no chart finds it by the component's name.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ChartFacts {
+pub struct ChartDocument {
     pub name: String,
     /// Other names under which versions of this chart are published.
     #[serde(default)]
     pub other_names: Vec<String>,
     /// Settings for particular chart versions. For each field, the first matching entry that sets it wins.
     #[serde(default)]
-    pub by_version: Vec<VersionFacts>,
+    pub by_version: Vec<VersionSettings>,
     /// The custom resource kinds that the chart's operator manages, by `group/Kind`.
     /// If this field is set, unlisted kinds are assumed to have no finalizer.
     #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
-    pub kinds: Option<BTreeMap<GroupKind, KindFacts>>,
+    pub kinds: Option<BTreeMap<GroupKind, KindSettings>>,
     /// Sets of mutually exclusive kinds. A cluster may have resources of only one kind from each set.
     #[serde(default)]
     pub exclusive: Vec<Vec<GroupKind>>,
@@ -46,13 +46,13 @@ pub struct ChartFacts {
     #[serde(default)]
     pub scheduling: Pools<SchedulingPaths>,
     #[serde(default)]
-    pub images: ImageFacts,
+    pub images: ImageSettings,
     #[serde(default)]
-    pub linked: LinkFacts,
+    pub linked: LinkSettings,
 }
 
-impl ChartFacts {
-    pub fn for_version(&self, version: &str) -> impl Iterator<Item = &VersionFacts> {
+impl ChartDocument {
+    pub fn for_version(&self, version: &str) -> impl Iterator<Item = &VersionSettings> {
         self.by_version.iter().filter(move |each| each.versions.allows(version))
     }
 
@@ -63,7 +63,7 @@ impl ChartFacts {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct VersionFacts {
+pub struct VersionSettings {
     pub versions: VersionRange,
     /// The Kubernetes versions that the vendor supports. Compiling for another version prints a warning.
     pub supports: Option<VersionRange>,
@@ -103,7 +103,7 @@ pub struct DisruptiveSection {
 /// Where the operator is given the images that it starts. A container's own `image` is found automatically.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct ImageFacts {
+pub struct ImageSettings {
     /// Names of environment variables that hold an image. `*` is a wildcard, here and in `arguments`.
     pub variables: Vec<String>,
     /// Container flags that hold an image, such as `--helper-image`.
@@ -115,7 +115,7 @@ pub struct ImageFacts {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct KindFacts {
+pub struct KindSettings {
     /// The finalizer that only the operator removes. The operator is kept while any resource of this kind exists.
     pub finalizer: Option<String>,
     /// `true` keeps the operator while any resource of this kind exists, even without a finalizer.
@@ -126,7 +126,7 @@ pub struct KindFacts {
     pub stage: Option<KindStage>,
 }
 
-impl KindFacts {
+impl KindSettings {
     pub fn keeps_operator(&self) -> bool {
         self.finalizer.is_some() || self.needs_operator
     }
@@ -176,7 +176,7 @@ pub struct SchedulingPaths {
 /// Settings that make the chart safe to use with `charts: linked`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct LinkFacts {
+pub struct LinkSettings {
     /// Forbids linking the chart, with this reason.
     pub refuse: Option<String>,
     /// Values that are always set, to turn off harmful hooks. Overriding one is an error.

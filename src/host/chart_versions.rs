@@ -12,7 +12,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use super::helm::binary::is_loopback;
-use super::{logins, tls};
+use super::{credentials, tls};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::memo::Memo;
@@ -75,7 +75,7 @@ impl<'a> Repositories<'a> {
 
     fn index(&self, repository: &str) -> Result<Arc<Value>> {
         let url = format!("{repository}/index.yaml");
-        let body = body_of(self.get(&url, logins::for_repository(repository).as_deref())?, &url)?;
+        let body = body_of(self.get(&url, credentials::for_repository(repository).as_deref())?, &url)?;
         match yaml::read_value("index.yaml", &body) {
             Ok(index) if index["entries"].is_object() => Ok(Arc::new(index)),
             _ => Err(unreadable(&url, "the response is not a Helm repository index")),
@@ -113,7 +113,7 @@ impl<'a> Repositories<'a> {
 
     /// Returns the `Authorization` header that answers a registry's `WWW-Authenticate` challenge.
     fn authorize(&self, host: &str, path: &str, challenge: &str) -> Result<Option<String>> {
-        let login = logins::for_registry(host);
+        let login = credentials::for_registry(host);
         let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
         if !challenge.to_lowercase().starts_with("bearer") {
             return Ok(login);

@@ -15,7 +15,7 @@ use crate::store::{CLUSTER_LABEL, Inventory};
 
 type ByName = BTreeMap<String, Rc<Value>>;
 
-pub struct Hub<'a> {
+pub struct ManagementCluster<'a> {
     pub api: &'a ApiClient,
     /// Cached lists, by kind and namespace.
     lists: RefCell<BTreeMap<String, Rc<ByName>>>,
@@ -24,7 +24,7 @@ pub struct Hub<'a> {
     pub versions: Versions,
 }
 
-impl<'a> Hub<'a> {
+impl<'a> ManagementCluster<'a> {
     pub fn new(api: &'a ApiClient, clusters: &BTreeSet<String>) -> Self {
         /// More names would make the URL too long for some proxies.
         const MAX_NAMES: usize = 50;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::capabilities::built_in_apis_asked_for;
 use super::chart::ChartFiles;
-use super::occasions::Occasions;
 use super::purity::Purity;
+use super::render_modes::RenderModeAnalysis;
 use super::template_text::{CHAIN, WORD, actions, quoted_in, templates};
 use crate::base::json::{entries, items, text};
 use crate::base::yaml;
@@ -19,7 +19,7 @@ pub const ROOT: &str = "Values";
 
 /// The analysis of one chart. In doubt it assumes that a value is read, since it only selects values for a test render.
 #[derive(Default, Serialize, Deserialize)]
-pub struct ChartOutline {
+pub struct ChartAnalysis {
     /// The default values as JSON, with each subchart's defaults under the subchart's name.
     defaults: String,
     /// The keys that hold the values of subcharts.
@@ -33,15 +33,15 @@ pub struct ChartOutline {
     /// The total size of the chart's files.
     pub bytes: usize,
     pub built_in_apis_asked_for: BTreeSet<String>,
-    pub occasions: Occasions,
+    pub modes: RenderModeAnalysis,
     pub purity: Option<Purity>,
     #[serde(skip)]
     parsed_defaults: OnceLock<Value>,
 }
 
-impl ChartOutline {
+impl ChartAnalysis {
     pub fn of(files: &ChartFiles) -> Self {
-        let mut analysis = Self { occasions: Occasions::of(files), purity: Purity::of(files), ..Self::default() };
+        let mut analysis = Self { modes: RenderModeAnalysis::of(files), purity: Purity::of(files), ..Self::default() };
         analysis.built_in_apis_asked_for = built_in_apis_asked_for(files);
         analysis.bytes = files.values().map(Vec::len).sum();
         let texts: Vec<_> = templates(files).collect();
@@ -113,7 +113,7 @@ impl ChartOutline {
     /// Returns whether the value at `keys` may change the result of a test render.
     pub fn may_affect_test_render(&self, keys: &[&str]) -> bool {
         let keys = [&[ROOT], self.own_keys(keys)].concat();
-        keys.windows(2).any(|pair| self.occasions.read(pair[0], pair[1]))
+        keys.windows(2).any(|pair| self.modes.read(pair[0], pair[1]))
     }
 
     /// Returns the path and the space-separated keys of each mapping in the top two levels that is not free-form.
