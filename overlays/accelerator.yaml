@@ -81,7 +81,7 @@ components:
 ---
 kind: Overlay
 name: eks-b200
-description: Asks for an EFA plugin that knows B200 instances
+description: Requires an EFA plugin that supports B200 instances
 match: {service: eks, accelerator: b200}
 components:
   aws-efa:

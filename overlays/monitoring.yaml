@@ -1,6 +1,6 @@
 kind: Overlay
 name: prometheus
-description: Adds Prometheus, and has it collect the GPUs' metrics
+description: Adds Prometheus, which scrapes the GPU metrics
 match: {monitoring: prometheus}
 components:
   kube-prometheus-stack: {}

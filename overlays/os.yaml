@@ -37,6 +37,6 @@ components:
 ---
 kind: Overlay
 name: oraclelinux
-description: Takes the nodes to have Oracle's GPU image
+description: Assumes that the nodes have Oracle's GPU image
 match: {os: oraclelinux}
 assumes: {gpuStack: provider}

@@ -1,6 +1,6 @@
 kind: Component
 name: network-operator
-description: The operator for NVIDIA's network cards; a NicClusterPolicy of your own puts it to work
+description: The operator for NVIDIA's network cards; it does nothing until you add a NicClusterPolicy
 namespace: nvidia-network-operator
 namespaceLabels:
   # The driver and the device plugins run privileged.

@@ -1,6 +1,6 @@
 kind: Component
 name: node-feature-discovery
-description: Labels nodes with their hardware, apart from the GPU Operator
+description: Labels nodes with their hardware, separately from the GPU Operator
 namespace: node-feature-discovery
 namespaceLabels:
   # The worker reads the host.

@@ -69,7 +69,7 @@ impl Diagnostic {
             return error.hint(format!("did you mean `{near}`?"));
         }
         match known.len() {
-            0 => error.hint(format!("there is no {what} to choose from here")),
+            0 => error.hint(format!("no {what} is defined yet")),
             1..=30 => error.hint(format!("expected one of: {}", join(&known))),
             more => error.hint(format!("expected one of: {} and {} more", join(known.iter().take(30)), more - 30)),
         }

@@ -48,7 +48,7 @@ impl SourceArgs {
 
 #[derive(Args)]
 pub struct BuildArgs {
-    /// The GitOps controller [default: `target` in aicr.yaml, or each controller that has output]
+    /// The GitOps controller [default: `target` in aicr.yaml, or each controller that has output, or argocd]
     #[arg(long)]
     target: Option<Target>,
     /// Compile only this cluster; repeatable

@@ -57,6 +57,9 @@ impl CompileArgs {
 
 pub fn compile(args: &CompileArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
     let options = BuildOptions { is_tidying: args.tidy, ..args.build.options() };
+    if args.tidy {
+        terminal::progress("note: `--tidy` ends any removal that is still waiting; check first with `aicr status`");
+    }
     let publishing = Publishing {
         action: args.action(),
         branch: args.branch.as_deref(),

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use aicr::{
-    ApiClient, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Teardown, Workspace, count, join,
+    ApiClient, Diagnostic, Leftovers, Removal, RemovalOptions, Report, Result, Target, Teardown, Workspace, count, join,
 };
 use clap::Args;
 
@@ -63,7 +63,9 @@ impl PreflightArgs {
             }
         }
         if blockers.is_empty() {
-            line("clear: no resource would be left stuck in Terminating");
+            line(
+                "clear: no resource with a finalizer blocks the removal; other custom resources would stay, without their operator",
+            );
         }
         Ok(blockers.is_empty())
     }
@@ -153,8 +155,12 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
 
 fn print_plan(teardown: &Teardown, deletes_crds: bool) -> Result<()> {
     let rounds = teardown.plan()?;
-    let stages = count(rounds.concat().len(), "stage");
-    line(format!("{stages} to remove, through {} on {}", teardown.removal.target(), teardown.controller.description));
+    let kind = if teardown.removal.target() == Target::Flux { "Kustomization" } else { "Application" };
+    let children = count(rounds.concat().len(), kind);
+    line(format!(
+        "deleting {children} on {}, in this order; objects under `retain` stay",
+        teardown.controller.description
+    ));
     for (index, round) in rounds.iter().enumerate() {
         line(format!("  {}. {}", index + 1, join(round)));
     }

@@ -38,7 +38,7 @@ pub struct StatusArgs {
     /// The timeout for `--wait`
     #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "wait")]
     timeout: u64,
-    /// The output format; JSON lists every blocker of every cluster
+    /// The output format; in JSON, `holdups` lists everything that each cluster is waiting for
     #[arg(long, default_value = "text")]
     format: Format,
 }

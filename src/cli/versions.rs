@@ -94,7 +94,10 @@ pub fn outdated(args: &OutdatedArgs, workspace: &Workspace, report: &mut Report)
     match args.format {
         Format::Json => terminal::line(format!("{:#}", json!(found))),
         Format::Text if !found.outdated.is_empty() => terminal::print(&terminal::columns(&rows, "")),
-        Format::Text if found.unknown.is_empty() => terminal::line("every chart is at its newest version"),
+        Format::Text if found.unknown.is_empty() => match &options.chart_dir {
+            Some(folder) => terminal::line(format!("{} has no newer chart; no repository was asked", folder.display())),
+            None => terminal::line("every chart is at its newest version"),
+        },
         Format::Text => {}
     }
     report.checkpoint()?;

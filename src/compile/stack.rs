@@ -65,7 +65,7 @@ impl Component {
             && let Some((_, value)) = resolved.values.entries().next()
         {
             let error = Diagnostic::error(format!("nothing reads the values of `{}`", resolved.name)).at(&value.span);
-            problems.push(error.hint("`files` and `kustomize` are not templated; change their objects with `patches`"));
+            problems.push(error.hint("`files` and `kustomize` are not templated; list a template under `manifests`, or change objects with `patches`"));
         }
         report.merge(problems);
         Self { resolved, sources, catalog: BTreeMap::new() }

@@ -23,8 +23,16 @@ pub fn has_ciphertext(value: &Value) -> bool {
 /// Replaces each encrypted value with an empty string.
 pub fn blank_ciphertext(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(blank_ciphertext),
-        Value::Object(fields) => fields.values_mut().for_each(blank_ciphertext),
+        Value::Array(items) => {
+            for item in items {
+                blank_ciphertext(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                blank_ciphertext(field);
+            }
+        }
         Value::String(string) if string.starts_with(CIPHERTEXT) => string.clear(),
         _ => {}
     }

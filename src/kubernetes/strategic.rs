@@ -75,11 +75,15 @@ fn merged_items(
 ) -> Result<Vec<Value>> {
     let replaces_list = |change: &Value| change["$patch"] == "replace";
     let mut merged = if changes.iter().any(replaces_list) { Vec::new() } else { original.to_vec() };
-    for change in changes.iter().filter(|change| !replaces_list(change)) {
+    for (index, change) in changes.iter().enumerate().filter(|(_, change)| !replaces_list(change)) {
         let identity = change.get(key).ok_or_else(|| PatchError::NoKey { list: list.to_owned(), key })?;
         if change["$patch"] == "delete" {
             merged.retain(|item| item[key] != *identity);
-        } else if let Some(item) = merged.iter_mut().find(|item| item[key] == *identity) {
+            continue;
+        }
+        // One port number can be listed for both TCP and UDP. Such items are paired in order.
+        let earlier = changes[..index].iter().filter(|other| other[key] == *identity).count();
+        if let Some(item) = merged.iter_mut().filter(|item| item[key] == *identity).take(earlier + 1).last() {
             *item = merged_mapping(shape, item, change)?;
         } else {
             merged.push(merged_mapping(shape, &Value::Null, change)?);
@@ -105,4 +109,20 @@ fn in_order(merged: Vec<Value>, original: &Value, order: &[Value], identity: imp
         ordered.push(item);
     }
     ordered.into_iter().chain(others).collect()
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn a_port_for_two_protocols_stays_two_ports() {
+        let ports =
+            json!([{"name": "tcp", "port": 53, "protocol": "TCP"}, {"name": "udp", "port": 53, "protocol": "UDP"}]);
+        let service = json!({"apiVersion": "v1", "kind": "Service", "spec": {"ports": ports}});
+        let mut patched = service.clone();
+        patch(&mut patched, &service).unwrap();
+        assert_eq!(patched, service);
+    }
 }

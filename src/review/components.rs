@@ -23,7 +23,7 @@ pub fn notes(transition: Transition) -> Vec<Note> {
     }
     for (name, record) in transition.removed_components() {
         let waits_for = record.guarded_kinds.iter().map(|guarded| guarded.kind.clone()).collect();
-        notes.push(Note::ComponentRemoved { component: name.clone(), waits_for });
+        notes.push(Note::ComponentRemoved { component: name.clone(), waits_for, is_retained: record.retained });
     }
     for name in transition.before.removed.keys().filter(|name| transition.after.component(name).is_none()) {
         notes.push(Note::RemovalUntracked { component: name.clone() });

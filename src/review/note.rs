@@ -15,7 +15,7 @@ pub enum Note {
     NewCluster { components: Vec<ComponentName> },
     BootstrapChanged,
     ComponentAdded { component: ComponentName, version: Option<String> },
-    ComponentRemoved { component: ComponentName, waits_for: Vec<GroupKind> },
+    ComponentRemoved { component: ComponentName, waits_for: Vec<GroupKind>, is_retained: bool },
     RemovalUntracked { component: ComponentName },
     DeliveryChanged { component: ComponentName, before: Delivery, after: Delivery },
     ChartSourceChanged { component: ComponentName, before: String, after: String },
@@ -45,12 +45,16 @@ impl fmt::Display for Note {
             Self::BootstrapChanged => f.write_str("bootstrap/ changes: after the merge, apply it again with kubectl"),
             Self::ComponentAdded { component, version: None } => write!(f, "{component} is added"),
             Self::ComponentAdded { component, version: Some(version) } => write!(f, "{component} {version} is added"),
-            Self::ComponentRemoved { component, waits_for } => {
+            Self::ComponentRemoved { component, is_retained: true, .. } => {
+                write!(f, "{component} leaves Git, and keeps running because of `retain`")
+            }
+            Self::ComponentRemoved { component, waits_for, .. } => {
                 write!(f, "{component} is removed")?;
                 if !waits_for.is_empty() {
                     write!(f, " once users have deleted every {}", join(waits_for.iter().map(GroupKind::kind)))?;
+                    f.write_str(" (its other kinds need no operator to be deleted)")?;
                 }
-                f.write_str("; its CRDs and namespace stay")
+                f.write_str("; any CRDs, Namespaces and PVCs stay")
             }
             Self::RemovalUntracked { component } => {
                 write!(f, "the output stops tracking the removal of {component}: make sure that it has finished")

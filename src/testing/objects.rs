@@ -47,7 +47,7 @@ pub fn manifest(api_version: &str, kind: &str, name: &str, metadata: &str, body:
     format!("---\napiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: {name}, {metadata} }}\n{body}\n")
 }
 
-/// An account with a role and a binding, all hooks for `events`.
+/// A ServiceAccount with a role and a binding, all hooks for `events`.
 pub fn access(name: &str, events: &str) -> String {
     let metadata = format!("metadata: {{name: {name}, {} }}", hook(events));
     let rbac = "apiVersion: rbac.authorization.k8s.io/v1";

@@ -5,7 +5,7 @@ use std::fs::read_to_string;
 
 use super::sandbox::Sandbox;
 
-/// `case` is `TARGET-LAYOUT`, and then `-removing` if the component `leaving` has been taken out.
+/// `case` is `TARGET-LAYOUT`, and then `-removing` if the component `leaving` has been removed.
 pub fn released(format: u32, case: &str) -> Sandbox {
     let folder = format!("{}/tests/format-{format}", env!("CARGO_MANIFEST_DIR"));
     let mut parts = case.split('-');

@@ -70,7 +70,7 @@ impl Sandbox {
         self.settings(&format!("target: {target}"))
     }
 
-    /// Merges fields into the cluster; `null` takes one out.
+    /// Merges fields into the cluster; `null` removes a field.
     pub fn cluster(mut self, fields: &str) -> Self {
         json_patch::merge(&mut self.cluster, &mapping(fields));
         self
@@ -142,7 +142,7 @@ impl Sandbox {
         PlanOutcome { prepared: build, warnings: report.to_string() }
     }
 
-    /// Asserts that there is an error, with all of these texts.
+    /// Asserts that there is an error, with all of these strings.
     #[track_caller]
     pub fn assert_refused(&self, texts: &[&str]) {
         let (build, report) = self.build();

@@ -221,6 +221,11 @@ fn follows_a_workload_down_to_its_pod() {
     expect(&project, "", &lasting);
     project.aicr("status c").says("DaemonSet/agent in w is ready except on nodes that are down: second").says(", for ");
     assert!(proxy.take_requests().iter().all(|each| each.starts_with("GET ") && !each.contains("/secrets")));
+    project.aicr("status").omits("after the last compile");
+    project.append("recipes/objects.yaml", &deployment("never-compiled", ""));
+    project.commit_all();
+    project.aicr("status").says("after the last compile");
+    project.git("reset --quiet --hard HEAD~");
     for part in ["/apis", "/applications", "/w/deployments", "/pods", "/events"] {
         proxy.fail(part, 403, usize::MAX);
         project.aicr("status c").exits(3).says("could not verify");

@@ -134,7 +134,7 @@ fn credentials_in_addresses_are_refused_without_being_shown() {
 #[test]
 fn what_would_be_silently_ignored_is_refused() {
     let cases = [
-        (format!("apiVersion: aicr.dev/v1\n{CLUSTER}"), "would be taken for a Kubernetes object"),
+        (format!("apiVersion: aicr.dev/v1\n{CLUSTER}"), "would be treated as a Kubernetes object"),
         (format!("{CLUSTER}components: {{gpu-operator: null}}"), "`null` does not remove a component"),
         (format!("{CLUSTER}---\nkind: Chart\nname: w\nkinds: {{example.com/v1/Widget: {{}}}}"), "without a version"),
     ];

@@ -42,3 +42,19 @@ fn mistakes_point_into_the_template() {
     });
     insta::assert_snapshot!(errors.join("\n"));
 }
+
+#[test]
+fn each_kind_of_missing_name_gets_its_own_hint() {
+    for (expression, hint) in [
+        ("{{cluster.name}}{{/each}}", "write `@root.cluster.name`"),
+        ("{{@root.vars.region}}{{/each}}", "under `vars`"),
+        ("{{@root.values.team}}{{/each}}", "did you mean `teams`?"),
+        ("{{this.gpus}}{{/each}}", "an item of the loop"),
+        ("{{this.name}}", "is never closed"),
+    ] {
+        let manifest = format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  a: \"{{{{#each values.teams}}}}{expression}\"\n"
+        );
+        Project::of_manifests(&manifest, "values: {teams: [{name: a}]}").aicr("plan").refused(hint);
+    }
+}

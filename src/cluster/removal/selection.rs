@@ -82,7 +82,10 @@ impl Removal {
     }
 
     pub(super) fn delete_from(&self, collection: &Collection) -> Result<()> {
-        self.objects_in(collection)?.iter().try_for_each(|object| collection.delete(name_of(object)))
+        for object in self.objects_in(collection)? {
+            collection.delete(name_of(&object))?;
+        }
+        Ok(())
     }
 }
 

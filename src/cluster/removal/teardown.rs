@@ -171,7 +171,10 @@ impl Teardown<'_> {
                 }
             }
         }
-        round.iter().try_for_each(|child| self.wait_until_gone(&child.name))
+        for child in round {
+            self.wait_until_gone(&child.name)?;
+        }
+        Ok(())
     }
 
     /// Adds the cascade finalizer, which is missing on an operator's Application and on a manually synced removal.

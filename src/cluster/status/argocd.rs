@@ -13,7 +13,7 @@ use crate::compile::emit::argocd::removal::guards_name;
 use crate::kubernetes::status::{name_of, time};
 use crate::kubernetes::{GroupKind, ObjectId};
 use crate::language::ComponentName;
-use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, SYSTEM};
+use crate::store::{CLUSTER_LABEL, COMPONENT_LABEL, SYSTEM, system_namespace};
 
 pub struct ArgoCd;
 
@@ -53,6 +53,15 @@ impl Controller for ArgoCd {
                     Some(format!("argocd app sync --prune --async --selector {CLUSTER_LABEL}={cluster}{selector}"));
             }
             status.gate = Some(gate);
+        }
+        // The policy that protects an operator sees a moment late that the removal has released the operator.
+        let protection = format!("'{}.keep'", system_namespace(&output.inventory.cluster));
+        if let Some(blocker) = &mut status.blocker
+            && blocker.reason.contains(&protection)
+            && component.is_some_and(|name| output.inventory.removed.contains_key(name))
+        {
+            blocker.state = State::Removing;
+            blocker.reason = "the API server still protects the operator's objects, and Argo CD is retrying".into();
         }
         match text(&health["status"]) {
             _ if status.blocker.is_some() => {}
@@ -150,12 +159,19 @@ fn sync_blocker(output: &Committed, application: &Value, component: Option<&Comp
     let started = time(&operation["startedAt"]);
     let blocker = match failure(application) {
         Some(failure) if is_running || has_tried => failure.since(started),
-        _ if is_running => Blocker::new(State::Syncing, id, text(&operation["message"])).since(started),
+        _ if is_running => Blocker::new(State::Syncing, id, progress_of(operation)).since(started),
         _ if sync["status"] == "Synced" => return Ok(None),
         // Replacing an Application clears the record of its last sync.
         _ => out_of_sync(output, application, has_tried || (operation.is_null() && has_synced_marker(application))),
     };
     Ok(Some(blocker))
+}
+
+/// Returns what a running sync is doing. Between waves, Argo CD names objects that have no health to wait for.
+fn progress_of(operation: &Value) -> &str {
+    let message = text(&operation["message"]);
+    let is_between_waves = ["of /PodTemplate/", "of /ConfigMap/"].iter().any(|kind| message.contains(kind));
+    if message.is_empty() || is_between_waves { "Argo CD is applying its sync waves" } else { message }
 }
 
 fn outdated_sync(output: &Committed, application: &Value, has_tried: bool) -> Option<Blocker> {
@@ -215,7 +231,8 @@ fn out_of_sync(output: &Committed, application: &Value, has_synced: bool) -> Blo
     let is_manual = automated.is_null() || automated["enabled"] == false;
     let blocker = match objects.first() {
         Some(first) if has_synced => {
-            let reason = format!("changed on the cluster since the last sync: {}", cluster_list(&objects));
+            let reason =
+                format!("Argo CD reports a difference from Git after the last sync: {}", cluster_list(&objects));
             Blocker::new(State::Drift, first, reason)
         }
         _ => {

@@ -133,7 +133,10 @@ impl ClusterStatus {
 
     fn full_report(&self) -> String {
         let verb = if self.is_blocked() { "has not reached" } else { "has reached" };
-        let mut lines = vec![format!("{} {verb} {:.12} under {}", self.cluster, self.commit, self.target)];
+        let mut lines = vec![format!(
+            "{} {verb} the generated files in commit {:.12} ({})",
+            self.cluster, self.commit, self.target
+        )];
         for blocker in &self.blockers {
             lines.push(format!("  {}: {}{}", blocker.state.label(), blocker.subject(), blocker.duration()));
             lines.push(format!("    {}", blocker.reason));

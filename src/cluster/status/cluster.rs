@@ -54,6 +54,11 @@ pub fn check(
         remarks.push(format!("a later commit has replaced the output of {:.12}", output.commit.to_string()));
     }
     let output = later.unwrap_or(output);
+    if output.has_newer_sources() {
+        let remark =
+            "sources were committed after the last compile, and may not be deployed; run `aicr compile --check`";
+        remarks.push(remark.into());
+    }
     let mut blockers = bootstrap::blockers(management, &output)?;
     match management.versions.too_old(management.api, &output) {
         Ok(blocker) => blockers.extend(blocker),

@@ -7,7 +7,9 @@ use git2::Oid;
 
 use super::blocker::{Blocker, State};
 use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
-use crate::compile::load::project::Project;
+use crate::base::paths::join_path;
+use crate::compile::load::files::DOCUMENT_FOLDERS;
+use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::Git;
 use crate::host::workspace::{followed_remote, is_published_elsewhere};
@@ -166,6 +168,17 @@ impl<'a> Committed<'a> {
         let hint =
             format!("make sure that the commit is pushed to {}, which the controller polls", self.commits.branch);
         Blocker::new(State::NotFetched, object, reason).since(self.time()).hint(hint)
+    }
+
+    /// Whether a source was committed after the last commit that changed any generated file.
+    pub fn has_newer_sources(&self) -> bool {
+        const MOST_COMMITS: usize = 50;
+        let (git, location) = (self.commits.git, &self.place.location);
+        let changes = |commit: Oid, path: &str| git.changes(commit, &join_path(&git.prefix, path));
+        let mut newer =
+            git.history(self.commit).take(MOST_COMMITS).take_while(|commit| !changes(*commit, &location.out));
+        !location.is_on_output_branch
+            && newer.any(|commit| DOCUMENT_FOLDERS.iter().chain([&SETTINGS_FILE]).any(|path| changes(commit, path)))
     }
 
     /// Returns the commit time, in Unix seconds.

@@ -33,7 +33,7 @@ pub fn explain(output: &Committed, rejected: &ObjectId, message: &str) -> Result
         return Ok(None);
     }
     if let Some(start) = message.find(&format!("request: {WAITING}")) {
-        return closed(message[start + "request: ".len()..].to_owned());
+        return closed(message[start + "request: ".len()..].replacen("the marker ", "the stage ", 1));
     }
     let path = output.folder(&format!("applications/{SYSTEM}/{FILE}"));
     let objects = yaml::documents_in(&output.place.store.read(&path)?.unwrap_or_default());
@@ -55,8 +55,11 @@ pub fn explain(output: &Committed, rejected: &ObjectId, message: &str) -> Result
     if !message.contains("failed to configure binding") {
         return closed(format!("{WAITING}{id} to report its status"));
     }
-    let awaited =
-        if id.is("PodTemplate") { format!("{id}, which records that a stage was applied,") } else { id.to_string() };
-    let reason = format!("{WAITING}{awaited} to be created");
+    // An Application records in a PodTemplate that it has applied its stage.
+    let reason = if id.is("PodTemplate") {
+        format!("{WAITING}the stage {} to be applied", id.name)
+    } else {
+        format!("{WAITING}{id} to be created")
+    };
     Ok(Some(ClosedGate { reason, missing: Some((api_version.into(), id)) }))
 }

@@ -77,8 +77,11 @@ pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &
         report.push(owned.point_at(error, &["kind"]));
     }
     for Leak { owned, path } in leaks.iter().filter(|leak| !leak.path.is_empty()) {
-        let message =
-            format!("`{}` of {} holds a credential, which would be written to Git", path.join("."), owned.object.id);
+        let document = owned.object.to_value();
+        let variable =
+            document.pointer(&format!("/{}/name", path[..path.len() - 1].join("/"))).and_then(|name| name.as_str());
+        let field = format!("`{}`{}", path.join("."), variable.map(|name| format!(" ({name})")).unwrap_or_default());
+        let message = format!("{field} of {} holds a credential, which would be written to Git", owned.object.id);
         let error = Diagnostic::error(message).hint("move the credential to a Secret outside Git, and refer to it");
         let error = error.hint(&suggestions.allow_hint).unquoted();
         report.push(owned.point_at(error, &Vec::from_iter(path.iter().map(String::as_str))));
@@ -219,6 +222,10 @@ fn refuse_secret(
         error = error.hint(
             "set the chart's value for using cert-manager or an existing Secret; `helm show values` lists the values",
         );
+    } else if matches!(object.origin, Origin::Manifest(_)) {
+        error = error.hint(create(name, &keys_needed(&expanded.objects, name, object)));
+        error =
+            error.hint(format!("then delete this Secret from its file, or add to `{owner}`:  {}", suggestions.omit));
     } else {
         error = error
             .hint(create(name, &keys_needed(&expanded.objects, name, object)))

@@ -24,12 +24,18 @@ pub fn has_unstable_key_order(values: &[&Value]) -> bool {
 /// Sorts each mapping whose key order can vary between Helm runs.
 pub fn sort_unstable_keys(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(sort_unstable_keys),
+        Value::Array(items) => {
+            for item in items {
+                sort_unstable_keys(item);
+            }
+        }
         Value::Object(fields) => {
             if have_unstable_order(fields.keys()) {
                 fields.sort_keys();
             }
-            fields.values_mut().for_each(sort_unstable_keys);
+            for field in fields.values_mut() {
+                sort_unstable_keys(field);
+            }
         }
         _ => {}
     }

@@ -53,6 +53,10 @@ pub fn check_criteria(project: &Project, report: &mut Report) {
                 if known.contains_key(name.as_str()) {
                     problem.severity = Severity::Warning;
                 }
+                if name != "recipe" {
+                    problem = problem
+                        .hint(format!("to select a cluster, add to its Cluster:  criteria: {{{name}: {value}}}"));
+                }
                 report.push(suggest_declaring(project, name, value, problem.at(place)));
             }
         }

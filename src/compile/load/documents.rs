@@ -103,7 +103,7 @@ fn refuse_if_meant_for_us(document: &Node, api_version: &Node, report: &mut Repo
         _ => has_our_fields(document),
     };
     if is_ours && document.get("kind").and_then(Node::as_str).is_some_and(is_nearly_our_kind) {
-        let error = Diagnostic::error("with an `apiVersion`, this document would be taken for a Kubernetes object");
+        let error = Diagnostic::error("with an `apiVersion`, this document would be treated as a Kubernetes object");
         report.push(error.at(&api_version.span).hint("remove the `apiVersion` line"));
     }
 }

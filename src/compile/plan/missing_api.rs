@@ -54,9 +54,11 @@ fn missing_api(
         }
         None => error.hint("add the component that installs the CRD"),
     };
+    error = error
+        .hint(format!("or, if you are removing the CRD's component, add to `{}`:  enabled: false", component.name));
     let (plural, version) = (format!("{}s", kind.to_lowercase()), resource.api_version.rsplit('/').next());
     error = error.hint(format!(
-        "or, if a Job or an operator creates the CRD, add this to its component, and correct the plural and scope:  \
+        "or, if a Job or an operator creates the CRD, add this to its component, and correct the plural and the scope (Namespaced or Cluster):  \
          installsCrds: [{{kind: {}, plural: {plural}, version: {}, scope: Namespaced}}]",
         resource.kind,
         version.unwrap_or_default()

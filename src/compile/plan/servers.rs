@@ -50,7 +50,7 @@ impl Index {
         self.referred_to_by(workload).iter().any(|needed| role_matches(&self.objects[*needed]))
     }
 
-    /// Returns the Deployments and StatefulSets of a stage that reconcile a kind, judging by RBAC and then by name.
+    /// Returns the Deployments and StatefulSets of a stage that reconcile a kind, based on RBAC and then on names.
     pub fn operators_of(&self, stage: &StageId, crd: &Crd) -> Vec<usize> {
         let all = self.matching(|id, object| id == stage && object.is_service_workload());
         let tests: [fn(&Object, &Crd) -> bool; 3] = [roles::may_reconcile, roles::may_write, roles::may_watch];

@@ -64,12 +64,18 @@ fn cascades(stage: &Stage) -> bool {
 fn policy(plan: &Plan, stage: &Stage) -> &'static str {
     match plan.target {
         _ if !prunes(stage) => "never pruned or deleted",
-        Target::ArgoCd if cascades(stage) => "prune, with a finalizer: deleting the Application deletes these objects",
-        Target::ArgoCd => "prune, no finalizer: deleting the Application leaves these objects",
-        Target::Flux if cascades(stage) => {
-            "prune, deletionPolicy WaitForTermination: deleting the Kustomization deletes these objects"
+        Target::ArgoCd if cascades(stage) => {
+            "pruned when removed from Git; deleting the Application deletes these objects"
         }
-        Target::Flux => "prune, deletionPolicy Orphan: deleting the Kustomization leaves these objects",
+        Target::ArgoCd => {
+            "pruned when removed from Git; deleting the Application leaves these objects, as it has no finalizer"
+        }
+        Target::Flux if cascades(stage) => {
+            "pruned when removed from Git; deleting the Kustomization deletes these objects"
+        }
+        Target::Flux => {
+            "pruned when removed from Git; deleting the Kustomization leaves these objects (deletionPolicy: Orphan)"
+        }
     }
 }
 
@@ -106,7 +112,7 @@ pub fn text(cluster: &ClusterName, plan: &Plan) -> String {
                 let _ = writeln!(out, "    ignores drift in {} of {}/{name}", join(&each.paths), each.kind);
             }
             if stage.id.role != Role::Ready {
-                let _ = writeln!(out, "    policy: {}", policy(plan, stage));
+                let _ = writeln!(out, "    deletion: {}", policy(plan, stage));
             }
             if let kinds @ [_, ..] = &guarded_kinds(plan, stage)[..] {
                 let guard = "a guard keeps the operator until its resources are gone";

@@ -16,7 +16,11 @@ pub fn objects_in(file: &Arc<SourceFile>, report: &mut Report) -> Vec<Object> {
     static PARSED: LazyLock<Memo<Digest, (Vec<Object>, Report)>> = LazyLock::new(Memo::default);
     let (objects, problems) = PARSED.get(Digest::of([&file.name, "\0", &file.text]), || {
         let mut problems = Report::default();
-        let objects = parse(file, &mut problems);
+        let mut objects = parse(file, &mut problems);
+        if file.text.lines().any(|line| line.starts_with("{{")) {
+            objects = objects
+                .map_err(|errors| errors.map(|error| error.hint("if this is a template, list it under `manifests`")));
+        }
         (problems.keep(objects).unwrap_or_default(), problems)
     });
     report.merge(problems);

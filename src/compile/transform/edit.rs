@@ -49,7 +49,9 @@ pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object
             LinkedChartSummary::NOUN
         ));
     }
-    error.hint("to remove a lower layer's entry, write `{remove: [...]}` instead of the list").into()
+    error
+        .hint("if this entry comes from an earlier layer, drop it by writing `{remove: [...]}` in place of the list")
+        .into()
 }
 
 fn patched(object: &Object, patch: &Node) -> Result<Object> {

@@ -29,7 +29,7 @@ pub fn narrowed_crd(transition: Transition, Edited { before, after, .. }: &Edite
     let mut hazard = Hazard::new(HazardKind::Crd, name, &details, summary)
         .objects([&before.id])
         .details(&details)
-        .step("fix the affected resources, and then accept this hazard; to list them, run:  aicr diff --live CLUSTER");
+        .step("fix the affected resources, and then accept this hazard; to list them, run `aicr diff --live` with the name of each cluster");
     if losses.iter().any(|loss| matches!(loss, Loss::StoredVersion(_))) {
         hazard = hazard.step(
             "to drop a stored version, first deploy a CRD that serves both versions, rewrite every resource, \

@@ -98,7 +98,7 @@ fn has_pvcs(object: &Object) -> bool {
     asks_for_volumes(object.field("spec"))
 }
 
-/// Whether a spec requests persistent storage, judging by the field names that operators commonly use.
+/// Whether a spec requests persistent storage, based on the field names that operators commonly use.
 fn asks_for_volumes(value: &Value) -> bool {
     const TEMPLATES: [&str; 6] = [
         "claimtemplate",

@@ -17,8 +17,9 @@ use handlebars::{
 use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::json::is_truthy;
+use crate::base::json::{entries, is_truthy};
 use crate::base::source::SourceFile;
+use crate::base::words::nearest;
 use crate::base::yaml;
 use crate::compile::load::conform::keep_version_digits;
 use crate::kubernetes::{Object, Origin, VersionRange};
@@ -73,20 +74,34 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, recorded: &Mutex<Re
     let Err(error) = registry.render_to_write("manifest", data, &mut printed) else {
         return Ok(String::from_utf8_lossy(&printed.0).into());
     };
-    let problem = match error.reason() {
+    let diagnostic = match error.reason() {
         RenderErrorReason::IOError(limit) => {
-            return Diagnostic::error(format!("{} {limit}", source.name))
-                .hint("loop over fewer items, or split the file")
-                .into();
+            let error = Diagnostic::error(format!("{} {limit}", source.name));
+            return error.hint("loop over fewer items, or split the file").into();
         }
-        RenderErrorReason::MissingVariable(Some(path)) => format!("`{path}` has no value"),
-        other => other.to_string(),
+        RenderErrorReason::MissingVariable(Some(path)) => missing_value(path, data),
+        other => Diagnostic::error(other.to_string()).hint(ESCAPE_HINT),
     };
-    Diagnostic::error(problem)
-        .at(&source.line_span(error.line_no.unwrap_or(1)))
-        .hint("set it under `values`, since a chart's own defaults are not visible; or use `{{optional …}}`")
-        .hint(ESCAPE_HINT)
-        .into()
+    diagnostic.at(&source.line_span(error.line_no.unwrap_or(1))).into()
+}
+
+fn missing_value(path: &str, data: &Value) -> Diagnostic {
+    let error = Diagnostic::error(format!("`{path}` has no value"));
+    let keys = Vec::from_iter(path.trim_start_matches("@root.").split('.'));
+    let (last, parents) = keys.split_last().unwrap_or((&path, &[]));
+    let parent = parents.iter().fold(data, |value, key| &value[key]);
+    if parent.get(last).is_some() {
+        return error.hint(format!("inside `{{{{#each}}}}` or `{{{{#with}}}}`, write `@root.{path}`"));
+    }
+    if let Some(near) = nearest(last, entries(parent).map(|(key, _)| key.as_str())) {
+        return error.hint(format!("did you mean `{near}`?"));
+    }
+    error.hint(match keys[0] {
+        "this" => "an item of the loop is null or lacks this field; `aicr values CLUSTER COMPONENT --explain` shows the items, and `@key` is the key of a map's item",
+        "vars" => "define the variable under `vars` in the Cluster or another layer",
+        "values" => "set it under the component's `values`, since a template cannot see a chart's defaults; or write `{{optional …}}`",
+        _ => ESCAPE_HINT,
+    })
 }
 
 /// Returns the helper that prints a token and records its value.

@@ -66,6 +66,10 @@ fn parse(source: &Arc<SourceFile>) -> Result<Template> {
                 .hint("write `{{values.x}}`, or use `manifestChart`")
                 .into();
         }
+        if source.text.matches("{{#").count() > source.text.matches("{{/").count() {
+            let error = Diagnostic::error("a block is never closed").at(&place);
+            return error.hint("end each `{{#each}}` with `{{/each}}`, and each `{{#if}}` with `{{/if}}`").into();
+        }
         Diagnostic::error(format!("invalid template: {}", error.reason())).at(&place).hint(ESCAPE_HINT).into()
     })
 }

@@ -155,7 +155,7 @@ pub fn check(type_name: &str, value: &Value, found: &mut Violations) {
     }
     for (_, fields) in AT_MOST_ONE.iter().filter(|(name, _)| *name == type_name) {
         let given: Vec<_> = fields.iter().filter(|field| !is_missing(&value[**field])).collect();
-        found.require(given.len() < 2, &[], &format!("takes only one of {}", join(&given)));
+        found.require(given.len() < 2, &[], &format!("accepts only one of {}", join(&given)));
     }
     check_numbers(type_name, value, found);
 }
