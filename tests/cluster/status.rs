@@ -106,7 +106,11 @@ fn names_each_cause(target: Target, is_remote: bool) {
     let metadata = json!({"name": "theirs", "namespace": "default", "finalizers": ["example.com/keep"]});
     let theirs = api.apply(&json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}));
     world.deploy("dra", &json!({"web": components["web"].get("chart").map(|chart| json!({"chart": chart}))}));
-    expect(project, flags, &[&["removal-blocked base widgets.example.com theirs -n default"]]);
+    let blocked: [&[&str]; 2] = [
+        &["removal-blocked base widgets.example.com theirs -n default"],
+        &["removing base", "its gate is waiting for Job/"],
+    ];
+    expect(project, flags, if world.is_flux() { &blocked[..1] } else { &blocked });
     let path = api.path_of(&theirs).unwrap();
     api.patch(&path, &json!({"metadata": {"finalizers": null}})).unwrap();
     api.delete(&path).unwrap();
