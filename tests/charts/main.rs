@@ -1,6 +1,7 @@
 //! Tests that need Helm. Those in `real` also need third-party charts and recipes. `scripts/test` runs them.
 
 mod fetching;
+mod fidelity;
 mod fleet;
 mod kustomize;
 mod manual;

@@ -18,7 +18,7 @@ fn spy_on_helm(project: &mut Project) -> impl Fn() -> Vec<String> + use<> {
     }
 }
 
-fn printing(expression: &str) -> String {
+pub fn printing(expression: &str) -> String {
     CONFIG_MAP.replace("{a: b}", &format!("\n  a: {{{{ {expression} | toJson | quote }}}}"))
 }
 

@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use super::capabilities::built_in_apis_asked_for;
 use super::chart::ChartFiles;
 use super::purity::Purity;
+use super::render::RenderRequest;
 use super::render_modes::RenderModeAnalysis;
-use super::template_text::{CHAIN, WORD, actions, quoted_in, templates};
+use super::rewrite::Rewrite;
+use super::template_text::{CHAIN, WORD, actions, exact_actions, is_template, quoted_in, templates};
 use crate::base::json::{entries, items, text};
 use crate::base::yaml;
 
@@ -33,6 +35,8 @@ pub struct ChartAnalysis {
     /// The total size of the chart's files.
     pub bytes: usize,
     pub built_in_apis_asked_for: BTreeSet<String>,
+    /// The actions in the default values and in plain files, if the chart could pass them to `tpl`.
+    actions_in_files: BTreeSet<String>,
     pub modes: RenderModeAnalysis,
     pub purity: Option<Purity>,
     #[serde(skip)]
@@ -42,19 +46,54 @@ pub struct ChartAnalysis {
 impl ChartAnalysis {
     pub fn of(files: &ChartFiles) -> Self {
         let mut analysis = Self { modes: RenderModeAnalysis::of(files), purity: Purity::of(files), ..Self::default() };
-        analysis.built_in_apis_asked_for = built_in_apis_asked_for(files);
         analysis.bytes = files.values().map(Vec::len).sum();
         let texts: Vec<_> = templates(files).collect();
         for action in BTreeSet::from_iter(texts.iter().flat_map(|(_, text)| actions(text))) {
             analysis.read_action(action);
+        }
+        for (_, template) in &texts {
+            analysis.built_in_apis_asked_for.extend(built_in_apis_asked_for(&Vec::from_iter(actions(template))));
         }
         for (name, bytes) in files {
             if ["Chart.yaml", "requirements.yaml", "values.schema.json"].iter().any(|file| name.ends_with(file)) {
                 analysis.words.extend(WORD.find_iter(&String::from_utf8_lossy(bytes)).map(|word| word.as_str().into()));
             }
         }
-        analysis.defaults = analysis.defaults_in(files, "").to_string();
+        let defaults = analysis.defaults_in(files, "");
+        let mut found = analysis.actions_in_values(&defaults);
+        if analysis.words.contains("tpl") && analysis.words.contains("Files") {
+            let plain_files = files.iter().filter(|(name, _)| !is_template(name) && !name.ends_with("values.yaml"));
+            found.extend(plain_files.flat_map(|(_, bytes)| str::from_utf8(bytes)).flat_map(exact_actions));
+        }
+        analysis.actions_in_files = found.into_iter().map(str::to_owned).collect();
+        analysis.defaults = defaults.to_string();
         analysis
+    }
+
+    /// Returns the actions in keys and strings of `values`, if the chart calls `tpl`.
+    pub fn actions_in_values<'v>(&self, values: &'v Value) -> Vec<&'v str> {
+        let mut found = Vec::new();
+        let mut pending = if self.words.contains("tpl") { vec![values] } else { Vec::new() };
+        while let Some(value) = pending.pop() {
+            found.extend(exact_actions(text(value)));
+            pending.extend(items(value));
+            for (key, field) in entries(value) {
+                found.extend(exact_actions(key));
+                pending.push(field);
+            }
+        }
+        found
+    }
+
+    /// Returns the edits that the chart needs for a render.
+    pub fn rewrite_for<'a>(&'a self, request: &'a RenderRequest) -> Rewrite<'a> {
+        let mut in_strings = self.actions_in_values(&request.values);
+        let mut asked_for = self.built_in_apis_asked_for.clone();
+        asked_for.extend(built_in_apis_asked_for(&in_strings));
+        in_strings.extend(self.actions_in_files.iter().map(String::as_str));
+        let apis_to_find = request.mode.finds_lookups().then_some(&*request.apis);
+        let visible_apis = if asked_for.is_subset(&request.apis) { None } else { Some(request.apis.len()) };
+        Rewrite::new(request.is_repeat, apis_to_find, visible_apis, &in_strings)
     }
 
     fn read_action(&mut self, action: &str) {

@@ -1,25 +1,9 @@
-//! Handles mapping keys that `toYaml` prints in a random order.
+//! Sorts the keys of a rendered object if Helm may print them in a random order, as `.Files.AsConfig` does.
 //! Go's YAML library sorts them in a cycle: `a100` < `a10g` < `a30` < `a100`.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-
-use crate::base::json::{entries, items};
-
-/// Returns whether a mapping built from any keys of these values could be printed in more than one order.
-pub fn has_unstable_key_order(values: &[&Value]) -> bool {
-    let mut keys = Vec::new();
-    let mut pending = values.to_vec();
-    while let Some(value) = pending.pop() {
-        pending.extend(items(value));
-        for (key, inner) in entries(value) {
-            keys.push(key);
-            pending.push(inner);
-        }
-    }
-    have_unstable_order(keys)
-}
 
 /// Sorts each mapping whose key order can vary between Helm runs.
 pub fn sort_unstable_keys(value: &mut Value) {

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chart::ChartFiles;
-use super::key_order::has_unstable_key_order;
 use super::template_text::{EXACT_ACTION, TOKEN, is_template};
 use crate::base::yaml;
 
-/// The keywords, and the functions whose result depends on their arguments alone. Any other may be random.
+/// The keywords, and the functions whose result depends on their arguments alone once [`super::rewrite`] has
+/// fixed the order of keys. Any other function may be random.
 static PURE: LazyLock<BTreeSet<&str>> =
     LazyLock::new(|| include_str!("pure-functions.txt").split_whitespace().collect());
 
@@ -83,10 +83,9 @@ impl Purity {
         Some(())
     }
 
-    /// Returns whether the chart is still pure with these values, which `tpl` may run and `toYaml` may print.
-    pub fn holds_with(&self, defaults: &Value, values: &Value) -> bool {
-        let has_template = self.calls_tpl && values.to_string().contains("{{");
-        !has_template && !has_unstable_key_order(&[defaults, values])
+    /// Returns whether the chart is still pure with these values, which `tpl` may run.
+    pub fn holds_with(&self, values: &Value) -> bool {
+        !self.calls_tpl || !values.to_string().contains("{{")
     }
 
     /// Returns whether the chart can detect that a cluster has this API.
@@ -123,7 +122,6 @@ mod tests {
         for template in [
             "{{ randAlphaNum 5 }}",
             "{{- .Values.a | default (uuidv4) -}}",
-            "{{ keys .Values | first }}",
             "{{ aFunctionOfALaterHelm }}",
             r#"{{ printf "}}%s\"" (genCA "a" 1).Cert }}"#,
             r#"{{/* it's "odd */}}{{ print '"' now }}"#,
@@ -135,22 +133,14 @@ mod tests {
         }
         assert!(purity("{{ tpl .Values.a . }}", &[("values.yaml", "a: '{{ now }}'")]).is_none());
         assert!(purity(r#"{{ tpl (.Files.Get "a.md") . }}"#, &[("a.md", "{{ now }}")]).is_none());
-        assert!(!purity("{{ tpl .Values.a . }}", &[]).unwrap().holds_with(&Value::Null, &json!({"a": ["{{ now }}"]})));
-    }
-
-    #[test]
-    fn keys_that_go_cannot_sort_make_a_chart_impure() {
-        let (printer, defaults) =
-            (purity("{{ toYaml .Values }}", &[]).unwrap(), json!({"gpus": {"a100": 1, "a30": 1}}));
-        assert!(printer.holds_with(&defaults, &json!({"gpus": {"h100": 1, "k8s": 1}})));
-        assert!(!printer.holds_with(&defaults, &json!({"gpus": {"a10g": 1}})));
+        assert!(!purity("{{ tpl .Values.a . }}", &[]).unwrap().holds_with(&json!({"a": ["{{ now }}"]})));
     }
 
     #[test]
     fn a_word_that_is_no_call_is_harmless() {
         let template = r#"now {{/* randAlpha }} */}}{{ tpl .Values.now $ | default "uuidv4" }}{{ $keys := 1.5 }}"#;
         let found = purity(template, &[("values.yaml", "a: b # or {{ now }}"), ("README.md", "{{ now }}")]);
-        assert!(found.unwrap().holds_with(&Value::Null, &json!({"a": "b"})));
+        assert!(found.unwrap().holds_with(&json!({"a": "b"})));
     }
 
     #[test]

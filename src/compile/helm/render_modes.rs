@@ -6,19 +6,15 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::altered::{Clock, files_with_clock};
 use super::chart::ChartFiles;
 use super::render::RenderMode;
-use super::template_text::{CHAIN, actions, is_template, lookups, quoted_in, templates, without_quoted};
+use super::template_text::{CHAIN, actions, lookups, quoted_in, templates, without_quoted};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct RenderModeAnalysis {
     /// The render modes in which the output may differ from that of an install.
     pub test_modes: Vec<RenderMode>,
-    pub reads_the_clock: bool,
-    /// Whether a file outside `templates/` calls `now`. The call may be for `tpl` or for another tool.
-    pub other_file_calls_now: bool,
     /// The quoted strings in the templates that depend on the render mode, and in the helpers that they use.
     quoted: BTreeSet<String>,
     /// The last `parent.key` of each key chain in those templates. A first or quoted key is stored as `.key`.
@@ -42,21 +38,14 @@ impl Unit<'_> {
 impl RenderModeAnalysis {
     pub fn of(files: &ChartFiles) -> Self {
         let mut modes = Self::default();
-        for name in files_with_clock(Clock::LaterEverywhere, files).keys() {
-            if is_template(name) {
-                modes.reads_the_clock = true;
-            } else {
-                modes.other_file_calls_now = true;
-            }
-        }
         let texts: Vec<_> = templates(files).collect();
         let units: Vec<_> = texts.iter().flat_map(|(name, text)| units_in(name, text)).collect();
         let depending_on = |is_match: &dyn Fn(&str) -> bool| {
             let direct = (0..units.len()).filter(|unit| units[*unit].actions.iter().any(|action| is_match(action)));
             reachable(&units, direct.collect(), |known, other| other.uses(known))
         };
-        let on_upgrade = depending_on(&|action| action.contains(".IsInstall") || action.contains(".IsUpgrade"));
-        let on_lookups = depending_on(&|action| action.contains("lookup") && lookups(action).next().is_some());
+        let on_upgrade = depending_on(&depends_on_upgrade);
+        let on_lookups = depending_on(&calls_lookup);
         modes.test_modes = match (on_upgrade.is_empty(), on_lookups.is_empty()) {
             (true, true) => Vec::new(),
             (false, true) => vec![RenderMode::Upgrade],
@@ -92,10 +81,35 @@ impl RenderModeAnalysis {
         self.quoted.iter().any(|quoted| quoted.contains(group))
     }
 
+    /// Returns whether a template that depends on the render mode names this kind, as a `lookup` of the kind does.
+    pub fn mention(&self, kind: &str) -> bool {
+        self.quoted.contains(kind)
+    }
+
     /// Returns whether a test render may depend on the value of a key, or on anything under it.
     pub fn read(&self, parent: &str, key: &str) -> bool {
         self.ends.contains(&format!("{parent}.{key}")) || self.ends.contains(&format!(".{key}"))
     }
+}
+
+/// Returns the render modes that these actions can tell from an install.
+pub fn modes_of_actions(actions: &[&str]) -> Vec<RenderMode> {
+    let mut modes = Vec::new();
+    if actions.iter().any(|action| depends_on_upgrade(action)) {
+        modes.push(RenderMode::Upgrade);
+    }
+    if actions.iter().any(|action| calls_lookup(action)) {
+        modes.push(RenderMode::Lookups);
+    }
+    modes
+}
+
+fn depends_on_upgrade(action: &str) -> bool {
+    action.contains(".IsInstall") || action.contains(".IsUpgrade")
+}
+
+fn calls_lookup(action: &str) -> bool {
+    action.contains("lookup") && lookups(action).next().is_some()
 }
 
 fn units_in<'a>(name: &str, template: &'a str) -> Vec<Unit<'a>> {
@@ -167,16 +181,5 @@ mod tests {
 
         files.push(("d.yaml", r#"{{ and .Release.IsInstall (include "found" .) }}"#));
         assert_eq!(modes(&files).test_modes, [RenderMode::Upgrade, RenderMode::Lookups]);
-    }
-
-    #[test]
-    fn only_the_function_reads_the_clock() {
-        for (template, reads_it) in [
-            (r#"{{ now | date "2006" }}"#, true),
-            (r#"{{ dateInZone "2006" (now) "UTC" }}"#, true),
-            (r#"now {{ .Values.now }} {{ $now }} {{ "right now " }} {{` {{ now }} `}}"#, false),
-        ] {
-            assert_eq!(modes(&[("a.yaml", template)]).reads_the_clock, reads_it, "{template}");
-        }
     }
 }

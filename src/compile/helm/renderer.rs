@@ -11,6 +11,7 @@ use super::analysis::ChartAnalysis;
 use super::chart::Chart;
 use super::reference::{ReferenceRender, ReferenceRenders};
 use super::render::{RenderMode, RenderRequest, RenderSummary, Rendered, unless_refused};
+use super::render_modes::modes_of_actions;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::largest_first;
@@ -52,6 +53,7 @@ impl RenderJob {
 pub struct Render {
     pub component: ComponentName,
     pub request: RenderRequest,
+    pub analysis: Arc<ChartAnalysis>,
     pub result: Arc<Rendered>,
     /// The second render, if it differs from the first.
     pub repeat: Option<Arc<Rendered>>,
@@ -160,8 +162,7 @@ impl Renderer<'_> {
 
     fn first_attempt<'j>(&self, (job, request, analysis): OpenJob<'j>) -> Result<Attempt<'j>> {
         let modes = &analysis.modes.test_modes;
-        let is_pure = modes.is_empty()
-            && analysis.purity.as_ref().is_some_and(|each| each.holds_with(analysis.defaults(), &job.values));
+        let is_pure = modes.is_empty() && analysis.purity.as_ref().is_some_and(|each| each.holds_with(&job.values));
         let repeat = request.repeated(modes.first().copied().unwrap_or(RenderMode::Install));
         let references = self.references.like(&repeat);
         // A pure chart needs only one round, unless its reference render needed more.
@@ -232,6 +233,7 @@ impl Renderer<'_> {
         } else if matches_first_round && !added_apis.any(|api| analysis.modes.need(api)) {
             modes.retain(|mode| *mode != first_round.request.mode);
         }
+        modes.extend(modes_of_actions(&analysis.actions_in_values(&request.values)));
         let (by_mode, matches_test_render) = self.run_test_renders(request, output, modes)?;
 
         let again = request.repeated(RenderMode::Install);
@@ -250,7 +252,8 @@ impl Renderer<'_> {
             self.references.add(&first_round.request, known);
         }
         let repeat = if is_stable { None } else { Some(self.helm.render(&again)?) };
-        Ok(Render { component: job.component.clone(), request: request.clone(), result, repeat, by_mode, reference })
+        let (component, request, analysis) = (job.component.clone(), request.clone(), analysis.clone());
+        Ok(Render { component, request, analysis, result, repeat, by_mode, reference })
     }
 
     /// Returns the test renders that differ from the `usual` output, and whether any test render matched it.

@@ -48,6 +48,10 @@ pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     ACTION.find_iter(template).map(|action| action.as_str())
 }
 
+pub fn exact_actions(template: &str) -> impl Iterator<Item = &str> {
+    EXACT_ACTION.find_iter(template).map(|action| action.as_str())
+}
+
 /// Returns whether Helm itself renders a chart file, as opposed to a file that only `tpl` can run.
 pub fn is_template(name: &str) -> bool {
     let parts: Vec<_> = name.split('/').collect();

@@ -101,7 +101,7 @@ pub fn expand<'a>(
         }
         for mode in [RenderMode::Upgrade, RenderMode::Lookups] {
             if let Some(other) = other_render(&|render| render.by_mode.get(&mode).cloned()) {
-                expanded.live_differences.extend(variations(mode, &expanded.objects, &other));
+                expanded.live_differences.extend(variations(mode, &own_renders, &expanded.objects, &other));
             }
         }
     }

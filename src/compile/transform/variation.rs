@@ -1,6 +1,6 @@
 //! Compares a component's objects with those of another render of its charts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::base::fields::{self, FieldPath, Step};
@@ -32,14 +32,22 @@ pub fn with_other_renders(
     Some(objects)
 }
 
-pub fn variations(mode: RenderMode, usual: &[Object], other: &[Object]) -> Vec<Variation> {
+pub fn variations(mode: RenderMode, renders: &[&Render], usual: &[Object], other: &[Object]) -> Vec<Variation> {
+    let absent: Vec<_> = usual.iter().filter(|object| other.iter().all(|each| each.id != object.id)).collect();
+    // A template that looks up one of its own objects only avoids creating it twice. An apply adopts that object.
+    let is_looked_up = |object: &Object| {
+        let kind = object.id.kind.kind();
+        mode == RenderMode::Lookups && renders.iter().any(|render| render.analysis.modes.mention(kind))
+    };
+    let templates: BTreeSet<_> =
+        absent.iter().filter(|object| is_looked_up(object)).map(|object| object.origin.to_string()).collect();
     // Helm creates a hook, a Job or a kept object once and leaves it in place. So does aicr.
     let is_created_once = |id: &ObjectId| {
-        let stays = |object: &Object| {
+        absent.iter().filter(|object| object.id == *id).any(|object| {
             ["helm.sh/resource-policy", "helm.sh/hook"].iter().any(|key| object.annotation(key).is_some())
-        };
-        other.iter().all(|each| each.id != *id)
-            && usual.iter().any(|each| each.id == *id && (stays(each) || each.is_job_or_pod()))
+                || object.is_job_or_pod()
+                || templates.contains(&object.origin.to_string())
+        })
     };
     let differing = differing_objects(usual, other).into_iter().filter(|(id, _)| !is_created_once(id));
     let differing = differing.map(|(object, fields)| (object, Some(first_field(&fields))));

@@ -3,10 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::OnceLock;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::error::HelmError;
 use super::output::HelmOutput;
@@ -24,18 +22,14 @@ use crate::secrets::{Mask, possible_secrets_in};
 pub struct Binary {
     path: PathBuf,
     pub version: String,
-    /// The folder of the [`LATER_ZONE`] time zone file, created for the first repeat render.
-    zones: OnceLock<Result<TempDir>>,
 }
-
-const LATER_ZONE: &str = "later";
 
 impl Binary {
     pub fn find(cache: &Cache) -> Result<Self> {
         let Ok(path) = which::which("helm") else { return Err(HelmError::NotInstalled.into()) };
         let identity = identity(&path);
         if let Some(version) = identity.as_ref().and_then(|key| cache.get(Section::Notes, key)) {
-            return Ok(Self { path, version, zones: OnceLock::new() });
+            return Ok(Self { path, version });
         }
         let output = Command::new(&path).args(["version", "--template", "{{.Version}}"]).output();
         let output = output.context(|| format!("cannot run {}", path.display()))?;
@@ -46,7 +40,7 @@ impl Binary {
         if let Some(key) = identity {
             cache.put(Section::Notes, &key, &version);
         }
-        Ok(Self { path, version, zones: OnceLock::new() })
+        Ok(Self { path, version })
     }
 
     /// Downloads a chart archive. Runs with the user's environment, so that their credentials and proxies apply.
@@ -90,13 +84,13 @@ impl Binary {
         Some(alias.to_owned())
     }
 
-    /// Renders the chart at `path`.
-    pub fn template(&self, path: &Path, request: &RenderRequest) -> Result<HelmOutput> {
+    /// Renders the chart at `path`, with any further `flags`.
+    pub fn template(&self, path: &Path, request: &RenderRequest, flags: &[String]) -> Result<HelmOutput> {
         let path = std::path::absolute(path).context(|| "cannot locate the chart".into())?;
-        let mut command = self.isolated_command(request.is_repeat)?;
+        let mut command = self.isolated_command();
         command.args(["template", request.release.as_str()]).arg(path);
         command.args(["--namespace", request.namespace.as_str(), "--kube-version", &request.kubernetes]);
-        command.args(["--include-crds", "--values", "-"]);
+        command.args(["--include-crds", "--values", "-"]).args(flags);
         if request.mode.is_upgrade() {
             command.arg("--is-upgrade");
         }
@@ -124,29 +118,14 @@ impl Binary {
     }
 
     /// Builds a Helm command that ignores the user's kubeconfig, namespace, plugins and time zone.
-    fn isolated_command(&self, is_repeat: bool) -> Result<Command> {
+    fn isolated_command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_inherited(&name.to_string_lossy())));
         command.envs(["KUBECONFIG", "HELM_PLUGINS", "HELM_REPOSITORY_CONFIG"].map(|name| (name, NULL_DEVICE)));
-        // The later zone changes every date, including the current time that `date` uses by default.
-        command.env("TZ", if is_repeat { self.later_zone()? } else { "UTC".into() });
+        command.env("TZ", "UTC");
         // Helm is short-lived, and less garbage collection makes it a third faster.
         command.env("GOGC", "400");
-        Ok(command)
-    }
-
-    /// Returns the path of a TZif file (RFC 8536) for a time zone that is over a year ahead.
-    fn later_zone(&self) -> Result<PathBuf> {
-        const SECONDS_AHEAD: u32 = ((400 * 24 + 7) * 60 + 11) * 60 + 5;
-        let write = || {
-            // No transitions, one local time type, and four bytes for its name.
-            let counts = [0, 0, 0, 0, 1, 4, SECONDS_AHEAD].map(u32::to_be_bytes).concat();
-            let folder = private_folder()?;
-            fs::write(folder.path().join(LATER_ZONE), [&b"TZif"[..], &[0; 16], &counts, b"\0\0LTR\0"].concat())?;
-            std::io::Result::Ok(folder)
-        };
-        let folder = self.zones.get_or_init(|| write().context(|| "cannot write a temporary file".into()));
-        Ok(folder.as_ref().map_err(Clone::clone)?.path().join(LATER_ZONE))
+        command
     }
 }
 

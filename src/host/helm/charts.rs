@@ -17,6 +17,7 @@ use crate::base::paths::{inner_path, join_path, slashed};
 use crate::base::source::SourceFile;
 use crate::base::yaml;
 use crate::compile::helm::chart::{Chart, ChartFiles};
+use crate::compile::helm::template_text::is_template;
 use crate::host::files::private_folder;
 use crate::host::git::status::converted_to_crlf;
 use crate::host::output::create_parent;
@@ -113,11 +114,14 @@ impl OpenChart {
     /// Returns a copy of the chart with altered [`Self::files`]. Archives are packed again, because Helm applies
     /// `.helmignore` to folders but not to archives.
     pub fn with_files(&self, mut files: ChartFiles) -> Result<Self> {
-        let ChartContent::Folder(originals) = &self.content else { return Ok(Self::of_archive(pack(&files, "")?)) };
+        let ChartContent::Folder(originals) = &self.content else {
+            return Ok(Self::of_archive(pack(&files, "", Compression::none())?));
+        };
         for name in originals.keys() {
             if let Some(folder) = folder_of_packed_chart(name) {
                 let start = format!("{folder}/");
-                files.insert(name.clone(), pack(&files, &start)?);
+                // Helm rejects any file of a chart that is larger than 5 MiB.
+                files.insert(name.clone(), pack(&files, &start, Compression::fast())?);
                 files.retain(|each, _| !each.starts_with(&start) || originals.contains_key(each));
             }
         }
@@ -127,14 +131,16 @@ impl OpenChart {
 
 /// Returns the folder to unpack a subchart's archive into. The name `.tgz` stands for the chart's own archive.
 fn folder_of_packed_chart(name: &str) -> Option<&str> {
-    let is_chart = name == ".tgz" || Path::new(name).parent().is_some_and(|folder| folder.ends_with("charts"));
+    // Helm looks for subcharts only in `charts/`, `charts/NAME/charts/` and so on.
+    let parts: Vec<_> = name.split('/').collect();
+    let is_chart = name == ".tgz" || parts.chunks(2).all(|pair| pair.len() == 2 && pair[0] == "charts");
     if is_chart { name.strip_suffix(".tgz") } else { None }
 }
 
-/// Packs the files whose names begin with `start`. Compresses them, as Helm rejects any chart file over 5 MiB.
-fn pack(files: &ChartFiles, start: &str) -> Result<Vec<u8>> {
+/// Packs the files whose names begin with `start`.
+fn pack(files: &ChartFiles, start: &str, compression: Compression) -> Result<Vec<u8>> {
     let write = || {
-        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), compression));
         for (name, bytes) in files {
             if let Some(inner) = name.strip_prefix(start) {
                 let mut header = tar::Header::new_gnu();
@@ -155,7 +161,7 @@ fn restore_line_endings(chart: &Path, files: &mut ChartFiles) -> Result<()> {
         return Ok(());
     }
     let converted = converted_to_crlf(chart)?;
-    texts.retain(|(name, _)| converted.contains(name) || name.split('/').any(|part| part == "templates"));
+    texts.retain(|(name, _)| converted.contains(name) || is_template(name));
     for (_, bytes) in texts {
         *bytes = String::from_utf8_lossy(bytes).replace("\r\n", "\n").into_bytes();
     }

@@ -14,11 +14,10 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::progress::{OnProgress, during};
-use crate::compile::helm::altered::{Clock, files_with_clock, values_with_clock, with_stubbed_lookups};
 use crate::compile::helm::analysis::ChartAnalysis;
-use crate::compile::helm::capabilities::seeing_only_the_last;
 use crate::compile::helm::chart::{Chart, ChartLocation};
-use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered, unless_refused};
+use crate::compile::helm::numbers::render_with_typed_numbers;
+use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered};
 use binary::Binary;
 use charts::OpenChart;
 use error::HelmError;
@@ -38,7 +37,7 @@ pub struct CachedHelm<'a> {
     outputs: Memo<Digest, Arc<Rendered>>,
     /// The parsed objects of each rendered file, by the file's hash.
     rendered_files: Memo<Digest, Arc<Rendered>>,
-    altered: Memo<Digest, Result<Arc<OpenChart>>>,
+    rewritten: Memo<Digest, Result<Arc<OpenChart>>>,
 }
 
 impl<'a> CachedHelm<'a> {
@@ -55,7 +54,7 @@ impl<'a> CachedHelm<'a> {
             summaries: Memo::of_last(256 * rayon::current_num_threads()),
             outputs: Memo::of_last(32 * rayon::current_num_threads()),
             rendered_files: Memo::of_last(4096),
-            altered: Memo::of_last(32),
+            rewritten: Memo::of_last(32),
         }
     }
 
@@ -133,8 +132,7 @@ impl<'a> CachedHelm<'a> {
 
     /// Runs Helm, and parses only the rendered files that are not cached. Returns the output's hash and objects.
     fn render_and_store(&self, request: &RenderRequest) -> Result<(Digest, Arc<Rendered>)> {
-        let clock = if request.is_repeat { self.clock_of_repeat(request)? } else { Clock::Today };
-        let (chart, printed) = (&request.chart, self.template(clock, request)?);
+        let (chart, printed) = (&request.chart, self.template(request)?);
         let mut list = RenderedFileList { rendered_files: Vec::new(), warnings: printed.warnings(chart) };
         let (mut parsed, mut bytes) = (Vec::new(), 0);
         for rendered_file in printed.rendered_files() {
@@ -163,44 +161,25 @@ impl<'a> CachedHelm<'a> {
         Ok((output, rendered))
     }
 
-    fn template(&self, clock: Clock, request: &RenderRequest) -> Result<HelmOutput> {
-        let label = format!("rendering {}", request.chart);
-        let chart = self.chart_for(clock, request)?;
-        let request = RenderRequest { values: Arc::new(values_with_clock(clock, &request.values)), ..request.clone() };
-        during(self.progress, &label, || self.binary()?.template(&chart.path()?, &request))
-    }
-
-    /// Chooses the clock for a repeat render. A string that calls `now` may be a template for another tool, and must
-    /// then stay unchanged. Only a test render shows whether Helm evaluates it.
-    fn clock_of_repeat(&self, request: &RenderRequest) -> Result<Clock> {
-        let modes = &self.analysis(&request.chart)?.modes;
-        let has_string_with_clock = modes.other_file_calls_now
-            || values_with_clock(Clock::FailingInStrings, &request.values) != *request.values;
-        if has_string_with_clock && unless_refused(self.template(Clock::FailingInStrings, request))?.is_none() {
-            return Ok(Clock::LaterEverywhere);
-        }
-        Ok(if modes.reads_the_clock { Clock::LaterInTemplates } else { Clock::Today })
-    }
-
-    /// Returns the chart, or a copy altered to answer `lookup`, shift the clock or hide APIs that the cluster lacks.
-    fn chart_for(&self, clock: Clock, request: &RenderRequest) -> Result<Arc<OpenChart>> {
-        let chart = self.open(&request.chart, None)?;
+    fn template(&self, request: &RenderRequest) -> Result<HelmOutput> {
         let analysis = self.analysis(&request.chart)?;
-        let apis_to_find = request.mode.finds_lookups().then_some(&request.apis);
-        let asks_for_a_missing_api = !analysis.built_in_apis_asked_for.is_subset(&request.apis);
-        let apis_to_see = asks_for_a_missing_api.then_some(request.apis.len());
-        if clock == Clock::Today && apis_to_find.is_none() && apis_to_see.is_none() {
-            return Ok(chart);
-        }
-        self.altered.get(Digest::of_unsorted(&(&chart.digest, clock, apis_to_find, apis_to_see)), || {
+        let chart = self.rewritten_chart(&analysis, request)?;
+        let render = |flags: &[String]| self.binary()?.template(&chart.path()?, request, flags);
+        during(self.progress, &format!("rendering {}", request.chart), || {
+            render_with_typed_numbers((&request.chart, &analysis), &request.values, render)
+        })
+    }
+
+    fn rewritten_chart(&self, analysis: &ChartAnalysis, request: &RenderRequest) -> Result<Arc<OpenChart>> {
+        let chart = self.open(&request.chart, None)?;
+        let rewrite = analysis.rewrite_for(request);
+        self.rewritten.get(Digest::of_unsorted(&(&chart.digest, &rewrite)), || {
             let mut files = chart.files()?;
-            files.extend(files_with_clock(clock, &files));
-            if let Some(apis) = apis_to_find {
-                files = with_stubbed_lookups(&files, apis);
+            let changed = rewrite.changed_files(&files);
+            if changed.is_empty() {
+                return Ok(chart.clone());
             }
-            if let Some(count) = apis_to_see {
-                files.extend(seeing_only_the_last(count, &files));
-            }
+            files.extend(changed);
             Ok(Arc::new(chart.with_files(files)?))
         })
     }

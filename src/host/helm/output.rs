@@ -20,6 +20,12 @@ pub struct HelmOutput {
     pub unknown_hooks: Vec<String>,
 }
 
+impl AsRef<str> for HelmOutput {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
 /// The comment that Helm prints before each document of a template, but only before the first of a file in `crds/`.
 const SOURCE_COMMENT: &str = "---\n# Source: ";
 

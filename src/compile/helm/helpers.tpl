@@ -1,0 +1,96 @@
+{{/* The helpers that rewrite.rs adds to its copy of a chart. */}}
+
+{{/* Stores the values of .map in the order of their keys, and prints the key under which they are stored. */}}
+{{- define "aicr.values" -}}
+  {{- $list := list -}}
+  {{- range .map }}{{ $list = append $list . }}{{ end -}}
+  {{- $_ := set . "list" $list -}}
+  list
+{{- end -}}
+
+{{/*
+Go's YAML library orders some keys in a cycle: a100 < a10g < a30 < a100. It prints such a map in a random order.
+This helper sorts the keys bytewise in that case, and otherwise prints exactly what toYaml prints.
+*/}}
+{{- define "aicr.toYaml" -}}
+  {{- $yaml := toYaml . -}}
+  {{- if include "aicr.mayHaveCycle" $yaml -}}
+    {{- if include "aicr.hasCycle" . }}{{ $yaml = include "aicr.sortedYaml" . }}{{ end -}}
+  {{- end -}}
+  {{- $yaml -}}
+{{- end -}}
+
+{{/* A cycle needs a key in which a letter follows a digit, and a key in which a digit does. */}}
+{{- define "aicr.mayHaveCycle" -}}
+  {{- if regexMatch `[0-9][0-9].*:` . }}{{ if regexMatch `[0-9][A-Za-z[:^ascii:]].*:` . }}yes{{ end }}{{ end -}}
+{{- end -}}
+
+{{- define "aicr.hasCycle" -}}
+  {{- $isMap := kindIs "map" . -}}
+  {{- if and (or $isMap (kindIs "slice" .)) (include "aicr.mayHaveCycle" (toYaml .)) -}}
+    {{/* Only keys that are equal up to their first digit can be in one cycle. */}}
+    {{- $groups := dict -}}
+    {{- range $key, $value := . -}}
+      {{- include "aicr.hasCycle" $value -}}
+      {{- if $isMap -}}
+        {{- $prefix := regexFind `^[^0-9]*` (toString $key) -}}
+        {{- $_ := set $groups $prefix (set (get $groups $prefix | default dict) (toString $key) 0) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- range $groups }}{{ include "aicr.keysHaveCycle" . }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* The keys have one order if no two of them follow the same number of other keys. */}}
+{{- define "aicr.keysHaveCycle" -}}
+  {{- $keys := . -}}
+  {{- if ne (toYaml $keys) (toYaml $keys) -}}
+    yes
+  {{- else if include "aicr.mayHaveCycle" (toYaml $keys) -}}
+    {{- $ranks := dict -}}
+    {{- range $key, $_ := $keys -}}
+      {{- $rank := 0 -}}
+      {{- range $other, $_ := $keys -}}
+        {{- if hasSuffix "1" (toYaml (dict $other 0 $key 1)) }}{{ $rank = add1 $rank }}{{ end -}}
+      {{- end -}}
+      {{- $_ := set $ranks (toString $rank) true -}}
+    {{- end -}}
+    {{- if lt (len $ranks) (len $keys) }}yes{{ end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- define "aicr.sortedYaml" -}}
+  {{- $isMap := kindIs "map" . -}}
+  {{- $entries := list -}}
+  {{- range $key, $value := . -}}
+    {{- $entry := toYaml (ternary (dict (toString $key) $value) (list $value) $isMap) -}}
+    {{- if include "aicr.hasCycle" $value -}}
+      {{- $inner := include "aicr.sortedYaml" $value -}}
+      {{- if $isMap -}}
+        {{- $name := toYaml (dict (toString $key) 0) | trimSuffix " 0" -}}
+        {{- $entry = print $name (nindent (ternary 2 0 (kindIs "map" $value)) $inner) -}}
+      {{- else -}}
+        {{- $entry = print "- " (indent 2 $inner | trimPrefix "  ") -}}
+      {{- end -}}
+    {{- end -}}
+    {{- $entries = append $entries $entry -}}
+  {{- end -}}
+  {{- join "\n" $entries -}}
+{{- end -}}
+
+{{- define "aicr.longer" }}{{ if . }}1{{ . }}{{ end }}{{ end -}}
+
+{{/* After 31 years and a few weeks, every field of the time differs, from the year to the second and the weekday. */}}
+{{- define "aicr.clockShift" }}272629h13m7s{{ end -}}
+
+{{/* Takes a format, a time and possibly a zone. Sprig formats the current time if it is given anything but a time. */}}
+{{- define "aicr.date" -}}
+  {{- $time := index . 1 -}}
+  {{- if not (has (typeOf $time) (list "time.Time" "*time.Time" "int" "int32" "int64")) -}}
+    {{- $time = dateModify (include "aicr.clockShift" 0) now -}}
+  {{- end -}}
+  {{- dateInZone (first .) $time (index (append . "Local") 2) -}}
+{{- end -}}
+
+{{/* Given a time, Sprig rounds the duration between that time and now. */}}
+{{- define "aicr.durationRound" }}{{ if typeIs "time.Time" . }}1{{ end }}{{ durationRound . }}{{ end -}}

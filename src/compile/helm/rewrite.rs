@@ -1,0 +1,198 @@
+//! Rewrites template actions in the copy of a chart that Helm renders. All other bytes stay as they are.
+//!
+//! A render for output differs from Helm's own only where Helm's result is random or ignores the cluster's APIs.
+//! A test render also shows what the chart would do at another time, or on a live cluster.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::Serialize;
+use serde_json::json;
+
+use super::capabilities::narrow_api_list;
+use super::chart::ChartFiles;
+use super::lookups::{stub_definition, stub_lookups};
+use super::template_text::{EXACT_ACTION, TOKEN, is_template};
+use crate::base::words::pattern;
+
+const HELPERS_FILE: &str = "templates/_aicr.tpl";
+const HELPERS: &str = include_str!("helpers.tpl");
+
+/// A function, the text that replaces its name, and the pipeline stages that follow its arguments.
+/// This form works both for `f x` and for `x | f`. `$box` stands for a variable that no other call uses.
+type Substitution = (&'static str, &'static str, &'static str);
+
+/// These functions walk a Go map in random order. Each substitute picks one of the possible orders.
+const ALWAYS: &[Substitution] = &[
+    ("keys", "keys", " | sortAlpha"),
+    ("values", r#"set ($box := dict) "map""#, r#" | include "aicr.values" | get $box"#),
+    ("toYaml", r#"include "aicr.toYaml""#, ""),
+    ("mustToYaml", r#"include "aicr.toYaml""#, ""),
+];
+const IN_OUTPUT: &[Substitution] = &[("randInt", "min", " | int")];
+/// In a repeat, these functions certainly give another result. Two random results could be equal by chance.
+const IN_REPEAT: &[Substitution] = &[
+    ("randInt", "max", " | add -1 | int"),
+    ("randAlpha", "randAlpha", r#" | include "aicr.longer""#),
+    ("randAlphaNum", "randAlphaNum", r#" | include "aicr.longer""#),
+    ("randAscii", "randAscii", r#" | include "aicr.longer""#),
+    ("randNumeric", "randNumeric", r#" | include "aicr.longer""#),
+    ("shuffle", "shuffle", r#" | include "aicr.longer""#),
+    ("ago", "ago", r#" | include "aicr.longer""#),
+    ("durationRound", r#"include "aicr.durationRound""#, ""),
+    ("now", r#"(dateModify (include "aicr.clockShift" 0) now)"#, ""),
+    ("date", "list", r#" | include "aicr.date""#),
+    ("dateInZone", "list", r#" | include "aicr.date""#),
+    ("date_in_zone", "list", r#" | include "aicr.date""#),
+    ("htmlDate", r#"list "2006-01-02""#, r#" | include "aicr.date""#),
+    ("htmlDateInZone", r#"list "2006-01-02""#, r#" | include "aicr.date""#),
+];
+const THROUGH_HELPER: &[Substitution] = &[("tpl", "list", r#" | include "aicr.tpl""#)];
+
+/// The edits for one render.
+#[derive(Serialize)]
+pub struct Rewrite<'a> {
+    is_repeat: bool,
+    /// If this is set, each `lookup` of one of these APIs finds an object.
+    apis_to_find: Option<&'a BTreeSet<String>>,
+    /// If this is set, the chart sees only this many APIs: those of `--api-versions`.
+    visible_apis: Option<usize>,
+    /// The actions in values and plain files that need an edit. Such a string may be a template for another tool, so
+    /// it is edited only at the moment when `tpl` runs it.
+    actions_in_strings: BTreeSet<&'a str>,
+}
+
+impl<'a> Rewrite<'a> {
+    pub fn new(
+        is_repeat: bool,
+        apis_to_find: Option<&'a BTreeSet<String>>,
+        visible_apis: Option<usize>,
+        actions_in_strings: &[&'a str],
+    ) -> Self {
+        let mut rewrite = Self { is_repeat, apis_to_find, visible_apis, actions_in_strings: BTreeSet::new() };
+        // An action that another action quotes is text there, and must not be replaced.
+        let is_quoted = |action: &str| actions_in_strings.iter().any(|other| other[1..].contains(action));
+        let edited = actions_in_strings.iter().filter(|action| rewrite.action(action) != **action);
+        rewrite.actions_in_strings = edited.filter(|action| !is_quoted(action)).copied().collect();
+        rewrite
+    }
+
+    /// Returns the files to replace or add, which are none if the chart needs no edit.
+    pub fn changed_files(&self, files: &ChartFiles) -> ChartFiles {
+        let mut changed = ChartFiles::new();
+        for (name, bytes) in files.iter().filter(|(name, _)| is_template(name)) {
+            let template = String::from_utf8_lossy(bytes);
+            let edited = EXACT_ACTION.replace_all(&template, |action: &Captures| self.action(&action[0]));
+            if edited != template {
+                changed.insert(name.clone(), edited.as_bytes().to_vec());
+            }
+        }
+        if changed.is_empty() {
+            return changed;
+        }
+        let mut helpers = HELPERS.to_owned() + &self.tpl_definition();
+        if self.apis_to_find.is_some() {
+            helpers += &stub_definition(files, &self.actions_in_strings);
+        }
+        changed.insert(HELPERS_FILE.into(), helpers.into_bytes());
+        changed
+    }
+
+    /// Returns the helper that edits a string and then passes it to `tpl`.
+    fn tpl_definition(&self) -> String {
+        let mut edits = String::new();
+        for action in &self.actions_in_strings {
+            // `toYaml` may have wrapped the line at any space.
+            let words: Vec<_> = action.split_whitespace().map(regex::escape).collect();
+            let (old, new) = (json!(words.join(r"\s+")), json!(self.action(action)));
+            edits += &format!("{{{{ $string = regexReplaceAllLiteral {old} $string {new} }}}}");
+        }
+        let start = r#"{{ define "aicr.tpl" }}{{ $string := first . }}{{ if contains "{{" $string }}"#;
+        format!("{start}{edits}{}", "{{ end }}{{ tpl $string (last .) }}{{ end }}")
+    }
+
+    fn action(&self, action: &str) -> String {
+        let mut edited = self.substitute_functions(action);
+        if let Some(apis) = self.apis_to_find {
+            edited = stub_lookups(&edited, apis);
+        }
+        if let Some(count) = self.visible_apis {
+            edited = narrow_api_list(&edited, count);
+        }
+        edited
+    }
+
+    fn substitution_for(&self, function: &str) -> Option<&'static Substitution> {
+        let of_render = if self.is_repeat { IN_REPEAT } else { IN_OUTPUT };
+        let for_strings = if self.actions_in_strings.is_empty() { &[] } else { THROUGH_HELPER };
+        ALWAYS.iter().chain(of_render).chain(for_strings).find(|(name, ..)| *name == function)
+    }
+
+    fn substitute_functions(&self, action: &str) -> String {
+        static PART: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|[()|]|(?:\s-)?\}}\}}$", TOKEN.as_str())));
+        // For each open bracket, the text to insert where the current command ends.
+        let mut pending = vec![String::new()];
+        let substitute = |found: &Captures| {
+            let part = &found[0];
+            if part == "(" {
+                pending.push(String::new());
+            } else if part == ")" {
+                return pending.pop().unwrap_or_default() + part;
+            } else if let Some(suffix) = pending.last_mut() {
+                if part == "|" || part.ends_with("}}") {
+                    return std::mem::take(suffix) + part;
+                }
+                // A method may follow a function's name, as in `now.Year`.
+                let (function, method) = part.split_at(part.find('.').unwrap_or(part.len()));
+                if let Some((_, name, stages)) = self.substitution_for(function) {
+                    let variable = format!("$aicr{}", found.get_match().start());
+                    *suffix += &stages.replace("$box", &variable);
+                    return name.replace("$box", &variable) + method;
+                }
+            }
+            part.to_owned()
+        };
+        PART.replace_all(action, substitute).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewritten(is_repeat: bool, action: &str) -> String {
+        Rewrite::new(is_repeat, None, None, &[]).action(action)
+    }
+
+    #[test]
+    fn a_stage_is_added_where_the_command_ends() {
+        for (action, wanted) in [
+            ("{{ keys .a -}}", "{{ keys .a | sortAlpha -}}"),
+            ("{{ .a | keys | first }}", "{{ .a | keys  | sortAlpha| first }}"),
+            (r#"{{ len (keys (pick .a ")|")) }}"#, r#"{{ len (keys (pick .a ")|") | sortAlpha) }}"#),
+        ] {
+            assert_eq!(rewritten(false, action), wanted);
+        }
+    }
+
+    #[test]
+    fn only_a_function_is_replaced() {
+        for action in [
+            r#"{{ print .Values.now $keys "right now " (first .a).values }}"#,
+            "{{` {{ toYaml now }} `}}",
+            "{{/* keys, now */",
+        ] {
+            assert_eq!(rewritten(true, action), action);
+        }
+        assert!(rewritten(true, "{{ now.Year }}").ends_with(" now).Year }}"));
+    }
+
+    #[test]
+    fn only_templates_change() {
+        let names = ["templates/a.yaml", "charts/b/templates/a.yaml", "files/templates/a.yaml", "values.yaml"];
+        let files = names.map(|name| (name.to_owned(), b"{{ keys . }}".to_vec())).into();
+        let changed = Rewrite::new(false, None, None, &[]).changed_files(&files);
+        assert!(changed.keys().eq([names[1], HELPERS_FILE, names[0]]));
+    }
+}
