@@ -58,3 +58,33 @@ fn each_kind_of_missing_name_gets_its_own_hint() {
         Project::of_manifests(&manifest, "values: {teams: [{name: a}]}").aicr("plan").refused(hint);
     }
 }
+
+#[test]
+fn the_clusters_names_keep_their_meaning_inside_a_block() {
+    let lines = [
+        "{{#if vars.strict}}if: x{{/if}}",
+        "{{#unless vars.strict}}unless: x{{/unless}}",
+        "{{#if vars.absent}}absent: x{{/if}}",
+        "{{#if (eq cluster.name \"c\")}}equal: x{{/if}}",
+        "optional: {{optional vars.zone}}",
+        "{{#with vars.owner}}with: \"{{team}}-{{vars.zone}}\"{{/with}}",
+        "{{#each vars.ports}}port{{this}}: {{vars.zone}}{{/each}}",
+        "own: {{values.size}}",
+    ];
+    let head = "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{id}}\ndata:";
+    let template = format!("{{{{#each vars.items}}}}\n{head}\n  {}\n{{{{/each}}}}\n", lines.join("\n  "));
+    let project = Project::of_manifests(&template, "values: {size: outer}");
+    let items = "[{id: first}, {id: second, values: {size: inner}}]";
+    project.append(
+        "aicr.yaml",
+        &format!("vars: {{strict: true, zone: z, owner: {{team: t}}, ports: [1], items: {items}}}\n"),
+    );
+    project.compile();
+    for (name, size) in [("first", "outer"), ("second", "inner")] {
+        let wanted =
+            serde_json::json!({"if": "x", "equal": "x", "optional": "z", "with": "t-z", "port1": "z", "own": size});
+        assert_eq!(project.object("ConfigMap", name)["data"], wanted);
+    }
+    project.replace("recipes/objects.yaml", "values.size", "vars.zoen");
+    project.aicr("compile").refused("`vars.zoen` has no value").says("did you mean `zone`?");
+}

@@ -8,6 +8,7 @@ mod limits;
 mod mistakes;
 mod parse;
 pub mod reads;
+mod scope;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -62,12 +63,14 @@ fn print_with_tokens(source: &Arc<SourceFile>, data: &Value, recorded: &Mutex<Re
     let mut template = parse_once(source)?;
     mistakes::refuse_mistakes(&template, Some(data), source)?;
     tokenise(&mut template, source)?;
+    scope::resolve_outer_names(&mut template, false);
     let mut registry = Handlebars::new();
     registry.set_strict_mode(true);
     registry.register_escape_fn(handlebars::no_escape);
     registry.register_helper(INSERT, Box::new(token_printer(recorded, false)));
     registry.register_helper(OPTIONAL, Box::new(token_printer(recorded, true)));
     registry.register_helper("satisfies", Box::new(satisfies));
+    registry.register_helper(scope::ITEM_OR_ROOT, Box::new(scope::ItemOrRoot));
     registry.register_helper(STEP, Box::new(step_counter()));
     registry.register_template("manifest", template);
     let mut printed = Capped(Vec::new());
