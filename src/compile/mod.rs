@@ -108,7 +108,7 @@ impl<'a> Compiler<'a> {
         check::check(&Checker { world, project, target, stack: &stack }, &expanded, &plan, report)?;
 
         // Emit: turn the plan into the objects of one controller.
-        let prepared = emit::prepare(target, stack.clone(), plan, &expanded)?;
+        let prepared = emit::prepare(target, stack.clone(), plan, &expanded, report)?;
 
         let charts = expanded.iter().flat_map(|each| &each.renders).map(|render| &render.chart);
         Ok((prepared, PinnedInputs::of(world, &self.locked, charts)?))

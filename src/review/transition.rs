@@ -31,7 +31,11 @@ impl<'a> Update<'a> {
     /// Returns the install-only Jobs that are new or have changed, and so will not run.
     pub fn skipped_jobs(self) -> impl Iterator<Item = (&'a String, &'a JobRecord)> {
         let changed = self.after.jobs.iter().filter(|(job, now)| self.before.jobs.get(*job) != Some(now));
-        changed.filter(|(_, now)| now.deployed.as_ref() != Some(&now.planned))
+        changed.filter(|(job, now)| {
+            // A Job that is not a hook runs under its own name first.
+            let has_own_name = |name: &String| job.split(' ').next() == Some(&format!("Job/{name}"));
+            !now.deployed.as_ref().is_some_and(|name| *name == now.planned || has_own_name(name))
+        })
     }
 }
 

@@ -88,10 +88,11 @@ impl PlanOutcome {
             .selector()
     }
 
-    /// As `Outcome Kind/name: reason`.
+    /// As `Outcome Kind/name: reason`, without the remark on retries.
     pub fn decisions(&self) -> Vec<String> {
         let all = self.prepared.plan.decisions.iter();
-        all.map(|each| format!("{:?} {}: {}", each.outcome, each.object.selector(), each.reason)).collect()
+        let reason = |reason: &str| reason.split("; retried").next().unwrap().to_owned();
+        all.map(|each| format!("{:?} {}: {}", each.outcome, each.object.selector(), reason(&each.reason))).collect()
     }
 
     #[track_caller]

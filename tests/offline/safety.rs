@@ -396,3 +396,20 @@ fn a_linked_charts_contract_shows_which_values_it_cannot_read() {
     compile("gds: {enabled: 'false'}").refused("does not treat as false");
     compile("toolkit: {enabled: false, env: []}, operator: {labels: {a: b} }").ok().omits("warning");
 }
+
+#[test]
+fn an_existing_job_is_adopted_under_its_own_name_and_runs_again_only_if_it_changes() {
+    let project = Project::of_manifests(&crate::support::job("train", "", ""), "");
+    let name = || project.object("Job", "train")["metadata"]["name"].take();
+    project.compile();
+    project.replace("recipes/objects.yaml", "train:1", "train:2");
+    project.compile();
+    assert_eq!(name(), "train");
+    project.commit_all();
+    project.aicr("compile --check").ok();
+
+    project.replace("recipes/objects.yaml", "train:2", "train:3");
+    project.aicr("diff").ok().omits("does not run");
+    project.compile();
+    assert_ne!(name(), "train");
+}

@@ -3,6 +3,7 @@
 use crate::base::diagnostic::Diagnostic;
 use crate::base::yaml::Node;
 use crate::compile::stack::Component;
+use crate::compile::transform::edit::last_patch_of;
 use crate::kubernetes::schema::violation::Violation;
 use crate::kubernetes::{Object, ObjectId, Origin};
 use crate::store::JOB_NAME;
@@ -32,7 +33,7 @@ impl<'a> Owned<'a> {
         if self.object.id.is("Secret") || self.component.spec.allows_secret_in(&original_id(self.object)) {
             error = error.unquoted();
         }
-        if let Some(patch) = self.last_patch_of(path) {
+        if let Some(patch) = last_patch_of(self.component, &original_id(self.object), path) {
             return error.at(&patch.span);
         }
         let value = self.value_copied_to(path);
@@ -49,23 +50,6 @@ impl<'a> Owned<'a> {
             return error.at(self.component.place(&["kustomize"]));
         }
         error.at(value.map_or(self.component.place(&["chart"]), |value| &value.span))
-    }
-
-    fn last_patch_of(self, path: &[&str]) -> Option<&'a Node> {
-        let spec = &self.component.spec;
-        let pointer = format!("/{}", path.join("/"));
-        let touches_field =
-            |operation: &&Node| operation.get("path").and_then(Node::as_str).is_some_and(|at| pointer.starts_with(at));
-        for (patch, written) in spec.patches.iter().zip(spec.node.items_of("patches")).rev() {
-            if !self.object.id.matches(&patch.target) {
-                continue;
-            }
-            let merged = written.get("merge").or(written.get("strategic")).and_then(|merge| merge.find(path));
-            if let Some(node) = merged.or(written.items_of("json").iter().rfind(touches_field)) {
-                return Some(node);
-            }
-        }
-        None
     }
 
     /// Guesses which value a chart copied to a field of `spec`.

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::jobs::UNLIMITED_BACKOFF;
 use crate::base::digest::Digest;
+use crate::compile::plan::retries::UNLIMITED_BACKOFF;
 use crate::kubernetes::apis::RBAC;
 use crate::store::{GUARD_JOB, GuardPod, resource_in_key};
 

@@ -1,17 +1,12 @@
-//! Names each Job according to what the cluster has already run, and makes Jobs retry.
+//! Names each Job according to what the cluster has already run.
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Content, JobPolicy, Planned, Rerun, Stage};
-use crate::kubernetes::{Object, ObjectId};
+use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
 use crate::store::{ComponentRecord, Inventory, JobRecord};
-
-/// A `backoffLimit` so high that a Job never fails permanently.
-pub const UNLIMITED_BACKOFF: u32 = 1_000_000;
 
 /// Maps a planned Job to the name that it has on this cluster, if that differs. `None` means that the Job is left out.
 pub type JobNames = BTreeMap<ObjectId, Option<String>>;
@@ -38,6 +33,9 @@ pub fn name_jobs(
         if let Some(previous) = previous {
             job.deployed = deployed_name(previous, component, job_policy, &job);
         }
+        if takes_its_own_name(plan, previous, component, job_policy) {
+            job.deployed = Some(job_policy.original.name.clone());
+        }
         if job.deployed.as_ref() != Some(&job.planned) {
             names.insert(object.id.clone(), job.deployed.clone());
         }
@@ -46,6 +44,22 @@ pub fn name_jobs(
         }
     }
     names
+}
+
+/// Whether a Job gets the name that its owner gave it. Every Job that is not a hook does on its first deployment,
+/// because the cluster may already have run it under that name.
+fn takes_its_own_name(plan: &Plan, previous: Option<Previous>, component: &ComponentName, job: &JobPolicy) -> bool {
+    let has_same_name =
+        |planned: &Planned| planned.job_policy.as_ref().is_some_and(|each| each.original == job.original);
+    let is_deployed = |Previous { inventory, is_committed }| {
+        let Some(record) = inventory.component(component) else { return false };
+        let before = record.jobs.get(&job.original.to_string());
+        let has_hash = before.is_some_and(|before| before.deployed.as_ref() != Some(&job.original.name));
+        inventory.legacy.lacks_records || has_hash || (is_committed && before.is_some())
+    };
+    job.can_be_adopted
+        && plan.objects().filter(|(_, planned)| has_same_name(planned)).count() == 1
+        && !previous.is_some_and(is_deployed)
 }
 
 fn deployed_name(
@@ -64,8 +78,9 @@ fn deployed_name(
     let before = earlier.jobs.get(&job_policy.original.to_string());
     let name_before = before.filter(|before| before.stage == job.stage).and_then(|before| before.deployed.clone());
     match job_policy.rerun {
-        Rerun::OnChange if before.is_some_and(|each| each.planned == job.planned) => name_before.or(planned),
-        Rerun::OnChange => planned,
+        Rerun::OnChange => {
+            before.filter(|each| each.planned == job.planned).and_then(|each| each.deployed.clone()).or(planned)
+        }
         // An install-only Job would run again under a new name or in a new stage.
         Rerun::Never
             if is_installed && (previous.is_committed || before.is_some_and(|each| each.deployed.is_none())) =>
@@ -107,26 +122,6 @@ fn rename(stage: &mut Stage, from: &ObjectId, to: Option<&ObjectId>) {
 /// Whether a Job is replaced when its spec changes. Any other Job is created once per name, and never updated.
 pub fn is_replaced(job_policy: &JobPolicy) -> bool {
     job_policy.keeps_name && job_policy.rerun == Rerun::OnChange
-}
-
-/// Returns the Job changed so that Kubernetes retries it until it succeeds, because neither controller reruns a failed
-/// Job. `activeDeadlineSeconds` moves to the pod, where it limits each attempt.
-pub fn retrying(job: &Object) -> Object {
-    let mut document = job.to_value();
-    let Some(spec) = document["spec"].as_object_mut() else { return job.clone() };
-    if job.id.is("Pod") {
-        spec.insert("restartPolicy".into(), "OnFailure".into());
-        spec.shift_remove("activeDeadlineSeconds");
-        return job.with_document(document);
-    }
-    spec.insert("backoffLimit".into(), UNLIMITED_BACKOFF.into());
-    spec.shift_remove("podFailurePolicy");
-    if let Some(deadline) = spec.shift_remove("activeDeadlineSeconds").filter(Value::is_number)
-        && let Some(Value::Object(pod)) = document.pointer_mut("/spec/template/spec")
-    {
-        pod.entry("activeDeadlineSeconds").or_insert(deadline);
-    }
-    job.with_document(document)
 }
 
 #[cfg(test)]
@@ -189,8 +184,9 @@ mod tests {
     }
 
     #[test]
-    fn a_job_that_no_controller_would_run_again_never_fails_permanently() {
-        let limited = job("j", "", "") + "  backoffLimit: 0\n  activeDeadlineSeconds: 90\n";
+    fn a_job_that_workloads_wait_for_never_fails_permanently() {
+        let limited = job("j", "pre-install", "") + "  backoffLimit: 0\n  activeDeadlineSeconds: 90\n";
+        let limited = limited + &crate::testing::objects::deployment("web", "");
         let (_, text) = Sandbox::of(&limited).output().into_iter().find(|(path, _)| path.contains("/job_")).unwrap();
         let spec = crate::base::yaml::read_value("job", &text).unwrap()["spec"].take();
         assert_eq!([&spec["backoffLimit"], &spec["template"]["spec"]["activeDeadlineSeconds"]], [1_000_000, 90]);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::jobs;
 use crate::compile::plan::stage::Planned;
 use crate::kubernetes::Object;
 use crate::language::Target;
@@ -68,7 +67,7 @@ impl ObjectPolicy {
 pub(super) fn requested(target: Target, Planned { object, job_policy, .. }: &Planned) -> (Object, ObjectPolicy) {
     let job_name = job_policy.as_ref().map(|job_policy| job_policy.original.name.clone());
     let policy = ObjectPolicy { job_name, ..ObjectPolicy::from_annotations(target, object) };
-    (if job_policy.is_some() { jobs::retrying(object) } else { object.clone() }, policy)
+    (object.clone(), policy)
 }
 
 impl Manifest {

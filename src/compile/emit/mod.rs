@@ -13,6 +13,7 @@ mod readiness;
 mod record;
 mod removal;
 mod retire;
+mod undone_patches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -57,13 +58,20 @@ pub fn child_kind(target: Target) -> (&'static str, &'static str) {
     }
 }
 
-pub fn prepare(target: Target, stack: Arc<Stack>, plan: Plan, expanded: &[Expanded]) -> Result<Prepared> {
+pub fn prepare(
+    target: Target,
+    stack: Arc<Stack>,
+    plan: Plan,
+    expanded: &[Expanded],
+    report: &mut Report,
+) -> Result<Prepared> {
     if target == Target::ArgoCd {
         argocd::policies::refuse_old_kubernetes(&stack)?;
         argocd::objects::refuse_excluded_kinds(&stack, &plan)?;
     }
     let mut components = BTreeMap::new();
     for each in expanded {
+        undone_patches::warn(&plan, each, report);
         components.insert(each.component.name.clone(), component_record(target, &stack, &plan, each));
     }
     Ok(Prepared { stack, plan, components, staged: Memo::default() })

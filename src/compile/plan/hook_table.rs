@@ -71,7 +71,11 @@ pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Opti
     let decision = |outcome, reason: &str| Some(Decision::new(&component.name, &hook.id, outcome, reason));
     let Some(events) = Events::of(hook) else {
         let is_job = hook.id.is("batch/Job");
-        return if is_job { decision(Outcome::Run, "runs once, and again if its spec changes") } else { None };
+        let mut reason = "runs once, and again if its spec changes".to_owned();
+        if is_job && !hook.field("spec")["ttlSecondsAfterFinished"].is_null() {
+            reason += "; never expires, or the controller would run it again";
+        }
+        return if is_job { decision(Outcome::Run, &reason) } else { None };
     };
     let chosen = chosen_action(component, hook);
     if let Some((HookAction::Drop, reason)) = chosen {

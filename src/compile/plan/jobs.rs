@@ -15,6 +15,8 @@ use crate::store::JOB_NAME;
 
 /// A pod annotation for Jobs that keep their name. It hashes what the Job reads, so that a change alters the spec.
 const READS: &str = "aicr.dev/reads";
+/// A Job's name becomes a label of its pods.
+const LONGEST_NAME: usize = 63;
 
 /// Returns the Job to write for the object at `index`. `job` is that object without Helm's annotations.
 pub fn prepare_job(
@@ -41,6 +43,8 @@ pub fn prepare_job(
         spec_name: spec_name(name, &document["spec"]),
         rerun: if events.is_none() || runs_on_upgrades { Rerun::OnChange } else { Rerun::Never },
         keeps_name: original.id.is("batch/Job") && awaited_jobs.contains(name),
+        can_be_adopted: events.is_none() && name.len() <= LONGEST_NAME && !job.metadata.contains_key("generateName"),
+        is_hook: events.is_some(),
         is_post_hook: events.is_some_and(|events| !events.before_workloads()),
     };
 

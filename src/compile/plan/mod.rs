@@ -17,6 +17,7 @@ mod network;
 pub mod operators;
 mod orphans;
 mod owners;
+pub mod retries;
 mod roles;
 mod servers;
 pub mod show;
@@ -86,6 +87,7 @@ pub fn plan(
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
     report.checkpoint()?;
     let mut stages = order(project, target, stack, &operators, contents)?;
+    retries::retry_awaited_jobs(stack, &mut stages, &mut decisions);
     ignored::find(expanded, &mut stages, report);
     report.checkpoint()?;
     decisions.sort_by(|a, b| a.component.cmp(&b.component));

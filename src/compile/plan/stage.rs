@@ -220,6 +220,9 @@ pub struct JobPolicy {
     pub rerun: Rerun,
     /// Whether a pod refers to the Job by name. The Job then keeps its name, and is replaced in order to run again.
     pub keeps_name: bool,
+    /// Whether another tool may have created the Job under its original name, and left it on the cluster.
+    pub can_be_adopted: bool,
+    pub is_hook: bool,
     /// Whether Helm runs the Job after everything else, so that no operator of its chart can depend on it.
     pub is_post_hook: bool,
 }

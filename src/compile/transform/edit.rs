@@ -36,6 +36,27 @@ pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Repo
         .collect()
 }
 
+/// Returns the part of the last patch that sets or removes a field of an object.
+pub fn last_patch_of<'a>(component: &'a Component, id: &ObjectId, path: &[&str]) -> Option<&'a Node> {
+    let spec = &component.spec;
+    let pointer: String = path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
+    let sets_field = |operation: &&Node| {
+        let field = |name| operation.get(name).and_then(Node::as_str);
+        let rest = field("path").and_then(|at| pointer.strip_prefix(at));
+        field("op") != Some("test") && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    for (patch, written) in spec.patches.iter().zip(spec.node.items_of("patches")).rev() {
+        if !id.matches(&patch.target) {
+            continue;
+        }
+        let merged = written.get("merge").or(written.get("strategic")).and_then(|merge| merge.find(path));
+        if let Some(node) = merged.or(written.items_of("json").iter().rfind(sets_field)) {
+            return Some(node);
+        }
+    }
+    None
+}
+
 pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object]) -> Result<()> {
     if objects.iter().any(|object| object.id.matches(pattern)) {
         return Ok(());

@@ -2,7 +2,7 @@
 
 pub mod common;
 mod health;
-mod objects;
+pub(super) mod objects;
 mod release;
 mod removal;
 
