@@ -110,3 +110,18 @@ fn a_components_flux_settings_lie_over_the_clusters_and_outlast_it() {
     assert_eq!(settings_of("apps/w-removal.stage"), json!(["5m", true, "team", null]));
     assert_eq!(settings_of("bootstrap/root"), json!(["1h", false, "kustomize-controller", null]));
 }
+
+#[test]
+fn a_component_may_be_named_health() {
+    let project = Project::of_manifests(&crate::support::deployment("checker", ""), "");
+    project.components("health: {manifests: [objects.yaml]}, other: {manifests: [objects.yaml]}");
+    let is_ours = |name: &str| project.yaml(&format!("out/flux/c/apps/{name}.stage.yaml"))["spec"]["prune"] == false;
+    for step in ["installed", "removed"] {
+        project.aicr("compile --target flux").ok();
+        assert!(is_ours("aicr.health") && !is_ours("health"), "{step}");
+        project.commit_all();
+        project.components("other: {manifests: [objects.yaml]}");
+    }
+    project.aicr("compile --tidy").ok();
+    assert!(is_ours("health"));
+}

@@ -60,7 +60,7 @@ impl Controller for Flux<'_> {
 
     fn check_child(&self, output: &Committed, child: &Value, component: Option<&ComponentName>) -> Result<ChildStatus> {
         let mut blocker = sync_blocker(output, child, component)?;
-        if label(child, STAGE_LABEL) == HEALTH {
+        if component.is_none() && label(child, STAGE_LABEL).ends_with(HEALTH) {
             return Ok(ChildStatus { health: blocker, ..ChildStatus::default() });
         }
         if let Some(release) = self.release(output, child)?

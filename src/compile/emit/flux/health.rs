@@ -12,6 +12,7 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::readiness;
 use crate::compile::plan::stage::Planned;
 use crate::kubernetes::{ObjectId, apis};
+use crate::language::ComponentName;
 use crate::store::{Folder, HEALTH, Role};
 
 /// Matches a Deployment that is not rolling out and has no replica up. The check fails at once, freeing the worker.
@@ -61,7 +62,12 @@ pub fn write(emitter: &mut Emitter) {
     if watched.is_empty() {
         return;
     }
-    let mut child = Child { path: emitter.path(HEALTH), fields: checks(emitter, watched), ..Child::new(HEALTH, None) };
+    // A component may have the usual name, and no component has a dot in its name.
+    let is_taken = emitter.inventory.component(&ComponentName::new(HEALTH)).is_some();
+    let name = if is_taken { format!("aicr.{HEALTH}") } else { HEALTH.into() };
+    let mut child = Child { path: emitter.path(HEALTH), fields: checks(emitter, watched), ..Child::new(&name, None) };
+    // When this Kustomization gets its usual name back, it must not prune that component's objects.
+    child.fields["prune"] = false.into();
     // Use Flux's own check for Deployments here, which requires all replicas.
     if let Some(Value::Array(expressions)) = child.fields.get_mut("healthCheckExprs") {
         expressions.retain(|each| each["apiVersion"] != "apps/v1");
