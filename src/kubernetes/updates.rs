@@ -147,6 +147,11 @@ fn service_case(old: &Value, new: &Value, path: &FieldPath) -> Option<bool> {
         "type" if old["clusterIP"] == "None" => Some(new["type"] == "NodePort" || new["type"] == "LoadBalancer"),
         "loadBalancerClass" if !both_are("LoadBalancer") => Some(false),
         "healthCheckNodePort" if !both_are("LoadBalancer") || old["externalTrafficPolicy"] != "Local" => Some(false),
+        // The API server accepts this update but keeps `None`, so the Service would stay headless.
+        "clusterIP" if old[field] == "None" && !has_no_cluster_ip => Some(new["clusterIPs"][0] != "None"),
+        "clusterIPs" if old[field][0] == "None" && new["clusterIP"] != "None" && !has_no_cluster_ip => {
+            Some(new[field][0] != "None")
+        }
         // The API server keeps the values that it allocated.
         "clusterIP" | "clusterIPs" | "ipFamilies" | "healthCheckNodePort"
             if has_no_cluster_ip || !is_truthy(&new[field]) =>

@@ -70,7 +70,7 @@ fn cases() -> Vec<(&'static str, String, String)> {
         case(
             "v1/Service",
             "spec: {ports: [{port: 80}], clusterIP: None}",
-            "spec: {clusterIP: null} | spec: {clusterIP: null, type: NodePort} | spec: {clusterIP: 127.96.0.99}",
+            "spec: {clusterIP: null} | spec: {clusterIP: null, type: ExternalName, externalName: a} | spec: {clusterIP: null, type: NodePort} | spec: {clusterIP: 127.96.0.99}",
         ),
         case(
             "v1/Service",
@@ -253,7 +253,13 @@ fn assert_agreement(target: &str, apply_flags: &[&str]) {
     let mut disagreements = Vec::new();
     for [before, after] in &pairs {
         let name = text(&after["metadata"]["name"]);
-        let is_refused = !applied.stdout.lines().any(|line| line.ends_with(&format!("/{name}")));
+        let is_ignored = || {
+            let arguments = ["get", "service", name, "--namespace=w", "--output=jsonpath={.spec.clusterIP}"];
+            crate::support::Run::of(cluster.command("kubectl").args(arguments)).ok().stdout == "None"
+        };
+        let leaves_headless = before["spec"]["clusterIP"] == "None" && after["spec"]["clusterIP"].is_null();
+        let is_refused = !applied.stdout.lines().any(|line| line.ends_with(&format!("/{name}")))
+            || (leaves_headless && is_ignored());
         let is_hazard = hazards.iter().any(|hazard| text(&hazard["name"]).contains(&format!("/{name}@")));
         if is_refused != is_hazard {
             disagreements.push(format!("refused: {is_refused}; {before} to {after}"));
