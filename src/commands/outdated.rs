@@ -50,7 +50,7 @@ pub fn outdated(
         }
     }
     let remotes: BTreeSet<_> = in_use.keys().filter_map(|(_, chart)| remote_of(chart)).collect();
-    let repositories = Repositories::new(options.chart_dir.as_deref());
+    let repositories = Repositories::new(&workspace.cache, options.chart_dir.as_deref());
     let ask = |(url, chart): &(String, String)| repositories.versions(url, chart);
     let published: BTreeMap<_, _> = remotes.par_iter().map(|remote| (remote, ask(remote))).collect();
 
@@ -84,10 +84,16 @@ fn remote_of(chart: &Chart) -> Option<(String, String)> {
     }
 }
 
+/// Orders versions by their precedence, and then by the numbers in a suffix such as `+up10`.
+fn rank(version: &Version) -> (Version, Vec<u64>) {
+    let numbers = version.build.split(|each: char| !each.is_ascii_digit()).flat_map(str::parse);
+    (Version { build: semver::BuildMetadata::EMPTY, ..version.clone() }, numbers.collect())
+}
+
 /// Returns the versions newer than `current`, oldest first, each with the string that was published.
 fn newer_than<'a>(current: &Version, published: &'a [String], with_pre_releases: bool) -> Vec<(Version, &'a str)> {
     let mut newer = Vec::from_iter(published.iter().filter_map(|text| Some((parse_version(text)?, text.as_str()))));
-    newer.retain(|(each, _)| each.cmp_precedence(current).is_gt() && (with_pre_releases || each.pre.is_empty()));
-    newer.sort();
+    newer.retain(|(each, _)| rank(each) > rank(current) && (with_pre_releases || each.pre.is_empty()));
+    newer.sort_by_cached_key(|(each, _)| rank(each));
     newer
 }

@@ -11,20 +11,26 @@ use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
-use super::helm::binary::is_loopback;
+use super::cache::Cache;
+use super::files::private_folder;
+use super::helm::binary::Binary;
+use super::retry::retry_while_busy;
 use super::{credentials, tls};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::memo::Memo;
 use crate::base::yaml;
 use crate::kubernetes::parse_version;
+use crate::language::registry::{Registry, is_loopback};
 use crate::secrets::without_login;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+const TAGS_PER_PAGE: usize = 1000;
 const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 
 pub struct Repositories<'a> {
     agent: Agent,
+    helm: Option<Binary>,
     /// A folder of chart archives to search instead of the network.
     chart_dir: Option<&'a Path>,
     indexes: Memo<String, Result<Arc<Value>>>,
@@ -37,22 +43,25 @@ fn unreadable(url: &str, cause: impl std::fmt::Display) -> Report {
 }
 
 impl<'a> Repositories<'a> {
-    pub fn new(chart_dir: Option<&'a Path>) -> Self {
+    pub fn new(cache: &Cache, chart_dir: Option<&'a Path>) -> Self {
         tls::allow_v1_client_certificates();
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
         let settings =
             Agent::config_builder().tls_config(tls).http_status_as_error(false).timeout_global(Some(TIMEOUT));
-        Self { agent: settings.build().into(), chart_dir, indexes: Memo::default() }
+        Self { agent: settings.build().into(), helm: Binary::find(cache).ok(), chart_dir, indexes: Memo::default() }
     }
 
-    /// Returns the published versions of a chart. Finding none is an error, since updates could then go unnoticed.
+    /// Returns a chart's versions that are not deprecated. A missing chart is an error, or updates could go unnoticed.
     pub fn versions(&self, url: &str, chart: &str) -> Result<Vec<String>> {
-        let versions = match (self.chart_dir, url.strip_prefix("oci://")) {
+        let mut deprecated = Vec::new();
+        let mut versions = match (self.chart_dir, Registry::parse(url)) {
             (Some(folder), _) => in_folder(folder, chart)?,
-            (None, Some(registry)) => self.tags(registry, chart)?,
+            (None, Some(registry)) => self.tags(&registry, chart)?,
             (None, None) => {
                 let index = self.indexes.get(url.to_owned(), || self.index(url))?;
                 let entries = items(&index["entries"][chart]);
+                let marked = entries.iter().filter(|each| each["deprecated"] == true);
+                deprecated.extend(marked.map(|each| text(&each["version"]).to_owned()));
                 entries.iter().filter_map(|each| each["version"].as_str()).map(str::to_owned).collect()
             }
         };
@@ -60,10 +69,19 @@ impl<'a> Repositories<'a> {
             let place = self.chart_dir.map_or(without_login(url), |folder| folder.display().to_string());
             return Diagnostic::unverified(format!("{place} has no chart {chart}")).into();
         }
+        versions.retain(|version| !deprecated.contains(version));
         Ok(versions)
     }
 
     fn get(&self, url: &str, authorization: Option<&str>) -> Result<Response<String>> {
+        let retry_after = |response: &Response<String>| {
+            let is_busy = matches!(response.status().as_u16(), 429 | 502..=504);
+            is_busy.then(|| header(response, "Retry-After").parse().unwrap_or(0))
+        };
+        retry_while_busy(|| self.get_once(url, authorization), retry_after)
+    }
+
+    fn get_once(&self, url: &str, authorization: Option<&str>) -> Result<Response<String>> {
         let mut request = self.agent.get(url);
         if let Some(authorization) = authorization {
             request = request.header("Authorization", authorization);
@@ -75,44 +93,64 @@ impl<'a> Repositories<'a> {
 
     fn index(&self, repository: &str) -> Result<Arc<Value>> {
         let url = format!("{repository}/index.yaml");
-        let body = body_of(self.get(&url, credentials::for_repository(repository).as_deref())?, &url)?;
+        let body = match self.helm.as_ref().and_then(|helm| Some((helm, helm.added_repository(repository)?))) {
+            Some((helm, alias)) => {
+                let folder = private_folder().context(|| "cannot create a temporary folder".into())?;
+                let index = helm.update_index(&alias, folder.path())?;
+                std::fs::read_to_string(index).map_err(|cause| unreadable(&url, cause))?
+            }
+            None => body_of(self.get(&url, None)?, &url)?,
+        };
         match yaml::read_value("index.yaml", &body) {
             Ok(index) if index["entries"].is_object() => Ok(Arc::new(index)),
             _ => Err(unreadable(&url, "the response is not a Helm repository index")),
         }
     }
 
-    fn tags(&self, registry: &str, chart: &str) -> Result<Vec<String>> {
+    fn tags(&self, registry: &Registry, chart: &str) -> Result<Vec<String>> {
         let (host, path) = registry
+            .location
             .split_once('/')
-            .map_or((registry, chart.to_owned()), |(host, path)| (host, format!("{path}/{chart}")));
-        let scheme = if is_loopback(host) { "http" } else { "https" };
+            .map_or((registry.location, chart.to_owned()), |(host, path)| (host, format!("{path}/{chart}")));
+        let scheme = if registry.is_plain_http { "http" } else { "https" };
         let server = if host == "docker.io" { "registry-1.docker.io" } else { host };
-        let first = format!("{scheme}://{server}/v2/{path}/tags/list?n=1000");
+        let first = format!("{scheme}://{server}/v2/{path}/tags/list?n={TAGS_PER_PAGE}");
         let mut page = Url::parse(&first).map_err(|cause| unreadable(&first, cause))?;
-        let (mut tags, mut authorization, mut seen) = (Vec::new(), None, BTreeSet::new());
+        let (mut tags, mut authorization, mut seen) = (BTreeSet::new(), None, BTreeSet::new());
+        let mut has_links = false;
         while seen.insert(page.clone()) {
             let mut response = self.get(page.as_str(), authorization.as_deref())?;
             if response.status() == 401 {
-                authorization = self.authorize(host, &path, header(&response, "WWW-Authenticate"))?;
+                authorization =
+                    self.authorize(registry.is_plain_http, host, &path, header(&response, "WWW-Authenticate"))?;
                 response = self.get(page.as_str(), authorization.as_deref())?;
             }
-            let next = next_page(header(&response, "Link"), &page);
+            let mut next = next_page(header(&response, "Link"), &page);
             let list: Value =
                 serde_json::from_str(&body_of(response, &first)?).map_err(|cause| unreadable(&first, cause))?;
+            let (listed, known) = (items(&list["tags"]), tags.len());
             // OCI tags cannot contain `+`, so Helm stores it as `_`.
-            tags.extend(items(&list["tags"]).iter().map(|tag| text(tag).replace('_', "+")));
+            tags.extend(listed.iter().map(|tag| text(tag).replace('_', "+")));
+            has_links |= next.is_some();
+            // A registry need not send `Link`, and may limit a page to a smaller round number.
+            if !has_links
+                && tags.len() > known
+                && listed.len().is_multiple_of(10)
+                && let Some(last) = listed.last()
+            {
+                next = Url::parse_with_params(&first, [("last", text(last))]).ok();
+            }
             match next {
                 Some(next) if next.host() != page.host() => break,
                 Some(next) => page = next,
-                None => return Ok(tags),
+                None => return Ok(Vec::from_iter(tags)),
             }
         }
         Err(unreadable(&first, "the registry's pagination links form a loop or point to another host"))
     }
 
     /// Returns the `Authorization` header that answers a registry's `WWW-Authenticate` challenge.
-    fn authorize(&self, host: &str, path: &str, challenge: &str) -> Result<Option<String>> {
+    fn authorize(&self, is_plain_http: bool, host: &str, path: &str, challenge: &str) -> Result<Option<String>> {
         let login = credentials::for_registry(host);
         let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
         if !challenge.to_lowercase().starts_with("bearer") {
@@ -122,7 +160,9 @@ impl<'a> Repositories<'a> {
         let scope = format!("repository:{path}:pull");
         let query = [("service", parameter("service").unwrap_or(host)), ("scope", &scope)];
         let service = Url::parse_with_params(realm, query).map_err(|cause| unreadable(realm, cause))?;
-        let is_secure = service.scheme() == "https" || is_loopback(service.authority());
+        let is_secure = service.scheme() == "https"
+            || is_loopback(service.authority())
+            || (is_plain_http && service.authority() == host);
         let login = if is_secure { login.as_deref() } else { None };
         let body = body_of(self.get(service.as_str(), login)?, realm)?;
         let granted: Value = serde_json::from_str(&body).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Reads the credentials that `helm repo add`, `helm registry login` and `docker login` have stored.
+//! Reads the credentials that `helm registry login` and `docker login` have stored.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,9 +6,6 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use docker_credential::DockerCredential;
-
-use crate::base::json::{items, text};
-use crate::base::yaml;
 
 /// Returns the path of a Helm configuration file. The environment variable `variable` overrides it.
 fn helm_file(variable: &str, name: &str) -> Option<PathBuf> {
@@ -19,17 +16,6 @@ fn helm_file(variable: &str, name: &str) -> Option<PathBuf> {
 
 fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
-}
-
-/// Returns the `Authorization` header for an HTTP repository.
-pub fn for_repository(url: &str) -> Option<String> {
-    let file = fs::read_to_string(helm_file("HELM_REPOSITORY_CONFIG", "repositories.yaml")?).ok()?;
-    let added = yaml::read_value("repositories.yaml", &file).ok()?;
-    let is_match = |each: &&serde_json::Value| {
-        text(&each["url"]).trim_end_matches('/') == url && !text(&each["password"]).is_empty()
-    };
-    let entry = items(&added["repositories"]).iter().find(is_match)?;
-    Some(basic(text(&entry["username"]), text(&entry["password"])))
 }
 
 /// Returns the `Authorization` header for an OCI registry or its token service.

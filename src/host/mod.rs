@@ -13,6 +13,8 @@ pub mod new_files;
 pub mod output;
 mod output_cache;
 mod program;
+pub mod project_lock;
+mod retry;
 mod tls;
 mod work_tree;
 pub mod workspace;

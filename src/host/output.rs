@@ -11,27 +11,10 @@ use super::interrupt;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::parallel::FILES_FOR_ONE_CORE;
 use crate::base::paths::slashed;
-use crate::compile::load::project::SETTINGS_FILE;
 use crate::store::changes::{FileChanges, FolderChange};
 use crate::store::{INVENTORY_FILE, LOCK_FILE, Text};
 
 const STAGING: &str = ".aicr-staging";
-
-/// Set for child processes. Without it, a Git hook that runs aicr would deadlock on the project lock.
-pub const HOLDS_LOCK: &str = "AICR_HOLDS_LOCK";
-
-/// Blocks other compiles of this project until the returned file is dropped.
-pub fn lock_project(root: &Path) -> Result<Option<File>> {
-    if std::env::var_os(HOLDS_LOCK).is_some() {
-        return Ok(None);
-    }
-    // Without aicr.yaml there is nothing to lock, and `load` reports the error.
-    let Ok(file) = File::open(root.join(SETTINGS_FILE)) else { return Ok(None) };
-    match file.lock() {
-        Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
-        other => other.map(|()| Some(file)).context(|| format!("cannot lock {SETTINGS_FILE}")),
-    }
-}
 
 pub fn write_changes(root: &Path, out: &str, changes: &FileChanges) -> Result<()> {
     let failure = || format!("cannot write {out}");

@@ -10,6 +10,7 @@ mod kind;
 mod mirrors;
 mod names;
 mod references;
+pub mod registry;
 mod scheduling;
 mod settings;
 mod shared;

@@ -8,11 +8,11 @@ mod request;
 mod safeguards;
 mod unpushed;
 
-use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::diagnostic::{Report, Result};
 use crate::base::progress::Progress;
 use crate::compile::BuildOptions;
 use crate::host::git::repository::Git;
-use crate::host::output::lock_project;
+use crate::host::project_lock::lock_project;
 use crate::host::workspace::Workspace;
 use publisher::Publisher;
 pub use request::{ChangedFile, Compilation, PublishAction, Publishing};
@@ -26,12 +26,11 @@ pub fn compile(
     report: &mut Report,
     on_done: &mut dyn FnMut(&Compilation),
 ) -> Result<()> {
-    let _lock = lock_project(&workspace.root)?;
     let git = Git::discover(&workspace.root)?;
     let git = git.as_ref();
+    let _lock = lock_project(&workspace.root, git);
     if publishing.action == PublishAction::Check && git.is_some_and(Git::is_in_our_own_commit) {
         // This run is in a commit hook. It lacks the outer run's flags, and other controllers may not be written yet.
-        report.push(Diagnostic::warning("there is nothing to check: aicr is committing freshly compiled output"));
         return Ok(());
     }
     let publisher = Publisher { workspace, options, publishing };

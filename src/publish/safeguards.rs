@@ -111,7 +111,9 @@ pub fn refuse_older_sources(
         }
         if let Some(source) = &published.source
             && let Ok(theirs) = git.parse_id(&source.id)
-            && is_later(git, theirs, source.time, ours, main_tips)
+            // A commit cannot be newer than its publication, whatever its author's clock said.
+            && let their_time = source.time.min(git.time_of(commit).unwrap_or(source.time))
+            && is_later(git, theirs, their_time, ours, main_tips)
         {
             return Diagnostic::error(format!("the branch holds output of a later commit, {theirs}"))
                 .hint("publish from a commit that includes that commit; to roll back, revert the change to the sources")
@@ -138,14 +140,27 @@ fn is_later(git: &Git, theirs: Oid, their_time: i64, ours: Oid, main_tips: &[Oid
     if git.contains(theirs, ours) || main_tips.iter().any(|tip| git.contains(*tip, theirs)) {
         return true;
     }
+    if has_squash_of(git, theirs, ours) {
+        return false;
+    }
     // The default branch may overwrite output that was published from a branch that is never merged.
     let is_on_main = main_tips.iter().any(|tip| git.contains(*tip, ours));
     let is_rewritten = git.current_branch().is_some_and(|branch| git.has_been_at(&branch, theirs));
     if !is_on_main && !is_rewritten && lacks_their_changes(git, theirs, ours) {
         return true;
     }
-    // If ancestry is unknown, as after a squash, the newer timestamp wins.
+    // If ancestry is unknown, the newer timestamp wins.
     git.time_of(ours).is_some_and(|our_time| their_time > our_time)
+}
+
+/// Whether a commit of `ours` has each project file that `theirs` changed, with the same content.
+fn has_squash_of(git: &Git, theirs: Oid, ours: Oid) -> bool {
+    let Some(fork) = git.merge_base(theirs, ours) else { return false };
+    let mut paths = git.paths_between(&fork.to_string(), &theirs.to_string()).unwrap_or_default();
+    paths.retain(|path| is_of_project(git, path));
+    let has_them = |commit: Oid| paths.iter().all(|path| git.content_at(commit, path) == git.content_at(theirs, path));
+    let versions = git.versions(ours, paths.iter().cloned()).unwrap_or_default();
+    !paths.is_empty() && versions.into_iter().take_while(|commit| !git.contains(fork, *commit)).any(has_them)
 }
 
 /// Whether `theirs` changes a project file that `ours` has not changed since their merge base.

@@ -40,6 +40,24 @@ fn serve(project: &Project) -> Server {
 
 #[test]
 #[ignore = "needs helm"]
+fn only_the_exact_version_is_fetched() {
+    for (published, written) in [("1.0.0+up2", "1.0.0"), ("1.0.7", "'1.0'")] {
+        let project = Project::of_chart(CONFIG_MAP, "");
+        project.replace("recipes/w/Chart.yaml", "1.0.0", published);
+        package(&project);
+        let server = serve(&project);
+        let define = |version| {
+            project.define(&format!("chart: {{repository: 'http://{}', version: {version}}}", server.address))
+        };
+        define(written);
+        project.aicr("compile").refused(&format!("version: {published}"));
+        define(published);
+        project.compile();
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn an_archive_is_pinned_and_then_needs_no_network() {
     let project = publisher(CONFIG_MAP);
     let server = serve(&project);
@@ -109,7 +127,7 @@ fn the_users_registry_login_works() {
         reply.headers.push(("Docker-Content-Digest".into(), name(&reply.body)));
         reply
     });
-    project.define(&format!("chart: {{repository: 'oci://{}/charts', name: w, version: 1.0.0}}", server.address));
+    project.define(&format!("chart: {{repository: 'oci+http://{}/charts', name: w, version: 1.0.0}}", server.address));
     project.aicr("compile").exits(3).says("helm registry login");
     project.run("helm", &format!("registry login {} --plain-http --username me --password word", server.address));
     project.compile();

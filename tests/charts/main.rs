@@ -3,6 +3,7 @@
 mod fetching;
 mod fidelity;
 mod fleet;
+mod kubeconfig;
 mod kustomize;
 mod manual;
 mod misreading;
@@ -14,4 +15,5 @@ mod sops;
 #[path = "../support/mod.rs"]
 mod support;
 mod traps;
+mod versions;
 mod workflows;

@@ -38,9 +38,18 @@ fn repositories(project: &Project) -> Server {
         let (url, authorization) = (request.url(), header(request, "Authorization"));
         let as_json = |body: serde_json::Value| Reply::new(200, "application/json", body.to_string());
         let is_logged_in = authorization == "Basic bWU6c2VzYW1l";
+        if url == "/moved/index.yaml" {
+            return Reply {
+                status: 301,
+                headers: vec![("Location".into(), "/helm/index.yaml".into())],
+                body: Vec::new(),
+            };
+        }
         if url == "/helm/index.yaml" && is_logged_in {
-            let versions = ["1.2.3", "1.2.10", "1.2.9", "1.10.0", "1.10.0+other", "2.0.0-rc.1"];
-            return as_json(json!({"entries": {"web": versions.map(|version| json!({"version": version}))}}));
+            let versions = ["1.2.3", "1.2.10", "1.2.9", "1.10.0", "1.10.0+other", "2.0.0-rc.1", "3.0.0"];
+            let entries =
+                versions.map(|version| json!({"name": "web", "version": version, "deprecated": version == "3.0.0"}));
+            return as_json(json!({"apiVersion": "v1", "entries": {"web": entries}}));
         }
         if url == "/token?service=ours&scope=repository%3Acopy%2Fcharts%2Fdb%3Apull" && is_logged_in {
             return as_json(json!({"token": "granted"}));
@@ -57,17 +66,18 @@ fn repositories(project: &Project) -> Server {
         first
     });
     let address = &server.address;
-    let mirrors = json!({"https://charts.example.com": format!("http://{address}/helm"), "oci://registry.example.com": format!("oci://{address}/copy")});
+    let mirrors = json!({"https://charts.example.com": format!("http://{address}/moved"), "oci://registry.example.com": format!("oci://{address}/copy")});
     project.append("aicr.yaml", &format!("mirrors: {mirrors}\n"));
     server
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn newer_charts_are_found_through_mirrors_logins_and_pages() {
     let project = fleet();
     let server = repositories(&project);
     project.aicr("outdated").exits(3).says("status 401").omits("newest");
-    let added = json!({"repositories": [{"url": format!("http://{}/helm/", server.address), "username": "me", "password": "sesame"}]});
+    let added = json!({"repositories": [{"name": "ours", "url": format!("http://{}/moved/", server.address), "username": "me", "password": "sesame"}]});
     project.write("../.config/helm/repositories.yaml", &added.to_string());
     let partly = project.aicr("outdated --format json").exits(3).json();
     assert_eq!((&partly["outdated"][0]["component"], &partly["unknown"]), (&json!("web"), &json!(["db"])));
@@ -96,4 +106,24 @@ fn a_folder_of_archives_stands_for_the_repositories() {
         project.write(&format!("../charts/{file}"), "");
     }
     project.aicr("outdated a --chart-dir ../charts").refused("1.11.0").omits("9.0.0");
+}
+
+#[test]
+fn a_busy_registry_without_links_is_read_to_its_last_tag() {
+    for page_size in [1000, 100] {
+        let is_busy = std::sync::atomic::AtomicBool::new(page_size == 1000);
+        let server = Server::start(move |request, _| {
+            if is_busy.swap(false, std::sync::atomic::Ordering::Relaxed) {
+                return Reply::new(429, "text/plain", "");
+            }
+            let last = request.url().split_once("last=").map_or("", |(_, last)| last);
+            let all =
+                (1000..2100).map(|number| format!("0.0.{number}")).chain(["1.0.0_up10".into(), "1.0.0_up9".into()]);
+            let tags: Vec<_> = all.filter(|tag| tag.as_str() > last).take(page_size).collect();
+            Reply::new(200, "application/json", json!({"tags": tags}).to_string())
+        });
+        let project = Project::with("");
+        project.define(&format!("chart: {{repository: 'oci+http://{}/charts/w', version: 1.0.0+up1}}", server.address));
+        assert_eq!(project.aicr("outdated --format json").exits(1).json()["outdated"][0]["latest"], "1.0.0+up10");
+    }
 }

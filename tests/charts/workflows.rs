@@ -70,8 +70,14 @@ echo "$GIT_PUSH_OPTION_0" >> ../options"#;
                 header(request, "PRIVATE-TOKEN"),
                 String::from_utf8_lossy(&body)
             ));
-            let notes = if has_commented {
-                json!([{"id": 1, "body": "other"}, {"id": 7, "body": "<!-- aicr diff -->"}])
+            // Someone else has quoted the comment, so often that ours is on GitLab's second page.
+            let note = |id: u32, author: u32| json!({"id": id, "author": {"id": author}, "body": "<!-- aicr diff -->"});
+            let notes = if request.url() == "/user" {
+                json!({"id": 5})
+            } else if request.url().ends_with("&page=1") {
+                json!(vec![note(1, 6); 100])
+            } else if has_commented {
+                json!([note(7, 5)])
             } else {
                 json!([])
             };

@@ -494,3 +494,49 @@ fn another_projects_output_on_the_branch_is_not_newer() {
     project.git("checkout --quiet HEAD^");
     project.aicr("compile --commit --branch deploy").ok();
 }
+
+#[test]
+fn a_clock_that_runs_ahead_does_not_block_the_main_branch() {
+    // The publishing machine's clock is right in the first case, and as fast as the author's in the second.
+    for (is_squashed, publishing_time) in [(false, "1000000000 +0000"), (true, "2000000000 +0000")] {
+        let mut project = repository();
+        project.append("aicr.yaml", "branch: deploy\n");
+        project.commit_all();
+        project.git("switch --quiet --create topic");
+        project.environment.insert("GIT_COMMITTER_DATE", "2000000000 +0000".into());
+        set(&project, "second");
+        project.environment.insert("GIT_COMMITTER_DATE", publishing_time.into());
+        project.aicr("compile --commit --branch deploy").ok();
+        project.environment.remove("GIT_COMMITTER_DATE");
+        project.git("switch --quiet main");
+        if is_squashed {
+            set(&project, "second");
+        }
+        set(&project, "third");
+        project.aicr("compile --commit --branch deploy").ok();
+    }
+}
+
+#[test]
+fn a_compile_never_locks_a_source_file() {
+    let project = repository();
+    let settings = std::fs::File::open(project.root.join("aicr.yaml")).unwrap();
+    settings.lock().unwrap();
+    project.aicr("compile --commit").ok();
+    assert_eq!(project.git("status --porcelain --ignored"), "");
+}
+
+#[test]
+fn renaming_the_only_cluster_is_a_hazard_even_if_its_output_is_deleted() {
+    for commits in [1, 2] {
+        let project = repository();
+        project.aicr("compile --commit").ok();
+        project.remove("out");
+        if commits == 2 {
+            project.commit_all();
+        }
+        project.replace("recipes/main.yaml", "name: c", "name: d");
+        project.commit_all();
+        project.aicr("compile --commit").refused("removed-cluster/c");
+    }
+}

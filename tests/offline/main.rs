@@ -25,4 +25,3 @@ mod structure;
 mod support;
 mod templates;
 mod variables;
-mod versions;

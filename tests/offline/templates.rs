@@ -46,7 +46,7 @@ fn mistakes_point_into_the_template() {
 #[test]
 fn each_kind_of_missing_name_gets_its_own_hint() {
     for (expression, hint) in [
-        ("{{cluster.name}}{{/each}}", "write `@root.cluster.name`"),
+        ("{{namespace}}{{/each}}", "write `@root.namespace`"),
         ("{{@root.vars.region}}{{/each}}", "under `vars`"),
         ("{{@root.values.team}}{{/each}}", "did you mean `teams`?"),
         ("{{this.gpus}}{{/each}}", "an item of the loop"),

@@ -5,6 +5,7 @@
 name: aicr
 on:
   pull_request:
+  merge_group:
   push:
     branches: [THE_BRANCH]
 concurrency:
@@ -20,7 +21,7 @@ env:
   AICR_GIT_REV: ${{ vars.AICR_GIT_REV }}
 jobs:
   review:
-    if: github.event_name == 'pull_request'
+    if: github.event_name != 'push'
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -43,8 +44,10 @@ jobs:
           echo "AICR_TOOLS=$RUNNER_TEMP/aicr" >> "$GITHUB_ENV"
           AICR_TOOLS="$RUNNER_TEMP/aicr" sh .aicr/ci.sh install
       - name: Look for hazards and stale output
-        # What is checked out is the merge, whose first parent is the base.
-        run: sh .aicr/ci.sh review HEAD^1 "$RUNNER_TEMP/review.md"
+        # A pull request is checked out as its merge, whose first parent is the base. A merge queue names its base.
+        env:
+          QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
+        run: sh .aicr/ci.sh review "${QUEUE_BASE:-HEAD^1}" "$RUNNER_TEMP/review.md"
       - name: Post the review, or update it
         if: ${{ !cancelled() }}
         env:
@@ -53,7 +56,7 @@ jobs:
           IS_FORK: ${{ github.event.pull_request.head.repo.fork }}
         run: |
           cat "$RUNNER_TEMP/review.md" >> "$GITHUB_STEP_SUMMARY"
-          [ "$IS_FORK" != true ] || exit 0
+          [ "$IS_FORK" != true ] && [ -n "$NUMBER" ] || exit 0
           issues="repos/$GITHUB_REPOSITORY/issues"
           ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith("<!-- aicr diff -->"))) | .id'
           id=$(gh api --paginate "$issues/$NUMBER/comments" --jq "$ours" | tail -n 1)

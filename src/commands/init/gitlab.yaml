@@ -34,7 +34,12 @@ aicr-review:
     - |
       notes="$CI_API_V4_URL/projects/$CI_PROJECT_ID/merge_requests/$CI_MERGE_REQUEST_IID/notes"
       api() { curl -fsS --header "PRIVATE-TOKEN: $AICR_COMMENT_TOKEN" "$@"; }
-      id=$(api "$notes?per_page=100&sort=asc" | jq 'first(.[] | select(.body | startswith("<!-- aicr diff -->")) | .id)')
+      me=$(api "$CI_API_V4_URL/user" | jq .id); page=0; id=
+      while [ -z "$id" ]; do
+        page=$((page + 1)); listed=$(api "$notes?per_page=100&sort=asc&page=$page")
+        id=$(printf %s "$listed" | jq --argjson me "$me" 'first(.[] | select(.author.id == $me and (.body | startswith("<!-- aicr diff -->"))) | .id)')
+        [ "$(printf %s "$listed" | jq length)" = 100 ] || break
+      done
       api --request "$([ -n "$id" ] && echo PUT || echo POST)" --data-urlencode "body@$comment" "$notes${id:+/$id}" > /dev/null
     - exit "$status"
 

@@ -7,6 +7,7 @@ use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::load::project::Loaded;
 use crate::compile::world::ProjectFiles;
 use crate::kubernetes::parse_version;
+use crate::language::registry::Registry;
 use crate::language::{ChartReference, ComponentName, ComponentSpec, Settings};
 use crate::secrets::without_login;
 
@@ -59,7 +60,7 @@ fn remote_chart(
         return refuse(field, message, "give `repository`, `name` and `version`, or `path`");
     };
     let repository = repository.trim_end_matches('/');
-    if !["https://", "http://", "oci://"].iter().any(|scheme| repository.starts_with(scheme)) {
+    if !["https://", "http://", "oci://", "oci+http://"].iter().any(|scheme| repository.starts_with(scheme)) {
         let message = format!("`{repository}` is not a chart repository");
         return refuse("repository", message, "start it with https:// or oci://");
     }
@@ -71,7 +72,7 @@ fn remote_chart(
     }
     let (repository, name) = match (&reference.name, repository.rsplit_once('/')) {
         (Some(name), _) => (repository, name.as_str()),
-        (None, Some((registry, name))) if repository.starts_with("oci://") && registry != "oci:/" => (registry, name),
+        (None, Some((registry, name))) if Registry::parse(registry).is_some() => (registry, name),
         (None, _) => (repository, component.as_str()),
     };
     if !is_chart_name(name) {

@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 
 use super::error::GitError;
 use crate::base::diagnostic::{Context, Result};
-use crate::host::output::HOLDS_LOCK;
+use crate::host::project_lock::HOLDS_LOCK;
 
 pub struct GitCommand {
     command: Command,

@@ -52,6 +52,11 @@ impl Git {
         Ok(git.ok_or(GitError::NoRepository)?)
     }
 
+    /// Returns the `.git` folder of this work tree.
+    pub fn private_folder(&self) -> &Path {
+        self.repository.path()
+    }
+
     pub fn top(&self) -> &Path {
         self.repository.workdir().unwrap_or(self.repository.path())
     }

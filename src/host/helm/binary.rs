@@ -6,9 +6,11 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
+use super::charts;
 use super::error::HelmError;
 use super::output::HelmOutput;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::digest::Digest;
 use crate::base::json::{items, text};
 use crate::base::yaml;
 use crate::compile::helm::chart::Chart;
@@ -16,7 +18,9 @@ use crate::compile::helm::render::RenderRequest;
 use crate::host::cache::{Cache, Section};
 use crate::host::files::private_folder;
 use crate::host::program::{MAX_OUTPUT_BYTES, NULL_DEVICE, identity, run_within_limit};
+use crate::host::retry::retry_while_busy;
 use crate::kubernetes::parse_version;
+use crate::language::registry::Registry;
 use crate::secrets::{Mask, possible_secrets_in};
 
 pub struct Binary {
@@ -44,27 +48,39 @@ impl Binary {
     }
 
     /// Downloads a chart archive. Runs with the user's environment, so that their credentials and proxies apply.
-    pub fn pull(&self, url: &str, chart: &Chart) -> Result<Vec<u8>> {
+    pub fn pull(&self, url: &str, chart: &Chart, pinned: Option<&Digest>) -> Result<Vec<u8>> {
         let name = &chart.name;
         let folder = private_folder().context(|| "cannot create a temporary folder".into())?;
         let mut command = Command::new(&self.path);
-        command.args(["pull", "--version", &chart.version, "--destination"]).arg(folder.path());
-        if let Some(registry) = url.strip_prefix("oci://") {
-            command.arg(format!("{url}/{name}"));
-            if is_loopback(registry) {
+        let downloads = folder.path().join("downloads");
+        fs::create_dir(&downloads).context(|| "cannot create a temporary folder".into())?;
+        command.args(["pull", "--version", &chart.version, "--destination"]).arg(&downloads);
+        if let Some(registry) = Registry::parse(url) {
+            command.arg(format!("oci://{}/{name}", registry.location));
+            if registry.is_plain_http {
                 command.arg("--plain-http");
             }
         } else if let Some(alias) = self.added_repository(url) {
+            self.update_index(&alias, folder.path())?;
+            command.arg("--repository-cache").arg(folder.path());
             command.arg(format!("{alias}/{name}"));
         } else {
             command.args([name, "--repo", url]);
         }
         let output = command.stdin(Stdio::null()).output().context(|| "cannot run helm".into())?;
         if output.status.success()
-            && let Ok(mut entries) = fs::read_dir(folder.path())
+            && let Ok(mut entries) = fs::read_dir(&downloads)
             && let Some(Ok(archive)) = entries.next()
         {
-            return fs::read(archive.path()).context(|| "cannot read the downloaded chart".into());
+            let bytes = fs::read(archive.path()).context(|| "cannot read the downloaded chart".into())?;
+            // Helm takes `1.0.0` as a range, which also matches `1.0.0+up2`. A lock may already pin such an archive.
+            let (_, found) = charts::identify(&archive.path())?;
+            let is_exact = found == chart.version
+                || parse_version(&found).is_some_and(|version| Some(version) == parse_version(&chart.version));
+            if !is_exact && pinned != Some(&Digest::of([&bytes])) {
+                return Err(HelmError::OtherVersion { url: url.to_owned(), chart: chart.clone(), found }.into());
+            }
+            return Ok(bytes);
         }
         // Helm's exit status is the same for every failure.
         const NOT_FOUND: [&str; 4] = ["not found in", "no chart version found", "no chart name found", ": not found"];
@@ -75,13 +91,31 @@ impl Binary {
         Err(HelmError::Unreachable { url, chart, stderr }.into())
     }
 
-    /// Returns a repository's `helm repo add` name, and updates its index. Helm uses stored credentials only by name.
-    fn added_repository(&self, url: &str) -> Option<String> {
+    /// Returns a repository's `helm repo add` name. Helm uses the stored login and certificates only by that name.
+    pub fn added_repository(&self, url: &str) -> Option<String> {
         let listed = Command::new(&self.path).args(["repo", "list", "--output", "json"]).output().ok()?;
         let listed: Value = serde_json::from_slice(&listed.stdout).ok()?;
-        let alias = text(&items(&listed).iter().find(|each| text(&each["url"]).trim_end_matches('/') == url)?["name"]);
-        Command::new(&self.path).args(["repo", "update", alias]).output().ok()?;
-        Some(alias.to_owned())
+        let entry = items(&listed).iter().find(|each| text(&each["url"]).trim_end_matches('/') == url)?;
+        Some(text(&entry["name"]).to_owned())
+    }
+
+    /// Downloads the index of an added repository into `folder`, and returns its path.
+    pub fn update_index(&self, alias: &str, folder: &Path) -> Result<PathBuf> {
+        let index = folder.join(format!("{alias}-index.yaml"));
+        let update = || {
+            let mut command = Command::new(&self.path);
+            command.args(["repo", "update", alias, "--repository-cache"]).arg(folder);
+            let output = command.stdin(Stdio::null()).output().context(|| "cannot run helm".into())?;
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned() + &error_message(&output))
+        };
+        let is_busy =
+            |message: &String| !index.exists() && [": 429 ", ": 503 "].iter().any(|code| message.contains(code));
+        let message = retry_while_busy(update, |message| is_busy(message).then_some(0))?;
+        if !index.exists() {
+            let error = Diagnostic::unverified(format!("cannot read the Helm repository {alias}\n{message}"));
+            return error.hint("check the network, and the login that `helm repo add` stored").into();
+        }
+        Ok(index)
     }
 
     /// Renders the chart at `path`, with any further `flags`.
@@ -135,11 +169,6 @@ fn is_inherited(variable: &str) -> bool {
     const NAMES: [&str; 8] =
         ["PATH", "HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
     NAMES.contains(&variable.to_uppercase().as_str())
-}
-
-/// Whether a registry is on this machine. Like other container tools, aicr uses plain HTTP for such registries.
-pub fn is_loopback(registry: &str) -> bool {
-    matches!(registry.split([':', '/']).next(), Some("localhost" | "127.0.0.1"))
 }
 
 /// Returns the unknown hook events that made Helm skip an object.

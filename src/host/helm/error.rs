@@ -15,6 +15,8 @@ pub enum HelmError {
     Unsupported { path: PathBuf, version: String, stderr: String },
     #[error("{url} has no chart {chart}\n{stderr}")]
     NoSuchChart { url: String, chart: Chart, stderr: String },
+    #[error("{url} has no chart {chart}, and Helm would take version {found} in its place")]
+    OtherVersion { url: String, chart: Chart, found: String },
     #[error("cannot fetch {chart} from {url}\n{stderr}")]
     Unreachable { url: String, chart: Chart, stderr: String },
     #[error("Helm cannot render {chart}\n{stderr}")]
@@ -31,6 +33,7 @@ impl From<HelmError> for Report {
             }
             HelmError::Unsupported { .. } => vec!["install a current Helm from https://helm.sh".into()],
             HelmError::NoSuchChart { .. } => vec!["check the chart's name and version".into()],
+            HelmError::OtherVersion { found, .. } => vec![format!("write the exact version:  version: {found}")],
             HelmError::Unreachable { .. } => vec![
                 "check the network, or log in with `helm registry login` or `helm repo add`".into(),
                 "to work offline, use `--chart-dir DIR`, or `mirrors` in aicr.yaml".into(),

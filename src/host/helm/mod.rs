@@ -79,7 +79,7 @@ impl<'a> CachedHelm<'a> {
         if let Some(archive) = pinned.and_then(|digest| self.cache.get(Section::Archives, digest)) {
             return Ok(OpenChart::of_archive(archive));
         }
-        let archive = during(self.progress, &format!("fetching {chart}"), || self.binary()?.pull(url, chart))?;
+        let archive = during(self.progress, &format!("fetching {chart}"), || self.binary()?.pull(url, chart, pinned))?;
         self.cache.put(Section::Archives, &Digest::of([&archive]), &archive);
         Ok(OpenChart::of_archive(archive))
     }

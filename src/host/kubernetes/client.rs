@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use http::Response;
 use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Status;
@@ -16,6 +17,7 @@ use kube::{Client, Config};
 use tokio::runtime::Runtime;
 use tower::util::MapResponseLayer;
 
+use super::self_signed;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::host::tls;
 
@@ -76,6 +78,32 @@ fn load_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::Kubeconfig
     existing.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
 }
 
+/// Accepts what kubectl accepts: a server without a scheme, and a token file that ends in a newline.
+fn read_like_kubectl(config: &mut Config) -> Result<()> {
+    let user = &mut config.auth_info;
+    if config.cluster_url.scheme().is_none() {
+        let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
+        let uses_tls = has_certificate || config.root_cert.is_some() || config.accept_invalid_certs;
+        let url = format!("{}://{}", if uses_tls { "https" } else { "http" }, config.cluster_url);
+        config.cluster_url = url.parse().map_err(unverified)?;
+    }
+    if let Some(token) = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
+        user.token = Some(token.trim().into());
+    }
+    Ok(())
+}
+
+/// Returns a layer that stores the status and `Retry-After` of each response.
+fn recorder<B>(last: Arc<LastResponse>) -> MapResponseLayer<impl Fn(Response<B>) -> Response<B> + Clone> {
+    MapResponseLayer::new(move |response: Response<B>| {
+        let header = response.headers().get(http::header::RETRY_AFTER);
+        let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
+        last.retry_after_seconds.store(seconds.unwrap_or(0), Ordering::Relaxed);
+        last.status.store(response.status().as_u16(), Ordering::Relaxed);
+        response
+    })
+}
+
 impl ClusterAccess {
     async fn connect(&self, last_response: Arc<LastResponse>) -> Result<(Client, String)> {
         let file = self.kubeconfig.as_ref().map_or_else(load_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
@@ -84,15 +112,15 @@ impl ClusterAccess {
         let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
         let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(unverified)?;
         config.default_retry = false;
+        read_like_kubectl(&mut config)?;
         let description = format!("context {} at {}", context.unwrap_or_default(), config.cluster_url);
-        let read_header = MapResponseLayer::new(move |response: http::Response<_>| {
-            let header = response.headers().get(http::header::RETRY_AFTER);
-            let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
-            last_response.retry_after_seconds.store(seconds.unwrap_or(0), Ordering::Relaxed);
-            last_response.status.store(response.status().as_u16(), Ordering::Relaxed);
-            response
-        });
-        Ok((ClientBuilder::try_from(config).map_err(unverified)?.with_layer(&read_header).build(), description))
+        let client = match self_signed::client(&config).map_err(unverified)? {
+            Some(client) => {
+                ClientBuilder::new(client, &config.default_namespace).with_layer(&recorder(last_response)).build()
+            }
+            None => ClientBuilder::try_from(config).map_err(unverified)?.with_layer(&recorder(last_response)).build(),
+        };
+        Ok((client, description))
     }
 }
 

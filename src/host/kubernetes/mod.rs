@@ -2,6 +2,7 @@
 
 mod client;
 mod collection;
+mod self_signed;
 
 pub use client::{ApiClient, ClusterAccess};
 pub use collection::{Collection, DryRun};

@@ -88,15 +88,28 @@ impl BaselineFinder<'_> {
                 }
             }
         }
-        for earlier in self.versions(sources, &[])?.into_iter().skip(1) {
+        let versions = self.versions(sources, &[])?;
+        for (later, earlier) in versions.iter().copied().zip(versions.iter().copied().skip(1)) {
             if let Some(location) = self.in_commit(Some(earlier))? {
-                return Ok(if self.has_one_of_our_clusters(&location)? { Some(location) } else { None });
+                // Only the removal of a project's last cluster leaves no output, and that removal was reviewed.
+                let is_deployed = self.has_one_of_our_clusters(&location)? || self.defines_a_cluster(later)?;
+                return Ok(if is_deployed { Some(location) } else { None });
             }
             if !self.has_project(earlier)? {
                 break;
             }
         }
         Ok(None)
+    }
+
+    fn defines_a_cluster(&self, commit: Oid) -> Result<bool> {
+        for folder in DOCUMENT_FOLDERS {
+            let files = self.store(Some(commit), &self.current.folder).files(folder)?;
+            if files.iter().any(|(path, text)| is_yaml(path) && !clusters_defined_in(text).is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// If a commit has leftover output but its aicr.yaml names an output-only branch, returns that branch's output.

@@ -94,6 +94,9 @@ fn repository_and_contract(
     let ChartLocation::Remote { url, .. } = &chart.location else {
         return refusal("the controller cannot fetch a chart from a local path").into();
     };
+    if url.starts_with("oci+http://") {
+        return refusal("its registry has no TLS").into();
+    }
     if let Some(contract) = project.contracts.get(&contract_key(&chart.name, &chart.version)) {
         return Ok((url.clone(), contract.clone()));
     }
