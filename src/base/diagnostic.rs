@@ -27,6 +27,8 @@ pub struct Diagnostic {
     pub clusters: Arc<[String]>,
     /// Whether the source lines at `spans` may be printed.
     pub shows_source: bool,
+    /// The name under which `accept` silences this warning.
+    pub name: Option<String>,
     /// The underlying error, for callers that downcast it.
     pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
@@ -40,6 +42,7 @@ impl Diagnostic {
             hints: Vec::new(),
             clusters: Arc::default(),
             shows_source: true,
+            name: None,
             cause: None,
         }
     }
@@ -85,6 +88,14 @@ impl Diagnostic {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self
+    }
+
+    /// Lets `accept` silence a warning about something that may be intended.
+    #[must_use]
+    pub fn acceptable(self, name: &str) -> Self {
+        let name = name.replace(|each: char| !each.is_ascii_alphanumeric() && !"./".contains(each), "-");
+        let hint = format!("if this is intended, add to the Cluster, an overlay or aicr.yaml:  accept: [{name}]");
+        Self { name: Some(name), ..self.hint(hint) }
     }
 
     /// Prints only the file and line of each span, because the source line may contain a credential.

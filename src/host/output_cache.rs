@@ -52,6 +52,8 @@ struct CachedWarning {
     message: String,
     spans: Vec<(Digest, Range<usize>)>,
     hints: Vec<String>,
+    shows_source: bool,
+    name: Option<String>,
 }
 
 impl<'a> OutputCache<'a> {
@@ -69,8 +71,8 @@ impl<'a> OutputCache<'a> {
             }
             group.outputs.push(output);
         }
-        for CachedWarning { message, spans, hints } in warnings {
-            let mut warning = Diagnostic { hints, ..Diagnostic::warning(message) };
+        for CachedWarning { message, spans, hints, shows_source, name } in warnings {
+            let mut warning = Diagnostic { hints, shows_source, name, ..Diagnostic::warning(message) };
             for (file, range) in spans {
                 warning.spans.push(self.sources.get_or_load(&file, || self.read(&file))?.span(range));
             }
@@ -104,9 +106,12 @@ impl<'a> OutputCache<'a> {
             let shared = shared.iter_mut().map(|(name, folder)| (name.clone(), self.put_folder(folder))).collect();
             cached.outputs.push(CachedOutput { files: self.put_files(files), shared, names: names.clone() });
         }
-        for Diagnostic { message, spans, hints, .. } in group.warnings.diagnostics() {
+        for warning in group.warnings.diagnostics() {
+            // Every field is named, so that a new one cannot be forgotten here.
+            let Diagnostic { message, spans, hints, shows_source, name, severity: _, clusters: _, cause: _ } =
+                warning.clone();
             let spans = spans.iter().map(|span| (self.put_source(&span.source), span.range.clone())).collect();
-            cached.warnings.push(CachedWarning { message: message.clone(), spans, hints: hints.clone() });
+            cached.warnings.push(CachedWarning { message, spans, hints, shows_source, name });
         }
         let bytes = postcard::to_stdvec(&cached).expect("these types have no field of unknown length");
         let content = Digest::of([&bytes]);

@@ -9,9 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::allow_secrets::{AllowedFields, allows_secret_value};
 use super::controllers::{ApplicationSettings, KustomizationSettings};
 use super::names::{ComponentName, HazardName, ReleaseName, ValuePath};
-use crate::kubernetes::{Crd, GroupKind, Namespace, ObjectId, Pattern, Scope, VersionRange, glob};
+use crate::kubernetes::{Crd, GroupKind, Namespace, ObjectId, Pattern, Scope, VersionRange};
 
 /// A unit of deployment: a Helm chart, your own manifests, or both.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -105,7 +106,7 @@ pub struct ComponentSpec {
     pub requires: Option<Requirement>,
     /// Whether to `run` or `drop` each of the chart's hooks, by `Kind/name`.
     pub hooks: IndexMap<Pattern, HookAction>,
-    /// Credentials allowed in Git: a Secret by name, another object by `Kind/name`, or a linked chart's value by path.
+    /// Credentials allowed in Git: a Secret's name, `Kind/name`, `Kind/name#FIELD`, or a linked chart's value path.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub allow_secrets: Vec<String>,
@@ -196,22 +197,9 @@ impl ComponentSpec {
         allows_secret_value(&self.allow_secrets, path)
     }
 
-    pub fn allows_secret_in(&self, id: &ObjectId) -> bool {
-        allows_secret_in(&self.allow_secrets, id)
+    pub fn allowed_fields(&self, id: &ObjectId) -> AllowedFields {
+        AllowedFields::of(&self.allow_secrets, id)
     }
-}
-
-/// Whether any `allowSecrets` pattern matches an object. A Secret can be named without its kind.
-pub fn allows_secret_in(patterns: &[String], id: &ObjectId) -> bool {
-    let names = |pattern: &String| {
-        glob(pattern, &id.name) && id.is("Secret") || pattern.contains('/') && glob(pattern, &id.selector())
-    };
-    patterns.iter().any(names)
-}
-
-/// Whether any `allowSecrets` pattern matches a linked chart's value or one of its parents.
-pub fn allows_secret_value(patterns: &[String], path: &ValuePath) -> bool {
-    patterns.iter().any(|pattern| glob(pattern, path.as_str()) || ValuePath::new(pattern).covers(path))
 }
 
 /// A Helm chart in a repository, or on disk.

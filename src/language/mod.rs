@@ -1,6 +1,7 @@
 //! The documents that users write, with one type for each kind. Their JSON Schemas validate the input and
 //! are given to editors, so the doc comments here are what users see on hover.
 
+mod allow_secrets;
 mod chart_document;
 mod cluster;
 mod component;
@@ -15,6 +16,7 @@ mod scheduling;
 mod settings;
 mod shared;
 
+pub use allow_secrets::*;
 pub use chart_document::*;
 pub use cluster::*;
 pub use component::*;

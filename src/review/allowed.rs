@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::base::json::entries;
 use crate::compile::emit::manifest::ObjectPolicy;
 use crate::kubernetes::ObjectId;
-use crate::language::{ValuePath, allows_secret_in, allows_secret_value};
+use crate::language::{AllowedFields, ValuePath, allows_secret_value};
 use crate::secrets::all_strings_in;
 use crate::store::{Inventory, StageRecord};
 
@@ -17,10 +17,15 @@ pub fn patterns_for<'a>(inventory: &'a Inventory, stage: &StageRecord) -> &'a [S
     record.map_or(&[], |record| &record.allow_secrets)
 }
 
-pub fn is_allowed(inventory: &Inventory, stage: &StageRecord, id: &ObjectId, policy: &ObjectPolicy) -> bool {
+pub fn allowed_fields(
+    inventory: &Inventory,
+    stage: &StageRecord,
+    id: &ObjectId,
+    policy: &ObjectPolicy,
+) -> AllowedFields {
     // `allowSecrets` uses the name that a Job has in its chart, without the hash.
     let name = policy.job_name.as_ref().unwrap_or(&id.name).clone();
-    allows_secret_in(patterns_for(inventory, stage), &ObjectId { name, ..id.clone() })
+    AllowedFields::of(patterns_for(inventory, stage), &ObjectId { name, ..id.clone() })
 }
 
 /// Returns the strings in linked charts' allowed values. A component's manifests may copy them into objects.

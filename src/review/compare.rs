@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::allowed::{allowed_values, is_allowed, patterns_for};
+use super::allowed::{allowed_fields, allowed_values, patterns_for};
 use super::disruption::disruptions;
 use super::findings::{Changed, Findings, ObjectAction, ObjectChange};
 use super::hazards::data::DataKinds;
@@ -133,6 +133,17 @@ fn payloads(transition: Transition, diff: &ObjectDiff, stack: &Stack) -> BTreeSe
     let mut payloads = stack.settings.possibly_secret_vars();
     payloads.extend([transition.before, transition.after].into_iter().flat_map(allowed_values));
     payloads.extend(diff.secrets.iter().chain(edited).flat_map(|object| secrets::payloads_in(&object.to_value())));
+    let edited =
+        diff.edited.iter().flat_map(|each| [&each.before, &each.after].map(|side| (each.stage, side, &each.policy)));
+    let others = diff.added.iter().chain(&diff.removed).map(|each| (each.stage, &each.object, &each.policy));
+    for (stage, object, policy) in edited.chain(others) {
+        for side in [transition.before, transition.after] {
+            let allowed = allowed_fields(side, stage, &object.id, policy);
+            if !allowed.is_empty() {
+                payloads.extend(allowed.strings_in(&object.to_value()));
+            }
+        }
+    }
     payloads
 }
 
@@ -157,8 +168,9 @@ fn object_changes(transition: Transition, diff: &ObjectDiff, payloads: &BTreeSet
     }
     for Edited { stage, before, after, was_retained, policy, differences } in &diff.edited {
         let sides = if after.body.crd.is_some() { Vec::new() } else { vec![before.to_value(), after.to_value()] };
-        let is_secret =
-            [transition.before, transition.after].iter().any(|side| is_allowed(side, stage, &after.id, policy));
+        let is_secret = [transition.before, transition.after]
+            .iter()
+            .any(|side| allowed_fields(side, stage, &after.id, policy).is_whole_object);
         let presenter = Presenter::new(payloads, &sides, is_secret);
         let mut change = object_change(stage, Changed::Object(after.id.clone()), ObjectAction::Changed);
         let own_fields = transition.before.legacy.own_fields;

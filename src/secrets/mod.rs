@@ -128,7 +128,8 @@ pub fn find_certain_secrets(
         }
         let is_named = is_certainly_secret(leaf.meaning, leaf.text) && !leaf.text.trim().contains('\n');
         // In a `…Ref`, a "known credential" may be just the name of a Secret's key.
-        let is_in_reference = leaf.path.iter().nth_back(1).is_some_and(|parent| parent.ends_with("Ref"));
+        let is_in_reference =
+            leaf.path.iter().nth_back(1).is_some_and(|parent| parent.ends_with("Ref")) || names_a_secret(leaf.path);
         let is_known = !is_in_reference && known.iter().any(|credential| is_found_in(leaf.text, credential));
         let is_literal_payload = leaf.is_payload && !is_substituted(leaf.text);
         if is_literal_payload || is_named || is_known || holds_credential(leaf.text) || embeds_secret() {
@@ -136,6 +137,17 @@ pub fn find_certain_secrets(
         }
     });
     found
+}
+
+/// Returns the names of the Secrets that an object refers to.
+pub fn secret_names_in(value: &Value) -> BTreeSet<String> {
+    strings_where(value, |leaf| names_a_secret(leaf.path))
+}
+
+fn names_a_secret(path: &[String]) -> bool {
+    let mut keys = path.iter().rev().filter(|key| key.parse::<usize>().is_err()).map(|key| key.to_lowercase());
+    let (last, parent) = (keys.next().unwrap_or_default(), keys.next().unwrap_or_default());
+    last.ends_with("secretname") || last == "existingsecret" || (last == "name" && parent.contains("secret"))
 }
 
 /// Makes a Go template parseable as YAML: drops lines that are only an action, and replaces other actions.
@@ -326,6 +338,9 @@ mod tests {
             json!({"a": "docker login -u bob -p hunter2 example.com"}),
             json!({"a": "jdbc:oracle:thin:app/hunter2@db:1521/a"}),
             json!({"a": "https://example.com/hook?token=hunter2"}),
+            json!({"a": format!("hf_hunter{}", "QzXw".repeat(7))}),
+            json!({"a": "password = hunter2.horse", "b": "date -u && curl -u bob:hunter2 example.com"}),
+            json!({"FIRST_ADMIN_TOKEN": "hunter", "DB_PASSWORD": "12345678"}),
         ] {
             assert!(is_refused(&value), "{value}");
             assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
@@ -379,6 +394,53 @@ mod tests {
             json!({"script": "token=$(cat /var/run/token)\nbearer_token_file: /var/run/k8s/token"}),
         ] {
             assert!(!is_refused(&value), "{value}");
+        }
+    }
+
+    #[test]
+    fn ordinary_settings_of_a_model_server_are_not_refused() {
+        for text in [
+            "input_cost_per_token: 2.5e-06\noutput_cost_per_token: 1.25e-05",
+            "echo $(date -u +%Y-%m-%dT%H:%M:%S.%3NZ) $(date -u '+%H:00:00Z')",
+            "--model /models/hf_Llama-3-70B-Instruct-FP8 --adapter hf_Qwen2-5-VL-72B-Instruct-AWQ",
+            "tokenizer.pad_token = gpt2_tokenizer.eos_token\ntoken = oauth2_client.access_token",
+            "clientSecret: $oidc.auth0.clientSecret\nclientSecret: $argocd-oauth2:client",
+            "password = remote.kubernetes.secret.s3.data.password\napi_key: os.environ/GPT4_API_KEY",
+            r#"{"title": "Time to first token: p99_latency", "legend": "cost per token: gpt4o_mini"}"#,
+            "token=./secrets/k8s-token\npassword: ~/s3-login",
+        ] {
+            assert!(!is_refused(&json!({"file": text})), "{text}");
+        }
+        for (name, value) in [
+            ("COST_PER_TOKEN", "0.000002"),
+            ("kvBytesPerToken", "327680"),
+            ("SLO_TIME_TO_FIRST_TOKEN", "1.5s"),
+            ("EOS_TOKEN", "<|im_end|>a"),
+            ("DB_PASSWORD", "arn:aws:secretsmanager:us-east-1:111122223333:secret:db-Ab12Cd"),
+        ] {
+            assert!(!is_refused(&json!({"env": [{"name": name, "value": value}]})), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_list_of_tokens_is_hidden_however_it_is_written() {
+        for form in [
+            "tokens: # who may call\n  - @\n",
+            "tokens:\n# nightly\n- @\n",
+            "tokens: &all !!seq\n- @\n",
+            "tokens:\r\n- @\r\n\r\n- @\r\n",
+            "tokens = [\n\"@\",\n]\n",
+            "tokens = [\"a\", # first\n\"@\"]\n",
+            "passwords = {\nbob = \"@\"\n}\n",
+            "secret = \"\"\"\n@\n\"\"\"\n",
+            "secret = <<EOT\n@\nEOT\n",
+            "secret: |2-\n   @\n",
+            "secret: first\n  @\n",
+            "secrets = first,\\\n@\n",
+            "[tokens]\nbob = @\n[server]\n",
+        ] {
+            let shown = without_possible_secrets(&(form.replace('@', "hunter-horse") + "port: 80"));
+            assert!(!shown.contains("hunter") && shown.ends_with("port: 80"), "{form:?} gives {shown:?}");
         }
     }
 

@@ -24,6 +24,8 @@ const SWITCHES: &str = "use enable disable allow automount";
 /// Last words of names that only refer to a credential or configure it.
 const REFERENCES: &str =
     "name names namespace ref file path dir url type mode method enabled id ids hash count ttl image";
+/// Words before `token` that make it a language model's token.
+const MODEL_TOKENS: &str = "per first next inter pad eos bos unk sep cls mask stop";
 /// Last words that only say which of several credentials is meant.
 const ENVIRONMENTS: &str = "prod production staging dev test old new";
 
@@ -45,7 +47,10 @@ pub fn meaning_of(name: &str) -> Meaning {
     let (joined, last) = (words.concat(), words.last().map_or("", String::as_str));
     let names_a_secret = (has("existing pull") && has("secret secrets")) || joined == "existingtoken";
     let is_switch = words.first().is_some_and(|first| SWITCHES.split(' ').any(|each| each == first));
-    let counts_tokens = has("max min num") && has("token tokens") && !has("mind io");
+    let is_model_token =
+        |pair: &[String]| MODEL_TOKENS.split(' ').any(|each| each == pair[0]) && pair[1].starts_with("token");
+    let counts_tokens =
+        (has("max min num") && has("token tokens") && !has("mind io")) || words.windows(2).any(is_model_token);
     let is_upstream = last == "pass" && has("fastcgi grpc uwsgi");
     // In Vault, a `secret_id` is a password.
     let is_reference =

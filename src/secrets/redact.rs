@@ -8,38 +8,101 @@ use super::names::{Meaning, meaning_of};
 use super::shapes::{HIDDEN, PASSWORD_SYNTAX, is_random, is_setting, password_in, without_credentials};
 use crate::base::words::pattern;
 
+/// How the value of a sensitive key continues on the following lines.
+enum Continuation {
+    /// On the lines that are indented more than this, and on list items at this indentation.
+    Indented(usize),
+    /// Until this many more brackets have been closed.
+    Brackets(usize),
+    /// Until a line contains this delimiter.
+    Delimited(String),
+    /// On the next line, after a backslash.
+    Escaped,
+    /// Until the next section of an INI or TOML file.
+    Section,
+}
+
+impl Continuation {
+    fn of(value: &str, indent: usize) -> Self {
+        static DELIMITER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:("""|''')|<<-?\s*["']?(\w+))"#));
+        if let Some(found) = DELIMITER.captures(value)
+            && value.matches(password_in(&found)).count() == 1
+        {
+            return Self::Delimited(password_in(&found).to_owned());
+        }
+        match open_brackets(0, value) {
+            0 if value.ends_with('\\') => Self::Escaped,
+            0 => Self::Indented(indent),
+            open => Self::Brackets(open),
+        }
+    }
+
+    /// Returns whether a line is part of the value, and how the value continues after that line.
+    fn read(self, line: &str) -> (bool, Option<Self>) {
+        let content = line.trim_start();
+        let indent = line.len() - content.len();
+        let (is_inside, goes_on) = match &self {
+            Self::Brackets(open) => {
+                return (true, Some(open_brackets(*open, line)).filter(|open| *open > 0).map(Self::Brackets));
+            }
+            Self::Delimited(delimiter) => (true, !line.contains(delimiter)),
+            Self::Escaped => (true, line.ends_with('\\')),
+            Self::Section => (!content.starts_with('['), true),
+            Self::Indented(outer) => {
+                let is_item = indent == *outer && content.starts_with("- ");
+                (indent > *outer || is_item || content.is_empty() || content.starts_with('#'), true)
+            }
+        };
+        (is_inside, if is_inside && goes_on { Some(self) } else { None })
+    }
+}
+
+fn open_brackets(already_open: usize, text: &str) -> usize {
+    static STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|'[^']*'"#));
+    let code = STRING.replace_all(text, "");
+    (already_open + code.matches(['[', '{']).count()).saturating_sub(code.matches([']', '}']).count())
+}
+
 pub fn without_possible_secrets(text: &str) -> String {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(--)?([A-Za-z][A-Za-z0-9_.-]*)(?:\\?["'][ \t]*:|[ \t]*=|[ \t]*:(?:[ \t]|$))[ \t]*"#)
     });
+    static SECTION: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)^\s*\[+(?:\w+\.)*(?:\w+[_-])?(?:tokens|passwords|secrets|credentials)\]+"));
     let hide_password = |found: &Captures| found[0].replace(password_in(found), HIDDEN);
     let mut lines = Vec::new();
-    // The indentation of the sensitive key whose nested lines are being hidden.
-    let mut hidden_block = None;
-    for line in PASSWORD_SYNTAX.replace_all(&without_credentials(text), hide_password).split('\n') {
-        let line = without_sensitive_flags(line);
-        let indent = line.len() - line.trim_start().len();
+    let mut continuation: Option<Continuation> = None;
+    for whole_line in PASSWORD_SYNTAX.replace_all(&without_credentials(text), hide_password).split('\n') {
+        let original = whole_line.trim_end_matches('\r');
+        let line = without_sensitive_flags(original);
         let is_sensitive = |found: &Captures| {
-            let value = line[found.get_match().end()..].trim_matches(['"', '\'', ',', ' ']);
+            let value = line[found.get_match().end()..].trim_matches([',', ' ']);
             found.get(1).is_none()
-                && (value.is_empty() || !is_setting(value))
+                && (value.is_empty()
+                    || value.starts_with("\"\"\"")
+                    || value.starts_with("'''")
+                    || !is_setting(value.trim_matches(['"', '\''])))
                 && meaning_of(&found[2]) != Meaning::Harmless
         };
-        // The items of a list need not be indented.
-        let is_item = line.trim_start().starts_with("- ");
-        if hidden_block.is_some_and(|outer| indent > outer || (indent == outer && is_item) || line.is_empty()) {
-            let is_harmless = line.is_empty() || line.ends_with(": true") || line.ends_with(": false");
-            lines.push(if is_harmless { without_random_words(&line) } else { format!("{}{HIDDEN}", &line[..indent]) });
+        let is_inside;
+        (is_inside, continuation) = continuation.map_or((false, None), |each| each.read(original));
+        let shown = if is_inside {
+            let content = line.trim_start();
+            let is_harmless = content.is_empty() || line.ends_with(": true") || line.ends_with(": false");
+            if is_harmless {
+                without_random_words(&line)
+            } else {
+                format!("{}{HIDDEN}", &line[..line.len() - content.len()])
+            }
         } else if let Some(found) = NAMED.captures_iter(&line).find(is_sensitive) {
             let (name, value) = line.split_at(found.get_match().end());
-            let name_indent = line.len() - line.trim_start_matches([' ', '\t', '-']).len();
-            hidden_block =
-                if value.trim_matches(['|', '>', '-', '[', ' ']).is_empty() { Some(name_indent) } else { None };
-            lines.push(format!("{}{}", without_random_words(name), if value.is_empty() { "" } else { HIDDEN }));
+            continuation = Some(Continuation::of(value, line.len() - line.trim_start_matches([' ', '\t', '-']).len()));
+            format!("{}{}", without_random_words(name), if value.is_empty() { "" } else { HIDDEN })
         } else {
-            hidden_block = None;
-            lines.push(without_random_words(&line));
-        }
+            continuation = SECTION.is_match(&line).then_some(Continuation::Section);
+            without_random_words(&line)
+        };
+        lines.push(shown + &whole_line[original.len()..]);
     }
     lines.join("\n")
 }

@@ -34,7 +34,7 @@ static LOGIN: LazyLock<Regex> =
 pub static PASSWORD_SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r#"[A-Za-z0-9_]+:([^\s"':@/]+)@(?:tcp|unix)\("#,
-        r#"\s(?:-u|--user)[ =]["']?[^\s"':]+:([^\s"']+)"#,
+        r#"\s(?:-u|--user)[ =]["']?[^\s"':+%]+:([^\s"']+)"#,
         r#"mysql[a-z]*(?: [^\n]*?)?\s-p([^\s"'-][^\s"']*)"#,
         r#" login(?: [^\n&;|]*?)? -p +["']?([^\s"']+)"#,
         r"jdbc:oracle:[a-z]+:[^/\s]+/([^@\s]+)@",
@@ -49,7 +49,9 @@ pub static PASSWORD_SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:Bearer |Basic )?([^\s"'\\&;,{}\[\]]+)"#)
+    pattern(
+        r#"((?:(?:[Pp]er|[Ff]irst|[Nn]ext) )?[A-Za-z][A-Za-z0-9_.-]*)\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:Bearer |Basic )?([^\s"'\\&;,{}\[\]]+)"#,
+    )
 });
 
 /// A password in quotes or after `--password=`. The syntax is evidence enough, so the value need not contain digits.
@@ -74,7 +76,7 @@ pub fn is_substituted(text: &str) -> bool {
 pub fn is_setting(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^(?i-u:true|false|yes|no|on|off|none|null|auto|required|optional|enabled|disabled|[0-9.]{0,5}|(?:[0-9]+(?:ms|s|m|h|d))+)$",
+            r"^(?i-u:true|false|yes|no|on|off|none|null|auto|required|optional|enabled|disabled|[0-9.]{0,5}|0\.[0-9]+|[0-9.]{1,5}e-[0-9]{1,2}|(?:[0-9.]+(?:ms|s|m|h|d))+)$",
         )
     });
     FORM.is_match(text.trim())
@@ -84,12 +86,13 @@ pub fn is_setting(text: &str) -> bool {
 fn is_placeholder(text: &str) -> bool {
     // A reference in a command line or config file may have been cut at a space, so only its start is matched.
     const SIGNS: [&str; 4] = ["{{", "${", "$(", "%s"];
-    // Bracketed text, a file path, a path in a secret store, a dummy word or method name, or a masked value.
+    // Bracketed text, a file path, a path in a secret store, Argo CD's `$a.b`, a dummy word or method name, or a masked value.
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r"\[.*\]|\(.*|%.*%",
-            r"/.*|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
-            r"[a-z0-9_-]+(?:/[a-z0-9_.#-]+){2,}",
+            r"(?:\.{1,2}|~)?/.*|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
+            r"[a-z0-9_-]+(?:/[a-z0-9_.#-]+){2,}|arn:[a-z-]+:.*",
+            r"\$[a-z][a-z0-9-]*(?:[.:][A-Za-z][A-Za-z0-9_-]*)+",
             r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder|scram-sha-[0-9]+)",
             r".*(?:\*\*\*|xxx|XXX).*",
         ];
@@ -127,7 +130,7 @@ pub fn is_random(word: &str) -> bool {
 pub fn is_certainly_secret(meaning: Meaning, value: &str) -> bool {
     match meaning {
         _ if is_placeholder(value) => false,
-        Meaning::Credential => !names_a_key(value),
+        Meaning::Credential => !names_a_key(value) && !is_field_access(value),
         Meaning::Likely => {
             is_random(value)
                 || (looks_like_secret(value) && value.contains(char::is_uppercase))
@@ -145,6 +148,14 @@ fn names_a_key(value: &str) -> bool {
         value.chars().all(|each| each.is_ascii_alphanumeric() || "-._".contains(each)) && !looks_like_secret(value);
     let is_of_a_key = words_in(value).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()));
     is_name && (is_of_a_key || meaning_of(value) == Meaning::Credential)
+}
+
+/// Whether a value is code that reads a credential, as in `settings.db2.password` or `os.environ/API_KEY`.
+fn is_field_access(value: &str) -> bool {
+    static FORM: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[a-z_][A-Za-z0-9_]*(?:\.[A-Za-z_][A-Za-z0-9_]*)*[./]([A-Za-z0-9_]*[A-Za-z])$"));
+    let names_a_token = |last: &str| meaning_of(last) == Meaning::Credential || last.ends_with("_token");
+    FORM.captures(value).is_some_and(|found| names_a_token(&found[1])) && !is_random(value)
 }
 
 fn is_secret_login(login: &str) -> bool {
@@ -176,7 +187,10 @@ pub fn is_url_with_credential(url: &str) -> bool {
 /// Whether a match of [`KNOWN_TOKEN`] is a real token. Some token prefixes also start ordinary names.
 fn is_real_token(found: &str) -> bool {
     let is_example = found.contains("XXX") || found.contains("xxx");
-    found.contains(|c: char| c.is_ascii_digit()) && found.contains(char::is_uppercase) && !is_example
+    // A model's name, such as `hf_Llama-3-70B-Instruct`, is made of short words. Hugging Face's tokens have no digits.
+    let longest_word = found.split(['-', '_', '.']).map(str::len).max().unwrap_or(0);
+    let is_mixed = found.contains(|c: char| c.is_ascii_digit()) || (found.starts_with("hf_") && longest_word == 34);
+    is_mixed && found.contains(char::is_uppercase) && !is_example && (longest_word >= 12 || is_random(found))
 }
 
 /// Whether a string certainly contains a credential.

@@ -413,3 +413,47 @@ fn an_existing_job_is_adopted_under_its_own_name_and_runs_again_only_if_it_chang
     project.compile();
     assert_ne!(name(), "train");
 }
+
+#[test]
+fn one_allowed_field_leaves_the_rest_of_its_object_checked_and_visible() {
+    let env = "env: [{name: DB_PASSWORD, value: hunter-one}, {name: REGION, value: north}], image:";
+    let project = Project::of_manifests(&crate::support::deployment("app", "").replace("image:", env), "");
+    let field = "Deployment/app#spec.template.spec.containers.main.env.DB_PASSWORD.value";
+    project.aicr("compile").refused(field);
+    project.define(&format!("manifests: [objects.yaml], allowSecrets: ['{field}']"));
+    project.compile();
+    project.commit_all();
+    project.replace(
+        "recipes/objects.yaml",
+        "hunter-one}, {name: REGION, value: north",
+        "hunter-two}, {name: REGION, value: south",
+    );
+    project.aicr("diff").ok().says("north -> south").omits("hunter");
+    project.replace("recipes/objects.yaml", "REGION", "API_TOKEN");
+    project.aicr("compile").refused("(API_TOKEN)");
+
+    let secret = crate::support::manifest("v1", "Secret", "login", "", "stringData: {user: bob, settings.ini: plain}");
+    Project::of_manifests(&secret, "allowSecrets: ['login#stringData.user']").aicr("compile").refused("contains data");
+    Project::of_manifests(&secret, "allowSecrets: ['login#*.user', 'login#stringData.settings.ini']").compile();
+}
+
+#[test]
+fn the_name_of_a_secret_is_no_credential() {
+    let volume = "volumes: [{name: a, secret: {secretName: oauth2-proxy-v2}}]";
+    let config = CONFIG_MAP.replace("{a: b}", "{clientSecret: oauth2-proxy-v2}");
+    Project::of_manifests(&config, "").aicr("compile").refused("holds a credential");
+    Project::of_manifests(&(config + &crate::support::deployment("app", volume)), "values: {token: oauth2-proxy-v2}")
+        .compile();
+}
+
+#[test]
+fn a_warning_from_the_cache_quotes_no_more_than_the_first() {
+    let partial = "spec: {template: {spec: {containers: [{name: main, args: [unlock, hunter-of-horses]}]}} }";
+    let manifest = crate::support::manifest("apps/v1", "Deployment", "web", "", partial);
+    for allowed in ["Deployment/web", "Deployment/web#spec"] {
+        let project = Project::of_manifests(&manifest, &format!("allowSecrets: ['{allowed}']"));
+        let first = project.compile().says("lacks its selector").omits("hunter");
+        project.commit_all();
+        assert_eq!(project.compile().stderr, first.stderr);
+    }
+}

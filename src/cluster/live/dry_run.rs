@@ -13,6 +13,7 @@ use crate::compile::emit::manifest::ObjectPolicy;
 use crate::compile::emit::{argocd, flux};
 use crate::host::kubernetes::{ApiClient, DryRun};
 use crate::kubernetes::Object;
+use crate::language::AllowedFields;
 use crate::language::Target;
 use crate::review::live::{
     LiveAction, LiveChange, as_controller_would_update, differences, keep_live_fields, live_change, merged,
@@ -26,8 +27,7 @@ pub struct Desired<'a> {
     pub policy: &'a ObjectPolicy,
     /// The JSON pointers of the fields that the controller leaves as they are on the cluster.
     pub ignored_paths: Vec<&'a str>,
-    /// Whether `allowSecrets` lists the object.
-    pub is_allowed_secrets: bool,
+    pub allowed: AllowedFields,
 }
 
 pub struct DryRunner<'a> {
@@ -46,7 +46,9 @@ impl<'a> DryRunner<'a> {
         for each in desired {
             let live = cluster.get(&each.object.api_version, &each.object.id)?;
             if each.object.body.crd.is_none() {
-                payloads.extend(live.iter().chain([&each.object.to_value()]).flat_map(payloads_in));
+                for document in live.iter().chain([&each.object.to_value()]) {
+                    payloads.extend(payloads_in(document).into_iter().chain(each.allowed.strings_in(document)));
+                }
             }
             objects.push((each, live));
         }
@@ -91,7 +93,7 @@ impl<'a> DryRunner<'a> {
         }
         Some(live_change(
             desired.stage,
-            (desired.object, desired.is_allowed_secrets),
+            (desired.object, desired.allowed.is_whole_object),
             live,
             &found,
             &self.mask.payloads,

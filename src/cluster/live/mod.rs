@@ -14,7 +14,7 @@ use crate::host::kubernetes::ApiClient;
 use crate::host::workspace::{Workspace, published_folder, targets_in_use};
 use crate::language::Delivery;
 use crate::publish::baseline::BaselineFinder;
-use crate::review::allowed::is_allowed;
+use crate::review::allowed::allowed_fields;
 use crate::review::live::{LiveAction, LiveChange, LiveDiff};
 use crate::review::stored::{StoredObject, stored_objects};
 use crate::store::baseline::{Baseline, OutputLocation};
@@ -85,8 +85,8 @@ fn desired_objects(emitted: &Emitted) -> Vec<Desired<'_>> {
             if policy.job_name.is_some() && !policy.is_replaced {
                 ignored_paths.push("/spec");
             }
-            let is_allowed_secrets = is_allowed(&emitted.inventory, record, &object.id, policy);
-            desired.push(Desired { stage: &record.name, object, policy, ignored_paths, is_allowed_secrets });
+            let allowed = allowed_fields(&emitted.inventory, record, &object.id, policy);
+            desired.push(Desired { stage: &record.name, object, policy, ignored_paths, allowed });
         }
     }
     desired

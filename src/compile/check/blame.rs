@@ -30,7 +30,7 @@ impl<'a> Owned<'a> {
 
     /// Points a diagnostic at the patch, value or manifest that set a field, or else at the chart.
     pub fn point_at(self, mut error: Diagnostic, path: &[&str]) -> Diagnostic {
-        if self.object.id.is("Secret") || self.component.spec.allows_secret_in(&original_id(self.object)) {
+        if self.object.id.is("Secret") || !self.component.spec.allowed_fields(&original_id(self.object)).is_empty() {
             error = error.unquoted();
         }
         if let Some(patch) = last_patch_of(self.component, &original_id(self.object), path) {

@@ -11,13 +11,14 @@ use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed, key
 use super::objects::MOST_FOR_ONE_OBJECT;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::fields::{FieldPath, Step};
+use crate::base::json::{entries, text};
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::compile::helm::Helm;
 use crate::compile::transform::Expanded;
 use crate::compile::transform::variation::first_field;
 use crate::kubernetes::{Object, Origin};
-use crate::language::ValuePath;
+use crate::language::{ValuePath, field_name};
 use crate::secrets;
 
 /// A credential that would be written to Git.
@@ -28,17 +29,31 @@ pub struct Leak<'a> {
 }
 
 /// Returns the paths of the credentials in an object. The strings in `known` are secret under any field name.
-pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>) -> Vec<Vec<String>> {
-    if object.body.crd.is_some() || component.spec.allows_secret_in(&original_id(object)) {
+/// The name of a Secret that one of `neighbours` refers to is no credential.
+pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>, neighbours: &[Owned]) -> Vec<Vec<String>> {
+    let allowed = component.spec.allowed_fields(&original_id(object));
+    if object.body.crd.is_some() || allowed.is_whole_object {
         return Vec::new();
     }
-    if has_payload(object) {
+    let document = object.to_value();
+    let is_key_allowed = |field: &str, key: &String| allowed.covers(&document, &[field.into(), key.clone()]);
+    let is_data_allowed = |field: &&str| entries(&document[field]).all(|(key, _)| is_key_allowed(field, key));
+    if has_payload(object) && !["data", "stringData"].iter().all(is_data_allowed) {
         return vec![Vec::new()];
     }
-    secrets::find_certain_secrets(&object.to_value(), known, &yaml::documents_in)
-        .into_iter()
-        .take(MOST_FOR_ONE_OBJECT)
-        .collect()
+    let names_a_secret = |path: &[String]| {
+        let value = path.iter().fold(&document, |value, key| {
+            key.parse().ok().and_then(|index: usize| value.get(index)).unwrap_or(&value[key])
+        });
+        let mut mentioning = neighbours.iter().filter(|each| each.object.body.json().contains(text(value)));
+        // A single word, such as `postgres`, may be both a name and a password.
+        text(value).contains('-')
+            && mentioning.any(|each| secrets::secret_names_in(each.object.body.value()).contains(text(value)))
+    };
+    let mut found = secrets::find_certain_secrets(&document, known, &yaml::documents_in);
+    found.retain(|path| !allowed.covers(&document, path) && !names_a_secret(path));
+    found.truncate(MOST_FOR_ONE_OBJECT);
+    found
 }
 
 /// A Secret that must not be written to Git.
@@ -150,10 +165,14 @@ impl Suggestions {
         let patches: Option<Vec<_>> =
             varying.iter().map(|owned| without_varying_annotations(expanded, owned.object)).collect();
         let name_of = |Leak { owned, path }: &Leak| {
-            if path.is_empty() { owned.object.id.name.clone() } else { original_id(owned.object).selector() }
+            if path.is_empty() {
+                owned.object.id.name.clone()
+            } else {
+                format!("{}#{}", original_id(owned.object).selector(), field_name(&owned.object.to_value(), path))
+            }
         };
         let allowed: BTreeSet<_> = leaks.iter().map(name_of).collect();
-        let condition = if allowed.len() > 1 { "none of these objects holds" } else { "this object does not hold" };
+        let condition = if allowed.len() > 1 { "none of these is" } else { "this is not" };
         Self {
             values: format!("values: {}", yaml::write_on_one_line(&values)),
             omit: format!("omit: {}", yaml::write_on_one_line(&json!(omitted))),

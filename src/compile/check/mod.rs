@@ -106,7 +106,7 @@ fn check_contents<'a>(
         let found_before = report.diagnostics().len();
         for owned in checked.iter().copied() {
             let plaintext = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
-            leaks.extend(credentials::find(plaintext, &known).into_iter().map(|path| Leak { owned, path }));
+            leaks.extend(credentials::find(plaintext, &known, &checked).into_iter().map(|path| Leak { owned, path }));
             objects::refuse_invalid(plaintext, kubernetes, report);
         }
         leaks.is_empty() && report.diagnostics().len() == found_before

@@ -70,7 +70,10 @@ pub fn broken_transition_rule(crd: &Object, edited: &Edited) -> Option<Hazard> {
 
 fn refused_update(object: &Object, transition: &impl serde::Serialize) -> Hazard {
     let id = &object.id;
-    let summary = format!("{id} changes an immutable field: the API server would reject or ignore the change");
+    let is_headless = id.is("Service") && object.field("spec")["clusterIP"] == "None";
+    let effect =
+        if is_headless { "the Service would stay headless" } else { "the API server would reject it on every sync" };
+    let summary = format!("{id} changes an immutable field: {effect}");
     Hazard::new(HazardKind::Immutable, &id.selector(), transition, summary)
         .objects([id])
         .step("keep the old value (use the component's `patches` if the chart changed it), or rename the object")
