@@ -4,6 +4,7 @@ chart: aws-ebs-csi-driver
 version: "2.55.0"
 kubeVersion: ">=1.17.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - monitoring.coreos.com/ServiceMonitor
 - rbac.authorization.k8s.io/ClusterRole
@@ -19,3 +20,4 @@ valueKeys:
   node: additionalArgs affinity containerSecurityContext daemonSetAnnotations dnsConfig enableLinux enableMetrics enablePrometheusAnnotations enableWindows env envFrom hostNetwork initContainers kubeletPath legacyXFS logLevel loggingFormat metadataSources namespaceOverride nodeSelector otelTracing podAnnotations podLabels priorityClassName probeDirVolume reservedVolumeAttachments resources revisionHistoryLimit securityContext selinux serviceAccount serviceMonitor terminationGracePeriodSeconds tolerateAllTaints tolerations updateStrategy volumeAttachLimit volumeMounts volumes windowsHostProcess
   proxy: http_proxy no_proxy
   sidecars: attacher livenessProbe metadataLabeler nodeDriverRegistrar provisioner resizer snapshotter volumemodifier
+printedKeys: 0 AppVersion Name Namespace NodeName Port Service TargetPod Version accessKey automountServiceAccountToken com containerRegistry defaultFsType deletionPolicy enabled fips fullnameOverride hostNetwork http_proxy image interval keyId kubeletPath leaseDuration logLevel maxUnavailable metadataSources minAvailable name nameOverride namespaceOverride no_proxy nodeAllocatableUpdatePeriodSeconds otelExporterEndpoint otelServiceName pairs priorityClassName pullPolicy renewDeadline replicaCount repository retryPeriod revisionHistoryLimit sock tag terminationGracePeriodSeconds unhealthyPodEvictionPolicy

@@ -3,7 +3,9 @@ kind: Contract
 chart: aws-efa-k8s-device-plugin
 version: v0.5.3
 workloads: true
+stateless: true
 valueKeys:
   "": additionalPodAnnotations additionalPodLabels fullnameOverride image imagePullSecrets nameOverride nodeSelector resources securityContext serviceAccount supportedInstanceLabels tolerations
   image: repository tag
   supportedInstanceLabels: keys values
+printedKeys: AppVersion Name Service Version fullnameOverride name nameOverride repository tag

@@ -3,8 +3,10 @@ kind: Contract
 chart: aws-efa-k8s-device-plugin
 version: v0.5.30
 workloads: true
+stateless: true
 valueKeys:
   "": additionalPodAnnotations additionalPodLabels fullnameOverride image imagePullSecrets nameOverride nodeSelector resources securityContext serviceAccount supportedInstanceLabels tolerations updateStrategy
   image: repository tag
   securityContext: allowPrivilegeEscalation privileged runAsNonRoot runAsUser
   supportedInstanceLabels: keys values
+printedKeys: AppVersion Name Service Version fullnameOverride name nameOverride repository tag

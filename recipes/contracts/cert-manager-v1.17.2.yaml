@@ -4,6 +4,7 @@ chart: cert-manager
 version: v1.17.2
 kubeVersion: ">= 1.22.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/MutatingWebhookConfiguration
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration
@@ -21,36 +22,54 @@ crds:
   versions:
   - v1
   spec: 628131d7e76688a2
+  shortNames:
+  - cr
+  - crs
+  outlines:
+    v1: "[];*:0;group kind name!;duration extra:1 groups:0 isCA issuerRef!:2 request! uid usages:0 username;apiVersion kind metadata spec:3"
 - kind: cert-manager.io/Certificate
   plural: certificates
   scope: Namespaced
   versions:
   - v1
   spec: da32602515cfcc7c
+  shortNames:
+  - cert
+  - certs
+  outlines:
+    v1: type!;[]:0;[];group kind name!;key name!;alias create! password passwordSecretRef:4;create! password passwordSecretRef:4 profile;jks:5 pkcs12:6;dnsDomains:2 emailAddresses:2 ipRanges:2 uriDomains:2;critical excluded:8 permitted:8;oid utf8Value;[]:10;algorithm encoding rotationPolicy size;*;annotations:13 labels:13;countries:2 localities:2 organizationalUnits:2 organizations:2 postalCodes:2 provinces:2 serialNumber streetAddresses:2;additionalOutputFormats:1 commonName dnsNames:2 duration emailAddresses:2 encodeUsagesInRequest ipAddresses:2 isCA issuerRef!:3 keystores:7 literalSubject nameConstraints:9 otherNames:11 privateKey:12 renewBefore renewBeforePercentage revisionHistoryLimit secretName! secretTemplate:14 subject:15 uris:2 usages:2;apiVersion kind metadata spec:16
 - kind: acme.cert-manager.io/Challenge
   plural: challenges
   scope: Namespaced
   versions:
   - v1
   spec: 94c42096259b44bb
+  outlines:
+    v1: group kind name!;key name!;accountSecretRef!:1 host!;accessTokenSecretRef!:1 clientSecretSecretRef!:1 clientTokenSecretRef!:1 serviceConsumerDomain!;clientID resourceID tenantID;clientID clientSecretSecretRef:1 environment hostedZoneName managedIdentity:4 resourceGroupName! subscriptionID! tenantID;hostedZoneName project! serviceAccountSecretRef:1;apiKeySecretRef:1 apiTokenSecretRef:1 email;tokenSecretRef!:1;nameserver! tsigAlgorithm tsigKeyName tsigSecretSecretRef:1;[];audiences:10 name!;serviceAccountRef!:11;kubernetes!:12;accessKeyID accessKeyIDSecretRef:1 auth:13 hostedZoneID region role secretAccessKeySecretRef:1;**;config:15 groupName! solverName!;acmeDNS:2 akamai:3 azureDNS:5 cloudDNS:6 cloudflare:7 cnameStrategy digitalocean:8 rfc2136:9 route53:14 webhook:16;*;group= kind= name! namespace port sectionName;[]:19;annotations:18 labels:18;key! operator! values:10;[]:22;matchExpressions:23 matchFields:23;preference!:24 weight!;[]:25;[]:24;nodeSelectorTerms!:27;preferredDuringSchedulingIgnoredDuringExecution:26 requiredDuringSchedulingIgnoredDuringExecution:28;matchExpressions:23 matchLabels:18;labelSelector:30 matchLabelKeys:10 mismatchLabelKeys:10 namespaceSelector:30 namespaces:10 topologyKey!;podAffinityTerm!:31 weight!;[]:32;[]:31;preferredDuringSchedulingIgnoredDuringExecution:33 requiredDuringSchedulingIgnoredDuringExecution:34;nodeAffinity:29 podAffinity:35 podAntiAffinity:35;name=;[]:37;level role type user;localhostProfile type!;name! value!;[]:41;fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxOptions:39 seccompProfile:40 supplementalGroups:10 sysctls:42;effect key operator tolerationSeconds value;[]:44;affinity:36 imagePullSecrets:38 nodeSelector:18 priorityClassName securityContext:43 serviceAccountName tolerations:45;metadata:21 spec:46;labels:18 parentRefs:20 podTemplate:47 serviceType;metadata:21;class ingressClassName ingressTemplate:49 name podTemplate:47 serviceType;gatewayHTTPRoute:48 ingress:50;dnsNames:10 dnsZones:10 matchLabels:18;dns01:17 http01:51 selector:52;authorizationURL! dnsName! issuerRef!:0 key! solver!:53 token! type! url! wildcard;apiVersion kind metadata! spec!:54
 - kind: cert-manager.io/ClusterIssuer
   plural: clusterissuers
   scope: Cluster
   versions:
   - v1
   spec: d8a155ed6feb9476
+  outlines:
+    v1: key name!;keyAlgorithm keyID! keySecretRef!:0;accountSecretRef!:0 host!;accessTokenSecretRef!:0 clientSecretSecretRef!:0 clientTokenSecretRef!:0 serviceConsumerDomain!;clientID resourceID tenantID;clientID clientSecretSecretRef:0 environment hostedZoneName managedIdentity:4 resourceGroupName! subscriptionID! tenantID;hostedZoneName project! serviceAccountSecretRef:0;apiKeySecretRef:0 apiTokenSecretRef:0 email;tokenSecretRef!:0;nameserver! tsigAlgorithm tsigKeyName tsigSecretSecretRef:0;[];audiences:10 name!;serviceAccountRef!:11;kubernetes!:12;accessKeyID accessKeyIDSecretRef:0 auth:13 hostedZoneID region role secretAccessKeySecretRef:0;**;config:15 groupName! solverName!;acmeDNS:2 akamai:3 azureDNS:5 cloudDNS:6 cloudflare:7 cnameStrategy digitalocean:8 rfc2136:9 route53:14 webhook:16;*;group= kind= name! namespace port sectionName;[]:19;annotations:18 labels:18;key! operator! values:10;[]:22;matchExpressions:23 matchFields:23;preference!:24 weight!;[]:25;[]:24;nodeSelectorTerms!:27;preferredDuringSchedulingIgnoredDuringExecution:26 requiredDuringSchedulingIgnoredDuringExecution:28;matchExpressions:23 matchLabels:18;labelSelector:30 matchLabelKeys:10 mismatchLabelKeys:10 namespaceSelector:30 namespaces:10 topologyKey!;podAffinityTerm!:31 weight!;[]:32;[]:31;preferredDuringSchedulingIgnoredDuringExecution:33 requiredDuringSchedulingIgnoredDuringExecution:34;nodeAffinity:29 podAffinity:35 podAntiAffinity:35;name=;[]:37;level role type user;localhostProfile type!;name! value!;[]:41;fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxOptions:39 seccompProfile:40 supplementalGroups:10 sysctls:42;effect key operator tolerationSeconds value;[]:44;affinity:36 imagePullSecrets:38 nodeSelector:18 priorityClassName securityContext:43 serviceAccountName tolerations:45;metadata:21 spec:46;labels:18 parentRefs:20 podTemplate:47 serviceType;metadata:21;class ingressClassName ingressTemplate:49 name podTemplate:47 serviceType;gatewayHTTPRoute:48 ingress:50;dnsNames:10 dnsZones:10 matchLabels:18;dns01:17 http01:51 selector:52;[]:53;caBundle disableAccountKeyGeneration email enableDurationFeature externalAccountBinding:1 preferredChain privateKeySecretRef!:0 server! skipTLSVerify solvers:54;crlDistributionPoints:10 issuingCertificateURLs:10 ocspServers:10 secretName!;crlDistributionPoints:10;path! roleId! secretRef!:0;mountPath name secretName;mountPath role! secretRef:0 serviceAccountRef:11;appRole:58 clientCertificate:59 kubernetes:60 tokenSecretRef:0;auth!:61 caBundle caBundleSecretRef:0 clientCertSecretRef:0 clientKeySecretRef:0 namespace path! server!;apiTokenSecretRef!:0 url;name!;caBundle caBundleSecretRef:0 credentialsRef!:64 url!;cloud:63 tpp:65 zone!;acme:55 ca:56 selfSigned:57 vault:62 venafi:66;apiVersion kind metadata spec!:67
 - kind: cert-manager.io/Issuer
   plural: issuers
   scope: Namespaced
   versions:
   - v1
   spec: 693d3edeb0a67025
+  outlines:
+    v1: key name!;keyAlgorithm keyID! keySecretRef!:0;accountSecretRef!:0 host!;accessTokenSecretRef!:0 clientSecretSecretRef!:0 clientTokenSecretRef!:0 serviceConsumerDomain!;clientID resourceID tenantID;clientID clientSecretSecretRef:0 environment hostedZoneName managedIdentity:4 resourceGroupName! subscriptionID! tenantID;hostedZoneName project! serviceAccountSecretRef:0;apiKeySecretRef:0 apiTokenSecretRef:0 email;tokenSecretRef!:0;nameserver! tsigAlgorithm tsigKeyName tsigSecretSecretRef:0;[];audiences:10 name!;serviceAccountRef!:11;kubernetes!:12;accessKeyID accessKeyIDSecretRef:0 auth:13 hostedZoneID region role secretAccessKeySecretRef:0;**;config:15 groupName! solverName!;acmeDNS:2 akamai:3 azureDNS:5 cloudDNS:6 cloudflare:7 cnameStrategy digitalocean:8 rfc2136:9 route53:14 webhook:16;*;group= kind= name! namespace port sectionName;[]:19;annotations:18 labels:18;key! operator! values:10;[]:22;matchExpressions:23 matchFields:23;preference!:24 weight!;[]:25;[]:24;nodeSelectorTerms!:27;preferredDuringSchedulingIgnoredDuringExecution:26 requiredDuringSchedulingIgnoredDuringExecution:28;matchExpressions:23 matchLabels:18;labelSelector:30 matchLabelKeys:10 mismatchLabelKeys:10 namespaceSelector:30 namespaces:10 topologyKey!;podAffinityTerm!:31 weight!;[]:32;[]:31;preferredDuringSchedulingIgnoredDuringExecution:33 requiredDuringSchedulingIgnoredDuringExecution:34;nodeAffinity:29 podAffinity:35 podAntiAffinity:35;name=;[]:37;level role type user;localhostProfile type!;name! value!;[]:41;fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxOptions:39 seccompProfile:40 supplementalGroups:10 sysctls:42;effect key operator tolerationSeconds value;[]:44;affinity:36 imagePullSecrets:38 nodeSelector:18 priorityClassName securityContext:43 serviceAccountName tolerations:45;metadata:21 spec:46;labels:18 parentRefs:20 podTemplate:47 serviceType;metadata:21;class ingressClassName ingressTemplate:49 name podTemplate:47 serviceType;gatewayHTTPRoute:48 ingress:50;dnsNames:10 dnsZones:10 matchLabels:18;dns01:17 http01:51 selector:52;[]:53;caBundle disableAccountKeyGeneration email enableDurationFeature externalAccountBinding:1 preferredChain privateKeySecretRef!:0 server! skipTLSVerify solvers:54;crlDistributionPoints:10 issuingCertificateURLs:10 ocspServers:10 secretName!;crlDistributionPoints:10;path! roleId! secretRef!:0;mountPath name secretName;mountPath role! secretRef:0 serviceAccountRef:11;appRole:58 clientCertificate:59 kubernetes:60 tokenSecretRef:0;auth!:61 caBundle caBundleSecretRef:0 clientCertSecretRef:0 clientKeySecretRef:0 namespace path! server!;apiTokenSecretRef!:0 url;name!;caBundle caBundleSecretRef:0 credentialsRef!:64 url!;cloud:63 tpp:65 zone!;acme:55 ca:56 selfSigned:57 vault:62 venafi:66;apiVersion kind metadata spec!:67
 - kind: acme.cert-manager.io/Order
   plural: orders
   scope: Namespaced
   versions:
   - v1
   spec: 630d9213deec21c8
+  outlines:
+    v1: "[];group kind name!;commonName dnsNames:0 duration ipAddresses:0 issuerRef!:1 request!;apiVersion kind metadata! spec!:2"
 smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PodMonitor
@@ -79,6 +98,7 @@ valueKeys:
   serviceAccount: annotations automountServiceAccountToken create labels name
   startupapicheck: affinity automountServiceAccountToken backoffLimit containerSecurityContext enableServiceLinks enabled extraArgs extraEnv image jobAnnotations nodeSelector podAnnotations podLabels rbac resources securityContext serviceAccount timeout tolerations volumeMounts volumes
   webhook: affinity automountServiceAccountToken config containerSecurityContext deploymentAnnotations enableServiceLinks extraArgs extraEnv featureGates hostNetwork image livenessProbe loadBalancerIP mutatingWebhookConfiguration mutatingWebhookConfigurationAnnotations networkPolicy nodeSelector podAnnotations podDisruptionBudget podLabels readinessProbe replicaCount resources securePort securityContext serviceAccount serviceAnnotations serviceIPFamilies serviceIPFamilyPolicy serviceLabels serviceType strategy timeoutSeconds tolerations topologySpreadConstraints url validatingWebhookConfiguration validatingWebhookConfigurationAnnotations volumeMounts volumes
+printedKeys: AppVersion Name Namespace Service Version automountServiceAccountToken backoffLimit clusterResourceNamespace defaultIssuerGroup defaultIssuerKind defaultIssuerName digest enableServiceLinks enabled failureThreshold featureGates fullnameOverride healthzPort honorLabels host hostNetwork initialDelaySeconds installCRDs interval keep leaseDuration logLevel maxConcurrentChallenges maxUnavailable minAvailable name nameOverride namespace path periodSeconds prometheusInstance pullPolicy registry renewDeadline replicaCount repository retryPeriod revisionHistoryLimit scrapeTimeout secretName securePort serviceIPFamilyPolicy serviceType successThreshold tag targetPort timeout timeoutSeconds
 defaults:
   prometheus:
     podmonitor:

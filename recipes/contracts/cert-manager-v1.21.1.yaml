@@ -4,6 +4,7 @@ chart: cert-manager
 version: v1.21.1
 kubeVersion: ">= 1.22.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/MutatingWebhookConfiguration
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration
@@ -21,6 +22,8 @@ crds:
   versions:
   - v1
   spec: 4562bd5bb4c04131
+  outlines:
+    v1: group kind name!;key name!;accountSecretRef!:1 host!;accessTokenSecretRef!:1 clientSecretSecretRef!:1 clientTokenSecretRef!:1 serviceConsumerDomain!;clientID resourceID tenantID;clientID clientSecretSecretRef:1 environment hostedZoneName managedIdentity:4 resourceGroupName! subscriptionID! tenantID zoneType;hostedZoneName project! serviceAccountSecretRef:1;apiKeySecretRef:1 apiTokenSecretRef:1 email;tokenSecretRef!:1;nameserver! protocol tsigAlgorithm tsigKeyName tsigSecretSecretRef:1;[];audiences:10 name!;serviceAccountRef!:11;kubernetes!:12;accessKeyID accessKeyIDSecretRef:1 auth:13 hostedZoneID region role secretAccessKeySecretRef:1;**;config:15 groupName! solverName!;acmeDNS:2 akamai:3 azureDNS:5 cloudDNS:6 cloudflare:7 cnameStrategy digitalocean:8 rfc2136:9 route53:14 webhook:16;*;group= kind= name! namespace port sectionName;[]:19;annotations:18 labels:18;key! operator! values:10;[]:22;matchExpressions:23 matchFields:23;preference!:24 weight!;[]:25;[]:24;nodeSelectorTerms!:27;preferredDuringSchedulingIgnoredDuringExecution:26 requiredDuringSchedulingIgnoredDuringExecution:28;matchExpressions:23 matchLabels:18;labelSelector:30 matchLabelKeys:10 mismatchLabelKeys:10 namespaceSelector:30 namespaces:10 topologyKey!;podAffinityTerm!:31 weight!;[]:32;[]:31;preferredDuringSchedulingIgnoredDuringExecution:33 requiredDuringSchedulingIgnoredDuringExecution:34;nodeAffinity:29 podAffinity:35 podAntiAffinity:35;name=;[]:37;limits:18 requests:18;level role type user;localhostProfile type!;name! value!;[]:42;fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxOptions:40 seccompProfile:41 supplementalGroups:10 sysctls:43;effect key operator tolerationSeconds value;[]:45;affinity:36 imagePullSecrets:38 nodeSelector:18 priorityClassName resources:39 securityContext:44 serviceAccountName tolerations:46;metadata:21 spec:47;labels:18 parentRefs:20 podTemplate:48 serviceType;metadata:21;class ingressClassName ingressTemplate:50 name podTemplate:48 serviceType;gatewayHTTPRoute:49 ingress:51;dnsNames:10 dnsZones:10 matchLabels:18;dns01:17 http01:52 selector:53 waitInsteadOfSelfCheck;authorizationURL! dnsName! issuerRef!:0 key! solver!:54 token! type! url! wildcard;apiVersion kind metadata! spec!:55
   unless:
     crds.enabled: false
 - kind: acme.cert-manager.io/Order
@@ -29,6 +32,8 @@ crds:
   versions:
   - v1
   spec: 944e89f3a0e78c80
+  outlines:
+    v1: "[];group kind name!;commonName dnsNames:0 duration ipAddresses:0 issuerRef!:1 profile replaces request!;apiVersion kind metadata! spec!:2"
   unless:
     crds.enabled: false
 - kind: cert-manager.io/CertificateRequest
@@ -37,6 +42,11 @@ crds:
   versions:
   - v1
   spec: ac73c57452e628be
+  shortNames:
+  - cr
+  - crs
+  outlines:
+    v1: "[];*:0;group kind name!;duration extra:1 groups:0 isCA issuerRef!:2 request! uid usages:0 username;apiVersion kind metadata spec:3"
   unless:
     crds.enabled: false
 - kind: cert-manager.io/Certificate
@@ -45,6 +55,11 @@ crds:
   versions:
   - v1
   spec: 71c679d21040aea5
+  shortNames:
+  - cert
+  - certs
+  outlines:
+    v1: type!;[]:0;[];group kind name!;key name!;alias create! password passwordSecretRef:4;create! password passwordSecretRef:4 profile;jks:5 pkcs12:6;dnsDomains:2 emailAddresses:2 ipRanges:2 uriDomains:2;critical excluded:8 permitted:8;oid utf8Value;[]:10;algorithm encoding rotationPolicy size;cron! timezone windowDuration!;[]:13;policy windows:14;*;annotations:16 labels:16;countries:2 localities:2 organizationalUnits:2 organizations:2 postalCodes:2 provinces:2 serialNumber streetAddresses:2;additionalOutputFormats:1 commonName dnsNames:2 duration emailAddresses:2 encodeUsagesInRequest ipAddresses:2 isCA issuerRef!:3 keystores:7 literalSubject nameConstraints:9 otherNames:11 privateKey:12 renewBefore renewBeforePercentage renewal:15 revisionHistoryLimit secretName! secretTemplate:17 signatureAlgorithm subject:18 uris:2 usages:2;apiVersion kind metadata spec:19
   unless:
     crds.enabled: false
 - kind: cert-manager.io/ClusterIssuer
@@ -53,6 +68,10 @@ crds:
   versions:
   - v1
   spec: 41d9066ebd31a904
+  shortNames:
+  - ciss
+  outlines:
+    v1: key name!;keyAlgorithm keyID! keySecretRef!:0;accountSecretRef!:0 host!;accessTokenSecretRef!:0 clientSecretSecretRef!:0 clientTokenSecretRef!:0 serviceConsumerDomain!;clientID resourceID tenantID;clientID clientSecretSecretRef:0 environment hostedZoneName managedIdentity:4 resourceGroupName! subscriptionID! tenantID zoneType;hostedZoneName project! serviceAccountSecretRef:0;apiKeySecretRef:0 apiTokenSecretRef:0 email;tokenSecretRef!:0;nameserver! protocol tsigAlgorithm tsigKeyName tsigSecretSecretRef:0;[];audiences:10 name!;serviceAccountRef!:11;kubernetes!:12;accessKeyID accessKeyIDSecretRef:0 auth:13 hostedZoneID region role secretAccessKeySecretRef:0;**;config:15 groupName! solverName!;acmeDNS:2 akamai:3 azureDNS:5 cloudDNS:6 cloudflare:7 cnameStrategy digitalocean:8 rfc2136:9 route53:14 webhook:16;*;group= kind= name! namespace port sectionName;[]:19;annotations:18 labels:18;key! operator! values:10;[]:22;matchExpressions:23 matchFields:23;preference!:24 weight!;[]:25;[]:24;nodeSelectorTerms!:27;preferredDuringSchedulingIgnoredDuringExecution:26 requiredDuringSchedulingIgnoredDuringExecution:28;matchExpressions:23 matchLabels:18;labelSelector:30 matchLabelKeys:10 mismatchLabelKeys:10 namespaceSelector:30 namespaces:10 topologyKey!;podAffinityTerm!:31 weight!;[]:32;[]:31;preferredDuringSchedulingIgnoredDuringExecution:33 requiredDuringSchedulingIgnoredDuringExecution:34;nodeAffinity:29 podAffinity:35 podAntiAffinity:35;name=;[]:37;limits:18 requests:18;level role type user;localhostProfile type!;name! value!;[]:42;fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxOptions:40 seccompProfile:41 supplementalGroups:10 sysctls:43;effect key operator tolerationSeconds value;[]:45;affinity:36 imagePullSecrets:38 nodeSelector:18 priorityClassName resources:39 securityContext:44 serviceAccountName tolerations:46;metadata:21 spec:47;labels:18 parentRefs:20 podTemplate:48 serviceType;metadata:21;class ingressClassName ingressTemplate:50 name podTemplate:48 serviceType;gatewayHTTPRoute:49 ingress:51;dnsNames:10 dnsZones:10 matchLabels:18;dns01:17 http01:52 selector:53 waitInsteadOfSelfCheck;[]:54;caBundle disableAccountKeyGeneration email enableDurationFeature externalAccountBinding:1 preferredChain privateKeySecretRef!:0 profile server! skipTLSVerify solvers:55;crlDistributionPoints:10 issuingCertificateURLs:10 ocspServers:10 secretName!;crlDistributionPoints:10;path! roleId! secretRef!:0;iamRoleArn mountPath region role! serviceAccountRef:11 vaultHeaderValue;mountPath name secretName;mountPath role! secretRef:0 serviceAccountRef:11;appRole:59 aws:60 clientCertificate:61 kubernetes:62 tokenSecretRef:0;auth!:63 caBundle caBundleSecretRef:0 clientCertSecretRef:0 clientKeySecretRef:0 namespace path! server! serverName;apiTokenSecretRef!:0 url;name!;credentialsRef!:66 tokenEndpoint tsgID! url;caBundle caBundleSecretRef:0 credentialsRef!:66 url!;cloud:65 ngts:67 tpp:68 zone!;acme:56 ca:57 selfSigned:58 vault:64 venafi:69;apiVersion kind metadata spec!:70
   unless:
     crds.enabled: false
 - kind: cert-manager.io/Issuer
@@ -61,6 +80,10 @@ crds:
   versions:
   - v1
   spec: 481d7fb13930e200
+  shortNames:
+  - iss
+  outlines:
+    v1: key name!;keyAlgorithm keyID! keySecretRef!:0;accountSecretRef!:0 host!;accessTokenSecretRef!:0 clientSecretSecretRef!:0 clientTokenSecretRef!:0 serviceConsumerDomain!;clientID resourceID tenantID;clientID clientSecretSecretRef:0 environment hostedZoneName managedIdentity:4 resourceGroupName! subscriptionID! tenantID zoneType;hostedZoneName project! serviceAccountSecretRef:0;apiKeySecretRef:0 apiTokenSecretRef:0 email;tokenSecretRef!:0;nameserver! protocol tsigAlgorithm tsigKeyName tsigSecretSecretRef:0;[];audiences:10 name!;serviceAccountRef!:11;kubernetes!:12;accessKeyID accessKeyIDSecretRef:0 auth:13 hostedZoneID region role secretAccessKeySecretRef:0;**;config:15 groupName! solverName!;acmeDNS:2 akamai:3 azureDNS:5 cloudDNS:6 cloudflare:7 cnameStrategy digitalocean:8 rfc2136:9 route53:14 webhook:16;*;group= kind= name! namespace port sectionName;[]:19;annotations:18 labels:18;key! operator! values:10;[]:22;matchExpressions:23 matchFields:23;preference!:24 weight!;[]:25;[]:24;nodeSelectorTerms!:27;preferredDuringSchedulingIgnoredDuringExecution:26 requiredDuringSchedulingIgnoredDuringExecution:28;matchExpressions:23 matchLabels:18;labelSelector:30 matchLabelKeys:10 mismatchLabelKeys:10 namespaceSelector:30 namespaces:10 topologyKey!;podAffinityTerm!:31 weight!;[]:32;[]:31;preferredDuringSchedulingIgnoredDuringExecution:33 requiredDuringSchedulingIgnoredDuringExecution:34;nodeAffinity:29 podAffinity:35 podAntiAffinity:35;name=;[]:37;limits:18 requests:18;level role type user;localhostProfile type!;name! value!;[]:42;fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxOptions:40 seccompProfile:41 supplementalGroups:10 sysctls:43;effect key operator tolerationSeconds value;[]:45;affinity:36 imagePullSecrets:38 nodeSelector:18 priorityClassName resources:39 securityContext:44 serviceAccountName tolerations:46;metadata:21 spec:47;labels:18 parentRefs:20 podTemplate:48 serviceType;metadata:21;class ingressClassName ingressTemplate:50 name podTemplate:48 serviceType;gatewayHTTPRoute:49 ingress:51;dnsNames:10 dnsZones:10 matchLabels:18;dns01:17 http01:52 selector:53 waitInsteadOfSelfCheck;[]:54;caBundle disableAccountKeyGeneration email enableDurationFeature externalAccountBinding:1 preferredChain privateKeySecretRef!:0 profile server! skipTLSVerify solvers:55;crlDistributionPoints:10 issuingCertificateURLs:10 ocspServers:10 secretName!;crlDistributionPoints:10;path! roleId! secretRef!:0;iamRoleArn mountPath region role! serviceAccountRef:11 vaultHeaderValue;mountPath name secretName;mountPath role! secretRef:0 serviceAccountRef:11;appRole:59 aws:60 clientCertificate:61 kubernetes:62 tokenSecretRef:0;auth!:63 caBundle caBundleSecretRef:0 clientCertSecretRef:0 clientKeySecretRef:0 namespace path! server! serverName;apiTokenSecretRef!:0 url;name!;credentialsRef!:66 tokenEndpoint tsgID! url;caBundle caBundleSecretRef:0 credentialsRef!:66 url!;cloud:65 ngts:67 tpp:68 zone!;acme:56 ca:57 selfSigned:58 vault:64 venafi:69;apiVersion kind metadata spec!:70
   unless:
     crds.enabled: false
 smallCrds: true
@@ -92,6 +115,7 @@ valueKeys:
   serviceAccount: annotations automountServiceAccountToken create labels name
   startupapicheck: affinity automountServiceAccountToken backoffLimit containerSecurityContext enableServiceLinks enabled extraArgs extraEnv image jobAnnotations nodeSelector podAnnotations podLabels rbac resources runtimeClassName securityContext serviceAccount timeout tolerations ttlSecondsAfterFinished volumeMounts volumes
   webhook: affinity apiserverClientCertSubjects automountServiceAccountToken clientCAFile config containerSecurityContext deploymentAnnotations enableClientVerification enableServiceLinks extraArgs extraEnv featureGates hostNetwork image livenessProbe loadBalancerIP mutatingWebhookConfiguration mutatingWebhookConfigurationAnnotations networkPolicy nodeSelector podAnnotations podDisruptionBudget podLabels readinessProbe replicaCount resources runtimeClassName securePort securityContext serviceAccount serviceAnnotations serviceIPFamilies serviceIPFamilyPolicy serviceLabels serviceType strategy timeoutSeconds tolerations topologySpreadConstraints url validatingWebhookConfiguration validatingWebhookConfigurationAnnotations volumeMounts volumes
+printedKeys: AppVersion Name Namespace Service Version apiserverClientCertSubjects automountServiceAccountToken backoffLimit clientCAFile clusterResourceNamespace defaultIssuerGroup defaultIssuerKind defaultIssuerName digest enableClientVerification enableServiceLinks enabled failureThreshold featureGates fullnameOverride healthzPort honorLabels host hostNetwork hostUsers initialDelaySeconds installCRDs interval keep leaseDuration logLevel maxConcurrentChallenges maxUnavailable minAvailable name nameOverride namespace nodeSelector periodSeconds prometheusInstance pullPolicy registry renewDeadline replicaCount repository retryPeriod revisionHistoryLimit runtimeClassName scrapeTimeout secretName securePort serviceIPFamilyPolicy serviceType successThreshold tag timeout timeoutSeconds ttlSecondsAfterFinished
 defaults:
   crds:
     enabled: false

@@ -4,6 +4,7 @@ chart: dra-driver-nvidia-gpu
 version: "0.4.1"
 kubeVersion: ">=1.32.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingAdmissionPolicy
 - admissionregistration.k8s.io/ValidatingAdmissionPolicyBinding
@@ -22,6 +23,8 @@ crds:
   - v1beta1
   spec: a56e6400c599aba0
   folder: crds
+  outlines:
+    v1beta1: cliqueID! index ipAddress! nodeName! status=;[]:0;apiVersion daemons:1 kind metadata
 - kind: resource.nvidia.com/ComputeDomain
   plural: computedomains
   scope: Namespaced
@@ -29,6 +32,8 @@ crds:
   - v1beta1
   spec: a1a626843bc98930
   folder: crds
+  outlines:
+    v1beta1: name!;allocationMode= resourceClaimTemplate!:0;channel!:1 numNodes=;apiVersion kind metadata spec:2
 smallCrds: true
 resources:
 - kind: cert-manager.io/Certificate
@@ -43,6 +48,8 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: nvidia-dra-driver-gpu-webhook-config
   field: webhookCaBundle
+  when:
+    webhook.enabled: true
 valueKeys:
   "": allowDefaultNamespace altProcDevices controller featureGates fullnameOverride gpuResourcesEnabledOverride image imagePullSecrets kubeletPlugin logVerbosity maskNvidiaDriverParams nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaCtkPath nvidiaDriverRoot resourceApiVersion resources selectorLabelsOverride serviceAccount webhook
   controller: affinity containers leaderElection metrics networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName replicas tolerations
@@ -50,6 +57,7 @@ valueKeys:
   kubeletPlugin: affinity containers kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath metrics networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations updateStrategy
   serviceAccount: annotations create name
   webhook: affinity containerPort containers enabled failurePolicy nodeSelector podAnnotations podSecurityContext priorityClassName replicas resources securityContext serviceAccount servicePort strategy tls tolerations
+printedKeys: 35 AppVersion Name Namespace Service Version altProcDevices caBundle certManager com componentName computeDomainHttpEndpoint containerPort enabled failurePolicy fullnameOverride gpuHttpEndpoint healthcheckPort httpEndpoint io issuerName issuerType kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath leaseDuration logVerbosity maskNvidiaDriverParams metricsPath mode name nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaDriverRoot priorityClassName profilePath pullPolicy renewDeadline replicas repository resourceApiVersion retryPeriod secret servicePort sh tag yaml
 defaults:
   webhook:
     enabled: false

@@ -4,6 +4,7 @@ chart: gpu-operator
 version: v25.10.1
 kubeVersion: ">= 1.16.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition
 - monitoring.coreos.com/PodMonitor
@@ -21,6 +22,8 @@ crds:
   - v1
   spec: 4d06d9e5812dda18
   folder: crds
+  outlines:
+    v1: "[];name! value;[]:1;*;limits:3 requests:3;args:0 defaultMode enabled env:2 image imagePullPolicy imagePullSecrets:0 repository resources:4 version;default= enabled=;maxUnavailable;effect key operator tolerationSeconds value;[]:8;annotations:3 labels:3 priorityClassName rollingUpdate:7 tolerations:9 updateStrategy=;args:0 enabled env:2 hostPort image imagePullPolicy imagePullSecrets:0 repository resources:4 version;name;directory enabled;internalTrafficPolicy type;action= modulus regex replacement separator sourceLabels:0 targetLabel;[]:15;additionalLabels:3 enabled honorLabels interval relabelings:16;args:0 config:12 enabled env:2 hostPID hpcJobMapping:13 image imagePullPolicy imagePullSecrets:0 repository resources:4 service:14 serviceMonitor:17 version;default name;root=;args:0 config:19 enabled env:2 image imagePullPolicy imagePullSecrets:0 mps:20 repository resources:4 version;configMapName nlsEnabled secretName;failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds;env:2 image imagePullPolicy imagePullSecrets:0 repository version;enabled useHostMofed;configMapName;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;deleteEmptyDir= force= timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:27 maxParallelUpgrades= maxUnavailable= podDeletion:28 waitForCompletion:29;config;args:0 certConfig:12 enabled env:2 image imagePullPolicy imagePullSecrets:0 kernelModuleConfig:12 kernelModuleType= licensingConfig:22 livenessProbe:23 manager:24 rdma:25 readinessProbe:23 repoConfig:26 repository resources:4 secretEnv startupProbe:23 upgradePolicy:30 useNvidiaDriverCRD useOpenKernelModules usePrecompiled version virtualTopology:31;args:0 enabled env:2 image imagePullPolicy imagePullSecrets:0 repository version;args:0 enabled env:2 image imagePullPolicy imagePullSecrets:0 repository resources:4 version;driverInstallDir rootFS;pullSecret url!;artifacts!:36 name! nodeSelector:3;[]:37;artifactsDir= runtimeClasses:38;args:0 config:39 enabled env:2 image imagePullPolicy imagePullSecrets:0 repository resources:4 version;strategy;default= name=;args:0 config:42 enabled env:2 gpuClientsConfig:12 image imagePullPolicy imagePullSecrets:0 repository resources:4 version;image imagePullPolicy imagePullSecrets:0 repository version;annotations:3 defaultRuntime!= initContainer:44 labels:3 runtimeClass= use_ocp_driver_toolkit;enabled;defaultWorkload= enabled;args:0 enabled env:2 image imagePullPolicy imagePullSecrets:0 installDir= repository resources:4 version;env:2;args:0 cuda:49 driver:49 env:2 image imagePullPolicy imagePullSecrets:0 plugin:49 repository resources:4 toolkit:49 version vfioPCI:49 vgpuDevices:49 vgpuManager:49;args:0 driverManager:24 enabled env:2 image imagePullPolicy imagePullSecrets:0 repository resources:4 version;default= name;args:0 config:52 enabled env:2 image imagePullPolicy imagePullSecrets:0 repository resources:4 version;ccManager:5 cdi:6 daemonsets!:10 dcgm!:11 dcgmExporter!:18 devicePlugin!:21 driver!:32 gdrcopy:33 gds:33 gfd!:34 hostPaths:35 kataManager:40 mig:41 migManager:43 nodeStatusExporter!:34 operator!:45 psa:46 psp:46 sandboxDevicePlugin:34 sandboxWorkloads:47 toolkit!:48 validator:50 vfioManager:51 vgpuDeviceManager:53 vgpuManager:51;apiVersion kind metadata spec:54"
 - kind: nvidia.com/NVIDIADriver
   plural: nvidiadrivers
   scope: Cluster
@@ -28,6 +31,12 @@ crds:
   - v1alpha1
   spec: cdc1d9d8bc4d4d1c
   folder: crds
+  shortNames:
+  - nvd
+  - nvdriver
+  - nvdrivers
+  outlines:
+    v1alpha1: "*;[];name;name! value;[]:3;args:1 enabled env:4 image imagePullPolicy imagePullSecrets:1 repository version;name nlsEnabled secretName;failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds;env:4 image imagePullPolicy imagePullSecrets:1 repository version;key! operator! values:1;[]:9;matchExpressions:10 matchFields:10;preference!:11 weight!;[]:12;[]:11;nodeSelectorTerms!:14;preferredDuringSchedulingIgnoredDuringExecution:13 requiredDuringSchedulingIgnoredDuringExecution:15;enabled useHostMofed;limits:0 requests:0;effect key operator tolerationSeconds value;[]:19;annotations:0 args:1 certConfig:2 driverType!= env:4 gdrcopy:5 gds:5 image!= imagePullPolicy imagePullSecrets:1 kernelModuleConfig:2 kernelModuleType= labels:0 licensingConfig:6 livenessProbe:7 manager:8 nodeAffinity:16 nodeSelector:0 priorityClassName rdma:17 readinessProbe:7 repoConfig:2 repository resources:18 secretEnv startupProbe:7 tolerations:20 useOpenKernelModules usePrecompiled version virtualTopologyConfig:2;apiVersion kind metadata spec:21"
 - kind: nfd.k8s-sigs.io/NodeFeature
   plural: nodefeatures
   scope: Namespaced
@@ -35,6 +44,8 @@ crds:
   - v1alpha1
   spec: 9f6f366f169af92d
   folder: charts/node-feature-discovery/crds
+  outlines:
+    v1alpha1: "*;elements!:0;*:1;attributes!:0;[]:3;elements!:4;*:5;attributes:2 flags:2 instances:6;features:7 labels:0;apiVersion kind metadata spec!:8"
   unless:
     nfd.enabled: false
 - kind: nfd.k8s-sigs.io/NodeFeatureGroup
@@ -44,6 +55,10 @@ crds:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfg
+  outlines:
+    v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
   unless:
     nfd.enabled: false
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
@@ -53,6 +68,10 @@ crds:
   - v1alpha1
   spec: f7f8760e6af4f38e
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfr
+  outlines:
+    v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   unless:
     nfd.enabled: false
 smallCrds: true
@@ -121,6 +140,7 @@ valueKeys:
   vfioManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
   vgpuDeviceManager: args config enabled env image imagePullPolicy imagePullSecrets repository resources version
   vgpuManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
+printedKeys: AppVersion Name Namespace Service Version autoUpgrade config configMapName data default defaultGPUMode defaultMode defaultWorkload deleteEmptyDir denyLabelNs dnsPolicy driverInstallDir driverType enable enabled extraLabelNs force fullnameOverride hostNetwork hostPID image imagePullPolicy installDir instance interval kernelModuleType kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir level maxParallelUpgrades maxUnavailable name nameOverride namespaceOverride nfdApiParallelism nlsEnabled podSelector port priorityClassName pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit rootFS runtimeClass scrapeInterval secretEnv secretName strategy tag timeEncoding timeoutSeconds updateInterval updateStrategy useHostMofed usePrecompiled use_ocp_driver_toolkit version watchNamespace
 defaults:
   daemonsets:
     labels: {}

@@ -4,6 +4,7 @@ chart: gpu-operator
 version: v26.7.0
 kubeVersion: ">= 1.16.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition
 - monitoring.coreos.com/PodMonitor
@@ -22,6 +23,8 @@ crds:
   - v1
   spec: f04bda502416c305
   folder: crds
+  outlines:
+    v1: "[];name! value;[]:1;*;limits:3 requests:3;args:0 defaultMode enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 repository resources:4 version;default= enabled= nriPluginEnabled=;localhostProfile type!;level role type user;name! value!;[]:9;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;appArmorProfile:7 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:8 seccompProfile:7 supplementalGroups:0 supplementalGroupsPolicy sysctls:10 windowsOptions:11;maxUnavailable;effect key operator tolerationSeconds value;[]:14;annotations:3 labels:3 podSecurityContext:12 priorityClassName rollingUpdate:13 tolerations:15 updateStrategy=;args:0 enabled env:2 hostNetwork hostPort image imagePullPolicy imagePullSecrets:0 repository resources:4 version;name;directory enabled;internalTrafficPolicy type;action= modulus regex replacement separator sourceLabels:0 targetLabel;[]:21;additionalLabels:3 enabled honorLabels interval relabelings:22 scrapeTimeout;annotations:3 args:0 config:18 enablePodLabels enablePodUID enabled env:2 hostNetwork hostPID hpcJobMapping:19 image imagePullPolicy imagePullSecrets:0 podLabelAllowlistRegex:0 repository resources:4 service:20 serviceMonitor:23 version;default name;root=;args:0 config:25 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 mps:26 repository resources:4 version;configMapName nlsEnabled secretName;failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds;env:2 image imagePullPolicy imagePullSecrets:0 repository version;enabled useHostMofed;configMapName;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;deleteEmptyDir= force= timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:33 maxParallelUpgrades= maxUnavailable= podDeletion:34 waitForCompletion:35;config;args:0 certConfig:18 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 kernelModuleConfig:18 kernelModuleType= licensingConfig:28 livenessProbe:29 manager:30 rdma:31 readinessProbe:29 repoConfig:32 repository resources:4 secretEnv startupProbe:29 upgradePolicy:36 useNvidiaDriverCRD useOpenKernelModules usePrecompiled version virtualTopology:37;args:0 enabled env:2 image imagePullPolicy imagePullSecrets:0 repository version;args:0 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 repository resources:4 version;driverInstallDir kubeletRootDir= rootFS;pullSecret url!;artifacts!:42 name! nodeSelector:3;[]:43;artifactsDir= runtimeClasses:44;args:0 config:45 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 repository resources:4 version;strategy;default= name;args:0 config:48 enabled env:2 gpuClientsConfig:18 hostNetwork image imagePullPolicy imagePullSecrets:0 repository resources:4 version;image imagePullPolicy imagePullSecrets:0 repository version;serviceMonitor:23;annotations:3 defaultRuntime initContainer:50 labels:3 metrics:51 runtimeClass= use_ocp_driver_toolkit;enabled;defaultWorkload= enabled mode=;args:0 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 installDir= repository resources:4 version;env:2;args:0 cuda:56 driver:56 env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 plugin:56 repository resources:4 toolkit:56 version vfioPCI:56 vgpuDevices:56 vgpuManager:56;args:0 driverManager:30 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 repository resources:4 version;args:0 config:48 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 repository resources:4 version;args:0 driverManager:30 enabled env:2 hostNetwork image imagePullPolicy imagePullSecrets:0 kernelModuleConfig:18 repository resources:4 version;ccManager:5 cdi:6 daemonsets!:16 dcgm!:17 dcgmExporter!:24 devicePlugin!:27 driver!:38 gdrcopy:39 gds:39 gfd!:40 hostPaths:41 kataManager:46 kataSandboxDevicePlugin:40 mig:47 migManager:49 nodeStatusExporter!:40 operator!:52 psa:53 psp:53 sandboxDevicePlugin:40 sandboxWorkloads:54 toolkit!:55 validator:57 vfioManager:58 vgpuDeviceManager:59 vgpuManager:60;apiVersion kind metadata spec:61"
 - kind: nvidia.com/GPUCluster
   plural: gpuclusters
   scope: Cluster
@@ -29,6 +32,10 @@ crds:
   - v1alpha1
   spec: 1b1caed434cbfe72
   folder: crds
+  shortNames:
+  - gc
+  outlines:
+    v1alpha1: "*;localhostProfile type!;level role type user;[];name! value!;[]:4;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;appArmorProfile:1 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:2 seccompProfile:1 supplementalGroups:3 supplementalGroupsPolicy sysctls:5 windowsOptions:6;maxUnavailable;effect key operator tolerationSeconds value;[]:9;annotations:0 labels:0 podSecurityContext:7 priorityClassName rollingUpdate:8 tolerations:10 updateStrategy=;name! value;[]:12;limits:0 requests:0;args:3 enabled env:13 hostNetwork hostPort image imagePullPolicy imagePullSecrets:3 repository resources:14 version;name;directory enabled;internalTrafficPolicy type;action= modulus regex replacement separator sourceLabels:3 targetLabel;[]:19;additionalLabels:0 enabled honorLabels interval relabelings:20 scrapeTimeout;annotations:0 args:3 config:16 enablePodLabels enablePodUID enabled env:13 hostNetwork hostPID hpcJobMapping:17 image imagePullPolicy imagePullSecrets:3 podLabelAllowlistRegex:3 repository resources:14 service:18 serviceMonitor:21 version;env:13 resources:14;enabled= port;env:13 healthcheck:24 resources:14;controller:23 enabled= kubeletPlugin:25;kubeletPlugin:25;computeDomains:26 featureGates:0 gpus:27 image imagePullPolicy imagePullSecrets:3 repository version;driverInstallDir kubeletRootDir=;daemonsets:11 dcgm:15 dcgmExporter:22 draDriver!:28 hostPaths:29;apiVersion kind metadata spec:30"
 - kind: nvidia.com/NVIDIADriver
   plural: nvidiadrivers
   scope: Cluster
@@ -36,6 +43,12 @@ crds:
   - v1alpha1
   spec: cdc1bada61becd86
   folder: crds
+  shortNames:
+  - nvd
+  - nvdriver
+  - nvdrivers
+  outlines:
+    v1alpha1: "*;[];name;name! value;[]:3;args:1 enabled env:4 image imagePullPolicy imagePullSecrets:1 repository version;name nlsEnabled secretName;failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds;env:4 image imagePullPolicy imagePullSecrets:1 repository version;key! operator! values:1;[]:9;matchExpressions:10 matchFields:10;preference!:11 weight!;[]:12;[]:11;nodeSelectorTerms!:14;preferredDuringSchedulingIgnoredDuringExecution:13 requiredDuringSchedulingIgnoredDuringExecution:15;localhostProfile type!;level role type user;name! value!;[]:19;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;appArmorProfile:17 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:18 seccompProfile:17 supplementalGroups:1 supplementalGroupsPolicy sysctls:20 windowsOptions:21;enabled useHostMofed;limits:0 requests:0;effect key operator tolerationSeconds value;[]:25;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;deleteEmptyDir= force= timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:27 maxParallelUpgrades= maxUnavailable= podDeletion:28 waitForCompletion:29;annotations:0 args:1 certConfig:2 default!= driverType!= env:4 gdrcopy:5 gds:5 hostNetwork image!= imagePullPolicy imagePullSecrets:1 kernelModuleConfig:2 kernelModuleType= labels:0 licensingConfig:6 livenessProbe:7 manager:8 nodeAffinity:16 nodeSelector:0 podSecurityContext:22 priorityClassName rdma:23 readinessProbe:7 repoConfig:2 repository resources:24 secretEnv startupProbe:7 tolerations:26 upgradePolicy:30 useOpenKernelModules usePrecompiled version virtualTopologyConfig:2;apiVersion kind metadata spec:31"
 - kind: resource.nvidia.com/ComputeDomainClique
   plural: computedomaincliques
   scope: Namespaced
@@ -43,6 +56,8 @@ crds:
   - v1beta1
   spec: a56e6400c599aba0
   folder: crds
+  outlines:
+    v1beta1: cliqueID! index ipAddress! nodeName! status=;[]:0;apiVersion daemons:1 kind metadata
 - kind: resource.nvidia.com/ComputeDomain
   plural: computedomains
   scope: Namespaced
@@ -50,6 +65,8 @@ crds:
   - v1beta1
   spec: 91f0659ae00a5121
   folder: crds
+  outlines:
+    v1beta1: name!;allocationMode= resourceClaimTemplate!:0;channel!:1 numNodes!;apiVersion kind metadata spec:2
 - kind: nfd.k8s-sigs.io/NodeFeature
   plural: nodefeatures
   scope: Namespaced
@@ -57,6 +74,8 @@ crds:
   - v1alpha1
   spec: 9f6f366f169af92d
   folder: charts/node-feature-discovery/crds
+  outlines:
+    v1alpha1: "*;elements!:0;*:1;attributes!:0;[]:3;elements!:4;*:5;attributes:2 flags:2 instances:6;features:7 labels:0;apiVersion kind metadata spec!:8"
   unless:
     nfd.enabled: false
 - kind: nfd.k8s-sigs.io/NodeFeatureGroup
@@ -66,6 +85,10 @@ crds:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfg
+  outlines:
+    v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
   unless:
     nfd.enabled: false
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
@@ -75,6 +98,10 @@ crds:
   - v1alpha1
   spec: f7f8760e6af4f38e
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfr
+  outlines:
+    v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   unless:
     nfd.enabled: false
 smallCrds: true
@@ -162,6 +189,7 @@ valueKeys:
   vfioManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   vgpuDeviceManager: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   vgpuManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets kernelModuleConfig repository resources version
+printedKeys: AppVersion Name Namespace Service Version autoUpgrade config configMapName create data default defaultGPUMode defaultMode defaultWorkload deleteEmptyDir denyLabelNs deployCR dnsPolicy driverInstallDir driverType enable enablePodLabels enablePodUID enabled extraLabelNs force fullnameOverride hostNetwork hostPID hostUsers image imagePullPolicy installDir instance interval kernelModuleType kubeletConfigPath kubeletPodResourcesSockPath kubeletRootDir kubeletStateDir level maxParallelUpgrades maxUnavailable mode name nameOverride namespaceOverride nfdApiParallelism nlsEnabled nriPluginEnabled ownerRefs podSelector port priorityClassName pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit rootFS runtimeClass scrapeInterval secretEnv secretName strategy tag timeEncoding timeoutSeconds updateInterval updateStrategy useHostMofed usePrecompiled use_ocp_driver_toolkit version watchNamespace
 defaults:
   clusterPolicy:
     deployCR: true

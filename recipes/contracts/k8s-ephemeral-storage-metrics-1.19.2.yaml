@@ -4,6 +4,7 @@ chart: k8s-ephemeral-storage-metrics
 version: "1.19.2"
 kubeVersion: ">=1.21.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - monitoring.coreos.com/PrometheusRule
 - monitoring.coreos.com/ServiceMonitor
@@ -30,6 +31,7 @@ valueKeys:
   rbac: create
   serviceAccount: create name
   serviceMonitor: additionalLabels enable metricRelabelings podTargetLabels relabelings targetLabels
+printedKeys: AppVersion Name Namespace Service Version adjusted_polling_rate client_go_burst client_go_qps deploy_type ephemeral_storage_container_limit_percentage ephemeral_storage_container_volume_limit_percentage ephemeral_storage_container_volume_usage ephemeral_storage_inodes ephemeral_storage_node_available ephemeral_storage_node_capacity ephemeral_storage_node_percentage ephemeral_storage_pod_usage exported_container fullnameOverride gc_batch_size gc_enabled gc_interval image imagePullPolicy insecure interval log_level max_node_concurrency name nameOverride node_name pod_name pod_namespace port pprof predictMinCurrentUsage priorityClassName readOnlyPort repository revisionHistoryLimit scrape tag volume_name
 defaults:
   prometheus:
     enable: true

@@ -3,6 +3,7 @@ kind: Contract
 chart: kueue
 version: "0.19.2"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/MutatingWebhookConfiguration
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration
@@ -25,6 +26,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 47c27e2ffe5592d5
+  shortNames:
+  - ac
+  outlines:
+    v1beta1: apiGroup! kind! name!;controllerName! parameters:0 retryDelayMinutes=;apiVersion kind metadata spec:1
+    v1beta2: apiGroup! kind! name!;controllerName! parameters:0;apiVersion kind metadata spec:1
 - kind: kueue.x-k8s.io/ClusterQueue
   plural: clusterqueues
   scope: Cluster
@@ -32,6 +38,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 6e86f0eb4d7f1738
+  shortNames:
+  - cq
+  outlines:
+    v1beta1: "[];name! onFlavors:0;[]:1;admissionChecks:2;admissionMode!;weight=;preference whenCanBorrow= whenCanPreempt=;key! operator! values:0;[]:7;*;matchExpressions:8 matchLabels:9;maxPriorityThreshold policy=;borrowWithinCohort=:11 reclaimWithinCohort= withinClusterQueue=;borrowingLimit lendingLimit name! nominalQuota!;[]:13;name! resources!:14;[]:15;coveredResources!:0 flavors!:16;[]:17;admissionChecks:0 admissionChecksStrategy:3 admissionScope:4 cohort fairSharing:5 flavorFungibility=:6 namespaceSelector:10 preemption=:12 queueingStrategy= resourceGroups:18 stopPolicy=;apiVersion kind metadata spec:19"
+    v1beta2: "[];name! onFlavors:0;[]:1;admissionChecks!:2;admissionMode!;lastAcceptableFlavorName;constraints:5 mode!;migration!:6;weight=;preference whenCanBorrow= whenCanPreempt=;key! operator! values:0;[]:10;*;matchExpressions:11 matchLabels:12;maxPriorityThreshold policy=;borrowWithinCohort=:14 reclaimWithinCohort= withinClusterQueue=;borrowingLimit lendingLimit name! nominalQuota!;[]:16;name! resources!:17;[]:18;coveredResources!:0 flavors!:19;[]:20;admissionChecksStrategy:3 admissionScope:4 cohortName concurrentAdmissionPolicy:7 fairSharing:8 flavorFungibility=:9 namespaceSelector:13 preemption=:15 queueingStrategy= resourceGroups:21 stopPolicy=;apiVersion kind metadata spec:22"
 - kind: kueue.x-k8s.io/Cohort
   plural: cohorts
   scope: Cluster
@@ -39,6 +50,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 8e1aafcabdfba6e1
+  shortNames:
+  - co
+  outlines:
+    v1beta1: weight=;[];borrowingLimit lendingLimit name! nominalQuota!;[]:2;name! resources!:3;[]:4;coveredResources!:1 flavors!:5;[]:6;fairSharing:0 parentName resourceGroups:7;apiVersion kind metadata spec:8
+    v1beta2: weight=;[];borrowingLimit lendingLimit name! nominalQuota!;[]:2;name! resources!:3;[]:4;coveredResources!:1 flavors!:5;[]:6;fairSharing:0 parentName resourceGroups:7;apiVersion kind metadata spec:8
 - kind: kueue.x-k8s.io/LocalQueue
   plural: localqueues
   scope: Namespaced
@@ -46,6 +62,13 @@ crds:
   - v1beta2
   - v1beta1
   spec: 25a3aef4d329aa1e
+  shortNames:
+  - queue
+  - queues
+  - lq
+  outlines:
+    v1beta1: weight=;clusterQueue fairSharing:0 stopPolicy=;apiVersion kind metadata spec:1
+    v1beta2: weight=;clusterQueue fairSharing:0 stopPolicy=;apiVersion kind metadata spec:1
 - kind: kueue.x-k8s.io/MultiKueueCluster
   plural: multikueueclusters
   scope: Cluster
@@ -53,6 +76,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 904c13937451ad6f
+  shortNames:
+  - mkc
+  outlines:
+    v1beta1: name!;location! locationType!=;clusterProfileRef:0 kubeConfig!:1;apiVersion kind metadata spec:2
+    v1beta2: name!;location! locationType=;clusterProfileRef:0 kubeConfig:1;clusterSource!:2;apiVersion kind metadata spec:3
 - kind: kueue.x-k8s.io/MultiKueueConfig
   plural: multikueueconfigs
   scope: Cluster
@@ -60,6 +88,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: d58163ba9869b9b7
+  shortNames:
+  - mkconf
+  outlines:
+    v1beta1: "[];clusters!:0;apiVersion kind metadata spec:1"
+    v1beta2: "[];clusters!:0 quotaManagement;apiVersion kind metadata spec:1"
 - kind: kueue.x-k8s.io/ProvisioningRequestConfig
   plural: provisioningrequestconfigs
   scope: Cluster
@@ -67,6 +100,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 9bc14bf63b102e3a
+  shortNames:
+  - prc
+  outlines:
+    v1beta1: "[];*;key! valueFromProvisioningClassDetail!;[]:2;nodeSelector:3;backoffBaseSeconds= backoffLimitCount= backoffMaxSeconds=;managedResources:0 parameters:1 podSetMergePolicy podSetUpdates:4 provisioningClassName! retryStrategy=:5;apiVersion kind metadata spec:6"
+    v1beta2: "[];*;key! valueFromProvisioningClassDetail!;[]:2;nodeSelector:3;backoffBaseSeconds= backoffLimitCount= backoffMaxSeconds=;managedResources:0 parameters:1 podSetMergePolicy podSetUpdates:4 provisioningClassName! retryStrategy=:5;apiVersion kind metadata spec:6"
 - kind: kueue.x-k8s.io/ResourceFlavor
   plural: resourceflavors
   scope: Cluster
@@ -74,6 +112,13 @@ crds:
   - v1beta2
   - v1beta1
   spec: d833eb8ff4841693
+  shortNames:
+  - flavor
+  - flavors
+  - rf
+  outlines:
+    v1beta1: "*;effect! key! timeAdded value;[]:1;effect key operator tolerationSeconds value;[]:3;nodeLabels:0 nodeTaints:2 tolerations:4 topologyName;apiVersion kind metadata spec:5"
+    v1beta2: "*;effect! key! timeAdded value;[]:1;effect key operator tolerationSeconds value;[]:3;nodeLabels:0 nodeTaints:2 tolerations:4 topologyName;apiVersion kind metadata spec:5"
 - kind: kueue.x-k8s.io/Topology
   plural: topologies
   scope: Cluster
@@ -81,6 +126,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 57d5a65d8e2800f4
+  shortNames:
+  - topo
+  outlines:
+    v1beta1: nodeLabel!;[]:0;levels!:1;apiVersion kind metadata spec:2
+    v1beta2: nodeLabel!;[]:0;levels!:1;apiVersion kind metadata spec:2
 - kind: kueue.x-k8s.io/WorkloadPriorityClass
   plural: workloadpriorityclasses
   scope: Cluster
@@ -88,6 +138,11 @@ crds:
   - v1beta2
   - v1beta1
   spec: 79f4412a87459c95
+  shortNames:
+  - wpc
+  outlines:
+    v1beta1: apiVersion description kind metadata value!
+    v1beta2: apiVersion description kind metadata value!
 - kind: kueue.x-k8s.io/Workload
   plural: workloads
   scope: Namespaced
@@ -95,6 +150,13 @@ crds:
   - v1beta2
   - v1beta1
   spec: 5938bd5896fa8c29
+  shortNames:
+  - kwl
+  - kueueworkload
+  - kueueworkloads
+  outlines:
+    v1beta1: "*;[];annotations:0 finalizers:1 labels:0 name namespace;key! operator! values:1;[]:3;matchExpressions:4 matchFields:4;preference!:5 weight!;[]:6;[]:5;nodeSelectorTerms!:8;preferredDuringSchedulingIgnoredDuringExecution:7 requiredDuringSchedulingIgnoredDuringExecution:9;matchExpressions:4 matchLabels:0;labelSelector:11 matchLabelKeys:1 mismatchLabelKeys:1 namespaceSelector:11 namespaces:1 topologyKey!;podAffinityTerm!:12 weight!;[]:13;[]:12;preferredDuringSchedulingIgnoredDuringExecution:14 requiredDuringSchedulingIgnoredDuringExecution:15;nodeAffinity:10 podAffinity:16 podAntiAffinity:16;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:18 fieldRef:19 fileKeyRef:20 resourceFieldRef:21 secretKeyRef:18;name! value valueFrom:22;[]:23;name= optional;configMapRef:25 prefix secretRef:25;[]:26;command:1;name! value!;[]:29;host httpHeaders:30 path port! scheme;seconds!;host port!;exec:28 httpGet:31 sleep:32 tcpSocket:33;postStart:34 preStop:34 stopSignal;port! service=;exec:28 failureThreshold grpc:36 httpGet:31 initialDelaySeconds periodSeconds successThreshold tcpSocket:33 terminationGracePeriodSeconds timeoutSeconds;containerPort! hostIP hostPort name protocol=;[]:38;resourceName! restartPolicy!;[]:40;name! request;[]:42;claims:43 limits:0 requests:0;operator! values:1;action! exitCodes:45;[]:46;localhostProfile type!;add:1 drop:1;level role type user;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;allowPrivilegeEscalation appArmorProfile:48 capabilities:49 privileged procMount readOnlyRootFilesystem runAsGroup runAsNonRoot runAsUser seLinuxOptions:50 seccompProfile:48 windowsOptions:51;devicePath! name!;[]:53;mountPath! mountPropagation name! readOnly recursiveReadOnly subPath subPathExpr;[]:55;args:1 command:1 env:24 envFrom:27 image imagePullPolicy lifecycle:35 livenessProbe:37 name! ports:39 readinessProbe:37 resizePolicy:41 resources:44 restartPolicy restartPolicyRules:47 securityContext:52 startupProbe:37 stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices:54 volumeMounts:56 workingDir;[]:57;name value;[]:59;nameservers:1 options:60 searches:1;args:1 command:1 env:24 envFrom:27 image imagePullPolicy lifecycle:35 livenessProbe:37 name! ports:39 readinessProbe:37 resizePolicy:41 resources:44 restartPolicy restartPolicyRules:47 securityContext:52 startupProbe:37 stdin stdinOnce targetContainerName terminationMessagePath terminationMessagePolicy tty volumeDevices:54 volumeMounts:56 workingDir;[]:62;hostnames:1 ip!;[]:64;name=;[]:66;name!;conditionType!;[]:69;name! resourceClaimName resourceClaimTemplateName;[]:71;[]:68;podGroupName;appArmorProfile:48 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:50 seccompProfile:48 supplementalGroups:1 supplementalGroupsPolicy sysctls:30 windowsOptions:51;effect key operator tolerationSeconds value;[]:76;labelSelector:11 matchLabelKeys:1 maxSkew! minDomains nodeAffinityPolicy nodeTaintsPolicy topologyKey! whenUnsatisfiable!;[]:78;fsType partition readOnly volumeID!;cachingMode diskName! diskURI! fsType= kind readOnly=;readOnly secretName! shareName!;monitors!:1 path readOnly secretFile secretRef:66 user;fsType readOnly secretRef:66 volumeID!;key! mode path!;[]:85;defaultMode items:86 name= optional;driver! fsType nodePublishSecretRef:66 readOnly volumeAttributes:0;fieldRef:19 mode path! resourceFieldRef:21;[]:89;defaultMode items:90;medium sizeLimit;apiGroup kind! name!;apiGroup kind! name! namespace;limits:0 requests:0;accessModes:1 dataSource:93 dataSourceRef:94 resources:95 selector:11 storageClassName volumeAttributesClassName volumeMode volumeName;metadata:2 spec!:96;volumeClaimTemplate:97;fsType lun readOnly targetWWNs:1 wwids:1;driver! fsType options:0 readOnly secretRef:66;datasetName datasetUUID;fsType partition pdName! readOnly;directory repository! revision;endpoints! path! readOnly;path! type;pullPolicy reference;chapAuthDiscovery chapAuthSession fsType initiatorName iqn! iscsiInterface= lun! portals:1 readOnly secretRef:66 targetPortal!;path! readOnly server!;claimName! readOnly;fsType pdID!;fsType readOnly volumeID!;labelSelector:11 name optional path! signerName;items:86 name= optional;items:90;certificateChainPath credentialBundlePath keyPath keyType! maxExpirationSeconds signerName! userAnnotations:0;audience expirationSeconds path!;clusterTrustBundle:112 configMap:113 downwardAPI:114 podCertificate:115 secret:113 serviceAccountToken:116;[]:117;defaultMode sources:118;group readOnly registry! tenant user volume!;fsType image! keyring= monitors!:1 pool= readOnly secretRef:66 user=;fsType= gateway! protectionDomain readOnly secretRef!:66 sslEnabled storageMode= storagePool system! volumeName;defaultMode items:86 optional secretName;fsType readOnly secretRef:66 volumeName volumeNamespace;fsType storagePolicyID storagePolicyName volumePath!;awsElasticBlockStore:80 azureDisk:81 azureFile:82 cephfs:83 cinder:84 configMap:87 csi:88 downwardAPI:91 emptyDir:92 ephemeral:98 fc:99 flexVolume:100 flocker:101 gcePersistentDisk:102 gitRepo:103 glusterfs:104 hostPath:105 image:106 iscsi:107 name! nfs:108 persistentVolumeClaim:109 photonPersistentDisk:110 portworxVolume:111 projected:119 quobyte:120 rbd:121 scaleIO:122 secret:123 storageos:124 vsphereVolume:125;[]:126;activeDeadlineSeconds affinity:17 automountServiceAccountToken containers!:58 dnsConfig:61 dnsPolicy enableServiceLinks ephemeralContainers:63 hostAliases:65 hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets:67 initContainers:58 nodeName nodeSelector:0 os:68 overhead:0 preemptionPolicy priority priorityClassName readinessGates:70 resourceClaims:72 resources:44 restartPolicy runtimeClassName schedulerName schedulingGates:73 schedulingGroup:74 securityContext:75 serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations:77 topologySpreadConstraints:79 volumes:127;metadata:2 spec:128;podIndexLabel podSetGroupName podSetSliceRequiredTopology podSetSliceSize preferred required subGroupCount subGroupIndexLabel unconstrained;count!= minCount name= template!:129 topologyRequest:130;[]:131;active= maximumExecutionTimeSeconds podSets!:132 priority priorityClassName priorityClassSource= queueName;apiVersion kind metadata spec:133"
+    v1beta2: "*;[];annotations:0 finalizers:1 labels:0 name namespace;key! operator! values:1;[]:3;matchExpressions:4 matchFields:4;preference!:5 weight!;[]:6;[]:5;nodeSelectorTerms!:8;preferredDuringSchedulingIgnoredDuringExecution:7 requiredDuringSchedulingIgnoredDuringExecution:9;matchExpressions:4 matchLabels:0;labelSelector:11 matchLabelKeys:1 mismatchLabelKeys:1 namespaceSelector:11 namespaces:1 topologyKey!;podAffinityTerm!:12 weight!;[]:13;[]:12;preferredDuringSchedulingIgnoredDuringExecution:14 requiredDuringSchedulingIgnoredDuringExecution:15;nodeAffinity:10 podAffinity:16 podAntiAffinity:16;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:18 fieldRef:19 fileKeyRef:20 resourceFieldRef:21 secretKeyRef:18;name! value valueFrom:22;[]:23;name= optional;configMapRef:25 prefix secretRef:25;[]:26;command:1;name! value!;[]:29;host httpHeaders:30 path port! scheme;seconds!;host port!;exec:28 httpGet:31 sleep:32 tcpSocket:33;postStart:34 preStop:34 stopSignal;port! service=;exec:28 failureThreshold grpc:36 httpGet:31 initialDelaySeconds periodSeconds successThreshold tcpSocket:33 terminationGracePeriodSeconds timeoutSeconds;containerPort! hostIP hostPort name protocol=;[]:38;resourceName! restartPolicy!;[]:40;name! request;[]:42;claims:43 limits:0 requests:0;operator! values:1;action! exitCodes:45;[]:46;localhostProfile type!;add:1 drop:1;level role type user;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;allowPrivilegeEscalation appArmorProfile:48 capabilities:49 privileged procMount readOnlyRootFilesystem runAsGroup runAsNonRoot runAsUser seLinuxOptions:50 seccompProfile:48 windowsOptions:51;devicePath! name!;[]:53;mountPath! mountPropagation name! readOnly recursiveReadOnly subPath subPathExpr;[]:55;args:1 command:1 env:24 envFrom:27 image imagePullPolicy lifecycle:35 livenessProbe:37 name! ports:39 readinessProbe:37 resizePolicy:41 resources:44 restartPolicy restartPolicyRules:47 securityContext:52 startupProbe:37 stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices:54 volumeMounts:56 workingDir;[]:57;name value;[]:59;nameservers:1 options:60 searches:1;args:1 command:1 env:24 envFrom:27 image imagePullPolicy lifecycle:35 livenessProbe:37 name! ports:39 readinessProbe:37 resizePolicy:41 resources:44 restartPolicy restartPolicyRules:47 securityContext:52 startupProbe:37 stdin stdinOnce targetContainerName terminationMessagePath terminationMessagePolicy tty volumeDevices:54 volumeMounts:56 workingDir;[]:62;hostnames:1 ip!;[]:64;name=;[]:66;name!;conditionType!;[]:69;name! resourceClaimName resourceClaimTemplateName;[]:71;[]:68;podGroupName;appArmorProfile:48 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:50 seccompProfile:48 supplementalGroups:1 supplementalGroupsPolicy sysctls:30 windowsOptions:51;effect key operator tolerationSeconds value;[]:76;labelSelector:11 matchLabelKeys:1 maxSkew! minDomains nodeAffinityPolicy nodeTaintsPolicy topologyKey! whenUnsatisfiable!;[]:78;fsType partition readOnly volumeID!;cachingMode diskName! diskURI! fsType= kind readOnly=;readOnly secretName! shareName!;monitors!:1 path readOnly secretFile secretRef:66 user;fsType readOnly secretRef:66 volumeID!;key! mode path!;[]:85;defaultMode items:86 name= optional;driver! fsType nodePublishSecretRef:66 readOnly volumeAttributes:0;fieldRef:19 mode path! resourceFieldRef:21;[]:89;defaultMode items:90;medium sizeLimit;apiGroup kind! name!;apiGroup kind! name! namespace;limits:0 requests:0;accessModes:1 dataSource:93 dataSourceRef:94 resources:95 selector:11 storageClassName volumeAttributesClassName volumeMode volumeName;metadata:2 spec!:96;volumeClaimTemplate:97;fsType lun readOnly targetWWNs:1 wwids:1;driver! fsType options:0 readOnly secretRef:66;datasetName datasetUUID;fsType partition pdName! readOnly;directory repository! revision;endpoints! path! readOnly;path! type;pullPolicy reference;chapAuthDiscovery chapAuthSession fsType initiatorName iqn! iscsiInterface= lun! portals:1 readOnly secretRef:66 targetPortal!;path! readOnly server!;claimName! readOnly;fsType pdID!;fsType readOnly volumeID!;labelSelector:11 name optional path! signerName;items:86 name= optional;items:90;certificateChainPath credentialBundlePath keyPath keyType! maxExpirationSeconds signerName! userAnnotations:0;audience expirationSeconds path!;clusterTrustBundle:112 configMap:113 downwardAPI:114 podCertificate:115 secret:113 serviceAccountToken:116;[]:117;defaultMode sources:118;group readOnly registry! tenant user volume!;fsType image! keyring= monitors!:1 pool= readOnly secretRef:66 user=;fsType= gateway! protectionDomain readOnly secretRef!:66 sslEnabled storageMode= storagePool system! volumeName;defaultMode items:86 optional secretName;fsType readOnly secretRef:66 volumeName volumeNamespace;fsType storagePolicyID storagePolicyName volumePath!;awsElasticBlockStore:80 azureDisk:81 azureFile:82 cephfs:83 cinder:84 configMap:87 csi:88 downwardAPI:91 emptyDir:92 ephemeral:98 fc:99 flexVolume:100 flocker:101 gcePersistentDisk:102 gitRepo:103 glusterfs:104 hostPath:105 image:106 iscsi:107 name! nfs:108 persistentVolumeClaim:109 photonPersistentDisk:110 portworxVolume:111 projected:119 quobyte:120 rbd:121 scaleIO:122 secret:123 storageos:124 vsphereVolume:125;[]:126;activeDeadlineSeconds affinity:17 automountServiceAccountToken containers!:58 dnsConfig:61 dnsPolicy enableServiceLinks ephemeralContainers:63 hostAliases:65 hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets:67 initContainers:58 nodeName nodeSelector:0 os:68 overhead:0 preemptionPolicy priority priorityClassName readinessGates:70 resourceClaims:72 resources:44 restartPolicy runtimeClassName schedulerName schedulingGates:73 schedulingGroup:74 securityContext:75 serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations:77 topologySpreadConstraints:79 volumes:127;metadata:2 spec:128;size! topology!;[]:130;podIndexLabel podSetGroupName podSetSliceRequiredTopology podSetSliceSize podsetSliceRequiredTopologyConstraints:131 preferred required subGroupCount subGroupIndexLabel unconstrained;count= minCount name= template!:129 topologyRequest:132;[]:133;group! kind! name!;active= maximumExecutionTimeSeconds podSets:134 preemptionGates:73 priority priorityClassRef:135 queueName;apiVersion kind metadata spec:136"
 resources:
 - kind: cert-manager.io/Certificate
   version: v1
@@ -112,6 +174,8 @@ injected:
 - kind: Secret
   name: kueue-webhook-server-cert
   field: secretData
+  unless:
+    enableCertManager: true
 - kind: admissionregistration.k8s.io/MutatingWebhookConfiguration
   name: kueue-mutating-webhook-configuration
   field: webhookCaBundle
@@ -136,9 +200,13 @@ injected:
 - kind: apiregistration.k8s.io/APIService
   name: v1beta1.visibility.kueue.x-k8s.io
   field: serviceCaBundle
+  when:
+    enableCertManager: true
 - kind: apiregistration.k8s.io/APIService
   name: v1beta2.visibility.kueue.x-k8s.io
   field: serviceCaBundle
+  when:
+    enableCertManager: true
 - kind: rbac.authorization.k8s.io/ClusterRole
   name: kueue-batch-admin-role
   field: aggregatedRules
@@ -155,6 +223,7 @@ valueKeys:
   metricsService: annotations labels ports type
   mutatingWebhook: reinvocationPolicy
   webhookService: ipDualStack labels ports type
+printedKeys: AppVersion Name Namespace Service Version cacheTTL failureThreshold fullnameOverride host ingressClassName initialDelaySeconds ipFamilyPolicy kubernetesClusterDomain logLevel minAvailable name nameOverride negativeCacheTTL periodSeconds prometheusNamespace pullPolicy reinvocationPolicy replicas repository successThreshold tag timeoutSeconds type
 defaults:
   enableCertManager: false
   enablePrometheus: false

@@ -4,6 +4,7 @@ chart: network-operator
 version: "25.1.0"
 kubeVersion: ">= 1.21.0"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration
 - apiextensions.k8s.io/CustomResourceDefinition
@@ -21,6 +22,10 @@ crds:
   - v1
   spec: a20aaea09fa1c936
   folder: crds
+  shortNames:
+  - net-attach-def
+  outlines:
+    v1: config;apiVersion kind metadata spec:0
 - kind: mellanox.com/HostDeviceNetwork
   plural: hostdevicenetworks
   scope: Cluster
@@ -28,6 +33,8 @@ crds:
   - v1alpha1
   spec: 8d9e9d5568e84f48
   folder: crds
+  outlines:
+    v1alpha1: ipam networkNamespace resourceName;apiVersion kind metadata spec:0
 - kind: mellanox.com/IPoIBNetwork
   plural: ipoibnetworks
   scope: Cluster
@@ -35,6 +42,8 @@ crds:
   - v1alpha1
   spec: b6bc997226ea5730
   folder: crds
+  outlines:
+    v1alpha1: ipam master networkNamespace;apiVersion kind metadata spec:0
 - kind: mellanox.com/MacvlanNetwork
   plural: macvlannetworks
   scope: Cluster
@@ -42,6 +51,8 @@ crds:
   - v1alpha1
   spec: 490c68248c558b8d
   folder: crds
+  outlines:
+    v1alpha1: ipam master mode mtu networkNamespace;apiVersion kind metadata spec:0
 - kind: mellanox.com/NicClusterPolicy
   plural: nicclusterpolicies
   scope: Cluster
@@ -49,6 +60,10 @@ crds:
   - v1alpha1
   spec: 90ccc293b0099d2f
   folder: crds
+  shortNames:
+  - ncp
+  outlines:
+    v1alpha1: fromConfigMap;*;limits:1 name! requests:1;[]:2;[];config:0 containerResources:3 image! imagePullSecrets=:4 repository! version!;containerResources:3 image! imagePullSecrets=:4 pKeyGUIDPoolRangeEnd! pKeyGUIDPoolRangeStart! periodicUpdateSeconds= repository! ufmSecret! version!;containerResources:3 image! imagePullSecrets=:4 repository! version!;key! operator! values:4;[]:8;matchExpressions:9 matchFields:9;preference!:10 weight!;[]:11;[]:10;nodeSelectorTerms!:13;preferredDuringSchedulingIgnoredDuringExecution:12 requiredDuringSchedulingIgnoredDuringExecution:14;containerResources:3 enableWebhook image! imagePullSecrets=:4 repository! version!;name;key! name= optional;apiVersion fieldPath!;containerName divisor resource!;configMapKeyRef:18 fieldRef:19 resourceFieldRef:20 secretKeyRef:18;name! value valueFrom:21;[]:22;initialDelaySeconds! periodSeconds!;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:25 maxParallelUpgrades= safeLoad= waitForCompletion:26;certConfig:17 containerResources:3 env:23 forcePrecompiled= image! imagePullSecrets=:4 livenessProbe:24 readinessProbe:24 repoConfig:17 repository! startupProbe:24 terminationGracePeriodSeconds= upgradePolicy:27 version!;config containerResources:3 image! imagePullSecrets=:4 repository! useCdi version!;config containerResources:3 image! imagePullSecrets=:4 repository! version!;cniPlugins:7 ipamPlugin:7 ipoib:7 multus:30;effect key operator tolerationSeconds value;[]:32;docaTelemetryService:5 ibKubernetes:6 nicFeatureDiscovery:7 nodeAffinity:15 nvIpam:16 ofedDriver:28 rdmaSharedDevicePlugin:29 secondaryNetwork:31 sriovDevicePlugin:29 tolerations:33;apiVersion kind metadata spec:34
 - kind: maintenance.nvidia.com/MaintenanceOperatorConfig
   plural: maintenanceoperatorconfigs
   scope: Namespaced
@@ -56,6 +71,8 @@ crds:
   - v1alpha1
   spec: 58394989a94e0fe4
   folder: charts/maintenance-operator-chart/crds
+  outlines:
+    v1alpha1: logLevel= maxNodeMaintenanceTimeSeconds= maxParallelOperations= maxUnavailable;apiVersion kind metadata spec:0
   when:
     maintenanceOperator.enabled: true
 - kind: maintenance.nvidia.com/NodeMaintenance
@@ -65,6 +82,8 @@ crds:
   - v1alpha1
   spec: 273137a809bc76cc
   folder: charts/maintenance-operator-chart/crds
+  outlines:
+    v1alpha1: "[];byResourceNameRegex;[]:1;deleteEmptyDir= force= podEvictionFilters:2 podSelector timeoutSeconds=;podSelector timeoutSeconds=;additionalRequestors:0 cordon= drainSpec:3 nodeName! requestorID! waitForPodCompletion:4;apiVersion kind metadata spec:5"
   when:
     maintenanceOperator.enabled: true
 - kind: nfd.k8s-sigs.io/NodeFeature
@@ -74,6 +93,8 @@ crds:
   - v1alpha1
   spec: 9f6f366f169af92d
   folder: charts/node-feature-discovery/crds
+  outlines:
+    v1alpha1: "*;elements!:0;*:1;attributes!:0;[]:3;elements!:4;*:5;attributes:2 flags:2 instances:6;features:7 labels:0;apiVersion kind metadata spec!:8"
   when:
     nfd.enabled: true
 - kind: nfd.k8s-sigs.io/NodeFeatureGroup
@@ -83,6 +104,10 @@ crds:
   - v1alpha1
   spec: ca3f126ae17d0ec8
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfg
+  outlines:
+    v1alpha1: "[];op! value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;matchAny:6 matchFeatures:4 name!;[]:7;featureGroupRules!:8;apiVersion kind metadata spec!:9"
   when:
     nfd.enabled: true
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
@@ -92,6 +117,10 @@ crds:
   - v1alpha1
   spec: e7ee65ac98d1d95b
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfr
+  outlines:
+    v1alpha1: "*;[];op! value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   when:
     nfd.enabled: true
 - kind: configuration.net.nvidia.com/NicConfigurationTemplate
@@ -101,6 +130,8 @@ crds:
   - v1alpha1
   spec: 8690c68e98ff108d
   folder: charts/nic-configuration-operator-chart/crds
+  outlines:
+    v1alpha1: "[];nicType! pciAddresses:0 serialNumbers:0;*;enabled! env!;enabled! maxAccOutRead maxReadRequest;pfc! trust!;enabled! qos:5;gpuDirectOptimized:3 linkType! numVfs! pciPerformanceOptimized:4 roceOptimized:6;nicSelector!:1 nodeSelector:2 resetToDefault= template!:7;apiVersion kind metadata spec:8"
   when:
     nicConfigurationOperator.enabled: true
 - kind: configuration.net.nvidia.com/NicDevice
@@ -110,6 +141,8 @@ crds:
   - v1alpha1
   spec: 5444949777d112a4
   folder: charts/nic-configuration-operator-chart/crds
+  outlines:
+    v1alpha1: enabled! env!;enabled! maxAccOutRead maxReadRequest;pfc! trust!;enabled! qos:2;gpuDirectOptimized:0 linkType! numVfs! pciPerformanceOptimized:1 roceOptimized:3;resetToDefault template:4;configuration:5;apiVersion kind metadata spec:6
   when:
     nicConfigurationOperator.enabled: true
 - kind: k8s.cni.cncf.io/NetworkAttachmentDefinition
@@ -119,6 +152,10 @@ crds:
   - v1
   spec: a20aaea09fa1c936
   folder: charts/sriov-network-operator/crds
+  shortNames:
+  - net-attach-def
+  outlines:
+    v1: config;apiVersion kind metadata spec:0
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/OVSNetwork
@@ -128,6 +165,8 @@ crds:
   - v1
   spec: 9ce1970ccef7375c
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: id maxID minID;[]:0;bridge capabilities interfaceType ipam metaPlugins mtu networkNamespace resourceName! trunk:1 vlan;apiVersion kind metadata spec:2
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovIBNetwork
@@ -137,6 +176,8 @@ crds:
   - v1
   spec: 877382f4510d3fce
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: capabilities ipam linkState metaPlugins networkNamespace resourceName!;apiVersion kind metadata spec:0
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetworkNodePolicy
@@ -146,6 +187,8 @@ crds:
   - v1
   spec: 90a170d50020be99
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "*;datapathType externalIDs:0 otherConfig:0;externalIDs:0 mtuRequest options:0 otherConfig:0 type;interface:2;bridge:1 uplink:3;ovs:4;[];deviceID netFilter pfNames:6 rootDevices:6 vendor;bridge:5 deviceType= eSwitchMode excludeTopology externallyManaged isRdma linkType mtu needVhostNet nicSelector!:7 nodeSelector!:0 numVfs! priority resourceName! vdpaType;apiVersion kind metadata spec:8"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetworkNodeState
@@ -155,6 +198,8 @@ crds:
   - v1
   spec: f6eba18088a49382
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "*;datapathType externalIDs:0 otherConfig:0;externalIDs:0 mtuRequest options:0 otherConfig:0 type;interface:2 name pciAddress!;[]:3;bridge:1 name! uplinks:4;[]:5;ovs:6;deviceType isRdma mtu policyName resourceName vdpaType vfRange;[]:8;eSwitchMode externallyManaged linkType mtu name numVfs pciAddress! vfGroups:9;[]:10;rdmaMode;bridges:7 interfaces:11 system:12;apiVersion kind metadata spec:13"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetworkPoolConfig
@@ -164,6 +209,8 @@ crds:
   - v1
   spec: 528182d934fda0a2
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "[];key! operator! values:0;[]:1;*;matchExpressions:2 matchLabels:3;name;maxUnavailable nodeSelector:4 ovsHardwareOffloadConfig:5 rdmaMode;apiVersion kind metadata spec:6"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetwork
@@ -173,6 +220,8 @@ crds:
   - v1
   spec: 07796b944e765626
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: capabilities ipam linkState logFile logLevel= maxTxRate metaPlugins minTxRate networkNamespace resourceName! spoofChk trust vlan vlanProto vlanQoS;apiVersion kind metadata spec:0
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovOperatorConfig
@@ -182,6 +231,8 @@ crds:
   - v1
   spec: 943bf87614302db8
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "*;[];configDaemonNodeSelector:0 configurationMode disableDrain disablePlugins:1 enableInjector enableOperatorWebhook enableOvsOffload featureGates:0 logLevel useCDI;apiVersion kind metadata spec:2"
   when:
     sriovNetworkOperator.enabled: true
 smallCrds: true
@@ -224,6 +275,8 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: network-operator-validating-webhook-configuration
   field: webhookCaBundle
+  when:
+    operator.admissionController.enabled: true
 valueKeys:
   "": configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenance-operator-chart maintenanceOperator master metricsService nameOverride namespaceOverride nfd nic-configuration-operator-chart nicConfigurationOperator node-feature-discovery operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriov-network-operator sriovNetworkOperator sriovOperatorConfig supportedExtraNICs test topologyUpdater upgradeCRDs webhookService worker
   maintenance-operator-chart: configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
@@ -236,6 +289,7 @@ valueKeys:
   sriov-network-operator: configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
   sriovNetworkOperator: enabled
   test: pf
+printedKeys: AppVersion Name Namespace Service Version caCrt clusterType cniBinDirectory cniBinPath configurationMode denyLabelNs deployRules disableDrain enable enabled extraLabelNs featureRulesController fullnameOverride healthPort hostNetwork ibSriovCni image imagePullPolicy imagePullSecrets injector instance interval kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir kubernetesClusterDomain logLevel maxNodeMaintenanceTimeSeconds maxParallelOperations maxUnavailable metricsExporter metricsExporterKubeRbacProxy metricsPort name nameOverride namespace namespaceOverride nfdApiParallelism operator ovsCni port pullPolicy rdmaCni replicaCount replicas repository resourcePrefix resourcesInjector resyncPeriod revisionHistoryLimit scrapeInterval secretName serviceAccount sriovCni sriovConfigDaemon sriovDevicePlugin staleNodeStateCleanupDelayMinutes tag tlsCrt tlsKey type updateInterval useDTK version watchNamespace webhook
 defaults:
   maintenanceOperator:
     enabled: false

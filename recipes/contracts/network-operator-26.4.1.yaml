@@ -4,6 +4,7 @@ chart: network-operator
 version: "26.4.1"
 kubeVersion: ">= 1.21.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingWebhookConfiguration
 - apiextensions.k8s.io/CustomResourceDefinition
@@ -21,6 +22,10 @@ crds:
   - v1
   spec: a20aaea09fa1c936
   folder: crds
+  shortNames:
+  - net-attach-def
+  outlines:
+    v1: config;apiVersion kind metadata spec:0
 - kind: mellanox.com/HostDeviceNetwork
   plural: hostdevicenetworks
   scope: Cluster
@@ -28,6 +33,8 @@ crds:
   - v1alpha1
   spec: 8d9e9d5568e84f48
   folder: crds
+  outlines:
+    v1alpha1: ipam networkNamespace resourceName;apiVersion kind metadata spec:0
 - kind: mellanox.com/IPoIBNetwork
   plural: ipoibnetworks
   scope: Cluster
@@ -35,6 +42,8 @@ crds:
   - v1alpha1
   spec: b6bc997226ea5730
   folder: crds
+  outlines:
+    v1alpha1: ipam master networkNamespace;apiVersion kind metadata spec:0
 - kind: mellanox.com/MacvlanNetwork
   plural: macvlannetworks
   scope: Cluster
@@ -42,6 +51,8 @@ crds:
   - v1alpha1
   spec: 490c68248c558b8d
   folder: crds
+  outlines:
+    v1alpha1: ipam master mode mtu networkNamespace;apiVersion kind metadata spec:0
 - kind: mellanox.com/NicClusterPolicy
   plural: nicclusterpolicies
   scope: Cluster
@@ -49,6 +60,10 @@ crds:
   - v1alpha1
   spec: 34f9a64482adf3b5
   folder: crds
+  shortNames:
+  - ncp
+  outlines:
+    v1alpha1: "[];key! operator! values:0;[]:1;matchExpressions:2 matchFields:2;preference!:3 weight!;[]:4;[]:3;nodeSelectorTerms!:6;preferredDuringSchedulingIgnoredDuringExecution:5 requiredDuringSchedulingIgnoredDuringExecution:7;effect key operator tolerationSeconds value;[]:9;fromConfigMap;*;limits:12 name! requests:12;[]:13;config:11 containerResources:14 image! imagePullSecrets=:0 repository version;imagePullSecrets:0 repository version;containerResources:14 image! imagePullSecrets=:0 pKeyGUIDPoolRangeEnd! pKeyGUIDPoolRangeStart! periodicUpdateSeconds= repository ufmSecret! version;containerResources:14 image! imagePullSecrets=:0 repository version;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:19 fieldRef:20 fileKeyRef:21 resourceFieldRef:22 secretKeyRef:19;name! value valueFrom:23;[]:24;availableStorageSize= create= pvcName= storageClassName;configurationDaemon!:18 env:25 logLevel= nicFirmwareStorage:26 operator!:18;containerResources:14 enableWebhook image! imagePullSecrets=:0 repository version;name;failureThreshold initialDelaySeconds! periodSeconds! timeoutSeconds;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:31 maxParallelUpgrades= safeLoad= waitForCompletion:32;certConfig:29 containerResources:14 env:25 forcePrecompiled= image! imagePullSecrets=:0 livenessProbe:30 readinessProbe:30 repoConfig:29 repository startupProbe:30 terminationGracePeriodSeconds= upgradePolicy:33 version;config containerResources:14 image! imagePullSecrets=:0 repository useCdi version;config containerResources:14 image! imagePullSecrets=:0 repository version;cniPlugins:18 ipoib:18 multus:36;containerResources:14 image! imagePullSecrets=:0 repository version xPlane:18;deploymentNodeAffinity:8 deploymentTolerations:10 docaTelemetryService:15 global:16 ibKubernetes:17 nicConfigurationOperator:27 nicFeatureDiscovery:18 nodeAffinity:8 nvIpam:28 ofedDriver:34 rdmaSharedDevicePlugin:35 secondaryNetwork:37 spectrumXOperator:38 sriovDevicePlugin:35 tolerations:10;apiVersion kind metadata spec:39"
 - kind: mellanox.com/NicNodePolicy
   plural: nicnodepolicies
   scope: Cluster
@@ -56,6 +71,11 @@ crds:
   - v1alpha1
   spec: e1df2e7f45dc7a20
   folder: crds
+  shortNames:
+  - nicnode
+  - nnp
+  outlines:
+    v1alpha1: "*;name;limits:0 name! requests:0;[]:2;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:4 fieldRef:5 fileKeyRef:6 resourceFieldRef:7 secretKeyRef:4;name! value valueFrom:8;[]:9;[];failureThreshold initialDelaySeconds! periodSeconds! timeoutSeconds;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:13 maxParallelUpgrades= safeLoad= waitForCompletion:14;certConfig:1 containerResources:3 env:10 forcePrecompiled= image! imagePullSecrets=:11 livenessProbe:12 readinessProbe:12 repoConfig:1 repository startupProbe:12 terminationGracePeriodSeconds= upgradePolicy:15 version;config containerResources:3 image! imagePullSecrets=:11 repository useCdi version;effect key operator tolerationSeconds value;[]:18;annotations:0 labels:0 nodeSelector:0 ofedDriver:16 rdmaSharedDevicePlugin:17 sriovDevicePlugin:17 tolerations:19;apiVersion kind metadata spec:20"
 - kind: maintenance.nvidia.com/MaintenanceOperatorConfig
   plural: maintenanceoperatorconfigs
   scope: Namespaced
@@ -63,6 +83,8 @@ crds:
   - v1alpha1
   spec: 8ced8eba42453e1e
   folder: charts/maintenance-operator-chart/crds
+  outlines:
+    v1alpha1: logLevel= maxNodeMaintenanceTimeSeconds= maxParallelOperations= maxUnavailable;apiVersion kind metadata spec:0
   when:
     maintenanceOperator.enabled: true
 - kind: maintenance.nvidia.com/NodeMaintenance
@@ -72,6 +94,8 @@ crds:
   - v1alpha1
   spec: 273137a809bc76cc
   folder: charts/maintenance-operator-chart/crds
+  outlines:
+    v1alpha1: "[];byResourceNameRegex;[]:1;deleteEmptyDir= force= podEvictionFilters:2 podSelector timeoutSeconds=;podSelector timeoutSeconds=;additionalRequestors:0 cordon= drainSpec:3 nodeName! requestorID! waitForPodCompletion:4;apiVersion kind metadata spec:5"
   when:
     maintenanceOperator.enabled: true
 - kind: nfd.k8s-sigs.io/NodeFeature
@@ -81,6 +105,8 @@ crds:
   - v1alpha1
   spec: 9f6f366f169af92d
   folder: charts/node-feature-discovery/crds
+  outlines:
+    v1alpha1: "*;elements!:0;*:1;attributes!:0;[]:3;elements!:4;*:5;attributes:2 flags:2 instances:6;features:7 labels:0;apiVersion kind metadata spec!:8"
   when:
     nfd.enabled: true
 - kind: nfd.k8s-sigs.io/NodeFeatureGroup
@@ -90,6 +116,10 @@ crds:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfg
+  outlines:
+    v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
   when:
     nfd.enabled: true
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
@@ -99,6 +129,10 @@ crds:
   - v1alpha1
   spec: f7f8760e6af4f38e
   folder: charts/node-feature-discovery/crds
+  shortNames:
+  - nfr
+  outlines:
+    v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   when:
     nfd.enabled: true
 - kind: sriovnetwork.k8snetworkplumbingwg.io/DeviceAttributes
@@ -108,6 +142,8 @@ crds:
   - v1alpha1
   spec: 0d7911431b97df1c
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1alpha1: bool int string version;*:0;attributes:1;apiVersion kind metadata spec!:2
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.k8snetworkplumbingwg.io/SriovResourcePolicy
@@ -117,6 +153,8 @@ crds:
   - v1alpha1
   spec: 4020d3965f03a5a5
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1alpha1: "[];key! operator! values:0;[]:1;*;matchExpressions:2 matchLabels:3;devices:0 drivers:0 pciAddresses:0 pfNames:0 pfPciAddresses:0 vendors:0;[]:5;deviceAttributesSelector:4 resourceFilters:6;[]:7;matchExpressions:2 matchFields:2;[]:9;nodeSelectorTerms!:10;configs:8 nodeSelector:11;apiVersion kind metadata spec!:12"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/OVSNetwork
@@ -126,6 +164,8 @@ crds:
   - v1
   spec: 9ce1970ccef7375c
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: id maxID minID;[]:0;bridge capabilities interfaceType ipam metaPlugins mtu networkNamespace resourceName! trunk:1 vlan;apiVersion kind metadata spec:2
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovIBNetwork
@@ -135,6 +175,8 @@ crds:
   - v1
   spec: 877382f4510d3fce
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: capabilities ipam linkState metaPlugins networkNamespace resourceName!;apiVersion kind metadata spec:0
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetworkNodePolicy
@@ -144,6 +186,8 @@ crds:
   - v1
   spec: 8aaddd576d5957e5
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "*;datapathType externalIDs:0 failMode otherConfig:0;externalIDs:0 mtuRequest options:0 otherConfig:0 type;interface:2;bridge:1 uplink:3;groupingPolicy ovs:4;applyOn cmode name value;[]:6;params:7;[];deviceID netFilter pfNames:9 rootDevices:9 vendor;bridge:5 deviceType= devlinkParams:8 eSwitchMode excludeTopology externallyManaged isRdma linkType mtu needVhostNet nicSelector!:10 nodeSelector!:0 numVfs! priority resourceName! vdpaType;apiVersion kind metadata spec:11"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetworkNodeState
@@ -153,6 +197,8 @@ crds:
   - v1
   spec: e2d57f2c87846df6
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "*;datapathType externalIDs:0 failMode otherConfig:0;externalIDs:0 mtuRequest options:0 otherConfig:0 type;interface:2 name pciAddress!;[]:3;bridge:1 name! uplinks:4;[]:5;groupingPolicy ovs:6;applyOn cmode name value;[]:8;params:9;deviceType isRdma mtu policyName resourceName vdpaType vfRange;[]:11;devlinkParams:10 eSwitchMode externallyManaged linkType mtu name numVfs pciAddress! vfGroups:12;[]:13;ovsConfig=:0 rdmaMode;bridges:7 interfaces:14 system:15;apiVersion kind metadata spec:16"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetworkPoolConfig
@@ -162,6 +208,8 @@ crds:
   - v1
   spec: 5a6ae6e37480a495
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "[];key! operator! values:0;[]:1;*;matchExpressions:2 matchLabels:3;name otherConfig=:3;maxUnavailable nodeSelector:4 ovsHardwareOffloadConfig:5 rdmaMode;apiVersion kind metadata spec:6"
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovNetwork
@@ -171,6 +219,8 @@ crds:
   - v1
   spec: 606d3fcf8bb9b02d
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: capabilities ipam linkState logFile logLevel= maxTxRate metaPlugins minTxRate networkNamespace resourceName! spoofChk trust vlan vlanProto vlanQoS;apiVersion kind metadata spec:0
   when:
     sriovNetworkOperator.enabled: true
 - kind: sriovnetwork.openshift.io/SriovOperatorConfig
@@ -180,6 +230,8 @@ crds:
   - v1
   spec: e66a3d2cc8f3b6ce
   folder: charts/sriov-network-operator/crds
+  outlines:
+    v1: "*;[];configDaemonEnvVars:0 configDaemonNodeSelector:0 configurationMode disableDrain disablePlugins:1 enableInjector enableOperatorWebhook enableOvsOffload featureGates:0 logLevel useCDI;apiVersion kind metadata spec:2"
   when:
     sriovNetworkOperator.enabled: true
 smallCrds: true
@@ -213,6 +265,8 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: network-operator-validating-webhook-configuration
   field: webhookCaBundle
+  when:
+    operator.admissionController.enabled: true
 valueKeys:
   "": checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenance-operator-chart maintenanceOperator master nameOverride namespaceOverride nfd node-feature-discovery operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriov-network-operator sriovNetworkOperator sriovOperatorConfig supportedExtraNICs test topologyUpdater upgradeCRDs webhookService worker
   maintenance-operator-chart: checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenanceOperator master metricsService nameOverride namespaceOverride nfd operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
@@ -223,6 +277,7 @@ valueKeys:
   sriov-network-operator: checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenanceOperator master nameOverride namespaceOverride nfd operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
   sriovNetworkOperator: enabled
   test: pf
+printedKeys: AppVersion Name Namespace Service Version caCrt cdiRoot clusterType cniBinDirectory cniBinPath cniNetworkDirectory configurationMode defaultInterfacePrefix denyLabelNs deployRules disableDrain dnsPolicy drainControllerRequestorID enable enabled extraLabelNs fullnameOverride hostNetwork hostUsers ibSriovCni image imagePullPolicy imagePullSecrets injector instance interval io kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir kubernetesClusterDomain logLevel maxNodeMaintenanceTimeSeconds maxParallelOperations maxUnavailable metricsExporter metricsExporterKubeRbacProxy name nameOverride namespace namespaceOverride nfdApiParallelism nodeMaintenanceNamePrefix nodeMaintenanceNamespace operator ovsCni port pullPolicy rdmaCni replicaCount replicas repository requestorID resourcePrefix resourcesInjector resyncPeriod revisionHistoryLimit scrapeInterval secretName serviceAccount sriovCni sriovConfigDaemon sriovDevicePlugin sriovDraDriver staleNodeStateCleanupDelayMinutes tag tlsCrt tlsKey type updateInterval useDTK useDrainControllerRequestor useRequestor version watchNamespace webhook
 defaults:
   maintenanceOperator:
     enabled: false

@@ -4,6 +4,7 @@ chart: nvidia-dra-driver-gpu
 version: "25.12.0"
 kubeVersion: ">=1.32.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - admissionregistration.k8s.io/ValidatingAdmissionPolicy
 - admissionregistration.k8s.io/ValidatingAdmissionPolicyBinding
@@ -22,6 +23,8 @@ crds:
   - v1beta1
   spec: a56e6400c599aba0
   folder: crds
+  outlines:
+    v1beta1: cliqueID! index ipAddress! nodeName! status=;[]:0;apiVersion daemons:1 kind metadata
 - kind: resource.nvidia.com/ComputeDomain
   plural: computedomains
   scope: Namespaced
@@ -29,6 +32,8 @@ crds:
   - v1beta1
   spec: 91f0659ae00a5121
   folder: crds
+  outlines:
+    v1beta1: name!;allocationMode= resourceClaimTemplate!:0;channel!:1 numNodes!;apiVersion kind metadata spec:2
 smallCrds: true
 resources:
 - kind: cert-manager.io/Certificate
@@ -43,6 +48,8 @@ injected:
 - kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration
   name: nvidia-dra-driver-gpu-webhook-config
   field: webhookCaBundle
+  when:
+    webhook.enabled: true
 valueKeys:
   "": allowDefaultNamespace controller featureGates fullnameOverride gpuResourcesEnabledOverride image imagePullSecrets kubeletPlugin logVerbosity maskNvidiaDriverParams nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaCtkPath nvidiaDriverRoot resourceApiVersion resources selectorLabelsOverride serviceAccount webhook
   controller: affinity containers networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations
@@ -50,6 +57,7 @@ valueKeys:
   kubeletPlugin: affinity containers kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations updateStrategy
   serviceAccount: annotations create name
   webhook: affinity containerPort containers enabled failurePolicy nodeSelector podAnnotations podSecurityContext priorityClassName replicas resources securityContext serviceAccount servicePort strategy tls tolerations
+printedKeys: 35 AppVersion Name Namespace Service Version caBundle certManager com componentName containerPort enabled failurePolicy fullnameOverride healthcheckPort io issuerName issuerType kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath logVerbosity maskNvidiaDriverParams mode name nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaDriverRoot priorityClassName pullPolicy replicas repository resourceApiVersion secret servicePort sh tag yaml
 defaults:
   webhook:
     enabled: false

@@ -3,6 +3,7 @@ kind: Contract
 chart: prometheus-adapter
 version: "5.3.0"
 workloads: true
+stateless: true
 clusterKinds:
 - apiregistration.k8s.io/APIService
 - cert-manager.io/Certificate
@@ -24,6 +25,8 @@ injected:
 - kind: apiregistration.k8s.io/APIService
   name: v1beta1.custom.metrics.k8s.io
   field: serviceCaBundle
+  when:
+    certManager.enabled: true
 valueKeys:
   "": affinity automountServiceAccountToken certManager customAnnotations customLabels deploymentAnnotations dnsConfig dnsPolicy env extraArguments extraContainers extraManifests extraVolumeMounts extraVolumes fullnameOverride hostNetwork image listenPort livenessProbe logLevel metricsRelistInterval nameOverride namespaceOverride nodeSelector podAnnotations podDisruptionBudget podLabels podSecurityContext priorityClassName prometheus rbac readinessProbe replicas resources revisionHistoryLimit rules securityContext service serviceAccount startupProbe strategy tls tolerations topologySpreadConstraints
   certManager: caCertDuration caCertRevisionHistoryLimit certDuration certRevisionHistoryLimit enabled
@@ -37,6 +40,7 @@ valueKeys:
   service: annotations clusterIP ipDualStack port type
   serviceAccount: annotations automountServiceAccountToken create name
   tls: ca certificate enable key
+printedKeys: AppVersion Name Namespace Service Version automountServiceAccountToken ca caCertDuration certDuration certificate clusterIP dnsPolicy fullnameOverride ipFamilyPolicy key listenPort logLevel maxUnavailable metricsRelistInterval minAvailable name nameOverride namespaceOverride path port pullPolicy replicas repository revisionHistoryLimit tag type unhealthyPodEvictionPolicy
 defaults:
   certManager:
     enabled: false

@@ -4,6 +4,7 @@ chart: sealed-secrets
 version: "2.19.1"
 kubeVersion: ">=1.16.0-0"
 workloads: true
+stateless: true
 clusterKinds:
 - apiextensions.k8s.io/CustomResourceDefinition
 - monitoring.coreos.com/PrometheusRule
@@ -18,6 +19,8 @@ crds:
   - v1alpha1
   spec: 17cc8b8b90ba63e2
   folder: crds
+  outlines:
+    v1alpha1: "*;[];annotations:0 finalizers:1 labels:0 name namespace **;data:0 immutable metadata:2 type;data encryptedData!:0 template:3;apiVersion kind metadata spec!:4"
 smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PrometheusRule
@@ -44,6 +47,7 @@ valueKeys:
   service: annotations labels loadBalancerClass nodePort port type
   serviceAccount: annotations create labels name
   startupProbe: enabled failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds
+printedKeys: AppVersion Cert Get Key Name Namespace Service Version additionalNamespaces alert apiVersion certificate clusterRoleName dnsPolicy expr for fullnameOverride honorLabels hostname http ingressClassName interval ip key keycutofftime keyrenewperiod keyttl kubeClientBurst kubeClientQPS kubeVersion kubeapiCidr kubeapiPort logFormat logLevel maxRetries maxUnavailable metrics minAvailable name nameOverride namespace namespacedRolesName nodePort path pathType port priorityClassName protocol pullPolicy rateLimit rateLimitBurst registry repository revisionHistoryLimit runtimeClassName scrapeTimeout secretName serviceName servicePort tag type
 defaults:
   metrics:
     prometheusRule:

@@ -74,6 +74,13 @@ images:
     nvidia.com/NVIDIADriver: *parts
     # Kata's runtime classes name their artifacts by `url`.
     nvidia.com/ClusterPolicy: ["repository/image:version", image, url]
+  suffixes:
+    - {kind: nvidia.com/NVIDIADriver, when: spec.usePrecompiled, tags: [spec.version], suffix: -<kernel>-<os>}
+    - {kind: nvidia.com/NVIDIADriver, tags: [spec.version, spec.gds.version, spec.gdrcopy.version], suffix: -<os>}
+    - {kind: nvidia.com/ClusterPolicy, when: spec.driver.usePrecompiled, tags: [spec.driver.version], suffix: -<kernel>-<os>}
+    - kind: nvidia.com/ClusterPolicy
+      tags: [spec.driver.version, spec.gds.version, spec.gdrcopy.version, spec.vgpuManager.version]
+      suffix: -<os>
 linked:
   source: {repository: *git, tag: vVERSION, path: *path, submodules: elsewhere}
   pins:

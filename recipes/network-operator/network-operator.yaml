@@ -52,6 +52,11 @@ images:
   resources:
     mellanox.com/NicClusterPolicy: ["repository/image:version"]
     mellanox.com/NicNodePolicy: ["repository/image:version"]
+  suffixes:
+    - {kind: mellanox.com/NicClusterPolicy, when: &precompiled spec.ofedDriver.forcePrecompiled, tags: &ofed [spec.ofedDriver.version], suffix: -<kernel>-<os>-<arch>}
+    - {kind: mellanox.com/NicClusterPolicy, tags: *ofed, suffix: -<os>-<arch>}
+    - {kind: mellanox.com/NicNodePolicy, when: *precompiled, tags: *ofed, suffix: -<kernel>-<os>-<arch>}
+    - {kind: mellanox.com/NicNodePolicy, tags: *ofed, suffix: -<os>-<arch>}
 linked:
   source: {repository: https://github.com/Mellanox/network-operator, tag: vVERSION, path: deployment/network-operator}
   pins:

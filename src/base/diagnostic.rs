@@ -131,6 +131,19 @@ impl Report {
         result.map_err(|errors| self.merge(errors)).ok()
     }
 
+    /// Runs `work`, and returns its value only if it reports no error. Its diagnostics are recorded either way.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Report) -> T) -> Option<T> {
+        let mut own = Self::default();
+        let value = work(&mut own);
+        let has_errors = own.has_errors();
+        self.merge(own);
+        if has_errors { None } else { Some(value) }
+    }
+
+    pub fn retain(&mut self, is_kept: impl FnMut(&Diagnostic) -> bool) {
+        self.0.retain(is_kept);
+    }
+
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.0
     }

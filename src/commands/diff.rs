@@ -13,6 +13,7 @@ use crate::publish::baseline::BaselineFinder;
 use crate::review::findings::Review;
 use crate::review::fleet::compile_and_review;
 use crate::review::report::{markdown, terminal};
+use crate::review::unused_accepts::report_unused_accepts;
 use crate::store::history::{Baselines, Purpose};
 
 /// One review for each controller that was compared.
@@ -86,6 +87,9 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
     let mut reviews = Vec::new();
     for compiler in &compilers {
         reviews.push(compile_and_review(compiler, folder, report)?.1);
+    }
+    if finder.is_deployed(&compilers[0].history.followed) {
+        report_unused_accepts(&Vec::from_iter(compilers.iter().zip(&reviews)), report);
     }
     Ok(Diff { base, reviews })
 }

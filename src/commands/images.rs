@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value;
 
-use crate::base::diagnostic::{Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::is_truthy;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::load::project::Project;
 use crate::compile::transform::images::Locator;
 use crate::compile::{BuildOptions, Compiler};
 use crate::host::workspace::Workspace;
+use crate::kubernetes::Object;
 use crate::kubernetes::image::fully_qualified;
 use crate::language::{ClusterName, ComponentName, Target};
 use crate::store::history::Baselines;
@@ -32,10 +35,12 @@ pub struct ImageUse {
 }
 
 /// Returns the images. With `only_outside`, skips an image for each cluster whose mirrors serve it.
+/// `nodes` has the facts that an operator appends to a tag, such as `os` and `ubuntu22.04`.
 pub fn images(
     workspace: &Workspace,
     options: &BuildOptions,
     only_outside: bool,
+    nodes: &[(String, String)],
     report: &mut Report,
 ) -> Result<Images> {
     let project = workspace.load(report)?;
@@ -53,11 +58,22 @@ pub fn images(
     let mut unseen = BTreeSet::new();
     for (group, (images, linked)) in found {
         unseen.extend(linked);
-        for (image, component) in images {
+        let expand = |(image, component): (String, Option<_>)| {
+            for_nodes(image, nodes).into_iter().map(move |image| (image, component.clone()))
+        };
+        for (image, component) in images.into_iter().flat_map(expand) {
             let entry = uses.entry(image.clone()).or_insert_with(|| ImageUse { image, ..ImageUse::default() });
             entry.components.extend(component);
             entry.clusters.extend(group.clusters.iter().map(|cluster| cluster.name.clone()));
         }
+    }
+    for image in uses.keys().filter(|image| image.contains('<')) {
+        let warning = Diagnostic::warning(format!("the tag of {image} depends on the nodes"));
+        report.push(
+            warning.hint(
+                "give each fact in angle brackets with `--node`, as in `--node os=ubuntu22.04 --node arch=amd64`",
+            ),
+        );
     }
     Ok(Images { images: uses.into_values().collect(), unseen })
 }
@@ -67,8 +83,46 @@ fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet
     let mut images = BTreeSet::from([(fully_qualified(&stack.settings.guard(target).image), None)]);
     for (stage, planned) in prepared.plan.objects() {
         let Some(name) = &stage.id.component else { continue };
-        let found = Locator { project, component: &stack.components[name] }.find(&planned.object);
+        let object = with_tag_suffixes(project, &planned.object);
+        let found = Locator { project, component: &stack.components[name] }.find(&object);
         images.extend(found.located.union(&found.others).map(|image| (fully_qualified(image), Some(name.clone()))));
     }
     images
+}
+
+/// Appends to each driver's tag what its operator will append. A disabled driver is removed, because no node pulls it.
+fn with_tag_suffixes(project: &Project, object: &Object) -> Object {
+    let rules = project.charts.values().flat_map(|chart| &chart.images.suffixes);
+    let rules = Vec::from_iter(rules.filter(|rule| rule.kind == object.id.kind));
+    if rules.is_empty() {
+        return object.clone();
+    }
+    let (original, mut document) = (object.body.value(), object.to_value());
+    // A later rule must not overwrite an earlier one.
+    for rule in rules
+        .iter()
+        .rev()
+        .filter(|rule| rule.when.as_ref().is_none_or(|path| path.find(original).is_some_and(is_truthy)))
+    {
+        for path in &rule.tags {
+            let (Some(Value::String(tag)), mut keys) = (path.find(original), path.keys()) else { continue };
+            let key = keys.pop().unwrap_or_default();
+            let section = keys.iter().fold(&mut document, |value, key| &mut value[key]);
+            if section.is_null() || section["enabled"] == false {
+                *section = Value::Null;
+            } else if !tag.starts_with("sha256:") {
+                section[key] = format!("{tag}{}", rule.suffix).into();
+            }
+        }
+    }
+    object.with_document(document)
+}
+
+/// Returns an image once for each combination of the given facts about nodes. A fact that is not given stays `<name>`.
+fn for_nodes(image: String, nodes: &[(String, String)]) -> Vec<String> {
+    let Some((name, _)) = nodes.iter().find(|(name, _)| image.contains(&format!("<{name}>"))) else {
+        return vec![image];
+    };
+    let (given, others): (Vec<_>, Vec<_>) = nodes.iter().cloned().partition(|(each, _)| each == name);
+    given.iter().flat_map(|(_, value)| for_nodes(image.replace(&format!("<{name}>"), value), &others)).collect()
 }

@@ -134,8 +134,7 @@ pub fn values(
         // `values` to debug a chart that does not render.
         let unpinned = (&Lock::default(), &ReferenceRenders::default());
         let expanded = expand(&host, &project, project.settings.target, &stack, unpinned, &mut Report::default());
-        let objects =
-            expanded.iter().flatten().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
+        let objects = expanded.iter().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
         mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();
     }
     mask.payloads.extend(stack.settings.possibly_secret_vars());

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use super::Compiler;
 use super::emit::Emitted;
 use super::emit::emitter::{EmitOptions, Prepared};
-use super::emit::jobs::Previous;
+use super::emit::previous::Previous;
 use super::groups::Group;
 use super::load::project::{Loaded, Project};
 use super::unmet_requirements::report_unmet_requirements;
@@ -23,6 +24,7 @@ use crate::kubernetes::parse_version;
 use crate::language::{Cluster, ClusterName};
 use crate::store::baseline::OutputFolder;
 use crate::store::history::ClusterHistory;
+use crate::store::left_behind::LEFT_BEHIND_FILE;
 use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, TargetOutput, archive_pin};
 
 /// Larger groups are not cached: so many clusters share one plan that emitting is as fast as reading the cache.
@@ -32,7 +34,16 @@ const LARGEST_CACHED_GROUP: usize = 8;
 pub enum Outcome<'a> {
     New,
     Unchanged,
-    Changed { place: &'a OutputFolder<'a>, before: &'a Inventory, after: &'a Emitted },
+    Changed(Change<'a>),
+}
+
+pub struct Change<'a> {
+    pub place: &'a OutputFolder<'a>,
+    /// The deployed inventory. Its digests are those of the files as they are, after any edit by hand.
+    pub before: &'a Inventory,
+    pub after: &'a Emitted,
+    /// The files that were edited by hand, and that the new output overwrites.
+    pub undone_edits: Vec<String>,
 }
 
 /// Receives each cluster as soon as it is compiled. A fleet's plans and objects do not fit in memory together.
@@ -44,6 +55,13 @@ pub trait Reviewer: Sync {
 
 type WithFindings<T, R> = (T, <R as Reviewer>::Findings);
 
+pub struct Fleet<R: Reviewer> {
+    /// An error if anything is wrong with any cluster.
+    pub output: Result<TargetOutput>,
+    /// The findings for each cluster that could be compared, whether or not it has errors.
+    pub findings: Vec<WithFindings<ClusterName, R>>,
+}
+
 impl Compiler<'_> {
     /// Compiles the chosen clusters. `published_folder` is the project's folder in the repository that the
     /// controller reads.
@@ -52,27 +70,28 @@ impl Compiler<'_> {
         published_folder: &str,
         reviewer: &R,
         report: &mut Report,
-    ) -> Result<(TargetOutput, Vec<WithFindings<ClusterName, R>>)> {
+    ) -> Result<Fleet<R>> {
         let groups = self.groups(report)?;
         report_unmet_requirements(&groups, &self.history, report)?;
         let options = self.emit_options(published_folder)?;
         let (results, mut lock) =
-            self.for_each_group(&groups, report, |group, report| self.group_output(&options, group, reviewer, report))?;
-        let names = groups.iter().flat_map(|group| &group.clusters).map(|cluster| &cluster.name);
-        let by_name: BTreeMap<_, _> = names.zip(results.into_iter().flatten()).collect();
+            self.for_each_group(&groups, report, |group, report| self.group_output(&options, group, reviewer, report));
+        let mut by_name = BTreeMap::new();
+        for (group, results) in groups.iter().zip(results) {
+            by_name.extend(group.clusters.iter().map(|cluster| &cluster.name).zip(results.into_iter().flatten()));
+        }
         let (mut outputs, mut all_findings) = (IndexMap::new(), Vec::new());
         for (name, (output, findings)) in by_name {
             outputs.insert(name.clone(), output);
             all_findings.push((name.clone(), findings));
         }
         refuse_shared_names(self.project, &mut outputs, report);
-        report.checkpoint()?;
         let is_complete = self.options.clusters.is_empty();
         if !is_complete {
             lock.keep_pins_of(&self.history.lock()?);
         }
         let output = TargetOutput { target: self.target, folder: self.target_folder(), outputs, is_complete, lock };
-        Ok((output, all_findings))
+        Ok(Fleet { output: report.checkpoint().map(|()| output), findings: all_findings })
     }
 
     /// Plans the chosen clusters, and returns each group with the result of calling `inspect` on its plan.
@@ -85,18 +104,19 @@ impl Compiler<'_> {
         let (results, _) = self.for_each_group(&groups, report, |group, report| {
             let (prepared, pinned) = self.compile(&group.clusters[0], &group.files_read, report)?;
             Ok((inspect(prepared), pinned))
-        })?;
-        Ok(groups.into_iter().zip(results).collect())
+        });
+        report.checkpoint()?;
+        Ok(groups.into_iter().zip(results.into_iter().flatten()).collect())
     }
 
     /// Compiles the first chosen cluster, and returns its objects as well as its files.
     pub fn compile_one(&self, published_folder: &str, report: &mut Report) -> Result<Emitted> {
         let (group, prepared) = self.plans(report, |prepared| prepared)?.remove(0);
         report_unmet_requirements(std::slice::from_ref(&group), &self.history, report)?;
+        report.checkpoint()?;
         let history = self.history.of_cluster(group.clusters[0].name.as_str())?;
         let inventory = history.previous_inventory()?;
-        let previous = inventory.as_ref().map(|inventory| Previous { inventory, is_committed: history.is_committed() });
-        prepared.emit(&self.emit_options(published_folder)?, &group.clusters[0], previous)
+        prepared.emit(&self.emit_options(published_folder)?, &group.clusters[0], Previous::of(&history, &inventory))
     }
 
     fn emit_options(&self, published_folder: &str) -> Result<EmitOptions<'_>> {
@@ -106,39 +126,42 @@ impl Compiler<'_> {
             path: join_path(published_folder, &self.target_folder()),
             default_layout: self.history.default_layout()?,
             is_tidying: self.options.is_tidying,
+            left_behind: &self.left_behind,
         })
     }
 
     /// Runs `work` on each group, and returns the results with a lock that pins every input that they used.
+    /// All errors go into `report`. A group that has no result is `None`.
     fn for_each_group<T: Send>(
         &self,
         groups: &[Group],
         report: &mut Report,
         work: impl Fn(&Group, &mut Report) -> Result<(T, PinnedInputs)> + Sync,
-    ) -> Result<(Vec<T>, Lock)> {
+    ) -> (Vec<Option<T>>, Lock) {
         let (done, total) = (AtomicUsize::new(0), groups.iter().map(|group| group.clusters.len()).sum());
-        let counted = |group: &Group, report: &mut Report| {
-            let result = self.for_clusters(&group.clusters, report, |report| work(group, report));
+        let run = |group: &Group| {
+            let mut own_report = Report::default();
+            let result = self.for_clusters(&group.clusters, &mut own_report, |report| work(group, report));
             let size = group.clusters.len();
             self.world.show(Progress::Clusters { done: done.fetch_add(size, Ordering::Relaxed) + size, total });
-            result
+            (own_report.keep(result), own_report)
         };
         let results = during(&|progress| self.world.show(progress), "compiling", || {
             // The first group runs alone, so that its renders are the reference for all other groups.
-            let (first, others) = groups.split_at(groups.len().min(1));
-            let first = in_parallel(first, report, counted);
-            let mut results = report.keep(first).unwrap_or_default();
-            results.extend(in_parallel(others, report, counted)?);
-            Result::Ok(results)
-        })?;
+            let mut results = Vec::from_iter(groups.first().map(run));
+            results.par_extend(groups.par_iter().skip(1).map(run));
+            results
+        });
         let (mut values, mut pins) = (Vec::new(), Lock::default());
-        for (group, (value, pinned)) in groups.iter().zip(results) {
-            add_pins(group, &pinned, &mut pins);
+        for (group, (result, own_report)) in groups.iter().zip(results) {
+            report.merge(own_report);
+            let (value, pinned) = result.unzip();
+            add_pins(group, &pinned.unwrap_or_default(), &mut pins);
             values.push(value);
         }
+        self.drop_accepted_warnings(groups, report);
         pins.check_against(&self.locked, report);
-        report.checkpoint()?;
-        Ok((values, pins))
+        (values, pins)
     }
 
     /// Returns the output and the findings of each cluster in a group.
@@ -155,8 +178,12 @@ impl Compiler<'_> {
         let is_cached = members.len() <= LARGEST_CACHED_GROUP;
         let key = is_cached.then(|| self.cache_key(options, group, histories.iter().map(previous_digest)));
         // A review needs typed objects, which the cache does not have.
-        let needs_no_review =
-            |result: &GroupOutput| histories.iter().zip(&result.outputs).all(|(history, new)| !differs(history, new));
+        let needs_no_review = |result: &GroupOutput| {
+            histories
+                .iter()
+                .zip(&result.outputs)
+                .all(|(history, new)| self.differs(history, new).is_ok_and(|differs| !differs))
+        };
         if let Some(cached) = key.as_ref().and_then(|key| self.world.compiled_before(key))
             && needs_no_review(&cached)
             && cached.pinned.is_current(self.world, &self.locked)
@@ -172,15 +199,16 @@ impl Compiler<'_> {
         let mut warnings = Report::default();
         let compiled = self.compile(&group.clusters[0], &group.files_read, &mut warnings);
         let Some((prepared, pinned)) = warnings.keep(compiled) else { return Err(warnings) };
-        let results = in_parallel(&members, &mut warnings, |(cluster, history), report| {
+        let results = in_parallel(&members, report, |(cluster, history), report| {
             let review = |outcome: Outcome| reviewer.review(group, cluster, outcome);
             self.for_clusters(std::slice::from_ref(cluster), report, |_| {
-                emit_and_review(options, &prepared, cluster, history, review)
+                self.emit_and_review(options, &prepared, cluster, history, review)
             })
-        })?;
+        });
+        let Some(results) = warnings.keep(results) else { return Err(warnings) };
         let (outputs, findings): (_, Vec<_>) = results.into_iter().unzip();
         let mut result = GroupOutput { outputs, pinned, warnings };
-        if let Some(key) = key {
+        if let Some(key) = key.filter(|_| !result.warnings.has_errors()) {
             let mut keys = Vec::from_iter(needs_no_review(&result).then_some(key));
             let once_committed = digests_once_committed(options, &prepared, &members, &result.outputs);
             keys.extend(once_committed.map(|digests| self.cache_key(options, group, digests.into_iter())));
@@ -192,41 +220,52 @@ impl Compiler<'_> {
 
     /// Hashes all inputs of a group, except for Helm and the charts. `previous` has a digest for each cluster.
     fn cache_key(&self, options: &EmitOptions, group: &Group, previous: impl Iterator<Item = Digest>) -> Digest {
-        let EmitOptions { project, target, path, default_layout, is_tidying } = options;
+        let EmitOptions { project, target, path, default_layout, is_tidying, left_behind: _ } = options;
         let documents = group.clusters.iter().map(|cluster| (&cluster.name, cluster.node.span.source.digest()));
         let common = (&project.common_files, self.options.overrides.digest(), target, path, default_layout, is_tidying);
         Digest::of_unsorted(&(common, &group.files_read, Vec::from_iter(documents.zip(previous))))
     }
-}
 
-fn differs(history: &ClusterHistory, output: &Output) -> bool {
-    history.followed.as_ref().is_some_and(|followed| !output.files[INVENTORY_FILE].is(&followed.text))
-}
+    /// Whether the files that a cluster follows differ from `output`.
+    fn differs(&self, history: &ClusterHistory, output: &Output) -> Result<bool> {
+        let Some(followed) = &history.followed else { return Ok(false) };
+        Ok(!output.files[INVENTORY_FILE].is(&followed.text)
+            || !self.hand_edits.find(followed, output.shared.keys())?.is_empty())
+    }
 
-fn emit_and_review<T>(
-    options: &EmitOptions,
-    prepared: &Prepared,
-    cluster: &Loaded<Cluster>,
-    history: &ClusterHistory,
-    review: impl Fn(Outcome) -> Result<T>,
-) -> Result<(Output, T)> {
-    let inventory = history.previous_inventory()?;
-    let previous = inventory.as_ref().map(|inventory| Previous { inventory, is_committed: history.is_committed() });
-    let emitted = prepared.emit(options, cluster, previous)?;
-    let findings = match &history.followed {
-        None => review(Outcome::New)?,
-        Some(_) if !differs(history, &emitted.output) => review(Outcome::Unchanged)?,
-        Some(followed) => {
-            let is_parsed =
-                history.merged.is_none() && history.inherited.as_ref().is_some_and(|each| each.text == followed.text);
-            let before = match inventory {
-                Some(inventory) if is_parsed => inventory,
-                _ => followed.inventory()?,
-            };
-            review(Outcome::Changed { place: followed.place, before: &before, after: &emitted })?
-        }
-    };
-    Ok((emitted.output, findings))
+    fn emit_and_review<T>(
+        &self,
+        options: &EmitOptions,
+        prepared: &Prepared,
+        cluster: &Loaded<Cluster>,
+        history: &ClusterHistory,
+        review: impl Fn(Outcome) -> Result<T>,
+    ) -> Result<(Output, T)> {
+        let inventory = history.previous_inventory()?;
+        let emitted = prepared.emit(options, cluster, Previous::of(history, &inventory))?;
+        let findings = match &history.followed {
+            None => review(Outcome::New)?,
+            Some(_) if !self.differs(history, &emitted.output)? => review(Outcome::Unchanged)?,
+            Some(followed) => {
+                let is_parsed = history.merged.is_none()
+                    && history.inherited.as_ref().is_some_and(|each| each.text == followed.text);
+                let mut before = match inventory {
+                    Some(inventory) if is_parsed => inventory,
+                    _ => followed.inventory()?,
+                };
+                let edits = self.hand_edits.find(followed, before.stages.iter().flat_map(|stage| &stage.shared))?;
+                edits.apply_to(&mut before);
+                let undone_edits = edits.undone_by(&emitted.output);
+                review(Outcome::Changed(Change {
+                    place: followed.place,
+                    before: &before,
+                    after: &emitted,
+                    undone_edits,
+                }))?
+            }
+        };
+        Ok((emitted.output, findings))
+    }
 }
 
 /// Hashes the inventories that a cluster's new output builds on.
@@ -253,7 +292,11 @@ fn digests_once_committed(
         let text = output.files[INVENTORY_FILE].whole();
         let digest = inventories_digest(Some(&text), None, true);
         if digest != previous_digest(history) {
-            let previous = Previous { inventory: &Inventory::parse(INVENTORY_FILE, &text).ok()?, is_committed: true };
+            // The objects that are left behind cannot be read from output that is not stored yet.
+            let inventory = Inventory::parse(INVENTORY_FILE, &text)
+                .ok()
+                .filter(|each| !each.files.contains_key(LEFT_BEHIND_FILE))?;
+            let previous = Previous { inventory: &inventory, is_committed: true, place: None, merged: None };
             if !prepared.emit(options, cluster, Some(previous)).ok()?.output.files[INVENTORY_FILE].is(&text) {
                 return None;
             }

@@ -48,6 +48,10 @@ impl Group {
         self.accepted.contains(hazard) || cluster.accept.contains(hazard)
     }
 
+    pub fn obstacle_names(&self) -> impl Iterator<Item = HazardName> {
+        self.obstacles.iter().map(UnmetRequirement::name)
+    }
+
     /// Returns the cluster's unmet requirements that no layer accepts.
     pub fn obstacles(&self, cluster: &Cluster) -> impl Iterator<Item = &UnmetRequirement> {
         self.obstacles.iter().filter(|each| !self.accepts(cluster, &each.name()))
@@ -75,6 +79,7 @@ impl Compiler<'_> {
         let components = groups.iter().flat_map(|group| &group.components).collect();
         self.options.overrides.require_components(&components, report)?;
         refuse_shared_destinations(&groups, report);
+        self.drop_accepted_warnings(&groups, report);
         report.checkpoint()?;
         Ok(groups)
     }

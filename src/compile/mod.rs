@@ -4,11 +4,13 @@
 //! [`load`] reads the project once. [`Compiler::compile`] shows the remaining phases in order, and [`fleet`] runs
 //! that function once for each group of identical clusters.
 
+mod accepted;
 pub mod catalog;
 pub mod check;
 pub mod emit;
 pub mod fleet;
 pub mod groups;
+pub mod hand_edits;
 pub mod helm;
 pub mod load;
 pub mod plan;
@@ -19,16 +21,19 @@ pub mod transform;
 mod unmet_requirements;
 pub mod world;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::language::{Cluster, Target};
+use crate::language::{Cluster, HazardName, Target};
 use crate::store::history::{Baselines, History};
 use crate::store::{Lock, target_folder};
 use check::Checker;
 use emit::emitter::Prepared;
+use emit::left_behind::LeftBehindFinder;
+use hand_edits::HandEditFinder;
 use helm::reference::ReferenceRenders;
 use load::project::{Loaded, Project};
 use resolve::overrides::Overrides;
@@ -63,6 +68,10 @@ pub struct Compiler<'a> {
     /// The pins that Helm, the chart archives and the catalog must match.
     locked: Lock,
     references: ReferenceRenders,
+    /// The names under `accept` that have silenced a warning.
+    answered: Mutex<BTreeSet<HazardName>>,
+    hand_edits: HandEditFinder<'a>,
+    left_behind: LeftBehindFinder<'a>,
 }
 
 impl<'a> Compiler<'a> {
@@ -76,11 +85,24 @@ impl<'a> Compiler<'a> {
         let history = History::choose(world, baselines, &project.settings.out, target)?;
         let stored_lock = history.lock()?;
         let locked = if options.updates_lock { Lock::default() } else { stored_lock };
-        Ok(Self { world, project, options, target, history, locked, references: ReferenceRenders::default() })
+        Ok(Self {
+            world,
+            project,
+            options,
+            target,
+            history,
+            locked,
+            references: ReferenceRenders::default(),
+            answered: Mutex::default(),
+            hand_edits: HandEditFinder::new(world),
+            left_behind: LeftBehindFinder::new(project),
+        })
     }
 
     /// Runs the phases for one cluster, and so for its whole group. [`Prepared::emit`] then gives each cluster of the
     /// group its files. `files_read` is the hash of the files that the cluster read when its group was formed.
+    ///
+    /// The phases go on after an error wherever they can, so the result may come with errors in `report`.
     fn compile(
         &self,
         cluster: &Arc<Loaded<Cluster>>,
@@ -99,13 +121,20 @@ impl<'a> Compiler<'a> {
         }
 
         // Transform: run Helm, Kustomize and the templates, and apply patches.
-        let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.references), report)?;
+        let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.references), report);
 
         // Plan: put the objects into stages, and order the stages.
-        let plan = plan::plan(project, target, &stack, &expanded, report)?;
+        let is_complete = expanded.len() == stack.components.len();
+        let plan = is_complete.then(|| plan::plan(project, target, &stack, &expanded, report));
+        let plan = plan.and_then(|plan| report.keep(plan));
 
         // Check: validate each object, and look for credentials.
-        check::check(&Checker { world, project, target, stack: &stack }, &expanded, &plan, report)?;
+        let checker = Checker { world, project, target, stack: &stack };
+        let Some(plan) = plan else {
+            check::check(&checker, &expanded, &plan::unordered(target, &expanded, report), report);
+            return Err(std::mem::take(report));
+        };
+        check::check(&checker, &expanded, &plan, report);
 
         // Emit: turn the plan into the objects of one controller.
         let prepared = emit::prepare(target, stack.clone(), plan, &expanded, report)?;

@@ -18,7 +18,7 @@ pub fn report_unmet_requirements(groups: &[Group], history: &History, report: &m
     for ((_, are_deployed), (obstacle, clusters)) in by_requirement {
         report.push(obstacle.diagnostic(&clusters, are_deployed));
     }
-    report.checkpoint()
+    Ok(())
 }
 
 #[cfg(test)]

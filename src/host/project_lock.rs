@@ -3,11 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
+use super::git::command::HOLDS_LOCK;
 use super::git::repository::Git;
 use crate::base::digest::Digest;
-
-/// Set for child processes. Without it, a Git hook that runs aicr would deadlock on the project lock.
-pub const HOLDS_LOCK: &str = "AICR_HOLDS_LOCK";
 
 /// Blocks other compiles of this project until the returned file is dropped. Returns `None` where the file system is
 /// read-only or has no locks.
@@ -21,7 +19,11 @@ pub fn lock_project(root: &Path, git: Option<&Git>) -> Option<File> {
         Some(git) => (git.private_folder().to_owned(), Digest::of([&git.prefix])),
         None => (std::env::temp_dir(), Digest::of([root.canonicalize().ok()?.as_os_str().as_encoded_bytes()])),
     };
-    let file = File::options().create(true).append(true).open(folder.join(format!("aicr-{}", project.short()))).ok()?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(folder.join(format!("lock-of-aicr-{}", project.short())))
+        .ok()?;
     file.lock().ok()?;
     Some(file)
 }

@@ -28,7 +28,7 @@ use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::{EarlierResults, ProjectFiles, World};
 use crate::kubernetes::sops;
 use crate::store::Files;
-use crate::store::snapshot::{Snapshot, StoredFiles};
+use crate::store::snapshot::{Snapshot, StoredFiles, digests_of};
 
 /// The I/O for one compile. Reads are memoized, so create a new `Host` after the project changes.
 pub struct Host<'a> {
@@ -209,6 +209,20 @@ impl StoredFiles for Host<'_> {
             Snapshot::WorkTree => work_tree::read_all(self.root, folder),
             Snapshot::Commit { id, folder: top } => self.git_trees()?.read_all(id, &join_path(top, folder)),
             Snapshot::Empty => Ok(BTreeMap::new()),
+        }
+    }
+
+    fn stored_digests(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, Digest>> {
+        match snapshot {
+            Snapshot::Commit { id, folder: top } => self.git_trees()?.digests(id, &join_path(top, folder)),
+            _ => Ok(digests_of(self.stored_files(snapshot, folder)?)),
+        }
+    }
+
+    fn folder_id(&self, snapshot: &Snapshot, folder: &str) -> Result<String> {
+        match snapshot {
+            Snapshot::Commit { id, folder: top } => self.git_trees()?.folder_id(id, &join_path(top, folder)),
+            _ => Ok(Digest::of_unsorted(&self.stored_digests(snapshot, folder)?).full().to_owned()),
         }
     }
 

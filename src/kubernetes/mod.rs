@@ -12,6 +12,7 @@ pub mod ownership;
 pub mod quantity;
 pub mod schema;
 pub mod sops;
+pub mod state;
 pub mod status;
 pub mod strategic;
 pub mod updates;

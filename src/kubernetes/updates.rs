@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::apis::RBAC;
+use super::apis::{RBAC, is_custom};
 use super::object::Object;
 use super::quantity::{amount_of, exceeds};
 use crate::base::fields::{Difference, FieldPath};
@@ -24,6 +24,11 @@ pub fn is_refused(before: &Object, after: &Object, difference: &Difference, appl
     let is_excepted = mutable_fields(before).iter().any(|field| path.is_under(field));
     special_case(before, after, difference, applying)
         .unwrap_or(is_immutable && !is_excepted && !is_equivalent(difference))
+}
+
+/// Whether an object has an immutable field, or may have one by a rule of its CRD.
+pub fn may_refuse_updates(object: &Object) -> bool {
+    is_custom(&object.id.kind) || !immutable_fields(object, 0).is_empty()
 }
 
 fn immutable_fields(object: &Object, minor: u64) -> &'static [&'static str] {

@@ -111,6 +111,20 @@ pub struct ImageSettings {
     /// For each kind, the fields at any depth that form an image name, as `image` or `repository/image:version`.
     #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
     pub resources: BTreeMap<GroupKind, Vec<String>>,
+    /// The tags to which the operator appends something about each node. For each tag, the first match applies.
+    pub suffixes: Vec<TagSuffix>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TagSuffix {
+    pub kind: GroupKind,
+    /// The fields that hold such a tag.
+    pub tags: Vec<ValuePath>,
+    /// What is appended, with a name in angle brackets for each fact about the node, as in `-<os>`.
+    pub suffix: String,
+    /// A field that must be true.
+    pub when: Option<ValuePath>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 use git2::Oid;
 
+use super::baseline::BaselineFinder;
 use super::request::{ChangedFile, Compilation, PublishAction, Publishing};
 use super::safeguards::refuse_uncommitted_sources;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
@@ -19,6 +20,7 @@ use crate::review::fleet::compile_and_review;
 use crate::review::hazard::HazardKind;
 use crate::review::report::commit::{Provenance, SourceCommit, commit_message};
 use crate::review::report::refusal::refuse_open_hazards;
+use crate::review::unused_accepts::report_unused_accepts;
 use crate::store::baseline::OutputLocation;
 use crate::store::changes::FileChanges;
 use crate::store::history::Baselines;
@@ -75,6 +77,9 @@ impl Publisher<'_> {
         let (compiled, review) = compile_and_review(&compiler, published_folder(project, git), report)?;
         refuse_open_hazards(&review)?;
         self.refuse_unreviewed_catalog(&compiler, &compiled, published_folder(project, git), baselines)?;
+        if git.is_some_and(|git| BaselineFinder::new(host, git, project).is_deployed(&compiler.history.followed)) {
+            report_unused_accepts(&[(&compiler, &review)], report);
+        }
         suggest_shared_layout(project, &compiled, report);
         if self.publishing.action == PublishAction::Push {
             refuse_uncommitted_sources(Git::require(git)?, &host.sources_read())?;

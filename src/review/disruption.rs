@@ -1,6 +1,6 @@
 //! Finds safe changes that still evict or disturb running jobs, as listed under `disruptive` in `Chart` documents.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ pub fn disruptions(
     diff: &ObjectDiff,
     payloads: &BTreeSet<String>,
 ) -> Vec<Disruption> {
-    let mut found = Vec::new();
+    let mut found = bulk_deletions(diff);
     for facts in project.charts.values().filter(|facts| !facts.disruptive.is_empty()) {
         let mut changed = changed_objects(facts, diff);
         changed.extend(transition.updates().filter_map(|update| linked_values(project, facts, transition, update)));
@@ -40,6 +40,27 @@ pub fn disruptions(
                 found.push(Disruption { what: rule.what.clone(), effect: rule.effect.clone(), changes });
             }
         }
+    }
+    found
+}
+
+/// Returns a disruption for each kind of queue or quota of which several are deleted, as when a list is replaced.
+fn bulk_deletions(diff: &ObjectDiff) -> Vec<Disruption> {
+    let mut by_kind: BTreeMap<&str, Vec<DisruptingChange>> = BTreeMap::new();
+    for Placed { object, policy, .. } in &diff.removed {
+        let kind = object.id.kind.kind();
+        if !policy.is_retained && ["Queue", "Quota", "LimitRange"].iter().any(|word| kind.contains(word)) {
+            let change = DisruptingChange { object: format!("{} is removed", object.id), fields: Vec::new() };
+            by_kind.entry(kind).or_default().push(change);
+        }
+    }
+    let mut found = Vec::new();
+    for (kind, changes) in by_kind.into_iter().filter(|(_, changes)| changes.len() > 1) {
+        let effect = format!(
+            "{} are deleted, so their users' jobs may not be admitted, or may run without a limit",
+            changes.len()
+        );
+        found.push(Disruption { what: format!("the list of {kind} objects"), effect, changes });
     }
     found
 }

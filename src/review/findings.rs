@@ -46,6 +46,9 @@ pub struct DisruptingChange {
     pub fields: Vec<FieldChange>,
 }
 
+/// The previous version of an image that is new.
+pub const NO_VERSION: &str = "none";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct VersionChange {
     pub kind: Versioned,
@@ -81,6 +84,9 @@ pub struct ObjectChange {
     /// Whether only settings for the controller change, so that the object behaves as before.
     #[serde(skip)]
     pub is_bookkeeping: bool,
+    /// The entry for `patches`, or the `values`, that would undo the change. `None` if that would show a secret.
+    #[serde(skip)]
+    pub undo: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

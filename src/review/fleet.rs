@@ -5,9 +5,10 @@ use super::findings::{Findings, Review};
 use super::hazard::Hazard;
 use super::hazards::cluster::{removed_cluster, target_switch};
 use super::note::Note;
+use super::report::refusal::refuse_open_hazards;
 use crate::base::diagnostic::{Report, Result};
 use crate::compile::Compiler;
-use crate::compile::fleet::{Outcome, Reviewer};
+use crate::compile::fleet::{Fleet, Outcome, Reviewer};
 use crate::compile::groups::Group;
 use crate::compile::load::project::Project;
 use crate::language::{Cluster, ClusterName, HazardName, Target};
@@ -23,11 +24,19 @@ pub fn compile_and_review(
     report: &mut Report,
 ) -> Result<(TargetOutput, Review)> {
     let reviewer = FleetReviewer { compiler, comparer: Comparer::new(compiler.project) };
-    let (output, mut findings) = compiler.compile_fleet(published_folder, &reviewer, report)?;
-    if output.is_complete {
+    let Fleet { output, mut findings } = compiler.compile_fleet(published_folder, &reviewer, report)?;
+    if compiler.options.clusters.is_empty() {
         findings.extend(removed_clusters(compiler.project, &compiler.history)?);
     }
-    Ok((output, Review::merge(compiler.target, findings)))
+    let review = Review::merge(compiler.target, findings);
+    match output {
+        Ok(output) => Ok((output, review)),
+        // The hazards are listed with the errors, so that one run reports everything that there is to decide.
+        Err(mut errors) => {
+            errors.keep(refuse_open_hazards(&review));
+            Err(errors)
+        }
+    }
 }
 
 struct FleetReviewer<'a> {
@@ -45,7 +54,7 @@ impl Reviewer for FleetReviewer<'_> {
                 findings.notes.push(Note::NewCluster { components: group.components.iter().cloned().collect() })
             }
             Outcome::Unchanged => {}
-            Outcome::Changed { place, before, after } => findings = self.comparer.compare(place, before, after)?,
+            Outcome::Changed(change) => findings = self.comparer.compare(change)?,
         }
         findings.hazards.extend(target_switches(self.compiler, &cluster.name)?);
         findings.accept(|hazard| group.accepts(cluster, hazard));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::findings::{VersionChange, Versioned};
+use super::findings::{NO_VERSION, VersionChange, Versioned};
 use super::objects::{ObjectDiff, Placed};
 use super::transition::Transition;
 use crate::compile::load::project::Project;
@@ -14,7 +14,7 @@ use crate::store::StageRecord;
 
 type Images = BTreeSet<String>;
 
-/// Returns the image changes of the components that are in both inventories.
+/// Returns the images that change or are new. A removed component has none.
 pub fn changed_images(
     project: &Project,
     transition: Transition,
@@ -22,7 +22,7 @@ pub fn changed_images(
     stack: &Stack,
 ) -> Vec<VersionChange> {
     let images_of = |stage: &StageRecord, object: &Object| {
-        let name = stage.component.as_ref().filter(|name| transition.update_of(name).is_some());
+        let name = stage.component.as_ref().filter(|name| transition.after.components.contains_key(*name));
         let locator = name.map(|name| Locator { project, component: &stack.components[name] });
         locator.map(|locator| locator.find(object).located).unwrap_or_default()
     };
@@ -51,7 +51,7 @@ pub fn changed_images(
             let (name, tag) = name_and_plain_tag(image);
             let is_known = changes.iter().any(|each| each.name == name && each.after == tag);
             if !is_known {
-                changes.push(version_change(name, "none", tag));
+                changes.push(version_change(name, NO_VERSION, tag));
             }
         }
     }

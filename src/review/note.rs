@@ -25,6 +25,8 @@ pub enum Note {
     SettingChanged { component: Option<ComponentName>, name: String, before: String, after: String },
     AwaitsManualSync { component: ComponentName },
     Suspended { component: ComponentName },
+    StricterCrd { crd: String, details: Vec<String> },
+    HandEditsUndone { paths: Vec<String> },
     FormatChanged,
     OnlyControllerObjectsChanged,
 }
@@ -33,6 +35,12 @@ impl Serialize for Note {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         json!({"text": self.to_string()}).serialize(serializer)
     }
+}
+
+fn first_few(entries: &[String]) -> String {
+    const MOST: usize = 3;
+    let shown = join(entries.iter().take(MOST).map(|entry| format!("{entry:.120}")));
+    if entries.len() > MOST { format!("{shown} and {} more", entries.len() - MOST) } else { shown }
 }
 
 impl fmt::Display for Note {
@@ -82,6 +90,20 @@ impl fmt::Display for Note {
             Self::AwaitsManualSync { component } => write!(f, "{component} changes only once it is synced by hand"),
             Self::Suspended { component } => {
                 write!(f, "{component} is suspended, and changes only once `flux.suspend` is removed")
+            }
+            Self::StricterCrd { crd, details } => {
+                write!(
+                    f,
+                    "the CRD {crd} gets stricter: {}; to check existing resources, run `aicr diff --live`",
+                    first_few(details)
+                )
+            }
+            Self::HandEditsUndone { paths } => {
+                write!(
+                    f,
+                    "edits by hand to the output are undone: {}; to keep an edit, make it in the recipes",
+                    first_few(paths)
+                )
             }
             Self::FormatChanged => f.write_str(
                 "the output is migrated to a new format, and running objects stay as they are; \

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::stored::{StoredObject, stored_objects};
 use super::transition::Transition;
 use crate::base::diagnostic::Result;
 use crate::base::fields::{self, Difference};
@@ -16,10 +15,12 @@ use crate::compile::emit::Emitted;
 use crate::compile::emit::argocd::common::WAVE;
 use crate::compile::emit::argocd::objects::PRUNE_LAST;
 use crate::compile::emit::manifest::{ARGOCD_SYNC_OPTIONS, Manifest, ObjectPolicy};
+use crate::compile::emit::stored::{StoredObject, stored_objects};
 use crate::kubernetes::apis::{CRD, RBAC};
-use crate::kubernetes::{GroupKind, Object};
+use crate::kubernetes::{GroupKind, Object, Origin};
 use crate::language::Delivery;
 use crate::store::baseline::OutputFolder;
+use crate::store::left_behind::LeftBehind;
 use crate::store::{DIGEST, StageRecord, file_name};
 
 const SECRET: &str = "Secret";
@@ -35,6 +36,8 @@ pub struct ObjectDiff<'a> {
     pub removed: Vec<Placed<'a>>,
     pub moved: Vec<Moved<'a>>,
     pub edited: Vec<Edited<'a>>,
+    /// The added objects that the cluster still has from earlier, compared with what they were then.
+    pub returning: Vec<Edited<'a>>,
     /// The objects of a chart that switches from linked to rendered.
     pub now_rendered: Vec<Placed<'a>>,
     /// The objects of a chart that switches from rendered to linked.
@@ -80,7 +83,12 @@ pub struct Edited<'a> {
 
 impl<'a> ObjectDiff<'a> {
     /// Compares the deployed output in `place` with `emitted`.
-    pub fn new(transition: Transition<'a>, place: &OutputFolder, emitted: &Emitted) -> Result<Self> {
+    pub fn new(
+        transition: Transition<'a>,
+        place: &OutputFolder,
+        left_behind: &LeftBehind,
+        emitted: &Emitted,
+    ) -> Result<Self> {
         let (mut old_files, mut new_files) = (BTreeMap::new(), BTreeMap::new());
         for stage in stages_with_objects(transition.reversed()) {
             for (name, file) in stored_objects(place, transition.before, stage)? {
@@ -102,6 +110,11 @@ impl<'a> ObjectDiff<'a> {
                 Some((stage, file)) if text.is(&file.text) => Some(Placed { stage, ..new.clone() }),
                 other => other.as_ref().and_then(placed),
             };
+            if old.is_none()
+                && let Some(document) = left_behind.objects.get(&name)
+            {
+                diff.returning.extend(returning(document, &new));
+            }
             match (old, transition.new_delivery(stage)) {
                 (Some(old), _) => diff.pair(old, new),
                 (None, Some(Delivery::Rendered)) => diff.now_rendered.push(new),
@@ -153,7 +166,8 @@ impl<'a> ObjectDiff<'a> {
         let of_kind = |kind| emitted.manifests_of_kind(kind).map(|manifest| &manifest.object);
         self.secrets.extend(of_kind(SECRET).cloned());
         self.storage_classes.extend(of_kind(STORAGE_CLASS).cloned());
-        let edited_kinds: BTreeSet<_> = self.edited.iter().map(|each| &each.after.id.kind).collect();
+        let edited_kinds: BTreeSet<_> =
+            self.edited.iter().chain(&self.returning).map(|each| &each.after.id.kind).collect();
         for object in of_kind(CRD) {
             if let Some(crd) = &object.body.crd
                 && edited_kinds.contains(&crd.kind)
@@ -165,9 +179,21 @@ impl<'a> ObjectDiff<'a> {
     }
 }
 
+fn returning<'a>(left_behind: &Value, new: &Placed<'a>) -> Option<Edited<'a>> {
+    let Placed { stage, object: after, policy } = new.clone();
+    let before = Object::new(left_behind.clone(), Origin::Compiler).ok()?;
+    let differences = fields::compare(&comparable(&before), &comparable(&after));
+    Some(Edited { stage, before, after, was_retained: true, policy, differences })
+}
+
 /// Returns the changed stages whose objects are in Git. A stage with `values` is a linked chart.
 fn stages_with_objects<'a>(transition: Transition<'a>) -> impl Iterator<Item = &'a StageRecord> {
     transition.changed_stages().filter(|stage| stage.values.is_none())
+}
+
+/// Returns the differences between two runs of a Job, which have different names.
+pub fn job_differences(before: &Object, after: &Object) -> Vec<Difference> {
+    fields::compare(&json!({"spec": before.field("spec")}), &json!({"spec": after.field("spec")}))
 }
 
 /// Normalizes an object for comparison. RBAC rules have no key or order, so they become the verbs on each resource.

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::findings::FieldChange;
 use crate::base::fields::{Difference, FieldPath, Step};
+use crate::base::yaml;
 use crate::kubernetes::Object;
 use crate::kubernetes::apis::{CRD, RBAC};
 use crate::secrets::{self, HIDDEN, Mask};
@@ -22,10 +23,22 @@ pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
     }
 }
 
+const CONTROL_PREFIXES: [&str; 3] = ["aicr.dev/", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"];
+
+pub fn without_control_annotations(document: &Value) -> Value {
+    let mut plain = document.clone();
+    if let Some(Value::Object(annotations)) = plain.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| !CONTROL_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
+        if annotations.is_empty() {
+            json_patch::merge(&mut plain, &serde_json::json!({"metadata": {"annotations": null}}));
+        }
+    }
+    plain
+}
+
 /// Whether a change concerns only the annotations of `aicr` and of the controllers.
 pub fn is_control_annotation(change: &Difference) -> bool {
-    const PREFIXES: [&str; 3] = ["aicr.dev/", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"];
-    let is_ours = |entry: &Difference| PREFIXES.iter().any(|prefix| entry.path.last_name().starts_with(prefix));
+    let is_ours = |entry: &Difference| CONTROL_PREFIXES.iter().any(|prefix| entry.path.last_name().starts_with(prefix));
     change.path.is_under("metadata.annotations") && change.entries().iter().all(is_ours)
 }
 
@@ -53,6 +66,10 @@ impl Presenter {
         if object.id.kind.group() == RBAC && change.path.is_under("rules") {
             return change.entries().iter().map(verbs_field).collect();
         }
+        if object.id.is(CRD) && change.path.is_under("spec.versions") && change.path.0.len() == 3 {
+            let role = |version: &Value| if version["storage"] == true { "the storage version" } else { "a version" };
+            return vec![field_change(&change.path, change, |version| role(version).into())];
+        }
         if object.id.is(CRD) && is_whole_field(change) {
             return vec![self.schema_field(change)];
         }
@@ -79,7 +96,7 @@ impl Presenter {
         }
     }
 
-    fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
+    pub fn field(&self, change: &Difference, is_secret: bool) -> FieldChange {
         let show = |value: &Value| if is_secret { HIDDEN.into() } else { self.value(value) };
         let (mut before, mut after) = (change.before.as_ref().map(show), change.after.as_ref().map(show));
         if let (Some(old), Some(new)) = (&mut before, &mut after)
@@ -93,6 +110,11 @@ impl Presenter {
             (before, after) = (Some(HIDDEN.into()), Some(HIDDEN.into()));
         }
         FieldChange { path: self.mask.words(&change.path.to_string()), before, after }
+    }
+
+    /// Returns a value as one line of YAML, or `None` if any part of it must be hidden.
+    pub fn unless_secret(&self, value: &Value) -> Option<String> {
+        if self.mask.value(value) == *value { Some(yaml::write_on_one_line(value)) } else { None }
     }
 
     fn value(&self, value: &Value) -> String {

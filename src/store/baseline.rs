@@ -44,6 +44,11 @@ pub struct Stored<'a> {
 }
 
 impl Stored<'_> {
+    /// Returns the cluster's folder.
+    pub fn folder(&self) -> &str {
+        self.path.rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+
     pub fn inventory(&self) -> Result<Inventory> {
         Inventory::parse(&self.path, &self.text)
     }

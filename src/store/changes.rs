@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::snapshot::Store;
 use super::{
     Files, HEADER, INVENTORY_FILE, Inventory, KUSTOMIZATION_FILE, LOCK_FILE, SHARED, TargetOutput, Text,
-    folders_in_kustomization, inventory_path, single_file_folder,
+    folders_in_kustomization, inventory_path, shared_kustomization, single_file_folder,
 };
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
@@ -106,7 +106,7 @@ fn shared_folders(compiled: &TargetOutput, report: &mut Report) -> Result<BTreeM
     for some in Vec::from_iter(stages).chunks(STAGES_AT_ONCE) {
         let listed = in_parallel(some, report, |(name, stage), _| {
             let files = stage.shared_files();
-            let kustomization = Text::kustomization(files.keys().map(|folder| format!("../{folder}")));
+            let kustomization = shared_kustomization(files.keys());
             Ok(((*name).clone(), kustomization, files))
         })?;
         for (stage, kustomization, files) in listed {

@@ -42,12 +42,16 @@ fn target_of(document: &Value) -> Value {
     json!({"kind": id.kind.kind(), "name": id.name.replace('.', "\\."), "namespace": id.namespace.as_deref().unwrap_or("default")})
 }
 
+/// Returns the patches that a generated file records below its header and its mark.
+pub fn patches_in(written: &str) -> impl Iterator<Item = &str> {
+    written.lines().skip(2).map_while(|line| line.strip_prefix(PATCH))
+}
+
 /// Returns the objects of a generated file as Kustomize would build them, or `None` if the file is not encrypted.
 pub fn documents_in(written: &str) -> Option<Vec<Value>> {
     let text_after_mark = written.split_once('\n')?.1.strip_prefix(MARK)?;
     let mut documents = yaml::documents_in(text_after_mark);
-    let comments = text_after_mark.lines().map_while(|line| line.strip_prefix(PATCH));
-    let patches: Vec<Value> = comments.flat_map(serde_json::from_str).collect();
+    let patches: Vec<Value> = patches_in(written).flat_map(serde_json::from_str).collect();
     for document in &mut documents {
         let own = patches.iter().find(|patch| patch["target"] == target_of(document));
         let operations: json_patch::Patch =

@@ -42,6 +42,11 @@ impl Text {
         Self::new(text, None, Vec::new())
     }
 
+    /// Returns a generated file that was read back.
+    pub fn stored(text: &str) -> Self {
+        Self::new(text, None, encrypted::patches_in(text).map(str::to_owned).collect())
+    }
+
     pub fn generated(text: &str) -> Self {
         Self::verbatim(&format!("{HEADER}{text}"))
     }
@@ -146,6 +151,13 @@ impl Folder {
         Self::new(objects.iter().map(|object| (file_name(&object.id), Text::object(object))).collect())
     }
 
+    /// Returns the stage's `kustomization.yaml` in the shared layout, and the folders that it lists.
+    pub fn shared_layout(&self) -> (Text, BTreeMap<String, Files>) {
+        let files = self.shared_files();
+        let folders = files.iter().map(|(folder, (name, text))| (folder.clone(), single_file_folder(name, text)));
+        (shared_kustomization(files.keys()), folders.collect())
+    }
+
     /// Returns each file's name and content, by the name of its folder in the shared layout. Each file has its own
     /// folder there, so that stages which differ in one object share all the others.
     pub fn shared_files(&self) -> BTreeMap<String, (&str, &Text)> {
@@ -159,6 +171,10 @@ impl Folder {
         }
         files
     }
+}
+
+pub(super) fn shared_kustomization<'a>(folders: impl Iterator<Item = &'a String>) -> Text {
+    Text::kustomization(folders.map(|folder| format!("../{folder}")))
 }
 
 /// Returns an object's file name, which is valid on Windows and unique on a case-insensitive file system.

@@ -7,6 +7,7 @@ mod files;
 mod guard;
 pub mod history;
 mod inventory;
+pub mod left_behind;
 mod lock;
 mod migrate;
 mod output;

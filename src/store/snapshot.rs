@@ -6,6 +6,7 @@ use super::files::Files;
 use super::lock::{LOCK_FILE, Lock};
 use super::output::target_folder;
 use crate::base::diagnostic::Result;
+use crate::base::digest::Digest;
 use crate::language::Target;
 
 /// One state of the project's folder.
@@ -31,10 +32,24 @@ pub trait StoredFiles: Sync {
     /// Returns the text of every file under a folder, by its path in that folder.
     fn stored_files(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, String>>;
 
+    /// Returns the hash of every file under a folder.
+    fn stored_digests(&self, snapshot: &Snapshot, folder: &str) -> Result<BTreeMap<String, Digest>> {
+        Ok(digests_of(self.stored_files(snapshot, folder)?))
+    }
+
+    /// Returns a string that is equal for two folders only if their files are.
+    fn folder_id(&self, snapshot: &Snapshot, folder: &str) -> Result<String> {
+        Ok(Digest::of_unsorted(&self.stored_digests(snapshot, folder)?).full().to_owned())
+    }
+
     /// Checks quickly that a folder has these files and no others. `false` means only that a full comparison is needed.
     fn is_known_to_match(&self, _snapshot: &Snapshot, _folder: &str, _files: &Files) -> bool {
         false
     }
+}
+
+pub fn digests_of(files: BTreeMap<String, String>) -> BTreeMap<String, Digest> {
+    files.into_iter().map(|(path, text)| (path, Digest::of([text]))).collect()
 }
 
 /// The files of one snapshot.
@@ -55,6 +70,14 @@ impl Store<'_> {
 
     pub fn files(&self, folder: &str) -> Result<BTreeMap<String, String>> {
         self.world.stored_files(&self.snapshot, folder)
+    }
+
+    pub fn digests(&self, folder: &str) -> Result<BTreeMap<String, Digest>> {
+        self.world.stored_digests(&self.snapshot, folder)
+    }
+
+    pub fn folder_id(&self, folder: &str) -> Result<String> {
+        self.world.folder_id(&self.snapshot, folder)
     }
 
     pub fn has_anything_in(&self, folder: &str) -> Result<bool> {

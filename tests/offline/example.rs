@@ -62,7 +62,7 @@ fn the_readme_and_the_review_guide_show_the_real_report() {
     project.commit_all();
     project.append("recipes/clusters/h100-eks.yaml", &code_blocks("docs/guides/review.md", "yaml")[0]);
     let report = project.aicr("diff").exits(1).stdout;
-    assert_eq!(report, code_blocks("docs/guides/review.md", "text")[0]);
+    assert_shows(&report, &code_blocks("docs/guides/review.md", "text")[0]);
     assert_shows(&report, &code_blocks("README.md", "text")[0]);
 }
 

@@ -49,8 +49,8 @@ fn an_immutable_field_and_a_narrowed_crd() {
     assert_hazard(&changed(&deployment("app", ""), "app: app", "app: other"), "immutable");
     compile_and_commit(&changed(&deployment("app", ""), "app:1", "app:2"));
     let widgets = crd("Widget", "size: {type: integer, maximum: 5}");
-    assert_hazard(&changed(&widgets, "maximum: 5", "maximum: 4"), "crd");
-    compile_and_commit(&changed(&widgets, "maximum: 5", "maximum: 6"));
+    assert_hazard(&changed(&widgets, "size:", "length:"), "crd");
+    changed(&widgets, "maximum: 5", "maximum: 4").aicr("diff").ok().says("gets maximum 4").says("aicr diff --live");
 }
 
 #[test]
@@ -82,17 +82,20 @@ fn a_downgrade_and_only_that_transition_is_accepted() {
     let original = project.read(CLUSTER);
     let back = format!("{original}components: {{kubeflow-trainer: {{chart: {{version: 2.1.0}}}}}}\n");
     project.write(CLUSTER, &back);
-    assert_hazard(&project, "downgrade");
-    let name = project.aicr("compile").hazards().remove(0);
-    project.write("overlays/site.yaml", &format!("kind: Overlay\naccept: [{name}]\n"));
+    let [crds, name] = &project.aicr("compile").refused("is downgraded").hazards()[..] else { panic!() };
+    project.write("overlays/site.yaml", &format!("kind: Overlay\naccept: [{crds}, {name}]\n"));
     compile_and_commit(&project);
     project.write(CLUSTER, &original);
+    let upgrade = project
+        .aicr("compile")
+        .refused("trainjobs.trainer.kubeflow.org: v1alpha1.spec.podTemplateOverrides is removed");
+    project.append("aicr.yaml", &format!("accept: [{}]\n", upgrade.hazards()[0]));
     compile_and_commit(&project);
 
     project
         .write("recipes/contract.yaml", "kind: Contract\nchart: kubeflow-trainer\nversion: 2.0.0\nworkloads: true\n");
     project.write(CLUSTER, &back.replace("2.1.0}", "2.0.0}, manifests: {replace: []}"));
-    project.aicr("compile").refused("accept: [downgrade/").omits(&name);
+    project.aicr("compile").refused("accept: [downgrade/").omits(&format!("[{name}]"));
 }
 
 #[test]

@@ -76,3 +76,28 @@ fn a_credential_in_a_linked_charts_values_needs_a_decision() {
     refusal.refused("allowSecrets: [registry.password]").omits("hunter22").omits("existingToken");
     starter_with(&format!("kubeflow-trainer: {{{values}, allowSecrets: [registry.password]}}")).compile();
 }
+
+#[test]
+fn a_large_number_reaches_a_linked_chart_only_in_a_form_that_it_prints_correctly() {
+    let with_values = |values: &str| starter_with(&format!("kubeflow-trainer: {{values: {{{values}}}}}"));
+    let project = with_values("image: {tag: 4651090}, manager: {securityContext: {runAsUser: 1000680000}}");
+    project.compile();
+    let application = project.read("out/argocd/h100-eks/apps/kubeflow-trainer.yaml");
+    assert!(application.contains("tag: \"4651090\"") && application.contains("runAsUser: 1000680000"), "{application}");
+    with_values("manager: {replicas: 1000000}").aicr("compile").refused("with an exponent");
+}
+
+#[test]
+fn a_certificate_is_left_to_the_cluster_only_if_the_values_ask_for_that() {
+    for (is_on, target) in [(true, "argocd"), (false, "argocd"), (true, "flux"), (false, "flux")] {
+        let project = Project::with("");
+        project.define(&format!("charts: linked, chart: {{repository: 'https://example.com', version: 1.0.0}}, values: {{certManager: {is_on}}}"));
+        let injected = "{kind: admissionregistration.k8s.io/ValidatingWebhookConfiguration, name: hooked, field: webhookCaBundle, when: {certManager: true}}";
+        project.write(
+            "recipes/contract.yaml",
+            &format!("{{kind: Contract, chart: w, version: 1.0.0, workloads: true, injected: [{injected}]}}"),
+        );
+        project.aicr(&format!("compile --target {target}")).ok();
+        assert_eq!(project.tree("out").values().any(|text| text.contains("name: hooked")), is_on);
+    }
+}

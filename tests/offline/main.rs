@@ -4,6 +4,7 @@ mod baselines;
 mod caching;
 mod commands;
 mod controllers;
+mod deployed;
 mod emit;
 mod example;
 mod fleet;

@@ -248,7 +248,7 @@ files:
 
   # kubeflow-trainer
   apps/kubeflow-trainer.project.yaml: af53f4166cf33400
-  apps/kubeflow-trainer.yaml: 9933c7b7c22c35b9
+  apps/kubeflow-trainer.yaml: 6f711b37cf230a7f
 
   # namespaces
   apps/namespaces.project.yaml: 9f36c405bd3afde3

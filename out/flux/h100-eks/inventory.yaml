@@ -125,7 +125,7 @@ stages:
   component: kubeflow-trainer
   role: operator
   wave: 1
-  digest: 871b40ae94498730
+  digest: 36e3ef16a252fe66
   folder: manifests/kubeflow-trainer/operator
   values:
     torchRuntime:
@@ -195,7 +195,7 @@ files:
   apps/gpu-operator.stage.yaml: ed054fa565f92c34
 
   # health
-  apps/health.stage.yaml: 16739d6c346ee22d
+  apps/health.stage.yaml: 4a9b587b1f0f2ca6
 
   # kubeflow-trainer-resources
   apps/kubeflow-trainer-resources.stage.yaml: 3de98960e6b881bd
@@ -234,7 +234,7 @@ files:
   manifests/gpu-operator/resources/nvidiadriver_nvidia.com_default.yaml: 725ac8fc72ed294b
 
   # kubeflow-trainer
-  manifests/kubeflow-trainer/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml: bc717c2b17006e12
+  manifests/kubeflow-trainer/operator/helmrelease_helm.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml: 90bc3aa595913179
   manifests/kubeflow-trainer/operator/helmrepository_source.toolkit.fluxcd.io_flux-system_h100-eks-kubeflow-trainer.yaml: 02a7097102f11155
   manifests/kubeflow-trainer/operator/kustomization.yaml: a6b316e40875a631
   manifests/kubeflow-trainer/resources/clustertrainingruntime_trainer.kubeflow.org_torch-distributed.yaml: 08913157fdbce706

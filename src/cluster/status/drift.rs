@@ -11,11 +11,11 @@ use crate::base::diagnostic::Result;
 use crate::base::json::{entries, is_truthy, items, text};
 use crate::base::words::cluster_list;
 use crate::compile::emit::flux::common::{FIELD_MANAGER, takes_over};
+use crate::compile::emit::stored::stored_objects;
 use crate::host::kubernetes::ApiClient;
 use crate::kubernetes::ObjectId;
 use crate::kubernetes::ownership::{managers, names_item, without_fields_of};
 use crate::kubernetes::status::{label, name_of};
-use crate::review::stored::stored_objects;
 use crate::store::STAGE_LABEL;
 
 /// Returns a blocker for each drifted object. Skips Secrets, so that `status` needs no permission to read them.

@@ -19,7 +19,7 @@ use super::stack::Stack;
 use super::transform::Expanded;
 use super::transform::images::Locator;
 use super::world::World;
-use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
@@ -34,7 +34,7 @@ pub struct Checker<'a> {
     pub stack: &'a Stack,
 }
 
-pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut Report) -> Result<()> {
+pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut Report) {
     let Checker { world, project, target, stack } = *checker;
     let mut by_kind: BTreeMap<&GroupKind, Vec<Owned>> = BTreeMap::new();
     for each in expanded {
@@ -65,7 +65,6 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
             None => resources::check_against_linked_charts(expanded, kind, &of_kind, report),
         }
     }
-    report.checkpoint()
 }
 
 /// Warns of a pause setting for the other controller, because its author does not expect changes to be applied.

@@ -21,7 +21,7 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
         let is_planned = || plan.objects().any(|(_, planned)| original_id(&planned.object) == *object);
         let is_left_to_others = |field: &str| field.ends_with(".failurePolicy") || field.ends_with(".caBundle");
         let what = match field.as_deref() {
-            None if component.spec.hooks.iter().any(|(pattern, _)| object.matches(pattern)) => continue,
+            None if component.spec.hooks.keys().any(|pattern| object.matches(pattern)) => continue,
             None => format!("{object} is missing"),
             Some(field) if is_left_to_others(field) || !is_planned() || expanded.unstable.contains_key(object) => {
                 continue;
@@ -35,10 +35,11 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
         };
         let hint = match field {
             Some(_) => "set what you want in the chart's values or with `patches`, or list the object under `omit`",
-            None => "if you need the object, add it under `manifests`; if not, set it to `drop` under `hooks`",
+            None => "if you need the object, add it under `manifests`",
         };
         let warning = Diagnostic::warning(format!("in `{}`, {what}, because {cause}", component.name));
-        report.push(warning.at(component.place(&["chart"])).hint(hint));
+        let name = format!("render-mode/{}/{}", component.name, object.selector());
+        report.push(warning.at(component.place(&["chart"])).hint(hint).acceptable(&name));
     }
 }
 
@@ -52,7 +53,9 @@ pub fn refuse_invalid(owned: Owned, kubernetes: &KubernetesVersion, report: &mut
         let warning =
             Diagnostic::warning(format!("{} lacks its selector or template, so it cannot be created", object.id));
         let hint = "add the missing field, unless the object already exists and this manifest only sets some fields";
-        report.push(owned.point_at(warning, &["spec"]).hint(hint));
+        report.push(
+            owned.point_at(warning, &["spec"]).hint(hint).acceptable(&format!("partial/{}", object.id.selector())),
+        );
     }
 }
 

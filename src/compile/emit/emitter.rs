@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::application::Application;
 use super::guard::Guard;
 use super::jobs::JobNames;
+use super::left_behind::LeftBehindFinder;
 use super::manifest::Manifest;
 use super::retire;
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -61,6 +62,7 @@ pub struct EmitOptions<'a> {
     pub default_layout: Layout,
     /// Whether to drop removed components, and AppProject permissions that are no longer needed (`--tidy`).
     pub is_tidying: bool,
+    pub left_behind: &'a LeftBehindFinder<'a>,
 }
 
 /// The state of writing one cluster's output.

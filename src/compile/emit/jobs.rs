@@ -2,22 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::previous::Previous;
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Content, JobPolicy, Planned, Rerun, Stage};
 use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
-use crate::store::{ComponentRecord, Inventory, JobRecord};
+use crate::store::{ComponentRecord, JobRecord};
 
 /// Maps a planned Job to the name that it has on this cluster, if that differs. `None` means that the Job is left out.
 pub type JobNames = BTreeMap<ObjectId, Option<String>>;
-
-/// A cluster's previous inventory.
-#[derive(Clone, Copy)]
-pub struct Previous<'a> {
-    pub inventory: &'a Inventory,
-    /// Output that was never committed was never installed.
-    pub is_committed: bool,
-}
 
 /// Chooses each Job's name on one cluster, and records the name in the component's record.
 pub fn name_jobs(
@@ -51,7 +44,7 @@ pub fn name_jobs(
 fn takes_its_own_name(plan: &Plan, previous: Option<Previous>, component: &ComponentName, job: &JobPolicy) -> bool {
     let has_same_name =
         |planned: &Planned| planned.job_policy.as_ref().is_some_and(|each| each.original == job.original);
-    let is_deployed = |Previous { inventory, is_committed }| {
+    let is_deployed = |Previous { inventory, is_committed, .. }| {
         let Some(record) = inventory.component(component) else { return false };
         let before = record.jobs.get(&job.original.to_string());
         let has_hash = before.is_some_and(|before| before.deployed.as_ref() != Some(&job.original.name));

@@ -6,13 +6,16 @@ pub mod emitter;
 pub mod flux;
 mod guard;
 pub mod jobs;
+pub mod left_behind;
 pub mod manifest;
 mod obsolete;
 mod order;
+pub mod previous;
 mod readiness;
 mod record;
 mod removal;
 mod retire;
+pub mod stored;
 mod undone_patches;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,10 +28,12 @@ use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::memo::Memo;
 use crate::language::{Cluster, Target};
+use crate::store::left_behind::{LEFT_BEHIND_FILE, LeftBehind};
 use crate::store::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Legacy, Output, Text};
 use emitter::{EmitOptions, Emitter, Prepared, Staged};
-use jobs::{JobNames, Previous};
+use jobs::JobNames;
 use manifest::Manifest;
+use previous::Previous;
 use record::{component_record, stage_record};
 
 /// One cluster's output, as files and as the typed values that the files were written from.
@@ -37,6 +42,7 @@ pub struct Emitted {
     pub output: Output,
     pub stack: Arc<Stack>,
     pub staged: Arc<Staged>,
+    pub left_behind: LeftBehind,
 }
 
 impl Emitted {
@@ -106,10 +112,11 @@ impl Prepared {
         let mut components = self.components.clone();
         let names = jobs::name_jobs(&self.plan, previous, &mut components);
         let staged = self.staged.get(names.clone(), || Arc::new(stage(options, self, &names)));
-        let previous = previous.map(|previous| previous.inventory);
+        let (previous_output, previous) = (previous, previous.map(|previous| previous.inventory));
         if let Some(previous) = previous {
             for (name, record) in &mut components {
                 record.stored_versions = record::stored_versions(&self.plan, name, Some(previous));
+                record::keep_guards(&self.plan, name, previous, record);
             }
         }
         let inventory = Inventory {
@@ -144,10 +151,16 @@ impl Prepared {
         }
         let Emitter { mut inventory, mut output, mut report, .. } = emitter;
         report.checkpoint()?;
+        let left_behind =
+            previous_output.map(|previous| options.left_behind.find(previous, &inventory, &staged.manifests));
+        let left_behind = left_behind.transpose()?.unwrap_or_default();
+        if left_behind != LeftBehind::default() {
+            output.files.insert(LEFT_BEHIND_FILE.into(), Text::yaml(&left_behind));
+        }
         output.files.insert(".gitattributes".into(), Text::generated(include_str!("gitattributes")));
         inventory.stages.sort_by_key(|stage| stage.wave);
         inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
         output.files.insert(INVENTORY_FILE.into(), Text::generated(&inventory.to_yaml()));
-        Ok(Emitted { inventory, output, stack: self.stack.clone(), staged })
+        Ok(Emitted { inventory, output, stack: self.stack.clone(), staged, left_behind })
     }
 }

@@ -8,12 +8,12 @@ use crate::base::json::entries;
 use crate::compile::helm::chart::ChartLocation;
 use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
-use crate::compile::plan::{Plan, namespaces};
+use crate::compile::plan::{Plan, namespaces, roles};
 use crate::compile::sources::link::{ChartLink, Link};
 use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::Expanded;
-use crate::kubernetes::{GroupKind, apis};
+use crate::kubernetes::{Crd, GroupKind, apis};
 use crate::language::{ApplicationSettings, ComponentName, KustomizationSettings, Target};
 use crate::store::{
     ChartRecord, ComponentRecord, DEFAULT_STORED_VERSION, ExclusiveRecord, Grants, GuardedKind, Inventory, StageRecord,
@@ -94,6 +94,29 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         settings: settings.clone().unwrap_or_default(),
         allow_secrets: component.spec.allow_secrets.clone(),
         grants: Grants::default(),
+    }
+}
+
+/// Keeps guarding each kind whose CRD has left the cluster's sources while its operator still serves it.
+pub fn keep_guards(plan: &Plan, name: &ComponentName, previous: &Inventory, record: &mut ComponentRecord) {
+    let earlier = previous.components.get(name).filter(|_| !record.retained).into_iter();
+    for guarded in earlier.flat_map(|earlier| &earlier.guarded_kinds) {
+        let kind = &guarded.kind;
+        // The plan orders a resource of ours before its operator only if it knows the CRD.
+        if plan.operators.definitions.contains_key(kind) || plan.objects().any(|(_, each)| each.object.id.kind == *kind)
+        {
+            continue;
+        }
+        let plural = guarded.crd.split('.').next().unwrap_or_default().to_owned();
+        let crd = Crd { kind: kind.clone(), plural, scope: guarded.scope, versions: Vec::new(), spec: String::new() };
+        let objects = Vec::from_iter(stages_of(plan, name).flat_map(Stage::objects).map(|planned| &planned.object));
+        let has_role = objects.iter().any(|object| roles::may_watch(object, &crd) || roles::may_write(object, &crd));
+        let runs = objects.iter().any(|object| object.is_service_workload() || object.id.is("apps/DaemonSet"));
+        // The roles of a linked chart are unknown.
+        let is_linked = stages_of(plan, name).filter_map(chart_link).any(|link| link.contract.workloads);
+        if (has_role && runs) || is_linked {
+            record.guarded_kinds.push(guarded.clone());
+        }
     }
 }
 

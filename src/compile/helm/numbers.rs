@@ -3,14 +3,16 @@
 //! Helm reads every number in a values file as a float, and Go prints the float 4651090 as `4.65109e+06`.
 //! `--set` gives a number an integer type, and `--set-string` makes it a string.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Number, Value};
 
 use super::analysis::ChartAnalysis;
-use super::chart::Chart;
+use super::chart::{Chart, ChartFiles};
 use super::render::unless_refused;
+use super::template_text::{CHAIN, actions, is_template, templates, without_quoted};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::json::{entries, items};
 use crate::base::words::pattern;
@@ -19,6 +21,23 @@ use crate::secrets::certain_secrets;
 /// Whether Go prints this number with an exponent, if the number is a float.
 pub fn is_large_integer(number: &Number) -> bool {
     number.as_i128().is_some_and(|integer| integer.abs() >= 1_000_000)
+}
+
+/// Returns the last key of each value that an action prints without converting it, separated by spaces.
+pub fn printed_keys(files: &ChartFiles) -> String {
+    static DOES_NOT_PRINT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^\{\{-?\s*(?:/\*|(?:if|else|with|range)\b)|\b(?:int|int64|include|template|tpl|to(?:Yaml|Json))\b")
+    });
+    let mut keys = BTreeSet::new();
+    for (_, template) in templates(files).filter(|(name, _)| is_template(name)) {
+        for action in actions(&template).filter(|action| !DOES_NOT_PRINT.is_match(action) && !action.contains(":=")) {
+            let unquoted = without_quoted(action);
+            keys.extend(
+                CHAIN.find_iter(&unquoted).filter_map(|chain| chain.as_str().rsplit('.').next()).map(str::to_owned),
+            );
+        }
+    }
+    Vec::from_iter(keys).join(" ")
 }
 
 #[derive(Clone, Copy, PartialEq)]

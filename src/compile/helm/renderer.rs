@@ -131,7 +131,7 @@ struct FirstRound {
 
 impl Renderer<'_> {
     /// Returns the successful renders, and adds the failures to `report`.
-    pub fn render_all(&self, jobs: &[RenderJob], report: &mut Report) -> Vec<Render> {
+    pub fn render_all(&self, jobs: &[&RenderJob], report: &mut Report) -> Vec<Render> {
         if jobs.is_empty() || report.keep(self.helm.helm_version()).is_none() {
             return Vec::new();
         }
@@ -145,9 +145,14 @@ impl Renderer<'_> {
         let finish = |attempt: &Attempt| self.finish(attempt).map_err(|errors| errors.or_at(&attempt.job.place));
         let finished = largest_first(&attempts, |attempt| attempt.analysis.bytes, finish);
         let finished: Vec<_> = finished.into_iter().map(|render| report.keep(render)).collect();
-        for (render, attempt) in finished.iter().zip(&attempts) {
+        // Helm renders the same, so only the author of a chart can act on these warnings.
+        for (render, attempt) in finished.iter().zip(&attempts).filter(|(_, each)| each.job.chart.lock_key().is_none())
+        {
             for warning in render.iter().flat_map(|render| &render.result.warnings) {
-                report.push(Diagnostic::warning(warning).at(&attempt.job.place));
+                let name = format!("template/{}", attempt.job.component);
+                report.push(
+                    Diagnostic::warning(warning).at(&attempt.job.place).hint("fix the template").acceptable(&name),
+                );
             }
         }
         finished.into_iter().flatten().collect()

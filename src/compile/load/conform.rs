@@ -212,6 +212,12 @@ fn string_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
     Some(Diagnostic::error(format!("`{text}` is not a valid {what}")).hint(hint))
 }
 
+pub fn is_version_key(key: &str) -> bool {
+    let key = key.to_lowercase();
+    ["version", "versions", "tag", "revision"].iter().any(|suffix| key.ends_with(suffix))
+        && !key.ends_with("conversion")
+}
+
 /// Turns an unquoted version or tag into a string if parsing it as a number would change its digits (`1.10`).
 /// Other numbers stay numbers, as in Helm, with a warning if their digits change.
 pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
@@ -233,9 +239,7 @@ pub fn keep_version_digits(node: &mut Node, key: &str, report: &mut Report) {
                 return report.push(warning.at(&node.span).hint("put the value in quotes"));
             }
             let key = key.to_lowercase();
-            if ["version", "versions", "tag", "revision"].iter().any(|suffix| key.ends_with(suffix))
-                && !key.ends_with("conversion")
-            {
+            if is_version_key(&key) {
                 *value = text.into();
             } else if !key.ends_with("mode") {
                 let warning = Diagnostic::warning(format!("`{text}` is read as the number {value}"));

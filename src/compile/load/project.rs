@@ -17,6 +17,8 @@ use crate::language::{
     ChartDocument, Cluster, ClusterName, ComponentDocument, ComponentName, Contract, Criterion, Kind, KindSettings,
     Overlay, Readiness, Recipe, Settings,
 };
+use crate::language::{CrdSummary, Delivery};
+use crate::store::{ChartRecord, ComponentRecord};
 
 pub const SETTINGS_FILE: &str = "aicr.yaml";
 
@@ -84,6 +86,19 @@ pub fn contract_key(chart: &str, version: &str) -> String {
 }
 
 impl Project {
+    /// Returns the contract of a chart that is or was linked.
+    pub fn contract_of(&self, chart: &ChartRecord) -> Option<&Contract> {
+        let contract = self.contracts.get(&contract_key(&chart.name, &chart.version))?;
+        if chart.delivery == Delivery::Linked { Some(&contract.data) } else { None }
+    }
+
+    /// Returns the CRDs of a component's linked chart.
+    pub fn linked_crds<'a>(&'a self, component: &'a ComponentRecord) -> impl Iterator<Item = &'a CrdSummary> {
+        let all =
+            component.chart.iter().filter_map(|chart| self.contract_of(chart)).flat_map(|contract| &contract.crds);
+        all.map(|shipped| &shipped.item).filter(|summary| component.crds.contains(&summary.crd.name()))
+    }
+
     /// Returns the named clusters in name order, or all clusters if `names` is empty.
     pub fn chosen_clusters(&self, names: &[String], report: &mut Report) -> Result<Vec<Arc<Loaded<Cluster>>>> {
         for name in names {

@@ -18,7 +18,7 @@ pub mod operators;
 mod orphans;
 mod owners;
 pub mod retries;
-mod roles;
+pub mod roles;
 mod servers;
 pub mod show;
 pub mod stage;
@@ -60,6 +60,7 @@ impl Plan {
     }
 }
 
+/// Fails only if the stages cannot be ordered. Other errors go into `report`, so that later phases can add theirs.
 pub fn plan(
     project: &Project,
     target: Target,
@@ -85,13 +86,24 @@ pub fn plan(
     namespaces::add_stage(stack, target, declared_namespaces, &mut contents, &mut decisions, report);
 
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
-    report.checkpoint()?;
     let mut stages = order(project, target, stack, &operators, contents)?;
     retries::retry_awaited_jobs(stack, &mut stages, &mut decisions);
     ignored::find(expanded, &mut stages, report);
-    report.checkpoint()?;
     decisions.sort_by(|a, b| a.component.cmp(&b.component));
     Ok(Plan { target, stages, operators, decisions })
+}
+
+/// Returns each component as one stage, with no order. That is enough for the checks, when no real plan can be made.
+pub fn unordered(target: Target, expanded: &[Expanded], report: &mut Report) -> Plan {
+    let mut stages = Vec::new();
+    for each in expanded {
+        let member = hooks::replace_hooks(each, &Default::default(), &mut Vec::new(), report);
+        let objects = member.objects.into_iter().map(|kept| Planned::new(kept.object, stage::Policy::Managed));
+        let (id, content) = (StageId::of(&each.component.name, Role::Operator), Content::Objects(objects.collect()));
+        let (after, waits, ignored) = Default::default();
+        stages.push(Stage { id, wave: 0, after, waits, is_orphaned: false, ignored, content });
+    }
+    Plan { target, stages, operators: Operators::default(), decisions: Vec::new() }
 }
 
 /// Returns the stages with their dependencies and waits, earliest first.

@@ -63,8 +63,9 @@ pub fn warn_if_unsupported(cluster: &Loaded<Cluster>, component: &Resolved, repo
     let actual = &cluster.kubernetes;
     if !actual.fits(range) {
         let warning = Diagnostic::warning(format!("the vendor of {chart} supports Kubernetes {range}, not {actual}"));
+        let name = format!("unsupported/{}-{}/1.{}", chart.name, chart.version, actual.minor());
         let hint = "the chart may still work; prefer a chart version that supports this Kubernetes version";
-        report.push(warning.at(cluster.node.place(&["kubernetes"])).hint(hint));
+        report.push(warning.at(cluster.node.place(&["kubernetes"])).hint(hint).acceptable(&name));
     }
 }
 

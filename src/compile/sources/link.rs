@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::compile::load::project::Loaded;
+use crate::kubernetes::Injected;
 use crate::kubernetes::Namespace;
 use crate::language::{Contract, ReleaseName, ResourceSummary};
 
@@ -32,6 +33,8 @@ pub struct ChartLink {
     pub has_crds: bool,
     /// The custom resource kinds that the chart creates.
     pub resources: Vec<ResourceSummary>,
+    /// The fields that something in the cluster fills in.
+    pub injected: Vec<Injected>,
     /// The `helm.sh/hook` annotation of each hook that stays enabled.
     pub hook_events: Vec<String>,
 }

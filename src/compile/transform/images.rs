@@ -62,9 +62,8 @@ impl Locator<'_> {
             report.push(
                 Diagnostic::warning(format!("`images` does not mirror {image} in {} of `{name}`", object.id))
                     .hint("set the mirrored image with `values` or `patches`")
-                    .hint(format!(
-                        "or list its variable, flag or field under `images` in the `Chart` document {chart}"
-                    )),
+                    .hint(format!("or list its variable, flag or field under `images` in the `Chart` document {chart}"))
+                    .acceptable(&format!("unmirrored/{}", name_and_tag(image).0)),
             );
         }
     }

@@ -56,6 +56,7 @@ impl Expanded<'_> {
 }
 
 /// Returns the objects of each component of a cluster. Chart archives must match their hashes in `locked`.
+/// A component that cannot be rendered or patched is left out, and its errors go into `report`.
 pub fn expand<'a>(
     helm: &dyn Helm,
     project: &Project,
@@ -63,25 +64,27 @@ pub fn expand<'a>(
     stack: &'a Stack,
     (locked, references): (&Lock, &ReferenceRenders),
     report: &mut Report,
-) -> Result<Vec<Expanded<'a>>> {
+) -> Vec<Expanded<'a>> {
     let mut products = produce(project, target, stack, report);
-    let jobs: Vec<_> = products.iter_mut().flat_map(|product| std::mem::take(&mut product.charts)).collect();
+    let jobs: Vec<_> = products.iter().flat_map(|(_, product)| &product.charts).collect();
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
-    let shipped = products.iter().flat_map(|each| crds_in(&each.objects, &each.linked_charts));
+    let shipped = products.iter().flat_map(|(_, each)| crds_in(&each.objects, &each.linked_charts));
     let known_apis = Arc::new(known_apis(&stack.cluster, shipped.chain(&installed)));
     let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, references }
         .render_all(&jobs, report);
-    report.checkpoint()?;
 
     let renders_of =
         |component: &Component| Vec::from_iter(renders.iter().filter(|each| each.component == component.name));
+    products.retain(|(component, product)| renders_of(component).len() == product.charts.len());
     let mut all = Vec::new();
-    for (component, product) in stack.components.values().zip(&products) {
+    for (component, product) in &products {
         all.push(assemble(component, product, &renders_of(component)));
-        report_misread(helm, component, &renders_of(component), report)?;
+        let misread = report_misread(helm, component, &renders_of(component), report);
+        report.keep(misread);
     }
     let scopes = normalise::custom_scopes(project, all.iter().flat_map(Expanded::crds));
-    for (expanded, product) in all.iter_mut().zip(&products) {
+    let mut complete = Vec::new();
+    for (mut expanded, (_, product)) in all.into_iter().zip(&products) {
         let component = expanded.component;
         let own_renders = renders_of(component);
         let finish = |objects: &mut Vec<Object>, report: &mut Report| {
@@ -90,7 +93,8 @@ pub fn expand<'a>(
             Locator { project, component }.mirror(&stack.settings.images, objects);
             omitted
         };
-        expanded.omitted = finish(&mut expanded.objects, report);
+        let Some(omitted) = report.attempt(|report| finish(&mut expanded.objects, report)) else { continue };
+        expanded.omitted = omitted;
         let other_render = |pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>| {
             let mut objects = with_other_renders(product, &own_renders, pick)?;
             finish(&mut objects, &mut Report::default());
@@ -104,13 +108,18 @@ pub fn expand<'a>(
                 expanded.live_differences.extend(variations(mode, &own_renders, &expanded.objects, &other));
             }
         }
+        complete.push(expanded);
     }
-    report.checkpoint()?;
-    normalise::drop_fields_rejected_by_apply(all.iter_mut().flat_map(|each| &mut each.objects).collect());
-    Ok(all)
+    normalise::drop_fields_rejected_by_apply(complete.iter_mut().flat_map(|each| &mut each.objects).collect());
+    complete
 }
 
-fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report) -> Vec<SourceOutput> {
+fn produce<'a>(
+    project: &Project,
+    target: Target,
+    stack: &'a Stack,
+    report: &mut Report,
+) -> Vec<(&'a Component, SourceOutput)> {
     let mut products = Vec::new();
     for component in stack.components.values() {
         let scope = SourceScope {
@@ -121,11 +130,13 @@ fn produce(project: &Project, target: Target, stack: &Stack, report: &mut Report
             variables: &stack.variables,
             component,
         };
-        let mut product = SourceOutput::default();
-        for source in &component.sources {
-            source.produce(&scope, &mut product, report);
-        }
-        products.push(product);
+        products.extend(report.attempt(|report| {
+            let mut product = SourceOutput::default();
+            for source in &component.sources {
+                source.produce(&scope, &mut product, report);
+            }
+            (component, product)
+        }));
     }
     products
 }

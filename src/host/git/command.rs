@@ -7,7 +7,9 @@ use std::process::{Command, Output};
 
 use super::error::GitError;
 use crate::base::diagnostic::{Context, Result};
-use crate::host::project_lock::HOLDS_LOCK;
+
+/// Set for child processes. Without it, a Git hook that runs aicr would deadlock on the project lock.
+pub const HOLDS_LOCK: &str = "AICR_HOLDS_LOCK";
 
 pub struct GitCommand {
     command: Command,

@@ -2,7 +2,7 @@
 //! because only it supports every filter, hook and format that a user can configure.
 
 pub mod checkout;
-mod command;
+pub(super) mod command;
 pub mod commit;
 pub mod error;
 pub mod remote;

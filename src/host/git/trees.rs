@@ -11,6 +11,7 @@ use super::error::GitError;
 use super::repository::Git;
 use super::temp_checkout::{ATTRIBUTES, failure};
 use crate::base::diagnostic::{Context, Result};
+use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::paths::{join_path, slashed};
 use crate::host::files::{private_folder, stored_text};
@@ -22,6 +23,8 @@ pub struct GitTrees {
     has_filters: bool,
     /// Cached, because libgit2 would parse a fleet's large tree again for every path lookup.
     listings: Memo<Oid, Result<Arc<Listing>>>,
+    /// Cached, because the clusters of a fleet have most of their files in common.
+    digests: Memo<Oid, Result<Digest>>,
 }
 
 type Listing = BTreeMap<String, TreeEntry>;
@@ -39,7 +42,7 @@ impl GitTrees {
         let has_filters = git.repository.config()?.entries(Some("^filter\\."))?.next().is_some();
         // libgit2 would look for attributes in the index too, and cannot read a split or sparse one.
         git.repository.set_index(&mut git2::Index::new()?)?;
-        Ok(Self { git: Mutex::new(git), has_filters, listings: Memo::default() })
+        Ok(Self { git: Mutex::new(git), has_filters, listings: Memo::default(), digests: Memo::of_last(8192) })
     }
 
     pub fn read(&self, commit: &str, path: &str) -> Result<Option<String>> {
@@ -54,6 +57,26 @@ impl GitTrees {
     }
 
     pub fn read_all(&self, commit: &str, folder: &str) -> Result<BTreeMap<String, String>> {
+        self.map_files(commit, folder, |_, read| read())
+    }
+
+    pub fn digests(&self, commit: &str, folder: &str) -> Result<BTreeMap<String, Digest>> {
+        self.map_files(commit, folder, |id, read| self.digests.get(id, || Ok(Digest::of([read()?]))))
+    }
+
+    /// Returns the ID of a folder's tree, or an empty string if there is no such folder.
+    pub fn folder_id(&self, commit: &str, folder: &str) -> Result<String> {
+        let Some(TreeEntry::Folder(tree)) = self.find(commit, folder)? else { return Ok(String::new()) };
+        Ok(tree.to_string())
+    }
+
+    /// Calls `convert` for each file under a folder, with the file's ID and a function that reads it.
+    fn map_files<T>(
+        &self,
+        commit: &str,
+        folder: &str,
+        convert: impl Fn(Oid, &dyn Fn() -> Result<String>) -> Result<T>,
+    ) -> Result<BTreeMap<String, T>> {
         let mut files = BTreeMap::new();
         let Some(TreeEntry::Folder(tree)) = self.find(commit, folder)? else { return Ok(files) };
         let mut pending = vec![(String::new(), tree)];
@@ -63,8 +86,8 @@ impl GitTrees {
                 match entry {
                     TreeEntry::Folder(id) => pending.push((inner, *id)),
                     TreeEntry::File(id) => {
-                        let text = self.file_text(*id, (commit, &join_path(folder, &inner)), Some(tree))?;
-                        files.insert(inner, text);
+                        let read = || self.file_text(*id, (commit, &join_path(folder, &inner)), Some(tree));
+                        files.insert(inner.clone(), convert(*id, &read)?);
                     }
                 }
             }

@@ -3,7 +3,9 @@
 pub mod built_in;
 pub mod defaults;
 mod formats;
+pub mod implied_rules;
 pub mod new_rules;
+pub mod outline;
 mod rules;
 mod structural;
 mod validation;

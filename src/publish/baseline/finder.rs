@@ -14,8 +14,8 @@ use crate::host::git::remote::Remote;
 use crate::host::git::repository::{Git, snapshot};
 use crate::host::workspace::followed_remote;
 use crate::language::{Target, default_branch, default_out};
-use crate::store::baseline::OutputLocation;
-use crate::store::snapshot::{Store, StoredFiles};
+use crate::store::baseline::{Baseline, OutputLocation};
+use crate::store::snapshot::{Snapshot, Store, StoredFiles};
 use crate::store::{INVENTORY_FILE, target_folder};
 
 /// The output settings in one version of aicr.yaml.
@@ -79,6 +79,19 @@ impl<'a> BaselineFinder<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a baseline is the output at the tip of the branch that the clusters follow, as far as this clone knows.
+    pub fn is_deployed(&self, baseline: &Baseline) -> bool {
+        let (git, branch) = (self.git, &self.current.branch);
+        let Some(OutputLocation { snapshot: Snapshot::Commit { id, folder }, out, .. }) =
+            baseline.places.first().map(|place| &place.location)
+        else {
+            return false;
+        };
+        let content = |commit: Option<Oid>| git.content_at(commit?, &join_path(folder, out));
+        let deployed = content(git.fetched_tip(branch).or(git.local_tip(branch)));
+        deployed.is_some() && deployed == content(git.parse_id(id).ok())
     }
 
     /// Returns the `branch` in aicr.yaml, and then its previous values.

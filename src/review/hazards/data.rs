@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::json::{entries, is_truthy, items};
-use crate::kubernetes::quantity::amount_of;
+use crate::base::json::{entries, items};
+use crate::kubernetes::state::asks_for_volumes;
 use crate::kubernetes::{GroupKind, Object, apis};
 use crate::review::hazard::{Hazard, HazardKind};
 use crate::review::objects::{Edited, Placed};
@@ -96,34 +96,6 @@ pub fn pvcs_deleted_by_scaling(Edited { before, after, .. }: &Edited) -> Option<
 
 fn has_pvcs(object: &Object) -> bool {
     asks_for_volumes(object.field("spec"))
-}
-
-/// Whether a spec requests persistent storage, based on the field names that operators commonly use.
-fn asks_for_volumes(value: &Value) -> bool {
-    const TEMPLATES: [&str; 6] = [
-        "claimtemplate",
-        "claimtemplates",
-        "claimspec",
-        "pvctemplate",
-        "datavolumetemplates",
-        "persistentvolumeclaimname",
-    ];
-    const SECTIONS: [&str; 5] = ["storage", "persistence", "pvc", "volume", "disksize"];
-    let asks = |(key, field): (&String, &Value)| {
-        let key = key.to_lowercase();
-        let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
-        let has_size = amount_of(field).is_some() && field.is_string()
-            || ["size", "storageClass", "storageClassName"].iter().any(|name| is_truthy(&field[name]));
-        // Ephemeral volumes and DRA devices use claim templates too. A key with a dot belongs to a quota.
-        let is_transient = key.contains("ephemeral") || key.contains("resourceclaim") || key.contains('.');
-        let is_off = field["enabled"] == false || field["create"] == false || field["type"] == "ephemeral";
-        !is_transient
-            && !is_off
-            && ((ends_in(&TEMPLATES) && is_truthy(field))
-                || (ends_in(&SECTIONS) && has_size)
-                || asks_for_volumes(field))
-    };
-    value["type"] == "persistent-claim" || entries(value).any(asks) || items(value).iter().any(asks_for_volumes)
 }
 
 /// Counts the volumes that a spec lists one by one. Sizes do not count, since a removed size may have a default.

@@ -4,7 +4,7 @@
 mod awaited_job;
 mod charts_switch;
 pub mod cluster;
-mod crd;
+pub mod crd;
 pub mod data;
 mod downgrade;
 pub mod exclusive;
@@ -19,19 +19,21 @@ pub mod upgrade;
 use super::hazard::Hazard;
 use super::objects::ObjectDiff;
 use super::transition::Transition;
+use crate::compile::emit::Emitted;
 use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use data::DataKinds;
 
-/// Returns the hazards that can be found from the two inventories alone.
-pub(super) fn in_inventories(project: &Project, transition: Transition) -> Vec<Hazard> {
+/// Returns the hazards that can be found without reading the deployed objects.
+pub(super) fn in_inventories(project: &Project, transition: Transition, emitted: &Emitted) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     hazards.extend(cluster::new_destination(transition));
     hazards.extend(cluster::new_controller_namespace(transition));
     hazards.extend(pause::changes_before_it_is_manual(transition));
     hazards.extend(pause::crds_change_before_it_is_suspended(transition));
     for update in transition.updates() {
-        hazards.extend(downgrade::downgrade(update));
+        hazards.extend(downgrade::downgrade(project, emitted, update));
+        hazards.extend(crd::missing_contract(project, update));
         hazards.extend(reinstall::reinstall(update));
         hazards.extend(removal::unguarded_kinds(update));
         hazards.extend(awaited_job::job_under_another_name(update));
@@ -55,11 +57,10 @@ pub(super) fn in_objects(
     data_kinds: &DataKinds,
 ) -> Vec<Hazard> {
     let mut hazards = Vec::new();
-    for edited in &diff.edited {
+    for edited in diff.edited.iter().chain(&diff.returning) {
         hazards.extend(immutable::immutable_field(transition, diff, stack, edited));
         let crd = diff.crds.get(&edited.after.id.kind);
         hazards.extend(crd.and_then(|crd| immutable::broken_transition_rule(crd, edited)));
-        hazards.extend(crd::narrowed_crd(transition, edited));
         hazards.extend(data::pvcs_deleted_by_scaling(edited));
         hazards.extend(data::volumes_removed(data_kinds, edited));
     }

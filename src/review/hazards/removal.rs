@@ -24,7 +24,7 @@ pub fn unguarded_kinds(Update { name, before, after, .. }: Update) -> Option<Haz
     let hazard = Hazard::new(HazardKind::Removal, name.as_str(), &released, summary)
         .details(released.iter().map(|guarded| format!("kubectl get {} -A", guarded.crd)))
         .step(format!("first commit, if {name} deploys such resources: add only this to it:  omit: [{kinds}]"))
-        .step("second commit, once the commands above find no resources: make this change, and accept this hazard");
+        .step("second commit, once the commands above find no resource with a finalizer: make this change, and accept this hazard");
     Some(hazard)
 }
 

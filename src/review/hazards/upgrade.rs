@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::base::digest::Digest;
-use crate::base::words::count;
+use crate::base::words::{count, join};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Stack;
 use crate::language::ComponentName;
@@ -73,8 +73,30 @@ fn hazard(transition: Transition, component: &ComponentName, findings: &Findings
     let hazard = Hazard::new(HazardKind::Upgrade, component.as_str(), &(version, identity), summary)
         .details(details)
         .step("to see every changed field, including your own edits, run:  aicr diff --update-lock")
-        .step("to keep what is deployed, set the old `values` or `chart.version` in an overlay; see aicr's changelog");
+        .step(way_to_keep(transition, component, &changes));
     Some(hazard)
+}
+
+/// Names the edit that keeps what is deployed, if there is a short one.
+fn way_to_keep(transition: Transition, component: &ComponentName, changes: &[&ObjectChange]) -> String {
+    const LONGEST: usize = 2000;
+    let add = |yaml: String| format!("to keep what is deployed, add to the component {component}:  {yaml}");
+    if let Some(version) =
+        transition.update_of(component).and_then(chart_version).filter(|each| !each.before.contains(' '))
+    {
+        return add(format!("chart: {{version: \"{}\"}}", version.before));
+    }
+    let (values, objects): (Vec<&ObjectChange>, Vec<_>) =
+        changes.iter().partition(|each| each.object == Changed::ChartValues);
+    let undo = |changes: Vec<&ObjectChange>| changes.iter().map(|each| each.undo.clone()).collect::<Option<Vec<_>>>();
+    if let (Some(values), Some(patches)) = (undo(values), undo(objects)) {
+        let patches = Some(format!("patches: [{}]", join(&patches))).filter(|_| !patches.is_empty());
+        let yaml = join(values.iter().map(|values| format!("values: {values}")).chain(patches));
+        if (1..LONGEST).contains(&yaml.len()) {
+            return add(format!("{{{yaml}}}"));
+        }
+    }
+    "to keep what is deployed, set the old `values` in an overlay; see aicr's changelog".into()
 }
 
 fn describe(change: &ObjectChange) -> Vec<String> {
@@ -132,6 +154,9 @@ mod tests {
             let [hazard] = &upgrade_hazards(&project)[..] else { panic!("{format} {case}") };
             assert!(hazard.name.as_str().starts_with("upgrade/app@") && !hazard.accepted);
             assert!(hazard.details.concat().contains("metadata.labels.old: a -> (unset)"), "{hazard:?}");
+
+            let edit = hazard.steps[1].split_once(":  {").unwrap().1.strip_suffix('}').unwrap();
+            assert_eq!(upgrade_hazards(&project.clone().set("app", edit)), [], "{edit}");
 
             let accepting = project.cluster(&format!("accept: ['{}']", hazard.name));
             assert!(upgrade_hazards(&accepting)[0].accepted);

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::base::words::{cluster_list, count, join};
 use crate::compile::resolve::overrides::Overrides;
 use crate::language::{ClusterName, Target};
+use crate::review::findings::NO_VERSION;
 use crate::review::findings::{Changed, Finding, ObjectAction, ObjectChange, Review};
 use crate::review::note::Note;
 use crate::store::changes::{FileChanges, FolderChange};
@@ -115,7 +116,8 @@ fn subject_from_review(review: &Review) -> Option<String> {
     }
     // Charts sort first. If a chart changes, leave out the images, which usually change with it.
     let first_kind = review.versions.first().map(|first| first.change.kind);
-    for Finding { change, .. } in review.versions.iter().filter(|each| Some(each.change.kind) == first_kind) {
+    let updates = review.versions.iter().filter(|each| subjects.is_empty() || each.change.before != NO_VERSION);
+    for Finding { change, .. } in Vec::from_iter(updates.filter(|each| Some(each.change.kind) == first_kind)) {
         let name = change.name.rsplit('/').next().unwrap_or_default();
         subjects.insert(format!("Update {name} to {:.24}", change.after));
     }

@@ -11,7 +11,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false,IgnoreExtraneous
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Prune=false,Delete=false
-    aicr.dev/digest: 9694880a467be4a7
+    aicr.dev/digest: ee61340792644a18
 spec:
   project: h100-eks-kubeflow-trainer
   destination:
@@ -75,10 +75,6 @@ spec:
     name: kubeflow-trainer-webhook-cert
     jsonPointers:
     - /data
-  - kind: Secret
-    name: lws-webhook-server-cert
-    jsonPointers:
-    - /data
   - group: admissionregistration.k8s.io
     kind: MutatingWebhookConfiguration
     name: defaulter.trainer.kubeflow.org
@@ -90,18 +86,8 @@ spec:
     jqPathExpressions:
     - .webhooks[]?.clientConfig.caBundle
   - group: admissionregistration.k8s.io
-    kind: MutatingWebhookConfiguration
-    name: lws-mutating-webhook-configuration
-    jqPathExpressions:
-    - .webhooks[]?.clientConfig.caBundle
-  - group: admissionregistration.k8s.io
     kind: ValidatingWebhookConfiguration
     name: jobset-validating-webhook-configuration
-    jqPathExpressions:
-    - .webhooks[]?.clientConfig.caBundle
-  - group: admissionregistration.k8s.io
-    kind: ValidatingWebhookConfiguration
-    name: lws-validating-webhook-configuration
     jqPathExpressions:
     - .webhooks[]?.clientConfig.caBundle
   - group: admissionregistration.k8s.io
@@ -109,8 +95,3 @@ spec:
     name: validator.trainer.kubeflow.org
     jqPathExpressions:
     - .webhooks[]?.clientConfig.caBundle
-  - group: apiextensions.k8s.io
-    kind: CustomResourceDefinition
-    name: leaderworkersets.leaderworkerset.x-k8s.io
-    jsonPointers:
-    - /spec/conversion/webhook/clientConfig/caBundle

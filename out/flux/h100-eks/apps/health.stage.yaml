@@ -21,7 +21,7 @@ spec:
   interval: 10m
   retryInterval: 120s
   timeout: 30s
-  prune: true
+  prune: false
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller
   healthChecks:

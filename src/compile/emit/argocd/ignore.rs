@@ -16,7 +16,7 @@ pub fn rules(stage: &Stage) -> Vec<Value> {
             rules.push(rule(&IgnoredFields::of(id, vec!["/spec".into()])));
         }
     }
-    for injected in chart_link(stage).into_iter().flat_map(|link| &link.contract.injected) {
+    for injected in chart_link(stage).into_iter().flat_map(|link| &link.injected) {
         rules.push(injected_rule(injected, None));
     }
     rules

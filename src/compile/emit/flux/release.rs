@@ -42,7 +42,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Objec
         let has_hook = link.has_hook_for(event);
         json!({"crds": crds, "disableHooks": !has_hook, "strategy": {"name": "RetryOnFailure", "retryInterval": retry}})
     };
-    let injected = &link.contract.injected;
+    let injected = &link.injected;
     let secrets = injected.iter().filter(|each| each.field == InjectedField::SecretData);
     json_patch::merge(
         &mut spec,

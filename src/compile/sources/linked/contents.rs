@@ -157,6 +157,7 @@ impl ChartContents<'_> {
             skips_crd_folders,
             has_crds: !crds.is_empty(),
             resources: resources.clone(),
+            injected: self.shipped(&contract.injected).map(|each| each.item.clone()).collect(),
             hook_events: hooks.iter().map(|(hook, _)| hook.events.clone()).collect(),
         };
         LinkedChartSummary {

@@ -14,6 +14,7 @@ use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
 use crate::compile::helm::Helm;
 use crate::compile::helm::chart::Chart;
+use crate::compile::helm::numbers::printed_keys;
 use crate::compile::helm::render::{RenderRequest, Rendered, crds_folder, unless_refused};
 use crate::compile::helm::renderer::built_in_apis;
 use crate::compile::load::files::read_sibling;
@@ -23,6 +24,7 @@ use crate::compile::sources::template::reads::values_read;
 use crate::compile::world::World;
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::schema::FieldNames;
+use crate::kubernetes::state::keeps_state;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, Object, Scope};
 use crate::language::{Contract, CrdSummary, HookSummary, ResourceSummary, Shipped, ValuePath};
 
@@ -74,6 +76,8 @@ pub fn make_contract(
     needed_defaults.extend(
         switches_of(&contract.crds).chain(switches_of(&contract.hooks)).chain(switches_of(&contract.resources)),
     );
+    needed_defaults.extend(switches_of(&contract.injected));
+    contract.printed_keys = printed_keys(&files);
     contract.value_keys = world.chart_analysis(chart)?.key_names();
     contract.defaults = pick(&defaults, &needed_defaults, &values.span);
     Ok(contract)
@@ -116,7 +120,8 @@ impl Survey {
     }
 
     fn contract(&self, chart: &Chart, own_namespace: &Namespace) -> Contract {
-        let injected: BTreeSet<_> = self.all_objects().filter_map(Object::injected).collect();
+        let mut injected = self.shipped(Object::injected);
+        injected.sort_by(|first, second| first.item.cmp(&second.item));
         let namespaces = self.all_objects().filter_map(|object| object.id.namespace.clone().map(Namespace::new));
         let crd_sizes = self.all_objects().filter(|object| object.id.is(CRD)).map(|crd| crd.body.json().len());
         Contract {
@@ -127,7 +132,8 @@ impl Survey {
             small_crds: crd_sizes.max().is_some_and(|size| size < LARGEST_SMALL_CRD),
             hooks: self.shipped(hook_summary),
             resources: self.shipped(resource_summary),
-            injected: injected.into_iter().collect(),
+            injected,
+            stateless: !self.all_objects().any(keeps_state),
             namespaces: namespaces.filter(|namespace| namespace != own_namespace).collect(),
             ..Contract::default()
         }
@@ -165,7 +171,7 @@ fn add_missing<T: Clone + PartialEq>(all: &mut Vec<Shipped<T>>, summaries: &[T])
 }
 
 fn crd_summary(object: &Object) -> Option<CrdSummary> {
-    Some(CrdSummary { crd: object.body.crd.clone()?, folder: crds_folder(object).map(str::to_owned) })
+    Some(CrdSummary { folder: crds_folder(object).map(str::to_owned), ..CrdSummary::of(object)? })
 }
 
 /// Skips test hooks, which a controller never runs, and RBAC hooks, which only serve a hook Job.

@@ -6,10 +6,12 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::is_truthy;
 use crate::base::source::Span;
 use crate::base::words::{join, nearest};
-use crate::base::yaml::Node;
+use crate::base::yaml::{Content, Node};
+use crate::compile::helm::numbers::is_large_integer;
+use crate::compile::load::conform::is_version_key;
 use crate::compile::load::project::Loaded;
 use crate::compile::resolve::Resolved;
-use crate::language::{ChartDocument, LinkSettings, Replacement, ValuePath};
+use crate::language::{ChartDocument, Contract, LinkSettings, Replacement, ValuePath};
 
 fn replacements<'a>(facts: &'a LinkSettings, version: &str) -> Vec<&'a Replacement> {
     facts.replaces.iter().filter(|each| each.versions.as_ref().is_none_or(|range| range.allows(version))).collect()
@@ -30,6 +32,33 @@ pub fn pin(facts: &LinkSettings, version: &str, place: &Span, values: &mut Node)
     }
     for replacement in replacements(facts, version) {
         values.set(&replacement.switch.keys(), Node::new(false.into(), place));
+    }
+}
+
+/// The controller passes every number to Helm as a float, which a chart may print as `4.65109e+06`.
+/// Turns such a version or tag into a string, and refuses any other large number that the chart prints.
+pub fn protect_large_numbers(contract: &Contract, key: &str, node: &mut Node, report: &mut Report) {
+    match &mut node.content {
+        Content::Map(fields) => {
+            for (key, field) in fields {
+                protect_large_numbers(contract, key, field, report);
+            }
+        }
+        Content::List(items) => {
+            for item in items {
+                protect_large_numbers(contract, key, item, report);
+            }
+        }
+        Content::Scalar { value, .. } if value.as_number().is_some_and(is_large_integer) => {
+            if is_version_key(key) {
+                *value = value.to_string().into();
+            } else if contract.printed_keys.split(' ').any(|printed| printed == key) {
+                let error =
+                    Diagnostic::error(format!("a linked chart would print the number in `{key}` with an exponent"));
+                report.push(error.at(&node.span).hint("put the number in quotes, or set `charts: rendered`"));
+            }
+        }
+        Content::Scalar { .. } => {}
     }
 }
 

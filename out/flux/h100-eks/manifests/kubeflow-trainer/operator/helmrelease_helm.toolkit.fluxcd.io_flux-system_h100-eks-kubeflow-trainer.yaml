@@ -62,11 +62,6 @@ spec:
         kind: Secret
         name: kubeflow-trainer-webhook-cert
     - paths:
-      - /data
-      target:
-        kind: Secret
-        name: lws-webhook-server-cert
-    - paths:
       - /webhooks
       target:
         kind: MutatingWebhookConfiguration
@@ -79,28 +74,13 @@ spec:
     - paths:
       - /webhooks
       target:
-        kind: MutatingWebhookConfiguration
-        name: lws-mutating-webhook-configuration
-    - paths:
-      - /webhooks
-      target:
         kind: ValidatingWebhookConfiguration
         name: jobset-validating-webhook-configuration
     - paths:
       - /webhooks
       target:
         kind: ValidatingWebhookConfiguration
-        name: lws-validating-webhook-configuration
-    - paths:
-      - /webhooks
-      target:
-        kind: ValidatingWebhookConfiguration
         name: validator.trainer.kubeflow.org
-    - paths:
-      - /spec/conversion/webhook/clientConfig/caBundle
-      target:
-        kind: CustomResourceDefinition
-        name: leaderworkersets.leaderworkerset.x-k8s.io
   postRenderers:
   - kustomize:
       patches:
@@ -121,15 +101,6 @@ spec:
           kind: Secret
           metadata:
             name: kubeflow-trainer-webhook-cert
-          data: null
-      - target:
-          kind: Secret
-          name: lws-webhook-server-cert
-        patch: |
-          apiVersion: v1
-          kind: Secret
-          metadata:
-            name: lws-webhook-server-cert
           data: null
       - target:
           kind: CustomResourceDefinition
