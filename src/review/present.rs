@@ -11,7 +11,7 @@ use crate::kubernetes::Object;
 use crate::kubernetes::apis::{CRD, RBAC};
 use crate::secrets::{self, HIDDEN, Mask};
 
-/// Whether a change only follows from a new version number, or rewords documentation.
+/// Whether a change only follows from a new version number, or changes how a CRD is documented or displayed.
 pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
     let mut names = change.path.names().rev();
     let (last, parent) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
@@ -19,7 +19,15 @@ pub fn is_cosmetic(change: &Difference, object: &Object) -> bool {
     match parent {
         "labels" => !is_selector && ["helm.sh/chart", "app.kubernetes.io/version", "chart", "version"].contains(&last),
         "annotations" => last.ends_with("/version"),
-        _ => object.id.is(CRD) && last == "description" && parent != "properties",
+        _ if !object.id.is(CRD) || parent == "properties" => false,
+        _ => {
+            // A list is atomic by default.
+            let states_default =
+                last == "x-kubernetes-list-type" && change.before.is_none() && change.after == Some("atomic".into());
+            last == "description"
+                || states_default
+                || change.path.names().any(|name| name == "additionalPrinterColumns")
+        }
     }
 }
 

@@ -79,3 +79,26 @@ fn the_json_of_a_gateway_never_passes_for_an_api_servers_answer() {
         project.aicr("status").exits(3).says(reason);
     }
 }
+
+#[test]
+fn a_drivers_image_is_listed_with_the_tag_that_nodes_pull() {
+    let image = |name: &str| format!("repository: example.com, image: {name}, version: '580'");
+    let listed = |spec: &str, flags: &str| {
+        let driver =
+            crate::support::manifest("nvidia.com/v1alpha1", "NVIDIADriver", "d", "", &format!("spec: {{{spec} }}"));
+        let project = Project::of_manifests(&driver, "");
+        project.append("recipes/main.yaml", "provides: [nvidia.com/v1alpha1]\n");
+        let run = project.aicr(&format!("images {flags}")).ok();
+        assert_eq!(run.stdout.contains('<'), run.stderr.contains("--node os="));
+        Vec::from_iter(run.stdout.lines().filter_map(|line| line.strip_prefix("example.com/")).map(str::to_owned))
+    };
+    let [driver, gds, gdrcopy] = ["driver", "gds", "gdrcopy"].map(image);
+    let spec = format!("{driver}, gds: {{{gds}}}, gdrcopy: {{enabled: false, {gdrcopy}}}");
+    assert_eq!(listed(&spec, ""), ["driver:580-<os>", "gds:580-<os>"]);
+    assert_eq!(
+        listed(&driver, "--node os=rhel9 --node os=ubuntu22.04"),
+        ["driver:580-rhel9", "driver:580-ubuntu22.04"]
+    );
+    assert_eq!(listed(&format!("{driver}, usePrecompiled: true"), "--node os=rhel9"), ["driver:580-<kernel>-rhel9"]);
+    assert_eq!(listed(&driver.replace("580", "sha256:0a"), ""), ["driver@sha256:0a"]);
+}
