@@ -37,7 +37,11 @@ impl Serialize for Note {
     }
 }
 
-fn first_few(entries: &[String]) -> String {
+const CHECK_LIVE: &str = "to check existing resources, run `aicr diff --live`";
+const HAND_EDITS: &str = "edits by hand to the output are undone";
+const KEEP_EDIT: &str = "to keep an edit, make it in the recipes";
+
+fn few(entries: &[String]) -> String {
     const MOST: usize = 3;
     let shown = join(entries.iter().take(MOST).map(|entry| format!("{entry:.120}")));
     if entries.len() > MOST { format!("{shown} and {} more", entries.len() - MOST) } else { shown }
@@ -92,19 +96,9 @@ impl fmt::Display for Note {
                 write!(f, "{component} is suspended, and changes only once `flux.suspend` is removed")
             }
             Self::StricterCrd { crd, details } => {
-                write!(
-                    f,
-                    "the CRD {crd} gets stricter: {}; to check existing resources, run `aicr diff --live`",
-                    first_few(details)
-                )
+                write!(f, "the CRD {crd} gets stricter: {}; {CHECK_LIVE}", few(details))
             }
-            Self::HandEditsUndone { paths } => {
-                write!(
-                    f,
-                    "edits by hand to the output are undone: {}; to keep an edit, make it in the recipes",
-                    first_few(paths)
-                )
-            }
+            Self::HandEditsUndone { paths } => write!(f, "{HAND_EDITS}: {}; {KEEP_EDIT}", few(paths)),
             Self::FormatChanged => f.write_str(
                 "the output is migrated to a new format, and running objects stay as they are; \
                  once every cluster has synced, run `aicr compile --tidy`",
