@@ -62,6 +62,7 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
         followed: finder.newer_than(&at_base, base_commit)?.into_iter().chain(at_base).collect(),
         committed: Vec::from_iter(finder.in_commit(last)?),
         merged: finder.in_commit(other)?,
+        is_outside_git: false,
     };
     if baselines.followed.is_empty() && baselines.committed.is_empty() && is_published_elsewhere(&project, git) {
         return Diagnostic::unverified(format!("`{base}` has no output, and the clusters follow another repository"))

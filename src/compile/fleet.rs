@@ -116,7 +116,12 @@ impl Compiler<'_> {
         report.checkpoint()?;
         let history = self.history.of_cluster(group.clusters[0].name.as_str())?;
         let inventory = history.previous_inventory()?;
-        prepared.emit(&self.emit_options(published_folder)?, &group.clusters[0], Previous::of(&history, &inventory))
+        prepared.emit(
+            &self.emit_options(published_folder)?,
+            &group.clusters[0],
+            Previous::of(&history, &inventory),
+            history.other_target.as_ref(),
+        )
     }
 
     fn emit_options(&self, published_folder: &str) -> Result<EmitOptions<'_>> {
@@ -126,6 +131,7 @@ impl Compiler<'_> {
             path: join_path(published_folder, &self.target_folder()),
             default_layout: self.history.default_layout()?,
             is_tidying: self.options.is_tidying,
+            is_outside_git: self.history.is_outside_git,
             left_behind: &self.left_behind,
         })
     }
@@ -220,9 +226,17 @@ impl Compiler<'_> {
 
     /// Hashes all inputs of a group, except for Helm and the charts. `previous` has a digest for each cluster.
     fn cache_key(&self, options: &EmitOptions, group: &Group, previous: impl Iterator<Item = Digest>) -> Digest {
-        let EmitOptions { project, target, path, default_layout, is_tidying, left_behind: _ } = options;
+        let EmitOptions { project, target, path, default_layout, is_tidying, is_outside_git, left_behind: _ } = options;
         let documents = group.clusters.iter().map(|cluster| (&cluster.name, cluster.node.span.source.digest()));
-        let common = (&project.common_files, self.options.overrides.digest(), target, path, default_layout, is_tidying);
+        let common = (
+            &project.common_files,
+            self.options.overrides.digest(),
+            target,
+            path,
+            default_layout,
+            is_tidying,
+            is_outside_git,
+        );
         Digest::of_unsorted(&(common, &group.files_read, Vec::from_iter(documents.zip(previous))))
     }
 
@@ -242,7 +256,8 @@ impl Compiler<'_> {
         review: impl Fn(Outcome) -> Result<T>,
     ) -> Result<(Output, T)> {
         let inventory = history.previous_inventory()?;
-        let emitted = prepared.emit(options, cluster, Previous::of(history, &inventory))?;
+        let emitted =
+            prepared.emit(options, cluster, Previous::of(history, &inventory), history.other_target.as_ref())?;
         let findings = match &history.followed {
             None => review(Outcome::New)?,
             Some(_) if !self.differs(history, &emitted.output)? => review(Outcome::Unchanged)?,
@@ -272,7 +287,8 @@ impl Compiler<'_> {
 fn previous_digest(history: &ClusterHistory) -> Digest {
     let [inherited, merged] =
         [&history.inherited, &history.merged].map(|each| each.as_ref().map(|stored| &*stored.text));
-    inventories_digest(inherited, merged, history.is_committed())
+    let other_target = history.other_target.as_ref().map(Inventory::to_yaml);
+    inventories_digest(inherited, merged.or(other_target.as_deref()), history.is_committed())
 }
 
 fn inventories_digest(inherited: Option<&str>, merged: Option<&str>, is_committed: bool) -> Digest {
@@ -297,7 +313,7 @@ fn digests_once_committed(
                 .ok()
                 .filter(|each| !each.files.contains_key(LEFT_BEHIND_FILE))?;
             let previous = Previous { inventory: &inventory, is_committed: true, place: None, merged: None };
-            if !prepared.emit(options, cluster, Some(previous)).ok()?.output.files[INVENTORY_FILE].is(&text) {
+            if !prepared.emit(options, cluster, Some(previous), None).ok()?.output.files[INVENTORY_FILE].is(&text) {
                 return None;
             }
         }

@@ -36,7 +36,7 @@ impl Publisher<'_> {
     pub fn in_work_tree(&self, git: Option<&Git>, report: &mut Report) -> Result<Compilation> {
         let host = self.host();
         let project = self.workspace.load_with(&host, report)?;
-        let mut baselines = Baselines::default();
+        let mut baselines = Baselines { is_outside_git: git.is_none(), ..Baselines::default() };
         let mut is_for_git = false;
         if let Some(git) = git {
             let finder = BaselineFinder::new(&host, git, &project);

@@ -284,6 +284,11 @@ mod tests {
         Mask { values: possible_secrets_in(value), payloads: BTreeSet::new() }.value(value).to_string()
     }
 
+    fn assert_refused_and_hidden(value: &Value) {
+        assert!(is_refused(value), "{value}");
+        assert!(!shown(value).contains("hunter"), "{}", shown(value));
+    }
+
     #[test]
     fn certain_secrets_are_refused_and_hidden() {
         let secret = json!({"kind": "Secret", "stringData": {"a": "hunter"}});
@@ -329,6 +334,14 @@ mod tests {
             json!({"password": {"value": "hunter"}}),
             json!({"apiKeys": [format!("hunter{RANDOM}")]}),
             json!({"encryptedVolume": {"passphrase": "hunter"}}),
+        ] {
+            assert_refused_and_hidden(&value);
+        }
+    }
+
+    #[test]
+    fn certain_secrets_in_other_syntaxes_are_refused_and_hidden() {
+        for value in [
             json!({"a": "[OUTPUT]\n    HTTP_Passwd hunter2\n"}),
             json!({"a": "CREATE USER app WITH PASSWORD 'hunter2';"}),
             json!({"a": "CREATE USER app IDENTIFIED BY 'hunter2';"}),
@@ -340,10 +353,13 @@ mod tests {
             json!({"a": "https://example.com/hook?token=hunter2"}),
             json!({"a": format!("hf_hunter{}", "QzXw".repeat(7))}),
             json!({"a": "password = hunter2.horse", "b": "date -u && curl -u bob:hunter2 example.com"}),
+            json!({"NEXT_TOKEN_SECRET": format!("hunter{RANDOM}")}),
+            json!({"FIRST_TOKEN_PASSWORD": "hunter"}),
+            json!({"DB_PASSWORD": "$hunter.Rain2024"}),
+            json!({"DB_PASSWORD": "~/Xhunter2"}),
             json!({"FIRST_ADMIN_TOKEN": "hunter", "DB_PASSWORD": "12345678"}),
         ] {
-            assert!(is_refused(&value), "{value}");
-            assert!(!shown(&value).contains("hunter"), "{}", shown(&value));
+            assert_refused_and_hidden(&value);
         }
     }
 

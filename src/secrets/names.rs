@@ -49,8 +49,8 @@ pub fn meaning_of(name: &str) -> Meaning {
     let is_switch = words.first().is_some_and(|first| SWITCHES.split(' ').any(|each| each == first));
     let is_model_token =
         |pair: &[String]| MODEL_TOKENS.split(' ').any(|each| each == pair[0]) && pair[1].starts_with("token");
-    let counts_tokens =
-        (has("max min num") && has("token tokens") && !has("mind io")) || words.windows(2).any(is_model_token);
+    let counts_tokens = (has("max min num") && has("token tokens") && !has("mind io"))
+        || (words.windows(2).any(is_model_token) && !has("password passwd secret key"));
     let is_upstream = last == "pass" && has("fastcgi grpc uwsgi");
     // In Vault, a `secret_id` is a password.
     let is_reference =

@@ -90,9 +90,9 @@ fn is_placeholder(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r"\[.*\]|\(.*|%.*%",
-            r"(?:\.{1,2}|~)?/.*|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
+            r"/.*|(?:\.{1,2}|~)/[a-z0-9_./-]+|[A-Za-z0-9_./-]+\.(?:key|pem|crt|json|txt)",
             r"[a-z0-9_-]+(?:/[a-z0-9_.#-]+){2,}|arn:[a-z-]+:.*",
-            r"\$[a-z][a-z0-9-]*(?:[.:][A-Za-z][A-Za-z0-9_-]*)+",
+            r"\$[a-z][a-z0-9-]*(?:[.:][a-z][a-z0-9_-]*)*[.:][a-z][A-Za-z_-]*",
             r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder|scram-sha-[0-9]+)",
             r".*(?:\*\*\*|xxx|XXX).*",
         ];

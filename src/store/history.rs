@@ -17,6 +17,7 @@ pub struct Baselines {
     pub committed: Vec<OutputLocation>,
     /// Output that `committed` should already include. A merge or a revert may have lost its removals.
     pub merged: Option<OutputLocation>,
+    pub is_outside_git: bool,
 }
 
 #[derive(Default)]
@@ -40,11 +41,16 @@ pub struct History<'a> {
     pub replaced: Store<'a>,
     /// The snapshot that has the sources. The pins in its lock override the pins in `replaced`.
     sources: Store<'a>,
+    /// The committed output of the other controller.
+    other_target: Baseline<'a>,
+    pub is_outside_git: bool,
 }
 
 impl<'a> History<'a> {
     pub fn choose(world: &'a dyn StoredFiles, baselines: &Baselines, out: &str, target: Target) -> Result<Self> {
-        let Baselines { purpose, followed, committed, merged } = baselines;
+        let Baselines { purpose, followed, committed, merged, is_outside_git } = baselines;
+        let other = if target == Target::ArgoCd { Target::Flux } else { Target::ArgoCd };
+        let other_target = Baseline::new(world, committed.iter().chain(followed), other);
         let store = |snapshot: &Snapshot| Store { world, snapshot: snapshot.clone() };
         let baseline =
             |locations: &[&[OutputLocation]]| Baseline::new(world, locations.iter().copied().flatten(), target);
@@ -68,7 +74,15 @@ impl<'a> History<'a> {
             },
         };
         let merged = Baseline::new(world, merged, target);
-        Ok(Self { followed, inherited, merged, replaced: store(replaced), sources: store(work_tree) })
+        Ok(Self {
+            followed,
+            inherited,
+            merged,
+            replaced: store(replaced),
+            sources: store(work_tree),
+            other_target,
+            is_outside_git: *is_outside_git,
+        })
     }
 
     /// Returns the pins that the new output must match.
@@ -110,7 +124,9 @@ impl<'a> History<'a> {
         let inherited = self.inherited.find(name, None)?;
         let merged = self.merged.find(name, inherited.as_ref())?;
         let merged = merged.filter(|merged| inherited.as_ref().is_some_and(|inherited| inherited.text != merged.text));
-        Ok(ClusterHistory { followed: self.followed.find(name, inherited.as_ref())?, inherited, merged })
+        let other_target = if inherited.is_none() { self.other_target.find(name, None)? } else { None };
+        let other_target = other_target.map(|stored| stored.inventory()).transpose()?;
+        Ok(ClusterHistory { followed: self.followed.find(name, inherited.as_ref())?, inherited, merged, other_target })
     }
 }
 
@@ -120,6 +136,8 @@ pub struct ClusterHistory<'a> {
     pub inherited: Option<Stored<'a>>,
     /// `None` if it equals the inherited inventory.
     pub merged: Option<Stored<'a>>,
+    /// The inventory for the other controller, if there is none for this controller.
+    pub other_target: Option<Inventory>,
 }
 
 impl ClusterHistory<'_> {
@@ -194,8 +212,12 @@ mod tests {
 
     #[test]
     fn a_review_is_compared_with_the_base_and_inherits_what_compile_would() {
-        let review =
-            |committed| Baselines { purpose: Purpose::Review, followed: commit("base"), committed, merged: None };
+        let review = |committed| Baselines {
+            purpose: Purpose::Review,
+            followed: commit("base"),
+            committed,
+            ..Baselines::default()
+        };
         let (sources, replaced) = parts(&world(true), &review(commit("head")));
         assert_eq!((sources, replaced), (["base", "head"].map(String::from), Snapshot::WorkTree));
         let (sources, replaced) = parts(&world(false), &review(Vec::new()));

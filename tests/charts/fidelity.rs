@@ -29,6 +29,12 @@ fn a_number_is_printed_as_it_was_typed() {
         (r#"printf "%s:%d" .Values.tag .Values.port"#, "tag: 16, port: 80", "16:80"),
         ("toString (.Values | toYaml | fromYaml).id", "id: 1000000", "1000000"),
         ("toToml .Values | trim", "port: 8080", "port = 8080"),
+        (r#"printf "%.0f" .Values.size"#, "size: 5000000", "5000000"),
+        (
+            r#"printf "%.2f %s" .Values.ratio (pick .Values "port" | toToml | trim)"#,
+            "ratio: 2, port: 80",
+            "2.00 port = 80",
+        ),
         // These charts work only with floats.
         ("toString (gt .Values.size 1.0)", "size: 2000000", "true"),
         (r#"kindIs "float64" .Values.size | ternary "number" "other""#, "size: 2000000", "number"),
@@ -51,19 +57,24 @@ fn tables_of_gpu_names_give_the_same_bytes_with_any_cache() {
         ".Values.text | fromYaml | toYaml",
         "tpl .Values.template .",
         "toYaml .Values.gpus | sha256sum",
-        "keys .Values.gpus | join `,`",
+        "(.Files.Glob `gpus/*`).AsConfig | sha256sum",
+        "tpl `{{ keys .Values.gpus }}` .",
+        "keys (dict `z` 1) .Values.gpus | join `,`",
         ".Values.gpus.a100 | first | values | join `,`",
     ];
     let all = expressions.map(|each| format!("({each})")).join(" ");
     let values = format!("gpus: {table}, text: '{table}', template: '{{{{ toYaml .Values.gpus }}}}'");
     let project = Project::of_chart(&printing(&format!("list {all}")), &format!("values: {{{values}}}"));
+    for name in ["a10g", "a30", "a100"] {
+        project.write(&format!("recipes/w/gpus/{name}"), name);
+    }
     project.compile().omits("warning");
     let results: Vec<String> = serde_json::from_str(&printed(&project)).unwrap();
     assert_eq!(parse(&results[1])["outer"][0], parse(table));
     for index in [0, 2, 3] {
         assert_eq!(parse(&results[index]), parse(table));
     }
-    assert_eq!(results[5..], ["100,a100,a10g,a30", "1,2,3,4"]);
+    assert_eq!(results[6..], ["[100 a100 a10g a30]", "z,100,a100,a10g,a30", "1,2,3,4"]);
     for _ in 0..6 {
         project.aicr("cache clear").ok();
         project.aicr("compile --check").ok();

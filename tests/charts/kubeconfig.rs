@@ -85,6 +85,7 @@ fn aicr_and_kubectl_agree_on_each_kubeconfig() {
         project.aicr("status --kubeconfig ../config").exits(3);
         let from_aicr = take_requests();
         assert!(is_reached || !is_reached_by_kubectl, "{cluster}");
-        assert_eq!(from_aicr.starts_with("GET") && from_aicr.contains("Bearer example\r\n"), is_reached, "{cluster}");
+        assert_eq!(from_aicr.starts_with("GET"), is_reached, "{cluster}");
+        assert_eq!(from_aicr.contains("Bearer example\r\n"), is_reached && certificate.is_some(), "{cluster}");
     }
 }

@@ -401,6 +401,7 @@ fn a_linked_charts_contract_shows_which_values_it_cannot_read() {
 fn an_existing_job_is_adopted_under_its_own_name_and_runs_again_only_if_it_changes() {
     let project = Project::of_manifests(&crate::support::job("train", "", ""), "");
     let name = || project.object("Job", "train")["metadata"]["name"].take();
+    project.commit_all();
     project.compile();
     project.replace("recipes/objects.yaml", "train:1", "train:2");
     project.compile();
@@ -409,9 +410,18 @@ fn an_existing_job_is_adopted_under_its_own_name_and_runs_again_only_if_it_chang
     project.aicr("compile --check").ok();
 
     project.replace("recipes/objects.yaml", "train:2", "train:3");
+    // The Job changes and moves at once, then only moves, and then gets another controller.
+    project.components("v: {namespace: w, manifests: [objects.yaml]}");
     project.aicr("diff").ok().omits("does not run");
     project.compile();
-    assert_ne!(name(), "train");
+    let second = name();
+    assert_ne!(second, "train");
+    project.commit_all();
+    project.components("u: {namespace: w, manifests: [objects.yaml]}");
+    project.compile();
+    project.aicr("compile --target flux").ok();
+    assert_eq!(name(), second);
+    assert!(project.objects("flux", "c").iter().any(|(_, object)| object["metadata"]["name"] == second));
 }
 
 #[test]

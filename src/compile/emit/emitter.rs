@@ -62,6 +62,7 @@ pub struct EmitOptions<'a> {
     pub default_layout: Layout,
     /// Whether to drop removed components, and AppProject permissions that are no longer needed (`--tidy`).
     pub is_tidying: bool,
+    pub is_outside_git: bool,
     pub left_behind: &'a LeftBehindFinder<'a>,
 }
 

@@ -7,15 +7,24 @@ use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Content, JobPolicy, Planned, Rerun, Stage};
 use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
-use crate::store::{ComponentRecord, JobRecord};
+use crate::store::{ComponentRecord, Inventory, JobRecord};
 
 /// Maps a planned Job to the name that it has on this cluster, if that differs. `None` means that the Job is left out.
 pub type JobNames = BTreeMap<ObjectId, Option<String>>;
+
+/// What a cluster may have run, under this controller or else under the other.
+#[derive(Clone, Copy)]
+pub struct JobHistory<'a> {
+    pub inventory: Option<&'a Inventory>,
+    /// False only if Git shows that the inventory was never committed.
+    pub may_be_installed: bool,
+}
 
 /// Chooses each Job's name on one cluster, and records the name in the component's record.
 pub fn name_jobs(
     plan: &Plan,
     previous: Option<Previous>,
+    job_history: JobHistory,
     components: &mut BTreeMap<ComponentName, ComponentRecord>,
 ) -> JobNames {
     let mut names = JobNames::new();
@@ -23,11 +32,10 @@ pub fn name_jobs(
         let (Some(job_policy), Some(component)) = (job_policy, &stage.id.component) else { continue };
         let planned = object.id.name.clone();
         let mut job = JobRecord { stage: stage.id.to_string(), deployed: Some(planned.clone()), planned };
-        if let Some(previous) = previous {
+        if !job_policy.is_hook && !job_policy.keeps_name {
+            job.deployed = Some(plain_job_name(plan, job_history, component, job_policy, &job.planned));
+        } else if let Some(previous) = previous {
             job.deployed = deployed_name(previous, component, job_policy, &job);
-        }
-        if takes_its_own_name(plan, previous, component, job_policy) {
-            job.deployed = Some(job_policy.original.name.clone());
         }
         if job.deployed.as_ref() != Some(&job.planned) {
             names.insert(object.id.clone(), job.deployed.clone());
@@ -39,20 +47,29 @@ pub fn name_jobs(
     names
 }
 
-/// Whether a Job gets the name that its owner gave it. Every Job that is not a hook does on its first deployment,
-/// because the cluster may already have run it under that name.
-fn takes_its_own_name(plan: &Plan, previous: Option<Previous>, component: &ComponentName, job: &JobPolicy) -> bool {
-    let has_same_name =
-        |planned: &Planned| planned.job_policy.as_ref().is_some_and(|each| each.original == job.original);
-    let is_deployed = |Previous { inventory, is_committed, .. }| {
-        let Some(record) = inventory.component(component) else { return false };
-        let before = record.jobs.get(&job.original.to_string());
-        let has_hash = before.is_some_and(|before| before.deployed.as_ref() != Some(&job.original.name));
-        inventory.legacy.lacks_records || has_hash || (is_committed && before.is_some())
-    };
-    job.can_be_adopted
-        && plan.objects().filter(|(_, planned)| has_same_name(planned)).count() == 1
-        && !previous.is_some_and(is_deployed)
+/// Names a Job that is not a hook. Its first run has the name that its owner gave it, because the cluster may already
+/// have run it under that name. The Job then keeps its name until it changes, even if it moves to another component.
+fn plain_job_name(
+    plan: &Plan,
+    history: JobHistory,
+    component: &ComponentName,
+    job: &JobPolicy,
+    planned: &str,
+) -> String {
+    let has_same_name = |other: &Planned| other.job_policy.as_ref().is_some_and(|each| each.original == job.original);
+    let is_unique = plan.objects().filter(|(_, other)| has_same_name(other)).count() == 1;
+    let first_name = if job.can_be_adopted && is_unique { &job.original.name } else { planned };
+    let Some(inventory) = history.inventory else { return first_name.to_owned() };
+    if inventory.legacy.lacks_records {
+        return job.spec_name.clone();
+    }
+    let others = inventory.components.values().chain(inventory.removed.values()).filter(|_| is_unique);
+    let mut records = inventory.component(component).into_iter().chain(others);
+    match records.find_map(|record| record.jobs.get(&job.original.to_string())) {
+        Some(JobRecord { planned: before, deployed: Some(name), .. }) if before == planned => name.clone(),
+        Some(last) if history.may_be_installed || last.deployed.as_deref() != Some(first_name) => planned.to_owned(),
+        _ => first_name.to_owned(),
+    }
 }
 
 fn deployed_name(

@@ -10,9 +10,11 @@ use super::stored::{stage_folder, stored_objects};
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
+use crate::base::yaml;
 use crate::compile::load::project::Project;
 use crate::kubernetes::updates::may_refuse_updates;
-use crate::language::{AllowedFields, CrdSummary};
+use crate::language::{AllowedFields, CrdSummary, Delivery};
+use crate::secrets::find_certain_secrets;
 use crate::store::baseline::OutputFolder;
 use crate::store::left_behind::LeftBehind;
 use crate::store::{Inventory, StageRecord, file_name};
@@ -77,22 +79,34 @@ impl<'a> LeftBehindFinder<'a> {
         let staying: BTreeSet<_> = in_stage.map(|manifest| file_name(&manifest.object.id)).collect();
         let record = stage.component.as_ref().and_then(|name| before.component(name));
         let patterns = record.map_or(&[][..], |record| &record.allow_secrets);
-        self.by_stage.get(Digest::of_unsorted(&(place.store.folder_id(&folder)?, &staying, patterns)), || {
-            let mut left = LeftBehind::default();
-            for (name, file) in stored_objects(place, before, stage)? {
-                let parsed = if staying.contains(&name) || file.is_encrypted { None } else { file.parse() };
-                let Some((object, _)) = parsed.filter(|(_, policy)| policy.is_retained) else { continue };
-                // Removing an object must also remove its credentials from Git.
-                let may_be_secret = object.id.is("Secret") || !AllowedFields::of(patterns, &object.id).is_empty();
-                if let Some(summary) = CrdSummary::of(&object) {
-                    left.crds.insert(summary.crd.name(), summary);
-                } else if may_refuse_updates(&object) && !may_be_secret {
-                    let mut document = object.to_value();
-                    json_patch::merge(&mut document, &json!({"metadata": {"labels": null, "annotations": null}}));
-                    left.objects.insert(name, document);
+        let is_linked =
+            record.and_then(|record| record.chart.as_ref()).is_some_and(|chart| chart.delivery == Delivery::Linked);
+        let may_copy_allowed_values = is_linked && !patterns.is_empty();
+        self.by_stage.get(
+            Digest::of_unsorted(&(place.store.folder_id(&folder)?, &staying, patterns, is_linked)),
+            || {
+                let mut left = LeftBehind::default();
+                for (name, file) in stored_objects(place, before, stage)? {
+                    let parsed = if staying.contains(&name) || file.is_encrypted { None } else { file.parse() };
+                    let Some((object, _)) = parsed.filter(|(_, policy)| policy.is_retained) else { continue };
+                    // Removing an object must also remove its credentials from Git.
+                    let may_be_secret = || {
+                        object.id.is("Secret")
+                            || !AllowedFields::of(patterns, &object.id).is_empty()
+                            || (may_copy_allowed_values && !object.id.is("PersistentVolumeClaim"))
+                            || !find_certain_secrets(&object.to_value(), &BTreeSet::new(), &yaml::documents_in)
+                                .is_empty()
+                    };
+                    if let Some(summary) = CrdSummary::of(&object) {
+                        left.crds.insert(summary.crd.name(), summary);
+                    } else if may_refuse_updates(&object) && !may_be_secret() {
+                        let mut document = object.to_value();
+                        json_patch::merge(&mut document, &json!({"metadata": {"labels": null, "annotations": null}}));
+                        left.objects.insert(name, document);
+                    }
                 }
-            }
-            Ok(left)
-        })
+                Ok(left)
+            },
+        )
     }
 }

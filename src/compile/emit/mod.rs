@@ -31,7 +31,7 @@ use crate::language::{Cluster, Target};
 use crate::store::left_behind::{LEFT_BEHIND_FILE, LeftBehind};
 use crate::store::{Files, INVENTORY_FILE, INVENTORY_FORMAT, Inventory, Legacy, Output, Text};
 use emitter::{EmitOptions, Emitter, Prepared, Staged};
-use jobs::JobNames;
+use jobs::{JobHistory, JobNames};
 use manifest::Manifest;
 use previous::Previous;
 use record::{component_record, stage_record};
@@ -102,15 +102,21 @@ fn stage(options: &EmitOptions, prepared: &Prepared, names: &JobNames) -> Staged
 
 impl Prepared {
     /// Generates one cluster's files. `previous` is the cluster's last inventory, which shows what is being removed.
+    /// Without that, `other_target` is its inventory for the other controller.
     pub fn emit(
         &self,
         options: &EmitOptions,
         cluster: &Loaded<Cluster>,
         previous: Option<Previous>,
+        other_target: Option<&Inventory>,
     ) -> Result<Emitted> {
         let settings = &options.project.settings;
         let mut components = self.components.clone();
-        let names = jobs::name_jobs(&self.plan, previous, &mut components);
+        let job_history = JobHistory {
+            inventory: previous.map(|previous| previous.inventory).or(other_target),
+            may_be_installed: options.is_outside_git || previous.is_none_or(|previous| previous.is_committed),
+        };
+        let names = jobs::name_jobs(&self.plan, previous, job_history, &mut components);
         let staged = self.staged.get(names.clone(), || Arc::new(stage(options, self, &names)));
         let (previous_output, previous) = (previous, previous.map(|previous| previous.inventory));
         if let Some(previous) = previous {

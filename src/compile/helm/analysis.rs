@@ -12,7 +12,7 @@ use super::purity::Purity;
 use super::render::RenderRequest;
 use super::render_modes::RenderModeAnalysis;
 use super::rewrite::Rewrite;
-use super::template_text::{CHAIN, WORD, actions, exact_actions, is_template, quoted_in, templates};
+use super::template_text::{CHAIN, WORD, actions, exact_actions, is_template, quoted_in, string_literals, templates};
 use crate::base::json::{entries, items, text};
 use crate::base::yaml;
 
@@ -35,7 +35,7 @@ pub struct ChartAnalysis {
     /// The total size of the chart's files.
     pub bytes: usize,
     pub built_in_apis_asked_for: BTreeSet<String>,
-    /// The actions in the default values and in plain files, if the chart could pass them to `tpl`.
+    /// The actions in the default values, plain files and string literals, if the chart could pass them to `tpl`.
     actions_in_files: BTreeSet<String>,
     pub modes: RenderModeAnalysis,
     pub purity: Option<Purity>,
@@ -66,6 +66,12 @@ impl ChartAnalysis {
             found.extend(plain_files.flat_map(|(_, bytes)| str::from_utf8(bytes)).flat_map(exact_actions));
         }
         analysis.actions_in_files = found.into_iter().map(str::to_owned).collect();
+        for (_, template) in texts.iter().filter(|(name, _)| is_template(name) && analysis.words.contains("tpl")) {
+            for literal in exact_actions(template).filter(|action| action[2..].contains("{{")).flat_map(string_literals)
+            {
+                analysis.actions_in_files.extend(exact_actions(&literal).map(str::to_owned));
+            }
+        }
         analysis.defaults = defaults.to_string();
         analysis
     }

@@ -1,5 +1,13 @@
 {{/* The helpers that rewrite.rs adds to its copy of a chart. */}}
 
+{{/* Stores the sorted keys of each of .maps, and prints the key under which they are stored. */}}
+{{- define "aicr.keys" -}}
+  {{- $list := list -}}
+  {{- range .maps }}{{ if . }}{{ $list = concat $list (keys . | sortAlpha) }}{{ end }}{{ end -}}
+  {{- $_ := set . "list" (toStrings $list) -}}
+  list
+{{- end -}}
+
 {{/* Stores the values of .map in the order of their keys, and prints the key under which they are stored. */}}
 {{- define "aicr.values" -}}
   {{- $list := list -}}
@@ -16,6 +24,15 @@ This helper sorts the keys bytewise in that case, and otherwise prints exactly w
   {{- $yaml := toYaml . -}}
   {{- if include "aicr.mayHaveCycle" $yaml -}}
     {{- if include "aicr.hasCycle" . }}{{ $yaml = include "aicr.sortedYaml" . }}{{ end -}}
+  {{- end -}}
+  {{- $yaml -}}
+{{- end -}}
+
+{{/* Takes the YAML that .AsConfig or .AsSecrets has printed. */}}
+{{- define "aicr.fileMap" -}}
+  {{- $yaml := . -}}
+  {{- if include "aicr.mayHaveCycle" . -}}
+    {{- if include "aicr.hasCycle" (fromYaml .) }}{{ $yaml = include "aicr.sortedYaml" (fromYaml .) }}{{ end -}}
   {{- end -}}
   {{- $yaml -}}
 {{- end -}}
@@ -46,7 +63,7 @@ This helper sorts the keys bytewise in that case, and otherwise prints exactly w
   {{- $keys := . -}}
   {{- if ne (toYaml $keys) (toYaml $keys) -}}
     yes
-  {{- else if include "aicr.mayHaveCycle" (toYaml $keys) -}}
+  {{- else if include "aicr.haveOddPair" (keys $keys) -}}
     {{- $ranks := dict -}}
     {{- range $key, $_ := $keys -}}
       {{- $rank := 0 -}}
@@ -56,6 +73,20 @@ This helper sorts the keys bytewise in that case, and otherwise prints exactly w
       {{- $_ := set $ranks (toString $rank) true -}}
     {{- end -}}
     {{- if lt (len $ranks) (len $keys) }}yes{{ end -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* Each cycle has two keys that are equal up to a digit, after which one has a letter and the other a digit. */}}
+{{- define "aicr.haveOddPair" -}}
+  {{- $lines := print "\n" (join "\n" .) -}}
+  {{- range $key := . -}}
+    {{- $prefix := "" -}}
+    {{- range regexFindAll `[^0-9]*[0-9]+` $key -1 -}}
+      {{- $prefix = print $prefix . -}}
+      {{- if regexMatch `^[A-Za-z[:^ascii:]]` (trimPrefix $prefix $key) -}}
+        {{- range until 10 }}{{ if contains (print "\n" $prefix .) $lines }}yes{{ end }}{{ end -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 

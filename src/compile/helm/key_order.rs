@@ -1,4 +1,4 @@
-//! Sorts the keys of a rendered object if Helm may print them in a random order, as `.Files.AsConfig` does.
+//! Gives the keys of a rendered object one order if `toYaml` could print them in several.
 //! Go's YAML library sorts them in a cycle: `a100` < `a10g` < `a30` < `a100`.
 
 use std::collections::BTreeSet;

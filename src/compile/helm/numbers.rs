@@ -67,8 +67,9 @@ pub fn render_with_typed_numbers<T: AsRef<str>>(
     let secrets = certain_secrets(values);
     numbers.retain(|each| !secrets.contains(&each.number.to_string()));
 
-    // A chart that tests for floats converts them itself. TOML prints even a small float differently, as `8080.0`.
-    let (tests_for_floats, prints_toml) = (analysis.steps.contains(".float64"), analysis.words.contains("toToml"));
+    // A chart that tests only for floats converts them itself. TOML prints even a small float differently, as `8080.0`.
+    let tests_for_floats = analysis.steps.contains(".float64") && !analysis.steps.contains(".int64");
+    let prints_toml = analysis.words.contains("toToml");
     let mut as_integers = numbers.clone();
     for each in as_integers.iter_mut().filter(|each| !tests_for_floats && each.number.is_i64()) {
         if prints_toml || is_large_integer(each.number) {
@@ -94,8 +95,8 @@ fn fix_misprints<T: AsRef<str>>(
     let mut can_be_strings = Vec::new();
     for index in 0..numbers.len() {
         let number = numbers[index].number;
-        for go_type in [GoType::Integer, GoType::String] {
-            let is_possible = go_type != numbers[index].go_type && (go_type == GoType::String || number.is_i64());
+        for go_type in [GoType::Float, GoType::Integer, GoType::String] {
+            let is_possible = go_type != numbers[index].go_type && (go_type != GoType::Integer || number.is_i64());
             if !is_possible || !is_among(number, &wrong) {
                 continue;
             }
@@ -147,12 +148,13 @@ fn flags(numbers: &[TypedNumber]) -> Vec<String> {
 }
 
 /// Returns the magnitude of each number that is printed with an exponent, or as in `%!s(float64=16)`.
+/// Any other failure of `printf` counts as NaN.
 fn misprints(output: &str) -> Vec<f64> {
     // A chart replaces `+` with `_` in a label.
     static EXPONENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"([1-9](?:\.[0-9]+)?e[+_][0-9][0-9])"));
-    static WRONG_VERB: LazyLock<Regex> = LazyLock::new(|| pattern(r"%![a-z]\([a-z0-9]+=-?([+.e0-9]+)\)"));
+    static WRONG_VERB: LazyLock<Regex> = LazyLock::new(|| pattern(r"%![a-z]\([a-z0-9]+=[ -]*([^)]*)\)"));
     let found = EXPONENT.captures_iter(output).chain(WRONG_VERB.captures_iter(output));
-    found.filter_map(|each| each[1].replace('_', "+").parse().ok()).collect()
+    found.map(|each| each[1].replace('_', "+").parse().unwrap_or(f64::NAN)).collect()
 }
 
 fn is_among(number: &Number, misprints: &[f64]) -> bool {

@@ -25,7 +25,7 @@ type Substitution = (&'static str, &'static str, &'static str);
 
 /// These functions walk a Go map in random order. Each substitute picks one of the possible orders.
 const ALWAYS: &[Substitution] = &[
-    ("keys", "keys", " | sortAlpha"),
+    ("keys", "list", r#" | set ($box := dict) "maps" | include "aicr.keys" | get $box"#),
     ("values", r#"set ($box := dict) "map""#, r#" | include "aicr.values" | get $box"#),
     ("toYaml", r#"include "aicr.toYaml""#, ""),
     ("mustToYaml", r#"include "aicr.toYaml""#, ""),
@@ -82,10 +82,15 @@ impl<'a> Rewrite<'a> {
     pub fn changed_files(&self, files: &ChartFiles) -> ChartFiles {
         let mut changed = ChartFiles::new();
         for (name, bytes) in files.iter().filter(|(name, _)| is_template(name)) {
-            let template = String::from_utf8_lossy(bytes);
-            let edited = EXACT_ACTION.replace_all(&template, |action: &Captures| self.action(&action[0]));
-            if edited != template {
-                changed.insert(name.clone(), edited.as_bytes().to_vec());
+            let mut edited = Vec::new();
+            for chunk in bytes.utf8_chunks() {
+                edited.extend(
+                    EXACT_ACTION.replace_all(chunk.valid(), |action: &Captures| self.action(&action[0])).bytes(),
+                );
+                edited.extend(chunk.invalid());
+            }
+            if edited != *bytes {
+                changed.insert(name.clone(), edited);
             }
         }
         if changed.is_empty() {
@@ -131,29 +136,38 @@ impl<'a> Rewrite<'a> {
 
     fn substitute_functions(&self, action: &str) -> String {
         static PART: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|[()|]|(?:\s-)?\}}\}}$", TOKEN.as_str())));
-        // For each open bracket, the text to insert where the current command ends.
-        let mut pending = vec![String::new()];
-        let substitute = |found: &Captures| {
-            let part = &found[0];
+        // For each open bracket: its offset in `edited`, and the text to insert where the current command ends.
+        let mut open = vec![(0, String::new())];
+        let (mut edited, mut done, mut last_bracket) = (String::new(), 0, 0);
+        for found in PART.find_iter(action) {
+            edited += &action[done..found.start()];
+            done = found.end();
+            let part = found.as_str();
+            // A method may follow a function's name, as in `now.Year`.
+            let (function, method) = part.split_at(part.find('.').unwrap_or(part.len()));
+            let Some((start, stages)) = open.last_mut() else { return action.to_owned() };
             if part == "(" {
-                pending.push(String::new());
-            } else if part == ")" {
-                return pending.pop().unwrap_or_default() + part;
-            } else if let Some(suffix) = pending.last_mut() {
-                if part == "|" || part.ends_with("}}") {
-                    return std::mem::take(suffix) + part;
+                open.push((edited.len(), String::new()));
+                edited += part;
+            } else if part == ")" || part == "|" || part.ends_with("}}") {
+                edited += &(std::mem::take(stages) + part);
+                if part == ")" {
+                    last_bracket = *start;
+                    open.pop();
                 }
-                // A method may follow a function's name, as in `now.Year`.
-                let (function, method) = part.split_at(part.find('.').unwrap_or(part.len()));
-                if let Some((_, name, stages)) = self.substitution_for(function) {
-                    let variable = format!("$aicr{}", found.get_match().start());
-                    *suffix += &stages.replace("$box", &variable);
-                    return name.replace("$box", &variable) + method;
-                }
+            } else if part.ends_with(".AsConfig") || part.ends_with(".AsSecrets") {
+                let start = if edited.ends_with(')') { last_bracket } else { edited.len() };
+                edited.insert_str(start, r#"(include "aicr.fileMap" "#);
+                edited += &format!("{part})");
+            } else if let Some((_, name, later_stages)) = self.substitution_for(function) {
+                let variable = format!("$aicr{}", found.start());
+                *stages += &later_stages.replace("$box", &variable);
+                edited += &(name.replace("$box", &variable) + method);
+            } else {
+                edited += part;
             }
-            part.to_owned()
-        };
-        PART.replace_all(action, substitute).into_owned()
+        }
+        edited + &action[done..]
     }
 }
 
@@ -168,9 +182,13 @@ mod tests {
     #[test]
     fn a_stage_is_added_where_the_command_ends() {
         for (action, wanted) in [
-            ("{{ keys .a -}}", "{{ keys .a | sortAlpha -}}"),
-            ("{{ .a | keys | first }}", "{{ .a | keys  | sortAlpha| first }}"),
-            (r#"{{ len (keys (pick .a ")|")) }}"#, r#"{{ len (keys (pick .a ")|") | sortAlpha) }}"#),
+            ("{{ randInt 1 2 -}}", "{{ min 1 2 | int -}}"),
+            ("{{ 2 | randInt 1| quote }}", "{{ 2 | min 1 | int| quote }}"),
+            (r#"{{ until (randInt 1 (len ")|")) }}"#, r#"{{ until (min 1 (len ")|") | int) }}"#),
+            (
+                "{{ tpl ($.Files.Glob (print 1)).AsConfig . }}",
+                r#"{{ tpl (include "aicr.fileMap" ($.Files.Glob (print 1)).AsConfig) . }}"#,
+            ),
         ] {
             assert_eq!(rewritten(false, action), wanted);
         }

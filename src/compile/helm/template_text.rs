@@ -48,6 +48,14 @@ pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     ACTION.find_iter(template).map(|action| action.as_str())
 }
 
+/// Returns the content of each string literal in an action.
+pub fn string_literals(action: &str) -> impl Iterator<Item = String> {
+    TOKEN.find_iter(action).filter_map(|token| match token.as_str().strip_prefix('`') {
+        Some(raw) => Some(raw.trim_end_matches('`').to_owned()),
+        None => serde_json::from_str(token.as_str()).ok(),
+    })
+}
+
 pub fn exact_actions(template: &str) -> impl Iterator<Item = &str> {
     EXACT_ACTION.find_iter(template).map(|action| action.as_str())
 }

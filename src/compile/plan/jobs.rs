@@ -43,7 +43,7 @@ pub fn prepare_job(
         spec_name: spec_name(name, &document["spec"]),
         rerun: if events.is_none() || runs_on_upgrades { Rerun::OnChange } else { Rerun::Never },
         keeps_name: original.id.is("batch/Job") && awaited_jobs.contains(name),
-        can_be_adopted: events.is_none() && name.len() <= LONGEST_NAME && !job.metadata.contains_key("generateName"),
+        can_be_adopted: name.len() <= LONGEST_NAME && !job.metadata.contains_key("generateName"),
         is_hook: events.is_some(),
         is_post_hook: events.is_some_and(|events| !events.before_workloads()),
     };

@@ -86,6 +86,10 @@ fn read_like_kubectl(config: &mut Config) -> Result<()> {
         let uses_tls = has_certificate || config.root_cert.is_some() || config.accept_invalid_certs;
         let url = format!("{}://{}", if uses_tls { "https" } else { "http" }, config.cluster_url);
         config.cluster_url = url.parse().map_err(unverified)?;
+        // Nobody has asked for plain HTTP, so no credential is sent over it.
+        if !uses_tls {
+            *user = Default::default();
+        }
     }
     if let Some(token) = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
         user.token = Some(token.trim().into());

@@ -27,7 +27,7 @@ pub fn client(config: &Config) -> Result<Option<Service>, BoxError> {
     let is_for_server = |certificate: &&CertificateDer| {
         ParsedCertificate::try_from(*certificate).is_ok_and(|parsed| verify_server_name(&parsed, &name).is_ok())
     };
-    let own: Vec<_> = authorities.iter().filter(is_for_server).cloned().collect();
+    let own: Vec<_> = authorities.iter().filter(is_for_server).filter(|each| may_serve(each)).cloned().collect();
     if own.is_empty() || config.accept_invalid_certs || config.proxy_url.is_some() {
         return Ok(None);
     }
@@ -48,6 +48,14 @@ pub fn client(config: &Config) -> Result<Option<Service>, BoxError> {
     Ok(Some(BoxService::new(service)))
 }
 
+/// Whether a certificate has no extended key usage, or lists server authentication there.
+fn may_serve(certificate: &[u8]) -> bool {
+    const EXTENDED_KEY_USAGE: &[u8] = b"\x06\x03\x55\x1d\x25";
+    const SERVER_AUTHENTICATION: &[u8] = b"\x06\x08\x2b\x06\x01\x05\x05\x07\x03\x01";
+    let has = |object_id: &[u8]| certificate.windows(object_id.len()).any(|bytes| bytes == object_id);
+    !has(EXTENDED_KEY_USAGE) || has(SERVER_AUTHENTICATION)
+}
+
 #[derive(Debug)]
 struct Verifier {
     /// The trusted certificates that name the server.
@@ -66,7 +74,10 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         match self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             // The dates are checked first, and an expired certificate has another error.
-            Err(Error::InvalidCertificate(CertificateError::Other(_))) if self.own.contains(certificate) => {
+            Err(Error::InvalidCertificate(CertificateError::Other(cause)))
+                if cause.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
+                    && self.own.contains(certificate) =>
+            {
                 Ok(ServerCertVerified::assertion())
             }
             other => other,
