@@ -57,7 +57,7 @@ valueKeys:
   kubeletPlugin: affinity containers kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath metrics networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations updateStrategy
   serviceAccount: annotations create name
   webhook: affinity containerPort containers enabled failurePolicy nodeSelector podAnnotations podSecurityContext priorityClassName replicas resources securityContext serviceAccount servicePort strategy tls tolerations
-printedKeys: 35 AppVersion Name Namespace Service Version altProcDevices caBundle certManager com componentName computeDomainHttpEndpoint containerPort enabled failurePolicy fullnameOverride gpuHttpEndpoint healthcheckPort httpEndpoint io issuerName issuerType kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath leaseDuration logVerbosity maskNvidiaDriverParams metricsPath mode name nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaDriverRoot priorityClassName profilePath pullPolicy renewDeadline replicas repository resourceApiVersion retryPeriod secret servicePort sh tag yaml
+printedKeys: 35 AppVersion Name Namespace Service Version altProcDevices caBundle certManager com componentName computeDomainHttpEndpoint containerPort enabled failurePolicy featureGates.* fullnameOverride gpuHttpEndpoint healthcheckPort httpEndpoint imagePullSecrets.* io issuerName issuerType kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath leaseDuration logVerbosity maskNvidiaDriverParams metricsPath mode name nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaDriverRoot priorityClassName profilePath pullPolicy renewDeadline replicas repository resourceApiVersion retryPeriod secret servicePort sh tag yaml
 defaults:
   webhook:
     enabled: false

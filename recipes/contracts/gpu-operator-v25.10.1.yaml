@@ -30,11 +30,11 @@ crds:
   versions:
   - v1alpha1
   spec: cdc1d9d8bc4d4d1c
-  folder: crds
   shortNames:
   - nvd
   - nvdriver
   - nvdrivers
+  folder: crds
   outlines:
     v1alpha1: "*;[];name;name! value;[]:3;args:1 enabled env:4 image imagePullPolicy imagePullSecrets:1 repository version;name nlsEnabled secretName;failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds;env:4 image imagePullPolicy imagePullSecrets:1 repository version;key! operator! values:1;[]:9;matchExpressions:10 matchFields:10;preference!:11 weight!;[]:12;[]:11;nodeSelectorTerms!:14;preferredDuringSchedulingIgnoredDuringExecution:13 requiredDuringSchedulingIgnoredDuringExecution:15;enabled useHostMofed;limits:0 requests:0;effect key operator tolerationSeconds value;[]:19;annotations:0 args:1 certConfig:2 driverType!= env:4 gdrcopy:5 gds:5 image!= imagePullPolicy imagePullSecrets:1 kernelModuleConfig:2 kernelModuleType= labels:0 licensingConfig:6 livenessProbe:7 manager:8 nodeAffinity:16 nodeSelector:0 priorityClassName rdma:17 readinessProbe:7 repoConfig:2 repository resources:18 secretEnv startupProbe:7 tolerations:20 useOpenKernelModules usePrecompiled version virtualTopologyConfig:2;apiVersion kind metadata spec:21"
 - kind: nfd.k8s-sigs.io/NodeFeature
@@ -54,9 +54,9 @@ crds:
   versions:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfg
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
   unless:
@@ -67,9 +67,9 @@ crds:
   versions:
   - v1alpha1
   spec: f7f8760e6af4f38e
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfr
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   unless:
@@ -140,7 +140,7 @@ valueKeys:
   vfioManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
   vgpuDeviceManager: args config enabled env image imagePullPolicy imagePullSecrets repository resources version
   vgpuManager: args driverManager enabled env image imagePullPolicy imagePullSecrets repository resources version
-printedKeys: AppVersion Name Namespace Service Version autoUpgrade config configMapName data default defaultGPUMode defaultMode defaultWorkload deleteEmptyDir denyLabelNs dnsPolicy driverInstallDir driverType enable enabled extraLabelNs force fullnameOverride hostNetwork hostPID image imagePullPolicy installDir instance interval kernelModuleType kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir level maxParallelUpgrades maxUnavailable name nameOverride namespaceOverride nfdApiParallelism nlsEnabled podSelector port priorityClassName pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit rootFS runtimeClass scrapeInterval secretEnv secretName strategy tag timeEncoding timeoutSeconds updateInterval updateStrategy useHostMofed usePrecompiled use_ocp_driver_toolkit version watchNamespace
+printedKeys: AppVersion Name Namespace Service Version autoUpgrade config configMapName data default defaultGPUMode defaultMode defaultWorkload deleteEmptyDir denyLabelNs dnsPolicy driverInstallDir driverType enable enabled extraLabelNs featureGates.* force fullnameOverride hostNetwork hostPID image imagePullPolicy installDir instance interval kernelModuleType kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir level maxParallelUpgrades maxUnavailable name nameOverride namespaceOverride nfdApiParallelism nlsEnabled podSelector port priorityClassName pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit rootFS runtimeClass scrapeInterval secretEnv secretName strategy tag timeEncoding timeoutSeconds updateInterval updateStrategy useHostMofed usePrecompiled use_ocp_driver_toolkit version watchNamespace
 defaults:
   daemonsets:
     labels: {}

@@ -31,9 +31,9 @@ crds:
   versions:
   - v1alpha1
   spec: 1b1caed434cbfe72
-  folder: crds
   shortNames:
   - gc
+  folder: crds
   outlines:
     v1alpha1: "*;localhostProfile type!;level role type user;[];name! value!;[]:4;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;appArmorProfile:1 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:2 seccompProfile:1 supplementalGroups:3 supplementalGroupsPolicy sysctls:5 windowsOptions:6;maxUnavailable;effect key operator tolerationSeconds value;[]:9;annotations:0 labels:0 podSecurityContext:7 priorityClassName rollingUpdate:8 tolerations:10 updateStrategy=;name! value;[]:12;limits:0 requests:0;args:3 enabled env:13 hostNetwork hostPort image imagePullPolicy imagePullSecrets:3 repository resources:14 version;name;directory enabled;internalTrafficPolicy type;action= modulus regex replacement separator sourceLabels:3 targetLabel;[]:19;additionalLabels:0 enabled honorLabels interval relabelings:20 scrapeTimeout;annotations:0 args:3 config:16 enablePodLabels enablePodUID enabled env:13 hostNetwork hostPID hpcJobMapping:17 image imagePullPolicy imagePullSecrets:3 podLabelAllowlistRegex:3 repository resources:14 service:18 serviceMonitor:21 version;env:13 resources:14;enabled= port;env:13 healthcheck:24 resources:14;controller:23 enabled= kubeletPlugin:25;kubeletPlugin:25;computeDomains:26 featureGates:0 gpus:27 image imagePullPolicy imagePullSecrets:3 repository version;driverInstallDir kubeletRootDir=;daemonsets:11 dcgm:15 dcgmExporter:22 draDriver!:28 hostPaths:29;apiVersion kind metadata spec:30"
 - kind: nvidia.com/NVIDIADriver
@@ -42,11 +42,11 @@ crds:
   versions:
   - v1alpha1
   spec: cdc1bada61becd86
-  folder: crds
   shortNames:
   - nvd
   - nvdriver
   - nvdrivers
+  folder: crds
   outlines:
     v1alpha1: "*;[];name;name! value;[]:3;args:1 enabled env:4 image imagePullPolicy imagePullSecrets:1 repository version;name nlsEnabled secretName;failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds;env:4 image imagePullPolicy imagePullSecrets:1 repository version;key! operator! values:1;[]:9;matchExpressions:10 matchFields:10;preference!:11 weight!;[]:12;[]:11;nodeSelectorTerms!:14;preferredDuringSchedulingIgnoredDuringExecution:13 requiredDuringSchedulingIgnoredDuringExecution:15;localhostProfile type!;level role type user;name! value!;[]:19;gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName;appArmorProfile:17 fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy seLinuxOptions:18 seccompProfile:17 supplementalGroups:1 supplementalGroupsPolicy sysctls:20 windowsOptions:21;enabled useHostMofed;limits:0 requests:0;effect key operator tolerationSeconds value;[]:25;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;deleteEmptyDir= force= timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:27 maxParallelUpgrades= maxUnavailable= podDeletion:28 waitForCompletion:29;annotations:0 args:1 certConfig:2 default!= driverType!= env:4 gdrcopy:5 gds:5 hostNetwork image!= imagePullPolicy imagePullSecrets:1 kernelModuleConfig:2 kernelModuleType= labels:0 licensingConfig:6 livenessProbe:7 manager:8 nodeAffinity:16 nodeSelector:0 podSecurityContext:22 priorityClassName rdma:23 readinessProbe:7 repoConfig:2 repository resources:24 secretEnv startupProbe:7 tolerations:26 upgradePolicy:30 useOpenKernelModules usePrecompiled version virtualTopologyConfig:2;apiVersion kind metadata spec:31"
 - kind: resource.nvidia.com/ComputeDomainClique
@@ -84,9 +84,9 @@ crds:
   versions:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfg
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
   unless:
@@ -97,9 +97,9 @@ crds:
   versions:
   - v1alpha1
   spec: f7f8760e6af4f38e
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfr
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   unless:
@@ -189,7 +189,7 @@ valueKeys:
   vfioManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   vgpuDeviceManager: args config enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
   vgpuManager: args driverManager enabled env hostNetwork image imagePullPolicy imagePullSecrets kernelModuleConfig repository resources version
-printedKeys: AppVersion Name Namespace Service Version autoUpgrade config configMapName create data default defaultGPUMode defaultMode defaultWorkload deleteEmptyDir denyLabelNs deployCR dnsPolicy driverInstallDir driverType enable enablePodLabels enablePodUID enabled extraLabelNs force fullnameOverride hostNetwork hostPID hostUsers image imagePullPolicy installDir instance interval kernelModuleType kubeletConfigPath kubeletPodResourcesSockPath kubeletRootDir kubeletStateDir level maxParallelUpgrades maxUnavailable mode name nameOverride namespaceOverride nfdApiParallelism nlsEnabled nriPluginEnabled ownerRefs podSelector port priorityClassName pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit rootFS runtimeClass scrapeInterval secretEnv secretName strategy tag timeEncoding timeoutSeconds updateInterval updateStrategy useHostMofed usePrecompiled use_ocp_driver_toolkit version watchNamespace
+printedKeys: AppVersion Name Namespace Service Version autoUpgrade config configMapName create data default defaultGPUMode defaultMode defaultWorkload deleteEmptyDir denyLabelNs deployCR dnsPolicy driverInstallDir driverType enable enablePodLabels enablePodUID enabled extraLabelNs featureGates.* force fullnameOverride hostNetwork hostPID hostUsers image imagePullPolicy installDir instance interval kernelModuleType kubeletConfigPath kubeletPodResourcesSockPath kubeletRootDir kubeletStateDir level maxParallelUpgrades maxUnavailable mode name nameOverride namespaceOverride nfdApiParallelism nlsEnabled nriPluginEnabled ownerRefs podSelector port priorityClassName pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit rootFS runtimeClass scrapeInterval secretEnv secretName strategy tag timeEncoding timeoutSeconds updateInterval updateStrategy useHostMofed usePrecompiled use_ocp_driver_toolkit version watchNamespace
 defaults:
   clusterPolicy:
     deployCR: true

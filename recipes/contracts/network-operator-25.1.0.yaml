@@ -21,9 +21,9 @@ crds:
   versions:
   - v1
   spec: a20aaea09fa1c936
-  folder: crds
   shortNames:
   - net-attach-def
+  folder: crds
   outlines:
     v1: config;apiVersion kind metadata spec:0
 - kind: mellanox.com/HostDeviceNetwork
@@ -59,9 +59,9 @@ crds:
   versions:
   - v1alpha1
   spec: 90ccc293b0099d2f
-  folder: crds
   shortNames:
   - ncp
+  folder: crds
   outlines:
     v1alpha1: fromConfigMap;*;limits:1 name! requests:1;[]:2;[];config:0 containerResources:3 image! imagePullSecrets=:4 repository! version!;containerResources:3 image! imagePullSecrets=:4 pKeyGUIDPoolRangeEnd! pKeyGUIDPoolRangeStart! periodicUpdateSeconds= repository! ufmSecret! version!;containerResources:3 image! imagePullSecrets=:4 repository! version!;key! operator! values:4;[]:8;matchExpressions:9 matchFields:9;preference!:10 weight!;[]:11;[]:10;nodeSelectorTerms!:13;preferredDuringSchedulingIgnoredDuringExecution:12 requiredDuringSchedulingIgnoredDuringExecution:14;containerResources:3 enableWebhook image! imagePullSecrets=:4 repository! version!;name;key! name= optional;apiVersion fieldPath!;containerName divisor resource!;configMapKeyRef:18 fieldRef:19 resourceFieldRef:20 secretKeyRef:18;name! value valueFrom:21;[]:22;initialDelaySeconds! periodSeconds!;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:25 maxParallelUpgrades= safeLoad= waitForCompletion:26;certConfig:17 containerResources:3 env:23 forcePrecompiled= image! imagePullSecrets=:4 livenessProbe:24 readinessProbe:24 repoConfig:17 repository! startupProbe:24 terminationGracePeriodSeconds= upgradePolicy:27 version!;config containerResources:3 image! imagePullSecrets=:4 repository! useCdi version!;config containerResources:3 image! imagePullSecrets=:4 repository! version!;cniPlugins:7 ipamPlugin:7 ipoib:7 multus:30;effect key operator tolerationSeconds value;[]:32;docaTelemetryService:5 ibKubernetes:6 nicFeatureDiscovery:7 nodeAffinity:15 nvIpam:16 ofedDriver:28 rdmaSharedDevicePlugin:29 secondaryNetwork:31 sriovDevicePlugin:29 tolerations:33;apiVersion kind metadata spec:34
 - kind: maintenance.nvidia.com/MaintenanceOperatorConfig
@@ -103,9 +103,9 @@ crds:
   versions:
   - v1alpha1
   spec: ca3f126ae17d0ec8
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfg
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "[];op! value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;matchAny:6 matchFeatures:4 name!;[]:7;featureGroupRules!:8;apiVersion kind metadata spec!:9"
   when:
@@ -116,9 +116,9 @@ crds:
   versions:
   - v1alpha1
   spec: e7ee65ac98d1d95b
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfr
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "*;[];op! value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   when:
@@ -151,9 +151,9 @@ crds:
   versions:
   - v1
   spec: a20aaea09fa1c936
-  folder: charts/sriov-network-operator/crds
   shortNames:
   - net-attach-def
+  folder: charts/sriov-network-operator/crds
   outlines:
     v1: config;apiVersion kind metadata spec:0
   when:
@@ -289,7 +289,7 @@ valueKeys:
   sriov-network-operator: configDaemon extraDeploy featureGates fullnameOverride gc image imagePullSecrets images kubernetesClusterDomain logLevel maintenanceOperator master metricsService nameOverride namespaceOverride nfd nicConfigurationOperator operator operatorConfig priorityClassName prometheus replicaCount resources serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
   sriovNetworkOperator: enabled
   test: pf
-printedKeys: AppVersion Name Namespace Service Version caCrt clusterType cniBinDirectory cniBinPath configurationMode denyLabelNs deployRules disableDrain enable enabled extraLabelNs featureRulesController fullnameOverride healthPort hostNetwork ibSriovCni image imagePullPolicy imagePullSecrets injector instance interval kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir kubernetesClusterDomain logLevel maxNodeMaintenanceTimeSeconds maxParallelOperations maxUnavailable metricsExporter metricsExporterKubeRbacProxy metricsPort name nameOverride namespace namespaceOverride nfdApiParallelism operator ovsCni port pullPolicy rdmaCni replicaCount replicas repository resourcePrefix resourcesInjector resyncPeriod revisionHistoryLimit scrapeInterval secretName serviceAccount sriovCni sriovConfigDaemon sriovDevicePlugin staleNodeStateCleanupDelayMinutes tag tlsCrt tlsKey type updateInterval useDTK version watchNamespace webhook
+printedKeys: AppVersion Name Namespace Service Version caCrt clusterType cniBinDirectory cniBinPath configurationMode denyLabelNs deployRules disableDrain enable enabled extraLabelNs featureGates.* featureRulesController fullnameOverride healthPort hostNetwork ibSriovCni image imagePullPolicy imagePullSecrets injector instance interval kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir kubernetesClusterDomain logLevel maxNodeMaintenanceTimeSeconds maxParallelOperations maxUnavailable metricsExporter metricsExporterKubeRbacProxy metricsPort name nameOverride namespace namespaceOverride nfdApiParallelism operator ovsCni port pullPolicy rdmaCni replicaCount replicas repository resourcePrefix resourcesInjector resyncPeriod revisionHistoryLimit scrapeInterval secretName serviceAccount sriovCni sriovConfigDaemon sriovDevicePlugin staleNodeStateCleanupDelayMinutes tag tlsCrt tlsKey type updateInterval useDTK version watchNamespace webhook
 defaults:
   maintenanceOperator:
     enabled: false

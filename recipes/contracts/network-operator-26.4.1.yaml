@@ -21,9 +21,9 @@ crds:
   versions:
   - v1
   spec: a20aaea09fa1c936
-  folder: crds
   shortNames:
   - net-attach-def
+  folder: crds
   outlines:
     v1: config;apiVersion kind metadata spec:0
 - kind: mellanox.com/HostDeviceNetwork
@@ -59,9 +59,9 @@ crds:
   versions:
   - v1alpha1
   spec: 34f9a64482adf3b5
-  folder: crds
   shortNames:
   - ncp
+  folder: crds
   outlines:
     v1alpha1: "[];key! operator! values:0;[]:1;matchExpressions:2 matchFields:2;preference!:3 weight!;[]:4;[]:3;nodeSelectorTerms!:6;preferredDuringSchedulingIgnoredDuringExecution:5 requiredDuringSchedulingIgnoredDuringExecution:7;effect key operator tolerationSeconds value;[]:9;fromConfigMap;*;limits:12 name! requests:12;[]:13;config:11 containerResources:14 image! imagePullSecrets=:0 repository version;imagePullSecrets:0 repository version;containerResources:14 image! imagePullSecrets=:0 pKeyGUIDPoolRangeEnd! pKeyGUIDPoolRangeStart! periodicUpdateSeconds= repository ufmSecret! version;containerResources:14 image! imagePullSecrets=:0 repository version;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:19 fieldRef:20 fileKeyRef:21 resourceFieldRef:22 secretKeyRef:19;name! value valueFrom:23;[]:24;availableStorageSize= create= pvcName= storageClassName;configurationDaemon!:18 env:25 logLevel= nicFirmwareStorage:26 operator!:18;containerResources:14 enableWebhook image! imagePullSecrets=:0 repository version;name;failureThreshold initialDelaySeconds! periodSeconds! timeoutSeconds;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:31 maxParallelUpgrades= safeLoad= waitForCompletion:32;certConfig:29 containerResources:14 env:25 forcePrecompiled= image! imagePullSecrets=:0 livenessProbe:30 readinessProbe:30 repoConfig:29 repository startupProbe:30 terminationGracePeriodSeconds= upgradePolicy:33 version;config containerResources:14 image! imagePullSecrets=:0 repository useCdi version;config containerResources:14 image! imagePullSecrets=:0 repository version;cniPlugins:18 ipoib:18 multus:36;containerResources:14 image! imagePullSecrets=:0 repository version xPlane:18;deploymentNodeAffinity:8 deploymentTolerations:10 docaTelemetryService:15 global:16 ibKubernetes:17 nicConfigurationOperator:27 nicFeatureDiscovery:18 nodeAffinity:8 nvIpam:28 ofedDriver:34 rdmaSharedDevicePlugin:35 secondaryNetwork:37 spectrumXOperator:38 sriovDevicePlugin:35 tolerations:10;apiVersion kind metadata spec:39"
 - kind: mellanox.com/NicNodePolicy
@@ -70,10 +70,10 @@ crds:
   versions:
   - v1alpha1
   spec: e1df2e7f45dc7a20
-  folder: crds
   shortNames:
   - nicnode
   - nnp
+  folder: crds
   outlines:
     v1alpha1: "*;name;limits:0 name! requests:0;[]:2;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:4 fieldRef:5 fileKeyRef:6 resourceFieldRef:7 secretKeyRef:4;name! value valueFrom:8;[]:9;[];failureThreshold initialDelaySeconds! periodSeconds! timeoutSeconds;deleteEmptyDir= enable= force= podSelector timeoutSeconds=;podSelector timeoutSeconds=;autoUpgrade= drain:13 maxParallelUpgrades= safeLoad= waitForCompletion:14;certConfig:1 containerResources:3 env:10 forcePrecompiled= image! imagePullSecrets=:11 livenessProbe:12 readinessProbe:12 repoConfig:1 repository startupProbe:12 terminationGracePeriodSeconds= upgradePolicy:15 version;config containerResources:3 image! imagePullSecrets=:11 repository useCdi version;effect key operator tolerationSeconds value;[]:18;annotations:0 labels:0 nodeSelector:0 ofedDriver:16 rdmaSharedDevicePlugin:17 sriovDevicePlugin:17 tolerations:19;apiVersion kind metadata spec:20"
 - kind: maintenance.nvidia.com/MaintenanceOperatorConfig
@@ -115,9 +115,9 @@ crds:
   versions:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfg
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
   when:
@@ -128,9 +128,9 @@ crds:
   versions:
   - v1alpha1
   spec: f7f8760e6af4f38e
-  folder: charts/node-feature-discovery/crds
   shortNames:
   - nfr
+  folder: charts/node-feature-discovery/crds
   outlines:
     v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
   when:
@@ -277,7 +277,7 @@ valueKeys:
   sriov-network-operator: checksumValuesOnly draDriver extraDeploy featureGates fullnameOverride gc global image imagePullSecrets images kubernetesClusterDomain maintenanceOperator master nameOverride namespaceOverride nfd operator operatorConfig postDeleteCleanup priorityClassName prometheus serviceAccount sriovNetworkOperator sriovOperatorConfig supportedExtraNICs topologyUpdater upgradeCRDs webhookService worker
   sriovNetworkOperator: enabled
   test: pf
-printedKeys: AppVersion Name Namespace Service Version caCrt cdiRoot clusterType cniBinDirectory cniBinPath cniNetworkDirectory configurationMode defaultInterfacePrefix denyLabelNs deployRules disableDrain dnsPolicy drainControllerRequestorID enable enabled extraLabelNs fullnameOverride hostNetwork hostUsers ibSriovCni image imagePullPolicy imagePullSecrets injector instance interval io kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir kubernetesClusterDomain logLevel maxNodeMaintenanceTimeSeconds maxParallelOperations maxUnavailable metricsExporter metricsExporterKubeRbacProxy name nameOverride namespace namespaceOverride nfdApiParallelism nodeMaintenanceNamePrefix nodeMaintenanceNamespace operator ovsCni port pullPolicy rdmaCni replicaCount replicas repository requestorID resourcePrefix resourcesInjector resyncPeriod revisionHistoryLimit scrapeInterval secretName serviceAccount sriovCni sriovConfigDaemon sriovDevicePlugin sriovDraDriver staleNodeStateCleanupDelayMinutes tag tlsCrt tlsKey type updateInterval useDTK useDrainControllerRequestor useRequestor version watchNamespace webhook
+printedKeys: AppVersion Name Namespace Service Version caCrt cdiRoot clusterType cniBinDirectory cniBinPath cniNetworkDirectory configurationMode defaultInterfacePrefix denyLabelNs deployRules disableDrain dnsPolicy drainControllerRequestorID enable enabled extraEnv.* extraLabelNs featureGates.* fullnameOverride hostNetwork hostUsers ibSriovCni image imagePullPolicy imagePullSecrets injector instance interval io kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir kubernetesClusterDomain logLevel maxNodeMaintenanceTimeSeconds maxParallelOperations maxUnavailable metricsExporter metricsExporterKubeRbacProxy name nameOverride namespace namespaceOverride nfdApiParallelism nodeMaintenanceNamePrefix nodeMaintenanceNamespace operator ovsCni port pullPolicy rdmaCni replicaCount replicas repository requestorID resourcePrefix resourcesInjector resyncPeriod revisionHistoryLimit scrapeInterval secretName serviceAccount sriovCni sriovConfigDaemon sriovDevicePlugin sriovDraDriver staleNodeStateCleanupDelayMinutes tag tlsCrt tlsKey type updateInterval useDTK useDrainControllerRequestor useRequestor version watchNamespace webhook
 defaults:
   maintenanceOperator:
     enabled: false

@@ -25,9 +25,9 @@ crds:
   versions:
   - v1alpha1
   spec: 4f4ddc39c8e6e12d
-  folder: crds
   shortNames:
   - nfg
+  folder: crds
   outlines:
     v1alpha1: "[];op! type value:0;*:1;feature! matchExpressions:2 matchName:1;[]:3;matchFeatures!:4;[]:5;*;matchAny:6 matchFeatures:4 name! vars:7 varsTemplate;[]:8;featureGroupRules!:9;apiVersion kind metadata spec!:10"
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
@@ -36,9 +36,9 @@ crds:
   versions:
   - v1alpha1
   spec: f7f8760e6af4f38e
-  folder: crds
   shortNames:
   - nfr
+  folder: crds
   outlines:
     v1alpha1: "*;[];op! type value:1;*:2;feature! matchExpressions:3 matchName:2;[]:4;matchFeatures!:5;[]:6;effect! key! timeAdded value;[]:8;annotations:0 extendedResources:0 labels:0 labelsTemplate matchAny:7 matchFeatures:5 name! taints:9 vars:0 varsTemplate;[]:10;rules!:11;apiVersion kind metadata spec!:12"
 smallCrds: true
@@ -55,7 +55,7 @@ valueKeys:
   prometheus: enable labels scrapeInterval
   topologyUpdater: affinity annotations config createCRDs daemonsetAnnotations dnsPolicy enable extraArgs extraEnvs hostNetwork hostUsers initContainers kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir labels livenessProbe networkPolicy nodeSelector podSecurityContext podSetFingerprint port rbac readinessProbe resources revisionHistoryLimit securityContext serviceAccount serviceAccountName tolerations updateInterval watchNamespace
   worker: affinity annotations config daemonsetAnnotations dnsPolicy enable extraArgs extraEnvs hostNetwork hostUsers initContainers labels livenessProbe mountUsrSrc networkPolicy nodeSelector ownerRefs podSecurityContext port priorityClassName rbac readinessProbe resources revisionHistoryLimit securityContext serviceAccount serviceAccountName tolerations updateStrategy
-printedKeys: AppVersion Name Namespace Service Version denyLabelNs dnsPolicy extraLabelNs fullnameOverride hostNetwork hostUsers instance interval kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir name nameOverride namespaceOverride nfdApiParallelism ownerRefs port pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit scrapeInterval tag updateInterval watchNamespace
+printedKeys: AppVersion Name Namespace Service Version denyLabelNs dnsPolicy extraLabelNs featureGates.* fullnameOverride hostNetwork hostUsers instance interval kubeletConfigPath kubeletPodResourcesSockPath kubeletStateDir name nameOverride namespaceOverride nfdApiParallelism ownerRefs port pullPolicy replicaCount repository resyncPeriod revisionHistoryLimit scrapeInterval tag updateInterval watchNamespace
 defaults:
   prometheus:
     enable: false

@@ -57,7 +57,7 @@ valueKeys:
   kubeletPlugin: affinity containers kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath networkPolicy nodeSelector podAnnotations podSecurityContext priorityClassName tolerations updateStrategy
   serviceAccount: annotations create name
   webhook: affinity containerPort containers enabled failurePolicy nodeSelector podAnnotations podSecurityContext priorityClassName replicas resources securityContext serviceAccount servicePort strategy tls tolerations
-printedKeys: 35 AppVersion Name Namespace Service Version caBundle certManager com componentName containerPort enabled failurePolicy fullnameOverride healthcheckPort io issuerName issuerType kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath logVerbosity maskNvidiaDriverParams mode name nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaDriverRoot priorityClassName pullPolicy replicas repository resourceApiVersion secret servicePort sh tag yaml
+printedKeys: 35 AppVersion Name Namespace Service Version caBundle certManager com componentName containerPort enabled failurePolicy featureGates.* fullnameOverride healthcheckPort io issuerName issuerType kubeletPluginsDirectoryPath kubeletRegistrarDirectoryPath logVerbosity maskNvidiaDriverParams mode name nameOverride namespace namespaceOverride nvidiaCDIHookPath nvidiaDriverRoot priorityClassName pullPolicy replicas repository resourceApiVersion secret servicePort sh tag yaml
 defaults:
   webhook:
     enabled: false

@@ -47,7 +47,7 @@ valueKeys:
   service: annotations labels loadBalancerClass nodePort port type
   serviceAccount: annotations create labels name
   startupProbe: enabled failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds
-printedKeys: AppVersion Cert Get Key Name Namespace Service Version additionalNamespaces alert apiVersion certificate clusterRoleName dnsPolicy expr for fullnameOverride honorLabels hostname http ingressClassName interval ip key keycutofftime keyrenewperiod keyttl kubeClientBurst kubeClientQPS kubeVersion kubeapiCidr kubeapiPort logFormat logLevel maxRetries maxUnavailable metrics minAvailable name nameOverride namespace namespacedRolesName nodePort path pathType port priorityClassName protocol pullPolicy rateLimit rateLimitBurst registry repository revisionHistoryLimit runtimeClassName scrapeTimeout secretName serviceName servicePort tag type
+printedKeys: AppVersion Cert Get Glob.* Key Name Namespace Service Version additionalNamespaces alert apiVersion certificate clusterRoleName dnsPolicy expr for fullnameOverride honorLabels hostname http ingressClassName interval ip json.* key keycutofftime keyrenewperiod keyttl kubeClientBurst kubeClientQPS kubeVersion kubeapiCidr kubeapiPort logFormat logLevel maxRetries maxUnavailable metrics minAvailable name nameOverride namespace namespacedRolesName nodePort path pathType port priorityClassName privateKeyAnnotations.* privateKeyLabels.* protocol pullPolicy rateLimit rateLimitBurst registry repository revisionHistoryLimit runtimeClassName scrapeTimeout secretName serviceName servicePort tag type
 defaults:
   metrics:
     prometheusRule:

@@ -18,6 +18,7 @@ crds:
   versions:
   - v1alpha1
   spec: d957d58f925aed85
+  hasConversionWebhook: true
   outlines:
     v1alpha1: count percent;[];key! operator! values:1;[]:2;*;matchExpressions:3 matchLabels:4;batchThreshold failureThreshold growthFactor initialBatch safetyLimit;batchThreshold failureThreshold initialBatch safetyLimit;batchThreshold delta failureThreshold initialBatch safetyLimit;exponential:6 fixed:7 linear:8;budget!:0 name! selector!:5 strategy:9;[]:10;budget:0 strategy!:9;compartments:11 default!:12 resetBatchStateOnCompletion=;apiVersion kind metadata spec:13
 - kind: skyhook.nvidia.com/Skyhook
@@ -26,6 +27,7 @@ crds:
   versions:
   - v1alpha1
   spec: 85694b6ee439cf0e
+  hasConversionWebhook: true
   outlines:
     v1alpha1: effect key operator tolerationSeconds value;[]:0;resetBatchStateOnCompletion=;count percent;[];key! operator! values:4;[]:5;*;matchExpressions:6 matchLabels:7;services:4 type!;*:9;key! name= optional;apiVersion fieldPath!;key! optional= path! volumeName!;containerName divisor resource!;configMapKeyRef:11 fieldRef:12 fileKeyRef:13 resourceFieldRef:14 secretKeyRef:11;name! value valueFrom:15;[]:16;cpuLimit cpuRequest memoryLimit memoryRequest;agentImageOverride configInterrupts:10 configMap:7 containerSHA dependsOn:7 env:17 gracefulShutdown image! interrupt:9 name resources:18 version!;*:19;additionalTolerations:1 autoTaintNewNodes= deploymentPolicy deploymentPolicyOptions:2 interruptionBudget:3 nodeSelectors:8 packages:20 podNonInterruptLabels:8 priority= runtimeRequired= sequencing= serial=;apiVersion kind metadata spec:21
 smallCrds: true

@@ -18,6 +18,8 @@ pub struct Crd {
     pub versions: Vec<String>,
     /// A hash of `spec`, to tell whether two charts ship the same CRD.
     pub spec: String,
+    #[serde(default, rename = "shortNames", skip_serializing_if = "Vec::is_empty")]
+    pub short_names: Vec<String>,
 }
 
 impl Crd {
@@ -30,7 +32,18 @@ impl Crd {
             scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
             versions: served.iter().map(|version| text(&version["name"]).to_owned()).collect(),
             spec: Digest::of_data(spec).short().to_owned(),
+            short_names: items(&spec["names"]["shortNames"]).iter().map(|name| text(name).to_owned()).collect(),
         }
+    }
+
+    /// Returns the names that both CRDs claim in one API group. The API server establishes only the older CRD.
+    pub fn names_shared_with(&self, other: &Self) -> Vec<String> {
+        if self.kind.group() != other.kind.group() {
+            return Vec::new();
+        }
+        let names = |crd: &Self| [&crd.short_names[..], &[crd.plural.clone(), crd.kind.kind().to_lowercase()]].concat();
+        let taken = names(other);
+        names(self).into_iter().filter(|name| taken.contains(name)).collect()
     }
 
     /// Returns the `apiVersion` of each served version, with the storage version first.

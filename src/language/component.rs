@@ -339,6 +339,7 @@ pub struct InstalledCrd {
 impl InstalledCrd {
     pub fn summary(&self) -> Crd {
         Crd {
+            short_names: Vec::new(),
             kind: self.kind.clone(),
             plural: self.plural.clone(),
             scope: self.scope,

@@ -87,8 +87,8 @@ pub struct CrdSummary {
     #[serde(default, skip_serializing_if = "is_default")]
     pub folder: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub short_names: Vec<String>,
-    /// The names of the fields in each served version. An upgrade is checked against them.
+    pub has_conversion_webhook: bool,
+    /// The names of the fields in each version. An upgrade is checked against them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outlines: BTreeMap<String, String>,
 }
@@ -97,12 +97,12 @@ impl CrdSummary {
     /// Returns `None` unless the object is a CRD.
     pub fn of(object: &Object) -> Option<Self> {
         let (crd, spec) = (object.body.crd.clone()?, object.field("spec"));
-        let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
         Some(Self {
             crd,
             folder: None,
-            short_names: items(&spec["names"]["shortNames"]).iter().map(|name| text(name).to_owned()).collect(),
-            outlines: served
+            has_conversion_webhook: spec["conversion"]["strategy"] == "Webhook",
+            outlines: items(&spec["versions"])
+                .iter()
                 .map(|each| (text(&each["name"]).into(), outline(&each["schema"]["openAPIV3Schema"])))
                 .collect(),
         })
@@ -115,7 +115,10 @@ impl CrdSummary {
             let schema = json!({"openAPIV3Schema": self.outlines.get(name).map(|outline| schema_of(outline))});
             versions.push(json!({"name": name, "served": true, "storage": index == 0, "schema": schema}));
         }
-        json!({"scope": self.crd.scope, "versions": versions})
+        let unserved = self.outlines.keys().filter(|name| !self.crd.versions.contains(name));
+        versions.extend(unserved.map(|name| json!({"name": name})));
+        let strategy = if self.has_conversion_webhook { "Webhook" } else { "None" };
+        json!({"scope": self.crd.scope, "versions": versions, "conversion": {"strategy": strategy}})
     }
 }
 

@@ -67,6 +67,7 @@ impl<'a> Comparer<'a> {
             &findings,
         ));
         findings.notes.extend(components::notes(transition));
+        findings.hazards.extend(hazards::hand_edit::undone_kustomizations(place, before, &undone_edits)?);
         if !undone_edits.is_empty() {
             findings.notes.push(Note::HandEditsUndone { paths: undone_edits });
         }

@@ -14,7 +14,6 @@ use crate::store::left_behind::LeftBehind;
 pub struct CrdChange<'a> {
     pub component: &'a ComponentName,
     pub crd: Crd,
-    pub short_names: Vec<String>,
     pub losses: Vec<Loss>,
     /// False if the CRD has changed, and a contract from an earlier release does not list its fields.
     pub are_fields_known: bool,
@@ -26,13 +25,13 @@ pub fn crd_changes<'a>(
     diff: &ObjectDiff<'a>,
     left_behind: &LeftBehind,
 ) -> Vec<CrdChange<'a>> {
-    let stored = |crd: &Crd| transition.before.stored_versions(&crd.name());
+    // The inventory forgets a component some time after its removal. Then any old version may have been stored.
+    let stored = |crd: &Crd| transition.before.stored_versions(&crd.name()).filter(|versions| !versions.is_empty());
     let mut changes = Vec::new();
     for Edited { stage, before, after, .. } in &diff.edited {
-        if let (Some(component), Some(CrdSummary { crd, short_names, .. })) = (&stage.component, CrdSummary::of(after))
-        {
+        if let (Some(component), Some(crd)) = (&stage.component, after.body.crd.clone()) {
             let losses = losses(before.field("spec"), after.field("spec"), stored(&crd));
-            changes.push(CrdChange { component, crd, short_names, losses, are_fields_known: true });
+            changes.push(CrdChange { component, crd, losses, are_fields_known: true });
         }
     }
 
@@ -52,13 +51,7 @@ pub fn crd_changes<'a>(
         let are_fields_known = old.is_none_or(|old| !old.outlines.is_empty() && !new.outlines.is_empty());
         let mut found = old.map(|old| losses(&old.spec(), &new.spec(), stored(&new.crd))).unwrap_or_default();
         found.retain(|loss| are_fields_known || !matches!(loss, Loss::Field { .. }));
-        changes.push(CrdChange {
-            component,
-            crd: new.crd,
-            short_names: new.short_names,
-            losses: found,
-            are_fields_known,
-        });
+        changes.push(CrdChange { component, crd: new.crd, losses: found, are_fields_known });
     }
     changes
 }

@@ -28,6 +28,7 @@ pub enum HazardKind {
     Pause,
     Migration,
     Upgrade,
+    HandEdit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

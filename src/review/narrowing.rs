@@ -85,17 +85,33 @@ pub fn losses(old: &Value, new: &Value, stored: Option<BTreeSet<String>>) -> Vec
                 losses.push(Loss::StoredVersion(name.into()))
             }
             Some(next) if version["served"] == true && next["served"] == true => {
-                // Ignore the status, which the operator writes again itself.
-                let mut old_schema = version["schema"]["openAPIV3Schema"].clone();
-                if let Some(Value::Object(fields)) = old_schema.get_mut("properties") {
-                    fields.shift_remove("status");
-                }
-                compare_schemas(&old_schema, &next["schema"]["openAPIV3Schema"], name, &mut losses);
+                losses.extend(losses_between(version, next));
             }
             _ if version["served"] == true => losses.push(Loss::ServedVersion(name.into())),
             _ => {}
         }
     }
+    // Without a conversion webhook, the next write drops each field that the new storage version lacks.
+    let [old_storage, new_storage] =
+        [old, new].map(|spec| items(&spec["versions"]).iter().find(|each| each["storage"] == true));
+    if let (Some(from), Some(to)) = (old_storage, new_storage)
+        && from["name"] != to["name"]
+        && new["conversion"]["strategy"] != "Webhook"
+    {
+        let is_removed = |loss: &Loss| matches!(loss, Loss::Field { narrowing: Narrowing::Removed, .. });
+        losses.extend(losses_between(from, to).into_iter().filter(is_removed));
+    }
+    losses
+}
+
+/// Compares the schemas of two entries of `versions`, except the status, which the operator writes again itself.
+fn losses_between(old: &Value, new: &Value) -> Vec<Loss> {
+    let mut old_schema = old["schema"]["openAPIV3Schema"].clone();
+    if let Some(Value::Object(fields)) = old_schema.get_mut("properties") {
+        fields.shift_remove("status");
+    }
+    let mut losses = Vec::new();
+    compare_schemas(&old_schema, &new["schema"]["openAPIV3Schema"], text(&new["name"]), &mut losses);
     losses
 }
 

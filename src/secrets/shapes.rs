@@ -41,8 +41,10 @@ pub static PASSWORD_SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
         r#"(?i-u:identified by|with (?:[a-z]+ )*password|password['"] *=>) +['"]([^'"\s]+)"#,
         r"(?i-u:(?:password|secret\.key)</name>\s*<value>)([^<\s]+)<",
         r#"[?&](?i-u:[a-z_]*(?:token|password|api_?key)|sig)=([^\s"'&${][^\s"'&]*)"#,
-        r#"(?i-u:<[a-z]*password>)([^<\s]+)<"#,
-        r#"(?:\s|^)(?:(?:--[a-z-]*)?password|requirepass|masterauth|bindpw|rootpw|[A-Za-z]+_(?i-u:passw(?:or)?d)) +["']?([^\s"'=:-][^\s"']*)"#,
+        r#"(?i-u:<[a-z]*password>)\s*([^<\s]+)\s*<"#,
+        r#"redis-cli(?: [^\n]*?)? -a +["']?([^\s"']+)"#,
+        r#"--[a-z-]*password["']?(?: *\\\s+|\s+- +)["']?([^\s"'-][^\s"']*)"#,
+        r#"(?:\s|^)(?:(?:--[a-z-]*)?password|requirepass|masterauth|bindpw|rootpw|[A-Za-z]+_(?i-u:passw(?:or)?d)) +["']?([^\s"'=:\\-][^\s"']*)"#,
         r#"name["']?: *["']?[A-Za-z0-9_]*(?i-u:password|token|api_key)["']?,?\s+["']?value["']?: *["']?([^\s"',}]+)"#,
     ];
     pattern(&forms.join("|"))
@@ -66,7 +68,7 @@ static DELIMITED: LazyLock<Regex> = LazyLock::new(|| {
 pub fn is_substituted(text: &str) -> bool {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?s:\{\{.*\}\})|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$[a-z0-9]+_[a-z0-9_]+|\$__.*|(?:vault:|ref\+|file:|env:).*)$",
+            r"(?s:\{\{.*\}\})|^(?:[?*]*|ENC\[.*|<[^>]*>|\$\{[^}]*\}|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*|\$[a-z0-9]+_[a-z0-9_]+|\$__.*|(?:vault:|os\.environ/|ref\+|file:|env:).*)$",
         )
     });
     FORM.is_match(text.trim())
@@ -230,7 +232,7 @@ pub fn password_in<'t>(found: &Captures<'t>) -> &'t str {
 fn may_assign(text: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            "(?i-u)pass|pwd|token|secret|apikey|[_-]key|auth|mysql|@tcp|@unix| -u|--user|[dt]pw| login |oracle|identified|sig=",
+            "(?i-u)pass|pwd|token|secret|apikey|[_-]key|auth|mysql|redis-cli|@tcp|@unix| -u|--user|[dt]pw| login |oracle|identified|sig=",
         )
     });
     SIGN.is_match(text)

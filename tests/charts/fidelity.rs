@@ -38,6 +38,7 @@ fn a_number_is_printed_as_it_was_typed() {
         // These charts work only with floats.
         ("toString (gt .Values.size 1.0)", "size: 2000000", "true"),
         (r#"kindIs "float64" .Values.size | ternary "number" "other""#, "size: 2000000", "number"),
+        (r#"kindIs "float64" 1 | ternary "" (toString .Values.id | b64enc)"#, "id: 4651090", "NDY1MTA5MA=="),
     ] {
         let project = Project::of_chart(&printing(expression), &format!("values: {{{values}}}"));
         project.compile();
@@ -45,6 +46,13 @@ fn a_number_is_printed_as_it_was_typed() {
     }
     let impossible = printing("print (gt .Values.size 1.0) .Values.size");
     Project::of_chart(&impossible, "values: {size: 2000000}").aicr("compile").refused("2000000 of `size`");
+    let parsing = printing("print (fromYaml .Values.text).id");
+    Project::of_chart(&parsing, "values: {text: 'id: 4651090'}").aicr("compile").refused("prints 4651090 with");
+
+    let own = Project::of_chart(&printing("print .Values.image.tag .Values.image.name"), "values: {image: {name: b}}");
+    own.write("recipes/w/values.yaml", "image: {tag: 4651090, name: a}");
+    own.compile();
+    assert_eq!(printed(&own), "\"4651090b\"");
 }
 
 #[test]

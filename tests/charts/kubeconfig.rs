@@ -72,7 +72,8 @@ fn aicr_and_kubectl_agree_on_each_kubeconfig() {
     for (certificate, scheme, mut cluster, is_reached) in cases {
         let (address, requests) = start(certificate);
         cluster["server"] = format!("{scheme}{address}").into();
-        let user = json!({"tokenFile": project.home.path().join("token")});
+        let in_file = json!({"tokenFile": project.home.path().join("token")});
+        let user = if scheme.is_empty() { json!({"token": "example\n"}) } else { in_file };
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],

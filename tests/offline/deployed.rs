@@ -38,6 +38,17 @@ fn an_edit_to_the_output_is_reviewed_before_it_is_undone() {
 }
 
 #[test]
+fn a_patch_that_was_added_by_hand_is_not_undone_unasked() {
+    for settings in ["target: argocd\nlayout: own\n", "target: flux\nlayout: shared\n"] {
+        let project = deployed(&deployment("web", ""), settings);
+        edit_by_hand(&project, "out", "kind: Kustomization\nresources:", "kind: Kustomization\n# a note\nresources:");
+        project.aicr("diff").ok();
+        edit_by_hand(&project, "out", "# a note", "images: [{name: web, newTag: hotfix}]");
+        project.aicr("compile").refused("hand-edit/").says("the file has `images`");
+    }
+}
+
+#[test]
 fn objects_that_were_added_or_taken_out_by_hand_count() {
     let project = deployed(CONFIG_MAP, "");
     let folder = "out/argocd/c/manifests/w/operator";

@@ -58,6 +58,7 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         objects::warn_of_variations(each, plan, report);
     }
     warn_of_ineffective_pauses(target, stack, report);
+    resources::refuse_shared_names(stack, &plan.operators, report);
     for (kind, of_kind) in by_kind {
         let is_its_crd = |object: &&Object| object.body.crd.as_ref().is_some_and(|crd| crd.kind == *kind);
         match plan.objects().map(|(_, planned)| &planned.object).find(is_its_crd) {

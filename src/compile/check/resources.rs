@@ -1,8 +1,12 @@
 //! Validates the custom resources of one kind against their CRD's schema.
 
 use super::blame::Owned;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::diagnostic::Report;
 use crate::base::digest::Digest;
+use crate::base::words::join;
+use crate::compile::plan::operators::Operators;
+use crate::compile::stack::Stack;
 use crate::compile::transform::Expanded;
 use crate::compile::world::EarlierResults;
 use crate::kubernetes::{GroupKind, Object, schema};
@@ -32,6 +36,23 @@ pub fn check_against_linked_charts(expanded: &[Expanded], kind: &GroupKind, reso
         for owned in resources {
             for violation in schema::unknown_fields(known, owned.object.body.value()) {
                 report.push(owned.invalid(&violation));
+            }
+        }
+    }
+}
+
+/// Refuses two CRDs that claim one name, because the API server would never establish the second.
+pub fn refuse_shared_names(stack: &Stack, operators: &Operators, report: &mut Report) {
+    let definitions = Vec::from_iter(operators.definitions.values());
+    for (index, first) in definitions.iter().enumerate() {
+        for second in &definitions[index + 1..] {
+            let shared = first.crd.names_shared_with(&second.crd);
+            if !shared.is_empty() {
+                let (one, other) = (first.crd.name(), second.crd.name());
+                let error =
+                    Diagnostic::error(format!("the CRDs {one} and {other} both have the name {}", join(shared)));
+                let hint = "the API server would establish only one of them; change `spec.names` of one with `patches`";
+                report.push(error.at(stack.components[&second.owner].place(&[])).hint(hint));
             }
         }
     }

@@ -108,7 +108,14 @@ pub fn keep_guards(plan: &Plan, name: &ComponentName, previous: &Inventory, reco
             continue;
         }
         let plural = guarded.crd.split('.').next().unwrap_or_default().to_owned();
-        let crd = Crd { kind: kind.clone(), plural, scope: guarded.scope, versions: Vec::new(), spec: String::new() };
+        let crd = Crd {
+            kind: kind.clone(),
+            plural,
+            scope: guarded.scope,
+            versions: Vec::new(),
+            spec: String::new(),
+            short_names: Vec::new(),
+        };
         let objects = Vec::from_iter(stages_of(plan, name).flat_map(Stage::objects).map(|planned| &planned.object));
         let has_role = objects.iter().any(|object| roles::may_watch(object, &crd) || roles::may_write(object, &crd));
         let runs = objects.iter().any(|object| object.is_service_workload() || object.id.is("apps/DaemonSet"));

@@ -20,6 +20,7 @@ use tower::util::MapResponseLayer;
 use super::self_signed;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::host::tls;
+use secrecy::ExposeSecret;
 
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -78,7 +79,7 @@ fn load_kubeconfig() -> std::result::Result<Kubeconfig, kube::config::Kubeconfig
     existing.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
 }
 
-/// Accepts what kubectl accepts: a server without a scheme, and a token file that ends in a newline.
+/// Accepts what kubectl accepts: a server without a scheme, and a token that ends in a newline.
 fn read_like_kubectl(config: &mut Config) -> Result<()> {
     let user = &mut config.auth_info;
     if config.cluster_url.scheme().is_none() {
@@ -91,7 +92,12 @@ fn read_like_kubectl(config: &mut Config) -> Result<()> {
             *user = Default::default();
         }
     }
-    if let Some(token) = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
+    let in_file = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
+    if let Some(token) = in_file.or(user.token.as_ref().map(|token| token.expose_secret().to_owned())) {
+        if token.trim().contains(char::is_control) {
+            return Diagnostic::error("the token in the kubeconfig contains a line break or another control character")
+                .into();
+        }
         user.token = Some(token.trim().into());
     }
     Ok(())

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::words::join;
 use crate::compile::load::project::Project;
-use crate::kubernetes::Crd;
 use crate::language::Delivery;
 use crate::review::crd_changes::CrdChange;
 use crate::review::hazard::{Hazard, HazardKind};
@@ -47,8 +46,8 @@ fn problems(change: &CrdChange, left_behind: &LeftBehind) -> Vec<(String, &'stat
     if !change.are_fields_known {
         found.push(("its schema changes, and a contract does not list its fields".into(), REGENERATE));
     }
-    for (name, old) in left_behind.crds.iter().filter(|(_, old)| old.crd.kind.group() == change.crd.kind.group()) {
-        let taken = &names_of(&old.crd, &old.short_names) & &names_of(&change.crd, &change.short_names);
+    for (name, old) in &left_behind.crds {
+        let taken = old.crd.names_shared_with(&change.crd);
         if !taken.is_empty() {
             let detail = format!(
                 "it would never be established, because {name} stays on the cluster and has the name {}",
@@ -62,11 +61,6 @@ fn problems(change: &CrdChange, left_behind: &LeftBehind) -> Vec<(String, &'stat
 
 const REGENERATE: &str =
     "run `aicr contract COMPONENT --version VERSION` for the old and the new version of the linked chart";
-
-/// Returns the names that no other CRD of the same group may have.
-fn names_of(crd: &Crd, short_names: &[String]) -> BTreeSet<String> {
-    short_names.iter().cloned().chain([crd.plural.clone(), crd.kind.kind().to_lowercase()]).collect()
-}
 
 /// Returns a hazard if a linked chart with CRDs changes its version, and the old version's contract is gone.
 pub fn missing_contract(project: &Project, update: Update) -> Option<Hazard> {
@@ -217,6 +211,30 @@ mod tests {
                 ""
             );
         }
+    }
+
+    #[test]
+    fn a_new_storage_version_must_keep_the_fields_unless_a_webhook_converts_them() {
+        let old = crd("Widget", "size: {}, colour: {}");
+        let in_v2 = |fields: &str, conversion: &str| {
+            let mut new = crate::base::yaml::documents_in(&old).remove(0);
+            let mut v2 = crate::base::yaml::documents_in(&crd("Widget", fields))[0]["spec"]["versions"][0].take();
+            (v2["name"], new["spec"]["versions"][0]["storage"]) = ("v2".into(), false.into());
+            new["spec"]["versions"].as_array_mut().unwrap().push(v2);
+            new["spec"]["conversion"] = serde_json::json!({"strategy": conversion});
+            Sandbox::of(&new.to_string())
+        };
+        let hazard = Sandbox::of(&old).hazard(|_| in_v2("size: {}", "None"));
+        assert_eq!(hazard.details, ["widgets.example.com: v2.spec.colour is removed"]);
+        Sandbox::of(&old).assert_safe(|_| in_v2("size: {}", "Webhook"));
+        Sandbox::of(&old).assert_safe(|_| in_v2("size: {type: string}, colour: {}", "None"));
+    }
+
+    #[test]
+    fn two_crds_of_one_group_cannot_share_a_name() {
+        let named = |kind| crd(kind, "").replace("names: {", "names: {shortNames: [wd], ");
+        let project = Sandbox::of(&named("Widget")).manifests("other", &named("Gadget"));
+        project.assert_refused(&["gadgets.example.com and widgets.example.com both have the name wd"]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ pub mod crd;
 pub mod data;
 mod downgrade;
 pub mod exclusive;
+pub mod hand_edit;
 mod immutable;
 mod migration;
 mod moves;

@@ -72,7 +72,7 @@ impl LinkedChart {
             values::pin(&facts.linked, &chart.version, facts.node.place(&["linked"]), &mut component.values);
         }
         let mut report = Report::default();
-        values::protect_large_numbers(&contract, "", &mut component.values, &mut report);
+        values::protect_large_numbers(&contract, ["", ""], &mut component.values, &mut report);
         report.checkpoint()?;
         let pinned_values = over_defaults(&component.values);
         Ok(Box::new(Self { contract, repository, templates, unpinned_values, pinned_values, read_by_manifests }))

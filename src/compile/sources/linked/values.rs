@@ -37,22 +37,26 @@ pub fn pin(facts: &LinkSettings, version: &str, place: &Span, values: &mut Node)
 
 /// The controller passes every number to Helm as a float, which a chart may print as `4.65109e+06`.
 /// Turns such a version or tag into a string, and refuses any other large number that the chart prints.
-pub fn protect_large_numbers(contract: &Contract, key: &str, node: &mut Node, report: &mut Report) {
+pub fn protect_large_numbers(contract: &Contract, [parent, key]: [&str; 2], node: &mut Node, report: &mut Report) {
     match &mut node.content {
         Content::Map(fields) => {
-            for (key, field) in fields {
-                protect_large_numbers(contract, key, field, report);
+            for (inner, field) in fields {
+                protect_large_numbers(contract, [key, inner], field, report);
             }
         }
         Content::List(items) => {
             for item in items {
-                protect_large_numbers(contract, key, item, report);
+                protect_large_numbers(contract, [parent, key], item, report);
             }
         }
         Content::Scalar { value, .. } if value.as_number().is_some_and(is_large_integer) => {
             if is_version_key(key) {
                 *value = value.to_string().into();
-            } else if contract.printed_keys.split(' ').any(|printed| printed == key) {
+            } else if contract
+                .printed_keys
+                .split(' ')
+                .any(|each| each == key || each.strip_suffix(".*") == Some(parent))
+            {
                 let error =
                     Diagnostic::error(format!("a linked chart would print the number in `{key}` with an exponent"));
                 report.push(error.at(&node.span).hint("put the number in quotes, or set `charts: rendered`"));
