@@ -115,7 +115,9 @@ fn a_components_flux_settings_lie_over_the_clusters_and_outlast_it() {
 fn a_component_may_be_named_health() {
     let project = Project::of_manifests(&crate::support::deployment("checker", ""), "");
     project.components("health: {manifests: [objects.yaml]}, other: {manifests: [objects.yaml]}");
-    let is_ours = |name: &str| project.yaml(&format!("out/flux/c/apps/{name}.stage.yaml"))["spec"]["prune"] == false;
+    let is_ours = |name: &str| {
+        project.yaml(&format!("out/flux/c/apps/{name}.stage.yaml"))["spec"]["path"] == "./out/flux/c/health"
+    };
     for step in ["installed", "removed"] {
         project.aicr("compile --target flux").ok();
         assert!(is_ours("aicr.health") && !is_ours("health"), "{step}");
@@ -123,5 +125,5 @@ fn a_component_may_be_named_health() {
         project.components("other: {manifests: [objects.yaml]}");
     }
     project.aicr("compile --tidy").ok();
-    assert!(is_ours("health"));
+    assert!(is_ours("aicr.health") && !project.exists("out/flux/c/apps/health.stage.yaml"));
 }

@@ -195,7 +195,7 @@ files:
   apps/gpu-operator.stage.yaml: ed054fa565f92c34
 
   # health
-  apps/health.stage.yaml: 4a9b587b1f0f2ca6
+  apps/health.stage.yaml: 16739d6c346ee22d
 
   # kubeflow-trainer-resources
   apps/kubeflow-trainer-resources.stage.yaml: 3de98960e6b881bd

@@ -21,7 +21,7 @@ spec:
   interval: 10m
   retryInterval: 120s
   timeout: 30s
-  prune: false
+  prune: true
   deletionPolicy: WaitForTermination
   serviceAccountName: kustomize-controller
   healthChecks:

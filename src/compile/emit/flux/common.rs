@@ -122,7 +122,11 @@ pub fn write_child(emitter: &mut Emitter, child: Child) {
     if child.outlives_root {
         metadata["annotations"] = json!({FLUX_PRUNE: "disabled"});
     }
-    emitter.write(&format!("apps/{}.stage.yaml", child.name), API_VERSION, "Kustomization", metadata, spec);
+    emitter.write(&child_file(child.name), API_VERSION, "Kustomization", metadata, spec);
+}
+
+pub fn child_file(name: &str) -> String {
+    format!("apps/{name}.stage.yaml")
 }
 
 /// Returns a rule for the fields to ignore. Flux reads each field of the rule's `target` as a regular expression.

@@ -7,13 +7,16 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::common::{Child, write_child};
+use super::common::{Child, child_file, write_child};
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::readiness;
 use crate::compile::plan::stage::Planned;
 use crate::kubernetes::{ObjectId, apis};
 use crate::language::ComponentName;
-use crate::store::{Folder, HEALTH, Role};
+use crate::store::{Folder, HEALTH, Inventory, Role};
+
+/// No component has a dot in its name.
+const OTHER_NAME: &str = "aicr.health";
 
 /// Matches a Deployment that is not rolling out and has no replica up. The check fails at once, freeing the worker.
 const HAS_CRASHED: &str = "status.?availableReplicas.orValue(0) == 0 && status.?updatedReplicas.orValue(0) > 0 &&\n\
@@ -50,7 +53,7 @@ pub fn checks<'o>(emitter: &Emitter, objects: impl IntoIterator<Item = (&'o Obje
 }
 
 /// Writes the `health` Kustomization, which is Ready when every workload and resource is. Nothing depends on it.
-pub fn write(emitter: &mut Emitter) {
+pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>) {
     let (stages, known) = (&emitter.staged.stages, emitter.options.project.readiness());
     let mut watched = Vec::new();
     for Planned { object, job_policy, .. } in stages.iter().flat_map(|stage| stage.objects()) {
@@ -62,12 +65,12 @@ pub fn write(emitter: &mut Emitter) {
     if watched.is_empty() {
         return;
     }
-    // A component may have the usual name, and no component has a dot in its name.
-    let is_taken = emitter.inventory.component(&ComponentName::new(HEALTH)).is_some();
-    let name = if is_taken { format!("aicr.{HEALTH}") } else { HEALTH.into() };
-    let mut child = Child { path: emitter.path(HEALTH), fields: checks(emitter, watched), ..Child::new(&name, None) };
-    // When this Kustomization gets its usual name back, it must not prune that component's objects.
-    child.fields["prune"] = false.into();
+    // A component may have the usual name. The other name is kept afterwards, or this Kustomization would take over
+    // the component's Kustomization and prune its objects.
+    let was_taken = previous.is_some_and(|previous| previous.files.contains_key(&child_file(OTHER_NAME)));
+    let is_taken = was_taken || emitter.inventory.component(&ComponentName::new(HEALTH)).is_some();
+    let name = if is_taken { OTHER_NAME } else { HEALTH };
+    let mut child = Child { path: emitter.path(HEALTH), fields: checks(emitter, watched), ..Child::new(name, None) };
     // Use Flux's own check for Deployments here, which requires all replicas.
     if let Some(Value::Array(expressions)) = child.fields.get_mut("healthCheckExprs") {
         expressions.retain(|each| each["apiVersion"] != "apps/v1");

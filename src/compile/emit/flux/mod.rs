@@ -38,7 +38,7 @@ pub(super) fn emit(emitter: &mut Emitter, previous: Option<&Inventory>) {
     emitter.carry_over(previous);
     removal::write(emitter);
     removal::write_system(emitter);
-    health::write(emitter);
+    health::write(emitter, previous);
     bootstrap(emitter);
     for folder in ["apps/", "bootstrap/"] {
         let files = &mut emitter.output.files;
