@@ -90,10 +90,12 @@ smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PodMonitor
   version: v1
+  name: cert-manager
   when:
     prometheus.podmonitor.enabled: true
 - kind: monitoring.coreos.com/ServiceMonitor
   version: v1
+  name: cert-manager
   when:
     prometheus.servicemonitor.enabled: true
 injected:

@@ -38,10 +38,12 @@ smallCrds: true
 resources:
 - kind: cert-manager.io/Certificate
   version: v1
+  name: nvidia-dra-driver-gpu-webhook-cert
   when:
     webhook.enabled: true
 - kind: cert-manager.io/Issuer
   version: v1
+  name: nvidia-dra-driver-gpu-webhook-issuer
   when:
     webhook.enabled: true
 injected:

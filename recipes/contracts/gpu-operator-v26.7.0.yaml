@@ -112,22 +112,27 @@ hooks:
 resources:
 - kind: nvidia.com/ClusterPolicy
   version: v1
+  name: cluster-policy
   unless:
     clusterPolicy.deployCR: false
 - kind: nvidia.com/NVIDIADriver
   version: v1alpha1
+  name: default
   when:
     driver.nvidiaDriverCRD.deployDefaultCR: true
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
   version: v1alpha1
+  name: nvidia-kernel-modules
   when:
     nfd.nodefeaturerules: true
 - kind: monitoring.coreos.com/PodMonitor
   version: v1
+  name: gpu-operator-node-feature-discovery
   when:
     node-feature-discovery.prometheus.enable: true
 - kind: security.openshift.io/SecurityContextConstraints
   version: v1
+  name: restricted-readonly
   when:
     platform.openshift: true
 fields:

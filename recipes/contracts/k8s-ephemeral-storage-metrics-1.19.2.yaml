@@ -13,11 +13,13 @@ clusterKinds:
 resources:
 - kind: monitoring.coreos.com/ServiceMonitor
   version: v1
+  name: k8s-ephemeral-storage-metrics
   unless:
     prometheus.enable: false
     serviceMonitor.enable: false
 - kind: monitoring.coreos.com/PrometheusRule
   version: v1
+  name: k8s-ephemeral-storage-container-limits
   when:
     prometheus.rules.enable: true
 valueKeys:

@@ -98,14 +98,17 @@ smallCrds: true
 resources:
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
   version: v1alpha1
+  name: nfd-pci-device-rule
   when:
     nfd.nodeFeatureRules.deviceID: true
 - kind: cert-manager.io/Certificate
   version: v1
+  name: k8s-nim-operator-serving-cert
   when:
     operator.admissionController.enabled: true
 - kind: cert-manager.io/Issuer
   version: v1
+  name: k8s-nim-operator-selfsigned-issuer
   when:
     operator.admissionController.enabled: true
 injected:

@@ -97,10 +97,17 @@ hooks:
 resources:
 - kind: cert-manager.io/Certificate
   version: v1
+  name: jobset-cert
+  when:
+    jobset.certManager.enable: true
+- kind: cert-manager.io/Certificate
+  version: v1
+  name: jobset-metrics-cert
   when:
     jobset.certManager.enable: true
 - kind: cert-manager.io/Issuer
   version: v1
+  name: jobset-self-signed-issuer
   when:
     jobset.certManager.enable: true
 injected:

@@ -55,6 +55,7 @@ crds:
 resources:
 - kind: monitoring.coreos.com/ServiceMonitor
   version: v1
+  name: kuberay-operator
   when:
     metrics.serviceMonitor.enabled: true
 valueKeys:

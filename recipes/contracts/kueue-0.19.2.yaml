@@ -165,14 +165,27 @@ crds:
 resources:
 - kind: cert-manager.io/Certificate
   version: v1
+  name: kueue-metrics-cert
+  when:
+    enableCertManager: true
+- kind: cert-manager.io/Certificate
+  version: v1
+  name: kueue-visibility-server-cert
+  when:
+    enableCertManager: true
+- kind: cert-manager.io/Certificate
+  version: v1
+  name: kueue-serving-cert
   when:
     enableCertManager: true
 - kind: cert-manager.io/Issuer
   version: v1
+  name: kueue-selfsigned-issuer
   when:
     enableCertManager: true
 - kind: monitoring.coreos.com/ServiceMonitor
   version: v1
+  name: kueue-controller-manager-metrics-monitor
   when:
     enablePrometheus: true
 injected:

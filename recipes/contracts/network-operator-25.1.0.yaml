@@ -253,22 +253,27 @@ hooks:
 resources:
 - kind: nfd.k8s-sigs.io/NodeFeatureRule
   version: v1alpha1
+  name: nvidia-nics-rules
   unless:
     nfd.deployNodeFeatureRules: false
 - kind: maintenance.nvidia.com/MaintenanceOperatorConfig
   version: v1alpha1
+  name: default
   when:
     maintenanceOperator.enabled: true
 - kind: cert-manager.io/Certificate
   version: v1
+  name: network-operator-serving-cert
   when:
     operator.admissionController.enabled: true
 - kind: cert-manager.io/Issuer
   version: v1
+  name: network-operator-selfsigned-issuer
   when:
     operator.admissionController.enabled: true
 - kind: sriovnetwork.openshift.io/SriovOperatorConfig
   version: v1
+  name: default
   when:
     sriovNetworkOperator.enabled: true
 injected:

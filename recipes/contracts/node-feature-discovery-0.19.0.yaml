@@ -45,6 +45,7 @@ smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PodMonitor
   version: v1
+  name: node-feature-discovery
   when:
     prometheus.enable: true
 valueKeys:

@@ -15,10 +15,22 @@ namespaces:
 resources:
 - kind: cert-manager.io/Certificate
   version: v1
+  name: prometheus-adapter-root-cert
+  when:
+    certManager.enabled: true
+- kind: cert-manager.io/Certificate
+  version: v1
+  name: prometheus-adapter-cert
   when:
     certManager.enabled: true
 - kind: cert-manager.io/Issuer
   version: v1
+  name: prometheus-adapter-self-signed-issuer
+  when:
+    certManager.enabled: true
+- kind: cert-manager.io/Issuer
+  version: v1
+  name: prometheus-adapter-root-issuer
   when:
     certManager.enabled: true
 injected:

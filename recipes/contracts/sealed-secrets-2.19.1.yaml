@@ -25,10 +25,12 @@ smallCrds: true
 resources:
 - kind: monitoring.coreos.com/PrometheusRule
   version: v1
+  name: sealed-secrets
   when:
     metrics.prometheusRule.enabled: true
 - kind: monitoring.coreos.com/ServiceMonitor
   version: v1
+  name: sealed-secrets
   when:
     metrics.serviceMonitor.enabled: true
 valueKeys:

@@ -9,6 +9,7 @@ use crate::base::diagnostic::{Report, Result};
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Node};
 use crate::compile::load::project::{Loaded, Project};
+use crate::compile::resolve::layers::Layers;
 use crate::compile::resolve::overrides::Overrides;
 use crate::compile::sources::linked::survey::make_contract;
 use crate::compile::stack::Stack;
@@ -59,11 +60,17 @@ fn component_name<'a>(project: &'a Project, name: &'a str) -> &'a str {
     project.components.values().find(|each| uses_chart(&each.spec)).map_or(name, |each| each.name.as_str())
 }
 
-/// Returns the cluster that defines the component inline, or else a synthetic cluster that runs it.
+/// Returns a synthetic cluster that runs the component. If no Component document defines the component, returns the
+/// first cluster that runs it instead.
 fn cluster_running(project: &Project, name: &str, version: Option<&str>) -> Result<Loaded<Cluster>> {
     let span = SourceFile::detached("aicr contract", name).line_span(1);
-    let mut cluster = match project.clusters.values().find(|cluster| cluster.components.contains_key(name)) {
-        Some(defining) if !project.components.contains_key(name) => defining.node.clone(),
+    let runs_it = |cluster: &&Arc<Loaded<Cluster>>| {
+        let report = &mut Report::default();
+        let layers = Layers::of(project, cluster, report);
+        layers.is_ok_and(|layers| layers.component_names(report).iter().any(|each| each.as_str() == name))
+    };
+    let mut cluster = match project.clusters.values().find(runs_it) {
+        Some(running) if !project.components.contains_key(name) => running.node.clone(),
         _ => Node::new(json!({"name": "contract", "kubernetes": KUBERNETES}), &span),
     };
     let chart = version.map_or(json!({}), |version| json!({"version": version}));

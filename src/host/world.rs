@@ -103,6 +103,9 @@ impl<'a> Host<'a> {
         }
         let is_archive = on_disk.is_file();
         self.note_source(path, if is_archive { SourcePath::Archive } else { SourcePath::Chart });
+        for folder in charts::dependency_folders(&on_disk) {
+            self.note_source(&folder.to_string_lossy(), SourcePath::Chart);
+        }
         let (name, version) = charts::identify(&on_disk)?;
         Ok(Some(Chart { name, version, location: ChartLocation::Local { path: path.to_owned(), is_archive } }))
     }

@@ -14,6 +14,7 @@ pub mod schema;
 pub mod sops;
 pub mod state;
 pub mod status;
+pub mod stored;
 pub mod strategic;
 pub mod updates;
 mod version;

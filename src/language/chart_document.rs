@@ -138,6 +138,20 @@ pub struct KindSettings {
     pub holds_data: Option<bool>,
     pub ready: Option<Readiness>,
     pub stage: Option<KindStage>,
+    /// The fields that the resource's own autoscaler sets, and that the controller must not revert.
+    pub autoscaled: Vec<AutoscaledFields>,
+    /// The kinds whose CRDs an operator creates for each resource of this kind, as `group/Kind`.
+    /// `{spec.names.kind}` stands for that field of the resource, and `*` is a wildcard.
+    pub brings_kinds: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AutoscaledFields {
+    /// The field that turns the autoscaler on.
+    pub when: ValuePath,
+    /// The autoscaler's fields. `*` stands for each item of a list.
+    pub paths: Vec<ValuePath>,
 }
 
 impl KindSettings {

@@ -133,4 +133,7 @@ pub struct HookSummary {
 pub struct ResourceSummary {
     pub kind: GroupKind,
     pub version: String,
+    /// Empty in a contract that an earlier release generated.
+    #[serde(default)]
+    pub name: String,
 }

@@ -17,6 +17,7 @@ use crate::compile::emit::argocd::objects::PRUNE_LAST;
 use crate::compile::emit::manifest::{ARGOCD_SYNC_OPTIONS, Manifest, ObjectPolicy};
 use crate::compile::emit::stored::{StoredObject, stored_objects};
 use crate::kubernetes::apis::{CRD, RBAC};
+use crate::kubernetes::stored::drop_unstored_fields;
 use crate::kubernetes::{GroupKind, Object, Origin};
 use crate::language::Delivery;
 use crate::store::baseline::OutputFolder;
@@ -199,6 +200,7 @@ pub fn job_differences(before: &Object, after: &Object) -> Vec<Difference> {
 /// Normalizes an object for comparison. RBAC rules have no key or order, so they become the verbs on each resource.
 fn comparable(object: &Object) -> Value {
     let mut document = object.to_value();
+    drop_unstored_fields(&mut document);
     // These annotations are derived from the plan and from the rest of the object.
     if let Some(Value::Object(annotations)) = document.pointer_mut("/metadata/annotations") {
         annotations

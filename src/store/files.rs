@@ -112,13 +112,22 @@ fn kustomization<S: AsRef<str>>(entries: impl IntoIterator<Item = S>) -> Value {
 /// Returns a folder with one file and a `kustomization.yaml`, which has the file's patches if it is encrypted.
 pub(super) fn single_file_folder(name: &str, text: &Text) -> Files {
     let mut document = kustomization([name]);
-    if !text.0.patches.is_empty() {
-        document["patches"] = text.0.patches.iter().flat_map(|patch| serde_json::from_str::<Value>(patch)).collect();
+    let mut entries: Vec<Value> = text.0.patches.iter().flat_map(|patch| serde_json::from_str(patch)).collect();
+    if name.ends_with(ENV_FILE) {
+        document["resources"] = json!([]);
+        for generator in &mut entries {
+            generator["envs"] = json!([name]);
+        }
+        document["secretGenerator"] = entries.into();
+    } else if !entries.is_empty() {
+        document["patches"] = entries.into();
     }
     Files::from([(name.to_owned(), text.clone()), (KUSTOMIZATION_FILE.into(), Text::yaml(&document))])
 }
 
 pub const KUSTOMIZATION_FILE: &str = "kustomization.yaml";
+/// The extension from which Flux knows the format of an encrypted env file.
+pub const ENV_FILE: &str = ".env";
 
 /// A stage's manifests: one file for each object, and a `kustomization.yaml`.
 pub struct Folder {
@@ -204,5 +213,5 @@ pub(super) const MARKER: &str = "aicr-marker-";
 
 /// Whether a file in a stage's folder holds a component's object, and is not a kustomization.yaml or a marker.
 pub fn is_object_file(name: &str) -> bool {
-    name.ends_with(".yaml") && name.contains('_') && !name.contains(&format!("_{MARKER}"))
+    (name.ends_with(".yaml") || name.ends_with(ENV_FILE)) && name.contains('_') && !name.contains(&format!("_{MARKER}"))
 }

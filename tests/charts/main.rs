@@ -3,6 +3,7 @@
 mod fetching;
 mod fidelity;
 mod fleet;
+mod folders;
 mod kubeconfig;
 mod kustomize;
 mod manual;

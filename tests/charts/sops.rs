@@ -76,6 +76,32 @@ fn and_one_in_a_base_unless_its_ciphertext_would_be_used() {
     assert_eq!(namespaces, ["a", "b", "a", "b"]);
 
     project.define("kustomize: base, allowSecrets: ['*']");
-    project.write("recipes/base/kustomization.yaml", "secretGenerator: [{name: s, files: [secrets.yaml]}]\n");
+    project.write("recipes/base/kustomization.yaml", "configMapGenerator: [{name: s, files: [secrets.yaml]}]\n");
     project.aicr("compile").refused("use its ciphertext");
+}
+
+#[test]
+#[ignore = "needs sops, age and kustomize"]
+fn a_secret_generator_may_read_encrypted_files() {
+    for layout in ["own", "shared"] {
+        let project = project(layout, "kustomize: base, retain: [Secret]");
+        project.write_all_encrypted("recipes/base/login.env", "user=admin\npassword=hunter2\n");
+        project.write("recipes/base/kustomization.yaml", "secretGenerator: [{name: login, envs: [login.env]}]\n");
+        let name = parse_all(&project.run("kustomize", "build recipes/base"))[0]["metadata"]["name"].take();
+        let retained = json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"});
+        assert_eq!(deployed(&project), [json!({"name": name, "namespace": "w", "annotations": retained})]);
+        project.commit_all();
+        project.aicr("compile --check").ok();
+        project.write_all_encrypted("recipes/base/login.env", "password=hunter3\n");
+        project.aicr("diff").says(&format!("Secret/{}", name.as_str().unwrap())).omits("ENC[");
+
+        project.write_all_encrypted("recipes/base/settings.yaml", "password: hunter2\n");
+        project.write("recipes/base/kustomization.yaml", "secretGenerator: [{name: s, files: [settings.yaml]}]\n");
+        project.compile();
+        project.aicr("compile --target argocd").refused("which Argo CD cannot decrypt");
+        project.replace("recipes/base/kustomization.yaml", "files:", "literals: [plain=hunter2], files:");
+        project.aicr("compile").refused("would be written to Git");
+        project.replace("recipes/base/kustomization.yaml", "files: [settings.yaml]", "envs: [login.env]");
+        project.aicr("compile").refused("move all keys");
+    }
 }

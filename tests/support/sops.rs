@@ -11,14 +11,20 @@ impl Project {
         self.read("../age.txt")
     }
 
+    /// Writes a manifest with only its data encrypted.
     pub fn write_encrypted(&self, path: &str, text: &str) {
+        self.encrypt(path, text, "--encrypted-regex '^(data|stringData)$'");
+    }
+
+    pub fn write_all_encrypted(&self, path: &str, text: &str) {
+        self.encrypt(path, text, "");
+    }
+
+    fn encrypt(&self, path: &str, text: &str, flags: &str) {
         self.age_key();
         self.write(path, text);
         let recipient = self.run("age-keygen", "-y ../age.txt");
-        self.run(
-            "sops",
-            &format!("encrypt --in-place --age {recipient} --encrypted-regex '^(data|stringData)$' {path}"),
-        );
+        self.run("sops", &format!("encrypt --in-place --age {recipient} {flags} {path}"));
     }
 
     pub fn decrypt(&self, path: &str) -> Run {

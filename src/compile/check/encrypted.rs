@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::blame::Owned;
 use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::entries;
 use crate::base::yaml;
 use crate::compile::stack::Stack;
 use crate::kubernetes::{Object, Origin, sops};
@@ -11,17 +12,20 @@ use crate::language::{Target, with_overrides};
 
 /// Checks the encrypted files among the objects of one component.
 pub fn check(target: Target, stack: &Stack, own: &[Owned], report: &mut Report) {
-    let mut by_file: BTreeMap<&str, Vec<Owned>> = BTreeMap::new();
+    let mut by_file: BTreeMap<String, Vec<Owned>> = BTreeMap::new();
     for owned in own {
         if let Some(file) = owned.object.encrypted_file() {
-            by_file.entry(&file.name).or_default().push(*owned);
+            by_file.entry(file.name.clone()).or_default().push(*owned);
+        } else if !keys_with_encrypted_files(owned.object).is_empty() {
+            by_file.entry(owned.object.id.to_string()).or_default().push(*owned);
         }
     }
     for (name, objects) in by_file {
         let component = objects[0].component;
         let settings =
             with_overrides(&stack.settings.flux.kustomizations, &component.spec.flux.clone().unwrap_or_default());
-        let documents = objects[0].object.encrypted_file().map_or(0, |file| yaml::documents_in(&file.text).len());
+        let manifests = objects[0].object.encrypted_file().filter(|file| !sops::is_env_file(&file.text));
+        let documents = manifests.map_or(1, |file| yaml::documents_in(&file.text).len());
         let error = if target == Target::ArgoCd {
             Diagnostic::error(format!("{name} is encrypted with SOPS, which Argo CD cannot decrypt"))
                 .hint("use a SealedSecret or an ExternalSecret, or create the Secret outside Git")
@@ -60,12 +64,23 @@ fn is_edited(object: &Object) -> bool {
 
 /// Returns an object with its encrypted values blanked, so that the other checks see only the plaintext.
 pub fn without_ciphertext(object: &Object) -> Object {
-    if object.encrypted_file().is_none() {
+    let with_files = keys_with_encrypted_files(object);
+    if object.encrypted_file().is_none() && with_files.is_empty() {
         return object.clone();
     }
     let mut document = object.to_value();
     sops::blank_ciphertext(&mut document);
+    for key in with_files {
+        document["data"][key] = "".into();
+    }
     object.with_document(document)
+}
+
+fn keys_with_encrypted_files(object: &Object) -> Vec<&String> {
+    if !object.id.is("Secret") {
+        return Vec::new();
+    }
+    entries(object.field("data")).filter(|(_, value)| sops::is_encoded_file(value)).map(|(key, _)| key).collect()
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::compile::plan::stage::Planned;
-use crate::kubernetes::Object;
+use crate::kubernetes::{Object, sops};
 use crate::language::Target;
-use crate::store::{Files, Folder, JOB_NAME, Text, file_name};
+use crate::store::{ENV_FILE, Files, Folder, JOB_NAME, Text, file_name};
 
 pub const ARGOCD_HOOK: &str = "argocd.argoproj.io/hook";
 pub const ARGOCD_SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -90,7 +90,9 @@ pub(super) fn folder_of(manifests: &[Manifest]) -> Folder {
         by_copy.entry((&file.text, *copy)).or_default().push(object);
     }
     for ((text, _), objects) in by_copy {
-        files.insert(file_name(&objects[0].id), Text::encrypted(text, &objects));
+        let name = file_name(&objects[0].id);
+        let name = if sops::is_env_file(text) { name + ENV_FILE } else { name };
+        files.insert(name, Text::encrypted(text, &objects));
     }
     Folder::new(files)
 }

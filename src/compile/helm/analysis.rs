@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::capabilities::built_in_apis_asked_for;
 use super::chart::ChartFiles;
 use super::purity::Purity;
 use super::render::RenderRequest;
@@ -34,7 +33,6 @@ pub struct ChartAnalysis {
     pub ends: BTreeSet<String>,
     /// The total size of the chart's files.
     pub bytes: usize,
-    pub built_in_apis_asked_for: BTreeSet<String>,
     /// The actions in the default values, plain files and string literals, if the chart could pass them to `tpl`.
     actions_in_files: BTreeSet<String>,
     pub modes: RenderModeAnalysis,
@@ -50,9 +48,6 @@ impl ChartAnalysis {
         let texts: Vec<_> = templates(files).collect();
         for action in BTreeSet::from_iter(texts.iter().flat_map(|(_, text)| actions(text))) {
             analysis.read_action(action);
-        }
-        for (_, template) in &texts {
-            analysis.built_in_apis_asked_for.extend(built_in_apis_asked_for(&Vec::from_iter(actions(template))));
         }
         for (name, bytes) in files {
             if ["Chart.yaml", "requirements.yaml", "values.schema.json"].iter().any(|file| name.ends_with(file)) {
@@ -94,12 +89,9 @@ impl ChartAnalysis {
     /// Returns the edits that the chart needs for a render.
     pub fn rewrite_for<'a>(&'a self, request: &'a RenderRequest) -> Rewrite<'a> {
         let mut in_strings = self.actions_in_values(&request.values);
-        let mut asked_for = self.built_in_apis_asked_for.clone();
-        asked_for.extend(built_in_apis_asked_for(&in_strings));
         in_strings.extend(self.actions_in_files.iter().map(String::as_str));
         let apis_to_find = request.mode.finds_lookups().then_some(&*request.apis);
-        let visible_apis = if asked_for.is_subset(&request.apis) { None } else { Some(request.apis.len()) };
-        Rewrite::new(request.is_repeat, apis_to_find, visible_apis, &in_strings)
+        Rewrite::new(request.is_repeat, apis_to_find, request.apis.len(), &in_strings)
     }
 
     fn read_action(&mut self, action: &str) {

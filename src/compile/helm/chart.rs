@@ -26,6 +26,10 @@ pub enum ChartLocation {
 }
 
 impl Chart {
+    pub fn is_remote(&self) -> bool {
+        matches!(self.location, ChartLocation::Remote { .. })
+    }
+
     /// Returns the chart's key in `aicr.lock`. A chart folder has no key, because Git already pins it.
     pub fn lock_key(&self) -> Option<String> {
         match &self.location {

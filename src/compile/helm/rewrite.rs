@@ -56,8 +56,8 @@ pub struct Rewrite<'a> {
     is_repeat: bool,
     /// If this is set, each `lookup` of one of these APIs finds an object.
     apis_to_find: Option<&'a BTreeSet<String>>,
-    /// If this is set, the chart sees only this many APIs: those of `--api-versions`.
-    visible_apis: Option<usize>,
+    /// The number of APIs in `--api-versions`. The chart sees only those.
+    visible_apis: usize,
     /// The actions in values and plain files that need an edit. Such a string may be a template for another tool, so
     /// it is edited only at the moment when `tpl` runs it.
     actions_in_strings: BTreeSet<&'a str>,
@@ -67,7 +67,7 @@ impl<'a> Rewrite<'a> {
     pub fn new(
         is_repeat: bool,
         apis_to_find: Option<&'a BTreeSet<String>>,
-        visible_apis: Option<usize>,
+        visible_apis: usize,
         actions_in_strings: &[&'a str],
     ) -> Self {
         let mut rewrite = Self { is_repeat, apis_to_find, visible_apis, actions_in_strings: BTreeSet::new() };
@@ -122,10 +122,7 @@ impl<'a> Rewrite<'a> {
         if let Some(apis) = self.apis_to_find {
             edited = stub_lookups(&edited, apis);
         }
-        if let Some(count) = self.visible_apis {
-            edited = narrow_api_list(&edited, count);
-        }
-        edited
+        narrow_api_list(&edited, self.visible_apis)
     }
 
     fn substitution_for(&self, function: &str) -> Option<&'static Substitution> {
@@ -176,7 +173,7 @@ mod tests {
     use super::*;
 
     fn rewritten(is_repeat: bool, action: &str) -> String {
-        Rewrite::new(is_repeat, None, None, &[]).action(action)
+        Rewrite::new(is_repeat, None, 0, &[]).action(action)
     }
 
     #[test]
@@ -210,7 +207,7 @@ mod tests {
     fn only_templates_change() {
         let names = ["templates/a.yaml", "charts/b/templates/a.yaml", "files/templates/a.yaml", "values.yaml"];
         let files = names.map(|name| (name.to_owned(), b"{{ keys . }}".to_vec())).into();
-        let changed = Rewrite::new(false, None, None, &[]).changed_files(&files);
+        let changed = Rewrite::new(false, None, 0, &[]).changed_files(&files);
         assert!(changed.keys().eq([names[1], HELPERS_FILE, names[0]]));
     }
 }

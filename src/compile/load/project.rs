@@ -152,6 +152,11 @@ impl Project {
         self.charts.values().find_map(|chart| chart.kinds.as_ref()?.get(kind))
     }
 
+    /// Returns the entries for `kind` in all `Chart` documents.
+    pub fn all_kind_facts<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a KindSettings> {
+        self.charts.values().filter_map(|chart| chart.kinds.as_ref()?.get(kind))
+    }
+
     /// Returns the `ready` rule of every kind that has one.
     pub fn readiness(&self) -> BTreeMap<&GroupKind, &Readiness> {
         let kinds = self.charts.values().flat_map(|chart| chart.kinds.iter().flatten());

@@ -10,6 +10,7 @@ use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::json::entries;
 use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::transform::Expanded;
+use crate::kubernetes::stored::stored_form;
 use crate::kubernetes::{GroupKind, Object, ObjectId};
 
 /// Returns the component's objects to deploy. `awaited_jobs` holds the Job names that pods refer to.
@@ -45,7 +46,8 @@ pub fn replace_hooks<'a>(
                 let (job, job_policy) = jobs::prepare_job(expanded, index, &plain, awaited_jobs);
                 (job, Some(job_policy))
             }
-            _ => (plain, None),
+            _ if plain.encrypted_file().is_some() => (plain, None),
+            _ => (stored_form(&plain).unwrap_or(plain), None),
         };
         let policy = object.annotation("helm.sh/resource-policy").unwrap_or_default();
         let is_marked_keep = policy.trim().eq_ignore_ascii_case("keep");

@@ -1,27 +1,32 @@
 //! Finds the fields that another controller owns, which Argo CD and Flux must not revert.
 
+use std::collections::BTreeSet;
+
+use super::inputs::collect_strings;
 use super::stage::{Content, IgnoredFields, Planned, Stage};
+use super::{roles, usage};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::json::{items, text};
+use crate::base::json::{is_truthy, items, text};
 use crate::base::words::nearest;
+use crate::compile::load::project::Project;
 use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::Component;
 use crate::compile::transform::{Expanded, edit};
 use crate::kubernetes::apis::{self, CRD};
 use crate::kubernetes::fields::Shape;
-use crate::kubernetes::{Object, group_of};
-use crate::language::Ignore;
+use crate::kubernetes::{Object, Origin, group_of};
+use crate::language::{AutoscaledFields, Ignore};
 use crate::store::Role;
 
 /// Fills in each stage's `ignored`.
-pub fn find(expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
+pub fn find(project: &Project, expanded: &[Expanded], stages: &mut [Stage], report: &mut Report) {
     let scaled: Vec<_> = expanded.iter().flat_map(|each| &each.objects).filter_map(scaled_by).collect();
     for each in expanded {
         refuse_mistakes(each, report);
         for stage in stages.iter_mut().filter(|stage| stage.id.component.as_ref() == Some(&each.component.name)) {
             stage.ignored = match &stage.content {
                 Content::Objects(objects) => {
-                    objects.iter().filter_map(|planned| of_object(expanded, each, planned, &scaled)).collect()
+                    objects.iter().filter_map(|planned| of_object(project, expanded, each, planned, &scaled)).collect()
                 }
                 Content::LinkedChartSummary(linked_chart) if linked_chart.role == Role::Operator => {
                     of_linked_chart(each.component, &scaled)
@@ -47,7 +52,13 @@ fn scaled_by(autoscaler: &Object) -> Option<IgnoredFields> {
     })
 }
 
-fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, scaled: &[IgnoredFields]) -> Option<IgnoredFields> {
+fn of_object(
+    project: &Project,
+    all: &[Expanded],
+    owner: &Expanded,
+    planned: &Planned,
+    scaled: &[IgnoredFields],
+) -> Option<IgnoredFields> {
     let object = &planned.object;
     let is_this_object = |each: &IgnoredFields| {
         let id = &object.id;
@@ -57,6 +68,7 @@ fn of_object(all: &[Expanded], owner: &Expanded, planned: &Planned, scaled: &[Ig
     if scaled.iter().any(is_this_object) {
         paths.push(replicas_path(all, object));
     }
+    paths.extend(autoscaled_fields(project, object));
     let named = planned.job_policy.as_ref().map_or(&object.id, |job_policy| &job_policy.original);
     for entry in owner.component.spec.ignore.iter().filter(|entry| named.matches(&entry.target)) {
         paths.extend(entry.paths.iter().cloned());
@@ -74,7 +86,49 @@ fn replicas_path(all: &[Expanded], object: &Object) -> String {
     path.unwrap_or(".spec.replicas").replace('.', "/")
 }
 
-/// Returns the webhook fields that an operator sets: empty `rules`, and a `failurePolicy` relaxed only at install.
+/// Returns the JSON pointers to the fields that a custom resource's own autoscaler sets.
+fn autoscaled_fields(project: &Project, object: &Object) -> Vec<String> {
+    let mut pointers = Vec::new();
+    for AutoscaledFields { when, paths } in project.all_kind_facts(&object.id.kind).flat_map(|facts| &facts.autoscaled)
+    {
+        let document = object.to_value();
+        for path in paths.iter().filter(|_| when.find(&document).is_some_and(is_truthy)) {
+            let mut found = vec![String::new()];
+            for key in path.keys() {
+                let below = |parent: &String| match document.pointer(parent) {
+                    Some(list) if key == "*" => {
+                        (0..items(list).len()).map(|index| format!("{parent}/{index}")).collect()
+                    }
+                    _ => vec![format!("{parent}/{key}")],
+                };
+                found = found.iter().flat_map(below).collect();
+            }
+            pointers.extend(found);
+        }
+    }
+    pointers
+}
+
+/// Whether a workload of the component may change a webhook's `failurePolicy`, which the user has no way to set.
+/// If a value or a patch sets the policy, Git must own it, so that it can be relaxed in an outage.
+fn is_policy_set_by_workload(owner: &Expanded, configuration: &Object) -> bool {
+    let mut strings = BTreeSet::new();
+    let written = owner.component.spec.node.to_value();
+    let values = owner.component.values.to_value();
+    for settings in owner.analyses.iter().map(|chart| chart.defaults()).chain([&values, &written["patches"]]) {
+        collect_strings(settings, &mut strings);
+    }
+    let may_update = |role: &Object| roles::may_update_webhooks(role, &configuration.id);
+    let has_role =
+        |index| usage::needed_by(&owner.objects, index).into_iter().any(|role| may_update(&owner.objects[role]));
+    let mut workloads =
+        owner.objects.iter().enumerate().filter(|(_, each)| each.pod_spec().is_some() && !each.is_job_or_pod());
+    matches!(configuration.origin, Origin::Chart(_))
+        && !strings.contains("Ignore")
+        && workloads.any(|(index, _)| has_role(index))
+}
+
+/// Returns the webhook fields that an operator sets: empty `rules`, and a `failurePolicy` that it tightens.
 fn webhook_fields(owner: &Expanded, object: &Object) -> Vec<String> {
     let on_upgrade =
         owner.webhooks_on_upgrade.iter().find(|each| each.id.kind == object.id.kind && each.id.name == object.id.name);
@@ -84,7 +138,8 @@ fn webhook_fields(owner: &Expanded, object: &Object) -> Vec<String> {
             paths.push(format!("/webhooks/{index}/rules"));
         }
         let later = on_upgrade.and_then(|each| each.webhooks().iter().find(|other| other["name"] == webhook["name"]));
-        if webhook["failurePolicy"] == "Ignore" && later.is_some_and(|later| later["failurePolicy"] != "Ignore") {
+        let is_relaxed_at_install = later.is_some_and(|later| later["failurePolicy"] != "Ignore");
+        if webhook["failurePolicy"] == "Ignore" && (is_relaxed_at_install || is_policy_set_by_workload(owner, object)) {
             paths.push(format!("/webhooks/{index}/failurePolicy"));
         }
     }
@@ -173,7 +228,7 @@ fn misspelt_field(object: &Object, pointer: &str) -> Option<Diagnostic> {
 mod tests {
 
     use crate::testing::memory::INSTALL_ONLY;
-    use crate::testing::objects::{CONFIG_MAP, deployment, manifest, resource};
+    use crate::testing::objects::{CONFIG_MAP, access, deployment, manifest, resource, webhook};
     use crate::testing::sandbox::Sandbox;
 
     fn autoscaler(target: &str) -> String {
@@ -207,7 +262,32 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_policy_is_left_alone_only_if_the_chart_sets_it_just_at_install() {
+    fn the_workers_of_a_ray_cluster_are_left_to_its_own_autoscaler() {
+        let ignored = |is_on: bool| {
+            let spec = format!("spec: {{enableInTreeAutoscaling: {is_on}, workerGroupSpecs: [{{replicas: 0}}, {{}}]}}");
+            let ray = manifest("ray.io/v1", "RayCluster", "r", "", &spec);
+            Sandbox::of(&ray).cluster("provides: [ray.io/v1]").plan().ignored_in("w-resources").concat()
+        };
+        assert!(ignored(true).contains("/spec/workerGroupSpecs/0/replicas") && ignored(true).contains("/1/replicas"));
+        assert_eq!(ignored(false), "");
+    }
+
+    #[test]
+    fn a_failure_policy_is_left_to_a_workload_that_may_change_it_unless_the_user_can_set_it() {
+        let group = "admissionregistration.k8s.io";
+        let rule = format!("{{apiGroups: [{group}], resources: [validatingwebhookconfigurations], verbs: [update]}}");
+        let body = webhook("mesh", "failurePolicy: Ignore");
+        let template = access("mesh", "").replace("kind: Role\n", &format!("kind: Role\nrules: [{rule}]\n"))
+            + &deployment("mesh", "serviceAccountName: mesh")
+            + &manifest(&format!("{group}/v1"), "ValidatingWebhookConfiguration", "hook", "", &body);
+        let project = Sandbox::new().chart("w", &template);
+        assert_eq!(project.plan().ignored_in("w"), ["ValidatingWebhookConfiguration/hook /webhooks/0/failurePolicy"]);
+        assert_eq!(project.clone().file("recipes/w/values.yaml", "policy: Ignore").plan().ignored_in("w"), [""; 0]);
+        assert_eq!(project.chart("w", &template.replace("[update]", "[get]")).plan().ignored_in("w"), [""; 0]);
+    }
+
+    #[test]
+    fn a_failure_policy_is_left_alone_if_the_chart_sets_it_just_at_install() {
         let ignored = |line: &str| {
             let rest = "sideEffects: None\n  admissionReviewVersions: [v1]\n  clientConfig: {url: 'https://a'}";
             let body =

@@ -88,7 +88,7 @@ pub fn plan(
     missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
     let mut stages = order(project, target, stack, &operators, contents)?;
     retries::retry_awaited_jobs(stack, &mut stages, &mut decisions);
-    ignored::find(expanded, &mut stages, report);
+    ignored::find(project, expanded, &mut stages, report);
     decisions.sort_by(|a, b| a.component.cmp(&b.component));
     Ok(Plan { target, stages, operators, decisions })
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::base::json::{items, text};
 use crate::kubernetes::apis::RBAC;
-use crate::kubernetes::{Crd, Object};
+use crate::kubernetes::{Crd, Object, ObjectId};
 
 /// Whether a role may write a kind's status or finalizers, as only an operator does.
 pub fn may_reconcile(role: &Object, crd: &Crd) -> bool {
@@ -18,6 +18,11 @@ pub fn may_write(role: &Object, crd: &Crd) -> bool {
 
 pub fn may_watch(role: &Object, crd: &Crd) -> bool {
     grants(role, crd.kind.group(), &crd.plural, &["watch"]) || grants(role, "*", "*", &["watch"])
+}
+
+pub fn may_update_webhooks(role: &Object, configuration: &ObjectId) -> bool {
+    let resource = format!("{}s", configuration.kind.kind().to_lowercase());
+    grants(role, configuration.kind.group(), &resource, &["update", "patch"])
 }
 
 /// Whether a role, or a binding to `cluster-admin`, allows creating CRDs.

@@ -174,7 +174,7 @@ impl Content {
                 resources.push(CustomResource { kind: &object.id.kind, api_version, object: Some(object) });
             }
         }
-        for ResourceSummary { kind, version } in
+        for ResourceSummary { kind, version, .. } in
             self.linked_chart().into_iter().flat_map(|linked_chart| &linked_chart.resources)
         {
             resources.push(CustomResource { kind, api_version: kind.api_version(version), object: None });

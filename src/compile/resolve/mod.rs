@@ -19,6 +19,7 @@ mod versions;
 
 use std::sync::Arc;
 
+use super::helm::chart::Chart;
 use super::load::project::Loaded;
 use super::world::ProjectFiles;
 use crate::base::diagnostic::{Report, Result};
@@ -69,7 +70,11 @@ pub fn resolve(
     let mut values = merge::merge_values(&entries, facts_of_chart.map(Arc::as_ref), cluster);
     overrides.apply(name, variables, &mut values)?;
     spec.data.values = values.entries().map(|(key, node)| (key.clone(), node.to_value())).collect();
-    let chosen_delivery = overrides.charts.or(spec.charts).unwrap_or(cluster.charts);
+    // The cluster's `charts: linked` is a default, which does not apply to a chart that has no `Contract` at all.
+    let has_contract = |chart: &Chart| project.contracts.values().any(|contract| contract.chart == chart.name);
+    let is_linkable = chart.as_ref().is_some_and(|chart| chart.is_remote() && has_contract(chart));
+    let by_default = if is_linkable { cluster.charts } else { Delivery::Rendered };
+    let chosen_delivery = overrides.charts.or(spec.charts).unwrap_or(by_default);
     let resolved = Resolved {
         name: name.clone(),
         namespace: spec.namespace.clone().unwrap_or_else(|| Namespace::new(name.as_str())),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::literal;
 use super::source::{Source, SourceOutput, SourceScope};
+use super::{encrypted_generator, literal};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
@@ -53,7 +53,7 @@ impl Source for Kustomization {
             list.push(Object { origin: origin.clone(), ..object });
         }
         for file in &self.built.encrypted_inputs {
-            let traced = trace_to(file, &mut untraced, &product.objects);
+            let traced = trace_to(file, &mut untraced, &mut product.objects);
             product.objects.extend(report.keep(traced.map_err(|errors| errors.or_at(&self.place))).unwrap_or_default());
         }
         for object in untraced {
@@ -67,7 +67,8 @@ impl Source for Kustomization {
 
 /// Removes the objects of an encrypted file from `untraced`, and returns them with that file as their origin.
 /// Kustomize sorts keys, which SOPS treats as tampering, so the original file must be written instead.
-fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]) -> Result<Vec<Object>> {
+fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &mut [Object]) -> Result<Vec<Object>> {
+    let is_generator_input = encrypted_generator::trace_to(file, plain)?;
     let originals = literal::objects_in(file, &mut Report::default());
     let mut traced = Vec::new();
     for original in &originals {
@@ -77,7 +78,7 @@ fn trace_to(file: &Arc<SourceFile>, untraced: &mut Vec<Object>, plain: &[Object]
     }
     // A resource that an operator decrypts is among the plain objects, and is fine if Kustomize left it unchanged.
     let is_unchanged = |original: &Object| plain.iter().any(|built| built.body.value() == original.body.value());
-    if traced.is_empty() && !originals.iter().any(is_unchanged) {
+    if traced.is_empty() && !is_generator_input && !originals.iter().any(is_unchanged) {
         return Diagnostic::error(format!(
             "{} is encrypted, and Kustomize would patch it or use its ciphertext",
             file.name

@@ -2,6 +2,7 @@
 //! and add a line to [`find_all`].
 
 mod encrypted;
+mod encrypted_generator;
 mod files;
 mod kustomization;
 pub mod link;

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::helm::Helm;
+use super::helm::analysis::ChartAnalysis;
 use super::helm::reference::ReferenceRenders;
 use super::helm::render::{RenderMode, RenderRequest, Rendered};
 use super::helm::renderer::{Render, Renderer, known_apis};
@@ -46,6 +47,8 @@ pub struct Expanded<'a> {
     pub inputs: Digest,
     /// The Helm requests that produced the objects.
     pub renders: Vec<RenderRequest>,
+    /// The analysis of each rendered chart.
+    pub analyses: Vec<Arc<ChartAnalysis>>,
 }
 
 impl Expanded<'_> {
@@ -160,6 +163,7 @@ fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Re
         live_differences: Vec::new(),
         inputs: inputs_digest(component, product, renders),
         renders: renders.iter().map(|render| render.request.clone()).collect(),
+        analyses: renders.iter().map(|render| render.analysis.clone()).collect(),
     }
 }
 

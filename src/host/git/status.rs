@@ -47,6 +47,11 @@ pub fn converted_to_crlf(folder: &Path) -> Result<Vec<String>> {
     Ok(converted)
 }
 
+pub fn is_ignored(file: &Path) -> bool {
+    let Ok(Some(git)) = enclosing_repository(file) else { return false };
+    git.list_files(&["--others", "--ignored", "--exclude-standard"], &git.prefix).is_ok_and(|files| !files.is_empty())
+}
+
 impl Git {
     pub(super) fn list_files(&self, flags: &[&str], path: &str) -> Result<Vec<String>> {
         let path = if path.is_empty() { "." } else { path };

@@ -11,6 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
+use super::chart_folder::{UnbuiltDependency, files_in, unbuilt_dependencies};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::paths::{inner_path, join_path, slashed};
@@ -25,6 +26,7 @@ use crate::host::output::create_parent;
 /// The limit on the total unpacked size of a chart.
 const MAX_CHART_BYTES: u64 = 256 << 20;
 
+const MAX_DEPENDENCY_DEPTH: usize = 10;
 /// The name of a chart's copy in its temporary folder.
 const COPY: &str = "chart";
 
@@ -49,13 +51,7 @@ impl OpenChart {
                 File::open(path).and_then(|file| Budget(MAX_CHART_BYTES).read(file)).context(failure)?,
             ));
         }
-        let mut files = ChartFiles::new();
-        visit(path, &mut |name, bytes| {
-            files.insert(name, bytes);
-            ControlFlow::Continue(())
-        })?;
-        restore_line_endings(path, &mut files)?;
-        Ok(Self::of_files(files))
+        Ok(Self::of_files(files_with_dependencies(path, 0)?))
     }
 
     pub fn of_archive(archive: Vec<u8>) -> Self {
@@ -127,6 +123,56 @@ impl OpenChart {
         }
         Ok(Self::of_files(files))
     }
+}
+
+/// Returns the files of a chart's folder, plus an archive for each `file://` dependency that has not been built.
+fn files_with_dependencies(chart: &Path, depth: usize) -> Result<ChartFiles> {
+    let mut files = ChartFiles::new();
+    visit(chart, &mut |name, bytes| {
+        files.insert(name, bytes);
+        ControlFlow::Continue(())
+    })?;
+    restore_line_endings(chart, &mut files)?;
+    for UnbuiltDependency { name, folder } in dependencies_to_build(chart) {
+        let Some(folder) = folder.filter(|folder| folder.is_dir() && depth < MAX_DEPENDENCY_DEPTH) else {
+            let message =
+                format!("the chart {} depends on {name}, which is not in its charts/ folder", chart.display());
+            return Diagnostic::error(message)
+                .hint("for a dependency in a repository, run `helm dependency build` on the chart, and commit charts/")
+                .hint(
+                    "a `file://` dependency must be a folder, relative to the chart, that does not depend on the chart",
+                )
+                .into();
+        };
+        let is_stale =
+            |file: &str| file.starts_with("charts/") && identify(&chart.join(file)).is_ok_and(|its| its.0 == name);
+        files.retain(|file, _| folder_of_packed_chart(file).is_none() || !is_stale(file));
+        let archive = pack(&files_with_dependencies(&folder, depth + 1)?, "", Compression::fast())?;
+        files.insert(format!("charts/{name}-{}.tgz", identify(&folder)?.1), archive);
+    }
+    Ok(files)
+}
+
+fn dependencies_to_build(chart: &Path) -> Vec<UnbuiltDependency> {
+    let mut built = Vec::new();
+    for entry in fs::read_dir(chart.join("charts")).into_iter().flatten().flatten() {
+        built.extend(identify(&entry.path()).map(|(name, _)| (name, entry.path())));
+    }
+    unbuilt_dependencies(chart, &built)
+}
+
+/// Returns the folders of the `file://` dependencies that are read together with a chart's folder.
+pub fn dependency_folders(chart: &Path) -> Vec<PathBuf> {
+    let (mut found, mut pending) = (Vec::new(), vec![chart.to_owned()]);
+    while let Some(next) = pending.pop() {
+        for folder in dependencies_to_build(&next).into_iter().filter_map(|each| each.folder?.canonicalize().ok()) {
+            if !found.contains(&folder) {
+                found.push(folder.clone());
+                pending.push(folder);
+            }
+        }
+    }
+    found
 }
 
 /// Returns the folder to unpack a subchart's archive into. The name `.tgz` stands for the chart's own archive.
@@ -222,11 +268,8 @@ fn visit(chart: &Path, visitor: Visitor) -> Result<()> {
 }
 
 fn visit_folder(chart: &Path, budget: &mut Budget, visitor: Visitor) -> io::Result<()> {
-    let walk = walkdir::WalkDir::new(chart).follow_links(true).sort_by_file_name().into_iter();
-    for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
-        let entry = entry?;
-        let name = slashed(entry.path().strip_prefix(chart).unwrap_or(entry.path()));
-        if entry.file_type().is_file() && visitor(name, budget.read(File::open(entry.path())?)?).is_break() {
+    for (name, path) in files_in(chart)? {
+        if visitor(name, budget.read(File::open(path)?)?).is_break() {
             break;
         }
     }

@@ -1,6 +1,7 @@
 //! Fetches and renders charts with the installed Helm, and caches the results.
 
 pub(super) mod binary;
+mod chart_folder;
 pub mod charts;
 mod error;
 pub mod output;

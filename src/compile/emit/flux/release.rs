@@ -72,7 +72,7 @@ pub fn objects(emitter: &mut Emitter, stage: &Stage, link: &ChartLink) -> [Objec
 fn always_healthy_checks(link: &ChartLink) -> Value {
     let check = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "current": "true"});
     let mut checks = vec![check("apps/v1", "DaemonSet"), check("v1", "PersistentVolumeClaim"), check("v1", "Service")];
-    for ResourceSummary { kind, version } in &link.resources {
+    for ResourceSummary { kind, version, .. } in &link.resources {
         checks.push(check(&format!("{}/{version}", kind.group()), kind.kind()));
     }
     checks.into()

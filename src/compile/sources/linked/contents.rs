@@ -12,7 +12,7 @@ use crate::compile::resolve::Resolved;
 use crate::compile::sources::link::{ChartLink, CrdFolders, Link};
 use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::{GroupKind, apis};
-use crate::language::{Contract, HookSummary, Settings, Shipped, Submodules, Target, ValuePath};
+use crate::language::{Contract, HookSummary, ResourceSummary, Settings, Shipped, Submodules, Target, ValuePath};
 use crate::secrets;
 use crate::store::Role;
 
@@ -45,12 +45,13 @@ impl ChartContents<'_> {
             }
         }
         for resource in self.shipped(&self.contract.resources) {
-            let kind = &resource.item.kind;
+            let ResourceSummary { kind, name, .. } = &resource.item;
             if let Some(danger) = self.danger_of(kind)
-                && self.tolerated_reason(kind.kind(), "*").is_none()
+                && self.tolerated_reason(kind.kind(), name).is_none()
             {
                 let what = format!("{} objects {danger}", kind.kind());
-                report.push(self.refusal(&what, kind.kind(), resource));
+                let selector = format!("{}/{name}", kind.kind());
+                report.push(self.refusal(&what, selector.trim_end_matches('/'), resource));
             }
         }
         refuse_credentials(self.component, secret_vars, &mut report);
@@ -137,7 +138,13 @@ impl ChartContents<'_> {
         let (component, contract) = (self.component, self.contract);
         let crds = self.shipped(&contract.crds).filter(|each| !skips_crd_folders || each.item.folder.is_none());
         let crds: Vec<_> = crds.map(|each| each.item.crd.clone()).collect();
-        let resources = self.shipped(&contract.resources).map(|each| each.item.clone());
+        let mut resources: Vec<ResourceSummary> = Vec::new();
+        for Shipped { item, .. } in self.shipped(&contract.resources) {
+            if resources.iter().all(|other| (&other.kind, &other.version) != (&item.kind, &item.version)) {
+                resources.push(item.clone());
+            }
+        }
+        let resources = resources.into_iter();
         let resources: Vec<_> = resources.filter(|each| apis::is_custom(&each.kind)).collect();
         let mut hooks = Vec::new();
         for Shipped { item: hook, .. } in self.shipped(&contract.hooks) {

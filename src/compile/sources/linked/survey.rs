@@ -192,7 +192,7 @@ fn resource_summary(object: &Object) -> Option<ResourceSummary> {
     if !apis::is_custom(kind) && !apis::holds_data(kind) {
         return None;
     }
-    Some(ResourceSummary { kind: kind.clone(), version: object.version().to_owned() })
+    Some(ResourceSummary { kind: kind.clone(), version: object.version().to_owned(), name: object.id.name.clone() })
 }
 
 fn may_be_cluster_scoped(contract: &Contract, kind: &GroupKind) -> bool {

@@ -1,0 +1,134 @@
+//! Removes the fields that the API server never stores as they are written.
+//! A controller would see a difference in such a field after every sync, and would sync again without end.
+
+use serde_json::Value;
+
+use super::apis::{CRD, RBAC};
+use super::fields::Shape;
+use super::object::{Object, ObjectId};
+use crate::base::json::{is_truthy, text};
+
+/// The fields that the API server or Kubernetes fills in if they are empty or zero.
+const FILLED_IF_BLANK: [&str; 10] = [
+    "clusterIP",
+    "clusterIPs",
+    "externalTrafficPolicy",
+    "healthCheckNodePort",
+    "ipFamilies",
+    "ipFamilyPolicy",
+    "nodePort",
+    "secrets",
+    "sessionAffinity",
+    "volumeName",
+];
+
+/// Returns the object as it is stored, or `None` if that is how it is written.
+pub fn stored_form(object: &Object) -> Option<Object> {
+    // This avoids parsing the schemas of most CRDs.
+    if object.id.is(CRD) && !object.body.json().contains(r#""preserveUnknownFields":false"#) {
+        return None;
+    }
+    let written = object.to_value();
+    let mut document = written.clone();
+    drop_unstored_fields(&mut document);
+    if document == written { None } else { Some(object.with_document(document)) }
+}
+
+pub fn drop_unstored_fields(document: &mut Value) {
+    let id = ObjectId::of(document);
+    if id.is(CRD) {
+        if let Some(spec) = document["spec"].as_object_mut() {
+            spec.retain(|field, value| field != "preserveUnknownFields" || *value != false);
+        }
+        return;
+    }
+    let Some(shape) = Shape::of_kind(text(&document["apiVersion"]), id.kind.kind()) else { return };
+    drop_blank_fields(shape, document);
+    let is_aggregated = id.kind.group() == RBAC && is_truthy(&document["aggregationRule"]);
+    let Some(fields) = document.as_object_mut() else { return };
+    if is_aggregated {
+        fields.shift_remove("rules");
+    }
+    // A key without a value is created with an empty string, and a later apply would delete the key.
+    for field in ["data", "stringData"] {
+        let values = fields.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten();
+        for (_, value) in values.filter(|(_, value)| value.is_null() && (id.is("ConfigMap") || id.is("Secret"))) {
+            *value = "".into();
+        }
+    }
+}
+
+fn drop_blank_fields(shape: Shape, value: &mut Value) {
+    match value {
+        Value::Array(list) => {
+            let Some(item_shape) = shape.item() else { return };
+            for item in list {
+                drop_blank_fields(item_shape, item);
+            }
+        }
+        Value::Object(fields) => {
+            // Charts write `rollingUpdate: null` so that an update to another strategy removes the old settings.
+            let has_no_rolling_update = fields.get("type").is_some_and(|kind| kind == "Recreate" || kind == "OnDelete");
+            fields.retain(|name, inner| {
+                let Some(field) = shape.fields().iter().find(|field| field.name == name) else { return true };
+                drop_blank_fields(field.shape, inner);
+                let is_blank = inner.is_null() || (FILLED_IF_BLANK.contains(&field.name) && !is_truthy(inner));
+                !is_blank || (has_no_rolling_update && name == "rollingUpdate")
+            });
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::objects::{claim, crd, job, manifest};
+    use crate::testing::sandbox::Sandbox;
+
+    fn service(fields: &str) -> String {
+        manifest("v1", "Service", "web", "labels: ", &format!("spec: {{type: NodePort, {fields} }}"))
+    }
+
+    #[test]
+    fn fields_that_the_api_server_fills_in_or_drops_are_left_out() {
+        let aggregated = "aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: b}}]}\nrules: []";
+        let plan = Sandbox::of(
+            &[
+                service("clusterIP: '', ports: [{port: 80, nodePort: null}, {name: b, port: 81, nodePort: 0}]")
+                    .replace("{port: 80", "{name: a, port: 80"),
+                claim("blank", "null"),
+                claim("classless", "''"),
+                crd("Widget", "").replace("  scope:", "  preserveUnknownFields: false\n  scope:"),
+                manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "all", "", aggregated),
+                manifest("v1", "ConfigMap", "settings", "", "data: {empty: null}"),
+            ]
+            .concat(),
+        )
+        .plan();
+        let ports = json!([{"name": "a", "port": 80}, {"name": "b", "port": 81}]);
+        assert_eq!(plan.object("Service/web")["spec"], json!({"type": "NodePort", "ports": ports}));
+        assert_eq!(plan.object("PersistentVolumeClaim/blank")["spec"].get("storageClassName"), None);
+        assert_eq!(plan.object("PersistentVolumeClaim/classless")["spec"]["storageClassName"], "");
+        assert_eq!(
+            plan.object("CustomResourceDefinition/widgets.example.com")["spec"].get("preserveUnknownFields"),
+            None
+        );
+        assert_eq!(plan.object("ClusterRole/all").get("rules"), None);
+        assert_eq!(plan.object("ConfigMap/settings")["data"], json!({"empty": ""}));
+    }
+
+    #[test]
+    fn a_null_that_an_earlier_release_wrote_is_no_change_and_renames_no_job() {
+        let project = Sandbox::of(&(service("ports: [{port: 80}]") + &job("seed", "post-install", "affinity: null")));
+        let mut deployed = project.committed();
+        let files = deployed.world.commits.get_mut("last").unwrap();
+        assert!(files.iter().any(|(path, text)| path.contains("/job_") && text.contains("affinity: null")));
+        for text in files.values_mut() {
+            *text = text.replace("- port: 80\n", "- port: 80\n    nodePort: null\n");
+        }
+        assert!(files.values().any(|text| text.contains("nodePort: null")));
+        assert!(deployed.compile_on_last().1.objects.is_empty());
+    }
+}
