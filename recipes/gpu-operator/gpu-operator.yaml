@@ -57,6 +57,7 @@ disruptive:
       - {kind: ConfigMap, path: data, containing: "mig-configs:"}
 hooks:
   Job/*upgrade-crd: {action: drop, because: the CRD stage updates the CRDs}
+  Job/*cleanup-gpucluster: {action: drop, because: a removal prunes the GPUCluster before its operator}
 scheduling:
   system:
     nodeSelector: [operator.nodeSelector, node-feature-discovery.master.nodeSelector, node-feature-discovery.gc.nodeSelector]

@@ -40,6 +40,8 @@ kinds:
   kueue.x-k8s.io/ResourceFlavor: {finalizer: *in-use}
   kueue.x-k8s.io/Topology: {finalizer: *in-use}
   kueue.x-k8s.io/Workload: {finalizer: *in-use}
+# Its webhooks match every pod and Job, and leave those without a queue alone.
+injects: [kueue.x-k8s.io/queue-name]
 scheduling:
   system:
     nodeSelector: [controllerManager.nodeSelector, kueueViz.backend.nodeSelector, kueueViz.frontend.nodeSelector]

@@ -52,3 +52,15 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("our own patterns are valid")
 }
+
+/// Splits a name such as `dbPassword`, `DB_PASSWORD` or `--db.password` into lower-case words.
+pub fn words_in(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (previous, letter) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
+        if previous.is_ascii_lowercase() && letter.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}

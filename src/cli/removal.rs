@@ -113,6 +113,9 @@ pub struct TeardownArgs {
     /// Also delete the removed components' CRDs that have no resources left
     #[arg(long)]
     delete_crds: bool,
+    /// Do not run the charts' delete hooks
+    #[arg(long)]
+    skip_hooks: bool,
 }
 
 pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
@@ -132,6 +135,7 @@ pub fn teardown(args: &TeardownArgs, workspace: &Workspace, report: &mut Report)
         workloads: &workloads,
         removal: &removal,
         timeout: Duration::from_secs(on.timeout),
+        runs_hooks: !args.skip_hooks,
         on_step: &line,
     };
     print_plan(&teardown, args.delete_crds)?;

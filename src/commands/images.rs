@@ -81,9 +81,11 @@ pub fn images(
 fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet<(String, Option<ComponentName>)> {
     let stack = &prepared.stack;
     let mut images = BTreeSet::from([(fully_qualified(&stack.settings.guard(target).image), None)]);
-    for (stage, planned) in prepared.plan.objects() {
-        let Some(name) = &stage.id.component else { continue };
-        let object = with_tag_suffixes(project, &planned.object);
+    let plan = &prepared.plan;
+    let deployed = plan.objects().filter_map(|(stage, planned)| Some((stage.id.component.as_ref()?, &planned.object)));
+    let at_removal = plan.cleanup.keys().flat_map(|name| plan.cleanup_objects(name).map(move |object| (name, object)));
+    for (name, object) in deployed.chain(at_removal) {
+        let object = with_tag_suffixes(project, object);
         let found = Locator { project, component: &stack.components[name] }.find(&object);
         images.extend(found.located.union(&found.others).map(|image| (fully_qualified(image), Some(name.clone()))));
     }

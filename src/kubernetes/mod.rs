@@ -7,6 +7,7 @@ pub mod fields;
 pub mod image;
 mod injected;
 mod names;
+pub mod network;
 mod object;
 pub mod ownership;
 pub mod quantity;

@@ -40,6 +40,7 @@ pub struct ChartDocument {
     #[serde(default)]
     pub hooks: IndexMap<Pattern, HookDecision>,
     /// Annotations that ask this operator to inject data. Objects that have one are applied after the operator.
+    /// If this is set, a workload follows the operator's webhooks only if it has one as an annotation or a label.
     #[serde(default)]
     pub injects: Vec<String>,
     /// The paths in the chart's values that receive the cluster's node selectors and tolerations.

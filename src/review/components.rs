@@ -24,6 +24,9 @@ pub fn notes(transition: Transition) -> Vec<Note> {
     for (name, record) in transition.removed_components() {
         let waits_for = record.guarded_kinds.iter().map(|guarded| guarded.kind.clone()).collect();
         notes.push(Note::ComponentRemoved { component: name.clone(), waits_for, is_retained: record.retained });
+        for cleanup in transition.after.removed.get(name).into_iter().flat_map(|record| &record.cleanup) {
+            notes.push(Note::CleanupJobRuns { component: name.clone(), job: cleanup.selector() });
+        }
     }
     for name in transition.before.removed.keys().filter(|name| transition.after.component(name).is_none()) {
         notes.push(Note::RemovalUntracked { component: name.clone() });
@@ -33,6 +36,11 @@ pub fn notes(transition: Transition) -> Vec<Note> {
         if !transition.before.legacy.lacks_records {
             for (job, _) in update.skipped_jobs() {
                 notes.push(Note::InstallJobNotRun { component: update.name.clone(), job: job.clone() });
+            }
+        }
+        for (job, now) in &update.after.jobs {
+            if now.is_for_upgrades && now.deployed.is_some() && update.before.jobs.get(job) != Some(now) {
+                notes.push(Note::UpgradeJobRuns { job: job.clone() });
             }
         }
         for switch in exclusive::switches(update).iter().filter(|switch| switch.is_safe()) {

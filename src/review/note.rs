@@ -22,6 +22,8 @@ pub enum Note {
     ReleaseChanged { component: ComponentName, before: ReleaseName, after: ReleaseName },
     ExclusiveKindReplaced { before: GroupKind, after: GroupKind },
     InstallJobNotRun { component: ComponentName, job: String },
+    UpgradeJobRuns { job: String },
+    CleanupJobRuns { component: ComponentName, job: String },
     SettingChanged { component: Option<ComponentName>, name: String, before: String, after: String },
     AwaitsManualSync { component: ComponentName },
     Suspended { component: ComponentName },
@@ -87,6 +89,13 @@ impl fmt::Display for Note {
                 f,
                 "{job} is for installs only and does not run; to run it, set it to `run` in the `hooks` of {component}"
             ),
+            Self::UpgradeJobRuns { job } => write!(
+                f,
+                "{job} runs for this upgrade; afterwards run `aicr compile --tidy`, so that a rebuilt cluster does not run it"
+            ),
+            Self::CleanupJobRuns { component, job } => {
+                write!(f, "the removal of {component} runs its delete hook {job}")
+            }
             Self::SettingChanged { component, name, before, after } => {
                 let owner = component.as_ref().map_or("the cluster", ComponentName::as_str);
                 write!(f, "{name} of {owner} goes from {before} to {after}")

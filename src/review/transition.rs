@@ -30,7 +30,8 @@ impl<'a> Update<'a> {
 
     /// Returns the install-only Jobs that are new or have changed, and so will not run.
     pub fn skipped_jobs(self) -> impl Iterator<Item = (&'a String, &'a JobRecord)> {
-        let changed = self.after.jobs.iter().filter(|(job, now)| self.before.jobs.get(*job) != Some(now));
+        let changed =
+            self.after.jobs.iter().filter(|(job, now)| !now.is_for_upgrades && self.before.jobs.get(*job) != Some(now));
         changed.filter(|(job, now)| {
             // A Job that is not a hook runs under its own name first.
             let has_own_name = |name: &String| job.split(' ').next() == Some(&format!("Job/{name}"));

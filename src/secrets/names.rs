@@ -1,5 +1,7 @@
 //! What the name of a field, variable or flag says about its value.
 
+use crate::base::words::words_in;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meaning {
     #[default]
@@ -28,18 +30,6 @@ const REFERENCES: &str =
 const MODEL_TOKENS: &str = "per first next inter pad eos bos unk sep cls mask stop";
 /// Last words that only say which of several credentials is meant.
 const ENVIRONMENTS: &str = "prod production staging dev test old new";
-
-/// Splits a name such as `dbPassword`, `DB_PASSWORD` or `--db.password` into lower-case words.
-pub fn words_in(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for (previous, letter) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
-        if previous.is_ascii_lowercase() && letter.is_ascii_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
-}
 
 pub fn meaning_of(name: &str) -> Meaning {
     let words = words_in(name);

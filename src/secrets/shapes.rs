@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use base64::Engine;
 use regex::{Captures, Regex};
 
-use super::names::{Meaning, meaning_of, words_in};
-use crate::base::words::pattern;
+use super::names::{Meaning, meaning_of};
+use crate::base::words::{pattern, words_in};
 
 pub const HIDDEN: &str = "(hidden)";
 
@@ -85,7 +85,7 @@ pub fn is_setting(text: &str) -> bool {
 }
 
 /// Whether the value of a credential field is only a reference or a placeholder.
-fn is_placeholder(text: &str) -> bool {
+pub fn is_placeholder(text: &str) -> bool {
     // A reference in a command line or config file may have been cut at a space, so only its start is matched.
     const SIGNS: [&str; 4] = ["{{", "${", "$(", "%s"];
     // Bracketed text, a file path, a path in a secret store, Argo CD's `$a.b`, a dummy word or method name, or a masked value.
@@ -207,7 +207,7 @@ pub fn holds_credential(text: &str) -> bool {
         word.and_then(decoded).is_some_and(|pem| KNOWN_TOKEN.is_match(&pem))
     });
     let is_password = |meaning, value: &str| looks_like_secret(value) && is_certainly_secret(meaning, value);
-    let is_assigned = || ASSIGNMENT.captures_iter(text).any(|found| is_password(meaning_of(&found[1]), &found[2]));
+    let is_assigned = || assignments_in(text).any(|(name, value)| is_password(meaning_of(name), value));
     let is_in_syntax =
         || PASSWORD_SYNTAX.captures_iter(text).any(|found| is_password(Meaning::Credential, password_in(&found)));
     let is_delimited = || DELIMITED.captures_iter(text).any(|found| is_literal_password(password_in(&found)));
@@ -215,6 +215,11 @@ pub fn holds_credential(text: &str) -> bool {
         || has_login(text)
         || has_encoded_key
         || (may_assign(text) && (is_assigned() || is_in_syntax() || is_delimited()))
+}
+
+/// Returns the name and the value of each `name: value` or `name=value` in a string.
+pub fn assignments_in(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    ASSIGNMENT.captures_iter(text).map(|found| found.extract::<2>().1.into())
 }
 
 /// Rejects possible references, whose syntax differs between tools, and plain words, which may be UI labels.

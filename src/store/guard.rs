@@ -1,4 +1,5 @@
-//! The pod of a guard Job. The inventory records its settings, so that `preflight` can check that it could run.
+//! The pod of a Job that aicr adds, such as a guard.
+//! The inventory records its settings, so that `preflight` can check that it could run.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,8 @@ use serde_json::{Value, json};
 
 use crate::base::json::is_default;
 use crate::language::{Cluster, ContainerResources, GuardSettings, Toleration};
+
+pub const GUARD: &str = "guard";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -41,11 +44,11 @@ impl GuardPod {
         }
     }
 
-    /// Returns the labels for every object of a guard.
-    pub fn labels(&self) -> Value {
+    /// Returns the labels for every object of the Job. `purpose` is [`GUARD`] for a guard.
+    pub fn labels(&self, purpose: &str) -> Value {
         let mut labels = json!({
-            "app.kubernetes.io/name": "aicr-guard",
-            "app.kubernetes.io/component": "guard",
+            "app.kubernetes.io/name": format!("aicr-{purpose}"),
+            "app.kubernetes.io/component": purpose,
             "app.kubernetes.io/part-of": "aicr",
             "app.kubernetes.io/managed-by": "aicr",
         });
@@ -54,7 +57,7 @@ impl GuardPod {
     }
 
     /// Returns the pod template, without a ServiceAccount or a command.
-    pub fn template(&self) -> Value {
+    pub fn template(&self, purpose: &str) -> Value {
         const NOBODY: u32 = 65534;
         let mut resources =
             json!({"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}});
@@ -85,7 +88,7 @@ impl GuardPod {
             spec["tolerations"] = json!(self.tolerations);
         }
         // A sidecar would keep the Job from finishing.
-        let mut labels = self.labels();
+        let mut labels = self.labels(purpose);
         labels["sidecar.istio.io/inject"] = "false".into();
         json!({"metadata": {"labels": labels, "annotations": {"linkerd.io/inject": "disabled"}}, "spec": spec})
     }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::guard::GuardPod;
-use crate::base::json::is_default;
+use super::output::JOB_NAME;
+use crate::base::json::{is_default, text};
 use crate::base::yaml;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, ObjectId, Scope};
 use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
@@ -164,6 +165,9 @@ pub struct ComponentRecord {
     /// The component's Jobs, by their identity in the chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub jobs: BTreeMap<String, JobRecord>,
+    /// The Jobs that run when the component is removed, in order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cleanup: Vec<CleanupJob>,
     /// Whether nothing creates the component's namespace, because the component has no object there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub without_namespace: bool,
@@ -198,9 +202,38 @@ pub struct JobRecord {
     pub stage: String,
     /// The name that a first install would give the Job. It changes whenever the Job's inputs change.
     pub planned: String,
-    /// The Job's name on this cluster. `None` for an install-only Job that must not be created there.
+    /// The Job's name on this cluster. `None` for a Job that must not be created there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deployed: Option<String>,
+    #[serde(default, rename = "forUpgrades", skip_serializing_if = "is_default")]
+    pub is_for_upgrades: bool,
+}
+
+/// A Job of a chart's delete hook. The inventory keeps it, because the chart has left the recipes when it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CleanupJob {
+    pub runs: CleanupMoment,
+    /// The objects that the Job needs, and then the Job.
+    pub objects: Vec<Value>,
+}
+
+impl CleanupJob {
+    /// Returns the Job's `Kind/name` in its chart.
+    pub fn selector(&self) -> String {
+        let job = self.objects.last().unwrap_or(&Value::Null);
+        format!("{}/{}", text(&job["kind"]), text(&job["metadata"]["annotations"][JOB_NAME]))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CleanupMoment {
+    /// A `pre-delete` hook of a chart that has custom resources of its own.
+    BeforeResources,
+    /// Any other `pre-delete` hook. It may stop the operator, so the resources that a user has added go first.
+    BeforeWorkloads,
+    AfterWorkloads,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -82,3 +82,5 @@ impl TargetOutput {
         inner.split_once('/').is_some_and(|(cluster, _)| self.is_complete || self.outputs.contains_key(cluster))
     }
 }
+/// The annotation of a Job that lists the Secrets which the Job creates, as `namespace/name`.
+pub const GENERATES: &str = "aicr.dev/generates";

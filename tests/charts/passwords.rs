@@ -1,6 +1,6 @@
-//! Charts that make up their own passwords.
+//! Charts that generate passwords, keys and certificates.
 
-use crate::support::{Project, Run};
+use crate::support::{CONFIG_MAP, Project, Run, deployment, job};
 
 /// A Secret that is made unless `condition` holds, and a Deployment with its checksum that reads `name`.
 fn chart(secret: &str, condition: &str, name: &str) -> String {
@@ -9,7 +9,7 @@ fn chart(secret: &str, condition: &str, name: &str) -> String {
 apiVersion: v1
 kind: Secret
 metadata: {{name: {secret}}}
-stringData: {{password: {{{{ randAlphaNum 20 | quote }}}}, unused: x}}
+stringData: {{password: {{{{ genPrivateKey "ed25519" | quote }}}}, unused: x}}
 {{{{ end }}}}
 ---
 apiVersion: apps/v1
@@ -20,7 +20,7 @@ spec:
   template:
     metadata:
       labels: {{app: a}}
-      annotations: {{checksum/secret: {{{{ if {condition} }}}}none{{{{ else }}}}x{{{{ randAlphaNum 8 }}}}{{{{ end }}}} }}
+      annotations: {{checksum/secret: {{{{ if {condition} }}}}none{{{{ else }}}}x{{{{ genPrivateKey "ed25519" | sha256sum }}}}{{{{ end }}}} }}
     spec:
       containers:
         - {{name: a, image: a, env: [{{name: A, valueFrom: {{secretKeyRef: {{name: {{{{ {name} | default "{secret}" }}}}, key: password}}}}}}]}}
@@ -87,15 +87,185 @@ fn each_cause_has_its_message_and_one_without_a_value_is_left_out() {
     paste(&project, &refusal);
 }
 
+const GENERATED: &str = r#"
+{{ define "secret" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+stringData: {password: {{ PASSWORD | quote }}, user: {{ .Values.user }}}
+{{ end }}
+{{ include "secret" . }}
+"#;
+
+fn generating(password: &str, annotations: &str) -> Project {
+    let workload = deployment("app", "volumes: [{name: v, configMap: {name: settings}}]");
+    let workload = workload.replace("      labels:", &format!("      annotations: {{{annotations} }}\n      labels:"));
+    project(&format!("{}{workload}---\n{CONFIG_MAP}", GENERATED.replace("PASSWORD", password)), "user: app")
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_checksum_follows_the_settings_and_a_random_annotation_the_configuration() {
+    let project =
+        generating("randAlphaNum 20", r#"checksum: '{{ include "secret" . | sha1sum }}', rollme: {{ randAlpha 5 }}"#);
+    let annotations = || {
+        project.compile().omits("warning");
+        let all = project.object("Deployment", "app")["spec"]["template"]["metadata"]["annotations"].take();
+        [all["checksum"].clone(), all["rollme"].clone()]
+    };
+    let first = annotations();
+    project.aicr("plan").ok().says("generated Secret/db").says("it needs a backup");
+    Run::of(project.aicr_command("compile --check").env("AICR_CACHE_DIR", project.home.path().join("new"))).ok();
+    project.write("recipes/w/values.yaml", "user: root");
+    let second = annotations();
+    assert!(second[0] != first[0] && second[1] == first[1]);
+    project.replace("recipes/w/templates/all.yaml", "{a: b}", "{a: c}");
+    assert_ne!(annotations()[1], first[1]);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_value_that_the_job_would_get_wrong_or_that_leaves_the_secret_is_refused() {
+    for password in [
+        "randAlphaNum 20 | shuffle",
+        "randAlphaNum 20 | substr 1 9",
+        "htpasswd `a` (randAlpha 9)",
+        "print (randAlpha 9) now.Year",
+        "randInt 0 99999 | toString",
+        "uuidv4 | replace `-` ``",
+    ] {
+        generating(password, "").aicr("compile").refused("a Job cannot generate");
+    }
+    let project = generating("randAlphaNum 20", "");
+    project.replace("recipes/w/templates/all.yaml", "{a: b}", "{a: {{ randAlpha 9 }} }");
+    project.aicr("compile").refused("`data.a` of ConfigMap/settings");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_credential_of_the_user_never_reaches_git_beside_a_generated_one() {
+    let project = generating("randAlphaNum 20", "");
+    project.append("recipes/main.yaml", "    values: {user: 'x9Kq2mPz7Lw4Rt8Vb3Nc'}\n");
+    project.aicr("compile").refused("the Secret db of `w` contains data").omits("x9Kq");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_secret_that_leaves_git_must_be_retained_first() {
+    let project = generating("default (randAlphaNum 20) .Values.password", "");
+    let with = |fields: &str| project.define(&format!("chart: {{path: w}}, {fields}"));
+    with("values: {password: hunter2}, allowSecrets: [db]");
+    project.compile();
+    project.commit_all();
+    with("");
+    project.aicr("compile").refused("retain: [Secret/db]");
+    with("values: {password: hunter2}, allowSecrets: [db], retain: [Secret/db]");
+    project.compile();
+    project.commit_all();
+    with("");
+    project.compile();
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_value_that_strands_another_reader_is_not_offered() {
+    let both = ".Values.global.existingSecret | default .Values.auth.existingSecret";
+    let reader = deployment(
+        "parent",
+        "volumes: [{name: v, secret: {secretName: '{{ .Values.auth.existingSecret | default `db` }}'}}]",
+    );
+    let project = project(
+        &(chart("db", &format!("({both})"), both) + &reader),
+        "global: {existingSecret: ''}\nauth: {existingSecret: ''}",
+    );
+    project.aicr("compile").refused("`auth.existingSecret`");
+    project.replace(
+        "recipes/w/templates/all.yaml",
+        ".Values.auth.existingSecret | default `db`",
+        ".Values.global.existingSecret | default `db`",
+    );
+    project.aicr("compile").refused("`global.existingSecret`");
+}
+
+const WEBHOOK: &str = r#"
+{{ $ca := genCA "gate" 365 }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: gate}
+webhooks:
+- name: gate.example.com
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig:
+    service: {name: gate, namespace: w}
+    {{ if not (CONDITION) }}caBundle: {{ $ca.Cert | b64enc }}{{ end }}
+---
+{{ if CONDITION }}
+{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: gate}, spec: {secretName: tls}}
+{{ else }}
+{apiVersion: v1, kind: Secret, metadata: {name: tls}, data: {tls.crt: {{ b64enc $ca.Cert }}, tls.key: {{ b64enc $ca.Key }} }}
+{{ end }}
+"#;
+
+fn with_webhook(condition: &str, defaults: &str) -> Project {
+    let project = project(&WEBHOOK.replace("CONDITION", condition), defaults);
+    project.replace("recipes/main.yaml", "components:", "provides: [cert-manager.io/v1]\ncomponents:");
+    project
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_switch_for_cert_manager_is_found_whatever_its_form() {
+    for (condition, defaults, values) in [
+        (".Values.pki.external", "pki: {external: false}\ntls: {insecure: false}", "{pki: {external: true}}"),
+        (r#"eq .Values.tls.engine "cert-manager""#, "tls: {engine: helm}", "{tls: {engine: cert-manager}}"),
+        (
+            "and .Values.certManager (not .Values.generate)",
+            "certManager: false\ngenerate: true",
+            "{certManager: true, generate: false}",
+        ),
+    ] {
+        let project = with_webhook(condition, defaults);
+        paste(&project, &project.aicr("compile").refused(&format!("values: {values}")));
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn without_a_switch_the_certificate_to_add_is_printed() {
+    let project = with_webhook("false", "");
+    let mut refusal = project.aicr("compile").refused("save this as w-certificate.yaml:  ");
+    let line = refusal.stderr.lines().find(|line| line.contains("save this")).unwrap().to_owned();
+    project.write("recipes/w-certificate.yaml", line.split_once(":  ").unwrap().1);
+    refusal.stderr = refusal.stderr.replace(&line, "");
+    paste(&project, &refusal);
+    assert_eq!(project.object("Certificate", "tls")["spec"]["dnsNames"][0], "gate.w.svc");
+    let webhook = project.object("ValidatingWebhookConfiguration", "gate");
+    assert_eq!(webhook["metadata"]["annotations"]["cert-manager.io/inject-ca-from"], "w/tls");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_job_with_a_random_name_or_for_upgrades_only_needs_no_setting() {
+    let only_on_upgrade = format!("{{{{ if .Release.IsUpgrade }}}}\n{}{{{{ end }}}}\n", job("migrate", "", ""));
+    let random = job("seed", "post-install", "").replace("name: seed,", "name: 'seed-{{ randAlpha 5 | lower }}',");
+    let project = project(&(deployment("app", "") + &only_on_upgrade), "");
+    project.write("recipes/w/templates/seed.yaml", &random);
+    project.compile().omits("warning");
+    assert!(project.find("Job", "seed-").is_some() && project.find("Job", "migrate").is_none());
+    project.commit_all();
+    project.replace("recipes/w/Chart.yaml", "1.0.0", "1.1.0");
+    project.compile();
+    project.commit_all();
+    assert!(project.find("Job", "migrate").is_some());
+    project.aicr("compile --tidy").ok();
+    assert!(project.find("Job", "migrate").is_none());
+}
+
 #[test]
 #[ignore = "needs helm and the test data"]
-fn real_grafana_is_told_its_own_value() {
+fn real_grafana_needs_no_setting() {
     let chart = "{repository: 'https://charts.example.com', name: kube-prometheus-stack, version: 82.8.0}";
     let cluster = format!("kind: Cluster\nname: c\nkubernetes: 1.34\ncomponents:\n  w:\n    chart: {chart}\n");
-    let project = Project::with(&cluster).using_real_charts();
-    let refusal = project
-        .aicr("compile")
-        .refused("`grafana.admin.existingSecret`")
-        .says("with the keys: admin-password, admin-user");
-    paste(&project, &refusal);
+    Project::with(&cluster).using_real_charts().aicr("plan").ok().says("generated Secret/w-grafana");
 }

@@ -22,7 +22,9 @@ fn deployed(project: &Project) -> Vec<serde_json::Value> {
     let output = project.tree("out");
     let encrypted: Vec<_> = output.iter().filter(|(_, text)| text.contains("ENC[")).map(|(path, _)| path).collect();
     assert!(output.values().all(|text| !text.contains("hunter2")));
-    project.decrypt(&format!("out/{}", encrypted[0])).ok().says("hunter2").omits("level=warn");
+    let decrypted = project.decrypt(&format!("out/{}", encrypted[0])).ok().says("hunter2");
+    // SOPS logs each plain comment of an env file.
+    assert!(encrypted[0].ends_with(".env") || !decrypted.stderr.contains("level=warn"), "{}", decrypted.stderr);
     let folder = project.yaml("out/flux/c/apps/w.stage.yaml")["spec"]["path"].take();
     parse_all(&project.run("kustomize", &format!("build {folder}")))
         .iter()

@@ -5,6 +5,7 @@ mod built_in;
 mod chaos;
 mod charts;
 mod fleet;
+mod generated_secrets;
 mod harness;
 mod jobs;
 mod lifecycle;
@@ -21,3 +22,4 @@ mod status;
 #[path = "../support/mod.rs"]
 mod support;
 mod updates;
+mod wide;

@@ -7,6 +7,7 @@ use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::host::kubernetes::{ApiClient, DryRun};
 use crate::kubernetes::status::name_of;
+use crate::store::GUARD;
 use crate::store::{GUARD_JOB, GuardPod, system_namespace};
 
 #[derive(Default)]
@@ -46,8 +47,8 @@ pub fn check_guard(api: &ApiClient, removal: &Removal) -> Result<Option<GuardChe
 /// Asks the API server, by dry run, whether it would admit the Job and its pod.
 fn admission_problems(api: &ApiClient, pod: &GuardPod, namespace: &str) -> Result<Vec<String>> {
     let name = format!("{GUARD_JOB}preflight");
-    let template = pod.template();
-    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"labels": pod.labels()}, "spec": {"template": template}});
+    let template = pod.template(GUARD);
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"labels": pod.labels(GUARD)}, "spec": {"template": template}});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": template["spec"]});
     let mut problems = Vec::new();
     for mut object in [job, pod] {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::cleanup::{self, Position, position_of};
 use super::old_formats;
 use super::preflight::{OnStep, OwnResources, installed_crds, wait_for_blockers};
 use super::rounds::{Child, rounds};
@@ -17,7 +18,7 @@ use crate::compile::emit::{argocd, child_kind, flux};
 use crate::host::kubernetes::{ApiClient, Collection};
 use crate::kubernetes::status::name_of;
 use crate::language::{ComponentName, Target};
-use crate::store::{COMPONENT_LABEL, resource_in_key, system_namespace};
+use crate::store::{COMPONENT_LABEL, CleanupJob, resource_in_key, system_namespace};
 
 pub struct Teardown<'a> {
     /// The cluster that runs Argo CD or Flux.
@@ -27,6 +28,8 @@ pub struct Teardown<'a> {
     pub removal: &'a Removal,
     /// How long one step may take.
     pub timeout: Duration,
+    /// Whether to run the charts' delete hooks.
+    pub runs_hooks: bool,
     pub on_step: OnStep<'a>,
 }
 
@@ -95,23 +98,47 @@ impl Teardown<'_> {
 
     pub fn run(&self) -> Result<()> {
         self.pause(self.removal.cluster())?;
-        for round in self.live_rounds()? {
+        let rounds = self.live_rounds()?;
+        let mut cleanup = Vec::new();
+        for (name, record) in self.removal.components.iter().filter(|_| self.runs_hooks) {
+            cleanup.extend(record.cleanup.iter().filter_map(|job| Some((position_of(job, name, &rounds)?, job))));
+        }
+        for (index, round) in rounds.iter().enumerate() {
             (self.on_step)(format!("removing {}", join(round.iter().map(|child| &child.name))));
             if self.removal.target() == Target::ArgoCd {
-                for child in &round {
+                for child in round {
                     self.pause(&child.name)?;
                     old_formats::delete_own_resources(self.workloads, self.removal, child)?;
                 }
             }
-            self.wait_for_resources(&round)?;
-            self.remove_children(&round)?;
-            self.wait_for_finalizers(&round)?;
+            self.wait_for_resources(round)?;
+            self.run_hooks(&cleanup, (index, false), round)?;
+            self.remove_children(round)?;
+            self.wait_for_finalizers(round)?;
+            self.run_hooks(&cleanup, (index, true), round)?;
+        }
+        for (_, job) in cleanup {
+            cleanup::delete(self.workloads, job)?;
         }
         if self.removal.target() == Target::Flux {
             old_formats::delete_orphaned_policies(self.workloads, self.removal)?;
         }
         if self.removal.is_whole_cluster {
             self.remove_root()?;
+        }
+        Ok(())
+    }
+
+    fn run_hooks(&self, all: &[(Position, &CleanupJob)], now: Position, round: &[Child]) -> Result<()> {
+        for (_, job) in all.iter().filter(|(position, _)| *position == now) {
+            // Flux would undo what the hook does to the component's objects.
+            for child in round {
+                self.pause(&child.name)?;
+            }
+            (self.on_step)(format!("running the delete hook {}", job.selector()));
+            if !cleanup::run(self.workloads, job, self.timeout)? {
+                (self.on_step)(format!("skipped {}, because its ServiceAccount is gone", job.selector()));
+            }
         }
         Ok(())
     }

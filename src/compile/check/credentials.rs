@@ -7,74 +7,67 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::blame::{Owned, original_id};
-use super::existing_secret::{self, ExistingSecret, has_payload, keys_needed, keys_of};
-use super::objects::MOST_FOR_ONE_OBJECT;
+use super::certificates::{self, has_certificate};
+use super::existing_secret::{self, ExistingSecret, keys_needed};
+use super::leaks::Leak;
+use super::trial::{Trial, has_payload};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::fields::{FieldPath, Step};
-use crate::base::json::{entries, text};
+use crate::base::fields::FieldPath;
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::compile::helm::Helm;
 use crate::compile::transform::Expanded;
+use crate::compile::transform::random::is_annotation;
 use crate::compile::transform::variation::first_field;
 use crate::kubernetes::{Object, Origin};
 use crate::language::{ValuePath, field_name};
-use crate::secrets;
 
-/// A credential that would be written to Git.
-pub struct Leak<'a> {
-    pub owned: Owned<'a>,
-    /// The field that holds the credential. Empty for the data of a Secret.
-    pub path: Vec<String>,
-}
+/// The keys that cert-manager writes.
+const TLS_KEYS: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 
-/// Returns the paths of the credentials in an object. The strings in `known` are secret under any field name.
-/// The name of a Secret that one of `neighbours` refers to is no credential.
-pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>, neighbours: &[Owned]) -> Vec<Vec<String>> {
-    let allowed = component.spec.allowed_fields(&original_id(object));
-    if object.body.crd.is_some() || allowed.is_whole_object {
-        return Vec::new();
-    }
-    let document = object.to_value();
-    let is_key_allowed = |field: &str, key: &String| allowed.covers(&document, &[field.into(), key.clone()]);
-    let is_data_allowed = |field: &&str| entries(&document[field]).all(|(key, _)| is_key_allowed(field, key));
-    if has_payload(object) && !["data", "stringData"].iter().all(is_data_allowed) {
-        return vec![Vec::new()];
-    }
-    let names_a_secret = |path: &[String]| {
-        let value = path.iter().fold(&document, |value, key| {
-            key.parse().ok().and_then(|index: usize| value.get(index)).unwrap_or(&value[key])
-        });
-        let mut mentioning = neighbours.iter().filter(|each| each.object.body.json().contains(text(value)));
-        // A single word, such as `postgres`, may be both a name and a password.
-        text(value).contains('-')
-            && mentioning.any(|each| secrets::secret_names_in(each.object.body.value()).contains(text(value)))
-    };
-    let mut found = secrets::find_certain_secrets(&document, known, &yaml::documents_in);
-    found.retain(|path| !allowed.covers(&document, path) && !names_a_secret(path));
-    found.truncate(MOST_FOR_ONE_OBJECT);
-    found
+/// What takes the place of a Secret. A test render has proved the values of each.
+enum Replacement {
+    Existing(ExistingSecret),
+    /// The chart's own switch for cert-manager.
+    Switch(Vec<ValuePath>, Value),
+    /// A Certificate that the user adds, because the chart has no switch.
+    Certificate,
+    /// A Secret of the same name that the user creates.
+    Omit,
 }
 
 /// A Secret that must not be written to Git.
 struct RefusedSecret<'a> {
     owned: Owned<'a>,
     is_random: bool,
-    replacement: Option<ExistingSecret>,
-    /// If there is no `replacement`: the values that each read some of the Secret's keys from an existing Secret.
+    replacement: Replacement,
+    /// For `Omit`: the values that each read some of the Secret's keys from an existing Secret.
     partial: BTreeSet<ValuePath>,
     /// The names of other Secrets that the same `replacement` removes.
     others: Vec<&'a str>,
 }
 
 /// Reports the `unstable` objects, which differed in a second render, and the `leaks` found in the other objects.
-pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &[Leak], report: &mut Report) {
+pub fn refuse<'a>(
+    helm: &dyn Helm,
+    expanded: &'a Expanded,
+    unstable: &[Owned<'a>],
+    leaks: &[Leak<'a>],
+    report: &mut Report,
+) {
     let (random, varying): (Vec<Owned>, Vec<Owned>) = unstable.iter().partition(|owned| has_payload(owned.object));
     let fields_of = |owned: &Owned| expanded.unstable[&original_id(owned.object)].as_slice();
     let (derived, others): (Vec<Owned>, Vec<Owned>) =
         varying.iter().partition(|owned| !random.is_empty() && fields_of(owned).iter().all(may_derive_from_secret));
-    let written = leaks.iter().filter(|leak| leak.path.is_empty()).map(|leak| (leak.owned, false));
-    let secrets = group(helm, expanded, random.iter().map(|owned| (*owned, true)).chain(written));
+    // The outline of a generated Secret lacks the generated keys, which a replacement needs too.
+    let whole = |owned: Owned<'a>| {
+        let generated = expanded.generated.iter().find(|each| each.object.id == owned.object.id);
+        Owned { object: generated.map_or(owned.object, |each| &each.object), ..owned }
+    };
+    let written = leaks.iter().filter(|leak| leak.path.is_empty()).map(|leak| (whole(leak.owned), false));
+    let has_bundles = varying.iter().any(|owned| has_bundle(expanded, owned.object));
+    let secrets =
+        group(helm, expanded, random.iter().map(|owned| (*owned, true)).chain(written).collect(), has_bundles);
     let suggestions = Suggestions::new(expanded, &secrets, &varying, leaks);
 
     for secret in &secrets {
@@ -84,7 +77,7 @@ pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &
         let (name, id) = (&owned.component.name, original_id(owned.object));
         let message = format!("`{name}` renders differently each time: `{}` of {id}", first_field(fields_of(&owned)));
         let mut error = Diagnostic::error(message).hint(
-            "the chart generates a password, certificate or timestamp; set a fixed one or turn it off in the values",
+            "the chart generates a password, certificate or timestamp outside a Secret; set a fixed one or turn it off in the values",
         );
         if let Some(patches) = &suggestions.patches {
             error = error.hint(format!("or remove the annotations that change, by adding to `{name}`:  {patches}"));
@@ -103,37 +96,68 @@ pub fn refuse(helm: &dyn Helm, expanded: &Expanded, unstable: &[Owned], leaks: &
     }
 }
 
+fn has_bundle(expanded: &Expanded, object: &Object) -> bool {
+    expanded.unstable[&original_id(object)].iter().any(|field| field.last_name() == "caBundle")
+}
+
 /// Whether a field may be derived from a Secret: an annotation such as a checksum, or a `caBundle`.
 fn may_derive_from_secret(field: &FieldPath) -> bool {
     is_annotation(field) || field.last_name() == "caBundle"
 }
 
-fn is_annotation(field: &FieldPath) -> bool {
-    field.names().nth_back(1) == Some("annotations") && field.0.iter().all(|step| matches!(step, Step::Field(_)))
-}
-
 /// Groups the Secrets that one chart value replaces, so that they get one error. The flag marks a random Secret.
+/// Each replacement is tried on top of the earlier ones, so that all of them work together.
 fn group<'a>(
     helm: &dyn Helm,
     expanded: &Expanded,
-    all: impl Iterator<Item = (Owned<'a>, bool)>,
+    all: Vec<(Owned<'a>, bool)>,
+    has_bundles: bool,
 ) -> Vec<RefusedSecret<'a>> {
     let main = expanded.renders.iter().find(|render| Some(&render.chart) == expanded.component.chart.as_ref());
+    let mut trial = main.filter(|_| !all.is_empty()).and_then(|request| Trial::of(helm, request.clone()));
     let mut groups: Vec<RefusedSecret> = Vec::new();
-    for (owned, is_random) in all {
-        let name = owned.object.id.name.as_str();
-        let request = main.filter(|main| is_from_chart(owned.object, &main.chart.name));
-        let goes_with =
-            |group: &&mut RefusedSecret| group.replacement.as_ref().is_some_and(|each| !each.remaining.contains(name));
-        match groups.iter_mut().find(goes_with) {
-            Some(group) if request.is_some() => group.others.push(name),
-            _ => {
-                let mut partial = BTreeSet::new();
-                let replacement =
-                    request.and_then(|request| existing_secret::find(helm, request, owned.object, &mut partial));
-                groups.push(RefusedSecret { owned, is_random, replacement, partial, others: Vec::new() });
+    let mut replaced = BTreeSet::new();
+    for (index, &(owned, is_random)) in all.iter().enumerate() {
+        let secret = owned.object;
+        if replaced.contains(&index) {
+            continue;
+        }
+        let mut refused = RefusedSecret {
+            owned,
+            is_random,
+            replacement: Replacement::Omit,
+            partial: BTreeSet::new(),
+            others: Vec::new(),
+        };
+        let is_certificate = is_random && has_certificate(secret);
+        let has_standard_keys =
+            keys_needed(&expanded.objects, &secret.id.name, secret).iter().all(|key| TLS_KEYS.contains(&key.as_str()));
+        let before = trial.as_ref().filter(|trial| is_from_chart(secret, &trial.request.chart.name));
+        let mut after = None;
+        if let Some((paths, values, rendered)) =
+            before.filter(|_| is_certificate).and_then(|before| certificates::find_switch(before, secret))
+        {
+            (refused.replacement, after) = (Replacement::Switch(paths, values), Some(rendered));
+        } else if is_certificate
+            && has_bundles
+            && has_standard_keys
+            && groups.iter().all(|each| !matches!(each.replacement, Replacement::Certificate))
+        {
+            refused.replacement = Replacement::Certificate;
+        } else if let Some((existing, rendered)) =
+            before.and_then(|before| existing_secret::find(before, secret, &mut refused.partial))
+        {
+            (refused.replacement, after) = (Replacement::Existing(existing), Some(rendered));
+        }
+        if let (Some(before), Some(after)) = (before, &after) {
+            for (other, (Owned { object, .. }, _)) in all.iter().enumerate().skip(index + 1) {
+                if before.has_secret(&object.id.name) && !after.has_secret(&object.id.name) && replaced.insert(other) {
+                    refused.others.push(&object.id.name);
+                }
             }
         }
+        trial = after.or(trial);
+        groups.push(refused);
     }
     groups
 }
@@ -157,13 +181,19 @@ struct Suggestions {
 impl Suggestions {
     fn new(expanded: &Expanded, secrets: &[RefusedSecret], varying: &[Owned], leaks: &[Leak]) -> Self {
         let mut values = json!({});
-        for replacement in secrets.iter().filter_map(|secret| secret.replacement.as_ref()) {
-            json_patch::merge(&mut values, &replacement.values);
+        let (mut omitted, mut issued) = (Vec::new(), None);
+        for RefusedSecret { owned, replacement, .. } in secrets {
+            match replacement {
+                Replacement::Existing(ExistingSecret { values: changed, .. }) | Replacement::Switch(_, changed) => {
+                    json_patch::merge(&mut values, changed)
+                }
+                Replacement::Certificate | Replacement::Omit => omitted.push(owned.object.id.selector()),
+            }
+            issued = issued.or(Some(owned.object).filter(|_| matches!(replacement, Replacement::Certificate)));
         }
-        let irreplaceable = secrets.iter().filter(|secret| secret.replacement.is_none());
-        let omitted: Vec<_> = irreplaceable.map(|secret| secret.owned.object.id.selector()).collect();
         let patches: Option<Vec<_>> =
-            varying.iter().map(|owned| without_varying_annotations(expanded, owned.object)).collect();
+            varying.iter().map(|owned| stabilising_patches(expanded, owned.object, issued)).collect();
+        let patches = patches.map(|all| all.concat());
         let name_of = |Leak { owned, path }: &Leak| {
             if path.is_empty() {
                 owned.object.id.name.clone()
@@ -189,18 +219,28 @@ impl Suggestions {
     }
 }
 
-/// Returns a patch that removes an object's varying annotations, or `None` if any other field varies.
-fn without_varying_annotations(expanded: &Expanded, object: &Object) -> Option<Value> {
+/// Returns the patches that remove an object's varying annotations, and that have the CA of `issued` injected.
+/// Returns `None` if any other field varies.
+fn stabilising_patches(expanded: &Expanded, object: &Object, issued: Option<&Object>) -> Option<Vec<Value>> {
     let id = original_id(object);
     let fields = &expanded.unstable[&id];
-    if fields.is_empty() || !fields.iter().all(is_annotation) {
+    if fields.is_empty()
+        || !fields.iter().all(|field| is_annotation(field) || (issued.is_some() && may_derive_from_secret(field)))
+    {
         return None;
     }
+    let mut patches = Vec::new();
     let mut patch = Node::empty(&expanded.component.spec.node.span);
-    for field in fields {
+    for field in fields.iter().filter(|field| is_annotation(field)) {
         patch.set(&Vec::from_iter(field.names()), Node::new(Value::Null, &patch.span));
     }
-    Some(json!({"target": id.selector(), "merge": patch.to_value()}))
+    if patch.entries().next().is_some() {
+        patches.push(json!({"target": id.selector(), "merge": patch.to_value()}));
+    }
+    if let Some(secret) = issued.filter(|_| has_bundle(expanded, object)) {
+        patches.extend(certificates::injection_patches(secret, object));
+    }
+    Some(patches)
 }
 
 fn refuse_secret(
@@ -212,9 +252,9 @@ fn refuse_secret(
     let Owned { component, object } = secret.owned;
     let (owner, name) = (&component.name, &object.id.name);
     let mut message = if secret.is_random {
-        let is_certificate = keys_of(object).iter().any(|key| key.ends_with(".crt"));
-        let data = if is_certificate { "a new certificate" } else { "new data" };
-        format!("`{owner}` renders differently each time: its chart generates {data} for the Secret {name}")
+        let data =
+            if has_certificate(object) { "a new certificate" } else { "a key or a hash that a Job cannot generate" };
+        format!("`{owner}` renders differently each time: for the Secret {name}, its chart generates {data}")
     } else {
         format!("the Secret {name} of `{owner}` contains data, which would be written to Git")
     };
@@ -225,37 +265,9 @@ fn refuse_secret(
     if !dependants.is_empty() {
         message += &format!("\nthe same cause affects {}", join(dependants));
     }
-    let create = |name: &str, keys: &BTreeSet<String>| {
-        let namespace = object.id.namespace.as_deref().unwrap_or_default();
-        let how = "as a SealedSecret, as an ExternalSecret or by hand";
-        format!("create the Secret {name} in {namespace} {how}, with the keys: {}", join(keys))
-    };
     let mut error = Diagnostic::error(message);
-    if let Some(replacement) = &secret.replacement {
-        error = error.hint(create(&replacement.name, &replacement.keys));
-        error = error.hint(format!(
-            "then set the chart's `{}` to that Secret, by merging into `{owner}`:  {}",
-            replacement.path, suggestions.values
-        ));
-    } else if secret.is_random && !suggestions.can_omit {
-        error = error.hint(
-            "set the chart's value for using cert-manager or an existing Secret; `helm show values` lists the values",
-        );
-    } else if matches!(object.origin, Origin::Manifest(_)) {
-        error = error.hint(create(name, &keys_needed(&expanded.objects, name, object)));
-        error =
-            error.hint(format!("then delete this Secret from its file, or add to `{owner}`:  {}", suggestions.omit));
-    } else {
-        error = error
-            .hint(create(name, &keys_needed(&expanded.objects, name, object)))
-            .hint(format!("then add to `{owner}`:  {}", suggestions.omit));
-        if secret.is_random
-            && let Some(patches) = &suggestions.patches
-        {
-            error = error.hint(format!("and also add:  {patches}"));
-        }
-    }
-    if secret.replacement.is_none() && !secret.partial.is_empty() {
+    error.hints = hints(expanded, secret, derived, suggestions);
+    if matches!(secret.replacement, Replacement::Omit) && !secret.partial.is_empty() {
         error = error
             .hint(format!("or read the keys from your own Secrets, by setting the chart's {}", join(&secret.partial)));
     }
@@ -263,4 +275,50 @@ fn refuse_secret(
         error = error.hint(&suggestions.allow_hint);
     }
     secret.owned.point_at(error, &["kind"])
+}
+
+fn hints(expanded: &Expanded, secret: &RefusedSecret, derived: &[Owned], suggestions: &Suggestions) -> Vec<String> {
+    let Owned { component, object } = secret.owned;
+    let (owner, Suggestions { values, omit, .. }) = (&component.name, suggestions);
+    let create = |name: &str, keys: &BTreeSet<String>| {
+        let namespace = object.id.namespace.as_deref().unwrap_or_default();
+        let how = "as a SealedSecret, as an ExternalSecret or by hand";
+        format!("create the Secret {name} in {namespace} {how}, with the keys: {}", join(keys))
+    };
+    let has_issuer = expanded.renders.iter().any(|render| render.apis.contains(certificates::API_VERSION));
+    let add_issuer = "and add cert-manager to the cluster's `components`:  cert-manager: {}".to_owned();
+    let add_issuer = Some(add_issuer).filter(|_| !has_issuer);
+    let add_patches =
+        suggestions.patches.as_ref().filter(|_| secret.is_random).map(|patches| format!("and also add:  {patches}"));
+    let mut hints = Vec::new();
+    match &secret.replacement {
+        Replacement::Existing(ExistingSecret { path, name, keys, .. }) => {
+            hints.push(create(name, keys));
+            hints.push(format!("then set the chart's `{path}` to that Secret, by merging into `{owner}`:  {values}"));
+        }
+        Replacement::Switch(paths, _) => {
+            let paths = join(paths.iter().map(|path| format!("`{path}`")));
+            hints.push(format!("have cert-manager issue it with the chart's {paths}, by merging into `{owner}`:  {values}"));
+            hints.extend(add_issuer);
+        }
+        Replacement::Certificate => {
+            let holders = Vec::from_iter(derived.iter().map(|owned| owned.object).filter(|each| has_bundle(expanded, each)));
+            let manifests = yaml::write_on_one_line(&certificates::manifests(object, &holders));
+            hints.push(format!("the chart has no switch for cert-manager, so save this as {owner}-certificate.yaml:  {manifests}"));
+            hints.push(format!("then add to `{owner}`:  files: [{owner}-certificate.yaml]"));
+            hints.push(format!("and also add:  {omit}"));
+            hints.extend(add_patches.into_iter().chain(add_issuer));
+        }
+        Replacement::Omit if secret.is_random && !suggestions.can_omit => hints.push(format!(
+            "create the Secret yourself, list it under `omit`, and set the fields that follow from it with `patches`: {}",
+            join(derived.iter().map(|owned| owned.object.id.selector()))
+        )),
+        Replacement::Omit => {
+            hints.push(create(&object.id.name, &keys_needed(&expanded.objects, &object.id.name, object)));
+            let or_delete = if matches!(object.origin, Origin::Manifest(_)) { "delete this Secret from its file, or " } else { "" };
+            hints.push(format!("then {or_delete}add to `{owner}`:  {omit}"));
+            hints.extend(add_patches);
+        }
+    }
+    hints
 }

@@ -3,14 +3,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::base::json::{entries, items, text};
-use crate::compile::helm::Helm;
+use super::trial::{Trial, keys_of};
+use crate::base::json::{entries, items};
 use crate::compile::helm::analysis::ChartAnalysis;
-use crate::compile::helm::render::RenderRequest;
 use crate::compile::plan::usage::words;
 use crate::kubernetes::Object;
 use crate::language::ValuePath;
@@ -24,55 +22,45 @@ pub struct ExistingSecret {
     pub values: Value,
     pub name: String,
     pub keys: BTreeSet<String>,
-    /// The names of the Secrets with data that the chart still renders with these values.
-    pub remaining: BTreeSet<String>,
 }
 
-/// Returns the values that replace `secret`, which `request` renders.
+/// Returns the values that replace `secret` and leave no pod without its Secret, and the render with them.
 /// Values that replace only some of its keys are added to `partial`.
-pub fn find(
-    helm: &dyn Helm,
-    request: &RenderRequest,
+pub fn find<'a>(
+    before: &Trial<'a>,
     secret: &Object,
     partial: &mut BTreeSet<ValuePath>,
-) -> Option<ExistingSecret> {
-    let analysis = helm.chart_analysis(&request.chart).ok()?;
+) -> Option<(ExistingSecret, Trial<'a>)> {
+    let analysis = before.helm.chart_analysis(&before.request.chart).ok()?;
     let defaults = analysis.defaults();
     let mut candidates = Vec::new();
     add_candidates(&analysis, defaults, &[], &mut candidates);
     let about_secret = format!("{} {} {}", secret.id.name, secret.origin, Vec::from_iter(keys_of(secret)).join(" "));
     candidates.sort_by_cached_key(|keys| (Reverse(likelihood(keys, &about_secret.to_lowercase())), keys.len()));
-
     // Suggest a new name. Under the same name, pruning the chart's Secret would delete the user's.
     let name = format!("{}-existing", secret.id.name);
+    let mut may_be_missing = before.missing();
+    may_be_missing.insert(&name);
     let attempts = candidates
         .iter()
         .flat_map(|keys| settings_for(keys, &name, defaults).into_iter().map(move |each| (keys, each)));
     for (keys, values) in attempts.take(MOST_TEST_RENDERS) {
-        let mut all_values = (*request.values).clone();
-        json_patch::merge(&mut all_values, &values);
-        let Ok(rendered) = helm.render(&RenderRequest { values: Arc::new(all_values), ..request.clone() }) else {
+        let Some(after) = before.with(&values).filter(|after| after.missing().is_subset(&may_be_missing)) else {
             continue;
         };
-        let remaining: BTreeSet<_> =
-            rendered.objects.iter().filter(|each| has_payload(each)).map(|each| each.id.name.clone()).collect();
-        let is_read = rendered.objects.iter().any(|object| object.body.json().contains(&name));
-        if is_read && !remaining.contains(&secret.id.name) && !remaining.contains(&name) {
-            let needed = keys_needed(&rendered.objects, &name, secret);
-            return Some(ExistingSecret { path: ValuePath::from_keys(keys), values, name, keys: needed, remaining });
+        let is_read = after.objects.iter().any(|object| object.body.json().contains(&name));
+        if is_read && !after.has_secret(&secret.id.name) && !after.has_secret(&name) && !after.has_orphaned_ca() {
+            let needed = keys_needed(&after.objects, &name, secret);
+            return Some((ExistingSecret { path: ValuePath::from_keys(keys), values, name, keys: needed }, after));
         }
         let has_fewer_keys = |each: &Object| {
             each.id.is("Secret") && each.id.name == secret.id.name && keys_of(each).len() < keys_of(secret).len()
         };
-        if rendered.objects.iter().any(has_fewer_keys) {
+        if after.objects.iter().any(has_fewer_keys) {
             partial.insert(ValuePath::from_keys(keys));
         }
     }
     None
-}
-
-pub fn has_payload(object: &Object) -> bool {
-    object.id.is("Secret") && object.body.injected.is_none()
 }
 
 /// Returns the keys that `objects` read from the Secret `name`, which replaces `original`.
@@ -82,12 +70,6 @@ pub fn keys_needed(objects: &[Object], name: &str, original: &Object) -> BTreeSe
         add_keys_read(object.body.value(), name, original, &mut needed);
     }
     if needed.is_empty() { keys_of(original) } else { needed }
-}
-
-/// Returns the keys of a Secret whose values are not empty.
-pub fn keys_of(secret: &Object) -> BTreeSet<String> {
-    let all = entries(secret.field("data")).chain(entries(secret.field("stringData")));
-    all.filter(|(_, value)| !text(value).is_empty()).map(|(key, _)| key.clone()).collect()
 }
 
 /// Collects the paths of the values that may take a Secret's name, including those that only a template mentions.

@@ -2,11 +2,14 @@
 //! Changes that are unsafe only relative to earlier output are hazards, which `review` finds.
 
 mod blame;
+mod certificates;
 mod credentials;
 mod encrypted;
 mod existing_secret;
+mod leaks;
 mod objects;
 mod resources;
+mod trial;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +20,7 @@ use super::plan::Plan;
 use super::plan::stage::Planned;
 use super::stack::Stack;
 use super::transform::Expanded;
+use super::transform::formula::GeneratedSecret;
 use super::transform::images::Locator;
 use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -25,7 +29,7 @@ use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
 use crate::secrets;
 use blame::{Owned, original_id};
-use credentials::Leak;
+use leaks::Leak;
 
 pub struct Checker<'a> {
     pub world: &'a dyn World,
@@ -51,8 +55,14 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
             }
         }
         encrypted::check(target, stack, &own, report);
-        let (unstable, stable): (Vec<Owned>, Vec<Owned>) =
-            own.iter().partition(|owned| each.unstable.contains_key(&original_id(owned.object)));
+        let outlines = Vec::from_iter(each.generated.iter().map(GeneratedSecret::outline));
+        let undeployed =
+            outlines.iter().chain(plan.cleanup_objects(&component.name)).map(|object| Owned { component, object });
+        let (unstable, stable): (Vec<Owned>, Vec<Owned>) = own
+            .iter()
+            .copied()
+            .chain(undeployed)
+            .partition(|owned| each.unstable.contains_key(&original_id(owned.object)));
         let leaks = check_contents(world, stack, each, &stable, report);
         credentials::refuse(world, each, &unstable, &leaks, report);
         objects::warn_of_variations(each, plan, report);
@@ -101,12 +111,20 @@ fn check_contents<'a>(
     for Owned { object, .. } in &checked {
         inputs.push(format!("{}{}{}\n", object.encrypted_file().is_some(), object.head(), object.body.json()));
     }
+    if checked.iter().any(|owned| trial::has_payload(owned.object)) {
+        inputs.extend(expanded.renders.iter().map(|render| json!([render.chart_digest, render.values]).to_string()));
+    }
     let mut leaks = Vec::new();
     world.run_check(&Digest::of(inputs), &mut || {
         let found_before = report.diagnostics().len();
         for owned in checked.iter().copied() {
             let plaintext = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
-            leaks.extend(credentials::find(plaintext, &known, &checked).into_iter().map(|path| Leak { owned, path }));
+            // What aicr adds for a generated Secret holds only what is in that Secret's outline.
+            if !matches!(owned.object.origin, Origin::Compiler) {
+                let unexplained =
+                    Owned { object: &leaks::without_settings(world, expanded, plaintext.object, &known), ..owned };
+                leaks.extend(leaks::find(unexplained, &known, &checked).into_iter().map(|path| Leak { owned, path }));
+            }
             objects::refuse_invalid(plaintext, kubernetes, report);
         }
         leaks.is_empty() && report.diagnostics().len() == found_before

@@ -23,9 +23,7 @@ pub fn warn_of_variations(expanded: &Expanded, plan: &Plan, report: &mut Report)
         let what = match field.as_deref() {
             None if component.spec.hooks.keys().any(|pattern| object.matches(pattern)) => continue,
             None => format!("{object} is missing"),
-            Some(field) if is_left_to_others(field) || !is_planned() || expanded.unstable.contains_key(object) => {
-                continue;
-            }
+            Some(field) if is_left_to_others(field) || !is_planned() => continue,
             Some("metadata.name") => format!("Helm may not render {object}"),
             Some(field) => format!("Helm may set `{field}` of {object} to another value"),
         };

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::base::digest::Digest;
 use crate::compile::plan::retries::UNLIMITED_BACKOFF;
 use crate::kubernetes::apis::RBAC;
+use crate::store::GUARD;
 use crate::store::{GUARD_JOB, GuardPod, resource_in_key};
 
 /// A condition that a guard Job waits for. Each variant is a function in `guard.sh`.
@@ -63,7 +64,7 @@ impl Guard {
     /// Returns the ServiceAccount, ClusterRole, ClusterRoleBinding and Job, in that order and named after `step`.
     pub fn objects(&self, pod: &GuardPod, namespace: &str, step: &str) -> [Value; 4] {
         let name = format!("{GUARD_JOB}{step}");
-        let labels = pod.labels();
+        let labels = pod.labels(GUARD);
         let template = self.template(pod, &name);
         // A Job's pod template is immutable, so another template needs another name.
         let job_name = Digest::of_data(&template).name_after(&name);
@@ -113,7 +114,7 @@ impl Guard {
             ("OWNERS", self.ignored_owners.join(" ")),
         ];
         let variables = variables.iter().filter(|(_, value)| !value.is_empty());
-        let mut template = pod.template();
+        let mut template = pod.template(GUARD);
         template["spec"]["serviceAccountName"] = service_account.into();
         let container = &mut template["spec"]["containers"][0];
         container["args"] = self.conditions.iter().map(ToString::to_string).collect();

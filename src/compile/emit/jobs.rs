@@ -18,6 +18,7 @@ pub struct JobHistory<'a> {
     pub inventory: Option<&'a Inventory>,
     /// False only if Git shows that the inventory was never committed.
     pub may_be_installed: bool,
+    pub is_tidying: bool,
 }
 
 /// Chooses each Job's name on one cluster, and records the name in the component's record.
@@ -31,8 +32,13 @@ pub fn name_jobs(
     for (stage, Planned { object, job_policy, .. }) in plan.objects() {
         let (Some(job_policy), Some(component)) = (job_policy, &stage.id.component) else { continue };
         let planned = object.id.name.clone();
-        let mut job = JobRecord { stage: stage.id.to_string(), deployed: Some(planned.clone()), planned };
-        if !job_policy.is_hook && !job_policy.keeps_name {
+        let is_for_upgrades = job_policy.rerun == Rerun::OnUpgrade;
+        let mut job =
+            JobRecord { stage: stage.id.to_string(), deployed: Some(planned.clone()), planned, is_for_upgrades };
+        if is_for_upgrades {
+            job.deployed = upgrade_job_name(job_history, (component, &components[component]), job_policy, &job.planned);
+            names.extend(job_policy.used_alone.iter().filter(|_| job.deployed.is_none()).map(|id| (id.clone(), None)));
+        } else if !job_policy.is_hook && !job_policy.keeps_name {
             job.deployed = Some(plain_job_name(plan, job_history, component, job_policy, &job.planned));
         } else if let Some(previous) = previous {
             job.deployed = deployed_name(previous, component, job_policy, &job);
@@ -72,6 +78,24 @@ fn plain_job_name(
     }
 }
 
+/// Returns `None` unless the component is being upgraded. `--tidy` drops the Job of an earlier upgrade, because a
+/// cluster that is rebuilt from this output would run it.
+fn upgrade_job_name(
+    history: JobHistory,
+    (component, record): (&ComponentName, &ComponentRecord),
+    job: &JobPolicy,
+    planned: &str,
+) -> Option<String> {
+    let earlier = history.inventory?.components.get(component)?;
+    let is_due = match earlier.jobs.get(&job.original.to_string()) {
+        Some(before) if before.planned == planned => return before.deployed.clone().filter(|_| !history.is_tidying),
+        Some(before) => history.may_be_installed || before.deployed.is_some(),
+        // The Job may be new only because aicr or its catalog is.
+        None => history.may_be_installed && !earlier.inputs.is_empty() && earlier.inputs != record.inputs,
+    };
+    if is_due { Some(planned.to_owned()) } else { None }
+}
+
 fn deployed_name(
     previous: Previous,
     component: &ComponentName,
@@ -88,7 +112,7 @@ fn deployed_name(
     let before = earlier.jobs.get(&job_policy.original.to_string());
     let name_before = before.filter(|before| before.stage == job.stage).and_then(|before| before.deployed.clone());
     match job_policy.rerun {
-        Rerun::OnChange => {
+        Rerun::OnChange | Rerun::OnUpgrade => {
             before.filter(|each| each.planned == job.planned).and_then(|each| each.deployed.clone()).or(planned)
         }
         // An install-only Job would run again under a new name or in a new stage.
@@ -191,6 +215,23 @@ mod tests {
         let changed = seed.replace("seed:1", "seed:2");
         let removed = installed.clone().manifests("w", &changed).committed().without("w").committed();
         assert_eq!(jobs(&removed.manifests("w", &changed).committed()), jobs(&installed));
+    }
+
+    #[test]
+    fn a_job_for_upgrades_runs_once_for_each_upgrade_and_has_no_rights_before() {
+        let chart = |image: &str| {
+            let workload = crate::testing::objects::deployment("db", "").replace("db:1", image);
+            let hook = job("members", "pre-upgrade", "serviceAccountName: members");
+            workload + &hook + &crate::testing::objects::access("members", "pre-upgrade")
+        };
+        let has_role = |project: &Sandbox| project.world.commits["last"].keys().any(|path| path.contains("/role_"));
+        let installed = Sandbox::of(&chart("db:1")).committed().committed();
+        assert!(jobs(&installed).is_empty() && !has_role(&installed));
+        let upgraded = installed.manifests("w", &chart("db:2")).committed();
+        assert!(jobs(&upgraded).len() == 1 && has_role(&upgraded));
+        assert_eq!(jobs(&upgraded.clone().committed()), jobs(&upgraded));
+        assert_ne!(jobs(&upgraded.clone().manifests("w", &chart("db:3")).committed()), jobs(&upgraded));
+        assert!(jobs(&upgraded.without("w").committed().manifests("w", &chart("db:2")).committed()).is_empty());
     }
 
     #[test]

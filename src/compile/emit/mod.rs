@@ -115,6 +115,7 @@ impl Prepared {
         let job_history = JobHistory {
             inventory: previous.map(|previous| previous.inventory).or(other_target),
             may_be_installed: options.is_outside_git || previous.is_none_or(|previous| previous.is_committed),
+            is_tidying: options.is_tidying,
         };
         let names = jobs::name_jobs(&self.plan, previous, job_history, &mut components);
         let staged = self.staged.get(names.clone(), || Arc::new(stage(options, self, &names)));

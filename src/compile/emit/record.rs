@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::base::json::entries;
 use crate::compile::helm::chart::ChartLocation;
+use crate::compile::plan::cleanup::Cleanup;
 use crate::compile::plan::operators::Definition;
 use crate::compile::plan::stage::{Content, Planned, Policy, Stage};
 use crate::compile::plan::{Plan, namespaces, roles};
@@ -14,11 +15,13 @@ use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::{Component, Stack};
 use crate::compile::transform::Expanded;
 use crate::kubernetes::{Crd, GroupKind, apis};
+use crate::kubernetes::{Object, Origin};
 use crate::language::{ApplicationSettings, ComponentName, KustomizationSettings, Target};
 use crate::store::{
     ChartRecord, ComponentRecord, DEFAULT_STORED_VERSION, ExclusiveRecord, Grants, GuardedKind, Inventory, StageRecord,
     resource_key,
 };
+use crate::store::{CleanupJob, CleanupMoment, Role};
 
 /// Returns the linked chart that a stage deploys, if any.
 pub fn chart_link(stage: &Stage) -> Option<&ChartLink> {
@@ -90,11 +93,28 @@ pub fn component_record(target: Target, stack: &Stack, plan: &Plan, expanded: &E
         retained: component.is_retained_whole(),
         exclusive: exclusive_kinds(plan, name),
         jobs: BTreeMap::new(),
+        cleanup: if component.is_retained_whole() { Vec::new() } else { cleanup_jobs(plan, name) },
         without_namespace: !has_namespace,
         settings: settings.clone().unwrap_or_default(),
         allow_secrets: component.spec.allow_secrets.clone(),
         grants: Grants::default(),
     }
+}
+
+fn cleanup_jobs(plan: &Plan, name: &ComponentName) -> Vec<CleanupJob> {
+    let mut resources = stages_of(plan, name).filter(|stage| stage.id.role > Role::Guard).flat_map(Stage::objects);
+    let chart_has_resources = resources
+        .any(|Planned { object, .. }| apis::is_custom(&object.id.kind) && matches!(object.origin, Origin::Chart(_)));
+    let mut jobs = Vec::new();
+    for Cleanup { is_post_delete, objects } in plan.cleanup.get(name).into_iter().flatten() {
+        let runs = match (is_post_delete, chart_has_resources) {
+            (true, _) => CleanupMoment::AfterWorkloads,
+            (false, true) => CleanupMoment::BeforeResources,
+            (false, false) => CleanupMoment::BeforeWorkloads,
+        };
+        jobs.push(CleanupJob { runs, objects: objects.iter().map(Object::to_value).collect() });
+    }
+    jobs
 }
 
 /// Keeps guarding each kind whose CRD has left the cluster's sources while its operator still serves it.

@@ -1,14 +1,14 @@
 //! Orders the steps that prune retired stages, which are stages no longer in the plan. Both emitters use these steps.
 //!
 //! A component is removed in this order: wait for users' resources to go, prune the generated resources, wait for their
-//! finalizers, and prune the operator and what it needed.
+//! finalizers, and prune the operator and what it needed. The chart's delete hooks run before and after the pruning.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::guard::{Condition, Guard};
 use crate::compile::plan::stage::{Stage, StageId};
 use crate::language::ComponentName;
-use crate::store::{ComponentRecord, Inventory, Role, StageSummary, resource_in_key};
+use crate::store::{CleanupJob, CleanupMoment, ComponentRecord, Inventory, Role, StageSummary, resource_in_key};
 
 pub struct Step<'a> {
     /// The name without the cluster prefix.
@@ -22,6 +22,8 @@ pub enum Action<'a> {
     /// Prunes all objects of the Application or Kustomization that deployed these stages.
     Prune(Vec<&'a StageSummary>),
     Guard(Guard),
+    /// Runs a Job of the chart's delete hooks.
+    Cleanup(&'a CleanupJob),
 }
 
 /// What a step waits for.
@@ -32,14 +34,14 @@ pub enum Prerequisite {
     /// The step with this name has pruned its objects.
     Pruned(String),
     /// The Job of the step with this name has completed.
-    Guard(String),
+    Completed(String),
 }
 
 impl Step<'_> {
     fn as_prerequisite(&self) -> Prerequisite {
         match self.action {
             Action::Prune(_) => Prerequisite::Pruned(self.name.clone()),
-            Action::Guard(_) => Prerequisite::Guard(self.name.clone()),
+            Action::Guard(_) | Action::Cleanup(_) => Prerequisite::Completed(self.name.clone()),
         }
     }
 }
@@ -67,11 +69,20 @@ pub fn steps<'a>(inventory: &'a Inventory, live: &[Stage]) -> Vec<Step<'a>> {
         };
         by_component.insert(component, steps);
     }
-    let last_steps: BTreeMap<_, _> =
-        by_component.iter().filter_map(|(name, steps)| Some((*name, steps.last()?.as_prerequisite()))).collect();
+    let mut endings = BTreeMap::new();
+    for (name, steps) in &by_component {
+        let is_cleanup = |step: &&Step| matches!(step.action, Action::Cleanup(_));
+        let last = [steps.iter().rfind(|step| !is_cleanup(step)), steps.last().filter(is_cleanup)];
+        endings.insert(*name, last.map(|step| step.map(Step::as_prerequisite)));
+    }
     for (name, steps) in by_component.iter_mut().filter(|(name, _)| inventory.removed.contains_key(**name)) {
-        let of_dependents = removed_dependents(inventory, name).filter_map(|dependent| last_steps.get(dependent));
-        steps[0].after.extend(of_dependents.cloned());
+        // Under Argo CD a guard cannot wait for another Job, so the first step that changes anything does.
+        let changes = |step: &Step| !matches!(step.action, Action::Guard(_)) && step.name != last_guard_name(name);
+        let first_change = steps.iter().position(changes).unwrap_or(0);
+        for [last_step, cleanup] in removed_dependents(inventory, name).filter_map(|dependent| endings.get(dependent)) {
+            steps[0].after.extend(last_step.clone());
+            steps[first_change].after.extend(cleanup.clone());
+        }
     }
     by_component.into_values().flatten().collect()
 }
@@ -129,6 +140,15 @@ fn remove_component<'a>(
     if !guarded_kinds.is_empty() && groups.iter().flatten().any(|stage| stage.role > Role::Guard) {
         steps.push(guard_step(format!("{component}-removal"), guard_for_user_resources(inventory, component)));
     }
+    let mut cleanup = inventory.removed[component].cleanup.iter().enumerate().peekable();
+    let mut add_cleanup = |steps: &mut Vec<Step<'a>>, moment| {
+        while let Some((index, job)) = cleanup.next_if(|(_, job)| job.runs <= moment) {
+            let name =
+                if index == 0 { format!("{component}-cleanup") } else { format!("{component}-cleanup-{}", index + 1) };
+            steps.push(Step { name, component, after: Vec::new(), action: Action::Cleanup(job) });
+        }
+    };
+    add_cleanup(&mut steps, CleanupMoment::BeforeResources);
     let mut last_guard =
         if guarded_kinds.is_empty() { None } else { Some(guard_for_all_resources(inventory, component)) };
     let mut unchained = Vec::new();
@@ -146,6 +166,9 @@ fn remove_component<'a>(
         if role > Role::Crds && !finalizing.is_empty() {
             steps.push(wait_step(std::mem::take(&mut finalizing)));
         }
+        if role <= Role::Operator {
+            add_cleanup(&mut steps, CleanupMoment::BeforeWorkloads);
+        }
         for resource in stages.iter().flat_map(|stage| &stage.resources) {
             if guarded_kinds.iter().all(|guarded| guarded.crd != resource_in_key(resource).0) {
                 finalizing.insert(Condition::Gone(resource.clone()));
@@ -159,6 +182,7 @@ fn remove_component<'a>(
     if transitive_dependencies(inventory, component).iter().any(goes_unguarded) {
         steps.push(wait_step(finalizing));
     }
+    add_cleanup(&mut steps, CleanupMoment::AfterWorkloads);
     for index in 1..steps.len() {
         steps[index].after = vec![steps[index - 1].as_prerequisite()];
     }

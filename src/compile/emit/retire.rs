@@ -7,7 +7,7 @@ use super::record::guarded_keys;
 use crate::compile::plan::Plan;
 use crate::kubernetes::apis;
 use crate::language::Target;
-use crate::store::{Inventory, Role, StageRecord, StageSummary};
+use crate::store::{ComponentRecord, Inventory, Role, StageRecord, StageSummary};
 
 /// Fills in `removed`, `retired` and `obsolete`. `--tidy` drops only what an earlier commit removed, not this commit.
 pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: bool) {
@@ -29,6 +29,9 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
             let mut record = record.clone();
             // The component is no longer in the recipes, so users could not unset its `suspend`.
             record.settings.shift_remove("suspend");
+            if inventory.components.values().any(|live| takes_over(live, &record)) {
+                record.cleanup.clear();
+            }
             inventory.removed.insert(name.clone(), record);
         }
     }
@@ -43,6 +46,16 @@ pub fn carry_over(inventory: &mut Inventory, previous: &Inventory, is_tidying: b
         let known = previous.obsolete.iter().filter(|each| inventory.component(&each.component).is_some());
         inventory.obsolete = known.cloned().collect();
     }
+}
+
+/// Whether a live component runs the same release or serves the same CRDs. A clean-up hook would then destroy its state.
+fn takes_over(live: &ComponentRecord, removed: &ComponentRecord) -> bool {
+    let release =
+        |record: &ComponentRecord| record.chart.as_ref().map(|chart| (record.namespace.clone(), chart.release.clone()));
+    // A chart of only CRDs has neither.
+    let is_operator = !live.guarded_kinds.is_empty() || !live.cleanup.is_empty();
+    (release(live).is_some() && release(live) == release(removed))
+        || (is_operator && !live.crds.is_disjoint(&removed.crds))
 }
 
 fn must_retire(inventory: &Inventory, stage: &StageSummary) -> bool {

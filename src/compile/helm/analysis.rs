@@ -91,7 +91,7 @@ impl ChartAnalysis {
         let mut in_strings = self.actions_in_values(&request.values);
         in_strings.extend(self.actions_in_files.iter().map(String::as_str));
         let apis_to_find = request.mode.finds_lookups().then_some(&*request.apis);
-        Rewrite::new(request.is_repeat, apis_to_find, request.apis.len(), &in_strings)
+        Rewrite::new((request.is_repeat, request.mode), apis_to_find, request.apis.len(), &in_strings)
     }
 
     fn read_action(&mut self, action: &str) {

@@ -125,3 +125,30 @@ This helper sorts the keys bytewise in that case, and otherwise prints exactly w
 
 {{/* Given a time, Sprig rounds the duration between that time and now. */}}
 {{- define "aicr.durationRound" }}{{ if typeIs "time.Time" . }}1{{ end }}{{ durationRound . }}{{ end -}}
+
+{{/* Takes a random function's name and length. `Random::sample` in formula.rs returns the same strings. */}}
+{{- define "aicr.sample" -}}
+  {{- $length := max 0 (last .) | int -}}
+  {{- $pattern := get (dict "randAlpha" "aB" "randNumeric" "9") (first .) | default "aB3" -}}
+  {{- $sample := repeat $length $pattern | trunc $length -}}
+  {{- if eq (first .) "randBytes" }}{{ b64enc $sample }}{{ else }}{{ $sample }}{{ end -}}
+{{- end -}}
+
+{{/* Prints a list as one word that survives quoting, and that formula.rs can find and decode. */}}
+{{- define "aicr.token" }}AICR0TRACE0{{ toJson . | printf "%x" }}Z{{ end -}}
+
+{{/* Takes a random function's name and length. The added ID tells one call from another. */}}
+{{- define "aicr.draw" }}{{ include "aicr.token" (list (first .) (last . | int) (randAlphaNum 16)) }}{{ end -}}
+
+{{/* Takes a function's name and arguments. A call on a string that has a token is recorded, and not run. */}}
+{{- define "aicr.trace" -}}
+  {{- $function := first . -}}
+  {{- $string := last . | toString -}}
+  {{- if contains "AICR0TRACE0" $string }}{{ include "aicr.token" . -}}
+  {{- else if eq $function "b64enc" }}{{ b64enc $string -}}
+  {{- else if eq $function "b64dec" }}{{ b64dec $string -}}
+  {{- else if eq $function "sha256sum" }}{{ sha256sum $string -}}
+  {{- else if eq $function "lower" }}{{ lower $string -}}
+  {{- else if eq $function "upper" }}{{ upper $string -}}
+  {{- else }}{{ trunc (index . 1 | int) $string }}{{ end -}}
+{{- end -}}

@@ -50,6 +50,10 @@ pub enum RenderMode {
     Lookups,
     /// Both at once, which saves a render when neither changes the output.
     UpgradeWithLookups,
+    /// A repeat in which random functions return the same samples as in the output.
+    Samples,
+    /// An install in which random functions return tokens, which show how each string was built.
+    Trace,
 }
 
 impl RenderMode {

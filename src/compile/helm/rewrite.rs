@@ -13,6 +13,7 @@ use serde_json::json;
 use super::capabilities::narrow_api_list;
 use super::chart::ChartFiles;
 use super::lookups::{stub_definition, stub_lookups};
+use super::render::RenderMode;
 use super::template_text::{EXACT_ACTION, TOKEN, is_template};
 use crate::base::words::pattern;
 
@@ -30,15 +31,50 @@ const ALWAYS: &[Substitution] = &[
     ("toYaml", r#"include "aicr.toYaml""#, ""),
     ("mustToYaml", r#"include "aicr.toYaml""#, ""),
 ];
-const IN_OUTPUT: &[Substitution] = &[("randInt", "min", " | int")];
+/// The literal that stands for a UUID. `uuidv4` takes no arguments.
+pub const SAMPLE_UUID: &str = r#""00000000-0000-4000-8000-000000000000""#;
+
+const SAMPLES: &[Substitution] = &[
+    ("randAlpha", r#"list "randAlpha""#, r#" | include "aicr.sample""#),
+    ("randAlphaNum", r#"list "randAlphaNum""#, r#" | include "aicr.sample""#),
+    ("randAscii", r#"list "randAscii""#, r#" | include "aicr.sample""#),
+    ("randBytes", r#"list "randBytes""#, r#" | include "aicr.sample""#),
+    ("randNumeric", r#"list "randNumeric""#, r#" | include "aicr.sample""#),
+    ("uuidv4", SAMPLE_UUID, ""),
+    ("randInt", "min", " | int"),
+    ("shuffle", "toString", ""),
+];
+
+/// The random functions return tokens, and the functions that charts apply to a password record themselves in those.
+const TOKENS: &[Substitution] = &[
+    ("randAlpha", r#"list "randAlpha""#, r#" | include "aicr.draw""#),
+    ("randAlphaNum", r#"list "randAlphaNum""#, r#" | include "aicr.draw""#),
+    ("randAscii", r#"list "randAscii""#, r#" | include "aicr.draw""#),
+    ("randBytes", r#"list "randBytes""#, r#" | include "aicr.draw""#),
+    ("randNumeric", r#"list "randNumeric""#, r#" | include "aicr.draw""#),
+    ("uuidv4", r#"(include "aicr.draw" (list "uuidv4" 0))"#, ""),
+    ("b64dec", r#"list "b64dec""#, r#" | include "aicr.trace""#),
+    ("b64enc", r#"list "b64enc""#, r#" | include "aicr.trace""#),
+    ("lower", r#"list "lower""#, r#" | include "aicr.trace""#),
+    ("sha256sum", r#"list "sha256sum""#, r#" | include "aicr.trace""#),
+    ("trunc", r#"list "trunc""#, r#" | include "aicr.trace""#),
+    ("upper", r#"list "upper""#, r#" | include "aicr.trace""#),
+    // These must not agree with their samples, or a value that no token explains would pass for a constant.
+    ("randInt", "max", " | add -1 | int"),
+    ("shuffle", "toString", r#" | include "aicr.longer""#),
+];
+
 /// In a repeat, these functions certainly give another result. Two random results could be equal by chance.
-const IN_REPEAT: &[Substitution] = &[
+const OTHER_RANDOM_VALUES: &[Substitution] = &[
     ("randInt", "max", " | add -1 | int"),
     ("randAlpha", "randAlpha", r#" | include "aicr.longer""#),
     ("randAlphaNum", "randAlphaNum", r#" | include "aicr.longer""#),
     ("randAscii", "randAscii", r#" | include "aicr.longer""#),
     ("randNumeric", "randNumeric", r#" | include "aicr.longer""#),
     ("shuffle", "shuffle", r#" | include "aicr.longer""#),
+];
+
+const LATER_CLOCK: &[Substitution] = &[
     ("ago", "ago", r#" | include "aicr.longer""#),
     ("durationRound", r#"include "aicr.durationRound""#, ""),
     ("now", r#"(dateModify (include "aicr.clockShift" 0) now)"#, ""),
@@ -53,7 +89,8 @@ const THROUGH_HELPER: &[Substitution] = &[("tpl", "list", r#" | include "aicr.tp
 /// The edits for one render.
 #[derive(Serialize)]
 pub struct Rewrite<'a> {
-    is_repeat: bool,
+    /// The substitutions for the random functions and for the clock.
+    by_chance: [&'static [Substitution]; 2],
     /// If this is set, each `lookup` of one of these APIs finds an object.
     apis_to_find: Option<&'a BTreeSet<String>>,
     /// The number of APIs in `--api-versions`. The chart sees only those.
@@ -65,12 +102,18 @@ pub struct Rewrite<'a> {
 
 impl<'a> Rewrite<'a> {
     pub fn new(
-        is_repeat: bool,
+        (is_repeat, mode): (bool, RenderMode),
         apis_to_find: Option<&'a BTreeSet<String>>,
         visible_apis: usize,
         actions_in_strings: &[&'a str],
     ) -> Self {
-        let mut rewrite = Self { is_repeat, apis_to_find, visible_apis, actions_in_strings: BTreeSet::new() };
+        let by_chance = match mode {
+            RenderMode::Trace => [TOKENS, &[]],
+            RenderMode::Samples => [SAMPLES, LATER_CLOCK],
+            _ if is_repeat => [OTHER_RANDOM_VALUES, LATER_CLOCK],
+            _ => [SAMPLES, &[]],
+        };
+        let mut rewrite = Self { by_chance, apis_to_find, visible_apis, actions_in_strings: BTreeSet::new() };
         // An action that another action quotes is text there, and must not be replaced.
         let is_quoted = |action: &str| actions_in_strings.iter().any(|other| other[1..].contains(action));
         let edited = actions_in_strings.iter().filter(|action| rewrite.action(action) != **action);
@@ -126,7 +169,7 @@ impl<'a> Rewrite<'a> {
     }
 
     fn substitution_for(&self, function: &str) -> Option<&'static Substitution> {
-        let of_render = if self.is_repeat { IN_REPEAT } else { IN_OUTPUT };
+        let of_render = self.by_chance.into_iter().flatten();
         let for_strings = if self.actions_in_strings.is_empty() { &[] } else { THROUGH_HELPER };
         ALWAYS.iter().chain(of_render).chain(for_strings).find(|(name, ..)| *name == function)
     }
@@ -173,7 +216,7 @@ mod tests {
     use super::*;
 
     fn rewritten(is_repeat: bool, action: &str) -> String {
-        Rewrite::new(is_repeat, None, 0, &[]).action(action)
+        Rewrite::new((is_repeat, RenderMode::Install), None, 0, &[]).action(action)
     }
 
     #[test]
@@ -207,7 +250,7 @@ mod tests {
     fn only_templates_change() {
         let names = ["templates/a.yaml", "charts/b/templates/a.yaml", "files/templates/a.yaml", "values.yaml"];
         let files = names.map(|name| (name.to_owned(), b"{{ keys . }}".to_vec())).into();
-        let changed = Rewrite::new(false, None, 0, &[]).changed_files(&files);
+        let changed = Rewrite::new((false, RenderMode::Install), None, 0, &[]).changed_files(&files);
         assert!(changed.keys().eq([names[1], HELPERS_FILE, names[0]]));
     }
 }

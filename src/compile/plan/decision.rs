@@ -34,6 +34,10 @@ pub enum Outcome {
     /// Written as a Job that runs to completion.
     Run,
     Dropped,
+    /// Not deployed, and created when the component is removed.
+    Cleanup,
+    /// A Secret that a Job creates in the cluster.
+    Generated,
     /// Left inside a linked chart.
     Tolerated,
 }

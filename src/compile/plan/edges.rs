@@ -1,22 +1,26 @@
 //! Infers the dependencies between stages (the edges of the graph), and requests the waits that each one needs.
 //! Each rule is one method of [`Rules`].
 
+use super::brought_kinds::BroughtKinds;
 use super::graph::Graph;
 use super::operators::{Definition, Operators};
+use super::pod_webhooks::Subject;
 use super::servers::{self, Index};
 use super::stage::{Contents, CustomResource, StageId};
 use super::waits::Requests;
 use super::{namespaces, usage};
+use crate::base::json::text;
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
 use crate::kubernetes::{GroupKind, Object, apis};
 use crate::language::{ComponentName, KindSettings, KindStage};
-use crate::store::Role;
+use crate::store::{GENERATES, Role};
 
 pub struct Rules<'a> {
     pub project: &'a Project,
     pub stack: &'a Stack,
     pub operators: &'a Operators,
+    pub brought: &'a BroughtKinds,
     pub contents: &'a Contents,
     pub index: &'a Index,
 }
@@ -61,6 +65,7 @@ impl<'a> Rules<'a> {
         for component in self.stack.components.values() {
             self.a_component_waits_for_its_dependencies(component, &mut found);
         }
+        self.workloads_follow_the_webhooks_that_affect_them(&mut found);
         found
     }
 
@@ -141,9 +146,11 @@ impl<'a> Rules<'a> {
     /// Covers Secrets from a SealedSecret, an ExternalSecret or the like, and objects in SOPS-encrypted files.
     fn workloads_follow_the_secrets_they_read(&self, found: &mut Inferred) {
         let Index { objects, stages, .. } = self.index;
-        let secrets = self
-            .index
-            .matching(|_, object| apis::generates_secret(&object.id.kind) || object.encrypted_file().is_some());
+        let secrets = self.index.matching(|_, object| {
+            apis::generates_secret(&object.id.kind)
+                || object.encrypted_file().is_some()
+                || object.annotation(GENERATES).is_some()
+        });
         if secrets.is_empty() {
             return;
         }
@@ -166,6 +173,7 @@ impl<'a> Rules<'a> {
             resources.sort_by_key(|resource| resource.kind);
             resources.dedup_by_key(|resource| resource.kind);
             for resource in resources {
+                self.follow_bringers(id, resource.kind, found);
                 let Some(definition) = self.operators.definitions.get(resource.kind) else { continue };
                 let (crd, kind) = (&definition.crd, resource.kind.kind());
                 self.follow_crd(id, &resource, definition, found);
@@ -210,7 +218,75 @@ impl<'a> Rules<'a> {
             found.graph.add(later, crds, format!("{kind} resources need their CRD"));
         } else if let Some(installer) = self.follow_service(later, resource, &definition.owner, "CRD", found) {
             found.waits.add(installer, self.jobs_in(installer), &format!("a Job may install the CRD of {kind}"));
-            found.waits.add_installed_crd(installer, &definition.crd);
+            // A resource that brings the CRD may itself wait for the installer.
+            if self.brought.get(later, resource.kind).is_none() {
+                found.waits.add_installed_crd(installer, &definition.crd);
+            }
+        }
+    }
+
+    fn follow_bringers(&self, later: &StageId, kind: &GroupKind, found: &mut Inferred) {
+        let Some(bringers) = self.brought.get(later, kind) else { return };
+        for each in
+            self.index.matching(|id, object| id.component != later.component && bringers.resources.contains(&object.id))
+        {
+            let (earlier, bringer) = (&self.index.stages[each], self.index.objects[each].id.selector());
+            if !bringers.is_certain {
+                found.preferred.push((
+                    later.clone(),
+                    earlier.clone(),
+                    format!("{bringer} may bring the CRD of {}", kind.kind()),
+                ));
+                continue;
+            }
+            found.graph.add(later, earlier, format!("{bringer} brings the CRD of {}", kind.kind()));
+            if later.role <= Role::Operator {
+                found.of_movable.push((later.clone(), earlier.clone(), kind.clone()));
+            }
+        }
+    }
+
+    /// A pod that starts before its sidecar injector runs without the sidecar. No other edge gives way to these.
+    fn workloads_follow_the_webhooks_that_affect_them(&self, found: &mut Inferred) {
+        let Index { objects, stages, .. } = self.index;
+        let configurations = self.index.matching(|_, object| !object.webhooks().is_empty());
+        let namespaces = self.contents.get(&StageId::NAMESPACES).map(|stage| stage.objects()).unwrap_or_default();
+        let may_wait =
+            |id: &StageId, object: &Object| object.pod_spec().is_some() && !self.comes_before_pod_network(id);
+        for workload in self.index.matching(may_wait).into_iter().filter(|_| !configurations.is_empty()) {
+            let (later, workload) = (&stages[workload], &objects[workload]);
+            let namespace = namespaces
+                .iter()
+                .map(|each| &each.object)
+                .find(|each| workload.id.namespace.as_ref() == Some(&each.id.name));
+            let subject = Subject::new(workload, namespace);
+            for &index in &configurations {
+                let Some(owner) =
+                    stages[index].component.as_ref().filter(|_| stages[index].component != later.component)
+                else {
+                    continue;
+                };
+                let keys = self.stack.components[owner].facts.as_ref().map_or(&[][..], |facts| &facts.injects);
+                let is_asked = keys.is_empty() || subject.has_any_key(keys);
+                for webhook in objects[index]
+                    .webhooks()
+                    .iter()
+                    .filter(|each| is_asked && subject.is_affected_by(&objects[index], each))
+                {
+                    let mut backends = self.index.backends_of(&webhook["clientConfig"]);
+                    backends.retain(|each| objects[*each].is_service_workload());
+                    let earlier = backends.iter().map(|each| &stages[*each]).fold(&stages[index], Ord::max);
+                    if !found.graph.follows(earlier, later) {
+                        let name = text(&webhook["name"]);
+                        found.graph.add(
+                            later,
+                            earlier,
+                            format!("the webhook {name} would change or refuse {}", workload.id.selector()),
+                        );
+                        found.waits.add(earlier, backends, &format!("the webhook {name} must be ready"));
+                    }
+                }
+            }
         }
     }
 

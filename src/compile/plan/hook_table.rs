@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::decision::{Decision, Outcome};
 use crate::base::diagnostic::{Diagnostic, Report};
+use crate::base::json::entries;
 use crate::compile::stack::Component;
-use crate::kubernetes::{Object, Pattern};
+use crate::kubernetes::{Object, Origin, Pattern};
 use crate::language::HookAction;
 
 /// Removes the Helm and Argo CD annotations that would override the plan's order or deletion policy.
@@ -17,6 +18,17 @@ pub fn remove_overruled(annotations: &mut Value) {
     if let Some(annotations) = annotations.as_object_mut() {
         annotations.retain(|key, _| !OVERRULED.iter().any(|prefix| key.starts_with(prefix)));
     }
+}
+
+pub fn without_overruled_annotations(object: &Object) -> Object {
+    let mut plain = object.clone();
+    if let Some(annotations) = plain.metadata.get_mut("annotations") {
+        remove_overruled(annotations);
+        if entries(annotations).next().is_none() {
+            plain.metadata.shift_remove("annotations");
+        }
+    }
+    plain
 }
 
 /// An object's hook events. Argo CD's hook phases are translated to Helm's event names.
@@ -32,13 +44,15 @@ impl Events {
                 "" => {}
                 "presync" => events.extend(["pre-install".into(), "pre-upgrade".into()]),
                 "sync" | "postsync" => events.extend(["post-install".into(), "post-upgrade".into()]),
+                "predelete" => events.push("pre-delete".into()),
+                "postdelete" => events.push("post-delete".into()),
                 other => events.push(other.to_owned()),
             }
         }
         if events.is_empty() { None } else { Some(Self(events)) }
     }
 
-    fn has(&self, event: &str) -> bool {
+    pub fn has(&self, event: &str) -> bool {
         self.0.iter().any(|each| each == event)
     }
 
@@ -66,7 +80,7 @@ impl fmt::Display for Events {
 }
 
 /// Decides what to do with a hook or a plain Job.
-/// Returns `None` for any other object, and after reporting a hook that the user must decide on.
+/// Returns `None` for any other object.
 pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Option<Decision> {
     let decision = |outcome, reason: &str| Some(Decision::new(&component.name, &hook.id, outcome, reason));
     let Some(events) = Events::of(hook) else {
@@ -82,12 +96,21 @@ pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Opti
         return decision(Outcome::Dropped, reason);
     }
     if !events.at_install() && !events.at_upgrade() {
+        if let Some(event) = ["pre-delete", "post-delete"].into_iter().find(|event| events.has(event)) {
+            let moment = if event == "pre-delete" { "before" } else { "after" };
+            if hook.is_job_or_pod() {
+                return decision(
+                    Outcome::Cleanup,
+                    &format!("runs when the component is removed, {moment} its workloads are deleted"),
+                );
+            }
+            return decision(Outcome::Dropped, "no delete hook that runs needs it");
+        }
         refuse_running_by_name(component, hook, &events, report);
         if events.are_tests() {
             return decision(Outcome::Dropped, "Helm tests are not deployed");
         }
-        let reason = "delete and rollback hooks never run; removal relies on stage order and finalizers";
-        return decision(Outcome::Dropped, reason);
+        return decision(Outcome::Dropped, "rollback hooks never run, because a revert is an upgrade");
     }
     if !hook.is_job_or_pod() {
         return decision(Outcome::Kept, "deployed as an ordinary object, and updated in place");
@@ -96,12 +119,12 @@ pub fn decide(component: &Component, hook: &Object, report: &mut Report) -> Opti
     if let Some((HookAction::Run, reason)) = chosen {
         return decision(Outcome::Run, &format!("{timing}: {reason}"));
     }
-    if events.at_install() {
-        let when = if events.at_upgrade() { "" } else { ", at install only" };
-        return decision(Outcome::Run, &format!("{timing}{when}"));
-    }
-    report.push(undecided_upgrade_job(component, hook));
-    None
+    let when = match (events.at_install(), events.at_upgrade()) {
+        (true, false) => ", at install only",
+        (false, _) => ", at upgrades only",
+        (true, true) => "",
+    };
+    decision(Outcome::Run, &format!("{timing}{when}"))
 }
 
 /// Returns the most specific entry of the component's `hooks` that matches a hook.
@@ -116,15 +139,22 @@ pub fn is_run_by_name(component: &Component, hook: &Object) -> bool {
 }
 
 /// Returns the action and reason that the component, or else its `Chart` document, gives for a hook.
-fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAction, &'a str)> {
-    if let Some((_, action)) = own_entry(component, hook) {
+pub fn chosen_action<'a>(component: &'a Component, hook: &Object) -> Option<(HookAction, &'a str)> {
+    // A wildcard is meant for the chart's hooks, and not for the Jobs that generate its Secrets.
+    if matches!(hook.origin, Origin::Compiler) {
+        return None;
+    }
+    let is_deployed = Events::of(hook).is_some_and(|events| events.at_install() || events.at_upgrade());
+    // A `run` with a wildcard must not bring back a delete hook that the catalog drops.
+    let applies = |action: &HookAction| is_deployed || *action == HookAction::Drop || is_run_by_name(component, hook);
+    if let Some((_, action)) = own_entry(component, hook).filter(|(_, action)| applies(action)) {
         return Some((*action, "set under `hooks`"));
     }
     let (_, known) = component.facts.as_ref()?.hooks.iter().find(|(pattern, _)| hook.id.matches(pattern))?;
     Some((known.action, &known.because))
 }
 
-/// Refuses a `run` that names a test, delete or rollback hook. A `run` with a wildcard is meant for other hooks.
+/// Refuses a `run` that names a test or rollback hook. A `run` with a wildcard is meant for other hooks.
 fn refuse_running_by_name(component: &Component, hook: &Object, events: &Events, report: &mut Report) {
     if let Some((pattern, _)) = own_entry(component, hook)
         && is_run_by_name(component, hook)
@@ -132,20 +162,9 @@ fn refuse_running_by_name(component: &Component, hook: &Object, events: &Events,
         report.push(
             Diagnostic::error(format!("{} is a {events} hook, and must never run at install", hook.id.selector()))
                 .at(component.place(&["hooks", pattern.as_str()]))
-                .hint("remove this entry from `hooks`; test, delete and rollback hooks are always dropped"),
+                .hint("remove this entry from `hooks`; test and rollback hooks are always dropped"),
         );
     }
-}
-
-fn undecided_upgrade_job(component: &Component, hook: &Object) -> Diagnostic {
-    let (name, job) = (&component.name, hook.id.selector());
-    let cause = "Argo CD and Flux cannot tell an upgrade from an install";
-    Diagnostic::error(format!("{job} of `{name}` is a hook that runs only on upgrades\n{cause}"))
-        .at(component.place(&["chart"]))
-        .hint(format!(
-            "if the Job only updates CRDs, the CRD stage does that; add to `{name}`:  hooks: {{{job}: drop}}"
-        ))
-        .hint(format!("if the Job is safe on a new cluster, add to `{name}`:  hooks: {{{job}: run}}"))
 }
 
 #[cfg(test)]
@@ -166,10 +185,9 @@ mod tests {
             ("post-install,pre-upgrade", BESIDE),
             ("test,post-install", "Run Job/j: runs alongside the workloads, at install only"),
             ("test-success", "Dropped Job/j: Helm tests are not deployed"),
-            (
-                "test,pre-delete",
-                "Dropped Job/j: delete and rollback hooks never run; removal relies on stage order and finalizers",
-            ),
+            ("pre-upgrade", "Run Job/j: runs before the workloads, at upgrades only"),
+            ("pre-rollback", "Dropped Job/j: rollback hooks never run, because a revert is an upgrade"),
+            ("test,pre-delete", "Cleanup Job/j: runs when the component is removed, before its workloads are deleted"),
         ];
         for (events, decision) in cases {
             assert_eq!(Sandbox::of(&job("j", events, "")).plan().decisions(), [decision], "{events}");
@@ -192,10 +210,9 @@ mod tests {
     }
 
     #[test]
-    fn a_job_for_upgrades_only_needs_a_decision() {
+    fn a_job_for_upgrades_can_be_made_to_run_at_install_too() {
         for (events, timing) in [("pre-upgrade", BEFORE), ("post-upgrade", BESIDE)] {
             let project = Sandbox::of(&job("j", events, ""));
-            project.assert_refused(&["hooks: {Job/j: drop}", "hooks: {Job/j: run}"]);
             assert_eq!(
                 project.set("w", "hooks: {Job/j: run}").plan().decisions(),
                 [format!("{timing}: set under `hooks`")]
@@ -216,9 +233,14 @@ mod tests {
     }
 
     #[test]
-    fn a_delete_hook_never_runs_at_install() {
-        let project = Sandbox::of(&job("j", "pre-delete", ""));
-        project.clone().set("w", "hooks: {Job/j: run}").assert_refused(&["must never run at install"]);
-        assert!(!project.set("w", "hooks: {'Job/*': run}").plan().has("Job/j"));
+    fn a_delete_or_test_hook_never_runs_at_install() {
+        Sandbox::of(&job("j", "test", ""))
+            .set("w", "hooks: {Job/j: run}")
+            .assert_refused(&["must never run at install"]);
+        let project = Sandbox::new().chart("w", &job("j", "pre-delete", ""));
+        let project = project.facts("w", "hooks: {Job/j: {action: drop, because: known}}");
+        assert_eq!(project.clone().set("w", "hooks: {'Job/*': run}").plan().decisions(), ["Dropped Job/j: known"]);
+        let plan = project.set("w", "hooks: {Job/j: run}").plan();
+        assert!(!plan.has("Job/j") && plan.decisions()[0].starts_with("Cleanup"));
     }
 }

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::decision::{Decision, Outcome};
 use super::hook_table::{self, Events};
 use super::member::{Kept, Member, Phase};
-use super::{jobs, usage, weights};
+use super::stage::JobPolicy;
+use super::{cleanup, jobs, usage, weights};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::json::entries;
 use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::stored::stored_form;
-use crate::kubernetes::{GroupKind, Object, ObjectId};
+use crate::kubernetes::{GroupKind, Object, ObjectId, Origin};
+use crate::language::HookAction;
+use crate::store::GENERATES;
 
 /// Returns the component's objects to deploy. `awaited_jobs` holds the Job names that pods refer to.
 pub fn replace_hooks<'a>(
@@ -27,34 +29,56 @@ pub fn replace_hooks<'a>(
         let decision = Decision::new(&component.name, &id, Outcome::Tolerated, reason);
         decisions.push(Decision { hook: Some(hook.events.clone()), ..decision });
     }
+    for secret in &expanded.generated {
+        let reason =
+            "created once in the cluster, with random values that Git never has, and never deleted; it needs a backup";
+        decisions.push(Decision::new(&component.name, &secret.object.id, Outcome::Generated, reason));
+    }
     warn_of_unused_entries(expanded, report);
 
     let mut by_index = decide_all(expanded, report);
+    let is_wanted = |hook: &Object| !matches!(hook_table::chosen_action(component, hook), Some((HookAction::Drop, _)));
+    let cleanup = cleanup::find(&expanded.objects, &is_wanted, &mut by_index);
     let running: Vec<_> = with_outcome(&by_index, Outcome::Run).collect();
     let phases = weights::phases(&expanded.objects, &running);
 
     let mut objects = Vec::new();
     for (index, object) in expanded.objects.iter().enumerate() {
         let outcome = by_index.get(&index).map(|decision| decision.outcome);
-        if let Some(decision) = by_index.remove(&index) {
-            decisions.push(Decision { hook: Events::of(object).map(|events| events.to_string()), ..decision });
+        let phase = phases.get(&index).copied().unwrap_or(Phase::Main);
+        let is_early = matches!(phase, Phase::Setup(_));
+        if let Some(mut decision) = by_index.remove(&index) {
+            if is_early
+                && outcome == Some(Outcome::Run)
+                && !Events::of(object).is_some_and(|each| each.before_workloads())
+            {
+                decision.reason = "runs before the workloads, as its Argo CD sync wave says".into();
+            }
+            // The objects that generate Secrets are hooks only in order to be planned as hooks.
+            if !matches!(object.origin, Origin::Compiler) {
+                decisions.push(Decision { hook: Events::of(object).map(|events| events.to_string()), ..decision });
+            } else if object.is_job_or_pod() {
+                let is_first = object.annotation(GENERATES).is_some();
+                let reason =
+                    if is_first { "creates the missing Secrets" } else { "runs only when their settings change" };
+                decisions.push(Decision { reason: reason.into(), ..decision });
+            }
         }
-        let plain = without_overruled_annotations(object);
+        let plain = hook_table::without_overruled_annotations(object);
         let (written, job_policy) = match outcome {
-            Some(Outcome::Dropped) => continue,
+            Some(Outcome::Dropped | Outcome::Cleanup) => continue,
             Some(Outcome::Run) => {
                 let (job, job_policy) = jobs::prepare_job(expanded, index, &plain, awaited_jobs);
-                (job, Some(job_policy))
+                (job, Some(JobPolicy { is_post_hook: job_policy.is_post_hook && !is_early, ..job_policy }))
             }
             _ if plain.encrypted_file().is_some() => (plain, None),
             _ => (stored_form(&plain).unwrap_or(plain), None),
         };
         let policy = object.annotation("helm.sh/resource-policy").unwrap_or_default();
         let is_marked_keep = policy.trim().eq_ignore_ascii_case("keep");
-        let phase = phases.get(&index).copied().unwrap_or(Phase::Main);
         objects.push(Kept { object: written, phase, is_marked_keep, job_policy });
     }
-    Member { component, expanded, objects }
+    Member { component, expanded, objects, cleanup }
 }
 
 /// Returns the decisions by object index. Objects that only dropped hooks use are dropped too.
@@ -65,7 +89,8 @@ fn decide_all(Expanded { component, objects, .. }: &Expanded, report: &mut Repor
             decisions.insert(index, decision);
         }
     }
-    let dropped = with_outcome(&decisions, Outcome::Dropped).collect();
+    let dropped =
+        with_outcome(&decisions, Outcome::Dropped).chain(with_outcome(&decisions, Outcome::Cleanup)).collect();
     for (index, user) in usage::only_used_by(objects, &dropped) {
         let reason = format!("only {} uses it", objects[user].id.selector());
         decisions.insert(index, Decision::dropped(&component.name, &objects[index].id, &reason));
@@ -75,17 +100,6 @@ fn decide_all(Expanded { component, objects, .. }: &Expanded, report: &mut Repor
 
 fn with_outcome(decisions: &BTreeMap<usize, Decision>, outcome: Outcome) -> impl Iterator<Item = usize> {
     decisions.iter().filter(move |(_, decision)| decision.outcome == outcome).map(|(index, _)| *index)
-}
-
-fn without_overruled_annotations(object: &Object) -> Object {
-    let mut plain = object.clone();
-    if let Some(annotations) = plain.metadata.get_mut("annotations") {
-        hook_table::remove_overruled(annotations);
-        if entries(annotations).next().is_none() {
-            plain.metadata.shift_remove("annotations");
-        }
-    }
-    plain
 }
 
 fn warn_of_unused_entries(expanded: &Expanded, report: &mut Report) {

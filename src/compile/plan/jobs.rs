@@ -10,7 +10,8 @@ use super::usage;
 use crate::base::digest::Digest;
 use crate::base::json::{entries, items, text};
 use crate::compile::transform::Expanded;
-use crate::kubernetes::Object;
+use crate::kubernetes::{Object, Origin};
+use crate::language::HookAction;
 use crate::store::JOB_NAME;
 
 /// A pod annotation for Jobs that keep their name. It hashes what the Job reads, so that a change alters the spec.
@@ -38,17 +39,30 @@ pub fn prepare_job(
     let events = Events::of(original);
     let runs_on_upgrades = events.as_ref().is_some_and(Events::at_upgrade)
         || (events.is_some() && hook_table::is_run_by_name(expanded.component, original));
-    let job_policy = JobPolicy {
+    let is_chosen = matches!(hook_table::chosen_action(expanded.component, original), Some((HookAction::Run, _)));
+    let rerun = match &events {
+        Some(events) if !events.at_install() && !is_chosen => Rerun::OnUpgrade,
+        Some(_) if !runs_on_upgrades => Rerun::Never,
+        _ => Rerun::OnChange,
+    };
+    let mut job_policy = JobPolicy {
         original: original.id.clone(),
         spec_name: spec_name(name, &document["spec"]),
-        rerun: if events.is_none() || runs_on_upgrades { Rerun::OnChange } else { Rerun::Never },
-        keeps_name: original.id.is("batch/Job") && awaited_jobs.contains(name),
+        rerun,
+        keeps_name: original.id.is("batch/Job") && awaited_jobs.contains(name) && rerun != Rerun::OnUpgrade,
         can_be_adopted: name.len() <= LONGEST_NAME && !job.metadata.contains_key("generateName"),
         is_hook: events.is_some(),
+        used_alone: Vec::new(),
         is_post_hook: events.is_some_and(|events| !events.before_workloads()),
     };
-
-    let reads = if runs_on_upgrades { digest_of_reads(&expanded.objects, index) } else { None };
+    let mut reads = if runs_on_upgrades { digest_of_reads(&expanded.objects, index) } else { None };
+    if rerun == Rerun::OnUpgrade {
+        let used = usage::only_used_by(&expanded.objects, &BTreeSet::from([index]));
+        job_policy.used_alone = used.keys().map(|each| expanded.objects[*each].id.clone()).collect();
+        if !matches!(original.origin, Origin::Compiler) {
+            reads = Some(Digest::of_data(&(reads, versions_of(expanded))));
+        }
+    }
     let written_name = match (job_policy.keeps_name, reads) {
         (true, Some(reads)) => {
             let annotation = json!({"spec": {"template": {"metadata": {"annotations": {READS: reads.short()}}}}});
@@ -64,6 +78,13 @@ pub fn prepare_job(
     written.metadata.shift_remove("generateName");
     written.annotate(JOB_NAME, name);
     (written, job_policy)
+}
+
+/// Returns the version of a component's chart, and the images of its workloads. A change to these is an upgrade.
+fn versions_of<'a>(expanded: &'a Expanded) -> BTreeSet<&'a str> {
+    let pods = expanded.objects.iter().filter(|object| !object.is_job_or_pod()).filter_map(Object::pod_spec);
+    let images = pods.flat_map(usage::containers).map(|container| text(&container["image"]));
+    images.chain(expanded.component.chart.as_ref().map(|chart| chart.version.as_str())).collect()
 }
 
 /// Returns `name` with a hash of the spec. The hash must never change, or finished Jobs would run again.

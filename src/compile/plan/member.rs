@@ -1,5 +1,6 @@
 //! A component while it is being planned.
 
+use super::cleanup::Cleanup;
 use super::stage::JobPolicy;
 use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
@@ -10,6 +11,7 @@ pub struct Member<'a> {
     pub component: &'a Component,
     pub expanded: &'a Expanded<'a>,
     pub objects: Vec<Kept>,
+    pub cleanup: Vec<Cleanup>,
 }
 
 /// An object to deploy. Helm's annotations are removed from it, and their meaning is kept in the other fields.

@@ -1,27 +1,44 @@
 //! Refuses a custom resource whose API nothing provides.
 
+use super::brought_kinds::BroughtKinds;
 use super::operators::Operators;
 use super::stage::{Contents, CustomResource};
 use crate::base::diagnostic::{Diagnostic, Report};
-use crate::base::words::typos_between;
+use crate::base::words::{join, typos_between};
 use crate::compile::load::project::Project;
 use crate::compile::stack::{Component, Stack};
-use crate::kubernetes::{Origin, apis};
-use crate::language::ChartDocument;
+use crate::kubernetes::{GroupKind, Origin, apis};
+use crate::language::{ChartDocument, ComponentDocument};
 
 pub fn refuse_missing_apis(
     project: &Project,
     stack: &Stack,
-    operators: &Operators,
+    (operators, brought): (&Operators, &BroughtKinds),
     contents: &Contents,
     report: &mut Report,
 ) {
     for (id, content) in contents {
         let Some(name) = &id.component else { continue };
         for resource in content.custom_resources() {
-            let is_defined = operators.definitions.contains_key(resource.kind);
+            let is_defined =
+                operators.definitions.contains_key(resource.kind) || brought.get(id, resource.kind).is_some();
             if !is_defined && !stack.provides(&resource.api_version, resource.kind.kind()) {
-                report.push(missing_api(project, stack, operators, &stack.components[name], &resource));
+                let mut error = missing_api(project, stack, operators, &stack.components[name], &resource);
+                let brings_any = |kind: &GroupKind| {
+                    project.all_kind_facts(kind).any(|facts| facts.brings_kinds.iter().any(|each| each == "*"))
+                };
+                for (other, content) in contents {
+                    if let (Some(other), Some(kind)) =
+                        (&other.component, content.kinds().into_iter().find(|kind| brings_any(kind)))
+                    {
+                        let hint = format!(
+                            "or, if the {} of `{other}` brings the CRD, add to `{name}`:  dependsOn: [{other}]",
+                            kind.kind()
+                        );
+                        error = error.hint(hint);
+                    }
+                }
+                report.push(error);
             }
         }
     }
@@ -47,12 +64,12 @@ fn missing_api(
         error = error.hint(format!("did you mean `apiVersion: {api_version}` and `kind: {near}`?"));
     }
     let serves_it = |chart: &ChartDocument| chart.kinds.as_ref().is_some_and(|kinds| kinds.contains_key(resource.kind));
-    error = match project.charts.values().find(|chart| serves_it(chart)) {
-        Some(chart) => {
-            let names = [std::slice::from_ref(&chart.name), &chart.other_names].concat().join(" or ");
-            error.hint(format!("add or enable a component that installs the CRD, such as one with the chart {names}"))
-        }
-        None => error.hint("add the component that installs the CRD"),
+    let installs_it = |component: &ComponentDocument| {
+        component.spec.chart_names().filter_map(|name| project.chart_document_of(name)).any(|chart| serves_it(chart))
+    };
+    error = match join(project.components.values().filter(|each| installs_it(each)).map(|each| &each.name)) {
+        names if names.is_empty() => error.hint("add the component that installs the CRD"),
+        names => error.hint(format!("add or enable a component that installs the CRD, such as {names}")),
     };
     error = error
         .hint(format!("or, if you are removing the CRD's component, add to `{}`:  enabled: false", component.name));
@@ -100,9 +117,10 @@ mod tests {
     }
 
     #[test]
-    fn the_hints_name_a_similar_kind_and_the_chart_that_serves_it() {
+    fn the_hints_name_a_similar_kind_and_the_component_that_serves_it() {
         Sandbox::of(&(crd("Widget", "") + &resource("Widgit", "one", ""))).assert_refused(&["`kind: Widget`?"]);
         let project = Sandbox::of(&resource("Widget", "one", "")).facts("maker", "kinds: {example.com/Widget: {}}");
-        project.assert_refused(&["such as one with the chart maker"]);
+        let chart = "chart: {repository: 'https://charts.example.com', name: maker, version: 1.0.0}";
+        project.document(&format!("kind: Component, name: widgets, {chart}")).assert_refused(&["such as widgets"]);
     }
 }

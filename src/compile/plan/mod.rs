@@ -1,6 +1,8 @@
 //! Sorts a cluster's objects into stages and orders them, giving a [`Plan`].
 //! The Argo CD and Flux emitters both translate this plan; neither decides an order or a policy.
 
+mod brought_kinds;
+pub mod cleanup;
 pub mod decision;
 mod edges;
 mod exclusions;
@@ -11,12 +13,13 @@ mod ignored;
 pub mod inputs;
 mod jobs;
 mod member;
+mod mentions;
 mod missing_api;
 pub mod namespaces;
-mod network;
 pub mod operators;
 mod orphans;
 mod owners;
+mod pod_webhooks;
 pub mod retries;
 pub mod roles;
 mod servers;
@@ -27,12 +30,17 @@ pub mod usage;
 mod waits;
 mod weights;
 
+use std::collections::BTreeMap;
+
 use super::load::project::Project;
 use super::stack::Stack;
 use super::transform::Expanded;
 use crate::base::diagnostic::{Report, Result};
-use crate::language::Target;
+use crate::kubernetes::Object;
+use crate::language::{ComponentName, Target};
 use crate::store::Role;
+use brought_kinds::BroughtKinds;
+use cleanup::Cleanup;
 use decision::Decision;
 use edges::Rules;
 use operators::Operators;
@@ -47,12 +55,19 @@ pub struct Plan {
     pub operators: Operators,
     /// What was done with each hook, Job and dropped object.
     pub decisions: Vec<Decision>,
+    /// The Jobs to run when each component is removed.
+    pub cleanup: BTreeMap<ComponentName, Vec<Cleanup>>,
 }
 
 impl Plan {
     /// Whether any stage depends on `stage`. A `guard` stage does not count, because it needs no running workload.
     pub fn is_followed(&self, stage: &StageId) -> bool {
         self.stages.iter().any(|later| later.id.role != Role::Guard && later.after.contains_key(stage))
+    }
+
+    /// Returns the objects that a component's removal creates.
+    pub fn cleanup_objects(&self, component: &ComponentName) -> impl Iterator<Item = &Object> {
+        self.cleanup.get(component).into_iter().flatten().flat_map(|cleanup| &cleanup.objects)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = (&Stage, &Planned)> {
@@ -72,6 +87,7 @@ pub fn plan(
     let awaited_jobs = jobs::awaited_jobs(expanded);
     let mut members: Vec<_> =
         expanded.iter().map(|each| hooks::replace_hooks(each, &awaited_jobs, &mut decisions, report)).collect();
+    let cleanup = members.iter().map(|member| (member.component.name.clone(), member.cleanup.clone())).collect();
     let declared_namespaces = namespaces::take_declared(&mut members);
     owners::drop_copies(&mut members, &mut decisions, report);
     let operators = Operators::find(&members);
@@ -85,12 +101,13 @@ pub fn plan(
     exclusions::add_policies(stack, &operators, &mut contents, report);
     namespaces::add_stage(stack, target, declared_namespaces, &mut contents, &mut decisions, report);
 
-    missing_api::refuse_missing_apis(project, stack, &operators, &contents, report);
-    let mut stages = order(project, target, stack, &operators, contents)?;
+    let brought = BroughtKinds::find(project, stack, &operators, &contents);
+    missing_api::refuse_missing_apis(project, stack, (&operators, &brought), &contents, report);
+    let mut stages = order(project, target, stack, (&operators, &brought), contents)?;
     retries::retry_awaited_jobs(stack, &mut stages, &mut decisions);
     ignored::find(project, expanded, &mut stages, report);
     decisions.sort_by(|a, b| a.component.cmp(&b.component));
-    Ok(Plan { target, stages, operators, decisions })
+    Ok(Plan { target, stages, operators, decisions, cleanup })
 }
 
 /// Returns each component as one stage, with no order. That is enough for the checks, when no real plan can be made.
@@ -103,7 +120,7 @@ pub fn unordered(target: Target, expanded: &[Expanded], report: &mut Report) -> 
         let (after, waits, ignored) = Default::default();
         stages.push(Stage { id, wave: 0, after, waits, is_orphaned: false, ignored, content });
     }
-    Plan { target, stages, operators: Operators::default(), decisions: Vec::new() }
+    Plan { target, stages, operators: Operators::default(), decisions: Vec::new(), cleanup: BTreeMap::new() }
 }
 
 /// Returns the stages with their dependencies and waits, earliest first.
@@ -111,12 +128,13 @@ fn order(
     project: &Project,
     target: Target,
     stack: &Stack,
-    operators: &Operators,
+    (operators, brought): (&Operators, &BroughtKinds),
     mut contents: Contents,
 ) -> Result<Vec<Stage>> {
     let (index, inferred) = loop {
+        while brought.move_after_bringers(&mut contents) {}
         let index = Index::new(&contents);
-        let inferred = Rules { project, stack, operators, contents: &contents, index: &index }.infer();
+        let inferred = Rules { project, stack, operators, brought, contents: &contents, index: &index }.infer();
         if let Some((stage, kind)) = inferred.misplaced() {
             let resources = StageId { role: Role::Resources, step: 0, ..stage.clone() };
             move_objects(&mut contents, resources, |id, object| id == stage && object.id.kind == *kind);

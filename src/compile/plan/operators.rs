@@ -26,6 +26,13 @@ pub struct Definition {
     pub admitters: BTreeSet<ComponentName>,
 }
 
+impl Definition {
+    /// Whether the CRD is only listed under `installsCrds`.
+    pub fn is_installed(&self) -> bool {
+        self.crd.spec.is_empty()
+    }
+}
+
 /// No resource of `kind` may be created while one of `other` exists.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Exclusion {

@@ -43,7 +43,7 @@ pub fn retry_awaited_jobs(stack: &Stack, stages: &mut [Stage], decisions: &mut [
 }
 
 /// Removes a Job's limits, except those that a patch sets. `activeDeadlineSeconds` then limits each attempt.
-fn retrying(job: &Object, is_patched: impl Fn(&str) -> bool) -> Object {
+pub(super) fn retrying(job: &Object, is_patched: impl Fn(&str) -> bool) -> Object {
     let mut document = job.to_value();
     let Some(spec) = document["spec"].as_object_mut() else { return job.clone() };
     let (field, value): (_, Value) = if job.id.is("Pod") {

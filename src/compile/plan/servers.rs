@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::stage::{Contents, StageId};
-use super::{network, roles, usage};
+use super::{mentions, roles, usage};
 use crate::base::json::{entries, items, text};
+use crate::kubernetes::network;
 use crate::kubernetes::{Crd, Object};
 use crate::store::Role;
 
@@ -43,7 +44,7 @@ impl Index {
     }
 
     fn referred_to_by(&self, object: usize) -> &BTreeSet<usize> {
-        self.references[object].get_or_init(|| usage::needed_by(&self.objects, object))
+        self.references[object].get_or_init(|| mentions::needed_or_named_by(&self.objects, object))
     }
 
     fn has_role(&self, workload: usize, role_matches: impl Fn(&Object) -> bool) -> bool {
@@ -76,7 +77,7 @@ impl Index {
 
     /// Drops the workloads that read a Secret or ConfigMap which an operator may have to create, unless all of them do.
     pub fn without_clients(&self, workloads: Vec<usize>) -> Vec<usize> {
-        narrowed(workloads, |each| !usage::lacks_an_input(&self.objects, &self.objects[*each]))
+        narrowed(workloads, |each| usage::missing_inputs(&self.objects, &self.objects[*each]).is_empty())
     }
 
     /// Returns the workloads behind the Service that a webhook's `clientConfig` names.
@@ -165,7 +166,7 @@ pub fn admitting<'a>(configuration: &'a Object, crd: &'a Crd) -> impl Iterator<I
 }
 
 /// Whether an entry of a webhook's `resources` covers a resource itself. A subresource of `*` includes the resource.
-fn matches_resource(pattern: &str, plural: &str) -> bool {
+pub fn matches_resource(pattern: &str, plural: &str) -> bool {
     let resource = pattern.strip_suffix("/*").unwrap_or(pattern);
     resource == plural || resource == "*"
 }

@@ -223,6 +223,8 @@ pub struct JobPolicy {
     /// Whether another tool may have created the Job under its original name, and left it on the cluster.
     pub can_be_adopted: bool,
     pub is_hook: bool,
+    /// The objects that only this Job uses, and that are left out while an `OnUpgrade` Job is.
+    pub used_alone: Vec<ObjectId>,
     /// Whether Helm runs the Job after everything else, so that no operator of its chart can depend on it.
     pub is_post_hook: bool,
 }
@@ -231,6 +233,8 @@ pub struct JobPolicy {
 pub enum Rerun {
     /// Runs again when its spec changes. An upgrade hook also does when a ConfigMap or Secret that it reads changes.
     OnChange,
+    /// Like `OnChange`, but never at install. A chart's Job also runs when the chart's version or an image changes.
+    OnUpgrade,
     /// Runs only at install.
     Never,
 }

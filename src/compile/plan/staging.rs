@@ -1,14 +1,17 @@
 //! Gives each object its stage and its policy.
 
+use crate::kubernetes::network;
+use std::collections::BTreeSet;
+
 use super::decision::Decision;
 use super::member::{Kept, Member, Phase};
 use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId, add_objects};
-use super::{network, roles, usage};
+use super::{mentions, roles, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;
-use crate::kubernetes::GroupKind;
 use crate::kubernetes::apis::{self, CRD};
+use crate::kubernetes::{GroupKind, Object, ObjectId};
 use crate::language::KindStage;
 use crate::store::Role;
 
@@ -32,6 +35,7 @@ pub fn assign_stages(
         has_linked_chart,
         has_workloads: has_linked_chart || member.has_workloads(),
         has_cni: member.objects.iter().any(|kept| network::may_be_cni(&kept.object)),
+        named_by_pods: named_by_pods(&member.expanded.objects),
         may_create_crds: member.objects.iter().any(|kept| roles::may_create_crds(&kept.object)),
     };
     let stages: Vec<_> = member.objects.iter().map(|kept| rules.stage_with_its_file(kept, &member.objects)).collect();
@@ -49,6 +53,15 @@ pub fn assign_stages(
     }
 }
 
+/// Returns the objects that the pods of long-running workloads name.
+fn named_by_pods(objects: &[Object]) -> BTreeSet<&ObjectId> {
+    if !objects.iter().any(|object| apis::is_custom(&object.id.kind)) {
+        return BTreeSet::new();
+    }
+    let workloads = (0..objects.len()).filter(|index| !objects[*index].is_job_or_pod());
+    workloads.flat_map(|index| mentions::named_by(objects, index)).map(|named| &objects[named].id).collect()
+}
+
 /// The inputs that decide the stages and policies of one component's objects.
 struct Rules<'a> {
     project: &'a Project,
@@ -58,6 +71,7 @@ struct Rules<'a> {
     has_workloads: bool,
     has_cni: bool,
     may_create_crds: bool,
+    named_by_pods: BTreeSet<&'a ObjectId>,
 }
 
 impl Rules<'_> {
@@ -82,7 +96,11 @@ impl Rules<'_> {
             Phase::Post(step) if !is_own_resource => return stage(Role::Post, step),
             _ => {}
         }
-        if is_custom && !self.workloads_may_need(&object.id.kind) {
+        let is_named = self.named_by_pods.contains(&object.id) && !is_own_resource && !self.has_cni;
+        if is_custom
+            && !self.workloads_may_need(&object.id.kind)
+            && (!is_named || self.operators.is_exclusive(&object.id.kind))
+        {
             return if self.operators.is_exclusive(&object.id.kind) {
                 stage(Role::Exclusive, self.operators.exclusive_rank(&object.id.kind))
             } else {

@@ -8,6 +8,7 @@ use super::hook_table::Events;
 use crate::base::json::{entries, items, text};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{Object, ObjectId};
+use crate::store::GENERATES;
 
 /// Whether an object is configuration or RBAC, which is ready as soon as it exists.
 pub fn is_configuration(object: &Object) -> bool {
@@ -16,7 +17,7 @@ pub fn is_configuration(object: &Object) -> bool {
 }
 
 /// A kind and a name that a pod spec mentions.
-type Reference<'a> = (&'static str, &'a str);
+pub type Reference<'a> = (&'static str, &'a str);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Subject<'a> {
@@ -62,16 +63,17 @@ pub fn needed_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
     needed
 }
 
-/// Whether a workload cannot start without a Secret or ConfigMap that is not among the objects.
-pub fn lacks_an_input(objects: &[Object], workload: &Object) -> bool {
+/// Returns the Secrets and ConfigMaps without which a workload cannot start, and that are not among the objects.
+pub fn missing_inputs<'a>(objects: &[Object], workload: &'a Object) -> BTreeSet<Reference<'a>> {
     let mut references = BTreeSet::new();
     collect_references(workload.field("spec"), Optional::Skipped, &mut references);
     let namespace = workload.id.namespace.as_deref();
-    references.iter().any(|(kind, name)| {
+    references.retain(|(kind, name)| {
         let is_input = ["Secret", "ConfigMap"].contains(kind) && *name != "kube-root-ca.crt";
         let generators = || generators_of_secrets(objects, &BTreeSet::from([(*kind, *name)]), namespace);
         is_input && find(objects, kind, name, namespace).is_none() && generators().is_empty()
-    })
+    });
+    references
 }
 
 pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
@@ -169,6 +171,9 @@ fn generators_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, n
         return found;
     }
     for (index, generator) in objects.iter().enumerate() {
+        if creates_any(generator, references, namespace) {
+            found.push(index);
+        }
         if generator.id.namespace.as_deref() != namespace || !apis::is_custom(&generator.id.kind) {
             continue;
         }
@@ -186,6 +191,13 @@ fn generators_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, n
         }
     }
     found
+}
+
+/// Whether an object is the Job that creates one of the referenced Secrets at an install.
+fn creates_any(job: &Object, references: &BTreeSet<Reference>, namespace: Option<&str>) -> bool {
+    let mut secrets =
+        job.annotation(GENERATES).into_iter().flat_map(|list| list.split(',')).filter_map(|each| each.split_once('/'));
+    secrets.any(|(its_namespace, name)| Some(its_namespace) == namespace && references.contains(&("Secret", name)))
 }
 
 /// Returns the name of the Secret that a custom resource generates, going by the common field names.

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::graph::Graph;
-use super::network;
 use super::operators::Operators;
 use super::servers::{Index, device_domains};
 use super::stage::{Contents, StageId, Wait, Waits};
 use crate::kubernetes::apis::CRD;
+use crate::kubernetes::network;
 use crate::kubernetes::{Crd, GroupKind, ObjectId};
 use crate::store::Role;
 

@@ -1,16 +1,16 @@
-//! Turns Helm hook weights into steps. Helm creates hooks in order of weight and waits only for Jobs, so each weight
+//! Turns hook weights and Argo CD waves into steps. Helm creates hooks in order of weight and waits only for Jobs, so each weight
 //! that has a Job ends a step. Objects are identified by their index in `objects`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::hook_table::Events;
 use super::member::Phase;
-use super::usage;
+use super::{mentions, usage};
 use crate::kubernetes::Object;
 
 /// Returns the phase of each object that is not in [`Phase::Main`]. `running` holds the Jobs that are run.
 pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
-    let (before, after) = hooks_by_weight(objects);
+    let (before, after) = hooks_by_weight(objects, running);
     let mut phases = BTreeMap::new();
 
     let setup_weights = weights_of_jobs(&before, running);
@@ -24,6 +24,9 @@ pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
                 };
                 phases.insert(needed, Phase::Setup(earliest));
             }
+            for named in mentions::needed_or_named_by(objects, *index) {
+                phases.entry(named).or_insert(Phase::SetupByWeight(step));
+            }
         } else if step < setup_weights.len() {
             phases.entry(*index).or_insert(Phase::SetupByWeight(step));
         }
@@ -36,7 +39,7 @@ pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
         let step = post_weights.range(..weight).count();
         post_steps.entry(*index).or_insert(step);
         if running.contains(index) {
-            post_steps.extend(usage::needed_by(objects, *index).into_iter().map(|needed| (needed, step)));
+            post_steps.extend(mentions::needed_or_named_by(objects, *index).into_iter().map(|needed| (needed, step)));
         }
     }
     let used_by_workloads = used_by_ordinary_workloads(objects);
@@ -50,31 +53,58 @@ pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
     phases
 }
 
-/// Hooks as weight and index, in Helm's order.
-type Weighted = BTreeSet<(i64, usize)>;
+/// Orders hooks. An Argo CD wave, which has `true` here, comes after every Helm weight.
+type Weight = (bool, i64);
+/// Objects as weight and index, in the order in which they are applied.
+type Weighted = BTreeSet<(Weight, usize)>;
 
-/// Returns the hooks that run before the workloads, and the hooks that run after them.
-fn hooks_by_weight(objects: &[Object]) -> (Weighted, Weighted) {
+pub fn weight_of(hook: &Object) -> i64 {
+    hook.annotation("helm.sh/hook-weight").map_or_else(|| wave_of(hook), |weight| weight.trim().parse().unwrap_or(0))
+}
+
+fn wave_of(object: &Object) -> i64 {
+    object.annotation("argocd.argoproj.io/sync-wave").and_then(|wave| wave.trim().parse().ok()).unwrap_or(0)
+}
+
+/// Whether Argo CD would apply an object together with the ordinary objects, in the order of their waves.
+fn is_ordered_by_wave(object: &Object) -> bool {
+    match object.annotation("argocd.argoproj.io/hook") {
+        Some(phase) => phase.trim() == "Sync" && !Events::of(object).is_some_and(|events| events.before_workloads()),
+        None => Events::of(object).is_none(),
+    }
+}
+
+/// Returns the last wave that has a Job and is followed by a wave with a workload.
+fn last_early_wave(objects: &[Object], running: &[usize]) -> Option<i64> {
+    let is_workload =
+        |object: &&Object| object.pod_spec().is_some() && !object.is_job_or_pod() && is_ordered_by_wave(object);
+    let last_workload = objects.iter().filter(is_workload).map(wave_of).max()?;
+    let jobs = running.iter().map(|index| &objects[*index]).filter(|job| is_ordered_by_wave(job));
+    jobs.map(wave_of).filter(|wave| *wave < last_workload).max()
+}
+
+/// Returns the objects that go before the workloads, and the hooks that run after them.
+fn hooks_by_weight(objects: &[Object], running: &[usize]) -> (Weighted, Weighted) {
     let (mut before, mut after) = (Weighted::new(), Weighted::new());
+    let early = last_early_wave(objects, running);
     for (index, object) in objects.iter().enumerate() {
-        let Some(events) = Events::of(object).filter(|events| events.at_install() || events.at_upgrade()) else {
-            continue;
-        };
-        let written = object.annotation("helm.sh/hook-weight").or(object.annotation("argocd.argoproj.io/sync-wave"));
-        let weight = written.and_then(|weight| weight.trim().parse().ok()).unwrap_or(0);
-        let hooks = if events.before_workloads() { &mut before } else { &mut after };
-        hooks.insert((weight, index));
+        if early.is_some_and(|last| wave_of(object) <= last) && is_ordered_by_wave(object) {
+            before.insert(((true, wave_of(object)), index));
+        } else if let Some(events) = Events::of(object).filter(|events| events.at_install() || events.at_upgrade()) {
+            let hooks = if events.before_workloads() { &mut before } else { &mut after };
+            hooks.insert(((false, weight_of(object)), index));
+        }
     }
     (before, after)
 }
 
-fn weights_of_jobs(hooks: &Weighted, running: &[usize]) -> BTreeSet<i64> {
+fn weights_of_jobs(hooks: &Weighted, running: &[usize]) -> BTreeSet<Weight> {
     hooks.iter().filter(|(_, index)| running.contains(index)).map(|(weight, _)| *weight).collect()
 }
 
 fn used_by_ordinary_workloads(objects: &[Object]) -> BTreeSet<usize> {
     let ordinary = (0..objects.len()).filter(|index| Events::of(&objects[*index]).is_none());
-    ordinary.flat_map(|index| usage::needed_by(objects, index)).collect()
+    ordinary.flat_map(|index| mentions::needed_or_named_by(objects, index)).collect()
 }
 
 #[cfg(test)]
@@ -130,5 +160,26 @@ mod tests {
         assert_eq!([plan.stage_of("Job/second"), plan.stage_of("ConfigMap/last")], ["w-post", "w-post-2"]);
         assert_eq!(plan.waits_of("w"), ["Job/first: Helm hooks with a higher weight must run later"]);
         assert_eq!(plan.waits_of("w-post"), ["Job/second: Helm hooks with a higher weight must run later"]);
+    }
+
+    #[test]
+    fn a_job_stays_before_the_workloads_of_later_argocd_waves() {
+        let in_wave = |object: String, annotations: &str| {
+            object.replacen("metadata: {", &format!("metadata: {{annotations: {{{annotations}}}, "), 1)
+        };
+        let wave = |number: i32| format!("argocd.argoproj.io/sync-wave: '{number}'");
+        let deployment = |name: &str, number| in_wave(crate::testing::objects::deployment(name, ""), &wave(number));
+        for hook in ["", "argocd.argoproj.io/hook: Sync, "] {
+            let migrate = |number| in_wave(job("migrate", "", ""), &format!("{hook}{}", wave(number)));
+            let plan = Sandbox::of(&(deployment("db", 0) + &migrate(1) + &deployment("app", 2))).plan();
+            assert_eq!(
+                ["Deployment/db", "Job/migrate", "Deployment/app"].map(|each| plan.stage_of(each)),
+                ["w-setup", "w-setup", "w"]
+            );
+            assert_eq!(plan.waits_of("w-setup"), ["Job/migrate: a setup Job must finish first"]);
+            assert_eq!(Sandbox::of(&(migrate(0) + &deployment("app", 0))).plan().stage_of("Job/migrate"), "w");
+        }
+        let late = in_wave(job("seed", "", ""), &format!("argocd.argoproj.io/hook: PostSync, {}", wave(-1)));
+        assert_eq!(Sandbox::of(&(late + &deployment("app", 0))).plan().stage_of("Job/seed"), "w");
     }
 }

@@ -1,62 +1,35 @@
 //! Renders each component's sources, and applies patches, default namespaces and image mirrors, giving an [`Expanded`].
 
 pub mod edit;
+mod expanded;
+mod finish;
+pub mod formula;
 pub mod images;
 mod normalise;
+pub mod random;
+mod upgrade_jobs;
 pub mod variation;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::helm::Helm;
-use super::helm::analysis::ChartAnalysis;
 use super::helm::reference::ReferenceRenders;
-use super::helm::render::{RenderMode, RenderRequest, Rendered};
+use super::helm::render::RenderMode;
 use super::helm::renderer::{Render, Renderer, known_apis};
 use super::load::project::Project;
-use super::sources::linked_summary::{LinkedChartSummary, crds_in};
+use super::sources::linked_summary::crds_in;
 use super::sources::misread::report_misread_values;
 use super::sources::source::{SourceOutput, SourceScope};
 use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
-use crate::base::fields::FieldPath;
-use crate::kubernetes::{Crd, Object, ObjectId};
+use crate::kubernetes::Crd;
 use crate::language::{InstalledCrd, Target, ValuePath};
 use crate::store::Lock;
-use images::Locator;
-use variation::{Variation, differing_objects, variations, with_other_renders};
-
-/// The objects of one component, before they are ordered into stages.
-pub struct Expanded<'a> {
-    pub component: &'a Component,
-    pub objects: Vec<Object>,
-    pub linked_charts: Vec<LinkedChartSummary>,
-    /// The CRDs that the component's `installsCrds` declares.
-    pub installed_crds: Vec<Crd>,
-    /// The webhook configurations that the component's charts render on an upgrade.
-    pub webhooks_on_upgrade: Vec<Object>,
-    /// The objects that `omit` removed.
-    pub omitted: Vec<ObjectId>,
-    /// The objects that differed in a second render, with the fields that differed.
-    pub unstable: BTreeMap<ObjectId, Vec<FieldPath>>,
-    /// The objects that Helm would render differently on a live cluster.
-    pub live_differences: Vec<Variation>,
-    /// A hash of the component's fields, charts and files.
-    pub inputs: Digest,
-    /// The Helm requests that produced the objects.
-    pub renders: Vec<RenderRequest>,
-    /// The analysis of each rendered chart.
-    pub analyses: Vec<Arc<ChartAnalysis>>,
-}
-
-impl Expanded<'_> {
-    /// Returns the CRDs that the component provides: as objects, in a linked chart, or through `installsCrds`.
-    pub fn crds(&self) -> impl Iterator<Item = &Crd> {
-        crds_in(&self.objects, &self.linked_charts).chain(&self.installed_crds)
-    }
-}
+pub use expanded::Expanded;
+use finish::Finisher;
 
 /// Returns the objects of each component of a cluster. Chart archives must match their hashes in `locked`.
 /// A component that cannot be rendered or patched is left out, and its errors go into `report`.
@@ -80,38 +53,22 @@ pub fn expand<'a>(
         |component: &Component| Vec::from_iter(renders.iter().filter(|each| each.component == component.name));
     products.retain(|(component, product)| renders_of(component).len() == product.charts.len());
     let mut all = Vec::new();
-    for (component, product) in &products {
+    for (component, product) in &mut products {
+        for render in renders_of(component) {
+            product.objects.extend(report.keep(upgrade_jobs::find(helm, render)).unwrap_or_default());
+        }
         all.push(assemble(component, product, &renders_of(component)));
         let misread = report_misread(helm, component, &renders_of(component), report);
         report.keep(misread);
     }
     let scopes = normalise::custom_scopes(project, all.iter().flat_map(Expanded::crds));
     let mut complete = Vec::new();
-    for (mut expanded, (_, product)) in all.into_iter().zip(&products) {
-        let component = expanded.component;
-        let own_renders = renders_of(component);
-        let finish = |objects: &mut Vec<Object>, report: &mut Report| {
-            let omitted = edit::apply(component, objects, report);
-            normalise::set_namespaces(objects, &component.namespace, &scopes);
-            Locator { project, component }.mirror(&stack.settings.images, objects);
-            omitted
-        };
-        let Some(omitted) = report.attempt(|report| finish(&mut expanded.objects, report)) else { continue };
-        expanded.omitted = omitted;
-        let other_render = |pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>| {
-            let mut objects = with_other_renders(product, &own_renders, pick)?;
-            finish(&mut objects, &mut Report::default());
-            Some(objects)
-        };
-        if let Some(second) = other_render(&|render| render.repeat.clone()) {
-            expanded.unstable = differing_objects(&expanded.objects, &second);
-        }
-        for mode in [RenderMode::Upgrade, RenderMode::Lookups] {
-            if let Some(other) = other_render(&|render| render.by_mode.get(&mode).cloned()) {
-                expanded.live_differences.extend(variations(mode, &own_renders, &expanded.objects, &other));
-            }
-        }
-        complete.push(expanded);
+    for (expanded, (component, product)) in all.into_iter().zip(&products) {
+        let renders = renders_of(component);
+        let finisher =
+            Finisher { helm, project, target, stack, component, product, renders: &renders, scopes: &scopes };
+        let finished = report.attempt(|report| finisher.finish(expanded, report));
+        complete.extend(finished.and_then(|finished| report.keep(finished)));
     }
     normalise::drop_fields_rejected_by_apply(complete.iter_mut().flat_map(|each| &mut each.objects).collect());
     complete
@@ -160,6 +117,7 @@ fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Re
         webhooks_on_upgrade: webhooks.cloned().collect(),
         omitted: Vec::new(),
         unstable: BTreeMap::new(),
+        generated: Vec::new(),
         live_differences: Vec::new(),
         inputs: inputs_digest(component, product, renders),
         renders: renders.iter().map(|render| render.request.clone()).collect(),

@@ -1,12 +1,10 @@
 //! Compares a component's objects with those of another render of its charts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use crate::base::fields::{self, FieldPath, Step};
-use crate::compile::helm::render::{RenderMode, Rendered};
+use crate::compile::helm::render::RenderMode;
 use crate::compile::helm::renderer::Render;
-use crate::compile::sources::source::SourceOutput;
 use crate::kubernetes::{Object, ObjectId};
 
 /// An object that differs between a plain install and another render mode.
@@ -15,21 +13,6 @@ pub struct Variation {
     pub object: ObjectId,
     /// The first field that differs, or `None` if the object exists only in that render mode.
     pub field: Option<String>,
-}
-
-/// Returns a component's objects, using the renders from `pick` instead of the usual ones.
-/// Returns `None` if `pick` returns no render.
-pub fn with_other_renders(
-    product: &SourceOutput,
-    renders: &[&Render],
-    pick: &dyn Fn(&Render) -> Option<Arc<Rendered>>,
-) -> Option<Vec<Object>> {
-    renders.iter().find_map(|render| pick(render))?;
-    let mut objects = product.objects.clone();
-    for render in renders {
-        objects.extend(pick(render).unwrap_or(render.result.clone()).objects.iter().cloned());
-    }
-    Some(objects)
 }
 
 pub fn variations(mode: RenderMode, renders: &[&Render], usual: &[Object], other: &[Object]) -> Vec<Variation> {
@@ -51,7 +34,9 @@ pub fn variations(mode: RenderMode, renders: &[&Render], usual: &[Object], other
     };
     let differing = differing_objects(usual, other).into_iter().filter(|(id, _)| !is_created_once(id));
     let differing = differing.map(|(object, fields)| (object, Some(first_field(&fields))));
-    let added = other.iter().filter(|each| usual.iter().all(|object| object.id != each.id));
+    let is_new =
+        |each: &&Object| usual.iter().all(|object| object.id != each.id) && renamed(each, other, usual).is_none();
+    let added = other.iter().filter(is_new);
     let all = differing.chain(added.map(|object| (object.id.clone(), None)));
     all.map(|(object, field)| Variation { mode, object, field }).collect()
 }
@@ -64,7 +49,7 @@ pub fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<Object
         if same_id.iter().any(|other| other.metadata == object.metadata && other.body.json() == object.body.json()) {
             continue;
         }
-        let fields = match same_id.first() {
+        let fields = match same_id.first().copied().or_else(|| renamed(object, first, second)) {
             None => vec![FieldPath(["metadata", "name"].map(|name| Step::Field(name.into())).into())],
             Some(other) => {
                 fields::compare(&object.to_value(), &other.to_value()).into_iter().map(|each| each.path).collect()
@@ -73,6 +58,15 @@ pub fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<Object
         differing.insert(object.id.clone(), fields);
     }
     differing
+}
+
+/// Returns the Job of `other` that is a Job of `own` under another name, as happens if the name is random.
+fn renamed<'a>(job: &Object, own: &[Object], other: &'a [Object]) -> Option<&'a Object> {
+    let is_like = |each: &&Object| each.id.kind == job.id.kind && each.origin.to_string() == job.origin.to_string();
+    if !job.is_job_or_pod() || own.iter().filter(is_like).count() != other.iter().filter(is_like).count() {
+        return None;
+    }
+    other.iter().filter(is_like).nth(own.iter().filter(is_like).position(|each| each.id == job.id)?)
 }
 
 /// Describes the first differing field for a message.

@@ -1,6 +1,6 @@
 //! Reads and changes the objects of one kind, which is found through the API server's discovery.
 
-use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectList, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::response::StatusSummary;
 use kube::core::{GroupVersionKind, Request, Status};
 use kube::discovery::{self, ApiResource, Scope};
@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::client::{ApiClient, foreign_response, unverified};
+use crate::base::diagnostic::Context;
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::kubernetes::ObjectId;
@@ -133,6 +134,14 @@ impl Collection<'_> {
             api.delete(name, &DeleteParams::background()).await?.left().map(with_kind).transpose()
         };
         self.on_object("delete", name, call).map(drop)
+    }
+
+    /// Creates an object, unless it exists.
+    pub fn create(&self, object: &Value) -> Result<()> {
+        let object: DynamicObject = serde_json::from_value(object.clone()).context(|| "invalid object".into())?;
+        let what = format!("create {}/{}", self.resource.kind, object.metadata.name.as_deref().unwrap_or_default());
+        let call = async |client| self.api(client).create(&PostParams::default(), &object).await;
+        self.client.request(&what, |status| status.reason == "AlreadyExists", call).map(drop)
     }
 
     pub fn patch(&self, name: &str, merge: &Value) -> Result<()> {

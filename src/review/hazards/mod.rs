@@ -3,11 +3,13 @@
 
 mod awaited_job;
 mod charts_switch;
+mod cleanup;
 pub mod cluster;
 pub mod crd;
 pub mod data;
 mod downgrade;
 pub mod exclusive;
+mod generated_secret;
 pub mod hand_edit;
 mod immutable;
 mod migration;
@@ -44,6 +46,7 @@ pub(super) fn in_inventories(project: &Project, transition: Transition, emitted:
     for (name, record) in transition.removed_components() {
         hazards.extend(removal::unordered_removal(transition, name, record));
         hazards.extend(removal::removed_controller(transition, name, record));
+        hazards.extend(cleanup::deleting_data(transition, name));
         hazards.extend(pause::removed_while_suspended(name, record));
         hazards.extend(moves::renamed_linked_charts(transition, name, record));
     }
@@ -70,6 +73,7 @@ pub(super) fn in_objects(
         hazards.extend(removal::input_before_its_resources(transition, removed, &diff.removed));
         hazards.extend(data::deleted_with_its_data(data_kinds, removed));
     }
+    hazards.extend(generated_secret::pruned_though_generated(transition, diff));
     hazards.extend(moves::moved_objects(transition, &diff.moved));
     hazards.extend(migration::removed_while_migrating(transition, diff));
     hazards.extend(migration::jobs_that_move(transition, &diff.moved));

@@ -88,6 +88,13 @@ impl Api {
         panic!("GET {path}: {failure:?}")
     }
 
+    pub fn has_no_crd_for(&self, object: &Value) -> bool {
+        let path = self.path_of(object).unwrap();
+        let plural = path.rsplit('/').nth(1).unwrap();
+        let group = text(&object["apiVersion"]).split('/').next().unwrap();
+        !self.exists(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.{group}"))
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.get(path).is_some()
     }
@@ -178,10 +185,16 @@ impl Api {
         self.replay(path, since, 1)
     }
 
+    /// The changes to every object of a collection.
+    pub fn history_of_collection(&self, collection: &str, since: u64) -> Vec<Event> {
+        self.replay(&format!("{collection}/"), since, 3)
+    }
+
     fn replay(&self, path: &str, since: u64, seconds: u32) -> Vec<Event> {
         let (collection, name) = path.rsplit_once('/').unwrap();
+        let selector = if name.is_empty() { String::new() } else { format!("metadata.name%3D{name}") };
         let query = format!(
-            "{collection}?watch=true&resourceVersion={since}&timeoutSeconds={seconds}&fieldSelector=metadata.name%3D{name}"
+            "{collection}?watch=true&resourceVersion={since}&timeoutSeconds={seconds}&fieldSelector={selector}"
         );
         let (status, lines) =
             self.raw("GET", &query, [("Accept", "application/json"), ("Content-Type", "application/json")], b"");

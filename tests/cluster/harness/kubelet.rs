@@ -7,6 +7,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::api::{Api, has_condition, kubeconfig};
@@ -26,6 +28,8 @@ pub struct Kubelet {
     folder: PathBuf,
     start_up: Duration,
     is_second_node_down: bool,
+    /// Whether pods start without their volumes and Secrets, which only their real operators would provide.
+    pub starts_any_pod: bool,
     first_seen: BTreeMap<String, Instant>,
     running: BTreeMap<String, Process>,
     failed_once: BTreeSet<String>,
@@ -51,7 +55,17 @@ impl Kubelet {
             api.patch(&format!("/api/v1/nodes/{name}/status"), &conditions).unwrap();
         }
         let (first_seen, running, failed_once, crashing) = Default::default();
-        Self { api, folder, start_up, is_second_node_down, first_seen, running, failed_once, crashing }
+        Self {
+            api,
+            folder,
+            start_up,
+            is_second_node_down,
+            starts_any_pod: false,
+            first_seen,
+            running,
+            failed_once,
+            crashing,
+        }
     }
 
     pub fn step(&mut self) {
@@ -86,7 +100,7 @@ impl Kubelet {
     /// A pod of a DaemonSet names its node, and all others go to the first.
     fn schedule(&self, pod: &Value) {
         let namespace = text(&pod["metadata"]["namespace"]);
-        for volume in items(&pod["spec"]["volumes"]) {
+        for volume in items(&pod["spec"]["volumes"]).iter().filter(|_| !self.starts_any_pod) {
             let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() else { continue };
             let claim = self.api.get(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}"));
             if claim.is_none_or(|claim| claim["status"]["phase"] != "Bound") {
@@ -112,7 +126,9 @@ impl Kubelet {
         let has_inputs = needed.iter().all(|each| self.api.exists(&format!("/api/v1/namespaces/{namespace}/{each}")));
         let mut arguments = containers(pod).flat_map(|each| items(&each["args"])).map(text);
         let is_whole = !containers(pod).any(|each| text(&each["image"]).contains(BROKEN));
-        is_whole && has_inputs && arguments.all(|argument| self.lets_it_go_on(namespace, argument))
+        is_whole
+            && (has_inputs || self.starts_any_pod)
+            && arguments.all(|argument| self.lets_it_go_on(namespace, argument))
     }
 
     /// As a kubelet does: of a volume in an event, and of an image or a variable in the container's state.
@@ -243,7 +259,15 @@ pub fn command_as(
     std::fs::write(&file, kubeconfig(&api.address, text(&token["status"]["token"]))).unwrap();
     let mut command = sealed(program, folder);
     for variable in items(&pod_spec["containers"][0]["env"]).iter().filter(|variable| variable["name"] != "HOME") {
-        command.env(text(&variable["name"]), variable["value"].as_str().unwrap_or(namespace));
+        let reference = &variable["valueFrom"]["secretKeyRef"];
+        let value = match reference["name"].as_str() {
+            Some(name) => {
+                let secret = api.get(&format!("/api/v1/namespaces/{namespace}/secrets/{name}"))?;
+                String::from_utf8(STANDARD.decode(secret["data"][text(&reference["key"])].as_str()?).unwrap()).unwrap()
+            }
+            None => variable["value"].as_str().unwrap_or(namespace).to_owned(),
+        };
+        command.env(text(&variable["name"]), value);
     }
     command.env("KUBECONFIG", file);
     Some(command)

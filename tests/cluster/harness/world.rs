@@ -41,6 +41,7 @@ pub struct Setup {
     pub is_remote: bool,
     pub sabotage: Option<Sabotage>,
     pub is_node_down: bool,
+    pub starts_any_pod: bool,
     /// Whether the first output is of format 1, which needs Jsonnet, knows no plain-HTTP registry and names no account.
     pub starts_released: bool,
     /// Whether the catalog's charts are served. The other tests need no test data.
@@ -58,6 +59,7 @@ impl Setup {
             is_remote: false,
             sabotage: None,
             is_node_down: true,
+            starts_any_pod: false,
             starts_released: false,
             has_real_charts: false,
         }
@@ -146,6 +148,7 @@ impl World {
         let _ = writeln!(std::io::stderr(), "{} runs on {ran}", std::thread::current().name().unwrap_or_default());
         let finalizing = Arc::new(Mutex::new(Duration::from_secs(4)));
         let mut kubelet = Kubelet::new(api.clone(), cluster.folder().into(), setup.start_up, setup.is_node_down);
+        kubelet.starts_any_pod = setup.starts_any_pod;
         let mut operators = Operators {
             api: api.clone(),
             folder: cluster.folder().into(),

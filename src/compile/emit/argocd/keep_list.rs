@@ -14,7 +14,7 @@ use crate::compile::plan::stage::{Planned, Policy, Stage};
 use crate::kubernetes::apis::RBAC;
 use crate::store::Role;
 
-/// The label of a keep list, and the annotation that names the protected objects.
+/// The label of a keep list, and the annotation that names the protected objects and the users who may delete them.
 pub const KEEPS: &str = "aicr.dev/keeps";
 const ALLOW_DELETE: &str = "aicr.dev/allow-delete";
 
@@ -30,9 +30,18 @@ pub fn object(emitter: &Emitter, application: &Application, stage: &Stage) -> Op
         *policy == Policy::Managed
             && (object.is_service_workload() || object.id.is("apps/DaemonSet") || object.is_rbac())
     };
-    let lines: String = stage.objects().iter().filter(is_kept).map(|each| format!("{}\n", each.object.id)).collect();
+    let mut lines: String =
+        stage.objects().iter().filter(is_kept).map(|each| format!("{}\n", each.object.id)).collect();
     if lines.is_empty() {
         return None;
+    }
+    // A delete hook may stop the operator, so that the operator cannot undo the clean-up.
+    for job in emitter.prepared.plan.cleanup_objects(application.component.as_ref()?) {
+        if let Some((namespace, account)) =
+            job.id.namespace.as_ref().zip(job.pod_spec().and_then(|pod| pod["serviceAccountName"].as_str()))
+        {
+            lines += &format!("system:serviceaccount:{namespace}:{account}\n");
+        }
     }
     let name = format!("{}.keep-{}", application.name, Digest::of([&lines]).prefix(8));
     let mut list = gates::marker(emitter, &name, application.last_wave(), None);
@@ -47,7 +56,7 @@ pub fn policy_and_binding(name: &str, namespace: &str) -> (Value, Value) {
     let id = "request.kind.kind + '/' + oldObject.metadata.name +\n\
               (has(oldObject.metadata.namespace) ? ' in ' + oldObject.metadata.namespace : '')";
     let expression = format!(
-        "!(variables.id in params.metadata.annotations['{KEEPS}'].split('\\n')) ||\n\
+        "!(variables.id in variables.listed) || request.userInfo.username in variables.listed ||\n\
          '{ALLOW_DELETE}' in oldObject.metadata.?annotations.orValue({{}}) ||\n\
          (namespaceObject != null && namespaceObject.status.phase == 'Terminating')"
     );
@@ -63,7 +72,10 @@ pub fn policy_and_binding(name: &str, namespace: &str) -> (Value, Value) {
             rule("", &["serviceaccounts"]),
             rule(RBAC, &["roles", "rolebindings", "clusterroles", "clusterrolebindings"]),
         ]},
-        "variables": [{"name": "id", "expression": id}],
+        "variables": [
+            {"name": "id", "expression": id},
+            {"name": "listed", "expression": format!("params.metadata.annotations['{KEEPS}'].split('\\n')")},
+        ],
         "validations": [{"expression": expression, "message": message}],
     });
     let reference = json!({"namespace": namespace, "selector": {"matchLabels": {KEEPS: "true"}}, "parameterNotFoundAction": "Allow"});

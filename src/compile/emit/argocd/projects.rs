@@ -16,7 +16,7 @@ use crate::compile::plan::stage::Content;
 use crate::compile::sources::link::Link;
 use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::kubernetes::apis::{self, CRD, RBAC};
-use crate::kubernetes::{GroupKind, Scope};
+use crate::kubernetes::{GroupKind, Object, Scope};
 use crate::language::{ComponentName, IN_CLUSTER};
 use crate::store::{Grants, Inventory, SYSTEM};
 
@@ -58,6 +58,10 @@ fn grant_what_stages_need(emitter: &mut Emitter) {
         let own_namespaces = [record.namespace.to_string(), record.namespace_in_use().to_owned()];
         let grants = &mut record.grants;
         grants.namespaces.extend(own_namespaces);
+        for Object { id, .. } in stage.id.component.iter().flat_map(|name| plan.cleanup_objects(name)) {
+            grants.namespaces.extend(id.namespace.clone());
+            grants.cluster_kinds.extend(Some(&id.kind).filter(may_be_cluster_scoped).cloned());
+        }
         match &stage.content {
             Content::Objects(objects) => {
                 grants.namespaces.extend(objects.iter().filter_map(|planned| planned.object.id.namespace.clone()));

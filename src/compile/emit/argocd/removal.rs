@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use super::child::{Child, OnDelete};
 use super::gates::{self, REMOVED};
 use super::packing::{EMPTIED_WAVE, Gate, REMOVAL_GATE_WAVE, Wait};
+use crate::base::json::text;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::guard::Condition;
 use crate::compile::emit::removal::{self, Action, Prerequisite, Step};
@@ -47,8 +48,23 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
     }
     let mut children: Vec<_> = guard_children.into_values().collect();
     for step in &steps {
-        if let Action::Prune(stages) = &step.action {
-            children.push(retired_child(emitter, step, stages, &jobs));
+        if let Action::Cleanup(cleanup) = &step.action
+            && let Some(job) = cleanup.objects.last()
+        {
+            let api_version = text(&job["apiVersion"]).to_owned();
+            jobs.insert(step.name.clone(), Wait::Ready { id: ObjectId::of(job), api_version, digest: None });
+        }
+    }
+    for step in &steps {
+        match &step.action {
+            Action::Prune(stages) => children.push(retired_child(emitter, step, stages, &jobs)),
+            Action::Cleanup(cleanup) => {
+                let mut child = Child::new(step.name.clone(), Some(step.component));
+                child.add_gate(emitter, &gate_of(step, &jobs));
+                child.objects.extend(cleanup.objects.iter().cloned());
+                children.push(child);
+            }
+            Action::Guard(_) => {}
         }
     }
     children
@@ -57,6 +73,18 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
 /// Returns the name of the Application that holds a component's guard Jobs.
 pub fn guards_name(component: &ComponentName) -> String {
     format!("{component}-removal")
+}
+
+fn gate_of(step: &Step, jobs: &BTreeMap<String, Wait>) -> Gate {
+    let mut waits = Vec::new();
+    for earlier in &step.after {
+        waits.push(match earlier {
+            Prerequisite::Applied(stage) => Wait::Applied(stage.clone()),
+            Prerequisite::Pruned(name) => Wait::Emptied(name.clone()),
+            Prerequisite::Completed(name) => jobs[name].clone(),
+        });
+    }
+    Gate { name: step.name.clone(), wave: REMOVAL_GATE_WAVE, waits }
 }
 
 /// Returns the Application that prunes retired stages. `jobs` maps each guard step to the wait for its Job.
@@ -74,15 +102,7 @@ fn retired_child(emitter: &Emitter, step: &Step, stages: &[&StageSummary], jobs:
     if stages.iter().any(|stage| stage.orphaned) {
         child.on_delete = OnDelete::Orphan;
     }
-    let mut waits = Vec::new();
-    for earlier in &step.after {
-        waits.push(match earlier {
-            Prerequisite::Applied(stage) => Wait::Applied(stage.clone()),
-            Prerequisite::Pruned(name) => Wait::Emptied(name.clone()),
-            Prerequisite::Guard(name) => jobs[name].clone(),
-        });
-    }
-    child.add_gate(emitter, &Gate { name: step.name.clone(), wave: REMOVAL_GATE_WAVE, waits });
+    child.add_gate(emitter, &gate_of(step, jobs));
     if removal::has_operator_and_resources(stages)
         && let Some(job) = jobs.get(&removal::last_guard_name(step.component))
     {

@@ -8,7 +8,7 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::manifest::FLUX_PRUNE;
 use crate::compile::emit::obsolete;
 use crate::compile::emit::removal::{self, Action, Prerequisite};
-use crate::kubernetes::Object;
+use crate::kubernetes::{Object, Origin};
 use crate::store::{Folder, SYSTEM};
 
 pub fn write(emitter: &mut Emitter) {
@@ -25,7 +25,7 @@ pub fn write(emitter: &mut Emitter) {
         for earlier in &step.after {
             child.after.push(match earlier {
                 Prerequisite::Applied(stage) => stage.to_string(),
-                Prerequisite::Pruned(name) | Prerequisite::Guard(name) => name.clone(),
+                Prerequisite::Pruned(name) | Prerequisite::Completed(name) => name.clone(),
             });
         }
         let mut objects = Vec::new();
@@ -44,6 +44,10 @@ pub fn write(emitter: &mut Emitter) {
                 child.fields = health::checks(emitter, [(&job.id, job.api_version.as_str())]);
                 child.after.push(SYSTEM.into());
                 objects.extend(guard_objects);
+            }
+            Action::Cleanup(cleanup) => {
+                objects.extend(cleanup.objects.iter().flat_map(|each| Object::new(each.clone(), Origin::Compiler)));
+                child.fields = health::checks(emitter, objects.last().map(|job| (&job.id, job.api_version.as_str())));
             }
         }
         // The path is new, so a Kustomization that still has its old spec finds no folder and prunes nothing.

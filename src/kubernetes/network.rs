@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::object::Object;
 use crate::base::json::{items, text};
-use crate::kubernetes::Object;
 
 /// Whether an object may be the DaemonSet of a CNI plugin, which starts before its node is Ready.
 /// An exporter or a CSI driver may start that early too, but mounts host paths that have nothing to do with CNI.
