@@ -85,7 +85,7 @@ fn a_lookup_or_an_upgrade_is_named_only_where_it_changes_the_output() {
         ),
         (format!("{{{{ if not {found} }}}}\n{CONFIG_MAP}{{{{ end }}}}"), "Helm may not render ConfigMap/settings in w"),
         (with_data("{{ .Release.IsInstall }}"), "renders differently on an upgrade"),
-        (on_upgrade(job("migrate", "pre-upgrade", "")), "Job/migrate in w is missing"),
+        (on_upgrade(CONFIG_MAP.into()), "ConfigMap/settings in w is missing"),
     ] {
         Project::of_chart(&template, "").compile().says(warning);
     }
@@ -96,6 +96,7 @@ fn a_lookup_or_an_upgrade_is_named_only_where_it_changes_the_output() {
         (format!("{{{{ if not {} }}}}\n{CONFIG_MAP}{{{{ end }}}}", found.replace("Service", "ConfigMap")), ""),
         (with_data(&format!("{{{{ empty {} }}}}", found.replace("v1", "absent.io/v1"))), ""),
         (job("probe", "test", "hostname: 'a{{ .Release.IsInstall }}'"), ""),
+        (on_upgrade(job("migrate", "pre-upgrade", "")), ""),
         (on_upgrade(job("migrate", "pre-upgrade", "")), "hooks: {Job/migrate: drop}"),
     ] {
         Project::of_chart(&template, fields).compile().omits("warning");

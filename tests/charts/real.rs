@@ -64,11 +64,13 @@ fn without_rewrites(mut object: Value) -> Value {
         remove(&mut object, &holder, "caBundle");
     }
     remove(&mut object, "/metadata", "namespace");
-    let version = KubernetesVersion::parse("1.34").unwrap();
-    if aicr::built_in_apis(&version).all(|api| object["apiVersion"] != api.api_version) {
-        return without_nulls(&object);
+    if object["spec"]["preserveUnknownFields"] == false {
+        remove(&mut object, "/spec", "preserveUnknownFields");
     }
-    object
+    if object["aggregationRule"].is_object() {
+        remove(&mut object, "", "rules");
+    }
+    without_nulls(&object)
 }
 
 fn without_nulls(value: &Value) -> Value {
@@ -107,7 +109,9 @@ fn every_object_of_every_chart_is_kept_or_accounted_for() {
         let plan = project.aicr("plan c --format json").ok().json();
         let dropped: Vec<_> = items(&plan["fates"])
             .iter()
-            .filter(|decision| decision["outcome"] == "dropped" && decision["reason"] != "")
+            .filter(|decision| {
+                ["dropped", "cleanup", "generated"].contains(&text(&decision["outcome"])) && decision["reason"] != ""
+            })
             .map(|decision| &decision["object"])
             .collect();
         let written: Vec<_> =

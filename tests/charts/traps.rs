@@ -66,9 +66,9 @@ traps! {
         assert!(stage(&compiled(&job("apply", "post-install", ""), "hooks: {Job/app*: drop}"), "Job", "apply").is_none());
     }
 
-    fn an_upgrade_job_needs_a_decision_and_then_follows_what_it_uses() {
+    fn an_upgrade_job_is_left_out_at_install_and_otherwise_follows_what_it_uses() {
         let template = access("app", "") + &job("migrate", "pre-upgrade", "serviceAccountName: app") + &deployment("app", "serviceAccountName: app");
-        Project::of_chart(&template, "").aicr("compile").refused("hooks: {Job/migrate: run}");
+        assert_eq!(stage(&compiled(&template, ""), "Job", "migrate"), None);
         let project = compiled(&template, "hooks: {Job/migrate: run}");
         assert_eq!([stage(&project, "ServiceAccount", "app"), stage(&project, "Job", "migrate")].map(Option::unwrap), ["setup", "setup"]);
     }
@@ -89,8 +89,8 @@ traps! {
         let hooks = access("eraser", "") + &job("erase", "pre-delete", "serviceAccountName: eraser") + &job("undo", "post-rollback", "") + &job("probe", "test", "");
         let project = compiled(&(hooks.clone() + &job("both", "test,post-install", "")), "");
         assert_eq!(project.objects("argocd", "c").iter().map(|(_, object)| &object["kind"]).collect::<Vec<_>>(), ["Namespace", "Job"]);
-        project.aicr("plan c").ok().says("dropped Job/erase (pre-delete)").says("dropped Role/eraser: only Job/erase uses it").says("run Job/both");
-        Project::of_chart(&hooks, "hooks: {Job/erase: run}").aicr("compile").refused("must never run at install");
+        project.aicr("plan c").ok().says("cleanup Job/erase (pre-delete)").says("cleanup Role/eraser: created for Job/erase").says("run Job/both");
+        Project::of_chart(&hooks, "hooks: {Job/undo: run}").aicr("compile").refused("must never run at install");
     }
 
     fn crds_and_large_objects_are_applied_on_the_server() {
@@ -143,9 +143,9 @@ traps! {
     }
 
     fn a_render_that_differs_each_time_is_refused() {
-        let project = Project::of_chart(&secret("", "key: {{ randAlphaNum 8 | printf \"hunter%s\" | b64enc }}"), "allowSecrets: [login]");
+        let project = Project::of_chart(&secret("", "key: {{ randInt 0 999 | printf \"hunter%d\" | b64enc }}"), "allowSecrets: [login]");
         for _warm in [false, true] {
-            project.aicr("compile").refused("its chart generates new data for the Secret login").omits("aHVudGVy");
+            project.aicr("compile").refused("for the Secret login, its chart generates").omits("aHVudGVy");
         }
         Project::of_chart(&CONFIG_MAP.replace("{a: b}", "\n  a: {{ now | date \"15h\" }}"), "").aicr("compile").refused("renders differently each time");
         compiled(&job("probe-{{ randAlpha 5 | lower }}", "test", ""), "");

@@ -82,7 +82,7 @@ fn unaccounted_for(project: &Project, name: &str, values: &Value, target: &str) 
     helm.args(["--kube-version", "1.34.0", "--values", "../values.json"]);
     let selector = |kind: &Value, name: &Value| format!("{}/{}", text(kind).rsplit('/').next().unwrap(), text(name));
     let mut known = BTreeSet::from_iter(output.iter().map(|each| selector(&each["kind"], &each["metadata"]["name"])));
-    let plan = project.aicr(&format!("plan --target {target} --format json")).ok().json();
+    let plan = project.aicr("plan --format json").ok().json();
     known.extend(items(&plan["fates"]).iter().map(|fate| selector(&fate["object"]["kind"], &fate["object"]["name"])));
     let mut printed = parse_all(&Run::of(&mut helm).ok().stdout);
     printed.extend(printed.clone().iter().flat_map(|list| items(&list["items"])).cloned());

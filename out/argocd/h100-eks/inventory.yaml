@@ -211,7 +211,7 @@ files:
   .gitattributes: a19f5182386545cb
 
   # aicr-system
-  applications/aicr-system/aicr-order.yaml: ae0bcc49ddea93d0
+  applications/aicr-system/aicr-order.yaml: 614b91cbc3640112
   applications/aicr-system/kustomization.yaml: a86843525a4753e8
   applications/aicr-system/needs-kustomize.json: c7218ee0dd4fe3cd
 
@@ -231,7 +231,7 @@ files:
 
   # aicr-system
   apps/aicr-system.project.yaml: 1c1d144c5cd78c9e
-  apps/aicr-system.yaml: 1090622806c05bb0
+  apps/aicr-system.yaml: 0064f650ab8d7d40
 
   # gpu-operator-crds
   apps/gpu-operator-crds.yaml: a23b2a2bb7083704

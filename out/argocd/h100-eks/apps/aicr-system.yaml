@@ -10,7 +10,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Delete=false
-    aicr.dev/digest: af43f63ee9335b1d
+    aicr.dev/digest: 4e9b6dfea14baa31
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:

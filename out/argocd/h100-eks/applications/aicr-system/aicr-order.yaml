@@ -46,9 +46,11 @@ spec:
     expression: |-
       request.kind.kind + '/' + oldObject.metadata.name +
       (has(oldObject.metadata.namespace) ? ' in ' + oldObject.metadata.namespace : '')
+  - name: listed
+    expression: params.metadata.annotations['aicr.dev/keeps'].split('\n')
   validations:
   - expression: |-
-      !(variables.id in params.metadata.annotations['aicr.dev/keeps'].split('\n')) ||
+      !(variables.id in variables.listed) || request.userInfo.username in variables.listed ||
       'aicr.dev/allow-delete' in oldObject.metadata.?annotations.orValue({}) ||
       (namespaceObject != null && namespaceObject.status.phase == 'Terminating')
     message: an operator needs this object. Remove the component from the recipes, or annotate the object with aicr.dev/allow-delete=true
