@@ -128,17 +128,24 @@ fn a_checksum_follows_the_settings_and_a_random_annotation_the_configuration() {
 fn a_value_that_the_job_would_get_wrong_or_that_leaves_the_secret_is_refused() {
     for password in [
         "randAlphaNum 20 | shuffle",
-        "randAlphaNum 20 | substr 1 9",
+        "randBytes 24 | urlquery",
         "htpasswd `a` (randAlpha 9)",
         "print (randAlpha 9) now.Year",
         "randInt 0 99999 | toString",
-        "uuidv4 | replace `-` ``",
     ] {
         generating(password, "").aicr("compile").refused("a Job cannot generate");
     }
     let project = generating("randAlphaNum 20", "");
     project.replace("recipes/w/templates/all.yaml", "{a: b}", "{a: {{ randAlpha 9 }} }");
     project.aicr("compile").refused("`data.a` of ConfigMap/settings");
+    generating("randAlpha 9", "config: 'token {{ randAlpha 9 }}'").aicr("compile").refused("annotations.config`");
+    let shared = generating("$.Values.token", "token: {{ $.Values.token }}");
+    shared.replace(
+        "recipes/w/templates/all.yaml",
+        "{{ include",
+        "{{ $_ := set .Values `token` (randAlpha 12) }}{{ include",
+    );
+    shared.aicr("compile").refused("annotations.token`");
 }
 
 #[test]
@@ -147,6 +154,11 @@ fn a_credential_of_the_user_never_reaches_git_beside_a_generated_one() {
     let project = generating("randAlphaNum 20", "");
     project.append("recipes/main.yaml", "    values: {user: 'x9Kq2mPz7Lw4Rt8Vb3Nc'}\n");
     project.aicr("compile").refused("the Secret db of `w` contains data").omits("x9Kq");
+    project.define("chart: {path: w}, patches: [{target: Secret, merge: {stringData: {bind: plainwords}}}]");
+    project.aicr("compile").refused("the Secret db of `w` contains data");
+    project.define("chart: {path: w}");
+    project.replace("recipes/w/templates/all.yaml", "stringData:", "type: kubernetes.io/basic-auth\nstringData:");
+    project.compile();
 }
 
 #[test]
@@ -247,7 +259,11 @@ fn without_a_switch_the_certificate_to_add_is_printed() {
 #[test]
 #[ignore = "needs helm"]
 fn a_job_with_a_random_name_or_for_upgrades_only_needs_no_setting() {
-    let only_on_upgrade = format!("{{{{ if .Release.IsUpgrade }}}}\n{}{{{{ end }}}}\n", job("migrate", "", ""));
+    let only_on_upgrade = format!(
+        "{{{{ if .Release.IsUpgrade }}}}\n{}{{{{ else }}}}\n{}{{{{ end }}}}\n",
+        job("migrate", "", ""),
+        job("init", "", "")
+    );
     let random = job("seed", "post-install", "").replace("name: seed,", "name: 'seed-{{ randAlpha 5 | lower }}',");
     let project = project(&(deployment("app", "") + &only_on_upgrade), "");
     project.write("recipes/w/templates/seed.yaml", &random);
@@ -255,9 +271,11 @@ fn a_job_with_a_random_name_or_for_upgrades_only_needs_no_setting() {
     assert!(project.find("Job", "seed-").is_some() && project.find("Job", "migrate").is_none());
     project.commit_all();
     project.replace("recipes/w/Chart.yaml", "1.0.0", "1.1.0");
+    project.replace("recipes/w/templates/all.yaml", "init:1", "init:2");
     project.compile();
     project.commit_all();
     assert!(project.find("Job", "migrate").is_some());
+    assert_eq!(project.object("Job", "init")["metadata"]["name"], "init");
     project.aicr("compile --tidy").ok();
     assert!(project.find("Job", "migrate").is_none());
 }

@@ -26,6 +26,10 @@ data:
   pin: {{ randNumeric 6 | b64enc }}
   id: {{ uuidv4 | b64enc }}
   hex: {{ $hex := "" }}{{ range until 32 }}{{ $hex = print $hex (mod (randNumeric 4 | atoi) 16 | printf "%x") }}{{ end }}{{ b64enc $hex }}
+  short: {{ $short := uuidv4 | replace "-" "" | substr 2 22 }}{{ b64enc $short }}
+  suffixed: {{ printf "%s-prod" uuidv4 | b64enc }}
+  safe: {{ randBytes 30 | replace "+" "-" | replace "/" "_" | b64enc }}
+  optional: "{{ if .Values.auth }}{{ randAlpha 8 | b64enc }}{{ end }}"
   user: {{ .Values.user | b64enc }}
 ---
 apiVersion: v1
@@ -105,6 +109,8 @@ fn a_secret_is_generated_once_and_only_its_settings_change_later() {
     assert_shape(&lab.value("db", "pin"), "[0-9]{6}");
     assert_shape(&lab.value("db", "hex"), "[0-9a-f]{32}");
     assert_shape(&lab.value("db", "id"), "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}");
+    assert_shape(&lab.value("db", "short"), "[0-9a-f]{20}");
+    assert_shape(&lab.value("db", "safe"), "[A-Za-z0-9_-]{40}");
     let start = regex::escape(&format!("level = info # '$(HOME)' \"`id`\" \\ * é\nlogin = \"{password}\"\n"));
     assert_shape(&lab.value("client", "app.conf"), &format!("{start}peer = \"[a-z][A-Za-z0-9]{{9}}\"\n"));
     let metadata = api.get(&path("db")).unwrap()["metadata"].take();
@@ -123,22 +129,33 @@ fn a_secret_is_generated_once_and_only_its_settings_change_later() {
     let file = lab.value("client", "app.conf");
     assert!(file.contains("login = \"r0tated &$\"\n") && lab.data("db") == db, "{file}");
 
-    lab.project.replace("recipes/w/templates/all.yaml", "  user:", "  token: {{ randAscii 12 | b64enc }}\n  user:");
+    lab.project.replace(
+        "recipes/w/templates/all.yaml",
+        "  user:",
+        "  url: {{ print \"db://app:\" $short \"@db\" | b64enc }}\n  user:",
+    );
     lab.deploy("user: root, level: debug").into_iter().for_each(|run| drop(run.ok()));
     assert_eq!(lab.value("client", "app.conf"), file.replace("info", "debug"));
-    let mut now = lab.data("db");
-    assert_eq!(
-        (now.insert("user".into(), b"app".into()).unwrap(), now.remove("token").unwrap().len()),
-        (b"root".into(), 12)
-    );
-    assert_eq!(now, db);
+    let mut wanted = db.clone();
+    wanted.insert("user".into(), "root".into());
+    wanted.insert("url".into(), format!("db://app:{}@db", lab.value("db", "short")).into());
+    assert_eq!(lab.data("db"), wanted);
 
+    lab.deploy("level: debug, auth: true").into_iter().for_each(|run| drop(run.ok()));
+    let optional = lab.value("db", "optional");
+    assert_shape(&optional, "[A-Za-z]{8}");
     lab.project.replace("recipes/w/templates/all.yaml", "  user: {{ .Values.user | b64enc }}\n", "");
     lab.deploy("level: debug").into_iter().for_each(|run| drop(run.ok()));
     assert!(!lab.data("db").contains_key("user") && lab.data("db")["password"] == db["password"]);
+    assert_eq!(lab.value("db", "optional"), optional);
 
     let file = lab.value("client", "app.conf");
     lab.project.replace("recipes/w/templates/all.yaml", "peer = ", "member = ");
     lab.deploy("level: debug").remove(1).exits(1).says("Cannot find the generated value in the key app.conf");
     assert_eq!(lab.value("client", "app.conf"), file);
+
+    // A password cannot be made to match its stored hash.
+    api.delete(&path("client")).unwrap();
+    api.patch(&path("db"), &json!({"data": {"password": null}})).unwrap();
+    lab.deploy("level: debug").remove(1).exits(1).says("cannot be computed from the key hash");
 }

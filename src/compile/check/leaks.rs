@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::blame::{Owned, original_id};
 use super::objects::MOST_FOR_ONE_OBJECT;
@@ -14,6 +14,7 @@ use crate::compile::helm::Helm;
 use crate::compile::transform::Expanded;
 use crate::compile::transform::formula::PLACEHOLDER;
 use crate::kubernetes::{Object, Origin};
+use crate::language::Patch;
 use crate::secrets;
 use crate::secrets::settings::{Authors, holds_only_settings};
 
@@ -55,9 +56,19 @@ pub fn find(Owned { component, object }: Owned, known: &BTreeSet<String>, neighb
 
 /// Returns a Secret of a chart without the values that are only settings. Returns any other object as it is.
 pub fn without_settings(helm: &dyn Helm, expanded: &Expanded, object: &Object, known: &BTreeSet<String>) -> Object {
-    let is_opaque = || ["", "Opaque"].contains(&text(object.field("type"))) || object.body.json().contains(PLACEHOLDER);
-    let is_allowed = || expanded.component.spec.allowed_fields(&object.id).is_whole_object;
-    if !has_payload(object) || !matches!(object.origin, Origin::Chart(_)) || !is_opaque() || is_allowed() {
+    let component = expanded.component;
+    let is_generated = expanded.generated.iter().any(|each| each.object.id == object.id);
+    let is_opaque = || is_generated || ["", "Opaque"].contains(&text(object.field("type")));
+    let is_allowed = || component.spec.allowed_fields(&object.id).is_whole_object;
+    let sets_data = |patch: &Patch| {
+        object.id.matches(&patch.target)
+            && ["data", "stringData"].iter().any(|field| {
+                let written = json!(patch).to_string();
+                written.contains(&format!("\"{field}\"")) || written.contains(&format!("\"/{field}"))
+            })
+    };
+    let is_the_charts = || matches!(object.origin, Origin::Chart(_)) && !component.spec.patches.iter().any(sets_data);
+    if !has_payload(object) || !is_the_charts() || !is_opaque() || is_allowed() {
         return object.clone();
     }
     let chart_text = LazyCell::new(|| {
@@ -65,7 +76,6 @@ pub fn without_settings(helm: &dyn Helm, expanded: &Expanded, object: &Object, k
         let used = files.filter(|(name, _)| !name.ends_with(".md") && !name.contains("crds/"));
         used.map(|(_, bytes)| String::from_utf8_lossy(&bytes).into_owned()).collect::<String>()
     });
-    let component = expanded.component;
     let names = format!("{} {}", component.release, component.namespace);
     let chart_has = |word: &str| names.contains(word) || chart_text.contains(word);
     let authors = Authors { chart_has: &chart_has, values: &component.values.to_value(), known };

@@ -129,7 +129,7 @@ This helper sorts the keys bytewise in that case, and otherwise prints exactly w
 {{/* Takes a random function's name and length. `Random::sample` in formula.rs returns the same strings. */}}
 {{- define "aicr.sample" -}}
   {{- $length := max 0 (last .) | int -}}
-  {{- $pattern := get (dict "randAlpha" "aB" "randNumeric" "9") (first .) | default "aB3" -}}
+  {{- $pattern := get (dict "randAlpha" "aB" "randNumeric" "9" "randBytes" "\xfb\xff\xbf") (first .) | default "aB3" -}}
   {{- $sample := repeat $length $pattern | trunc $length -}}
   {{- if eq (first .) "randBytes" }}{{ b64enc $sample }}{{ else }}{{ $sample }}{{ end -}}
 {{- end -}}
@@ -144,7 +144,12 @@ This helper sorts the keys bytewise in that case, and otherwise prints exactly w
 {{- define "aicr.trace" -}}
   {{- $function := first . -}}
   {{- $string := last . | toString -}}
-  {{- if contains "AICR0TRACE0" $string }}{{ include "aicr.token" . -}}
+  {{- $isTraced := contains "AICR0TRACE0" $string -}}
+  {{- /* Charts also run `replace` over whole manifests. */ -}}
+  {{- if eq $function "replace" }}{{ $isTraced = regexMatch "^AICR0TRACE0[0-9a-f]+Z$" $string }}{{ end -}}
+  {{- if $isTraced }}{{ include "aicr.token" . -}}
+  {{- else if eq $function "replace" }}{{ replace (index . 1) (index . 2) $string -}}
+  {{- else if eq $function "substr" }}{{ substr (index . 1 | int) (index . 2 | int) $string -}}
   {{- else if eq $function "b64enc" }}{{ b64enc $string -}}
   {{- else if eq $function "b64dec" }}{{ b64dec $string -}}
   {{- else if eq $function "sha256sum" }}{{ sha256sum $string -}}

@@ -56,6 +56,8 @@ const TOKENS: &[Substitution] = &[
     ("b64dec", r#"list "b64dec""#, r#" | include "aicr.trace""#),
     ("b64enc", r#"list "b64enc""#, r#" | include "aicr.trace""#),
     ("lower", r#"list "lower""#, r#" | include "aicr.trace""#),
+    ("replace", r#"list "replace""#, r#" | include "aicr.trace""#),
+    ("substr", r#"list "substr""#, r#" | include "aicr.trace""#),
     ("sha256sum", r#"list "sha256sum""#, r#" | include "aicr.trace""#),
     ("trunc", r#"list "trunc""#, r#" | include "aicr.trace""#),
     ("upper", r#"list "upper""#, r#" | include "aicr.trace""#),

@@ -4,7 +4,7 @@
 use super::brought_kinds::BroughtKinds;
 use super::graph::Graph;
 use super::operators::{Definition, Operators};
-use super::pod_webhooks::Subject;
+use super::pod_webhooks::{Subject, is_opt_in, needs_a_driver};
 use super::servers::{self, Index};
 use super::stage::{Contents, CustomResource, StageId};
 use super::waits::Requests;
@@ -276,7 +276,10 @@ impl<'a> Rules<'a> {
                     let mut backends = self.index.backends_of(&webhook["clientConfig"]);
                     backends.retain(|each| objects[*each].is_service_workload());
                     let earlier = backends.iter().map(|each| &stages[*each]).fold(&stages[index], Ord::max);
-                    if !found.graph.follows(earlier, later) {
+                    let mut needed =
+                        backends.iter().flat_map(|each| self.index.needs_of(*each).into_iter().chain([*each]));
+                    let may_need_it = !is_opt_in(webhook) && needed.any(|each| needs_a_driver(&objects[each]));
+                    if !may_need_it && !found.graph.follows(earlier, later) {
                         let name = text(&webhook["name"]);
                         found.graph.add(
                             later,

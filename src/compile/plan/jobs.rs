@@ -42,6 +42,7 @@ pub fn prepare_job(
     let is_chosen = matches!(hook_table::chosen_action(expanded.component, original), Some((HookAction::Run, _)));
     let rerun = match &events {
         Some(events) if !events.at_install() && !is_chosen => Rerun::OnUpgrade,
+        _ if expanded.install_only_jobs.contains(&original.id) && !is_chosen => Rerun::Never,
         Some(_) if !runs_on_upgrades => Rerun::Never,
         _ => Rerun::OnChange,
     };

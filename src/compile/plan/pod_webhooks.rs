@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::servers::matches_resource;
+use super::servers::{device_domains, matches_resource};
 use crate::base::json::{entries, is_truthy, items, text};
 use crate::kubernetes::Object;
 
@@ -42,8 +42,7 @@ impl<'a> Subject<'a> {
         let is_mutating = configuration.id.kind.kind().starts_with("Mutating");
         let selectors = [&webhook["namespaceSelector"], &webhook["objectSelector"]];
         // Cluster infrastructure, such as DNS, may be what the webhook itself needs.
-        let is_exempt = self.workload.id.namespace.as_deref() == Some("kube-system")
-            && !selectors.into_iter().any(asks_for_a_label);
+        let is_exempt = self.workload.id.namespace.as_deref() == Some("kube-system") && !is_opt_in(webhook);
         if (!is_mutating && webhook["failurePolicy"] == "Ignore")
             || is_exempt
             || !selects(selectors[0], &self.namespace_labels)
@@ -75,6 +74,21 @@ fn selects(selector: &Value, labels: &Value) -> bool {
     };
     entries(&selector["matchLabels"]).all(|(key, value)| labels[key] == *value)
         && items(&selector["matchExpressions"]).iter().all(holds)
+}
+
+/// Whether a webhook affects only the namespaces or objects that have a certain label.
+pub fn is_opt_in(webhook: &Value) -> bool {
+    [&webhook["namespaceSelector"], &webhook["objectSelector"]].into_iter().any(asks_for_a_label)
+}
+
+/// Whether a workload needs a volume or a device, which any other workload may have to provide first.
+pub fn needs_a_driver(workload: &Object) -> bool {
+    let volumes = workload.pod_spec().map(|pod| items(&pod["volumes"])).unwrap_or_default();
+    volumes
+        .iter()
+        .any(|volume| ["persistentVolumeClaim", "ephemeral", "csi"].iter().any(|kind| volume[kind].is_object()))
+        || is_truthy(&workload.field("spec")["volumeClaimTemplates"])
+        || !device_domains(workload).is_empty()
 }
 
 fn asks_for_a_label(selector: &Value) -> bool {
@@ -133,6 +147,11 @@ mod tests {
         let all_pods = project("Mutating", "pods", "");
         assert!(!follows(all_pods.clone().set("w", "dependsOn: [web]")));
         assert!(!follows(all_pods.clone().set("web", "namespace: kube-system")));
+        let stateful = all_pods.world.work_tree["recipes/w.yaml"].replace(
+            "spec: {containers",
+            "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], containers",
+        );
+        assert!(!follows(all_pods.clone().manifests("w", &stateful)));
         let described =
             all_pods.set("w", "manifests: null, files: [w.yaml]").facts("w", "injects: [example.com/queue]");
         assert!(!follows(described.clone()));

@@ -80,7 +80,10 @@ fn last_early_wave(objects: &[Object], running: &[usize]) -> Option<i64> {
         |object: &&Object| object.pod_spec().is_some() && !object.is_job_or_pod() && is_ordered_by_wave(object);
     let last_workload = objects.iter().filter(is_workload).map(wave_of).max()?;
     let jobs = running.iter().map(|index| &objects[*index]).filter(|job| is_ordered_by_wave(job));
-    jobs.map(wave_of).filter(|wave| *wave < last_workload).max()
+    // A resource of the component's own operator always follows the workloads, and a later Job may need it.
+    let kinds: BTreeSet<_> = objects.iter().filter_map(|object| Some(&object.body.crd.as_ref()?.kind)).collect();
+    let first_resource = objects.iter().filter(|object| kinds.contains(&object.id.kind)).map(wave_of).min();
+    jobs.map(wave_of).filter(|wave| *wave < last_workload && first_resource.is_none_or(|first| *wave < first)).max()
 }
 
 /// Returns the objects that go before the workloads, and the hooks that run after them.
@@ -179,6 +182,10 @@ mod tests {
             assert_eq!(plan.waits_of("w-setup"), ["Job/migrate: a setup Job must finish first"]);
             assert_eq!(Sandbox::of(&(migrate(0) + &deployment("app", 0))).plan().stage_of("Job/migrate"), "w");
         }
+        let database =
+            crate::testing::objects::widget_operator() + &crate::testing::objects::resource("Widget", "db", "");
+        let migrate = in_wave(job("migrate", "", ""), &wave(1));
+        assert_eq!(Sandbox::of(&(database + &migrate + &deployment("app", 2))).plan().stage_of("Job/migrate"), "w");
         let late = in_wave(job("seed", "", ""), &format!("argocd.argoproj.io/hook: PostSync, {}", wave(-1)));
         assert_eq!(Sandbox::of(&(late + &deployment("app", 0))).plan().stage_of("Job/seed"), "w");
     }

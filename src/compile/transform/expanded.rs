@@ -22,6 +22,8 @@ pub struct Expanded<'a> {
     pub installed_crds: Vec<Crd>,
     /// The webhook configurations that the component's charts render on an upgrade.
     pub webhooks_on_upgrade: Vec<Object>,
+    /// The Jobs that the charts do not render on an upgrade.
+    pub install_only_jobs: Vec<ObjectId>,
     /// The objects that `omit` removed.
     pub omitted: Vec<ObjectId>,
     /// The objects that differed in a second render, with the fields that differed.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::expanded::Expanded;
 use super::images::Locator;
-use super::variation::{differing_objects, variations};
+use super::variation::{differing_objects, missing_jobs, variations};
 use super::{edit, normalise, random};
 use crate::base::diagnostic::{Report, Result};
 use crate::compile::helm::Helm;
@@ -39,6 +39,9 @@ impl Finisher<'_> {
             if let Some(other) =
                 self.with_renders(self.renders.iter().map(|each| each.by_mode.get(&mode).cloned()).collect())
             {
+                if mode == RenderMode::Upgrade {
+                    expanded.install_only_jobs = missing_jobs(&expanded.objects, &other, &expanded.unstable);
+                }
                 let found = variations(mode, self.renders, &expanded.objects, &other);
                 // A test render has other random values too.
                 expanded

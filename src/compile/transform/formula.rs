@@ -70,7 +70,10 @@ pub enum Function {
     Sha256,
     Lower,
     Upper,
-    Truncate(usize),
+    /// The bytes from one offset up to another.
+    Slice(usize, usize),
+    /// Replaces or deletes a punctuation mark.
+    Replace(u8, Option<u8>),
 }
 
 impl Random {
@@ -82,7 +85,8 @@ impl Random {
             Source::Letters => repeated("aB"),
             Source::Digits => repeated("9"),
             Source::Hexadecimal => repeated("f"),
-            Source::Bytes => BASE64.encode(repeated("aB3").as_bytes()),
+            // These bytes give `+/+/`, so that a function which changes such characters shows.
+            Source::Bytes => BASE64.encode(Vec::from_iter([0xfb, 0xff, 0xbf].into_iter().cycle().take(self.length))),
             Source::Uuid => SAMPLE_UUID.trim_matches('"').to_owned(),
         }
     }
@@ -124,9 +128,20 @@ impl Formula {
             "sha256sum" => Function::Sha256,
             "lower" => Function::Lower,
             "upper" => Function::Upper,
-            _ => Function::Truncate(number()?),
+            "trunc" => Function::Slice(0, number()?),
+            "substr" => Function::Slice(number()?, usize::try_from(call.get(2)?.as_u64()?).ok()?),
+            _ => match [text(call.get(1)?).as_bytes(), text(call.get(2)?).as_bytes()] {
+                [[old], new @ ([] | [_])] if [*old].iter().chain(new).all(|mark| b"-+/=_.".contains(mark)) => {
+                    Function::Replace(*old, new.first().copied())
+                }
+                _ => return None,
+            },
         };
-        Some(Self(vec![Part::Call(function, Self::parse(last)?)]))
+        let argument = Self::parse(last)?;
+        // The Job keeps each result in a shell variable, which would lose a final newline.
+        let is_one_line = || argument.0.iter().all(|part| !matches!(part, Part::Text(text) if text.contains('\n')));
+        let is_encoded = matches!(function, Function::Base64Encode | Function::Sha256);
+        if is_encoded || is_one_line() { Some(Self(vec![Part::Call(function, argument)])) } else { None }
     }
 
     /// Returns the formula of this string decoded from Base64. Returns `None` for a constant that is not UTF-8.
@@ -157,7 +172,11 @@ impl Formula {
                         Function::Sha256 => Digest::of([argument]).full().into(),
                         Function::Lower => argument.to_ascii_lowercase(),
                         Function::Upper => argument.to_ascii_uppercase(),
-                        Function::Truncate(length) => argument.into_iter().take(*length).collect(),
+                        Function::Slice(start, end) => argument.into_iter().take(*end).skip(*start).collect(),
+                        Function::Replace(old, new) => argument
+                            .into_iter()
+                            .filter_map(|byte| if byte == *old { *new } else { Some(byte) })
+                            .collect(),
                     }
                 }
             });

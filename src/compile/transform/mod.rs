@@ -115,6 +115,7 @@ fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Re
         linked_charts: product.linked_charts.clone(),
         installed_crds: installed_crds(component),
         webhooks_on_upgrade: webhooks.cloned().collect(),
+        install_only_jobs: Vec::new(),
         omitted: Vec::new(),
         unstable: BTreeMap::new(),
         generated: Vec::new(),

@@ -60,6 +60,16 @@ pub fn differing_objects(first: &[Object], second: &[Object]) -> BTreeMap<Object
     differing
 }
 
+/// Returns the Jobs of `usual` that another render lacks. A Job whose name is random is not among them.
+pub fn missing_jobs(
+    usual: &[Object],
+    other: &[Object],
+    unstable: &BTreeMap<ObjectId, Vec<FieldPath>>,
+) -> Vec<ObjectId> {
+    let jobs = usual.iter().filter(|job| job.is_job_or_pod() && !unstable.contains_key(&job.id));
+    jobs.filter(|job| other.iter().all(|each| each.id != job.id)).map(|job| job.id.clone()).collect()
+}
+
 /// Returns the Job of `other` that is a Job of `own` under another name, as happens if the name is random.
 fn renamed<'a>(job: &Object, own: &[Object], other: &'a [Object]) -> Option<&'a Object> {
     let is_like = |each: &&Object| each.id.kind == job.id.kind && each.origin.to_string() == job.origin.to_string();

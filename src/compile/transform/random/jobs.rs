@@ -179,7 +179,11 @@ fn namespace_of(secret: &GeneratedSecret) -> &str {
 /// Returns a Secret without its data, as JSON that ends with `metadata`.
 fn manifest_of(secret: &GeneratedSecret) -> String {
     let object = &secret.object;
-    let settings = secret.keys.iter().filter(|(_, formula)| formula.randoms().is_empty()).map(|(key, _)| key.as_str());
+    let settings = secret
+        .keys
+        .iter()
+        .filter(|(_, formula)| formula.has_text() && formula.randoms().is_empty())
+        .map(|(key, _)| key.as_str());
     // The version labels would go stale, or else the Jobs would run at every upgrade.
     let additions = json!({
         "labels": {GENERATED: "true", "helm.sh/chart": null, "chart": null, "app.kubernetes.io/version": null},

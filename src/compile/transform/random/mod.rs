@@ -23,7 +23,9 @@ use crate::compile::helm::render::RenderMode;
 use crate::compile::stack::Stack;
 use crate::kubernetes::{Object, ObjectId};
 use crate::language::Target;
+use crate::secrets;
 
+const POD_ANNOTATIONS: &str = "spec.template.metadata.annotations";
 /// A variable of the Job holds each part of a Secret, and Linux limits a variable to 128 KiB.
 const LONGEST_VALUE: usize = 120_000;
 
@@ -43,28 +45,34 @@ pub fn resolve(
     // These objects have a certificate or the time, for which there is no sample.
     let without_samples = differing_objects(&expanded.objects, &with_samples);
     let has_samples = |id: &ObjectId| expanded.unstable.contains_key(id) && !without_samples.contains_key(id);
-    let (secrets, others): (Vec<_>, Vec<_>) = expanded
+    let (random_secrets, others): (Vec<_>, Vec<_>) = expanded
         .objects
         .iter()
         .filter(|object| has_samples(&object.id))
         .cloned()
         .partition(|object| object.id.is("Secret"));
     for object in others {
-        if expanded.unstable[&object.id].iter().all(|field| is_annotation(field) || is_name_of_job(&object, field)) {
+        if expanded.unstable[&object.id]
+            .iter()
+            .all(|field| is_harmless_annotation(&object, field, repeat) || is_name_of_job(&object, field))
+        {
             follow_configuration(&mut expanded.objects, &object, &expanded.unstable[&object.id]);
             expanded.unstable.remove(&object.id);
         }
     }
-    let secrets = Vec::from_iter(secrets.into_iter().filter(is_installed));
-    if secrets.is_empty() {
+    let random_secrets = Vec::from_iter(random_secrets.into_iter().filter(is_installed));
+    if random_secrets.is_empty() {
         return Ok(Vec::new());
     }
     let traced = render_in(RenderMode::Trace)?.unwrap_or_default();
-    for object in secrets {
-        let [traced, repeat] = [&traced[..], repeat].map(|objects| objects.iter().find(|each| each.id == object.id));
+    for object in random_secrets {
+        let [its_trace, its_repeat] =
+            [&traced[..], repeat].map(|objects| objects.iter().find(|each| each.id == object.id));
         let is_in_data = |field: &FieldPath| field.is_under("data") || field.is_under("stringData");
-        if expanded.unstable[&object.id].iter().all(|field| is_in_data(field) || is_annotation(field))
-            && let Some(keys) = traced.zip(repeat).and_then(|(traced, repeat)| formulas(&object, traced, repeat))
+        if expanded.unstable[&object.id]
+            .iter()
+            .all(|field| is_in_data(field) || is_harmless_annotation(&object, field, repeat))
+            && let Some(keys) = its_trace.zip(its_repeat).and_then(|(traced, repeat)| formulas(&object, traced, repeat))
         {
             expanded.unstable.remove(&object.id);
             expanded.objects.retain(|each| each.id != object.id);
@@ -76,6 +84,21 @@ pub fn resolve(
 
 pub fn is_annotation(field: &FieldPath) -> bool {
     field.names().nth_back(1) == Some("annotations") && field.0.iter().all(|step| matches!(step, Step::Field(_)))
+}
+
+/// Whether an annotation only tells one render from another: it is a checksum, or a random word on a pod.
+/// Any other annotation may carry a password, for which the sample must never stand in.
+fn is_harmless_annotation(object: &Object, field: &FieldPath, repeat: &[Object]) -> bool {
+    let is_same = |other: &&Object| other.id == object.id;
+    let document = repeat.iter().find(is_same).unwrap_or(object).to_value();
+    let value = text(field.names().fold(&document, |value, key| &value[key]));
+    let is_word = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_+/=".contains(&byte));
+    let is_checksum = ["checksum", "hash", "sha"].iter().any(|word| field.last_name().to_lowercase().contains(word));
+    let is_password =
+        |secret: &Object| secrets::payloads_in(&secret.to_value()).iter().any(|payload| payload.contains(value));
+    // A short word could be in a Secret by chance.
+    let is_shared = || value.len() >= 8 && repeat.iter().filter(|each| each.id.is("Secret")).any(is_password);
+    is_annotation(field) && is_word && (is_checksum || (field.is_under(POD_ANNOTATIONS) && !is_shared()))
 }
 
 /// A Job gets a name of its own for each run, so it needs no random suffix.
@@ -98,7 +121,7 @@ fn follow_configuration(objects: &mut [Object], workload: &Object, fields: &[Fie
     };
     let checksum = Digest::of(objects.iter().filter(is_read).map(|each| each.body.json()));
     let mut document = workload.to_value();
-    for field in fields.iter().filter(|field| field.is_under("spec.template.metadata.annotations")) {
+    for field in fields.iter().filter(|field| field.is_under(POD_ANNOTATIONS)) {
         let value = &mut document["spec"]["template"]["metadata"]["annotations"][field.last_name()];
         if text(value).len() < SHORTEST_CHECKSUM || !text(value).bytes().all(|byte| byte.is_ascii_hexdigit()) {
             *value = checksum.short().into();

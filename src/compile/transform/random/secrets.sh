@@ -1,6 +1,6 @@
 # The functions that create and update generated Secrets. No value is printed, or passed in a program's arguments.
 set -euf
-for program in base64 head sha256sum tr; do
+for program in base64 head sha256sum tail tr; do
   command -v $program > /dev/null || { echo "The image has no $program."; exit 1; }
 done
 
@@ -14,36 +14,53 @@ encode() { base64 | tr -d '\n'; }
 sha256() { sha256sum | head -c 64; }
 
 # Namespace and name of the Secret that the next functions work on.
-secret() { namespace=$1 name=$2 data= stored=; }
+secret() { namespace=$1 name=$2 data= stored= former=; }
 
-get() { kubectl get secret "$name" -n "$namespace" --ignore-not-found -o go-template="$1"; }
+# Reads the Secret. `stored` is empty if it does not exist. `former` has the keys that were settings until now.
+load() {
+  former='{{with .metadata.annotations}}{{or (index . "aicr.dev/settings") ""}}{{end}}'
+  stored='{{.metadata.resourceVersion}}{{range $key, $value := .data}} {{$key}}={{$value}}{{end}}'
+  stored=`kubectl get secret "$name" -n "$namespace" --ignore-not-found -o go-template="$former:$stored"`
+  former=${stored%%:*} stored=${stored#*:}
+}
 
-# Reads the Secret. `stored` is empty if it does not exist.
-load() { stored=`get '{{.metadata.resourceVersion}}{{range $key, $value := .data}} {{$key}}={{$value}}{{end}}'`; }
-has() { case "$stored" in *" $1="*) return 0 ;; esac; return 1; }
+# Whether a key has a value that is not empty.
+has() { case "$stored " in *" $1= "*) return 1 ;; *" $1="*) return 0 ;; esac; return 1; }
 
-# A variable, a key, and the text before and after a generated value. Sets the variable to the stored value.
+refuse() { echo "$1"; echo "No Secret was changed. Make the new change by hand, or delete that key to get a new value."; exit 1; }
+
+# A key, and a missing key that is made from the same random value.
+refuse_beside() { ! has "$1" || refuse "The key $2 cannot be computed from the key $1 of the Secret $name."; }
+
+# A variable, a key, the text before and after a generated value, and its length. Sets the variable to the stored value.
 recover() {
   has "$2" || return 0
+  lost="Cannot find the generated value in the key $2 of the Secret $name."
   found=${stored#*" $2="}
-  found=`printf %s "${found%% *}" | base64 -d`
+  found=`printf %s "${found%% *}" | base64 -d; echo .`
+  found=${found%.}
   if [ -n "$3" ]; then
     rest=${found#*"$3"}
-    if [ "$rest" = "$found" ] || [ "${rest#*"$3"}" != "$rest" ]; then
-      echo "Cannot find the generated value in the key $2 of the Secret $name, so the Secret stays as it is."
-      echo "Make the new change to that key by hand, or delete the key to get a new value."
-      exit 1
-    fi
+    [ "$rest" != "$found" ] && [ "${rest#*"$3"}" = "$rest" ] || refuse "$lost"
     found=$rest
   fi
-  if [ -n "$4" ]; then end=${4%"${4#?}"}; found=${found%%"$end"*}; fi
+  if [ -n "$4" ]; then
+    end=${4%"${4#?}"}
+    start=`printf %s "$found" | head -c "$5"`
+    # A value that someone has replaced may have another length. It then ends at a mark that no value has.
+    case $end in
+      [A-Za-z0-9+/=_-]) case $found in "$start$end"*) found=$start ;; *) refuse "$lost" ;; esac ;;
+      *) case $found in *"$end"*) found=${found%%"$end"*} ;; *) refuse "$lost" ;; esac ;;
+    esac
+  fi
   eval "$1=\$found"
 }
 
-# A key, and its value in Base64. `generated` never changes a stored key, and `setting` does.
+# A key, and its value in Base64. `setting` replaces a stored value, and `generated` never does.
 add() { data="$data${data:+,}\"$1\":$2"; }
-generated() { has "$1" || add "$1" "\"$2\""; }
 setting() { add "$1" "\"$2\""; }
+generated() { has "$1" || setting "$1" "$2"; }
+blank() { case " $former " in *" $1 "*) setting "$1" "" ;; *) generated "$1" "" ;; esac; }
 
 # The Secret as JSON without its data, and with `metadata` last.
 create() {
@@ -59,7 +76,6 @@ create() {
 # The same JSON, and all keys of the Secret. This also deletes the settings that the chart no longer has.
 update() {
   [ -n "$stored" ] || return 0
-  former=`get '{{with .metadata.annotations}}{{or (index . "aicr.dev/settings") ""}}{{end}}'`
   for key in $former; do
     case " $2 " in *" $key "*) ;; *) add "$key" null ;; esac
   done
