@@ -49,6 +49,15 @@ fn few(entries: &[String]) -> String {
     if entries.len() > MOST { format!("{shown} and {} more", entries.len() - MOST) } else { shown }
 }
 
+/// Says which resources a removal waits for.
+fn once_deleted<'a>(kinds: impl IntoIterator<Item = &'a GroupKind>) -> String {
+    let kinds = join(kinds.into_iter().map(GroupKind::kind));
+    if kinds.is_empty() {
+        return kinds;
+    }
+    format!(" once users have deleted every {kinds} (its other kinds need no operator to be deleted)")
+}
+
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -63,12 +72,7 @@ impl fmt::Display for Note {
                 write!(f, "{component} leaves Git, and keeps running because of `retain`")
             }
             Self::ComponentRemoved { component, waits_for, .. } => {
-                write!(f, "{component} is removed")?;
-                if !waits_for.is_empty() {
-                    write!(f, " once users have deleted every {}", join(waits_for.iter().map(GroupKind::kind)))?;
-                    f.write_str(" (its other kinds need no operator to be deleted)")?;
-                }
-                f.write_str("; any CRDs, Namespaces and PVCs stay")
+                write!(f, "{component} is removed{}; any CRDs, Namespaces and PVCs stay", once_deleted(waits_for))
             }
             Self::RemovalUntracked { component } => {
                 write!(f, "the output stops tracking the removal of {component}: make sure that it has finished")

@@ -394,6 +394,7 @@ mod tests {
             json!({"password": "$(PASSWORD)", "token": "", "apiKey": "ENC[AES256_GCM,data:a1]"}),
             json!({"secretKeys": {"adminPassword": "admin-password"}, "secretKey": "token"}),
             json!({"url": "postgres://app:${PASSWORD}@db", "maxToken": 4096}),
+            json!({"AUTH_TOKEN": "jwt,key-file=/certs/a.pem,ttl=10m", "INITIAL_CLUSTER_TOKEN": "store-a1"}),
             json!({"generate": {"kind": "Secret", "data": {"a": "{{ request.object.data.a }}"}}}),
             json!({"a": "password: \"$email-password\"\npassword = \"@{store:word}\"\npassword: \"os.environ/WORD\""}),
             json!({"a": "\"password\": \"Wachtwoord\"", "b": "# Password SHA256 hashes", "c": "/?token=$oauth2_token;"}),

@@ -41,12 +41,14 @@ pub fn meaning_of(name: &str) -> Meaning {
         |pair: &[String]| MODEL_TOKENS.split(' ').any(|each| each == pair[0]) && pair[1].starts_with("token");
     let counts_tokens = (has("max min num") && has("token tokens") && !has("mind io"))
         || (words.windows(2).any(is_model_token) && !has("password passwd secret key"));
+    // This token of etcd's only tells one cluster from another.
+    let is_cluster_id = joined.ends_with("initialclustertoken");
     let is_upstream = last == "pass" && has("fastcgi grpc uwsgi");
     // In Vault, a `secret_id` is a password.
     let is_reference =
         (REFERENCES.split(' ').any(|each| each == last) && !joined.ends_with("vaultsecretid")) || names_a_secret;
     let stem = if ENVIRONMENTS.split(' ').any(|each| each == last) { joined.trim_end_matches(last) } else { &joined };
-    if is_reference || is_switch || counts_tokens || is_upstream || has("checksum") {
+    if is_reference || is_switch || counts_tokens || is_upstream || is_cluster_id || has("checksum") {
         Meaning::Harmless
     } else if name.ends_with("SECRET_KEY") {
         Meaning::Likely

@@ -88,7 +88,8 @@ pub fn is_setting(text: &str) -> bool {
 pub fn is_placeholder(text: &str) -> bool {
     // A reference in a command line or config file may have been cut at a space, so only its start is matched.
     const SIGNS: [&str; 4] = ["{{", "${", "$(", "%s"];
-    // Bracketed text, a file path, a path in a secret store, Argo CD's `$a.b`, a dummy word or method name, or a masked value.
+    // Bracketed text, a file path, a path in a secret store, Argo CD's `$a.b`, a dummy word or method name,
+    // a masked value, or a method with its options.
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r"\[.*\]|\(.*|%.*%",
@@ -97,6 +98,7 @@ pub fn is_placeholder(text: &str) -> bool {
             r"\$[a-z][a-z0-9-]*(?:[.:][a-z][a-z0-9_-]*)*[.:][a-z][A-Za-z_-]*",
             r"(?i-u:empty|dummy|unused|not[-_]needed|placeholder|scram-sha-[0-9]+)",
             r".*(?:\*\*\*|xxx|XXX).*",
+            r"[a-z]+(?:,[a-z-]+=[A-Za-z0-9_./-]+){2,}",
         ];
         pattern(&format!("^(?:{})$", forms.join("|")))
     });

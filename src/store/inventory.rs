@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::guard::GuardPod;
-use super::output::JOB_NAME;
 use crate::base::json::{is_default, text};
 use crate::base::yaml;
 use crate::kubernetes::{GroupKind, KubernetesVersion, Namespace, ObjectId, Scope};
 use crate::language::{ClusterName, ComponentName, Delivery, Destination, Layout, ReleaseName, Target};
 
 pub const INVENTORY_FILE: &str = "inventory.yaml";
+/// The annotation that holds a Job's original name, without the hash of its spec.
+pub const JOB_NAME: &str = "aicr.dev/task";
 pub const INVENTORY_FORMAT: u32 = 3;
 pub const DEFAULT_STORED_VERSION: &str = "v1";
 

@@ -18,9 +18,6 @@ pub const CLUSTER_LABEL: &str = "aicr.dev/cluster";
 pub const COMPONENT_LABEL: &str = "aicr.dev/component";
 pub const STAGE_LABEL: &str = "aicr.dev/stage";
 
-/// The annotation that holds a Job's original name, without the hash of its spec.
-pub const JOB_NAME: &str = "aicr.dev/task";
-
 /// The annotation by which a gate checks that an object is from the same commit as the gate.
 pub const DIGEST: &str = "aicr.dev/digest";
 

@@ -101,7 +101,9 @@ fn a_secret_is_generated_once_and_only_its_settings_change_later() {
     let runs = lab.deploy("");
     assert_eq!(runs.len(), 1, "a first install has no Job that can update a Secret");
     let password = lab.value("db", "password");
-    runs.into_iter().for_each(|run| drop(run.ok().omits(&password)));
+    for run in runs {
+        run.ok().omits(&password);
+    }
     assert_shape(&password, "[A-Za-z0-9]{24}");
     assert!(!password.contains("aB3aB3") && lab.project.tree("out").values().all(|file| !file.contains("aB3aB3")));
     assert_eq!(lab.value("db", "hash"), sha256(&password)[..40].to_uppercase());
@@ -134,18 +136,24 @@ fn a_secret_is_generated_once_and_only_its_settings_change_later() {
         "  user:",
         "  url: {{ print \"db://app:\" $short \"@db\" | b64enc }}\n  user:",
     );
-    lab.deploy("user: root, level: debug").into_iter().for_each(|run| drop(run.ok()));
+    for run in lab.deploy("user: root, level: debug") {
+        run.ok();
+    }
     assert_eq!(lab.value("client", "app.conf"), file.replace("info", "debug"));
     let mut wanted = db.clone();
     wanted.insert("user".into(), "root".into());
     wanted.insert("url".into(), format!("db://app:{}@db", lab.value("db", "short")).into());
     assert_eq!(lab.data("db"), wanted);
 
-    lab.deploy("level: debug, auth: true").into_iter().for_each(|run| drop(run.ok()));
+    for run in lab.deploy("level: debug, auth: true") {
+        run.ok();
+    }
     let optional = lab.value("db", "optional");
     assert_shape(&optional, "[A-Za-z]{8}");
     lab.project.replace("recipes/w/templates/all.yaml", "  user: {{ .Values.user | b64enc }}\n", "");
-    lab.deploy("level: debug").into_iter().for_each(|run| drop(run.ok()));
+    for run in lab.deploy("level: debug") {
+        run.ok();
+    }
     assert!(!lab.data("db").contains_key("user") && lab.data("db")["password"] == db["password"]);
     assert_eq!(lab.value("db", "optional"), optional);
 

@@ -1,7 +1,7 @@
 //! Public charts, each as a user's own component. `scripts/test --exhaustive` takes all of them, and CI a seeded sample.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use aicr::Target;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ fn chosen() -> Vec<(String, PathBuf)> {
 }
 
 /// The components for a chart and its prerequisites.
-fn components_for(project: &Project, name: &str, archive: &PathBuf) -> Value {
+fn components_for(project: &Project, name: &str, archive: &Path) -> Value {
     let settings = parse(include_str!("wide-charts.yaml"))[name].take();
     let for_helm = parse(&std::fs::read_to_string(test_data("wide-charts/values.json")).unwrap())[name].take();
     let mut values = json!({});
@@ -121,7 +121,10 @@ fn argocd_differences(path: &str, wanted: &Value, live: &Value, is_typed: bool, 
 fn differences_after_applying(api: &Api, target: &str, object: &Value) -> Vec<String> {
     let mut live = Value::Null;
     eventually(&identity(object), || match api.try_apply(object, "") {
-        Ok(stored) => Ok(live = stored),
+        Ok(stored) => {
+            live = stored;
+            Ok(())
+        }
         Err((404 | 429 | 503, reason)) => Err(reason),
         Err(failure) => panic!("{} was rejected: {failure:?}", identity(object)),
     });

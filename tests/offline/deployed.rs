@@ -149,13 +149,13 @@ fn one_compile_reports_everything_that_there_is_to_decide() {
     let project = deployed(&deployment("web", ""), "");
     let secret = manifest("v1", "Secret", "login", "", "stringData: {word: hunter}");
     let unserved = manifest("example.com/v1", "Widget", "one", "", "");
-    let objects = deployment("web", "").replace("app: web", "app: other") + &job("tidy", "pre-upgrade", "") + &secret;
+    let objects = deployment("web", "").replace("app: web", "app: other") + &secret;
     project.write("recipes/objects.yaml", &(objects + &unserved));
-    project.aicr("compile").refused("Job/tidy").says("Secret login").says("Widget").says("immutable/Deployment/web");
+    project.aicr("compile").refused("Secret login").says("Widget").says("immutable/Deployment/web");
 
     project.write("recipes/broken.yaml", "a: {{vars.missing}}");
     project.components("w: {manifests: [objects.yaml]}, broken: {manifests: [broken.yaml]}");
-    project.aicr("compile").refused("vars.missing").says("Job/tidy").says("Secret login");
+    project.aicr("compile").refused("vars.missing").says("Secret login");
     assert_eq!(project.git("status --porcelain out"), "");
 }
 

@@ -25,6 +25,7 @@ use super::transform::images::Locator;
 use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
+use crate::compile::transform::random::is_annotation;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
 use crate::secrets;
@@ -58,12 +59,16 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         let outlines = Vec::from_iter(each.generated.iter().map(GeneratedSecret::outline));
         let undeployed =
             outlines.iter().chain(plan.cleanup_objects(&component.name)).map(|object| Owned { component, object });
-        let (unstable, stable): (Vec<Owned>, Vec<Owned>) = own
-            .iter()
-            .copied()
-            .chain(undeployed)
-            .partition(|owned| each.unstable.contains_key(&original_id(owned.object)));
-        let leaks = check_contents(world, stack, each, &stable, report);
+        let mut all = Vec::from_iter(own.iter().copied().chain(undeployed));
+        let is_unstable = |owned: &Owned| each.unstable.contains_key(&original_id(owned.object));
+        let unstable = Vec::from_iter(all.iter().copied().filter(is_unstable));
+        // An object whose checksum varies is checked now, so that its other faults need no second round.
+        all.retain(|owned| {
+            each.unstable.get(&original_id(owned.object)).is_none_or(|fields| {
+                !trial::has_payload(owned.object) && !fields.is_empty() && fields.iter().all(is_annotation)
+            })
+        });
+        let leaks = check_contents(world, stack, each, &all, report);
         credentials::refuse(world, each, &unstable, &leaks, report);
         objects::warn_of_variations(each, plan, report);
     }

@@ -36,10 +36,11 @@ pub fn name_jobs(
         let mut job =
             JobRecord { stage: stage.id.to_string(), deployed: Some(planned.clone()), planned, is_for_upgrades };
         let has_record = previous.is_some_and(|previous| previous.inventory.components.contains_key(component));
+        let is_past_install = job_policy.rerun == Rerun::Never && has_record;
         if is_for_upgrades {
             job.deployed = upgrade_job_name(job_history, (component, &components[component]), job_policy, &job.planned);
             names.extend(job_policy.used_alone.iter().filter(|_| job.deployed.is_none()).map(|id| (id.clone(), None)));
-        } else if !job_policy.is_hook && !job_policy.keeps_name && !(job_policy.rerun == Rerun::Never && has_record) {
+        } else if !job_policy.is_hook && !job_policy.keeps_name && !is_past_install {
             job.deployed = Some(plain_job_name(plan, job_history, component, job_policy, &job.planned));
         } else if let Some(previous) = previous {
             job.deployed = deployed_name(previous, component, job_policy, &job);

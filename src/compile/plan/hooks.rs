@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::decision::{Decision, Outcome};
 use super::hook_table::{self, Events};
-use super::member::{Kept, Member, Phase};
+use super::member::{Kept, Member};
 use super::stage::JobPolicy;
+use super::weights::Phase;
 use super::{cleanup, jobs, usage, weights};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::compile::sources::linked_summary::LinkedChartSummary;

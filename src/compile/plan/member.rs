@@ -2,6 +2,7 @@
 
 use super::cleanup::Cleanup;
 use super::stage::JobPolicy;
+use super::weights::Phase;
 use crate::compile::stack::Component;
 use crate::compile::transform::Expanded;
 use crate::kubernetes::Object;
@@ -20,18 +21,6 @@ pub struct Kept {
     pub phase: Phase,
     pub is_marked_keep: bool,
     pub job_policy: Option<JobPolicy>,
-}
-
-/// When an object is applied, according to hook weights.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    /// In this setup step, because the object is a Job of that step, or such a Job refers to it.
-    Setup(usize),
-    /// In this setup step, only because of the object's own hook weight.
-    SetupByWeight(usize),
-    Main,
-    /// In this step after the first post-install Jobs.
-    Post(usize),
 }
 
 impl Member<'_> {

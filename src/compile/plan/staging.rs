@@ -4,9 +4,10 @@ use crate::kubernetes::network;
 use std::collections::BTreeSet;
 
 use super::decision::Decision;
-use super::member::{Kept, Member, Phase};
+use super::member::{Kept, Member};
 use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId, add_objects};
+use super::weights::Phase;
 use super::{mentions, roles, usage};
 use crate::compile::load::project::Project;
 use crate::compile::stack::Component;

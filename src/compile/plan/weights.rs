@@ -4,9 +4,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::hook_table::Events;
-use super::member::Phase;
 use super::{mentions, usage};
 use crate::kubernetes::Object;
+
+/// When an object is applied, according to hook weights.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// In this setup step, because the object is a Job of that step, or such a Job refers to it.
+    Setup(usize),
+    /// In this setup step, only because of the object's own hook weight.
+    SetupByWeight(usize),
+    Main,
+    /// In this step after the first post-install Jobs.
+    Post(usize),
+}
 
 /// Returns the phase of each object that is not in [`Phase::Main`]. `running` holds the Jobs that are run.
 pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {

@@ -11,11 +11,13 @@ const HOOK: &str = "helm.sh/hook";
 /// Returns such Jobs as upgrade hooks, with the other objects that only an upgrade has.
 pub fn find(helm: &dyn Helm, render: &Render) -> Result<Vec<Object>> {
     let Some(repeat) = render.by_mode.get(&RenderMode::Upgrade) else { return Ok(Vec::new()) };
+    let has_random_name = |usual: &Object| {
+        render.repeat.as_ref().is_some_and(|again| again.objects.iter().all(|each| each.id != usual.id))
+    };
     let is_at_install = |object: &Object| {
         let mut usual = render.result.objects.iter().filter(|usual| usual.id.kind == object.id.kind);
-        // The names differ if they are random.
         usual.any(|usual| {
-            usual.id == object.id || (render.repeat.is_some() && usual.origin.to_string() == object.origin.to_string())
+            usual.id == object.id || (has_random_name(usual) && usual.origin.to_string() == object.origin.to_string())
         })
     };
     let is_upgrade_job = |object: &Object| {
