@@ -86,7 +86,7 @@ impl Kubernetes {
         server.args(["--watch-cache=false", "--etcd-compaction-interval=0"]);
         let api = Api::new(port);
         let webhooks = flags.contains(&THROUGH_TUNNEL).then(|| Webhooks::start(api.clone(), home));
-        server.env("GOGC", "300").env("SSL_CERT_FILE", home.join("ca.crt"));
+        server.env("SSL_CERT_FILE", home.join("ca.crt"));
         let server = Process::start(&mut server, &home.join("apiserver.log"));
 
         let path = home.join("kubeconfig");

@@ -60,6 +60,8 @@ pub fn sealed(program: impl AsRef<std::ffi::OsStr>, folder: &Path) -> Command {
         .env("PATH", std::env::var_os("PATH").unwrap())
         .env("HOME", folder)
         .env("TMPDIR", folder)
+        // The servers are written in Go, and short of CPU rather than of memory.
+        .env("GOGC", "300")
         .current_dir(folder);
     command
 }
