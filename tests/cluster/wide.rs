@@ -7,9 +7,9 @@ use aicr::Target;
 use serde_json::{Value, json};
 
 use crate::harness::api::Api;
-use crate::harness::eventually;
 use crate::harness::kubernetes::Kubernetes;
 use crate::harness::world::{Setup, World};
+use crate::harness::{eventually, within};
 use crate::support::{Project, Run, identity, items, parse, parse_all, sha256, test_data, text, to_yaml};
 
 const SEED: &str = "3";
@@ -182,9 +182,15 @@ fn the_comparison_finds_what_would_keep_argocd_syncing() {
     assert_eq!(differences(json!({"hostNetwork": false}), json!({"added": 1}), true), 0);
 }
 
+/// Listing so many Applications takes CPU time from the controller.
+fn slowly(world: &World) -> Result<(), String> {
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    world.synced()
+}
+
 /// Installs as many charts together as can share a cluster, removes them, and goes on with the rest.
 fn real_controller_installs_and_removes_the_charts(target: Target) {
-    const AT_ONCE: usize = 24;
+    const AT_ONCE: usize = 12;
     let mut pending = chosen();
     while !pending.is_empty() {
         // The controller is in another cluster, because its own charts are among these.
@@ -211,11 +217,11 @@ fn real_controller_installs_and_removes_the_charts(target: Target) {
             taken.last() != Some(name)
         });
         world.deploy("dra", &components);
-        eventually(&format!("{taken:?} to be installed"), || world.synced());
+        within(900, &format!("{taken:?} to be installed"), || slowly(&world));
         let hazards = world.describe("dra", &json!({}), &[]).hazards();
         world.describe("dra", &json!({}), &hazards).ok();
         world.push();
-        eventually(&format!("{taken:?} to be removed"), || world.synced());
+        within(900, &format!("{taken:?} to be removed"), || slowly(&world));
         let left =
             ["deployments", "statefulsets", "daemonsets"].map(|kind| world.api.list(&format!("/apis/apps/v1/{kind}")));
         assert_eq!(Vec::from_iter(left.iter().flatten().map(identity)), [""; 0]);

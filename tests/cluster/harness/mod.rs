@@ -114,10 +114,15 @@ impl Drop for Loop {
 
 /// Waits until `check` passes, and else panics with what it last said.
 #[track_caller]
-pub fn eventually(what: &str, mut check: impl FnMut() -> Result<(), String>) {
+pub fn eventually(what: &str, check: impl FnMut() -> Result<(), String>) {
+    within(300, what, check);
+}
+
+#[track_caller]
+pub fn within(seconds: u64, what: &str, mut check: impl FnMut() -> Result<(), String>) {
     let started = Instant::now();
     while let Err(state) = check() {
-        assert!(started.elapsed() < Duration::from_secs(300), "waited in vain for {what}: {state}");
+        assert!(started.elapsed() < Duration::from_secs(seconds), "waited in vain for {what}: {state}");
         std::thread::sleep(Duration::from_millis(400));
     }
 }
