@@ -86,7 +86,7 @@ fn unaccounted_for(project: &Project, name: &str, values: &Value, target: &str) 
     known.extend(items(&plan["fates"]).iter().map(|fate| selector(&fate["object"]["kind"], &fate["object"]["name"])));
     let mut printed = parse_all(&Run::of(&mut helm).ok().stdout);
     printed.extend(printed.clone().iter().flat_map(|list| items(&list["items"])).cloned());
-    printed.retain(|object| object["metadata"]["name"].is_string());
+    printed.retain(|object| object["metadata"]["name"].is_string() && object["kind"] != "List");
     let all = printed.iter().map(|object| selector(&object["kind"], &object["metadata"]["name"]));
     all.filter(|object| !known.contains(object)).collect()
 }
@@ -99,6 +99,7 @@ fn argocd_differences(path: &str, wanted: &Value, live: &Value, is_typed: bool, 
         ["cpu", "memory", "storage", "sizeLimit", "divisor", "pods"].iter().any(|end| path.ends_with(end));
     match (wanted, live) {
         _ if wanted == live || (is_typed && (is_quantity || (is_empty && live.is_null()))) => {}
+        (Value::Null, Value::Object(fields)) if is_typed && fields.is_empty() => {}
         _ if [".status", ".stringData", ".metadata.creationTimestamp"].contains(&path) => {}
         (Value::Object(fields), Value::Object(_) | Value::Null) => {
             for (key, field) in fields {
@@ -198,6 +199,7 @@ fn real_controller_installs_and_removes_the_charts(target: Target) {
             is_remote: true,
             is_node_down: false,
             starts_any_pod: true,
+            resync_seconds: 60,
             ..Setup::with_real_charts(target)
         });
         assert!(world.is_real(), "this test needs the controller's binaries");

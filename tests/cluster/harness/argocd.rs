@@ -40,7 +40,7 @@ pub fn crds() -> Vec<Value> {
     ["Application", "AppProject"].map(open).into()
 }
 
-pub fn start(cluster: &Kubernetes, binary: &Path) -> Vec<Process> {
+pub fn start(cluster: &Kubernetes, binary: &Path, resync_seconds: u32) -> Vec<Process> {
     let api = &cluster.api;
     let metadata =
         |name: &str| json!({"name": name, "namespace": "argocd", "labels": {"app.kubernetes.io/part-of": "argocd"}});
@@ -92,7 +92,11 @@ pub fn start(cluster: &Kubernetes, binary: &Path) -> Vec<Process> {
         "--metrics-port",
         &controller_metrics,
     ]);
-    controller.args(["--app-resync=10", "--app-resync-jitter=0", "--repo-error-grace-period-seconds=0"]);
+    controller.args([
+        &format!("--app-resync={resync_seconds}"),
+        "--app-resync-jitter=0",
+        "--repo-error-grace-period-seconds=0",
+    ]);
     vec![cluster.spawn(&mut controller, "application-controller"), server, redis]
 }
 

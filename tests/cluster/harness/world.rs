@@ -42,6 +42,8 @@ pub struct Setup {
     pub sabotage: Option<Sabotage>,
     pub is_node_down: bool,
     pub starts_any_pod: bool,
+    /// How often the real Argo CD compares every Application with Git.
+    pub resync_seconds: u32,
     /// Whether the first output is of format 1, which needs Jsonnet, knows no plain-HTTP registry and names no account.
     pub starts_released: bool,
     /// Whether the catalog's charts are served. The other tests need no test data.
@@ -60,6 +62,7 @@ impl Setup {
             sabotage: None,
             is_node_down: true,
             starts_any_pod: false,
+            resync_seconds: 10,
             starts_released: false,
             has_real_charts: false,
         }
@@ -133,7 +136,9 @@ impl World {
             until("Flux's API", || control.exists(KUSTOMIZATIONS));
         }
         let controller = match setup.target {
-            Target::ArgoCd => program("argocd", "AICR_TEST_ARGOCD").map(|binary| argocd::start(home, &binary)),
+            Target::ArgoCd => {
+                program("argocd", "AICR_TEST_ARGOCD").map(|binary| argocd::start(home, &binary, setup.resync_seconds))
+            }
             Target::Flux => flux::binaries()
                 .map(|binaries| flux::start(home, &binaries, !setup.starts_released && !setup.is_remote)),
         };

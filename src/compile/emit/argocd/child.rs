@@ -137,7 +137,12 @@ impl Child {
         }
         let mut metadata = self.metadata(emitter, &settings);
         if self.is_replaced(&settings) {
-            metadata["annotations"][DIGEST] = Digest::of_unsorted(&(&metadata, &spec, content)).short().into();
+            let digest = Digest::of_unsorted(&(&metadata, &spec, content));
+            metadata["annotations"][DIGEST] = digest.short().into();
+            // The replacement may end a sync of this very commit. Argo CD tries a commit again only for a new source.
+            let source =
+                if self.sources.is_empty() { &mut spec["source"] } else { &mut spec["sources"][self.sources.len()] };
+            source["name"] = format!("content-{}", digest.short()).into();
         }
         emitter.write(&format!("apps/{}.yaml", self.name), API_VERSION, "Application", metadata, spec);
     }
