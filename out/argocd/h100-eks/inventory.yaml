@@ -231,28 +231,28 @@ files:
 
   # aicr-system
   apps/aicr-system.project.yaml: 1c1d144c5cd78c9e
-  apps/aicr-system.yaml: 0064f650ab8d7d40
+  apps/aicr-system.yaml: c4e1c4a9e3f54154
 
   # gpu-operator-crds
-  apps/gpu-operator-crds.yaml: a23b2a2bb7083704
+  apps/gpu-operator-crds.yaml: 6259fea1365445a9
 
   # gpu-operator-resources
-  apps/gpu-operator-resources.yaml: d28d566410bf9423
+  apps/gpu-operator-resources.yaml: ea940b84742c9c7c
 
   # gpu-operator
   apps/gpu-operator.project.yaml: 612dabdd94002100
-  apps/gpu-operator.yaml: db80e27dbea702e8
+  apps/gpu-operator.yaml: 717d8bb186f8c84c
 
   # kubeflow-trainer-resources
-  apps/kubeflow-trainer-resources.yaml: 6e7cde6c98bc43a1
+  apps/kubeflow-trainer-resources.yaml: 0288d2ce01663488
 
   # kubeflow-trainer
   apps/kubeflow-trainer.project.yaml: af53f4166cf33400
-  apps/kubeflow-trainer.yaml: 6f711b37cf230a7f
+  apps/kubeflow-trainer.yaml: 7e0319be29fc4a72
 
   # namespaces
   apps/namespaces.project.yaml: 9f36c405bd3afde3
-  apps/namespaces.yaml: 724868fdf0579ca2
+  apps/namespaces.yaml: 913f57a01ebcf9d8
 
   # argocd-cm
   bootstrap/argocd-cm/patch.yaml: 003f7bbde1565b82

@@ -22,6 +22,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/aicr-system
+    name: content-4e9b6dfea14baa31
   syncPolicy:
     automated:
       prune: true

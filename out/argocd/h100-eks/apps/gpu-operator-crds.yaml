@@ -41,6 +41,7 @@ spec:
             name: gpu-operator-crds
             annotations:
               aicr.dev/digest: 4ba29567d7664c17
+    name: content-2ac463c1fdd9e4f3
   syncPolicy:
     automated:
       prune: true

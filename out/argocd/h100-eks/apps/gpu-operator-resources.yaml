@@ -23,6 +23,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/gpu-operator-resources
+    name: content-128a8cdc0e65f877
   syncPolicy:
     automated:
       prune: true

@@ -51,6 +51,7 @@ spec:
             name: gpu-operator
             annotations:
               aicr.dev/digest: a890b735a4977f10
+    name: content-537641f264b89839
   syncPolicy:
     automated:
       prune: true

@@ -23,6 +23,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/kubeflow-trainer-resources
+    name: content-52c998d05d9913b3
   syncPolicy:
     automated:
       prune: true

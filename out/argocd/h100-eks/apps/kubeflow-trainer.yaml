@@ -48,6 +48,7 @@ spec:
             name: kubeflow-trainer
             annotations:
               aicr.dev/digest: 95737a9d65fd148c
+    name: content-ee61340792644a18
   syncPolicy:
     automated:
       prune: true

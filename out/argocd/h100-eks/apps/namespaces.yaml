@@ -22,6 +22,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/namespaces
+    name: content-7c90a873e957f011
   syncPolicy:
     automated:
       prune: true
