@@ -41,13 +41,18 @@ pub use review::note::Note;
 
 // Inspecting and setting up a project.
 pub use commands::contract::{ContractFile, write_contract};
+pub use commands::explain::{Explanation, explain};
 pub use commands::images::{ImageUse, Images, images};
 pub use commands::init::{CiService, InitOptions, Initialised, init, json_schema};
 pub use commands::inspect::{ClusterPlan, Values, fingerprints, plan, values};
 pub use commands::list::{Setting, Table, list, setting};
+pub use commands::objects::{diff_against, render};
 pub use commands::outdated::{NewerChart, Outdated, outdated};
 pub use commands::versions::{ChartVersion, VersionGroup, versions};
-pub use import::{ImportOptions, import};
+pub use import::nvidia::{NvidiaImport, import_nvidia};
+pub use import::request::{ImportOptions, OldTool};
+pub use import::{Imported, import, old_manifests};
+pub use review::against::Comparison;
 
 // Inspecting live clusters.
 pub use cluster::live::diff_live;

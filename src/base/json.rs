@@ -17,6 +17,11 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Returns the JSON pointer for keys and indexes.
+pub fn pointer_to(path: &[String]) -> String {
+    json_patch::jsonptr::PointerBuf::from_tokens(path).to_string()
+}
+
 /// Whether `if` in a Helm template treats the value as true.
 pub fn is_truthy(value: &Value) -> bool {
     match value {

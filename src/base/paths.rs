@@ -2,6 +2,9 @@
 
 use std::path::{Component, Path};
 
+/// Starts a path in another Git repository. Such a path is not relative to any file.
+pub const GIT_PREFIX: &str = "git:";
+
 pub fn slashed(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
@@ -9,6 +12,13 @@ pub fn slashed(path: &Path) -> String {
 /// Joins two parts of a path, either of which may be empty.
 pub fn join_path(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+/// Returns the path that leads from a folder to `path`. Both must be relative to the same folder, or absolute.
+pub fn relative_path(folder: &Path, path: &Path) -> String {
+    let levels_up = folder.ancestors().position(|ancestor| path.starts_with(ancestor)).unwrap_or_default();
+    let common = folder.ancestors().nth(levels_up).unwrap_or(folder);
+    "../".repeat(levels_up) + &slashed(path.strip_prefix(common).unwrap_or(path))
 }
 
 /// Removes `.` segments, and resolves each `..` that follows a name.

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
-use super::paths::slashed;
+use super::paths::{GIT_PREFIX, slashed};
 
 /// The size limit for a recipe or manifest file.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -51,6 +51,9 @@ impl SourceFile {
 
     /// Resolves a path relative to this file's folder.
     pub fn sibling(&self, relative: &str) -> String {
+        if relative.starts_with(GIT_PREFIX) {
+            return relative.to_owned();
+        }
         slashed(&Path::new(&self.name).with_file_name(relative.trim_start_matches("./")))
     }
 

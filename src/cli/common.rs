@@ -41,7 +41,7 @@ impl TypedValueParser for OverrideParser {
 
 impl SourceArgs {
     pub fn options(&self, clusters: Vec<String>) -> BuildOptions {
-        let overrides = Overrides { charts: self.charts, set: self.set.clone() };
+        let overrides = Overrides { charts: self.charts, set: self.set.clone(), ..Overrides::default() };
         BuildOptions { clusters, overrides, chart_dir: self.chart_dir.clone(), ..BuildOptions::default() }
     }
 }
@@ -147,4 +147,9 @@ impl Status {
     pub fn found_if(is_found: bool) -> Self {
         if is_found { Self::Found } else { Self::Success }
     }
+}
+
+/// Exits as clap does for wrong usage.
+pub fn usage_error(message: &str) -> ! {
+    clap::Error::raw(ErrorKind::InvalidValue, format!("{message}\n")).exit()
 }

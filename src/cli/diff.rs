@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use aicr::{BuildOptions, Diagnostic, LiveAction, Report, Result, Workspace, count, join};
 use clap::{ArgGroup, Args};
 
@@ -8,14 +10,22 @@ use super::terminal;
 #[derive(Args)]
 #[command(group(ArgGroup::new("access").args(["kubeconfig", "context"]).multiple(true).requires("live")), after_help = "\
 With `--live`, exits 1 if an object would change or be rejected, and 3 if a chart is linked.
+With `--against`, exits 1 if any object differs.
 
 Examples:
   aicr diff                                 # against the branch that the clusters follow
   aicr diff --base HEAD                     # against the last commit
   aicr diff --format markdown > comment.md
   aicr diff --live                          # in a project with one cluster
-  aicr diff --live h100-eks --context prod")]
+  aicr diff --live h100-eks --context prod
+  helm get manifest web | aicr diff h100-eks --against -")]
 pub struct DiffArgs {
+    /// With `--against`, the cluster's name [default: the project's only cluster]
+    #[arg(requires = "against", conflicts_with = "clusters")]
+    cluster: Option<String>,
+    /// Compare with another tool's rendered manifests, offline; `-` is standard input; repeatable
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["base", "live", "clusters"])]
+    against: Vec<PathBuf>,
     /// Compare with the output in this commit [default: the `branch` in aicr.yaml, as last fetched]
     #[arg(long, value_name = "REF", conflicts_with_all = ["kubeconfig", "context", "live"])]
     base: Option<String>,
@@ -35,6 +45,9 @@ pub fn diff(args: &DiffArgs, workspace: &Workspace, report: &mut Report) -> Resu
     if let Some(cluster) = &args.live {
         return live(args, workspace.cluster_name(cluster.as_deref())?, workspace, report);
     }
+    if !args.against.is_empty() {
+        return against(args, workspace, report);
+    }
     let diff = aicr::diff(workspace, &args.build.options(), args.base.as_deref(), report)?;
     if args.base.is_none() {
         terminal::progress(&format!("comparing with {}", diff.base));
@@ -45,6 +58,26 @@ pub fn diff(args: &DiffArgs, workspace: &Workspace, report: &mut Report) -> Resu
         ReportFormat::Json => format!("{:#}\n", diff.to_json()),
     });
     Ok(Status::found_if(diff.has_open_hazards()))
+}
+
+fn against(args: &DiffArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
+    let mut manifests = Vec::new();
+    for path in &args.against {
+        let is_input = path.as_os_str() == "-";
+        let name = if is_input { "standard input".into() } else { path.display().to_string() };
+        let text = if is_input { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(path) };
+        let text = text.map_err(|cause| Diagnostic::error(format!("cannot read {name}")).caused_by(cause))?;
+        manifests.push((name, text));
+    }
+    let clusters = vec![workspace.cluster_name(args.cluster.as_deref())?];
+    let comparison =
+        aicr::diff_against(workspace, &BuildOptions { clusters, ..args.build.options() }, &manifests, report)?;
+    terminal::print(&match args.format {
+        ReportFormat::Text => comparison.to_text(),
+        ReportFormat::Markdown => comparison.to_markdown(),
+        ReportFormat::Json => format!("{:#}\n", serde_json::json!(comparison)),
+    });
+    Ok(Status::found_if(!comparison.differences.is_empty()))
 }
 
 fn live(args: &DiffArgs, cluster: String, workspace: &Workspace, report: &mut Report) -> Result<Status> {

@@ -5,6 +5,7 @@ mod compile;
 mod diff;
 mod help;
 mod images;
+mod import;
 mod inspect;
 mod list;
 mod removal;
@@ -64,6 +65,8 @@ enum Command {
     Status(status::StatusArgs),
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
+    Render(inspect::RenderArgs),
+    Explain(inspect::ExplainArgs),
     Versions(versions::VersionsArgs),
     Outdated(versions::OutdatedArgs),
     Images(images::ImagesArgs),
@@ -71,7 +74,7 @@ enum Command {
     Setting(list::SettingArgs),
     Preflight(removal::PreflightArgs),
     Teardown(removal::TeardownArgs),
-    Import(setup::ImportArgs),
+    Import(import::ImportArgs),
     Contract(setup::ContractArgs),
     Cache(setup::CacheArgs),
     Schema(setup::SchemaArgs),
@@ -107,6 +110,8 @@ fn dispatch(command: &Command, workspace: &Workspace, report: &mut Report) -> Re
         Command::Status(args) => status::status(args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),
+        Command::Render(args) => inspect::render(args, workspace, report),
+        Command::Explain(args) => inspect::explain(args, workspace, report),
         Command::Versions(args) => versions::versions(args, workspace, report),
         Command::Outdated(args) => versions::outdated(args, workspace, report),
         Command::Images(args) => images::images(args, workspace, report),
@@ -114,7 +119,7 @@ fn dispatch(command: &Command, workspace: &Workspace, report: &mut Report) -> Re
         Command::Setting(args) => list::setting(args, workspace, report),
         Command::Preflight(args) => removal::preflight(args, workspace, report),
         Command::Teardown(args) => removal::teardown(args, workspace, report),
-        Command::Import(args) => setup::import(args, workspace, report),
+        Command::Import(args) => import::import(args, workspace, report),
         Command::Contract(args) => setup::contract(args, workspace, report),
         Command::Cache(args) => setup::cache(args, workspace),
         Command::Schema(args) => setup::schema(args),

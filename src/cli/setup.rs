@@ -1,11 +1,8 @@
-//! `init`, `import`, `contract`, `cache` and `schema`.
+//! `init`, `contract`, `cache` and `schema`.
 
 use std::path::PathBuf;
 
-use aicr::{
-    CacheUsage, CiService, ClusterName, ImportOptions, InitOptions, KubernetesVersion, Report, Result, Target,
-    Workspace, count,
-};
+use aicr::{CacheUsage, CiService, InitOptions, Report, Result, Target, Workspace, count};
 use clap::{Args, ValueEnum};
 
 use super::common::Status;
@@ -45,48 +42,6 @@ pub fn init(args: &InitArgs, workspace: &Workspace, report: &mut Report) -> Resu
         advise(&format!("next: {first}aicr compile --target {}", args.target.unwrap_or_default()));
     }
     Ok(Status::Success)
-}
-
-/// Convert an NVIDIA AICR bundle or resolved recipe into files under recipes/NAME/
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  aicr import path/to/bundle --name train-1 --kubernetes 1.34
-  aicr import recipe.yaml --data ../nvidia-aicr/recipes --name train-1 --kubernetes 1.34")]
-pub struct ImportArgs {
-    /// A bundle folder, or a resolved recipe file
-    #[arg(value_name = "BUNDLE|RECIPE.yaml")]
-    recipe: PathBuf,
-    /// The folder that contains registry.yaml and components/; required for a recipe file
-    #[arg(long, value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// The new cluster's name
-    #[arg(long, value_name = "CLUSTER", value_parser = cluster_name)]
-    name: ClusterName,
-    /// The cluster's Kubernetes version, such as 1.34
-    #[arg(long, value_name = "VERSION", value_parser = kubernetes_version)]
-    kubernetes: Option<KubernetesVersion>,
-}
-
-pub fn import(args: &ImportArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options = ImportOptions {
-        recipe: &args.recipe,
-        data: args.data.as_deref(),
-        name: &args.name,
-        kubernetes: args.kubernetes.as_ref(),
-    };
-    let files = aicr::import(workspace, &options, report)?;
-    line(format!("wrote {} under recipes/{}/", count(files.len(), "file"), args.name));
-    advise(&format!("next: aicr plan {}", args.name));
-    Ok(Status::Success)
-}
-
-fn cluster_name(text: &str) -> std::result::Result<ClusterName, &'static str> {
-    ClusterName::parse(text).ok_or("use lower-case letters, digits and dashes")
-}
-
-fn kubernetes_version(text: &str) -> std::result::Result<KubernetesVersion, &'static str> {
-    KubernetesVersion::parse(text).ok_or("expected a version such as 1.34")
 }
 
 /// Generate the `Contract` (a summary of CRDs, hooks and resources) that a linked chart needs

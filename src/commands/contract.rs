@@ -39,7 +39,7 @@ pub fn write_contract(
     let host = workspace.host(chart_dir);
     let name = component_name(&project, name);
     let cluster = Arc::new(cluster_running(&project, name, version)?);
-    let overrides = Overrides { charts: Some(Delivery::Rendered), set: Vec::new() };
+    let overrides = Overrides { charts: Some(Delivery::Rendered), ..Overrides::default() };
     // Warnings are dropped, because they may be about a synthetic cluster.
     let stack = Stack::resolve(&host, &project, &cluster, &overrides, &mut Report::default())?;
     let component = stack.component(name)?;

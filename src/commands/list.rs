@@ -107,7 +107,7 @@ fn overlays(project: &Project) -> Table {
         let refusal = overlay.refuse.as_ref().map(|reason| format!("Refused: {reason}"));
         rows.push(vec![
             name.clone(),
-            pairs(&overlay.criteria),
+            pairs(&overlay.conditions.iter().map(|(name, condition)| (name.clone(), condition.to_string())).collect()),
             or_blank(overlay.description.as_ref().or(refusal.as_ref())),
         ]);
     }

@@ -1,8 +1,8 @@
 //! Runs the compiler over a fleet: once for each group, in parallel, and not at all for a group that is unchanged.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -13,6 +13,9 @@ use super::emit::emitter::{EmitOptions, Prepared};
 use super::emit::previous::Previous;
 use super::groups::Group;
 use super::load::project::{Loaded, Project};
+use super::plan::Plan;
+use super::trace::Trace;
+use super::transform::Expanded;
 use super::unmet_requirements::report_unmet_requirements;
 use super::world::group_output::{GroupOutput, PinnedInputs};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
@@ -102,7 +105,7 @@ impl Compiler<'_> {
     ) -> Result<Vec<(Group, T)>> {
         let groups = self.groups(report)?;
         let (results, _) = self.for_each_group(&groups, report, |group, report| {
-            let (prepared, pinned) = self.compile(&group.clusters[0], &group.files_read, report)?;
+            let (prepared, pinned) = self.compile(&group.clusters[0], &group.files_read, &mut |_, _| (), report)?;
             Ok((inspect(prepared), pinned))
         });
         report.checkpoint()?;
@@ -110,8 +113,20 @@ impl Compiler<'_> {
     }
 
     /// Compiles the first chosen cluster, and returns its objects as well as its files.
-    pub fn compile_one(&self, published_folder: &str, report: &mut Report) -> Result<Emitted> {
-        let (group, prepared) = self.plans(report, |prepared| prepared)?.remove(0);
+    /// The trace covers whatever could be rendered, even if the compile fails.
+    pub fn compile_one(&self, published_folder: &str, report: &mut Report) -> (Trace, Result<Emitted>) {
+        let trace = OnceLock::new();
+        let emitted = self.emit_one(published_folder, &trace, report);
+        (trace.into_inner().unwrap_or_default(), emitted)
+    }
+
+    fn emit_one(&self, published_folder: &str, trace: &OnceLock<Trace>, report: &mut Report) -> Result<Emitted> {
+        let mut groups = self.groups(report)?;
+        let (mut results, _) = self.for_each_group(&groups[..1], report, |group, report| {
+            let mut observe = |expanded: &[Expanded], plan: &Plan| drop(trace.set(Trace::of(expanded, plan)));
+            self.compile(&group.clusters[0], &group.files_read, &mut observe, report)
+        });
+        let (group, Some(prepared)) = (groups.remove(0), results.remove(0)) else { return Err(std::mem::take(report)) };
         report_unmet_requirements(std::slice::from_ref(&group), &self.history, report)?;
         report.checkpoint()?;
         let history = self.history.of_cluster(group.clusters[0].name.as_str())?;
@@ -203,7 +218,7 @@ impl Compiler<'_> {
         }
 
         let mut warnings = Report::default();
-        let compiled = self.compile(&group.clusters[0], &group.files_read, &mut warnings);
+        let compiled = self.compile(&group.clusters[0], &group.files_read, &mut |_, _| (), &mut warnings);
         let Some((prepared, pinned)) = warnings.keep(compiled) else { return Err(warnings) };
         let results = in_parallel(&members, report, |(cluster, history), report| {
             let review = |outcome: Outcome| reviewer.review(group, cluster, outcome);
@@ -323,6 +338,7 @@ fn digests_once_committed(
 }
 
 fn add_pins(group: &Group, pinned: &PinnedInputs, pins: &mut Lock) {
+    pins.git.extend(group.commits.clone());
     for (entry, digest) in &group.catalog {
         if !pins.catalog.contains_key(entry) {
             pins.catalog.insert(entry.clone(), digest.short().to_owned());

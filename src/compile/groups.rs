@@ -29,6 +29,8 @@ pub struct Group {
     obstacles: Vec<UnmetRequirement>,
     accepted: BTreeSet<HazardName>,
     pub catalog: BTreeMap<String, Digest>,
+    /// The commit of each other Git repository that is read.
+    pub commits: BTreeMap<String, String>,
 }
 
 impl Group {
@@ -40,6 +42,7 @@ impl Group {
             files_read,
             accepted: stack.accepted,
             catalog: stack.catalog,
+            commits: BTreeMap::new(),
         }
     }
 
@@ -118,11 +121,11 @@ impl Compiler<'_> {
         }
         let by_key: Vec<_> = by_key.into_values().collect();
         let resolve = |clusters: &[Arc<Loaded<Cluster>>], report: &mut Report| {
-            let files = RecordingFiles::new(self.world);
+            let files = RecordingFiles::new(self.world, &self.locked);
             let stack = self.for_clusters(clusters, report, |report| {
                 Stack::resolve(&files, self.project, &clusters[0], &self.options.overrides, report)
             })?;
-            Ok((stack.reads_cluster_name(), Group::new(stack, files.digest())))
+            Ok((stack.reads_cluster_name(), Group { commits: files.commits(), ..Group::new(stack, files.digest()) }))
         };
         let resolved = in_parallel(&by_key, report, |clusters, report| resolve(clusters, report))?;
 

@@ -1,7 +1,7 @@
 //! The compiler: from a project to the files of each cluster. It reaches the outside only through
 //! [`World`], and never prints.
 //!
-//! [`load`] reads the project once. [`Compiler::compile`] shows the remaining phases in order, and [`fleet`] runs
+//! [`load_project`] reads the project once. [`Compiler::compile`] shows the remaining phases in order, and [`fleet`] runs
 //! that function once for each group of identical clusters.
 
 mod accepted;
@@ -17,6 +17,7 @@ pub mod plan;
 pub mod resolve;
 pub mod sources;
 pub mod stack;
+pub mod trace;
 pub mod transform;
 mod unmet_requirements;
 pub mod world;
@@ -36,11 +37,18 @@ use emit::left_behind::LeftBehindFinder;
 use hand_edits::HandEditFinder;
 use helm::reference::ReferenceRenders;
 use load::project::{Loaded, Project};
+use plan::Plan;
 use resolve::overrides::Overrides;
 use stack::Stack;
+use transform::Expanded;
 use world::World;
 use world::group_output::PinnedInputs;
 use world::recording::RecordingFiles;
+
+/// Reads the project and the catalog. Each cluster then has the fields that it inherits.
+pub fn load_project(world: &dyn World, report: &mut Report) -> Result<Project> {
+    resolve::inherit::complete_clusters(load::load(world, report)?, report)
+}
 
 /// What to compile, and with which changes to the sources.
 #[derive(Clone, Default)]
@@ -102,17 +110,18 @@ impl<'a> Compiler<'a> {
     /// Runs the phases for one cluster, and so for its whole group. [`Prepared::emit`] then gives each cluster of the
     /// group its files. `files_read` is the hash of the files that the cluster read when its group was formed.
     ///
-    /// The phases go on after an error wherever they can, so the result may come with errors in `report`.
+    /// `observe` sees the objects and their plan. The phases go on after an error wherever they can, so the result may come with errors in `report`.
     fn compile(
         &self,
         cluster: &Arc<Loaded<Cluster>>,
         files_read: &Digest,
+        observe: &mut dyn FnMut(&[Expanded], &Plan),
         report: &mut Report,
     ) -> Result<(Prepared, PinnedInputs)> {
         let Self { world, project, options, target, .. } = *self;
 
         // Resolve: merge the layers, and find each component's sources. Grouping has reported the warnings.
-        let files = RecordingFiles::new(world);
+        let files = RecordingFiles::new(world, &self.locked);
         let stack = Arc::new(Stack::resolve(&files, project, cluster, &options.overrides, &mut Report::default())?);
         if files.digest() != *files_read {
             return Diagnostic::error("files were added or deleted while compiling")
@@ -131,9 +140,12 @@ impl<'a> Compiler<'a> {
         // Check: validate each object, and look for credentials.
         let checker = Checker { world, project, target, stack: &stack };
         let Some(plan) = plan else {
-            check::check(&checker, &expanded, &plan::unordered(target, &expanded, report), report);
+            let plan = plan::unordered(target, &expanded, report);
+            observe(&expanded, &plan);
+            check::check(&checker, &expanded, &plan, report);
             return Err(std::mem::take(report));
         };
+        observe(&expanded, &plan);
         check::check(&checker, &expanded, &plan, report);
 
         // Emit: turn the plan into the objects of one controller.

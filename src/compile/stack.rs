@@ -15,7 +15,7 @@ use super::sources;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
 use super::world::ProjectFiles;
-use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
@@ -100,7 +100,7 @@ impl Stack {
         report: &mut Report,
     ) -> Result<Self> {
         let layers = Layers::of(project, cluster, report)?;
-        let (settings, variables) = shared::resolve(&layers, report)?;
+        let (settings, variables) = shared::resolve(world, &layers, overrides, report)?;
         let mut stack = Self {
             cluster: cluster.clone(),
             settings,
@@ -109,7 +109,7 @@ impl Stack {
             accepted: layers.accepted(),
             catalog: layers.catalog_entries(),
         };
-        let mut broken = BTreeSet::new();
+        let (mut broken, mut errors) = (BTreeSet::new(), Report::default());
         for name in layers.component_names(report) {
             let mut problems = Report::default();
             let resolved = resolve::resolve(world, &layers, &stack.variables, name, overrides, &mut problems);
@@ -124,15 +124,20 @@ impl Stack {
                 stack.catalog.extend(component.catalog.clone());
                 stack.components.insert(name.clone(), component);
             }
-            report.merge(problems);
+            errors.merge(problems);
         }
         let secret_vars = stack.settings.secret_vars();
         application_metadata::check(&stack.settings.node, &cluster.kubernetes, &secret_vars, report);
         for component in stack.components.values() {
             application_metadata::check(&component.spec.node, &cluster.kubernetes, &secret_vars, report);
-            stack.refuse_missing_dependencies(project, component, &broken, report);
-            stack.refuse_incompatible(component, report);
+            stack.refuse_missing_dependencies(project, component, &broken, &mut errors);
+            stack.refuse_incompatible(component, &mut errors);
+            stack.refuse_what_linking_cannot_do(component, report);
         }
+        if overrides.skips_broken {
+            errors = errors.map(|error| Diagnostic { severity: Severity::Warning, ..error });
+        }
+        report.merge(errors);
         refuse_malformed_apis(cluster, report);
         report.checkpoint()?;
         Ok(stack)
@@ -151,7 +156,11 @@ impl Stack {
         };
         let has_paths =
             written.get("components").iter().flat_map(|all| all.entries()).any(|(_, entry)| names_paths(entry));
-        let folder = if has_paths { Path::new(&cluster.node.span.source.name).parent() } else { None };
+        let folder = if has_paths || written.get("varsFiles").is_some() {
+            Path::new(&cluster.node.span.source.name).parent()
+        } else {
+            None
+        };
         Digest::of_data(&(written.to_value(), written.spellings(), folder, cluster.destination.is_remote()))
     }
 
@@ -197,6 +206,16 @@ impl Stack {
                 error = error.at(&disabled.span);
             }
             report.push(error);
+        }
+    }
+
+    fn refuse_what_linking_cannot_do(&self, component: &Component, report: &mut Report) {
+        if component.has_linked_charts() && !self.settings.labels.is_empty() {
+            let error = Diagnostic::error(format!(
+                "`labels` cannot reach the objects of `{}`: its chart is linked",
+                component.name
+            ));
+            report.push(error.at(self.settings.node.place(&["labels"])).hint("set `charts: rendered`"));
         }
     }
 

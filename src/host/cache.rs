@@ -70,6 +70,11 @@ impl Cache {
         Self { root, limit: megabytes.saturating_mul(1_000_000), has_grown: AtomicBool::new(false) }
     }
 
+    /// Returns another handle on the same folder.
+    pub(crate) fn shared(&self) -> Self {
+        Self { root: self.root.clone(), limit: self.limit, has_grown: AtomicBool::new(false) }
+    }
+
     /// Returns the size limit in bytes.
     pub fn limit(&self) -> u64 {
         self.limit

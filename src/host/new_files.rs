@@ -34,3 +34,17 @@ pub fn create_files(root: &Path, files: &NewFiles) -> Result<()> {
 pub fn write_file(path: &Path, text: &str) -> Result<()> {
     create_parent(path).and_then(|()| fs::write(path, text)).context(|| format!("cannot write {}", path.display()))
 }
+
+/// Copies a file, or the content of a folder without its Git data.
+pub fn copy_into(from: &Path, to: &Path) -> Result<()> {
+    let failure = || format!("cannot copy {}", from.display());
+    for entry in walkdir::WalkDir::new(from).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
+        let path = entry.context(failure)?.into_path();
+        if path.is_file() {
+            let inner = path.strip_prefix(from).unwrap_or(&path);
+            let copy = if path == from { to.to_owned() } else { to.join(inner) };
+            create_parent(&copy).and_then(|()| fs::copy(&path, &copy)).context(failure)?;
+        }
+    }
+    Ok(())
+}

@@ -7,8 +7,8 @@ use super::git::repository::Git;
 use super::world::Host;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::progress::{OnProgress, during};
-use crate::compile::load;
 use crate::compile::load::project::{Project, SETTINGS_FILE};
+use crate::compile::{load, load_project};
 use crate::language::{Settings, Target};
 use crate::store::baseline::OutputLocation;
 use crate::store::snapshot::{Store, StoredFiles};
@@ -45,7 +45,7 @@ impl Workspace<'_> {
 
     pub(crate) fn load_with(&self, host: &Host, report: &mut Report) -> Result<Project> {
         self.require_project()?;
-        during(self.progress, "reading the project", || load::load(host, report))
+        during(self.progress, "reading the project", || load_project(host, report))
     }
 
     /// Loads only aicr.yaml, so it works even if other documents are invalid.
@@ -101,7 +101,8 @@ pub fn is_published_elsewhere(project: &Project, git: &Git) -> bool {
     is_hosted && last_parts(&url, 1) != last_parts(&project.settings.repository, 1)
 }
 
-fn last_parts(url: &str, count: usize) -> Vec<String> {
+/// Returns the last segments of a Git URL, which are the same in each of a repository's URLs.
+pub fn last_parts(url: &str, count: usize) -> Vec<String> {
     let path = url.trim_end_matches('/').trim_end_matches(".git");
     path.rsplit(['/', ':']).take(count).map(str::to_lowercase).collect()
 }

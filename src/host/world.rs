@@ -7,16 +7,17 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::cache::{Cache, Section};
 use super::files::{self, read_source};
 use super::git::checkout::Checkouts;
+use super::git::other_repositories::OtherRepositories;
 use super::git::trees::GitTrees;
 use super::helm::{CachedHelm, charts};
 use super::kustomize::Kustomize;
 use super::kustomize::inputs::Inputs;
 use super::output_cache::OutputCache;
 use super::work_tree;
-use crate::base::diagnostic::{Context, Result};
+use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
-use crate::base::paths::{inner_path, join_path};
+use crate::base::paths::{GIT_PREFIX, inner_path, join_path};
 use crate::base::progress::{OnProgress, Progress, during};
 use crate::base::source::SourceFile;
 use crate::compile::helm::Helm;
@@ -27,6 +28,7 @@ use crate::compile::world::group_output::GroupOutput;
 use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::{EarlierResults, ProjectFiles, World};
 use crate::kubernetes::sops;
+use crate::language::GitSource;
 use crate::store::Files;
 use crate::store::snapshot::{Snapshot, StoredFiles, digests_of};
 
@@ -35,13 +37,14 @@ pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
     progress: OnProgress<'a>,
-    helm: CachedHelm<'a>,
+    pub helm: CachedHelm<'a>,
     outputs: OutputCache<'a>,
     kustomize: OnceLock<Result<Kustomize>>,
     builds: Memo<Base, Result<Arc<Built>>>,
     git_trees: OnceLock<Result<GitTrees>>,
     files: Memo<String, Result<Arc<SourceFile>>>,
     checkouts: Checkouts,
+    others: Arc<OtherRepositories>,
     checked_out: Memo<String, Result<()>>,
     local_charts: Memo<String, Result<Option<Chart>>>,
     passed_checks: Memo<Digest, ()>,
@@ -62,11 +65,13 @@ pub enum SourcePath {
 impl<'a> Host<'a> {
     /// With `chart_dir`, archives come from that folder and never from the network.
     pub fn new(root: &'a Path, cache: &'a Cache, chart_dir: Option<&'a Path>, progress: OnProgress<'a>) -> Self {
+        let others = Arc::new(OtherRepositories::default());
         Self {
             root,
             cache,
             progress,
-            helm: CachedHelm::new(root, cache, chart_dir, progress),
+            helm: CachedHelm::new(root, others.clone(), cache, chart_dir, progress),
+            others,
             outputs: OutputCache::new(cache),
             kustomize: OnceLock::new(),
             builds: Memo::default(),
@@ -81,6 +86,9 @@ impl<'a> Host<'a> {
     }
 
     fn note_source(&self, path: &str, kind: SourcePath) {
+        if path.starts_with(GIT_PREFIX) {
+            return;
+        }
         self.sources.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), kind);
     }
 
@@ -96,14 +104,17 @@ impl<'a> Host<'a> {
     }
 
     fn find_local_chart(&self, path: &str) -> Result<Option<Chart>> {
-        let on_disk = self.root.join(path);
-        self.checkouts.require(&on_disk)?;
+        let on_disk = self.on_disk(path);
+        let is_own = !path.starts_with(GIT_PREFIX);
+        if is_own {
+            self.checkouts.require(&on_disk)?;
+        }
         if !on_disk.exists() {
             return Ok(None);
         }
         let is_archive = on_disk.is_file();
         self.note_source(path, if is_archive { SourcePath::Archive } else { SourcePath::Chart });
-        for folder in charts::dependency_folders(&on_disk) {
+        for folder in charts::dependency_folders(&on_disk).iter().filter(|_| is_own) {
             self.note_source(&folder.to_string_lossy(), SourcePath::Chart);
         }
         let (name, version) = charts::identify(&on_disk)?;
@@ -111,27 +122,43 @@ impl<'a> Host<'a> {
     }
 
     fn build_base(&self, base: &Base) -> Result<Arc<Built>> {
-        let project = self.root.canonicalize().context(|| format!("cannot read {}", self.root.display()))?;
-        let inputs = match base {
-            Base::Folder(folder) => {
-                self.checkouts.require(&project.join(folder))?;
-                Inputs::of(&project, &project.join(folder))?
-            }
-            Base::Remote(_) => Inputs::default(),
+        let (prefix, root, folder) = match base {
+            Base::Folder(folder) => self.others.locate(folder).unwrap_or((String::new(), self.root.to_owned(), folder)),
+            Base::Remote(_) => (String::new(), self.root.to_owned(), ""),
         };
+        let project = root.canonicalize().context(|| format!("cannot read {}", root.display()))?;
+        let mut inputs = Inputs::default();
+        if matches!(base, Base::Folder(_)) {
+            if prefix.is_empty() {
+                self.checkouts.require(&project.join(folder))?;
+            }
+            inputs = Inputs::of(&project, &project.join(folder))?;
+        }
+        if !prefix.is_empty() && !inputs.folders.iter().all(|each| each.starts_with(&project)) {
+            return Diagnostic::error(format!("{base} refers to a base outside its repository")).into();
+        }
         for folder in &inputs.folders {
-            self.note_source(&inputs.name_of(folder), SourcePath::Chart);
+            self.note_source(&join_path(&prefix, &inputs.name_of(folder)), SourcePath::Chart);
         }
         let mut encrypted_inputs = Vec::new();
         for path in &inputs.named_files {
-            let name = inputs.name_of(path);
+            let name = join_path(&prefix, &inputs.name_of(path));
             self.note_source(&name, SourcePath::File);
             // Ignore read errors: a generator's input may be binary.
             encrypted_inputs.extend(read_source(path, &name).ok().filter(|file| sops::may_be_encrypted(&file.text)));
         }
-        let kustomize = self.kustomize.get_or_init(|| Kustomize::find(self.cache)).as_ref().map_err(Clone::clone)?;
-        let printed = kustomize.build(self.cache, &project, base, &inputs)?;
+        let inner = if prefix.is_empty() { base } else { &Base::Folder(folder.to_owned()) };
+        let printed = self.kustomize_program()?.build(self.cache, &project, inner, &inputs)?;
         Ok(Arc::new(Built { output: SourceFile::detached(format!("the build of {base}"), &printed), encrypted_inputs }))
+    }
+
+    pub fn kustomize_program(&self) -> Result<&Kustomize> {
+        self.kustomize.get_or_init(|| Kustomize::find(self.cache)).as_ref().map_err(Clone::clone)
+    }
+
+    /// Returns where a path of the project, or of a repository that has been checked out, is on disk.
+    pub fn on_disk(&self, path: &str) -> PathBuf {
+        self.others.on_disk(self.root, path)
     }
 
     fn git_trees(&self) -> Result<&GitTrees> {
@@ -141,12 +168,16 @@ impl<'a> Host<'a> {
 
 impl ProjectFiles for Host<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
-        let file = self.files.get(path.to_owned(), || read_source(&self.root.join(path), path))?;
+        let file = self.files.get(path.to_owned(), || read_source(&self.on_disk(path), path))?;
         self.note_source(path, SourcePath::File);
         Ok(file)
     }
 
     fn list_files(&self, folder: &str, skips: &dyn Fn(&str) -> bool) -> Vec<Result<String>> {
+        if let Some((prefix, root, inner)) = self.others.locate(folder) {
+            let paths = files::list_files(&root, inner, &|_| false);
+            return paths.into_iter().map(|path| Ok(join_path(&prefix, &path?))).collect();
+        }
         let require_checkout = || self.checkouts.require(&self.root.join(folder));
         if let Err(errors) = self.checked_out.get(folder.to_owned(), require_checkout) {
             return vec![Err(errors)];
@@ -157,6 +188,12 @@ impl ProjectFiles for Host<'_> {
 
     fn local_chart(&self, path: &str) -> Result<Option<Chart>> {
         self.local_charts.get(path.to_owned(), || self.find_local_chart(path))
+    }
+
+    fn check_out(&self, source: &GitSource, pinned: Option<&str>) -> Result<String> {
+        during(self.progress, &format!("fetching {}", source.lock_key()), || {
+            self.others.check_out(self.cache, source, pinned)
+        })
     }
 
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {

@@ -1,75 +1,92 @@
 //! Keeps credentials out of the files that `import` writes, since those go to Git.
 
-use json_patch::jsonptr::PointerBuf;
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use crate::base::diagnostic::{Diagnostic, Report};
+use super::model::OldCluster;
+use super::places::place;
+use super::values::map_strings;
+use crate::base::diagnostic::Report;
+use crate::base::json::{pointer_to, text};
+use crate::base::words::join;
 use crate::base::yaml;
-use crate::host::new_files::NewFiles;
+use crate::kubernetes::ObjectId;
+use crate::kubernetes::apis::CRD;
+use crate::language::references_in;
 use crate::secrets;
 
-/// Replaces each credential. No layer defines this variable, so compiling fails until the user replaces it.
-const PLACEHOLDER: &str = "{{vars.credentialLeftOutByImport}}";
+/// Marks a value that the old tool reads from a secret store. Helmfile would look up a `ref+` in its place.
+pub const UNRESOLVED: &str = "left-out+";
 
-/// NVIDIA AICR's published default password for Grafana, which is not a secret.
-const WELL_KNOWN: &str = "admin";
-
-/// Removes credentials from a component's chart URL and values. A value gets a placeholder instead of being
-/// deleted, because a running cluster may depend on it and the chart's default must not take over.
-pub fn remove_from_component(name: &str, spec: &mut Value, report: &mut Report) {
-    if let Some(Value::String(url)) = spec.pointer_mut("/chart/repository")
-        && secrets::is_url_with_credential(url)
-    {
-        *url = secrets::without_login(url);
-        let warning = Diagnostic::warning(format!("removed the credentials from the chart URL of `{name}`"));
-        report.push(warning.hint("log in with `helm repo add` or `helm registry login`"));
-    }
-    let Some(values) = spec.get_mut("values") else { return };
-    for path in replace_credentials(values, PLACEHOLDER) {
-        let warning =
-            Diagnostic::warning(format!("the value `{path}` of `{name}` is a credential, and was not imported"));
-        report
-            .push(warning.hint(format!("move the credential to a Secret, then replace {PLACEHOLDER} in recipe.yaml")));
-    }
-}
-
-/// Reports credentials in a manifest chart as errors, because chart files cannot use a placeholder variable.
-pub fn refuse_in_manifests(name: &str, chart_files: &NewFiles, report: &mut Report) {
-    for (path, text) in chart_files {
-        let content = if path == "values.yaml" { yaml::documents_in(text).into() } else { text.as_str().into() };
-        if !find_credentials(&content).is_empty() {
-            let message =
-                format!("`{path}` in the manifests of `{name}` contains a credential, which would end up in Git");
-            report.push(
-                Diagnostic::error(message).hint("remove the credential from a copy of the input, and import the copy"),
-            );
-        }
-    }
-}
-
-pub fn hidden_in(mut record: Value) -> Value {
-    replace_credentials(&mut record, secrets::HIDDEN);
-    record
-}
-
-fn find_credentials(value: &Value) -> Vec<Vec<String>> {
-    let mut paths = secrets::find_certain_secrets(value, &secrets::distinctive_secrets(value), &yaml::documents_in);
-    paths.retain(|path| value.pointer(&pointer_to(path)).is_none_or(|found| found != WELL_KNOWN));
+/// Returns the paths of the credentials, and of the values that are encrypted or refer to a secret store.
+pub fn paths_in(value: &Value, known: &BTreeSet<String>) -> Vec<Vec<String>> {
+    let mut known = known | &secrets::distinctive_secrets(value);
+    let mut has_reference = |text: &str| {
+        let is_reference =
+            text.contains("ENC[") || ((text.contains("ref+") || text.contains(UNRESOLVED)) && text.contains("://"));
+        known.extend(is_reference.then(|| text.to_owned()));
+        Value::Null
+    };
+    map_strings(value, &mut has_reference);
+    let mut paths = secrets::find_certain_secrets(value, &known, &yaml::documents_in);
+    paths.retain(|path| value.pointer(&pointer_to(path)).is_some_and(|found| found != ""));
     paths
 }
 
-/// Replaces every credential in `value`, and returns their dotted paths.
-fn replace_credentials(value: &mut Value, replacement: &str) -> Vec<String> {
-    let mut replaced = Vec::new();
-    for path in find_credentials(value) {
-        if let Some(found) = value.pointer_mut(&pointer_to(&path)) {
-            *found = replacement.into();
+/// Returns the strings of `value` that contain a secret. Even a plain word counts, if it is not very short.
+fn strings_around(embedded: &BTreeSet<String>, value: &Value) -> BTreeSet<String> {
+    const SHORTEST: usize = 4;
+    let mut found = BTreeSet::new();
+    map_strings(value, &mut |text| {
+        if embedded.iter().any(|secret| text == secret || (secret.len() >= SHORTEST && text.contains(secret))) {
+            found.insert(text.to_owned());
         }
-        replaced.push(path.join("."));
-    }
-    replaced
+        Value::Null
+    });
+    found
 }
 
-fn pointer_to(path: &[String]) -> String {
-    PointerBuf::from_tokens(path).to_string()
+/// Replaces each credential of a cluster by a variable that no file defines, so that nothing compiles without a person.
+pub fn leave_out(cluster: &mut OldCluster, report: &mut Report) {
+    let OldCluster { components, left_out, known_secrets, embedded_secrets, .. } = cluster;
+    let credentials_in = |value: &Value| paths_in(value, &(&*known_secrets | &strings_around(embedded_secrets, value)));
+    for (name, component) in components {
+        let mut patches = component.fields.get("patches").cloned().unwrap_or_default();
+        for (kind, value) in [("value", &mut component.values), ("patch", &mut patches)] {
+            let mut listed = Vec::new();
+            for path in credentials_in(value) {
+                let Some(found) = value.pointer_mut(&pointer_to(&path)) else { continue };
+                if !references_in(text(found)).is_empty() {
+                    continue;
+                }
+                let variable = format!("leftOut-{name}-{}", path.join("-"))
+                    .replace(|each: char| !each.is_ascii_alphanumeric(), "-");
+                left_out.insert(variable.clone(), std::mem::replace(found, format!("{{{{vars.{variable}}}}}").into()));
+                listed.push(format!("`{}`", path.join(".")));
+            }
+            if !listed.is_empty() {
+                report.push(place(
+                    format!("a {kind} of `{name}` is a credential or comes from a secret store, and was not written: {}", join(listed)),
+                    format!("delete each line with {{{{vars.leftOut-{name}-…}}}}. If the chart then has no Secret or generates one, point it at a Secret of your own; `aicr plan` says how"),
+                ));
+            }
+        }
+        if !patches.is_null() {
+            component.set("patches", patches);
+        }
+        for object in std::mem::take(&mut component.objects) {
+            let id = ObjectId::of(&object);
+            if id.is(CRD) || credentials_in(&object).is_empty() {
+                component.objects.push(object);
+                continue;
+            }
+            // The cluster keeps such a Secret, so the proof need not have it.
+            component.manifests.retain(|each| each.id != id || !id.is("Secret"));
+            report.push(place(
+                format!("{id} of `{name}` holds a credential, and was not written"),
+                "the cluster keeps the object; add it to the component with the credential in a SOPS file, a SealedSecret or an ExternalSecret",
+            ));
+        }
+    }
 }

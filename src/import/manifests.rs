@@ -1,63 +1,150 @@
-//! Wraps a component's Go templates as a small chart, so that Helm renders them.
+//! Turns the objects that an old tool builds from a folder into a component's `kustomize` or `files`.
 
-use std::sync::{Arc, LazyLock};
+use std::path::Path;
 
-use regex::{Captures, Regex};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::upstream::DataFolder;
-use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::paths::slashed;
-use crate::base::source::SourceFile;
-use crate::base::words::pattern;
-use crate::base::yaml::{self, Node};
-use crate::host::files::read_source;
-use crate::host::new_files::NewFiles;
+use super::importer::{Importer, Tree};
+use super::model::OldComponent;
+use super::values::escaped;
+use crate::base::diagnostic::Result;
+use crate::base::json::entries;
+use crate::compile::load::files::is_yaml;
+use crate::compile::world::ProjectFiles;
+use crate::compile::world::kustomize::{Base, KUSTOMIZATION_FILES};
+use crate::kubernetes::{Object, Scope, apis, sops};
+use crate::review::against::objects_in;
 
-pub fn chart_metadata(chart: &str, version: Option<&str>) -> String {
-    let version = version.map_or("0.1.0", |version| version.trim_start_matches('v'));
-    yaml::write(&json!({"apiVersion": "v2", "name": chart, "version": version}))
+pub fn has_kustomization(folder: &Path) -> bool {
+    KUSTOMIZATION_FILES.iter().any(|name| folder.join(name).is_file())
 }
 
-pub fn templates(data: &DataFolder, templates: &[Node]) -> Result<NewFiles> {
-    let mut files = NewFiles::new();
-    for (index, written) in templates.iter().enumerate() {
-        let path = data.file(written)?;
-        let source = read_source(&path, &slashed(&path))?;
-        // Helm skips a template whose name starts with `_`, and files in different folders may share a name.
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_usable = !name.starts_with(['_', '.']) && !files.contains_key(&format!("templates/{name}"));
-        let name = if is_usable { name.into_owned() } else { format!("{index}-{name}") };
-        files.insert(format!("templates/{name}"), with_strict_default(&source)?);
-    }
-    Ok(files)
+/// Whether an object is encrypted with SOPS. `flux build` replaces such a Secret's data with a mark, in base64 or not.
+pub fn is_encrypted(object: &Object) -> bool {
+    let is_mark = |value: &Value| value == "**SOPS**" || value == "KipTT1BTKio=";
+    let mut payload = entries(object.field("data")).chain(entries(object.field("stringData")));
+    object.id.is("Secret")
+        && (sops::is_encrypted(&object.to_value())
+            || payload.any(|(_, value)| is_mark(value) || sops::has_ciphertext(value)))
 }
 
-/// Rewrites uses of `default`. Helm's also replaces `false` and `0`, while NVIDIA AICR's replaces only nil
-/// and the empty string. Without the rewrite, `enabled: false` could become true.
-fn with_strict_default(source: &Arc<SourceFile>) -> Result<String> {
-    const OPERAND: &str = r#"("[^"]*"|[$.\w-]+)"#;
-    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
-    let piped = pattern(&format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*){OPERAND}\s*\|\s*default\s+{OPERAND}"));
-    let called = pattern(&format!(r"(\{{\{{-?\s*|\(\s*|:?=\s*)default\s+{OPERAND}\s+{OPERAND}"));
-    let left = pattern(r"[\s(|{]default\s");
-    let strict = |start: &str, value: &str, fallback: &str| {
-        format!(r#"{start}ternary {fallback} {value} (or (kindIs "invalid" {value}) (eq (toString {value}) ""))"#)
-    };
-    let mut unsupported = None;
-    let text = ACTION.replace_all(&source.text, |action: &Captures| {
-        let text = piped.replace_all(&action[0], |found: &Captures| strict(&found[1], &found[2], &found[3]));
-        let text = called.replace_all(&text, |found: &Captures| strict(&found[1], &found[3], &found[2])).into_owned();
-        if left.is_match(&text) && !text.contains("/*") {
-            unsupported = action.get(0).map(|found| found.range());
+impl Importer<'_> {
+    /// Gives a component the `wanted` objects. It names their `folder` if patches can make up any difference.
+    /// Otherwise the objects go into a new file. `namespace` is for the objects that name none.
+    pub fn add_manifests(
+        &self,
+        component: &mut OldComponent,
+        (tree, folder): (&Tree, Option<&Path>),
+        wanted: &[Object],
+        namespace: &str,
+    ) {
+        let lacks_namespace =
+            |object: &Object| object.id.namespace.is_none() && apis::scope_of(&object.id.kind) != Some(Scope::Cluster);
+        let found = folder.filter(|_| !component.fields.contains_key("kustomize")).and_then(|folder| {
+            let (written, path) = self.in_place(tree, folder)?;
+            let own = self.objects_at(&path, has_kustomization(folder)).ok()?;
+            Some((
+                written,
+                has_kustomization(folder),
+                patches_between(&own, wanted, namespace)?,
+                own.iter().any(lacks_namespace),
+            ))
+        });
+        if found.as_ref().is_some_and(|(.., lacks_one)| *lacks_one) || wanted.iter().any(lacks_namespace) {
+            component.fields.entry("namespace").or_insert(json!(namespace));
         }
-        text
-    });
-    match unsupported {
-        Some(range) => Diagnostic::error("cannot import this use of `default`: Helm's also replaces `false` and `0`")
-            .at(&source.span(range))
-            .hint("assign the value to a variable first, and write `$value | default \"x\"`")
-            .into(),
-        None => Ok(text.into_owned()),
+        let Some((written, is_base, patches, _)) = found else {
+            let (encrypted, plain): (Vec<&Object>, _) = wanted.iter().partition(|object| is_encrypted(object));
+            component.objects.extend(plain.into_iter().map(Object::to_value));
+            for secret in encrypted {
+                match self.encrypted_file_of(tree, folder, secret) {
+                    Some(file) => component.push("files", json!(file)),
+                    None => component.objects.push(secret.to_value()),
+                }
+                component
+                    .fields
+                    .entry("namespace")
+                    .or_insert(json!(secret.id.namespace.as_deref().unwrap_or(namespace)));
+            }
+            return;
+        };
+        if is_base {
+            component.set("kustomize", json!(written));
+        } else {
+            component.push("files", json!(written));
+        }
+        for patch in patches {
+            component.push("patches", patch);
+        }
     }
+
+    fn objects_at(&self, path: &str, is_base: bool) -> Result<Vec<Object>> {
+        if is_base {
+            return objects_in(path, &self.host.kustomize(&Base::Folder(path.to_owned()))?.output.text);
+        }
+        let mut objects = Vec::new();
+        for file in self.host.list_files(path, &|_| false) {
+            let file = file?;
+            if is_yaml(&file) || file.ends_with(".json") {
+                objects.extend(objects_in(&file, &self.host.read_file(&file)?.text)?);
+            }
+        }
+        Ok(objects)
+    }
+
+    /// Returns the encrypted file that has a Secret of this name. Of several, the one nearest to `folder` is taken.
+    fn encrypted_file_of(&self, tree: &Tree, folder: Option<&Path>, secret: &Object) -> Option<String> {
+        let has_it = |path: &Path| {
+            let text =
+                std::fs::read_to_string(path).ok().filter(|text| sops::may_be_encrypted(text)).unwrap_or_default();
+            objects_in("file", &text).is_ok_and(|all| all.iter().any(|each| each.id.selector() == secret.id.selector()))
+        };
+        for top in folder?.ancestors().take_while(|top| top.starts_with(&tree.root)) {
+            let files =
+                walkdir::WalkDir::new(top).sort_by_file_name().into_iter().flatten().map(walkdir::DirEntry::into_path);
+            match &Vec::from_iter(files.filter(|path| is_yaml(&path.to_string_lossy()) && has_it(path)))[..] {
+                [] => {}
+                [only] => return Some(self.keep(tree, only)),
+                _ => return None,
+            }
+        }
+        None
+    }
+}
+
+/// Returns the patches that turn each of `before` into its counterpart in `after`.
+/// Returns `None` if the two have different objects, or if a patch could not tell its object from another.
+pub fn patches_between(before: &[Object], after: &[Object], default_namespace: &str) -> Option<Vec<Value>> {
+    let placed = |object: &Object| {
+        let mut object = object.clone();
+        object.set_namespace(Some(object.id.namespace.clone().as_deref().unwrap_or(default_namespace)));
+        object
+    };
+    let mut patches = Vec::new();
+    for old in before.iter().map(placed) {
+        let new = placed(after.iter().find(|new| placed(new).id == old.id)?);
+        let [from, to] = [&old, &new].map(Object::to_value);
+        if from == to || is_encrypted(&old) {
+            continue;
+        }
+        if before.iter().filter(|other| other.id.selector() == old.id.selector()).count() > 1 {
+            return None;
+        }
+        let target = old.id.selector();
+        patches.push(escaped(&match merge_patch(&from, &to) {
+            Some(merge) => json!({"target": target, "merge": merge}),
+            None => json!({"target": target, "json": json_patch::diff(&from, &to)}),
+        }));
+    }
+    (before.len() == after.len()).then_some(patches)
+}
+
+/// Returns `None` if a list changes. A merge patch would have to repeat that list, and so would freeze the rest of it.
+fn merge_patch(from: &Value, to: &Value) -> Option<Value> {
+    let (Value::Object(old), Value::Object(new)) = (from, to) else { return (!from.is_array()).then(|| to.clone()) };
+    let mut patch = json!({});
+    for key in old.keys().chain(new.keys()).filter(|key| from[key] != to[key]) {
+        patch[key] = merge_patch(&from[key], &to[key])?;
+    }
+    Some(patch)
 }

@@ -1,253 +1,274 @@
-//! `import`: converts an NVIDIA AICR bundle or resolved recipe into a `Recipe` and a `Cluster`.
+//! `import`: writes a project from what a team deploys today, and proves that its objects are the same.
+//!
+//! Each old tool has a reader that gives the [`model`]. [`factor`] sorts that into layers, [`documents`] writes them,
+//! and [`proof`] compiles them. NVIDIA AICR's recipes take a path of their own, in [`nvidia`].
 
-mod bundle;
-mod component;
+mod argocd;
 mod credentials;
+mod documents;
+mod factor;
+mod flux;
+mod handover;
+mod helm;
+mod helmfile;
+mod importer;
+mod live;
 mod manifests;
-mod upstream;
+mod model;
+pub mod nvidia;
+mod places;
+mod programs;
+mod proof;
+pub mod request;
 mod values;
 
+use std::fs;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::words::join;
-use crate::base::yaml::{self, Node};
-use crate::host::new_files::{NewFiles, create_files};
+use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::yaml;
+use crate::compile::load::catalog_only;
+use crate::compile::load::project::SETTINGS_FILE;
+use crate::host::chart_versions::Repositories;
+use crate::host::files::private_folder;
+use crate::host::git::repository::Git;
+use crate::host::kubernetes::ApiClient;
+use crate::host::new_files::{NewFiles, copy_into, create_files, write_file};
 use crate::host::workspace::Workspace;
-use crate::kubernetes::{KubernetesVersion, VersionRange};
-use crate::language::{ClusterName, is_label};
-use bundle::Bundle;
-use component::{Converted, convert_component};
-use upstream::{DataFolder, field, is_current, read_document, refuse_unknown_fields};
+use crate::language::Target;
+use crate::review::hiding::Hider;
+use importer::{Importer, absolute};
+use model::OldCluster;
+use places::{for_cluster, place};
+use proof::{Proof, Prover};
+use request::{DEFAULT_KUBERNETES, ImportOptions, OldTool};
 
-/// The Kubernetes version to assume without `--kubernetes`, if the recipe allows it.
-const DEFAULT_KUBERNETES: &str = "1.34";
-const KUBERNETES_CONSTRAINT: &str = "K8s.server.version";
-
-const RECIPE_FIELDS: [&str; 5] = ["kind", "apiVersion", "metadata", "componentRefs", "deploymentOrder"];
-/// Fields that do not affect the manifests, or whose effect is already part of a resolved recipe.
-const RECORDS: [&str; 5] = ["criteria", "selectedProfile", "configuration", "constraints", "validation"];
-const COMPONENT_FIELDS: [&str; 11] = [
-    "name",
-    "namespace",
-    "chart",
-    "type",
-    "source",
-    "version",
-    "valuesFile",
-    "overrides",
-    "dependencyRefs",
-    "manifestFiles",
-    "preManifestFiles",
-];
-/// Only NVIDIA AICR's validator reads these fields of a component.
-const CHECK_FIELDS: [&str; 4] = ["healthCheckAsserts", "healthCheckSkip", "expectedResources", "cleanup"];
-
-pub struct ImportOptions<'a> {
-    /// A resolved recipe file, or a bundle folder.
-    pub recipe: &'a Path,
-    /// The folder that contains `registry.yaml` and `components/`. Not needed for a bundle.
-    pub data: Option<&'a Path>,
-    /// The new cluster's name.
-    pub name: &'a ClusterName,
-    pub kubernetes: Option<&'a KubernetesVersion>,
+pub struct Imported {
+    pub files: Vec<String>,
+    pub proofs: Vec<Proof>,
+    /// The steps to hand each cluster over, as Markdown.
+    pub handover: String,
+    /// Whether a credential or an unknown variable keeps the project from compiling.
+    pub has_left_out: bool,
 }
 
-/// The source of the values and manifests.
-enum Origin<'a> {
-    Data(DataFolder<'a>),
-    Bundle(Bundle<'a>),
+/// Writes the project. Whatever needs a person goes into `report`.
+pub fn import(workspace: &Workspace, options: &ImportOptions, report: &mut Report) -> Result<Imported> {
+    import_from(workspace, &workspace.root, options, report)
 }
 
-/// Writes a Recipe and a Cluster under `recipes/NAME/`, and returns the paths of all new files.
-pub fn import(workspace: &Workspace, options: &ImportOptions, report: &mut Report) -> Result<Vec<String>> {
-    let name = options.name;
-    if let Some(existing) = workspace.load(report)?.clusters.get(name) {
-        let error = Diagnostic::error(format!("the cluster `{name}` already exists, so nothing was written"));
-        return error.at(existing.node.place(&["name"])).hint("choose another `--name`").into();
-    }
-    let converted = convert(options, report)?;
-    let files: NewFiles = converted.into_iter().map(|(path, text)| (format!("recipes/{name}/{path}"), text)).collect();
-    create_files(&workspace.root, &files)?;
-    Ok(files.into_keys().collect())
-}
-
-fn convert(options: &ImportOptions, report: &mut Report) -> Result<NewFiles> {
-    let (upstream, origin) = open(options, report)?;
-    refuse_unknown_fields(&upstream, &[RECIPE_FIELDS, RECORDS].concat(), report);
-    let mut files = NewFiles::new();
-    let components = convert_components(&origin, &upstream, &mut files, report);
-    let range = kubernetes_range(&upstream)?;
-    report.checkpoint()?;
-
-    let recipe_name = format!("imported-{}", options.name);
-    let mut recipe = json!({"kind": "Recipe", "name": recipe_name, "description": "Imported from NVIDIA AICR"});
-    if let Some(range) = &range {
-        recipe["requires"] = json!({"kubernetes": range});
-    }
-    recipe["components"] = components.into();
-    files.insert("recipe.yaml".into(), provenance(&upstream, report) + &yaml::write(&recipe));
-    let kubernetes = match options.kubernetes {
-        Some(given) => given.to_string(),
-        None => guess_kubernetes(range.as_ref(), report),
+/// `checkout` is where the files that live Applications name are looked for.
+fn import_from(
+    workspace: &Workspace,
+    checkout: &Path,
+    options: &ImportOptions,
+    report: &mut Report,
+) -> Result<Imported> {
+    fs::create_dir_all(&workspace.root).context(|| format!("cannot create {}", workspace.root.display()))?;
+    let host = workspace.host(options.chart_dir.as_deref());
+    let project = if workspace.has_project() { workspace.load_with(&host, report)? } else { catalog_only(report)? };
+    let target = options.target.or(project.settings.node.get("target").map(|_| project.settings.target));
+    let target = target.unwrap_or(if options.from == OldTool::Flux { Target::Flux } else { Target::ArgoCd });
+    let mut names = ["platform".to_owned()].into_iter().chain((2..).map(|number| format!("platform-{number}")));
+    let recipe =
+        names.find(|name| !project.recipes.contains_key(name) && !workspace.root.join("recipes").join(name).exists());
+    let importer = Importer {
+        options,
+        host: &host,
+        project: &project,
+        root: absolute(&workspace.root)?,
+        checkout: absolute(checkout)?,
+        recipe: recipe.unwrap_or_default(),
+        repositories: Repositories::new(&workspace.cache, options.chart_dir.as_deref()),
+        copies: Default::default(),
     };
-    let cluster = json!({"kind": "Cluster", "name": options.name, "recipe": recipe_name, "kubernetes": kubernetes});
-    files.insert("cluster.yaml".into(), yaml::write(&cluster));
-    Ok(files)
-}
+    let mut clusters = read(&importer, target, report)?;
 
-fn open<'a>(options: &ImportOptions<'a>, report: &mut Report) -> Result<(Node, Origin<'a>)> {
-    if options.recipe.is_dir() {
-        let bundle = Bundle::open(options.recipe, report)?;
-        let recipe = read_document(&options.recipe.join("recipe.yaml"), report)?;
-        require_resolved_recipe(&recipe)?;
-        let names: Vec<_> = recipe.items_of("componentRefs").iter().filter_map(|each| field(each, "name")).collect();
-        bundle.refuse_releases_outside(&names, report);
-        return Ok((recipe, Origin::Bundle(bundle)));
+    let mut first = documents::files(&importer, &clusters);
+    if !workspace.has_project() {
+        first.insert(SETTINGS_FILE.into(), settings(workspace, target, report)?);
     }
-    let recipe = read_document(options.recipe, report)?;
-    require_resolved_recipe(&recipe)?;
-    let Some(path) = options.data else {
-        let error = Diagnostic::error("importing a recipe file needs `--data`, to find its values and manifests");
-        return error.hint("pass `--data` with the folder that contains registry.yaml, or import a bundle").into();
-    };
-    if let Some(artifacts) = recipe.find(&["metadata", "artifacts"]) {
-        let error = Diagnostic::error("cannot import the field `metadata.artifacts`").at(&artifacts.span);
-        report.push(error.hint("create a bundle from this recipe, and import the bundle folder"));
+    create_files(&workspace.root, &first)?;
+    for (path, original) in importer.copies.borrow().iter() {
+        copy_into(original, &workspace.root.join(path))?;
     }
-    if is_current(&recipe) {
-        let message =
-            "the recipe lacks some values that NVIDIA AICR's bundler adds, such as annotations that restart pods";
-        report.push(Diagnostic::warning(message).hint("to take over a running cluster, import its bundle folder"));
-    }
-    let registry = read_document(&path.join("registry.yaml"), report)?;
-    Ok((recipe.clone(), Origin::Data(DataFolder { path, registry, recipe })))
-}
+    with_prover(workspace, options, target, |prover| {
+        for cluster in &mut clusters {
+            let proof = prover.prove(cluster, &mut Report::default())?;
+            for_cluster(&cluster.name.clone(), report, |report| {
+                prover.amend(cluster, &proof, report);
+                credentials::leave_out(cluster, report);
+            });
+        }
+        Ok(())
+    })?;
+    let mut files = documents::files(&importer, &clusters);
+    let controller = options.live.iter().find(|(name, _)| name.is_none() && options.from == OldTool::Argocd);
+    let controller =
+        controller.map(|(_, access)| ApiClient::connect(access.clone())).transpose()?.map(|api| api.kubectl());
+    let steps = clusters
+        .iter()
+        .map(|cluster| handover::steps(cluster, (options.from, target), &project.settings.out, controller.clone()));
+    let handover = Vec::from_iter(steps).join("\n");
+    files.insert(format!("{}/handover.md", importer.folder()), handover.clone());
+    files.extend(first.remove_entry(SETTINGS_FILE));
+    replace_files(workspace, &first, &files)?;
 
-fn require_resolved_recipe(document: &Node) -> Result<()> {
-    let api_version = field(document, "apiVersion").unwrap_or_default();
-    let is_known_api = api_version == "aicr.nvidia.com/v1alpha1" || api_version.starts_with("aicr.run/");
-    if is_known_api && field(document, "kind") == Some("RecipeResult") {
-        return Ok(());
-    }
-    Diagnostic::error("this file is not a resolved NVIDIA AICR recipe")
-        .at(document.place(&["kind"]))
-        .hint("expected `kind: RecipeResult` (aicr.nvidia.com/v1alpha1 or aicr.run), from NVIDIA's `recipe` command")
-        .into()
-}
-
-fn convert_components(origin: &Origin, recipe: &Node, files: &mut NewFiles, report: &mut Report) -> Map<String, Value> {
-    let mut components = Map::new();
-    for reference in recipe.items_of("componentRefs") {
-        let Some(name) = field(reference, "name").filter(|name| is_label(name)) else {
-            let error = Diagnostic::error("a component needs a name of lower-case letters, digits and dashes");
-            report.push(error.at(&reference.span));
-            continue;
+    let proofs = with_prover(workspace, options, target, |prover| {
+        let prove = |cluster: &OldCluster| {
+            for_cluster(&cluster.name, report, |report| {
+                prover.prove(cluster, report).inspect(|proof| proof.report_hooks(report))
+            })
         };
-        let converted = convert_one(origin, name, reference, report).map_err(|errors| errors.or_at(&reference.span));
-        let Some(Some(Converted { spec, chart_files })) = report.keep(converted) else { continue };
-        files.extend(chart_files.into_iter().map(|(path, text)| (format!("manifests/{name}/{path}"), text)));
-        if components.insert(name.to_owned(), spec).is_some() {
-            let error = Diagnostic::error(format!("the component `{name}` is listed twice")).at(&reference.span);
-            report.push(error.hint("remove one of the two entries from `componentRefs`"));
-        }
-    }
-    // NVIDIA AICR allows a dependency on a disabled or skipped component. We do not, so drop such dependencies.
-    let mut left_out = Vec::new();
-    for name in recipe.items_of("componentRefs").iter().filter_map(|each| field(each, "name")) {
-        if components.get(name).is_none_or(|spec| spec["enabled"] == false) {
-            left_out.push(json!(name));
-        }
-    }
-    for spec in components.values_mut() {
-        if let Some(Value::Array(needed)) = spec.get_mut("dependsOn") {
-            needed.retain(|name| !left_out.contains(name));
-        }
-    }
-    components
+        clusters.iter().map(prove).collect()
+    })?;
+    let files = files.into_keys().chain(importer.copies.borrow().keys().cloned()).collect();
+    Ok(Imported { files, proofs, handover, has_left_out: clusters.iter().any(|cluster| !cluster.left_out.is_empty()) })
 }
 
-/// Converts one entry of `componentRefs`. Returns `None` if the bundle has no release for the component.
-fn convert_one(origin: &Origin, name: &str, reference: &Node, report: &mut Report) -> Result<Option<Converted>> {
-    let converted = match origin {
-        Origin::Bundle(bundle) => bundle.convert(name, report)?,
-        Origin::Data(data) => {
-            refuse_unknown_fields(reference, &[&COMPONENT_FIELDS[..], &CHECK_FIELDS].concat(), report);
-            Some(convert_component(data, name, reference, report)?)
+/// Returns the objects that the old tool deploys to one cluster, with credentials hidden. Writes nothing to the project.
+pub fn old_manifests(
+    workspace: &Workspace,
+    options: &ImportOptions,
+    cluster: Option<&str>,
+    report: &mut Report,
+) -> Result<String> {
+    let scratch = private_folder().context(|| "cannot create a temporary folder".into())?;
+    if workspace.has_project() {
+        let settings = workspace.load_settings(report)?;
+        write_file(
+            &scratch.path().join(SETTINGS_FILE),
+            &json!({"repository": settings.repository, "mirrors": settings.mirrors}).to_string(),
+        )?;
+    }
+    let copy =
+        Workspace { root: scratch.path().to_owned(), cache: workspace.cache.shared(), progress: workspace.progress };
+    let mut problems = Report::default();
+    let Imported { proofs, .. } = import_from(&copy, &workspace.root, options, &mut problems)?;
+    let proof = match (cluster, &proofs[..]) {
+        (None, [only]) => only,
+        _ => {
+            let found = proofs.iter().find(|proof| Some(proof.comparison.cluster.as_str()) == cluster);
+            found.ok_or_else(|| {
+                Diagnostic::unknown(
+                    "cluster",
+                    cluster.unwrap_or_default(),
+                    proofs.iter().map(|proof| &proof.comparison.cluster),
+                )
+            })?
         }
     };
-    let Some(Converted { mut spec, chart_files }) = converted else {
-        report.push(Diagnostic::warning(format!("`{name}` is skipped: the bundle has no release for it")));
-        return Ok(None);
+    if !proof.unproved.is_empty() {
+        report.push(Diagnostic::warning(format!(
+            "these could not be rendered, and are missing: {}",
+            proof.unproved.join(", ")
+        )));
+    }
+    let hider =
+        Hider::new(&proof.trace, proof.secrets.clone(), proof.old_objects.iter().map(|object| object.to_value()));
+    Ok(proof
+        .old_objects
+        .iter()
+        .map(|object| format!("---\n{}", yaml::write(&hider.hidden(&object.id, &object.to_value()))))
+        .collect())
+}
+
+/// Reads the old tool's clusters, and completes their fields for the chosen controller.
+fn read(importer: &Importer, target: Target, report: &mut Report) -> Result<Vec<OldCluster>> {
+    let Importer { options, project, .. } = importer;
+    let read = match options.from {
+        OldTool::Helm => helm::read,
+        OldTool::Helmfile => helmfile::read,
+        OldTool::Argocd => argocd::read,
+        OldTool::Flux => flux::read,
     };
-    credentials::remove_from_component(name, &mut spec, report);
-    credentials::refuse_in_manifests(name, &chart_files, report);
-    let needed = reference.items_of("dependencyRefs");
-    if !needed.is_empty() {
-        spec["dependsOn"] = needed.iter().map(Node::to_value).collect();
+    let mut clusters = match &options.name {
+        Some(name) => for_cluster(name.as_str(), report, |report| read(importer, report)),
+        None => read(importer, report),
+    }?;
+    if clusters.iter().all(|cluster| cluster.components.is_empty()) {
+        return Diagnostic::error(format!("found nothing that {} deploys, so nothing was written", options.from))
+            .into();
     }
-    if !chart_files.is_empty() {
-        spec["manifestChart"] = format!("manifests/{name}").into();
-    } else if spec.get("chart").is_none() {
-        spec["manifests"] = json!([]);
+    match (&options.name, &mut clusters[..]) {
+        (Some(name), [only]) => only.name = name.to_string(),
+        (Some(_), _) => return Diagnostic::error("`--name` is for one cluster, and there are several").into(),
+        (None, _) => {}
     }
-    // `values` is long, so it goes last.
-    if let Some(values) = spec.as_object_mut().and_then(|fields| fields.shift_remove("values")) {
-        spec["values"] = values;
-    }
-    Ok(Some(Converted { spec, chart_files }))
-}
-
-fn kubernetes_range(recipe: &Node) -> Result<Option<VersionRange>> {
-    let constraints = recipe.items_of("constraints").iter();
-    let on_kubernetes = constraints.filter(|each| field(each, "name") == Some(KUBERNETES_CONSTRAINT));
-    let Some(written) = on_kubernetes.rev().find_map(|each| field(each, "value")) else { return Ok(None) };
-    let Some(range) = VersionRange::parse(written) else {
-        let error = Diagnostic::error(format!("`{written}` is not a version range"));
-        return error.at(recipe.place(&["constraints"])).into();
-    };
-    Ok(Some(range))
-}
-
-/// Returns the default Kubernetes version if the range allows it, or else one of the range's bounds.
-fn guess_kubernetes(range: Option<&VersionRange>, report: &mut Report) -> String {
-    let mut guess = DEFAULT_KUBERNETES.to_owned();
-    if let Some(range) = range.filter(|range| !range.allows(DEFAULT_KUBERNETES)) {
-        let written = range.to_string();
-        if let Some(bound) = written.split(|c: char| !c.is_ascii_digit() && c != '.').find(|part| range.allows(part)) {
-            guess = bound.to_owned();
+    let (reserved, mut taken) =
+        (project.vocabulary(), Vec::from_iter(project.clusters.keys().map(ToString::to_string)));
+    for cluster in &mut clusters {
+        if taken.contains(&cluster.name) {
+            let error = Diagnostic::error(format!(
+                "there would be two clusters named `{}`, so nothing was written",
+                cluster.name
+            ));
+            return error
+                .hint("import this cluster alone with `--name`, or name it with `--context CLUSTER=CONTEXT`")
+                .into();
         }
+        taken.push(cluster.name.clone());
+        cluster.labels.retain(|name, _| !reserved.contains_key(name.as_str()) && name != "recipe");
+        let known = options
+            .kubernetes
+            .as_ref()
+            .map(ToString::to_string)
+            .or(cluster.live.as_ref().map(|live| live.kubernetes.clone()));
+        if known.is_none() {
+            report.push(place(
+                format!("the Kubernetes version is unknown, so the project says {DEFAULT_KUBERNETES}"),
+                "correct `kubernetes`, or import with `--kubernetes` or `--context`",
+            ));
+        }
+        cluster.fields.insert("kubernetes".into(), json!(known.as_deref().unwrap_or(DEFAULT_KUBERNETES)));
+        // The first compile sees every API, as Helm did.
+        cluster.fields.extend(cluster.live.as_ref().map(|live| ("provides".to_owned(), json!(live.apis))));
+        for (name, component) in &mut cluster.components {
+            if project.components.contains_key(name.as_str()) {
+                component.set("standalone", json!(true));
+            }
+            match target {
+                Target::ArgoCd if component.is_prune_off => component.set("argocd", json!({"prune": false})),
+                Target::Flux if component.is_prune_off => component.set("retain", json!(["*"])),
+                _ => {}
+            }
+        }
+        for_cluster(&cluster.name.clone(), report, |report| credentials::leave_out(cluster, report));
     }
-    let message = format!("the cluster's Kubernetes version is unknown, so cluster.yaml says {guess}");
-    report.push(Diagnostic::warning(message).hint("correct `kubernetes` in cluster.yaml, or pass `--kubernetes`"));
-    guess
+    Ok(clusters)
 }
 
-/// Returns the header comment of recipe.yaml, which records the criteria and checks that are not imported.
-fn provenance(recipe: &Node, report: &mut Report) -> String {
-    let mut kept = Map::new();
-    for key in RECORDS {
-        if let Some(node) = recipe.get(key).or(recipe.find(&["metadata", key])) {
-            kept.insert(key.into(), node.to_value());
-        }
+fn settings(workspace: &Workspace, target: Target, report: &mut Report) -> Result<String> {
+    let git = Git::discover(&workspace.root)?;
+    let repository = git.as_ref().and_then(Git::origin_url).unwrap_or_else(|| {
+        report.push(place(
+            "the folder has no Git remote `origin`",
+            format!("set `repository` in {SETTINGS_FILE} to the URL that the controller will read"),
+        ));
+        "https://git.example.com/gitops.git".into()
+    });
+    let branch = git.as_ref().and_then(Git::origin_default_branch).unwrap_or("main".into());
+    Ok(yaml::write(&json!({"repository": repository, "branch": branch, "target": target})))
+}
+
+fn replace_files(workspace: &Workspace, before: &NewFiles, after: &NewFiles) -> Result<()> {
+    for path in before.keys() {
+        fs::remove_file(workspace.root.join(path)).context(|| format!("cannot replace {path}"))?;
     }
-    let constrains_nodes =
-        recipe.items_of("constraints").iter().any(|each| field(each, "name") != Some(KUBERNETES_CONSTRAINT));
-    if constrains_nodes || kept.contains_key("validation") {
-        let message = "`validation` and node `constraints` will not be checked, because they need a live cluster";
-        report.push(Diagnostic::warning(message).hint("they are kept as a comment in recipe.yaml"));
-    }
-    let has_field = |key: &&str| recipe.items_of("componentRefs").iter().any(|each| each.get(key).is_some());
-    let skipped = join(CHECK_FIELDS.into_iter().filter(has_field).map(|key| format!("`{key}`")));
-    if !skipped.is_empty() {
-        report.push(Diagnostic::warning(format!("skipped fields that only NVIDIA AICR's validator reads: {skipped}")));
-    }
-    let mut comment = String::from("# Imported from NVIDIA AICR. `standalone` keeps the catalog's values out.\n");
-    comment += "# Of the following, only the Kubernetes version is checked:\n";
-    for line in yaml::write(&credentials::hidden_in(kept.into())).lines() {
-        comment += &format!("#   {line}\n");
-    }
-    comment
+    let new = NewFiles::from_iter(after.clone().into_iter().filter(|(path, _)| path != SETTINGS_FILE));
+    create_files(&workspace.root, &new)
+}
+
+/// Loads the project as it is now.
+fn with_prover<T>(
+    workspace: &Workspace,
+    options: &ImportOptions,
+    target: Target,
+    work: impl FnOnce(&Prover) -> Result<T>,
+) -> Result<T> {
+    let host = workspace.host(options.chart_dir.as_deref());
+    let project = workspace.load_with(&host, &mut Report::default())?;
+    work(&Prover { host: &host, project: &project, target })
 }

@@ -24,5 +24,5 @@ pub use body::Body;
 pub use crd::Crd;
 pub use injected::{Injected, InjectedField};
 pub use names::{GroupKind, Namespace, Pattern, Scope, glob, group_of};
-pub use object::{Object, ObjectId, Origin};
+pub use object::{Object, ObjectId, Origin, add_labels};
 pub use version::{KubernetesVersion, VersionRange, parse_version};

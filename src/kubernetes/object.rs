@@ -1,5 +1,6 @@
 //! A Kubernetes object, with its identity and origin.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -184,6 +185,11 @@ impl Object {
         annotations[key] = value.into().into();
     }
 
+    /// Adds the labels that the object does not have.
+    pub fn add_labels(&mut self, labels: &BTreeMap<String, String>) {
+        add_labels(&mut self.metadata, labels);
+    }
+
     pub fn set_namespace(&mut self, namespace: Option<&str>) {
         self.id.namespace = namespace.map(str::to_owned);
         match namespace {
@@ -245,6 +251,16 @@ impl Origin {
         match self {
             Self::Manifest(node) | Self::Encrypted(node) => diagnostic.at(node.place(path)),
             Self::Chart(_) | Self::Kustomize(_) | Self::Compiler => diagnostic,
+        }
+    }
+}
+
+/// Adds the labels that an object's `metadata` does not have.
+pub fn add_labels(metadata: &mut Map<String, Value>, labels: &BTreeMap<String, String>) {
+    for (key, value) in labels {
+        let own = metadata.entry("labels").or_insert(Value::Null);
+        if (own.is_null() || own.is_object()) && own[key].is_null() {
+            own[key] = json!(value);
         }
     }
 }

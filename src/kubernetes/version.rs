@@ -19,7 +19,7 @@ pub fn parse_version(text: &str) -> Option<Version> {
 }
 
 /// A Kubernetes version, such as `1.34` or `1.34.2`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("format" = "kubernetes-version"))]
 pub struct KubernetesVersion(String);
 

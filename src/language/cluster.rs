@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::component::{ComponentSpec, Delivery, Requirement};
+use super::condition::Condition;
 use super::controllers::IN_CLUSTER;
 use super::names::{ClusterName, ComponentName, HazardName};
 use super::scheduling::{NodePlacement, Pools};
@@ -29,17 +30,21 @@ pub struct Cluster {
     /// Labels that select overlays, such as `service: eks` and `accelerator: h100`.
     #[serde(default)]
     pub criteria: Criteria,
-    /// The Kubernetes version, such as "1.34".
-    pub kubernetes: KubernetesVersion,
-    /// APIs that the cluster already serves, as `group/version/Kind` or `group/version`.
+    /// This and the other [`INHERITED_FIELDS`] are merged from all layers when the project is loaded.
     #[serde(default)]
+    #[schemars(skip)]
+    pub kubernetes: KubernetesVersion,
+    #[serde(default)]
+    #[schemars(skip)]
     pub provides: Vec<String>,
     /// Namespaces that something else manages, so that aicr does not create them.
     #[serde(default)]
     pub existing_namespaces: Vec<Namespace>,
     #[serde(default)]
+    #[schemars(skip)]
     pub charts: Delivery,
     #[serde(default)]
+    #[schemars(skip)]
     pub scheduling: Pools<NodePlacement>,
     /// How the controller reaches this cluster, if it runs in a management cluster.
     #[serde(default, skip_serializing)]
@@ -51,6 +56,20 @@ pub struct Cluster {
     /// Names of hazards that you have reviewed and accept, as `aicr diff` prints them.
     #[serde(default, skip_serializing)]
     pub accept: Vec<HazardName>,
+}
+
+pub const INHERITED_FIELDS: [&str; 4] = ["kubernetes", "provides", "charts", "scheduling"];
+
+/// The schema of the fields that a [`Cluster`] inherits from its lower layers.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "the merged fields are read as a Cluster's")]
+pub(super) struct InheritedFields {
+    /// The Kubernetes version, such as "1.34". Some layer of each cluster must set it.
+    kubernetes: Option<KubernetesVersion>,
+    /// APIs that the cluster already serves, as `group/version/Kind` or `group/version`. The lists of all layers count.
+    provides: Vec<String>,
+    charts: Option<Delivery>,
+    scheduling: Pools<NodePlacement>,
 }
 
 /// A named set of components.
@@ -79,9 +98,9 @@ pub struct Overlay {
     pub name: Option<String>,
     /// A one-line description, shown by `aicr list`.
     pub description: Option<String>,
-    /// The criteria that a cluster must all have, which may include `recipe`. Omit this to match every cluster.
+    /// The conditions that a cluster's criteria and `recipe` must all meet. Omit this to match every cluster.
     #[serde(default, rename = "match")]
-    pub criteria: Criteria,
+    pub conditions: BTreeMap<String, Condition>,
     pub requires: Option<Requirement>,
     /// Default criteria for matching clusters that do not set them. Other overlays can match on these too.
     #[serde(default)]

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::allow_secrets::{AllowedFields, allows_secret_value};
 use super::controllers::{ApplicationSettings, KustomizationSettings};
+use super::file_reference::FileReference;
 use super::names::{ComponentName, HazardName, ReleaseName, ValuePath};
 use crate::kubernetes::{Crd, GroupKind, Namespace, ObjectId, Pattern, Scope, VersionRange};
 
@@ -39,6 +40,8 @@ pub const LIST_FIELDS: [&str; 12] = [
     "installsCrds",
 ];
 
+/// The names that may use variables.
+pub const NAME_FIELDS: [&str; 2] = ["namespace", "release"];
 /// The lists whose entries are paths.
 pub const PATH_LISTS: [&str; 3] = ["manifests", "files", "valuesFiles"];
 
@@ -77,19 +80,21 @@ pub struct ComponentSpec {
     pub by_version: Vec<ForVersions>,
     /// Helm values files, relative to this file. They apply in order, and this layer's `values` override them.
     #[serde(deserialize_with = "added_items")]
-    #[schemars(schema_with = "list_schema::<String>")]
-    pub values_files: Vec<String>,
+    #[schemars(schema_with = "list_schema::<FileReference>")]
+    pub values_files: Vec<FileReference>,
     /// Handlebars templates of additional objects, relative to this file.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub manifests: Vec<String>,
-    /// Files, folders and globs of plain manifests, relative to this file. They are not templated.
+    /// Files, folders and globs of plain manifests, relative to this file or as `URL//PATH?ref=TAG`. They are not templated.
     #[serde(deserialize_with = "added_items")]
     #[schemars(schema_with = "list_schema::<String>")]
     pub files: Vec<String>,
-    /// A folder with a kustomization.yaml, relative to this file, or a remote base pinned with `?ref=COMMIT`.
+    /// A folder with a kustomization.yaml, relative to this file, or in a Git repository as `URL//PATH?ref=TAG`.
     #[schemars(extend("x-layered" = true))]
     pub kustomize: Option<String>,
+    /// `true` fills `${name}` and `${name:=default}` in `files` and `kustomize` from `vars`.
+    pub substitute: Option<bool>,
     /// The path of a local chart of additional objects. It receives `values` under the component's name.
     pub manifest_chart: Option<String>,
     /// Components to install first. Needed only for dependencies that aicr cannot infer.
@@ -211,7 +216,7 @@ pub struct ChartReference {
     pub name: Option<String>,
     /// One exact version.
     pub version: Option<String>,
-    /// A folder or `.tgz`, relative to this file.
+    /// A folder or `.tgz`, relative to this file, or in a Git repository as `URL//PATH?ref=TAG`.
     pub path: Option<String>,
 }
 

@@ -31,7 +31,7 @@ pub struct ArgoCdSettings {
 }
 
 /// The `argocd` settings that a component can override.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(deny_unknown_fields, extend("x-layered" = true))]
 pub struct ApplicationSettings {
@@ -39,12 +39,28 @@ pub struct ApplicationSettings {
     #[schemars(extend("format" = "name"))]
     pub project: Option<String>,
     pub sync: SyncMode,
+    /// `false` leaves an object that has left Git on the cluster, until someone syncs with pruning.
+    pub prune: bool,
     /// Labels for the Applications.
     #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub labels: BTreeMap<String, String>,
     /// Annotations for the Applications, such as subscriptions to notifications.
     #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub annotations: BTreeMap<String, String>,
+}
+
+impl Default for ApplicationSettings {
+    fn default() -> Self {
+        let (labels, annotations) = Default::default();
+        Self { project: None, sync: SyncMode::Automated, prune: true, labels, annotations }
+    }
+}
+
+impl ApplicationSettings {
+    /// Whether Argo CD deletes nothing until someone syncs.
+    pub fn prunes_by_hand(&self) -> bool {
+        self.sync == SyncMode::Manual || !self.prune
+    }
 }
 
 /// With `manual`, a change is applied only when someone syncs its Application.

@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::chart_document::ChartDocument;
-use super::cluster::{Cluster, Criterion, Overlay, Recipe};
+use super::cluster::{Cluster, Criterion, InheritedFields, Overlay, Recipe};
 use super::component::ComponentDocument;
 use super::contract::Contract;
 use super::settings::Settings;
@@ -70,11 +70,12 @@ pub fn settings_schema() -> Value {
     layer_schema_of::<Settings>()
 }
 
-/// Returns the schema of `T` plus the fields of [`SharedSettings`], which every layer has.
+/// Returns the schema of `T` plus the fields that every layer has.
 fn layer_schema_of<T: JsonSchema>() -> Value {
-    static SHARED: LazyLock<Value> = LazyLock::new(schema_of::<SharedSettings>);
+    static SHARED: LazyLock<[Value; 2]> =
+        LazyLock::new(|| [schema_of::<InheritedFields>(), schema_of::<SharedSettings>()]);
     let mut schema = schema_of::<T>();
-    for (name, property) in entries(&SHARED["properties"]) {
+    for (name, property) in SHARED.iter().flat_map(|shared| entries(&shared["properties"])) {
         schema["properties"][name] = property.clone();
     }
     schema["additionalProperties"] = false.into();

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::controllers::{ArgoCdSettings, FluxSettings, GuardSettings};
+use super::file_reference::FileReference;
 use super::mirrors::ImageMirrors;
 use super::settings::Target;
 use crate::secrets;
@@ -14,15 +15,20 @@ use crate::secrets;
 /// Marks a schema in which an explicit `null` deletes what lower layers set.
 pub const LAYERED: &str = "x-layered";
 
-pub const SHARED_FIELDS: [&str; 4] = ["vars", "images", "argocd", "flux"];
+pub const SHARED_FIELDS: [&str; 5] = ["vars", "labels", "images", "argocd", "flux"];
 
 /// The merged settings of all of a cluster's layers.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct SharedSettings {
     /// Variables, referenced as `{{vars.NAME}}`.
     #[schemars(extend("propertyNames" = {"format": "variable"}, "x-layered" = true))]
     pub vars: Map<String, Value>,
+    /// YAML or JSON files of variables, relative to this file. They apply in order, and this layer's `vars` override them.
+    pub vars_files: Vec<FileReference>,
+    /// Labels for every object that does not set them itself. Selectors and pod templates stay as they are.
+    #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
+    pub labels: BTreeMap<String, String>,
     /// Image mirrors, as a map from image prefix to replacement. The longest matching prefix wins.
     #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub images: ImageMirrors,

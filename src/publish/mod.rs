@@ -3,6 +3,7 @@
 pub mod baseline;
 mod branch;
 mod checked_out;
+pub mod one_cluster;
 mod publisher;
 mod request;
 mod safeguards;

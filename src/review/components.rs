@@ -74,6 +74,8 @@ fn controller_notes(transition: Transition) -> Vec<Note> {
         if (is_suspended || after.is_manual(name)) && transition.changes_stages_of(name) {
             let component = name.clone();
             notes.push(if is_suspended { Note::Suspended { component } } else { Note::AwaitsManualSync { component } });
+        } else if after.setting(name, "prune") == false && transition.changes_stages_of(name) {
+            notes.push(Note::AwaitsManualPrune { component: name.clone() });
         }
     }
     notes

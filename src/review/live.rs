@@ -61,6 +61,8 @@ pub enum LiveAction {
     /// The object is deleted and created again, because an immutable field changes.
     Replaced,
     Removed,
+    /// A Helm release has the object, and the output lacks it.
+    Abandoned,
     Refused,
     /// The object exists, and cannot be compared because it is encrypted in the output.
     Encrypted,

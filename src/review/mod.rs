@@ -1,5 +1,6 @@
 //! Compares new output with the deployed output, finds the hazards of the change, and prints the reports.
 
+pub mod against;
 pub mod allowed;
 mod compare;
 mod components;
@@ -9,6 +10,7 @@ pub mod findings;
 pub mod fleet;
 pub mod hazard;
 pub mod hazards;
+pub mod hiding;
 mod images;
 pub mod live;
 mod narrowing;

@@ -12,23 +12,75 @@ use crate::language::{ComponentName, Delivery, ReleaseName};
 /// `waits_for` has the kinds whose resources users must delete first. A setting is one under `argocd` or `flux`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Note {
-    NewCluster { components: Vec<ComponentName> },
+    NewCluster {
+        components: Vec<ComponentName>,
+    },
     BootstrapChanged,
-    ComponentAdded { component: ComponentName, version: Option<String> },
-    ComponentRemoved { component: ComponentName, waits_for: Vec<GroupKind>, is_retained: bool },
-    RemovalUntracked { component: ComponentName },
-    DeliveryChanged { component: ComponentName, before: Delivery, after: Delivery },
-    ChartSourceChanged { component: ComponentName, before: String, after: String },
-    ReleaseChanged { component: ComponentName, before: ReleaseName, after: ReleaseName },
-    ExclusiveKindReplaced { before: GroupKind, after: GroupKind },
-    InstallJobNotRun { component: ComponentName, job: String },
-    UpgradeJobRuns { job: String },
-    CleanupJobRuns { component: ComponentName, job: String },
-    SettingChanged { component: Option<ComponentName>, name: String, before: String, after: String },
-    AwaitsManualSync { component: ComponentName },
-    Suspended { component: ComponentName },
-    StricterCrd { crd: String, details: Vec<String> },
-    HandEditsUndone { paths: Vec<String> },
+    ComponentAdded {
+        component: ComponentName,
+        version: Option<String>,
+    },
+    ComponentRemoved {
+        component: ComponentName,
+        waits_for: Vec<GroupKind>,
+        is_retained: bool,
+    },
+    RemovalUntracked {
+        component: ComponentName,
+    },
+    DeliveryChanged {
+        component: ComponentName,
+        before: Delivery,
+        after: Delivery,
+    },
+    ChartSourceChanged {
+        component: ComponentName,
+        before: String,
+        after: String,
+    },
+    ReleaseChanged {
+        component: ComponentName,
+        before: ReleaseName,
+        after: ReleaseName,
+    },
+    ExclusiveKindReplaced {
+        before: GroupKind,
+        after: GroupKind,
+    },
+    InstallJobNotRun {
+        component: ComponentName,
+        job: String,
+    },
+    UpgradeJobRuns {
+        job: String,
+    },
+    CleanupJobRuns {
+        component: ComponentName,
+        job: String,
+    },
+    SettingChanged {
+        component: Option<ComponentName>,
+        name: String,
+        before: String,
+        after: String,
+    },
+    AwaitsManualSync {
+        component: ComponentName,
+    },
+    /// The component has `argocd.prune: false`.
+    AwaitsManualPrune {
+        component: ComponentName,
+    },
+    Suspended {
+        component: ComponentName,
+    },
+    StricterCrd {
+        crd: String,
+        details: Vec<String>,
+    },
+    HandEditsUndone {
+        paths: Vec<String>,
+    },
     FormatChanged,
     OnlyControllerObjectsChanged,
 }
@@ -105,6 +157,7 @@ impl fmt::Display for Note {
                 write!(f, "{name} of {owner} goes from {before} to {after}")
             }
             Self::AwaitsManualSync { component } => write!(f, "{component} changes only once it is synced by hand"),
+            Self::AwaitsManualPrune { component } => write!(f, "{component} deletes nothing until pruned by hand"),
             Self::Suspended { component } => {
                 write!(f, "{component} is suspended, and changes only once `flux.suspend` is removed")
             }

@@ -120,6 +120,10 @@ impl Presenter {
         FieldChange { path: self.mask.words(&change.path.to_string()), before, after }
     }
 
+    pub fn masked(&self, value: &Value) -> Value {
+        self.mask.value(value)
+    }
+
     /// Returns a value as one line of YAML, or `None` if any part of it must be hidden.
     pub fn unless_secret(&self, value: &Value) -> Option<String> {
         if self.mask.value(value) == *value { Some(yaml::write_on_one_line(value)) } else { None }

@@ -1,4 +1,4 @@
-//! `aicr.lock`, which pins the inputs that are outside the project: Helm, chart archives and the catalog.
+//! `aicr.lock`, which pins the inputs that are outside the project: Helm, chart archives, Git tags and the catalog.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +22,9 @@ pub struct Lock {
     /// `sha256:…` of each archive, by `repository/name@version`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub charts: BTreeMap<String, String>,
+    /// The commit of each other Git repository, by `URL@TAG`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub git: BTreeMap<String, String>,
     /// A hash of each entry of the built-in catalog that is in use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub catalog: BTreeMap<String, String>,
@@ -29,7 +32,7 @@ pub struct Lock {
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { format: FORMAT, helm: None, charts: BTreeMap::new(), catalog: BTreeMap::new() }
+        Self { format: FORMAT, helm: None, charts: BTreeMap::new(), git: BTreeMap::new(), catalog: BTreeMap::new() }
     }
 }
 
@@ -84,7 +87,9 @@ impl Lock {
     /// Adds the pins of `other` that this lock lacks, for a run that saw only some clusters.
     pub fn keep_pins_of(&mut self, other: &Self) {
         self.helm = self.helm.take().or_else(|| other.helm.clone());
-        for (ours, theirs) in [(&mut self.charts, &other.charts), (&mut self.catalog, &other.catalog)] {
+        for (ours, theirs) in
+            [(&mut self.charts, &other.charts), (&mut self.git, &other.git), (&mut self.catalog, &other.catalog)]
+        {
             for (key, pin) in theirs {
                 ours.entry(key.clone()).or_insert_with(|| pin.clone());
             }

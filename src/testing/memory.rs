@@ -15,6 +15,7 @@ use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered};
 use crate::compile::world::kustomize::{Base, Built};
 use crate::compile::world::{EarlierResults, ProjectFiles, World};
 use crate::host::helm::output::{HelmOutput, RenderedFileList};
+use crate::language::GitSource;
 use crate::store::snapshot::{Snapshot, StoredFiles};
 
 /// In a chart's template, text that comes out differently in a repeated render.
@@ -80,6 +81,10 @@ impl ProjectFiles for MemoryWorld {
         let fields = yaml::read_value(path, file)?;
         let location = ChartLocation::Local { path: path.into(), is_archive: false };
         Ok(Some(Chart { name: text(&fields["name"]).into(), version: text(&fields["version"]).into(), location }))
+    }
+
+    fn check_out(&self, source: &GitSource, _: Option<&str>) -> Result<String> {
+        Diagnostic::error(format!("fetching {} needs the real Git", source.url)).into()
     }
 
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {

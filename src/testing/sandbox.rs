@@ -13,7 +13,7 @@ use crate::base::digest::Digest;
 use crate::base::yaml;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::load::project::SETTINGS_FILE;
-use crate::compile::{BuildOptions, Compiler, load};
+use crate::compile::{BuildOptions, Compiler, load_project};
 use crate::language::Target;
 use crate::review::findings::Review;
 use crate::review::fleet::compile_and_review;
@@ -123,7 +123,7 @@ impl Sandbox {
     ) -> (Option<T>, Report) {
         let world = self.finished_world();
         let mut report = Report::default();
-        let result = load::load(&world, &mut report).and_then(|project| {
+        let result = load_project(&world, &mut report).and_then(|project| {
             let options = BuildOptions::default();
             work(&Compiler::new(&world, &project, &options, project.settings.target, baselines)?, &mut report)
         });

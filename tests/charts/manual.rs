@@ -9,6 +9,7 @@ fn real_tutorial_and_each_guide_work_as_typed() {
     let reader = Reader::new(remote.path(), None);
     let project = &reader.project;
     reader.follow("docs/tutorial.md");
+    reader.follow("docs/guides/inspect.md");
     let after_the_tutorial = project.git("rev-parse HEAD");
     for guide in GUIDES {
         reader.follow(&format!("docs/guides/{guide}.md"));

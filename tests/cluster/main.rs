@@ -13,6 +13,7 @@ mod live;
 mod live_diff;
 mod manual;
 mod migration;
+mod moving;
 mod never_green;
 mod outages;
 mod scenarios;

@@ -78,7 +78,7 @@ fn labels_and_annotations_add_to_ours_and_cannot_replace_them() {
 
     for (fields, cause) in [
         ("argocd: {annotations: {argocd.argoproj.io/sync-wave: '5'}}", "is reserved: it controls how"),
-        ("argocd: {labels: {team: a b}}", "would reject the Application"),
+        ("argocd: {labels: {team: a b}}", "would reject the object"),
         ("argocd: {annotations: {hook: 'https://bot:hunter2hunter@chat.example.com'}}", "holds a credential"),
         ("argocd: {namespace: other}", "unknown field `namespace`"),
         ("argocd: {sync: auto}", "automated, manual"),

@@ -12,6 +12,7 @@ mod git_habits;
 mod hazards;
 mod import;
 mod language;
+mod layers;
 mod linking;
 mod merging;
 mod mistakes;

@@ -47,6 +47,12 @@ pub fn documents_in(text: &str) -> Vec<Value> {
     read_values(&SourceFile::detached("text", text), Dialect::Kubernetes, &mut Report::default()).unwrap_or_default()
 }
 
+/// Returns what YAML makes of an unquoted scalar. Only a number or a boolean that is written back the same is not a string.
+pub fn plain_scalar(text: &str) -> Value {
+    let is_same = |value: &Value| (value.is_number() || value.is_boolean()) && value.to_string().as_str() == text;
+    scalar::resolve(text).filter(is_same).unwrap_or(text.into())
+}
+
 /// Parses and migrates a file that aicr wrote earlier. Fails before deserializing if its format is too new.
 pub fn read_versioned<T: DeserializeOwned>(name: &str, text: &str, format: u32, migrate: fn(&mut Value)) -> Result<T> {
     let mut value = read_value(name, text)?;

@@ -78,6 +78,13 @@ impl Node {
         self.items().iter().chain(self.entries().map(|(_, node)| node)).flat_map(Self::spellings).collect()
     }
 
+    /// Returns a mapping with only these keys, and without any key below them that has no value.
+    #[must_use]
+    pub fn only(&self, keys: &[&str]) -> Self {
+        let kept = keys.iter().filter_map(|key| Some(((*key).to_owned(), self.get(key)?.without_empty_keys())));
+        Self { content: Content::Map(kept.collect()), span: self.span.clone() }
+    }
+
     /// Removes keys that have no value. Only an explicit `null` deletes a lower layer's key.
     #[must_use]
     pub fn without_empty_keys(&self) -> Self {

@@ -1,24 +1,24 @@
 //! `diff --live`: compares a cluster's output with the live cluster by server-side dry run. Changes nothing.
 
 mod dry_run;
+mod helm_release;
 mod invalid_resources;
+mod own_objects;
 
 use std::collections::BTreeSet;
 
 use crate::base::diagnostic::{Report, Result};
+use crate::compile::BuildOptions;
 use crate::compile::emit::Emitted;
 use crate::compile::emit::manifest::Manifest;
 use crate::compile::emit::stored::{StoredObject, stored_objects};
-use crate::compile::{BuildOptions, Compiler};
-use crate::host::git::repository::Git;
 use crate::host::kubernetes::ApiClient;
-use crate::host::workspace::{Workspace, published_folder, targets_in_use};
+use crate::host::workspace::Workspace;
 use crate::language::Delivery;
-use crate::publish::baseline::BaselineFinder;
+use crate::publish::one_cluster::{OneCluster, compile_one};
 use crate::review::allowed::allowed_fields;
 use crate::review::live::{LiveAction, LiveChange, LiveDiff};
-use crate::store::baseline::{Baseline, OutputLocation};
-use crate::store::history::Baselines;
+use crate::store::baseline::Baseline;
 use crate::store::{ComponentRecord, Inventory, Role, StageRecord, file_name};
 use dry_run::{Desired, DryRunner};
 
@@ -31,18 +31,8 @@ pub fn diff_live(
 ) -> Result<LiveDiff> {
     let host = workspace.host(options.chart_dir.as_deref());
     let project = workspace.load_with(&host, report)?;
-    let git = Git::discover(&workspace.root)?;
-    let (mut baselines, mut followed) = (Baselines::default(), Vec::new());
-    if let Some(git) = &git {
-        let finder = BaselineFinder::new(&host, git, &project);
-        baselines.committed = finder.as_of(git.head(), options)?;
-        followed.extend(finder.in_commit(git.fetched_tip(&project.settings.branch))?);
-        followed.extend(finder.in_commit(git.local_tip(&project.settings.branch))?);
-    }
-    followed.extend(baselines.committed.iter().cloned().chain([OutputLocation::work_tree(&project.settings.out)]));
-    let target = options.target.unwrap_or(targets_in_use(&host, &project, &followed)?[0]);
-    let compiler = Compiler::new(&host, &project, options, target, &baselines)?;
-    let emitted = compiler.compile_one(published_folder(&project, git.as_ref()), report)?;
+    let OneCluster { trace, emitted, followed } = compile_one(&host, &project, options, report)?;
+    let target = emitted.inventory.target;
     let inventory = &emitted.inventory;
 
     let desired = desired_objects(&emitted);
@@ -52,6 +42,10 @@ pub fn diff_live(
         objects.extend(runner.change(desired, live.as_ref())?);
     }
     objects.extend(pruned(api, &Baseline::new(&host, &followed, target), inventory, &desired)?);
+    let mut left_out = helm_release::left_out(api, &trace, inventory)?;
+    left_out.retain(|each| objects.iter().all(|other| other.object != each.object));
+    objects.extend(left_out);
+    objects.extend(own_objects::refused(api, &emitted)?);
     let linked = inventory.components.iter().filter(|(_, record)| is_linked(record));
     Ok(LiveDiff {
         unfit: invalid_resources::resources(api, &runner)?,

@@ -83,17 +83,22 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
     }
 }
 
-/// Warns of a pause setting for the other controller, because its author does not expect changes to be applied.
+/// Warns of a setting for the other controller whose author does not expect changes to be applied.
 fn warn_of_ineffective_pauses(target: Target, stack: &Stack, report: &mut Report) {
-    let (keys, pausing) = match target {
-        Target::ArgoCd => (["flux", "suspend"], json!(true)),
-        Target::Flux => (["argocd", "sync"], json!("manual")),
+    const TO_PAUSE: &str = "to pause, use `argocd: {sync: manual}` with Argo CD and `flux: {suspend: true}` with Flux";
+    const TO_KEEP: &str = "to keep Flux from deleting a component's objects, add to the component:  retain: [\"*\"]";
+    let ineffective = match target {
+        Target::ArgoCd => vec![(["flux", "suspend"], json!(true), TO_PAUSE)],
+        Target::Flux => {
+            vec![(["argocd", "sync"], json!("manual"), TO_PAUSE), (["argocd", "prune"], json!(false), TO_KEEP)]
+        }
     };
     for owner in stack.components.values().map(|component| &component.spec.node).chain([&stack.settings.node]) {
-        if let Some(setting) = owner.find(&keys).filter(|setting| setting.to_value() == pausing) {
-            let message = format!("`{}` has no effect, because the controller is {target}", keys.join("."));
-            let hint = "to pause, use `argocd: {sync: manual}` with Argo CD and `flux: {suspend: true}` with Flux";
-            report.push(Diagnostic::warning(message).at(&setting.span).hint(hint));
+        for (keys, pausing, hint) in &ineffective {
+            if let Some(setting) = owner.find(keys).filter(|setting| setting.to_value() == *pausing) {
+                let message = format!("`{}` has no effect, because the controller is {target}", keys.join("."));
+                report.push(Diagnostic::warning(message).at(&setting.span).hint(*hint));
+            }
         }
     }
 }

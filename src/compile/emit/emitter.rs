@@ -17,6 +17,7 @@ use crate::compile::load::project::{Loaded, Project};
 use crate::compile::plan::Plan;
 use crate::compile::plan::stage::{Stage, StageId};
 use crate::compile::stack::Stack;
+use crate::kubernetes::add_labels;
 use crate::language::{
     ApplicationSettings, ArgoCdSettings, Cluster, ClusterName, ComponentName, Destination, FluxSettings,
     KustomizationSettings, Layout, Settings, Target, with_overrides,
@@ -74,6 +75,8 @@ pub struct Emitter<'a> {
     pub staged: &'a Staged,
     pub inventory: Inventory,
     pub output: Output,
+    /// See [`super::Emitted::own_objects`].
+    pub own_objects: Vec<Value>,
     pub report: Report,
 }
 
@@ -215,7 +218,20 @@ impl<'a> Emitter<'a> {
 
     pub fn write(&mut self, path: &str, api_version: &str, kind: &str, metadata: Value, spec: Value) {
         let document = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
-        self.output.files.insert(path.into(), Text::yaml(&document));
+        let text = Text::yaml(&self.add_own([document])[0]);
+        self.output.files.insert(path.into(), text);
+    }
+
+    /// Records objects of aicr's own, and returns them with the cluster's `labels`.
+    pub fn add_own(&mut self, objects: impl IntoIterator<Item = Value>) -> &[Value] {
+        let start = self.own_objects.len();
+        for mut object in objects {
+            if let Some(metadata) = object["metadata"].as_object_mut() {
+                add_labels(metadata, &self.prepared.stack.settings.labels);
+            }
+            self.own_objects.push(object);
+        }
+        &self.own_objects[start..]
     }
 
     pub fn check_destination(&mut self) {

@@ -21,6 +21,8 @@ mod undone_patches;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::load::project::Loaded;
 use super::plan::Plan;
 use super::stack::Stack;
@@ -43,6 +45,8 @@ pub struct Emitted {
     pub stack: Arc<Stack>,
     pub staged: Arc<Staged>,
     pub left_behind: LeftBehind,
+    /// The objects outside the stages: Applications, Kustomizations, gates, policies, guards and the like.
+    pub own_objects: Vec<Value>,
 }
 
 impl Emitted {
@@ -110,7 +114,6 @@ impl Prepared {
         previous: Option<Previous>,
         other_target: Option<&Inventory>,
     ) -> Result<Emitted> {
-        let settings = &options.project.settings;
         let mut components = self.components.clone();
         let job_history = JobHistory {
             inventory: previous.map(|previous| previous.inventory).or(other_target),
@@ -126,7 +129,41 @@ impl Prepared {
                 record::keep_guards(&self.plan, name, previous, record);
             }
         }
-        let inventory = Inventory {
+        let inventory = Inventory { components, ..self.empty_inventory(options, cluster, previous) };
+        let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
+        let mut emitter = Emitter {
+            options,
+            cluster,
+            prepared: self,
+            staged: &staged,
+            inventory,
+            output,
+            own_objects: Vec::new(),
+            report: Report::default(),
+        };
+        emitter.check_destination();
+        match options.target {
+            Target::ArgoCd => argocd::emit(&mut emitter, previous),
+            Target::Flux => flux::emit(&mut emitter, previous),
+        }
+        let Emitter { mut inventory, mut output, own_objects, mut report, .. } = emitter;
+        report.checkpoint()?;
+        let left_behind =
+            previous_output.map(|previous| options.left_behind.find(previous, &inventory, &staged.manifests));
+        let left_behind = left_behind.transpose()?.unwrap_or_default();
+        if left_behind != LeftBehind::default() {
+            output.files.insert(LEFT_BEHIND_FILE.into(), Text::yaml(&left_behind));
+        }
+        output.files.insert(".gitattributes".into(), Text::generated(include_str!("gitattributes")));
+        inventory.stages.sort_by_key(|stage| stage.wave);
+        inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
+        output.files.insert(INVENTORY_FILE.into(), Text::generated(&inventory.to_yaml()));
+        Ok(Emitted { inventory, output, stack: self.stack.clone(), staged, left_behind, own_objects })
+    }
+
+    fn empty_inventory(&self, options: &EmitOptions, cluster: &Cluster, previous: Option<&Inventory>) -> Inventory {
+        let settings = &options.project.settings;
+        Inventory {
             format: INVENTORY_FORMAT,
             cluster: cluster.name.clone(),
             target: options.target,
@@ -139,7 +176,7 @@ impl Prepared {
             destination: cluster.destination.clone(),
             settings: record::cluster_settings(options.target, &self.stack),
             guard: None,
-            components,
+            components: BTreeMap::new(),
             removed: BTreeMap::new(),
             stages: Vec::new(),
             retired: Vec::new(),
@@ -147,27 +184,6 @@ impl Prepared {
             tidied: 0,
             files: BTreeMap::new(),
             legacy: Legacy::default(),
-        };
-        let output = Output { files: Files::new(), shared: BTreeMap::new(), names: BTreeSet::new() };
-        let mut emitter =
-            Emitter { options, cluster, prepared: self, staged: &staged, inventory, output, report: Report::default() };
-        emitter.check_destination();
-        match options.target {
-            Target::ArgoCd => argocd::emit(&mut emitter, previous),
-            Target::Flux => flux::emit(&mut emitter, previous),
         }
-        let Emitter { mut inventory, mut output, mut report, .. } = emitter;
-        report.checkpoint()?;
-        let left_behind =
-            previous_output.map(|previous| options.left_behind.find(previous, &inventory, &staged.manifests));
-        let left_behind = left_behind.transpose()?.unwrap_or_default();
-        if left_behind != LeftBehind::default() {
-            output.files.insert(LEFT_BEHIND_FILE.into(), Text::yaml(&left_behind));
-        }
-        output.files.insert(".gitattributes".into(), Text::generated(include_str!("gitattributes")));
-        inventory.stages.sort_by_key(|stage| stage.wave);
-        inventory.files = output.files.iter().map(|(path, text)| (path.clone(), text.digest().to_owned())).collect();
-        output.files.insert(INVENTORY_FILE.into(), Text::generated(&inventory.to_yaml()));
-        Ok(Emitted { inventory, output, stack: self.stack.clone(), staged, left_behind })
     }
 }

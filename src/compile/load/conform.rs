@@ -12,7 +12,7 @@ use crate::base::source::Span;
 use crate::base::words::pattern;
 use crate::base::yaml::{Content, Node, number_changes};
 use crate::kubernetes::{KubernetesVersion, VersionRange};
-use crate::language::{LAYERED, is_device_name, is_label, is_variable_name, references_in};
+use crate::language::{LAYERED, NAME_FIELDS, is_device_name, is_label, is_variable_name, references_in};
 use crate::secrets;
 
 /// Reports where `node` violates `schema`. Also normalises the node: an unquoted `1.30` becomes a string
@@ -44,7 +44,10 @@ pub(super) fn conform(node: &mut Node, schema: &Value, report: &mut Report) {
             if let Some(typed) = spelling.take() {
                 *value = typed.into();
             }
-            if let Some(problem) = string_problem(text(value), schema) {
+            // A string with a reference is checked once it is expanded.
+            if references_in(text(value)).is_empty()
+                && let Some(problem) = string_problem(text(value), schema)
+            {
                 report.push(problem.at(&span));
             }
         }
@@ -83,7 +86,7 @@ fn ineffective_null(field: &str, schema: &Value) -> Diagnostic {
 }
 
 fn wrong_type(schema: &Value) -> Diagnostic {
-    let (wanted, example) = if allows(schema, "object") && !is_list_or_edit(schema) {
+    let (wanted, example) = if allows(schema, "object") && !is_list_or_edit(schema) && !allows(schema, "string") {
         ("a mapping", "`key: value` lines, indented")
     } else if allows(schema, "array") {
         ("a list", "`[a, b]`, or `- item` lines")
@@ -163,24 +166,29 @@ fn conform_entries(by_key: &mut IndexMap<String, Node>, schema: &Value, report: 
 }
 
 /// Rejects variable references in fields that do not expand them, where the braces would be kept literally.
-pub fn refuse_unexpanded_references(node: &Node, report: &mut Report) {
-    const EXPANDED: [&str; 6] = ["vars", "values", "patches", "labels", "annotations", "images"];
+/// `keys` leads from the document to `node`.
+pub fn refuse_unexpanded_references(node: &Node, keys: &[&str], report: &mut Report) {
+    const EXPANDED: [&str; 8] =
+        ["vars", "varsFiles", "values", "valuesFiles", "patches", "labels", "annotations", "images"];
     const FREE_TEXT: [&str; 7] = ["description", "because", "instead", "wayOut", "refuse", "conflictsWith", "defaults"];
     if let Some(reference) = references_in(node.as_str().unwrap_or_default()).first() {
         let error = Diagnostic::error(format!("`{{{{{}}}}}` cannot be used in this field", reference.path));
         report.push(error.at(&node.span).hint("write the literal value, in the overlay or Cluster that needs it"));
     }
     for item in node.items() {
-        refuse_unexpanded_references(item, report);
+        refuse_unexpanded_references(item, keys, report);
     }
+    let is_component = matches!(keys, [] | ["components", _]);
     for (key, field) in node.entries() {
-        if !EXPANDED.contains(&key.as_str()) && !FREE_TEXT.contains(&key.as_str()) && !key.starts_with("x-") {
-            refuse_unexpanded_references(field, report);
+        let key = key.as_str();
+        let is_expanded = EXPANDED.contains(&key) || (is_component && NAME_FIELDS.contains(&key));
+        if !is_expanded && !FREE_TEXT.contains(&key) && !key.starts_with("x-") {
+            refuse_unexpanded_references(field, &[keys, &[key]].concat(), report);
         }
     }
 }
 
-fn string_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
+pub fn string_problem(text: &str, schema: &Value) -> Option<Diagnostic> {
     static DURATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"));
     if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(&text.into())) {
         return Some(Diagnostic::unknown("value", text, choices.iter().filter_map(Value::as_str)));

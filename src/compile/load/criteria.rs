@@ -5,21 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::project::Project;
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::base::words::join;
-use crate::language::Criteria;
+use crate::language::Condition;
 
 type Vocabulary<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 impl Project {
-    /// Returns each criterion with its allowed values: those that a Criterion declares or an overlay matches.
+    /// Returns each criterion with its allowed values: those that a Criterion declares or an overlay names.
     pub fn vocabulary(&self) -> Vocabulary<'_> {
-        self.declared_and(self.overlays.values().map(|overlay| &overlay.criteria))
+        self.declared_and(self.conditions().map(|(name, condition)| (name, condition.values())))
     }
 
-    fn declared_and<'a>(&'a self, used: impl Iterator<Item = &'a Criteria>) -> Vocabulary<'a> {
-        let declared = self.criteria.iter().flat_map(|(name, each)| each.values.iter().map(move |value| (name, value)));
+    fn conditions(&self) -> impl Iterator<Item = (&String, &Condition)> {
+        self.overlays.values().flat_map(|overlay| &overlay.conditions)
+    }
+
+    fn declared_and<'a>(&'a self, used: impl Iterator<Item = (&'a String, &'a [String])>) -> Vocabulary<'a> {
         let mut vocabulary = Vocabulary::new();
-        for (name, value) in declared.chain(used.flatten()) {
-            vocabulary.entry(name).or_default().insert(value);
+        for (name, values) in self.criteria.iter().map(|(name, each)| (name, each.values.as_slice())).chain(used) {
+            vocabulary.entry(name).or_default().extend(values.iter().map(String::as_str));
         }
         vocabulary.remove("recipe");
         vocabulary
@@ -28,37 +31,58 @@ impl Project {
 
 pub fn check_criteria(project: &Project, report: &mut Report) {
     let matched = project.vocabulary();
+    let is_open =
+        |(name, condition): &(&String, &Condition)| condition.is_open() && !project.criteria.contains_key(*name);
+    let takes_any_value = BTreeSet::from_iter(project.conditions().filter(is_open).map(|(name, _)| name));
     let clusters = project.clusters.values().map(|cluster| (&cluster.criteria, &cluster.node, "criteria"));
     let own_overlays = || project.overlays.values().filter(|overlay| !overlay.is_built_in());
     let assumed = own_overlays().map(|overlay| (&overlay.assumes, &overlay.node, "assumes"));
     for (criteria, node, field) in clusters.chain(assumed) {
-        for (name, value) in criteria {
+        for (name, value) in criteria.iter().filter(|(name, _)| !takes_any_value.contains(name)) {
             if let Some(error) = unknown(&matched, name, value, "no overlay matches") {
                 report.push(suggest_declaring(project, name, value, error.at(node.place(&[field, name]))));
             }
         }
     }
-    let given = project.clusters.values().map(|cluster| &cluster.criteria);
-    let mut known = project.declared_and(given.chain(project.overlays.values().map(|overlay| &overlay.assumes)));
+
+    let given = project.clusters.values().flat_map(|cluster| &cluster.criteria);
+    let given = given.chain(project.overlays.values().flat_map(|overlay| &overlay.assumes));
+    let mut known = project.declared_and(given.map(|(name, value)| (name, std::slice::from_ref(value))));
     known.insert("recipe", project.recipes.keys().map(String::as_str).collect());
     for overlay in own_overlays() {
-        for (name, value) in &overlay.criteria {
-            let place = overlay.node.place(&["match", name]);
-            if let Some(declared) = project.criteria.get(name).filter(|declared| !declared.values.contains(value)) {
-                let mut error = Diagnostic::unknown(name, value, &declared.values).at(place);
-                error.message = format!("the Criterion `{name}` does not list the value `{value}`");
-                report.push(suggest_declaring(project, name, value, error));
-            } else if let Some(mut problem) = unknown(&known, name, value, "no cluster has") {
-                // An overlay may be written before the first cluster that it matches.
-                if known.contains_key(name.as_str()) {
-                    problem.severity = Severity::Warning;
-                }
-                if name != "recipe" {
-                    problem = problem
-                        .hint(format!("to select a cluster, add to its Cluster:  criteria: {{{name}: {value}}}"));
-                }
-                report.push(suggest_declaring(project, name, value, problem.at(place)));
+        for (name, condition) in &overlay.conditions {
+            let mut problems = Report::default();
+            check_condition(project, &known, name, condition, &mut problems);
+            report.merge(problems.or_at(overlay.node.place(&["match", name])));
+        }
+    }
+}
+
+fn check_condition(project: &Project, known: &Vocabulary, name: &str, condition: &Condition, report: &mut Report) {
+    if condition.is_empty() {
+        let error = Diagnostic::error(format!("`{name}` has nothing to match"));
+        report.push(error.hint("write a value, a list of values, `{not: VALUE}` or `{exists: true}`"));
+    } else if condition.values().is_empty() && !known.contains_key(name) {
+        let hint = format!(
+            "if no cluster has it yet, add this under overlays/:  {{kind: Criterion, name: {name}, values: [VALUE]}}"
+        );
+        report.push(Diagnostic::unknown("criterion", name, known.keys()).hint(hint));
+    }
+    for value in condition.values() {
+        if let Some(declared) = project.criteria.get(name).filter(|declared| !declared.values.contains(value)) {
+            let mut error = Diagnostic::unknown(name, value, &declared.values);
+            error.message = format!("the Criterion `{name}` does not list the value `{value}`");
+            report.push(suggest_declaring(project, name, value, error));
+        } else if let Some(mut problem) = unknown(known, name, value, "no cluster has") {
+            // An overlay may be written before the first cluster that it matches.
+            if known.contains_key(name) {
+                problem.severity = Severity::Warning;
             }
+            if name != "recipe" && !condition.is_open() {
+                problem =
+                    problem.hint(format!("to select a cluster, add to its Cluster:  criteria: {{{name}: {value}}}"));
+            }
+            report.push(suggest_declaring(project, name, value, problem));
         }
     }
 }

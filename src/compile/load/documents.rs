@@ -35,7 +35,7 @@ pub fn read_documents(file: &Arc<SourceFile>, report: &mut Report) -> Result<Vec
             refuse_if_meant_for_us(&node, api_version, report);
         } else if let Some(Some(kind)) = report.keep(take_kind(&mut node, has_one_of_ours)) {
             expand_short_forms(&mut node);
-            conform::refuse_unexpanded_references(&node, report);
+            conform::refuse_unexpanded_references(&node, &[], report);
             conform::conform(&mut node, kind.schema(), report);
             documents.push((kind, node));
         }

@@ -97,11 +97,19 @@ fn is_chart(world: &dyn World, folder: &str) -> bool {
     !file.text.lines().any(|line| line == "kind: Chart")
 }
 
+/// Returns an entry's path as it is written, alone or under `path`.
+pub fn written_path(entry: &Node) -> &str {
+    entry.get("path").unwrap_or(entry).as_str().unwrap_or_default()
+}
+
 /// Returns the path that a YAML entry names, relative to the project root.
 pub fn path_named_by(entry: &Node) -> Result<String> {
-    let written = entry.as_str().unwrap_or_default();
+    let written = written_path(entry);
     let (problem, hint) = if written.contains("://") {
-        ("is a URL, whose content could change without review", "download the file, commit it, and give its path")
+        (
+            "is a URL, whose content could change without review",
+            "download the file and commit it; `files`, `kustomize` and a chart's `path` also take Git's URL//PATH?ref=TAG",
+        )
     } else if Path::new(written).has_root() || written.starts_with("~/") {
         ("is an absolute path", "give the path relative to this file")
     } else if written.trim().is_empty() || written.contains('\\') {

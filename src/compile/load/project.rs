@@ -128,7 +128,7 @@ impl Project {
     }
 
     /// The layers that may apply to several clusters.
-    fn common_layers(&self) -> impl Iterator<Item = &Node> {
+    pub fn common_layers(&self) -> impl Iterator<Item = &Node> {
         let recipes = self.recipes.values().map(|each| &each.node);
         [&self.settings.node].into_iter().chain(recipes).chain(self.overlays.values().map(|each| &each.node))
     }

@@ -23,7 +23,7 @@ pub fn read_settings(file: &Arc<SourceFile>, report: &mut Report) -> Option<Load
         report.push(error.at(&second.span).hint("move the other documents to a file under recipes/"));
     }
     documents::expand_short_forms(&mut node);
-    conform::refuse_unexpanded_references(&node, report);
+    conform::refuse_unexpanded_references(&node, &[], report);
     conform::conform(&mut node, &settings_schema(), report);
     if report.has_errors() {
         return None;

@@ -6,7 +6,7 @@ use crate::kubernetes::ObjectId;
 use crate::language::ComponentName;
 
 /// What the planner did with an object, and why.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Decision {
     pub component: ComponentName,
     pub object: ObjectId,

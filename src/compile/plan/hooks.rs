@@ -24,7 +24,9 @@ pub fn replace_hooks<'a>(
     report: &mut Report,
 ) -> Member<'a> {
     let component = expanded.component;
-    decisions.extend(expanded.omitted.iter().map(|id| Decision::dropped(&component.name, id, "listed under `omit`")));
+    decisions.extend(
+        expanded.omitted.iter().map(|object| Decision::dropped(&component.name, &object.id, "listed under `omit`")),
+    );
     for (hook, reason) in expanded.linked_charts.iter().flat_map(|linked_chart| &linked_chart.hooks) {
         let id = ObjectId { kind: GroupKind::new(&hook.kind), namespace: None, name: hook.name.clone() };
         let decision = Decision::new(&component.name, &id, Outcome::Tolerated, reason);

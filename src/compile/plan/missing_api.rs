@@ -1,5 +1,7 @@
 //! Refuses a custom resource whose API nothing provides.
 
+use std::collections::BTreeSet;
+
 use super::brought_kinds::BroughtKinds;
 use super::operators::Operators;
 use super::stage::{Contents, CustomResource};
@@ -10,13 +12,15 @@ use crate::compile::stack::{Component, Stack};
 use crate::kubernetes::{GroupKind, Origin, apis};
 use crate::language::{ChartDocument, ComponentDocument};
 
+/// Returns the APIs that it has refused, as `group/version/Kind`.
 pub fn refuse_missing_apis(
     project: &Project,
     stack: &Stack,
     (operators, brought): (&Operators, &BroughtKinds),
     contents: &Contents,
     report: &mut Report,
-) {
+) -> BTreeSet<String> {
+    let mut missing = BTreeSet::new();
     for (id, content) in contents {
         let Some(name) = &id.component else { continue };
         for resource in content.custom_resources() {
@@ -39,9 +43,11 @@ pub fn refuse_missing_apis(
                     }
                 }
                 report.push(error);
+                missing.insert(format!("{}/{}", resource.api_version, resource.kind.kind()));
             }
         }
     }
+    missing
 }
 
 fn missing_api(

@@ -30,7 +30,7 @@ pub mod usage;
 mod waits;
 mod weights;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::load::project::Project;
 use super::stack::Stack;
@@ -57,6 +57,8 @@ pub struct Plan {
     pub decisions: Vec<Decision>,
     /// The Jobs to run when each component is removed.
     pub cleanup: BTreeMap<ComponentName, Vec<Cleanup>>,
+    /// The APIs that resources need and nothing provides. Each is an error.
+    pub missing_apis: BTreeSet<String>,
 }
 
 impl Plan {
@@ -101,26 +103,38 @@ pub fn plan(
     exclusions::add_policies(stack, &operators, &mut contents, report);
     namespaces::add_stage(stack, target, declared_namespaces, &mut contents, &mut decisions, report);
 
+    for content in contents.values_mut() {
+        // The objects that aicr adds need the cluster's labels too.
+        if let Content::Objects(objects) = content {
+            for planned in objects {
+                planned.object.add_labels(&stack.settings.labels);
+            }
+        }
+    }
     let brought = BroughtKinds::find(project, stack, &operators, &contents);
-    missing_api::refuse_missing_apis(project, stack, (&operators, &brought), &contents, report);
+    let missing_apis = missing_api::refuse_missing_apis(project, stack, (&operators, &brought), &contents, report);
     let mut stages = order(project, target, stack, (&operators, &brought), contents)?;
     retries::retry_awaited_jobs(stack, &mut stages, &mut decisions);
     ignored::find(project, expanded, &mut stages, report);
     decisions.sort_by(|a, b| a.component.cmp(&b.component));
-    Ok(Plan { target, stages, operators, decisions, cleanup })
+    Ok(Plan { target, stages, operators, decisions, cleanup, missing_apis })
 }
 
 /// Returns each component as one stage, with no order. That is enough for the checks, when no real plan can be made.
 pub fn unordered(target: Target, expanded: &[Expanded], report: &mut Report) -> Plan {
-    let mut stages = Vec::new();
+    let (mut stages, mut decisions) = (Vec::new(), Vec::new());
     for each in expanded {
-        let member = hooks::replace_hooks(each, &Default::default(), &mut Vec::new(), report);
-        let objects = member.objects.into_iter().map(|kept| Planned::new(kept.object, stage::Policy::Managed));
+        let member = hooks::replace_hooks(each, &Default::default(), &mut decisions, report);
+        let objects = member
+            .objects
+            .into_iter()
+            .map(|kept| Planned { job_policy: kept.job_policy, ..Planned::new(kept.object, stage::Policy::Managed) });
         let (id, content) = (StageId::of(&each.component.name, Role::Operator), Content::Objects(objects.collect()));
         let (after, waits, ignored) = Default::default();
         stages.push(Stage { id, wave: 0, after, waits, is_orphaned: false, ignored, content });
     }
-    Plan { target, stages, operators: Operators::default(), decisions: Vec::new(), cleanup: BTreeMap::new() }
+    let (operators, cleanup, missing_apis) = Default::default();
+    Plan { target, stages, operators, decisions, cleanup, missing_apis }
 }
 
 /// Returns the stages with their dependencies and waits, earliest first.

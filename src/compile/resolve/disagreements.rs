@@ -69,8 +69,7 @@ fn between_layers<'a>(first: &'a Node, second: &'a Node, found: &mut Vec<Disagre
 
 fn between_values<'a>(first: &'a Node, second: &'a Node, path: &[&'a str], found: &mut Vec<Disagreement<'a>>) {
     let (Content::Map(ours), Content::Map(theirs)) = (&first.content, &second.content) else {
-        let is_local_path = PATH_FIELDS.contains(&path) && !first.as_str().is_some_and(|text| text.contains("?ref="));
-        let differs = if is_local_path { path_of(first) != path_of(second) } else { first != second };
+        let differs = if PATH_FIELDS.contains(&path) { path_of(first) != path_of(second) } else { first != second };
         if differs && !first.is_left_empty() && !second.is_left_empty() {
             found.push(Disagreement { path: path.to_vec(), first: &first.span, second: &second.span });
         }

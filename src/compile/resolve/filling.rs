@@ -1,14 +1,16 @@
 //! Prepares each layer's entry for merging, by reading its values files and expanding its variables.
 
+use serde_json::json;
+
 use super::layers::Entry;
 use super::variables::Variables;
 use super::{lists, values_files};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::source::Span;
 use crate::base::yaml::Node;
-use crate::compile::load::conform::keep_version_digits;
+use crate::compile::load::conform::{keep_version_digits, string_problem};
 use crate::compile::world::ProjectFiles;
-use crate::language::ValuePath;
+use crate::language::{NAME_FIELDS, ValuePath};
 
 #[derive(Default)]
 pub struct Filled {
@@ -27,11 +29,11 @@ pub fn fill_entries(
     let effective_files = lists::merge_list("valuesFiles", entries);
     let is_effective = |path: &&Node| effective_files.iter().flat_map(Node::items).any(|each| each.span == path.span);
     let mut filled = Filled::default();
-    for entry in entries {
+    for (index, entry) in entries.iter().enumerate() {
         let mut node = entry.node.clone();
         let mut documents = Vec::new();
         for path in entry.node.get("valuesFiles").into_iter().flat_map(lists::added_by).filter(is_effective) {
-            documents.extend(values_files::read(world, path, report)?);
+            documents.extend(values_files::read(world, path, variables, report)?);
         }
         for (keys, leaf) in documents.iter().flat_map(Node::leaves).filter(|(_, leaf)| leaf.is_left_empty()) {
             filled.empty_keys.push((ValuePath::from_keys(&keys), leaf.span.clone()));
@@ -51,6 +53,19 @@ pub fn fill_entries(
         }
         if let Some(settings) = node.get_mut("argocd") {
             *settings = variables.fill_strings(settings)?;
+        }
+        // A name that a higher layer overrides may use a variable that this cluster lacks.
+        for field in NAME_FIELDS
+            .into_iter()
+            .filter(|field| entries[index + 1..].iter().all(|upper| upper.node.get(field).is_none()))
+        {
+            let name = variables.fill_strings(&node.only(&[field]))?;
+            if let Some(filled) = name.get(field)
+                && let Some(problem) = string_problem(filled.as_str().unwrap_or_default(), &json!({"format": "label"}))
+            {
+                return problem.at(&filled.span).into();
+            }
+            node.merge(&name);
         }
         filled.nodes.push(node);
     }

@@ -6,11 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::requirements;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
+use crate::base::source::Span;
 use crate::base::words::join;
 use crate::base::yaml::Node;
 use crate::compile::catalog::CatalogEntry;
 use crate::compile::load::project::{Loaded, Project};
-use crate::language::{Cluster, ComponentName, ComponentSpec, Components, Criteria, HazardName, Kind, Overlay, Recipe};
+use crate::language::{
+    Cluster, ComponentName, ComponentSpec, Components, Condition, Criteria, HazardName, Kind, Overlay, Recipe,
+};
 
 /// A layer's precedence. A higher rank overrides a lower rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +40,13 @@ struct Layer<'a> {
     components: &'a Components,
     accept: &'a [HazardName],
     catalog_entry: Option<CatalogEntry>,
+    kind: LayerKind<'a>,
+}
+
+enum LayerKind<'a> {
+    Recipe(&'a Recipe),
+    Overlay(&'a Overlay),
+    Other,
 }
 
 /// One layer's settings for one component.
@@ -55,86 +65,101 @@ pub struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
+    /// Returns a cluster's layers. Fails if the cluster does not meet their requirements.
     pub fn of(project: &'a Project, cluster: &'a Loaded<Cluster>, report: &mut Report) -> Result<Self> {
-        let settings = &project.settings;
-        let mut all = Self { project, cluster, layers: Vec::new() };
-        all.layers.push(Layer {
-            rank: Rank::Project,
-            node: &settings.node,
-            components: &settings.components,
-            accept: &settings.accept,
-            catalog_entry: None,
-        });
-        let mut recipes = Vec::new();
-        if let Some(name) = &cluster.recipe {
-            recipes = project.lineage(name, cluster.node.place(&["recipe"]))?;
-        }
-        for (position, recipe) in recipes.iter().enumerate() {
-            all.add_recipe(position, recipe, report);
-        }
-        let matches = |overlay: &Overlay, assumed: &Criteria| {
-            overlay.criteria.iter().all(|(key, value)| match key.as_str() {
-                "recipe" => recipes.iter().any(|recipe| recipe.name == *value),
-                _ => cluster.criteria.get(key).or(assumed.get(key)) == Some(value),
-            })
-        };
-        let assuming =
-            project.overlays.values().filter(|each| !each.assumes.is_empty() && matches(each, &Criteria::new()));
-        let assumed = assumed_criteria(cluster, assuming.map(|each| &**each).collect(), report);
-        for (name, overlay) in &project.overlays {
-            if matches(overlay, &assumed) {
-                let depth =
-                    recipes.iter().rev().position(|recipe| overlay.criteria.get("recipe") == Some(&recipe.name));
-                all.add_overlay(name, overlay, depth.unwrap_or(0), report);
+        let all = Self::matching(project, cluster, report)?;
+        for Layer { node, kind, .. } in &all.layers {
+            let (subject, requirement) = match kind {
+                LayerKind::Recipe(recipe) => (format!("the recipe `{}`", recipe.name), &recipe.requires),
+                LayerKind::Overlay(overlay) => {
+                    let criteria = describe(overlay);
+                    if let Some(reason) = &overlay.refuse {
+                        let error = Diagnostic::error(format!("a cluster with {criteria} cannot work: {reason}"));
+                        let error = error.at(cluster.node.place(&["criteria"])).at(node.place(&["refuse"]));
+                        report.push(error.hint("change one of these criteria in the Cluster"));
+                    }
+                    (if criteria.is_empty() { "an overlay".into() } else { criteria }, &overlay.requires)
+                }
+                LayerKind::Other => continue,
+            };
+            if let Some(requirement) = requirement {
+                requirements::check(&subject, requirement, node, cluster, None, report);
             }
         }
-        // The Cluster's `accept` is left out, so that clusters that differ only in `accept` share a `Stack`.
-        all.layers.push(Layer {
-            rank: Rank::Cluster,
-            node: &cluster.node,
-            components: &cluster.components,
-            accept: &[],
-            catalog_entry: None,
-        });
-        all.layers.sort_by_key(|layer| layer.rank);
         // Stop here if the criteria cannot work, since later errors would only be noise.
         report.checkpoint()?;
         Ok(all)
     }
 
-    fn add_recipe(&mut self, position: usize, recipe: &'a Loaded<Recipe>, report: &mut Report) {
-        let name = &recipe.name;
-        if let Some(requirement) = &recipe.requires {
-            requirements::check(&format!("the recipe `{name}`"), requirement, &recipe.node, self.cluster, None, report);
+    /// Returns the layers that apply to a cluster, without checking their requirements.
+    pub fn matching(project: &'a Project, cluster: &'a Loaded<Cluster>, report: &mut Report) -> Result<Self> {
+        let other = |rank, node, components, accept| Layer {
+            rank,
+            node,
+            components,
+            accept,
+            catalog_entry: None,
+            kind: LayerKind::Other,
+        };
+        let settings = &project.settings;
+        let mut layers = vec![other(Rank::Project, &settings.node, &settings.components, &settings.accept)];
+        let mut recipes = Vec::new();
+        if let Some(name) = &cluster.recipe {
+            recipes = project.lineage(name, cluster.node.place(&["recipe"]))?;
         }
-        self.layers.push(Layer {
-            rank: Rank::Recipe(position),
-            node: &recipe.node,
-            components: &recipe.components,
-            accept: &recipe.accept,
-            catalog_entry: recipe.catalog_entry(Kind::Recipe, name),
-        });
+        for (position, recipe) in recipes.iter().enumerate() {
+            layers.push(Layer {
+                catalog_entry: recipe.catalog_entry(Kind::Recipe, &recipe.name),
+                kind: LayerKind::Recipe(recipe),
+                ..other(Rank::Recipe(position), &recipe.node, &recipe.components, &recipe.accept)
+            });
+        }
+        let recipe_names = Vec::from_iter(recipes.iter().rev().map(|recipe| &recipe.name));
+        let matches = |overlay: &Overlay, assumed: &Criteria| {
+            overlay.conditions.iter().all(|(key, condition)| match key.as_str() {
+                "recipe" => condition.holds(&recipe_names),
+                _ => condition.holds(cluster.criteria.get(key).or(assumed.get(key)).as_slice()),
+            })
+        };
+        let assuming =
+            project.overlays.values().filter(|each| !each.assumes.is_empty() && matches(each, &Criteria::new()));
+        let assumed = assumed_criteria(cluster, assuming.map(|each| &**each).collect(), report);
+        for (name, overlay) in project.overlays.iter().filter(|(_, overlay)| matches(overlay, &assumed)) {
+            let wanted = overlay.conditions.get("recipe").map_or(&[][..], Condition::values);
+            let depth = Reverse(recipe_names.iter().position(|name| wanted.contains(name)).unwrap_or(0));
+            let rank = Rank::Overlay { is_own: !overlay.is_built_in(), specificity: overlay.conditions.len(), depth };
+            layers.push(Layer {
+                catalog_entry: overlay.catalog_entry(Kind::Overlay, name),
+                kind: LayerKind::Overlay(overlay),
+                ..other(rank, &overlay.node, &overlay.components, &overlay.accept)
+            });
+        }
+        // The Cluster's `accept` is left out, so that clusters that differ only in `accept` share a `Stack`.
+        layers.push(other(Rank::Cluster, &cluster.node, &cluster.components, &[]));
+        layers.sort_by_key(|layer| layer.rank);
+        Ok(Self { project, cluster, layers })
     }
 
-    fn add_overlay(&mut self, name: &str, overlay: &'a Loaded<Overlay>, depth: usize, report: &mut Report) {
-        let criteria = join(overlay.criteria.iter().map(|(key, value)| format!("`{key}: {value}`")));
-        if let Some(reason) = &overlay.refuse {
-            let error = Diagnostic::error(format!("a cluster with {criteria} cannot work: {reason}"));
-            let error = error.at(self.cluster.node.place(&["criteria"])).at(overlay.node.place(&["refuse"]));
-            report.push(error.hint("change one of these criteria in the Cluster"));
+    /// Returns the place of each entry that configures a component, and what kind of layer has it.
+    pub fn sources_of(&self, name: &ComponentName) -> Vec<(String, &'a Span)> {
+        let mut sources = Vec::new();
+        for entry in self.entries(name) {
+            let has_entry = |layer: &&Layer| {
+                layer.node.find(&["components", name.as_str()]).is_some_and(|node| std::ptr::eq(node, entry.node))
+            };
+            let layer = match (self.layers.iter().find(has_entry).map(|layer| &layer.kind), entry.rank) {
+                (Some(LayerKind::Recipe(recipe)), _) => format!("the recipe `{}`", recipe.name),
+                (Some(LayerKind::Overlay(overlay)), _) if overlay.conditions.is_empty() => {
+                    "an overlay for every cluster".into()
+                }
+                (Some(LayerKind::Overlay(overlay)), _) => format!("the overlay for {}", describe(overlay)),
+                (_, Rank::Component) => "the Component".into(),
+                (_, Rank::Project) => "the project's settings".into(),
+                _ => "the Cluster".into(),
+            };
+            sources.push((layer, &entry.node.span));
         }
-        if let Some(requirement) = &overlay.requires {
-            let subject = if criteria.is_empty() { "an overlay" } else { &criteria };
-            requirements::check(subject, requirement, &overlay.node, self.cluster, None, report);
-        }
-        let (is_own, specificity) = (!overlay.is_built_in(), overlay.criteria.len());
-        self.layers.push(Layer {
-            rank: Rank::Overlay { is_own, specificity, depth: Reverse(depth) },
-            node: &overlay.node,
-            components: &overlay.components,
-            accept: &overlay.accept,
-            catalog_entry: overlay.catalog_entry(Kind::Overlay, name),
-        });
+        sources
     }
 
     /// Returns the document of each layer, lowest rank first.
@@ -211,9 +236,13 @@ impl<'a> Layers<'a> {
     }
 }
 
+fn describe(overlay: &Overlay) -> String {
+    join(overlay.conditions.iter().map(|(key, condition)| format!("`{key}: {condition}`")))
+}
+
 /// Returns the default criteria that `overlays` give through `assumes`. The highest-ranked overlay wins.
 fn assumed_criteria(cluster: &Cluster, mut overlays: Vec<&Loaded<Overlay>>, report: &mut Report) -> Criteria {
-    let rank_of = |overlay: &Loaded<Overlay>| (!overlay.is_built_in(), overlay.criteria.len());
+    let rank_of = |overlay: &Loaded<Overlay>| (!overlay.is_built_in(), overlay.conditions.len());
     overlays.sort_by_key(|overlay| Reverse(rank_of(overlay)));
     let mut deciding = BTreeMap::new();
     for overlay in overlays {

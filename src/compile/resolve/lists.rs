@@ -4,6 +4,7 @@ use super::layers::{Entry, Rank};
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::paths::normal_path;
 use crate::base::yaml::{Content, Node};
+use crate::compile::load::files::written_path;
 use crate::compile::load::project::Project;
 use crate::language::{ComponentName, LIST_FIELDS, PATH_LISTS};
 
@@ -41,7 +42,8 @@ pub fn added_by(list: &Node) -> &[Node] {
 
 /// Returns the path of the file that an item names, relative to the project root.
 pub fn path_of(item: &Node) -> String {
-    normal_path(&item.span.source.sibling(item.as_str().unwrap_or_default()))
+    let written = written_path(item);
+    if written.contains("?ref=") { written.to_owned() } else { normal_path(&item.span.source.sibling(written)) }
 }
 
 fn is_same(field: &str, first: &Node, second: &Node) -> bool {
@@ -80,7 +82,7 @@ pub fn refuse_unmatched_removals(project: &Project, name: &ComponentName, entrie
 }
 
 fn label(item: &Node) -> &str {
-    item.get("target").or(item.get("kind")).unwrap_or(item).as_str().unwrap_or_default()
+    written_path(item.get("target").or(item.get("kind")).unwrap_or(item))
 }
 
 #[cfg(test)]

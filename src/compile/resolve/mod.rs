@@ -4,6 +4,8 @@ pub mod application_metadata;
 pub mod chart;
 mod disagreements;
 mod filling;
+mod git_paths;
+pub mod inherit;
 pub mod layers;
 mod lists;
 mod merge;
@@ -53,7 +55,9 @@ pub fn resolve(
     let versioned = versions::apply(world, layers, name, &written);
     let filled = filling::fill_entries(world, &with_nodes(&written, &versioned), variables, report)?;
     let entries = with_nodes(&written, &filled.nodes);
-    let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merge::merge_fields(&entries))?;
+    let mut merged = merge::merge_fields(&entries);
+    git_paths::check_out(world, &project.settings, &mut merged)?;
+    let mut spec: Loaded<ComponentSpec> = Loaded::from_node(merged)?;
     let chart = chart_of(world, name, &spec, &project.settings)?;
     let facts_of_chart = chart.as_ref().and_then(|chart| project.chart_document_of(&chart.name));
     let facts =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
@@ -16,12 +16,16 @@ use crate::language::{ComponentName, Delivery, ValuePath};
 pub struct Overrides {
     pub charts: Option<Delivery>,
     pub set: Vec<Override>,
+    /// Variables that are in no file.
+    pub vars: Map<String, Value>,
+    /// Whether to go on without a component that cannot be resolved. Its errors become warnings.
+    pub skips_broken: bool,
 }
 
 impl Overrides {
     pub(crate) fn digest(&self) -> Digest {
         let set = self.set.iter().map(|each| (&each.component, each.name(), each.values.to_value()));
-        Digest::of_unsorted(&(self.charts, Vec::from_iter(set)))
+        Digest::of_unsorted(&(self.charts, Vec::from_iter(set), &self.vars))
     }
 
     pub(crate) fn apply(&self, component: &ComponentName, variables: &Variables, values: &mut Node) -> Result<()> {

@@ -1,51 +1,72 @@
-//! Merges the cluster-wide settings: `vars`, `images`, `argocd` and `flux`.
+//! Merges the cluster-wide settings: `vars`, `labels`, `images`, `argocd` and `flux`.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
 
-use super::disagreements;
-use super::layers::Layers;
+use super::layers::{Layers, Rank};
+use super::overrides::Overrides;
 use super::variables::Variables;
+use super::{disagreements, values_files};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::words::pattern;
 use crate::base::yaml::{Content, Node};
 use crate::compile::load::project::Loaded;
+use crate::compile::world::ProjectFiles;
 use crate::kubernetes::image;
 use crate::language::{SHARED_FIELDS, SharedSettings};
 
-pub fn resolve(layers: &Layers, report: &mut Report) -> Result<(Loaded<SharedSettings>, Variables)> {
-    let mut merged = Node::empty(&layers.cluster.node.span);
-    let mut written = Vec::new();
-    for (rank, node) in layers.documents() {
-        let mut shared = Node::empty(&node.span);
-        for field in SHARED_FIELDS {
-            if let Some(value) = node.get(field) {
-                shared.set(&[field], value.without_empty_keys());
+pub fn resolve(
+    world: &dyn ProjectFiles,
+    layers: &Layers,
+    overrides: &Overrides,
+    report: &mut Report,
+) -> Result<(Loaded<SharedSettings>, Variables)> {
+    let mut written = Vec::from_iter(layers.documents().map(|(rank, node)| (rank, node.only(&SHARED_FIELDS))));
+    // The path of a variables file can use every variable that is not itself in such a file.
+    let inline = Variables::new(merge(&written).remove("vars"), layers.cluster);
+    for ((_, shared), (_, node)) in written.iter_mut().zip(layers.documents()) {
+        let mut with_files = Node::empty(&node.span);
+        for entry in node.items_of("varsFiles") {
+            for document in values_files::read_vars(world, entry, &inline, report)? {
+                with_files.set(&["vars"], document.without_empty_keys());
             }
         }
-        merged.merge(&shared);
-        written.push((rank, shared));
+        with_files.merge(shared);
+        *shared = with_files;
     }
     disagreements::refuse("", &written, report);
 
-    let mut merged = merged.without_nulls();
+    let mut merged = merge(&written);
+    if !overrides.vars.is_empty() {
+        merged.set(&["vars"], Node::new(overrides.vars.clone().into(), &layers.cluster.node.span));
+    }
     if let Some(vars) = merged.get("vars") {
         refuse_ambiguous_booleans(vars, report);
     }
-    let variables = Variables::new(merged.remove("vars"), layers.cluster);
+    let variables = Variables::new(merged.remove("vars"), layers.cluster).after(&inline);
     let vars = variables.all()?;
     let mut settings: Loaded<SharedSettings> = Loaded::from_node(variables.fill_strings(&merged)?)?;
     if let Value::Object(vars) = vars {
         settings.data.vars = vars;
     }
     refuse_malformed_mirrors(&settings, report);
-    let SharedSettings { images, argocd, flux, .. } = &mut settings.data;
-    for guard_image in [&mut argocd.guard.image, &mut flux.guard.image] {
-        *guard_image = images.mirrored(guard_image).unwrap_or(guard_image.clone());
+    let SharedSettings { images, labels, argocd, flux, .. } = &mut settings.data;
+    for guard in [&mut argocd.guard, &mut flux.guard] {
+        guard.image = images.mirrored(&guard.image).unwrap_or(guard.image.clone());
+        guard.labels = labels.clone().into_iter().chain(guard.labels.clone()).collect();
     }
     Ok((settings, variables))
+}
+
+/// `layers` is never empty.
+fn merge(layers: &[(Rank, Node)]) -> Node {
+    let mut merged = Node::empty(&layers[layers.len() - 1].1.span);
+    for (_, layer) in layers {
+        merged.merge(layer);
+    }
+    merged.without_nulls()
 }
 
 /// Rejects unquoted words such as `no` in variables, which could mean a boolean or part of a host name.

@@ -1,20 +1,55 @@
-//! Reads the Helm values files listed under `valuesFiles`.
+//! Reads the files that are listed under `valuesFiles` and `varsFiles`.
 
+use serde_json::json;
+
+use super::variables::Variables;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::yaml::{self, Content, Node};
 use crate::compile::load::conform::keep_version_digits;
-use crate::compile::load::files::path_named_by;
+use crate::compile::load::files::{path_named_by, written_path};
 use crate::compile::world::ProjectFiles;
 
-/// Returns the YAML documents of the file that `entry` names. As in Helm, there may be none or several.
-pub fn read(world: &dyn ProjectFiles, entry: &Node, report: &mut Report) -> Result<Vec<Node>> {
-    let path = path_named_by(entry)?;
+/// Returns the YAML documents of the file that an entry names. As in Helm, there may be none or several.
+fn documents(world: &dyn ProjectFiles, entry: &Node, variables: &Variables, report: &mut Report) -> Result<Vec<Node>> {
+    let filled = variables.fill_strings(&Node::new(json!({"path": written_path(entry)}), &entry.span))?;
+    let path = path_named_by(&filled)?;
     if path.ends_with(".gotmpl") {
         let error = Diagnostic::error(format!("{path} is a Go template, which Helm itself would not run"));
         return error.at(&entry.span).hint("save it as .yaml, with {{vars.NAME}} for the values that vary").into();
     }
+    let is_optional = entry.get("optional").is_some_and(|flag| flag.to_value() == true);
+    if is_optional && world.list_files(&path, &|_| false).is_empty() {
+        return Ok(Vec::new());
+    }
     let file = world.read_file(&path).map_err(|errors| errors.or_at(&entry.span))?;
-    let mut documents = yaml::read_kubernetes_nodes(&file, report)?;
+    yaml::read_kubernetes_nodes(&file, report)
+}
+
+pub fn read_vars(
+    world: &dyn ProjectFiles,
+    entry: &Node,
+    variables: &Variables,
+    report: &mut Report,
+) -> Result<Vec<Node>> {
+    let documents = documents(world, entry, variables, report)?;
+    for document in &documents {
+        let has = |keys: &[&str]| document.find(keys).is_some();
+        let (problem, hint) = if !matches!(document.content, Content::Map(_)) {
+            ("holds no mapping of variables", "write `name: value` lines, or a JSON object")
+        } else if has(&["sops", "mac"]) {
+            ("is encrypted, but variables are written to Git in plain text", "put credentials in a Secret")
+        } else if has(&["apiVersion"]) && has(&["kind"]) && has(&["metadata", "name"]) {
+            ("holds a Kubernetes object, not variables", "for a ConfigMap, save only its `data`")
+        } else {
+            continue;
+        };
+        return Diagnostic::error(format!("{} {problem}", document.span.source.name)).at(&entry.span).hint(hint).into();
+    }
+    Ok(documents)
+}
+
+pub fn read(world: &dyn ProjectFiles, entry: &Node, variables: &Variables, report: &mut Report) -> Result<Vec<Node>> {
+    let mut documents = documents(world, entry, variables, report)?;
     for document in &mut documents {
         refuse_what_is_not_values(document, entry)?;
         // The file was written for Helm, which reads other numbers the same way, so the warnings are dropped.

@@ -37,6 +37,12 @@ impl Variables {
         Self { written, has_read_cluster_name: AtomicBool::new(false) }
     }
 
+    /// These variables depend on the cluster's name if `earlier` has read it.
+    #[must_use]
+    pub fn after(self, earlier: &Self) -> Self {
+        Self { has_read_cluster_name: earlier.has_read_cluster_name().into(), ..self }
+    }
+
     pub fn fill(&self, node: &Node) -> Result<Node> {
         Filler::new(self).fill(node, 0)
     }

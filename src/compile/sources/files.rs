@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::literal;
 use super::source::{Source, SourceOutput, SourceScope};
+use super::{literal, substitute};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::SourceFile;
 use crate::base::words::typos_between;
@@ -101,8 +101,8 @@ fn refuse_unbuilt_source(path: &str) -> Result<()> {
 }
 
 impl Source for Files {
-    fn produce(&self, _: &SourceScope, product: &mut SourceOutput, _: &mut Report) {
-        product.objects.extend(self.objects.iter().cloned());
+    fn produce(&self, scope: &SourceScope, product: &mut SourceOutput, report: &mut Report) {
+        product.objects.extend(substitute::apply(scope, &self.objects, report));
         product.files.extend(self.files.iter().cloned());
     }
 }

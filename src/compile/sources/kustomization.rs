@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::source::{Source, SourceOutput, SourceScope};
-use super::{encrypted_generator, literal};
+use super::{encrypted_generator, literal, substitute};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::source::{SourceFile, Span};
 use crate::base::yaml::Node;
@@ -39,7 +39,7 @@ fn base_named_by(field: &Node) -> Result<Base> {
 }
 
 impl Source for Kustomization {
-    fn produce(&self, _: &SourceScope, product: &mut SourceOutput, report: &mut Report) {
+    fn produce(&self, scope: &SourceScope, product: &mut SourceOutput, report: &mut Report) {
         let output = &self.built.output;
         let objects = literal::objects_in(output, report);
         if output.text.trim().is_empty() {
@@ -47,20 +47,21 @@ impl Source for Kustomization {
             report.push(error.hint("to delete the objects, remove `kustomize` from the component"));
         }
         let origin = Origin::Kustomize(output.name.clone());
-        let mut untraced = Vec::new();
+        let (mut plain, mut untraced) = (Vec::new(), Vec::new());
         for object in objects {
-            let list = if object.encrypted_file().is_some() { &mut untraced } else { &mut product.objects };
+            let list = if object.encrypted_file().is_some() { &mut untraced } else { &mut plain };
             list.push(Object { origin: origin.clone(), ..object });
         }
         for file in &self.built.encrypted_inputs {
-            let traced = trace_to(file, &mut untraced, &mut product.objects);
-            product.objects.extend(report.keep(traced.map_err(|errors| errors.or_at(&self.place))).unwrap_or_default());
+            let traced = trace_to(file, &mut untraced, &mut plain);
+            plain.extend(report.keep(traced.map_err(|errors| errors.or_at(&self.place))).unwrap_or_default());
         }
         for object in untraced {
             let error = Diagnostic::error(format!("the encrypted {} matches no SOPS file of the base", object.id));
             let hint = "SOPS files are copied unchanged: list the file under `files`, and do not patch its data";
             report.push(error.at(&self.place).hint(hint));
         }
+        product.objects.extend(substitute::apply(scope, &plain, report));
         product.files.push(output.clone());
     }
 }

@@ -13,6 +13,7 @@ mod manifests;
 pub mod misread;
 mod rendered_chart;
 pub mod source;
+pub mod substitute;
 pub mod template;
 
 use super::load::project::Project;

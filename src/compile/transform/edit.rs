@@ -11,8 +11,8 @@ use crate::compile::sources::linked_summary::LinkedChartSummary;
 use crate::compile::stack::Component;
 use crate::kubernetes::{Object, ObjectId, Pattern, apis, strategic};
 
-/// Patches the objects, removes those that `omit` matches, and returns the IDs of the removed objects.
-pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Report) -> Vec<ObjectId> {
+/// Patches the objects, removes those that `omit` matches, and returns the removed objects.
+pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Report) -> Vec<Object> {
     let spec = &component.spec;
     for (index, patch) in spec.patches.iter().enumerate() {
         let place = component.place(&["patches", &index.to_string()]);
@@ -30,10 +30,7 @@ pub fn apply(component: &Component, objects: &mut Vec<Object>, report: &mut Repo
             report.keep(require_match(component, pattern, objects).map_err(|errors| errors.or_at(place)));
         }
     }
-    objects
-        .extract_if(.., |object| spec.omit.iter().any(|pattern| object.id.matches(pattern)))
-        .map(|object| object.id)
-        .collect()
+    objects.extract_if(.., |object| spec.omit.iter().any(|pattern| object.id.matches(pattern))).collect()
 }
 
 /// Returns the part of the last patch that sets or removes a field of an object.
@@ -75,7 +72,7 @@ pub fn require_match(component: &Component, pattern: &Pattern, objects: &[Object
         .into()
 }
 
-fn patched(object: &Object, patch: &Node) -> Result<Object> {
+pub fn patched(object: &Object, patch: &Node) -> Result<Object> {
     let before = object.to_value();
     let mut value = before.clone();
     let merge = patch.get("merge").map(|each| each.without_empty_keys().to_value());

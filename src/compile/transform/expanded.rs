@@ -25,7 +25,11 @@ pub struct Expanded<'a> {
     /// The Jobs that the charts do not render on an upgrade.
     pub install_only_jobs: Vec<ObjectId>,
     /// The objects that `omit` removed.
-    pub omitted: Vec<ObjectId>,
+    pub omitted: Vec<Object>,
+    /// The objects that a patch, a label or a mirror may change, as their source gave them.
+    pub unpatched: Vec<Object>,
+    /// Like `unstable`, but also with the objects whose random fields were fixed or generated.
+    pub random_fields: BTreeMap<ObjectId, Vec<FieldPath>>,
     /// The objects that differed in a second render, with the fields that differed.
     pub unstable: BTreeMap<ObjectId, Vec<FieldPath>>,
     /// The Secrets that a Job creates in the cluster. They are not among `objects`.

@@ -14,7 +14,7 @@ use crate::compile::helm::renderer::Render;
 use crate::compile::load::project::Project;
 use crate::compile::sources::source::SourceOutput;
 use crate::compile::stack::{Component, Stack};
-use crate::kubernetes::{GroupKind, Object, ObjectId, Scope};
+use crate::kubernetes::{GroupKind, Object, Scope};
 use crate::language::Target;
 
 pub struct Finisher<'a> {
@@ -30,10 +30,17 @@ pub struct Finisher<'a> {
 
 impl Finisher<'_> {
     pub fn finish<'e>(&self, mut expanded: Expanded<'e>, report: &mut Report) -> Result<Expanded<'e>> {
+        let settings = &self.stack.settings;
+        let edits_all = !settings.labels.is_empty() || !settings.images.is_empty();
+        let is_edited = |object: &&Object| {
+            edits_all || self.component.spec.patches.iter().any(|patch| object.id.matches(&patch.target))
+        };
+        expanded.unpatched = expanded.objects.iter().filter(is_edited).cloned().collect();
         expanded.omitted = self.edit(&mut expanded.objects, report);
         let repeat = self.with_renders(self.renders.iter().map(|render| render.repeat.clone()).collect());
         if let Some(repeat) = &repeat {
             expanded.unstable = differing_objects(&expanded.objects, repeat);
+            expanded.random_fields = expanded.unstable.clone();
         }
         for mode in [RenderMode::Upgrade, RenderMode::Lookups] {
             if let Some(other) =
@@ -58,11 +65,15 @@ impl Finisher<'_> {
         Ok(expanded)
     }
 
-    /// Returns the IDs of the objects that `omit` removed.
-    fn edit(&self, objects: &mut Vec<Object>, report: &mut Report) -> Vec<ObjectId> {
-        let omitted = edit::apply(self.component, objects, report);
+    /// Returns the objects that `omit` removed.
+    fn edit(&self, objects: &mut Vec<Object>, report: &mut Report) -> Vec<Object> {
+        let mut omitted = edit::apply(self.component, objects, report);
+        normalise::set_namespaces(&mut omitted, &self.component.namespace, self.scopes);
         normalise::set_namespaces(objects, &self.component.namespace, self.scopes);
         self.mirror(objects);
+        for object in objects {
+            object.add_labels(&self.stack.settings.labels);
+        }
         omitted
     }
 

@@ -5,7 +5,7 @@ mod expanded;
 mod finish;
 pub mod formula;
 pub mod images;
-mod normalise;
+pub mod normalise;
 pub mod random;
 mod upgrade_jobs;
 pub mod variation;
@@ -21,6 +21,7 @@ use super::load::project::Project;
 use super::sources::linked_summary::crds_in;
 use super::sources::misread::report_misread_values;
 use super::sources::source::{SourceOutput, SourceScope};
+use super::sources::substitute::warn_of_references_in_values;
 use super::sources::template::reads::values_read;
 use super::stack::{Component, Stack};
 use crate::base::diagnostic::{Report, Result};
@@ -91,6 +92,9 @@ fn produce<'a>(
             component,
         };
         products.extend(report.attempt(|report| {
+            if !stack.settings.vars.is_empty() {
+                warn_of_references_in_values(&scope, &component.values, report);
+            }
             let mut product = SourceOutput::default();
             for source in &component.sources {
                 source.produce(&scope, &mut product, report);
@@ -117,6 +121,8 @@ fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Re
         webhooks_on_upgrade: webhooks.cloned().collect(),
         install_only_jobs: Vec::new(),
         omitted: Vec::new(),
+        unpatched: Vec::new(),
+        random_fields: BTreeMap::new(),
         unstable: BTreeMap::new(),
         generated: Vec::new(),
         live_differences: Vec::new(),

@@ -56,7 +56,7 @@ fn drop_nulls_that_crds_forbid(objects: Vec<&mut Object>) {
 
 /// Keeps only the last of duplicate environment variables and pull secrets, because server-side apply rejects
 /// duplicates. They arise when a user's entry follows the chart's default.
-fn drop_overridden_entries(object: &mut Object) {
+pub fn drop_overridden_entries(object: &mut Object) {
     let Some(pointer) = object.pod_spec_pointer() else { return };
     let Some(mut pod) = object.pod_spec().cloned() else { return };
     drop_overridden(pod.get_mut("imagePullSecrets"));

@@ -12,6 +12,7 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::progress::Progress;
 use crate::base::source::SourceFile;
+use crate::language::GitSource;
 use crate::store::snapshot::StoredFiles;
 use group_output::GroupOutput;
 use kustomize::{Base, Built};
@@ -26,6 +27,9 @@ pub trait ProjectFiles: Sync {
     /// Returns the chart in the folder or archive at `path`, or `None` if nothing is there.
     fn local_chart(&self, path: &str) -> Result<Option<Chart>>;
 
+    /// Makes a repository's files readable at [`GitSource::path_of`], and returns their commit.
+    /// Fails unless that is the `pinned` commit.
+    fn check_out(&self, source: &GitSource, pinned: Option<&str>) -> Result<String>;
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>>;
 }
 

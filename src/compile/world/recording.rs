@@ -1,6 +1,6 @@
 //! Records the project files that one cluster reads, so that a later run can tell whether any has changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
@@ -11,15 +11,25 @@ use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::compile::helm::chart::Chart;
+use crate::language::GitSource;
+use crate::store::Lock;
 
 pub struct RecordingFiles<'a> {
     files: &'a dyn ProjectFiles,
+    locked: &'a Lock,
     reads: Mutex<BTreeSet<Digest>>,
+    commits: Mutex<BTreeMap<String, String>>,
 }
 
 impl<'a> RecordingFiles<'a> {
-    pub fn new(files: &'a dyn ProjectFiles) -> Self {
-        Self { files, reads: Mutex::default() }
+    /// Other Git repositories are read at the commits in `locked`.
+    pub fn new(files: &'a dyn ProjectFiles, locked: &'a Lock) -> Self {
+        Self { files, locked, reads: Mutex::default(), commits: Mutex::default() }
+    }
+
+    /// Returns the commit of each repository that was read, by its key in the lock.
+    pub fn commits(&self) -> BTreeMap<String, String> {
+        self.commits.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Returns a hash of every read so far, with its result.
@@ -50,6 +60,14 @@ impl ProjectFiles for RecordingFiles<'_> {
         let chart = self.files.local_chart(path);
         self.record("chart", path, chart.as_ref().ok());
         chart
+    }
+
+    fn check_out(&self, source: &GitSource, _: Option<&str>) -> Result<String> {
+        let key = source.lock_key();
+        let commit = self.files.check_out(source, self.locked.git.get(&key).map(String::as_str))?;
+        self.record("repository", &key, &commit);
+        self.commits.lock().unwrap_or_else(PoisonError::into_inner).insert(key, commit.clone());
+        Ok(commit)
     }
 
     fn kustomize(&self, base: &Base) -> Result<Arc<Built>> {

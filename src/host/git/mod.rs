@@ -2,9 +2,10 @@
 //! because only it supports every filter, hook and format that a user can configure.
 
 pub mod checkout;
-pub(super) mod command;
+pub mod command;
 pub mod commit;
 pub mod error;
+pub mod other_repositories;
 pub mod remote;
 pub mod repository;
 pub mod status;

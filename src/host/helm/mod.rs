@@ -1,6 +1,6 @@
 //! Fetches and renders charts with the installed Helm, and caches the results.
 
-pub(super) mod binary;
+pub mod binary;
 mod chart_folder;
 pub mod charts;
 mod error;
@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::cache::{Cache, Section};
+use super::git::other_repositories::OtherRepositories;
 use super::program::MAX_OUTPUT_BYTES;
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
@@ -26,6 +27,7 @@ use output::{CachedRenderedFile, HelmOutput, RenderedFileList};
 
 pub struct CachedHelm<'a> {
     root: &'a Path,
+    others: Arc<OtherRepositories>,
     cache: &'a Cache,
     chart_dir: Option<&'a Path>,
     progress: OnProgress<'a>,
@@ -42,9 +44,16 @@ pub struct CachedHelm<'a> {
 }
 
 impl<'a> CachedHelm<'a> {
-    pub fn new(root: &'a Path, cache: &'a Cache, chart_dir: Option<&'a Path>, progress: OnProgress<'a>) -> Self {
+    pub fn new(
+        root: &'a Path,
+        others: Arc<OtherRepositories>,
+        cache: &'a Cache,
+        chart_dir: Option<&'a Path>,
+        progress: OnProgress<'a>,
+    ) -> Self {
         Self {
             root,
+            others,
             cache,
             chart_dir,
             progress,
@@ -66,7 +75,7 @@ impl<'a> CachedHelm<'a> {
     pub fn open(&self, chart: &Chart, pinned: Option<&Digest>) -> Result<Arc<OpenChart>> {
         self.charts.get(chart.clone(), || {
             let opened = match (&chart.location, self.chart_dir) {
-                (ChartLocation::Local { path, .. }, _) => OpenChart::on_disk(&self.root.join(path))?,
+                (ChartLocation::Local { path, .. }, _) => OpenChart::on_disk(&self.others.on_disk(self.root, path))?,
                 (ChartLocation::Remote { .. }, Some(folder)) => {
                     OpenChart::on_disk(&charts::find_archive(folder, chart)?)?
                 }

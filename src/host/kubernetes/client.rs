@@ -38,7 +38,7 @@ pub struct ClusterAccess {
 }
 
 pub struct ApiClient {
-    access: ClusterAccess,
+    pub(crate) access: ClusterAccess,
     runtime: Runtime,
     client: RefCell<Client>,
     has_answered: Cell<bool>,
@@ -115,6 +115,12 @@ fn recorder<B>(last: Arc<LastResponse>) -> MapResponseLayer<impl Fn(Response<B>)
 }
 
 impl ClusterAccess {
+    /// Returns the name of the context that is used.
+    pub(crate) fn context_name(&self) -> Result<String> {
+        let file = self.kubeconfig.as_ref().map_or_else(load_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
+        self.context.clone().or(file.current_context).ok_or_else(|| unverified("the kubeconfig has no current context"))
+    }
+
     async fn connect(&self, last_response: Arc<LastResponse>) -> Result<(Client, String)> {
         let file = self.kubeconfig.as_ref().map_or_else(load_kubeconfig, Kubeconfig::read_from).map_err(unverified)?;
         tls::allow_v1_client_certificates();

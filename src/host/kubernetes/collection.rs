@@ -1,5 +1,7 @@
 //! Reads and changes the objects of one kind, which is found through the API server's discovery.
 
+use std::collections::BTreeSet;
+
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::response::StatusSummary;
 use kube::core::{GroupVersionKind, Request, Status};
@@ -13,6 +15,7 @@ use crate::base::diagnostic::Context;
 use crate::base::diagnostic::Result;
 use crate::base::json::{items, text};
 use crate::kubernetes::ObjectId;
+use crate::kubernetes::apis::is_built_in_group;
 
 /// The objects of one kind, in one namespace or in all. A kind that the cluster does not serve has none.
 pub struct Collection<'a> {
@@ -57,6 +60,29 @@ impl ApiClient {
             .require("list the API groups", async |client: Client| non_empty(client.list_api_groups().await?.groups))?;
         Ok(api_version == "v1"
             || groups.iter().flat_map(|group| &group.versions).any(|each| each.group_version == api_version))
+    }
+
+    /// Returns the cluster's version, such as `v1.34.2`.
+    pub(crate) fn version(&self) -> Result<String> {
+        self.require("read the version", async |client: Client| Ok(client.apiserver_version().await?.git_version))
+    }
+
+    /// Returns each API that is not built in, as `group/version/Kind`.
+    pub(crate) fn custom_apis(&self) -> Result<BTreeSet<String>> {
+        let mut apis = BTreeSet::new();
+        let groups = self
+            .require("list the API groups", async |client: Client| non_empty(client.list_api_groups().await?.groups))?;
+        for version in groups.iter().filter(|group| !is_built_in_group(&group.name)).flat_map(|group| &group.versions) {
+            let name = &version.group_version;
+            // An aggregated API whose server is down has no list of kinds.
+            let is_down = |status: &Status| [404, 503].contains(&status.code);
+            let listed = self.request(&format!("discover {name}"), is_down, async |client: Client| {
+                client.list_api_group_resources(name).await
+            })?;
+            let resources = listed.iter().flat_map(|list| &list.resources).filter(|each| !each.name.contains('/'));
+            apis.extend(resources.map(|each| format!("{name}/{}", each.kind)));
+        }
+        Ok(apis)
     }
 
     pub(crate) fn get(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>> {

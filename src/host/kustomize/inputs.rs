@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::digest::Digest;
-use crate::base::paths::slashed;
+use crate::base::paths::relative_path;
 use crate::base::yaml::{self, Node};
 use crate::compile::world::kustomize::{KUSTOMIZATION_FILES, is_remote, require_commit};
 use crate::host::files::read_source;
@@ -37,9 +37,7 @@ impl Inputs {
 
     /// Returns a path relative to the project, for messages.
     pub fn name_of(&self, path: &Path) -> String {
-        let levels_up = self.project.ancestors().position(|folder| path.starts_with(folder)).unwrap_or_default();
-        let common = self.project.ancestors().nth(levels_up).unwrap_or(&self.project);
-        "../".repeat(levels_up) + &slashed(path.strip_prefix(common).unwrap_or(path))
+        relative_path(&self.project, path)
     }
 
     fn add_base(&mut self, folder: &Path) -> Result<()> {

@@ -6,10 +6,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde_json::{Value, json};
+
 use super::cache::{Cache, Section};
+use super::files::private_folder;
 use super::program::{MAX_OUTPUT_BYTES, NULL_DEVICE, identity, run_within_limit};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
+use crate::base::json::text;
+use crate::base::paths::relative_path;
 use crate::base::words::pattern;
 use crate::compile::world::kustomize::{Base, is_commit};
 use crate::secrets::{Mask, without_possible_secrets};
@@ -62,6 +67,21 @@ impl Kustomize {
             cache.put(Section::Objects, &key, &printed);
         }
         Ok(printed)
+    }
+
+    /// Builds a kustomization that exists only in memory. `resources` are YAML, and `base` is a folder.
+    pub fn build_over(&self, kustomization: &Value, resources: &str, base: Option<&Path>) -> Result<String> {
+        let failure = || "cannot write a temporary kustomization".to_owned();
+        let folder = private_folder().context(failure)?;
+        let path = folder.path().canonicalize().context(failure)?;
+        let mut kustomization = kustomization.clone();
+        kustomization["resources"] = json!([base.map_or("all.yaml".into(), |base| relative_path(&path, base))]);
+        for component in kustomization.get_mut("components").and_then(Value::as_array_mut).into_iter().flatten() {
+            *component = relative_path(&path, &base.unwrap_or(&path).join(text(component))).into();
+        }
+        fs::write(path.join("all.yaml"), resources).context(failure)?;
+        fs::write(path.join("kustomization.yaml"), kustomization.to_string()).context(failure)?;
+        self.run(&path, &Base::Folder(String::new()), &Inputs::default())
     }
 
     /// Runs Kustomize with the user's environment, so that Git has their credentials.

@@ -59,6 +59,7 @@ fn headline(diff: &LiveDiff, restarts: usize) -> String {
         (LiveAction::Annotated, "only annotated"),
         (LiveAction::Replaced, "replaced"),
         (LiveAction::Removed, "removed"),
+        (LiveAction::Abandoned, "only in a Helm release"),
         (LiveAction::Unknown, "not checked"),
     ];
     let counts = words.iter().filter(|(action, _)| diff.count(*action) > 0);
@@ -91,6 +92,7 @@ fn one_object(change: &LiveChange) -> Vec<Line> {
         LiveAction::Changed | LiveAction::Unknown => (Mark::Changed, ""),
         LiveAction::Replaced => (Mark::Changed, " is deleted and created again"),
         LiveAction::Removed => (Mark::Removed, ""),
+        LiveAction::Abandoned => (Mark::Removed, " is not in the output"),
         LiveAction::Encrypted => (Mark::Remark, " exists, and was not compared because it is encrypted"),
     };
     let reason = change.reason.as_ref().map(|reason| format!("  ({reason})")).unwrap_or_default();

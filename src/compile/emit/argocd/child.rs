@@ -59,6 +59,8 @@ pub struct Child {
     pub on_delete: OnDelete,
     /// Whether the Application's stages are no longer in the plan.
     pub is_retired: bool,
+    /// Whether the Application prunes, guards or cleans up for a removal.
+    pub is_of_a_removal: bool,
     /// Whether the Application must neither sync nor delete anything.
     pub is_inert: bool,
 }
@@ -90,13 +92,12 @@ impl Child {
             digests.push(digest.short().to_owned());
         }
         let placeholders = handover::placeholders(emitter, &self.name);
-        for (file, documents) in [(gates::FILE, &self.objects), (handover::FILE, &placeholders)] {
-            if !documents.is_empty() {
-                let text = Text::documents(documents);
-                digests.push(text.digest().to_owned());
-                emitter.output.files.insert(format!("{inside}{file}"), text);
-                entries.push(file.into());
-            }
+        let files = [(gates::FILE, emitter.add_own(self.objects.iter().cloned())), (handover::FILE, &placeholders)];
+        let texts = files.map(|(file, documents)| (!documents.is_empty()).then(|| (file, Text::documents(documents))));
+        for (file, text) in texts.into_iter().flatten() {
+            digests.push(text.digest().to_owned());
+            emitter.output.files.insert(format!("{inside}{file}"), text);
+            entries.push(file.into());
         }
         emitter.output.files.insert(format!("{inside}{KUSTOMIZATION_FILE}"), Text::kustomization(entries));
         // With Kustomize disabled, Argo CD would find no objects here and prune everything. This file makes it fail.
@@ -113,10 +114,21 @@ impl Child {
         (source, Digest::of(digests))
     }
 
+    fn settings(&self, emitter: &Emitter) -> ApplicationSettings {
+        let mut settings = emitter.application_settings(self.component.as_ref());
+        // A removal does nothing but delete, so it waits for a person as a whole.
+        if self.is_of_a_removal && settings.prunes_by_hand() {
+            settings.sync = SyncMode::Manual;
+        }
+        // The Applications without a component prune only objects of aicr's own.
+        settings.prune |= self.component.is_none();
+        settings
+    }
+
     pub fn write(&self, emitter: &mut Emitter) {
         let (source, content) = self.write_source(emitter);
         let component = self.component.as_ref();
-        let settings = emitter.application_settings(component);
+        let settings = self.settings(emitter);
         let record = component.and_then(|name| emitter.inventory.component(name));
         let mut spec = json!({
             "project": settings.project.clone().unwrap_or_else(|| format!("{}-{}", emitter.name(), self.project())),
@@ -130,7 +142,7 @@ impl Child {
         spec["syncPolicy"] = if self.is_inert {
             json!({"syncOptions": ["Prune=false", "Delete=false"]})
         } else {
-            sync_policy::of_child(settings.sync, emitter.timeout(component), &self.options)
+            sync_policy::of_child(&settings, emitter.timeout(component), &self.options)
         };
         if !self.ignore_rules.is_empty() {
             spec["ignoreDifferences"] = json!(self.ignore_rules);
@@ -155,8 +167,9 @@ impl Child {
 
     /// Returns the sync options that stop the root Application from deleting this one. The AppProject needs them too.
     pub fn protections(&self, settings: &ApplicationSettings) -> Vec<&'static str> {
+        let is_held = settings.sync == SyncMode::Manual || (!settings.prune && self.component.is_some());
         let mut options = Vec::new();
-        if self.on_delete == OnDelete::Keep || (settings.sync == SyncMode::Manual && !self.stage_folders.is_empty()) {
+        if self.on_delete == OnDelete::Keep || (is_held && !self.stage_folders.is_empty()) {
             options.push("Prune=false");
         }
         if self.on_delete != OnDelete::Cascade {

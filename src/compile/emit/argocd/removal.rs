@@ -13,7 +13,7 @@ use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::guard::Condition;
 use crate::compile::emit::removal::{self, Action, Prerequisite, Step};
 use crate::kubernetes::ObjectId;
-use crate::language::{ComponentName, SyncMode};
+use crate::language::ComponentName;
 use crate::store::StageSummary;
 
 /// In an Application of format 2 that has an operator and its resources, Argo CD prunes the resources in wave -200.
@@ -38,7 +38,7 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
         }
         let mut objects = emitter.guard_objects(&guard, &step.name);
         let [.., job] = &mut objects;
-        if emitter.application_settings(Some(step.component)).sync == SyncMode::Manual {
+        if emitter.application_settings(Some(step.component)).prunes_by_hand() {
             job["spec"]["ttlSecondsAfterFinished"] = MANUAL_GUARD_SECONDS.into();
         }
         let wait = Wait::Ready { id: ObjectId::of(job), api_version: "batch/v1".into(), digest: None };
@@ -67,7 +67,7 @@ pub fn children(emitter: &Emitter) -> Vec<Child> {
             Action::Guard(_) => {}
         }
     }
-    children
+    children.into_iter().map(|child| Child { is_of_a_removal: true, ..child }).collect()
 }
 
 /// Returns the name of the Application that holds a component's guard Jobs.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::language::SyncMode;
+use crate::language::{ApplicationSettings, SyncMode};
 
 /// A closed gate fails the sync, so this is also how often a gate is checked.
 const MAX_BACKOFF_SECONDS: u32 = 10;
@@ -29,13 +29,13 @@ pub fn of_root() -> Value {
 }
 
 /// A manual sync gives up after about `timeout` seconds. An automated sync retries forever.
-pub fn of_child(mode: SyncMode, timeout: u32, options: &[&str]) -> Value {
+pub fn of_child(settings: &ApplicationSettings, timeout: u32, options: &[&str]) -> Value {
     const UNLIMITED: i64 = -1;
     const MIN_RETRIES: u32 = 5;
     let options = [&["SkipDryRunOnMissingResource=true", "RespectIgnoreDifferences=true"], options].concat();
     let mut policy = automated(UNLIMITED, MAX_BACKOFF_SECONDS, &options);
-    let changes = match mode {
-        SyncMode::Automated => json!({"automated": {"allowEmpty": true}}),
+    let changes = match settings.sync {
+        SyncMode::Automated => json!({"automated": {"prune": settings.prune, "allowEmpty": true}}),
         // With `refresh`, a retry would sync a commit that nobody has approved.
         SyncMode::Manual => {
             let retries = timeout.div_ceil(MAX_BACKOFF_SECONDS).max(MIN_RETRIES);

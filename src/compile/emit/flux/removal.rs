@@ -69,7 +69,8 @@ pub fn write_system(emitter: &mut Emitter) {
 }
 
 fn write_with_folder(emitter: &mut Emitter, mut child: Child, inner: &str, objects: &[Object]) {
-    let folder = Folder::of_objects(objects);
+    let labelled = emitter.add_own(objects.iter().map(Object::to_value)).iter().cloned().map(Object::generated);
+    let folder = Folder::of_objects(&Vec::from_iter(labelled));
     emitter.write_folder(inner, &folder);
     child.path = emitter.path(inner);
     child.digest = folder.digest.short().to_owned();

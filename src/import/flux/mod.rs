@@ -1,0 +1,219 @@
+//! Reads Flux's tree for each cluster. A HelmRelease becomes a component, and so do a Kustomization's other objects.
+
+mod release;
+mod tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::credentials;
+use super::importer::{Importer, absolute};
+use super::model::{OldCluster, OldComponent};
+use super::places::{for_cluster, not_imported, place, report_other_fields};
+use super::values::escaped;
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::{items, text};
+use crate::base::words::join;
+use crate::base::yaml;
+use crate::kubernetes::{Object, ObjectId};
+use tree::{Builder, GENERATOR, KUSTOMIZATION, SOURCES, Unit, variables_in};
+
+const RELEASE: &str = "helm.toolkit.fluxcd.io/HelmRelease";
+/// The fields of a Kustomization that are imported, or that only say how Flux waits and retries.
+const KNOWN_FIELDS: &str = "path sourceRef prune dependsOn postBuild decryption suspend patches images components \
+    targetNamespace namePrefix nameSuffix commonMetadata interval retryInterval timeout wait healthChecks \
+    healthCheckExprs deletionPolicy";
+
+pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>> {
+    let folders = importer.options.paths.iter().map(|path| absolute(path)).collect::<Result<Vec<_>>>()?;
+    if folders.is_empty() {
+        return Diagnostic::error("name the folder of each cluster").hint("aicr import --from flux clusters/*").into();
+    }
+    let mut clusters = Vec::from_iter(
+        folders.iter().map(|folder| OldCluster::named(&folder.file_name().unwrap_or_default().to_string_lossy())),
+    );
+    importer.connect(&mut clusters)?;
+    for (cluster, folder) in clusters.iter_mut().zip(&folders) {
+        for_cluster(&cluster.name.clone(), report, |report| {
+            let builder = Builder::build_all(importer, folder, cluster, report)?;
+            convert(&builder, cluster, report);
+            Ok::<_, Report>(())
+        })?;
+    }
+    Ok(clusters)
+}
+
+fn convert(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
+    let all = || builder.units.iter().flat_map(|unit| &unit.objects).map(|(_, filled)| filled);
+    let values_sources = all().filter(|each| each.id.is(RELEASE)).flat_map(|release| {
+        items(&release.field("spec")["valuesFrom"])
+            .iter()
+            .filter(|each| each["kind"] == "ConfigMap")
+            .filter_map(|each| builder.find(release, each))
+    });
+    let consumed = BTreeSet::from_iter(values_sources.map(|each| &each.id));
+    let is_for_flux = |id: &ObjectId| {
+        id.kind.group() == SOURCES
+            || [KUSTOMIZATION, RELEASE, GENERATOR].iter().any(|kind| id.is(kind))
+            || consumed.contains(id)
+    };
+    // The components that stand for each Kustomization and HelmRelease.
+    let mut names: BTreeMap<&ObjectId, Vec<String>> = BTreeMap::new();
+    for unit in &builder.units {
+        report_other_fields(&unit.kustomization.id.to_string(), unit.kustomization.field("spec"), KNOWN_FIELDS, report);
+        let has_variables = share_variables(unit, cluster);
+        for (raw, release) in unit.objects.iter().filter(|(_, each)| each.id.is(RELEASE)) {
+            let values = match unit
+                .vars
+                .as_ref()
+                .filter(|_| has_variables && !variables_in(std::slice::from_ref(raw)).is_empty())
+            {
+                Some(vars) => release::with_references(&escaped(&raw.field("spec")["values"]), vars),
+                None => escaped(&release.field("spec")["values"]),
+            };
+            let converted = release::convert(builder, release, &values, cluster, report);
+            let Some((component, from_secrets)) = report.keep(not_imported(&release.id, converted)) else { continue };
+            cluster.known_secrets.extend(from_secrets);
+            let qualified = format!("{}-{}", release.id.namespace.as_deref().unwrap_or_default(), release.id.name);
+            let name = cluster.add(&[&release.id.name, &qualified], component);
+            for owner in [&unit.kustomization.id, &release.id] {
+                names.entry(owner).or_default().push(name.clone());
+            }
+        }
+        let plain = Vec::from_iter(unit.objects.iter().filter(|(_, each)| !is_for_flux(&each.id)));
+        if !plain.is_empty() {
+            let name = if unit.kustomization.id == builder.units[0].kustomization.id {
+                "cluster"
+            } else {
+                &unit.kustomization.id.name
+            };
+            let is_taken = all().any(|each| each.id.is(RELEASE) && each.id.name == name);
+            let component = plain_component(builder, unit, &plain, has_variables);
+            let name = cluster.add(&[&if is_taken { format!("{name}-manifests") } else { name.to_owned() }], component);
+            names.entry(&unit.kustomization.id).or_default().push(name);
+        }
+    }
+    let owners = Vec::from_iter(
+        builder.units.iter().map(|unit| &unit.kustomization).chain(all().filter(|each| each.id.is(RELEASE))),
+    );
+    for name in suspended(builder, &owners).iter().filter_map(|id| names.get(id)).flatten() {
+        cluster.components[name].set("enabled", json!(false));
+    }
+    for owner in &owners {
+        apply_settings(owner, &names, cluster, report);
+    }
+    report_left_out_variables(cluster, report);
+    cluster.detach = detach_commands(&owners);
+}
+
+/// Returns the suspended `owners`, and everything below them.
+fn suspended<'a>(builder: &'a Builder, owners: &[&'a Object]) -> BTreeSet<&'a ObjectId> {
+    // A Kustomization comes after the one that has it.
+    let mut suspended =
+        BTreeSet::from_iter(owners.iter().filter(|each| each.field("spec")["suspend"] == true).map(|each| &each.id));
+    for unit in &builder.units {
+        if suspended.contains(&unit.kustomization.id) {
+            suspended.extend(unit.objects.iter().map(|(_, object)| &object.id));
+        }
+    }
+    suspended
+}
+
+/// Makes a Kustomization's variables the cluster's. Returns `false` if another has given one of them another value.
+fn share_variables(unit: &Unit, cluster: &mut OldCluster) -> bool {
+    let Some(vars) = &unit.vars else { return false };
+    let raw = Vec::from_iter(unit.objects.iter().map(|(raw, _)| raw.clone()));
+    let used = BTreeSet::from_iter(variables_in(&raw).into_iter().map(|(name, _)| name));
+    let known = |name: &String| cluster.vars.get(name).or(cluster.left_out.get(name));
+    let wanted = |name: &String| vars.get(name).map(|variable| yaml::plain_scalar(&variable.value));
+    if used.iter().any(|name| known(name).is_some_and(|value| Some(value) != wanted(name).as_ref())) {
+        // The filled objects are written instead, and must not have a value that is left out.
+        let left_out = vars.values().filter(|each| each.is_left_out && !each.value.is_empty());
+        cluster.embedded_secrets.extend(left_out.map(|each| each.value.clone()));
+        return false;
+    }
+    for (name, variable) in vars.iter().filter(|(name, _)| used.contains(*name)) {
+        let value = yaml::plain_scalar(&variable.value);
+        let is_left_out =
+            variable.is_left_out || !credentials::paths_in(&json!({name: value}), &BTreeSet::new()).is_empty();
+        if is_left_out { &mut cluster.left_out } else { &mut cluster.vars }.insert(name.clone(), value);
+    }
+    true
+}
+
+fn plain_component(builder: &Builder, unit: &Unit, objects: &[&(Object, Object)], has_variables: bool) -> OldComponent {
+    let spec = unit.kustomization.field("spec");
+    let (raw, filled): (Vec<_>, Vec<_>) = objects.iter().map(|pair| (*pair).clone()).unzip();
+    let mut component = OldComponent::default();
+    let is_substituted =
+        has_variables && raw.iter().zip(&filled).any(|(raw, filled)| raw.to_value() != filled.to_value());
+    let namespace = spec["targetNamespace"].as_str().unwrap_or("default");
+    let wanted = if is_substituted { &raw } else { &filled };
+    builder.importer.add_manifests(&mut component, (&unit.tree, unit.folder.as_deref()), wanted, namespace);
+    if let Some(vars) = unit.vars.as_ref().filter(|_| is_substituted) {
+        component.set("substitute", json!(true));
+        component.substituted.extend(variables_in(&raw).into_iter().map(|(name, _)| name));
+        if let Some(patches) = component.fields.get_mut("patches") {
+            *patches = release::with_references(patches, vars);
+        }
+    }
+    if spec["decryption"].is_object() && filled.iter().any(super::manifests::is_encrypted) {
+        component.set("flux", json!({"decryption": spec["decryption"]}));
+    }
+    OldComponent { manifests: filled, ..component }
+}
+
+/// Carries the `dependsOn`, `prune` and `suspend` of a Kustomization or a HelmRelease over to its components.
+fn apply_settings(
+    owner: &Object,
+    names: &BTreeMap<&ObjectId, Vec<String>>,
+    cluster: &mut OldCluster,
+    report: &mut Report,
+) {
+    let spec = owner.field("spec");
+    let mut needed = Vec::new();
+    for reference in items(&spec["dependsOn"]) {
+        let namespace = reference["namespace"].as_str().map(str::to_owned).or(owner.id.namespace.clone());
+        let id = ObjectId { kind: owner.id.kind.clone(), namespace, name: text(&reference["name"]).into() };
+        needed.extend(names.get(&id).into_iter().flatten());
+    }
+    // Namespaces always come first.
+    let has_only_namespaces =
+        |each: &OldComponent| each.release.is_none() && each.manifests.iter().all(|object| object.id.is("Namespace"));
+    needed.retain(|name| !has_only_namespaces(&cluster.components[*name]) && !cluster.components[*name].is_disabled());
+    for name in names.get(&owner.id).into_iter().flatten() {
+        let component = &mut cluster.components[name];
+        let is_unordered = has_only_namespaces(component);
+        for other in needed.iter().filter(|_| !is_unordered) {
+            component.push("dependsOn", json!(other));
+        }
+        component.is_prune_off |= spec["prune"] == false && component.release.is_none();
+    }
+    if spec["suspend"] == true {
+        let message =
+            format!("{} is suspended, so its objects may not be what runs, and its components are disabled", owner.id);
+        report.push(place(message, "to deploy them, remove `enabled: false`"));
+    }
+}
+
+fn report_left_out_variables(cluster: &OldCluster, report: &mut Report) {
+    if !cluster.left_out.is_empty() {
+        report.push(place(
+            format!("these variables are credentials or could not be read, and were not written: {}", join(cluster.left_out.keys())),
+            "set those that are not secret under `vars`, or in a file under `varsFiles`; replace each credential with a reference to a Secret",
+        ));
+    }
+}
+
+/// Flux neither prunes nor uninstalls anything when it deletes a suspended object. Parents come first.
+fn detach_commands(owners: &[&Object]) -> Vec<String> {
+    let name = |owner: &Object| {
+        let (kind, namespace) = (&owner.id.kind, owner.id.namespace.as_deref().unwrap_or("default"));
+        format!("--namespace {namespace} {}.{}/{}", kind.kind().to_lowercase(), kind.group(), owner.id.name)
+    };
+    let suspend = owners
+        .iter()
+        .map(|owner| format!(r#"patch {} --type merge --patch '{{"spec":{{"suspend":true}}}}'"#, name(owner)));
+    suspend.chain(owners.iter().map(|owner| format!("delete {}", name(owner)))).collect()
+}
