@@ -1,12 +1,16 @@
 //! Removes the fields that the API server never stores as they are written.
 //! A controller would see a difference in such a field after every sync, and would sync again without end.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::apis::{CRD, RBAC};
 use super::fields::Shape;
 use super::object::{Object, ObjectId};
 use crate::base::json::{is_truthy, text};
+use crate::base::words::pattern;
 
 /// The fields that the API server or Kubernetes fills in if they are empty or zero.
 const FILLED_IF_BLANK: [&str; 10] = [
@@ -22,10 +26,19 @@ const FILLED_IF_BLANK: [&str; 10] = [
     "volumeName",
 ];
 
+/// The fields of a CRD and of its schemas that the API server omits if they are empty, false or zero.
+const OMITTED_IF_BLANK: &str = "additionalPrinterColumns|allOf|anyOf|categories|definitions|dependencies|deprecated|\
+    description|enum|exclusiveMaximum|exclusiveMinimum|format|message|messageExpression|nullable|oneOf|pattern|\
+    patternProperties|preserveUnknownFields|priority|properties|required|selectableFields|shortNames|title|type|\
+    uniqueItems|x-kubernetes-embedded-resource|x-kubernetes-int-or-string|x-kubernetes-list-map-keys|\
+    x-kubernetes-validations";
+
 /// Returns the object as it is stored, or `None` if that is how it is written.
 pub fn stored_form(object: &Object) -> Option<Object> {
+    static BLANK_FIELD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!(r#""(?:{OMITTED_IF_BLANK})":(?:\{{\}}|\[\]|""|false|0)|":null"#)));
     // This avoids parsing the schemas of most CRDs.
-    if object.id.is(CRD) && !object.body.json().contains(r#""preserveUnknownFields":false"#) {
+    if object.id.is(CRD) && !BLANK_FIELD.is_match(object.body.json()) {
         return None;
     }
     let written = object.to_value();
@@ -37,10 +50,7 @@ pub fn stored_form(object: &Object) -> Option<Object> {
 pub fn drop_unstored_fields(document: &mut Value) {
     let id = ObjectId::of(document);
     if id.is(CRD) {
-        if let Some(spec) = document["spec"].as_object_mut() {
-            spec.retain(|field, value| field != "preserveUnknownFields" || *value != false);
-        }
-        return;
+        return drop_blank_crd_fields(&mut document["spec"]);
     }
     let Some(shape) = Shape::of_kind(text(&document["apiVersion"]), id.kind.kind()) else { return };
     drop_blank_fields(shape, document);
@@ -56,6 +66,26 @@ pub fn drop_unstored_fields(document: &mut Value) {
             *value = "".into();
         }
     }
+}
+
+fn drop_blank_crd_fields(value: &mut Value) {
+    for item in value.as_array_mut().into_iter().flatten() {
+        drop_blank_crd_fields(item);
+    }
+    let Some(fields) = value.as_object_mut() else { return };
+    fields.retain(|name, inner| {
+        match (name.as_str(), &mut *inner) {
+            // These hold a resource's data, and no schema.
+            ("default" | "enum" | "example", _) => {}
+            ("properties", Value::Object(schemas)) => {
+                for schema in schemas.values_mut() {
+                    drop_blank_crd_fields(schema);
+                }
+            }
+            (_, inner) => drop_blank_crd_fields(inner),
+        }
+        !inner.is_null() && (is_truthy(inner) || !OMITTED_IF_BLANK.split('|').any(|each| each == name))
+    });
 }
 
 fn drop_blank_fields(shape: Shape, value: &mut Value) {
@@ -117,6 +147,22 @@ mod tests {
         );
         assert_eq!(plan.object("ClusterRole/all").get("rules"), None);
         assert_eq!(plan.object("ConfigMap/settings")["data"], json!({"empty": ""}));
+    }
+
+    #[test]
+    fn a_crd_loses_its_blank_keywords_and_keeps_its_blank_data() {
+        let crd = |version| json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": {"versions": [version]}});
+        let kept = json!({"minimum": 0, "additionalProperties": false, "default": {"required": [], "a": null}});
+        let mut written = crd(json!({
+            "served": false, "deprecated": false, "subresources": {"status": {}}, "additionalPrinterColumns": [{"name": "a", "priority": 0}],
+            "schema": {"openAPIV3Schema": {"required": [], "properties": {"required": {"properties": {}, "description": null}, "a": kept}}},
+        }));
+        super::drop_unstored_fields(&mut written);
+        let stored = crd(json!({
+            "served": false, "subresources": {"status": {}}, "additionalPrinterColumns": [{"name": "a"}],
+            "schema": {"openAPIV3Schema": {"properties": {"required": {}, "a": kept}}},
+        }));
+        assert_eq!(written, stored);
     }
 
     #[test]

@@ -100,8 +100,9 @@ fn argocd_differences(path: &str, wanted: &Value, live: &Value, is_typed: bool, 
     match (wanted, live) {
         _ if wanted == live || (is_typed && (is_quantity || (is_empty && live.is_null()))) => {}
         (Value::Null, Value::Object(fields)) if is_typed && fields.is_empty() => {}
+        _ if is_empty && live.is_null() && [".metadata.labels", ".metadata.annotations"].contains(&path) => {}
         _ if [".status", ".stringData", ".metadata.creationTimestamp"].contains(&path) => {}
-        (Value::Object(fields), Value::Object(_) | Value::Null) => {
+        (Value::Object(fields), Value::Object(_) | Value::Null) if !(fields.is_empty() && live.is_null()) => {
             for (key, field) in fields {
                 argocd_differences(&format!("{path}.{key}"), field, &live[key], is_typed, found);
             }
@@ -180,6 +181,7 @@ fn the_comparison_finds_what_would_keep_argocd_syncing() {
     };
     assert_eq!(differences(json!({"ports": [{"nodePort": null}]}), json!({"ports": [{"nodePort": 30000}]}), true), 1);
     assert_eq!(differences(json!({"preserveUnknownFields": false}), json!({}), false), 1);
+    assert_eq!(differences(json!({"properties": {}}), json!({}), false), 1);
     assert_eq!(differences(json!({"hostNetwork": false}), json!({"added": 1}), true), 0);
 }
 
