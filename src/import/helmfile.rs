@@ -104,8 +104,9 @@ fn environments_of(path: &Path) -> Result<Vec<String>> {
 
 fn read_cluster(importer: &Importer, states: &[State], cluster: &mut OldCluster, report: &mut Report) {
     let (mut names, mut needs, mut contexts) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
+    report_environment_variables(states, cluster, report);
     for state in states {
-        state.find_secrets(cluster, report);
+        cluster.embedded_secrets.extend(with_encoded(state.decrypted_secrets()));
         report_hooks(&state.file.display().to_string(), &state.document["hooks"], report);
         for release in items(&state.document["releases"]).iter().filter(|release| state.is_installed(release)) {
             let name = text(&release["name"]);
@@ -136,6 +137,23 @@ fn read_cluster(importer: &Importer, states: &[State], cluster: &mut OldCluster,
         let error = Diagnostic::error(format!("the releases are for several clusters: {}", join(contexts)));
         report.push(error.hint("give each cluster a helmfile or an environment of its own, and import again"));
     }
+}
+
+/// Lists the environment variables that templates read, and records those that are credentials.
+fn report_environment_variables(states: &[State], cluster: &mut OldCluster, report: &mut Report) {
+    let names = BTreeSet::from_iter(states.iter().flat_map(State::environment_variables));
+    let values = names.iter().filter(|name| is_sensitive_name(name)).filter_map(|name| std::env::var(name).ok());
+    cluster.embedded_secrets.extend(with_encoded(values.filter(|value| !value.is_empty()).collect()));
+    if !names.is_empty() {
+        let message =
+            format!("the templates read these environment variables, whose present values were taken: {}", join(names));
+        report.push(place(message, "if your pipeline sets other values, import again with those"));
+    }
+}
+
+/// A template may pass a credential through `b64enc`.
+fn with_encoded(secrets: BTreeSet<String>) -> impl Iterator<Item = String> {
+    secrets.into_iter().flat_map(|secret| [BASE64.encode(&secret), secret])
 }
 
 fn report_hooks(owner: &str, hooks: &Value, report: &mut Report) {
@@ -324,8 +342,8 @@ impl State {
         map_strings(&values.into(), &mut |_| format!("{UNRESOLVED}sops://value").into())
     }
 
-    /// Finds the credentials that templates may have copied: the environment's `secrets`, and environment variables.
-    fn find_secrets(&self, cluster: &mut OldCluster, report: &mut Report) {
+    /// Returns the values of the environment's `secrets`.
+    fn decrypted_secrets(&self) -> BTreeSet<String> {
         let mut found = BTreeSet::new();
         for file in items(&self.document["environments"][&self.environment]["secrets"]) {
             for (path, _) in leaves(&self.encrypted_values(file)) {
@@ -333,29 +351,17 @@ impl State {
                 found.extend(secrets::all_strings_in(&json!({"data": decrypted})));
             }
         }
+        found
+    }
+
+    /// Returns the names of the environment variables that the helmfile and its values files read.
+    fn environment_variables(&self) -> Vec<String> {
         let templates =
             items(&self.document["releases"]).iter().flat_map(|release| items(&release["values"])).map(text);
         let templates = templates.filter(|file| file.ends_with(".gotmpl")).map(|file| self.folder().join(file));
         let all: String =
             templates.chain([self.file.clone()]).filter_map(|path| fs::read_to_string(path).ok()).collect();
-        let reads = pattern(r#"\b(?:env|requiredEnv) +"(\w+)""#);
-        let names = BTreeSet::from_iter(reads.captures_iter(&all).map(|each| each[1].to_owned()));
-        found.extend(
-            names
-                .iter()
-                .filter(|name| is_sensitive_name(name))
-                .filter_map(|name| std::env::var(name).ok())
-                .filter(|value| !value.is_empty()),
-        );
-        if !names.is_empty() {
-            let message = format!(
-                "the templates read these environment variables, whose present values were taken: {}",
-                join(names)
-            );
-            report.push(place(message, "if your pipeline sets other values, import again with those"));
-        }
-        let encoded = Vec::from_iter(found.iter().map(|secret| BASE64.encode(secret)));
-        cluster.embedded_secrets.extend(found.into_iter().chain(encoded));
+        pattern(r#"\b(?:env|requiredEnv) +"(\w+)""#).captures_iter(&all).map(|each| each[1].to_owned()).collect()
     }
 
     /// Returns the release's patches and transformers as one kustomization, if it has any.

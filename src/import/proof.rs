@@ -10,6 +10,7 @@ use super::model::{OldCluster, OldComponent, OldRelease};
 use super::places::place;
 use crate::base::diagnostic::{Report, Result};
 use crate::base::yaml;
+use crate::compile::check::certificates::bundle_removal;
 use crate::compile::helm::Helm;
 use crate::compile::helm::render::{RenderRequest, crds_folder};
 use crate::compile::load::project::Project;
@@ -149,6 +150,7 @@ impl Prover<'_> {
                     report.push(place(message, "delete the patch when a restart suits you; until then, a change to the Secret's settings restarts nothing"));
                 }
             }
+            keep_random_secrets(&first.trace, name, component, report);
             for patch in patches {
                 component.push("patches", patch);
             }
@@ -199,6 +201,29 @@ impl Prover<'_> {
             }
         }
         provided
+    }
+}
+
+/// Leaves to the cluster each certificate or key that a chart generates, and that a Job could not generate.
+fn keep_random_secrets(trace: &Trace, name: &str, component: &mut OldComponent, report: &mut Report) {
+    let own = trace.objects.iter().filter(|traced| traced.component.as_ref().is_some_and(|each| each.as_str() == name));
+    let random = own.filter(|traced| traced.planned.is_some() && !traced.random_fields.is_empty());
+    let (secrets, others): (Vec<_>, Vec<_>) = random.partition(|traced| traced.edited.id.is("Secret"));
+    if secrets.is_empty() {
+        return;
+    }
+    for secret in secrets {
+        let id = &secret.edited.id;
+        component.push("omit", json!(id.selector()));
+        report.push(place(
+            format!("the chart of `{name}` generates a certificate or a key, so {id} is under `omit`, and the cluster keeps the Secret that it has"),
+            "nothing renews that Secret, and a new cluster would lack it; after the handover, delete the entry and any patch for `caBundle`, and follow the hints of `aicr plan`",
+        ));
+    }
+    for holder in
+        others.iter().filter(|traced| traced.random_fields.iter().any(|field| field.last_name() == "caBundle"))
+    {
+        component.push("patches", bundle_removal(&holder.edited));
     }
 }
 

@@ -164,6 +164,8 @@ impl Comparison {
         let (hidden, found): (Vec<_>, Vec<_>) = found
             .into_iter()
             .partition(|each| each.after.is_some() && each.before.iter().any(|value| text(value).contains(HIDDEN)));
+        let (bundles, found): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|each| each.after.is_none() && each.path.last_name() == "caBundle");
         if !found.is_empty() {
             let presenter = hider.presenter(&edited.id, &[&theirs, &ours]);
             let fields = found.iter().flat_map(|each| presenter.object_fields(each, edited)).collect();
@@ -172,6 +174,9 @@ impl Comparison {
         self.same += 1;
         for decision in &traced.decisions {
             self.allow(traced, &decision.reason, None);
+        }
+        if !bundles.is_empty() {
+            self.allow(traced, "has no `caBundle` in Git, so the cluster keeps the one that it has", None);
         }
         if !hidden.is_empty() {
             self.allow(traced, "has values that are hidden on the other side, and were not compared", None);

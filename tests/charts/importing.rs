@@ -102,6 +102,28 @@ fn no_credential_is_written_or_printed() {
     project.aicr("import --from helmfile --print").ok().says("kind: Secret").omits(PASSWORD).omits("plainword");
 }
 
+#[test]
+#[ignore = "needs helmfile"]
+fn a_generated_certificate_stays_on_the_cluster() {
+    let project = repository();
+    let secret = manifest(
+        "v1",
+        "Secret",
+        "tls",
+        "",
+        "data: {tls.crt: {{ $ca.Cert | b64enc }}, tls.key: {{ $ca.Key | b64enc }} }",
+    );
+    let config = "clientConfig: {url: 'https://a.example.com', caBundle: {{ $ca.Cert | b64enc }} }";
+    let webhooks =
+        format!("webhooks: [{{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, {config} }}]");
+    let webhook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "a", "", &webhooks);
+    project.write("charts/app/templates/tls.yaml", &format!("{{{{ $ca := genCA \"a\" 1 }}}}\n{secret}{webhook}"));
+    project.write("helmfile.yaml", "releases: [{name: app, namespace: app, chart: charts/app}]\n");
+    project.aicr("import --from helmfile").ok().says("no difference").says("Secret/tls in app is under `omit`");
+    project.write("../old.yaml", &project.run("helmfile", "--quiet template"));
+    project.aicr("diff --against ../old.yaml").ok().says("has no `caBundle` in Git");
+}
+
 fn flux_object(kind: &str, name: &str, spec: Value) -> String {
     let api_version =
         if kind == "HelmRelease" { "helm.toolkit.fluxcd.io/v2" } else { "kustomize.toolkit.fluxcd.io/v1" };
@@ -173,6 +195,27 @@ fn a_flux_tree_keeps_its_variables_its_order_and_its_pruning() {
     let output = format!("{:?}", project.tree("out/flux/west"));
     assert!(
         output.contains("https://west.example.com") && output.contains("other:2") && !output.contains("name: paused")
+    );
+}
+
+#[test]
+#[ignore = "needs flux"]
+fn a_folder_that_is_pushed_as_the_root_artifact_is_read_from_the_checkout() {
+    let project = repository();
+    let kustomization = |name: &str, source: &str| {
+        let source = json!({"kind": "OCIRepository", "name": source});
+        flux_object("Kustomization", name, json!({"path": "./plain", "prune": true, "sourceRef": source}))
+    };
+    project.write(
+        "deploy/clusters/c/all.yaml",
+        &(kustomization("own", "flux-system") + &kustomization("foreign", "other")),
+    );
+    project.write("deploy/plain/a.yaml", &manifest("v1", "ConfigMap", "a", "namespace: default", ""));
+    let run = project.aicr("import --from flux deploy/clusters/c").exits(1).says("c: no difference; 1 object the same");
+    run.says("was read from the folder ./deploy").says("cannot read its source, the OCIRepository other");
+    assert_eq!(
+        project.yaml("recipes/platform/recipe.yaml")["components"]["own"]["files"],
+        json!(["../../deploy/plain"])
     );
 }
 

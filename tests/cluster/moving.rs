@@ -16,7 +16,7 @@ fn charts() -> [(&'static str, &'static str, Value); 3] {
     [
         ("sealed-secrets", "2.19.1", json!({"podLabels": {"tier": "system"}})),
         ("node-feature-discovery", "0.19.0", json!({"postDeleteCleanup": false, "gc": {"enable": false}})),
-        ("k8s-ephemeral-storage-metrics", "1.19.2", json!({"serviceMonitor": {"create": false}, "interval": 20})),
+        ("k8s-ephemeral-storage-metrics", "1.19.2", json!({"serviceMonitor": {"enable": false}, "interval": 20})),
     ]
 }
 

@@ -131,13 +131,18 @@ fn bundles_in(object: &Object) -> Vec<(String, Value)> {
     bundles
 }
 
-/// Returns the patches with which cert-manager injects the CA of the Certificate named after `secret`.
-pub fn injection_patches(secret: &Object, holder: &Object) -> [Value; 2] {
+/// Returns the patch that removes each `caBundle` of an object.
+pub fn bundle_removal(holder: &Object) -> Value {
     let removals: Value =
         bundles_in(holder).into_iter().map(|(path, _)| json!({"op": "remove", "path": path})).collect();
+    json!({"target": holder.id.selector(), "json": removals})
+}
+
+/// Returns the patches with which cert-manager injects the CA of the Certificate named after `secret`.
+pub fn injection_patches(secret: &Object, holder: &Object) -> [Value; 2] {
     let source = format!("{}/{}", secret.id.namespace.as_deref().unwrap_or_default(), secret.id.name);
     let merge = json!({"metadata": {"annotations": {"cert-manager.io/inject-ca-from": source}}});
-    [json!({"target": holder.id.selector(), "json": removals}), json!({"target": holder.id.selector(), "merge": merge})]
+    [bundle_removal(holder), json!({"target": holder.id.selector(), "merge": merge})]
 }
 
 /// Returns a self-signed Issuer and a Certificate for the Services that `holders` call, as a `List`.

@@ -2,7 +2,7 @@
 //! Changes that are unsafe only relative to earlier output are hazards, which `review` finds.
 
 mod blame;
-mod certificates;
+pub mod certificates;
 mod credentials;
 mod encrypted;
 mod existing_secret;

@@ -94,7 +94,7 @@ fn convert(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
             names.entry(&unit.kustomization.id).or_default().push(name);
         }
     }
-    let owners = Vec::from_iter(
+    let mut owners = Vec::from_iter(
         builder.units.iter().map(|unit| &unit.kustomization).chain(all().filter(|each| each.id.is(RELEASE))),
     );
     for name in suspended(builder, &owners).iter().filter_map(|id| names.get(id)).flatten() {
@@ -104,6 +104,8 @@ fn convert(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
         apply_settings(owner, &names, cluster, report);
     }
     report_left_out_variables(cluster, report);
+    // A HelmRelease that was not imported keeps running.
+    owners.retain(|owner| !owner.id.is(RELEASE) || names.contains_key(&owner.id));
     cluster.detach = detach_commands(&owners);
 }
 

@@ -28,6 +28,8 @@ use crate::secrets;
 pub const KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/Kustomization";
 pub const SOURCES: &str = "source.toolkit.fluxcd.io";
 pub const GENERATOR: &str = "source.extensions.fluxcd.io/ArtifactGenerator";
+/// The name and the namespace of the root Kustomization and of its source.
+const ROOT: &str = "flux-system";
 
 /// A Kustomization and its objects.
 pub struct Unit {
@@ -50,7 +52,9 @@ pub struct Variable {
 
 pub struct Builder<'a> {
     pub importer: &'a Importer<'a>,
-    pub own: Tree,
+    own: Tree,
+    /// The folder of the checkout that a pipeline pushes as the OCIRepository or Bucket `flux-system`.
+    pushed: Option<Tree>,
     pub units: Vec<Unit>,
     /// Flux writes into the folder that it builds, so it gets a copy of each repository.
     copies: BTreeMap<PathBuf, TempDir>,
@@ -60,9 +64,9 @@ impl<'a> Builder<'a> {
     pub fn build_all(importer: &'a Importer, folder: &Path, cluster: &OldCluster, report: &mut Report) -> Result<Self> {
         let own = Tree::around(folder, folder.parent().and_then(Path::parent).unwrap_or(folder))?;
         let path = slashed(folder.strip_prefix(&own.root).unwrap_or(folder));
-        let mut builder = Self { importer, own, units: Vec::new(), copies: BTreeMap::new() };
-        let spec = json!({"path": path, "prune": true, "sourceRef": {"kind": "GitRepository", "name": "flux-system"}});
-        let metadata = json!({"name": "flux-system", "namespace": "flux-system"});
+        let mut builder = Self { importer, own, pushed: None, units: Vec::new(), copies: BTreeMap::new() };
+        let spec = json!({"path": path, "prune": true, "sourceRef": {"kind": "GitRepository", "name": ROOT}});
+        let metadata = json!({"name": ROOT, "namespace": ROOT});
         let root = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec});
         let mut root = builder.build(Object::generated(root), cluster, report)?;
         let builds_folder = |each: &Object| {
@@ -79,6 +83,7 @@ impl<'a> Builder<'a> {
         };
         root.objects.retain(|(_, object)| !is_flux_itself(object));
         builder.units = vec![root];
+        builder.pushed = builder.find_pushed_folder(folder, report);
         let mut failed = Vec::new();
         loop {
             let is_new = |each: &&Object| {
@@ -99,6 +104,23 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Returns the folder above a cluster's folder that has the paths which are read from the root's artifact.
+    fn find_pushed_folder(&self, folder: &Path, report: &mut Report) -> Option<Tree> {
+        let specs = self.objects().filter(|each| each.id.is(KUSTOMIZATION)).map(|each| each.field("spec"));
+        let specs = Vec::from_iter(specs.filter(|spec| is_pushed(&spec["sourceRef"])));
+        let kind = text(&specs.first()?["sourceRef"]["kind"]);
+        let has_paths =
+            |tree: &Tree| specs.iter().all(|spec| tree.join(text(&spec["path"])).is_ok_and(|path| path.is_dir()));
+        let tree =
+            folder.ancestors().take_while(|top| top.starts_with(&self.own.root)).map(Tree::at).find(has_paths)?;
+        let inner = slashed(tree.root.strip_prefix(&self.own.root).ok()?);
+        report.push(place(
+            format!("the {kind} {ROOT} was read from the folder ./{inner} of this checkout"),
+            "check that your pipeline pushes this folder as it is",
+        ));
+        Some(tree)
+    }
+
     fn objects(&self) -> impl Iterator<Item = &Object> {
         self.units.iter().flat_map(|unit| &unit.objects).map(|(_, filled)| filled)
     }
@@ -117,7 +139,7 @@ impl<'a> Builder<'a> {
         let spec = kustomization.field("spec");
         let mut sources = [&spec["sourceRef"]]
             .into_iter()
-            .filter(|source| source["kind"] != "ExternalArtifact" && source["name"] != "flux-system");
+            .filter(|source| source["kind"] != "ExternalArtifact" && source["name"] != ROOT);
         let has_artifact =
             spec["sourceRef"]["kind"] != "ExternalArtifact" || self.artifact(&spec["sourceRef"]).is_some();
         let is_found = |reference: &Value| self.find(kustomization, reference).is_some();
@@ -136,9 +158,12 @@ impl<'a> Builder<'a> {
 
     /// Returns the files of the GitRepository that a reference of `owner` names.
     pub fn tree_of(&self, owner: &Object, reference: &Value, report: &mut Report) -> Result<Tree> {
+        if let Some(tree) = self.pushed.as_ref().filter(|_| is_pushed(reference)) {
+            return Ok(tree.clone());
+        }
         if reference["kind"] != "GitRepository" {
-            let error =
-                Diagnostic::error(format!("its source is a {}, which aicr cannot read", text(&reference["kind"])));
+            let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
+            let error = Diagnostic::error(format!("aicr cannot read its source, the {kind} {name}"));
             return error.hint("copy the files into the repository, and add a component for them").into();
         }
         let Some(source) = self.find(owner, reference) else {
@@ -246,7 +271,9 @@ impl<'a> Builder<'a> {
             };
             let into = join_path(into, name);
             copy_into(&tree.join(from)?, &Tree::at(to).join(&into)?)?;
-            if let Some(rest) = if into.is_empty() { Some(path) } else { rest_after(path, &into) } {
+            // Flux finds a folder that is below the Kustomization's path too.
+            let below = rest_after(&into, path).map(|_| "");
+            if let Some(rest) = if into.is_empty() { Some(path) } else { rest_after(path, &into).or(below) } {
                 origin = (
                     tree.clone(),
                     Some(tree.join(&join_path(from.trim_end_matches('/'), rest.trim_start_matches('/')))?),
@@ -304,6 +331,10 @@ impl<'a> Builder<'a> {
         }
         Ok(vars)
     }
+}
+
+fn is_pushed(source: &Value) -> bool {
+    source["name"] == ROOT && (source["kind"] == "OCIRepository" || source["kind"] == "Bucket")
 }
 
 /// Returns the variables that objects refer to, each with whether that reference has a default.
