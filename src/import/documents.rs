@@ -200,29 +200,33 @@ impl Writer<'_> {
     }
 }
 
-/// Writes a document as a person would: each field on one line if it is short enough.
+/// Writes a document as a person would: each field or list item on one line if it is short enough.
 fn yaml_of(document: &Value) -> String {
-    const LONGEST_LINE: usize = 100;
     let mut written = String::new();
     for (key, value) in entries(document) {
-        let line = yaml::write_on_one_line(&json!({key: value}));
-        let line = &line[1..line.len() - 1];
-        let is_plain = !line.contains('\\') && line.is_ascii();
-        if line.len() <= LONGEST_LINE && is_plain && key != "components" && leaves(value).len() <= MOST_INLINE {
-            written += &format!("{line}\n");
+        let head = yaml::write_on_one_line(&json!(key));
+        let is_small = key != "components" && leaves(value).len() <= MOST_INLINE;
+        if let Some(line) = short_line(&json!({key: value})).filter(|_| is_small) {
+            written += &format!("{}\n", &line[1..line.len() - 1]);
         } else if entries(value).next().is_some() {
-            let head = yaml::write_on_one_line(&json!(key));
-            written += &format!(
-                "{head}:\n{}",
-                String::from_iter(yaml_of(value).split_inclusive('\n').map(|line| if line == "\n" {
-                    line.into()
-                } else {
-                    format!("  {line}")
-                }))
-            );
+            written += &format!("{head}:\n");
+            for line in yaml_of(value).split_inclusive('\n') {
+                written += &format!("{}{line}", if line == "\n" { "" } else { "  " });
+            }
+        } else if !items(value).is_empty() {
+            written += &format!("{head}:\n");
+            for item in items(value) {
+                written += &short_line(item).map_or(yaml::write(&json!([item])), |line| format!("- {line}\n"));
+            }
         } else {
             written += &yaml::write(&json!({key: value}));
         }
     }
     written
+}
+
+fn short_line(value: &Value) -> Option<String> {
+    const LONGEST_LINE: usize = 120;
+    let line = yaml::write_on_one_line(value);
+    Some(line).filter(|line| line.len() <= LONGEST_LINE && !line.contains('\\') && line.is_ascii())
 }

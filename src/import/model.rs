@@ -42,6 +42,8 @@ pub struct OldComponent {
     pub objects: Vec<Value>,
     /// The variables that `substitute` reads.
     pub substituted: BTreeSet<String>,
+    /// Candidates for `ignore`. Only those that match an object are written.
+    pub ignore: Vec<Value>,
     pub is_prune_off: bool,
     /// Whether the old tool leaves out the chart's `crds/` folder.
     pub skips_crds: bool,

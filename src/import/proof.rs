@@ -9,16 +9,17 @@ use super::manifests::patches_between;
 use super::model::{OldCluster, OldComponent, OldRelease};
 use super::places::place;
 use crate::base::diagnostic::{Report, Result};
+use crate::base::json::text;
 use crate::base::yaml;
 use crate::compile::check::certificates::bundle_removal;
 use crate::compile::helm::Helm;
 use crate::compile::helm::render::{RenderRequest, crds_folder};
 use crate::compile::load::project::Project;
 use crate::compile::resolve::overrides::Overrides;
-use crate::compile::trace::Trace;
+use crate::compile::trace::{Trace, TracedObject};
 use crate::compile::{BuildOptions, Compiler};
 use crate::host::world::Host;
-use crate::kubernetes::{Namespace, Object, apis};
+use crate::kubernetes::{Namespace, Object, Pattern, apis};
 use crate::language::{ClusterName, ComponentName, ReleaseName, Target};
 use crate::review::against::{Comparison, objects_in};
 use crate::secrets::all_strings_in;
@@ -118,6 +119,7 @@ impl Prover<'_> {
         cluster.fields.shift_remove("provides");
         cluster.fields.extend((!provides.is_empty()).then(|| ("provides".to_owned(), json!(provides))));
         for (name, component) in &mut cluster.components {
+            add_ignore_rules(&first.trace, name, component);
             let Some(release) = &component.release else { continue };
             let is_running = cluster
                 .live
@@ -204,11 +206,30 @@ impl Prover<'_> {
     }
 }
 
+fn objects_of<'a>(trace: &'a Trace, name: &'a str) -> impl Iterator<Item = &'a TracedObject> {
+    trace.objects.iter().filter(move |traced| traced.component.as_ref().is_some_and(|each| each.as_str() == name))
+}
+
+/// The old tools accept a rule that matches nothing, and the compiler does not.
+fn add_ignore_rules(trace: &Trace, name: &str, component: &mut OldComponent) {
+    let is_in_git = |traced: &&TracedObject| traced.planned.is_some() && !is_random_secret(traced);
+    for rule in std::mem::take(&mut component.ignore) {
+        let target = Pattern::new(text(&rule["target"]));
+        let has_match = objects_of(trace, name).filter(is_in_git).any(|traced| traced.edited.id.matches(&target));
+        if has_match || !trace.renders.contains_key(name) {
+            component.push("ignore", rule);
+        }
+    }
+}
+
+fn is_random_secret(traced: &TracedObject) -> bool {
+    traced.edited.id.is("Secret") && !traced.random_fields.is_empty()
+}
+
 /// Leaves to the cluster each certificate or key that a chart generates, and that a Job could not generate.
 fn keep_random_secrets(trace: &Trace, name: &str, component: &mut OldComponent, report: &mut Report) {
-    let own = trace.objects.iter().filter(|traced| traced.component.as_ref().is_some_and(|each| each.as_str() == name));
-    let random = own.filter(|traced| traced.planned.is_some() && !traced.random_fields.is_empty());
-    let (secrets, others): (Vec<_>, Vec<_>) = random.partition(|traced| traced.edited.id.is("Secret"));
+    let random = objects_of(trace, name).filter(|traced| traced.planned.is_some() && !traced.random_fields.is_empty());
+    let (secrets, others): (Vec<_>, Vec<_>) = random.partition(|traced| is_random_secret(traced));
     if secrets.is_empty() {
         return;
     }
@@ -229,8 +250,8 @@ fn keep_random_secrets(trace: &Trace, name: &str, component: &mut OldComponent, 
 
 /// Returns the objects of a chart's `crds/` folder as `Kind/name`, if the old tool leaves that folder out.
 fn skipped_crds(trace: &Trace, name: &str, component: &OldComponent) -> BTreeSet<String> {
-    let own = trace.objects.iter().filter(|traced| traced.component.as_ref().is_some_and(|each| each.as_str() == name));
-    let skipped = own.filter(|traced| component.skips_crds && crds_folder(&traced.edited).is_some());
+    let skipped =
+        objects_of(trace, name).filter(|traced| component.skips_crds && crds_folder(&traced.edited).is_some());
     skipped.map(|traced| traced.edited.id.selector()).collect()
 }
 

@@ -68,6 +68,19 @@ pub fn drop_unstored_fields(document: &mut Value) {
     }
 }
 
+/// Removes the fields that a built-in type does not have. The API server drops those unless a client asks it to be strict.
+pub fn drop_unknown_fields(shape: Shape, value: &mut Value) {
+    for item in value.as_array_mut().into_iter().flatten() {
+        drop_unknown_fields(shape.item().unwrap_or(Shape::ANY), item);
+    }
+    if let Some(fields) = value.as_object_mut().filter(|_| !shape.fields().is_empty()) {
+        fields.retain(|name, inner| {
+            let field = shape.fields().iter().find(|field| field.name == name);
+            field.inspect(|field| drop_unknown_fields(field.shape, inner)).is_some()
+        });
+    }
+}
+
 fn drop_blank_crd_fields(value: &mut Value) {
     for item in value.as_array_mut().into_iter().flatten() {
         drop_blank_crd_fields(item);

@@ -17,7 +17,8 @@ use crate::base::yaml::{self, Dialect};
 use crate::compile::helm::render::crds_folder;
 use crate::compile::trace::{Trace, TracedObject};
 use crate::compile::transform::normalise::drop_overridden_entries;
-use crate::kubernetes::stored::drop_unstored_fields;
+use crate::kubernetes::fields::Shape;
+use crate::kubernetes::stored::{drop_unknown_fields, drop_unstored_fields};
 use crate::kubernetes::{Object, ObjectId, Origin};
 use crate::language::{ClusterName, ComponentName};
 use crate::secrets::HIDDEN;
@@ -156,14 +157,21 @@ impl Comparison {
         // A Job may be as its source has it, or as the plan has renamed it and changed its limits.
         let mut versions = Vec::from_iter(traced.planned.iter().map(|(_, planned)| planned));
         versions.extend((versions.is_empty() || edited.is_job_or_pod()).then_some(edited));
-        let pairs = versions.iter().rev().flat_map(|ours| copies.iter().map(|theirs| [*theirs, *ours].map(comparable)));
-        let compared = pairs.map(|[theirs, ours]| (fields::compare(&theirs, &ours), theirs, ours));
+        let pairs = versions.iter().rev().flat_map(|ours| copies.iter().map(|theirs| comparable_pair(theirs, ours)));
+        // A list item whose key is hidden on the other side has a counterpart only if our key is hidden too.
+        let pairs = pairs.flat_map(|[theirs, ours]| {
+            let masked = has_hidden(&theirs).then(|| [theirs.clone(), hider.hidden(&edited.id, &ours)]);
+            [[theirs, ours]].into_iter().chain(masked)
+        });
+        let is_hidden =
+            |each: &Difference| each.after.is_some() && each.before.iter().any(|value| text(value).contains(HIDDEN));
+        let compared = pairs.map(|[theirs, ours]| {
+            let all = fields::compare(&theirs, &ours);
+            (Vec::from_iter(all.iter().flat_map(Difference::entries).filter(|each| !is_hidden(each))), theirs, ours)
+        });
         let Some((found, theirs, ours)) = compared.min_by_key(|(found, ..)| found.len()) else { return };
-        let found = found.iter().flat_map(Difference::entries);
-        let (random, found): (Vec<_>, Vec<_>) = found.partition(|each| traced.random_fields.contains(&each.path));
-        let (hidden, found): (Vec<_>, Vec<_>) = found
-            .into_iter()
-            .partition(|each| each.after.is_some() && each.before.iter().any(|value| text(value).contains(HIDDEN)));
+        let (random, found): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|each| traced.random_fields.contains(&each.path));
         let (bundles, found): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|each| each.after.is_none() && each.path.last_name() == "caBundle");
         if !found.is_empty() {
@@ -178,7 +186,7 @@ impl Comparison {
         if !bundles.is_empty() {
             self.allow(traced, "has no `caBundle` in Git, so the cluster keeps the one that it has", None);
         }
-        if !hidden.is_empty() {
+        if has_hidden(&theirs) {
             self.allow(traced, "has values that are hidden on the other side, and were not compared", None);
         }
         let checksums = random.iter().filter(|each| each.path.is_under("spec.template.metadata.annotations"));
@@ -189,6 +197,10 @@ impl Comparison {
             self.allow(traced, reason, Some(json!({"target": edited.id.selector(), "merge": merge})));
         }
     }
+}
+
+fn has_hidden(document: &Value) -> bool {
+    document.to_string().contains(HIDDEN)
 }
 
 fn counterparts<'a>(traced: &TracedObject, by_name: &BTreeMap<String, Vec<&'a Object>>) -> Vec<&'a Object> {
@@ -207,6 +219,18 @@ fn counterparts<'a>(traced: &TracedObject, by_name: &BTreeMap<String, Vec<&'a Ob
         namespace.is_none() || other.id.namespace.as_ref().or(default.as_ref()) == namespace.as_ref()
     };
     named.into_iter().flatten().filter(is_in_namespace).copied().collect()
+}
+
+/// An unknown field that only the other tool has was never stored. The compiler checks the fields of our own object.
+fn comparable_pair(theirs: &Object, ours: &Object) -> [Value; 2] {
+    let [mut before, after] = [theirs, ours].map(comparable);
+    let shape = Shape::of_kind(&theirs.api_version, theirs.id.kind.kind()).unwrap_or(Shape::ANY);
+    let mut known = after.clone();
+    drop_unknown_fields(shape, &mut known);
+    if known == after {
+        drop_unknown_fields(shape, &mut before);
+    }
+    [before, after]
 }
 
 /// Returns an object without its identity, and without what no cluster would store or what a tool adds to track it.

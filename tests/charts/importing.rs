@@ -227,6 +227,7 @@ fn what_follows_a_label_of_argocd_goes_into_an_overlay() {
     project.write("base/a.yaml", &deployment("plain", ""));
     project.write("values/prod.yaml", "level: warn\n");
     let url = "git@git.example.com:team/project.git";
+    let ignored = json!([{"kind": "Deployment", "name": "web", "jsonPointers": ["/spec/replicas"]}]);
     let mut documents = Vec::new();
     for (cluster, ring) in [("one", "dev"), ("two", "dev"), ("three", "prod"), ("four", "prod")] {
         let labels = json!({"argocd.argoproj.io/secret-type": "cluster", "ring": ring, "unused": "x"});
@@ -245,7 +246,7 @@ fn what_follows_a_label_of_argocd_goes_into_an_overlay() {
             }),
         );
         for (name, source) in sources {
-            let spec = json!({"source": source, "destination": {"name": cluster, "namespace": name}, "syncPolicy": {"automated": {"selfHeal": true}}});
+            let spec = json!({"source": source, "destination": {"name": cluster, "namespace": name}, "syncPolicy": {"automated": {"selfHeal": true}}, "ignoreDifferences": ignored});
             let metadata = json!({"name": format!("{cluster}-{name}"), "namespace": "argocd"});
             documents.push(json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}));
         }
@@ -263,6 +264,7 @@ fn what_follows_a_label_of_argocd_goes_into_an_overlay() {
         "vars": {"account": "id-of-threex"}, "destination": {"name": "three"},
     });
     assert_eq!(project.yaml("recipes/clusters/three.yaml"), expected);
+    assert_eq!(project.read("recipes/platform/recipe.yaml").matches("/spec/replicas").count(), 1, "only `app` has it");
     assert!(project.read("overlays/platform.yaml").contains("match: {ring: prod}"));
     assert_eq!(values_of(&project, "four", "app"), json!({"level": "warn", "role": "role/id-of-fourx", "size": 3}));
     project.compile().omits("warning");

@@ -5,7 +5,8 @@ use crate::support::{Project, Run, deployment, job, manifest, parse_all};
 const PASSWORD: &str = "hunter2hunter2";
 
 fn project() -> Project {
-    let web = deployment("web", "").replacen("selector:", "replicas: {{ .Values.replicas }}\n  selector:", 1);
+    let volumes = "volumes: [{name: a, secret: {secretName: login, items: [{key: password, path: password}] } }]";
+    let web = deployment("web", volumes).replacen("selector:", "replicas: {{ .Values.replicas }}\n  selector:", 1);
     let secret = manifest("v1", "Secret", "login", "", "stringData: {password: '{{ .Values.password }}'}");
     let random = manifest("v1", "Secret", "random", "", "data: {token: '{{ randAlphaNum 20 | b64enc }}'}");
     let hooks = job("migrate", "pre-install", "") + &job("check", "test", "");
@@ -32,6 +33,8 @@ fn only_the_documented_changes_are_allowed_in_either_direction() {
     against(&project, &helm("")).ok().says("no difference; 5 objects the same").says("Helm tests are not deployed");
     against(&project, &helm("--no-hooks")).ok().says("the other side has no hooks");
     against(&project, &project.aicr("render").ok().stdout).ok().says("were not compared");
+
+    against(&project, &helm("").replace("name: main", "name: main, readonly: true")).ok();
 
     against(&project, &helm("--set replicas=3")).refused("spec.replicas: 3 -> 2");
     against(&project, &helm("--set password=another-one")).refused("Secret/login in w").omits("another-one");

@@ -242,9 +242,11 @@ fn apply_settings(application: &Object, component: &mut OldComponent, report: &m
     for rule in items(&spec["ignoreDifferences"]) {
         let target = format!("{}/{}", text(&rule["kind"]), rule["name"].as_str().unwrap_or("*"));
         if !items(&rule["jsonPointers"]).is_empty() {
-            component.push("ignore", json!({"target": target, "paths": rule["jsonPointers"]}));
+            component.ignore.push(json!({"target": target, "paths": rule["jsonPointers"]}));
         }
-        if !rule["jqPathExpressions"].is_null() || !rule["managedFieldsManagers"].is_null() {
+        let has_other_expression =
+            items(&rule["jqPathExpressions"]).iter().any(|each| !text(each).ends_with(".caBundle"));
+        if has_other_expression || !rule["managedFieldsManagers"].is_null() {
             let message = format!(
                 "an Application ignores fields of {target} by an expression or a manager, which was not imported"
             );

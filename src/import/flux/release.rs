@@ -78,7 +78,7 @@ pub fn convert(
     let mut component = OldComponent { values: shown, ..OldComponent::of_release(chart, old) };
     for rule in items(&spec["driftDetection"]["ignore"]) {
         let target = &rule["target"];
-        component.push("ignore", json!({"target": format!("{}/{}", target["kind"].as_str().unwrap_or("*"), target["name"].as_str().unwrap_or("*")), "paths": rule["paths"]}));
+        component.ignore.push(json!({"target": format!("{}/{}", target["kind"].as_str().unwrap_or("*"), target["name"].as_str().unwrap_or("*")), "paths": rule["paths"]}));
     }
     component.skips_crds = spec["install"]["crds"] == "Skip" || spec["install"]["skipCRDs"] == true;
     if spec["install"]["disableHooks"] == true {
