@@ -68,7 +68,7 @@ pub fn objects_in(name: &str, text: &str) -> Result<Vec<Object>> {
     let mut objects = Vec::new();
     let documents = yaml::read_values(&SourceFile::detached(name, text), Dialect::Kubernetes, &mut Report::default());
     for document in documents.map_err(|errors| errors.map(Diagnostic::unquoted))? {
-        if !document["kind"].is_null() {
+        if !document["kind"].is_null() || !document["apiVersion"].is_null() {
             objects.extend(Object::all_in(document, &Origin::Kustomize(name.to_owned()))?);
         }
     }

@@ -42,6 +42,7 @@ fn only_the_documented_changes_are_allowed_in_either_direction() {
         .refused("Deployment/extra is only in the other");
     against(&project, &helm("").replace("name: web", "name: web, namespace: other"))
         .refused("Deployment/web in w is only in aicr's");
+    against(&project, &(helm("") + "\n---\n{apiVersion: v1, metadata: {name: a}}")).refused("`kind`");
     against(&project, "").refused("has no Kubernetes object");
 
     project.replace("recipes/main.yaml", "allowSecrets: [login]", "omit: [Secret/login]");
