@@ -110,7 +110,7 @@ fn delete_hooks_run_at_their_moment(target: Target) {
         };
         let own = resource_path(name, &format!("{name}s"), "own");
         let is_going = |event: &Event| event.object["metadata"]["deletionTimestamp"].is_string();
-        assert!(first("unregister", true) < api.first(&own, start, is_going));
+        assert!(first("unregister", true) < api.first(&own, start, is_going), "{name}");
         assert!(api.deleted(&deployment_path(name, &format!("{name}-operator")), start) < first("sweep", false));
     };
     assert_order("widget");
