@@ -19,6 +19,9 @@ use crate::secrets;
 /// Marks a value that the old tool reads from a secret store. Helmfile would look up a `ref+` in its place.
 pub const UNRESOLVED: &str = "left-out+";
 
+/// A shorter secret is too common as a part of other strings.
+const SHORTEST: usize = 4;
+
 /// Returns the paths of the credentials, and of the values that are encrypted or refer to a secret store.
 pub fn paths_in(value: &Value, known: &BTreeSet<String>) -> Vec<Vec<String>> {
     let mut known = known | &secrets::distinctive_secrets(value);
@@ -34,9 +37,8 @@ pub fn paths_in(value: &Value, known: &BTreeSet<String>) -> Vec<Vec<String>> {
     paths
 }
 
-/// Returns the strings of `value` that contain a secret. Even a plain word counts, if it is not very short.
+/// Returns the strings of `value` that contain a secret. Even a plain word counts.
 fn strings_around(embedded: &BTreeSet<String>, value: &Value) -> BTreeSet<String> {
-    const SHORTEST: usize = 4;
     let mut found = BTreeSet::new();
     map_strings(value, &mut |text| {
         if embedded.iter().any(|secret| text == secret || (secret.len() >= SHORTEST && text.contains(secret))) {
@@ -50,7 +52,9 @@ fn strings_around(embedded: &BTreeSet<String>, value: &Value) -> BTreeSet<String
 /// Replaces each credential of a cluster by a variable that no file defines, so that nothing compiles without a person.
 pub fn leave_out(cluster: &mut OldCluster, report: &mut Report) {
     let OldCluster { components, left_out, known_secrets, embedded_secrets, .. } = cluster;
-    let credentials_in = |value: &Value| paths_in(value, &(&*known_secrets | &strings_around(embedded_secrets, value)));
+    let numbers = embedded_secrets.iter().filter(|secret| secret.len() >= SHORTEST && secret.parse::<u64>().is_ok());
+    let known = BTreeSet::from_iter(known_secrets.iter().chain(numbers).cloned());
+    let credentials_in = |value: &Value| paths_in(value, &(&known | &strings_around(embedded_secrets, value)));
     for (name, component) in components {
         let mut patches = component.fields.get("patches").cloned().unwrap_or_default();
         for (kind, value) in [("value", &mut component.values), ("patch", &mut patches)] {
@@ -89,4 +93,5 @@ pub fn leave_out(cluster: &mut OldCluster, report: &mut Report) {
             ));
         }
     }
+    cluster.drop_empty_components();
 }

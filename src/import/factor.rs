@@ -6,10 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::model::{OldCluster, OldComponent};
-use super::values::{leaves, map_strings, merge_values};
+use super::values::{leaves, merge_values, replace_outside_references};
 use crate::base::yaml;
 use crate::kubernetes::ObjectId;
-use crate::language::references_in;
 
 /// The key under which a component's objects for a new file are kept, each by its identity.
 pub const OBJECTS: &str = "objects";
@@ -263,15 +262,4 @@ fn overlaps(values: &Value, path: &[String]) -> bool {
         (Value::Object(fields), [key, rest @ ..]) => fields.get(key).is_some_and(|inner| overlaps(inner, rest)),
         _ => true,
     }
-}
-
-fn replace_outside_references(value: &Value, from: &str, to: &str) -> Value {
-    map_strings(value, &mut |text| {
-        let (mut result, mut done) = (String::new(), 0);
-        for reference in references_in(text) {
-            result += &(text[done..reference.range.start].replace(from, to) + &text[reference.range.clone()]);
-            done = reference.range.end;
-        }
-        (result + &text[done..].replace(from, to)).into()
-    })
 }

@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::credentials;
 use super::live::LiveCluster;
@@ -14,17 +16,21 @@ use super::places::place;
 use super::request::ImportOptions;
 use super::values::{escaped, merge_values};
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::json::text;
 use crate::base::paths::{inner_path, join_path, normal_path, slashed};
 use crate::base::words::join;
 use crate::base::yaml;
+use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::load::project::Project;
 use crate::compile::world::ProjectFiles;
 use crate::compile::world::kustomize::is_commit;
 use crate::host::chart_versions::Repositories;
-use crate::host::files::read_source;
+use crate::host::files::{private_folder, read_source};
 use crate::host::git::command::GitCommand;
 use crate::host::git::repository::Git;
+use crate::host::helm::charts::OpenChart;
 use crate::host::helm::charts::dependency_folders;
+use crate::host::new_files::copy_into;
 use crate::host::workspace::last_parts;
 use crate::host::world::Host;
 use crate::kubernetes::{VersionRange, parse_version};
@@ -45,6 +51,8 @@ pub struct Importer<'a> {
     pub repositories: Repositories<'a>,
     /// The files and folders to copy into the project, by their paths there.
     pub copies: RefCell<BTreeMap<String, PathBuf>>,
+    /// A copy of each repository, for the old tools that write into the folder that they build.
+    pub scratch: RefCell<BTreeMap<PathBuf, TempDir>>,
 }
 
 /// The files of a Git repository.
@@ -136,6 +144,24 @@ impl Importer<'_> {
         self.host.check_out(&source, None)?;
         let root = absolute(&self.host.on_disk(&source.path_of("").unwrap_or_default()))?;
         Ok(Tree { root, remote: Some(source), origin: None })
+    }
+
+    /// Returns where a path of `tree` is in a copy that may be changed.
+    pub fn in_scratch_copy(&self, tree: &Tree, path: &Path) -> Result<PathBuf> {
+        let mut copies = self.scratch.borrow_mut();
+        if !copies.contains_key(&tree.root) {
+            let copy = private_folder().context(|| "cannot create a temporary folder".into())?;
+            copy_into(&tree.root, copy.path())?;
+            copies.insert(tree.root.clone(), copy);
+        }
+        Ok(copies[&tree.root].path().join(path.strip_prefix(&tree.root).unwrap_or(path)))
+    }
+
+    /// Opens the chart of a `chart` field that names a repository.
+    pub fn open_chart(&self, chart: &Value) -> Result<Arc<OpenChart>> {
+        let [repository, name, version] = ["repository", "name", "version"].map(|field| text(&chart[field]).to_owned());
+        let location = ChartLocation::Remote { url: self.project.settings.mirrored(&repository), repository };
+        self.host.helm.open(&Chart { name, version, location }, None)
     }
 
     /// Returns how the project can name a path where it is, and the path under which the host reads it.

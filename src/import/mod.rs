@@ -22,12 +22,14 @@ mod proof;
 pub mod request;
 mod values;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use serde_json::json;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
+use crate::base::words::join;
 use crate::base::yaml;
 use crate::compile::load::catalog_only;
 use crate::compile::load::project::SETTINGS_FILE;
@@ -39,6 +41,7 @@ use crate::host::new_files::{NewFiles, copy_into, create_files, write_file};
 use crate::host::workspace::Workspace;
 use crate::language::Target;
 use crate::review::hiding::Hider;
+use crate::secrets::without_login;
 use importer::{Importer, absolute};
 use model::OldCluster;
 use places::{for_cluster, place};
@@ -83,12 +86,13 @@ fn import_from(
         recipe: recipe.unwrap_or_default(),
         repositories: Repositories::new(&workspace.cache, options.chart_dir.as_deref()),
         copies: Default::default(),
+        scratch: Default::default(),
     };
     let mut clusters = read(&importer, target, report)?;
 
     let mut first = documents::files(&importer, &clusters);
     if !workspace.has_project() {
-        first.insert(SETTINGS_FILE.into(), settings(workspace, target, report)?);
+        first.insert(SETTINGS_FILE.into(), settings(workspace, &clusters, target, report)?);
     }
     create_files(&workspace.root, &first)?;
     for (path, original) in importer.copies.borrow().iter() {
@@ -240,16 +244,28 @@ fn read(importer: &Importer, target: Target, report: &mut Report) -> Result<Vec<
     Ok(clusters)
 }
 
-fn settings(workspace: &Workspace, target: Target, report: &mut Report) -> Result<String> {
+/// Returns a new aicr.yaml. It keeps the URL that the controller reads today, because the credentials belong to that URL.
+fn settings(workspace: &Workspace, clusters: &[OldCluster], target: Target, report: &mut Report) -> Result<String> {
     let git = Git::discover(&workspace.root)?;
-    let repository = git.as_ref().and_then(Git::origin_url).unwrap_or_else(|| {
+    let known = clusters.iter().find_map(|cluster| cluster.repository.as_deref()).map(without_login);
+    let repository = known.or(git.as_ref().and_then(Git::origin_url)).unwrap_or_else(|| {
         report.push(place(
             "the folder has no Git remote `origin`",
             format!("set `repository` in {SETTINGS_FILE} to the URL that the controller will read"),
         ));
         "https://git.example.com/gitops.git".into()
     });
-    let branch = git.as_ref().and_then(Git::origin_default_branch).unwrap_or("main".into());
+    let branches = BTreeSet::from_iter(clusters.iter().filter_map(|cluster| cluster.branch.clone()));
+    let only = branches.first().filter(|_| branches.len() == 1).cloned();
+    let branch = only.or(git.as_ref().and_then(Git::origin_default_branch)).unwrap_or("main".into());
+    if !branches.is_empty()
+        && (branches.len() > 1 || git.as_ref().and_then(Git::current_branch) != Some(branch.clone()))
+    {
+        report.push(place(
+            format!("the clusters follow {} today, and will follow {branch}", join(&branches)),
+            format!("check that this checkout has what runs, and push the project to {branch}"),
+        ));
+    }
     Ok(yaml::write(&json!({"repository": repository, "branch": branch, "target": target})))
 }
 

@@ -8,6 +8,10 @@ use serde_json::{Map, Value, json};
 use super::live::LiveCluster;
 use super::values::escaped;
 use crate::kubernetes::Object;
+use crate::store::SYSTEM;
+
+/// The output has an Application, an AppProject or a Kustomization of its own under each of these names.
+const RESERVED_NAMES: [&str; 3] = ["root", "namespaces", SYSTEM];
 
 #[derive(Default)]
 pub struct OldCluster {
@@ -26,6 +30,9 @@ pub struct OldCluster {
     pub fields: Map<String, Value>,
     pub components: IndexMap<String, OldComponent>,
     pub live: Option<LiveCluster>,
+    /// The URL and the branch by which the old controller reads the user's checkout.
+    pub repository: Option<String>,
+    pub branch: Option<String>,
     /// The commands that make the old controller let go of the objects without deleting them.
     pub detach: Vec<String>,
 }
@@ -45,6 +52,8 @@ pub struct OldComponent {
     /// Candidates for `ignore`. Only those that match an object are written.
     pub ignore: Vec<Value>,
     pub is_prune_off: bool,
+    /// Whether the old tool also deploys Applications from here. Components replace those.
+    pub has_children: bool,
     /// Whether the old tool leaves out the chart's `crds/` folder.
     pub skips_crds: bool,
     pub release: Option<OldRelease>,
@@ -68,11 +77,21 @@ impl OldCluster {
         Self { name: as_label(name), ..Self::default() }
     }
 
+    /// Removes the components that have nothing left to deploy.
+    pub fn drop_empty_components(&mut self) {
+        self.components.retain(|_, component| component.has_source());
+        let names = Vec::from_iter(self.components.keys().map(|name| json!(name)));
+        for needed in self.components.values_mut().filter_map(|each| each.fields.get_mut("dependsOn")?.as_array_mut()) {
+            needed.retain(|name| names.contains(name));
+        }
+    }
+
     /// Adds a component under the first of these names that is free, and returns that name.
     pub fn add(&mut self, names: &[&str], mut component: OldComponent) -> String {
         let numbered = (2..).map(|number| format!("{}-{number}", as_label(names[0])));
         let mut candidates = names.iter().map(|name| as_label(name)).chain(numbered);
-        let name = candidates.find(|name| !self.components.contains_key(name)).unwrap_or_default();
+        let is_free = |name: &String| !self.components.contains_key(name) && !RESERVED_NAMES.contains(&name.as_str());
+        let name = candidates.find(is_free).unwrap_or_default();
         component.fields.retain(|field, value| !(["namespace", "release"].contains(&field.as_str()) && *value == name));
         self.components.insert(name.clone(), component);
         name
@@ -86,6 +105,10 @@ impl OldComponent {
         component.set("namespace", json!(release.namespace));
         component.set("release", json!(release.name));
         Self { release: Some(release), ..component }
+    }
+
+    pub fn has_source(&self) -> bool {
+        !self.objects.is_empty() || ["chart", "files", "kustomize"].iter().any(|field| self.fields.contains_key(*field))
     }
 
     pub fn is_disabled(&self) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::argocd::is_for_argocd;
 use super::manifests::patches_between;
 use super::model::{OldCluster, OldComponent, OldRelease};
 use super::places::place;
@@ -54,7 +55,10 @@ impl Prover<'_> {
             match objects.and_then(|objects| report.keep(objects)) {
                 Some(objects) => {
                     let skipped = skipped_crds(&trace, name, component);
-                    old_objects.extend(objects.into_iter().filter(|object| !skipped.contains(&object.id.selector())));
+                    let is_replaced = |object: &Object| component.has_children && is_for_argocd(object);
+                    old_objects.extend(
+                        objects.into_iter().filter(|each| !skipped.contains(&each.id.selector()) && !is_replaced(each)),
+                    );
                 }
                 None => unproved.push(name.clone()),
             }

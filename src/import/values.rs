@@ -48,3 +48,15 @@ pub fn escaped(value: &Value) -> Value {
         kept.into()
     })
 }
+
+/// Replaces a part of each string, but not within a reference to a variable.
+pub fn replace_outside_references(value: &Value, from: &str, to: &str) -> Value {
+    map_strings(value, &mut |text| {
+        let (mut result, mut done) = (String::new(), 0);
+        for reference in references_in(text) {
+            result += &(text[done..reference.range.start].replace(from, to) + &text[reference.range.clone()]);
+            done = reference.range.end;
+        }
+        (result + &text[done..].replace(from, to)).into()
+    })
+}

@@ -11,18 +11,21 @@ use super::hiding::Hider;
 use super::present::without_control_annotations;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::fields::{self, Difference};
-use crate::base::json::text;
+use crate::base::json::{entries, text};
 use crate::base::source::SourceFile;
 use crate::base::yaml::{self, Dialect};
 use crate::compile::helm::render::crds_folder;
 use crate::compile::trace::{Trace, TracedObject};
 use crate::compile::transform::normalise::drop_overridden_entries;
 use crate::kubernetes::fields::Shape;
+use crate::kubernetes::quantity::{amount_of, exceeds};
 use crate::kubernetes::stored::{drop_unknown_fields, drop_unstored_fields};
-use crate::kubernetes::{Object, ObjectId, Origin};
+use crate::kubernetes::{Object, ObjectId, Origin, apis};
 use crate::language::{ClusterName, ComponentName};
 use crate::secrets::HIDDEN;
 use crate::store::JOB_NAME;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 
 const HOOK: &str = "helm.sh/hook";
 
@@ -167,7 +170,15 @@ impl Comparison {
             |each: &Difference| each.after.is_some() && each.before.iter().any(|value| text(value).contains(HIDDEN));
         let compared = pairs.map(|[theirs, ours]| {
             let all = fields::compare(&theirs, &ours);
-            (Vec::from_iter(all.iter().flat_map(Difference::entries).filter(|each| !is_hidden(each))), theirs, ours)
+            (
+                Vec::from_iter(
+                    all.iter()
+                        .flat_map(Difference::entries)
+                        .filter(|each| !is_hidden(each) && !is_same_quantity(edited, each)),
+                ),
+                theirs,
+                ours,
+            )
         });
         let Some((found, theirs, ours)) = compared.min_by_key(|(found, ..)| found.len()) else { return };
         let (random, found): (Vec<_>, Vec<_>) =
@@ -197,6 +208,14 @@ impl Comparison {
             self.allow(traced, reason, Some(json!({"target": edited.id.selector(), "merge": merge})));
         }
     }
+}
+
+/// The API server stores `1`, `"1"` and `1000m` alike.
+fn is_same_quantity(object: &Object, difference: &Difference) -> bool {
+    const SECTIONS: [&str; 5] = ["requests", "limits", "hard", "capacity", "sizeLimit"];
+    let [before, after] = [&difference.before, &difference.after].map(|side| side.as_ref().and_then(amount_of));
+    let is_quantity = !apis::is_custom(&object.id.kind) && difference.path.names().any(|name| SECTIONS.contains(&name));
+    is_quantity && before.zip(after).is_some_and(|(before, after)| !exceeds(before, after) && !exceeds(after, before))
 }
 
 fn has_hidden(document: &Value) -> bool {
@@ -246,6 +265,11 @@ fn comparable(object: &Object) -> Value {
     drop_overridden_entries(&mut object);
     let mut document = object.to_value();
     drop_unstored_fields(&mut document);
+    if object.id.is("Secret") {
+        for (key, value) in entries(&document["stringData"].take()) {
+            document["data"][key] = if value == HIDDEN { value.clone() } else { BASE64.encode(text(value)).into() };
+        }
+    }
     let mut metadata = json!({});
     for field in ["labels", "annotations", "finalizers", "ownerReferences"] {
         metadata[field] = document["metadata"][field].take();

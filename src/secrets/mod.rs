@@ -17,8 +17,8 @@ use crate::base::json::{entries, items, text};
 use crate::base::words::{pattern, typos_between};
 use names::{Meaning, meaning_of};
 pub use redact::without_possible_secrets;
-pub use shapes::{HIDDEN, decoded, has_login, is_url_with_credential, without_credentials, without_login};
-use shapes::{holds_credential, is_certainly_secret, is_setting, is_substituted, looks_like_secret};
+pub use shapes::{HIDDEN, decoded, has_login, is_setting, is_url_with_credential, without_credentials, without_login};
+use shapes::{holds_credential, is_certainly_secret, is_substituted, looks_like_secret};
 
 /// The minimum length of a secret that is searched for as a substring. Hiding every `1` or `true` would ruin a report.
 const SHORTEST_SECRET: usize = 6;

@@ -36,6 +36,11 @@ fn only_the_documented_changes_are_allowed_in_either_direction() {
 
     against(&project, &helm("").replace("name: main", "name: main, readonly: true")).ok();
 
+    let encoded =
+        helm("").replace("stringData: {password: 'hunter2hunter2'}", "data: {password: aHVudGVyMmh1bnRlcjI=}");
+    assert!(encoded.contains("aHVudGVy"));
+    against(&project, &encoded).ok();
+
     against(&project, &helm("--set replicas=3")).refused("spec.replicas: 3 -> 2");
     against(&project, &helm("--set password=another-one")).refused("Secret/login in w").omits("another-one");
     against(&project, &format!("{}\n{}", helm(""), deployment("extra", "")))

@@ -97,7 +97,8 @@ fn secret(password: &str) -> String {
 
 fn deny_red(api: &Api) {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
-    let check = json!({"expression": "!has(object.data) || object.data.value != 'red'", "message": "no red", "reason": "Forbidden"});
+    let check =
+        json!({"expression": "object.?data.?value.orValue('') != 'red'", "message": "no red", "reason": "Forbidden"});
     let specs = [
         ("", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})),
         ("Binding", json!({"policyName": "colours", "validationActions": ["Deny"]})),

@@ -13,7 +13,6 @@ use super::files::private_folder;
 use super::program::{MAX_OUTPUT_BYTES, NULL_DEVICE, identity, run_within_limit};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
-use crate::base::json::text;
 use crate::base::paths::relative_path;
 use crate::base::words::pattern;
 use crate::compile::world::kustomize::{Base, is_commit};
@@ -76,9 +75,6 @@ impl Kustomize {
         let path = folder.path().canonicalize().context(failure)?;
         let mut kustomization = kustomization.clone();
         kustomization["resources"] = json!([base.map_or("all.yaml".into(), |base| relative_path(&path, base))]);
-        for component in kustomization.get_mut("components").and_then(Value::as_array_mut).into_iter().flatten() {
-            *component = relative_path(&path, &base.unwrap_or(&path).join(text(component))).into();
-        }
         fs::write(path.join("all.yaml"), resources).context(failure)?;
         fs::write(path.join("kustomization.yaml"), kustomization.to_string()).context(failure)?;
         self.run(&path, &Base::Folder(String::new()), &Inputs::default())

@@ -1,8 +1,10 @@
 //! Reads Argo CD's Applications, from files or from the cluster that runs Argo CD.
 
+mod kustomize;
 mod sources;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -18,7 +20,8 @@ use crate::kubernetes::{Object, Origin};
 use crate::language::{IN_CLUSTER, is_variable_name};
 use crate::review::against::objects_in;
 use crate::secrets;
-use sources::{APPLICATION, APPLICATION_SET, Application, is_for_argocd, objects_in_folder};
+pub use sources::is_for_argocd;
+use sources::{APPLICATION, APPLICATION_SET, Application, objects_in_folder};
 
 const API_VERSION: &str = "argoproj.io/v1alpha1";
 const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
@@ -33,34 +36,43 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
         .transpose()?;
     let first = options.paths.first().map(|path| absolute(path)).transpose()?;
     let own = Tree::around(first.as_ref().unwrap_or(&importer.checkout), &importer.checkout)?;
-    let mut objects = Vec::new();
+    let mut by_path = Vec::new();
     for path in &options.paths {
         let path = absolute(path)?;
-        objects.extend(match has_kustomization(&path) {
-            true => {
-                objects_in("the base", &importer.host.kustomize_program()?.build_over(&json!({}), "", Some(&path))?)?
-            }
-            false => objects_in_folder(&path, &json!({"recurse": true}))?,
-        });
+        let objects = if has_kustomization(&path) {
+            objects_in("the base", &kustomize::build(importer, (&own, &path), &Value::Null)?)?
+        } else {
+            objects_in_folder(&path, &json!({"recurse": true}))?
+        };
+        by_path.push((path, objects));
     }
+    let mut live = Vec::new();
     if let Some(hub) = &hub {
         let mut listed = hub.api.collection("v1", "Secret", None)?.list_labelled(&format!("{SECRET_TYPE}=cluster"))?;
         for kind in ["ApplicationSet", "Application"].into_iter().filter(|_| options.paths.is_empty()) {
             listed.extend(hub.api.collection(API_VERSION, kind, None)?.list()?);
         }
         listed.retain(|each| each["metadata"]["labels"][crate::store::CLUSTER_LABEL].is_null());
-        objects.extend(listed.into_iter().flat_map(|each| Object::new(each, Origin::Compiler)));
+        live.extend(listed.into_iter().flat_map(|each| Object::new(each, Origin::Compiler)));
     }
-    let registered = Vec::from_iter(
-        objects
-            .iter()
-            .filter(|each| each.metadata.get("labels").is_some_and(|labels| labels[SECRET_TYPE] == "cluster"))
-            .cloned(),
-    );
-    let mut reader =
-        Reader { importer, own, registered, clusters: IndexMap::new(), seen: Vec::new(), parents: Vec::new() };
-    reader.read_all(objects.into_iter().filter(is_for_argocd).collect(), report);
-    let mut clusters = reader.finish(report);
+    let mut clusters = Vec::new();
+    for (local_name, objects) in instances(by_path) {
+        let objects = [objects, live.clone()].concat();
+        let is_cluster =
+            |each: &&Object| each.metadata.get("labels").is_some_and(|labels| labels[SECRET_TYPE] == "cluster");
+        let registered = objects.iter().filter(is_cluster).cloned().collect();
+        let mut reader = Reader {
+            importer,
+            own: &own,
+            local_name,
+            registered,
+            clusters: IndexMap::new(),
+            seen: Vec::new(),
+            parents: Vec::new(),
+        };
+        reader.read_all(objects.into_iter().filter(is_for_argocd).collect(), report);
+        clusters.extend(reader.finish(report));
+    }
     for (name, access) in &options.live {
         let Some(name) = name else { continue };
         let Some(cluster) = clusters.iter_mut().find(|cluster| cluster.name == as_label(name)) else {
@@ -76,9 +88,30 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
     Ok(clusters)
 }
 
+/// Returns the objects of each instance of Argo CD, with a name for the cluster that the instance runs on.
+/// Paths that have an Application of the same name cannot be for one instance.
+fn instances(by_path: Vec<(PathBuf, Vec<Object>)>) -> Vec<(String, Vec<Object>)> {
+    let names_in = |objects: &[Object]| {
+        BTreeSet::from_iter(objects.iter().filter(|each| is_for_argocd(each)).map(|each| each.id.clone()))
+    };
+    let names = Vec::from_iter(by_path.iter().flat_map(|(_, objects)| names_in(objects)));
+    if BTreeSet::from_iter(&names).len() == names.len() {
+        return vec![("in-cluster".into(), by_path.into_iter().flat_map(|(_, objects)| objects).collect())];
+    }
+    // The last part of the paths that tells them apart.
+    let part = |path: &Path, depth: usize| {
+        path.ancestors().nth(depth).and_then(Path::file_stem).unwrap_or_default().to_string_lossy().into_owned()
+    };
+    let differs = |depth: &usize| BTreeSet::from_iter(by_path.iter().map(|(path, _)| part(path, *depth))).len() > 1;
+    let depth = (0..by_path[0].0.iter().count()).find(differs).unwrap_or_default();
+    by_path.into_iter().map(|(path, objects)| (part(&path, depth), objects)).collect()
+}
+
 struct Reader<'a> {
     importer: &'a Importer<'a>,
-    own: Tree,
+    own: &'a Tree,
+    /// The name for the cluster that runs Argo CD, if no Secret names it.
+    local_name: String,
     /// The Secrets that register clusters.
     registered: Vec<Object>,
     /// By the server's URL, or else by the cluster's name. Each has its Applications.
@@ -91,9 +124,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn read_all(&mut self, mut pending: VecDeque<Object>, report: &mut Report) {
         while let Some(object) = pending.pop_front() {
-            if self.seen.iter().any(|each| {
-                each.id.selector() == object.id.selector() && (each.id == object.id || object.id.namespace.is_none())
-            }) {
+            if self.has_seen(&object, report) {
                 continue;
             }
             self.seen.push(object.clone());
@@ -102,8 +133,11 @@ impl Reader<'_> {
                 continue;
             }
             let key = self.cluster_of(&object);
-            let application = Application { importer: self.importer, own: &self.own, object: &object };
+            let application = Application { importer: self.importer, own: self.own, object: &object };
             let (cluster, applications) = &mut self.clusters[&key];
+            if let Some(source) = application.own_source() {
+                cluster.repository.get_or_insert(text(&source["repoURL"]).to_owned());
+            }
             let converted = for_cluster(&cluster.name.clone(), report, |report| {
                 let components = not_imported(&object.id, application.components(report));
                 let mut components = report.keep(components)?;
@@ -114,7 +148,8 @@ impl Reader<'_> {
             });
             for mut component in converted.into_iter().flatten() {
                 let children = Vec::from_iter(component.manifests.extract_if(.., |each| is_for_argocd(each)));
-                if !children.is_empty() {
+                component.has_children = !children.is_empty();
+                if component.has_children {
                     self.parents.push(object.clone());
                 }
                 pending.extend(children);
@@ -132,6 +167,21 @@ impl Reader<'_> {
                 }
             }
         }
+    }
+
+    /// An Application may be both on the cluster and in a file, or both in a path and under its parent.
+    fn has_seen(&self, object: &Object, report: &mut Report) -> bool {
+        let is_same = |each: &&Object| {
+            each.id.selector() == object.id.selector() && (each.id == object.id || object.id.namespace.is_none())
+        };
+        let Some(first) = self.seen.iter().find(is_same) else { return false };
+        if !matches!(first.origin, Origin::Compiler) && first.field("spec") != object.field("spec") {
+            let error = Diagnostic::error(format!("{} is defined twice, and only the first was imported", object.id));
+            report.push(error.hint(
+                "if the two are for different instances of Argo CD, name the folder of each as a path of its own",
+            ));
+        }
+        true
     }
 
     /// Returns the key of an Application's destination in `clusters`.
@@ -153,12 +203,10 @@ impl Reader<'_> {
             if is_local { IN_CLUSTER } else { Some(&server).filter(|server| !server.is_empty()).unwrap_or(&name) };
         self.clusters.entry(key.to_owned()).or_insert_with(|| {
             let host = server.rsplit("://").next().and_then(|rest| rest.split(['.', ':']).next()).unwrap_or_default();
-            let mut cluster = OldCluster::named(if !name.is_empty() {
-                &name
-            } else if is_local {
-                "in-cluster"
-            } else {
-                host
+            let mut cluster = OldCluster::named(match name.as_str() {
+                "" | "in-cluster" if is_local => &self.local_name,
+                "" => host,
+                name => name,
             });
             if !is_local {
                 cluster.fields.insert(

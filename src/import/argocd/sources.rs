@@ -1,20 +1,26 @@
 //! Converts the sources of an Application into a component's chart and manifests.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::kustomize;
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
-use crate::base::json::{entries, items, text};
+use crate::base::json::{items, text};
 use crate::base::yaml;
+use crate::compile::helm::template_text::is_template;
 use crate::compile::load::files::is_yaml;
 use crate::compile::world::kustomize::is_commit;
 use crate::host::files::read_source;
+use crate::host::helm::charts::OpenChart;
+use crate::host::program::NULL_DEVICE;
 use crate::import::importer::{Importer, Tree};
 use crate::import::manifests::has_kustomization;
 use crate::import::model::{OldComponent, OldRelease};
 use crate::import::places::{place, report_other_fields};
-use crate::import::programs::with_flags;
+use crate::import::programs::{run, with_flags};
+use crate::import::request::DEFAULT_KUBERNETES;
 use crate::import::values::{escaped, merge_values};
 use crate::kubernetes::{Object, parse_version};
 use crate::review::against::objects_in;
@@ -70,25 +76,26 @@ impl Application<'_> {
                     running.map(str::to_owned),
                     report,
                 );
-                components.push(self.release(source, chart, None, report)?);
+                components.push(self.published_release(source, chart, report)?);
             } else if let Some(address) =
                 text(&source["repoURL"]).rsplit_once('/').filter(|(start, _)| start.starts_with("oci://"))
             {
                 let chart = self.importer.chart(address, text(&source["targetRevision"]), None, report);
-                components.push(self.release(source, chart, None, report)?);
+                components.push(self.published_release(source, chart, report)?);
             } else if let Some(path) = source["path"].as_str() {
                 let tree = self.tree_of(source, report)?;
                 let folder = tree.join(path)?;
+                let source = &self.with_overrides(source, &folder)?;
                 if folder.join("Chart.yaml").is_file() && source["kustomize"].is_null() && source["directory"].is_null()
                 {
-                    components.push(self.release(
-                        source,
-                        self.importer.chart_in(&tree, &folder)?,
-                        Some(&tree),
-                        report,
-                    )?);
+                    let mut component =
+                        self.release(source, self.importer.chart_in(&tree, &folder)?, Some(&tree), report)?;
+                    if let Ok(chart) = OpenChart::on_disk(&folder) {
+                        self.extract_applications(&mut component, &chart)?;
+                    }
+                    components.push(component);
                 } else {
-                    folders.push((self.objects_of(source, &folder, report)?, tree, folder));
+                    folders.push((self.objects_of(source, (&tree, &folder), report)?, tree, folder));
                 }
             }
         }
@@ -119,6 +126,23 @@ impl Application<'_> {
             return Ok(self.own.clone());
         }
         self.importer.fetch(url, revision, report)
+    }
+
+    fn published_release(&self, source: &Value, chart: Value, report: &mut Report) -> Result<OldComponent> {
+        // The compiler reports a chart that cannot be opened.
+        let opened = self.importer.open_chart(&chart).ok();
+        let mut component = self.release(source, chart, None, report)?;
+        if let Some(chart) = opened {
+            self.extract_applications(&mut component, &chart)?;
+        }
+        Ok(component)
+    }
+
+    /// Returns the source that reads the user's checkout.
+    pub fn own_source(&self) -> Option<&Value> {
+        self.sources()
+            .iter()
+            .find(|source| source["chart"].is_null() && self.own.is_checkout_of(text(&source["repoURL"])))
     }
 
     fn release(&self, source: &Value, chart: Value, tree: Option<&Tree>, report: &mut Report) -> Result<OldComponent> {
@@ -211,7 +235,7 @@ impl Application<'_> {
         text
     }
 
-    fn objects_of(&self, source: &Value, folder: &Path, report: &mut Report) -> Result<Vec<Object>> {
+    fn objects_of(&self, source: &Value, (tree, folder): (&Tree, &Path), report: &mut Report) -> Result<Vec<Object>> {
         if !has_kustomization(folder) {
             report_other_fields(
                 &format!("the `directory` of {}", self.object.id),
@@ -221,44 +245,54 @@ impl Application<'_> {
             );
             return objects_in_folder(folder, &source["directory"]);
         }
-        let settings = &source["kustomize"];
-        let known = "namePrefix nameSuffix namespace commonLabels commonAnnotations patches components images replicas version labelWithoutSelector labelIncludeTemplates forceCommonLabels forceCommonAnnotations";
-        report_other_fields(&format!("the `kustomize` of {}", self.object.id), settings, known, report);
-        let mut kustomization = json!({});
-        for (field, value) in entries(settings) {
-            match field.as_str() {
-                "namePrefix" | "nameSuffix" | "namespace" | "commonAnnotations" | "patches" | "components" => {
-                    kustomization[field] = value.clone()
+        report_other_fields(
+            &format!("the `kustomize` of {}", self.object.id),
+            &source["kustomize"],
+            kustomize::FIELDS,
+            report,
+        );
+        let built = kustomize::build(self.importer, (tree, folder), &source["kustomize"])?;
+        objects_in(text(&source["path"]), &built)
+    }
+
+    /// Moves the Applications that a chart renders, as in an app of apps, out of its release.
+    fn extract_applications(&self, component: &mut OldComponent, chart: &OpenChart) -> Result<()> {
+        let mentions_them = |(name, bytes): (&String, &Vec<u8>)| {
+            is_template(name) && String::from_utf8_lossy(bytes).contains("kind: Application")
+        };
+        let Some(release) = &component.release else { return Ok(()) };
+        if !chart.files()?.iter().any(mentions_them) && !release.values.to_string().contains("argoproj.io/v1alpha1") {
+            return Ok(());
+        }
+        let mut helm = Command::new("helm");
+        helm.args(["template", &release.name, "--namespace", &release.namespace, "--values", "-"]);
+        helm.args(["--kube-version", DEFAULT_KUBERNETES]).arg(chart.path()?).env("KUBECONFIG", NULL_DEVICE);
+        let printed = run(helm, &release.values.to_string(), &format!("render the chart of {}", self.object.id))?;
+        let (children, others): (Vec<_>, Vec<_>) =
+            objects_in(&release.name, &printed)?.into_iter().partition(is_for_argocd);
+        if others.is_empty() && !children.is_empty() {
+            *component = OldComponent::default();
+        }
+        for child in children.iter().filter(|_| !others.is_empty()) {
+            component.push("omit", json!(child.id.selector()));
+        }
+        component.manifests.extend(children);
+        Ok(())
+    }
+
+    /// Returns a source with the overrides in its folder, which Argo CD Image Updater writes.
+    fn with_overrides(&self, source: &Value, folder: &Path) -> Result<Value> {
+        let mut merged = source.clone();
+        for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", self.object.id.name)] {
+            if folder.join(&name).is_file() {
+                let overrides = yaml::read_value(&name, &read_source(&folder.join(&name), &name)?.text)?;
+                for tool in ["helm", "kustomize", "directory"].into_iter().filter(|tool| overrides[tool].is_object()) {
+                    json_patch::merge(&mut merged[tool], &overrides[tool]);
                 }
-                "commonLabels" => {
-                    let in_selectors = settings["labelWithoutSelector"] != true;
-                    kustomization["labels"] = json!([{"pairs": value, "includeSelectors": in_selectors, "includeTemplates": settings["labelIncludeTemplates"] == true}]);
-                }
-                "images" => kustomization[field] = items(value).iter().map(|each| image_entry(text(each))).collect(),
-                "replicas" => {
-                    let count = |each: &Value| each["count"].as_str().map_or(each["count"].clone(), yaml::plain_scalar);
-                    kustomization[field] =
-                        items(value).iter().map(|each| json!({"name": each["name"], "count": count(each)})).collect();
-                }
-                _ => {}
             }
         }
-        objects_in(
-            text(&source["path"]),
-            &self.importer.host.kustomize_program()?.build_over(&kustomization, "", Some(folder))?,
-        )
+        Ok(merged)
     }
-}
-
-/// Converts `[NAME=]IMAGE[:TAG][@DIGEST]` into an entry of a kustomization's `images`.
-fn image_entry(written: &str) -> Value {
-    let (name, image) = written.split_once('=').map_or((None, written), |(name, image)| (Some(name), image));
-    let (image, digest) = image.split_once('@').map_or((image, None), |(image, digest)| (image, Some(digest)));
-    let (image, tag) = image
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .map_or((image, None), |(image, tag)| (image, Some(tag)));
-    json!({"name": name.unwrap_or(image), "newName": image, "newTag": tag, "digest": digest})
 }
 
 /// Reads the manifests at a path as Argo CD does, with the settings of an Application's `directory`.

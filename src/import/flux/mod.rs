@@ -11,13 +11,14 @@ use super::credentials;
 use super::importer::{Importer, absolute};
 use super::model::{OldCluster, OldComponent};
 use super::places::{for_cluster, not_imported, place, report_other_fields};
-use super::values::escaped;
+use super::values::{escaped, replace_outside_references};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::{items, text};
 use crate::base::words::join;
 use crate::base::yaml;
 use crate::kubernetes::{Object, ObjectId};
-use tree::{Builder, GENERATOR, KUSTOMIZATION, SOURCES, Unit, variables_in};
+use crate::secrets::is_setting;
+use tree::{Builder, GENERATOR, KUSTOMIZATION, ROOT, SOURCES, Unit, variables_in};
 
 const RELEASE: &str = "helm.toolkit.fluxcd.io/HelmRelease";
 /// The fields of a Kustomization that are imported, or that only say how Flux waits and retries.
@@ -46,13 +47,7 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
 
 fn convert(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
     let all = || builder.units.iter().flat_map(|unit| &unit.objects).map(|(_, filled)| filled);
-    let values_sources = all().filter(|each| each.id.is(RELEASE)).flat_map(|release| {
-        items(&release.field("spec")["valuesFrom"])
-            .iter()
-            .filter(|each| each["kind"] == "ConfigMap")
-            .filter_map(|each| builder.find(release, each))
-    });
-    let consumed = BTreeSet::from_iter(values_sources.map(|each| &each.id));
+    let consumed = only_for_values(&Vec::from_iter(all()), builder);
     let is_for_flux = |id: &ObjectId| {
         id.kind.group() == SOURCES
             || [KUSTOMIZATION, RELEASE, GENERATOR].iter().any(|kind| id.is(kind))
@@ -100,13 +95,68 @@ fn convert(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
     for name in suspended(builder, &owners).iter().filter_map(|id| names.get(id)).flatten() {
         cluster.components[name].set("enabled", json!(false));
     }
+    let awaited = with_nested(builder, &names);
     for owner in &owners {
-        apply_settings(owner, &names, cluster, report);
+        apply_settings(owner, names.get(&owner.id).map_or(&[], Vec::as_slice), &awaited, cluster, report);
     }
-    report_left_out_variables(cluster, report);
+    refer_to_left_out_variables(cluster, report);
+    keep_root_source(builder, cluster, report);
     // A HelmRelease that was not imported keeps running.
     owners.retain(|owner| !owner.id.is(RELEASE) || names.contains_key(&owner.id));
     cluster.detach = detach_commands(&owners);
+}
+
+/// Returns the ConfigMaps that HelmReleases take values from, and that no workload or value names.
+fn only_for_values<'a>(objects: &[&'a Object], builder: &'a Builder) -> BTreeSet<&'a ObjectId> {
+    let (mut found, mut mentions) = (BTreeSet::new(), String::new());
+    for object in objects {
+        if object.id.is(RELEASE) {
+            let references =
+                items(&object.field("spec")["valuesFrom"]).iter().filter(|each| each["kind"] == "ConfigMap");
+            found.extend(references.filter_map(|each| builder.find(object, each)).map(|each| &each.id));
+            mentions += &object.field("spec")["values"].to_string();
+        } else if object.body.crd.is_none() && !object.id.kind.group().ends_with(".fluxcd.io") {
+            mentions += object.body.json();
+        }
+    }
+    found.retain(|id| !mentions.contains(&format!("\"{}\"", id.name)));
+    found
+}
+
+/// Keeps the URL, the branch and the credentials of the GitRepository that the root reads.
+fn keep_root_source(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
+    let root = &builder.units[0].kustomization;
+    let source =
+        builder.find(root, &root.field("spec")["sourceRef"]).filter(|each| each.id.kind.kind() == "GitRepository");
+    let Some(source) = source else { return };
+    let spec = source.field("spec");
+    report_other_fields(
+        &source.id.to_string(),
+        spec,
+        "url ref secretRef interval timeout ignore sparseCheckout",
+        report,
+    );
+    cluster.repository = spec["url"].as_str().map(str::to_owned);
+    cluster.branch = spec["ref"]["branch"].as_str().map(str::to_owned);
+    let namespace = root.id.namespace.as_ref().filter(|namespace| *namespace != ROOT);
+    let mut settings = json!({});
+    json_patch::merge(&mut settings, &json!({"secret": spec["secretRef"]["name"], "namespace": namespace}));
+    cluster.fields.extend((settings != json!({})).then(|| ("flux".to_owned(), settings)));
+}
+
+/// Makes a Kustomization with `wait` stand for the components of its nested Kustomizations too.
+fn with_nested<'a>(
+    builder: &'a Builder,
+    names: &BTreeMap<&'a ObjectId, Vec<String>>,
+) -> BTreeMap<&'a ObjectId, Vec<String>> {
+    let mut all = names.clone();
+    for unit in builder.units.iter().rev().filter(|unit| unit.kustomization.field("spec")["wait"] == true) {
+        let nested =
+            unit.objects.iter().filter(|(_, each)| each.id.is(KUSTOMIZATION) && each.id != unit.kustomization.id);
+        let nested = Vec::from_iter(nested.filter_map(|(_, each)| all.get(&each.id)).flatten().cloned());
+        all.entry(&unit.kustomization.id).or_default().extend(nested);
+    }
+    all
 }
 
 /// Returns the suspended `owners`, and everything below them.
@@ -129,10 +179,11 @@ fn share_variables(unit: &Unit, cluster: &mut OldCluster) -> bool {
     let used = BTreeSet::from_iter(variables_in(&raw).into_iter().map(|(name, _)| name));
     let known = |name: &String| cluster.vars.get(name).or(cluster.left_out.get(name));
     let wanted = |name: &String| vars.get(name).map(|variable| yaml::plain_scalar(&variable.value));
-    if used.iter().any(|name| known(name).is_some_and(|value| Some(value) != wanted(name).as_ref())) {
-        // The filled objects are written instead, and must not have a value that is left out.
-        let left_out = vars.values().filter(|each| each.is_left_out && !each.value.is_empty());
-        cluster.embedded_secrets.extend(left_out.map(|each| each.value.clone()));
+    let disagrees = used.iter().any(|name| known(name).is_some_and(|value| Some(value) != wanted(name).as_ref()));
+    let left_out =
+        used.iter().filter_map(|name| vars.get(name)).filter(|each| each.is_left_out && !is_setting(&each.value));
+    cluster.embedded_secrets.extend(left_out.map(|each| each.value.clone()));
+    if disagrees {
         return false;
     }
     for (name, variable) in vars.iter().filter(|(name, _)| used.contains(*name)) {
@@ -169,7 +220,8 @@ fn plain_component(builder: &Builder, unit: &Unit, objects: &[&(Object, Object)]
 /// Carries the `dependsOn`, `prune` and `suspend` of a Kustomization or a HelmRelease over to its components.
 fn apply_settings(
     owner: &Object,
-    names: &BTreeMap<&ObjectId, Vec<String>>,
+    own: &[String],
+    awaited: &BTreeMap<&ObjectId, Vec<String>>,
     cluster: &mut OldCluster,
     report: &mut Report,
 ) {
@@ -178,16 +230,16 @@ fn apply_settings(
     for reference in items(&spec["dependsOn"]) {
         let namespace = reference["namespace"].as_str().map(str::to_owned).or(owner.id.namespace.clone());
         let id = ObjectId { kind: owner.id.kind.clone(), namespace, name: text(&reference["name"]).into() };
-        needed.extend(names.get(&id).into_iter().flatten());
+        needed.extend(awaited.get(&id).into_iter().flatten());
     }
     // Namespaces always come first.
     let has_only_namespaces =
         |each: &OldComponent| each.release.is_none() && each.manifests.iter().all(|object| object.id.is("Namespace"));
     needed.retain(|name| !has_only_namespaces(&cluster.components[*name]) && !cluster.components[*name].is_disabled());
-    for name in names.get(&owner.id).into_iter().flatten() {
+    for name in own {
         let component = &mut cluster.components[name];
         let is_unordered = has_only_namespaces(component);
-        for other in needed.iter().filter(|_| !is_unordered) {
+        for other in needed.iter().filter(|other| !is_unordered && **other != name) {
             component.push("dependsOn", json!(other));
         }
         component.is_prune_off |= spec["prune"] == false && component.release.is_none();
@@ -199,7 +251,15 @@ fn apply_settings(
     }
 }
 
-fn report_left_out_variables(cluster: &OldCluster, report: &mut Report) {
+/// Puts a reference back wherever Flux has filled in a left-out variable, as in a ConfigMap of values.
+fn refer_to_left_out_variables(cluster: &mut OldCluster, report: &mut Report) {
+    const SHORTEST: usize = 6;
+    for (name, value) in &cluster.left_out {
+        for component in cluster.components.values_mut().filter(|_| text(value).len() >= SHORTEST) {
+            component.values =
+                replace_outside_references(&component.values, text(value), &format!("{{{{vars.{name}}}}}"));
+        }
+    }
     if !cluster.left_out.is_empty() {
         report.push(place(
             format!("these variables are credentials or could not be read, and were not written: {}", join(cluster.left_out.keys())),

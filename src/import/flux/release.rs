@@ -55,8 +55,10 @@ pub fn convert(
         let layer = match (reference["targetPath"].as_str(), found) {
             (Some(path), found) => {
                 let value = found.unwrap_or(stand_in);
-                flags.push(format!("--set={path}={value}"));
-                from_secrets.extend((kind == "Secret").then_some(value));
+                let quoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+                let (flag, value) = quoted.map_or(("--set", value.as_str()), |inner| ("--set-string", inner));
+                flags.push(format!("{flag}={path}={value}"));
+                from_secrets.extend((kind == "Secret").then(|| value.to_owned()));
                 continue;
             }
             (None, Some(found)) => yaml::documents_in(&found).into_iter().next().unwrap_or(json!({})),

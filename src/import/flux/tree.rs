@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
 use crate::base::json::{entries, items, text};
@@ -29,7 +28,7 @@ pub const KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/Kustomization";
 pub const SOURCES: &str = "source.toolkit.fluxcd.io";
 pub const GENERATOR: &str = "source.extensions.fluxcd.io/ArtifactGenerator";
 /// The name and the namespace of the root Kustomization and of its source.
-const ROOT: &str = "flux-system";
+pub const ROOT: &str = "flux-system";
 
 /// A Kustomization and its objects.
 pub struct Unit {
@@ -56,15 +55,13 @@ pub struct Builder<'a> {
     /// The folder of the checkout that a pipeline pushes as the OCIRepository or Bucket `flux-system`.
     pushed: Option<Tree>,
     pub units: Vec<Unit>,
-    /// Flux writes into the folder that it builds, so it gets a copy of each repository.
-    copies: BTreeMap<PathBuf, TempDir>,
 }
 
 impl<'a> Builder<'a> {
     pub fn build_all(importer: &'a Importer, folder: &Path, cluster: &OldCluster, report: &mut Report) -> Result<Self> {
         let own = Tree::around(folder, folder.parent().and_then(Path::parent).unwrap_or(folder))?;
         let path = slashed(folder.strip_prefix(&own.root).unwrap_or(folder));
-        let mut builder = Self { importer, own, pushed: None, units: Vec::new(), copies: BTreeMap::new() };
+        let mut builder = Self { importer, own, pushed: None, units: Vec::new() };
         let spec = json!({"path": path, "prune": true, "sourceRef": {"kind": "GitRepository", "name": ROOT}});
         let metadata = json!({"name": ROOT, "namespace": ROOT});
         let root = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec});
@@ -215,7 +212,7 @@ impl<'a> Builder<'a> {
         }))
     }
 
-    fn build(&mut self, kustomization: Object, cluster: &OldCluster, report: &mut Report) -> Result<Unit> {
+    fn build(&self, kustomization: Object, cluster: &OldCluster, report: &mut Report) -> Result<Unit> {
         let spec = kustomization.field("spec");
         if spec["kubeConfig"].is_object() {
             return Diagnostic::error("it deploys to another cluster")
@@ -229,11 +226,9 @@ impl<'a> Builder<'a> {
             (tree, folder, artifact.path().join(&path))
         } else {
             let tree = self.tree_of(&kustomization, &spec["sourceRef"], report)?;
-            if !self.copies.contains_key(&tree.root) {
-                copy_into(&tree.root, artifact.path())?;
-            }
             let folder = tree.join(&path)?;
-            (tree.clone(), Some(folder), self.copies.entry(tree.root).or_insert(artifact).path().join(&path))
+            let copy = self.importer.in_scratch_copy(&tree, &folder)?;
+            (tree, Some(folder), copy)
         };
         let raw = flux_build(&kustomization, &built, None)?;
         let vars =
@@ -309,7 +304,7 @@ impl<'a> Builder<'a> {
         for (name, has_default) in variables_in(raw) {
             if !vars.contains_key(&name) && !has_default {
                 // Flux fills in an empty string for a variable that nothing defines.
-                let value = if is_complete { String::new() } else { as_label(&name) };
+                let value = if is_complete { String::new() } else { as_label(&format!("unknown-{name}")) };
                 vars.insert(name, Variable { value, is_left_out: !is_complete });
             }
         }

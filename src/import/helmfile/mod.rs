@@ -1,44 +1,36 @@
-//! Reads helmfiles. Helmfile itself evaluates their templates, and no release's hook runs.
+//! Reads helmfiles. Each environment becomes a cluster, and each release a component.
+
+mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
 
-use super::credentials::UNRESOLVED;
 use super::importer::{Importer, Tree, absolute};
-use super::manifests::has_kustomization;
 use super::model::{OldCluster, OldComponent, OldRelease};
 use super::places::{for_cluster, not_imported, place, report_other_fields};
-use super::programs::{run, with_flags};
-use super::values::{escaped, leaves, map_strings, merge_values};
-use crate::base::diagnostic::{Context, Diagnostic, Report, Result};
-use crate::base::json::{entries, items, text};
-use crate::base::words::{join, pattern};
-use crate::base::yaml;
-use crate::host::files::private_folder;
-use crate::host::new_files::write_file;
-use crate::host::program::NULL_DEVICE;
-use crate::review::against::objects_in;
-use crate::secrets::{self, is_sensitive_name};
+use super::programs::with_flags;
+use super::values::{escaped, merge_values};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::json::{entries, is_truthy, items, text};
+use crate::base::words::join;
+use crate::secrets::{is_sensitive_name, is_setting};
+use state::{State, build};
 
 /// The fields of a release that are imported, or that only say how helmfile runs Helm.
-const KNOWN_FIELDS: &str = "name namespace chart version installed condition needs values secrets set setString labels \
+const KNOWN_FIELDS: &str = "name namespace chart chartPath version installed condition needs values secrets set setString labels \
     strategicMergePatches jsonPatches transformers hooks missingFileHandler missingFileHandlerConfig kubeContext \
     createNamespace wait waitForJobs waitRetries timeout atomic force recreatePods cleanupOnFail verify keyring historyMax \
     devel disableValidation disableValidationOnInstall disableOpenAPIValidation skipDeps skipRefresh inherit \
     valuesTemplate setTemplate installedTemplate verifyTemplate waitTemplate plainHttp suppressDiff cascade deleteWait";
 
-/// One helmfile as `helmfile build` prints it.
-struct State {
-    document: Value,
-    file: PathBuf,
-    environment: String,
-}
+/// The fields of `helmDefaults` that only say how helmfile runs Helm.
+const KNOWN_DEFAULTS: &str = "kubeContext createNamespace wait waitForJobs waitRetries timeout atomic force recreatePods \
+    cleanupOnFail verify keyring historyMax devel disableValidation disableOpenAPIValidation skipDeps skipRefresh \
+    plainHttp cascade deleteWait deleteTimeout diffArgs insecureSkipTLSVerify syncReleaseLabels";
 
 pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>> {
     let options = importer.options;
@@ -46,8 +38,11 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
     let (mut clusters, mut states) = (Vec::new(), Vec::new());
     for path in &paths {
         let path = absolute(path)?;
-        let environments =
-            if options.environments.is_empty() { environments_of(&path)? } else { options.environments.clone() };
+        let environments = if options.environments.is_empty() {
+            environments_of(&path, report)?
+        } else {
+            options.environments.clone()
+        };
         for environment in &environments {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let folder = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
@@ -69,36 +64,18 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
     Ok(clusters)
 }
 
-fn helmfile(path: &Path, environment: &str, arguments: &[&str]) -> Result<String> {
-    let mut command = Command::new("helmfile");
-    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    command.current_dir(folder).env("PWD", folder).env("KUBECONFIG", NULL_DEVICE);
-    if path.is_file() || path.ends_with("helmfile.d") {
-        command.arg("--file").arg(path);
-    }
-    command.args(["--environment", environment, "--quiet"]).args(arguments);
-    run(command, "", &format!("evaluate {} for the environment {environment}", path.display()))
-}
-
-fn build(path: &Path, environment: &str) -> Result<Vec<State>> {
-    let mut states = Vec::new();
-    for part in helmfile(path, environment, &["build"])?.split("---\n#  Source: ").skip(1) {
-        let (file, rest) = part.split_once('\n').unwrap_or_default();
-        let document = yaml::read_value(file, rest).map_err(|errors| errors.map(Diagnostic::unquoted))?;
-        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-        states.push(State { document, file: folder.join(file), environment: environment.to_owned() });
-    }
-    Ok(states)
-}
-
 /// Returns the environments that a helmfile declares. `default` counts only if it is the only one.
-fn environments_of(path: &Path) -> Result<Vec<String>> {
+fn environments_of(path: &Path, report: &mut Report) -> Result<Vec<String>> {
     let states = build(path, "default")
         .map_err(|errors| errors.map(|error| error.hint("name each environment with `--environment`")))?;
     let declared =
         states.iter().flat_map(|state| entries(&state.document["environments"])).map(|(name, _)| name.clone());
     let names =
         Vec::from_iter(BTreeSet::from_iter(declared.filter(|name| name != "default" && !name.starts_with('_'))));
+    if !names.is_empty() && states.iter().any(|state| is_truthy(&state.document["environments"]["default"])) {
+        let hint = "if a cluster runs it, name all environments with `--environment`";
+        report.push(place("the environment `default` was not imported", hint));
+    }
     Ok(if names.is_empty() { vec!["default".into()] } else { names })
 }
 
@@ -106,7 +83,8 @@ fn read_cluster(importer: &Importer, states: &[State], cluster: &mut OldCluster,
     let (mut names, mut needs, mut contexts) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
     report_environment_variables(states, cluster, report);
     for state in states {
-        cluster.embedded_secrets.extend(with_encoded(state.decrypted_secrets()));
+        cluster.embedded_secrets.extend(with_encoded(state.environment_secrets()));
+        report_other_fields("`helmDefaults`", &state.document["helmDefaults"], KNOWN_DEFAULTS, report);
         report_hooks(&state.file.display().to_string(), &state.document["hooks"], report);
         for release in items(&state.document["releases"]).iter().filter(|release| state.is_installed(release)) {
             let name = text(&release["name"]);
@@ -142,8 +120,11 @@ fn read_cluster(importer: &Importer, states: &[State], cluster: &mut OldCluster,
 /// Lists the environment variables that templates read, and records those that are credentials.
 fn report_environment_variables(states: &[State], cluster: &mut OldCluster, report: &mut Report) {
     let names = BTreeSet::from_iter(states.iter().flat_map(State::environment_variables));
-    let values = names.iter().filter(|name| is_sensitive_name(name)).filter_map(|name| std::env::var(name).ok());
-    cluster.embedded_secrets.extend(with_encoded(values.filter(|value| !value.is_empty()).collect()));
+    // Any template may read any variable, also through a helper or a name that it computes.
+    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let sensitive =
+        all.filter(|(name, value)| is_sensitive_name(name) && !value.starts_with('/') && !is_setting(value));
+    cluster.embedded_secrets.extend(with_encoded(sensitive.map(|(_, value)| value).collect()));
     if !names.is_empty() {
         let message =
             format!("the templates read these environment variables, whose present values were taken: {}", join(names));
@@ -192,16 +173,11 @@ fn read_release(
 ) -> Result<OldComponent> {
     let (name, written) = (text(&release["name"]), text(&release["chart"]));
     let (tree, path) = (Tree::around(&state.file, state.folder())?, state.folder().join(written));
-    if has_kustomization(&path) && !path.join("Chart.yaml").exists() {
-        let built = importer.host.kustomize_program()?.build_over(&json!({}), "", Some(&absolute(&path)?))?;
-        let mut component = OldComponent { manifests: objects_in(written, &built)?, ..OldComponent::default() };
-        importer.add_manifests(
-            &mut component,
-            (&tree, Some(&absolute(&path)?)),
-            &objects_in(written, &built)?,
-            namespace,
-        );
-        return Ok(component);
+    if path.is_dir() && !path.join("Chart.yaml").exists() {
+        let (folder, mut component) = (absolute(&path)?, OldComponent::default());
+        let objects = state.render_folder(release, namespace, &importer.in_scratch_copy(&tree, &folder)?)?;
+        importer.add_manifests(&mut component, (&tree, Some(&folder)), &objects, namespace);
+        return Ok(OldComponent { manifests: objects, ..component });
     }
     let running = cluster.live.as_ref().map(|live| live.chart_version(name, namespace)).transpose()?.flatten();
     let chart = match state.repository_of(written) {
@@ -275,113 +251,4 @@ fn flags_of(release: &Value, folder: &Path) -> Vec<String> {
         }
     }
     flags
-}
-
-impl State {
-    fn folder(&self) -> &Path {
-        self.file.parent().unwrap_or(&self.file)
-    }
-
-    fn is_installed(&self, release: &Value) -> bool {
-        let condition = release["condition"].as_str();
-        let holds = |condition: &str| {
-            condition.split('.').fold(&self.document["renderedvalues"], |value, key| &value[key]) == true
-        };
-        release["installed"] != false && condition.is_none_or(holds)
-    }
-
-    /// Returns the URL of a chart's repository, and the chart's name.
-    fn repository_of<'a>(&self, chart: &'a str) -> Option<(String, &'a str)> {
-        let (start, name) = chart.rsplit_once('/')?;
-        if chart.starts_with("oci://") {
-            return Some((start.to_owned(), name));
-        }
-        let (alias, below) = start.split_once('/').unwrap_or((start, ""));
-        let repository = items(&self.document["repositories"]).iter().find(|each| each["name"] == alias)?;
-        let scheme = if repository["oci"] == true && !text(&repository["url"]).contains("://") { "oci://" } else { "" };
-        Some((format!("{scheme}{}/{below}", text(&repository["url"]).trim_end_matches('/')), name))
-    }
-
-    /// Has helmfile evaluate an entry of `values` or of a list of patches, without looking up any `ref+`.
-    fn evaluate(&self, release: &Value, entry: &Value) -> Result<Vec<Value>> {
-        let Some(file) = entry.as_str() else { return Ok(vec![entry.clone()]) };
-        let scratch = private_folder().context(|| "cannot create a temporary folder".into())?;
-        let mut path = if file.contains("://") { PathBuf::from(file) } else { self.folder().join(file) };
-        if let Some(template) = fs::read_to_string(&path).ok().filter(|text| text.contains("ref+")) {
-            path = scratch.path().join(path.file_name().unwrap_or_default());
-            write_file(&path, &template.replace("ref+", UNRESOLVED))?;
-        }
-        let mut only = json!({"name": release["name"], "chart": "any/chart", "values": [path]});
-        for field in ["namespace", "version", "labels", "kubeContext", "missingFileHandler"] {
-            only[field] =
-                Some(&release[field]).filter(|value| !value.is_null()).unwrap_or(&self.document[field]).clone();
-        }
-        let values = map_strings(&self.document["renderedvalues"], &mut |text| text.replace("ref+", UNRESOLVED).into());
-        write_file(
-            &scratch.path().join("environment.yaml"),
-            &yaml::write(&Some(values).filter(Value::is_object).unwrap_or(json!({}))),
-        )?;
-        let environments = json!({"environments": {&self.environment: {"values": ["environment.yaml"]}}});
-        let state = scratch.path().join("helmfile.yaml");
-        write_file(
-            &state,
-            &format!("{}---\n{}", yaml::write(&environments), yaml::write(&json!({"releases": [only]}))),
-        )?;
-        let printed = helmfile(&state, &self.environment, &["build", "--embed-values"])?;
-        Ok(items(&yaml::read_value(file, &printed).map_err(|errors| errors.map(Diagnostic::unquoted))?["releases"][0]["values"]).to_vec())
-    }
-
-    /// Returns the values of a SOPS file, still encrypted. One value stands in for a file that cannot be read.
-    fn encrypted_values(&self, file: &Value) -> Value {
-        let written = fs::read_to_string(self.folder().join(text(file))).unwrap_or_default();
-        let Some(Value::Object(mut values)) = yaml::documents_in(&written).into_iter().next() else {
-            let name = text(file).rsplit('/').next().unwrap_or_default();
-            return json!({"valuesOfTheSecretsFile": format!("{UNRESOLVED}file://{name}")});
-        };
-        values.remove("sops");
-        map_strings(&values.into(), &mut |_| format!("{UNRESOLVED}sops://value").into())
-    }
-
-    /// Returns the values of the environment's `secrets`.
-    fn decrypted_secrets(&self) -> BTreeSet<String> {
-        let mut found = BTreeSet::new();
-        for file in items(&self.document["environments"][&self.environment]["secrets"]) {
-            for (path, _) in leaves(&self.encrypted_values(file)) {
-                let decrypted = path.iter().fold(&self.document["renderedvalues"], |value, key| &value[key]);
-                found.extend(secrets::all_strings_in(&json!({"data": decrypted})));
-            }
-        }
-        found
-    }
-
-    /// Returns the names of the environment variables that the helmfile and its values files read.
-    fn environment_variables(&self) -> Vec<String> {
-        let templates =
-            items(&self.document["releases"]).iter().flat_map(|release| items(&release["values"])).map(text);
-        let templates = templates.filter(|file| file.ends_with(".gotmpl")).map(|file| self.folder().join(file));
-        let all: String =
-            templates.chain([self.file.clone()]).filter_map(|path| fs::read_to_string(path).ok()).collect();
-        pattern(r#"\b(?:env|requiredEnv) +"(\w+)""#).captures_iter(&all).map(|each| each[1].to_owned()).collect()
-    }
-
-    /// Returns the release's patches and transformers as one kustomization, if it has any.
-    fn post_renderers(&self, release: &Value) -> Result<Vec<Value>> {
-        let (mut patches, mut transformers) = (Vec::new(), Vec::new());
-        for field in ["strategicMergePatches", "jsonPatches", "transformers"] {
-            for entry in items(&release[field]) {
-                for each in self.evaluate(release, entry)? {
-                    let named = json!({"kind": each["kind"], "name": each["metadata"]["name"]});
-                    match field {
-                        "transformers" => transformers.push(yaml::write(&each)),
-                        "jsonPatches" => {
-                            patches.push(json!({"target": each["target"], "patch": each["patch"].to_string()}))
-                        }
-                        _ => patches.push(json!({"target": named, "patch": each.to_string()})),
-                    }
-                }
-            }
-        }
-        let has_any = !patches.is_empty() || !transformers.is_empty();
-        Ok(Vec::from_iter(has_any.then(|| json!({"patches": patches, "transformers": transformers}))))
-    }
 }
