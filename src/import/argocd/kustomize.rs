@@ -30,15 +30,19 @@ pub fn build(importer: &Importer, (tree, folder): (&Tree, &Path), settings: &Val
     let mut kustomization = yaml::read_value(name, &original)?;
     kustomization["patches"] = [items(&kustomization["patches"]), items(&settings["patches"])].concat().into();
     write_file(&copy.join(name), &yaml::write(&kustomization))?;
-    let edit = |arguments: &Vec<String>| {
-        let mut command = Command::new("kustomize");
-        command.current_dir(&copy).arg("edit").args(arguments);
-        run(command, "", "apply the Application's `kustomize` settings").map(drop)
-    };
-    let built = edits.iter().try_for_each(edit).and_then(|()| build(&copy));
+    let built = edit(&copy, &edits).and_then(|()| build(&copy));
     // Another Application may use this folder as its base.
     write_file(&copy.join(name), &original)?;
     built
+}
+
+fn edit(folder: &Path, edits: &[Vec<String>]) -> Result<()> {
+    for arguments in edits {
+        let mut command = Command::new("kustomize");
+        command.current_dir(folder).arg("edit").args(arguments);
+        run(command, "", "apply the Application's `kustomize` settings")?;
+    }
+    Ok(())
 }
 
 /// Returns the arguments of each `kustomize edit`.
