@@ -1,7 +1,7 @@
 //! Removes the fields that the API server never stores as they are written.
 //! A controller would see a difference in such a field after every sync, and would sync again without end.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
@@ -44,7 +44,15 @@ pub fn stored_form(object: &Object) -> Option<Object> {
     let written = object.to_value();
     let mut document = written.clone();
     drop_unstored_fields(&mut document);
-    if document == written { None } else { Some(object.with_document(document)) }
+    if document == written {
+        return None;
+    }
+    let mut stored = object.with_document(document);
+    // A contract has the hash of the CRD as its chart writes it.
+    if let Some(body) = Arc::get_mut(&mut stored.body) {
+        body.crd.clone_from(&object.body.crd);
+    }
+    Some(stored)
 }
 
 pub fn drop_unstored_fields(document: &mut Value) {
