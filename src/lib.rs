@@ -31,6 +31,9 @@ pub use host::workspace::Workspace;
 pub use language::{ClusterName, Delivery, Target};
 
 // Compiling and reviewing.
+pub use commands::change::{
+    Masked, Promoted, Promotion, PromotionPlan, Reviewed, RolledBack, Soak, SourceChange, Stored, promote, rollback,
+};
 pub use commands::diff::{Diff, diff};
 pub use publish::{ChangedFile, Compilation, PublishAction, Publishing, compile};
 pub use review::findings::{
@@ -42,13 +45,14 @@ pub use review::note::Note;
 // Inspecting and setting up a project.
 pub use commands::contract::{ContractFile, write_contract};
 pub use commands::explain::{Explanation, explain};
-pub use commands::images::{ImageUse, Images, images};
+pub use commands::images::{ImageList, ImageUse, Images, images};
 pub use commands::init::{CiService, InitOptions, Initialised, init, json_schema};
 pub use commands::inspect::{ClusterPlan, Values, fingerprints, plan, values};
 pub use commands::list::{Setting, Table, list, setting};
 pub use commands::objects::{diff_against, render};
 pub use commands::outdated::{NewerChart, Outdated, outdated};
-pub use commands::versions::{ChartVersion, VersionGroup, versions};
+pub use commands::vendor::{Vendored, vendor};
+pub use commands::versions::{ChartVersion, VersionGroup, Versions, versions};
 pub use import::nvidia::{NvidiaImport, import_nvidia};
 pub use import::request::{ImportOptions, OldTool};
 pub use import::{Imported, import, old_manifests};

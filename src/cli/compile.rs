@@ -21,6 +21,16 @@ pub struct CompileArgs {
     /// Write nothing; exit 1 if the output is stale or was edited by hand
     #[arg(long, conflicts_with_all = ["commit", "push"])]
     check: bool,
+    #[command(flatten)]
+    publish: PublishArgs,
+    /// Drop the guards and emptied stages of past removals; use only after every cluster has finished them
+    #[arg(long)]
+    tidy: bool,
+}
+
+/// The flags that say where a change goes. The command defines the group `in_git`.
+#[derive(Args)]
+pub struct PublishArgs {
     /// Commit the output and aicr.lock, and no other files
     #[arg(long)]
     commit: bool,
@@ -36,14 +46,14 @@ pub struct CompileArgs {
     /// Skip Git's pre-commit and commit-msg hooks
     #[arg(long, requires = "in_git")]
     no_verify: bool,
-    /// Drop the guards and emptied stages of past removals; use only after every cluster has finished them
-    #[arg(long)]
-    tidy: bool,
+    /// Accept this hazard, and record that in the commit message; repeatable
+    #[arg(long = "accept", value_name = "NAME")]
+    pub accepted: Vec<String>,
 }
 
-impl CompileArgs {
-    fn action(&self) -> PublishAction {
-        if self.check {
+impl PublishArgs {
+    pub fn publishing(&self, is_check: bool) -> Publishing<'_> {
+        let action = if is_check {
             PublishAction::Check
         } else if self.push {
             PublishAction::Push
@@ -51,29 +61,41 @@ impl CompileArgs {
             PublishAction::Commit
         } else {
             PublishAction::Write
+        };
+        Publishing {
+            action,
+            branch: self.branch.as_deref(),
+            remote: &self.remote,
+            runs_hooks: !self.no_verify,
+            on_overwrite: &warn_of_overwriting,
+        }
+    }
+
+    /// Tells a user who commits by hand how to record what was accepted.
+    pub fn advise_on_accepting(&self, action: PublishAction) {
+        for name in self.accepted.iter().filter(|_| action == PublishAction::Write) {
+            terminal::progress(&format!(
+                "note: for CI to accept the hazard, add this line to the commit message:  Aicr-Accept: {name}"
+            ));
         }
     }
 }
 
 pub fn compile(args: &CompileArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let options = BuildOptions { is_tidying: args.tidy, ..args.build.options() };
+    let options =
+        BuildOptions { is_tidying: args.tidy, accepted: args.publish.accepted.clone(), ..args.build.options() };
     if args.tidy {
         terminal::progress("note: `--tidy` ends any removal that is still waiting; check first with `aicr status`");
     }
-    let publishing = Publishing {
-        action: args.action(),
-        branch: args.branch.as_deref(),
-        remote: &args.remote,
-        runs_hooks: !args.no_verify,
-        on_overwrite: &warn_of_overwriting,
-    };
+    let publishing = args.publish.publishing(args.check);
     let mut status = Status::Success;
     let mut print = |result: &Compilation| status = status.max(print_result(result, &publishing));
     aicr::compile(workspace, &options, &publishing, report, &mut print)?;
+    args.publish.advise_on_accepting(publishing.action);
     Ok(status)
 }
 
-fn print_result(result: &Compilation, &Publishing { action, branch, .. }: &Publishing) -> Status {
+pub fn print_result(result: &Compilation, &Publishing { action, branch, .. }: &Publishing) -> Status {
     let location = branch.map_or(result.folder.clone(), |branch| format!("{} on {branch}", result.folder));
     let clusters = count(result.cluster_count, "cluster");
     if result.changed_files.is_empty() {

@@ -1,5 +1,6 @@
 //! The command line: parses arguments, calls the library, prints the result and picks the exit status.
 
+mod change;
 mod common;
 mod compile;
 mod diff;
@@ -12,6 +13,7 @@ mod removal;
 mod setup;
 mod status;
 mod terminal;
+mod vendor;
 mod versions;
 
 use std::path::PathBuf;
@@ -63,6 +65,8 @@ enum Command {
     Compile(compile::CompileArgs),
     Diff(diff::DiffArgs),
     Status(status::StatusArgs),
+    Promote(change::PromoteArgs),
+    Rollback(change::RollbackArgs),
     Plan(inspect::PlanArgs),
     Values(inspect::ValuesArgs),
     Render(inspect::RenderArgs),
@@ -70,6 +74,7 @@ enum Command {
     Versions(versions::VersionsArgs),
     Outdated(versions::OutdatedArgs),
     Images(images::ImagesArgs),
+    Vendor(vendor::VendorArgs),
     List(list::ListArgs),
     Setting(list::SettingArgs),
     Preflight(removal::PreflightArgs),
@@ -108,6 +113,8 @@ fn dispatch(command: &Command, workspace: &Workspace, report: &mut Report) -> Re
         Command::Compile(args) => compile::compile(args, workspace, report),
         Command::Diff(args) => diff::diff(args, workspace, report),
         Command::Status(args) => status::status(args, workspace, report),
+        Command::Promote(args) => change::promote(args, workspace, report),
+        Command::Rollback(args) => change::rollback(args, workspace, report),
         Command::Plan(args) => inspect::plan(args, workspace, report),
         Command::Values(args) => inspect::values(args, workspace, report),
         Command::Render(args) => inspect::render(args, workspace, report),
@@ -115,6 +122,7 @@ fn dispatch(command: &Command, workspace: &Workspace, report: &mut Report) -> Re
         Command::Versions(args) => versions::versions(args, workspace, report),
         Command::Outdated(args) => versions::outdated(args, workspace, report),
         Command::Images(args) => images::images(args, workspace, report),
+        Command::Vendor(args) => vendor::vendor(args, workspace, report),
         Command::List(args) => list::list(args, workspace, report),
         Command::Setting(args) => list::setting(args, workspace, report),
         Command::Preflight(args) => removal::preflight(args, workspace, report),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use aicr::{FleetStatus, Report, Result, StatusOptions, Workspace};
 use clap::Args;
 
-use super::common::{AccessArgs, ControllerArgs, Format, OutputArgs, Status};
+use super::common::{AccessArgs, ControllerArgs, Format, OutputArgs, Status, criterion};
 use super::terminal;
 
 /// Show whether clusters have rolled out the committed output, and what blocks them; exit 1 if not
@@ -41,10 +41,6 @@ pub struct StatusArgs {
     /// The output format; in JSON, `holdups` lists everything that each cluster is waiting for
     #[arg(long, default_value = "text")]
     format: Format,
-}
-
-fn criterion(text: &str) -> std::result::Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
 }
 
 pub fn status(args: &StatusArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {

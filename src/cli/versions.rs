@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use aicr::{BuildOptions, NewerChart, Report, Result, VersionGroup, Workspace, cluster_list, join};
+use aicr::{BuildOptions, NewerChart, Report, Result, VersionGroup, Versions, Workspace, cluster_list, join};
 use clap::Args;
 use serde_json::json;
 
 use super::common::{Format, Status};
 use super::terminal;
 
-/// Show each component's chart version on each cluster
+/// Show each cluster's chart versions, driver versions and other operator-started images
 #[derive(Args)]
 #[command(after_help = "\
 Clusters with the same versions share a column. `-` means that they do not have the component,
-and `yes` that they have it but it has no chart.
+and `yes` that they have it but it has no chart. `*` marks a version that a Cluster overrides.
+Any other image has a row if its tag differs between clusters that have the same chart.
 
 Examples:
   aicr versions
@@ -22,13 +23,18 @@ Examples:
 pub struct VersionsArgs {
     /// The clusters' names [default: all]
     clusters: Vec<String>,
+    /// Read charts from DIR/NAME-VERSION.tgz instead of downloading them
+    #[arg(long, value_name = "DIR", env = "AICR_CHART_DIR", hide_env_values = true)]
+    chart_dir: Option<PathBuf>,
     /// The output format
     #[arg(long, default_value = "text")]
     format: Format,
 }
 
 pub fn versions(args: &VersionsArgs, workspace: &Workspace, report: &mut Report) -> Result<Status> {
-    let groups = aicr::versions(workspace, &args.clusters, report)?;
+    let options =
+        BuildOptions { clusters: args.clusters.clone(), chart_dir: args.chart_dir.clone(), ..BuildOptions::default() };
+    let groups = aicr::versions(workspace, &options, report)?;
     terminal::print(&match args.format {
         Format::Text => table_of(&groups),
         Format::Json => format!("{:#}\n", json!({"groups": groups})),
@@ -49,13 +55,32 @@ fn table_of(groups: &[VersionGroup]) -> String {
         }
     }
     let mut rows = vec![header];
-    for component in BTreeSet::from_iter(groups.iter().flat_map(|group| group.components.keys())) {
-        let cell = |group: &VersionGroup| match group.components.get(component) {
-            Some(Some(chart)) => chart.version.clone(),
+    let all = Vec::from_iter(groups.iter().map(|group| &group.versions));
+    for component in BTreeSet::from_iter(all.iter().flat_map(|each| each.components.keys())) {
+        let marked = |of: &Versions, version: &str| {
+            let is_it = |own: &String| !own.is_empty() && (own.ends_with(version) || version.starts_with(own.as_str()));
+            format!("{version}{}", if of.overrides.get(component).into_iter().flatten().any(is_it) { "*" } else { "" })
+        };
+        let chart_cells = all.iter().map(|each| match each.components.get(component) {
+            Some(Some(chart)) => marked(each, &chart.version),
             Some(None) => "yes".to_owned(),
             None => "-".to_owned(),
-        };
-        rows.push([component.to_string()].into_iter().chain(groups.iter().map(cell)).collect());
+        });
+        rows.push([component.to_string()].into_iter().chain(chart_cells).collect());
+        for image in BTreeSet::from_iter(
+            all.iter().filter_map(|each| each.images.get(component)).flat_map(|images| images.keys()),
+        ) {
+            let cells = all.iter().map(|each| match each.images.get(component).and_then(|images| images.get(image)) {
+                Some(tag) => marked(each, tag),
+                None => "-".to_owned(),
+            });
+            rows.push(
+                [format!("  {}", image.split_once('/').map_or("", |(_, path)| path))]
+                    .into_iter()
+                    .chain(cells)
+                    .collect(),
+            );
+        }
     }
     terminal::columns(&rows, "") + &legend + if legend.is_empty() { "" } else { "\n" }
 }

@@ -57,13 +57,13 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
         None => default_base(&finder, git, &project)?,
     };
     let at_base = finder.require_as_of(None, base_commit, options)?;
-    let baselines = Baselines {
+    let baselines = finder.with_accepted(Baselines {
         purpose: Purpose::Review,
         followed: finder.newer_than(&at_base, base_commit)?.into_iter().chain(at_base).collect(),
         committed: Vec::from_iter(finder.in_commit(last)?),
         merged: finder.in_commit(other)?,
-        is_outside_git: false,
-    };
+        ..Baselines::default()
+    })?;
     if baselines.followed.is_empty() && baselines.committed.is_empty() && is_published_elsewhere(&project, git) {
         return Diagnostic::unverified(format!("`{base}` has no output, and the clusters follow another repository"))
             .hint(format!(

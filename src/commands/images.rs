@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::json::is_truthy;
+use crate::base::words::cluster_list;
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::load::project::Project;
 use crate::compile::transform::images::Locator;
 use crate::compile::{BuildOptions, Compiler};
 use crate::host::workspace::Workspace;
 use crate::kubernetes::Object;
-use crate::kubernetes::image::fully_qualified;
+use crate::kubernetes::image::{fully_qualified, name_and_tag};
 use crate::language::{ClusterName, ComponentName, Target};
 use crate::store::history::Baselines;
 
@@ -27,55 +28,106 @@ pub struct Images {
 
 #[derive(Default, Serialize)]
 pub struct ImageUse {
-    /// The full reference, including the registry, with mirrors applied.
+    /// The full reference, including the registry, with mirrors applied unless pairs are asked for.
     pub image: String,
+    /// With pairs, the reference to copy `image` to. `image` is then the original reference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<String>,
     /// Empty if only the guard Jobs use the image.
     pub components: BTreeSet<ComponentName>,
     pub clusters: BTreeSet<ClusterName>,
 }
 
-/// Returns the images. With `only_outside`, skips an image for each cluster whose mirrors serve it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ImageList {
+    All,
+    /// Skips an image for each cluster whose mirrors serve it.
+    Outside,
+    /// Each original image with its place in a mirror.
+    Pairs,
+}
+
+impl ImageUse {
+    /// Returns the arguments for `crane copy`. Some tools refuse a reference that has both a tag and a digest.
+    pub fn pair(&self) -> Option<[String; 2]> {
+        let mirror = self.mirror.as_deref()?;
+        let ((name, tag), mirror_name) = (name_and_tag(&self.image), name_and_tag(mirror).0);
+        Some(match tag.split_once('@') {
+            Some((tag, digest)) if !tag.is_empty() => [format!("{name}@{digest}"), format!("{mirror_name}{tag}")],
+            _ => [self.image.clone(), mirror.to_owned()],
+        })
+    }
+}
+
 /// `nodes` has the facts that an operator appends to a tag, such as `os` and `ubuntu22.04`.
 pub fn images(
     workspace: &Workspace,
     options: &BuildOptions,
-    only_outside: bool,
+    list: ImageList,
     nodes: &[(String, String)],
     report: &mut Report,
 ) -> Result<Images> {
     let project = workspace.load(report)?;
     let host = workspace.host(options.chart_dir.as_deref());
     let target = options.target.unwrap_or(project.settings.target);
-    let found = Compiler::new(&host, &project, options, target, &Baselines::default())?.plans(report, |prepared| {
+    let mut options = options.clone();
+    options.overrides.keeps_image_names = list == ImageList::Pairs;
+    let found = Compiler::new(&host, &project, &options, target, &Baselines::default())?.plans(report, |prepared| {
         let stack = &prepared.stack;
-        let mut images = images_of(&project, &prepared, target);
-        images.retain(|(image, _)| !(only_outside && stack.settings.images.serve(image)));
+        let (mirrors, mut images) = (stack.settings.unapplied_images.clone(), images_of(&project, &prepared, target));
+        images.retain(|(image, _)| {
+            list == ImageList::All || !(stack.settings.images.serve(image) || mirrors.serve(image))
+        });
         let linked = stack.components.values().filter(|each| each.has_linked_charts());
-        (images, Vec::from_iter(linked.map(|each| each.name.clone())))
+        (images, mirrors, Vec::from_iter(linked.map(|each| each.name.clone())))
     })?;
 
-    let mut uses: BTreeMap<String, ImageUse> = BTreeMap::new();
+    let mut uses: BTreeMap<_, ImageUse> = BTreeMap::new();
     let mut unseen = BTreeSet::new();
-    for (group, (images, linked)) in found {
+    for (group, (images, mirrors, linked)) in found {
         unseen.extend(linked);
         let expand = |(image, component): (String, Option<_>)| {
             for_nodes(image, nodes).into_iter().map(move |image| (image, component.clone()))
         };
         for (image, component) in images.into_iter().flat_map(expand) {
-            let entry = uses.entry(image.clone()).or_insert_with(|| ImageUse { image, ..ImageUse::default() });
+            let mirror = mirrors.mirrored(&image);
+            // A cluster without mirrors pulls from the original registries.
+            if list == ImageList::Pairs && mirrors.is_empty() {
+                continue;
+            }
+            let entry = uses.entry((image.clone(), mirror.clone())).or_insert_with(|| ImageUse {
+                image,
+                mirror,
+                ..ImageUse::default()
+            });
             entry.components.extend(component);
             entry.clusters.extend(group.clusters.iter().map(|cluster| cluster.name.clone()));
         }
     }
-    for image in uses.keys().filter(|image| image.contains('<')) {
-        let warning = Diagnostic::warning(format!("the tag of {image} depends on the nodes"));
-        report.push(
-            warning.hint(
-                "give each fact in angle brackets with `--node`, as in `--node os=ubuntu22.04 --node arch=amd64`",
-            ),
-        );
+    let images = Vec::from_iter(uses.into_values());
+    report_incomplete(&images, list, report);
+    report.checkpoint()?;
+    Ok(Images { images, unseen })
+}
+
+/// A list of pairs with a gap would leave pods that cannot start, so a gap in such a list is an error.
+fn report_incomplete(images: &[ImageUse], list: ImageList, report: &mut Report) {
+    let problem = if list == ImageList::Pairs { Diagnostic::error } else { Diagnostic::warning };
+    let add_mirror =
+        "map each registry to its mirror under `images`, as in  images: {nvcr.io: mirror.example.com/nvcr}";
+    if list == ImageList::Pairs && images.is_empty() {
+        report.push(problem("no image has a mirror to be copied to".to_owned()).hint(add_mirror));
     }
-    Ok(Images { images: uses.into_values().collect(), unseen })
+    for ImageUse { image, mirror, clusters, .. } in images {
+        if image.contains('<') {
+            let hint =
+                "give each fact in angle brackets with `--node`, as in `--node os=ubuntu22.04 --node arch=amd64`";
+            report.push(problem(format!("the tag of {image} depends on the nodes")).hint(hint));
+        } else if list == ImageList::Pairs && mirror.is_none() {
+            let clusters = cluster_list(&Vec::from_iter(clusters));
+            report.push(problem(format!("{image} has no mirror on {clusters}")).hint(add_mirror));
+        }
+    }
 }
 
 fn images_of(project: &Project, prepared: &Prepared, target: Target) -> BTreeSet<(String, Option<ComponentName>)> {

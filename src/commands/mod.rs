@@ -1,5 +1,6 @@
-//! The commands that need only the project. Each returns a value, and none prints.
+//! The commands that work on the project. Each returns a value, and none prints.
 
+pub mod change;
 pub mod contract;
 pub mod diff;
 pub mod explain;
@@ -9,4 +10,6 @@ pub mod inspect;
 pub mod list;
 pub mod objects;
 pub mod outdated;
+mod survey;
+pub mod vendor;
 pub mod versions;

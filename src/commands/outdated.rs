@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use semver::Version;
 use serde::Serialize;
 
-use super::versions::charts_by_cluster;
+use super::survey::unrendered;
 use crate::base::diagnostic::{Report, Result};
 use crate::compile::BuildOptions;
 use crate::compile::helm::chart::{Chart, ChartLocation};
@@ -43,10 +43,10 @@ pub fn outdated(
     let host = workspace.host(None);
     let project = workspace.load_with(&host, report)?;
     let mut in_use: BTreeMap<(ComponentName, Chart), Vec<ClusterName>> = BTreeMap::new();
-    for (cluster, charts) in charts_by_cluster(&host, &project, &options.clusters, report)? {
-        for (component, chart) in charts {
-            let Some(chart) = chart else { continue };
-            in_use.entry((component, chart)).or_default().push(cluster.clone());
+    for (cluster, surveyed) in unrendered(&host, &project, options, report)? {
+        for (name, component) in surveyed.stack.components {
+            let Some(chart) = component.chart.clone() else { continue };
+            in_use.entry((name, chart)).or_default().push(cluster.clone());
         }
     }
     let remotes: BTreeSet<_> = in_use.keys().filter_map(|(_, chart)| remote_of(chart)).collect();

@@ -1,28 +1,35 @@
-//! `versions`: lists each cluster's chart versions, without rendering.
+//! `versions`: lists each cluster's chart versions, and the tags of the images that operators start or that differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::base::diagnostic::{Report, Result};
-use crate::base::parallel::in_parallel;
+use super::survey::{Survey, Surveyed, survey, unrendered};
+use crate::base::diagnostic::{Diagnostic, Report, Result};
+use crate::base::words::join;
+use crate::compile::BuildOptions;
 use crate::compile::helm::chart::Chart;
 use crate::compile::load::project::Project;
-use crate::compile::resolve::overrides::Overrides;
-use crate::compile::stack::Stack;
-use crate::compile::world::ProjectFiles;
 use crate::host::workspace::Workspace;
 use crate::language::{ClusterName, ComponentName};
-
-/// Each component's chart, or `None` if the component has only manifests.
-pub(super) type Charts = BTreeMap<ComponentName, Option<Chart>>;
 
 /// Clusters that have the same components at the same versions.
 #[derive(Serialize)]
 pub struct VersionGroup {
     pub clusters: Vec<ClusterName>,
+    #[serde(flatten)]
+    pub versions: Versions,
+}
+
+#[derive(Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Versions {
+    /// A component that has only manifests has no chart.
     pub components: BTreeMap<ComponentName, Option<ChartVersion>>,
+    /// The tags of each component's images, by the image's name.
+    pub images: BTreeMap<ComponentName, BTreeMap<String, String>>,
+    /// The versions that the Clusters set for themselves, by component.
+    pub overrides: BTreeMap<ComponentName, BTreeSet<String>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
@@ -31,32 +38,60 @@ pub struct ChartVersion {
     pub version: String,
 }
 
-/// Groups the chosen clusters (all, if `chosen` is empty) by their chart versions, largest group first.
-pub fn versions(workspace: &Workspace, chosen: &[String], report: &mut Report) -> Result<Vec<VersionGroup>> {
-    let host = workspace.host(None);
+/// Groups the chosen clusters by their versions, largest group first.
+pub fn versions(workspace: &Workspace, options: &BuildOptions, report: &mut Report) -> Result<Vec<VersionGroup>> {
+    let host = workspace.host(options.chart_dir.as_deref());
     let project = workspace.load_with(&host, report)?;
+    let surveyed = match survey(&host, &project, options, &mut Report::default()) {
+        Ok(surveyed) => surveyed,
+        Err(errors) => {
+            let surveyed = unrendered(&host, &project, options, report)?;
+            let cause = errors.diagnostics().first().and_then(|error| error.message.lines().next()).unwrap_or_default();
+            let warning =
+                Diagnostic::warning(format!("images are left out, because the project does not compile: {cause}"));
+            report.push(warning.hint("`aicr compile --check` shows every error"));
+            surveyed
+        }
+    };
+    let shown = shown_images(&surveyed);
     let mut clusters_by_versions: IndexMap<_, Vec<_>> = IndexMap::new();
-    for (cluster, charts) in charts_by_cluster(&host, &project, chosen, report)? {
-        let version_of = |chart: Chart| ChartVersion { chart: chart.name, version: chart.version };
-        let versions = BTreeMap::from_iter(charts.into_iter().map(|(name, chart)| (name, chart.map(version_of))));
-        clusters_by_versions.entry(versions).or_default().push(cluster);
+    for (name, cluster) in &surveyed {
+        clusters_by_versions.entry(versions_of(&project, cluster, &shown)).or_default().push(name.clone());
     }
-    let groups = clusters_by_versions.into_iter().map(|(components, clusters)| VersionGroup { clusters, components });
-    let mut groups = Vec::from_iter(groups);
+    let mut groups = Vec::from_iter(
+        clusters_by_versions.into_iter().map(|(versions, clusters)| VersionGroup { clusters, versions }),
+    );
     groups.sort_by_key(|group| std::cmp::Reverse(group.clusters.len()));
     Ok(groups)
 }
 
-/// Returns the charts of each chosen cluster, sorted by cluster name.
-pub(super) fn charts_by_cluster(
-    world: &dyn ProjectFiles,
-    project: &Project,
-    chosen: &[String],
-    report: &mut Report,
-) -> Result<Vec<(ClusterName, Charts)>> {
-    in_parallel(&project.chosen_clusters(chosen, report)?, report, |cluster, report| {
-        let stack = Stack::resolve(world, project, cluster, &Overrides::default(), report)?;
-        let charts = stack.components.iter().map(|(name, component)| (name.clone(), component.chart.clone()));
-        Ok((cluster.name.clone(), charts.collect()))
-    })
+/// Returns the images that an operator starts, and those whose tags differ between clusters that have the same chart.
+fn shown_images(surveyed: &Survey) -> BTreeSet<(&ComponentName, &String)> {
+    let (mut shown, mut first_tags) = (BTreeSet::new(), BTreeMap::new());
+    for cluster in surveyed.values() {
+        for (component_name, component) in &cluster.stack.components {
+            for (name, image) in cluster.images_of(component_name) {
+                let first = first_tags.entry((component_name, &component.chart, name)).or_insert(&image.tags);
+                if image.is_of_operator || **first != image.tags {
+                    shown.insert((component_name, name));
+                }
+            }
+        }
+    }
+    shown
+}
+
+fn versions_of(project: &Project, cluster: &Surveyed, shown: &BTreeSet<(&ComponentName, &String)>) -> Versions {
+    let mut versions = Versions::default();
+    for (name, component) in &cluster.stack.components {
+        let version_of = |chart: &Chart| ChartVersion { chart: chart.name.clone(), version: chart.version.clone() };
+        versions.components.insert(name.clone(), component.chart.as_ref().map(version_of));
+        for (image_name, image) in cluster.images_of(name).filter(|(image, _)| shown.contains(&(name, *image))) {
+            versions.images.entry(name.clone()).or_default().insert(image_name.clone(), join(&image.tags));
+        }
+        for setting in cluster.version_settings(project, component).into_iter().filter(|each| each.is_override) {
+            versions.overrides.entry(name.clone()).or_default().insert(setting.value);
+        }
+    }
+    versions
 }

@@ -30,6 +30,11 @@ impl Compiler<'_> {
         answered.extend(groups.iter().flat_map(Group::obstacle_names));
     }
 
+    /// Whether `--accept` or a commit message accepts a hazard.
+    pub fn accepts_once(&self, hazard: &HazardName) -> bool {
+        self.options.accepted.iter().chain(&self.history.accepted).any(|name| name == hazard.as_str())
+    }
+
     /// Returns the names of the accepted warnings and of the unmet requirements that this run has met so far.
     pub fn answered(&self) -> BTreeSet<HazardName> {
         self.answered.lock().unwrap_or_else(PoisonError::into_inner).clone()

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::Compiler;
+use super::check::policies::check_own_objects;
 use super::emit::Emitted;
 use super::emit::emitter::{EmitOptions, Prepared};
 use super::emit::previous::Previous;
@@ -131,12 +132,13 @@ impl Compiler<'_> {
         report.checkpoint()?;
         let history = self.history.of_cluster(group.clusters[0].name.as_str())?;
         let inventory = history.previous_inventory()?;
-        prepared.emit(
-            &self.emit_options(published_folder)?,
-            &group.clusters[0],
-            Previous::of(&history, &inventory),
-            history.other_target.as_ref(),
-        )
+        let (options, cluster) = (self.emit_options(published_folder)?, &group.clusters[0]);
+        let emitted =
+            prepared.emit(&options, cluster, Previous::of(&history, &inventory), history.other_target.as_ref())?;
+        check_own_objects(&prepared.stack, &prepared.plan, cluster, &emitted.own_objects, report);
+        self.drop_accepted_warnings(std::slice::from_ref(&group), report);
+        report.checkpoint()?;
+        Ok(emitted)
     }
 
     fn emit_options(&self, published_folder: &str) -> Result<EmitOptions<'_>> {
@@ -220,13 +222,22 @@ impl Compiler<'_> {
         let mut warnings = Report::default();
         let compiled = self.compile(&group.clusters[0], &group.files_read, &mut |_, _| (), &mut warnings);
         let Some((prepared, pinned)) = warnings.keep(compiled) else { return Err(warnings) };
-        let results = in_parallel(&members, report, |(cluster, history), report| {
-            let review = |outcome: Outcome| reviewer.review(group, cluster, outcome);
-            self.for_clusters(std::slice::from_ref(cluster), report, |_| {
-                self.emit_and_review(options, &prepared, cluster, history, review)
-            })
-        });
-        let Some(results) = warnings.keep(results) else { return Err(warnings) };
+        // `accept` may yet answer an error, so an error must not end the group as it would in `in_parallel`.
+        let reported = in_parallel(&members, report, |(cluster, history), _| {
+            let (review, mut own) = (|outcome: Outcome| reviewer.review(group, cluster, outcome), Report::default());
+            let result = self.for_clusters(std::slice::from_ref(cluster), &mut own, |report| {
+                self.emit_and_review(options, &prepared, (cluster, history), review, report)
+            });
+            Ok((own.keep(result), own))
+        })?;
+        let mut results = Vec::new();
+        for (result, own) in reported {
+            warnings.merge(own);
+            results.extend(result);
+        }
+        if results.len() < members.len() {
+            return Err(warnings);
+        }
         let (outputs, findings): (_, Vec<_>) = results.into_iter().unzip();
         let mut result = GroupOutput { outputs, pinned, warnings };
         if let Some(key) = key.filter(|_| !result.warnings.has_errors()) {
@@ -266,13 +277,14 @@ impl Compiler<'_> {
         &self,
         options: &EmitOptions,
         prepared: &Prepared,
-        cluster: &Loaded<Cluster>,
-        history: &ClusterHistory,
+        (cluster, history): (&Loaded<Cluster>, &ClusterHistory),
         review: impl Fn(Outcome) -> Result<T>,
+        report: &mut Report,
     ) -> Result<(Output, T)> {
         let inventory = history.previous_inventory()?;
         let emitted =
             prepared.emit(options, cluster, Previous::of(history, &inventory), history.other_target.as_ref())?;
+        check_own_objects(&prepared.stack, &prepared.plan, cluster, &emitted.own_objects, report);
         let findings = match &history.followed {
             None => review(Outcome::New)?,
             Some(_) if !self.differs(history, &emitted.output)? => review(Outcome::Unchanged)?,

@@ -64,6 +64,8 @@ pub struct BuildOptions {
     pub updates_lock: bool,
     /// Whether to drop earlier removals from the output (`--tidy`).
     pub is_tidying: bool,
+    /// The names of the hazards that this run accepts, and records in its commit (`--accept`).
+    pub accepted: Vec<String>,
 }
 
 /// One run of the compiler for one controller. It writes nothing.

@@ -12,6 +12,7 @@ use super::resolve::overrides::Overrides;
 use super::resolve::variables::Variables;
 use super::resolve::{self, Resolved, application_metadata, shared};
 use super::sources;
+use super::sources::files::Files;
 use super::sources::source::Source;
 use super::sources::template::reads::reads_cluster_name;
 use super::world::ProjectFiles;
@@ -19,6 +20,7 @@ use crate::base::diagnostic::{Diagnostic, Report, Result, Severity};
 use crate::base::digest::Digest;
 use crate::base::source::SourceFile;
 use crate::base::yaml::Node;
+use crate::kubernetes::Object;
 use crate::language::{Cluster, ComponentName, HazardName, Kind, PATH_FIELDS, PATH_LISTS, SharedSettings};
 
 /// A cluster's resolved components and settings. Clusters that differ only in name and destination share a
@@ -28,6 +30,8 @@ pub struct Stack {
     pub settings: Loaded<SharedSettings>,
     pub variables: Variables,
     pub components: BTreeMap<ComponentName, Component>,
+    /// The admission policies under `policies`, with their bindings and parameters. They are not deployed.
+    pub policies: Vec<Object>,
     /// The hazards that any layer accepts, except those in the Cluster's top-level `accept`.
     pub accepted: BTreeSet<HazardName>,
     /// A hash of each entry of the built-in catalog that this cluster uses.
@@ -106,6 +110,13 @@ impl Stack {
             settings,
             variables,
             components: BTreeMap::new(),
+            policies: Files::read(
+                world,
+                project,
+                layers.documents().flat_map(|(_, node)| node.items_of("policies")),
+                report,
+            )
+            .objects,
             accepted: layers.accepted(),
             catalog: layers.catalog_entries(),
         };
@@ -156,7 +167,7 @@ impl Stack {
         };
         let has_paths =
             written.get("components").iter().flat_map(|all| all.entries()).any(|(_, entry)| names_paths(entry));
-        let folder = if has_paths || written.get("varsFiles").is_some() {
+        let folder = if has_paths || ["varsFiles", "policies"].iter().any(|field| written.get(field).is_some()) {
             Path::new(&cluster.node.span.source.name).parent()
         } else {
             None

@@ -16,6 +16,7 @@ pub mod program;
 pub mod project_lock;
 mod retry;
 mod tls;
+pub mod vendored;
 mod work_tree;
 pub mod workspace;
 pub mod world;

@@ -13,6 +13,7 @@ use super::helm::{CachedHelm, charts};
 use super::kustomize::Kustomize;
 use super::kustomize::inputs::Inputs;
 use super::output_cache::OutputCache;
+use super::vendored::VENDOR_FOLDER;
 use super::work_tree;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
@@ -37,6 +38,7 @@ pub struct Host<'a> {
     root: &'a Path,
     cache: &'a Cache,
     progress: OnProgress<'a>,
+    vendored: PathBuf,
     pub helm: CachedHelm<'a>,
     outputs: OutputCache<'a>,
     kustomize: OnceLock<Result<Kustomize>>,
@@ -70,6 +72,7 @@ impl<'a> Host<'a> {
             root,
             cache,
             progress,
+            vendored: chart_dir.map_or(root.join(VENDOR_FOLDER), Path::to_owned),
             helm: CachedHelm::new(root, others.clone(), cache, chart_dir, progress),
             others,
             outputs: OutputCache::new(cache),
@@ -192,7 +195,7 @@ impl ProjectFiles for Host<'_> {
 
     fn check_out(&self, source: &GitSource, pinned: Option<&str>) -> Result<String> {
         during(self.progress, &format!("fetching {}", source.lock_key()), || {
-            self.others.check_out(self.cache, source, pinned)
+            self.others.check_out(self.cache, &self.vendored, source, pinned)
         })
     }
 

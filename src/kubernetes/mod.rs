@@ -1,5 +1,6 @@
 //! Kubernetes objects, and knowledge of Kubernetes' built-in APIs.
 
+pub mod admission;
 pub mod apis;
 mod body;
 mod crd;
@@ -12,6 +13,7 @@ mod object;
 pub mod ownership;
 pub mod quantity;
 pub mod schema;
+pub mod selector;
 pub mod sops;
 pub mod state;
 pub mod status;

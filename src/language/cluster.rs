@@ -58,6 +58,13 @@ pub struct Cluster {
     pub accept: Vec<HazardName>,
 }
 
+impl Cluster {
+    /// Whether the cluster has all of these criteria. An empty list matches no cluster.
+    pub fn has_criteria(&self, criteria: &[(String, String)]) -> bool {
+        !criteria.is_empty() && criteria.iter().all(|(key, value)| self.criteria.get(key) == Some(value))
+    }
+}
+
 pub const INHERITED_FIELDS: [&str; 4] = ["kubernetes", "provides", "charts", "scheduling"];
 
 /// The schema of the fields that a [`Cluster`] inherits from its lower layers.

@@ -27,6 +27,14 @@ impl GitSource {
         format!("{}@{}", self.repository, self.reference)
     }
 
+    pub fn of_lock_key(key: &str) -> Option<Self> {
+        // A URL may have an `@` before its host, and a tag may have one too.
+        let path_start =
+            key.find("://").map_or(key.find(':'), |scheme| key[scheme + 3..].find('/').map(|at| at + scheme + 3))?;
+        let (repository, reference) = key.split_at(path_start + key[path_start..].find('@')?);
+        Some(Self { repository: repository.into(), url: repository.into(), reference: reference[1..].into() })
+    }
+
     /// Returns the name under which the compiler reads a path of the repository. Returns `None` if the path leaves it.
     pub fn path_of(&self, inner: &str) -> Option<String> {
         let name = self.repository.rsplit("://").next().unwrap_or_default().trim_matches('/');

@@ -15,12 +15,16 @@ use crate::secrets;
 /// Marks a schema in which an explicit `null` deletes what lower layers set.
 pub const LAYERED: &str = "x-layered";
 
-pub const SHARED_FIELDS: [&str; 5] = ["vars", "labels", "images", "argocd", "flux"];
+pub const SHARED_FIELDS: [&str; 6] = ["repository", "vars", "labels", "images", "argocd", "flux"];
 
 /// The merged settings of all of a cluster's layers.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SharedSettings {
+    /// The Git repository that the controller reads. aicr.yaml must set it, and a site with its own Git server overrides it.
+    pub repository: String,
+    /// Files, folders and globs of the ValidatingAdmissionPolicies that the cluster has, with their bindings and parameters.
+    pub policies: Vec<String>,
     /// Variables, referenced as `{{vars.NAME}}`.
     #[schemars(extend("propertyNames" = {"format": "variable"}, "x-layered" = true))]
     pub vars: Map<String, Value>,
@@ -32,6 +36,9 @@ pub struct SharedSettings {
     /// Image mirrors, as a map from image prefix to replacement. The longest matching prefix wins.
     #[schemars(with = "BTreeMap<String, Option<String>>", extend("x-layered" = true))]
     pub images: ImageMirrors,
+    /// What `images` was set to, if the images are to keep their original names.
+    #[serde(skip)]
+    pub unapplied_images: ImageMirrors,
     pub argocd: ArgoCdSettings,
     pub flux: FluxSettings,
 }

@@ -81,7 +81,7 @@ impl Publisher<'_> {
         } else if self.stays_in_this_repository(git) {
             baselines.followed.extend(finder.in_commit(finder.tip_of(&project.settings.branch)?)?);
         }
-        let output = self.compile(host, project, Some(git), &baselines, report)?;
+        let output = self.compile(host, project, Some(git), &finder.with_accepted(baselines)?, report)?;
         let changes = self.changes_to(replaced, &output, report)?;
         if self.publishing.action == PublishAction::Check || changes.is_empty() {
             return Ok((None, compilation(&output, &changes, None)));

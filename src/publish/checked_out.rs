@@ -43,6 +43,7 @@ impl Publisher<'_> {
             let (last, other) = finder.base_commits();
             baselines.committed = finder.as_of(last, self.options)?;
             baselines.merged = finder.in_commit(other)?;
+            baselines = finder.with_accepted(baselines)?;
             // A fork may be named differently from `repository`, so committed output overrides the name check.
             let is_elsewhere = is_published_elsewhere(&project, git) && finder.in_commit(last)?.is_none();
             is_for_git = !is_elsewhere && !goes_on_another_branch(git, &project, &baselines);
@@ -112,6 +113,7 @@ impl Publisher<'_> {
                 baselines.followed.insert(0, newer);
             }
             baselines.merged = finder.in_commit(deployed)?.or(baselines.merged);
+            baselines = finder.with_accepted(baselines)?;
             if push.is_first_target
                 && let Some(deployed) = deployed
             {
@@ -119,6 +121,7 @@ impl Publisher<'_> {
             }
         } else {
             baselines.followed.extend(finder.newer_than(&baselines.committed, before.commit)?);
+            baselines = finder.with_accepted(baselines)?;
         }
         let output = self.compile(&host, &project, Some(git), &baselines, report)?;
         git.require_plain_folder(&output.compiled.folder)?;

@@ -129,7 +129,7 @@ impl Publisher<'_> {
             branch: self.publishing.branch.map(str::to_owned),
             source: source.and_then(|id| Some(SourceCommit { id: id.to_string(), time: git.time_of(id)? })),
         };
-        commit_message(&output.review, changes, &self.options.overrides, &provenance)
+        commit_message(&output.review, changes, self.options, &provenance)
     }
 
     pub fn committing<T>(&self, changes: &FileChanges, commit: impl FnOnce() -> T) -> T {

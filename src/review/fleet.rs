@@ -13,7 +13,6 @@ use crate::compile::groups::Group;
 use crate::compile::load::project::Project;
 use crate::language::{Cluster, ClusterName, HazardName, Target};
 use crate::store::baseline::OutputFolder;
-use crate::store::history::History;
 use crate::store::snapshot::Snapshot;
 use crate::store::{TargetOutput, inventory_path, target_folder};
 
@@ -26,7 +25,7 @@ pub fn compile_and_review(
     let reviewer = FleetReviewer { compiler, comparer: Comparer::new(compiler.project) };
     let Fleet { output, mut findings } = compiler.compile_fleet(published_folder, &reviewer, report)?;
     if compiler.options.clusters.is_empty() {
-        findings.extend(removed_clusters(compiler.project, &compiler.history)?);
+        findings.extend(removed_clusters(compiler)?);
     }
     let review = Review::merge(compiler.target, findings);
     match output {
@@ -57,7 +56,7 @@ impl Reviewer for FleetReviewer<'_> {
             Outcome::Changed(change) => findings = self.comparer.compare(change)?,
         }
         findings.hazards.extend(target_switches(self.compiler, &cluster.name)?);
-        findings.accept(|hazard| group.accepts(cluster, hazard));
+        findings.accept(|hazard| group.accepts(cluster, hazard) || self.compiler.accepts_once(hazard));
         Ok(findings)
     }
 }
@@ -82,7 +81,8 @@ fn target_switches(compiler: &Compiler, cluster: &ClusterName) -> Result<Vec<Haz
     Ok(hazards)
 }
 
-fn removed_clusters(project: &Project, history: &History) -> Result<Vec<(ClusterName, Findings)>> {
+fn removed_clusters(compiler: &Compiler) -> Result<Vec<(ClusterName, Findings)>> {
+    let Compiler { project, history, .. } = compiler;
     let mut removed = Vec::new();
     for name in history.followed.names()? {
         if !project.clusters.contains_key(name.as_str())
@@ -90,7 +90,7 @@ fn removed_clusters(project: &Project, history: &History) -> Result<Vec<(Cluster
         {
             let inventory = stored.inventory()?;
             let mut findings = Findings { hazards: vec![removed_cluster(&inventory)], ..Findings::default() };
-            findings.accept(|hazard| is_accepted_anywhere(project, hazard));
+            findings.accept(|hazard| is_accepted_anywhere(project, hazard) || compiler.accepts_once(hazard));
             removed.push((inventory.cluster, findings));
         }
     }

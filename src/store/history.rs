@@ -17,6 +17,8 @@ pub struct Baselines {
     pub committed: Vec<OutputLocation>,
     /// Output that `committed` should already include. A merge or a revert may have lost its removals.
     pub merged: Option<OutputLocation>,
+    /// The hazards that are accepted in the messages of commits that are not deployed yet.
+    pub accepted: Vec<String>,
     pub is_outside_git: bool,
 }
 
@@ -43,12 +45,13 @@ pub struct History<'a> {
     sources: Store<'a>,
     /// The committed output of the other controller.
     other_target: Baseline<'a>,
+    pub accepted: Vec<String>,
     pub is_outside_git: bool,
 }
 
 impl<'a> History<'a> {
     pub fn choose(world: &'a dyn StoredFiles, baselines: &Baselines, out: &str, target: Target) -> Result<Self> {
-        let Baselines { purpose, followed, committed, merged, is_outside_git } = baselines;
+        let Baselines { purpose, followed, committed, merged, accepted, is_outside_git } = baselines;
         let other = if target == Target::ArgoCd { Target::Flux } else { Target::ArgoCd };
         let other_target = Baseline::new(world, committed.iter().chain(followed), other);
         let store = |snapshot: &Snapshot| Store { world, snapshot: snapshot.clone() };
@@ -81,6 +84,7 @@ impl<'a> History<'a> {
             replaced: store(replaced),
             sources: store(work_tree),
             other_target,
+            accepted: accepted.clone(),
             is_outside_git: *is_outside_git,
         })
     }

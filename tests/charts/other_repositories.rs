@@ -42,6 +42,17 @@ fn a_tag_is_pinned_in_the_lock() {
     assert_eq!(project.yaml("aicr.lock")["git"]["https://git.example.com/up@v1"], upstream.git("rev-parse HEAD"));
     assert!(project.tree("out").values().all(|file| !file.contains("/tmp/")));
 
+    project.aicr("vendor").ok().says("vendor/charts has 1 file");
+    project.aicr("cache clear").ok();
+    project.replace("aicr.yaml", "file://", "file:///gone");
+    project.aicr("compile --check").ok();
+    project.aicr("cache clear").ok();
+    project.write(&format!("vendor/charts/{}.pack", upstream.git("rev-parse HEAD")), "PACK");
+    project.aicr("compile --check").refused("does not hold the pinned commit");
+    project.replace("aicr.yaml", "file:///gone", "file://");
+    project.remove("vendor");
+    project.aicr("compile --check").ok();
+
     for file in ["recipes/w/templates/all.yaml", "plain/a.yaml", "base/b.yaml"] {
         upstream.replace(file, "one", "two");
     }

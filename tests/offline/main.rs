@@ -18,10 +18,13 @@ mod merging;
 mod mistakes;
 mod order;
 mod planning;
+mod promoting;
 mod properties;
 mod publishing;
 mod review;
+mod rolling_back;
 mod safety;
+mod sites;
 mod structure;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,6 +1,7 @@
 //! All YAML passes through here. It is read as Kubernetes reads it, and written so that
 //! YAML 1.1, YAML 1.2 and Go readers agree on what it means.
 
+pub mod edit;
 mod node;
 mod read;
 mod scalar;

@@ -118,6 +118,9 @@ pub struct ClusterStatus {
     pub remarks: Vec<String>,
     /// If false, the status is based only on what the controller reports.
     pub saw_workloads: bool,
+    /// The Unix time of the last rollout or recovery that the cluster's objects record.
+    #[serde(skip)]
+    pub settled_at: i64,
 }
 
 impl ClusterStatus {

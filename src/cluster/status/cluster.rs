@@ -64,11 +64,19 @@ pub fn check(
         Ok(blocker) => blockers.extend(blocker),
         Err(_) => remarks.push("the controller's version was not checked: its Deployments could not be listed".into()),
     }
-    let mut checker = Checker { project, management, controller, output: &output, blockers, remarks };
+    let mut checker = Checker {
+        project,
+        management,
+        controller,
+        output: &output,
+        blockers,
+        remarks,
+        settled_at: output.changed_at(),
+    };
     if let Some(root) = root {
         checker.check_from_root(&root, workloads)?;
     }
-    let Checker { mut blockers, remarks, .. } = checker;
+    let Checker { mut blockers, remarks, settled_at, .. } = checker;
     blockers.sort_by_key(|blocker| blocker.state);
     Ok(ClusterStatus {
         cluster: output.inventory.cluster.clone(),
@@ -78,6 +86,7 @@ pub fn check(
         blockers,
         remarks,
         saw_workloads: workloads.is_some(),
+        settled_at: settled_at.unwrap_or_default(),
     })
 }
 
@@ -88,6 +97,7 @@ struct Checker<'a> {
     output: &'a Committed<'a>,
     blockers: Vec<Blocker>,
     remarks: Vec<String>,
+    settled_at: Option<i64>,
 }
 
 impl Checker<'_> {
@@ -133,6 +143,7 @@ impl Checker<'_> {
             };
             let component = live["metadata"]["labels"][COMPONENT_LABEL].as_str().map(ComponentName::new);
             let status = self.controller.check_child(self.output, &live, component.as_ref())?;
+            self.settled_at = self.settled_at.max(settled_at(&live, sees_workloads));
             let health = if sees_workloads { None } else { status.health };
             let blocker = being_deleted(&live).or(status.blocker).or(health).map(|each| each.of(component.as_ref()));
             children.push(Child { live, component, blocker, gate: status.gate });
@@ -224,6 +235,7 @@ impl Checker<'_> {
                     .extend(workloads.check(&object, namespace)?.map(|blocker| blocker.of(component.as_ref())));
             }
         }
+        self.settled_at = self.settled_at.max(workloads.settled_at);
         self.remarks.extend(workloads.remarks);
         Ok(())
     }
@@ -291,6 +303,14 @@ impl Checker<'_> {
             reported.reason = format!("it waits for {}: {}", join(awaited), reported.reason);
         }
     }
+}
+
+/// Returns when an Application or Kustomization last applied a change or recovered. Argo CD's health also changes
+/// whenever a node joins, so it counts only if the workloads cannot be read.
+fn settled_at(child: &Value, sees_workloads: bool) -> Option<i64> {
+    let status = &child["status"];
+    let health = time(&status["health"]["lastTransitionTime"]).filter(|_| !sees_workloads);
+    time(&status["operationState"]["finishedAt"]).max(time(&status["history"][0]["firstReconciled"])).max(health)
 }
 
 fn being_deleted(object: &Value) -> Option<Blocker> {

@@ -19,8 +19,8 @@ use crate::language::{ComponentName, Target};
 use crate::publish::baseline::BaselineFinder;
 use crate::review::transition::Transition;
 use crate::store::baseline::OutputFolder;
-use crate::store::snapshot::Store;
-use crate::store::{Inventory, SHARED, inventory_path, target_folder};
+use crate::store::snapshot::{Snapshot, Store};
+use crate::store::{INVENTORY_FILE, Inventory, SHARED, inventory_path, target_folder};
 
 pub struct Commits<'a> {
     host: &'a Host<'a>,
@@ -184,6 +184,14 @@ impl<'a> Committed<'a> {
     /// Returns the commit time, in Unix seconds.
     pub fn time(&self) -> Option<i64> {
         self.commits.git.time_of(self.commit)
+    }
+
+    /// Returns the time of the last commit that changed the cluster's output.
+    pub fn changed_at(&self) -> Option<i64> {
+        const MOST_COMMITS: usize = 1000;
+        let Snapshot::Commit { folder, .. } = &self.place.location.snapshot else { return None };
+        let (git, path) = (self.commits.git, join_path(folder, &self.folder(INVENTORY_FILE)));
+        git.time_of(git.history(self.commit).take(MOST_COMMITS).find(|commit| git.changes(*commit, &path))?)
     }
 
     /// Returns a path in the cluster's output, relative to the project folder.

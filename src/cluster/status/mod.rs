@@ -110,7 +110,7 @@ impl<'a> FleetCheck<'a> {
         let criteria = self.options.criteria;
         let mut names = Vec::new();
         for cluster in self.project.clusters.values() {
-            if !criteria.is_empty() && criteria.iter().all(|(key, value)| cluster.criteria.get(key) == Some(value)) {
+            if cluster.has_criteria(criteria) {
                 names.push(cluster.name.to_string());
             }
         }

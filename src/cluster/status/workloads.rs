@@ -30,11 +30,20 @@ pub struct Workloads<'a> {
     lists: BTreeMap<(&'static str, String), Rc<Vec<Value>>>,
     seen: BTreeSet<ObjectId>,
     pub remarks: Vec<String>,
+    /// When the conditions of a ready object last changed.
+    pub settled_at: Option<i64>,
 }
 
 impl<'a> Workloads<'a> {
     pub fn new(cluster: &'a ApiClient, readiness: BTreeMap<&'a GroupKind, &'a Readiness>) -> Self {
-        Self { cluster, readiness, lists: BTreeMap::new(), seen: BTreeSet::new(), remarks: Vec::new() }
+        Self {
+            cluster,
+            readiness,
+            lists: BTreeMap::new(),
+            seen: BTreeSet::new(),
+            remarks: Vec::new(),
+            settled_at: None,
+        }
     }
 
     fn list(&mut self, (api_version, kind): (&str, &'static str), namespace: &str) -> Result<Rc<Vec<Value>>> {
@@ -69,14 +78,23 @@ impl<'a> Workloads<'a> {
             let all = self.list(kind, namespace)?;
             return match all.iter().find(|each| name_of(each) == id.name) {
                 Some(workload) if !has_rolled_out(workload, 0) => self.unready_workload(workload, namespace),
-                _ => Ok(None),
+                ready => Ok(self.note_ready(ready)),
             };
         }
         let Some(rule) = self.readiness.get(&id.kind).copied() else { return Ok(None) };
         match self.cluster.get(api_version, id)? {
             Some(resource) if !is_ready(&resource, rule) => self.unready_resource(&resource, rule, namespace).map(Some),
-            _ => Ok(None),
+            ready => Ok(self.note_ready(ready.as_ref())),
         }
+    }
+
+    fn note_ready(&mut self, object: Option<&Value>) -> Option<Blocker> {
+        let object = object?;
+        // A Deployment's condition `Progressing` is updated, without a transition, at the end of each rollout.
+        let updates = items(&object["status"]["conditions"]).iter().filter(|each| each["type"] == "Progressing");
+        let rolled_out = updates.filter_map(|each| time(&each["lastUpdateTime"])).max();
+        self.settled_at = self.settled_at.max(last_change(object)).max(rolled_out);
+        None
     }
 
     fn unready_workload(&mut self, workload: &Value, namespace: &str) -> Result<Option<Blocker>> {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::base::diagnostic::{Report, Result};
 use crate::base::paths::join_path;
-use crate::commands::versions::charts_by_cluster;
+use crate::commands::survey::unrendered;
+use crate::compile::BuildOptions;
 use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::load::project::{Project, SETTINGS_FILE};
 use crate::compile::world::ProjectFiles;
@@ -64,10 +65,11 @@ fn known_charts(world: &dyn ProjectFiles, project: &Project, report: &mut Report
             json_patch::merge(&mut known[name.as_str()], &json!({"repository": chart.repository, "name": chart.name}));
         }
     }
-    for (component, chart) in charts_by_cluster(world, project, &[], report)?.into_iter().flat_map(|(_, charts)| charts)
-    {
-        if let Some(Chart { name, location: ChartLocation::Remote { repository, .. }, .. }) = chart {
-            known[component.as_str()] = json!({"repository": repository, "name": name});
+    for cluster in unrendered(world, project, &BuildOptions::default(), report)?.values() {
+        for (component, resolved) in &cluster.stack.components {
+            if let Some(Chart { name, location: ChartLocation::Remote { repository, .. }, .. }) = &resolved.chart {
+                known[component.as_str()] = json!({"repository": repository, "name": name});
+            }
         }
     }
     Ok(known)

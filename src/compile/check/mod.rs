@@ -8,6 +8,7 @@ mod encrypted;
 mod existing_secret;
 mod leaks;
 mod objects;
+pub mod policies;
 mod resources;
 mod trial;
 
@@ -72,6 +73,7 @@ pub fn check(checker: &Checker, expanded: &[Expanded], plan: &Plan, report: &mut
         credentials::refuse(world, each, &unstable, &leaks, report);
         objects::warn_of_variations(each, plan, report);
     }
+    policies::check_stages(stack, plan, report);
     warn_of_ineffective_pauses(target, stack, report);
     resources::refuse_shared_names(stack, &plan.operators, report);
     for (kind, of_kind) in by_kind {

@@ -97,6 +97,11 @@ impl<'a> Emitter<'a> {
         &self.options.project.settings
     }
 
+    /// Returns the URL of the Git repository that this cluster's controller reads.
+    pub fn repository(&self) -> &'a str {
+        &self.prepared.stack.settings.repository
+    }
+
     pub fn argocd(&self) -> &'a ArgoCdSettings {
         &self.prepared.stack.settings.argocd
     }

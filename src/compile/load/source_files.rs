@@ -17,13 +17,15 @@ pub struct ReadFile {
     pub problems: Report,
 }
 
-/// Returns the paths that `valuesFiles`, `varsFiles` and `files` name in any document, and the folder of each kustomization.
+/// Returns the paths that any document names in a list of files, and the folder of each kustomization.
 pub fn source_files(files: &[ReadFile], settings: Option<&Node>) -> Vec<Selection> {
     let mut paths = Vec::new();
     for document in files.iter().flat_map(|read| &read.documents).map(|(_, node)| node).chain(settings) {
         let inline = document.get("components").into_iter().flat_map(Node::entries).map(|(_, entry)| entry);
         for entry in inline.chain([document]) {
-            for list in ["valuesFiles", "varsFiles", "files"].into_iter().filter_map(|field| entry.get(field)) {
+            for list in
+                ["valuesFiles", "varsFiles", "files", "policies"].into_iter().filter_map(|field| entry.get(field))
+            {
                 paths.extend(list.get("replace").unwrap_or(list).items().iter().map(as_glob));
             }
         }

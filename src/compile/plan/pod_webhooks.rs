@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::servers::{device_domains, matches_resource};
 use crate::base::json::{entries, is_truthy, items, text};
 use crate::kubernetes::Object;
+use crate::kubernetes::selector::selects;
 
 /// A workload, with the labels of its namespace.
 pub struct Subject<'a> {
@@ -60,20 +61,6 @@ impl<'a> Subject<'a> {
             items(&webhook["rules"]).iter().any(is_listed) && selects(selectors[1], &metadata["labels"])
         })
     }
-}
-
-fn selects(selector: &Value, labels: &Value) -> bool {
-    let holds = |expression: &Value| {
-        let label = &labels[text(&expression["key"])];
-        match text(&expression["operator"]) {
-            "In" => items(&expression["values"]).contains(label),
-            "NotIn" => !items(&expression["values"]).contains(label),
-            "Exists" => !label.is_null(),
-            _ => label.is_null(),
-        }
-    };
-    entries(&selector["matchLabels"]).all(|(key, value)| labels[key] == *value)
-        && items(&selector["matchExpressions"]).iter().all(holds)
 }
 
 /// Whether a webhook affects only the namespaces or objects that have a certain label.

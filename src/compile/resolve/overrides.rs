@@ -20,12 +20,14 @@ pub struct Overrides {
     pub vars: Map<String, Value>,
     /// Whether to go on without a component that cannot be resolved. Its errors become warnings.
     pub skips_broken: bool,
+    /// Whether to leave the `images` setting unapplied.
+    pub keeps_image_names: bool,
 }
 
 impl Overrides {
     pub(crate) fn digest(&self) -> Digest {
         let set = self.set.iter().map(|each| (&each.component, each.name(), each.values.to_value()));
-        Digest::of_unsorted(&(self.charts, Vec::from_iter(set), &self.vars))
+        Digest::of_unsorted(&(self.charts, Vec::from_iter(set), &self.vars, self.keeps_image_names))
     }
 
     pub(crate) fn apply(&self, component: &ComponentName, variables: &Variables, values: &mut Node) -> Result<()> {

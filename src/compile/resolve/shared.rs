@@ -1,4 +1,4 @@
-//! Merges the cluster-wide settings: `vars`, `labels`, `images`, `argocd` and `flux`.
+//! Merges the cluster-wide settings, such as `vars`, `images` and `argocd`.
 
 use std::sync::LazyLock;
 
@@ -52,7 +52,10 @@ pub fn resolve(
         settings.data.vars = vars;
     }
     refuse_malformed_mirrors(&settings, report);
-    let SharedSettings { images, labels, argocd, flux, .. } = &mut settings.data;
+    let SharedSettings { images, unapplied_images, labels, argocd, flux, .. } = &mut settings.data;
+    if overrides.keeps_image_names {
+        std::mem::swap(images, unapplied_images);
+    }
     for guard in [&mut argocd.guard, &mut flux.guard] {
         guard.image = images.mirrored(&guard.image).unwrap_or(guard.image.clone());
         guard.labels = labels.clone().into_iter().chain(guard.labels.clone()).collect();

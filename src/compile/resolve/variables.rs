@@ -74,6 +74,21 @@ impl Variables {
         self.has_read_cluster_name.load(Ordering::Relaxed)
     }
 
+    /// Returns a variable as it is written. `keys` starts with `vars` or `cluster`.
+    pub fn written(&self, keys: &[String]) -> Option<&Node> {
+        self.written.find(keys)
+    }
+
+    /// Returns the name and the unexpanded value of each of the project's variables that a value refers to.
+    pub fn used_by(&self, filled: &Node) -> Vec<(Vec<String>, &Node)> {
+        let references = references_in(filled.span.text()).into_iter().filter(|each| !each.is_escaped);
+        let names = references.map(|each| Vec::from_iter(each.path.split('.').map(str::to_owned)));
+        names
+            .filter(|keys| keys[0] == "vars")
+            .filter_map(|keys| self.written.find(&keys).map(|node| (keys, node)))
+            .collect()
+    }
+
     /// Returns where each variable used in `filled` is set, as `vars.NAME from PLACE`.
     pub fn origins(&self, filled: &Node) -> BTreeSet<String> {
         let mut origins = BTreeSet::new();

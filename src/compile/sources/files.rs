@@ -20,7 +20,7 @@ use crate::kubernetes::Object;
 
 pub struct Files {
     files: Vec<Arc<SourceFile>>,
-    objects: Vec<Object>,
+    pub objects: Vec<Object>,
 }
 
 impl Files {
@@ -30,8 +30,17 @@ impl Files {
         component: &Resolved,
         report: &mut Report,
     ) -> Option<Box<dyn Source>> {
+        Some(Box::new(Self::read(world, project, component.spec.node.get("files")?.items(), report)))
+    }
+
+    pub fn read<'a>(
+        world: &dyn ProjectFiles,
+        project: &Project,
+        entries: impl IntoIterator<Item = &'a Node>,
+        report: &mut Report,
+    ) -> Self {
         let mut by_path = BTreeMap::new();
-        for entry in component.spec.node.get("files")?.items() {
+        for entry in entries {
             let mut problems = Report::default();
             let files = select(world, entry, &project.settings.out, &mut problems);
             let mut has_objects = false;
@@ -43,13 +52,13 @@ impl Files {
             if !has_objects && !problems.has_errors() {
                 let error = Diagnostic::error(format!("`{}` matches no manifest", entry.as_str().unwrap_or_default()));
                 problems.push(
-                    error.hint("paths are relative to this file; to delete the objects, remove the entry from `files`"),
+                    error.hint("paths are relative to this file; if the manifests are meant to go, remove this entry"),
                 );
             }
             report.merge(problems.or_at(&entry.span));
         }
         let (files, objects): (Vec<_>, Vec<_>) = by_path.into_values().unzip();
-        Some(Box::new(Self { files, objects: objects.concat() }))
+        Self { files, objects: objects.concat() }
     }
 }
 

@@ -3,7 +3,7 @@
 
 mod encrypted;
 mod encrypted_generator;
-mod files;
+pub mod files;
 mod kustomization;
 pub mod link;
 pub mod linked;

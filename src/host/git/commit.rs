@@ -16,7 +16,7 @@ use crate::host::output::remove_with_empty_folders;
 use crate::store::changes::FileChanges;
 
 /// Set for commit hooks, to the folder of the project whose output is being committed.
-const IS_COMMITTING: &str = "AICR_IS_COMMITTING";
+pub(super) const IS_COMMITTING: &str = "AICR_IS_COMMITTING";
 
 pub struct NewCommit<'a> {
     /// The project's folder in the commit.

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use tempfile::TempDir;
 
-use super::command::{GitCommand, error_message};
+use super::bare::Bare;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
@@ -15,11 +15,9 @@ use crate::base::paths::{GIT_PREFIX, rest_after};
 use crate::compile::world::kustomize::is_commit;
 use crate::host::cache::{Cache, Section};
 use crate::host::files::private_folder;
+use crate::host::vendored::pack_name;
 use crate::language::GitSource;
-use crate::secrets::without_credentials;
 use crate::store::LOCK_FILE;
-
-const MAX_ARCHIVE_BYTES: usize = 256 << 20;
 
 /// The checkouts are deleted when this value is dropped.
 #[derive(Default)]
@@ -31,13 +29,26 @@ pub struct OtherRepositories {
 
 impl OtherRepositories {
     /// See [`ProjectFiles::check_out`](crate::compile::world::ProjectFiles::check_out).
-    pub fn check_out(&self, cache: &Cache, source: &GitSource, pinned: Option<&str>) -> Result<String> {
+    /// `vendored` is the folder that may have the pinned commit's pack.
+    pub fn check_out(
+        &self,
+        cache: &Cache,
+        vendored: &Path,
+        source: &GitSource,
+        pinned: Option<&str>,
+    ) -> Result<String> {
         let key = |commit: &str| Digest::of(["git ", commit]);
         let commit = self.commits.get(source.clone(), || {
             let known = pinned.or(Some(source.reference.as_str()).filter(|reference| is_commit(reference)));
             let cached =
                 known.and_then(|commit| Some((commit.to_owned(), cache.get_bytes(Section::Archives, &key(commit))?)));
-            let (commit, archive) = cached.map_or_else(|| fetch(source), Ok)?;
+            let pack =
+                known.map(|commit| (commit, vendored.join(pack_name(commit)))).filter(|(_, path)| path.is_file());
+            let (commit, archive) = match (cached, pack) {
+                (Some(cached), _) => cached,
+                (None, Some((commit, path))) => Bare::of_pack(&path, commit)?.archive(source)?,
+                (None, None) => Bare::fetch(source)?.archive(source)?,
+            };
             cache.put_bytes(Section::Archives, &key(&commit), &archive);
             let folder = unpack(&archive).context(|| format!("cannot unpack {}", source.lock_key()))?;
             self.folders
@@ -69,40 +80,6 @@ impl OtherRepositories {
             Some((root.clone(), folder.path().to_owned(), rest_after(path, root)?.trim_start_matches('/')))
         })
     }
-}
-
-/// Returns the commit, and its files as they are stored. Git runs with the user's credentials.
-fn fetch(source: &GitSource) -> Result<(String, Vec<u8>)> {
-    let GitSource { url, reference, .. } = source;
-    let failure = || "cannot create a temporary repository".to_owned();
-    let folder = private_folder().context(failure)?;
-    let git = |arguments: &[&str]| GitCommand::new(folder.path(), arguments);
-    git(&["init", "--quiet", "--bare", "--template="]).text()?;
-    let wanted = if is_commit(reference) { reference.clone() } else { format!("refs/tags/{reference}") };
-    let fetched =
-        git(&["fetch", "--quiet", "--depth=1", "--no-tags", "--", url, &wanted]).env("LC_ALL", "C").output()?;
-    if !fetched.status.success() {
-        let cause = without_credentials(&error_message(&fetched));
-        if cause.contains("couldn't find remote ref") {
-            let error = Diagnostic::error(format!("{} has no tag `{reference}`", source.repository));
-            return error.hint("name a tag or a full commit SHA; a branch could change without review").into();
-        }
-        let error = Diagnostic::unverified(format!("cannot fetch {}\n{cause}", source.lock_key()));
-        return error
-            .hint("check the network and your Git credentials, and that `//` separates the repository from the path")
-            .into();
-    }
-    // These attributes override the repository's and the user's, which could leave files out or convert them.
-    let attributes = "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n";
-    let info = folder.path().join("info");
-    fs::create_dir_all(&info).and_then(|()| fs::write(info.join("attributes"), attributes)).context(failure)?;
-    let commit = git(&["rev-parse", "FETCH_HEAD^{commit}"]).text()?;
-    let archive = git(&["archive", "--format=tar", &commit]).bytes()?;
-    if archive.len() > MAX_ARCHIVE_BYTES {
-        let message = format!("{} is larger than the limit of {} MiB", source.lock_key(), MAX_ARCHIVE_BYTES >> 20);
-        return Diagnostic::error(message).hint("copy the files that you need into the project").into();
-    }
-    Ok((commit, lz4_flex::block::compress_prepend_size(&archive)))
 }
 
 fn unpack(archive: &[u8]) -> std::io::Result<TempDir> {

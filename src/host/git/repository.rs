@@ -208,6 +208,14 @@ impl Git {
         Ok(walk.flatten())
     }
 
+    /// Returns the commits that `commit` includes and `base` does not.
+    pub fn commits_after(&self, base: Oid, commit: Oid) -> Result<impl Iterator<Item = Oid>> {
+        let mut walk = self.repository.revwalk()?;
+        walk.push(commit)?;
+        walk.hide(base)?;
+        Ok(walk.flatten())
+    }
+
     /// Returns the id of the blob or tree at a path in a commit.
     pub fn content_at(&self, commit: Oid, path: &str) -> Option<Oid> {
         let tree = self.repository.find_commit(commit).ok()?.tree().ok()?;

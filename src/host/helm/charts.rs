@@ -22,6 +22,7 @@ use crate::compile::helm::template_text::is_template;
 use crate::host::files::private_folder;
 use crate::host::git::status::converted_to_crlf;
 use crate::host::output::create_parent;
+use crate::host::vendored::archive_name;
 
 /// The limit on the total unpacked size of a chart.
 const MAX_CHART_BYTES: u64 = 256 << 20;
@@ -288,12 +289,12 @@ fn visit_archive(archive: impl Read, budget: &mut Budget, visitor: Visitor) -> i
 }
 
 pub fn find_archive(folder: &Path, chart: &Chart) -> Result<PathBuf> {
-    let file = format!("{}-{}.tgz", chart.name, chart.version);
+    let file = archive_name(chart);
     let path = folder.join(&file);
     if path.is_file() {
         return Ok(path);
     }
     Diagnostic::error(format!("{} has no {file}", folder.display()))
-        .hint("download the chart into that folder with `helm pull`, or leave out `--chart-dir` to fetch it")
+        .hint("fill that folder with `aicr vendor DIR` or `helm pull`, or leave out `--chart-dir` to fetch it")
         .into()
 }

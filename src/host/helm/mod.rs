@@ -12,7 +12,8 @@ use std::sync::{Arc, OnceLock};
 use super::cache::{Cache, Section};
 use super::git::other_repositories::OtherRepositories;
 use super::program::MAX_OUTPUT_BYTES;
-use crate::base::diagnostic::Result;
+use super::vendored::{VENDOR_FOLDER, archive_name};
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::digest::Digest;
 use crate::base::memo::Memo;
 use crate::base::progress::{OnProgress, during};
@@ -20,6 +21,7 @@ use crate::compile::helm::analysis::ChartAnalysis;
 use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::helm::numbers::render_with_typed_numbers;
 use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered};
+use crate::store::LOCK_FILE;
 use binary::Binary;
 use charts::OpenChart;
 use error::HelmError;
@@ -86,6 +88,15 @@ impl<'a> CachedHelm<'a> {
     }
 
     fn fetch(&self, chart: &Chart, url: &str, pinned: Option<&Digest>) -> Result<OpenChart> {
+        let vendored = format!("{VENDOR_FOLDER}/{}", archive_name(chart));
+        if let Some(pinned) = pinned.filter(|_| self.root.join(&vendored).is_file()) {
+            let opened = OpenChart::on_disk(&self.root.join(&vendored))?;
+            if opened.digest != *pinned {
+                let error = Diagnostic::error(format!("{vendored} is not the archive that {LOCK_FILE} pins"));
+                return error.hint("delete the file, and run `aicr vendor`").into();
+            }
+            return Ok(opened);
+        }
         if let Some(archive) = pinned.and_then(|digest| self.cache.get(Section::Archives, digest)) {
             return Ok(OpenChart::of_archive(archive));
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::base::words::{cluster_list, count, join};
-use crate::compile::resolve::overrides::Overrides;
+use crate::base::words::{cluster_list, count, join, printable};
+use crate::compile::BuildOptions;
 use crate::language::{ClusterName, Target};
 use crate::review::findings::NO_VERSION;
 use crate::review::findings::{Changed, Finding, ObjectAction, ObjectChange, Review};
@@ -13,11 +13,22 @@ use crate::review::note::Note;
 use crate::store::changes::{FileChanges, FolderChange};
 use crate::store::{INVENTORY_FILE, LOCK_FILE};
 
+const ACCEPT_TRAILER: &str = "Aicr-Accept: ";
 const TARGET_TRAILER: &str = "Aicr-Target: ";
 const CLUSTERS_TRAILER: &str = "Aicr-Clusters: ";
 const BRANCH_TRAILER: &str = "Aicr-Branch: ";
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";
 const TIME_TRAILER: &str = "Aicr-Source-Time: ";
+
+/// Returns the trailers that accept hazards, one on each line.
+pub fn accept_trailers<'a>(hazards: impl IntoIterator<Item = &'a String>) -> String {
+    hazards.into_iter().map(|name| format!("{ACCEPT_TRAILER}{}\n", printable(name))).collect()
+}
+
+/// Returns the hazards that a commit message accepts. A squash may have indented its lines.
+pub fn accepted_in(message: &str) -> impl Iterator<Item = &str> {
+    message.lines().filter_map(|line| line.trim().strip_prefix(ACCEPT_TRAILER))
+}
 
 /// The run that made a commit, as recorded in the commit's trailers.
 pub struct Provenance {
@@ -79,11 +90,12 @@ enum Verb {
 pub fn commit_message(
     review: &Review,
     changes: &FileChanges,
-    overrides: &Overrides,
+    options: &BuildOptions,
     provenance: &Provenance,
 ) -> String {
     const MOST_LINES: usize = 40;
-    let mut lines = Vec::from_iter(overrides.set.iter().map(|each| format!("Set {} on the command line", each.name())));
+    let mut lines =
+        Vec::from_iter(options.overrides.set.iter().map(|each| format!("Set {} on the command line", each.name())));
     lines.extend(review_lines(review));
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();
@@ -101,7 +113,8 @@ pub fn commit_message(
     for line in lines {
         message += &format!("- {}\n", line.replace(char::is_control, " "));
     }
-    format!("{message}\n{}", provenance.trailers())
+    let is_used = |name: &&String| review.hazards.iter().any(|hazard| hazard.change.name.as_str() == *name);
+    format!("{message}\n{}{}", accept_trailers(options.accepted.iter().filter(is_used)), provenance.trailers())
 }
 
 /// Returns a subject line that names the most important change and its clusters.

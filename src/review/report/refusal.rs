@@ -16,7 +16,8 @@ pub fn refuse_open_hazards(review: &Review) -> Result<()> {
         let mut error =
             Diagnostic::error(format!("hazard on {}: {}\n{details}", cluster_list(clusters), hazard.summary));
         error.hints.clone_from(&hazard.steps);
-        report.push(error.hint(how_to_accept(hazard)));
+        let once = format!("or accept it in this commit with `--accept {}`", hazard.name);
+        report.push(error.hint(how_to_accept(hazard)).hint(once));
     }
     report.checkpoint()
 }

@@ -17,8 +17,7 @@ pub const PROJECT_WAVE: i64 = -2;
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
 pub fn git_source(emitter: &Emitter, path: &str) -> Value {
-    let settings = emitter.settings();
-    json!({"repoURL": settings.repository, "targetRevision": settings.branch, "path": path})
+    json!({"repoURL": emitter.repository(), "targetRevision": emitter.settings().branch, "path": path})
 }
 
 /// Returns a chart's `repoURL`. Argo CD expects the URL of an OCI registry without its scheme.

@@ -133,7 +133,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
     for child in children {
         by_project.entry(child.project()).or_default().push(child);
     }
-    let repository = &emitter.settings().repository;
+    let repository = emitter.repository();
     for (short_name, children) in by_project {
         let component = children[0].component.as_ref();
         let file = format!("apps/{short_name}.project.yaml");
@@ -143,7 +143,7 @@ pub fn write(emitter: &mut Emitter, previous: Option<&Inventory>, children: &[Ch
         let record = component.and_then(|name| emitter.inventory.component(name));
         let grants = record.map_or_else(|| grants_without_component(short_name), |record| record.grants.clone());
         let mut spec = json!({
-            "sourceRepos": ([repository].into_iter().chain(&grants.repositories).collect::<Vec<_>>()),
+            "sourceRepos": ([repository].into_iter().chain(grants.repositories.iter().map(String::as_str)).collect::<Vec<_>>()),
             "destinations": grants.namespaces.iter().map(|namespace| destination(emitter, namespace)).collect::<Value>(),
             "clusterResourceWhitelist": kinds(&grants.cluster_kinds),
         });
@@ -182,7 +182,7 @@ fn grants_without_component(application: &str) -> Grants {
 }
 
 fn write_root_project(emitter: &mut Emitter) {
-    let repository = &emitter.settings().repository;
+    let repository = emitter.repository();
     let mut metadata = emitter.metadata("AppProject", &root_name(emitter));
     metadata["finalizers"] = json!([CASCADE]);
     let mut spec = json!({

@@ -144,7 +144,7 @@ fn bootstrap(emitter: &mut Emitter) {
     let name = emitter.name().as_str();
     if emitter.flux().source.is_none() {
         let mut spec =
-            json!({"url": git_url(&settings.repository), "ref": {"branch": settings.branch}, "interval": "1m"});
+            json!({"url": git_url(emitter.repository()), "ref": {"branch": settings.branch}, "interval": "1m"});
         json_patch::merge(&mut spec, &only_own_paths(emitter));
         if let Some(secret) = &emitter.flux().secret {
             spec["secretRef"] = json!({"name": secret});
