@@ -27,8 +27,10 @@ pub struct Versions {
     /// A component that has only manifests has no chart.
     pub components: BTreeMap<ComponentName, Option<ChartVersion>>,
     /// The tags of each component's images, by the image's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<ComponentName, BTreeMap<String, String>>,
     /// The versions that the Clusters set for themselves, by component.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub overrides: BTreeMap<ComponentName, BTreeSet<String>>,
 }
 

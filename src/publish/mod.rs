@@ -6,7 +6,7 @@ mod checked_out;
 pub mod one_cluster;
 mod publisher;
 mod request;
-mod safeguards;
+pub mod safeguards;
 mod unpushed;
 
 use crate::base::diagnostic::{Report, Result};

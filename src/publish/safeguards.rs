@@ -65,7 +65,7 @@ pub fn refuse_uncommitted_sources(git: &Git, sources: &[(PathBuf, SourcePath)]) 
     if found.is_empty() {
         return Ok(());
     }
-    Diagnostic::error(format!("the push would deploy uncommitted sources\n{}", first_few(&found)))
+    Diagnostic::error(format!("this would deploy uncommitted sources\n{}", first_few(&found)))
         .hint("commit these files first, or run `git stash --include-untracked`")
         .into()
 }

@@ -25,9 +25,9 @@ fn fleet() -> Project {
 fn alike_clusters_share_a_column() {
     let project = fleet();
     let table =
-        "COMPONENT  b+1     a\ndb         v0.9.0  -\nplain      -       yes\nweb        1.2.3   1.10.0\n\nb+1: b, c\n";
+        "COMPONENT  b+1     a\ndb         v0.9.0  -\nplain      -       yes\nweb        1.2.3   1.10.0*\n\nb+1: b, c\n";
     assert_eq!(project.aicr("versions").ok().stdout, table);
-    let group = json!({"clusters": ["a"], "components": {"plain": null, "web": {"chart": "web", "version": "1.10.0"}}});
+    let group = json!({"clusters": ["a"], "components": {"plain": null, "web": {"chart": "web", "version": "1.10.0"}}, "overrides": {"web": ["1.10.0"]}});
     assert_eq!(project.aicr("versions a --format json").ok().json(), json!({"groups": [group]}));
     project.aicr("versions d").refused("unknown cluster");
 }

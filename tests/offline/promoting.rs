@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::git::{clone_of, script, with_origin};
 use crate::support::{Project, deployment};
 
 const CLUSTERS: [(&str, &str, &str); 4] = [
@@ -97,7 +98,7 @@ fn a_version_is_followed_into_variables_and_values_files() {
         &of_ring("staging", "components: {web: {valuesFiles: [../values/staging.yaml]}}"),
     );
     project.aicr(&format!("{PROMOTE} --commit --dry-run")).exits(2);
-    project.aicr(&format!("{PROMOTE} --commit")).refused("uncommitted changes to values/staging.yaml");
+    project.aicr(&format!("{PROMOTE} --commit")).refused("uncommitted sources");
     project.aicr(PROMOTE).ok();
     assert_eq!(project.read("values/staging.yaml"), "image:\n  tag: v3 # pinned\n");
 }
@@ -138,4 +139,32 @@ fn an_overlay_for_two_rings_is_left_alone() {
     let project = rings(&(overlay("ring: canary", "image: {tag: v3}") + shared));
     project.aicr(&format!("{PROMOTE} --commit")).refused("applies to other rings too");
     assert_eq!(project.git("status --short"), "");
+}
+
+#[test]
+fn a_tag_never_gets_another_images_name_or_digest() {
+    for (template, canary, staging) in [
+        ("{{values.name}}:{{values.image.tag}}", "name: fork", "name: web"),
+        ("web:{{values.image.tag}}{{values.pin}}", "pin: ''", "pin: '@sha256:ab'"),
+    ] {
+        let project = rings(
+            &(overlay("ring: canary", &format!("image: {{tag: v3}}, {canary}"))
+                + &overlay("ring: [staging, live]", staging)),
+        );
+        project.replace("recipes/web.yaml", "web:{{values.image.tag}}", template);
+        project.commit_all();
+        project.aicr(&format!("{PROMOTE} --commit")).refused("and the first ring runs");
+        assert_eq!(project.git("status --short"), "");
+    }
+}
+
+#[test]
+fn a_rejected_push_is_finished_by_running_the_command_again() {
+    let project = rings(&overlay("ring: canary", "image: {tag: v3}"));
+    let origin = with_origin(&project);
+    script(&project, "../origin.git/hooks/pre-receive", "exit 1");
+    project.aicr(&format!("{PROMOTE} --push")).exits(1);
+    project.remove("../origin.git/hooks/pre-receive");
+    project.aicr(&format!("{PROMOTE} --push")).ok();
+    assert_eq!(running(&clone_of(&origin, ""))[1], "v3 x1");
 }

@@ -127,3 +127,26 @@ fn output_on_its_own_branch_follows_a_rollback_of_the_sources() {
     runner.aicr(publish).ok().says("committed and pushed");
     assert!(runner.git("grep storageClassName origin/deploy -- '*/persistentvolumeclaim*'").contains("slow"));
 }
+
+#[test]
+fn only_sources_are_restored_and_a_merged_rollback_is_not_undone() {
+    let project = rings("");
+    release(&project, || {
+        project.replace("recipes/main.yaml", "tag: v1", "tag: v2");
+        project.write("tools/build.yaml", "steps: []\n");
+    });
+    project.git("switch --quiet --create fix");
+    project.append("recipes/live-1.yaml", "description: mine\n");
+    project.aicr("rollback --commit").refused("uncommitted sources");
+    project.git("stash --quiet");
+    project.aicr("rollback --commit").ok();
+    assert!(project.exists("tools/build.yaml"));
+    project.git("switch --quiet main");
+    project.git("merge --quiet --no-ff --no-edit fix");
+    project.aicr("rollback").refused("is itself a rollback");
+
+    project.append("recipes/live-1.yaml", "componets: {}\n");
+    project.commit_all();
+    project.aicr("rollback --commit").ok();
+    project.aicr("compile --check").ok();
+}

@@ -19,8 +19,6 @@ use crate::store::LOCK_FILE;
 pub struct Draft<'a> {
     root: &'a Path,
     pub git: Git,
-    /// Whether the edits will be committed. The user's own edits to the same files must then not go with them.
-    is_for_commit: bool,
     /// The files that had uncommitted changes at the start. All paths here are relative to the repository root.
     uncommitted: Vec<String>,
     reverted: Vec<String>,
@@ -30,19 +28,11 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(root: &'a Path, git: Option<Git>, is_for_commit: bool) -> Result<Self> {
+    pub fn new(root: &'a Path, git: Option<Git>) -> Result<Self> {
         let git = git.ok_or(crate::host::git::error::GitError::NoRepository)?;
         let changed = git.uncommitted()?.into_iter().filter(|each| each.state != FileState::Ignored);
         let uncommitted = changed.map(|each| each.path).collect();
-        Ok(Self {
-            root,
-            git,
-            is_for_commit,
-            uncommitted,
-            reverted: Vec::new(),
-            originals: BTreeMap::new(),
-            is_kept: false,
-        })
+        Ok(Self { root, git, uncommitted, reverted: Vec::new(), originals: BTreeMap::new(), is_kept: false })
     }
 
     fn in_repository(&self, file: &str) -> String {
@@ -78,7 +68,7 @@ impl<'a> Draft<'a> {
                 .hint("roll the later commit back first, or edit the files by hand")
                 .into();
         }
-        self.reverted = paths;
+        self.reverted.extend(paths);
         Ok(())
     }
 
@@ -91,9 +81,6 @@ impl<'a> Draft<'a> {
         let (original, in_repository, path) = (self.read(file)?, self.in_repository(file), self.root.join(file));
         if original.as_deref() == Some(text) {
             return Ok(());
-        }
-        if self.is_for_commit && file != LOCK_FILE {
-            self.refuse_uncommitted(std::slice::from_ref(&in_repository))?;
         }
         self.originals.entry(in_repository).or_insert(original);
         create_parent(&path).and_then(|()| fs::write(&path, text)).context(|| format!("cannot write {file}"))

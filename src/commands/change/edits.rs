@@ -113,7 +113,7 @@ fn refuse_overlay_of_several_rings(
         if overlay.is_some_and(|each| each.conditions.len() == conditions.len()) {
             let error =
                 Diagnostic::error(format!("the overlay that sets {} applies to other rings too", name_of(&own.keys)));
-            let hint = format!("move the value to a recipe, or give `{}: {}` an overlay of its own", to.key, to.value);
+            let hint = format!("split the overlay, so that one overlay matches only `{}: {}`", to.key, to.value);
             return error.at(&own.span).hint(hint).into();
         }
     }

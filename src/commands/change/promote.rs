@@ -51,7 +51,7 @@ pub fn promote<'a>(
     promotion: &Promotion,
     report: &mut Report,
 ) -> Result<(PromotionPlan, Reviewed<'a>)> {
-    let mut draft = request.start()?;
+    let (mut draft, _) = request.start(report)?;
     let host = request.workspace.host(request.options.chart_dir.as_deref());
     let project = request.workspace.load_with(&host, &mut Report::default())?;
     let before = survey(&host, &project, request.options, &mut Report::default())?;
@@ -79,7 +79,8 @@ pub fn promote<'a>(
     apply(request, &mut draft, &project, to, &settings, &wanted)?;
 
     let after = request.survey()?;
-    refuse_changes_outside(to, &before, &after)?;
+    refuse_changes_outside(to, &is_chosen, &before, &after)?;
+    refuse_untested_images(from, &wanted, &after)?;
     let plan = outcome(&wanted, &settings_of(&request.load()?, &after), report);
     warn_of_other_differences(&rings, &after, &plan, &is_chosen, report);
     let mut message = format!("Promote {}={} to {}={}\n\n", from.key, from.value, to.key, to.value);
@@ -117,21 +118,59 @@ fn warn_of_first_rings_overrides(from: &Ring, settings: &Settings, wanted: &[Wan
     }
 }
 
-fn refuse_changes_outside(to: &Ring, before: &Survey, after: &Survey) -> Result<()> {
-    let is_changed = |name: &&ClusterName| {
-        !to.has(&before[*name].stack.cluster)
-            && after.get(*name).is_none_or(|each| each.rendered.digests != before[*name].rendered.digests)
-    };
-    let changed = Vec::from_iter(before.keys().filter(is_changed));
-    if changed.is_empty() {
-        return Ok(());
+fn refuse_changes_outside(
+    to: &Ring,
+    is_chosen: &dyn Fn(&ComponentName) -> bool,
+    before: &Survey,
+    after: &Survey,
+) -> Result<()> {
+    for (name, old) in before {
+        for (component, digest) in
+            old.rendered.digests.iter().filter_map(|(part, digest)| Some((part.as_ref()?, digest)))
+        {
+            let is_meant = to.has(&old.stack.cluster) && is_chosen(component);
+            if !is_meant && after[name].rendered.digests.get(&Some(component.clone())) != Some(digest) {
+                let error = Diagnostic::error(format!("the promotion would also change `{component}` on {name}"));
+                return error.hint("they share a variable or a YAML anchor; separate the two, or promote both").into();
+            }
+        }
     }
-    Diagnostic::error(format!("the promotion would also change {}", cluster_list(&changed)))
-        .hint(format!(
-            "give `{}: {}` an overlay with its own versions, without YAML anchors or variables that other rings use",
-            to.key, to.value
-        ))
-        .into()
+    Ok(())
+}
+
+/// A promoted tag must not end up beside another image's name or digest.
+fn refuse_untested_images(from: &Ring, wanted: &[Wanted], after: &Survey) -> Result<()> {
+    let identity = |name: &str, tag: &str| {
+        (name.rsplit('/').next().map(str::to_owned), tag.split_once('@').map(|(_, digest)| digest.to_owned()))
+    };
+    let is_changed = |each: &&Wanted| each.own.is_none_or(|own| own.value != each.value && !own.is_override);
+    for each in wanted
+        .iter()
+        .filter(is_changed)
+        .filter(|each| each.keys.last().is_some_and(|key| key.to_lowercase().ends_with("tag")))
+    {
+        let with_value = |cluster: &Surveyed| {
+            let all = cluster
+                .images_of(each.component)
+                .flat_map(|(name, image)| image.tags.iter().map(move |tag| (name, tag)));
+            Vec::from_iter(
+                all.filter(|(_, tag)| tag.split('@').next() == Some(&each.value))
+                    .map(|(name, tag)| (identity(name, tag), format!("{name}:{tag}"))),
+            )
+        };
+        let (tested, own) = (
+            BTreeMap::from_iter(from.clusters.iter().flat_map(|cluster| with_value(cluster))),
+            with_value(&after[each.cluster]),
+        );
+        if let Some((_, image)) = own.first().filter(|_| own.iter().all(|(id, _)| !tested.contains_key(id))) {
+            let message =
+                format!("{} would get {image}, and the first ring runs {}", each.cluster, join(tested.values()));
+            return Diagnostic::error(message)
+                .hint("set the image's name, tag and digest in both rings alike, and try again")
+                .into();
+        }
+    }
+    Ok(())
 }
 
 /// Compares what was wanted with the edited sources, and warns of each cluster that keeps another version.

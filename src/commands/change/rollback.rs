@@ -1,6 +1,6 @@
 //! `rollback`: undoes a commit's change to the sources. The output is compiled again, and never reverted.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use git2::Oid;
 use serde::Serialize;
@@ -11,8 +11,8 @@ use super::sequence::{Reviewed, SourceChange};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::paths::join_path;
 use crate::base::words::{cluster_list, printable};
-use crate::commands::survey::{Survey, survey};
-use crate::compile::load::project::Project;
+use crate::commands::survey::Survey;
+use crate::compile::load::files::is_yaml;
 use crate::host::git::repository::{Git, snapshot};
 use crate::host::vendored::VENDOR_FOLDER;
 use crate::language::ClusterName;
@@ -37,8 +37,8 @@ pub fn rollback<'a>(
     (clusters, criteria): (&[String], &[(String, String)]),
     report: &mut Report,
 ) -> Result<(RolledBack, Reviewed<'a>)> {
-    let mut draft = request.start()?;
-    let sources = Sources::of(request, &draft.git)?;
+    let (mut draft, read) = request.start(report)?;
+    let sources = Sources::of(request, &draft.git, read);
     let commit = revision.map_or_else(|| sources.last_change(&draft.git), |revision| draft.git.resolve(revision))?;
     let (parent, paths) = sources.changed_by(&draft.git, commit)?;
     let subject = printable(draft.git.message(commit).unwrap_or_default().lines().next().unwrap_or_default());
@@ -57,15 +57,17 @@ pub fn rollback<'a>(
     let before = is_partial.then(|| request.survey()).transpose()?;
     restore_pins(request, &mut draft, parent)?;
     draft.revert([parent, commit], paths)?;
+    restore_vendored(&mut draft, parent)?;
     let mut scope = String::new();
     if let Some(before) = before {
         let chosen = choose(&before, clusters, criteria)?;
         scope = format!(" on {}", cluster_list(&chosen));
-        result.overridden = limit_to(request, &mut draft, &chosen, &before)?;
+        result.overridden = limit_to(request, &mut draft, parent, &chosen, &before)?;
     }
     let message = format!("Roll back \"{}\"{scope}\n\n{ROLLBACK_TRAILER}{commit}\n", result.subject);
     let reviewed = request.review(draft, message, report)?;
-    if reviewed.diff.reviews.iter().all(|review| review.clusters.is_empty()) && (revision.is_none() || is_partial) {
+    let has_no_effect = sources.read.is_some() && reviewed.diff.reviews.iter().all(|review| review.clusters.is_empty());
+    if has_no_effect && (revision.is_none() || is_partial) {
         let error = Diagnostic::error(format!("undoing {named} would change nothing{scope}"));
         return error.hint("name the commit to undo, as in `aicr rollback COMMIT`").into();
     }
@@ -74,38 +76,33 @@ pub fn rollback<'a>(
 
 /// Tells the sources from the other files of the repository. Paths are relative to its root.
 struct Sources {
-    generated: [String; 2],
-    /// The files and folders outside the project's folder that the project reads.
-    outside: Vec<std::path::PathBuf>,
+    generated: [String; 3],
+    /// The files and folders that the project reads, or `None` if the project is too broken to tell.
+    read: Option<Vec<PathBuf>>,
 }
 
 impl Sources {
-    fn of(request: &SourceChange, git: &Git) -> Result<Self> {
-        let host = request.workspace.host(request.options.chart_dir.as_deref());
-        // The change to undo may have broken the project.
-        let project: Option<Project> = request.workspace.load_with(&host, &mut Report::default()).ok();
+    fn of(request: &SourceChange, git: &Git, read: Option<Vec<PathBuf>>) -> Self {
         let out = request.workspace.load_settings(&mut Report::default()).map_or("out".into(), |settings| settings.out);
-        if let Some(project) = project.filter(|_| !git.prefix.is_empty()) {
-            drop(survey(&host, &project, request.options, &mut Report::default()));
-        }
         let top = git.top().canonicalize().unwrap_or_default();
-        let read =
-            host.sources_read().into_iter().filter_map(|(path, _)| Some(path.strip_prefix(&top).ok()?.to_owned()));
-        Ok(Self {
-            generated: [&out, LOCK_FILE].map(|path| join_path(&git.prefix, path)),
-            outside: read.filter(|path| !path.starts_with(&git.prefix)).collect(),
-        })
+        let in_repository = |path: &PathBuf| Some(path.strip_prefix(&top).ok()?.to_owned());
+        Self {
+            generated: [&out, LOCK_FILE, VENDOR_FOLDER].map(|path| join_path(&git.prefix, path)),
+            read: read.map(|all| all.iter().filter_map(in_repository).collect()),
+        }
     }
 
-    fn has(&self, git: &Git, path: &Path) -> bool {
-        let Ok(inner) = path.strip_prefix(&git.prefix) else {
-            return self.outside.iter().any(|read| path.starts_with(read));
-        };
-        let is_documentation =
-            inner.extension().is_some_and(|extension| extension == "md") && inner.iter().count() == 1;
-        let is_of_tools =
-            inner.iter().next().is_some_and(|first| first.to_string_lossy().starts_with('.') || first == "docs");
-        !is_documentation && !is_of_tools && !self.generated.iter().any(|each| path.starts_with(each))
+    fn is_in_project(&self, git: &Git, path: &str) -> bool {
+        let is_visible = |inner: &Path| !inner.to_string_lossy().starts_with('.');
+        Path::new(path).strip_prefix(&git.prefix).is_ok_and(is_visible)
+            && !self.generated.iter().any(|each| Path::new(path).starts_with(each))
+    }
+
+    fn has(&self, git: &Git, path: &str) -> bool {
+        match &self.read {
+            Some(read) => !path.ends_with("README.md") && read.iter().any(|each| Path::new(path).starts_with(each)),
+            None => self.is_in_project(git, path) && is_yaml(path),
+        }
     }
 
     /// Returns a commit's first parent, and the sources that differ between the two.
@@ -115,22 +112,27 @@ impl Sources {
             return if git.is_shallow() { error.hint("run `git fetch --unshallow`") } else { error }.into();
         };
         let changed = git.paths_between(&parent.to_string(), &commit.to_string())?;
-        Ok((parent, changed.into_iter().filter(|path| self.has(git, Path::new(path))).collect()))
+        let (mut sources, others): (Vec<_>, Vec<_>) = changed.into_iter().partition(|path| self.has(git, path));
+        if !sources.is_empty() {
+            // The earlier sources may read a file that the commit deleted.
+            sources.extend(
+                others
+                    .into_iter()
+                    .filter(|path| self.is_in_project(git, path) && git.content_at(commit, path).is_none()),
+            );
+        }
+        Ok((parent, sources))
     }
 
     fn last_change(&self, git: &Git) -> Result<Oid> {
-        let vendored = join_path(&git.prefix, VENDOR_FOLDER);
         for commit in git.head().into_iter().flat_map(|head| git.history(head)) {
-            if self.changed_by(git, commit)?.1.iter().all(|path| path.starts_with(&vendored)) {
+            let (parent, sources) = self.changed_by(git, commit)?;
+            if sources.is_empty() {
                 continue;
             }
-            // Running the command twice in an outage must not bring the bad change back.
-            if git
-                .message(commit)
-                .unwrap_or_default()
-                .lines()
-                .any(|line| line.trim_start().starts_with(ROLLBACK_TRAILER))
-            {
+            // Running the command twice in an outage must not bring the bad change back. A merge counts with its commits.
+            let mut messages = git.commits_after(parent, commit)?.filter_map(|each| git.message(each));
+            if messages.any(|message| message.lines().any(|line| line.trim_start().starts_with(ROLLBACK_TRAILER))) {
                 let error =
                     Diagnostic::error(format!("the last change, {:.12}, is itself a rollback", commit.to_string()));
                 return error
@@ -157,6 +159,15 @@ fn restore_pins(request: &SourceChange, draft: &mut Draft, parent: Oid) -> Resul
     draft.write(LOCK_FILE, &lock.text())
 }
 
+/// Brings back the vendored files that have been deleted since, so that the old sources compile without a network.
+fn restore_vendored(draft: &mut Draft, parent: Oid) -> Result<()> {
+    let (git, folder) = (&draft.git, join_path(&draft.git.prefix, VENDOR_FOLDER));
+    let Some(head) = git.head().filter(|head| git.content_at(*head, &folder).is_some()) else { return Ok(()) };
+    let mut deleted = Vec::from_iter(git.paths_between(&parent.to_string(), &head.to_string())?);
+    deleted.retain(|path| path.starts_with(&folder) && git.content_at(head, path).is_none());
+    if deleted.is_empty() { Ok(()) } else { draft.revert([parent, head], deleted) }
+}
+
 fn choose(all: &Survey, names: &[String], criteria: &[(String, String)]) -> Result<Vec<ClusterName>> {
     if let Some(name) = names.iter().find(|name| !all.contains_key(name.as_str())) {
         return Diagnostic::unknown("cluster", name, all.keys()).into();
@@ -176,6 +187,7 @@ fn choose(all: &Survey, names: &[String], criteria: &[(String, String)]) -> Resu
 fn limit_to(
     request: &SourceChange,
     draft: &mut Draft,
+    parent: Oid,
     chosen: &[ClusterName],
     before: &Survey,
 ) -> Result<Vec<ClusterName>> {
@@ -188,6 +200,7 @@ fn limit_to(
     }
     let overridden = Vec::from_iter(chosen.iter().filter(changes).cloned());
     draft.undo(true)?;
+    restore_vendored(draft, parent)?;
     restore_by_overrides(request, draft, &overridden, &reverted)?;
     Ok(overridden)
 }

@@ -1,17 +1,20 @@
 //! The steps of every change to the sources: edit, review, and then store the change or undo it.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use super::draft::Draft;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::commands::diff::{Diff, diff};
-use crate::commands::survey::{Survey, survey};
+use crate::commands::survey::{Survey, survey, unrendered};
 use crate::compile::BuildOptions;
 use crate::compile::load::project::Project;
 use crate::host::git::remote::Remote;
 use crate::host::git::repository::Git;
 use crate::host::workspace::Workspace;
 use crate::publish::baseline::BaselineFinder;
+use crate::publish::safeguards::refuse_uncommitted_sources;
 use crate::publish::{self, Compilation, PublishAction, Publishing};
 use crate::review::report::commit::accept_trailers;
 use crate::review::report::refusal::refuse_open_hazards;
@@ -50,7 +53,8 @@ impl<'a> SourceChange<'a> {
     }
 
     /// Before a push, takes in what others have pushed, so that the change is made to what the clusters have.
-    pub(super) fn start(&self) -> Result<Draft<'a>> {
+    /// Returns the draft, and the paths that the project reads. Those are `None` if the project has errors.
+    pub(super) fn start(&self, report: &mut Report) -> Result<(Draft<'a>, Option<Vec<PathBuf>>)> {
         let git = Git::discover(&self.workspace.root)?;
         let checked = Git::require(git.as_ref())?;
         checked.require_no_operation()?;
@@ -58,8 +62,23 @@ impl<'a> SourceChange<'a> {
             let branch = self.source_branch(checked)?;
             let remote = Remote { git: checked, name: self.publishing.remote, branch: &branch };
             remote.catch_up(remote.fetch()?)?;
+        } else if let Some(branch) = checked.current_branch()
+            && checked.head().zip(checked.fetched_tip(&branch)).is_some_and(|(head, tip)| !checked.contains(head, tip))
+        {
+            let warning = Diagnostic::warning(format!("the remote's {branch} has commits that this branch lacks"));
+            report.push(warning.hint("run `git pull` first; `--push` would start from those commits"));
         }
-        Draft::new(&self.workspace.root, git, self.commits())
+        let (host, ignored) = (self.workspace.host(None), &mut Report::default());
+        let resolved = self
+            .workspace
+            .load_with(&host, ignored)
+            .and_then(|project| unrendered(&host, &project, self.options, ignored));
+        let sources = host.sources_read();
+        if self.commits() {
+            refuse_uncommitted_sources(checked, &sources)?;
+        }
+        let paths = resolved.ok().map(|_| sources.into_iter().map(|(path, _)| path).collect());
+        Ok((Draft::new(&self.workspace.root, git)?, paths))
     }
 
     fn source_branch(&self, git: &Git) -> Result<String> {
@@ -104,10 +123,12 @@ impl Reviewed<'_> {
         }
         errors.checkpoint()?;
         let mut stored = Stored::default();
-        if publishing.action == PublishAction::Check || draft.files().is_empty() {
+        // With nothing to edit, an earlier run may still have left its commit unpushed.
+        let has_edits = !draft.files().is_empty();
+        if publishing.action == PublishAction::Check || !(has_edits || request.commits()) {
             return Ok(stored);
         }
-        if request.commits() {
+        if request.commits() && has_edits {
             let hazards = Vec::from_iter(diff.reviews.iter().flat_map(|review| &review.hazards));
             let used =
                 options.accepted.iter().filter(|name| hazards.iter().any(|each| each.change.name.as_str() == *name));
