@@ -1,5 +1,5 @@
 //! Measures whole processes against `helmfile template`, on the same charts and values, in one run.
-//! `cargo bench` runs it all, and `cargo bench -- PART` only some parts: `one`, `small`, `alike` or `differing`.
+//! `cargo bench` runs it all, and `cargo bench -- PART` only some parts: `one`, `small`, `wide`, `alike` or `differing`.
 //! It needs helm, helmfile, git, GNU time and xargs, and the third-party test data.
 
 mod measure;
@@ -26,6 +26,9 @@ fn main() {
     }
     if is_chosen("small") {
         small_stack();
+    }
+    if is_chosen("wide") {
+        wide_fleet();
     }
     if is_chosen("alike") {
         alike_fleet(&helmfile);
@@ -56,7 +59,7 @@ fn cold_warm_and_unchanged(title: &str, project: &Project, peer: &Yardstick, [co
 }
 
 fn one_cluster(project: &Project, helmfile: &Yardstick) {
-    cold_warm_and_unchanged("One cluster", project, helmfile, [0.7, 1.0 / 40.0, 1.0 / 60.0]);
+    cold_warm_and_unchanged("One cluster", project, helmfile, [0.65, 1.0 / 40.0, 1.0 / 60.0]);
     helmfile.row("The same with `--check`", aicr(project, RUNS, "compile --check", |_| ()), 1.0 / 20.0);
     let changed = aicr(project, RUNS, "compile", |run| change_a_shared_value(project, run));
     helmfile.row("One GPU Operator value changed", changed, 1.0 / 3.0);
@@ -69,12 +72,38 @@ fn small_stack() {
     let project = projects::small_stack();
     let found = projects::helmfile(&project, "recipes/main.yaml", 5, RUNS);
     let helmfile = Yardstick::new("`helmfile template`, five charts", "S", found);
-    cold_warm_and_unchanged("The small stack", &project, &helmfile, [1.0, 0.05, 0.025]);
+    cold_warm_and_unchanged("The small stack", &project, &helmfile, [0.5, 0.05, 0.025]);
 }
 
 fn commit_and_pack(project: &Project) {
     project.commit_all();
     project.git("repack -adq");
+}
+
+fn wide_fleet() {
+    let project = projects::wide_fleet(100);
+    let floor =
+        Yardstick::new("`helm template` for 100, in CPU", "F", projects::helm_alone_on_wide(&project, 100).in_cpu());
+    let cold = aicr(&project, FLEET_RUNS, "compile", |_| delete(&project, &["cache", "out"]));
+    floor.row("**100 clusters with eight wide charts**, empty cache, in CPU", cold.in_cpu(), 0.35);
+    commit_and_pack(&project);
+    project.compile();
+    let unchanged = Yardstick::new("Nothing changed", "N", aicr(&project, RUNS, "compile", |_| ()));
+    let commented = aicr(&project, RUNS, "compile", |_| project.append("recipes/main.yaml", "# A comment\n"));
+    unchanged.row("A comment added to a shared file", commented, 1.5);
+
+    project.append("recipes/fleet/site-50.yaml", "components: {own-traefik: {values: {deployment: {replicas: 2}}}}\n");
+    project.compile();
+    let pull_request = |flags: &str| {
+        let diff = aicr(&project, FLEET_RUNS, &format!("diff --base HEAD{flags}"), |_| delete(&project, &["cache"]));
+        diff.then(aicr(&project, 1, &format!("compile --check --base HEAD{flags}"), |_| ()))
+    };
+    let one = Yardstick::new(
+        "One cluster edited, empty cache, `diff` and `--check` with `--cluster`",
+        "C",
+        pull_request(" --cluster site-50"),
+    );
+    one.row("The same without `--cluster`", pull_request(""), 1.5);
 }
 
 fn alike_fleet(helmfile: &Yardstick) {
@@ -103,7 +132,7 @@ fn differing_fleet(helmfile: &Yardstick) {
 
     let floor = Yardstick::new("`helm template` for 1,000", "F", projects::helm_alone(&thousand, 1000));
     let cold = aicr(&thousand, 1, "compile", |_| ());
-    floor.row("**1,000 clusters that all differ**, empty cache", cold, 1.5);
+    floor.row("**1,000 clusters that all differ**, empty cache", cold, 0.3);
     figure("Its peak memory", cold.mebibytes, 512.0, "MiB");
     figure("Its cache", megabytes(&thousand, "cache"), 500.0, "MB");
     figure("From 100 to 1,000, time", cold.seconds / small_cold.seconds, 11.0, "times");

@@ -10,6 +10,20 @@ use crate::support::{Project, Run};
 pub struct Measure {
     pub seconds: f64,
     pub mebibytes: f64,
+    /// Of the process and its children, on average.
+    pub cpu_seconds: f64,
+}
+
+impl Measure {
+    pub fn in_cpu(self) -> Self {
+        Self { seconds: self.cpu_seconds, ..self }
+    }
+
+    /// The cost of running one command and then another.
+    pub fn then(self, next: Self) -> Self {
+        let (seconds, cpu_seconds) = (self.seconds + next.seconds, self.cpu_seconds + next.cpu_seconds);
+        Self { seconds, cpu_seconds, mebibytes: self.mebibytes.max(next.mebibytes) }
+    }
 }
 
 pub fn measure(
@@ -20,22 +34,23 @@ pub fn measure(
     mut before: impl FnMut(usize),
 ) -> Measure {
     let peak = project.home.path().join("peak");
-    let (mut times, mut mebibytes) = (Vec::new(), 0.0);
+    let (mut times, mut mebibytes, mut cpu_seconds) = (Vec::new(), 0.0, 0.0);
     for run in 0..runs {
         before(run);
         // What an earlier step has written must not be flushed at this run's cost.
         project.run("sync", "");
         let mut command = project.command("time");
-        command.args(["-f", "%M", "-o"]).arg(&peak).arg(program).args(arguments.split(' ')).stdout(Stdio::null());
+        command.args(["-f", "%M %U %S", "-o"]).arg(&peak).arg(program).args(arguments.split(' ')).stdout(Stdio::null());
         let started = Instant::now();
         Run::of(&mut command).ok();
         times.push(started.elapsed().as_secs_f64());
-        let kibibytes: f64 =
-            std::fs::read_to_string(&peak).expect("GNU time's report").trim().parse().expect("a number");
-        mebibytes = f64::max(mebibytes, kibibytes / 1024.0);
+        let report = std::fs::read_to_string(&peak).expect("GNU time's report");
+        let numbers = Vec::from_iter(report.split_whitespace().map(|word| word.parse::<f64>().expect("a number")));
+        mebibytes = f64::max(mebibytes, numbers[0] / 1024.0);
+        cpu_seconds += (numbers[1] + numbers[2]) / runs as f64;
     }
     times.sort_by(f64::total_cmp);
-    Measure { seconds: times[runs / 2], mebibytes }
+    Measure { seconds: times[runs / 2], mebibytes, cpu_seconds }
 }
 
 pub fn aicr(project: &Project, runs: usize, arguments: &str, before: impl FnMut(usize)) -> Measure {
@@ -68,7 +83,7 @@ impl Yardstick {
 
     fn ratio(&self, times: f64) -> String {
         let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
-        if times < 0.4 {
+        if times < 0.1 {
             return format!("{} / {}", self.letter, rounded(1.0 / times, 10.0));
         }
         format!("{} {}", rounded(times, 100.0), self.letter)

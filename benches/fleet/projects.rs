@@ -108,8 +108,60 @@ pub fn helm_alone(project: &Project, size: usize) -> Measure {
         }
     }
     assert_eq!(calls.len(), size + 10);
+    run_helm(project, calls)
+}
+
+fn run_helm(project: &Project, calls: BTreeSet<String>) -> Measure {
     project.write("peer/calls", &String::from_iter(calls));
     let cores = std::thread::available_parallelism().expect("a number of cores");
     let helm = format!("helm template --include-crds --kube-version {KUBERNETES} --api-versions {PROVIDED_API}");
     measure(project, 1, "xargs", &format!("--arg-file peer/calls -L 1 -P {cores} {helm}"), |_| ())
+}
+
+/// Eight public charts. Those with a path have the cluster's name in the value at that path.
+const WIDE_CHARTS: [(&str, &str, Option<&str>); 8] = [
+    ("fluent-bit", "0.58.1", Some("config.service")),
+    ("karpenter", "1.14.1", Some("settings.clusterName")),
+    ("aws-cloudwatch-metrics", "0.0.11", Some("clusterName")),
+    ("traefik", "41.3.0", Some("deployment.podLabels.cluster")),
+    ("argo-rollouts", "2.41.0", None),
+    ("kube-state-metrics", "8.4.0", None),
+    ("nvidia-device-plugin", "0.20.0", None),
+    ("prometheus-blackbox-exporter", "11.17.2", None),
+];
+
+fn wide_values(path: Option<&str>, cluster: &str) -> Value {
+    path.map_or(json!({}), |path| path.rsplit('.').fold(json!(cluster), |inner, key| json!({key: inner})))
+}
+
+pub fn wide_fleet(size: usize) -> Project {
+    let mut components = json!({});
+    for (name, version, path) in WIDE_CHARTS {
+        let chart = json!({"repository": "https://charts.example.com", "name": name, "version": version});
+        components[format!("own-{name}")] =
+            json!({"chart": chart, "release": name, "values": wide_values(path, "{{cluster.name}}")});
+    }
+    let mut project =
+        with_own_cache(Project::with(&to_yaml(&json!({"kind": "Recipe", "name": "wide", "components": components}))));
+    project.environment.insert("AICR_CHART_DIR", test_data("wide-charts").to_string_lossy().into());
+    project.append("aicr.yaml", "layout: shared\n");
+    for index in 0..size {
+        let cluster =
+            json!({"kind": "Cluster", "name": format!("site-{index}"), "recipe": "wide", "kubernetes": "1.34"});
+        project.write(&format!("recipes/fleet/site-{index}.yaml"), &to_yaml(&cluster));
+    }
+    project
+}
+
+/// One `helm template` for each distinct chart and values of a [`wide_fleet`], on all cores.
+pub fn helm_alone_on_wide(project: &Project, size: usize) -> Measure {
+    let mut calls = BTreeSet::new();
+    for (name, version, path) in WIDE_CHARTS {
+        let chart = test_data("wide-charts").join(format!("{name}-{version}.tgz"));
+        for index in 0..if path.is_some() { size } else { 1 } {
+            project.write(&format!("peer/{name}-{index}.yaml"), &to_yaml(&wide_values(path, &format!("site-{index}"))));
+            calls.insert(format!("{name} {} --values peer/{name}-{index}.yaml\n", chart.display()));
+        }
+    }
+    run_helm(project, calls)
 }

@@ -21,6 +21,9 @@ pub struct CompileArgs {
     /// Write nothing; exit 1 if the output is stale or was edited by hand
     #[arg(long, conflicts_with_all = ["commit", "push"])]
     check: bool,
+    /// With `--check`, skip each cluster whose sources and output are the same as in this commit
+    #[arg(long, value_name = "REF", requires = "check", conflicts_with = "branch")]
+    base: Option<String>,
     #[command(flatten)]
     publish: PublishArgs,
     /// Drop the guards and emptied stages of past removals; use only after every cluster has finished them
@@ -65,6 +68,7 @@ impl PublishArgs {
         Publishing {
             action,
             branch: self.branch.as_deref(),
+            base: None,
             remote: &self.remote,
             runs_hooks: !self.no_verify,
             on_overwrite: &warn_of_overwriting,
@@ -87,7 +91,7 @@ pub fn compile(args: &CompileArgs, workspace: &Workspace, report: &mut Report) -
     if args.tidy {
         terminal::progress("note: `--tidy` ends any removal that is still waiting; check first with `aicr status`");
     }
-    let publishing = args.publish.publishing(args.check);
+    let publishing = Publishing { base: args.base.as_deref(), ..args.publish.publishing(args.check) };
     let mut status = Status::Success;
     let mut print = |result: &Compilation| status = status.max(print_result(result, &publishing));
     aicr::compile(workspace, &options, &publishing, report, &mut print)?;

@@ -8,8 +8,10 @@ use crate::compile::load::project::Project;
 use crate::compile::{BuildOptions, Compiler};
 use crate::host::git::repository::Git;
 use crate::host::workspace::{Workspace, followed_remote, is_published_elsewhere, published_folder};
+use crate::host::world::Host;
 use crate::language::Target;
 use crate::publish::baseline::BaselineFinder;
+use crate::publish::since_base::ChangesSinceBase;
 use crate::review::findings::Review;
 use crate::review::fleet::compile_and_review;
 use crate::review::report::{markdown, terminal};
@@ -72,19 +74,16 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
             ))
             .into();
     }
-    let settings = &project.settings;
-    let mut compilers = Vec::new();
-    for target in Target::ALL {
-        let compiler = Compiler::new(&host, &project, options, target, &baselines)?;
-        let is_named = settings.target == target && settings.node.get("target").is_some();
-        let is_in_use = is_named || compiler.history.replaced.has_anything_in(&compiler.target_folder())?;
-        if options.target.map_or(is_in_use, |chosen| chosen == target) {
-            compilers.push(compiler);
-        }
+    let compilers = compilers_in_use(&host, &project, options, &baselines)?;
+    let mut changes = Vec::new();
+    for compiler in &compilers {
+        let base = baselines.followed.first().filter(|_| project.clusters.len() > 1);
+        changes.push(
+            base.map(|base| ChangesSinceBase::find(&host, git, base, &compiler.target_folder())).transpose()?.flatten(),
+        );
     }
-    if compilers.is_empty() {
-        compilers.push(Compiler::new(&host, &project, options, settings.target, &baselines)?);
-    }
+    let compilers = compilers.into_iter().zip(&changes).map(|(compiler, changes)| compiler.skipping(changes.as_ref()));
+    let compilers = Vec::from_iter(compilers);
     let mut reviews = Vec::new();
     for compiler in &compilers {
         reviews.push(compile_and_review(compiler, folder, report)?.1);
@@ -93,6 +92,28 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
         report_unused_accepts(&Vec::from_iter(compilers.iter().zip(&reviews)), report);
     }
     Ok(Diff { base, reviews })
+}
+
+fn compilers_in_use<'a>(
+    host: &'a Host,
+    project: &'a Project,
+    options: &'a BuildOptions,
+    baselines: &Baselines,
+) -> Result<Vec<Compiler<'a>>> {
+    let settings = &project.settings;
+    let mut compilers = Vec::new();
+    for target in Target::ALL {
+        let compiler = Compiler::new(host, project, options, target, baselines)?;
+        let is_named = settings.target == target && settings.node.get("target").is_some();
+        let is_in_use = is_named || compiler.history.replaced.has_anything_in(&compiler.target_folder())?;
+        if options.target.map_or(is_in_use, |chosen| chosen == target) {
+            compilers.push(compiler);
+        }
+    }
+    if compilers.is_empty() {
+        compilers.push(Compiler::new(host, project, options, settings.target, baselines)?);
+    }
+    Ok(compilers)
 }
 
 /// Returns the name and the tip of the branch that the clusters follow. Before that branch exists, returns HEAD.

@@ -12,7 +12,7 @@ use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::compile::emit::emitter::Prepared;
 use crate::compile::groups::Group;
-use crate::compile::helm::reference::ReferenceRenders;
+use crate::compile::helm::variants::Families;
 use crate::compile::load::project::Loaded;
 use crate::compile::plan::show;
 use crate::compile::resolve::overrides::Overrides;
@@ -132,7 +132,7 @@ pub fn values(
     if !component.spec.allow_secrets.is_empty() && !component.has_linked_charts() {
         // Only a render shows which values end up in a Secret. Its errors are ignored, because users run
         // `values` to debug a chart that does not render.
-        let unpinned = (&Lock::default(), &ReferenceRenders::default());
+        let unpinned = (&Lock::default(), &Families::default());
         let expanded = expand(&host, &project, project.settings.target, &stack, unpinned, &mut Report::default());
         let objects = expanded.iter().flat_map(|each| &each.objects).filter(|object| object.body.crd.is_none());
         mask.payloads = objects.flat_map(|object| payloads_in(&object.to_value())).collect();

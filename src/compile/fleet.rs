@@ -13,6 +13,7 @@ use super::emit::Emitted;
 use super::emit::emitter::{EmitOptions, Prepared};
 use super::emit::previous::Previous;
 use super::groups::Group;
+use super::helm::variants::Families;
 use super::load::project::{Loaded, Project};
 use super::plan::Plan;
 use super::trace::Trace;
@@ -24,12 +25,13 @@ use crate::base::digest::Digest;
 use crate::base::parallel::in_parallel;
 use crate::base::paths::join_path;
 use crate::base::progress::{Progress, during};
+use crate::base::source::{Location, SourceFile, Span};
 use crate::kubernetes::parse_version;
 use crate::language::{Cluster, ClusterName};
 use crate::store::baseline::OutputFolder;
 use crate::store::history::ClusterHistory;
 use crate::store::left_behind::LEFT_BEHIND_FILE;
-use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, TargetOutput, archive_pin};
+use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, RELEASE, TargetOutput, archive_pin};
 
 /// Larger groups are not cached: so many clusters share one plan that emitting is as fast as reading the cache.
 const LARGEST_CACHED_GROUP: usize = 8;
@@ -75,11 +77,13 @@ impl Compiler<'_> {
         reviewer: &R,
         report: &mut Report,
     ) -> Result<Fleet<R>> {
-        let groups = self.groups(report)?;
-        report_unmet_requirements(&groups, &self.history, report)?;
+        let all_groups = self.groups(report)?;
+        report_unmet_requirements(&all_groups, &self.history, report)?;
+        let (groups, skipped) = self.without_unchanged(all_groups);
         let options = self.emit_options(published_folder)?;
-        let (results, mut lock) =
-            self.for_each_group(&groups, report, |group, report| self.group_output(&options, group, reviewer, report));
+        let (results, mut lock) = self.for_each_group(&groups, report, |group, families, report| {
+            self.group_output(&options, group, families, reviewer, report)
+        });
         let mut by_name = BTreeMap::new();
         for (group, results) in groups.iter().zip(results) {
             by_name.extend(group.clusters.iter().map(|cluster| &cluster.name).zip(results.into_iter().flatten()));
@@ -90,11 +94,20 @@ impl Compiler<'_> {
             all_findings.push((name.clone(), findings));
         }
         refuse_shared_names(self.project, &mut outputs, report);
-        let is_complete = self.options.clusters.is_empty();
-        if !is_complete {
+        let is_complete = self.options.clusters.is_empty() && skipped.clusters.is_empty();
+        if !self.options.clusters.is_empty() {
             lock.keep_pins_of(&self.history.lock()?);
         }
-        let output = TargetOutput { target: self.target, folder: self.target_folder(), outputs, is_complete, lock };
+        lock.keep_pins_of(&skipped.pins);
+        self.has_skipped.store(!skipped.clusters.is_empty(), Ordering::Relaxed);
+        let output = TargetOutput {
+            target: self.target,
+            folder: self.target_folder(),
+            outputs,
+            is_complete,
+            skipped: skipped.clusters,
+            lock,
+        };
         Ok(Fleet { output: report.checkpoint().map(|()| output), findings: all_findings })
     }
 
@@ -105,8 +118,8 @@ impl Compiler<'_> {
         inspect: impl Fn(Prepared) -> T + Sync,
     ) -> Result<Vec<(Group, T)>> {
         let groups = self.groups(report)?;
-        let (results, _) = self.for_each_group(&groups, report, |group, report| {
-            let (prepared, pinned) = self.compile(&group.clusters[0], &group.files_read, &mut |_, _| (), report)?;
+        let (results, _) = self.for_each_group(&groups, report, |group, families, report| {
+            let (prepared, pinned) = self.compile(group, families, &mut |_, _| (), report)?;
             Ok((inspect(prepared), pinned))
         });
         report.checkpoint()?;
@@ -123,9 +136,9 @@ impl Compiler<'_> {
 
     fn emit_one(&self, published_folder: &str, trace: &OnceLock<Trace>, report: &mut Report) -> Result<Emitted> {
         let mut groups = self.groups(report)?;
-        let (mut results, _) = self.for_each_group(&groups[..1], report, |group, report| {
+        let (mut results, _) = self.for_each_group(&groups[..1], report, |group, families, report| {
             let mut observe = |expanded: &[Expanded], plan: &Plan| drop(trace.set(Trace::of(expanded, plan)));
-            self.compile(&group.clusters[0], &group.files_read, &mut observe, report)
+            self.compile(group, families, &mut observe, report)
         });
         let (group, Some(prepared)) = (groups.remove(0), results.remove(0)) else { return Err(std::mem::take(report)) };
         report_unmet_requirements(std::slice::from_ref(&group), &self.history, report)?;
@@ -159,18 +172,19 @@ impl Compiler<'_> {
         &self,
         groups: &[Group],
         report: &mut Report,
-        work: impl Fn(&Group, &mut Report) -> Result<(T, PinnedInputs)> + Sync,
+        work: impl Fn(&Group, &Families, &mut Report) -> Result<(T, PinnedInputs)> + Sync,
     ) -> (Vec<Option<T>>, Lock) {
         let (done, total) = (AtomicUsize::new(0), groups.iter().map(|group| group.clusters.len()).sum());
+        let families = Families::of(groups.iter().flat_map(|group| &group.variants));
         let run = |group: &Group| {
             let mut own_report = Report::default();
-            let result = self.for_clusters(&group.clusters, &mut own_report, |report| work(group, report));
+            let result = self.for_clusters(&group.clusters, &mut own_report, |report| work(group, &families, report));
             let size = group.clusters.len();
             self.world.show(Progress::Clusters { done: done.fetch_add(size, Ordering::Relaxed) + size, total });
             (own_report.keep(result), own_report)
         };
         let results = during(&|progress| self.world.show(progress), "compiling", || {
-            // The first group runs alone, so that its renders are the reference for all other groups.
+            // The first group runs alone, because the other groups would only wait for the renders that they share.
             let mut results = Vec::from_iter(groups.first().map(run));
             results.par_extend(groups.par_iter().skip(1).map(run));
             results
@@ -183,6 +197,7 @@ impl Compiler<'_> {
             values.push(value);
         }
         self.drop_accepted_warnings(groups, report);
+        pins.aicr = Some(RELEASE.into());
         pins.check_against(&self.locked, report);
         (values, pins)
     }
@@ -192,6 +207,7 @@ impl Compiler<'_> {
         &self,
         options: &EmitOptions,
         group: &Group,
+        families: &Families,
         reviewer: &R,
         report: &mut Report,
     ) -> Result<(Vec<WithFindings<Output, R>>, PinnedInputs)> {
@@ -208,6 +224,7 @@ impl Compiler<'_> {
                 .all(|(history, new)| self.differs(history, new).is_ok_and(|differs| !differs))
         };
         if let Some(cached) = key.as_ref().and_then(|key| self.world.compiled_before(key))
+            && cached.warnings.diagnostics().iter().flat_map(|each| &each.spans).all(|span| self.is_current(span))
             && needs_no_review(&cached)
             && cached.pinned.is_current(self.world, &self.locked)
         {
@@ -220,7 +237,7 @@ impl Compiler<'_> {
         }
 
         let mut warnings = Report::default();
-        let compiled = self.compile(&group.clusters[0], &group.files_read, &mut |_, _| (), &mut warnings);
+        let compiled = self.compile(group, families, &mut |_, _| (), &mut warnings);
         let Some((prepared, pinned)) = warnings.keep(compiled) else { return Err(warnings) };
         // `accept` may yet answer an error, so an error must not end the group as it would in `in_parallel`.
         let reported = in_parallel(&members, report, |(cluster, history), _| {
@@ -255,7 +272,7 @@ impl Compiler<'_> {
         let EmitOptions { project, target, path, default_layout, is_tidying, is_outside_git, left_behind: _ } = options;
         let documents = group.clusters.iter().map(|cluster| (&cluster.name, cluster.node.span.source.digest()));
         let common = (
-            &project.common_files,
+            &project.common_documents,
             self.options.overrides.digest(),
             target,
             path,
@@ -264,6 +281,13 @@ impl Compiler<'_> {
             is_outside_git,
         );
         Digest::of_unsorted(&(common, &group.files_read, Vec::from_iter(documents.zip(previous))))
+    }
+
+    /// Whether a cached warning's place is still right. A comment may have moved it.
+    fn is_current(&self, span: &Span) -> bool {
+        let (old, end) = (&span.source, span.range.start + span.text().lines().next().unwrap_or_default().len());
+        let is_same = |new: Arc<SourceFile>| new.text.get(..end) == old.text.get(..end);
+        old.location != Location::Disk || self.world.read_file(&old.name).is_ok_and(is_same)
     }
 
     /// Whether the files that a cluster follows differ from `output`.
@@ -350,12 +374,7 @@ fn digests_once_committed(
 }
 
 fn add_pins(group: &Group, pinned: &PinnedInputs, pins: &mut Lock) {
-    pins.git.extend(group.commits.clone());
-    for (entry, digest) in &group.catalog {
-        if !pins.catalog.contains_key(entry) {
-            pins.catalog.insert(entry.clone(), digest.short().to_owned());
-        }
-    }
+    group.add_pins(pins);
     if let Some(version) = pinned.helm.as_deref().and_then(parse_version) {
         pins.helm = Some(format!("{}.{}", version.major, version.minor));
     }

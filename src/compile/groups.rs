@@ -9,15 +9,18 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::Compiler;
+use super::helm::variants::Variant;
 use super::load::project::Loaded;
 use super::resolve::obstacles::UnmetRequirement;
-use super::stack::Stack;
+use super::stack::{Component, Stack};
 use super::world::recording::RecordingFiles;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
+use crate::base::memo::Memo;
 use crate::base::parallel::in_parallel;
 use crate::base::progress::{Progress, during};
-use crate::language::{Cluster, ComponentName, HazardName};
+use crate::language::{Cluster, ComponentName, Delivery, HazardName};
+use crate::store::Lock;
 
 /// Clusters that get the same objects, with what is known about them before rendering.
 pub struct Group {
@@ -31,11 +34,17 @@ pub struct Group {
     pub catalog: BTreeMap<String, Digest>,
     /// The commit of each other Git repository that is read.
     pub commits: BTreeMap<String, String>,
+    /// The project's files that resolving read.
+    pub paths_read: BTreeSet<String>,
+    /// The values of each rendered chart.
+    pub variants: Vec<Variant>,
 }
 
 impl Group {
     pub fn new(stack: Stack, files_read: Digest) -> Self {
         Self {
+            paths_read: BTreeSet::new(),
+            variants: Vec::new(),
             components: stack.components.keys().cloned().collect(),
             obstacles: stack.components.values().flat_map(|component| &component.obstacles).cloned().collect(),
             clusters: vec![stack.cluster],
@@ -49,6 +58,16 @@ impl Group {
     /// Whether any layer of a cluster in this group accepts a hazard.
     pub fn accepts(&self, cluster: &Cluster, hazard: &HazardName) -> bool {
         self.accepted.contains(hazard) || cluster.accept.contains(hazard)
+    }
+
+    /// Adds the pins of the catalog entries and the Git commits that the group reads.
+    pub fn add_pins(&self, pins: &mut Lock) {
+        pins.git.extend(self.commits.clone());
+        for (entry, digest) in &self.catalog {
+            if !pins.catalog.contains_key(entry) {
+                pins.catalog.insert(entry.clone(), digest.short().to_owned());
+            }
+        }
     }
 
     pub fn obstacle_names(&self) -> impl Iterator<Item = HazardName> {
@@ -120,12 +139,21 @@ impl Compiler<'_> {
             by_key.entry(key).or_default().push(cluster);
         }
         let by_key: Vec<_> = by_key.into_values().collect();
+        let shared_values = Memo::default();
         let resolve = |clusters: &[Arc<Loaded<Cluster>>], report: &mut Report| {
             let files = RecordingFiles::new(self.world, &self.locked);
             let stack = self.for_clusters(clusters, report, |report| {
                 Stack::resolve(&files, self.project, &clusters[0], &self.options.overrides, report)
             })?;
-            Ok((stack.reads_cluster_name(), Group { commits: files.commits(), ..Group::new(stack, files.digest()) }))
+            let mut variants = if self.project.clusters.len() > 1 { variants_of(&stack) } else { Vec::new() };
+            for variant in &mut variants {
+                variant.share(|digest, values| shared_values.get(digest, || values));
+            }
+            let (commits, paths_read) = (files.commits(), files.paths());
+            Ok((
+                stack.reads_cluster_name(),
+                Group { commits, paths_read, variants, ..Group::new(stack, files.digest()) },
+            ))
         };
         let resolved = in_parallel(&by_key, report, |clusters, report| resolve(clusters, report))?;
 
@@ -141,6 +169,15 @@ impl Compiler<'_> {
         })?);
         Ok(groups)
     }
+}
+
+fn variants_of(stack: &Stack) -> Vec<Variant> {
+    let rendered = stack.components.values().filter(|each| each.delivery == Delivery::Rendered);
+    let variant = |each: &Component| {
+        let values = each.spec.values.clone().into();
+        Some(Variant::new(each.chart.as_ref()?, &each.release, &each.namespace, &stack.cluster.kubernetes, &values))
+    };
+    rendered.filter_map(variant).collect()
 }
 
 /// Refuses two clusters that deploy the same component to the same destination. Their syncs would overwrite each other.

@@ -19,28 +19,31 @@ pub mod sources;
 pub mod stack;
 pub mod trace;
 pub mod transform;
+pub mod unchanged;
 mod unmet_requirements;
 pub mod world;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use crate::base::diagnostic::{Diagnostic, Report, Result};
-use crate::base::digest::Digest;
-use crate::language::{Cluster, HazardName, Target};
+use crate::language::{HazardName, Target};
 use crate::store::history::{Baselines, History};
 use crate::store::{Lock, target_folder};
 use check::Checker;
 use emit::emitter::Prepared;
 use emit::left_behind::LeftBehindFinder;
+use groups::Group;
 use hand_edits::HandEditFinder;
-use helm::reference::ReferenceRenders;
-use load::project::{Loaded, Project};
+use helm::variants::Families;
+use load::project::Project;
 use plan::Plan;
 use resolve::overrides::Overrides;
 use stack::Stack;
 use transform::Expanded;
+use unchanged::SinceBase;
 use world::World;
 use world::group_output::PinnedInputs;
 use world::recording::RecordingFiles;
@@ -75,9 +78,12 @@ pub struct Compiler<'a> {
     pub options: &'a BuildOptions,
     pub target: Target,
     pub history: History<'a>,
+    /// If this is set, a cluster that is the same as in a base commit is not compiled.
+    since_base: Option<&'a dyn SinceBase>,
+    /// Whether `since_base` has left a cluster out.
+    pub has_skipped: AtomicBool,
     /// The pins that Helm, the chart archives and the catalog must match.
     locked: Lock,
-    references: ReferenceRenders,
     /// The names under `accept` that have silenced a warning.
     answered: Mutex<BTreeSet<HazardName>>,
     hand_edits: HandEditFinder<'a>,
@@ -101,22 +107,23 @@ impl<'a> Compiler<'a> {
             options,
             target,
             history,
+            since_base: None,
+            has_skipped: AtomicBool::new(false),
             locked,
-            references: ReferenceRenders::default(),
             answered: Mutex::default(),
             hand_edits: HandEditFinder::new(world),
             left_behind: LeftBehindFinder::new(project),
         })
     }
 
-    /// Runs the phases for one cluster, and so for its whole group. [`Prepared::emit`] then gives each cluster of the
-    /// group its files. `files_read` is the hash of the files that the cluster read when its group was formed.
+    /// Runs the phases for a group's first cluster, and so for the whole group. [`Prepared::emit`] then gives each cluster of the
+    /// group its files.
     ///
     /// `observe` sees the objects and their plan. The phases go on after an error wherever they can, so the result may come with errors in `report`.
     fn compile(
         &self,
-        cluster: &Arc<Loaded<Cluster>>,
-        files_read: &Digest,
+        group: &Group,
+        families: &Families,
         observe: &mut dyn FnMut(&[Expanded], &Plan),
         report: &mut Report,
     ) -> Result<(Prepared, PinnedInputs)> {
@@ -124,15 +131,16 @@ impl<'a> Compiler<'a> {
 
         // Resolve: merge the layers, and find each component's sources. Grouping has reported the warnings.
         let files = RecordingFiles::new(world, &self.locked);
-        let stack = Arc::new(Stack::resolve(&files, project, cluster, &options.overrides, &mut Report::default())?);
-        if files.digest() != *files_read {
+        let stack =
+            Arc::new(Stack::resolve(&files, project, &group.clusters[0], &options.overrides, &mut Report::default())?);
+        if files.digest() != group.files_read {
             return Diagnostic::error("files were added or deleted while compiling")
                 .hint("run the command again")
                 .into();
         }
 
         // Transform: run Helm, Kustomize and the templates, and apply patches.
-        let expanded = transform::expand(world, project, target, &stack, (&self.locked, &self.references), report);
+        let expanded = transform::expand(world, project, target, &stack, (&self.locked, families), report);
 
         // Plan: put the objects into stages, and order the stages.
         let is_complete = expanded.len() == stack.components.len();

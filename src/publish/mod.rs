@@ -7,6 +7,7 @@ pub mod one_cluster;
 mod publisher;
 mod request;
 pub mod safeguards;
+pub mod since_base;
 mod unpushed;
 
 use crate::base::diagnostic::{Report, Result};

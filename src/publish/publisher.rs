@@ -5,6 +5,7 @@ use git2::Oid;
 use super::baseline::BaselineFinder;
 use super::request::{ChangedFile, Compilation, PublishAction, Publishing};
 use super::safeguards::refuse_uncommitted_sources;
+use super::since_base::ChangesSinceBase;
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::progress::{Progress, during};
 use crate::compile::load::project::Project;
@@ -74,6 +75,14 @@ impl Publisher<'_> {
     ) -> Result<NewOutput> {
         let mut targets = self.targets(host, project, baselines)?;
         let compiler = Compiler::new(host, project, self.options, targets.remove(0), baselines)?;
+        let mut changes = None;
+        if let Some(base) = self.publishing.base.filter(|_| self.publishing.action == PublishAction::Check) {
+            let git = Git::require(git)?;
+            if let Some(base) = BaselineFinder::new(host, git, project).in_commit(Some(git.resolve(base)?))? {
+                changes = ChangesSinceBase::find(host, git, &base, &compiler.target_folder())?;
+            }
+        }
+        let compiler = compiler.skipping(changes.as_ref());
         let (compiled, review) = compile_and_review(&compiler, published_folder(project, git), report)?;
         refuse_open_hazards(&review)?;
         self.refuse_unreviewed_catalog(&compiler, &compiled, published_folder(project, git), baselines)?;
@@ -182,7 +191,7 @@ pub fn compilation(output: &NewOutput, changes: &FileChanges, commit: Option<Oid
     Compilation {
         target: output.compiled.target,
         folder: output.compiled.folder.clone(),
-        cluster_count: output.compiled.outputs.len(),
+        cluster_count: output.compiled.outputs.len() + output.compiled.skipped.len(),
         changed_files: changes.files().map(|(path, text)| ChangedFile { path, is_deleted: text.is_none() }).collect(),
         hand_edits: changes.hand_edits(),
         new_clusters: new_clusters.map(|change| change.folder.clone()).collect(),

@@ -7,6 +7,8 @@ pub struct Publishing<'a> {
     pub action: PublishAction,
     /// A branch to use in place of the work tree.
     pub branch: Option<&'a str>,
+    /// For a check, a commit whose output is trusted. A cluster that is the same as there is not compiled.
+    pub base: Option<&'a str>,
     /// A remote's name or URL.
     pub remote: &'a str,
     /// Whether Git's commit hooks run.

@@ -70,7 +70,8 @@ pub fn refuse_uncommitted_sources(git: &Git, sources: &[(PathBuf, SourcePath)]) 
         .into()
 }
 
-fn affects(change: &Uncommitted, source: &Path, kind: SourcePath, reads_its_files: &dyn Fn() -> bool) -> bool {
+/// Whether a change to a path may change what is read from a source.
+pub fn affects(change: &Uncommitted, source: &Path, kind: SourcePath, reads_its_files: &dyn Fn() -> bool) -> bool {
     let changed = Path::new(&change.path);
     let inside = changed.strip_prefix(source).ok();
     match (kind, change.state) {

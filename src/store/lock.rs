@@ -11,11 +11,16 @@ use crate::base::yaml;
 
 pub const LOCK_FILE: &str = "aicr.lock";
 const FORMAT: u32 = 1;
+/// The minor version of aicr. Only a new minor version compiles the same sources to other output.
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     format: u32,
+    /// The [`RELEASE`] that compiled the output. It is a record, and any release may compile the project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aicr: Option<String>,
     /// Helm's minor version, if anything is rendered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<String>,
@@ -32,7 +37,14 @@ pub struct Lock {
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { format: FORMAT, helm: None, charts: BTreeMap::new(), git: BTreeMap::new(), catalog: BTreeMap::new() }
+        Self {
+            format: FORMAT,
+            aicr: None,
+            helm: None,
+            charts: BTreeMap::new(),
+            git: BTreeMap::new(),
+            catalog: BTreeMap::new(),
+        }
     }
 }
 

@@ -63,6 +63,8 @@ pub struct TargetOutput {
     pub outputs: IndexMap<ClusterName, Output>,
     /// Whether all of the project's clusters were compiled, so that any other stored output is stale.
     pub is_complete: bool,
+    /// The clusters that were not compiled, because their stored output is known to be current.
+    pub skipped: Vec<ClusterName>,
     pub lock: Lock,
 }
 

@@ -15,7 +15,7 @@ fn review(project: &Project, target: &str, edit: impl FnOnce()) -> Value {
     review
 }
 
-fn changed_clusters(review: &Value) -> BTreeSet<&str> {
+pub fn changed_clusters(review: &Value) -> BTreeSet<&str> {
     let findings = ["versions", "notes", "objects"].into_iter().flat_map(|list| items(&review[list]));
     findings.flat_map(|finding| items(&finding["clusters"])).map(text).collect()
 }

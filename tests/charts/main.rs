@@ -7,6 +7,7 @@ mod folders;
 mod importing;
 mod kubeconfig;
 mod kustomize;
+mod large_fleets;
 mod manual;
 mod misreading;
 mod other_repositories;

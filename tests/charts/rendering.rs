@@ -8,7 +8,7 @@ use crate::support::git::{clone_of, script, with_origin};
 use crate::support::{CONFIG_MAP, Project, Run, crd, deployment};
 
 /// Puts a `helm` in front of the real one that notes each render's release. Returns a reader of those notes.
-fn spy_on_helm(project: &mut Project) -> impl Fn() -> Vec<String> + use<> {
+pub fn spy_on_helm(project: &mut Project) -> impl Fn() -> Vec<String> + use<> {
     let log = project.home.path().join("log");
     before_each_render(project, &format!("echo $2 >> {}", log.display()));
     move || {
@@ -172,7 +172,7 @@ fn one_cluster_that_makes_a_password_up_is_refused_among_a_hundred_stable_ones()
     let renders = spy_on_helm(&mut project);
     project.aicr("compile").refused("`data.a` of ConfigMap/settings").says("recipes/c73.yaml").omits("c72.yaml");
     let count = renders().len();
-    assert!((102..110).contains(&count), "{count} renders, where each stable cluster but the first needs one");
+    assert!(count < 25, "{count} runs of Helm, although the clusters can be batched");
 
     project.replace("recipes/c73.yaml", "generate", "given");
     project.compile();

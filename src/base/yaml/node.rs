@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::tree::Tree;
+use crate::base::digest::Digest;
 use crate::base::source::{SourceFile, Span};
 
 #[derive(Clone, Debug)]
@@ -76,6 +77,11 @@ impl Node {
             return vec![spelling.as_deref()];
         }
         self.items().iter().chain(self.entries().map(|(_, node)| node)).flat_map(Self::spellings).collect()
+    }
+
+    /// Hashes what the node says, including the order of its keys, but not its comments or layout.
+    pub fn digest(&self) -> Digest {
+        Digest::of_unsorted(&(self.to_value(), self.spellings()))
     }
 
     /// Returns a mapping with only these keys, and without any key below them that has no value.

@@ -36,7 +36,8 @@ jobs:
         uses: actions/cache@v4
         with:
           path: ${{ runner.temp }}/aicr
-          key: aicr-${{ env.AICR_GIT_REV }}-${{ hashFiles('**/aicr.lock') }}
+          # A cache is never saved again under the same key, so each commit has its own key.
+          key: aicr-${{ env.AICR_GIT_REV }}-${{ github.sha }}
           restore-keys: aicr-${{ env.AICR_GIT_REV }}-
       - &install
         name: Install aicr and Helm

@@ -22,7 +22,11 @@ pub fn check_stages(stack: &Stack, plan: &Plan, report: &mut Report) {
         staged.chain(at_removal).map(|(name, object)| (name.and_then(|name| stack.components.get(name)), object));
     let admission = admission(stack, plan, &[]);
     review(stack, &admission, objects, report);
-    for linked in stack.components.values().filter(|each| each.has_linked_charts() && !admission.is_empty()) {
+    // A chart's own policy is about that chart's objects.
+    let mut all = stack.policies.iter().chain(plan.objects().map(|(_, planned)| &planned.object));
+    let has_teams_policy =
+        all.any(|each| each.id.is(POLICY) && !matches!(each.origin, Origin::Chart(_) | Origin::Compiler));
+    for linked in stack.components.values().filter(|each| each.has_linked_charts() && has_teams_policy) {
         let message = format!("no policy was evaluated on the chart of `{}`, because it is linked", linked.name);
         let warning = Diagnostic::warning(message).at(linked.place(&["charts"])).hint("set `charts: rendered`");
         report.push(warning.acceptable(&format!("unevaluated/{}", linked.name)));

@@ -1,18 +1,19 @@
 //! The compiler's interface to Helm, and the analysis of a chart's files without running Helm.
 
 pub mod analysis;
+pub mod batch;
 pub mod capabilities;
 pub mod chart;
 pub mod key_order;
 mod lookups;
 pub mod numbers;
 pub mod purity;
-pub mod reference;
 pub mod render;
 pub mod render_modes;
 pub mod renderer;
 pub mod rewrite;
 pub mod template_text;
+pub mod variants;
 
 use std::sync::Arc;
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chart::Chart;
+use super::variants::Batch;
 use crate::base::diagnostic::{Result, Severity};
 use crate::base::digest::Digest;
 use crate::kubernetes::{Crd, Namespace, Object, Origin};
@@ -26,11 +27,14 @@ pub struct RenderRequest {
     /// Asks for a second, independent render, to detect random output.
     pub is_repeat: bool,
     pub mode: RenderMode,
+    /// Other clusters' values, which may be rendered in the same run. They never change this request's output.
+    pub batch: Option<Arc<Batch>>,
 }
 
 impl RenderRequest {
     pub fn digest(&self) -> Digest {
-        let Self { chart, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, mode } = self;
+        let Self { chart, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, mode, batch: _ } =
+            self;
         let name = chart.to_string();
         Digest::of_unsorted(&(name, chart_digest, release, namespace, values, kubernetes, apis, is_repeat, mode))
     }

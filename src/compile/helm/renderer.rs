@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::Helm;
 use super::analysis::ChartAnalysis;
 use super::chart::Chart;
-use super::reference::{ReferenceRender, ReferenceRenders};
 use super::render::{RenderMode, RenderRequest, RenderSummary, Rendered, unless_refused};
 use super::render_modes::modes_of_actions;
+use super::variants::{Families, Variant};
 use crate::base::diagnostic::{Diagnostic, Report, Result};
 use crate::base::digest::Digest;
 use crate::base::parallel::largest_first;
@@ -46,6 +46,7 @@ impl RenderJob {
             apis,
             is_repeat: false,
             mode: RenderMode::Install,
+            batch: None,
         }
     }
 }
@@ -59,8 +60,6 @@ pub struct Render {
     pub repeat: Option<Arc<Rendered>>,
     /// The result in each render mode whose output differs from that of an install.
     pub by_mode: BTreeMap<RenderMode, Arc<Rendered>>,
-    /// Another cluster's render that differs from this render only in the changed values.
-    pub reference: Option<Arc<ReferenceRender>>,
 }
 
 /// Returns the built-in APIs of a Kubernetes version, both as `group/version` and as `group/version/Kind`.
@@ -94,7 +93,7 @@ pub struct Renderer<'a> {
     pub locked: &'a Lock,
     pub kubernetes: &'a KubernetesVersion,
     pub known_apis: Arc<BTreeSet<String>>,
-    pub references: &'a ReferenceRenders,
+    pub families: &'a Families,
 }
 
 type OpenJob<'a> = (&'a RenderJob, RenderRequest, Arc<ChartAnalysis>);
@@ -125,8 +124,6 @@ impl Attempt<'_> {
 struct FirstRound {
     request: RenderRequest,
     summary: Result<Arc<RenderSummary>>,
-    /// If this is not empty, `summary` may come from a reference render, and then proves nothing about this job.
-    references: Vec<Arc<ReferenceRender>>,
 }
 
 impl Renderer<'_> {
@@ -161,7 +158,16 @@ impl Renderer<'_> {
     fn open<'j>(&self, job: &'j RenderJob) -> Result<OpenJob<'j>> {
         let at_job = |errors: Report| errors.or_at(&job.place);
         let chart_digest = open_pinned(self.helm, self.locked, &job.chart).map_err(at_job)?;
-        let request = job.request(chart_digest, self.kubernetes, self.known_apis.clone());
+        let mut request = job.request(chart_digest, self.kubernetes, self.known_apis.clone());
+        if !self.families.is_empty() {
+            request.batch = self.families.batch_of(&Variant::new(
+                &job.chart,
+                &job.release,
+                &job.namespace,
+                self.kubernetes,
+                &job.values,
+            ));
+        }
         Ok((job, request, self.helm.chart_analysis(&job.chart).map_err(at_job)?))
     }
 
@@ -169,16 +175,10 @@ impl Renderer<'_> {
         let modes = &analysis.modes.test_modes;
         let is_pure = modes.is_empty() && analysis.purity.as_ref().is_some_and(|each| each.holds_with(&job.values));
         let repeat = request.repeated(modes.first().copied().unwrap_or(RenderMode::Install));
-        let references = self.references.like(&repeat);
-        // A pure chart needs only one round, unless its reference render needed more.
-        let is_likely_final = is_pure && references.first().is_none_or(|each| each.request.apis == request.apis);
-        let (request, summary) = match references.first() {
-            _ if is_likely_final => (request.clone(), self.helm.render_summary(&request)),
-            Some(reference) => (repeat.clone(), reference.first_summary.clone()),
-            None => (repeat.clone(), self.helm.render_summary(&repeat)),
-        };
+        let request = if is_pure { request } else { repeat.clone() };
+        let summary = self.helm.render_summary(&request);
         unless_refused(summary.clone()).map_err(|errors| errors.or_at(&job.place))?;
-        let first_round = FirstRound { request: repeat, summary: summary.clone(), references };
+        let first_round = FirstRound { request: repeat, summary: summary.clone() };
         Ok(Attempt { job, request, summary, first_round, analysis, is_pure })
     }
 
@@ -227,15 +227,11 @@ impl Renderer<'_> {
         let Attempt { job, request, summary, first_round, analysis, is_pure } = attempt;
         let output = &summary.clone()?.output;
         let result = self.helm.render(request)?;
-        let reference = first_round.references.iter().find(|each| each.explains(request, &result)).cloned();
-        let matches_first_round =
-            first_round.references.is_empty() && first_round.summary.as_ref().is_ok_and(|each| each.output == *output);
+        let matches_first_round = first_round.summary.as_ref().is_ok_and(|each| each.output == *output);
 
         let mut modes = analysis.modes.test_modes.clone();
         let mut added_apis = request.apis.difference(&self.known_apis);
-        if reference.as_ref().is_some_and(|each| each.makes_test_renders_unnecessary(request, analysis)) {
-            modes.clear();
-        } else if matches_first_round && !added_apis.any(|api| analysis.modes.need(api)) {
+        if matches_first_round && !added_apis.any(|api| analysis.modes.need(api)) {
             modes.retain(|mode| *mode != first_round.request.mode);
         }
         modes.extend(modes_of_actions(&analysis.actions_in_values(&request.values)));
@@ -243,22 +239,12 @@ impl Renderer<'_> {
 
         let again = request.repeated(RenderMode::Install);
         let is_stable = *is_pure
-            || reference.is_some()
             || matches_first_round
             || matches_test_render
             || self.helm.render_summary(&again)?.output == *output;
-        if is_stable && reference.is_none() {
-            let known = ReferenceRender {
-                request: request.clone(),
-                result: result.clone(),
-                first_summary: first_round.summary.clone(),
-                is_same_in_all_modes: by_mode.is_empty(),
-            };
-            self.references.add(&first_round.request, known);
-        }
         let repeat = if is_stable { None } else { Some(self.helm.render(&again)?) };
         let (component, request, analysis) = (job.component.clone(), request.clone(), analysis.clone());
-        Ok(Render { component, request, analysis, result, repeat, by_mode, reference })
+        Ok(Render { component, request, analysis, result, repeat, by_mode })
     }
 
     /// Returns the test renders that differ from the `usual` output, and whether any test render matched it.

@@ -89,7 +89,7 @@ const LATER_CLOCK: &[Substitution] = &[
 const THROUGH_HELPER: &[Substitution] = &[("tpl", "list", r#" | include "aicr.tpl""#)];
 
 /// The edits for one render.
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 pub struct Rewrite<'a> {
     /// The substitutions for the random functions and for the clock.
     by_chance: [&'static [Substitution]; 2],

@@ -62,9 +62,9 @@ fn read_files(files: Vec<Arc<SourceFile>>) -> Vec<ReadFile> {
 }
 
 fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Report) -> Result<Project> {
-    let settings_digest = settings.digest();
     let settings = read_settings(settings, report);
     let documents = documents_in(files, settings.as_ref().map(|settings| &settings.node), report)?;
+    let common_documents = common_documents(settings.as_ref().map(|each| &each.node), &documents);
     let mut project = Project {
         settings: settings.context(|| format!("{SETTINGS_FILE} is not valid"))?,
         components: Index::new(),
@@ -75,7 +75,7 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
         chart_names: BTreeMap::new(),
         contracts: Index::new(),
         criteria: Index::new(),
-        common_files: common_files(settings_digest, &documents),
+        common_documents,
     };
     let overlay_name = |each: &Loaded<Overlay>| each.name.clone().unwrap_or_else(|| each.node.span.to_string());
     for (kind, node) in documents {
@@ -107,10 +107,10 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
     Ok(project)
 }
 
-fn common_files(settings: &Digest, documents: &[(Kind, Node)]) -> Digest {
-    let common = documents.iter().filter(|(kind, _)| *kind != Kind::Cluster).map(|(_, node)| &node.span.source);
-    let own = common.filter(|file| file.location != Location::Catalog);
-    Digest::of_unsorted(&(settings, Vec::from_iter(own.map(|file| file.digest()))))
+fn common_documents(settings: Option<&Node>, documents: &[(Kind, Node)]) -> Digest {
+    let common = documents.iter().filter(|(kind, _)| *kind != Kind::Cluster).map(|(_, node)| node);
+    let own = common.filter(|node| node.span.source.location != Location::Catalog);
+    Digest::of_unsorted(&Vec::from_iter(own.chain(settings).map(|node| (&node.span.source.name, node.digest()))))
 }
 
 /// Returns all documents. Drops the problems of a component's source file, unless that file has an aicr `kind`.

@@ -77,8 +77,8 @@ pub struct Project {
     /// By `chart@version`.
     pub contracts: Index<String, Contract>,
     pub criteria: Index<String, Criterion>,
-    /// A hash of `aicr.yaml` and of every project file that holds a document other than a Cluster.
-    pub common_files: Digest,
+    /// A hash of `aicr.yaml` and of the project's documents other than Clusters. Comments do not count.
+    pub common_documents: Digest,
 }
 
 pub fn contract_key(chart: &str, version: &str) -> String {

@@ -25,6 +25,10 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.charts.is_none() && self.set.is_empty() && self.vars.is_empty()
+    }
+
     pub(crate) fn digest(&self) -> Digest {
         let set = self.set.iter().map(|each| (&each.component, each.name(), each.values.to_value()));
         Digest::of_unsorted(&(self.charts, Vec::from_iter(set), &self.vars, self.keeps_image_names))

@@ -194,15 +194,13 @@ pub fn report_misread_values(
     let is_quoted = |suspect: &Suspect| matches!(suspect.mistake, Mistake::QuotedFalse);
     found.retain(|suspect| is_quoted(suspect) || !is_read_elsewhere(&suspect.path()));
 
-    // A reference render reads the same values, and its test renders are already cached.
-    let usual = render.reference.as_ref().map_or(request, |reference| &reference.request);
     let are_unread = |suspects: &[&Suspect]| {
-        let mut values = (*usual.values).clone();
+        let mut values = (*request.values).clone();
         for (key, parents) in suspects.iter().filter_map(|suspect| suspect.keys.split_last()) {
             let parent = parents.iter().try_fold(&mut values, |value, each| value.get_mut(each));
             parent.and_then(Value::as_object_mut).map(|parent| parent.shift_remove(*key));
         }
-        is_same_output(helm, usual, &RenderRequest { values: Arc::new(values), ..usual.clone() })
+        is_same_output(helm, request, &RenderRequest { values: Arc::new(values), ..request.clone() })
     };
     let misnamed: Vec<_> = found.iter().filter(|suspect| !is_quoted(suspect)).collect();
     let is_none_read = misnamed.len() > 1 && are_unread(&misnamed)?;

@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::helm::Helm;
-use super::helm::reference::ReferenceRenders;
 use super::helm::render::RenderMode;
 use super::helm::renderer::{Render, Renderer, known_apis};
+use super::helm::variants::Families;
 use super::load::project::Project;
 use super::sources::linked_summary::crds_in;
 use super::sources::misread::report_misread_values;
@@ -27,8 +27,8 @@ use super::stack::{Component, Stack};
 use crate::base::diagnostic::{Report, Result};
 use crate::base::digest::Digest;
 use crate::kubernetes::Crd;
-use crate::language::{InstalledCrd, Target, ValuePath};
-use crate::store::Lock;
+use crate::language::{ComponentName, InstalledCrd, Target, ValuePath};
+use crate::store::{Lock, pinned_digest};
 pub use expanded::Expanded;
 use finish::Finisher;
 
@@ -39,7 +39,7 @@ pub fn expand<'a>(
     project: &Project,
     target: Target,
     stack: &'a Stack,
-    (locked, references): (&Lock, &ReferenceRenders),
+    (locked, families): (&Lock, &Families),
     report: &mut Report,
 ) -> Vec<Expanded<'a>> {
     let mut products = produce(project, target, stack, report);
@@ -47,7 +47,7 @@ pub fn expand<'a>(
     let installed: Vec<_> = stack.components.values().flat_map(installed_crds).collect();
     let shipped = products.iter().flat_map(|(_, each)| crds_in(&each.objects, &each.linked_charts));
     let known_apis = Arc::new(known_apis(&stack.cluster, shipped.chain(&installed)));
-    let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, references }
+    let renders = Renderer { helm, locked, kubernetes: &stack.cluster.kubernetes, known_apis, families }
         .render_all(&jobs, report);
 
     let renders_of =
@@ -113,6 +113,8 @@ fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Re
     let rendered = renders.iter().flat_map(|render| &render.result.objects);
     let on_upgrade = renders.iter().filter_map(|render| render.by_mode.get(&RenderMode::Upgrade));
     let webhooks = on_upgrade.flat_map(|render| &render.objects).filter(|object| !object.webhooks().is_empty());
+    // Chart folders are skipped, because they may contain files that only this machine has.
+    let archives = renders.iter().filter(|render| render.request.chart.lock_key().is_some());
     Expanded {
         component,
         objects: product.objects.iter().chain(rendered).cloned().collect(),
@@ -126,7 +128,7 @@ fn assemble<'a>(component: &'a Component, product: &SourceOutput, renders: &[&Re
         unstable: BTreeMap::new(),
         generated: Vec::new(),
         live_differences: Vec::new(),
-        inputs: inputs_digest(component, product, renders),
+        inputs: inputs_digest(component, product, archives.map(|render| &render.request.chart_digest)),
         renders: renders.iter().map(|render| render.request.clone()).collect(),
         analyses: renders.iter().map(|render| render.analysis.clone()).collect(),
     }
@@ -147,8 +149,36 @@ fn report_misread(helm: &dyn Helm, component: &Component, renders: &[&Render], r
     report_misread_values(helm, main, component, &is_read_elsewhere, report)
 }
 
+/// Returns the hash that an inventory has of each component's inputs, and adds the pins of their charts to `pins`.
+/// Returns `None` if a source has an error, or if the lock lacks a chart.
+pub fn inputs_without_rendering<'a>(
+    project: &Project,
+    target: Target,
+    stack: &'a Stack,
+    locked: &Lock,
+    pins: &mut Lock,
+) -> Option<BTreeMap<&'a ComponentName, Digest>> {
+    let (mut inputs, mut report) = (BTreeMap::new(), Report::default());
+    for (component, product) in produce(project, target, stack, &mut report) {
+        let mut archives = Vec::new();
+        for job in &product.charts {
+            pins.helm.clone_from(&locked.helm);
+            if let Some(key) = job.chart.lock_key() {
+                archives.push(pinned_digest(locked.charts.get(&key)?)?);
+                pins.charts.insert(key.clone(), locked.charts[&key].clone());
+            }
+        }
+        inputs.insert(&component.name, inputs_digest(component, &product, archives.iter()));
+    }
+    (!report.has_errors()).then_some(inputs)
+}
+
 /// Inventories store this hash, so the same inputs must keep giving the same result.
-fn inputs_digest(component: &Component, product: &SourceOutput, renders: &[&Render]) -> Digest {
+fn inputs_digest<'a>(
+    component: &Component,
+    product: &SourceOutput,
+    archives: impl Iterator<Item = &'a Digest>,
+) -> Digest {
     let chart = component.chart.as_ref().map(|chart| (&chart.name, &chart.version));
     // Hash the fields as written, so that adding a field to the language changes no inventory.
     let mut written = component.spec.node.clone();
@@ -156,9 +186,8 @@ fn inputs_digest(component: &Component, product: &SourceOutput, renders: &[&Rend
     written.remove("description");
     let texts: Vec<_> = product.files.iter().map(|file| &file.text).collect();
     let mut digest = Digest::of_data(&(chart, written.to_value(), &component.spec.values, component.delivery, texts));
-    // Chart folders are skipped, because they may contain files that only this machine has.
-    for render in renders.iter().filter(|render| render.request.chart.lock_key().is_some()) {
-        digest = Digest::of_data(&(&digest, &render.request.chart_digest));
+    for archive in archives {
+        digest = Digest::of_data(&(&digest, archive));
     }
     digest
 }

@@ -9,6 +9,7 @@ use super::ProjectFiles;
 use super::kustomize::{Base, Built};
 use crate::base::diagnostic::Result;
 use crate::base::digest::Digest;
+use crate::base::paths::normal_path;
 use crate::base::source::SourceFile;
 use crate::compile::helm::chart::Chart;
 use crate::language::GitSource;
@@ -19,17 +20,23 @@ pub struct RecordingFiles<'a> {
     locked: &'a Lock,
     reads: Mutex<BTreeSet<Digest>>,
     commits: Mutex<BTreeMap<String, String>>,
+    paths: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> RecordingFiles<'a> {
     /// Other Git repositories are read at the commits in `locked`.
     pub fn new(files: &'a dyn ProjectFiles, locked: &'a Lock) -> Self {
-        Self { files, locked, reads: Mutex::default(), commits: Mutex::default() }
+        Self { files, locked, reads: Mutex::default(), commits: Mutex::default(), paths: Mutex::default() }
     }
 
     /// Returns the commit of each repository that was read, by its key in the lock.
     pub fn commits(&self) -> BTreeMap<String, String> {
         self.commits.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Returns the files that were read.
+    pub fn paths(&self) -> BTreeSet<String> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Returns a hash of every read so far, with its result.
@@ -46,6 +53,7 @@ impl<'a> RecordingFiles<'a> {
 impl ProjectFiles for RecordingFiles<'_> {
     fn read_file(&self, path: &str) -> Result<Arc<SourceFile>> {
         let file = self.files.read_file(path);
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner).insert(normal_path(path));
         self.record("file", path, file.as_ref().ok().map(|file| file.digest()));
         file
     }

@@ -1,5 +1,6 @@
 //! Fetches and renders charts with the installed Helm, and caches the results.
 
+mod batches;
 pub mod binary;
 mod chart_folder;
 pub mod charts;
@@ -22,6 +23,7 @@ use crate::compile::helm::chart::{Chart, ChartLocation};
 use crate::compile::helm::numbers::render_with_typed_numbers;
 use crate::compile::helm::render::{RenderRequest, RenderSummary, Rendered};
 use crate::store::LOCK_FILE;
+use batches::Batches;
 use binary::Binary;
 use charts::OpenChart;
 use error::HelmError;
@@ -43,6 +45,7 @@ pub struct CachedHelm<'a> {
     /// The parsed objects of each rendered file, by the file's hash.
     rendered_files: Memo<Digest, Arc<Rendered>>,
     rewritten: Memo<Digest, Result<Arc<OpenChart>>>,
+    batches: Batches,
 }
 
 impl<'a> CachedHelm<'a> {
@@ -67,6 +70,7 @@ impl<'a> CachedHelm<'a> {
             outputs: Memo::of_last(32 * rayon::current_num_threads()),
             rendered_files: Memo::of_last(4096),
             rewritten: Memo::of_last(32),
+            batches: Batches::default(),
         }
     }
 
@@ -117,8 +121,12 @@ impl<'a> CachedHelm<'a> {
         })
     }
 
+    fn summary_key(&self, request: &RenderRequest) -> Result<Digest> {
+        Ok(Digest::of([request.digest().full(), self.binary()?.version.as_str()]))
+    }
+
     pub fn render_summary(&self, request: &RenderRequest) -> Result<Arc<RenderSummary>> {
-        let key = Digest::of([request.digest().full(), self.binary()?.version.as_str()]);
+        let key = self.summary_key(request)?;
         self.summaries.get(key.clone(), || {
             if let Some(summary) = self.cache.get(Section::Renders, &key) {
                 return Ok(Arc::new(summary));
@@ -185,7 +193,15 @@ impl<'a> CachedHelm<'a> {
     fn template(&self, request: &RenderRequest) -> Result<HelmOutput> {
         let analysis = self.analysis(&request.chart)?;
         let chart = self.rewritten_chart(&analysis, request)?;
-        let render = |flags: &[String]| self.binary()?.template(&chart.path()?, request, flags);
+        let is_wanted = |other: &RenderRequest| {
+            self.summary_key(other).is_ok_and(|key| self.cache.get_bytes(Section::Renders, &key).is_none())
+                && analysis.rewrite_for(other) == analysis.rewrite_for(request)
+        };
+        let render = |flags: &[String]| {
+            let run =
+                |chart: &OpenChart, request: &RenderRequest| self.binary()?.template(&chart.path()?, request, flags);
+            self.batches.render(&chart, request, flags, &is_wanted, &run)
+        };
         during(self.progress, &format!("rendering {}", request.chart), || {
             render_with_typed_numbers((&request.chart, &analysis), &request.values, render)
         })
@@ -205,3 +221,6 @@ impl<'a> CachedHelm<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod batch_tests;

@@ -8,13 +8,15 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::common::{
-    API_VERSION, CASCADE, COMPARE_OPTIONS, NO_NAMESPACE, WAVE, add_user_metadata, destination, git_source,
+    API_VERSION, CASCADE, COMPARE_OPTIONS, GENERATE_PATHS, NO_NAMESPACE, WAVE, add_user_metadata, destination,
+    git_source,
 };
 use super::gates::{self, Parameter};
 use super::objects::PRUNE_LAST;
 use super::packing::Gate;
 use super::{handover, sync_policy};
 use crate::base::digest::Digest;
+use crate::base::paths::normal_path;
 use crate::base::yaml;
 use crate::compile::emit::emitter::Emitter;
 use crate::compile::emit::manifest::ARGOCD_SYNC_OPTIONS;
@@ -114,6 +116,15 @@ impl Child {
         (source, Digest::of(digests))
     }
 
+    /// Returns the folders that the Application includes. A shared stage is renamed whenever an object in it changes.
+    fn paths_read(&self, emitter: &Emitter) -> String {
+        let stages = self.stage_folders.iter().map(|(folder, _)| folder);
+        let outside = stages.filter(|folder| !folder.starts_with(&format!("{}/", self.folder)));
+        let paths =
+            [&self.folder].into_iter().chain(outside).map(|folder| format!("/{}", normal_path(&emitter.path(folder))));
+        Vec::from_iter(paths).join(";")
+    }
+
     fn settings(&self, emitter: &Emitter) -> ApplicationSettings {
         let mut settings = emitter.application_settings(self.component.as_ref());
         // A removal does nothing but delete, so it waits for a person as a whole.
@@ -191,6 +202,7 @@ impl Child {
             WAVE: if self.is_inert { "-1" } else { "0" },
             // A server-side diff would fail on a resource with a field that only this commit's CRD has.
             COMPARE_OPTIONS: "ServerSideDiff=false",
+            GENERATE_PATHS: self.paths_read(emitter),
         });
         if options.contains(&"Prune=false") {
             metadata["annotations"][COMPARE_OPTIONS] = "ServerSideDiff=false,IgnoreExtraneous".into();

@@ -16,6 +16,9 @@ pub const NO_NAMESPACE: &str = "default";
 pub const PROJECT_WAVE: i64 = -2;
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
+/// Argo CD renders an Application again only after a commit that changes one of the paths in this annotation.
+pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
+
 pub fn git_source(emitter: &Emitter, path: &str) -> Value {
     json!({"repoURL": emitter.repository(), "targetRevision": emitter.settings().branch, "path": path})
 }

@@ -26,7 +26,7 @@ use crate::compile::plan::stage::{IgnoredFields, Stage};
 use crate::compile::sources::link::{ChartLink, Link};
 use crate::store::{Inventory, ObsoleteObject, Role, SYSTEM, Text};
 use child::{Child, OnDelete};
-use common::{API_VERSION, CASCADE, add_user_metadata, chart_repository, git_source};
+use common::{API_VERSION, CASCADE, GENERATE_PATHS, add_user_metadata, chart_repository, git_source};
 use packing::{Application, CRD_WAVE};
 
 /// Packs the stages into Applications, and generates their manifests.
@@ -175,7 +175,7 @@ fn root(emitter: &mut Emitter) {
     let settings = &emitter.argocd().applications;
     let path = emitter.path("apps");
     let mut metadata = emitter.metadata("Application", emitter.name().as_str());
-    metadata["annotations"] = json!({"argocd.argoproj.io/manifest-generate-paths": format!("/{path}")});
+    metadata["annotations"] = json!({GENERATE_PATHS: format!("/{path}")});
     add_user_metadata(settings, &mut metadata);
     metadata["finalizers"] = json!([format!("{CASCADE}/background")]);
     let spec = json!({
