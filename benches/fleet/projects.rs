@@ -160,7 +160,10 @@ pub fn helm_alone_on_wide(project: &Project, size: usize) -> Measure {
         let chart = test_data("wide-charts").join(format!("{name}-{version}.tgz"));
         for index in 0..if path.is_some() { size } else { 1 } {
             project.write(&format!("peer/{name}-{index}.yaml"), &to_yaml(&wide_values(path, &format!("site-{index}"))));
-            calls.insert(format!("{name} {} --values peer/{name}-{index}.yaml\n", chart.display()));
+            calls.insert(format!(
+                "{name} {} --namespace own-{name} --values peer/{name}-{index}.yaml\n",
+                chart.display()
+            ));
         }
     }
     run_helm(project, calls)

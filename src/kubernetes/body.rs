@@ -22,6 +22,9 @@ pub struct Body {
     pub injected: Option<InjectedField>,
     #[serde(skip)]
     parsed: OnceLock<Value>,
+    /// For a CRD, the body without its blank fields, if it has any. Every cluster needs this, and a CRD is large.
+    #[serde(skip)]
+    pub(super) stored: OnceLock<Option<Arc<Body>>>,
     #[serde(skip, default = "digest_cache")]
     digests: Memo<String, Digest>,
 }
@@ -41,6 +44,7 @@ impl Body {
             crd: (kind.as_str() == CRD).then(|| Crd::from_spec(&value["spec"])),
             injected,
             parsed: OnceLock::new(),
+            stored: OnceLock::new(),
             digests: digest_cache(),
         }
     }

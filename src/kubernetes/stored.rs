@@ -37,10 +37,16 @@ const OMITTED_IF_BLANK: &str = "additionalPrinterColumns|allOf|anyOf|categories|
 pub fn stored_form(object: &Object) -> Option<Object> {
     static BLANK_FIELD: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!(r#""(?:{OMITTED_IF_BLANK})":(?:\{{\}}|\[\]|""|false|0)|":null"#)));
-    // This avoids parsing the schemas of most CRDs.
-    if object.id.is(CRD) && !BLANK_FIELD.is_match(object.body.json()) {
-        return None;
+    if !object.id.is(CRD) {
+        return without_unstored_fields(object);
     }
+    // The pattern avoids parsing the schemas of most CRDs.
+    let stored =
+        || Some(without_unstored_fields(Some(object).filter(|_| BLANK_FIELD.is_match(object.body.json()))?)?.body);
+    Some(Object { body: object.body.stored.get_or_init(stored).clone()?, ..object.clone() })
+}
+
+fn without_unstored_fields(object: &Object) -> Option<Object> {
     let written = object.to_value();
     let mut document = written.clone();
     drop_unstored_fields(&mut document);

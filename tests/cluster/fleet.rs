@@ -68,6 +68,64 @@ mod argocd {
 
         #[test]
         #[ignore = "needs the real controller"]
+        fn only_a_commit_for_this_cluster_is_rendered_and_it_keeps_its_order_during_a_sync() {
+            let world = World::start(Setup {
+                layout: "shared",
+                start_up: std::time::Duration::from_secs(10),
+                ..Setup::of(Target::ArgoCd)
+            });
+            assert!(world.is_real(), "this test needs the controller's binaries");
+            let (project, api) = (&world.project, &world.api);
+            let components = operator_and_user(&world);
+            world.deploy("dra", &components);
+            world.settle();
+            let renders = || {
+                std::fs::read_to_string(world.cluster.folder().join("repo-server.log"))
+                    .unwrap()
+                    .matches("manifest cache miss")
+                    .count()
+            };
+            let before = renders();
+            assert!(before > 0);
+            let other = json!({"kind": "Cluster", "name": "other", "kubernetes": "1.34", "components": {"user": {"files": ["other.yaml"]}}});
+            project.write("recipes/other.yaml", &settings("other", "a"));
+            project.write("recipes/other-cluster.yaml", &to_yaml(&other));
+            world.deploy("dra", &components);
+            let commit = project.git("rev-parse HEAD");
+            until("every Application to see the commit", || {
+                world.refresh_children();
+                world.stages().iter().all(|each| each["status"]["sync"]["revision"] == commit)
+            });
+            assert_eq!(renders() - before, 0);
+
+            let (operator, used) =
+                (deployment_path("base", "widget-operator"), resource_path("user", "widgets", "used"));
+            let release = |version: u32| {
+                project.replace(
+                    "recipes/install.yaml",
+                    &format!("operator:{}", version - 1),
+                    &format!("operator:{version}"),
+                );
+                project.replace("recipes/used.yaml", &format!("size: {}", version - 1), &format!("size: {version}"));
+                world.deploy("dra", &components)
+            };
+            let start = release(2);
+            until("the sync to start", || api.get(&operator).unwrap().to_string().contains("operator:2"));
+            project.replace("recipes/other.yaml", "'a'", "'b'");
+            world.deploy("dra", &components);
+            release(3);
+            until("the last commit", || api.get(&used).unwrap()["spec"]["size"] == 3);
+            let has_operator =
+                |event: &Event| is_ready(event) && event.object["spec"].to_string().contains("operator:3");
+            assert!(
+                api.first(&operator, start, has_operator)
+                    < api.first(&used, start, |event| event.object["spec"]["size"] == 3)
+            );
+            world.settle();
+        }
+
+        #[test]
+        #[ignore = "needs the real controller"]
         fn manual_syncs_in_any_order_keep_the_order_and_the_guard() {
             let world = real_world(Target::ArgoCd);
             let api = &world.api;

@@ -12,7 +12,8 @@ pub mod policies;
 mod resources;
 mod trial;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use serde_json::json;
 
@@ -26,6 +27,7 @@ use super::transform::images::Locator;
 use super::world::World;
 use crate::base::diagnostic::{Diagnostic, Report};
 use crate::base::digest::Digest;
+use crate::base::memo::Memo;
 use crate::compile::transform::random::is_annotation;
 use crate::kubernetes::{GroupKind, Object, Origin, apis};
 use crate::language::Target;
@@ -119,18 +121,24 @@ fn check_contents<'a>(
     let checked: Vec<_> = own.iter().copied().filter(|owned| !is_generated(owned.object)).collect();
     let mut known = stack.settings.secret_vars();
     known.extend(secrets::distinctive_secrets(&expanded.component.values.to_value()));
-    let mut inputs = vec![json!([kubernetes, expanded.component.spec.allow_secrets, known]).to_string()];
-    for Owned { object, .. } in &checked {
-        inputs.push(format!("{}{}{}\n", object.encrypted_file().is_some(), object.head(), object.body.json()));
-    }
+    let settings = json!([kubernetes, expanded.component.spec.allow_secrets, known]).to_string();
+    let digest_of = |Owned { object, .. }: &Owned| {
+        let head = format!("{settings}{}{}", object.encrypted_file().is_some(), object.head());
+        Digest::of([&head, object.body.json()])
+    };
+    let digests = Vec::from_iter(checked.iter().map(digest_of));
+    let mut inputs = Vec::from_iter(digests.iter().map(|digest| digest.full().to_owned()));
     if checked.iter().any(|owned| trial::has_payload(owned.object)) {
         inputs.extend(expanded.renders.iter().map(|render| json!([render.chart_digest, render.values]).to_string()));
     }
     let mut leaks = Vec::new();
     world.run_check(&Digest::of(inputs), &mut || {
         let found_before = report.diagnostics().len();
-        for owned in checked.iter().copied() {
+        for (owned, digest) in checked.iter().copied().zip(&digests) {
             let plaintext = Owned { object: &encrypted::without_ciphertext(owned.object), ..owned };
+            if passes_alone(plaintext, digest, stack, &known) {
+                continue;
+            }
             // What aicr adds for a generated Secret holds only what is in that Secret's outline.
             if !matches!(owned.object.origin, Origin::Compiler) {
                 let unexplained =
@@ -142,6 +150,18 @@ fn check_contents<'a>(
         leaks.is_empty() && report.diagnostics().len() == found_before
     });
     leaks
+}
+
+/// Whether an object passes the checks of its contents whatever is beside it. Clusters that differ in one object of a
+/// component share the answers for all its other objects.
+fn passes_alone(owned: Owned, inputs: &Digest, stack: &Stack, known: &BTreeSet<String>) -> bool {
+    static ANSWERS: LazyLock<Memo<Digest, bool>> = LazyLock::new(|| Memo::of_last(16_384));
+    !trial::has_payload(owned.object)
+        && ANSWERS.get(inputs.clone(), || {
+            let mut report = Report::default();
+            objects::refuse_invalid(owned, &stack.cluster.kubernetes, &mut report);
+            report.diagnostics().is_empty() && leaks::find(owned, known, &[]).is_empty()
+        })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::base::json::{entries, text};
 use crate::compile::helm::Helm;
 use crate::compile::helm::render::{RenderMode, RenderRequest};
+use crate::compile::plan::lookup::Lookup;
 use crate::compile::plan::usage::missing_inputs;
 use crate::compile::transform::variation::differing_objects;
 use crate::kubernetes::Object;
@@ -40,7 +41,8 @@ impl<'a> Trial<'a> {
     /// Returns the Secrets and ConfigMaps that a pod or a resource needs, and that nothing creates.
     pub fn missing(&self) -> BTreeSet<&str> {
         let readers = self.objects.iter().filter(|object| object.body.crd.is_none());
-        readers.flat_map(|reader| missing_inputs(&self.objects, reader)).map(|(_, name)| name).collect()
+        let lookup = Lookup::of(&self.objects);
+        readers.flat_map(|reader| missing_inputs(&self.objects, &lookup, reader)).map(|(_, name)| name).collect()
     }
 
     /// Whether the chart's webhooks would go on trusting a new CA, although no Secret has a new certificate any more.

@@ -222,7 +222,11 @@ fn misprints(output: &str) -> Vec<f64> {
     // A chart replaces `+` with `_` in a label.
     static EXPONENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"([1-9](?:\.[0-9]+)?e[+_][0-9][0-9])"));
     static WRONG_VERB: LazyLock<Regex> = LazyLock::new(|| pattern(r"%![a-z]\([a-z0-9]+=[ -]*([^)]*)\)"));
-    let found = EXPONENT.captures_iter(output).chain(WRONG_VERB.captures_iter(output));
+    // This pattern starts with a letter, and so is found many times faster.
+    static ANY_EXPONENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"e[+_][0-9][0-9]"));
+    let found = EXPONENT
+        .captures_iter(if ANY_EXPONENT.is_match(output) { output } else { "" })
+        .chain(WRONG_VERB.captures_iter(output));
     found.map(|each| each[1].replace('_', "+").parse().unwrap_or(f64::NAN)).collect()
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::decision::{Decision, Outcome};
 use super::hook_table::{self, Events};
+use super::lookup::Lookup;
 use super::{retries, usage, weights};
 use crate::base::digest::Digest;
 use crate::kubernetes::Object;
@@ -33,7 +34,7 @@ pub fn find(
         let (jobs, others): (Vec<usize>, Vec<usize>) =
             hooks.into_iter().partition(|index| objects[*index].is_job_or_pod());
         for job in jobs {
-            let mut needed = usage::needed_by(objects, job);
+            let mut needed = usage::needed_by(objects, &Lookup::of(objects), job);
             let may_be_read = |index: &&usize| {
                 !objects[**index].is_rbac()
                     && weights::weight_of(&objects[**index]) <= weights::weight_of(&objects[job])

@@ -155,7 +155,10 @@ impl<'a> Rules<'a> {
             return;
         }
         for workload in self.index.matching(|_, object| object.pod_spec().is_some()) {
-            for secret in usage::needed_by(objects, workload).into_iter().filter(|needed| secrets.contains(needed)) {
+            for secret in usage::needed_by(objects, &self.index.lookup, workload)
+                .into_iter()
+                .filter(|needed| secrets.contains(needed))
+            {
                 if stages[secret].component != stages[workload].component {
                     let [reader, read] = [workload, secret].map(|each| objects[each].id.selector());
                     let reason = format!("{reader} reads {read}");

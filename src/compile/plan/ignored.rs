@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::inputs::collect_strings;
+use super::lookup::Lookup;
 use super::stage::{Content, IgnoredFields, Planned, Stage};
 use super::{roles, usage};
 use crate::base::diagnostic::{Diagnostic, Report};
@@ -119,8 +120,10 @@ fn is_policy_set_by_workload(owner: &Expanded, configuration: &Object) -> bool {
         collect_strings(settings, &mut strings);
     }
     let may_update = |role: &Object| roles::may_update_webhooks(role, &configuration.id);
-    let has_role =
-        |index| usage::needed_by(&owner.objects, index).into_iter().any(|role| may_update(&owner.objects[role]));
+    let lookup = Lookup::of(&owner.objects);
+    let has_role = |index| {
+        usage::needed_by(&owner.objects, &lookup, index).into_iter().any(|role| may_update(&owner.objects[role]))
+    };
     let mut workloads =
         owner.objects.iter().enumerate().filter(|(_, each)| each.pod_spec().is_some() && !each.is_job_or_pod());
     matches!(configuration.origin, Origin::Chart(_))

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::hook_table::{self, Events};
+use super::lookup::Lookup;
 use super::stage::{JobPolicy, Rerun};
 use super::usage;
 use crate::base::digest::Digest;
@@ -101,7 +102,7 @@ fn spec_name(name: &str, spec: &Value) -> String {
 /// Returns a hash of the component's ConfigMaps and Secrets that a Job mounts or reads, if there are any.
 fn digest_of_reads(objects: &[Object], job: usize) -> Option<Digest> {
     let mut read = Vec::new();
-    for index in usage::needed_by(objects, job) {
+    for index in usage::needed_by(objects, &Lookup::of(objects), job) {
         let object = &objects[index];
         if object.id.is("ConfigMap") || object.id.is("Secret") {
             read.push((&object.id, object.body.value()));
@@ -115,10 +116,11 @@ fn digest_of_reads(objects: &[Object], job: usize) -> Option<Digest> {
 pub fn awaited_jobs(all: &[Expanded]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for Expanded { objects, .. } in all {
+        let lookup = Lookup::of(objects);
         for (index, object) in objects.iter().enumerate() {
             let Some(pod) = object.pod_spec() else { continue };
             let mut named: Vec<_> = usage::containers(pod).flat_map(jobs_named_in).collect();
-            for needed in usage::needed_by(objects, index) {
+            for needed in usage::needed_by(objects, &lookup, index) {
                 let lines = entries(objects[needed].field("data")).flat_map(|(_, script)| text(script).lines());
                 named.extend(
                     lines.filter(|line| line.contains("kubectl")).flat_map(|line| job_names_in_command([line])),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::lookup::Lookup;
 use super::usage;
 use crate::base::json::{entries, items, text};
 use crate::base::words::words_in;
@@ -39,17 +40,17 @@ struct Mention<'a> {
 }
 
 /// Returns what [`usage::needed_by`] does, and every other object that a workload's pod names.
-pub fn needed_or_named_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
-    let mut found = usage::needed_by(objects, user);
-    for named in named_by(objects, user) {
+pub fn needed_or_named_by(objects: &[Object], lookup: &Lookup, user: usize) -> BTreeSet<usize> {
+    let mut found = usage::needed_by(objects, lookup, user);
+    for named in named_by(objects, lookup, user) {
         found.insert(named);
-        found.extend(usage::needed_by(objects, named));
+        found.extend(usage::needed_by(objects, lookup, named));
     }
     found
 }
 
 /// A name refers to an object if its context has a word of the object's kind, or if no other object has that name.
-pub fn named_by(objects: &[Object], user: usize) -> Vec<usize> {
+pub fn named_by(objects: &[Object], lookup: &Lookup, user: usize) -> Vec<usize> {
     let workload = &objects[user];
     let (Some(pod), Some(pointer)) = (workload.pod_spec(), workload.pod_spec_pointer()) else { return Vec::new() };
     let mut mentions = BTreeMap::new();
@@ -63,14 +64,15 @@ pub fn named_by(objects: &[Object], user: usize) -> Vec<usize> {
         let Some(mentions) = mentions.get(object.id.name.as_str()).filter(|_| can_be_named(object)) else {
             return false;
         };
-        let is_unique = || objects.iter().filter(|other| other.id.name == object.id.name).count() == 1;
+        let is_unique = || lookup.named(&object.id.name).len() == 1;
         let is_in_reach = object.id.namespace.is_none() || object.id.namespace == workload.id.namespace;
         is_in_reach
             && mentions
                 .iter()
                 .any(|each| has_word_of(each.context, object.id.kind.kind()) || (!each.is_in_text && is_unique()))
     };
-    (0..objects.len()).filter(|index| *index != user && is_named(&objects[*index])).collect()
+    let candidates = BTreeSet::from_iter(mentions.keys().flat_map(|name| lookup.named(name)).copied());
+    candidates.into_iter().filter(|index| *index != user && is_named(&objects[*index])).collect()
 }
 
 fn can_be_named(object: &Object) -> bool {

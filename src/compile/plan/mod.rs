@@ -12,6 +12,7 @@ mod hooks;
 mod ignored;
 pub mod inputs;
 mod jobs;
+pub mod lookup;
 mod member;
 mod mentions;
 mod missing_api;

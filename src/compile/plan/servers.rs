@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::lookup::Lookup;
 use super::stage::{Contents, StageId};
 use super::{mentions, roles, usage};
 use crate::base::json::{entries, items, text};
@@ -20,6 +21,7 @@ pub struct Index {
     /// The stages that may have a CNI plugin.
     pub cni_stages: BTreeSet<StageId>,
     /// The objects that each object refers to, computed on first use.
+    pub lookup: Lookup,
     references: Vec<OnceCell<BTreeSet<usize>>>,
 }
 
@@ -36,6 +38,7 @@ impl Index {
                 }
             }
         }
+        index.lookup = Lookup::of(&index.objects);
         index
     }
 
@@ -44,7 +47,7 @@ impl Index {
     }
 
     fn referred_to_by(&self, object: usize) -> &BTreeSet<usize> {
-        self.references[object].get_or_init(|| mentions::needed_or_named_by(&self.objects, object))
+        self.references[object].get_or_init(|| mentions::needed_or_named_by(&self.objects, &self.lookup, object))
     }
 
     fn has_role(&self, workload: usize, role_matches: impl Fn(&Object) -> bool) -> bool {
@@ -77,7 +80,7 @@ impl Index {
 
     /// Drops the workloads that read a Secret or ConfigMap which an operator may have to create, unless all of them do.
     pub fn without_clients(&self, workloads: Vec<usize>) -> Vec<usize> {
-        narrowed(workloads, |each| usage::missing_inputs(&self.objects, &self.objects[*each]).is_empty())
+        narrowed(workloads, |each| usage::missing_inputs(&self.objects, &self.lookup, &self.objects[*each]).is_empty())
     }
 
     /// Returns the workloads behind the Service that a webhook's `clientConfig` names.

@@ -4,6 +4,7 @@ use crate::kubernetes::network;
 use std::collections::BTreeSet;
 
 use super::decision::Decision;
+use super::lookup::Lookup;
 use super::member::{Kept, Member};
 use super::operators::Operators;
 use super::stage::{Content, Contents, Planned, Policy, StageId, add_objects};
@@ -60,7 +61,8 @@ fn named_by_pods(objects: &[Object]) -> BTreeSet<&ObjectId> {
         return BTreeSet::new();
     }
     let workloads = (0..objects.len()).filter(|index| !objects[*index].is_job_or_pod());
-    workloads.flat_map(|index| mentions::named_by(objects, index)).map(|named| &objects[named].id).collect()
+    let lookup = &Lookup::of(objects);
+    workloads.flat_map(|index| mentions::named_by(objects, lookup, index)).map(|named| &objects[named].id).collect()
 }
 
 /// The inputs that decide the stages and policies of one component's objects.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::hook_table::Events;
+use super::lookup::Lookup;
 use crate::base::json::{entries, items, text};
 use crate::kubernetes::apis::{self, CRD, RBAC};
 use crate::kubernetes::{Object, ObjectId};
@@ -34,7 +35,7 @@ enum Optional {
 
 /// Returns the objects that a workload or custom resource refers to: its ServiceAccount with its roles, what it mounts
 /// or reads, the classes that it names, and the resources that generate its Secrets.
-pub fn needed_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
+pub fn needed_by(objects: &[Object], lookup: &Lookup, user: usize) -> BTreeSet<usize> {
     let object = &objects[user];
     let namespace = object.id.namespace.as_deref();
     let mut references = BTreeSet::new();
@@ -43,35 +44,39 @@ pub fn needed_by(objects: &[Object], user: usize) -> BTreeSet<usize> {
         let service_account =
             pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default");
         references.insert(("ServiceAccount", service_account));
-        needed.extend(roles_and_bindings_of(objects, Subject::ServiceAccount { name: service_account, namespace }));
+        needed.extend(roles_and_bindings_of(
+            objects,
+            lookup,
+            Subject::ServiceAccount { name: service_account, namespace },
+        ));
     } else if !apis::is_custom(&object.id.kind) {
         return needed;
     }
     collect_references(object.field("spec"), Optional::Counted, &mut references);
     for (kind, name) in references.clone() {
         if kind == "PersistentVolumeClaim"
-            && let Some(pvc) = find(objects, kind, name, namespace)
+            && let Some(pvc) = find(objects, lookup, kind, name, namespace)
         {
             collect_references(objects[pvc].field("spec"), Optional::Counted, &mut references);
         }
     }
     for (kind, name) in &references {
-        needed.extend(find(objects, kind, name, namespace));
+        needed.extend(find(objects, lookup, kind, name, namespace));
     }
-    needed.extend(generators_of_secrets(objects, &references, namespace));
+    needed.extend(generators_of_secrets(objects, lookup, &references, namespace));
     needed.remove(&user);
     needed
 }
 
 /// Returns the Secrets and ConfigMaps without which a workload cannot start, and that are not among the objects.
-pub fn missing_inputs<'a>(objects: &[Object], workload: &'a Object) -> BTreeSet<Reference<'a>> {
+pub fn missing_inputs<'a>(objects: &[Object], lookup: &Lookup, workload: &'a Object) -> BTreeSet<Reference<'a>> {
     let mut references = BTreeSet::new();
     collect_references(workload.field("spec"), Optional::Skipped, &mut references);
     let namespace = workload.id.namespace.as_deref();
     references.retain(|(kind, name)| {
         let is_input = ["Secret", "ConfigMap"].contains(kind) && *name != "kube-root-ca.crt";
-        let generators = || generators_of_secrets(objects, &BTreeSet::from([(*kind, *name)]), namespace);
-        is_input && find(objects, kind, name, namespace).is_none() && generators().is_empty()
+        let generators = || generators_of_secrets(objects, lookup, &BTreeSet::from([(*kind, *name)]), namespace);
+        is_input && find(objects, lookup, kind, name, namespace).is_none() && generators().is_empty()
     });
     references
 }
@@ -85,9 +90,10 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|word| !word.is_empty())
 }
 
-fn find(objects: &[Object], kind: &str, name: &str, namespace: Option<&str>) -> Option<usize> {
-    objects.iter().position(|Object { id, .. }| {
-        id.name == name && id.kind.kind() == kind && (id.namespace.is_none() || id.namespace.as_deref() == namespace)
+fn find(objects: &[Object], lookup: &Lookup, kind: &str, name: &str, namespace: Option<&str>) -> Option<usize> {
+    lookup.named(name).iter().copied().find(|index| {
+        let id = &objects[*index].id;
+        id.kind.kind() == kind && (id.namespace.is_none() || id.namespace.as_deref() == namespace)
     })
 }
 
@@ -122,13 +128,20 @@ fn collect_references<'a>(value: &'a Value, optional: Optional, found: &mut BTre
     }
 }
 
-fn roles_and_bindings_of(objects: &[Object], service_account: Subject) -> Vec<usize> {
+fn roles_and_bindings_of(objects: &[Object], lookup: &Lookup, service_account: Subject) -> Vec<usize> {
     let mut found = Vec::new();
-    for (index, binding) in objects.iter().enumerate() {
+    let Subject::ServiceAccount { name, .. } = service_account else { return found };
+    for (index, binding) in lookup.bindings_of(name).iter().map(|index| (*index, &objects[*index])) {
         if subjects(binding).contains(&service_account) {
             let role = binding.field("roleRef");
             found.push(index);
-            found.extend(find(objects, text(&role["kind"]), text(&role["name"]), binding.id.namespace.as_deref()));
+            found.extend(find(
+                objects,
+                lookup,
+                text(&role["kind"]),
+                text(&role["name"]),
+                binding.id.namespace.as_deref(),
+            ));
         }
     }
     found
@@ -136,12 +149,12 @@ fn roles_and_bindings_of(objects: &[Object], service_account: Subject) -> Vec<us
 
 /// Returns the roles and bindings of each ServiceAccount that is in `named`, or is not among the objects.
 pub fn access_for_others(objects: &[Object], named: &BTreeSet<ObjectId>) -> Vec<usize> {
-    let mut found = Vec::new();
+    let (mut found, lookup) = (Vec::new(), &Lookup::of(objects));
     for subject in objects.iter().flat_map(subjects) {
         let Subject::ServiceAccount { name, namespace } = subject else { continue };
-        let own = find(objects, "ServiceAccount", name, namespace);
+        let own = find(objects, lookup, "ServiceAccount", name, namespace);
         if own.is_none_or(|service_account| named.contains(&objects[service_account].id)) {
-            found.extend(roles_and_bindings_of(objects, subject));
+            found.extend(roles_and_bindings_of(objects, lookup, subject));
         }
     }
     found
@@ -165,12 +178,17 @@ fn subjects(object: &Object) -> Vec<Subject<'_>> {
 }
 
 /// Returns the custom resources that generate a referenced Secret, and the issuers or stores that they name.
-fn generators_of_secrets(objects: &[Object], references: &BTreeSet<Reference>, namespace: Option<&str>) -> Vec<usize> {
+fn generators_of_secrets(
+    objects: &[Object],
+    lookup: &Lookup,
+    references: &BTreeSet<Reference>,
+    namespace: Option<&str>,
+) -> Vec<usize> {
     let mut found = Vec::new();
     if references.iter().all(|(kind, _)| *kind != "Secret") {
         return found;
     }
-    for (index, generator) in objects.iter().enumerate() {
+    for (index, generator) in lookup.generators.iter().map(|index| (*index, &objects[*index])) {
         if creates_any(generator, references, namespace) {
             found.push(index);
         }
@@ -214,8 +232,12 @@ fn secret_generated_by(resource: &Object) -> Option<&str> {
 /// In doubt an object stays, because an operator can use an object that no pod refers to.
 pub fn only_used_by(objects: &[Object], dropped: &BTreeSet<usize>) -> BTreeMap<usize, usize> {
     let mut candidates = BTreeMap::new();
+    if dropped.is_empty() {
+        return candidates;
+    }
+    let lookup = &Lookup::of(objects);
     for user in dropped {
-        for index in needed_by(objects, *user) {
+        for index in needed_by(objects, lookup, *user) {
             let object = &objects[index];
             let may_go = if Events::of(object).is_some() { is_configuration(object) } else { object.is_rbac() };
             if may_go && !dropped.contains(&index) {
@@ -227,7 +249,7 @@ pub fn only_used_by(objects: &[Object], dropped: &BTreeSet<usize>) -> BTreeMap<u
         return candidates;
     }
     for workload in (0..objects.len()).filter(|index| !dropped.contains(index)) {
-        let needed = needed_by(objects, workload);
+        let needed = needed_by(objects, lookup, workload);
         candidates.retain(|index, _| !needed.contains(index));
     }
     // Each object that turns out to stay may in turn keep another.

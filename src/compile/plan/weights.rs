@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::hook_table::Events;
+use super::lookup::Lookup;
 use super::{mentions, usage};
 use crate::kubernetes::Object;
 
@@ -22,20 +23,21 @@ pub enum Phase {
 /// Returns the phase of each object that is not in [`Phase::Main`]. `running` holds the Jobs that are run.
 pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
     let (before, after) = hooks_by_weight(objects, running);
+    let lookup = &Lookup::of(objects);
     let mut phases = BTreeMap::new();
 
     let setup_weights = weights_of_jobs(&before, running);
     for (weight, index) in &before {
         let step = setup_weights.range(..weight).count();
         if running.contains(index) {
-            for needed in usage::needed_by(objects, *index).into_iter().chain([*index]) {
+            for needed in usage::needed_by(objects, lookup, *index).into_iter().chain([*index]) {
                 let earliest = match phases.get(&needed) {
                     Some(Phase::Setup(earlier) | Phase::SetupByWeight(earlier)) => step.min(*earlier),
                     _ => step,
                 };
                 phases.insert(needed, Phase::Setup(earliest));
             }
-            for named in mentions::needed_or_named_by(objects, *index) {
+            for named in mentions::needed_or_named_by(objects, lookup, *index) {
                 phases.entry(named).or_insert(Phase::SetupByWeight(step));
             }
         } else if step < setup_weights.len() {
@@ -50,10 +52,11 @@ pub fn phases(objects: &[Object], running: &[usize]) -> BTreeMap<usize, Phase> {
         let step = post_weights.range(..weight).count();
         post_steps.entry(*index).or_insert(step);
         if running.contains(index) {
-            post_steps.extend(mentions::needed_or_named_by(objects, *index).into_iter().map(|needed| (needed, step)));
+            post_steps
+                .extend(mentions::needed_or_named_by(objects, lookup, *index).into_iter().map(|needed| (needed, step)));
         }
     }
-    let used_by_workloads = used_by_ordinary_workloads(objects);
+    let used_by_workloads = used_by_ordinary_workloads(objects, lookup);
     for (_, index) in after {
         if let Some(step) = post_steps[&index].checked_sub(1)
             && !used_by_workloads.contains(&index)
@@ -116,9 +119,9 @@ fn weights_of_jobs(hooks: &Weighted, running: &[usize]) -> BTreeSet<Weight> {
     hooks.iter().filter(|(_, index)| running.contains(index)).map(|(weight, _)| *weight).collect()
 }
 
-fn used_by_ordinary_workloads(objects: &[Object]) -> BTreeSet<usize> {
+fn used_by_ordinary_workloads(objects: &[Object], lookup: &Lookup) -> BTreeSet<usize> {
     let ordinary = (0..objects.len()).filter(|index| Events::of(&objects[*index]).is_none());
-    ordinary.flat_map(|index| mentions::needed_or_named_by(objects, index)).collect()
+    ordinary.flat_map(|index| mentions::needed_or_named_by(objects, lookup, index)).collect()
 }
 
 #[cfg(test)]

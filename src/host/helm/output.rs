@@ -32,7 +32,7 @@ const SOURCE_COMMENT: &str = "---\n# Source: ";
 impl HelmOutput {
     /// Splits the output before each `# Source:` comment. Similar renders then share most of their cache entries.
     pub fn rendered_files(&self) -> Vec<RenderedFile<'_>> {
-        let marks = self.text.match_indices(SOURCE_COMMENT).map(|(offset, _)| offset);
+        let marks = memchr::memmem::find_iter(self.text.as_bytes(), SOURCE_COMMENT);
         let ends = marks.filter(|offset| self.text[..*offset].ends_with('\n')).chain([self.text.len()]);
         let (mut rendered_files, mut start) = (Vec::new(), 0);
         for end in ends {

@@ -14,7 +14,7 @@ use super::selector::selects;
 use crate::base::json::{items, text};
 use crate::base::words::pattern;
 use expression::{Failure, Scope};
-use request::Request;
+use request::{Request, may_select};
 
 pub const POLICY: &str = "admissionregistration.k8s.io/ValidatingAdmissionPolicy";
 pub const BINDING: &str = "admissionregistration.k8s.io/ValidatingAdmissionPolicyBinding";
@@ -67,6 +67,9 @@ impl<'a> Admission<'a> {
         // The API server exempts these, so that a policy can always be repaired.
         if object.id.kind.group() == "admissionregistration.k8s.io" && object.id.kind.kind().contains("AdmissionPolicy")
         {
+            return Vec::new();
+        }
+        if !self.bound.iter().any(|(policy, _)| may_select(policy, &object.id.kind)) {
             return Vec::new();
         }
         let needs_crd_spec = self.bound.iter().any(|(policy, _)| {

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::defaults::{self, NAMESPACE_NAME_LABEL};
 use super::expression::{Failure, Scope};
 use crate::base::json::{entries, items, text};
-use crate::kubernetes::Object;
+use crate::kubernetes::apis::is_custom;
 use crate::kubernetes::schema::defaults::fill_defaults;
 use crate::kubernetes::selector::selects;
+use crate::kubernetes::{GroupKind, Object};
 
 pub struct Request<'a> {
     object: &'a Object,
@@ -120,6 +121,18 @@ impl<'a> Request<'a> {
         }
         scope
     }
+}
+
+/// A quick test, which is true of every policy that selects an object of this kind.
+pub fn may_select(policy: &Object, kind: &GroupKind) -> bool {
+    let has = |list: &Value, wanted: &str| {
+        items(list).iter().any(|each| text(each).starts_with('*') || text(each).split('/').next() == Some(wanted))
+    };
+    let rules = items(&policy.field("spec")["matchConstraints"]["resourceRules"]);
+    let selects = |rule: &Value| {
+        has(&rule["apiGroups"], kind.group()) && (is_custom(kind) || has(&rule["resources"], &plural_of(kind.kind())))
+    };
+    rules.is_empty() || rules.iter().any(selects)
 }
 
 /// Returns the resource of a kind by the rule that Kubernetes' own kinds follow.
