@@ -11,7 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::words::join;
 use crate::base::yaml::{self, Node};
 use crate::compile::emit::emitter::Prepared;
-use crate::compile::groups::Group;
+use crate::compile::group::Group;
 use crate::compile::helm::variants::Families;
 use crate::compile::load::project::Loaded;
 use crate::compile::plan::show;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::PoisonError;
 
 use super::Compiler;
-use super::groups::{Group, by_name};
+use super::group::Group;
+use super::groups::by_name;
 use crate::base::diagnostic::Report;
 use crate::language::HazardName;
 

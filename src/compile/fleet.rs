@@ -12,7 +12,7 @@ use super::check::policies::check_own_objects;
 use super::emit::Emitted;
 use super::emit::emitter::{EmitOptions, Prepared};
 use super::emit::previous::Previous;
-use super::groups::Group;
+use super::group::Group;
 use super::helm::variants::Families;
 use super::load::project::{Loaded, Project};
 use super::plan::Plan;

@@ -5,24 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::groups::Group;
+use super::group::{Group, SinceBase};
 use super::stack::Stack;
 use super::world::recording::RecordingFiles;
 use super::{Compiler, transform};
 use crate::base::diagnostic::{Report, Result};
 use crate::language::ClusterName;
 use crate::store::{INVENTORY_FORMAT, Lock, RELEASE};
-
-/// What Git knows of the changes since a base commit.
-pub trait SinceBase: Sync {
-    /// Returns the clusters that no changed source reaches, and whose output folder has not changed.
-    fn untouched(&self, groups: &[Group]) -> BTreeSet<ClusterName>;
-
-    /// Whether any file of a shared stage has changed.
-    fn changes_shared(&self, stage: &str) -> bool;
-
-    fn base_lock(&self) -> &Lock;
-}
 
 #[derive(Default)]
 pub struct Skipped {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::groups::{Group, by_name};
+use super::group::Group;
+use super::groups::by_name;
 use crate::base::diagnostic::{Report, Result};
 use crate::store::history::History;
 

@@ -9,7 +9,7 @@ use super::report::refusal::refuse_open_hazards;
 use crate::base::diagnostic::{Report, Result};
 use crate::compile::Compiler;
 use crate::compile::fleet::{Fleet, Outcome, Reviewer};
-use crate::compile::groups::Group;
+use crate::compile::group::Group;
 use crate::compile::load::project::Project;
 use crate::language::{Cluster, ClusterName, HazardName, Target};
 use crate::store::baseline::OutputFolder;
