@@ -33,8 +33,8 @@ use crate::store::history::ClusterHistory;
 use crate::store::left_behind::LEFT_BEHIND_FILE;
 use crate::store::{INVENTORY_FILE, Inventory, Lock, Output, RELEASE, TargetOutput, archive_pin};
 
-/// Larger groups are not cached: so many clusters share one plan that emitting is as fast as reading the cache.
-const LARGEST_CACHED_GROUP: usize = 8;
+/// Predicting the output after a commit emits each cluster again, which costs a larger group more than it saves.
+const LARGEST_PREDICTED_GROUP: usize = 8;
 
 /// How a cluster's new output compares with its deployed output.
 pub enum Outcome<'a> {
@@ -214,8 +214,7 @@ impl Compiler<'_> {
         let histories =
             in_parallel(&group.clusters, report, |cluster, _| self.history.of_cluster(cluster.name.as_str()))?;
         let members = Vec::from_iter(group.clusters.iter().zip(&histories));
-        let is_cached = members.len() <= LARGEST_CACHED_GROUP;
-        let key = is_cached.then(|| self.cache_key(options, group, histories.iter().map(previous_digest)));
+        let key = self.cache_key(options, group, histories.iter().map(previous_digest));
         // A review needs typed objects, which the cache does not have.
         let needs_no_review = |result: &GroupOutput| {
             histories
@@ -223,7 +222,7 @@ impl Compiler<'_> {
                 .zip(&result.outputs)
                 .all(|(history, new)| self.differs(history, new).is_ok_and(|differs| !differs))
         };
-        if let Some(cached) = key.as_ref().and_then(|key| self.world.compiled_before(key))
+        if let Some(cached) = self.world.compiled_before(&key)
             && cached.warnings.diagnostics().iter().flat_map(|each| &each.spans).all(|span| self.is_current(span))
             && needs_no_review(&cached)
             && cached.pinned.is_current(self.world, &self.locked)
@@ -257,11 +256,15 @@ impl Compiler<'_> {
         }
         let (outputs, findings): (_, Vec<_>) = results.into_iter().unzip();
         let mut result = GroupOutput { outputs, pinned, warnings };
-        if let Some(key) = key.filter(|_| !result.warnings.has_errors()) {
+        if !result.warnings.has_errors() {
             let mut keys = Vec::from_iter(needs_no_review(&result).then_some(key));
-            let once_committed = digests_once_committed(options, &prepared, &members, &result.outputs);
-            keys.extend(once_committed.map(|digests| self.cache_key(options, group, digests.into_iter())));
-            self.world.record_compiled(&keys, &mut result);
+            if members.len() <= LARGEST_PREDICTED_GROUP {
+                let once_committed = digests_once_committed(options, &prepared, &members, &result.outputs);
+                keys.extend(once_committed.map(|digests| self.cache_key(options, group, digests.into_iter())));
+            }
+            if !keys.is_empty() {
+                self.world.record_compiled(&keys, &mut result);
+            }
         }
         report.merge(result.warnings);
         Ok((result.outputs.into_iter().zip(findings).collect(), result.pinned))

@@ -1,7 +1,7 @@
 //! Summaries of CustomResourceDefinitions.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::names::{GroupKind, Scope};
@@ -10,6 +10,8 @@ use crate::base::json::{items, text};
 
 /// A summary of a CustomResourceDefinition, without its schema.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "Self")]
+#[schemars(rename = "Crd")]
 pub struct Crd {
     pub kind: GroupKind,
     pub plural: String,
@@ -20,6 +22,23 @@ pub struct Crd {
     pub spec: String,
     #[serde(default, rename = "shortNames", skip_serializing_if = "Vec::is_empty")]
     pub short_names: Vec<String>,
+}
+
+/// The cache's format has no field names, so it cannot leave out an empty list.
+impl Serialize for Crd {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { kind, plural, scope, versions, spec, short_names } = self;
+        if serializer.is_human_readable() {
+            return Self::serialize(self, serializer);
+        }
+        (kind, plural, scope, versions, spec, short_names).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Crd {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize(deserializer)
+    }
 }
 
 impl Crd {

@@ -112,7 +112,7 @@ fn any_text_reaches_a_chart_unchanged() {
 fn the_cache_saves_renders_and_never_changes_a_result() {
     let template = printing("list .Values .Release.Namespace .Capabilities.KubeVersion.Minor (randAlpha 0)");
     let mut project = Project::of_chart(&template, "");
-    project.chart("other", CONFIG_MAP);
+    project.chart("other", &crd("Widget", ""));
     project.components("w: {chart: {path: w}, values: {a: 1}}, other: {chart: {path: other}}");
     let renders = spy_on_helm(&mut project);
     project.compile();

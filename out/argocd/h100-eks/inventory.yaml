@@ -231,28 +231,28 @@ files:
 
   # aicr-system
   apps/aicr-system.project.yaml: 1c1d144c5cd78c9e
-  apps/aicr-system.yaml: c4e1c4a9e3f54154
+  apps/aicr-system.yaml: 902f87cb8ed500a3
 
   # gpu-operator-crds
-  apps/gpu-operator-crds.yaml: 6259fea1365445a9
+  apps/gpu-operator-crds.yaml: a9a6448c46821c88
 
   # gpu-operator-resources
-  apps/gpu-operator-resources.yaml: ea940b84742c9c7c
+  apps/gpu-operator-resources.yaml: b630a936cf42ce0c
 
   # gpu-operator
   apps/gpu-operator.project.yaml: 612dabdd94002100
-  apps/gpu-operator.yaml: 717d8bb186f8c84c
+  apps/gpu-operator.yaml: 281278d6c5cb9f5c
 
   # kubeflow-trainer-resources
-  apps/kubeflow-trainer-resources.yaml: 0288d2ce01663488
+  apps/kubeflow-trainer-resources.yaml: 216e250b1a7b24bf
 
   # kubeflow-trainer
   apps/kubeflow-trainer.project.yaml: af53f4166cf33400
-  apps/kubeflow-trainer.yaml: 7e0319be29fc4a72
+  apps/kubeflow-trainer.yaml: 56917ddec1d632f2
 
   # namespaces
   apps/namespaces.project.yaml: 9f36c405bd3afde3
-  apps/namespaces.yaml: 913f57a01ebcf9d8
+  apps/namespaces.yaml: 35c1a7c243b703f3
 
   # argocd-cm
   bootstrap/argocd-cm/patch.yaml: 003f7bbde1565b82

@@ -36,10 +36,10 @@ pub fn check_stages(stack: &Stack, plan: &Plan, report: &mut Report) {
 
 /// Checks the gates, guards, Applications and other objects that aicr adds to one cluster.
 pub fn check_own_objects(stack: &Stack, plan: &Plan, cluster: &Cluster, documents: &[Value], report: &mut Report) {
-    if admission(stack, plan, &[]).is_empty() {
-        return;
-    }
-    let mut objects = Vec::from_iter(documents.iter().cloned().map(Object::generated));
+    let of_stack = admission(stack, plan, &[]);
+    let is_needed =
+        |document: &&Value| document["kind"] == "Namespace" || of_stack.may_select(&ObjectId::of(document).kind);
+    let mut objects = Vec::from_iter(documents.iter().filter(is_needed).cloned().map(Object::generated));
     let controllers = [&stack.settings.argocd.namespace, &stack.settings.flux.namespace];
     let is_for_controller =
         |object: &Object| controllers.iter().any(|each| object.id.namespace.as_deref() == Some(each.as_str()));

@@ -9,8 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Object;
 use super::selector::selects;
+use super::{GroupKind, Object};
 use crate::base::json::{items, text};
 use crate::base::words::pattern;
 use expression::{Failure, Scope};
@@ -62,6 +62,10 @@ impl<'a> Admission<'a> {
         self.bound.is_empty()
     }
 
+    pub fn may_select(&self, kind: &GroupKind) -> bool {
+        self.bound.iter().any(|(policy, _)| may_select(policy, kind))
+    }
+
     /// Returns a verdict for each binding that denies an object, or that cannot be evaluated for it.
     pub fn review(&self, object: &Object) -> Vec<Verdict<'a>> {
         // The API server exempts these, so that a policy can always be repaired.
@@ -69,7 +73,7 @@ impl<'a> Admission<'a> {
         {
             return Vec::new();
         }
-        if !self.bound.iter().any(|(policy, _)| may_select(policy, &object.id.kind)) {
+        if !self.may_select(&object.id.kind) {
             return Vec::new();
         }
         let needs_crd_spec = self.bound.iter().any(|(policy, _)| {

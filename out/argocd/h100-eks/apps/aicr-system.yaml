@@ -9,8 +9,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/applications/aicr-system
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Delete=false
-    aicr.dev/digest: 4e9b6dfea14baa31
+    aicr.dev/digest: 7454f19320d2988d
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -22,7 +23,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/aicr-system
-    name: content-4e9b6dfea14baa31
+    name: content-7454f19320d2988d
   syncPolicy:
     automated:
       prune: true

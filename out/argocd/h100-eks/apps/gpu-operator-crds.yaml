@@ -10,8 +10,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/linked/gpu-operator-crds;/out/argocd/h100-eks/manifests/gpu-operator/crds
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
-    aicr.dev/digest: 2ac463c1fdd9e4f3
+    aicr.dev/digest: 2d43eeb96acd8550
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -41,7 +42,7 @@ spec:
             name: gpu-operator-crds
             annotations:
               aicr.dev/digest: 4ba29567d7664c17
-    name: content-2ac463c1fdd9e4f3
+    name: content-2d43eeb96acd8550
   syncPolicy:
     automated:
       prune: true

@@ -10,8 +10,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/applications/gpu-operator-resources;/out/argocd/h100-eks/manifests/gpu-operator/resources
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
-    aicr.dev/digest: 128a8cdc0e65f877
+    aicr.dev/digest: 9a5d933a47262409
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -23,7 +24,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/gpu-operator-resources
-    name: content-128a8cdc0e65f877
+    name: content-9a5d933a47262409
   syncPolicy:
     automated:
       prune: true

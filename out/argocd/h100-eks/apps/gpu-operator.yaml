@@ -10,8 +10,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false,IgnoreExtraneous
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/linked/gpu-operator;/out/argocd/h100-eks/manifests/gpu-operator/operator;/out/argocd/h100-eks/manifests/gpu-operator/guard
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Prune=false,Delete=false
-    aicr.dev/digest: 537641f264b89839
+    aicr.dev/digest: 8eabc0df3b2c1534
 spec:
   project: h100-eks-gpu-operator
   destination:
@@ -51,7 +52,7 @@ spec:
             name: gpu-operator
             annotations:
               aicr.dev/digest: a890b735a4977f10
-    name: content-537641f264b89839
+    name: content-8eabc0df3b2c1534
   syncPolicy:
     automated:
       prune: true

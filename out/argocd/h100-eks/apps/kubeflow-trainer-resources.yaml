@@ -10,8 +10,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/applications/kubeflow-trainer-resources;/out/argocd/h100-eks/manifests/kubeflow-trainer/resources
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
-    aicr.dev/digest: 52c998d05d9913b3
+    aicr.dev/digest: 81eee73127a961a6
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -23,7 +24,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/kubeflow-trainer-resources
-    name: content-52c998d05d9913b3
+    name: content-81eee73127a961a6
   syncPolicy:
     automated:
       prune: true

@@ -10,8 +10,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false,IgnoreExtraneous
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/linked/kubeflow-trainer;/out/argocd/h100-eks/manifests/kubeflow-trainer/operator
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true,Prune=false,Delete=false
-    aicr.dev/digest: ee61340792644a18
+    aicr.dev/digest: 49b530b9836a50f3
 spec:
   project: h100-eks-kubeflow-trainer
   destination:
@@ -48,7 +49,7 @@ spec:
             name: kubeflow-trainer
             annotations:
               aicr.dev/digest: 95737a9d65fd148c
-    name: content-ee61340792644a18
+    name: content-49b530b9836a50f3
   syncPolicy:
     automated:
       prune: true

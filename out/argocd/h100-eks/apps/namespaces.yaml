@@ -9,8 +9,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "0"
     argocd.argoproj.io/compare-options: ServerSideDiff=false
+    argocd.argoproj.io/manifest-generate-paths: /out/argocd/h100-eks/applications/namespaces;/out/argocd/h100-eks/manifests/namespaces
     argocd.argoproj.io/sync-options: PruneLast=true,Replace=true
-    aicr.dev/digest: 7c90a873e957f011
+    aicr.dev/digest: be95a106acd57d69
   finalizers:
   - resources-finalizer.argocd.argoproj.io/background
 spec:
@@ -22,7 +23,7 @@ spec:
     repoURL: https://github.com/example/gitops.git
     targetRevision: main
     path: out/argocd/h100-eks/applications/namespaces
-    name: content-7c90a873e957f011
+    name: content-be95a106acd57d69
   syncPolicy:
     automated:
       prune: true
