@@ -9,6 +9,7 @@ use super::files::{self, read_source};
 use super::git::checkout::Checkouts;
 use super::git::other_repositories::OtherRepositories;
 use super::git::trees::GitTrees;
+use super::helm::chart_folder::link_targets;
 use super::helm::{CachedHelm, charts};
 use super::kustomize::Kustomize;
 use super::kustomize::inputs::Inputs;
@@ -117,8 +118,12 @@ impl<'a> Host<'a> {
         }
         let is_archive = on_disk.is_file();
         self.note_source(path, if is_archive { SourcePath::Archive } else { SourcePath::Chart });
-        for folder in charts::dependency_folders(&on_disk).iter().filter(|_| is_own) {
-            self.note_source(&folder.to_string_lossy(), SourcePath::Chart);
+        if is_own && !is_archive {
+            let dependencies = charts::dependency_folders(&on_disk);
+            let linked = Vec::from_iter(dependencies.iter().chain([&on_disk]).flat_map(|folder| link_targets(folder)));
+            for path in dependencies.iter().chain(&linked) {
+                self.note_source(&path.to_string_lossy(), SourcePath::Chart);
+            }
         }
         let (name, version) = charts::identify(&on_disk)?;
         Ok(Some(Chart { name, version, location: ChartLocation::Local { path: path.to_owned(), is_archive } }))

@@ -171,7 +171,8 @@ fn compiled_commit(git: &Git, base: Oid, folder: &str, is_on_output_branch: bool
             continue;
         }
         if !is_on_output_branch {
-            return Some(commit);
+            // Neither side of a merge was compiled with the other side's changes.
+            return Some(git.fork_of_merge(commit).unwrap_or(commit));
         }
         return git.parse_id(&published?.source?.id).ok().filter(|source| git.time_of(*source).is_some());
     }

@@ -81,3 +81,30 @@ fn a_fresh_runner_compiles_what_changed_and_misses_nothing() {
         assert_eq!(committed(&for_one_cluster), 3);
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn an_edit_behind_a_link_and_a_merge_of_two_compiled_branches_are_seen() {
+    let project = fleet(3, &settings());
+    let template =
+        format!("{{{{ if ne .Values.site \"site-0\" }}}}{}{{{{ end }}}}", manifest("v1", "ConfigMap", "one", "", ""));
+    project.write("common/b.yaml", &template);
+    std::os::unix::fs::symlink("../../../common/b.yaml", project.root.join("recipes/w/templates/b.yaml")).unwrap();
+    let release = || {
+        project.compile();
+        project.commit_all();
+    };
+    release();
+    project.git("switch --quiet --create add");
+    project.write(
+        "recipes/d.yaml",
+        &project.read("recipes/c2.yaml").replace("name: c2", "name: d").replace("base", "base\nlabels: {a: b}"),
+    );
+    release();
+    project.git("switch --quiet main");
+    project.replace("common/b.yaml", "one", "two");
+    project.aicr("compile --check --base HEAD").refused("out/argocd/c2/");
+    release();
+    project.git("merge --quiet --no-edit add");
+    project.aicr("compile --check --base HEAD").refused("out/argocd/d/");
+}

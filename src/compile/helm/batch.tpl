@@ -62,6 +62,10 @@ variant's. It runs before the other templates, in Helm's own contexts, and leave
   {{- $results = append $results $files -}}
 
   {{- range $each := $charts -}}
+    {{- /* Helm shares nested globals between charts, and a copy does not. */ -}}
+    {{- if and (rest $charts) (not (deepEqual $each.context.Values.global $each.saved.Values.global)) -}}
+      {{- fail "a template changes a global value" -}}
+    {{- end -}}
     {{- range keys $each.context }}{{ $_ := unset $each.context . }}{{ end -}}
     {{- range $key, $value := $each.saved }}{{ $_ := set $each.context $key $value }}{{ end -}}
   {{- end -}}

@@ -179,6 +179,13 @@ impl Git {
         self.repository.merge_base(first, second).ok()
     }
 
+    /// For a merge of two branches that had both moved, returns the last commit that they share.
+    pub fn fork_of_merge(&self, commit: Oid) -> Option<Oid> {
+        let merge = self.repository.find_commit(commit).ok()?;
+        let [first, second] = [merge.parent_id(0).ok()?, merge.parent_id(1).ok()?];
+        self.merge_base(first, second).filter(|fork| *fork != first)
+    }
+
     /// Returns a commit and its first-parent history, as far back as this clone goes.
     pub fn history(&self, commit: Oid) -> impl Iterator<Item = Oid> {
         let parent = |commit: &Oid| Some(self.repository.find_commit(*commit).ok()?.parent(0).ok()?.id());

@@ -129,6 +129,11 @@ mod tests {
         ];
         assert_eq!(runs_saved_with(&files, |index| json!({"two": site(index)})), VARIANTS - 2);
         assert_eq!(runs_saved_with(&files, |index| json!({"global": site(index)})), 0);
+        let setting = r#"{{ if eq .Values.site "site-3" }}{{ $_ := set .Values.global.a.b "c" 2 }}{{ end }}"#
+            .to_owned()
+            + &prints(".Subcharts.one.Values.global");
+        let shared = [("values.yaml", "global: {a: {b: {c: 1}}}"), ("templates/a.yaml", &setting)];
+        assert_eq!(runs_saved_with(&[&files[..], &shared].concat(), site), 0);
     }
 
     /// Changes a few of the chart's default strings and numbers, which a hash of their keys chooses.

@@ -1,5 +1,6 @@
 //! Reads a chart's folder as Helm does: without the files in `.helmignore`, and with its `file://` dependencies.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -62,6 +63,13 @@ pub fn files_in(chart: &Path) -> io::Result<Vec<(String, PathBuf)>> {
         }
     }
     Ok(files)
+}
+
+/// Returns where the symbolic links lead through which a chart's files are read.
+pub fn link_targets(chart: &Path) -> BTreeSet<PathBuf> {
+    let files = files_in(chart).unwrap_or_default();
+    let paths = files.iter().flat_map(|(_, path)| path.ancestors().take_while(|each| *each != chart));
+    paths.filter(|path| path.is_symlink()).filter_map(|link| link.canonicalize().ok()).collect()
 }
 
 /// A dependency that is not in the chart's `charts/` folder.

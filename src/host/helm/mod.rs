@@ -2,7 +2,7 @@
 
 mod batches;
 pub mod binary;
-mod chart_folder;
+pub mod chart_folder;
 pub mod charts;
 mod error;
 pub mod output;
