@@ -72,8 +72,8 @@ fn the_example_is_promoted_only_from_a_healthy_canary(target: Target) {
     }
 
     project.replace("overlays/rings.yaml", "580.126.20", "595.91.07");
-    project.aicr(promote).refused("the sources of lab differ from what is deployed");
     project.commit_all();
+    project.aicr(promote).refused("the sources of lab differ from what is deployed");
     let mut compile = project.aicr("compile --push");
     if compile.status != 0 {
         compile = project.aicr(&format!("compile --push --accept {}", compile.hazards().join(" --accept ")));
