@@ -77,7 +77,10 @@ impl PublishArgs {
 
     /// Tells a user who commits by hand how to record what was accepted.
     pub fn advise_on_accepting(&self, action: PublishAction) {
-        for name in self.accepted.iter().filter(|_| action == PublishAction::Write) {
+        if action != PublishAction::Write {
+            return;
+        }
+        for name in &self.accepted {
             terminal::progress(&format!(
                 "note: for CI to accept the hazard, add this line to the commit message:  Aicr-Accept: {name}"
             ));

@@ -77,10 +77,12 @@ pub fn diff(workspace: &Workspace, options: &BuildOptions, base: Option<&str>, r
     let compilers = compilers_in_use(&host, &project, options, &baselines)?;
     let mut changes = Vec::new();
     for compiler in &compilers {
-        let base = baselines.followed.first().filter(|_| project.clusters.len() > 1);
-        changes.push(
-            base.map(|base| ChangesSinceBase::find(&host, git, base, &compiler.target_folder())).transpose()?.flatten(),
-        );
+        changes.push(match baselines.followed.first() {
+            Some(base) if project.clusters.len() > 1 => {
+                ChangesSinceBase::find(&host, git, base, &compiler.target_folder())?
+            }
+            _ => None,
+        });
     }
     let compilers = compilers.into_iter().zip(&changes).map(|(compiler, changes)| compiler.skipping(changes.as_ref()));
     let compilers = Vec::from_iter(compilers);

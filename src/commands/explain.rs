@@ -185,7 +185,9 @@ impl Explainer<'_> {
             (origin, _) => origin.to_string(),
         };
         let mut history = vec![(source, object.clone())];
-        for component in component.iter().filter(|_| traced.unpatched.is_some()) {
+        if traced.unpatched.is_some()
+            && let Some(component) = component
+        {
             for (patch, written) in component.spec.patches.iter().zip(component.spec.node.items_of("patches")) {
                 if object.id.matches(&patch.target) {
                     object = patched(&object, written).unwrap_or(object);

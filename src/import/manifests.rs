@@ -29,7 +29,7 @@ pub fn is_encrypted(object: &Object) -> bool {
 }
 
 impl Importer<'_> {
-    /// Gives a component the `wanted` objects. It names their `folder` if patches can make up any difference.
+    /// Gives a component the `wanted` objects. The component names their `folder` if patches can cover every difference.
     /// Otherwise the objects go into a new file. `namespace` is for the objects that name none.
     pub fn add_manifests(
         &self,

@@ -41,8 +41,12 @@ pub fn stored_form(object: &Object) -> Option<Object> {
         return without_unstored_fields(object);
     }
     // The pattern avoids parsing the schemas of most CRDs.
-    let stored =
-        || Some(without_unstored_fields(Some(object).filter(|_| BLANK_FIELD.is_match(object.body.json()))?)?.body);
+    let stored = || {
+        if !BLANK_FIELD.is_match(object.body.json()) {
+            return None;
+        }
+        Some(without_unstored_fields(object)?.body)
+    };
     Some(Object { body: object.body.stored.get_or_init(stored).clone()?, ..object.clone() })
 }
 

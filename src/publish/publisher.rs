@@ -76,7 +76,9 @@ impl Publisher<'_> {
         let mut targets = self.targets(host, project, baselines)?;
         let compiler = Compiler::new(host, project, self.options, targets.remove(0), baselines)?;
         let mut changes = None;
-        if let Some(base) = self.publishing.base.filter(|_| self.publishing.action == PublishAction::Check) {
+        if self.publishing.action == PublishAction::Check
+            && let Some(base) = self.publishing.base
+        {
             let git = Git::require(git)?;
             if let Some(base) = BaselineFinder::new(host, git, project).in_commit(Some(git.resolve(base)?))? {
                 changes = ChangesSinceBase::find(host, git, &base, &compiler.target_folder())?;

@@ -12,8 +12,10 @@ use crate::store::resource_in_key;
 /// Deletes the custom resources of an operator's Application directly. In format 2, the Application would delete its
 /// operator as soon as those resources are gone, even if their dependents still exist.
 pub fn delete_own_resources(workloads: &ApiClient, removal: &Removal, child: &Child) -> Result<()> {
-    let record = child.component.as_ref().and_then(|name| removal.components.get(name));
-    let Some(record) = record.filter(|_| child.may_have_operator()) else { return Ok(()) };
+    if !child.may_have_operator() {
+        return Ok(());
+    }
+    let Some(record) = child.component.as_ref().and_then(|name| removal.components.get(name)) else { return Ok(()) };
     let resources = child.stages.iter().flat_map(|stage| &stage.resources);
     for resource in resources.filter(|resource| record.own_resources.contains(*resource)) {
         let (crd, namespace, name) = resource_in_key(resource);

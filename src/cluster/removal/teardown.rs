@@ -100,8 +100,10 @@ impl Teardown<'_> {
         self.pause(self.removal.cluster())?;
         let rounds = self.live_rounds()?;
         let mut cleanup = Vec::new();
-        for (name, record) in self.removal.components.iter().filter(|_| self.runs_hooks) {
-            cleanup.extend(record.cleanup.iter().filter_map(|job| Some((position_of(job, name, &rounds)?, job))));
+        if self.runs_hooks {
+            for (name, record) in &self.removal.components {
+                cleanup.extend(record.cleanup.iter().filter_map(|job| Some((position_of(job, name, &rounds)?, job))));
+            }
         }
         for (index, round) in rounds.iter().enumerate() {
             (self.on_step)(format!("removing {}", join(round.iter().map(|child| &child.name))));

@@ -309,7 +309,7 @@ impl Checker<'_> {
 /// whenever a node joins, so it counts only if the workloads cannot be read.
 fn settled_at(child: &Value, sees_workloads: bool) -> Option<i64> {
     let status = &child["status"];
-    let health = time(&status["health"]["lastTransitionTime"]).filter(|_| !sees_workloads);
+    let health = if sees_workloads { None } else { time(&status["health"]["lastTransitionTime"]) };
     time(&status["operationState"]["finishedAt"]).max(time(&status["history"][0]["firstReconciled"])).max(health)
 }
 

@@ -162,7 +162,8 @@ fn refuse_untested_images(from: &Ring, wanted: &[Wanted], after: &Survey) -> Res
             BTreeMap::from_iter(from.clusters.iter().flat_map(|cluster| with_value(cluster))),
             with_value(&after[each.cluster]),
         );
-        if let Some((_, image)) = own.first().filter(|_| own.iter().all(|(id, _)| !tested.contains_key(id))) {
+        let is_tested = own.iter().any(|(id, _)| tested.contains_key(id));
+        if !is_tested && let Some((_, image)) = own.first() {
             let message =
                 format!("{} would get {image}, and the first ring runs {}", each.cluster, join(tested.values()));
             return Diagnostic::error(message)

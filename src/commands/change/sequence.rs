@@ -129,10 +129,7 @@ impl Reviewed<'_> {
             return Ok(stored);
         }
         if request.commits() && has_edits {
-            let hazards = Vec::from_iter(diff.reviews.iter().flat_map(|review| &review.hazards));
-            let used =
-                options.accepted.iter().filter(|name| hazards.iter().any(|each| each.change.name.as_str() == *name));
-            draft.commit(&(message + &accept_trailers(used)), publishing.runs_hooks)?;
+            draft.commit(&(message + &accept_trailers(&options.accepted, &diff.reviews)), publishing.runs_hooks)?;
             stored.source_commit = draft.git.head().map(|commit| commit.to_string());
         }
         draft.keep();

@@ -147,12 +147,6 @@ impl ChartAnalysis {
         keys.rsplit(|key| self.subcharts.contains(*key)).next().unwrap_or_default()
     }
 
-    /// Returns whether the value at `keys` may change the result of a test render.
-    pub fn may_affect_test_render(&self, keys: &[&str]) -> bool {
-        let keys = [&[ROOT], self.own_keys(keys)].concat();
-        keys.windows(2).any(|pair| self.modes.read(pair[0], pair[1]))
-    }
-
     /// Returns the path and the space-separated keys of each mapping in the top two levels that is not free-form.
     pub fn key_names(&self) -> BTreeMap<String, String> {
         /// A mapping with this many default keys is not free-form. Labels and the like have fewer.

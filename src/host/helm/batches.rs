@@ -86,7 +86,10 @@ fn run_batch(
     others.retain(|other| {
         changes(&own.values, &other.values).iter().all(|change| layout.allows(change) && !is_in_a_flag(&change.0))
     });
-    let base = others.first().filter(|_| others.len() >= FEWEST_OTHERS)?;
+    if others.len() < FEWEST_OTHERS {
+        return None;
+    }
+    let base = &others[0];
     let variants =
         Vec::from_iter([own].into_iter().chain(&others[1..]).map(|each| changes(&base.values, &each.values)));
     files.insert(DRIVER_FILE.into(), layout.driver(&variants));

@@ -93,7 +93,9 @@ impl<'a> CachedHelm<'a> {
 
     fn fetch(&self, chart: &Chart, url: &str, pinned: Option<&Digest>) -> Result<OpenChart> {
         let vendored = format!("{VENDOR_FOLDER}/{}", archive_name(chart));
-        if let Some(pinned) = pinned.filter(|_| self.root.join(&vendored).is_file()) {
+        if let Some(pinned) = pinned
+            && self.root.join(&vendored).is_file()
+        {
             let opened = OpenChart::on_disk(&self.root.join(&vendored))?;
             if opened.digest != *pinned {
                 let error = Diagnostic::error(format!("{vendored} is not the archive that {LOCK_FILE} pins"));

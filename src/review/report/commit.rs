@@ -20,9 +20,15 @@ const BRANCH_TRAILER: &str = "Aicr-Branch: ";
 const COMMIT_TRAILER: &str = "Aicr-Source-Commit: ";
 const TIME_TRAILER: &str = "Aicr-Source-Time: ";
 
-/// Returns the trailers that accept hazards, one on each line.
-pub fn accept_trailers<'a>(hazards: impl IntoIterator<Item = &'a String>) -> String {
-    hazards.into_iter().map(|name| format!("{ACCEPT_TRAILER}{}\n", printable(name))).collect()
+/// Returns a trailer for each of the `accepted` names that is a hazard in the reviews.
+pub fn accept_trailers(accepted: &[String], reviews: &[Review]) -> String {
+    let mut trailers = String::new();
+    for name in accepted {
+        if reviews.iter().flat_map(|review| &review.hazards).any(|hazard| hazard.change.name.as_str() == name) {
+            trailers += &format!("{ACCEPT_TRAILER}{}\n", printable(name));
+        }
+    }
+    trailers
 }
 
 /// Returns the hazards that a commit message accepts. A squash may have indented its lines.
@@ -113,8 +119,8 @@ pub fn commit_message(
     for line in lines {
         message += &format!("- {}\n", line.replace(char::is_control, " "));
     }
-    let is_used = |name: &&String| review.hazards.iter().any(|hazard| hazard.change.name.as_str() == *name);
-    format!("{message}\n{}{}", accept_trailers(options.accepted.iter().filter(is_used)), provenance.trailers())
+    let accepted = accept_trailers(&options.accepted, std::slice::from_ref(review));
+    format!("{message}\n{accepted}{}", provenance.trailers())
 }
 
 /// Returns a subject line that names the most important change and its clusters.
