@@ -1,10 +1,10 @@
 kind: Criterion
 name: service
-values: [eks, gke, aks, oke, kind, bare-metal]
+values: [eks, gke, aks, oke, kind, bare-metal, rke2]
 ---
 kind: Criterion
 name: accelerator
-values: [a100, h100, h200, b200, gb200, l40]
+values: [a100, h100, h200, b200, b300, gb200, gb300, l40, l40s, rtx-pro-6000]
 ---
 kind: Criterion
 name: os
@@ -17,7 +17,7 @@ values: [provider, operator]
 ---
 kind: Criterion
 name: platform
-values: [kubeflow, ray, nim]
+values: [kubeflow, ray, nim, slurm, kserve]
 ---
 kind: Criterion
 name: gpuMode
@@ -29,7 +29,7 @@ values: [prometheus]
 ---
 kind: Criterion
 name: scheduler
-values: [kai, kueue]
+values: [kai, kueue, volcano]
 ---
 kind: Criterion
 name: nodeDiscovery

@@ -66,3 +66,16 @@ components:
         because: "cannot use `gpuMode: dra`: beside the device plugin of OKE's add-on, each GPU would be handed out twice"
         instead: "set `gpuMode: device-plugin`"
         wayOut: switch off the add-on NvidiaGpuPlugin, and then accept this
+---
+kind: Overlay
+name: slurm-dra
+description: Refuses new Slurm workers where nothing offers their GPUs
+match: {platform: slurm, gpuMode: dra}
+components:
+  slurm:
+    ifPresent: true
+    obstacles:
+      - name: slurm-under-dra
+        unless: {kubernetes: ">= 1.36"}
+        because: "cannot run a Slurm worker: it asks for nvidia.com/gpu, and with `gpuMode: dra` nothing offers that before Kubernetes 1.36"
+        instead: "set `gpuMode: device-plugin`, or use Kubernetes 1.36"

@@ -29,6 +29,12 @@ match: {service: bare-metal, os: cos}
 refuse: Container-Optimized OS gets its GPU driver from GKE
 ---
 kind: Overlay
+name: rke2-cos
+description: Refuses Container-Optimized OS on RKE2
+match: {service: rke2, os: cos}
+refuse: Container-Optimized OS gets its GPU driver from GKE
+---
+kind: Overlay
 name: gke-amazonlinux
 description: Refuses Amazon Linux on GKE
 match: {service: gke, os: amazonlinux}

@@ -9,3 +9,9 @@ name: kueue
 description: Adds Kueue
 match: {scheduler: kueue}
 components: [kueue]
+---
+kind: Overlay
+name: volcano
+description: Adds Volcano
+match: {scheduler: volcano}
+components: [volcano]

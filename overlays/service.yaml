@@ -94,3 +94,22 @@ components:
       kubeEtcd: {enabled: false}
       kubeScheduler: {enabled: false}
       kubeProxy: {enabled: false}
+---
+kind: Overlay
+name: rke2
+description: Uses RKE2's containerd, and does not monitor the control plane, which listens on loopback
+match: {service: rke2}
+components:
+  gpu-operator:
+    ifPresent: true
+    values:
+      toolkit:
+        # Do not set CONTAINERD_CONFIG to RKE2's template: the node would break at its next reboot.
+        env: [{name: CONTAINERD_SOCKET, value: /run/k3s/containerd/containerd.sock}]
+  kube-prometheus-stack:
+    ifPresent: true
+    values:
+      kubeControllerManager: {enabled: false}
+      kubeEtcd: {enabled: false}
+      kubeScheduler: {enabled: false}
+      kubeProxy: {enabled: false}

@@ -198,6 +198,7 @@ impl Compiler<'_> {
         }
         self.drop_accepted_warnings(groups, report);
         pins.aicr = Some(RELEASE.into());
+        pins.shadowed = self.project.shadowed.clone();
         pins.check_against(&self.locked, report);
         (values, pins)
     }

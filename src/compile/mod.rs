@@ -99,6 +99,7 @@ impl<'a> Compiler<'a> {
         baselines: &Baselines,
     ) -> Result<Self> {
         let history = History::choose(world, baselines, &project.settings.out, target)?;
+        load::shadowed::refuse_if_branch_disagrees(project, &history)?;
         let stored_lock = history.lock()?;
         let locked = if options.updates_lock { Lock::default() } else { stored_lock };
         Ok(Self {

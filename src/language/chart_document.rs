@@ -106,6 +106,7 @@ pub struct DisruptiveSection {
 #[serde(deny_unknown_fields, default)]
 pub struct ImageSettings {
     /// Names of environment variables that hold an image. `*` is a wildcard, here and in `arguments`.
+    /// `REGISTRY/REPOSITORY:TAG` names the variables that form one image together.
     pub variables: Vec<String>,
     /// Container flags that hold an image, such as `--helper-image`.
     pub arguments: Vec<String>,
@@ -163,7 +164,7 @@ impl KindSettings {
 
 /// A resource is ready when the status field `field` has a value in `equals`, or when `condition` is true.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Readiness {
     /// A field of `status`.
     #[schemars(extend("format" = "identifier"))]
@@ -173,6 +174,9 @@ pub struct Readiness {
     pub equals: Vec<String>,
     /// The `type` of an entry in `status.conditions`.
     pub condition: Option<String>,
+    /// Whether Argo CD has its own health check for the kind. The patch for `argocd-cm` then leaves that check alone.
+    #[serde(default)]
+    pub built_into_argocd: bool,
 }
 
 /// When resources of this kind are applied. `withWorkload` (the default): after their operator, and no later than

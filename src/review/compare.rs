@@ -40,11 +40,8 @@ pub struct Comparer<'a> {
 
 impl<'a> Comparer<'a> {
     pub fn new(project: &'a Project) -> Self {
-        let mut charts = Vec::from_iter(project.charts.values());
-        // The project's `Chart` documents come last, so that they override the catalog's.
-        charts.sort_by_key(|chart| !chart.is_built_in());
-        let kinds = charts.into_iter().flat_map(|chart| chart.kinds.iter().flatten());
-        let data_kinds = kinds.filter_map(|(kind, facts)| Some((kind.clone(), facts.holds_data?))).collect();
+        let holds_data = project.setting_by_kind(|facts| facts.holds_data);
+        let data_kinds = holds_data.into_iter().map(|(kind, holds_data)| (kind.clone(), holds_data)).collect();
         Self { project, data_kinds, by_stages: Memo::default(), locks: Memo::default() }
     }
 

@@ -42,7 +42,7 @@ pub struct History<'a> {
     /// The snapshot whose files the new output replaces.
     pub replaced: Store<'a>,
     /// The snapshot that has the sources. The pins in its lock override the pins in `replaced`.
-    sources: Store<'a>,
+    pub sources: Store<'a>,
     /// The committed output of the other controller.
     other_target: Baseline<'a>,
     pub accepted: Vec<String>,

@@ -1,6 +1,6 @@
 //! `aicr.lock`, which pins the inputs that are outside the project: Helm, chart archives, Git tags and the catalog.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,9 @@ pub struct Lock {
     /// A hash of each entry of the built-in catalog that is in use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub catalog: BTreeMap<String, String>,
+    /// The names that the project had before the catalog did. The catalog's entries for them do not apply.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub shadowed: BTreeSet<String>,
 }
 
 impl Default for Lock {
@@ -44,6 +47,7 @@ impl Default for Lock {
             charts: BTreeMap::new(),
             git: BTreeMap::new(),
             catalog: BTreeMap::new(),
+            shadowed: BTreeSet::new(),
         }
     }
 }
@@ -78,12 +82,13 @@ fn sides_of_conflicts(text: &str) -> (String, String) {
 
 impl Lock {
     /// Parses a lock. If the file has merge conflicts, the result has the pins of both sides.
-    pub fn parse(text: Option<&str>) -> Result<Self> {
-        let Some(text) = text else { return Ok(Self::default()) };
+    pub fn parse(text: &str) -> Result<Self> {
         let (ours, theirs) = sides_of_conflicts(text);
         let mut lock: Self = yaml::read_versioned(LOCK_FILE, &ours, FORMAT, |_| ())?;
         if theirs != ours {
-            lock.keep_pins_of(&yaml::read_versioned(LOCK_FILE, &theirs, FORMAT, |_| ())?);
+            let other: Self = yaml::read_versioned(LOCK_FILE, &theirs, FORMAT, |_| ())?;
+            lock.keep_pins_of(&other);
+            lock.shadowed.extend(other.shadowed);
         }
         Ok(lock)
     }

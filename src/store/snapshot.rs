@@ -96,6 +96,10 @@ impl Store<'_> {
     }
 
     pub fn lock(&self) -> Result<Lock> {
-        Lock::parse(self.read(LOCK_FILE)?.as_deref())
+        Ok(self.lock_if_any()?.unwrap_or_default())
+    }
+
+    pub fn lock_if_any(&self) -> Result<Option<Lock>> {
+        self.read(LOCK_FILE)?.as_deref().map(Lock::parse).transpose()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::api::{Api, namespace};
 use crate::harness::kubernetes::Kubernetes;
 use crate::harness::{argocd_crds, eventually, flux_installation};
-use crate::support::stacks::{combinations, imported_training_recipe};
+use crate::support::stacks::{combinations, imported_training_recipe, mirror_gateway_api, with_what_it_needs};
 use crate::support::{Project, identity, items, parse, parse_all, sha256, text};
 
 fn with_controllers_crds() -> Kubernetes {
@@ -107,17 +107,17 @@ fn real_example_in_both_modes_and_for_both_targets() {
 fn real_catalog_in_its_distinct_stacks() {
     let cluster = with_controllers_crds();
     let project = combinations();
+    mirror_gateway_api(&project);
     // The components that no recipe or overlay adds, on APIs that the stacks before them have brought.
     let provided = json!(["nfd.k8s-sigs.io/v1alpha1", "monitoring.coreos.com/v1/ServiceMonitor"]);
     let listed = project.aicr("list --format json").ok().json();
     for name in items(&listed["components"]).iter().map(|component| text(&component["name"])) {
-        let needed = crate::support::stacks::with_what_it_needs(name);
+        let needed = with_what_it_needs(name);
         project.append(
             "recipes/main.yaml",
             &format!(
-                "---\nkind: Cluster\nname: only-{}\nkubernetes: 1.34\nprovides: {provided}\ncomponents: {}\n",
+                "---\nkind: Cluster\nname: only-{}\nkubernetes: 1.34\nprovides: {provided}\ncomponents: {needed}\n",
                 &sha256(name)[..4],
-                json!(needed)
             ),
         );
     }

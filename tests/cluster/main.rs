@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod built_in;
+mod catalog;
 mod chaos;
 mod charts;
 mod day_two;
@@ -18,6 +19,7 @@ mod moving;
 mod never_green;
 mod outages;
 mod policies;
+mod real_operators;
 mod scenarios;
 mod scheduling;
 mod schema;

@@ -65,6 +65,22 @@ fn a_policy_in_the_stack_counts_and_what_needs_a_cluster_is_said() {
 }
 
 #[test]
+fn a_policy_sees_the_spec_of_a_crd() {
+    let rule = "{apiGroups: [apiextensions.k8s.io], apiVersions: ['*'], operations: [CREATE], resources: ['*']}";
+    let compile = |group: &str| {
+        let validation = format!("{{expression: \"object.spec.group == '{group}'\"}}");
+        let spec = format!("spec: {{matchConstraints: {{resourceRules: [{rule}]}}, validations: [{validation}]}}");
+        let binding = "spec: {policyName: p, validationActions: [Deny]}";
+        let manifests = manifest("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "p", "", &spec)
+            + &manifest("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "p", "", binding)
+            + &crate::support::crd("Widget", "");
+        Project::of_manifests(&manifests, "").aicr("compile")
+    };
+    compile("example.com").ok().omits("warning");
+    compile("other.io").refused("failed expression");
+}
+
+#[test]
 fn a_linked_chart_does_not_pass_in_silence() {
     let project = Project::starter();
     project.write("policies/a.yaml", &with_example("no-latest", "").read("policies/policy.yaml"));

@@ -1,9 +1,8 @@
 //! Follows a page of the manual as a reader would. CONTRIBUTING.md says what each kind of code block means.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 
-use super::{Project, Run, repository_root, test_data};
+use super::{Project, Run, real_charts, repository_root};
 
 /// The URL that the tutorial gives its repository.
 const EXAMPLE_URL: &str = "https://git.example.com/platform/gitops.git";
@@ -20,15 +19,7 @@ impl Reader {
     /// Starts in an empty folder. Pushes go to the bare repository `remote`, which this creates.
     pub fn new(remote: &std::path::Path, served_at: Option<String>) -> Self {
         let mut project = Project::empty();
-        let charts = project.home.path().join("charts");
-        fs::create_dir(&charts).unwrap();
-        for archive in ["charts", "wide-charts"].into_iter().flat_map(|folder| test_data(folder).read_dir().unwrap()) {
-            let archive = archive.unwrap();
-            if archive.path().extension().is_some_and(|extension| extension == "tgz") {
-                symlink(archive.path(), charts.join(archive.file_name())).unwrap();
-            }
-        }
-        project.environment.insert("AICR_CHART_DIR", charts.display().to_string());
+        project.environment.insert("AICR_CHART_DIR", real_charts().display().to_string());
         let url = served_at.as_deref().unwrap_or(EXAMPLE_URL);
         project.git(&format!("init --quiet --bare --initial-branch main {}", remote.display()));
         project.git(&format!("config --global url.{}.insteadOf {url}", remote.display()));

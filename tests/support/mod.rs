@@ -15,8 +15,10 @@ pub mod stacks;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -31,6 +33,23 @@ pub fn repository_root() -> &'static Path {
 pub fn test_data(name: &str) -> PathBuf {
     let root = std::env::var_os("AICR_TEST_DATA").map_or(repository_root().join("../shared"), PathBuf::from);
     root.join(name).canonicalize().unwrap_or_else(|_| panic!("this test needs {name}/ in {}", root.display()))
+}
+
+/// One folder with links to the archives of all public charts in the test data.
+pub fn real_charts() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&sha256(test_data("").display().to_string())[..8]);
+        fs::create_dir_all(&folder).unwrap();
+        for name in ["charts", "more-charts", "wide-charts"] {
+            for file in test_data(name).read_dir().unwrap().flatten() {
+                let link = folder.join(file.file_name());
+                // Another test binary may have made the link.
+                assert!(symlink(file.path(), &link).is_ok() || link.exists());
+            }
+        }
+        folder
+    });
+    &FOLDER
 }
 
 pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
@@ -187,7 +206,7 @@ impl Project {
 
     /// Takes charts from the test data, and never from a network.
     pub fn using_real_charts(mut self) -> Self {
-        self.environment.insert("AICR_CHART_DIR", test_data("charts").to_string_lossy().into());
+        self.environment.insert("AICR_CHART_DIR", real_charts().to_string_lossy().into());
         // One cache for all tests: rendering the real charts is most of their time.
         self.environment.insert("AICR_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache").into());
         self

@@ -86,7 +86,7 @@ fn combination(axes: &Axes, index: usize, mut number: u64) -> Value {
         criteria.extend(values[number as usize % values.len()].clone().map(|value| (name.clone(), value.into())));
         number /= values.len() as u64;
     }
-    let kubernetes = if criteria.get("gpuMode").is_some_and(|mode| mode == "dra") { "1.36" } else { "1.34" };
+    let kubernetes = if criteria.get("gpuMode").is_some_and(|mode| mode == "dra") { "1.36" } else { "1.35" };
     let recipe = criteria.shift_remove("recipe");
     json!({"kind": "Cluster", "name": format!("c{index}"), "kubernetes": kubernetes, "recipe": recipe, "criteria": criteria})
 }
@@ -122,13 +122,50 @@ fn write_clusters<'a>(project: &Project, clusters: impl IntoIterator<Item = &'a 
     project.write("recipes/main.yaml", &documents);
 }
 
-/// A component of the catalog, and all that it depends on.
-pub fn with_what_it_needs(name: &str) -> BTreeSet<String> {
+/// A component of the catalog and its prerequisites, with the values that a user must set.
+pub fn with_what_it_needs(name: &str) -> Value {
     let file = repository_root().join(format!("recipes/{name}/{name}.yaml"));
     let component = parse(&std::fs::read_to_string(file).unwrap());
-    let mut names = BTreeSet::from([name.to_owned()]);
-    for needed in items(&component["dependsOn"]) {
-        names.extend(with_what_it_needs(text(needed)));
+    let mut needed = Vec::from_iter(items(&component["dependsOn"]).iter().map(text));
+    let mut components = json!({name: {}});
+    // The order after these prerequisites is inferred, so `dependsOn` does not name them.
+    match name {
+        "slurm-operator" => needed.push("cert-manager"),
+        "slurm" => needed.push("slurm-operator"),
+        "kserve" => needed.extend(["cert-manager", "kserve-crd"]),
+        "kserve-runtimes" => needed.push("kserve"),
+        "topograph" => components[name] = json!({"values": {"provider": {"name": "aws"}}}),
+        _ => {}
     }
-    names
+    for prerequisite in needed {
+        json_patch::merge(&mut components, &with_what_it_needs(prerequisite));
+    }
+    components
+}
+
+/// Points the catalog's `gateway-api` at the clone in `AICR_TEST_GATEWAY_API`, or else at a repository with one CRD.
+pub fn mirror_gateway_api(project: &Project) {
+    let stand_in = project.home.path().join("gateway-api");
+    let crd = "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gateways.gateway.networking.k8s.io
+  annotations: {api-approved.kubernetes.io: unapproved}
+spec:
+  group: gateway.networking.k8s.io
+  names: {kind: Gateway, plural: gateways}
+  scope: Namespaced
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+";
+    project.write("../gateway-api/config/crd/standard/gateways.yaml", crd);
+    let component = parse(include_str!("../../recipes/gateway-api/gateway-api.yaml"));
+    let (url, rest) = text(&component["files"][0]).split_once("//config").unwrap();
+    let tag = format!("tag {}", rest.split_once("?ref=").unwrap().1);
+    for step in ["init --quiet", "add --all", "commit --quiet --message release", &tag] {
+        project.git(&format!("-C ../gateway-api {step}"));
+    }
+    let repository = std::env::var_os("AICR_TEST_GATEWAY_API").map_or(stand_in, Into::into);
+    let mut settings = project.yaml("aicr.yaml");
+    settings["mirrors"][url] = json!(format!("file://{}", repository.display()));
+    project.write("aicr.yaml", &to_yaml(&settings));
 }

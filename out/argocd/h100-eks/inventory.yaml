@@ -255,7 +255,7 @@ files:
   apps/namespaces.yaml: 35c1a7c243b703f3
 
   # argocd-cm
-  bootstrap/argocd-cm/patch.yaml: 003f7bbde1565b82
+  bootstrap/argocd-cm/patch.yaml: bd73a69b9d8d8bac
 
   # project
   bootstrap/project.yaml: 8233c522ee6baea9

@@ -1,4 +1,4 @@
-//! Finds the render modes in which a chart needs a test render, and the values and APIs that may affect the result.
+//! Finds the render modes in which a chart needs a test render, and the APIs that may affect the result.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chart::ChartFiles;
 use super::render::RenderMode;
-use super::template_text::{CHAIN, actions, lookups, quoted_in, templates, without_quoted};
+use super::template_text::{actions, lookups, quoted_in, templates};
 use crate::base::words::pattern;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -17,8 +17,6 @@ pub struct RenderModeAnalysis {
     pub test_modes: Vec<RenderMode>,
     /// The quoted strings in the templates that depend on the render mode, and in the helpers that they use.
     quoted: BTreeSet<String>,
-    /// The last `parent.key` of each key chain in those templates. A first or quoted key is stored as `.key`.
-    ends: BTreeSet<String>,
 }
 
 /// A template file, or one `define` in a helpers file.
@@ -56,23 +54,8 @@ impl RenderModeAnalysis {
         };
         for unit in reachable(&units, &on_upgrade | &on_lookups, Unit::uses) {
             modes.quoted.extend(units[unit].quoted.iter().map(|text| (*text).to_owned()));
-            for action in &units[unit].actions {
-                modes.record_keys_read(action);
-            }
         }
         modes
-    }
-
-    fn record_keys_read(&mut self, action: &str) {
-        static TAKES_KEYS: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"\b(index|get|dig|pluck|pick|list|splitList)\s"));
-        for chain in CHAIN.find_iter(&without_quoted(action)) {
-            let keys: Vec<_> = chain.as_str().split('.').collect();
-            self.ends.insert(keys[keys.len() - 2..].join("."));
-        }
-        if TAKES_KEYS.is_match(action) {
-            self.ends.extend(quoted_in(action).flat_map(|path| path.split('.')).map(|key| format!(".{key}")));
-        }
     }
 
     /// Returns whether a test render may differ on a cluster that has this API.
@@ -84,11 +67,6 @@ impl RenderModeAnalysis {
     /// Returns whether a template that depends on the render mode names this kind, as a `lookup` of the kind does.
     pub fn mention(&self, kind: &str) -> bool {
         self.quoted.contains(kind)
-    }
-
-    /// Returns whether a test render may depend on the value of a key, or on anything under it.
-    pub fn read(&self, parent: &str, key: &str) -> bool {
-        self.ends.contains(&format!("{parent}.{key}")) || self.ends.contains(&format!(".{key}"))
     }
 }
 
@@ -163,7 +141,7 @@ mod tests {
     #[test]
     fn helpers_count_where_they_are_used() {
         let helpers = r#"{{ define "found" }}{{ lookup "v1" "Secret" "a" "b" }}{{ end }}
-            {{ define "mode" }}{{ .Values.app.mode }}{{ index .Values "tier" }}{{ print "a.Values.name" }}{{ .Capabilities.APIVersions.Has "example.com/v1" }}{{ end }}
+            {{ define "mode" }}{{ .Capabilities.APIVersions.Has "example.com/v1" }}{{ end }}
             {{ define "name" }}{{ .Values.name }}{{ end }}"#;
         let mut files = vec![
             ("_helpers.tpl", helpers),
@@ -172,10 +150,6 @@ mod tests {
             ("c.yaml", "{{ .Release.IsUpgrade }}"),
         ];
         let found = modes(&files);
-        assert_eq!(
-            [("app", "mode"), ("Values", "tier"), ("Values", "name")].map(|(parent, key)| found.read(parent, key)),
-            [true, true, false]
-        );
         assert_eq!([found.need("example.com/v1/Widget"), found.need("other.io/v1")], [true, false]);
         assert_eq!(found.test_modes, [RenderMode::UpgradeWithLookups]);
 

@@ -8,10 +8,11 @@ pub mod project;
 mod recipes;
 pub mod selection;
 mod settings;
+pub mod shadowed;
 mod source_files;
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use crate::base::digest::Digest;
 use crate::base::source::{Location, SourceFile};
 use crate::base::yaml::Node;
 use crate::language::{Kind, Overlay, Settings};
+use crate::store::snapshot::{Snapshot, Store};
 use files::{is_yaml, project_files};
 use project::{Index, Loaded, Project, SETTINGS_FILE, contract_key};
 use settings::read_settings;
@@ -34,7 +36,10 @@ pub fn load(world: &dyn World, report: &mut Report) -> Result<Project> {
     let settings = world.read_file(SETTINGS_FILE)?;
     // Listing the project's files waits for Git, so the catalog is read in parallel.
     let (own, built_in) = rayon::join(|| read_files(project_files(world, report)), read_catalog);
-    assemble(&settings, built_in.into_iter().chain(own).collect(), report)
+    let mut project = assemble(&settings, built_in.into_iter().chain(own).collect(), report)?;
+    let sources = Store { world, snapshot: Snapshot::WorkTree };
+    project.shadow(shadowed::shadowed_names(&project, || sources.lock_if_any(), report)?);
+    Ok(project)
 }
 
 pub fn settings_only(world: &dyn World, report: &mut Report) -> Result<Loaded<Settings>> {
@@ -76,6 +81,7 @@ fn assemble(settings: &Arc<SourceFile>, files: Vec<ReadFile>, report: &mut Repor
         contracts: Index::new(),
         criteria: Index::new(),
         common_documents,
+        shadowed: BTreeSet::new(),
     };
     let overlay_name = |each: &Loaded<Overlay>| each.name.clone().unwrap_or_else(|| each.node.span.to_string());
     for (kind, node) in documents {

@@ -1,6 +1,6 @@
 //! The result of loading: the settings and all documents of a project.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
@@ -79,6 +79,8 @@ pub struct Project {
     pub criteria: Index<String, Criterion>,
     /// A hash of `aicr.yaml` and of the project's documents other than Clusters. Comments do not count.
     pub common_documents: Digest,
+    /// The catalog's names that the project had first, and that the catalog leaves alone.
+    pub shadowed: BTreeSet<String>,
 }
 
 pub fn contract_key(chart: &str, version: &str) -> String {
@@ -147,9 +149,15 @@ impl Project {
         self.charts.get(chart).or_else(|| self.charts.get(self.chart_names.get(chart)?))
     }
 
-    /// Returns the entry for `kind` in the first `Chart` document that has one.
+    /// Returns the `Chart` documents. The project's own come last, because they override the catalog's.
+    fn charts_by_precedence(&self) -> impl DoubleEndedIterator<Item = &Arc<Loaded<ChartDocument>>> {
+        let built_in = self.charts.values().filter(|chart| chart.is_built_in());
+        built_in.chain(self.charts.values().filter(|chart| !chart.is_built_in()))
+    }
+
+    /// Returns the entry for `kind` that has the highest precedence.
     pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindSettings> {
-        self.charts.values().find_map(|chart| chart.kinds.as_ref()?.get(kind))
+        self.charts_by_precedence().rev().find_map(|chart| chart.kinds.as_ref()?.get(kind))
     }
 
     /// Returns the entries for `kind` in all `Chart` documents.
@@ -157,9 +165,16 @@ impl Project {
         self.charts.values().filter_map(|chart| chart.kinds.as_ref()?.get(kind))
     }
 
-    /// Returns the `ready` rule of every kind that has one.
+    /// Returns one setting, such as `ready`, of every kind that has that setting.
+    pub fn setting_by_kind<'a, T>(
+        &'a self,
+        setting: impl Fn(&'a KindSettings) -> Option<T>,
+    ) -> BTreeMap<&'a GroupKind, T> {
+        let kinds = self.charts_by_precedence().flat_map(|chart| chart.kinds.iter().flatten());
+        kinds.filter_map(|(kind, facts)| Some((kind, setting(facts)?))).collect()
+    }
+
     pub fn readiness(&self) -> BTreeMap<&GroupKind, &Readiness> {
-        let kinds = self.charts.values().flat_map(|chart| chart.kinds.iter().flatten());
-        kinds.filter_map(|(kind, facts)| Some((kind, facts.ready.as_ref()?))).collect()
+        self.setting_by_kind(|facts| facts.ready.as_ref())
     }
 }

@@ -115,10 +115,11 @@ impl<'a> Layers<'a> {
             });
         }
         let recipe_names = Vec::from_iter(recipes.iter().rev().map(|recipe| &recipe.name));
-        let matches = |overlay: &Overlay, assumed: &Criteria| {
-            overlay.conditions.iter().all(|(key, condition)| match key.as_str() {
-                "recipe" => condition.holds(&recipe_names),
-                _ => condition.holds(cluster.criteria.get(key).or(assumed.get(key)).as_slice()),
+        let matches = |overlay: &Loaded<Overlay>, assumed: &Criteria| {
+            overlay.conditions.iter().all(|(key, condition)| match cluster.criteria.get(key).or(assumed.get(key)) {
+                _ if key == "recipe" => condition.holds(&recipe_names),
+                Some(value) if overlay.is_built_in() && project.shadows_criterion(key, value) => false,
+                value => condition.holds(value.as_slice()),
             })
         };
         let assuming =
@@ -222,7 +223,11 @@ impl<'a> Layers<'a> {
         if let Some(document) = self.project.components.get(name) {
             entries.push(Entry { rank: Rank::Component, node: &document.node, spec: &document.spec });
         }
+        let is_shadowed = self.project.shadows_component(name);
         for layer in &self.layers {
+            if is_shadowed && layer.catalog_entry.is_some() {
+                continue;
+            }
             if let Some(spec) = layer.components.get(name)
                 && let Some(node) = layer.node.find(&["components", name.as_str()])
             {

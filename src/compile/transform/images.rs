@@ -124,6 +124,9 @@ impl Walk<'_> {
                 self.whole_image(variable.get_mut("value"));
             }
         }
+        for format in own.variables.iter().filter(|each| each.contains(['/', ':'])) {
+            self.split_variables(container.get_mut("env").and_then(Value::as_array_mut), format);
+        }
         for list in ["command", "args"] {
             let mut follows_flag = false;
             for argument in container.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
@@ -138,6 +141,24 @@ impl Walk<'_> {
                     *argument = format!("{flag}={other}").into();
                 }
                 follows_flag = !written.contains('=') && is_among(&own.arguments, &written);
+            }
+        }
+    }
+
+    /// Visits an image whose parts are in several variables, such as `REGISTRY/REPOSITORY:TAG`.
+    fn split_variables(&mut self, variables: Option<&mut Vec<Value>>, format: &str) {
+        let Some(variables) = variables else { return };
+        let mut values = Map::new();
+        for variable in variables.iter().filter(|each| each["value"].is_string()) {
+            values.insert(text(&variable["name"]).to_owned(), variable["value"].clone());
+        }
+        if !has_format(&values, format) {
+            return;
+        }
+        self.split_image(&mut values, format);
+        for variable in variables {
+            if parts_of(format).0.contains(&text(&variable["name"])) {
+                variable["value"] = values[text(&variable["name"])].clone();
             }
         }
     }
@@ -269,6 +290,17 @@ mod tests {
         let container = plan.object("Pod/p")["spec"]["containers"][0].take();
         assert_eq!(container["args"], json!(["--one=m.example/e/a:1", "--two", "m.example/e/b:1", "example.com/key"]));
         assert_eq!((&container["env"][0]["value"], plan.warnings.as_str()), (&json!("m.example/e/c"), ""));
+    }
+
+    #[test]
+    fn an_image_in_several_variables_is_mirrored_as_one() {
+        let variables = "[{name: HOST, value: example.com}, {name: NAME, value: team/old}, {name: TAG, value: '1'}]";
+        let pod =
+            manifest("v1", "Pod", "p", "", &format!("spec: {{containers: [{{name: a, image: a, env: {variables}}}]}}"));
+        let project = Sandbox::new().chart("w", &pod).cluster(MIRRORS);
+        let plan = project.facts("w", "images: {variables: ['HOST/NAME:TAG']}").plan();
+        let variables = plan.object("Pod/p")["spec"]["containers"][0]["env"].take();
+        assert_eq!([0, 1, 2].map(|index| variables[index]["value"].clone()), ["m.example", "new", "1"]);
     }
 
     #[test]

@@ -76,11 +76,9 @@ impl<'a> Admission<'a> {
         if !self.may_select(&object.id.kind) {
             return Vec::new();
         }
-        let needs_crd_spec = self.bound.iter().any(|(policy, _)| {
-            let json = policy.body.json();
-            json.contains("spec.")
-                && (json.contains("customresourcedefinitions") || json.contains(r#""apiGroups":["*"]"#))
-        });
+        let reads_spec =
+            |policy: &Object| may_select(policy, &object.id.kind) && policy.field("spec").to_string().contains("spec");
+        let needs_crd_spec = object.body.crd.is_some() && self.bound.iter().any(|(policy, _)| reads_spec(policy));
         let request = Request::new(object, &self.known, needs_crd_spec);
         let mut verdicts = Vec::new();
         for (policy, binding) in &self.bound {

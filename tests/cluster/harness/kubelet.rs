@@ -1,5 +1,6 @@
 //! What a scheduler and the kubelets of two nodes would do. Kubernetes' own controllers make the pods and judge
-//! the workloads. No image is pulled: our own Jobs run as processes, and other pods only report their state.
+//! the workloads. No image is pulled: our own Jobs run as processes, and so may the pods of operators.
+//! Other pods only report their state.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, has_condition, kubeconfig};
 use super::operators::open_crd;
+use super::real_pods::RealPods;
 use super::{Process, sealed};
 use crate::support::{items, text};
 
@@ -30,6 +32,7 @@ pub struct Kubelet {
     is_second_node_down: bool,
     /// Whether pods start without their volumes and Secrets, which only their real operators would provide.
     pub starts_any_pod: bool,
+    pub real_pods: Option<RealPods>,
     first_seen: BTreeMap<String, Instant>,
     running: BTreeMap<String, Process>,
     failed_once: BTreeSet<String>,
@@ -61,6 +64,7 @@ impl Kubelet {
             start_up,
             is_second_node_down,
             starts_any_pod: false,
+            real_pods: None,
             first_seen,
             running,
             failed_once,
@@ -71,7 +75,11 @@ impl Kubelet {
     pub fn step(&mut self) {
         let pods = self.api.list("/api/v1/pods?fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed");
         let is_alive = |pod: &&Value| pod["metadata"]["deletionTimestamp"].is_null();
-        self.running.retain(|uid, _| pods.iter().filter(is_alive).any(|pod| pod["metadata"]["uid"] == **uid));
+        let has_pod = |uid: &str| pods.iter().filter(is_alive).any(|pod| pod["metadata"]["uid"] == uid);
+        self.running.retain(|uid, _| has_pod(uid));
+        if let Some(real_pods) = &mut self.real_pods {
+            real_pods.stop_all_but(has_pod);
+        }
         for pod in &pods {
             if pod["spec"]["nodeName"].is_null() {
                 self.schedule(pod);
@@ -82,6 +90,9 @@ impl Kubelet {
                 self.api.delete_at_once(&path_of(pod));
             } else if self.is_crashing(pod) {
                 self.report(pod, "Running", false);
+            } else if self.real_pods.as_ref().is_some_and(|real_pods| real_pods.has_program_for(pod)) {
+                let is_ready = self.can_start(pod) && self.real_pods.as_mut().unwrap().step(pod);
+                self.report(pod, "Running", is_ready);
             } else if has_condition(pod, "Ready") {
                 continue;
             } else if self.can_start(pod) {
@@ -100,10 +111,10 @@ impl Kubelet {
     /// A pod of a DaemonSet names its node, and all others go to the first.
     fn schedule(&self, pod: &Value) {
         let namespace = text(&pod["metadata"]["namespace"]);
-        for volume in items(&pod["spec"]["volumes"]).iter().filter(|_| !self.starts_any_pod) {
+        for volume in items(&pod["spec"]["volumes"]) {
             let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() else { continue };
             let claim = self.api.get(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}"));
-            if claim.is_none_or(|claim| claim["status"]["phase"] != "Bound") {
+            if !self.starts_any_pod && claim.is_none_or(|claim| claim["status"]["phase"] != "Bound") {
                 return;
             }
         }
@@ -220,10 +231,10 @@ impl Kubelet {
     fn report(&self, pod: &Value, phase: &str, is_ready: bool) {
         let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": pod["metadata"]["creationTimestamp"]});
         if pod["status"]["phase"] != phase || has_condition(pod, "Ready") != is_ready {
-            let _ = self.api.patch(
-                &format!("{}/status", path_of(pod)),
-                &json!({"status": {"phase": phase, "conditions": [ready], "containerStatuses": null}}),
-            );
+            // An EndpointSlice needs an address that is not loopback. This one is reserved, and nothing dials it.
+            let status =
+                json!({"phase": phase, "conditions": [ready], "containerStatuses": null, "podIP": "192.0.2.1"});
+            let _ = self.api.patch(&format!("{}/status", path_of(pod)), &json!({"status": status}));
         }
     }
 }

@@ -101,12 +101,25 @@ impl Kubernetes {
     /// With the controllers that make pods, bind claims, scale, collect garbage and delete namespaces.
     /// Webhooks are called, and a pod needs its ServiceAccount.
     pub fn start() -> Self {
-        Self::with_controllers(Self::api_server(&[THROUGH_TUNNEL]))
+        Self::with_controllers(Self::api_server(&[THROUGH_TUNNEL]), &[])
+    }
+
+    /// The same, but an APIService whose pod runs its real program is served too.
+    pub fn with_aggregation() -> Self {
+        let flags = [
+            THROUGH_TUNNEL,
+            "--requestheader-client-ca-file=ca.crt",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--proxy-client-cert-file=ca.crt",
+            "--proxy-client-key-file=ca.key",
+        ];
+        Self::with_controllers(Self::api_server(&flags), &["endpointslice"])
     }
 
     /// With the scheduler too, and with webhooks on. `flags` go to it and to the API server.
     pub fn with_scheduler(flags: &[&str]) -> Self {
-        let mut cluster = Self::with_controllers(Self::api_server(&[&WITHOUT_PODS, flags].concat()));
+        let mut cluster = Self::with_controllers(Self::api_server(&[&WITHOUT_PODS, flags].concat()), &[]);
         let mut scheduler = cluster.command("kube-scheduler");
         scheduler.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
         let scheduler = cluster.spawn(scheduler.args(flags), "scheduler");
@@ -114,7 +127,7 @@ impl Kubernetes {
         cluster
     }
 
-    fn with_controllers(mut cluster: Self) -> Self {
+    fn with_controllers(mut cluster: Self, more: &[&str]) -> Self {
         let mut manager = cluster.command("kube-controller-manager");
         manager.arg("--kubeconfig").arg(&cluster.kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
         const CONTROLLERS: [&str; 14] = [
@@ -133,7 +146,8 @@ impl Kubernetes {
             "root-ca-certificate-publisher",
             "clusterrole-aggregation",
         ];
-        manager.arg(format!("--controllers={}", CONTROLLERS.map(|name| format!("{name}-controller")).join(",")));
+        let names = Vec::from_iter(CONTROLLERS.iter().chain(more).map(|name| format!("{name}-controller")));
+        manager.arg(format!("--controllers={}", names.join(",")));
         manager.arg("--flex-volume-plugin-dir=volume-plugins");
         let manager = cluster.spawn(&mut manager, "controller-manager");
         cluster.processes.insert(0, manager);

@@ -9,6 +9,7 @@ pub mod kubelet;
 pub mod kubernetes;
 pub mod operators;
 pub mod proxy;
+pub mod real_pods;
 mod registry;
 pub mod sabotage;
 pub mod trainer;

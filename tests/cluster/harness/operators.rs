@@ -69,6 +69,7 @@ pub struct Operators {
     /// The real GPU Operator, to run in place of the stand-in for its kinds.
     pub gpu_operator: Option<PathBuf>,
     pub running_gpu_operator: Option<Process>,
+    pub is_trainer_real: bool,
     pub going_since: BTreeMap<String, Instant>,
 }
 
@@ -99,7 +100,8 @@ impl Operators {
             self.run_gpu_operator(binary, find(GPU_OPERATOR));
         }
         for (base, plural, operator, finalizer, ready) in KINDS {
-            let is_real = operator == GPU_OPERATOR && self.gpu_operator.is_some();
+            let is_real = (operator == GPU_OPERATOR && self.gpu_operator.is_some())
+                || (operator == TRAINER && self.is_trainer_real);
             if is_real {
                 continue;
             }

@@ -2,6 +2,7 @@
 //!
 //! The API server reaches every Service through a tunnel on a Unix socket, so it dials no address. A Service answers
 //! only while it has a ready pod. It then admits every object that does not have the annotation [`REJECT`].
+//! A pod that runs its real program answers for itself.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -13,8 +14,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 
 use super::api::{Api, has_condition};
-use super::{Loop, sealed};
-use crate::support::{Run, text};
+use super::{Loop, real_pods, sealed};
+use crate::support::{Run, items, text};
 
 pub const REJECT: &str = "test/reject";
 
@@ -85,29 +86,33 @@ impl Backend {
         rustls::ServerConnection::new(Arc::new(config.with_single_cert(vec![certificate], key).unwrap())).unwrap()
     }
 
-    fn has_ready_pod(&self, service: &Value) -> bool {
+    fn ready_pod(&self, service: &Value) -> Option<Value> {
         let labels = service["spec"]["selector"].as_object().into_iter().flatten();
         let selector = Vec::from_iter(labels.map(|(key, value)| format!("{key}%3D{}", text(value)))).join(",");
         let path =
             format!("/api/v1/namespaces/{}/pods?labelSelector={selector}", text(&service["metadata"]["namespace"]));
         let is_serving = |pod: &Value| has_condition(pod, "Ready") && pod["metadata"]["deletionTimestamp"].is_null();
-        self.api.list(&path).iter().any(is_serving)
+        self.api.list(&path).into_iter().find(is_serving)
     }
 
     /// `None` if the API server hangs up.
     fn serve(&self, mut stream: UnixStream) -> Option<()> {
         stream.set_nonblocking(false).ok()?;
         let head = read_head(&mut BufReader::new(&stream));
-        let address = head.first()?.split([' ', ':']).nth(1)?;
+        let (address, port) = head.first()?.split(' ').nth(1)?.split_once(':')?;
         let service =
             self.api.list("/api/v1/services").into_iter().find(|each| each["spec"]["clusterIP"] == address)?;
         let (name, namespace) = (text(&service["metadata"]["name"]), text(&service["metadata"]["namespace"]));
         let record = |answer| self.calls.lock().unwrap().push((namespace.to_owned(), answer));
-        if !self.has_ready_pod(&service) {
+        let Some(pod) = self.ready_pod(&service) else {
             record("down");
             return stream.write_all(b"HTTP/1.1 503 no endpoints available for service\r\n\r\n").ok();
-        }
+        };
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
+        let port = items(&service["spec"]["ports"]).iter().find(|each| each["port"].as_u64() == port.parse().ok())?;
+        if real_pods::connect(&self.folder, &pod, &port["targetPort"], &stream).is_some() {
+            return Some(());
+        }
         let mut tls =
             BufReader::new(rustls::StreamOwned::new(self.tls_for(&format!("{name}.{namespace}.svc")), stream));
         let head = read_head(&mut tls);

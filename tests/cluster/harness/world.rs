@@ -17,6 +17,7 @@ use super::flux::{self, KUSTOMIZATIONS};
 use super::kubelet::{BROKEN, Kubelet};
 use super::kubernetes::Kubernetes;
 use super::operators::Operators;
+use super::real_pods::RealPods;
 use super::registry::Registry;
 use super::sabotage::Sabotage;
 use super::{Loop, Process, eventually, program, until};
@@ -37,6 +38,8 @@ pub struct Setup {
     /// How long a workload takes to become ready.
     pub start_up: Duration,
     pub gpu_operator: Option<PathBuf>,
+    /// A folder with the real programs of operators, which their pods then run.
+    pub real_operators: Option<PathBuf>,
     /// Whether the controller runs in a cluster of its own.
     pub is_remote: bool,
     pub sabotage: Option<Sabotage>,
@@ -58,6 +61,7 @@ impl Setup {
             layout: "own",
             start_up: Duration::from_secs(3),
             gpu_operator: None,
+            real_operators: None,
             is_remote: false,
             sabotage: None,
             is_node_down: true,
@@ -70,6 +74,15 @@ impl Setup {
 
     pub fn with_real_charts(target: Target) -> Self {
         Self { has_real_charts: true, ..Self::of(target) }
+    }
+
+    fn kubelet(&self, cluster: &Kubernetes) -> Kubelet {
+        let mut kubelet = Kubelet::new(cluster.api.clone(), cluster.folder().into(), self.start_up, self.is_node_down);
+        kubelet.starts_any_pod = self.starts_any_pod;
+        if let Some(programs) = &self.real_operators {
+            kubelet.real_pods = Some(RealPods::new(cluster.api.clone(), cluster.folder().into(), programs.clone()));
+        }
+        kubelet
     }
 }
 
@@ -96,7 +109,7 @@ pub struct World {
 
 impl World {
     pub fn start(setup: Setup) -> Self {
-        let cluster = Kubernetes::start();
+        let cluster = if setup.real_operators.is_some() { Kubernetes::with_aggregation() } else { Kubernetes::start() };
         let api = cluster.api.clone();
         let mut project = if setup.has_real_charts { Project::empty().using_real_charts() } else { Project::empty() };
         let hub = setup.is_remote.then(Kubernetes::start);
@@ -152,14 +165,14 @@ impl World {
         // Straight to the terminal: the test runner would swallow `eprintln!`.
         let _ = writeln!(std::io::stderr(), "{} runs on {ran}", std::thread::current().name().unwrap_or_default());
         let finalizing = Arc::new(Mutex::new(Duration::from_secs(4)));
-        let mut kubelet = Kubelet::new(api.clone(), cluster.folder().into(), setup.start_up, setup.is_node_down);
-        kubelet.starts_any_pod = setup.starts_any_pod;
+        let mut kubelet = setup.kubelet(&cluster);
         let mut operators = Operators {
             api: api.clone(),
             folder: cluster.folder().into(),
             finalizing: finalizing.clone(),
             gpu_operator: setup.gpu_operator.clone(),
             running_gpu_operator: None,
+            is_trainer_real: setup.real_operators.is_some(),
             going_since: BTreeMap::new(),
         };
         Self {

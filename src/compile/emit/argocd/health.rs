@@ -11,6 +11,9 @@ use crate::language::Readiness;
 pub fn patch(project: &Project, namespace: &Namespace) -> Value {
     let mut data = json!({});
     for (kind, readiness) in project.readiness() {
+        if readiness.built_into_argocd {
+            continue;
+        }
         data[format!("resource.customizations.health.{}_{}", kind.group(), kind.kind())] =
             resource_check(readiness).into();
     }
@@ -50,4 +53,25 @@ fn resource_check(readiness: &Readiness) -> String {
         );
     }
     lua + "return {status = \"Progressing\", message = \"Not ready\"}\n"
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::objects::CONFIG_MAP;
+    use crate::testing::sandbox::Sandbox;
+
+    fn patch_of(project: &Sandbox) -> String {
+        project.output().into_iter().find(|(path, _)| path.ends_with("argocd-cm/patch.yaml")).unwrap().1
+    }
+
+    #[test]
+    fn argocd_keeps_its_own_checks_unless_the_project_has_a_rule() {
+        let project = Sandbox::of(CONFIG_MAP);
+        assert!(!patch_of(&project).contains("_ExternalSecret"));
+        for chart in ["a", "z"] {
+            let rule = "kinds: {external-secrets.io/ExternalSecret: {ready: {condition: Ours}}}";
+            assert!(patch_of(&project.clone().facts(chart, rule)).contains("Ours"));
+        }
+    }
 }

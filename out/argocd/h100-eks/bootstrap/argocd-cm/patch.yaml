@@ -70,6 +70,15 @@ data:
     end
     if tostring(status["state"]) == "Ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.external-secrets.io_ClusterPushSecret: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Ready" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.kai.scheduler_Config: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
@@ -113,6 +122,15 @@ data:
     end
     for _, c in ipairs(status.conditions or {}) do
       if c.type == "Active" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.leaderworkerset.x-k8s.io_LeaderWorkerSet: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Available" and c.status == "True" then return {status = "Healthy"} end
     end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.mellanox.com_HostDeviceNetwork: |
@@ -206,6 +224,33 @@ data:
     if tostring(status["state"]) == "ready" then return {status = "Healthy"} end
     return {status = "Progressing", message = "Not ready"}
   resource.customizations.health.ray.io_RayService: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Ready" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.scheduling.volcano.sh_Queue: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    if tostring(status["state"]) == "Open" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Closing" then return {status = "Healthy"} end
+    if tostring(status["state"]) == "Closed" then return {status = "Healthy"} end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.serving.kserve.io_InferenceGraph: |
+    local status = obj.status or {}
+    if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for its operator"}
+    end
+    for _, c in ipairs(status.conditions or {}) do
+      if c.type == "Ready" and c.status == "True" then return {status = "Healthy"} end
+    end
+    return {status = "Progressing", message = "Not ready"}
+  resource.customizations.health.serving.kserve.io_TrainedModel: |
     local status = obj.status or {}
     if status.observedGeneration and status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for its operator"}
