@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use crate::support::git::{clone_of, script, with_origin};
-use crate::support::server::{Reply, Server, header};
+use crate::support::server::{Reply, Server, file, header};
 use crate::support::{CONFIG_MAP, Project, Run, deployment, items, text};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -260,7 +260,7 @@ fn output_on_a_protected_main_is_checked_and_refreshed_by_a_pull_request() {
 
 #[test]
 #[ignore = "needs helm, curl and jq"]
-fn the_chosen_aicr_and_the_newest_patch_of_the_locks_helm_are_installed() {
+fn aicr_is_built_on_request_and_the_newest_patch_of_the_locks_helm_is_installed() {
     let mut project = Project::empty();
     project.aicr("init --ci github").ok();
     project.write("aicr.lock", "format: 1\nhelm: \"9.2\"\n");
@@ -296,12 +296,55 @@ fn the_chosen_aicr_and_the_newest_patch_of_the_locks_helm_are_installed() {
         ("PATH", path),
         ("AICR_TOOLS", format!("{home}/tools")),
         ("AICR_GIT_URL", "source".into()),
+        ("AICR_GIT_REV", "abc".into()),
     ]);
     let install = |project: &Project| Run::of(project.command("sh").args([".aicr/ci.sh", "install"]));
-    assert_ne!(install(&project).says("AICR_GIT_REV").status, 0);
-    project.environment.insert("AICR_GIT_REV", "abc".into());
     install(&project).ok().says("--git source --rev abc aicr");
     assert_eq!(project.run(&format!("{home}/tools/bin/helm"), ""), "v9.2.10");
     project.remove("../get");
     install(&project).ok().omits("cargo");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn the_pinned_release_is_installed_only_if_it_is_verified() {
+    let mut project = Project::empty();
+    project.aicr("init --ci github").ok();
+    let (home, version) = (project.home.path().to_owned(), env!("CARGO_PKG_VERSION"));
+    let name = format!("aicr-{}-unknown-linux-musl", std::env::consts::ARCH);
+    let folder = format!("../served/acme/aicr/releases/download/v{version}");
+    script(&project, &format!("{folder}/{name}/aicr"), &format!("echo aicr {version}"));
+    let pack =
+        format!("cd {folder} && tar -czf {name}.tar.gz {name} && sha256sum -b {name}.tar.gz > {name}.tar.gz.sha256");
+    project.run("sh", &format!("-c '{pack}'"));
+    script(&project, "../bin/helm", "echo v4.2.0");
+    script(&project, "../bin/gh", r#"echo "gh $*"; [ -n "$IS_ATTESTED" ]"#);
+    let served = home.join("served");
+    let server = Server::start(move |request, _| file(&served.join(&request.url()[1..])));
+    let host = format!("http://{}", server.address);
+    project.environment.insert("PATH", format!("{}/bin:/usr/bin:/bin", home.display()));
+    project.environment.insert("AICR_TOOLS", format!("{}/tools", home.display()));
+    let repository = ("AICR_GIT_URL", &*format!("{host}/acme/aicr.git"));
+    let install = |variables: &[(&str, &str)]| {
+        let run = Run::of(project.command("sh").args([".aicr/ci.sh", "install"]).envs(variables.iter().copied()));
+        assert_eq!(project.exists("../tools/bin/aicr"), run.status == 0, "{}", run.text());
+        run
+    };
+
+    install(&[]).says("set AICR_GIT_URL");
+    install(&[repository, ("AICR_SHA256", &"0".repeat(64))]).says("FAILED");
+    install(&[repository, ("GITHUB_SERVER_URL", &host)]).exits(1).says("attestation verify").says("--repo acme/aicr\n");
+    install(&[repository, ("GITHUB_SERVER_URL", &host), ("IS_ATTESTED", "1")]).ok();
+
+    // The cache has the right version, and then an older one.
+    install(&[]).ok();
+    script(&project, "../tools/bin/aicr", "echo aicr 0.0.1");
+    install(&[repository]).ok();
+    assert!(project.read("../tools/bin/aicr").contains(version));
+
+    project.remove("../tools");
+    std::fs::write(project.root.join(format!("{folder}/{name}.tar.gz")), "tampered").unwrap();
+    install(&[repository]).says("FAILED");
+    project.remove(&format!("{folder}/{name}.tar.gz.sha256"));
+    assert_ne!(install(&[repository]).status, 0);
 }

@@ -1,4 +1,5 @@
-# Set two repository variables: AICR_GIT_URL, where aicr's source can be cloned, and AICR_GIT_REV, its commit or tag.
+# This downloads the release of aicr that .aicr/ci.sh names. If that script names no repository, set the repository
+# variable AICR_GIT_URL to the URL of aicr's repository. To build aicr from source, set AICR_GIT_REV to a commit or tag.
 # If the output has a branch of its own, let only a deploy key push to that, and keep the key as the secret
 # AICR_DEPLOY_KEY of the environment `aicr`, limited to the branch below. No pull request can then deploy.
 # If it is beside the sources, let Actions create pull requests, under Settings > Actions > General.
@@ -19,6 +20,7 @@ defaults:
 env:
   AICR_GIT_URL: ${{ vars.AICR_GIT_URL }}
   AICR_GIT_REV: ${{ vars.AICR_GIT_REV }}
+  AICR_SHA256: ${{ vars.AICR_SHA256 }}
 jobs:
   review:
     if: github.event_name != 'push'
@@ -41,6 +43,8 @@ jobs:
           restore-keys: aicr-${{ env.AICR_GIT_REV }}-
       - &install
         name: Install aicr and Helm
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
           echo "AICR_TOOLS=$RUNNER_TEMP/aicr" >> "$GITHUB_ENV"
           AICR_TOOLS="$RUNNER_TEMP/aicr" sh .aicr/ci.sh install

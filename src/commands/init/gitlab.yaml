@@ -1,11 +1,12 @@
-# Set four CI/CD variables:
-#   AICR_GIT_URL, AICR_GIT_REV  Where aicr's source can be cloned, and its commit or tag.
-#   AICR_COMMENT_TOKEN          Masked. A project access token with the role Reporter and the scope api: it cannot push.
-#   AICR_PUSH_TOKEN             Masked and protected, with the environment scope `aicr`, so that no merge request has it.
-#                               A project access token with the scope write_repository.
+# Set two CI/CD variables:
+#   AICR_COMMENT_TOKEN  Masked. A project access token with the role Reporter and the scope api: it cannot push.
+#   AICR_PUSH_TOKEN     Masked and protected, with the environment scope `aicr`, so that no merge request has it.
+#                       A project access token with the scope write_repository.
+# This downloads the release of aicr that .aicr/ci.sh names. If that script names no repository, set AICR_GIT_URL to
+# the URL of aicr's repository. To build aicr from source, set AICR_GIT_REV to a commit or tag, and use the image rust:1.95.
 # If the output has a branch of its own, protect that, and let only the push token's user push to it.
 .aicr:
-  image: rust:1.95
+  image: buildpack-deps:bookworm-scm
   variables:
     AICR_FOLDER: THE_FOLDER
     AICR_BRANCH: THE_BRANCH

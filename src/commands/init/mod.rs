@@ -66,8 +66,7 @@ pub fn init(workspace: &Workspace, options: InitOptions, report: &mut Report) ->
         return error.hint(format!("set `target` in {SETTINGS_FILE}")).into();
     }
     if let Some(service) = options.ci {
-        let script = include_str!("ci.sh").replace("THE_BRANCH", &shlex::try_quote(&branch).unwrap_or_default());
-        project_files.insert(".aicr/ci.sh".into(), script);
+        project_files.insert(".aicr/ci.sh".into(), ci_script(&branch));
         top_files = workflow(service, folder, &branch);
     }
     if options.has_renovate {
@@ -111,6 +110,14 @@ fn starter(repository: &str, branch: &str, target: Option<Target>) -> Result<New
         (EXAMPLE.into(), modeline("../../", "document") + &catalog::file(EXAMPLE)?.text),
         ("overlays/site.yaml".into(), modeline("../", "document") + include_str!("overlay.yaml")),
     ]))
+}
+
+/// Returns the steps of both workflows, pinned to this release. Only a published binary knows its repository.
+fn ci_script(branch: &str) -> String {
+    include_str!("ci.sh")
+        .replace("THE_VERSION", env!("CARGO_PKG_VERSION"))
+        .replace("THE_REPOSITORY", env!("CARGO_PKG_REPOSITORY"))
+        .replace("THE_BRANCH", &shlex::try_quote(branch).unwrap_or_default())
 }
 
 /// Returns the CI workflow file, with its path from the repository root. `folder` is the project folder.
