@@ -158,13 +158,17 @@ impl Explainer<'_> {
                 (Some(path), _) => {
                     step.changes
                         .push(shown(after, path).map_or("unset".into(), |value| yaml::write_on_one_line(&value)));
-                    step.changes.extend(
-                        component.filter(|_| index == 0).into_iter().flat_map(|each| self.causes(each, object, path)),
-                    );
+                    if index == 0
+                        && let Some(component) = component
+                    {
+                        step.changes.extend(self.causes(component, object, path));
+                    }
                     explanation.value = Some(shown(after, path).unwrap_or_default());
                 }
             }
-            explanation.steps.extend((index == 0 || !step.changes.is_empty()).then_some(step));
+            if index == 0 || !step.changes.is_empty() {
+                explanation.steps.push(step);
+            }
         }
         let reasons = Vec::from_iter(traced.decisions.iter().map(|decision| decision.reason.clone()));
         if !reasons.is_empty() && (field.is_none() || traced.planned.is_none()) {
@@ -209,7 +213,7 @@ impl Explainer<'_> {
         }
         let is_main = |request: &&RenderRequest| Some(&request.chart) == component.chart.as_ref();
         let request = self.cluster.trace.renders[&component.name].iter().find(is_main);
-        let Some(request) = request.filter(|_| matches!(object.origin, Origin::Chart(_))) else { return Vec::new() };
+        let (Some(request), Origin::Chart(_)) = (request, &object.origin) else { return Vec::new() };
         let field_with = |values: &Node| {
             let rendered =
                 self.helm.render(&RenderRequest { values: Arc::new(values.to_value()), ..request.clone() }).ok()?;

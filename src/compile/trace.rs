@@ -86,7 +86,7 @@ impl Trace {
                     default_namespace: Some(each.component.namespace.clone()),
                     unpatched: each.unpatched.iter().find(is_source).cloned(),
                     edited: object.clone(),
-                    planned: planned.get(id).filter(|_| !is_omitted).cloned(),
+                    planned: if is_omitted { None } else { planned.get(id).cloned() },
                     is_left_out: is_omitted || decisions.iter().any(is_dropped_resource),
                     decisions,
                     random_fields: each.random_fields.get(id).cloned().unwrap_or_default(),

@@ -50,12 +50,12 @@ impl<'a> Compiler<'a> {
 
         let (mut kept, mut skipped) = (Vec::new(), Skipped::default());
         for (group, pins) in groups.into_iter().zip(current) {
-            match pins.filter(|_| !group.clusters.iter().any(|cluster| is_related(format!("{}-", cluster.name)))) {
-                Some(pins) => {
+            match pins {
+                Some(pins) if !group.clusters.iter().any(|cluster| is_related(format!("{}-", cluster.name))) => {
                     skipped.pins.keep_pins_of(&pins);
                     skipped.clusters.extend(group.clusters.iter().map(|cluster| cluster.name.clone()));
                 }
-                None => kept.push(group),
+                _ => kept.push(group),
             }
         }
         (kept, skipped)

@@ -206,7 +206,7 @@ fn yaml_of(document: &Value) -> String {
     for (key, value) in entries(document) {
         let head = yaml::write_on_one_line(&json!(key));
         let is_small = key != "components" && leaves(value).len() <= MOST_INLINE;
-        if let Some(line) = short_line(&json!({key: value})).filter(|_| is_small) {
+        if is_small && let Some(line) = short_line(&json!({key: value})) {
             written += &format!("{}\n", &line[1..line.len() - 1]);
         } else if entries(value).next().is_some() {
             written += &format!("{head}:\n");

@@ -66,7 +66,7 @@ fn added_repository(chart: &str, version: &str) -> Option<String> {
 fn known_repository(importer: &Importer, chart: &str) -> Option<String> {
     importer.project.components.values().find_map(|component| {
         let reference = component.spec.chart.as_ref()?;
-        let is_it = reference.name.as_deref().unwrap_or(component.name.as_str()) == chart;
-        reference.repository.clone().filter(|_| is_it)
+        let name = reference.name.as_deref().unwrap_or(component.name.as_str());
+        if name == chart { reference.repository.clone() } else { None }
     })
 }

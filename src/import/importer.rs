@@ -105,7 +105,8 @@ impl Importer<'_> {
         for (index, (name, access)) in self.options.live.iter().enumerate() {
             let position = match name {
                 Some(name) => clusters.iter().position(|cluster| cluster.name == as_label(name)),
-                None => Some(index).filter(|_| self.options.live.len() == clusters.len()),
+                None if self.options.live.len() == clusters.len() => Some(index),
+                None => None,
             };
             let Some(position) = position else {
                 let names = join(clusters.iter().map(|cluster| &cluster.name));
@@ -176,7 +177,9 @@ impl Importer<'_> {
 
     /// Returns the project's name for a file or folder. One that is outside the project is copied into it.
     pub fn keep(&self, tree: &Tree, path: &Path) -> String {
-        if let Some((inner, _)) = self.in_place(tree, path).filter(|_| tree.remote.is_none()) {
+        if tree.remote.is_none()
+            && let Some((inner, _)) = self.in_place(tree, path)
+        {
             return inner;
         }
         let inner = slashed(path.strip_prefix(&tree.root).unwrap_or(path));
@@ -190,7 +193,9 @@ impl Importer<'_> {
     /// Returns the `chart` field for a chart's folder or archive.
     pub fn chart_in(&self, tree: &Tree, path: &Path) -> Result<Value> {
         let path = absolute(path)?;
-        if let Some((url, _)) = self.in_place(tree, &path).filter(|_| tree.remote.is_some()) {
+        if tree.remote.is_some()
+            && let Some((url, _)) = self.in_place(tree, &path)
+        {
             return Ok(json!({"path": url}));
         }
         for dependency in dependency_folders(&path) {

@@ -40,7 +40,10 @@ impl Importer<'_> {
     ) {
         let lacks_namespace =
             |object: &Object| object.id.namespace.is_none() && apis::scope_of(&object.id.kind) != Some(Scope::Cluster);
-        let found = folder.filter(|_| !component.fields.contains_key("kustomize")).and_then(|folder| {
+        let found = folder.and_then(|folder| {
+            if component.fields.contains_key("kustomize") {
+                return None;
+            }
             let (written, path) = self.in_place(tree, folder)?;
             let own = self.objects_at(&path, has_kustomization(folder)).ok()?;
             Some((

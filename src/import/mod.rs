@@ -256,7 +256,7 @@ fn settings(workspace: &Workspace, clusters: &[OldCluster], target: Target, repo
         "https://git.example.com/gitops.git".into()
     });
     let branches = BTreeSet::from_iter(clusters.iter().filter_map(|cluster| cluster.branch.clone()));
-    let only = branches.first().filter(|_| branches.len() == 1).cloned();
+    let only = if branches.len() == 1 { branches.first().cloned() } else { None };
     let branch = only.or(git.as_ref().and_then(Git::origin_default_branch)).unwrap_or("main".into());
     if !branches.is_empty()
         && (branches.len() > 1 || git.as_ref().and_then(Git::current_branch) != Some(branch.clone()))

@@ -262,18 +262,15 @@ fn skipped_crds(trace: &Trace, name: &str, component: &OldComponent) -> BTreeSet
 impl Proof {
     /// Lists the hooks that run once more, because the controller has no record of their first run.
     pub(super) fn report_hooks(&self, report: &mut Report) {
-        for traced in self
-            .trace
-            .objects
-            .iter()
-            .filter(|traced| traced.planned.is_some() && !traced.is_added() && traced.edited.is_job_or_pod())
-        {
-            if let Some(component) = traced.component.as_ref().filter(|_| {
-                traced
-                    .edited
-                    .annotation("helm.sh/hook")
-                    .is_some_and(|events| events.contains("-install") && !events.contains("-upgrade"))
-            }) {
+        for traced in &self.trace.objects {
+            if traced.planned.is_none() || traced.is_added() || !traced.edited.is_job_or_pod() {
+                continue;
+            }
+            let events = traced.edited.annotation("helm.sh/hook").unwrap_or_default();
+            if events.contains("-install")
+                && !events.contains("-upgrade")
+                && let Some(component) = &traced.component
+            {
                 let job = traced.edited.id.selector();
                 report.push(place(
                     format!("{job} of `{component}` is an install hook, and runs once more at the handover"),

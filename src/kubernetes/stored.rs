@@ -91,7 +91,9 @@ pub fn drop_unknown_fields(shape: Shape, value: &mut Value) {
     for item in value.as_array_mut().into_iter().flatten() {
         drop_unknown_fields(shape.item().unwrap_or(Shape::ANY), item);
     }
-    if let Some(fields) = value.as_object_mut().filter(|_| !shape.fields().is_empty()) {
+    if !shape.fields().is_empty()
+        && let Some(fields) = value.as_object_mut()
+    {
         fields.retain(|name, inner| {
             let field = shape.fields().iter().find(|field| field.name == name);
             field.inspect(|field| drop_unknown_fields(field.shape, inner)).is_some()

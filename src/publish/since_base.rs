@@ -184,9 +184,12 @@ fn documents(name: &str, text: &str) -> Option<(BTreeMap<String, Digest>, Vec<Di
     let (mut clusters, mut others) = (BTreeMap::new(), Vec::new());
     for node in yaml::read_nodes(&SourceFile::detached(name, text), &mut Report::default()).ok()? {
         let field = |key| node.get(key).and_then(yaml::Node::as_typed);
-        match field("name").filter(|_| field("kind").and_then(Kind::named) == Some(Kind::Cluster)) {
-            Some(cluster) => drop(clusters.insert(cluster.to_owned(), node.digest())),
-            None => others.push(node.digest()),
+        if field("kind").and_then(Kind::named) == Some(Kind::Cluster)
+            && let Some(cluster) = field("name")
+        {
+            clusters.insert(cluster.to_owned(), node.digest());
+        } else {
+            others.push(node.digest());
         }
     }
     Some((clusters, others))

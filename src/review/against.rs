@@ -226,12 +226,11 @@ fn counterparts<'a>(traced: &TracedObject, by_name: &BTreeMap<String, Vec<&'a Ob
     let ObjectId { kind, namespace, name } = &traced.edited.id;
     let name = format!("{kind}/{name}");
     let has_random_name = traced.random_fields.iter().any(|field| field.is_under("metadata.name"));
-    let stem = name.rsplit_once('-').filter(|_| has_random_name).map(|(stem, _)| stem);
-    let named = match stem {
-        Some(stem) => {
+    let named = match name.rsplit_once('-') {
+        Some((stem, _)) if has_random_name => {
             by_name.iter().find(|(other, _)| other.len() == name.len() && other.starts_with(stem)).map(|(_, all)| all)
         }
-        None => by_name.get(&name),
+        _ => by_name.get(&name),
     };
     let default = traced.default_namespace.as_ref().map(ToString::to_string);
     let is_in_namespace = |other: &&&Object| {

@@ -36,8 +36,8 @@ impl Hider {
     /// Returns a presenter for versions of one object.
     pub fn presenter(&self, id: &ObjectId, versions: &[&Value]) -> Presenter {
         let has_only_names = id.is(CRD) || id.kind.group() == RBAC;
-        let sides = versions.iter().copied().filter(|_| !has_only_names);
-        Presenter::new(&self.payloads, sides, self.allowed.contains(id) && !id.is("Secret"))
+        let sides = if has_only_names { &[] } else { versions };
+        Presenter::new(&self.payloads, sides.iter().copied(), self.allowed.contains(id) && !id.is("Secret"))
     }
 
     /// `id` is the object's identity in its source. That identity stays readable.
@@ -51,9 +51,11 @@ impl Hider {
                 *field = original.clone();
             }
         }
-        for field in ["data", "stringData"].into_iter().filter(|_| id.is("Secret")) {
-            for (_, value) in hidden.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
-                *value = HIDDEN.into();
+        if id.is("Secret") {
+            for field in ["data", "stringData"] {
+                for (_, value) in hidden.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
+                    *value = HIDDEN.into();
+                }
             }
         }
         hidden

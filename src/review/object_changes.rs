@@ -118,7 +118,7 @@ fn changed_values(transition: Transition, stage: &StageRecord, payloads: &BTreeS
         fields.extend(presenter.fields(&difference, is_secret(path) || may_have_been_allowed));
     }
     let is_hidden = |field: &FieldChange| field.before.as_ref().is_some_and(|before| before.contains(HIDDEN));
-    let undo = presenter.unless_secret(&merge_patch(after, before)).filter(|_| !fields.iter().any(is_hidden));
+    let undo = if fields.iter().any(is_hidden) { None } else { presenter.unless_secret(&merge_patch(after, before)) };
     Some(ObjectChange { fields, undo, ..object_change(stage, Changed::ChartValues, ObjectAction::Changed) })
 }
 

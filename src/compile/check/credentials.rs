@@ -114,7 +114,7 @@ fn group<'a>(
     has_bundles: bool,
 ) -> Vec<RefusedSecret<'a>> {
     let main = expanded.renders.iter().find(|render| Some(&render.chart) == expanded.component.chart.as_ref());
-    let mut trial = main.filter(|_| !all.is_empty()).and_then(|request| Trial::of(helm, request.clone()));
+    let mut trial = if all.is_empty() { None } else { main.and_then(|request| Trial::of(helm, request.clone())) };
     let mut groups: Vec<RefusedSecret> = Vec::new();
     let mut replaced = BTreeSet::new();
     for (index, &(owned, is_random)) in all.iter().enumerate() {
@@ -134,8 +134,8 @@ fn group<'a>(
             keys_needed(&expanded.objects, &secret.id.name, secret).iter().all(|key| TLS_KEYS.contains(&key.as_str()));
         let before = trial.as_ref().filter(|trial| is_from_chart(secret, &trial.request.chart.name));
         let mut after = None;
-        if let Some((paths, values, rendered)) =
-            before.filter(|_| is_certificate).and_then(|before| certificates::find_switch(before, secret))
+        if is_certificate
+            && let Some((paths, values, rendered)) = before.and_then(|before| certificates::find_switch(before, secret))
         {
             (refused.replacement, after) = (Replacement::Switch(paths, values), Some(rendered));
         } else if is_certificate
@@ -189,7 +189,9 @@ impl Suggestions {
                 }
                 Replacement::Certificate | Replacement::Omit => omitted.push(owned.object.id.selector()),
             }
-            issued = issued.or(Some(owned.object).filter(|_| matches!(replacement, Replacement::Certificate)));
+            if issued.is_none() && matches!(replacement, Replacement::Certificate) {
+                issued = Some(owned.object);
+            }
         }
         let patches: Option<Vec<_>> =
             varying.iter().map(|owned| stabilising_patches(expanded, owned.object, issued)).collect();
@@ -237,7 +239,9 @@ fn stabilising_patches(expanded: &Expanded, object: &Object, issued: Option<&Obj
     if patch.entries().next().is_some() {
         patches.push(json!({"target": id.selector(), "merge": patch.to_value()}));
     }
-    if let Some(secret) = issued.filter(|_| has_bundle(expanded, object)) {
+    if has_bundle(expanded, object)
+        && let Some(secret) = issued
+    {
         patches.extend(certificates::injection_patches(secret, object));
     }
     Some(patches)
@@ -287,9 +291,11 @@ fn hints(expanded: &Expanded, secret: &RefusedSecret, derived: &[Owned], suggest
     };
     let has_issuer = expanded.renders.iter().any(|render| render.apis.contains(certificates::API_VERSION));
     let add_issuer = "and add cert-manager to the cluster's `components`:  cert-manager: {}".to_owned();
-    let add_issuer = Some(add_issuer).filter(|_| !has_issuer);
-    let add_patches =
-        suggestions.patches.as_ref().filter(|_| secret.is_random).map(|patches| format!("and also add:  {patches}"));
+    let add_issuer = if has_issuer { None } else { Some(add_issuer) };
+    let add_patches = match &suggestions.patches {
+        Some(patches) if secret.is_random => Some(format!("and also add:  {patches}")),
+        _ => None,
+    };
     let mut hints = Vec::new();
     match &secret.replacement {
         Replacement::Existing(ExistingSecret { path, name, keys, .. }) => {

@@ -102,7 +102,10 @@ fn chart_of(object: &Object) -> Option<&str> {
 
 /// Returns the Pod that a workload's template gives.
 fn pod_of(workload: &Object) -> Option<Object> {
-    let pointer = workload.pod_spec_pointer().filter(|_| !workload.id.is("Pod"))?.strip_suffix("/spec")?;
+    if workload.id.is("Pod") {
+        return None;
+    }
+    let pointer = workload.pod_spec_pointer()?.strip_suffix("/spec")?;
     let mut pod = workload.body.value().pointer(pointer)?.clone();
     let ObjectId { name, namespace, .. } = &workload.id;
     json_patch::merge(
@@ -133,9 +136,15 @@ fn denial(
         }
         (false, _) => Diagnostic::warning(format!("the policy {name} warns of {id}: {reason}")),
     };
-    diagnostic = match component.filter(|_| !matches!(object.origin, Origin::Compiler)) {
-        Some(component) => Owned { component, object }.point_at(diagnostic, &["kind"]).hint("change the object with `values` or `patches`, or exempt it in the policy's binding"),
-        None => diagnostic.at(stack.cluster.node.place(&["name"])).hint("aicr adds this object; change it with `labels`, `images` or the `guard…` settings, or exempt it in the policy's binding"),
+    diagnostic = if let Some(component) = component
+        && !matches!(object.origin, Origin::Compiler)
+    {
+        let hint = "change the object with `values` or `patches`, or exempt it in the policy's binding";
+        Owned { component, object }.point_at(diagnostic, &["kind"]).hint(hint)
+    } else {
+        let hint = "aicr adds this object; change it with `labels`, `images` or the `guard…` settings, \
+                    or exempt it in the policy's binding";
+        diagnostic.at(stack.cluster.node.place(&["name"])).hint(hint)
     };
     policy.origin.point(diagnostic, &["metadata", "name"]).acceptable(&format!("policy/{name}/{}", id.selector()))
 }

@@ -30,8 +30,10 @@ pub fn check_against_crd(results: &dyn EarlierResults, definition: &Object, reso
                 is_valid = false;
                 report.push(owned.invalid(&violation));
             }
-            for violation in fields_lost_in_storage(definition, owned.object).into_iter().filter(|_| is_valid) {
-                report.push(owned.invalid(&violation));
+            if is_valid {
+                for violation in fields_lost_in_storage(definition, owned.object) {
+                    report.push(owned.invalid(&violation));
+                }
             }
         }
         report.diagnostics().len() == found_before

@@ -39,7 +39,9 @@ pub fn name_jobs(
         let is_past_install = job_policy.rerun == Rerun::Never && has_record;
         if is_for_upgrades {
             job.deployed = upgrade_job_name(job_history, (component, &components[component]), job_policy, &job.planned);
-            names.extend(job_policy.used_alone.iter().filter(|_| job.deployed.is_none()).map(|id| (id.clone(), None)));
+            if job.deployed.is_none() {
+                names.extend(job_policy.used_alone.iter().map(|id| (id.clone(), None)));
+            }
         } else if !job_policy.is_hook && !job_policy.keeps_name && !is_past_install {
             job.deployed = Some(plain_job_name(plan, job_history, component, job_policy, &job.planned));
         } else if let Some(previous) = previous {
@@ -71,9 +73,11 @@ fn plain_job_name(
     if inventory.legacy.lacks_records {
         return job.spec_name.clone();
     }
-    let others = inventory.components.values().chain(inventory.removed.values()).filter(|_| is_unique);
-    let mut records = inventory.component(component).into_iter().chain(others);
-    match records.find_map(|record| record.jobs.get(&job.original.to_string())) {
+    let mut records = Vec::from_iter(inventory.component(component));
+    if is_unique {
+        records.extend(inventory.components.values().chain(inventory.removed.values()));
+    }
+    match records.iter().find_map(|record| record.jobs.get(&job.original.to_string())) {
         Some(JobRecord { planned: before, deployed: Some(name), .. }) if before == planned => name.clone(),
         Some(last) if history.may_be_installed || last.deployed.as_deref() != Some(first_name) => planned.to_owned(),
         _ => first_name.to_owned(),
@@ -90,7 +94,8 @@ fn upgrade_job_name(
 ) -> Option<String> {
     let earlier = history.inventory?.components.get(component)?;
     let is_due = match earlier.jobs.get(&job.original.to_string()) {
-        Some(before) if before.planned == planned => return before.deployed.clone().filter(|_| !history.is_tidying),
+        Some(before) if before.planned == planned && history.is_tidying => return None,
+        Some(before) if before.planned == planned => return before.deployed.clone(),
         Some(before) => history.may_be_installed || before.deployed.is_some(),
         // The Job may be new only because aicr or its catalog is.
         None => history.may_be_installed && !earlier.inputs.is_empty() && earlier.inputs != record.inputs,

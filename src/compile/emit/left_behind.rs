@@ -43,18 +43,18 @@ impl<'a> LeftBehindFinder<'a> {
         }
         left.extend(LeftBehind::read(place, before)?);
         let crds: BTreeSet<_> = inventory.components.values().flat_map(|record| &record.crds).collect();
-        for stage in before.stages.iter().filter(|_| is_committed) {
-            let successor = inventory.stage(&stage.name);
-            let has_same_objects = |new: &StageRecord| !new.objects.is_empty() && new.objects == stage.objects;
-            if successor.is_none_or(|new| new.digest != stage.digest && !has_same_objects(new)) {
-                left.extend(self.leaving(place, before, stage, manifests)?);
+        if is_committed {
+            for stage in &before.stages {
+                let successor = inventory.stage(&stage.name);
+                let has_same_objects = |new: &StageRecord| !new.objects.is_empty() && new.objects == stage.objects;
+                if successor.is_none_or(|new| new.digest != stage.digest && !has_same_objects(new)) {
+                    left.extend(self.leaving(place, before, stage, manifests)?);
+                }
             }
-        }
-        for summary in
-            before.components.values().filter(|_| is_committed).flat_map(|each| self.project.linked_crds(each))
-        {
-            if !crds.contains(&summary.crd.name()) {
-                left.crds.insert(summary.crd.name(), CrdSummary { folder: None, ..summary.clone() });
+            for summary in before.components.values().flat_map(|each| self.project.linked_crds(each)) {
+                if !crds.contains(&summary.crd.name()) {
+                    left.crds.insert(summary.crd.name(), CrdSummary { folder: None, ..summary.clone() });
+                }
             }
         }
         left.crds.retain(|name, _| !crds.contains(name));

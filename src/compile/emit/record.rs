@@ -119,8 +119,11 @@ fn cleanup_jobs(plan: &Plan, name: &ComponentName) -> Vec<CleanupJob> {
 
 /// Keeps guarding each kind whose CRD has left the cluster's sources while its operator still serves it.
 pub fn keep_guards(plan: &Plan, name: &ComponentName, previous: &Inventory, record: &mut ComponentRecord) {
-    let earlier = previous.components.get(name).filter(|_| !record.retained).into_iter();
-    for guarded in earlier.flat_map(|earlier| &earlier.guarded_kinds) {
+    if record.retained {
+        return;
+    }
+    let Some(earlier) = previous.components.get(name) else { return };
+    for guarded in &earlier.guarded_kinds {
         let kind = &guarded.kind;
         // The plan orders a resource of ours before its operator only if it knows the CRD.
         if plan.operators.definitions.contains_key(kind) || plan.objects().any(|(_, each)| each.object.id.kind == *kind)

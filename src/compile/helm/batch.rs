@@ -226,7 +226,8 @@ pub fn replace(output: &str, replacements: &Replacements) -> Option<String> {
             rest.is_empty() || rest.starts_with("---\n")
         };
         let mut starts = memchr::memmem::find_iter(output.as_bytes(), old).filter(is_whole);
-        found.push((starts.next().filter(|_| starts.next().is_none())?, old.len(), new));
+        let (Some(start), None) = (starts.next(), starts.next()) else { return None };
+        found.push((start, old.len(), new));
     }
     found.sort();
     let (mut result, mut done) = (String::with_capacity(output.len()), 0);

@@ -120,7 +120,10 @@ fn bringers_of(user: &Resource, all: &[Resource], stack: &Stack, operators: &Ope
             |each: &String| glob(each, kind.as_str()) && (is_near(other) || (each != "*" && installer.is_none()));
         other.object.id.kind.group() != kind.group() && other.patterns.iter().any(is_match)
     });
-    let Some(installer) = installer.filter(|_| matching.resources.is_empty()) else { return matching };
+    let Some(installer) = installer else { return matching };
+    if !matching.resources.is_empty() {
+        return matching;
+    }
     let has_workloads = definition.is_some_and(|definition| definition.watchers.contains(installer));
     those(false, &|other| {
         let its_kind = &other.object.id.kind;

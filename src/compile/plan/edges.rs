@@ -253,10 +253,13 @@ impl<'a> Rules<'a> {
     fn workloads_follow_the_webhooks_that_affect_them(&self, found: &mut Inferred) {
         let Index { objects, stages, .. } = self.index;
         let configurations = self.index.matching(|_, object| !object.webhooks().is_empty());
+        if configurations.is_empty() {
+            return;
+        }
         let namespaces = self.contents.get(&StageId::NAMESPACES).map(|stage| stage.objects()).unwrap_or_default();
         let may_wait =
             |id: &StageId, object: &Object| object.pod_spec().is_some() && !self.comes_before_pod_network(id);
-        for workload in self.index.matching(may_wait).into_iter().filter(|_| !configurations.is_empty()) {
+        for workload in self.index.matching(may_wait) {
             let (later, workload) = (&stages[workload], &objects[workload]);
             let namespace = namespaces
                 .iter()
@@ -264,18 +267,15 @@ impl<'a> Rules<'a> {
                 .find(|each| workload.id.namespace.as_ref() == Some(&each.id.name));
             let subject = Subject::new(workload, namespace);
             for &index in &configurations {
-                let Some(owner) =
-                    stages[index].component.as_ref().filter(|_| stages[index].component != later.component)
-                else {
-                    continue;
-                };
+                let Some(owner) = &stages[index].component else { continue };
                 let keys = self.stack.components[owner].facts.as_ref().map_or(&[][..], |facts| &facts.injects);
-                let is_asked = keys.is_empty() || subject.has_any_key(keys);
-                for webhook in objects[index]
-                    .webhooks()
-                    .iter()
-                    .filter(|each| is_asked && subject.is_affected_by(&objects[index], each))
-                {
+                if later.component.as_ref() == Some(owner) || !(keys.is_empty() || subject.has_any_key(keys)) {
+                    continue;
+                }
+                for webhook in objects[index].webhooks() {
+                    if !subject.is_affected_by(&objects[index], webhook) {
+                        continue;
+                    }
                     let mut backends = self.index.backends_of(&webhook["clientConfig"]);
                     backends.retain(|each| objects[*each].is_service_workload());
                     let earlier = backends.iter().map(|each| &stages[*each]).fold(&stages[index], Ord::max);

@@ -93,7 +93,10 @@ fn autoscaled_fields(project: &Project, object: &Object) -> Vec<String> {
     for AutoscaledFields { when, paths } in project.all_kind_facts(&object.id.kind).flat_map(|facts| &facts.autoscaled)
     {
         let document = object.to_value();
-        for path in paths.iter().filter(|_| when.find(&document).is_some_and(is_truthy)) {
+        if !when.find(&document).is_some_and(is_truthy) {
+            continue;
+        }
+        for path in paths {
             let mut found = vec![String::new()];
             for key in path.keys() {
                 let below = |parent: &String| match document.pointer(parent) {

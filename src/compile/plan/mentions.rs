@@ -61,12 +61,11 @@ pub fn named_by(objects: &[Object], lookup: &Lookup, user: usize) -> Vec<usize> 
         collect(own.unwrap_or(&Value::Null), "", &mut mentions);
     }
     let is_named = |object: &Object| {
-        let Some(mentions) = mentions.get(object.id.name.as_str()).filter(|_| can_be_named(object)) else {
-            return false;
-        };
+        let Some(mentions) = mentions.get(object.id.name.as_str()) else { return false };
         let is_unique = || lookup.named(&object.id.name).len() == 1;
         let is_in_reach = object.id.namespace.is_none() || object.id.namespace == workload.id.namespace;
         is_in_reach
+            && can_be_named(object)
             && mentions
                 .iter()
                 .any(|each| has_word_of(each.context, object.id.kind.kind()) || (!each.is_in_text && is_unique()))

@@ -120,7 +120,9 @@ impl Filler<'_> {
         let choice = self.scope.component.spec.substitute;
         if choice == Some(true) {
             filled = problems.keep(substituted(text, vars, must_be_string)).unwrap_or(filled);
-        } else if let Some(name) = first_variable_in(text, vars).filter(|_| choice.is_none()) {
+        } else if choice.is_none()
+            && let Some(name) = first_variable_in(text, vars)
+        {
             let name_of_component = &self.scope.component.name;
             problems.push(
                 Diagnostic::warning(format!("`${{{name}}}` is kept as it is written"))

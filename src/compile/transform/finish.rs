@@ -56,7 +56,9 @@ impl Finisher<'_> {
                     .extend(found.into_iter().filter(|each| !expanded.unstable.contains_key(&each.object)));
             }
         }
-        if let Some(repeat) = repeat.filter(|_| !expanded.unstable.is_empty()) {
+        if !expanded.unstable.is_empty()
+            && let Some(repeat) = repeat
+        {
             let mut jobs =
                 random::resolve(self.stack, self.target, &mut expanded, &repeat, &|mode| self.render_in(mode))?;
             self.mirror(&mut jobs);

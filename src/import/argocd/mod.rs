@@ -49,8 +49,10 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
     let mut live = Vec::new();
     if let Some(hub) = &hub {
         let mut listed = hub.api.collection("v1", "Secret", None)?.list_labelled(&format!("{SECRET_TYPE}=cluster"))?;
-        for kind in ["ApplicationSet", "Application"].into_iter().filter(|_| options.paths.is_empty()) {
-            listed.extend(hub.api.collection(API_VERSION, kind, None)?.list()?);
+        if options.paths.is_empty() {
+            for kind in ["ApplicationSet", "Application"] {
+                listed.extend(hub.api.collection(API_VERSION, kind, None)?.list()?);
+            }
         }
         listed.retain(|each| each["metadata"]["labels"][crate::store::CLUSTER_LABEL].is_null());
         live.extend(listed.into_iter().flat_map(|each| Object::new(each, Origin::Compiler)));

@@ -273,8 +273,10 @@ impl Application<'_> {
         if others.is_empty() && !children.is_empty() {
             *component = OldComponent::default();
         }
-        for child in children.iter().filter(|_| !others.is_empty()) {
-            component.push("omit", json!(child.id.selector()));
+        if !others.is_empty() {
+            for child in &children {
+                component.push("omit", json!(child.id.selector()));
+            }
         }
         component.manifests.extend(children);
         Ok(())

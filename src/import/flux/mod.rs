@@ -59,13 +59,11 @@ fn convert(builder: &Builder, cluster: &mut OldCluster, report: &mut Report) {
         report_other_fields(&unit.kustomization.id.to_string(), unit.kustomization.field("spec"), KNOWN_FIELDS, report);
         let has_variables = share_variables(unit, cluster);
         for (raw, release) in unit.objects.iter().filter(|(_, each)| each.id.is(RELEASE)) {
-            let values = match unit
-                .vars
-                .as_ref()
-                .filter(|_| has_variables && !variables_in(std::slice::from_ref(raw)).is_empty())
-            {
-                Some(vars) => release::with_references(&escaped(&raw.field("spec")["values"]), vars),
-                None => escaped(&release.field("spec")["values"]),
+            let values = match &unit.vars {
+                Some(vars) if has_variables && !variables_in(std::slice::from_ref(raw)).is_empty() => {
+                    release::with_references(&escaped(&raw.field("spec")["values"]), vars)
+                }
+                _ => escaped(&release.field("spec")["values"]),
             };
             let converted = release::convert(builder, release, &values, cluster, report);
             let Some((component, from_secrets)) = report.keep(not_imported(&release.id, converted)) else { continue };
@@ -204,7 +202,7 @@ fn plain_component(builder: &Builder, unit: &Unit, objects: &[&(Object, Object)]
     let namespace = spec["targetNamespace"].as_str().unwrap_or("default");
     let wanted = if is_substituted { &raw } else { &filled };
     builder.importer.add_manifests(&mut component, (&unit.tree, unit.folder.as_deref()), wanted, namespace);
-    if let Some(vars) = unit.vars.as_ref().filter(|_| is_substituted) {
+    if is_substituted && let Some(vars) = &unit.vars {
         component.set("substitute", json!(true));
         component.substituted.extend(variables_in(&raw).into_iter().map(|(name, _)| name));
         if let Some(patches) = component.fields.get_mut("patches") {
@@ -255,7 +253,10 @@ fn apply_settings(
 fn refer_to_left_out_variables(cluster: &mut OldCluster, report: &mut Report) {
     const SHORTEST: usize = 6;
     for (name, value) in &cluster.left_out {
-        for component in cluster.components.values_mut().filter(|_| text(value).len() >= SHORTEST) {
+        if text(value).len() < SHORTEST {
+            continue;
+        }
+        for component in cluster.components.values_mut() {
             component.values =
                 replace_outside_references(&component.values, text(value), &format!("{{{{vars.{name}}}}}"));
         }

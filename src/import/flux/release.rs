@@ -64,7 +64,9 @@ pub fn convert(
             (None, Some(found)) => yaml::documents_in(&found).into_iter().next().unwrap_or(json!({})),
             (None, None) => json!({format!("valuesFrom{kind}"): stand_in}),
         };
-        from_secrets.extend(secrets::all_strings_in(&json!({"data": layer})).into_iter().filter(|_| kind == "Secret"));
+        if kind == "Secret" {
+            from_secrets.extend(secrets::all_strings_in(&json!({"data": layer})));
+        }
         merge_values(&mut values, &layer);
     }
     let mut shown = escaped(&values);

@@ -155,7 +155,9 @@ impl<'a> Builder<'a> {
 
     /// Returns the files of the GitRepository that a reference of `owner` names.
     pub fn tree_of(&self, owner: &Object, reference: &Value, report: &mut Report) -> Result<Tree> {
-        if let Some(tree) = self.pushed.as_ref().filter(|_| is_pushed(reference)) {
+        if is_pushed(reference)
+            && let Some(tree) = &self.pushed
+        {
             return Ok(tree.clone());
         }
         if reference["kind"] != "GitRepository" {
@@ -174,7 +176,9 @@ impl<'a> Builder<'a> {
         };
         let (url, revision) = (text(&source.field("spec")["url"]), &source.field("spec")["ref"]);
         let pinned = ["commit", "name", "tag"].iter().find_map(|field| revision[field].as_str());
-        if let Some(range) = revision["semver"].as_str().filter(|_| pinned.is_none()) {
+        if pinned.is_none()
+            && let Some(range) = revision["semver"].as_str()
+        {
             let error = Diagnostic::error(format!("{} follows the range {range} of tags", source.id));
             return error.hint("set its `ref.tag` to the tag that runs, and import again").into();
         }
@@ -255,8 +259,10 @@ impl<'a> Builder<'a> {
             let (from, into) = (from.trim_end_matches("**"), into.trim_end_matches('/'));
             let source = items(&generator.field("spec")["sources"]).iter().find(|each| each["alias"] == alias);
             let is_plain = !from.contains('*') && rule["exclude"].is_null() && rule["strategy"].is_null();
-            let source =
-                source.filter(|_| is_plain).context(|| format!("only plain copies of {} can be read", generator.id))?;
+            let source = match source {
+                Some(source) if is_plain => source,
+                _ => return Diagnostic::error(format!("only plain copies of {} can be read", generator.id)).into(),
+            };
             let tree = self.tree_of(generator, source, report)?;
             // As with `cp`, a folder without `**` is copied under its own name.
             let name = if text(&rule["from"]).ends_with("**") || !text(&rule["to"]).ends_with('/') {

@@ -53,7 +53,9 @@ impl<'a> Admission<'a> {
             let spec = binding.field("spec");
             let policy = known.iter().find(|each| each.id.is(POLICY) && spec["policyName"] == each.id.name);
             let has_effect = items(&spec["validationActions"]).iter().any(|action| action != "Audit");
-            bound.extend(policy.filter(|_| has_effect).map(|policy| (*policy, *binding)));
+            if has_effect && let Some(policy) = policy {
+                bound.push((*policy, *binding));
+            }
         }
         Self { known, bound }
     }

@@ -55,8 +55,8 @@ fn split<'r>(rule: &'r str, operator: &str) -> Vec<&'r str> {
     let looser = ["? ", "||", "&&"].into_iter().take_while(|each| *each != operator);
     let has_looser = looser.into_iter().any(|each| !find(each).is_empty());
     let (mut parts, mut start) = (Vec::new(), 0);
-    for index in find(operator).into_iter().filter(|_| !has_looser) {
-        if index >= start {
+    for index in find(operator) {
+        if !has_looser && index >= start {
             parts.push(rule[start..index].trim());
             start = index + operator.len();
         }

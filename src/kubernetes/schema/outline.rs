@@ -52,7 +52,10 @@ pub fn schema_of(outline: &str) -> Value {
         for field in object.split_whitespace() {
             let (marked, index) = field.split_once(':').map_or((field, None), |(name, index)| (name, Some(index)));
             let inner = index.map_or(Some(&leaf), |index| objects.get(index.parse::<usize>().ok()?));
-            let Some((inner, inner_size)) = inner.filter(|_| size < MAX_VALUES) else { return Value::Null };
+            let Some((inner, inner_size)) = inner else { return Value::Null };
+            if size >= MAX_VALUES {
+                return Value::Null;
+            }
             size += inner_size + 1;
             match marked.trim_end_matches(['!', '=']) {
                 "[]" => schema["items"] = inner.clone(),

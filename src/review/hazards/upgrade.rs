@@ -90,8 +90,11 @@ fn way_to_keep(transition: Transition, component: &ComponentName, changes: &[&Ob
         changes.iter().partition(|each| each.object == Changed::ChartValues);
     let undo = |changes: Vec<&ObjectChange>| changes.iter().map(|each| each.undo.clone()).collect::<Option<Vec<_>>>();
     if let (Some(values), Some(patches)) = (undo(values), undo(objects)) {
-        let patches = Some(format!("patches: [{}]", join(&patches))).filter(|_| !patches.is_empty());
-        let yaml = join(values.iter().map(|values| format!("values: {values}")).chain(patches));
+        let mut fields = Vec::from_iter(values.iter().map(|values| format!("values: {values}")));
+        if !patches.is_empty() {
+            fields.push(format!("patches: [{}]", join(&patches)));
+        }
+        let yaml = join(&fields);
         if (1..LONGEST).contains(&yaml.len()) {
             return add(format!("{{{yaml}}}"));
         }

@@ -142,7 +142,10 @@ fn formulas(secret: &Object, traced: &Object, repeat: &Object) -> Option<BTreeMa
             _ => Some(text(value).as_bytes().to_vec()),
         };
         for (key, value) in entries(secret.field(field)) {
-            let sample = bytes(value).filter(|_| is_plain(key) && (value.is_string() || value.is_null()))?;
+            if !is_plain(key) || !(value.is_string() || value.is_null()) {
+                return None;
+            }
+            let sample = bytes(value)?;
             let formula = match drawn_digit_by_digit(&sample, &bytes(&repeat.field(field)[key]).unwrap_or_default()) {
                 Some(formula) => formula,
                 None if field == "data" => Formula::parse(text(&traced.field(field)[key]))?.decoded()?,

@@ -183,10 +183,10 @@ impl<'a> Writer<'a> {
             edges[index + 1] = [pieces[0].clone(), pieces[pieces.len() - 1].clone()];
         }
         for (index, run) in groups.into_iter().enumerate().filter(|(_, group)| !is_text(&group[0])) {
-            let is_needed = !self.is_computable(run);
-            let Some(number) = self.variables.iter().position(|each| each.parts == run).filter(|_| is_needed) else {
+            if self.is_computable(run) {
                 continue;
-            };
+            }
+            let Some(number) = self.variables.iter().position(|each| each.parts == run) else { continue };
             let length = Formula(run.to_vec()).sample().unwrap_or_default().len();
             let place = format!("{} {} {} {length}", key.name, edges[index][1], edges[index + 2][0]);
             self.variables[number].recoveries +=
