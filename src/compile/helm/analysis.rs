@@ -6,14 +6,13 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::chart::ChartFiles;
+use super::chart::{ChartFiles, read_yaml, subcharts};
 use super::purity::Purity;
 use super::render::RenderRequest;
 use super::render_modes::RenderModeAnalysis;
 use super::rewrite::Rewrite;
 use super::template_text::{CHAIN, WORD, actions, exact_actions, is_template, quoted_in, string_literals, templates};
 use crate::base::json::{entries, items, text};
-use crate::base::yaml;
 
 /// The name of `.Values` in a key chain such as `.Values.image.tag`.
 pub const ROOT: &str = "Values";
@@ -106,28 +105,12 @@ impl ChartAnalysis {
 
     /// Returns the default values of the chart in `folder`, merged over those of its subcharts.
     fn defaults_in(&mut self, files: &ChartFiles, folder: &str) -> Value {
-        let read = |name: &str| {
-            let bytes = files.get(&format!("{folder}{name}")).map_or(&[][..], Vec::as_slice);
-            yaml::read_value(name, &String::from_utf8_lossy(bytes)).unwrap_or_default()
-        };
-        let dependencies = [read("Chart.yaml"), read("requirements.yaml")].map(|file| file["dependencies"].clone());
         let mut defaults = json!({});
-        for (path, bytes) in files {
-            let inner =
-                path.strip_prefix(&format!("{folder}charts/")).and_then(|rest| rest.strip_suffix("/Chart.yaml"));
-            let Some(inner) = inner.filter(|inner| !inner.contains('/')) else { continue };
-            let name = yaml::read_value(path, &String::from_utf8_lossy(bytes)).unwrap_or_default()["name"].take();
-            let uses = dependencies.iter().flat_map(items).filter(|each| each["name"] == name);
-            let mut keys: Vec<_> = uses.map(|each| each.get("alias").unwrap_or(&name)).collect();
-            if keys.is_empty() {
-                keys.push(&name);
-            }
-            for key in keys.into_iter().map(text) {
-                self.subcharts.insert(key.to_owned());
-                defaults[key] = self.defaults_in(files, &format!("{folder}charts/{inner}/"));
-            }
+        for (key, inner) in subcharts(files, folder) {
+            defaults[&key] = self.defaults_in(files, &inner);
+            self.subcharts.insert(key);
         }
-        merge_over(&mut defaults, &read("values.yaml"));
+        merge_over(&mut defaults, &read_yaml(files, &format!("{folder}values.yaml")).unwrap_or_default());
         defaults
     }
 

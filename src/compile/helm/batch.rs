@@ -11,10 +11,10 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::chart::ChartFiles;
+use super::chart::{ChartFiles, dependencies, read_yaml, subcharts};
 use super::template_text::{actions, templates};
 use super::variants::Change;
-use crate::base::json::{entries, items, text};
+use crate::base::json::{entries, text};
 use crate::base::source::SourceFile;
 use crate::base::words::pattern;
 use crate::base::yaml::{self, Dialect};
@@ -60,7 +60,7 @@ impl Layout {
             return None;
         }
         let mut layout = Self::default();
-        layout.add_chart(files, "", text(&read(files, "Chart.yaml")?["name"]), "", &[])?;
+        layout.add_chart(files, "", text(&read_yaml(files, "Chart.yaml")?["name"]), "", &[])?;
         layout
             .files
             .sort_by(|a, b| (b.name.matches('/').count(), &b.name).cmp(&(a.name.matches('/').count(), &a.name)));
@@ -71,10 +71,8 @@ impl Layout {
 
     fn add_chart(&mut self, files: &ChartFiles, folder: &str, name: &str, parent: &str, keys: &[String]) -> Option<()> {
         let path = if parent.is_empty() { name.to_owned() } else { format!("{parent}/charts/{name}") };
-        let manifests =
-            ["Chart.yaml", "requirements.yaml"].map(|file| read(files, &format!("{folder}{file}")).unwrap_or_default());
-        let dependencies = Vec::from_iter(manifests.iter().flat_map(|each| items(&each["dependencies"])));
-        if dependencies.iter().any(|each| !each["import-values"].is_null())
+        let is_library = read_yaml(files, &format!("{folder}Chart.yaml"))?["type"] == "library";
+        if dependencies(files, folder).iter().any(|each| !each["import-values"].is_null())
             || self.charts.iter().any(|each| each.path == path)
         {
             return None;
@@ -82,27 +80,13 @@ impl Layout {
         if let Some(schema) = files.get(&format!("{folder}values.schema.json")) {
             self.schemas.push((keys.to_vec(), serde_json::from_slice(schema).ok()?));
         }
-        let mut subcharts = Vec::new();
         for inner in files.keys().filter_map(|file| file.strip_prefix(folder)) {
             let is_partial = inner.rsplit('/').next().is_some_and(|file| file.starts_with('_'));
-            if inner.starts_with("templates/") && !is_partial && manifests[0]["type"] != "library" {
+            if inner.starts_with("templates/") && !is_partial && !is_library {
                 self.files.push(FileEntry { chart: path.clone(), name: format!("{path}/{inner}") });
-            } else if let Some(subchart) = inner
-                .strip_prefix("charts/")
-                .and_then(|rest| rest.strip_suffix("/Chart.yaml"))
-                .filter(|each| !each.contains('/'))
-            {
-                let own_name = read(files, &format!("{folder}{inner}"))?["name"].take();
-                let uses = dependencies.iter().filter(|each| each["name"] == own_name);
-                let mut names = Vec::from_iter(uses.map(|each| each.get("alias").unwrap_or(&own_name)));
-                if names.is_empty() {
-                    names.push(&own_name);
-                }
-                subcharts.extend(
-                    names.into_iter().map(|name| (text(name).to_owned(), format!("{folder}charts/{subchart}/"))),
-                );
             }
         }
+        let subcharts = subcharts(files, folder);
         let names = subcharts.iter().map(|(name, _)| name.clone()).collect();
         self.charts.push(ChartEntry {
             name: name.to_owned(),
@@ -129,10 +113,6 @@ impl Layout {
         input["variants"] = json!([&[Vec::new()], variants].concat());
         include_str!("batch.tpl").replace("INPUT", &BASE64_STANDARD.encode(input.to_string())).into_bytes()
     }
-}
-
-fn read(files: &ChartFiles, name: &str) -> Option<Value> {
-    yaml::read_value(name, str::from_utf8(files.get(name)?).ok()?).ok()
 }
 
 fn checks_only_types(root: &Value, schema: &Value, keys: &[String], depth: usize) -> bool {
