@@ -11,7 +11,7 @@ use crate::base::json::items;
 use crate::base::words::pattern;
 use crate::compile::emit::manifest::ObjectPolicy;
 use crate::compile::emit::{argocd, flux};
-use crate::host::kubernetes::{ApiClient, DryRun};
+use crate::host::kubernetes::{ApiClient, DryRun, NOT_SERVED};
 use crate::kubernetes::Object;
 use crate::language::AllowedFields;
 use crate::language::Target;
@@ -126,7 +126,7 @@ impl<'a> DryRunner<'a> {
     /// Returns the object in the output that must be applied before the API server can accept `object`:
     /// a new Namespace, ServiceAccount or class, or a new version of a CRD.
     fn prerequisite(&self, object: &Object, reason: &str) -> Option<&'a Object> {
-        let is_of_schema = reason.contains("does not serve")
+        let is_of_schema = reason.contains(NOT_SERVED)
             || reason.contains("field not declared in schema")
             || reason.contains("unknown field");
         let is_missing = |other: &Object| {

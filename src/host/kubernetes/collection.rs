@@ -17,6 +17,9 @@ use crate::base::json::{items, text};
 use crate::kubernetes::ObjectId;
 use crate::kubernetes::apis::is_built_in_group;
 
+/// These words are in the reason for which a dry run of an unknown kind is refused.
+pub const NOT_SERVED: &str = "does not serve";
+
 /// The objects of one kind, in one namespace or in all. A kind that the cluster does not serve has none.
 pub struct Collection<'a> {
     client: &'a ApiClient,
@@ -124,7 +127,7 @@ impl Collection<'_> {
     }
 
     fn not_served(&self) -> String {
-        format!("does not serve {} {}", self.resource.api_version, self.resource.kind)
+        format!("{NOT_SERVED} {} {}", self.resource.api_version, self.resource.kind)
     }
 
     fn api(&self, client: Client) -> Api<DynamicObject> {

@@ -5,4 +5,4 @@ mod collection;
 mod self_signed;
 
 pub use client::{ApiClient, ClusterAccess};
-pub use collection::{Collection, DryRun};
+pub use collection::{Collection, DryRun, NOT_SERVED};

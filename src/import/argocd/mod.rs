@@ -46,17 +46,10 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
         };
         by_path.push((path, objects));
     }
-    let mut live = Vec::new();
-    if let Some(hub) = &hub {
-        let mut listed = hub.api.collection("v1", "Secret", None)?.list_labelled(&format!("{SECRET_TYPE}=cluster"))?;
-        if options.paths.is_empty() {
-            for kind in ["ApplicationSet", "Application"] {
-                listed.extend(hub.api.collection(API_VERSION, kind, None)?.list()?);
-            }
-        }
-        listed.retain(|each| each["metadata"]["labels"][crate::store::CLUSTER_LABEL].is_null());
-        live.extend(listed.into_iter().flat_map(|each| Object::new(each, Origin::Compiler)));
-    }
+    let live = match &hub {
+        Some(hub) => objects_on(hub, options.paths.is_empty())?,
+        None => Vec::new(),
+    };
     let mut clusters = Vec::new();
     for (local_name, objects) in instances(by_path) {
         let objects = [objects, live.clone()].concat();
@@ -88,6 +81,18 @@ pub fn read(importer: &Importer, report: &mut Report) -> Result<Vec<OldCluster>>
         local.live = hub;
     }
     Ok(clusters)
+}
+
+/// Returns the Secrets that register clusters, and the Applications if asked, apart from those that `aicr` generated.
+fn objects_on(hub: &LiveCluster, with_applications: bool) -> Result<Vec<Object>> {
+    let mut listed = hub.api.collection("v1", "Secret", None)?.list_labelled(&format!("{SECRET_TYPE}=cluster"))?;
+    if with_applications {
+        for kind in ["ApplicationSet", "Application"] {
+            listed.extend(hub.api.collection(API_VERSION, kind, None)?.list()?);
+        }
+    }
+    listed.retain(|each| each["metadata"]["labels"][crate::store::CLUSTER_LABEL].is_null());
+    Ok(listed.into_iter().flat_map(|each| Object::new(each, Origin::Compiler)).collect())
 }
 
 /// Returns the objects of each instance of Argo CD, with a name for the cluster that the instance runs on.
