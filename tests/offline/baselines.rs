@@ -492,3 +492,29 @@ fn a_new_catalog_is_pinned_only_once_every_cluster_and_controller_accepts_it() {
     project.aicr("compile --update-lock --cluster other").ok();
     project.aicr("compile --check --cluster other").ok();
 }
+
+#[test]
+fn an_output_branch_that_had_a_catalog_name_first_keeps_the_name() {
+    let project = Project::of_manifests(CONFIG_MAP, "");
+    project.append("aicr.yaml", "branch: deploy\n");
+    project.commit_all();
+    project.aicr("compile --commit --branch deploy").ok();
+    project.git("checkout --quiet deploy");
+    project.write("aicr.lock", "format: 1\n");
+    project.commit_all();
+    project.git("checkout --quiet main");
+    project.components("w: {manifests: [objects.yaml]}, lws: {manifests: [own.yaml]}");
+    project.write("recipes/own.yaml", &deployment("own", ""));
+    project.commit_all();
+    let command = "checkout origin/deploy -- aicr.lock";
+    project.aicr("compile --commit --branch deploy").refused("are the catalog's: Chart/lws").says(command);
+
+    let compile_with_the_branchs_lock = || {
+        project.git(&command.replace("origin/", ""));
+        project.commit_all();
+        project.aicr("compile --commit --branch deploy").ok()
+    };
+    compile_with_the_branchs_lock().says("copy that file from there");
+    assert!(project.git("show deploy:aicr.lock").contains("Component/lws"));
+    compile_with_the_branchs_lock().omits("warning").says("up to date");
+}

@@ -40,9 +40,13 @@ pub(super) fn shadowed_names(
             names.retain(|name| lock.shadowed.contains(name));
         } else {
             let message = format!("the catalog now has names that this project had first: {}", join(&names));
-            report.push(Diagnostic::warning(message).hint("the project keeps its own definitions").hint(format!(
-                "to use the catalog's instead, compile, and then delete the names under `shadowed` in {LOCK_FILE}"
-            )));
+            let warning = Diagnostic::warning(message)
+                .hint(format!(
+                    "the project keeps its own definitions, and compile lists them under `shadowed` in {LOCK_FILE}"
+                ))
+                .hint("if the output has its own branch, then copy that file from there to end this warning")
+                .hint("to use the catalog's definitions instead, delete the names from that list");
+            report.push(warning);
         }
         shadowed.extend(names);
     }
