@@ -1,12 +1,12 @@
 //! Moves objects into a component's `inputs` stage, which is applied before its workloads and removed after them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::graph::Graph;
 use super::operators::Operators;
-use super::stage::{Contents, StageId, move_objects};
+use super::stage::{Contents, Planned, StageId, move_objects};
 use super::usage;
 use crate::base::json::{entries, items};
 use crate::kubernetes::{Object, ObjectId, apis};
@@ -36,6 +36,35 @@ pub fn move_what_finalizers_need(operators: &Operators, contents: &mut Contents)
             needed.insert(objects[index].id.clone());
         }
         move_to_inputs(contents, &component, &needed);
+    }
+}
+
+/// Moves the Secrets and ConfigMaps that a webhook may read before it admits a resource that names them.
+///
+/// The resource's own stage is too late, because Flux dry-runs all objects of a stage before it applies any.
+pub fn move_what_webhooks_read(operators: &Operators, contents: &mut Contents) {
+    let mut needed: BTreeMap<ComponentName, BTreeSet<ObjectId>> = BTreeMap::new();
+    for (stage, content) in contents.iter() {
+        let Some(component) = &stage.component else { continue };
+        let mut names = BTreeSet::new();
+        for Planned { object, .. } in content.objects() {
+            if operators.is_admitted(&object.id.kind) && !apis::generates_secret(&object.id.kind) {
+                collect_strings(object.field("spec"), &mut names);
+            }
+        }
+        if names.is_empty() {
+            continue;
+        }
+        for (_, later) in contents.range(stage..).take_while(|(id, _)| id.component == stage.component) {
+            for Planned { object: Object { id, .. }, .. } in later.objects() {
+                if (id.is("Secret") || id.is("ConfigMap")) && names.contains(id.name.as_str()) {
+                    needed.entry(component.clone()).or_default().insert(id.clone());
+                }
+            }
+        }
+    }
+    for (component, ids) in &needed {
+        move_to_inputs(contents, component, ids);
     }
 }
 
@@ -95,7 +124,7 @@ fn move_to_inputs(contents: &mut Contents, component: &ComponentName, ids: &BTre
 mod tests {
 
     use crate::language::Target;
-    use crate::testing::objects::{CONFIG_MAP, claim, deployment, manifest, resource, widget_operator};
+    use crate::testing::objects::{CONFIG_MAP, claim, deployment, manifest, resource, webhook, widget_operator};
     use crate::testing::sandbox::Sandbox;
 
     fn with_operator(app: &str) -> Sandbox {
@@ -127,6 +156,22 @@ mod tests {
         for other in ["ConfigMap/other", "Role/web", "Widget/one"] {
             assert_eq!(plan.stage_of(other), "app", "{other}");
         }
+    }
+
+    #[test]
+    fn what_a_webhook_may_read_is_in_an_earlier_stage_than_the_resource() {
+        let rules = webhook("elsewhere", "rules: [{apiGroups: [example.com], resources: [widgets]}]");
+        let hook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "", &rules);
+        let operator = widget_operator().replace("properties: {  }", "properties: {login: {type: string}}");
+        let stages = |hook: &str, workload: &str| {
+            let app = [CONFIG_MAP, workload, &resource("Widget", "one", "login: settings")].concat();
+            let project = Sandbox::new().chart("op", &(operator.clone() + hook)).manifests("app", &app);
+            let plan = project.facts("op", "kinds: {example.com/Widget: {}}").plan();
+            ["ConfigMap/settings", "Widget/one"].map(|object| plan.stage_of(object))
+        };
+        assert_eq!(stages(&hook, &deployment("web", "")), ["app-inputs", "app-setup"]);
+        assert_eq!(stages(&hook, ""), ["app", "app-resources"]);
+        assert_eq!(stages("", &deployment("web", "")), ["app", "app"]);
     }
 
     #[test]

@@ -101,6 +101,7 @@ pub fn plan(
         staging::assign_stages(project, &operators, member, &mut contents, &mut decisions);
     }
     inputs::move_what_finalizers_need(&operators, &mut contents);
+    inputs::move_what_webhooks_read(&operators, &mut contents);
     exclusions::add_policies(stack, &operators, &mut contents, report);
     namespaces::add_stage(stack, target, declared_namespaces, &mut contents, &mut decisions, report);
 
