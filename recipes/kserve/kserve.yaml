@@ -27,6 +27,8 @@ scheduling:
     nodeSelector: [kserve.controller.nodeSelector]
     tolerations: [kserve.controller.tolerations]
 images:
+  configMaps:
+    inferenceservice-config: ["image:defaultImageVersion", defaultJobImage]
   resources:
     serving.kserve.io/ClusterStorageContainer: [image]
     serving.kserve.io/InferenceService: [image]

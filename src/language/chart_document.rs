@@ -103,16 +103,19 @@ pub struct DisruptiveSection {
 
 /// Where the operator is given the images that it starts. A container's own `image` is found automatically.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ImageSettings {
     /// Names of environment variables that hold an image. `*` is a wildcard, here and in `arguments`.
-    /// `REGISTRY/REPOSITORY:TAG` names the variables that form one image together.
+    /// `REGISTRY/REPOSITORY:TAG` names the variables that form one image together. Without `TAG`, the image has
+    /// the container's own tag.
     pub variables: Vec<String>,
     /// Container flags that hold an image, such as `--helper-image`.
     pub arguments: Vec<String>,
     /// For each kind, the fields at any depth that form an image name, as `image` or `repository/image:version`.
     #[schemars(extend("propertyNames" = {"format": "group-kind"}))]
     pub resources: BTreeMap<GroupKind, Vec<String>>,
+    /// For each of the chart's ConfigMaps that holds JSON, the fields that form an image name, as in `resources`.
+    pub config_maps: BTreeMap<String, Vec<String>>,
     /// The tags to which the operator appends something about each node. For each tag, the first match applies.
     pub suffixes: Vec<TagSuffix>,
 }

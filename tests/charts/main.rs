@@ -12,6 +12,7 @@ mod manual;
 mod misreading;
 mod other_repositories;
 mod passwords;
+mod platforms;
 mod proving;
 mod real;
 mod rendering;

@@ -49,7 +49,9 @@ impl Locator<'_> {
                 found.located.insert(image.to_owned());
                 Some(String::new())
             });
-            add_lookalikes("", &body, &mut found.others);
+            if self.json_formats(object).is_none() {
+                add_lookalikes("", &body, &mut found.others);
+            }
         }
         found
     }
@@ -68,9 +70,20 @@ impl Locator<'_> {
         }
     }
 
+    /// Returns the image formats in a ConfigMap's JSON, if the component's `Chart` document lists the ConfigMap.
+    fn json_formats(&self, object: &Object) -> Option<&Vec<String>> {
+        if !object.id.is("ConfigMap") {
+            return None;
+        }
+        self.component.facts.as_ref()?.images.config_maps.get(&object.id.name)
+    }
+
     fn visit(self, object: &Object, document: &mut Value, replace: Replace) {
         static NONE: LazyLock<ImageSettings> = LazyLock::new(ImageSettings::default);
         let own = self.component.facts.as_ref().map_or(&*NONE, |facts| &facts.images);
+        if let Some(formats) = self.json_formats(object) {
+            return Walk { own, formats: formats.iter().map(String::as_str).collect(), replace }.json_files(document);
+        }
         let formats = self.project.charts.values().filter_map(|facts| facts.images.resources.get(&object.id.kind));
         Walk { own, formats: formats.flatten().map(String::as_str).collect(), replace }.value("", document);
     }
@@ -106,6 +119,19 @@ impl Walk<'_> {
         }
     }
 
+    /// Visits each entry of a ConfigMap that is JSON. An entry keeps its text unless an image is replaced.
+    fn json_files(&mut self, config_map: &mut Value) {
+        let data = config_map.get_mut("data").and_then(Value::as_object_mut);
+        for file in data.into_iter().flat_map(|data| data.values_mut()) {
+            let Ok(original) = serde_json::from_str::<Value>(text(file)) else { continue };
+            let mut json = original.clone();
+            self.value("", &mut json);
+            if json != original {
+                *file = format!("{json:#}").into();
+            }
+        }
+    }
+
     fn whole_image(&mut self, field: Option<&mut Value>) {
         if let Some(Value::String(image)) = field
             && is_image(image)
@@ -118,6 +144,7 @@ impl Walk<'_> {
     fn container(&mut self, container: &mut Map<String, Value>) {
         let own = self.own;
         let is_among = |patterns: &[String], name: &str| patterns.iter().any(|each| glob(each, name));
+        let own_tag = name_and_tag(container.get("image").map_or("", text)).1.to_owned();
         self.whole_image(container.get_mut("image"));
         for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
             if is_among(&own.variables, text(&variable["name"])) {
@@ -125,7 +152,7 @@ impl Walk<'_> {
             }
         }
         for format in own.variables.iter().filter(|each| each.contains(['/', ':'])) {
-            self.split_variables(container.get_mut("env").and_then(Value::as_array_mut), format);
+            self.split_variables(container.get_mut("env").and_then(Value::as_array_mut), format, &own_tag);
         }
         for list in ["command", "args"] {
             let mut follows_flag = false;
@@ -146,9 +173,13 @@ impl Walk<'_> {
     }
 
     /// Visits an image whose parts are in several variables, such as `REGISTRY/REPOSITORY:TAG`.
-    fn split_variables(&mut self, variables: Option<&mut Vec<Value>>, format: &str) {
+    fn split_variables(&mut self, variables: Option<&mut Vec<Value>>, format: &str, own_tag: &str) {
         let Some(variables) = variables else { return };
         let mut values = Map::new();
+        if let Some(key) = parts_of(format).1 {
+            let tag = own_tag.trim_start_matches(':').split('@').next();
+            values.insert(key.to_owned(), tag.into());
+        }
         for variable in variables.iter().filter(|each| each["value"].is_string()) {
             values.insert(text(&variable["name"]).to_owned(), variable["value"].clone());
         }
@@ -204,7 +235,7 @@ fn add_lookalikes(name: &str, value: &Value, found: &mut BTreeSet<String>) {
             r#"(?-u)(?:^|[\s"'=,])((?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?/[a-z0-9._/-]+((?::\w[\w.-]*)?(?:@sha256:\w+)?))"#,
         )
     });
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)image["']?[:=] *["']?([^\s"',]+)"#));
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)image["']? *[:=] *["']?([^\s"',]+)"#));
     for item in items(value) {
         add_lookalikes(name, item, found);
     }
@@ -229,11 +260,20 @@ mod tests {
 
     use serde_json::{Value, json};
 
+    use crate::compile::load::load_project;
     use crate::testing::objects::{deployment, manifest, resource};
     use crate::testing::sandbox::Sandbox;
 
     const MIRRORS: &str =
         "images: {example.com: m.example/e, example.com/team/old: m.example/new, docker.io: m.example/hub}";
+
+    fn images_in(project: &Sandbox) -> Vec<String> {
+        let loaded = load_project(&project.finished_world(), &mut Default::default()).unwrap();
+        let prepared = project.plan().prepared;
+        let locator = super::Locator { project: &loaded, component: &prepared.stack.components["w"] };
+        let found = prepared.plan.objects().map(|(_, each)| locator.find(&each.object));
+        found.flat_map(|each| each.located.into_iter().chain(each.others)).collect()
+    }
 
     fn mirrored_widget(formats: &str, spec: &str) -> Value {
         let project = Sandbox::of(&resource("Widget", "one", spec)).cluster("provides: [example.com/v1]");
@@ -301,6 +341,29 @@ mod tests {
         let plan = project.facts("w", "images: {variables: ['HOST/NAME:TAG']}").plan();
         let variables = plan.object("Pod/p")["spec"]["containers"][0]["env"].take();
         assert_eq!([0, 1, 2].map(|index| variables[index]["value"].clone()), ["m.example", "new", "1"]);
+    }
+
+    #[test]
+    fn an_image_in_variables_without_a_tag_has_the_containers_tag() {
+        let container = "{name: a, image: 'a:7', env: [{name: NAME, value: example.com/proxy}]}";
+        let pod = manifest("v1", "Pod", "p", "", &format!("spec: {{containers: [{container}]}}"));
+        let project = Sandbox::new().chart("w", &pod).facts("w", "images: {variables: ['NAME:TAG']}");
+        assert_eq!(images_in(&project), ["a:7", "example.com/proxy:7"]);
+    }
+
+    #[test]
+    fn json_in_a_config_map_is_mirrored_with_a_chart_document_and_reported_without() {
+        let data = r#"data: {agent: '{"image" : "a/b:1"}', explainer: '{"art": {"image": "a/c", "tag": "2"}}',
+            other: '{ "a":1 }', help: 'write "image" : "a/example:1"'}"#;
+        let project = Sandbox::new().chart("w", &manifest("v1", "ConfigMap", "m", "", data));
+        assert_eq!(project.clone().cluster(MIRRORS).plan().warnings.matches("does not mirror").count(), 3);
+
+        let project = project.facts("w", "images: {configMaps: {m: ['image:tag']}}");
+        assert_eq!(images_in(&project), ["a/b:1", "a/c:2"]);
+        let project = project.cluster(MIRRORS);
+        assert_eq!(images_in(&project), ["m.example/hub/a/b:1", "m.example/hub/a/c:2"]);
+        let plan = project.plan();
+        assert_eq!((&plan.object("ConfigMap/m")["data"]["other"], &*plan.warnings), (&json!(r#"{ "a":1 }"#), ""));
     }
 
     #[test]
