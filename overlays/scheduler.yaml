@@ -12,6 +12,13 @@ components: [kueue]
 ---
 kind: Overlay
 name: volcano
-description: Adds Volcano
+description: Adds Volcano, and lets Grove use it
 match: {scheduler: volcano}
-components: [volcano]
+components:
+  volcano: {}
+  grove:
+    ifPresent: true
+    # With this profile, Grove does not start until Volcano's CRDs exist.
+    dependsOn: [volcano]
+    values:
+      config: {scheduler: {profiles: [{name: default-scheduler}, {name: volcano}]}}

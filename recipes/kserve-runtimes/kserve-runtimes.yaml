@@ -12,5 +12,6 @@ name: kserve-runtime-configs
 disruptive:
   - what: a serving runtime
     effect: the pods of each InferenceService that uses the runtime are replaced, and load their models again
+    addingIsSafe: true
     sections:
       - {kind: serving.kserve.io/ClusterServingRuntime, path: spec, except: [supportedModelFormats, protocolVersions]}

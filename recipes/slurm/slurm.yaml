@@ -13,7 +13,10 @@ values:
   controller:
     # The chart's helper containers would use `alpine:latest`.
     logfile: &alpine {image: {tag: "3.23.3"}}
-  loginsetDefaults: {initconf: *alpine}
+  loginsetDefaults:
+    initconf: *alpine
+    # The chart would open SSH on a public load balancer.
+    service: {spec: {type: ClusterIP}}
   nodesetDefaults:
     logfile: *alpine
     podSpec:
@@ -29,9 +32,11 @@ values:
 kind: Chart
 name: slurm
 disruptive:
-  - what: the Slurm workers
-    effect: each Slurm node is drained, and its pod is replaced when its running jobs have ended
+  - what: a set of Slurm workers
+    effect: their pods are replaced or deleted; unless the whole set is removed, Slurm first waits for their jobs to end
+    addingIsSafe: true
     sections:
+      - {kind: slinky.slurm.net/NodeSet, path: spec.replicas, lowering: true}
       - {kind: slinky.slurm.net/NodeSet, path: spec.slurmd}
       - {kind: slinky.slurm.net/NodeSet, path: spec.logfile}
       - {kind: slinky.slurm.net/NodeSet, path: spec.ssh}

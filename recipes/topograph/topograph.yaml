@@ -5,7 +5,8 @@ namespace: topograph
 chart: {repository: https://NVIDIA.github.io/topograph, name: topograph, version: 1.0.0}
 values:
   # The chart's default provider is for tests, and reports a topology that does not exist.
-  provider: {name: null}
+  # For an empty name, Helm's error lists the providers.
+  provider: {name: ""}
   nodeObserver:
     topograph:
       trigger: {nodeSelector: &gpu {nvidia.com/gpu.present: "true"}}

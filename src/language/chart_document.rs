@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::component::HookAction;
@@ -82,6 +82,9 @@ pub struct DisruptiveChange {
     /// `true` if the chart's first install is disruptive too.
     #[serde(default)]
     pub at_install: bool,
+    /// `true` if adding an object disturbs nothing that is running.
+    #[serde(default)]
+    pub adding_is_safe: bool,
     pub sections: Vec<DisruptiveSection>,
 }
 
@@ -99,6 +102,9 @@ pub struct DisruptiveSection {
     pub unless: Option<ValuePath>,
     /// A string that the value at `path` must contain. Use it to narrow down a common kind.
     pub containing: Option<String>,
+    /// `true` if the value at `path` is a number, and only a lower number is disruptive.
+    #[serde(default)]
+    pub lowering: bool,
 }
 
 /// Where the operator is given the images that it starts. A container's own `image` is found automatically.
@@ -141,13 +147,21 @@ pub struct KindSettings {
     pub needs_operator: bool,
     /// Whether deleting a resource of this kind deletes data. By default, true if its spec requests a volume.
     pub holds_data: Option<bool>,
-    pub ready: Option<Readiness>,
+    /// `null` turns off the catalog's rule for the kind.
+    #[serde(deserialize_with = "null_or_value")]
+    #[schemars(with = "Option<Readiness>", extend("x-layered" = true))]
+    pub ready: Option<Option<Readiness>>,
     pub stage: Option<KindStage>,
     /// The fields that the resource's own autoscaler sets, and that the controller must not revert.
     pub autoscaled: Vec<AutoscaledFields>,
     /// The kinds whose CRDs an operator creates for each resource of this kind, as `group/Kind`.
     /// `{spec.names.kind}` stands for that field of the resource, and `*` is a wildcard.
     pub brings_kinds: Vec<String>,
+}
+
+/// Keeps a `null` apart from a missing field.
+fn null_or_value<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Readiness>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

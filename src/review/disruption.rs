@@ -120,7 +120,7 @@ fn matching_change(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<S
         |section: &&DisruptiveSection| has_effect(section, &sides.before) || has_effect(section, &sides.after);
     let sections: Vec<_> =
         rule.sections.iter().filter(|each| each.kind.as_ref() == kind).filter(is_in_effect).collect();
-    if sections.is_empty() {
+    if sections.is_empty() || (rule.adding_is_safe && sides.before.is_null()) {
         return None;
     }
     let object = sides.object.to_string();
@@ -131,7 +131,7 @@ fn matching_change(rule: &DisruptiveChange, sides: &Sides, payloads: &BTreeSet<S
     let presenter = Presenter::new(payloads, [&sides.before, &sides.after], false);
     let mut fields = Vec::new();
     for difference in fields::compare(&sides.before, &sides.after) {
-        if sections.iter().any(|section| touches(section, &difference)) && !is_disabled(sides, &difference) {
+        if sections.iter().any(|section| touches(section, sides, &difference)) && !is_disabled(sides, &difference) {
             fields.extend(presenter.fields(&difference, false));
         }
     }
@@ -146,7 +146,11 @@ fn has_effect(section: &DisruptiveSection, side: &Value) -> bool {
 }
 
 /// Whether a difference is inside the section, or is that of a mapping that contains the section.
-fn touches(section: &DisruptiveSection, difference: &Difference) -> bool {
+fn touches(section: &DisruptiveSection, sides: &Sides, difference: &Difference) -> bool {
+    let number = |side: &Value| section.path.find(side).and_then(Value::as_i64);
+    if section.lowering && number(&sides.after) >= number(&sides.before) {
+        return false;
+    }
     let (keys, names) = (section.path.keys(), Vec::from_iter(difference.path.names()));
     keys.iter().zip(&names).all(|(key, name)| key == name)
         && names.get(keys.len()).is_none_or(|field| !section.except.iter().any(|each| each == field))

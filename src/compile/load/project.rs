@@ -175,6 +175,7 @@ impl Project {
     }
 
     pub fn readiness(&self) -> BTreeMap<&GroupKind, &Readiness> {
-        self.setting_by_kind(|facts| facts.ready.as_ref())
+        let rules = self.setting_by_kind(|facts| facts.ready.as_ref());
+        rules.into_iter().filter_map(|(kind, rule)| Some((kind, rule.as_ref()?))).collect()
     }
 }

@@ -210,7 +210,9 @@ impl<'a> Rules<'a> {
     /// A kind that no workload needs and nothing finalizes, such as a ServiceMonitor, needs only its CRD.
     fn needs_operator(&self, stage: &StageId, kind: &GroupKind, operator: &ComponentName) -> bool {
         let needs_only_its_crd = |facts: &KindSettings| {
-            facts.stage == Some(KindStage::Resources) && !facts.keeps_operator() && facts.ready.is_none()
+            facts.stage == Some(KindStage::Resources)
+                && !facts.keeps_operator()
+                && !matches!(facts.ready, Some(Some(_)))
         };
         stage.component.as_ref() == Some(operator) || !self.project.kind_facts(kind).is_some_and(needs_only_its_crd)
     }

@@ -231,6 +231,20 @@ mod tests {
     }
 
     #[test]
+    fn a_project_turns_off_the_catalogs_ready_rule_with_null() {
+        let secret = manifest("external-secrets.io/v1", "ExternalSecret", "s", "", "");
+        let project =
+            Sandbox::new().manifests("a", &(deployment("a", "") + &secret)).manifests("b", &deployment("b", ""));
+        let project = project.set("b", "dependsOn: [a]").cluster("provides: [external-secrets.io/v1]");
+        let waits_for_secret = |settings: &str| {
+            let project =
+                project.clone().facts("site", &format!("kinds: {{external-secrets.io/ExternalSecret: {settings}}}"));
+            project.plan().waits_of("a-ready").concat().contains("ExternalSecret/s")
+        };
+        assert_eq!(["{}", "{ready: null}"].map(waits_for_secret), [true, false]);
+    }
+
+    #[test]
     fn nothing_waits_for_a_workload_whose_class_storage_or_device_comes_later() {
         let class = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", "", "value: 1");
         let storage = manifest("storage.k8s.io/v1", "StorageClass", "fast", "", "provisioner: example.com/disk");

@@ -260,7 +260,7 @@ mod tests {
 
     use serde_json::{Value, json};
 
-    use crate::compile::load::load_project;
+    use crate::compile::load_project;
     use crate::testing::objects::{deployment, manifest, resource};
     use crate::testing::sandbox::Sandbox;
 
