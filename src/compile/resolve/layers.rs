@@ -383,6 +383,9 @@ mod tests {
     fn each_layers_requirement_is_checked() {
         let too_old = "requires: {kubernetes: '>= 1.35', because: it is new}";
         let reason = "needs Kubernetes >= 1.35, not 1.34: it is new";
+        let needs_patch = Sandbox::of(CONFIG_MAP).set("w", "requires: {kubernetes: '>= 1.34.3'}");
+        assert_eq!(needs_patch.plan().warnings, "");
+        needs_patch.cluster("kubernetes: 1.34.2").assert_refused(&["needs Kubernetes >= 1.34.3, not 1.34.2"]);
         project().document(&format!("kind: Recipe, name: r, {too_old}")).cluster("recipe: r").assert_refused(&[reason]);
         project().document(&format!("kind: Overlay, {too_old}")).assert_refused(&[reason]);
         project()

@@ -26,7 +26,7 @@ pub fn check(
     };
     let actual = cluster.kubernetes.to_string();
     if let Some(range) = &requirement.kubernetes
-        && !range.allows(&actual)
+        && !cluster.kubernetes.fits(range)
     {
         report.push(unmet("kubernetes", format!("Kubernetes {range}"), &actual, cluster.node.place(&["kubernetes"])));
     }
