@@ -239,6 +239,7 @@ fn output_on_a_protected_main_is_checked_and_refreshed_by_a_pull_request() {
         hosted.clone.replace("gpu/app.yaml", ":1", ":2");
         hosted.clone.commit_all();
         hosted.run(Job::Review).refused(&format!("out/{target} is stale"));
+        assert!(hosted.last_call().contains("The generated files are stale"));
         hosted.clone.aicr("-C gpu compile --commit").ok();
         hosted.run(Job::Review).ok();
         hosted.merge();

@@ -52,7 +52,9 @@ review() {
   aicr diff --base "$1" --format markdown > "$2" || status=$?
   [ -s "$2" ] || printf '<!-- aicr diff -->\nThe recipes do not compile; see the log.\n' > "$2"
   [ "$status" = 0 ] || exit "$status"
-  [ "$(aicr setting branch)" != "$sources" ] || aicr compile --check --base "$1"
+  [ "$(aicr setting branch)" != "$sources" ] || aicr compile --check --base "$1" || status=$?
+  [ "$status" != 1 ] || printf '\n**The generated files are stale.** Run aicr compile, and commit the result.\n' >> "$2"
+  exit "$status"
 }
 
 # Output on a branch of its own is pushed there. Output beside the sources came with the merge, and is stale only

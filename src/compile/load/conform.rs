@@ -95,7 +95,7 @@ fn wrong_type(schema: &Value) -> Diagnostic {
     } else if allows(schema, "integer") {
         ("an integer", "the number without quotes or units")
     } else {
-        ("a string", "the value on the same line, in quotes")
+        ("a string", "one value, on the same line and in quotes")
     };
     Diagnostic::error(format!("expected {wanted} here")).hint(format!("write {example}"))
 }
