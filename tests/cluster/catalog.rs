@@ -1,4 +1,6 @@
-//! The catalog's platforms and add-ons install in order and leave again. Their operators are stand-ins.
+//! The catalog's platforms and add-ons install in order and leave again.
+//!
+//! An operator is a stand-in, unless `AICR_TEST_OPERATORS` has its program.
 
 use aicr::Target;
 use serde_json::{Value, json};
@@ -10,8 +12,14 @@ use crate::support::stacks::{mirror_gateway_api, with_what_it_needs};
 use crate::support::{code_blocks, identity, items, parse, text, to_yaml};
 
 fn world(target: Target) -> World {
-    let setup =
-        Setup { starts_any_pod: true, is_node_down: false, resync_seconds: 30, ..Setup::with_real_charts(target) };
+    let real_operators = std::env::var_os("AICR_TEST_OPERATORS").map(Into::into);
+    let setup = Setup {
+        real_operators,
+        starts_any_pod: true,
+        is_node_down: false,
+        resync_seconds: 30,
+        ..Setup::with_real_charts(target)
+    };
     World::start(setup)
 }
 
