@@ -22,16 +22,16 @@ pub fn imported_training_recipe() -> Project {
     project
 }
 
-/// Whether tests take every combination of the catalog's recipes and criteria, and not a sample.
+/// Whether tests take their larger inputs, as `scripts/test --exhaustive` asks.
 pub fn is_exhaustive() -> bool {
     std::env::var_os("AICR_TEST_EXHAUSTIVE").is_some()
 }
 
-/// One cluster for each distinct stack that some recipe and criteria resolve to. A criterion may also be left out.
+/// Clusters from a seeded sample of the combinations of recipes and criteria, of which there are nearly a million.
 ///
-/// Unless the run is exhaustive, this is a seeded sample in which each recipe and each value of a criterion occurs.
+/// Each recipe and each value of a criterion occurs. In an exhaustive run, so does each pair that works in the sample.
 pub fn combinations() -> Project {
-    const SAMPLE: u64 = 2000;
+    let sample = if is_exhaustive() { 50_000 } else { 2000 };
     let project = Project::with("").using_real_charts();
     project.append("aicr.yaml", "layout: shared\n");
     let axes = axes(&project.aicr("list --format json").ok().json());
@@ -41,17 +41,19 @@ pub fn combinations() -> Project {
         .collect();
     let total: u64 = axes.iter().map(|(_, values)| values.len() as u64).product();
     let seeded = |seed: u64| u64::from_str_radix(&sha256(seed.to_string())[..12], 16).unwrap() % total;
-    let numbers: Vec<_> = if is_exhaustive() { (0..total).collect() } else { (0..SAMPLE).map(seeded).collect() };
-    let clusters: Vec<_> =
-        numbers.iter().enumerate().map(|(index, number)| combination(&axes, index, *number)).collect();
+    let clusters = Vec::from_iter((0..sample).map(|index| combination(&axes, index, seeded(index))));
     let resolved = with_fingerprints(&project, &clusters);
     let covered: BTreeSet<_> = resolved.iter().flat_map(|(_, cluster)| choices_of(cluster)).collect();
     assert_eq!(covered, choices, "some choice occurs in no cluster that works");
 
     let (mut stacks, mut seen_choices) = (BTreeMap::new(), BTreeSet::new());
     for (fingerprint, cluster) in resolved {
-        let choices = BTreeSet::from_iter(choices_of(&cluster));
-        if is_exhaustive() || !choices.is_subset(&seen_choices) {
+        let mut choices = BTreeSet::from_iter(choices_of(&cluster));
+        if is_exhaustive() {
+            choices =
+                choices.iter().flat_map(|one| choices.iter().map(move |other| format!("{one} {other}"))).collect();
+        }
+        if !choices.is_subset(&seen_choices) {
             seen_choices.extend(choices);
             stacks.insert(fingerprint, cluster);
         }
@@ -80,7 +82,7 @@ fn axes(catalog: &Value) -> Axes {
 }
 
 /// Each axis takes one digit of `number`.
-fn combination(axes: &Axes, index: usize, mut number: u64) -> Value {
+fn combination(axes: &Axes, index: u64, mut number: u64) -> Value {
     let mut criteria = serde_json::Map::new();
     for (name, values) in axes {
         criteria.extend(values[number as usize % values.len()].clone().map(|value| (name.clone(), value.into())));
