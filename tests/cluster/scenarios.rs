@@ -118,8 +118,7 @@ pub fn upgrade(world: &World) {
     issue_certificates(world);
     // The new CRDs drop fields that nothing here uses; accepting that is part of the commit.
     let accepted = world.describe("device-plugin", &both(), &[]).hazards();
-    assert!(accepted.iter().all(|name| name.starts_with("crd/")), "{accepted:?}");
-    assert_eq!(accepted.is_empty(), world.setup.charts == Delivery::Linked, "only rendered CRDs are compared");
+    assert!(!accepted.is_empty() && accepted.iter().all(|name| name.starts_with("crd/")), "{accepted:?}");
     world.describe("device-plugin", &both(), &accepted).ok();
     world.pause_root(true);
     let start = world.push();
