@@ -313,11 +313,14 @@ fn both_ends_of_an_edge_change_in_order(target: Target) {
 fn with_kustomize_off_the_real_argocd_stops_and_says_why() {
     let world = World::start(Setup::of(Target::ArgoCd));
     assert!(world.is_real(), "this test needs the controller's binaries");
-    world.deploy("dra", &charts(&world, &[("store", operator("Store") + &resource("Store", "main", ""))]));
+    let store = operator("Store") + &resource("Store", "main", "");
+    world.deploy("dra", &charts(&world, &[("store", store.clone())]));
     world.settle();
     let off = json!({"data": {"kustomize.enable": "false"}});
     world.control.patch("/api/v1/namespaces/argocd/configmaps/argocd-cm", &off).unwrap();
-    world.push();
+    // Argo CD renders a folder again only after a commit that changes the folder.
+    let changed = store.replace("operator:1", "operator:2") + &resource("Store", "second", "");
+    world.deploy("dra", &charts(&world, &[("store", changed)]));
     until("the reason", || json!(world.stages()).to_string().contains("This folder needs Kustomize"));
     let paths = [deployment_path("store", "store-operator"), resource_path("store", "stores", "main")];
     throughout(20, "nothing is pruned", || {
