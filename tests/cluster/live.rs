@@ -182,7 +182,12 @@ fn a_kubeconfig_that_kubectl_takes_is_taken_and_a_busy_server_is_waited_for() {
     install(&cluster.api);
     project.run("openssl", "req -new -newkey rsa:2048 -nodes -keyout ../key -subj /CN=old -out ../request");
     project.run("openssl", "x509 -req -in ../request -signkey ../key -out ../certificate");
-    assert!(project.run("openssl", "x509 -in ../certificate -text").contains("Version: 1"));
+    let is_version_1 = || project.run("openssl", "x509 -in ../certificate -text").contains("Version: 1");
+    if !is_version_1() {
+        // OpenSSL 3.2 and later make such a certificate only with this new flag.
+        project.run("openssl", "req -x509v1 -config /dev/null -key ../key -subj /CN=old -out ../certificate");
+    }
+    assert!(is_version_1());
     let mut config = parse(&std::fs::read_to_string(&cluster.kubeconfig).unwrap());
     config["users"][0]["user"]["client-certificate"] = "certificate".into();
     config["users"][0]["user"]["client-key"] = "key".into();
