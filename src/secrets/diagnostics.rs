@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use indexmap::{IndexMap, IndexSet};
 
-use super::{may_show_credential, without_credentials};
+use super::{is_sensitive_name, mentions_secret, without_credentials, without_possible_secrets};
 use crate::base::diagnostic::{Diagnostic, Report, Severity};
 use crate::base::source::Span;
 use crate::base::words::cluster_list;
@@ -97,4 +97,38 @@ fn quote(span: &Span) -> Element<'_> {
     let line_end = text[start..].find('\n').map_or(text.len(), |offset| start + offset);
     let end = text.floor_char_boundary(span.range.end.clamp(start, line_end));
     Snippet::source(text).path(&span.source.name).annotation(AnnotationKind::Primary.span(start..end)).into()
+}
+
+/// Whether the line at offset `line_start` of a YAML document may show a credential, given the lines around it.
+fn may_show_credential(document: &str, line_start: usize) -> bool {
+    let line = document[line_start..].lines().next().unwrap_or_default();
+    let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+    let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
+    let mut indent = indent_of(line);
+    let has_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut earlier = document[..line_start].lines().rev().filter(has_content).peekable();
+    // An environment variable's name, or an argument's flag, is on a neighbouring line.
+    let names = |other: &str| other.split([':', '#']).any(is_sensitive_name);
+    let has_value = line.contains("value:") || line.contains("value\":");
+    let before = earlier.peek().copied().unwrap_or_default();
+    let after = document[line_start..].lines().nth(1).unwrap_or_default();
+    let mut is_sensitive = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
+    for outer in earlier {
+        if indent_of(outer) < indent {
+            indent = indent_of(outer);
+            let feeds_secrets = name_in(outer).trim() == "values" && document.contains("allowSecrets");
+            is_sensitive |= feeds_secrets || is_sensitive_name(&name_in(outer));
+        }
+    }
+    let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_sensitive_name);
+    // Catches `password:word`, which YAML does not read as a mapping.
+    let mut parts = line.split([' ', '{', ',']).filter_map(|word| word.split_once(':'));
+    is_sensitive |= parts.any(|(name, rest)| !rest.is_empty() && is_sensitive_name(name));
+    let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
+    is_sensitive
+        || has_variable
+        || feeds_secrets
+        || mentions_secret(document)
+        || (document.contains("Secret/") && document.contains("data:"))
+        || without_possible_secrets(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
 }

@@ -2,6 +2,7 @@
 //! Certainly secret values are refused in the output. Possibly secret values are hidden in reports and messages.
 
 mod diagnostics;
+mod mask;
 mod names;
 mod redact;
 pub mod settings;
@@ -15,13 +16,12 @@ use serde_json::Value;
 
 use crate::base::json::{entries, items, text};
 use crate::base::words::{pattern, typos_between};
+pub use mask::Mask;
 use names::{Meaning, meaning_of};
 pub use redact::without_possible_secrets;
 pub use shapes::{HIDDEN, decoded, has_login, is_setting, is_url_with_credential, without_credentials, without_login};
-use shapes::{holds_credential, is_certainly_secret, is_substituted, looks_like_secret};
+use shapes::{SHORTEST_SECRET, holds_credential, is_certainly_secret, is_substituted, looks_like_secret};
 
-/// The minimum length of a secret that is searched for as a substring. Hiding every `1` or `true` would ruin a report.
-const SHORTEST_SECRET: usize = 6;
 const SHORTEST_CIPHERTEXT: usize = 24;
 
 pub fn is_sensitive_name(name: &str) -> bool {
@@ -195,77 +195,6 @@ pub fn possible_secrets_in(value: &Value) -> BTreeSet<String> {
         let is_named = leaf.is_under_sensitive_name || leaf.meaning != Meaning::Harmless;
         ((leaf.is_payload || is_named) && !is_setting(leaf.text)) || mentions_secret(leaf.text)
     })
-}
-
-/// Hides known secrets, and anything else that looks like a credential.
-#[derive(Clone, Default)]
-pub struct Mask {
-    /// Strings that are hidden only where they are the whole value.
-    pub values: BTreeSet<String>,
-    /// Strings that are also hidden as substrings.
-    pub payloads: BTreeSet<String>,
-}
-
-impl Mask {
-    /// Hides the known payloads, URL passwords and recognizable tokens in a name or message.
-    pub fn words(&self, text: &str) -> String {
-        let mut payloads = Vec::new();
-        for payload in &self.payloads {
-            // A message may quote one line of a file, or a password without a symbol that YAML read as syntax.
-            let parts = payload.split(|each: char| each.is_whitespace() || "\"'=*&!".contains(each));
-            payloads.extend(parts.filter(|part| looks_like_secret(part)));
-            payloads.push(payload.trim());
-        }
-        payloads.retain(|payload| payload.len() >= SHORTEST_SECRET && text.contains(payload));
-        payloads.sort_by_key(|payload| std::cmp::Reverse(payload.len()));
-        without_credentials(&payloads.into_iter().fold(text.to_owned(), |text, payload| text.replace(payload, HIDDEN)))
-    }
-
-    pub fn value(&self, value: &Value) -> Value {
-        match value {
-            Value::String(text) if self.values.contains(text) => HIDDEN.into(),
-            Value::String(text) if self.payloads.contains(text) && !is_setting(text) => HIDDEN.into(),
-            Value::Number(number) if self.values.contains(&number.to_string()) => HIDDEN.into(),
-            Value::String(text) => without_possible_secrets(&self.words(text)).into(),
-            Value::Array(all) => all.iter().map(|item| self.value(item)).collect(),
-            Value::Object(fields) => fields.iter().map(|(key, field)| (self.words(key), self.value(field))).collect(),
-            other => other.clone(),
-        }
-    }
-}
-
-/// Whether the line at offset `line_start` of a YAML document may show a credential, given the lines around it.
-pub fn may_show_credential(document: &str, line_start: usize) -> bool {
-    let line = document[line_start..].lines().next().unwrap_or_default();
-    let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
-    let name_in = |line: &str| line.split(':').next().unwrap_or_default().to_owned();
-    let mut indent = indent_of(line);
-    let has_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
-    let mut earlier = document[..line_start].lines().rev().filter(has_content).peekable();
-    // An environment variable's name, or an argument's flag, is on a neighbouring line.
-    let names = |other: &str| other.split([':', '#']).any(is_sensitive_name);
-    let has_value = line.contains("value:") || line.contains("value\":");
-    let before = earlier.peek().copied().unwrap_or_default();
-    let after = document[line_start..].lines().nth(1).unwrap_or_default();
-    let mut is_sensitive = (has_value && (names(before) || names(after))) || (before.contains("--") && names(before));
-    for outer in earlier {
-        if indent_of(outer) < indent {
-            indent = indent_of(outer);
-            let feeds_secrets = name_in(outer).trim() == "values" && document.contains("allowSecrets");
-            is_sensitive |= feeds_secrets || is_sensitive_name(&name_in(outer));
-        }
-    }
-    let has_variable = (has_value || line.contains("--")) && line.split([':', ',']).any(is_sensitive_name);
-    // Catches `password:word`, which YAML does not read as a mapping.
-    let mut parts = line.split([' ', '{', ',']).filter_map(|word| word.split_once(':'));
-    is_sensitive |= parts.any(|(name, rest)| !rest.is_empty() && is_sensitive_name(name));
-    let feeds_secrets = line.contains("values:") && document.contains("allowSecrets");
-    is_sensitive
-        || has_variable
-        || feeds_secrets
-        || mentions_secret(document)
-        || (document.contains("Secret/") && document.contains("data:"))
-        || without_possible_secrets(&line.replace("allowSecrets", "")) != line.replace("allowSecrets", "")
 }
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ use super::names::{Meaning, meaning_of};
 use crate::base::words::{pattern, words_in};
 
 pub const HIDDEN: &str = "(hidden)";
+/// The minimum length of a secret that is searched for as a substring. Hiding every `1` or `true` would ruin a report.
+pub const SHORTEST_SECRET: usize = 6;
 
 /// Private keys and tokens with a well-known format.
 static KNOWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
